@@ -1,0 +1,14 @@
+"""An event-sourced custody ledger for held-out evaluations. `heldout.api` lists what is public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from heldout.api import *  # noqa: F403
+else:
+    # Loaded on first use, so that each command imports only what it needs.
+    def __getattr__(name):
+        return getattr(import_module("heldout.api"), name)
+
+    def __dir__():
+        return import_module("heldout.api").__all__

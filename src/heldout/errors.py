@@ -1,0 +1,68 @@
+"""Every way that heldout says no. Each error has a stable reason code and says what to do next."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+
+class HeldoutError(Exception):
+    """The base of all errors that heldout raises on purpose."""
+
+    exit_code: ClassVar[int]
+
+    def __init__(self, reason: str, message: str, advice: str, **details: object) -> None:
+        super().__init__(reason, message, advice)
+        self.reason = reason
+        self.message = message
+        self.advice = advice
+        self.details = details
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.advice}"
+
+
+class Refused(HeldoutError):
+    """A rule or a check said no."""
+
+    exit_code = 1
+
+
+class Insufficient(Refused):
+    """The population is too small for the plan. It stays unspent."""
+
+
+class Invalid(Refused):
+    """What was observed or released cannot be measured. This is never a verdict on quality."""
+
+
+class Untrusted(Refused):
+    """A store or a bundle is damaged, breaks a rule, or is not the history that was expected."""
+
+
+class BadInput(HeldoutError):
+    """A file or an argument cannot be used as given."""
+
+    exit_code = 2
+
+
+class HeadMoved(HeldoutError):
+    """A stream changed after the decision that rested on it."""
+
+    exit_code = 3
+
+
+class StoreFailed(HeldoutError):
+    """The store failed, or the outcome of a write is unknown."""
+
+    exit_code = 4
+
+
+def some(names: Iterable[object], most: int = 8) -> str:
+    """A list that is short enough for one message."""
+    shown = [str(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest if shown else "none"
+
+
+def counted(number: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + ("es" if noun[-1] == "s" else "s")
+    return f"{number:,} {noun if number == 1 else plural}"

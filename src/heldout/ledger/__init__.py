@@ -1,0 +1,1 @@
+"""A signed, append-only log with artifacts. It knows nothing of populations."""

@@ -1,0 +1,248 @@
+"""The verified history. Nothing becomes state except through here, and nothing here does I/O."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from heldout.errors import BadInput, HeadMoved, Refused, Untrusted
+from heldout.ledger import merkle, notes
+from heldout.ledger.events import Entry, Event, ReadArtifact, Request, Step
+from heldout.ledger.keys import PrivateKey, PublicKey
+from heldout.ledger.notes import Checkpoint
+from heldout.ledger.records import Record, encode
+from heldout.ledger.state import HEADS, Head, State, Table, version_of
+
+GET_A_SOUND_COPY = "Build nothing on this copy. Get a sound one, and tell the custodians."
+
+
+@dataclass(frozen=True)
+class Rulebook:
+    """What gives a ledger its meaning."""
+
+    decode: Callable[[bytes], Entry[Event]]
+    signer: Callable[[State, Entry[Event]], PublicKey | None]
+    """The key that must have signed a commit, given the state before it and its first entry."""
+
+
+class Commit(NamedTuple):
+    """A commit as it is stored: its entries' bytes, and its actor's signed checkpoint."""
+
+    bodies: Sequence[bytes]
+    note: bytes
+
+
+class View(NamedTuple):
+    """The ledger at one position."""
+
+    checkpoint: Checkpoint
+    state: State
+
+
+class Admitted(NamedTuple):
+    """A commit that has passed every check, and what it makes of the chain."""
+
+    commit: Commit
+    entries: list[Entry[Event]]
+    leaves: list[bytes]
+    tree: merkle.Tree
+    checkpoint: Checkpoint
+    changes: State
+
+
+class Answered(Record, frozen=True):
+    """Where the commit that used an idempotency key is."""
+
+    fingerprint: str
+    stream: str
+    position: int
+
+
+REQUESTS = Table("request", Answered)
+
+
+class Chain:
+    def __init__(self, rulebook: Rulebook, read_artifact: ReadArtifact) -> None:
+        self.rulebook = rulebook
+        self.read_artifact = read_artifact
+        self.state = State()
+        self.tree = merkle.EMPTY
+        self.checkpoint = Checkpoint("", 0, self.tree.root())
+        self.note = b""
+        self.recent: deque[Checkpoint] = deque(maxlen=1024)
+
+    def resume(self, ledger: str, tree: merkle.Tree, note: bytes, state: State) -> None:
+        """Start from what this client verified before."""
+        self.tree, self.note, self.state = tree, note, state
+        self.checkpoint = Checkpoint(ledger, tree.size, tree.root())
+        self.recent.append(self.checkpoint)
+
+    def view(self) -> View:
+        return View(self.checkpoint, self.state)
+
+    def extend(self, admitted: Admitted) -> None:
+        self.state.absorb(admitted.changes)
+        self.tree, self.note = admitted.tree, admitted.commit.note
+        self.checkpoint = admitted.checkpoint
+        self.recent.append(self.checkpoint)
+
+    def draft(
+        self,
+        events: Sequence[Event],
+        actor: str,
+        key: PrivateKey,
+        time: str,
+        request: Request | None,
+        read_artifact: ReadArtifact,
+    ) -> Admitted:
+        """Admit and sign new events, with their consequences, as the next commit."""
+        step = Step(self.state, actor, self.tree.size, read_artifact)
+        waiting = deque(events)
+        entries, bodies, leaves = list[Entry[Event]](), list[bytes](), list[bytes]()
+        while waiting or step.owed:
+            event = step.owed[0] if step.owed else waiting.popleft()
+            word = step.admit(event)
+            stream = event.stream
+            entry = Entry(
+                position=step.position,
+                stream=stream,
+                version=version_of(step.state, stream) + 1,
+                actor=actor,
+                time=time,
+                ends_commit=not (waiting or step.owed),
+                event=event,
+                request=None if entries else request,
+            )
+            bodies.append(self._readable(entry))
+            leaves.append(merkle.leaf_hash(bodies[-1]))
+            entries.append(entry)
+            _record(step.state, entry, word, leaves[-1])
+        tree, checkpoint = self._grown(leaves)
+        note = notes.sign(checkpoint.text(), actor, key)
+        return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, step.state)
+
+    def verify(self, commit: Commit) -> Admitted:
+        """Check the next stored commit, in the steps that docs/format.md numbers."""
+        first = self.tree.size + 1
+        entries = [self._decoded(body, at) for at, body in enumerate(commit.bodies, first)]
+        leaves = [merkle.leaf_hash(body) for body in commit.bodies]
+        tree, checkpoint = self._grown(leaves)
+        self._check_signature(entries[0], commit.note, checkpoint)
+        _check_boundaries(entries)
+        step = self._replayed(entries, leaves)
+        if step.owed:
+            owed = step.owed[0].topic()
+            raise damaged("broken_rule", tree.size, f"its commit lacks the {owed} that must follow")
+        return Admitted(commit, entries, leaves, tree, checkpoint, step.state)
+
+    def view_within(self, admitted: Admitted, position: int) -> View:
+        """A lasting view of a chain that began from nothing, part of the way into a commit."""
+        count = position - self.tree.size
+        state = State()
+        state.absorb(self.state)
+        state.absorb(self._replayed(admitted.entries[:count], admitted.leaves[:count]).state)
+        return View(self._grown(admitted.leaves[:count])[1], state)
+
+    def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint]:
+        tree = self.tree.extended(leaves)
+        return tree, Checkpoint(self.checkpoint.ledger or leaves[0].hex(), tree.size, tree.root())
+
+    def _readable(self, entry: Entry[Event]) -> bytes:
+        # Types are checked on decoding only, and one unreadable event would end the ledger.
+        try:
+            body = encode(entry)
+            if self.rulebook.decode(body) != entry:
+                raise ValueError("a value has the wrong type")
+        except (msgspec.ValidationError, TypeError, ValueError) as error:
+            raise BadInput(
+                "bad_value",
+                f"{entry.event.topic()} cannot be recorded: {error}.",
+                "Correct that value and try again.",
+            ) from None
+        return body
+
+    def _decoded(self, body: bytes, position: int) -> Entry[Event]:
+        try:
+            entry = self.rulebook.decode(body)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            cause = f"it is damaged, or needs a newer heldout ({error})"
+            raise damaged("bad_event", position, cause) from None
+        if encode(entry) != body:
+            raise damaged("bad_event", position, "its bytes are not in canonical form")
+        if entry.position != position:
+            raise damaged("bad_event", position, f"it claims position {entry.position}")
+        return entry
+
+    def _check_signature(self, first: Entry[Event], note: bytes, checkpoint: Checkpoint) -> None:
+        key = self.rulebook.signer(self.state, first)
+        signed = notes.signed_text(note, first.actor, key) if key else None
+        if signed == checkpoint.text():
+            return
+        if signed is None and note.startswith(checkpoint.text()):
+            reason, cause = "bad_signature", f"the signature is not {first.actor}'s"
+        elif signed is None:
+            reason, cause = "bad_signature", "the signature, or what it signs, was changed"
+        else:
+            reason, cause = "bad_event", f"the bytes are not the ones that {first.actor} signed"
+        raise damaged(reason, first.position, cause, last=checkpoint.size)
+
+    def _replayed(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
+        step = Step(self.state, entries[0].actor, self.tree.size, self.read_artifact)
+        for entry, leaf in zip(entries, leaves, strict=True):
+            try:
+                _record(step.state, entry, step.admit(entry.event), leaf)
+            except Untrusted:
+                raise
+            except (Refused, HeadMoved, BadInput) as error:
+                cause = f"{entry.event.topic()} breaks the rule {error.reason}. {error.message}"
+                raise damaged(
+                    "broken_rule", entry.position, cause.removesuffix("."), rule=error.reason
+                ) from None
+        return step
+
+
+def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
+    stream = entry.event.stream
+    if entry.stream != stream or entry.version != version_of(state, stream) + 1:
+        raise HeadMoved(
+            "wrong_version",
+            f"It does not follow the head of {stream}.",
+            "Decide again from the current head.",
+        )
+    state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
+    if request := entry.request:
+        used = f"{entry.actor}/{request.key}"
+        if state.get(REQUESTS, used):
+            raise Refused(
+                "request_repeated", "Its idempotency key was used before.", "Use another."
+            )
+        state.put(REQUESTS, used, Answered(request.fingerprint, stream, entry.position))
+
+
+def _check_boundaries(entries: list[Entry[Event]]) -> None:
+    first, last = entries[0], entries[-1]
+    for entry in entries:
+        if entry.ends_commit != (entry is last):
+            raise damaged("bad_commit", entry.position, "it puts its commit's end elsewhere")
+        if entry.actor != first.actor or entry.time != first.time:
+            raise damaged("bad_commit", entry.position, "its actor or time is not its commit's")
+
+
+def damaged(reason: str, first: int, cause: str, last: int = 0, **details: object) -> Untrusted:
+    """An error that names the event, or the commit where no one event can be told from the rest."""
+    if last <= first:
+        place = f"Event {first}"
+    elif last - first < 8:
+        place = f"Events {', '.join(map(str, range(first, last)))} and {last}"
+    else:
+        place = f"Events {first} to {last}"
+    return Untrusted(
+        reason,
+        f"{place}: {cause}.",
+        GET_A_SOUND_COPY,
+        position=first,
+        last_position=max(first, last),
+        **details,
+    )

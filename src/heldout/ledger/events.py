@@ -1,0 +1,117 @@
+"""Events, the entries that carry them, and the step in which their rules run."""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Annotated, Generic, TypeVar
+
+from heldout.errors import Refused
+from heldout.ledger.records import Count, Digest, Name, Record, whole
+from heldout.ledger.state import State
+
+ReadArtifact = Callable[[str], bytes]
+
+
+class Event(Record, frozen=True, tag_field="type"):
+    """Something that happened, with the rule that admits it. Its tag is `name/schema version`."""
+
+    @classmethod
+    def topic(cls) -> str:
+        return str(cls.__struct_config__.tag).partition("/")[0]
+
+    @property
+    def stream(self) -> str:
+        raise NotImplementedError
+
+    def permit(self, step: "Step") -> None:
+        """Refuse an actor who may not record this. Not asked of another event's consequence."""
+        raise Refused(
+            "not_direct",
+            f"{self.topic()} can only follow from another event.",
+            "Use the command that leads to it.",
+        )
+
+    def apply(self, step: "Step") -> str:
+        """Refuse the event, or change the state. Returns the stream's new state, in a word."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """What the event does, as a phrase in the imperative."""
+        raise NotImplementedError
+
+    def artifacts(self) -> tuple[str, ...]:
+        """The artifacts that must be in the store before this event is."""
+        return ()
+
+
+class Request(Record, frozen=True):
+    """An idempotency key's digest, and a keyed fingerprint of what was asked under it."""
+
+    key: Digest
+    fingerprint: Digest
+
+
+Carried = TypeVar("Carried", bound=Event, covariant=True)
+
+
+class Entry(Record, Generic[Carried], frozen=True):
+    """An event in its place in the log. Its encoding is a leaf of the Merkle tree."""
+
+    position: Count
+    stream: str
+    version: Count
+    actor: Name
+    time: Annotated[str, whole(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
+    ends_commit: bool
+    event: Carried
+    request: Request | None = None
+
+    # These two make an entry a domain event to the eventsourcing library.
+    @property
+    def originator_id(self) -> str:
+        return self.stream
+
+    @property
+    def originator_version(self) -> int:
+        return self.version
+
+
+class Step:
+    """All that a rule may see and do while one commit is admitted."""
+
+    __slots__ = ("actor", "owed", "position", "read_artifact", "state")
+
+    def __init__(
+        self, state: State, actor: str, position: int, read_artifact: ReadArtifact
+    ) -> None:
+        self.state = State(state)
+        self.actor = actor
+        self.position = position
+        self.read_artifact = read_artifact
+        self.owed: deque[Event] = deque()
+
+    def then(self, consequence: Event) -> None:
+        """Require this event to follow in the same commit."""
+        self.owed.append(consequence)
+
+    def admit(self, event: Event) -> str:
+        """Run the next event's rule. Appending and replaying both come through here."""
+        self.position += 1
+        if not self.owed:
+            event.permit(self)
+        elif event != self.owed.popleft():
+            raise Refused(
+                "wrong_consequence",
+                f"{event.topic()} is not exactly what the event before it calls for.",
+                "Record the event as it was approved.",
+            )
+        return event.apply(self)
+
+    def preview(self, event: Event) -> list[Event]:
+        """The event and all its consequences, if it came next. Changes nothing."""
+        trial = Step(self.state, self.actor, self.position, self.read_artifact)
+        trial.then(event)
+        events = []
+        while trial.owed:
+            events.append(trial.owed[0])
+            trial.admit(events[-1])
+        return events

@@ -1,0 +1,213 @@
+"""The embedded store: a folder with one SQLite file and a file for each artifact."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+from eventsourcing.persistence import IntegrityError, Notification, StoredEvent
+
+from heldout import progress
+from heldout.errors import BadInput, StoreFailed
+from heldout.ledger import durable
+from heldout.ledger.chain import Commit, damaged
+from heldout.ledger.database import Database
+from heldout.ledger.records import digest
+from heldout.ledger.store import Store, checked_artifact
+
+_SCHEMA = (
+    """CREATE TABLE events (
+        position INTEGER PRIMARY KEY,
+        stream TEXT NOT NULL,
+        version INTEGER NOT NULL,
+        topic TEXT NOT NULL,
+        body BLOB NOT NULL,
+        UNIQUE (stream, version))""",
+    "CREATE TABLE commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
+)
+_EVENTS = "SELECT stream, version, topic, CAST(body AS BLOB), position FROM events"
+_SIZE = "SELECT coalesce(max(position), 0) FROM events"
+_PAGE = 1000
+_ADVICE = (
+    "Check the disk and the folder's permissions. If this was a write, "
+    "`heldout log` shows whether it was recorded."
+)
+
+
+class FolderStore(Store):
+    def __init__(self, folder: Path, *, create: bool = False) -> None:
+        folder = folder.resolve()
+        self.location = str(folder)
+        self._artifacts = folder / "artifacts"
+        file = folder / "ledger.sqlite3"
+        with self._files():
+            if create:
+                self._artifacts.mkdir(parents=True, exist_ok=True)
+                durable.sync_folder(folder.parent)
+            elif not file.is_file():
+                raise no_ledger(self.location)
+        self._database = Database(file, "mode=rwc" if create else _mode(file), "FULL", _ADVICE)
+        if create:
+            self._database.create(_SCHEMA)
+        elif not self._database.has_tables():
+            raise no_ledger(self.location)
+
+    def append(self, after: int, events: Sequence[StoredEvent], note: bytes) -> bool:
+        with self._database.transaction() as connection:
+            if connection.execute(_SIZE).fetchone()[0] != after:
+                return False
+            _insert(connection, after, events)
+            connection.execute("INSERT INTO commits VALUES (?, ?)", (after + len(events), note))
+        return True
+
+    def commits(self, after: int) -> Iterator[Commit]:
+        [(start, end, signed)] = self._database.rows(
+            f"SELECT (SELECT min(position) FROM events), ({_SIZE}),"
+            " (SELECT coalesce(max(size), 0) FROM commits)"
+        )
+        if end and start != 1:
+            raise damaged("missing_event", 1, f"the log starts at {start} instead")
+        while after < signed:
+            progress.report("Verifying events", after, signed)
+            for commit in self._page(after, signed):
+                yield commit
+                after += len(commit.bodies)
+        if end > signed:
+            raise damaged("bad_signature", signed + 1, "no signature covers this", last=end)
+
+    def _page(self, after: int, end: int) -> Iterator[Commit]:
+        # Rows are only ever added, so two queries agree without a transaction around them.
+        notes = self._database.rows(
+            "SELECT size, CAST(note AS BLOB) FROM commits WHERE size > ? AND size <= ?"
+            " ORDER BY size LIMIT ?",
+            *(after, end, _PAGE),
+        )
+        if not notes:
+            raise damaged("bad_signature", after + 1, "its signature vanished while it was read")
+        near = [row for row in notes if row[0] <= after + _PAGE] or notes[:1]
+        bodies = dict(
+            self._database.rows(
+                "SELECT position, CAST(body AS BLOB) FROM events"
+                " WHERE position > ? AND position <= ?",
+                *(after, near[-1][0]),
+            )
+        )
+        for size, note in near:
+            try:
+                commit = Commit([bodies[at] or b"" for at in range(after + 1, size + 1)], note)
+            except KeyError as gap:
+                raise damaged("missing_event", gap.args[0], "it is missing") from None
+            yield commit
+            after = size
+
+    def note_at(self, size: int) -> bytes | None:
+        rows = self._database.rows("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
+        return rows[0][0] if rows else None
+
+    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
+        with self._database.transaction() as connection:
+            after = connection.execute(_SIZE).fetchone()[0]
+            try:
+                _insert(connection, after, stored_events)
+            except sqlite3.IntegrityError as error:
+                raise IntegrityError(error) from None
+        return list(range(after + 1, after + 1 + len(stored_events)))
+
+    def select_events(
+        self,
+        originator_id: UUID | str,
+        *,
+        gt: int | None = None,
+        lte: int | None = None,
+        desc: bool = False,
+        limit: int | None = None,
+    ) -> Sequence[StoredEvent]:
+        rows = self._database.rows(
+            f"{_EVENTS} WHERE stream = ? AND version > coalesce(?, -1)"
+            f" AND version <= coalesce(?, version) ORDER BY version {'DESC' if desc else ''}"
+            " LIMIT coalesce(?, -1)",
+            *(str(originator_id), gt, lte, limit),
+        )
+        return [StoredEvent(*row[:4]) for row in rows]
+
+    def select_notifications(
+        self,
+        start: int | None,
+        limit: int,
+        stop: int | None = None,
+        topics: Sequence[str] = (),
+        *,
+        inclusive_of_start: bool = True,
+    ) -> Sequence[Notification]:
+        among = f"AND topic IN ({', '.join('?' * len(topics))})" if topics else ""
+        rows = self._database.rows(
+            f"{_EVENTS} WHERE position >= ? AND position <= coalesce(?, position) {among}"
+            " ORDER BY position LIMIT ?",
+            *((start or 0) + (not inclusive_of_start), stop, *topics, limit),
+        )
+        return [Notification(*row) for row in rows]
+
+    def max_notification_id(self) -> int | None:
+        return self._database.rows(_SIZE)[0][0] or None
+
+    def put_artifact(self, data: bytes) -> None:
+        address = digest(data)
+        with self._files():
+            if (kept := self.get_artifact(address)) is not None:
+                checked_artifact(address, kept)
+                # Whoever wrote it may have died before its name was durable.
+                durable.sync_folder(self._artifacts)
+                return
+            # Tools that copy a ledger may leave out an empty folder.
+            self._artifacts.mkdir(exist_ok=True)
+            with durable.written(self._artifacts / address) as file:
+                file.write(data)
+
+    def get_artifact(self, address: str) -> bytes | None:
+        path = self._artifacts / address
+        with self._files():
+            return path.read_bytes() if path.is_file() else None
+
+    def artifact_addresses(self) -> Iterator[str]:
+        with self._files():
+            yield from sorted(path.name for path in self._artifacts.glob("[0-9a-f]" * 64))
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def _files(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            place = error.filename or self.location
+            raise StoreFailed("store_failed", f"{place}: {error.strerror}.", _ADVICE) from None
+
+
+def no_ledger(location: str) -> BadInput:
+    return BadInput(
+        "no_ledger",
+        f"There is no ledger at {location}.",
+        "Point --ledger or HELDOUT_LEDGER at one, or start one with `heldout init`.",
+    )
+
+
+def _mode(file: Path) -> str:
+    # A reader of a WAL database must create two files beside it, unless a writer already has.
+    # Where it cannot, SQLite reads the file only if told that it will not change.
+    if os.access(file.parent, os.W_OK) or Path(f"{file}-wal").exists():
+        return "mode=rw"
+    return "mode=ro&immutable=1"
+
+
+def _insert(connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent]) -> None:
+    connection.executemany(
+        "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+        [
+            (position, str(event.originator_id), event.originator_version, event.topic, event.state)
+            for position, event in enumerate(events, after + 1)
+        ],
+    )

@@ -1,0 +1,211 @@
+"""A store, read through verification and written by compare-and-swap."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from threading import RLock
+from typing import NamedTuple
+
+from eventsourcing.persistence import StoredEvent
+
+from heldout.errors import BadInput, StoreFailed
+from heldout.ledger.chain import Admitted, Chain, Rulebook, View
+from heldout.ledger.events import Entry, Event, Request
+from heldout.ledger.folder import no_ledger
+from heldout.ledger.keys import PrivateKey
+from heldout.ledger.memory import Memory
+from heldout.ledger.merkle import leaf_hash
+from heldout.ledger.notes import Checkpoint
+from heldout.ledger.pins import Pin, Visit, follow
+from heldout.ledger.store import Store
+
+_PATIENCE_SECONDS = 120
+_SEEN = "what this client has already seen"
+
+
+class Decision(NamedTuple):
+    """What to commit next. Of `artifacts`, only those that the events name are stored."""
+
+    actor: str
+    events: Sequence[Event]
+    request: Request | None = None
+    artifacts: Mapping[str, bytes] = {}
+
+
+class Log:
+    def __init__(self, store: Store, memory: Memory, rulebook: Rulebook) -> None:
+        self.store = store
+        self.memory = memory
+        self._rulebook = rulebook
+        self._lock = RLock()
+        self._chain: Chain | None = None
+        self._resumed = False
+
+    def current(self) -> View:
+        """The latest state: what this client verified before, and every commit since."""
+        with self._lock:
+            return self._caught_up().view()
+
+    def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
+        """Verify everything from the first event, with no cache."""
+        with self._lock:
+            chain = self.new_chain()
+            self.catch_up(chain, pin, visit)
+            self._chain, self._resumed = chain, False
+            return chain
+
+    def at(self, position: int, pin: Pin | None = None) -> View:
+        """The state after exactly `position` events, in a history that verifies to its end."""
+        views = []
+
+        def keep(chain: Chain, admitted: Admitted) -> None:
+            if chain.tree.size < position <= admitted.tree.size:
+                views.append(chain.view_within(admitted, position))
+
+        require_position(position, self.replay(pin, keep).tree.size)
+        return views[0]
+
+    def append(
+        self,
+        key: PrivateKey,
+        decide: Callable[[View], Decision | None],
+        *,
+        read_back: bool = False,
+    ) -> Admitted | None:
+        """Decide at position n and commit as n+1. After a lost race, catch up and decide again.
+
+        With `read_back`, the state takes in the commit only as the store returns it.
+        """
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        with self._lock:
+            while time.monotonic() < deadline:
+                chain = self._caught_up()
+                decision = decide(chain.view())
+                if decision is None:
+                    return None
+                if admitted := self._try(chain, key, decision):
+                    self._take_in(chain, admitted, read_back)
+                    return admitted
+        raise StoreFailed(
+            "too_busy",
+            f"Other writers won every race for {_PATIENCE_SECONDS} seconds. Nothing was recorded.",
+            "Run the command again.",
+        )
+
+    def begin(self, key: PrivateKey, decision: Decision) -> str | None:
+        """Write the first commit. Returns the ledger that this client met here before, if any."""
+        with self._lock:
+            chain = self.new_chain()
+            if self.store.max_notification_id() is None:
+                # Forgotten first: a crash after the commit must not leave the old id pinned here.
+                before = self.memory.forget(self.store.location)
+                if self._try(chain, key, decision):
+                    self._caught_up()
+                    return before
+        raise BadInput(
+            "ledger_exists",
+            f"There is already a ledger at {self.store.location}.",
+            "See it with `heldout status`, or give another --ledger.",
+        )
+
+    def new_chain(self) -> Chain:
+        return Chain(self._rulebook, self.store.read_artifact)
+
+    def catch_up(self, chain: Chain, pin: Pin | None = None, visit: Visit | None = None) -> None:
+        """Verify the commits that `chain` lacks, and remember how far this client has seen."""
+        ledger = chain.checkpoint.ledger or self._claimed_id()
+        pins = [pin] if pin else []
+        met = self.memory.ledger_at(self.store.location)
+        if met:
+            advice = "If it was replaced on purpose, run `heldout store forget`."
+            pins.append(Pin(met, None, "the ledger that this client met here", advice))
+        while True:
+            # Read before the store is, so that a sound store is never behind it.
+            seen = self.memory.checkpoint(ledger)
+            self._check_footing(chain, seen)
+            ahead = seen if seen and seen.size >= chain.tree.size else None
+            commits = self.store.commits(chain.tree.size)
+            follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN)], visit)
+            if self.memory.advance(seen, chain.checkpoint):
+                break
+        if not met:
+            self.memory.meet(self.store.location, ledger)
+
+    def close(self) -> None:
+        with self._lock:
+            # The cache is a convenience, and a command that did its work has not failed for it.
+            with suppress(StoreFailed):
+                if chain := self._chain:
+                    cached = self.memory.cached_size(chain.checkpoint.ledger)
+                    if not cached or (self._resumed and cached < chain.tree.size):
+                        self.memory.save(chain)
+            self._chain = None
+            self.store.close()
+            self.memory.close()
+
+    def _caught_up(self) -> Chain:
+        # A chain that failed half-way is not kept: it may hold commits of a fork.
+        chain, self._chain = self._chain, None
+        if chain is None:
+            chain, self._resumed = self.new_chain(), True
+            self.memory.resume(chain, self._claimed_id())
+        self.catch_up(chain)
+        self._chain = chain
+        return chain
+
+    def _claimed_id(self) -> str:
+        first = self.store.select_notifications(None, 1)
+        if not first:
+            raise no_ledger(self.store.location)
+        return leaf_hash(first[0].state).hex()
+
+    def _check_footing(self, chain: Chain, seen: Checkpoint | None) -> None:
+        """Where the store or the checkpoint does not plainly fit the chain, go by the events."""
+        size = chain.tree.size
+        unplaced = seen and seen.size < size and seen not in reversed(chain.recent)
+        if size and (unplaced or self.store.note_at(size) != chain.note):
+            known = [Pin(at.ledger, at, _SEEN) for at in (seen, chain.checkpoint) if at]
+            follow(self.new_chain(), self.store.commits(0), known)
+
+    def _try(self, chain: Chain, key: PrivateKey, decision: Decision) -> Admitted | None:
+        new = decision.artifacts
+        admitted = chain.draft(
+            decision.events,
+            decision.actor,
+            key,
+            time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            decision.request,
+            lambda address: new[address] if address in new else self.store.read_artifact(address),
+        )
+        # Artifacts go first, so that a crash leaves an orphan and never a dangling event.
+        for address in {name for entry in admitted.entries for name in entry.event.artifacts()}:
+            if address in new:
+                self.store.put_artifact(new[address])
+            else:
+                self.store.read_artifact(address)
+        rows = list(map(stored, admitted.entries, admitted.commit.bodies))
+        return admitted if self.store.append(chain.tree.size, rows, admitted.commit.note) else None
+
+    def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
+        self._chain = None
+        if read_back:
+            self.catch_up(
+                chain, Pin(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made")
+            )
+        else:
+            before = chain.checkpoint
+            chain.extend(admitted)
+            if not self.memory.advance(before, chain.checkpoint):
+                self.catch_up(chain)
+        self._chain = chain
+
+
+def require_position(position: int | None, size: int) -> None:
+    if position is not None and not 1 <= position <= size:
+        raise BadInput(
+            "no_such_position", f"There is no position {position}.", f"Give one from 1 to {size}."
+        )
+
+
+def stored(entry: Entry[Event], body: bytes) -> StoredEvent:
+    return StoredEvent(entry.stream, entry.version, entry.event.topic(), body)

@@ -1,0 +1,144 @@
+"""What this client remembers, outside any ledger: ids, checkpoints, and state that it verified."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from heldout.errors import StoreFailed
+from heldout.ledger.chain import Chain
+from heldout.ledger.database import Database
+from heldout.ledger.merkle import Tree
+from heldout.ledger.notes import Checkpoint
+from heldout.ledger.state import Row, State, Table
+
+_SCHEMA = (
+    "CREATE TABLE locations (location BLOB PRIMARY KEY, ledger TEXT NOT NULL)",
+    "CREATE TABLE checkpoints (ledger TEXT PRIMARY KEY, size INTEGER NOT NULL, root BLOB NOT NULL)",
+    """CREATE TABLE tips (
+        cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
+        PRIMARY KEY (cache, size)) WITHOUT ROWID""",
+    # A row is a key's value at one size and is never changed, so readers need no lock.
+    """CREATE TABLE rows (
+        cache TEXT, kind TEXT, key TEXT, size INTEGER, value BLOB NOT NULL,
+        PRIMARY KEY (cache, kind, key, size)) WITHOUT ROWID""",
+)
+_ADVICE = "heldout keeps its checkpoints there. Point XDG_STATE_HOME at a writable folder."
+
+
+def default_folder() -> Path:
+    # The XDG specification has a relative path ignored.
+    base = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (base if base.is_absolute() else Path.home() / ".local" / "state") / "heldout"
+
+
+class Memory:
+    """The checkpoints hold each ledger to one history, so its cached state never goes wrong.
+
+    `edition` names the code that derives state. Each edition has a cache of its own.
+    """
+
+    def __init__(self, folder: Path, edition: str) -> None:
+        self._edition = edition
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreFailed("store_failed", f"{folder}: {error.strerror}.", _ADVICE) from None
+        self._database = Database(
+            folder.resolve() / "client.sqlite3", "mode=rwc", "NORMAL", _ADVICE
+        )
+        self._database.create(_SCHEMA)
+
+    def ledger_at(self, location: str) -> str | None:
+        rows = self._database.rows(
+            "SELECT ledger FROM locations WHERE location = ?", os.fsencode(location)
+        )
+        return rows[0][0] if rows else None
+
+    def meet(self, location: str, ledger: str) -> None:
+        self._database.rows(
+            "INSERT OR IGNORE INTO locations VALUES (?, ?)", os.fsencode(location), ledger
+        )
+
+    def forget(self, location: str) -> str | None:
+        """Forget which ledger was here. Its checkpoint is kept."""
+        ledger = self.ledger_at(location)
+        self._database.rows("DELETE FROM locations WHERE location = ?", os.fsencode(location))
+        return ledger
+
+    def checkpoint(self, ledger: str) -> Checkpoint | None:
+        rows = self._database.rows("SELECT * FROM checkpoints WHERE ledger = ?", ledger)
+        return Checkpoint(*rows[0]) if rows else None
+
+    def advance(self, old: Checkpoint | None, new: Checkpoint) -> bool:
+        """Compare and swap. False if another process has moved the checkpoint elsewhere."""
+        if old == new:
+            return True
+        with self._database.transaction() as connection:
+            if self.checkpoint(new.ledger) not in (old, new):
+                return False
+            connection.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", new)
+        return True
+
+    def cached_size(self, ledger: str) -> int:
+        query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ?"
+        return int(self._database.rows(query, self._cache(ledger))[0][0])
+
+    def resume(self, chain: Chain, ledger: str) -> None:
+        if size := self.cached_size(ledger):
+            cache = self._cache(ledger)
+            [(tree, note)] = self._database.rows(
+                "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
+            )
+            state = State(_CachedRows(self._database, cache, size))
+            chain.resume(ledger, msgspec.msgpack.decode(tree, type=Tree), note, state)
+
+    def save(self, chain: Chain) -> None:
+        """Keep what a chain has changed since it was resumed."""
+        cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
+        pack = msgspec.msgpack.Encoder().encode
+        with self._database.transaction() as connection:
+            connection.execute(
+                "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
+                (cache, size, pack(chain.tree), chain.note),
+            )
+            for table, rows in chain.state.changes.items():
+                connection.executemany(
+                    "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?, ?)",
+                    ((cache, table.name, key, size, pack(rows[key])) for key in sorted(rows)),
+                )
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _cache(self, ledger: str) -> str:
+        return ledger[:32] + self._edition[:8]
+
+
+class _CachedRows:
+    def __init__(self, database: Database, cache: str, size: int) -> None:
+        self._database, self._cache, self._size = database, cache, size
+        self._read: dict[tuple[str, str], Any] = {}
+
+    def get(self, table: Table[Row], key: str) -> Row | None:
+        if (table.name, key) not in self._read:
+            rows = self._database.rows(
+                "SELECT value FROM rows WHERE cache = ? AND kind = ? AND key = ? AND size <= ?"
+                " ORDER BY size DESC LIMIT 1",
+                *(self._cache, table.name, key, self._size),
+            )
+            found = msgspec.msgpack.decode(rows[0][0], type=table.row) if rows else None
+            self._read[table.name, key] = found
+        row: Row | None = self._read[table.name, key]
+        return row
+
+    def all(self, table: Table[Row]) -> dict[str, Row]:
+        # With max(), SQLite takes the other columns from the row that has the maximum.
+        rows = self._database.rows(
+            "SELECT key, value, max(size) FROM rows WHERE cache = ? AND kind = ? AND size <= ?"
+            " GROUP BY key",
+            *(self._cache, table.name, self._size),
+        )
+        decode = msgspec.msgpack.Decoder(table.row).decode
+        return {key: decode(value) for key, value, _ in rows}

@@ -1,0 +1,64 @@
+"""Following a history while holding it to what is already known of it."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from heldout.errors import Untrusted
+from heldout.ledger.chain import Admitted, Chain, Commit
+from heldout.ledger.notes import Checkpoint
+
+Visit = Callable[[Chain, Admitted], None]
+"""Sees each verified commit, just before the chain takes it in."""
+
+_FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
+
+
+class Pin(NamedTuple):
+    """A ledger's id and perhaps a checkpoint of it, from somewhere other than the store."""
+
+    ledger: str
+    checkpoint: Checkpoint | None
+    source: str
+    advice: str = _FIND_THE_REAL_ONE
+
+    def check_step(self, before: int, reached: Checkpoint) -> None:
+        if reached.ledger != self.ledger:
+            raise Untrusted(
+                "wrong_ledger",
+                f"This is ledger {reached.ledger}, but {self.source} is {self.ledger}.",
+                self.advice,
+            )
+        pinned = self.checkpoint
+        if pinned and before < pinned.size <= reached.size and pinned != reached:
+            raise Untrusted(
+                "forked",
+                f"The first {pinned.size} events are not those of {self.source}.",
+                _FIND_THE_REAL_ONE,
+            )
+
+    def check_end(self, size: int) -> None:
+        if self.checkpoint and size < self.checkpoint.size:
+            raise Untrusted(
+                "rolled_back",
+                f"This history ends at event {size}, but {self.source} has "
+                f"{self.checkpoint.size} events: it is an old copy, or it was rolled back.",
+                _FIND_THE_REAL_ONE,
+            )
+
+
+def follow(
+    chain: Chain, commits: Iterable[Commit], pins: list[Pin], visit: Visit | None = None
+) -> None:
+    """Verify `commits` onto `chain`. No pin's checkpoint may lie behind where the chain starts."""
+    if size := chain.tree.size:
+        for pin in pins:
+            pin.check_step(size - 1, chain.checkpoint)
+    for commit in commits:
+        admitted = chain.verify(commit)
+        for pin in pins:
+            pin.check_step(chain.tree.size, admitted.checkpoint)
+        if visit:
+            visit(chain, admitted)
+        chain.extend(admitted)
+    for pin in pins:
+        pin.check_end(chain.tree.size)

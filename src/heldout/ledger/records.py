@@ -1,0 +1,40 @@
+"""Stored values and their one encoding.
+
+The encoding is the subset of RFC 8785 with ASCII keys, safe integers and no floats. The field types
+below keep every record inside that subset, where sorted compact JSON is the canonical form.
+"""
+
+from hashlib import sha256
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+
+def whole(pattern: str) -> Meta:
+    # In Python "$" also matches before a final newline.
+    return Meta(pattern=f"^(?:{pattern})$(?!\\n)")
+
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+LONGEST_TEXT = 2000
+
+Name = Annotated[str, whole(NAME)]
+Digest = Annotated[str, whole("[0-9a-f]{64}")]
+Text = Annotated[str, Meta(min_length=1, max_length=LONGEST_TEXT)]
+Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
+
+
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A stored value.
+
+    A field at its default is left out, so a later version can add a field and keep old bytes
+    canonical. msgspec compares defaults by identity: use only None, False and ().
+    """
+
+
+encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def digest(data: bytes) -> str:
+    return sha256(data).hexdigest()

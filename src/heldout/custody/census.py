@@ -1,0 +1,55 @@
+"""The case census: all that is public about a population's labels."""
+
+from typing import Annotated, Literal
+
+from heldout.ledger.records import Count, Record, whole
+
+SLUG = "[a-z0-9][a-z0-9._-]{0,63}"
+Slug = Annotated[str, whole(SLUG)]
+Scope = Annotated[str, whole(f"{SLUG}(?:/{SLUG})?")]
+Metric = Literal[
+    "recall", "false_alarm_rate", "precision", "precision_with_unmatched", "pair_accuracy"
+]
+
+FEWEST_VULNERABLE = 40
+
+
+class ScopeCensus(Record, frozen=True):
+    classes: dict[Slug, Count]
+    denominators: dict[Metric, Count]
+    """What each metric would be measured over, given perfect results. Zeros are left out."""
+    remarks: dict[Slug, Count]
+    """Counts that mean something only to the population's kind. Zeros are left out."""
+
+
+class Census(Record, frozen=True):
+    inputs: Count
+    scopes: dict[Scope, ScopeCensus]
+    left_out: dict[Slug, Count]
+    """How many of the listed cases were left out or merged, by reason."""
+
+    @property
+    def cases(self) -> int:
+        return sum(sum(scope.classes.values()) for scope in self.scopes.values())
+
+    @property
+    def vulnerable(self) -> int:
+        return sum(scope.classes.get("vulnerable", 0) for scope in self.scopes.values())
+
+    @property
+    def is_pilot(self) -> bool:
+        return self.vulnerable < FEWEST_VULNERABLE
+
+    def remark(self, name: str) -> int:
+        return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())
+
+
+class Family(Record, frozen=True):
+    name: Slug
+    cwes: tuple[Count, ...]
+
+
+class Detection(Record, frozen=True, tag_field="type", tag="detection"):
+    """The kind of population that tests detectors. Custody carries it and never reads it."""
+
+    families: tuple[Family, ...]

@@ -1,0 +1,117 @@
+"""The rows that the custody rules keep, and the lookups that they share."""
+
+from typing import Literal
+
+from heldout.custody.census import Census, Detection
+from heldout.custody.terms import Terms
+from heldout.errors import BadInput, HeadMoved, Refused, counted, some
+from heldout.ledger.records import Count, Record
+from heldout.ledger.sealed import Sealed
+from heldout.ledger.state import Row, State, Table
+
+Visibility = Literal["private", "public"]
+
+
+class Population(Record, frozen=True):
+    name: str
+    state: Literal["available", "spent", "opened"]
+    kind: Detection
+    visibility: Visibility
+    census: Census
+    manifest: Sealed
+    labels: Sealed
+    keys: str
+    names: str
+    plan: str | None = None
+    """The live plan, or the one that it was spent on."""
+    seen: bool = False
+    """Whether an arm could have seen it."""
+    spent_at: int | None = None
+
+
+class Plan(Record, frozen=True):
+    terms: Terms
+    state: Literal["registered", "admitted", "released", "replaced", "void"]
+    registered_at: int
+    result: str | None = None
+    """Once released, the digest of the result. None if the release could not be measured."""
+
+
+class Totals(Record, frozen=True):
+    """All that is public about an observation."""
+
+    form: Literal["findings", "verdicts"]
+    inputs: Count
+    findings: Count
+
+    def describe(self) -> str:
+        noun = "finding" if self.form == "findings" else "flagged case"
+        return f"{counted(self.findings, noun)} on {counted(self.inputs, 'input')}"
+
+
+class Observation(Record, frozen=True):
+    findings: Sealed
+    raw: Sealed
+    totals: Totals
+    replacements: int
+
+
+POPULATIONS = Table("population", Population)
+PLANS = Table("plan", Plan)
+OBSERVATIONS = Table("observation", Observation)
+
+
+def named(state: State, table: Table[Row], name: str) -> Row:
+    """The row that a user or an event asks for."""
+    row = state.get(table, name)
+    if row is None:
+        raise BadInput(
+            f"no_such_{table.name}",
+            f'The ledger has no {table.name} "{name}". It has: {some(state.all(table))}.',
+            "`heldout status` shows what is there, and what still waits for review.",
+        )
+    return row
+
+
+def available_population(state: State, name: str) -> Population:
+    """Nothing leads back to `available`, so this is what makes a population good only once."""
+    population = named(state, POPULATIONS, name)
+    if population.state != "available":
+        raise Refused(
+            f"population_{population.state}",
+            f"The population {name} is {population.state}, and is never available again.",
+            "Freeze new cases for a new claim.",
+        )
+    return population
+
+
+def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
+    """A plan that can still be spent. With `digest`, exactly the one that the caller read."""
+    plan = named(state, PLANS, name)
+    population = available_population(state, plan.terms.population)
+    if population.plan != name:
+        raise Refused(
+            "plan_replaced",
+            f"The plan {name} was replaced by {population.plan}.",
+            f"Use {population.plan}.",
+        )
+    if digest and digest != plan.terms.digest():
+        raise HeadMoved(
+            "plan_changed", f"The plan {name} has changed.", "Read it, and run the command again."
+        )
+    return plan
+
+
+def require_arm(terms: Terms, arm: str) -> None:
+    if arm not in terms.arms:
+        raise BadInput(
+            "no_such_arm",
+            f'The plan {terms.name} has no arm "{arm}".',
+            f"Use one of: {some(terms.arms)}.",
+        )
+
+
+def observations(state: State, terms: Terms) -> dict[str, Observation]:
+    """The sealed observation of each arm that has one."""
+    found = {arm: state.get(OBSERVATIONS, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
+    return {arm: observation for arm, observation in found.items() if observation}

@@ -1,0 +1,93 @@
+"""A population has one live plan. Once an arm could have seen it, a new plan opens it."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority import ReviewedEvent
+from heldout.custody.gates import require_sufficient
+from heldout.custody.model import PLANS, POPULATIONS, Plan, available_population
+from heldout.custody.opening import PlanEnded, PopulationOpened
+from heldout.custody.terms import Terms
+from heldout.errors import Refused, counted
+from heldout.ledger.events import Event, Step
+from heldout.ledger.records import Name
+
+
+class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
+    terms: Terms
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.terms.name}"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, f"population/{self.terms.population}"
+
+    def apply(self, step: Step) -> str:
+        terms = self.terms
+        population = available_population(step.state, terms.population)
+        namesake = step.state.get(PLANS, terms.name)
+        if namesake and namesake.terms.population != terms.population:
+            raise Refused(
+                "plan_name_taken",
+                f"{terms.name} is a plan for {namesake.terms.population}.",
+                "Give this plan another name.",
+            )
+        if namesake and namesake.terms == terms and population.plan == terms.name:
+            raise Refused(
+                "plan_unchanged",
+                f"{terms.name} is already the live plan, with exactly these terms.",
+                "`heldout status` shows the next step.",
+            )
+        require_sufficient(terms, population.census)
+        if population.seen:
+            reason = "its plan was changed after an arm could have seen it"
+            step.then(PopulationOpened(terms.population, reason))
+            # The plan that the arms saw stays on record under its name.
+            if terms.name != population.plan:
+                step.state.put(PLANS, terms.name, Plan(terms, "void", step.position))
+            return "void"
+        if population.plan and population.plan != terms.name:
+            step.then(PlanEnded(population.plan, "replaced"))
+        step.then(PopulationPlanned(terms.population, terms.name))
+        step.state.put(PLANS, terms.name, Plan(terms, "registered", step.position))
+        return "registered"
+
+    def describe(self) -> str:
+        terms = self.terms
+        return (
+            f"register the plan {terms.name} for {terms.population}: "
+            f"{counted(len(terms.arms), 'arm')}, {counted(len(terms.scopes), 'claimed scope')}"
+        )
+
+
+class PopulationPlanned(Event, frozen=True, tag="population.planned/1"):
+    population: Name
+    plan: Name
+
+    @property
+    def stream(self) -> str:
+        return f"population/{self.population}"
+
+    def apply(self, step: Step) -> str:
+        population = step.state.existing(POPULATIONS, self.population)
+        step.state.put(POPULATIONS, self.population, replace(population, plan=self.plan))
+        return population.state
+
+    def describe(self) -> str:
+        return f"make {self.plan} the live plan of {self.population}"
+
+
+class PopulationSeen(Event, frozen=True, tag="population.seen/1"):
+    population: Name
+
+    @property
+    def stream(self) -> str:
+        return f"population/{self.population}"
+
+    def apply(self, step: Step) -> str:
+        population = step.state.existing(POPULATIONS, self.population)
+        step.state.put(POPULATIONS, self.population, replace(population, seen=True))
+        return population.state
+
+    def describe(self) -> str:
+        return f"fix the plan of {self.population}, since an arm could have seen it"

@@ -1,0 +1,71 @@
+"""One spelling for a repository, since its reservation key is the digest of its name."""
+
+import re
+from urllib.parse import unquote
+
+_GITHUB = "github.com"
+_GITHUB_HOSTS = {
+    _GITHUB,
+    "api.github.com",
+    "codeload.github.com",
+    "github.dev",
+    "raw.github.com",
+    "raw.githubusercontent.com",
+    "ssh.github.com",
+}
+# On these, a repository is always owner/name, and what follows is a link into it.
+_FLAT_HOSTS = {_GITHUB, "bitbucket.org", "codeberg.org", "git.sr.ht"}
+_SHORTHANDS = {
+    "github": _GITHUB,
+    "gh": _GITHUB,
+    "gitlab": "gitlab.com",
+    "bitbucket": "bitbucket.org",
+}
+_LINK_WORDS = {
+    *("archive", "blame", "blob", "commit", "commits", "compare", "issues", "merge_requests"),
+    *("pull", "raw", "releases", "tags", "tree"),
+}
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:]*)(?::[0-9]*(?=/|$))?[/:]?(.*)")
+_SCP = re.compile(r"(?:[^/@]*@)?([^/:]+):(?:[0-9]+/(?=.*/))?(.*)")
+_API = re.compile(r"(?:api/v3/)?repos/(.*)|2\.0/repositories/(.*)|api/v4/projects/([^/]*).*")
+_SEGMENT = re.compile(r"[\w.~+-]+")
+
+
+def canonical_name(text: str) -> str | None:
+    """`host/owner/name` in lower case, or None for text that names no repository.
+
+    A bare `owner/name` is on GitHub. A single word is a name of the team's own.
+    """
+    host, path = _host_and_path(re.split("[?#]", text.strip().lower())[0])
+    api = _API.fullmatch(path)
+    if api and (host.startswith("api.") or path.startswith("api/")):
+        host, path = host.removeprefix("api."), api[api.lastindex or 0]
+    host = _GITHUB if host in _GITHUB_HOSTS else host.removeprefix("www.")
+    segments = _repository_part([part for part in unquote(path).split("/") if part])
+    if not host and len(segments) == 2:
+        host = _GITHUB
+    if host in _FLAT_HOSTS:
+        segments = segments[:2] if len(segments) >= 2 else []
+    parts = [host, *segments] if host else segments
+    if segments and all(_SEGMENT.fullmatch(part) and part.strip(".") for part in parts):
+        return "/".join(parts)
+    return None
+
+
+def _host_and_path(text: str) -> tuple[str, str]:
+    if match := _URL.fullmatch(text) or _SCP.fullmatch(text):
+        return _SHORTHANDS.get(match[1], match[1]), match[2].lstrip("/")
+    first, slash, rest = text.partition("/")
+    return (first, rest) if slash and "." in first else ("", text)
+
+
+def _repository_part(segments: list[str]) -> list[str]:
+    """GitLab nests groups to any depth, so a name ends only where something marks its end."""
+    kept: list[str] = []
+    for segment in segments:
+        if len(kept) >= 2 and (segment == "-" or segment in _LINK_WORDS):
+            break
+        kept.append(segment.partition("@")[0].removesuffix(".git"))
+        if kept[-1] != segment:
+            break
+    return kept

@@ -1,0 +1,78 @@
+"""A population is spent once, on its admitted plan, and only then are its labels released."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority import DirectEvent
+from heldout.custody.model import PLANS, POPULATIONS, live_plan, named
+from heldout.custody.observations import commitments
+from heldout.errors import Refused
+from heldout.ledger.events import Step
+from heldout.ledger.records import Digest, Name
+
+
+class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
+    recorded_by = ("custodian",)
+
+    population: Name
+    plan: Name
+    plan_digest: Digest
+
+    @property
+    def stream(self) -> str:
+        return f"population/{self.population}"
+
+    def apply(self, step: Step) -> str:
+        plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population
+        if plan.state != "admitted" or plan.terms.population != self.population:
+            raise Refused(
+                "not_admitted",
+                f"{self.plan} is not admitted for {self.population}.",
+                f"Run `heldout admit {self.plan}`, and have it approved.",
+            )
+        population = step.state.existing(POPULATIONS, self.population)
+        spent = replace(population, state="spent", spent_at=step.position)
+        step.state.put(POPULATIONS, self.population, spent)
+        return "spent"
+
+    def describe(self) -> str:
+        return f"spend {self.population} on {self.plan}"
+
+
+class PlanReleased(DirectEvent, frozen=True, tag="plan.released/1"):
+    """The openings of the labels and observations are now artifacts, each at its commitment."""
+
+    recorded_by = ("custodian",)
+
+    plan: Name
+    labels: Digest
+    observations: dict[Name, Digest]
+    result: Digest | None
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
+    def apply(self, step: Step) -> str:
+        plan = named(step.state, PLANS, self.plan)
+        population = step.state.existing(POPULATIONS, plan.terms.population)
+        if population.spent_at is None or plan.state != "admitted":
+            raise Refused(
+                "nothing_to_release",
+                f"{self.plan} is not a spent plan that waits for its release.",
+                f"Run `heldout spend {self.plan}`.",
+            )
+        committed = population.labels.commitment, commitments(step.state, plan)
+        if (self.labels, self.observations) != committed:
+            raise Refused(
+                "wrong_release",
+                "These are not the labels and observations that were approved.",
+                f"Run `heldout spend {self.plan}`.",
+            )
+        step.state.put(PLANS, self.plan, replace(plan, state="released", result=self.result))
+        return "released"
+
+    def describe(self) -> str:
+        return f"release the labels and observations of {self.plan}"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return self.labels, *self.observations.values()

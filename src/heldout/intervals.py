@@ -1,0 +1,50 @@
+"""Wilson score intervals, in decimal arithmetic so that every machine gets the same digits."""
+
+from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
+from functools import cache
+from itertools import count
+
+_EXACT = Context(prec=50, rounding=ROUND_HALF_EVEN)
+_NEGLIGIBLE = Decimal("1e-40")
+_PI = Decimal("3.14159265358979323846264338327950288419716939937510")
+
+
+def wilson(hits: int, of: int, confidence: str) -> tuple[Decimal, Decimal]:
+    """The two-sided interval without continuity correction (Newcombe 1998, method 3)."""
+    with localcontext(_EXACT):
+        z = z_score(confidence)
+        centre = 2 * hits + z * z
+        spread = z * (z * z + Decimal(4 * hits * (of - hits)) / of).sqrt()
+        scale = 2 * (of + z * z)
+        # The formula is exactly 0 and 1 at the ends, which rounding would miss by a hair.
+        low = (centre - spread) / scale if hits else Decimal(0)
+        high = (centre + spread) / scale if hits < of else Decimal(1)
+    return low, high
+
+
+def six_places(bound: Decimal) -> float:
+    """For printing. Gates are judged on the unrounded bound."""
+    return float(bound.quantize(Decimal("0.000001"), context=_EXACT))
+
+
+@cache
+def z_score(confidence: str) -> Decimal:
+    """The z with `confidence` of the normal distribution between -z and z, by Newton's method."""
+    with localcontext(_EXACT):
+        z, step = Decimal(0), Decimal(1)
+        while abs(step) > _NEGLIGIBLE:
+            density = (-z * z / 2).exp() / (2 * _PI).sqrt()
+            step = Decimal(confidence) / (2 * density) - _mass_over_density(z)
+            z += step
+        return z
+
+
+def _mass_over_density(z: Decimal) -> Decimal:
+    """The mass between 0 and z, over the density at z: z + z^3/3 + z^5/(3*5) + ..."""
+    total = term = z
+    for odd in count(3, 2):
+        term *= z * z / odd
+        if total + term == total:
+            break
+        total += term
+    return total

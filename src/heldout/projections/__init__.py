@@ -1,0 +1,1 @@
+"""What the events say, as plain values. The same events always give the same bytes."""

@@ -1,0 +1,62 @@
+"""What a reader of a freeze, a plan or a score must not overlook."""
+
+from heldout.custody.census import FEWEST_VULNERABLE, Census
+from heldout.custody.model import Population
+from heldout.custody.terms import Terms
+from heldout.errors import counted
+from heldout.projections.base import Result
+
+
+class Bar(Result, frozen=True):
+    """A reason why a result authorizes nothing, whatever its decisions."""
+
+    reason: str
+    message: str
+    advice: str
+
+
+def unauthorizing(population: Population, terms: Terms) -> list[Bar]:
+    bars = []
+    if population.census.is_pilot:
+        advice = f"Freeze at least {FEWEST_VULNERABLE} vulnerable cases for a real claim."
+        bars.append(Bar("pilot", _pilot(population.census), advice))
+    if population.visibility == "public" and not terms.accept_public:
+        message = "The labels are public and the plan lacks `accept_public = true`, "
+        advice = "Say so in the plan before any arm runs, or use private labels."
+        bars.append(Bar("public_labels", message + "so it never authorizes.", advice))
+    return bars
+
+
+def population_cautions(census: Census, repositories: int) -> list[str]:
+    cautions = [_pilot(census)] if census.is_pilot else []
+    for name, scope in sorted(census.scopes.items()):
+        if len(scope.classes) == 1:
+            [only] = scope.classes
+            cautions.append(
+                f"Every case of {name} is {only}: one class, so its scope is the label."
+            )
+    if decided := census.remark("family_by_order"):
+        cautions.append(
+            f"The family table's order decided the family of {counted(decided, 'case')} "
+            "with CWEs in several families."
+        )
+    if unlocated := census.remark("unlocated"):
+        cautions.append(
+            f"Unlocated: {counted(unlocated, 'fixed case')} with no place, "
+            "and so in no false-alarm rate, precision or pair accuracy."
+        )
+    if placeless := census.remark("placeless"):
+        cautions.append(
+            f"With no path for {counted(placeless, 'case')}, "
+            "only a `case, flagged` table can be sealed, and not SARIF."
+        )
+    if not repositories:
+        cautions.append("No repository is named, so none is reserved.")
+    return cautions
+
+
+def _pilot(census: Census) -> str:
+    return (
+        f"This is a pilot, with {counted(census.vulnerable, 'vulnerable case')} where "
+        f"{FEWEST_VULNERABLE} are needed: it can be scored, but never authorizes."
+    )

@@ -1,0 +1,44 @@
+"""Streams' heads, and the log as people read it."""
+
+from heldout.errors import BadInput, some
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.state import HEADS, Head, State
+from heldout.projections.base import Result
+
+
+class Logged(Result, frozen=True):
+    position: int
+    type: str
+    stream: str
+    version: int
+    actor: str
+    time: str
+    digest: str
+    summary: str
+    event: Event
+
+
+def logged(entry: Entry[Event], leaf: bytes) -> Logged:
+    return Logged(
+        position=entry.position,
+        type=entry.event.topic(),
+        stream=entry.stream,
+        version=entry.version,
+        actor=entry.actor,
+        time=entry.time,
+        digest=leaf.hex(),
+        summary=entry.event.describe(),
+        event=entry.event,
+    )
+
+
+def head_of(state: State, stream: str) -> Head:
+    head = state.get(HEADS, stream)
+    if head is None:
+        others = [name for name in state.all(HEADS) if name.startswith(("population/", "plan/"))]
+        raise BadInput(
+            "no_such_stream",
+            f'The stream "{stream}" has no events.',
+            f"The populations and plans are: {some(others)}.",
+        )
+    return head

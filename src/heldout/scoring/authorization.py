@@ -1,0 +1,80 @@
+"""Whether a score allows one build of one arm to ship."""
+
+from collections.abc import Sequence
+
+from heldout.custody.terms import Arm, ArmFile
+from heldout.errors import Refused, some
+from heldout.projections.base import Result
+from heldout.projections.signers import Provenance
+from heldout.scoring.score import Score
+
+
+class Authorization(Result, frozen=True):
+    """Exists only for a GO that still stands. Anything else is a refusal."""
+
+    plan: str
+    arm: str
+    version: str
+    scopes: list[str]
+    labels: str
+    replacements: int
+    ledger: Provenance
+    authorized: bool = True
+
+
+def authorization(
+    score: Score,
+    arm: str,
+    scope: str | None,
+    version: str | None,
+    files: Sequence[ArmFile] | None,
+) -> Authorization:
+    result = score.arms[arm]
+    for bar in score.bars:
+        raise Refused(bar.reason, bar.message, bar.advice)
+    _require_build(arm, result.build, version, files)
+    claimed = [name for name, row in result.scopes.items() if row.decision]
+    if scope is not None and scope not in claimed:
+        raise Refused(
+            "scope_not_claimed",
+            f"{score.plan} makes no claim on {scope}.",
+            f"Ask for one of: {some(claimed)}.",
+        )
+    scopes = claimed if scope is None else [scope]
+    if failed := [name for name in scopes if result.scopes[name].decision != "GO"]:
+        raise Refused(
+            "no_go",
+            f"{arm} is NO-GO on {some(failed)}.",
+            f"`heldout score {score.plan}` shows the gates that it failed.",
+            scopes=failed,
+        )
+    return Authorization(
+        score.plan,
+        arm,
+        result.build.version,
+        scopes,
+        score.labels,
+        result.replacements,
+        score.ledger,
+    )
+
+
+def _require_build(
+    arm: str, measured: Arm, version: str | None, files: Sequence[ArmFile] | None
+) -> None:
+    advice = "Ship the build that was measured, or measure this one on new cases."
+    if version is not None and version != measured.version:
+        raise Refused(
+            "wrong_version", f"{arm} was measured at {measured.version}, not at {version}.", advice
+        )
+    if files is not None and not measured.files:
+        raise Refused(
+            "no_files_planned",
+            f"The plan lists no files for {arm}, so it cannot vouch for any.",
+            "List `files` under the arm in the next plan, or go by --version.",
+        )
+    if files is not None and (differing := set(files) ^ set(measured.files)):
+        paths = some(sorted({file.path for file in differing}))
+        raise Refused(
+            "wrong_files", f"These are not the files that were measured: {paths}.", advice
+        )

@@ -1,0 +1,110 @@
+"""A detector population's labels, and the census that they give."""
+
+from collections import Counter, defaultdict
+from typing import Literal
+
+from heldout.custody.census import Census, Detection, Metric, ScopeCensus
+from heldout.ledger.records import Count, Record
+from heldout.scoring.families import Families
+
+Label = Literal["vulnerable", "fixed", "safe"]
+
+
+class Place(Record, frozen=True, gc=False):
+    path: str
+    line: Count | None = None
+    end_line: Count | None = None
+    any_folder: bool = False
+    """OWASP's rule: `path` is a file's base name, less its extension."""
+
+
+class Case(Record, frozen=True, gc=False):
+    id: str
+    name: str
+    """The user's own id."""
+    input: str
+    label: Label
+    family: str
+    ecosystem: str
+    rank: Count
+    """Breaks ties in matching: the case's order by path, line and the user's id."""
+    places: tuple[Place, ...] = ()
+    accepts: tuple[Count, ...] = ()
+    fix: str | None = None
+    """On a vulnerable case, the id of its fixed pair."""
+    slice: str | None = None
+    family_by_order: bool = False
+
+    @property
+    def scope(self) -> str:
+        return f"{self.family}/{self.ecosystem}"
+
+
+class LeftOut(Record, frozen=True):
+    name: str
+    reason: str
+    kept: str | None = None
+    """For a merged case, the user's id of the one that stands for it."""
+
+
+class Labels(Record, frozen=True):
+    cases: tuple[Case, ...]
+    left_out: tuple[LeftOut, ...]
+
+    def unlocated(self) -> set[str]:
+        """Fixed cases with no place, where silence would mean nothing.
+
+        Where no case has a place, arms give a verdict on each, so places are not missed.
+        """
+        if not any(case.places for case in self.cases):
+            return set()
+        return {case.id for case in self.cases if case.label == "fixed" and not case.places}
+
+    def by_scope(self) -> dict[str, list[Case]]:
+        scopes = defaultdict(list)
+        for case in self.cases:
+            scopes[case.scope].append(case)
+        return dict(sorted(scopes.items()))
+
+
+def census_of(labels: Labels, kind: Detection) -> Census:
+    unlocated, families = labels.unlocated(), Families(kind)
+    return Census(
+        inputs=len({case.input for case in labels.cases}),
+        scopes={
+            scope: _scope_census(cases, unlocated, families)
+            for scope, cases in labels.by_scope().items()
+        },
+        left_out=dict(Counter(row.reason for row in labels.left_out)),
+    )
+
+
+def located_pairs(cases: list[Case], unlocated: set[str]) -> list[tuple[str, str]]:
+    """The ids of each vulnerable case of one scope and of its fix, where the fix has a place."""
+    fixes = {case.id for case in cases if case.label == "fixed"} - unlocated
+    return [(c.id, c.fix) for c in cases if c.label == "vulnerable" and c.fix and c.fix in fixes]
+
+
+def _scope_census(cases: list[Case], unlocated: set[str], families: Families) -> ScopeCensus:
+    classes: Counter[str] = Counter(case.label for case in cases)
+    counting = [case for case in cases if case.id not in unlocated]
+    vulnerable = classes["vulnerable"]
+    denominators: dict[Metric, int] = {
+        "recall": vulnerable,
+        "false_alarm_rate": len(counting) - vulnerable,
+        "precision": vulnerable,
+        "precision_with_unmatched": vulnerable,
+        "pair_accuracy": len(located_pairs(cases, unlocated)),
+    }
+    has_cwes = bool(families.cwes_of(cases[0].family))
+    remarks = {
+        "unlocated": len(cases) - len(counting),
+        "placeless": sum(not case.places for case in counting),
+        "without_cwe": 0 if has_cwes else sum(not case.accepts for case in counting),
+        "family_by_order": sum(case.family_by_order for case in cases),
+    }
+    return ScopeCensus(
+        dict(classes),
+        {metric: count for metric, count in denominators.items() if count},
+        {remark: count for remark, count in remarks.items() if count},
+    )

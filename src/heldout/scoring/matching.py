@@ -1,0 +1,129 @@
+"""Which cases an arm's findings answer.
+
+One finding answers at most one case of a family. The matching is maximum, and takes vulnerable
+cases first and then by rank. An augmenting path never unmatches a case, so the set of answered
+cases depends on that order alone, and not on the order of the findings.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from heldout.custody.terms import Arm, Match
+from heldout.scoring.cases import Case, Place
+from heldout.scoring.families import Families
+from heldout.scoring.observed import Finding, Findings
+
+
+class Answers(NamedTuple):
+    flagged: set[str]
+    """The ids of the answered cases."""
+    unmatched: Counter[str] | None
+    """Per scope, its findings that answer no case. None for an arm that gave only verdicts."""
+    all_unmatched: int | None
+
+
+def match(
+    cases: tuple[Case, ...], observed: Findings, families: Families, rule: Match, arm: Arm
+) -> Answers:
+    by_input, scope_cwes = defaultdict(list), defaultdict[str, set[int]](set)
+    for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
+        by_input[case.input].append(case)
+        scope_cwes[case.scope] |= families.cwes_of(case.family) or set(case.accepts)
+    matcher = _Matcher(families, rule, arm)
+    flagged, unmatched, all_unmatched = set[str](), Counter[str](), 0
+    for input_id, own in by_input.items():
+        findings = observed.inputs[input_id]
+        answers = matcher.answers(own, findings)
+        flagged.update(answers)
+        used = set(answers.values())
+        spare = Counter((f.rule, f.cwes) for at, f in enumerate(findings) if at not in used)
+        all_unmatched += spare.total()
+        # An alarm counts against its family even where the input has no case of that family.
+        ecosystems = {case.ecosystem for case in own}
+        for scope in {case.scope for case in own} if rule.any_family else scope_cwes:
+            family, _, ecosystem = scope.partition("/")
+            if ecosystem in ecosystems:
+                unmatched[scope] += sum(
+                    count
+                    for (name, cwes), count in spare.items()
+                    if matcher.fits(name, cwes, family, scope_cwes[scope])
+                )
+    return Answers(flagged, unmatched, all_unmatched)
+
+
+class _Matcher:
+    def __init__(self, families: Families, rule: Match, arm: Arm) -> None:
+        self._families, self._rule = families, rule
+        self._family_of_rule = {row.rule: row.family for row in arm.rules}
+
+    def fits(
+        self, rule: str, cwes: tuple[int, ...], family: str, accepted: set[int] | frozenset[int]
+    ) -> bool:
+        if self._rule.any_family:
+            return True
+        if rule in self._family_of_rule:
+            return self._family_of_rule[rule] == family
+        return not accepted.isdisjoint(cwes)
+
+    def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
+        """For each answered case of one input, the index of its finding."""
+        index = _Index(findings, any(place.any_folder for case in cases for place in case.places))
+        candidates: dict[str, dict[str, list[int]]] = defaultdict(dict)
+        for case in cases:
+            accepted = frozenset(case.accepts) or self._families.cwes_of(case.family)
+            candidates[case.family][case.id] = [
+                at
+                for place in case.places
+                for at in index.near(place, self._rule.lines)
+                if self.fits(findings[at].rule, findings[at].cwes, case.family, accepted)
+            ]
+        return {case: at for family in candidates.values() for at, case in _maximum(family).items()}
+
+
+class _Index:
+    """Findings by file, in the order of their lines. A finding with no line sorts first."""
+
+    def __init__(self, findings: tuple[Finding, ...], by_base_name: bool) -> None:
+        self._files: dict[tuple[str, bool], list[tuple[int, int]]] = defaultdict(list)
+        for at, finding in enumerate(findings):
+            if finding.path:
+                spot = finding.line or 0, at
+                self._files[finding.path, False].append(spot)
+                if by_base_name:
+                    name = finding.path.rpartition("/")[2]
+                    self._files[name.rpartition(".")[0] or name, True].append(spot)
+        for spots in self._files.values():
+            spots.sort()
+
+    def near(self, place: Place, lines: int) -> Iterator[int]:
+        spots = self._files.get((place.path, place.any_folder), [])
+        if place.line is not None:
+            first, last = max(1, place.line - lines), (place.end_line or place.line) + lines
+            spots = spots[bisect_left(spots, (first,)) : bisect_right(spots, (last + 1,))]
+        return (at for _, at in spots)
+
+
+def _maximum(candidates: dict[str, list[int]]) -> dict[int, str]:
+    """Each finding's case, after giving the cases one in turn by the shortest augmenting path."""
+    holder: dict[int, str] = {}
+    held: dict[str, int] = {}
+    hopeless: set[int] = set()  # A failed search proves that these lead to no free finding, ever.
+    for case in candidates:
+        wanted_by: dict[int, str] = {}
+        queue, free = [case], None
+        for seeker in queue:
+            fresh = [at for at in candidates[seeker] if at not in wanted_by and at not in hopeless]
+            wanted_by.update(dict.fromkeys(fresh, seeker))
+            free = next((at for at in fresh if at not in holder), None)
+            if free is not None:
+                break
+            queue.extend(holder[at] for at in fresh)
+        else:
+            hopeless.update(wanted_by)
+        while free is not None:
+            seeker = wanted_by[free]
+            holder[free], given_up = seeker, held.get(seeker)
+            held[seeker], free = free, given_up
+    return holder

@@ -1,0 +1,62 @@
+"""Reading opened parts, and refusing those that contradict what was approved."""
+
+from typing import TypeVar
+
+import msgspec
+
+from heldout.custody.census import Census, Detection
+from heldout.custody.model import Totals
+from heldout.custody.terms import Terms
+from heldout.errors import Invalid
+from heldout.ledger.sealed import content_of
+from heldout.scoring.cases import Labels, census_of
+from heldout.scoring.observed import Observed, covers, totals_of
+
+Part = TypeVar("Part")
+_NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
+_OBSERVED: msgspec.json.Decoder[Observed] = msgspec.json.Decoder(Observed)
+
+
+def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], what: str) -> Part:
+    try:
+        return decoder.decode(content_of(opening))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        # The decoder's own message may quote a label.
+        raise Invalid("unreadable_part", f"heldout cannot read {what}.", _NO_DECISION) from None
+
+
+def read_labels(opening: bytes, kind: Detection, census: Census) -> Labels:
+    labels = decoded(opening, msgspec.json.Decoder(Labels), "the labels")
+    distinct = len({case.id for case in labels.cases})
+    if distinct != len(labels.cases) or census_of(labels, kind) != census:
+        raise Invalid("census_contradicted", "The labels contradict the census.", _NO_DECISION)
+    return labels
+
+
+def read_observation(opening: bytes, arm: str) -> Observed:
+    return decoded(opening, _OBSERVED, f"the observation of {arm}")
+
+
+def require_whole(
+    observed: Observed, arm: str, totals: Totals, terms: Terms, inputs: set[str], cases: set[str]
+) -> None:
+    if not covers(observed, inputs, cases):
+        raise Invalid(
+            "unread_input",
+            f"The observation of {arm} does not cover exactly the population.",
+            _NO_DECISION,
+        )
+    if totals_of(observed, len(inputs)) != totals:
+        raise Invalid(
+            "totals_contradicted", f"The observation of {arm} contradicts its totals.", _NO_DECISION
+        )
+    require_countable(totals.form, arm, terms)
+
+
+def require_countable(form: str, arm: str, terms: Terms) -> None:
+    if form == "verdicts" and "precision_with_unmatched" in terms.gates:
+        raise Invalid(
+            "findings_needed",
+            f"The plan counts findings that answer no case, and {arm} gave only verdicts.",
+            "Seal SARIF, or set `count_unmatched = false` in the plan.",
+        )

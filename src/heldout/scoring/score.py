@@ -1,0 +1,117 @@
+"""The score of a spent plan, replayed from its release."""
+
+from msgspec import UNSET, UnsetType
+
+from heldout.custody.model import Visibility
+from heldout.custody.terms import Arm
+from heldout.errors import Invalid, Untrusted
+from heldout.ledger.chain import GET_A_SOUND_COPY, View
+from heldout.ledger.events import ReadArtifact
+from heldout.ledger.pins import Pin
+from heldout.ledger.records import digest, encode
+from heldout.projections.base import Result
+from heldout.projections.cautions import Bar, unauthorizing
+from heldout.projections.releases import Release, release_of
+from heldout.projections.signers import Provenance, provenance
+from heldout.scoring.metrics import Aggregate, CaseOutcome, Measured, ScopeScore, measure
+from heldout.scoring.openings import read_labels, read_observation, require_whole
+
+
+class ArmScore(Result, frozen=True):
+    build: Arm
+    replacements: int
+    """How often the sealed observation was replaced before admission."""
+    scopes: dict[str, ScopeScore]
+    aggregate: Aggregate
+    cases: list[CaseOutcome] | UnsetType = UNSET
+
+
+class Score(Result, frozen=True):
+    plan: str
+    plan_digest: str
+    population: str
+    labels: Visibility
+    pilot: bool
+    confidence: str
+    registered_at: int
+    spent_at: int | None
+    bars: list[Bar]
+    """Why even a GO would authorize nothing."""
+    arms: dict[str, ArmScore]
+    ledger: Provenance
+
+
+def score_of(
+    view: View, plan: str, read: ReadArtifact, pin: Pin | None = None, *, cases: bool = False
+) -> Score:
+    release = release_of(view.state, plan)
+    measured = remeasured(release, read)
+    if isinstance(measured, Invalid):
+        raise measured
+    terms, population = release.plan.terms, release.population
+    arms = {
+        arm: ArmScore(
+            terms.arms[arm],
+            release.observations[arm].replacements,
+            result.scopes,
+            result.aggregate,
+            result.cases if cases else UNSET,
+        )
+        for arm, result in measured.items()
+    }
+    return Score(
+        plan=plan,
+        plan_digest=terms.digest(),
+        population=population.name,
+        labels=population.visibility,
+        pilot=population.census.is_pilot,
+        confidence=terms.confidence,
+        registered_at=release.plan.registered_at,
+        spent_at=population.spent_at,
+        bars=unauthorizing(population, terms),
+        arms=arms,
+        ledger=provenance(view, pin),
+    )
+
+
+def measured_release(release: Release, read: ReadArtifact) -> dict[str, Measured] | Invalid:
+    """Each arm's result, or why the release cannot be measured."""
+    terms, population = release.plan.terms, release.population
+    try:
+        labels = read_labels(read(population.labels.commitment), population.kind, population.census)
+        inputs, ids = {case.input for case in labels.cases}, {case.id for case in labels.cases}
+        measured = {}
+        for arm, sealed in release.observations.items():
+            observed = read_observation(read(sealed.findings.commitment), arm)
+            require_whole(observed, arm, sealed.totals, terms, inputs, ids)
+            measured[arm] = measure(terms, arm, population.kind, labels, observed, decide=True)
+    except Invalid as invalid:
+        return invalid
+    return measured
+
+
+def result_digest(measured: dict[str, Measured] | Invalid) -> str | None:
+    """Covers outcomes and decisions alone, so that reports can grow without changing it."""
+    if isinstance(measured, Invalid):
+        return None
+    result = {
+        arm: {
+            "cases": [(row.case, row.outcome) for row in own.cases],
+            "decisions": {name: row.decision for name, row in own.scopes.items() if row.decision},
+        }
+        for arm, own in measured.items()
+    }
+    return digest(encode(result))
+
+
+def remeasured(release: Release, read: ReadArtifact) -> dict[str, Measured] | Invalid:
+    """Measure a release again, and hold it to the result that its event recorded."""
+    measured = measured_release(release, read)
+    if result_digest(measured) != release.plan.result:
+        raise Untrusted(
+            "result_mismatch",
+            f"The plan.released event of {release.plan.terms.name} records a result "
+            "that its labels and observations do not give.",
+            GET_A_SOUND_COPY,
+        )
+    return measured

@@ -1,0 +1,3 @@
+from heldout.cli.main import main
+
+main()

@@ -1,0 +1,113 @@
+"""What every command shares: its options, its two kinds of output, and its progress."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable
+from getpass import getpass
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.meter import metered, pause
+from heldout.errors import BadInput
+from heldout.operations.session import Ledger
+from heldout.projections.base import to_json
+
+_SHARED = "Options of every command"
+
+At = Annotated[int | None, typer.Option(metavar="N", help="As it was after the first N events.")]
+Trust = Annotated[
+    str | None, typer.Option(metavar="PIN", help="A ledger id or a checkpoint file to hold it to.")
+]
+Once = Annotated[
+    str | None,
+    typer.Option(
+        "--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."
+    ),
+]
+Reason = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
+PlanName = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
+PerCase = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
+
+
+class Shown(NamedTuple):
+    """A command's result, for programs and for people. `lines` is read only for people."""
+
+    value: object
+    lines: Iterable[str]
+    exit_code: int = 0
+
+
+Command = Callable[..., Shown]
+
+
+def register(app: typer.Typer, name: str, run: Command, panel: str | None = None) -> None:
+    """Add `run` as a command. Its first parameter gets the ledger that the shared options name."""
+
+    def wrapper(ledger: str | None, key: str | None, as_json: bool, **arguments: Any) -> int:
+        passphrase = None if "HELDOUT_PASSPHRASE" in os.environ else _ask_passphrase
+        with Ledger(ledger, key, passphrase) as opened, metered():
+            shown = run(opened, **arguments)
+        if as_json:
+            print_json(shown.value)
+        else:
+            text.show(shown.lines)
+        return shown.exit_code
+
+    own = list(inspect.signature(run).parameters.values())[1:]
+    parameters = [*own, *inspect.signature(_shared).parameters.values()]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    wrapper.__doc__ = run.__doc__
+    app.command(name, rich_help_panel=panel)(wrapper)
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(to_json(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def assignments(values: list[str] | None, option: str) -> dict[str, str]:
+    """The values of a repeated NAME=FILE option."""
+    named: dict[str, str] = {}
+    for value in values or ():
+        name, _, file = value.partition("=")
+        if not (name and file) or name in named:
+            raise BadInput(
+                "bad_value", f'{option} "{value}" cannot be used.', "Write NAME=FILE, once a name."
+            )
+        # A shell leaves a ~ alone after NAME=.
+        named[name] = os.path.expanduser(file)  # noqa: PTH111
+    return named
+
+
+def _shared(
+    *,
+    ledger: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="The ledger. Default: HELDOUT_LEDGER, or ./.heldout.",
+            rich_help_panel=_SHARED,
+        ),
+    ] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Your private key; reading needs none. Default: HELDOUT_KEY.",
+            rich_help_panel=_SHARED,
+        ),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED)
+    ] = False,
+) -> None:
+    """Exists for its signature."""
+
+
+def _ask_passphrase() -> str:
+    pause()
+    return getpass("Passphrase for the key: ") if sys.stdin.isatty() else ""

@@ -1,0 +1,186 @@
+"""Commands that take a population from its freeze to its spend."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from heldout.cli import sources, text
+from heldout.cli.app import Once, PlanName, Reason, Shown
+from heldout.cli.meter import pause
+from heldout.cli.review_text import allowance_lines, review_lines
+from heldout.errors import Refused, counted
+from heldout.operations.session import Ledger
+
+if TYPE_CHECKING:
+    from heldout.formats.listing import Omission
+    from heldout.operations.reviewing import Proposed
+
+ArmName = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
+Check = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
+REPEATED = "This was recorded before, under the same idempotency key. Nothing new was."
+_MOST_OMISSIONS = 20
+
+
+def freeze(
+    ledger: Ledger,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the population.")],
+    path: sources.CasesPath,
+    labels: Annotated[
+        Literal["private", "public"] | None,
+        typer.Option(help="Whether the labels are published. Default: public for owasp and ossf."),
+    ] = None,
+    form: sources.Format = "csv",
+    families: sources.FamilyTable = None,
+    repository: sources.Repository = None,
+    commit: sources.Commit = None,
+    ecosystem: sources.Ecosystem = None,
+    family: sources.Family = None,
+    cwe: sources.Cwe = None,
+    slice: sources.Slice = None,
+    once: Once = None,
+) -> Shown:
+    """Propose to put labelled cases into custody."""
+    from heldout.intake.sources import Cases
+    from heldout.operations import freezing
+
+    cases = Cases(path, form, families, repository, commit, ecosystem, family, cwe, slice)
+    frozen = freezing.freeze(ledger, name, cases, labels=labels, idempotency_key=once)
+    return Shown(frozen, proposed_lines(frozen, frozen.left_out))
+
+
+def plan(
+    ledger: Ledger,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="The plan, in TOML.")],
+    check: Check = False,
+    once: Once = None,
+) -> Shown:
+    """Propose what is claimed: arms, scopes, matching and gates."""
+    from heldout.operations import planning
+
+    if not check:
+        proposed = planning.plan(ledger, file, idempotency_key=once)
+        return Shown(proposed, proposed_lines(proposed))
+    checked = planning.check_plan(ledger, file)
+    lines = [
+        f"Every claimed scope of {checked.plan} could pass. Nothing was recorded.",
+        *text.cautions(checked.cautions),
+        *allowance_lines(checked.gates),
+        *text.then(f"heldout plan {shlex.quote(file)}"),
+    ]
+    return Shown(checked, lines)
+
+
+def seal(
+    ledger: Ledger,
+    plan: PlanName,
+    arm: ArmName,
+    path: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE-OR-FOLDER", help="SARIF, a `case, flagged` table, or a file per input."
+        ),
+    ],
+    check: Check = False,
+    reason: Reason = None,
+    root: sources.Root = None,
+    case_column: sources.CaseColumn = "case",
+    flagged_column: sources.FlaggedColumn = "flagged",
+    once: Once = None,
+) -> Shown:
+    """Check an arm's output and seal it. Sealing again proposes a replacement."""
+    from heldout.intake.sources import Output
+    from heldout.operations import sealing
+
+    output = Output(path, root, case_column, flagged_column)
+    if check:
+        checked = sealing.check_seal(ledger, plan, arm, output)
+        passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
+        return Shown(checked, [passed, *text.then("the same command, without --check")])
+    sealed = sealing.seal(ledger, plan, arm, output, reason=reason, idempotency_key=once)
+    if not isinstance(sealed, sealing.SealedObservation):
+        return Shown(sealed, proposed_lines(sealed))
+    lines = [
+        f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe()}.",
+        f"Commitment: {sealed.commitment}",
+        *[REPEATED] * sealed.repeated,
+        *text.next_steps(sealed.next),
+    ]
+    return Shown(sealed, lines)
+
+
+def admit(ledger: Ledger, plan: PlanName, once: Once = None) -> Shown:
+    """Propose to bind the exact observation of every arm."""
+    from heldout.operations import sealing
+
+    proposed = sealing.admit(ledger, plan, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def spend(ledger: Ledger, plan: PlanName, once: Once = None) -> Shown:
+    """Spend the population, once, and release its labels. After a crash, run it again."""
+    from heldout.operations import spending
+
+    spent = spending.spend(ledger, plan, idempotency_key=once)
+    was = "is now" if spent.committed else "was already"
+    line = f"{spent.population} {was} spent on {plan}, at event {spent.position}, and released."
+    return Shown(spent, [line, *text.next_steps(spent.next)])
+
+
+def open_observation(
+    ledger: Ledger,
+    plan: PlanName,
+    arm: ArmName,
+    reason: Reason = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")] = False,
+) -> Shown:
+    """Show a sealed observation. This opens the population, which can then never be spent."""
+    from heldout.operations import spending
+
+    confirm(f"This opens the population of {plan} to development, for good.", yes)
+    opened = spending.open_observation(ledger, plan, arm, reason=reason)
+
+    def lines() -> Iterator[str]:
+        yield text.Caution(f"{opened.population} is opened.")
+        yield ""
+        if opened.flagged is not None:
+            rows = ((case, str(verdict).lower()) for case, verdict in opened.flagged.items())
+            yield from text.table(("case", "flagged"), rows)
+        else:
+            yield from text.table(
+                ("input", "path", "line>", "rule", "cwes"),
+                (
+                    (name, row.path, row.line, row.rule, " ".join(map(str, row.cwes)))
+                    for name, findings in (opened.findings or {}).items()
+                    for row in findings
+                ),
+            )
+        yield from text.then("heldout status")
+
+    return Shown(opened, lines())
+
+
+def confirm(warning: str, yes: bool) -> None:
+    """Only a person at a terminal is asked."""
+    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
+        pause()
+        if not typer.confirm(f"{text.safe(warning)} Go on?", err=True):
+            raise Refused("not_confirmed", "Nothing was recorded.", "Answer y, or give --yes.")
+
+
+def proposed_lines(proposed: "Proposed", left_out: "list[Omission] | None" = None) -> Iterator[str]:
+    yield from review_lines(proposed)
+    yield from omission_lines(left_out or [])
+    yield from [REPEATED] * proposed.repeated
+    yield from text.next_steps(proposed.next)
+
+
+def omission_lines(left_out: "list[Omission]") -> Iterator[str]:
+    if left_out:
+        yield ""
+        rows = ((row.where, f"{row.reason}: {row.detail}") for row in left_out[:_MOST_OMISSIONS])
+        yield from text.table(("left out or merged", "why"), rows)
+    if len(left_out) > _MOST_OMISSIONS:
+        yield f"--json lists the other {counted(len(left_out) - _MOST_OMISSIONS, 'row')}."

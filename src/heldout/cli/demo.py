@@ -1,0 +1,90 @@
+"""`heldout demo`: the real commands, on small sample files."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import Shown
+from heldout.cli.meter import pause
+from heldout.errors import BadInput, Refused
+from heldout.operations.session import Ledger
+
+_APPROVE = "approve {proposal} --conflicts none --key reviewer"
+_SCRIPT = (
+    ("The custodian and the reviewer each need a key.", "keygen custodian", 0),
+    ("", "keygen reviewer", 0),
+    ("HELDOUT_KEY is the custodian's.", "init --as custodian --reviewer reviewer=reviewer.pub", 0),
+    ("The labels go into custody, encrypted.", "freeze sample cases.csv", 0),
+    ("Someone else must approve each proposal.", _APPROVE, 0),
+    ("The claim is fixed before the detector's output is.", "plan plan.toml", 0),
+    ("", _APPROVE, 0),
+    ("Only totals of the output show.", "seal sample-1.0 detector detector.sarif", 0),
+    ("", "admit sample-1.0", 0),
+    ("", _APPROVE, 0),
+    ("The population is spent, once.", "spend sample-1.0", 0),
+    ("", "score sample-1.0", 0),
+    ("A release job asks about one scope.", "authorize sample-1.0 --scope sqli/python", 0),
+    ("The other is refused, with exit code 1.", "authorize sample-1.0 --scope xss/python", 1),
+    ("An auditor needs one file, and no key.", "export sample-1.0 bundle.zip", 0),
+    ("", "replay bundle.zip --trust {ledger}", 0),
+    ("", "verify --trust {ledger}", 0),
+)
+_LEARNT = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64})"}
+
+
+def demo(
+    ledger: Ledger,
+    folder: Annotated[
+        Path | None,
+        typer.Argument(metavar="FOLDER", help="New or empty. Default: ./heldout-demo."),
+    ] = None,
+) -> Shown:
+    """See the whole path: write sample files, and run the real commands on them."""
+    from heldout.cli.sample import write_sample
+    from heldout.formats.files import file_errors
+
+    names = (Path("heldout-demo" + f"-{n}" * (n > 1)) for n in count(1))
+    folder = folder or next(name for name in names if not name.exists())
+    with file_errors(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
+        write_sample(folder)
+    pause()
+    # With --json, standard output is for the one JSON value.
+    stream = sys.stderr if "--json" in sys.argv else sys.stdout
+    text.show([f"Wrote sample cases, a plan and a sample detector's report to {folder}."], stream)
+    environment = os.environ | {"HELDOUT_LEDGER": ".heldout", "HELDOUT_KEY": "custodian"}
+    known: dict[str, str] = {}
+    steps = []
+    for remark, template, expected in _SCRIPT:
+        command = template.format(**known)
+        remarks = [f"# {remark}"] * bool(remark)
+        text.show(["", *remarks, text.Heading(f"$ heldout {command}")], stream)
+        done = subprocess.run(
+            [sys.executable, "-m", "heldout", *command.split()],
+            cwd=folder,
+            env=environment | {"PYTHONUTF8": "1"},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        text.show(done.stdout.splitlines(), stream)
+        if done.returncode != expected:
+            raise Refused(
+                "demo_failed",
+                f"`heldout {command}` exited with {done.returncode}.",
+                "Its own message, above, says why.",
+            )
+        known |= {k: hit[1] for k, rule in _LEARNT.items() if (hit := re.search(rule, done.stdout))}
+        steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
+    look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"
+    return Shown({"folder": str(folder), "steps": steps}, text.then(look, "the demo is over"))

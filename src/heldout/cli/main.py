@@ -1,0 +1,128 @@
+"""The commands in the order that --help shows them, and how errors reach the user."""
+
+import gc
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from heldout.cli import custody, demo, founding, reading, rehearsing, results, reviewing, text
+from heldout.cli.app import Command, print_json, register
+from heldout.errors import BadInput, HeldoutError
+
+_PANELS: dict[str, dict[str, Command]] = {
+    "The main path, in order": {
+        "demo": demo.demo,
+        "keygen": founding.keygen,
+        "init": founding.init,
+        "freeze": custody.freeze,
+        "approve": reviewing.approve,
+        "plan": custody.plan,
+        "seal": custody.seal,
+        "admit": custody.admit,
+        "spend": custody.spend,
+        "score": results.score,
+        "export": results.export,
+    },
+    "For custodians": {
+        "status": reading.status,
+        "withdraw": reviewing.withdraw,
+        "open": custody.open_observation,
+    },
+    "For reviewers": {"review": reviewing.review, "reject": reviewing.reject},
+    "For auditors": {
+        "replay": results.replay,
+        "verify": results.verify,
+        "log": reading.log,
+        "checkpoint": results.checkpoint,
+    },
+    "For scoring jobs": {"head": reading.head, "authorize": results.authorize},
+    "For detector developers": {"rehearse": rehearsing.rehearse, "findings": rehearsing.findings},
+}
+_NOUNS: dict[str, tuple[str, dict[str, Command]]] = {
+    "store": ("Look after where the ledger is kept.", {"forget": founding.forget}),
+}
+
+
+def application(only: str | None = None) -> typer.Typer:
+    """With `only`, that command alone: building all the others would slow every start."""
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_top)
+    known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
+    for panel, commands in _PANELS.items():
+        for name, run in commands.items():
+            if name == only or not known:
+                register(app, name, run, panel)
+    for noun, (purpose, commands) in _NOUNS.items():
+        if noun == only or not known:
+            group = typer.Typer(help=purpose)
+            for name, run in commands.items():
+                register(group, name, run)
+            app.add_typer(group, name=noun, rich_help_panel="More")
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line, and return its exit code."""
+    try:
+        app = application(arguments[0] if arguments else None)
+        try:
+            return int(app(arguments or ["--help"], prog_name="heldout", standalone_mode=False))
+        except typer.TyperException as error:
+            command = getattr(getattr(error, "ctx", None), "command_path", "heldout")
+            raise BadInput("usage", error.format_message(), f"See `{command} --help`.") from None
+    except HeldoutError as error:
+        _report(error, "--json" in arguments)
+        return error.exit_code
+    except typer.Abort:
+        return 130
+
+
+def main() -> None:
+    # A command builds many small values and no cycles, then exits.
+    gc.disable()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    for index, argument in enumerate(sys.argv):
+        if os.fsencode(argument).decode(errors="replace").count("\ufffd") > argument.count(
+            "\ufffd"
+        ):
+            error = BadInput(
+                "usage", f"Argument {index} is not UTF-8 text.", "Rename or retype it."
+            )
+            _report(error, "--json" in sys.argv)
+            sys.exit(error.exit_code)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _report(error: HeldoutError, as_json: bool) -> None:
+    text.show([text.Failure(f"{error.message} [{error.reason}]"), error.advice], sys.stderr)
+    if as_json:
+        words = {
+            "reason": error.reason,
+            "message": text.safe(error.message),
+            "advice": error.advice,
+        }
+        print_json({"error": words | error.details})
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        text.show([f"heldout {version('heldout')}"])
+        raise typer.Exit
+
+
+def _top(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Keep a held-out test set in custody, spend it once on a plan, and prove the score.
+
+    Exit codes: 0 done; 1 a rule or check said no; 2 bad input; 3 a head moved; 4 the store failed.
+    """

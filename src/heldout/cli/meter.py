@@ -1,0 +1,63 @@
+"""Progress on a terminal's standard error, for work that takes long enough to wonder about."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Lock, Thread
+
+from heldout.cli.text import safe
+from heldout.progress import on_progress
+
+_QUIET_SECONDS = 0.7
+_paused = Event()
+_drawing = Lock()
+
+
+@contextmanager
+def metered() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    latest: list[tuple[str, int, int | None]] = [("Working", 0, None)]
+    finished = Event()
+
+    def listen(work: str, done: int, total: int | None) -> None:
+        latest[0] = work, done, total
+        _paused.clear()
+
+    thread = Thread(target=_watch, args=(latest, finished), daemon=True)
+    thread.start()
+    try:
+        with on_progress(listen):
+            yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+def pause() -> None:
+    """Clear the meter for a prompt. The next report of progress brings it back."""
+    _paused.set()
+    with _drawing:
+        pass
+
+
+def _watch(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+    while not finished.wait(_QUIET_SECONDS):
+        with _drawing:
+            if not _paused.is_set():
+                _draw(latest, finished)
+
+
+def _draw(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    words = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), words, BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as meter:
+        task = meter.add_task("", total=None)
+        while not finished.wait(0.1) and not _paused.is_set():
+            work, done, total = latest[0]
+            meter.tasks[0].total = total
+            meter.update(task, description=safe(work), completed=done)

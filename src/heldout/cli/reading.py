@@ -1,0 +1,71 @@
+"""Commands that show the ledger."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import At, Shown
+from heldout.operations import reading
+from heldout.operations.session import Ledger
+
+
+def status(ledger: Ledger, at: At = None) -> Shown:
+    """Show where each population and plan stands, and who must run what next."""
+    now = reading.status(ledger, at=at)
+    tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("population", "state", "cases>", "labels", "plan"): [
+            (name, row.state, row.cases, row.labels + ", pilot" * row.pilot, row.plan)
+            for name, row in now.populations.items()
+        ],
+        ("plan", "state", "population", "sealed", "not sealed"): [
+            (name, row.state, row.population, " ".join(row.sealed), " ".join(row.unsealed))
+            for name, row in now.plans.items()
+        ],
+        ("proposal", "state", "by", "to"): [
+            (row.proposal, row.state, row.producer, row.summary) for row in now.proposals
+        ],
+    }
+
+    def lines() -> Iterator[str]:
+        yield f"Ledger {now.ledger}, at event {now.position}"
+        for header, rows in tables.items():
+            if rows:
+                yield ""
+                yield from text.table(header, rows)
+        yield from text.next_steps(now.next)
+
+    return Shown(now, lines())
+
+
+def head(
+    ledger: Ledger,
+    stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
+    at: At = None,
+) -> Shown:
+    """Show a stream's version, state and last digest."""
+    found = reading.head(ledger, stream, at=at)
+    row = found.stream, found.version, found.state, found.position, found.digest
+    lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
+    return Shown(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
+
+
+def log(
+    ledger: Ledger,
+    stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
+    kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only this actor's.")] = None,
+    at: At = None,
+) -> Shown:
+    """Show the events, verified from the first."""
+    events = reading.log(ledger, stream=stream, type=kind, actor=actor, at=at)
+
+    def lines() -> Iterator[str]:
+        yield from text.table(
+            ("event>", "claimed time", "actor", "type", "what"),
+            ((row.position, row.time, row.actor, row.type, row.summary) for row in events),
+        )
+        yield from text.then("heldout status")
+
+    return Shown({"events": events}, lines())

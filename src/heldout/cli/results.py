@@ -1,0 +1,111 @@
+"""Commands that score, authorize and audit."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import At, PerCase, PlanName, Shown, Trust
+from heldout.cli.score_text import provenance_lines, replaced_lines, score_lines
+from heldout.errors import counted
+from heldout.operations.session import Ledger
+
+if TYPE_CHECKING:
+    from heldout.scoring.score import Score
+
+BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
+
+
+def score(
+    ledger: Ledger, plan: PlanName, cases: PerCase = False, at: At = None, trust: Trust = None
+) -> Shown:
+    """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
+    from heldout.operations import deciding
+
+    return _scored(deciding.score(ledger, plan, cases=cases, at=at, trust=trust))
+
+
+def replay(ledger: Ledger, path: BundlePath, cases: PerCase = False, trust: Trust = None) -> Shown:
+    """Verify a bundle and score it again, with no ledger and no key."""
+    from heldout.operations import bundling
+
+    return _scored(bundling.replay(path, cases=cases, trust=trust))
+
+
+def authorize(
+    ledger: Ledger,
+    plan: PlanName,
+    arm: Annotated[str | None, typer.Option(help="Needed if the plan has several.")] = None,
+    scope: Annotated[str | None, typer.Option(help="One claimed scope. Default: all.")] = None,
+    version: Annotated[str | None, typer.Option(help="The version that is to ship.")] = None,
+    files: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
+    ] = None,
+    trust: Trust = None,
+) -> Shown:
+    """Exit 0 only for a GO that still stands."""
+    from heldout.operations import deciding
+
+    result = deciding.authorize(
+        ledger, plan, arm=arm, scope=scope, version=version, files=files or None, trust=trust
+    )
+    lines = [
+        f"Authorized: {result.arm} {result.version} is GO on {', '.join(result.scopes)}, "
+        f"measured on {result.labels} labels.",
+        *replaced_lines(result.replacements),
+        "",
+        *provenance_lines(result.ledger),
+        *text.then(f"heldout export {plan} bundle.zip", "for an auditor"),
+    ]
+    return Shown(result, lines)
+
+
+def export(ledger: Ledger, plan: PlanName, path: BundlePath) -> Shown:
+    """Write one file that proves a plan's score."""
+    from heldout.operations import bundling
+
+    result = bundling.export(ledger, plan, path)
+    line = f"Wrote {result.bundle}, with {counted(result.size, 'event')} and the release of {plan}."
+    replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
+    return Shown(result, [line, *text.then(replaying)])
+
+
+def verify(ledger: Ledger, trust: Trust = None) -> Shown:
+    """Check every signature, rule, artifact and recorded result."""
+    from heldout.operations import auditing
+
+    result = auditing.verify(ledger, trust=trust)
+    lines = [
+        f"Verified {counted(result.events, 'event')} in {counted(result.commits, 'commit')}, "
+        f"{counted(result.artifacts, 'artifact')} and {counted(result.results, 'result')}.",
+        "",
+        *provenance_lines(result.ledger),
+        *text.then("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
+    ]
+    return Shown(result, lines)
+
+
+def checkpoint(ledger: Ledger) -> Shown:
+    """Print a signed note that pins the history so far, for --trust."""
+    from heldout.operations import auditing
+
+    result = auditing.checkpoint(ledger)
+    # Standard output is the note and nothing else, so that it can be saved.
+    text.show(text.then("heldout verify --trust FILE", "with this note saved as FILE"), sys.stderr)
+    return Shown(result, result.note.splitlines())
+
+
+def _scored(result: "Score") -> Shown:
+    def lines() -> Iterator[str]:
+        yield from score_lines(result)
+        arm = next(iter(result.arms))
+        if result.bars:
+            yield from text.then(f"heldout export {result.plan} bundle.zip", "on the ledger")
+        else:
+            yield from text.then(f"heldout authorize {result.plan} --arm {arm}", "on the ledger")
+
+    return Shown(result, lines())

@@ -1,0 +1,92 @@
+"""A proposal, for the person who made it or must review it."""
+
+from collections.abc import Iterator
+
+from heldout.cli import text
+from heldout.custody.census import Census
+from heldout.custody.gates import MEASURES, Allowance
+from heldout.custody.observations import ObservationReplaced, PlanAdmitted
+from heldout.custody.plans import PlanRegistered
+from heldout.custody.terms import Terms
+from heldout.errors import counted, some
+from heldout.projections.reviews import Review
+
+
+def review_lines(review: Review, *, every_name: bool = False) -> Iterator[str]:
+    yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
+    yield from text.cautions(review.cautions)
+    action = review.action
+    if review.census:
+        yield from census_lines(review.census)
+    if names := review.repositories:
+        yield f"Reserves {counted(len(names), 'repository')}: " + some(
+            names, len(names) if every_name else 5
+        )
+    if isinstance(action, PlanRegistered):
+        yield from _terms_lines(action.terms)
+        yield from allowance_lines(review.gates or [])
+    elif isinstance(action, PlanAdmitted):
+        yield ""
+        yield from text.table(("arm", "commitment"), action.observations.items())
+    elif isinstance(action, ObservationReplaced):
+        yield f"New commitment: {action.findings.commitment}"
+    yield ""
+    if review.obstacle:
+        yield text.Caution(f"It cannot be approved. {review.obstacle}")
+    else:
+        yield "Approving it will:"
+        yield from (f"  - {effect}" for effect in review.effects)
+
+
+def census_lines(census: Census) -> Iterator[str]:
+    classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
+    rows = [
+        (name, *(scope.classes.get(label, 0) for label in classes))
+        for name, scope in sorted(census.scopes.items())
+    ]
+    totals = [sum(scope.classes.get(c, 0) for scope in census.scopes.values()) for c in classes]
+    yield ""
+    yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
+    yield ""
+    yield f"{counted(census.cases, 'case')} on {counted(census.inputs, 'input')}."
+    if census.left_out:
+        reasons = some(f"{reason} {count}" for reason, count in sorted(census.left_out.items()))
+        yield f"Left out or merged: {reasons}."
+
+
+def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
+    yield ""
+    yield from text.table(
+        ("claimed scope", "gate", "cases>", "allows"),
+        (
+            (
+                gate.scope,
+                f"{gate.metric} {gate.side.replace('_', ' ')} {gate.bound}",
+                gate.cases,
+                _allowed(gate),
+            )
+            for gate in gates
+        ),
+    )
+
+
+def _allowed(gate: Allowance) -> str:
+    measure = MEASURES[gate.metric]
+    if measure.mistakes_add and gate.bound == "0":
+        return "anything"
+    with_all_found = ", if nothing is missed" if measure.mistakes_add else ""
+    return counted(gate.mistakes or 0, measure.mistake) + with_all_found
+
+
+def _terms_lines(terms: Terms) -> Iterator[str]:
+    family = "of any family" if terms.match.any_family else "of the case's family"
+    yield ""
+    yield f"Digest:     {terms.digest()}"
+    yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
+    yield f"Confidence: {terms.confidence}"
+    yield f"Public labels are {'accepted' if terms.accept_public else 'not accepted'}."
+    for name, arm in terms.arms.items():
+        tool = f", whose reports state {arm.tool_version}" if arm.tool_version else ""
+        yield f"Arm {name} at version {arm.version}{tool}"
+        yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
+        yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)

@@ -1,0 +1,41 @@
+"""The options that say how to read cases and arms' output, which `rehearse` shares."""
+
+from typing import Annotated, Literal
+
+import typer
+
+_CASES, _FILL, _OUTPUT = "Reading cases", "Filling in empty cells", "Reading an arm's output"
+
+CasesPath = Annotated[
+    str, typer.Argument(metavar="CASES", help="A case table, OWASP's CSV, or OSSF's folder.")
+]
+Format = Annotated[
+    Literal["csv", "owasp", "ossf"],
+    typer.Option("--format", case_sensitive=False, help="What CASES is.", rich_help_panel=_CASES),
+]
+FamilyTable = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES),
+]
+Repository = Annotated[str | None, typer.Option(help="owner/name or a URL.", rich_help_panel=_FILL)]
+Commit = Annotated[str | None, typer.Option(help="The commit's id.", rich_help_panel=_FILL)]
+Ecosystem = Annotated[
+    str | None, typer.Option(help="A language: python, javascript, java.", rich_help_panel=_FILL)
+]
+Family = Annotated[str | None, typer.Option(help="Such as sqli.", rich_help_panel=_FILL)]
+Cwe = Annotated[str | None, typer.Option(help="Such as CWE-89.", rich_help_panel=_FILL)]
+Slice = Annotated[str | None, typer.Option(help="Any name for a group.", rich_help_panel=_FILL)]
+Root = Annotated[
+    str | None,
+    typer.Option(
+        metavar="PREFIX",
+        help="The scanned folder, to take off SARIF's paths. {input} is each file's name.",
+        rich_help_panel=_OUTPUT,
+    ),
+]
+CaseColumn = Annotated[
+    str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT)
+]
+FlaggedColumn = Annotated[
+    str, typer.Option(help="A table's column of true or false.", rich_help_panel=_OUTPUT)
+]

@@ -1,0 +1,78 @@
+"""Lines and tables for people. Every line goes out through `show`, so users' text stays text."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
+
+from heldout.projections.status import NextStep
+
+# Controls, the marks that reorder text, and bytes of a file name that are not UTF-8.
+_UNSAFE = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+_BOLD, _GREEN, _RED, _YELLOW = "1", "1;32", "1;31", "33"
+_WORDS = re.compile(r"(?<!\S)(?:(NO-GO|FAIL)|GO)(?!\S)")
+
+
+class Heading(str):
+    style = _BOLD
+
+
+class Caution(Heading):
+    style = _YELLOW
+
+
+class Failure(Heading):
+    style = _RED
+
+
+def safe(line: str) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
+
+
+def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    stream = stream or sys.stdout
+    colour = stream.isatty() and not os.environ.get("NO_COLOR")
+    for line in lines:
+        plain = safe(line)
+        if colour and isinstance(line, Heading):
+            plain = _styled(plain, line.style)
+        elif colour:
+            plain = _WORDS.sub(lambda word: _styled(word[0], _RED if word[1] else _GREEN), plain)
+        stream.write(plain + "\n")
+    stream.flush()
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    """Never cut or wrapped, so that ids can be copied. A title ending in > aligns right."""
+    titles = [title.removesuffix(">") for title in header]
+    cells = [["" if cell is None else safe(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
+    layout = "  ".join(
+        f"{{:{'>' if title.endswith('>') else '<'}{width}}}"
+        for title, width in zip(header, widths, strict=True)
+    )
+    yield Heading(layout.format(*titles).rstrip())
+    for row in cells:
+        yield layout.format(*row).rstrip()
+
+
+def cautions(messages: Iterable[str]) -> Iterator[str]:
+    return (Caution(f"! {message}") for message in messages)
+
+
+def then(command: str, why: str = "") -> Iterator[str]:
+    return next_steps([NextStep(None, [], command, why)])
+
+
+def next_steps(steps: list[NextStep]) -> Iterator[str]:
+    yield ""
+    for step in steps:
+        who = f", for {' or '.join(step.who)}" if step.who else ""
+        yield f"Next{who}: {step.command}" + (f"    # {step.why}" if step.why else "")
+
+
+def _styled(words: str, style: str) -> str:
+    return f"\x1b[{style}m{words}\x1b[0m"

@@ -1,0 +1,54 @@
+"""The digests of an arm's files."""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path, PurePosixPath
+
+from heldout import progress
+from heldout.custody.terms import ArmFile
+from heldout.errors import BadInput
+from heldout.formats.files import file_errors
+
+_NOT_OF_THE_BUILD = {".git", "__pycache__"}
+
+
+def digest_of(path: Path) -> str:
+    """A file's SHA-256. A folder's covers the name and digest of everything in it."""
+    with file_errors(path):
+        if not path.is_dir():
+            progress.report(f"Hashing {path.name}")
+            if path.exists() and not path.is_file():
+                raise BadInput("unusable_file", f"{path}: this is not a file.", "Leave it out.")
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        listing = hashlib.sha256(b"folder\0")
+        for child in sorted(path.iterdir(), key=lambda child: os.fsencode(child.name)):
+            if child.name not in _NOT_OF_THE_BUILD:
+                listing.update(os.fsencode(child.name) + b"\0" + digest_of(child).encode())
+        return listing.hexdigest()
+
+
+def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]:
+    """A build's files under the plan's names for them.
+
+    `paths` is the files themselves, or the one folder that the plan's paths are relative to.
+    """
+    relative = not any(PurePosixPath(file.path).is_absolute() for file in planned)
+    if len(paths) == 1 and relative and any((paths[0] / file.path).exists() for file in planned):
+        present = [file.path for file in planned if (paths[0] / file.path).exists()]
+        return [ArmFile(name, digest_of(paths[0] / name)) for name in present]
+    return [ArmFile(_planned_name(path, planned), digest_of(path)) for path in paths]
+
+
+def _planned_name(path: Path, planned: Sequence[ArmFile]) -> str:
+    """The planned path that shares the longest ending with `path`."""
+    ending = path.absolute().parts[::-1]
+
+    def shared(file: ArmFile) -> int:
+        pairs = zip(ending, PurePosixPath(file.path).parts[::-1], strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    best = max(planned, key=shared, default=None)
+    return best.path if best and (shared(best) or len(planned) == 1) else str(path)

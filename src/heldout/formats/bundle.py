@@ -1,0 +1,181 @@
+"""The bundle: a zip with every event up to a checkpoint, and one plan's release."""
+
+import hashlib
+import zipfile
+import zlib
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from heldout import progress
+from heldout.errors import BadInput, Untrusted, some
+from heldout.formats.files import LARGEST_DATA, LARGEST_SETTINGS, MIB, file_errors, too_large
+from heldout.ledger import durable
+from heldout.ledger.chain import Commit
+from heldout.ledger.notes import Checkpoint
+from heldout.ledger.records import Count, Digest, Name, Record, digest, encode
+from heldout.ledger.store import checked_artifact
+
+INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
+LARGEST_BUNDLE = 4096 * MIB
+_LARGEST_EVENT = 64 * MIB
+_NOTE_LINES = 5
+_ADVICE = "Do not rely on this bundle. Ask for a new export."
+
+
+class Index(Record, frozen=True):
+    """Unsigned, so each field is checked against the events. The digests only name the damage."""
+
+    format: Literal[1]
+    plan: Name
+    ledger: Digest
+    size: Count
+    root: str
+    events: Digest
+    signatures: Digest
+
+    def fits(self, checkpoint: Checkpoint) -> bool:
+        root = b64encode(checkpoint.root).decode()
+        return (self.ledger, self.size, self.root) == (checkpoint.ledger, checkpoint.size, root)
+
+
+def write_bundle(
+    path: Path,
+    plan: str,
+    end: Checkpoint,
+    commits: Iterable[Commit],
+    artifacts: Mapping[str, bytes],
+) -> None:
+    """The same ledger position always gives the same members."""
+    events, signatures = bytearray(), bytearray()
+    for commit in commits:
+        events += b"".join(body + b"\n" for body in commit.bodies)
+        signatures += commit.note
+    members = {EVENTS: bytes(events), SIGNATURES: bytes(signatures)}
+    root = b64encode(end.root).decode()
+    index = Index(1, plan, end.ledger, end.size, root, *map(digest, members.values()))
+    members |= {f"artifacts/{address}": artifacts[address] for address in sorted(artifacts)}
+    with file_errors(path), durable.written(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, data in {INDEX: encode(index), **members}.items():
+            member = zipfile.ZipInfo(name)
+            member.external_attr = 0o644 << 16
+            archive.writestr(member, data, zipfile.ZIP_DEFLATED, 1)
+
+
+class Bundle:
+    """Reads members into memory by their known names. Nothing is ever extracted."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with file_errors(path):
+            try:
+                self._archive = zipfile.ZipFile(path)
+            except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+                raise BadInput(
+                    "not_a_bundle",
+                    f"{path}: this is not a whole zip file ({error}).",
+                    "Give a file that `heldout export` wrote.",
+                ) from None
+        self._unread = Counter(m.filename for m in self._archive.infolist() if not _is_folder(m))
+
+    def close(self) -> None:
+        self._archive.close()
+
+    def has(self, name: str) -> bool:
+        return name in self._archive.namelist()
+
+    def index(self) -> Index:
+        if sum(member.file_size for member in self._archive.infolist()) > LARGEST_BUNDLE:
+            raise too_large(self.path, LARGEST_BUNDLE)
+        if twice := [name for name, count in self._unread.items() if count > 1]:
+            raise self.damaged(twice[0], "there are two members of this name")
+        data = self._read(INDEX, LARGEST_SETTINGS)
+        try:
+            index = msgspec.json.decode(data, type=Index)
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            raise self.damaged(
+                INDEX, f"it is damaged, or needs a newer heldout ({error})"
+            ) from None
+        if encode(index) != data:
+            raise self.damaged(INDEX, "its bytes are not in canonical form")
+        return index
+
+    def changed_members(self, index: Index) -> list[str]:
+        """Which of the log's two members are not as the index says."""
+        recorded = {EVENTS: index.events, SIGNATURES: index.signatures}
+        return [name for name, was in recorded.items() if self._digest(name) != was]
+
+    def commits(self, size: int) -> Iterator[Commit]:
+        events, signatures, done = self._lines(EVENTS), self._lines(SIGNATURES), 0
+        while lines := list(islice(signatures, _NOTE_LINES)):
+            end = lines[1].strip() if len(lines) > 1 else b""
+            if not (end.isdigit() and len(end) < 17 and int(end) > done):
+                raise self.damaged(SIGNATURES, f"the note after event {done} has no valid size")
+            bodies = [line[:-1] for line in islice(events, int(end) - done)]
+            if done + len(bodies) != int(end):
+                raise self.damaged(EVENTS, f"it ends before event {int(end)}, which is signed")
+            done = int(end)
+            progress.report("Verifying events", done, size)
+            yield Commit(bodies, b"".join(lines))
+        if next(events, None) is not None:
+            raise self.damaged(EVENTS, f"no signature covers event {done + 1}")
+
+    def read_artifact(self, address: str) -> bytes:
+        return checked_artifact(address, self._read(f"artifacts/{address}", 2 * LARGEST_DATA))
+
+    def require_all_read(self) -> None:
+        """A member that the replay did not need is one that nothing vouches for."""
+        if self._unread:
+            raise self.damaged(some(sorted(self._unread)), "it is no part of this replay")
+
+    def damaged(self, member: str, cause: str) -> Untrusted:
+        return Untrusted("bad_bundle", f"{member}: {cause}.", _ADVICE, member=member)
+
+    @contextmanager
+    def _member(self, name: str) -> Iterator[zipfile.ZipExtFile]:
+        self._unread.pop(name, None)
+        try:
+            # Other methods decompress without a bound on memory.
+            if self._archive.getinfo(name).compress_type not in (0, zipfile.ZIP_DEFLATED):
+                raise NotImplementedError("it is neither stored nor deflated")
+            with self._archive.open(name) as file:
+                assert isinstance(file, zipfile.ZipExtFile)
+                yield file
+        except KeyError:
+            raise self.damaged(name, "it is missing") from None
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            RuntimeError,
+            OSError,
+            ValueError,
+        ) as error:
+            raise self.damaged(name, f"it cannot be unpacked ({error})") from None
+
+    def _read(self, name: str, limit: int) -> bytes:
+        with self._member(name) as file:
+            if self._archive.getinfo(name).file_size > limit:
+                raise too_large(self.path / name, limit)
+            return b"".join(iter(lambda: file.read(MIB), b""))
+
+    def _digest(self, name: str) -> str:
+        with self._member(name) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    def _lines(self, name: str) -> Iterator[bytes]:
+        with self._member(name) as file:
+            for line in iter(lambda: file.readline(_LARGEST_EVENT), b""):
+                if not line.endswith(b"\n"):
+                    raise self.damaged(name, "a line is cut short, or too long")
+                yield line
+
+
+def _is_folder(member: zipfile.ZipInfo) -> bool:
+    return member.filename == "artifacts/" and not member.file_size

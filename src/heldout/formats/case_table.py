@@ -1,0 +1,66 @@
+"""The case table: one row for each case, or for each place of a case."""
+
+from pathlib import Path
+
+from heldout.formats import spelling
+from heldout.formats.files import read_text
+from heldout.formats.listing import Listed, Listing
+from heldout.formats.spelling import Misspelt
+from heldout.formats.tables import Table
+from heldout.scoring.cases import Place
+
+_OPTIONAL = (
+    *("path", "line", "end_line", "repository", "commit", "ecosystem"),
+    *("family", "cwe", "accepts", "pair", "slice"),
+)
+_OTHER_NAMES = {
+    **dict.fromkeys(("file", "filename", "file_name", "file_path", "filepath"), "path"),
+    **dict.fromkeys(("start_line", "startline", "line_number", "lineno", "line_start"), "line"),
+    **dict.fromkeys(("repo", "repo_url", "repository_url"), "repository"),
+    **dict.fromkeys(("sha", "commit_sha", "commit_id", "commit_hash"), "commit"),
+    "line_end": "end_line",
+    "language": "ecosystem",
+    "cwe_id": "cwe",
+    "pair_id": "pair",
+}
+
+
+def read_case_table(path: Path) -> Listing:
+    table = Table(read_text(path), path, ("id", "label"), _OPTIONAL)
+    table.refuse_near_misses(_OTHER_NAMES)
+    cases, source = [], str(path)
+    for row, cells in table:
+        where = f"{source}, row {row}"
+        name, label, file, first, last, repository, commit, ecosystem = cells[:8]
+        family, cwe, accepts, pair, part = cells[8:]
+        try:
+            case = Listed(
+                where=where,
+                name=spelling.case_id(name),
+                label=spelling.label(label),
+                places=_places(file, first, last),
+                repository=spelling.repository(repository) if repository else None,
+                commit=spelling.commit(commit) if commit else None,
+                ecosystem=spelling.ecosystem(ecosystem) if ecosystem else None,
+                family=spelling.family(family) if family else None,
+                cwes=spelling.cwes(cwe),
+                accepts=spelling.cwes(accepts),
+                pair=spelling.case_id(pair) if pair else None,
+                slice=part or None,
+            )
+        except Misspelt as error:
+            raise error.at(where) from None
+        cases.append(case)
+    return Listing(cases, "private")
+
+
+def _places(file: str, first: str, last: str) -> tuple[Place, ...]:
+    if (first and not file) or (last and not first):
+        raise Misspelt("it has a line with no path, or an end_line with no line.", "Fill that in.")
+    if not file:
+        return ()
+    line = spelling.line(first) if first else None
+    end = spelling.line(last) if last else line
+    if line and end and end < line:
+        raise Misspelt("its end_line comes before its line.", "Swap them.")
+    return (Place(spelling.case_path(file), line, None if end == line else end),)

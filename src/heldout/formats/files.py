@@ -1,0 +1,135 @@
+"""Bytes, text and JSON from users' files, within stated limits."""
+
+import gzip
+import io
+import json
+import re
+import tomllib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from heldout import progress
+from heldout.errors import BadInput
+
+PathName = str | PathLike[str]
+Parsed = TypeVar("Parsed")
+
+MIB = 1024 * 1024
+LARGEST_DATA = 512 * MIB
+LARGEST_SETTINGS = 4 * MIB
+
+
+@contextmanager
+def file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(
+            "unusable_file",
+            f"{error.filename or path}: {error.strerror or error}.",
+            "Check the path and its permissions.",
+        ) from None
+
+
+def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
+    progress.report(f"Reading {path.name}")
+    with file_errors(path), path.open("rb") as file:
+        if path.stat().st_size > limit:
+            raise too_large(path, limit)
+        return _limited(file, path, limit)
+
+
+def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
+    """The text of a file that may be gzipped. It must have some."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit)
+        except (OSError, EOFError, zlib.error):
+            raise BadInput(
+                "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
+            ) from None
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput(
+            "not_text", f"{path}: this is a workbook or an archive.", "Save the table as CSV."
+        )
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "not_utf8", f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8."
+        ) from None
+    if not text or text.isspace():
+        raise BadInput("empty_file", f"{path}: the file is empty.", "Check what wrote it.")
+    return text
+
+
+def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
+    return as_text(read_bytes(path, limit), path, limit)
+
+
+def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Mend it.") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
+        raise BadInput(
+            "bad_json", f"{path}, line {line}: {error}.", "Mend the file, or write it again."
+        ) from None
+    except RecursionError:
+        raise _too_deep(path) from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path, LARGEST_SETTINGS), parse_float=Decimal)
+    except ValueError as error:
+        raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
+    except RecursionError:
+        raise _too_deep(path) from None
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file, less hidden ones and those in hidden folders."""
+    with file_errors(folder):
+        return sorted(
+            path
+            for path in folder.rglob("*")
+            if not any(
+                part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts
+            )
+            and not path.is_dir()
+        )
+
+
+def too_large(path: Path, limit: int) -> BadInput:
+    return BadInput(
+        "too_large",
+        f"{path}: the content is over the limit of {limit // MIB:,} MiB.",
+        "Check that this is the right file.",
+    )
+
+
+def _limited(file: io.BufferedIOBase, path: Path, limit: int) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(MIB):
+        content.write(chunk)
+        if content.tell() > limit:
+            raise too_large(path, limit)
+    return content.getvalue()
+
+
+def _too_deep(path: Path) -> BadInput:
+    return BadInput(
+        "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
+    )

@@ -1,0 +1,50 @@
+"""Key files, and the files and ids that --trust takes."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from heldout.errors import BadInput
+from heldout.formats.files import LARGEST_SETTINGS, PathName, read_bytes, read_text
+from heldout.ledger.keys import PUBLIC_KEY, PrivateKey, PublicKey
+from heldout.ledger.notes import checkpoint_in
+from heldout.ledger.pins import Pin
+
+
+def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> PrivateKey:
+    return PrivateKey.from_openssh(read_bytes(path, LARGEST_SETTINGS), str(path), passphrase)
+
+
+def read_public_key(path: Path) -> PublicKey:
+    keys = re.findall(rf"^\s*({PUBLIC_KEY})(?:\s|$)", read_text(path, LARGEST_SETTINGS), re.M)
+    if len(keys) != 1:
+        raise BadInput(
+            "bad_key",
+            f"{path}: this is not one ssh-ed25519 public key.",
+            "Give the .pub file that `heldout keygen` or `ssh-keygen -t ed25519` wrote.",
+        )
+    return str(keys[0])
+
+
+def read_pin(trust: PathName | None) -> Pin | None:
+    """A ledger's id, or a file that holds an id or a checkpoint."""
+    if trust is None:
+        return None
+    text = str(trust)
+    if not _is_id(text) and Path(trust).is_file():
+        text = read_text(Path(trust), LARGEST_SETTINGS)
+    advice = "Ask whoever gave you the pin for the right ledger or bundle."
+    if _is_id(text):
+        return Pin(text.strip().lower(), None, "the one given to --trust", advice)
+    # Mail may change line ends. The user vouches for the note, so its signature adds nothing.
+    if checkpoint := checkpoint_in("".join(f"{word}\n" for word in text.split()).encode()):
+        return Pin(checkpoint.ledger, checkpoint, "the checkpoint given to --trust", advice)
+    raise BadInput(
+        "bad_trust",
+        f"--trust {trust}: this is neither a ledger's id nor a checkpoint file.",
+        "Give the id's 64 hex digits, or a file that `heldout checkpoint` wrote.",
+    )
+
+
+def _is_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-fA-F]{64}", text.strip()))

@@ -1,0 +1,45 @@
+"""Cases as a user's file lists them, whatever its format."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from heldout.custody.census import Detection
+from heldout.custody.model import Visibility
+from heldout.projections.base import Result
+from heldout.scoring.cases import Label, Place
+
+
+class Listed(msgspec.Struct, gc=False):
+    where: str
+    """The file and the place in it, for messages."""
+    name: str
+    label: Label
+    places: tuple[Place, ...] = ()
+    repository: str | None = None
+    commit: str | None = None
+    ecosystem: str | None = None
+    family: str | None = None
+    cwes: tuple[int, ...] = ()
+    accepts: tuple[int, ...] = ()
+    pair: str | None = None
+    slice: str | None = None
+
+
+class Omission(Result, frozen=True):
+    """Something listed that is not a case of its own. It is named by place, since ids may tell."""
+
+    where: str
+    reason: str
+    detail: str
+
+
+class Listing(NamedTuple):
+    cases: list[Listed]
+    visibility: Visibility
+    """What the labels are unless the user says otherwise."""
+    families: Detection | None = None
+    """The table that the format brings with it."""
+    skipped: tuple[tuple[str, Omission], ...] = ()
+    """Each with the name that an observation would use for it."""
+    ids_name_inputs: bool = False

@@ -1,0 +1,38 @@
+"""The OWASP Benchmark's expected-results CSV."""
+
+from pathlib import Path
+
+from heldout.custody.census import Detection, Family
+from heldout.formats import spelling
+from heldout.formats.files import read_text
+from heldout.formats.listing import Listed, Listing
+from heldout.formats.spelling import Misspelt
+from heldout.formats.tables import Table
+from heldout.scoring.cases import Place
+
+
+def read_owasp(path: Path) -> Listing:
+    table = Table(read_text(path), path, ("test name", "category", "real vulnerability", "cwe"))
+    cases, cwe_of = [], dict[str, tuple[int, ...]]()
+    for row, (name, category, real, cwe) in table:
+        if name.startswith("#"):
+            continue
+        where = f"{path}, row {row}"
+        try:
+            name, family, cwes = (
+                spelling.case_id(name),
+                spelling.family(category),
+                spelling.cwes(cwe),
+            )
+            if len(cwes) != 1 or cwe_of.setdefault(family, cwes) != cwes:
+                raise Misspelt(
+                    f"the category {family} does not have exactly one CWE.",
+                    "Give all its rows the same one.",
+                )
+            label = spelling.label(real)
+        except Misspelt as error:
+            raise error.at(where) from None
+        places = (Place(name, any_folder=True),)
+        cases.append(Listed(where, name, label, places, family=family, cwes=cwes))
+    families = tuple(Family(name, cwes) for name, cwes in sorted(cwe_of.items()))
+    return Listing(cases, "public", Detection(families))

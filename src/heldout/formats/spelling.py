@@ -1,0 +1,176 @@
+"""Single values as people type them. Each function gives the one spelling, or raises Misspelt."""
+
+import posixpath
+import re
+import unicodedata
+from functools import lru_cache
+
+from heldout.custody.census import SLUG
+from heldout.custody.repositories import canonical_name
+from heldout.errors import BadInput
+from heldout.ledger.records import NAME
+from heldout.scoring.cases import Label
+
+_YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "no", "n", "f", "0", "0.0"), False
+)
+_LABELS: dict[str, Label] = {"vulnerable": "vulnerable", "fixed": "fixed", "safe": "safe"}
+_LANGUAGES = {
+    **dict.fromkeys(("typescript", "ts", "tsx", "js", "jsx"), "javascript"),
+    "py": "python",
+    "golang": "go",
+    "c++": "cpp",
+    "c#": "csharp",
+}
+_REGISTRIES = {
+    **dict.fromkeys(("pip", "pypi", "conda"), "python"),
+    **dict.fromkeys(("npm", "yarn", "pnpm"), "javascript"),
+    **dict.fromkeys(("cargo", "crates.io"), "rust"),
+    **dict.fromkeys(("composer", "packagist"), "php"),
+    "maven": "java",
+    "gradle": "java",
+    "nuget": "csharp",
+    "rubygems": "ruby",
+}
+_CWE = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
+_NO_CWE = {"", "-", "n/a", "na", "none", "nvd-cwe-other", "nvd-cwe-noinfo"}
+_remembered = lru_cache(maxsize=4096)
+
+
+class Misspelt(BadInput):
+    """A bad value. Whoever knows where it stands adds that with `at`."""
+
+    def __init__(self, cause: str, advice: str, reason: str = "bad_value") -> None:
+        super().__init__(reason, cause, advice)
+
+    def at(self, place: str) -> BadInput:
+        return BadInput(self.reason, f"{place}: {self.message}", self.advice)
+
+
+def quoted(text: str) -> str:
+    return f'"{text[:80]}…"' if len(text) > 80 else f'"{text}"'
+
+
+def name(text: str, of: str) -> str:
+    if not re.fullmatch(NAME, text):
+        raise Misspelt(
+            f"{quoted(text)} cannot name {of}.",
+            "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter "
+            "or a digit.",
+        )
+    return text
+
+
+def case_id(text: str) -> str:
+    if not text:
+        raise Misspelt("the id is empty.", "Give every case an id.")
+    return unicodedata.normalize("NFC", text)
+
+
+def yes_or_no(text: str) -> bool:
+    answer = _YES_NO.get(text.casefold())
+    if answer is None:
+        raise Misspelt(f"{quoted(text)} is neither true nor false.", "Write true or false.")
+    return answer
+
+
+@_remembered
+def label(text: str) -> Label:
+    word = text.casefold()
+    if word in _YES_NO:
+        return "vulnerable" if _YES_NO[word] else "safe"
+    if word not in _LABELS:
+        raise Misspelt(f"{quoted(text)} is not a label.", "Use vulnerable, fixed or safe.")
+    return _LABELS[word]
+
+
+@_remembered
+def ecosystem(text: str) -> str:
+    word = text.strip().casefold()
+    if word in _REGISTRIES:
+        raise Misspelt(
+            f"{quoted(text)} is a package registry, not an ecosystem.",
+            f'Use "{_REGISTRIES[word]}".',
+            "registry_as_ecosystem",
+        )
+    return _slug(_LANGUAGES.get(word, word), "an ecosystem")
+
+
+@_remembered
+def family(text: str) -> str:
+    word = text.strip().casefold()
+    own = re.fullmatch(r"cwe[\s_-]*0*([0-9]+)", word)
+    return f"cwe-{own[1]}" if own else _slug(re.sub(r"\s+", "-", word), "a family")
+
+
+def scope(text: str) -> str:
+    first, slash, second = text.partition("/")
+    if not slash:
+        raise Misspelt(f"{quoted(text)} is not a scope.", 'Write family/ecosystem: "sqli/python".')
+    return f"{family(first)}/{ecosystem(second)}"
+
+
+@_remembered
+def cwes(text: str) -> tuple[int, ...]:
+    """`79`, `CWE-079`, or several with any usual separator."""
+    word = text.strip().casefold()
+    if word in _NO_CWE:
+        return ()
+    parts = re.split(r"[\s,;|/]+", re.sub(r"cwe\s+|[\[\]'\"]", "", word).strip(" ,;|"))
+    numbers = [re.fullmatch(_CWE, part) for part in parts if part]
+    if not all(number and int(number[1]) for number in numbers):
+        raise Misspelt(f"{quoted(text)} is not a list of CWEs.", 'Write "CWE-79" or "79; 80".')
+    return tuple(sorted({int(number[1]) for number in numbers if number}))
+
+
+def line(text: str) -> int:
+    number = re.fullmatch(r"0*([1-9][0-9]{0,8})(?:[.,]00?)?", text)
+    if not number:
+        raise Misspelt(
+            f"{quoted(text)} is not a line number.",
+            "Write a whole number from 1 up, with no separator, or leave it empty.",
+        )
+    return int(number[1])
+
+
+@_remembered
+def repository(text: str) -> str:
+    canonical = canonical_name(text)
+    if canonical is None:
+        # A URL may hold a password.
+        shown = quoted(text.rpartition("@")[2])
+        raise Misspelt(f"{shown} names no repository.", "Write owner/name, or the clone URL.")
+    return canonical
+
+
+@_remembered
+def commit(text: str) -> str:
+    return text.lower() if re.fullmatch("[0-9a-fA-F]+", text) else text
+
+
+def file_path(text: str) -> str:
+    """Forward slashes, composed characters, and no `.` or `..` that can be resolved."""
+    return posixpath.normpath(unicodedata.normalize("NFC", text).replace("\\", "/"))
+
+
+def leaves_repository(path: str) -> bool:
+    return bool(re.match(r"/|[A-Za-z]:(/|$)|\.\.(/|$)|[A-Za-z][A-Za-z0-9+.-]+:/", path))
+
+
+def case_path(text: str) -> str:
+    path = file_path(text)
+    if leaves_repository(path) or path == "." or re.search(r":[0-9]+$", path):
+        raise Misspelt(
+            "the path is not that of a file, relative to the repository's root.",
+            'Write it like "src/app.py", with any line number in its own column.',
+        )
+    return path
+
+
+def _slug(word: str, of: str) -> str:
+    if not re.fullmatch(SLUG, word):
+        raise Misspelt(
+            f"{quoted(word)} cannot name {of}.",
+            "Use up to 64 letters, digits, dots, hyphens and underscores.",
+        )
+    return word

@@ -1,0 +1,98 @@
+"""Tables as people save them: any usual separator, any case, titles above, empty rows within."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+from heldout import progress
+from heldout.errors import BadInput, some
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+
+
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#").strip().casefold())
+
+
+class Table:
+    """Iterates over (row number, cells). The cells come stripped, in the order asked for.
+
+    Errors never quote the header: in a file that has none, that would be a row of data.
+    """
+
+    def __init__(
+        self, text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
+    ) -> None:
+        self.path = path
+        self._lines = io.StringIO(text, newline="")
+        self._size = len(text)
+        self._wanted = [column_name(name) for name in (*required, *optional)]
+        self._header_row, self._separator, self._header = self._find_header(required)
+        for name in self._wanted:
+            if self._header.count(name) > 1:
+                raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
+
+    def refuse_near_misses(self, other_names: Mapping[str, str]) -> None:
+        """A misspelt optional column would be dropped, and would change results in silence."""
+        absent = [name for name in self._wanted if name not in self._header]
+        for name in self._header:
+            close = get_close_matches(name, absent, 1, 0.8) or [other_names.get(name, "")]
+            if name not in self._wanted and close[0] in absent:
+                raise self.error(
+                    self._header_row,
+                    f'the column "{name}" would be ignored, but looks like "{close[0]}".',
+                    f'Rename it to "{close[0]}", or to something unlike that.',
+                )
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        width = len(self._header)
+        picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
+        row = self._header_row
+        try:
+            for row, cells in enumerate(
+                _reader(self._lines, self._separator), self._header_row + 1
+            ):
+                if not row % 10_000:
+                    progress.report(f"Reading {self.path.name}", self._lines.tell(), self._size)
+                if "".join(cells[width:]).strip():
+                    raise self.error(
+                        row,
+                        f"it has {len(cells)} cells, and the header has {width}.",
+                        "Put quotes around a value that holds the separator.",
+                    )
+                if "".join(cells).strip():
+                    cells += [""] * (width + 1 - len(cells))
+                    yield row, [cells[pick].strip() for pick in picks]
+        except csv.Error as error:
+            raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
+
+    def error(self, row: int, cause: str, advice: str) -> BadInput:
+        return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
+
+    def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
+        fewest = list(required)
+        for row, line in enumerate(islice(self._lines, _HEADER_WITHIN), 1):
+            for separator in _SEPARATORS:
+                try:
+                    header = [column_name(cell) for cell in next(_reader([line], separator), [])]
+                except csv.Error:
+                    continue
+                missing = [name for name in required if column_name(name) not in header]
+                if not missing:
+                    return row, separator, header
+                fewest = min(fewest, missing, key=len)
+        quoted = some(f'"{name}"' for name in fewest)
+        raise BadInput(
+            "missing_column",
+            f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",
+            f"The table needs the columns: {some(required)}.",
+        )
+
+
+def _reader(lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)

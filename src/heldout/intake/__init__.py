@@ -1,0 +1,1 @@
+"""From what users list and what arms report, to what is sealed."""

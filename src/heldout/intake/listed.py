@@ -1,0 +1,54 @@
+"""Reading listed cases in any format, with the options' values filled in."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from heldout.errors import BadInput, some
+from heldout.formats import spelling
+from heldout.formats.case_table import read_case_table
+from heldout.formats.family_table import DEFAULT_TABLE, read_families
+from heldout.formats.listing import Listing
+from heldout.formats.ossf import read_ossf
+from heldout.formats.owasp import read_owasp
+from heldout.formats.spelling import Misspelt
+from heldout.intake.sources import CaseFormat, Cases
+
+_READERS: dict[CaseFormat, Callable[[Path], Listing]] = {
+    "csv": read_case_table,
+    "owasp": read_owasp,
+    "ossf": read_ossf,
+}
+_UNSAID_ECOSYSTEM = {"csv": "unspecified", "ossf": "javascript"}
+
+
+def read_listing(source: Cases) -> Listing:
+    """The listing, with a family table, and an ecosystem for every case that needs one."""
+    if source.format not in _READERS:
+        raise Misspelt(f'"{source.format}" is not a format.', f"Use one of: {some(_READERS)}.")
+    options: list[tuple[str, str | None, Callable[[str], object]]] = [
+        ("repository", source.repository, spelling.repository),
+        ("commit", source.commit, spelling.commit),
+        ("ecosystem", source.ecosystem, spelling.ecosystem),
+        ("family", source.family, spelling.family),
+        ("cwes", source.cwe, spelling.cwes),
+        ("slice", source.slice, str),
+    ]
+    filling = {field: spell(text) for field, text, spell in options if text}
+    listing = _READERS[source.format](Path(source.path))
+    if not listing.cases:
+        raise BadInput("no_cases", f"{source.path}: it lists no case.", "Check it, and --format.")
+    if "ecosystem" not in filling and not any(case.ecosystem for case in listing.cases):
+        if source.format not in _UNSAID_ECOSYSTEM:
+            raise BadInput(
+                "no_ecosystem",
+                f"{source.path}: this format does not say its cases' ecosystem.",
+                "Give it with --ecosystem, such as python or java.",
+            )
+        filling["ecosystem"] = _UNSAID_ECOSYSTEM[source.format]
+    for field, value in filling.items():
+        for case in listing.cases:
+            if not getattr(case, field):
+                setattr(case, field, value)
+    if source.families or not listing.families:
+        return listing._replace(families=read_families(Path(source.families or DEFAULT_TABLE)))
+    return listing

@@ -1,0 +1,100 @@
+"""The manifest: from users' own names to opaque ids. It holds no label."""
+
+import hmac
+from collections import defaultdict
+
+from heldout.ledger.records import Record
+
+
+class Input(Record, frozen=True, gc=False):
+    id: str
+    repository: str | None
+    commit: str | None
+
+
+class Member(Record, frozen=True, gc=False):
+    id: str
+    input: str
+    names: tuple[str, ...]
+    """The user's id, and those of the duplicates that were merged into it."""
+
+
+class Manifest(Record, frozen=True):
+    id_key: str
+    inputs: tuple[Input, ...]
+    cases: tuple[Member, ...]
+    skipped: tuple[str, ...]
+    """Names that were listed and left out. An observation may still speak of them."""
+    ids_name_inputs: bool
+
+    def case_names(self) -> "Names":
+        return Names([(name, case.id) for case in self.cases for name in (*case.names, case.id)])
+
+    def input_names(self) -> "Names":
+        return Names(
+            [(name, case.input) for case in self.cases for name in (*case.names, case.id)],
+            [(name, row.id) for row in self.inputs for name in _spellings(row)],
+        )
+
+    def shown_inputs(self) -> dict[str, str]:
+        """Each input's opaque id, and what the user would name a file for it."""
+        names = {case.input: case.names[0] for case in sorted(self.cases, key=_name, reverse=True)}
+        if not self.ids_name_inputs:
+            per_repository = defaultdict(list)
+            for row in self.inputs:
+                per_repository[row.repository].append(row)
+            for repository, rows in per_repository.items():
+                for row in rows if repository else ():
+                    at = f"@{row.commit}" if row.commit and len(rows) > 1 else ""
+                    names[row.id] = _short(repository or "").replace("/", "__") + at
+        return names
+
+
+class Names:
+    """Looks a name up in each tier in turn: exactly, and then in any letter case."""
+
+    def __init__(self, *tiers: list[tuple[str, str]]) -> None:
+        self._tiers = tiers
+        self._indexes: dict[tuple[int, bool], dict[str, list[str]]] = {}
+
+    def find(self, name: str) -> list[str]:
+        for folded in (False, True):
+            for tier in range(len(self._tiers)):
+                if ids := self._index(tier, folded).get(name.casefold() if folded else name):
+                    return ids
+        return []
+
+    def _index(self, tier: int, folded: bool) -> dict[str, list[str]]:
+        if (tier, folded) not in self._indexes:
+            index = self._indexes[tier, folded] = {}
+            for name, target in self._tiers[tier]:
+                targets = index.setdefault(name.casefold() if folded else name, [])
+                # Two are enough to know that a name is ambiguous.
+                if len(targets) < 2 and target not in targets:
+                    targets.append(target)
+        return self._indexes[tier, folded]
+
+
+def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
+    message = "\0".join([kind, *(part or "" for part in parts)]).encode()
+    return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
+
+
+def _name(case: Member) -> str:
+    return case.names[0]
+
+
+def _short(repository: str) -> str:
+    host, slash, rest = repository.partition("/")
+    return rest if slash and "." in host else repository
+
+
+def _spellings(row: Input) -> list[str]:
+    names = []
+    if row.repository:
+        short = _short(row.repository)
+        joined = [short.replace("/", joint) for joint in ("/", "__", "_", "-")]
+        names = [row.repository, *joined, short.rpartition("/")[2]]
+    if row.commit:
+        names += [*(f"{name}@{row.commit}" for name in names), row.commit]
+    return [row.id, *names]

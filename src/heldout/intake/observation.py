@@ -1,0 +1,203 @@
+"""From an arm's files to its observation, refusing without labels whatever would waste a spend."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from heldout import progress
+from heldout.custody.census import Census
+from heldout.custody.terms import Terms
+from heldout.errors import BadInput, Invalid, counted, some
+from heldout.formats.files import as_text, files_under, read_bytes
+from heldout.formats.sarif import Scan, read_sarif
+from heldout.formats.spelling import quoted
+from heldout.formats.verdicts import read_verdicts
+from heldout.intake.manifest import Manifest
+from heldout.intake.sources import Output
+from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
+from heldout.scoring.openings import require_countable
+
+_SARIF = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
+_JSON = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
+_TABLE = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+
+
+class Reading(NamedTuple):
+    """What must be known, without labels, to read one arm's output."""
+
+    manifest: Manifest
+    census: Census
+    terms: Terms
+    arm: str
+
+
+def read_files(output: Output, manifest: Manifest) -> dict[Path, bytes]:
+    """The arm's files. In a folder, those that are plainly not reports are passed over."""
+    path = Path(output.path)
+    if not path.is_dir():
+        return {path: read_bytes(path)}
+    names, everything = manifest.input_names(), files_under(path)
+    reports = [
+        file
+        for file in everything
+        if _SARIF.search(file.name) or (_JSON.search(file.name) and names.find(_stem(file, path)))
+    ]
+    files = reports or [file for file in everything if _TABLE.search(file.name)]
+    if not files:
+        raise BadInput(
+            "empty_folder",
+            f"{path}: it holds no .sarif, .sarif.gz or .csv file.",
+            "Give the folder with one report for each input.",
+        )
+    return {file: read_bytes(file) for file in files}
+
+
+def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+    file, data = next(iter(files.items()))
+    named = _SARIF.search(file.name) or _JSON.search(file.name)
+    if named or (not _TABLE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):
+        observed = _findings(files, output, reading)
+        _require_answerable(observed, reading)
+        return observed
+    require_countable("verdicts", reading.arm, reading.terms)
+    return _verdicts(files, output, reading.manifest)
+
+
+def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
+    manifest, folder = reading.manifest, Path(output.path)
+    found: dict[str, tuple[Finding, ...]] = {}
+    sources: dict[str, list[Path]] = {}
+    for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
+        progress.report("Reading reports", done, len(files))
+        root = output.root and output.root.replace("{input}", _stem(file, folder))
+        scan = read_sarif(as_text(files[file], file), file, root)
+        scan.require_success()
+        scan.require_inside(root)
+        _require_version(scan, reading)
+        findings = tuple(sorted(scan.findings, key=_order))
+        others = sources.setdefault(input_id, [])
+        # Two CVEs of OSSF's can share a commit, and each names a report of it.
+        renamed = all(_stem(file, folder).lower() != _stem(f, folder).lower() for f in others)
+        if others and not (manifest.ids_name_inputs and renamed and found[input_id] == findings):
+            raise Invalid(
+                "duplicate_input",
+                f"{others[0]} and {file} are reports on the same input.",
+                "Keep one. An input is a repository at a commit, and may carry several cases.",
+            )
+        others.append(file)
+        found[input_id] = findings
+    if len(found) < len(manifest.inputs):
+        missing = sorted(name for key, name in manifest.shown_inputs().items() if key not in found)
+        raise Invalid(
+            "missing_input",
+            f"{output.path} has no report on {counted(len(missing), 'input')}: {some(missing)}.",
+            f"Give a folder with one file for each, named like {missing[0]}.sarif.",
+            missing=missing,
+        )
+    return Findings(found)
+
+
+def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
+    if files == [folder] and len(manifest.inputs) == 1:
+        return {folder: manifest.inputs[0].id}
+    names, inputs = manifest.input_names(), {}
+    for file in files:
+        name = _stem(file, folder)
+        # A report may lie in a subfolder, or be the one report in a folder named for its input.
+        within, _, base = name.rpartition("/")
+        ids = names.find(name) or names.find(base) or names.find(within)
+        if len(ids) == 1:
+            inputs[file] = ids[0]
+        elif file != folder and name not in manifest.skipped:
+            raise Invalid(
+                "ambiguous_input" if ids else "unknown_input",
+                f"{file}: its name is that of {'several inputs' if ids else 'no input'}.",
+                "Name it by the id of a case on its input, or move it out of the folder.",
+            )
+    return inputs
+
+
+def _verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> Verdicts:
+    names, skipped = manifest.case_names(), set(manifest.skipped)
+    own_names = {case.id: case.names for case in manifest.cases}
+    flagged: dict[str, bool] = {}
+    seen: set[str] = set()
+    for file, data in files.items():
+        rows = read_verdicts(as_text(data, file), file, output.case_column, output.flagged_column)
+        for row, name, verdict in rows:
+            ids = names.find(name)
+            if len(ids) != 1:
+                if name in skipped:
+                    continue
+                raise Invalid(
+                    "unknown_case",
+                    f"{file}, row {row}: {quoted(name)} is not one case of the population.",
+                    "Use the ids that the cases were frozen with.",
+                )
+            # Cases that the freeze merged may each have a row, if the rows agree.
+            spoken = name if name in own_names[ids[0]] else own_names[ids[0]][0]
+            if spoken in seen or flagged.setdefault(ids[0], verdict) != verdict:
+                raise Invalid(
+                    "duplicate_case",
+                    f"{file}, row {row}: {quoted(name)}, or one merged with it, has another row.",
+                    "Keep one row for each case.",
+                )
+            seen.add(spoken)
+    if missing := sorted(case.names[0] for case in manifest.cases if case.id not in flagged):
+        raise Invalid(
+            "missing_case",
+            f"{output.path} has no verdict on {counted(len(missing), 'case')}: {some(missing)}.",
+            "Give every case a row, flagged or not: a missing row is never taken for silence.",
+        )
+    return Verdicts(flagged)
+
+
+def _require_version(scan: Scan, reading: Reading) -> None:
+    arm = reading.terms.arms[reading.arm]
+    planned = arm.tool_version or arm.version
+    for stated in scan.versions:
+        if planned.removeprefix("v") not in {version.removeprefix("v") for version in stated}:
+            raise Invalid(
+                "version_contradicted",
+                f"{scan.path} comes from version {quoted(min(stated))}, "
+                f"and the plan has {reading.arm} at {quoted(planned)}.",
+                "Run the planned version. If the arm's version is not its tool's, the plan must "
+                "give tool_version.",
+            )
+
+
+def _require_answerable(observed: Findings, reading: Reading) -> None:
+    terms, census = reading.terms, reading.census
+    if placeless := census.remark("placeless"):
+        raise Invalid(
+            "cases_without_place",
+            f"No finding could answer the {counted(placeless, 'case')} frozen with no path.",
+            "Seal a `case, flagged` table instead.",
+        )
+    if terms.match.any_family:
+        return
+    rules = {row.rule: row.family for row in terms.arms[reading.arm].rules}
+    advice = f"In the plan, map rules to families in [arms.{reading.arm}.rules], or set any_family."
+    findings = [finding for own in observed.inputs.values() for finding in own]
+    if findings and not any(finding.cwes or finding.rule in rules for finding in findings):
+        raise Invalid(
+            "no_family", "No finding has a CWE or a mapped rule, so none could match.", advice
+        )
+    for name in terms.scopes:
+        scope, family = census.scopes.get(name), name.partition("/")[0]
+        if scope and scope.remarks.get("without_cwe") and family not in rules.values():
+            raise Invalid(
+                "family_without_cwe",
+                f"No CWE leads to the family {family}, so no finding could match in {name}.",
+                advice,
+            )
+
+
+def _stem(file: Path, folder: Path) -> str:
+    name = file.name if file == folder else file.relative_to(folder).as_posix()
+    return unicodedata.normalize("NFC", (_SARIF if _SARIF.search(name) else _JSON).sub("", name))
+
+
+def _order(finding: Finding) -> tuple[str, int, str, tuple[int, ...]]:
+    return finding.path or "", finding.line or 0, finding.rule, finding.cwes

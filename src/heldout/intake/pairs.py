@@ -1,0 +1,42 @@
+"""Which fixed case belongs to which vulnerable one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from heldout.errors import BadInput
+from heldout.formats.listing import Listed
+
+
+def fixes(cases: dict[str, Listed]) -> dict[str, str]:
+    """Each paired vulnerable case's id, and its fix's."""
+    fix_of: dict[str, str] = {}
+    for one, other in _couples(cases):
+        vulnerable, fixed = (one, other) if one.label == "vulnerable" else (other, one)
+        if (vulnerable.label, fixed.label) != ("vulnerable", "fixed"):
+            raise _bad(one, f"its pair, at {other.where}, does not make one vulnerable, one fixed")
+        if fix_of.setdefault(vulnerable.name, fixed.name) != fixed.name:
+            raise _bad(vulnerable, "it is paired with two fixed cases")
+    return fix_of
+
+
+def _couples(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Listed]]:
+    """A `pair` value is a word that two cases share, or else the other case's id."""
+    sharing = defaultdict(list)
+    for case in cases.values():
+        if case.pair:
+            sharing[case.pair].append(case)
+    for word, group in sharing.items():
+        if len(group) == 2 and group[0].label != group[1].label:
+            yield group[0], group[1]
+        elif word in cases and (others := [case for case in group if case.name != word]):
+            yield from ((case, cases[word]) for case in others)
+        else:
+            raise _bad(group[-1], "its pair value does not lead to exactly one other case")
+
+
+def _bad(case: Listed, cause: str) -> BadInput:
+    return BadInput(
+        "bad_pair",
+        f"{case.where}: {cause}.",
+        "Give a vulnerable case and its fixed case the same pair value, or each other's id.",
+    )

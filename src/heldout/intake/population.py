@@ -1,0 +1,174 @@
+"""From listed cases to labels and a manifest. The order of the listing changes nothing."""
+
+import secrets
+from collections import defaultdict
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from heldout import progress
+from heldout.custody.census import Detection
+from heldout.errors import BadInput
+from heldout.formats.listing import Listed, Listing, Omission
+from heldout.intake.manifest import Input, Manifest, Member, opaque_id
+from heldout.intake.pairs import fixes
+from heldout.scoring.cases import Case, Labels, LeftOut, Place
+from heldout.scoring.families import UNCLASSIFIED, Families
+
+
+class Assembled(NamedTuple):
+    kind: Detection
+    labels: Labels
+    manifest: Manifest
+    omissions: list[Omission]
+
+    def repositories(self) -> list[str]:
+        return sorted({row.repository for row in self.manifest.inputs if row.repository})
+
+
+def assemble(listing: Listing) -> Assembled:
+    assert listing.families
+    progress.report("Assembling cases")
+    dropped = [(LeftOut(name, row.reason), row) for name, row in listing.skipped]
+    cases = _by_id(listing.cases, dropped)
+    fix_of = fixes(cases)
+    by_order = _classify(cases, fix_of, Families(listing.families))
+    merged = _merge_duplicates(cases, fix_of, dropped)
+
+    key = secrets.token_bytes(32)
+    case_ids = {name: opaque_id(key, "case", name) for name in cases}
+    sources = {(case.repository, case.commit) for case in cases.values()}
+    input_ids = {source: opaque_id(key, "input", *source) for source in sources}
+    frozen = [
+        Case(
+            id=case_ids[case.name],
+            name=case.name,
+            input=input_ids[case.repository, case.commit],
+            label=case.label,
+            family=case.family or "",
+            ecosystem=case.ecosystem or "",
+            rank=rank,
+            places=case.places,
+            accepts=case.accepts,
+            fix=case_ids[fix_of[case.name]] if case.name in fix_of else None,
+            slice=case.slice,
+            family_by_order=case.name in by_order,
+        )
+        for rank, case in enumerate(sorted(cases.values(), key=_rank))
+    ]
+    frozen.sort(key=lambda case: case.id)
+    inputs = [Input(opaque, *source) for source, opaque in input_ids.items()]
+    manifest = Manifest(
+        id_key=key.hex(),
+        inputs=tuple(sorted(inputs, key=lambda row: row.id)),
+        cases=tuple(Member(c.id, c.input, (c.name, *merged.get(c.name, ()))) for c in frozen),
+        skipped=tuple(sorted(name for name, _ in listing.skipped)),
+        ids_name_inputs=listing.ids_name_inputs,
+    )
+    left_out = sorted((row for row, _ in dropped), key=lambda row: (row.name, row.reason))
+    labels = Labels(tuple(frozen), tuple(left_out))
+    return Assembled(listing.families, labels, manifest, [omission for _, omission in dropped])
+
+
+def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dict[str, Listed]:
+    """Rows with one id are one case with several places, if they agree on all else."""
+    cases: dict[str, Listed] = {}
+    places: dict[str, set[Place]] = defaultdict(set)
+    for row in listed:
+        first = cases.setdefault(row.name, row)
+        if first is not row:
+            if replace(row, where=first.where, places=first.places) != first:
+                raise BadInput(
+                    "duplicate_id",
+                    f"{row.where}: its id is also at {first.where}, and the two disagree.",
+                    "Give each case its own id. Rows of one case may differ only in their place.",
+                )
+            detail = f"it has the id of {first.where}, and is merged into that case"
+            dropped.append((LeftOut(row.name, "same_id"), Omission(row.where, "same_id", detail)))
+        if first is not row or len(row.places) > 1:
+            places[row.name].update(first.places, row.places)
+    for name, own in places.items():
+        cases[name].places = tuple(sorted(own, key=_place_order))
+    return dict(sorted(cases.items()))
+
+
+def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Families) -> set[str]:
+    """Give each case its family. Returns those for which the table's order decided."""
+    for vulnerable, fixed in ((cases[one], cases[other]) for one, other in fix_of.items()):
+        # A fixed case asks its pair's question again, at a place of its own.
+        if not (fixed.family or fixed.cwes):
+            fixed.family, fixed.cwes = vulnerable.family, vulnerable.cwes
+            fixed.accepts = fixed.accepts or vulnerable.accepts
+        fixed.ecosystem = fixed.ecosystem or vulnerable.ecosystem
+    any_repository = any(case.repository for case in cases.values())
+    by_order = set()
+    for case in cases.values():
+        if not case.ecosystem or (any_repository and not case.repository):
+            column = "repository" if case.ecosystem else "ecosystem"
+            raise BadInput(
+                f"no_{column}",
+                f"{case.where}: its {column} is empty, and other rows have one.",
+                f"Fill it in, or give one for all the empty rows with --{column}.",
+            )
+        if case.family is None:
+            candidates = families.of(case.cwes)
+            case.family = candidates[0] if candidates else UNCLASSIFIED
+            if len(candidates) > 1:
+                by_order.add(case.name)
+        elif not case.accepts and not families.cwes_of(case.family).issuperset(case.cwes):
+            # The user named both, so a finding of either is an answer.
+            case.accepts = tuple(sorted(families.cwes_of(case.family).union(case.cwes)))
+    for vulnerable, fixed in ((cases[one], cases[other]) for one, other in fix_of.items()):
+        if (vulnerable.family, vulnerable.ecosystem) != (fixed.family, fixed.ecosystem):
+            raise BadInput(
+                "bad_pair",
+                f"{fixed.where}: its scope is not that of its pair, at {vulnerable.where}.",
+                "Give both the same family and ecosystem.",
+            )
+    return by_order
+
+
+def _merge_duplicates(
+    cases: dict[str, Listed], fix_of: dict[str, str], dropped: list[tuple[LeftOut, Omission]]
+) -> dict[str, list[str]]:
+    """Of cases that ask the same question, keep the first by id. Returns each keeper's others."""
+    kept_for: dict[str, str] = {}
+    asked: dict[object, Listed] = {}
+    vulnerable_of = {fixed: vulnerable for vulnerable, fixed in fix_of.items()}
+    # Located cases go first: an unlocated fix is a duplicate only if its pair was one.
+    for case in sorted(cases.values(), key=lambda case: not case.places):
+        pair = vulnerable_of.get(case.name)
+        if not case.places and not pair:
+            continue
+        spot = case.places or kept_for.get(pair or "", pair)
+        scope = case.family, case.ecosystem, case.accepts, case.slice
+        first = asked.setdefault((case.repository, case.commit, spot, scope), case)
+        if first is case:
+            continue
+        if first.label != case.label:
+            raise BadInput(
+                "contradiction",
+                f"{case.where}: {first.where} gives another label to the same place and family "
+                "in the same repository and commit.",
+                "Keep the right one, or give each its own commit.",
+            )
+        kept_for[case.name] = first.name
+        omission = Omission(case.where, "duplicate", f"it is merged with {first.where}")
+        dropped.append((LeftOut(case.name, "duplicate", first.name), omission))
+    merged = defaultdict(list)
+    for name, kept in sorted(kept_for.items()):
+        del cases[name]
+        merged[kept].append(name)
+        if name in fix_of:
+            fix_of.setdefault(kept, fix_of.pop(name))
+    fix_of.update({name: kept_for.get(fixed, fixed) for name, fixed in fix_of.items()})
+    return merged
+
+
+def _place_order(place: Place) -> tuple[str, int, int]:
+    return place.path, place.line or 0, place.end_line or 0
+
+
+def _rank(case: Listed) -> tuple[str, int, str]:
+    path, line, _ = _place_order(case.places[0]) if case.places else ("", 0, 0)
+    return path, line, case.name

@@ -1,0 +1,34 @@
+"""Where cases and observations come from, and how to read them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from heldout.formats.files import PathName
+
+CaseFormat = Literal["csv", "owasp", "ossf"]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A file or folder of labelled cases. The last six fields fill in what a case leaves empty."""
+
+    path: PathName
+    format: CaseFormat = "csv"
+    families: PathName | None = None
+    repository: str | None = None
+    commit: str | None = None
+    ecosystem: str | None = None
+    family: str | None = None
+    cwe: str | None = None
+    slice: str | None = None
+
+
+@dataclass(frozen=True)
+class Output:
+    """What an arm wrote: SARIF, a table of verdicts, or a folder with one file for each input."""
+
+    path: PathName
+    root: str | None = None
+    """The folder that was scanned. `{input}` in it stands for each file's name."""
+    case_column: str = "case"
+    flagged_column: str = "flagged"

@@ -1,0 +1,1 @@
+"""Everything that a user can do, as typed functions. The command line only prints these."""

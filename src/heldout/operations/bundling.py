@@ -1,0 +1,87 @@
+"""One file that proves a score, and its replay with no ledger and no key."""
+
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+from heldout.custody.model import PLANS
+from heldout.custody.rulebook import RULEBOOK
+from heldout.errors import BadInput, Untrusted
+from heldout.formats.bundle import EVENTS, INDEX, Bundle, Index, write_bundle
+from heldout.formats.files import PathName, file_errors
+from heldout.formats.key_files import read_pin
+from heldout.ledger.chain import Chain, Commit
+from heldout.ledger.pins import Pin, follow
+from heldout.operations.session import Ledger
+from heldout.projections.base import Result
+from heldout.projections.releases import release_of
+from heldout.scoring.score import Score, remeasured, score_of
+
+
+class Exported(Result, frozen=True):
+    bundle: str
+    plan: str
+    ledger: str
+    size: int
+
+
+def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
+    """Write every event so far, the artifacts that their rules read, and this plan's release."""
+    target, store = Path(path), ledger.log.store
+    with file_errors(target):
+        if target.exists() and not _is_replaceable(target):
+            raise BadInput(
+                "file_exists", f"{target} exists, and is not a bundle.", "Give another name."
+            )
+    artifacts: dict[str, bytes] = {}
+    commits: list[Commit] = []
+
+    def read(address: str) -> bytes:
+        artifacts[address] = store.read_artifact(address)
+        return artifacts[address]
+
+    chain = Chain(RULEBOOK, read)
+    ledger.log.catch_up(chain, visit=lambda _, admitted: commits.append(admitted.commit))
+    remeasured(release_of(chain.state, plan), read)
+    write_bundle(target, plan, chain.checkpoint, commits, artifacts)
+    return Exported(str(target), plan, chain.checkpoint.ledger, chain.tree.size)
+
+
+def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None) -> Score:
+    """Verify a bundle and score it again. Without `trust`, nothing says whose ledger it is."""
+    pin = read_pin(trust)
+    with closing(Bundle(Path(path))) as bundle:
+        try:
+            index = bundle.index()
+            chain = _history(bundle, index, pin)
+            plan = chain.state.get(PLANS, index.plan)
+            if not plan or plan.state != "released":
+                raise bundle.damaged(INDEX, "it names no released plan")
+            score = score_of(chain.view(), index.plan, bundle.read_artifact, pin, cases=cases)
+            bundle.require_all_read()
+        except Untrusted as error:
+            error.message = f"{path}: {error.message}"
+            raise
+    return score
+
+
+def _history(bundle: Bundle, index: Index, pin: Pin | None) -> Chain:
+    chain, changed = Chain(RULEBOOK, bundle.read_artifact), bundle.changed_members(index)
+    try:
+        follow(chain, bundle.commits(index.size), [pin] if pin else [])
+    except Untrusted as error:
+        if "position" in error.details or error.details.get("member") not in (None, *changed):
+            error.details["member"] = member = " and ".join(changed or [EVENTS])
+            error.message = f"{member}: {error.message}"
+        raise
+    if changed or not index.fits(chain.checkpoint):
+        raise bundle.damaged(INDEX, f"it does not agree with {' and '.join(changed or [EVENTS])}")
+    return chain
+
+
+def _is_replaceable(path: Path) -> bool:
+    """An older bundle, or the empty file that `mktemp` leaves."""
+    if not path.is_file() or not zipfile.is_zipfile(path):
+        return path.is_file() and not path.stat().st_size
+    with closing(Bundle(path)) as bundle:
+        return bundle.has(INDEX)

@@ -1,0 +1,58 @@
+"""Scores, and what they authorize. Both go by the events and the release, never by a cache."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heldout.custody.model import PLANS, named, require_arm
+from heldout.errors import BadInput, some
+from heldout.formats import spelling
+from heldout.formats.builds import build_at
+from heldout.formats.files import PathName
+from heldout.formats.key_files import read_pin
+from heldout.operations.session import Ledger
+from heldout.scoring.authorization import Authorization, authorization
+from heldout.scoring.score import Score, score_of
+
+
+def score(
+    ledger: Ledger,
+    plan: str,
+    *,
+    cases: bool = False,
+    at: int | None = None,
+    trust: PathName | None = None,
+) -> Score:
+    """A NO-GO is a score like any other. `cases` adds each case's outcome."""
+    pin = read_pin(trust)
+    return score_of(
+        ledger.replayed(at, pin), plan, ledger.log.store.read_artifact, pin, cases=cases
+    )
+
+
+def authorize(
+    ledger: Ledger,
+    plan: str,
+    *,
+    arm: str | None = None,
+    scope: str | None = None,
+    version: str | None = None,
+    files: Sequence[PathName] | None = None,
+    trust: PathName | None = None,
+) -> Authorization:
+    """Returns only for a GO that still stands, on every claimed scope or on the one named.
+
+    `files` is the build's files, or the one folder that the plan's paths are relative to.
+    """
+    pin = read_pin(trust)
+    view = ledger.replayed(None, pin)
+    terms = named(view.state, PLANS, plan).terms
+    if arm is None and len(terms.arms) > 1:
+        raise BadInput(
+            "arm_needed", f"{plan} has several arms: {some(terms.arms)}.", "Name one with --arm."
+        )
+    arm = next(iter(terms.arms)) if arm is None else arm
+    require_arm(terms, arm)
+    build = None if files is None else build_at([Path(f) for f in files], terms.arms[arm].files)
+    result = score_of(view, plan, ledger.log.store.read_artifact, pin)
+    wanted = None if scope is None else spelling.scope(scope)
+    return authorization(result, arm, wanted, version, build)

@@ -1,0 +1,46 @@
+"""The ledger as an eventsourcing application, for users' own projections."""
+
+from eventsourcing.application import Application
+from eventsourcing.persistence import (
+    ApplicationRecorder,
+    InfrastructureFactory,
+    JSONTranscoder,
+    Mapper,
+    StoredEvent,
+)
+from eventsourcing.utils import Environment
+
+from heldout.custody.rulebook import RULEBOOK
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.recorder import VerifiedRecorder
+from heldout.operations.session import Ledger
+
+
+class _EntryMapper(Mapper[str]):
+    def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
+        return RULEBOOK.decode(stored_event.state)
+
+
+class LedgerApplication(Application[str]):
+    """Give this to `ProjectionRunner`, with the ledger's location as HELDOUT_LEDGER in `env`.
+
+    Each domain event is an `Entry`, and its topic is the event's type: "population.spent".
+    """
+
+    name = "heldout"
+    log_section_size = 1000
+
+    def construct_factory(self, env: Environment) -> InfrastructureFactory:
+        # The user's PERSISTENCE_MODULE is meant for their view, and must not reach the ledger.
+        return InfrastructureFactory.construct(Environment())
+
+    def construct_mapper(self) -> Mapper[str]:
+        return _EntryMapper(JSONTranscoder())
+
+    def construct_recorder(self) -> ApplicationRecorder:
+        self._ledger = Ledger(self.env.get("HELDOUT_LEDGER"))
+        return VerifiedRecorder(self._ledger.log)
+
+    def close(self) -> None:
+        super().close()
+        self._ledger.close()

@@ -1,0 +1,97 @@
+"""Keys, and a new ledger."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from heldout.custody.authority import Actor, LedgerCreated, Role
+from heldout.errors import BadInput
+from heldout.formats import spelling
+from heldout.formats.files import PathName, file_errors
+from heldout.formats.key_files import read_public_key
+from heldout.ledger import durable
+from heldout.ledger.events import Step
+from heldout.ledger.keys import PrivateKey, PublicKey
+from heldout.ledger.log import Decision
+from heldout.ledger.state import State
+from heldout.operations.session import Ledger
+from heldout.projections.base import Result
+from heldout.projections.status import NextStep, next_steps
+
+
+class KeyPair(Result, frozen=True):
+    private_file: str
+    public_file: str
+    public_key: str
+
+
+class Founded(Result, frozen=True):
+    ledger: str
+    location: str
+    actors: list[Actor]
+    replaces: str | None
+    """The ledger that this client had met at this location."""
+    next: list[NextStep]
+
+
+class Forgotten(Result, frozen=True):
+    location: str
+    ledger: str | None
+
+
+def keygen(path: PathName, *, passphrase: str | None = None) -> KeyPair:
+    """Write a new OpenSSH Ed25519 key to `path` and `path`.pub. Never replaces a file."""
+    private, public = Path(path), Path(f"{Path(path)}.pub")
+    key = PrivateKey(secrets.token_bytes(32))
+    with file_errors(private):
+        for file in (private, public):
+            if file.exists() or file.is_symlink():
+                raise BadInput("file_exists", f"{file} already exists.", "Give another name.")
+        private.parent.mkdir(parents=True, exist_ok=True)
+        with durable.written(private, 0o600) as out:
+            out.write(key.to_openssh(passphrase))
+        with durable.written(public) as out:
+            out.write(f"{key.public}\n".encode())
+    return KeyPair(str(private), str(public), key.public)
+
+
+def init(
+    ledger: Ledger,
+    name: str,
+    *,
+    reviewers: Mapping[str, PathName],
+    custodians: Mapping[str, PathName] | None = None,
+    runners: Mapping[str, PathName] | None = None,
+) -> Founded:
+    """Create the ledger, with its key's holder as the custodian `name`.
+
+    The mappings go from an actor's name to their .pub file. One name may hold several roles.
+    """
+    roles: dict[tuple[str, PublicKey], set[Role]] = {(name, ledger.key.public): {"custodian"}}
+    others: dict[Role, Mapping[str, PathName] | None] = {
+        "custodian": custodians,
+        "reviewer": reviewers,
+        "runner": runners,
+    }
+    for role, files in others.items():
+        for actor, file in (files or {}).items():
+            roles.setdefault((actor, read_public_key(Path(file))), set()).add(role)
+    actors = [
+        Actor(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
+        for (actor, key), held in roles.items()
+    ]
+    created = LedgerCreated(secrets.token_hex(32), tuple(actors))
+    # Tried first, so that a refusal leaves no folder behind.
+    Step(State(), name, 0, lambda address: b"").preview(created)
+    log = ledger.connect(create=True)
+    replaces = log.begin(ledger.key, Decision(name, [created]))
+    view = log.current()
+    return Founded(
+        view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view.state)
+    )
+
+
+def forget(ledger: Ledger) -> Forgotten:
+    """Accept whichever ledger is at this location now. No checkpoint is ever forgotten."""
+    location = ledger.log.store.location
+    return Forgotten(location, ledger.log.memory.forget(location))

@@ -1,0 +1,63 @@
+"""Saying what is claimed, before any arm runs."""
+
+from pathlib import Path
+
+from heldout.custody.gates import Allowance, allowances, require_sufficient
+from heldout.custody.model import available_population
+from heldout.custody.plans import PlanRegistered
+from heldout.custody.terms import Terms
+from heldout.errors import BadInput, some
+from heldout.formats.files import PathName
+from heldout.formats.plan_file import read_plan
+from heldout.ledger.events import Event
+from heldout.ledger.state import State
+from heldout.operations.reviewing import Proposed, proposed
+from heldout.operations.session import Ledger, Writing
+from heldout.projections.base import Result
+from heldout.projections.cautions import unauthorizing
+from heldout.scoring.families import Families
+
+
+class PlanCheck(Result, frozen=True):
+    plan: str
+    digest: str
+    gates: list[Allowance]
+    cautions: list[str]
+
+
+def plan(ledger: Ledger, file: PathName, *, idempotency_key: str | None = None) -> Proposed:
+    """Propose a plan. Raises Insufficient if even perfect results could not pass it."""
+    terms = read_plan(Path(file))
+
+    def decide(writing: Writing) -> list[Event]:
+        _require_known_families(writing.state, terms, file)
+        return [writing.propose(PlanRegistered(terms))]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("plan", terms)))
+
+
+def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
+    """What each gate would allow. Needs no key and records nothing."""
+    terms, state = read_plan(Path(file)), ledger.view().state
+    population = available_population(state, terms.population)
+    _require_known_families(state, terms, file)
+    require_sufficient(terms, population.census)
+    cautions = [bar.message for bar in unauthorizing(population, terms)]
+    if population.seen:
+        cautions.insert(0, f"An arm could have seen {population.name}, so a new plan OPENS it.")
+    return PlanCheck(terms.name, terms.digest(), allowances(terms, population.census), cautions)
+
+
+def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
+    """A rule mapped to a misspelt family would match nothing, and waste the spend."""
+    population = available_population(state, terms.population)
+    families = Families(population.kind)
+    present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
+    for name, arm in terms.arms.items():
+        for row in arm.rules:
+            if row.family not in present and not families.cwes_of(row.family):
+                raise BadInput(
+                    "unknown_family",
+                    f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
+                    f"Its cases are of: {some(present, 30)}.",
+                )

@@ -1,0 +1,41 @@
+"""Heads, status and the log. None needs a key. `at` asks for the state after that many events."""
+
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.log import require_position
+from heldout.ledger.state import Head
+from heldout.operations.session import Ledger
+from heldout.projections.heads import Logged, head_of, logged
+from heldout.projections.status import Status, status_of
+
+
+def head(ledger: Ledger, stream: str, *, at: int | None = None) -> Head:
+    return head_of(ledger.view(at).state, stream)
+
+
+def status(ledger: Ledger, *, at: int | None = None) -> Status:
+    return status_of(ledger.view(at))
+
+
+def log(
+    ledger: Ledger,
+    *,
+    stream: str | None = None,
+    type: str | None = None,
+    actor: str | None = None,
+    at: int | None = None,
+) -> list[Logged]:
+    """The events, verified from the first."""
+    events: list[Logged] = []
+
+    def keep(chain: Chain, admitted: Admitted) -> None:
+        events.extend(
+            logged(entry, leaf)
+            for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True)
+            if stream in (None, entry.stream)
+            and type in (None, entry.event.topic())
+            and actor in (None, entry.actor)
+            and (at is None or entry.position <= at)
+        )
+
+    require_position(at, ledger.log.replay(visit=keep).tree.size)
+    return events

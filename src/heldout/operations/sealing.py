@@ -1,0 +1,129 @@
+"""Sealing what the arms said, and admitting it."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from heldout.custody.authority import require_role
+from heldout.custody.model import OBSERVATIONS, POPULATIONS, Totals, require_arm
+from heldout.custody.observations import (
+    ObservationReplaced,
+    ObservationSealed,
+    PlanAdmitted,
+    commitments,
+    unadmitted_plan,
+)
+from heldout.intake.observation import Reading, observe, read_files
+from heldout.intake.sources import Output
+from heldout.ledger.events import Event
+from heldout.ledger.records import digest, encode
+from heldout.operations.freezing import manifest_of
+from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.session import Ledger, Writing
+from heldout.projections.base import Result
+from heldout.projections.releases import parts_of
+from heldout.projections.status import NextStep, next_steps
+from heldout.scoring.observed import totals_of
+from heldout.scoring.openings import read_observation, require_whole
+
+
+class SealCheck(Result, frozen=True):
+    plan: str
+    arm: str
+    totals: Totals
+
+
+class SealedObservation(SealCheck, frozen=True):
+    commitment: str
+    position: int
+    repeated: bool
+    next: list[NextStep]
+
+
+def check_seal(ledger: Ledger, plan: str, arm: str, output: Output) -> SealCheck:
+    """Run every check of `seal`, and record nothing."""
+    reading = _reading(ledger.writing(ledger.view()), plan, arm)
+    observed = observe(read_files(output, reading.manifest), output, reading)
+    return SealCheck(plan, arm, totals_of(observed, reading.census.inputs))
+
+
+def seal(
+    ledger: Ledger,
+    plan: str,
+    arm: str,
+    output: Output,
+    *,
+    reason: str | None = None,
+    idempotency_key: str | None = None,
+) -> SealedObservation | Proposed:
+    """Seal an arm's output. If the arm has an observation already, propose to replace it."""
+    why = stated_text(reason, "--reason") if reason else None
+    before = ledger.writing(ledger.view())
+    # A retry finds its answer even if the plan has moved on, so it is only read here.
+    reading = _reading(before, plan, arm, retry=bool(idempotency_key))
+    files = read_files(output, reading.manifest)
+    observed = observe(files, output, reading)
+    totals, content, raw = totals_of(observed, reading.census.inputs), encode(observed), _zip(files)
+
+    def decide(writing: Writing) -> list[Event]:
+        parts = writing.seal(content, "observation"), writing.seal(raw, "observation")
+        fields = plan, reading.terms.digest(), arm, *parts, totals
+        if writing.state.get(OBSERVATIONS, f"{plan}/{arm}"):
+            return [writing.propose(ObservationReplaced(*fields, why))]
+        return [ObservationSealed(*fields)]
+
+    receipt = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, digest(content)))
+    assert receipt
+    if receipt.stream.startswith("proposal/"):
+        return proposed(ledger, receipt)
+    state = ledger.view().state
+    return SealedObservation(
+        plan,
+        arm,
+        totals,
+        state.existing(OBSERVATIONS, f"{plan}/{arm}").findings.commitment,
+        receipt.position,
+        receipt.repeated,
+        next_steps(state, reading.terms.population),
+    )
+
+
+def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Proposed:
+    """Propose to bind the exact observation of every planned arm."""
+
+    def decide(writing: Writing) -> list[Event]:
+        row = unadmitted_plan(writing.state, plan)
+        action = PlanAdmitted(plan, row.terms.digest(), commitments(writing.state, row))
+        proposal = writing.propose(action)
+        writing.check(proposal)
+        _require_measurable(writing, plan)
+        return [proposal]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan)))
+
+
+def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> Reading:
+    require_role(writing.state, writing.actor, ObservationSealed.recorded_by, "seal")
+    row = parts_of(writing.state, plan).plan if retry else unadmitted_plan(writing.state, plan)
+    require_arm(row.terms, arm)
+    population = writing.state.existing(POPULATIONS, row.terms.population)
+    return Reading(manifest_of(writing, population), population.census, row.terms, arm)
+
+
+def _require_measurable(writing: Writing, plan: str) -> None:
+    """A runner's client is not trusted to have made the checks. These need no label."""
+    parts = parts_of(writing.state, plan)
+    manifest = manifest_of(writing, parts.population)
+    inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
+    for arm, sealed in parts.observations.items():
+        observed = read_observation(writing.unseal(sealed.findings, "observation"), arm)
+        require_whole(observed, arm, sealed.totals, parts.plan.terms, inputs, cases)
+
+
+def _zip(files: dict[Path, bytes]) -> bytes:
+    """The raw files, which stay sealed for good."""
+    raw = io.BytesIO()
+    with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for number, (file, data) in enumerate(files.items()):
+            archive.writestr(f"{number}/{file.name}".encode(errors="replace").decode(), data)
+    return raw.getvalue()

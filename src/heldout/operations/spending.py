@@ -1,0 +1,115 @@
+"""The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
+
+from heldout.custody.authority import require_role
+from heldout.custody.model import require_arm
+from heldout.custody.observations import commitments
+from heldout.custody.opening import PopulationOpened
+from heldout.custody.spend import PlanReleased, PopulationSpent
+from heldout.errors import BadInput, Invalid
+from heldout.ledger.events import Event
+from heldout.operations.freezing import manifest_of
+from heldout.operations.reviewing import stated_text
+from heldout.operations.session import Ledger, Writing
+from heldout.projections.base import Result
+from heldout.projections.releases import Release, parts_of
+from heldout.projections.status import NextStep, next_steps
+from heldout.scoring.observed import Finding, Findings
+from heldout.scoring.openings import read_observation
+from heldout.scoring.score import measured_release, remeasured, result_digest
+
+
+class Spent(Result, frozen=True):
+    plan: str
+    population: str
+    position: int
+    committed: bool
+    """False if the spend was on record already, and this call at most finished its release."""
+    next: list[NextStep]
+
+
+class Opened(Result, frozen=True):
+    """Holds `findings` by input, or `flagged` by case, under the user's own names."""
+
+    population: str
+    plan: str
+    arm: str
+    findings: dict[str, tuple[Finding, ...]] | None
+    flagged: dict[str, bool] | None
+
+
+def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Spent:
+    """Commit the spend, read it back, and release. After a crash, call it again.
+
+    Raises Invalid, after the release, if what was sealed cannot be measured.
+    """
+
+    def commit(writing: Writing) -> list[Event]:
+        require_role(writing.state, writing.actor, PopulationSpent.recorded_by, "spend")
+        parts = parts_of(writing.state, plan)
+        if parts.population.spent_at and parts.population.plan == plan:
+            return []
+        event = PopulationSpent(parts.population.name, plan, parts.plan.terms.digest())
+        writing.check(event)
+        # A part that will not open would waste the spend. Nothing in them is read yet.
+        _openings(writing, parts)
+        return [event]
+
+    def release(writing: Writing) -> list[Event]:
+        parts = parts_of(writing.state, plan)
+        if parts.plan.state == "released":
+            return []
+        sealed = plan, parts.population.labels.commitment, commitments(writing.state, parts.plan)
+        writing.check(PlanReleased(*sealed, None))
+        for opening in _openings(writing, parts):
+            writing.put(opening)
+        return [PlanReleased(*sealed, result_digest(measured_release(parts, writing.read)))]
+
+    ledger.replayed()
+    receipt = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
+    ledger.commit(release)
+    state = ledger.view().state
+    parts = parts_of(state, plan)
+    if parts.plan.result is None:
+        measured = remeasured(parts, ledger.log.store.read_artifact)
+        assert isinstance(measured, Invalid)
+        raise measured
+    population = parts.population
+    assert population.spent_at
+    committed = bool(receipt and not receipt.repeated)
+    steps = next_steps(state, population.name)
+    return Spent(plan, population.name, population.spent_at, committed, steps)
+
+
+def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None = None) -> Opened:
+    """Record that the population is opened, for good, and then show one arm's observation."""
+    why = stated_text(reason or f"a custodian looked at the observation of {arm}", "--reason")
+
+    def commit(writing: Writing) -> list[Event]:
+        parts = parts_of(writing.state, plan)
+        require_arm(parts.plan.terms, arm)
+        if arm not in parts.observations:
+            raise BadInput(
+                "nothing_sealed",
+                f"{arm} has no sealed observation for {plan}, so nothing was opened.",
+                "`heldout status` shows which arms have one.",
+            )
+        opened = parts.population.state == "opened"
+        return [] if opened else [PopulationOpened(parts.population.name, why)]
+
+    ledger.commit(commit, read_back=True)
+    reader = ledger.writing(ledger.view())
+    parts = parts_of(reader.state, plan)
+    observed = read_observation(reader.unseal(parts.observations[arm].findings, "observation"), arm)
+    manifest = manifest_of(reader, parts.population)
+    if isinstance(observed, Findings):
+        names = manifest.shown_inputs()
+        findings = {names.get(key, key): found for key, found in observed.inputs.items()}
+        return Opened(parts.population.name, plan, arm, dict(sorted(findings.items())), None)
+    names = {case.id: case.names[0] for case in manifest.cases}
+    flagged = {names.get(key, key): verdict for key, verdict in observed.flagged.items()}
+    return Opened(parts.population.name, plan, arm, None, dict(sorted(flagged.items())))
+
+
+def _openings(writing: Writing, parts: Release) -> list[bytes]:
+    arms = [writing.unseal(row.findings, "observation") for row in parts.observations.values()]
+    return [writing.unseal(parts.population.labels, "labels"), *arms]

@@ -31,9 +31,11 @@ def read_case_table(path: Path) -> Listing:
     cases, source = [], str(path)
     for row, cells in table:
         where = f"{source}, row {row}"
-        name, label, file, first, last, repository, commit, ecosystem = cells[:8]
-        family, cwe, accepts, pair, part = cells[8:]
+        name, label, *optional, part = cells
         try:
+            file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair = map(
+                spelling.optional, optional
+            )
             case = Listed(
                 where=where,
                 name=spelling.case_id(name),

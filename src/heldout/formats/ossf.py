@@ -66,7 +66,7 @@ def read_ossf(path: Path) -> Listing:
 
 
 def _fault(cve: _Cve, side: _Side) -> tuple[str, str] | None:
-    if cve.state.upper() != "PUBLISHED":
+    if cve.state.strip().upper() != "PUBLISHED":
         return "unpublished", f"its state is {cve.state}"
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
         return "incomplete", "it lacks a repository, a commit or a weakness"

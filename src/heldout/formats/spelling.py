@@ -33,7 +33,10 @@ _REGISTRIES = {
     "rubygems": "ruby",
 }
 _CWE = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
-_NO_CWE = {"", "-", "n/a", "na", "none", "nvd-cwe-other", "nvd-cwe-noinfo"}
+# What R, pandas, SQL clients and people write for an empty cell.
+_NOTHING = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
+_NO_CWE = _NOTHING | {"nvd-cwe-other", "nvd-cwe-noinfo"}
+_FAILED_FORMULAS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
 _remembered = lru_cache(maxsize=4096)
 
 
@@ -67,10 +70,19 @@ def case_id(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def yes_or_no(text: str) -> bool:
+@_remembered
+def optional(text: str) -> str:
+    """A cell that may be empty. "N/A" would otherwise pass for a path or a repository."""
+    if text.casefold() in _FAILED_FORMULAS:
+        raise Misspelt(f"{quoted(text)} is a spreadsheet's error.", "Mend the cell, or empty it.")
+    return "" if text.casefold() in _NOTHING else text
+
+
+def verdict(text: str) -> bool:
     answer = _YES_NO.get(text.casefold())
     if answer is None:
-        raise Misspelt(f"{quoted(text)} is neither true nor false.", "Write true or false.")
+        # Not quoted: it is part of an observation.
+        raise Misspelt("the verdict is neither true nor false.", "Write true or false.")
     return answer
 
 
@@ -100,7 +112,7 @@ def ecosystem(text: str) -> str:
 def family(text: str) -> str:
     word = text.strip().casefold()
     own = re.fullmatch(r"cwe[\s_-]*0*([0-9]+)", word)
-    return f"cwe-{own[1]}" if own else _slug(re.sub(r"\s+", "-", word), "a family")
+    return f"cwe-{own[1]}" if own else _slug(re.sub("[ \xa0]+", "-", word), "a family")
 
 
 def scope(text: str) -> str:
@@ -112,10 +124,14 @@ def scope(text: str) -> str:
 
 @_remembered
 def cwes(text: str) -> tuple[int, ...]:
-    """`79`, `CWE-079`, or several with any usual separator."""
+    """`79`, `CWE-079`, `CWE-79: its title`, or several with any usual separator."""
     word = text.strip().casefold()
     if word in _NO_CWE:
         return ()
+    if re.fullmatch(r"1[,\s][0-9]{3}", word):
+        raise Misspelt(f"{quoted(text)} could be one CWE or two.", 'Write "1321" or "79; 80".')
+    # A title with a digit in it may hide another CWE.
+    word = re.sub(r"^(cwe-[0-9]+):[^0-9]*$", r"\1", word)
     parts = re.split(r"[\s,;|/]+", re.sub(r"cwe\s+|[\[\]'\"]", "", word).strip(" ,;|"))
     numbers = [re.fullmatch(_CWE, part) for part in parts if part]
     if not all(number and int(number[1]) for number in numbers):
@@ -168,9 +184,10 @@ def case_path(text: str) -> str:
 
 
 def _slug(word: str, of: str) -> str:
-    if not re.fullmatch(SLUG, word):
+    # "sqli." would be a scope of its own.
+    if not re.fullmatch(SLUG, word) or not word[-1].isalnum():
         raise Misspelt(
             f"{quoted(word)} cannot name {of}.",
-            "Use up to 64 letters, digits, dots, hyphens and underscores.",
+            "Use up to 64 ASCII letters and digits, with dots, hyphens or underscores between.",
         )
     return word

@@ -24,6 +24,6 @@ def read_verdicts(
         raise
     for row, (case, flagged) in table:
         try:
-            yield row, spelling.case_id(case), spelling.yes_or_no(flagged)
+            yield row, spelling.case_id(case), spelling.verdict(flagged)
         except Misspelt as error:
             raise error.at(f"{path}, row {row}") from None

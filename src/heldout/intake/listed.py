@@ -36,7 +36,9 @@ def read_listing(source: Cases) -> Listing:
     filling = {field: spell(text) for field, text, spell in options if text}
     listing = _READERS[source.format](Path(source.path))
     if not listing.cases:
-        raise BadInput("no_cases", f"{source.path}: it lists no case.", "Check it, and --format.")
+        left_out = [f" {row.where} is left out: {row.detail}." for _, row in listing.skipped[:1]]
+        message = f"{source.path}: it lists no case.{''.join(left_out)}"
+        raise BadInput("no_cases", message, "Check it, and --format.")
     if "ecosystem" not in filling and not any(case.ecosystem for case in listing.cases):
         if source.format not in _UNSAID_ECOSYSTEM:
             raise BadInput(

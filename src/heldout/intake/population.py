@@ -98,7 +98,7 @@ def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Famili
         # A fixed case asks its pair's question again, at a place of its own.
         if not (fixed.family or fixed.cwes):
             fixed.family, fixed.cwes = vulnerable.family, vulnerable.cwes
-            fixed.accepts = fixed.accepts or vulnerable.accepts
+        fixed.accepts = fixed.accepts or vulnerable.accepts
         fixed.ecosystem = fixed.ecosystem or vulnerable.ecosystem
     any_repository = any(case.repository for case in cases.values())
     by_order = set()
@@ -125,6 +125,8 @@ def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Famili
                 f"{fixed.where}: its scope is not that of its pair, at {vulnerable.where}.",
                 "Give both the same family and ecosystem.",
             )
+        # Again, since naming a family and a CWE may have widened what the pair accepts.
+        fixed.accepts = fixed.accepts or vulnerable.accepts
     return by_order
 
 
@@ -134,6 +136,7 @@ def _merge_duplicates(
     """Of cases that ask the same question, keep the first by id. Returns each keeper's others."""
     kept_for: dict[str, str] = {}
     asked: dict[object, Listed] = {}
+    asked_in_slice: dict[object, Listed] = {}
     vulnerable_of = {fixed: vulnerable for vulnerable, fixed in fix_of.items()}
     # Located cases go first: an unlocated fix is a duplicate only if its pair was one.
     for case in sorted(cases.values(), key=lambda case: not case.places):
@@ -141,10 +144,8 @@ def _merge_duplicates(
         if not case.places and not pair:
             continue
         spot = case.places or kept_for.get(pair or "", pair)
-        scope = case.family, case.ecosystem, case.accepts, case.slice
-        first = asked.setdefault((case.repository, case.commit, spot, scope), case)
-        if first is case:
-            continue
+        question = case.repository, case.commit, spot, case.family, case.ecosystem, case.accepts
+        first = asked.setdefault(question, case)
         if first.label != case.label:
             raise BadInput(
                 "contradiction",
@@ -152,6 +153,9 @@ def _merge_duplicates(
                 "in the same repository and commit.",
                 "Keep the right one, or give each its own commit.",
             )
+        first = asked_in_slice.setdefault((question, case.slice), case)
+        if first is case:
+            continue
         kept_for[case.name] = first.name
         omission = Omission(case.where, "duplicate", f"it is merged with {first.where}")
         dropped.append((LeftOut(case.name, "duplicate", first.name), omission))

@@ -8,7 +8,7 @@ import tomllib
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -95,6 +95,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path, LARGEST_SETTINGS), parse_float=Decimal)
     except ValueError as error:
         raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
+    except InvalidOperation:
+        raise BadInput(
+            "bad_toml", f"{path}: a number's exponent is too large.", "Mend it."
+        ) from None
     except RecursionError:
         raise _too_deep(path) from None
 

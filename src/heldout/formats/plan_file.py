@@ -1,6 +1,8 @@
 """The plan file. A key that heldout does not know is refused: it may be a misspelt claim."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from difflib import get_close_matches
 from pathlib import Path
@@ -48,10 +50,8 @@ class _Section:
         return value
 
     def text(self, key: str) -> str:
-        value = self.get(key, str).strip()
-        if not 0 < len(value) <= LONGEST_TEXT:
-            raise self.error(key, f"it is empty, or over {LONGEST_TEXT} characters.", "Correct it.")
-        return value
+        with self.at(key):
+            return _text(self.get(key, str).strip())
 
     def texts(self, key: str) -> list[str]:
         items = self.get(key, list, [])
@@ -70,6 +70,18 @@ class _Section:
     def section(self, key: str, *keys: str) -> "_Section":
         return _Section(self.path, f"{self.name}{key}.", self.get(key, dict, {}), *keys)
 
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Gives the key's place to an error about its value."""
+        try:
+            yield
+        except BadInput as error:
+            if error.reason == "bad_plan":
+                raise
+            message = f"{self.path}, {self.name}{key}: {error.message}"
+            reason = "bad_plan" if error.reason == "bad_value" else error.reason
+            raise BadInput(reason, message, error.advice) from None
+
     def error(self, key: str, cause: str, advice: str) -> BadInput:
         return BadInput("bad_plan", f"{self.path}, {self.name}{key}: {cause}", advice)
 
@@ -85,23 +97,23 @@ def read_plan(path: Path, *, rehearsal: bool = False) -> Terms:
     if "confidence" in top.values:
         confidence = top.decimal("confidence", CONFIDENCE, "from 0.5 to 0.999999")
     arms = top.section("arms")
-    try:
-        return Terms(
-            name=spelling.name(top.get("name", str, "rehearsal"), "a plan"),
-            population=spelling.name(top.get("population", str, "development"), "a population"),
-            scopes=tuple(sorted({spelling.scope(scope) for scope in top.texts("scopes")})),
-            accept_public=top.get("accept_public", bool, False),
-            match=_match(top.section("match", "lines", "any_family")),
-            gates=_gates(top.section("gates", *_GATED)),
-            confidence=confidence,
-            arms={
-                spelling.name(name, "an arm"): _arm(arms, name, rehearsal)
-                for name in sorted(arms.values)
-            },
-            scoring=1,
-        )
-    except Misspelt as error:
-        raise error.at(str(path)) from None
+    with top.at("name"):
+        name = spelling.name(top.get("name", str, "rehearsal"), "a plan")
+    with top.at("population"):
+        population = spelling.name(top.get("population", str, "development"), "a population")
+    with top.at("scopes"):
+        scopes = tuple(sorted({spelling.scope(scope) for scope in top.texts("scopes")}))
+    return Terms(
+        name=name,
+        population=population,
+        scopes=scopes,
+        accept_public=top.get("accept_public", bool, False),
+        match=_match(top.section("match", "lines", "any_family")),
+        gates=_gates(top.section("gates", *_GATED)),
+        confidence=confidence,
+        arms={arm: _arm(arms, arm, rehearsal) for arm in sorted(arms.values)},
+        scoring=1,
+    )
 
 
 def _match(section: _Section) -> Match:
@@ -132,17 +144,29 @@ def _gates(section: _Section) -> dict[Metric, str]:
 
 
 def _arm(arms: _Section, name: str, rehearsal: bool) -> Arm:
+    with arms.at(name):
+        spelling.name(name, "an arm")
     arm = arms.section(name, "version", "tool_version", "files", "rules")
-    rules = arm.section("rules")
-    for rule, family in rules.values.items():
-        if isinstance(family, dict):
-            raise rules.error(rule, "this is not a family.", "Put quotes around a rule with a dot.")
+    with arm.at("files"):
+        files = () if rehearsal else _files(arm)
     return Arm(
         version=arm.text("version"),
         tool_version=arm.text("tool_version") if "tool_version" in arm.values else None,
-        files=() if rehearsal else _files(arm),
-        rules=tuple(RuleFamily(r, spelling.family(rules.text(r))) for r in sorted(rules.values)),
+        files=files,
+        rules=tuple(_rules(arm)),
     )
+
+
+def _rules(arm: _Section) -> Iterator[RuleFamily]:
+    rules = arm.section("rules")
+    for rule in sorted(rules.values):
+        if isinstance(rules.values[rule], dict):
+            raise rules.error(rule, "this is not a family.", "Put quotes around a rule with a dot.")
+        with rules.at(rule):
+            family = spelling.family(rules.text(rule))
+        with arm.at("rules"):
+            row = RuleFamily(_text(rule), family)
+        yield row
 
 
 def _files(arm: _Section) -> tuple[ArmFile, ...]:
@@ -155,8 +179,15 @@ def _files(arm: _Section) -> tuple[ArmFile, ...]:
                 raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
     else:
         digests = {
-            path: digest_of(arm.path.parent / spelling.file_path(path))
+            path: digest_of(arm.path.parent / spelling.file_path(_text(path)))
             for path in arm.texts("files")
         }
-    named = {spelling.file_path(path): digest for path, digest in digests.items()}
+    named = {spelling.file_path(_text(path)): digest for path, digest in digests.items()}
     return tuple(ArmFile(path, digest) for path, digest in sorted(named.items()))
+
+
+def _text(value: str) -> str:
+    if not 0 < len(value) <= LONGEST_TEXT or re.search(r"[\x00-\x1f]", value):
+        cause = f"text is empty, has a control character, or is over {LONGEST_TEXT} characters."
+        raise Misspelt(cause, "Correct it.")
+    return value

@@ -78,7 +78,7 @@ def _failure(run: sarif.Run, where: str) -> str | None:
         )
         # Sections 3.20.21 and 3.20.22.
         if any(notification.level == "error" for notification in notifications):
-            return f"{where} has a notification of level error, which means that it failed"
+            return f"{where}.invocations has a notification of level error, which is a failure"
     if run.external_property_file_references and run.external_property_file_references.results:
         return f"{where} keeps its results in another file"
     # Section 3.14.23: a scan that found nothing has an empty list.

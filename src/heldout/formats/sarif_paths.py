@@ -47,6 +47,9 @@ class Paths:
 
     def _under_root(self, path: str) -> str:
         root = self._root
+        # In file://server/share, the server looks like the first folder of a relative path.
+        if root and f"//{path}".startswith(f"{root}/") and root.startswith("//"):
+            path = f"//{path}"
         if root is None or root == "." or (_is_absolute(root) and not _is_absolute(path)):
             return path
         if path == root:

@@ -1,7 +1,13 @@
 """Made-up cases, plans and reports."""
 
 import json
+import re
 from pathlib import Path
+
+
+def tells(data):
+    """Whether text or bytes hold a sample's place, rule or message, as labels and findings do."""
+    return bool(re.search(rb"secret[/ -]", data if isinstance(data, bytes) else data.encode()))
 
 
 def write(name, text):

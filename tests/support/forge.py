@@ -1,0 +1,69 @@
+"""What a key holder with a client of their own can write: well-signed commits under no rule."""
+
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import msgspec
+
+import heldout
+from heldout.custody.reviews import PROPOSALS, ProposalApproved, proposal_of
+from heldout.ledger import merkle, notes
+from heldout.ledger.events import Entry
+from heldout.ledger.records import digest, encode
+from support.cli import refused
+
+
+def sql(team, statement, *values):
+    with closing(sqlite3.connect(team.ledger / "ledger.sqlite3")) as connection, connection:
+        return connection.execute(statement, values).fetchall()
+
+
+def view(team):
+    with heldout.Ledger(team.ledger) as ledger:
+        return ledger.replayed()
+
+
+def put(team, data):
+    (team.ledger / "artifacts" / digest(data)).write_bytes(data)
+    return digest(data)
+
+
+def forge(team, *events, by="custodian", key=None, edit=None, **fields):
+    """Append one commit. `fields` go into its last entry, and `edit` changes that entry's bytes."""
+    rows = sql(team, "SELECT stream, body FROM events ORDER BY position")
+    versions, bodies = Counter(stream for stream, _ in rows), [body for _, body in rows]
+    for number, event in enumerate(events, 1):
+        versions[event.stream] += 1
+        last, place = number == len(events), (len(bodies) + 1, event.stream, versions[event.stream])
+        entry = Entry(*place, by, "2027-01-01T00:00:00Z", last, event)
+        body = encode(msgspec.structs.replace(entry, **fields) if last else entry)
+        bodies.append(edit(body) if edit and last else body)
+        sql(team, "INSERT INTO events VALUES (?, ?, ?, ?, ?)", *place, event.topic(), bodies[-1])
+    leaves = [merkle.leaf_hash(body) for body in bodies]
+    text = notes.Checkpoint(
+        leaves[0].hex(), len(leaves), merkle.EMPTY.extended(leaves).root()
+    ).text()
+    note = notes.sign(text, by, heldout.Ledger(key=team.key(key or by)).key)
+    sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
+    return len(bodies)
+
+
+def proposal(team, action):
+    now = view(team)
+    return proposal_of(action, now.state, now.checkpoint.size + 1)
+
+
+def approval(team, proposed):
+    """The approval of a proposal, and the event that it brings about."""
+    row = view(team).state.existing(PROPOSALS, proposed["proposal"])
+    return ProposalApproved(row.id, row.content(), "none"), row.action
+
+
+def breaks(rule, team, *events, **options):
+    """The commit is well signed, and `verify` refuses it for this rule and names its event."""
+    end = forge(team, *events, **options)
+    error = refused("broken_rule", "verify", *team.options(), code=1)
+    assert error["rule"] == rule
+    assert end - len(events) < error["position"] <= end
+    assert f"Event {error['position']}:" in error["message"]

@@ -1,0 +1,161 @@
+"""Any sequence of commands, by anyone, keeps the invariants."""
+
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
+
+import heldout
+from heldout.ledger.state import HEADS
+from support import samples
+from support.cli import cli
+from support.team import STAGES, Team
+
+actors = st.sampled_from(["custodian", "custodian", "both", "reviewer", "runner"])
+populations = st.sampled_from(["pop", "other"])
+plans = st.sampled_from(["p", "p", "q"])
+arms = st.sampled_from(["a", "a", "b"])
+keys = st.sampled_from([(), (), ("--idempotency-key=1",), ("--idempotency-key=2",)])
+
+
+class Custody(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder = Path(tempfile.mkdtemp(dir=Path.cwd()))
+        self.team = Team(self.folder)
+        self.follower = heldout.Ledger(self.team.ledger)
+        self.events, self.states = [], {}
+
+    def teardown(self):
+        self.follower.close()
+        shutil.rmtree(self.folder)
+
+    def run(self, *arguments, by="custodian"):
+        before = self.team.ok("status")["position"]
+        ran = self.team.cli(*arguments, "--json", by=by)
+        if ran.code:
+            assert ran.code in (1, 2, 3)
+            assert self.team.ok("status")["position"] == before
+        if arguments[0] != "open":
+            assert not samples.tells(ran.out + ran.err)
+        return ran
+
+    @initialize(stage=st.sampled_from([None, *STAGES[:-1]]))
+    def begin(self, stage):
+        if stage:
+            self.team.reach(stage)
+
+    @rule(name=populations, repository=populations, by=actors, key=keys)
+    def freeze(self, name, repository, by, key):
+        self.run("freeze", name, samples.case_table("c.csv", f"sample/{repository}"), *key, by=by)
+
+    @rule(name=plans, population=populations, two=st.booleans(), by=actors, key=keys)
+    def plan(self, name, population, two, by, key):
+        self.run("plan", samples.plan_file(name, population, "ab"[: 1 + two]), *key, by=by)
+
+    @rule(plan=plans, arm=arms, found=st.sampled_from([0, 40]), by=actors, key=keys)
+    def seal(self, plan, arm, found, by, key):
+        self.run("seal", plan, arm, samples.report(found=found), *key, by=by)
+
+    @rule(command=st.sampled_from(["admit", "spend"]), plan=plans, by=actors, key=keys)
+    def admit_or_spend(self, command, plan, by, key):
+        self.run(command, plan, *key, by=by)
+
+    @rule(
+        command=st.sampled_from([("approve", "--conflicts=none"), ("reject",), ("withdraw",)]),
+        which=st.integers(0, 5),
+        by=actors,
+    )
+    def close(self, command, which, by):
+        made = [row["event"]["proposal"] for row in self.events if row["type"] == "proposal.made"]
+        if made:
+            self.run(*command, made[-1 - which % len(made)], by=by)
+
+    @rule(which=st.integers(0, 3))
+    def do_what_status_says(self, which):
+        steps = self.team.ok("status")["next"]
+        step = steps[which % len(steps)]
+        words = step["command"].replace("FILE-OR-FOLDER", str(samples.report())).split()[1:]
+        if words[0] not in ("freeze", "plan"):
+            ran = self.run(*words, by=(step["who"] or ["runner"])[0])
+            assert ran.code == 0, ran.err
+
+    @rule(plan=plans, arm=arms, by=actors)
+    def open(self, plan, arm, by):
+        ran = self.run("open", plan, arm, by=by)
+        if samples.tells(ran.out):
+            assert self.team.state(f"population/{ran.json['population']}") == "opened"
+
+    @rule(plan=plans, arm=arms)
+    def read(self, plan, arm):
+        self.run("review")
+        score, authorized = self.run("score", plan), self.run("authorize", plan, "--arm", arm)
+        exported = self.run("export", plan, "bundle.zip")
+        assert score.code == exported.code
+        if not score.code:
+            assert cli("replay", "bundle.zip", "--json").out == score.out
+        if not authorized.code:
+            assert score.json["arms"][arm]["scopes"]["sqli/python"]["decision"] == "GO"
+
+    @invariant()
+    def the_invariants_hold(self):
+        events = self.team.ok("log")["events"]
+        assert events[: len(self.events)] == self.events
+        if len(events) > len(self.events):
+            self.events = events
+            self.team.ok("verify")
+            self.heads_are_those_of_a_replay_from_nothing()
+            self.what_is_reviewed_is_reviewed_by_someone_else()
+            self.everything_happens_once()
+            self.only_a_spend_makes_labels_readable()
+
+    def heads_are_those_of_a_replay_from_nothing(self):
+        end = len(self.events)
+        assert [row["position"] for row in self.events] == list(range(1, end + 1))
+        replayed = self.follower.replayed(at=end)
+        assert self.team.ok("status") == self.team.ok("status", "--at", end)
+        with heldout.Ledger(self.team.ledger) as cached:
+            for stream, count in Counter(row["stream"] for row in self.events).items():
+                head = heldout.head(cached, stream)
+                assert head == heldout.head(self.follower, stream)
+                assert head == replayed.state.get(HEADS, stream)
+                assert head.version == count
+
+    def what_is_reviewed_is_reviewed_by_someone_else(self):
+        made = {r["event"]["proposal"]: r for r in self.events if r["type"] == "proposal.made"}
+        reviewed = "population.frozen", "plan.registered", "observation.replaced", "plan.admitted"
+        for before, row in zip(self.events, self.events[1:], strict=False):
+            if row["type"] in reviewed:
+                proposal = made[before["event"]["proposal"]]
+                assert before["type"] == "proposal.approved"
+                assert before["actor"] in {"reviewer", "both"} - {proposal["actor"]}
+                assert row["event"] == proposal["event"]["action"]
+
+    def everything_happens_once(self):
+        status = self.team.ok("status")
+        for name, row in status["populations"].items():
+            assert row["state"] != "available" or self.states.get(name, "available") == "available"
+            self.states[name] = row["state"]
+            own = [plan for plan in status["plans"].values() if plan["population"] == name]
+            assert sum(plan["state"] in ("registered", "admitted", "released") for plan in own) <= 1
+            types = [r["type"] for r in self.events if r["stream"] == f"population/{name}"]
+            assert types.count("population.spent") <= 1
+            if "population.seen" in types:
+                assert "population.planned" not in types[types.index("population.seen") :]
+            if "population.opened" in types:
+                assert "population.spent" not in types[types.index("population.opened") :]
+        frozen = [r["event"]["keys"] for r in self.events if r["type"] == "population.frozen"]
+        assert len(set(frozen)) == len(frozen)
+
+    def only_a_spend_makes_labels_readable(self):
+        released = [row["event"] for row in self.events if row["type"] == "plan.released"]
+        allowed = {a for row in released for a in (row["labels"], *row["observations"].values())}
+        assert {p.name for p, data in self.team.files().items() if samples.tells(data)} <= allowed
+
+
+TestCustody = Custody.TestCase
+TestCustody.settings = settings(max_examples=25, stateful_step_count=25)

@@ -98,7 +98,9 @@ def seal(
     if check:
         checked = sealing.check_seal(ledger, plan, arm, output)
         passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
-        return Shown(checked, [passed, *text.then("the same command, without --check")])
+        unchecked = "Paths cannot be checked against the cases. `heldout findings` shows them."
+        lines = [passed, *[unchecked] * (checked.totals.form == "findings")]
+        return Shown(checked, [*lines, *text.then("the same command, without --check")])
     sealed = sealing.seal(ledger, plan, arm, output, reason=reason, idempotency_key=once)
     if not isinstance(sealed, sealing.SealedObservation):
         return Shown(sealed, proposed_lines(sealed))

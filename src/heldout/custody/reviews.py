@@ -34,6 +34,13 @@ class Proposal(Record, frozen=True):
 
 
 PROPOSALS = Table("proposal", Proposal)
+_WAITING = Table("waiting", bool)
+
+
+def pending(state: State) -> list[Proposal]:
+    """Oldest first. The index spares reading every proposal that was ever made."""
+    rows = [state.existing(PROPOSALS, name) for name, waits in state.all(_WAITING).items() if waits]
+    return sorted(rows, key=lambda proposal: proposal.position)
 
 
 def proposal_of(action: Action, state: State, position: int) -> "ProposalMade":
@@ -62,6 +69,7 @@ class _OnProposal(Event, frozen=True):
                 "`heldout review` lists those that wait.",
             )
         step.state.put(PROPOSALS, proposal.id, replace(proposal, state=outcome))
+        step.state.put(_WAITING, proposal.id, False)
         return proposal
 
 
@@ -86,6 +94,7 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
             self.proposal, "pending", step.actor, step.position, self.action, self.heads
         )
         step.state.put(PROPOSALS, self.proposal, proposal)
+        step.state.put(_WAITING, self.proposal, True)
         return "pending"
 
     def describe(self) -> str:

@@ -12,13 +12,14 @@ from heldout.custody.reviews import (
     ProposalApproved,
     ProposalRejected,
     ProposalWithdrawn,
+    pending,
 )
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.session import Ledger, Receipt, Writing
 from heldout.projections.base import Result
-from heldout.projections.reviews import Review, pending, review_of
+from heldout.projections.reviews import Review, review_of
 from heldout.projections.status import NextStep, next_steps, subject_of
 from heldout.scoring.openings import read_labels
 

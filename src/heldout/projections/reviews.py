@@ -8,7 +8,7 @@ from heldout.custody.gates import Allowance, allowances
 from heldout.custody.model import POPULATIONS
 from heldout.custody.opening import PopulationOpened
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.reviews import PROPOSALS, Action, Outcome, Proposal, moved_heads
+from heldout.custody.reviews import Action, Outcome, Proposal, moved_heads
 from heldout.errors import HeldoutError, counted, some
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event, ReadArtifact, Step
@@ -41,11 +41,6 @@ class Review(Result, frozen=True):
 def standing(state: State, proposal: Proposal) -> Standing:
     stale = proposal.state == "pending" and moved_heads(state, proposal)
     return "stale" if stale else proposal.state
-
-
-def pending(state: State) -> list[Proposal]:
-    waiting = [row for row in state.all(PROPOSALS).values() if row.state == "pending"]
-    return sorted(waiting, key=lambda proposal: proposal.position)
 
 
 def review_of(view: View, proposal: Proposal, read_artifact: ReadArtifact) -> Review:

@@ -4,11 +4,11 @@ from heldout.custody.authority import Role, holders
 from heldout.custody.freeze import PopulationFrozen
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.reviews import Proposal
+from heldout.custody.reviews import Proposal, pending
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.projections.base import Result
-from heldout.projections.reviews import Standing, pending, standing
+from heldout.projections.reviews import Standing, standing
 
 
 class NextStep(Result, frozen=True):

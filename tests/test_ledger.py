@@ -1,9 +1,11 @@
 """Positions, heads, retries and races."""
 
 import os
+import sqlite3
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -100,6 +102,23 @@ def test_an_event_that_could_not_be_read_back_is_never_written(team):
         with pytest.raises(heldout.BadInput, match="cannot be recorded"):
             ledger.commit(lambda _: [heldout.PopulationOpened("pop", "")])
         assert heldout.head(ledger, "population/pop").state == "available"
+
+
+def test_changing_a_result_does_not_change_the_state(team):
+    team.reach("frozen")
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        proposed = heldout.plan(ledger, samples.plan_file())
+        proposed.action.terms.gates.clear()
+    team.approve({"proposal": proposed.proposal})
+    team.ok("verify")
+
+
+def test_a_damaged_cache_is_dropped_and_built_again(team):
+    status = team.reach("frozen").ok("status")
+    with closing(sqlite3.connect("state/heldout/client.sqlite3")) as memory, memory:
+        memory.execute("UPDATE rows SET value = x'c1'")
+    team.refused("cache_damaged", "status", code=4)
+    assert team.ok("status") == team.ok("status") == status
 
 
 def test_threads_can_share_a_ledger(team):

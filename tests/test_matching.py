@@ -64,6 +64,11 @@ def test_one_finding_answers_one_case_of_each_of_its_families():
     assert outcomes(rows, [finding], "lines = 1") == {"s": "TN", "v": "TP", "x": "TP"}
 
 
+def test_spare_findings_of_an_accepted_cwe_count_against_the_scope():
+    arm = scored(["v,vulnerable,a.py,10,,89,20"], [result("a.py", n, cwe=20) for n in (9, 10, 11)])
+    assert arm["scopes"]["sqli/python"]["unmatched_findings"] == 2
+
+
 def test_a_fixed_case_never_borrows_its_pairs_lines():
     rows = [
         *("v1,vulnerable,a.py,10,,89,,one", "f1,fixed,,,,,,one"),

@@ -65,6 +65,17 @@ def test_nothing_is_released_before_the_spend(team):
     forge.breaks("nothing_to_release", team, release_event(team))
 
 
+def test_the_release_comes_in_a_later_commit_than_the_spend(team):
+    team.reach("admitted")
+    forge.breaks("nothing_to_release", team, spend_event(team), release_event(team))
+
+
+def test_a_ledger_that_lost_an_artifact_of_the_plan_is_not_spent(team):
+    team.reach("admitted")
+    (team.ledger / "artifacts" / last_event(team, "observation.sealed").raw.artifact).unlink()
+    team.refused("missing_artifact", "spend", "p")
+
+
 def test_the_release_is_what_was_approved(team):
     team.reach("admitted")
     forge.forge(team, spend_event(team))
@@ -93,7 +104,7 @@ def test_a_spend_that_was_cut_short_is_finished_by_running_it_again(team):
 def test_a_repository_is_held_out_once_under_any_spelling(team, spelling):
     team.reach("frozen")
     error = team.refused("already_reserved", "freeze", "b", samples.case_table("b.csv", spelling))
-    assert error["repositories"] == {"github.com/sample/pop": "pop"}
+    assert error["repositories"] == {"sample/pop": "pop"}
 
 
 def test_two_waiting_freezes_cannot_both_take_a_repository(team):
@@ -180,6 +191,14 @@ def test_admission_needs_every_arm(team):
     team.refused("missing_arm", "admit", "p", code=1)
 
 
+def test_an_arm_cannot_borrow_anothers_sealed_observation(team):
+    team.reach("planned", arms=("a", "b"))
+    team.ok("seal", "p", "a", samples.report())
+    forge.forge(team, replace(last_event(team, "observation.sealed"), arm="b"), by="runner")
+    team.refused("wrong_subject", "admit", "p", code=1)
+    assert team.cli("open", "p", "b", "--json").json["error"]["reason"] == "wrong_subject"
+
+
 def test_admission_binds_the_exact_observation(team):
     team.reach("sealed")
     action = heldout.PlanAdmitted("p", spend_event(team).plan_digest, {"a": "0" * 64})
@@ -217,7 +236,7 @@ def test_a_replacement_needs_something_to_replace(team):
 def seal_unchecked(team, observed, totals):
     """What a runner with a client of their own could seal."""
     sealed, ciphertext = seal(
-        encode(observed), [heldout.Ledger(key=team.key("custodian")).key.public]
+        encode(observed), "observation/p/a", [heldout.Ledger(key=team.key("custodian")).key.public]
     )
     forge.put(team, ciphertext)
     digest = forge.view(team).state.existing(PLANS, "p").terms.digest()

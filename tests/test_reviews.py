@@ -22,7 +22,7 @@ def test_a_proposal_changes_nothing_until_it_is_approved(team):
     team.refused("no_such_population", "plan", samples.plan_file())
     [waiting] = ok("review", "--ledger", team.ledger)["proposals"]
     assert waiting["effects"] == ["freeze pop: 80 cases in 1 scope, with private labels"]
-    assert waiting["repositories"] == ["github.com/sample/app"]
+    assert waiting["repositories"] == ["sample/app"]
     team.approve(proposed)
     assert team.state() == "available"
     assert team.ok("review") == {"proposals": []}
@@ -134,7 +134,9 @@ def test_a_reviewed_event_cannot_stand_without_its_approval(team):
 )
 def test_approving_a_freeze_recomputes_what_the_reviewer_signs(team, reason):
     _, action = forge.approval(team, propose(team))
-    junk, ciphertext = seal(b"junk", [heldout.Ledger(key=team.key("reviewer")).key.public])
+    junk, ciphertext = seal(
+        b"junk", "labels/pop", [heldout.Ledger(key=team.key("reviewer")).key.public]
+    )
     forge.put(team, ciphertext)
     lie = {
         "census_contradicted": {"census": replace(action.census, inputs=2)},

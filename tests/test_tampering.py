@@ -150,7 +150,7 @@ def test_a_recorded_result_is_computed_again(team):
     shutil.rmtree(team.folder / "state")
     event = released.event
     forge.forge(team, heldout.PlanReleased("p", event.labels, event.observations, "0" * 64))
-    for command in (["verify"], ["score", "p"], ["authorize", "p"]):
+    for command in (["verify"], ["score", "p"], ["authorize", "p"], ["spend", "p"]):
         team.refused("result_mismatch", *command, code=1)
 
 

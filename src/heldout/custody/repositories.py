@@ -28,25 +28,29 @@ _LINK_WORDS = {
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:]*)(?::[0-9]*(?=/|$))?[/:]?(.*)")
 _SCP = re.compile(r"(?:[^/@]*@)?([^/:]+):(?:[0-9]+/(?=.*/))?(.*)")
 _API = re.compile(r"(?:api/v3/)?repos/(.*)|2\.0/repositories/(.*)|api/v4/projects/([^/]*).*")
-_SEGMENT = re.compile(r"[\w.~+-]+")
+_SEGMENT = re.compile("[a-z0-9_.-]+")
 
 
 def canonical_name(text: str) -> str | None:
-    """`host/owner/name` in lower case, or None for text that names no repository.
+    """The name in lower case, or None for text that names no repository.
 
-    A bare `owner/name` is on GitHub. A single word is a name of the team's own.
+    That is `owner/name` on GitHub, and `host/path` elsewhere. A single word is a name of the
+    team's own.
     """
     host, path = _host_and_path(re.split("[?#]", text.strip().lower())[0])
+    host = host.rstrip(".")
     api = _API.fullmatch(path)
     if api and (host.startswith("api.") or path.startswith("api/")):
         host, path = host.removeprefix("api."), api[api.lastindex or 0]
     host = _GITHUB if host in _GITHUB_HOSTS else host.removeprefix("www.")
-    segments = _repository_part([part for part in unquote(path).split("/") if part])
-    if not host and len(segments) == 2:
-        host = _GITHUB
+    segments = _repository_part([part.lstrip("~") for part in unquote(path).split("/") if part])
     if host in _FLAT_HOSTS:
         segments = segments[:2] if len(segments) >= 2 else []
-    parts = [host, *segments] if host else segments
+    # With no dot in it, a first part would be taken for an owner.
+    is_bare = host in ("", _GITHUB)
+    parts = segments if is_bare else [host if "." in host else f"{host}.local", *segments]
+    if is_bare and len(segments) > 1 and "." in segments[0]:
+        return None
     if segments and all(_SEGMENT.fullmatch(part) and part.strip(".") for part in parts):
         return "/".join(parts)
     return None

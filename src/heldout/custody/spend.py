@@ -55,7 +55,8 @@ class PlanReleased(DirectEvent, frozen=True, tag="plan.released/1"):
     def apply(self, step: Step) -> str:
         plan = named(step.state, PLANS, self.plan)
         population = step.state.existing(POPULATIONS, plan.terms.population)
-        if population.spent_at is None or plan.state != "admitted":
+        # The spend must be in an earlier commit, or it could not have been read back.
+        if not (0 < (population.spent_at or 0) <= step.start) or plan.state != "admitted":
             raise Refused(
                 "nothing_to_release",
                 f"{self.plan} is not a spent plan that waits for its release.",

@@ -39,6 +39,12 @@ class View(NamedTuple):
 
     checkpoint: Checkpoint
     state: State
+    read_artifact: ReadArtifact
+
+    def step(self, actor: str, time: str | None = None) -> Step:
+        """A scratch commit that comes next, by default at the time that the last one claims."""
+        time = time or self.state.existing(_CLOCK, "latest")
+        return Step(self.state, actor, time, self.checkpoint.size, self.read_artifact)
 
 
 class Admitted(NamedTuple):
@@ -61,6 +67,7 @@ class Answered(Record, frozen=True):
 
 
 REQUESTS = Table("request", Answered)
+_CLOCK = Table("clock", str)
 
 
 class Chain:
@@ -80,7 +87,7 @@ class Chain:
         self.recent.append(self.checkpoint)
 
     def view(self) -> View:
-        return View(self.checkpoint, self.state)
+        return View(self.checkpoint, self.state, self.read_artifact)
 
     def extend(self, admitted: Admitted) -> None:
         self.state.absorb(admitted.changes)
@@ -98,7 +105,7 @@ class Chain:
         read_artifact: ReadArtifact,
     ) -> Admitted:
         """Admit and sign new events, with their consequences, as the next commit."""
-        step = Step(self.state, actor, self.tree.size, read_artifact)
+        step = Step(self.state, actor, time, self.tree.size, read_artifact)
         waiting = deque(events)
         entries, bodies, leaves = list[Entry[Event]](), list[bytes](), list[bytes]()
         while waiting or step.owed:
@@ -143,7 +150,7 @@ class Chain:
         state = State()
         state.absorb(self.state)
         state.absorb(self._replayed(admitted.entries[:count], admitted.leaves[:count]).state)
-        return View(self._grown(admitted.leaves[:count])[1], state)
+        return View(self._grown(admitted.leaves[:count])[1], state, self.read_artifact)
 
     def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint]:
         tree = self.tree.extended(leaves)
@@ -189,7 +196,7 @@ class Chain:
         raise damaged(reason, first.position, cause, last=checkpoint.size)
 
     def _replayed(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
-        step = Step(self.state, entries[0].actor, self.tree.size, self.read_artifact)
+        step = self.view().step(entries[0].actor, entries[0].time)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
                 _record(step.state, entry, step.admit(entry.event), leaf)
@@ -212,6 +219,7 @@ def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
             "Decide again from the current head.",
         )
     state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
+    state.put(_CLOCK, "latest", entry.time)
     if request := entry.request:
         used = f"{entry.actor}/{request.key}"
         if state.get(REQUESTS, used):

@@ -2,10 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from heldout.errors import Refused
-from heldout.ledger.records import Count, Digest, Name, Record, whole
+from heldout.ledger.records import Count, Digest, Name, Record, Time
 from heldout.ledger.state import State
 
 ReadArtifact = Callable[[str], bytes]
@@ -60,7 +60,7 @@ class Entry(Record, Generic[Carried], frozen=True):
     stream: str
     version: Count
     actor: Name
-    time: Annotated[str, whole(r"[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
+    time: Time
     ends_commit: bool
     event: Carried
     request: Request | None = None
@@ -78,15 +78,16 @@ class Entry(Record, Generic[Carried], frozen=True):
 class Step:
     """All that a rule may see and do while one commit is admitted."""
 
-    __slots__ = ("actor", "owed", "position", "read_artifact", "state")
+    __slots__ = ("actor", "owed", "position", "read_artifact", "start", "state", "time")
 
-    def __init__(
-        self, state: State, actor: str, position: int, read_artifact: ReadArtifact
-    ) -> None:
+    def __init__(self, state: State, actor: str, time: str, start: int, read: ReadArtifact) -> None:
         self.state = State(state)
         self.actor = actor
-        self.position = position
-        self.read_artifact = read_artifact
+        self.time = time
+        """What the actor claims."""
+        self.start = self.position = start
+        """`start` is the position before the commit, and `position` that of the current event."""
+        self.read_artifact = read
         self.owed: deque[Event] = deque()
 
     def then(self, consequence: Event) -> None:
@@ -108,7 +109,7 @@ class Step:
 
     def preview(self, event: Event) -> list[Event]:
         """The event and all its consequences, if it came next. Changes nothing."""
-        trial = Step(self.state, self.actor, self.position, self.read_artifact)
+        trial = Step(self.state, self.actor, self.time, self.position, self.read_artifact)
         trial.then(event)
         events = []
         while trial.owed:

@@ -39,7 +39,6 @@ class Log:
         self._rulebook = rulebook
         self._lock = RLock()
         self._chain: Chain | None = None
-        self._resumed = False
 
     def current(self) -> View:
         """The latest state: what this client verified before, and every commit since."""
@@ -48,11 +47,14 @@ class Log:
 
     def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
         """Verify everything from the first event, with no cache."""
+        chain = self.new_chain()
+        self.catch_up(chain, pin, visit)
+        return chain
+
+    def distrust_cache(self) -> None:
+        """From now on, decide on a state that was replayed from the first event."""
         with self._lock:
-            chain = self.new_chain()
-            self.catch_up(chain, pin, visit)
-            self._chain, self._resumed = chain, False
-            return chain
+            self._chain = self.replay()
 
     def at(self, position: int, pin: Pin | None = None) -> View:
         """The state after exactly `position` events, in a history that verifies to its end."""
@@ -137,7 +139,8 @@ class Log:
             with suppress(StoreFailed):
                 if chain := self._chain:
                     cached = self.memory.cached_size(chain.checkpoint.ledger)
-                    if not cached or (self._resumed and cached < chain.tree.size):
+                    # A resumed chain adds to the cache, and a whole one starts it.
+                    if cached < chain.tree.size and bool(cached) == chain.state.is_layer:
                         self.memory.save(chain)
             self._chain = None
             self.store.close()
@@ -147,7 +150,7 @@ class Log:
         # A chain that failed half-way is not kept: it may hold commits of a fork.
         chain, self._chain = self._chain, None
         if chain is None:
-            chain, self._resumed = self.new_chain(), True
+            chain = self.new_chain()
             self.memory.resume(chain, self._claimed_id())
         self.catch_up(chain)
         self._chain = chain
@@ -173,7 +176,7 @@ class Log:
             decision.events,
             decision.actor,
             key,
-            time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
+            now(),
             decision.request,
             lambda address: new[address] if address in new else self.store.read_artifact(address),
         )
@@ -198,6 +201,10 @@ class Log:
             if not self.memory.advance(before, chain.checkpoint):
                 self.catch_up(chain)
         self._chain = chain
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def require_position(position: int | None, size: int) -> None:

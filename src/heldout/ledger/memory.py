@@ -91,8 +91,8 @@ class Memory:
             [(tree, note)] = self._database.rows(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
-            state = State(_CachedRows(self._database, cache, size))
-            chain.resume(ledger, msgspec.msgpack.decode(tree, type=Tree), note, state)
+            rows = _CachedRows(self._database, cache, size)
+            chain.resume(ledger, rows.decoded(tree, Tree), note, State(rows))
 
     def save(self, chain: Chain) -> None:
         """Keep what a chain has changed since it was resumed."""
@@ -105,7 +105,7 @@ class Memory:
             )
             for table, rows in chain.state.changes.items():
                 connection.executemany(
-                    "INSERT OR IGNORE INTO rows VALUES (?, ?, ?, ?, ?)",
+                    "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)",
                     ((cache, table.name, key, size, pack(rows[key])) for key in sorted(rows)),
                 )
 
@@ -128,7 +128,7 @@ class _CachedRows:
                 " ORDER BY size DESC LIMIT 1",
                 *(self._cache, table.name, key, self._size),
             )
-            found = msgspec.msgpack.decode(rows[0][0], type=table.row) if rows else None
+            found = self.decoded(rows[0][0], table.row) if rows else None
             self._read[table.name, key] = found
         row: Row | None = self._read[table.name, key]
         return row
@@ -140,5 +140,15 @@ class _CachedRows:
             " GROUP BY key",
             *(self._cache, table.name, self._size),
         )
-        decode = msgspec.msgpack.Decoder(table.row).decode
-        return {key: decode(value) for key, value, _ in rows}
+        return {key: self.decoded(value, table.row) for key, value, _ in rows}
+
+    def decoded(self, value: bytes, row: type[Row]) -> Row:
+        try:
+            return msgspec.msgpack.decode(value, type=row)
+        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
+            self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache)
+            raise StoreFailed(
+                "cache_damaged",
+                "This client's cache of the ledger was damaged, and has been dropped.",
+                "Run the command again.",
+            ) from None

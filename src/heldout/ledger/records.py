@@ -22,6 +22,8 @@ LONGEST_TEXT = 2000
 Name = Annotated[str, whole(NAME)]
 Digest = Annotated[str, whole("[0-9a-f]{64}")]
 Text = Annotated[str, Meta(min_length=1, max_length=LONGEST_TEXT)]
+Time = Annotated[str, whole("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
+"""In UTC, so that the order of the text is the order in time."""
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 
 

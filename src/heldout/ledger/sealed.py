@@ -1,5 +1,6 @@
 """What everyone may know of a sealed part."""
 
+from heldout.errors import Invalid
 from heldout.ledger.records import Digest, Record
 
 
@@ -8,6 +9,13 @@ class Sealed(Record, frozen=True):
     artifact: Digest
 
 
-def content_of(opening: bytes) -> bytes:
-    """An opening, less its line of salt."""
-    return opening.partition(b"\n")[2]
+def content_of(opening: bytes, subject: str) -> bytes:
+    """A reference is public, so anyone could copy it into an event about something else."""
+    header, _, content = opening.partition(b"\n")
+    if header[65:] != subject.encode():
+        raise Invalid(
+            "wrong_subject",
+            f"What is recorded as {subject} was sealed as something else.",
+            "Do not approve or spend it. Whoever recorded it must explain.",
+        )
+    return content

@@ -1,7 +1,7 @@
 """Sealed parts: salted, committed to, padded to a size class, and encrypted with age.
 
-A part's *opening* is a line of salt followed by its content. The commitment is the opening's
-SHA-256, so a released opening is an ordinary artifact whose address is its commitment.
+A part's *opening* is a line with its salt and subject, and then its content. The commitment is the
+opening's SHA-256, so a released opening is an ordinary artifact whose address is its commitment.
 """
 
 import secrets
@@ -12,14 +12,14 @@ import pyrage
 from heldout.errors import Invalid, Refused
 from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.records import digest
-from heldout.ledger.sealed import Sealed
+from heldout.ledger.sealed import Sealed, content_of
 
 _SMALLEST_CLASS = 64 * 1024
 
 
-def seal(content: bytes, readers: Iterable[PublicKey]) -> tuple[Sealed, bytes]:
+def seal(content: bytes, subject: str, readers: Iterable[PublicKey]) -> tuple[Sealed, bytes]:
     """Returns the public reference and the ciphertext to store."""
-    opening = secrets.token_hex(32).encode() + b"\n" + content
+    opening = f"{secrets.token_hex(32)} {subject}\n".encode() + content
     # age shows a payload's length, so pad to a power of two.
     size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
     recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers]
@@ -27,7 +27,7 @@ def seal(content: bytes, readers: Iterable[PublicKey]) -> tuple[Sealed, bytes]:
     return Sealed(commitment=digest(opening), artifact=digest(ciphertext)), ciphertext
 
 
-def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, what: str) -> bytes:
+def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
     """The opening, once it is whole and matches its commitment."""
     try:
         # Not the streaming call, which hands out plaintext before it meets a truncated tail.
@@ -37,14 +37,15 @@ def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, what: str) -> bytes
     except pyrage.DecryptError:
         raise Refused(
             "cannot_unseal",
-            f"This key cannot decrypt {what} (artifact {part.artifact}).",
+            f"This key cannot decrypt {subject} (artifact {part.artifact}).",
             "Use a key that it was sealed to, or have it sealed again.",
         ) from None
     opening = padded.rstrip(b" ")[:-1]
     if digest(opening) != part.commitment:
         raise Invalid(
             "commitment_mismatch",
-            f"Artifact {part.artifact}, {what}, does not match its commitment.",
+            f"Artifact {part.artifact}, {subject}, does not match its commitment.",
             "Do not approve or spend it. Whoever sealed it must seal it again.",
         )
+    content_of(opening, subject)
     return opening

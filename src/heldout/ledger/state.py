@@ -28,6 +28,10 @@ class State:
         self._below = below
         self.changes: dict[Table[Any], dict[str, Any]] = {}
 
+    @property
+    def is_layer(self) -> bool:
+        return self._below is not None
+
     def get(self, table: Table[Row], key: str) -> Row | None:
         rows: dict[str, Row] | None = self.changes.get(table)
         if rows and key in rows:

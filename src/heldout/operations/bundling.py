@@ -57,7 +57,7 @@ def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None
             plan = chain.state.get(PLANS, index.plan)
             if not plan or plan.state != "released":
                 raise bundle.damaged(INDEX, "it names no released plan")
-            score = score_of(chain.view(), index.plan, bundle.read_artifact, pin, cases=cases)
+            score = score_of(chain.view(), index.plan, pin, cases=cases)
             bundle.require_all_read()
         except Untrusted as error:
             error.message = f"{path}: {error.message}"

@@ -24,9 +24,7 @@ def score(
 ) -> Score:
     """A NO-GO is a score like any other. `cases` adds each case's outcome."""
     pin = read_pin(trust)
-    return score_of(
-        ledger.replayed(at, pin), plan, ledger.log.store.read_artifact, pin, cases=cases
-    )
+    return score_of(ledger.replayed(at, pin), plan, pin, cases=cases)
 
 
 def authorize(
@@ -53,6 +51,6 @@ def authorize(
     arm = next(iter(terms.arms)) if arm is None else arm
     require_arm(terms, arm)
     build = None if files is None else build_at([Path(f) for f in files], terms.arms[arm].files)
-    result = score_of(view, plan, ledger.log.store.read_artifact, pin)
+    result = score_of(view, plan, pin)
     wanted = None if scope is None else spelling.scope(scope)
     return authorization(result, arm, wanted, version, build)

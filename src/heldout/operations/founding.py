@@ -12,7 +12,7 @@ from heldout.formats.key_files import read_public_key
 from heldout.ledger import durable
 from heldout.ledger.events import Step
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.log import Decision
+from heldout.ledger.log import Decision, now
 from heldout.ledger.state import State
 from heldout.operations.session import Ledger
 from heldout.projections.base import Result
@@ -82,7 +82,7 @@ def init(
     ]
     created = LedgerCreated(secrets.token_hex(32), tuple(actors))
     # Tried first, so that a refusal leaves no folder behind.
-    Step(State(), name, 0, lambda address: b"").preview(created)
+    Step(State(), name, now(), 0, lambda address: b"").preview(created)
     log = ledger.connect(create=True)
     replaces = log.begin(ledger.key, Decision(name, [created]))
     view = log.current()

@@ -55,8 +55,8 @@ def freeze(
             built.kind,
             visibility,
             census,
-            manifest=writing.seal(manifest, "manifest"),
-            labels=writing.seal(sealed_labels, "labels"),
+            manifest=writing.seal(manifest, "manifest", name),
+            labels=writing.seal(sealed_labels, "labels", name),
             keys=writing.put(listing(keys)),
             names=writing.put(listing(repositories)),
         )
@@ -67,8 +67,8 @@ def freeze(
 
 
 def manifest_of(writing: Writing, population: Population) -> Manifest:
-    opening = writing.unseal(population.manifest, "manifest")
-    return decoded(opening, msgspec.json.Decoder(Manifest), "the manifest")
+    opening = writing.unseal(population.manifest, "manifest", population.name)
+    return decoded(opening, msgspec.json.Decoder(Manifest), f"manifest/{population.name}")
 
 
 def _as_listed(listed: Listing) -> str:

@@ -41,13 +41,13 @@ class Closed(Result, frozen=True):
 def review(ledger: Ledger, proposal: str, *, at: int | None = None) -> Review:
     """What approving one proposal will do."""
     view = ledger.view(at)
-    return review_of(view, named(view.state, PROPOSALS, proposal), ledger.log.store.read_artifact)
+    return review_of(view, named(view.state, PROPOSALS, proposal))
 
 
 def reviews(ledger: Ledger, *, at: int | None = None) -> list[Review]:
     """Every proposal that waits, oldest first."""
     view = ledger.view(at)
-    return [review_of(view, row, ledger.log.store.read_artifact) for row in pending(view.state)]
+    return [review_of(view, row) for row in pending(view.state)]
 
 
 def approve(
@@ -91,7 +91,7 @@ def proposed(ledger: Ledger, receipt: Receipt | None) -> Proposed:
     view = ledger.view()
     row = view.state.existing(PROPOSALS, receipt.stream.removeprefix("proposal/"))
     return Proposed(
-        **asdict(review_of(view, row, ledger.log.store.read_artifact)),
+        **asdict(review_of(view, row)),
         repeated=receipt.repeated,
         next=next_steps(view.state, subject_of(view.state, row)),
     )
@@ -128,7 +128,12 @@ def _close(
 
 def _recompute(writing: Writing, freeze: PopulationFrozen) -> None:
     """The reviewer signs a commitment, a census and keys, and so checks each against its source."""
-    read_labels(writing.unseal(freeze.labels, "labels"), freeze.kind, freeze.census)
+    read_labels(
+        writing.unseal(freeze.labels, "labels", freeze.population),
+        freeze.population,
+        freeze.kind,
+        freeze.census,
+    )
     names = writing.read(freeze.names).decode(errors="replace").splitlines()
     keys = listing(repository_key(writing.view.checkpoint.ledger, name) for name in names)
     if keys != writing.read(freeze.keys):

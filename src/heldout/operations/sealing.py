@@ -66,9 +66,10 @@ def seal(
     totals, content, raw = totals_of(observed, reading.census.inputs), encode(observed), _zip(files)
 
     def decide(writing: Writing) -> list[Event]:
-        parts = writing.seal(content, "observation"), writing.seal(raw, "observation")
+        of = f"{plan}/{arm}"
+        parts = writing.seal(content, "observation", of), writing.seal(raw, "raw", of)
         fields = plan, reading.terms.digest(), arm, *parts, totals
-        if writing.state.get(OBSERVATIONS, f"{plan}/{arm}"):
+        if writing.state.get(OBSERVATIONS, of):
             return [writing.propose(ObservationReplaced(*fields, why))]
         return [ObservationSealed(*fields)]
 
@@ -116,7 +117,9 @@ def _require_measurable(writing: Writing, plan: str) -> None:
     manifest = manifest_of(writing, parts.population)
     inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
-        observed = read_observation(writing.unseal(sealed.findings, "observation"), arm)
+        writing.read(sealed.raw.artifact)
+        opening = writing.unseal(sealed.findings, "observation", f"{plan}/{arm}")
+        observed = read_observation(opening, plan, arm)
         require_whole(observed, arm, sealed.totals, parts.plan.terms, inputs, cases)
 
 

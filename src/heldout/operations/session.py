@@ -12,10 +12,10 @@ from heldout.custody.reviews import Action, ProposalMade, proposal_of
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Refused
 from heldout.ledger.chain import REQUESTS, View
-from heldout.ledger.events import Event, Request, Step
+from heldout.ledger.events import Event, Request
 from heldout.ledger.folder import FolderStore
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import Decision, Log
+from heldout.ledger.log import Decision, Log, now
 from heldout.ledger.memory import Memory, default_folder
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
@@ -23,12 +23,13 @@ from heldout.ledger.sealed import Sealed
 
 PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
-Part = Literal["manifest", "labels", "observation"]
+Part = Literal["manifest", "labels", "observation", "raw"]
 
 READERS: dict[Part, tuple[Role, ...]] = {
     "manifest": ("custodian", "runner"),
     "labels": ("custodian", "reviewer"),
     "observation": ("custodian",),
+    "raw": ("custodian",),
 }
 
 
@@ -147,7 +148,7 @@ class Writing:
         self, ledger: Ledger, view: View, artifacts: dict[str, bytes], seals: dict[object, Sealed]
     ) -> None:
         self._ledger, self._artifacts, self._seals = ledger, artifacts, seals
-        self.view, self.state = view, view.state
+        self.view, self.state = view._replace(read_artifact=self.read), view.state
         actor = view.state.get(KEY_HOLDERS, ledger.key.public)
         if actor is None:
             raise Refused(
@@ -167,28 +168,29 @@ class Writing:
             return self._artifacts[address]
         return self._ledger.log.store.read_artifact(address)
 
-    def seal(self, content: bytes, part: Part) -> Sealed:
+    def seal(self, content: bytes, part: Part, of: str) -> Sealed:
         from heldout.ledger.sealing import seal
 
         readers = tuple(actor.key for actor in holders(self.state, *READERS[part]))
         # Kept across attempts, so that a large part does not lose every race.
-        if (content, readers) not in self._seals:
-            sealed, ciphertext = seal(content, readers)
-            self._seals[content, readers], self._artifacts[sealed.artifact] = sealed, ciphertext
-        return self._seals[content, readers]
+        key = content, f"{part}/{of}", readers
+        if key not in self._seals:
+            sealed, ciphertext = seal(*key)
+            self._seals[key], self._artifacts[sealed.artifact] = sealed, ciphertext
+        return self._seals[key]
 
-    def unseal(self, sealed: Sealed, part: Part) -> bytes:
+    def unseal(self, sealed: Sealed, part: Part, of: str) -> bytes:
         from heldout.ledger.sealing import unseal
 
         require_role(self.state, self.actor, READERS[part], f"read the {part}")
-        return unseal(sealed, self.read(sealed.artifact), self._ledger.key, f"the {part}")
+        return unseal(sealed, self.read(sealed.artifact), self._ledger.key, f"{part}/{of}")
 
     def propose(self, action: Action) -> ProposalMade:
         return proposal_of(action, self.state, self.view.checkpoint.size + 1)
 
     def check(self, event: Event) -> None:
         """Refuse now what the commit would refuse, before any costly or private work."""
-        Step(self.state, self.actor, self.view.checkpoint.size, self.read).admit(event)
+        self.view.step(self.actor, now()).admit(event)
 
 
 def _answered(writing: Writing, asked: Request) -> Receipt | None:

@@ -52,6 +52,8 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         writing.check(event)
         # A part that will not open would waste the spend. Nothing in them is read yet.
         _openings(writing, parts)
+        for sealed in (parts.population.manifest, *(o.raw for o in parts.observations.values())):
+            writing.read(sealed.artifact)
         return [event]
 
     def release(writing: Writing) -> list[Event]:
@@ -64,15 +66,15 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
             writing.put(opening)
         return [PlanReleased(*sealed, result_digest(measured_release(parts, writing.read)))]
 
-    ledger.replayed()
+    ledger.log.distrust_cache()
     receipt = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
-    ledger.commit(release)
+    released = ledger.commit(release)
     state = ledger.view().state
     parts = parts_of(state, plan)
-    if parts.plan.result is None:
+    if not released or parts.plan.result is None:
         measured = remeasured(parts, ledger.log.store.read_artifact)
-        assert isinstance(measured, Invalid)
-        raise measured
+        if isinstance(measured, Invalid):
+            raise measured
     population = parts.population
     assert population.spent_at
     committed = bool(receipt and not receipt.repeated)
@@ -99,7 +101,7 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     ledger.commit(commit, read_back=True)
     reader = ledger.writing(ledger.view())
     parts = parts_of(reader.state, plan)
-    observed = read_observation(reader.unseal(parts.observations[arm].findings, "observation"), arm)
+    observed = read_observation(_opening(reader, parts, arm), plan, arm)
     manifest = manifest_of(reader, parts.population)
     if isinstance(observed, Findings):
         names = manifest.shown_inputs()
@@ -111,5 +113,10 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
 
 
 def _openings(writing: Writing, parts: Release) -> list[bytes]:
-    arms = [writing.unseal(row.findings, "observation") for row in parts.observations.values()]
-    return [writing.unseal(parts.population.labels, "labels"), *arms]
+    labels = writing.unseal(parts.population.labels, "labels", parts.population.name)
+    return [labels, *(_opening(writing, parts, arm) for arm in parts.observations)]
+
+
+def _opening(writing: Writing, parts: Release, arm: str) -> bytes:
+    of = f"{parts.plan.terms.name}/{arm}"
+    return writing.unseal(parts.observations[arm].findings, "observation", of)

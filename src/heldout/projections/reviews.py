@@ -1,5 +1,6 @@
 """A proposal as its reviewer should see it: what approving it will do."""
 
+from copy import deepcopy
 from typing import Literal
 
 from heldout.custody.census import Census
@@ -11,7 +12,7 @@ from heldout.custody.plans import PlanRegistered
 from heldout.custody.reviews import Action, Outcome, Proposal, moved_heads
 from heldout.errors import HeldoutError, counted, some
 from heldout.ledger.chain import View
-from heldout.ledger.events import Event, ReadArtifact, Step
+from heldout.ledger.events import Event
 from heldout.ledger.state import State
 from heldout.projections.base import Result
 from heldout.projections.cautions import population_cautions, unauthorizing
@@ -43,9 +44,10 @@ def standing(state: State, proposal: Proposal) -> Standing:
     return "stale" if stale else proposal.state
 
 
-def review_of(view: View, proposal: Proposal, read_artifact: ReadArtifact) -> Review:
+def review_of(view: View, proposal: Proposal) -> Review:
+    proposal = deepcopy(proposal)  # The caller may change what it gets, and the state must not.
     action = proposal.action
-    effects, obstacle = _tried(view, proposal, read_artifact)
+    effects, obstacle = _tried(view, proposal)
     cautions = [
         f"Approving this OPENS {event.population}, which can then never be spent: {event.reason}."
         for event in effects
@@ -54,7 +56,7 @@ def review_of(view: View, proposal: Proposal, read_artifact: ReadArtifact) -> Re
     census, repositories, gates = None, None, None
     if isinstance(action, PopulationFrozen):
         census = action.census
-        repositories = read_artifact(action.names).decode(errors="replace").splitlines()
+        repositories = view.read_artifact(action.names).decode(errors="replace").splitlines()
         cautions += population_cautions(census, len(repositories))
     elif isinstance(action, PlanRegistered):
         population = view.state.existing(POPULATIONS, action.terms.population)
@@ -78,13 +80,12 @@ def review_of(view: View, proposal: Proposal, read_artifact: ReadArtifact) -> Re
     )
 
 
-def _tried(view: View, proposal: Proposal, read: ReadArtifact) -> tuple[list[Event], str | None]:
+def _tried(view: View, proposal: Proposal) -> tuple[list[Event], str | None]:
     if proposal.state != "pending":
         return [], f"It is already {proposal.state}."
     if moved := moved_heads(view.state, proposal):
         return [], f"It is stale: {counted(len(moved), 'head')} moved ({some(moved)})."
     try:
-        step = Step(view.state, proposal.producer, view.checkpoint.size + 1, read)
-        return step.preview(proposal.action), None
+        return view.step(proposal.producer).preview(proposal.action), None
     except HeldoutError as refusal:
         return [], refusal.message

@@ -30,7 +30,7 @@ def match(
     by_input, scope_cwes = defaultdict(list), defaultdict[str, set[int]](set)
     for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
         by_input[case.input].append(case)
-        scope_cwes[case.scope] |= families.cwes_of(case.family) or set(case.accepts)
+        scope_cwes[case.scope] |= families.cwes_of(case.family).union(case.accepts)
     matcher = _Matcher(families, rule, arm)
     flagged, unmatched, all_unmatched = set[str](), Counter[str](), 0
     for input_id, own in by_input.items():

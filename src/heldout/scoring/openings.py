@@ -17,24 +17,24 @@ _NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
 _OBSERVED: msgspec.json.Decoder[Observed] = msgspec.json.Decoder(Observed)
 
 
-def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], what: str) -> Part:
+def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -> Part:
     try:
-        return decoder.decode(content_of(opening))
+        return decoder.decode(content_of(opening, subject))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         # The decoder's own message may quote a label.
-        raise Invalid("unreadable_part", f"heldout cannot read {what}.", _NO_DECISION) from None
+        raise Invalid("unreadable_part", f"heldout cannot read {subject}.", _NO_DECISION) from None
 
 
-def read_labels(opening: bytes, kind: Detection, census: Census) -> Labels:
-    labels = decoded(opening, msgspec.json.Decoder(Labels), "the labels")
+def read_labels(opening: bytes, population: str, kind: Detection, census: Census) -> Labels:
+    labels = decoded(opening, msgspec.json.Decoder(Labels), f"labels/{population}")
     distinct = len({case.id for case in labels.cases})
     if distinct != len(labels.cases) or census_of(labels, kind) != census:
         raise Invalid("census_contradicted", "The labels contradict the census.", _NO_DECISION)
     return labels
 
 
-def read_observation(opening: bytes, arm: str) -> Observed:
-    return decoded(opening, _OBSERVED, f"the observation of {arm}")
+def read_observation(opening: bytes, plan: str, arm: str) -> Observed:
+    return decoded(opening, _OBSERVED, f"observation/{plan}/{arm}")
 
 
 def require_whole(

@@ -41,11 +41,9 @@ class Score(Result, frozen=True):
     ledger: Provenance
 
 
-def score_of(
-    view: View, plan: str, read: ReadArtifact, pin: Pin | None = None, *, cases: bool = False
-) -> Score:
+def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = False) -> Score:
     release = release_of(view.state, plan)
-    measured = remeasured(release, read)
+    measured = remeasured(release, view.read_artifact)
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
@@ -78,11 +76,13 @@ def measured_release(release: Release, read: ReadArtifact) -> dict[str, Measured
     """Each arm's result, or why the release cannot be measured."""
     terms, population = release.plan.terms, release.population
     try:
-        labels = read_labels(read(population.labels.commitment), population.kind, population.census)
+        labels = read_labels(
+            read(population.labels.commitment), population.name, population.kind, population.census
+        )
         inputs, ids = {case.input for case in labels.cases}, {case.id for case in labels.cases}
         measured = {}
         for arm, sealed in release.observations.items():
-            observed = read_observation(read(sealed.findings.commitment), arm)
+            observed = read_observation(read(sealed.findings.commitment), terms.name, arm)
             require_whole(observed, arm, sealed.totals, terms, inputs, ids)
             measured[arm] = measure(terms, arm, population.kind, labels, observed, decide=True)
     except Invalid as invalid:

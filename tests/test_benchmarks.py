@@ -93,7 +93,7 @@ def test_the_151_ossf_cves_freeze(team, data):
     assert classes == {"vulnerable": 150, "fixed": 150}
     assert frozen["census"]["left_out"] == {"duplicate": 2}
     assert all("CVE-2018-3747" in row["where"] for row in frozen["left_out"])
-    assert len(frozen["repositories"]) == 129
+    assert len(frozen["parts"][0]["repositories"]) == 129
     assert scopes["prototype-pollution/javascript"]["classes"]["vulnerable"] == 19
     assert scopes["unclassified/javascript"]["classes"] == {"vulnerable": 1, "fixed": 1}
     assert sum(scope["remarks"]["unlocated"] for scope in scopes.values()) == 150

@@ -31,6 +31,13 @@ def test_every_command_takes_the_shared_options(name):
     assert all(option in ran.out for option in ("ledger", "key", "json"))
 
 
+def test_head_does_not_load_what_it_has_no_use_for(team):
+    command = [sys.executable, "-X", "importtime", "-m", "heldout", "head", "ledger"]
+    loaded = subprocess.run([*command, *team.options()], capture_output=True, text=True).stderr
+    assert "heldout.ledger.chain" in loaded
+    assert not re.search(r"pyrage|cryptography|heldout\.(api|formats|scoring)", loaded)
+
+
 def test_help_shows_the_main_path_first():
     text = cli().out
     assert text.index("main path") < text.index("Spend the") < text.index("For auditors")

@@ -70,7 +70,7 @@ def test_a_projection_stops_at_an_event_that_does_not_verify(team):
     team.reach("frozen")
     with following(team) as run:
         assert "freeze pop" in run.stdout.readline()
-        forge.forge(team, heldout.PopulationOpened("pop", "forged"), by="runner")
+        forge.forge(team, heldout.PopulationOpened("pop", 13, "forged"), by="runner")
         assert run.wait() == 1
         assert "Event 14" in run.stderr.read()
     assert timeline() == ["freeze pop"]

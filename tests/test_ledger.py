@@ -86,11 +86,11 @@ def test_a_writer_that_loses_a_race_decides_again(team):
         attempts.append(writing.view.checkpoint.size)
         if len(attempts) == 1:
             with heldout.Ledger(team.ledger, team.key("both")) as rival:
-                rival.commit(lambda _: [heldout.PopulationOpened("pop", "first")])
-        return [heldout.PopulationOpened("pop", "second")]
+                rival.commit(lambda _: [heldout.PopulationOpened("pop", 13, "first")])
+        return [heldout.PopulationOpened("pop", 13, "second")]
 
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        with pytest.raises(heldout.Refused, match="already opened"):
+        with pytest.raises(heldout.Refused, match="is opened"):
             ledger.commit(decide)
         assert attempts == [13, 14]
         assert heldout.verify(ledger).events == 14
@@ -100,7 +100,7 @@ def test_an_event_that_could_not_be_read_back_is_never_written(team):
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.BadInput, match="cannot be recorded"):
-            ledger.commit(lambda _: [heldout.PopulationOpened("pop", "")])
+            ledger.commit(lambda _: [heldout.PopulationOpened("pop", 13, "")])
         assert heldout.head(ledger, "population/pop").state == "available"
 
 

@@ -17,6 +17,7 @@ from support.team import STAGES, Team
 
 actors = st.sampled_from(["custodian", "custodian", "both", "reviewer", "runner"])
 populations = st.sampled_from(["pop", "other"])
+repositories = st.sampled_from(["pop", "other", "fork"])
 plans = st.sampled_from(["p", "p", "q"])
 arms = st.sampled_from(["a", "a", "b"])
 keys = st.sampled_from([(), (), ("--idempotency-key=1",), ("--idempotency-key=2",)])
@@ -80,6 +81,8 @@ class Custody(RuleBasedStateMachine):
         steps = self.team.ok("status")["next"]
         step = steps[which % len(steps)]
         words = step["command"].replace("FILE-OR-FOLDER", str(samples.report())).split()[1:]
+        if words[0] == "review":
+            words = ["approve", words[1], "--conflicts=none"]
         if words[0] not in ("freeze", "plan"):
             ran = self.run(*words, by=(step["who"] or ["runner"])[0])
             assert ran.code == 0, ran.err
@@ -88,7 +91,27 @@ class Custody(RuleBasedStateMachine):
     def open(self, plan, arm, by):
         ran = self.run("open", plan, arm, by=by)
         if samples.tells(ran.out):
-            assert self.team.state(f"population/{ran.json['population']}") == "opened"
+            assert self.team.ok(
+                "log", "--type=population.opened", f"--stream=population/{ran.json['population']}"
+            )["events"]
+
+    @rule(repository=repositories, disposition=st.sampled_from(["influenced", "enumerated_only"]))
+    def influence(self, repository, disposition):
+        self.team.influence(f"sample/{repository},{disposition},a reason")
+
+    @rule(one=repositories, other=repositories, by=actors)
+    def link(self, one, other, by):
+        self.run("repository", "link", f"sample/{one}", f"sample/{other}", "--reason=fork", by=by)
+
+    @rule(command=st.sampled_from(["withdraw", "open", "retire"]), name=populations, by=actors)
+    def end(self, command, name, by):
+        self.run("population", command, name, "--reason=a reason", by=by)
+
+    @rule(repository=repositories)
+    def replace(self, repository):
+        self.run(
+            "freeze", "other", samples.case_table("c.csv", f"sample/{repository}"), "--replaces=pop"
+        )
 
     @rule(plan=plans, arm=arms)
     def read(self, plan, arm):
@@ -127,7 +150,16 @@ class Custody(RuleBasedStateMachine):
 
     def what_is_reviewed_is_reviewed_by_someone_else(self):
         made = {r["event"]["proposal"]: r for r in self.events if r["type"] == "proposal.made"}
-        reviewed = "population.frozen", "plan.registered", "observation.replaced", "plan.admitted"
+        reviewed = (
+            "population.frozen",
+            "plan.registered",
+            "observation.replaced",
+            "plan.admitted",
+            "influence.recorded",
+            "repositories.linked",
+            "population.withdrawn",
+            "population.retired",
+        )
         for before, row in zip(self.events, self.events[1:], strict=False):
             if row["type"] in reviewed:
                 proposal = made[before["event"]["proposal"]]
@@ -148,8 +180,11 @@ class Custody(RuleBasedStateMachine):
                 assert "population.planned" not in types[types.index("population.seen") :]
             if "population.opened" in types:
                 assert "population.spent" not in types[types.index("population.opened") :]
-        frozen = [r["event"]["keys"] for r in self.events if r["type"] == "population.frozen"]
-        assert len(set(frozen)) == len(frozen)
+        for row in self.team.census().values():
+            states = [status["populations"][name]["state"] for name in row["populations"]]
+            if "available" in states:
+                assert row["reserved"] and row["disposition"] != "influenced"
+                assert states.count("available") == 1 and "spent" not in states
 
     def only_a_spend_makes_labels_readable(self):
         released = [row["event"] for row in self.events if row["type"] == "plan.released"]

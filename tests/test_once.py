@@ -104,7 +104,7 @@ def test_a_spend_that_was_cut_short_is_finished_by_running_it_again(team):
 def test_a_repository_is_held_out_once_under_any_spelling(team, spelling):
     team.reach("frozen")
     error = team.refused("already_reserved", "freeze", "b", samples.case_table("b.csv", spelling))
-    assert error["repositories"] == {"sample/pop": "pop"}
+    assert error["repositories"] == {"sample/pop": "frozen in pop"}
 
 
 def test_two_waiting_freezes_cannot_both_take_a_repository(team):
@@ -126,6 +126,8 @@ def test_cases_with_no_repository_cannot_come_back_under_another_name(team):
     frozen = team.reviewed("freeze", "a", samples.case_table(repository=""))
     assert "No repository is named, so none is reserved." in frozen["cautions"]
     team.refused("already_frozen", "freeze", "b", samples.case_table(repository="", each=30))
+    team.ok("freeze", "waits", samples.write("c.csv", "id,label\nx,safe"))
+    team.refused("already_frozen", "freeze", "again", "c.csv")
     team.refused("already_frozen", "freeze", "b", samples.case_table(repository="now/named"))
 
 
@@ -149,9 +151,10 @@ def test_a_plan_is_replaced_at_no_cost_until_an_arm_could_have_seen_the_populati
 def test_a_new_plan_after_that_opens_the_population(team, name):
     team.reach("admitted")
     proposed = team.ok("plan", samples.plan_file(name, recall="0.1"))
-    assert proposed["cautions"][0].startswith("Approving this OPENS pop")
+    assert proposed["cautions"][0].startswith("Approving this opens pop")
     assert team.state() == "available"
-    team.approve(proposed)
+    assert team.ok("status")["next"][0]["command"] == f"heldout review {proposed['proposal']}"
+    assert any(effect.startswith("open pop") for effect in team.approve(proposed)["effects"])
     assert (team.state(), team.state("plan/p")) == ("opened", "void")
     team.refused("population_opened", "spend", name)
     team.refused("population_opened", "spend", "p")
@@ -179,7 +182,7 @@ def test_opening_is_recorded_first_and_is_for_good(team):
         assert team.ok("open", "p", "a")["findings"] == {"sample__pop": [finding]}
     assert team.types().count("population.opened") == 1
     team.refused("population_opened", "admit", "p")
-    forge.breaks("population_opened", team, heldout.PopulationOpened("pop", "again"))
+    forge.breaks("population_opened", team, heldout.PopulationOpened("pop", 13, "again"))
 
 
 def test_admission_needs_every_arm(team):
@@ -218,6 +221,12 @@ def test_replacing_an_observation_is_reviewed_and_every_score_shows_it(team):
     assert "replaced 1 time" in team.cli("score", "p").out
 
 
+def test_sealing_the_same_output_again_is_no_replacement(team):
+    before = team.reach("sealed").types()
+    assert team.ok("seal", "p", "a", samples.report())["repeated"]
+    assert team.types() == before
+
+
 def test_an_observation_cannot_be_sealed_over_another(team):
     team.reach("sealed")
     forge.breaks("already_sealed", team, last_event(team, "observation.sealed"))
@@ -228,7 +237,7 @@ def test_a_replacement_needs_something_to_replace(team):
     team.ok("seal", "p", "a", samples.report())
     first = last_event(team, "observation.sealed")
     action = heldout.ObservationReplaced(
-        "p", first.plan_digest, "b", first.findings, first.raw, first.totals
+        "p", first.plan_digest, "b", first.findings, first.raw, first.totals, first.fingerprint
     )
     forge.breaks("nothing_to_replace", team, forge.proposal(team, action))
 
@@ -240,7 +249,7 @@ def seal_unchecked(team, observed, totals):
     )
     forge.put(team, ciphertext)
     digest = forge.view(team).state.existing(PLANS, "p").terms.digest()
-    event = heldout.ObservationSealed("p", digest, "a", sealed, sealed, totals)
+    event = heldout.ObservationSealed("p", digest, "a", sealed, sealed, totals, digest)
     forge.forge(team, event, heldout.PopulationSeen("pop"), by="runner")
     return heldout.PlanAdmitted("p", digest, {"a": sealed.commitment})
 

@@ -22,7 +22,7 @@ def test_a_proposal_changes_nothing_until_it_is_approved(team):
     team.refused("no_such_population", "plan", samples.plan_file())
     [waiting] = ok("review", "--ledger", team.ledger)["proposals"]
     assert waiting["effects"] == ["freeze pop: 80 cases in 1 scope, with private labels"]
-    assert waiting["repositories"] == ["sample/app"]
+    assert waiting["parts"][0]["repositories"] == ["sample/app"]
     team.approve(proposed)
     assert team.state() == "available"
     assert team.ok("review") == {"proposals": []}
@@ -91,7 +91,7 @@ def test_a_proposal_goes_stale_when_a_head_that_it_names_moves(team):
     first, second = (team.ok("plan", samples.plan_file(name)) for name in ("p", "q"))
     team.approve(first)
     assert team.ok("review", second["proposal"])["state"] == "stale"
-    assert team.ok("status")["next"][0]["command"] == f"heldout withdraw {second['proposal']}"
+    assert team.ok("status")["next"][-1]["command"] == f"heldout withdraw {second['proposal']}"
     team.refused(
         "proposal_stale", "approve", second["proposal"], "--conflicts=none", by="reviewer", code=3
     )

@@ -13,7 +13,7 @@ from support import forge, samples
 from support.cli import cli, ok, refused
 from support.team import Team
 
-OPENED = heldout.PopulationOpened("pop", "a reason")
+OPENED = heldout.PopulationOpened("pop", 13, "a reason")
 
 
 def flipped(data, at, bit=0):
@@ -138,7 +138,9 @@ def test_an_idempotency_key_is_used_once(team):
     team.reach("frozen").reach("frozen", "other")
     request = Request("0" * 64, "1" * 64)
     forge.forge(team, OPENED, request=request)
-    forge.breaks("request_repeated", team, heldout.PopulationOpened("other", "x"), request=request)
+    forge.breaks(
+        "request_repeated", team, heldout.PopulationOpened("other", 16, "x"), request=request
+    )
 
 
 def test_a_recorded_result_is_computed_again(team):

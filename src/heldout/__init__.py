@@ -3,6 +3,9 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+# Bound first, or `from heldout import progress` would load the whole API through __getattr__.
+from heldout import progress as progress
+
 if TYPE_CHECKING:
     from heldout.api import *  # noqa: F403
 else:

@@ -1,9 +1,19 @@
 """The public Python API. Import these names from `heldout` itself."""
 
 from heldout.custody.authority import ActorEnrolled, LedgerCreated, RoleGranted
-from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.exceptions import FilesExcepted
+from heldout.custody.freeze import PartsFrozen, PopulationFrozen
+from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.lifecycle import (
+    PlanEnded,
+    PopulationContaminated,
+    PopulationOpened,
+    PopulationRetired,
+    PopulationWithdrawn,
+    ReplacementBound,
+)
+from heldout.custody.links import RepositoriesLinked
 from heldout.custody.observations import ObservationReplaced, ObservationSealed, PlanAdmitted
-from heldout.custody.opening import PlanEnded, PopulationOpened
 from heldout.custody.plans import PlanRegistered, PopulationPlanned, PopulationSeen
 from heldout.custody.reviews import (
     ProposalApproved,
@@ -31,9 +41,29 @@ from heldout.operations.deciding import authorize, score
 from heldout.operations.following import LedgerApplication
 from heldout.operations.founding import Forgotten, Founded, KeyPair, forget, init, keygen
 from heldout.operations.freezing import Frozen, freeze
+from heldout.operations.guarding import Discovered, Guarded, allow, discover, guard
 from heldout.operations.planning import PlanCheck, check_plan, plan
+from heldout.operations.populations import (
+    CasesExported,
+    PopulationShown,
+    export_cases,
+    open_population,
+    population,
+    retire_population,
+    withdraw_population,
+)
 from heldout.operations.reading import head, log, status
 from heldout.operations.rehearsing import Rehearsal, Report, findings, rehearse
+from heldout.operations.repositories import (
+    CensusExported,
+    Suggested,
+    census,
+    census_csv,
+    export_census,
+    influence,
+    link,
+    suggest_links,
+)
 from heldout.operations.reviewing import (
     Closed,
     Proposed,
@@ -49,6 +79,7 @@ from heldout.operations.spending import Opened, Spent, open_observation, spend
 from heldout.progress import on_progress
 from heldout.projections.base import to_json
 from heldout.projections.heads import Logged
+from heldout.projections.repositories import RepositoryCensus
 from heldout.projections.reviews import Review
 from heldout.projections.status import Status
 from heldout.scoring.authorization import Authorization
@@ -59,16 +90,22 @@ __all__ = [
     "Authorization",
     "BadInput",
     "Cases",
+    "CasesExported",
+    "CensusExported",
     "Closed",
+    "Discovered",
     "Entry",
     "Event",
     "Exported",
+    "FilesExcepted",
     "Forgotten",
     "Founded",
     "Frozen",
+    "Guarded",
     "Head",
     "HeadMoved",
     "HeldoutError",
+    "InfluenceRecorded",
     "Insufficient",
     "Invalid",
     "KeyPair",
@@ -80,16 +117,21 @@ __all__ = [
     "ObservationSealed",
     "Opened",
     "Output",
+    "PartsFrozen",
     "PlanAdmitted",
     "PlanCheck",
     "PlanEnded",
     "PlanRegistered",
     "PlanReleased",
+    "PopulationContaminated",
     "PopulationFrozen",
     "PopulationOpened",
     "PopulationPlanned",
+    "PopulationRetired",
     "PopulationSeen",
+    "PopulationShown",
     "PopulationSpent",
+    "PopulationWithdrawn",
     "ProposalApproved",
     "ProposalMade",
     "ProposalRejected",
@@ -97,7 +139,10 @@ __all__ = [
     "Proposed",
     "Refused",
     "Rehearsal",
+    "ReplacementBound",
     "Report",
+    "RepositoriesLinked",
+    "RepositoryCensus",
     "Review",
     "RoleGranted",
     "Score",
@@ -107,35 +152,50 @@ __all__ = [
     "Spent",
     "Status",
     "StoreFailed",
+    "Suggested",
     "Untrusted",
     "Verified",
     "admit",
+    "allow",
     "approve",
     "authorize",
+    "census",
+    "census_csv",
     "check_plan",
     "check_seal",
     "checkpoint",
+    "discover",
     "export",
+    "export_cases",
+    "export_census",
     "findings",
     "forget",
     "freeze",
+    "guard",
     "head",
+    "influence",
     "init",
     "keygen",
+    "link",
     "log",
     "on_progress",
     "open_observation",
+    "open_population",
     "plan",
+    "population",
     "rehearse",
     "reject",
     "replay",
+    "retire_population",
     "review",
     "reviews",
     "score",
     "seal",
     "spend",
     "status",
+    "suggest_links",
     "to_json",
     "verify",
     "withdraw",
+    "withdraw_population",
 ]

@@ -75,6 +75,15 @@ class Team:
             step()
         return self
 
+    def influence(self, *rows, header="repository,disposition,reason"):
+        return self.ok("influence", samples.write("influence.csv", "\n".join([header, *rows])))
+
+    def link(self, *names):
+        return self.ok("repository", "link", *names, "--reason", "a fork")
+
+    def census(self, *options):
+        return {row["repository"]: row for row in self.ok("census", *options)["repositories"]}
+
     def state(self, stream="population/pop"):
         return self.ok("head", stream)["state"]
 

@@ -11,7 +11,7 @@ import typer
 
 from heldout.cli import text
 from heldout.cli.meter import metered, pause
-from heldout.errors import BadInput
+from heldout.errors import BadInput, Refused
 from heldout.operations.session import Ledger
 from heldout.projections.base import to_json
 
@@ -28,6 +28,8 @@ Once = Annotated[
     ),
 ]
 Reason = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
+Why = Annotated[str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")]
 PlanName = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
 PerCase = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
 
@@ -38,6 +40,8 @@ class Shown(NamedTuple):
     value: object
     lines: Iterable[str]
     exit_code: int = 0
+    notes: Iterable[str] = ()
+    """For standard error, where standard output is a file to be saved."""
 
 
 Command = Callable[..., Shown]
@@ -54,6 +58,7 @@ def register(app: typer.Typer, name: str, run: Command, panel: str | None = None
             print_json(shown.value)
         else:
             text.show(shown.lines)
+            text.show(shown.notes, sys.stderr)
         return shown.exit_code
 
     own = list(inspect.signature(run).parameters.values())[1:]
@@ -67,6 +72,18 @@ def register(app: typer.Typer, name: str, run: Command, panel: str | None = None
 def print_json(value: object) -> None:
     sys.stdout.buffer.write(to_json(value) + b"\n")
     sys.stdout.buffer.flush()
+
+
+def at_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def confirm(warning: str, yes: bool) -> None:
+    """Only a person at a terminal is asked."""
+    if not yes and at_terminal():
+        pause()
+        if not typer.confirm(f"{text.safe(warning)} Go on?", err=True):
+            raise Refused("not_confirmed", "Nothing was recorded.", "Answer y, or give --yes.")
 
 
 def assignments(values: list[str] | None, option: str) -> dict[str, str]:

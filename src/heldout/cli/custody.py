@@ -1,17 +1,15 @@
 """Commands that take a population from its freeze to its spend."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from heldout.cli import sources, text
-from heldout.cli.app import Once, PlanName, Reason, Shown
-from heldout.cli.meter import pause
+from heldout.cli.app import Once, PlanName, Reason, Shown, Yes, confirm
 from heldout.cli.review_text import allowance_lines, review_lines
-from heldout.errors import Refused, counted
+from heldout.errors import counted
 from heldout.operations.session import Ledger
 
 if TYPE_CHECKING:
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 
 ArmName = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
 Check = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
-REPEATED = "This was recorded before, under the same idempotency key. Nothing new was."
+REPEATED = "The same was recorded before, so nothing new was."
 _MOST_OMISSIONS = 20
 
 
@@ -32,6 +30,19 @@ def freeze(
         Literal["private", "public"] | None,
         typer.Option(help="Whether the labels are published. Default: public for owasp and ossf."),
     ] = None,
+    parts: Annotated[
+        int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
+    ] = 1,
+    replaces: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A withdrawn population that lends its repositories."),
+    ] = None,
+    leave_out_used: Annotated[
+        bool,
+        typer.Option(
+            "--leave-out-used", help="Leave out repositories that were frozen or influenced."
+        ),
+    ] = False,
     form: sources.Format = "csv",
     families: sources.FamilyTable = None,
     repository: sources.Repository = None,
@@ -47,7 +58,16 @@ def freeze(
     from heldout.operations import freezing
 
     cases = Cases(path, form, families, repository, commit, ecosystem, family, cwe, slice)
-    frozen = freezing.freeze(ledger, name, cases, labels=labels, idempotency_key=once)
+    frozen = freezing.freeze(
+        ledger,
+        name,
+        cases,
+        labels=labels,
+        parts=parts,
+        replaces=replaces or (),
+        leave_out_used=leave_out_used,
+        idempotency_key=once,
+    )
     return Shown(frozen, proposed_lines(frozen, frozen.left_out))
 
 
@@ -136,7 +156,7 @@ def open_observation(
     plan: PlanName,
     arm: ArmName,
     reason: Reason = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")] = False,
+    yes: Yes = False,
 ) -> Shown:
     """Show a sealed observation. This opens the population, which can then never be spent."""
     from heldout.operations import spending
@@ -162,14 +182,6 @@ def open_observation(
         yield from text.then("heldout status")
 
     return Shown(opened, lines())
-
-
-def confirm(warning: str, yes: bool) -> None:
-    """Only a person at a terminal is asked."""
-    if not yes and sys.stdin.isatty() and sys.stderr.isatty():
-        pause()
-        if not typer.confirm(f"{text.safe(warning)} Go on?", err=True):
-            raise Refused("not_confirmed", "Nothing was recorded.", "Answer y, or give --yes.")
 
 
 def proposed_lines(proposed: "Proposed", left_out: "list[Omission] | None" = None) -> Iterator[str]:

@@ -77,7 +77,7 @@ def demo(
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        text.show(done.stdout.splitlines(), stream)
+        text.show(map(text.Row, done.stdout.splitlines()), stream)
         if done.returncode != expected:
             raise Refused(
                 "demo_failed",

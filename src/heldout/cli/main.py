@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from heldout.cli import custody, demo, founding, reading, rehearsing, results, reviewing, text
+from heldout.cli import (
+    custody,
+    demo,
+    founding,
+    guarding,
+    populations,
+    reading,
+    rehearsing,
+    repositories,
+    results,
+    reviewing,
+    text,
+)
 from heldout.cli.app import Command, print_json, register
 from heldout.errors import BadInput, HeldoutError
 
@@ -28,6 +40,9 @@ _PANELS: dict[str, dict[str, Command]] = {
     },
     "For custodians": {
         "status": reading.status,
+        "influence": repositories.influence,
+        "discover": guarding.discover,
+        "census": repositories.census,
         "withdraw": reviewing.withdraw,
         "open": custody.open_observation,
     },
@@ -39,10 +54,26 @@ _PANELS: dict[str, dict[str, Command]] = {
         "checkpoint": results.checkpoint,
     },
     "For scoring jobs": {"head": reading.head, "authorize": results.authorize},
-    "For detector developers": {"rehearse": rehearsing.rehearse, "findings": rehearsing.findings},
+    "For detector developers": {
+        "guard": guarding.guard,
+        "rehearse": rehearsing.rehearse,
+        "findings": rehearsing.findings,
+    },
 }
-_NOUNS: dict[str, tuple[str, dict[str, Command]]] = {
-    "store": ("Look after where the ledger is kept.", {"forget": founding.forget}),
+_NOUNS: dict[str, dict[str, Command]] = {
+    "population": {
+        "show": populations.show,
+        "withdraw": populations.withdraw,
+        "open": populations.open_population,
+        "retire": populations.retire,
+        "export": populations.export,
+    },
+    "repository": {
+        "link": repositories.link,
+        "suggest": repositories.suggest,
+        "allow": guarding.allow,
+    },
+    "store": dict[str, Command](forget=founding.forget),
 }
 
 
@@ -55,9 +86,9 @@ def application(only: str | None = None) -> typer.Typer:
         for name, run in commands.items():
             if name == only or not known:
                 register(app, name, run, panel)
-    for noun, (purpose, commands) in _NOUNS.items():
+    for noun, commands in _NOUNS.items():
         if noun == only or not known:
-            group = typer.Typer(help=purpose)
+            group = typer.Typer(help=f"On a {noun}: {', '.join(commands)}.")
             for name, run in commands.items():
                 register(group, name, run)
             app.add_typer(group, name=noun, rich_help_panel="More")
@@ -72,7 +103,10 @@ def run(arguments: list[str]) -> int:
             return int(app(arguments or ["--help"], prog_name="heldout", standalone_mode=False))
         except typer.TyperException as error:
             command = getattr(getattr(error, "ctx", None), "command_path", "heldout")
-            raise BadInput("usage", error.format_message(), f"See `{command} --help`.") from None
+            order = "Options go after the command. " * arguments[0].startswith("--")
+            raise BadInput(
+                "usage", error.format_message(), f"{order}See `{command} --help`."
+            ) from None
     except HeldoutError as error:
         _report(error, "--json" in arguments)
         return error.exit_code

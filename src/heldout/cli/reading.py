@@ -34,6 +34,8 @@ def status(ledger: Ledger, at: At = None) -> Shown:
             if rows:
                 yield ""
                 yield from text.table(header, rows)
+        for row in now.proposals:
+            yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
         yield from text.next_steps(now.next)
 
     return Shown(now, lines())

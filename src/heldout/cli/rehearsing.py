@@ -33,7 +33,7 @@ def rehearse(
     case_column: sources.CaseColumn = "case",
     flagged_column: sources.FlaggedColumn = "flagged",
 ) -> Shown:
-    """Score development data, with no ledger and no decisions."""
+    """Score development data, with no decisions. Refuses cases that the ledger holds out."""
     from heldout.intake.sources import Cases, Output
     from heldout.operations import rehearsing
 
@@ -42,12 +42,14 @@ def rehearse(
         name: Output(file, root, case_column, flagged_column)
         for name, file in assignments(arm, "--arm").items()
     }
-    result = rehearsing.rehearse(plan, source, outputs, cases=cases)
+    result = rehearsing.rehearse(plan, source, outputs, cases=cases, ledger=ledger)
 
     def lines() -> Iterator[str]:
         yield text.Heading(
             f"A rehearsal on {counted(result.census.cases, 'case')}. It decides nothing."
         )
+        if not result.ledger:
+            yield f"No ledger is at {ledger.location}, so none was asked if it holds these out."
         yield from omission_lines(result.left_out)
         for name, measured in result.arms.items():
             yield ""

@@ -1,7 +1,6 @@
 """Commands that score, authorize and audit."""
 
 import shlex
-import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -94,18 +93,20 @@ def checkpoint(ledger: Ledger) -> Shown:
     from heldout.operations import auditing
 
     result = auditing.checkpoint(ledger)
-    # Standard output is the note and nothing else, so that it can be saved.
-    text.show(text.then("heldout verify --trust FILE", "with this note saved as FILE"), sys.stderr)
-    return Shown(result, result.note.splitlines())
+    notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
+    return Shown(result, map(text.Row, result.note.splitlines()), notes=notes)
 
 
 def _scored(result: "Score") -> Shown:
     def lines() -> Iterator[str]:
         yield from score_lines(result)
-        arm = next(iter(result.arms))
-        if result.bars:
-            yield from text.then(f"heldout export {result.plan} bundle.zip", "on the ledger")
-        else:
-            yield from text.then(f"heldout authorize {result.plan} --arm {arm}", "on the ledger")
+        passed = [
+            f"heldout authorize {result.plan} --arm {name} --scope {scope}"
+            for name, arm in result.arms.items()
+            for scope, row in arm.scopes.items()
+            if row.decision == "GO" and not result.bars
+        ]
+        export = f"heldout export {result.plan} bundle.zip"
+        yield from text.then([*passed, export][0], "on the ledger")
 
     return Shown(result, lines())

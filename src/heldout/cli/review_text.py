@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from heldout.cli import text
 from heldout.custody.census import Census
 from heldout.custody.gates import MEASURES, Allowance
@@ -11,20 +14,29 @@ from heldout.custody.terms import Terms
 from heldout.errors import counted, some
 from heldout.projections.reviews import Review
 
+_MOST_ROWS = 10
 
-def review_lines(review: Review, *, every_name: bool = False) -> Iterator[str]:
+
+def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
+    yield from text.cautions(review.losses)
     yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
-    yield from text.cautions(review.cautions)
+    yield from text.cautions(review.cautions[len(review.losses) :])
     action = review.action
-    if review.census:
-        yield from census_lines(review.census)
-    if names := review.repositories:
-        yield f"Reserves {counted(len(names), 'repository')}: " + some(
-            names, len(names) if every_name else 5
-        )
+    for part in review.parts:
+        yield from ["", text.Heading(part.population)] * (len(review.parts) > 1)
+        yield from census_lines(part.census)
+        if names := part.repositories:
+            shown = some(names, len(names) if in_full else 5)
+            yield f"Reserves {counted(len(names), 'repository')}: {shown}"
+    if review.rows:
+        rows = review.rows if in_full else review.rows[:_MOST_ROWS]
+        yield ""
+        yield from text.table(rows[0].__struct_fields__, map(_cells, rows))
+        if rest := len(review.rows) - len(rows):
+            yield f"`heldout review {review.proposal}` shows the other {counted(rest, 'row')}."
     if isinstance(action, PlanRegistered):
         yield from _terms_lines(action.terms)
-        yield from allowance_lines(review.gates or [])
+        yield from allowance_lines(review.gates)
     elif isinstance(action, PlanAdmitted):
         yield ""
         yield from text.table(("arm", "commitment"), action.observations.items())
@@ -68,6 +80,10 @@ def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
             for gate in gates
         ),
     )
+
+
+def _cells(row: Struct) -> list[object]:
+    return [" ".join(cell) if isinstance(cell, tuple) else cell for cell in astuple(row)]
 
 
 def _allowed(gate: Allowance) -> str:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.cli import text
-from heldout.cli.app import At, Once, Reason, Shown
+from heldout.cli.app import At, Once, Reason, Shown, Yes, at_terminal, confirm
 from heldout.cli.custody import REPEATED
 from heldout.cli.review_text import review_lines
 from heldout.operations.session import Ledger
@@ -33,7 +33,7 @@ def review(
     def lines() -> Iterator[str]:
         for number, row in enumerate(shown):
             yield from ["", ""] * bool(number)
-            yield from review_lines(row, every_name=bool(one))
+            yield from review_lines(row, in_full=bool(one))
             approve = f"heldout approve {row.proposal} --conflicts none"
             reject = f"heldout reject {row.proposal} --reason TEXT"
             if row.state in ("pending", "stale"):
@@ -51,11 +51,14 @@ def approve(
     conflicts: Annotated[
         str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')
     ],
+    yes: Yes = False,
     once: Once = None,
 ) -> Shown:
     """Approve someone else's proposal. A freeze, a plan and an admission each need this."""
     from heldout.operations import reviewing
 
+    if at_terminal() and (losses := reviewing.review(ledger, proposal).losses):
+        confirm(" ".join(losses), yes)
     return _closed(reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once))
 
 
@@ -77,4 +80,12 @@ def withdraw(
 
 def _closed(closed: "Closed") -> Shown:
     line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
-    return Shown(closed, [line, *[REPEATED] * closed.repeated, *text.next_steps(closed.next)])
+    return Shown(
+        closed,
+        [
+            line,
+            *(f"  - and so: {effect}" for effect in closed.effects[1:]),
+            *[REPEATED] * closed.repeated,
+            *text.next_steps(closed.next),
+        ],
+    )

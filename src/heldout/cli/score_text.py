@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from heldout.scoring.metrics import Aggregate, ScopeScore
     from heldout.scoring.score import ArmScore, Score
 
-_HEADER = ("scope", "decision", "metric", "hits>", "of>", "low>", "high>", "gate")
+_HEADER = ("scope and metric", "hits>", "of>", "low>", "high>", "gate")
 
 
 def score_lines(score: Score) -> Iterator[str]:
@@ -71,7 +71,7 @@ def provenance_lines(ledger: Provenance) -> Iterator[str]:
 
 def _rows(name: str, scope: ScopeScore | Aggregate) -> Iterator[tuple[object, ...]]:
     gates = getattr(scope, "gates", None) or {}
-    lead = name, getattr(scope, "decision", None) or ""
+    yield name, "", "", "", "", getattr(scope, "decision", None) or ""
     for metric, rate in scope.metrics.items():
         gate = gates.get(metric)
         if metric == "pair_accuracy" and not rate.of and not gate:
@@ -79,12 +79,11 @@ def _rows(name: str, scope: ScopeScore | Aggregate) -> Iterator[tuple[object, ..
         verdict = "pass" if gate and gate.passed else "FAIL"
         judged = f"{gate.side.replace('_', ' ')} {gate.bound}: {verdict}" if gate else ""
         bounds = [f"{bound:.6f}" if rate.of else "n/a" for bound in (rate.low, rate.high)]
-        yield *lead, metric, rate.hits, rate.of, *bounds, judged
-        lead = "", ""
+        yield f"  {metric}", rate.hits, rate.of, *bounds, judged
     remarks = {
         "findings on no case": scope.unmatched_findings,
         "unlocated fixed cases": scope.counts["unlocated"],
     }
     for remark, count in remarks.items():
         if count:
-            yield "", "", remark, count, "", "", "", ""
+            yield f"  {remark}", count, "", "", "", ""

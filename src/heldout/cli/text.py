@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
@@ -20,6 +22,14 @@ class Heading(str):
     style = _BOLD
 
 
+class Row(str):
+    """A line that must not be wrapped: of a table, or a command to copy."""
+
+
+class Titles(Heading, Row):
+    pass
+
+
 class Caution(Heading):
     style = _YELLOW
 
@@ -35,8 +45,13 @@ def safe(line: str) -> str:
 def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
+    width = shutil.get_terminal_size().columns if stream.isatty() else None
     for line in lines:
         plain = safe(line)
+        if width and len(plain) > width and not isinstance(line, Row):
+            plain = textwrap.fill(
+                plain, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            )
         if colour and isinstance(line, Heading):
             plain = _styled(plain, line.style)
         elif colour:
@@ -54,9 +69,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[s
         f"{{:{'>' if title.endswith('>') else '<'}{width}}}"
         for title, width in zip(header, widths, strict=True)
     )
-    yield Heading(layout.format(*titles).rstrip())
+    yield Titles(layout.format(*titles).rstrip())
     for row in cells:
-        yield layout.format(*row).rstrip()
+        yield Row(layout.format(*row).rstrip())
+
+
+def csv_lines(table: str) -> Iterator[str]:
+    """A line end inside a cell is escaped with the other controls."""
+    return map(Row, table.removesuffix("\r\n").split("\r\n"))
 
 
 def cautions(messages: Iterable[str]) -> Iterator[str]:
@@ -71,7 +91,7 @@ def next_steps(steps: list[NextStep]) -> Iterator[str]:
     yield ""
     for step in steps:
         who = f", for {' or '.join(step.who)}" if step.who else ""
-        yield f"Next{who}: {step.command}" + (f"    # {step.why}" if step.why else "")
+        yield Row(f"Next{who}: {step.command}" + f"    # {step.why}" * bool(step.why))
 
 
 def _styled(words: str, style: str) -> str:

@@ -3,7 +3,7 @@
 from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
-from heldout.ledger.events import Event, Step
+from heldout.ledger.events import Event, ReadArtifact, Step
 from heldout.ledger.keys import PublicKey, is_usable
 from heldout.ledger.records import Digest, Name, Record
 from heldout.ledger.state import State, Table
@@ -52,6 +52,18 @@ class ReviewedEvent(Event, frozen=True):
     def rests_on(self) -> tuple[str, ...]:
         """The streams whose movement makes a proposal of this event stale."""
         return (self.stream,)
+
+    def concerns(self, state: State) -> str | None:
+        """The one population that it is about, if there is one."""
+        return None
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        """What each of its lists of digests must hold, worked out from its lists of names."""
+        return {}
+
+    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+        """The keys whose populations must not be spent while this waits for review."""
+        return []
 
 
 class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):

@@ -1,13 +1,21 @@
 """A population enters custody once, under a name and with keys that nothing had before."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from heldout.custody.authority import ReviewedEvent
 from heldout.custody.census import Census, Detection
-from heldout.custody.model import POPULATIONS, Population, Visibility
-from heldout.custody.reservations import read_keys, reserve
-from heldout.errors import Refused, counted
-from heldout.ledger.events import Step
+from heldout.custody.identities import Mark
+from heldout.custody.lifecycle import ReplacementBound
+from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
+from heldout.custody.reservations import reserve
+from heldout.custody.rosters import checked_key, listing, read_keys, read_names
+from heldout.errors import Refused, counted, some
+from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Digest, Name
 from heldout.ledger.sealed import Sealed
+from heldout.ledger.state import State
 
 
 class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
@@ -19,10 +27,17 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
     labels: Sealed
     keys: Digest
     names: Digest
+    replaces: tuple[Name, ...] = ()
 
     @property
     def stream(self) -> str:
         return f"population/{self.population}"
+
+    def concerns(self, state: State) -> str | None:
+        return self.population
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, *(f"population/{name}" for name in self.replaces)
 
     def apply(self, step: Step) -> str:
         if step.state.get(POPULATIONS, self.population):
@@ -31,7 +46,10 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
                 f"There is already a population {self.population}.",
                 "A frozen population never changes. Give new cases a new name.",
             )
-        reserve(step, read_keys(step, self.keys), self.population)
+        _borrow(step, self.replaces, (self.population,))
+        keys = read_keys(step.read_artifact(self.keys))
+        mark = Mark(step.position, self.topic(), self.names)
+        reserve(step, keys, self.replaces, mark, self.population)
         population = Population(
             name=self.population,
             state="available",
@@ -42,6 +60,7 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
             labels=self.labels,
             keys=self.keys,
             names=self.names,
+            turns=(Turn(step.position, self.topic()),),
         )
         step.state.put(POPULATIONS, self.population, population)
         return population.state
@@ -50,7 +69,72 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
         return (
             f"freeze {self.population}: {counted(self.census.cases, 'case')} "
             f"in {counted(len(self.census.scopes), 'scope')}, with {self.visibility} labels"
-        )
+        ) + f", in place of {some(self.replaces)}" * bool(self.replaces)
 
     def artifacts(self) -> tuple[str, ...]:
         return self.manifest.artifact, self.labels.artifact, self.keys, self.names
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        return {self.keys: listing(checked_key(ledger, n) for n in read_names(read(self.names)))}
+
+
+class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
+    """One set of cases as several populations, all frozen or none."""
+
+    name: Name
+    parts: Annotated[tuple[PopulationFrozen, ...], Meta(min_length=2)]
+
+    @property
+    def stream(self) -> str:
+        return f"parts/{self.name}"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return tuple(stream for part in self.parts for stream in part.rests_on())
+
+    def apply(self, step: Step) -> str:
+        lenders = tuple(name for part in self.parts for name in part.replaces)
+        _borrow(step, lenders, tuple(part.population for part in self.parts))
+        for part in self.parts:
+            step.then(part)
+        return "frozen"
+
+    def describe(self) -> str:
+        cases = counted(sum(part.census.cases for part in self.parts), "case")
+        return f"freeze {cases} in parts: {some(part.population for part in self.parts)}"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return tuple(address for part in self.parts for address in part.artifacts())
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        return {a: b for part in self.parts for a, b in part.digests(ledger, read).items()}
+
+
+def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
+    if isinstance(action, PartsFrozen):
+        return action.parts
+    return (action,) if isinstance(action, PopulationFrozen) else ()
+
+
+def require_lender(state: State, name: str, borrower: str) -> Population:
+    lender = named(state, POPULATIONS, name)
+    if lender.state != "withdrawn" or lender.seen:
+        was = "withdrawn after an arm could have seen it" if lender.seen else lender.state
+        raise Refused(
+            "cannot_lend",
+            f"{name} is {was if lender.state == 'withdrawn' else lender.state}.",
+            "Only a population withdrawn before any arm could have seen it can be replaced.",
+        )
+    if lender.replacements and borrower not in lender.replacements:
+        raise Refused(
+            "already_replaced",
+            f"{name} was already replaced by {some(lender.replacements)}.",
+            "Withdraw that, and replace it in turn.",
+        )
+    return lender
+
+
+def _borrow(step: Step, lenders: tuple[str, ...], borrowers: tuple[str, ...]) -> None:
+    for name in sorted(set(lenders)):
+        lender = require_lender(step.state, name, borrowers[0])
+        if not lender.replacements:
+            step.then(ReplacementBound(name, lender.predecessor, borrowers))

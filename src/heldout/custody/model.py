@@ -12,9 +12,19 @@ from heldout.ledger.state import Row, State, Table
 Visibility = Literal["private", "public"]
 
 
+PopulationState = Literal["available", "spent", "opened", "withdrawn", "retired"]
+
+
+class Turn(Record, frozen=True):
+    """A step in a population's life."""
+
+    position: int
+    type: str
+
+
 class Population(Record, frozen=True):
     name: str
-    state: Literal["available", "spent", "opened"]
+    state: PopulationState
     kind: Detection
     visibility: Visibility
     census: Census
@@ -22,11 +32,23 @@ class Population(Record, frozen=True):
     labels: Sealed
     keys: str
     names: str
+    turns: tuple[Turn, ...]
     plan: str | None = None
     """The live plan, or the one that it was spent on."""
     seen: bool = False
     """Whether an arm could have seen it."""
     spent_at: int | None = None
+    spent_time: str | None = None
+    opened: bool = False
+    used_at: int | None = None
+    """When it was opened, or ended after an arm could have seen it."""
+    replacements: tuple[str, ...] = ()
+    contaminated: bool = False
+
+    @property
+    def predecessor(self) -> int:
+        """What its next step must name."""
+        return self.turns[-1].position
 
 
 class Plan(Record, frozen=True):
@@ -53,6 +75,7 @@ class Observation(Record, frozen=True):
     findings: Sealed
     raw: Sealed
     totals: Totals
+    fingerprint: str
     replacements: int
 
 
@@ -68,7 +91,7 @@ def named(state: State, table: Table[Row], name: str) -> Row:
         raise BadInput(
             f"no_such_{table.name}",
             f'The ledger has no {table.name} "{name}". It has: {some(state.all(table))}.',
-            "`heldout status` shows what is there, and what still waits for review.",
+            "If it was only proposed, it needs approval first: `heldout status` shows what waits.",
         )
     return row
 

@@ -38,6 +38,8 @@ class _Observed(Event, frozen=True):
     findings: Sealed
     raw: Sealed
     totals: Totals
+    fingerprint: Digest
+    """Under the sealer's private key, so that their retry is not taken for a replacement."""
 
     @property
     def stream(self) -> str:
@@ -51,7 +53,9 @@ class _Observed(Event, frozen=True):
         return step.state.get(OBSERVATIONS, f"{self.plan}/{self.arm}")
 
     def _keep(self, step: Step, replacements: int) -> None:
-        observation = Observation(self.findings, self.raw, self.totals, replacements)
+        observation = Observation(
+            self.findings, self.raw, self.totals, self.fingerprint, replacements
+        )
         step.state.put(OBSERVATIONS, f"{self.plan}/{self.arm}", observation)
 
 
@@ -79,6 +83,9 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
     proposed_by = ("custodian", "runner")
 
     reason: Text | None = None
+
+    def concerns(self, state: State) -> str | None:
+        return state.existing(PLANS, self.plan).terms.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, f"plan/{self.plan}"
@@ -110,6 +117,9 @@ class PlanAdmitted(ReviewedEvent, frozen=True, tag="plan.admitted/1"):
     @property
     def stream(self) -> str:
         return f"plan/{self.plan}"
+
+    def concerns(self, state: State) -> str | None:
+        return state.existing(PLANS, self.plan).terms.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"observation/{self.plan}/{arm}" for arm in self.observations)

@@ -4,12 +4,13 @@ from msgspec.structs import replace
 
 from heldout.custody.authority import ReviewedEvent
 from heldout.custody.gates import require_sufficient
+from heldout.custody.lifecycle import PlanEnded, PopulationOpened
 from heldout.custody.model import PLANS, POPULATIONS, Plan, available_population
-from heldout.custody.opening import PlanEnded, PopulationOpened
 from heldout.custody.terms import Terms
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Event, Step
 from heldout.ledger.records import Name
+from heldout.ledger.state import State
 
 
 class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
@@ -18,6 +19,9 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
     @property
     def stream(self) -> str:
         return f"plan/{self.terms.name}"
+
+    def concerns(self, state: State) -> str | None:
+        return self.terms.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, f"population/{self.terms.population}"
@@ -41,7 +45,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
         require_sufficient(terms, population.census)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"
-            step.then(PopulationOpened(terms.population, reason))
+            step.then(PopulationOpened(terms.population, population.predecessor, reason))
             # The plan that the arms saw stays on record under its name.
             if terms.name != population.plan:
                 step.state.put(PLANS, terms.name, Plan(terms, "void", step.position))

@@ -27,7 +27,11 @@ _LINK_WORDS = {
 }
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:]*)(?::[0-9]*(?=/|$))?[/:]?(.*)")
 _SCP = re.compile(r"(?:[^/@]*@)?([^/:]+):(?:[0-9]+/(?=.*/))?(.*)")
-_API = re.compile(r"(?:api/v3/)?repos/(.*)|2\.0/repositories/(.*)|api/v4/projects/([^/]*).*")
+_API = re.compile(
+    r"(?:api/v3/)?repos/(.*)|2\.0/repositories/(.*)"
+    # GitLab's API takes the whole path as one encoded segment, which text may show decoded.
+    r"|api/v4/projects/(?:([^/]*%2f[^/]*).*|(.*?/.*?)(?:/repository(?:/.*)?)?)"
+)
 _SEGMENT = re.compile("[a-z0-9_.-]+")
 
 
@@ -54,6 +58,18 @@ def canonical_name(text: str) -> str | None:
     if segments and all(_SEGMENT.fullmatch(part) and part.strip(".") for part in parts):
         return "/".join(parts)
     return None
+
+
+def without_host(name: str) -> str:
+    host, slash, rest = name.partition("/")
+    return rest if slash and "." in host else name
+
+
+def is_forge(host: str) -> bool:
+    """Whether URLs on this host are known to name repositories."""
+    host = host.removeprefix("www.")
+    known = host in _GITHUB_HOSTS or host.removeprefix("api.") in _FLAT_HOSTS
+    return known or host.startswith("gitlab.")
 
 
 def _host_and_path(text: str) -> tuple[str, str]:

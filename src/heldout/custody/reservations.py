@@ -1,51 +1,50 @@
-"""A reservation key that was ever frozen is never held out again."""
+"""A reservation key that was ever frozen or influenced is never held out again, under any name.
 
-import re
+The one exception: a population withdrawn before any arm could have seen it may lend its keys to
+its replacement.
+"""
+
 from collections.abc import Iterable
 
+from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
+from heldout.custody.model import POPULATIONS, Population
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Step
-from heldout.ledger.records import Record, digest
-from heldout.ledger.state import Table
-
-_KEY_LIST = re.compile(rb"(?:[0-9a-f]{64}\n)*+")
+from heldout.ledger.state import State
 
 
-class Reservation(Record, frozen=True):
-    population: str
-    position: int
+def holding(state: State, identity: Identity) -> list[Population]:
+    """The populations that froze an identity, less those that lent it on."""
+    frozen = [state.existing(POPULATIONS, name) for name in identity.populations]
+    return [row for row in frozen if not any(n in identity.populations for n in row.replacements)]
 
 
-RESERVATIONS = Table("reservation", Reservation)
+def is_reserved(state: State, identity: Identity) -> bool:
+    """Only opening hands a repository to development: a spend or a withdrawal does not."""
+    return any(not population.opened for population in holding(state, identity))
 
 
-def repository_key(ledger: str, repository: str) -> str:
-    """Salted with the ledger's id, so that two ledgers' keys cannot be compared."""
-    return digest(f"{ledger}\nrepository\n{repository}".encode())
+def obstacle(state: State, key: str, lenders: Iterable[str] = ()) -> tuple[str, str] | None:
+    """Why this key cannot be held out: a reason code, and a phrase."""
+    _, identity = identity_of(state, key)
+    for population in holding(state, identity):
+        if population.name not in lenders:
+            return "already_reserved", f"frozen in {population.name}"
+    for name in identity.populations:
+        if state.existing(POPULATIONS, name).used_at:
+            return "already_reserved", f"frozen in {name}"
+    if identity.disposition == "influenced":
+        return "influenced", f"influenced, at event {identity.influenced_at}"
+    return None
 
 
-def listing(lines: Iterable[str]) -> bytes:
-    """The artifact that holds keys or names: one to a line, sorted."""
-    return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
-
-
-def read_keys(step: Step, address: str) -> list[str]:
-    data = step.read_artifact(address)
-    if not _KEY_LIST.fullmatch(data):
+def reserve(step: Step, keys: list[str], lenders: tuple[str, ...], mark: Mark, name: str) -> None:
+    if refused := [why for key in keys if (why := obstacle(step.state, key, lenders))]:
         raise Refused(
-            "bad_keys", f"Artifact {address} is not a list of reservation keys.", "Propose anew."
+            refused[0][0],
+            f"{counted(len(refused), 'repository')} of {name} cannot be held out. "
+            f"One had been {refused[0][1]}.",
+            "Leave these out.",
         )
-    return data.decode().split()
-
-
-def reserve(step: Step, keys: list[str], population: str) -> None:
-    if held := [row for key in keys if (row := step.state.get(RESERVATIONS, key))]:
-        raise Refused(
-            "already_reserved",
-            f"{counted(len(held), 'repository')} of {population} "
-            f"had been frozen in {held[0].population} or another population.",
-            "A repository is held out once. Leave these out.",
-        )
-    reservation = Reservation(population, step.position)
-    for key in keys:
-        step.state.put(RESERVATIONS, key, reservation)
+    for root, identity in dict(identity_of(step.state, key) for key in keys).items():
+        step.state.put(IDENTITIES, root, identity.frozen_in(name, mark))

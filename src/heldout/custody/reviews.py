@@ -5,7 +5,11 @@ from typing import Annotated, Literal
 from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent, require_role
-from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.exceptions import FilesExcepted
+from heldout.custody.freeze import PartsFrozen, PopulationFrozen
+from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.lifecycle import PopulationRetired, PopulationWithdrawn
+from heldout.custody.links import RepositoriesLinked
 from heldout.custody.model import named
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
@@ -14,7 +18,18 @@ from heldout.ledger.events import Event, Step
 from heldout.ledger.records import Count, Digest, Record, Text, digest, encode, whole
 from heldout.ledger.state import State, Table, version_of
 
-Action = PopulationFrozen | PlanRegistered | ObservationReplaced | PlanAdmitted
+Action = (
+    FilesExcepted
+    | InfluenceRecorded
+    | PartsFrozen
+    | PopulationRetired
+    | PopulationWithdrawn
+    | RepositoriesLinked
+    | PopulationFrozen
+    | PlanRegistered
+    | ObservationReplaced
+    | PlanAdmitted
+)
 ProposalId = Annotated[str, whole("[0-9a-f]{12}")]
 Heads = dict[Annotated[str, whole("[!-~]+")], Count]
 Outcome = Literal["pending", "approved", "rejected", "withdrawn"]

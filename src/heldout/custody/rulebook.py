@@ -3,8 +3,13 @@
 import msgspec
 
 from heldout.custody.authority import ACTORS, ActorEnrolled, LedgerCreated, RoleGranted
+from heldout.custody.lifecycle import (
+    PlanEnded,
+    PopulationContaminated,
+    PopulationOpened,
+    ReplacementBound,
+)
 from heldout.custody.observations import ObservationSealed
-from heldout.custody.opening import PlanEnded, PopulationOpened
 from heldout.custody.plans import PopulationPlanned, PopulationSeen
 from heldout.custody.reviews import (
     Action,
@@ -26,6 +31,7 @@ CustodyEvent = (
     | ObservationSealed
     | PlanEnded
     | PlanReleased
+    | PopulationContaminated
     | PopulationOpened
     | PopulationPlanned
     | PopulationSeen
@@ -34,6 +40,7 @@ CustodyEvent = (
     | ProposalMade
     | ProposalRejected
     | ProposalWithdrawn
+    | ReplacementBound
     | RoleGranted
 )
 

@@ -3,11 +3,14 @@
 from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent
-from heldout.custody.model import PLANS, POPULATIONS, live_plan, named
+from heldout.custody.identities import identity_of
+from heldout.custody.model import PLANS, POPULATIONS, Turn, live_plan, named
 from heldout.custody.observations import commitments
+from heldout.custody.reviews import pending
 from heldout.errors import Refused
-from heldout.ledger.events import Step
+from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Digest, Name
+from heldout.ledger.state import State
 
 
 class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
@@ -30,7 +33,20 @@ class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
                 f"Run `heldout admit {self.plan}`, and have it approved.",
             )
         population = step.state.existing(POPULATIONS, self.population)
-        spent = replace(population, state="spent", spent_at=step.position)
+        if waiting := blocking(step.state, self.population, step.read_artifact):
+            raise Refused(
+                "influence_pending",
+                f"The proposal {waiting[0]} may show that {self.population} was not held out.",
+                f"It must be approved, rejected or withdrawn first: `heldout review {waiting[0]}`.",
+            )
+        spent = replace(
+            population,
+            state="spent",
+            turns=(*population.turns, Turn(step.position, self.topic())),
+            spent_at=step.position,
+            spent_time=step.time,
+            used_at=step.position,
+        )
         step.state.put(POPULATIONS, self.population, spent)
         return "spent"
 
@@ -77,3 +93,15 @@ class PlanReleased(DirectEvent, frozen=True, tag="plan.released/1"):
 
     def artifacts(self) -> tuple[str, ...]:
         return self.labels, *self.observations.values()
+
+
+def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
+    """The waiting proposals of influence on, or a link to, one of a population's repositories."""
+    return [
+        proposal.id
+        for proposal in pending(state)
+        if any(
+            population in identity_of(state, key)[1].populations
+            for key in proposal.action.keys_at_stake(read)
+        )
+    ]

@@ -1,5 +1,6 @@
 """The case table: one row for each case, or for each place of a case."""
 
+import re
 from pathlib import Path
 
 from heldout.formats import spelling
@@ -13,6 +14,8 @@ _OPTIONAL = (
     *("path", "line", "end_line", "repository", "commit", "ecosystem"),
     *("family", "cwe", "accepts", "pair", "slice"),
 )
+COLUMNS = ("id", "label", *_OPTIONAL)
+_ANY_FOLDER = re.compile(r"\*\*/([^/]+)\.\*")
 _OTHER_NAMES = {
     **dict.fromkeys(("file", "filename", "file_name", "file_path", "filepath"), "path"),
     **dict.fromkeys(("start_line", "startline", "line_number", "lineno", "line_start"), "line"),
@@ -56,6 +59,12 @@ def read_case_table(path: Path) -> Listing:
     return Listing(cases, "private")
 
 
+def place_cells(place: Place | None) -> tuple[str | None, int | None, int | None]:
+    if place is None:
+        return None, None, None
+    return f"**/{place.path}.*" if place.any_folder else place.path, place.line, place.end_line
+
+
 def _places(file: str, first: str, last: str) -> tuple[Place, ...]:
     if (first and not file) or (last and not first):
         raise Misspelt("it has a line with no path, or an end_line with no line.", "Fill that in.")
@@ -65,4 +74,6 @@ def _places(file: str, first: str, last: str) -> tuple[Place, ...]:
     end = spelling.line(last) if last else line
     if line and end and end < line:
         raise Misspelt("its end_line comes before its line.", "Swap them.")
+    if anywhere := _ANY_FOLDER.fullmatch(file):
+        return (Place(anywhere[1], line, None if end == line else end, any_folder=True),)
     return (Place(spelling.case_path(file), line, None if end == line else end),)

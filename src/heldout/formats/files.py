@@ -17,6 +17,7 @@ import msgspec
 
 from heldout import progress
 from heldout.errors import BadInput
+from heldout.ledger import durable
 
 PathName = str | PathLike[str]
 Parsed = TypeVar("Parsed")
@@ -31,9 +32,10 @@ def file_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        place = path if durable.PARTIAL in str(error.filename) else error.filename or path
         raise BadInput(
             "unusable_file",
-            f"{error.filename or path}: {error.strerror or error}.",
+            f"{place}: {error.strerror or error}.",
             "Check the path and its permissions.",
         ) from None
 
@@ -44,6 +46,18 @@ def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
         if path.stat().st_size > limit:
             raise too_large(path, limit)
         return _limited(file, path, limit)
+
+
+def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
+    """Whole or not at all. An existing file gives way only if it is empty, or holds `replaces`."""
+    with file_errors(path):
+        old = read_bytes(path) if path.is_file() else b"other" * path.exists()
+        if old and old != data and not (replaces and replaces in old):
+            raise BadInput(
+                "file_exists", f"{path} exists, and holds something else.", "Give another name."
+            )
+        with durable.written(path) as file:
+            file.write(data)
 
 
 def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from datetime import UTC, datetime
 from functools import lru_cache
 
 from heldout.custody.census import SLUG
@@ -162,6 +163,29 @@ def repository(text: str) -> str:
 @_remembered
 def commit(text: str) -> str:
     return text.lower() if re.fullmatch("[0-9a-fA-F]+", text) else text
+
+
+@_remembered
+def moment(text: str) -> datetime:
+    """A date, perhaps with a time and a zone. One that could be read in two ways is refused."""
+    from dateutil import parser
+
+    try:
+        readings = {
+            parser.parse(text, default=datetime(*default), dayfirst=day_first)
+            for day_first in ([False] if re.match("[0-9]{4}", text) else [False, True])
+            # Two defaults show up a part that the text leaves out.
+            for default in ((2000, 1, 1), (2004, 3, 3))
+        }
+    except (ValueError, OverflowError):
+        readings = set()
+    if len(readings) != 1 or not 1970 < min(readings).year < 9000:
+        raise Misspelt(f"{quoted(text)} is not one certain date.", "Write it like 2026-03-31.")
+    return readings.pop()
+
+
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def file_path(text: str) -> str:

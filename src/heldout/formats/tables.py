@@ -13,6 +13,8 @@ from heldout.errors import BadInput, some
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+FORMULA = re.compile(r"'*[=+@\t\r-]")
+"""What a spreadsheet would run. heldout writes an apostrophe before it, and reads that away."""
 
 
 def column_name(cell: str) -> str:
@@ -65,9 +67,10 @@ class Table:
                         f"it has {len(cells)} cells, and the header has {width}.",
                         "Put quotes around a value that holds the separator.",
                     )
-                if "".join(cells).strip():
+                if whole := "".join(cells).strip():
                     cells += [""] * (width + 1 - len(cells))
-                    yield row, [cells[pick].strip() for pick in picks]
+                    picked = [cells[pick].strip() for pick in picks]
+                    yield row, list(map(_unescaped, picked)) if "'" in whole else picked
         except csv.Error as error:
             raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
 
@@ -92,6 +95,10 @@ class Table:
             f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",
             f"The table needs the columns: {some(required)}.",
         )
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
 def _reader(lines: Iterator[str] | list[str], separator: str) -> Iterator[list[str]]:

@@ -1,13 +1,13 @@
 """Reading listed cases in any format, with the options' values filled in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
 from heldout.formats.case_table import read_case_table
 from heldout.formats.family_table import DEFAULT_TABLE, read_families
-from heldout.formats.listing import Listing
+from heldout.formats.listing import Listing, Omission
 from heldout.formats.ossf import read_ossf
 from heldout.formats.owasp import read_owasp
 from heldout.formats.spelling import Misspelt
@@ -54,3 +54,16 @@ def read_listing(source: Cases) -> Listing:
     if source.families or not listing.families:
         return listing._replace(families=read_families(Path(source.families or DEFAULT_TABLE)))
     return listing
+
+
+def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:
+    """Less the cases of some repositories, each given with a reason code and a phrase."""
+    kept, skipped = [], list(listing.skipped)
+    for case in listing.cases:
+        if why := repositories.get(case.repository or ""):
+            skipped.append(
+                (case.name, Omission(case.where, why[0], f"{case.repository} was {why[1]}"))
+            )
+        else:
+            kept.append(case)
+    return listing._replace(cases=kept, skipped=tuple(skipped))

@@ -3,6 +3,7 @@
 import hmac
 from collections import defaultdict
 
+from heldout.custody.repositories import without_host
 from heldout.ledger.records import Record
 
 
@@ -46,7 +47,7 @@ class Manifest(Record, frozen=True):
             for repository, rows in per_repository.items():
                 for row in rows if repository else ():
                     at = f"@{row.commit}" if row.commit and len(rows) > 1 else ""
-                    names[row.id] = _short(repository or "").replace("/", "__") + at
+                    names[row.id] = without_host(repository or "").replace("/", "__") + at
         return names
 
 
@@ -84,15 +85,10 @@ def _name(case: Member) -> str:
     return case.names[0]
 
 
-def _short(repository: str) -> str:
-    host, slash, rest = repository.partition("/")
-    return rest if slash and "." in host else repository
-
-
 def _spellings(row: Input) -> list[str]:
     names = []
     if row.repository:
-        short = _short(row.repository)
+        short = without_host(row.repository)
         joined = [short.replace("/", joint) for joint in ("/", "__", "_", "-")]
         names = [row.repository, *joined, short.rpartition("/")[2]]
     if row.commit:

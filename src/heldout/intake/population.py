@@ -2,6 +2,7 @@
 
 import secrets
 from collections import defaultdict
+from copy import copy
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -29,7 +30,11 @@ class Assembled(NamedTuple):
 def assemble(listing: Listing) -> Assembled:
     assert listing.families
     progress.report("Assembling cases")
-    dropped = [(LeftOut(name, row.reason), row) for name, row in listing.skipped]
+    # Labels are released one day, and must not name cases that another population holds out.
+    dropped = [
+        (LeftOut(name * (row.reason != "already_reserved"), row.reason), row)
+        for name, row in listing.skipped
+    ]
     cases = _by_id(listing.cases, dropped)
     fix_of = fixes(cases)
     by_order = _classify(cases, fix_of, Families(listing.families))
@@ -75,8 +80,9 @@ def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dic
     cases: dict[str, Listed] = {}
     places: dict[str, set[Place]] = defaultdict(set)
     for row in listed:
-        first = cases.setdefault(row.name, row)
-        if first is not row:
+        again = row.name in cases
+        first = cases.setdefault(row.name, copy(row))
+        if again:
             if replace(row, where=first.where, places=first.places) != first:
                 raise BadInput(
                     "duplicate_id",
@@ -85,7 +91,7 @@ def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dic
                 )
             detail = f"it has the id of {first.where}, and is merged into that case"
             dropped.append((LeftOut(row.name, "same_id"), Omission(row.where, "same_id", detail)))
-        if first is not row or len(row.places) > 1:
+        if again or len(row.places) > 1:
             places[row.name].update(first.places, row.places)
     for name, own in places.items():
         cases[name].places = tuple(sorted(own, key=_place_order))

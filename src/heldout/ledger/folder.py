@@ -46,6 +46,10 @@ class FolderStore(Store):
         with self._files():
             if create:
                 self._artifacts.mkdir(parents=True, exist_ok=True)
+                # It names the held-out repositories, so it must not slip into a commit.
+                if not file.exists() and not (folder / ".gitignore").exists():
+                    with durable.written(folder / ".gitignore") as ignore:
+                        ignore.write(b"/ledger.sqlite3*\n/artifacts/\n/.gitignore\n")
                 durable.sync_folder(folder.parent)
             elif not file.is_file():
                 raise no_ledger(self.location)

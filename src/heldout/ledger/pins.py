@@ -42,7 +42,7 @@ class Pin(NamedTuple):
                 "rolled_back",
                 f"This history ends at event {size}, but {self.source} has "
                 f"{self.checkpoint.size} events: it is an old copy, or it was rolled back.",
-                _FIND_THE_REAL_ONE,
+                "Use the ledger's current copy or a new export of it, and tell the custodians.",
             )
 
 

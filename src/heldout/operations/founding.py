@@ -86,9 +86,7 @@ def init(
     log = ledger.connect(create=True)
     replaces = log.begin(ledger.key, Decision(name, [created]))
     view = log.current()
-    return Founded(
-        view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view.state)
-    )
+    return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view))
 
 
 def forget(ledger: Ledger) -> Forgotten:

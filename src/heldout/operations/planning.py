@@ -44,7 +44,7 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
     require_sufficient(terms, population.census)
     cautions = [bar.message for bar in unauthorizing(population, terms)]
     if population.seen:
-        cautions.insert(0, f"An arm could have seen {population.name}, so a new plan OPENS it.")
+        cautions.insert(0, f"An arm could have seen {population.name}, so a new plan opens it.")
     return PlanCheck(terms.name, terms.digest(), allowances(terms, population.census), cautions)
 
 

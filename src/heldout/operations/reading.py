@@ -37,5 +37,8 @@ def log(
             and (at is None or entry.position <= at)
         )
 
-    require_position(at, ledger.log.replay(visit=keep).tree.size)
+    chain = ledger.log.replay(visit=keep)
+    require_position(at, chain.tree.size)
+    if stream:
+        head_of(chain.state, stream)
     return events

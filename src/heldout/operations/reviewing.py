@@ -1,26 +1,28 @@
 """Reading, approving, rejecting and withdrawing proposals."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.freeze import freezes_in
 from heldout.custody.model import named
-from heldout.custody.reservations import listing, repository_key
 from heldout.custody.reviews import (
     PROPOSALS,
+    Action,
+    Proposal,
     ProposalApproved,
     ProposalRejected,
     ProposalWithdrawn,
     pending,
 )
 from heldout.errors import BadInput, Invalid
+from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.session import Ledger, Receipt, Writing
 from heldout.projections.base import Result
-from heldout.projections.reviews import Review, review_of
-from heldout.projections.status import NextStep, next_steps, subject_of
+from heldout.projections.reviews import Review, review_of, tried
+from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.openings import read_labels
 
 
@@ -36,6 +38,8 @@ class Closed(Result, frozen=True):
     position: int
     repeated: bool
     next: list[NextStep]
+    effects: Sequence[str] = ()
+    """What the approval recorded."""
 
 
 def review(ledger: Ledger, proposal: str, *, at: int | None = None) -> Review:
@@ -59,15 +63,21 @@ def approve(
     """
     stated = stated_text(conflicts, "--conflicts")
 
+    effects: list[str] = []
+
     def approval(writing: Writing) -> Event:
         row = named(writing.state, PROPOSALS, proposal)
         event = ProposalApproved(row.id, row.content(), stated)
         writing.check(event)
-        if isinstance(row.action, PopulationFrozen):
-            _recompute(writing, row.action)
+        _recompute(writing, row.action)
+        effects[:] = _effects(writing.view, row)
         return event
 
-    return _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
+    closed = _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
+    if closed.repeated:
+        before = ledger.view(closed.position - 1)
+        effects = _effects(before, before.state.existing(PROPOSALS, proposal))
+    return replace(closed, effects=effects)
 
 
 def reject(
@@ -93,7 +103,7 @@ def proposed(ledger: Ledger, receipt: Receipt | None) -> Proposed:
     return Proposed(
         **asdict(review_of(view, row)),
         repeated=receipt.repeated,
-        next=next_steps(view.state, subject_of(view.state, row)),
+        next=next_steps(view, row.action.concerns(view.state)),
     )
 
 
@@ -118,27 +128,27 @@ def _close(
 ) -> Closed:
     receipt = ledger.commit(lambda w: [event(w)], idempotency_key, lambda: (proposal, request))
     assert receipt
-    state = ledger.view().state
-    row = state.existing(PROPOSALS, proposal)
-    steps = next_steps(state, subject_of(state, row))
+    view = ledger.view()
+    row = view.state.existing(PROPOSALS, proposal)
+    steps = next_steps(view, row.action.concerns(view.state))
     return Closed(
         row.id, row.state, row.action.describe(), receipt.position, receipt.repeated, steps
     )
 
 
-def _recompute(writing: Writing, freeze: PopulationFrozen) -> None:
-    """The reviewer signs a commitment, a census and keys, and so checks each against its source."""
-    read_labels(
-        writing.unseal(freeze.labels, "labels", freeze.population),
-        freeze.population,
-        freeze.kind,
-        freeze.census,
-    )
-    names = writing.read(freeze.names).decode(errors="replace").splitlines()
-    keys = listing(repository_key(writing.view.checkpoint.ledger, name) for name in names)
-    if keys != writing.read(freeze.keys):
-        raise Invalid(
-            "keys_contradicted",
-            "The reservation keys are not those of the repositories that the proposal shows.",
-            "Reject it.",
-        )
+def _effects(view: View, proposal: Proposal) -> list[str]:
+    return [event.describe() for event in tried(view, proposal).effects]
+
+
+def _recompute(writing: Writing, action: Action) -> None:
+    """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
+    for freeze in freezes_in(action):
+        opening = writing.unseal(freeze.labels, "labels", freeze.population)
+        read_labels(opening, freeze.population, freeze.kind, freeze.census)
+    for address, expected in action.digests(writing.ledger, writing.read).items():
+        if writing.read(address) != expected:
+            raise Invalid(
+                "keys_contradicted",
+                "The digests are not those of the names that the proposal shows.",
+                "Reject it.",
+            )

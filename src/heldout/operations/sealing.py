@@ -16,7 +16,8 @@ from heldout.custody.observations import (
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.sources import Output
 from heldout.ledger.events import Event
-from heldout.ledger.records import digest, encode
+from heldout.ledger.records import encode
+from heldout.ledger.state import HEADS
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.session import Ledger, Writing
@@ -56,7 +57,7 @@ def seal(
     reason: str | None = None,
     idempotency_key: str | None = None,
 ) -> SealedObservation | Proposed:
-    """Seal an arm's output. If the arm has an observation already, propose to replace it."""
+    """Seal an arm's output. If the arm has another observation already, propose to replace it."""
     why = stated_text(reason, "--reason") if reason else None
     before = ledger.writing(ledger.view())
     # A retry finds its answer even if the plan has moved on, so it is only read here.
@@ -64,28 +65,31 @@ def seal(
     files = read_files(output, reading.manifest)
     observed = observe(files, output, reading)
     totals, content, raw = totals_of(observed, reading.census.inputs), encode(observed), _zip(files)
+    of = f"{plan}/{arm}"
+    fingerprint = ledger.key.fingerprint(of.encode() + content)
 
     def decide(writing: Writing) -> list[Event]:
-        of = f"{plan}/{arm}"
+        earlier = writing.state.get(OBSERVATIONS, of)
+        if earlier and earlier.fingerprint == fingerprint:
+            return []
         parts = writing.seal(content, "observation", of), writing.seal(raw, "raw", of)
-        fields = plan, reading.terms.digest(), arm, *parts, totals
-        if writing.state.get(OBSERVATIONS, of):
+        fields = plan, reading.terms.digest(), arm, *parts, totals, fingerprint
+        if earlier:
             return [writing.propose(ObservationReplaced(*fields, why))]
         return [ObservationSealed(*fields)]
 
-    receipt = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, digest(content)))
-    assert receipt
-    if receipt.stream.startswith("proposal/"):
+    receipt = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
+    if receipt and receipt.stream.startswith("proposal/"):
         return proposed(ledger, receipt)
-    state = ledger.view().state
+    view = ledger.view()
     return SealedObservation(
         plan,
         arm,
         totals,
-        state.existing(OBSERVATIONS, f"{plan}/{arm}").findings.commitment,
-        receipt.position,
-        receipt.repeated,
-        next_steps(state, reading.terms.population),
+        view.state.existing(OBSERVATIONS, of).findings.commitment,
+        view.state.existing(HEADS, f"observation/{of}").position,
+        not receipt or receipt.repeated,
+        next_steps(view, reading.terms.population),
     )
 
 

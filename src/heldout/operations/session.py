@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Self
 
 from heldout.custody.authority import KEY_HOLDERS, Role, holders, require_role
 from heldout.custody.reviews import Action, ProposalMade, proposal_of
+from heldout.custody.rosters import Roster
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Refused
 from heldout.ledger.chain import REQUESTS, View
@@ -20,6 +21,7 @@ from heldout.ledger.memory import Memory, default_folder
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
 from heldout.ledger.sealed import Sealed
+from heldout.ledger.state import Row
 
 PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
@@ -156,12 +158,15 @@ class Writing:
                 "No actor of this ledger has this key.",
                 "Check --key and --ledger. `heldout verify` lists the actors.",
             )
-        self.actor = actor
+        self.actor, self.ledger = actor, view.checkpoint.ledger
 
     def put(self, data: bytes) -> str:
         address = digest(data)
         self._artifacts[address] = data
         return address
+
+    def roster(self, rows: list[Row], digested: Callable[[str, list[Row]], bytes]) -> Roster:
+        return Roster(self.put(digested(self.ledger, rows)), self.put(encode(rows)), len(rows))
 
     def read(self, address: str) -> bytes:
         if address in self._artifacts:

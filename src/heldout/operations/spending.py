@@ -1,9 +1,9 @@
 """The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
 
 from heldout.custody.authority import require_role
+from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import require_arm
 from heldout.custody.observations import commitments
-from heldout.custody.opening import PopulationOpened
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
@@ -69,8 +69,8 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
     ledger.log.distrust_cache()
     receipt = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
     released = ledger.commit(release)
-    state = ledger.view().state
-    parts = parts_of(state, plan)
+    view = ledger.view()
+    parts = parts_of(view.state, plan)
     if not released or parts.plan.result is None:
         measured = remeasured(parts, ledger.log.store.read_artifact)
         if isinstance(measured, Invalid):
@@ -78,7 +78,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
     population = parts.population
     assert population.spent_at
     committed = bool(receipt and not receipt.repeated)
-    steps = next_steps(state, population.name)
+    steps = next_steps(view, population.name)
     return Spent(plan, population.name, population.spent_at, committed, steps)
 
 
@@ -95,8 +95,8 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
                 f"{arm} has no sealed observation for {plan}, so nothing was opened.",
                 "`heldout status` shows which arms have one.",
             )
-        opened = parts.population.state == "opened"
-        return [] if opened else [PopulationOpened(parts.population.name, why)]
+        row = parts.population
+        return [] if row.opened else [PopulationOpened(row.name, row.predecessor, why)]
 
     ledger.commit(commit, read_back=True)
     reader = ledger.writing(ledger.view())

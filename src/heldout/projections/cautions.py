@@ -16,7 +16,14 @@ class Bar(Result, frozen=True):
 
 
 def unauthorizing(population: Population, terms: Terms) -> list[Bar]:
-    bars = []
+    bars, advice = [], "Measure again on new cases."
+    if population.state == "retired":
+        bars.append(
+            Bar("retired", f"{population.name} is retired, and authorizes nothing.", advice)
+        )
+    if population.contaminated:
+        message = f"{population.name} is contaminated: it was not held out up to its spend."
+        bars.append(Bar("contaminated", message, advice))
     if population.census.is_pilot:
         advice = f"Freeze at least {FEWEST_VULNERABLE} vulnerable cases for a real claim."
         bars.append(Bar("pilot", _pilot(population.census), advice))

@@ -1,16 +1,25 @@
 """A proposal as its reviewer should see it: what approving it will do."""
 
 from copy import deepcopy
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from heldout.custody.census import Census
-from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.exceptions import Excepted, FilesExcepted
+from heldout.custody.freeze import freezes_in
 from heldout.custody.gates import Allowance, allowances
+from heldout.custody.influence import Influence, InfluenceRecorded
+from heldout.custody.lifecycle import (
+    PopulationContaminated,
+    PopulationOpened,
+    PopulationRetired,
+    PopulationWithdrawn,
+)
+from heldout.custody.links import Link, RepositoriesLinked
 from heldout.custody.model import POPULATIONS
-from heldout.custody.opening import PopulationOpened
 from heldout.custody.plans import PlanRegistered
 from heldout.custody.reviews import Action, Outcome, Proposal, moved_heads
-from heldout.errors import HeldoutError, counted, some
+from heldout.custody.rosters import read_names, read_rows
+from heldout.errors import HeldoutError, Untrusted, some
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
@@ -18,15 +27,24 @@ from heldout.projections.base import Result
 from heldout.projections.cautions import population_cautions, unauthorizing
 
 Standing = Outcome | Literal["stale"]
+Rows = list[Influence] | list[Link] | list[Excepted]
+
+
+class Part(Result, frozen=True):
+    population: str
+    census: Census
+    repositories: list[str]
 
 
 class Review(Result, frozen=True):
     proposal: str
     state: Standing
+    losses: list[str]
+    """What approving would end for good. These come first among the cautions too."""
+    cautions: list[str]
     producer: str
     position: int
     summary: str
-    cautions: list[str]
     effects: list[str]
     """The events that approving would record."""
     obstacle: str | None
@@ -35,8 +53,16 @@ class Review(Result, frozen=True):
     heads: dict[str, int]
     action: Action
     census: Census | None
-    repositories: list[str] | None
-    gates: list[Allowance] | None
+    """Of a freeze of one population. `parts` has it for each of several."""
+    parts: list[Part]
+    gates: list[Allowance]
+    rows: Rows
+
+
+class Trial(NamedTuple):
+    effects: list[Event]
+    obstacle: str | None
+    losses: list[str]
 
 
 def standing(state: State, proposal: Proposal) -> Standing:
@@ -44,48 +70,78 @@ def standing(state: State, proposal: Proposal) -> Standing:
     return "stale" if stale else proposal.state
 
 
+def tried(view: View, proposal: Proposal) -> Trial:
+    """Run the proposal's rules on a scratch copy of the state."""
+    if proposal.state != "pending":
+        return Trial([], f"It is already {proposal.state}.", [])
+    if moved := moved_heads(view.state, proposal):
+        return Trial([], f"It is stale: {some(moved)} moved.", [])
+    try:
+        effects = view.step(proposal.producer).preview(proposal.action)
+    except Untrusted:
+        raise
+    except HeldoutError as refusal:
+        return Trial([], refusal.message, [])
+    return Trial(effects, None, [loss for event in effects if (loss := _loss(view.state, event))])
+
+
 def review_of(view: View, proposal: Proposal) -> Review:
     proposal = deepcopy(proposal)  # The caller may change what it gets, and the state must not.
-    action = proposal.action
-    effects, obstacle = _tried(view, proposal)
-    cautions = [
-        f"Approving this OPENS {event.population}, which can then never be spent: {event.reason}."
-        for event in effects
-        if isinstance(event, PopulationOpened)
+    action, trial = proposal.action, tried(view, proposal)
+    parts = [
+        Part(freeze.population, freeze.census, read_names(view.read_artifact(freeze.names)))
+        for freeze in freezes_in(action)
     ]
-    census, repositories, gates = None, None, None
-    if isinstance(action, PopulationFrozen):
-        census = action.census
-        repositories = view.read_artifact(action.names).decode(errors="replace").splitlines()
-        cautions += population_cautions(census, len(repositories))
-    elif isinstance(action, PlanRegistered):
+    cautions, gates = list(trial.losses), []
+    for part in parts:
+        own = population_cautions(part.census, len(part.repositories))
+        cautions += [f"{part.population}: " * (len(parts) > 1) + caution for caution in own]
+    if isinstance(action, PlanRegistered):
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
         cautions += [bar.message for bar in unauthorizing(population, action.terms)]
     return Review(
         proposal=proposal.id,
         state=standing(view.state, proposal),
+        losses=trial.losses,
+        cautions=cautions,
         producer=proposal.producer,
         position=proposal.position,
         summary=action.describe(),
-        cautions=cautions,
-        effects=[event.describe() for event in effects],
-        obstacle=obstacle,
+        effects=[event.describe() for event in trial.effects],
+        obstacle=trial.obstacle,
         content=proposal.content(),
         heads=proposal.heads,
         action=action,
-        census=census,
-        repositories=repositories,
+        census=parts[0].census if len(parts) == 1 else None,
+        parts=parts,
         gates=gates,
+        rows=_rows(view, action),
     )
 
 
-def _tried(view: View, proposal: Proposal) -> tuple[list[Event], str | None]:
-    if proposal.state != "pending":
-        return [], f"It is already {proposal.state}."
-    if moved := moved_heads(view.state, proposal):
-        return [], f"It is stale: {counted(len(moved), 'head')} moved ({some(moved)})."
-    try:
-        return view.step(proposal.producer).preview(proposal.action), None
-    except HeldoutError as refusal:
-        return [], refusal.message
+def _rows(view: View, action: Action) -> Rows:
+    match action:
+        case InfluenceRecorded(roster=roster):
+            return read_rows(view.read_artifact(roster.names), Influence)
+        case RepositoriesLinked(roster=roster):
+            return read_rows(view.read_artifact(roster.names), Link)
+        case FilesExcepted(roster=files) | PopulationWithdrawn(inventory=files) if files:
+            return read_rows(view.read_artifact(files.names), Excepted)
+    return list[Link]()
+
+
+def _loss(state: State, event: Event) -> str | None:
+    match event:
+        case PopulationOpened(population=name, reason=why):
+            return f"Approving this opens {name}, which can then never be spent: {why}."
+        case PopulationContaminated(population=name, reason=why):
+            return f"Approving this makes `authorize` refuse the result on {name}: {why}."
+        case PopulationWithdrawn(population=name) if state.existing(POPULATIONS, name).seen:
+            return f"An arm could have seen {name}, so no replacement can have its repositories."
+        case PopulationRetired(population=name):
+            kept = " Its repositories stay reserved." * (
+                not state.existing(POPULATIONS, name).opened
+            )
+            return f"Approving this retires {name}, which then authorizes nothing, ever.{kept}"
+    return None

@@ -1,14 +1,13 @@
 """Where each population and plan stands, and who must run what next."""
 
 from heldout.custody.authority import Role, holders
-from heldout.custody.freeze import PopulationFrozen
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
-from heldout.custody.plans import PlanRegistered
 from heldout.custody.reviews import Proposal, pending
+from heldout.custody.spend import blocking
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.projections.base import Result
-from heldout.projections.reviews import Standing, standing
+from heldout.projections.reviews import Standing, Trial, standing, tried
 
 
 class NextStep(Result, frozen=True):
@@ -40,6 +39,7 @@ class ProposalStatus(Result, frozen=True):
     state: Standing
     producer: str
     summary: str
+    losses: list[str]
 
 
 class Status(Result, frozen=True):
@@ -64,37 +64,36 @@ def status_of(view: View) -> Status:
         },
         plans={name: _plan_status(state, plan) for name, plan in state.all(PLANS).items()},
         proposals=[
-            ProposalStatus(row.id, standing(state, row), row.producer, row.action.describe())
+            ProposalStatus(
+                row.id,
+                standing(state, row),
+                row.producer,
+                row.action.describe(),
+                tried(view, row).losses,
+            )
             for row in pending(state)
         ],
-        next=next_steps(state),
+        next=next_steps(view),
     )
 
 
-def next_steps(state: State, only: str | None = None) -> list[NextStep]:
-    """For one population, or for all."""
-    waiting = [row for row in pending(state) if only in (None, subject_of(state, row))]
-    steps = [_after_proposal(state, proposal) for proposal in waiting]
-    in_review = {subject_of(state, row) for row in waiting if standing(state, row) == "pending"}
+def next_steps(view: View, only: str | None = None) -> list[NextStep]:
+    """For one population, or for all. Proposals that cannot be approved come last."""
+    state, in_review = view.state, set()
+    steps, dead = list[NextStep](), list[NextStep]()
+    for proposal in pending(state):
+        subject = proposal.action.concerns(state)
+        if only is None or subject in (None, only):
+            trial = tried(view, proposal)
+            (dead if trial.obstacle else steps).append(_after_proposal(state, proposal, trial))
+            in_review.update([] if trial.obstacle else [subject])
     populations = [state.get(POPULATIONS, only)] if only else state.all(POPULATIONS).values()
     for population in populations:
         if population and population.name not in in_review:
-            steps += _after_population(state, population)
+            steps += _after_population(view, population)
     freeze = "heldout freeze NAME CASES"
-    return steps or [NextStep(None, _who(state, "custodian"), freeze, "put cases into custody")]
-
-
-def subject_of(state: State, proposal: Proposal) -> str:
-    """The population that a proposal concerns."""
-    action = proposal.action
-    if isinstance(action, PopulationFrozen):
-        return action.population
-    terms = (
-        action.terms
-        if isinstance(action, PlanRegistered)
-        else state.existing(PLANS, action.plan).terms
-    )
-    return terms.population
+    fresh = NextStep(None, _who(state, "custodian"), freeze, "put cases into custody")
+    return (steps + dead) or [fresh]
 
 
 def _plan_status(state: State, plan: Plan) -> PlanStatus:
@@ -103,23 +102,27 @@ def _plan_status(state: State, plan: Plan) -> PlanStatus:
     return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed)
 
 
-def _after_proposal(state: State, proposal: Proposal) -> NextStep:
-    subject = subject_of(state, proposal)
-    if standing(state, proposal) == "stale":
+def _after_proposal(state: State, proposal: Proposal, trial: Trial) -> NextStep:
+    subject = proposal.action.concerns(state)
+    reviewers = [name for name in _who(state, "reviewer") if name != proposal.producer]
+    review = f"heldout review {proposal.id}"
+    if trial.obstacle:
         withdraw = f"heldout withdraw {proposal.id}"
-        return NextStep(subject, [proposal.producer], withdraw, "the proposal is stale")
-    return NextStep(
-        subject,
-        [name for name in _who(state, "reviewer") if name != proposal.producer],
-        f"heldout approve {proposal.id} --conflicts none",
-        f"after reading `heldout review {proposal.id}`",
-    )
+        return NextStep(subject, [proposal.producer], withdraw, "it can no longer be approved")
+    if trial.losses:
+        return NextStep(subject, reviewers, review, trial.losses[0])
+    approve = f"heldout approve {proposal.id} --conflicts none"
+    return NextStep(subject, reviewers, approve, f"after reading `{review}`")
 
 
-def _after_population(state: State, population: Population) -> list[NextStep]:
+def _after_population(view: View, population: Population) -> list[NextStep]:
+    state = view.state
+
     def step(command: str, why: str, *roles: Role) -> NextStep:
         return NextStep(population.name, _who(state, *roles), f"heldout {command}", why)
 
+    if population.state == "withdrawn" and not (population.seen or population.replacements):
+        return [step(f"freeze NAME CASES --replaces {population.name}", "mend it", "custodian")]
     if not population.plan:
         planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")
         return [planning] if population.state == "available" else []
@@ -132,7 +135,9 @@ def _after_population(state: State, population: Population) -> list[NextStep]:
             ]
         case "registered":
             return [step(f"admit {name}", "every arm is sealed", "custodian")]
-        case "admitted":
+        case "admitted" if population.spent_at or not blocking(
+            state, population.name, view.read_artifact
+        ):
             why = "finish the release" if population.spent_at else "this cannot be undone"
             return [step(f"spend {name}", why, "custodian")]
         case "released":

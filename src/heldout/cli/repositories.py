@@ -1,0 +1,107 @@
+"""Commands on what is known of repositories."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import At, Once, Reason, Shown, print_json
+from heldout.cli.custody import proposed_lines
+from heldout.errors import BadInput, counted
+from heldout.operations.session import Ledger
+
+
+def influence(
+    ledger: Ledger,
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
+    ],
+    once: Once = None,
+) -> Shown:
+    """Propose to record which repositories influenced development."""
+    from heldout.operations import repositories
+
+    proposed = repositories.influence(ledger, table, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def census(
+    ledger: Ledger,
+    form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
+    export: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
+    ] = None,
+    at: At = None,
+) -> Shown:
+    """Show every repository's state, and the events behind it."""
+    from heldout.operations import repositories
+
+    if export:
+        wrote = repositories.export_census(ledger, export, at=at)
+        line = f"Wrote the digests of {counted(wrote.names, 'reserved name')} to {wrote.file}."
+        return Shown(wrote, [line, *text.then(f"heldout guard --census {shlex.quote(export)}")])
+    result = repositories.census(ledger, at=at)
+
+    def lines() -> Iterator[str]:
+        if form == "json":
+            print_json(result)
+        elif form == "csv":
+            yield from text.csv_lines(repositories.census_csv(result))
+        else:
+            rows = (
+                (
+                    row.repository * (not n),
+                    row.state * (not n),
+                    event.position,
+                    event.type,
+                    event.detail,
+                )
+                for row in result.repositories
+                for n, event in enumerate(row.events)
+            )
+            yield from text.table(("repository", "state", "event>", "type", "detail"), rows)
+            yield from text.then("heldout guard DIR")
+
+    return Shown(result, lines())
+
+
+def link(
+    ledger: Ledger,
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."
+        ),
+    ],
+    reason: Reason = None,
+    once: Once = None,
+) -> Shown:
+    """Propose that several names are one repository: a rename, a mirror or a fork."""
+    from heldout.operations import repositories
+
+    first, *others = names
+    if bool(others) != bool(reason):
+        advice = "Give two or more names with --reason, or a table that has the reasons."
+        raise BadInput("usage", "A link needs two names and a reason.", advice)
+    pairs = [(first, other, reason or "") for other in others]
+    proposed = repositories.link(ledger, pairs or first, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def suggest(
+    ledger: Ledger,
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
+    ],
+) -> Shown:
+    """Suggest links from local clones and saved GitHub API replies, as CSV."""
+    from heldout.operations import repositories
+
+    result = repositories.suggest_links(ledger, paths)
+    notes = [
+        f"Found {counted(len(result.links), 'link')} that the ledger lacks.",
+        *text.then("heldout repository link FILE", "with this table saved, and each row checked"),
+    ]
+    return Shown(result, text.csv_lines(result.as_csv()), notes=notes)

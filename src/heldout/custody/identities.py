@@ -1,0 +1,81 @@
+"""An identity: one repository under all the names that are linked, and what is known of it."""
+
+from typing import Literal
+
+from msgspec.structs import replace
+
+from heldout.ledger.records import Record, digest
+from heldout.ledger.state import State, Table
+
+Disposition = Literal["enumerated_only", "influenced"]
+
+
+class Mark(Record, frozen=True):
+    """An event that named an identity, and the artifact in which it gave the names."""
+
+    position: int
+    type: str
+    names: str
+
+
+class Identity(Record, frozen=True):
+    aliases: tuple[str, ...] = ()
+    """Its keys, other than the one that it is filed under."""
+    populations: tuple[str, ...] = ()
+    disposition: Disposition | None = None
+    influenced_at: int | None = None
+    influenced_since: str | None = None
+    """The earliest time claimed for an influence. Empty if one has no date."""
+    marks: tuple[Mark, ...] = ()
+
+    def frozen_in(self, population: str, mark: Mark) -> "Identity":
+        return self.joined(Identity(populations=(population,), marks=(mark,)))
+
+    def joined(self, other: "Identity") -> "Identity":
+        """Takes the stricter of everything."""
+        dispositions = self.disposition, other.disposition
+        positions = [at for at in (self.influenced_at, other.influenced_at) if at]
+        times = [at for at in (self.influenced_since, other.influenced_since) if at is not None]
+        return Identity(
+            aliases=self.aliases + other.aliases,
+            populations=tuple(dict.fromkeys(self.populations + other.populations)),
+            disposition="influenced" if positions else dispositions[0] or dispositions[1],
+            influenced_at=min(positions, default=None),
+            influenced_since=min(times, default=None),
+            marks=tuple(dict.fromkeys(self.marks + other.marks)),
+        )
+
+
+IDENTITIES = Table("identity", Identity)
+_FILED_UNDER = Table("alias", str)
+_UNKNOWN = Identity()
+
+
+def repository_key(ledger: str, repository: str) -> str:
+    """Salted with the ledger's id, so that two ledgers' keys cannot be compared."""
+    return digest(f"{ledger}\nrepository\n{repository}".encode())
+
+
+def identity_of(state: State, key: str) -> tuple[str, Identity]:
+    """The key that an identity is filed under, and the identity."""
+    root = state.get(_FILED_UNDER, key) or key
+    return root, state.get(IDENTITIES, root) or _UNKNOWN
+
+
+def all_identities(state: State) -> dict[str, Identity]:
+    aliases = state.all(_FILED_UNDER)
+    return {root: row for root, row in state.all(IDENTITIES).items() if root not in aliases}
+
+
+def merge(state: State, keys: list[str], mark: Mark) -> None:
+    """File the identities of these keys as one, under the key of the one with most names."""
+    sides = dict(identity_of(state, key) for key in keys)
+    root = max(sides, key=lambda key: len(sides[key].aliases))
+    merged = sides.pop(root).joined(Identity(marks=(mark,)))
+    aliases = list(merged.aliases)
+    for key, side in sides.items():
+        merged = merged.joined(replace(side, aliases=()))
+        for alias in (key, *side.aliases):
+            state.put(_FILED_UNDER, alias, root)
+            aliases.append(alias)
+    state.put(IDENTITIES, root, replace(merged, aliases=tuple(aliases)))

@@ -1,0 +1,94 @@
+"""Influence on a held-out repository opens its population, or taints a spend that came after."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec.structs import replace
+
+from heldout.custody.identities import IDENTITIES, Disposition, Identity, Mark, identity_of
+from heldout.custody.lifecycle import PopulationContaminated, PopulationOpened
+from heldout.custody.model import POPULATIONS, Population
+from heldout.custody.rosters import RosterEvent, checked_key, read_rows
+from heldout.errors import counted
+from heldout.ledger.events import ReadArtifact, Step
+from heldout.ledger.records import Record, Text, Time, encode
+
+Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
+
+
+class Influence(Record, frozen=True):
+    """In the list that rules read, `repository` is a key and there is no reason."""
+
+    repository: Text
+    disposition: Disposition
+    influenced: tuple[Target, ...] = ()
+    since: Time | None = None
+    reason: Text | None = None
+
+
+def digested(ledger: str, rows: list[Influence]) -> bytes:
+    keyed = [replace(r, repository=checked_key(ledger, r.repository), reason=None) for r in rows]
+    # In the order of the names, the keys would hint at them.
+    return encode(sorted(keyed, key=encode))
+
+
+class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
+    @property
+    def stream(self) -> str:
+        return "influence"
+
+    def apply(self, step: Step) -> str:
+        marks = (Mark(step.position, self.topic(), self.roster.names),)
+        touched = {}
+        for row in read_rows(step.read_artifact(self.roster.keys), Influence):
+            news = Identity(disposition=row.disposition, marks=marks)
+            root, identity = identity_of(step.state, row.repository)
+            if row.disposition == "influenced":
+                news = replace(news, influenced_at=step.position, influenced_since=row.since or "")
+                touched[root] = identity.joined(news)
+            step.state.put(IDENTITIES, root, identity.joined(news))
+        reckon(step, touched.values())
+        return "recorded"
+
+    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+        rows = read_rows(read(self.roster.keys), Influence)
+        return [row.repository for row in rows if row.disposition == "influenced"]
+
+    def describe(self) -> str:
+        return f"record {counted(self.roster.rows, 'disposition')} of repositories"
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        return {self.roster.keys: digested(ledger, read_rows(read(self.roster.names), Influence))}
+
+
+def reckon(step: Step, identities: Iterable[Identity]) -> None:
+    """Open each population that these identities spoil, or mark its spend as contaminated."""
+    reasons: dict[str, str] = {}
+    for identity in identities:
+        populations = [step.state.existing(POPULATIONS, name) for name in identity.populations]
+        for population in populations:
+            others = [other for other in populations if other is not population]
+            if reason := _spoilt(population, identity, others):
+                reasons.setdefault(population.name, reason)
+    for name, reason in sorted(reasons.items()):
+        population = step.state.existing(POPULATIONS, name)
+        event = PopulationOpened if population.state == "available" else PopulationContaminated
+        step.then(event(name, population.predecessor, reason))
+
+
+def _spoilt(population: Population, identity: Identity, others: list[Population]) -> str | None:
+    if population.state == "available":
+        influenced = identity.influenced_at is not None
+        sharing = [other for other in others if other.state == "available" or other.used_at]
+    elif population.spent_at and not population.contaminated and population.state != "retired":
+        # An influence with no date may be from before the spend, and so counts as that.
+        influenced = identity.influenced_at is not None and (
+            identity.influenced_at < population.spent_at
+            or (identity.influenced_since or "") <= (population.spent_time or "")
+        )
+        sharing = [other for other in others if 0 < (other.used_at or 0) < population.spent_at]
+    else:
+        return None
+    if influenced:
+        return "one of its repositories influenced development"
+    return f"one of its repositories is also in {sharing[0].name}" if sharing else None

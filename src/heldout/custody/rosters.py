@@ -1,0 +1,70 @@
+"""Lists of repositories, kept twice: as digests that rules read, and with names that people read.
+
+Bundles carry only the digests, so the reviewer checks that the one list gives the other.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from heldout.custody.authority import ReviewedEvent
+from heldout.custody.identities import repository_key
+from heldout.custody.repositories import canonical_name
+from heldout.errors import Invalid
+from heldout.ledger.records import Count, Digest, Record
+
+Row = TypeVar("Row")
+_KEY_LIST = re.compile(rb"(?:[0-9a-f]{64}\n)*+")
+
+
+class Roster(Record, frozen=True):
+    keys: Digest
+    names: Digest
+    rows: Count
+
+
+class RosterEvent(ReviewedEvent, frozen=True):
+    """Adds to a list of facts. A fact does not go stale, so it rests on no head."""
+
+    roster: Roster
+
+    def rests_on(self) -> tuple[str, ...]:
+        return ()
+
+    def artifacts(self) -> tuple[str, ...]:
+        return self.roster.keys, self.roster.names
+
+
+def checked_key(ledger: str, name: str) -> str:
+    """Any other spelling would have another key, and so escape its reservation."""
+    if canonical_name(name) != name:
+        raise _bad("A repository's name is not in its one spelling.")
+    return repository_key(ledger, name)
+
+
+def listing(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
+
+
+def read_keys(data: bytes) -> list[str]:
+    if not _KEY_LIST.fullmatch(data):
+        raise _bad("An artifact that should list digests does not.")
+    return data.decode().split()
+
+
+def read_names(data: bytes) -> list[str]:
+    return data.decode(errors="replace").splitlines()
+
+
+def read_rows(data: bytes, row: type[Row]) -> list[Row]:
+    try:
+        rows: list[Row] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise _bad("An artifact that should list repositories does not.") from None
+    return rows
+
+
+def _bad(message: str) -> Invalid:
+    return Invalid("bad_keys", message, "Reject the proposal, and have it made again.")

@@ -1,0 +1,98 @@
+"""The tables that `influence` and `repository link` read."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from heldout.custody.identities import Disposition
+from heldout.custody.influence import Influence, Target
+from heldout.custody.links import Link
+from heldout.errors import BadInput, some
+from heldout.formats import spelling
+from heldout.formats.files import read_text
+from heldout.formats.spelling import Misspelt
+from heldout.formats.tables import Table, column_name
+from heldout.ledger.records import LONGEST_TEXT
+
+Row = TypeVar("Row")
+
+_OTHER_NAMES = {
+    **dict.fromkeys(("what", "target", "informed", "what_it_influenced"), "influenced"),
+    **dict.fromkeys(("date", "when"), "since"),
+}
+
+
+def read_influence(path: Path) -> list[Influence]:
+    required = "repository", "disposition", "reason"
+    table = Table(read_text(path), path, required, ("influenced", "since"))
+    table.refuse_near_misses(_OTHER_NAMES)
+    rows = []
+    for row, (repository, disposition, reason, targets, since) in table:
+        try:
+            rows.append(_influence(repository, disposition, reason, targets, since))
+        except Misspelt as error:
+            raise error.at(f"{path}, row {row}") from None
+    return _some(sorted(set(rows), key=lambda row: (row.repository, repr(row))), path)
+
+
+def read_links(path: Path) -> list[Link]:
+    rows = []
+    for row, cells in Table(read_text(path), path, ("repository", "same_as", "reason")):
+        try:
+            rows.append(link(*cells))
+        except Misspelt as error:
+            raise error.at(f"{path}, row {row}") from None
+    return _some(rows, path)
+
+
+def link(one: str, other: str, reason: str) -> Link:
+    names = [spelling.repository(spelling.optional(name)) for name in (one, other)]
+    if names[0] == names[1]:
+        raise Misspelt(f"both names are spellings of {names[0]}.", "They need no link.")
+    return Link(names[0], names[1], _reason(reason))
+
+
+def _influence(repository: str, disposition: str, reason: str, what: str, since: str) -> Influence:
+    dispositions: dict[str, Disposition] = {word: word for word in get_args(Disposition)}
+    known: dict[str, Target] = {word: word for word in get_args(Target)}
+    if column_name(disposition) not in dispositions:
+        cause = f"{spelling.quoted(disposition)} is not a disposition."
+        raise Misspelt(cause, "Use influenced or enumerated_only.")
+    words = {word.removesuffix("s") for word in re.findall(r"\w+", spelling.optional(what).lower())}
+    if not words <= known.keys():
+        cause = f"{spelling.quoted(what)} is not what a repository can influence."
+        raise Misspelt(cause, f"Use any of: {some(known)}.")
+    if words and column_name(disposition) != "influenced":
+        raise Misspelt("it is enumerated_only, yet influenced something.", "Say which is true.")
+    return Influence(
+        spelling.repository(spelling.optional(repository)),
+        dispositions[column_name(disposition)],
+        tuple(known[word] for word in known if word in words),
+        _since(since) if spelling.optional(since) else None,
+        _reason(reason),
+    )
+
+
+def _since(text: str) -> str:
+    moment = spelling.moment(text)
+    if moment.tzinfo is None:
+        # The earliest that it could mean, since earlier is the stricter reading.
+        moment = moment.replace(tzinfo=UTC) - timedelta(hours=14)
+    if moment > datetime.now(UTC):
+        raise Misspelt(
+            f"{spelling.quoted(text)} is in the future.", "Say when the influence began."
+        )
+    return spelling.stamp(moment)
+
+
+def _reason(text: str) -> str:
+    if not 0 < len(text) <= LONGEST_TEXT:
+        raise Misspelt(f"the reason is empty, or over {LONGEST_TEXT} characters.", "Say why.")
+    return text
+
+
+def _some(rows: list[Row], path: Path) -> list[Row]:
+    if not rows:
+        raise BadInput("no_rows", f"{path}: it lists no repository.", "There is nothing to record.")
+    return rows

@@ -1,0 +1,1 @@
+"""Finding repositories in a development tree."""

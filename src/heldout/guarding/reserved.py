@@ -1,0 +1,89 @@
+"""Finding reserved repositories in text, knowing only their digests.
+
+Every name has a slash. So one pass collects what stands around each slash, and only where that is
+the end of a reserved name is the whole word parsed. More names cost no more time.
+"""
+
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from heldout.custody.identities import repository_key
+from heldout.custody.repositories import canonical_name, is_forge
+from heldout.projections.watchlist import Watchlist, anchor_digest
+
+# Starting with a literal lets the engine skip to each slash. The lookbehind then takes in the
+# character before it, or the backslash with which JSON may escape it.
+_ANCHOR = re.compile(rb"/(?<=(?=([\w.\\-]/[\w.-]{1,200}))..)")
+_WORD = re.compile(rb"([\w.-]+)")
+_LEADING_UP = re.compile(r"(?:\\[nrt])?([a-z0-9_.~:@/-]*)$")
+_BACKWARDS = re.compile(rb"[\w.~:@/%\\-]{0,400}")
+_MOST_REMEMBERED = 1_000_000
+
+
+class ReservedNames:
+    def __init__(self, watchlist: Watchlist) -> None:
+        self._ledger = watchlist.ledger
+        self._names = frozenset(watchlist.names)
+        self._hostless = self._names.union(watchlist.hostless)
+        self._anchors = frozenset(watchlist.anchors)
+        self._patterns = [_ANCHOR, _WORD] if watchlist.has_words else [_ANCHOR]
+        self._harmless: set[bytes] = set()
+        self._suspect: set[bytes] = set()
+
+    def find(self, text: bytes) -> list[tuple[int, str]]:
+        found: list[tuple[int, str]] = []
+        for pattern in self._patterns:
+            words = set(pattern.findall(text)) - self._harmless
+            if words and (suspects := self._suspects(words)):
+                for match in pattern.finditer(text):
+                    if match[1] in suspects:
+                        found += ((match.start(), name) for name in self._named(text, match))
+        return sorted(found)
+
+    def _suspects(self, words: set[bytes]) -> set[bytes]:
+        if len(self._harmless) > _MOST_REMEMBERED:
+            self._harmless.clear()
+        for word in words - self._suspect:
+            anchor = _trimmed(word.decode().lower())
+            # After a backslash, the character that belongs in the anchor is not at hand.
+            reserved = anchor[:1] == "\\" or anchor_digest(self._ledger, anchor) in self._anchors
+            (self._suspect if reserved else self._harmless).add(word)
+        return words & self._suspect
+
+    def _named(self, text: bytes, match: re.Match[bytes]) -> Iterator[str]:
+        start, end = match.span(1)
+        if match.re is _WORD:
+            yield from self._among(self._names, [_trimmed(match[1].decode().lower())])
+            return
+        before = _BACKWARDS.match(text[max(0, start - 400) : start][::-1])
+        assert before
+        word = unquote((before[0][::-1] + text[start:end]).replace(b"\\/", b"/").decode())
+        # In a string literal, a name may follow an escaped line end directly.
+        leading = _LEADING_UP.search(re.sub(r"\\[nrt]", " ", word).lower())
+        assert leading
+        segments = re.split("[/:@]+", _trimmed(leading[1]))
+        hosts = [at for at, segment in enumerate(segments[:-1]) if is_forge(segment.lstrip(".-"))]
+        if hosts:
+            # A forge's URL says exactly which repository it means, and no other part of it does.
+            path = [
+                s for at, s in enumerate(segments[hosts[-1] + 1 :]) if at or not _is_port(s, word)
+            ]
+            name = canonical_name("/".join([segments[hosts[-1]].lstrip(".-"), *path]))
+            yield from self._among(self._names, [name] if name else [])
+        else:
+            endings = ["/".join(segments[at:]).lstrip(".-~") for at in range(len(segments) - 1)]
+            yield from self._among(self._hostless, endings[-20:])
+
+    def _among(self, keys: frozenset[str], names: list[str]) -> list[str]:
+        """The first, and so the longest, of these names that is reserved."""
+        return [name for name in names if repository_key(self._ledger, name) in keys][:1]
+
+
+def _trimmed(word: str) -> str:
+    """Less a sentence's full stop, and a clone's ending."""
+    return word.rstrip(".").removesuffix(".git")
+
+
+def _is_port(segment: str, word: str) -> bool:
+    return segment.isdigit() and f":{segment}/" in word and "://" in word

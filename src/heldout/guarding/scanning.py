@@ -1,0 +1,95 @@
+"""Running a finder over every file of a tree, and counting what was read."""
+
+import codecs
+import hashlib
+import json
+import os
+import re
+import string
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from heldout import progress
+from heldout.guarding.trees import Tree
+
+Finder = Callable[[bytes], Iterable[tuple[int, str]]]
+"""Gives each repository that some text names, with its offset, in order."""
+
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_ENCODED_SLASH = re.compile(rb"%2[fF]")
+_NAME_BYTES = (string.ascii_letters + string.digits + "_.~:@/%\\-").encode()
+_LONGEST_NAME = 4096
+_REPORT_ENDINGS = re.compile(r"(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|bundle))+$")
+
+
+class Mention(NamedTuple):
+    path: str
+    line: int | None
+    """None where the path itself is the mention."""
+    repository: str
+
+
+class Scanned(NamedTuple):
+    mentions: list[Mention]
+    files: int
+    bytes: int
+
+
+def scan(tree: Tree, find: Finder, paths: list[str] | None = None) -> Scanned:
+    """What cannot be read is noted in `tree.unreadable`."""
+    paths = tree.paths() if paths is None else paths
+    mentions, files, size = _in_paths(tree.prefix, paths, find), 0, 0
+    for done, path in enumerate(paths):
+        if not done % 500:
+            progress.report("Reading files", done, len(paths))
+        try:
+            found, read = _in_content(tree.blocks(path), find)
+        except (FileNotFoundError, NotADirectoryError):
+            continue  # Tracked, and deleted from the tree.
+        except OSError as error:
+            tree.unreadable[path] = error.strerror or str(error)
+            continue
+        mentions += [Mention(path, line, name) for line, name in found]
+        files, size = files + 1, size + read
+    return Scanned(sorted(mentions, key=lambda m: (m.path, m.line or 0, m.repository)), files, size)
+
+
+def sha256_of(tree: Tree, path: str) -> str:
+    digest = hashlib.sha256()
+    for block in tree.blocks(path):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _in_paths(prefix: str, paths: list[str], find: Finder) -> list[Mention]:
+    """A file's name cannot hold a slash, so people write owner__name. One path goes to a line."""
+    plain = [(prefix + path).replace("\n", " ") for path in paths]
+    stems = (_REPORT_ENDINGS.sub("", path).replace("__", "/") for path in plain)
+    text = "\n".join(f"{path} {stem}" for path, stem in zip(plain, stems, strict=True))
+    found, _ = _in_content(iter([os.fsencode(text)]), find)
+    return [Mention(paths[line - 1], None, name) for line, name in found]
+
+
+def _in_content(blocks: Iterator[bytes], find: Finder) -> tuple[set[tuple[int, str]], int]:
+    found, line, carried, decoder = set(), 1, b"", None
+    block = next(blocks, b"")
+    size = len(block)
+    if block.startswith(_WIDE):
+        decoder = codecs.getincrementaldecoder(json.detect_encoding(block))("replace")
+    while block:
+        text = carried + (decoder.decode(block).encode() if decoder else block)
+        if block := next(blocks, b""):
+            size += len(block)
+            # A name may lie across two blocks, so the last word waits for the next.
+            end = text[-_LONGEST_NAME:]
+            cut = len(text) - len(end) + len(end.rstrip(_NAME_BYTES))
+            text, carried = text[:cut], text[cut:]
+        if b"%" in text:
+            text = _ENCODED_SLASH.sub(b"/", text)
+        counted = 0
+        for offset, name in find(text):
+            line, counted = line + text.count(b"\n", counted, offset), offset
+            found.add((line, name))
+        if block:
+            line += text.count(b"\n", counted)
+    return found, size

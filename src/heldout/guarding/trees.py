@@ -1,0 +1,114 @@
+"""The files of a development tree, as git sees them."""
+
+import os
+import re
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from heldout.errors import BadInput
+from heldout.guarding import git
+
+BLOCK = 4 * 1024 * 1024
+_SUBMODULE = b"160000"
+
+
+class Tree:
+    """Tracked files, and untracked ones that are not ignored. Paths are relative to `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise BadInput("unusable_file", f"{folder} is not a folder.", "Give the tree's folder.")
+        self.folder = folder
+        self.unreadable: dict[str, str] = {}
+        self._prefix = git.prefix_of(folder)
+        self._base = f"{folder}/"
+
+    @property
+    def prefix(self) -> str:
+        """From the work tree's top to `folder`, so that a path means one file from anywhere."""
+        return self._prefix or ""
+
+    def paths(self) -> list[str]:
+        return self._listed("", self._prefix is not None)
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """A file's bytes, or a link's target. Raises OSError."""
+        file = self._base + path
+        status = os.lstat(file)
+        if stat.S_ISLNK(status.st_mode):
+            yield os.fsencode(os.readlink(file))  # noqa: PTH115
+        elif stat.S_ISREG(status.st_mode):
+            descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+            try:
+                # Asking for no more than is there spares a large buffer for each small file.
+                while block := os.read(descriptor, min(max(status.st_size, 4096), BLOCK)):
+                    yield block
+            finally:
+                os.close(descriptor)
+        elif not stat.S_ISDIR(status.st_mode):
+            raise OSError(0, "Not a regular file")
+
+    def close(self) -> None:
+        pass
+
+    def _listed(self, inside: str, in_git: bool) -> list[str]:
+        folder, listing = self.folder / inside, ("ls-files", "-z", "--others", "--exclude-standard")
+        if in_git:
+            out, warnings = git.run(folder, *listing, "--stage")
+        else:
+            # An empty repository elsewhere lets git apply the folder's own ignore files.
+            with tempfile.TemporaryDirectory() as empty:
+                git.run(Path(empty), "init", "-q", "--bare", "--template=")
+                out, warnings = git.run(folder, f"--git-dir={empty}", "--work-tree=.", *listing)
+        for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
+            self.unreadable[inside + name.removeprefix(self.prefix)] = cause
+        paths = []
+        for entry in out.split(b"\0")[:-1]:
+            tracked = re.match(rb"([0-7]{6}) [0-9a-f]{40,64} [0-3]\t", entry)
+            path = inside + os.fsdecode(entry[tracked.end() if tracked else 0 :])
+            nested = path.endswith("/") or (tracked and tracked[1] == _SUBMODULE)
+            if nested and (self.folder / path / ".git").exists():
+                paths += self._listed(path.rstrip("/") + "/", True)
+            paths.append(path.rstrip("/"))
+        return sorted(set(paths))
+
+
+class StagedTree(Tree):
+    """Everything in the index: what the next commit will hold."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        # `git commit -a` gives its hook an index of its own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        out, _ = git.run(
+            folder, "ls-files", "-z", "--stage", index=index and str(Path(index).absolute())
+        )
+        entries = [entry.partition(b"\t") for entry in out.split(b"\0")[:-1]]
+        self._blobs = {os.fsdecode(path): head.split() for head, _, path in entries}
+        self._reader = git.start(folder, "cat-file", "--batch")
+
+    def paths(self) -> list[str]:
+        return sorted(self._blobs)
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        mode, blob, _ = self._blobs[path]
+        if mode == _SUBMODULE:
+            return
+        ask, answer = self._reader.stdin, self._reader.stdout
+        assert ask and answer
+        ask.write(blob + b"\n")
+        ask.flush()
+        header = answer.readline().split()
+        if len(header) != 3:
+            raise OSError(0, "Git does not have its content")
+        left = int(header[2])
+        while left and (block := answer.read(min(left, BLOCK))):
+            left -= len(block)
+            yield block
+        if answer.read(1) != b"\n":
+            raise OSError(0, "Git stopped before its end")
+
+    def close(self) -> None:
+        self._reader.communicate()

@@ -1,0 +1,107 @@
+"""What is known of repositories: influence, links between names, and the census."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heldout.custody import influence as influences
+from heldout.custody import links
+from heldout.custody.identities import identity_of, repository_key
+from heldout.formats import roster_tables
+from heldout.formats.csv_out import as_csv
+from heldout.formats.files import PathName
+from heldout.formats.watchlist_file import write_watchlist
+from heldout.guarding.suggestions import suggestions
+from heldout.ledger.events import Event
+from heldout.operations.reviewing import Proposed, proposed
+from heldout.operations.session import Ledger, Writing
+from heldout.projections.base import Result
+from heldout.projections.repositories import RepositoryCensus, census_of
+from heldout.projections.watchlist import reserved_names, watchlist_of
+
+
+class CensusExported(Result, frozen=True):
+    file: str
+    position: int
+    names: int
+    exceptions: int
+
+
+class Suggested(Result, frozen=True):
+    links: list[links.Link]
+
+    def as_csv(self) -> str:
+        """The table that `link` reads."""
+        rows = ((row.repository, row.same_as, row.reason) for row in self.links)
+        return as_csv(("repository", "same_as", "reason"), rows)
+
+
+def influence(ledger: Ledger, table: PathName, *, idempotency_key: str | None = None) -> Proposed:
+    """Propose the dispositions in a table. `losses` says what approving them would open."""
+    rows = roster_tables.read_influence(Path(table))
+
+    def decide(writing: Writing) -> list[Event]:
+        roster = writing.roster(rows, influences.digested)
+        return [writing.propose(influences.InfluenceRecorded(roster))]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("influence", rows)))
+
+
+def link(
+    ledger: Ledger,
+    pairs: PathName | Sequence[tuple[str, str, str]],
+    *,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that names are one repository: a table, or (name, other name, reason) for each."""
+    if isinstance(pairs, Sequence) and not isinstance(pairs, str):
+        rows = [roster_tables.link(*pair) for pair in pairs]
+    else:
+        rows = roster_tables.read_links(Path(pairs))
+
+    def decide(writing: Writing) -> list[Event]:
+        return [writing.propose(links.RepositoriesLinked(writing.roster(rows, links.digested)))]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
+
+
+def suggest_links(ledger: Ledger, paths: Sequence[PathName]) -> Suggested:
+    """Links that clones and saved GitHub API replies point to, and that the ledger lacks."""
+    view = ledger.view()
+
+    def identity(name: str) -> str:
+        return identity_of(view.state, repository_key(view.checkpoint.ledger, name))[0]
+
+    found = suggestions([Path(path) for path in paths])
+    return Suggested([row for row in found if identity(row.repository) != identity(row.same_as)])
+
+
+def census(ledger: Ledger, *, at: int | None = None) -> RepositoryCensus:
+    """Every repository that the ledger knows, with its state and the events behind it."""
+    return census_of(ledger.view(at))
+
+
+def census_csv(result: RepositoryCensus) -> str:
+    return as_csv(
+        ("repository", "state", "reserved", "disposition", "populations", "other_names", "events"),
+        (
+            (
+                row.repository,
+                row.state,
+                str(row.reserved).lower(),
+                row.disposition,
+                " ".join(row.populations),
+                " ".join(row.names[1:]),
+                " | ".join(f"{event.position} {event.type} {event.detail}" for event in row.events),
+            )
+            for row in result.repositories
+        ),
+    )
+
+
+def export_census(ledger: Ledger, path: PathName, *, at: int | None = None) -> CensusExported:
+    """Write what the guard needs, as digests only, so that it can be committed."""
+    view = ledger.view(at)
+    watchlist = watchlist_of(view, reserved_names(view))
+    write_watchlist(Path(path), watchlist)
+    counts = len(watchlist.names), len(watchlist.exceptions)
+    return CensusExported(str(path), watchlist.position, *counts)

@@ -348,3 +348,12 @@ def test_links_are_suggested_from_clones_and_saved_replies(team):
         {"new/name", "old/name", "first/name", "up/stream"},
     ]
     assert team.ok("repository", "suggest", "clones", "replies") == {"links": []}
+
+
+def test_a_large_tree_gives_the_same_on_several_cores_as_on_one(team):
+    for n in range(2100):
+        write(f"tree/d{n % 30}/{n}.txt", "acme/widget" if n % 700 == 1 else "clean")
+    git("tree", "add", ".")
+    spread = finish(start("guard", "tree", "--json", *team.options())).json
+    assert len(spread["references"]) == 3
+    assert spread == team.cli("guard", "tree", "--staged", "--json").json

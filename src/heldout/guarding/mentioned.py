@@ -37,7 +37,7 @@ def mentioned(text: bytes) -> Iterator[tuple[int, str]]:
     while hint := _HINTS.search(lowered, end):
         start = max(lowered.rfind(b"\n", end, hint.start()) + 1, end)
         end = lowered.find(b"\n", hint.end()) + 1 or len(lowered)
-        for match in _MENTIONS.finditer(lowered[start:end].replace(b"\\/", b"/")):
+        for match in _MENTIONS.finditer(lowered[start:end]):
             if name := _repository(match):
                 yield start, name
 

@@ -6,19 +6,20 @@ the end of a reserved name is the whole word parsed. More names cost no more tim
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 from urllib.parse import unquote
 
 from heldout.custody.identities import repository_key
 from heldout.custody.repositories import canonical_name, is_forge
-from heldout.projections.watchlist import Watchlist, anchor_digest
+from heldout.projections.watchlist import Watchlist, anchor_digests
 
 # Starting with a literal lets the engine skip to each slash. The lookbehind then takes in the
-# character before it, or the backslash with which JSON may escape it.
-_ANCHOR = re.compile(rb"/(?<=(?=([\w.\\-]/[\w.-]{1,200}))..)")
-_WORD = re.compile(rb"([\w.-]+)")
+# character before it. A sentence's full stop is left out.
+_ANCHOR = re.compile(rb"/(?<=(?=([\w.-]/[\w.-]{0,200}[\w-]))..)")
+_WORD = re.compile(rb"([\w-](?:[\w.-]{0,200}[\w-])?)")
 _LEADING_UP = re.compile(r"(?:\\[nrt])?([a-z0-9_.~:@/-]*)$")
 _BACKWARDS = re.compile(rb"[\w.~:@/%\\-]{0,400}")
-_MOST_REMEMBERED = 1_000_000
+_MOST_REMEMBERED = 500_000
 
 
 class ReservedNames:
@@ -29,27 +30,19 @@ class ReservedNames:
         self._anchors = frozenset(watchlist.anchors)
         self._patterns = [_ANCHOR, _WORD] if watchlist.has_words else [_ANCHOR]
         self._harmless: set[bytes] = set()
-        self._suspect: set[bytes] = set()
 
     def find(self, text: bytes) -> list[tuple[int, str]]:
         found: list[tuple[int, str]] = []
         for pattern in self._patterns:
-            words = set(pattern.findall(text)) - self._harmless
-            if words and (suspects := self._suspects(words)):
-                for match in pattern.finditer(text):
-                    if match[1] in suspects:
-                        found += ((match.start(), name) for name in self._named(text, match))
+            if words := set(pattern.findall(text)) - self._harmless:
+                digests = anchor_digests(self._ledger, words)
+                suspects = set(compress(words, map(self._anchors.__contains__, digests)))
+                if len(self._harmless) < _MOST_REMEMBERED:
+                    self._harmless |= words - suspects
+                if suspects:
+                    hits = (match for match in pattern.finditer(text) if match[1] in suspects)
+                    found += [(m.start(), name) for m in hits for name in self._named(text, m)]
         return sorted(found)
-
-    def _suspects(self, words: set[bytes]) -> set[bytes]:
-        if len(self._harmless) > _MOST_REMEMBERED:
-            self._harmless.clear()
-        for word in words - self._suspect:
-            anchor = _trimmed(word.decode().lower())
-            # After a backslash, the character that belongs in the anchor is not at hand.
-            reserved = anchor[:1] == "\\" or anchor_digest(self._ledger, anchor) in self._anchors
-            (self._suspect if reserved else self._harmless).add(word)
-        return words & self._suspect
 
     def _named(self, text: bytes, match: re.Match[bytes]) -> Iterator[str]:
         start, end = match.span(1)
@@ -58,7 +51,7 @@ class ReservedNames:
             return
         before = _BACKWARDS.match(text[max(0, start - 400) : start][::-1])
         assert before
-        word = unquote((before[0][::-1] + text[start:end]).replace(b"\\/", b"/").decode())
+        word = unquote((before[0][::-1] + text[start:end]).decode())
         # In a string literal, a name may follow an escaped line end directly.
         leading = _LEADING_UP.search(re.sub(r"\\[nrt]", " ", word).lower())
         assert leading

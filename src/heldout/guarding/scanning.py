@@ -7,9 +7,11 @@ import os
 import re
 import string
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from heldout import progress
+from heldout.guarding.cores import spread
 from heldout.guarding.trees import Tree
 
 Finder = Callable[[bytes], Iterable[tuple[int, str]]]
@@ -17,7 +19,9 @@ Finder = Callable[[bytes], Iterable[tuple[int, str]]]
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ENCODED_SLASH = re.compile(rb"%2[fF]")
+_ESCAPED_SLASH = re.compile(rb"\\(?=\\*/)")
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.~:@/%\\-").encode()
+_BATCH = 500
 _LONGEST_NAME = 4096
 _REPORT_ENDINGS = re.compile(r"(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|bundle))+$")
 
@@ -38,20 +42,34 @@ class Scanned(NamedTuple):
 def scan(tree: Tree, find: Finder, paths: list[str] | None = None) -> Scanned:
     """What cannot be read is noted in `tree.unreadable`."""
     paths = tree.paths() if paths is None else paths
-    mentions, files, size = _in_paths(tree.prefix, paths, find), 0, 0
-    for done, path in enumerate(paths):
-        if not done % 500:
-            progress.report("Reading files", done, len(paths))
+    batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
+    mentions, files, size = [], 0, 0
+    for done, part in enumerate(spread(partial(_batch, tree, find), batches, tree.is_shareable)):
+        progress.report("Reading files", done, len(batches))
+        mentions += part[0]
+        files, size = files + part[1], size + part[2]
+        tree.unreadable.update(part[3])
+    return Scanned(sorted(mentions, key=lambda m: (m.path, m.line or 0, m.repository)), files, size)
+
+
+def _batch(
+    tree: Tree, find: Finder, paths: list[str]
+) -> tuple[list[Mention], int, int, dict[str, str]]:
+    """The mentions, the files and bytes read, and what could not be."""
+    mentions, present, size, unreadable = list[Mention](), [], 0, {}
+    for path in paths:
         try:
             found, read = _in_content(tree.blocks(path), find)
         except (FileNotFoundError, NotADirectoryError):
             continue  # Tracked, and deleted from the tree.
         except OSError as error:
-            tree.unreadable[path] = error.strerror or str(error)
+            unreadable[path] = error.strerror or str(error)
             continue
-        mentions += [Mention(path, line, name) for line, name in found]
-        files, size = files + 1, size + read
-    return Scanned(sorted(mentions, key=lambda m: (m.path, m.line or 0, m.repository)), files, size)
+        if found:
+            mentions += [Mention(path, line, name) for line, name in found]
+        present.append(path)
+        size += read
+    return mentions + _in_paths(tree.prefix, present, find), len(present), size, unreadable
 
 
 def sha256_of(tree: Tree, path: str) -> str:
@@ -86,6 +104,8 @@ def _in_content(blocks: Iterator[bytes], find: Finder) -> tuple[set[tuple[int, s
             text, carried = text[:cut], text[cut:]
         if b"%" in text:
             text = _ENCODED_SLASH.sub(b"/", text)
+        if b"\\" in text:
+            text = _ESCAPED_SLASH.sub(b"", text)
         counted = 0
         for offset, name in find(text):
             line, counted = line + text.count(b"\n", counted, offset), offset

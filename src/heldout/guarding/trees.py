@@ -12,10 +12,16 @@ from heldout.guarding import git
 
 BLOCK = 4 * 1024 * 1024
 _SUBMODULE = b"160000"
+# Follow no link, and do not wait on a pipe.
+_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_TRACKED = re.compile("([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
 
 
 class Tree:
     """Tracked files, and untracked ones that are not ignored. Paths are relative to `folder`."""
+
+    is_shareable = True
+    """Whether several processes can read it at once."""
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -36,19 +42,24 @@ class Tree:
     def blocks(self, path: str) -> Iterator[bytes]:
         """A file's bytes, or a link's target. Raises OSError."""
         file = self._base + path
-        status = os.lstat(file)
-        if stat.S_ISLNK(status.st_mode):
-            yield os.fsencode(os.readlink(file))  # noqa: PTH115
-        elif stat.S_ISREG(status.st_mode):
-            descriptor = os.open(file, os.O_RDONLY | getattr(os, "O_BINARY", 0))
-            try:
-                # Asking for no more than is there spares a large buffer for each small file.
-                while block := os.read(descriptor, min(max(status.st_size, 4096), BLOCK)):
+        try:
+            descriptor = os.open(file, _FLAGS)
+        except OSError:
+            if not Path(file).is_symlink():
+                raise
+            yield os.fsencode(Path(file).readlink())
+            return
+        try:
+            status = os.fstat(descriptor)
+            if stat.S_ISREG(status.st_mode):
+                left = status.st_size
+                while left > 0 and (block := os.read(descriptor, min(left, BLOCK))):
+                    left -= len(block)
                     yield block
-            finally:
-                os.close(descriptor)
-        elif not stat.S_ISDIR(status.st_mode):
-            raise OSError(0, "Not a regular file")
+            elif not stat.S_ISDIR(status.st_mode):
+                raise OSError(0, "Not a regular file")
+        finally:
+            os.close(descriptor)
 
     def close(self) -> None:
         pass
@@ -65,10 +76,10 @@ class Tree:
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
             self.unreadable[inside + name.removeprefix(self.prefix)] = cause
         paths = []
-        for entry in out.split(b"\0")[:-1]:
-            tracked = re.match(rb"([0-7]{6}) [0-9a-f]{40,64} [0-3]\t", entry)
-            path = inside + os.fsdecode(entry[tracked.end() if tracked else 0 :])
-            nested = path.endswith("/") or (tracked and tracked[1] == _SUBMODULE)
+        for entry in os.fsdecode(out).split("\0")[:-1]:
+            tracked = _TRACKED.match(entry)
+            path = inside + (entry[tracked.end() :] if tracked else entry)
+            nested = path.endswith("/") or (tracked and tracked[1] == _SUBMODULE.decode())
             if nested and (self.folder / path / ".git").exists():
                 paths += self._listed(path.rstrip("/") + "/", True)
             paths.append(path.rstrip("/"))
@@ -77,6 +88,8 @@ class Tree:
 
 class StagedTree(Tree):
     """Everything in the index: what the next commit will hold."""
+
+    is_shareable = False
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)

@@ -1,6 +1,7 @@
 """What the guard looks for, as digests only, so that it can lie in the tree that it guards."""
 
-from hashlib import sha256
+from collections.abc import Iterable
+from hashlib import blake2s
 from typing import Literal
 
 from heldout.custody.exceptions import EXCEPTIONS
@@ -26,8 +27,9 @@ class Watchlist(Record, frozen=True):
     exceptions: tuple[str, ...]
 
 
-def anchor_digest(ledger: str, anchor: str) -> str:
-    return sha256(f"{ledger}\nanchor\n{anchor}".encode()).hexdigest()[:8]
+def anchor_digests(ledger: str, anchors: Iterable[bytes]) -> list[str]:
+    salt = ledger[:32].encode()
+    return [blake2s(salt + anchor.lower()).hexdigest()[:8] for anchor in anchors]
 
 
 def reserved_names(view: View) -> list[str]:
@@ -38,7 +40,8 @@ def watchlist_of(view: View, names: list[str]) -> Watchlist:
     ledger = view.checkpoint.ledger
     short = [without_host(name) for name in names]
     # The anchor is the last slash, with the one character before it and all after it.
-    anchors = {name[max(0, name.rfind("/") - 1) :] for name in names}
+    ends = {name[max(0, name.rfind("/") - 1) :].encode() for name in names}
+    anchors = anchor_digests(ledger, [*ends, *(end + b".git" for end in ends)])
     return Watchlist(
         format=1,
         ledger=ledger,
@@ -47,7 +50,7 @@ def watchlist_of(view: View, names: list[str]) -> Watchlist:
         hostless=tuple(
             sorted(repository_key(ledger, n) for n in set(short) - set(names) if "/" in n)
         ),
-        anchors=tuple(sorted({anchor_digest(ledger, anchor) for anchor in anchors})),
+        anchors=tuple(sorted(set(anchors))),
         has_words=any("/" not in name for name in names),
         exceptions=tuple(view.state.all(EXCEPTIONS)),
     )

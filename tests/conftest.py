@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,17 @@ def own_machine(tmp_path, monkeypatch):
 @pytest.fixture
 def team(tmp_path):
     return Team(tmp_path)
+
+
+@pytest.fixture
+def needs():
+    """Skips a test where a program is missing, and never in CI."""
+
+    def check(program):
+        if not shutil.which(program):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+    return check
 
 
 @pytest.fixture(scope="session")

@@ -8,16 +8,16 @@ from collections import Counter
 
 import pytest
 
-from support import samples
+import heldout
+from support import forge, samples
 from support.cli import finish, start
 
 WRITES = "write,pwrite64,fsync,fdatasync,ftruncate,rename,renameat,renameat2,unlink,unlinkat,mkdir"
 
 
 @pytest.fixture
-def strace():
-    if not shutil.which("strace"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("strace is not installed")
+def strace(needs):
+    needs("strace")
 
 
 def killed_at_every_write(team, *arguments, by="custodian"):
@@ -91,6 +91,15 @@ def test_a_retry_under_the_same_key_appends_once(team, strace, command):
         team.ok(*arguments, by=by)
         logs.add(tuple(team.types()))
     assert len(logs) == 1
+
+
+def test_recover(team, strace):
+    team.reach("admitted")
+    forge.forge(team, heldout.PopulationSeen("pop"), by="runner")
+    for _ in killed_at_every_write(team, "store", "recover", "--reason=a forged event"):
+        if team.cli("verify").code:
+            team.ok("store", "recover", "--reason=again")
+        assert (team.state(), team.types().count("ledger.recovered")) == ("opened", 1)
 
 
 def test_init(team, strace):

@@ -70,9 +70,9 @@ def test_a_projection_stops_at_an_event_that_does_not_verify(team):
     team.reach("frozen")
     with following(team) as run:
         assert "freeze pop" in run.stdout.readline()
-        forge.forge(team, heldout.PopulationOpened("pop", 13, "forged"), by="runner")
+        forge.forge(team, heldout.PopulationOpened("pop", 9, "forged"), by="runner")
         assert run.wait() == 1
-        assert "Event 14" in run.stderr.read()
+        assert "Event 10" in run.stderr.read()
     assert timeline() == ["freeze pop"]
 
 
@@ -88,6 +88,6 @@ def test_the_application_reads_streams_and_sections_and_cannot_write(team):
         assert [row.topic for row in app.notification_log["1,999"].items] == team.types()
         with pytest.raises(NotSupportedError):
             app.recorder.insert_events([])
-        forge.sql(team, "UPDATE events SET body = replace(body, 'pop', 'pip') WHERE position = 13")
-        with pytest.raises(heldout.Untrusted, match="Event 13"):
+        forge.sql(team, "UPDATE events SET body = replace(body, 'pop', 'pip') WHERE position = 9")
+        with pytest.raises(heldout.Untrusted, match="Event 9"):
             list(app.events.get("population/pop"))

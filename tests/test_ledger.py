@@ -1,6 +1,5 @@
 """Positions, heads, retries and races."""
 
-import os
 import sqlite3
 import subprocess
 import threading
@@ -86,21 +85,21 @@ def test_a_writer_that_loses_a_race_decides_again(team):
         attempts.append(writing.view.checkpoint.size)
         if len(attempts) == 1:
             with heldout.Ledger(team.ledger, team.key("both")) as rival:
-                rival.commit(lambda _: [heldout.PopulationOpened("pop", 13, "first")])
-        return [heldout.PopulationOpened("pop", 13, "second")]
+                rival.commit(lambda _: [heldout.PopulationOpened("pop", 9, "first")])
+        return [heldout.PopulationOpened("pop", 9, "second")]
 
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.Refused, match="is opened"):
             ledger.commit(decide)
-        assert attempts == [13, 14]
-        assert heldout.verify(ledger).events == 14
+        assert attempts == [9, 10]
+        assert heldout.verify(ledger).events == 10
 
 
 def test_an_event_that_could_not_be_read_back_is_never_written(team):
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.BadInput, match="cannot be recorded"):
-            ledger.commit(lambda _: [heldout.PopulationOpened("pop", 13, "")])
+            ledger.commit(lambda _: [heldout.PopulationOpened("pop", 9, "")])
         assert heldout.head(ledger, "population/pop").state == "available"
 
 
@@ -156,24 +155,10 @@ def test_no_password_in_a_url_is_shown():
     assert "hunter2" not in ran.out + ran.err
 
 
-def test_an_ssh_key_with_a_passphrase_signs_and_unseals(tmp_path, monkeypatch):
+def test_an_ssh_key_with_a_passphrase_signs_and_unseals(tmp_path, monkeypatch, needs):
     heldout.keygen("custodian")
-    try:
-        command = [
-            "ssh-keygen",
-            "-q",
-            "-t",
-            "ed25519",
-            "-a",
-            "1",
-            "-N",
-            "open up",
-            "-f",
-            "reviewer",
-        ]
-        subprocess.run(command, check=True)
-    except FileNotFoundError:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("ssh-keygen is not installed")
+    needs("ssh-keygen")
+    subprocess.run(["ssh-keygen", "-qted25519", "-a1", "-Nopen up", "-freviewer"], check=True)
     ok("init", "--as=c", "--reviewer=r=reviewer.pub", "--key=custodian")
     proposal = ok("freeze", "pop", samples.case_table(), "--key=custodian")["proposal"]
     approve = "approve", proposal, "--conflicts=none", "--key=reviewer"

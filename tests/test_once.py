@@ -6,7 +6,6 @@ from msgspec.structs import replace
 import heldout
 from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Totals
 from heldout.ledger.records import encode
-from heldout.ledger.sealing import seal
 from heldout.scoring.observed import Findings
 from support import forge, samples
 from support.cli import finish, start
@@ -182,7 +181,7 @@ def test_opening_is_recorded_first_and_is_for_good(team):
         assert team.ok("open", "p", "a")["findings"] == {"sample__pop": [finding]}
     assert team.types().count("population.opened") == 1
     team.refused("population_opened", "admit", "p")
-    forge.breaks("population_opened", team, heldout.PopulationOpened("pop", 13, "again"))
+    forge.breaks("population_opened", team, heldout.PopulationOpened("pop", 9, "again"))
 
 
 def test_admission_needs_every_arm(team):
@@ -244,10 +243,7 @@ def test_a_replacement_needs_something_to_replace(team):
 
 def seal_unchecked(team, observed, totals):
     """What a runner with a client of their own could seal."""
-    sealed, ciphertext = seal(
-        encode(observed), "observation/p/a", [heldout.Ledger(key=team.key("custodian")).key.public]
-    )
-    forge.put(team, ciphertext)
+    sealed = forge.sealed(team, encode(observed), "observation/p/a", "custodian")
     digest = forge.view(team).state.existing(PLANS, "p").terms.digest()
     event = heldout.ObservationSealed("p", digest, "a", sealed, sealed, totals, digest)
     forge.forge(team, event, heldout.PopulationSeen("pop"), by="runner")

@@ -6,8 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.authority import Actor
-from heldout.ledger.sealing import seal
+from heldout.custody.founding import Founder
 from support import forge, samples
 from support.cli import cli, ok, refused
 
@@ -134,10 +133,7 @@ def test_a_reviewed_event_cannot_stand_without_its_approval(team):
 )
 def test_approving_a_freeze_recomputes_what_the_reviewer_signs(team, reason):
     _, action = forge.approval(team, propose(team))
-    junk, ciphertext = seal(
-        b"junk", "labels/pop", [heldout.Ledger(key=team.key("reviewer")).key.public]
-    )
-    forge.put(team, ciphertext)
+    junk = forge.sealed(team, b"junk", "labels/pop", "reviewer")
     lie = {
         "census_contradicted": {"census": replace(action.census, inputs=2)},
         "commitment_mismatch": {"labels": replace(action.labels, commitment="0" * 64)},
@@ -179,7 +175,7 @@ def test_the_founder_is_a_custodian(team):
     forge.sql(team, "DELETE FROM events")
     forge.sql(team, "DELETE FROM commits")
     shutil.rmtree(team.folder / "state")
-    actors = tuple(Actor(name, key, (name,)) for name, key in keys.items())
+    actors = tuple(Founder(name, key, (name,)) for name, key in keys.items())
     forge.breaks(
         "founder_not_custodian", team, heldout.LedgerCreated("0" * 64, actors), by="runner"
     )

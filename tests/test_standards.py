@@ -3,16 +3,22 @@
 import json
 from base64 import b64decode, b64encode
 from decimal import Decimal
+from functools import cache, partial
 from hashlib import sha256
 from statistics import NormalDist
 
+import msgspec
 import pytest
 import rfc8785
 from hypothesis import given
 from hypothesis import strategies as st
 
+import heldout
+from heldout.custody.rulebook import RULEBOOK
 from heldout.intervals import wilson, z_score
-from heldout.ledger import merkle, notes
+from heldout.ledger import merkle, notes, proofs
+from heldout.ledger.events import Entry
+from heldout.ledger.keys import PrivateKey
 from heldout.ledger.records import encode
 from support import forge
 
@@ -65,6 +71,81 @@ def test_published_signed_notes(vectors):
 )
 def test_the_encoding_is_rfc_8785_within_its_subset(value):
     assert encode(value) == rfc8785.dumps(value)
+
+
+def test_published_rfc_8785_cases_within_the_subset_and_refusals_outside_it(vectors):
+    cases = {case["name"]: case for case in vectors("rfc8785")["cases"]}
+    for name in ("arrays.json", "unicode.json"):
+        assert encode(json.loads(cases[name]["input"])).hex() == cases[name]["expected_hex"]
+    values = cases["values.json"]
+    assert encode(json.loads(values["input"])["string"]).hex() in values["expected_hex"]
+
+    event = heldout.PolicySet({"KEY": 7}, False, "TEXT")
+    body = encode(Entry(1, "policy", 1, "a", "2027-01-01T00:00:00Z", True, event)).replace(
+        b"KEY", b"key"
+    )
+    assert RULEBOOK.decode(body).event.approvals == {"key": 7}
+    numbers = [row["orjson"] for row in vectors("rfc8785")["orjson_comparison"][:13]]
+    keys = [
+        key for name in ("french.json", "weird.json") for key in json.loads(cases[name]["input"])
+    ]
+    outside = [
+        *((b'"version":1', b'"version":' + n.encode()) for n in numbers if n != str(2**53 - 1)),
+        *((b'"key"', encode(key)) for key in keys if not key.isascii()),
+        (b"TEXT", rb"\ud800"),
+    ]
+    for old, new in outside:
+        with pytest.raises(msgspec.DecodeError):
+            RULEBOOK.decode(body.replace(old, new))
+
+
+def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_character():
+    ours, theirs = PrivateKey(b"1" * 32), PrivateKey(b"2" * 32)
+    text = b"two\n\nparagraphs\n"
+    note = notes.sign(text, "us", ours)
+    others = b"".join(
+        notes.sign(text, name, theirs)[len(text) + 1 :] for name in ["us", *"abcdefghijklmnop"]
+    )
+    assert notes.signed_text(note + others, "us", ours.public) == text
+    bad = notes.sign(b"other\n", "us", ours).partition(b"\n\n")[2]
+    for refused in (
+        text + b"\n" + others,
+        note + bad,
+        note[:-1],
+        notes.sign(b"a\tb\n", "us", ours),
+    ):
+        assert notes.signed_text(refused, "us", ours.public) is None
+
+
+def test_published_proofs_and_refusals(vectors):
+    published, hashes = vectors("rfc6962_merkle"), lambda case: [*map(bytes.fromhex, case["proof"])]
+    for case in published["inclusion"]:
+        leaf, root = bytes.fromhex(case["leaf_hash"]), bytes.fromhex(case["root"])
+        holds = proofs.check_inclusion(
+            leaf, case["leaf_index"], case["tree_size"], hashes(case), root
+        )
+        assert holds != case["want_error"], case["case"]
+    for case in published["consistency"]:
+        old, new = bytes.fromhex(case["root1"]), bytes.fromhex(case["root2"])
+        holds = proofs.check_consistency(case["size1"], old, case["size2"], new, hashes(case))
+        assert holds != case["want_error"], case["case"]
+
+
+def test_every_proof_up_to_40_leaves_holds_and_fails_with_any_hash_changed():
+    leaves = [bytes([n]) for n in range(40)]
+    subtree = cache(lambda low, high: tree_hash(leaves[low:high]))
+
+    def only(path, holds):
+        wrong = [[*path[:at], bytes(32), *path[at + 1 :]] for at in range(len(path) + 1)]
+        return holds(path) and not any(map(holds, wrong + [path[:-1]] * bool(path)))
+
+    for size in range(1, 41):
+        root = subtree(0, size)
+        for n in range(size):
+            included = partial(proofs.check_inclusion, subtree(n, n + 1), n, size, root=root)
+            assert only(proofs.prove_inclusion(subtree, n, size), included)
+            extended = partial(proofs.check_consistency, n + 1, subtree(0, n + 1), size, root)
+            assert only(proofs.prove_consistency(subtree, n + 1, size), extended)
 
 
 def test_a_real_ledger_is_canonical_and_its_checkpoint_is_the_rfcs_root(team):

@@ -13,7 +13,7 @@ from support import forge, samples
 from support.cli import cli, ok, refused
 from support.team import Team
 
-OPENED = heldout.PopulationOpened("pop", 13, "a reason")
+OPENED = heldout.PopulationOpened("pop", 9, "a reason")
 
 
 def flipped(data, at, bit=0):
@@ -67,13 +67,13 @@ def test_a_changed_byte_in_any_event_or_signature_fails_verify_which_names_it(
 @pytest.mark.parametrize(
     ("reason", "statement"),
     [
-        ("bad_event", "UPDATE events SET stream = 'other' WHERE position = 12"),
-        ("bad_event", "UPDATE events SET version = 9 WHERE position = 12"),
-        ("bad_event", "UPDATE events SET topic = 'other' WHERE position = 12"),
-        ("missing_event", "DELETE FROM events WHERE position = 12"),
+        ("bad_event", "UPDATE events SET stream = 'other' WHERE position = 8"),
+        ("bad_event", "UPDATE events SET version = 9 WHERE position = 8"),
+        ("bad_event", "UPDATE events SET topic = 'other' WHERE position = 8"),
+        ("missing_event", "DELETE FROM events WHERE position = 8"),
         ("missing_event", "INSERT INTO events VALUES (0, 'a', 1, 'b', x'00')"),
-        ("bad_commit", "DELETE FROM commits WHERE size = 11"),
-        ("bad_signature", "DELETE FROM commits WHERE size = 13"),
+        ("bad_commit", "DELETE FROM commits WHERE size = 7"),
+        ("bad_signature", "DELETE FROM commits WHERE size = 9"),
     ],
 )
 def test_any_other_change_to_the_rows_fails_verify(team, reason, statement):
@@ -98,10 +98,8 @@ def test_a_changed_or_missing_artifact_fails_verify_which_names_it(team):
 
 def test_a_spend_does_not_go_by_the_cache(team):
     team.reach("admitted")
-    [(body,)] = forge.sql(team, "SELECT body FROM events WHERE position = 12")
-    forge.sql(
-        team, "UPDATE events SET body = ? WHERE position = 12", body.replace(b"none", b"many")
-    )
+    [(body,)] = forge.sql(team, "SELECT body FROM events WHERE position = 8")
+    forge.sql(team, "UPDATE events SET body = ? WHERE position = 8", body.replace(b"none", b"many"))
     team.refused("bad_event", "spend", "p")
 
 
@@ -139,7 +137,7 @@ def test_an_idempotency_key_is_used_once(team):
     request = Request("0" * 64, "1" * 64)
     forge.forge(team, OPENED, request=request)
     forge.breaks(
-        "request_repeated", team, heldout.PopulationOpened("other", 16, "x"), request=request
+        "request_repeated", team, heldout.PopulationOpened("other", 12, "x"), request=request
     )
 
 

@@ -1,9 +1,17 @@
 """The public Python API. Import these names from `heldout` itself."""
 
-from heldout.custody.authority import ActorEnrolled, LedgerCreated, RoleGranted
 from heldout.custody.exceptions import FilesExcepted
+from heldout.custody.founding import LedgerCreated
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
+from heldout.custody.grants import (
+    RoleDelegated,
+    RoleGranted,
+    RoleResumed,
+    RoleRevoked,
+    RoleSuspended,
+)
 from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.lifecycle import (
     PlanEnded,
     PopulationContaminated,
@@ -15,6 +23,9 @@ from heldout.custody.lifecycle import (
 from heldout.custody.links import RepositoriesLinked
 from heldout.custody.observations import ObservationReplaced, ObservationSealed, PlanAdmitted
 from heldout.custody.plans import PlanRegistered, PopulationPlanned, PopulationSeen
+from heldout.custody.policy import PolicySet
+from heldout.custody.recovery import LedgerRecovered, ResultConfirmed
+from heldout.custody.resealing import PartsResealed
 from heldout.custody.reviews import (
     ProposalApproved,
     ProposalMade,
@@ -32,16 +43,19 @@ from heldout.errors import (
     StoreFailed,
     Untrusted,
 )
+from heldout.formats.receipts import Receipt
 from heldout.intake.sources import Cases, Output
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.state import Head
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
 from heldout.operations.bundling import Exported, export, replay
 from heldout.operations.deciding import authorize, score
-from heldout.operations.following import LedgerApplication
+from heldout.operations.explaining import Difference, diff, projection, why
+from heldout.operations.following import LedgerApplication, follow
 from heldout.operations.founding import Forgotten, Founded, KeyPair, forget, init, keygen
 from heldout.operations.freezing import Frozen, freeze
 from heldout.operations.guarding import Discovered, Guarded, allow, discover, guard
+from heldout.operations.keys import declare_compromised, replace_key, reseal, rotate_key
 from heldout.operations.planning import PlanCheck, check_plan, plan
 from heldout.operations.populations import (
     CasesExported,
@@ -52,7 +66,15 @@ from heldout.operations.populations import (
     retire_population,
     withdraw_population,
 )
+from heldout.operations.proving import Proved, check_receipt, prove
 from heldout.operations.reading import head, log, status
+from heldout.operations.recovering import (
+    Accepted,
+    Recovered,
+    accept_recovery,
+    confirm_result,
+    recover,
+)
 from heldout.operations.rehearsing import Rehearsal, Report, findings, rehearse
 from heldout.operations.repositories import (
     CensusExported,
@@ -67,32 +89,47 @@ from heldout.operations.repositories import (
 from heldout.operations.reviewing import (
     Closed,
     Proposed,
+    Recorded,
     approve,
     reject,
     review,
     reviews,
     withdraw,
 )
+from heldout.operations.roles import (
+    Holder,
+    delegate,
+    grant,
+    resume,
+    revoke,
+    roles,
+    set_policy,
+    suspend,
+)
 from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
 from heldout.operations.session import Ledger
 from heldout.operations.spending import Opened, Spent, open_observation, spend
 from heldout.progress import on_progress
+from heldout.projections.authority import Authority
 from heldout.projections.base import to_json
 from heldout.projections.heads import Logged
 from heldout.projections.repositories import RepositoryCensus
 from heldout.projections.reviews import Review
 from heldout.projections.status import Status
+from heldout.projections.why import Why
 from heldout.scoring.authorization import Authorization
 from heldout.scoring.score import Score
 
 __all__ = [
-    "ActorEnrolled",
+    "Accepted",
+    "Authority",
     "Authorization",
     "BadInput",
     "Cases",
     "CasesExported",
     "CensusExported",
     "Closed",
+    "Difference",
     "Discovered",
     "Entry",
     "Event",
@@ -105,24 +142,31 @@ __all__ = [
     "Head",
     "HeadMoved",
     "HeldoutError",
+    "Holder",
     "InfluenceRecorded",
     "Insufficient",
     "Invalid",
+    "KeyCompromised",
     "KeyPair",
+    "KeyReplaced",
+    "KeyRotated",
     "Ledger",
     "LedgerApplication",
     "LedgerCreated",
+    "LedgerRecovered",
     "Logged",
     "ObservationReplaced",
     "ObservationSealed",
     "Opened",
     "Output",
     "PartsFrozen",
+    "PartsResealed",
     "PlanAdmitted",
     "PlanCheck",
     "PlanEnded",
     "PlanRegistered",
     "PlanReleased",
+    "PolicySet",
     "PopulationContaminated",
     "PopulationFrozen",
     "PopulationOpened",
@@ -137,14 +181,23 @@ __all__ = [
     "ProposalRejected",
     "ProposalWithdrawn",
     "Proposed",
+    "Proved",
+    "Receipt",
+    "Recorded",
+    "Recovered",
     "Refused",
     "Rehearsal",
     "ReplacementBound",
     "Report",
     "RepositoriesLinked",
     "RepositoryCensus",
+    "ResultConfirmed",
     "Review",
+    "RoleDelegated",
     "RoleGranted",
+    "RoleResumed",
+    "RoleRevoked",
+    "RoleSuspended",
     "Score",
     "SealCheck",
     "SealedObservation",
@@ -155,6 +208,8 @@ __all__ = [
     "Suggested",
     "Untrusted",
     "Verified",
+    "Why",
+    "accept_recovery",
     "admit",
     "allow",
     "approve",
@@ -162,15 +217,22 @@ __all__ = [
     "census",
     "census_csv",
     "check_plan",
+    "check_receipt",
     "check_seal",
     "checkpoint",
+    "confirm_result",
+    "declare_compromised",
+    "delegate",
+    "diff",
     "discover",
     "export",
     "export_cases",
     "export_census",
     "findings",
+    "follow",
     "forget",
     "freeze",
+    "grant",
     "guard",
     "head",
     "influence",
@@ -183,19 +245,31 @@ __all__ = [
     "open_population",
     "plan",
     "population",
+    "projection",
+    "prove",
+    "recover",
     "rehearse",
     "reject",
+    "replace_key",
     "replay",
+    "reseal",
+    "resume",
     "retire_population",
     "review",
     "reviews",
+    "revoke",
+    "roles",
+    "rotate_key",
     "score",
     "seal",
+    "set_policy",
     "spend",
     "status",
     "suggest_links",
+    "suspend",
     "to_json",
     "verify",
+    "why",
     "withdraw",
     "withdraw_population",
 ]

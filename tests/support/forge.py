@@ -11,6 +11,7 @@ from heldout.custody.reviews import PROPOSALS, ProposalApproved, proposal_of
 from heldout.ledger import merkle, notes
 from heldout.ledger.events import Entry
 from heldout.ledger.records import digest, encode
+from heldout.ledger.sealing import new_opening, seal
 from support.cli import refused
 
 
@@ -27,6 +28,16 @@ def view(team):
 def put(team, data):
     (team.ledger / "artifacts" / digest(data)).write_bytes(data)
     return digest(data)
+
+
+def sealed(team, content, subject, to):
+    part, ciphertext = seal(new_opening(content, subject), {1: public_key(team, to)})
+    put(team, ciphertext)
+    return part
+
+
+def public_key(team, name):
+    return heldout.Ledger(key=team.key(name)).key.public
 
 
 def forge(team, *events, by="custodian", key=None, edit=None, **fields):

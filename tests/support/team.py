@@ -81,6 +81,18 @@ class Team:
     def link(self, *names):
         return self.ok("repository", "link", *names, "--reason", "a fork")
 
+    def new_key(self, name):
+        return ok("keygen", self.key(name))["public_file"]
+
+    def position(self):
+        return self.ok("status")["position"]
+
+    def grant(self, name, role, *options):
+        """A reviewed grant, to a new actor unless the name has a key. Returns its id."""
+        key = [] if self.key(name).exists() else ["--public-key", self.new_key(name)]
+        self.reviewed("role", "grant", name, role, *key, "--reason=a test", *options)
+        return self.position()
+
     def census(self, *options):
         return {row["repository"]: row for row in self.ok("census", *options)["repositories"]}
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable
 from getpass import getpass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 
@@ -42,6 +42,8 @@ class Shown(NamedTuple):
     exit_code: int = 0
     notes: Iterable[str] = ()
     """For standard error, where standard output is a file to be saved."""
+    endless: bool = False
+    """Then `value` is an iterator, and each item and line is printed as it comes."""
 
 
 Command = Callable[..., Shown]
@@ -51,10 +53,13 @@ def register(app: typer.Typer, name: str, run: Command, panel: str | None = None
     """Add `run` as a command. Its first parameter gets the ledger that the shared options name."""
 
     def wrapper(ledger: str | None, key: str | None, as_json: bool, **arguments: Any) -> int:
-        passphrase = None if "HELDOUT_PASSPHRASE" in os.environ else _ask_passphrase
-        with Ledger(ledger, key, passphrase) as opened, metered():
+        with Ledger(ledger, key, passphrase_prompt("the key")) as opened, metered():
+            opened.confirm = lambda losses: confirm(" ".join(losses), yes=False)
             shown = run(opened, **arguments)
-        if as_json:
+        if shown.endless:
+            for item in cast(Iterable[Any], shown.value if as_json else shown.lines):
+                print_json(item) if as_json else text.show([item])
+        elif as_json:
             print_json(shown.value)
         else:
             text.show(shown.lines)
@@ -125,6 +130,11 @@ def _shared(
     """Exists for its signature."""
 
 
-def _ask_passphrase() -> str:
-    pause()
-    return getpass("Passphrase for the key: ") if sys.stdin.isatty() else ""
+def passphrase_prompt(whose: str) -> Callable[[], str] | None:
+    """None where the environment has the passphrase."""
+
+    def ask() -> str:
+        pause()
+        return getpass(f"Passphrase for {whose}: ") if sys.stdin.isatty() else ""
+
+    return None if "HELDOUT_PASSPHRASE" in os.environ else ask

@@ -46,6 +46,9 @@ def init(
     reviewer: Holders = None,
     custodian: Holders = None,
     runner: Holders = None,
+    solo: Annotated[
+        bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")
+    ] = False,
 ) -> Shown:
     """Start a ledger, and name its custodians, reviewers and runners."""
     from heldout.operations import founding
@@ -56,6 +59,7 @@ def init(
         reviewers=assignments(reviewer, "--reviewer"),
         custodians=assignments(custodian, "--custodian"),
         runners=assignments(runner, "--runner"),
+        solo=solo,
     )
 
     def lines() -> Iterator[str]:

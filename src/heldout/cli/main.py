@@ -9,16 +9,19 @@ from typing import Annotated
 import typer
 
 from heldout.cli import (
+    auditing,
     custody,
     demo,
     founding,
     guarding,
     populations,
     reading,
+    recovering,
     rehearsing,
     repositories,
     results,
     reviewing,
+    roles,
     text,
 )
 from heldout.cli.app import Command, print_json, register
@@ -49,9 +52,12 @@ _PANELS: dict[str, dict[str, Command]] = {
     "For reviewers": {"review": reviewing.review, "reject": reviewing.reject},
     "For auditors": {
         "replay": results.replay,
-        "verify": results.verify,
+        "verify": auditing.verify,
         "log": reading.log,
-        "checkpoint": results.checkpoint,
+        "checkpoint": auditing.checkpoint,
+        "why": auditing.why,
+        "diff": auditing.diff,
+        "prove": auditing.prove,
     },
     "For scoring jobs": {"head": reading.head, "authorize": results.authorize},
     "For detector developers": {
@@ -67,13 +73,33 @@ _NOUNS: dict[str, dict[str, Command]] = {
         "open": populations.open_population,
         "retire": populations.retire,
         "export": populations.export,
+        "confirm": recovering.confirm_result,
     },
     "repository": {
         "link": repositories.link,
         "suggest": repositories.suggest,
         "allow": guarding.allow,
     },
-    "store": dict[str, Command](forget=founding.forget),
+    "role": {
+        "list": roles.list_roles,
+        "grant": roles.grant,
+        "suspend": roles.suspend,
+        "resume": roles.resume,
+        "revoke": roles.revoke,
+        "delegate": roles.delegate,
+        "policy": roles.policy,
+    },
+    "key": {
+        "rotate": roles.rotate,
+        "replace": roles.replace,
+        "compromised": roles.compromised,
+        "reseal": roles.reseal,
+    },
+    "store": {
+        "recover": recovering.recover,
+        "accept": recovering.accept,
+        "forget": founding.forget,
+    },
 }
 
 

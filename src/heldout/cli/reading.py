@@ -1,5 +1,6 @@
 """Commands that show the ledger."""
 
+import gc
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from heldout.cli import text
 from heldout.cli.app import At, Shown
+from heldout.errors import BadInput
 from heldout.operations import reading
 from heldout.operations.session import Ledger
 
@@ -34,6 +36,14 @@ def status(ledger: Ledger, at: At = None) -> Shown:
             if rows:
                 yield ""
                 yield from text.table(header, rows)
+        yield from text.cautions(
+            ["Its founder works alone, so nothing here is reviewed."] * now.solo
+        )
+        yield from text.cautions(
+            f"Grant {g.grant}, {g.actor}'s as {g.role}, is overdue since {g.until}. "
+            "Revoke it: a holder who backdates can still use it."
+            for g in now.overdue
+        )
         for row in now.proposals:
             yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
         yield from text.next_steps(now.next)
@@ -58,9 +68,21 @@ def log(
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
     kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
     actor: Annotated[str | None, typer.Option(help="Only this actor's.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Then wait for more. JSON comes a line an event.")
+    ] = False,
     at: At = None,
 ) -> Shown:
     """Show the events, verified from the first."""
+    if follow:
+        from heldout.operations import following
+
+        if at is not None:
+            raise BadInput("usage", "--follow has no end, and --at is one.", "Give one of them.")
+        gc.enable()
+        later = following.follow(ledger, stream=stream, type=kind, actor=actor)
+        rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
+        return Shown(later, map(text.Row, rows), endless=True)
     events = reading.log(ledger, stream=stream, type=kind, actor=actor, at=at)
 
     def lines() -> Iterator[str]:

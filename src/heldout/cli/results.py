@@ -73,30 +73,6 @@ def export(ledger: Ledger, plan: PlanName, path: BundlePath) -> Shown:
     return Shown(result, [line, *text.then(replaying)])
 
 
-def verify(ledger: Ledger, trust: Trust = None) -> Shown:
-    """Check every signature, rule, artifact and recorded result."""
-    from heldout.operations import auditing
-
-    result = auditing.verify(ledger, trust=trust)
-    lines = [
-        f"Verified {counted(result.events, 'event')} in {counted(result.commits, 'commit')}, "
-        f"{counted(result.artifacts, 'artifact')} and {counted(result.results, 'result')}.",
-        "",
-        *provenance_lines(result.ledger),
-        *text.then("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
-    ]
-    return Shown(result, lines)
-
-
-def checkpoint(ledger: Ledger) -> Shown:
-    """Print a signed note that pins the history so far, for --trust."""
-    from heldout.operations import auditing
-
-    result = auditing.checkpoint(ledger)
-    notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
-    return Shown(result, map(text.Row, result.note.splitlines()), notes=notes)
-
-
 def _scored(result: "Score") -> Shown:
     def lines() -> Iterator[str]:
         yield from score_lines(result)

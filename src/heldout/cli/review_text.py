@@ -43,9 +43,15 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
     elif isinstance(action, ObservationReplaced):
         yield f"New commitment: {action.findings.commitment}"
     yield ""
-    if review.obstacle:
+    if review.state == "unreviewed":
+        yield "Nothing waits for review in this ledger, so this was recorded at once:"
+        yield from (f"  - {effect}" for effect in review.effects)
+    elif review.obstacle:
         yield text.Caution(f"It cannot be approved. {review.obstacle}")
     else:
+        if review.approvals_needed > 1:
+            needs = counted(review.approvals_needed, "approval")
+            yield f"It needs {needs}, and has those of: {some(review.approved_by)}."
         yield "Approving it will:"
         yield from (f"  - {effect}" for effect in review.effects)
 

@@ -80,6 +80,8 @@ def withdraw(
 
 def _closed(closed: "Closed") -> Shown:
     line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
+    if closed.state == "pending":
+        line = f"Your approval of {closed.proposal} is recorded. It needs another reviewer's too."
     return Shown(
         closed,
         [

@@ -1,60 +1,157 @@
-"""Who may do what: actors, their keys and their roles."""
+"""Who may do what: actors, their keys, and their grants."""
 
+from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
 from heldout.ledger.events import Event, ReadArtifact, Step
-from heldout.ledger.keys import PublicKey, is_usable
-from heldout.ledger.records import Digest, Name, Record
+from heldout.ledger.records import Record
 from heldout.ledger.state import State, Table
 
 Role = Literal["custodian", "reviewer", "runner"]
+GrantState = Literal["active", "suspended", "revoked", "replaced", "void"]
+
+
+class Key(Record, frozen=True):
+    id: int
+    """The position of the event that brought it in."""
+    key: str
+    vouched_by: int | None = None
+    """The key whose signature alone brought it in, with no review."""
+    compromised_from: int | None = None
 
 
 class Actor(Record, frozen=True):
-    name: Name
-    key: PublicKey
-    roles: tuple[Role, ...]
+    name: str
+    keys: tuple[Key, ...]
+    """Oldest first. All but the last are retired."""
+    grants: tuple[int, ...] = ()
+
+    @property
+    def working_key(self) -> Key | None:
+        return None if self.keys[-1].compromised_from else self.keys[-1]
+
+    def key_at(self, position: int) -> Key:
+        """The key that signed for this actor there."""
+        return next((key for key in reversed(self.keys) if key.id < position), self.keys[0])
+
+
+class Grant(Record, frozen=True):
+    id: int
+    """The position of the event that made it."""
+    actor: str
+    role: Role
+    state: GrantState
+    populations: tuple[str, ...] = ()
+    """Empty for the whole ledger."""
+    since: str | None = None
+    until: str | None = None
+    parent: int | None = None
+    vouched_by: int | None = None
+    changed_at: int | None = None
+
+    def holds_at(self, time: str) -> bool:
+        return (self.since or time) <= time and (self.until is None or time < self.until)
+
+    def covers(self, population: str | None) -> bool:
+        return not self.populations or population in self.populations
 
 
 ACTORS = Table("actor", Actor)
+GRANTS = Table("grant", Grant)
 KEY_HOLDERS = Table("key", str)
 
 
-def holders(state: State, *roles: Role) -> list[Actor]:
-    return [actor for actor in state.all(ACTORS).values() if set(roles) & set(actor.roles)]
+def lineage(state: State, grant: int | None) -> Iterator[Grant]:
+    """A grant, and those that it was delegated from."""
+    while grant is not None:
+        row = state.existing(GRANTS, str(grant))
+        yield row
+        grant = row.parent
 
 
-def require_role(state: State, actor: str, roles: tuple[Role, ...], to: str) -> None:
-    """The one answer to "may this actor do this here?"."""
-    if not any(role in roles for role in state.existing(ACTORS, actor).roles):
+def stands(state: State, grant: int | None) -> bool:
+    """A delegation ends with its parent."""
+    return all(row.state == "active" for row in lineage(state, grant))
+
+
+def principals(state: State, actor: str, grant: int | None) -> set[str]:
+    """A delegate acts for whoever delegated, so the two never count as two people."""
+    return {actor, *(row.actor for row in lineage(state, grant))}
+
+
+def grant_for(
+    state: State, actor: str, roles: tuple[Role, ...], population: str | None, time: str | None
+) -> Grant | None:
+    """The one answer to "may this actor do this here?". With no time, any time will do.
+
+    Of several grants, the newest that is not a delegation is the one used.
+    """
+    best = None
+    for number in state.existing(ACTORS, actor).grants:
+        grant = state.existing(GRANTS, str(number))
+        fits = grant.role in roles and grant.covers(population) and stands(state, number)
+        if (
+            fits
+            and (not time or grant.holds_at(time))
+            and (not grant.parent or not best or best.parent)
+        ):
+            best = grant
+    return best
+
+
+def holders(
+    state: State, roles: tuple[Role, ...], population: str | None, time: str | None = None
+) -> list[Actor]:
+    return [
+        actor
+        for actor in state.all(ACTORS).values()
+        if actor.working_key and grant_for(state, actor.name, roles, population, time)
+    ]
+
+
+def require_role(step: Step, roles: tuple[Role, ...], population: str | None, to: str) -> Grant:
+    grant = grant_for(step.state, step.actor, roles, population, step.time)
+    if grant is None:
+        where = f"for {population}" if population else "for the whole ledger"
+        able = some(actor.name for actor in holders(step.state, roles, population, step.time))
         raise Refused(
             "role_missing",
-            f"Only a {' or '.join(roles)} may {to}, and {actor} is not one.",
-            f"Use the key of: {some(holder.name for holder in holders(state, *roles))}.",
+            f"To {to} takes a grant as {' or '.join(roles)} {where}, "
+            f"and {step.actor} has none that holds at {step.time}.",
+            f"Use the key of: {able}. `heldout role list` shows the grants.",
         )
+    return grant
 
 
-class DirectEvent(Event, frozen=True):
+class Scoped(Event, frozen=True):
+    def concerns(self, state: State) -> str | None:
+        """The one population that it is about. With none, it needs a grant for the whole ledger."""
+        return None
+
+
+class DirectEvent(Scoped, frozen=True):
     """An event that needs no review."""
 
     recorded_by: ClassVar[tuple[Role, ...]]
 
     def permit(self, step: Step) -> None:
-        require_role(step.state, step.actor, self.recorded_by, f"record {self.topic()}")
+        to = f"record {self.topic()}"
+        step.grant = require_role(step, self.recorded_by, self.concerns(step.state), to).id
 
 
-class ReviewedEvent(Event, frozen=True):
+class ReviewedEvent(Scoped, frozen=True):
     """An event that only the approval of its proposal can bring about."""
 
     proposed_by: ClassVar[tuple[Role, ...]] = ("custodian",)
+    rests_on_producer: ClassVar[bool] = True
 
     def rests_on(self) -> tuple[str, ...]:
         """The streams whose movement makes a proposal of this event stale."""
         return (self.stream,)
 
-    def concerns(self, state: State) -> str | None:
-        """The one population that it is about, if there is one."""
+    def benefits(self, state: State) -> str | None:
+        """An actor who may not approve it, whoever proposed it."""
         return None
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
@@ -64,92 +161,3 @@ class ReviewedEvent(Event, frozen=True):
     def keys_at_stake(self, read: ReadArtifact) -> list[str]:
         """The keys whose populations must not be spent while this waits for review."""
         return []
-
-
-class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
-    """The first event. Its digest is the ledger's id, so the id pins the first keys too."""
-
-    nonce: Digest
-    actors: tuple[Actor, ...]
-
-    @property
-    def stream(self) -> str:
-        return "ledger"
-
-    def permit(self, step: Step) -> None:
-        if step.position != 1:
-            raise Refused("ledger_exists", "A ledger is created once.", "Start another elsewhere.")
-
-    def apply(self, step: Step) -> str:
-        if not any(
-            actor.name == step.actor and "custodian" in actor.roles for actor in self.actors
-        ):
-            raise Refused(
-                "founder_not_custodian",
-                "Whoever creates a ledger must be a custodian.",
-                "Name them with --as.",
-            )
-        if not any(actor.name != step.actor and "reviewer" in actor.roles for actor in self.actors):
-            raise Refused(
-                "no_reviewer",
-                f"A ledger needs a reviewer other than {step.actor}.",
-                "Add one with --reviewer NAME=FILE.pub.",
-            )
-        for actor in self.actors:
-            step.then(ActorEnrolled(actor.name, actor.key))
-            for role in actor.roles:
-                step.then(RoleGranted(actor.name, role))
-        return "open"
-
-    def describe(self) -> str:
-        return "create the ledger"
-
-
-class ActorEnrolled(Event, frozen=True, tag="actor.enrolled/1"):
-    actor: Name
-    key: PublicKey
-
-    @property
-    def stream(self) -> str:
-        return f"actor/{self.actor}"
-
-    def apply(self, step: Step) -> str:
-        if step.state.get(ACTORS, self.actor):
-            raise Refused(
-                "actor_exists", f"{self.actor} already has a key.", "Give each name one key."
-            )
-        if holder := step.state.get(KEY_HOLDERS, self.key):
-            raise Refused(
-                "key_shared",
-                f"{self.actor} and {holder} have the same key.",
-                "Give each actor a key of their own: `heldout keygen NAME`.",
-            )
-        if not is_usable(self.key):
-            raise Refused(
-                "key_unusable",
-                f"{self.actor}'s key is not a valid Ed25519 point.",
-                "Copy the .pub file again.",
-            )
-        step.state.put(ACTORS, self.actor, Actor(self.actor, self.key, ()))
-        step.state.put(KEY_HOLDERS, self.key, self.actor)
-        return "active"
-
-    def describe(self) -> str:
-        return f"enrol {self.actor}"
-
-
-class RoleGranted(Event, frozen=True, tag="role.granted/1"):
-    actor: Name
-    role: Role
-
-    @property
-    def stream(self) -> str:
-        return f"actor/{self.actor}"
-
-    def apply(self, step: Step) -> str:
-        actor = step.state.existing(ACTORS, self.actor)
-        step.state.put(ACTORS, actor.name, Actor(actor.name, actor.key, (*actor.roles, self.role)))
-        return "active"
-
-    def describe(self) -> str:
-        return f"make {self.actor} a {self.role}"

@@ -46,6 +46,7 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
                 f"There is already a population {self.population}.",
                 "A frozen population never changes. Give new cases a new name.",
             )
+        step.relies_on = tuple(named(step.state, POPULATIONS, n).predecessor for n in self.replaces)
         _borrow(step, self.replaces, (self.population,))
         keys = read_keys(step.read_artifact(self.keys))
         mark = Mark(step.position, self.topic(), self.names)

@@ -26,6 +26,8 @@ class Identity(Record, frozen=True):
     influenced_at: int | None = None
     influenced_since: str | None = None
     """The earliest time claimed for an influence. Empty if one has no date."""
+    burnt: bool = False
+    """By a recovery, since a lost commit may have used it."""
     marks: tuple[Mark, ...] = ()
 
     def frozen_in(self, population: str, mark: Mark) -> "Identity":
@@ -42,6 +44,7 @@ class Identity(Record, frozen=True):
             disposition="influenced" if positions else dispositions[0] or dispositions[1],
             influenced_at=min(positions, default=None),
             influenced_since=min(times, default=None),
+            burnt=self.burnt or other.burnt,
             marks=tuple(dict.fromkeys(self.marks + other.marks)),
         )
 

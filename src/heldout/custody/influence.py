@@ -78,7 +78,7 @@ def reckon(step: Step, identities: Iterable[Identity]) -> None:
 
 def _spoilt(population: Population, identity: Identity, others: list[Population]) -> str | None:
     if population.state == "available":
-        influenced = identity.influenced_at is not None
+        influenced = identity.influenced_at is not None or identity.burnt
         sharing = [other for other in others if other.state == "available" or other.used_at]
     elif population.spent_at and not population.contaminated and population.state != "retired":
         # An influence with no date may be from before the spend, and so counts as that.
@@ -90,5 +90,7 @@ def _spoilt(population: Population, identity: Identity, others: list[Population]
     else:
         return None
     if influenced:
-        return "one of its repositories influenced development"
+        return "one of its repositories " + (
+            "influenced development" if identity.influenced_at else "is burnt"
+        )
     return f"one of its repositories is also in {sharing[0].name}" if sharing else None

@@ -44,6 +44,7 @@ class Population(Record, frozen=True):
     """When it was opened, or ended after an arm could have seen it."""
     replacements: tuple[str, ...] = ()
     contaminated: bool = False
+    confirmed_at: int | None = None
 
     @property
     def predecessor(self) -> int:

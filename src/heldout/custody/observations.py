@@ -1,6 +1,6 @@
 """An arm's observation is sealed once. Replacing it is reviewed, and admission ends both."""
 
-from heldout.custody.authority import DirectEvent, ReviewedEvent
+from heldout.custody.authority import DirectEvent, ReviewedEvent, Scoped
 from heldout.custody.model import (
     OBSERVATIONS,
     PLANS,
@@ -9,15 +9,16 @@ from heldout.custody.model import (
     Plan,
     Totals,
     live_plan,
+    named,
     observations,
     require_arm,
 )
 from heldout.custody.plans import PopulationSeen
 from heldout.errors import Invalid, Refused, some
-from heldout.ledger.events import Event, Step
+from heldout.ledger.events import Step
 from heldout.ledger.records import Digest, Name, Text
 from heldout.ledger.sealed import Sealed
-from heldout.ledger.state import State
+from heldout.ledger.state import HEADS, State
 
 
 def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
@@ -31,8 +32,14 @@ def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
     return plan
 
 
-class _Observed(Event, frozen=True):
+class OnPlan(Scoped, frozen=True):
     plan: Name
+
+    def concerns(self, state: State) -> str | None:
+        return named(state, PLANS, self.plan).terms.population
+
+
+class _Observed(OnPlan, frozen=True):
     plan_digest: Digest
     arm: Name
     findings: Sealed
@@ -49,7 +56,9 @@ class _Observed(Event, frozen=True):
         return self.findings.artifact, self.raw.artifact
 
     def _earlier(self, step: Step) -> Observation | None:
-        require_arm(unadmitted_plan(step.state, self.plan, self.plan_digest).terms, self.arm)
+        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        require_arm(plan.terms, self.arm)
+        step.relies_on = (plan.registered_at,)
         return step.state.get(OBSERVATIONS, f"{self.plan}/{self.arm}")
 
     def _keep(self, step: Step, replacements: int) -> None:
@@ -84,9 +93,6 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
 
     reason: Text | None = None
 
-    def concerns(self, state: State) -> str | None:
-        return state.existing(PLANS, self.plan).terms.population
-
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, f"plan/{self.plan}"
 
@@ -108,8 +114,7 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
         )
 
 
-class PlanAdmitted(ReviewedEvent, frozen=True, tag="plan.admitted/1"):
-    plan: Name
+class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
     plan_digest: Digest
     observations: dict[Name, Digest]
     """Each arm's commitment."""
@@ -117,9 +122,6 @@ class PlanAdmitted(ReviewedEvent, frozen=True, tag="plan.admitted/1"):
     @property
     def stream(self) -> str:
         return f"plan/{self.plan}"
-
-    def concerns(self, state: State) -> str | None:
-        return state.existing(PLANS, self.plan).terms.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"observation/{self.plan}/{arm}" for arm in self.observations)
@@ -139,6 +141,7 @@ class PlanAdmitted(ReviewedEvent, frozen=True, tag="plan.admitted/1"):
                 "These are not the observations that are sealed.",
                 f"Run `heldout admit {self.plan}` again.",
             )
+        step.relies_on = tuple(step.state.existing(HEADS, s).position for s in self.rests_on())
         step.state.put(PLANS, self.plan, Plan(plan.terms, "admitted", plan.registered_at))
         return "admitted"
 

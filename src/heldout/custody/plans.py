@@ -43,6 +43,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
                 "`heldout status` shows the next step.",
             )
         require_sufficient(terms, population.census)
+        step.relies_on = (population.turns[0].position,)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"
             step.then(PopulationOpened(terms.population, population.predecessor, reason))

@@ -35,7 +35,7 @@ def obstacle(state: State, key: str, lenders: Iterable[str] = ()) -> tuple[str, 
             return "already_reserved", f"frozen in {name}"
     if identity.disposition == "influenced":
         return "influenced", f"influenced, at event {identity.influenced_at}"
-    return None
+    return ("burnt", "burnt by a recovery") if identity.burnt else None
 
 
 def reserve(step: Step, keys: list[str], lenders: tuple[str, ...], mark: Mark, name: str) -> None:

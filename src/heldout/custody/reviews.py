@@ -4,17 +4,21 @@ from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, require_role
+from heldout.custody.authority import ACTORS, DirectEvent, principals, require_role, stands
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
+from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
 from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.keys import KeyCompromised, KeyReplaced
 from heldout.custody.lifecycle import PopulationRetired, PopulationWithdrawn
 from heldout.custody.links import RepositoriesLinked
 from heldout.custody.model import named
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
+from heldout.custody.policy import PolicySet, policy_of
+from heldout.custody.recovery import ResultConfirmed
 from heldout.errors import HeadMoved, Refused, some
-from heldout.ledger.events import Event, Step
+from heldout.ledger.events import GROUNDS, Event, Step
 from heldout.ledger.records import Count, Digest, Record, Text, digest, encode, whole
 from heldout.ledger.state import State, Table, version_of
 
@@ -29,10 +33,23 @@ Action = (
     | PlanRegistered
     | ObservationReplaced
     | PlanAdmitted
+    | KeyCompromised
+    | KeyReplaced
+    | PolicySet
+    | ResultConfirmed
+    | RoleGranted
+    | RoleResumed
+    | RoleRevoked
+    | RoleSuspended
 )
 ProposalId = Annotated[str, whole("[0-9a-f]{12}")]
 Heads = dict[Annotated[str, whole("[!-~]+")], Count]
-Outcome = Literal["pending", "approved", "rejected", "withdrawn"]
+Outcome = Literal["pending", "approved", "rejected", "withdrawn", "unreviewed"]
+
+
+class Approval(Record, frozen=True):
+    position: int
+    conflicted: bool
 
 
 class Proposal(Record, frozen=True):
@@ -42,6 +59,7 @@ class Proposal(Record, frozen=True):
     position: int
     action: Action
     heads: dict[str, int]
+    approvals: tuple[Approval, ...] = ()
 
     def content(self) -> str:
         """The digest that an approval signs."""
@@ -64,6 +82,39 @@ def proposal_of(action: Action, state: State, position: int) -> "ProposalMade":
     return ProposalMade(digest(encode((position, action)))[:12], action, heads)
 
 
+def people_behind(state: State, position: int) -> set[str]:
+    grounds = state.existing(GROUNDS, str(position))
+    return principals(state, grounds.actor, grounds.grant)
+
+
+def still_counts(state: State, position: int) -> bool:
+    """Whether the grant and the key behind a proposal or an approval are good to this day."""
+    grounds = state.existing(GROUNDS, str(position))
+    stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
+    return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
+
+
+def counting_approvals(state: State, proposal: Proposal) -> list[int]:
+    strict = policy_of(state).conflicts_disqualify
+    fit = [row.position for row in proposal.approvals if not (strict and row.conflicted)]
+    return [position for position in fit if still_counts(state, position)]
+
+
+def require_approvable(state: State, proposal: Proposal) -> None:
+    if moved := moved_heads(state, proposal):
+        raise HeadMoved(
+            "proposal_stale",
+            f"The proposal {proposal.id} is stale: {some(moved)} moved after it was made.",
+            f"{proposal.producer} can withdraw it and propose again.",
+        )
+    if proposal.action.rests_on_producer and not still_counts(state, proposal.position):
+        raise Refused(
+            "producer_unauthorized",
+            f"The grant or the key with which {proposal.producer} proposed this is no longer good.",
+            "Reject it, and have it proposed again.",
+        )
+
+
 def moved_heads(state: State, proposal: Proposal) -> list[str]:
     return sorted(name for name, at in proposal.heads.items() if version_of(state, name) != at)
 
@@ -75,7 +126,7 @@ class _OnProposal(Event, frozen=True):
     def stream(self) -> str:
         return f"proposal/{self.proposal}"
 
-    def _close(self, step: Step, outcome: Outcome) -> Proposal:
+    def _waiting(self, step: Step) -> Proposal:
         proposal = named(step.state, PROPOSALS, self.proposal)
         if proposal.state != "pending":
             raise Refused(
@@ -83,9 +134,12 @@ class _OnProposal(Event, frozen=True):
                 f"The proposal {proposal.id} is already {proposal.state}.",
                 "`heldout review` lists those that wait.",
             )
-        step.state.put(PROPOSALS, proposal.id, replace(proposal, state=outcome))
-        step.state.put(_WAITING, proposal.id, False)
         return proposal
+
+    def _keep(self, step: Step, proposal: Proposal, outcome: Outcome) -> str:
+        step.state.put(PROPOSALS, proposal.id, replace(proposal, state=outcome))
+        step.state.put(_WAITING, proposal.id, outcome == "pending")
+        return outcome
 
 
 class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
@@ -94,7 +148,8 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
 
     def permit(self, step: Step) -> None:
         action = self.action
-        require_role(step.state, step.actor, action.proposed_by, f"propose {action.topic()}")
+        to = f"propose {action.topic()}"
+        step.grant = require_role(step, action.proposed_by, action.concerns(step.state), to).id
 
     def apply(self, step: Step) -> str:
         taken = step.state.get(PROPOSALS, self.proposal)
@@ -108,9 +163,10 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
         proposal = Proposal(
             self.proposal, "pending", step.actor, step.position, self.action, self.heads
         )
-        step.state.put(PROPOSALS, self.proposal, proposal)
-        step.state.put(_WAITING, self.proposal, True)
-        return "pending"
+        if policy_of(step.state).solo:
+            step.then(self.action)
+            return self._keep(step, proposal, "unreviewed")
+        return self._keep(step, proposal, "pending")
 
     def describe(self) -> str:
         return f"propose to {self.action.describe()}"
@@ -122,12 +178,17 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
 class _Review(_OnProposal, DirectEvent, frozen=True):
     recorded_by = ("reviewer",)
 
-    def _review(self, step: Step, outcome: Outcome) -> Proposal:
-        proposal = self._close(step, outcome)
-        if step.actor == proposal.producer:
+    def concerns(self, state: State) -> str | None:
+        return named(state, PROPOSALS, self.proposal).action.concerns(state)
+
+    def _under_review(self, step: Step) -> Proposal:
+        proposal = self._waiting(step)
+        reviewers = principals(step.state, step.actor, step.grant)
+        if shared := reviewers & people_behind(step.state, proposal.position):
             raise Refused(
                 "own_proposal",
-                f"{step.actor} made the proposal {proposal.id}, and cannot review it.",
+                f"{min(shared)} is behind the proposal {proposal.id}, and cannot review it, "
+                "in person or by a delegate.",
                 f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
             )
         return proposal
@@ -138,21 +199,46 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
     conflicts: Text
 
     def apply(self, step: Step) -> str:
-        proposal = self._review(step, "approved")
+        proposal = self._under_review(step)
         if self.content != proposal.content():
             raise Refused(
                 "wrong_content",
                 f"The approval is not of what {proposal.id} proposes.",
                 f"Read it again with `heldout review {proposal.id}`.",
             )
-        if moved := moved_heads(step.state, proposal):
-            raise HeadMoved(
-                "proposal_stale",
-                f"The proposal {proposal.id} is stale: {some(moved)} moved after it was made.",
-                f"{proposal.producer} can withdraw it and propose again.",
+        require_approvable(step.state, proposal)
+        state, action, policy = step.state, proposal.action, policy_of(step.state)
+        people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
+        if action.benefits(state) in people:
+            raise Refused(
+                "own_grant",
+                f"This is about {action.benefits(state)}, who cannot approve it.",
+                "Ask another reviewer.",
             )
-        step.then(proposal.action)
-        return "approved"
+        if conflicted and policy.conflicts_disqualify:
+            raise Refused(
+                "conflict_disqualifies",
+                "Under this ledger's policy, a reviewer with a conflict cannot approve.",
+                "Ask another reviewer.",
+            )
+        # One person counts once, however many keys act for them.
+        counted, earlier = [step.position], counting_approvals(state, proposal)
+        for position in earlier:
+            if people.isdisjoint(others := people_behind(state, position)):
+                counted.append(position)
+                people |= others
+        is_enough = len(counted) >= policy.needs(action.topic())
+        if len(counted) <= len(earlier) and not is_enough:
+            raise Refused(
+                "already_approved",
+                f"{step.actor} has approved {proposal.id} already, in person or by a delegate.",
+                "It needs another reviewer.",
+            )
+        if is_enough:
+            step.then(action, (*counted, *[proposal.position] * action.rests_on_producer))
+        approvals = (*proposal.approvals, Approval(step.position, conflicted))
+        outcome: Outcome = "approved" if is_enough else "pending"
+        return self._keep(step, replace(proposal, approvals=approvals), outcome)
 
     def describe(self) -> str:
         return f"approve {self.proposal} (conflicts: {self.conflicts})"
@@ -162,8 +248,7 @@ class ProposalRejected(_Review, frozen=True, tag="proposal.rejected/1"):
     reason: Text | None = None
 
     def apply(self, step: Step) -> str:
-        self._review(step, "rejected")
-        return "rejected"
+        return self._keep(step, self._under_review(step), "rejected")
 
     def describe(self) -> str:
         return f"reject {self.proposal} ({self.reason or 'no reason given'})"
@@ -182,8 +267,7 @@ class ProposalWithdrawn(_OnProposal, frozen=True, tag="proposal.withdrawn/1"):
             )
 
     def apply(self, step: Step) -> str:
-        self._close(step, "withdrawn")
-        return "withdrawn"
+        return self._keep(step, self._waiting(step), "withdrawn")
 
     def describe(self) -> str:
         return f"withdraw {self.proposal} ({self.reason or 'no reason given'})"

@@ -2,7 +2,10 @@
 
 import msgspec
 
-from heldout.custody.authority import ACTORS, ActorEnrolled, LedgerCreated, RoleGranted
+from heldout.custody.authority import ACTORS
+from heldout.custody.founding import LedgerCreated
+from heldout.custody.grants import RoleDelegated
+from heldout.custody.keys import KeyRotated
 from heldout.custody.lifecycle import (
     PlanEnded,
     PopulationContaminated,
@@ -11,6 +14,8 @@ from heldout.custody.lifecycle import (
 )
 from heldout.custody.observations import ObservationSealed
 from heldout.custody.plans import PopulationPlanned, PopulationSeen
+from heldout.custody.recovery import LedgerRecovered
+from heldout.custody.resealing import PartsResealed
 from heldout.custody.reviews import (
     Action,
     ProposalApproved,
@@ -26,8 +31,10 @@ from heldout.ledger.state import State
 
 CustodyEvent = (
     Action
-    | ActorEnrolled
+    | KeyRotated
     | LedgerCreated
+    | LedgerRecovered
+    | PartsResealed
     | ObservationSealed
     | PlanEnded
     | PlanReleased
@@ -41,7 +48,7 @@ CustodyEvent = (
     | ProposalRejected
     | ProposalWithdrawn
     | ReplacementBound
-    | RoleGranted
+    | RoleDelegated
 )
 
 
@@ -49,7 +56,7 @@ def _signer(state: State, entry: Entry[Event]) -> PublicKey | None:
     if entry.position == 1 and isinstance(entry.event, LedgerCreated):
         return next((actor.key for actor in entry.event.actors if actor.name == entry.actor), None)
     actor = state.get(ACTORS, entry.actor)
-    return actor.key if actor else None
+    return key.key if actor and (key := actor.working_key) else None
 
 
 RULEBOOK = Rulebook(msgspec.json.Decoder(Entry[CustodyEvent]).decode, _signer)

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from heldout.custody.authority import DirectEvent
 from heldout.custody.identities import identity_of
 from heldout.custody.model import PLANS, POPULATIONS, Turn, live_plan, named
-from heldout.custody.observations import commitments
+from heldout.custody.observations import OnPlan, commitments
 from heldout.custody.reviews import pending
 from heldout.errors import Refused
 from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Digest, Name
-from heldout.ledger.state import State
+from heldout.ledger.state import HEADS, State
 
 
 class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
@@ -23,6 +23,9 @@ class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
     @property
     def stream(self) -> str:
         return f"population/{self.population}"
+
+    def concerns(self, state: State) -> str | None:
+        return self.population
 
     def apply(self, step: Step) -> str:
         plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population
@@ -39,6 +42,7 @@ class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
                 f"The proposal {waiting[0]} may show that {self.population} was not held out.",
                 f"It must be approved, rejected or withdrawn first: `heldout review {waiting[0]}`.",
             )
+        step.relies_on = (step.state.existing(HEADS, f"plan/{self.plan}").position,)
         spent = replace(
             population,
             state="spent",
@@ -54,12 +58,11 @@ class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
         return f"spend {self.population} on {self.plan}"
 
 
-class PlanReleased(DirectEvent, frozen=True, tag="plan.released/1"):
+class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
     """The openings of the labels and observations are now artifacts, each at its commitment."""
 
     recorded_by = ("custodian",)
 
-    plan: Name
     labels: Digest
     observations: dict[Name, Digest]
     result: Digest | None
@@ -85,6 +88,7 @@ class PlanReleased(DirectEvent, frozen=True, tag="plan.released/1"):
                 "These are not the labels and observations that were approved.",
                 f"Run `heldout spend {self.plan}`.",
             )
+        step.relies_on = (population.spent_at or 1,)
         step.state.put(PLANS, self.plan, replace(plan, state="released", result=self.result))
         return "released"
 

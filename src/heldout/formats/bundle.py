@@ -16,7 +16,7 @@ import msgspec
 from heldout import progress
 from heldout.errors import BadInput, Untrusted, some
 from heldout.formats.files import LARGEST_DATA, LARGEST_SETTINGS, MIB, file_errors, too_large
-from heldout.ledger import durable
+from heldout.ledger import durable, notes
 from heldout.ledger.chain import Commit
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.records import Count, Digest, Name, Record, digest, encode
@@ -25,7 +25,6 @@ from heldout.ledger.store import checked_artifact
 INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
 LARGEST_BUNDLE = 4096 * MIB
 _LARGEST_EVENT = 64 * MIB
-_NOTE_LINES = 5
 _ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
@@ -111,9 +110,9 @@ class Bundle:
         recorded = {EVENTS: index.events, SIGNATURES: index.signatures}
         return [name for name, was in recorded.items() if self._digest(name) != was]
 
-    def commits(self, size: int) -> Iterator[Commit]:
+    def commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
         events, signatures, done = self._lines(EVENTS), self._lines(SIGNATURES), 0
-        while lines := list(islice(signatures, _NOTE_LINES)):
+        while lines := list(islice(signatures, notes.LINES)):
             end = lines[1].strip() if len(lines) > 1 else b""
             if not (end.isdigit() and len(end) < 17 and int(end) > done):
                 raise self.damaged(SIGNATURES, f"the note after event {done} has no valid size")
@@ -122,12 +121,17 @@ class Bundle:
                 raise self.damaged(EVENTS, f"it ends before event {int(end)}, which is signed")
             done = int(end)
             progress.report("Verifying events", done, size)
-            yield Commit(bodies, b"".join(lines))
+            if done > after:
+                yield Commit(bodies, b"".join(lines))
         if next(events, None) is not None:
             raise self.damaged(EVENTS, f"no signature covers event {done + 1}")
 
     def read_artifact(self, address: str) -> bytes:
         return checked_artifact(address, self._read(f"artifacts/{address}", 2 * LARGEST_DATA))
+
+    def artifact_addresses(self) -> Iterator[str]:
+        names = self._archive.namelist()
+        return (name.removeprefix("artifacts/") for name in names if name.startswith("artifacts/"))
 
     def require_all_read(self) -> None:
         """A member that the replay did not need is one that nothing vouches for."""

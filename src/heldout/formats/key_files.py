@@ -36,9 +36,10 @@ def read_pin(trust: PathName | None) -> Pin | None:
     advice = "Ask whoever gave you the pin for the right ledger or bundle."
     if _is_id(text):
         return Pin(text.strip().lower(), None, "the one given to --trust", advice)
-    # Mail may change line ends. The user vouches for the note, so its signature adds nothing.
+    # Mail may change line ends.
     if checkpoint := checkpoint_in("".join(f"{word}\n" for word in text.split()).encode()):
-        return Pin(checkpoint.ledger, checkpoint, "the checkpoint given to --trust", advice)
+        words = frozenset(text.encode().split())
+        return Pin(checkpoint.ledger, checkpoint, "the checkpoint given to --trust", advice, words)
     raise BadInput(
         "bad_trust",
         f"--trust {trust}: this is neither a ledger's id nor a checkpoint file.",

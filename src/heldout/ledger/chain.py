@@ -15,7 +15,7 @@ from heldout.ledger.notes import Checkpoint
 from heldout.ledger.records import Record, encode
 from heldout.ledger.state import HEADS, Head, State, Table, version_of
 
-GET_A_SOUND_COPY = "Build nothing on this copy. Get a sound one, and tell the custodians."
+GET_A_SOUND_COPY = "Build nothing on this copy. A custodian can go on with `heldout store recover`."
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,14 @@ class View(NamedTuple):
     state: State
     read_artifact: ReadArtifact
 
+    @property
+    def time(self) -> str:
+        """What the last commit claims."""
+        return self.state.existing(_CLOCK, "latest")
+
     def step(self, actor: str, time: str | None = None) -> Step:
         """A scratch commit that comes next, by default at the time that the last one claims."""
-        time = time or self.state.existing(_CLOCK, "latest")
-        return Step(self.state, actor, time, self.checkpoint.size, self.read_artifact)
+        return Step(self.state, actor, time or self.time, self.checkpoint.size, self.read_artifact)
 
 
 class Admitted(NamedTuple):
@@ -55,6 +59,7 @@ class Admitted(NamedTuple):
     leaves: list[bytes]
     tree: merkle.Tree
     checkpoint: Checkpoint
+    nodes: dict[str, bytes]
     changes: State
 
 
@@ -67,6 +72,7 @@ class Answered(Record, frozen=True):
 
 
 REQUESTS = Table("request", Answered)
+NODES = Table("node", bytes)
 _CLOCK = Table("clock", str)
 
 
@@ -91,6 +97,8 @@ class Chain:
 
     def extend(self, admitted: Admitted) -> None:
         self.state.absorb(admitted.changes)
+        if admitted.nodes:
+            self.state.changes.setdefault(NODES, {}).update(admitted.nodes)
         self.tree, self.note = admitted.tree, admitted.commit.note
         self.checkpoint = admitted.checkpoint
         self.recent.append(self.checkpoint)
@@ -126,23 +134,23 @@ class Chain:
             leaves.append(merkle.leaf_hash(bodies[-1]))
             entries.append(entry)
             _record(step.state, entry, word, leaves[-1])
-        tree, checkpoint = self._grown(leaves)
+        tree, checkpoint, nodes = self._grown(leaves)
         note = notes.sign(checkpoint.text(), actor, key)
-        return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, step.state)
+        return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
     def verify(self, commit: Commit) -> Admitted:
         """Check the next stored commit, in the steps that docs/format.md numbers."""
         first = self.tree.size + 1
         entries = [self._decoded(body, at) for at, body in enumerate(commit.bodies, first)]
         leaves = [merkle.leaf_hash(body) for body in commit.bodies]
-        tree, checkpoint = self._grown(leaves)
+        tree, checkpoint, nodes = self._grown(leaves)
         self._check_signature(entries[0], commit.note, checkpoint)
         _check_boundaries(entries)
         step = self._replayed(entries, leaves)
         if step.owed:
             owed = step.owed[0].topic()
             raise damaged("broken_rule", tree.size, f"its commit lacks the {owed} that must follow")
-        return Admitted(commit, entries, leaves, tree, checkpoint, step.state)
+        return Admitted(commit, entries, leaves, tree, checkpoint, nodes, step.state)
 
     def view_within(self, admitted: Admitted, position: int) -> View:
         """A lasting view of a chain that began from nothing, part of the way into a commit."""
@@ -152,9 +160,11 @@ class Chain:
         state.absorb(self._replayed(admitted.entries[:count], admitted.leaves[:count]).state)
         return View(self._grown(admitted.leaves[:count])[1], state, self.read_artifact)
 
-    def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint]:
-        tree = self.tree.extended(leaves)
-        return tree, Checkpoint(self.checkpoint.ledger or leaves[0].hex(), tree.size, tree.root())
+    def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint, dict[str, bytes]]:
+        nodes: dict[str, bytes] = {}
+        tree = self.tree.extended(leaves, nodes)
+        ledger = self.checkpoint.ledger or leaves[0].hex()
+        return tree, Checkpoint(ledger, tree.size, tree.root()), nodes
 
     def _readable(self, entry: Entry[Event]) -> bytes:
         # Types are checked on decoding only, and one unreadable event would end the ledger.
@@ -185,9 +195,10 @@ class Chain:
     def _check_signature(self, first: Entry[Event], note: bytes, checkpoint: Checkpoint) -> None:
         key = self.rulebook.signer(self.state, first)
         signed = notes.signed_text(note, first.actor, key) if key else None
-        if signed == checkpoint.text():
+        # Anyone could add a second signature line, and no stored byte may go unchecked.
+        if signed == checkpoint.text() and note.count(b"\n") == notes.LINES:
             return
-        if signed is None and note.startswith(checkpoint.text()):
+        if note.startswith(checkpoint.text()):
             reason, cause = "bad_signature", f"the signature is not {first.actor}'s"
         elif signed is None:
             reason, cause = "bad_signature", "the signature, or what it signs, was changed"

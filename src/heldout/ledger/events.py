@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from heldout.errors import Refused
 from heldout.ledger.records import Count, Digest, Name, Record, Time
-from heldout.ledger.state import State
+from heldout.ledger.state import State, Table
 
 ReadArtifact = Callable[[str], bytes]
 
@@ -75,10 +75,24 @@ class Entry(Record, Generic[Carried], frozen=True):
         return self.version
 
 
+class Grounds(Record, frozen=True, gc=False):
+    """Who signed an event, and the positions of the events that it stands on."""
+
+    actor: str
+    commit: int
+    """The position of its commit's first event."""
+    grant: int | None
+    by: tuple[int, ...]
+    """What brought it about, if it follows from other events."""
+    on: tuple[int, ...]
+    """What else its rule relied on."""
+
+
+GROUNDS = Table("grounds", Grounds)
+
+
 class Step:
     """All that a rule may see and do while one commit is admitted."""
-
-    __slots__ = ("actor", "owed", "position", "read_artifact", "start", "state", "time")
 
     def __init__(self, state: State, actor: str, time: str, start: int, read: ReadArtifact) -> None:
         self.state = State(state)
@@ -89,15 +103,22 @@ class Step:
         """`start` is the position before the commit, and `position` that of the current event."""
         self.read_artifact = read
         self.owed: deque[Event] = deque()
+        self._causes: deque[tuple[int, ...]] = deque()
+        self.grant: int | None = None
+        """Set by `permit`: the event that gave the actor the right to record this one."""
+        self.relies_on: tuple[int, ...] = ()
 
-    def then(self, consequence: Event) -> None:
-        """Require this event to follow in the same commit."""
+    def then(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
+        """Require this event to follow in the same commit. Its cause is the current event."""
         self.owed.append(consequence)
+        self._causes.append(causes or (self.position,))
 
     def admit(self, event: Event) -> str:
         """Run the next event's rule. Appending and replaying both come through here."""
         self.position += 1
-        if not self.owed:
+        self.grant, self.relies_on = None, ()
+        causes = self._causes.popleft() if self.owed else ()
+        if not causes:
             event.permit(self)
         elif event != self.owed.popleft():
             raise Refused(
@@ -105,7 +126,10 @@ class Step:
                 f"{event.topic()} is not exactly what the event before it calls for.",
                 "Record the event as it was approved.",
             )
-        return event.apply(self)
+        word = event.apply(self)
+        grounds = Grounds(self.actor, self.start + 1, self.grant, causes, self.relies_on)
+        self.state.put(GROUNDS, str(self.position), grounds)
+        return word
 
     def preview(self, event: Event) -> list[Event]:
         """The event and all its consequences, if it came next. Changes nothing."""

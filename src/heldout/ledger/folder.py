@@ -16,7 +16,7 @@ from heldout.ledger import durable
 from heldout.ledger.chain import Commit, damaged
 from heldout.ledger.database import Database
 from heldout.ledger.records import digest
-from heldout.ledger.store import Store, checked_artifact
+from heldout.ledger.store import Rows, Store, checked_artifact
 
 _SCHEMA = (
     """CREATE TABLE events (
@@ -63,9 +63,34 @@ class FolderStore(Store):
         with self._database.transaction() as connection:
             if connection.execute(_SIZE).fetchone()[0] != after:
                 return False
-            _insert(connection, after, events)
-            connection.execute("INSERT INTO commits VALUES (?, ?)", (after + len(events), note))
+            _commit(connection, after, events, note)
         return True
+
+    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+        with self._database.transaction() as connection:
+            if connection.execute(_SIZE).fetchone()[0] != end:
+                return False
+            connection.execute("CREATE TABLE IF NOT EXISTS set_aside (cut, position, body, note)")
+            for table, key, cells in (
+                ("events", "position", "body, NULL"),
+                ("commits", "size", "NULL, note"),
+            ):
+                lost = f"FROM {table} WHERE {key} NOT BETWEEN 1 AND {kept}"
+                connection.execute(f"INSERT INTO set_aside SELECT {kept}, {key}, {cells} {lost}")
+                connection.execute(f"DELETE {lost}")
+            for events, note in commits:
+                _commit(connection, kept, events, note)
+                kept += len(events)
+        return True
+
+    def bodies(self, first: int, last: int) -> list[bytes]:
+        query = (
+            "SELECT CAST(body AS BLOB) FROM events WHERE position BETWEEN ? AND ? ORDER BY position"
+        )
+        rows = self._database.rows(query, first, last)
+        if len(rows) <= last - first:
+            raise damaged("missing_event", first, "something here is missing", last=last)
+        return [body or b"" for (body,) in rows]
 
     def commits(self, after: int) -> Iterator[Commit]:
         [(start, end, signed)] = self._database.rows(
@@ -170,6 +195,11 @@ class FolderStore(Store):
             with durable.written(self._artifacts / address) as file:
                 file.write(data)
 
+    def set_aside(self, address: str) -> None:
+        with self._files():
+            if (file := self._artifacts / address).exists():
+                file.replace(file.with_suffix(".set-aside"))
+
     def get_artifact(self, address: str) -> bytes | None:
         path = self._artifacts / address
         with self._files():
@@ -205,6 +235,13 @@ def _mode(file: Path) -> str:
     if os.access(file.parent, os.W_OK) or Path(f"{file}-wal").exists():
         return "mode=rw"
     return "mode=ro&immutable=1"
+
+
+def _commit(
+    connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent], note: bytes
+) -> None:
+    _insert(connection, after, events)
+    connection.execute("INSERT INTO commits VALUES (?, ?)", (after + len(events), note))
 
 
 def _insert(connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent]) -> None:

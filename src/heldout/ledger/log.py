@@ -8,16 +8,19 @@ from typing import NamedTuple
 
 from eventsourcing.persistence import StoredEvent
 
-from heldout.errors import BadInput, StoreFailed
-from heldout.ledger.chain import Admitted, Chain, Rulebook, View
+from heldout.errors import BadInput, HeadMoved, StoreFailed, Untrusted
+from heldout.ledger.chain import Admitted, Chain, Rulebook, View, damaged
 from heldout.ledger.events import Entry, Event, Request
 from heldout.ledger.folder import no_ledger
-from heldout.ledger.keys import PrivateKey
+from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.memory import Memory
 from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.notes import Checkpoint
+from heldout.ledger.notes import Checkpoint, signed_text
 from heldout.ledger.pins import Pin, Visit, follow
-from heldout.ledger.store import Store
+from heldout.ledger.prover import Prover
+from heldout.ledger.salvage import Salvage
+from heldout.ledger.state import State
+from heldout.ledger.store import Rows, Store
 
 _PATIENCE_SECONDS = 120
 _SEEN = "what this client has already seen"
@@ -39,6 +42,7 @@ class Log:
         self._rulebook = rulebook
         self._lock = RLock()
         self._chain: Chain | None = None
+        self._prover = Prover(store)
 
     def current(self) -> View:
         """The latest state: what this client verified before, and every commit since."""
@@ -48,8 +52,48 @@ class Log:
     def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
         """Verify everything from the first event, with no cache."""
         chain = self.new_chain()
-        self.catch_up(chain, pin, visit)
+        try:
+            self.catch_up(chain, pin, visit)
+        except Untrusted as error:
+            # Having seen the damage, this client must stop at it too, and not read on by its cache.
+            if "position" in error.details:
+                self._chain = None
+                self.memory.drop_cache(
+                    chain.checkpoint.ledger or self.memory.ledger_at(self.store.location) or ""
+                )
+            raise
         return chain
+
+    def prover(self) -> Prover:
+        self._prover.view = self.current()
+        return self._prover
+
+    def note_at(self, end: Checkpoint, actor: str, key: PublicKey) -> bytes:
+        note = self.store.note_at(end.size) or b""
+        if signed_text(note, actor, key) != end.text():
+            raise damaged("bad_signature", end.size, "no commit that ends here is signed")
+        return note
+
+    def remembered(self, ledger: str) -> State:
+        """What this client last cached, whatever has become of the store."""
+        chain = self.new_chain()
+        self.memory.resume(chain, ledger)
+        return chain.state
+
+    def rewrite(self, key: PrivateKey, salvage: Salvage, end: int, decision: Decision) -> None:
+        """Put a salvaged history in the store, with the commit that records having done so."""
+        with self._lock:
+            admitted = self._drafted(salvage.chain, key, decision)
+            commits = [_rows(each) for each in (*salvage.added, admitted)]
+            if not self.store.rewrite(salvage.kept, end, commits):
+                raise HeadMoved("store_moved", "The store changed meanwhile.", "Run it again.")
+            salvage.chain.extend(admitted)
+            self.start_over(salvage.chain)
+
+    def start_over(self, chain: Chain) -> None:
+        with self._lock:
+            self._chain, self._prover = None, Prover(self.store)
+            self.memory.start_over(chain)
 
     def distrust_cache(self) -> None:
         """From now on, decide on a state that was replayed from the first event."""
@@ -115,7 +159,7 @@ class Log:
 
     def catch_up(self, chain: Chain, pin: Pin | None = None, visit: Visit | None = None) -> None:
         """Verify the commits that `chain` lacks, and remember how far this client has seen."""
-        ledger = chain.checkpoint.ledger or self._claimed_id()
+        ledger = chain.checkpoint.ledger or self.claimed_id()
         pins = [pin] if pin else []
         met = self.memory.ledger_at(self.store.location)
         if met:
@@ -128,7 +172,7 @@ class Log:
             ahead = seen if seen and seen.size >= chain.tree.size else None
             commits = self.store.commits(chain.tree.size)
             follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN)], visit)
-            if self.memory.advance(seen, chain.checkpoint):
+            if self.memory.advance(seen, chain):
                 break
         if not met:
             self.memory.meet(self.store.location, ledger)
@@ -137,7 +181,8 @@ class Log:
         with self._lock:
             # The cache is a convenience, and a command that did its work has not failed for it.
             with suppress(StoreFailed):
-                if chain := self._chain:
+                # After a recovery elsewhere, the chain may be of a history that was given up.
+                if (chain := self._chain) and self.store.note_at(chain.tree.size) == chain.note:
                     cached = self.memory.cached_size(chain.checkpoint.ledger)
                     # A resumed chain adds to the cache, and a whole one starts it.
                     if cached < chain.tree.size and bool(cached) == chain.state.is_layer:
@@ -151,12 +196,12 @@ class Log:
         chain, self._chain = self._chain, None
         if chain is None:
             chain = self.new_chain()
-            self.memory.resume(chain, self._claimed_id())
+            self.memory.resume(chain, self.claimed_id())
         self.catch_up(chain)
         self._chain = chain
         return chain
 
-    def _claimed_id(self) -> str:
+    def claimed_id(self) -> str:
         first = self.store.select_notifications(None, 1)
         if not first:
             raise no_ledger(self.store.location)
@@ -171,6 +216,10 @@ class Log:
             follow(self.new_chain(), self.store.commits(0), known)
 
     def _try(self, chain: Chain, key: PrivateKey, decision: Decision) -> Admitted | None:
+        admitted = self._drafted(chain, key, decision)
+        return admitted if self.store.append(chain.tree.size, *_rows(admitted)) else None
+
+    def _drafted(self, chain: Chain, key: PrivateKey, decision: Decision) -> Admitted:
         new = decision.artifacts
         admitted = chain.draft(
             decision.events,
@@ -186,8 +235,7 @@ class Log:
                 self.store.put_artifact(new[address])
             else:
                 self.store.read_artifact(address)
-        rows = list(map(stored, admitted.entries, admitted.commit.bodies))
-        return admitted if self.store.append(chain.tree.size, rows, admitted.commit.note) else None
+        return admitted
 
     def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
         self._chain = None
@@ -198,9 +246,13 @@ class Log:
         else:
             before = chain.checkpoint
             chain.extend(admitted)
-            if not self.memory.advance(before, chain.checkpoint):
+            if not self.memory.advance(before, chain):
                 self.catch_up(chain)
         self._chain = chain
+
+
+def _rows(admitted: Admitted) -> Rows:
+    return list(map(stored, admitted.entries, admitted.commit.bodies)), admitted.commit.note
 
 
 def now() -> str:

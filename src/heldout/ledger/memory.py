@@ -11,11 +11,12 @@ from heldout.ledger.chain import Chain
 from heldout.ledger.database import Database
 from heldout.ledger.merkle import Tree
 from heldout.ledger.notes import Checkpoint
-from heldout.ledger.state import Row, State, Table
+from heldout.ledger.state import HEADS, Row, State, Table
 
 _SCHEMA = (
     "CREATE TABLE locations (location BLOB PRIMARY KEY, ledger TEXT NOT NULL)",
-    "CREATE TABLE checkpoints (ledger TEXT PRIMARY KEY, size INTEGER NOT NULL, root BLOB NOT NULL)",
+    """CREATE TABLE checkpoints (
+        ledger TEXT PRIMARY KEY, size INTEGER NOT NULL, root BLOB NOT NULL, epoch TEXT NOT NULL)""",
     """CREATE TABLE tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
@@ -68,18 +69,42 @@ class Memory:
         return ledger
 
     def checkpoint(self, ledger: str) -> Checkpoint | None:
-        rows = self._database.rows("SELECT * FROM checkpoints WHERE ledger = ?", ledger)
+        rows = self._database.rows(
+            "SELECT ledger, size, root FROM checkpoints WHERE ledger = ?", ledger
+        )
         return Checkpoint(*rows[0]) if rows else None
 
-    def advance(self, old: Checkpoint | None, new: Checkpoint) -> bool:
+    def epoch(self, ledger: str) -> str | None:
+        """The digest of the ledger's own stream's head, which only a recovery moves."""
+        rows = self._database.rows("SELECT epoch FROM checkpoints WHERE ledger = ?", ledger)
+        return rows[0][0] if rows else None
+
+    def advance(self, old: Checkpoint | None, chain: Chain) -> bool:
         """Compare and swap. False if another process has moved the checkpoint elsewhere."""
+        new = chain.checkpoint
         if old == new:
             return True
-        with self._database.transaction() as connection:
+        with self._database.transaction():
             if self.checkpoint(new.ledger) not in (old, new):
                 return False
-            connection.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", new)
+            self._pin(chain)
         return True
+
+    def start_over(self, chain: Chain) -> None:
+        """Take another history of a ledger for the true one."""
+        with self._database.transaction() as connection:
+            for table in ("tips", "rows"):
+                caches = chain.checkpoint.ledger[:32] + "*"
+                connection.execute(f"DELETE FROM {table} WHERE cache GLOB ?", (caches,))
+            self._pin(chain)
+
+    def drop_cache(self, ledger: str) -> None:
+        self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache(ledger))
+
+    def _pin(self, chain: Chain) -> None:
+        epoch = chain.state.existing(HEADS, "ledger").digest
+        query = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
+        self._database.rows(query, *chain.checkpoint, epoch)
 
     def cached_size(self, ledger: str) -> int:
         query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ?"

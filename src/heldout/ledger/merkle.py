@@ -5,9 +5,16 @@ from hashlib import sha256
 
 from heldout.ledger.records import Record
 
+KEPT_WIDTH = 8
+"""Proofs need the hashes of subtrees. Narrower ones are cheaper to compute again than to keep."""
+
 
 def leaf_hash(data: bytes) -> bytes:
     return sha256(b"\x00" + data).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
 
 
 class Tree(Record, frozen=True):
@@ -16,14 +23,16 @@ class Tree(Record, frozen=True):
     size: int
     peaks: tuple[bytes, ...]
 
-    def extended(self, leaves: Iterable[bytes]) -> "Tree":
+    def extended(self, leaves: Iterable[bytes], kept: dict[str, bytes] | None = None) -> "Tree":
+        """`kept` gets each wide subtree that this completes, by the range of its leaves."""
         size, peaks = self.size, list(self.peaks)
         for node in leaves:
-            # Each trailing 1 bit of the size is a subtree as high as the new one.
-            carry = size
-            while carry & 1:
-                node = sha256(b"\x01" + peaks.pop() + node).digest()
-                carry >>= 1
+            # Each trailing 1 bit of the size is a subtree as wide as the new one.
+            width = 1
+            while size & width:
+                node, width = node_hash(peaks.pop(), node), 2 * width
+                if width >= KEPT_WIDTH and kept is not None:
+                    kept[f"{size + 1 - width}-{size + 1}"] = node
             peaks.append(node)
             size += 1
         return Tree(size, tuple(peaks))
@@ -33,7 +42,7 @@ class Tree(Record, frozen=True):
             return sha256().digest()
         node = self.peaks[-1]
         for peak in self.peaks[-2::-1]:
-            node = sha256(b"\x01" + peak + node).digest()
+            node = node_hash(peak, node)
         return node
 
 

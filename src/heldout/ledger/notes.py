@@ -2,13 +2,18 @@
 
 import re
 from base64 import b64decode, b64encode
+from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
 
 from heldout.ledger.keys import PrivateKey, PublicKey, has_signed, key_bytes
 
 _CHECKPOINT = re.compile(rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n")
-_SIGNATURE = re.compile(rb"[^ ]* [^ ]* ([A-Za-z0-9+/]{91}=)\n")
+_SIGNATURE = re.compile(rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))")
+_CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
+_MOST_SIGNATURES = 100
+LINES = 5
+"""In a checkpoint with one signature."""
 
 
 class Checkpoint(NamedTuple):
@@ -29,22 +34,33 @@ def checkpoint_in(note: bytes) -> Checkpoint | None:
 
 
 def sign(text: bytes, name: str, key: PrivateKey) -> bytes:
-    return _note(text, name, key.public, key.sign(text))
+    signature = b64encode(_key_id(name, key.public) + key.sign(text))
+    return text + f"\n\N{EM DASH} {name} ".encode() + signature + b"\n"
 
 
 def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
-    """The text of a note that bears this one signature, and not a byte besides."""
-    text, _, line = note.rpartition(b"\n\n")
-    text += b"\n"
-    match = _SIGNATURE.fullmatch(line)
-    if not match:
+    """The text of a well-formed note that this key signed. Other keys' signatures are ignored."""
+    text, _, block = note.rpartition(b"\n\n")
+    *lines, rest = block.split(b"\n", _MOST_SIGNATURES)
+    if not text or rest or _CONTROL.search(note):
         return None
-    signature = b64decode(match[1])[4:]
-    if note == _note(text, name, key, signature) and has_signed(key, text, signature):
-        return text
-    return None
+    text, is_signed = text + b"\n", False
+    for line in lines:
+        match = _SIGNATURE.fullmatch(line)
+        try:
+            signature = b64decode(match[2], validate=True) if match else b""
+        except ValueError:
+            return None
+        # Base64 has spare bits at its end, which must not hide a changed byte.
+        if not match or b64encode(signature) != match[2]:
+            return None
+        if match[1] == name.encode() and signature[:4] == _key_id(name, key):
+            if not has_signed(key, text, signature[4:]):
+                return None
+            is_signed = True
+    return text if is_signed else None
 
 
-def _note(text: bytes, name: str, key: PublicKey, signature: bytes) -> bytes:
-    key_id = sha256(name.encode() + b"\n\x01" + key_bytes(key)).digest()[:4]
-    return text + f"\n\N{EM DASH} {name} ".encode() + b64encode(key_id + signature) + b"\n"
+@cache
+def _key_id(name: str, key: PublicKey) -> bytes:
+    return sha256(name.encode() + b"\n\x01" + key_bytes(key)).digest()[:4]

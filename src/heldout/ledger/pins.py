@@ -11,6 +11,7 @@ Visit = Callable[[Chain, Admitted], None]
 """Sees each verified commit, just before the chain takes it in."""
 
 _FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
+_AFTER_RECOVERY = _FIND_THE_REAL_ONE + " If they recorded a recovery, run `heldout store accept`."
 
 
 class Pin(NamedTuple):
@@ -20,8 +21,10 @@ class Pin(NamedTuple):
     checkpoint: Checkpoint | None
     source: str
     advice: str = _FIND_THE_REAL_ONE
+    words: frozenset[bytes] | None = None
+    """Of the note that gave the checkpoint, among which the commit's signature must be."""
 
-    def check_step(self, before: int, reached: Checkpoint) -> None:
+    def check_step(self, before: int, reached: Checkpoint, note: bytes) -> None:
         if reached.ledger != self.ledger:
             raise Untrusted(
                 "wrong_ledger",
@@ -29,12 +32,14 @@ class Pin(NamedTuple):
                 self.advice,
             )
         pinned = self.checkpoint
-        if pinned and before < pinned.size <= reached.size and pinned != reached:
-            raise Untrusted(
-                "forked",
-                f"The first {pinned.size} events are not those of {self.source}.",
-                _FIND_THE_REAL_ONE,
-            )
+        if not pinned or not before < pinned.size <= reached.size:
+            return
+        if pinned != reached:
+            message = f"The first {pinned.size} events are not those of {self.source}."
+            raise Untrusted("forked", message, _AFTER_RECOVERY)
+        if self.words is not None and note.split()[-1] not in self.words:
+            message = f"The signature on {self.source} is not the one in the ledger."
+            raise Untrusted("bad_signature", message, "Get the checkpoint again.")
 
     def check_end(self, size: int) -> None:
         if self.checkpoint and size < self.checkpoint.size:
@@ -42,7 +47,8 @@ class Pin(NamedTuple):
                 "rolled_back",
                 f"This history ends at event {size}, but {self.source} has "
                 f"{self.checkpoint.size} events: it is an old copy, or it was rolled back.",
-                "Use the ledger's current copy or a new export of it, and tell the custodians.",
+                "Use the ledger's current copy or a new export of it. If this is all that is left, "
+                "a custodian can go on with `heldout store recover`.",
             )
 
 
@@ -52,11 +58,11 @@ def follow(
     """Verify `commits` onto `chain`. No pin's checkpoint may lie behind where the chain starts."""
     if size := chain.tree.size:
         for pin in pins:
-            pin.check_step(size - 1, chain.checkpoint)
+            pin.check_step(size - 1, chain.checkpoint, chain.note)
     for commit in commits:
         admitted = chain.verify(commit)
         for pin in pins:
-            pin.check_step(chain.tree.size, admitted.checkpoint)
+            pin.check_step(chain.tree.size, admitted.checkpoint, commit.note)
         if visit:
             visit(chain, admitted)
         chain.extend(admitted)

@@ -1,12 +1,14 @@
 """What everyone may know of a sealed part."""
 
 from heldout.errors import Invalid
-from heldout.ledger.records import Digest, Record
+from heldout.ledger.records import Count, Digest, Record
 
 
 class Sealed(Record, frozen=True):
     commitment: Digest
     artifact: Digest
+    readers: tuple[Count, ...]
+    """The keys that it is sealed to, each by the position at which it came into the ledger."""
 
 
 def content_of(opening: bytes, subject: str) -> bytes:

@@ -5,7 +5,7 @@ opening's SHA-256, so a released opening is an ordinary artifact whose address i
 """
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import pyrage
 
@@ -17,14 +17,17 @@ from heldout.ledger.sealed import Sealed, content_of
 _SMALLEST_CLASS = 64 * 1024
 
 
-def seal(content: bytes, subject: str, readers: Iterable[PublicKey]) -> tuple[Sealed, bytes]:
+def new_opening(content: bytes, subject: str) -> bytes:
+    return f"{secrets.token_hex(32)} {subject}\n".encode() + content
+
+
+def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
     """Returns the public reference and the ciphertext to store."""
-    opening = f"{secrets.token_hex(32)} {subject}\n".encode() + content
     # age shows a payload's length, so pad to a power of two.
     size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
-    recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers]
+    recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
     ciphertext: bytes = pyrage.encrypt((opening + b"\n").ljust(size_class), recipients)
-    return Sealed(commitment=digest(opening), artifact=digest(ciphertext)), ciphertext
+    return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
 
 
 def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
@@ -38,7 +41,7 @@ def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> by
         raise Refused(
             "cannot_unseal",
             f"This key cannot decrypt {subject} (artifact {part.artifact}).",
-            "Use a key that it was sealed to, or have it sealed again.",
+            "Someone who can must run `heldout key reseal`, with --again-for if need be.",
         ) from None
     opening = padded.rstrip(b" ")[:-1]
     if digest(opening) != part.commitment:

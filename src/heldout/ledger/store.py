@@ -13,8 +13,11 @@ from eventsourcing.persistence import (
 )
 
 from heldout.errors import Untrusted
-from heldout.ledger.chain import GET_A_SOUND_COPY, Commit
+from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit, damaged
 from heldout.ledger.records import digest
+
+Rows = tuple[Sequence[StoredEvent], bytes]
+"""A commit's events, and its note."""
 
 _POLL_SECONDS = 0.05
 
@@ -67,6 +70,21 @@ class Store(PolledRecorder):
         """The note of the commit that ends at this position."""
 
     @abstractmethod
+    def bodies(self, first: int, last: int) -> list[bytes]:
+        """Of the events from one position to another, both included."""
+
+    @abstractmethod
+    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+        """For recovery: set aside all after `kept` and add these, as one write.
+
+        False if the log no longer ends at `end`.
+        """
+
+    @abstractmethod
+    def set_aside(self, address: str) -> None:
+        """For recovery: move a damaged artifact out of the way, and keep it."""
+
+    @abstractmethod
     def put_artifact(self, data: bytes) -> None:
         """Durably keep `data` under its digest. Never replaces anything."""
 
@@ -81,6 +99,25 @@ class Store(PolledRecorder):
 
     def read_artifact(self, address: str) -> bytes:
         return checked_artifact(address, self.get_artifact(address))
+
+
+class IndexCheck:
+    """Holds the columns that the store files each event under to the event itself."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._rows: dict[int, Notification] = {}
+
+    def check(self, admitted: Admitted) -> None:
+        for entry in admitted.entries:
+            if entry.position not in self._rows:
+                page = self._store.select_notifications(entry.position, 1000)
+                self._rows = {row.id: row for row in page}
+            row = self._rows.get(entry.position)
+            filed = row and (row.originator_id, row.originator_version, row.topic)
+            if filed != (entry.stream, entry.version, entry.event.topic()):
+                cause = "the store files it under another stream, version or type"
+                raise damaged("bad_event", entry.position, cause)
 
 
 def checked_artifact(address: str, data: bytes | None) -> bytes:

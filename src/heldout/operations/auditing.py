@@ -1,13 +1,15 @@
 """Verifying a whole ledger."""
 
-from eventsourcing.persistence import Notification
-
 from heldout import progress
+from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS
+from heldout.custody.recovery import LOST_ARTIFACTS, LedgerRecovered
+from heldout.errors import Untrusted, some
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain, damaged
-from heldout.ledger.store import Store
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.pins import Pin
+from heldout.ledger.store import IndexCheck, Store
 from heldout.operations.session import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
@@ -22,6 +24,10 @@ class Verified(Result, frozen=True):
     commits: int
     artifacts: int
     results: int
+    time_runs_backwards: list[int]
+    """Commits that claim an earlier time than the one before. Order comes from position."""
+    cautions: list[str]
+    not_ruled_out: list[str]
     ledger: Provenance
     verified: bool = True
 
@@ -37,15 +43,27 @@ def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
     pin, store = read_pin(trust), ledger.log.store
     audit = _Audit(store)
     view = ledger.log.replay(pin, audit.visit).view()
-    addresses = sorted(audit.named.union(store.artifact_addresses()))
+    lost = view.state.all(LOST_ARTIFACTS).keys()
+    addresses = sorted((audit.named - lost).union(store.artifact_addresses()))
     for done, address in enumerate(addresses):
         progress.report("Verifying artifacts", done, len(addresses))
         store.read_artifact(address)
-    released = [name for name, plan in view.state.all(PLANS).items() if plan.state == "released"]
-    for name in released:
-        remeasured(release_of(view.state, name), store.read_artifact)
+    results = 0
+    for name, plan in view.state.all(PLANS).items():
+        if plan.state == "released":
+            try:
+                remeasured(release_of(view.state, name), store.read_artifact)
+                results += 1
+            except Untrusted as error:
+                if error.details.get("artifact") not in lost:
+                    raise
+    if audit.backwards:
+        audit.cautions.append(f"Claimed time runs backwards at event {some(audit.backwards)}.")
+    if lost:
+        audit.cautions.append(f"A recovery gave up these artifacts as lost: {some(lost)}.")
     size = view.checkpoint.size
-    return Verified(size, audit.commits, len(addresses), len(released), provenance(view, pin))
+    doubts = audit.backwards, audit.cautions, _not_ruled_out(pin, size)
+    return Verified(size, audit.commits, len(addresses), results, *doubts, provenance(view, pin))
 
 
 def checkpoint(ledger: Ledger) -> SignedCheckpoint:
@@ -55,23 +73,35 @@ def checkpoint(ledger: Ledger) -> SignedCheckpoint:
 
 
 class _Audit:
-    """Collects the artifacts that events name, and holds the store's index to the events."""
-
     def __init__(self, store: Store) -> None:
-        self._store = store
-        self._rows: dict[int, Notification] = {}
+        self._index = IndexCheck(store)
+        self._time = ""
         self.named: set[str] = set()
         self.commits = 0
+        self.backwards: list[int] = []
+        self.cautions: list[str] = []
 
     def visit(self, chain: Chain, admitted: Admitted) -> None:
+        self._index.check(admitted)
         self.commits += 1
+        first = admitted.entries[0]
+        if first.time < self._time:
+            self.backwards.append(first.position)
+        self._time = first.time
         for entry in admitted.entries:
             self.named.update(entry.event.artifacts())
-            if entry.position not in self._rows:
-                page = self._store.select_notifications(entry.position, 1000)
-                self._rows = {row.id: row for row in page}
-            row = self._rows.get(entry.position)
-            filed = row and (row.originator_id, row.originator_version, row.topic)
-            if filed != (entry.stream, entry.version, entry.event.topic()):
-                cause = "the store files it under another stream, version or type"
-                raise damaged("bad_event", entry.position, cause)
+            if isinstance(entry.event, KeyCompromised | LedgerRecovered):
+                self.cautions.append(f"Event {entry.position}: {entry.event.describe()}.")
+
+
+def _not_ruled_out(pin: Pin | None, size: int) -> list[str]:
+    if pin and pin.checkpoint:
+        doubts = [f"that events after the checkpoint's {pin.checkpoint.size} were cut or rewritten"]
+    else:
+        doubts = [
+            f"that events after {size} were cut off, or that the history was rewritten by its "
+            "own key holders, before this client first saw it"
+        ]
+    if not pin:
+        doubts.insert(0, "that this is another ledger than the one you mean, with fresh keys")
+    return [*doubts, "that a copy with another history, or a second ledger, exists elsewhere"]

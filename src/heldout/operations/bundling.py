@@ -68,7 +68,7 @@ def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None
 def _history(bundle: Bundle, index: Index, pin: Pin | None) -> Chain:
     chain, changed = Chain(RULEBOOK, bundle.read_artifact), bundle.changed_members(index)
     try:
-        follow(chain, bundle.commits(index.size), [pin] if pin else [])
+        follow(chain, bundle.commits(0, index.size), [pin] if pin else [])
     except Untrusted as error:
         if "position" in error.details or error.details.get("member") not in (None, *changed):
             error.details["member"] = member = " and ".join(changed or [EVENTS])

@@ -1,5 +1,7 @@
 """The ledger as an eventsourcing application, for users' own projections."""
 
+from collections.abc import Iterator
+
 from eventsourcing.application import Application
 from eventsourcing.persistence import (
     ApplicationRecorder,
@@ -12,8 +14,11 @@ from eventsourcing.utils import Environment
 
 from heldout.custody.rulebook import RULEBOOK
 from heldout.ledger.events import Entry, Event
+from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.recorder import VerifiedRecorder
+from heldout.operations.reading import matching
 from heldout.operations.session import Ledger
+from heldout.projections.heads import Logged, logged
 
 
 class _EntryMapper(Mapper[str]):
@@ -44,3 +49,21 @@ class LedgerApplication(Application[str]):
     def close(self) -> None:
         super().close()
         self._ledger.close()
+
+
+def follow(
+    ledger: Ledger,
+    *,
+    stream: str | None = None,
+    type: str | None = None,
+    actor: str | None = None,
+) -> Iterator[Logged]:
+    """Like `log`, but then waits for each new event, on the subscription that projections use."""
+    wanted = matching(stream, type, actor)
+    with (
+        LedgerApplication({"HELDOUT_LEDGER": ledger.location}) as app,
+        app.recorder.subscribe(topics=[type] if type else ()) as subscription,
+    ):
+        for notification in subscription:
+            if wanted(entry := RULEBOOK.decode(notification.state)):
+                yield logged(entry, leaf_hash(notification.state))

@@ -4,7 +4,8 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from heldout.custody.authority import Actor, LedgerCreated, Role
+from heldout.custody.authority import Role
+from heldout.custody.founding import Founder, LedgerCreated
 from heldout.errors import BadInput
 from heldout.formats import spelling
 from heldout.formats.files import PathName, file_errors
@@ -28,7 +29,7 @@ class KeyPair(Result, frozen=True):
 class Founded(Result, frozen=True):
     ledger: str
     location: str
-    actors: list[Actor]
+    actors: list[Founder]
     replaces: str | None
     """The ledger that this client had met at this location."""
     next: list[NextStep]
@@ -59,13 +60,15 @@ def init(
     ledger: Ledger,
     name: str,
     *,
-    reviewers: Mapping[str, PathName],
+    reviewers: Mapping[str, PathName] | None = None,
     custodians: Mapping[str, PathName] | None = None,
     runners: Mapping[str, PathName] | None = None,
+    solo: bool = False,
 ) -> Founded:
     """Create the ledger, with its key's holder as the custodian `name`.
 
     The mappings go from an actor's name to their .pub file. One name may hold several roles.
+    With `solo`, nothing ever waits for review, and no result authorizes.
     """
     roles: dict[tuple[str, PublicKey], set[Role]] = {(name, ledger.key.public): {"custodian"}}
     others: dict[Role, Mapping[str, PathName] | None] = {
@@ -77,10 +80,10 @@ def init(
         for actor, file in (files or {}).items():
             roles.setdefault((actor, read_public_key(Path(file))), set()).add(role)
     actors = [
-        Actor(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
+        Founder(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
         for (actor, key), held in roles.items()
     ]
-    created = LedgerCreated(secrets.token_hex(32), tuple(actors))
+    created = LedgerCreated(secrets.token_hex(32), tuple(actors), solo)
     # Tried first, so that a refusal leaves no folder behind.
     Step(State(), name, now(), 0, lambda address: b"").preview(created)
     log = ledger.connect(create=True)

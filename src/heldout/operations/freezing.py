@@ -6,10 +6,11 @@ from functools import cache
 import msgspec
 from msgspec.structs import asdict, replace
 
-from heldout.custody.authority import require_role
+from heldout.custody.authority import grant_for
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
 from heldout.custody.identities import identity_of, repository_key
 from heldout.custody.model import POPULATIONS, Population, Visibility
+from heldout.custody.resealing import READERS, Part
 from heldout.custody.reservations import obstacle
 from heldout.custody.reviews import pending
 from heldout.custody.rosters import listing
@@ -65,7 +66,7 @@ def freeze(
         return assemble(without(listed, dict(used)))
 
     def decide(writing: Writing) -> list[Event]:
-        require_role(writing.state, writing.actor, PopulationFrozen.proposed_by, "freeze cases")
+        writing.require(PopulationFrozen.proposed_by, name if parts == 1 else None, "freeze cases")
         for lender in lenders:
             require_lender(writing.state, lender, names[0])
         # The rule has a better word for a name that is taken.
@@ -91,7 +92,7 @@ def freeze(
 
 def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> Manifest:
     name = population.name if isinstance(population, Population) else population.population
-    opening = writing.unseal(population.manifest, "manifest", name)
+    opening = writing.unseal(population.manifest, Part("manifest", name, name))
     return decoded(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
@@ -104,8 +105,8 @@ def _frozen(
         built.kind,
         visibility,
         census_of(built.labels, built.kind),
-        manifest=writing.seal(encode(built.manifest), "manifest", name),
-        labels=writing.seal(encode(built.labels), "labels", name),
+        manifest=writing.seal(encode(built.manifest), Part("manifest", name, name)),
+        labels=writing.seal(encode(built.labels), Part("labels", name, name)),
         keys=writing.put(listing(repository_key(writing.ledger, r) for r in repositories)),
         names=writing.put(listing(repositories)),
         replaces=lenders,
@@ -155,6 +156,9 @@ def _refuse_a_copy(
     }
     for name, population in earlier.items():
         if name in (*names, *lenders) or (named and population.keys != digest(b"")):
+            continue
+        # Another custodian's population may be beyond this one's grant.
+        if not grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time):
             continue
         theirs = {own for case in manifest_of(writing, population).cases for own in case.names}
         if ids == theirs or (not named and ids <= theirs):

@@ -42,7 +42,7 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
     population = available_population(state, terms.population)
     _require_known_families(state, terms, file)
     require_sufficient(terms, population.census)
-    cautions = [bar.message for bar in unauthorizing(population, terms)]
+    cautions = [bar.message for bar in unauthorizing(state, population, terms)]
     if population.seen:
         cautions.insert(0, f"An arm could have seen {population.name}, so a new plan opens it.")
     return PlanCheck(terms.name, terms.digest(), allowances(terms, population.census), cautions)

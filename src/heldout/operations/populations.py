@@ -8,6 +8,7 @@ from heldout.custody.census import Census
 from heldout.custody.exceptions import digested
 from heldout.custody.lifecycle import PopulationOpened, PopulationRetired, PopulationWithdrawn
 from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
+from heldout.custody.resealing import Part
 from heldout.custody.rosters import read_names
 from heldout.errors import Refused
 from heldout.formats.case_table import COLUMNS, place_cells
@@ -121,7 +122,9 @@ def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
             f"The population {name} is {row.state}, and was never handed to development.",
             f"`heldout population open {name}` does that, for good.",
         )
-    labels = read_labels(reader.unseal(row.labels, "labels", name), name, row.kind, row.census)
+    labels = read_labels(
+        reader.unseal(row.labels, Part("labels", name, name)), name, row.kind, row.census
+    )
     rows = sorted(
         _case_rows(row, labels, manifest_of(reader, row)), key=lambda cells: str(cells[0])
     )

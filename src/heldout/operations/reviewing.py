@@ -1,27 +1,29 @@
 """Reading, approving, rejecting and withdrawing proposals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from msgspec.structs import asdict, replace
 
 from heldout.custody.freeze import freezes_in
 from heldout.custody.model import named
+from heldout.custody.resealing import Part
 from heldout.custody.reviews import (
     PROPOSALS,
     Action,
-    Proposal,
     ProposalApproved,
     ProposalRejected,
     ProposalWithdrawn,
     pending,
 )
+from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid
-from heldout.ledger.chain import View
 from heldout.ledger.events import Event
+from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.session import Ledger, Receipt, Writing
 from heldout.projections.base import Result
-from heldout.projections.reviews import Review, review_of, tried
+from heldout.projections.heads import Logged, logged
+from heldout.projections.reviews import Review, review_of
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.openings import read_labels
 
@@ -35,11 +37,19 @@ class Closed(Result, frozen=True):
     proposal: str
     state: str
     summary: str
+    effects: list[str]
+    """What was recorded with it. Nothing, while a proposal needs more approvals."""
     position: int
     repeated: bool
     next: list[NextStep]
-    effects: Sequence[str] = ()
-    """What the approval recorded."""
+
+
+class Recorded(Result, frozen=True):
+    """The result of a step that needs no review."""
+
+    events: list[Logged]
+    repeated: bool
+    next: list[NextStep]
 
 
 def review(ledger: Ledger, proposal: str, *, at: int | None = None) -> Review:
@@ -63,21 +73,16 @@ def approve(
     """
     stated = stated_text(conflicts, "--conflicts")
 
-    effects: list[str] = []
+    stated = "none" if stated.lower() == "none" else stated
 
     def approval(writing: Writing) -> Event:
         row = named(writing.state, PROPOSALS, proposal)
         event = ProposalApproved(row.id, row.content(), stated)
         writing.check(event)
         _recompute(writing, row.action)
-        effects[:] = _effects(writing.view, row)
         return event
 
-    closed = _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
-    if closed.repeated:
-        before = ledger.view(closed.position - 1)
-        effects = _effects(before, before.state.existing(PROPOSALS, proposal))
-    return replace(closed, effects=effects)
+    return _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
 
 
 def reject(
@@ -100,11 +105,30 @@ def proposed(ledger: Ledger, receipt: Receipt | None) -> Proposed:
     assert receipt
     view = ledger.view()
     row = view.state.existing(PROPOSALS, receipt.stream.removeprefix("proposal/"))
+    shown = review_of(view, row)
+    if row.state == "unreviewed":
+        effects = [event.summary for event in _committed(ledger, receipt)[1:]]
+        shown = replace(shown, effects=effects, obstacle=None)
     return Proposed(
-        **asdict(review_of(view, row)),
+        **asdict(shown),
         repeated=receipt.repeated,
         next=next_steps(view, row.action.concerns(view.state)),
     )
+
+
+def outcome(ledger: Ledger, receipt: Receipt | None) -> Recorded:
+    events = _committed(ledger, receipt) if receipt else []
+    return Recorded(events, bool(receipt and receipt.repeated), next_steps(ledger.view()))
+
+
+def either(ledger: Ledger, receipt: Receipt | None) -> Proposed | Recorded:
+    is_proposal = receipt and receipt.stream.startswith("proposal/")
+    return proposed(ledger, receipt) if is_proposal else outcome(ledger, receipt)
+
+
+def propose(ledger: Ledger, action: Action, idempotency_key: str | None) -> Proposed:
+    receipt = ledger.commit(lambda w: [w.propose(action)], idempotency_key, lambda: action)
+    return proposed(ledger, receipt)
 
 
 def stated_text(text: str, option: str) -> str:
@@ -131,19 +155,27 @@ def _close(
     view = ledger.view()
     row = view.state.existing(PROPOSALS, proposal)
     steps = next_steps(view, row.action.concerns(view.state))
-    return Closed(
-        row.id, row.state, row.action.describe(), receipt.position, receipt.repeated, steps
-    )
+    effects = [event.summary for event in _committed(ledger, receipt)[1:]]
+    facts = row.action.describe(), effects, receipt.position, receipt.repeated, steps
+    return Closed(row.id, row.state, *facts)
 
 
-def _effects(view: View, proposal: Proposal) -> list[str]:
-    return [event.describe() for event in tried(view, proposal).effects]
+def _committed(ledger: Ledger, receipt: Receipt) -> list[Logged]:
+    prover, events = ledger.log.prover(), list[Logged]()
+    while True:
+        body = prover.body(receipt.position + len(events))
+        entry = RULEBOOK.decode(body)
+        events.append(logged(entry, leaf_hash(body)))
+        if entry.ends_commit:
+            return events
 
 
 def _recompute(writing: Writing, action: Action) -> None:
     """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
     for freeze in freezes_in(action):
-        opening = writing.unseal(freeze.labels, "labels", freeze.population)
+        opening = writing.unseal(
+            freeze.labels, Part("labels", freeze.population, freeze.population)
+        )
         read_labels(opening, freeze.population, freeze.kind, freeze.census)
     for address, expected in action.digests(writing.ledger, writing.read).items():
         if writing.read(address) != expected:

@@ -4,7 +4,6 @@ import io
 import zipfile
 from pathlib import Path
 
-from heldout.custody.authority import require_role
 from heldout.custody.model import OBSERVATIONS, POPULATIONS, Totals, require_arm
 from heldout.custody.observations import (
     ObservationReplaced,
@@ -13,6 +12,7 @@ from heldout.custody.observations import (
     commitments,
     unadmitted_plan,
 )
+from heldout.custody.resealing import Part
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.sources import Output
 from heldout.ledger.events import Event
@@ -65,14 +65,17 @@ def seal(
     files = read_files(output, reading.manifest)
     observed = observe(files, output, reading)
     totals, content, raw = totals_of(observed, reading.census.inputs), encode(observed), _zip(files)
-    of = f"{plan}/{arm}"
+    of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 
     def decide(writing: Writing) -> list[Event]:
         earlier = writing.state.get(OBSERVATIONS, of)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        parts = writing.seal(content, "observation", of), writing.seal(raw, "raw", of)
+        parts = (
+            writing.seal(content, Part("observation", of, population)),
+            writing.seal(raw, Part("raw", of, population)),
+        )
         fields = plan, reading.terms.digest(), arm, *parts, totals, fingerprint
         if earlier:
             return [writing.propose(ObservationReplaced(*fields, why))]
@@ -108,7 +111,9 @@ def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> P
 
 
 def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> Reading:
-    require_role(writing.state, writing.actor, ObservationSealed.recorded_by, "seal")
+    writing.require(
+        ObservationSealed.recorded_by, parts_of(writing.state, plan).population.name, "seal"
+    )
     row = parts_of(writing.state, plan).plan if retry else unadmitted_plan(writing.state, plan)
     require_arm(row.terms, arm)
     population = writing.state.existing(POPULATIONS, row.terms.population)
@@ -122,7 +127,9 @@ def _require_measurable(writing: Writing, plan: str) -> None:
     inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
         writing.read(sealed.raw.artifact)
-        opening = writing.unseal(sealed.findings, "observation", f"{plan}/{arm}")
+        opening = writing.unseal(
+            sealed.findings, Part("observation", f"{plan}/{arm}", parts.population.name)
+        )
         observed = read_observation(opening, plan, arm)
         require_whole(observed, arm, sealed.totals, parts.plan.terms, inputs, cases)
 

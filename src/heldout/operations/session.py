@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from copy import copy
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from heldout.custody.authority import KEY_HOLDERS, Role, holders, require_role
+from heldout.custody.authority import ACTORS, KEY_HOLDERS, Role, require_role
+from heldout.custody.policy import policy_of
+from heldout.custody.resealing import READERS, Part, copies
 from heldout.custody.reviews import Action, ProposalMade, proposal_of
 from heldout.custody.rosters import Roster
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Refused
 from heldout.ledger.chain import REQUESTS, View
-from heldout.ledger.events import Event, Request
+from heldout.ledger.events import Event, Request, Step
 from heldout.ledger.folder import FolderStore
 from heldout.ledger.keys import PrivateKey
 from heldout.ledger.log import Decision, Log, now
@@ -22,17 +26,10 @@ from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
 from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import Row
+from heldout.projections.reviews import losses
 
 PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
-Part = Literal["manifest", "labels", "observation", "raw"]
-
-READERS: dict[Part, tuple[Role, ...]] = {
-    "manifest": ("custodian", "runner"),
-    "labels": ("custodian", "reviewer"),
-    "observation": ("custodian",),
-    "raw": ("custodian",),
-}
 
 
 class Receipt(NamedTuple):
@@ -61,6 +58,8 @@ class Ledger:
         self._key_file = key or os.environ.get("HELDOUT_KEY")
         self._passphrase = passphrase or os.environ.get("HELDOUT_PASSPHRASE")
         self._log: Log | None = None
+        self.confirm: Callable[[list[str]], None] = lambda losses: None
+        """In a solo ledger, this first hears what a step would end for good, and may raise."""
 
     def __enter__(self) -> Self:
         return self
@@ -107,6 +106,10 @@ class Ledger:
         """Like `view`, but by the events alone."""
         return self.log.replay(pin).view() if at is None else self.log.at(at, pin)
 
+    def time(self, view: View, at: int | None) -> str:
+        """The clock's, unless an earlier position was asked for."""
+        return now() if at is None else view.time
+
     def writing(self, view: View) -> "Writing":
         return Writing(self, view, {}, {})
 
@@ -149,53 +152,89 @@ class Writing:
     def __init__(
         self, ledger: Ledger, view: View, artifacts: dict[str, bytes], seals: dict[object, Sealed]
     ) -> None:
-        self._ledger, self._artifacts, self._seals = ledger, artifacts, seals
+        self._ledger, self.artifacts, self._seals = ledger, artifacts, seals
         self.view, self.state = view._replace(read_artifact=self.read), view.state
-        actor = view.state.get(KEY_HOLDERS, ledger.key.public)
+        self.ledger, self.time = view.checkpoint.ledger, now()
+        actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, ledger.key.public) or "")
         if actor is None:
             raise Refused(
                 "unknown_key",
                 "No actor of this ledger has this key.",
-                "Check --key and --ledger. `heldout verify` lists the actors.",
+                "Check --key and --ledger. `heldout role list` shows the keys.",
             )
-        self.actor, self.ledger = actor, view.checkpoint.ledger
+        if not actor.working_key or actor.working_key.key != ledger.key.public:
+            raise Refused(
+                "key_retired",
+                f"This key of {actor.name}'s is retired or compromised, and signs nothing new.",
+                "Use the current key. `heldout role list` shows the keys.",
+            )
+        self.actor, self.key_id = actor.name, actor.working_key.id
+
+    def step(self) -> Step:
+        return self.view.step(self.actor, self.time)
+
+    def require(self, roles: tuple[Role, ...], population: str | None, to: str) -> None:
+        require_role(self.step(), roles, population, to)
+
+    def after(self, event: Event) -> "Writing":
+        """For a second event of the same commit, which sees what the first did."""
+        later, step = copy(self), self.step()
+        step.admit(event)
+        later.view, later.state = self.view._replace(state=step.state), step.state
+        return later
 
     def put(self, data: bytes) -> str:
         address = digest(data)
-        self._artifacts[address] = data
+        self.artifacts[address] = data
         return address
 
     def roster(self, rows: list[Row], digested: Callable[[str, list[Row]], bytes]) -> Roster:
         return Roster(self.put(digested(self.ledger, rows)), self.put(encode(rows)), len(rows))
 
     def read(self, address: str) -> bytes:
-        if address in self._artifacts:
-            return self._artifacts[address]
+        if address in self.artifacts:
+            return self.artifacts[address]
         return self._ledger.log.store.read_artifact(address)
 
-    def seal(self, content: bytes, part: Part, of: str) -> Sealed:
-        from heldout.ledger.sealing import seal
+    def seal(self, content: bytes, part: Part) -> Sealed:
+        from heldout.ledger.sealing import new_opening
 
-        readers = tuple(actor.key for actor in holders(self.state, *READERS[part]))
+        readers = part.readers(self.state, self.time)
         # Kept across attempts, so that a large part does not lose every race.
-        key = content, f"{part}/{of}", readers
+        key = content, part, tuple(readers)
         if key not in self._seals:
-            sealed, ciphertext = seal(*key)
-            self._seals[key], self._artifacts[sealed.artifact] = sealed, ciphertext
+            self._seals[key] = self.reseal(new_opening(content, part.subject), readers)
         return self._seals[key]
 
-    def unseal(self, sealed: Sealed, part: Part, of: str) -> bytes:
+    def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:
+        from heldout.ledger.sealing import seal
+
+        sealed, self.artifacts[sealed.artifact] = seal(opening, readers)
+        return sealed
+
+    def unseal(self, sealed: Sealed, part: Part) -> bytes:
+        """From the newest of this key's copies that opens: a bad copy must not bury a good one."""
         from heldout.ledger.sealing import unseal
 
-        require_role(self.state, self.actor, READERS[part], f"read the {part}")
-        return unseal(sealed, self.read(sealed.artifact), self._ledger.key, f"{part}/{of}")
+        self.require(READERS[part.kind], part.population, f"read {part.subject}")
+        own = [each for each in copies(self.state, sealed) if self.key_id in each.readers]
+        oldest, *newer = own or [sealed]
+        for each in reversed(newer):
+            with suppress(Refused):
+                return unseal(each, self.read(each.artifact), self._ledger.key, part.subject)
+        return unseal(oldest, self.read(oldest.artifact), self._ledger.key, part.subject)
 
     def propose(self, action: Action) -> ProposalMade:
-        return proposal_of(action, self.state, self.view.checkpoint.size + 1)
+        proposal = proposal_of(action, self.state, self.view.checkpoint.size + 1)
+        if policy_of(self.state).solo:
+            self.check(proposal)
+            if ending := losses(self.state, self.step().preview(action)):
+                self._ledger.confirm(ending)
+        return proposal
 
     def check(self, event: Event) -> None:
         """Refuse now what the commit would refuse, before any costly or private work."""
-        self.view.step(self.actor, now()).admit(event)
+        self.step().admit(event)
 
 
 def _answered(writing: Writing, asked: Request) -> Receipt | None:

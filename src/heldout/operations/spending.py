@@ -1,9 +1,10 @@
 """The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
 
-from heldout.custody.authority import require_role
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import require_arm
 from heldout.custody.observations import commitments
+from heldout.custody.recovery import LOST_ARTIFACTS
+from heldout.custody.resealing import Part
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
@@ -44,8 +45,8 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
     """
 
     def commit(writing: Writing) -> list[Event]:
-        require_role(writing.state, writing.actor, PopulationSpent.recorded_by, "spend")
         parts = parts_of(writing.state, plan)
+        writing.require(PopulationSpent.recorded_by, parts.population.name, "spend")
         if parts.population.spent_at and parts.population.plan == plan:
             return []
         event = PopulationSpent(parts.population.name, plan, parts.plan.terms.digest())
@@ -53,7 +54,8 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         # A part that will not open would waste the spend. Nothing in them is read yet.
         _openings(writing, parts)
         for sealed in (parts.population.manifest, *(o.raw for o in parts.observations.values())):
-            writing.read(sealed.artifact)
+            if not writing.state.get(LOST_ARTIFACTS, sealed.artifact):
+                writing.read(sealed.artifact)
         return [event]
 
     def release(writing: Writing) -> list[Event]:
@@ -113,10 +115,13 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
 
 
 def _openings(writing: Writing, parts: Release) -> list[bytes]:
-    labels = writing.unseal(parts.population.labels, "labels", parts.population.name)
+    name = parts.population.name
+    labels = writing.unseal(parts.population.labels, Part("labels", name, name))
     return [labels, *(_opening(writing, parts, arm) for arm in parts.observations)]
 
 
 def _opening(writing: Writing, parts: Release, arm: str) -> bytes:
     of = f"{parts.plan.terms.name}/{arm}"
-    return writing.unseal(parts.observations[arm].findings, "observation", of)
+    return writing.unseal(
+        parts.observations[arm].findings, Part("observation", of, parts.population.name)
+    )

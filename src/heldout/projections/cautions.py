@@ -2,8 +2,12 @@
 
 from heldout.custody.census import FEWEST_VULNERABLE, Census
 from heldout.custody.model import Population
+from heldout.custody.policy import policy_of
+from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.terms import Terms
 from heldout.errors import counted
+from heldout.ledger.state import HEADS, State
+from heldout.projections.authority import doubts
 from heldout.projections.base import Result
 
 
@@ -15,8 +19,23 @@ class Bar(Result, frozen=True):
     advice: str
 
 
-def unauthorizing(population: Population, terms: Terms) -> list[Bar]:
+def unauthorizing(state: State, population: Population, terms: Terms) -> list[Bar]:
     bars, advice = [], "Measure again on new cases."
+    if policy_of(state).solo:
+        message = "This is unreviewed: the ledger's founder works alone, so it never authorizes."
+        bars.append(Bar("unreviewed", message, "Start a ledger that has a reviewer."))
+    if is_unconfirmed(state, population):
+        confirm = f"Run `heldout population confirm {population.name}`, and have it approved."
+        message = "Commits were lost after this spend, and one may have ended its result."
+        bars.append(Bar("unconfirmed", message, confirm))
+    released = state.get(HEADS, f"plan/{terms.name}") if population.spent_at else None
+    roots = (
+        [released.position, population.confirmed_at or 1]
+        if released
+        else [population.turns[0].position]
+    )
+    if doubtful := doubts(state, roots):
+        bars.append(Bar("compromised", f"It rests on a doubt: {doubtful[0].describe()}.", advice))
     if population.state == "retired":
         bars.append(
             Bar("retired", f"{population.name} is retired, and authorizes nothing.", advice)

@@ -9,6 +9,7 @@ from heldout.custody.identities import Disposition, Identity, Mark, all_identiti
 from heldout.custody.influence import Influence, InfluenceRecorded
 from heldout.custody.links import Link
 from heldout.custody.model import POPULATIONS
+from heldout.custody.recovery import LedgerRecovered
 from heldout.custody.reservations import holding, is_reserved
 from heldout.custody.rosters import read_names, read_rows
 from heldout.ledger.chain import View
@@ -17,7 +18,15 @@ from heldout.projections.base import Result
 
 # The strictest first.
 Standing = Literal[
-    "reserved", "spent", "withdrawn", "retired", "opened", "influenced", "enumerated_only", "linked"
+    "reserved",
+    "spent",
+    "withdrawn",
+    "retired",
+    "opened",
+    "influenced",
+    "burnt",
+    "enumerated_only",
+    "linked",
 ]
 
 
@@ -65,6 +74,8 @@ def census_of(view: View, *, only_reserved: bool = False) -> RepositoryCensus:
                 own = sorted(said(mark)[k] for k in (root, *identity.aliases) if k in said(mark))
                 names += [name for name, _ in own]
                 details = dict.fromkeys(detail for _, some in own for detail in some if detail)
+                if not details and mark.type != PopulationFrozen.topic():
+                    details = {"": None}
                 events += [Behind(mark.position, mark.type, detail) for detail in details]
             # A key whose name no event gives is still a reservation.
             names = list(dict.fromkeys(names)) or [root]
@@ -78,12 +89,13 @@ def census_of(view: View, *, only_reserved: bool = False) -> RepositoryCensus:
 def standing(state: State, identity: Identity) -> Standing:
     words = {population.state for population in holding(state, identity)}
     facts = {"reserved" if word == "available" else word for word in words} | {identity.disposition}
+    facts |= {"burnt"} if identity.burnt else set()
     order: tuple[Standing, ...] = get_args(Standing)
     return next((word for word in order if word in facts), "linked")
 
 
 def _statements(mark: Mark, data: bytes) -> list[tuple[str, str]]:
-    if mark.type == PopulationFrozen.topic():
+    if mark.type in (PopulationFrozen.topic(), LedgerRecovered.topic()):
         return [(name, "") for name in read_names(data)]
     if mark.type == InfluenceRecorded.topic():
         return [(row.repository, describe_influence(row)) for row in read_rows(data, Influence)]

@@ -8,6 +8,7 @@ from heldout.custody.exceptions import Excepted, FilesExcepted
 from heldout.custody.freeze import freezes_in
 from heldout.custody.gates import Allowance, allowances
 from heldout.custody.influence import Influence, InfluenceRecorded
+from heldout.custody.keys import KeyCompromised
 from heldout.custody.lifecycle import (
     PopulationContaminated,
     PopulationOpened,
@@ -17,11 +18,19 @@ from heldout.custody.lifecycle import (
 from heldout.custody.links import Link, RepositoriesLinked
 from heldout.custody.model import POPULATIONS
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.reviews import Action, Outcome, Proposal, moved_heads
+from heldout.custody.policy import policy_of
+from heldout.custody.reviews import (
+    Action,
+    Outcome,
+    Proposal,
+    counting_approvals,
+    moved_heads,
+    require_approvable,
+)
 from heldout.custody.rosters import read_names, read_rows
-from heldout.errors import HeldoutError, Untrusted, some
+from heldout.errors import HeldoutError, Untrusted
 from heldout.ledger.chain import View
-from heldout.ledger.events import Event
+from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import State
 from heldout.projections.base import Result
 from heldout.projections.cautions import population_cautions, unauthorizing
@@ -49,6 +58,8 @@ class Review(Result, frozen=True):
     """The events that approving would record."""
     obstacle: str | None
     """Why approving would be refused."""
+    approved_by: list[str]
+    approvals_needed: int
     content: str
     heads: dict[str, int]
     action: Action
@@ -74,15 +85,14 @@ def tried(view: View, proposal: Proposal) -> Trial:
     """Run the proposal's rules on a scratch copy of the state."""
     if proposal.state != "pending":
         return Trial([], f"It is already {proposal.state}.", [])
-    if moved := moved_heads(view.state, proposal):
-        return Trial([], f"It is stale: {some(moved)} moved.", [])
     try:
+        require_approvable(view.state, proposal)
         effects = view.step(proposal.producer).preview(proposal.action)
     except Untrusted:
         raise
     except HeldoutError as refusal:
         return Trial([], refusal.message, [])
-    return Trial(effects, None, [loss for event in effects if (loss := _loss(view.state, event))])
+    return Trial(effects, None, losses(view.state, effects))
 
 
 def review_of(view: View, proposal: Proposal) -> Review:
@@ -99,7 +109,8 @@ def review_of(view: View, proposal: Proposal) -> Review:
     if isinstance(action, PlanRegistered):
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
-        cautions += [bar.message for bar in unauthorizing(population, action.terms)]
+        cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
+    policy, approvals = policy_of(view.state), counting_approvals(view.state, proposal)
     return Review(
         proposal=proposal.id,
         state=standing(view.state, proposal),
@@ -110,6 +121,8 @@ def review_of(view: View, proposal: Proposal) -> Review:
         summary=action.describe(),
         effects=[event.describe() for event in trial.effects],
         obstacle=trial.obstacle,
+        approved_by=[view.state.existing(GROUNDS, str(at)).actor for at in approvals],
+        approvals_needed=0 if policy.solo else policy.needs(action.topic()),
         content=proposal.content(),
         heads=proposal.heads,
         action=action,
@@ -131,6 +144,10 @@ def _rows(view: View, action: Action) -> Rows:
     return list[Link]()
 
 
+def losses(state: State, effects: list[Event]) -> list[str]:
+    return [loss for event in effects if (loss := _loss(state, event))]
+
+
 def _loss(state: State, event: Event) -> str | None:
     match event:
         case PopulationOpened(population=name, reason=why):
@@ -139,6 +156,10 @@ def _loss(state: State, event: Event) -> str | None:
             return f"Approving this makes `authorize` refuse the result on {name}: {why}."
         case PopulationWithdrawn(population=name) if state.existing(POPULATIONS, name).seen:
             return f"An arm could have seen {name}, so no replacement can have its repositories."
+        case KeyCompromised(actor=name, position=start):
+            return (
+                f"Approving this ends every result that {name}'s key signed for from event {start}."
+            )
         case PopulationRetired(population=name):
             kept = " Its repositories stay reserved." * (
                 not state.existing(POPULATIONS, name).opened

@@ -2,10 +2,14 @@
 
 from heldout.custody.authority import Role, holders
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
-from heldout.custody.reviews import Proposal, pending
+from heldout.custody.policy import policy_of
+from heldout.custody.recovery import is_unconfirmed
+from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
+from heldout.custody.reviews import Proposal, counting_approvals, pending, people_behind
 from heldout.custody.spend import blocking
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
+from heldout.projections.authority import GrantShown, grants_of
 from heldout.projections.base import Result
 from heldout.projections.reviews import Standing, Trial, standing, tried
 
@@ -48,10 +52,13 @@ class Status(Result, frozen=True):
     populations: dict[str, PopulationStatus]
     plans: dict[str, PlanStatus]
     proposals: list[ProposalStatus]
+    solo: bool
+    overdue: list[GrantShown]
     next: list[NextStep]
 
 
-def status_of(view: View) -> Status:
+def status_of(view: View, time: str) -> Status:
+    """`time` decides which grants are overdue, and nothing else."""
     state = view.state
     return Status(
         ledger=view.checkpoint.ledger,
@@ -73,6 +80,8 @@ def status_of(view: View) -> Status:
             )
             for row in pending(state)
         ],
+        solo=policy_of(state).solo,
+        overdue=[grant for grant in grants_of(state, time) if grant.state == "overdue"],
         next=next_steps(view),
     )
 
@@ -85,14 +94,15 @@ def next_steps(view: View, only: str | None = None) -> list[NextStep]:
         subject = proposal.action.concerns(state)
         if only is None or subject in (None, only):
             trial = tried(view, proposal)
-            (dead if trial.obstacle else steps).append(_after_proposal(state, proposal, trial))
+            (dead if trial.obstacle else steps).append(_after_proposal(view, proposal, trial))
             in_review.update([] if trial.obstacle else [subject])
     populations = [state.get(POPULATIONS, only)] if only else state.all(POPULATIONS).values()
     for population in populations:
         if population and population.name not in in_review:
             steps += _after_population(view, population)
+    steps = _resealing(view, only) + steps
     freeze = "heldout freeze NAME CASES"
-    fresh = NextStep(None, _who(state, "custodian"), freeze, "put cases into custody")
+    fresh = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
     return (steps + dead) or [fresh]
 
 
@@ -102,13 +112,35 @@ def _plan_status(state: State, plan: Plan) -> PlanStatus:
     return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed)
 
 
-def _after_proposal(state: State, proposal: Proposal, trial: Trial) -> NextStep:
-    subject = proposal.action.concerns(state)
-    reviewers = [name for name in _who(state, "reviewer") if name != proposal.producer]
+def _resealing(view: View, only: str | None) -> list[NextStep]:
+    steps = {}
+    for part, sealed in sealed_parts(view.state):
+        if only in (None, part.population) and lacking(view.state, part, sealed, view.time):
+            served = {reader for copy in copies(view.state, sealed) for reader in copy.readers}
+            readers = holders(view.state, READERS[part.kind], part.population, view.time)
+            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in served):
+                why = "a new key lacks sealed parts"
+                steps[able] = NextStep(None, list(able), "heldout key reseal", why)
+    # Whoever can read the most may do it all.
+    return [step for able, step in steps.items() if not any(set(o) < set(able) for o in steps)]
+
+
+def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
+    state, action = view.state, proposal.action
+    subject = action.concerns(state)
+    barred = {action.benefits(state)}
+    for position in (proposal.position, *counting_approvals(state, proposal)):
+        barred |= people_behind(state, position)
+    reviewers = [name for name in _who(view, subject, "reviewer") if name not in barred]
     review = f"heldout review {proposal.id}"
-    if trial.obstacle:
+    if trial.obstacle or not reviewers:
         withdraw = f"heldout withdraw {proposal.id}"
-        return NextStep(subject, [proposal.producer], withdraw, "it can no longer be approved")
+        why = (
+            "it can no longer be approved"
+            if trial.obstacle
+            else "no reviewer is left who may approve it"
+        )
+        return NextStep(subject, [proposal.producer], withdraw, why)
     if trial.losses:
         return NextStep(subject, reviewers, review, trial.losses[0])
     approve = f"heldout approve {proposal.id} --conflicts none"
@@ -119,7 +151,9 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
     state = view.state
 
     def step(command: str, why: str, *roles: Role) -> NextStep:
-        return NextStep(population.name, _who(state, *roles), f"heldout {command}", why)
+        return NextStep(
+            population.name, _who(view, population.name, *roles), f"heldout {command}", why
+        )
 
     if population.state == "withdrawn" and not (population.seen or population.replacements):
         return [step(f"freeze NAME CASES --replaces {population.name}", "mend it", "custodian")]
@@ -140,10 +174,18 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
         ):
             why = "finish the release" if population.spent_at else "this cannot be undone"
             return [step(f"spend {name}", why, "custodian")]
+        case "released" if is_unconfirmed(state, population):
+            return [
+                step(
+                    f"population confirm {population.name} --reason TEXT",
+                    "after a recovery",
+                    "custodian",
+                )
+            ]
         case "released":
             return [step(f"score {name}", "the labels are released")]
     return []
 
 
-def _who(state: State, *roles: Role) -> list[str]:
-    return [actor.name for actor in holders(state, *roles)]
+def _who(view: View, population: str | None, *roles: Role) -> list[str]:
+    return [actor.name for actor in holders(view.state, roles, population, view.time)]

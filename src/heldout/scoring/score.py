@@ -3,6 +3,7 @@
 from msgspec import UNSET, UnsetType
 
 from heldout.custody.model import Visibility
+from heldout.custody.policy import policy_of
 from heldout.custody.terms import Arm
 from heldout.errors import Invalid, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, View
@@ -32,6 +33,7 @@ class Score(Result, frozen=True):
     population: str
     labels: Visibility
     pilot: bool
+    reviewed: bool
     confidence: str
     registered_at: int
     spent_at: int | None
@@ -63,10 +65,11 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
         population=population.name,
         labels=population.visibility,
         pilot=population.census.is_pilot,
+        reviewed=not policy_of(view.state).solo,
         confidence=terms.confidence,
         registered_at=release.plan.registered_at,
         spent_at=population.spent_at,
-        bars=unauthorizing(population, terms),
+        bars=unauthorizing(view.state, population, terms),
         arms=arms,
         ledger=provenance(view, pin),
     )

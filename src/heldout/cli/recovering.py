@@ -1,0 +1,76 @@
+"""Commands for a store that was damaged, restored or replaced."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import Once, Shown, Trust, Why, Yes, confirm
+from heldout.cli.custody import proposed_lines
+from heldout.cli.populations import Name
+from heldout.errors import counted, some
+from heldout.operations.session import Ledger
+
+if TYPE_CHECKING:
+    from heldout.operations.recovering import Recovered
+
+
+def recover(
+    ledger: Ledger,
+    reason: Why,
+    copies: Annotated[
+        list[str] | None,
+        typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
+    ] = None,
+    restored: Annotated[
+        bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")
+    ] = False,
+    check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
+    trust: Trust = None,
+    yes: Yes = False,
+) -> Shown:
+    """Go on from what still verifies. If commits stay lost, available populations open."""
+    from heldout.operations import recovering
+
+    def go_on(planned: "Recovered") -> bool:
+        if not check and planned.commits_lost:
+            confirm(f"{planned.found} This will {'; '.join(planned.effects)}.", yes)
+        return not check
+
+    result = recovering.recover(
+        ledger, reason=reason, copies=copies or (), restored=restored, trust=trust, go_on=go_on
+    )
+
+    def lines() -> Iterator[str]:
+        yield f"Found: {result.found}"
+        yield f"The store proves {counted(result.kept, 'event')}, and copies add {result.supplied}."
+        if result.lost_artifacts:
+            yield text.Caution(f"! No copy has these artifacts: {some(result.lost_artifacts)}.")
+        yield "Recorded:" if result.recorded else "Nothing was recorded. Without --check, it would:"
+        yield from (f"  - {effect}" for effect in result.effects)
+        if result.recorded and result.commits_lost:
+            yield "Every other client that saw a lost commit must run `heldout store accept`."
+        yield from text.next_steps(result.next)
+
+    return Shown(result, lines())
+
+
+def accept(ledger: Ledger) -> Shown:
+    """Accept a recorded recovery that lost commits which this client had seen."""
+    from heldout.operations import recovering
+
+    result = recovering.accept_recovery(ledger)
+    line = (
+        f"Accepted the recovery by {result.actor} at event {result.recovery}, "
+        f"and gave up a history of {counted(result.forgotten, 'event')}."
+    )
+    return Shown(result, [line, *text.then("heldout role list", "a revocation may have been lost")])
+
+
+def confirm_result(ledger: Ledger, name: Name, reason: Why, once: Once = None) -> Shown:
+    """Propose that its result still stands, after a recovery."""
+    from heldout.operations import recovering
+
+    proposed = recovering.confirm_result(ledger, name, reason=reason, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))

@@ -1,0 +1,225 @@
+"""Commands on roles and keys."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from heldout.cli import text
+from heldout.cli.app import At, Once, Shown, Why, assignments, passphrase_prompt
+from heldout.cli.custody import REPEATED, proposed_lines
+from heldout.errors import BadInput, some
+from heldout.operations.session import Ledger
+
+if TYPE_CHECKING:
+    from heldout.operations.reviewing import Proposed, Recorded
+
+Actor = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
+Role = Annotated[Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")]
+GrantId = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
+PublicKey = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
+Populations = Annotated[
+    list[str] | None, typer.Option("--population", help="Only for this one. Repeatable.")
+]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
+
+
+def list_roles(ledger: Ledger, at: At = None) -> Shown:
+    """Show the grants, the keys and the policy."""
+    from heldout.operations import roles
+
+    now = roles.roles(ledger, at=at)
+
+    def lines() -> Iterator[str]:
+        yield from text.table(
+            ("grant>", "actor", "role", "state", "populations", "since", "until", "under>"),
+            (
+                (
+                    g.grant,
+                    g.actor,
+                    g.role,
+                    g.state,
+                    " ".join(g.populations),
+                    g.since,
+                    g.until,
+                    g.parent,
+                )
+                for g in now.grants
+            ),
+        )
+        doubted = [grant for grant in now.grants if grant.doubts and grant.state == "active"]
+        yield from text.cautions(
+            f"Replace grant {g.grant}, as it rests on a doubt: {g.doubts[0].describe()}."
+            for g in doubted
+        )
+        yield ""
+        rows = ((key.actor, key.state, key.position, key.key) for key in now.keys)
+        yield from text.table(("actor", "key is", "event>", "key"), rows)
+        yield ""
+        more = some((f"{kind} {count}" for kind, count in sorted(now.approvals.items())), 100)
+        if now.solo:
+            yield "Its founder works alone, so nothing is reviewed."
+        else:
+            yield f"Proposals that need more than one approval: {more}."
+            does = "disqualifies" if now.conflicts_disqualify else "is recorded"
+            yield f"A disclosed conflict {does}."
+        yield from text.then("heldout why GRANT")
+
+    return Shown(now, lines())
+
+
+def grant(
+    ledger: Ledger,
+    name: Actor,
+    role: Role,
+    reason: Why,
+    public_key: PublicKey = None,
+    populations: Populations = None,
+    since: Since = None,
+    until: Until = None,
+    replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="To amend it.")] = None,
+    once: Once = None,
+) -> Shown:
+    """Propose to give an actor a role."""
+    from heldout.operations import roles
+
+    holder = roles.Holder(name, role, public_key, populations or (), since, until)
+    return shown(
+        roles.grant(ledger, holder, reason=reason, replaces=replaces, idempotency_key=once)
+    )
+
+
+def delegate(
+    ledger: Ledger,
+    name: Actor,
+    role: Role,
+    reason: Why,
+    public_key: PublicKey = None,
+    populations: Populations = None,
+    until: Until = None,
+    once: Once = None,
+) -> Shown:
+    """Pass on a narrower part of your own grant, at once. It ends with yours."""
+    from heldout.operations import roles
+
+    holder = roles.Holder(name, role, public_key, populations or (), until=until)
+    return shown(roles.delegate(ledger, holder, reason=reason, idempotency_key=once))
+
+
+def suspend(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to suspend a grant, and so its delegations."""
+    from heldout.operations import roles
+
+    return shown(roles.suspend(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def resume(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to resume a suspended grant."""
+    from heldout.operations import roles
+
+    return shown(roles.resume(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def revoke(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to end a grant for good. Your own delegation ends at once."""
+    from heldout.operations import roles
+
+    return shown(roles.revoke(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def policy(
+    ledger: Ledger,
+    reason: Why,
+    approvals: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE=N", help="Such as population.frozen=2, or all=2. Repeatable."),
+    ] = None,
+    conflicts: Annotated[
+        Literal["disqualify", "record"] | None, typer.Option(help="What a disclosed conflict does.")
+    ] = None,
+    once: Once = None,
+) -> Shown:
+    """Propose how many approvals proposals need, and whether a conflict disqualifies."""
+    from heldout.operations import roles
+
+    counts = assignments(approvals, "--approvals")
+    if not all(count.isdecimal() and len(count) < 3 and int(count) for count in counts.values()):
+        raise BadInput("bad_value", "--approvals needs a count from 1 to 99.", "Write TYPE=N.")
+    return shown(
+        roles.set_policy(
+            ledger,
+            reason=reason,
+            approvals={kind: int(count) for kind, count in counts.items()},
+            conflicts_disqualify=conflicts == "disqualify" if conflicts else None,
+            idempotency_key=once,
+        )
+    )
+
+
+def rotate(
+    ledger: Ledger,
+    new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
+) -> Shown:
+    """Retire your key for a new one, which gets the sealed parts."""
+    from heldout.operations import keys
+
+    return shown(keys.rotate_key(ledger, new, passphrase=passphrase_prompt("the new key")))
+
+
+def replace(
+    ledger: Ledger,
+    name: Actor,
+    public_key: Annotated[str, typer.Argument(metavar="FILE.pub", help="Their new public key.")],
+    reason: Why,
+    once: Once = None,
+) -> Shown:
+    """Propose a new key for an actor who lost theirs."""
+    from heldout.operations import keys
+
+    return shown(keys.replace_key(ledger, name, public_key, reason=reason, idempotency_key=once))
+
+
+def compromised(
+    ledger: Ledger,
+    name: Actor,
+    position: Annotated[
+        int,
+        typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
+    ],
+    reason: Why,
+    replacement: Annotated[str | None, typer.Option(metavar="FILE.pub", help="A new key.")] = None,
+    once: Once = None,
+) -> Shown:
+    """Declare a key stolen. All that rests on its later signatures stops authorizing."""
+    from heldout.operations import keys
+
+    return shown(
+        keys.declare_compromised(
+            ledger, name, position, reason=reason, replacement=replacement, idempotency_key=once
+        )
+    )
+
+
+def reseal(
+    ledger: Ledger,
+    again_for: Annotated[
+        str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
+    ] = None,
+) -> Shown:
+    """Seal the parts that you can read to the keys that may read them and lack them."""
+    from heldout.operations import keys
+
+    return shown(keys.reseal(ledger, again_for=again_for))
+
+
+def shown(result: "Proposed | Recorded") -> Shown:
+    from heldout.operations.reviewing import Proposed
+
+    if isinstance(result, Proposed):
+        return Shown(result, proposed_lines(result))
+    lines = [f"Event {event.position}: {event.summary}." for event in result.events]
+    lines += [REPEATED] * result.repeated
+    return Shown(
+        result, [*(lines or ["There was nothing to record."]), *text.next_steps(result.next)]
+    )

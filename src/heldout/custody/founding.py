@@ -1,0 +1,56 @@
+"""A ledger starts with a custodian and someone else to review, unless its founder works alone."""
+
+from heldout.custody.authority import Role
+from heldout.custody.grants import RoleGranted
+from heldout.custody.policy import POLICY, Policy
+from heldout.errors import Refused
+from heldout.ledger.events import Event, Step
+from heldout.ledger.keys import PublicKey
+from heldout.ledger.records import Digest, Name, Record
+
+
+class Founder(Record, frozen=True):
+    name: Name
+    key: PublicKey
+    roles: tuple[Role, ...]
+
+
+class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
+    """The first event. Its digest is the ledger's id, so the id pins the first keys too."""
+
+    nonce: Digest
+    actors: tuple[Founder, ...]
+    solo: bool = False
+
+    @property
+    def stream(self) -> str:
+        return "ledger"
+
+    def permit(self, step: Step) -> None:
+        if step.position != 1:
+            raise Refused("ledger_exists", "A ledger is created once.", "Start another elsewhere.")
+
+    def apply(self, step: Step) -> str:
+        if not any(row.name == step.actor and "custodian" in row.roles for row in self.actors):
+            raise Refused(
+                "founder_not_custodian",
+                "Whoever creates a ledger must be a custodian.",
+                "Name them with --as.",
+            )
+        if self.solo == any(
+            row.name != step.actor and "reviewer" in row.roles for row in self.actors
+        ):
+            raise Refused(
+                "no_reviewer",
+                f"A ledger has either a reviewer other than {step.actor}, or --solo.",
+                "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
+            )
+        step.state.put(POLICY, "current", Policy({}, False, self.solo, step.position))
+        for row in self.actors:
+            for number, role in enumerate(row.roles):
+                key = None if number else row.key
+                step.then(RoleGranted(row.name, role=role, reason="a first grant", key=key))
+        return "open"
+
+    def describe(self) -> str:
+        return "create the ledger" + ", to work alone" * self.solo

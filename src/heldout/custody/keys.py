@@ -1,0 +1,151 @@
+"""No key serves two actors. A retired key still verifies its past, and signs nothing new."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority import ACTORS, GRANTS, KEY_HOLDERS, Actor, Key, ReviewedEvent
+from heldout.custody.model import named
+from heldout.custody.policy import require_working
+from heldout.errors import Refused
+from heldout.ledger.events import Event, Step
+from heldout.ledger.keys import PublicKey, is_usable
+from heldout.ledger.records import Count, Name, Text
+from heldout.ledger.state import State
+
+
+def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None) -> None:
+    if holder := step.state.get(KEY_HOLDERS, key):
+        raise Refused(
+            "key_shared",
+            f"The key for {name} is, or was, the key of {holder}.",
+            "Each actor needs a new key of their own: `heldout keygen NAME`.",
+        )
+    if not is_usable(key):
+        raise Refused(
+            "key_unusable",
+            f"{name}'s key is not a valid Ed25519 point.",
+            "Copy the .pub file again.",
+        )
+    actor = step.state.get(ACTORS, name) or Actor(name, ())
+    keys = (*actor.keys, Key(step.position, key, vouched_by))
+    step.state.put(ACTORS, name, replace(actor, keys=keys))
+    step.state.put(KEY_HOLDERS, key, name)
+
+
+def signing_key(step: Step) -> int:
+    return step.state.existing(ACTORS, step.actor).key_at(step.start + 1).id
+
+
+class OnActor(Event, frozen=True):
+    actor: Name
+
+    @property
+    def stream(self) -> str:
+        return f"actor/{self.actor}"
+
+
+class KeyRotated(OnActor, frozen=True, tag="key.rotated/1"):
+    """An actor's own change of key, signed with the old one."""
+
+    key: PublicKey
+
+    def permit(self, step: Step) -> None:
+        _require_own(step, self.actor)
+
+    def apply(self, step: Step) -> str:
+        add_key(step, self.actor, self.key, signing_key(step))
+        return "active"
+
+    def describe(self) -> str:
+        return f"rotate the key of {self.actor} to {self.key}"
+
+
+class _ByOthers(OnActor, ReviewedEvent, frozen=True):
+    proposed_by = ("custodian", "reviewer")
+    # The producer may be signing with the very key that is in doubt, so reviewers alone vouch.
+    rests_on_producer = False
+
+    def rests_on(self) -> tuple[str, ...]:
+        """None, or a thief could make it stale by rotating the key."""
+        return ()
+
+    def benefits(self, state: State) -> str | None:
+        return self.actor
+
+
+class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
+    """A new key for an actor who lost theirs."""
+
+    key: PublicKey
+    reason: Text
+
+    def apply(self, step: Step) -> str:
+        named(step.state, ACTORS, self.actor)
+        add_key(step, self.actor, self.key)
+        return "active"
+
+    def describe(self) -> str:
+        return f"replace the key of {self.actor} with {self.key} ({self.reason})"
+
+
+class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
+    """Someone else may have held the actor's key from `position` on."""
+
+    position: Count
+    reason: Text
+    replacement: PublicKey | None = None
+
+    def permit(self, step: Step) -> None:
+        """Giving up one's own key needs no review. Getting another does."""
+        if self.replacement:
+            Event.permit(self, step)
+        _require_own(step, self.actor)
+
+    def apply(self, step: Step) -> str:
+        actor = named(step.state, ACTORS, self.actor)
+        if not 0 < self.position <= step.position:
+            raise Refused(
+                "no_such_position",
+                f"There is no position {self.position} yet.",
+                "Give the first event that the thief could have signed.",
+            )
+        _condemn(step, actor.key_at(self.position).id, self.position)
+        if self.replacement:
+            add_key(step, self.actor, self.replacement)
+        require_working(step.state)
+        return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
+
+    def describe(self) -> str:
+        instead = f", and replace it with {self.replacement}" * bool(self.replacement)
+        what = f"declare the key of {self.actor} compromised from event {self.position}"
+        return f"{what}{instead} ({self.reason})"
+
+
+def _require_own(step: Step, actor: str) -> None:
+    if step.actor != actor:
+        raise Refused(
+            "not_own_key",
+            f"Only {actor} may do this to their key without a review.",
+            "Propose it, with `heldout key replace` or `heldout key compromised`.",
+        )
+
+
+def _condemn(step: Step, stolen: int, position: int) -> None:
+    """End the key, and every key and delegation that its later signatures alone brought in."""
+    doubted = {stolen: position}
+    actors = step.state.all(ACTORS).values()
+    for key in sorted((key for actor in actors for key in actor.keys), key=lambda key: key.id):
+        if key.vouched_by in doubted and key.id >= doubted[key.vouched_by]:
+            doubted[key.id] = key.id
+    for actor in actors:
+        keys = tuple(
+            replace(
+                key, compromised_from=min(doubted[key.id], key.compromised_from or step.position)
+            )
+            if key.id in doubted
+            else key
+            for key in actor.keys
+        )
+        step.state.put(ACTORS, actor.name, replace(actor, keys=keys))
+    for name, grant in step.state.all(GRANTS).items():
+        if grant.vouched_by in doubted and grant.id >= doubted[grant.vouched_by]:
+            step.state.put(GRANTS, name, replace(grant, state="void", changed_at=step.position))

@@ -1,0 +1,107 @@
+"""Who may read each sealed part, and sealing it again for new keys. No commitment changes."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Meta
+
+from heldout.custody.authority import Role, holders, require_role
+from heldout.custody.freeze import PopulationFrozen, freezes_in
+from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Observation, Population
+from heldout.custody.observations import ObservationReplaced
+from heldout.custody.reviews import pending
+from heldout.errors import Refused, counted
+from heldout.ledger.events import Event, Step
+from heldout.ledger.sealed import Sealed
+from heldout.ledger.state import State, Table
+
+Kind = Literal["manifest", "labels", "observation", "raw"]
+
+READERS: dict[Kind, tuple[Role, ...]] = {
+    "manifest": ("custodian", "runner"),
+    "labels": ("custodian", "reviewer"),
+    "observation": ("custodian",),
+    "raw": ("custodian",),
+}
+
+
+class Part(NamedTuple):
+    kind: Kind
+    of: str
+    """A population's name, or PLAN/ARM."""
+    population: str
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind}/{self.of}"
+
+    def readers(self, state: State, time: str | None) -> dict[int, str]:
+        """The keys, by id, of those who may read it."""
+        actors = holders(state, READERS[self.kind], self.population, time)
+        return {actor.keys[-1].id: actor.keys[-1].key for actor in actors}
+
+
+_COPIES = Table("copies", tuple[Sealed, ...])
+
+
+def copies(state: State, sealed: Sealed) -> tuple[Sealed, ...]:
+    return (sealed, *(state.get(_COPIES, sealed.commitment) or ()))
+
+
+def sealed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
+    """Every part that a population, an observation or a waiting proposal holds."""
+    actions = [proposal.action for proposal in pending(state)]
+    frozen: list[tuple[str, Population | PopulationFrozen]] = [*state.all(POPULATIONS).items()]
+    frozen += [(row.population, row) for action in actions for row in freezes_in(action)]
+    for name, row in frozen:
+        yield Part("manifest", name, name), row.manifest
+        yield Part("labels", name, name), row.labels
+    observed: list[tuple[str, Observation | ObservationReplaced]] = [
+        *state.all(OBSERVATIONS).items()
+    ]
+    observed += [(f"{a.plan}/{a.arm}", a) for a in actions if isinstance(a, ObservationReplaced)]
+    for of, seen in observed:
+        population = state.existing(PLANS, of.partition("/")[0]).terms.population
+        yield Part("observation", of, population), seen.findings
+        yield Part("raw", of, population), seen.raw
+
+
+def lacking(state: State, part: Part, sealed: Sealed, time: str | None) -> dict[int, str]:
+    """The keys that may read a part, and have no copy of it."""
+    served = {reader for copy in copies(state, sealed) for reader in copy.readers}
+    return {
+        number: key for number, key in part.readers(state, time).items() if number not in served
+    }
+
+
+class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
+    copies: Annotated[tuple[Sealed, ...], Meta(min_length=1)]
+
+    @property
+    def stream(self) -> str:
+        return "resealing"
+
+    def permit(self, step: Step) -> None:
+        parts = {sealed.commitment: part for part, sealed in sealed_parts(step.state)}
+        for copy in self.copies:
+            part = parts.get(copy.commitment)
+            if not part or not part.readers(step.state, None).keys() >= set(copy.readers):
+                raise Refused(
+                    "wrong_readers",
+                    f"{copy.commitment} is no sealed part that all those keys may read.",
+                    "Run `heldout key reseal` again.",
+                )
+            to = f"reseal {part.subject}"
+            step.grant = require_role(step, READERS[part.kind], part.population, to).id
+
+    def apply(self, step: Step) -> str:
+        for copy in self.copies:
+            earlier = step.state.get(_COPIES, copy.commitment) or ()
+            step.state.put(_COPIES, copy.commitment, (*earlier, copy))
+        return "recorded"
+
+    def describe(self) -> str:
+        return f"seal {counted(len(self.copies), 'part')} again, for keys that may read them"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return tuple(copy.artifact for copy in self.copies)

@@ -1,0 +1,72 @@
+"""Inclusion and consistency proofs: RFC 6962, sections 2.1.1 and 2.1.2.
+
+The checks follow RFC 9162, sections 2.1.3.2 and 2.1.4.2. Leaves count from 0 here.
+"""
+
+from collections.abc import Callable, Sequence
+
+from heldout.ledger.merkle import node_hash
+
+Subtree = Callable[[int, int], bytes]
+"""The hash of the leaves from the first index up to the second."""
+
+
+def split(count: int) -> int:
+    """The largest power of two below `count`."""
+    return 1 << (count - 1).bit_length() - 1
+
+
+def prove_inclusion(subtree: Subtree, index: int, size: int) -> list[bytes]:
+    path, low, high = [], 0, size
+    while high - low > 1:
+        middle = low + split(high - low)
+        path.append(subtree(middle, high) if index < middle else subtree(low, middle))
+        low, high = (low, middle) if index < middle else (middle, high)
+    return path[::-1]
+
+
+def check_inclusion(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> bool:
+    if not 0 <= index < size or len(leaf) != 32:
+        return False
+    roots = _climb(leaf, index, size - 1, path)
+    return roots is not None and roots[1] == root
+
+
+def prove_consistency(subtree: Subtree, old: int, new: int) -> list[bytes]:
+    path, low, high = [], 0, new
+    while high != old:
+        middle = low + split(high - low)
+        path.append(subtree(middle, high) if old <= middle else subtree(low, middle))
+        low, high = (low, middle) if old <= middle else (middle, high)
+    # Where the old tree is a whole subtree of the new, the checker has its root already.
+    return [*[subtree(low, high)] * bool(low), *path[::-1]]
+
+
+def check_consistency(
+    old: int, old_root: bytes, new: int, new_root: bytes, path: Sequence[bytes]
+) -> bool:
+    if not 0 < old <= new or (old == new) == bool(path):
+        return False
+    if old == new:
+        return old_root == new_root
+    start, *rest = path if old & (old - 1) else (old_root, *path)
+    index, last = old - 1, new - 1
+    while index & 1:
+        index, last = index >> 1, last >> 1
+    return _climb(start, index, last, rest) == (old_root, new_root)
+
+
+def _climb(node: bytes, index: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes] | None:
+    """The root of the tree that ends at this node, and the root of the whole tree."""
+    upto = whole = node
+    for sibling in path:
+        if not last or len(sibling) != 32:
+            return None
+        if index & 1 or index == last:
+            upto, whole = node_hash(sibling, upto), node_hash(sibling, whole)
+            while index and not index & 1:
+                index, last = index >> 1, last >> 1
+        else:
+            whole = node_hash(whole, sibling)
+        index, last = index >> 1, last >> 1
+    return None if last else (upto, whole)

@@ -1,0 +1,72 @@
+"""Proofs and single events from a verified log, in time logarithmic in its length."""
+
+from heldout.errors import Untrusted
+from heldout.ledger import proofs
+from heldout.ledger.chain import NODES, View, damaged
+from heldout.ledger.merkle import KEPT_WIDTH, leaf_hash, node_hash
+from heldout.ledger.notes import Checkpoint
+from heldout.ledger.pins import Pin
+from heldout.ledger.store import Store
+
+_MOST_REMEMBERED = 200_000
+
+
+class Prover:
+    """Wide subtrees come from the verified state, and narrow ones from the store's events."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._hashes: dict[tuple[int, int], bytes] = {}
+        self.view: View
+
+    def body(self, position: int) -> bytes:
+        return self.inclusion(position, self.view.checkpoint)[0]
+
+    def inclusion(self, position: int, under: Checkpoint) -> tuple[bytes, list[bytes]]:
+        """An event's bytes and its proof, checked, since the store had a hand in both."""
+        body = self._store.bodies(position, position)[0]
+        path = proofs.prove_inclusion(self._subtree, position - 1, under.size)
+        if not proofs.check_inclusion(leaf_hash(body), position - 1, under.size, path, under.root):
+            self._hashes.clear()
+            raise damaged(
+                "bad_event", position, "it, or one near it, changed after it was verified"
+            )
+        return body, path
+
+    def consistency(self, old: Checkpoint, new: Checkpoint) -> list[bytes]:
+        path = proofs.prove_consistency(self._subtree, old.size, new.size)
+        if not proofs.check_consistency(old.size, old.root, new.size, new.root, path):
+            self._hashes.clear()
+            raise Untrusted(
+                "forked",
+                f"The first {old.size} events are not those of that checkpoint.",
+                "Run `heldout verify`, and tell the custodians.",
+            )
+        return path
+
+    def require_extends(self, pin: Pin) -> Checkpoint:
+        now = self.view.checkpoint
+        pin.check_step(now.size, now, b"")
+        pin.check_end(now.size)
+        assert pin.checkpoint
+        self.consistency(pin.checkpoint, now)
+        return pin.checkpoint
+
+    def _subtree(self, low: int, high: int) -> bytes:
+        if known := self._hashes.get((low, high)):
+            return known
+        if len(self._hashes) > _MOST_REMEMBERED:
+            self._hashes.clear()
+        width = high - low
+        if width == 1:
+            first = low - low % KEPT_WIDTH
+            last = min(first + KEPT_WIDTH, self.view.checkpoint.size)
+            for index, body in enumerate(self._store.bodies(first + 1, last), first):
+                self._hashes[index, index + 1] = leaf_hash(body)
+        elif width >= KEPT_WIDTH and not width & (width - 1):
+            self._hashes[low, high] = self.view.state.existing(NODES, f"{low}-{high}")
+        else:
+            middle = low + proofs.split(width)
+            node = node_hash(self._subtree(low, middle), self._subtree(middle, high))
+            self._hashes[low, high] = node
+        return self._hashes[low, high]

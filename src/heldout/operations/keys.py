@@ -1,0 +1,96 @@
+"""Rotating, replacing and giving up keys, and getting the sealed parts to new ones."""
+
+from pathlib import Path
+
+from heldout.custody.authority import ACTORS, grant_for
+from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
+from heldout.custody.model import named
+from heldout.custody.resealing import READERS, PartsResealed, copies, lacking, sealed_parts
+from heldout.formats.files import PathName
+from heldout.formats.key_files import read_public_key
+from heldout.ledger.events import Event
+from heldout.operations.reviewing import (
+    Proposed,
+    Recorded,
+    either,
+    outcome,
+    propose,
+    stated_text,
+)
+from heldout.operations.session import Ledger, Passphrase, Writing
+
+
+def rotate_key(ledger: Ledger, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:
+    """Retire the ledger's key for one's own new private key, which gets the sealed parts."""
+    # The private half, so that nobody locks themselves out with a key that they do not hold.
+    public = Ledger(key=new_key, passphrase=passphrase).key.public
+
+    def decide(writing: Writing) -> list[Event]:
+        event = KeyRotated(writing.actor, public)
+        return [event, *resealing(writing.after(event), writing.actor)]
+
+    return outcome(ledger, ledger.commit(decide))
+
+
+def replace_key(
+    ledger: Ledger,
+    actor: str,
+    public_key: PathName,
+    *,
+    reason: str,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose a new key for an actor who lost theirs."""
+    action = KeyReplaced(actor, read_public_key(Path(public_key)), stated_text(reason, "--reason"))
+    return propose(ledger, action, idempotency_key)
+
+
+def declare_compromised(
+    ledger: Ledger,
+    actor: str,
+    position: int,
+    *,
+    reason: str,
+    replacement: PathName | None = None,
+    idempotency_key: str | None = None,
+) -> Proposed | Recorded:
+    """Someone else may have held the actor's key from `position` on.
+
+    For one's own key and with no `replacement`, this is recorded at once. Otherwise it is proposed.
+    """
+    key = read_public_key(Path(replacement)) if replacement else None
+    event = KeyCompromised(actor, position, stated_text(reason, "--reason"), key)
+
+    def decide(writing: Writing) -> list[Event]:
+        return [event if writing.actor == actor and not key else writing.propose(event)]
+
+    receipt = ledger.commit(decide, idempotency_key, lambda: event)
+    return either(ledger, receipt)
+
+
+def reseal(ledger: Ledger, *, again_for: str | None = None) -> Recorded:
+    """Seal every part that one can read to the keys that may read it and lack it.
+
+    `again_for` names an actor whose recorded copies do not open, and who gets new ones.
+    """
+    return outcome(ledger, ledger.commit(lambda w: resealing(w, again_for, again=bool(again_for))))
+
+
+def resealing(writing: Writing, only: str | None, *, again: bool = False) -> list[Event]:
+    state, made = writing.state, []
+    wanted = named(state, ACTORS, only).keys[-1].id if only else None
+    for part, sealed in sealed_parts(state):
+        # A grant that has yet to begin gets its parts when it has, by a later resealing.
+        keys = (
+            part.readers(state, writing.time)
+            if again
+            else lacking(state, part, sealed, writing.time)
+        )
+        keys = {number: key for number, key in keys.items() if wanted in (None, number)}
+        has_copy = any(writing.key_id in copy.readers for copy in copies(state, sealed))
+        may_read = grant_for(
+            state, writing.actor, READERS[part.kind], part.population, writing.time
+        )
+        if keys and has_copy and may_read:
+            made.append(writing.reseal(writing.unseal(sealed, part), keys))
+    return [PartsResealed(tuple(made))] if made else []

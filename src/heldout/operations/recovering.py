@@ -1,0 +1,205 @@
+"""Going on after a store was damaged or restored, on the record."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from heldout.custody.exceptions import EXCEPTIONS
+from heldout.custody.identities import all_identities, repository_key
+from heldout.custody.influence import Influence
+from heldout.custody.links import Link
+from heldout.custody.recovery import LOST_ARTIFACTS, LedgerRecovered, ResultConfirmed, latest_loss
+from heldout.custody.rosters import Roster, listing, read_keys, read_names, read_rows
+from heldout.custody.rulebook import RULEBOOK
+from heldout.errors import HeldoutError, Invalid, Refused, Untrusted, counted
+from heldout.formats.bundle import Bundle
+from heldout.formats.files import PathName
+from heldout.formats.key_files import read_pin
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.folder import FolderStore
+from heldout.ledger.log import Decision
+from heldout.ledger.pins import Pin, follow
+from heldout.ledger.records import LONGEST_TEXT
+from heldout.ledger.salvage import Salvage, Source
+from heldout.ledger.store import Store
+from heldout.operations.reviewing import Proposed, propose, stated_text
+from heldout.operations.session import Ledger, Writing
+from heldout.projections.base import Result
+from heldout.projections.status import NextStep, next_steps
+
+
+class Recovered(Result, frozen=True):
+    found: str
+    kept: int
+    """The events that the store could prove alone."""
+    supplied: int
+    commits_lost: bool
+    lost_artifacts: list[str]
+    effects: list[str]
+    recorded: bool
+    next: list[NextStep]
+
+
+class Accepted(Result, frozen=True):
+    recovery: int
+    actor: str
+    forgotten: int
+    """How many events this client had seen of the other history."""
+
+
+def recover(
+    ledger: Ledger,
+    *,
+    reason: str,
+    copies: Sequence[PathName] = (),
+    restored: bool = False,
+    trust: PathName | None = None,
+    go_on: Callable[[Recovered], bool] = lambda _: True,
+) -> Recovered:
+    """Keep what verifies, add what `copies` (ledgers or bundles) can prove, and record it.
+
+    `restored` says that the store is an old backup. `trust` is a checkpoint known to have existed.
+    `go_on` sees what would be recorded, and can say no.
+    """
+    why, log = stated_text(reason, "--reason"), ledger.log
+    given, met = read_pin(trust), log.memory.ledger_at(log.store.location)
+    known = given.ledger if given else met or log.claimed_id()
+    ends = [at for at in (log.memory.checkpoint(known), given.checkpoint if given else None) if at]
+    with ExitStack() as stack:
+        sources = [stack.enter_context(closing(_source(Path(path)))) for path in copies]
+        salvage = Salvage(RULEBOOK, log.store, sources, ends)
+        chain, end = salvage.chain, log.store.max_notification_id() or 0
+        if not chain.tree.size and salvage.fault:
+            raise salvage.fault
+        follow(chain, [], [Pin(known, None, "the ledger that belongs here")])
+        repaired, lost = _artifacts(log.store, salvage)
+        # A copy that adds to a sound store shows a restore, and only a checkpoint shows its end.
+        unattested = not ends and not salvage.fault and salvage.added
+        commits_lost = bool(restored or salvage.unreached or chain.tree.size < end or unattested)
+        found = _found(salvage, len(repaired) + len(lost), restored)
+        writing = ledger.writing(chain.view())
+        burnt = _burnt(ledger, writing, salvage, [log.store, *sources]) if commits_lost else None
+        event = LedgerRecovered(why, found[:LONGEST_TEXT], burnt, tuple(lost))
+        writing.check(event)
+        effects = [each.describe() for each in writing.step().preview(event)]
+        facts = found, salvage.kept, chain.tree.size - salvage.kept, commits_lost, lost, effects
+        if not go_on(Recovered(*facts, False, [])):
+            return Recovered(*facts, False, [])
+        for address in (*repaired, *lost):
+            log.store.set_aside(address)
+        for data in repaired.values():
+            log.store.put_artifact(data)
+        decision = Decision(writing.actor, [event], None, writing.artifacts)
+        log.rewrite(ledger.key, salvage, end, decision)
+    return Recovered(*facts, True, next_steps(ledger.view()))
+
+
+def accept_recovery(ledger: Ledger) -> Accepted:
+    """Give up the history that this client saw, for one whose recovery admits to losing commits."""
+    log = ledger.log
+    chain, epochs = log.new_chain(), dict[str, int]()
+
+    def note_epochs(_: Chain, admitted: Admitted) -> None:
+        own = zip(admitted.entries, admitted.leaves, strict=True)
+        epochs.update(
+            {leaf.hex(): entry.position for entry, leaf in own if entry.stream == "ledger"}
+        )
+
+    follow(chain, log.store.commits(0), [], note_epochs)
+    seen, loss = log.memory.checkpoint(chain.checkpoint.ledger), latest_loss(chain.state)
+    try:
+        log.replay()
+    except Untrusted as error:
+        if error.reason not in ("forked", "rolled_back") or not seen:
+            raise
+        # A recovery that this client had seen already explains nothing that went missing since.
+        if loss and epochs.get(log.memory.epoch(seen.ledger) or "", 0) < loss.position:
+            log.start_over(chain)
+            return Accepted(loss.position, loss.actor, seen.size)
+        error.advice = (
+            "No recovery admits to that loss. A custodian must run `heldout store recover`."
+        )
+        raise
+    raise Refused("nothing_to_accept", "This client accepts the ledger already.", "Go on as usual.")
+
+
+def confirm_result(
+    ledger: Ledger, population: str, *, reason: str, idempotency_key: str | None = None
+) -> Proposed:
+    """Propose that a result from before a recovery still stands."""
+    action = ResultConfirmed(population, stated_text(reason, "--reason"))
+    return propose(ledger, action, idempotency_key)
+
+
+def _source(path: Path) -> FolderStore | Bundle:
+    return FolderStore(path) if path.is_dir() else Bundle(path)
+
+
+def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[str]]:
+    """Of the damaged and the missing ones, those that a copy has, and those that none has."""
+    repaired, lost = {}, []
+    given_up = salvage.chain.state.all(LOST_ARTIFACTS)
+    for address in sorted(salvage.named.union(store.artifact_addresses()) - given_up.keys()):
+        try:
+            store.read_artifact(address)
+        except Untrusted:
+            try:
+                repaired[address] = salvage.read_artifact(address)
+            except Untrusted:
+                lost.append(address)
+    return repaired, lost
+
+
+def _found(salvage: Salvage, artifacts: int, restored: bool) -> str:
+    faults = [
+        salvage.fault.message if salvage.fault else "",
+        *(f"A checkpoint of {at.size} events is not in this history." for at in salvage.unreached),
+        "A copy has later commits." * bool(salvage.added and not salvage.fault),
+        f"Damaged or missing: {counted(artifacts, 'artifact')}." * bool(artifacts),
+        "The store was restored from a backup." * restored,
+    ]
+    if not any(faults):
+        raise Refused(
+            "nothing_to_recover",
+            "The ledger verifies, and holds all that this client has seen of it.",
+            "If it was restored from a backup, say so with --restored.",
+        )
+    return " ".join(fault for fault in faults if fault)
+
+
+def _burnt(ledger: Ledger, writing: Writing, salvage: Salvage, sources: list[Source]) -> Roster:
+    """The keys of every freeze that left a trace, and of any influence or link that was lost."""
+    keys, names = set[str](), set[str]()
+    for source in sources:
+        for address in source.artifact_addresses():
+            with suppress(Untrusted):
+                data = source.read_artifact(address)
+                keys.update(_keys_in(data, is_lost=address not in salvage.named))
+                if not data.startswith((b"age-encryption", b"[")):
+                    names.update(read_names(data))
+    # This client may remember keys whose artifacts went with the commits.
+    with suppress(HeldoutError):
+        for root, identity in all_identities(ledger.log.remembered(writing.ledger)).items():
+            if identity.populations or identity.influenced_at or identity.burnt:
+                keys.update([root, *identity.aliases])
+    keys -= writing.state.all(EXCEPTIONS).keys()
+    known = [name for name in names if repository_key(writing.ledger, name) in keys]
+    return Roster(writing.put(listing(keys)), writing.put(listing(known)), len(keys))
+
+
+def _keys_in(data: bytes, *, is_lost: bool) -> list[str]:
+    with suppress(Invalid):
+        return read_keys(data)
+    found = []
+    if is_lost:
+        with suppress(Invalid):
+            found = [
+                row.repository
+                for row in read_rows(data, Influence)
+                if row.disposition == "influenced"
+            ]
+        with suppress(Invalid):
+            found += [key for row in read_rows(data, Link) for key in (row.repository, row.same_as)]
+    # The lists with names have the same shape.
+    return [key for key in found if re.fullmatch("[0-9a-f]{64}", key)]

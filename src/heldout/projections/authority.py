@@ -1,0 +1,116 @@
+"""Actors, grants and policy, and what rests on a key that was compromised."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from heldout.custody.authority import ACTORS, GRANTS, Grant, GrantState, Role, lineage
+from heldout.custody.policy import policy_of
+from heldout.ledger.events import GROUNDS
+from heldout.ledger.state import State
+from heldout.projections.base import Result
+
+GrantStanding = GrantState | Literal["parent_ended", "overdue", "not_yet"]
+
+
+class Doubt(Result, frozen=True):
+    """A signature by a key that someone else may have held."""
+
+    position: int
+    actor: str
+    compromised_from: int
+
+    def describe(self) -> str:
+        key = f"{self.actor}'s key, which is compromised from event {self.compromised_from}"
+        return f"event {self.position} was signed with {key}"
+
+
+class GrantShown(Result, frozen=True):
+    grant: int
+    actor: str
+    role: Role
+    state: GrantStanding
+    populations: list[str]
+    since: str | None
+    until: str | None
+    parent: int | None
+    doubts: list[Doubt]
+
+
+class KeyShown(Result, frozen=True):
+    key: str
+    actor: str
+    position: int
+    state: Literal["working", "retired", "compromised"]
+    compromised_from: int | None
+
+
+class Authority(Result, frozen=True):
+    solo: bool
+    approvals: dict[str, int]
+    conflicts_disqualify: bool
+    grants: list[GrantShown]
+    keys: list[KeyShown]
+
+
+def authority_of(state: State, time: str) -> Authority:
+    policy = policy_of(state)
+    keys = [
+        KeyShown(
+            key.key,
+            actor.name,
+            key.id,
+            "compromised" if key.compromised_from else "retired" if later else "working",
+            key.compromised_from,
+        )
+        for actor in state.all(ACTORS).values()
+        for later, key in zip(range(len(actor.keys))[::-1], actor.keys, strict=True)
+    ]
+    grants = grants_of(state, time)
+    return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
+
+
+def grants_of(state: State, time: str) -> list[GrantShown]:
+    return [
+        GrantShown(
+            grant.id,
+            grant.actor,
+            grant.role,
+            grant_standing(state, grant, time),
+            list(grant.populations),
+            grant.since,
+            grant.until,
+            grant.parent,
+            doubts(state, [grant.id]),
+        )
+        for grant in sorted(state.all(GRANTS).values(), key=lambda grant: grant.id)
+    ]
+
+
+def grant_standing(state: State, grant: Grant, time: str) -> GrantStanding:
+    if grant.state != "active":
+        return grant.state
+    if any(parent.state != "active" for parent in lineage(state, grant.parent)):
+        return "parent_ended"
+    if grant.holds_at(time):
+        return "active"
+    return "overdue" if grant.until and grant.until <= time else "not_yet"
+
+
+def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
+    """The doubtful signatures among these events, and among all that they rest on."""
+    actors = state.all(ACTORS)
+    if not any(key.compromised_from for actor in actors.values() for key in actor.keys):
+        return []
+    found, queue = [], list(positions)
+    seen = set(queue)
+    for position in queue:
+        grounds = state.existing(GROUNDS, str(position))
+        key = actors[grounds.actor].key_at(grounds.commit)
+        if key.compromised_from and position >= key.compromised_from:
+            found.append(Doubt(position, grounds.actor, key.compromised_from))
+        # The founder's key is in the first event, on which its own grant rests.
+        behind = (*grounds.by, *grounds.on, grounds.grant or 1, min(key.id, grounds.commit))
+        fresh = set(behind) - seen
+        seen |= fresh
+        queue += fresh
+    return sorted(found, key=lambda doubt: doubt.position)

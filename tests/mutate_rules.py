@@ -25,7 +25,7 @@ RULES = [
     "projections/releases.py",
     "scoring/*.py",
 ]
-SLOW = ["test_crashes.py", "test_machine.py", "test_following.py", "test_cli.py"]
+SLOW = ["test_crashes.py", "test_machine.py", "test_following.py", "test_cli.py", "test_why.py"]
 PYTEST = ["-q", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
 
 

@@ -41,7 +41,9 @@ def test_the_readmes_path(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+    "page",
+    [ROOT / "README.md", *sorted(ROOT.glob("[dlp]*/*.md"))],
+    ids=lambda p: f"{p.parent.name}/{p.name}" if p.parent != ROOT else p.name,
 )
 def test_links(page):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())

@@ -34,6 +34,8 @@ SPELLINGS = {
         "https://github.com/acme/widget?tab=readme",
         "https://raw.githubusercontent.com/acme/widget/main/a.py",
         "https://api.github.com/repos/acme/widget/commits/abc",
+        "git@github.com-work:acme/widget.git",
+        "pkg:github/acme/widget@1",
         "https://codeload.github.com/acme/widget/zip/main",
     ],
     GITLAB: [
@@ -70,6 +72,13 @@ IN_TEXT = [
         "team/thing",
     ),
     "https://github.com/x/y,acme/widget",
+    *(
+        "https://travis-ci.org/acme/widget.svg?branch=main",
+        r"C:\src\acme\widget\a.py",
+        "_acme/widget_",
+    ),
+    *(r'"\u201cacme\u002Fwidget"', "acme&#x2F;widget", "\x1b[32macme/widget", "acme/widget...and"),
+    *("docs/gitlab.md:acme/widget", "src/github.com/me/mine/vendor/acme/widget/a.go"),
 ]
 NEAR_MISSES = [
     *(
@@ -195,6 +204,17 @@ def test_gits_ignore_rules_are_honoured(guard, is_clone):
     assert found == [".hidden/a", "nested/a", "nested/b.log", *["tracked.log"] * is_clone]
 
 
+def test_a_nested_clone_and_a_sparse_checkout_do_not_pass_unread(guard):
+    write("tree/hidden/a.txt", "x")
+    git("tree", "add", ".")
+    git("tree", "commit", "-m", "Root")
+    git("tree", "sparse-checkout", "set", "other")
+    git(".", "init", "-q", "tree/clone")
+    git("tree/clone", "remote", "add", "origin", "git@github.com:acme/widget.git")
+    result = guard()
+    assert (places(result), list(result["unreadable"])) == ([("clone", 1)], ["hidden/a.txt"])
+
+
 def test_a_ledger_and_an_export_inside_the_tree_are_no_references(team):
     team.ledger = team.ledger.rename("tree/.heldout")
     team.ok("census", "--export", "tree/census.json")
@@ -240,7 +260,7 @@ def test_an_exception_is_one_exact_file_at_one_exact_path(team, guard, how):
         "inventory": ("population", "withdraw", "pop", "--inventory=tree"),
     }[how]
     proposed = team.ok(*command, "--reason=a list")
-    assert [row["path"] for row in proposed["rows"]] == ["docs/list.txt"]
+    assert [row["path"] for row in proposed["files"]] == ["docs/list.txt"]
     assert not guard()["passed"]
     team.approve(proposed)
     assert guard()["passed"] and guard(folder="tree/docs")["excepted"]

@@ -18,7 +18,7 @@ DATED = "repository,disposition,reason,influenced,since"
 def test_thousands_of_rows_are_one_proposal(team):
     rows = [f"https://GitHub.com/Sample/r{n}.git,Enumerated Only,in a list" for n in range(3000)]
     proposed = team.influence(*rows, "sample/r7,influenced,pasted into a prompt")
-    assert len(proposed["rows"]) == 3001
+    assert len(proposed["dispositions"]) == 3001
     assert not team.census()
     team.approve(proposed)
     census = team.census()
@@ -104,6 +104,7 @@ def test_contamination_from_before_the_spend_ends_what_it_authorizes(team, since
     before = team.ok("score", "p")
     proposed = team.influence(f"sample/pop,influenced,found late,Prompts,{since}", header=DATED)
     assert "makes `authorize` refuse" in proposed["losses"][0]
+    assert team.ok("authorize", "p")["waiting"] == [proposed["proposal"]]
     team.approve(proposed)
     team.refused("contaminated", "authorize", "p", code=1)
     assert ok("replay", "old.zip") == before
@@ -174,6 +175,15 @@ def test_an_alias_or_a_fork_cannot_bring_a_spent_repository_back(team):
         "gitlab.com/group/sub/mirror",
     ]
     team.ok("authorize", "p")
+
+
+def test_a_name_that_is_most_likely_a_known_one_is_refused(team):
+    team.reviewed("freeze", "pop", samples.case_table(repository="example.org/team/app"))
+    table = samples.write("i.csv", "repository,disposition,reason\nteam/app,influenced,a prompt")
+    team.refused("name_unclear", "influence", table, code=1)
+    deep = samples.case_table("b.csv", "https://example.org/team/app/pipelines")
+    team.refused("name_unclear", "freeze", "b", deep, code=1)
+    team.refused("bad_value", "freeze", "b", samples.case_table("b.csv", "team/app/lib"))
 
 
 def test_a_fork_that_was_frozen_before_it_was_linked_is_opened(team):

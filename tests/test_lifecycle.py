@@ -48,12 +48,19 @@ def test_a_replacement_borrows_only_what_is_still_clean(team):
     team.reviewed(*replacement())
     withdraw(team, "mended")
     team.ok("population", "open", "pop")
-    team.refused("already_reserved", *replacement("again", lender="mended"))
+    team.refused("cannot_lend", *replacement("again", lender="mended"))
+
+
+def test_a_population_stays_shut_while_its_replacement_is_held_out_under_other_names(team):
+    withdraw(team.reach("frozen"))
+    assert "(a typo)" in team.reviewed(*replacement(repository="sample/pip"))["cautions"][-1]
+    team.refused("population_lent", "population", "open", "pop")
 
 
 def test_each_lifecycle_event_names_its_predecessor(team):
     withdraw(team.reach("frozen"))
     team.reviewed(*replacement(repository="sample/else"))
+    team.ok("population", "open", "mended")
     team.ok("population", "open", "pop")
     team.reviewed("population", "retire", "pop", *WHY)
     events = team.ok("log", "--stream", "population/pop")["events"]
@@ -62,7 +69,8 @@ def test_each_lifecycle_event_names_its_predecessor(team):
     ]
     assert [e["event"]["predecessor"] for e in events[1:]] == [e["position"] for e in events[:-1]]
     assert len(team.ok("population", "show", "pop")["events"]) == 5
-    forge.breaks("wrong_predecessor", team, heldout.PopulationOpened("mended", 1, "why"))
+    team.reach("frozen", "other")
+    forge.breaks("wrong_predecessor", team, heldout.PopulationOpened("other", 1, "why"))
 
 
 def test_an_opened_population_can_only_be_retired_and_that_is_final(team):

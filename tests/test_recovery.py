@@ -109,7 +109,7 @@ def test_a_restore_burns_what_this_client_remembers_and_ends_all_lending(team):
     assert team.ok(*RECOVER)["commits_lost"]
     team.refused("burnt", "freeze", "again", "cases.csv")
     team.refused(
-        "already_reserved",
+        "cannot_lend",
         "freeze",
         "b",
         samples.case_table("b.csv", "sample/pop"),

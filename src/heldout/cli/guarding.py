@@ -76,9 +76,8 @@ def guard_lines(result: "Guarded") -> Iterator[str]:
     if result.references:
         found = counted(len(result.references), "reference")
         yield text.Failure(f"Found {found} to reserved repositories. [{result.reason}]")
-        yield from text.then(
-            "heldout influence FILE", "if they informed a decision; or remove them"
-        )
+        yield "Remove each. If one informed a decision, record that, which opens its population."
+        yield from text.then("heldout influence FILE", "or: heldout repository allow FILE")
     elif result.reason:
         yield text.Failure(f"What was not read is not clean. [{result.reason}]")
         yield from text.then("heldout guard DIR", "once the folder can be read")

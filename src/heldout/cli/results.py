@@ -56,6 +56,7 @@ def authorize(
         f"Authorized: {result.arm} {result.version} is GO on {', '.join(result.scopes)}, "
         f"measured on {result.labels} labels.",
         *replaced_lines(result.replacements),
+        *text.cautions(f"The proposal {name} waits, and may end this." for name in result.waiting),
         "",
         *provenance_lines(result.ledger),
         *text.then(f"heldout export {plan} bundle.zip", "for an auditor"),

@@ -28,11 +28,11 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         if names := part.repositories:
             shown = some(names, len(names) if in_full else 5)
             yield f"Reserves {counted(len(names), 'repository')}: {shown}"
-    if review.rows:
-        rows = review.rows if in_full else review.rows[:_MOST_ROWS]
+    if listed := [*review.dispositions, *review.links, *review.files]:
+        rows = listed if in_full else listed[:_MOST_ROWS]
         yield ""
         yield from text.table(rows[0].__struct_fields__, map(_cells, rows))
-        if rest := len(review.rows) - len(rows):
+        if rest := len(listed) - len(rows):
             yield f"`heldout review {review.proposal}` shows the other {counted(rest, 'row')}."
     if isinstance(action, PlanRegistered):
         yield from _terms_lines(action.terms)

@@ -118,8 +118,8 @@ def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
 
 def require_lender(state: State, name: str, borrower: str) -> Population:
     lender = named(state, POPULATIONS, name)
-    if lender.state != "withdrawn" or lender.seen:
-        was = "withdrawn after an arm could have seen it" if lender.seen else lender.state
+    if lender.state != "withdrawn" or lender.used_at:
+        was = "withdrawn, but its cases may have been seen"
         raise Refused(
             "cannot_lend",
             f"{name} is {was if lender.state == 'withdrawn' else lender.state}.",

@@ -48,7 +48,7 @@ class Turning(Event, frozen=True):
         now = replace(before, turns=(*before.turns, Turn(step.position, self.topic())), **changes)
         if before.state == "available" and before.plan:
             step.then(PlanEnded(before.plan, "void"))
-        if not now.used_at and (now.seen or now.opened):
+        if not now.used_at and (now.seen or now.state in ("opened", "retired")):
             now = replace(now, used_at=step.position)
         step.state.put(POPULATIONS, now.name, now)
         return now.state
@@ -67,8 +67,13 @@ class PopulationOpened(Turning, DirectEvent, frozen=True, tag="population.opened
         if population.state == "withdrawn" and (others := _still_holding(step, population)):
             raise Refused(
                 "population_lent",
-                f"Repositories of {population.name} are held out in {some(others)}.",
+                f"The cases or repositories of {population.name} are held out in {some(others)}.",
                 "Open it once those are spent, withdrawn or opened.",
+            )
+        # Their cases are much the same as these, so they can no longer be passed on.
+        for heir in _heirs(step.state, population):
+            step.state.put(
+                POPULATIONS, heir.name, replace(heir, used_at=heir.used_at or step.position)
             )
         return self._turn(step, state="opened", opened=True)
 
@@ -86,7 +91,7 @@ class PopulationWithdrawn(Turning, ReviewedEvent, frozen=True, tag="population.w
     def apply(self, step: Step) -> str:
         if self.inventory:
             except_files(step, self.inventory)
-        return self._turn(step, state="withdrawn")
+        return self._turn(step, state="withdrawn", withdrawal=self.describe())
 
     def describe(self) -> str:
         rows = self.inventory.rows if self.inventory else 0
@@ -156,8 +161,17 @@ class PlanEnded(Event, frozen=True, tag="plan.ended/1"):
         return f"end the plan {self.plan}, as {self.state}"
 
 
+def _heirs(state: State, population: Population) -> list[Population]:
+    """Its replacements, and theirs."""
+    names = list(population.replacements)
+    for name in names:
+        names += [n for n in state.existing(POPULATIONS, name).replacements if n not in names]
+    return [state.existing(POPULATIONS, name) for name in names]
+
+
 def _still_holding(step: Step, population: Population) -> list[str]:
-    """The available populations that share a repository with this one."""
+    """The available populations that replace this one, or share a repository with it."""
     keys = read_keys(step.read_artifact(population.keys))
     sharing = {name for key in keys for name in identity_of(step.state, key)[1].populations}
+    sharing.update(heir.name for heir in _heirs(step.state, population))
     return sorted(n for n in sharing if step.state.existing(POPULATIONS, n).state == "available")

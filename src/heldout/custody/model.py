@@ -41,7 +41,8 @@ class Population(Record, frozen=True):
     spent_time: str | None = None
     opened: bool = False
     used_at: int | None = None
-    """When it was opened, or ended after an arm could have seen it."""
+    """From when its cases count as used: it was spent, opened or retired, or ended once seen."""
+    withdrawal: str | None = None
     replacements: tuple[str, ...] = ()
     contaminated: bool = False
     confirmed_at: int | None = None

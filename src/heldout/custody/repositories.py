@@ -9,6 +9,8 @@ _GITHUB_HOSTS = {
     "api.github.com",
     "codeload.github.com",
     "github.dev",
+    "media.githubusercontent.com",
+    "patch-diff.githubusercontent.com",
     "raw.github.com",
     "raw.githubusercontent.com",
     "ssh.github.com",
@@ -23,15 +25,18 @@ _SHORTHANDS = {
 }
 _LINK_WORDS = {
     *("archive", "blame", "blob", "commit", "commits", "compare", "issues", "merge_requests"),
-    *("pull", "raw", "releases", "tags", "tree"),
+    *("src", "pull", "raw", "releases", "tags", "tree"),
 }
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://(?:[^/]*@)?([^/:]*)(?::[0-9]*(?=/|$))?[/:]?(.*)")
 _SCP = re.compile(r"(?:[^/@]*@)?([^/:]+):(?:[0-9]+/(?=.*/))?(.*)")
 _API = re.compile(
-    r"(?:api/v3/)?repos/(.*)|2\.0/repositories/(.*)"
+    r"(?:api/v[13]/)?repos/(.*)|2\.0/repositories/(.*)"
     # GitLab's API takes the whole path as one encoded segment, which text may show decoded.
     r"|api/v4/projects/(?:([^/]*%2f[^/]*).*|(.*?/.*?)(?:/repository(?:/.*)?)?)"
 )
+_PACKAGE_URL = re.compile("^pkg:(github|gitlab|bitbucket)/")
+# People with two accounts name a host like github.com-work in their ssh settings.
+_SSH_ALIAS = re.compile(r"^(?:altssh\.)?(.+\.(?:com|org|net|io))(?:-[a-z0-9_-]+)?$")
 _SEGMENT = re.compile("[a-z0-9_.-]+")
 
 
@@ -41,8 +46,10 @@ def canonical_name(text: str) -> str | None:
     That is `owner/name` on GitHub, and `host/path` elsewhere. A single word is a name of the
     team's own.
     """
-    host, path = _host_and_path(re.split("[?#]", text.strip().lower())[0])
-    host = host.rstrip(".")
+    host, path = _host_and_path(re.split("[?#]", _PACKAGE_URL.sub(r"\1:", text.strip().lower()))[0])
+    host = _SSH_ALIAS.sub(r"\1", host.rstrip("."))
+    if host in ("media.githubusercontent.com", "patch-diff.githubusercontent.com"):
+        path = path.partition("/")[2]
     api = _API.fullmatch(path)
     if api and (host.startswith("api.") or path.startswith("api/")):
         host, path = host.removeprefix("api."), api[api.lastindex or 0]
@@ -53,7 +60,8 @@ def canonical_name(text: str) -> str | None:
     # With no dot in it, a first part would be taken for an owner.
     is_bare = host in ("", _GITHUB)
     parts = segments if is_bare else [host if "." in host else f"{host}.local", *segments]
-    if is_bare and len(segments) > 1 and "." in segments[0]:
+    # With no host, a third part could be a subgroup or a path in the repository.
+    if is_bare and len(segments) > 1 and ("." in segments[0] or len(segments) > 2):
         return None
     if segments and all(_SEGMENT.fullmatch(part) and part.strip(".") for part in parts):
         return "/".join(parts)
@@ -69,7 +77,7 @@ def is_forge(host: str) -> bool:
     """Whether URLs on this host are known to name repositories."""
     host = host.removeprefix("www.")
     known = host in _GITHUB_HOSTS or host.removeprefix("api.") in _FLAT_HOSTS
-    return known or host.startswith("gitlab.")
+    return known or bool(re.fullmatch(r"gitlab\.(com|.+\..+)", host))
 
 
 def _host_and_path(text: str) -> tuple[str, str]:
@@ -82,8 +90,9 @@ def _host_and_path(text: str) -> tuple[str, str]:
 def _repository_part(segments: list[str]) -> list[str]:
     """GitLab nests groups to any depth, so a name ends only where something marks its end."""
     kept: list[str] = []
-    for segment in segments:
-        if len(kept) >= 2 and (segment == "-" or segment in _LINK_WORDS):
+    for at, segment in enumerate(segments, 1):
+        # At the very end, such a word may be the repository's own name.
+        if len(kept) >= 2 and (segment == "-" or (segment in _LINK_WORDS and at < len(segments))):
             break
         kept.append(segment.partition("@")[0].removesuffix(".git"))
         if kept[-1] != segment:

@@ -156,7 +156,9 @@ def repository(text: str) -> str:
     if canonical is None:
         # A URL may hold a password.
         shown = quoted(text.rpartition("@")[2])
-        raise Misspelt(f"{shown} names no repository.", "Write owner/name, or the clone URL.")
+        raise Misspelt(
+            f"{shown} names no repository.", "Write owner/name for GitHub, or the clone URL."
+        )
     return canonical
 
 

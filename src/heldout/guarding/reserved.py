@@ -11,14 +11,17 @@ from urllib.parse import unquote
 
 from heldout.custody.identities import repository_key
 from heldout.custody.repositories import canonical_name, is_forge
-from heldout.projections.watchlist import Watchlist, anchor_digests
+from heldout.projections.watchlist import ENDINGS, Watchlist, anchor_digests
 
 # Starting with a literal lets the engine skip to each slash. The lookbehind then takes in the
 # character before it. A sentence's full stop is left out.
-_ANCHOR = re.compile(rb"/(?<=(?=([\w.-]/[\w.-]{0,200}[\w-]))..)")
-_WORD = re.compile(rb"([\w-](?:[\w.-]{0,200}[\w-])?)")
-_LEADING_UP = re.compile(r"(?:\\[nrt])?([a-z0-9_.~:@/-]*)$")
-_BACKWARDS = re.compile(rb"[\w.~:@/%\\-]{0,400}")
+_ANCHOR = re.compile(rb"/(?<=(?=([\w.-]/\.?[\w-]{1,200}(?:\.[\w-]{1,99}){0,9}))..)")
+_WORD = re.compile(rb"([\w-]{1,200}(?:\.[\w-]{1,99}){0,9})")
+_LEADING_UP = re.compile("[a-z0-9_.~:@/-]*$")
+# In a string literal or a log, a name may follow an escape directly.
+_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-f]{4}|x[0-9a-f]{2})|\[[0-9;]*m")
+_VENDORED = {"vendor", "node_modules", "third_party"}
+_BACKWARDS = re.compile(rb"[\w.~:@/%\\[;-]{0,400}")
 _MOST_REMEMBERED = 500_000
 
 
@@ -52,12 +55,12 @@ class ReservedNames:
         before = _BACKWARDS.match(text[max(0, start - 400) : start][::-1])
         assert before
         word = unquote((before[0][::-1] + text[start:end]).decode())
-        # In a string literal, a name may follow an escaped line end directly.
-        leading = _LEADING_UP.search(re.sub(r"\\[nrt]", " ", word).lower())
+        leading = _LEADING_UP.search(_ESCAPE.sub(" ", word.lower()))
         assert leading
-        segments = re.split("[/:@]+", _trimmed(leading[1]))
+        plain = leading[0].strip("_") if leading[0].startswith("_") else leading[0]  # Emphasis.
+        segments = re.split("[/:@]+", _trimmed(plain))
         hosts = [at for at, segment in enumerate(segments[:-1]) if is_forge(segment.lstrip(".-"))]
-        if hosts:
+        if hosts and _VENDORED.isdisjoint(segments[hosts[-1] + 3 : -2]):
             # A forge's URL says exactly which repository it means, and no other part of it does.
             path = [
                 s for at, s in enumerate(segments[hosts[-1] + 1 :]) if at or not _is_port(s, word)
@@ -74,8 +77,7 @@ class ReservedNames:
 
 
 def _trimmed(word: str) -> str:
-    """Less a sentence's full stop, and a clone's ending."""
-    return word.rstrip(".").removesuffix(".git")
+    return next((word.removesuffix(end) for end in ENDINGS if word.endswith(end)), word)
 
 
 def _is_port(segment: str, word: str) -> bool:

@@ -19,11 +19,15 @@ Finder = Callable[[bytes], Iterable[tuple[int, str]]]
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ENCODED_SLASH = re.compile(rb"%2[fF]")
-_ESCAPED_SLASH = re.compile(rb"\\(?=\\*/)")
+_ESCAPED_SLASH = re.compile(rb"\\(?:\\*/|u002[fF])")
+_ENTITY_SLASH = re.compile(rb"&#(?:x2[fF]|47);")
+_WINDOWS_PATH = re.compile(rb":\\(?<=\b[A-Za-z]:\\)[\w .\\-]+")
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.~:@/%\\-").encode()
 _BATCH = 500
 _LONGEST_NAME = 4096
-_REPORT_ENDINGS = re.compile(r"(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|bundle))+$")
+_REPORT_ENDINGS = re.compile(
+    r"(?i)(\.(sarif|jsonl?|csv|txt|md|diff|patch|zip|tar|t?gz|xz|bundle))+$"
+)
 
 
 class Mention(NamedTuple):
@@ -82,10 +86,15 @@ def sha256_of(tree: Tree, path: str) -> str:
 def _in_paths(prefix: str, paths: list[str], find: Finder) -> list[Mention]:
     """A file's name cannot hold a slash, so people write owner__name. One path goes to a line."""
     plain = [(prefix + path).replace("\n", " ") for path in paths]
-    stems = (_REPORT_ENDINGS.sub("", path).replace("__", "/") for path in plain)
+    stems = (_stems(_REPORT_ENDINGS.sub("", path)) for path in plain)
     text = "\n".join(f"{path} {stem}" for path, stem in zip(plain, stems, strict=True))
     found, _ = _in_content(iter([os.fsencode(text)]), find)
     return [Mention(paths[line - 1], None, name) for line, name in found]
+
+
+def _stems(path: str) -> str:
+    joined = path.replace("__", "/")
+    return f"{joined} {joined.rpartition('.')[0]}" if "__" in path else path
 
 
 def _in_content(blocks: Iterator[bytes], find: Finder) -> tuple[set[tuple[int, str]], int]:
@@ -105,7 +114,10 @@ def _in_content(blocks: Iterator[bytes], find: Finder) -> tuple[set[tuple[int, s
         if b"%" in text:
             text = _ENCODED_SLASH.sub(b"/", text)
         if b"\\" in text:
-            text = _ESCAPED_SLASH.sub(b"", text)
+            text = _ESCAPED_SLASH.sub(b"/", text)
+            text = _WINDOWS_PATH.sub(lambda path: re.sub(rb"\\+", b"/", path[0]), text)
+        if b"&" in text:
+            text = _ENTITY_SLASH.sub(b"/", text)
         counted = 0
         for offset, name in find(text):
             line, counted = line + text.count(b"\n", counted, offset), offset

@@ -14,7 +14,7 @@ BLOCK = 4 * 1024 * 1024
 _SUBMODULE = b"160000"
 # Follow no link, and do not wait on a pipe.
 _FLAGS = sum(getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
-_TRACKED = re.compile("([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
+_ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
 
 
 class Tree:
@@ -40,7 +40,7 @@ class Tree:
         return self._listed("", self._prefix is not None)
 
     def blocks(self, path: str) -> Iterator[bytes]:
-        """A file's bytes, or a link's target. Raises OSError."""
+        """A file's bytes, a link's target, or a nested clone's remotes. Raises OSError."""
         file = self._base + path
         try:
             descriptor = os.open(file, _FLAGS)
@@ -56,6 +56,11 @@ class Tree:
                 while left > 0 and (block := os.read(descriptor, min(left, BLOCK))):
                     left -= len(block)
                     yield block
+            elif stat.S_ISDIR(status.st_mode) and Path(file, ".git").exists():
+                # A clone need not name itself in any of its files.
+                yield git.run(Path(file), "config", "--local", "--get-regexp", r"^remote\..*url$")[
+                    0
+                ]
             elif not stat.S_ISDIR(status.st_mode):
                 raise OSError(0, "Not a regular file")
         finally:
@@ -67,19 +72,24 @@ class Tree:
     def _listed(self, inside: str, in_git: bool) -> list[str]:
         folder, listing = self.folder / inside, ("ls-files", "-z", "--others", "--exclude-standard")
         if in_git:
-            out, warnings = git.run(folder, *listing, "--stage")
+            out, warnings = git.run(folder, *listing, "--stage", "-t")
         else:
             # An empty repository elsewhere lets git apply the folder's own ignore files.
             with tempfile.TemporaryDirectory() as empty:
                 git.run(Path(empty), "init", "-q", "--bare", "--template=")
-                out, warnings = git.run(folder, f"--git-dir={empty}", "--work-tree=.", *listing)
+                out, warnings = git.run(
+                    folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
+                )
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
             self.unreadable[inside + name.removeprefix(self.prefix)] = cause
         paths = []
         for entry in os.fsdecode(out).split("\0")[:-1]:
-            tracked = _TRACKED.match(entry)
-            path = inside + (entry[tracked.end() :] if tracked else entry)
-            nested = path.endswith("/") or (tracked and tracked[1] == _SUBMODULE.decode())
+            head = _ENTRY.match(entry)
+            assert head
+            path = inside + entry[head.end() :]
+            if head[1] == "S" and not os.path.lexists(self._base + path):
+                self.unreadable[path] = "Outside the sparse checkout, which --staged can read"
+            nested = path.endswith("/") or head[2] == _SUBMODULE.decode()
             if nested and (self.folder / path / ".git").exists():
                 paths += self._listed(path.rstrip("/") + "/", True)
             paths.append(path.rstrip("/"))

@@ -139,7 +139,7 @@ class Chain:
         return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
     def verify(self, commit: Commit) -> Admitted:
-        """Check the next stored commit, in the steps that docs/format.md numbers."""
+        """Check the next stored commit, in the steps that ledger/README.md numbers."""
         first = self.tree.size + 1
         entries = [self._decoded(body, at) for at, body in enumerate(commit.bodies, first)]
         leaves = [merkle.leaf_hash(body) for body in commit.bodies]

@@ -3,7 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from heldout.custody.model import PLANS, named, require_arm
+from heldout.custody.spend import blocking
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
 from heldout.formats.builds import build_at
@@ -53,4 +56,5 @@ def authorize(
     build = None if files is None else build_at([Path(f) for f in files], terms.arms[arm].files)
     result = score_of(view, plan, pin)
     wanted = None if scope is None else spelling.scope(scope)
-    return authorization(result, arm, wanted, version, build)
+    waiting = blocking(view.state, terms.population, view.read_artifact)
+    return replace(authorization(result, arm, wanted, version, build), waiting=tuple(waiting))

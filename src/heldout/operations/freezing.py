@@ -24,6 +24,7 @@ from heldout.intake.population import Assembled, assemble
 from heldout.intake.sources import Cases
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
+from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.session import Ledger, Writing
 from heldout.scoring.cases import census_of
@@ -75,6 +76,7 @@ def freeze(
         whole = assembled(tuple(used.items()))
         omissions[:] = whole.omissions
         if not taken:
+            refuse_lookalikes(writing.view, [r for r in whole.repositories() if r.count("/") > 2])
             _refuse_a_copy(writing, whole, names, lenders)
         pieces = split(whole, parts, lambda r: _identity(writing, r)) if parts > 1 else [whole]
         freezes = [

@@ -6,11 +6,14 @@ from pathlib import Path
 from heldout.custody import influence as influences
 from heldout.custody import links
 from heldout.custody.identities import identity_of, repository_key
+from heldout.custody.repositories import without_host
+from heldout.errors import Refused
 from heldout.formats import roster_tables
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName
 from heldout.formats.watchlist_file import write_watchlist
 from heldout.guarding.suggestions import suggestions
+from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.session import Ledger, Writing
@@ -40,10 +43,32 @@ def influence(ledger: Ledger, table: PathName, *, idempotency_key: str | None = 
     rows = roster_tables.read_influence(Path(table))
 
     def decide(writing: Writing) -> list[Event]:
+        refuse_lookalikes(writing.view, [row.repository for row in rows], or_hostless=True)
         roster = writing.roster(rows, influences.digested)
         return [writing.propose(influences.InfluenceRecorded(roster))]
 
     return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("influence", rows)))
+
+
+def refuse_lookalikes(view: View, names: list[str], *, or_hostless: bool = False) -> None:
+    """A new name that is most likely a known one, misspelt, would escape what is known of it."""
+    rows = census_of(view).repositories if names else []
+    used = [
+        name for row in rows if row.populations or row.state == "influenced" for name in row.names
+    ]
+    like = {name: name for name in used} | {
+        without_host(name): name for name in used if or_hostless
+    }
+    known = {name for row in rows for name in row.names}
+    for name in names:
+        # No repository lies inside another, so the rest is a link into it.
+        starts = ["/".join(name.split("/")[:count]) for count in range(2, name.count("/") + 2)]
+        if name not in known and (hits := [like[start] for start in starts if start in like]):
+            raise Refused(
+                "name_unclear",
+                f"{name} looks like {hits[0]}, which the ledger knows under that name.",
+                f"Write {hits[0]}, or link the two with `heldout repository link`.",
+            )
 
 
 def link(

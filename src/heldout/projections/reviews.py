@@ -27,16 +27,15 @@ from heldout.custody.reviews import (
     moved_heads,
     require_approvable,
 )
-from heldout.custody.rosters import read_names, read_rows
+from heldout.custody.rosters import Roster, read_names, read_rows
 from heldout.errors import HeldoutError, Untrusted
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
-from heldout.ledger.state import State
+from heldout.ledger.state import Row, State
 from heldout.projections.base import Result
 from heldout.projections.cautions import population_cautions, unauthorizing
 
 Standing = Outcome | Literal["stale"]
-Rows = list[Influence] | list[Link] | list[Excepted]
 
 
 class Part(Result, frozen=True):
@@ -67,7 +66,9 @@ class Review(Result, frozen=True):
     """Of a freeze of one population. `parts` has it for each of several."""
     parts: list[Part]
     gates: list[Allowance]
-    rows: Rows
+    dispositions: list[Influence]
+    links: list[Link]
+    files: list[Excepted]
 
 
 class Trial(NamedTuple):
@@ -106,6 +107,9 @@ def review_of(view: View, proposal: Proposal) -> Review:
     for part in parts:
         own = population_cautions(part.census, len(part.repositories))
         cautions += [f"{part.population}: " * (len(parts) > 1) + caution for caution in own]
+    for name in sorted({lender for freeze in freezes_in(action) for lender in freeze.replaces}):
+        why = view.state.existing(POPULATIONS, name).withdrawal
+        cautions.append(f"Check that {name} is still fit to lend. It was approved to {why}.")
     if isinstance(action, PlanRegistered):
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
@@ -129,19 +133,22 @@ def review_of(view: View, proposal: Proposal) -> Review:
         census=parts[0].census if len(parts) == 1 else None,
         parts=parts,
         gates=gates,
-        rows=_rows(view, action),
+        dispositions=_rows(
+            view, isinstance(action, InfluenceRecorded) and action.roster, Influence
+        ),
+        links=_rows(view, isinstance(action, RepositoriesLinked) and action.roster, Link),
+        files=_rows(view, _files(action), Excepted),
     )
 
 
-def _rows(view: View, action: Action) -> Rows:
-    match action:
-        case InfluenceRecorded(roster=roster):
-            return read_rows(view.read_artifact(roster.names), Influence)
-        case RepositoriesLinked(roster=roster):
-            return read_rows(view.read_artifact(roster.names), Link)
-        case FilesExcepted(roster=files) | PopulationWithdrawn(inventory=files) if files:
-            return read_rows(view.read_artifact(files.names), Excepted)
-    return list[Link]()
+def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:
+    return read_rows(view.read_artifact(roster.names), row) if roster else []
+
+
+def _files(action: Action) -> Roster | None:
+    if isinstance(action, PopulationWithdrawn):
+        return action.inventory
+    return action.roster if isinstance(action, FilesExcepted) else None
 
 
 def losses(state: State, effects: list[Event]) -> list[str]:

@@ -11,6 +11,9 @@ from heldout.ledger.chain import View
 from heldout.ledger.records import Count, Digest, Record
 from heldout.projections.repositories import census_of
 
+ENDINGS = (".git", ".svg", ".png")
+"""What a clone's or a badge's URL puts after a name."""
+
 
 class Watchlist(Record, frozen=True):
     format: Literal[1]
@@ -29,7 +32,7 @@ class Watchlist(Record, frozen=True):
 
 def anchor_digests(ledger: str, anchors: Iterable[bytes]) -> list[str]:
     salt = ledger[:32].encode()
-    return [blake2s(salt + anchor.lower()).hexdigest()[:8] for anchor in anchors]
+    return [blake2s(salt + anchor.lower().rstrip(b"_")).hexdigest()[:8] for anchor in anchors]
 
 
 def reserved_names(view: View) -> list[str]:
@@ -41,7 +44,9 @@ def watchlist_of(view: View, names: list[str]) -> Watchlist:
     short = [without_host(name) for name in names]
     # The anchor is the last slash, with the one character before it and all after it.
     ends = {name[max(0, name.rfind("/") - 1) :].encode() for name in names}
-    anchors = anchor_digests(ledger, [*ends, *(end + b".git" for end in ends)])
+    anchors = anchor_digests(
+        ledger, [end + more.encode() for end in ends for more in ("", *ENDINGS)]
+    )
     return Watchlist(
         format=1,
         ledger=ledger,

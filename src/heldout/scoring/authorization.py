@@ -19,6 +19,8 @@ class Authorization(Result, frozen=True):
     labels: str
     replacements: int
     ledger: Provenance
+    waiting: tuple[str, ...] = ()
+    """Proposals about its repositories that may yet end this."""
     authorized: bool = True
 
 

@@ -1,0 +1,111 @@
+"""Writes the sample in ledger/: a made-up team takes every kind of step once.
+
+Its keys come from their names, so they are no secret. Salts are random, so each run differs.
+"""
+
+import os
+import shutil
+import sqlite3
+import tempfile
+from contextlib import ExitStack, chdir, closing
+from hashlib import sha256
+from pathlib import Path
+
+import heldout
+from heldout.ledger.keys import PrivateKey
+from support import samples
+
+NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
+
+
+def write_key(name):
+    key = PrivateKey(sha256(f"heldout sample key: {name}".encode()).digest())
+    Path(name).write_bytes(key.to_openssh())
+    Path(f"{name}.pub").write_text(key.public + "\n")
+
+
+def write_sample_ledger(target):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder), ExitStack() as stack:
+        os.environ["XDG_STATE_HOME"] = folder
+        for name in NAMES:
+            write_key(name)
+        take_every_step(
+            {name: stack.enter_context(heldout.Ledger("sample", name)) for name in NAMES}
+        )
+        stack.close()
+        with closing(sqlite3.connect("sample/ledger.sqlite3")) as database:
+            database.execute("VACUUM")
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree("sample", target, ignore=shutil.ignore_patterns(".gitignore"))
+
+
+def take_every_step(team):
+    me, why = team["custodian"], {"reason": "a sample step"}
+
+    def approved(proposed):
+        heldout.approve(team["reviewer"], proposed.proposal, conflicts="none")
+        return heldout.status(team["reviewer"]).position
+
+    def cases(name, each=2):
+        return heldout.Cases(samples.case_table("cases.csv", f"example.org/sample/{name}", each))
+
+    def influence(name):
+        row = f"example.org/sample/{name},influenced,a sample prompt,prompt"
+        table = samples.write("i.csv", f"repository,disposition,reason,influenced\n{row}\n")
+        return heldout.influence(me, table)
+
+    def plan(name, population):
+        approved(heldout.plan(me, samples.plan_file(name, population)))
+
+    def seal(ledger, name, found):
+        return heldout.seal(ledger, name, "a", heldout.Output(samples.report(found=found)))
+
+    heldout.init(me, "custodian", reviewers={"reviewer": "reviewer.pub"})
+    deputy = approved(heldout.grant(me, heldout.Holder("deputy", "reviewer", "deputy.pub"), **why))
+    for change in (heldout.suspend, heldout.resume, heldout.revoke):
+        approved(change(me, deputy, **why))
+    approved(heldout.set_policy(me, conflicts_disqualify=True, **why))
+
+    heldout.reject(team["reviewer"], influence("refused").proposal, **why)
+    heldout.withdraw(me, influence("withdrawn").proposal, **why)
+    approved(heldout.freeze(me, "typo", cases("app")))
+    approved(heldout.withdraw_population(me, "typo", **why))
+    approved(heldout.freeze(me, "main", cases("app", 40), replaces=["typo"], idempotency_key="1"))
+    approved(
+        heldout.link(me, [("example.org/sample/app", "example.org/fork/app", "a sample fork")])
+    )
+    notes = samples.write("tree/notes.md", "example.org/sample/app\n")
+    approved(heldout.allow(me, [notes], folder="tree", **why))
+    plan("draft", "main")
+    plan("main-1.0", "main")
+    heldout.delegate(me, heldout.Holder("job", "runner", "job.pub", ["main"]), **why)
+    seal(team["job"], "main-1.0", 20)
+    approved(seal(team["job"], "main-1.0", 38))
+    approved(heldout.admit(me, "main-1.0"))
+    heldout.spend(me, "main-1.0")
+
+    rows = [
+        f"{n}-{label},{label},example.org/sample/part{n},89,python"
+        for n in range(2)
+        for label in ("vulnerable", "safe")
+    ]
+    table = samples.write("parts.csv", "\n".join(["id,label,repository,cwe,ecosystem", *rows]))
+    [first, _] = (proposed := heldout.freeze(me, "year", heldout.Cases(table), parts=2)).parts
+    approved(proposed)
+    loose = samples.plan_file("pilot", "year-1", recall="0").read_text().replace("0.4", "1")
+    approved(heldout.plan(me, samples.write("pilot.toml", loose)))
+    n = first.repositories[0][-1]
+    verdicts = samples.write("v.csv", f"case,flagged\n{n}-vulnerable,yes\n{n}-safe,no\n")
+    heldout.seal(me, "pilot", "a", heldout.Output(verdicts))
+    approved(heldout.admit(me, "pilot"))
+    heldout.spend(me, "pilot")
+    approved(influence(f"part{n}"))
+    approved(heldout.retire_population(me, "year-1", **why))
+
+    later = approved(heldout.replace_key(me, "job", "job-2.pub", **why))
+    approved(heldout.declare_compromised(me, "job", later + 1, **why))
+    heldout.rotate_key(me, "custodian-2")
+    me = team["custodian-2"]
+    heldout.recover(me, restored=True, **why)
+    approved(heldout.confirm_result(me, "main", **why))
+    influence("waiting")

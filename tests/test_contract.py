@@ -1,0 +1,67 @@
+"""The stored format and the projections are as ledger/ and projections/ say."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import jsonschema
+import pytest
+from write_contract import EVENTS, ROOT, SAMPLE, generated
+
+from support import forge
+from support.cli import ok
+from support.sample_ledger import write_key, write_sample_ledger
+
+TOPICS = {event.topic() for event in EVENTS}
+
+
+@pytest.fixture
+def sample(tmp_path):
+    return shutil.copytree(SAMPLE, tmp_path / "sample")
+
+
+def validator(name):
+    return jsonschema.Draft202012Validator(json.loads((ROOT / name).read_text()))
+
+
+def test_the_schemas_and_the_samples_projections_have_not_drifted(sample):
+    folders = ROOT / "ledger" / "schemas", ROOT / "projections"
+    kept = {
+        p.relative_to(ROOT).as_posix(): p.read_bytes() for f in folders for p in f.rglob("*.json")
+    }
+    assert generated(sample) == kept, "If this is meant, run `python tests/write_contract.py`."
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+def test_the_sample_verifies_and_uses_every_event_type(sample, fresh):
+    if fresh:
+        write_sample_ledger(sample)
+    assert ok("verify", "--ledger", sample)["results"] == 2
+    assert {event["type"] for event in ok("log", "--ledger", sample)["events"]} == TOPICS
+    ok("authorize", "main-1.0", "--ledger", sample)
+
+
+def test_the_samples_sealed_parts_still_open(sample):
+    write_key("custodian-2")
+    ok("population", "export", "year-2", "cases.csv", "--ledger", sample, "--key", "custodian-2")
+    assert len(Path("cases.csv").read_text().splitlines()) == 3
+
+
+def test_the_sample_and_its_projections_fit_their_schemas(sample):
+    entry = validator("ledger/schemas/entry.json")
+    for (body,) in forge.sql(SimpleNamespace(ledger=sample), "SELECT body FROM events"):
+        entry.validate(json.loads(body))
+    assert not entry.is_valid(json.loads(body) | {"more": 1})
+    for file in (ROOT / "projections" / "v1").iterdir():
+        validator(f"projections/schemas/{file.name}").validate(json.loads(file.read_bytes()))
+
+
+def test_the_specification_has_every_event_type_and_every_rule():
+    specification = (ROOT / "ledger" / "README.md").read_text()
+    assert set(re.findall(r"^\| `([a-z]+\.[a-z_]+)`", specification, re.M)) == TOPICS
+    source = "".join(path.read_text() for path in (ROOT / "src/heldout/custody").glob("*.py"))
+    reasons = set(re.findall(r'(?:Refused|Invalid|Insufficient|HeadMoved)\(\s*"(\w+)"', source))
+    assert len(reasons) > 30
+    assert {reason for reason in reasons if f"`{reason}`" not in specification} == set()

@@ -1,0 +1,77 @@
+"""Writes what is generated in ledger/ and projections/: `python tests/write_contract.py`.
+
+With `--sample`, it first writes the sample ledger anew. Never do that to a released format.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+
+import heldout
+from heldout.custody.exceptions import Excepted
+from heldout.custody.influence import Influence
+from heldout.custody.links import Link
+from heldout.custody.rulebook import CustodyEvent
+from heldout.formats.bundle import Index
+from heldout.intake.manifest import Manifest
+from heldout.operations.explaining import PROJECTIONS
+from heldout.scoring.cases import Labels
+from heldout.scoring.observed import Observed
+from support.sample_ledger import write_sample_ledger
+
+ROOT = Path(__file__).resolve().parents[1]
+SAMPLE = ROOT / "ledger" / "v1"
+STORED = {
+    "entry": heldout.Entry[CustodyEvent],
+    "manifest": Manifest,
+    "labels": Labels,
+    "observation": Observed,
+    "influence-rows": list[Influence],
+    "link-rows": list[Link],
+    "exception-rows": list[Excepted],
+    "bundle": Index,
+    "receipt": heldout.Receipt,
+}
+EVENTS = get_args(CustodyEvent)
+
+
+def schema(shape):
+    def bare(node):
+        """Less the docstrings, which are no part of the contract."""
+        if not isinstance(node, dict):
+            return [*map(bare, node)] if isinstance(node, list) else node
+        return {k: bare(v) for k, v in node.items() if k != "description" or not isinstance(v, str)}
+
+    document = {"$schema": "https://json-schema.org/draft/2020-12/schema"} | msgspec.json.schema(
+        shape
+    )
+    return msgspec.json.format(heldout.to_json(bare(document)), indent=1) + b"\n"
+
+
+def generated(sample):
+    """Each generated file's path and bytes, from a copy of the sample."""
+    files = {f"ledger/schemas/{name}.json": schema(shape) for name, shape in STORED.items()}
+    with heldout.Ledger(sample) as ledger:
+        for name, projection in PROJECTIONS.items():
+            files[f"projections/schemas/{name}.json"] = schema(projection.shape)
+            files[f"projections/v1/{name}.json"] = heldout.projection(ledger, name)
+        end = heldout.status(ledger).position
+        spend = heldout.log(ledger, type="population.spent")[0].position
+        files["projections/schemas/why.json"] = schema(heldout.Why)
+        files["projections/v1/why.json"] = heldout.to_json(heldout.why(ledger, spend, at=end))
+    return files
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["--sample"]:
+        write_sample_ledger(SAMPLE)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder
+        for name, data in generated(shutil.copytree(SAMPLE, f"{folder}/sample")).items():
+            (ROOT / name).parent.mkdir(parents=True, exist_ok=True)
+            (ROOT / name).write_bytes(data)

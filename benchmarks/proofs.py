@@ -48,7 +48,7 @@ def write_ledger(events: int) -> list[Checkpoint]:
         bodies = ledger.log.store.bodies(1, checkpoints[-1].size)
     with SqliteTree("peer.sqlite3") as tree:
         tree.append_entries(bodies)
-        if tree.get_state() != checkpoints[-1].root:
+        if tree.get_root() != checkpoints[-1].root:
             sys.exit("The two trees differ.")
     return checkpoints
 

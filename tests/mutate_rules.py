@@ -26,7 +26,8 @@ RULES = [
     "scoring/*.py",
 ]
 SLOW = ["test_crashes.py", "test_machine.py", "test_following.py", "test_cli.py", "test_why.py"]
-PYTEST = ["-q", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
+# Otherwise pytest would load heldout, which is one of its plugins, with a loader of its own.
+PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
 
 
 def rules():

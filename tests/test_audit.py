@@ -34,7 +34,6 @@ def test_a_receipt_shows_offline_that_the_plan_came_before_the_spend(team):
     shutil.rmtree(team.ledger)
     for trust, kind in (
         ([], "unpinned"),
-        (["--trust", team.id], "id"),
         (["--trust", pinned], "checkpoint"),
     ):
         proved = ok("prove", "--check", receipt, *trust)
@@ -64,7 +63,7 @@ def test_two_checkpoints_get_a_consistency_proof(team):
     for pin in (first, second):
         proved = ok("prove", "--check", "r.json", "--trust", pin)
         assert (proved["extends"], proved["size"]) == (9, int(second.read_text().split()[1]))
-    team.refused("no_such_position", "prove", "--since", second, "--under", first)
+    team.refused("usage", "prove", "--since", second, "--under", first)
     team.ok("prove", 12, "--since", first, "--output", "r.json")
     refused("not_pinned", "prove", "--check", "r.json", "--trust", first, code=1)
     origin, size, _, *rest = first.read_text().split("\n")

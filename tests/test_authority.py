@@ -162,9 +162,7 @@ def test_no_change_leaves_the_ledger_without_a_working_custodian_and_reviewer(te
         team.refused("no_working_team", "role", *command, WHY)
     narrowed = "reviewer", "reviewer", "--population=pop", f"--replaces={REVIEWER}"
     team.refused("no_working_team", "role", "grant", *narrowed, WHY)
-    team.refused(
-        "no_working_team", "key", "compromised", "reviewer", "--from=7", WHY, by="reviewer"
-    )
+    team.refused("no_working_team", "key", "compromised", "reviewer", WHY, by="reviewer")
     first, second = (team.ok("role", "revoke", grant, WHY) for grant in (BOTH_CUSTODIAN, CUSTODIAN))
     team.approve(first)
     team.refused("no_working_team", *approval(second), by="reviewer")
@@ -292,11 +290,64 @@ def test_what_a_thief_brought_in_alone_ends_with_the_key(team):
     team.refused("compromised", "authorize", "p")
 
 
-def test_giving_up_ones_key_needs_no_review_and_getting_another_does(team):
-    team.ok("key", "compromised", "runner", "--from=6", WHY, by="runner")
+@pytest.mark.parametrize("more", ["its past", "another key", "a rotation"])
+def test_giving_up_ones_key_from_now_needs_no_review_and_anything_more_does(team, more):
+    team.ok("key", "compromised", "runner", WHY, by="runner")
+    assert team.ok("status")["cautions"] == ["runner has no working key."]
+    assert team.ok("key", "compromised", "both", "--from=1", WHY, by="both")["state"] == "pending"
     team.new_key("new")
-    event = heldout.KeyCompromised("both", 7, "why", forge.public_key(team, "new"))
-    forge.breaks("not_direct", team, event, by="both")
+    key, given_up = forge.public_key(team, "new"), heldout.KeyCompromised("both", 9, "why")
+    rule, events = {
+        "its past": ("not_direct", [replace(given_up, position=8)]),
+        "another key": ("not_direct", [replace(given_up, replacement=key)]),
+        "a rotation": ("key_retired", [given_up, heldout.KeyRotated("both", key)]),
+    }[more]
+    forge.breaks(rule, team, *events, by="both")
+
+
+def test_a_thief_can_neither_reject_their_removal_nor_take_the_replacement(team):
+    new = team.new_key("new")
+    proposed = team.ok("key", "compromised", "both", "--from=7", f"--replacement={new}", WHY)
+    revoking = team.ok("role", "revoke", BOTH_REVIEWER, WHY)
+    for proposal in (proposed, revoking):
+        team.refused("own_grant", "reject", proposal["proposal"], by="both")
+    team.refused(
+        "key_proposed", "role", "delegate", "x", "runner", "--public-key", new, WHY, by="both"
+    )
+    team.approve(proposed)
+
+
+@pytest.mark.parametrize("spared", [True, False])
+def test_a_compromise_covers_the_actors_later_keys_unless_it_says_not(team, spared):
+    team.reviewed("key", "replace", "runner", team.new_key("new"), WHY)
+    team.reviewed("key", "compromised", "runner", "--from=7", WHY, *["--only-that-key"] * spared)
+    states = [key["state"] for key in team.ok("role", "list")["keys"] if key["actor"] == "runner"]
+    assert states == ["compromised", "working" if spared else "compromised"]
+
+
+def test_a_reviewer_who_lost_their_key_is_not_needed_to_replace_it(team):
+    team.reviewed("role", "policy", "--approvals=all=2", WHY)
+    assert (
+        team.approve(team.ok("key", "replace", "both", team.new_key("new"), WHY))["state"]
+        == "approved"
+    )
+
+
+def test_nobody_approves_a_grant_to_their_own_delegate(team):
+    delegate(team, "job", "runner", by="both")
+    team.refused(
+        "own_grant", *approval(team.ok("role", "grant", "job", "reviewer", WHY)), by="both"
+    )
+
+
+def test_a_resumption_by_a_stolen_key_is_in_doubt_and_status_says_so(team):
+    team.reviewed("role", "suspend", RUNNER, WHY)
+    theft = team.position() + 1
+    team.approve(team.ok("role", "resume", RUNNER, WHY), by="both")
+    team.reach("planned").ok("seal", "p", "a", samples.report(), by="runner")
+    team.reviewed("key", "compromised", "both", f"--from={theft}", WHY)
+    assert [text.split()[0] for text in team.ok("status")["cautions"]] == ["Replace", "both", "pop"]
+    assert "never authorizes" in team.ok("admit", "p")["cautions"][0]
 
 
 def test_someone_working_alone_waits_for_nobody_and_authorizes_nothing(monkeypatch):

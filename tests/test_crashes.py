@@ -96,9 +96,9 @@ def test_a_retry_under_the_same_key_appends_once(team, strace, command):
 def test_recover(team, strace):
     team.reach("admitted")
     forge.forge(team, heldout.PopulationSeen("pop"), by="runner")
-    for _ in killed_at_every_write(team, "store", "recover", "--reason=a forged event"):
+    for _ in killed_at_every_write(team, "store", "recover", "--reason=a forged event", "--yes"):
         if team.cli("verify").code:
-            team.ok("store", "recover", "--reason=again")
+            team.ok("store", "recover", "--reason=again", "--yes")
         assert (team.state(), team.types().count("ledger.recovered")) == ("opened", 1)
 
 

@@ -5,7 +5,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
@@ -113,6 +113,38 @@ class Custody(RuleBasedStateMachine):
             "freeze", "other", samples.case_table("c.csv", f"sample/{repository}"), "--replaces=pop"
         )
 
+    @rule(
+        command=st.sampled_from(["suspend", "resume", "revoke"]),
+        grant=st.sampled_from([3, 4, 6]),
+        by=actors,
+    )
+    def change_a_grant(self, command, grant, by):
+        self.run("role", command, grant, "--reason=a reason", by=by)
+
+    @rule(by=actors)
+    def rotate(self, by):
+        self.team.new_key(name := f"{by}-{len(self.events)}")
+        self.team.ok("key", "rotate", self.team.key(name), by=by)
+        self.team.key(name).replace(self.team.key(by))
+
+    @rule(count=st.integers(1, 2), by=actors)
+    def set_policy(self, count, by):
+        self.run("role", "policy", f"--approvals=plan.admitted={count}", "--reason=a reason", by=by)
+
+    @rule(by=actors)
+    def recover(self, by):
+        self.run("store", "recover", "--restored", "--yes", "--reason=a reason", by=by)
+
+    @rule(data=st.data())
+    def audit(self, data):
+        position = data.draw(st.integers(1, len(self.events)))
+        assert (
+            self.team.ok("why", position)["chain"][0]["type"] == self.events[position - 1]["type"]
+        )
+        self.team.ok("diff", position, len(self.events))
+        self.team.ok("prove", position, "--output=receipt.json")
+        assert cli("prove", "--check=receipt.json").code == 0
+
     @rule(plan=plans, arm=arms)
     def read(self, plan, arm):
         self.run("review")
@@ -192,5 +224,6 @@ class Custody(RuleBasedStateMachine):
         assert {p.name for p, data in self.team.files().items() if samples.tells(data)} <= allowed
 
 
+# Shrinking a run of real commands takes minutes.
 TestCustody = Custody.TestCase
-TestCustody.settings = settings(max_examples=25, stateful_step_count=25)
+TestCustody.settings = settings(max_examples=25, stateful_step_count=25, phases=[Phase.generate])

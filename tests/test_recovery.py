@@ -7,8 +7,9 @@ import pytest
 
 import heldout
 from support import forge, samples
+from support.cli import ok
 
-RECOVER = "store", "recover", "--reason=the disk failed"
+RECOVER = "store", "recover", "--reason=the disk failed", "--yes"
 
 
 @pytest.fixture
@@ -69,6 +70,7 @@ def test_without_the_lost_commits_recovery_assumes_the_worst(team, elsewhere):
     damage(team, cut + 1)
     with elsewhere():
         team.refused("role_missing", *RECOVER, by="reviewer")
+        team.refused("commits_lost", *RECOVER[:-1], code=1)
         assert not team.ok(*RECOVER, "--check")["recorded"]
         recovered = team.ok(*RECOVER)
         assert (recovered["kept"], recovered["commits_lost"]) == (cut, True)
@@ -173,5 +175,27 @@ def test_a_client_accepts_only_a_recovery_that_admits_to_what_it_lost(team):
     team.ok(*RECOVER, "--restored")
     shutil.copytree(team.reach("admitted").ledger, "backup")
     team.ok("spend", "p")
+    team.ok(*RECOVER, "--restored")
     restore(team)
     assert "No recovery admits" in team.refused("rolled_back", "store", "accept")["advice"]
+
+
+@pytest.mark.parametrize("harm", ["events", "fork", "note"])
+def test_a_recovery_is_whole_only_if_it_reaches_the_stores_own_last_commit(team, elsewhere, harm):
+    cut = team.reach("admitted").position()
+    shutil.copytree(team.ledger, "backup")
+    end = team.ok("spend", "p")["position"] + 1
+    if harm == "events":
+        forge.sql(team, "DELETE FROM events WHERE position > ?", cut)
+    elif harm == "note":
+        shutil.copytree(team.ledger, "backup", dirs_exist_ok=True)
+        forge.sql(team, "UPDATE commits SET note = x'00' WHERE size = ?", end)
+    else:
+        damage(team, cut + 1)
+        with elsewhere("fork"):
+            for name in "abc":
+                cases = samples.case_table("f.csv", f"sample/{name}")
+                ok("freeze", name, cases, "--ledger=backup", "--key", team.key("both"))
+    with elsewhere():
+        assert team.ok(*RECOVER, "--from=backup")["commits_lost"] == (harm != "note")
+        assert team.state() == ("spent" if harm == "note" else "opened")

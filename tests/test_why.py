@@ -18,9 +18,13 @@ class Grant:
     role: str
     parent: "Grant | None" = None
     state: str = "active"
+    resumed: int = 1
 
     def line(self):
         return [self, *(self.parent.line() if self.parent else [])]
+
+    def grounds(self):
+        return {at for grant in self.line() for at in (grant.id, grant.resumed)}
 
     def stands(self):
         return all(grant.state == "active" for grant in self.line())
@@ -69,20 +73,20 @@ class History:
 
     def direct(self, grant, call, rests_on=()):
         call(self.ledger(grant.actor))
-        return self.record(Fact(grant.actor, grant, [grant], {grant.id, *rests_on}))
+        return self.record(Fact(grant.actor, grant, [grant], {*grant.grounds(), *rests_on}))
 
     def reviewed(self, call, rests_on=(), about=None):
         """Returns the position of the approved event."""
         producer = self.draw.choice(self.usable("custodian"))
-        barred = {about} | {grant.actor for grant in producer.line()}
+        barred = {grant.actor for grant in producer.line() + (about.line() if about else [])}
         fit = [g for g in self.usable("reviewer") if not barred & {p.actor for p in g.line()}]
-        reviewer = self.draw.choice(fit)
+        reviewer = self.draw.choice(fit or [self.grants[2]])
         proposed = call(self.ledger(producer.actor))
-        asked = self.record(Fact(producer.actor, producer, [producer], {producer.id}))
+        asked = self.record(Fact(producer.actor, producer, [producer], producer.grounds()))
         self.facts[asked].proposal = asked
         heldout.approve(self.ledger(reviewer.actor), proposed.proposal, conflicts="none")
         at = asked + 1
-        self.facts[at] = Fact(reviewer.actor, reviewer, [reviewer], {reviewer.id}, asked, [at])
+        self.facts[at] = Fact(reviewer.actor, reviewer, [reviewer], reviewer.grounds(), asked, [at])
         on = {asked, at, *rests_on}
         return self.record(Fact(reviewer.actor, reviewer, [producer, reviewer], on, asked, [at]))
 
@@ -113,7 +117,8 @@ class History:
             call(self.ledger(actor), grant.id, reason="x")
             self.record(Fact(actor, None, [], {grant.parent.id}))
         else:
-            self.reviewed(lambda ledger: call(ledger, grant.id, reason="x"), about=grant.actor)
+            at = self.reviewed(lambda ledger: call(ledger, grant.id, reason="x"), about=grant)
+            grant.resumed = at if state == "active" else grant.resumed
         grant.state = state
 
     def is_dead(self, grant):
@@ -125,14 +130,13 @@ class History:
         victim = self.draw.choice(fit)
         start = self.draw.randint(victim.id + 1, len(self.facts) + 1)
         declare = heldout.declare_compromised
-        if victim.role == "custodian" or any(
-            g.actor == victim.actor for g in self.usable("reviewer")
-        ):
-            declare(self.ledger(victim.actor), victim.actor, start, reason="x")
+        if self.draw.random() < 0.3:
+            start = len(self.facts) + 1
+            declare(self.ledger(victim.actor), victim.actor, reason="x")
             self.record(Fact(victim.actor, None, [], {victim.id}))
         else:
             at = self.reviewed(
-                lambda own: declare(own, victim.actor, start, reason="x"), about=victim.actor
+                lambda own: declare(own, victim.actor, start, reason="x"), about=victim
             )
             # The reviewer alone vouches for this, as the producer's key may be the one in doubt.
             fact = self.facts[at]
@@ -162,7 +166,7 @@ class History:
     def is_doubtful(self, position, seen):
         fact = self.facts[position]
         seen.add(position)
-        own = position >= self.stolen.get(fact.actor, 10**9)
+        own = position > 6 and position >= self.stolen.get(fact.actor, 10**9)
         return own or any(self.is_doubtful(at, seen) for at in fact.rests_on if at not in seen)
 
 

@@ -57,7 +57,7 @@ def why(
     result = explaining.why(ledger, position, at=at)
     then, words = (
         result.then,
-        {"event": "", "follows": "after", "grant": "under", "key": "with key"},
+        {"event": "", "follows": "cause:", "grant": "grant:", "key": "key:"},
     )
 
     def lines() -> Iterator[str]:
@@ -73,7 +73,9 @@ def why(
             ),
         )
         grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
-        review = f", with {counted(len(then.approvals), 'approval')}" * bool(then.approvals)
+        review = f", with {counted(len(then.approvals), 'approval')}" * any(
+            at < position for at in then.approvals
+        )
         yield ""
         yield f"Then: it was authorized, {grant}{review}{', unreviewed' * then.solo}."
         if result.now.good:
@@ -144,7 +146,9 @@ def prove(
         return _checked(check, trust)
     receipt = proving.prove(ledger, positions or (), since=since, under=under)
     data = msgspec.json.format(to_json(receipt), indent=1)
-    notes = text.then(f"heldout prove --check {output or 'FILE'} --trust PIN", "on any machine")
+    notes = text.then(
+        f"heldout prove --check {output or 'FILE'} --trust CHECKPOINT", "on any machine"
+    )
     if output:
         write_file(Path(output), data + b"\n", replaces=b'"signer"')
         return Shown(receipt, [f"Wrote {output}.", *notes])

@@ -105,7 +105,11 @@ _NOUNS: dict[str, dict[str, Command]] = {
 
 def application(only: str | None = None) -> typer.Typer:
     """With `only`, that command alone: building all the others would slow every start."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["--help", "-h"]},
+    )
     app.callback()(_top)
     known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
     for panel, commands in _PANELS.items():

@@ -44,6 +44,7 @@ def status(ledger: Ledger, at: At = None) -> Shown:
             "Revoke it: a holder who backdates can still use it."
             for g in now.overdue
         )
+        yield from text.cautions(now.cautions)
         for row in now.proposals:
             yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
         yield from text.next_steps(now.next)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.cli import text
-from heldout.cli.app import Once, Shown, Trust, Why, Yes, confirm
+from heldout.cli.app import Once, Shown, Trust, Why, at_terminal, confirm
 from heldout.cli.custody import proposed_lines
 from heldout.cli.populations import Name
-from heldout.errors import counted, some
+from heldout.errors import Refused, counted, some
 from heldout.operations.session import Ledger
 
 if TYPE_CHECKING:
@@ -28,14 +28,18 @@ def recover(
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
     trust: Trust = None,
-    yes: Yes = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
 ) -> Shown:
     """Go on from what still verifies. If commits stay lost, available populations open."""
     from heldout.operations import recovering
 
     def go_on(planned: "Recovered") -> bool:
         if not check and planned.commits_lost:
-            confirm(f"{planned.found} This will {'; '.join(planned.effects)}.", yes)
+            warning = f"{planned.found} This will {'; '.join(planned.effects)}."
+            if not (yes or at_terminal()):
+                advice = "Supply the lost commits with --from, or give --yes to go on without them."
+                raise Refused("commits_lost", warning, advice)
+            confirm(warning, yes)
         return not check
 
     result = recovering.recover(
@@ -51,6 +55,7 @@ def recover(
         yield from (f"  - {effect}" for effect in result.effects)
         if result.recorded and result.commits_lost:
             yield "Every other client that saw a lost commit must run `heldout store accept`."
+            yield "Hand out a new checkpoint, too."
         yield from text.next_steps(result.next)
 
     return Shown(result, lines())

@@ -48,11 +48,7 @@ def list_roles(ledger: Ledger, at: At = None) -> Shown:
                 for g in now.grants
             ),
         )
-        doubted = [grant for grant in now.grants if grant.doubts and grant.state == "active"]
-        yield from text.cautions(
-            f"Replace grant {g.grant}, as it rests on a doubt: {g.doubts[0].describe()}."
-            for g in doubted
-        )
+        yield from text.cautions(now.cautions())
         yield ""
         rows = ((key.actor, key.state, key.position, key.key) for key in now.keys)
         yield from text.table(("actor", "key is", "event>", "key"), rows)
@@ -183,20 +179,29 @@ def replace(
 def compromised(
     ledger: Ledger,
     name: Actor,
-    position: Annotated[
-        int,
-        typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
-    ],
     reason: Why,
+    position: Annotated[
+        int | None,
+        typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
+    ] = None,
+    only_that_key: Annotated[
+        bool, typer.Option("--only-that-key", help="Spare the keys that replaced it under review.")
+    ] = False,
     replacement: Annotated[str | None, typer.Option(metavar="FILE.pub", help="A new key.")] = None,
     once: Once = None,
 ) -> Shown:
-    """Declare a key stolen. All that rests on its later signatures stops authorizing."""
+    """Declare a key stolen. With no --from, you can end your own at once."""
     from heldout.operations import keys
 
     return shown(
         keys.declare_compromised(
-            ledger, name, position, reason=reason, replacement=replacement, idempotency_key=once
+            ledger,
+            name,
+            position,
+            reason=reason,
+            replacement=replacement,
+            only_that_key=only_that_key,
+            idempotency_key=once,
         )
     )
 
@@ -221,5 +226,12 @@ def shown(result: "Proposed | Recorded") -> Shown:
     lines = [f"Event {event.position}: {event.summary}." for event in result.events]
     lines += [REPEATED] * result.repeated
     return Shown(
-        result, [*(lines or ["There was nothing to record."]), *text.next_steps(result.next)]
+        result,
+        [
+            *(
+                lines
+                or ["Nothing that this key can read is lacking anywhere, so nothing was recorded."]
+            ),
+            *text.next_steps(result.next),
+        ],
     )

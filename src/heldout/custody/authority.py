@@ -49,6 +49,7 @@ class Grant(Record, frozen=True):
     parent: int | None = None
     vouched_by: int | None = None
     changed_at: int | None = None
+    resumed_at: tuple[int, ...] = ()
 
     def holds_at(self, time: str) -> bool:
         return (self.since or time) <= time and (self.until is None or time < self.until)
@@ -150,8 +151,11 @@ class ReviewedEvent(Scoped, frozen=True):
         """The streams whose movement makes a proposal of this event stale."""
         return (self.stream,)
 
-    def benefits(self, state: State) -> str | None:
-        """An actor who may not approve it, whoever proposed it."""
+    def barred(self, state: State) -> set[str]:
+        """Those who may neither approve nor reject it, whoever proposed it."""
+        return set()
+
+    def new_key(self) -> str | None:
         return None
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:

@@ -53,7 +53,7 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
 
     def _terms(self) -> str:
         return (
-            f"{self.actor}{f', whose key is {self.key},' * bool(self.key)} a {self.role}"
+            f"{self.actor} a {self.role}"
             + f" for {some(self.populations, 100)}" * bool(self.populations)
             + f" from {self.since}" * bool(self.since)
             + f" until {self.until}" * bool(self.until)
@@ -65,8 +65,8 @@ class RoleGranted(_NewGrant, ReviewedEvent, frozen=True, kw_only=True, tag="role
 
     replaces: Count | None = None
 
-    def benefits(self, state: State) -> str | None:
-        return self.actor
+    def new_key(self) -> str | None:
+        return self.key
 
     def apply(self, step: Step) -> str:
         word = self._add(step)
@@ -147,9 +147,6 @@ class RoleResumed(_GrantChanged, frozen=True, tag="role.resumed/1"):
     def rests_on(self) -> tuple[str, ...]:
         return (self.stream,)
 
-    def benefits(self, state: State) -> str | None:
-        return self.actor
-
 
 class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
     verb, before, becomes = "revoke", ("active", "suspended"), "revoked"
@@ -173,9 +170,11 @@ def _change(
     if grant.actor != actor or grant.state not in before:
         raise Refused(
             "wrong_grant",
-            f"Grant {number} is {grant.actor}'s and {grant.state}, "
-            f"not {actor}'s and {' or '.join(before)}.",
+            f"Grant {number}, of {grant.actor}, is {grant.state}. "
+            f"This needs one of {actor}'s that is {' or '.join(before)}.",
             "`heldout role list` shows the grants.",
         )
-    step.state.put(GRANTS, str(number), replace(grant, state=becomes, changed_at=step.position))
+    resumed_at = grant.resumed_at + (step.position,) * (becomes == "active")
+    changed = replace(grant, state=becomes, changed_at=step.position, resumed_at=resumed_at)
+    step.state.put(GRANTS, str(number), changed)
     require_working(step.state)

@@ -2,14 +2,24 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import ACTORS, GRANTS, KEY_HOLDERS, Actor, Key, ReviewedEvent
+from heldout.custody.authority import (
+    ACTORS,
+    GRANTS,
+    KEY_HOLDERS,
+    Actor,
+    Key,
+    ReviewedEvent,
+    principals,
+)
 from heldout.custody.model import named
 from heldout.custody.policy import require_working
 from heldout.errors import Refused
 from heldout.ledger.events import Event, Step
 from heldout.ledger.keys import PublicKey, is_usable
 from heldout.ledger.records import Count, Name, Text
-from heldout.ledger.state import State
+from heldout.ledger.state import State, Table
+
+PROPOSED_KEYS = Table("proposed_key", bool)
 
 
 def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None) -> None:
@@ -18,6 +28,13 @@ def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None
             "key_shared",
             f"The key for {name} is, or was, the key of {holder}.",
             "Each actor needs a new key of their own: `heldout keygen NAME`.",
+        )
+    # Or a thief could take their own replacement out of a waiting proposal.
+    if vouched_by and step.state.get(PROPOSED_KEYS, key):
+        raise Refused(
+            "key_proposed",
+            f"The key for {name} is named in a proposal, and so needs a review.",
+            "Make another with `heldout keygen NAME`.",
         )
     if not is_usable(key):
         raise Refused(
@@ -32,7 +49,10 @@ def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None
 
 
 def signing_key(step: Step) -> int:
-    return step.state.existing(ACTORS, step.actor).key_at(step.start + 1).id
+    key = step.state.existing(ACTORS, step.actor).key_at(step.start + 1)
+    if key.compromised_from:
+        raise Refused("key_retired", "A compromised key brings in nothing.", "Have it replaced.")
+    return key.id
 
 
 class OnActor(Event, frozen=True):
@@ -41,6 +61,12 @@ class OnActor(Event, frozen=True):
     @property
     def stream(self) -> str:
         return f"actor/{self.actor}"
+
+    def barred(self, state: State) -> set[str]:
+        """The actor, and whoever delegated to them and so may hold their key."""
+        actor = state.get(ACTORS, self.actor)
+        grants = actor.grants if actor else ()
+        return {self.actor}.union(*(principals(state, self.actor, grant) for grant in grants))
 
 
 class KeyRotated(OnActor, frozen=True, tag="key.rotated/1"):
@@ -68,15 +94,15 @@ class _ByOthers(OnActor, ReviewedEvent, frozen=True):
         """None, or a thief could make it stale by rotating the key."""
         return ()
 
-    def benefits(self, state: State) -> str | None:
-        return self.actor
-
 
 class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
     """A new key for an actor who lost theirs."""
 
     key: PublicKey
     reason: Text
+
+    def new_key(self) -> str | None:
+        return self.key
 
     def apply(self, step: Step) -> str:
         named(step.state, ACTORS, self.actor)
@@ -88,15 +114,19 @@ class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
 
 
 class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
-    """Someone else may have held the actor's key from `position` on."""
+    """Someone else may have held the actor's key at `position`, and each of their keys since."""
 
     position: Count
     reason: Text
     replacement: PublicKey | None = None
+    only_that_key: bool = False
+
+    def new_key(self) -> str | None:
+        return self.replacement
 
     def permit(self, step: Step) -> None:
-        """Giving up one's own key needs no review. Getting another does."""
-        if self.replacement:
+        """Giving up one's key from now on needs no review. Undoing its past costs others too."""
+        if self.replacement or self.position != step.position:
             Event.permit(self, step)
         _require_own(step, self.actor)
 
@@ -108,7 +138,9 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
                 f"There is no position {self.position} yet.",
                 "Give the first event that the thief could have signed.",
             )
-        _condemn(step, actor.key_at(self.position).id, self.position)
+        first = actor.key_at(self.position).id
+        later = [key.id for key in actor.keys if key.id > first and not self.only_that_key]
+        _condemn(step, {first: self.position} | {number: number for number in later})
         if self.replacement:
             add_key(step, self.actor, self.replacement)
         require_working(step.state)
@@ -129,9 +161,8 @@ def _require_own(step: Step, actor: str) -> None:
         )
 
 
-def _condemn(step: Step, stolen: int, position: int) -> None:
-    """End the key, and every key and delegation that its later signatures alone brought in."""
-    doubted = {stolen: position}
+def _condemn(step: Step, doubted: dict[int, int]) -> None:
+    """End each key from a position, and all that its later signatures alone brought in."""
     actors = step.state.all(ACTORS).values()
     for key in sorted((key for actor in actors for key in actor.keys), key=lambda key: key.id):
         if key.vouched_by in doubted and key.id >= doubted[key.vouched_by]:

@@ -61,6 +61,16 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
         return f"set the policy: more than one approval for {needs}; a conflict {conflicts}"
 
 
+def approvals_needed(state: State, action: ReviewedEvent, producer: str) -> int:
+    policy = policy_of(state)
+    needed = 0 if policy.solo else policy.needs(action.topic())
+    if action.rests_on_producer:
+        return needed
+    # A key's owner cannot approve its replacement, and must not be the reviewer who is missing.
+    able = _unlimited(state, "reviewer") - action.barred(state) - {producer}
+    return min(needed, max(1, len(able)))
+
+
 def require_working(state: State) -> None:
     """Only grants with no limit count, so that no clock and no delegation decides this."""
     policy = policy_of(state)

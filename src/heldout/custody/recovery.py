@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, ReviewedEvent
+from heldout.custody.authority import DirectEvent, ReviewedEvent, principals
 from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import POPULATIONS, Population, named
@@ -15,7 +15,7 @@ from heldout.ledger.state import State, Table
 
 class Recovery(Record, frozen=True):
     position: int
-    actor: str
+    people: tuple[str, ...]
 
 
 _LOSS = Table("loss", Recovery)
@@ -51,7 +51,8 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
         for address in self.lost_artifacts:
             step.state.put(LOST_ARTIFACTS, address, step.position)
         if self.burnt:
-            step.state.put(_LOSS, "latest", Recovery(step.position, step.actor))
+            people = tuple(sorted(principals(step.state, step.actor, step.grant)))
+            step.state.put(_LOSS, "latest", Recovery(step.position, people))
             self._burn(step, self.burnt)
         return "recovered"
 
@@ -69,7 +70,8 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
                 step.state.put(POPULATIONS, name, replace(population, used_at=step.position))
 
     def describe(self) -> str:
-        how = f"burning {counted(self.burnt.rows, 'key')}" if self.burnt else "with no commit lost"
+        burning = counted(self.burnt.rows if self.burnt else 0, "reservation key")
+        how = f"with commits lost, burning {burning}" if self.burnt else "with no commit lost"
         return f"recover the ledger, {how} ({self.reason})"
 
     def artifacts(self) -> tuple[str, ...]:
@@ -90,9 +92,9 @@ class ResultConfirmed(ReviewedEvent, frozen=True, tag="population.confirmed/1"):
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, "ledger"
 
-    def benefits(self, state: State) -> str | None:
+    def barred(self, state: State) -> set[str]:
         loss = latest_loss(state)
-        return loss.actor if loss else None
+        return set(loss.people if loss else ())
 
     def apply(self, step: Step) -> str:
         population = named(step.state, POPULATIONS, self.population)

@@ -9,13 +9,13 @@ from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
 from heldout.custody.influence import InfluenceRecorded
-from heldout.custody.keys import KeyCompromised, KeyReplaced
+from heldout.custody.keys import PROPOSED_KEYS, KeyCompromised, KeyReplaced
 from heldout.custody.lifecycle import PopulationRetired, PopulationWithdrawn
 from heldout.custody.links import RepositoriesLinked
 from heldout.custody.model import named
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.policy import PolicySet, policy_of
+from heldout.custody.policy import PolicySet, approvals_needed, policy_of
 from heldout.custody.recovery import ResultConfirmed
 from heldout.errors import HeadMoved, Refused, some
 from heldout.ledger.events import GROUNDS, Event, Step
@@ -160,6 +160,8 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
                 "Propose it again.",
             )
         step.preview(self.action)
+        if key := self.action.new_key():
+            step.state.put(PROPOSED_KEYS, key, True)
         proposal = Proposal(
             self.proposal, "pending", step.actor, step.position, self.action, self.heads
         )
@@ -191,6 +193,12 @@ class _Review(_OnProposal, DirectEvent, frozen=True):
                 "in person or by a delegate.",
                 f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
             )
+        if shared := reviewers & proposal.action.barred(step.state):
+            raise Refused(
+                "own_grant",
+                f"The proposal {proposal.id} concerns {min(shared)}, who cannot review it.",
+                "Ask another reviewer.",
+            )
         return proposal
 
 
@@ -209,12 +217,6 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
         require_approvable(step.state, proposal)
         state, action, policy = step.state, proposal.action, policy_of(step.state)
         people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
-        if action.benefits(state) in people:
-            raise Refused(
-                "own_grant",
-                f"This is about {action.benefits(state)}, who cannot approve it.",
-                "Ask another reviewer.",
-            )
         if conflicted and policy.conflicts_disqualify:
             raise Refused(
                 "conflict_disqualifies",
@@ -227,7 +229,7 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
             if people.isdisjoint(others := people_behind(state, position)):
                 counted.append(position)
                 people |= others
-        is_enough = len(counted) >= policy.needs(action.topic())
+        is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
         if len(counted) <= len(earlier) and not is_enough:
             raise Refused(
                 "already_approved",

@@ -15,7 +15,9 @@ from heldout.ledger.notes import Checkpoint
 from heldout.ledger.records import Record, encode
 from heldout.ledger.state import HEADS, Head, State, Table, version_of
 
-GET_A_SOUND_COPY = "Build nothing on this copy. A custodian can go on with `heldout store recover`."
+GET_A_SOUND_COPY = (
+    "Build nothing on this copy. A custodian can start with `heldout store recover --check`."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Answered(Record, frozen=True):
 
 REQUESTS = Table("request", Answered)
 NODES = Table("node", bytes)
+EPOCHS = Table("epoch", tuple[str, ...])
+"""Under "all", the digests of the ledger's own events: its first, and each recovery."""
 _CLOCK = Table("clock", str)
 
 
@@ -231,6 +235,8 @@ def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
         )
     state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
     state.put(_CLOCK, "latest", entry.time)
+    if stream == "ledger":
+        state.put(EPOCHS, "all", (*(state.get(EPOCHS, "all") or ()), leaf.hex()))
     if request := entry.request:
         used = f"{entry.actor}/{request.key}"
         if state.get(REQUESTS, used):

@@ -33,7 +33,8 @@ _SIZE = "SELECT coalesce(max(position), 0) FROM events"
 _PAGE = 1000
 _ADVICE = (
     "Check the disk and the folder's permissions. If this was a write, "
-    "`heldout log` shows whether it was recorded."
+    "`heldout log` shows whether it was recorded. "
+    "If the file is damaged, see docs/recovery.md."
 )
 
 
@@ -135,6 +136,10 @@ class FolderStore(Store):
     def note_at(self, size: int) -> bytes | None:
         rows = self._database.rows("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
         return rows[0][0] if rows else None
+
+    def last_note(self) -> tuple[int, bytes]:
+        [(size, note)] = self._database.rows("SELECT max(size), CAST(note AS BLOB) FROM commits")
+        return size or 0, note or b""
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
         with self._database.transaction() as connection:

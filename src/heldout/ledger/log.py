@@ -80,12 +80,12 @@ class Log:
         self.memory.resume(chain, ledger)
         return chain.state
 
-    def rewrite(self, key: PrivateKey, salvage: Salvage, end: int, decision: Decision) -> None:
+    def rewrite(self, key: PrivateKey, salvage: Salvage, decision: Decision) -> None:
         """Put a salvaged history in the store, with the commit that records having done so."""
         with self._lock:
             admitted = self._drafted(salvage.chain, key, decision)
             commits = [_rows(each) for each in (*salvage.added, admitted)]
-            if not self.store.rewrite(salvage.kept, end, commits):
+            if not self.store.rewrite(salvage.kept, salvage.end, commits):
                 raise HeadMoved("store_moved", "The store changed meanwhile.", "Run it again.")
             salvage.chain.extend(admitted)
             self.start_over(salvage.chain)

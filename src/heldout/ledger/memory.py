@@ -7,16 +7,18 @@ from typing import Any
 import msgspec
 
 from heldout.errors import StoreFailed
-from heldout.ledger.chain import Chain
+from heldout.ledger.chain import EPOCHS, Chain
 from heldout.ledger.database import Database
 from heldout.ledger.merkle import Tree
 from heldout.ledger.notes import Checkpoint
-from heldout.ledger.state import HEADS, Row, State, Table
+from heldout.ledger.state import Row, State, Table
 
 _SCHEMA = (
     "CREATE TABLE locations (location BLOB PRIMARY KEY, ledger TEXT NOT NULL)",
     """CREATE TABLE checkpoints (
-        ledger TEXT PRIMARY KEY, size INTEGER NOT NULL, root BLOB NOT NULL, epoch TEXT NOT NULL)""",
+        ledger TEXT PRIMARY KEY,
+        size INTEGER NOT NULL, root BLOB NOT NULL, epochs TEXT NOT NULL)""",
+    "CREATE TABLE restarts (ledger TEXT NOT NULL)",
     """CREATE TABLE tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
@@ -42,6 +44,7 @@ class Memory:
 
     def __init__(self, folder: Path, edition: str) -> None:
         self._edition = edition
+        self._caches: dict[str, str] = {}
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
@@ -74,10 +77,10 @@ class Memory:
         )
         return Checkpoint(*rows[0]) if rows else None
 
-    def epoch(self, ledger: str) -> str | None:
-        """The digest of the ledger's own stream's head, which only a recovery moves."""
-        rows = self._database.rows("SELECT epoch FROM checkpoints WHERE ledger = ?", ledger)
-        return rows[0][0] if rows else None
+    def epochs(self, ledger: str) -> set[str]:
+        """Every recovery of this ledger that this client has seen, in any history."""
+        rows = self._database.rows("SELECT epochs FROM checkpoints WHERE ledger = ?", ledger)
+        return set(rows[0][0].split()) if rows else set()
 
     def advance(self, old: Checkpoint | None, chain: Chain) -> bool:
         """Compare and swap. False if another process has moved the checkpoint elsewhere."""
@@ -93,24 +96,25 @@ class Memory:
     def start_over(self, chain: Chain) -> None:
         """Take another history of a ledger for the true one."""
         with self._database.transaction() as connection:
-            for table in ("tips", "rows"):
-                caches = chain.checkpoint.ledger[:32] + "*"
-                connection.execute(f"DELETE FROM {table} WHERE cache GLOB ?", (caches,))
+            # A new cache, since another process may still be reading rows of the old one.
+            connection.execute("INSERT INTO restarts VALUES (?)", (chain.checkpoint.ledger,))
+            self._caches.clear()
             self._pin(chain)
 
     def drop_cache(self, ledger: str) -> None:
         self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache(ledger))
 
     def _pin(self, chain: Chain) -> None:
-        epoch = chain.state.existing(HEADS, "ledger").digest
+        epochs = self.epochs(chain.checkpoint.ledger).union(chain.state.existing(EPOCHS, "all"))
         query = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
-        self._database.rows(query, *chain.checkpoint, epoch)
+        self._database.rows(query, *chain.checkpoint, " ".join(sorted(epochs)))
 
     def cached_size(self, ledger: str) -> int:
         query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ?"
         return int(self._database.rows(query, self._cache(ledger))[0][0])
 
     def resume(self, chain: Chain, ledger: str) -> None:
+        self._caches.clear()
         if size := self.cached_size(ledger):
             cache = self._cache(ledger)
             [(tree, note)] = self._database.rows(
@@ -138,7 +142,13 @@ class Memory:
         self._database.close()
 
     def _cache(self, ledger: str) -> str:
-        return ledger[:32] + self._edition[:8]
+        """Fixed when a chain is resumed, so that it is saved where it came from."""
+        if ledger not in self._caches:
+            [(restarts,)] = self._database.rows(
+                "SELECT count(*) FROM restarts WHERE ledger = ?", ledger
+            )
+            self._caches[ledger] = f"{ledger[:32]}{self._edition[:8]}{restarts}"
+        return self._caches[ledger]
 
 
 class _CachedRows:

@@ -11,7 +11,10 @@ Visit = Callable[[Chain, Admitted], None]
 """Sees each verified commit, just before the chain takes it in."""
 
 _FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
-_AFTER_RECOVERY = _FIND_THE_REAL_ONE + " If they recorded a recovery, run `heldout store accept`."
+_AFTER_RECOVERY = (
+    "Use the ledger's current copy, and tell the custodians. After a recorded recovery, "
+    "run `heldout store accept`, and give --trust a new checkpoint."
+)
 
 
 class Pin(NamedTuple):
@@ -48,7 +51,7 @@ class Pin(NamedTuple):
                 f"This history ends at event {size}, but {self.source} has "
                 f"{self.checkpoint.size} events: it is an old copy, or it was rolled back.",
                 "Use the ledger's current copy or a new export of it. If this is all that is left, "
-                "a custodian can go on with `heldout store recover`.",
+                "a custodian can start with `heldout store recover --check`.",
             )
 
 

@@ -1,11 +1,12 @@
 """The longest history that a damaged store and its copies can prove together."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Protocol
 
 from heldout.errors import Untrusted
 from heldout.ledger.chain import Admitted, Chain, Commit, Rulebook
-from heldout.ledger.notes import Checkpoint
+from heldout.ledger.notes import Checkpoint, checkpoint_in
 from heldout.ledger.store import IndexCheck, Store
 
 
@@ -30,7 +31,13 @@ class Salvage:
         self._sources = sources = [store, *copies]
         self._index = IndexCheck(store)
         self.chain = Chain(rulebook, self.read_artifact)
+        signed, note = store.last_note()
+        self.end = store.max_notification_id() or 0
+        claimed = checkpoint_in(note)
         self.unreached = set(wanted)
+        self._claimed = claimed if claimed and claimed.size == signed >= self.end else None
+        self.is_whole = False
+        """Whether the history holds all that the store had, however damaged."""
         self.named: set[str] = set()
         """The artifacts that the history names."""
         self.added: list[Admitted] = []
@@ -43,6 +50,13 @@ class Salvage:
             # After a copy has bridged the damage, the store's own later commits may verify again.
             for source in reversed(sources):
                 self._take(source, self.added)
+        # Where the last note is what was damaged, the events themselves can show it.
+        if not self.is_whole and self.kept < self.end >= signed:
+            with suppress(Untrusted):
+                added = [body for each in self.added for body in each.commit.bodies]
+                self.is_whole = (
+                    store.bodies(self.kept + 1, self.end) == added[: self.end - self.kept]
+                )
 
     def read_artifact(self, address: str) -> bytes:
         for source in self._sources[1:]:
@@ -60,6 +74,7 @@ class Salvage:
                     self._index.check(admitted)
                 self.chain.extend(admitted)
                 self.unreached.discard(admitted.checkpoint)
+                self.is_whole |= admitted.checkpoint == self._claimed
                 self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())
                 if into is not None:
                     into.append(admitted)

@@ -70,6 +70,10 @@ class Store(PolledRecorder):
         """The note of the commit that ends at this position."""
 
     @abstractmethod
+    def last_note(self) -> tuple[int, bytes]:
+        """The greatest size that has a note, and that note."""
+
+    @abstractmethod
     def bodies(self, first: int, last: int) -> list[bytes]:
         """Of the events from one position to another, both included."""
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS, named, require_arm
+from heldout.custody.reviews import pending
 from heldout.custody.spend import blocking
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
@@ -57,4 +59,5 @@ def authorize(
     result = score_of(view, plan, pin)
     wanted = None if scope is None else spelling.scope(scope)
     waiting = blocking(view.state, terms.population, view.read_artifact)
+    waiting += [row.id for row in pending(view.state) if isinstance(row.action, KeyCompromised)]
     return replace(authorization(result, arm, wanted, version, build), waiting=tuple(waiting))

@@ -48,23 +48,27 @@ def replace_key(
 def declare_compromised(
     ledger: Ledger,
     actor: str,
-    position: int,
+    position: int | None = None,
     *,
     reason: str,
     replacement: PathName | None = None,
+    only_that_key: bool = False,
     idempotency_key: str | None = None,
 ) -> Proposed | Recorded:
-    """Someone else may have held the actor's key from `position` on.
+    """Someone else may have held the actor's keys from `position` on, or from now.
 
-    For one's own key and with no `replacement`, this is recorded at once. Otherwise it is proposed.
+    Ending one's own key from now, with no `replacement`, is recorded at once. All else is proposed.
     """
     key = read_public_key(Path(replacement)) if replacement else None
-    event = KeyCompromised(actor, position, stated_text(reason, "--reason"), key)
+    facts = stated_text(reason, "--reason"), key, only_that_key
 
     def decide(writing: Writing) -> list[Event]:
-        return [event if writing.actor == actor and not key else writing.propose(event)]
+        start = writing.view.checkpoint.size + 1 if position is None else position
+        event = KeyCompromised(actor, start, *facts)
+        at_once = writing.actor == actor and position is None and not key
+        return [event if at_once else writing.propose(event)]
 
-    receipt = ledger.commit(decide, idempotency_key, lambda: event)
+    receipt = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, facts))
     return either(ledger, receipt)
 
 

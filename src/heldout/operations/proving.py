@@ -55,7 +55,9 @@ def prove(
     state = prover.view.state
     end = prover.view.checkpoint if under is None else _checkpoint(prover, under)
     old = None if since is None else _checkpoint(prover, since)
-    for position in (*positions, old.size if old else 1):
+    if old and old.size > end.size:
+        raise BadInput("usage", "--since is later than --under.", "Swap them.")
+    for position in positions:
         require_position(position, end.size)
     grounds = state.existing(GROUNDS, str(end.size))
     key = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).key
@@ -87,9 +89,8 @@ def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
         if not old or old.ledger != end.ledger or not _extends(old, end, receipt.extends):
             raise _bad(path, "its checkpoint does not extend the earlier one")
     if pin:
-        is_founder = any((receipt.signer, receipt.key) == (a.name, a.key) for a in created.actors)
         last = max((entry.position for entry, _ in entries), default=1)
-        _require_pinned(pin, end, old if old and last <= old.size else None, is_founder)
+        _require_pinned(pin, end, old if old and last <= old.size else None)
     events = [logged(*row) for row in sorted(entries, key=lambda row: row[0].position)]
     facts = receipt.signer, receipt.key, trust_of(pin)
     return Proved(end.ledger, end.size, *facts, events, old.size if old else None)
@@ -121,15 +122,14 @@ def _extends(old: Checkpoint, end: Checkpoint, extended: Extended) -> bool:
     return proofs.check_consistency(old.size, old.root, end.size, end.root, extended.proof)
 
 
-def _require_pinned(pin: Pin, end: Checkpoint, old: Checkpoint | None, is_founder: bool) -> None:
-    """Anyone can put a real first event into a tree of their own, and sign that."""
+def _require_pinned(pin: Pin, end: Checkpoint, old: Checkpoint | None) -> None:
+    """An id is not enough: any key, a retired one too, can sign a tree with a real first event."""
     pin.check_step(end.size, end, b"")
-    if pin.checkpoint not in (end, old) if pin.checkpoint else not is_founder:
+    if not pin.checkpoint or pin.checkpoint not in (end, old):
         raise Untrusted(
             "not_pinned",
-            "What --trust gives does not vouch for this receipt: it takes the receipt's own "
-            "checkpoint, an earlier one that covers its events, or an id and a founder's key.",
-            "Ask for a receipt made with `--under` your checkpoint.",
+            "Only the receipt's own checkpoint, or an earlier one that covers its events, pins it.",
+            "Give a checkpoint to --trust, and ask for a receipt made with `--under` it.",
         )
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import get_args
 
+from heldout.custody.authority import ACTORS
+from heldout.custody.model import named
 from heldout.custody.rulebook import CustodyEvent
 from heldout.errors import BadInput, some
 from heldout.ledger.chain import Admitted, Chain
@@ -43,6 +45,8 @@ def log(
 
     chain = ledger.log.replay(visit=keep)
     require_position(at, chain.tree.size)
+    if actor:
+        named(chain.state, ACTORS, actor)
     if stream:
         head_of(chain.state, stream)
     return events

@@ -69,14 +69,14 @@ def recover(
     with ExitStack() as stack:
         sources = [stack.enter_context(closing(_source(Path(path)))) for path in copies]
         salvage = Salvage(RULEBOOK, log.store, sources, ends)
-        chain, end = salvage.chain, log.store.max_notification_id() or 0
+        chain = salvage.chain
         if not chain.tree.size and salvage.fault:
             raise salvage.fault
         follow(chain, [], [Pin(known, None, "the ledger that belongs here")])
         repaired, lost = _artifacts(log.store, salvage)
         # A copy that adds to a sound store shows a restore, and only a checkpoint shows its end.
         unattested = not ends and not salvage.fault and salvage.added
-        commits_lost = bool(restored or salvage.unreached or chain.tree.size < end or unattested)
+        commits_lost = bool(restored or salvage.unreached or not salvage.is_whole or unattested)
         found = _found(salvage, len(repaired) + len(lost), restored)
         writing = ledger.writing(chain.view())
         burnt = _burnt(ledger, writing, salvage, [log.store, *sources]) if commits_lost else None
@@ -91,22 +91,22 @@ def recover(
         for data in repaired.values():
             log.store.put_artifact(data)
         decision = Decision(writing.actor, [event], None, writing.artifacts)
-        log.rewrite(ledger.key, salvage, end, decision)
+        log.rewrite(ledger.key, salvage, decision)
     return Recovered(*facts, True, next_steps(ledger.view()))
 
 
 def accept_recovery(ledger: Ledger) -> Accepted:
     """Give up the history that this client saw, for one whose recovery admits to losing commits."""
     log = ledger.log
-    chain, epochs = log.new_chain(), dict[str, int]()
+    chain, digests = log.new_chain(), dict[int, str]()
 
-    def note_epochs(_: Chain, admitted: Admitted) -> None:
+    def note_digests(_: Chain, admitted: Admitted) -> None:
         own = zip(admitted.entries, admitted.leaves, strict=True)
-        epochs.update(
-            {leaf.hex(): entry.position for entry, leaf in own if entry.stream == "ledger"}
+        digests.update(
+            {entry.position: leaf.hex() for entry, leaf in own if entry.stream == "ledger"}
         )
 
-    follow(chain, log.store.commits(0), [], note_epochs)
+    follow(chain, log.store.commits(0), [], note_digests)
     seen, loss = log.memory.checkpoint(chain.checkpoint.ledger), latest_loss(chain.state)
     try:
         log.replay()
@@ -114,9 +114,9 @@ def accept_recovery(ledger: Ledger) -> Accepted:
         if error.reason not in ("forked", "rolled_back") or not seen:
             raise
         # A recovery that this client had seen already explains nothing that went missing since.
-        if loss and epochs.get(log.memory.epoch(seen.ledger) or "", 0) < loss.position:
+        if loss and digests[loss.position] not in log.memory.epochs(seen.ledger):
             log.start_over(chain)
-            return Accepted(loss.position, loss.actor, seen.size)
+            return Accepted(loss.position, " and ".join(loss.people), seen.size)
         error.advice = (
             "No recovery admits to that loss. A custodian must run `heldout store recover`."
         )

@@ -1,6 +1,7 @@
 """Reading, approving, rejecting and withdrawing proposals."""
 
 from collections.abc import Callable
+from copy import deepcopy
 
 from msgspec.structs import asdict, replace
 
@@ -161,6 +162,8 @@ def _close(
 
 
 def _committed(ledger: Ledger, receipt: Receipt) -> list[Logged]:
+    if receipt.admitted:
+        return deepcopy(list(map(logged, receipt.admitted.entries, receipt.admitted.leaves)))
     prover, events = ledger.log.prover(), list[Logged]()
     while True:
         body = prover.body(receipt.position + len(events))

@@ -16,7 +16,7 @@ from heldout.custody.reviews import Action, ProposalMade, proposal_of
 from heldout.custody.rosters import Roster
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Refused
-from heldout.ledger.chain import REQUESTS, View
+from heldout.ledger.chain import REQUESTS, Admitted, View
 from heldout.ledger.events import Event, Request, Step
 from heldout.ledger.folder import FolderStore
 from heldout.ledger.keys import PrivateKey
@@ -39,6 +39,7 @@ class Receipt(NamedTuple):
     position: int
     repeated: bool
     """True if an earlier call with the same idempotency key made it."""
+    admitted: Admitted | None = None
 
 
 class Ledger:
@@ -143,7 +144,7 @@ class Ledger:
         admitted = self.log.append(self.key, decision, read_back=read_back)
         if admitted is None:
             return earlier
-        return Receipt(admitted.entries[0].stream, admitted.entries[0].position, False)
+        return Receipt(admitted.entries[0].stream, admitted.entries[0].position, False, admitted)
 
 
 class Writing:
@@ -166,7 +167,7 @@ class Writing:
             raise Refused(
                 "key_retired",
                 f"This key of {actor.name}'s is retired or compromised, and signs nothing new.",
-                "Use the current key. `heldout role list` shows the keys.",
+                "Use the current key. With none, someone else must run `heldout key replace`.",
             )
         self.actor, self.key_id = actor.name, actor.working_key.id
 

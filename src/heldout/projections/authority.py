@@ -42,6 +42,7 @@ class KeyShown(Result, frozen=True):
     position: int
     state: Literal["working", "retired", "compromised"]
     compromised_from: int | None
+    doubts: list[Doubt]
 
 
 class Authority(Result, frozen=True):
@@ -50,6 +51,24 @@ class Authority(Result, frozen=True):
     conflicts_disqualify: bool
     grants: list[GrantShown]
     keys: list[KeyShown]
+
+    def cautions(self) -> list[str]:
+        """What must be mended before new results can authorize."""
+        live = [grant for grant in self.grants if grant.state == "active"]
+        newest = {key.actor: key for key in self.keys if any(g.actor == key.actor for g in live)}
+        return [
+            *(
+                f"Replace grant {g.grant}, since {g.doubts[0].describe()}."
+                for g in live
+                if g.doubts
+            ),
+            *(
+                f"Replace the key of {k.actor}, since {k.doubts[0].describe()}."
+                for k in newest.values()
+                if k.doubts and k.state == "working"
+            ),
+            *(f"{k.actor} has no working key." for k in newest.values() if k.state != "working"),
+        ]
 
 
 def authority_of(state: State, time: str) -> Authority:
@@ -61,6 +80,7 @@ def authority_of(state: State, time: str) -> Authority:
             key.id,
             "compromised" if key.compromised_from else "retired" if later else "working",
             key.compromised_from,
+            doubts(state, [key.id]),
         )
         for actor in state.all(ACTORS).values()
         for later, key in zip(range(len(actor.keys))[::-1], actor.keys, strict=True)
@@ -80,7 +100,7 @@ def grants_of(state: State, time: str) -> list[GrantShown]:
             grant.since,
             grant.until,
             grant.parent,
-            doubts(state, [grant.id]),
+            doubts(state, [grant.id, *grant.resumed_at[-1:]]),
         )
         for grant in sorted(state.all(GRANTS).values(), key=lambda grant: grant.id)
     ]
@@ -106,10 +126,12 @@ def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
     for position in queue:
         grounds = state.existing(GROUNDS, str(position))
         key = actors[grounds.actor].key_at(grounds.commit)
-        if key.compromised_from and position >= key.compromised_from:
+        # The ledger's id pins the first commit, whoever signed it.
+        if key.compromised_from and position >= key.compromised_from and grounds.commit > 1:
             found.append(Doubt(position, grounds.actor, key.compromised_from))
-        # The founder's key is in the first event, on which its own grant rests.
-        behind = (*grounds.by, *grounds.on, grounds.grant or 1, min(key.id, grounds.commit))
+        behind = [*grounds.by, *grounds.on, min(key.id, grounds.commit)]
+        for grant in lineage(state, grounds.grant):
+            behind += [grant.id, *[at for at in grant.resumed_at if at < position][-1:]]
         fresh = set(behind) - seen
         seen |= fresh
         queue += fresh

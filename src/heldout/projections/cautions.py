@@ -25,17 +25,18 @@ def unauthorizing(state: State, population: Population, terms: Terms) -> list[Ba
         message = "This is unreviewed: the ledger's founder works alone, so it never authorizes."
         bars.append(Bar("unreviewed", message, "Start a ledger that has a reviewer."))
     if is_unconfirmed(state, population):
-        confirm = f"Run `heldout population confirm {population.name}`, and have it approved."
+        confirm = (
+            f"A custodian can run `heldout population confirm {population.name} --reason TEXT`."
+        )
         message = "Commits were lost after this spend, and one may have ended its result."
         bars.append(Bar("unconfirmed", message, confirm))
-    released = state.get(HEADS, f"plan/{terms.name}") if population.spent_at else None
-    roots = (
-        [released.position, population.confirmed_at or 1]
-        if released
-        else [population.turns[0].position]
-    )
-    if doubtful := doubts(state, roots):
-        bars.append(Bar("compromised", f"It rests on a doubt: {doubtful[0].describe()}.", advice))
+    streams = [f"plan/{terms.name}", *(f"observation/{terms.name}/{arm}" for arm in terms.arms)]
+    heads = [state.get(HEADS, stream) for stream in streams if population.plan == terms.name]
+    roots = [population.turns[0].position, population.confirmed_at or 1]
+    if doubtful := doubts(state, [*roots, *(head.position for head in heads if head)]):
+        mend = "Mend what `heldout role list` marks, and only then measure on new cases."
+        message = f"This never authorizes, since {doubtful[0].describe()}."
+        bars.append(Bar("compromised", message, mend))
     if population.state == "retired":
         bars.append(
             Bar("retired", f"{population.name} is retired, and authorizes nothing.", advice)

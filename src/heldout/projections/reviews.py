@@ -17,8 +17,9 @@ from heldout.custody.lifecycle import (
 )
 from heldout.custody.links import Link, RepositoriesLinked
 from heldout.custody.model import POPULATIONS
+from heldout.custody.observations import PlanAdmitted
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.policy import policy_of
+from heldout.custody.policy import approvals_needed
 from heldout.custody.reviews import (
     Action,
     Outcome,
@@ -34,6 +35,7 @@ from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import Row, State
 from heldout.projections.base import Result
 from heldout.projections.cautions import population_cautions, unauthorizing
+from heldout.projections.releases import parts_of
 
 Standing = Outcome | Literal["stale"]
 
@@ -114,7 +116,14 @@ def review_of(view: View, proposal: Proposal) -> Review:
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
         cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
-    policy, approvals = policy_of(view.state), counting_approvals(view.state, proposal)
+    if isinstance(action, PlanAdmitted):
+        parts_now = parts_of(view.state, action.plan)
+        cautions += [
+            b.message for b in unauthorizing(view.state, parts_now.population, parts_now.plan.terms)
+        ]
+    if key := action.new_key():
+        cautions.append(f"Check with its owner that this is their key: {key}")
+    approvals = counting_approvals(view.state, proposal)
     return Review(
         proposal=proposal.id,
         state=standing(view.state, proposal),
@@ -126,7 +135,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
         effects=[event.describe() for event in trial.effects],
         obstacle=trial.obstacle,
         approved_by=[view.state.existing(GROUNDS, str(at)).actor for at in approvals],
-        approvals_needed=0 if policy.solo else policy.needs(action.topic()),
+        approvals_needed=approvals_needed(view.state, action, proposal.producer),
         content=proposal.content(),
         heads=proposal.heads,
         action=action,

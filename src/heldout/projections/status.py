@@ -8,8 +8,8 @@ from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
 from heldout.custody.reviews import Proposal, counting_approvals, pending, people_behind
 from heldout.custody.spend import blocking
 from heldout.ledger.chain import View
-from heldout.ledger.state import State
-from heldout.projections.authority import GrantShown, grants_of
+from heldout.ledger.state import HEADS, State
+from heldout.projections.authority import GrantShown, authority_of, doubts
 from heldout.projections.base import Result
 from heldout.projections.reviews import Standing, Trial, standing, tried
 
@@ -54,12 +54,15 @@ class Status(Result, frozen=True):
     proposals: list[ProposalStatus]
     solo: bool
     overdue: list[GrantShown]
+    cautions: list[str]
+    """What rests on a compromised key."""
     next: list[NextStep]
 
 
 def status_of(view: View, time: str) -> Status:
     """`time` decides which grants are overdue, and nothing else."""
     state = view.state
+    authority = authority_of(state, time)
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
@@ -81,7 +84,8 @@ def status_of(view: View, time: str) -> Status:
             for row in pending(state)
         ],
         solo=policy_of(state).solo,
-        overdue=[grant for grant in grants_of(state, time) if grant.state == "overdue"],
+        cautions=authority.cautions() + _doubtful(state),
+        overdue=[grant for grant in authority.grants if grant.state == "overdue"],
         next=next_steps(view),
     )
 
@@ -112,6 +116,16 @@ def _plan_status(state: State, plan: Plan) -> PlanStatus:
     return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed)
 
 
+def _doubtful(state: State) -> list[str]:
+    cautions = []
+    for name, row in state.all(POPULATIONS).items():
+        streams = [f"population/{name}", *[f"plan/{row.plan}"] * bool(row.plan)]
+        roots = [row.turns[0].position, *(state.existing(HEADS, s).position for s in streams)]
+        if row.state in ("available", "spent") and (found := doubts(state, roots)):
+            cautions.append(f"{name} rests on a doubt: {found[0].describe()}.")
+    return cautions
+
+
 def _resealing(view: View, only: str | None) -> list[NextStep]:
     steps = {}
     for part, sealed in sealed_parts(view.state):
@@ -128,7 +142,7 @@ def _resealing(view: View, only: str | None) -> list[NextStep]:
 def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
     state, action = view.state, proposal.action
     subject = action.concerns(state)
-    barred = {action.benefits(state)}
+    barred = action.barred(state)
     for position in (proposal.position, *counting_approvals(state, proposal)):
         barred |= people_behind(state, position)
     reviewers = [name for name in _who(view, subject, "reviewer") if name not in barred]
@@ -138,7 +152,7 @@ def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
         why = (
             "it can no longer be approved"
             if trial.obstacle
-            else "no reviewer is left who may approve it"
+            else "nobody may approve it, unless someone else proposes it"
         )
         return NextStep(subject, [proposal.producer], withdraw, why)
     if trial.losses:

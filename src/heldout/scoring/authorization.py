@@ -20,7 +20,7 @@ class Authorization(Result, frozen=True):
     replacements: int
     ledger: Provenance
     waiting: tuple[str, ...] = ()
-    """Proposals about its repositories that may yet end this."""
+    """Proposals about its repositories, or about a stolen key, that may yet end this."""
     authorized: bool = True
 
 

@@ -24,10 +24,15 @@ from heldout.scoring.cases import Labels
 from heldout.scoring.observed import Observed
 from support.sample_ledger import write_sample_ledger
 
+
+class Entry(heldout.Entry[CustodyEvent], frozen=True):
+    """Named, or its schema would be titled with the path of every event's class."""
+
+
 ROOT = Path(__file__).resolve().parents[1]
 SAMPLE = ROOT / "ledger" / "v1"
 STORED = {
-    "entry": heldout.Entry[CustodyEvent],
+    "entry": Entry,
     "manifest": Manifest,
     "labels": Labels,
     "observation": Observed,

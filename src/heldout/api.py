@@ -1,5 +1,6 @@
 """The public Python API. Import these names from `heldout` itself."""
 
+from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
@@ -24,14 +25,9 @@ from heldout.custody.links import RepositoriesLinked
 from heldout.custody.observations import ObservationReplaced, ObservationSealed, PlanAdmitted
 from heldout.custody.plans import PlanRegistered, PopulationPlanned, PopulationSeen
 from heldout.custody.policy import PolicySet
+from heldout.custody.proposals import ProposalMade, ProposalWithdrawn
 from heldout.custody.recovery import LedgerRecovered, ResultConfirmed
 from heldout.custody.resealing import PartsResealed
-from heldout.custody.reviews import (
-    ProposalApproved,
-    ProposalMade,
-    ProposalRejected,
-    ProposalWithdrawn,
-)
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import (
     BadInput,

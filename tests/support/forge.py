@@ -7,7 +7,8 @@ from contextlib import closing
 import msgspec
 
 import heldout
-from heldout.custody.reviews import PROPOSALS, ProposalApproved, proposal_of
+from heldout.custody.approvals import ProposalApproved
+from heldout.custody.proposals import PROPOSALS, proposal_of
 from heldout.ledger import merkle, notes
 from heldout.ledger.events import Entry
 from heldout.ledger.records import digest, encode

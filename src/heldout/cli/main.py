@@ -14,6 +14,7 @@ from heldout.cli import (
     demo,
     founding,
     guarding,
+    keys,
     populations,
     reading,
     recovering,
@@ -90,10 +91,10 @@ _NOUNS: dict[str, dict[str, Command]] = {
         "policy": roles.policy,
     },
     "key": {
-        "rotate": roles.rotate,
-        "replace": roles.replace,
-        "compromised": roles.compromised,
-        "reseal": roles.reseal,
+        "rotate": keys.rotate,
+        "replace": keys.replace,
+        "compromised": keys.compromised,
+        "reseal": keys.reseal,
     },
     "store": {
         "recover": recovering.recover,

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
 from heldout.ledger.events import Event, ReadArtifact, Step
-from heldout.ledger.records import Record
+from heldout.ledger.records import Name, Record
 from heldout.ledger.state import State, Table
 
 Role = Literal["custodian", "reviewer", "runner"]
@@ -129,6 +129,17 @@ class Scoped(Event, frozen=True):
     def concerns(self, state: State) -> str | None:
         """The one population that it is about. With none, it needs a grant for the whole ledger."""
         return None
+
+
+class OnPopulation(Scoped, frozen=True):
+    population: Name
+
+    @property
+    def stream(self) -> str:
+        return f"population/{self.population}"
+
+    def concerns(self, state: State) -> str | None:
+        return self.population
 
 
 class DirectEvent(Scoped, frozen=True):

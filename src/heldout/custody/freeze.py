@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from heldout.custody.authority import ReviewedEvent
+from heldout.custody.authority import OnPopulation, ReviewedEvent
 from heldout.custody.census import Census, Detection
 from heldout.custody.identities import Mark
 from heldout.custody.lifecycle import ReplacementBound
@@ -18,8 +18,7 @@ from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import State
 
 
-class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
-    population: Name
+class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population.frozen/1"):
     kind: Detection
     visibility: Visibility
     census: Census
@@ -28,13 +27,6 @@ class PopulationFrozen(ReviewedEvent, frozen=True, tag="population.frozen/1"):
     keys: Digest
     names: Digest
     replaces: tuple[Name, ...] = ()
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
-
-    def concerns(self, state: State) -> str | None:
-        return self.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"population/{name}" for name in self.replaces)

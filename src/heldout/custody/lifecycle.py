@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, ReviewedEvent
+from heldout.custody.authority import DirectEvent, OnPopulation, ReviewedEvent
 from heldout.custody.exceptions import Excepted, digested, except_files
 from heldout.custody.identities import identity_of
 from heldout.custody.model import PLANS, POPULATIONS, Population, PopulationState, Turn, named
@@ -15,20 +15,12 @@ from heldout.ledger.records import Count, Name, Text
 from heldout.ledger.state import State
 
 
-class Turning(Event, frozen=True):
+class Turning(OnPopulation, frozen=True):
     """A step in a population's life, which names the position of the step before it."""
 
     after: ClassVar[tuple[PopulationState, ...]]
 
-    population: Name
     predecessor: Count
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
-
-    def concerns(self, state: State) -> str | None:
-        return self.population
 
     def _turn(self, step: Step, **changes: Any) -> str:
         before = named(step.state, POPULATIONS, self.population)

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import ReviewedEvent
+from heldout.custody.authority import OnPopulation, ReviewedEvent
 from heldout.custody.gates import require_sufficient
 from heldout.custody.lifecycle import PlanEnded, PopulationOpened
 from heldout.custody.model import PLANS, POPULATIONS, Plan, available_population
 from heldout.custody.terms import Terms
 from heldout.errors import Refused, counted
-from heldout.ledger.events import Event, Step
+from heldout.ledger.events import Step
 from heldout.ledger.records import Name
 from heldout.ledger.state import State
 
@@ -65,13 +65,8 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
         )
 
 
-class PopulationPlanned(Event, frozen=True, tag="population.planned/1"):
-    population: Name
+class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
     plan: Name
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
 
     def apply(self, step: Step) -> str:
         population = step.state.existing(POPULATIONS, self.population)
@@ -82,13 +77,7 @@ class PopulationPlanned(Event, frozen=True, tag="population.planned/1"):
         return f"make {self.plan} the live plan of {self.population}"
 
 
-class PopulationSeen(Event, frozen=True, tag="population.seen/1"):
-    population: Name
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
-
+class PopulationSeen(OnPopulation, frozen=True, tag="population.seen/1"):
     def apply(self, step: Step) -> str:
         population = step.state.existing(POPULATIONS, self.population)
         step.state.put(POPULATIONS, self.population, replace(population, seen=True))

@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, ReviewedEvent, principals
+from heldout.custody.authority import DirectEvent, OnPopulation, ReviewedEvent, principals
 from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import POPULATIONS, Population, named
 from heldout.custody.rosters import Roster, read_keys
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Step
-from heldout.ledger.records import Digest, Name, Record, Text
+from heldout.ledger.records import Digest, Record, Text
 from heldout.ledger.state import State, Table
 
 
@@ -78,16 +78,8 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
         return (self.burnt.keys, self.burnt.names) if self.burnt else ()
 
 
-class ResultConfirmed(ReviewedEvent, frozen=True, tag="population.confirmed/1"):
-    population: Name
+class ResultConfirmed(OnPopulation, ReviewedEvent, frozen=True, tag="population.confirmed/1"):
     reason: Text
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
-
-    def concerns(self, state: State) -> str | None:
-        return self.population
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, "ledger"

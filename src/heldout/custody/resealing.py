@@ -9,7 +9,7 @@ from heldout.custody.authority import Role, holders, require_role
 from heldout.custody.freeze import PopulationFrozen, freezes_in
 from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Observation, Population
 from heldout.custody.observations import ObservationReplaced
-from heldout.custody.reviews import pending
+from heldout.custody.proposals import pending
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Event, Step
 from heldout.ledger.sealed import Sealed

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.authority import ACTORS
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.grants import RoleDelegated
@@ -14,15 +15,9 @@ from heldout.custody.lifecycle import (
 )
 from heldout.custody.observations import ObservationSealed
 from heldout.custody.plans import PopulationPlanned, PopulationSeen
+from heldout.custody.proposals import Action, ProposalMade, ProposalWithdrawn
 from heldout.custody.recovery import LedgerRecovered
 from heldout.custody.resealing import PartsResealed
-from heldout.custody.reviews import (
-    Action,
-    ProposalApproved,
-    ProposalMade,
-    ProposalRejected,
-    ProposalWithdrawn,
-)
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.ledger.chain import Rulebook
 from heldout.ledger.events import Entry, Event

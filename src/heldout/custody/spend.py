@@ -2,30 +2,22 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent
+from heldout.custody.authority import DirectEvent, OnPopulation
 from heldout.custody.identities import identity_of
 from heldout.custody.model import PLANS, POPULATIONS, Turn, live_plan, named
 from heldout.custody.observations import OnPlan, commitments
-from heldout.custody.reviews import pending
+from heldout.custody.proposals import pending
 from heldout.errors import Refused
 from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Digest, Name
 from heldout.ledger.state import HEADS, State
 
 
-class PopulationSpent(DirectEvent, frozen=True, tag="population.spent/1"):
+class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.spent/1"):
     recorded_by = ("custodian",)
 
-    population: Name
     plan: Name
     plan_digest: Digest
-
-    @property
-    def stream(self) -> str:
-        return f"population/{self.population}"
-
-    def concerns(self, state: State) -> str | None:
-        return self.population
 
     def apply(self, step: Step) -> str:
         plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS, named, require_arm
-from heldout.custody.reviews import pending
+from heldout.custody.proposals import pending
 from heldout.custody.spend import blocking
 from heldout.errors import BadInput, some
 from heldout.formats import spelling

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from heldout.custody.model import PLANS
-from heldout.custody.reviews import pending
+from heldout.custody.proposals import pending
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid, some
 from heldout.ledger.chain import View

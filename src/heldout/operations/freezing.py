@@ -10,9 +10,9 @@ from heldout.custody.authority import grant_for
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
 from heldout.custody.identities import identity_of, repository_key
 from heldout.custody.model import POPULATIONS, Population, Visibility
+from heldout.custody.proposals import pending
 from heldout.custody.resealing import READERS, Part
 from heldout.custody.reservations import obstacle
-from heldout.custody.reviews import pending
 from heldout.custody.rosters import listing
 from heldout.errors import BadInput, Refused, counted
 from heldout.formats import spelling

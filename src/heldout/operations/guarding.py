@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
-from urllib.parse import quote
 
 from heldout.custody.exceptions import Excepted, FilesExcepted, digested
 from heldout.custody.identities import identity_of, repository_key
@@ -12,6 +11,7 @@ from heldout.custody.repositories import without_host
 from heldout.errors import BadInput, Refused, some
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName, file_errors, write_file
+from heldout.formats.guard_sarif import guard_sarif
 from heldout.formats.watchlist_file import read_watchlist
 from heldout.guarding.mentioned import mentioned
 from heldout.guarding.reserved import ReservedNames
@@ -21,7 +21,7 @@ from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.session import Ledger, Writing
-from heldout.projections.base import Result, to_json
+from heldout.projections.base import Result
 from heldout.projections.repositories import standing
 from heldout.projections.watchlist import reserved_names, watchlist_of
 
@@ -90,7 +90,7 @@ def guard(
         view = ledger.view()
         names = reserved_names(view)
         watchlist = watchlist_of(view, names)
-    whole = {without_host(name): name for name in names} | {name: name for name in names}
+    whole = _in_full(names)
     exceptions = set(watchlist.exceptions)
     references, excepted = list[Reference](), list[Reference]()
     with closing((StagedTree if staged else Tree)(Path(folder))) as tree:
@@ -110,7 +110,9 @@ def guard(
     counts = scanned.files, scanned.bytes, len(watchlist.names), watchlist.position
     result = Guarded(not reason, reason, references, excepted, unreadable, *counts)
     if sarif:
-        write_file(Path(sarif), _sarif(result, _shown(tree.prefix)), replaces=b'"runs"')
+        places = [(_shown(tree.prefix) + row.path, row.line) for row in references]
+        report = guard_sarif(places, is_complete=bool(scanned.bytes) and not unreadable)
+        write_file(Path(sarif), report, replaces=b'"runs"')
     return result
 
 
@@ -118,7 +120,7 @@ def discover(ledger: Ledger, folder: PathName = ".") -> Discovered:
     """The repositories that a tree mentions and that have no disposition yet."""
     view, tree = ledger.view(), Tree(Path(folder))
     names = reserved_names(view)
-    whole = {without_host(name): name for name in names} | {name: name for name in names}
+    whole = _in_full(names)
     reserved = ReservedNames(watchlist_of(view, names))
 
     def find(text: bytes) -> list[tuple[int, str]]:
@@ -187,6 +189,11 @@ def place(row: Reference | Discovery) -> str:
     return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
 
 
+def _in_full(names: list[str]) -> dict[str, str]:
+    """From each name as a file may give it, to the ledger's."""
+    return {without_host(name): name for name in names} | {name: name for name in names}
+
+
 def _exact(tree: Tree, mentions: list[Mention]) -> dict[Mention, Excepted]:
     sha256 = cache(partial(sha256_of, tree))
     with file_errors(tree.folder):
@@ -208,31 +215,3 @@ def _require_whole(tree: Tree, read: int) -> None:
 def _shown(path: str) -> str:
     """A file's name need not be UTF-8."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
-def _sarif(result: Guarded, prefix: str) -> bytes:
-    """Its messages name no repository, since it goes to more readers than the ledger does."""
-    message = {"text": "This names a repository that is reserved for a held-out evaluation."}
-    results = [
-        {
-            "ruleId": "reserved-repository",
-            "level": "error",
-            "message": message,
-            "locations": [
-                {
-                    "physicalLocation": {
-                        "artifactLocation": {"uri": quote(prefix + row.path)},
-                        "region": {"startLine": row.line or 1},
-                    }
-                }
-            ],
-        }
-        for row in result.references
-    ]
-    rule = {"id": "reserved-repository", "shortDescription": message}
-    run = {
-        "tool": {"driver": {"name": "heldout guard", "rules": [rule]}},
-        "invocations": [{"executionSuccessful": bool(result.bytes) and not result.unreadable}],
-        "results": results,
-    }
-    return to_json({"version": "2.1.0", "runs": [run]})

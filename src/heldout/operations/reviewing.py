@@ -5,17 +5,11 @@ from copy import deepcopy
 
 from msgspec.structs import asdict, replace
 
+from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.freeze import freezes_in
 from heldout.custody.model import named
+from heldout.custody.proposals import PROPOSALS, Action, ProposalWithdrawn, pending
 from heldout.custody.resealing import Part
-from heldout.custody.reviews import (
-    PROPOSALS,
-    Action,
-    ProposalApproved,
-    ProposalRejected,
-    ProposalWithdrawn,
-    pending,
-)
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event

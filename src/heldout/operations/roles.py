@@ -17,7 +17,7 @@ from heldout.custody.grants import (
 )
 from heldout.custody.model import named
 from heldout.custody.policy import PolicySet, policy_of
-from heldout.custody.reviews import Action
+from heldout.custody.proposals import Action
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spelling
 from heldout.formats.files import PathName

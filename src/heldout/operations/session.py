@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 
 from heldout.custody.authority import ACTORS, KEY_HOLDERS, Role, require_role
 from heldout.custody.policy import policy_of
+from heldout.custody.proposals import Action, ProposalMade, proposal_of
 from heldout.custody.resealing import READERS, Part, copies
-from heldout.custody.reviews import Action, ProposalMade, proposal_of
 from heldout.custody.rosters import Roster
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Refused

@@ -20,7 +20,7 @@ from heldout.custody.model import POPULATIONS
 from heldout.custody.observations import PlanAdmitted
 from heldout.custody.plans import PlanRegistered
 from heldout.custody.policy import approvals_needed
-from heldout.custody.reviews import (
+from heldout.custody.proposals import (
     Action,
     Outcome,
     Proposal,

@@ -3,9 +3,9 @@
 from heldout.custody.authority import Role, holders
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
 from heldout.custody.policy import policy_of
+from heldout.custody.proposals import Proposal, counting_approvals, pending, people_behind
 from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
-from heldout.custody.reviews import Proposal, counting_approvals, pending, people_behind
 from heldout.custody.spend import blocking
 from heldout.ledger.chain import View
 from heldout.ledger.state import HEADS, State

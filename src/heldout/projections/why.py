@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Literal
 
+from heldout.custody.approvals import ProposalApproved
 from heldout.custody.authority import ACTORS, lineage
 from heldout.custody.policy import policy_of
-from heldout.custody.reviews import PROPOSALS, ProposalApproved, ProposalMade
+from heldout.custody.proposals import PROPOSALS, ProposalMade
 from heldout.ledger.events import GROUNDS, Entry, Event
 from heldout.ledger.state import State
 from heldout.projections.authority import doubts, grant_standing

@@ -1,10 +1,10 @@
-"""Reviewed means someone else, on exact content, against heads that have not moved."""
+"""A proposal holds an event that would be admitted now, and names the heads that it rests on."""
 
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import ACTORS, DirectEvent, principals, require_role, stands
+from heldout.custody.authority import ACTORS, principals, require_role, stands
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
@@ -15,11 +15,11 @@ from heldout.custody.links import RepositoriesLinked
 from heldout.custody.model import named
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.policy import PolicySet, approvals_needed, policy_of
+from heldout.custody.policy import PolicySet, policy_of
 from heldout.custody.recovery import ResultConfirmed
 from heldout.errors import HeadMoved, Refused, some
 from heldout.ledger.events import GROUNDS, Event, Step
-from heldout.ledger.records import Count, Digest, Record, Text, digest, encode, whole
+from heldout.ledger.records import Count, Record, Text, digest, encode, whole
 from heldout.ledger.state import State, Table, version_of
 
 Action = (
@@ -119,7 +119,7 @@ def moved_heads(state: State, proposal: Proposal) -> list[str]:
     return sorted(name for name, at in proposal.heads.items() if version_of(state, name) != at)
 
 
-class _OnProposal(Event, frozen=True):
+class OnProposal(Event, frozen=True):
     proposal: ProposalId
 
     @property
@@ -142,7 +142,7 @@ class _OnProposal(Event, frozen=True):
         return outcome
 
 
-class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
+class ProposalMade(OnProposal, frozen=True, tag="proposal.made/1"):
     action: Action
     heads: Heads
 
@@ -177,86 +177,7 @@ class ProposalMade(_OnProposal, frozen=True, tag="proposal.made/1"):
         return self.action.artifacts()
 
 
-class _Review(_OnProposal, DirectEvent, frozen=True):
-    recorded_by = ("reviewer",)
-
-    def concerns(self, state: State) -> str | None:
-        return named(state, PROPOSALS, self.proposal).action.concerns(state)
-
-    def _under_review(self, step: Step) -> Proposal:
-        proposal = self._waiting(step)
-        reviewers = principals(step.state, step.actor, step.grant)
-        if shared := reviewers & people_behind(step.state, proposal.position):
-            raise Refused(
-                "own_proposal",
-                f"{min(shared)} is behind the proposal {proposal.id}, and cannot review it, "
-                "in person or by a delegate.",
-                f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
-            )
-        if shared := reviewers & proposal.action.barred(step.state):
-            raise Refused(
-                "own_grant",
-                f"The proposal {proposal.id} concerns {min(shared)}, who cannot review it.",
-                "Ask another reviewer.",
-            )
-        return proposal
-
-
-class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
-    content: Digest
-    conflicts: Text
-
-    def apply(self, step: Step) -> str:
-        proposal = self._under_review(step)
-        if self.content != proposal.content():
-            raise Refused(
-                "wrong_content",
-                f"The approval is not of what {proposal.id} proposes.",
-                f"Read it again with `heldout review {proposal.id}`.",
-            )
-        require_approvable(step.state, proposal)
-        state, action, policy = step.state, proposal.action, policy_of(step.state)
-        people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
-        if conflicted and policy.conflicts_disqualify:
-            raise Refused(
-                "conflict_disqualifies",
-                "Under this ledger's policy, a reviewer with a conflict cannot approve.",
-                "Ask another reviewer.",
-            )
-        # One person counts once, however many keys act for them.
-        counted, earlier = [step.position], counting_approvals(state, proposal)
-        for position in earlier:
-            if people.isdisjoint(others := people_behind(state, position)):
-                counted.append(position)
-                people |= others
-        is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
-        if len(counted) <= len(earlier) and not is_enough:
-            raise Refused(
-                "already_approved",
-                f"{step.actor} has approved {proposal.id} already, in person or by a delegate.",
-                "It needs another reviewer.",
-            )
-        if is_enough:
-            step.then(action, (*counted, *[proposal.position] * action.rests_on_producer))
-        approvals = (*proposal.approvals, Approval(step.position, conflicted))
-        outcome: Outcome = "approved" if is_enough else "pending"
-        return self._keep(step, replace(proposal, approvals=approvals), outcome)
-
-    def describe(self) -> str:
-        return f"approve {self.proposal} (conflicts: {self.conflicts})"
-
-
-class ProposalRejected(_Review, frozen=True, tag="proposal.rejected/1"):
-    reason: Text | None = None
-
-    def apply(self, step: Step) -> str:
-        return self._keep(step, self._under_review(step), "rejected")
-
-    def describe(self) -> str:
-        return f"reject {self.proposal} ({self.reason or 'no reason given'})"
-
-
-class ProposalWithdrawn(_OnProposal, frozen=True, tag="proposal.withdrawn/1"):
+class ProposalWithdrawn(OnProposal, frozen=True, tag="proposal.withdrawn/1"):
     reason: Text | None = None
 
     def permit(self, step: Step) -> None:

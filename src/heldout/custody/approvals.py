@@ -1,0 +1,100 @@
+"""Reviewed means someone else, with the role, on exact content, as often as the policy asks."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority import DirectEvent, principals
+from heldout.custody.model import named
+from heldout.custody.policy import approvals_needed, policy_of
+from heldout.custody.proposals import (
+    PROPOSALS,
+    Approval,
+    OnProposal,
+    Outcome,
+    Proposal,
+    counting_approvals,
+    people_behind,
+    require_approvable,
+)
+from heldout.errors import Refused
+from heldout.ledger.events import Step
+from heldout.ledger.records import Digest, Text
+from heldout.ledger.state import State
+
+
+class _Review(OnProposal, DirectEvent, frozen=True):
+    recorded_by = ("reviewer",)
+
+    def concerns(self, state: State) -> str | None:
+        return named(state, PROPOSALS, self.proposal).action.concerns(state)
+
+    def _under_review(self, step: Step) -> Proposal:
+        proposal = self._waiting(step)
+        reviewers = principals(step.state, step.actor, step.grant)
+        if shared := reviewers & people_behind(step.state, proposal.position):
+            raise Refused(
+                "own_proposal",
+                f"{min(shared)} is behind the proposal {proposal.id}, and cannot review it, "
+                "in person or by a delegate.",
+                f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
+            )
+        if shared := reviewers & proposal.action.barred(step.state):
+            raise Refused(
+                "own_grant",
+                f"The proposal {proposal.id} concerns {min(shared)}, who cannot review it.",
+                "Ask another reviewer.",
+            )
+        return proposal
+
+
+class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
+    content: Digest
+    conflicts: Text
+
+    def apply(self, step: Step) -> str:
+        proposal = self._under_review(step)
+        if self.content != proposal.content():
+            raise Refused(
+                "wrong_content",
+                f"The approval is not of what {proposal.id} proposes.",
+                f"Read it again with `heldout review {proposal.id}`.",
+            )
+        require_approvable(step.state, proposal)
+        state, action, policy = step.state, proposal.action, policy_of(step.state)
+        people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
+        if conflicted and policy.conflicts_disqualify:
+            raise Refused(
+                "conflict_disqualifies",
+                "Under this ledger's policy, a reviewer with a conflict cannot approve.",
+                "Ask another reviewer.",
+            )
+        # One person counts once, however many keys act for them.
+        counted, earlier = [step.position], counting_approvals(state, proposal)
+        for position in earlier:
+            if people.isdisjoint(others := people_behind(state, position)):
+                counted.append(position)
+                people |= others
+        is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
+        if len(counted) <= len(earlier) and not is_enough:
+            raise Refused(
+                "already_approved",
+                f"{step.actor} has approved {proposal.id} already, in person or by a delegate.",
+                "It needs another reviewer.",
+            )
+        if is_enough:
+            step.then(action, (*counted, *[proposal.position] * action.rests_on_producer))
+        approvals = (*proposal.approvals, Approval(step.position, conflicted))
+        outcome: Outcome = "approved" if is_enough else "pending"
+        return self._keep(step, replace(proposal, approvals=approvals), outcome)
+
+    def describe(self) -> str:
+        return f"approve {self.proposal} (conflicts: {self.conflicts})"
+
+
+class ProposalRejected(_Review, frozen=True, tag="proposal.rejected/1"):
+    reason: Text | None = None
+
+    def apply(self, step: Step) -> str:
+        return self._keep(step, self._under_review(step), "rejected")
+
+    def describe(self) -> str:
+        return f"reject {self.proposal} ({self.reason or 'no reason given'})"

@@ -90,11 +90,19 @@ def steps(location: str) -> Iterator[tuple[str, Call]]:
     yield "replay b.zip", lambda _: heldout.replay("b.zip")
     yield "verify", heldout.verify
     yield "log", heldout.log
+    yield "why 9", lambda ledger: heldout.why(ledger, 9)
+    yield "prove 9", lambda ledger: heldout.prove(ledger, [9])
+    yield "census", heldout.census
     yield "status", heldout.status
     yield "head population/pop", lambda ledger: heldout.head(ledger, "population/pop")
     yield "findings a.sarif", lambda _: heldout.findings("a.sarif")
-    rehearse = "rehearse plan.toml cases.csv --arm a=a.sarif"
-    yield rehearse, lambda _: heldout.rehearse("plan.toml", cases, {"a": output})
+    rehearse = "rehearse plan.toml cases.csv --arm a=a.sarif --ledger none"
+    yield (
+        rehearse,
+        lambda _: heldout.rehearse(
+            "plan.toml", cases, {"a": output}, ledger=heldout.Ledger("none")
+        ),
+    )
 
 
 def as_process(command: str) -> str:

@@ -19,7 +19,7 @@ from pymerkle import SqliteTree
 
 import heldout
 from heldout.ledger.notes import Checkpoint
-from heldout.operations.session import Writing
+from heldout.operations.writing import Writing
 
 WARM = 500
 Prove = Callable[[int], object]

@@ -43,6 +43,7 @@ from heldout.formats.receipts import Receipt
 from heldout.intake.sources import Cases, Output
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.state import Head
+from heldout.operations.access import Ledger
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
 from heldout.operations.bundling import Exported, export, replay
 from heldout.operations.deciding import authorize, score
@@ -103,7 +104,6 @@ from heldout.operations.roles import (
     suspend,
 )
 from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
-from heldout.operations.session import Ledger
 from heldout.operations.spending import Opened, Spent, open_observation, spend
 from heldout.progress import on_progress
 from heldout.projections.authority import Authority

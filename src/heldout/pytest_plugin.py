@@ -17,8 +17,8 @@ class GuardItem(pytest.Item):
         from heldout.cli.guarding import guard_lines
         from heldout.cli.text import safe
         from heldout.errors import HeldoutError
+        from heldout.operations.access import Ledger
         from heldout.operations.guarding import guard
-        from heldout.operations.session import Ledger
 
         root, census = self.config.rootpath, self.config.getini("heldout_census")
         try:

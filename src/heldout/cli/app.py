@@ -12,7 +12,7 @@ import typer
 from heldout.cli import text
 from heldout.cli.meter import metered, pause
 from heldout.errors import BadInput, Refused
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import to_json
 
 _SHARED = "Options of every command"

@@ -12,7 +12,7 @@ from heldout.cli import text
 from heldout.cli.app import At, Shown, Trust
 from heldout.cli.score_text import provenance_lines
 from heldout.errors import BadInput, counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import to_json
 
 _LONGEST_CELL = 100

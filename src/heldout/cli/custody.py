@@ -10,7 +10,7 @@ from heldout.cli import sources, text
 from heldout.cli.app import Once, PlanName, Reason, Shown, Yes, confirm
 from heldout.cli.review_text import allowance_lines, review_lines
 from heldout.errors import counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.formats.listing import Omission

@@ -15,7 +15,7 @@ from heldout.cli import text
 from heldout.cli.app import Shown
 from heldout.cli.meter import pause
 from heldout.errors import BadInput, Refused
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 _APPROVE = "approve {proposal} --conflicts none --key reviewer"
 _SCRIPT = (

@@ -12,7 +12,7 @@ from heldout.cli import text
 from heldout.cli.app import Shown, assignments
 from heldout.cli.meter import pause
 from heldout.errors import BadInput
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 Holders = Annotated[
     list[str] | None, typer.Option(metavar="NAME=FILE.pub", help="Gives this role. Repeatable.")

@@ -9,7 +9,7 @@ from heldout.cli import text
 from heldout.cli.app import Once, Shown, Why
 from heldout.cli.custody import proposed_lines
 from heldout.errors import counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.operations.guarding import Guarded

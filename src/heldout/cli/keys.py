@@ -6,7 +6,7 @@ import typer
 
 from heldout.cli.app import Once, Shown, Why, passphrase_prompt
 from heldout.cli.roles import Actor, shown
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 
 def rotate(

@@ -11,7 +11,7 @@ from heldout.cli.app import At, Once, Reason, Shown, Why, Yes, confirm
 from heldout.cli.custody import proposed_lines
 from heldout.cli.review_text import census_lines
 from heldout.errors import counted, some
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The population.")]
 

@@ -10,7 +10,7 @@ from heldout.cli import text
 from heldout.cli.app import At, Shown
 from heldout.errors import BadInput
 from heldout.operations import reading
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 
 def status(ledger: Ledger, at: At = None) -> Shown:

@@ -10,7 +10,7 @@ from heldout.cli.app import Once, Shown, Trust, Why, at_terminal, confirm
 from heldout.cli.custody import proposed_lines
 from heldout.cli.populations import Name
 from heldout.errors import Refused, counted, some
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.operations.recovering import Recovered

@@ -10,7 +10,7 @@ from heldout.cli.app import PerCase, Shown, assignments
 from heldout.cli.custody import omission_lines
 from heldout.cli.score_text import arm_lines
 from heldout.errors import counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 
 def rehearse(

@@ -10,7 +10,7 @@ from heldout.cli import text
 from heldout.cli.app import At, Once, Reason, Shown, print_json
 from heldout.cli.custody import proposed_lines
 from heldout.errors import BadInput, counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 
 def influence(

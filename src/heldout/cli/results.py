@@ -10,7 +10,7 @@ from heldout.cli import text
 from heldout.cli.app import At, PerCase, PlanName, Shown, Trust
 from heldout.cli.score_text import provenance_lines, replaced_lines, score_lines
 from heldout.errors import counted
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.scoring.score import Score

@@ -9,7 +9,7 @@ from heldout.cli import text
 from heldout.cli.app import At, Once, Reason, Shown, Yes, at_terminal, confirm
 from heldout.cli.custody import REPEATED
 from heldout.cli.review_text import review_lines
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.operations.reviewing import Closed

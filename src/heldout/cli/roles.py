@@ -9,7 +9,7 @@ from heldout.cli import text
 from heldout.cli.app import At, Once, Shown, Why, assignments
 from heldout.cli.custody import REPEATED, proposed_lines
 from heldout.errors import BadInput, some
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
     from heldout.operations.reviewing import Proposed, Recorded

@@ -19,9 +19,10 @@ Finder = Callable[[bytes], Iterable[tuple[int, str]]]
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ENCODED_SLASH = re.compile(rb"%2[fF]")
-_ESCAPED_SLASH = re.compile(rb"\\(?:\\*/|u002[fF])")
+# A slash as JSON escapes it, or a Windows path from its drive on.
+_BACKSLASHED = re.compile(rb"\\(?:\\*/|u002[fF]|(?<=\b[A-Za-z]:\\)[\w .\\-]+)")
+_BACKSLASH = re.compile(rb"\\+(?:/|u002[fF])?")
 _ENTITY_SLASH = re.compile(rb"&#(?:x2[fF]|47);")
-_WINDOWS_PATH = re.compile(rb":\\(?<=\b[A-Za-z]:\\)[\w .\\-]+")
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.~:@/%\\-").encode()
 _BATCH = 500
 _LONGEST_NAME = 4096
@@ -114,8 +115,7 @@ def _in_content(blocks: Iterator[bytes], find: Finder) -> tuple[set[tuple[int, s
         if b"%" in text:
             text = _ENCODED_SLASH.sub(b"/", text)
         if b"\\" in text:
-            text = _ESCAPED_SLASH.sub(b"/", text)
-            text = _WINDOWS_PATH.sub(lambda path: re.sub(rb"\\+", b"/", path[0]), text)
+            text = _BACKSLASHED.sub(lambda found: _BACKSLASH.sub(b"/", found[0]), text)
         if b"&" in text:
             text = _ENTITY_SLASH.sub(b"/", text)
         counted = 0

@@ -46,11 +46,12 @@ class FolderStore(Store):
         file = folder / "ledger.sqlite3"
         with self._files():
             if create:
-                self._artifacts.mkdir(parents=True, exist_ok=True)
+                folder.mkdir(parents=True, exist_ok=True)
                 # It names the held-out repositories, so it must not slip into a commit.
-                if not file.exists() and not (folder / ".gitignore").exists():
+                if all(path.name.startswith(durable.PARTIAL) for path in folder.iterdir()):
                     with durable.written(folder / ".gitignore") as ignore:
-                        ignore.write(b"/ledger.sqlite3*\n/artifacts/\n/.gitignore\n")
+                        ignore.write(b"*\n")
+                self._artifacts.mkdir(exist_ok=True)
                 durable.sync_folder(folder.parent)
             elif not file.is_file():
                 raise no_ledger(self.location)

@@ -10,7 +10,7 @@ from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.pins import Pin
 from heldout.ledger.store import IndexCheck, Store
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
 from heldout.projections.signers import Provenance, provenance

@@ -12,7 +12,7 @@ from heldout.formats.files import PathName, file_errors
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Chain, Commit
 from heldout.ledger.pins import Pin, follow
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
 from heldout.scoring.score import Score, remeasured, score_of

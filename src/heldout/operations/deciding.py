@@ -14,7 +14,7 @@ from heldout.formats import spelling
 from heldout.formats.builds import build_at
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.scoring.authorization import Authorization, authorization
 from heldout.scoring.score import Score, score_of
 

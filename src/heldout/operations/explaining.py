@@ -13,7 +13,7 @@ from heldout.errors import BadInput, Invalid, some
 from heldout.ledger.chain import View
 from heldout.ledger.log import require_position
 from heldout.ledger.state import HEADS, Head
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.authority import Authority, authority_of
 from heldout.projections.base import Result, to_json
 from heldout.projections.repositories import RepositoryCensus, census_of

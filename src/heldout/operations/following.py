@@ -16,8 +16,8 @@ from heldout.custody.rulebook import RULEBOOK
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.recorder import VerifiedRecorder
+from heldout.operations.access import Ledger
 from heldout.operations.reading import matching
-from heldout.operations.session import Ledger
 from heldout.projections.heads import Logged, logged
 
 

@@ -15,7 +15,7 @@ from heldout.ledger.events import Step
 from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.log import Decision, now
 from heldout.ledger.state import State
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
 

@@ -24,9 +24,10 @@ from heldout.intake.population import Assembled, assemble
 from heldout.intake.sources import Cases
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
+from heldout.operations.access import Ledger
 from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.scoring.cases import census_of
 from heldout.scoring.openings import decoded
 
@@ -88,8 +89,8 @@ def freeze(
     def request() -> object:
         return "freeze", names, visibility, lenders, leave_out_used, _as_listed(listed)
 
-    receipt = ledger.commit(decide, idempotency_key, request)
-    return Frozen(**asdict(proposed(ledger, receipt)), left_out=omissions)
+    commit = ledger.commit(decide, idempotency_key, request)
+    return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)
 
 
 def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> Manifest:

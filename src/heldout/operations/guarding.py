@@ -19,8 +19,9 @@ from heldout.guarding.scanning import Mention, scan, sha256_of
 from heldout.guarding.trees import StagedTree, Tree
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
+from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.repositories import standing
 from heldout.projections.watchlist import reserved_names, watchlist_of

@@ -9,6 +9,7 @@ from heldout.custody.resealing import READERS, PartsResealed, copies, lacking, s
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_public_key
 from heldout.ledger.events import Event
+from heldout.operations.access import Ledger, Passphrase
 from heldout.operations.reviewing import (
     Proposed,
     Recorded,
@@ -17,7 +18,7 @@ from heldout.operations.reviewing import (
     propose,
     stated_text,
 )
-from heldout.operations.session import Ledger, Passphrase, Writing
+from heldout.operations.writing import Writing
 
 
 def rotate_key(ledger: Ledger, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:
@@ -68,8 +69,8 @@ def declare_compromised(
         at_once = writing.actor == actor and position is None and not key
         return [event if at_once else writing.propose(event)]
 
-    receipt = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, facts))
-    return either(ledger, receipt)
+    commit = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, facts))
+    return either(ledger, commit)
 
 
 def reseal(ledger: Ledger, *, again_for: str | None = None) -> Recorded:

@@ -11,8 +11,9 @@ from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
+from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.cautions import unauthorizing
 from heldout.scoring.families import Families

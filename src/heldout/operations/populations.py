@@ -16,10 +16,11 @@ from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName, write_file
 from heldout.intake.manifest import Manifest
 from heldout.ledger.events import Event
+from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.guarding import inventory_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.repositories import census_of
 from heldout.scoring.cases import Labels

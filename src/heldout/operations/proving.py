@@ -19,7 +19,7 @@ from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.pins import Pin
 from heldout.ledger.prover import Prover
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
 from heldout.projections.signers import Trust, trust_of

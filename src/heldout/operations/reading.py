@@ -11,7 +11,7 @@ from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.log import require_position
 from heldout.ledger.state import Head
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.heads import Logged, head_of, logged
 from heldout.projections.status import Status, status_of
 

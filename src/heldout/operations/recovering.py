@@ -23,8 +23,9 @@ from heldout.ledger.pins import Pin, follow
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.ledger.salvage import Salvage, Source
 from heldout.ledger.store import Store
+from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, propose, stated_text
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
 

@@ -19,7 +19,7 @@ from heldout.intake.listed import read_listing
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.population import assemble
 from heldout.intake.sources import Cases, Output
-from heldout.operations.session import Ledger
+from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
 from heldout.scoring.metrics import Aggregate, CaseOutcome, ScopeScore, measure

@@ -15,8 +15,9 @@ from heldout.formats.watchlist_file import write_watchlist
 from heldout.guarding.suggestions import suggestions
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
+from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.repositories import RepositoryCensus, census_of
 from heldout.projections.watchlist import reserved_names, watchlist_of

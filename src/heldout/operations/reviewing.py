@@ -15,7 +15,8 @@ from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.records import LONGEST_TEXT
-from heldout.operations.session import Ledger, Receipt, Writing
+from heldout.operations.access import Committed, Ledger
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
 from heldout.projections.reviews import Review, review_of
@@ -95,35 +96,35 @@ def withdraw(
     return _close(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
-def proposed(ledger: Ledger, receipt: Receipt | None) -> Proposed:
+def proposed(ledger: Ledger, commit: Committed | None) -> Proposed:
     """The result of a commit that made a proposal."""
-    assert receipt
+    assert commit
     view = ledger.view()
-    row = view.state.existing(PROPOSALS, receipt.stream.removeprefix("proposal/"))
+    row = view.state.existing(PROPOSALS, commit.stream.removeprefix("proposal/"))
     shown = review_of(view, row)
     if row.state == "unreviewed":
-        effects = [event.summary for event in _committed(ledger, receipt)[1:]]
+        effects = [event.summary for event in _events_of(ledger, commit)[1:]]
         shown = replace(shown, effects=effects, obstacle=None)
     return Proposed(
         **asdict(shown),
-        repeated=receipt.repeated,
+        repeated=commit.repeated,
         next=next_steps(view, row.action.concerns(view.state)),
     )
 
 
-def outcome(ledger: Ledger, receipt: Receipt | None) -> Recorded:
-    events = _committed(ledger, receipt) if receipt else []
-    return Recorded(events, bool(receipt and receipt.repeated), next_steps(ledger.view()))
+def outcome(ledger: Ledger, commit: Committed | None) -> Recorded:
+    events = _events_of(ledger, commit) if commit else []
+    return Recorded(events, bool(commit and commit.repeated), next_steps(ledger.view()))
 
 
-def either(ledger: Ledger, receipt: Receipt | None) -> Proposed | Recorded:
-    is_proposal = receipt and receipt.stream.startswith("proposal/")
-    return proposed(ledger, receipt) if is_proposal else outcome(ledger, receipt)
+def either(ledger: Ledger, commit: Committed | None) -> Proposed | Recorded:
+    is_proposal = commit and commit.stream.startswith("proposal/")
+    return proposed(ledger, commit) if is_proposal else outcome(ledger, commit)
 
 
 def propose(ledger: Ledger, action: Action, idempotency_key: str | None) -> Proposed:
-    receipt = ledger.commit(lambda w: [w.propose(action)], idempotency_key, lambda: action)
-    return proposed(ledger, receipt)
+    commit = ledger.commit(lambda w: [w.propose(action)], idempotency_key, lambda: action)
+    return proposed(ledger, commit)
 
 
 def stated_text(text: str, option: str) -> str:
@@ -145,22 +146,22 @@ def _close(
     idempotency_key: str | None,
     request: object,
 ) -> Closed:
-    receipt = ledger.commit(lambda w: [event(w)], idempotency_key, lambda: (proposal, request))
-    assert receipt
+    commit = ledger.commit(lambda w: [event(w)], idempotency_key, lambda: (proposal, request))
+    assert commit
     view = ledger.view()
     row = view.state.existing(PROPOSALS, proposal)
     steps = next_steps(view, row.action.concerns(view.state))
-    effects = [event.summary for event in _committed(ledger, receipt)[1:]]
-    facts = row.action.describe(), effects, receipt.position, receipt.repeated, steps
+    effects = [event.summary for event in _events_of(ledger, commit)[1:]]
+    facts = row.action.describe(), effects, commit.position, commit.repeated, steps
     return Closed(row.id, row.state, *facts)
 
 
-def _committed(ledger: Ledger, receipt: Receipt) -> list[Logged]:
-    if receipt.admitted:
-        return deepcopy(list(map(logged, receipt.admitted.entries, receipt.admitted.leaves)))
+def _events_of(ledger: Ledger, commit: Committed) -> list[Logged]:
+    if commit.admitted:
+        return deepcopy(list(map(logged, commit.admitted.entries, commit.admitted.leaves)))
     prover, events = ledger.log.prover(), list[Logged]()
     while True:
-        body = prover.body(receipt.position + len(events))
+        body = prover.body(commit.position + len(events))
         entry = RULEBOOK.decode(body)
         events.append(logged(entry, leaf_hash(body)))
         if entry.ends_commit:

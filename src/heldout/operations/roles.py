@@ -24,6 +24,7 @@ from heldout.formats.files import PathName
 from heldout.formats.key_files import read_public_key
 from heldout.ledger.events import Event
 from heldout.ledger.log import now
+from heldout.operations.access import Ledger
 from heldout.operations.keys import resealing
 from heldout.operations.reviewing import (
     Proposed,
@@ -34,7 +35,7 @@ from heldout.operations.reviewing import (
     proposed,
     stated_text,
 )
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.authority import Authority, authority_of
 
 
@@ -160,8 +161,8 @@ def _change(
         at_once = kind is RoleRevoked and is_delegator(writing.state, writing.actor, number)
         return [event if at_once else writing.propose(event)]
 
-    receipt = ledger.commit(decide, idempotency_key, lambda: (kind.topic(), number, why))
-    return either(ledger, receipt)
+    commit = ledger.commit(decide, idempotency_key, lambda: (kind.topic(), number, why))
+    return either(ledger, commit)
 
 
 def _fields(holder: Holder, reason: str) -> dict[str, Any]:

@@ -18,9 +18,10 @@ from heldout.intake.sources import Output
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.ledger.state import HEADS
+from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.releases import parts_of
 from heldout.projections.status import NextStep, next_steps
@@ -81,9 +82,9 @@ def seal(
             return [writing.propose(ObservationReplaced(*fields, why))]
         return [ObservationSealed(*fields)]
 
-    receipt = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
-    if receipt and receipt.stream.startswith("proposal/"):
-        return proposed(ledger, receipt)
+    commit = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
+    if commit and commit.stream.startswith("proposal/"):
+        return proposed(ledger, commit)
     view = ledger.view()
     return SealedObservation(
         plan,
@@ -91,7 +92,7 @@ def seal(
         totals,
         view.state.existing(OBSERVATIONS, of).findings.commitment,
         view.state.existing(HEADS, f"observation/{of}").position,
-        not receipt or receipt.repeated,
+        not commit or commit.repeated,
         next_steps(view, reading.terms.population),
     )
 

@@ -8,9 +8,10 @@ from heldout.custody.resealing import Part
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
+from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import stated_text
-from heldout.operations.session import Ledger, Writing
+from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
@@ -69,7 +70,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         return [PlanReleased(*sealed, result_digest(measured_release(parts, writing.read)))]
 
     ledger.log.distrust_cache()
-    receipt = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
+    recorded = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
     released = ledger.commit(release)
     view = ledger.view()
     parts = parts_of(view.state, plan)
@@ -79,7 +80,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
             raise measured
     population = parts.population
     assert population.spent_at
-    committed = bool(receipt and not receipt.repeated)
+    committed = bool(recorded and not recorded.repeated)
     steps = next_steps(view, population.name)
     return Spent(plan, population.name, population.spent_at, committed, steps)
 

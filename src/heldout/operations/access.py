@@ -1,0 +1,158 @@
+"""An open ledger, and the one way to write to it."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from hashlib import sha256
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from heldout.custody.rulebook import RULEBOOK
+from heldout.errors import BadInput
+from heldout.ledger.chain import REQUESTS, Admitted, View
+from heldout.ledger.events import Event, Request
+from heldout.ledger.folder import FolderStore
+from heldout.ledger.keys import PrivateKey
+from heldout.ledger.log import Decision, Log, now
+from heldout.ledger.memory import Memory, default_folder
+from heldout.ledger.pins import Pin
+from heldout.ledger.records import digest, encode
+from heldout.operations.writing import Writing
+
+PathName = str | os.PathLike[str]
+Passphrase = str | Callable[[], str] | None
+
+
+class Committed(NamedTuple):
+    """Where a commit's first event is."""
+
+    stream: str
+    position: int
+    repeated: bool
+    """True if an earlier call with the same idempotency key made it."""
+    admitted: Admitted | None = None
+
+
+class Ledger:
+    """A ledger, and the key that signs for its user. Reading needs no key.
+
+    `location`, `key` and `passphrase` default to HELDOUT_LEDGER (or ./.heldout), HELDOUT_KEY and
+    HELDOUT_PASSPHRASE. Nothing is opened until it is needed. Use it in a `with` block.
+    """
+
+    def __init__(
+        self,
+        location: PathName | None = None,
+        key: PathName | None = None,
+        passphrase: Passphrase = None,
+    ) -> None:
+        self.location = os.fspath(location or os.environ.get("HELDOUT_LEDGER") or ".heldout")
+        self._key_file = key or os.environ.get("HELDOUT_KEY")
+        self._passphrase = passphrase or os.environ.get("HELDOUT_PASSPHRASE")
+        self._log: Log | None = None
+        self.confirm: Callable[[list[str]], None] = lambda losses: None
+        """In a solo ledger, this first hears what a step would end for good, and may raise."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
+        self._log = None
+
+    @property
+    def log(self) -> Log:
+        return self._log or self.connect()
+
+    def connect(self, *, create: bool = False) -> Log:
+        self.close()
+        scheme, is_url, _ = self.location.partition("://")
+        if is_url:
+            # The rest of a URL may hold a password.
+            raise BadInput(
+                "unknown_store", f"heldout has no store for {scheme}:// URLs.", "Give a folder."
+            )
+        store = FolderStore(Path(self.location), create=create)
+        self._log = Log(store, Memory(default_folder(), _edition()), RULEBOOK)
+        return self._log
+
+    @cached_property
+    def key(self) -> PrivateKey:
+        from heldout.formats.key_files import read_private_key
+
+        if not self._key_file:
+            raise BadInput(
+                "no_key", "This needs your private key.", "Give --key FILE, or set HELDOUT_KEY."
+            )
+        given = self._passphrase
+        return read_private_key(Path(self._key_file), given if callable(given) else lambda: given)
+
+    def view(self, at: int | None = None) -> View:
+        return self.log.current() if at is None else self.log.at(at)
+
+    def replayed(self, at: int | None = None, pin: Pin | None = None) -> View:
+        """Like `view`, but by the events alone."""
+        return self.log.replay(pin).view() if at is None else self.log.at(at, pin)
+
+    def time(self, view: View, at: int | None) -> str:
+        """The clock's, unless an earlier position was asked for."""
+        return now() if at is None else view.time
+
+    def writing(self, view: View) -> Writing:
+        return Writing(self.key, view, self.confirm)
+
+    def commit(
+        self,
+        decide: Callable[[Writing], Sequence[Event]],
+        idempotency_key: str | None = None,
+        request: Callable[[], object] = lambda: None,
+        *,
+        read_back: bool = False,
+    ) -> Committed | None:
+        """Append what `decide` returns, if anything. It runs again after a lost race.
+
+        `request` gives what was asked for, to tell a retry from another use of its key.
+        """
+        asked = None
+        if idempotency_key:
+            key = digest(os.fsencode(idempotency_key))
+            asked = Request(key, self.key.fingerprint(encode((key, request()))))
+        writing: Writing | None = None
+        earlier: Committed | None = None
+
+        def decision(view: View) -> Decision | None:
+            nonlocal earlier, writing
+            writing = Writing(self.key, view, self.confirm, writing)
+            earlier = _answered(writing, asked) if asked else None
+            events = () if earlier else decide(writing)
+            return Decision(writing.actor, events, asked, writing.artifacts) if events else None
+
+        admitted = self.log.append(self.key, decision, read_back=read_back)
+        if admitted is None:
+            return earlier
+        return Committed(admitted.entries[0].stream, admitted.entries[0].position, False, admitted)
+
+
+def _answered(writing: Writing, asked: Request) -> Committed | None:
+    earlier = writing.state.get(REQUESTS, f"{writing.actor}/{asked.key}")
+    if earlier and earlier.fingerprint != asked.fingerprint:
+        raise BadInput(
+            "idempotency_key_reused",
+            f"This idempotency key was used for another request, at event {earlier.position}.",
+            "Use a new key for a new request.",
+        )
+    return Committed(earlier.stream, earlier.position, True) if earlier else None
+
+
+@cache
+def _edition() -> str:
+    """Cached state is only as good as the code that derived it, so it is named for that code."""
+    package, edition = Path(__file__).parent.parent, sha256()
+    for part in ("ledger", "custody"):
+        for module in sorted((package / part).glob("*.py")):
+            edition.update(module.read_bytes())
+    return edition.hexdigest()

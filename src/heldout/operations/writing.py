@@ -1,0 +1,118 @@
+"""What an operation has at hand while it decides on a commit."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from copy import copy
+
+from heldout.custody.authority import ACTORS, KEY_HOLDERS, Role, require_role
+from heldout.custody.policy import policy_of
+from heldout.custody.proposals import Action, ProposalMade, proposal_of
+from heldout.custody.resealing import READERS, Part, copies
+from heldout.custody.rosters import Roster
+from heldout.errors import Refused
+from heldout.ledger.chain import View
+from heldout.ledger.events import Event, Step
+from heldout.ledger.keys import PrivateKey
+from heldout.ledger.log import now
+from heldout.ledger.records import digest, encode
+from heldout.ledger.sealed import Sealed
+from heldout.ledger.state import Row
+from heldout.projections.reviews import losses
+
+
+class Writing:
+    """One attempt at a commit. Its artifacts reach the store only once the rules have passed."""
+
+    def __init__(
+        self,
+        key: PrivateKey,
+        view: View,
+        confirm: Callable[[list[str]], None],
+        earlier: "Writing | None" = None,
+    ) -> None:
+        """`earlier` is the attempt that lost a race, whose artifacts need not be made again."""
+        self._key, self._confirm, self._read = key, confirm, view.read_artifact
+        self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
+        self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
+        self.view, self.state = view._replace(read_artifact=self.read), view.state
+        self.ledger, self.time = view.checkpoint.ledger, now()
+        actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, key.public) or "")
+        if actor is None:
+            raise Refused(
+                "unknown_key",
+                "No actor of this ledger has this key.",
+                "Check --key and --ledger. `heldout role list` shows the keys.",
+            )
+        if not actor.working_key or actor.working_key.key != key.public:
+            raise Refused(
+                "key_retired",
+                f"This key of {actor.name}'s is retired or compromised, and signs nothing new.",
+                "Use the current key. With none, someone else must run `heldout key replace`.",
+            )
+        self.actor, self.key_id = actor.name, actor.working_key.id
+
+    def step(self) -> Step:
+        return self.view.step(self.actor, self.time)
+
+    def require(self, roles: tuple[Role, ...], population: str | None, to: str) -> None:
+        require_role(self.step(), roles, population, to)
+
+    def after(self, event: Event) -> "Writing":
+        """For a second event of the same commit, which sees what the first did."""
+        later, step = copy(self), self.step()
+        step.admit(event)
+        later.view, later.state = self.view._replace(state=step.state), step.state
+        return later
+
+    def put(self, data: bytes) -> str:
+        address = digest(data)
+        self.artifacts[address] = data
+        return address
+
+    def roster(self, rows: list[Row], digested: Callable[[str, list[Row]], bytes]) -> Roster:
+        return Roster(self.put(digested(self.ledger, rows)), self.put(encode(rows)), len(rows))
+
+    def read(self, address: str) -> bytes:
+        if address in self.artifacts:
+            return self.artifacts[address]
+        return self._read(address)
+
+    def seal(self, content: bytes, part: Part) -> Sealed:
+        from heldout.ledger.sealing import new_opening
+
+        readers = part.readers(self.state, self.time)
+        # Kept across attempts, so that a large part does not lose every race.
+        key = content, part, tuple(readers)
+        if key not in self._seals:
+            self._seals[key] = self.reseal(new_opening(content, part.subject), readers)
+        return self._seals[key]
+
+    def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:
+        from heldout.ledger.sealing import seal
+
+        sealed, self.artifacts[sealed.artifact] = seal(opening, readers)
+        return sealed
+
+    def unseal(self, sealed: Sealed, part: Part) -> bytes:
+        """From the newest of this key's copies that opens: a bad copy must not bury a good one."""
+        from heldout.ledger.sealing import unseal
+
+        self.require(READERS[part.kind], part.population, f"read {part.subject}")
+        own = [each for each in copies(self.state, sealed) if self.key_id in each.readers]
+        oldest, *newer = own or [sealed]
+        for each in reversed(newer):
+            with suppress(Refused):
+                return unseal(each, self.read(each.artifact), self._key, part.subject)
+        return unseal(oldest, self.read(oldest.artifact), self._key, part.subject)
+
+    def propose(self, action: Action) -> ProposalMade:
+        proposal = proposal_of(action, self.state, self.view.checkpoint.size + 1)
+        if policy_of(self.state).solo:
+            self.check(proposal)
+            if ending := losses(self.state, self.step().preview(action)):
+                self._confirm(ending)
+        return proposal
+
+    def check(self, event: Event) -> None:
+        """Refuse now what the commit would refuse, before any costly or private work."""
+        self.step().admit(event)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from heldout.ledger.chain import View
 from heldout.ledger.records import Record, digest
 from heldout.ledger.state import State, Table
 
@@ -63,6 +64,10 @@ def identity_of(state: State, key: str) -> tuple[str, Identity]:
     """The key that an identity is filed under, and the identity."""
     root = state.get(_FILED_UNDER, key) or key
     return root, state.get(IDENTITIES, root) or _UNKNOWN
+
+
+def identity_named(view: View, repository: str) -> tuple[str, Identity]:
+    return identity_of(view.state, repository_key(view.checkpoint.ledger, repository))
 
 
 def all_identities(state: State) -> dict[str, Identity]:

@@ -32,6 +32,10 @@ class Committed(NamedTuple):
     """True if an earlier call with the same idempotency key made it."""
     admitted: Admitted | None = None
 
+    @property
+    def is_proposal(self) -> bool:
+        return self.stream.startswith("proposal/")
+
 
 class Ledger:
     """A ledger, and the key that signs for its user. Reading needs no key.

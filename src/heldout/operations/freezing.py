@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from heldout.custody.authority import grant_for
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
-from heldout.custody.identities import identity_of, repository_key
+from heldout.custody.identities import identity_named, repository_key
 from heldout.custody.model import POPULATIONS, Population, Visibility
 from heldout.custody.proposals import pending
 from heldout.custody.resealing import READERS, Part
@@ -79,7 +79,11 @@ def freeze(
         if not taken:
             refuse_lookalikes(writing.view, [r for r in whole.repositories() if r.count("/") > 2])
             _refuse_a_copy(writing, whole, names, lenders)
-        pieces = split(whole, parts, lambda r: _identity(writing, r)) if parts > 1 else [whole]
+        pieces = (
+            split(whole, parts, lambda r: identity_named(writing.view, r)[0])
+            if parts > 1
+            else [whole]
+        )
         freezes = [
             _frozen(writing, own, piece, visibility, lenders)
             for own, piece in zip(names, pieces, strict=True)
@@ -120,10 +124,6 @@ def _as_listed(listed: Listing) -> str:
     """The same wherever the file lies, and in whatever order it lists the cases."""
     rows = sorted(encode(replace(case, where="")) for case in listed.cases)
     return digest(b"".join(rows) + encode(listed.families))
-
-
-def _identity(writing: Writing, repository: str) -> str:
-    return identity_of(writing.state, repository_key(writing.ledger, repository))[0]
 
 
 def _used(

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from heldout.custody.exceptions import Excepted, FilesExcepted, digested
-from heldout.custody.identities import identity_of, repository_key
+from heldout.custody.identities import identity_named
 from heldout.custody.repositories import without_host
 from heldout.errors import BadInput, Refused, some
 from heldout.formats.csv_out import as_csv
@@ -134,7 +134,7 @@ def discover(ledger: Ledger, folder: PathName = ".") -> Discovered:
         mentions.setdefault(mention.repository, []).append(mention)
     rows = []
     for name, own in sorted(mentions.items()):
-        _, identity = identity_of(view.state, repository_key(view.checkpoint.ledger, name))
+        _, identity = identity_named(view, name)
         if not identity.disposition:
             state = standing(view.state, identity) if identity.marks else None
             rows.append(Discovery(name, state, len(own), _shown(own[0].path), own[0].line))

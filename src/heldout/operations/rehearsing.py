@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import UNSET, UnsetType
 
 from heldout.custody.census import Census
-from heldout.custody.identities import identity_of, repository_key
+from heldout.custody.identities import identity_named
 from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
 from heldout.errors import BadInput, Refused, counted, some
@@ -94,12 +94,8 @@ def _refuse_held_out(ledger: Ledger, repositories: list[str], census: Census) ->
         if error.reason != "no_ledger":
             raise
         return None
-    state, salt = view.state, view.checkpoint.ledger
-    held = [
-        r
-        for r in repositories
-        if is_reserved(state, identity_of(state, repository_key(salt, r))[1])
-    ]
+    state = view.state
+    held = [r for r in repositories if is_reserved(state, identity_named(view, r)[1])]
     if held:
         raise Refused(
             "held_out",
@@ -115,4 +111,4 @@ def _refuse_held_out(ledger: Ledger, repositories: list[str], census: Census) ->
                 f"These cases name no repository, and have exactly the census of {row.name}.",
                 "If they are other cases, name their repository with --repository.",
             )
-    return salt
+    return view.checkpoint.ledger

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heldout.custody import influence as influences
 from heldout.custody import links
-from heldout.custody.identities import identity_of, repository_key
+from heldout.custody.identities import identity_named
 from heldout.custody.repositories import without_host
 from heldout.errors import Refused
 from heldout.formats import roster_tables
@@ -95,7 +95,7 @@ def suggest_links(ledger: Ledger, paths: Sequence[PathName]) -> Suggested:
     view = ledger.view()
 
     def identity(name: str) -> str:
-        return identity_of(view.state, repository_key(view.checkpoint.ledger, name))[0]
+        return identity_named(view, name)[0]
 
     found = suggestions([Path(path) for path in paths])
     return Suggested([row for row in found if identity(row.repository) != identity(row.same_as)])

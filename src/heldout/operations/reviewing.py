@@ -118,8 +118,7 @@ def outcome(ledger: Ledger, commit: Committed | None) -> Recorded:
 
 
 def either(ledger: Ledger, commit: Committed | None) -> Proposed | Recorded:
-    is_proposal = commit and commit.stream.startswith("proposal/")
-    return proposed(ledger, commit) if is_proposal else outcome(ledger, commit)
+    return proposed(ledger, commit) if commit and commit.is_proposal else outcome(ledger, commit)
 
 
 def propose(ledger: Ledger, action: Action, idempotency_key: str | None) -> Proposed:

@@ -4,7 +4,7 @@ import io
 import zipfile
 from pathlib import Path
 
-from heldout.custody.model import OBSERVATIONS, POPULATIONS, Totals, require_arm
+from heldout.custody.model import OBSERVATIONS, Totals, require_arm
 from heldout.custody.observations import (
     ObservationReplaced,
     ObservationSealed,
@@ -23,7 +23,7 @@ from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.releases import parts_of
+from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.observed import totals_of
 from heldout.scoring.openings import read_observation, require_whole
@@ -83,7 +83,7 @@ def seal(
         return [ObservationSealed(*fields)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
-    if commit and commit.stream.startswith("proposal/"):
+    if commit and commit.is_proposal:
         return proposed(ledger, commit)
     view = ledger.view()
     return SealedObservation(
@@ -111,13 +111,19 @@ def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> P
     return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan)))
 
 
-def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> Reading:
-    writing.require(
-        ObservationSealed.recorded_by, parts_of(writing.state, plan).population.name, "seal"
+def observation_opening(writing: Writing, parts: Release, arm: str) -> bytes:
+    of = f"{parts.plan.terms.name}/{arm}"
+    return writing.unseal(
+        parts.observations[arm].findings, Part("observation", of, parts.population.name)
     )
-    row = parts_of(writing.state, plan).plan if retry else unadmitted_plan(writing.state, plan)
+
+
+def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> Reading:
+    parts = parts_of(writing.state, plan)
+    population = parts.population
+    writing.require(ObservationSealed.recorded_by, population.name, "seal")
+    row = parts.plan if retry else unadmitted_plan(writing.state, plan)
     require_arm(row.terms, arm)
-    population = writing.state.existing(POPULATIONS, row.terms.population)
     return Reading(manifest_of(writing, population), population.census, row.terms, arm)
 
 
@@ -128,10 +134,7 @@ def _require_measurable(writing: Writing, plan: str) -> None:
     inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
         writing.read(sealed.raw.artifact)
-        opening = writing.unseal(
-            sealed.findings, Part("observation", f"{plan}/{arm}", parts.population.name)
-        )
-        observed = read_observation(opening, plan, arm)
+        observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
         require_whole(observed, arm, sealed.totals, parts.plan.terms, inputs, cases)
 
 

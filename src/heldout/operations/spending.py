@@ -11,6 +11,7 @@ from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import stated_text
+from heldout.operations.sealing import observation_opening
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.releases import Release, parts_of
@@ -104,7 +105,7 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     ledger.commit(commit, read_back=True)
     reader = ledger.writing(ledger.view())
     parts = parts_of(reader.state, plan)
-    observed = read_observation(_opening(reader, parts, arm), plan, arm)
+    observed = read_observation(observation_opening(reader, parts, arm), plan, arm)
     manifest = manifest_of(reader, parts.population)
     if isinstance(observed, Findings):
         names = manifest.shown_inputs()
@@ -118,11 +119,4 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
 def _openings(writing: Writing, parts: Release) -> list[bytes]:
     name = parts.population.name
     labels = writing.unseal(parts.population.labels, Part("labels", name, name))
-    return [labels, *(_opening(writing, parts, arm) for arm in parts.observations)]
-
-
-def _opening(writing: Writing, parts: Release, arm: str) -> bytes:
-    of = f"{parts.plan.terms.name}/{arm}"
-    return writing.unseal(
-        parts.observations[arm].findings, Part("observation", of, parts.population.name)
-    )
+    return [labels, *(observation_opening(writing, parts, arm) for arm in parts.observations)]

@@ -62,7 +62,7 @@ class Status(Result, frozen=True):
 def status_of(view: View, time: str) -> Status:
     """`time` decides which grants are overdue, and nothing else."""
     state = view.state
-    authority = authority_of(state, time)
+    authority, trials = authority_of(state, time), _trials(view, None)
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
@@ -79,27 +79,37 @@ def status_of(view: View, time: str) -> Status:
                 standing(state, row),
                 row.producer,
                 row.action.describe(),
-                tried(view, row).losses,
+                trial.losses,
             )
-            for row in pending(state)
+            for row, trial in trials
         ],
         solo=policy_of(state).solo,
         cautions=authority.cautions() + _doubtful(state),
         overdue=[grant for grant in authority.grants if grant.state == "overdue"],
-        next=next_steps(view),
+        next=_steps(view, None, trials),
     )
 
 
 def next_steps(view: View, only: str | None = None) -> list[NextStep]:
     """For one population, or for all. Proposals that cannot be approved come last."""
+    return _steps(view, only, _trials(view, only))
+
+
+def _trials(view: View, only: str | None) -> list[tuple[Proposal, Trial]]:
+    return [
+        (proposal, tried(view, proposal))
+        for proposal in pending(view.state)
+        if only is None or proposal.action.concerns(view.state) in (None, only)
+    ]
+
+
+def _steps(view: View, only: str | None, trials: list[tuple[Proposal, Trial]]) -> list[NextStep]:
     state, in_review = view.state, set()
     steps, dead = list[NextStep](), list[NextStep]()
-    for proposal in pending(state):
-        subject = proposal.action.concerns(state)
-        if only is None or subject in (None, only):
-            trial = tried(view, proposal)
-            (dead if trial.obstacle else steps).append(_after_proposal(view, proposal, trial))
-            in_review.update([] if trial.obstacle else [subject])
+    for proposal, trial in trials:
+        step = _after_proposal(view, proposal, trial)
+        (dead if trial.obstacle else steps).append(step)
+        in_review.update([] if trial.obstacle else [step.population])
     populations = [state.get(POPULATIONS, only)] if only else state.all(POPULATIONS).values()
     for population in populations:
         if population and population.name not in in_review:

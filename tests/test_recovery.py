@@ -109,6 +109,7 @@ def test_a_restore_burns_what_this_client_remembers_and_ends_all_lending(team):
     team.reach("spent", "later")
     restore(team)
     assert team.ok(*RECOVER)["commits_lost"]
+    assert "--replaces" not in team.cli("status").out
     team.refused("burnt", "freeze", "again", "cases.csv")
     team.refused(
         "cannot_lend",

@@ -179,7 +179,7 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
             population.name, _who(view, population.name, *roles), f"heldout {command}", why
         )
 
-    if population.state == "withdrawn" and not (population.seen or population.replacements):
+    if population.state == "withdrawn" and not (population.used_at or population.replacements):
         return [step(f"freeze NAME CASES --replaces {population.name}", "mend it", "custodian")]
     if not population.plan:
         planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from heldout import progress
+from heldout import git, progress
 from heldout.custody.links import Link
 from heldout.custody.repositories import canonical_name
 from heldout.errors import BadInput
 from heldout.formats.files import file_errors, parse_json, read_text
-from heldout.guarding import git
 
 _RELATIVES = {
     "parent": "a fork",

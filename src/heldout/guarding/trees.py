@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from heldout import git
 from heldout.errors import BadInput
-from heldout.guarding import git
 
 BLOCK = 4 * 1024 * 1024
 _SUBMODULE = b"160000"

@@ -1,0 +1,1 @@
+"""Deriving cases from the commits of a clone. Nothing in a repository is ever run."""

@@ -11,6 +11,7 @@ from heldout.custody.grants import (
     RoleRevoked,
     RoleSuspended,
 )
+from heldout.custody.homes import LedgerMoved, StoreProbed
 from heldout.custody.influence import InfluenceRecorded
 from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.lifecycle import (
@@ -46,6 +47,7 @@ from heldout.ledger.state import Head
 from heldout.operations.access import Ledger
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
 from heldout.operations.bundling import Exported, export, replay
+from heldout.operations.copying import Copied, copy
 from heldout.operations.deciding import authorize, score
 from heldout.operations.explaining import Difference, diff, projection, why
 from heldout.operations.following import LedgerApplication, follow
@@ -63,8 +65,9 @@ from heldout.operations.populations import (
     retire_population,
     withdraw_population,
 )
+from heldout.operations.probing import Probed, probe
 from heldout.operations.proving import Proved, check_receipt, prove
-from heldout.operations.reading import head, log, status
+from heldout.operations.reading import head, log, status, wait
 from heldout.operations.recovering import (
     Accepted,
     Recovered,
@@ -125,6 +128,7 @@ __all__ = [
     "CasesExported",
     "CensusExported",
     "Closed",
+    "Copied",
     "Difference",
     "Discovered",
     "Entry",
@@ -149,6 +153,7 @@ __all__ = [
     "Ledger",
     "LedgerApplication",
     "LedgerCreated",
+    "LedgerMoved",
     "LedgerRecovered",
     "Logged",
     "ObservationReplaced",
@@ -172,6 +177,7 @@ __all__ = [
     "PopulationShown",
     "PopulationSpent",
     "PopulationWithdrawn",
+    "Probed",
     "ProposalApproved",
     "ProposalMade",
     "ProposalRejected",
@@ -201,6 +207,7 @@ __all__ = [
     "Spent",
     "Status",
     "StoreFailed",
+    "StoreProbed",
     "Suggested",
     "Untrusted",
     "Verified",
@@ -217,6 +224,7 @@ __all__ = [
     "check_seal",
     "checkpoint",
     "confirm_result",
+    "copy",
     "declare_compromised",
     "delegate",
     "diff",
@@ -241,6 +249,7 @@ __all__ = [
     "open_population",
     "plan",
     "population",
+    "probe",
     "projection",
     "prove",
     "recover",
@@ -265,6 +274,7 @@ __all__ = [
     "suspend",
     "to_json",
     "verify",
+    "wait",
     "why",
     "withdraw",
     "withdraw_population",

@@ -1,5 +1,6 @@
 """Every way that heldout says no. Each error has a stable reason code and says what to do next."""
 
+import re
 from collections.abc import Iterable
 from typing import ClassVar
 
@@ -10,6 +11,7 @@ class HeldoutError(Exception):
     exit_code: ClassVar[int]
 
     def __init__(self, reason: str, message: str, advice: str, **details: object) -> None:
+        message, advice = without_passwords(message), without_passwords(advice)
         super().__init__(reason, message, advice)
         self.reason = reason
         self.message = message
@@ -54,6 +56,12 @@ class StoreFailed(HeldoutError):
     """The store failed, or the outcome of a write is unknown."""
 
     exit_code = 4
+
+
+def without_passwords(text: str) -> str:
+    """A URL can end up in any message: as a mistyped argument, or in what a driver says."""
+    text = re.sub(r"(:/+[^\s:/@]{0,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text)
+    return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^\s&]+)", r"\1***", text)
 
 
 def some(names: Iterable[object], most: int = 8) -> str:

@@ -44,6 +44,8 @@ class Shown(NamedTuple):
     """For standard error, where standard output is a file to be saved."""
     endless: bool = False
     """Then `value` is an iterator, and each item and line is printed as it comes."""
+    is_about_stores: bool = False
+    """Then it needs no warning that it was read from a mirror."""
 
 
 Command = Callable[..., Shown]
@@ -56,6 +58,9 @@ def register(app: typer.Typer, name: str, run: Command, panel: str | None = None
         with Ledger(ledger, key, passphrase_prompt("the key")) as opened, metered():
             opened.confirm = lambda losses: confirm(" ".join(losses), yes=False)
             shown = run(opened, **arguments)
+            if not shown.is_about_stores and (away := opened.not_home()):
+                pause()
+                text.show([text.Caution(f"! {away.message}")], sys.stderr)
         if shown.endless:
             for item in cast(Iterable[Any], shown.value if as_json else shown.lines):
                 print_json(item) if as_json else text.show([item])
@@ -110,8 +115,8 @@ def _shared(
     ledger: Annotated[
         str | None,
         typer.Option(
-            metavar="FOLDER",
-            help="The ledger. Default: HELDOUT_LEDGER, or ./.heldout.",
+            metavar="LOCATION",
+            help="A folder, postgresql://… or s3://… Default: HELDOUT_LEDGER, or ./.heldout.",
             rich_help_panel=_SHARED,
         ),
     ] = None,

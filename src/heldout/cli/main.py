@@ -23,6 +23,7 @@ from heldout.cli import (
     results,
     reviewing,
     roles,
+    stores,
     text,
 )
 from heldout.cli.app import Command, print_json, register
@@ -49,6 +50,8 @@ _PANELS: dict[str, dict[str, Command]] = {
         "census": repositories.census,
         "withdraw": reviewing.withdraw,
         "open": custody.open_observation,
+        "copy": stores.copy,
+        "probe": stores.probe,
     },
     "For reviewers": {"review": reviewing.review, "reject": reviewing.reject},
     "For auditors": {

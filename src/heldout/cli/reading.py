@@ -56,9 +56,23 @@ def head(
     ledger: Ledger,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
     at: At = None,
+    wait: Annotated[bool, typer.Option("--wait", help="First wait until it moves.")] = False,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one."),
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")
+    ] = None,
 ) -> Shown:
-    """Show a stream's version, state and last digest."""
-    found = reading.head(ledger, stream, at=at)
+    """Show a stream's version, state and last digest, or wait for it to move."""
+    if not wait and after is None and timeout is None:
+        found = reading.head(ledger, stream, at=at)
+    elif at is None:
+        gc.enable()
+        found = reading.wait(ledger, stream, after=after, timeout=timeout)
+    else:
+        raise BadInput("usage", "The past does not move.", "Give --at, or wait, but not both.")
     row = found.stream, found.version, found.state, found.position, found.digest
     lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
     return Shown(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])

@@ -5,6 +5,7 @@ from heldout.custody.grants import RoleGranted
 from heldout.custody.policy import POLICY, Policy
 from heldout.errors import Refused
 from heldout.ledger.events import Event, Step
+from heldout.ledger.home import HOMES, Home
 from heldout.ledger.keys import PublicKey
 from heldout.ledger.records import Digest, Name, Record
 
@@ -20,6 +21,7 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
 
     nonce: Digest
     actors: tuple[Founder, ...]
+    home: Home
     solo: bool = False
 
     @property
@@ -45,6 +47,7 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
                 f"A ledger has either a reviewer other than {step.actor}, or --solo.",
                 "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
             )
+        step.state.put(HOMES, "now", self.home)
         step.state.put(POLICY, "current", Policy({}, False, self.solo, step.position))
         for row in self.actors:
             for number, role in enumerate(row.roles):

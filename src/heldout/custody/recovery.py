@@ -3,12 +3,14 @@
 from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent, OnPopulation, ReviewedEvent, principals
+from heldout.custody.homes import settle
 from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import POPULATIONS, Population, named
 from heldout.custody.rosters import Roster, read_keys
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Step
+from heldout.ledger.home import Home
 from heldout.ledger.records import Digest, Record, Text
 from heldout.ledger.state import State, Table
 
@@ -42,12 +44,22 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
     burnt: Roster | None = None
     """Present if commits were lost: every key that a surviving artifact holds."""
     lost_artifacts: tuple[Digest, ...] = ()
+    home: Home | None = None
+    """The mirror that is the home from now on."""
 
     @property
     def stream(self) -> str:
         return "ledger"
 
     def apply(self, step: Step) -> str:
+        if self.home:
+            if not self.burnt:
+                raise Refused(
+                    "mirror_may_lag",
+                    "A mirror cannot show that it lacks no commit.",
+                    "Record the recovery as one that lost commits.",
+                )
+            settle(step.state, self.home)
         for address in self.lost_artifacts:
             step.state.put(LOST_ARTIFACTS, address, step.position)
         if self.burnt:
@@ -72,7 +84,8 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
     def describe(self) -> str:
         burning = counted(self.burnt.rows if self.burnt else 0, "reservation key")
         how = f"with commits lost, burning {burning}" if self.burnt else "with no commit lost"
-        return f"recover the ledger, {how} ({self.reason})"
+        where = f" at a mirror, {self.home.describe()}, as its new home" if self.home else ""
+        return f"recover the ledger{where}, {how} ({self.reason})"
 
     def artifacts(self) -> tuple[str, ...]:
         return (self.burnt.keys, self.burnt.names) if self.burnt else ()

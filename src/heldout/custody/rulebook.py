@@ -6,6 +6,7 @@ from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.authority import ACTORS
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.grants import RoleDelegated
+from heldout.custody.homes import LedgerMoved, StoreProbed
 from heldout.custody.keys import KeyRotated
 from heldout.custody.lifecycle import (
     PlanEnded,
@@ -28,6 +29,7 @@ CustodyEvent = (
     Action
     | KeyRotated
     | LedgerCreated
+    | LedgerMoved
     | LedgerRecovered
     | PartsResealed
     | ObservationSealed
@@ -44,6 +46,7 @@ CustodyEvent = (
     | ProposalWithdrawn
     | ReplacementBound
     | RoleDelegated
+    | StoreProbed
 )
 
 

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent, OnPopulation
+from heldout.custody.homes import require_probe
 from heldout.custody.identities import identity_of
 from heldout.custody.model import PLANS, POPULATIONS, Turn, live_plan, named
 from heldout.custody.observations import OnPlan, commitments
@@ -27,6 +28,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
                 f"{self.plan} is not admitted for {self.population}.",
                 f"Run `heldout admit {self.plan}`, and have it approved.",
             )
+        require_probe(step.state)
         population = step.state.existing(POPULATIONS, self.population)
         if waiting := blocking(step.state, self.population, step.read_artifact):
             raise Refused(

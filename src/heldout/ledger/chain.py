@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from struct import Struct
 from typing import NamedTuple
 
 import msgspec
@@ -78,6 +79,7 @@ NODES = Table("node", bytes)
 EPOCHS = Table("epoch", tuple[str, ...])
 """Under "all", the digests of the ledger's own events: its first, and each recovery."""
 _CLOCK = Table("clock", str)
+STRIDE = Struct(">Q32s")
 
 
 class Chain:
@@ -88,13 +90,13 @@ class Chain:
         self.tree = merkle.EMPTY
         self.checkpoint = Checkpoint("", 0, self.tree.root())
         self.note = b""
-        self.recent: deque[Checkpoint] = deque(maxlen=1024)
+        self.trail = bytearray()
+        """The size and root after each commit that the client's memory has not yet been given."""
 
     def resume(self, ledger: str, tree: merkle.Tree, note: bytes, state: State) -> None:
         """Start from what this client verified before."""
         self.tree, self.note, self.state = tree, note, state
         self.checkpoint = Checkpoint(ledger, tree.size, tree.root())
-        self.recent.append(self.checkpoint)
 
     def view(self) -> View:
         return View(self.checkpoint, self.state, self.read_artifact)
@@ -105,7 +107,7 @@ class Chain:
             self.state.changes.setdefault(NODES, {}).update(admitted.nodes)
         self.tree, self.note = admitted.tree, admitted.commit.note
         self.checkpoint = admitted.checkpoint
-        self.recent.append(self.checkpoint)
+        self.trail += STRIDE.pack(self.tree.size, self.checkpoint.root)
 
     def draft(
         self,

@@ -30,8 +30,8 @@ class Database:
             self.rows(f"PRAGMA {setting}")
 
     def create(self, schema: Sequence[str]) -> None:
-        """Make the tables, unless another process has."""
-        if self.has_tables():
+        """Make the tables that are not there yet: one a statement."""
+        if self.tables() >= len(schema):
             return
         deadline = time.monotonic() + BUSY_SECONDS
         with self._guarded():
@@ -45,12 +45,11 @@ class Database:
                         raise
                     time.sleep(0.01)
         with self.transaction() as connection:
-            if not self.has_tables():
-                for statement in schema:
-                    connection.execute(statement)
+            for statement in schema:
+                connection.execute(statement)
 
-    def has_tables(self) -> bool:
-        return bool(self.rows("SELECT 1 FROM sqlite_master LIMIT 1"))
+    def tables(self) -> int:
+        return int(self.rows("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:

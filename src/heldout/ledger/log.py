@@ -1,26 +1,25 @@
 """A store, read through verification and written by compare-and-swap."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from threading import RLock
 from typing import NamedTuple
 
-from eventsourcing.persistence import StoredEvent
-
-from heldout.errors import BadInput, HeadMoved, StoreFailed, Untrusted
-from heldout.ledger.chain import Admitted, Chain, Rulebook, View, damaged
-from heldout.ledger.events import Entry, Event, Request
-from heldout.ledger.folder import no_ledger
+from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
+from heldout.ledger.chain import STRIDE, Admitted, Chain, Commit, Rulebook, View, damaged
+from heldout.ledger.events import Event, Request
+from heldout.ledger.home import not_home
 from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.memory import Memory
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.notes import Checkpoint, signed_text
-from heldout.ledger.pins import Pin, Visit, follow
+from heldout.ledger.pacing import Pace
+from heldout.ledger.pins import Pin, Visit, follow, forked
 from heldout.ledger.prover import Prover
 from heldout.ledger.salvage import Salvage
 from heldout.ledger.state import State
-from heldout.ledger.store import Rows, Store
+from heldout.ledger.store import Store, no_ledger, rows_of
 
 _PATIENCE_SECONDS = 120
 _SEEN = "what this client has already seen"
@@ -43,11 +42,24 @@ class Log:
         self._lock = RLock()
         self._chain: Chain | None = None
         self._prover = Prover(store)
+        self._pace = Pace()
+        self._latest: State | None = None
+        if (met := memory.met(store.place)) and met.bookmark:
+            store.resume(met.bookmark)
 
-    def current(self) -> View:
+    def not_home(self) -> Refused | None:
+        """Why this store takes no writes, by what was last read from it. None at the home."""
+        state, store = self._latest, self.store
+        return not_home(state, store.as_home(), store.location) if state else None
+
+    def require_home(self) -> None:
+        if refusal := self.not_home():
+            raise refusal
+
+    def current(self, pin: Pin | None = None) -> View:
         """The latest state: what this client verified before, and every commit since."""
         with self._lock:
-            return self._caught_up().view()
+            return self._caught_up(pin).view()
 
     def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
         """Verify everything from the first event, with no cache."""
@@ -58,9 +70,8 @@ class Log:
             # Having seen the damage, this client must stop at it too, and not read on by its cache.
             if "position" in error.details:
                 self._chain = None
-                self.memory.drop_cache(
-                    chain.checkpoint.ledger or self.memory.ledger_at(self.store.location) or ""
-                )
+                met = self.memory.met(self.store.place)
+                self.memory.drop_cache(met.ledger if met else chain.checkpoint.ledger)
             raise
         return chain
 
@@ -83,8 +94,8 @@ class Log:
     def rewrite(self, key: PrivateKey, salvage: Salvage, decision: Decision) -> None:
         """Put a salvaged history in the store, with the commit that records having done so."""
         with self._lock:
-            admitted = self._drafted(salvage.chain, key, decision)
-            commits = [_rows(each) for each in (*salvage.added, admitted)]
+            admitted = self._drafted(salvage.chain, key, decision, set())
+            commits = [rows_of(each) for each in (*salvage.added, admitted)]
             if not self.store.rewrite(salvage.kept, salvage.end, commits):
                 raise HeadMoved("store_moved", "The store changed meanwhile.", "Run it again.")
             salvage.chain.extend(admitted)
@@ -123,15 +134,20 @@ class Log:
         With `read_back`, the state takes in the commit only as the store returns it.
         """
         deadline = time.monotonic() + _PATIENCE_SECONDS
+        kept: set[str] = set()
         with self._lock:
             while time.monotonic() < deadline:
+                self._pace.wait()
                 chain = self._caught_up()
+                self.require_home()
                 decision = decide(chain.view())
                 if decision is None:
                     return None
-                if admitted := self._try(chain, key, decision):
+                if admitted := self._try(chain, key, decision, kept):
                     self._take_in(chain, admitted, read_back)
+                    self._pace.won()
                     return admitted
+                self._pace.lost()
         raise StoreFailed(
             "too_busy",
             f"Other writers won every race for {_PATIENCE_SECONDS} seconds. Nothing was recorded.",
@@ -142,10 +158,10 @@ class Log:
         """Write the first commit. Returns the ledger that this client met here before, if any."""
         with self._lock:
             chain = self.new_chain()
-            if self.store.max_notification_id() is None:
+            if self.store.first_body() is None:
                 # Forgotten first: a crash after the commit must not leave the old id pinned here.
-                before = self.memory.forget(self.store.location)
-                if self._try(chain, key, decision):
+                before = self.memory.forget(self.store.place)
+                if self._try(chain, key, decision, set()):
                     self._caught_up()
                     return before
         raise BadInput(
@@ -159,67 +175,94 @@ class Log:
 
     def catch_up(self, chain: Chain, pin: Pin | None = None, visit: Visit | None = None) -> None:
         """Verify the commits that `chain` lacks, and remember how far this client has seen."""
-        ledger = chain.checkpoint.ledger or self.claimed_id()
+        met = self.memory.met(self.store.place)
+        ledger = chain.checkpoint.ledger or (met.ledger if met else self.claimed_id())
         pins = [pin] if pin else []
-        met = self.memory.ledger_at(self.store.location)
         if met:
             advice = "If it was replaced on purpose, run `heldout store forget`."
-            pins.append(Pin(met, None, "the ledger that this client met here", advice))
+            pins.append(Pin(met.ledger, None, "the ledger that this client met here", advice))
         while True:
             # Read before the store is, so that a sound store is never behind it.
             seen = self.memory.checkpoint(ledger)
-            self._check_footing(chain, seen)
+            commits = self._commits_for(chain, seen, pins[-1:] if met else [])
             ahead = seen if seen and seen.size >= chain.tree.size else None
-            commits = self.store.commits(chain.tree.size)
-            follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN)], visit)
-            if self.memory.advance(seen, chain):
-                break
-        if not met:
-            self.memory.meet(self.store.location, ledger)
+            follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN, may_lag=True)], visit)
+            self._latest = chain.state
+            if seen and chain.tree.size <= seen.size:
+                self._check_lag(chain, seen, met.size if met else 0)
+                if not met or met.size < chain.tree.size:
+                    self.memory.meet(self.store.place, chain.checkpoint)
+            elif not self.memory.advance(seen, chain, self.store.place):
+                continue
+            chain.trail.clear()
+            return
 
     def close(self) -> None:
         with self._lock:
             # The cache is a convenience, and a command that did its work has not failed for it.
             with suppress(StoreFailed):
                 # After a recovery elsewhere, the chain may be of a history that was given up.
-                if (chain := self._chain) and self.store.note_at(chain.tree.size) == chain.note:
-                    cached = self.memory.cached_size(chain.checkpoint.ledger)
+                if (chain := self._chain) and self.memory.has_passed(chain.checkpoint):
+                    cached = self.memory.cached_size(chain.checkpoint.ledger, chain.tree.size)
                     # A resumed chain adds to the cache, and a whole one starts it.
                     if cached < chain.tree.size and bool(cached) == chain.state.is_layer:
                         self.memory.save(chain)
+                if self._latest and (bookmark := self.store.bookmark()):
+                    self.memory.keep_bookmark(self.store.place, bookmark)
             self._chain = None
             self.store.close()
             self.memory.close()
 
-    def _caught_up(self) -> Chain:
+    def _caught_up(self, pin: Pin | None = None) -> Chain:
         # A chain that failed half-way is not kept: it may hold commits of a fork.
         chain, self._chain = self._chain, None
         if chain is None:
             chain = self.new_chain()
-            self.memory.resume(chain, self.claimed_id())
-        self.catch_up(chain)
+            # A store that is new to this client is verified from its first event.
+            if met := self.memory.met(self.store.place):
+                self.memory.resume(chain, met.ledger, met.size)
+        self.catch_up(chain, pin)
         self._chain = chain
         return chain
 
     def claimed_id(self) -> str:
-        first = self.store.select_notifications(None, 1)
-        if not first:
+        first = self.store.first_body()
+        if first is None:
             raise no_ledger(self.store.location)
-        return leaf_hash(first[0].state).hex()
+        return leaf_hash(first).hex()
 
-    def _check_footing(self, chain: Chain, seen: Checkpoint | None) -> None:
+    def _commits_for(
+        self, chain: Chain, seen: Checkpoint | None, pins: list[Pin]
+    ) -> Iterator[Commit]:
         """Where the store or the checkpoint does not plainly fit the chain, go by the events."""
         size = chain.tree.size
-        unplaced = seen and seen.size < size and seen not in reversed(chain.recent)
-        if size and (unplaced or self.store.note_at(size) != chain.note):
+        if size:
+            unplaced = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
+            if not unplaced and (commits := self.store.since(size, chain.note)) is not None:
+                return commits
             known = [Pin(at.ledger, at, _SEEN) for at in (seen, chain.checkpoint) if at]
-            follow(self.new_chain(), self.store.commits(0), known)
+            follow(self.new_chain(), self.store.commits(0), [*pins, *known])
+        return self.store.commits(size)
 
-    def _try(self, chain: Chain, key: PrivateKey, decision: Decision) -> Admitted | None:
-        admitted = self._drafted(chain, key, decision)
-        return admitted if self.store.append(chain.tree.size, *_rows(admitted)) else None
+    def _check_lag(self, chain: Chain, seen: Checkpoint, seen_here: int) -> None:
+        """Only a mirror may be behind what this client has seen, and never behind itself."""
+        size = chain.tree.size
+        if size < seen.size:
+            if not size or size < seen_here or not self.not_home():
+                Pin(seen.ledger, seen, _SEEN).check_end(size)
+            if not self.memory.has_passed(chain.checkpoint):
+                raise forked(size, _SEEN)
 
-    def _drafted(self, chain: Chain, key: PrivateKey, decision: Decision) -> Admitted:
+    def _try(
+        self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
+    ) -> Admitted | None:
+        admitted = self._drafted(chain, key, decision, kept)
+        return admitted if self.store.append(chain.tree.size, [rows_of(admitted)]) else None
+
+    def _drafted(
+        self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
+    ) -> Admitted:
+        """`kept` has the artifacts that an earlier attempt made sure of."""
         new = decision.artifacts
         admitted = chain.draft(
             decision.events,
@@ -230,11 +273,12 @@ class Log:
             lambda address: new[address] if address in new else self.store.read_artifact(address),
         )
         # Artifacts go first, so that a crash leaves an orphan and never a dangling event.
-        for address in {name for entry in admitted.entries for name in entry.event.artifacts()}:
+        for address in {a for entry in admitted.entries for a in entry.event.artifacts()} - kept:
             if address in new:
                 self.store.put_artifact(new[address])
             else:
                 self.store.read_artifact(address)
+            kept.add(address)
         return admitted
 
     def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
@@ -246,13 +290,11 @@ class Log:
         else:
             before = chain.checkpoint
             chain.extend(admitted)
-            if not self.memory.advance(before, chain):
+            if self.memory.advance(before, chain, self.store.place):
+                chain.trail.clear()
+            else:
                 self.catch_up(chain)
         self._chain = chain
-
-
-def _rows(admitted: Admitted) -> Rows:
-    return list(map(stored, admitted.entries, admitted.commit.bodies)), admitted.commit.note
 
 
 def now() -> str:
@@ -264,7 +306,3 @@ def require_position(position: int | None, size: int) -> None:
         raise BadInput(
             "no_such_position", f"There is no position {position}.", f"Give one from 1 to {size}."
         )
-
-
-def stored(entry: Entry[Event], body: bytes) -> StoredEvent:
-    return StoredEvent(entry.stream, entry.version, entry.event.topic(), body)

@@ -1,29 +1,36 @@
 """What this client remembers, outside any ledger: ids, checkpoints, and state that it verified."""
 
 import os
+import sqlite3
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from heldout.errors import StoreFailed
-from heldout.ledger.chain import EPOCHS, Chain
+from heldout.ledger.chain import EPOCHS, STRIDE, Chain
 from heldout.ledger.database import Database
 from heldout.ledger.merkle import Tree
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.state import Row, State, Table
 
 _SCHEMA = (
-    "CREATE TABLE locations (location BLOB PRIMARY KEY, ledger TEXT NOT NULL)",
-    """CREATE TABLE checkpoints (
+    """CREATE TABLE IF NOT EXISTS places (
+        place BLOB PRIMARY KEY, ledger TEXT NOT NULL, size INTEGER NOT NULL, bookmark BLOB)""",
+    """CREATE TABLE IF NOT EXISTS checkpoints (
         ledger TEXT PRIMARY KEY,
         size INTEGER NOT NULL, root BLOB NOT NULL, epochs TEXT NOT NULL)""",
-    "CREATE TABLE restarts (ledger TEXT NOT NULL)",
-    """CREATE TABLE tips (
+    # The root after each commit up to the checkpoint, to tell a mirror that lags from a fork.
+    """CREATE TABLE IF NOT EXISTS roots (
+        ledger BLOB, size INTEGER, root BLOB NOT NULL,
+        PRIMARY KEY (ledger, size)) WITHOUT ROWID""",
+    "CREATE TABLE IF NOT EXISTS restarts (ledger TEXT NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
     # A row is a key's value at one size and is never changed, so readers need no lock.
-    """CREATE TABLE rows (
+    """CREATE TABLE IF NOT EXISTS rows (
         cache TEXT, kind TEXT, key TEXT, size INTEGER, value BLOB NOT NULL,
         PRIMARY KEY (cache, kind, key, size)) WITHOUT ROWID""",
 )
@@ -34,6 +41,14 @@ def default_folder() -> Path:
     # The XDG specification has a relative path ignored.
     base = Path(os.environ.get("XDG_STATE_HOME", ""))
     return (base if base.is_absolute() else Path.home() / ".local" / "state") / "heldout"
+
+
+class Met(NamedTuple):
+    """The ledger that this client met at a place, and how much of it was there."""
+
+    ledger: str
+    size: int
+    bookmark: bytes | None
 
 
 class Memory:
@@ -54,22 +69,32 @@ class Memory:
         )
         self._database.create(_SCHEMA)
 
-    def ledger_at(self, location: str) -> str | None:
-        rows = self._database.rows(
-            "SELECT ledger FROM locations WHERE location = ?", os.fsencode(location)
-        )
-        return rows[0][0] if rows else None
+    def met(self, place: str) -> Met | None:
+        query = "SELECT ledger, size, bookmark FROM places WHERE place = ?"
+        rows = self._database.rows(query, os.fsencode(place))
+        return Met(*rows[0]) if rows else None
 
-    def meet(self, location: str, ledger: str) -> None:
+    def meet(self, place: str, at: Checkpoint) -> None:
         self._database.rows(
-            "INSERT OR IGNORE INTO locations VALUES (?, ?)", os.fsencode(location), ledger
+            "INSERT INTO places VALUES (?, ?, ?, NULL) ON CONFLICT DO UPDATE"
+            " SET size = max(size, excluded.size) WHERE ledger = excluded.ledger",
+            *(os.fsencode(place), at.ledger, at.size),
         )
 
-    def forget(self, location: str) -> str | None:
+    def keep_bookmark(self, place: str, bookmark: bytes) -> None:
+        query = "UPDATE places SET bookmark = ?1 WHERE place = ?2 AND bookmark IS NOT ?1"
+        self._database.rows(query, bookmark, os.fsencode(place))
+
+    def forget(self, place: str) -> str | None:
         """Forget which ledger was here. Its checkpoint is kept."""
-        ledger = self.ledger_at(location)
-        self._database.rows("DELETE FROM locations WHERE location = ?", os.fsencode(location))
-        return ledger
+        met = self.met(place)
+        self._database.rows("DELETE FROM places WHERE place = ?", os.fsencode(place))
+        return met.ledger if met else None
+
+    def has_passed(self, at: Checkpoint) -> bool:
+        """Whether a commit ended there, in the history that this client is held to."""
+        query = "SELECT 1 FROM roots WHERE ledger = ? AND size = ? AND root = ?"
+        return bool(self._database.rows(query, bytes.fromhex(at.ledger), at.size, at.root))
 
     def checkpoint(self, ledger: str) -> Checkpoint | None:
         rows = self._database.rows(
@@ -82,40 +107,48 @@ class Memory:
         rows = self._database.rows("SELECT epochs FROM checkpoints WHERE ledger = ?", ledger)
         return set(rows[0][0].split()) if rows else set()
 
-    def advance(self, old: Checkpoint | None, chain: Chain) -> bool:
+    def advance(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
         """Compare and swap. False if another process has moved the checkpoint elsewhere."""
         new = chain.checkpoint
-        if old == new:
-            return True
-        with self._database.transaction():
+        with self._database.transaction() as connection:
             if self.checkpoint(new.ledger) not in (old, new):
                 return False
-            self._pin(chain)
+            self._pin(connection, chain, old.size if old else 0)
+            self.meet(place, new)
         return True
 
     def start_over(self, chain: Chain) -> None:
-        """Take another history of a ledger for the true one."""
+        """Take another history of a ledger, verified from its first event, for the true one."""
+        ledger = chain.checkpoint.ledger
         with self._database.transaction() as connection:
             # A new cache, since another process may still be reading rows of the old one.
-            connection.execute("INSERT INTO restarts VALUES (?)", (chain.checkpoint.ledger,))
+            connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
+            connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))
+            connection.execute("UPDATE places SET size = 0 WHERE ledger = ?", (ledger,))
             self._caches.clear()
-            self._pin(chain)
+            self._pin(connection, chain, 0)
 
     def drop_cache(self, ledger: str) -> None:
         self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache(ledger))
 
-    def _pin(self, chain: Chain) -> None:
-        epochs = self.epochs(chain.checkpoint.ledger).union(chain.state.existing(EPOCHS, "all"))
+    def _pin(self, connection: sqlite3.Connection, chain: Chain, known: int) -> None:
+        at = chain.checkpoint
+        epochs = self.epochs(at.ledger).union(chain.state.existing(EPOCHS, "all"))
         query = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
-        self._database.rows(query, *chain.checkpoint, " ".join(sorted(epochs)))
+        connection.execute(query, (*at, " ".join(sorted(epochs))))
+        ledger, strides = bytes.fromhex(at.ledger), STRIDE.iter_unpack(bytes(chain.trail))
+        connection.executemany(
+            "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
+            ((ledger, size, root) for size, root in strides if size > known),
+        )
 
-    def cached_size(self, ledger: str) -> int:
-        query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ?"
-        return int(self._database.rows(query, self._cache(ledger))[0][0])
+    def cached_size(self, ledger: str, at_most: int) -> int:
+        query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ? AND size <= ?"
+        return int(self._database.rows(query, self._cache(ledger), at_most)[0][0])
 
-    def resume(self, chain: Chain, ledger: str) -> None:
+    def resume(self, chain: Chain, ledger: str, at_most: int = sys.maxsize) -> None:
         self._caches.clear()
-        if size := self.cached_size(ledger):
+        if size := self.cached_size(ledger, at_most):
             cache = self._cache(ledger)
             [(tree, note)] = self._database.rows(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size

@@ -26,6 +26,7 @@ class Pin(NamedTuple):
     advice: str = _FIND_THE_REAL_ONE
     words: frozenset[bytes] | None = None
     """Of the note that gave the checkpoint, among which the commit's signature must be."""
+    may_lag: bool = False
 
     def check_step(self, before: int, reached: Checkpoint, note: bytes) -> None:
         if reached.ledger != self.ledger:
@@ -38,14 +39,13 @@ class Pin(NamedTuple):
         if not pinned or not before < pinned.size <= reached.size:
             return
         if pinned != reached:
-            message = f"The first {pinned.size} events are not those of {self.source}."
-            raise Untrusted("forked", message, _AFTER_RECOVERY)
+            raise forked(pinned.size, self.source)
         if self.words is not None and note.split()[-1] not in self.words:
             message = f"The signature on {self.source} is not the one in the ledger."
             raise Untrusted("bad_signature", message, "Get the checkpoint again.")
 
     def check_end(self, size: int) -> None:
-        if self.checkpoint and size < self.checkpoint.size:
+        if self.checkpoint and size < self.checkpoint.size and not self.may_lag:
             raise Untrusted(
                 "rolled_back",
                 f"This history ends at event {size}, but {self.source} has "
@@ -53,6 +53,12 @@ class Pin(NamedTuple):
                 "Use the ledger's current copy or a new export of it. If this is all that is left, "
                 "a custodian can start with `heldout store recover --check`.",
             )
+
+
+def forked(size: int, source: str) -> Untrusted:
+    return Untrusted(
+        "forked", f"The first {size} events are not those of {source}.", _AFTER_RECOVERY
+    )
 
 
 def follow(

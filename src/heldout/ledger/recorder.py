@@ -12,9 +12,12 @@ from uuid import UUID
 from eventsourcing.persistence import Notification, NotSupportedError, StoredEvent
 
 from heldout.ledger.chain import Admitted, Chain, damaged
-from heldout.ledger.log import Log, stored
+from heldout.ledger.log import Log
 from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.store import PolledRecorder
+from heldout.ledger.polling import PolledRecorder
+from heldout.ledger.store import stored
+
+_PAGE = 500
 
 
 class VerifiedRecorder(PolledRecorder):
@@ -24,6 +27,9 @@ class VerifiedRecorder(PolledRecorder):
         self._log = log
         self._lock = Lock()
         self._forget()
+
+    def interval(self) -> float:
+        return self._log.store.poll_seconds
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
         raise NotSupportedError("Events are signed and ruled on: append with heldout's functions.")
@@ -86,11 +92,11 @@ class VerifiedRecorder(PolledRecorder):
     def _read(self, positions: list[int]) -> list[Notification]:
         bodies: dict[int, bytes] = {}
         notifications = []
-        for position in positions:
+        for index, position in enumerate(positions):
             if position not in bodies:
-                page = self._log.store.select_notifications(position, 32)
-                bodies = {row.id: row.state for row in page}
-            body = bodies.get(position, b"")
+                near = [at for at in positions[index:][:_PAGE] if abs(at - position) < _PAGE]
+                bodies = dict(enumerate(self._log.store.bodies(min(near), max(near)), min(near)))
+            body = bodies[position]
             if leaf_hash(body) != self._leaves[position - 1]:
                 raise damaged("bad_event", position, "it changed after it was verified")
             row = stored(self._chain.rulebook.decode(body), body)

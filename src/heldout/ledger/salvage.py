@@ -1,21 +1,12 @@
 """The longest history that a damaged store and its copies can prove together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Protocol
 
 from heldout.errors import Untrusted
-from heldout.ledger.chain import Admitted, Chain, Commit, Rulebook
+from heldout.ledger.chain import Admitted, Chain, Rulebook
 from heldout.ledger.notes import Checkpoint, checkpoint_in
-from heldout.ledger.store import IndexCheck, Store
-
-
-class Source(Protocol):
-    def commits(self, after: int) -> Iterator[Commit]: ...
-
-    def read_artifact(self, address: str) -> bytes: ...
-
-    def artifact_addresses(self) -> Iterator[str]: ...
+from heldout.ledger.store import Source, Store
 
 
 class Salvage:
@@ -28,11 +19,10 @@ class Salvage:
         copies: Sequence[Source],
         wanted: Sequence[Checkpoint],
     ) -> None:
-        self._sources = sources = [store, *copies]
-        self._index = IndexCheck(store)
+        self.sources = sources = [store, *store.remains(), *copies]
+        self._check_filing = store.filing_check()
         self.chain = Chain(rulebook, self.read_artifact)
-        signed, note = store.last_note()
-        self.end = store.max_notification_id() or 0
+        self.end, signed, note = store.ending()
         claimed = checkpoint_in(note)
         self.unreached = set(wanted)
         self._claimed = claimed if claimed and claimed.size == signed >= self.end else None
@@ -59,19 +49,20 @@ class Salvage:
                 )
 
     def read_artifact(self, address: str) -> bytes:
-        for source in self._sources[1:]:
+        faults = []
+        for source in self.sources:
             try:
                 return source.read_artifact(address)
-            except Untrusted:
-                continue
-        return self._sources[0].read_artifact(address)
+            except Untrusted as fault:
+                faults.append(fault)
+        raise faults[0]
 
     def _take(self, source: Source, into: list[Admitted] | None) -> Untrusted | None:
         try:
             for commit in source.commits(self.chain.tree.size):
                 admitted = self.chain.verify(commit)
                 if into is None:
-                    self._index.check(admitted)
+                    self._check_filing(admitted)
                 self.chain.extend(admitted)
                 self.unreached.discard(admitted.checkpoint)
                 self.is_whole |= admitted.checkpoint == self._claimed

@@ -1,87 +1,103 @@
 """What a store must do. It is not trusted to do it: everything that it returns is verified."""
 
-from abc import abstractmethod
-from collections import deque
-from collections.abc import Iterator, Sequence
-from threading import Event as Flag
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, NamedTuple, Protocol
 
-from eventsourcing.persistence import (
-    ApplicationRecorder,
-    Notification,
-    StoredEvent,
-    Subscription,
-)
+from eventsourcing.persistence import StoredEvent
 
-from heldout.errors import Untrusted
-from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit, damaged
+from heldout.errors import BadInput, Untrusted
+from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.home import Home
 from heldout.ledger.records import digest
 
 Rows = tuple[Sequence[StoredEvent], bytes]
 """A commit's events, and its note."""
 
-_POLL_SECONDS = 0.05
+
+class Ending(NamedTuple):
+    """What a store claims of its end, however damaged it is."""
+
+    size: int
+    signed: int
+    """The greatest size that has a note."""
+    note: bytes
 
 
-class PolledRecorder(ApplicationRecorder):
-    def subscribe(
-        self, gt: int | None = None, topics: Sequence[str] = ()
-    ) -> Subscription[ApplicationRecorder]:
-        return _Polling(self, gt, topics)
+class Source(Protocol):
+    def commits(self, after: int) -> Iterator[Commit]: ...
+
+    def read_artifact(self, address: str) -> bytes: ...
+
+    def artifact_addresses(self) -> Iterator[str]: ...
 
 
-class _Polling(Subscription[ApplicationRecorder]):
-    def __init__(self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str]):
-        super().__init__(recorder, gt, topics)
-        self._ready: deque[Notification] = deque()
-        self._stopped = Flag()
-
-    def stop(self) -> None:
-        super().stop()
-        self._stopped.set()
-
-    def __next__(self) -> Notification:
-        while not self._stopped.is_set():
-            if self._ready:
-                self._last_notification_id = self._ready[0].id
-                return self._ready.popleft()
-            self._ready += self._recorder.select_notifications(
-                self._last_notification_id, 500, topics=self._topics, inclusive_of_start=False
-            )
-            if not self._ready:
-                self._stopped.wait(_POLL_SECONDS)
-        raise StopIteration
-
-
-class Store(PolledRecorder):
-    """An eventsourcing recorder that also keeps each commit's note, and artifacts."""
-
+class Store(ABC):
+    poll_seconds: ClassVar[float]
     location: str
+    """For people. It never holds a password."""
+    place: str
+    """What a client remembers the store by."""
 
     @abstractmethod
-    def append(self, after: int, events: Sequence[StoredEvent], note: bytes) -> bool:
-        """Durably add all of a commit or none. False if the log no longer ends at `after`."""
+    def create(self) -> None:
+        """Make an empty store, unless there is one."""
+
+    def bookmark(self) -> bytes:
+        """Whatever saves a round trip next time. The client keeps it, and may lose it."""
+        return b""
+
+    def resume(self, bookmark: bytes) -> None:  # noqa: B027
+        """Takes what `bookmark` once gave."""
+
+    @abstractmethod
+    def as_home(self) -> Home:
+        """What the log calls this store, if this is where it is written."""
+
+    @abstractmethod
+    def append(self, after: int, commits: Sequence[Rows]) -> bool:
+        """Durably add all of these or none. False if the log no longer ends at `after`.
+
+        Of two writers with the very same bytes, one still gets False.
+        """
 
     @abstractmethod
     def commits(self, after: int) -> Iterator[Commit]:
         """The commits that follow position `after`, up to the end as it is now."""
+
+    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
+        """Like `commits`, but None unless the commit that ends at `size` still has this note."""
+        return self.commits(size) if self.note_at(size) == note else None
 
     @abstractmethod
     def note_at(self, size: int) -> bytes | None:
         """The note of the commit that ends at this position."""
 
     @abstractmethod
-    def last_note(self) -> tuple[int, bytes]:
-        """The greatest size that has a note, and that note."""
+    def first_body(self) -> bytes | None:
+        """None if the store is empty."""
 
     @abstractmethod
     def bodies(self, first: int, last: int) -> list[bytes]:
         """Of the events from one position to another, both included."""
 
+    def filing_check(self) -> Callable[[Admitted], None]:
+        """For an audit. Gets each commit in turn, and refuses damage that reading it passed by."""
+        return lambda admitted: None
+
+    @abstractmethod
+    def ending(self) -> Ending: ...
+
+    def remains(self) -> list[Source]:
+        """For recovery: what the store still has of commits and artifacts that it lost."""
+        return []
+
     @abstractmethod
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         """For recovery: set aside all after `kept` and add these, as one write.
 
-        False if the log no longer ends at `end`.
+        False if the size of the store's `ending` is no longer `end`.
         """
 
     @abstractmethod
@@ -105,23 +121,12 @@ class Store(PolledRecorder):
         return checked_artifact(address, self.get_artifact(address))
 
 
-class IndexCheck:
-    """Holds the columns that the store files each event under to the event itself."""
+def rows_of(admitted: Admitted) -> Rows:
+    return list(map(stored, admitted.entries, admitted.commit.bodies)), admitted.commit.note
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._rows: dict[int, Notification] = {}
 
-    def check(self, admitted: Admitted) -> None:
-        for entry in admitted.entries:
-            if entry.position not in self._rows:
-                page = self._store.select_notifications(entry.position, 1000)
-                self._rows = {row.id: row for row in page}
-            row = self._rows.get(entry.position)
-            filed = row and (row.originator_id, row.originator_version, row.topic)
-            if filed != (entry.stream, entry.version, entry.event.topic()):
-                cause = "the store files it under another stream, version or type"
-                raise damaged("bad_event", entry.position, cause)
+def stored(entry: Entry[Event], body: bytes) -> StoredEvent:
+    return StoredEvent(entry.stream, entry.version, entry.event.topic(), body)
 
 
 def checked_artifact(address: str, data: bytes | None) -> bytes:
@@ -132,3 +137,11 @@ def checked_artifact(address: str, data: bytes | None) -> bytes:
     else:
         return data
     raise Untrusted(reason, f"artifacts/{address} {cause}.", GET_A_SOUND_COPY, artifact=address)
+
+
+def no_ledger(location: str) -> BadInput:
+    return BadInput(
+        "no_ledger",
+        f"There is no ledger at {location}.",
+        "Point --ledger or HELDOUT_LEDGER at one, or start one with `heldout init`.",
+    )

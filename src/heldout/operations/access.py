@@ -5,19 +5,20 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple, Self
 
 from heldout.custody.rulebook import RULEBOOK
-from heldout.errors import BadInput
+from heldout.errors import BadInput, Refused, without_passwords
 from heldout.ledger.chain import REQUESTS, Admitted, View
 from heldout.ledger.events import Event, Request
-from heldout.ledger.folder import FolderStore
 from heldout.ledger.keys import PrivateKey
 from heldout.ledger.log import Decision, Log, now
 from heldout.ledger.memory import Memory, default_folder
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
 from heldout.operations.writing import Writing
+from heldout.stores.locations import store_at
 
 PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
@@ -40,8 +41,9 @@ class Committed(NamedTuple):
 class Ledger:
     """A ledger, and the key that signs for its user. Reading needs no key.
 
-    `location`, `key` and `passphrase` default to HELDOUT_LEDGER (or ./.heldout), HELDOUT_KEY and
-    HELDOUT_PASSPHRASE. Nothing is opened until it is needed. Use it in a `with` block.
+    `location` is a folder, or a postgresql:// or s3:// URL. It, `key` and `passphrase` default to
+    HELDOUT_LEDGER (or ./.heldout), HELDOUT_KEY and HELDOUT_PASSPHRASE. Nothing is opened until it
+    is needed. Use it in a `with` block.
     """
 
     def __init__(
@@ -50,10 +52,12 @@ class Ledger:
         key: PathName | None = None,
         passphrase: Passphrase = None,
     ) -> None:
-        self.location = os.fspath(location or os.environ.get("HELDOUT_LEDGER") or ".heldout")
+        self._given = os.fspath(location or os.environ.get("HELDOUT_LEDGER") or ".heldout")
+        self.location = without_passwords(self._given)
         self._key_file = key or os.environ.get("HELDOUT_KEY")
         self._passphrase = passphrase or os.environ.get("HELDOUT_PASSPHRASE")
         self._log: Log | None = None
+        self._opening = Lock()
         self.confirm: Callable[[list[str]], None] = lambda losses: None
         """In a solo ledger, this first hears what a step would end for good, and may raise."""
 
@@ -70,19 +74,19 @@ class Ledger:
 
     @property
     def log(self) -> Log:
-        return self._log or self.connect()
+        with self._opening:
+            if not self._log:
+                store = store_at(self._given)
+                self._log = Log(store, Memory(default_folder(), _edition()), RULEBOOK)
+            return self._log
 
-    def connect(self, *, create: bool = False) -> Log:
-        self.close()
-        scheme, is_url, _ = self.location.partition("://")
-        if is_url:
-            # The rest of a URL may hold a password.
-            raise BadInput(
-                "unknown_store", f"heldout has no store for {scheme}:// URLs.", "Give a folder."
-            )
-        store = FolderStore(Path(self.location), create=create)
-        self._log = Log(store, Memory(default_folder(), _edition()), RULEBOOK)
-        return self._log
+    def not_home(self) -> Refused | None:
+        """If what was last read came from a mirror, or from a home that the ledger has left."""
+        return self._log.not_home() if self._log else None
+
+    def environment(self) -> dict[str, str]:
+        """For another reader of the same ledger. It may hold a password."""
+        return {"HELDOUT_LEDGER": self._given}
 
     @cached_property
     def key(self) -> PrivateKey:

@@ -9,7 +9,7 @@ from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.pins import Pin
-from heldout.ledger.store import IndexCheck, Store
+from heldout.ledger.store import Store
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
@@ -74,7 +74,7 @@ def checkpoint(ledger: Ledger) -> SignedCheckpoint:
 
 class _Audit:
     def __init__(self, store: Store) -> None:
-        self._index = IndexCheck(store)
+        self._check_filing = store.filing_check()
         self._time = ""
         self.named: set[str] = set()
         self.commits = 0
@@ -82,7 +82,7 @@ class _Audit:
         self.cautions: list[str] = []
 
     def visit(self, chain: Chain, admitted: Admitted) -> None:
-        self._index.check(admitted)
+        self._check_filing(admitted)
         self.commits += 1
         first = admitted.entries[0]
         if first.time < self._time:

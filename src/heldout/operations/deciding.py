@@ -48,6 +48,8 @@ def authorize(
     """
     pin = read_pin(trust)
     view = ledger.replayed(None, pin)
+    # A mirror may lack the very event that ended the GO, and has no way to know.
+    ledger.log.require_home()
     terms = named(view.state, PLANS, plan).terms
     if arm is None and len(terms.arms) > 1:
         raise BadInput(

@@ -61,7 +61,7 @@ def follow(
     """Like `log`, but then waits for each new event, on the subscription that projections use."""
     wanted = matching(stream, type, actor)
     with (
-        LedgerApplication({"HELDOUT_LEDGER": ledger.location}) as app,
+        LedgerApplication(ledger.environment()) as app,
         app.recorder.subscribe(topics=[type] if type else ()) as subscription,
     ):
         for notification in subscription:

@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from heldout.custody.authority import Role
 from heldout.custody.founding import Founder, LedgerCreated
 from heldout.errors import BadInput
@@ -12,6 +14,7 @@ from heldout.formats.files import PathName, file_errors
 from heldout.formats.key_files import read_public_key
 from heldout.ledger import durable
 from heldout.ledger.events import Step
+from heldout.ledger.home import Home
 from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.log import Decision, now
 from heldout.ledger.state import State
@@ -83,10 +86,12 @@ def init(
         Founder(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
         for (actor, key), held in roles.items()
     ]
-    created = LedgerCreated(secrets.token_hex(32), tuple(actors), solo)
-    # Tried first, so that a refusal leaves no folder behind.
+    created = LedgerCreated(secrets.token_hex(32), tuple(actors), Home("folder", "0" * 64), solo)
+    # Tried first, so that a refusal leaves no empty store behind.
     Step(State(), name, now(), 0, lambda address: b"").preview(created)
-    log = ledger.connect(create=True)
+    log = ledger.log
+    log.store.create()
+    created = replace(created, home=log.store.as_home())
     replaces = log.begin(ledger.key, Decision(name, [created]))
     view = log.current()
     return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view))
@@ -94,5 +99,5 @@ def init(
 
 def forget(ledger: Ledger) -> Forgotten:
     """Accept whichever ledger is at this location now. No checkpoint is ever forgotten."""
-    location = ledger.log.store.location
-    return Forgotten(location, ledger.log.memory.forget(location))
+    log = ledger.log
+    return Forgotten(log.store.location, log.memory.forget(log.store.place))

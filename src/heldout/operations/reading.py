@@ -1,16 +1,17 @@
 """Heads, status and the log. None needs a key. `at` asks for the state after that many events."""
 
+import time
 from collections.abc import Callable
 from typing import get_args
 
 from heldout.custody.authority import ACTORS
 from heldout.custody.model import named
 from heldout.custody.rulebook import CustodyEvent
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, Refused, some
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.log import require_position
-from heldout.ledger.state import Head
+from heldout.ledger.state import Head, version_of
 from heldout.operations.access import Ledger
 from heldout.projections.heads import Logged, head_of, logged
 from heldout.projections.status import Status, status_of
@@ -18,6 +19,32 @@ from heldout.projections.status import Status, status_of
 
 def head(ledger: Ledger, stream: str, *, at: int | None = None) -> Head:
     return head_of(ledger.view(at).state, stream)
+
+
+def wait(
+    ledger: Ledger, stream: str, *, after: int | None = None, timeout: float | None = None
+) -> Head:
+    """The head, once its version is past `after`: by default, the version that it has now.
+
+    A stream with no events is at version 0. `timeout` is in seconds.
+    """
+    if not (stream in ("ledger", "store") or "/" in stream):
+        head(ledger, stream)
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    state = ledger.view().state
+    after = version_of(state, stream) if after is None else after
+    while version_of(state, stream) <= after:
+        if (refusal := ledger.not_home()) and refusal.reason == "ledger_moved":
+            raise refusal
+        if (left := deadline - time.monotonic()) <= 0:
+            raise Refused(
+                "timed_out",
+                f"{stream} is still at version {version_of(state, stream)}.",
+                "Wait again, or give a longer --timeout.",
+            )
+        time.sleep(min(left, ledger.log.store.poll_seconds))
+        state = ledger.view().state
+    return head_of(state, stream)
 
 
 def status(ledger: Ledger, *, at: int | None = None) -> Status:

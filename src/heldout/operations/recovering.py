@@ -1,5 +1,6 @@
 """Going on after a store was damaged or restored, on the record."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
@@ -17,17 +18,18 @@ from heldout.formats.bundle import Bundle
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
-from heldout.ledger.folder import FolderStore
+from heldout.ledger.home import Home, has_left, home_of
 from heldout.ledger.log import Decision
 from heldout.ledger.pins import Pin, follow
 from heldout.ledger.records import LONGEST_TEXT
-from heldout.ledger.salvage import Salvage, Source
+from heldout.ledger.salvage import Salvage
 from heldout.ledger.store import Store
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, propose, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
+from heldout.stores.locations import is_remote, store_at
 
 
 class Recovered(Result, frozen=True):
@@ -64,11 +66,11 @@ def recover(
     `go_on` sees what would be recorded, and can say no.
     """
     why, log = stated_text(reason, "--reason"), ledger.log
-    given, met = read_pin(trust), log.memory.ledger_at(log.store.location)
-    known = given.ledger if given else met or log.claimed_id()
+    given, met = read_pin(trust), log.memory.met(log.store.place)
+    known = given.ledger if given else met.ledger if met else log.claimed_id()
     ends = [at for at in (log.memory.checkpoint(known), given.checkpoint if given else None) if at]
     with ExitStack() as stack:
-        sources = [stack.enter_context(closing(_source(Path(path)))) for path in copies]
+        sources = [stack.enter_context(closing(_source(os.fspath(path)))) for path in copies]
         salvage = Salvage(RULEBOOK, log.store, sources, ends)
         chain = salvage.chain
         if not chain.tree.size and salvage.fault:
@@ -77,11 +79,14 @@ def recover(
         repaired, lost = _artifacts(log.store, salvage)
         # A copy that adds to a sound store shows a restore, and only a checkpoint shows its end.
         unattested = not ends and not salvage.fault and salvage.added
-        commits_lost = bool(restored or salvage.unreached or not salvage.is_whole or unattested)
-        found = _found(salvage, len(repaired) + len(lost), restored)
+        here = log.store.as_home()
+        home = None if home_of(chain.state).id == here.id else here
+        doubts = restored, salvage.unreached, not salvage.is_whole, unattested, home
+        commits_lost = any(doubts)
+        found = _found(salvage, len(repaired) + len(lost), restored, home)
         writing = ledger.writing(chain.view())
-        burnt = _burnt(ledger, writing, salvage, [log.store, *sources]) if commits_lost else None
-        event = LedgerRecovered(why, found[:LONGEST_TEXT], burnt, tuple(lost))
+        burnt = _burnt(ledger, writing, salvage) if commits_lost else None
+        event = LedgerRecovered(why, found[:LONGEST_TEXT], burnt, tuple(lost), home)
         writing.check(event)
         effects = [each.describe() for each in writing.step().preview(event)]
         facts = found, salvage.kept, chain.tree.size - salvage.kept, commits_lost, lost, effects
@@ -133,8 +138,9 @@ def confirm_result(
     return propose(ledger, action, idempotency_key)
 
 
-def _source(path: Path) -> FolderStore | Bundle:
-    return FolderStore(path) if path.is_dir() else Bundle(path)
+def _source(location: str) -> Store | Bundle:
+    is_store = is_remote(location) or Path(location).is_dir()
+    return store_at(location) if is_store else Bundle(Path(location))
 
 
 def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[str]]:
@@ -152,8 +158,12 @@ def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[s
     return repaired, lost
 
 
-def _found(salvage: Salvage, artifacts: int, restored: bool) -> str:
+def _found(salvage: Salvage, artifacts: int, restored: bool, home: Home | None) -> str:
+    state = salvage.chain.state
+    role = "was closed by a move" if home and has_left(state, home) else "is a mirror"
     faults = [
+        f"This store {role}, and the home, {home_of(state).describe()}, may have later commits."
+        * bool(home),
         salvage.fault.message if salvage.fault else "",
         *(f"A checkpoint of {at.size} events is not in this history." for at in salvage.unreached),
         "A copy has later commits." * bool(salvage.added and not salvage.fault),
@@ -169,10 +179,10 @@ def _found(salvage: Salvage, artifacts: int, restored: bool) -> str:
     return " ".join(fault for fault in faults if fault)
 
 
-def _burnt(ledger: Ledger, writing: Writing, salvage: Salvage, sources: list[Source]) -> Roster:
+def _burnt(ledger: Ledger, writing: Writing, salvage: Salvage) -> Roster:
     """The keys of every freeze that left a trace, and of any influence or link that was lost."""
     keys, names = set[str](), set[str]()
-    for source in sources:
+    for source in salvage.sources:
         for address in source.artifact_addresses():
             with suppress(Untrusted):
                 data = source.read_artifact(address)

@@ -1,6 +1,7 @@
 """Where each population and plan stands, and who must run what next."""
 
 from heldout.custody.authority import Role, holders
+from heldout.custody.homes import probed
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
 from heldout.custody.policy import policy_of
 from heldout.custody.proposals import Proposal, counting_approvals, pending, people_behind
@@ -117,7 +118,16 @@ def _steps(view: View, only: str | None, trials: list[tuple[Proposal, Trial]]) -
     steps = _resealing(view, only) + steps
     freeze = "heldout freeze NAME CASES"
     fresh = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
-    return (steps + dead) or [fresh]
+    return _probing(view) + ((steps + dead) or [fresh])
+
+
+def _probing(view: View) -> list[NextStep]:
+    whys = {
+        "untested": "before this bucket holds anything real: no spend without it",
+        "failed": "this bucket failed its latest probe: mend it, or move the ledger",
+    }
+    why = whys.get(probed(view.state))
+    return [NextStep(None, _who(view, None, "custodian"), "heldout probe", why)] if why else []
 
 
 def _plan_status(state: State, plan: Plan) -> PlanStatus:

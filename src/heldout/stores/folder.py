@@ -1,9 +1,11 @@
 """The embedded store: a folder with one SQLite file and a file for each artifact."""
 
 import os
+import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -11,22 +13,25 @@ from uuid import UUID
 from eventsourcing.persistence import IntegrityError, Notification, StoredEvent
 
 from heldout import progress
-from heldout.errors import BadInput, StoreFailed
+from heldout.errors import StoreFailed
 from heldout.ledger import durable
-from heldout.ledger.chain import Commit, damaged
+from heldout.ledger.chain import Admitted, Commit, damaged
 from heldout.ledger.database import Database
+from heldout.ledger.home import Home, home_id
+from heldout.ledger.polling import PolledRecorder
 from heldout.ledger.records import digest
-from heldout.ledger.store import Rows, Store, checked_artifact
+from heldout.ledger.store import Ending, Rows, Store, checked_artifact, no_ledger
 
 _SCHEMA = (
-    """CREATE TABLE events (
+    """CREATE TABLE IF NOT EXISTS events (
         position INTEGER PRIMARY KEY,
         stream TEXT NOT NULL,
         version INTEGER NOT NULL,
         topic TEXT NOT NULL,
         body BLOB NOT NULL,
         UNIQUE (stream, version))""",
-    "CREATE TABLE commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS home (token TEXT NOT NULL)",
 )
 _EVENTS = "SELECT stream, version, topic, CAST(body AS BLOB), position FROM events"
 _SIZE = "SELECT coalesce(max(position), 0) FROM events"
@@ -38,34 +43,51 @@ _ADVICE = (
 )
 
 
-class FolderStore(Store):
-    def __init__(self, folder: Path, *, create: bool = False) -> None:
-        folder = folder.resolve()
-        self.location = str(folder)
-        self._artifacts = folder / "artifacts"
-        file = folder / "ledger.sqlite3"
-        with self._files():
-            if create:
-                folder.mkdir(parents=True, exist_ok=True)
-                # It names the held-out repositories, so it must not slip into a commit.
-                if all(path.name.startswith(durable.PARTIAL) for path in folder.iterdir()):
-                    with durable.written(folder / ".gitignore") as ignore:
-                        ignore.write(b"*\n")
-                self._artifacts.mkdir(exist_ok=True)
-                durable.sync_folder(folder.parent)
-            elif not file.is_file():
-                raise no_ledger(self.location)
-        self._database = Database(file, "mode=rwc" if create else _mode(file), "FULL", _ADVICE)
-        if create:
-            self._database.create(_SCHEMA)
-        elif not self._database.has_tables():
-            raise no_ledger(self.location)
+class FolderStore(Store, PolledRecorder):
+    """Beneath the signatures it is an eventsourcing recorder, with events filed by stream."""
 
-    def append(self, after: int, events: Sequence[StoredEvent], note: bytes) -> bool:
+    poll_seconds = 0.05
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        self.location = self.place = str(self._folder)
+        self._artifacts, self._file = self._folder / "artifacts", self._folder / "ledger.sqlite3"
+
+    @cached_property
+    def _database(self) -> Database:
+        with self._files():
+            if not self._file.is_file():
+                raise no_ledger(self.location)
+        database = Database(self._file, _mode(self._file), "FULL", _ADVICE)
+        if not database.tables():
+            database.close()
+            raise no_ledger(self.location)
+        return database
+
+    def create(self) -> None:
+        with self._files():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            # It names the held-out repositories, so it must not slip into a commit.
+            if all(path.name.startswith(durable.PARTIAL) for path in self._folder.iterdir()):
+                with durable.written(self._folder / ".gitignore") as ignore:
+                    ignore.write(b"*\n")
+            self._artifacts.mkdir(exist_ok=True)
+            durable.sync_folder(self._folder.parent)
+        self.close()
+        self._database = Database(self._file, "mode=rwc", "FULL", _ADVICE)
+        self._database.create(_SCHEMA)
+        name = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
+        self._database.rows(name, secrets.token_hex(32))
+
+    def as_home(self) -> Home:
+        [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
+        return Home("folder", home_id(token.decode(errors="replace")))
+
+    def append(self, after: int, commits: Sequence[Rows]) -> bool:
         with self._database.transaction() as connection:
             if connection.execute(_SIZE).fetchone()[0] != after:
                 return False
-            _commit(connection, after, events, note)
+            _commit(connection, after, commits)
         return True
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
@@ -80,9 +102,7 @@ class FolderStore(Store):
                 lost = f"FROM {table} WHERE {key} NOT BETWEEN 1 AND {kept}"
                 connection.execute(f"INSERT INTO set_aside SELECT {kept}, {key}, {cells} {lost}")
                 connection.execute(f"DELETE {lost}")
-            for events, note in commits:
-                _commit(connection, kept, events, note)
-                kept += len(events)
+            _commit(connection, kept, commits)
         return True
 
     def bodies(self, first: int, last: int) -> list[bytes]:
@@ -138,9 +158,29 @@ class FolderStore(Store):
         rows = self._database.rows("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
         return rows[0][0] if rows else None
 
-    def last_note(self) -> tuple[int, bytes]:
+    def first_body(self) -> bytes | None:
+        first = self.select_notifications(None, 1)
+        return first[0].state or b"" if first else None
+
+    def filing_check(self) -> Callable[[Admitted], None]:
+        rows: dict[int, Notification] = {}
+
+        def check(admitted: Admitted) -> None:
+            nonlocal rows
+            for entry in admitted.entries:
+                if entry.position not in rows:
+                    rows = {row.id: row for row in self.select_notifications(entry.position, _PAGE)}
+                row = rows.get(entry.position)
+                filed = row and (row.originator_id, row.originator_version, row.topic)
+                if filed != (entry.stream, entry.version, entry.event.topic()):
+                    cause = "the store files it under another stream, version or type"
+                    raise damaged("bad_event", entry.position, cause)
+
+        return check
+
+    def ending(self) -> Ending:
         [(size, note)] = self._database.rows("SELECT max(size), CAST(note AS BLOB) FROM commits")
-        return size or 0, note or b""
+        return Ending(self.max_notification_id() or 0, size or 0, note or b"")
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
         with self._database.transaction() as connection:
@@ -216,7 +256,8 @@ class FolderStore(Store):
             yield from sorted(path.name for path in self._artifacts.glob("[0-9a-f]" * 64))
 
     def close(self) -> None:
-        self._database.close()
+        if database := vars(self).pop("_database", None):
+            database.close()
 
     @contextmanager
     def _files(self) -> Iterator[None]:
@@ -227,14 +268,6 @@ class FolderStore(Store):
             raise StoreFailed("store_failed", f"{place}: {error.strerror}.", _ADVICE) from None
 
 
-def no_ledger(location: str) -> BadInput:
-    return BadInput(
-        "no_ledger",
-        f"There is no ledger at {location}.",
-        "Point --ledger or HELDOUT_LEDGER at one, or start one with `heldout init`.",
-    )
-
-
 def _mode(file: Path) -> str:
     # A reader of a WAL database must create two files beside it, unless a writer already has.
     # Where it cannot, SQLite reads the file only if told that it will not change.
@@ -243,11 +276,11 @@ def _mode(file: Path) -> str:
     return "mode=ro&immutable=1"
 
 
-def _commit(
-    connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent], note: bytes
-) -> None:
-    _insert(connection, after, events)
-    connection.execute("INSERT INTO commits VALUES (?, ?)", (after + len(events), note))
+def _commit(connection: sqlite3.Connection, after: int, commits: Sequence[Rows]) -> None:
+    for events, note in commits:
+        _insert(connection, after, events)
+        after += len(events)
+        connection.execute("INSERT INTO commits VALUES (?, ?)", (after, note))
 
 
 def _insert(connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent]) -> None:

@@ -1,0 +1,236 @@
+"""Objects under one prefix of an S3 bucket, through retries that know what they are retrying."""
+
+import re
+from base64 import b64encode
+from collections import deque
+from collections.abc import Iterator
+from hashlib import md5
+from typing import Any, NamedTuple
+
+import botocore.session
+from botocore import exceptions as botocore_errors
+from botocore.config import Config
+from botocore.handlers import add_expect_header
+from botocore.parsers import ResponseParserError
+from urllib3.exceptions import HTTPError
+
+from heldout.errors import BadInput, StoreFailed, without_passwords
+from heldout.stores.patience import Backoff, outcome_unknown, silence_seconds
+
+THREADS = 16
+_URL = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{1,254})((?:/+[^/\x00-\x1f?#@]+)*)/*")
+_LOST = (
+    botocore_errors.ConnectionError,
+    botocore_errors.HTTPClientError,
+    botocore_errors.IncompleteReadError,
+    botocore_errors.FlexibleChecksumError,
+    ResponseParserError,
+    HTTPError,
+)
+_ADVICE = (
+    "Check the bucket's name, AWS_ENDPOINT_URL and the credentials. "
+    "docs/stores.md lists the permissions that are needed."
+)
+
+
+class Denial(StoreFailed):
+    """The server said no, and would say so again."""
+
+    status: int
+    code: str
+
+
+class Doubt(StoreFailed):
+    """A request that may or may not have been carried out."""
+
+
+class Held(NamedTuple):
+    data: bytes
+    etag: str
+
+
+class Version(NamedTuple):
+    key: str
+    id: str | None
+    etag: str
+    size: int
+    is_latest: bool
+    is_object: bool
+    """False for a delete marker."""
+
+
+class Bucket:
+    """`url` is what follows the scheme. Keys are relative to its prefix."""
+
+    def __init__(self, url: str) -> None:
+        parts = _URL.fullmatch(url)
+        folders = [name for name in parts[2].split("/") if name] if parts else []
+        if not parts or {".", ".."} & {*folders}:
+            raise BadInput(
+                "bad_location",
+                "That is not an S3 location.",
+                "Write s3://BUCKET/PREFIX. Credentials and the endpoint come from the AWS "
+                "variables and files, never from the URL.",
+            )
+        self.name, self.prefix = parts[1], "".join(f"{name}/" for name in folders)
+        self.url = f"{self.name}/{self.prefix}".removesuffix("/")
+        self.location = f"s3://{self.url}"
+        self.client = self._new_client()
+        self.endpoint = without_passwords(self.client.meta.endpoint_url)
+        self.lists_versions = True
+        self.is_versioned = False
+        """Whether any object that was met has a version."""
+        self._ever_reached = False
+        self._replies: deque[str] = deque(maxlen=8 * THREADS)
+
+    def get(self, key: str, version: str | None = None) -> Held | None:
+        """Only a 404 means absent. Without s3:ListBucket, a missing key gets a 403."""
+        try:
+            reply = self.call("get_object", key, **({"VersionId": version} if version else {}))
+        except Denial as denial:
+            if denial.code != "NoSuchKey":
+                raise
+            return None
+        return Held(reply["Body"], reply["ETag"])
+
+    def create(self, key: str, data: bytes) -> Held:
+        """What the key holds once it holds anything: `data`, or what was there first."""
+        backoff, is_in_doubt = Backoff(), False
+        try:
+            while True:
+                try:
+                    return Held(data, self.put(key, data, IfNoneMatch="*")["ETag"])
+                except (Denial, Doubt) as error:
+                    # A 412 may answer a repeat of our own write, and a 409 says nothing at all.
+                    if isinstance(error, Denial) and error.status not in (409, 412):
+                        raise
+                    is_in_doubt = True
+                    if held := self.get(key):
+                        return held
+                    if not backoff.again():
+                        raise
+        except StoreFailed as error:
+            raise (outcome_unknown(error) if is_in_doubt else error) from None
+
+    def put(self, key: str, data: bytes, **condition: str) -> dict[str, Any]:
+        """One try. Object Lock demands the checksum."""
+        checksum = b64encode(md5(data, usedforsecurity=False).digest()).decode()
+        return self.once("put_object", key, Body=data, ContentMD5=checksum, **condition)
+
+    def keys(self, folder: str) -> Iterator[str]:
+        """The names in a folder that have a current object."""
+        return (row.key.removeprefix(folder) for row in self._current(folder, ""))
+
+    def versions(self, folder: str, after: str = "") -> Iterator[Version]:
+        """Delete markers too, and of each key's objects the newest first. A page at a time."""
+        if self.lists_versions:
+            try:
+                yield from self._versions(folder, after)
+                return
+            except Denial as denial:
+                if denial.status not in (403, 501) or self.is_versioned:
+                    raise
+        yield from self._current(folder, after)
+        self.lists_versions = False
+
+    def call(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
+        """A request that is safe to repeat."""
+        backoff = Backoff()
+        while True:
+            try:
+                return self.once(operation, key, **parameters)
+            except Doubt:
+                if not backoff.again(ever_reached=self._ever_reached):
+                    raise
+
+    def once(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
+        what = f"{self.location}: {operation}{f' of {key}' if key else ''}"
+        if key is not None:
+            parameters["Key"] = self.prefix + key
+        try:
+            reply: dict[str, Any] = getattr(self.client, operation)(Bucket=self.name, **parameters)
+            if "Body" in reply:
+                reply["Body"] = reply["Body"].read()
+        except botocore_errors.ClientError as error:
+            raise _answered(what, error.response) from None
+        except _LOST as error:
+            self._replies.clear()
+            self.client.close()
+            raise Doubt("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
+        except (botocore_errors.BotoCoreError, ValueError) as error:
+            raise StoreFailed("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
+        if reply.get("VersionId", "null") != "null":
+            self.is_versioned = True
+            if not self.lists_versions:
+                message = f"{self.location} keeps versions, which these credentials cannot list."
+                advice = "Allow s3:ListBucketVersions, without which a deleted commit is not seen."
+                self.lists_versions = True
+                raise StoreFailed("access_denied", message, advice)
+        return reply
+
+    def _new_client(self) -> Any:
+        # botocore's own retry turns a write that succeeded into a 412. Only total_max_attempts
+        # counts the first try.
+        config = Config(
+            retries={"total_max_attempts": 1, "mode": "standard"},
+            connect_timeout=silence_seconds(),
+            read_timeout=silence_seconds(),
+            max_pool_connections=THREADS,
+            request_checksum_calculation="when_required",
+            response_checksum_validation="when_required",
+        )
+        try:
+            client = botocore.session.Session().create_client("s3", config=config)
+        except (botocore_errors.BotoCoreError, ValueError) as error:
+            raise StoreFailed(
+                "store_failed", f"{self.location}: {_cause(error)}.", _ADVICE
+            ) from None
+        client.meta.events.unregister("before-call.s3", add_expect_header)
+        client.meta.events.register_first("before-parse.s3", self._check_reply)
+        return client
+
+    def _check_reply(self, response_dict: dict[str, Any], **_: object) -> None:
+        """A reply that comes twice would be taken for the next request's."""
+        self._ever_reached = True
+        if request := response_dict["headers"].get("x-amz-request-id"):
+            if request in tuple(self._replies):
+                raise ResponseParserError("the reply is to another request")
+            self._replies.append(request)
+
+    def _versions(self, folder: str, after: str) -> Iterator[Version]:
+        page = {"KeyMarker": self.prefix + after} if after else {}
+        while True:
+            reply = self.call("list_object_versions", Prefix=self.prefix + folder, **page)
+            yield from map(self._row, reply.get("Versions", []) + reply.get("DeleteMarkers", []))
+            if not reply.get("IsTruncated"):
+                return
+            markers = "KeyMarker", "VersionIdMarker"
+            page = {name: reply[f"Next{name}"] for name in markers if reply.get(f"Next{name}")}
+
+    def _current(self, folder: str, after: str) -> Iterator[Version]:
+        page = {"StartAfter": self.prefix + after} if after else {}
+        while True:
+            reply = self.call("list_objects_v2", Prefix=self.prefix + folder, **page)
+            yield from map(self._row, reply.get("Contents", []))
+            if not reply.get("IsTruncated"):
+                return
+            page = {"ContinuationToken": reply["NextContinuationToken"]}
+
+    def _row(self, row: dict[str, Any]) -> Version:
+        key, is_latest = row["Key"].removeprefix(self.prefix), row.get("IsLatest", True)
+        facts = row.get("ETag", ""), row.get("Size", 0), is_latest, "Size" in row
+        return Version(key, row.get("VersionId"), *facts)
+
+
+def _answered(what: str, reply: Any) -> StoreFailed:
+    status, code = reply["ResponseMetadata"]["HTTPStatusCode"], reply["Error"].get("Code", "")
+    message = f"{what}: {status} {code}: {reply['Error'].get('Message', '').rstrip('.')}."
+    if status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout":
+        return Doubt("store_failed", message, _ADVICE)
+    denial = Denial("access_denied" if status == 403 else "store_failed", message, _ADVICE)
+    denial.status, denial.code = status, code
+    return denial
+
+
+def _cause(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")

@@ -1,0 +1,51 @@
+"""From what a user gives as a ledger's location, to its store."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from heldout.errors import BadInput
+from heldout.ledger.store import Store
+
+# One slash too: that is what a path object makes of a URL, and it must not become a folder.
+_URL = re.compile(r"\s*([a-z][a-z0-9+.-]+)://|\s*(postgres|postgresql|s3):/", re.IGNORECASE)
+_KEYWORDS = re.compile(r"(^|\s)(host|dbname|password)\s*=")
+_FORMS = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
+
+
+def is_remote(location: str) -> bool:
+    return bool(_URL.match(location) or _KEYWORDS.search(location))
+
+
+def store_at(location: str) -> Store:
+    """Reads nothing yet. Each driver is imported only for a location that needs it."""
+    if not is_remote(location):
+        from heldout.stores.folder import FolderStore
+
+        return FolderStore(Path(location))
+    url = _URL.match(location)
+    if not (url and url[1]):
+        raise BadInput("bad_location", "That location is neither a folder nor a URL.", _FORMS)
+    scheme, rest = url[1].lower(), location[url.end() :].strip()
+    if scheme in ("postgresql", "postgres"):
+        with _extra("postgresql"):
+            from heldout.stores.postgresql import PostgresStore
+        return PostgresStore(rest)
+    if scheme == "s3":
+        with _extra("s3"):
+            from heldout.stores.s3 import BucketStore
+        return BucketStore(rest)
+    raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _FORMS)
+
+
+@contextmanager
+def _extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError:
+        raise BadInput(
+            "missing_extra",
+            f"The driver for {name}:// is not installed.",
+            f"Add it: pip install 'heldout[{name}]'",
+        ) from None

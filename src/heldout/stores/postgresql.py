@@ -1,0 +1,215 @@
+"""A ledger in one schema of a PostgreSQL database: a row for each commit and each artifact."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+
+from heldout import progress
+from heldout.errors import StoreFailed
+from heldout.ledger.chain import Commit, damaged
+from heldout.ledger.home import Home, home_id
+from heldout.ledger.records import digest
+from heldout.ledger.store import Ending, Rows, Store, checked_artifact
+from heldout.stores.patience import outcome_unknown
+from heldout.stores.postgresql_server import Server
+
+# Positions come from the writer, and `after` is the key, so no sequence can leave a gap.
+_TABLES = """
+    CREATE TABLE {s}.home (token text NOT NULL);
+    CREATE TABLE {s}.commits (
+        after bigint PRIMARY KEY,
+        size bigint NOT NULL UNIQUE CHECK (size > after),
+        events bytea NOT NULL,
+        note bytea NOT NULL,
+        attempt bytea NOT NULL);
+    CREATE TABLE {s}.artifacts (address text PRIMARY KEY, data bytea NOT NULL);
+    CREATE TABLE {s}.set_aside (name text NOT NULL, data bytea NOT NULL, note bytea)"""
+_END = "(SELECT coalesce(max(size), 0) FROM {s}.commits)"
+# A server that is set not to wait for its disk is made to, for this transaction.
+_DURABLY = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END"""
+_APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
+        %(afters)b::bigint[], %(sizes)b::bigint[], %(events)b::bytea[], %(notes)b::bytea[])
+    WHERE {_END} = %(after)b AND {_DURABLY}"""
+_SELF = "(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery()"
+_PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
+        SELECT after, size, CASE WHEN size > %(after)b THEN events END, note FROM {{s}}.commits
+        WHERE size >= %(after)b ORDER BY size LIMIT 500) AS c ON true ORDER BY size"""
+
+
+class PostgresStore(Store):
+    poll_seconds = 0.1
+
+    def __init__(self, url: str) -> None:
+        self._server = Server(url)
+        self.location, self.place = self._server.location, self._server.place
+        self._self: Sequence[Any] = ()
+
+    def create(self) -> None:
+        schema = self._server.schema
+
+        def make(connection: psycopg.Connection[Any]) -> None:
+            with connection.transaction():
+                connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [schema])
+                has = (
+                    "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %(s)s), EXISTS"
+                    " (SELECT FROM pg_tables WHERE (schemaname, tablename) = (%(s)s, 'home'))"
+                )
+                [(has_schema, has_tables)] = connection.execute(has, {"s": schema}).fetchall()
+                # IF NOT EXISTS would still ask for the right to create schemas.
+                if not has_schema:
+                    connection.execute(self._server.statement("CREATE SCHEMA {s}"))
+                if not has_tables:
+                    connection.execute(self._server.statement(_TABLES))
+                    name = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
+                    connection.execute(name, [secrets.token_hex(32)])
+
+        self._server.run(make)
+
+    def as_home(self) -> Home:
+        token, database, is_standby = (
+            self._self or self._server.rows(f"SELECT {_SELF}, {{echo}}")[0]
+        )
+        # A standby has the token and may lag, which is what a mirror is.
+        names = [database, self._server.schema, *["standby"] * is_standby]
+        return Home("postgresql", home_id(token or "", *names), self.location)
+
+    def append(self, after: int, commits: Sequence[Rows]) -> bool:
+        values, doubts = _values(after, commits), self._server.doubts
+        try:
+            # Sent again after a lost reply, it waits for the first one's fate, and then fails.
+            with suppress(psycopg.IntegrityError):
+                if self._server.rows(_APPEND + " RETURNING {echo}", **values):
+                    return True
+            return self._holds(values)
+        except StoreFailed as error:
+            raise (outcome_unknown(error) if self._server.doubts > doubts else error) from None
+
+    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+        if kept == end:
+            return self.append(kept, commits)
+        values, statement = _values(kept, commits), self._server.statement
+        cut = """WITH cut AS (DELETE FROM {s}.commits WHERE size NOT BETWEEN 1 AND %s RETURNING *)
+            INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note
+            FROM cut"""
+
+        def replace(connection: psycopg.Connection[Any]) -> None:
+            with connection.transaction():
+                connection.execute(statement("LOCK TABLE {s}.commits IN EXCLUSIVE MODE"))
+                is_due = f"SELECT {_END} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
+                if connection.execute(statement(is_due), [end, values["attempt"]]).fetchall()[0][0]:
+                    connection.execute(statement(cut), [kept])
+                    if not connection.execute(statement(_APPEND), values).rowcount:
+                        raise psycopg.Rollback
+
+        self._server.run(replace)
+        return self._holds(values)
+
+    def commits(self, after: int) -> Iterator[Commit]:
+        yield from self._following(after, *self._page(after))
+
+    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
+        end, rows = self._page(size)
+        is_there = rows and (rows[0][1], rows[0][3]) == (size, note)
+        return self._following(size, end, rows) if is_there else None
+
+    def note_at(self, size: int) -> bytes | None:
+        rows = self._server.rows("SELECT note, {echo} FROM {s}.commits WHERE size = %(n)b", n=size)
+        return rows[0][0] if rows else None
+
+    def first_body(self) -> bytes | None:
+        rows = self._server.rows("SELECT events, {echo} FROM {s}.commits ORDER BY size LIMIT 1")
+        return rows[0][0].partition(b"\n")[0] if rows else None
+
+    def bodies(self, first: int, last: int) -> list[bytes]:
+        rows = self._server.rows(
+            "SELECT after, events, {echo} FROM {s}.commits WHERE size >= %(first)b AND size <="
+            " (SELECT min(size) FROM {s}.commits WHERE size >= %(last)b)",
+            first=first,
+            last=last,
+        )
+        found = {
+            position: body
+            for after, events in rows
+            for position, body in enumerate(events.split(b"\n"), after + 1)
+        }
+        try:
+            return [found[position] for position in range(first, last + 1)]
+        except KeyError as gap:
+            raise damaged("missing_event", gap.args[0], "it is missing") from None
+
+    def ending(self) -> Ending:
+        rows = self._server.rows(
+            "SELECT size, size, note, {echo} FROM {s}.commits ORDER BY 1 DESC LIMIT 1"
+        )
+        return Ending(*rows[0]) if rows else Ending(0, 0, b"")
+
+    def put_artifact(self, data: bytes) -> None:
+        address = digest(data)
+        insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b WHERE {_DURABLY}
+            ON CONFLICT DO NOTHING RETURNING {{echo}}"""
+        if not self._server.rows(insert, address=address, data=data):
+            checked_artifact(address, self.get_artifact(address))
+
+    def set_aside(self, address: str) -> None:
+        move = """WITH gone AS (DELETE FROM {s}.artifacts WHERE address = %(address)s RETURNING *)
+            INSERT INTO {s}.set_aside SELECT 'artifacts/' || address, data FROM gone
+            RETURNING {echo}"""
+        if self.get_artifact(address) is not None:
+            self._server.rows(move, address=address)
+
+    def get_artifact(self, address: str) -> bytes | None:
+        query = "SELECT data, {echo} FROM {s}.artifacts WHERE address = %(address)s"
+        rows = self._server.rows(query, address=address)
+        return rows[0][0] if rows else None
+
+    def artifact_addresses(self) -> Iterator[str]:
+        query = "SELECT address, {echo} FROM {s}.artifacts WHERE address ~ '^[0-9a-f]{64}$'"
+        return iter(sorted(address for (address,) in self._server.rows(query)))
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _holds(self, values: dict[str, Any]) -> bool:
+        query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"
+        return bool(self._server.rows(query, **values))
+
+    def _page(self, after: int) -> tuple[int, list[Any]]:
+        """The log's end, and the commits from the one that ends at `after`, in one round trip."""
+        rows = self._server.rows(_PAGE, after=after)
+        self._self = rows[0][:3]
+        return rows[0][3], [row[4:] for row in rows if row[4] is not None]
+
+    def _following(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
+        while position < end:
+            progress.report("Verifying events", position, end)
+            rows = [row for row in rows if row[1] > position]
+            if not rows:
+                raise damaged("missing_event", position + 1, "it vanished while it was read")
+            for after, size, events, note in rows:
+                if after != position:
+                    raise damaged("missing_event", position + 1, "it is missing")
+                commit = Commit(events.split(b"\n"), note)
+                if after + len(commit.bodies) != size:
+                    raise damaged("bad_commit", after + 1, "its row has another size", last=size)
+                yield commit
+                position = size
+            rows = self._page(position)[1] if position < end else []
+
+
+def _values(after: int, commits: Sequence[Rows]) -> dict[str, Any]:
+    """An event holds no line break. `attempt` tells this write from another of the same bytes."""
+    ends = [after]
+    for events, _ in commits:
+        ends.append(ends[-1] + len(events))
+    return {
+        "after": after,
+        "afters": ends[:-1],
+        "sizes": ends[1:],
+        "events": [b"\n".join(event.state for event in events) for events, _ in commits],
+        "notes": [note for _, note in commits],
+        "attempt": secrets.token_bytes(16),
+    }

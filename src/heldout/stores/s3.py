@@ -1,0 +1,275 @@
+"""A ledger under one prefix of an S3 bucket. Nothing there is ever written twice."""
+
+import re
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+
+from heldout.errors import StoreFailed, Untrusted
+from heldout.ledger.chain import Admitted, Commit, damaged
+from heldout.ledger.home import Home, home_id
+from heldout.ledger.records import digest
+from heldout.ledger.store import Ending, Rows, Source, Store, checked_artifact
+from heldout.stores.bucket import Bucket, Held
+from heldout.stores.shelf import Remains, Shelf, fetched, in_parallel, permit_key
+from heldout.stores.slots import (
+    BLOCK,
+    Mark,
+    Slot,
+    are_linked,
+    by_number,
+    decoded,
+    disturbance,
+    encoded,
+    key_of,
+    pack_key,
+)
+
+_LARGEST_PACK = 32 << 20
+
+
+class _Bookmark(msgspec.Struct):
+    """What was last seen. The token is good for as long as the marks are."""
+
+    marks: list[Mark] = []
+    token: str | None = None
+    lists_versions: bool = True
+    is_versioned: bool = False
+
+
+class BucketStore(Store):
+    poll_seconds = 0.5
+
+    def __init__(self, url: str) -> None:
+        self.bucket = Bucket(url)
+        self.location = self.bucket.location
+        self.place = f"{self.location} {self.bucket.endpoint}"
+        self._seen = _Bookmark()
+
+    def resume(self, bookmark: bytes) -> None:
+        with suppress(msgspec.DecodeError):
+            self._seen = msgspec.msgpack.decode(bookmark, type=_Bookmark)
+        self.bucket.lists_versions = self._seen.lists_versions
+        self.bucket.is_versioned = self._seen.is_versioned
+
+    def bookmark(self) -> bytes:
+        self._seen.lists_versions = self.bucket.lists_versions
+        self._seen.is_versioned = self.bucket.is_versioned
+        return msgspec.msgpack.encode(self._seen)
+
+    def create(self) -> None:
+        held = self.bucket.get("home") or self.bucket.create("home", secrets.token_hex(32).encode())
+        self._seen = _Bookmark(token=held.data.hex())
+
+    def as_home(self) -> Home:
+        if self._seen.token is None:
+            held = self.bucket.get("home")
+            self._seen.token = held.data.hex() if held else ""
+        return Home("s3", home_id(self._seen.token, self.bucket.url), self.location)
+
+    def append(self, after: int, commits: Sequence[Rows]) -> bool:
+        before = self._mark_at(after) or self._find_end(after)
+        if not before:
+            return False
+        number = before.number + 1
+        if not self._wrote(number, encoded(number, before, _commits(commits))):
+            return False
+        if number % BLOCK == 0:
+            # A pack is a convenience. Whoever fills the next block writes any that is missing.
+            with suppress(StoreFailed):
+                self.pack()
+        return True
+
+    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+        remains = Remains(self.bucket)
+        if _ending(remains).size != end:
+            return False
+        before, carried = Mark(), list[Commit]()
+        for _, slot in Shelf(self.bucket, every_object=True).slots():
+            if isinstance(slot, str) or slot.after != before.size:
+                break
+            if slot.mark.size > kept:
+                carried = slot.commits
+                break
+            before = slot.mark
+        # The sound commits of a slot that is set aside are written again.
+        size, again = before.size, []
+        for commit in carried:
+            if size < kept:
+                again.append(commit)
+                size += len(commit.bodies)
+        if size != kept:
+            return False
+        void = range(before.number + 1, remains.last + 1)
+        data = encoded(void.stop, before, [*again, *_commits(commits)])
+        if void:
+            self.bucket.create(permit_key(void, data), b"")
+        return self._wrote(void.stop, data)
+
+    def commits(self, after: int) -> Iterator[Commit]:
+        return (commit for _, commit in self._placed(after))
+
+    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
+        mark = self._mark_at(size)
+        if mark and mark.note == note and (slots := self._after(mark)) is not None:
+            self._remember(slots[-1].mark if slots else mark)
+            return (commit for slot in slots for commit in slot.commits)
+        placed = self._placed(size - 1)
+        return (commit for _, commit in placed) if _note_at(size, placed) == note else None
+
+    def note_at(self, size: int) -> bytes | None:
+        return _note_at(size, Shelf(self.bucket).placed(size - 1))
+
+    def first_body(self) -> bytes | None:
+        shelf = Shelf(self.bucket)
+        slot = shelf.first_slot()
+        commit = slot.commits[0] if isinstance(slot, Slot) else next(shelf.commits(0), None)
+        return commit.bodies[0] if commit else None
+
+    def bodies(self, first: int, last: int) -> list[bytes]:
+        found: list[bytes] = []
+        for start, commit in Shelf(self.bucket).placed(first - 1):
+            found += commit.bodies[max(0, first - 1 - start) : last - start]
+            if len(found) > last - first:
+                return found
+        raise damaged("missing_event", first + len(found), "it is missing")
+
+    def filing_check(self) -> Callable[[Admitted], None]:
+        objects: Iterator[Commit] = iter(())
+
+        def check(admitted: Admitted) -> None:
+            nonlocal objects
+            first = admitted.entries[0].position
+            if (commit := next(objects, None)) is None:
+                objects = Shelf(self.bucket, every_object=True).commits(first - 1)
+                commit = next(objects, None)
+            if commit != admitted.commit:
+                raise damaged("bad_event", first, "its own object differs from its pack")
+
+        return check
+
+    def ending(self) -> Ending:
+        return _ending(Remains(self.bucket))
+
+    def remains(self) -> list[Source]:
+        return [_OldVersions(self.bucket)]
+
+    def pack(self) -> None:
+        """Write a pack for each full block that lacks one."""
+        shelf = Shelf(self.bucket)
+        for block in sorted(set(range(shelf.last // BLOCK)) - shelf.packs):
+            numbers = shelf.live(block)
+            listed = self.bucket.versions(key_of(block * BLOCK + 1).rpartition("/")[0] + "/")
+            if numbers and sum(version.size for version in listed) <= _LARGEST_PACK:
+                slots = in_parallel(shelf.slot, numbers)
+                if all(isinstance(slot, Slot) for slot in slots):
+                    data = b"".join(slot.data for slot in slots if isinstance(slot, Slot))
+                    self.bucket.create(pack_key(block), data)
+
+    def put_artifact(self, data: bytes) -> None:
+        address = digest(data)
+        checked_artifact(address, self.bucket.create(f"artifacts/{address}", data).data)
+
+    def set_aside(self, address: str) -> None:
+        if held := self.bucket.get(f"artifacts/{address}"):
+            self.bucket.create(f"recoveries/artifacts/{address}-{digest(held.data)}", held.data)
+            self.bucket.call("delete_object", f"artifacts/{address}")
+
+    def get_artifact(self, address: str) -> bytes | None:
+        held = self.bucket.get(f"artifacts/{address}")
+        return held.data if held else None
+
+    def artifact_addresses(self) -> Iterator[str]:
+        return filter(_is_address, self.bucket.keys("artifacts/"))
+
+    def close(self) -> None:
+        self.bucket.client.close()
+
+    def _placed(self, after: int) -> Iterator[tuple[int, Commit]]:
+        shelf = Shelf(self.bucket)
+        yield from shelf.placed(after)
+        if shelf.tail:
+            # The store may have been emptied and filled again since the token was read.
+            if shelf.tail.mark not in self._seen.marks:
+                self._seen.token = None
+                self._seen.marks.clear()
+            self._remember(shelf.tail.mark)
+
+    def _after(self, mark: Mark) -> list[Slot] | None:
+        """One listing shows that the slot is as it was, and what follows. None if in any doubt."""
+        start = key_of(mark.number - 1) if mark.number > 1 else ""
+        rows = list(islice(self.bucket.versions("commits/", start), BLOCK))
+        listed = by_number(rows)
+        if (
+            len(rows) == BLOCK
+            or max(listed, default=0) > mark.number + BLOCK
+            or mark.etag not in (version.etag for version in listed.get(mark.number, ()))
+            or any(map(disturbance, listed.values()))
+        ):
+            return None
+        numbers = range(mark.number + 1, max(listed) + 1)
+        found = in_parallel(lambda number: fetched(self.bucket, number), numbers)
+        slots = [slot for slot in found if isinstance(slot, Slot)]
+        return slots if len(slots) == len(numbers) and are_linked(mark, slots) else None
+
+    def _find_end(self, size: int) -> Mark | None:
+        if any(True for _ in self._placed(size)):
+            return None
+        return self._mark_at(size) if size else Mark()
+
+    def _wrote(self, number: int, data: bytes) -> bool:
+        held = self.bucket.create(key_of(number), data)
+        if held.data == data and (slot := decoded(Held(data, held.etag))):
+            self._remember(slot.mark)
+        return held.data == data
+
+    def _mark_at(self, size: int) -> Mark | None:
+        return next((mark for mark in self._seen.marks if mark.size == size), None)
+
+    def _remember(self, mark: Mark) -> None:
+        self._seen.marks = [*(old for old in self._seen.marks[-2:] if old.size < mark.size), mark]
+
+
+class _OldVersions:
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+
+    def commits(self, after: int) -> Iterator[Commit]:
+        return Remains(self._bucket).commits(after)
+
+    def read_artifact(self, address: str) -> bytes:
+        key = f"artifacts/{address}"
+        old = (v.id for v in self._bucket.versions(key) if v.is_object and not v.is_latest)
+        found = (self._bucket.get(key, version) for version in old)
+        sound = (held.data for held in found if held and digest(held.data) == address)
+        return checked_artifact(address, next(sound, None))
+
+    def artifact_addresses(self) -> Iterator[str]:
+        old = {
+            v.key for v in self._bucket.versions("artifacts/") if v.is_object and not v.is_latest
+        }
+        return filter(_is_address, (key.removeprefix("artifacts/") for key in old))
+
+
+def _commits(commits: Sequence[Rows]) -> list[Commit]:
+    return [Commit([event.state for event in events], note) for events, note in commits]
+
+
+def _note_at(size: int, placed: Iterator[tuple[int, Commit]]) -> bytes | None:
+    with suppress(Untrusted):
+        for start, commit in islice(placed, 1):
+            return commit.note if start + len(commit.bodies) == size else None
+    return None
+
+
+def _ending(remains: Remains) -> Ending:
+    newest = remains.written(remains.last)[:1] if remains.last else []
+    mark = newest[0].mark if newest else Mark()
+    return Ending(mark.size, mark.size, mark.note)
+
+
+def _is_address(name: str) -> bool:
+    return bool(re.fullmatch("[0-9a-f]{64}", name))

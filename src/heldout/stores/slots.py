@@ -1,0 +1,105 @@
+"""The numbered objects that hold a bucket's commits. ledger/README.md gives the layout."""
+
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+
+from heldout.ledger.chain import Commit
+from heldout.ledger.records import digest
+from heldout.stores.bucket import Held, Version
+
+BLOCK = 250
+"""How many slots share a folder and a pack. Some servers read a whole folder to list any of it."""
+_KEY = re.compile(r"commits/\d{10}/(\d{12})")
+
+
+class _Commit(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    events: list[msgspec.Raw]
+    note: str
+
+
+class _Object(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    number: int
+    after: int
+    previous: str
+    attempt: str
+    """Random, so that a writer can tell its own object from another with the same commit."""
+    commits: list[_Commit]
+
+
+class Mark(NamedTuple):
+    """All that is needed to recognise a slot in a listing, and to write the next."""
+
+    number: int = 0
+    size: int = 0
+    digest: str = ""
+    etag: str = ""
+    note: bytes = b""
+
+
+class Slot(NamedTuple):
+    mark: Mark
+    after: int
+    previous: str
+    """The digest of the slot that it follows."""
+    commits: list[Commit]
+    data: bytes
+
+
+_decode = msgspec.json.Decoder(_Object).decode
+
+
+def block_of(number: int) -> int:
+    return (number - 1) // BLOCK
+
+
+def key_of(number: int) -> str:
+    return f"commits/{block_of(number):010d}/{number:012d}"
+
+
+def pack_key(block: int) -> str:
+    return f"packs/{block:010d}"
+
+
+def encoded(number: int, before: Mark, commits: Iterable[Commit]) -> bytes:
+    listed = [_Commit([*map(msgspec.Raw, bodies)], note.decode()) for bodies, note in commits]
+    slot = _Object(number, before.size, before.digest, secrets.token_hex(16), listed)
+    return msgspec.json.encode(slot) + b"\n"
+
+
+def decoded(held: Held) -> Slot | None:
+    try:
+        slot = _decode(held.data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    commits = [Commit([*map(bytes, each.events)], each.note.encode()) for each in slot.commits]
+    if not commits or not all(commit.bodies for commit in commits):
+        return None
+    size = slot.after + sum(len(commit.bodies) for commit in commits)
+    mark = Mark(slot.number, size, digest(held.data), held.etag, commits[-1].note)
+    return Slot(mark, slot.after, slot.previous, commits, held.data)
+
+
+def are_linked(before: Mark | None, slots: Sequence[Slot]) -> bool:
+    pairs = [(a.mark, b) for a, b in pairwise(slots)]
+    pairs += [(before, slots[0])] if before and slots else []
+    return all((b.previous, b.after) == (a.digest, a.size) for a, b in pairs)
+
+
+def by_number(versions: Iterable[Version]) -> dict[int, list[Version]]:
+    slots: dict[int, list[Version]] = {}
+    for version in versions:
+        if (match := _KEY.fullmatch(version.key)) and key_of(int(match[1])) == version.key:
+            slots.setdefault(int(match[1]), []).append(version)
+    return slots
+
+
+def disturbance(versions: Sequence[Version]) -> str | None:
+    """A create succeeds over a delete marker, so only a slot's versions show that it was reused."""
+    if any(version.is_latest and not version.is_object for version in versions):
+        return "was deleted"
+    return "was replaced" if len({v.etag for v in versions if v.is_object}) > 1 else None

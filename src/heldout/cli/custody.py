@@ -28,7 +28,7 @@ def freeze(
     path: sources.CasesPath,
     labels: Annotated[
         Literal["private", "public"] | None,
-        typer.Option(help="Whether the labels are published. Default: public for owasp and ossf."),
+        typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
     ] = None,
     parts: Annotated[
         int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")

@@ -7,10 +7,10 @@ import typer
 _CASES, _FILL, _OUTPUT = "Reading cases", "Filling in empty cells", "Reading an arm's output"
 
 CasesPath = Annotated[
-    str, typer.Argument(metavar="CASES", help="A case table, OWASP's CSV, or OSSF's folder.")
+    str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")
 ]
 Format = Annotated[
-    Literal["csv", "owasp", "ossf"],
+    Literal["csv", "owasp", "ossf", "realvuln"],
     typer.Option("--format", case_sensitive=False, help="What CASES is.", rich_help_panel=_CASES),
 ]
 FamilyTable = Annotated[

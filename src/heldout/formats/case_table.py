@@ -16,7 +16,7 @@ _OPTIONAL = (
 )
 COLUMNS = ("id", "label", *_OPTIONAL)
 _ANY_FOLDER = re.compile(r"\*\*/([^/]+)\.\*")
-_OTHER_NAMES = {
+OTHER_NAMES = {
     **dict.fromkeys(("file", "filename", "file_name", "file_path", "filepath"), "path"),
     **dict.fromkeys(("start_line", "startline", "line_number", "lineno", "line_start"), "line"),
     **dict.fromkeys(("repo", "repo_url", "repository_url"), "repository"),
@@ -30,7 +30,7 @@ _OTHER_NAMES = {
 
 def read_case_table(path: Path) -> Listing:
     table = Table(read_text(path), path, ("id", "label"), _OPTIONAL)
-    table.refuse_near_misses(_OTHER_NAMES)
+    table.refuse_near_misses(OTHER_NAMES)
     cases, source = [], str(path)
     for row, cells in table:
         where = f"{source}, row {row}"
@@ -43,7 +43,7 @@ def read_case_table(path: Path) -> Listing:
                 where=where,
                 name=spelling.case_id(name),
                 label=spelling.label(label),
-                places=_places(file, first, last),
+                places=places_from(file, first, last),
                 repository=spelling.repository(repository) if repository else None,
                 commit=spelling.commit(commit) if commit else None,
                 ecosystem=spelling.ecosystem(ecosystem) if ecosystem else None,
@@ -65,7 +65,7 @@ def place_cells(place: Place | None) -> tuple[str | None, int | None, int | None
     return f"**/{place.path}.*" if place.any_folder else place.path, place.line, place.end_line
 
 
-def _places(file: str, first: str, last: str) -> tuple[Place, ...]:
+def places_from(file: str, first: str, last: str) -> tuple[Place, ...]:
     if (first and not file) or (last and not first):
         raise Misspelt("it has a line with no path, or an end_line with no line.", "Fill that in.")
     if not file:

@@ -27,13 +27,19 @@ class _Side(msgspec.Struct):
     weaknesses: tuple[_Weakness, ...] = ()
 
 
-class _Cve(msgspec.Struct):
+class Cve(msgspec.Struct):
     CVE: str
     repository: str = ""
     state: str = "PUBLISHED"
     prePatch: _Side = msgspec.field(default_factory=_Side)
     postPatch: _Side = msgspec.field(default_factory=_Side)
     CWEs: tuple[str, ...] = ()
+
+    def unpublished(self) -> tuple[str, str] | None:
+        """A reason code and its cause, if the benchmark does not count this file."""
+        if self.state.strip().upper() == "PUBLISHED":
+            return None
+        return "unpublished", f"its state is {self.state}"
 
 
 def read_ossf(path: Path) -> Listing:
@@ -48,7 +54,7 @@ def read_ossf(path: Path) -> Listing:
         if '"CVE"' not in text and not file.name.upper().startswith("CVE-") and file != path:
             skipped.append((file.name, Omission(str(file), "not_a_cve", 'it has no "CVE" field')))
             continue
-        cve = parse_json(text, file, _Cve, "an OSSF CVE file")
+        cve = parse_json(text, file, Cve, "an OSSF CVE file")
         sides: dict[str, tuple[Label, _Side]] = {
             "prePatch": ("vulnerable", cve.prePatch),
             "postPatch": ("fixed", cve.postPatch),
@@ -65,15 +71,15 @@ def read_ossf(path: Path) -> Listing:
     return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 
-def _fault(cve: _Cve, side: _Side) -> tuple[str, str] | None:
-    if cve.state.strip().upper() != "PUBLISHED":
-        return "unpublished", f"its state is {cve.state}"
+def _fault(cve: Cve, side: _Side) -> tuple[str, str] | None:
+    if fault := cve.unpublished():
+        return fault
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
         return "incomplete", "it lacks a repository, a commit or a weakness"
     return None
 
 
-def _case(cve: _Cve, side: _Side, where: str, name: str, label: Label) -> Listed:
+def _case(cve: Cve, side: _Side, where: str, name: str, label: Label) -> Listed:
     return Listed(
         where=where,
         name=spelling.case_id(name),
@@ -85,6 +91,6 @@ def _case(cve: _Cve, side: _Side, where: str, name: str, label: Label) -> Listed
         ),
         repository=spelling.repository(cve.repository),
         commit=spelling.commit(side.commit),
-        cwes=tuple(sorted({number for cwe in cve.CWEs for number in spelling.cwes(cwe)})),
+        cwes=spelling.all_cwes(cve.CWEs),
         pair=cve.CVE if cve.postPatch.commit else None,
     )

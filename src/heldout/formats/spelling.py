@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 
@@ -138,6 +139,10 @@ def cwes(text: str) -> tuple[int, ...]:
     if not all(number and int(number[1]) for number in numbers):
         raise Misspelt(f"{quoted(text)} is not a list of CWEs.", 'Write "CWE-79" or "79; 80".')
     return tuple(sorted({int(number[1]) for number in numbers if number}))
+
+
+def all_cwes(texts: Iterable[str]) -> tuple[int, ...]:
+    return tuple(sorted({number for text in texts for number in cwes(text)}))
 
 
 def line(text: str) -> int:

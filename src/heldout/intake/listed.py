@@ -10,6 +10,7 @@ from heldout.formats.family_table import DEFAULT_TABLE, read_families
 from heldout.formats.listing import Listing, Omission
 from heldout.formats.ossf import read_ossf
 from heldout.formats.owasp import read_owasp
+from heldout.formats.realvuln import read_realvuln
 from heldout.formats.spelling import Misspelt
 from heldout.intake.sources import CaseFormat, Cases
 
@@ -17,6 +18,7 @@ _READERS: dict[CaseFormat, Callable[[Path], Listing]] = {
     "csv": read_case_table,
     "owasp": read_owasp,
     "ossf": read_ossf,
+    "realvuln": read_realvuln,
 }
 _UNSAID_ECOSYSTEM = {"csv": "unspecified", "ossf": "javascript"}
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from heldout.formats.files import PathName
 
-CaseFormat = Literal["csv", "owasp", "ossf"]
+CaseFormat = Literal["csv", "owasp", "ossf", "realvuln"]
 
 
 @dataclass(frozen=True)

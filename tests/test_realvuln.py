@@ -114,3 +114,10 @@ def test_other_ways_to_write_an_entry(changes):
 )
 def test_a_bad_file_is_refused_with_its_place(changes, reason, place):
     assert place in refused(reason, *rehearsal(sample(**changes), "a.sarif"), code=2)["message"]
+
+
+def test_two_defects_on_one_line_each_need_a_finding():
+    [entry] = json.loads(sample().read_text())["findings"]
+    cases = sample({"findings": [entry, entry | {"id": "sample-2"}]})
+    report = sarif("a.sarif", [result("app.py", 30)], version="1")
+    assert counts(ok(*rehearsal(cases, report))) == (1, 1)

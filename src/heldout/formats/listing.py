@@ -43,3 +43,5 @@ class Listing(NamedTuple):
     skipped: tuple[tuple[str, Omission], ...] = ()
     """Each with the name that an observation would use for it."""
     ids_name_inputs: bool = False
+    ids_name_defects: bool = False
+    """Whether two ids at one place are two defects, and so are not merged."""

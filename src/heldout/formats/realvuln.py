@@ -43,7 +43,8 @@ def read_realvuln(path: Path) -> Listing:
     for done, file in enumerate(files):
         progress.report("Reading label files", done, len(files))
         cases.extend(_cases(file))
-    return Listing(cases, "public")
+    # RealVuln labels each tainted value that reaches a line, and counts each.
+    return Listing(cases, "public", ids_name_defects=True)
 
 
 def _cases(file: Path) -> Iterator[Listed]:

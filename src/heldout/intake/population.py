@@ -38,7 +38,7 @@ def assemble(listing: Listing) -> Assembled:
     cases = _by_id(listing.cases, dropped)
     fix_of = fixes(cases)
     by_order = _classify(cases, fix_of, Families(listing.families))
-    merged = _merge_duplicates(cases, fix_of, dropped)
+    merged = _merge_duplicates(cases, fix_of, dropped, listing.ids_name_defects)
 
     key = secrets.token_bytes(32)
     case_ids = {name: opaque_id(key, "case", name) for name in cases}
@@ -137,7 +137,10 @@ def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Famili
 
 
 def _merge_duplicates(
-    cases: dict[str, Listed], fix_of: dict[str, str], dropped: list[tuple[LeftOut, Omission]]
+    cases: dict[str, Listed],
+    fix_of: dict[str, str],
+    dropped: list[tuple[LeftOut, Omission]],
+    distinct: bool,
 ) -> dict[str, list[str]]:
     """Of cases that ask the same question, keep the first by id. Returns each keeper's others."""
     kept_for: dict[str, str] = {}
@@ -160,7 +163,7 @@ def _merge_duplicates(
                 "Keep the right one, or give each its own commit.",
             )
         first = asked_in_slice.setdefault((question, case.slice), case)
-        if first is case:
+        if first is case or distinct:
             continue
         kept_for[case.name] = first.name
         omission = Omission(case.where, "duplicate", f"it is merged with {first.where}")

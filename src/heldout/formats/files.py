@@ -101,7 +101,7 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
             "bad_json", f"{path}, line {line}: {error}.", "Mend the file, or write it again."
         ) from None
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(path) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def read_toml(path: Path) -> dict[str, Any]:
             "bad_toml", f"{path}: a number's exponent is too large.", "Mend it."
         ) from None
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(path) from None
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -147,7 +147,7 @@ def _limited(file: io.BufferedIOBase, path: Path, limit: int) -> bytes:
     return content.getvalue()
 
 
-def _too_deep(path: Path) -> BadInput:
+def too_deep(path: Path) -> BadInput:
     return BadInput(
         "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
     )

@@ -6,7 +6,10 @@ from typing import Annotated
 import msgspec
 
 from heldout import progress
+from heldout.custody.repositories import canonical_name
 from heldout.formats import spelling
+from heldout.formats.advisory import Advisory, Broken
+from heldout.formats.commit_links import clone_url, commit_id, legible_commits
 from heldout.formats.files import LARGEST_SETTINGS, files_under, parse_json, read_text
 from heldout.formats.listing import Listed, Listing, Omission
 from heldout.formats.spelling import Misspelt
@@ -20,6 +23,7 @@ class _Location(msgspec.Struct):
 
 class _Weakness(msgspec.Struct):
     location: _Location
+    explanation: str | None = None
 
 
 class _Side(msgspec.Struct):
@@ -42,8 +46,12 @@ class Cve(msgspec.Struct):
         return "unpublished", f"its state is {self.state}"
 
 
+def cve_folder(path: Path) -> Path:
+    return path / "CVEs" if (path / "CVEs").is_dir() else path
+
+
 def read_ossf(path: Path) -> Listing:
-    folder = path / "CVEs" if (path / "CVEs").is_dir() else path
+    folder = cve_folder(path)
     files = (
         [f for f in files_under(folder) if f.suffix.lower() == ".json"] if path.is_dir() else [path]
     )
@@ -69,6 +77,33 @@ def read_ossf(path: Path) -> Listing:
             except Misspelt as error:
                 raise error.at(where) from None
     return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
+
+
+def ossf_advisory(cve: Cve, where: str) -> Advisory | Broken:
+    try:
+        return _advisory(cve, where)
+    except Misspelt as error:
+        commits, repository = legible_commits(cve.postPatch.commit), canonical_name(cve.repository)
+        return Broken(cve.CVE, error.reason, error.at(where).message, commits, repository)
+
+
+def _advisory(cve: Cve, where: str) -> Advisory:
+    if fault := cve.unpublished():
+        raise Misspelt(f"{fault[1]}.", "Leave it out.", fault[0])
+    if not cve.postPatch.commit:
+        raise Misspelt("it has no postPatch commit.", "Add one.", "no_fix")
+    explanations = (weakness.explanation for weakness in cve.prePatch.weaknesses)
+    return Advisory(
+        id=spelling.case_id(cve.CVE),
+        repository=spelling.repository(cve.repository),
+        url=clone_url(cve.repository),
+        commits=((commit_id(cve.postPatch.commit),),),
+        before=commit_id(cve.prePatch.commit) if cve.prePatch.commit else None,
+        cwes=spelling.all_cwes(cve.CWEs),
+        ecosystem="javascript",
+        summary="; ".join(dict.fromkeys(filter(None, explanations))),
+        source=where,
+    )
 
 
 def _fault(cve: Cve, side: _Side) -> tuple[str, str] | None:

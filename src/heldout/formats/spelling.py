@@ -13,6 +13,8 @@ from heldout.errors import BadInput
 from heldout.ledger.records import NAME
 from heldout.scoring.cases import Label
 
+NOASSERTION = "NOASSERTION"
+
 _YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
 )
@@ -108,6 +110,31 @@ def ecosystem(text: str) -> str:
             "registry_as_ecosystem",
         )
     return _slug(_LANGUAGES.get(word, word), "an ecosystem")
+
+
+def language_of(registry: str) -> str | None:
+    """The ecosystem of a package registry, as OSV names it."""
+    word = registry.strip().casefold()
+    return "go" if word == "go" else _REGISTRIES.get(word)
+
+
+@_remembered
+def licence(text: str) -> str:
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    if text.strip().upper() == NOASSERTION:
+        return NOASSERTION
+    try:
+        expression = canonicalize_license_expression(text)
+    except InvalidLicenseExpression as error:
+        unknown = re.match("Unknown license.*?: '(.*)'", str(error))
+        cause = f": SPDX does not list {quoted(unknown[1])}" if unknown else ""
+        raise Misspelt(
+            f"{quoted(text)} is not an SPDX licence expression{cause}.",
+            'Write it like "MIT", "Apache-2.0 OR BSD-3-Clause" or "NOASSERTION".',
+            "bad_licence",
+        ) from None
+    return re.sub(r"^\(([^()]*)\)$", r"\1", expression)
 
 
 @_remembered

@@ -52,6 +52,13 @@ class Table:
                 )
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        for row, cells, fault in self.with_faults():
+            if fault:
+                raise self.error(row, *fault)
+            yield row, cells
+
+    def with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
+        """Goes on after a row with too many cells, which comes with a cause and advice."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
         row = self._header_row
@@ -61,16 +68,17 @@ class Table:
             ):
                 if not row % 10_000:
                     progress.report(f"Reading {self.path.name}", self._lines.tell(), self._size)
+                fault = None
                 if "".join(cells[width:]).strip():
-                    raise self.error(
-                        row,
+                    fault = (
                         f"it has {len(cells)} cells, and the header has {width}.",
                         "Put quotes around a value that holds the separator.",
                     )
                 if whole := "".join(cells).strip():
+                    cells[width:] = ()
                     cells += [""] * (width + 1 - len(cells))
                     picked = [cells[pick].strip() for pick in picks]
-                    yield row, list(map(_unescaped, picked)) if "'" in whole else picked
+                    yield row, list(map(_unescaped, picked)) if "'" in whole else picked, fault
         except csv.Error as error:
             raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
 

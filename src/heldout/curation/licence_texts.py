@@ -1,0 +1,98 @@
+"""Which licences a file holds, word for word.
+
+The texts are choosealicense.com's, as `identify` ships them. Its own matcher allows 5% of a text
+to differ, which lets a rider such as "for Good, not Evil" pass for MIT.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import dropwhile
+
+from identify.vendor.licenses import LICENSES
+
+_ADDRESS = re.compile(r"https?://[^\s<>()\[\]]+|(?<![\w.+-])[\w.+-]+@[\w.-]+")
+_ITEM_NUMBER = re.compile(r"^[ \t(]*[0-9][.)]\s", re.MULTILINE)
+_TITLE_WORDS = frozenset(
+    """the this is project software licensed released under license licenses agreement version
+    mit expat isc bsd new revised simplified modified clause apache zlib unlicense osi approved
+    iscl 0 2 3 all rights reserved""".split()  # noqa: SIM905
+)
+_PERMISSIVE_NAMES = frozenset(("mit", "isc", "bsd", "apache", "zlib", "unlicense"))
+_NOTICE = re.compile(r"(\w+ ){0,2}copyright\b|(c )?(19|20)[0-9]{2}\b")
+_NOTICE_WORDS = frozenset(("copyright", "c", "and", "contributors", "address", "present", "inc"))
+_TERMS = re.compile(
+    r"\b(not?|non\w*|only|use[sd]?|may|must|shall|except|unless|without|\w*commercial\w*|commons"
+    r"|proprietary|confidential|prohibit\w*|forbid\w*|restrict\w*|[al]?gpl\w*|licens\w*)\b"
+)
+_LONGEST_NAME = 8
+_NAME = rf"(?:\w+ ){{1,{_LONGEST_NAME}}}?"
+# Where a holder writes their own name, and wordings that SPDX's templates also allow.
+_VARIABLE = {
+    "the authors or copyright holders be": f"(?:{_NAME})be",
+    "the copyright holders and contributors as is": f"(?:{_NAME})as is",
+    "the copyright holder or contributors be": f"(?:{_NAME})be",
+    "neither the name of the copyright holder nor the names of its contributors may": (
+        f"(?:neither the names? of {_NAME}nor the names of {_NAME}may|the names? of {_NAME}may not)"
+    ),
+    "license at address": "license at (?:apache org licenses license 2 0 )?address",
+    "and or distribute this": "and (?:or )?distribute this",
+    "permission notice shall": "permission notice (?:including the next paragraph )?shall",
+}
+# What follows the terms says how to apply them, and projects keep it, cut it or fill it in.
+_PARTS = re.compile(r"end of terms and conditions|copyright yyyy name of copyright owner")
+
+
+def licences_in(text: str) -> set[str]:
+    """SPDX ids. None at all if the file has more than their texts, titles and copyright lines."""
+    lines = "\n".join(_lines(text))
+    flat, found = lines.replace("\n", " "), set()
+    for name, opening, wording in _wordings():
+        while opening in flat and (match := re.search(wording, flat)):
+            start, end = match.span()
+            flat, lines = (f"{each[:start]}\n{each[end:]}" for each in (flat, lines))
+            found.add(name)
+    rest = _PARTS.sub("", lines).split("\n")
+    return found if all(_says_nothing(line.strip()) for line in rest) else set()
+
+
+def is_permissive_title(text: str) -> bool:
+    words = set(" ".join(_lines(text)).split())
+    return words <= _TITLE_WORDS and bool(words & _PERMISSIVE_NAMES)
+
+
+def _lines(text: str) -> list[str]:
+    """Words alone, so that wrapping, quotes, bullets and Markdown do not count."""
+    text = _ITEM_NUMBER.sub("", _ADDRESS.sub(" address ", text.casefold()))
+    text = text.replace("©", " copyright ").replace("licence", "license")
+    return [
+        words for line in text.splitlines() if (words := " ".join(re.findall(r"[^\W_]+", line)))
+    ]
+
+
+def _says_nothing(line: str) -> bool:
+    words = line.split()
+    if _TITLE_WORDS.issuperset(words):
+        return True
+    names = [w for w in words if not (w.isdigit() or w in _NOTICE_WORDS or w in _TITLE_WORDS)]
+    return bool(_NOTICE.match(line)) and len(names) <= _LONGEST_NAME and not _TERMS.search(line)
+
+
+@cache
+def _wordings() -> list[tuple[str, str, str]]:
+    """Each with its first words, which spare compiling a pattern that cannot match."""
+    # The longest go first, since one licence may hold another's words.
+    parts = sorted(_parts(), key=lambda part: -len(part[1]))
+    return [(name, text[:25], _pattern(text)) for name, text in parts]
+
+
+def _parts() -> Iterator[tuple[str, str]]:
+    for name, text in LICENSES:
+        body = " ".join(dropwhile(_says_nothing, _lines(text)))
+        yield from ((name, part.strip()) for part in _PARTS.split(body) if part.strip())
+
+
+def _pattern(words: str) -> str:
+    for usual, variable in _VARIABLE.items():
+        words = words.replace(usual, variable)
+    return rf"{words}\b"

@@ -3,6 +3,7 @@
 import os
 import subprocess
 from pathlib import Path
+from typing import IO
 
 from heldout.errors import BadInput
 
@@ -10,22 +11,53 @@ from heldout.errors import BadInput
 _GIT = ("git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-replace-objects")
 # A hook gets these for its own repository, and they would mislead git in any other.
 _OF_ONE_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_ALWAYS = {
+    "LC_ALL": "C",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "GIT_NO_LAZY_FETCH": "1",
+    # A repository's protocol.<name>.allow outranks protocol.allow, and this outranks both.
+    "GIT_ALLOW_PROTOCOL": "",
+}
+_NO_SETTINGS = {
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_ATTR_NOSYSTEM": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Empty, it also keeps git from falling back on core.askPass and SSH_ASKPASS.
+    "GIT_ASKPASS": "",
+}
+_OF_THE_MACHINE = ("GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+# Git reads the user's attributes from a default place, even with no settings.
+_NO_FILES = ("-c", f"core.attributesFile={os.devnull}", "-c", f"core.hooksPath={os.devnull}")
 
 
 def start(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:
-    environment = {k: v for k, v in os.environ.items() if k not in _OF_ONE_REPOSITORY}
-    environment |= {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
+    environment = {k: v for k, v in os.environ.items() if k not in _OF_ONE_REPOSITORY} | _ALWAYS
     if index:
         environment["GIT_INDEX_FILE"] = index
-    pipe = subprocess.PIPE
-    try:
-        return subprocess.Popen(
-            [*_GIT, "-C", folder, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, env=environment
-        )
-    except FileNotFoundError:
-        raise BadInput(
-            "no_git", "This needs git, which is not on the path.", "Install it."
-        ) from None
+    return _spawn(["-C", str(folder), *arguments], environment, subprocess.PIPE)
+
+
+def start_apart(
+    *arguments: str, protocol: str = "", errors: int | IO[bytes] = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    """Git without the user's settings, so that it gives everyone the same answer."""
+    kept = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k in _OF_THE_MACHINE}
+    environment = kept | _ALWAYS | _NO_SETTINGS | {"GIT_ALLOW_PROTOCOL": protocol}
+    return _spawn([*_NO_FILES, *arguments], environment, errors)
+
+
+def run_apart(*arguments: str, protocol: str = "") -> tuple[int, bytes, str]:
+    """The exit code, what git printed, and its first complaint."""
+    with start_apart(*arguments, protocol=protocol) as process:
+        out, err = process.communicate()
+    return process.returncode, out, complaint(err)
+
+
+def complaint(printed: bytes) -> str:
+    lines = printed.decode(errors="replace").strip().splitlines() or ["nothing"]
+    return next((x for x in lines if x.startswith(("fatal:", "error:"))), lines[0]).rstrip(".")
 
 
 def run(folder: Path, *arguments: str, index: str | None = None) -> tuple[bytes, str]:
@@ -48,3 +80,17 @@ def prefix_of(folder: Path) -> str | None:
         if error.reason != "not_a_clone":
             raise
         return None
+
+
+def _spawn(
+    arguments: list[str], environment: dict[str, str], errors: int | IO[bytes]
+) -> subprocess.Popen[bytes]:
+    pipe = subprocess.PIPE
+    try:
+        return subprocess.Popen(
+            [*_GIT, *arguments], stdin=pipe, stdout=pipe, stderr=errors, env=environment
+        )
+    except FileNotFoundError:
+        raise BadInput(
+            "no_git", "This needs git, which is not on the path.", "Install it."
+        ) from None

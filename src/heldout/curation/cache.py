@@ -1,0 +1,104 @@
+"""Finding a repository in a folder of clones, and bringing one there."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from heldout import git
+from heldout.errors import BadInput
+
+_URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
+# What `git clone --bare` writes. Any other setting could name a program, or another source.
+_OWN_SETTING = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|ignorecase|precomposeunicode|symlinks)"
+    r"|extensions\.(objectformat|refstorage)|remote\.origin\.url"
+)
+# Git's upkeep would drop a fix that its branch no longer reaches.
+_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+
+
+def find_clone(folder: Path, name: str) -> Path | None:
+    """`folder/owner/name` or `folder/host/owner/name`, in any letter case, perhaps with `.git`."""
+    *owners, last = name.split("/")
+    places = [folder]
+    for owner in owners:
+        places = [child for place in places for child in _named(place, owner)]
+    found = [c for end in (last, f"{last}.git") for place in places for c in _named(place, end)]
+    return next(filter(_is_clone, found), None)
+
+
+def fetch_clone(url: str, target: Path) -> None:
+    """Make `target` a bare clone with all branches and tags, or bring it up to date."""
+    if not _URL.fullmatch(url):
+        # Not quoted: it may hold a password.
+        raise BadInput(
+            "bad_url",
+            "Only an https:// or file:// URL with no user name in it can be cloned.",
+            "Clone it yourself, into the folder of clones.",
+        )
+    try:
+        if not os.path.lexists(target):
+            _clone(url, target.absolute())
+            return
+    except OSError as error:
+        message = f"{target} cannot be written: {error.strerror}."
+        raise BadInput("unusable_file", message, "Choose another folder.") from None
+    _check_cached(url, target)
+    branches, tags = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+    fetch = ("fetch", "--quiet", "--prune", "--no-recurse-submodules")
+    _transfer(url, f"--git-dir={target}", *fetch, "--", url, branches, tags)
+
+
+def _clone(url: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".cloning-", dir=target.parent) as temporary:
+        new = Path(temporary, "clone")
+        _transfer(url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new))
+        try:
+            new.rename(target)
+        except OSError:
+            # Another process may have got there first.
+            if not _is_clone(target):
+                raise
+
+
+def _check_cached(url: str, target: Path) -> None:
+    _, out, _ = git.run_apart("config", f"--file={target / 'config'}", "--list", "-z")
+    settings = [os.fsdecode(row).partition("\n") for row in out.split(b"\0")[:-1]]
+    sources = [_plain(value) for name, _, value in settings if name == "remote.origin.url"]
+    is_own = all(_OWN_SETTING.fullmatch(name) for name, _, _ in settings)
+    if sources != [_plain(url)] or not is_own or (target / "commondir").exists():
+        raise BadInput(
+            "not_a_cache",
+            f"{target} is not a plain, bare clone of {url}, so it is left as it is.",
+            "Fetch in it yourself, or move it away.",
+        )
+
+
+def _transfer(url: str, *arguments: str) -> None:
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    code, _, complaint = git.run_apart(*settings, *arguments, protocol=url.partition(":")[0])
+    if code:
+        raise BadInput(
+            "fetch_failed",
+            f"{url} cannot be fetched: git says: {complaint}.",
+            "Check the address. Clone a private repository yourself.",
+        )
+
+
+def _plain(url: str) -> str:
+    return url.casefold().rstrip("/").removesuffix(".git")
+
+
+def _named(folder: Path, name: str) -> list[Path]:
+    try:
+        found = [child for child in folder.iterdir() if child.name.casefold() == name.casefold()]
+    except OSError:
+        return []
+    return sorted(found, key=lambda child: (child.name != name, child.name))
+
+
+def _is_clone(folder: Path) -> bool:
+    inner, head, objects = (os.path.lexists(folder / part) for part in (".git", "HEAD", "objects"))
+    return inner or (head and objects)

@@ -88,6 +88,8 @@ class Clone:
         trees = self._header(commit, b"tree")
         if not trees:
             raise BadInput("not_a_commit", f"{commit} is not a commit.", "Give a commit's hash.")
+        if not self.has(trees[0]):
+            raise self.scratch.missing(f"it lacks the tree of {commit}")
         return trees[0]
 
     def tree(self, commit: str) -> list[Entry]:

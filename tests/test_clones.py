@@ -94,6 +94,16 @@ def test_nothing_of_a_repository_or_of_the_users_settings_has_any_effect(reposit
     assert Path("marker").exists()
 
 
+def test_a_clone_still_answers_after_git_has_stopped(repository):
+    nested = [{"src/a.py": BAD}, {"src/a.py": GOOD}, {"b.py": BAD}, {"b.py": GOOD}]
+    _, inside, _, outside = repository.commits(nested)
+    lost = repository.git("rev-parse", f"{inside}~:src")
+    (repository.folder / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
+    with Clone(repository.folder) as clone:
+        assert reason(fix_of, clone, [inside]) == "missing_object"
+        assert fix_of(clone, [outside]).vulnerable == (("b.py", "run", 1, 2),)
+
+
 def test_a_partial_clone_does_not_run_its_remotes_program(repository):
     _, commit = repository.commits([{"a.py": BAD}, {"a.py": GOOD}])
     part = repository.clone("part", "--filter=tree:0")

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heldout.curation.clones import Clone
-from heldout.curation.diffs import aligned, hunks
+from heldout.curation.diffs import LARGEST, aligned, hunks
 from heldout.curation.fixes import MOST_FILES, Site, fix_of
 from heldout.curation.patches import patch_of
-from heldout.curation.sources import LARGEST, ecosystems_of, why_not_source
+from heldout.curation.sources import ecosystems_of, why_not_source
 from heldout.errors import BadInput
 from support.repositories import Link, Repository
 
@@ -466,7 +466,7 @@ def test_what_a_clone_lacks_is_neither_guessed_nor_fetched(repository, option, r
     assert set(repository.folder.rglob("*")) == objects
 
 
-def test_a_clone_still_answers_after_git_has_failed(repository):
+def test_a_clone_still_answers_after_a_refusal(repository):
     _, renamed = repository.commits([{"a.py": BAD}, {"a.py": None, "b.py": GOOD}])
     with Clone(repository.clone("part", "--filter=blob:none")) as clone:
         for _ in range(2):
@@ -474,6 +474,15 @@ def test_a_clone_still_answers_after_git_has_failed(repository):
                 fix_of(clone, [renamed])
             assert caught.value.reason == "missing_object"
         assert clone.top_files(renamed) == ["b.py"]
+
+
+def test_a_clone_may_lack_large_files_that_are_not_source(repository):
+    moved = {"a.py": GOOD, "old.bin": None, "new.bin": "b" * 5000}
+    _, commit = repository.commits([{"a.py": BAD, "old.bin": "a" * 5000}, moved])
+    with Clone(repository.clone("part", "--filter=blob:limit=1k")) as clone:
+        found = fix_of(clone, [commit])
+        assert brief(found.vulnerable) == "run 1-2"
+        assert patch_of(clone, found).count("[Not shown") == 2
 
 
 def test_ecosystems_count_only_source(repository):

@@ -6,8 +6,12 @@ from typing import NamedTuple
 
 from heldout.curation.clones import Clone, Entry, path_text
 
+LARGEST = 1024 * 1024
+"""In bytes. A larger file is never read."""
+
+_FILES = ("--raw", "-z", "--no-abbrev")
 # Stated, since their defaults differ between versions of git.
-_FILES = ("--raw", "-z", "--no-abbrev", "--find-renames=50%", "-l1000")
+_RENAMES = ("--name-status", "--diff-filter=R", "--find-renames=50%", "-l1000")
 _LINES = ("--patch", "--unified=0", "--text", "--diff-algorithm=myers", "--indent-heuristic")
 _HUNK = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
@@ -32,13 +36,19 @@ class Hunk(NamedTuple):
 
 def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
     listing = clone.scratch.compare(clone.tree_id(before), clone.tree_id(after), *_FILES)
-    fields, files = iter(listing.split(b"\0")[:-1]), []
-    for head in fields:
+    fields, files = listing.split(b"\0")[:-1], []
+    for head, path in zip(fields[::2], map(path_text, fields[1::2]), strict=True):
         old_mode, new_mode, old_id, new_id, status = head[1:].decode().split()
-        old = Entry(path_text(next(fields)), old_mode, old_id)
-        new = Entry(path_text(next(fields)) if status[0] == "R" else old.path, new_mode, new_id)
+        old, new = Entry(path, old_mode, old_id), Entry(path, new_mode, new_id)
         files.append(ChangedFile(None if status == "A" else old, None if status == "D" else new))
-    return files
+    renames = _renames(clone, files)
+    gone = {at for rename in renames for at in rename}
+    kept = [file for at, file in enumerate(files) if at not in gone]
+    return kept + [ChangedFile(files[old].old, files[new].new) for old, new in renames]
+
+
+def is_readable(clone: Clone, entry: Entry) -> bool:
+    return clone.has(entry.id) and clone.size(entry.id) <= LARGEST
 
 
 def lines_of(text: bytes) -> list[bytes]:
@@ -54,8 +64,8 @@ def hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
         return [Hunk(range(len(old)), range(len(new)))]
     scratch = clone.scratch
     with (
-        scratch.tree_of(b"\n".join([*old, b""])) as old_tree,
-        scratch.tree_of(b"\n".join([*new, b""])) as new_tree,
+        scratch.tree_holding(b"\n".join([*old, b""])) as old_tree,
+        scratch.tree_holding(b"\n".join([*new, b""])) as new_tree,
     ):
         patch = scratch.compare(old_tree, new_tree, *_LINES)
     return [Hunk(_span(*found[:2]), _span(*found[2:])) for found in _HUNK.findall(patch)]
@@ -70,6 +80,21 @@ def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, 
         yield from ((None, index) for index in hunk.new)
         old, new = hunk.old.stop, hunk.new.stop
     yield from ((index, index - old + new) for index in range(old, old_length))
+
+
+def _renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
+    """Pairs of indexes. Left to itself, git would read every added or deleted file, however big."""
+    deleted = {str(at): file.old for at, file in enumerate(files) if file.old and not file.new}
+    added = {str(at): file.new for at, file in enumerate(files) if file.new and not file.old}
+    if not deleted or not added:
+        return []
+    old, new = (
+        {at: entry.id for at, entry in side.items() if entry.is_file and is_readable(clone, entry)}
+        for side in (deleted, added)
+    )
+    with clone.scratch.tree_of(old) as old_tree, clone.scratch.tree_of(new) as new_tree:
+        rows = clone.scratch.compare(old_tree, new_tree, *_RENAMES).splitlines()
+    return [(int(source), int(target)) for _, source, target in map(bytes.split, rows)]
 
 
 def _span(line: bytes, count: bytes) -> range:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from heldout.curation.clones import Clone, Entry
-from heldout.curation.diffs import ChangedFile, aligned, changed_files, hunks, lines_of
+from heldout.curation.diffs import ChangedFile, aligned, changed_files, hunks, is_readable, lines_of
 from heldout.curation.fixes import Fix, Site
-from heldout.curation.sources import LARGEST, source_of
+from heldout.curation.sources import source_of
 from heldout.errors import counted
 
 LONGEST_PATCH = 60_000
@@ -72,7 +72,7 @@ def _row(old: list[bytes], new: list[bytes], a: int | None, b: int | None) -> by
 def _lines(clone: Clone, entry: Entry | None) -> list[bytes] | None:
     if not entry:
         return []
-    if entry.mode == "160000" or not clone.has(entry.id) or clone.size(entry.id) > LARGEST:
+    if entry.mode == "160000" or not is_readable(clone, entry):
         return None
     text = clone.blob(entry.id)
     return None if b"\0" in text else lines_of(text)

@@ -83,15 +83,16 @@ class Scratch:
         return b"".join(lines) + line.removesuffix(self._end)
 
     @contextmanager
-    def tree_of(self, text: bytes) -> Iterator[str]:
-        """A tree of one file, so that a git that is already running can compare any text."""
-        blob = self._write(b"blob", text)
-        tree = self._write(b"tree", b"100644 text\0" + bytes.fromhex(blob))
-        try:
+    def tree_of(self, blobs: dict[str, str]) -> Iterator[str]:
+        """A tree of these names and ids, so that a running git can compare any files."""
+        rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
+        with self._written(b"tree", b"".join(rows)) as tree:
             yield tree
-        finally:
-            self._path(blob).unlink(missing_ok=True)
-            self._path(tree).unlink(missing_ok=True)
+
+    @contextmanager
+    def tree_holding(self, text: bytes) -> Iterator[str]:
+        with self._written(b"blob", text) as blob, self.tree_of({"text": blob}) as tree:
+            yield tree
 
     def close(self) -> None:
         for command in list(self._running):
@@ -108,7 +109,7 @@ class Scratch:
     @contextmanager
     def _asking(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
         # A pipe that nobody reads would fill up with warnings, and stop git.
-        log = self._home / f"{command[0]}.log"
+        log = self._home / f"{zlib.crc32(repr(command).encode())}.log"
         if command not in self._running:
             with log.open("wb") as errors:
                 self._running[command] = git.start_apart(*self._git, *command, errors=errors)
@@ -131,15 +132,17 @@ class Scratch:
             return self.missing(f"git says: {complaint}")
         return BadInput("git_failed", f"{self._folder}: git says: {complaint}.", "Clone it again.")
 
-    def _write(self, kind: bytes, data: bytes) -> str:
+    @contextmanager
+    def _written(self, kind: bytes, data: bytes) -> Iterator[str]:
         stored = b"%s %d\0%s" % (kind, len(data), data)
         name = hashlib.new(self._algorithm, stored, usedforsecurity=False).hexdigest()
-        self._path(name).parent.mkdir(exist_ok=True)
-        self._path(name).write_bytes(zlib.compress(stored, 0))
-        return name
-
-    def _path(self, name: str) -> Path:
-        return self._home.joinpath("objects", name[:2], name[2:])
+        file = self._home.joinpath("objects", name[:2], name[2:])
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(zlib.compress(stored, 0))
+        try:
+            yield name
+        finally:
+            file.unlink(missing_ok=True)
 
 
 def _line(answer: IO[bytes]) -> bytes:

@@ -6,10 +6,7 @@ from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
 from heldout.curation.clones import Clone, Entry
-from heldout.curation.diffs import ChangedFile, lines_of
-
-LARGEST = 1024 * 1024
-"""In bytes. A larger file is never read."""
+from heldout.curation.diffs import LARGEST, ChangedFile, lines_of
 
 Language = Literal["python", "javascript", "typescript", "tsx"]
 Why = Literal[

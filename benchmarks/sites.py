@@ -30,6 +30,13 @@ def miss(fix: Fix, path: str, line: int) -> str | None:
     return "outside " + ", ".join(f"{s.function} {s.line}-{s.end_line}" for s in sites[:4])
 
 
+def ordinary(clone: Clone, fix: Fix) -> str:
+    try:
+        return f"{len(draw(clone, b'sample key', ORDINARY, [fix], (), 'javascript'))} ordinary"
+    except BadInput as error:
+        return f"no draw: {error.reason}"
+
+
 def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     """Weak lines inside a site, all weak lines, and the length of each site."""
     places = [weakness["location"] for weakness in record["prePatch"]["weaknesses"]]
@@ -38,7 +45,7 @@ def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     try:
         with Clone(folder) as clone:
             fix = fix_of(clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"])
-            changes = draw(clone, b"sample key", ORDINARY, [fix], (), "javascript")
+            changes = ordinary(clone, fix)
     except BadInput as error:
         print(f"{record['CVE']:17} 0/{len(weak)}  {error.reason}: {error.message}")
         return 0, len(weak), []
@@ -46,7 +53,7 @@ def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     lengths = [site.end_line - site.line + 1 for site in fix.vulnerable]
     print(
         f"{record['CVE']:17} {len(weak) - len(misses)}/{len(weak)}  {len(lengths):3} sites "
-        f"{sum(lengths):5} lines {len(changes):3} ordinary {time.perf_counter() - started:5.2f} s"
+        f"{sum(lengths):5} lines {time.perf_counter() - started:5.2f} s  {changes}"
     )
     for (path, line), cause in misses.items():
         print(f"    {path}:{line}: {cause}")

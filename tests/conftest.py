@@ -1,10 +1,13 @@
 import os
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import places
+from support.servers import ENVIRONMENT
 from support.team import Team
 
 settings.register_profile(
@@ -20,8 +23,11 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def own_machine(tmp_path, monkeypatch):
     """Each test is a new client, in an empty folder."""
-    for name in [name for name in os.environ if name.startswith("HELDOUT_")]:
+    for name in [name for name in os.environ if name.startswith(("HELDOUT_", "AWS_", "PG"))]:
         monkeypatch.delenv(name)
+    # Nothing listens on the discard port, so a test that forgets its server reaches no other.
+    for name, value in (ENVIRONMENT | {"AWS_ENDPOINT_URL": "http://127.0.0.1:9"}).items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path)
 
@@ -31,13 +37,62 @@ def team(tmp_path):
     return Team(tmp_path)
 
 
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
+@pytest.fixture
+def server():
+    """The address of a server that tests/support/servers.py has started."""
+    return lambda name: os.environ.get(name) or missing(f"{name} is not set")
+
+
+@pytest.fixture
+def own_server(tmp_path):
+    """Starts a server that the test may kill."""
+    with ExitStack() as stack:
+        yield (
+            lambda kind: (
+                stack.enter_context(kind(tmp_path / "server"))
+                if kind.installed()
+                else missing(f"{kind.program} is not installed")
+            )
+        )
+
+
+@pytest.fixture
+def place(tmp_path, server, monkeypatch):
+    """Makes an empty place for a ledger, of one kind of store."""
+
+    def new(kind, at=None, **options):
+        if kind == "folder":
+            return places.Folder(tmp_path)
+        if kind == "postgresql":
+            return places.Schema(at or server("TEST_POSTGRESQL_URL"))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", at or server("TEST_S3_ENDPOINT"))
+        return places.Prefix(os.environ["AWS_ENDPOINT_URL"], **options)
+
+    return new
+
+
+@pytest.fixture(params=places.KINDS)
+def anywhere(request, place):
+    return place(request.param)
+
+
+@pytest.fixture
+def new_client(tmp_path, monkeypatch):
+    """Switches to another machine's memory, by name."""
+    return lambda name: monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / name))
+
+
 @pytest.fixture
 def needs():
     """Skips a test where a program is missing, and never in CI."""
 
     def check(program):
         if not shutil.which(program):
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+            missing(f"{program} is not installed")
 
     return check
 
@@ -47,5 +102,5 @@ def data():
     """Published benchmarks and reports, which are not ours to ship."""
     folder = Path(__file__).parents[2] / "shared" / "data"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("../shared/data is not here")
+        missing("../shared/data is not here")
     return folder

@@ -25,7 +25,18 @@ RULES = [
     "projections/releases.py",
     "scoring/*.py",
 ]
-SLOW = ["test_crashes.py", "test_machine.py", "test_following.py", "test_cli.py", "test_why.py"]
+SLOW = [
+    "test_chaos.py",
+    "test_s3.py",
+    "test_postgresql.py",
+    "test_stores.py",
+    "test_proxies.py",
+    "test_crashes.py",
+    "test_machine.py",
+    "test_following.py",
+    "test_cli.py",
+    "test_why.py",
+]
 # Otherwise pytest would load heldout, which is one of its plugins, with a loader of its own.
 PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
 

@@ -13,7 +13,7 @@ from eventsourcing.persistence import NotSupportedError
 from eventsourcing.tests import persistence
 
 import heldout
-from heldout.ledger.folder import FolderStore
+from heldout.stores.folder import FolderStore
 from support import forge
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "follow.py"
@@ -26,7 +26,8 @@ class TestFolderStore(persistence.ApplicationRecorderTestCase):
         return str(uuid4())
 
     def create_recorder(self):
-        store = FolderStore(Path(str(uuid4())), create=True)
+        store = FolderStore(Path(str(uuid4())))
+        store.create()
         self.addCleanup(store.close)
         return store
 

@@ -125,12 +125,9 @@ def test_a_seed_fixes_the_faults():
     assert 750 < first.count(None) < 850
 
 
-@pytest.fixture(scope="module")
-def postgresql(tmp_path_factory):
-    if not PostgreSQL.installed():
-        pytest.skip("needs PostgreSQL")
-    with PostgreSQL(tmp_path_factory.mktemp("server")) as server:
-        yield server
+@pytest.fixture
+def postgresql(own_server):
+    return own_server(PostgreSQL)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ from heldout.custody.founding import Founder
 from support import forge, samples
 from support.cli import cli, ok, refused
 
+SOME_HOME = heldout.Home("folder", "0" * 64)
+
 
 def propose(team, by="custodian", name="pop"):
     return team.ok("freeze", name, samples.case_table(), by=by)
@@ -167,7 +169,7 @@ def test_a_ledger_starts_with_a_second_person_who_has_their_own_key(tmp_path, re
 
 def test_a_ledger_is_created_once(team):
     team.refused("ledger_exists", "init", "--as=x", f"--reviewer=y={team.key('runner')}.pub")
-    forge.breaks("ledger_exists", team, heldout.LedgerCreated("0" * 64, ()))
+    forge.breaks("ledger_exists", team, heldout.LedgerCreated("0" * 64, (), SOME_HOME))
 
 
 def test_the_founder_is_a_custodian(team):
@@ -177,7 +179,10 @@ def test_the_founder_is_a_custodian(team):
     shutil.rmtree(team.folder / "state")
     actors = tuple(Founder(name, key, (name,)) for name, key in keys.items())
     forge.breaks(
-        "founder_not_custodian", team, heldout.LedgerCreated("0" * 64, actors), by="runner"
+        "founder_not_custodian",
+        team,
+        heldout.LedgerCreated("0" * 64, actors, SOME_HOME),
+        by="runner",
     )
 
 

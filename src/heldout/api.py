@@ -43,6 +43,7 @@ from heldout.errors import (
 from heldout.formats.receipts import Receipt
 from heldout.intake.sources import Cases, Output
 from heldout.ledger.events import Entry, Event
+from heldout.ledger.home import Home
 from heldout.ledger.state import Head
 from heldout.operations.access import Ledger
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
@@ -143,6 +144,7 @@ __all__ = [
     "HeadMoved",
     "HeldoutError",
     "Holder",
+    "Home",
     "InfluenceRecorded",
     "Insufficient",
     "Invalid",

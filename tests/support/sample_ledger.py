@@ -12,6 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import heldout
+from heldout.custody.homes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
 from support import samples
 
@@ -29,9 +30,13 @@ def write_sample_ledger(target):
         os.environ["XDG_STATE_HOME"] = folder
         for name in NAMES:
             write_key(name)
-        take_every_step(
-            {name: stack.enter_context(heldout.Ledger("sample", name)) for name in NAMES}
-        )
+        team = {name: stack.enter_context(heldout.Ledger("first", name)) for name in NAMES}
+        take_every_step(team)
+        me = team["custodian-2"]
+        # Only a bucket is ever probed, and the sample must be made with no server.
+        found = dict.fromkeys(MUST_PASS + MUST_NOT_FAIL, Check("passed", "a sample check"))
+        me.commit(lambda _: [heldout.StoreProbed(me.log.store.as_home().id, found)])
+        heldout.copy(me, "sample", move=True)
         stack.close()
         with closing(sqlite3.connect("sample/ledger.sqlite3")) as database:
             database.execute("VACUUM")
@@ -61,6 +66,7 @@ def take_every_step(team):
         return heldout.seal(ledger, name, "a", heldout.Output(samples.report(found=found)))
 
     heldout.init(me, "custodian", reviewers={"reviewer": "reviewer.pub"})
+    heldout.probe(me)
     deputy = approved(heldout.grant(me, heldout.Holder("deputy", "reviewer", "deputy.pub"), **why))
     for change in (heldout.suspend, heldout.resume, heldout.revoke):
         approved(change(me, deputy, **why))

@@ -1,7 +1,9 @@
 """A ledger with its people, driven through the command line."""
 
+from contextlib import closing
 from pathlib import Path
 
+from heldout.stores.locations import store_at
 from support import samples
 from support.cli import cli, ok, refused
 
@@ -11,9 +13,9 @@ STAGES = ("frozen", "planned", "sealed", "admitted", "spent")
 class Team:
     """`custodian`, `reviewer` and `runner` hold one role each. `both` is custodian and reviewer."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, place=None):
         self.folder = Path(folder)
-        self.ledger = self.folder / "ledger"
+        self.ledger = place.url if place else self.folder / "ledger"
         for name in ("custodian", "reviewer", "runner", "both"):
             ok("keygen", self.key(name))
         roles = [
@@ -47,7 +49,10 @@ class Team:
         return error
 
     def files(self):
-        return {path: path.read_bytes() for path in self.ledger.rglob("*") if path.is_file()}
+        if "://" in str(self.ledger):
+            with closing(store_at(self.ledger)) as store:
+                return store.ending(), list(store.artifact_addresses())
+        return {path: path.read_bytes() for path in Path(self.ledger).rglob("*") if path.is_file()}
 
     def approve(self, proposed, by="reviewer"):
         return self.ok("approve", proposed["proposal"], "--conflicts", "none", by=by)

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from struct import Struct
 from typing import NamedTuple
 
@@ -35,6 +36,9 @@ class Commit(NamedTuple):
 
     bodies: Sequence[bytes]
     note: bytes
+
+    def fingerprint(self) -> bytes:
+        return sha256(b"\n".join(self.bodies) + self.note).digest()
 
 
 class View(NamedTuple):
@@ -90,12 +94,22 @@ class Chain:
         self.tree = merkle.EMPTY
         self.checkpoint = Checkpoint("", 0, self.tree.root())
         self.note = b""
+        self._tail: Commit | bytes = b""
         self.trail = bytearray()
         """The size and root after each commit that the client's memory has not yet been given."""
 
-    def resume(self, ledger: str, tree: merkle.Tree, note: bytes, state: State) -> None:
+    @property
+    def tail(self) -> bytes:
+        """The fingerprint of the last commit."""
+        if isinstance(self._tail, Commit):
+            self._tail = self._tail.fingerprint()
+        return self._tail
+
+    def resume(
+        self, ledger: str, tree: merkle.Tree, note: bytes, tail: bytes, state: State
+    ) -> None:
         """Start from what this client verified before."""
-        self.tree, self.note, self.state = tree, note, state
+        self.tree, self.note, self._tail, self.state = tree, note, tail, state
         self.checkpoint = Checkpoint(ledger, tree.size, tree.root())
 
     def view(self) -> View:
@@ -105,7 +119,7 @@ class Chain:
         self.state.absorb(admitted.changes)
         if admitted.nodes:
             self.state.changes.setdefault(NODES, {}).update(admitted.nodes)
-        self.tree, self.note = admitted.tree, admitted.commit.note
+        self.tree, self.note, self._tail = admitted.tree, admitted.commit.note, admitted.commit
         self.checkpoint = admitted.checkpoint
         self.trail += STRIDE.pack(self.tree.size, self.checkpoint.root)
 

@@ -44,8 +44,8 @@ class Log:
         self._prover = Prover(store)
         self._pace = Pace()
         self._latest: State | None = None
-        if (met := memory.met(store.place)) and met.bookmark:
-            store.resume(met.bookmark)
+        if met := memory.met(store.place):
+            store.resume(met.bookmark or b"")
 
     def not_home(self) -> Refused | None:
         """Why this store takes no writes, by what was last read from it. None at the home."""
@@ -145,7 +145,7 @@ class Log:
                     return None
                 if admitted := self._try(chain, key, decision, kept):
                     self._take_in(chain, admitted, read_back)
-                    self._pace.won()
+                    self._pace.won(admitted.entries[0].position - 1, admitted.tree.size)
                     return admitted
                 self._pace.lost()
         raise StoreFailed(
@@ -238,7 +238,7 @@ class Log:
         size = chain.tree.size
         if size:
             unplaced = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
-            if not unplaced and (commits := self.store.since(size, chain.note)) is not None:
+            if not unplaced and (commits := self.store.since(size, chain.tail)) is not None:
                 return commits
             known = [Pin(at.ledger, at, _SEEN) for at in (seen, chain.checkpoint) if at]
             follow(self.new_chain(), self.store.commits(0), [*pins, *known])

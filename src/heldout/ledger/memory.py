@@ -150,11 +150,12 @@ class Memory:
         self._caches.clear()
         if size := self.cached_size(ledger, at_most):
             cache = self._cache(ledger)
-            [(tree, note)] = self._database.rows(
+            [(tip, note)] = self._database.rows(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
             rows = _CachedRows(self._database, cache, size)
-            chain.resume(ledger, rows.decoded(tree, Tree), note, State(rows))
+            tree, tail = rows.decoded(tip, tuple[Tree, bytes])
+            chain.resume(ledger, tree, note, tail, State(rows))
 
     def save(self, chain: Chain) -> None:
         """Keep what a chain has changed since it was resumed."""
@@ -163,7 +164,7 @@ class Memory:
         with self._database.transaction() as connection:
             connection.execute(
                 "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
-                (cache, size, pack(chain.tree), chain.note),
+                (cache, size, pack((chain.tree, chain.tail)), chain.note),
             )
             for table, rows in chain.state.changes.items():
                 connection.executemany(

@@ -49,7 +49,7 @@ class Store(ABC):
         return b""
 
     def resume(self, bookmark: bytes) -> None:  # noqa: B027
-        """Takes what `bookmark` once gave."""
+        """Says that this client has been here before, with what `bookmark` gave then."""
 
     @abstractmethod
     def as_home(self) -> Home:
@@ -66,9 +66,9 @@ class Store(ABC):
     def commits(self, after: int) -> Iterator[Commit]:
         """The commits that follow position `after`, up to the end as it is now."""
 
-    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
-        """Like `commits`, but None unless the commit that ends at `size` still has this note."""
-        return self.commits(size) if self.note_at(size) == note else None
+    @abstractmethod
+    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
+        """Like `commits`, but None unless a commit with this fingerprint still ends at `size`."""
 
     @abstractmethod
     def note_at(self, size: int) -> bytes | None:

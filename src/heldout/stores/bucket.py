@@ -8,6 +8,7 @@ from hashlib import md5
 from typing import Any, NamedTuple
 
 import botocore.session
+import msgspec
 from botocore import exceptions as botocore_errors
 from botocore.config import Config
 from botocore.handlers import add_expect_header
@@ -59,6 +60,19 @@ class Version(NamedTuple):
     """False for a delete marker."""
 
 
+class Versioning(msgspec.Struct):
+    """What the server has shown of it so far."""
+
+    refusal: int | None = None
+    """The status with which a listing of versions was refused."""
+    has_ids: bool = False
+
+    @property
+    def is_on(self) -> bool:
+        # A server that cannot list versions keeps none, whatever ids it hands out.
+        return self.has_ids and self.refusal != 501
+
+
 class Bucket:
     """`url` is what follows the scheme. Keys are relative to its prefix."""
 
@@ -77,10 +91,8 @@ class Bucket:
         self.location = f"s3://{self.url}"
         self.client = self._new_client()
         self.endpoint = without_passwords(self.client.meta.endpoint_url)
-        self.lists_versions = True
-        self.is_versioned = False
-        """Whether any object that was met has a version."""
-        self._ever_reached = False
+        self.versioning = Versioning()
+        self.is_known = False
         self._replies: deque[str] = deque(maxlen=8 * THREADS)
 
     def get(self, key: str, version: str | None = None) -> Held | None:
@@ -123,15 +135,16 @@ class Bucket:
 
     def versions(self, folder: str, after: str = "") -> Iterator[Version]:
         """Delete markers too, and of each key's objects the newest first. A page at a time."""
-        if self.lists_versions:
+        if not self.versioning.refusal:
             try:
                 yield from self._versions(folder, after)
                 return
             except Denial as denial:
-                if denial.status not in (403, 501) or self.is_versioned:
+                if denial.status not in (403, 501):
                     raise
+                self.versioning.refusal = denial.status
+        self._require_versions()
         yield from self._current(folder, after)
-        self.lists_versions = False
 
     def call(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
         """A request that is safe to repeat."""
@@ -140,7 +153,7 @@ class Bucket:
             try:
                 return self.once(operation, key, **parameters)
             except Doubt:
-                if not backoff.again(ever_reached=self._ever_reached):
+                if not backoff.again(is_known=self.is_known):
                     raise
 
     def once(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
@@ -160,13 +173,18 @@ class Bucket:
         except (botocore_errors.BotoCoreError, ValueError) as error:
             raise StoreFailed("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
         if reply.get("VersionId", "null") != "null":
-            self.is_versioned = True
-            if not self.lists_versions:
-                message = f"{self.location} keeps versions, which these credentials cannot list."
-                advice = "Allow s3:ListBucketVersions, without which a deleted commit is not seen."
-                self.lists_versions = True
-                raise StoreFailed("access_denied", message, advice)
+            self.versioning.has_ids = True
+            self._require_versions()
         return reply
+
+    def _require_versions(self) -> None:
+        if self.versioning.is_on and self.versioning.refusal:
+            self.versioning.refusal = None
+            raise StoreFailed(
+                "access_denied",
+                f"{self.location} keeps versions, which these credentials cannot list.",
+                "Allow s3:ListBucketVersions, without which a deleted commit is not seen.",
+            )
 
     def _new_client(self) -> Any:
         # botocore's own retry turns a write that succeeded into a 412. Only total_max_attempts
@@ -191,7 +209,7 @@ class Bucket:
 
     def _check_reply(self, response_dict: dict[str, Any], **_: object) -> None:
         """A reply that comes twice would be taken for the next request's."""
-        self._ever_reached = True
+        self.is_known = True
         if request := response_dict["headers"].get("x-amz-request-id"):
             if request in tuple(self._replies):
                 raise ResponseParserError("the reply is to another request")

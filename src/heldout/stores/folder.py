@@ -154,6 +154,15 @@ class FolderStore(Store, PolledRecorder):
             yield commit
             after = size
 
+    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
+        rows = self._database.rows(
+            "SELECT CAST(body AS BLOB) FROM events WHERE position <= ?1 AND position >"
+            " (SELECT coalesce(max(size), 0) FROM commits WHERE size < ?1) ORDER BY position",
+            size,
+        )
+        commit = Commit([body or b"" for (body,) in rows], self.note_at(size) or b"")
+        return self.commits(size) if commit.fingerprint() == tail else None
+
     def note_at(self, size: int) -> bytes | None:
         rows = self._database.rows("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
         return rows[0][0] if rows else None

@@ -4,6 +4,7 @@ import os
 import random
 import time
 
+from heldout import progress
 from heldout.errors import BadInput, StoreFailed
 
 SETTING = "HELDOUT_STORE_TIMEOUT"
@@ -29,13 +30,16 @@ class Backoff:
         self._tries = 0
         self._deadline = 0.0
 
-    def again(self, *, ever_reached: bool = True) -> bool:
+    def again(self, *, is_known: bool = True) -> bool:
         """Wait, and say whether to try again. A server never reached is most likely mistyped."""
         self._tries += 1
         self._deadline = self._deadline or time.monotonic() + patience_seconds()
         left = self._deadline - time.monotonic()
-        if left <= 0 or (not ever_reached and self._tries >= _FIRST_CONTACT_TRIES):
+        if left <= 0 or (not is_known and self._tries >= _FIRST_CONTACT_TRIES):
             return False
+        progress.report(
+            "Waiting for the store", int(patience_seconds() - left), int(patience_seconds())
+        )
         time.sleep(min(left, random.uniform(0, 0.02 * 2 ** min(self._tries, 6))))
         return True
 

@@ -36,8 +36,10 @@ _APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
     WHERE {_END} = %(after)b AND {_DURABLY}"""
 _SELF = "(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery()"
 _PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
-        SELECT after, size, CASE WHEN size > %(after)b THEN events END, note FROM {{s}}.commits
-        WHERE size >= %(after)b ORDER BY size LIMIT 500) AS c ON true ORDER BY size"""
+        SELECT after, size,
+            CASE size WHEN %(after)b THEN sha256(events || note) ELSE events END, note
+        FROM {{s}}.commits WHERE size >= %(after)b ORDER BY size LIMIT 500) AS c ON true
+    ORDER BY size"""
 
 
 class PostgresStore(Store):
@@ -47,6 +49,9 @@ class PostgresStore(Store):
         self._server = Server(url)
         self.location, self.place = self._server.location, self._server.place
         self._self: Sequence[Any] = ()
+
+    def resume(self, bookmark: bytes) -> None:
+        self._server.is_known = True
 
     def create(self) -> None:
         schema = self._server.schema
@@ -82,7 +87,8 @@ class PostgresStore(Store):
         try:
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
-                if self._server.rows(_APPEND + " RETURNING {echo}", **values):
+                quietly = " ON CONFLICT DO NOTHING" * (len(commits) == 1)
+                if self._server.rows(_APPEND + quietly + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
         except StoreFailed as error:
@@ -111,9 +117,9 @@ class PostgresStore(Store):
     def commits(self, after: int) -> Iterator[Commit]:
         yield from self._following(after, *self._page(after))
 
-    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
+    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
         end, rows = self._page(size)
-        is_there = rows and (rows[0][1], rows[0][3]) == (size, note)
+        is_there = rows and rows[0][1:3] == (size, tail)
         return self._following(size, end, rows) if is_there else None
 
     def note_at(self, size: int) -> bytes | None:

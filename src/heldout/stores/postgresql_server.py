@@ -62,7 +62,7 @@ class Server:
         self.place = " ".join([self.location, *unnamed[: 2 if database else 3]])
         self._quoted = sql.Identifier(self.schema).as_string()
         self._connection: _Connection | None = None
-        self._ever_reached = False
+        self.is_known = False
         self._lock = RLock()
         self.doubts = 0
         """How many requests may have been carried out although no answer came."""
@@ -88,23 +88,22 @@ class Server:
 
     def run(self, work: Callable[[psycopg.Connection[Any]], Returned]) -> Returned:
         """`work` may run several times, so it must be safe to repeat."""
-        backoff = Backoff()
+        backoff, turned_away = Backoff(), 0
         with self._lock:
             while True:
                 try:
                     return work(self._connection or self._connected())
-                except psycopg.IntegrityError:
-                    raise
                 except psycopg.Error as error:
-                    is_passing = isinstance(
-                        error, psycopg.OperationalError | psycopg.InterfaceError
-                    )
-                    if is_passing or not error.sqlstate:
-                        self.doubts += bool(self._connection)
-                    elif self._connection and not self._connection.broken:
-                        raise self._failed(error) from None
+                    is_lost = not error.sqlstate or isinstance(error, psycopg.OperationalError)
+                    self.doubts += bool(is_lost and self._connection)
+                    # An error has no echo, so a repeat of it must find no connection to come by.
                     self.close()
-                    if not backoff.again(ever_reached=self._ever_reached):
+                    if isinstance(error, psycopg.IntegrityError):
+                        raise
+                    # A wrong password will not mend itself, and many tries may lock the role.
+                    login = error.pgconn
+                    turned_away += bool(login and (login.needs_password or login.used_password))
+                    if not (is_lost and turned_away < 3 and backoff.again(is_known=self.is_known)):
                         raise self._failed(error) from None
 
     def close(self) -> None:
@@ -122,7 +121,7 @@ class Server:
         self._connection = _Connection.connect(
             autocommit=True, prepare_threshold=None, **(defaults | self._settings)
         )
-        self._ever_reached = True
+        self.is_known = True
         return self._connection
 
     def _failed(self, error: psycopg.Error) -> HeldoutError:

@@ -145,7 +145,7 @@ def _fresh_client(url: str) -> Found:
 
 
 def _versions(bucket: Bucket) -> Found:
-    if not bucket.is_versioned:
+    if not bucket.versioning.is_on:
         why = "a last commit that is deleted is missed only by clients that saw it"
         return "untested", f"the bucket keeps no versions, so {why}"
     bucket.create("versioned", b"first")

@@ -13,7 +13,7 @@ from heldout.ledger.chain import Admitted, Commit, damaged
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.records import digest
 from heldout.ledger.store import Ending, Rows, Source, Store, checked_artifact
-from heldout.stores.bucket import Bucket, Held
+from heldout.stores.bucket import Bucket, Held, Versioning
 from heldout.stores.shelf import Remains, Shelf, fetched, in_parallel, permit_key
 from heldout.stores.slots import (
     BLOCK,
@@ -36,8 +36,7 @@ class _Bookmark(msgspec.Struct):
 
     marks: list[Mark] = []
     token: str | None = None
-    lists_versions: bool = True
-    is_versioned: bool = False
+    versioning: Versioning = msgspec.field(default_factory=Versioning)
 
 
 class BucketStore(Store):
@@ -50,14 +49,13 @@ class BucketStore(Store):
         self._seen = _Bookmark()
 
     def resume(self, bookmark: bytes) -> None:
+        self.bucket.is_known = True
         with suppress(msgspec.DecodeError):
             self._seen = msgspec.msgpack.decode(bookmark, type=_Bookmark)
-        self.bucket.lists_versions = self._seen.lists_versions
-        self.bucket.is_versioned = self._seen.is_versioned
+        self.bucket.versioning = self._seen.versioning
 
     def bookmark(self) -> bytes:
-        self._seen.lists_versions = self.bucket.lists_versions
-        self._seen.is_versioned = self.bucket.is_versioned
+        self._seen.versioning = self.bucket.versioning
         return msgspec.msgpack.encode(self._seen)
 
     def create(self) -> None:
@@ -112,16 +110,18 @@ class BucketStore(Store):
     def commits(self, after: int) -> Iterator[Commit]:
         return (commit for _, commit in self._placed(after))
 
-    def since(self, size: int, note: bytes) -> Iterator[Commit] | None:
+    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
         mark = self._mark_at(size)
-        if mark and mark.note == note and (slots := self._after(mark)) is not None:
+        if mark and mark.tail == tail and (slots := self._after(mark)) is not None:
             self._remember(slots[-1].mark if slots else mark)
             return (commit for slot in slots for commit in slot.commits)
         placed = self._placed(size - 1)
-        return (commit for _, commit in placed) if _note_at(size, placed) == note else None
+        last = _ending_at(size, placed)
+        return (commit for _, commit in placed) if last and last.fingerprint() == tail else None
 
     def note_at(self, size: int) -> bytes | None:
-        return _note_at(size, Shelf(self.bucket).placed(size - 1))
+        commit = _ending_at(size, Shelf(self.bucket).placed(size - 1))
+        return commit.note if commit else None
 
     def first_body(self) -> bytes | None:
         shelf = Shelf(self.bucket)
@@ -258,17 +258,17 @@ def _commits(commits: Sequence[Rows]) -> list[Commit]:
     return [Commit([event.state for event in events], note) for events, note in commits]
 
 
-def _note_at(size: int, placed: Iterator[tuple[int, Commit]]) -> bytes | None:
+def _ending_at(size: int, placed: Iterator[tuple[int, Commit]]) -> Commit | None:
     with suppress(Untrusted):
         for start, commit in islice(placed, 1):
-            return commit.note if start + len(commit.bodies) == size else None
+            return commit if start + len(commit.bodies) == size else None
     return None
 
 
 def _ending(remains: Remains) -> Ending:
-    newest = remains.written(remains.last)[:1] if remains.last else []
-    mark = newest[0].mark if newest else Mark()
-    return Ending(mark.size, mark.size, mark.note)
+    for slot in remains.written(remains.last) if remains.last else ():
+        return Ending(slot.mark.size, slot.mark.size, slot.commits[-1].note)
+    return Ending(0, 0, b"")
 
 
 def _is_address(name: str) -> bool:

@@ -38,7 +38,8 @@ class Mark(NamedTuple):
     size: int = 0
     digest: str = ""
     etag: str = ""
-    note: bytes = b""
+    tail: bytes = b""
+    """The fingerprint of its last commit."""
 
 
 class Slot(NamedTuple):
@@ -80,7 +81,7 @@ def decoded(held: Held) -> Slot | None:
     if not commits or not all(commit.bodies for commit in commits):
         return None
     size = slot.after + sum(len(commit.bodies) for commit in commits)
-    mark = Mark(slot.number, size, digest(held.data), held.etag, commits[-1].note)
+    mark = Mark(slot.number, size, digest(held.data), held.etag, commits[-1].fingerprint())
     return Slot(mark, slot.after, slot.previous, commits, held.data)
 
 

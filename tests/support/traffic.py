@@ -1,0 +1,23 @@
+"""Commits that are there only to be raced and counted."""
+
+import itertools
+import os
+
+import heldout
+from heldout.custody.policy import PolicySet
+
+
+def chatter(ledger, text):
+    """A proposal, which no number of others makes stale."""
+    return ledger.commit(lambda writing: [writing.propose(PolicySet({}, True, text))])
+
+
+def write(environment, location, key, name, journal, last):
+    """Commits until the log reaches `last`, and notes each commit that is acknowledged."""
+    os.environ.update(environment)
+    with heldout.Ledger(location, key) as ledger, journal.open("ab", buffering=0) as notes:
+        for number in itertools.count():
+            position = chatter(ledger, text := f"{name} {number}").position
+            notes.write(f"{position} {text}\n".encode())
+            if position >= last:
+                return

@@ -141,6 +141,28 @@ def test_an_emptied_home_is_not_filled_again_from_a_mirror_or_the_home_before(te
         at(team, source).refused("destination_is_home", "copy", "new", code=1)
 
 
+def test_a_new_home_that_was_rolled_back_is_not_revived_by_a_backup_job(team, new_client):
+    old = team.reach("admitted").ledger
+    team.ok("copy", "new")
+    shutil.copytree("new", "backup")
+    team.ok("copy", "new", "--move")
+    at(team, "new").ok("spend", "p")
+    assert at(team, old).ok("copy", "new", "--move")["events_added"] == 0
+    shutil.rmtree("new")
+    shutil.copytree("backup", "new")
+    new_client("job")
+    team.refused("destination_is_home", "copy", "new", code=1)
+    at(team, "new").refused("mirror", "spend", "p", code=1)
+
+
+def test_a_former_home_is_not_filled_again_through_the_time_when_it_was_one(team):
+    old = team.reach("spent").ledger
+    team.ok("copy", "new", "--move")
+    for table in ("events", "commits"):
+        forge.sql(team, f"DELETE FROM {table}")
+    at(team, "new").refused("destination_is_home", "copy", old, code=1)
+
+
 def test_only_a_custodian_moves_a_ledger(team):
     team.refused("role_missing", "copy", "new", "--move", by="reviewer")
     assert not Path("new").exists()
@@ -202,6 +224,10 @@ def test_a_spend_in_a_bucket_needs_its_latest_probe_to_have_passed(team, doubt):
         "postgresql:/me:hunter2@127.0.0.1:9/db",
         "postgresql+psycopg://me:hunter2@127.0.0.1:9/db",
         "host=127.0.0.1 port=9 password=hunter2",
+        "jdbc:postgresql://me:hunter2@127.0.0.1:9/db",
+        "postgresql//me:hunter2@127.0.0.1:9/db",
+        "postgresql:me:hunter2@127.0.0.1:9/db",
+        "postgresql://me@team:hunter2@127.0.0.1:9/db",
         "s3://me:hunter2@sample/ledger",
         "ftp://me:hunter2@127.0.0.1:9/ledger",
     ],

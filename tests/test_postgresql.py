@@ -150,6 +150,14 @@ def test_a_standby_is_a_mirror(tmp_path, place, own_server):
     team.refused("mirror", "authorize", "p", code=1)
 
 
+def test_a_home_is_not_closed_for_a_store_that_takes_no_write(team, schema, roles, place):
+    folder = place("folder").url
+    team.ok("copy", folder, "--move")
+    team.ledger = folder
+    team.refused("access_denied", "copy", roles["reader"], "--move", code=4)
+    team.reach("frozen")
+
+
 def test_the_password_is_in_no_output_and_no_file(team, tmp_path):
     team.reach("spent")
     wrong = team.ledger.replace(PASSWORD, f"{PASSWORD}-x")

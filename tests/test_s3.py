@@ -84,6 +84,7 @@ def test_every_write_is_a_conditional_create(proxy, team):
         [Reply(409, "ConditionalRequestConflict", forward=True)],
         [Reply(503, "SlowDown")] * 4,
         [Reply(500, "InternalError", forward=True)],
+        [Reply(507, "InsufficientStorage", forward=True)],
     ],
     ids=str,
 )
@@ -288,6 +289,15 @@ def test_versions_must_be_listable_only_where_there_are_any(proxy, team, bucket,
         proxy.requests.clear()
         team.ok("head", "ledger")
         assert len(proxy.requests) == 1
+        proxy.fault = None
+        bucket.call("put_bucket_versioning", VersioningConfiguration={"Status": "Enabled"})
+        team.reach("planned", "second").ok("verify")
+
+
+def test_a_server_that_is_not_s3_is_refused(proxy, bucket):
+    proxy.fault = lambda request: Reply(200, "Welcome")
+    for command in ("status", "probe"):
+        assert cli(command, "--ledger", bucket.url).code == 4
 
 
 def test_a_probe_runs_on_an_empty_bucket_and_says_what_it_could_not_test(bucket):

@@ -13,6 +13,7 @@ from typing import get_args
 import msgspec
 
 import heldout
+from heldout.curation.records import Attestation, Batch, Dispute, Opinion
 from heldout.custody.exceptions import Excepted
 from heldout.custody.influence import Influence
 from heldout.custody.links import Link
@@ -36,6 +37,10 @@ STORED = {
     "manifest": Manifest,
     "labels": Labels,
     "observation": Observed,
+    "candidates": Batch,
+    "reviews": list[Attestation],
+    "opinion": Opinion,
+    "dispute": Dispute,
     "influence-rows": list[Influence],
     "link-rows": list[Link],
     "exception-rows": list[Excepted],

@@ -1,6 +1,9 @@
 """The public Python API. Import these names from `heldout` itself."""
 
+from heldout.curation.answers import Answers
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
+from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
+from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
@@ -46,14 +49,34 @@ from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import Home
 from heldout.ledger.state import Head
 from heldout.operations.access import Ledger
+from heldout.operations.attesting import (
+    Attested,
+    Candidates,
+    SheetWritten,
+    attach_opinion,
+    attest,
+    candidates,
+    write_sheet,
+)
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
 from heldout.operations.bundling import Exported, export, replay
 from heldout.operations.copying import Copied, copy
+from heldout.operations.curating import (
+    Added,
+    CurationStatus,
+    Preview,
+    Rederived,
+    add_candidates,
+    check_candidates,
+    curation_status,
+    preview_sites,
+)
 from heldout.operations.deciding import authorize, score
+from heldout.operations.disputing import dispute, read_dispute
 from heldout.operations.explaining import Difference, diff, projection, why
 from heldout.operations.following import LedgerApplication, follow
 from heldout.operations.founding import Forgotten, Founded, KeyPair, forget, init, keygen
-from heldout.operations.freezing import Frozen, freeze
+from heldout.operations.freezing import Frozen, freeze, freeze_curation
 from heldout.operations.guarding import Discovered, Guarded, allow, discover, guard
 from heldout.operations.keys import declare_compromised, replace_key, reseal, rotate_key
 from heldout.operations.planning import PlanCheck, check_plan, plan
@@ -122,14 +145,21 @@ from heldout.scoring.score import Score
 
 __all__ = [
     "Accepted",
+    "Added",
+    "Answers",
+    "Attested",
     "Authority",
     "Authorization",
     "BadInput",
+    "Candidates",
+    "CandidatesReviewed",
+    "CandidatesSealed",
     "Cases",
     "CasesExported",
     "CensusExported",
     "Closed",
     "Copied",
+    "CurationStatus",
     "Difference",
     "Discovered",
     "Entry",
@@ -161,6 +191,7 @@ __all__ = [
     "ObservationReplaced",
     "ObservationSealed",
     "Opened",
+    "OpinionAttached",
     "Output",
     "PartsFrozen",
     "PartsResealed",
@@ -171,6 +202,7 @@ __all__ = [
     "PlanReleased",
     "PolicySet",
     "PopulationContaminated",
+    "PopulationDisputed",
     "PopulationFrozen",
     "PopulationOpened",
     "PopulationPlanned",
@@ -179,6 +211,7 @@ __all__ = [
     "PopulationShown",
     "PopulationSpent",
     "PopulationWithdrawn",
+    "Preview",
     "Probed",
     "ProposalApproved",
     "ProposalMade",
@@ -189,6 +222,7 @@ __all__ = [
     "Receipt",
     "Recorded",
     "Recovered",
+    "Rederived",
     "Refused",
     "Rehearsal",
     "ReplacementBound",
@@ -205,6 +239,7 @@ __all__ = [
     "Score",
     "SealCheck",
     "SealedObservation",
+    "SheetWritten",
     "SignedCheckpoint",
     "Spent",
     "Status",
@@ -215,22 +250,29 @@ __all__ = [
     "Verified",
     "Why",
     "accept_recovery",
+    "add_candidates",
     "admit",
     "allow",
     "approve",
+    "attach_opinion",
+    "attest",
     "authorize",
+    "candidates",
     "census",
     "census_csv",
+    "check_candidates",
     "check_plan",
     "check_receipt",
     "check_seal",
     "checkpoint",
     "confirm_result",
     "copy",
+    "curation_status",
     "declare_compromised",
     "delegate",
     "diff",
     "discover",
+    "dispute",
     "export",
     "export_cases",
     "export_census",
@@ -238,6 +280,7 @@ __all__ = [
     "follow",
     "forget",
     "freeze",
+    "freeze_curation",
     "grant",
     "guard",
     "head",
@@ -251,9 +294,11 @@ __all__ = [
     "open_population",
     "plan",
     "population",
+    "preview_sites",
     "probe",
     "projection",
     "prove",
+    "read_dispute",
     "recover",
     "rehearse",
     "reject",
@@ -280,4 +325,5 @@ __all__ = [
     "why",
     "withdraw",
     "withdraw_population",
+    "write_sheet",
 ]

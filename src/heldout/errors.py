@@ -11,7 +11,7 @@ class HeldoutError(Exception):
     exit_code: ClassVar[int]
 
     def __init__(self, reason: str, message: str, advice: str, **details: object) -> None:
-        message, advice = without_passwords(message), without_passwords(advice)
+        message = without_passwords(message)
         super().__init__(reason, message, advice)
         self.reason = reason
         self.message = message
@@ -60,7 +60,10 @@ class StoreFailed(HeldoutError):
 
 def without_passwords(text: str) -> str:
     """A URL can end up in any message: as a mistyped argument, or in what a driver says."""
-    text = re.sub(r"(:/+[^\s:/@]{0,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text)
+    text = re.sub(
+        r"(//[^\s:/]{0,200}:|:/[^\s:/]{1,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text
+    )
+    text = re.sub(r"(\w:)(?!/)\S{1,500}@", r"\1***@", text)
     return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^\s&]+)", r"\1***", text)
 
 
@@ -72,5 +75,5 @@ def some(names: Iterable[object], most: int = 8) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    plural = noun[:-1] + "ies" if noun.endswith("y") else noun + ("es" if noun[-1] == "s" else "s")
+    plural = re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x")) else "s")
     return f"{number:,} {noun if number == 1 else plural}"

@@ -14,7 +14,7 @@ from pathlib import Path
 import heldout
 from heldout.custody.homes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
-from support import samples
+from support import fixes, samples
 
 NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
 
@@ -107,6 +107,18 @@ def take_every_step(team):
     heldout.spend(me, "pilot")
     approved(influence(f"part{n}"))
     approved(heldout.retire_population(me, "year-1", **why))
+
+    fix = fixes.repository("example.org/sample/fixed")
+    heldout.add_candidates(me, "curated", fixes.table([fix]), clones="clones")
+    opinion = samples.write("opinion.txt", "A sample opinion.")
+    heldout.attach_opinion(me, "curated", "SAMPLE-0", opinion, model="a sample model")
+    answers = heldout.Answers("SAMPLE-0", True, True, True, "sqli", "python")
+    heldout.attest(team["reviewer"], "curated", [answers], conflicts="none")
+    approved(heldout.freeze_curation(me, "curated"))
+    heldout.open_population(me, "curated")
+    heldout.export_cases(me, "curated", "curated.csv")
+    ordinary = Path("curated.csv").read_text().splitlines()[-1].partition(",")[0]
+    approved(heldout.dispute(me, "curated", ordinary, evidence="a sample finding"))
 
     later = approved(heldout.replace_key(me, "job", "job-2.pub", **why))
     approved(heldout.declare_compromised(me, "job", later + 1, **why))

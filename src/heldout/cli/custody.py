@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 
 ArmName = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
 Check = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
+Labels = Annotated[
+    Literal["private", "public"] | None,
+    typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
+]
+Parts = Annotated[
+    int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
+]
+Replaces = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A withdrawn population that lends its repositories."),
+]
 REPEATED = "The same was recorded before, so nothing new was."
 _MOST_OMISSIONS = 20
 
@@ -26,17 +37,9 @@ def freeze(
     ledger: Ledger,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the population.")],
     path: sources.CasesPath,
-    labels: Annotated[
-        Literal["private", "public"] | None,
-        typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
-    ] = None,
-    parts: Annotated[
-        int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
-    ] = 1,
-    replaces: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A withdrawn population that lends its repositories."),
-    ] = None,
+    labels: Labels = None,
+    parts: Parts = 1,
+    replaces: Replaces = None,
     leave_out_used: Annotated[
         bool,
         typer.Option(

@@ -9,7 +9,9 @@ from typing import Annotated
 import typer
 
 from heldout.cli import (
+    attesting,
     auditing,
+    curating,
     custody,
     demo,
     founding,
@@ -71,6 +73,19 @@ _PANELS: dict[str, dict[str, Command]] = {
     },
 }
 _NOUNS: dict[str, dict[str, Command]] = {
+    "curate": {
+        "sites": curating.sites,
+        "add": curating.add,
+        "review": attesting.review,
+        "sheet": attesting.sheet,
+        "status": curating.status,
+        "freeze": curating.freeze,
+        "list": attesting.list_candidates,
+        "check": curating.check,
+        "assist": attesting.assist,
+        "dispute": curating.dispute,
+        "evidence": curating.evidence,
+    },
     "population": {
         "show": populations.show,
         "withdraw": populations.withdraw,
@@ -106,6 +121,8 @@ _NOUNS: dict[str, dict[str, Command]] = {
     },
 }
 
+_ABOUT = {"curate": "From real fixes to a population"}
+
 
 def application(only: str | None = None) -> typer.Typer:
     """With `only`, that command alone: building all the others would slow every start."""
@@ -122,7 +139,7 @@ def application(only: str | None = None) -> typer.Typer:
                 register(app, name, run, panel)
     for noun, commands in _NOUNS.items():
         if noun == only or not known:
-            group = typer.Typer(help=f"On a {noun}: {', '.join(commands)}.")
+            group = typer.Typer(help=f"{_ABOUT.get(noun, f'On a {noun}')}: {', '.join(commands)}.")
             for name, run in commands.items():
                 register(group, name, run)
             app.add_typer(group, name=noun, rich_help_panel="More")

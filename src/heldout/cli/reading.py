@@ -15,7 +15,7 @@ from heldout.operations.access import Ledger
 
 def status(ledger: Ledger, at: At = None) -> Shown:
     """Show where each population and plan stands, and who must run what next."""
-    now = reading.status(ledger, at=at)
+    now, is_away = reading.status(ledger, at=at), ledger.not_home()
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("population", "state", "cases>", "labels", "plan"): [
             (name, row.state, row.cases, row.labels + ", pilot" * row.pilot, row.plan)
@@ -47,7 +47,8 @@ def status(ledger: Ledger, at: At = None) -> Shown:
         yield from text.cautions(now.cautions)
         for row in now.proposals:
             yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
-        yield from text.next_steps(now.next)
+        steps = text.then("heldout status", "at the ledger's home") if is_away else None
+        yield from steps or text.next_steps(now.next)
 
     return Shown(now, lines())
 

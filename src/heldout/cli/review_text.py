@@ -56,7 +56,7 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield from (f"  - {effect}" for effect in review.effects)
 
 
-def census_lines(census: Census) -> Iterator[str]:
+def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
     classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
     rows = [
         (name, *(scope.classes.get(label, 0) for label in classes))
@@ -67,7 +67,10 @@ def census_lines(census: Census) -> Iterator[str]:
     yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
     yield ""
     yield f"{counted(census.cases, 'case')} on {counted(census.inputs, 'input')}."
-    if census.left_out:
+    if census.ordinary:
+        each = some(f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
+        yield f"Of these, ordinary changes: {each}."
+    if census.left_out and left_out:
         reasons = some(f"{reason} {count}" for reason, count in sorted(census.left_out.items()))
         yield f"Left out or merged: {reasons}."
 

@@ -70,7 +70,7 @@ def probe(ledger: Ledger) -> Shown:
         if done.next:
             yield from text.next_steps(done.next)
         elif done.passed:
-            yield from text.then("heldout init", "or `heldout copy` a ledger to it")
+            yield from text.then("heldout init", "if it is empty, or `heldout copy --move` to it")
 
     def is_spare(name: str) -> bool:
         return done.checks[name].outcome == "failed" and name not in done.faults

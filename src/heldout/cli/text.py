@@ -38,6 +38,19 @@ class Failure(Heading):
     style = _RED
 
 
+class Added(Heading, Row):
+    style = "32"
+
+
+class Removed(Heading, Row):
+    style = "31"
+
+
+def diff_line(line: str) -> str:
+    kinds: dict[str, type[str]] = {"+": Added, "-": Removed, " ": Row, "@": Titles}
+    return kinds.get(line[:1], str)(line.expandtabs(4))
+
+
 def safe(line: str) -> str:
     return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 

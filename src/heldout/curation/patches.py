@@ -21,7 +21,7 @@ def patch_of(clone: Clone, fix: Fix, most: int = LONGEST_PATCH) -> str:
     files = sorted(changed_files(clone, fix.before, fix.after), key=lambda f: _rank(clone, fix, f))
     shown: list[str] = []
     for done, file in enumerate(files):
-        for line in map(_readable, _file_patch(clone, fix, file)):
+        for line in map(readable, _file_patch(clone, fix, file)):
             most -= len(line)
             if most < 0:
                 rest, whole = counted(len(files) - done, "file"), f"{fix.before} {fix.after}"
@@ -86,7 +86,7 @@ def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
     return {at for site in _sites_in(entry, sites) for at in range(site.line - 1, site.end_line)}
 
 
-def _readable(line: str) -> str:
+def readable(line: str) -> str:
     rest = len(line) - _LONGEST_LINE
     cut = f" [Cut, with {counted(rest, 'character')} to go.]" if rest > 0 else ""
     return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], line[:_LONGEST_LINE]) + cut + "\n"

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, principals
+from heldout.custody.authority import DirectEvent, people_behind, principals
 from heldout.custody.model import named
-from heldout.custody.policy import approvals_needed, policy_of
+from heldout.custody.policy import approvals_needed, require_no_conflict
 from heldout.custody.proposals import (
     PROPOSALS,
     Approval,
@@ -12,7 +12,6 @@ from heldout.custody.proposals import (
     Outcome,
     Proposal,
     counting_approvals,
-    people_behind,
     require_approvable,
 )
 from heldout.errors import Refused
@@ -59,14 +58,9 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
                 f"Read it again with `heldout review {proposal.id}`.",
             )
         require_approvable(step.state, proposal)
-        state, action, policy = step.state, proposal.action, policy_of(step.state)
+        state, action = step.state, proposal.action
         people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
-        if conflicted and policy.conflicts_disqualify:
-            raise Refused(
-                "conflict_disqualifies",
-                "Under this ledger's policy, a reviewer with a conflict cannot approve.",
-                "Ask another reviewer.",
-            )
+        require_no_conflict(state, self.conflicts)
         # One person counts once, however many keys act for them.
         counted, earlier = [step.position], counting_approvals(state, proposal)
         for position in earlier:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
-from heldout.ledger.events import Event, ReadArtifact, Step
+from heldout.ledger.events import GROUNDS, Event, ReadArtifact, Step
 from heldout.ledger.records import Name, Record
 from heldout.ledger.state import State, Table
 
@@ -79,6 +79,18 @@ def stands(state: State, grant: int | None) -> bool:
 def principals(state: State, actor: str, grant: int | None) -> set[str]:
     """A delegate acts for whoever delegated, so the two never count as two people."""
     return {actor, *(row.actor for row in lineage(state, grant))}
+
+
+def people_behind(state: State, position: int) -> set[str]:
+    grounds = state.existing(GROUNDS, str(position))
+    return principals(state, grounds.actor, grounds.grant)
+
+
+def still_counts(state: State, position: int) -> bool:
+    """Whether the grant and the key behind a proposal or an approval are good to this day."""
+    grounds = state.existing(GROUNDS, str(position))
+    stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
+    return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 
 
 def grant_for(
@@ -172,6 +184,10 @@ class ReviewedEvent(Scoped, frozen=True):
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         """What each of its lists of digests must hold, worked out from its lists of names."""
         return {}
+
+    def puts_in_doubt(self) -> str | None:
+        """The population that must not be spent while this waits for review."""
+        return None
 
     def keys_at_stake(self, read: ReadArtifact) -> list[str]:
         """The keys whose populations must not be spent while this waits for review."""

@@ -8,7 +8,12 @@ SLUG = "[a-z0-9][a-z0-9._-]{0,63}"
 Slug = Annotated[str, whole(SLUG)]
 Scope = Annotated[str, whole(f"{SLUG}(?:/{SLUG})?")]
 Metric = Literal[
-    "recall", "false_alarm_rate", "precision", "precision_with_unmatched", "pair_accuracy"
+    "recall",
+    "false_alarm_rate",
+    "precision",
+    "precision_with_unmatched",
+    "pair_accuracy",
+    "ordinary_alarm_rate",
 ]
 
 FEWEST_VULNERABLE = 40
@@ -27,10 +32,13 @@ class Census(Record, frozen=True):
     scopes: dict[Scope, ScopeCensus]
     left_out: dict[Slug, Count]
     """How many of the listed cases were left out or merged, by reason."""
+    ordinary: dict[Slug, Count] | None = None
+    """Ordinary changes, by ecosystem. Each is in every scope of its ecosystem, and in no class."""
 
     @property
     def cases(self) -> int:
-        return sum(sum(scope.classes.values()) for scope in self.scopes.values())
+        in_scopes = sum(sum(scope.classes.values()) for scope in self.scopes.values())
+        return in_scopes + sum((self.ordinary or {}).values())
 
     @property
     def vulnerable(self) -> int:

@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from heldout.custody.authority import OnPopulation, ReviewedEvent
 from heldout.custody.census import Census, Detection
+from heldout.custody.curations import Curated, freeze_from
 from heldout.custody.identities import Mark
 from heldout.custody.lifecycle import ReplacementBound
 from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
@@ -27,6 +28,7 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
     keys: Digest
     names: Digest
     replaces: tuple[Name, ...] = ()
+    curated: Curated | None = None
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"population/{name}" for name in self.replaces)
@@ -39,6 +41,8 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
                 "A frozen population never changes. Give new cases a new name.",
             )
         step.relies_on = tuple(named(step.state, POPULATIONS, n).predecessor for n in self.replaces)
+        if self.curated:
+            freeze_from(step, self.curated)
         _borrow(step, self.replaces, (self.population,))
         keys = read_keys(step.read_artifact(self.keys))
         mark = Mark(step.position, self.topic(), self.names)
@@ -54,6 +58,7 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             keys=self.keys,
             names=self.names,
             turns=(Turn(step.position, self.topic()),),
+            curation=self.curated.curation if self.curated else None,
         )
         step.state.put(POPULATIONS, self.population, population)
         return population.state
@@ -62,7 +67,9 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
         return (
             f"freeze {self.population}: {counted(self.census.cases, 'case')} "
             f"in {counted(len(self.census.scopes), 'scope')}, with {self.visibility} labels"
-        ) + f", in place of {some(self.replaces)}" * bool(self.replaces)
+            + (f", as curated in {self.curated.curation}" if self.curated else "")
+            + f", in place of {some(self.replaces)}" * bool(self.replaces)
+        )
 
     def artifacts(self) -> tuple[str, ...]:
         return self.manifest.artifact, self.labels.artifact, self.keys, self.names

@@ -29,6 +29,7 @@ MEASURES: dict[Metric, Measure] = {
     "precision": Measure("at_least", "vulnerable case", "false alarm", True),
     "precision_with_unmatched": Measure("at_least", "vulnerable case", "false finding", True),
     "pair_accuracy": Measure("at_least", "located pair", "wrong pair"),
+    "ordinary_alarm_rate": Measure("at_most", "ordinary change", "alarm"),
 }
 _BEYOND_REACH = 2**50
 

@@ -46,6 +46,7 @@ class Population(Record, frozen=True):
     replacements: tuple[str, ...] = ()
     contaminated: bool = False
     confirmed_at: int | None = None
+    curation: str | None = None
 
     @property
     def predecessor(self) -> int:

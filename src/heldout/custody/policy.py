@@ -33,6 +33,15 @@ def policy_of(state: State) -> Policy:
     return state.existing(POLICY, "current")
 
 
+def require_no_conflict(state: State, conflicts: str) -> None:
+    if conflicts != "none" and policy_of(state).conflicts_disqualify:
+        raise Refused(
+            "conflict_disqualifies",
+            "Under this ledger's policy, a reviewer with a conflict cannot approve or attest.",
+            "Ask another reviewer.",
+        )
+
+
 class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
     proposed_by = ("custodian", "reviewer")
 

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import ACTORS, principals, require_role, stands
+from heldout.custody.authority import require_role, still_counts
+from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
@@ -18,7 +19,7 @@ from heldout.custody.plans import PlanRegistered
 from heldout.custody.policy import PolicySet, policy_of
 from heldout.custody.recovery import ResultConfirmed
 from heldout.errors import HeadMoved, Refused, some
-from heldout.ledger.events import GROUNDS, Event, Step
+from heldout.ledger.events import Event, Step
 from heldout.ledger.records import Count, Record, Text, digest, encode, whole
 from heldout.ledger.state import State, Table, version_of
 
@@ -26,6 +27,7 @@ Action = (
     FilesExcepted
     | InfluenceRecorded
     | PartsFrozen
+    | PopulationDisputed
     | PopulationRetired
     | PopulationWithdrawn
     | RepositoriesLinked
@@ -80,18 +82,6 @@ def proposal_of(action: Action, state: State, position: int) -> "ProposalMade":
     """The proposal of `action`, as the event at `position`."""
     heads = {stream: version_of(state, stream) for stream in action.rests_on()}
     return ProposalMade(digest(encode((position, action)))[:12], action, heads)
-
-
-def people_behind(state: State, position: int) -> set[str]:
-    grounds = state.existing(GROUNDS, str(position))
-    return principals(state, grounds.actor, grounds.grant)
-
-
-def still_counts(state: State, position: int) -> bool:
-    """Whether the grant and the key behind a proposal or an approval are good to this day."""
-    grounds = state.existing(GROUNDS, str(position))
-    stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
-    return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 
 
 def counting_approvals(state: State, proposal: Proposal) -> list[int]:

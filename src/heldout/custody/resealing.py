@@ -1,11 +1,13 @@
 """Who may read each sealed part, and sealing it again for new keys. No commitment changes."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
 from heldout.custody.authority import Role, holders, require_role
+from heldout.custody.curations import CURATIONS, PieceKind
+from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.freeze import PopulationFrozen, freezes_in
 from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Observation, Population
 from heldout.custody.observations import ObservationReplaced
@@ -15,20 +17,22 @@ from heldout.ledger.events import Event, Step
 from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import State, Table
 
-Kind = Literal["manifest", "labels", "observation", "raw"]
+Kind = Literal["manifest", "labels", "observation", "raw", "dispute"] | PieceKind
 
 READERS: dict[Kind, tuple[Role, ...]] = {
     "manifest": ("custodian", "runner"),
     "labels": ("custodian", "reviewer"),
     "observation": ("custodian",),
     "raw": ("custodian",),
+    "dispute": ("custodian", "reviewer"),
+    **dict.fromkeys(get_args(PieceKind), ("custodian", "reviewer")),
 }
 
 
 class Part(NamedTuple):
     kind: Kind
     of: str
-    """A population's name, or PLAN/ARM."""
+    """A population's name, PLAN/ARM, or CURATION/ACTOR."""
     population: str
 
     @property
@@ -41,6 +45,10 @@ class Part(NamedTuple):
         return {actor.keys[-1].id: actor.keys[-1].key for actor in actors}
 
 
+def piece_part(curation: str, kind: PieceKind, actor: str) -> Part:
+    return Part(kind, f"{curation}/{actor}", curation)
+
+
 _COPIES = Table("copies", tuple[Sealed, ...])
 
 
@@ -49,8 +57,13 @@ def copies(state: State, sealed: Sealed) -> tuple[Sealed, ...]:
 
 
 def sealed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
-    """Every part that a population, an observation or a waiting proposal holds."""
+    """Every part that a population, an observation, a curation or a waiting proposal holds."""
     actions = [proposal.action for proposal in pending(state)]
+    for name, pieces in state.all(CURATIONS).items():
+        yield from ((piece_part(name, piece.kind, piece.actor), piece.sealed) for piece in pieces)
+    for action in actions:
+        if isinstance(action, PopulationDisputed):
+            yield Part("dispute", action.population, action.population), action.finding
     frozen: list[tuple[str, Population | PopulationFrozen]] = [*state.all(POPULATIONS).items()]
     frozen += [(row.population, row) for action in actions for row in freezes_in(action)]
     for name, row in frozen:

@@ -4,6 +4,7 @@ import msgspec
 
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.authority import ACTORS
+from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.grants import RoleDelegated
 from heldout.custody.homes import LedgerMoved, StoreProbed
@@ -27,6 +28,9 @@ from heldout.ledger.state import State
 
 CustodyEvent = (
     Action
+    | CandidatesReviewed
+    | CandidatesSealed
+    | OpinionAttached
     | KeyRotated
     | LedgerCreated
     | LedgerMoved

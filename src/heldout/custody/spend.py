@@ -33,7 +33,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
         if waiting := blocking(step.state, self.population, step.read_artifact):
             raise Refused(
                 "influence_pending",
-                f"The proposal {waiting[0]} may show that {self.population} was not held out.",
+                f"The proposal {waiting[0]} may show that {self.population} is unfit.",
                 f"It must be approved, rejected or withdrawn first: `heldout review {waiting[0]}`.",
             )
         step.relies_on = (step.state.existing(HEADS, f"plan/{self.plan}").position,)
@@ -94,11 +94,12 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
 
 
 def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
-    """The waiting proposals of influence on, or a link to, one of a population's repositories."""
+    """The waiting proposals of a dispute, or of influence on or a link to its repositories."""
     return [
         proposal.id
         for proposal in pending(state)
-        if any(
+        if proposal.action.puts_in_doubt() == population
+        or any(
             population in identity_of(state, key)[1].populations
             for key in proposal.action.keys_at_stake(read)
         )

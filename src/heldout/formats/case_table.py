@@ -12,7 +12,7 @@ from heldout.scoring.cases import Place
 
 _OPTIONAL = (
     *("path", "line", "end_line", "repository", "commit", "ecosystem"),
-    *("family", "cwe", "accepts", "pair", "slice"),
+    *("family", "cwe", "accepts", "pair", "base", "slice"),
 )
 COLUMNS = ("id", "label", *_OPTIONAL)
 _ANY_FOLDER = re.compile(r"\*\*/([^/]+)\.\*")
@@ -36,8 +36,8 @@ def read_case_table(path: Path) -> Listing:
         where = f"{source}, row {row}"
         name, label, *optional, part = cells
         try:
-            file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair = map(
-                spelling.optional, optional
+            file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair, base = (
+                map(spelling.optional, optional)
             )
             case = Listed(
                 where=where,
@@ -52,6 +52,7 @@ def read_case_table(path: Path) -> Listing:
                 accepts=spelling.cwes(accepts),
                 pair=spelling.case_id(pair) if pair else None,
                 slice=part or None,
+                base=spelling.commit(base) if base else None,
             )
         except Misspelt as error:
             raise error.at(where) from None

@@ -1,5 +1,6 @@
 """Cases as a user's file lists them, whatever its format."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -24,6 +25,10 @@ class Listed(msgspec.Struct, gc=False):
     accepts: tuple[int, ...] = ()
     pair: str | None = None
     slice: str | None = None
+    base: str | None = None
+    """With it, the input is the change from this commit to `commit`."""
+    input_name: str | None = None
+    """What a report on its input may be named, where that is not the case's own id."""
 
 
 class Omission(Result, frozen=True):
@@ -45,3 +50,8 @@ class Listing(NamedTuple):
     ids_name_inputs: bool = False
     ids_name_defects: bool = False
     """Whether two ids at one place are two defects, and so are not merged."""
+    licences: Mapping[str, str] = {}
+    opaque: frozenset[str] = frozenset()
+    """The repositories whose names, paths and ids must not be released."""
+    unnamed: frozenset[str] = frozenset()
+    """The same for ids among `skipped`."""

@@ -20,7 +20,13 @@ from heldout.ledger.records import LONGEST_TEXT
 
 Value = TypeVar("Value")
 
-_GATED: tuple[Metric, ...] = ("recall", "false_alarm_rate", "precision", "pair_accuracy")
+_GATED: tuple[Metric, ...] = (
+    "recall",
+    "false_alarm_rate",
+    "precision",
+    "pair_accuracy",
+    "ordinary_alarm_rate",
+)
 _KINDS: dict[type, str] = {
     str: "text in quotes",
     bool: "true or false",
@@ -86,11 +92,12 @@ class _Section:
         return BadInput("bad_plan", f"{self.path}, {self.name}{key}: {cause}", advice)
 
 
-def read_plan(path: Path, *, rehearsal: bool = False) -> Terms:
-    """A rehearsal claims nothing, so it needs only the arms and the matching rule."""
+def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Terms:
+    """A rehearsal needs only the arms and the matching rule, and a draft only scopes and gates."""
     keys = "name", "population", "scopes", "accept_public", "confidence", "match", "gates", "arms"
     top = _Section(path, "", read_toml(path), *keys)
-    for key in ("arms",) if rehearsal else ("name", "population", "scopes", "gates", "arms"):
+    needed = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
+    for key in ("arms",) if rehearsal else needed:
         if not top.values.get(key):
             raise top.error(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
     confidence = "0.95"
@@ -111,7 +118,7 @@ def read_plan(path: Path, *, rehearsal: bool = False) -> Terms:
         match=_match(top.section("match", "lines", "any_family")),
         gates=_gates(top.section("gates", *_GATED)),
         confidence=confidence,
-        arms={arm: _arm(arms, arm, rehearsal) for arm in sorted(arms.values)},
+        arms={arm: _arm(arms, arm, rehearsal or draft) for arm in sorted(arms.values)},
         scoring=1,
     )
 

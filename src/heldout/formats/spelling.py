@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
+from typing import get_args
 
 from heldout.custody.census import SLUG
 from heldout.custody.repositories import canonical_name
@@ -18,7 +19,7 @@ NOASSERTION = "NOASSERTION"
 _YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
 )
-_LABELS: dict[str, Label] = {"vulnerable": "vulnerable", "fixed": "fixed", "safe": "safe"}
+_LABELS: dict[str, Label] = {label: label for label in get_args(Label)}
 _LANGUAGES = {
     **dict.fromkeys(("typescript", "ts", "tsx", "js", "jsx"), "javascript"),
     "py": "python",
@@ -96,7 +97,9 @@ def label(text: str) -> Label:
     if word in _YES_NO:
         return "vulnerable" if _YES_NO[word] else "safe"
     if word not in _LABELS:
-        raise Misspelt(f"{quoted(text)} is not a label.", "Use vulnerable, fixed or safe.")
+        raise Misspelt(
+            f"{quoted(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
+        )
     return _LABELS[word]
 
 

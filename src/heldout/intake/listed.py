@@ -60,12 +60,15 @@ def read_listing(source: Cases) -> Listing:
 
 def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:
     """Less the cases of some repositories, each given with a reason code and a phrase."""
-    kept, skipped = [], list(listing.skipped)
+    kept, skipped, unnamed = [], list(listing.skipped), set(listing.unnamed)
     for case in listing.cases:
         if why := repositories.get(case.repository or ""):
             skipped.append(
                 (case.name, Omission(case.where, why[0], f"{case.repository} was {why[1]}"))
             )
+            # Labels are released one day, and must not name cases that another population holds.
+            if why[0] == "already_reserved" or case.repository in listing.opaque:
+                unnamed.add(case.name)
         else:
             kept.append(case)
-    return listing._replace(cases=kept, skipped=tuple(skipped))
+    return listing._replace(cases=kept, skipped=tuple(skipped), unnamed=frozenset(unnamed))

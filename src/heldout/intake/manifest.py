@@ -11,6 +11,12 @@ class Input(Record, frozen=True, gc=False):
     id: str
     repository: str | None
     commit: str | None
+    base: str | None = None
+    """With it, the input is the change from this commit to `commit`."""
+    names: tuple[str, ...] = ()
+    licence: str | None = None
+    opaque: bool = False
+    """Then every path on it is replaced by `opaque_path`, in labels and in findings."""
 
 
 class Member(Record, frozen=True, gc=False):
@@ -40,13 +46,14 @@ class Manifest(Record, frozen=True):
     def shown_inputs(self) -> dict[str, str]:
         """Each input's opaque id, and what the user would name a file for it."""
         names = {case.input: case.names[0] for case in sorted(self.cases, key=_name, reverse=True)}
+        names |= {row.id: row.names[0] for row in self.inputs if row.names}
         if not self.ids_name_inputs:
             per_repository = defaultdict(list)
             for row in self.inputs:
                 per_repository[row.repository].append(row)
             for repository, rows in per_repository.items():
                 for row in rows if repository else ():
-                    at = f"@{row.commit}" if row.commit and len(rows) > 1 else ""
+                    at = f"@{_commits(row)}" if row.commit and len(rows) > 1 else ""
                     names[row.id] = without_host(repository or "").replace("/", "__") + at
         return names
 
@@ -81,6 +88,14 @@ def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
     return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
 
 
+def opaque_path(key: bytes, path: str) -> str:
+    return opaque_id(key, "path", path)
+
+
+def _commits(row: Input) -> str:
+    return f"{row.base}..{row.commit}" if row.base else row.commit or ""
+
+
 def _name(case: Member) -> str:
     return case.names[0]
 
@@ -92,5 +107,6 @@ def _spellings(row: Input) -> list[str]:
         joined = [short.replace("/", joint) for joint in ("/", "__", "_", "-")]
         names = [row.repository, *joined, short.rpartition("/")[2]]
     if row.commit:
-        names += [*(f"{name}@{row.commit}" for name in names), row.commit]
-    return [row.id, *names]
+        ends = {row.commit, _commits(row)}
+        names += [*(f"{name}@{end}" for name in names for end in ends), *ends]
+    return [row.id, *row.names, *names]

@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from heldout import progress
 from heldout.custody.census import Census
@@ -13,7 +16,7 @@ from heldout.formats.files import as_text, files_under, read_bytes
 from heldout.formats.sarif import Scan, read_sarif
 from heldout.formats.spelling import quoted
 from heldout.formats.verdicts import read_verdicts
-from heldout.intake.manifest import Manifest
+from heldout.intake.manifest import Manifest, opaque_path
 from heldout.intake.sources import Output
 from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
@@ -68,6 +71,7 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
     manifest, folder = reading.manifest, Path(output.path)
     found: dict[str, tuple[Finding, ...]] = {}
     sources: dict[str, list[Path]] = {}
+    key, opaque = bytes.fromhex(manifest.id_key), {row.id for row in manifest.inputs if row.opaque}
     for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
         progress.report("Reading reports", done, len(files))
         root = output.root and output.root.replace("{input}", _stem(file, folder))
@@ -75,7 +79,7 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
         scan.require_success()
         scan.require_inside(root)
         _require_version(scan, reading)
-        findings = tuple(sorted(scan.findings, key=_order))
+        findings = normalized(scan.findings, key if input_id in opaque else None)
         others = sources.setdefault(input_id, [])
         # Two CVEs of OSSF's can share a commit, and each names a report of it.
         renamed = all(_stem(file, folder).lower() != _stem(f, folder).lower() for f in others)
@@ -88,7 +92,7 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
         others.append(file)
         found[input_id] = findings
     if len(found) < len(manifest.inputs):
-        missing = sorted(name for key, name in manifest.shown_inputs().items() if key not in found)
+        missing = sorted(name for own, name in manifest.shown_inputs().items() if own not in found)
         raise Invalid(
             "missing_input",
             f"{output.path} has no report on {counted(len(missing), 'input')}: {some(missing)}.",
@@ -96,6 +100,13 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
             missing=missing,
         )
     return Findings(found)
+
+
+def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding, ...]:
+    """`key` hides the paths, for an input that is held by opaque reference."""
+    if key:
+        findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
+    return tuple(sorted(findings, key=_order))
 
 
 def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:

@@ -11,9 +11,9 @@ from heldout import progress
 from heldout.custody.census import Detection
 from heldout.errors import BadInput
 from heldout.formats.listing import Listed, Listing, Omission
-from heldout.intake.manifest import Input, Manifest, Member, opaque_id
+from heldout.intake.manifest import Input, Manifest, Member, opaque_id, opaque_path
 from heldout.intake.pairs import fixes
-from heldout.scoring.cases import Case, Labels, LeftOut, Place
+from heldout.scoring.cases import ANY_FAMILY, Case, Labels, LeftOut, Place
 from heldout.scoring.families import UNCLASSIFIED, Families
 
 
@@ -27,33 +27,32 @@ class Assembled(NamedTuple):
         return sorted({row.repository for row in self.manifest.inputs if row.repository})
 
 
-def assemble(listing: Listing) -> Assembled:
+def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
+    """`key` is for the opaque ids, and is random by default."""
     assert listing.families
     progress.report("Assembling cases")
-    # Labels are released one day, and must not name cases that another population holds out.
     dropped = [
-        (LeftOut(name * (row.reason != "already_reserved"), row.reason), row)
+        (LeftOut(name * (name not in listing.unnamed), row.reason), row)
         for name, row in listing.skipped
     ]
     cases = _by_id(listing.cases, dropped)
-    fix_of = fixes(cases)
+    fix_of, opaque = fixes(cases), {n for n in cases if cases[n].repository in listing.opaque}
     by_order = _classify(cases, fix_of, Families(listing.families))
     merged = _merge_duplicates(cases, fix_of, dropped, listing.ids_name_defects)
 
-    key = secrets.token_bytes(32)
+    key = key or secrets.token_bytes(32)
     case_ids = {name: opaque_id(key, "case", name) for name in cases}
-    sources = {(case.repository, case.commit) for case in cases.values()}
-    input_ids = {source: opaque_id(key, "input", *source) for source in sources}
+    inputs = _inputs(listing, cases, key)
     frozen = [
         Case(
             id=case_ids[case.name],
-            name=case.name,
-            input=input_ids[case.repository, case.commit],
+            name=case_ids[case.name] if case.name in opaque else case.name,
+            input=inputs[_source(case)].id,
             label=case.label,
             family=case.family or "",
             ecosystem=case.ecosystem or "",
             rank=rank,
-            places=case.places,
+            places=_obscured(case.places, key) if case.name in opaque else case.places,
             accepts=case.accepts,
             fix=case_ids[fix_of[case.name]] if case.name in fix_of else None,
             slice=case.slice,
@@ -62,17 +61,51 @@ def assemble(listing: Listing) -> Assembled:
         for rank, case in enumerate(sorted(cases.values(), key=_rank))
     ]
     frozen.sort(key=lambda case: case.id)
-    inputs = [Input(opaque, *source) for source, opaque in input_ids.items()]
+    names = {case_id: name for name, case_id in case_ids.items()}
     manifest = Manifest(
         id_key=key.hex(),
-        inputs=tuple(sorted(inputs, key=lambda row: row.id)),
-        cases=tuple(Member(c.id, c.input, (c.name, *merged.get(c.name, ()))) for c in frozen),
+        inputs=tuple(sorted(inputs.values(), key=lambda row: row.id)),
+        cases=tuple(
+            Member(c.id, c.input, (names[c.id], *merged.get(names[c.id], ()))) for c in frozen
+        ),
         skipped=tuple(sorted(name for name, _ in listing.skipped)),
         ids_name_inputs=listing.ids_name_inputs,
     )
-    left_out = sorted((row for row, _ in dropped), key=lambda row: (row.name, row.reason))
+    left_out = sorted(
+        (
+            LeftOut("", row.reason, case_ids.get(row.kept or "")) if row.name in opaque else row
+            for row, _ in dropped
+        ),
+        key=lambda row: (row.name, row.reason, row.kept or ""),
+    )
     labels = Labels(tuple(frozen), tuple(left_out))
     return Assembled(listing.families, labels, manifest, [omission for _, omission in dropped])
+
+
+def _source(case: Listed) -> tuple[str | None, str | None, str | None]:
+    return case.repository, case.commit, case.base
+
+
+def _inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[object, Input]:
+    names = defaultdict(set)
+    for case in listing.cases:
+        if case.input_name:
+            names[_source(case)].add(case.input_name)
+    return {
+        source: Input(
+            opaque_id(key, "input", *source),
+            *source,
+            names=tuple(sorted(names.get(source, ()))),
+            licence=listing.licences.get(source[0] or ""),
+            opaque=source[0] in listing.opaque,
+        )
+        for source in set(map(_source, cases.values()))
+    }
+
+
+def _obscured(places: tuple[Place, ...], key: bytes) -> tuple[Place, ...]:
+    hidden = (replace(place, path=opaque_path(key, place.path)) for place in places)
+    return tuple(sorted(hidden, key=_place_order))
 
 
 def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dict[str, Listed]:
@@ -116,7 +149,9 @@ def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Famili
                 f"{case.where}: its {column} is empty, and other rows have one.",
                 f"Fill it in, or give one for all the empty rows with --{column}.",
             )
-        if case.family is None:
+        if case.label == "ordinary":
+            case.family, case.accepts = ANY_FAMILY, ()
+        elif case.family is None:
             candidates = families.of(case.cwes)
             case.family = candidates[0] if candidates else UNCLASSIFIED
             if len(candidates) > 1:
@@ -153,7 +188,7 @@ def _merge_duplicates(
         if not case.places and not pair:
             continue
         spot = case.places or kept_for.get(pair or "", pair)
-        question = case.repository, case.commit, spot, case.family, case.ecosystem, case.accepts
+        question = *_source(case), spot, case.family, case.ecosystem, case.accepts
         first = asked.setdefault(question, case)
         if first.label != case.label:
             raise BadInput(

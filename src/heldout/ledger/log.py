@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from threading import RLock
 from typing import NamedTuple
 
@@ -47,13 +47,13 @@ class Log:
         if met := memory.met(store.place):
             store.resume(met.bookmark or b"")
 
-    def not_home(self) -> Refused | None:
-        """Why this store takes no writes, by what was last read from it. None at the home."""
-        state, store = self._latest, self.store
+    def not_home(self, state: State | None = None) -> Refused | None:
+        """Why this store takes no writes, by default as last read. None at the home."""
+        state, store = state or self._latest, self.store
         return not_home(state, store.as_home(), store.location) if state else None
 
-    def require_home(self) -> None:
-        if refusal := self.not_home():
+    def require_home(self, state: State) -> None:
+        if refusal := self.not_home(state):
             raise refusal
 
     def current(self, pin: Pin | None = None) -> View:
@@ -139,12 +139,13 @@ class Log:
             while time.monotonic() < deadline:
                 self._pace.wait()
                 chain = self._caught_up()
-                self.require_home()
+                self.require_home(chain.state)
                 decision = decide(chain.view())
                 if decision is None:
                     return None
                 if admitted := self._try(chain, key, decision, kept):
-                    self._take_in(chain, admitted, read_back)
+                    with _recorded(admitted):
+                        self._take_in(chain, admitted, read_back)
                     self._pace.won(admitted.entries[0].position - 1, admitted.tree.size)
                     return admitted
                 self._pace.lost()
@@ -248,7 +249,7 @@ class Log:
         """Only a mirror may be behind what this client has seen, and never behind itself."""
         size = chain.tree.size
         if size < seen.size:
-            if not size or size < seen_here or not self.not_home():
+            if not size or size < seen_here or not self.not_home(chain.state):
                 Pin(seen.ledger, seen, _SEEN).check_end(size)
             if not self.memory.has_passed(chain.checkpoint):
                 raise forked(size, _SEEN)
@@ -295,6 +296,18 @@ class Log:
             else:
                 self.catch_up(chain)
         self._chain = chain
+
+
+@contextmanager
+def _recorded(admitted: Admitted) -> Iterator[None]:
+    try:
+        yield
+    except StoreFailed as error:
+        raise StoreFailed(
+            "outcome_unknown",
+            f"The store took event {admitted.entries[0].position}, then failed. {error.message}",
+            "When it answers again, `heldout status` shows what is left to do.",
+        ) from None
 
 
 def now() -> str:

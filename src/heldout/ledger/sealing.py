@@ -17,8 +17,9 @@ from heldout.ledger.sealed import Sealed, content_of
 _SMALLEST_CLASS = 64 * 1024
 
 
-def new_opening(content: bytes, subject: str) -> bytes:
-    return f"{secrets.token_hex(32)} {subject}\n".encode() + content
+def new_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
+    """A salt that is given must be as secret as the content."""
+    return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
 
 
 def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:

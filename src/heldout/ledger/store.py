@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from eventsourcing.persistence import StoredEvent
 
@@ -12,6 +12,7 @@ from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import Home
 from heldout.ledger.records import digest
 
+Read = TypeVar("Read")
 Rows = tuple[Sequence[StoredEvent], bytes]
 """A commit's events, and its note."""
 
@@ -145,3 +146,13 @@ def no_ledger(location: str) -> BadInput:
         f"There is no ledger at {location}.",
         "Point --ledger or HELDOUT_LEDGER at one, or start one with `heldout init`.",
     )
+
+
+def unless_absent(read: Callable[[], Read]) -> Read | None:
+    """None where there is no ledger."""
+    try:
+        return read()
+    except BadInput as error:
+        if error.reason != "no_ledger":
+            raise
+        return None

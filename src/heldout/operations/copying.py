@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
+from eventsourcing.persistence import StoredEvent
+
 from heldout import progress
 from heldout.custody.homes import LedgerMoved, faults
 from heldout.custody.recovery import LOST_ARTIFACTS
@@ -18,7 +20,7 @@ from heldout.ledger.chain import Admitted, Chain, Commit
 from heldout.ledger.home import has_left, home_of
 from heldout.ledger.log import Log
 from heldout.ledger.pins import Pin
-from heldout.ledger.store import Rows, Store, rows_of
+from heldout.ledger.store import Rows, Store, rows_of, unless_absent
 from heldout.operations.access import Ledger
 from heldout.operations.probing import checks_at
 from heldout.projections.base import Result
@@ -55,29 +57,46 @@ def copy(
     pin = read_pin(trust)
     with closing(Ledger(destination)) as other:
         target = other.log.store
-        if target.place == ledger.log.store.place:
-            raise BadInput("same_store", "That is where the ledger is.", "Give another place.")
-        if move and not _is_moving_to(ledger, target):
-            ledger.log.require_home()
-            ledger.writing(ledger.view()).require(LedgerMoved.recorded_by, None, "move the ledger")
-            go_on(f"{ledger.log.store.location} will take no more writes.")
-            _require_fit(target)
-            events, artifacts = _mirror(ledger.log, other.log, pin)
-            ledger.commit(lambda _: [LedgerMoved(target.as_home())], read_back=True)
+        if _id_of(target) == ledger.log.store.as_home().id:
+            raise BadInput("same_store", "That is the store to copy from.", "Give another place.")
+        if move:
+            events, artifacts = _move(ledger, other.log, pin, go_on)
         else:
-            events = artifacts = 0
-        more_events, more_artifacts = _mirror(ledger.log, other.log, pin)
+            events, artifacts = _mirror(ledger.log, other.log, pin)
         view = other.view()
-        at, moved = view.checkpoint, not other.not_home()
-        added = events + more_events, artifacts + more_artifacts
-        steps = next_steps(view) if moved else []
-        return Copied(at.ledger, target.location, at.size, at.root.hex(), *added, moved, steps)
+        at, steps = view.checkpoint, next_steps(view) if move else []
+        facts = at.size, at.root.hex(), events, artifacts, move
+        return Copied(at.ledger, target.location, *facts, steps)
 
 
-def _is_moving_to(ledger: Ledger, target: Store) -> bool:
-    state = ledger.view().state
-    is_closed = has_left(state, ledger.log.store.as_home())
-    return is_closed and not _is_empty(target) and home_of(state).id == target.as_home().id
+def _move(
+    ledger: Ledger, mirror: Log, pin: Pin | None, go_on: Callable[[str], None]
+) -> tuple[int, int]:
+    view, source, target = ledger.view(), ledger.log.store, mirror.store
+    ledger.writing(view).require(LedgerMoved.recorded_by, None, "move the ledger")
+    added = 0, 0
+    if has_left(view.state, source.as_home()) and home_of(view.state).id == _id_of(target):
+        if _is_empty(target):
+            raise _would_revive(target)
+        if not mirror.not_home(mirror.current().state):
+            return added
+        go_on(
+            f"This finishes the move to {target.location}. If that has taken writes since, and "
+            "was then restored from a backup, it needs `heldout store recover` instead."
+        )
+    else:
+        ledger.log.require_home(view.state)
+        go_on(f"{target.location} will be the home, and {source.location} will take no writes.")
+        _require_fit(target)
+        added = _mirror(ledger.log, mirror, pin)
+        _require_writable(target)
+        ledger.commit(lambda _: [LedgerMoved(target.as_home())], read_back=True)
+    try:
+        events, artifacts = _mirror(ledger.log, mirror, pin, hands_over=True)
+    except StoreFailed as error:
+        error.advice = "The old home is closed. Mend that, and run the same command to finish."
+        raise
+    return added[0] + events, added[1] + artifacts
 
 
 def _require_fit(target: Store) -> None:
@@ -90,30 +109,35 @@ def _require_fit(target: Store) -> None:
         )
 
 
-def _mirror(source: Log, mirror: Log, pin: Pin | None) -> tuple[int, int]:
+def _require_writable(target: Store) -> None:
+    """A mirror that was up to date has taken no write yet. A bucket took the probe's."""
+    if target.as_home().kind != "s3":
+        target.append(-1, [([StoredEvent("", 0, "", b"")], b"")])
+
+
+def _mirror(
+    source: Log, mirror: Log, pin: Pin | None, *, hands_over: bool = False
+) -> tuple[int, int]:
     """Nothing is written until all of the source has verified. Returns what was added."""
     target, is_new = mirror.store, _is_empty(mirror.store)
-    addresses = set(source.store.artifact_addresses())
+    present = set(source.store.artifact_addresses())
     with file_errors(Path(gettempdir())), TemporaryFile() as spool:
-        lacking = _Lacking(target, is_new, spool, addresses)
+        lacking = _Lacking(target, is_new, spool)
         chain = source.replay(pin, lacking.visit)
         lacking.finish()
-        if not is_new and lacking.events and home_of(chain.state).id == target.as_home().id:
-            _require_handover(source, chain, lacking)
-        addresses -= chain.state.all(LOST_ARTIFACTS).keys() - {*source.store.artifact_addresses()}
+        if home_of(chain.state).id == _id_of(target) and not hands_over:
+            raise _would_revive(target)
         if is_new:
             target.create()
-            if home_of(chain.state).id == target.as_home().id:
-                raise _would_revive(target)
             mirror.memory.forget(target.place)
-        artifacts = _copy_artifacts(source.store, target, addresses)
+        named = lacking.named - chain.state.all(LOST_ARTIFACTS).keys()
+        artifacts = _copy_artifacts(source.store, target, present | named)
         size = lacking.start
         for batch in lacking.batches():
             progress.report("Copying events", size, chain.tree.size)
             if not target.append(size, batch):
-                raise HeadMoved(
-                    "store_moved", f"{target.location} changed meanwhile.", "Try again."
-                )
+                message = f"Another copy is writing to {target.location}."
+                raise HeadMoved("store_moved", message, "Try again once it has finished.")
             size += sum(len(events) for events, _ in batch)
     mirror.current(Pin(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied"))
     return lacking.events, artifacts
@@ -122,21 +146,21 @@ def _mirror(source: Log, mirror: Log, pin: Pin | None) -> tuple[int, int]:
 class _Lacking:
     """Holds the destination's commits to the source's, and spools those that it lacks."""
 
-    def __init__(self, target: Store, is_new: bool, spool: IO[bytes], named: set[str]) -> None:
-        self.target, self._spool, self._named = target, spool, named
+    def __init__(self, target: Store, is_new: bool, spool: IO[bytes]) -> None:
+        self.target, self._spool, self._id = target, spool, _id_of(target)
+        self.named: set[str] = set()
         self._theirs: Iterator[Commit] = iter(()) if is_new else _commits_of(target)
         self._batch: list[Rows] = []
         self._bytes = self._batches = 0
         self.start = self.events = 0
-        self.is_home = False
-        """Whether the destination is the home by the commits that it has."""
 
     def visit(self, chain: Chain, admitted: Admitted) -> None:
-        self._named.update(a for entry in admitted.entries for a in entry.event.artifacts())
+        self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())
         theirs = next(self._theirs, None)
         if theirs is None:
-            if self.start and not self.events:
-                self.is_home = home_of(chain.state).id == self.target.as_home().id
+            # Or a copy that stopped here would leave a home that has forgotten what it did.
+            if chain.tree.size and home_of(chain.state).id == self._id:
+                raise _would_revive(self.target)
             self.events += len(admitted.entries)
             self._batch.append(rows_of(admitted))
             self._bytes += sum(map(len, admitted.commit.bodies))
@@ -151,8 +175,6 @@ class _Lacking:
     def finish(self) -> None:
         if any(islice(self._theirs, 1)):
             raise self._differs("has later commits than this store")
-        if self.is_home:
-            raise _would_revive(self.target)
         self._flush()
 
     def batches(self) -> Iterator[list[Rows]]:
@@ -169,17 +191,12 @@ class _Lacking:
         return Refused("destination_differs", message, "Copy to an empty place.")
 
 
-def _require_handover(source: Log, chain: Chain, lacking: _Lacking) -> None:
-    """Only the closed home knows for sure that nothing came after the move."""
-    if not has_left(chain.state, source.store.as_home()):
-        raise _would_revive(lacking.target)
-
-
 def _would_revive(target: Store) -> Refused:
     return Refused(
         "destination_is_home",
-        f"{target.location} is the ledger's home, and a mirror may lack what it has lost.",
-        "Mend it on the record: `heldout store recover --from MIRROR`, with the home as --ledger.",
+        f"{target.location} is or was the ledger's home, and no copy can show all that it held.",
+        "For a backup, copy to an empty place. To finish a move, give --move at the old home. "
+        "To mend the home, run `heldout store recover --from COPY` there.",
     )
 
 
@@ -207,9 +224,9 @@ def _copy_artifacts(source: Store, target: Store, addresses: set[str]) -> int:
 
 
 def _is_empty(target: Store) -> bool:
-    try:
-        return target.first_body() is None
-    except BadInput as error:
-        if error.reason != "no_ledger":
-            raise
-        return True
+    return unless_absent(target.first_body) is None
+
+
+def _id_of(target: Store) -> str | None:
+    home = unless_absent(target.as_home)
+    return home.id if home else None

@@ -49,7 +49,7 @@ def authorize(
     pin = read_pin(trust)
     view = ledger.replayed(None, pin)
     # A mirror may lack the very event that ended the GO, and has no way to know.
-    ledger.log.require_home()
+    ledger.log.require_home(view.state)
     terms = named(view.state, PLANS, plan).terms
     if arm is None and len(terms.arms) > 1:
         raise BadInput(

@@ -1,34 +1,29 @@
 """Putting labelled cases into custody."""
 
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 
 import msgspec
 from msgspec.structs import asdict, replace
 
 from heldout.custody.authority import grant_for
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
-from heldout.custody.identities import identity_named, repository_key
 from heldout.custody.model import POPULATIONS, Population, Visibility
 from heldout.custody.proposals import pending
 from heldout.custody.resealing import READERS, Part
-from heldout.custody.reservations import obstacle
-from heldout.custody.rosters import listing
-from heldout.errors import BadInput, Refused, counted
+from heldout.errors import BadInput, Refused
 from heldout.formats import spelling
 from heldout.formats.listing import Listing, Omission
-from heldout.intake.listed import read_listing, without
+from heldout.intake.listed import read_listing
 from heldout.intake.manifest import Manifest
-from heldout.intake.parts import split
-from heldout.intake.population import Assembled, assemble
+from heldout.intake.population import Assembled
 from heldout.intake.sources import Cases
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
 from heldout.operations.access import Ledger
+from heldout.operations.assembling import Source, curated_source, frozen, pieces_in, used_in
 from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
-from heldout.scoring.cases import census_of
 from heldout.scoring.openings import decoded
 
 _MOST_PARTS = 1000
@@ -55,45 +50,84 @@ def freeze(
     populations that lend their repositories. `leave_out_used` leaves out, with that reason, the
     cases of repositories that were frozen or influenced, where the default is to refuse.
     """
+    names, listed = _names(name, parts), read_listing(cases)
+    asked = _as_listed(listed) if idempotency_key else None
+    settings = labels, tuple(sorted(set(replaces))), leave_out_used
+    return _propose(
+        ledger, name, names, lambda _: Source(listed), *settings, idempotency_key, asked
+    )
+
+
+def freeze_curation(
+    ledger: Ledger,
+    curation: str,
+    *,
+    population: str | None = None,
+    labels: Visibility | None = None,
+    parts: int = 1,
+    replaces: Sequence[str] = (),
+    idempotency_key: str | None = None,
+) -> Frozen:
+    """Like `freeze`, for the accepted fixes of a curation and their ordinary changes.
+
+    `population` is the curation's name by default. Every other candidate is left out, with its
+    reason, and so is each repository that has been used since it was added.
+    """
+    name = population or curation
+
+    def source(writing: Writing) -> Source:
+        return curated_source(writing, curation, name)
+
+    settings = labels, tuple(sorted(set(replaces))), True
+    return _propose(ledger, name, _names(name, parts), source, *settings, idempotency_key, curation)
+
+
+def _names(name: str, parts: int) -> list[str]:
     if not 1 <= parts <= _MOST_PARTS:
         raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MOST_PARTS}.")
     names = [f"{name}-{number}" for number in range(1, parts + 1)] if parts > 1 else [name]
     spelling.name(names[-1], "a population")
-    listed, lenders = read_listing(cases), tuple(sorted(set(replaces)))
-    visibility = labels or listed.visibility
-    omissions: list[Omission] = []
+    return names
 
-    @cache
-    def assembled(used: tuple[tuple[str, tuple[str, str]], ...]) -> Assembled:
-        return assemble(without(listed, dict(used)))
+
+def _propose(
+    ledger: Ledger,
+    name: str,
+    names: list[str],
+    source_of: Callable[[Writing], Source],
+    labels: Visibility | None,
+    lenders: tuple[str, ...],
+    leave_out_used: bool,
+    idempotency_key: str | None,
+    asked: str | None,
+) -> Frozen:
+    omissions: list[Omission] = []
+    built: dict[object, Assembled] = {}
 
     def decide(writing: Writing) -> list[Event]:
-        writing.require(PopulationFrozen.proposed_by, name if parts == 1 else None, "freeze cases")
+        is_whole = len(names) == 1
+        writing.require(PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases")
         for lender in lenders:
             require_lender(writing.state, lender, names[0])
         # The rule has a better word for a name that is taken.
-        taken = writing.state.get(POPULATIONS, names[0])
-        used = {} if taken else _used(writing, listed, lenders, leave_out_used)
-        whole = assembled(tuple(used.items()))
+        taken, source = writing.state.get(POPULATIONS, names[0]), source_of(writing)
+        used = {} if taken else used_in(writing, source.listing, lenders, leave_out_used)
+        # Kept across attempts, so that its random ids and its sealed parts are too.
+        if (key := (source.curated, *used.items())) not in built:
+            built[key] = source.assembled(used)
+        whole, visibility = built[key], labels or source.listing.visibility
         omissions[:] = whole.omissions
         if not taken:
             refuse_lookalikes(writing.view, [r for r in whole.repositories() if r.count("/") > 2])
             _refuse_a_copy(writing, whole, names, lenders)
-        pieces = (
-            split(whole, parts, lambda r: identity_named(writing.view, r)[0])
-            if parts > 1
-            else [whole]
-        )
         freezes = [
-            _frozen(writing, own, piece, visibility, lenders)
-            for own, piece in zip(names, pieces, strict=True)
+            frozen(writing, own, piece, source, visibility, lenders)
+            for own, piece in zip(names, pieces_in(writing, whole, len(names)), strict=True)
         ]
-        return [writing.propose(PartsFrozen(name, tuple(freezes)) if parts > 1 else freezes[0])]
+        return [writing.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
 
-    def request() -> object:
-        return "freeze", names, visibility, lenders, leave_out_used, _as_listed(listed)
-
-    commit = ledger.commit(decide, idempotency_key, request)
+    request = "freeze", names, labels, lenders, leave_out_used, asked
+    commit = ledger.commit(decide, idempotency_key, lambda: request)
     return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)
 
 
@@ -103,47 +137,10 @@ def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> 
     return decoded(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
-def _frozen(
-    writing: Writing, name: str, built: Assembled, visibility: Visibility, lenders: tuple[str, ...]
-) -> PopulationFrozen:
-    repositories = built.repositories()
-    return PopulationFrozen(
-        name,
-        built.kind,
-        visibility,
-        census_of(built.labels, built.kind),
-        manifest=writing.seal(encode(built.manifest), Part("manifest", name, name)),
-        labels=writing.seal(encode(built.labels), Part("labels", name, name)),
-        keys=writing.put(listing(repository_key(writing.ledger, r) for r in repositories)),
-        names=writing.put(listing(repositories)),
-        replaces=lenders,
-    )
-
-
 def _as_listed(listed: Listing) -> str:
     """The same wherever the file lies, and in whatever order it lists the cases."""
     rows = sorted(encode(replace(case, where="")) for case in listed.cases)
     return digest(b"".join(rows) + encode(listed.families))
-
-
-def _used(
-    writing: Writing, listed: Listing, lenders: tuple[str, ...], leave_out: bool
-) -> dict[str, tuple[str, str]]:
-    """Each repository that cannot be held out, and why. The rule knows only their digests."""
-    repositories = sorted({case.repository for case in listed.cases if case.repository})
-    keys = {name: repository_key(writing.ledger, name) for name in repositories}
-    used = {name: why for name in keys if (why := obstacle(writing.state, keys[name], lenders))}
-    if used and (not leave_out or len(used) == len(keys)):
-        advice = "Remove their cases, or give --leave-out-used."
-        raise Refused(
-            next(iter(used.values()))[0],
-            f"{counted(len(used), 'repository')} cannot be held out: "
-            + "; ".join(f"{name} ({why})" for name, (_, why) in used.items())
-            + ".",
-            advice if len(used) < len(keys) else "That leaves no case. Find new repositories.",
-            repositories={name: why for name, (_, why) in used.items()},
-        )
-    return used
 
 
 def _refuse_a_copy(

@@ -14,7 +14,7 @@ from heldout.errors import Refused
 from heldout.formats.case_table import COLUMNS, place_cells
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName, write_file
-from heldout.intake.manifest import Manifest
+from heldout.intake.manifest import Manifest, opaque_path
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
@@ -34,6 +34,7 @@ class PopulationShown(Result, frozen=True):
     labels: Visibility
     census: Census
     repositories: list[str]
+    curation: str | None
     plan: str | None
     replacements: list[str]
     contaminated: bool
@@ -55,6 +56,7 @@ def population(ledger: Ledger, name: str, *, at: int | None = None) -> Populatio
         labels=row.visibility,
         census=deepcopy(row.census),
         repositories=read_names(view.read_artifact(row.names)),
+        curation=row.curation,
         plan=row.plan,
         replacements=list(row.replacements),
         contaminated=row.contaminated,
@@ -126,14 +128,25 @@ def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
     labels = read_labels(
         reader.unseal(row.labels, Part("labels", name, name)), name, row.kind, row.census
     )
-    rows = sorted(
-        _case_rows(row, labels, manifest_of(reader, row)), key=lambda cells: str(cells[0])
-    )
-    write_file(Path(path), as_csv(COLUMNS, rows).encode())
+    manifest = manifest_of(reader, row)
+    rows = _case_rows(row, labels, manifest, true_paths(reader, row, manifest))
+    write_file(Path(path), as_csv(COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode())
     return CasesExported(name, str(path), len(labels.cases))
 
 
-def _case_rows(row: Population, labels: Labels, manifest: Manifest) -> Iterator[list[object]]:
+def true_paths(reader: Writing, row: Population, manifest: Manifest) -> dict[str, str]:
+    """For the opaque paths of an opened population's cases, which only its curation knows."""
+    if not (row.curation and any(each.opaque for each in manifest.inputs)):
+        return {}
+    from heldout.operations.dockets import paths_in
+
+    key = bytes.fromhex(manifest.id_key)
+    return {opaque_path(key, path): path for path in paths_in(reader, row.curation)}
+
+
+def _case_rows(
+    row: Population, labels: Labels, manifest: Manifest, paths: dict[str, str]
+) -> Iterator[list[object]]:
     inputs, families = {each.id: each for each in manifest.inputs}, Families(row.kind)
     names = {case.id: case.names for case in manifest.cases}
     for case in labels.cases:
@@ -145,4 +158,6 @@ def _case_rows(row: Population, labels: Labels, manifest: Manifest) -> Iterator[
         # A merged case is written again under each of its ids, as arms may use any.
         for own in names[case.id] if case.places else names[case.id][:1]:
             for place in case.places or [None]:
-                yield [own, case.label, *place_cells(place), *facts, pair, case.slice]
+                path, *lines = place_cells(place)
+                cells = paths.get(path or "", path), *lines, *facts, pair, source.base, case.slice
+                yield [own, case.label, *cells]

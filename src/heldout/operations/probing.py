@@ -1,9 +1,8 @@
 """Finding out whether a bucket can be a ledger's home."""
 
 from heldout.custody.homes import Check, StoreProbed, faults
-from heldout.errors import BadInput
 from heldout.ledger.records import LONGEST_TEXT
-from heldout.ledger.store import Store
+from heldout.ledger.store import Store, unless_absent
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
@@ -27,13 +26,7 @@ def probe(ledger: Ledger) -> Probed:
 
     Check `passed`: a failure is recorded too, and stops every spend until a probe passes.
     """
-    store = ledger.log.store
-    try:
-        view = ledger.view()
-    except BadInput as error:
-        if error.reason != "no_ledger":
-            raise
-        view = None
+    store, view = ledger.log.store, unless_absent(ledger.view)
     records = view is not None and not ledger.not_home() and store.as_home().kind == "s3"
     if view and records:
         ledger.writing(view).require(StoreProbed.recorded_by, None, "record a probe")

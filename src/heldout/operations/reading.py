@@ -40,7 +40,7 @@ def wait(
             raise Refused(
                 "timed_out",
                 f"{stream} is still at version {version_of(state, stream)}.",
-                "Wait again, or give a longer --timeout.",
+                refusal.message if refusal else "Wait again, or give a longer --timeout.",
             )
         time.sleep(min(left, ledger.log.store.poll_seconds))
         state = ledger.view().state

@@ -10,7 +10,7 @@ from heldout.custody.census import Census
 from heldout.custody.identities import identity_named
 from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
-from heldout.errors import BadInput, Refused, counted, some
+from heldout.errors import Refused, counted, some
 from heldout.formats.files import PathName, read_text
 from heldout.formats.listing import Omission
 from heldout.formats.plan_file import read_plan
@@ -19,6 +19,7 @@ from heldout.intake.listed import read_listing
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.population import assemble
 from heldout.intake.sources import Cases, Output
+from heldout.ledger.store import unless_absent
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
@@ -88,11 +89,7 @@ def findings(file: PathName, *, root: str | None = None) -> Report:
 
 
 def _refuse_held_out(ledger: Ledger, repositories: list[str], census: Census) -> str | None:
-    try:
-        view = ledger.view()
-    except BadInput as error:
-        if error.reason != "no_ledger":
-            raise
+    if not (view := unless_absent(ledger.view)):
         return None
     state = view.state
     held = [r for r in repositories if is_reserved(state, identity_named(view, r)[1])]

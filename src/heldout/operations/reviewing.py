@@ -6,7 +6,7 @@ from copy import deepcopy
 from msgspec.structs import asdict, replace
 
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
-from heldout.custody.freeze import freezes_in
+from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in
 from heldout.custody.model import named
 from heldout.custody.proposals import PROPOSALS, Action, ProposalWithdrawn, pending
 from heldout.custody.resealing import Part
@@ -67,9 +67,7 @@ def approve(
 
     Raises HeadMoved if the proposal is stale.
     """
-    stated = stated_text(conflicts, "--conflicts")
-
-    stated = "none" if stated.lower() == "none" else stated
+    stated = stated_conflicts(conflicts)
 
     def approval(writing: Writing) -> Event:
         row = named(writing.state, PROPOSALS, proposal)
@@ -126,6 +124,11 @@ def propose(ledger: Ledger, action: Action, idempotency_key: str | None) -> Prop
     return proposed(ledger, commit)
 
 
+def stated_conflicts(text: str) -> str:
+    stated = stated_text(text, "--conflicts")
+    return "none" if stated.lower() == "none" else stated
+
+
 def stated_text(text: str, option: str) -> str:
     """Free text for an event, which anyone with the store or a bundle can read."""
     stated = text.strip().encode(errors="replace").decode()
@@ -174,6 +177,11 @@ def _recompute(writing: Writing, action: Action) -> None:
             freeze.labels, Part("labels", freeze.population, freeze.population)
         )
         read_labels(opening, freeze.population, freeze.kind, freeze.census)
+    if isinstance(action, PopulationFrozen | PartsFrozen):
+        from heldout.operations.assembling import require_as_curated
+
+        writing.step().preview(action)
+        require_as_curated(writing, action)
     for address, expected in action.digests(writing.ledger, writing.read).items():
         if writing.read(address) != expected:
             raise Invalid(

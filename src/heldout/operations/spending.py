@@ -1,5 +1,7 @@
 """The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
 
+from msgspec.structs import replace
+
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import require_arm
 from heldout.custody.observations import commitments
@@ -10,6 +12,7 @@ from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
+from heldout.operations.populations import true_paths
 from heldout.operations.reviewing import stated_text
 from heldout.operations.sealing import observation_opening
 from heldout.operations.writing import Writing
@@ -108,8 +111,13 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     observed = read_observation(observation_opening(reader, parts, arm), plan, arm)
     manifest = manifest_of(reader, parts.population)
     if isinstance(observed, Findings):
-        names = manifest.shown_inputs()
-        findings = {names.get(key, key): found for key, found in observed.inputs.items()}
+        names, paths = manifest.shown_inputs(), true_paths(reader, parts.population, manifest)
+        findings = {
+            names.get(key, key): tuple(
+                replace(f, path=paths.get(f.path or "", f.path)) for f in own
+            )
+            for key, own in observed.inputs.items()
+        }
         return Opened(parts.population.name, plan, arm, dict(sorted(findings.items())), None)
     names = {case.id: case.names[0] for case in manifest.cases}
     flagged = {names.get(key, key): verdict for key, verdict in observed.flagged.items()}

@@ -77,14 +77,14 @@ class Writing:
             return self.artifacts[address]
         return self._read(address)
 
-    def seal(self, content: bytes, part: Part) -> Sealed:
+    def seal(self, content: bytes, part: Part, salt: str | None = None) -> Sealed:
         from heldout.ledger.sealing import new_opening
 
         readers = part.readers(self.state, self.time)
         # Kept across attempts, so that a large part does not lose every race.
         key = content, part, tuple(readers)
         if key not in self._seals:
-            self._seals[key] = self.reseal(new_opening(content, part.subject), readers)
+            self._seals[key] = self.reseal(new_opening(content, part.subject, salt), readers)
         return self._seals[key]
 
     def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:

@@ -77,6 +77,8 @@ def population_cautions(census: Census, repositories: int) -> list[str]:
             f"With no path for {counted(placeless, 'case')}, "
             "only a `case, flagged` table can be sealed, and not SARIF."
         )
+    if unreviewed := census.left_out.get("unreviewed"):
+        cautions.append(f"It leaves out {counted(unreviewed, 'candidate')} that nobody reviewed.")
     if not repositories:
         cautions.append("No repository is named, so none is reserved.")
     return cautions

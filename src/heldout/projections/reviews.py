@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Literal, NamedTuple
 
 from heldout.custody.census import Census
+from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import Excepted, FilesExcepted
 from heldout.custody.freeze import freezes_in
 from heldout.custody.gates import Allowance, allowances
@@ -121,6 +122,8 @@ def review_of(view: View, proposal: Proposal) -> Review:
         cautions += [
             b.message for b in unauthorizing(view.state, parts_now.population, parts_now.plan.terms)
         ]
+    if isinstance(action, PopulationDisputed):
+        cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
     if key := action.new_key():
         cautions.append(f"Check with its owner that this is their key: {key}")
     approvals = counting_approvals(view.state, proposal)

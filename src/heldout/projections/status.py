@@ -1,10 +1,11 @@
 """Where each population and plan stands, and who must run what next."""
 
-from heldout.custody.authority import Role, holders
+from heldout.custody.authority import Role, holders, people_behind
+from heldout.custody.curations import CURATIONS, FROZEN_AT, pieces_of
 from heldout.custody.homes import probed
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
 from heldout.custody.policy import policy_of
-from heldout.custody.proposals import Proposal, counting_approvals, pending, people_behind
+from heldout.custody.proposals import Proposal, counting_approvals, pending
 from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
 from heldout.custody.spend import blocking
@@ -115,6 +116,9 @@ def _steps(view: View, only: str | None, trials: list[tuple[Proposal, Trial]]) -
     for population in populations:
         if population and population.name not in in_review:
             steps += _after_population(view, population)
+    for name in [only] if only else state.all(CURATIONS):
+        if name not in in_review and state.get(CURATIONS, name) is not None:
+            steps += _after_curation(view, name)
     steps = _resealing(view, only) + steps
     freeze = "heldout freeze NAME CASES"
     fresh = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
@@ -123,7 +127,7 @@ def _steps(view: View, only: str | None, trials: list[tuple[Proposal, Trial]]) -
 
 def _probing(view: View) -> list[NextStep]:
     whys = {
-        "untested": "before this bucket holds anything real: no spend without it",
+        "untested": "a spend in this bucket needs a recorded pass",
         "failed": "this bucket failed its latest probe: mend it, or move the ledger",
     }
     why = whys.get(probed(view.state))
@@ -179,6 +183,28 @@ def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
         return NextStep(subject, reviewers, review, trial.losses[0])
     approve = f"heldout approve {proposal.id} --conflicts none"
     return NextStep(subject, reviewers, approve, f"after reading `{review}`")
+
+
+def _after_curation(view: View, name: str) -> list[NextStep]:
+    """From public counts, which cannot tell a second review of a candidate from a first."""
+    pieces = [piece for piece in pieces_of(view.state, name) if piece.kind != "opinion"]
+    if not pieces or pieces[-1].position < (view.state.get(FROZEN_AT, name) or 0):
+        return []
+    batches = [piece for piece in pieces if piece.kind == "candidates"]
+    added, reviewed = (
+        sum(p.count for p in pieces if p.kind == k) for k in ("candidates", "reviews")
+    )
+    custodians, steps = _who(view, name, "custodian"), []
+    if added > reviewed:
+        barred = set.intersection(*(people_behind(view.state, batch.position) for batch in batches))
+        reviewers = [actor for actor in _who(view, name, "reviewer") if actor not in barred]
+        review = f"heldout curate review {name} --conflicts none"
+        steps.append(NextStep(name, reviewers, review, "or `heldout curate sheet`, for a table"))
+    if reviewed:
+        why = f"once `heldout curate status {name}` shows enough"
+        steps.append(NextStep(name, custodians, f"heldout curate freeze {name}", why))
+    more = f"heldout curate add {name} ADVISORIES --clones DIR"
+    return steps or [NextStep(name, custodians, more, "there is no candidate yet")]
 
 
 def _after_population(view: View, population: Population) -> list[NextStep]:

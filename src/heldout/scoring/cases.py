@@ -7,7 +7,9 @@ from heldout.custody.census import Census, Detection, Metric, ScopeCensus
 from heldout.ledger.records import Count, Record
 from heldout.scoring.families import Families
 
-Label = Literal["vulnerable", "fixed", "safe"]
+Label = Literal["vulnerable", "fixed", "safe", "ordinary"]
+ANY_FAMILY = "any"
+"""That of an ordinary change, which is asked about every family of its ecosystem."""
 
 
 class Place(Record, frozen=True, gc=False):
@@ -60,22 +62,28 @@ class Labels(Record, frozen=True):
             return set()
         return {case.id for case in self.cases if case.label == "fixed" and not case.places}
 
+    def ordinary(self) -> list[Case]:
+        return [case for case in self.cases if case.label == "ordinary"]
+
     def by_scope(self) -> dict[str, list[Case]]:
+        """All but the ordinary changes."""
         scopes = defaultdict(list)
         for case in self.cases:
-            scopes[case.scope].append(case)
+            if case.label != "ordinary":
+                scopes[case.scope].append(case)
         return dict(sorted(scopes.items()))
 
 
 def census_of(labels: Labels, kind: Detection) -> Census:
-    unlocated, families = labels.unlocated(), Families(kind)
+    unlocated, families, ordinary = labels.unlocated(), Families(kind), labels.ordinary()
     return Census(
         inputs=len({case.input for case in labels.cases}),
         scopes={
-            scope: _scope_census(cases, unlocated, families)
+            scope: _scope_census(cases, unlocated, families, ordinary)
             for scope, cases in labels.by_scope().items()
         },
         left_out=dict(Counter(row.reason for row in labels.left_out)),
+        ordinary=dict(Counter(case.ecosystem for case in ordinary)) or None,
     )
 
 
@@ -85,7 +93,10 @@ def located_pairs(cases: list[Case], unlocated: set[str]) -> list[tuple[str, str
     return [(c.id, c.fix) for c in cases if c.label == "vulnerable" and c.fix and c.fix in fixes]
 
 
-def _scope_census(cases: list[Case], unlocated: set[str], families: Families) -> ScopeCensus:
+def _scope_census(
+    cases: list[Case], unlocated: set[str], families: Families, ordinary: list[Case]
+) -> ScopeCensus:
+    ordinary = [case for case in ordinary if case.ecosystem == cases[0].ecosystem]
     classes: Counter[str] = Counter(case.label for case in cases)
     counting = [case for case in cases if case.id not in unlocated]
     vulnerable = classes["vulnerable"]
@@ -95,11 +106,12 @@ def _scope_census(cases: list[Case], unlocated: set[str], families: Families) ->
         "precision": vulnerable,
         "precision_with_unmatched": vulnerable,
         "pair_accuracy": len(located_pairs(cases, unlocated)),
+        "ordinary_alarm_rate": len(ordinary),
     }
     has_cwes = bool(families.cwes_of(cases[0].family))
     remarks = {
         "unlocated": len(cases) - len(counting),
-        "placeless": sum(not case.places for case in counting),
+        "placeless": sum(not case.places for case in (*counting, *ordinary)),
         "without_cwe": 0 if has_cwes else sum(not case.accepts for case in counting),
         "family_by_order": sum(case.family_by_order for case in cases),
     }

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from heldout.custody.terms import Arm, Match
-from heldout.scoring.cases import Case, Place
+from heldout.scoring.cases import Case, Labels, Place
 from heldout.scoring.families import Families
-from heldout.scoring.observed import Finding, Findings
+from heldout.scoring.observed import Finding, Findings, Verdicts
 
 
 class Answers(NamedTuple):
@@ -22,15 +22,19 @@ class Answers(NamedTuple):
     unmatched: Counter[str] | None
     """Per scope, its findings that answer no case. None for an arm that gave only verdicts."""
     all_unmatched: int | None
+    alarms: dict[str, list[str]]
+    """For each ordinary change, the scopes in which it raised an alarm."""
 
 
 def match(
     cases: tuple[Case, ...], observed: Findings, families: Families, rule: Match, arm: Arm
 ) -> Answers:
     by_input, scope_cwes = defaultdict(list), defaultdict[str, set[int]](set)
+    ordinary = [case for case in cases if case.label == "ordinary"]
     for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
-        by_input[case.input].append(case)
-        scope_cwes[case.scope] |= families.cwes_of(case.family).union(case.accepts)
+        if case.label != "ordinary":
+            by_input[case.input].append(case)
+            scope_cwes[case.scope] |= families.cwes_of(case.family).union(case.accepts)
     matcher = _Matcher(families, rule, arm)
     flagged, unmatched, all_unmatched = set[str](), Counter[str](), 0
     for input_id, own in by_input.items():
@@ -50,7 +54,18 @@ def match(
                     for (name, cwes), count in spare.items()
                     if matcher.fits(name, cwes, family, scope_cwes[scope])
                 )
-    return Answers(flagged, unmatched, all_unmatched)
+    alarms = {c.id: matcher.alarms(c, observed.inputs[c.input], scope_cwes) for c in ordinary}
+    return Answers(flagged, unmatched, all_unmatched, alarms)
+
+
+def by_verdicts(labels: Labels, observed: Verdicts) -> Answers:
+    """A verdict names no family, so a flagged ordinary change is an alarm in each."""
+    flagged, scopes = {case for case, said in observed.flagged.items() if said}, labels.by_scope()
+    alarms = {
+        case.id: [s for s in scopes if s.endswith(f"/{case.ecosystem}") and case.id in flagged]
+        for case in labels.ordinary()
+    }
+    return Answers(flagged, None, None, alarms)
 
 
 class _Matcher:
@@ -66,6 +81,19 @@ class _Matcher:
         if rule in self._family_of_rule:
             return self._family_of_rule[rule] == family
         return not accepted.isdisjoint(cwes)
+
+    def alarms(
+        self, change: Case, findings: tuple[Finding, ...], scope_cwes: dict[str, set[int]]
+    ) -> list[str]:
+        """Only in the very lines that it touched: the plan's leeway is for labelled places."""
+        index = _Index(findings, any(place.any_folder for place in change.places))
+        inside = {findings[at] for place in change.places for at in index.near(place, 0)}
+        return [
+            scope
+            for scope, cwes in sorted(scope_cwes.items())
+            if scope.endswith(f"/{change.ecosystem}")
+            and any(self.fits(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
+        ]
 
     def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
         """For each answered case of one input, the index of its finding."""

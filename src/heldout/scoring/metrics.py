@@ -10,9 +10,9 @@ from heldout.custody.gates import MEASURES, Side, passes
 from heldout.custody.terms import Terms
 from heldout.intervals import six_places, wilson
 from heldout.projections.base import Result
-from heldout.scoring.cases import Case, Label, Labels, located_pairs
+from heldout.scoring.cases import ANY_FAMILY, Case, Label, Labels, located_pairs
 from heldout.scoring.families import Families
-from heldout.scoring.matching import Answers, match
+from heldout.scoring.matching import by_verdicts, match
 from heldout.scoring.observed import Findings, Observed
 
 Outcome = Literal["TP", "FN", "FP", "TN", "unlocated"]
@@ -55,7 +55,9 @@ class CaseOutcome(Result, frozen=True, gc=False):
     case: str
     scope: str
     label: Label
-    outcome: Outcome
+    outcome: Outcome | Literal["alarm", "quiet"]
+    alarms: list[str] | UnsetType = UNSET
+    """Of an ordinary change, the scopes in which it raised one."""
 
 
 class Measured(Result, frozen=True):
@@ -72,11 +74,14 @@ def measure(
     if isinstance(observed, Findings):
         answers = match(labels.cases, observed, Families(kind), terms.match, terms.arms[arm])
     else:
-        answers = Answers(
-            {case for case, flagged in observed.flagged.items() if flagged}, None, None
-        )
+        answers = by_verdicts(labels, observed)
     unlocated = labels.unlocated()
     scopes, records, all_pairs = {}, [], []
+    ordinary = [
+        CaseOutcome(case.name, case.scope, case.label, "alarm" if alarms else "quiet", alarms)
+        for case in labels.ordinary()
+        for alarms in [answers.alarms[case.id]]
+    ]
     for scope, cases in labels.by_scope().items():
         own = [
             CaseOutcome(case.name, scope, case.label, _outcome(case, answers.flagged, unlocated))
@@ -87,12 +92,15 @@ def measure(
             for vulnerable, fixed in located_pairs(cases, unlocated)
         ]
         unmatched = None if answers.unmatched is None else answers.unmatched[scope]
-        tally = _tally(terms, own, pairs, unmatched)
+        asked = f"{ANY_FAMILY}/{cases[0].ecosystem}"
+        alarms = [scope in (row.alarms or ()) for row in ordinary if row.scope == asked]
+        tally = _tally(terms, own, pairs, alarms, unmatched)
         scopes[scope] = _judged(terms, tally, claimed=decide and scope in terms.scopes)
         records += own
         all_pairs += pairs
-    records.sort(key=lambda record: record.case)
-    return Measured(scopes, _tally(terms, records, all_pairs, answers.all_unmatched), records)
+    alarms = [bool(row.alarms) for row in ordinary]
+    aggregate = _tally(terms, records, all_pairs, alarms, answers.all_unmatched)
+    return Measured(scopes, aggregate, sorted(records + ordinary, key=lambda row: row.case))
 
 
 def _outcome(case: Case, flagged: set[str], unlocated: set[str]) -> Outcome:
@@ -104,7 +112,11 @@ def _outcome(case: Case, flagged: set[str], unlocated: set[str]) -> Outcome:
 
 
 def _tally(
-    terms: Terms, records: list[CaseOutcome], pairs: list[bool], unmatched: int | None
+    terms: Terms,
+    records: list[CaseOutcome],
+    pairs: list[bool],
+    alarms: list[bool],
+    unmatched: int | None,
 ) -> Aggregate:
     n = Counter(record.outcome for record in records)
     ratios: dict[Metric, tuple[int, int]] = {
@@ -113,6 +125,8 @@ def _tally(
         "precision": (n["TP"], n["TP"] + n["FP"]),
         "pair_accuracy": (sum(pairs), len(pairs)),
     }
+    if alarms or "ordinary_alarm_rate" in terms.gates:
+        ratios["ordinary_alarm_rate"] = sum(alarms), len(alarms)
     if "precision_with_unmatched" in terms.gates and unmatched is not None:
         ratios["precision_with_unmatched"] = n["TP"], n["TP"] + n["FP"] + unmatched
     rates = {metric: _rate(hits, of, terms.confidence) for metric, (hits, of) in ratios.items()}

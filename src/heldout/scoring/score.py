@@ -99,7 +99,7 @@ def result_digest(measured: dict[str, Measured] | Invalid) -> str | None:
         return None
     result = {
         arm: {
-            "cases": [(row.case, row.outcome) for row in own.cases],
+            "cases": [(row.case, row.outcome, *(row.alarms or ())) for row in own.cases],
             "decisions": {name: row.decision for name, row in own.scopes.items() if row.decision},
         }
         for arm, own in measured.items()

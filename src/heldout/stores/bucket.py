@@ -28,6 +28,10 @@ _LOST = (
     ResponseParserError,
     HTTPError,
 )
+_ALWAYS_THERE = {
+    **dict.fromkeys(("get_object", "put_object"), "ETag"),
+    **dict.fromkeys(("list_objects_v2", "list_object_versions"), "IsTruncated"),
+}
 _ADVICE = (
     "Check the bucket's name, AWS_ENDPOINT_URL and the credentials. "
     "docs/stores.md lists the permissions that are needed."
@@ -103,6 +107,9 @@ class Bucket:
             if denial.code != "NoSuchKey":
                 raise
             return None
+        if self.versioning.is_on and self.versioning.refusal:
+            # What was listed before this showed that there are versions had no delete markers.
+            list(self.versions(key))
         return Held(reply["Body"], reply["ETag"])
 
     def create(self, key: str, data: bytes) -> Held:
@@ -135,15 +142,21 @@ class Bucket:
 
     def versions(self, folder: str, after: str = "") -> Iterator[Version]:
         """Delete markers too, and of each key's objects the newest first. A page at a time."""
-        if not self.versioning.refusal:
+        if self.versioning.is_on or not self.versioning.refusal:
             try:
                 yield from self._versions(folder, after)
+                self.versioning.refusal = None
                 return
             except Denial as denial:
                 if denial.status not in (403, 501):
                     raise
                 self.versioning.refusal = denial.status
-        self._require_versions()
+        if self.versioning.is_on:
+            raise StoreFailed(
+                "access_denied",
+                f"{self.location} keeps versions, which these credentials cannot list.",
+                "Allow s3:ListBucketVersions, without which a deleted commit is not seen.",
+            )
         yield from self._current(folder, after)
 
     def call(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
@@ -165,6 +178,7 @@ class Bucket:
             if "Body" in reply:
                 reply["Body"] = reply["Body"].read()
         except botocore_errors.ClientError as error:
+            self.is_known = True
             raise _answered(what, error.response) from None
         except _LOST as error:
             self._replies.clear()
@@ -172,19 +186,11 @@ class Bucket:
             raise Doubt("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
         except (botocore_errors.BotoCoreError, ValueError) as error:
             raise StoreFailed("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
-        if reply.get("VersionId", "null") != "null":
-            self.versioning.has_ids = True
-            self._require_versions()
+        if (field := _ALWAYS_THERE.get(operation)) and field not in reply:
+            raise Doubt("store_failed", f"{what}: the reply is not that of an S3 server.", _ADVICE)
+        self.is_known = True
+        self.versioning.has_ids |= reply.get("VersionId", "null") != "null"
         return reply
-
-    def _require_versions(self) -> None:
-        if self.versioning.is_on and self.versioning.refusal:
-            self.versioning.refusal = None
-            raise StoreFailed(
-                "access_denied",
-                f"{self.location} keeps versions, which these credentials cannot list.",
-                "Allow s3:ListBucketVersions, without which a deleted commit is not seen.",
-            )
 
     def _new_client(self) -> Any:
         # botocore's own retry turns a write that succeeded into a 412. Only total_max_attempts
@@ -209,7 +215,6 @@ class Bucket:
 
     def _check_reply(self, response_dict: dict[str, Any], **_: object) -> None:
         """A reply that comes twice would be taken for the next request's."""
-        self.is_known = True
         if request := response_dict["headers"].get("x-amz-request-id"):
             if request in tuple(self._replies):
                 raise ResponseParserError("the reply is to another request")
@@ -243,7 +248,7 @@ class Bucket:
 def _answered(what: str, reply: Any) -> StoreFailed:
     status, code = reply["ResponseMetadata"]["HTTPStatusCode"], reply["Error"].get("Code", "")
     message = f"{what}: {status} {code}: {reply['Error'].get('Message', '').rstrip('.')}."
-    if status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout":
+    if status in (408, 429) or (status >= 500 and status != 501) or code == "RequestTimeout":
         return Doubt("store_failed", message, _ADVICE)
     denial = Denial("access_denied" if status == 403 else "store_failed", message, _ADVICE)
     denial.status, denial.code = status, code

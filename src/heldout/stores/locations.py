@@ -8,14 +8,16 @@ from pathlib import Path
 from heldout.errors import BadInput
 from heldout.ledger.store import Store
 
-# One slash too: that is what a path object makes of a URL, and it must not become a folder.
-_URL = re.compile(r"\s*([a-z][a-z0-9+.-]+)://|\s*(postgres|postgresql|s3):/", re.IGNORECASE)
-_KEYWORDS = re.compile(r"(^|\s)(host|dbname|password)\s*=")
+_URL = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
+# A mistyped URL, or what a path object makes of one, must not become a folder.
+_MEANT_AS_URL = re.compile(
+    r"://|:[^/\\]*@|^\s*(postgres(ql)?|s3)(:|//)|(^|\s)(host|dbname|password)\s*=", re.IGNORECASE
+)
 _FORMS = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
 
 
 def is_remote(location: str) -> bool:
-    return bool(_URL.match(location) or _KEYWORDS.search(location))
+    return bool(_MEANT_AS_URL.search(location))
 
 
 def store_at(location: str) -> Store:
@@ -25,7 +27,7 @@ def store_at(location: str) -> Store:
 
         return FolderStore(Path(location))
     url = _URL.match(location)
-    if not (url and url[1]):
+    if not url:
         raise BadInput("bad_location", "That location is neither a folder nor a URL.", _FORMS)
     scheme, rest = url[1].lower(), location[url.end() :].strip()
     if scheme in ("postgresql", "postgres"):

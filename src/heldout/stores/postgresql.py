@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -83,16 +83,14 @@ class PostgresStore(Store):
         return Home("postgresql", home_id(token or "", *names), self.location)
 
     def append(self, after: int, commits: Sequence[Rows]) -> bool:
-        values, doubts = _values(after, commits), self._server.doubts
-        try:
+        values = _values(after, commits)
+        with self._writing():
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
                 quietly = " ON CONFLICT DO NOTHING" * (len(commits) == 1)
                 if self._server.rows(_APPEND + quietly + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
-        except StoreFailed as error:
-            raise (outcome_unknown(error) if self._server.doubts > doubts else error) from None
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         if kept == end:
@@ -111,8 +109,10 @@ class PostgresStore(Store):
                     if not connection.execute(statement(_APPEND), values).rowcount:
                         raise psycopg.Rollback
 
-        self._server.run(replace)
-        return self._holds(values)
+        with self._writing():
+            self._server.run(replace)
+            self._server.doubts += 1
+            return self._holds(values)
 
     def commits(self, after: int) -> Iterator[Commit]:
         yield from self._following(after, *self._page(after))
@@ -178,6 +178,14 @@ class PostgresStore(Store):
 
     def close(self) -> None:
         self._server.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        doubts = self._server.doubts
+        try:
+            yield
+        except StoreFailed as error:
+            raise (outcome_unknown(error) if self._server.doubts > doubts else error) from None
 
     def _holds(self, values: dict[str, Any]) -> bool:
         query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"

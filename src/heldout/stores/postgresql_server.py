@@ -146,11 +146,16 @@ def _parsed(url: str) -> tuple[dict[str, Any], str]:
     try:
         if "@" in url and not re.fullmatch("[^@/?]*@[^@]*", url):
             raise psycopg.ProgrammingError
-        return conninfo_to_dict("postgresql://" + _SCHEMA.sub("", url).rstrip("?&")), schema
+        settings = conninfo_to_dict("postgresql://" + _SCHEMA.sub("", url).rstrip("?&"))
+        if not re.fullmatch(
+            "[0-9,]*", f"{settings.get('port', '')}{settings.get('connect_timeout', '')}"
+        ):
+            raise psycopg.ProgrammingError
     except (psycopg.ProgrammingError, UnicodeError):
         raise BadInput(
             "bad_location",
-            "That is not a PostgreSQL URL that libpq can read.",
-            "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE. In a password or an option, "
-            "write @ as %40, / as %2F, ? as %3F and % as %25. PGPASSWORD needs no such care.",
+            "That is not a PostgreSQL URL that libpq can read, or it has an unknown option.",
+            "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE. Within any of "
+            "these, write @ as %40, / as %2F, ? as %3F and % as %25, or use PGUSER and PGPASSWORD.",
         ) from None
+    return settings, schema

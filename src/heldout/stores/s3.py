@@ -63,7 +63,7 @@ class BucketStore(Store):
         self._seen = _Bookmark(token=held.data.hex())
 
     def as_home(self) -> Home:
-        if self._seen.token is None:
+        if not self._seen.token:
             held = self.bucket.get("home")
             self._seen.token = held.data.hex() if held else ""
         return Home("s3", home_id(self._seen.token, self.bucket.url), self.location)

@@ -1,0 +1,220 @@
+"""Commands that take real fixes to a frozen population."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from heldout.cli import custody, text
+from heldout.cli.app import Once, Shown
+from heldout.cli.review_text import census_lines
+from heldout.errors import counted, some
+from heldout.operations.access import Ledger
+
+if TYPE_CHECKING:
+    from heldout.curation.listing import Shortfall
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
+Clones = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
+]
+Fetch = Annotated[
+    bool, typer.Option("--fetch", help="Clone or update them first: in DIR, or else in a cache.")
+]
+_MOST_SHOWN = 20
+
+
+def sites(
+    ledger: Ledger,
+    clone: Annotated[str, typer.Argument(metavar="CLONE", help="A clone's folder.")],
+    commits: Annotated[list[str], typer.Argument(metavar="COMMIT...", help="One fix's commits.")],
+) -> Shown:
+    """Show the functions that one fix changed. Needs no ledger."""
+    from heldout.operations import curating
+
+    found = curating.preview_sites(clone, *commits)
+
+    def lines() -> Iterator[str]:
+        yield f"From {found.before} to {found.after}"
+        yield ""
+        yield from text.table(
+            ("side", "function", "path", "line>", "end_line>"),
+            (
+                (side, site.function, site.path, site.line, site.end_line)
+                for side, own in (("vulnerable", found.sites), ("fixed", found.fixed_sites))
+                for site in own
+            ),
+        )
+        if found.left_out:
+            yield ""
+            yield f"No sites: {some(f'{path} ({why})' for path, why in found.left_out.items())}."
+        yield from text.cautions(f"{path} has syntax errors." for path in found.unparsed)
+        yield from text.then("heldout curate add NAME ADVISORIES --clones DIR")
+
+    return Shown(found, lines())
+
+
+def add(
+    ledger: Ledger,
+    name: Name,
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."
+        ),
+    ],
+    clones: Clones = None,
+    fetch: Fetch = False,
+    form: Annotated[
+        Literal["osv", "ossf", "csv"] | None,
+        typer.Option("--format", case_sensitive=False, help="Default: as the content shows."),
+    ] = None,
+    ordinary: Annotated[
+        int | None, typer.Option(metavar="N", help="Ordinary changes for each fix. Default: 20.")
+    ] = None,
+    families: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.")
+    ] = None,
+) -> Shown:
+    """Derive candidates from fix commits, draw ordinary changes, and seal them for review."""
+    from heldout.operations import curating
+
+    added = curating.add_candidates(
+        ledger,
+        name,
+        source,
+        clones=clones,
+        fetch=fetch,
+        format=form,
+        ordinary=ordinary,
+        families=families,
+    )
+
+    def lines() -> Iterator[str]:
+        new = counted(added.candidates, "new candidate")
+        yield f"Added {new} to {name}, with {counted(added.ordinary, 'ordinary change')}."
+        if added.excluded:
+            yield ""
+            rows = ((row.advisory, row.reason, row.detail) for row in added.excluded[:_MOST_SHOWN])
+            yield from text.table(("excluded", "reason", "why"), rows)
+        if rest := len(added.excluded[_MOST_SHOWN:]):
+            yield f"`heldout curate list {name}` shows the other {counted(rest, 'exclusion')}."
+        yield from shortfall_lines(added.shortfalls)
+        yield from text.next_steps(added.next)
+
+    return Shown(added, lines())
+
+
+def status(
+    ledger: Ledger,
+    name: Name,
+    plan: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
+    ] = None,
+) -> Shown:
+    """Count what is accepted, and how many more fixes a draft plan needs. Shows no label."""
+    from heldout.custody.census import FEWEST_VULNERABLE
+    from heldout.operations import curating
+
+    now = curating.curation_status(ledger, name, plan=plan)
+
+    def lines() -> Iterator[str]:
+        reasons = some((f"{reason} {count}" for reason, count in now.excluded.items()), 50)
+        yield f"{name}: {now.accepted} accepted, {now.waiting} waiting. Excluded: {reasons}."
+        if now.census.cases:
+            yield from census_lines(now.census, left_out=False)
+        if now.scopes:
+            yield ""
+            yield from text.table(
+                ("claimed scope", "accepted>", "more needed>"),
+                (
+                    (scope, need.accepted, "no number will do" if need.more is None else need.more)
+                    for scope, need in now.scopes.items()
+                ),
+            )
+            yield "That is for perfect results to pass. A real detector needs room for mistakes."
+        short = counted(now.short_repositories, "repository")
+        lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more vulnerable case")
+        yield from text.cautions(
+            [f"Too few ordinary changes: {short}."] * bool(now.short_repositories)
+        )
+        yield from text.cautions([f"It is a pilot without {lacking}."] * now.census.is_pilot)
+        yield from text.next_steps(now.next)
+
+    return Shown(now, lines())
+
+
+def check(ledger: Ledger, name: Name, clones: Clones = None, fetch: Fetch = False) -> Shown:
+    """Derive every diff and repeat every draw from your own clones, to trust no one else's."""
+    from heldout.operations import curating
+
+    done = curating.check_candidates(ledger, name, clones=clones, fetch=fetch)
+    same = (
+        f"{counted(done.candidates, 'candidate')} and {counted(done.ordinary, 'ordinary change')}"
+    )
+    review = f"heldout curate review {name} --conflicts none"
+    return Shown(done, [f"These clones give the same {same}.", *text.then(review)])
+
+
+def freeze(
+    ledger: Ledger,
+    name: Name,
+    population: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Default: the curation's name.")
+    ] = None,
+    labels: custody.Labels = None,
+    parts: custody.Parts = 1,
+    replaces: custody.Replaces = None,
+    once: Once = None,
+) -> Shown:
+    """Propose to freeze the accepted fixes, with their ordinary changes."""
+    from heldout.operations import freezing
+
+    frozen = freezing.freeze_curation(
+        ledger,
+        name,
+        population=population,
+        labels=labels,
+        parts=parts,
+        replaces=replaces or (),
+        idempotency_key=once,
+    )
+    return Shown(frozen, custody.proposed_lines(frozen, frozen.left_out))
+
+
+def dispute(
+    ledger: Ledger,
+    population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
+    change: Annotated[
+        str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")
+    ],
+    evidence: Annotated[str, typer.Option(help="What shows that it was vulnerable. It is sealed.")],
+    once: Once = None,
+) -> Shown:
+    """Propose that an ordinary change was in fact vulnerable, which retires the population."""
+    from heldout.operations import disputing
+
+    made = disputing.dispute(ledger, population, change, evidence=evidence, idempotency_key=once)
+    return Shown(made, custody.proposed_lines(made))
+
+
+def evidence(
+    ledger: Ledger, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
+) -> Shown:
+    """Show the sealed finding of a dispute, before approving it."""
+    from heldout.operations import disputing
+
+    found = disputing.read_dispute(ledger, proposal)
+    at = f", {found.repository} at {found.commit}" if found.commit else ""
+    approve = f"heldout approve {shlex.quote(proposal)} --conflicts none"
+    lines = [f"Case {found.case}{at}", found.evidence, *text.then(approve, "or reject it")]
+    return Shown(found, lines)
+
+
+def shortfall_lines(shortfalls: "list[Shortfall]") -> Iterator[str]:
+    if shortfalls:
+        yield ""
+        rows = ((row.repository, row.drawn, row.wanted) for row in shortfalls)
+        yield from text.table(("too few ordinary changes", "drawn>", "wanted>"), rows)

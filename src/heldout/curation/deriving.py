@@ -1,0 +1,147 @@
+"""From advisories and clones to candidates, their repositories' facts, and exclusions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from heldout.curation.cache import fetch_clone, find_clone
+from heldout.curation.clones import Clone
+from heldout.curation.diffs import changed_files
+from heldout.curation.fixes import Fix, Site, fix_of
+from heldout.curation.licences import is_licence_file, licence_of
+from heldout.curation.ordinary import Touched, draw
+from heldout.curation.patches import patch_of
+from heldout.curation.records import Candidate, FixSite, OrdinaryChange, Repository
+from heldout.curation.sources import changed_source, ecosystem_of, ecosystems_of
+from heldout.errors import BadInput
+from heldout.formats.advisory import Advisory
+from heldout.formats.spelling import NOASSERTION, file_path
+from heldout.scoring.cases import Place
+from heldout.scoring.families import Families
+
+
+@contextmanager
+def clone_of(folder: Path, name: str, fetch_from: str | None = None) -> Iterator[Clone]:
+    found = find_clone(folder, name)
+    if fetch_from:
+        try:
+            fetch_clone(fetch_from, found or folder / name)
+        except BadInput as error:
+            # Someone's own clone is read as it is.
+            if error.reason != "not_a_cache" or not found:
+                raise
+    if not (found := found or find_clone(folder, name)):
+        raise BadInput(
+            "no_clone", f"{folder} has no clone of {name}.", "Clone it, or give --fetch."
+        )
+    with Clone(found) as clone:
+        yield clone
+
+
+def candidate_of(clone: Clone, advisory: Advisory, families: Families) -> Candidate:
+    fix = _likeliest(clone, advisory)
+    suggested = [advisory.family] if advisory.family else families.of(advisory.cwes)
+    return Candidate(
+        advisory=advisory.id,
+        repository=advisory.repository,
+        summary=advisory.summary[:2000],
+        families=tuple(suggested),
+        given_before=bool(advisory.before),
+        **_shown(clone, fix),
+    )
+
+
+def derived_again(clone: Clone, candidate: Candidate) -> Candidate:
+    fix = fix_of(clone, candidate.commits, candidate.before if candidate.given_before else None)
+    return replace(candidate, **_shown(clone, fix))
+
+
+def repository_of(
+    clone: Clone,
+    candidates: Sequence[Candidate],
+    left_out: Sequence[str],
+    key: bytes,
+    per_fix: int,
+    tip: str | None = None,
+) -> Repository:
+    """The draw has a key of its own for each repository, so that forks do not share an order."""
+    name, tip = candidates[0].repository, tip or clone.tip()
+    fixes = [_as_fix(candidate) for candidate in candidates]
+    drawn = {}
+    for ecosystem in sorted({site.ecosystem for each in candidates for site in each.vulnerable}):
+        count, own_key = per_fix * len(fixes), key + name.encode()
+        drawn[ecosystem] = tuple(
+            OrdinaryChange(change.commit, change.parent, tuple(map(place_of, change.touched)))
+            for change in draw(clone, own_key, count, fixes, left_out, ecosystem, tip)
+        )
+    licence = _licence(clone, [tip, *(fix.after for fix in fixes)])
+    return Repository(name, licence, ecosystems_of(clone, tip), tip, tuple(left_out), drawn)
+
+
+def place_of(span: Touched | FixSite) -> Place:
+    return Place(
+        file_path(span.path), span.line, span.end_line if span.end_line > span.line else None
+    )
+
+
+def _likeliest(clone: Clone, advisory: Advisory) -> Fix:
+    """Alternatives on one line of history are parts of one fix. The others are backports."""
+    known, faults = [], []
+    for alternative in advisory.commits:
+        try:
+            known.append([clone.resolve(commit) for commit in alternative])
+        except BadInput as fault:
+            faults.append(fault)
+    for first in known:
+        related = [c for other in known if _are_related(clone, first[-1], other[-1]) for c in other]
+        for commits in dict.fromkeys([tuple(related), tuple(first)]):
+            try:
+                return fix_of(clone, commits, advisory.before)
+            except BadInput as fault:
+                faults.append(fault)
+    raise faults[-1]
+
+
+def _are_related(clone: Clone, one: str, other: str) -> bool:
+    return one == other or clone.is_ancestor(one, other) or clone.is_ancestor(other, one)
+
+
+def _shown(clone: Clone, fix: Fix) -> dict[str, Any]:
+    sources = (changed_source(clone, file) for file in changed_files(clone, fix.before, fix.after))
+    sides = [side for source in sources if not isinstance(source, str) for side in source]
+    ecosystems = {side.path: ecosystem_of(side.language) for side in sides}
+
+    def sites(found: Sequence[Site]) -> tuple[FixSite, ...]:
+        return tuple(FixSite(*site, ecosystems[site.path]) for site in found)
+
+    return {
+        "commits": fix.commits,
+        "before": fix.before,
+        "after": fix.after,
+        "vulnerable": sites(fix.vulnerable),
+        "fixed": sites(fix.fixed),
+        "patch": patch_of(clone, fix),
+        "unparsed": fix.unparsed,
+    }
+
+
+def _as_fix(candidate: Candidate) -> Fix:
+    vulnerable, fixed = (
+        tuple(Site(s.path, s.function, s.line, s.end_line) for s in side)
+        for side in (candidate.vulnerable, candidate.fixed)
+    )
+    return Fix(candidate.before, candidate.after, candidate.commits, vulnerable, fixed)
+
+
+def _licence(clone: Clone, commits: Sequence[str]) -> str:
+    """A repository that changed its licence is held to each."""
+    found = set()
+    for commit in commits:
+        names = filter(is_licence_file, clone.top_files(commit))
+        found.add(licence_of({name: clone.read(commit, name) or b"" for name in names}))
+    if len(found) == 1 or NOASSERTION in found:
+        return NOASSERTION if NOASSERTION in found else found.pop()
+    return " AND ".join(f"({each})" if " " in each else each for each in sorted(found))

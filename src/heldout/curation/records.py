@@ -1,0 +1,118 @@
+"""What a curation's sealed parts hold."""
+
+from heldout.custody.census import Detection
+from heldout.custody.model import Visibility
+from heldout.ledger.records import Count, Record, Text
+from heldout.scoring.cases import Place
+
+POLYGLOT = "polyglot"
+
+
+class FixSite(Record, frozen=True):
+    path: str
+    function: str
+    line: Count
+    end_line: Count
+    ecosystem: str
+
+
+class Candidate(Record, frozen=True):
+    """A fix, with all that its reviewer must see. No clone is needed after it is derived."""
+
+    advisory: str
+    repository: str
+    commits: tuple[str, ...]
+    before: str
+    after: str
+    vulnerable: tuple[FixSite, ...]
+    fixed: tuple[FixSite, ...]
+    patch: str
+    summary: str
+    families: tuple[str, ...]
+    """What the advisory suggests. The review decides."""
+    unparsed: tuple[str, ...] = ()
+    given_before: bool = False
+    """Whether `before` came from the advisory, and not from the first commit's parent."""
+
+    def functions(self) -> list[str]:
+        return list(dict.fromkeys(site.function for site in (*self.vulnerable, *self.fixed)))
+
+
+class Exclusion(Record, frozen=True):
+    advisory: str
+    repository: str | None
+    reason: str
+    detail: str
+
+
+class OrdinaryChange(Record, frozen=True):
+    commit: str
+    parent: str
+    touched: tuple[Place, ...]
+
+
+class Repository(Record, frozen=True):
+    name: str
+    licence: str
+    source_files: dict[str, Count]
+    """By ecosystem."""
+    tip: str
+    left_out: tuple[str, ...]
+    """The commits that advisories name, none of which may be drawn."""
+    drawn: dict[str, tuple[OrdinaryChange, ...]]
+    """By ecosystem, in the order of the draw, and enough for every candidate to be accepted."""
+
+
+class Batch(Record, frozen=True):
+    key: str
+    """For the draw, the ids and the freeze's salts. A curation's first batch sets it."""
+    per_fix: Count
+    kind: Detection
+    visibility: Visibility
+    candidates: tuple[Candidate, ...]
+    repositories: tuple[Repository, ...]
+    exclusions: tuple[Exclusion, ...]
+    named: tuple[str, ...]
+    """Every commit that its advisories name, in any repository."""
+
+
+class Attestation(Record, frozen=True):
+    """One reviewer's answers on one candidate. After a no, the rest may be left open."""
+
+    candidate: str
+    defect_is_there: bool | None = None
+    fix_removes_it: bool | None = None
+    is_reachable: bool | None = None
+    families: tuple[str, ...] = ()
+    unrelated: tuple[str, ...] = ()
+    """Functions that the commit changed for other reasons, which are no sites."""
+    ecosystem: str | None = None
+    """Of the whole repository, or `polyglot`."""
+    licence: str | None = None
+    note: Text | None = None
+
+    def objection(self) -> str | None:
+        answers = {
+            "no_defect": self.defect_is_there,
+            "not_fixed": self.fix_removes_it,
+            "unreachable": self.is_reachable,
+        }
+        return next((reason for reason, answer in answers.items() if answer is False), None)
+
+    def accepts(self) -> bool:
+        answers = self.defect_is_there, self.fix_removes_it, self.is_reachable
+        return all(answers) and bool(self.families)
+
+
+class Opinion(Record, frozen=True):
+    candidate: str
+    model: str
+    digest: str
+    text: str
+
+
+class Dispute(Record, frozen=True):
+    case: str
+    repository: str | None
+    commit: str | None
+    evidence: Text

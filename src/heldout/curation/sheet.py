@@ -1,0 +1,57 @@
+"""The table that a reviewer fills in."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from heldout.curation.answers import Answers, listed_functions
+from heldout.curation.docket import Docket
+from heldout.curation.records import POLYGLOT
+from heldout.formats import spelling
+from heldout.formats.csv_out import as_csv
+from heldout.formats.files import read_text
+from heldout.formats.spelling import Misspelt
+from heldout.formats.tables import Table
+
+_QUESTIONS = "defect_is_there", "fix_removes_it", "is_reachable"
+_REST = "scopes", "ecosystem", "functions", "licence", "note"
+_OTHER_NAMES = {
+    "scope": "scopes",
+    "family": "scopes",
+    "license": "licence",
+    "language": "ecosystem",
+}
+
+
+def sheet_of(docket: Docket, names: Sequence[str]) -> str:
+    """Suggestions are filled in. The three answers never are."""
+
+    def row(name: str) -> Sequence[object]:
+        candidate = docket.candidates[name]
+        repository = candidate.repository
+        return (
+            *(name, candidate.advisory, repository, "", "", "", ", ".join(candidate.families)),
+            *(docket.likely_ecosystem(repository), listed_functions(candidate)),
+            *(docket.licence(repository), "", candidate.summary),
+        )
+
+    header = "candidate", "advisory", "repository", *_QUESTIONS, *_REST, "summary"
+    return as_csv(header, map(row, names))
+
+
+def read_sheet(path: Path) -> Iterator[tuple[str, Answers]]:
+    """Each row that has an answer, with its place."""
+    table = Table(read_text(path), path, ("candidate", *_QUESTIONS), _REST)
+    table.refuse_near_misses(_OTHER_NAMES)
+    for row, (name, *cells) in table:
+        where, rest = f"{path}, row {row}", cells[3:]
+        try:
+            there, removed, reachable = (
+                spelling.verdict(cell) if spelling.optional(cell) else None for cell in cells[:3]
+            )
+        except Misspelt:
+            raise Misspelt("an answer is neither yes nor no.", "Write yes or no.").at(
+                where
+            ) from None
+        answers = Answers(name, there, removed, reachable, *map(spelling.optional, rest))
+        if any(each is not None for each in answers[1:4]) or answers.ecosystem.lower() == POLYGLOT:
+            yield where, answers

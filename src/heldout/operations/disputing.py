@@ -1,0 +1,76 @@
+"""Finding that an ordinary change was in fact vulnerable."""
+
+import msgspec
+
+from heldout.curation.records import Dispute
+from heldout.custody.authority import grant_for
+from heldout.custody.disputes import PopulationDisputed
+from heldout.custody.model import POPULATIONS, named
+from heldout.custody.proposals import PROPOSALS
+from heldout.custody.resealing import READERS, Part
+from heldout.errors import BadInput
+from heldout.intake.manifest import Input
+from heldout.ledger.events import Event
+from heldout.ledger.records import encode
+from heldout.operations.access import Ledger
+from heldout.operations.freezing import manifest_of
+from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.writing import Writing
+from heldout.scoring.openings import decoded, read_labels
+
+
+def dispute(
+    ledger: Ledger,
+    population: str,
+    change: str,
+    *,
+    evidence: str,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that an ordinary change was vulnerable. Approval retires the population.
+
+    `change` is its case's id, as `score --cases` shows it, or its commit. It is sealed, with the
+    evidence.
+    """
+    stated = stated_text(evidence, "--evidence")
+
+    def decide(writing: Writing) -> list[Event]:
+        writing.require(PopulationDisputed.proposed_by, population, "dispute a label")
+        finding = Dispute(*_ordinary(writing, population, change.strip()), stated)
+        sealed = writing.seal(encode(finding), Part("dispute", population, population))
+        return [writing.propose(PopulationDisputed(population, sealed))]
+
+    request = "dispute", population, change, stated
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: request))
+
+
+def read_dispute(ledger: Ledger, proposal: str) -> Dispute:
+    """What a proposal of `dispute` claims. Needs a key."""
+    reader = ledger.writing(ledger.view())
+    action = named(reader.state, PROPOSALS, proposal).action
+    if not isinstance(action, PopulationDisputed):
+        raise BadInput("bad_value", f"{proposal} disputes no label.", "Check the proposal's id.")
+    part = Part("dispute", action.population, action.population)
+    return decoded(reader.unseal(action.finding, part), msgspec.json.Decoder(Dispute), part.subject)
+
+
+def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None, str | None]:
+    """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
+    row = named(writing.state, POPULATIONS, name)
+    opening = writing.unseal(row.labels, Part("labels", name, name))
+    cases = read_labels(opening, name, row.kind, row.census).ordinary()
+    has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
+    inputs = {each.id: each for each in manifest_of(writing, row).inputs} if has_manifest else {}
+    found = []
+    for case in cases:
+        source = inputs.get(case.input) or Input(case.input, None, None)
+        is_commit = len(change) >= 7 and (source.commit or "").startswith(change.lower())
+        if is_commit or change in (case.name, case.id):
+            found.append((case.name, source.repository, source.commit))
+    if len(found) != 1:
+        raise BadInput(
+            "no_such_case",
+            f"That is {'several ordinary changes' if found else 'no ordinary change'} of {name}.",
+            "Give its id, as `score --cases` shows it. A custodian may give its commit instead.",
+        )
+    return found[0]

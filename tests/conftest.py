@@ -97,6 +97,15 @@ def needs():
     return check
 
 
+@pytest.fixture
+def sandbox(needs, tmp_path, monkeypatch):
+    """With a temporary folder of the test's own, so that it can see what a run leaves there."""
+    needs("bwrap")
+    (folder := tmp_path / "temporary").mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+
+
 @pytest.fixture(scope="session")
 def data():
     """Published benchmarks and reports, which are not ours to ship."""

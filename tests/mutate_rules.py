@@ -27,6 +27,11 @@ RULES = [
 ]
 SLOW = [
     "test_chaos.py",
+    "test_resuming.py",
+    "test_sites.py",
+    "test_ordinary.py",
+    "test_clones.py",
+    "test_realvuln.py",
     "test_s3.py",
     "test_postgresql.py",
     "test_stores.py",

@@ -13,6 +13,7 @@ from heldout.operations import assembling, curating
 from support import fixes, forge, samples
 from support.cli import ok, refused
 from support.fixes import curated, fill_in, repository, table, typed
+from support.repositories import git
 
 PLAN = """name = "p"
 population = "pop"
@@ -144,7 +145,7 @@ def test_what_is_not_clearly_permissive_is_released_by_opaque_reference(team, li
         released = b"".join(map(bundle.read, bundle.namelist())) + json.dumps(arm).encode()
     words = b"secret/", b"hidden", b"SAMPLE-0", b"SAMPLE-1", made[0].ordinary[3][:12].encode()
     found = [word in released for word in words[:4]]
-    assert found == [licence == "MIT"] * 4
+    assert found == [licence == "MIT"] * 3 + [False]
     assert licence == "MIT" or words[4] not in released
     assert not any(word in released for word in (b"secret note", b"SELECT", made[0].fix.encode()))
 
@@ -454,3 +455,49 @@ def test_a_verdict_on_an_ordinary_change_is_an_alarm_in_every_family():
         "xss/python": (1, 2),
         "xss/java": None,
     }
+
+
+def test_a_change_of_licence_outlasts_an_earlier_review(team):
+    made = repository("sample/one", 45)
+    added(team, [made])
+    team.ok(*fill_in(team), by="reviewer")
+    made.repository.commit({"package.json": '{"license": "AGPL-3.0-only"}'})
+    added(team, [made])
+    assert team.ok("curate", "list", "pop")["candidates"][0]["opaque"]
+
+
+def test_of_several_families_none_is_suggested_and_a_fix_counts_once_towards_a_claim(team, two):
+    team.ok("curate", "add", "pop", table(two, cwe="79 89"), "--clones=clones")
+    assert "needs a scope" in team.cli(*fill_in(team), by="reviewer").err
+    wide = {"scopes": " ".join(f"cwe-{number}" for number in range(9001, 9021))}
+    team.ok(*fill_in(team, folder="again", SAMPLE_0=wide, SAMPLE_1=wide), by="reviewer")
+    assert "pilot, with 2 vulnerable" in team.reviewed("curate", "freeze", "pop")["cautions"][0]
+
+
+def test_one_fix_under_two_advisories_or_two_names_is_one_case(team):
+    made = repository("sample/one", 45)
+    made.repository.clone("clones/example.org/sample/one")
+    frozen = curated(team, [made, made, made._replace(name="example.org/sample/one")])
+    assert (frozen["census"]["left_out"], frozen["census"]["inputs"]) == ({"duplicate": 2}, 22)
+
+
+def test_a_deeper_clone_mends_a_shortfall_and_an_edited_advisory_keeps_its_review(team):
+    made = repository("sample/one", folder="remote")
+    clone = made.repository.clone("clones/sample/one", "--depth=15")
+    assert added(team, [made])["shortfalls"]
+    team.ok(*fill_in(team, SAMPLE_0={"defect_is_there": "no"}), by="reviewer")
+    git(clone, "fetch", "--unshallow")
+    again = team.ok("curate", "add", "pop", table([made], cwe=79), "--clones=clones")
+    assert (again["candidates"], again["ordinary"], again["shortfalls"]) == (0, 20, [])
+    assert standings(team) == {"SAMPLE-0": "no_defect"}
+
+
+def test_what_an_excluded_record_mended_is_no_ordinary_change(team):
+    made = repository("sample/one", 0)
+    brought, mended = made.repository.commits([{"b.py": f"x = {f}(y)\n"} for f in ("eval", "int")])
+    added(team, [made])
+    path = samples.write("later.csv", f"id,repository,commit,cwe\nLATER,sample/one,{mended},what")
+    assert team.ok("curate", "add", "pop", path, "--clones=clones")["ordinary"] == 0
+    team.ok(*fill_in(team), by="reviewer")
+    team.ok("curate", "check", "pop", "--clones=clones")
+    assert "ordinary" not in team.reviewed("curate", "freeze", "pop")["census"], brought

@@ -236,7 +236,7 @@ def test_a_replacement_needs_something_to_replace(team):
     team.ok("seal", "p", "a", samples.report())
     first = last_event(team, "observation.sealed")
     action = heldout.ObservationReplaced(
-        "p", first.plan_digest, "b", first.findings, first.raw, first.totals, first.fingerprint
+        "p", first.plan_digest, "b", first.findings, first.totals, first.raw, first.fingerprint
     )
     forge.breaks("nothing_to_replace", team, forge.proposal(team, action))
 
@@ -245,7 +245,7 @@ def seal_unchecked(team, observed, totals):
     """What a runner with a client of their own could seal."""
     sealed = forge.sealed(team, encode(observed), "observation/p/a", "custodian")
     digest = forge.view(team).state.existing(PLANS, "p").terms.digest()
-    event = heldout.ObservationSealed("p", digest, "a", sealed, sealed, totals, digest)
+    event = heldout.ObservationSealed("p", digest, "a", sealed, totals, sealed, digest)
     forge.forge(team, event, heldout.PopulationSeen("pop"), by="runner")
     return heldout.PlanAdmitted("p", digest, {"a": sealed.commitment})
 

@@ -22,7 +22,7 @@ from heldout.formats.bundle import Index
 from heldout.intake.manifest import Manifest
 from heldout.operations.explaining import PROJECTIONS
 from heldout.scoring.cases import Labels
-from heldout.scoring.observed import Observed
+from heldout.scoring.observed import Observed, Said
 from support.sample_ledger import write_sample_ledger
 
 
@@ -41,6 +41,7 @@ STORED = {
     "reviews": list[Attestation],
     "opinion": Opinion,
     "dispute": Dispute,
+    "result": Said,
     "influence-rows": list[Influence],
     "link-rows": list[Link],
     "exception-rows": list[Excepted],

@@ -32,6 +32,7 @@ from heldout.custody.policy import PolicySet
 from heldout.custody.proposals import ProposalMade, ProposalWithdrawn
 from heldout.custody.recovery import LedgerRecovered, ResultConfirmed
 from heldout.custody.resealing import PartsResealed
+from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import (
     BadInput,
@@ -59,6 +60,7 @@ from heldout.operations.attesting import (
     write_sheet,
 )
 from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
+from heldout.operations.blind_runs import HandedOut, RunResult, hand_out, run
 from heldout.operations.bundling import Exported, export, replay
 from heldout.operations.copying import Copied, copy
 from heldout.operations.curating import (
@@ -99,7 +101,7 @@ from heldout.operations.recovering import (
     confirm_result,
     recover,
 )
-from heldout.operations.rehearsing import Rehearsal, Report, findings, rehearse
+from heldout.operations.rehearsing import Rehearsal, Report, budget, findings, rehearse
 from heldout.operations.repositories import (
     CensusExported,
     Suggested,
@@ -132,6 +134,7 @@ from heldout.operations.roles import (
 )
 from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
 from heldout.operations.spending import Opened, Spent, open_observation, spend
+from heldout.operations.trials import Budgets, Trial, check_run
 from heldout.progress import on_progress
 from heldout.projections.authority import Authority
 from heldout.projections.base import to_json
@@ -151,6 +154,7 @@ __all__ = [
     "Authority",
     "Authorization",
     "BadInput",
+    "Budgets",
     "Candidates",
     "CandidatesReviewed",
     "CandidatesSealed",
@@ -170,12 +174,14 @@ __all__ = [
     "Founded",
     "Frozen",
     "Guarded",
+    "HandedOut",
     "Head",
     "HeadMoved",
     "HeldoutError",
     "Holder",
     "Home",
     "InfluenceRecorded",
+    "InputsHandedOut",
     "Insufficient",
     "Invalid",
     "KeyCompromised",
@@ -236,6 +242,10 @@ __all__ = [
     "RoleResumed",
     "RoleRevoked",
     "RoleSuspended",
+    "RunEnded",
+    "RunLeased",
+    "RunRenewed",
+    "RunResult",
     "Score",
     "SealCheck",
     "SealedObservation",
@@ -246,6 +256,7 @@ __all__ = [
     "StoreFailed",
     "StoreProbed",
     "Suggested",
+    "Trial",
     "Untrusted",
     "Verified",
     "Why",
@@ -257,12 +268,14 @@ __all__ = [
     "attach_opinion",
     "attest",
     "authorize",
+    "budget",
     "candidates",
     "census",
     "census_csv",
     "check_candidates",
     "check_plan",
     "check_receipt",
+    "check_run",
     "check_seal",
     "checkpoint",
     "confirm_result",
@@ -283,6 +296,7 @@ __all__ = [
     "freeze_curation",
     "grant",
     "guard",
+    "hand_out",
     "head",
     "influence",
     "init",
@@ -312,6 +326,7 @@ __all__ = [
     "revoke",
     "roles",
     "rotate_key",
+    "run",
     "score",
     "seal",
     "set_policy",

@@ -1,4 +1,4 @@
-"""Wilson score intervals, in decimal arithmetic so that every machine gets the same digits."""
+"""Wilson and Newcombe intervals, in decimal arithmetic so that every machine gets the same digits."""
 
 from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
 from functools import cache
@@ -22,9 +22,35 @@ def wilson(hits: int, of: int, confidence: str) -> tuple[Decimal, Decimal]:
     return low, high
 
 
+def newcombe(
+    both: int, first: int, second: int, neither: int, confidence: str
+) -> tuple[Decimal, Decimal]:
+    """For the first proportion less the second, on the same cases (Newcombe 1998, method 10).
+
+    `first` and `second` count the cases that only that one has.
+    """
+    total = both + first + second + neither
+    with localcontext(_EXACT):
+        one, other = Decimal(both + first) / total, Decimal(both + second) / total
+        (low, high), (other_low, other_high) = (
+            wilson(both + only, total, confidence) for only in (first, second)
+        )
+        margins = (both + first) * (second + neither) * (both + second) * (first + neither)
+        crossed = Decimal(both * neither - first * second)
+        corrected = max(crossed - Decimal(total) / 2, Decimal(0)) if crossed > 0 else crossed
+        phi = corrected / Decimal(margins).sqrt() if margins else Decimal(0)
+
+        def reach(a: Decimal, b: Decimal) -> Decimal:
+            return max(a * a - 2 * phi * a * b + b * b, Decimal(0)).sqrt()
+
+        lower = one - other - reach(one - low, other_high - other)
+        upper = one - other + reach(high - one, other - other_low)
+        return max(lower, Decimal(-1)), min(upper, Decimal(1))
+
+
 def six_places(bound: Decimal) -> float:
     """For printing. Gates are judged on the unrounded bound."""
-    return float(bound.quantize(Decimal("0.000001"), context=_EXACT))
+    return float(bound.quantize(Decimal("0.000001"), context=_EXACT)) + 0.0
 
 
 @cache

@@ -57,9 +57,9 @@ def table(made, name="fixes.csv", cwe=89):
     return samples.write(name, "\n".join(["id,repository,commit,cwe", *rows]))
 
 
-def fill_in(team, name="pop", by="reviewer", **cells):
+def fill_in(team, name="pop", by="reviewer", folder=None, **cells):
     """Accept all that waits, through the table. `cells` gives other words for some advisories."""
-    folder = Path(f"sheet-{team.position()}-{by}")
+    folder = folder or f"sheet-{team.position()}-{by}"
     path = Path(team.ok("curate", "sheet", name, folder, by=by)["table"])
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))

@@ -3,6 +3,7 @@
 Its keys come from their names, so they are no secret. Salts are random, so each run differs.
 """
 
+import json
 import os
 import shutil
 import sqlite3
@@ -108,13 +109,22 @@ def take_every_step(team):
     approved(influence(f"part{n}"))
     approved(heldout.retire_population(me, "year-1", **why))
 
-    fix = fixes.repository("example.org/sample/fixed")
+    fix = fixes.repository("example.org/sample/fixed", ordinary=2)
     heldout.add_candidates(me, "curated", fixes.table([fix]), clones="clones")
     opinion = samples.write("opinion.txt", "A sample opinion.")
     heldout.attach_opinion(me, "curated", "SAMPLE-0", opinion, model="a sample model")
     answers = heldout.Answers("SAMPLE-0", True, True, True, "sqli", "python")
     heldout.attest(team["reviewer"], "curated", [answers], conflicts="none")
     approved(heldout.freeze_curation(me, "curated"))
+    empty = samples.sarif("empty.sarif", []).read_text()
+    command = json.dumps(["sh", "-c", 'printf %s "$0"', empty, "{input}"])
+    arm = f'command = {command}\nisolation = "none"'
+    terms = samples.plan_file("blind", "curated", recall="0", arm=arm).read_text()
+    approved(heldout.plan(me, samples.write("blind.toml", terms.replace("0.4", "1"))))
+    heldout.run(me, "blind", clones="clones")
+    heldout.hand_out(me, "curated", "inputs", clones="clones")
+    approved(heldout.admit(me, "blind"))
+    heldout.spend(me, "blind")
     heldout.open_population(me, "curated")
     heldout.export_cases(me, "curated", "curated.csv")
     ordinary = Path("curated.csv").read_text().splitlines()[-1].partition(",")[0]

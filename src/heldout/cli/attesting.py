@@ -158,12 +158,14 @@ def _asked(sitting: "Sitting", shown: "CandidateShown", again: bool) -> "Answers
         answer = spelling.verdict(_ask(f"{question} y, n, s to skip or q to stop", _yes_or_no))
         given = given._replace(**{field: answer})  # type: ignore[arg-type]
         if not answer:
-            return given._replace(note=_ask("Why? Optional", str)[:2000])
+            sys.stderr.write("Why? Optional: ")
+            sys.stderr.flush()
+            return given._replace(note=sys.stdin.readline().strip()[:2000])
     picked = given.ecosystem or shown.ecosystem
     scopes = _ask(
         "Its families or CWEs",
         lambda words: typed.families_in(sitting.docket, fix, words, picked),
-        ", ".join(fix.families),
+        fix.suggestion(),
     )
     functions = typed.listed_functions(fix)
     if len(fix.functions()) > 1:

@@ -9,6 +9,7 @@ import typer
 from heldout.cli import custody, text
 from heldout.cli.app import Once, Shown
 from heldout.cli.review_text import census_lines
+from heldout.cli.sources import Clones
 from heldout.errors import counted, some
 from heldout.operations.access import Ledger
 
@@ -16,13 +17,9 @@ if TYPE_CHECKING:
     from heldout.curation.listing import Shortfall
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
-Clones = Annotated[
-    str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
-]
 Fetch = Annotated[
     bool, typer.Option("--fetch", help="Clone or update them first: in DIR, or else in a cache.")
 ]
-_MOST_SHOWN = 20
 
 
 def sites(
@@ -94,12 +91,11 @@ def add(
     def lines() -> Iterator[str]:
         new = counted(added.candidates, "new candidate")
         yield f"Added {new} to {name}, with {counted(added.ordinary, 'ordinary change')}."
-        if added.excluded:
-            yield ""
-            rows = ((row.advisory, row.reason, row.detail) for row in added.excluded[:_MOST_SHOWN])
-            yield from text.table(("excluded", "reason", "why"), rows)
-        if rest := len(added.excluded[_MOST_SHOWN:]):
-            yield f"`heldout curate list {name}` shows the other {counted(rest, 'exclusion')}."
+        if void := added.reviews_void:
+            yield from text.cautions([f"It replaced {counted(void, 'reviewed candidate')}."])
+        yield from custody.exclusion_lines(
+            "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
+        )
         yield from shortfall_lines(added.shortfalls)
         yield from text.next_steps(added.next)
 
@@ -136,7 +132,7 @@ def status(
             )
             yield "That is for perfect results to pass. A real detector needs room for mistakes."
         short = counted(now.short_repositories, "repository")
-        lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more vulnerable case")
+        lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
         yield from text.cautions(
             [f"Too few ordinary changes: {short}."] * bool(now.short_repositories)
         )

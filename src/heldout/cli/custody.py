@@ -1,6 +1,7 @@
 """Commands that take a population from its freeze to its spend."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,7 +10,7 @@ import typer
 from heldout.cli import sources, text
 from heldout.cli.app import Once, PlanName, Reason, Shown, Yes, confirm
 from heldout.cli.review_text import allowance_lines, review_lines
-from heldout.errors import counted
+from heldout.errors import some
 from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ Replaces = Annotated[
     typer.Option(metavar="NAME", help="A withdrawn population that lends its repositories."),
 ]
 REPEATED = "The same was recorded before, so nothing new was."
-_MOST_OMISSIONS = 20
+_MOST_OF_A_REASON = 8
 
 
 def freeze(
@@ -195,9 +196,18 @@ def proposed_lines(proposed: "Proposed", left_out: "list[Omission] | None" = Non
 
 
 def omission_lines(left_out: "list[Omission]") -> Iterator[str]:
-    if left_out:
+    return exclusion_lines("left out or merged", [(r.where, r.reason, r.detail) for r in left_out])
+
+
+def exclusion_lines(title: str, rows: list[tuple[str, str, str]]) -> Iterator[str]:
+    """A few for each reason, so that a common one does not bury the rest."""
+    counts, shown = Counter[str](), []
+    for what, reason, detail in rows:
+        counts[reason] += 1
+        shown += [(what, f"{reason}: {detail}")] * (counts[reason] <= _MOST_OF_A_REASON)
+    if shown:
         yield ""
-        rows = ((row.where, f"{row.reason}: {row.detail}") for row in left_out[:_MOST_OMISSIONS])
-        yield from text.table(("left out or merged", "why"), rows)
-    if len(left_out) > _MOST_OMISSIONS:
-        yield f"--json lists the other {counted(len(left_out) - _MOST_OMISSIONS, 'row')}."
+        yield from text.table((title, "why"), shown)
+    if len(shown) < len(rows):
+        rest = (f"{r} {n - _MOST_OF_A_REASON}" for r, n in counts.items() if n > _MOST_OF_A_REASON)
+        yield f"--json lists the others: {some(rest)}."

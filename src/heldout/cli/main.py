@@ -25,6 +25,7 @@ from heldout.cli import (
     results,
     reviewing,
     roles,
+    running,
     stores,
     text,
 )
@@ -39,6 +40,7 @@ _PANELS: dict[str, dict[str, Command]] = {
         "freeze": custody.freeze,
         "approve": reviewing.approve,
         "plan": custody.plan,
+        "run": running.run,
         "seal": custody.seal,
         "admit": custody.admit,
         "spend": custody.spend,
@@ -52,6 +54,7 @@ _PANELS: dict[str, dict[str, Command]] = {
         "census": repositories.census,
         "withdraw": reviewing.withdraw,
         "open": custody.open_observation,
+        "inputs": running.inputs,
         "copy": stores.copy,
         "probe": stores.probe,
     },
@@ -69,6 +72,7 @@ _PANELS: dict[str, dict[str, Command]] = {
     "For detector developers": {
         "guard": guarding.guard,
         "rehearse": rehearsing.rehearse,
+        "budget": running.budget,
         "findings": rehearsing.findings,
     },
 }

@@ -22,7 +22,10 @@ def status(ledger: Ledger, at: At = None) -> Shown:
             for name, row in now.populations.items()
         ],
         ("plan", "state", "population", "sealed", "not sealed"): [
-            (name, row.state, row.population, " ".join(row.sealed), " ".join(row.unsealed))
+            (
+                *(name, row.state, row.population, " ".join(row.sealed)),
+                " ".join(f"{a} ({row.runs[a]})" if a in row.runs else a for a in row.unsealed),
+            )
             for name, row in now.plans.items()
         ],
         ("proposal", "state", "by", "to"): [

@@ -9,7 +9,7 @@ from heldout.cli import sources, text
 from heldout.cli.app import PerCase, Shown, assignments
 from heldout.cli.custody import omission_lines
 from heldout.cli.score_text import arm_lines
-from heldout.errors import counted
+from heldout.errors import BadInput, counted
 from heldout.operations.access import Ledger
 
 
@@ -18,8 +18,13 @@ def rehearse(
     plan: Annotated[str, typer.Argument(metavar="PLAN-FILE", help="The plan, in TOML.")],
     path: sources.CasesPath,
     arm: Annotated[
-        list[str], typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable.")
-    ],
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable."),
+    ] = None,
+    clones: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Run the other arms, on these clones.")
+    ] = None,
+    jobs: sources.Jobs = None,
     cases: PerCase = False,
     form: sources.Format = "csv",
     families: sources.FamilyTable = None,
@@ -37,12 +42,16 @@ def rehearse(
     from heldout.intake.sources import Cases, Output
     from heldout.operations import rehearsing
 
+    if not (arm or clones):
+        raise BadInput("usage", "There is nothing to score.", "Give --arm NAME=FILE, or --clones.")
     source = Cases(path, form, families, repository, commit, ecosystem, family, cwe, slice)
     outputs = {
         name: Output(file, root, case_column, flagged_column)
         for name, file in assignments(arm, "--arm").items()
     }
-    result = rehearsing.rehearse(plan, source, outputs, cases=cases, ledger=ledger)
+    result = rehearsing.rehearse(
+        plan, source, outputs, cases=cases, clones=clones, jobs=jobs, ledger=ledger
+    )
 
     def lines() -> Iterator[str]:
         yield text.Heading(

@@ -1,16 +1,17 @@
 """A proposal, for the person who made it or must review it."""
 
+import json
 from collections.abc import Iterator
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import asdict, astuple
 
 from heldout.cli import text
 from heldout.custody.census import Census
 from heldout.custody.gates import MEASURES, Allowance
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.terms import Terms
+from heldout.custody.terms import Command, Terms
 from heldout.errors import counted, some
 from heldout.projections.reviews import Review
 
@@ -110,8 +111,22 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
     yield f"Confidence: {terms.confidence}"
     yield f"Public labels are {'accepted' if terms.accept_public else 'not accepted'}."
+    yield from ["Every arm must be run blind."] * terms.require_blind
+    if share := terms.tolerated_failures:
+        yield f"Up to {share} of a run's inputs may overrun, and then count against the arm."
+    for name, combination in (terms.combined or {}).items():
+        yield f"Arm {name} is {combination.describe()}"
     for name, arm in terms.arms.items():
         tool = f", whose reports state {arm.tool_version}" if arm.tool_version else ""
         yield f"Arm {name} at version {arm.version}{tool}"
         yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
+        if arm.command:
+            yield from _command_lines(arm.command)
+
+
+def _command_lines(command: Command) -> Iterator[str]:
+    names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
+    for name, value in asdict(command).items():
+        if value:
+            yield text.Row(f"  {names.get(name, name)} = {json.dumps(value, ensure_ascii=False)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heldout.cli import text
-from heldout.errors import counted
+from heldout.errors import counted, some
 
 if TYPE_CHECKING:
     from heldout.operations.rehearsing import RehearsedArm
@@ -21,14 +21,30 @@ def score_lines(score: Score) -> Iterator[str]:
     yield text.Heading(f"Plan {score.plan} on {score.population}, whose labels are {score.labels}")
     yield f"Registered at event {score.registered_at}, and spent at event {score.spent_at}."
     yield from text.cautions(bar.message for bar in score.bars)
+    yield from ["Its inputs were handed out, to be run elsewhere."] * score.inputs_handed_out
     for name, arm in score.arms.items():
         decided = [f"{scope} {row.decision}" for scope, row in arm.scopes.items() if row.decision]
         yield ""
         yield text.Heading(f"Arm {name} {arm.build.version}: {', '.join(decided)}")
+        yield from _origin_lines(arm)
         yield from replaced_lines(arm.replacements)
         yield from arm_lines(arm, score.confidence)
     yield ""
     yield from provenance_lines(score.ledger)
+
+
+def _origin_lines(arm: ArmScore) -> Iterator[str]:
+    if arm.combines:
+        yield f"It is {arm.combines.describe()}."
+    if arm.blind:
+        isolation = arm.build.command and arm.build.command.isolation
+        weaker = f", with isolation {isolation}" if isolation not in (None, "sandbox") else ""
+        yield f"Run blind, in {counted(arm.attempts, 'attempt')}{weaker}."
+    else:
+        yield "Not run blind: whoever sealed its output could see it."
+    if arm.failures:
+        failures = some(f"{reason} {count}" for reason, count in sorted(arm.failures.items()))
+        yield from text.cautions([f"Inputs that failed, and count against it: {failures}."])
 
 
 def replaced_lines(replacements: int) -> Iterator[str]:
@@ -48,7 +64,10 @@ def arm_lines(arm: ArmScore | RehearsedArm, confidence: str) -> Iterator[str]:
         yield ""
         yield from text.table(
             ("case", "scope", "label", "outcome"),
-            ((row.case, row.scope, row.label, row.outcome) for row in arm.cases),
+            (
+                (row.case, row.scope, row.label, row.outcome + " (failed)" * bool(row.failed))
+                for row in arm.cases
+            ),
         )
 
 

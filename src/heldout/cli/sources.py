@@ -39,3 +39,9 @@ CaseColumn = Annotated[
 FlaggedColumn = Annotated[
     str, typer.Option(help="A table's column of true or false.", rich_help_panel=_OUTPUT)
 ]
+Clones = Annotated[
+    str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Inputs at once. Default: one to a core.")
+]

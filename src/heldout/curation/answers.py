@@ -11,6 +11,7 @@ from heldout.errors import some
 from heldout.formats import spelling
 from heldout.formats.spelling import Misspelt, quoted
 from heldout.ledger.records import LONGEST_TEXT
+from heldout.scoring.cases import ANY_FAMILY
 from heldout.scoring.families import Families
 
 ECOSYSTEMS = "python", "javascript"
@@ -48,11 +49,12 @@ def attestation_of(docket: Docket, answers: Answers) -> Attestation:
     candidate = docket.candidates[name]
     if len(answers.note) > LONGEST_TEXT:
         raise Misspelt(f"the note is over {LONGEST_TEXT} characters.", "Shorten it.")
+    licence = spelling.licence(answers.licence) if answers.licence else None
     attestation = Attestation(
         name,
         *answers[1:4],
         ecosystem=ecosystem_in(answers.ecosystem),
-        licence=spelling.licence(answers.licence) if answers.licence else None,
+        licence=licence,
         note=answers.note or None,
     )
     if attestation.objection() or attestation.ecosystem == POLYGLOT:
@@ -93,7 +95,7 @@ def families_in(docket: Docket, candidate: Candidate, text: str, ecosystem: str)
             raise Misspelt(cause, "A repository has one ecosystem. Correct one of them.")
         family = spelling.family(f"cwe-{word}" if word.isdecimal() else word)
         cwes = families.cwes_of(family)
-        if not cwes and family not in candidate.families:
+        if not cwes and (family not in candidate.families or family == ANY_FAMILY):
             advice = f"Give a CWE, or one of: {some((row.name for row in kind.families), 50)}."
             raise Misspelt(f"{quoted(word)} is not a family.", advice)
         found.add(families.of(cwes)[0] if cwes and family.startswith("cwe-") else family)

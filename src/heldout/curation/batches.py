@@ -10,6 +10,7 @@ from heldout import progress
 from heldout.curation.clones import Clone
 from heldout.curation.deriving import candidate_of, clone_of, repository_of
 from heldout.curation.docket import Docket
+from heldout.curation.licences import is_permissive
 from heldout.curation.records import Batch, Candidate, Exclusion, Repository
 from heldout.errors import BadInput
 from heldout.formats.advisory import Advisories, Advisory
@@ -37,6 +38,9 @@ def batch_of(
         named[advisory.repository].update(advisory.all_commits, advisory.introduced)
     for broken in advisories.broken:
         named[broken.repository or ""].update(broken.commits)
+        if broken.repository in docket.repositories:
+            by_repository.setdefault(broken.repository, [])
+    gone = {(row.advisory, row.repository) for row in exclusions if row.reason == "withdrawn"}
     candidates, repositories = list[Candidate](), list[Repository]()
     for done, (name, own) in enumerate(sorted(by_repository.items())):
         progress.report("Reading repositories", done, len(by_repository))
@@ -44,12 +48,17 @@ def batch_of(
         try:
             if why := obstacle(name):
                 raise BadInput(why[0], f"{name} was {why[1]}.", "")
-            with clone_of(clones, name, own[0].url if fetch else None) as clone:
+            with clone_of(clones, name, own[0].url if fetch and own else None) as clone:
                 found = _candidates(clone, own, Families(start.kind), failed)
-                new = [each for each in found if each not in docket.candidates.values()]
-                if new:
-                    left_out = named[name] | named[""]
-                    repositories.append(_repository(clone, own, new, left_out, start, docket))
+                new = [each for each in found if docket.id_of(each) not in docket.candidates]
+                every = {
+                    each.advisory: each for each in (*docket.in_repository(name).values(), *new)
+                }
+                kept = [each for each in every.values() if (each.advisory, name) not in gone]
+                # Drawn again even so: there may be more to leave out, or more history.
+                if kept:
+                    facts = _repository(clone, own, kept, named[name] | named[""], start, docket)
+                    repositories += [facts] * (facts != docket.repositories.get(name))
                     candidates += new
         except BadInput as error:
             if error.reason == "no_git":
@@ -80,20 +89,19 @@ def _candidates(
 def _repository(
     clone: Clone,
     advisories: list[Advisory],
-    new: list[Candidate],
+    candidates: list[Candidate],
     left_out: set[str],
     start: Batch,
     docket: Docket,
 ) -> Repository:
-    name = new[0].repository
-    earlier = docket.repositories.get(name)
+    earlier = docket.repositories.get(candidates[0].repository)
     left_out = left_out.union(earlier.left_out if earlier else ())
-    own = {each.advisory: each for each in (*docket.in_repository(name).values(), *new)}
-    facts = repository_of(
-        clone, [*own.values()], sorted(left_out), bytes.fromhex(start.key), start.per_fix
-    )
-    stated = {each.licence for each in advisories if each.licence}
-    # The repository's own files come first. The reviewer sees the result, and can correct it.
-    if facts.licence == NOASSERTION and len(stated) == 1:
-        return replace(facts, licence=stated.pop())
+    key = bytes.fromhex(start.key)
+    facts = repository_of(clone, candidates, sorted(left_out), key, start.per_fix)
+    # The stricter of the table's word and the repository's. The reviewer can correct it.
+    stated = sorted({each.licence for each in advisories if each.licence}, key=is_permissive)
+    if stated and (facts.licence == NOASSERTION or not is_permissive(stated[0])):
+        return replace(facts, licence=stated[0])
+    if earlier and not stated:
+        return replace(facts, licence=min(facts.licence, earlier.licence, key=is_permissive))
     return facts

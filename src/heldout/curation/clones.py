@@ -27,6 +27,10 @@ class Entry(NamedTuple):
     def is_file(self) -> bool:
         return self.mode.startswith("100")
 
+    @property
+    def is_folder(self) -> bool:
+        return self.mode == _FOLDER
+
 
 class Clone:
     """A work tree's top folder, or a bare repository. For one thread at a time."""
@@ -99,7 +103,7 @@ class Clone:
             head, _, path = row.partition(b"\t")
             mode, _, name = head.decode().split()
             entries.append(Entry(path_text(path), mode, name))
-        if unsafe := [ascii(entry.path) for entry in entries if _UNSAFE.search(entry.path)]:
+        if unsafe := [ascii(entry.path) for entry in entries if is_unsafe(entry.path)]:
             raise BadInput(
                 "unsafe_path",
                 f"{commit} has paths that are not safe to write: {some(unsafe)}.",
@@ -153,8 +157,16 @@ class Clone:
         return [name.decode() for name in re.findall(rb"(?m)^%s ([0-9a-f]+)$" % field, header)]
 
     def _entries(self, tree: str) -> list[Entry]:
-        rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), self.blob(tree))
-        return [Entry(path_text(path), mode.decode(), name.hex()) for mode, path, name in rows]
+        return entries_in(self.blob(tree), tree)
+
+
+def entries_in(data: bytes, tree: str) -> list[Entry]:
+    rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), data)
+    return [Entry(path_text(path), mode.decode(), name.hex()) for mode, path, name in rows]
+
+
+def is_unsafe(path: str) -> bool:
+    return bool(_UNSAFE.search(path))
 
 
 def path_text(path: bytes) -> str:

@@ -1,7 +1,7 @@
 """From advisories and clones to candidates, their repositories' facts, and exclusions."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +70,12 @@ def repository_of(
     """The draw has a key of its own for each repository, so that forks do not share an order."""
     name, tip = candidates[0].repository, tip or clone.tip()
     fixes = [_as_fix(candidate) for candidate in candidates]
-    drawn = {}
+    drawn, every = {}, [*fixes, *_others(clone, fixes, left_out)]
     for ecosystem in sorted({site.ecosystem for each in candidates for site in each.vulnerable}):
         count, own_key = per_fix * len(fixes), key + name.encode()
         drawn[ecosystem] = tuple(
             OrdinaryChange(change.commit, change.parent, tuple(map(place_of, change.touched)))
-            for change in draw(clone, own_key, count, fixes, left_out, ecosystem, tip)
+            for change in draw(clone, own_key, count, every, left_out, ecosystem, tip)
         )
     licence = _licence(clone, [tip, *(fix.after for fix in fixes)])
     return Repository(name, licence, ecosystems_of(clone, tip), tip, tuple(left_out), drawn)
@@ -85,6 +85,15 @@ def place_of(span: Touched | FixSite) -> Place:
     return Place(
         file_path(span.path), span.line, span.end_line if span.end_line > span.line else None
     )
+
+
+def _others(clone: Clone, fixes: Sequence[Fix], named: Sequence[str]) -> Iterator[Fix]:
+    """The fix of an excluded record is no candidate, but what it mended was still a defect."""
+    own = [commit for fix in fixes for commit in fix.commits]
+    for name in named:
+        if not any(commit.startswith(name) for commit in own):
+            with suppress(BadInput):
+                yield fix_of(clone, [name])
 
 
 def _likeliest(clone: Clone, advisory: Advisory) -> Fix:

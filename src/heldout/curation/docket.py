@@ -4,6 +4,8 @@ import hmac
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from heldout.curation.licences import is_permissive
 from heldout.curation.records import (
     POLYGLOT,
@@ -54,7 +56,10 @@ class Docket:
     def add_batch(self, position: int, batch: Batch) -> None:
         self.settings = self.settings or batch
         self.is_public |= batch.visibility == "public"
-        self.repositories |= {repository.name: repository for repository in batch.repositories}
+        for facts in batch.repositories:
+            if self.repositories.get(facts.name, facts).licence != facts.licence:
+                self._licences.pop(facts.name, None)
+            self.repositories[facts.name] = facts
         self.named.update(batch.named)
         for exclusion in batch.exclusions:
             subject = exclusion.advisory, exclusion.repository
@@ -68,13 +73,17 @@ class Docket:
             self.candidates.pop(self._ids.get(subject, ""), None)
             self.exclusions.pop(subject, None)
             self.exclusions.pop((candidate.advisory, None), None)
-            # It covers every byte, so a review never carries over to other content.
-            name = f"c-{hmac.digest(self.key, encode(candidate), 'sha256')[:6].hex()}"
+            name = self.id_of(candidate)
             self._ids[subject], self.candidates[name], self.batch_of[name] = (
                 name,
                 candidate,
                 position,
             )
+
+    def id_of(self, candidate: Candidate) -> str:
+        """It covers all that is attested to, so a review never carries over to other code."""
+        code = encode(replace(candidate, summary="", families=()))
+        return f"c-{hmac.digest(self.key, code, 'sha256')[:6].hex()}"
 
     def add_reviews(
         self, reviewer: str, batches: tuple[int, ...], given: list[Attestation]
@@ -89,6 +98,10 @@ class Docket:
                     self._ecosystems[repository][reviewer] = attestation.ecosystem
                 if attestation.licence:
                     self._licences[repository][reviewer] = attestation.licence
+
+    def in_order(self) -> dict[str, Candidate]:
+        rows = self.candidates.items()
+        return dict(sorted(rows, key=lambda row: (row[1].repository, row[1].advisory)))
 
     def in_repository(self, name: str) -> dict[str, Candidate]:
         return {key: each for key, each in self.candidates.items() if each.repository == name}

@@ -1,13 +1,13 @@
 """A curation's accepted fixes, and their ordinary changes, as the cases of a freeze."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 from heldout.curation.deriving import place_of
 from heldout.curation.docket import Docket, Standing
 from heldout.curation.licences import is_permissive
 from heldout.curation.records import Candidate, OrdinaryChange
-from heldout.custody.repositories import without_host
 from heldout.formats.listing import Listed, Listing, Omission
 from heldout.projections.base import Result
 from heldout.scoring.cases import Label
@@ -29,31 +29,23 @@ class Curation(NamedTuple):
 def listing_of(docket: Docket) -> Curation:
     assert docket.settings
     cases, shortfalls = list[Listed](), list[Shortfall]()
-    skipped = [
-        (row.advisory, Omission(row.advisory, row.reason, row.detail))
-        for row in docket.exclusions.values()
-    ]
-    # An exclusion's id is released only if its repository is known to be permissive.
-    opaque = {row.advisory for row in docket.exclusions.values()}
+    skipped = [Omission(row.advisory, row.reason, row.detail) for row in docket.exclusions.values()]
     changes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
-    advisories = [candidate.advisory for candidate in docket.candidates.values()]
-    repeated = {name for name in advisories if advisories.count(name) > 1}
-    for key, candidate in docket.candidates.items():
-        standing, name = docket.standing(key), candidate.advisory
-        name += f"@{candidate.repository}" * (name in repeated)
+    for name, candidate, standing in _distinct(docket):
         if standing.state == "accepted":
             cases += _pairs(name, candidate, standing)
             changes[candidate.repository, standing.ecosystem].add(
                 (candidate.before, candidate.after)
             )
         else:
-            skipped.append((name, Omission(name, standing.reason, standing.detail)))
-            opaque.update([name] * (not is_permissive(docket.licence(candidate.repository))))
-    fixes = _Known(docket.named)
+            skipped.append(Omission(name, standing.reason, standing.detail))
+    fixes, taken = _Known(docket.named), set[str]()
     for (repository, ecosystem), own in sorted(changes.items()):
         wanted = docket.settings.per_fix * len(own)
         pool = docket.repositories[repository].drawn.get(ecosystem, ())
-        drawn = [change for change in pool if change.commit not in fixes][:wanted]
+        # Forks share commits, and each counts once.
+        drawn = [c for c in pool if c.commit not in fixes and c.commit not in taken][:wanted]
+        taken.update(change.commit for change in drawn)
         cases += (_ordinary(repository, ecosystem, change) for change in drawn)
         shortfalls += [Shortfall(repository, len(drawn), wanted)] * (len(drawn) < wanted)
     licences = {repository: docket.licence(repository) for repository, _ in changes}
@@ -61,13 +53,33 @@ def listing_of(docket: Docket) -> Curation:
         cases,
         "public" if docket.is_public else "private",
         docket.settings.kind,
-        tuple(sorted(skipped, key=lambda row: (row[0], row[1].reason))),
+        tuple((row.where, row) for row in sorted(skipped, key=lambda r: (r.where, r.reason))),
         ids_name_inputs=True,
         licences=licences,
         opaque=frozenset(name for name, licence in licences.items() if not is_permissive(licence)),
-        unnamed=frozenset(opaque),
+        # What is left out here may be in another population one day.
+        unnamed=frozenset(row.where for row in skipped),
     )
     return Curation(listing, shortfalls)
+
+
+def _distinct(docket: Docket) -> Iterator[tuple[str, Candidate, Standing]]:
+    """Two advisories on one fix, by its commits or by its lines, are one case in each family."""
+    advisories = Counter(candidate.advisory for candidate in docket.candidates.values())
+    first: dict[tuple[object, str], str] = {}
+    for key, candidate in docket.in_order().items():
+        standing, name = docket.standing(key), candidate.advisory
+        name += f"@{candidate.repository}" * (advisories[name] > 1)
+        lines = tuple(line for line in candidate.patch.split("\n") if line[:1] in ("+", "-"))
+        marks = [*candidate.commits, (candidate.repository, lines)]
+        earlier = {f: first[m, f] for f in standing.families for m in marks if (m, f) in first}
+        new = tuple(family for family in standing.families if family not in earlier)
+        first.update({(mark, family): name for family in new for mark in marks})
+        if earlier and not new:
+            standing = Standing(
+                "excluded", "duplicate", f"it is the fix of {min(earlier.values())}"
+            )
+        yield name, candidate, standing._replace(families=new)
 
 
 class _Known:
@@ -107,7 +119,7 @@ def _pairs(name: str, candidate: Candidate, standing: Standing) -> list[Listed]:
 
 
 def _ordinary(repository: str, ecosystem: str, change: OrdinaryChange) -> Listed:
-    name = f"{without_host(repository).replace('/', '__')}@{change.commit[:12]}.ordinary"
+    name = f"{repository.replace('/', '__')}@{change.commit[:12]}.ordinary"
     return Listed(
         where=name,
         name=name,

@@ -34,6 +34,10 @@ class Candidate(Record, frozen=True):
     given_before: bool = False
     """Whether `before` came from the advisory, and not from the first commit's parent."""
 
+    def suggestion(self) -> str:
+        """None of several, since advisories are tagged with all that a defect might lead to."""
+        return self.families[0] if len(self.families) == 1 else ""
+
     def functions(self) -> list[str]:
         return list(dict.fromkeys(site.function for site in (*self.vulnerable, *self.fixed)))
 

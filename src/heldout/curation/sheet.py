@@ -5,6 +5,7 @@ from pathlib import Path
 
 from heldout.curation.answers import Answers, listed_functions
 from heldout.curation.docket import Docket
+from heldout.curation.patches import readable
 from heldout.curation.records import POLYGLOT
 from heldout.formats import spelling
 from heldout.formats.csv_out import as_csv
@@ -25,17 +26,17 @@ _OTHER_NAMES = {
 def sheet_of(docket: Docket, names: Sequence[str]) -> str:
     """Suggestions are filled in. The three answers never are."""
 
-    def row(name: str) -> Sequence[object]:
+    def row(name: str) -> Sequence[str]:
         candidate = docket.candidates[name]
         repository = candidate.repository
         return (
-            *(name, candidate.advisory, repository, "", "", "", ", ".join(candidate.families)),
+            *(name, candidate.advisory, repository, "", "", "", candidate.suggestion()),
             *(docket.likely_ecosystem(repository), listed_functions(candidate)),
             *(docket.licence(repository), "", candidate.summary),
         )
 
     header = "candidate", "advisory", "repository", *_QUESTIONS, *_REST, "summary"
-    return as_csv(header, map(row, names))
+    return as_csv(header, ([readable(cell)[:-1] for cell in row(name)] for name in names))
 
 
 def read_sheet(path: Path) -> Iterator[tuple[str, Answers]]:

@@ -14,6 +14,7 @@ Metric = Literal[
     "precision_with_unmatched",
     "pair_accuracy",
     "ordinary_alarm_rate",
+    "on_time_rate",
 ]
 
 FEWEST_VULNERABLE = 40
@@ -34,6 +35,8 @@ class Census(Record, frozen=True):
     """How many of the listed cases were left out or merged, by reason."""
     ordinary: dict[Slug, Count] | None = None
     """Ordinary changes, by ecosystem. Each is in every scope of its ecosystem, and in no class."""
+    vulnerable_changes: Count | None = None
+    """Where inputs are changes: those that are vulnerable, however many scopes each has."""
 
     @property
     def cases(self) -> int:
@@ -42,6 +45,8 @@ class Census(Record, frozen=True):
 
     @property
     def vulnerable(self) -> int:
+        if self.vulnerable_changes is not None:
+            return self.vulnerable_changes
         return sum(scope.classes.get("vulnerable", 0) for scope in self.scopes.values())
 
     @property

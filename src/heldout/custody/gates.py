@@ -30,6 +30,7 @@ MEASURES: dict[Metric, Measure] = {
     "precision_with_unmatched": Measure("at_least", "vulnerable case", "false finding", True),
     "pair_accuracy": Measure("at_least", "located pair", "wrong pair"),
     "ordinary_alarm_rate": Measure("at_most", "ordinary change", "alarm"),
+    "on_time_rate": Measure("at_least", "input", "late input"),
 }
 _BEYOND_REACH = 2**50
 

@@ -2,10 +2,11 @@
 
 from typing import Literal
 
+from heldout.custody.authority import Scoped
 from heldout.custody.census import Census, Detection
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, HeadMoved, Refused, counted, some
-from heldout.ledger.records import Count, Record
+from heldout.ledger.records import Count, Name, Record
 from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import Row, State, Table
 
@@ -76,10 +77,13 @@ class Totals(Record, frozen=True):
 
 class Observation(Record, frozen=True):
     findings: Sealed
-    raw: Sealed
+    raw: Sealed | None
     totals: Totals
-    fingerprint: str
+    fingerprint: str | None
     replacements: int
+    results: str | None = None
+    """If it comes from a blind run, the digest of the commitments that the run made."""
+    attempts: int = 0
 
 
 POPULATIONS = Table("population", Population)
@@ -128,12 +132,31 @@ def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
     return plan
 
 
+def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
+    plan = live_plan(state, name, digest)
+    if plan.state == "admitted":
+        raise Refused(
+            "already_admitted",
+            f"The observations of {name} are admitted, and can no longer change.",
+            f"Run `heldout spend {name}`.",
+        )
+    return plan
+
+
+class OnPlan(Scoped, frozen=True):
+    plan: Name
+
+    def concerns(self, state: State) -> str | None:
+        return named(state, PLANS, self.plan).terms.population
+
+
 def require_arm(terms: Terms, arm: str) -> None:
     if arm not in terms.arms:
         raise BadInput(
             "no_such_arm",
             f'The plan {terms.name} has no arm "{arm}".',
-            f"Use one of: {some(terms.arms)}.",
+            f"Use one of: {some(terms.arms)}."
+            + " A combined arm is derived from those." * (arm in (terms.combined or ())),
         )
 
 

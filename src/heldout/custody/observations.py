@@ -1,19 +1,21 @@
 """An arm's observation is sealed once. Replacing it is reviewed, and admission ends both."""
 
-from heldout.custody.authority import DirectEvent, ReviewedEvent, Scoped
+from msgspec.structs import replace
+
+from heldout.custody.authority import DirectEvent, ReviewedEvent, require_role
 from heldout.custody.model import (
     OBSERVATIONS,
     PLANS,
-    POPULATIONS,
     Observation,
+    OnPlan,
     Plan,
     Totals,
-    live_plan,
-    named,
     observations,
     require_arm,
+    unadmitted_plan,
 )
-from heldout.custody.plans import PopulationSeen
+from heldout.custody.plans import see
+from heldout.custody.runs import RUNS, completed_run, require_not_blind, results_digest, results_of
 from heldout.errors import Invalid, Refused, some
 from heldout.ledger.events import Step
 from heldout.ledger.records import Digest, Name, Text
@@ -21,31 +23,14 @@ from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import HEADS, State
 
 
-def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
-    plan = live_plan(state, name, digest)
-    if plan.state == "admitted":
-        raise Refused(
-            "already_admitted",
-            f"The observations of {name} are admitted, and can no longer change.",
-            f"Run `heldout spend {name}`.",
-        )
-    return plan
-
-
-class OnPlan(Scoped, frozen=True):
-    plan: Name
-
-    def concerns(self, state: State) -> str | None:
-        return named(state, PLANS, self.plan).terms.population
-
-
 class _Observed(OnPlan, frozen=True):
     plan_digest: Digest
     arm: Name
     findings: Sealed
-    raw: Sealed
     totals: Totals
-    fingerprint: Digest
+    raw: Sealed | None = None
+    """Absent where it is collected from a blind run, whose results hold the raw files."""
+    fingerprint: Digest | None = None
     """Under the sealer's private key, so that their retry is not taken for a replacement."""
 
     @property
@@ -53,19 +38,35 @@ class _Observed(OnPlan, frozen=True):
         return f"observation/{self.plan}/{self.arm}"
 
     def artifacts(self) -> tuple[str, ...]:
-        return self.findings.artifact, self.raw.artifact
+        return tuple(part.artifact for part in (self.findings, self.raw) if part)
 
     def _earlier(self, step: Step) -> Observation | None:
         plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_arm(plan.terms, self.arm)
         step.relies_on = (plan.registered_at,)
-        return step.state.get(OBSERVATIONS, f"{self.plan}/{self.arm}")
+        if not self.raw:
+            require_role(step, ("custodian",), plan.terms.population, "collect a run's results")
+            step.relies_on += (completed_run(step.state, plan.terms, self.arm).position,)
+        elif step.state.get(RUNS, self._of):
+            raise Refused(
+                "run_started",
+                f"{self.arm} has been run blind, and no other output can stand in for that run.",
+                f"Finish it with `heldout run {self.plan} --clones DIR`.",
+            )
+        else:
+            require_not_blind(plan.terms)
+        return step.state.get(OBSERVATIONS, self._of)
+
+    @property
+    def _of(self) -> str:
+        return f"{self.plan}/{self.arm}"
 
     def _keep(self, step: Step, replacements: int) -> None:
-        observation = Observation(
-            self.findings, self.raw, self.totals, self.fingerprint, replacements
-        )
-        step.state.put(OBSERVATIONS, f"{self.plan}/{self.arm}", observation)
+        row = Observation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
+        if run := step.state.get(RUNS, self._of):
+            made = [result.commitment for result in results_of(step.state, self._of)]
+            row = replace(row, results=results_digest(made), attempts=run.lease.attempt)
+        step.state.put(OBSERVATIONS, self._of, row)
 
 
 class ObservationSealed(_Observed, DirectEvent, frozen=True, tag="observation.sealed/1"):
@@ -79,9 +80,7 @@ class ObservationSealed(_Observed, DirectEvent, frozen=True, tag="observation.se
                 "Run `heldout seal` again to propose a replacement.",
             )
         self._keep(step, 0)
-        population = step.state.existing(PLANS, self.plan).terms.population
-        if not step.state.existing(POPULATIONS, population).seen:
-            step.then(PopulationSeen(population))
+        see(step, step.state.existing(PLANS, self.plan).terms.population)
         return "sealed"
 
     def describe(self) -> str:

@@ -42,6 +42,8 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
                 f"{terms.name} is already the live plan, with exactly these terms.",
                 "`heldout status` shows the next step.",
             )
+        for key, cause in terms.contradictions():
+            raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
         require_sufficient(terms, population.census)
         step.relies_on = (population.turns[0].position,)
         if population.seen:
@@ -59,9 +61,10 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def describe(self) -> str:
         terms = self.terms
+        arms = counted(len(terms.arms) + len(terms.combined or ()), "arm")
         return (
             f"register the plan {terms.name} for {terms.population}: "
-            f"{counted(len(terms.arms), 'arm')}, {counted(len(terms.scopes), 'claimed scope')}"
+            f"{arms}, {counted(len(terms.scopes), 'claimed scope')}"
         )
 
 
@@ -75,6 +78,11 @@ class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
 
     def describe(self) -> str:
         return f"make {self.plan} the live plan of {self.population}"
+
+
+def see(step: Step, population: str) -> None:
+    if not step.state.existing(POPULATIONS, population).seen:
+        step.then(PopulationSeen(population))
 
 
 class PopulationSeen(OnPopulation, frozen=True, tag="population.seen/1"):

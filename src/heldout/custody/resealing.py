@@ -12,18 +12,20 @@ from heldout.custody.freeze import PopulationFrozen, freezes_in
 from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Observation, Population
 from heldout.custody.observations import ObservationReplaced
 from heldout.custody.proposals import pending
+from heldout.custody.runs import RUNS, results_of
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Event, Step
 from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import State, Table
 
-Kind = Literal["manifest", "labels", "observation", "raw", "dispute"] | PieceKind
+Kind = Literal["manifest", "labels", "observation", "raw", "result", "dispute"] | PieceKind
 
 READERS: dict[Kind, tuple[Role, ...]] = {
     "manifest": ("custodian", "runner"),
     "labels": ("custodian", "reviewer"),
     "observation": ("custodian",),
     "raw": ("custodian",),
+    "result": ("custodian",),
     "dispute": ("custodian", "reviewer"),
     **dict.fromkeys(get_args(PieceKind), ("custodian", "reviewer")),
 }
@@ -76,7 +78,14 @@ def sealed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
     for of, seen in observed:
         population = state.existing(PLANS, of.partition("/")[0]).terms.population
         yield Part("observation", of, population), seen.findings
-        yield Part("raw", of, population), seen.raw
+        if seen.raw:
+            yield Part("raw", of, population), seen.raw
+    # Once they are collected, nobody has cause to read a run's results again.
+    for of in state.all(RUNS):
+        terms = state.existing(PLANS, of.partition("/")[0]).terms
+        if not state.get(OBSERVATIONS, of):
+            part = Part("result", of, terms.population)
+            yield from ((part, result.sealed) for result in results_of(state, of))
 
 
 def lacking(state: State, part: Part, sealed: Sealed, time: str | None) -> dict[int, str]:

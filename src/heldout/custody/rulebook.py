@@ -20,6 +20,7 @@ from heldout.custody.plans import PopulationPlanned, PopulationSeen
 from heldout.custody.proposals import Action, ProposalMade, ProposalWithdrawn
 from heldout.custody.recovery import LedgerRecovered
 from heldout.custody.resealing import PartsResealed
+from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
 from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.ledger.chain import Rulebook
 from heldout.ledger.events import Entry, Event
@@ -50,6 +51,10 @@ CustodyEvent = (
     | ProposalWithdrawn
     | ReplacementBound
     | RoleDelegated
+    | InputsHandedOut
+    | RunEnded
+    | RunLeased
+    | RunRenewed
     | StoreProbed
 )
 

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from heldout.custody.authority import DirectEvent, OnPopulation
 from heldout.custody.homes import require_probe
 from heldout.custody.identities import identity_of
-from heldout.custody.model import PLANS, POPULATIONS, Turn, live_plan, named
-from heldout.custody.observations import OnPlan, commitments
+from heldout.custody.model import PLANS, POPULATIONS, OnPlan, Turn, live_plan, named
+from heldout.custody.observations import commitments
 from heldout.custody.proposals import pending
 from heldout.errors import Refused
 from heldout.ledger.events import ReadArtifact, Step

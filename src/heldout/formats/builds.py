@@ -30,6 +30,16 @@ def digest_of(path: Path) -> str:
         return listing.hexdigest()
 
 
+def stamp_of(path: Path) -> tuple[object, ...]:
+    """Changes whenever `digest_of` could, and costs no reading."""
+    with file_errors(path):
+        facts = path.stat()
+        if not path.is_dir():
+            return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+        children = (c for c in sorted(path.iterdir()) if c.name not in _NOT_OF_THE_BUILD)
+        return tuple((child.name, stamp_of(child)) for child in children)
+
+
 def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]:
     """A build's files under the plan's names for them.
 

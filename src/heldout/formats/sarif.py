@@ -34,6 +34,15 @@ class Scan(NamedTuple):
                 "Mend what failed, and run the tool again.",
             )
 
+    def other_version(self, planned: str) -> str | None:
+        """One that the report states, if any of its runs is not of the planned version."""
+        others = (
+            min(stated)
+            for stated in self.versions
+            if planned.removeprefix("v") not in {version.removeprefix("v") for version in stated}
+        )
+        return next(others, None)
+
     def require_inside(self, root: str | None) -> None:
         if self.outside:
             cause = f"is outside --root {root}" if root else "is absolute, or leaves the repository"

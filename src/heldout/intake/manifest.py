@@ -88,6 +88,11 @@ def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
     return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
 
 
+def path_key(id_key: bytes) -> bytes:
+    """Apart from the id key, since a worker gets it."""
+    return hmac.digest(id_key, b"paths", "sha256")
+
+
 def opaque_path(key: bytes, path: str) -> str:
     return opaque_id(key, "path", path)
 

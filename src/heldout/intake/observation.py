@@ -1,8 +1,10 @@
 """From an arm's files to its observation, refusing without labels whatever would waste a spend."""
 
+import io
 import re
 import unicodedata
-from collections.abc import Iterable
+import zipfile
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +18,7 @@ from heldout.formats.files import as_text, files_under, read_bytes
 from heldout.formats.sarif import Scan, read_sarif
 from heldout.formats.spelling import quoted
 from heldout.formats.verdicts import read_verdicts
-from heldout.intake.manifest import Manifest, opaque_path
+from heldout.intake.manifest import Manifest, opaque_path, path_key
 from heldout.intake.sources import Output
 from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
@@ -61,7 +63,7 @@ def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Obser
     named = _SARIF.search(file.name) or _JSON.search(file.name)
     if named or (not _TABLE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):
         observed = _findings(files, output, reading)
-        _require_answerable(observed, reading)
+        require_answerable(observed, reading)
         return observed
     require_countable("verdicts", reading.arm, reading.terms)
     return _verdicts(files, output, reading.manifest)
@@ -71,7 +73,8 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
     manifest, folder = reading.manifest, Path(output.path)
     found: dict[str, tuple[Finding, ...]] = {}
     sources: dict[str, list[Path]] = {}
-    key, opaque = bytes.fromhex(manifest.id_key), {row.id for row in manifest.inputs if row.opaque}
+    key = path_key(bytes.fromhex(manifest.id_key))
+    opaque = {row.id for row in manifest.inputs if row.opaque}
     for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
         progress.report("Reading reports", done, len(files))
         root = output.root and output.root.replace("{input}", _stem(file, folder))
@@ -107,6 +110,15 @@ def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding,
     if key:
         findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
     return tuple(sorted(findings, key=_order))
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    """What an arm wrote, as it stays sealed for good."""
+    raw = io.BytesIO()
+    with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, data in files.items():
+            archive.writestr(name.encode(errors="replace").decode(), data)
+    return raw.getvalue()
 
 
 def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
@@ -167,18 +179,17 @@ def _verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> V
 def _require_version(scan: Scan, reading: Reading) -> None:
     arm = reading.terms.arms[reading.arm]
     planned = arm.tool_version or arm.version
-    for stated in scan.versions:
-        if planned.removeprefix("v") not in {version.removeprefix("v") for version in stated}:
-            raise Invalid(
-                "version_contradicted",
-                f"{scan.path} comes from version {quoted(min(stated))}, "
-                f"and the plan has {reading.arm} at {quoted(planned)}.",
-                "Run the planned version. If the arm's version is not its tool's, the plan must "
-                "give tool_version.",
-            )
+    if stated := scan.other_version(planned):
+        raise Invalid(
+            "version_contradicted",
+            f"{scan.path} comes from version {quoted(stated)}, "
+            f"and the plan has {reading.arm} at {quoted(planned)}.",
+            "Run the planned version. If the arm's version is not its tool's, the plan must "
+            "give tool_version.",
+        )
 
 
-def _require_answerable(observed: Findings, reading: Reading) -> None:
+def require_answerable(observed: Findings, reading: Reading) -> None:
     terms, census = reading.terms, reading.census
     if placeless := census.remark("placeless"):
         raise Invalid(

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 from heldout.errors import BadInput
 from heldout.intake.manifest import opaque_id
 from heldout.intake.population import Assembled
-from heldout.scoring.cases import Labels
 
 Cells = Counter[tuple[str, str]]
 
@@ -67,4 +66,6 @@ def _part(whole: Assembled, inputs: set[str], *, is_first: bool) -> Assembled:
         inputs=tuple(row for row in whole.manifest.inputs if row.id in inputs),
         cases=tuple(row for row in whole.manifest.cases if row.input in inputs),
     )
-    return Assembled(whole.kind, Labels(cases, left_out), manifest, [])
+    return Assembled(
+        whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, []
+    )

@@ -11,7 +11,7 @@ from heldout import progress
 from heldout.custody.census import Detection
 from heldout.errors import BadInput
 from heldout.formats.listing import Listed, Listing, Omission
-from heldout.intake.manifest import Input, Manifest, Member, opaque_id, opaque_path
+from heldout.intake.manifest import Input, Manifest, Member, opaque_id, opaque_path, path_key
 from heldout.intake.pairs import fixes
 from heldout.scoring.cases import ANY_FAMILY, Case, Labels, LeftOut, Place
 from heldout.scoring.families import UNCLASSIFIED, Families
@@ -78,7 +78,7 @@ def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
         ),
         key=lambda row: (row.name, row.reason, row.kept or ""),
     )
-    labels = Labels(tuple(frozen), tuple(left_out))
+    labels = Labels(tuple(frozen), tuple(left_out), any(case.base for case in cases.values()))
     return Assembled(listing.families, labels, manifest, [omission for _, omission in dropped])
 
 
@@ -104,7 +104,7 @@ def _inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[obje
 
 
 def _obscured(places: tuple[Place, ...], key: bytes) -> tuple[Place, ...]:
-    hidden = (replace(place, path=opaque_path(key, place.path)) for place in places)
+    hidden = (replace(place, path=opaque_path(path_key(key), place.path)) for place in places)
     return tuple(sorted(hidden, key=_place_order))
 
 

@@ -310,8 +310,8 @@ def _recorded(admitted: Admitted) -> Iterator[None]:
         ) from None
 
 
-def now() -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+def now(later: int = 0) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + later))
 
 
 def require_position(position: int | None, size: int) -> None:

@@ -18,7 +18,7 @@ from heldout.ledger.memory import Memory, default_folder
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
 from heldout.operations.writing import Writing
-from heldout.stores.locations import store_at
+from heldout.stores.locations import is_remote, store_at
 
 PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
@@ -83,6 +83,11 @@ class Ledger:
     def not_home(self) -> Refused | None:
         """If what was last read came from a mirror, or from a home that the ledger has left."""
         return self._log.not_home() if self._log else None
+
+    def local_paths(self) -> list[Path]:
+        """Of the ledger and the key."""
+        paths = None if is_remote(self._given) else self._given, self._key_file
+        return [Path(path).absolute() for path in paths if path]
 
     def environment(self) -> dict[str, str]:
         """For another reader of the same ledger. It may hold a password."""

@@ -88,7 +88,7 @@ class Sitting:
     def waiting(self) -> list[str]:
         """The candidates that wait, and that this reviewer did not produce."""
         docket = self.docket
-        waiting = [key for key in _in_order(docket) if docket.standing(key).state == "waiting"]
+        waiting = [key for key in docket.in_order() if docket.standing(key).state == "waiting"]
         own = [key for key in waiting if not may_review(self._step, docket.batch_of[key])]
         if waiting and own == waiting and not self._recorded:
             raise Refused(
@@ -129,7 +129,7 @@ class Sitting:
 def candidates(ledger: Ledger, name: str) -> Candidates:
     """Every candidate with its diff and its standing, and every exclusion. Needs a key."""
     docket = docket_of(ledger.writing(ledger.view()), name, opinions=True)
-    shown = [_shown(docket, key) for key in _in_order(docket)]
+    shown = [_shown(docket, key) for key in docket.in_order()]
     return Candidates(name, shown, list(docket.exclusions.values()))
 
 
@@ -189,6 +189,7 @@ def dossier(shown: CandidateShown) -> list[str]:
     lines = [
         f"{fix.advisory} in {fix.repository}, candidate {shown.id}",
         *fix.summary.splitlines(),
+        f"Its advisory's families: {some(fix.families, 20)}.",
         f"From {fix.before} to {fix.after}",
         f"Source files: {files}. Licence: {shown.licence}{', held opaque' * shown.opaque}.",
         *(f"Before: {s.function}, {s.path}:{s.line}-{s.end_line}" for s in fix.vulnerable),
@@ -201,11 +202,6 @@ def dossier(shown: CandidateShown) -> list[str]:
         lines += ["", f"The opinion of {opinion.model}, which decides nothing ({opinion.digest}):"]
         lines += (f"  | {line}" for line in opinion.text.splitlines())
     return [readable(line).removesuffix("\n") for line in lines]
-
-
-def _in_order(docket: Docket) -> list[str]:
-    every = docket.candidates
-    return sorted(every, key=lambda key: (every[key].repository, every[key].advisory))
 
 
 def _shown(docket: Docket, key: str) -> CandidateShown:

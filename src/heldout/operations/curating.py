@@ -37,6 +37,7 @@ from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.cases import census_of
+from heldout.scoring.families import Families
 
 FEWEST_ORDINARY, MOST_ORDINARY = 20, 1000
 
@@ -64,6 +65,8 @@ class Added(Result, frozen=True):
     candidates: int
     """Those that the curation did not have."""
     ordinary: int
+    reviews_void: int
+    """Reviewed candidates whose advisory was withdrawn, or now names other code."""
     excluded: list[Exclusion]
     shortfalls: list[Shortfall]
     position: int | None
@@ -141,7 +144,10 @@ def add_candidates(
         lambda repository: _obstacle(reader, repository),
         fetch=fetch,
     )
-    is_new = batch.candidates or not set(batch.exclusions) <= set(docket.exclusions.values())
+    is_known = set(batch.exclusions) <= set(docket.exclusions.values())
+    is_new = (
+        batch.candidates or batch.repositories or not (is_known and docket.named >= {*batch.named})
+    )
 
     def decide(writing: Writing) -> list[Event]:
         if version_of(writing.state, f"curation/{name}") != version and _differs(
@@ -154,6 +160,7 @@ def add_candidates(
         return [CandidatesSealed(name, sealed, len(batch.candidates))]
 
     commit = ledger.commit(decide) if is_new else None
+    reviewed = [key for key in docket.candidates if docket.attestations[key]]
     docket.add_batch(0, batch)
     drawn = {row.name: max(map(len, row.drawn.values())) for row in batch.repositories}
     wanted = {name: batch.per_fix * len(docket.in_repository(name)) for name in drawn}
@@ -161,6 +168,7 @@ def add_candidates(
         name,
         len(batch.candidates),
         sum(drawn.values()),
+        sum(key not in docket.candidates for key in reviewed),
         list(batch.exclusions),
         [
             Shortfall(name, drawn[name], wanted[name])
@@ -184,12 +192,22 @@ def curation_status(ledger: Ledger, name: str, *, plan: PathName | None = None) 
     standings = [docket.standing(key) for key in docket.candidates]
     reasons = [row.reason for row in docket.exclusions.values()]
     reasons += [standing.reason for standing in standings if standing.state == "excluded"]
+    states = Counter(standing.state for standing in standings)
+    reasons += ["duplicate"] * sum(row.reason == "duplicate" for _, row in listed.skipped)
+    for key, candidate in docket.candidates.items():
+        if candidate.repository in used and docket.standing(key).state == "accepted":
+            reasons.append(used[candidate.repository][0])
+    for scope in terms.scopes if terms else ():
+        family = scope.partition("/")[0]
+        if scope not in census.scopes and not Families(built.kind).cwes_of(family):
+            advice = f"Use one of: {some((row.name for row in built.kind.families), 50)}."
+            raise BadInput("unknown_family", f'{plan}, scopes: "{family}" is no family.', advice)
     gates = allowances(terms, census) if terms else []
     assert docket.settings
     return CurationStatus(
         curation=name,
-        waiting=sum(standing.state == "waiting" for standing in standings),
-        accepted=sum(standing.state == "accepted" for standing in standings),
+        waiting=states["waiting"],
+        accepted=len(standings) + len(docket.exclusions) - states["waiting"] - len(reasons),
         excluded=dict(Counter(sorted(reasons))),
         census=census,
         opaque_repositories=len(listed.opaque),

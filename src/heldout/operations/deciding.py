@@ -51,13 +51,16 @@ def authorize(
     # A mirror may lack the very event that ended the GO, and has no way to know.
     ledger.log.require_home(view.state)
     terms = named(view.state, PLANS, plan).terms
-    if arm is None and len(terms.arms) > 1:
+    arms = [*terms.arms, *(terms.combined or ())]
+    if arm is None and len(arms) > 1:
         raise BadInput(
-            "arm_needed", f"{plan} has several arms: {some(terms.arms)}.", "Name one with --arm."
+            "arm_needed", f"{plan} has several arms: {some(arms)}.", "Name one with --arm."
         )
-    arm = next(iter(terms.arms)) if arm is None else arm
-    require_arm(terms, arm)
-    build = None if files is None else build_at([Path(f) for f in files], terms.arms[arm].files)
+    arm = arms[0] if arm is None else arm
+    if arm not in arms:
+        require_arm(terms, arm)
+    planned = terms.build_of(arm).files
+    build = None if files is None else build_at([Path(file) for file in files], planned)
     result = score_of(view, plan, pin)
     wanted = None if scope is None else spelling.scope(scope)
     waiting = blocking(view.state, terms.population, view.read_artifact)

@@ -60,12 +60,14 @@ def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None
     opening = writing.unseal(row.labels, Part("labels", name, name))
     cases = read_labels(opening, name, row.kind, row.census).ordinary()
     has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
-    inputs = {each.id: each for each in manifest_of(writing, row).inputs} if has_manifest else {}
+    manifest = manifest_of(writing, row) if has_manifest else None
+    inputs = {each.id: each for each in manifest.inputs} if manifest else {}
+    ids = manifest.case_names().find(change) if manifest else []
     found = []
     for case in cases:
         source = inputs.get(case.input) or Input(case.input, None, None)
         is_commit = len(change) >= 7 and (source.commit or "").startswith(change.lower())
-        if is_commit or change in (case.name, case.id):
+        if is_commit or case.id in ids or change in (case.name, case.id):
             found.append((case.name, source.repository, source.commit))
     if len(found) != 1:
         raise BadInput(

@@ -14,7 +14,7 @@ from heldout.errors import Refused
 from heldout.formats.case_table import COLUMNS, place_cells
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName, write_file
-from heldout.intake.manifest import Manifest, opaque_path
+from heldout.intake.manifest import Manifest, opaque_path, path_key
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
@@ -140,7 +140,7 @@ def true_paths(reader: Writing, row: Population, manifest: Manifest) -> dict[str
         return {}
     from heldout.operations.dockets import paths_in
 
-    key = bytes.fromhex(manifest.id_key)
+    key = path_key(bytes.fromhex(manifest.id_key))
     return {opaque_path(key, path): path for path in paths_in(reader, row.curation)}
 
 

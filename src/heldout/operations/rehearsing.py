@@ -1,8 +1,9 @@
 """Looking at development data. It needs no ledger, and decides nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import UNSET, UnsetType
 
@@ -10,21 +11,25 @@ from heldout.custody.census import Census
 from heldout.custody.identities import identity_named
 from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
-from heldout.errors import Refused, counted, some
+from heldout.custody.terms import Terms
+from heldout.errors import BadInput, Refused, counted, some
 from heldout.formats.files import PathName, read_text
 from heldout.formats.listing import Omission
 from heldout.formats.plan_file import read_plan
 from heldout.formats.sarif import read_sarif
 from heldout.intake.listed import read_listing
 from heldout.intake.observation import Reading, observe, read_files
-from heldout.intake.population import assemble
+from heldout.intake.population import Assembled, assemble
 from heldout.intake.sources import Cases, Output
 from heldout.ledger.store import unless_absent
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
 from heldout.scoring.metrics import Aggregate, CaseOutcome, ScopeScore, measure
-from heldout.scoring.observed import Finding
+from heldout.scoring.observed import Finding, Observed
+
+if TYPE_CHECKING:
+    from heldout.operations.trials import Budgets
 
 
 class RehearsedArm(Result, frozen=True):
@@ -57,27 +62,65 @@ def rehearse(
     arms: Mapping[str, Output],
     *,
     cases: bool = False,
+    clones: PathName | None = None,
+    jobs: int | None = None,
     ledger: Ledger | None = None,
 ) -> Rehearsal:
     """Score development data with the readers, checks and matching of a real spend.
 
+    With `clones`, each arm that has a command and is not among `arms` is run, in the open.
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
-    terms = read_plan(Path(plan), rehearsal=True)
-    built = assemble(read_listing(source))
-    census = census_of(built.labels, built.kind)
     with nullcontext(ledger) if ledger else Ledger() as configured:
-        checked = _refuse_held_out(configured, built.repositories(), census)
-    results = {}
+        terms, built, census, checked = _development(configured, plan, source)
+    observed: dict[str, Observed] = {}
     for arm, output in arms.items():
         require_arm(terms, arm)
         reading = Reading(built.manifest, census, terms, arm)
-        observed = observe(read_files(output, built.manifest), output, reading)
-        result = measure(terms, arm, built.kind, built.labels, observed, decide=False)
-        results[arm] = RehearsedArm(
-            result.scopes, result.aggregate, result.cases if cases else UNSET
-        )
+        observed[arm] = observe(read_files(output, built.manifest), output, reading)
+    if clones is not None:
+        from heldout.operations import trials
+
+        left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
+        for arm, done in trials.in_the_open(
+            configured, plan, terms, built.manifest, clones, jobs, left
+        ).items():
+            observed[arm] = trials.observed_in(done, terms.arms[arm])
+    results = {
+        arm: RehearsedArm(result.scopes, result.aggregate, result.cases if cases else UNSET)
+        for arm, result in measure(terms, built.kind, built.labels, observed, decide=False).items()
+    }
     return Rehearsal(terms.name, terms.confidence, census, built.omissions, checked, results)
+
+
+def budget(
+    plan: PathName,
+    source: Cases,
+    *,
+    clones: PathName,
+    percentile: float = 95,
+    arms: Sequence[str] = (),
+    jobs: int | None = None,
+    ledger: Ledger | None = None,
+) -> "Budgets":
+    """Time the arms on development data, for each class of size. Refuses as `rehearse` does."""
+    from heldout.operations import trials
+
+    if not 0 < percentile <= 100:
+        raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
+    with nullcontext(ledger) if ledger else Ledger() as configured:
+        terms, built, _, _ = _development(configured, plan, source)
+    done = trials.in_the_open(configured, plan, terms, built.manifest, clones, jobs, arms)
+    budgets = {arm: trials.budget_of([*own.values()], percentile) for arm, own in done.items()}
+    return trials.Budgets(percentile, budgets)
+
+
+def _development(
+    ledger: Ledger, plan: PathName, source: Cases
+) -> tuple[Terms, Assembled, Census, str | None]:
+    terms, built = read_plan(Path(plan), rehearsal=True), assemble(read_listing(source))
+    census = census_of(built.labels, built.kind)
+    return terms, built, census, _refuse_held_out(ledger, built.repositories(), census)
 
 
 def findings(file: PathName, *, root: str | None = None) -> Report:

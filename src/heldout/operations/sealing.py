@@ -1,24 +1,21 @@
 """Sealing what the arms said, and admitting it."""
 
-import io
-import zipfile
-from pathlib import Path
-
-from heldout.custody.model import OBSERVATIONS, Totals, require_arm
+from heldout.custody.model import OBSERVATIONS, Totals, require_arm, unadmitted_plan
 from heldout.custody.observations import (
     ObservationReplaced,
     ObservationSealed,
     PlanAdmitted,
     commitments,
-    unadmitted_plan,
 )
+from heldout.custody.recovery import LOST_ARTIFACTS
 from heldout.custody.resealing import Part
-from heldout.intake.observation import Reading, observe, read_files
+from heldout.intake.observation import Reading, observe, read_files, zipped
 from heldout.intake.sources import Output
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.ledger.state import HEADS
 from heldout.operations.access import Ledger
+from heldout.operations.collecting import collected
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
@@ -65,7 +62,8 @@ def seal(
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
     files = read_files(output, reading.manifest)
     observed = observe(files, output, reading)
-    totals, content, raw = totals_of(observed, reading.census.inputs), encode(observed), _zip(files)
+    totals, content = totals_of(observed, reading.census.inputs), encode(observed)
+    raw = zipped({f"{number}/{file.name}": files[file] for number, file in enumerate(files)})
     of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 
@@ -73,11 +71,9 @@ def seal(
         earlier = writing.state.get(OBSERVATIONS, of)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        parts = (
-            writing.seal(content, Part("observation", of, population)),
-            writing.seal(raw, Part("raw", of, population)),
-        )
-        fields = plan, reading.terms.digest(), arm, *parts, totals, fingerprint
+        sealed = writing.seal(content, Part("observation", of, population))
+        kept = writing.seal(raw, Part("raw", of, population))
+        fields = plan, reading.terms.digest(), arm, sealed, totals, kept, fingerprint
         if earlier:
             return [writing.propose(ObservationReplaced(*fields, why))]
         return [ObservationSealed(*fields)]
@@ -98,7 +94,18 @@ def seal(
 
 
 def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Proposed:
-    """Propose to bind the exact observation of every planned arm."""
+    """Propose to bind the exact observation of every planned arm, once blind runs are collected."""
+
+    def collect(writing: Writing) -> list[Event]:
+        if parts_of(writing.state, plan).plan.state != "registered":
+            return []
+        events, after = collected(writing, plan), writing
+        for event in events:
+            after = after.after(event)
+        # An observation cannot be taken back, so it is checked before it is recorded.
+        if events:
+            _require_measurable(after, plan)
+        return events
 
     def decide(writing: Writing) -> list[Event]:
         row = unadmitted_plan(writing.state, plan)
@@ -108,6 +115,7 @@ def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> P
         _require_measurable(writing, plan)
         return [proposal]
 
+    ledger.commit(collect)
     return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan)))
 
 
@@ -133,15 +141,7 @@ def _require_measurable(writing: Writing, plan: str) -> None:
     manifest = manifest_of(writing, parts.population)
     inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
-        writing.read(sealed.raw.artifact)
+        if sealed.raw and not writing.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
+            writing.read(sealed.raw.artifact)
         observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
-        require_whole(observed, arm, sealed.totals, parts.plan.terms, inputs, cases)
-
-
-def _zip(files: dict[Path, bytes]) -> bytes:
-    """The raw files, which stay sealed for good."""
-    raw = io.BytesIO()
-    with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for number, (file, data) in enumerate(files.items()):
-            archive.writestr(f"{number}/{file.name}".encode(errors="replace").decode(), data)
-    return raw.getvalue()
+        require_whole(observed, arm, sealed, parts.plan.terms, inputs, cases)

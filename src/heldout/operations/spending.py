@@ -59,7 +59,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         # A part that will not open would waste the spend. Nothing in them is read yet.
         _openings(writing, parts)
         for sealed in (parts.population.manifest, *(o.raw for o in parts.observations.values())):
-            if not writing.state.get(LOST_ARTIFACTS, sealed.artifact):
+            if sealed and not writing.state.get(LOST_ARTIFACTS, sealed.artifact):
                 writing.read(sealed.artifact)
         return [event]
 

@@ -54,6 +54,18 @@ def unauthorizing(state: State, population: Population, terms: Terms) -> list[Ba
     return bars
 
 
+def isolation_cautions(terms: Terms) -> list[str]:
+    reaches = {
+        "network": "the network, and so look its inputs up or send them out",
+        "none": "all that its runner can: the ledger, the key, other inputs and the network",
+    }
+    return [
+        f"The arm {name} can reach {reaches[arm.command.isolation]}."
+        for name, arm in terms.arms.items()
+        if arm.command and arm.command.isolation in reaches
+    ]
+
+
 def population_cautions(census: Census, repositories: int) -> list[str]:
     cautions = [_pilot(census)] if census.is_pilot else []
     for name, scope in sorted(census.scopes.items()):

@@ -35,7 +35,7 @@ from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import Row, State
 from heldout.projections.base import Result
-from heldout.projections.cautions import population_cautions, unauthorizing
+from heldout.projections.cautions import isolation_cautions, population_cautions, unauthorizing
 from heldout.projections.releases import parts_of
 
 Standing = Outcome | Literal["stale"]
@@ -117,6 +117,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
         cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
+        cautions += isolation_cautions(action.terms)
     if isinstance(action, PlanAdmitted):
         parts_now = parts_of(view.state, action.plan)
         cautions += [

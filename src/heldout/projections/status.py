@@ -4,6 +4,7 @@ from heldout.custody.authority import Role, holders, people_behind
 from heldout.custody.curations import CURATIONS, FROZEN_AT, pieces_of
 from heldout.custody.homes import probed
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
+from heldout.custody.outcomes import TOLERABLE
 from heldout.custody.policy import policy_of
 from heldout.custody.proposals import Proposal, counting_approvals, pending
 from heldout.custody.recovery import is_unconfirmed
@@ -14,6 +15,8 @@ from heldout.ledger.state import HEADS, State
 from heldout.projections.authority import GrantShown, authority_of, doubts
 from heldout.projections.base import Result
 from heldout.projections.reviews import Standing, Trial, standing, tried
+
+_PAST_MENDING = "insufficient", *TOLERABLE
 
 
 class NextStep(Result, frozen=True):
@@ -38,6 +41,8 @@ class PlanStatus(Result, frozen=True):
     digest: str
     sealed: list[str]
     unsealed: list[str]
+    runs: dict[str, str]
+    """For each arm that has been run blind, `running` or how its last attempt ended."""
 
 
 class ProposalStatus(Result, frozen=True):
@@ -137,7 +142,9 @@ def _probing(view: View) -> list[NextStep]:
 def _plan_status(state: State, plan: Plan) -> PlanStatus:
     terms, sealed = plan.terms, observations(state, plan.terms)
     unsealed = sorted(terms.arms.keys() - sealed.keys())
-    return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed)
+    heads = {arm: state.get(HEADS, f"run/{terms.name}/{arm}") for arm in terms.arms}
+    runs = {arm: head.state for arm, head in heads.items() if head}
+    return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed, runs)
 
 
 def _doubtful(state: State) -> list[str]:
@@ -220,13 +227,19 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
     if not population.plan:
         planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")
         return [planning] if population.state == "available" else []
-    name, plan = population.plan, _plan_status(state, state.existing(PLANS, population.plan))
+    row = state.existing(PLANS, population.plan)
+    name, plan = population.plan, _plan_status(state, row)
+    left = [arm for arm in plan.unsealed if plan.runs.get(arm) != "completed"]
     match plan.state:
-        case "registered" if plan.unsealed:
-            return [
-                step(f"seal {name} {arm} FILE-OR-FOLDER", "the arm's output", "custodian", "runner")
-                for arm in plan.unsealed
-            ]
+        case "registered" if lost := [arm for arm in left if plan.runs.get(arm) in _PAST_MENDING]:
+            why = f"{lost[0]} has final failures that the plan does not tolerate"
+            return [step(f"population open {population.name}", why, "custodian")]
+        case "registered" if left:
+            by_hand = [arm for arm in left if not row.terms.arms[arm].command]
+            why = "to go on" if plan.runs else f"after `heldout run {name} --check`"
+            commands = {f"run {name} --clones DIR": why} if by_hand != left else {}
+            commands |= {f"seal {name} {arm} FILE-OR-FOLDER": "the arm's output" for arm in by_hand}
+            return [step(*each, "custodian", "runner") for each in commands.items()]
         case "registered":
             return [step(f"admit {name}", "every arm is sealed", "custodian")]
         case "admitted" if population.spent_at or not blocking(

@@ -18,6 +18,7 @@ class Authorization(Result, frozen=True):
     scopes: list[str]
     labels: str
     replacements: int
+    blind: bool
     ledger: Provenance
     waiting: tuple[str, ...] = ()
     """Proposals about its repositories, or about a stolen key, that may yet end this."""
@@ -57,6 +58,7 @@ def authorization(
         scopes,
         score.labels,
         result.replacements,
+        result.blind,
         score.ledger,
     )
 

@@ -52,6 +52,7 @@ class LeftOut(Record, frozen=True):
 class Labels(Record, frozen=True):
     cases: tuple[Case, ...]
     left_out: tuple[LeftOut, ...]
+    of_changes: bool = False
 
     def unlocated(self) -> set[str]:
         """Fixed cases with no place, where silence would mean nothing.
@@ -76,6 +77,7 @@ class Labels(Record, frozen=True):
 
 def census_of(labels: Labels, kind: Detection) -> Census:
     unlocated, families, ordinary = labels.unlocated(), Families(kind), labels.ordinary()
+    vulnerable = {case.input for case in labels.cases if case.label == "vulnerable"}
     return Census(
         inputs=len({case.input for case in labels.cases}),
         scopes={
@@ -84,6 +86,7 @@ def census_of(labels: Labels, kind: Detection) -> Census:
         },
         left_out=dict(Counter(row.reason for row in labels.left_out)),
         ordinary=dict(Counter(case.ecosystem for case in ordinary)) or None,
+        vulnerable_changes=len(vulnerable) if labels.of_changes else None,
     )
 
 
@@ -107,6 +110,7 @@ def _scope_census(
         "precision_with_unmatched": vulnerable,
         "pair_accuracy": len(located_pairs(cases, unlocated)),
         "ordinary_alarm_rate": len(ordinary),
+        "on_time_rate": len({case.input for case in (*cases, *ordinary)}),
     }
     has_cwes = bool(families.cwes_of(cases[0].family))
     remarks = {

@@ -7,7 +7,7 @@ cases depends on that order alone, and not on the order of the findings.
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from heldout.custody.terms import Arm, Match
@@ -24,6 +24,10 @@ class Answers(NamedTuple):
     all_unmatched: int | None
     alarms: dict[str, list[str]]
     """For each ordinary change, the scopes in which it raised an alarm."""
+    failed: Set[str] = frozenset()
+    """The inputs on which the arm gave no answer."""
+    late: Set[str] | None = None
+    """None for an arm that was not timed."""
 
 
 def match(

@@ -1,7 +1,8 @@
 """What an arm said, normalized: no snippets and no messages."""
 
 from heldout.custody.model import Totals
-from heldout.ledger.records import Count, Record
+from heldout.custody.outcomes import Reason
+from heldout.ledger.records import Count, Record, digest, encode
 
 
 class Finding(Record, frozen=True, gc=False):
@@ -11,9 +12,18 @@ class Finding(Record, frozen=True, gc=False):
     cwes: tuple[Count, ...]
 
 
+class Ran(Record, frozen=True, gc=False):
+    """How a blind run ended on one input."""
+
+    salt: str
+    reason: Reason
+    late: bool = False
+
+
 class Findings(Record, frozen=True, tag_field="form", tag="findings"):
     inputs: dict[str, tuple[Finding, ...]]
     """By the input's opaque id. An input that was scanned and is clean has an empty entry."""
+    ran: dict[str, Ran] | None = None
 
 
 class Verdicts(Record, frozen=True, tag_field="form", tag="verdicts"):
@@ -22,6 +32,21 @@ class Verdicts(Record, frozen=True, tag_field="form", tag="verdicts"):
 
 
 Observed = Findings | Verdicts
+
+
+class Said(Record, frozen=True):
+    """The first line of a sealed result. The zip of all that the arm wrote follows it."""
+
+    input: str
+    ran: Ran
+    findings: tuple[Finding, ...]
+    milliseconds: Count
+    memory: Count
+    size: Count
+
+
+def commitment_to(input_id: str, ran: Ran, findings: tuple[Finding, ...]) -> str:
+    return digest(encode((input_id, ran, findings)))
 
 
 def covers(observed: Observed, inputs: set[str], cases: set[str]) -> bool:

@@ -5,12 +5,13 @@ from typing import TypeVar
 import msgspec
 
 from heldout.custody.census import Census, Detection
-from heldout.custody.model import Totals
+from heldout.custody.model import Observation
+from heldout.custody.runs import results_digest
 from heldout.custody.terms import Terms
 from heldout.errors import Invalid
 from heldout.ledger.sealed import content_of
 from heldout.scoring.cases import Labels, census_of
-from heldout.scoring.observed import Observed, covers, totals_of
+from heldout.scoring.observed import Findings, Observed, commitment_to, covers, totals_of
 
 Part = TypeVar("Part")
 _NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
@@ -38,7 +39,12 @@ def read_observation(opening: bytes, plan: str, arm: str) -> Observed:
 
 
 def require_whole(
-    observed: Observed, arm: str, totals: Totals, terms: Terms, inputs: set[str], cases: set[str]
+    observed: Observed,
+    arm: str,
+    sealed: Observation,
+    terms: Terms,
+    inputs: set[str],
+    cases: set[str],
 ) -> None:
     if not covers(observed, inputs, cases):
         raise Invalid(
@@ -46,11 +52,26 @@ def require_whole(
             f"The observation of {arm} does not cover exactly the population.",
             _NO_DECISION,
         )
-    if totals_of(observed, len(inputs)) != totals:
+    if totals_of(observed, len(inputs)) != sealed.totals:
         raise Invalid(
             "totals_contradicted", f"The observation of {arm} contradicts its totals.", _NO_DECISION
         )
-    require_countable(totals.form, arm, terms)
+    if _results_of(observed) != sealed.results:
+        raise Invalid(
+            "run_contradicted",
+            f"The observation of {arm} is not what its run sealed, input by input.",
+            _NO_DECISION,
+        )
+    require_countable(sealed.totals.form, arm, terms)
+
+
+def _results_of(observed: Observed) -> str | None:
+    """So that whoever collected a run's results cannot have changed one."""
+    if not isinstance(observed, Findings) or observed.ran is None:
+        return None
+    ran, inputs = observed.ran, observed.inputs
+    made = [commitment_to(key, ran[key], inputs[key]) for key in inputs if key in ran]
+    return results_digest(made) if ran.keys() == inputs.keys() else ""
 
 
 def require_countable(form: str, arm: str, terms: Terms) -> None:

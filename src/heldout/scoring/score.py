@@ -1,15 +1,20 @@
 """The score of a spent plan, replayed from its release."""
 
+from collections import Counter
+
 from msgspec import UNSET, UnsetType
 
 from heldout.custody.model import Visibility
+from heldout.custody.outcomes import Reason
 from heldout.custody.policy import policy_of
-from heldout.custody.terms import Arm
+from heldout.custody.runs import RUNS
+from heldout.custody.terms import Arm, Combination
 from heldout.errors import Invalid, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, View
 from heldout.ledger.events import ReadArtifact
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
+from heldout.ledger.state import version_of
 from heldout.projections.base import Result
 from heldout.projections.cautions import Bar, unauthorizing
 from heldout.projections.releases import Release, release_of
@@ -22,6 +27,12 @@ class ArmScore(Result, frozen=True):
     build: Arm
     replacements: int
     """How often the sealed observation was replaced before admission."""
+    blind: bool
+    """True if `run` made it, so that nobody saw its output, and False if someone sealed it."""
+    attempts: int
+    failures: dict[Reason, int]
+    """The inputs of its run that count against it, by reason."""
+    combines: Combination | None
     scopes: dict[str, ScopeScore]
     aggregate: Aggregate
     cases: list[CaseOutcome] | UnsetType = UNSET
@@ -37,6 +48,7 @@ class Score(Result, frozen=True):
     confidence: str
     registered_at: int
     spent_at: int | None
+    inputs_handed_out: bool
     bars: list[Bar]
     """Why even a GO would authorize nothing."""
     arms: dict[str, ArmScore]
@@ -49,16 +61,7 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
-    arms = {
-        arm: ArmScore(
-            terms.arms[arm],
-            release.observations[arm].replacements,
-            result.scopes,
-            result.aggregate,
-            result.cases if cases else UNSET,
-        )
-        for arm, result in measured.items()
-    }
+    arms = {arm: _arm_score(view, release, arm, result, cases) for arm, result in measured.items()}
     return Score(
         plan=plan,
         plan_digest=terms.digest(),
@@ -69,9 +72,30 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
         confidence=terms.confidence,
         registered_at=release.plan.registered_at,
         spent_at=population.spent_at,
+        inputs_handed_out=bool(version_of(view.state, f"inputs/{plan}")),
         bars=unauthorizing(view.state, population, terms),
         arms=arms,
         ledger=provenance(view, pin),
+    )
+
+
+def _arm_score(view: View, release: Release, arm: str, result: Measured, cases: bool) -> ArmScore:
+    terms = release.plan.terms
+    combination = (terms.combined or {}).get(arm)
+    names = combination.of if combination else (arm,)
+    sealed = [release.observations[name] for name in names]
+    runs = (view.state.get(RUNS, f"{terms.name}/{name}") for name in names)
+    counts = sum((Counter(run.counts) for run in runs if run), Counter[Reason]())
+    return ArmScore(
+        build=terms.build_of(arm),
+        replacements=sum(each.replacements for each in sealed),
+        blind=all(each.results for each in sealed),
+        attempts=max(each.attempts for each in sealed),
+        failures={reason: count for reason, count in counts.items() if reason != "reported"},
+        combines=combination,
+        scopes=result.scopes,
+        aggregate=result.aggregate,
+        cases=result.cases if cases else UNSET,
     )
 
 
@@ -83,14 +107,13 @@ def measured_release(release: Release, read: ReadArtifact) -> dict[str, Measured
             read(population.labels.commitment), population.name, population.kind, population.census
         )
         inputs, ids = {case.input for case in labels.cases}, {case.id for case in labels.cases}
-        measured = {}
+        observed = {}
         for arm, sealed in release.observations.items():
-            observed = read_observation(read(sealed.findings.commitment), terms.name, arm)
-            require_whole(observed, arm, sealed.totals, terms, inputs, ids)
-            measured[arm] = measure(terms, arm, population.kind, labels, observed, decide=True)
+            observed[arm] = read_observation(read(sealed.findings.commitment), terms.name, arm)
+            require_whole(observed[arm], arm, sealed, terms, inputs, ids)
     except Invalid as invalid:
         return invalid
-    return measured
+    return measure(terms, population.kind, labels, observed, decide=True)
 
 
 def result_digest(measured: dict[str, Measured] | Invalid) -> str | None:

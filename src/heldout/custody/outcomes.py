@@ -1,0 +1,70 @@
+"""How the run of an arm on one input can end. The list is closed, so that no code tells more."""
+
+from collections import Counter
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Literal
+
+Outcome = Literal[
+    "completed", "insufficient", "timeout", "budget", "resource", "instrument", "interrupted"
+]
+Reason = Literal[
+    "reported",
+    "arm_declined",
+    "unusable_tree",
+    "time_limit",
+    "arm_budget",
+    "memory_limit",
+    "process_limit",
+    "disk_limit",
+    "cannot_start",
+    "changed_files",
+    "unreadable_clone",
+    "exit_code",
+    "signal",
+    "no_report",
+    "bad_report",
+    "execution_failed",
+    "path_outside_input",
+    "wrong_version",
+    "runner_fault",
+    "inputs_left",
+]
+
+_OUTCOMES: dict[Reason, Outcome] = {
+    "reported": "completed",
+    "arm_declined": "insufficient",
+    "unusable_tree": "insufficient",
+    "time_limit": "timeout",
+    "arm_budget": "budget",
+    "memory_limit": "resource",
+    "process_limit": "resource",
+    "disk_limit": "resource",
+    "inputs_left": "interrupted",
+}
+TOLERABLE = "timeout", "budget", "resource"
+
+
+def outcome_of(reason: Reason) -> Outcome:
+    return _OUTCOMES.get(reason, "instrument")
+
+
+def is_final(reason: Reason) -> bool:
+    """What the arm itself brought about is never run again for a better result."""
+    return outcome_of(reason) not in ("instrument", "interrupted")
+
+
+def overall(counts: Mapping[Reason, int], inputs: int, tolerated: str | None) -> Reason:
+    """The reason that stands for a whole run: `reported` only if it may be admitted."""
+    ranked = [reason for reason, n in Counter(dict(sorted(counts.items()))).most_common() if n]
+    failures = [reason for reason in ranked if outcome_of(reason) in TOLERABLE]
+    if sum(counts[reason] for reason in failures) <= Decimal(tolerated or 0) * inputs:
+        failures = []
+    reasons: list[Reason] = [
+        *(reason for reason in ranked if outcome_of(reason) == "insufficient"),
+        *failures,
+        *(reason for reason in ranked if not is_final(reason)),
+    ]
+    return (
+        reasons[0] if reasons else "reported" if sum(counts.values()) == inputs else "inputs_left"
+    )

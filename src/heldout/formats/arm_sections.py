@@ -1,0 +1,161 @@
+"""The [arms.NAME] tables of a plan file: an arm's build, its command, or what it combines."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import cast, get_args
+
+from heldout.custody.terms import (
+    LONGEST_ARGUMENT,
+    Arm,
+    ArmFile,
+    Combination,
+    Command,
+    Isolation,
+    RuleFamily,
+    SizeClass,
+)
+from heldout.errors import some
+from heldout.formats import spelling
+from heldout.formats.builds import digest_of
+from heldout.formats.sections import Section, plain_text
+
+_OF_A_COMMAND = (
+    *("exit_codes", "budget_exit_codes", "insufficient_exit_codes", "seconds", "memory_mb"),
+    *("on_time", "tools", "environment", "pass_environment", "isolation"),
+)
+_PLACEHOLDER = re.compile(r"(?:^|=)(\{\w+\})(?:$|/)")
+_PLACEHOLDERS = "{input}", "{base}", "{output}"
+
+
+def is_combination(arms: Section, name: str) -> bool:
+    return bool({"combine", "of"} & arms.section(name).values.keys())
+
+
+def arm_in(arms: Section, name: str, *, hashes: bool) -> Arm:
+    arm = arms.section(name, "version", "tool_version", "files", "rules", "command", *_OF_A_COMMAND)
+    with arm.at("files"):
+        files = _files(arm) if hashes or "command" in arm.values else ()
+    for key in () if "command" in arm.values else (k for k in _OF_A_COMMAND if k in arm.values):
+        raise arm.error(key, "this is for an arm that has a command.", "Add one, or take this out.")
+    return Arm(
+        version=arm.text("version"),
+        tool_version=arm.text("tool_version") if "tool_version" in arm.values else None,
+        files=files,
+        rules=tuple(_rules(arm)),
+        command=_command(arm) if "command" in arm.values else None,
+    )
+
+
+def combination_in(arms: Section, name: str, plain: list[str]) -> Combination:
+    arm = arms.section(name, "combine", "of", "version")
+    parts = sorted(set(arm.texts("of")))
+    if len(parts) < 2 or not set(parts) <= set(plain):
+        raise arm.error("of", "this is not two or more plain arms.", f"Choose from: {some(plain)}.")
+    rule = arm.values.get("combine")
+    words = {"union": 1, "intersection": len(parts)}
+    at_least = words.get(rule.lower()) if isinstance(rule, str) else rule
+    if type(at_least) is not int or not 1 <= at_least <= len(parts):
+        advice = f'Write "union", "intersection", or how many of the {len(parts)} must agree.'
+        raise arm.error("combine", "it is missing, or is no way to combine them.", advice)
+    version = arm.text("version") if "version" in arm.values else None
+    return Combination(tuple(parts), at_least, version)
+
+
+def _command(arm: Section) -> Command:
+    if isinstance(arm.values["command"], str):
+        advice = 'Write a list: ["tool", "{input}", "--output", "{output}"].'
+        raise arm.error("command", "a command is never a string for a shell.", advice)
+    arguments = arm.texts("command")
+    odd = [m[1] for a in arguments if (m := _PLACEHOLDER.search(a)) and m[1] not in _PLACEHOLDERS]
+    if odd or not any("{input}" in argument for argument in arguments[1:]):
+        cause = f"{odd[0]} stands for nothing." if odd else "no argument has {input}."
+        raise arm.error("command", cause, f"Use {some(_PLACEHOLDERS)}.")
+    if not arguments[0] or any("\0" in a or len(a) > LONGEST_ARGUMENT for a in arguments):
+        cause = f"it has no program, a NUL, or an argument over {LONGEST_ARGUMENT} characters."
+        raise arm.error("command", cause, "Correct it.")
+    isolation = arm.get("isolation", str, "sandbox").lower()
+    if isolation not in get_args(Isolation):
+        raise arm.error("isolation", "there is no such kind.", f"Use: {some(get_args(Isolation))}.")
+    accepted, budget, declined = _exit_codes(arm)
+    with arm.at("tools"):
+        tools = tuple(map(plain_text, arm.texts("tools")))
+    given = arm.section("environment")
+    return Command(
+        arguments=tuple(arguments),
+        exit_codes=accepted,
+        seconds=_number(arm, "seconds", 600, 7 * 86400),
+        memory_mb=_number(arm, "memory_mb", 4096, 1 << 24),
+        isolation=cast(Isolation, isolation),
+        budget_exit_codes=budget,
+        insufficient_exit_codes=declined,
+        on_time=_on_time(arm.section("on_time", *get_args(SizeClass))) or None,
+        tools=tools,
+        environment={_variable(arm, "environment", n): given.text(n) for n in given.values} or None,
+        pass_environment=tuple(
+            _variable(arm, "pass_environment", name) for name in arm.texts("pass_environment")
+        ),
+    )
+
+
+def _exit_codes(arm: Section) -> list[tuple[int, ...]]:
+    kinds, taken = list[tuple[int, ...]](), set[int]()
+    for key in _OF_A_COMMAND[:3]:
+        codes = arm.get(key, list, [0] * (key == "exit_codes"))
+        is_sound = all(type(code) is int and 0 <= code <= 255 for code in codes)
+        if not is_sound or taken & set(codes) or not (codes or kinds):
+            raise arm.error(key, "these are not exit codes of its own.", "Give numbers up to 255.")
+        taken.update(codes)
+        kinds.append(tuple(sorted(set(codes))))
+    return kinds
+
+
+def _number(arm: Section, key: str, default: int, most: int) -> int:
+    if not 1 <= (number := arm.get(key, int, default)) <= most:
+        raise arm.error(key, f"this is not from 1 to {most:,}.", "Correct it.")
+    return number
+
+
+def _on_time(budgets: Section) -> dict[SizeClass, int]:
+    span = "of seconds above 0, with at most 3 places"
+    seconds = r"(?!0$)[0-9]{1,6}(\.[0-9]{1,3})?"
+    return {
+        cast(SizeClass, name): int(Decimal(budgets.decimal(name, seconds, span)) * 1000)
+        for name in sorted(budgets.values)
+    }
+
+
+def _variable(arm: Section, key: str, name: str) -> str:
+    if not re.fullmatch("(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}", name):
+        cause = f"{spelling.quoted(name)} is not a variable that an arm may have."
+        raise arm.error(key, cause, "Correct it.")
+    return name
+
+
+def _rules(arm: Section) -> Iterator[RuleFamily]:
+    rules = arm.section("rules")
+    for rule in sorted(rules.values):
+        if isinstance(rules.values[rule], dict):
+            raise rules.error(rule, "this is not a family.", "Put quotes around a rule with a dot.")
+        with rules.at(rule):
+            family = spelling.family(rules.text(rule))
+        with arm.at("rules"):
+            row = RuleFamily(plain_text(rule), family)
+        yield row
+
+
+def _files(arm: Section) -> tuple[ArmFile, ...]:
+    """A list of paths to hash now, relative to the plan, or a table of paths and digests."""
+    if isinstance(arm.values.get("files"), dict):
+        given = arm.section("files")
+        digests = {path: given.text(path).lower().removeprefix("sha256:") for path in given.values}
+        for path, digest in digests.items():
+            if not re.fullmatch("[0-9a-f]{64}", digest):
+                raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
+    else:
+        digests = {
+            path: digest_of(arm.path.parent / spelling.file_path(plain_text(path)))
+            for path in arm.texts("files")
+        }
+    named = {spelling.file_path(plain_text(path)): digest for path, digest in digests.items()}
+    return tuple(ArmFile(path, digest) for path, digest in sorted(named.items()))

@@ -1,0 +1,87 @@
+"""The tables of a TOML file that users write. A key that is not known is refused."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, TypeVar
+
+from heldout.errors import BadInput, some
+from heldout.formats import spelling
+from heldout.formats.spelling import Misspelt
+from heldout.ledger.records import LONGEST_TEXT
+
+Value = TypeVar("Value")
+
+_KINDS: dict[type, str] = {
+    str: "text in quotes",
+    bool: "true or false",
+    int: "a whole number",
+    list: "a list in [ ]",
+    dict: "a table",
+}
+
+
+class Section:
+    """One table of the file, which knows its own place."""
+
+    def __init__(self, path: Path, name: str, values: dict[str, Any], *keys: str) -> None:
+        self.path, self.name, self.values = path, name, values
+        for key in values if keys else ():
+            if key not in keys:
+                close = get_close_matches(key.lower(), keys, 1)
+                advice = f'Did you mean "{close[0]}"?' if close else f"Use: {some(keys, 20)}."
+                raise self.error(key, "there is no such key here.", advice)
+
+    def get(self, key: str, kind: type[Value], default: Value | None = None) -> Value:
+        value = self.values.get(key, default)
+        if value is None:
+            raise self.error(key, "it is missing.", f"Add it, as {_KINDS[kind]}.")
+        if type(value) is not kind:
+            raise self.error(key, f"this must be {_KINDS[kind]}.", "Correct it.")
+        return value
+
+    def text(self, key: str) -> str:
+        with self.at(key):
+            return plain_text(self.get(key, str).strip())
+
+    def texts(self, key: str) -> list[str]:
+        items = self.get(key, list, [])
+        if not all(isinstance(item, str) for item in items):
+            raise self.error(key, "each item must be text in quotes.", "Correct it.")
+        return items
+
+    def decimal(self, key: str, pattern: str, span: str) -> str:
+        text = str(self.values[key])
+        number = re.fullmatch(r"[0-9]*\.?[0-9]{1,20}(E-[0-9])?", text)
+        plain = f"{Decimal(text).normalize():f}" if number else ""
+        if not re.fullmatch(pattern, plain):
+            raise self.error(key, f"{spelling.quoted(text)} is not a number {span}.", "Correct it.")
+        return plain
+
+    def section(self, key: str, *keys: str) -> "Section":
+        return Section(self.path, f"{self.name}{key}.", self.get(key, dict, {}), *keys)
+
+    @contextmanager
+    def at(self, key: str) -> Iterator[None]:
+        """Gives the key's place to an error about its value."""
+        try:
+            yield
+        except BadInput as error:
+            if error.reason == "bad_plan":
+                raise
+            message = f"{self.path}, {self.name}{key}: {error.message}"
+            reason = "bad_plan" if error.reason == "bad_value" else error.reason
+            raise BadInput(reason, message, error.advice) from None
+
+    def error(self, key: str, cause: str, advice: str) -> BadInput:
+        return BadInput("bad_plan", f"{self.path}, {self.name}{key}: {cause}", advice)
+
+
+def plain_text(value: str) -> str:
+    if not 0 < len(value) <= LONGEST_TEXT or re.search(r"[\x00-\x1f]", value):
+        cause = f"text is empty, has a control character, or is over {LONGEST_TEXT} characters."
+        raise Misspelt(cause, "Correct it.")
+    return value

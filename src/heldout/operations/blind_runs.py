@@ -1,0 +1,236 @@
+"""Running a plan's arms with nobody seeing their output, and handing inputs to those who would."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from heldout import progress
+from heldout.custody.model import (
+    OBSERVATIONS,
+    POPULATIONS,
+    available_population,
+    named,
+    require_arm,
+    unadmitted_plan,
+)
+from heldout.custody.outcomes import Outcome, Reason, is_final, outcome_of
+from heldout.custody.resealing import Part
+from heldout.custody.runs import (
+    RUNS,
+    InputResult,
+    InputsHandedOut,
+    RunLeased,
+    has_work_left,
+    result_for,
+    standing_of,
+)
+from heldout.custody.terms import Terms
+from heldout.errors import Refused
+from heldout.formats.files import PathName
+from heldout.intake.manifest import Manifest, opaque_id, path_key
+from heldout.intake.observation import Reading, require_answerable
+from heldout.ledger.events import Event
+from heldout.ledger.memory import default_folder
+from heldout.ledger.state import State
+from heldout.operations.access import Ledger
+from heldout.operations.freezing import manifest_of
+from heldout.operations.leasing import RENEW_SECONDS, Holder, leased
+from heldout.operations.writing import Writing
+from heldout.projections.base import Result
+from heldout.projections.status import NextStep, next_steps
+from heldout.running.attempts import Setting
+from heldout.running.jobs import Job, work
+from heldout.running.layouts import check_inputs, require_new, write_inputs
+from heldout.running.workers import Workers, cluster, local
+from heldout.scoring.observed import Findings
+
+_MOST_FAULTS_IN_A_ROW = 10
+_Finished = Future[tuple[InputResult, bytes] | None]
+
+
+class ArmRun(Result, frozen=True):
+    outcome: Outcome
+    reason: Reason
+    attempts: int
+    inputs: int
+    ran: int
+    """By this call."""
+    outcomes: dict[Outcome, int]
+    reasons: dict[Reason, int]
+
+
+class RunResult(Result, frozen=True):
+    plan: str
+    completed: bool
+    arms: dict[str, ArmRun]
+    next: list[NextStep]
+
+
+class HandedOut(Result, frozen=True):
+    population: str
+    folder: str
+    inputs: int
+    files: int
+    next: list[NextStep]
+
+
+def run(
+    ledger: Ledger,
+    plan: str,
+    *,
+    clones: PathName,
+    arms: Sequence[str] = (),
+    files: PathName = ".",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    take_over: bool = False,
+) -> RunResult:
+    """Run each arm that has a command, or those named, and seal every result. Safe to repeat.
+
+    Check `completed`. `files` is the folder that the plan's paths are relative to. `scheduler` is a
+    Dask cluster's address. `take_over` takes a lease whose owner is dead on another machine.
+    """
+    reader = ledger.writing(ledger.view())
+    ledger.log.require_home(reader.state)
+    terms = unadmitted_plan(reader.state, plan).terms
+    reader.require(RunLeased.recorded_by, terms.population, "run arms")
+    population = reader.state.existing(POPULATIONS, terms.population)
+    chosen, manifest = commanded(terms, arms), manifest_of(reader, population)
+    chosen = [arm for arm in chosen if arms or not _is_sealed_by_hand(reader.state, terms, arm)]
+    due = [arm for arm in chosen if _is_due(reader.state, terms, arm)]
+    settings = {arm: setting_of(ledger, terms, arm, files, clones) for arm in due}
+    ran = Counter[str]()
+    with cluster(scheduler, jobs) if scheduler else local(jobs) as workers:
+        # The first lease fixes the plan for good, so all that can be found out beforehand is.
+        for arm in due:
+            require_answerable(Findings({}), Reading(manifest, population.census, terms, arm))
+            workers.prepare(settings[arm])
+        check_inputs(manifest.inputs if due else (), Path(clones))
+        for arm in due:
+            with leased(ledger, terms, arm, take_over=take_over) as holder:
+                left = _jobs(ledger.writing(ledger.view()), terms, arm, manifest, settings[arm])
+                ran[arm] = _work_through(left, workers, holder, f"Running {arm}")
+    view = ledger.view()
+    shown = {arm: _shown(view.state, terms, arm, len(manifest.inputs), ran[arm]) for arm in chosen}
+    completed = all(each.outcome == "completed" for each in shown.values())
+    return RunResult(plan, completed, shown, next_steps(view, terms.population))
+
+
+def hand_out(ledger: Ledger, population: str, folder: PathName, *, clones: PathName) -> HandedOut:
+    """Write every input to a new folder, for detectors that run elsewhere. This fixes the plan."""
+    reader, target = ledger.writing(ledger.view()), Path(folder).absolute()
+    row = named(reader.state, POPULATIONS, population)
+    reader.require(InputsHandedOut.recorded_by, population, "hand out inputs")
+
+    def decide(writing: Writing) -> list[Event]:
+        if not (plan := available_population(writing.state, population).plan):
+            raise Refused(
+                "no_plan",
+                f"{population} has no approved plan, and no arm may see it before it has.",
+                "Run `heldout plan PLAN.toml`, and have it approved.",
+            )
+        return [InputsHandedOut(plan, unadmitted_plan(writing.state, plan).terms.digest())]
+
+    for event in () if row.opened else decide(reader):
+        reader.check(event)
+    inputs = manifest_of(reader, row).inputs
+    require_new(target)
+    check_inputs(inputs, Path(clones))
+    if not row.opened:
+        ledger.commit(decide, read_back=True)
+    written = write_inputs(inputs, Path(clones), target)
+    steps = next_steps(ledger.view(), population)
+    return HandedOut(population, str(folder), len(inputs), written, steps)
+
+
+def commanded(terms: Terms, arms: Sequence[str]) -> list[str]:
+    for arm in arms:
+        require_arm(terms, arm)
+    chosen = [arm for arm in dict.fromkeys(arms) or terms.arms if terms.arms[arm].command]
+    if not chosen or len(chosen) < len(set(arms)):
+        raise Refused(
+            "not_to_be_run",
+            f"{terms.name} gives no command for {'that arm' if arms else 'any arm'}.",
+            "Run the detector yourself, and use `heldout seal`.",
+        )
+    return chosen
+
+
+def setting_of(
+    ledger: Ledger, terms: Terms, arm: str, files: PathName, clones: PathName | None
+) -> Setting:
+    private = *ledger.local_paths(), default_folder(), Path.home() / ".ssh", Path.home() / ".aws"
+    return Setting(
+        terms.arms[arm], Path(files).resolve(), Path(clones).resolve() if clones else None, private
+    )
+
+
+def _is_sealed_by_hand(state: State, terms: Terms, arm: str) -> bool:
+    observation = state.get(OBSERVATIONS, f"{terms.name}/{arm}")
+    return bool(observation and not observation.results)
+
+
+def _is_due(state: State, terms: Terms, arm: str) -> bool:
+    run = state.get(RUNS, f"{terms.name}/{arm}")
+    return not run or bool(run.until) or has_work_left(state, terms, run)
+
+
+def _jobs(
+    reader: Writing, terms: Terms, arm: str, manifest: Manifest, setting: Setting
+) -> list[Job]:
+    """In keyed order, with what has never been tried first."""
+    of, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
+    readers = Part("result", of, terms.population).readers(reader.state, reader.time)
+    for source in manifest.inputs:
+        token = opaque_id(key, "token", of, source.id).removeprefix("token-")
+        earlier = result_for(reader.state, of, token)
+        if not (earlier and is_final(earlier.reason)):
+            # A worker is told nothing that it does not need, such as the user's names.
+            bare = replace(source, names=(), licence=None)
+            job = Job(setting, of, bare, token, path_key(key) if source.opaque else None, readers)
+            jobs.append((bool(earlier), token, job))
+    return [job for *_, job in sorted(jobs, key=lambda row: row[:2])]
+
+
+def _work_through(jobs: list[Job], workers: Workers, holder: Holder, title: str) -> int:
+    """Each result is committed as it comes. Returns how many there were."""
+    waiting, running, done, faults = deque(jobs), set[_Finished](), 0, 0
+    try:
+        while running or (waiting and faults < _MOST_FAULTS_IN_A_ROW):
+            progress.report(title, done, len(jobs))
+            # One more than can run, so that no worker waits for a commit.
+            room = workers.width() + 1 - len(running) if faults < _MOST_FAULTS_IN_A_ROW else 0
+            for _ in range(min(room, len(waiting))):
+                running.add(workers.executor.submit(work, waiting.popleft(), workers.stop))
+            due = holder.renewed + RENEW_SECONDS - time.monotonic()
+            ready, running = wait(running, max(due, 0), FIRST_COMPLETED)
+            results = [_result(each) for each in ready]
+            for result in results:
+                faults = 0 if result and is_final(result[0].reason) else faults + 1
+            if (finished := [*filter(None, results)]) or not ready:
+                holder.renew(finished)
+                done += len(finished)
+            if not ready and not workers.width():
+                break
+    finally:
+        for each in running:
+            each.cancel()
+    return done
+
+
+def _result(future: _Finished) -> tuple[InputResult, bytes] | None:
+    """A job whose worker was lost has none, and its input is left for the next attempt."""
+    return None if future.cancelled() or future.exception() else future.result()
+
+
+def _shown(state: State, terms: Terms, arm: str, inputs: int, ran: int) -> ArmRun:
+    run = state.existing(RUNS, f"{terms.name}/{arm}")
+    reasons = +Counter[Reason](run.counts | {"inputs_left": inputs - sum(run.counts.values())})
+    outcomes = Counter(map(outcome_of, reasons.elements()))
+    reason = standing_of(state, terms, run.counts)
+    facts = run.lease.attempt, inputs, ran, dict(outcomes), dict(reasons)
+    return ArmRun(outcome_of(reason), reason, *facts)

@@ -1,0 +1,154 @@
+"""Running arms in the open: on a harmless sample, and on development data."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import get_args
+
+from heldout import progress
+from heldout.custody.model import PLANS, named
+from heldout.custody.outcomes import TOLERABLE, Outcome, Reason, outcome_of
+from heldout.custody.terms import Arm, SizeClass, Terms, size_class
+from heldout.errors import Invalid
+from heldout.formats.files import PathName
+from heldout.formats.plan_file import read_plan
+from heldout.intake.manifest import Input, Manifest
+from heldout.intake.observation import normalized
+from heldout.operations.access import Ledger
+from heldout.operations.blind_runs import commanded, setting_of
+from heldout.projections.base import Result
+from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
+from heldout.running.layouts import check_inputs
+from heldout.running.workers import local
+from heldout.scoring.observed import Finding, Findings, Ran
+
+_SAMPLE = {
+    "app.py": ("def double(text):\n    return 2 * int(text)\n", "int(text)", "eval(text)"),
+    "app.js": ("exports.double = (text) => 2 * Number(text);\n", "Number(text)", "eval(text)"),
+}
+_SHOWN = 2000
+
+
+class ArmTrial(Result, frozen=True):
+    outcome: Outcome
+    reason: Reason
+    exit_code: int | None
+    seconds: float
+    findings: list[Finding]
+    stdout: str
+    stderr: str
+    """The end of each."""
+
+
+class Trial(Result, frozen=True):
+    passed: bool
+    arms: dict[str, ArmTrial]
+
+
+class ClassBudget(Result, frozen=True):
+    runs: int
+    seconds: float | None
+    """None if too many of its runs did not complete for the percentile to be known."""
+
+
+class ArmBudget(Result, frozen=True):
+    on_time: dict[SizeClass, ClassBudget]
+    longest: float
+    memory_mb: int
+    """The most that a run was seen to use."""
+    not_completed: int
+
+
+class Budgets(Result, frozen=True):
+    percentile: float
+    arms: dict[str, ArmBudget]
+
+
+def check_run(
+    ledger: Ledger, plan: PathName, *, arms: Sequence[str] = (), files: PathName | None = None
+) -> Trial:
+    """Try each arm on a harmless sample, and show what it says. Needs no key, and records nothing.
+
+    `plan` is a plan's name, or a .toml file that need not have been proposed. Check `passed`.
+    """
+    is_file = Path(plan).suffix.lower() == ".toml"
+    terms = read_plan(Path(plan)) if is_file else named(ledger.view().state, PLANS, str(plan)).terms
+    home, tried = files or (Path(plan).parent if is_file else "."), {}
+    for arm in commanded(terms, arms):
+        progress.report(f"Trying {arm}")
+        prepare(setting := setting_of(ledger, terms, arm, home, None))
+        done = attempt(setting, _sample, Event())
+        logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
+        facts = done.reason, done.exit_code, round(done.seconds, 3), list(done.findings)
+        tried[arm] = ArmTrial(outcome_of(done.reason), *facts, logs[0][-_SHOWN:], logs[1][-_SHOWN:])
+    return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
+
+
+def in_the_open(
+    ledger: Ledger,
+    plan: PathName,
+    terms: Terms,
+    manifest: Manifest,
+    clones: PathName,
+    jobs: int | None,
+    arms: Sequence[str],
+) -> dict[str, dict[str, Attempt]]:
+    """Each arm's attempt at each input, which no ledger may hold out."""
+    home, names = Path(plan).parent, manifest.shown_inputs()
+    settings = {arm: setting_of(ledger, terms, arm, home, clones) for arm in commanded(terms, arms)}
+    check_inputs(manifest.inputs, Path(clones))
+    done: dict[str, dict[str, Attempt]] = {arm: {} for arm in settings}
+    with local(jobs) as workers:
+        for arm, setting in settings.items():
+            prepare(setting)
+            one = partial(_briefly, setting, Path(clones), workers.stop or Event())
+            each = workers.executor.map(one, manifest.inputs)
+            for source, finished in zip(manifest.inputs, each, strict=True):
+                if outcome_of(finished.reason) not in ("completed", *TOLERABLE):
+                    raise Invalid(
+                        "run_not_completed",
+                        f"{arm} failed on {names[source.id]}, as {finished.reason}.",
+                        "`heldout run PLAN.toml --check` shows what it prints on a sample.",
+                    )
+                done[arm][source.id] = finished
+                progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
+    return done
+
+
+def observed_in(done: dict[str, Attempt], arm: Arm) -> Findings:
+    """As a blind run would have it, except that any share of overruns is tolerated."""
+    assert arm.command
+    return Findings(
+        {key: normalized(each.findings, None) for key, each in done.items()},
+        {key: Ran("", each.reason, each.is_late(arm.command)) for key, each in done.items()},
+    )
+
+
+def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
+    """By nearest rank. A run that did not complete counts as slower than any that did."""
+    on_time = {}
+    for name in get_args(SizeClass):
+        own = [each for each in done if size_class(each.size) == name]
+        times = sorted(each.seconds if each.reason == "reported" else math.inf for each in own)
+        if times:
+            seconds = times[math.ceil(percentile * len(times) / 100) - 1]
+            known = math.ceil(seconds * 1000) / 1000 if seconds < math.inf else None
+            on_time[name] = ClassBudget(len(times), known)
+    longest, memory = max(each.seconds for each in done), max(each.memory for each in done)
+    failed = sum(each.reason != "reported" for each in done)
+    return ArmBudget(on_time, round(longest, 3), math.ceil(memory / 2**20), failed)
+
+
+def _briefly(setting: Setting, clones: Path, stop: Event, source: Input) -> Attempt:
+    return attempt(setting, from_clones(clones, source), stop)._replace(written={})
+
+
+def _sample(folder: Path) -> int:
+    for side in ("base", "input"):
+        (folder / side).mkdir()
+    for name, (text, old, new) in _SAMPLE.items():
+        (folder / "base" / name).write_text(text)
+        (folder / "input" / name).write_text(text.replace(old, new))
+    return sum(len(text) for text, _, _ in _SAMPLE.values())

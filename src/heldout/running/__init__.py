@@ -1,0 +1,1 @@
+"""Laying inputs out, and running an arm on one of them with nobody looking."""

@@ -1,0 +1,165 @@
+"""One arm on one input: lay it out, run the arm, and read what it wrote."""
+
+import os
+import secrets
+import stat
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+from heldout.curation.deriving import clone_of
+from heldout.custody.outcomes import Reason
+from heldout.custody.terms import Arm, ArmFile, Command, size_class
+from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
+from heldout.formats.builds import digest_of, stamp_of
+from heldout.formats.files import LARGEST_DATA, as_text, file_errors
+from heldout.formats.sarif import read_sarif
+from heldout.intake.manifest import Input
+from heldout.running import scratch
+from heldout.running.sandbox import REPORT, Sandbox
+from heldout.running.trees import Trees
+from heldout.running.watching import Watched, watch
+from heldout.scoring.observed import Finding
+
+_LONGEST_LOG = 1 << 20
+_FOLDERS = "input-"
+LayOut = Callable[[Path], int]
+"""Writes the folders `base` and `input`, and returns the size of the second."""
+
+
+class Setting(NamedTuple):
+    """All that a worker needs to run an arm. Its paths must be the same there."""
+
+    arm: Arm
+    home: Path
+    clones: Path | None
+    private: tuple[Path, ...]
+
+
+class Attempt(NamedTuple):
+    reason: Reason
+    findings: Sequence[Finding] = ()
+    size: int = 0
+    seconds: float = 0
+    memory: int = 0
+    exit_code: int | None = None
+    written: dict[str, bytes] = {}  # noqa: RUF012
+    """Its report, standard output and standard error."""
+
+    def is_late(self, command: Command) -> bool:
+        return self.seconds * 1000 > (command.on_time or {}).get(size_class(self.size), 2**53)
+
+
+def prepare(setting: Setting) -> None:
+    """Refuse, before anything is recorded, an arm that could not start here."""
+    require_planned_files(setting.arm, setting.home)
+    sandbox = _sandbox(setting)
+    scratch.sweep(_FOLDERS)
+    with file_errors(Path("the temporary folder")), scratch.held(_name()) as folder:
+        for side in ("input", "base"):
+            (folder / side).mkdir()
+        if watch(sandbox.launch(folder, ["true"]), folder, 60, 1 << 30, Event()).code:
+            said = (folder / "stderr").read_text(errors="replace").strip()[:300]
+            advice = "It needs user namespaces, which a container or AppArmor may forbid."
+            raise BadInput("no_sandbox", f"The sandbox does not start: {said}", advice)
+
+
+def require_planned_files(arm: Arm, home: Path) -> None:
+    for file in arm.files:
+        if not _is_as_planned(file, home, stamp_of(home / file.path)):
+            raise Refused(
+                "changed_files",
+                f"{home / file.path} does not have the digest that the plan gives it.",
+                "Restore it, or give the folder that holds the planned files as --files.",
+            )
+
+
+def from_clones(clones: Path, source: Input) -> LayOut:
+    def lay_out(folder: Path) -> int:
+        with clone_of(clones, source.repository or "") as clone:
+            trees = Trees(clone)
+            sum(1 for _ in trees.lay_out(source.base, folder / "base"))
+            return sum(len(data) for _, data in trees.lay_out(source.commit, folder / "input"))
+
+    return lay_out
+
+
+def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
+    """Never raises for what the arm or the input does: an error's words could tell of either."""
+    command = setting.arm.command
+    assert command
+    with scratch.held(_name()) as folder:
+        try:
+            size = lay_out(folder)
+        except HeldoutError as error:
+            return Attempt(
+                "unusable_tree" if isinstance(error, Insufficient) else "unreadable_clone"
+            )
+        try:
+            require_planned_files(setting.arm, setting.home)
+            launch = _sandbox(setting).launch(folder)
+            watched = watch(launch, folder, command.seconds, command.memory_mb << 20, stop)
+        except (HeldoutError, OSError) as error:
+            is_changed = isinstance(error, Refused) and error.reason == "changed_files"
+            return Attempt("changed_files" if is_changed else "cannot_start")
+        is_printed = not any("{output}" in argument for argument in command.arguments)
+        report = _read(folder / ("stdout" if is_printed else f"output/{REPORT}"), LARGEST_DATA + 1)
+        logs = {name: _read(folder / name, _LONGEST_LOG) for name in ("stdout", "stderr")}
+    reason, findings = _judged(setting.arm, watched, report, launch.input)
+    facts = size, watched.seconds, watched.memory, watched.code, {REPORT: report, **logs}
+    return Attempt(reason, findings, *facts)
+
+
+def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reason, list[Finding]]:
+    assert arm.command
+    endings: dict[Reason, object] = {
+        watched.overrun or "reported": watched.overrun,
+        "arm_budget": watched.code in arm.command.budget_exit_codes,
+        "arm_declined": watched.code in arm.command.insufficient_exit_codes,
+        # A shell and bubblewrap both add 128 to the number of a child's signal.
+        "signal": watched.code not in arm.command.exit_codes and not 0 <= watched.code <= 128,
+        "exit_code": watched.code not in arm.command.exit_codes,
+        "no_report": not report.strip(),
+    }
+    if ending := next((reason for reason, holds in endings.items() if holds), None):
+        return ending, []
+    if len(report) > LARGEST_DATA:
+        return "disk_limit", []
+    try:
+        scan = read_sarif(as_text(report, Path(REPORT)), Path(REPORT), root)
+    except HeldoutError:
+        return "bad_report", []
+    faults: dict[Reason, object] = {
+        "execution_failed": scan.failure,
+        "path_outside_input": scan.outside,
+        "wrong_version": scan.other_version(arm.tool_version or arm.version),
+    }
+    fault = next((reason for reason, holds in faults.items() if holds), None)
+    return (fault, []) if fault else ("reported", scan.findings)
+
+
+def _read(file: Path, most: int) -> bytes:
+    """The arm may have left a link to any file of ours, or a pipe that never ends."""
+    flags = os.O_NOFOLLOW | os.O_NONBLOCK
+    with suppress(OSError), open(file, "rb", opener=lambda n, f: os.open(n, f | flags)) as opened:
+        facts = os.fstat(opened.fileno())
+        if stat.S_ISREG(facts.st_mode):
+            return opened.read(min(most, facts.st_size))
+    return b""
+
+
+def _name() -> str:
+    return _FOLDERS + secrets.token_hex(8)
+
+
+def _sandbox(setting: Setting) -> Sandbox:
+    private = [*setting.private, scratch.root(), *filter(None, [setting.clones])]
+    return Sandbox(setting.arm, setting.home, private)
+
+
+@lru_cache(maxsize=1024)
+def _is_as_planned(file: ArmFile, home: Path, stamp: object) -> bool:
+    return digest_of(home / file.path) == file.digest

@@ -1,0 +1,43 @@
+"""What a worker does with one input. It has public keys only, and sends nothing back unsealed."""
+
+import secrets
+from threading import Event
+from typing import NamedTuple
+
+from heldout.custody.runs import InputResult
+from heldout.intake.manifest import Input
+from heldout.intake.observation import normalized, zipped
+from heldout.ledger.records import encode
+from heldout.ledger.sealing import new_opening, seal
+from heldout.running.attempts import Attempt, Setting, attempt, from_clones
+from heldout.scoring.observed import Ran, Said, commitment_to
+
+
+class Job(NamedTuple):
+    setting: Setting
+    of: str
+    """PLAN/ARM."""
+    source: Input
+    token: str
+    path_key: bytes | None
+    readers: dict[int, str]
+
+
+def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | None:
+    """The public result and its ciphertext. None if it was stopped."""
+    setting = job.setting
+    assert setting.clones and setting.arm.command
+    try:
+        done = attempt(setting, from_clones(setting.clones, job.source), stop or Event())
+    except Exception:
+        # Its text could quote the arm's output, so all that is told is that it happened.
+        done = Attempt("runner_fault")
+    if done.reason == "inputs_left":
+        return None
+    ran = Ran(secrets.token_hex(32), done.reason, done.is_late(setting.arm.command))
+    findings = normalized(done.findings, job.path_key)
+    said = Said(job.source.id, ran, findings, round(done.seconds * 1000), done.memory, done.size)
+    opening = new_opening(encode(said) + b"\n" + zipped(done.written), f"result/{job.of}")
+    sealed, ciphertext = seal(opening, job.readers)
+    commitment = commitment_to(job.source.id, ran, findings)
+    return InputResult(job.token, done.reason, commitment, sealed), ciphertext

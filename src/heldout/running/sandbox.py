@@ -1,0 +1,156 @@
+"""The command line that starts an arm, in bubblewrap unless its plan says otherwise."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from heldout.custody.terms import Arm, Command
+from heldout.errors import BadInput, Refused
+from heldout.running.tools import Tools, tools_of
+
+REPORT = "report.sarif"
+WRITABLE = "output", "tmp", "shm"
+_USER = "1000"
+# Not /usr/src or the whole of /etc, where projects and their secrets live.
+_SYSTEM = (
+    *("bin", "sbin", "lib", "lib32", "lib64"),
+    *(f"usr/{name}" for name in ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")),
+    *(f"usr/local/{name}" for name in ("bin", "lib", "lib64", "libexec", "share")),
+    *("usr/include", "etc/alternatives", "etc/ld.so.*", "etc/java*", "etc/python3*"),
+    *("etc/ssl/certs", "etc/ssl/cert.pem", "etc/ssl/openssl.cnf", "etc/ca-certificates"),
+    *("etc/pki/ca-trust", "etc/pki/tls/certs", "etc/pki/tls/cert.pem"),
+)
+_NETWORK = "/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"
+_OWN_PLACES = "/input", "/base", "/output", "/work", "/proc", "/dev", "/tmp", "/etc"
+
+
+class Launch(NamedTuple):
+    arguments: list[str]
+    environment: dict[str, str]
+    folder: Path
+    input: str
+    """What `{input}` stood for."""
+
+
+class Sandbox:
+    """`home` is what the plan's paths are relative to, and `private` what no arm may see."""
+
+    def __init__(self, arm: Arm, home: Path, private: Sequence[Path]) -> None:
+        assert arm.command
+        self._command, self._home = arm.command, home
+        self._tools = tools_of(arm.command, home)
+        self._bubblewrap: list[str] = []
+        if arm.command.isolation != "none":
+            mounts = _mounts(arm, self._tools, home, [path.resolve() for path in private])
+            self._bubblewrap = [_bubblewrap(), *_isolation(arm.command), *mounts]
+        if absent := [name for name in arm.command.pass_environment if name not in os.environ]:
+            raise BadInput(
+                "missing_tool", f"The plan passes on {absent[0]}, which is not set.", "Set it."
+            )
+
+    def launch(self, scratch: Path, arguments: Sequence[str] | None = None) -> Launch:
+        """`scratch` has the folders `input` and `base`. `arguments` stand in for the arm's."""
+        for name in WRITABLE:
+            (scratch / name).mkdir()
+        top = "" if self._bubblewrap else str(scratch)
+        places = {
+            "input": f"{top}/input",
+            "base": f"{top}/base",
+            "output": f"{top}/output/{REPORT}",
+        }
+        own = [str(self._tools.program), *self._command.arguments[1:]]
+        filled = [
+            re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or own
+        ]
+        environment = {
+            "PATH": self._tools.search_path,
+            **dict.fromkeys(("HOME", "TMPDIR"), f"{top}/tmp"),
+            "LANG": "C.UTF-8",
+            "TZ": "UTC",
+            **{name: os.environ[name] for name in self._command.pass_environment},
+        }
+        settings = self._command.environment or {}
+        if not self._bubblewrap:
+            return Launch(filled, environment | settings, self._home, places["input"])
+        (scratch / "passwd").write_text(f"arm:x:{_USER}:{_USER}::/tmp:/bin/sh\n")
+        first = ("--dev", "/dev", "--proc", "/proc", "--bind", f"{scratch}/tmp", "/tmp")
+        last = (
+            *("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base"),
+            *("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm"),
+            *(
+                "--ro-bind",
+                f"{scratch}/passwd",
+                "/etc/passwd",
+                "--dir",
+                "/work",
+                "--chdir",
+                "/work",
+            ),
+            # These two are in memory, which nothing would count.
+            *("--remount-ro", "/dev", "--remount-ro", "/"),
+            # Set inside, so that a plan's LD_PRELOAD is not bubblewrap's.
+            *(word for name, value in settings.items() for word in ("--setenv", name, value)),
+        )
+        program, *options = self._bubblewrap
+        return Launch(
+            [program, *first, *options, *last, "--", *filled], environment, scratch, "/input"
+        )
+
+
+def _bubblewrap() -> str:
+    if not (found := shutil.which("bwrap")):
+        raise BadInput(
+            "no_sandbox",
+            "Arms run in bubblewrap, which is not on the path. It is for Linux only.",
+            'Install the package bubblewrap. Or give the arm isolation = "none" in a new plan.',
+        )
+    return found
+
+
+def _isolation(command: Command) -> Iterator[str]:
+    yield from ("--unshare-all", "--unshare-user", "--uid", _USER, "--gid", _USER)
+    yield from ("--cap-drop", "ALL", "--hostname", "arm", "--new-session", "--die-with-parent")
+    if command.isolation == "network":
+        yield "--share-net"
+        yield from (word for path in _NETWORK for word in ("--ro-bind-try", path, path))
+
+
+def _mounts(arm: Arm, tools: Tools, home: Path, private: list[Path]) -> Iterator[str]:
+    system = [path for pattern in _SYSTEM for path in sorted(Path("/").glob(pattern))]
+    for path in (path for path in system if path.exists()):
+        yield from ("--ro-bind", str(path), str(path))
+        for hidden in (p for p in private if p.exists() and p.is_relative_to(path.resolve())):
+            mask = ("--tmpfs",) if hidden.is_dir() else ("--ro-bind", os.devnull)
+            yield from (*mask, str(path / hidden.relative_to(path.resolve())))
+    assert arm.command
+    named = [
+        *(file.path for file in arm.files),
+        *(t for t in arm.command.tools if (home / t).exists()),
+    ]
+    wanted = {path: path for path in tools.needed}
+    wanted |= {Path(os.path.normpath(Path("/work", name))): home / name for name in named}
+    seen = list(system)
+    for inside, path in sorted(wanted.items()):
+        if not any(map(inside.is_relative_to, seen)):
+            _require_harmless(path, inside, private)
+            seen.append(inside)
+            # A link whose folder is out of sight stays a link, so that it knows its installation.
+            if path == inside and path.is_symlink() and not path.is_dir():
+                yield from ("--symlink", str(path.readlink()), str(inside))
+            else:
+                yield from ("--ro-bind", str(path), str(inside))
+
+
+def _require_harmless(path: Path, inside: Path, private: list[Path]) -> None:
+    real = path.resolve()
+    exposed = [p for p in private if p.is_relative_to(real) or real.is_relative_to(p)]
+    covered = [place for place in _OWN_PLACES if Path(place).is_relative_to(inside)]
+    if exposed or covered:
+        raise Refused(
+            "tool_too_wide",
+            f"To show the arm {path} would show it {(exposed or covered)[0]} too.",
+            "Keep tools and files apart from the ledger, the keys and the clones, or name less.",
+        )

@@ -1,0 +1,76 @@
+"""Folders that last as long as their process. What a killed one leaves, the next one removes."""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from heldout.errors import BadInput
+
+
+def root() -> Path:
+    if os.name != "posix":
+        raise BadInput(
+            "no_sandbox", "Arms cannot be run on Windows.", "Use WSL, or `heldout inputs`."
+        )
+    folder = Path(tempfile.gettempdir()).resolve() / f"heldout-runs-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    facts = folder.lstat()
+    if (facts.st_uid, facts.st_mode) != (os.getuid(), stat.S_IFDIR | 0o700):
+        raise BadInput(
+            "unusable_file", f"{folder} is not yours alone.", "Remove it, or set TMPDIR."
+        )
+    return folder
+
+
+@contextmanager
+def held(name: str) -> Iterator[Path]:
+    folder = root() / name
+    with ExitStack() as stack:
+        # A sweep must not come between making it and locking it.
+        with _locked(root(), shared=True):
+            folder.mkdir()
+            stack.enter_context(_locked(folder))
+        stack.callback(_remove, folder)
+        yield folder
+
+
+def is_abandoned(name: str) -> bool:
+    """Whether its holder was a process on this machine, and is dead."""
+    with suppress(OSError), _locked(root() / name, shared=True, wait=False):
+        return True
+    return False
+
+
+def sweep(prefix: str) -> None:
+    with _locked(root()):
+        dead = [folder for folder in root().glob(f"{prefix}*") if is_abandoned(folder.name)]
+    for folder in dead:
+        _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # An arm may have taken away the right to empty a folder of its own.
+    for top, folders, _ in os.walk(folder):
+        for path in (Path(top, name) for name in folders):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+    import fcntl
+
+    how = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, how)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,72 @@
+"""Where jobs run: on this machine's cores, or on a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple
+
+from heldout.errors import BadInput, StoreFailed
+from heldout.running.attempts import Setting, prepare
+
+
+class Workers(NamedTuple):
+    executor: Executor
+    width: Callable[[], int]
+    """How many jobs can run at once."""
+    prepare: Callable[[Setting], None]
+    stop: Event | None
+    """Ends the jobs that are running. A cluster's run on to their limits, and are thrown away."""
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def local(jobs: int | None) -> Iterator[Workers]:
+    """Threads, since the work is in the arms' own processes."""
+    if jobs is not None and jobs < 1:
+        raise BadInput("bad_value", f"There cannot be {jobs} jobs.", "Give 1 or more.")
+    width, stop = jobs or cores(), Event()
+    with ThreadPoolExecutor(width) as pool:
+        try:
+            yield Workers(pool, lambda: width, prepare, stop)
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
+    try:
+        from distributed import Client
+    except ImportError:
+        advice = "Add it, here and on the workers: pip install 'heldout[dask]'"
+        raise BadInput("missing_extra", "Dask is not installed.", advice) from None
+    try:
+        client = Client(address, set_as_default=False, timeout="10s")
+    except (OSError, ValueError):
+        raise _unreachable(address, "does not answer") from None
+
+    def width() -> int:
+        try:
+            return jobs or sum(client.nthreads().values())
+        except OSError:
+            return 0
+
+    def prepare_all(setting: Setting) -> None:
+        if not width():
+            raise _unreachable(address, "has no worker")
+        client.run(prepare, setting)
+
+    with client:
+        # A job is not a pure function, and must never be answered from another's result.
+        yield Workers(client.get_executor(pure=False), width, prepare_all, None)
+
+
+def _unreachable(address: str, how: str) -> StoreFailed:
+    return StoreFailed(
+        "no_cluster", f"The Dask scheduler {address} {how}.", "Start it, or its workers."
+    )

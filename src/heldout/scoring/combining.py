@@ -1,0 +1,40 @@
+"""What the answers of several arms, and an arm's failures, come to."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from heldout.scoring.cases import Labels
+from heldout.scoring.matching import Answers
+
+
+def with_failures(answers: Answers, labels: Labels, failed: set[str], late: set[str]) -> Answers:
+    """On an input where it failed, an arm is taken to have given the wrong answer."""
+    cases, scopes = [case for case in labels.cases if case.input in failed], labels.by_scope()
+    alarms = {
+        case.id: [scope for scope in scopes if scope.endswith(f"/{case.ecosystem}")]
+        for case in cases
+        if case.label == "ordinary"
+    }
+    flagged = answers.flagged - {case.id for case in cases}
+    flagged |= {case.id for case in cases if case.label != "vulnerable"}
+    return answers._replace(
+        flagged=flagged, alarms=answers.alarms | alarms, failed=failed, late=late | failed
+    )
+
+
+def combined(parts: Sequence[Answers], at_least: int) -> Answers:
+    """Case by case. A failure has already been given its worst answer, so it can only do harm."""
+    votes = Counter(case for part in parts for case in part.flagged)
+    alarms = {}
+    for case in parts[0].alarms:
+        raised = Counter(scope for part in parts for scope in part.alarms[case])
+        alarms[case] = sorted(scope for scope, count in raised.items() if count >= at_least)
+    lates = [part.late for part in parts if part.late is not None]
+    return Answers(
+        {case for case, count in votes.items() if count >= at_least},
+        None,
+        None,
+        alarms,
+        set[str]().union(*(part.failed for part in parts)),
+        set[str]().union(*lates) if len(lates) == len(parts) else None,
+    )

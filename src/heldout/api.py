@@ -15,7 +15,7 @@ from heldout.custody.grants import (
     RoleSuspended,
 )
 from heldout.custody.homes import LedgerMoved, StoreProbed
-from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.influence import InfluenceRecorded, RecordsInfluenced
 from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.lifecycle import (
     PlanEnded,
@@ -94,6 +94,7 @@ from heldout.operations.populations import (
 from heldout.operations.probing import Probed, probe
 from heldout.operations.proving import Proved, check_receipt, prove
 from heldout.operations.reading import head, log, status, wait
+from heldout.operations.records import influence_records
 from heldout.operations.recovering import (
     Accepted,
     Recovered,
@@ -227,6 +228,7 @@ __all__ = [
     "Proved",
     "Receipt",
     "Recorded",
+    "RecordsInfluenced",
     "Recovered",
     "Rederived",
     "Refused",
@@ -299,6 +301,7 @@ __all__ = [
     "hand_out",
     "head",
     "influence",
+    "influence_records",
     "init",
     "keygen",
     "link",

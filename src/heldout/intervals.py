@@ -1,4 +1,4 @@
-"""Wilson and Newcombe intervals, in decimal arithmetic so that every machine gets the same digits."""
+"""Wilson and Newcombe intervals, in decimal so that every machine gets the same digits."""
 
 from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
 from functools import cache

@@ -104,7 +104,7 @@ def seal(
     path: Annotated[
         str,
         typer.Argument(
-            metavar="FILE-OR-FOLDER", help="SARIF, a `case, flagged` table, or a file per input."
+            metavar="FILE-OR-FOLDER", help="SARIF, a table of verdicts or predictions, or a folder."
         ),
     ],
     check: Check = False,
@@ -112,13 +112,16 @@ def seal(
     root: sources.Root = None,
     case_column: sources.CaseColumn = "case",
     flagged_column: sources.FlaggedColumn = "flagged",
+    cost: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")
+    ] = None,
     once: Once = None,
 ) -> Shown:
     """Check an arm's output and seal it. Sealing again proposes a replacement."""
     from heldout.intake.sources import Output
     from heldout.operations import sealing
 
-    output = Output(path, root, case_column, flagged_column)
+    output = Output(path, root, case_column, flagged_column, cost)
     if check:
         checked = sealing.check_seal(ledger, plan, arm, output)
         passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."

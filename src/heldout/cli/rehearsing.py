@@ -8,7 +8,7 @@ import typer
 from heldout.cli import sources, text
 from heldout.cli.app import PerCase, Shown, assignments
 from heldout.cli.custody import omission_lines
-from heldout.cli.score_text import arm_lines
+from heldout.cli.score_text import arm_lines, comparison_lines
 from heldout.errors import BadInput, counted
 from heldout.operations.access import Ledger
 
@@ -64,6 +64,7 @@ def rehearse(
             yield ""
             yield text.Heading(f"Arm {name}")
             yield from arm_lines(measured, result.confidence)
+        yield from comparison_lines(result.comparison)
         yield from text.then("heldout freeze NAME CASES", "with cases that development never saw")
 
     return Shown(result, lines())

@@ -18,12 +18,30 @@ def influence(
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
     ],
+    form: Annotated[
+        Literal["csv", "records"],
+        typer.Option(
+            "--format", case_sensitive=False, help="With records, TABLE is a training set."
+        ),
+    ] = "csv",
+    reason: Reason = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
+    ] = None,
     once: Once = None,
 ) -> Shown:
-    """Propose to record which repositories influenced development."""
-    from heldout.operations import repositories
+    """Propose to record which repositories, or which records, influenced development."""
+    from heldout.operations import records, repositories
 
-    proposed = repositories.influence(ledger, table, idempotency_key=once)
+    if form == "records":
+        why = reason or "a training set"
+        proposed = records.influence_records(
+            ledger, table, reason=why, since=since, idempotency_key=once
+        )
+    elif reason or since:
+        raise BadInput("usage", "--reason and --since are for records.", "Give them as columns.")
+    else:
+        proposed = repositories.influence(ledger, table, idempotency_key=once)
     return Shown(proposed, proposed_lines(proposed))
 
 

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from urllib.parse import unquote
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
 from heldout.cli import text
-from heldout.custody.census import Census
+from heldout.custody.census import RECORDS, Census
 from heldout.custody.gates import MEASURES, Allowance
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
@@ -29,6 +30,9 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         if names := part.repositories:
             shown = some(names, len(names) if in_full else 5)
             yield f"Reserves {counted(len(names), 'repository')}: {shown}"
+    if review.overlap:
+        yield ""
+        yield from text.table(("population", "records also in this set>"), review.overlap.items())
     if listed := [*review.dispositions, *review.links, *review.files]:
         rows = listed if in_full else listed[:_MOST_ROWS]
         yield ""
@@ -58,6 +62,19 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
 
 
 def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
+    if records := census.scopes.get(RECORDS):
+        for title, counts in (("class", records.classes), ("slice", records.slices)):
+            if counts:
+                yield ""
+                yield from text.table(
+                    (title, "records>"), ((unquote(k), n) for k, n in sorted(counts.items()))
+                )
+    else:
+        yield from _scope_lines(census)
+    yield from _total_lines(census, left_out)
+
+
+def _scope_lines(census: Census) -> Iterator[str]:
     classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
     rows = [
         (name, *(scope.classes.get(label, 0) for label in classes))
@@ -66,6 +83,9 @@ def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
     totals = [sum(scope.classes.get(c, 0) for scope in census.scopes.values()) for c in classes]
     yield ""
     yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
+
+
+def _total_lines(census: Census, left_out: bool) -> Iterator[str]:
     yield ""
     yield f"{counted(census.cases, 'case')} on {counted(census.inputs, 'input')}."
     if census.ordinary:
@@ -82,7 +102,7 @@ def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
         ("claimed scope", "gate", "cases>", "allows"),
         (
             (
-                gate.scope,
+                gate.place(),
                 f"{gate.metric} {gate.side.replace('_', ' ')} {gate.bound}",
                 gate.cases,
                 _allowed(gate),
@@ -108,10 +128,16 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     family = "of any family" if terms.match.any_family else "of the case's family"
     yield ""
     yield f"Digest:     {terms.digest()}"
-    yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
+    if not terms.is_of_records:
+        yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
     yield f"Confidence: {terms.confidence}"
     yield f"Public labels are {'accepted' if terms.accept_public else 'not accepted'}."
     yield from ["Every arm must be run blind."] * terms.require_blind
+    if compare := terms.compare:
+        cheaper = ", and must cost less" * compare.lower_cost
+        yield f"{compare.candidate} may be worse than {compare.baseline} by {compare.margin}{cheaper}."
+    if terms.blocking_slices:
+        yield f"These slices must pass too: {some(terms.blocking_slices, 100)}."
     if share := terms.tolerated_failures:
         yield f"Up to {share} of a run's inputs may overrun, and then count against the arm."
     for name, combination in (terms.combined or {}).items():
@@ -121,6 +147,9 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         yield f"Arm {name} at version {arm.version}{tool}"
         yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
+        yield from [f"  binds {counted(len(arm.development), 'development figure')}"] * bool(
+            arm.development
+        )
         if arm.command:
             yield from _command_lines(arm.command)
 

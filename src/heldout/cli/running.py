@@ -85,7 +85,7 @@ def inputs(
     ledger: Ledger,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
-    clones: Clones,
+    clones: sources.Clones = None,
     yes: Yes = False,
 ) -> Shown:
     """Write the inputs under opaque names, for detectors that run elsewhere. Fixes the plan."""
@@ -95,7 +95,9 @@ def inputs(
     done = blind_runs.hand_out(ledger, population, folder, clones=clones)
     lines = [
         f"Wrote {counted(done.inputs, 'input')} to {folder}, {counted(done.files, 'file')} in all.",
-        "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
+        "Answer with a table of `case, prediction`, and if you like, `probability`."
+        if done.records
+        else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
         *text.next_steps(done.next),
     ]
     return Shown(done, lines)

@@ -6,15 +6,29 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heldout.cli import text
+from heldout.custody.census import RECORDS
+from heldout.custody.gates import place_of
 from heldout.errors import counted, some
 
 if TYPE_CHECKING:
     from heldout.operations.rehearsing import RehearsedArm
     from heldout.projections.signers import Provenance
-    from heldout.scoring.metrics import Aggregate, ScopeScore
+    from heldout.scoring.comparing import Comparison
+    from heldout.scoring.figures import Figures
     from heldout.scoring.score import ArmScore, Score
 
-_HEADER = ("scope and metric", "hits>", "of>", "low>", "high>", "gate")
+_HEADER = (
+    "scope and metric",
+    "hits>",
+    "of>",
+    "low>",
+    "high>",
+    "gate",
+    "distinct",
+    "overfitting gap>",
+)
+_SINGULAR = {"inputs": "input", "repositories": "repository", "groups": "group"}
+_MOST_CLASSES = 20
 
 
 def score_lines(score: Score) -> Iterator[str]:
@@ -29,6 +43,7 @@ def score_lines(score: Score) -> Iterator[str]:
         yield from _origin_lines(arm)
         yield from replaced_lines(arm.replacements)
         yield from arm_lines(arm, score.confidence)
+    yield from comparison_lines(score.comparison)
     yield ""
     yield from provenance_lines(score.ledger)
 
@@ -36,6 +51,8 @@ def score_lines(score: Score) -> Iterator[str]:
 def _origin_lines(arm: ArmScore) -> Iterator[str]:
     if arm.combines:
         yield f"It is {arm.combines.describe()}."
+    if arm.cost:
+        yield f"It cost {arm.cost.amount} ({arm.cost.unit})."
     if arm.blind:
         isolation = arm.build.command and arm.build.command.isolation
         weaker = f", with isolation {isolation}" if isolation not in (None, "sandbox") else ""
@@ -58,8 +75,13 @@ def arm_lines(arm: ArmScore | RehearsedArm, confidence: str) -> Iterator[str]:
     scopes = sorted(arm.scopes.items(), key=lambda item: not item[1].decision)
     rows = [row for name, scope in scopes for row in _rows(name, scope)]
     yield ""
-    yield from text.table(_HEADER, [*rows, *_rows("all (decides nothing)", arm.aggregate)])
+    records = arm.scopes.get(RECORDS)
+    rows += () if records else _rows("all (decides nothing)", arm.aggregate)
+    width = len(_HEADER) - (not any(row[-1] for row in rows))
+    yield from text.table(_HEADER[:width], [row[:width] for row in rows])
     yield f"low and high are Wilson bounds at confidence {confidence}."
+    if records:
+        yield from _record_lines(records)
     if arm.cases:
         yield ""
         yield from text.table(
@@ -88,21 +110,69 @@ def provenance_lines(ledger: Provenance) -> Iterator[str]:
         )
 
 
-def _rows(name: str, scope: ScopeScore | Aggregate) -> Iterator[tuple[object, ...]]:
-    gates = getattr(scope, "gates", None) or {}
-    yield name, "", "", "", "", getattr(scope, "decision", None) or ""
-    for metric, rate in scope.metrics.items():
+def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
+    if not comparison:
+        return
+    verdict = "is" if comparison.non_inferior else "is NOT shown to be"
+    within = f"within {comparison.margin} of {comparison.baseline}, or better"
+    yield from ("", text.Heading(f"{comparison.candidate} {verdict} {within}"), "")
+    yield from text.table(
+        ("where", "metric", "cases>", "advantage>", "low>", "high>", "test"),
+        (
+            (
+                *(place_of(test.scope, test.slice, test.of_class), test.metric),
+                test.both + test.candidate_only + test.baseline_only + test.neither,
+                *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
+                ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
+            )
+            for test in comparison.tests
+        ),
+    )
+    if cost := comparison.lower_cost:
+        own = (
+            f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline)
+        )
+        yield f"Lower cost, {' against '.join(own)}: {'pass' if cost.passed else 'FAIL'}"
+
+
+def _record_lines(figures: Figures) -> Iterator[str]:
+    confusion = figures.confusion or {}
+    said = [*confusion, *sorted({key for row in confusion.values() for key in row} - {*confusion})]
+    if len(said) <= _MOST_CLASSES:
+        yield ""
+        rows = ((label, *(row.get(key, 0) for key in said)) for label, row in confusion.items())
+        yield from text.table(
+            ("true, and predicted", *(f"{text.safe(key)}>" for key in said)), rows
+        )
+    if calibration := figures.calibration:
+        yield ""
+        yield f"Expected calibration error {calibration.expected_error}, Brier score {calibration.brier}."
+        points = (figures.risk_coverage or [])[::-1][::4][::-1]
+        yield from text.table(
+            ("answering from probability>", "coverage>", "risk>"),
+            ([f"{x:.6f}" for x in (p.threshold, p.coverage, p.risk)] for p in points),
+        )
+
+
+def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[object, ...]]:
+    blank, gates, gaps = [""] * 4, figures.gates or {}, figures.overfitting_gap or {}
+    yield indent + name, *blank, getattr(figures, "decision", None) or "", "", ""
+    for metric, rate in figures.metrics.items():
         gate = gates.get(metric)
-        if metric == "pair_accuracy" and not rate.of and not gate:
+        if (metric == "pair_accuracy" or indent) and not rate.of and not gate:
             continue
         verdict = "pass" if gate and gate.passed else "FAIL"
         judged = f"{gate.side.replace('_', ' ')} {gate.bound}: {verdict}" if gate else ""
         bounds = [f"{bound:.6f}" if rate.of else "n/a" for bound in (rate.low, rate.high)]
-        yield f"  {metric}", rate.hits, rate.of, *bounds, judged
+        distinct = ", ".join(counted(n, _SINGULAR[k]) for k, n in figures.distinct[metric].items())
+        gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
+        yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, judged, distinct, gap
     remarks = {
-        "findings on no case": scope.unmatched_findings,
-        "unlocated fixed cases": scope.counts["unlocated"],
+        "findings on no case": figures.unmatched_findings,
+        "unlocated fixed cases": figures.counts.get("unlocated"),
+        "abstentions": figures.counts.get("abstained"),
     }
-    for remark, count in remarks.items():
-        if count:
-            yield f"  {remark}", count, "", "", "", ""
+    yield from ((f"{indent}  {what}", n, *blank, "", "") for what, n in remarks.items() if n)
+    for title, parts in (("class", figures.classes), ("slice", figures.slices)):
+        for own, part in (parts or {}).items():
+            yield from _rows(f"{title} {own}", part, indent + "  ")

@@ -10,7 +10,7 @@ CasesPath = Annotated[
     str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")
 ]
 Format = Annotated[
-    Literal["csv", "owasp", "ossf", "realvuln"],
+    Literal["csv", "owasp", "ossf", "realvuln", "records"],
     typer.Option("--format", case_sensitive=False, help="What CASES is.", rich_help_panel=_CASES),
 ]
 FamilyTable = Annotated[
@@ -37,7 +37,8 @@ CaseColumn = Annotated[
     str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT)
 ]
 FlaggedColumn = Annotated[
-    str, typer.Option(help="A table's column of true or false.", rich_help_panel=_OUTPUT)
+    str,
+    typer.Option(help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT),
 ]
 Clones = Annotated[
     str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")

@@ -1,6 +1,9 @@
 """The case census: all that is public about a population's labels."""
 
 from typing import Annotated, Literal
+from urllib.parse import quote
+
+from msgspec import Meta
 
 from heldout.ledger.records import Count, Record, whole
 
@@ -15,17 +18,31 @@ Metric = Literal[
     "pair_accuracy",
     "ordinary_alarm_rate",
     "on_time_rate",
+    "accuracy",
 ]
 
+Key = Annotated[str, whole("[ -~]{1,1200}")]
+Label = Annotated[str, Meta(min_length=1, max_length=100)]
+
 FEWEST_VULNERABLE = 40
+MOST_CLASSES = 2000
+RECORDS = "all"
+"""The one scope of a population of records."""
+
+
+def census_key(name: str) -> str:
+    """A class's or a slice's name, in the ASCII that a key must be."""
+    return quote(name, safe=" !#$&'()*+,/:;<=>?@[]^{|}")
 
 
 class ScopeCensus(Record, frozen=True):
-    classes: dict[Slug, Count]
+    classes: dict[Key, Count]
     denominators: dict[Metric, Count]
     """What each metric would be measured over, given perfect results. Zeros are left out."""
     remarks: dict[Slug, Count]
     """Counts that mean something only to the population's kind. Zeros are left out."""
+    slices: dict[Key, Count] | None = None
+    """Their sizes alone, since a small slice's classes would be its labels."""
 
 
 class Census(Record, frozen=True):
@@ -51,7 +68,7 @@ class Census(Record, frozen=True):
 
     @property
     def is_pilot(self) -> bool:
-        return self.vulnerable < FEWEST_VULNERABLE
+        return (self.cases if RECORDS in self.scopes else self.vulnerable) < FEWEST_VULNERABLE
 
     def remark(self, name: str) -> int:
         return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())
@@ -66,3 +83,13 @@ class Detection(Record, frozen=True, tag_field="type", tag="detection"):
     """The kind of population that tests detectors. Custody carries it and never reads it."""
 
     families: tuple[Family, ...]
+
+
+class Classification(Record, frozen=True, tag_field="type", tag="classification"):
+    """The kind of population that is plain records, each of one class."""
+
+    classes: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=MOST_CLASSES)]
+    fields: tuple[str, ...]
+
+
+Kind = Detection | Classification

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from heldout.custody.authority import OnPopulation, ReviewedEvent
-from heldout.custody.census import Census, Detection
+from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.curations import Curated, freeze_from
 from heldout.custody.identities import Mark
 from heldout.custody.lifecycle import ReplacementBound
@@ -20,7 +20,7 @@ from heldout.ledger.state import State
 
 
 class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population.frozen/1"):
-    kind: Detection
+    kind: Kind
     visibility: Visibility
     census: Census
     manifest: Sealed
@@ -29,6 +29,10 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
     names: Digest
     replaces: tuple[Name, ...] = ()
     curated: Curated | None = None
+
+    @property
+    def is_of_records(self) -> bool:
+        return isinstance(self.kind, Classification)
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"population/{name}" for name in self.replaces)
@@ -45,7 +49,7 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             freeze_from(step, self.curated)
         _borrow(step, self.replaces, (self.population,))
         keys = read_keys(step.read_artifact(self.keys))
-        mark = Mark(step.position, self.topic(), self.names)
+        mark = Mark(step.position, self.topic(), "" if self.is_of_records else self.names)
         reserve(step, keys, self.replaces, mark, self.population)
         population = Population(
             name=self.population,
@@ -75,6 +79,9 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
         return self.manifest.artifact, self.labels.artifact, self.keys, self.names
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        # A record has no name. Its key is checked against the labels.
+        if self.is_of_records:
+            return {self.names: b""}
         return {self.keys: listing(checked_key(ledger, n) for n in read_names(read(self.names)))}
 
 

@@ -1,13 +1,16 @@
 """What passes a gate, and whether a population is large enough for any result to pass."""
 
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
-from heldout.custody.census import Census, Metric
-from heldout.custody.terms import Terms
-from heldout.errors import Insufficient, some
+from msgspec.structs import replace
+
+from heldout.custody.census import Census, Metric, ScopeCensus, census_key
+from heldout.custody.terms import Minimum, Terms
+from heldout.errors import Insufficient, counted, some
 from heldout.intervals import wilson
 from heldout.ledger.records import Record
 
@@ -31,8 +34,10 @@ MEASURES: dict[Metric, Measure] = {
     "pair_accuracy": Measure("at_least", "located pair", "wrong pair"),
     "ordinary_alarm_rate": Measure("at_most", "ordinary change", "alarm"),
     "on_time_rate": Measure("at_least", "input", "late input"),
+    "accuracy": Measure("at_least", "record", "mistake"),
 }
 _BEYOND_REACH = 2**50
+_ABSENT = ScopeCensus({}, {}, {})
 
 
 class Allowance(Record, frozen=True):
@@ -47,55 +52,98 @@ class Allowance(Record, frozen=True):
     """The most that still pass, with all else perfect. None if perfect results fail."""
     more_cases: int | None
     """How many more perfect results would need. None if no number is enough."""
+    of_class: str | None = None
+    slice: str | None = None
+
+    def place(self) -> str:
+        return place_of(self.scope, self.slice, self.of_class)
 
 
-def passes(terms: Terms, metric: Metric, hits: int, of: int) -> bool:
+def place_of(scope: str, slice: str | None, of_class: str | None) -> str:
+    return scope + f", slice {slice}" * bool(slice) + f", class {of_class}" * bool(of_class)
+
+
+def passes(terms: Terms, metric: Metric, bound: str, hits: int, of: int) -> bool:
     """Judged on the unrounded Wilson bound. Nothing measured passes nothing."""
     if not of:
         return False
     low, high = wilson(hits, of, terms.confidence)
-    bound = Decimal(terms.gates[metric])
-    return low >= bound if MEASURES[metric].side == "at_least" else high <= bound
+    return low >= Decimal(bound) if MEASURES[metric].side == "at_least" else high <= Decimal(bound)
 
 
 def allowances(terms: Terms, census: Census) -> list[Allowance]:
-    return [
-        _allowance(terms, scope, metric, census)
-        for scope in terms.scopes
-        for metric in MEASURES
-        if metric in terms.gates
-    ]
+    return [gate for scope in terms.scopes for gate in _in_scope(terms, scope, census)]
 
 
 def require_sufficient(terms: Terms, census: Census) -> None:
     gates = allowances(terms, census)
-    if short := [gate for gate in gates if gate.mistakes is None]:
+    faults = [_shortfall(gate, census) for gate in gates if gate.mistakes is None]
+    faults += (fault for scope in terms.scopes for fault in _too_few(terms, scope, census))
+    if faults:
         raise Insufficient(
             "insufficient",
-            f"Even perfect results would fail {terms.name}. "
-            + " ".join(_shortfall(gate, census) for gate in short),
+            f"Even perfect results would fail {terms.name}. " + " ".join(faults[:12]),
             f"Claim fewer scopes, loosen the gate or add cases. {terms.population} is unspent.",
             gates=gates,
         )
 
 
-def _allowance(terms: Terms, scope: str, metric: Metric, census: Census) -> Allowance:
+def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
+    own = census.scopes.get(scope, _ABSENT)
+    whole = [
+        _allowance(terms, scope, metric, bound, own.denominators.get(metric, 0))
+        for metric in MEASURES
+        if (bound := terms.bounds().get(metric))
+    ]
+    names = {*map(unquote, own.classes), *(gate.of_class for gate in terms.class_gates)}
+    for name in sorted(names) if terms.is_of_records else ():
+        cases = own.classes.get(census_key(name), 0)
+        for metric, bound in sorted(terms.bounds(name).items()):
+            whole.append(replace(_allowance(terms, scope, metric, bound, cases), of_class=name))
+    yield from whole
+    # Only a slice's size is public, so this is the most that it could have of any denominator.
+    for name in terms.blocking_slices:
+        size = (own.slices or {}).get(census_key(name), 0)
+        for gate in {
+            (g.metric, g.bound): g for g in whole if g.metric != "ordinary_alarm_rate"
+        }.values():
+            yield replace(_allowance(terms, scope, gate.metric, gate.bound, size), slice=name)
+
+
+def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
+    own, least = census.scopes.get(scope, _ABSENT), terms.minimum or Minimum(0, 0, 0)
+    sizes = [
+        (scope, sum(own.classes.values()), max(least.cases, 1)),
+        *((f"{scope}, class {unquote(k)},", n, least.per_class) for k, n in own.classes.items()),
+        *(
+            (f"{scope}, slice {unquote(k)},", n, least.per_slice)
+            for k, n in (own.slices or {}).items()
+        ),
+    ]
+    for what, cases, wanted in sizes:
+        if cases < wanted and (terms.minimum or not terms.bounds()):
+            yield f"{what} has {counted(cases, 'case')}, and the plan wants {wanted}."
+    if least.per_slice and not own.slices:
+        yield f"{scope} has no slices, and the plan wants {least.per_slice} cases in each."
+
+
+def _allowance(terms: Terms, scope: str, metric: Metric, bound: str, cases: int) -> Allowance:
     measure = MEASURES[metric]
-    cases = census.scopes[scope].denominators.get(metric, 0) if scope in census.scopes else 0
 
     def passes_with(mistakes: int, of: int) -> bool:
         if measure.mistakes_add:
-            return passes(terms, metric, of, of + mistakes)
+            return passes(terms, metric, bound, of, of + mistakes)
         hits = of - mistakes if measure.side == "at_least" else mistakes
-        return mistakes <= of and passes(terms, metric, hits, of)
+        return mistakes <= of and passes(terms, metric, bound, hits, of)
 
     if passes_with(0, cases):
         too_many = _first(lambda mistakes: not passes_with(mistakes, cases))
-        allowed, more = (too_many or _BEYOND_REACH) - 1, 0
-        return Allowance(scope, metric, measure.side, terms.gates[metric], cases, allowed, more)
+        return Allowance(
+            scope, metric, measure.side, bound, cases, (too_many or _BEYOND_REACH) - 1, 0
+        )
     needed = _first(lambda of: passes_with(0, of))
     lacking = None if needed is None else needed - cases
-    return Allowance(scope, metric, measure.side, terms.gates[metric], cases, None, lacking)
+    return Allowance(scope, metric, measure.side, bound, cases, None, lacking)
 
 
 def _first(holds: Callable[[int], bool]) -> int | None:
@@ -111,9 +159,10 @@ def _first(holds: Callable[[int], bool]) -> int | None:
 def _shortfall(gate: Allowance, census: Census) -> str:
     claim = f"{gate.metric} {gate.side.replace('_', ' ')} {gate.bound}"
     if gate.more_cases is None:
-        return f"{gate.scope}: no number of cases can show {claim}."
-    cases = MEASURES[gate.metric].counts + ("" if gate.more_cases == 1 else "s")
+        return f"{gate.place()}: no number of cases can show {claim}."
+    noun = "case" if gate.of_class or gate.slice else MEASURES[gate.metric].counts
     has = f"it has {gate.cases}"
     if gate.scope not in census.scopes:
         has = f"the population has no such scope, only {some(sorted(census.scopes))}"
-    return f"{gate.scope} needs {gate.more_cases} more {cases} for {claim} ({has})."
+    more = f"{gate.more_cases} more {noun}{'s' * (gate.more_cases != 1)}"
+    return f"{gate.place()} needs {more} for {claim} ({has})."

@@ -12,7 +12,7 @@ Disposition = Literal["enumerated_only", "influenced"]
 
 
 class Mark(Record, frozen=True):
-    """An event that named an identity, and the artifact in which it gave the names."""
+    """An event that named an identity, and the artifact in which it gave the names, if it has any."""
 
     position: int
     type: str
@@ -58,6 +58,10 @@ _UNKNOWN = Identity()
 def repository_key(ledger: str, repository: str) -> str:
     """Salted with the ledger's id, so that two ledgers' keys cannot be compared."""
     return digest(f"{ledger}\nrepository\n{repository}".encode())
+
+
+def record_key(ledger: str, fingerprint: str) -> str:
+    return digest(f"{ledger}\nrecord\n{fingerprint}".encode())
 
 
 def identity_of(state: State, key: str) -> tuple[str, Identity]:

@@ -1,17 +1,21 @@
 """Influence on a held-out repository opens its population, or taints a spend that came after."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal
 
 from msgspec.structs import replace
 
+from heldout.custody.authority import ReviewedEvent
+from heldout.custody.census import RECORDS
 from heldout.custody.identities import IDENTITIES, Disposition, Identity, Mark, identity_of
 from heldout.custody.lifecycle import PopulationContaminated, PopulationOpened
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.rosters import RosterEvent, checked_key, read_rows
+from heldout.custody.rosters import RosterEvent, checked_key, read_keys, read_rows
 from heldout.errors import counted
 from heldout.ledger.events import ReadArtifact, Step
-from heldout.ledger.records import Record, Text, Time, encode
+from heldout.ledger.records import Count, Digest, Record, Text, Time, encode
+from heldout.ledger.state import Table
 
 Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
 
@@ -61,6 +65,48 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
         return {self.roster.keys: digested(ledger, read_rows(read(self.roster.names), Influence))}
 
 
+INFLUENCED_FIELDS = Table("fields", tuple[str, ...])
+
+
+class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
+    """A training set, as the keys of its records."""
+
+    keys: Digest
+    rows: Count
+    fields: tuple[str, ...]
+    reason: Text
+    since: Time | None = None
+
+    @property
+    def stream(self) -> str:
+        return "influence"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return ()
+
+    def apply(self, step: Step) -> str:
+        marks, touched = (Mark(step.position, self.topic(), ""),), set()
+        news = Identity((), (), "influenced", step.position, self.since or "", marks=marks)
+        # Most records have one history, so each history is worked out once.
+        joined = cache(lambda identity: identity.joined(news))
+        for key in self.keys_at_stake(step.read_artifact):
+            root, identity = identity_of(step.state, key)
+            step.state.put(IDENTITIES, root, joined(identity))
+            touched.add(joined(identity))
+        step.state.put(INFLUENCED_FIELDS, str(step.position), self.fields)
+        reckon(step, sorted(touched, key=encode))
+        return "recorded"
+
+    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+        return read_keys(read(self.keys))
+
+    def describe(self) -> str:
+        return f"record that {counted(self.rows, 'record')} influenced development ({self.reason})"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return (self.keys,)
+
+
 def reckon(step: Step, identities: Iterable[Identity]) -> None:
     """Open each population that these identities spoil, or mark its spend as contaminated."""
     reasons: dict[str, str] = {}
@@ -89,8 +135,7 @@ def _spoilt(population: Population, identity: Identity, others: list[Population]
         sharing = [other for other in others if 0 < (other.used_at or 0) < population.spent_at]
     else:
         return None
+    one = "one of its " + ("records" if RECORDS in population.census.scopes else "repositories")
     if influenced:
-        return "one of its repositories " + (
-            "influenced development" if identity.influenced_at else "is burnt"
-        )
-    return f"one of its repositories is also in {sharing[0].name}" if sharing else None
+        return f"{one} " + ("influenced development" if identity.influenced_at else "is burnt")
+    return f"{one} is also in {sharing[0].name}" if sharing else None

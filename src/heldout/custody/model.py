@@ -3,7 +3,7 @@
 from typing import Literal
 
 from heldout.custody.authority import Scoped
-from heldout.custody.census import Census, Detection
+from heldout.custody.census import Census, Kind
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, HeadMoved, Refused, counted, some
 from heldout.ledger.records import Count, Name, Record
@@ -26,7 +26,7 @@ class Turn(Record, frozen=True):
 class Population(Record, frozen=True):
     name: str
     state: PopulationState
-    kind: Detection
+    kind: Kind
     visibility: Visibility
     census: Census
     manifest: Sealed
@@ -66,12 +66,14 @@ class Plan(Record, frozen=True):
 class Totals(Record, frozen=True):
     """All that is public about an observation."""
 
-    form: Literal["findings", "verdicts"]
+    form: Literal["findings", "verdicts", "predictions"]
     inputs: Count
     findings: Count
 
     def describe(self) -> str:
-        noun = "finding" if self.form == "findings" else "flagged case"
+        noun = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}[
+            self.form
+        ]
         return f"{counted(self.findings, noun)} on {counted(self.inputs, 'input')}"
 
 

@@ -9,7 +9,7 @@ from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
-from heldout.custody.influence import InfluenceRecorded
+from heldout.custody.influence import InfluenceRecorded, RecordsInfluenced
 from heldout.custody.keys import PROPOSED_KEYS, KeyCompromised, KeyReplaced
 from heldout.custody.lifecycle import PopulationRetired, PopulationWithdrawn
 from heldout.custody.links import RepositoriesLinked
@@ -30,6 +30,7 @@ Action = (
     | PopulationDisputed
     | PopulationRetired
     | PopulationWithdrawn
+    | RecordsInfluenced
     | RepositoriesLinked
     | PopulationFrozen
     | PlanRegistered

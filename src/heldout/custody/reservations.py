@@ -5,6 +5,7 @@ its replacement.
 """
 
 from collections.abc import Iterable
+from functools import cache
 
 from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
 from heldout.custody.model import POPULATIONS, Population
@@ -42,9 +43,10 @@ def reserve(step: Step, keys: list[str], lenders: tuple[str, ...], mark: Mark, n
     if refused := [why for key in keys if (why := obstacle(step.state, key, lenders))]:
         raise Refused(
             refused[0][0],
-            f"{counted(len(refused), 'repository')} of {name} cannot be held out. "
+            f"{counted(len(refused), 'repository' if mark.names else 'record')} of {name} cannot be held out. "
             f"One had been {refused[0][1]}.",
             "Leave these out.",
         )
+    frozen_in = cache(lambda identity: identity.frozen_in(name, mark))
     for root, identity in dict(identity_of(step.state, key) for key in keys).items():
-        step.state.put(IDENTITIES, root, identity.frozen_in(name, mark))
+        step.state.put(IDENTITIES, root, frozen_in(identity))

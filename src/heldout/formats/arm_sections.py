@@ -5,12 +5,15 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import cast, get_args
 
+from heldout.custody.census import Metric
 from heldout.custody.terms import (
+    FRACTION,
     LONGEST_ARGUMENT,
     Arm,
     ArmFile,
     Combination,
     Command,
+    Figure,
     Isolation,
     RuleFamily,
     SizeClass,
@@ -18,6 +21,7 @@ from heldout.custody.terms import (
 from heldout.errors import some
 from heldout.formats import spelling
 from heldout.formats.builds import digest_of
+from heldout.formats.development import read_development
 from heldout.formats.sections import Section, plain_text
 
 _OF_A_COMMAND = (
@@ -32,8 +36,10 @@ def is_combination(arms: Section, name: str) -> bool:
     return bool({"combine", "of"} & arms.section(name).values.keys())
 
 
-def arm_in(arms: Section, name: str, *, hashes: bool) -> Arm:
-    arm = arms.section(name, "version", "tool_version", "files", "rules", "command", *_OF_A_COMMAND)
+def arm_in(arms: Section, name: str, *, hashes: bool, scopes: tuple[str, ...]) -> Arm:
+    arm = arms.section(
+        name, "version", "tool_version", "files", "rules", "development", "command", *_OF_A_COMMAND
+    )
     with arm.at("files"):
         files = _files(arm) if hashes or "command" in arm.values else ()
     for key in () if "command" in arm.values else (k for k in _OF_A_COMMAND if k in arm.values):
@@ -44,6 +50,23 @@ def arm_in(arms: Section, name: str, *, hashes: bool) -> Arm:
         files=files,
         rules=tuple(_rules(arm)),
         command=_command(arm) if "command" in arm.values else None,
+        development=_development(arm, name, scopes)
+        if hashes and "development" in arm.values
+        else (),
+    )
+
+
+def _development(arm: Section, name: str, scopes: tuple[str, ...]) -> tuple[Figure, ...]:
+    """A file from `rehearse --json`, or figures that stand for each claimed scope."""
+    if isinstance(arm.values["development"], str):
+        with arm.at("development"):
+            figures = read_development(arm.path.parent / arm.text("development"), name)
+        return tuple(figure for figure in figures if figure.scope in scopes)
+    given = arm.section("development", *get_args(Metric))
+    return tuple(
+        Figure(scope, cast(Metric, metric), given.decimal(metric, FRACTION, "from 0 to 1"))
+        for scope in scopes
+        for metric in sorted(given.values)
     )
 
 

@@ -51,7 +51,7 @@ def read_case_table(path: Path) -> Listing:
                 cwes=spelling.cwes(cwe),
                 accepts=spelling.cwes(accepts),
                 pair=spelling.case_id(pair) if pair else None,
-                slice=part or None,
+                slice=spelling.slice_name(part) or None,
                 base=spelling.commit(base) if base else None,
             )
         except Misspelt as error:

@@ -1,13 +1,15 @@
 """The plan file. A key that heldout does not know is refused: it may be a misspelt claim."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from heldout.custody.census import Metric
+from heldout.custody.census import RECORDS, Metric
 from heldout.custody.gates import MEASURES
-from heldout.custody.terms import CONFIDENCE, FRACTION, Match, Terms
+from heldout.custody.terms import CONFIDENCE, FRACTION, ClassGate, Compare, Match, Minimum, Terms
 from heldout.formats import spelling
 from heldout.formats.arm_sections import arm_in, combination_in, is_combination
 from heldout.formats.files import read_toml
+from heldout.formats.record_files import class_name
 from heldout.formats.sections import Section
 
 _GATED: tuple[Metric, ...] = (
@@ -17,13 +19,17 @@ _GATED: tuple[Metric, ...] = (
     "pair_accuracy",
     "ordinary_alarm_rate",
     "on_time_rate",
+    "accuracy",
 )
+_MORE_KEYS = "require_blind", "tolerated_failures", "compare", "minimum", "blocking_slices"
 
 
 def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Terms:
     """A rehearsal needs only the arms and the matching rule, and a draft only scopes and gates."""
     keys = "name", "population", "scopes", "accept_public", "confidence", "match", "gates", "arms"
-    top = Section(path, "", read_toml(path), *keys, "require_blind", "tolerated_failures")
+    top = Section(path, "", read_toml(path), *keys, *_MORE_KEYS)
+    if {"accuracy", "classes"} & top.section("gates").values.keys():
+        top.values.setdefault("scopes", [RECORDS])
     needed = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
     for key in ("arms",) if rehearsal else needed:
         if not top.values.get(key):
@@ -46,22 +52,33 @@ def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Te
         population = spelling.name(top.get("population", str, "development"), "a population")
     with top.at("scopes"):
         scopes = tuple(sorted({spelling.scope(scope) for scope in top.texts("scopes")}))
+    with top.at("blocking_slices"):
+        blocking = tuple(
+            sorted({*filter(None, map(spelling.slice_name, top.texts("blocking_slices")))})
+        )
+    gates = top.section("gates", *_GATED, "classes")
     terms = Terms(
         name=name,
         population=population,
         scopes=scopes,
         accept_public=top.get("accept_public", bool, False),
         match=_match(top.section("match", "lines", "any_family")),
-        gates=_gates(top.section("gates", *_GATED)),
+        gates=_gates(gates, has_findings=RECORDS not in scopes),
         confidence=confidence,
-        arms={arm: arm_in(arms, arm, hashes=not (rehearsal or draft)) for arm in plain},
+        arms={
+            arm: arm_in(arms, arm, hashes=not (rehearsal or draft), scopes=scopes) for arm in plain
+        },
         scoring=1,
         require_blind=top.get("require_blind", bool, False),
         tolerated_failures=None if tolerated == "0" else tolerated,
         combined=combined or None,
+        class_gates=tuple(_class_gates(gates.section("classes"))),
+        compare=_compare(top),
+        minimum=_minimum(top),
+        blocking_slices=blocking,
     )
     for key, cause in () if rehearsal or draft else terms.contradictions():
-        raise top.error(key, cause, "See docs/running.md.")
+        raise top.error(key, cause, "See docs/files.md.")
     return terms
 
 
@@ -72,7 +89,39 @@ def _match(section: Section) -> Match:
     return Match(lines, section.get("any_family", bool, False))
 
 
-def _gates(section: Section) -> dict[Metric, str]:
+def _compare(top: Section) -> Compare | None:
+    if "compare" not in top.values:
+        return None
+    section = top.section("compare", "candidate", "baseline", "margin", "lower_cost")
+    if "margin" not in section.values:
+        raise section.error(
+            "margin", "it is missing.", "Give how much worse will do, such as 0.03."
+        )
+    margin = section.decimal("margin", r"0|0\.[0-9]{0,11}[1-9]", "from 0 to under 1")
+    arms = section.text("candidate"), section.text("baseline")
+    return Compare(*arms, margin, section.get("lower_cost", bool, False))
+
+
+def _minimum(top: Section) -> Minimum | None:
+    section = top.section("minimum", *Minimum.__struct_fields__)
+    least = {key: section.get(key, int, 0) for key in Minimum.__struct_fields__}
+    for key in (key for key, cases in least.items() if not 0 <= cases < 10**12):
+        raise section.error(key, "this is not a number of cases.", "Correct it.")
+    return Minimum(**least) if any(least.values()) else None
+
+
+def _class_gates(classes: Section) -> Iterator[ClassGate]:
+    names: dict[str, str] = {}
+    for key in sorted(classes.values):
+        with classes.at(key):
+            name = class_name(key)
+        if names.setdefault(name, key) != key:
+            raise classes.error(key, f'it is the class "{names[name]}" again.', "Keep one.")
+        own = _gates(classes.section(key, "precision", "recall"), has_findings=False)
+        yield from (ClassGate(name, m, own[m]) for m in ("precision", "recall") if m in own)
+
+
+def _gates(section: Section, *, has_findings: bool) -> dict[Metric, str]:
     gates: dict[Metric, str] = {}
     for metric in (metric for metric in _GATED if metric in section.values):
         side = MEASURES[metric].side
@@ -80,12 +129,14 @@ def _gates(section: Section) -> dict[Metric, str]:
             raise section.error(
                 metric, f"it needs {side}.", f"Write {metric} = {{ {side} = 0.5 }}."
             )
-        gate = section.section(metric, side, *(["count_unmatched"] * (metric == "precision")))
-        if metric == "precision" and "count_unmatched" not in gate.values:
+        must_say = metric == "precision" and has_findings
+        gate = section.section(metric, side, *["count_unmatched"] * must_say)
+        if must_say and "count_unmatched" not in gate.values:
             raise section.error(
                 metric,
                 "it must say whether findings that answer no case count as false.",
-                "Add count_unmatched = true or count_unmatched = false inside the braces.",
+                "Add count_unmatched = true or count_unmatched = false inside the braces. "
+                'For records, give scopes = ["all"] instead.',
             )
         gated = "precision_with_unmatched" if gate.get("count_unmatched", bool, False) else metric
         gates[gated] = gate.decimal(side, FRACTION, "from 0 to 1, with at most 12 places")

@@ -5,10 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from typing import get_args
 
-from heldout.custody.census import SLUG
+from heldout.custody.census import RECORDS, SLUG
 from heldout.custody.repositories import canonical_name
 from heldout.errors import BadInput
 from heldout.ledger.records import NAME
@@ -148,9 +149,14 @@ def family(text: str) -> str:
 
 
 def scope(text: str) -> str:
+    if text.strip().casefold() == RECORDS:
+        return RECORDS
     first, slash, second = text.partition("/")
     if not slash:
-        raise Misspelt(f"{quoted(text)} is not a scope.", 'Write family/ecosystem: "sqli/python".')
+        raise Misspelt(
+            f"{quoted(text)} is not a scope.",
+            'Write family/ecosystem: "sqli/python". For records, write "all".',
+        )
     return f"{family(first)}/{ecosystem(second)}"
 
 
@@ -252,3 +258,27 @@ def _slug(word: str, of: str) -> str:
             "Use up to 64 ASCII letters and digits, with dots, hyphens or underscores between.",
         )
     return word
+
+
+def slice_name(text: str) -> str:
+    name = text.strip()
+    if len(name) > 100 or not name.isprintable():
+        raise Misspelt("the slice is over 100 characters, or has a control.", "Give a plain name.")
+    return name
+
+
+def amount(text: str) -> Decimal:
+    """Not quoted in the error, since it may be part of an observation."""
+    # No probability or cost has three digits after a separator of thousands and nothing else.
+    word = re.sub(r"^([0-9]+),([0-9]{1,2}|[0-9]{4,})$|^(0),([0-9]{3})$", r"\1\3.\2\4", text.strip())
+    if not re.fullmatch(
+        r"(?:[0-9]{1,15}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE](?:-[0-9]{1,3}|\+?0?[0-9]))?", word
+    ):
+        raise Misspelt("a number is negative, or is not plainly a number.", "Write it like 0.25.")
+    return round(Decimal(word), 12) if Decimal(word) < 10**15 else Decimal(word)
+
+
+def plain(number: Decimal) -> str:
+    """With no exponent, no needless zero and no rounding."""
+    text = f"{number:f}"
+    return (text.rstrip("0").removesuffix(".") if "." in text else text) if number else "0"

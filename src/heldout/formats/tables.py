@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
@@ -13,7 +14,7 @@ from heldout.errors import BadInput, some
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
-FORMULA = re.compile(r"'*[=+@\t\r-]")
+FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
 """What a spreadsheet would run. heldout writes an apostrophe before it, and reads that away."""
 
 
@@ -34,10 +35,22 @@ class Table:
         self._lines = io.StringIO(text, newline="")
         self._size = len(text)
         self._wanted = [column_name(name) for name in (*required, *optional)]
-        self._header_row, self._separator, self._header = self._find_header(required)
-        for name in self._wanted:
-            if self._header.count(name) > 1:
-                raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
+        self._header_row, self._separator, self._titles = self._find_header(required)
+        self._header = [*map(column_name, self._titles)]
+        self._require_distinct()
+
+    def take_the_rest(self) -> list[str]:
+        """Yield the other columns too. One with no title is a row number, as pandas writes it."""
+        pairs = zip(self._header, self._titles, strict=True)
+        rest = [(n, t) for n, t in pairs if n not in (*self._wanted, "", "unnamed:_0")]
+        self._wanted += (name for name, _ in rest)
+        self._require_distinct()
+        return [title.strip() for _, title in rest]
+
+    def _require_distinct(self) -> None:
+        counts = Counter(self._header)
+        for name in (name for name in self._wanted if counts[name] > 1):
+            raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
 
     def refuse_near_misses(self, other_names: Mapping[str, str]) -> None:
         """A misspelt optional column would be dropped, and would change results in silence."""
@@ -90,12 +103,13 @@ class Table:
         for row, line in enumerate(islice(self._lines, _HEADER_WITHIN), 1):
             for separator in _SEPARATORS:
                 try:
-                    header = [column_name(cell) for cell in next(_reader([line], separator), [])]
+                    titles = next(_reader([line], separator), [])
                 except csv.Error:
                     continue
+                header = {*map(column_name, titles)}
                 missing = [name for name in required if column_name(name) not in header]
                 if not missing:
-                    return row, separator, header
+                    return row, separator, titles
                 fewest = min(fewest, missing, key=len)
         quoted = some(f'"{name}"' for name in fewest)
         raise BadInput(

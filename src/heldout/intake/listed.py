@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import get_args
 
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
@@ -11,6 +12,7 @@ from heldout.formats.listing import Listing, Omission
 from heldout.formats.ossf import read_ossf
 from heldout.formats.owasp import read_owasp
 from heldout.formats.realvuln import read_realvuln
+from heldout.formats.record_files import ListedRecord, read_records
 from heldout.formats.spelling import Misspelt
 from heldout.intake.sources import CaseFormat, Cases
 
@@ -26,14 +28,16 @@ _UNSAID_ECOSYSTEM = {"csv": "unspecified", "ossf": "javascript"}
 def read_listing(source: Cases) -> Listing:
     """The listing, with a family table, and an ecosystem for every case that needs one."""
     if source.format not in _READERS:
-        raise Misspelt(f'"{source.format}" is not a format.', f"Use one of: {some(_READERS)}.")
+        raise Misspelt(
+            f'"{source.format}" is not a format.', f"Use one of: {some(get_args(CaseFormat))}."
+        )
     options: list[tuple[str, str | None, Callable[[str], object]]] = [
         ("repository", source.repository, spelling.repository),
         ("commit", source.commit, spelling.commit),
         ("ecosystem", source.ecosystem, spelling.ecosystem),
         ("family", source.family, spelling.family),
         ("cwes", source.cwe, spelling.cwes),
-        ("slice", source.slice, str),
+        ("slice", source.slice, spelling.slice_name),
     ]
     filling = {field: spell(text) for field, text, spell in options if text}
     listing = _READERS[source.format](Path(source.path))
@@ -56,6 +60,14 @@ def read_listing(source: Cases) -> Listing:
     if source.families or not listing.families:
         return listing._replace(families=read_families(Path(source.families or DEFAULT_TABLE)))
     return listing
+
+
+def read_records_of(source: Cases) -> list[ListedRecord]:
+    for option in ("families", "repository", "commit", "ecosystem", "family", "cwe"):
+        if getattr(source, option):
+            raise BadInput("usage", f"--{option} is not for records.", "Leave it out.")
+    records, part = read_records(Path(source.path)), spelling.slice_name(source.slice or "")
+    return [row._replace(slice=row.slice or part) for row in records] if part else records
 
 
 def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:

@@ -33,6 +33,8 @@ class Manifest(Record, frozen=True):
     skipped: tuple[str, ...]
     """Names that were listed and left out. An observation may still speak of them."""
     ids_name_inputs: bool
+    contents: tuple[str, ...] = ()
+    """Of records, in the order of `cases`, each as a JSON object."""
 
     def case_names(self) -> "Names":
         return Names([(name, case.id) for case in self.cases for name in (*case.names, case.id)])

@@ -11,27 +11,29 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout import progress
-from heldout.custody.census import Census
+from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Invalid, counted, some
 from heldout.formats.files import as_text, files_under, read_bytes
 from heldout.formats.sarif import Scan, read_sarif
-from heldout.formats.spelling import quoted
+from heldout.formats.spelling import amount, plain, quoted
 from heldout.formats.verdicts import read_verdicts
 from heldout.intake.manifest import Manifest, opaque_path, path_key
+from heldout.intake.predictions import read_predictions
 from heldout.intake.sources import Output
 from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
 
 _SARIF = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
-_TABLE = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+_TABLE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
 
 
 class Reading(NamedTuple):
     """What must be known, without labels, to read one arm's output."""
 
     manifest: Manifest
+    kind: Kind
     census: Census
     terms: Terms
     arm: str
@@ -59,6 +61,17 @@ def read_files(output: Output, manifest: Manifest) -> dict[Path, bytes]:
 
 
 def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+    observed = _observed(files, output, reading)
+    if output.cost is not None:
+        if observed.cost is not None:
+            raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
+        observed = replace(observed, cost=plain(amount(output.cost)))
+    return observed
+
+
+def _observed(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+    if isinstance(reading.kind, Classification):
+        return read_predictions(files, output, reading.manifest, reading.kind)
     file, data = next(iter(files.items()))
     named = _SARIF.search(file.name) or _JSON.search(file.name)
     if named or (not _TABLE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):

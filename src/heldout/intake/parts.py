@@ -31,12 +31,12 @@ def split(whole: Assembled, count: int, identity: Callable[[str], str]) -> list[
             f"{count} parts need as many repositories, and the cases have {len(groups)}.",
             "A repository stays whole. Ask for fewer parts.",
         )
-    part_of = _drawn(groups, count, bytes.fromhex(whole.manifest.id_key))
+    part_of = drawn(groups, count, bytes.fromhex(whole.manifest.id_key))
     inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
     return [_part(whole, own, is_first=not number) for number, own in enumerate(inputs)]
 
 
-def _drawn(groups: dict[str, Cells], count: int, key: bytes) -> dict[str, int]:
+def drawn(groups: dict[str, Cells], count: int, key: bytes) -> dict[str, int]:
     """Largest first, each to the part that has least of its scopes and classes so far."""
     totals = sum(groups.values(), Cells())
     loads = [Cells() for _ in range(count)]

@@ -43,6 +43,8 @@ def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
     key = key or secrets.token_bytes(32)
     case_ids = {name: opaque_id(key, "case", name) for name in cases}
     inputs = _inputs(listing, cases, key)
+    named = {case.repository for case in cases.values()}
+    groups = {name: opaque_id(key, "group", name) for name in named if name}
     frozen = [
         Case(
             id=case_ids[case.name],
@@ -57,6 +59,7 @@ def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
             fix=case_ids[fix_of[case.name]] if case.name in fix_of else None,
             slice=case.slice,
             family_by_order=case.name in by_order,
+            group=groups.get(case.repository or ""),
         )
         for rank, case in enumerate(sorted(cases.values(), key=_rank))
     ]

@@ -5,7 +5,7 @@ from typing import Literal
 
 from heldout.formats.files import PathName
 
-CaseFormat = Literal["csv", "owasp", "ossf", "realvuln"]
+CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
 
 
 @dataclass(frozen=True)
@@ -32,3 +32,6 @@ class Output:
     """The folder that was scanned. `{input}` in it stands for each file's name."""
     case_column: str = "case"
     flagged_column: str = "flagged"
+    """For records, the column of predictions, which is by default "prediction"."""
+    cost: str | None = None
+    """What the arm cost in all, in any unit that the arms to be compared share."""

@@ -4,6 +4,7 @@ import time
 from collections import Counter, deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ from heldout.custody.runs import (
     standing_of,
 )
 from heldout.custody.terms import Terms
-from heldout.errors import Refused
+from heldout.errors import BadInput, Refused
 from heldout.formats.files import PathName
 from heldout.intake.manifest import Manifest, opaque_id, path_key
 from heldout.intake.observation import Reading, require_answerable
@@ -39,12 +40,13 @@ from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.leasing import RENEW_SECONDS, Holder, leased
+from heldout.operations.records import record_files
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
 from heldout.running.attempts import Setting
 from heldout.running.jobs import Job, work
-from heldout.running.layouts import check_inputs, require_new, write_inputs
+from heldout.running.layouts import check_inputs, require_new, write_files, write_inputs
 from heldout.running.workers import Workers, cluster, local
 from heldout.scoring.observed import Findings
 
@@ -73,6 +75,7 @@ class RunResult(Result, frozen=True):
 class HandedOut(Result, frozen=True):
     population: str
     folder: str
+    records: bool
     inputs: int
     files: int
     next: list[NextStep]
@@ -107,7 +110,9 @@ def run(
     with cluster(scheduler, jobs) if scheduler else local(jobs) as workers:
         # The first lease fixes the plan for good, so all that can be found out beforehand is.
         for arm in due:
-            require_answerable(Findings({}), Reading(manifest, population.census, terms, arm))
+            require_answerable(
+                Findings({}), Reading(manifest, population.kind, population.census, terms, arm)
+            )
             workers.prepare(settings[arm])
         check_inputs(manifest.inputs if due else (), Path(clones))
         for arm in due:
@@ -120,7 +125,9 @@ def run(
     return RunResult(plan, completed, shown, next_steps(view, terms.population))
 
 
-def hand_out(ledger: Ledger, population: str, folder: PathName, *, clones: PathName) -> HandedOut:
+def hand_out(
+    ledger: Ledger, population: str, folder: PathName, *, clones: PathName | None = None
+) -> HandedOut:
     """Write every input to a new folder, for detectors that run elsewhere. This fixes the plan."""
     reader, target = ledger.writing(ledger.view()), Path(folder).absolute()
     row = named(reader.state, POPULATIONS, population)
@@ -137,14 +144,22 @@ def hand_out(ledger: Ledger, population: str, folder: PathName, *, clones: PathN
 
     for event in () if row.opened else decide(reader):
         reader.check(event)
-    inputs = manifest_of(reader, row).inputs
+    manifest = manifest_of(reader, row)
     require_new(target)
-    check_inputs(inputs, Path(clones))
+    if manifest.contents:
+        write = partial(write_files, record_files(reader.ledger, row, manifest))
+    elif clones is None:
+        raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
+    else:
+        check_inputs(manifest.inputs, Path(clones))
+        write = partial(write_inputs, manifest.inputs, Path(clones))
     if not row.opened:
         ledger.commit(decide, read_back=True)
-    written = write_inputs(inputs, Path(clones), target)
+    written = write(target)
     steps = next_steps(ledger.view(), population)
-    return HandedOut(population, str(folder), len(inputs), written, steps)
+    return HandedOut(
+        population, str(folder), bool(manifest.contents), row.census.inputs, written, steps
+    )
 
 
 def commanded(terms: Terms, arms: Sequence[str]) -> list[str]:

@@ -16,6 +16,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
+from heldout.scoring.cases import Labels
 from heldout.scoring.openings import decoded, read_labels
 
 
@@ -58,7 +59,8 @@ def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None
     """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
     row = named(writing.state, POPULATIONS, name)
     opening = writing.unseal(row.labels, Part("labels", name, name))
-    cases = read_labels(opening, name, row.kind, row.census).ordinary()
+    labels = read_labels(opening, name, row.kind, row.census)
+    cases = labels.ordinary() if isinstance(labels, Labels) else []
     has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
     manifest = manifest_of(writing, row) if has_manifest else None
     inputs = {each.id: each for each in manifest.inputs} if manifest else {}

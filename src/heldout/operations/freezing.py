@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from heldout.custody.authority import grant_for
+from heldout.custody.census import Classification
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
 from heldout.custody.model import POPULATIONS, Population, Visibility
 from heldout.custody.proposals import pending
@@ -13,7 +14,7 @@ from heldout.custody.resealing import READERS, Part
 from heldout.errors import BadInput, Refused
 from heldout.formats import spelling
 from heldout.formats.listing import Listing, Omission
-from heldout.intake.listed import read_listing
+from heldout.intake.listed import read_listing, read_records_of
 from heldout.intake.manifest import Manifest
 from heldout.intake.population import Assembled
 from heldout.intake.sources import Cases
@@ -21,12 +22,14 @@ from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
 from heldout.operations.access import Ledger
 from heldout.operations.assembling import Source, curated_source, frozen, pieces_in, used_in
+from heldout.operations.records import frozen_records
 from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
 from heldout.scoring.openings import decoded
 
 _MOST_PARTS = 1000
+Built = tuple[list[PopulationFrozen], list[Omission]]
 
 
 class Frozen(Proposed, frozen=True):
@@ -50,12 +53,25 @@ def freeze(
     populations that lend their repositories. `leave_out_used` leaves out, with that reason, the
     cases of repositories that were frozen or influenced, where the default is to refuse.
     """
-    names, listed = _names(name, parts), read_listing(cases)
-    asked = _as_listed(listed) if idempotency_key else None
-    settings = labels, tuple(sorted(set(replaces))), leave_out_used
-    return _propose(
-        ledger, name, names, lambda _: Source(listed), *settings, idempotency_key, asked
-    )
+    names, lenders = _names(name, parts), tuple(sorted(set(replaces)))
+    if cases.format == "records":
+        records = read_records_of(cases)
+        asked = (
+            digest(b"".join(sorted(encode(row[1:]) for row in records)))
+            if idempotency_key
+            else None
+        )
+
+        def build(writing: Writing) -> Built:
+            return frozen_records(
+                writing, names, records, labels or "private", lenders, leave_out_used
+            )
+    else:
+        listed = read_listing(cases)
+        asked = _as_listed(listed) if idempotency_key else None
+        build = _of_detection(names, lambda _: Source(listed), labels, lenders, leave_out_used)
+    request = labels, leave_out_used, asked
+    return _propose(ledger, name, names, lenders, build, idempotency_key, request)
 
 
 def freeze_curation(
@@ -73,13 +89,10 @@ def freeze_curation(
     `population` is the curation's name by default. Every other candidate is left out, with its
     reason, and so is each repository that has been used since it was added.
     """
-    name = population or curation
-
-    def source(writing: Writing) -> Source:
-        return curated_source(writing, curation, name)
-
-    settings = labels, tuple(sorted(set(replaces))), True
-    return _propose(ledger, name, _names(name, parts), source, *settings, idempotency_key, curation)
+    name, lenders = population or curation, tuple(sorted(set(replaces)))
+    names = _names(name, parts)
+    build = _of_detection(names, lambda w: curated_source(w, curation, name), labels, lenders, True)
+    return _propose(ledger, name, names, lenders, build, idempotency_key, (labels, curation))
 
 
 def _names(name: str, parts: int) -> list[str]:
@@ -94,41 +107,52 @@ def _propose(
     ledger: Ledger,
     name: str,
     names: list[str],
-    source_of: Callable[[Writing], Source],
-    labels: Visibility | None,
     lenders: tuple[str, ...],
-    leave_out_used: bool,
+    build: Callable[[Writing], Built],
     idempotency_key: str | None,
-    asked: str | None,
+    request: object,
 ) -> Frozen:
     omissions: list[Omission] = []
-    built: dict[object, Assembled] = {}
 
     def decide(writing: Writing) -> list[Event]:
         is_whole = len(names) == 1
         writing.require(PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases")
         for lender in lenders:
             require_lender(writing.state, lender, names[0])
+        freezes, omissions[:] = build(writing)
+        return [writing.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
+
+    commit = ledger.commit(decide, idempotency_key, lambda: ("freeze", names, lenders, request))
+    return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)
+
+
+def _of_detection(
+    names: list[str],
+    source_of: Callable[[Writing], Source],
+    labels: Visibility | None,
+    lenders: tuple[str, ...],
+    leave_out_used: bool,
+) -> Callable[[Writing], Built]:
+    kept: dict[object, Assembled] = {}
+
+    def build(writing: Writing) -> Built:
         # The rule has a better word for a name that is taken.
         taken, source = writing.state.get(POPULATIONS, names[0]), source_of(writing)
         used = {} if taken else used_in(writing, source.listing, lenders, leave_out_used)
         # Kept across attempts, so that its random ids and its sealed parts are too.
-        if (key := (source.curated, *used.items())) not in built:
-            built[key] = source.assembled(used)
-        whole, visibility = built[key], labels or source.listing.visibility
-        omissions[:] = whole.omissions
+        if (key := (source.curated, *used.items())) not in kept:
+            kept[key] = source.assembled(used)
+        whole, visibility = kept[key], labels or source.listing.visibility
         if not taken:
             refuse_lookalikes(writing.view, [r for r in whole.repositories() if r.count("/") > 2])
             _refuse_a_copy(writing, whole, names, lenders)
+        pieces = zip(names, pieces_in(writing, whole, len(names)), strict=True)
         freezes = [
-            frozen(writing, own, piece, source, visibility, lenders)
-            for own, piece in zip(names, pieces_in(writing, whole, len(names)), strict=True)
+            frozen(writing, own, piece, source, visibility, lenders) for own, piece in pieces
         ]
-        return [writing.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
+        return freezes, whole.omissions
 
-    request = "freeze", names, labels, lenders, leave_out_used, asked
-    commit = ledger.commit(decide, idempotency_key, lambda: request)
-    return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)
+    return build
 
 
 def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> Manifest:
@@ -155,6 +179,8 @@ def _refuse_a_copy(
         **{row.name: row for row in frozen if row.used_at or not row.replacements},
     }
     for name, population in earlier.items():
+        if isinstance(population.kind, Classification):
+            continue
         if name in (*names, *lenders) or (named and population.keys != digest(b"")):
             continue
         # Another custodian's population may be beyond this one's grant.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from heldout.custody.census import Detection
 from heldout.custody.gates import Allowance, allowances, require_sufficient
 from heldout.custody.model import available_population
 from heldout.custody.plans import PlanRegistered
@@ -15,7 +16,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.cautions import unauthorizing
+from heldout.projections.cautions import plan_cautions, unauthorizing
 from heldout.scoring.families import Families
 
 
@@ -44,6 +45,7 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
     _require_known_families(state, terms, file)
     require_sufficient(terms, population.census)
     cautions = [bar.message for bar in unauthorizing(state, population, terms)]
+    cautions += plan_cautions(terms, population.census)
     if population.seen:
         cautions.insert(0, f"An arm could have seen {population.name}, so a new plan opens it.")
     return PlanCheck(terms.name, terms.digest(), allowances(terms, population.census), cautions)
@@ -52,6 +54,8 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
 def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
     """A rule mapped to a misspelt family would match nothing, and waste the spend."""
     population = available_population(state, terms.population)
+    if not isinstance(population.kind, Detection):
+        return
     families = Families(population.kind)
     present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
     for name, arm in terms.arms.items():

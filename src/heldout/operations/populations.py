@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
-from heldout.custody.census import Census
+from heldout.custody.census import Census, Detection
 from heldout.custody.exceptions import digested
 from heldout.custody.lifecycle import PopulationOpened, PopulationRetired, PopulationWithdrawn
 from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
@@ -19,6 +19,7 @@ from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
 from heldout.operations.guarding import inventory_of
+from heldout.operations.records import exported
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
@@ -26,6 +27,7 @@ from heldout.projections.repositories import census_of
 from heldout.scoring.cases import Labels
 from heldout.scoring.families import Families
 from heldout.scoring.openings import read_labels
+from heldout.scoring.records import RecordLabels
 
 
 class PopulationShown(Result, frozen=True):
@@ -129,8 +131,11 @@ def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
         reader.unseal(row.labels, Part("labels", name, name)), name, row.kind, row.census
     )
     manifest = manifest_of(reader, row)
-    rows = _case_rows(row, labels, manifest, true_paths(reader, row, manifest))
-    write_file(Path(path), as_csv(COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode())
+    if isinstance(labels, RecordLabels):
+        write_file(Path(path), exported(Path(path), labels, manifest))
+    else:
+        rows = _case_rows(row, labels, manifest, true_paths(reader, row, manifest))
+        write_file(Path(path), as_csv(COLUMNS, sorted(rows, key=lambda c: str(c[0]))).encode())
     return CasesExported(name, str(path), len(labels.cases))
 
 
@@ -147,6 +152,7 @@ def true_paths(reader: Writing, row: Population, manifest: Manifest) -> dict[str
 def _case_rows(
     row: Population, labels: Labels, manifest: Manifest, paths: dict[str, str]
 ) -> Iterator[list[object]]:
+    assert isinstance(row.kind, Detection)
     inputs, families = {each.id: each for each in manifest.inputs}, Families(row.kind)
     names = {case.id: case.names for case in manifest.cases}
     for case in labels.cases:

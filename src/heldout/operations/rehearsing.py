@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET, UnsetType
+from msgspec.structs import replace
 
-from heldout.custody.census import Census
+from heldout.custody.census import RECORDS, Census
 from heldout.custody.identities import identity_named
 from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
@@ -17,16 +18,21 @@ from heldout.formats.files import PathName, read_text
 from heldout.formats.listing import Omission
 from heldout.formats.plan_file import read_plan
 from heldout.formats.sarif import read_sarif
-from heldout.intake.listed import read_listing
+from heldout.intake.listed import read_listing, read_records_of
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.population import Assembled, assemble
+from heldout.intake.records import AssembledRecords, assemble_records, keys_of
 from heldout.intake.sources import Cases, Output
 from heldout.ledger.store import unless_absent
 from heldout.operations.access import Ledger
+from heldout.operations.records import refuse_held_out
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
-from heldout.scoring.metrics import Aggregate, CaseOutcome, ScopeScore, measure
+from heldout.scoring.comparing import Comparison
+from heldout.scoring.figures import CaseOutcome, Figures, ScopeScore
+from heldout.scoring.measuring import measure
 from heldout.scoring.observed import Finding, Observed
+from heldout.scoring.openings import any_census
 
 if TYPE_CHECKING:
     from heldout.operations.trials import Budgets
@@ -34,7 +40,7 @@ if TYPE_CHECKING:
 
 class RehearsedArm(Result, frozen=True):
     scopes: dict[str, ScopeScore]
-    aggregate: Aggregate
+    aggregate: Figures
     cases: list[CaseOutcome] | UnsetType = UNSET
 
 
@@ -46,6 +52,7 @@ class Rehearsal(Result, frozen=True):
     ledger: str | None
     """The ledger that holds none of these cases out. None if there was none to ask."""
     arms: dict[str, RehearsedArm]
+    comparison: Comparison | None
 
 
 class Report(Result, frozen=True):
@@ -76,7 +83,7 @@ def rehearse(
     observed: dict[str, Observed] = {}
     for arm, output in arms.items():
         require_arm(terms, arm)
-        reading = Reading(built.manifest, census, terms, arm)
+        reading = Reading(built.manifest, built.kind, census, terms, arm)
         observed[arm] = observe(read_files(output, built.manifest), output, reading)
     if clones is not None:
         from heldout.operations import trials
@@ -86,11 +93,14 @@ def rehearse(
             configured, plan, terms, built.manifest, clones, jobs, left
         ).items():
             observed[arm] = trials.observed_in(done, terms.arms[arm])
+    measured = measure(terms, built.kind, built.labels, observed, decide=False)
     results = {
-        arm: RehearsedArm(result.scopes, result.aggregate, result.cases if cases else UNSET)
-        for arm, result in measure(terms, built.kind, built.labels, observed, decide=False).items()
+        arm: RehearsedArm(own.scopes, own.aggregate, own.cases if cases else UNSET)
+        for arm, own in measured.arms.items()
     }
-    return Rehearsal(terms.name, terms.confidence, census, built.omissions, checked, results)
+    left_out = built.omissions if isinstance(built, Assembled) else []
+    facts = census, left_out, checked, results, measured.comparison
+    return Rehearsal(terms.name, terms.confidence, *facts)
 
 
 def budget(
@@ -117,10 +127,28 @@ def budget(
 
 def _development(
     ledger: Ledger, plan: PathName, source: Cases
-) -> tuple[Terms, Assembled, Census, str | None]:
-    terms, built = read_plan(Path(plan), rehearsal=True), assemble(read_listing(source))
-    census = census_of(built.labels, built.kind)
-    return terms, built, census, _refuse_held_out(ledger, built.repositories(), census)
+) -> tuple[Terms, Assembled | AssembledRecords, Census, str | None]:
+    terms = read_plan(Path(plan), rehearsal=True)
+    if terms.scopes and terms.is_of_records != (source.format == "records"):
+        message = f'{plan}: the scope "all" is for --format records, and only that.'
+        raise BadInput("bad_plan", message, "Check its scopes, and --format.")
+    if source.format != "records":
+        built = assemble(read_listing(source))
+        census = census_of(built.labels, built.kind)
+        return terms, built, census, _refuse_held_out(ledger, built.repositories(), census)
+    records, view = read_records_of(source), unless_absent(ledger.view)
+    if view:
+        refuse_held_out(view, records)
+    whole, checked = (
+        assemble_records(records, keys_of("", records)),
+        view and view.checkpoint.ledger,
+    )
+    return (
+        replace(terms, scopes=(RECORDS,)),
+        whole,
+        any_census(whole.labels, whole.kind),
+        checked or None,
+    )
 
 
 def findings(file: PathName, *, root: str | None = None) -> Report:

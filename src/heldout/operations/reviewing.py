@@ -10,6 +10,7 @@ from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in
 from heldout.custody.model import named
 from heldout.custody.proposals import PROPOSALS, Action, ProposalWithdrawn, pending
 from heldout.custody.resealing import Part
+from heldout.custody.rosters import listing
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
@@ -22,6 +23,7 @@ from heldout.projections.heads import Logged, logged
 from heldout.projections.reviews import Review, review_of
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.openings import read_labels
+from heldout.scoring.records import RecordLabels
 
 
 class Proposed(Review, frozen=True):
@@ -172,18 +174,21 @@ def _events_of(ledger: Ledger, commit: Committed) -> list[Logged]:
 
 def _recompute(writing: Writing, action: Action) -> None:
     """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
+    expected = action.digests(writing.ledger, writing.read)
     for freeze in freezes_in(action):
         opening = writing.unseal(
             freeze.labels, Part("labels", freeze.population, freeze.population)
         )
-        read_labels(opening, freeze.population, freeze.kind, freeze.census)
+        labels = read_labels(opening, freeze.population, freeze.kind, freeze.census)
+        if isinstance(labels, RecordLabels):
+            expected[freeze.keys] = listing(case.key for case in labels.cases)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.operations.assembling import require_as_curated
 
         writing.step().preview(action)
         require_as_curated(writing, action)
-    for address, expected in action.digests(writing.ledger, writing.read).items():
-        if writing.read(address) != expected:
+    for address, content in expected.items():
+        if writing.read(address) != content:
             raise Invalid(
                 "keys_contradicted",
                 "The digests are not those of the names that the proposal shows.",

@@ -23,7 +23,7 @@ from heldout.projections.base import Result
 from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.observed import totals_of
-from heldout.scoring.openings import read_observation, require_whole
+from heldout.scoring.openings import read_observation, require_cost, require_whole
 
 
 class SealCheck(Result, frozen=True):
@@ -43,6 +43,7 @@ def check_seal(ledger: Ledger, plan: str, arm: str, output: Output) -> SealCheck
     """Run every check of `seal`, and record nothing."""
     reading = _reading(ledger.writing(ledger.view()), plan, arm)
     observed = observe(read_files(output, reading.manifest), output, reading)
+    require_cost(observed, arm, reading.terms)
     return SealCheck(plan, arm, totals_of(observed, reading.census.inputs))
 
 
@@ -62,6 +63,7 @@ def seal(
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
     files = read_files(output, reading.manifest)
     observed = observe(files, output, reading)
+    require_cost(observed, arm, reading.terms)
     totals, content = totals_of(observed, reading.census.inputs), encode(observed)
     raw = zipped({f"{number}/{file.name}": files[file] for number, file in enumerate(files)})
     of, population = f"{plan}/{arm}", reading.terms.population
@@ -132,16 +134,18 @@ def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> R
     writing.require(ObservationSealed.recorded_by, population.name, "seal")
     row = parts.plan if retry else unadmitted_plan(writing.state, plan)
     require_arm(row.terms, arm)
-    return Reading(manifest_of(writing, population), population.census, row.terms, arm)
+    return Reading(
+        manifest_of(writing, population), population.kind, population.census, row.terms, arm
+    )
 
 
 def _require_measurable(writing: Writing, plan: str) -> None:
     """A runner's client is not trusted to have made the checks. These need no label."""
     parts = parts_of(writing.state, plan)
     manifest = manifest_of(writing, parts.population)
-    inputs, cases = {row.id for row in manifest.inputs}, {row.id for row in manifest.cases}
+    inputs, cases = {row.input for row in manifest.cases}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
         if sealed.raw and not writing.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
             writing.read(sealed.raw.artifact)
         observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
-        require_whole(observed, arm, sealed, parts.plan.terms, inputs, cases)
+        require_whole(observed, arm, sealed, parts.plan.terms, parts.population.kind, inputs, cases)

@@ -1,5 +1,7 @@
 """The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from heldout.custody.lifecycle import PopulationOpened
@@ -19,7 +21,7 @@ from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
-from heldout.scoring.observed import Finding, Findings
+from heldout.scoring.observed import Finding, Findings, Verdicts
 from heldout.scoring.openings import read_observation
 from heldout.scoring.score import measured_release, remeasured, result_digest
 
@@ -40,7 +42,8 @@ class Opened(Result, frozen=True):
     plan: str
     arm: str
     findings: dict[str, tuple[Finding, ...]] | None
-    flagged: dict[str, bool] | None
+    flagged: Mapping[str, bool | str | None] | None
+    """For records, the predictions."""
 
 
 def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Spent:
@@ -120,7 +123,8 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
         }
         return Opened(parts.population.name, plan, arm, dict(sorted(findings.items())), None)
     names = {case.id: case.names[0] for case in manifest.cases}
-    flagged = {names.get(key, key): verdict for key, verdict in observed.flagged.items()}
+    said = observed.flagged if isinstance(observed, Verdicts) else observed.predicted
+    flagged = {names.get(key, key): verdict for key, verdict in said.items()}
     return Opened(parts.population.name, plan, arm, None, dict(sorted(flagged.items())))
 
 

@@ -122,7 +122,10 @@ def observed_in(done: dict[str, Attempt], arm: Arm) -> Findings:
     assert arm.command
     return Findings(
         {key: normalized(each.findings, None) for key, each in done.items()},
-        {key: Ran("", each.reason, each.is_late(arm.command)) for key, each in done.items()},
+        {
+            key: Ran("", each.reason, round(each.seconds * 1000), each.is_late(arm.command))
+            for key, each in done.items()
+        },
     )
 
 

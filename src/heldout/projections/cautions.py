@@ -1,11 +1,15 @@
 """What a reader of a freeze, a plan or a score must not overlook."""
 
-from heldout.custody.census import FEWEST_VULNERABLE, Census
+from decimal import Decimal
+
+from heldout.custody.census import FEWEST_VULNERABLE, RECORDS, Census
+from heldout.custody.gates import allowances
 from heldout.custody.model import Population
 from heldout.custody.policy import policy_of
 from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.terms import Terms
-from heldout.errors import counted
+from heldout.errors import counted, some
+from heldout.intervals import newcombe
 from heldout.ledger.state import HEADS, State
 from heldout.projections.authority import doubts
 from heldout.projections.base import Result
@@ -54,7 +58,22 @@ def unauthorizing(state: State, population: Population, terms: Terms) -> list[Ba
     return bars
 
 
-def isolation_cautions(terms: Terms) -> list[str]:
+def plan_cautions(terms: Terms, census: Census) -> list[str]:
+    cautions = _isolation(terms)
+    if compare := terms.compare:
+        sizes = {g.place(): g.cases for g in allowances(terms, census) if g.cases}
+        margin = -Decimal(compare.margin)
+        if small := [
+            at for at, n in sizes.items() if newcombe(n, 0, 0, 0, terms.confidence)[0] < margin
+        ]:
+            cautions.append(
+                f"In {some(small)}, two perfect arms could not show the margin {compare.margin}. "
+                "See `heldout size`."
+            )
+    return cautions
+
+
+def _isolation(terms: Terms) -> list[str]:
     reaches = {
         "network": "the network, and so look its inputs up or send them out",
         "none": "all that its runner can: the ledger, the key, other inputs and the network",
@@ -91,13 +110,20 @@ def population_cautions(census: Census, repositories: int) -> list[str]:
         )
     if unreviewed := census.left_out.get("unreviewed"):
         cautions.append(f"It leaves out {counted(unreviewed, 'candidate')} that nobody reviewed.")
-    if not repositories:
+    if repeated := census.remark("repeated"):
+        cautions.append(f"{counted(repeated, 'record')} repeat the content of another.")
+    if not repositories and RECORDS not in census.scopes:
         cautions.append("No repository is named, so none is reserved.")
     return cautions
 
 
 def _pilot(census: Census) -> str:
+    has = (
+        (census.cases, "record")
+        if RECORDS in census.scopes
+        else (census.vulnerable, "vulnerable case")
+    )
     return (
-        f"This is a pilot, with {counted(census.vulnerable, 'vulnerable case')} where "
+        f"This is a pilot, with {counted(*has)} where "
         f"{FEWEST_VULNERABLE} are needed: it can be scored, but never authorizes."
     )

@@ -67,6 +67,8 @@ def census_of(view: View, *, only_reserved: bool = False) -> RepositoryCensus:
 
     rows = []
     for root, identity in all_identities(state).items():
+        if not all(mark.names for mark in identity.marks):
+            continue  # It is a record.
         reserved = is_reserved(state, identity)
         if reserved or not only_reserved:
             names, events = list[str](), _turns(state, identity)

@@ -3,12 +3,12 @@
 from copy import deepcopy
 from typing import Literal, NamedTuple
 
-from heldout.custody.census import Census
+from heldout.custody.census import Census, Classification
 from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import Excepted, FilesExcepted
 from heldout.custody.freeze import freezes_in
 from heldout.custody.gates import Allowance, allowances
-from heldout.custody.influence import Influence, InfluenceRecorded
+from heldout.custody.influence import Influence, InfluenceRecorded, RecordsInfluenced
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.lifecycle import (
     PopulationContaminated,
@@ -29,13 +29,13 @@ from heldout.custody.proposals import (
     moved_heads,
     require_approvable,
 )
-from heldout.custody.rosters import Roster, read_names, read_rows
+from heldout.custody.rosters import Roster, read_keys, read_names, read_rows
 from heldout.errors import HeldoutError, Untrusted
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import Row, State
 from heldout.projections.base import Result
-from heldout.projections.cautions import isolation_cautions, population_cautions, unauthorizing
+from heldout.projections.cautions import plan_cautions, population_cautions, unauthorizing
 from heldout.projections.releases import parts_of
 
 Standing = Outcome | Literal["stale"]
@@ -72,6 +72,8 @@ class Review(Result, frozen=True):
     dispositions: list[Influence]
     links: list[Link]
     files: list[Excepted]
+    overlap: dict[str, int]
+    """Of a training set: how many of each population's records it holds."""
 
 
 class Trial(NamedTuple):
@@ -117,7 +119,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
         population = view.state.existing(POPULATIONS, action.terms.population)
         gates = allowances(action.terms, population.census)
         cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
-        cautions += isolation_cautions(action.terms)
+        cautions += plan_cautions(action.terms, population.census)
     if isinstance(action, PlanAdmitted):
         parts_now = parts_of(view.state, action.plan)
         cautions += [
@@ -125,6 +127,12 @@ def review_of(view: View, proposal: Proposal) -> Review:
         ]
     if isinstance(action, PopulationDisputed):
         cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
+    overlap: dict[str, int] = {}
+    if isinstance(action, RecordsInfluenced):
+        overlap, unlike = _overlap(view, action)
+        cautions += (
+            f"{name} has other fields, so an overlap with it could be missed." for name in unlike
+        )
     if key := action.new_key():
         cautions.append(f"Check with its owner that this is their key: {key}")
     approvals = counting_approvals(view.state, proposal)
@@ -151,7 +159,18 @@ def review_of(view: View, proposal: Proposal) -> Review:
         ),
         links=_rows(view, isinstance(action, RepositoriesLinked) and action.roster, Link),
         files=_rows(view, _files(action), Excepted),
+        overlap=overlap,
     )
+
+
+def _overlap(view: View, action: RecordsInfluenced) -> tuple[dict[str, int], list[str]]:
+    keys, overlap, unlike = set(action.keys_at_stake(view.read_artifact)), {}, []
+    for name, row in view.state.all(POPULATIONS).items():
+        if isinstance(row.kind, Classification):
+            overlap[name] = len(keys.intersection(read_keys(view.read_artifact(row.keys))))
+            theirs, ours = set(row.kind.fields), set(action.fields)
+            unlike += [name] * (not theirs <= ours and len(theirs) + len(ours) > 2)
+    return overlap, unlike
 
 
 def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:

@@ -34,9 +34,14 @@ def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | Non
         done = Attempt("runner_fault")
     if done.reason == "inputs_left":
         return None
-    ran = Ran(secrets.token_hex(32), done.reason, done.is_late(setting.arm.command))
+    ran = Ran(
+        secrets.token_hex(32),
+        done.reason,
+        round(done.seconds * 1000),
+        done.is_late(setting.arm.command),
+    )
     findings = normalized(done.findings, job.path_key)
-    said = Said(job.source.id, ran, findings, round(done.seconds * 1000), done.memory, done.size)
+    said = Said(job.source.id, ran, findings, done.memory, done.size)
     opening = new_opening(encode(said) + b"\n" + zipped(done.written), f"result/{job.of}")
     sealed, ciphertext = seal(opening, job.readers)
     commitment = commitment_to(job.source.id, ran, findings)

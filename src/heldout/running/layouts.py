@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from heldout import progress
@@ -43,25 +44,40 @@ def require_new(folder: Path) -> None:
 
 def write_inputs(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
     """All or nothing. Returns the number of files."""
+    with _whole(folder) as (partial, lines):
+        # In keyed order, or the times at which they were made would show which belong together.
+        for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
+            progress.report("Writing inputs", done, len(inputs))
+            (partial / source.id).mkdir()
+            with clone_of(clones, source.repository or "") as clone:
+                trees = Trees(clone)
+                for side, commit in (("base", source.base), ("head", source.commit)):
+                    files = trees.lay_out(commit, partial / source.id / side)
+                    lines += (_line(f"{source.id}/{side}/{name}", data) for name, data in files)
+            os.utime(partial / source.id, (LONG_AGO, LONG_AGO))
+    return len(lines)
+
+
+def write_files(files: dict[str, bytes], folder: Path) -> int:
+    with _whole(folder) as (partial, lines):
+        for name, data in files.items():
+            (partial / name).write_bytes(data)
+            lines.append(_line(name, data))
+    return len(lines)
+
+
+@contextmanager
+def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
+    """A folder to fill, and its checksums to add to."""
     lines: list[bytes] = []
     with file_errors(folder):
         partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
         try:
-            # In keyed order, or the times at which they were made would show which belong together.
-            for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
-                progress.report("Writing inputs", done, len(inputs))
-                (partial / source.id).mkdir()
-                with clone_of(clones, source.repository or "") as clone:
-                    trees = Trees(clone)
-                    for side, commit in (("base", source.base), ("head", source.commit)):
-                        files = trees.lay_out(commit, partial / source.id / side)
-                        lines += (_line(f"{source.id}/{side}/{n}", data) for n, data in files)
-                os.utime(partial / source.id, (LONG_AGO, LONG_AGO))
+            yield partial, lines
             (partial / CHECKSUMS).write_bytes(b"".join(lines))
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-    return len(lines)
 
 
 def _line(path: str, data: bytes) -> bytes:

@@ -1,9 +1,10 @@
 """A detector population's labels, and the census that they give."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Literal
 
-from heldout.custody.census import Census, Detection, Metric, ScopeCensus
+from heldout.custody.census import Census, Detection, Metric, ScopeCensus, census_key
 from heldout.ledger.records import Count, Record
 from heldout.scoring.families import Families
 
@@ -36,6 +37,8 @@ class Case(Record, frozen=True, gc=False):
     """On a vulnerable case, the id of its fixed pair."""
     slice: str | None = None
     family_by_order: bool = False
+    group: str | None = None
+    """Its repository, as an opaque id."""
 
     @property
     def scope(self) -> str:
@@ -90,7 +93,7 @@ def census_of(labels: Labels, kind: Detection) -> Census:
     )
 
 
-def located_pairs(cases: list[Case], unlocated: set[str]) -> list[tuple[str, str]]:
+def located_pairs(cases: Sequence[Case], unlocated: set[str]) -> list[tuple[str, str]]:
     """The ids of each vulnerable case of one scope and of its fix, where the fix has a place."""
     fixes = {case.id for case in cases if case.label == "fixed"} - unlocated
     return [(c.id, c.fix) for c in cases if c.label == "vulnerable" and c.fix and c.fix in fixes]
@@ -123,4 +126,5 @@ def _scope_census(
         dict(classes),
         {metric: count for metric, count in denominators.items() if count},
         {remark: count for remark, count in remarks.items() if count},
+        dict(Counter(census_key(case.slice) for case in cases if case.slice)) or None,
     )

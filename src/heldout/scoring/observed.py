@@ -1,8 +1,15 @@
 """What an arm said, normalized: no snippets and no messages."""
 
+from decimal import Decimal
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
 from heldout.custody.model import Totals
 from heldout.custody.outcomes import Reason
-from heldout.ledger.records import Count, Record, digest, encode
+from heldout.ledger.records import Count, Record, digest, encode, whole
+
+Amount = Annotated[str, whole(r"[0-9]{1,40}(\.[0-9]{1,12})?")]
 
 
 class Finding(Record, frozen=True, gc=False):
@@ -17,6 +24,7 @@ class Ran(Record, frozen=True, gc=False):
 
     salt: str
     reason: Reason
+    milliseconds: Count
     late: bool = False
 
 
@@ -24,14 +32,47 @@ class Findings(Record, frozen=True, tag_field="form", tag="findings"):
     inputs: dict[str, tuple[Finding, ...]]
     """By the input's opaque id. An input that was scanned and is clean has an empty entry."""
     ran: dict[str, Ran] | None = None
+    cost: Amount | None = None
 
 
 class Verdicts(Record, frozen=True, tag_field="form", tag="verdicts"):
     flagged: dict[str, bool]
     """By the case's opaque id."""
+    cost: Amount | None = None
 
 
-Observed = Findings | Verdicts
+class Predictions(Record, frozen=True, tag_field="form", tag="predictions"):
+    predicted: dict[str, str | None]
+    """By the case's opaque id. None is an abstention."""
+    probabilities: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
+    """Of the predicted class, in millionths."""
+    cost: Amount | None = None
+
+
+Observed = Findings | Verdicts | Predictions
+
+
+class Cost(Record, frozen=True):
+    amount: str
+    unit: Literal["seconds", "declared"]
+    """Measured by a blind run, or stated by whoever sealed the arm's output."""
+
+    def exactly(self) -> Decimal:
+        return Decimal(self.amount)
+
+
+def cost_of(observed: Observed) -> Cost | None:
+    if isinstance(observed, Findings) and observed.ran is not None:
+        total = sum(ran.milliseconds for ran in observed.ran.values())
+        return Cost(f"{Decimal(total) / 1000:f}", "seconds")
+    return None if observed.cost is None else Cost(observed.cost, "declared")
+
+
+def total_cost(parts: list[Cost | None]) -> Cost | None:
+    known = [part for part in parts if part]
+    if len(known) < len(parts) or len({part.unit for part in known}) > 1:
+        return None
+    return Cost(f"{sum(part.exactly() for part in known):f}", known[0].unit)
 
 
 class Said(Record, frozen=True):
@@ -40,7 +81,6 @@ class Said(Record, frozen=True):
     input: str
     ran: Ran
     findings: tuple[Finding, ...]
-    milliseconds: Count
     memory: Count
     size: Count
 
@@ -53,10 +93,16 @@ def covers(observed: Observed, inputs: set[str], cases: set[str]) -> bool:
     """Whether the arm spoke of everything, and of nothing else. A gap is never silence."""
     if isinstance(observed, Findings):
         return observed.inputs.keys() == inputs
-    return observed.flagged.keys() == cases
+    return (
+        observed.flagged if isinstance(observed, Verdicts) else observed.predicted
+    ).keys() == cases
 
 
 def totals_of(observed: Observed, inputs: int) -> Totals:
     if isinstance(observed, Findings):
         return Totals("findings", inputs, sum(map(len, observed.inputs.values())))
+    if isinstance(observed, Predictions):
+        return Totals(
+            "predictions", inputs, sum(p is not None for p in observed.predicted.values())
+        )
     return Totals("verdicts", inputs, sum(observed.flagged.values()))

@@ -4,14 +4,24 @@ from typing import TypeVar
 
 import msgspec
 
-from heldout.custody.census import Census, Detection
+from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.model import Observation
 from heldout.custody.runs import results_digest
 from heldout.custody.terms import Terms
 from heldout.errors import Invalid
 from heldout.ledger.sealed import content_of
 from heldout.scoring.cases import Labels, census_of
-from heldout.scoring.observed import Findings, Observed, commitment_to, covers, totals_of
+from heldout.scoring.measuring import AnyLabels
+from heldout.scoring.observed import (
+    Findings,
+    Observed,
+    Predictions,
+    commitment_to,
+    cost_of,
+    covers,
+    totals_of,
+)
+from heldout.scoring.records import RecordLabels, record_census
 
 Part = TypeVar("Part")
 _NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
@@ -26,12 +36,23 @@ def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -
         raise Invalid("unreadable_part", f"heldout cannot read {subject}.", _NO_DECISION) from None
 
 
-def read_labels(opening: bytes, population: str, kind: Detection, census: Census) -> Labels:
-    labels = decoded(opening, msgspec.json.Decoder(Labels), f"labels/{population}")
-    distinct = len({case.id for case in labels.cases})
-    if distinct != len(labels.cases) or census_of(labels, kind) != census:
+def read_labels(opening: bytes, population: str, kind: Kind, census: Census) -> AnyLabels:
+    subject, labels = f"labels/{population}", None
+    if isinstance(kind, Classification):
+        labels = decoded(opening, msgspec.json.Decoder(RecordLabels), subject)
+    whole: AnyLabels = labels or decoded(opening, msgspec.json.Decoder(Labels), subject)
+    is_sound = len({case.id for case in whole.cases}) == len(whole.cases)
+    if not is_sound or any_census(whole, kind) != census or census.remark("undeclared"):
         raise Invalid("census_contradicted", "The labels contradict the census.", _NO_DECISION)
-    return labels
+    return whole
+
+
+def any_census(labels: AnyLabels, kind: Kind) -> Census:
+    if isinstance(kind, Classification):
+        assert isinstance(labels, RecordLabels)
+        return record_census(labels, kind)
+    assert isinstance(labels, Labels)
+    return census_of(labels, kind)
 
 
 def read_observation(opening: bytes, plan: str, arm: str) -> Observed:
@@ -43,6 +64,7 @@ def require_whole(
     arm: str,
     sealed: Observation,
     terms: Terms,
+    kind: Kind,
     inputs: set[str],
     cases: set[str],
 ) -> None:
@@ -52,6 +74,9 @@ def require_whole(
             f"The observation of {arm} does not cover exactly the population.",
             _NO_DECISION,
         )
+    if not _fits(observed, kind):
+        message = f"The observation of {arm} is not of this kind of population, or of its classes."
+        raise Invalid("wrong_kind", message, _NO_DECISION)
     if totals_of(observed, len(inputs)) != sealed.totals:
         raise Invalid(
             "totals_contradicted", f"The observation of {arm} contradicts its totals.", _NO_DECISION
@@ -63,6 +88,27 @@ def require_whole(
             _NO_DECISION,
         )
     require_countable(sealed.totals.form, arm, terms)
+    require_cost(observed, arm, terms)
+
+
+def require_cost(observed: Observed, arm: str, terms: Terms) -> None:
+    compare = terms.compare
+    for name in (compare.candidate, compare.baseline) if compare and compare.lower_cost else ():
+        combination = (terms.combined or {}).get(name)
+        if arm in (combination.of if combination else (name,)) and not cost_of(observed):
+            raise Invalid(
+                "cost_needed",
+                f"The plan claims a lower cost, and none is recorded for {arm}.",
+                "Seal it with --cost, or with a cost column among its predictions.",
+            )
+
+
+def _fits(observed: Observed, kind: Kind) -> bool:
+    if isinstance(observed, Predictions) and isinstance(kind, Classification):
+        answered = {case for case, said in observed.predicted.items() if said is not None}
+        stated = answered if observed.probabilities is None else observed.probabilities.keys()
+        return {*observed.predicted.values()} <= {None, *kind.classes} and stated == answered
+    return not isinstance(observed, Predictions) and not isinstance(kind, Classification)
 
 
 def _results_of(observed: Observed) -> str | None:

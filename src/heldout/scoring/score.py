@@ -19,7 +19,11 @@ from heldout.projections.base import Result
 from heldout.projections.cautions import Bar, unauthorizing
 from heldout.projections.releases import Release, release_of
 from heldout.projections.signers import Provenance, provenance
-from heldout.scoring.metrics import Aggregate, CaseOutcome, Measured, ScopeScore, measure
+from heldout.scoring.cases import Case
+from heldout.scoring.comparing import Comparison
+from heldout.scoring.figures import CaseOutcome, Figures, ScopeScore
+from heldout.scoring.measuring import Measured, MeasuredArm, measure
+from heldout.scoring.observed import Cost
 from heldout.scoring.openings import read_labels, read_observation, require_whole
 
 
@@ -33,8 +37,9 @@ class ArmScore(Result, frozen=True):
     failures: dict[Reason, int]
     """The inputs of its run that count against it, by reason."""
     combines: Combination | None
+    cost: Cost | None
     scopes: dict[str, ScopeScore]
-    aggregate: Aggregate
+    aggregate: Figures
     cases: list[CaseOutcome] | UnsetType = UNSET
 
 
@@ -52,6 +57,7 @@ class Score(Result, frozen=True):
     bars: list[Bar]
     """Why even a GO would authorize nothing."""
     arms: dict[str, ArmScore]
+    comparison: Comparison | None
     ledger: Provenance
 
 
@@ -61,7 +67,9 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
-    arms = {arm: _arm_score(view, release, arm, result, cases) for arm, result in measured.items()}
+    arms = {
+        arm: _arm_score(view, release, arm, result, cases) for arm, result in measured.arms.items()
+    }
     return Score(
         plan=plan,
         plan_digest=terms.digest(),
@@ -75,11 +83,14 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
         inputs_handed_out=bool(version_of(view.state, f"inputs/{plan}")),
         bars=unauthorizing(view.state, population, terms),
         arms=arms,
+        comparison=measured.comparison,
         ledger=provenance(view, pin),
     )
 
 
-def _arm_score(view: View, release: Release, arm: str, result: Measured, cases: bool) -> ArmScore:
+def _arm_score(
+    view: View, release: Release, arm: str, result: MeasuredArm, cases: bool
+) -> ArmScore:
     terms = release.plan.terms
     combination = (terms.combined or {}).get(arm)
     names = combination.of if combination else (arm,)
@@ -93,30 +104,32 @@ def _arm_score(view: View, release: Release, arm: str, result: Measured, cases: 
         attempts=max(each.attempts for each in sealed),
         failures={reason: count for reason, count in counts.items() if reason != "reported"},
         combines=combination,
+        cost=result.cost,
         scopes=result.scopes,
         aggregate=result.aggregate,
         cases=result.cases if cases else UNSET,
     )
 
 
-def measured_release(release: Release, read: ReadArtifact) -> dict[str, Measured] | Invalid:
+def measured_release(release: Release, read: ReadArtifact) -> Measured | Invalid:
     """Each arm's result, or why the release cannot be measured."""
     terms, population = release.plan.terms, release.population
     try:
         labels = read_labels(
             read(population.labels.commitment), population.name, population.kind, population.census
         )
-        inputs, ids = {case.input for case in labels.cases}, {case.id for case in labels.cases}
+        ids = {case.id for case in labels.cases}
+        inputs = {case.input for case in labels.cases if isinstance(case, Case)} or ids
         observed = {}
         for arm, sealed in release.observations.items():
             observed[arm] = read_observation(read(sealed.findings.commitment), terms.name, arm)
-            require_whole(observed[arm], arm, sealed, terms, inputs, ids)
+            require_whole(observed[arm], arm, sealed, terms, population.kind, inputs, ids)
     except Invalid as invalid:
         return invalid
     return measure(terms, population.kind, labels, observed, decide=True)
 
 
-def result_digest(measured: dict[str, Measured] | Invalid) -> str | None:
+def result_digest(measured: Measured | Invalid) -> str | None:
     """Covers outcomes and decisions alone, so that reports can grow without changing it."""
     if isinstance(measured, Invalid):
         return None
@@ -125,12 +138,12 @@ def result_digest(measured: dict[str, Measured] | Invalid) -> str | None:
             "cases": [(row.case, row.outcome, *(row.alarms or ())) for row in own.cases],
             "decisions": {name: row.decision for name, row in own.scopes.items() if row.decision},
         }
-        for arm, own in measured.items()
+        for arm, own in measured.arms.items()
     }
     return digest(encode(result))
 
 
-def remeasured(release: Release, read: ReadArtifact) -> dict[str, Measured] | Invalid:
+def remeasured(release: Release, read: ReadArtifact) -> Measured | Invalid:
     """Measure a release again, and hold it to the result that its event recorded."""
     measured = measured_release(release, read)
     if result_digest(measured) != release.plan.result:

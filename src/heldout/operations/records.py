@@ -1,0 +1,186 @@
+"""What is particular to a population of records: its freeze, its overlaps, and writing it out."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from heldout.custody.census import Classification
+from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.identities import identity_of, record_key
+from heldout.custody.influence import INFLUENCED_FIELDS, RecordsInfluenced
+from heldout.custody.model import POPULATIONS, Population, Visibility
+from heldout.custody.resealing import Kind, Part
+from heldout.custody.reservations import is_reserved, obstacle
+from heldout.custody.rosters import listing
+from heldout.errors import BadInput, Invalid, Refused, counted
+from heldout.formats import spelling
+from heldout.formats.csv_out import as_csv
+from heldout.formats.files import PathName
+from heldout.formats.listing import Omission
+from heldout.formats.record_files import ListedRecord, fields_of, fingerprint, read_contents
+from heldout.intake.manifest import Manifest
+from heldout.intake.records import assemble_records, keys_of, kind_of, parts_of
+from heldout.ledger.chain import View
+from heldout.ledger.events import Event
+from heldout.ledger.records import digest, encode
+from heldout.operations.access import Ledger
+from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.writing import Writing
+from heldout.scoring.records import RecordLabels, record_census
+
+_PARTS: tuple[Kind, ...] = "manifest", "labels"
+
+
+def frozen_records(
+    writing: Writing,
+    names: Sequence[str],
+    records: list[ListedRecord],
+    visibility: Visibility,
+    lenders: tuple[str, ...],
+    leave_out: bool,
+) -> tuple[list[PopulationFrozen], list[Omission]]:
+    keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
+    if not writing.state.get(POPULATIONS, names[0]):
+        for each in (keys, *_narrower_keys(writing.view, records)):
+            used |= {
+                i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
+            }
+    if used and (not leave_out or len(used) == len(records)):
+        index, (reason, why) = min(used.items())
+        raise Refused(
+            reason,
+            f"{counted(len(used), 'record')} cannot be held out. {records[index].where} was {why}.",
+            "That leaves no case."
+            if len(used) == len(records)
+            else "Remove them, or give --leave-out-used.",
+            records=len(used),
+        )
+    left = [
+        (records[i].name, Omission(records[i].where, r, f"it was {why}"))
+        for i, (r, why) in sorted(used.items())
+    ]
+    kept = [(record, keys[i]) for i, record in enumerate(records) if i not in used]
+    records, keys = [record for record, _ in kept], [key for _, key in kept]
+    parts = parts_of(records, keys, len(names)) if len(names) > 1 else [0] * len(records)
+    freezes = []
+    for number, name in enumerate(names):
+        own = [index for index, part in enumerate(parts) if part == number]
+        held = [keys[index] for index in own]
+        built = assemble_records([records[i] for i in own], held, () if number else left)
+        manifest, labels = (
+            writing.seal(encode(content), Part(kind, name, name))
+            for kind, content in zip(_PARTS, (built.manifest, built.labels), strict=True)
+        )
+        kind = replace(built.kind, classes=tuple(sorted({record.label for record in records})))
+        census, lists = record_census(built.labels, kind), (listing(held), b"")
+        facts = visibility, census, manifest, labels, writing.put(lists[0]), writing.put(lists[1])
+        freezes.append(PopulationFrozen(name, kind, *facts, lenders))
+    return freezes, [omission for _, omission in left]
+
+
+def influence_records(
+    ledger: Ledger,
+    file: PathName,
+    *,
+    reason: str,
+    since: str | None = None,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that a training set's records influenced development. `overlap` shows what it meets."""
+    why, contents = stated_text(reason, "--reason"), list(read_contents(Path(file)))
+    start = spelling.stamp(spelling.moment(since)) if since else None
+    fields = {field for content in contents for field in fields_of(content)}
+    if not fields:
+        raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
+
+    def decide(writing: Writing) -> list[Event]:
+        views = [None, *_narrower(writing.view, fields)]
+        keys = (
+            record_key(writing.ledger, fingerprint(c, only)) for only in views for c in contents
+        )
+        action = RecordsInfluenced(
+            writing.put(listing(keys)), len(contents), tuple(sorted(fields)), why, start
+        )
+        return [writing.propose(action)]
+
+    def request() -> object:
+        return "influence", sorted(map(fingerprint, contents)), why, start
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, request))
+
+
+def refuse_held_out(view: View, records: list[ListedRecord]) -> None:
+    lists = keys_of(view.checkpoint.ledger, records), *_narrower_keys(view, records)
+    state = view.state
+    held = {
+        i
+        for keys in lists
+        for i, k in enumerate(keys)
+        if is_reserved(state, identity_of(state, k)[1])
+    }
+    if held:
+        raise Refused(
+            "held_out",
+            f"The ledger holds out {counted(len(held), 'record')} here: {records[min(held)].where}.",
+            "Leave them out. Only opening their population hands them to development.",
+        )
+
+
+def record_files(ledger: str, population: Population, manifest: Manifest) -> dict[str, bytes]:
+    """What an arm gets: opaque ids and content, in keyed order, with no label, group or slice."""
+    contents = _contents(manifest)
+    keys = listing(record_key(ledger, fingerprint(content)) for content in contents)
+    if digest(keys) != population.keys:
+        raise Invalid(
+            "keys_contradicted",
+            f"The records of {population.name} are not those that it reserved.",
+            "Do not use it. Whoever froze it must explain.",
+        )
+    # A field of the records may itself be called "case".
+    name = "case" + "_id" * any("case" in fields_of(content) for content in contents)
+    rows = [
+        {name: case.id} | content for case, content in zip(manifest.cases, contents, strict=True)
+    ]
+    return {"records.jsonl": _lines(rows), "records.csv": _table(rows)}
+
+
+def exported(path: Path, labels: RecordLabels, manifest: Manifest) -> bytes:
+    """As `--format records` reads it: JSON Lines, or a table if the name ends in .csv."""
+    content = dict(zip((case.id for case in manifest.cases), _contents(manifest), strict=True))
+    rows = [
+        {"id": c.name, "label": c.label, "group": c.group, "slice": c.slice} | content[c.id]
+        for c in sorted(labels.cases, key=lambda case: case.name)
+    ]
+    return _table(rows) if path.suffix.lower() == ".csv" else _lines(rows)
+
+
+def _contents(manifest: Manifest) -> list[dict[str, Any]]:
+    return [*map(msgspec.json.Decoder(dict[str, Any]).decode, manifest.contents)]
+
+
+def _lines(rows: list[dict[str, Any]]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(rows)
+
+
+def _table(rows: list[dict[str, Any]]) -> bytes:
+    def cell(value: object) -> object:
+        return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
+
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return as_csv(header, ([cell(row.get(key)) for key in header] for row in rows)).encode()
+
+
+def _narrower(view: View, fields: set[str]) -> list[tuple[str, ...]]:
+    """A record that has gained a column is still the record that an earlier freeze held."""
+    kinds = (row.kind for row in view.state.all(POPULATIONS).values())
+    layouts = {kind.fields for kind in kinds if isinstance(kind, Classification)}
+    layouts.update(view.state.all(INFLUENCED_FIELDS).values())
+    return sorted(layout for layout in layouts if set(layout) < fields)
+
+
+def _narrower_keys(view: View, records: list[ListedRecord]) -> Iterator[list[str]]:
+    for only in _narrower(view, set(kind_of(records).fields)):
+        yield keys_of(view.checkpoint.ledger, records, only)

@@ -1,0 +1,100 @@
+"""Whether a candidate is no worse than its baseline, on the same cases. Nothing is ever pooled."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+
+from heldout.custody.census import RECORDS, Metric
+from heldout.custody.gates import MEASURES
+from heldout.custody.terms import Compare, Terms
+from heldout.intervals import newcombe, six_places
+from heldout.projections.base import Result
+from heldout.scoring.figures import Place, Tallied, Tally, gated
+from heldout.scoring.observed import Cost
+
+_UNPAIRED = "precision", "precision_with_unmatched"
+"""Their denominators are each arm's own."""
+
+
+class Paired(Result, frozen=True):
+    """The four counts are of the cases that each arm got right."""
+
+    scope: str
+    slice: str | None
+    of_class: str | None
+    metric: Metric
+    both: int
+    candidate_only: int
+    baseline_only: int
+    neither: int
+    advantage: float
+    low: float
+    high: float
+    passed: bool
+    blocks: bool
+    """False in a slice that the plan does not make blocking."""
+
+
+class CostCheck(Result, frozen=True):
+    candidate: Cost | None
+    baseline: Cost | None
+    passed: bool
+
+
+class Comparison(Result, frozen=True):
+    candidate: str
+    baseline: str
+    margin: str
+    non_inferior: bool
+    tests: list[Paired]
+    lower_cost: CostCheck | None
+    """Only if the plan claims it."""
+
+
+def comparison_of(
+    terms: Terms, arms: Mapping[str, Tallied], costs: Mapping[str, Cost | None]
+) -> Comparison | None:
+    compare = terms.compare
+    if not (compare and compare.candidate in arms and compare.baseline in arms):
+        return None
+    ours, theirs = arms[compare.candidate].scopes, arms[compare.baseline].scopes
+    scopes = [scope for scope in ours if scope in terms.scopes or not terms.scopes]
+    tests = [t for s in scopes for t in _tests(terms, compare, Place(s), ours[s], theirs[s])]
+    blocking = [test.passed for test in tests if test.blocks]
+    cost = _cost(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
+    verdict = bool(blocking) and all(blocking)
+    return Comparison(compare.candidate, compare.baseline, compare.margin, verdict, tests, cost)
+
+
+def _tests(
+    terms: Terms, compare: Compare, at: Place, ours: Tally, theirs: Tally
+) -> Iterator[Paired]:
+    metrics = [metric for metric in gated(terms, at, ours) if metric not in _UNPAIRED]
+    # If no gate rewards an answer, an arm that is always silent would be no worse.
+    rewarded = {*terms.gates, *(gate.metric for gate in terms.class_gates)}
+    if at.of_class is None and not rewarded & {"recall", "pair_accuracy", "accuracy"}:
+        metrics.append("accuracy" if at.scope == RECORDS else "recall")
+    for metric in (metric for metric in metrics if ours.trials[metric].hits):
+        is_good = MEASURES[metric].side == "at_least"
+        pairs = Counter(zip(ours.trials[metric].hits, theirs.trials[metric].hits, strict=True))
+        cells = [pairs[a, b] for a in (is_good, not is_good) for b in (is_good, not is_good)]
+        both, first, second, neither = cells
+        low, high = newcombe(both, first, second, neither, terms.confidence)
+        yield Paired(
+            *(at.scope or "", at.slice, at.of_class, metric, both, first, second, neither),
+            advantage=six_places(Decimal(first - second) / sum(cells)),
+            low=six_places(low),
+            high=six_places(high),
+            passed=low >= -Decimal(compare.margin),
+            blocks=at.slice is None or at.slice in terms.blocking_slices,
+        )
+    for name in (name for name in ours.classes if name in theirs.classes):
+        own = ours.classes[name], theirs.classes[name]
+        yield from _tests(terms, compare, at._replace(of_class=name), *own)
+    for name, part in ours.slices.items():
+        yield from _tests(terms, compare, at._replace(slice=name), part, theirs.slices[name])
+
+
+def _cost(ours: Cost | None, theirs: Cost | None) -> CostCheck:
+    is_lower = ours and theirs and ours.unit == theirs.unit and ours.exactly() < theirs.exactly()
+    return CostCheck(ours, theirs, bool(is_lower))

@@ -1,0 +1,180 @@
+"""From hits and misses to rates, gates and decisions, for every kind of population."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
+
+from heldout.custody.census import Metric
+from heldout.custody.gates import MEASURES, Side, passes
+from heldout.custody.terms import Terms
+from heldout.intervals import six_places, wilson
+from heldout.projections.base import Result
+from heldout.scoring.calibration import Calibration, Coverage
+
+
+class Trials(NamedTuple):
+    """What one metric is measured over. Two arms' trials of a paired metric are in one order."""
+
+    hits: Sequence[bool]
+    distinct: dict[str, int]
+    """How many inputs, repositories or groups they come from."""
+    extra: int = 0
+    """Misses that are no case."""
+    applies: bool = True
+    """False where the labels leave the metric nothing to measure."""
+
+
+class Tally(NamedTuple):
+    counts: dict[str, int]
+    trials: dict[Metric, Trials]
+    details: Mapping[str, Any] = {}
+    """Further fields of its figures."""
+    classes: Mapping[str, "Tally"] = {}
+    slices: Mapping[str, "Tally"] = {}
+
+
+class Rate(Result, frozen=True):
+    """With a denominator of zero there are no bounds: nothing was measured."""
+
+    hits: int
+    of: int
+    low: float | None
+    high: float | None
+
+
+class Gate(Result, frozen=True):
+    side: Side
+    bound: str
+    passed: bool
+
+
+class Figures(Result, frozen=True, kw_only=True):
+    """Of all scopes together, of a slice or of a class. None of those has a decision."""
+
+    counts: dict[str, int]
+    metrics: dict[Metric, Rate]
+    distinct: dict[Metric, dict[str, int]]
+    """Cases that share an input, a repository or a group are not independent."""
+    unmatched_findings: int | None = None
+    gates: dict[Metric, Gate] | UnsetType = UNSET
+    overfitting_gap: dict[Metric, float] | UnsetType = UNSET
+    """The development figure that the plan binds, less this one."""
+    classes: dict[str, "Figures"] | UnsetType = UNSET
+    slices: dict[str, "Figures"] | UnsetType = UNSET
+    confusion: dict[str, dict[str, int]] | UnsetType = UNSET
+    """By the true class, and then by the predicted one."""
+    calibration: Calibration | UnsetType = UNSET
+    risk_coverage: list[Coverage] | UnsetType = UNSET
+
+    def passes(self) -> bool:
+        parts = (*(self.classes or {}).values(), *(self.slices or {}).values())
+        return all(g.passed for g in (self.gates or {}).values()) and all(p.passes() for p in parts)
+
+
+class ScopeScore(Figures, frozen=True, kw_only=True):
+    decision: Literal["GO", "NO-GO"] | UnsetType = UNSET
+    """Only a claimed scope has one."""
+
+
+class CaseOutcome(Result, frozen=True, gc=False):
+    case: str
+    scope: str
+    label: str
+    outcome: str
+    """TP, FN, FP, TN or unlocated; alarm or quiet; or correct, wrong or abstained."""
+    alarms: list[str] | UnsetType = UNSET
+    """Of an ordinary change, the scopes in which it raised one."""
+    failed: bool | UnsetType = UNSET
+    """True if this outcome was counted against the arm for want of an answer."""
+    flagged_by: list[str] | UnsetType = UNSET
+    """Of a combined arm, its components that flagged the case."""
+    prediction: str | UnsetType = UNSET
+    slice: str | UnsetType = UNSET
+
+
+class Tallied(NamedTuple):
+    """One arm on one population, before any gate."""
+
+    scopes: dict[str, Tally]
+    aggregate: Tally
+    cases: list[CaseOutcome]
+
+
+class Place(NamedTuple):
+    """Where in a score some figures stand."""
+
+    scope: str | None
+    slice: str | None = None
+    of_class: str | None = None
+
+
+def scope_score(terms: Terms, arm: str, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
+    own = figures_of(terms, arm, Place(scope), tally, judged=claimed)
+    decision: Literal["GO", "NO-GO"] = "GO" if own.passes() else "NO-GO"
+    return ScopeScore(**asdict(own), decision=decision if claimed else UNSET)
+
+
+def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool) -> Figures:
+    rates = {metric: _rate(trials, terms.confidence) for metric, trials in tally.trials.items()}
+    bounds = gated(terms, at, tally) if judged else {}
+    gates = {
+        metric: Gate(
+            MEASURES[metric].side,
+            bound,
+            passes(terms, metric, bound, *_ratio(tally.trials[metric])),
+        )
+        for metric, bound in bounds.items()
+    }
+    gaps = {
+        row.metric: six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
+        for row in (terms.build_of(arm).development if at.slice is None else ())
+        if (row.scope, row.of_class) == (at.scope, at.of_class)
+        and (rate := rates.get(row.metric))
+        and rate.of
+    }
+    classes = {
+        name: figures_of(terms, arm, at._replace(of_class=name), own, judged=judged)
+        for name, own in tally.classes.items()
+    }
+    slices = {
+        name: figures_of(
+            terms,
+            arm,
+            at._replace(slice=name),
+            own,
+            judged=judged and name in terms.blocking_slices,
+        )
+        for name, own in tally.slices.items()
+    }
+    return Figures(
+        counts=tally.counts,
+        metrics=rates,
+        distinct={metric: trials.distinct for metric, trials in tally.trials.items()},
+        gates=gates or UNSET,
+        overfitting_gap=gaps or UNSET,
+        classes=classes or UNSET,
+        slices=slices or UNSET,
+        **tally.details,
+    )
+
+
+def gated(terms: Terms, at: Place, tally: Tally) -> dict[Metric, str]:
+    """A slice is held only to the gates for which it has cases. A scope is held to all."""
+    bounds = terms.bounds(at.of_class)
+    return {m: bound for m, bound in bounds.items() if at.slice is None or tally.trials[m].applies}
+
+
+def _ratio(trials: Trials) -> tuple[int, int]:
+    return sum(trials.hits), len(trials.hits) + trials.extra
+
+
+def _rate(trials: Trials, confidence: str) -> Rate:
+    hits, of = _ratio(trials)
+    return (
+        Rate(hits, of, *map(six_places, wilson(hits, of, confidence)))
+        if of
+        else Rate(0, 0, None, None)
+    )

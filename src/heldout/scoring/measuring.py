@@ -1,0 +1,59 @@
+"""Every arm on one population. Scores, replays and rehearsals all come through here."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from heldout.custody.census import Classification, Kind
+from heldout.custody.terms import Terms
+from heldout.scoring import metrics, records
+from heldout.scoring.cases import Labels
+from heldout.scoring.comparing import Comparison, comparison_of
+from heldout.scoring.figures import CaseOutcome, Figures, Place, ScopeScore, figures_of, scope_score
+from heldout.scoring.observed import Cost, Observed, Predictions, cost_of, total_cost
+from heldout.scoring.records import RecordLabels
+
+AnyLabels = Labels | RecordLabels
+
+
+class MeasuredArm(NamedTuple):
+    scopes: dict[str, ScopeScore]
+    aggregate: Figures
+    cases: list[CaseOutcome]
+    cost: Cost | None
+
+
+class Measured(NamedTuple):
+    arms: dict[str, MeasuredArm]
+    comparison: Comparison | None
+
+
+def measure(
+    terms: Terms, kind: Kind, labels: AnyLabels, observed: Mapping[str, Observed], *, decide: bool
+) -> Measured:
+    """Each observed arm, and each combined arm whose components all are."""
+    predicted = {arm: own for arm, own in observed.items() if isinstance(own, Predictions)}
+    if isinstance(kind, Classification):
+        assert isinstance(labels, RecordLabels)
+        tallied = {arm: records.tallied(kind, labels, own) for arm, own in predicted.items()}
+    else:
+        assert isinstance(labels, Labels)
+        found = {arm: own for arm, own in observed.items() if not isinstance(own, Predictions)}
+        tallied = metrics.tallied(terms, kind, labels, found)
+    costs = {arm: cost_of(own) for arm, own in observed.items()}
+    for arm, combination in (terms.combined or {}).items():
+        costs[arm] = total_cost([costs.get(part) for part in combination.of])
+    arms = {
+        arm: MeasuredArm(
+            {
+                scope: scope_score(
+                    terms, arm, scope, tally, claimed=decide and scope in terms.scopes
+                )
+                for scope, tally in own.scopes.items()
+            },
+            figures_of(terms, arm, Place(None), own.aggregate, judged=False),
+            own.cases,
+            costs[arm],
+        )
+        for arm, own in tallied.items()
+    }
+    return Measured(arms, comparison_of(terms, tallied, costs))

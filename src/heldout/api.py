@@ -134,6 +134,7 @@ from heldout.operations.roles import (
     suspend,
 )
 from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
+from heldout.operations.sizing import Sized, size
 from heldout.operations.spending import Opened, Spent, open_observation, spend
 from heldout.operations.trials import Budgets, Trial, check_run
 from heldout.progress import on_progress
@@ -253,6 +254,7 @@ __all__ = [
     "SealedObservation",
     "SheetWritten",
     "SignedCheckpoint",
+    "Sized",
     "Spent",
     "Status",
     "StoreFailed",
@@ -333,6 +335,7 @@ __all__ = [
     "score",
     "seal",
     "set_policy",
+    "size",
     "spend",
     "status",
     "suggest_links",

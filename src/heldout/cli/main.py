@@ -26,6 +26,7 @@ from heldout.cli import (
     reviewing,
     roles,
     running,
+    sizing,
     stores,
     text,
 )
@@ -52,6 +53,7 @@ _PANELS: dict[str, dict[str, Command]] = {
         "influence": repositories.influence,
         "discover": guarding.discover,
         "census": repositories.census,
+        "size": sizing.size,
         "withdraw": reviewing.withdraw,
         "open": custody.open_observation,
         "inputs": running.inputs,

@@ -23,6 +23,7 @@ from heldout.intake.manifest import Manifest
 from heldout.operations.explaining import PROJECTIONS
 from heldout.scoring.cases import Labels
 from heldout.scoring.observed import Observed, Said
+from heldout.scoring.records import RecordLabels
 from support.sample_ledger import write_sample_ledger
 
 
@@ -42,6 +43,7 @@ STORED = {
     "opinion": Opinion,
     "dispute": Dispute,
     "result": Said,
+    "record-labels": RecordLabels,
     "influence-rows": list[Influence],
     "link-rows": list[Link],
     "exception-rows": list[Excepted],

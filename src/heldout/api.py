@@ -3,7 +3,9 @@
 from heldout.curation.answers import Answers
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
+from heldout.custody.decisions import PlanDecided
 from heldout.custody.disputes import PopulationDisputed
+from heldout.custody.evidence import CriterionReviewed, EvidencePolicySet, EvidenceQueried
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
@@ -134,6 +136,13 @@ from heldout.operations.roles import (
     suspend,
 )
 from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
+from heldout.operations.shipping import (
+    Decision,
+    current_evidence_policy,
+    decide,
+    review_criterion,
+    set_evidence_policy,
+)
 from heldout.operations.sizing import Sized, size
 from heldout.operations.spending import Opened, Spent, open_observation, spend
 from heldout.operations.trials import Budgets, Trial, check_run
@@ -165,11 +174,15 @@ __all__ = [
     "CensusExported",
     "Closed",
     "Copied",
+    "CriterionReviewed",
     "CurationStatus",
+    "Decision",
     "Difference",
     "Discovered",
     "Entry",
     "Event",
+    "EvidencePolicySet",
+    "EvidenceQueried",
     "Exported",
     "FilesExcepted",
     "Forgotten",
@@ -205,6 +218,7 @@ __all__ = [
     "PartsResealed",
     "PlanAdmitted",
     "PlanCheck",
+    "PlanDecided",
     "PlanEnded",
     "PlanRegistered",
     "PlanReleased",
@@ -285,6 +299,8 @@ __all__ = [
     "confirm_result",
     "copy",
     "curation_status",
+    "current_evidence_policy",
+    "decide",
     "declare_compromised",
     "delegate",
     "diff",
@@ -327,6 +343,7 @@ __all__ = [
     "resume",
     "retire_population",
     "review",
+    "review_criterion",
     "reviews",
     "revoke",
     "roles",
@@ -334,6 +351,7 @@ __all__ = [
     "run",
     "score",
     "seal",
+    "set_evidence_policy",
     "set_policy",
     "size",
     "spend",

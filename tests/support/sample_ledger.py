@@ -15,7 +15,7 @@ from pathlib import Path
 import heldout
 from heldout.custody.homes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
-from support import fixes, samples
+from support import fixes, records, samples
 
 NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
 
@@ -129,6 +129,25 @@ def take_every_step(team):
     heldout.export_cases(me, "curated", "curated.csv")
     ordinary = Path("curated.csv").read_text().splitlines()[-1].partition(",")[0]
     approved(heldout.dispute(me, "curated", ordinary, evidence="a sample finding"))
+
+    approved(heldout.freeze(me, "mail", heldout.Cases(records.table(count=40), "records")))
+    training = records.table("training.csv", 3, start=1000)
+    approved(heldout.influence_records(me, training, **why))
+    terms = records.plan(margin=0.2).read_text().replace('"p"', '"mail-2"').replace('pop"', 'mail"')
+    approved(heldout.plan(me, samples.write("mail.toml", terms)))
+    for arm in ("new", "old"):
+        heldout.seal(me, "mail-2", arm, heldout.Output(records.predictions("p.csv", count=40)))
+    approved(heldout.admit(me, "mail-2"))
+    heldout.spend(me, "mail-2")
+    judge = json.dumps(["echo", '{"relevant": false, "reason": "a sample doubt"}'])
+    policy = f'[criteria.card]\nfiles = ["card"]\n[judge]\nmode = "advisory"\ncommand = {judge}'
+    approved(heldout.set_evidence_policy(me, samples.write("policy.toml", policy)))
+    card = sha256(samples.write("card.md", "A sample card.").read_bytes()).hexdigest()
+    item = f'criterion = "card"\nname = "card"\npath = "card.md"\nsha256 = "{card}"'
+    request = samples.write("request.toml", f"[[evidence]]\n{item}")
+    heldout.decide(me, "mail-2", evidence=request)
+    heldout.review_criterion(team["reviewer"], "mail-2", "card", conflicts="none", **why)
+    heldout.decide(me, "mail-2", evidence=request)
 
     later = approved(heldout.replace_key(me, "job", "job-2.pub", **why))
     approved(heldout.declare_compromised(me, "job", later + 1, **why))

@@ -26,6 +26,7 @@ from heldout.cli import (
     reviewing,
     roles,
     running,
+    shipping,
     sizing,
     stores,
     text,
@@ -46,6 +47,7 @@ _PANELS: dict[str, dict[str, Command]] = {
         "admit": custody.admit,
         "spend": custody.spend,
         "score": results.score,
+        "decide": shipping.decide,
         "export": results.export,
     },
     "For custodians": {
@@ -92,6 +94,7 @@ _NOUNS: dict[str, dict[str, Command]] = {
         "dispute": curating.dispute,
         "evidence": curating.evidence,
     },
+    "evidence": {"policy": shipping.policy, "approve": shipping.approve},
     "population": {
         "show": populations.show,
         "withdraw": populations.withdraw,
@@ -127,7 +130,7 @@ _NOUNS: dict[str, dict[str, Command]] = {
     },
 }
 
-_ABOUT = {"curate": "From real fixes to a population"}
+_ABOUT = {"evidence": "What a decision must be shown", "curate": "From real fixes to a population"}
 
 
 def application(only: str | None = None) -> typer.Typer:

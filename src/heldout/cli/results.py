@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from heldout.scoring.score import Score
 
 BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
+Version = Annotated[str | None, typer.Option(help="The version that is to ship.")]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
+]
 
 
 def score(
@@ -39,11 +44,8 @@ def authorize(
     plan: PlanName,
     arm: Annotated[str | None, typer.Option(help="Needed if the plan has several.")] = None,
     scope: Annotated[str | None, typer.Option(help="One claimed scope. Default: all.")] = None,
-    version: Annotated[str | None, typer.Option(help="The version that is to ship.")] = None,
-    files: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
-    ] = None,
+    version: Version = None,
+    files: Files = None,
     trust: Trust = None,
 ) -> Shown:
     """Exit 0 only for a GO that still stands."""
@@ -84,6 +86,7 @@ def _scored(result: "Score") -> Shown:
             if row.decision == "GO" and not result.bars
         ]
         export = f"heldout export {result.plan} bundle.zip"
-        yield from text.then([*passed, export][0], "on the ledger")
+        deciding = [f"heldout decide {result.plan}"] * bool(result.comparison)
+        yield from text.then([*deciding, *passed, export][0], "on the ledger")
 
     return Shown(result, lines())

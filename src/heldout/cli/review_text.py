@@ -9,6 +9,7 @@ from msgspec.structs import asdict, astuple
 
 from heldout.cli import text
 from heldout.custody.census import RECORDS, Census
+from heldout.custody.evidence import EvidencePolicy, EvidencePolicySet
 from heldout.custody.gates import MEASURES, Allowance
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
@@ -45,6 +46,8 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
     elif isinstance(action, PlanAdmitted):
         yield ""
         yield from text.table(("arm", "commitment"), action.observations.items())
+    elif isinstance(action, EvidencePolicySet):
+        yield from policy_lines(action.policy)
     elif isinstance(action, ObservationReplaced):
         yield f"New commitment: {action.findings.commitment}"
     yield ""
@@ -96,6 +99,22 @@ def _total_lines(census: Census, left_out: bool) -> Iterator[str]:
         yield f"Left out or merged: {reasons}."
 
 
+def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
+    yield from ("", f"Digest: {policy.digest()}")
+    for name, criterion in policy.criteria.items():
+        yield f"{name}: {criterion.about}"
+        for own, need in criterion.needs.items():
+            yield f"  {need.kind} {own}  {need.digest or ''}".rstrip()
+        yield from [f"  {counted(criterion.approvals, 'approval')}"] * bool(criterion.approvals)
+        if days := criterion.valid_days:
+            yield f"  each under {counted(days, 'day')} old"
+    if judge := policy.judge:
+        runs = json.dumps(judge.command, ensure_ascii=False)
+        yield text.Caution(
+            f"! Whoever decides will run this {judge.mode} judge, unconfined: {runs}"
+        )
+
+
 def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
     yield ""
     yield from text.table(
@@ -135,7 +154,8 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     yield from ["Every arm must be run blind."] * terms.require_blind
     if compare := terms.compare:
         cheaper = ", and must cost less" * compare.lower_cost
-        yield f"{compare.candidate} may be worse than {compare.baseline} by {compare.margin}{cheaper}."
+        by = f"{compare.margin}{cheaper}"
+        yield f"{compare.candidate} may be worse than {compare.baseline} by {by}."
     if terms.blocking_slices:
         yield f"These slices must pass too: {some(terms.blocking_slices, 100)}."
     if share := terms.tolerated_failures:

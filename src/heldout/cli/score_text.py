@@ -146,7 +146,8 @@ def _record_lines(figures: Figures) -> Iterator[str]:
         )
     if calibration := figures.calibration:
         yield ""
-        yield f"Expected calibration error {calibration.expected_error}, Brier score {calibration.brier}."
+        error, brier = calibration.expected_error, calibration.brier
+        yield f"Expected calibration error {error}, Brier score {brier}."
         points = (figures.risk_coverage or [])[::-1][::4][::-1]
         yield from text.table(
             ("answering from probability>", "coverage>", "risk>"),

@@ -12,7 +12,7 @@ Disposition = Literal["enumerated_only", "influenced"]
 
 
 class Mark(Record, frozen=True):
-    """An event that named an identity, and the artifact in which it gave the names, if it has any."""
+    """An event that named an identity, and the artifact with the names. A record has none."""
 
     position: int
     type: str

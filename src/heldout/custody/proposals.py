@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority import require_role, still_counts
 from heldout.custody.disputes import PopulationDisputed
+from heldout.custody.evidence import EvidencePolicySet
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
@@ -24,7 +25,8 @@ from heldout.ledger.records import Count, Record, Text, digest, encode, whole
 from heldout.ledger.state import State, Table, version_of
 
 Action = (
-    FilesExcepted
+    EvidencePolicySet
+    | FilesExcepted
     | InfluenceRecorded
     | PartsFrozen
     | PopulationDisputed

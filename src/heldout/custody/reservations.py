@@ -40,10 +40,11 @@ def obstacle(state: State, key: str, lenders: Iterable[str] = ()) -> tuple[str, 
 
 
 def reserve(step: Step, keys: list[str], lenders: tuple[str, ...], mark: Mark, name: str) -> None:
+    noun = "repository" if mark.names else "record"
     if refused := [why for key in keys if (why := obstacle(step.state, key, lenders))]:
         raise Refused(
             refused[0][0],
-            f"{counted(len(refused), 'repository' if mark.names else 'record')} of {name} cannot be held out. "
+            f"{counted(len(refused), noun)} of {name} cannot be held out. "
             f"One had been {refused[0][1]}.",
             "Leave these out.",
         )

@@ -138,7 +138,7 @@ class Terms(Record, frozen=True):
         return RECORDS in self.scopes
 
     def bounds(self, of_class: str | None = None) -> dict[Metric, str]:
-        """The gates of a scope, or of one class. For records, precision and recall are a class's."""
+        """The gates of a scope, or of a class. For records, precision and recall are a class's."""
         of_classes = ("precision", "recall") if self.is_of_records else ()
         bounds = {
             m: b for m, b in self.gates.items() if (m in of_classes) == (of_class is not None)

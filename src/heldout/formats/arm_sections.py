@@ -107,8 +107,8 @@ def _command(arm: Section) -> Command:
     return Command(
         arguments=tuple(arguments),
         exit_codes=accepted,
-        seconds=_number(arm, "seconds", 600, 7 * 86400),
-        memory_mb=_number(arm, "memory_mb", 4096, 1 << 24),
+        seconds=arm.number("seconds", 600, 1, 7 * 86400),
+        memory_mb=arm.number("memory_mb", 4096, 1, 1 << 24),
         isolation=cast(Isolation, isolation),
         budget_exit_codes=budget,
         insufficient_exit_codes=declined,
@@ -131,12 +131,6 @@ def _exit_codes(arm: Section) -> list[tuple[int, ...]]:
         taken.update(codes)
         kinds.append(tuple(sorted(set(codes))))
     return kinds
-
-
-def _number(arm: Section, key: str, default: int, most: int) -> int:
-    if not 1 <= (number := arm.get(key, int, default)) <= most:
-        raise arm.error(key, f"this is not from 1 to {most:,}.", "Correct it.")
-    return number
 
 
 def _on_time(budgets: Section) -> dict[SizeClass, int]:

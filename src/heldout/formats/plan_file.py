@@ -104,9 +104,7 @@ def _compare(top: Section) -> Compare | None:
 
 def _minimum(top: Section) -> Minimum | None:
     section = top.section("minimum", *Minimum.__struct_fields__)
-    least = {key: section.get(key, int, 0) for key in Minimum.__struct_fields__}
-    for key in (key for key, cases in least.items() if not 0 <= cases < 10**12):
-        raise section.error(key, "this is not a number of cases.", "Correct it.")
+    least = {key: section.number(key, 0, 0, 10**12) for key in Minimum.__struct_fields__}
     return Minimum(**least) if any(least.values()) else None
 
 

@@ -27,8 +27,10 @@ _KINDS: dict[type, str] = {
 class Section:
     """One table of the file, which knows its own place."""
 
-    def __init__(self, path: Path, name: str, values: dict[str, Any], *keys: str) -> None:
-        self.path, self.name, self.values = path, name, values
+    def __init__(
+        self, path: Path, name: str, values: dict[str, Any], *keys: str, reason: str = "bad_plan"
+    ) -> None:
+        self.path, self.name, self.values, self._reason = path, name, values, reason
         for key in values if keys else ():
             if key not in keys:
                 close = get_close_matches(key.lower(), keys, 1)
@@ -62,7 +64,20 @@ class Section:
         return plain
 
     def section(self, key: str, *keys: str) -> "Section":
-        return Section(self.path, f"{self.name}{key}.", self.get(key, dict, {}), *keys)
+        return Section(
+            self.path, f"{self.name}{key}.", self.get(key, dict, {}), *keys, reason=self._reason
+        )
+
+    def sections(self, key: str, *keys: str) -> Iterator["Section"]:
+        for number, values in enumerate(self.get(key, list, []), 1):
+            if not isinstance(values, dict):
+                raise self.error(key, "each item must be a table.", f"Write [[{key}]] above each.")
+            yield Section(self.path, f"{key} {number}, ", values, *keys, reason=self._reason)
+
+    def number(self, key: str, default: int, least: int, most: int) -> int:
+        if not least <= (number := self.get(key, int, default)) <= most:
+            raise self.error(key, f"this is not from {least} to {most:,}.", "Correct it.")
+        return number
 
     @contextmanager
     def at(self, key: str) -> Iterator[None]:
@@ -70,14 +85,14 @@ class Section:
         try:
             yield
         except BadInput as error:
-            if error.reason == "bad_plan":
+            if error.reason == self._reason:
                 raise
             message = f"{self.path}, {self.name}{key}: {error.message}"
-            reason = "bad_plan" if error.reason == "bad_value" else error.reason
+            reason = self._reason if error.reason == "bad_value" else error.reason
             raise BadInput(reason, message, error.advice) from None
 
     def error(self, key: str, cause: str, advice: str) -> BadInput:
-        return BadInput("bad_plan", f"{self.path}, {self.name}{key}: {cause}", advice)
+        return BadInput(self._reason, f"{self.path}, {self.name}{key}: {cause}", advice)
 
 
 def plain_text(value: str) -> str:

@@ -1,4 +1,4 @@
-"""From a table of predictions to an observation, refusing without labels what would waste a spend."""
+"""From predictions to an observation, refusing without labels whatever would waste a spend."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -44,7 +44,7 @@ def read_predictions(
         raise Invalid(
             "missing_case",
             f"{output.path} has no prediction on {counted(len(missing), 'case')}: {some(missing)}.",
-            'Give every case a row, with "abstain" if need be: a missing row is never taken for that.',
+            'Give every case a row, with "abstain" if need be. A missing row is never that.',
         )
     answered = sum(said is not None for said in predicted.values())
     for what, given, due in (

@@ -106,10 +106,10 @@ class Log:
             self._chain, self._prover = None, Prover(self.store)
             self.memory.start_over(chain)
 
-    def distrust_cache(self) -> None:
+    def distrust_cache(self, pin: Pin | None = None) -> None:
         """From now on, decide on a state that was replayed from the first event."""
         with self._lock:
-            self._chain = self.replay()
+            self._chain = self.replay(pin)
 
     def at(self, position: int, pin: Pin | None = None) -> View:
         """The state after exactly `position` events, in a history that verifies to its end."""

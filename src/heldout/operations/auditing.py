@@ -1,20 +1,22 @@
 """Verifying a whole ledger."""
 
 from heldout import progress
+from heldout.custody.decisions import PlanDecided
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS
 from heldout.custody.recovery import LOST_ARTIFACTS, LedgerRecovered
-from heldout.errors import Untrusted, some
+from heldout.errors import Invalid, Untrusted, some
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.chain import Admitted, Chain, View
 from heldout.ledger.pins import Pin
 from heldout.ledger.store import Store
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
 from heldout.projections.signers import Provenance, provenance
-from heldout.scoring.score import remeasured
+from heldout.scoring.promotion import result_faults
+from heldout.scoring.score import remeasured, score_of
 
 
 class Verified(Result, frozen=True):
@@ -48,22 +50,27 @@ def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
     for done, address in enumerate(addresses):
         progress.report("Verifying artifacts", done, len(addresses))
         store.read_artifact(address)
-    results = 0
+    measured = set()
     for name, plan in view.state.all(PLANS).items():
         if plan.state == "released":
             try:
                 remeasured(release_of(view.state, name), store.read_artifact)
-                results += 1
+                measured.add(name)
             except Untrusted as error:
                 if error.details.get("artifact") not in lost:
                     raise
+    for position, name in audit.promoted.items():
+        if name in measured:
+            _require_promotable(view, name, position)
     if audit.backwards:
         audit.cautions.append(f"Claimed time runs backwards at event {some(audit.backwards)}.")
     if lost:
         audit.cautions.append(f"A recovery gave up these artifacts as lost: {some(lost)}.")
     size = view.checkpoint.size
     doubts = audit.backwards, audit.cautions, _not_ruled_out(pin, size)
-    return Verified(size, audit.commits, len(addresses), results, *doubts, provenance(view, pin))
+    return Verified(
+        size, audit.commits, len(addresses), len(measured), *doubts, provenance(view, pin)
+    )
 
 
 def checkpoint(ledger: Ledger) -> SignedCheckpoint:
@@ -77,6 +84,7 @@ class _Audit:
         self._check_filing = store.filing_check()
         self._time = ""
         self.named: set[str] = set()
+        self.promoted: dict[int, str] = {}
         self.commits = 0
         self.backwards: list[int] = []
         self.cautions: list[str] = []
@@ -90,8 +98,25 @@ class _Audit:
         self._time = first.time
         for entry in admitted.entries:
             self.named.update(entry.event.artifacts())
+            if isinstance(entry.event, PlanDecided) and entry.event.decision == "PROMOTE":
+                self.promoted[entry.position] = entry.event.plan
             if isinstance(entry.event, KeyCompromised | LedgerRecovered):
                 self.cautions.append(f"Event {entry.position}: {entry.event.describe()}.")
+
+
+def _require_promotable(view: View, plan: str, position: int) -> None:
+    """A rule never scores, so this is where a PROMOTE is held to its release."""
+    try:
+        is_sound = not any(result_faults(score_of(view, plan)))
+    except Invalid:
+        is_sound = False
+    if not is_sound:
+        message = (
+            f"Event {position} promotes the candidate of {plan}, which its score does not bear out."
+        )
+        raise Untrusted(
+            "decision_mismatch", message, "Ship nothing on it. Whoever signed it must explain."
+        )
 
 
 def _not_ruled_out(pin: Pin | None, size: int) -> list[str]:

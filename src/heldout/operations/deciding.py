@@ -5,17 +5,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from heldout.custody.decisions import DECISIONS
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS, named, require_arm
 from heldout.custody.proposals import pending
 from heldout.custody.spend import blocking
-from heldout.errors import BadInput, some
+from heldout.custody.terms import Terms
+from heldout.errors import BadInput, Refused, some
 from heldout.formats import spelling
 from heldout.formats.builds import build_at
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
+from heldout.ledger.chain import View
 from heldout.operations.access import Ledger
-from heldout.scoring.authorization import Authorization, authorization
+from heldout.scoring.authorization import Authorization, authorization, require_build
 from heldout.scoring.score import Score, score_of
 
 
@@ -59,10 +62,34 @@ def authorize(
     arm = arms[0] if arm is None else arm
     if arm not in arms:
         require_arm(terms, arm)
-    planned = terms.build_of(arm).files
-    build = None if files is None else build_at([Path(file) for file in files], planned)
-    result = score_of(view, plan, pin)
+    others = build_faults(terms, arm, version, files)
+    decided = view.state.get(DECISIONS, plan)
+    if (
+        decided
+        and decided.decision != "PROMOTE"
+        and terms.compare
+        and terms.compare.candidate == arm
+    ):
+        message = f"The latest decision on {plan}, event {decided.position}, is {decided.decision}."
+        advice = f"Mend what `heldout decide {plan} --check` shows, and decide again."
+        others.append(Refused(f"decided_{decided.decision.lower()}", message, advice))
     wanted = None if scope is None else spelling.scope(scope)
-    waiting = blocking(view.state, terms.population, view.read_artifact)
-    waiting += [row.id for row in pending(view.state) if isinstance(row.action, KeyCompromised)]
-    return replace(authorization(result, arm, wanted, version, build), waiting=tuple(waiting))
+    result = authorization(score_of(view, plan, pin), arm, wanted, others)
+    return replace(result, waiting=tuple(waiting_on(view, terms)))
+
+
+def build_faults(
+    terms: Terms, arm: str, version: str | None, files: Sequence[PathName] | None
+) -> list[Refused]:
+    planned = terms.build_of(arm)
+    build = None if files is None else build_at([Path(file) for file in files], planned.files)
+    try:
+        require_build(arm, planned, version, build)
+    except Refused as refusal:
+        return [refusal]
+    return []
+
+
+def waiting_on(view: View, terms: Terms) -> list[str]:
+    stolen = [row.id for row in pending(view.state) if isinstance(row.action, KeyCompromised)]
+    return blocking(view.state, terms.population, view.read_artifact) + stolen

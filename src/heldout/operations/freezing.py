@@ -1,6 +1,7 @@
 """Putting labelled cases into custody."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -61,11 +62,8 @@ def freeze(
             if idempotency_key
             else None
         )
-
-        def build(writing: Writing) -> Built:
-            return frozen_records(
-                writing, names, records, labels or "private", lenders, leave_out_used
-            )
+        settings = labels or "private", lenders, leave_out_used
+        build: Callable[[Writing], Built] = partial(frozen_records, names, records, *settings)
     else:
         listed = read_listing(cases)
         asked = _as_listed(listed) if idempotency_key else None

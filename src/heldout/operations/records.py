@@ -35,12 +35,12 @@ _PARTS: tuple[Kind, ...] = "manifest", "labels"
 
 
 def frozen_records(
-    writing: Writing,
     names: Sequence[str],
     records: list[ListedRecord],
     visibility: Visibility,
     lenders: tuple[str, ...],
     leave_out: bool,
+    writing: Writing,
 ) -> tuple[list[PopulationFrozen], list[Omission]]:
     keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
     if not writing.state.get(POPULATIONS, names[0]):
@@ -49,10 +49,10 @@ def frozen_records(
                 i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
             }
     if used and (not leave_out or len(used) == len(records)):
-        index, (reason, why) = min(used.items())
+        index, (reason, was) = min(used.items())
         raise Refused(
             reason,
-            f"{counted(len(used), 'record')} cannot be held out. {records[index].where} was {why}.",
+            f"{counted(len(used), 'record')} cannot be held out. {records[index].where} was {was}.",
             "That leaves no case."
             if len(used) == len(records)
             else "Remove them, or give --leave-out-used.",
@@ -89,7 +89,7 @@ def influence_records(
     since: str | None = None,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose that a training set's records influenced development. `overlap` shows what it meets."""
+    """Propose that a training set's records influenced development. See its `overlap`."""
     why, contents = stated_text(reason, "--reason"), list(read_contents(Path(file)))
     start = spelling.stamp(spelling.moment(since)) if since else None
     fields = {field for content in contents for field in fields_of(content)}
@@ -124,7 +124,7 @@ def refuse_held_out(view: View, records: list[ListedRecord]) -> None:
     if held:
         raise Refused(
             "held_out",
-            f"The ledger holds out {counted(len(held), 'record')} here: {records[min(held)].where}.",
+            f"{counted(len(held), 'record')} held out, such as {records[min(held)].where}.",
             "Leave them out. Only opening their population hands them to development.",
         )
 

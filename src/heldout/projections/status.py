@@ -2,6 +2,7 @@
 
 from heldout.custody.authority import Role, holders, people_behind
 from heldout.custody.curations import CURATIONS, FROZEN_AT, pieces_of
+from heldout.custody.decisions import DECISIONS
 from heldout.custody.homes import probed
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibility, observations
 from heldout.custody.outcomes import TOLERABLE
@@ -256,7 +257,9 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
                 )
             ]
         case "released":
-            return [step(f"score {name}", "the labels are released")]
+            is_open = bool(row.terms.compare and not state.get(DECISIONS, name))
+            deciding = [step(f"decide {name}", "whether its candidate ships", "custodian")]
+            return [step(f"score {name}", "the labels are released"), *deciding * is_open]
     return []
 
 

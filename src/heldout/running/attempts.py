@@ -1,7 +1,6 @@
 """One arm on one input: lay it out, run the arm, and read what it wrote."""
 
 import os
-import secrets
 import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -25,7 +24,6 @@ from heldout.running.watching import Watched, watch
 from heldout.scoring.observed import Finding
 
 _LONGEST_LOG = 1 << 20
-_FOLDERS = "input-"
 LayOut = Callable[[Path], int]
 """Writes the folders `base` and `input`, and returns the size of the second."""
 
@@ -57,8 +55,8 @@ def prepare(setting: Setting) -> None:
     """Refuse, before anything is recorded, an arm that could not start here."""
     require_planned_files(setting.arm, setting.home)
     sandbox = _sandbox(setting)
-    scratch.sweep(_FOLDERS)
-    with file_errors(Path("the temporary folder")), scratch.held(_name()) as folder:
+    scratch.sweep(scratch.WORK)
+    with file_errors(Path("the temporary folder")), scratch.held(scratch.new_name()) as folder:
         for side in ("input", "base"):
             (folder / side).mkdir()
         if watch(sandbox.launch(folder, ["true"]), folder, 60, 1 << 30, Event()).code:
@@ -91,7 +89,7 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
     """Never raises for what the arm or the input does: an error's words could tell of either."""
     command = setting.arm.command
     assert command
-    with scratch.held(_name()) as folder:
+    with scratch.held(scratch.new_name()) as folder:
         try:
             size = lay_out(folder)
         except HeldoutError as error:
@@ -149,10 +147,6 @@ def _read(file: Path, most: int) -> bytes:
         if stat.S_ISREG(facts.st_mode):
             return opened.read(min(most, facts.st_size))
     return b""
-
-
-def _name() -> str:
-    return _FOLDERS + secrets.token_hex(8)
 
 
 def _sandbox(setting: Setting) -> Sandbox:

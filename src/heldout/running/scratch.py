@@ -1,6 +1,7 @@
 """Folders that last as long as their process. What a killed one leaves, the next one removes."""
 
 import os
+import secrets
 import shutil
 import stat
 import tempfile
@@ -9,6 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from heldout.errors import BadInput
+
+WORK = "input-"
 
 
 def root() -> Path:
@@ -24,6 +27,10 @@ def root() -> Path:
             "unusable_file", f"{folder} is not yours alone.", "Remove it, or set TMPDIR."
         )
     return folder
+
+
+def new_name() -> str:
+    return WORK + secrets.token_hex(8)
 
 
 @contextmanager

@@ -55,12 +55,17 @@ _TABLE = _Table()
 
 
 def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event) -> Watched:
-    """Its standard output and error go to files of those names in `scratch`."""
-    with (scratch / "stdout").open("wb") as out, (scratch / "stderr").open("wb") as err:
+    """Its standard output and error go to files of those names in `scratch`, as its input may."""
+    given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
+    with (
+        given.open("rb") as source,
+        (scratch / "stdout").open("wb") as out,
+        (scratch / "stderr").open("wb") as err,
+    ):
         began = time.monotonic()
         process = subprocess.Popen(
             launch.arguments,
-            stdin=subprocess.DEVNULL,
+            stdin=source,
             stdout=out,
             stderr=err,
             cwd=launch.folder,

@@ -26,16 +26,14 @@ class Authorization(Result, frozen=True):
 
 
 def authorization(
-    score: Score,
-    arm: str,
-    scope: str | None,
-    version: str | None,
-    files: Sequence[ArmFile] | None,
+    score: Score, arm: str, scope: str | None, others: Sequence[Refused]
 ) -> Authorization:
+    """`others` are what stands against it besides the score."""
     result = score.arms[arm]
     for bar in score.bars:
         raise Refused(bar.reason, bar.message, bar.advice)
-    _require_build(arm, result.build, version, files)
+    for other in others:
+        raise Refused(other.reason, other.message, other.advice)
     claimed = [name for name, row in result.scopes.items() if row.decision]
     if scope is not None and scope not in claimed:
         raise Refused(
@@ -63,7 +61,7 @@ def authorization(
     )
 
 
-def _require_build(
+def require_build(
     arm: str, measured: Arm, version: str | None, files: Sequence[ArmFile] | None
 ) -> None:
     advice = "Ship the build that was measured, or measure this one on new cases."

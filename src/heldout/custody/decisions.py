@@ -1,0 +1,114 @@
+"""PROMOTE needs every check to have passed, and never upgrades an earlier gate's verdict."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from heldout.custody.authority import DirectEvent
+from heldout.custody.evidence import (
+    EvidencePolicy,
+    evidence_policy,
+    is_under_review,
+    people_in,
+    policy_position,
+    words_on,
+)
+from heldout.custody.model import PLANS, OnPlan, named
+from heldout.errors import Refused, some
+from heldout.ledger.events import Step
+from heldout.ledger.records import Digest, Name, Record, Text
+from heldout.ledger.state import State, Table
+
+Verdict = Literal["PROMOTE", "HOLD", "ROLLBACK"]
+
+
+class Fault(Record, frozen=True):
+    """A check that failed, or whose answer is unknown."""
+
+    check: Text
+    reason: Name
+    message: Text
+
+
+class Opinion(Record, frozen=True):
+    relevant: bool | None
+    """None if the judge gave no usable answer."""
+    reason: Text
+
+
+class Shown(Record, frozen=True):
+    """A piece of evidence that passed screening."""
+
+    criterion: Name
+    name: Name
+    digest: Digest
+    opinion: Opinion | None = None
+
+
+class Decided(Record, frozen=True):
+    decision: Verdict
+    position: int
+    faults: tuple[Fault, ...]
+
+
+DECISIONS = Table("decision", Decided)
+
+
+def verdict_of(upstream: Verdict | None, faults: tuple[Fault, ...]) -> Verdict:
+    return upstream if upstream in ("HOLD", "ROLLBACK") else "HOLD" if faults else "PROMOTE"
+
+
+class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
+    recorded_by = ("custodian",)
+
+    decision: Verdict
+    faults: tuple[Fault, ...] = ()
+    evidence: tuple[Shown, ...] = ()
+    policy: Digest | None = None
+    upstream: Verdict | None = None
+
+    @property
+    def stream(self) -> str:
+        return f"decision/{self.plan}"
+
+    def apply(self, step: Step) -> str:
+        plan, policy = named(step.state, PLANS, self.plan), evidence_policy(step.state)
+        if self.decision != verdict_of(self.upstream, self.faults) or not plan.terms.compare:
+            raise Refused(
+                "wrong_decision",
+                "That does not follow from its checks, its upstream verdict and its plan.",
+                "Run `heldout decide`.",
+            )
+        if self.decision == "PROMOTE":
+            is_current = self.policy == (policy.digest() if policy else None)
+            lacking = [*self._lacking(step.state, policy)] if policy else []
+            if plan.state != "released" or not is_current or lacking:
+                raise Refused(
+                    "not_promotable",
+                    f"{self.plan} is not released, or lacks evidence: {some(lacking)}.",
+                    "Run `heldout decide`.",
+                )
+            names = policy.criteria if policy else ()
+            words = (w.position for name in names for w in words_on(step.state, self.plan, name))
+            step.relies_on = (*policy_position(step.state), *words)
+        step.state.put(DECISIONS, self.plan, Decided(self.decision, step.position, self.faults))
+        return self.decision
+
+    def _lacking(self, state: State, policy: EvidencePolicy) -> Iterator[str]:
+        """As far as the log can tell. The bytes of a file were screened by whoever decided."""
+        shown = {(row.criterion, row.name): row.digest for row in self.evidence}
+        for name, criterion in policy.criteria.items():
+            words = words_on(state, self.plan, name)
+            if (
+                any(
+                    shown.get((name, own), "") != (need.digest or shown.get((name, own)))
+                    for own, need in criterion.needs.items()
+                )
+                or not all(word.holds for word in words)
+                or people_in(state, words) < criterion.approvals
+                or is_under_review(state, self.plan, name)
+            ):
+                yield name
+
+    def describe(self) -> str:
+        reasons = some(dict.fromkeys(fault.reason for fault in self.faults))
+        return f"decide {self.decision} on {self.plan}" + f" ({reasons})" * bool(self.faults)

@@ -1,0 +1,224 @@
+"""May the new version ship? The evidence that this takes, and the decision."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from datetime import datetime
+from pathlib import Path
+from typing import cast, get_args
+
+from msgspec.structs import replace
+
+from heldout.custody.decisions import Fault, PlanDecided, Shown, Verdict, verdict_of
+from heldout.custody.evidence import (
+    CriterionReviewed,
+    EvidencePolicy,
+    EvidencePolicySet,
+    EvidenceQueried,
+    evidence_policy,
+    queries_on,
+)
+from heldout.custody.model import PLANS, named
+from heldout.errors import BadInput, Refused, Untrusted
+from heldout.formats import spelling
+from heldout.formats.evidence_files import Request, read_policy, read_request
+from heldout.formats.files import PathName
+from heldout.formats.key_files import read_pin
+from heldout.intake.screening import screen
+from heldout.ledger.chain import View
+from heldout.ledger.events import Event
+from heldout.ledger.log import now
+from heldout.ledger.pins import Pin
+from heldout.operations.access import Ledger
+from heldout.operations.deciding import build_faults, waiting_on
+from heldout.operations.reviewing import (
+    Proposed,
+    Recorded,
+    outcome,
+    propose,
+    stated_conflicts,
+    stated_text,
+)
+from heldout.operations.writing import Writing
+from heldout.projections.base import Result
+from heldout.projections.signers import Provenance, provenance
+from heldout.scoring.comparing import Comparison
+from heldout.scoring.promotion import score_faults
+from heldout.scoring.score import score_of
+
+
+class Decision(Result, frozen=True):
+    decision: Verdict
+    plan: str
+    candidate: str
+    version: str
+    upstream: Verdict | None
+    faults: list[Fault]
+    """Every check that failed or is unknown."""
+    policy: str | None
+    """None where the ledger has no evidence policy, so that no evidence is needed."""
+    evidence: list[Shown]
+    comparison: Comparison | None
+    waiting: list[str]
+    """Proposals that may yet end the result."""
+    position: int | None
+    """None if it was only checked."""
+    ledger: Provenance
+
+
+class PolicyShown(Result, frozen=True):
+    digest: str | None
+    policy: EvidencePolicy | None
+
+
+def decide(
+    ledger: Ledger,
+    plan: str,
+    *,
+    evidence: PathName | None = None,
+    upstream: str | None = None,
+    check: bool = False,
+    version: str | None = None,
+    files: Sequence[PathName] | None = None,
+    trust: PathName | None = None,
+) -> Decision:
+    """Record PROMOTE, HOLD or ROLLBACK for the plan's candidate. Check `decision`.
+
+    `evidence` is a request file, and `upstream` an earlier gate's verdict. With `check`, it needs
+    no key, runs no judge and records nothing. `version` and `files` are as for `authorize`.
+    """
+    earlier, pin = _verdict(upstream), read_pin(trust)
+    request = read_request(Path(evidence)) if evidence else Request(None, [])
+    opinions: dict[Shown, Shown] = {}
+
+    def weighed(view: View, time: str) -> tuple[Decision, list[tuple[Shown, bytes]]]:
+        screened = screen(view.state, plan, request, datetime.fromisoformat(time))
+        facts = _of_the_result(ledger, view, plan, pin, version, files)
+        faults = [*facts.faults, *screened.faults]
+        shown = [opinions.get(row, row) for row, _ in screened.sound]
+        verdict = verdict_of(earlier, tuple(faults))
+        return replace(
+            facts, decision=verdict, upstream=earlier, faults=faults, evidence=shown
+        ), screened.sound
+
+    if check:
+        return weighed(ledger.replayed(None, pin), now())[0]
+    ledger.log.distrust_cache(pin)
+    reader = ledger.writing(ledger.view())
+    ledger.log.require_home(reader.state)
+    reader.require(
+        PlanDecided.recorded_by, named(reader.state, PLANS, plan).terms.population, "decide"
+    )
+    policy = evidence_policy(reader.state)
+    if policy and policy.judge:
+        from heldout.running.judging import opinion_of
+
+        for row, data in weighed(reader.view, reader.time)[1]:
+            opinion = opinion_of(policy.judge, policy.criteria[row.criterion], row, data)
+            opinions[row] = replace(row, opinion=opinion)
+        ledger.commit(lambda writing: _queries(writing, plan, [*opinions.values()]))
+    made: list[Decision] = []
+
+    def record(writing: Writing) -> list[Event]:
+        made[:] = [own := weighed(writing.view, writing.time)[0]]
+        return [
+            PlanDecided(
+                plan, own.decision, tuple(own.faults), tuple(own.evidence), own.policy, earlier
+            )
+        ]
+
+    commit = ledger.commit(record, read_back=True)
+    return replace(made[0], position=commit.position if commit else None)
+
+
+def set_evidence_policy(
+    ledger: Ledger, file: PathName, *, idempotency_key: str | None = None
+) -> Proposed:
+    """Propose what every later decision must be shown. It replaces the policy before it."""
+    return propose(ledger, EvidencePolicySet(read_policy(Path(file))), idempotency_key)
+
+
+def current_evidence_policy(ledger: Ledger) -> PolicyShown:
+    policy = deepcopy(evidence_policy(ledger.view().state))
+    return PolicyShown(policy.digest() if policy else None, policy)
+
+
+def review_criterion(
+    ledger: Ledger,
+    plan: str,
+    criterion: str,
+    *,
+    reason: str,
+    conflicts: str,
+    holds: bool = True,
+    until: str | None = None,
+    idempotency_key: str | None = None,
+) -> Recorded:
+    """Approve one criterion for one plan, or refuse it. This replaces one's earlier word."""
+    said = holds, stated_text(reason, "--reason"), stated_conflicts(conflicts)
+    end = spelling.stamp(spelling.moment(until)) if until else None
+    event = CriterionReviewed(plan, criterion, *said, end)
+    return outcome(ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event))
+
+
+def _of_the_result(
+    ledger: Ledger,
+    view: View,
+    plan: str,
+    pin: Pin | None,
+    version: str | None,
+    files: Sequence[PathName] | None,
+) -> Decision:
+    """All but the evidence and the verdict."""
+    terms, policy = named(view.state, PLANS, plan).terms, evidence_policy(view.state)
+    if not terms.compare:
+        raise BadInput(
+            "no_comparison",
+            f"{plan} has no [compare], so it names no candidate and no baseline.",
+            "For a first version, `heldout authorize` is the gate.",
+        )
+    arm, comparison = terms.compare.candidate, None
+    refusals = [
+        *filter(None, [ledger.log.not_home(view.state)]),
+        *build_faults(terms, arm, version, files),
+    ]
+    faults = [Fault("custody", each.reason, each.message[:2000]) for each in refusals]
+    try:
+        score = score_of(view, plan, pin)
+        faults, comparison = [*faults, *score_faults(score)], score.comparison
+    except Untrusted:
+        raise
+    except Refused as refusal:
+        faults.append(Fault("custody", refusal.reason, refusal.message[:2000]))
+    facts = (
+        faults,
+        policy.digest() if policy else None,
+        list[Shown](),
+        comparison,
+        waiting_on(view, terms),
+    )
+    return Decision(
+        "HOLD", plan, arm, terms.build_of(arm).version, None, *facts, None, provenance(view, pin)
+    )
+
+
+def _queries(writing: Writing, plan: str, judged: list[Shown]) -> list[Event]:
+    policy = evidence_policy(writing.state)
+    if not (policy and policy.judge and policy.judge.mode == "advisory"):
+        return []
+    return [
+        EvidenceQueried(plan, row.criterion, row.digest)
+        for row in judged
+        if row.opinion
+        and row.opinion.relevant is False
+        and row.digest not in (q.evidence for q in queries_on(writing.state, plan, row.criterion))
+    ]
+
+
+def _verdict(text: str | None) -> Verdict | None:
+    if text is not None and text.strip().upper() not in get_args(Verdict):
+        raise BadInput(
+            "bad_value",
+            f"--upstream is {spelling.quoted(text)}.",
+            "Give PROMOTE, HOLD or ROLLBACK.",
+        )
+    return None if text is None else cast(Verdict, text.strip().upper())

@@ -107,7 +107,7 @@ def assert_nothing_repeated_or_lost(team, gate):
     assert (counts["TP"], counts["TN"]) == (5, 5)
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_runner_that_is_killed_half_way_repeats_and_loses_nothing(team, gate, how):
     runner = half_way(team, gate)
     team.refused("run_leased", "run", "p", "--clones=clones", code=3)
@@ -118,6 +118,18 @@ def test_a_runner_that_is_killed_half_way_repeats_and_loses_nothing(team, gate, 
     gate.open()
     assert run(team).json["arms"]["a"]["ran"] == 6
     assert list(Path(os.environ["TMPDIR"]).glob("heldout-runs-*/*")) == []
+    assert_nothing_repeated_or_lost(team, gate)
+
+
+def test_a_runner_that_was_suspended_times_nothing_out(team, gate):
+    gate.arm += "seconds = 3"
+    runner = half_way(team, gate)
+    runner.send_signal(signal.SIGSTOP)
+    gate.open()
+    time.sleep(3.5)
+    runner.send_signal(signal.SIGCONT)
+    assert "time_limit" not in finish(runner).json["arms"]["a"]["reasons"]
+    assert run(team).code == 0
     assert_nothing_repeated_or_lost(team, gate)
 
 

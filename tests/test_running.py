@@ -21,6 +21,8 @@ from support.repositories import Link, Repository
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
+DEEP = "for _ in range(1200):\n    os.mkdir('d'), os.chdir('d')\n"
+
 
 def reasons(ran, name="a"):
     return ran.json["arms"][name]["reasons"]
@@ -100,6 +102,7 @@ def test_a_score_says_when_someone_could_see_the_output(team):
             "instrument",
             "execution_failed",
         ),
+        (DEEP + "time.sleep(600)", "", "resource", "disk_limit"),
         ("os.mkfifo(output)", "", "instrument", "no_report"),
         (
             "output.symlink_to(os.environ['REPORT'])",
@@ -279,6 +282,37 @@ def test_tolerated_failures_count_against_the_arm_in_every_metric(team, share):
         "pair_accuracy": (0, 0),
         "on_time_rate": (1, 4),
     }
+
+
+def test_a_file_that_the_arm_could_not_read_counts_against_it_only_where_a_case_is(team):
+    code = """
+detect()
+log = json.loads(output.read_text())
+name = "secret/app.py" if " 0" in text else "legacy.py"
+place = {"physicalLocation": {"artifactLocation": {"uri": f"{tree}/{name}"}}}
+errors = [{"level": "error", "locations": [place]}]
+log["runs"][0] |= {"invocations": [{"toolExecutionNotifications": errors}]}
+output.write_text(json.dumps(log))"""
+    assert run(planned(team, arm(code))).code == 0
+    a = scored(team)["a"]
+    outcomes = {row["case"]: row["outcome"] for row in a["cases"]}
+    assert (outcomes, a["failed_cases"]) == ({"v0": "TP", "v1": "TP", "s0": "FP", "s1": "TN"}, 1)
+    assert (
+        "findings"
+        not in team.ok("log", "--type=observation.sealed")["events"][0]["event"]["totals"]
+    )
+
+
+def test_a_script_beside_the_plan_and_its_byte_code_cannot_change_the_arm(team):
+    script = samples.write("scan.sh", "#!/bin/sh\nls rules/__pycache__ >&2\n")
+    script.chmod(0o755)
+    samples.write("rules/__pycache__/slipped-in.pyc", "")
+    text = '[arms.a]\nversion = "1.0"\ncommand = ["./scan.sh", "{input}"]\nfiles = ["rules"]\n'
+    assert (
+        planned(team, text).cli("run", "p", "--check", "--json").json["arms"]["a"]["stderr"] == ""
+    )
+    script.write_text("#!/bin/sh\n")
+    team.refused("changed_files", "run", "p", "--clones=clones")
 
 
 def test_a_plan_can_require_blind_runs(team):

@@ -1,6 +1,7 @@
 """Commands that run the arms, or hand their inputs out."""
 
 import gc
+import shlex
 import signal
 import threading
 from collections.abc import Iterator
@@ -54,8 +55,10 @@ def run(
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
     if threading.current_thread() is threading.main_thread():
-        # A job scheduler's way of asking is as good as Ctrl-C: the run ends, on the record.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A job scheduler, or a closed terminal, is as good as Ctrl-C: the run ends, on the record.
+        for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+            if signal.getsignal(ending) != signal.SIG_IGN:
+                signal.signal(ending, signal.default_int_handler)
     done = blind_runs.run(
         ledger,
         plan,
@@ -136,7 +139,7 @@ def budget(
             yield text.Row(f"# {most} Not completed: {arm.not_completed}.")
 
     notes = text.then(
-        "heldout plan PLAN.toml --check", "with those lines, and an on_time_rate gate"
+        f"heldout plan {shlex.quote(plan)} --check", "with those lines, and an on_time_rate gate"
     )
     return Shown(found, lines(), notes=notes)
 

@@ -59,9 +59,12 @@ def _origin_lines(arm: ArmScore) -> Iterator[str]:
         yield f"Run blind, in {counted(arm.attempts, 'attempt')}{weaker}."
     else:
         yield "Not run blind: whoever sealed its output could see it."
-    if arm.failures:
+    if arm.failures or arm.failed_cases:
         failures = some(f"{reason} {count}" for reason, count in sorted(arm.failures.items()))
-        yield from text.cautions([f"Inputs that failed, and count against it: {failures}."])
+        cases = counted(arm.failed_cases, "case")
+        yield text.Caution(
+            f"! Against it, for want of an answer: {cases}. Failed inputs: {failures}."
+        )
 
 
 def replaced_lines(replacements: int) -> Iterator[str]:

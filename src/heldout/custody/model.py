@@ -68,9 +68,12 @@ class Totals(Record, frozen=True):
 
     form: Literal["findings", "verdicts", "predictions"]
     inputs: Count
-    findings: Count
+    findings: Count | None = None
+    """None for a blind run, where even that much would tell of the result before the spend."""
 
     def describe(self) -> str:
+        if self.findings is None:
+            return f"the results of a blind run on {counted(self.inputs, 'input')}"
         noun = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}[
             self.form
         ]

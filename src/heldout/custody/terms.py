@@ -182,6 +182,11 @@ class Terms(Record, frozen=True):
             yield "gates.on_time_rate", "only a blind run is timed, so this needs require_blind."
         if "precision_with_unmatched" in self.gates and self.combined:
             yield "gates.precision", "a combined arm has no findings of its own to count."
+        if "precision_with_unmatched" in self.gates and self.tolerated_failures:
+            yield (
+                "gates.precision",
+                "a tolerated failure would hide findings that are to be counted.",
+            )
         for name, row in (self.combined or {}).items():
             parts = set(row.of) & self.arms.keys()
             if name in self.arms or not row.at_least <= len(parts) == len(row.of):

@@ -174,5 +174,14 @@ def _files(arm: Section) -> tuple[ArmFile, ...]:
             path: digest_of(arm.path.parent / spelling.file_path(plain_text(path)))
             for path in arm.texts("files")
         }
+    # A script beside the plan is the arm itself. An installed program differs between machines.
+    command = arm.values.get("command")
+    if (
+        isinstance(command, list)
+        and command
+        and re.fullmatch(r"\./(?!.*\b\.?bin/).+", str(command[0]))
+    ):
+        own = spelling.file_path(command[0])
+        digests = {own: digest_of(arm.path.parent / own)} | digests
     named = {spelling.file_path(plain_text(path)): digest for path, digest in digests.items()}
     return tuple(ArmFile(path, digest) for path, digest in sorted(named.items()))

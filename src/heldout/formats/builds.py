@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
@@ -28,6 +28,15 @@ def digest_of(path: Path) -> str:
             if child.name not in _NOT_OF_THE_BUILD:
                 listing.update(os.fsencode(child.name) + b"\0" + digest_of(child).encode())
         return listing.hexdigest()
+
+
+def undigested(path: Path) -> Iterator[Path]:
+    """What `digest_of` passes over in a folder, relative to it."""
+    for child in sorted(path.iterdir()) if path.is_dir() else ():
+        if child.name in _NOT_OF_THE_BUILD:
+            yield Path(child.name)
+        else:
+            yield from (child.name / part for part in undigested(child))
 
 
 def stamp_of(path: Path) -> tuple[object, ...]:

@@ -3,8 +3,11 @@
 No message from here quotes a path, a line or a rule: each would be a finding.
 """
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from heldout.errors import BadInput, Invalid
 from heldout.formats import sarif_model as sarif
@@ -25,6 +28,8 @@ class Scan(NamedTuple):
     failure: str | None
     outside: str | None
     """The place of the first result whose path is not inside the repository."""
+    unread: list[str] | None
+    """If all that failed is single files: those."""
 
     def require_success(self) -> None:
         if self.failure:
@@ -60,21 +65,35 @@ def read_sarif(text: str, path: Path, root: str | None) -> Scan:
             "bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that."
         )
     findings, versions, dropped, outside = [], [], 0, None
-    failure = None if log.runs else "it has no run"
+    failure, unread = None if log.runs else "it has no run", list[str | None]()
     for number, run in enumerate(log.runs or ()):
         failure = failure or _failure(run, f"runs[{number}]")
         if stated := {v for v in (run.tool.driver.version, run.tool.driver.semantic_version) if v}:
             versions.append(stated)
         rules, paths = Rules(run), Paths(run, root)
+        unread += _unread(run, paths)
         for index, result in enumerate(run.results or ()):
             if not _is_finding(result):
                 dropped += 1
                 continue
-            file, line = _place(result, paths)
+            file, line = _place(result.locations, paths)
             if file and not outside and leaves_repository(file):
                 outside = f"runs[{number}].results[{index}]"
             findings.append(Finding(file, line, *rules.of(result)))
-    return Scan(path, findings, versions, dropped, failure, outside)
+    files = sorted({*filter(None, unread)}) if unread and all(unread) else None
+    return Scan(path, findings, versions, dropped, failure, outside, files)
+
+
+def _unread(run: sarif.Run, paths: Paths) -> Iterator[str | None]:
+    """The file that each error is about, and None for a failure that is about no one file."""
+    calls = run.invocations or ()
+    notes = [note for call in calls for note in call.tool_execution_notifications or ()]
+    others = tuple(replace(call, tool_execution_notifications=None) for call in calls)
+    if _failure(replace(run, invocations=others), ""):
+        yield None
+    for note in (note for note in notes if note.level == "error"):
+        file, _ = _place(note.locations, paths)
+        yield None if not file or file == "." or leaves_repository(file) else file
 
 
 def _failure(run: sarif.Run, where: str) -> str | None:
@@ -100,8 +119,10 @@ def _is_finding(result: sarif.Result) -> bool:
     return result.kind in (None, "fail") and result.baseline_state != "absent" and not suppressed
 
 
-def _place(result: sarif.Result, paths: Paths) -> tuple[str | None, int | None]:
-    place = result.locations[0].physical_location if result.locations else None
+def _place(
+    locations: Sequence[sarif.Location] | None, paths: Paths
+) -> tuple[str | None, int | None]:
+    place = locations[0].physical_location if locations else None
     if not place or not place.artifact_location:
         return None, None
     line = place.region.start_line if place.region else None

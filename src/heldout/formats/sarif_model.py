@@ -95,6 +95,7 @@ class Result(_Part, frozen=True):
 
 class Notification(_Part, frozen=True):
     level: str | None = None
+    locations: "tuple[Location, ...] | None" = None
 
 
 class Invocation(_Part, frozen=True):

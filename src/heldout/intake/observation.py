@@ -4,7 +4,7 @@ import io
 import re
 import unicodedata
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from heldout.intake.sources import Output
 from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
 
+_MAP_RULES = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
 _SARIF = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
@@ -213,20 +214,24 @@ def require_answerable(observed: Findings, reading: Reading) -> None:
     if terms.match.any_family:
         return
     rules = {row.rule: row.family for row in terms.arms[reading.arm].rules}
-    advice = f"In the plan, map rules to families in [arms.{reading.arm}.rules], or set any_family."
-    findings = [finding for own in observed.inputs.values() for finding in own]
-    if findings and not any(finding.cwes or finding.rule in rules for finding in findings):
-        raise Invalid(
-            "no_family", "No finding has a CWE or a mapped rule, so none could match.", advice
-        )
+    require_families([f for own in observed.inputs.values() for f in own], terms, reading.arm)
     for name in terms.scopes:
         scope, family = census.scopes.get(name), name.partition("/")[0]
         if scope and scope.remarks.get("without_cwe") and family not in rules.values():
             raise Invalid(
                 "family_without_cwe",
                 f"No CWE leads to the family {family}, so no finding could match in {name}.",
-                advice,
+                _MAP_RULES.format(reading.arm),
             )
+
+
+def require_families(findings: Sequence[Finding], terms: Terms, arm: str) -> None:
+    rules = {row.rule for row in terms.arms[arm].rules}
+    if findings and not (
+        terms.match.any_family or any(f.cwes or f.rule in rules for f in findings)
+    ):
+        message = "No finding has a CWE or a mapped rule, so none could match."
+        raise Invalid("no_family", message, _MAP_RULES.format(arm))
 
 
 def _stem(file: Path, folder: Path) -> str:

@@ -214,6 +214,7 @@ def _jobs(
 def _work_through(jobs: list[Job], workers: Workers, holder: Holder, title: str) -> int:
     """Each result is committed as it comes. Returns how many there were."""
     waiting, running, done, faults = deque(jobs), set[_Finished](), 0, 0
+    ready: set[_Finished] = set()
     try:
         while running or (waiting and faults < _MOST_FAULTS_IN_A_ROW):
             progress.report(title, done, len(jobs))
@@ -231,6 +232,9 @@ def _work_through(jobs: list[Job], workers: Workers, holder: Holder, title: str)
                 done += len(finished)
             if not ready and not workers.width():
                 break
+    except KeyboardInterrupt:
+        holder.renew([*filter(None, (_result(each) for each in ready | running if each.done()))])
+        raise
     finally:
         for each in running:
             each.cancel()

@@ -8,6 +8,7 @@ from heldout.custody.observations import ObservationSealed
 from heldout.custody.resealing import Part
 from heldout.custody.runs import RUNS, completed_run, results_of
 from heldout.custody.terms import Terms
+from heldout.intake.observation import require_families
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.operations.writing import Writing
@@ -35,6 +36,7 @@ def _observation(writing: Writing, terms: Terms, arm: str) -> ObservationSealed:
         header, line, _ = writing.unseal(result.sealed, part).split(b"\n", 2)
         said.append(decoded(header + b"\n" + line, msgspec.json.Decoder(Said), part.subject))
     observed = Findings({s.input: s.findings for s in said}, {s.input: s.ran for s in said})
+    require_families([finding for each in said for finding in each.findings], terms, arm)
     sealed = writing.seal(encode(observed), Part("observation", of, terms.population))
     totals = totals_of(observed, len(observed.inputs))
     return ObservationSealed(terms.name, terms.digest(), arm, sealed, totals)

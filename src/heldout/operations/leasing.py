@@ -16,6 +16,7 @@ from heldout.custody.runs import (
     RunLeased,
     RunRenewed,
     next_attempt,
+    result_for,
     standing_of,
 )
 from heldout.custody.terms import Terms
@@ -54,7 +55,10 @@ class Holder:
     def renew(self, finished: Sequence[tuple[InputResult, bytes]]) -> None:
         def decide(writing: Writing) -> list[Event]:
             writing.artifacts.update({row.sealed.artifact: data for row, data in finished})
-            results = tuple(result for result, _ in finished)
+            # After an interruption, some may be on record already.
+            results = tuple(
+                r for r, _ in finished if r != result_for(writing.state, self._of, r.token)
+            )
             return [RunRenewed(*self._named, self._lease(writing), now(_LEASE_SECONDS), results)]
 
         self._commit(decide)

@@ -15,14 +15,14 @@ from heldout.errors import Invalid
 from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.intake.manifest import Input, Manifest
-from heldout.intake.observation import normalized
+from heldout.intake.observation import normalized, require_families
 from heldout.operations.access import Ledger
 from heldout.operations.blind_runs import commanded, setting_of
 from heldout.projections.base import Result
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
 from heldout.running.layouts import check_inputs
 from heldout.running.workers import local
-from heldout.scoring.observed import Finding, Findings, Ran
+from heldout.scoring.observed import Finding, Findings
 
 _SAMPLE = {
     "app.py": ("def double(text):\n    return 2 * int(text)\n", "int(text)", "eval(text)"),
@@ -80,6 +80,7 @@ def check_run(
         progress.report(f"Trying {arm}")
         prepare(setting := setting_of(ledger, terms, arm, home, None))
         done = attempt(setting, _sample, Event())
+        require_families(done.findings, terms, arm)
         logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
         facts = done.reason, done.exit_code, round(done.seconds, 3), list(done.findings)
         tried[arm] = ArmTrial(outcome_of(done.reason), *facts, logs[0][-_SHOWN:], logs[1][-_SHOWN:])
@@ -110,7 +111,7 @@ def in_the_open(
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",
-                        "`heldout run PLAN.toml --check` shows what it prints on a sample.",
+                        f"Its last words: {finished.written['stderr'].decode(errors='replace')!r}",
                     )
                 done[arm][source.id] = finished
                 progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
@@ -122,10 +123,7 @@ def observed_in(done: dict[str, Attempt], arm: Arm) -> Findings:
     assert arm.command
     return Findings(
         {key: normalized(each.findings, None) for key, each in done.items()},
-        {
-            key: Ran("", each.reason, round(each.seconds * 1000), each.is_late(arm.command))
-            for key, each in done.items()
-        },
+        {key: each.ran(arm.command) for key, each in done.items()},
     )
 
 
@@ -145,7 +143,8 @@ def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
 
 
 def _briefly(setting: Setting, clones: Path, stop: Event, source: Input) -> Attempt:
-    return attempt(setting, from_clones(clones, source), stop)._replace(written={})
+    done = attempt(setting, from_clones(clones, source), stop)
+    return done._replace(written={"stderr": done.written.get("stderr", b"")[-500:]})
 
 
 def _sample(folder: Path) -> int:

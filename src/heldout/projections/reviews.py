@@ -33,7 +33,7 @@ from heldout.custody.rosters import Roster, read_keys, read_names, read_rows
 from heldout.errors import HeldoutError, Untrusted
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
-from heldout.ledger.state import Row, State
+from heldout.ledger.state import Row, State, version_of
 from heldout.projections.base import Result
 from heldout.projections.cautions import plan_cautions, population_cautions, unauthorizing
 from heldout.projections.releases import parts_of
@@ -125,6 +125,8 @@ def review_of(view: View, proposal: Proposal) -> Review:
         cautions += [
             b.message for b in unauthorizing(view.state, parts_now.population, parts_now.plan.terms)
         ]
+        if version_of(view.state, f"inputs/{action.plan}"):
+            cautions.append("Its inputs were handed out, so someone may have seen an arm's output.")
     if isinstance(action, PopulationDisputed):
         cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
     overlap: dict[str, int] = {}

@@ -7,21 +7,21 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from heldout.curation.deriving import clone_of
 from heldout.custody.outcomes import Reason
-from heldout.custody.terms import Arm, ArmFile, Command, size_class
+from heldout.custody.terms import Arm, ArmFile, Command, SizeClass, size_class
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
 from heldout.formats.builds import digest_of, stamp_of
 from heldout.formats.files import LARGEST_DATA, as_text, file_errors
-from heldout.formats.sarif import read_sarif
-from heldout.intake.manifest import Input
+from heldout.formats.sarif import Scan, read_sarif
+from heldout.intake.manifest import Input, opaque_path
 from heldout.running import scratch
 from heldout.running.sandbox import REPORT, Sandbox
 from heldout.running.trees import Trees
 from heldout.running.watching import Watched, watch
-from heldout.scoring.observed import Finding
+from heldout.scoring.observed import Finding, Ran
 
 _LONGEST_LOG = 1 << 20
 LayOut = Callable[[Path], int]
@@ -46,9 +46,20 @@ class Attempt(NamedTuple):
     exit_code: int | None = None
     written: dict[str, bytes] = {}  # noqa: RUF012
     """Its report, standard output and standard error."""
+    unread: Sequence[str] = ()
 
-    def is_late(self, command: Command) -> bool:
-        return self.seconds * 1000 > (command.on_time or {}).get(size_class(self.size), 2**53)
+    def ran(self, command: Command, salt: str = "", path_key: bytes | None = None) -> Ran:
+        unread = sorted(opaque_path(path_key, path) if path_key else path for path in self.unread)
+        return Ran(
+            salt, self.reason, round(self.seconds * 1000), self._is_late(command), tuple(unread)
+        )
+
+    def _is_late(self, command: Command) -> bool:
+        """A class with no budget has that of the next smaller class that has one, or else larger."""
+        classes, budgets = get_args(SizeClass), command.on_time or {}
+        own = classes.index(size_class(self.size))
+        nearest = (budgets[n] for n in (*classes[own::-1], *classes[own:]) if n in budgets)
+        return self.seconds * 1000 > next(nearest, 2**53)
 
 
 def prepare(setting: Setting) -> None:
@@ -106,12 +117,12 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
         is_printed = not any("{output}" in argument for argument in command.arguments)
         report = _read(folder / ("stdout" if is_printed else f"output/{REPORT}"), LARGEST_DATA + 1)
         logs = {name: _read(folder / name, _LONGEST_LOG) for name in ("stdout", "stderr")}
-    reason, findings = _judged(setting.arm, watched, report, launch.input)
+    reason, scan = _judged(setting.arm, watched, report, launch.input)
     facts = size, watched.seconds, watched.memory, watched.code, {REPORT: report, **logs}
-    return Attempt(reason, findings, *facts)
+    return Attempt(reason, scan.findings if scan else (), *facts, (scan and scan.unread) or ())
 
 
-def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reason, list[Finding]]:
+def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reason, Scan | None]:
     assert arm.command
     endings: dict[Reason, object] = {
         watched.overrun or "reported": watched.overrun,
@@ -123,20 +134,20 @@ def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reaso
         "no_report": not report.strip(),
     }
     if ending := next((reason for reason, holds in endings.items() if holds), None):
-        return ending, []
+        return ending, None
     if len(report) > LARGEST_DATA:
-        return "disk_limit", []
+        return "disk_limit", None
     try:
         scan = read_sarif(as_text(report, Path(REPORT)), Path(REPORT), root)
     except HeldoutError:
-        return "bad_report", []
+        return "bad_report", None
     faults: dict[Reason, object] = {
-        "execution_failed": scan.failure,
+        "execution_failed": scan.failure and not scan.unread,
         "path_outside_input": scan.outside,
         "wrong_version": scan.other_version(arm.tool_version or arm.version),
     }
     fault = next((reason for reason, holds in faults.items() if holds), None)
-    return (fault, []) if fault else ("reported", scan.findings)
+    return (fault, None) if fault else ("reported", scan)
 
 
 def _read(file: Path, most: int) -> bytes:

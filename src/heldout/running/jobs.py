@@ -10,7 +10,7 @@ from heldout.intake.observation import normalized, zipped
 from heldout.ledger.records import encode
 from heldout.ledger.sealing import new_opening, seal
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones
-from heldout.scoring.observed import Ran, Said, commitment_to
+from heldout.scoring.observed import Said, commitment_to
 
 
 class Job(NamedTuple):
@@ -34,12 +34,7 @@ def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | Non
         done = Attempt("runner_fault")
     if done.reason == "inputs_left":
         return None
-    ran = Ran(
-        secrets.token_hex(32),
-        done.reason,
-        round(done.seconds * 1000),
-        done.is_late(setting.arm.command),
-    )
+    ran = done.ran(setting.arm.command, secrets.token_hex(32), job.path_key)
     findings = normalized(done.findings, job.path_key)
     said = Said(job.source.id, ran, findings, done.memory, done.size)
     opening = new_opening(encode(said) + b"\n" + zipped(done.written), f"result/{job.of}")

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from heldout.custody.terms import Arm, Command
 from heldout.errors import BadInput, Refused
+from heldout.formats.builds import undigested
 from heldout.running.tools import Tools, tools_of
 
 REPORT = "report.sarif"
-WRITABLE = "output", "tmp", "shm"
+WRITABLE = "output", "tmp", "shm", "work"
 _USER = "1000"
 # Not /usr/src or the whole of /etc, where projects and their secrets live.
 _SYSTEM = (
@@ -76,7 +77,18 @@ class Sandbox:
         if not self._bubblewrap:
             return Launch(filled, environment | settings, self._home, places["input"])
         (scratch / "passwd").write_text(f"arm:x:{_USER}:{_USER}::/tmp:/bin/sh\n")
-        first = ("--dev", "/dev", "--proc", "/proc", "--bind", f"{scratch}/tmp", "/tmp")
+        first = (
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+            "--bind",
+            f"{scratch}/tmp",
+            "/tmp",
+            "--bind",
+            f"{scratch}/work",
+            "/work",
+        )
         last = (
             *("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base"),
             *("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm"),
@@ -84,8 +96,6 @@ class Sandbox:
                 "--ro-bind",
                 f"{scratch}/passwd",
                 "/etc/passwd",
-                "--dir",
-                "/work",
                 "--chdir",
                 "/work",
             ),
@@ -142,6 +152,12 @@ def _mounts(arm: Arm, tools: Tools, home: Path, private: list[Path]) -> Iterator
                 yield from ("--symlink", str(path.readlink()), str(inside))
             else:
                 yield from ("--ro-bind", str(path), str(inside))
+    # What a folder's digest passes over must not be there to change the arm.
+    for file in arm.files:
+        for part in undigested(home / file.path):
+            inside = Path(os.path.normpath(Path("/work", file.path, part)))
+            if (home / file.path / part).is_dir():
+                yield from ("--tmpfs", str(inside), "--remount-ro", str(inside))
 
 
 def _require_harmless(path: Path, inside: Path, private: list[Path]) -> None:

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import stat
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -60,14 +61,11 @@ def sweep(prefix: str) -> None:
 
 
 def _remove(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    # An arm may have taken away the right to empty a folder of its own.
-    for top, folders, _ in os.walk(folder):
-        for path in (Path(top, name) for name in folders):
-            with suppress(OSError):
-                if not path.is_symlink():
-                    path.chmod(0o700)
-    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(RecursionError):
+        shutil.rmtree(folder, ignore_errors=True)
+    # An arm may have made folders too deep for that, or taken away the right to empty them.
+    for command in (("chmod", "-R", "u+rwx"), ("rm", "-rf")) if folder.exists() else ():
+        subprocess.run([*command, "--", folder], capture_output=True, check=False)
 
 
 @contextmanager

@@ -52,6 +52,7 @@ def _needs(path: Path, depth: int) -> Iterator[Path]:
     if depth > 12 or not path.exists():
         return
     yield path
+    yield from [parent for parent in path.parents if parent.name == "node_modules"][-1:]
     prefix = path if path.is_dir() else path.parent.parent
     if path.is_dir() or path.parent.name == "bin":
         yield from _installation(prefix, depth)

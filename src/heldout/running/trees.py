@@ -15,6 +15,7 @@ from heldout.errors import BadInput, Insufficient
 from heldout.intake.manifest import Input
 
 MOST_FILES, MOST_BYTES, _DEEPEST = 500_000, 4 << 30, 100
+_LONGEST_PATH = 3000
 LONG_AGO = 946_684_800
 """2000-01-01. Some tools that pack files refuse a time before 1980."""
 
@@ -23,13 +24,15 @@ class Trees:
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
         self._folders: dict[str, list[Entry]] = {}
-        self._totals: dict[str, tuple[int, int]] = {}
+        self._totals: dict[str, tuple[int, int, int]] = {}
         self._sizes: dict[str, int] = {}
 
     def check(self, source: Input) -> None:
         """Refuse now what `lay_out` would. It reads no file, and each shared folder once."""
         for commit in filter(None, (source.commit, source.base)):
-            files, size = self._total(self._root(commit), 0)
+            files, size, longest = self._total(self._root(commit), 0)
+            if longest > _LONGEST_PATH:
+                raise _unusable(f"has a path of over {_LONGEST_PATH:,} bytes")
             if files > MOST_FILES or size > MOST_BYTES or (not files and commit == source.commit):
                 raise _unusable(f"has no file, over {MOST_FILES:,}, or over {MOST_BYTES >> 30} GiB")
 
@@ -57,15 +60,21 @@ class Trees:
                 raise _unusable("has two paths that this file system takes for one") from None
             os.utime(path, (LONG_AGO, LONG_AGO))
 
-    def _total(self, tree: str, depth: int) -> tuple[int, int]:
+    def _total(self, tree: str, depth: int) -> tuple[int, int, int]:
+        """Its files, their bytes, and its longest path."""
         if depth > _DEEPEST:
             raise _unusable(f"has folders over {_DEEPEST} deep")
         if tree not in self._totals:
-            own = [(1, self._size(entry.id)) for entry in self._entries(tree) if entry.is_file]
-            for entry in (entry for entry in self._entries(tree) if entry.is_folder):
-                files, size = self._total(entry.id, depth + 1)
-                own.append((max(files, 1), size))
-            self._totals[tree] = sum(files for files, _ in own), sum(size for _, size in own)
+            files = size = longest = 0
+            for entry in (each for each in self._entries(tree) if each.is_file or each.is_folder):
+                own = (
+                    (1, self._size(entry.id), 0)
+                    if entry.is_file
+                    else self._total(entry.id, depth + 1)
+                )
+                files, size = files + max(own[0], 1), size + own[1]
+                longest = max(longest, len(os.fsencode(entry.path)) + 1 + own[2])
+            self._totals[tree] = files, size, longest
         return self._totals[tree]
 
     def _size(self, blob: str) -> int:

@@ -1,5 +1,6 @@
 """Running a process to its end or to a limit, and ending it with all its children."""
 
+import math
 import os
 import signal
 import subprocess
@@ -17,6 +18,7 @@ from heldout.running.sandbox import WRITABLE, Launch
 
 MOST_PROCESSES, MOST_ON_DISK = 512, 4 << 30
 _POLL_SECONDS, _DISK_EVERY = 0.05, 10
+_SUSPENDED_SECONDS, _DEEPEST = 2.5, 200
 
 
 class Watched(NamedTuple):
@@ -96,11 +98,20 @@ class _Guard(Thread):
         self.overrun: Reason | None = None
 
     def run(self) -> None:
-        while not self.over.wait(_POLL_SECONDS):
-            if overrun := self._measure():
-                self.overrun = overrun
-                self.end_all()
-                return
+        while not self.overrun:
+            asleep = time.monotonic()
+            is_over = self.over.wait(_POLL_SECONDS)
+            try:
+                # While this process was suspended, the arm was neither timed nor watched.
+                if time.monotonic() - asleep > _SUSPENDED_SECONDS:
+                    self.overrun = "inputs_left"
+                elif is_over:
+                    return
+                else:
+                    self.overrun = self._measure()
+            except Exception:
+                self.overrun = "runner_fault"
+        self.end_all()
 
     def end_all(self) -> None:
         """In the sandbox, the end of its first process is the end of all. Outside, none is sure."""
@@ -141,13 +152,14 @@ class _Guard(Thread):
         return total
 
 
-def _on_disk(scratch: Path) -> int:
-    files = [scratch / "stdout", scratch / "stderr"]
-    files += (
-        Path(top, n) for w in WRITABLE for top, _, names in os.walk(scratch / w) for n in names
-    )
-    total = 0
-    for file in files:
-        with suppress(OSError):
-            total += file.lstat().st_blocks * 512
-    return total
+def _on_disk(scratch: Path) -> float:
+    """Folders too deep to measure count as too much."""
+    total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE]
+    for folder, depth in queue:
+        if depth > _DEEPEST or len(folder) > 3500:
+            return math.inf
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                total += entry.stat(follow_symlinks=False).st_blocks * 512
+                queue += [(entry.path, depth + 1)] * entry.is_dir(follow_symlinks=False)
+    return total + sum((scratch / name).stat().st_size for name in ("stdout", "stderr"))

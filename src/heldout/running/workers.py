@@ -52,7 +52,8 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
 
     def width() -> int:
         try:
-            return jobs or sum(client.nthreads().values())
+            threads: int = sum(client.nthreads().values())
+            return min(jobs or threads, threads)
         except OSError:
             return 0
 

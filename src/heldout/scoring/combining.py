@@ -1,15 +1,31 @@
 """What the answers of several arms, and an arm's failures, come to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from heldout.scoring.cases import Labels
+from heldout.scoring.cases import Case, Labels
 from heldout.scoring.matching import Answers
+from heldout.scoring.observed import Ran
+
+
+def failed_cases(labels: Labels, ran: Mapping[str, Ran], flagged: set[str]) -> set[str]:
+    """Those on an input that failed, or unanswered in a file that the arm could not read."""
+
+    def is_unread(case: Case) -> bool:
+        unread = ran[case.input].unread
+        names = {path.rpartition("/")[2].rpartition(".")[0] for path in unread}
+        return any(place.path in (names if place.any_folder else unread) for place in case.places)
+
+    return {
+        case.id
+        for case in labels.cases
+        if ran[case.input].reason != "reported" or (case.id not in flagged and is_unread(case))
+    }
 
 
 def with_failures(answers: Answers, labels: Labels, failed: set[str], late: set[str]) -> Answers:
-    """On an input where it failed, an arm is taken to have given the wrong answer."""
-    cases, scopes = [case for case in labels.cases if case.input in failed], labels.by_scope()
+    """On a case where it failed, an arm is taken to have given the wrong answer."""
+    cases, scopes = [case for case in labels.cases if case.id in failed], labels.by_scope()
     alarms = {
         case.id: [scope for scope in scopes if scope.endswith(f"/{case.ecosystem}")]
         for case in cases
@@ -18,7 +34,7 @@ def with_failures(answers: Answers, labels: Labels, failed: set[str], late: set[
     flagged = answers.flagged - {case.id for case in cases}
     flagged |= {case.id for case in cases if case.label != "vulnerable"}
     return answers._replace(
-        flagged=flagged, alarms=answers.alarms | alarms, failed=failed, late=late | failed
+        flagged=flagged, alarms=answers.alarms | alarms, failed=failed, late=late
     )
 
 

@@ -25,9 +25,9 @@ class Answers(NamedTuple):
     alarms: dict[str, list[str]]
     """For each ordinary change, the scopes in which it raised an alarm."""
     failed: Set[str] = frozenset()
-    """The inputs on which the arm gave no answer."""
+    """The cases on which the arm gave no answer."""
     late: Set[str] | None = None
-    """None for an arm that was not timed."""
+    """Inputs. None for an arm that was not timed."""
 
 
 def match(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from heldout.custody.census import Detection, Metric
 from heldout.custody.terms import Terms
 from heldout.scoring.cases import Case, Labels, located_pairs
-from heldout.scoring.combining import combined, with_failures
+from heldout.scoring.combining import combined, failed_cases, with_failures
 from heldout.scoring.families import Families
 from heldout.scoring.figures import CaseOutcome, Tallied, Tally, Trials
 from heldout.scoring.matching import Answers, by_verdicts, match
@@ -40,9 +40,8 @@ def _answers(
     answers = match(labels.cases, observed, Families(kind), terms.match, terms.arms[arm])
     if observed.ran is None:
         return answers
-    failed = {key for key, ran in observed.ran.items() if ran.reason != "reported"}
-    late = {key for key, ran in observed.ran.items() if ran.late}
-    return with_failures(answers, labels, failed, late)
+    late = {key for key, ran in observed.ran.items() if ran.late or ran.reason != "reported"}
+    return with_failures(answers, labels, failed_cases(labels, observed.ran, answers.flagged), late)
 
 
 class _Arm:
@@ -113,11 +112,11 @@ class _Arm:
             alarms=answers.alarms.get(case.id, UNSET),
             slice=case.slice or UNSET,
         )
-        if case.input in answers.failed and row.outcome in ("FN", "FP", "alarm"):
+        if case.id in answers.failed and row.outcome in ("FN", "FP", "alarm"):
             row = replace(row, failed=True)
         if parts:
             said = (n for n, p in parts.items() if case.id in p.flagged or p.alarms.get(case.id))
-            row = replace(row, flagged_by=[n for n in said if case.input not in parts[n].failed])
+            row = replace(row, flagged_by=[n for n in said if case.id not in parts[n].failed])
         return row
 
     def _outcome(self, case: Case) -> str:

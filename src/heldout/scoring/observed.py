@@ -26,6 +26,8 @@ class Ran(Record, frozen=True, gc=False):
     reason: Reason
     milliseconds: Count
     late: bool = False
+    unread: tuple[str, ...] = ()
+    """The files that the arm said it failed on."""
 
 
 class Findings(Record, frozen=True, tag_field="form", tag="findings"):
@@ -100,7 +102,8 @@ def covers(observed: Observed, inputs: set[str], cases: set[str]) -> bool:
 
 def totals_of(observed: Observed, inputs: int) -> Totals:
     if isinstance(observed, Findings):
-        return Totals("findings", inputs, sum(map(len, observed.inputs.values())))
+        count = sum(map(len, observed.inputs.values())) if observed.ran is None else None
+        return Totals("findings", inputs, count)
     if isinstance(observed, Predictions):
         return Totals(
             "predictions", inputs, sum(p is not None for p in observed.predicted.values())

@@ -36,6 +36,8 @@ class ArmScore(Result, frozen=True):
     attempts: int
     failures: dict[Reason, int]
     """The inputs of its run that count against it, by reason."""
+    failed_cases: int
+    """On those inputs, or in a file that it could not read."""
     combines: Combination | None
     cost: Cost | None
     scopes: dict[str, ScopeScore]
@@ -103,6 +105,7 @@ def _arm_score(
         blind=all(each.results for each in sealed),
         attempts=max(each.attempts for each in sealed),
         failures={reason: count for reason, count in counts.items() if reason != "reported"},
+        failed_cases=sum(bool(row.failed) for row in result.cases),
         combines=combination,
         cost=result.cost,
         scopes=result.scopes,

@@ -105,6 +105,7 @@ from heldout.operations.recovering import (
     recover,
 )
 from heldout.operations.rehearsing import Rehearsal, Report, budget, findings, rehearse
+from heldout.operations.reporting import Reported, report
 from heldout.operations.repositories import (
     CensusExported,
     Suggested,
@@ -250,6 +251,7 @@ __all__ = [
     "Rehearsal",
     "ReplacementBound",
     "Report",
+    "Reported",
     "RepositoriesLinked",
     "RepositoryCensus",
     "ResultConfirmed",
@@ -339,6 +341,7 @@ __all__ = [
     "reject",
     "replace_key",
     "replay",
+    "report",
     "reseal",
     "resume",
     "retire_population",

@@ -21,6 +21,7 @@ from heldout.cli import (
     reading,
     recovering,
     rehearsing,
+    reporting,
     repositories,
     results,
     reviewing,
@@ -48,6 +49,7 @@ _PANELS: dict[str, dict[str, Command]] = {
         "spend": custody.spend,
         "score": results.score,
         "decide": shipping.decide,
+        "report": reporting.report,
         "export": results.export,
     },
     "For custodians": {

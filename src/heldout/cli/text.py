@@ -8,12 +8,9 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from heldout.escaping import safe as safe
 from heldout.projections.status import NextStep
 
-# Controls, the marks that reorder text, and bytes of a file name that are not UTF-8.
-_UNSAFE = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 _BOLD, _GREEN, _RED, _YELLOW = "1", "1;32", "1;31", "33"
 _WORDS = re.compile(r"(?<!\S)(?:(NO-GO|FAIL)|GO)(?!\S)")
 
@@ -49,10 +46,6 @@ class Removed(Heading, Row):
 def diff_line(line: str) -> str:
     kinds: dict[str, type[str]] = {"+": Added, "-": Removed, " ": Row, "@": Titles}
     return kinds.get(line[:1], str)(line.expandtabs(4))
-
-
-def safe(line: str) -> str:
-    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), line)
 
 
 def show(lines: Iterable[str], stream: TextIO | None = None) -> None:

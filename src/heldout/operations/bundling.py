@@ -11,7 +11,7 @@ from heldout.formats.bundle import EVENTS, INDEX, Bundle, Index, write_bundle
 from heldout.formats.files import PathName, file_errors
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Chain, Commit
-from heldout.ledger.pins import Pin, follow
+from heldout.ledger.pins import Pin, Visit, follow
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
@@ -49,11 +49,17 @@ def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
 
 def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None) -> Score:
     """Verify a bundle and score it again. Without `trust`, nothing says whose ledger it is."""
-    pin = read_pin(trust)
+    return read_bundle(path, read_pin(trust), cases=cases)[0]
+
+
+def read_bundle(
+    path: PathName, pin: Pin | None, *, cases: bool, visit: Visit | None = None
+) -> tuple[Score, Chain]:
+    """The bundle is closed by then, so the chain has its state but can read no artifact."""
     with closing(Bundle(Path(path))) as bundle:
         try:
             index = bundle.index()
-            chain = _history(bundle, index, pin)
+            chain = _history(bundle, index, pin, visit)
             plan = chain.state.get(PLANS, index.plan)
             if not plan or plan.state != "released":
                 raise bundle.damaged(INDEX, "it names no released plan")
@@ -62,13 +68,13 @@ def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None
         except Untrusted as error:
             error.message = f"{path}: {error.message}"
             raise
-    return score
+    return score, chain
 
 
-def _history(bundle: Bundle, index: Index, pin: Pin | None) -> Chain:
+def _history(bundle: Bundle, index: Index, pin: Pin | None, visit: Visit | None) -> Chain:
     chain, changed = Chain(RULEBOOK, bundle.read_artifact), bundle.changed_members(index)
     try:
-        follow(chain, bundle.commits(0, index.size), [pin] if pin else [])
+        follow(chain, bundle.commits(0, index.size), [pin] if pin else [], visit)
     except Untrusted as error:
         if "position" in error.details or error.details.get("member") not in (None, *changed):
             error.details["member"] = member = " and ".join(changed or [EVENTS])

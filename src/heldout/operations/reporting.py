@@ -1,0 +1,64 @@
+"""A report on a plan, a bundle or the ledger. It goes by the verified events, never by a cache."""
+
+import os
+import zipfile
+from pathlib import Path
+
+from heldout.custody.model import PLANS
+from heldout.formats.files import PathName, write_file
+from heldout.formats.key_files import read_pin
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.events import Entry, Event
+from heldout.operations.access import Ledger
+from heldout.operations.bundling import read_bundle
+from heldout.operations.deciding import waiting_on
+from heldout.projections.base import Result
+from heldout.reporting.source import Source
+from heldout.scoring.score import Score, score_of
+
+
+class Reported(Result, frozen=True):
+    report: str
+    plan: str | None
+    """None for a report on the whole ledger."""
+    ledger: str
+    size: int
+
+
+def report(
+    ledger: Ledger, subject: PathName | None, output: PathName, *, trust: PathName | None = None
+) -> Reported:
+    """`subject` is a plan's name, a bundle's path, or None for the whole ledger.
+
+    A bundle needs no ledger, so `ledger` is then never opened. `output` replaces only a report.
+    """
+    from heldout.reporting import pages
+
+    pin, entries = read_pin(trust), list[Entry[Event]]()
+    score: Score | None = None
+
+    def keep(_: Chain, admitted: Admitted) -> None:
+        entries.extend(admitted.entries)
+
+    if subject is not None and _is_bundle(subject):
+        score, chain = read_bundle(subject, pin, cases=True, visit=keep)
+        source = Source(chain.view(), chain.note, bundle=Path(subject).name)
+    else:
+        chain = ledger.log.replay(pin, keep)
+        view = chain.view()
+        source = Source(view, chain.note, is_away=bool(ledger.log.not_home(view.state)))
+        if subject is not None:
+            score = score_of(view, os.fspath(subject), pin, cases=True)
+            terms = view.state.existing(PLANS, score.plan).terms
+            source = source._replace(waiting=waiting_on(view, terms))
+    page = pages.of_plan(source, score, entries) if score else pages.of_ledger(source, pin)
+    write_file(Path(output), page, replaces=pages.MARK)
+    plan = score.plan if score else None
+    return Reported(os.fspath(output), plan, chain.checkpoint.ledger, chain.checkpoint.size)
+
+
+def _is_bundle(subject: PathName) -> bool:
+    """A plan's name may have dots, and may be that of some other file or folder."""
+    if not isinstance(subject, str) or os.sep in subject or subject.lower().endswith(".zip"):
+        return True
+    return os.path.isfile(subject) and zipfile.is_zipfile(subject)  # noqa: PTH113

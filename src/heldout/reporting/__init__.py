@@ -1,0 +1,1 @@
+"""Reports: one self-contained HTML page, drawn from a score and the verified events."""

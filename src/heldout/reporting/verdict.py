@@ -1,0 +1,82 @@
+"""The verdict in plain words. One that may no longer stand never reads as permission."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from heldout.custody.decisions import DECISIONS, Decided
+from heldout.ledger.events import Entry, Event
+from heldout.projections.authority import doubts
+from heldout.reporting.source import Source
+from heldout.scoring.score import Score
+
+Tone = Literal["good", "bad", "unsure"]
+
+
+class Verdict(NamedTuple):
+    tone: Tone
+    headline: str
+    meaning: str
+    decided: Decided | None
+    doubts: list[str]
+    """What may have ended the result. The score's bars are what did."""
+
+
+def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> Verdict:
+    decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.doubts())
+    if not decided:
+        return Verdict(*_of_gates(score, bool(unsure)), None, unsure)
+    if decided.decision == "PROMOTE":
+        unsure += _since(source, score.plan, decided.position, entries)
+    return Verdict(*_of_decision(score, decided, bool(unsure)), decided, unsure)
+
+
+def _since(source: Source, plan: str, at: int, entries: Sequence[Entry[Event]]) -> Iterator[str]:
+    for doubt in doubts(source.view.state, [at])[:1]:
+        yield f"The decision is in doubt, since {doubt.describe()}."
+    if later := [e.position for e in entries[at:] if e.stream in ("evidence", f"evidence/{plan}")]:
+        yield f"The evidence or its policy changed after the decision, at event {later[0]}."
+
+
+def _of_decision(score: Score, decided: Decided, is_unsure: bool) -> tuple[Tone, str, str]:
+    assert score.comparison
+    candidate, baseline = (
+        f"{arm} (version {score.arms[arm].build.version})"
+        for arm in (score.comparison.candidate, score.comparison.baseline)
+    )
+    if decided.decision == "ROLLBACK":
+        return "bad", f"ROLLBACK: withdraw {candidate}", "An earlier gate said to take it back."
+    if decided.decision == "HOLD":
+        why = "These checks failed, or had no answer:" if decided.faults else ""
+        return "bad", f"HOLD: do not ship {candidate}", why or "An earlier gate said to hold it."
+    if score.bars:
+        meaning = f"It was once decided to ship {candidate}. Do not ship on that decision."
+        return "bad", "This PROMOTE no longer stands", meaning
+    meaning = (
+        f"On cases kept from its developers, {candidate} met every target set beforehand, "
+        f"and was no worse than {baseline} by more than the agreed margin."
+    )
+    if is_unsure:
+        return "unsure", "PROMOTE was recorded, but may no longer stand", meaning
+    return "good", f"PROMOTE: the decision was to ship {candidate}", meaning
+
+
+def _of_gates(score: Score, is_unsure: bool) -> tuple[Tone, str, str]:
+    decisions = [
+        s.decision for arm in score.arms.values() for s in arm.scopes.values() if s.decision
+    ]
+    passed = decisions.count("GO")
+    meaning = (
+        "GO means that a tested version met every target set beforehand, with room for chance. "
+        "NO-GO means that it did not show this."
+    )
+    if not passed:
+        return "bad", "NO-GO: the targets were not met", meaning
+    if score.bars:
+        return "bad", "This result permits nothing, even where it is GO", meaning
+    if score.comparison:
+        return "unsure", "No decision to ship is recorded yet", meaning
+    if passed < len(decisions):
+        return "unsure", f"GO on {passed} of {len(decisions)} claims, NO-GO on the rest", meaning
+    if is_unsure:
+        return "unsure", "GO was measured, but may no longer stand", meaning
+    return "good", "GO: every target was met", meaning

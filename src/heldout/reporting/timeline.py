@@ -61,7 +61,7 @@ def _concerning(
         return "/".join(event.stream.split("/")[:2]) in streams or isinstance(event, KeyCompromised)
 
     positions = {entry.position for entry in entries if is_ours(entry.event)}
-    # An event on another stream, such as an influence, belongs here if it brought one of ours about.
+    # An event on another stream, such as an influence, belongs here if it caused one of ours.
     for entry in reversed(entries):
         if entry.position in positions:
             positions.update(state.existing(GROUNDS, str(entry.position)).by)

@@ -20,6 +20,13 @@ class Verdict(NamedTuple):
     doubts: list[str]
     """What may have ended the result. The score's bars are what did."""
 
+    def caveat(self, score: Score, arm: str) -> str | None:
+        """What must stand beside each GO of this arm, wherever the page shows one."""
+        is_held = self.decided and self.decided.decision != "PROMOTE"
+        if score.bars or (is_held and score.comparison and score.comparison.candidate == arm):
+            return "permits nothing"
+        return "may not stand" if self.doubts else None
+
 
 def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> Verdict:
     decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.doubts())

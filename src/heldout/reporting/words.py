@@ -12,6 +12,12 @@ METRICS: dict[Metric, str] = {
     "on_time_rate": "the share of inputs that it answered in time",
     "accuracy": "the share of records that it got right",
 }
+OUTCOMES = {
+    "TP": "found (TP)",
+    "FN": "missed (FN)",
+    "FP": "falsely flagged (FP)",
+    "TN": "rightly left alone (TN)",
+}
 SINGULAR = {"inputs": "input", "repositories": "repository", "groups": "group"}
 
 

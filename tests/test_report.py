@@ -114,6 +114,34 @@ def test_only_a_promote_that_stands_at_the_home_reads_as_one(team):
     assert "✓ GO" not in retired
 
 
+def test_a_rollback_says_to_withdraw(team):
+    records.spent(team).cli("decide", "p", "--upstream=ROLLBACK")
+    assert section(written(team, "p"), "verdict").startswith("ROLLBACK: withdraw new")
+
+
+def test_the_overfitting_gap_stands_beside_its_figure(team):
+    said = "".join(f"r{n},{records.label(n)}\n" for n in range(1000, 1200))
+    arm = "--arm=new=" + samples.write("d.csv", f"case,prediction\n{said}").name
+    development = records.table("development.csv", start=1000)
+    rehearsed = cli("rehearse", records.plan(), development, "--format=records", arm, "--json")
+    samples.write("rehearsal.json", rehearsed.out)
+    page = written(records.spent(team, new=range(10), arm='development = "rehearsal.json"'), "p")
+    assert "190/200 · 20 groups overfitting gap +5.0 points" in section(page, "results")
+
+
+def test_many_classes_are_listed_where_a_matrix_would_not_fit(team):
+    rows = "".join(f"r{n},c{n % 25},{n}\n" for n in range(100))
+    said = "".join(f"r{n},{f'c{n % 25}' if n else ''}\n" for n in range(100))
+    table = samples.write("r.csv", f"id,label,text\n{rows}")
+    team.reviewed("freeze", "pop", table, "--format=records")
+    team.reviewed("plan", records.plan())
+    for arm in ("new", "old"):
+        team.ok("seal", "p", arm, samples.write("said.csv", f"case,prediction\n{said}"))
+    team.reviewed("admit", "p")
+    team.ok("spend", "p")
+    assert "c0 c0 (3), (abstained) (1)" in section(written(team, "p"), "results")
+
+
 def test_every_bar_stands_beside_the_verdict(sample):
     bars = sample.ok("score", "pilot")["bars"]
     assert {"pilot", "retired", "contaminated"} <= {bar["reason"] for bar in bars}

@@ -28,6 +28,7 @@ RULES = [
 SLOW = [
     "test_chaos.py",
     "test_resuming.py",
+    "test_report.py",
     "test_sites.py",
     "test_ordinary.py",
     "test_clones.py",

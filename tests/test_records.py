@@ -105,6 +105,9 @@ def comebacks():
     yield lines("renamed.jsonl", renamed)
     yield lines("subset.jsonl", [row | {"score": float(row["score"])} for row in renamed[:9]])
     yield lines("wider.jsonl", [row | {"row": n} for n, row in enumerate(renamed)])
+    yield lines(
+        "digits.jsonl", [row | {"score": int(row["score"]) * (1 + 1e-15)} for row in renamed]
+    )
     cells = (
         f"{r['score']}.0;  {r['text'].replace(' ', '  ')};{r['label']};{r['id']}" for r in renamed
     )
@@ -118,6 +121,10 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
         refused(
             "held_out", "rehearse", "p.toml", path, RECORDS, "--arm=new=new.csv", *team.options()
         )
+    narrower = samples.write("n.csv", "id,label,text\n1,a,secret text 1\n2,b,secret text 2")
+    team.refused("fewer_fields", "freeze", "next", narrower, RECORDS, code=1)
+    renamed = samples.write("b.csv", table("b.csv").read_text().replace(",text,", ",body,"))
+    assert "could be missed" in str(team.ok("freeze", "other", renamed, RECORDS)["cautions"])
     mixed = team.reviewed("freeze", "next", table("m.csv", 100, 170), RECORDS, "--leave-out-used")
     assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (
         70,
@@ -179,6 +186,7 @@ def test_parts_keep_groups_whole(team):
         ("id,label,text\n1,a,x\n2,A,y", "no_cases"),
         ("id,label\n1,a\n2,b", "no_content"),
         ("id,label,text\n1,a,x\n2,,y", "bad_value"),
+        ("id,label,text\n1,a,x\n2,NA,y", "bad_value"),
         ("id,label,text,Text\n1,a,x,y", "bad_table"),
         ('{"id": 1, "label": "a"}\n{"id": 2', "bad_json"),
         ('{"id": 1, "label": ["a"]}', "bad_shape"),
@@ -330,7 +338,8 @@ def test_a_class_has_gates_of_its_own(team):
     score = spent(team, new=range(0, 60, 2), old=range(1, 21, 2), gates=gates).ok("score", "p")
     assert [arm["scopes"]["all"]["decision"] for arm in score["arms"].values()] == ["GO", "NO-GO"]
     assert {(t["of_class"], t["metric"]) for t in score["comparison"]["tests"]} == {
-        ("spam", "recall")
+        ("spam", "recall"),
+        (None, "accuracy"),
     }
 
 
@@ -358,3 +367,55 @@ def test_the_overfitting_gap_stands_beside_each_figure(team):
 def test_a_claim_of_lower_cost_is_checked_from_recorded_cost(team, costs, passed):
     made = spent(team, costs=costs, compare="lower_cost = true").cli("decide", "p", "--json").json
     assert [fault["reason"] for fault in made["faults"]] == ["cost_not_lower"] * (not passed)
+
+
+def test_a_set_that_r_or_a_spreadsheet_saved_again_is_the_same_set(team):
+    first = "id,label,x,y\n1,a,0.12345678901234568,\n2,b,0.6666666666666666,3"
+    team.reviewed("freeze", "pop", samples.write("a.csv", first), RECORDS)
+    again = samples.write(
+        "b.csv", "id;label;x;y\n1;a;0,123456789012346;NA\n2;b;0,666666666666667;3"
+    )
+    assert team.refused("already_reserved", "freeze", "next", again, RECORDS)["records"] == 2
+
+
+def test_copies_of_a_record_count_once(team):
+    rows = ({"id": n, "label": "ab"[n % 2], "xy"[n % 2]: 1} for n in range(200))
+    frozen = team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS)
+    assert "pilot, with 2 distinct records" in frozen["cautions"][0]
+    refusal = team.refused("insufficient", "plan", plan("[minimum]\ncases = 200"))
+    assert "all has 2 cases" in refusal["message"]
+
+
+def test_a_field_is_never_a_formula_an_id_or_a_row_number(team):
+    rows = (
+        {"Unnamed: 0": n, "id": n, "label": "ab"[n % 2], "case": n, "case_id": n, "=1+1": n}
+        for n in range(60)
+    )
+    team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS)
+    team.reviewed("plan", plan())
+    team.ok("inputs", "pop", "out", by="runner")
+    header = Path("out/records.csv").read_text().splitlines()[0]
+    assert sorted(header.split(",")) == ["'=1+1", "case", "case_id", "case_id_id"]
+
+
+def test_a_blocking_slice_is_judged_though_it_lacks_the_gated_class(team):
+    rows = [
+        {"id": f"r{n}", "label": records.label(n), "slice": "vip" * (n % 20 == 0), "x": n}
+        for n in range(200)
+    ]
+    gates = "[gates.classes.spam]\nprecision = { at_least = 0.5 }\nrecall = { at_least = 0.5 }"
+    team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS)
+    team.reviewed("plan", plan('blocking_slices = ["vip"]', gates, margin=0.2))
+    team.ok("seal", "p", "new", predictions("new.csv", range(0, 200, 20)))
+    team.ok("seal", "p", "old", predictions("old.csv"))
+    team.reviewed("admit", "p")
+    team.ok("spend", "p")
+    faults = team.cli("decide", "p", "--json").json["faults"]
+    assert [fault["check"] for fault in faults] == ["gates all", "comparison all, slice vip"]
+
+
+def test_the_probability_of_minus_one_is_not_that_of_one():
+    cases = samples.write("r.csv", "id,label,x\n1,-1,a\n2,1,b")
+    said = samples.write("a.csv", "case,prediction,p_1,p_-1\n1,-1,0,1\n2,1,1,0")
+    arm = ok("rehearse", plan(), cases, RECORDS, f"--arm=new={said}")["arms"]["new"]
+    assert arm["scopes"]["all"]["calibration"]["brier"] == 0

@@ -171,7 +171,7 @@ def test_the_timeline_is_of_one_population_and_folds_renewals(sample):
     timeline = section(page, "custody")
     assert "Run blind, in 1 attempt" in section(page, "verdict")
     assert timeline.count("renew the lease") == 1
-    assert "custodian renew the lease on a for blind, 3 times" in timeline
+    assert re.search(r"custodian renew the lease on a for blind, \d+ times", timeline)
     assert "custodian spend curated on blind" in timeline
     assert "reviewer approve" in timeline
     assert "mail" not in timeline

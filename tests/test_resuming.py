@@ -201,6 +201,7 @@ def test_real_bandit_gives_one_score_locally_and_on_two_workers(
         team.reviewed("plan", arms.plan(text, top="require_blind = true", gates=gates))
         assert run(team, *options).json["arms"]["a"]["reasons"] == {"reported": 22 * count}
         scores.append(scored(team))
+        assert float(scores[-1]["a"].pop("cost")["amount"]) > 0
     assert scores[0] == scores[1]
     scope = scores[0]["a"]["scopes"]["sqli/python"]
     hits = {name: rate["hits"] for name, rate in scope["metrics"].items()}

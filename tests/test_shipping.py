@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import sys
+import time
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
 import pytest
@@ -211,7 +213,8 @@ def test_a_hold_lists_every_check_and_stops_authorize_until_a_promote(team):
     assert decided(team, request(*sound()), "--upstream=ROLLBACK") == ("ROLLBACK", [])
     team.refused("decided_rollback", "authorize", "p", "--arm=new", code=1)
     team.refused("bad_value", "decide", "p", "--upstream=", code=2)
-    decided(team, request(*sound()))
+    assert decided(team, request(*sound())) == ("ROLLBACK", [])
+    decided(team, request(*sound()), "--upstream=PROMOTE")
     team.ok("authorize", "p", "--arm=new")
     team.ok("copy", "mirror")
     assert (
@@ -315,3 +318,44 @@ def test_verify_holds_a_promote_to_its_score(team):
 
 def test_a_plan_with_no_comparison_has_no_decision(team):
     team.reach("spent").refused("no_comparison", "decide", "p", code=2)
+
+
+def test_no_client_lifts_an_upstream_verdict_by_leaving_it_out(team):
+    decided(spent(team), "--upstream=ROLLBACK")
+    forge.breaks("wrong_decision", team, heldout.PlanDecided("p", "PROMOTE"))
+
+
+def test_a_refusal_outlasts_a_new_policy_and_an_earlier_promote(team):
+    assert decided(ready(team), request(*sound())) == ("PROMOTE", [])
+    sign_off(team, "--refuse", criterion="tests")
+    team.refused("criterion_refused", "authorize", "p", "--arm=new", code=1)
+    team.reviewed("evidence", "policy", samples.write("new.toml", POLICY.replace("36500", "36000")))
+    sign_off(team)
+    assert decided(team, request(*sound())) == ("HOLD", ["evidence_failed"])
+
+
+def test_a_time_with_no_zone_is_in_utc_wherever_it_is_read(team, monkeypatch):
+    past = f"{datetime.now(UTC) - timedelta(hours=1):%Y-%m-%dT%H:%M:%S}"
+    evidence = request(item("tests", "unit", REPORT, expires=past), sound()[1])
+    ready(team)
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "XXX8")
+        time.tzset()
+        verdict = decided(team, evidence)
+    time.tzset()
+    assert verdict == ("HOLD", ["evidence_expired"])
+
+
+def test_a_blocking_slice_of_safe_cases_is_compared_on_its_alarms(team):
+    rows = [f"v{n},vulnerable," for n in range(100)] + [f"s{n},safe,vip" for n in range(100)]
+    options = "--repository=sample/app", "--family=sqli", "--ecosystem=python"
+    cases = samples.write("c.csv", "\n".join(["id,label,slice", *rows]))
+    team.reviewed("freeze", "pop", cases, *options)
+    top = 'scopes = ["sqli/python"]\nblocking_slices = ["vip"]'
+    team.reviewed("plan", records.plan(top, "recall = { at_least = 0.5 }"))
+    for arm, flags in (("new", ""), ("old", "v")):
+        said = (f"{row.partition(',')[0]},{row.startswith(flags)}" for row in rows)
+        team.ok("seal", "p", arm, samples.write("v.csv", "\n".join(["case,flagged", *said])))
+    team.reviewed("admit", "p")
+    team.ok("spend", "p")
+    assert decided(team) == ("HOLD", ["not_non_inferior"])

@@ -68,7 +68,11 @@ class Census(Record, frozen=True):
 
     @property
     def is_pilot(self) -> bool:
-        return (self.cases if RECORDS in self.scopes else self.vulnerable) < FEWEST_VULNERABLE
+        return (self.distinct if RECORDS in self.scopes else self.vulnerable) < FEWEST_VULNERABLE
+
+    @property
+    def distinct(self) -> int:
+        return self.cases - self.remark("repeated")
 
     def remark(self, name: str) -> int:
         return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())

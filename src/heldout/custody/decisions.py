@@ -48,9 +48,16 @@ class Decided(Record, frozen=True):
     decision: Verdict
     position: int
     faults: tuple[Fault, ...]
+    upstream: Verdict | None
 
 
 DECISIONS = Table("decision", Decided)
+
+
+def upstream_of(state: State, plan: str, stated: Verdict | None) -> Verdict | None:
+    """An earlier gate's verdict stands until another is stated. Silence does not lift it."""
+    last = state.get(DECISIONS, plan)
+    return stated or (last.upstream if last else None)
 
 
 def verdict_of(upstream: Verdict | None, faults: tuple[Fault, ...]) -> Verdict:
@@ -72,7 +79,8 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
 
     def apply(self, step: Step) -> str:
         plan, policy = named(step.state, PLANS, self.plan), evidence_policy(step.state)
-        if self.decision != verdict_of(self.upstream, self.faults) or not plan.terms.compare:
+        upstream = upstream_of(step.state, self.plan, self.upstream)
+        if self.decision != verdict_of(upstream, self.faults) or not plan.terms.compare:
             raise Refused(
                 "wrong_decision",
                 "That does not follow from its checks, its upstream verdict and its plan.",
@@ -90,7 +98,8 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
             names = policy.criteria if policy else ()
             words = (w.position for name in names for w in words_on(step.state, self.plan, name))
             step.relies_on = (*policy_position(step.state), *words)
-        step.state.put(DECISIONS, self.plan, Decided(self.decision, step.position, self.faults))
+        decided = Decided(self.decision, step.position, self.faults, upstream)
+        step.state.put(DECISIONS, self.plan, decided)
         return self.decision
 
     def _lacking(self, state: State, policy: EvidencePolicy) -> Iterator[str]:

@@ -77,14 +77,21 @@ def policy_position(state: State) -> tuple[int, ...]:
 
 
 def words_on(state: State, plan: str, criterion: str) -> list[Word]:
-    """Those that count: said under this policy, with a grant and a key that are still good."""
+    """Those whose grant and key are still good. A new policy voids approvals, not refusals."""
     policy = evidence_policy(state)
     words = state.get(_WORDS, f"{plan}/{criterion}") or ()
     return [
         w
         for w in words
-        if policy and w.policy == policy.digest() and still_counts(state, w.position)
+        if policy
+        and (w.policy == policy.digest() or not w.holds)
+        and still_counts(state, w.position)
     ]
+
+
+def refused_criteria(state: State, plan: str) -> list[str]:
+    names = policy.criteria if (policy := evidence_policy(state)) else ()
+    return [name for name in names if not all(w.holds for w in words_on(state, plan, name))]
 
 
 def people_in(state: State, words: list[Word]) -> int:

@@ -113,7 +113,7 @@ def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
 def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
     own, least = census.scopes.get(scope, _ABSENT), terms.minimum or Minimum(0, 0, 0)
     sizes = [
-        (scope, sum(own.classes.values()), max(least.cases, 1)),
+        (scope, sum(own.classes.values()) - own.remarks.get("repeated", 0), max(least.cases, 1)),
         *((f"{scope}, class {unquote(k)},", n, least.per_class) for k, n in own.classes.items()),
         *(
             (f"{scope}, slice {unquote(k)},", n, least.per_slice)

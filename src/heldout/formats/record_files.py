@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterator
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,10 @@ from heldout.ledger.records import digest, encode
 
 _NOT_CONTENT = "id", "label", "group", "slice"
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
+_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
+_SCALAR = re.compile(rf"true|false|{_NUMBER.pattern}")
+_ROUNDING = Context(prec=10)
+_GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
 _name = lru_cache(maxsize=65536)(column_name)
 
 
@@ -36,8 +40,11 @@ def read_records(path: Path) -> list[ListedRecord]:
         read_text(path), path, _NOT_CONTENT[:2], _NOT_CONTENT[2:]
     ):
         try:
+            if label in _GAPS:
+                raise Misspelt("the label is a mark for a missing value.", "Give it a class.")
             own = spelling.case_id(name), class_name(label), spelling.optional(group)
-            records.append(ListedRecord(where, *own, spelling.slice_name(part), content))
+            part = "" if part in _GAPS else spelling.slice_name(part)
+            records.append(ListedRecord(where, *own, part, content))
         except Misspelt as error:
             raise error.at(where) from None
         if (first := places.setdefault(own[0], where)) != where:
@@ -67,7 +74,9 @@ def class_name(text: str) -> str:
     """One spelling for `Spam` and `spam`, and for `1` and `1.0`."""
     name = _canonical_text(text).casefold()
     if not 0 < len(name) <= 100 or not name.isprintable() or name.startswith("("):
-        cause = "the class is empty, is over 100 characters, or starts with a bracket."
+        cause = (
+            "the class is empty or over 100 characters, has a control, or starts with a bracket."
+        )
         raise Misspelt(cause, "Give it a plain name.")
     return name
 
@@ -79,7 +88,7 @@ def fields_of(content: dict[str, Any]) -> Iterator[str]:
 def fingerprint(content: dict[str, Any], only: Collection[str] | None = None) -> str:
     """Blind to the order and spelling of columns, to spacing, and to how a number is written.
 
-    A record of one field is known by its value alone, whatever the column is called.
+    A record of one text is known by its value alone, whatever the column is called.
     """
     try:
         fields = {
@@ -88,7 +97,8 @@ def fingerprint(content: dict[str, Any], only: Collection[str] | None = None) ->
     except RecursionError:
         raise too_deep(Path("a record")) from None
     filled = {name: value for name, value in fields.items() if value != ""}
-    return digest(encode([*filled.values()] if len(filled) == 1 else filled))
+    is_one_text = len(filled) == 1 and not _SCALAR.fullmatch(str(*filled.values()))
+    return digest(encode([*filled.values()] if is_one_text else filled))
 
 
 def _canonical(value: object) -> object:
@@ -96,7 +106,16 @@ def _canonical(value: object) -> object:
         return {key: _canonical(own) for key, own in value.items()}
     if isinstance(value, list):
         return [*map(_canonical, value)]
-    return "" if value is None else _canonical_text(str(value))
+    return "" if value is None else _canonical_cell(str(value))
+
+
+@lru_cache(maxsize=65536)
+def _canonical_cell(text: str) -> str:
+    """The same after R, pandas or a spreadsheet has saved it, with their gaps and their digits."""
+    words = _canonical_text(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
+    if "." in words and _NUMBER.fullmatch(words):
+        return spelling.plain(_ROUNDING.plus(Decimal(words)))
+    return "" if words in _GAPS else words
 
 
 @lru_cache(maxsize=65536)

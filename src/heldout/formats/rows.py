@@ -12,6 +12,8 @@ from heldout.errors import BadInput, some
 from heldout.formats.files import too_deep
 from heldout.formats.tables import Table, column_name
 
+_ROW_NUMBER = "Unnamed: 0"
+"""As pandas names it. In a file sorted by label, it would tell the label."""
 _OBJECT = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -59,6 +61,7 @@ def _lines(
         if (keys := tuple(fields)) not in layouts:
             layouts[keys] = _layout(keys, wanted, len(required), where)
         named = [_plain(fields.pop(key), where, key) if key else "" for key in layouts[keys]]
+        fields.pop(_ROW_NUMBER, None)
         yield Row(where, named, fields)
 
 

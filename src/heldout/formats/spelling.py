@@ -228,7 +228,10 @@ def moment(text: str) -> datetime:
 
 
 def stamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    """A time with no zone is in UTC, wherever this runs."""
+    return (
+        moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    )
 
 
 def file_path(text: str) -> str:

@@ -19,7 +19,10 @@ FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
 
 
 def column_name(cell: str) -> str:
-    return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#").strip().casefold())
+    """Separators are all one, but for a minus sign, as in `p_-1`."""
+    return re.sub(
+        r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
+    )
 
 
 class Table:
@@ -45,7 +48,7 @@ class Table:
         rest = [(n, t) for n, t in pairs if n not in (*self._wanted, "", "unnamed:_0")]
         self._wanted += (name for name, _ in rest)
         self._require_distinct()
-        return [title.strip() for _, title in rest]
+        return [_unescaped(title.strip()) for _, title in rest]
 
     def _require_distinct(self) -> None:
         counts = Counter(self._header)

@@ -1,6 +1,8 @@
 """From predictions to an observation, refusing without labels whatever would waste a spend."""
 
+import re
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
 
 from heldout.custody.census import Classification
@@ -71,13 +73,19 @@ def _probability(row: Row, said: str) -> int | None:
     """That of the predicted class, which may stand in a column of that class's own."""
     text = row.named[2] or row.named[3]
     if not text:
-        own = {column_name(f"{start}_{said}") for start in ("p", "prob", "probability")}
-        text = next((str(value) for key, value in row.rest.items() if column_name(key) in own), "")
+        text = next((str(value) for key, value in row.rest.items() if _is_of(key, said)), "")
     if not spelling.optional(text):
         return None
     if (probability := spelling.amount(text)) > Decimal("1.000001"):
         raise Misspelt("the probability is over 1.", "Give it from 0 to 1.")
     return min(round(probability * MILLION), MILLION)
+
+
+@lru_cache(maxsize=65536)
+def _is_of(title: str, name: str) -> bool:
+    """Whether a column holds the probability of this class. That of -1 is not that of 1."""
+    found = re.fullmatch(r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", title.strip(), re.I)
+    return found is not None and column_name(found[1]) == column_name(name)
 
 
 def _stray(row: Row, name: str, *, is_repeated: bool) -> Invalid:

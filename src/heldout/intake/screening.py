@@ -66,7 +66,7 @@ def _screened(
     need, made = criterion.needs[item.name], item.made
     try:
         data = read_bytes(item.path) if item.path.is_file() else b""
-    except BadInput:
+    except (BadInput, OSError):
         data = b""
     if not data:
         return "missing", "its file is absent, empty or unreadable"

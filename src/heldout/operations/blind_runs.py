@@ -225,12 +225,14 @@ def _work_through(jobs: list[Job], workers: Workers, holder: Holder, title: str)
             due = holder.renewed + RENEW_SECONDS - time.monotonic()
             ready, running = wait(running, max(due, 0), FIRST_COMPLETED)
             results = [_result(each) for each in ready]
+            # Dask runs a finished job again if its worker dies while its future is still held.
+            ready.clear()
             for result in results:
                 faults = 0 if result and is_final(result[0].reason) else faults + 1
-            if (finished := [*filter(None, results)]) or not ready:
+            if (finished := [*filter(None, results)]) or not results:
                 holder.renew(finished)
                 done += len(finished)
-            if not ready and not workers.width():
+            if not results and not workers.width():
                 break
     except KeyboardInterrupt:
         holder.renew([*filter(None, (_result(each) for each in ready | running if each.done()))])

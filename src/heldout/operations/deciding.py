@@ -1,11 +1,12 @@
 """Scores, and what they authorize. Both go by the events and the release, never by a cache."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from heldout.custody.decisions import DECISIONS
+from heldout.custody.evidence import refused_criteria
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS, named, require_arm
 from heldout.custody.proposals import pending
@@ -17,6 +18,7 @@ from heldout.formats.builds import build_at
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import View
+from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.scoring.authorization import Authorization, authorization, require_build
 from heldout.scoring.score import Score, score_of
@@ -63,19 +65,23 @@ def authorize(
     if arm not in arms:
         require_arm(terms, arm)
     others = build_faults(terms, arm, version, files)
-    decided = view.state.get(DECISIONS, plan)
-    if (
-        decided
-        and decided.decision != "PROMOTE"
-        and terms.compare
-        and terms.compare.candidate == arm
-    ):
-        message = f"The latest decision on {plan}, event {decided.position}, is {decided.decision}."
-        advice = f"Mend what `heldout decide {plan} --check` shows, and decide again."
-        others.append(Refused(f"decided_{decided.decision.lower()}", message, advice))
+    if terms.compare and terms.compare.candidate == arm:
+        others += _held_back(view.state, plan)
     wanted = None if scope is None else spelling.scope(scope)
     result = authorization(score_of(view, plan, pin), arm, wanted, others)
     return replace(result, waiting=tuple(waiting_on(view, terms)))
+
+
+def _held_back(state: State, plan: str) -> Iterator[Refused]:
+    if (last := state.get(DECISIONS, plan)) and last.decision != "PROMOTE":
+        yield Refused(
+            f"decided_{last.decision.lower()}",
+            f"The latest decision on {plan}, event {last.position}, is {last.decision}.",
+            f"Mend what `heldout decide {plan} --check` shows, and decide again.",
+        )
+    if refused := refused_criteria(state, plan):
+        message = f"A reviewer has refused {some(refused)} for {plan}."
+        yield Refused("criterion_refused", message, "It stands until that reviewer approves.")
 
 
 def build_faults(

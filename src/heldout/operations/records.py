@@ -15,7 +15,7 @@ from heldout.custody.model import POPULATIONS, Population, Visibility
 from heldout.custody.resealing import Kind, Part
 from heldout.custody.reservations import is_reserved, obstacle
 from heldout.custody.rosters import listing
-from heldout.errors import BadInput, Invalid, Refused, counted
+from heldout.errors import BadInput, Invalid, Refused, counted, some
 from heldout.formats import spelling
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName
@@ -26,6 +26,7 @@ from heldout.intake.records import assemble_records, keys_of, kind_of, parts_of
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
+from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
@@ -44,6 +45,7 @@ def frozen_records(
 ) -> tuple[list[PopulationFrozen], list[Omission]]:
     keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
     if not writing.state.get(POPULATIONS, names[0]):
+        _require_comparable(writing.state, set(kind_of(records).fields))
         for each in (keys, *_narrower_keys(writing.view, records)):
             used |= {
                 i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
@@ -140,7 +142,9 @@ def record_files(ledger: str, population: Population, manifest: Manifest) -> dic
             "Do not use it. Whoever froze it must explain.",
         )
     # A field of the records may itself be called "case".
-    name = "case" + "_id" * any("case" in fields_of(content) for content in contents)
+    name, taken = "case", {field for content in contents for field in fields_of(content)}
+    while name in taken:
+        name += "_id"
     rows = [
         {name: case.id} | content for case, content in zip(manifest.cases, contents, strict=True)
     ]
@@ -171,6 +175,18 @@ def _table(rows: list[dict[str, Any]]) -> bytes:
 
     header = list(dict.fromkeys(key for row in rows for key in row))
     return as_csv(header, ([cell(row.get(key)) for key in header] for row in rows)).encode()
+
+
+def _require_comparable(state: State, fields: set[str]) -> None:
+    """A record that has lost a column has another fingerprint, and would pass for a new one."""
+    for name, row in state.all(POPULATIONS).items():
+        if isinstance(row.kind, Classification) and fields < set(row.kind.fields):
+            raise Refused(
+                "fewer_fields",
+                f"These records have the columns of {name} without "
+                f"{some(sorted(set(row.kind.fields) - fields))}, so they cannot be told from its.",
+                "Put those columns back. If the two are unrelated, name their columns apart.",
+            )
 
 
 def _narrower(view: View, fields: set[str]) -> list[tuple[str, ...]]:

@@ -129,8 +129,9 @@ def _development(
     ledger: Ledger, plan: PathName, source: Cases
 ) -> tuple[Terms, Assembled | AssembledRecords, Census, str | None]:
     terms = read_plan(Path(plan), rehearsal=True)
-    if terms.scopes and terms.is_of_records != (source.format == "records"):
-        message = f'{plan}: the scope "all" is for --format records, and only that.'
+    is_of_records = source.format == "records"
+    if (terms.scopes or is_of_records) and terms.is_of_records != is_of_records:
+        message = f'{plan}: --format records goes with scopes = ["all"], and only with that.'
         raise BadInput("bad_plan", message, "Check its scopes, and --format.")
     if source.format != "records":
         built = assemble(read_listing(source))

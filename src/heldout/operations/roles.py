@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC
 from pathlib import Path
 from typing import Any, get_args
 
@@ -183,5 +182,4 @@ def _fields(holder: Holder, reason: str) -> dict[str, Any]:
 
 
 def _time(text: str) -> str:
-    moment = spelling.moment(text)
-    return spelling.stamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    return spelling.stamp(spelling.moment(text))

@@ -8,7 +8,7 @@ from typing import cast, get_args
 
 from msgspec.structs import replace
 
-from heldout.custody.decisions import Fault, PlanDecided, Shown, Verdict, verdict_of
+from heldout.custody.decisions import Fault, PlanDecided, Shown, Verdict, upstream_of, verdict_of
 from heldout.custody.evidence import (
     CriterionReviewed,
     EvidencePolicy,
@@ -83,10 +83,11 @@ def decide(
 ) -> Decision:
     """Record PROMOTE, HOLD or ROLLBACK for the plan's candidate. Check `decision`.
 
-    `evidence` is a request file, and `upstream` an earlier gate's verdict. With `check`, it needs
-    no key, runs no judge and records nothing. `version` and `files` are as for `authorize`.
+    `evidence` is a request file, and `upstream` an earlier gate's verdict, which stands until
+    another is given. With `check`, it needs no key, runs no judge and records nothing.
+    `version` and `files` are as for `authorize`.
     """
-    earlier, pin = _verdict(upstream), read_pin(trust)
+    stated, pin = _verdict(upstream), read_pin(trust)
     request = read_request(Path(evidence)) if evidence else Request(None, [])
     opinions: dict[Shown, Shown] = {}
 
@@ -95,6 +96,7 @@ def decide(
         facts = _of_the_result(ledger, view, plan, pin, version, files)
         faults = [*facts.faults, *screened.faults]
         shown = [opinions.get(row, row) for row, _ in screened.sound]
+        earlier = upstream_of(view.state, plan, stated)
         verdict = verdict_of(earlier, tuple(faults))
         return replace(
             facts, decision=verdict, upstream=earlier, faults=faults, evidence=shown
@@ -122,7 +124,7 @@ def decide(
         made[:] = [own := weighed(writing.view, writing.time)[0]]
         return [
             PlanDecided(
-                plan, own.decision, tuple(own.faults), tuple(own.evidence), own.policy, earlier
+                plan, own.decision, tuple(own.faults), tuple(own.evidence), own.policy, own.upstream
             )
         ]
 

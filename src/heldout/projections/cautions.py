@@ -119,7 +119,7 @@ def population_cautions(census: Census, repositories: int) -> list[str]:
 
 def _pilot(census: Census) -> str:
     has = (
-        (census.cases, "record")
+        (census.distinct, "distinct record")
         if RECORDS in census.scopes
         else (census.vulnerable, "vulnerable case")
     )

@@ -30,7 +30,7 @@ from heldout.custody.proposals import (
     require_approvable,
 )
 from heldout.custody.rosters import Roster, read_keys, read_names, read_rows
-from heldout.errors import HeldoutError, Untrusted
+from heldout.errors import HeldoutError, Untrusted, some
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import Row, State, version_of
@@ -112,6 +112,9 @@ def review_of(view: View, proposal: Proposal) -> Review:
     for part in parts:
         own = population_cautions(part.census, len(part.repositories))
         cautions += [f"{part.population}: " * (len(parts) > 1) + caution for caution in own]
+    if parts and isinstance(kind := freezes_in(action)[0].kind, Classification):
+        cautions.append(f"Check that none of these tells the label: {some(kind.fields, 40)}.")
+        cautions += _incomparable(view.state, kind.fields)
     for name in sorted({lender for freeze in freezes_in(action) for lender in freeze.replaces}):
         why = view.state.existing(POPULATIONS, name).withdrawal
         cautions.append(f"Check that {name} is still fit to lend. It was approved to {why}.")
@@ -131,10 +134,8 @@ def review_of(view: View, proposal: Proposal) -> Review:
         cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
     overlap: dict[str, int] = {}
     if isinstance(action, RecordsInfluenced):
-        overlap, unlike = _overlap(view, action)
-        cautions += (
-            f"{name} has other fields, so an overlap with it could be missed." for name in unlike
-        )
+        overlap = _overlap(view, action)
+        cautions += _incomparable(view.state, action.fields)
     if key := action.new_key():
         cautions.append(f"Check with its owner that this is their key: {key}")
     approvals = counting_approvals(view.state, proposal)
@@ -165,14 +166,23 @@ def review_of(view: View, proposal: Proposal) -> Review:
     )
 
 
-def _overlap(view: View, action: RecordsInfluenced) -> tuple[dict[str, int], list[str]]:
-    keys, overlap, unlike = set(action.keys_at_stake(view.read_artifact)), {}, []
-    for name, row in view.state.all(POPULATIONS).items():
-        if isinstance(row.kind, Classification):
-            overlap[name] = len(keys.intersection(read_keys(view.read_artifact(row.keys))))
-            theirs, ours = set(row.kind.fields), set(action.fields)
-            unlike += [name] * (not theirs <= ours and len(theirs) + len(ours) > 2)
-    return overlap, unlike
+def _overlap(view: View, action: RecordsInfluenced) -> dict[str, int]:
+    keys = set(action.keys_at_stake(view.read_artifact))
+    return {
+        name: len(keys.intersection(read_keys(view.read_artifact(row.keys))))
+        for name, row in view.state.all(POPULATIONS).items()
+        if isinstance(row.kind, Classification)
+    }
+
+
+def _incomparable(state: State, fields: tuple[str, ...]) -> list[str]:
+    return [
+        f"{name} has other fields, so an overlap with it could be missed."
+        for name, row in state.all(POPULATIONS).items()
+        if isinstance(row.kind, Classification)
+        and not set(row.kind.fields) <= set(fields)
+        and len(row.kind.fields) + len(fields) > 2
+    ]
 
 
 def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:

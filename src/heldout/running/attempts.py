@@ -55,7 +55,7 @@ class Attempt(NamedTuple):
         )
 
     def _is_late(self, command: Command) -> bool:
-        """A class with no budget has that of the next smaller class that has one, or else larger."""
+        """A class with no budget has that of the next smaller one that has, or else larger."""
         classes, budgets = get_args(SizeClass), command.on_time or {}
         own = classes.index(size_class(self.size))
         nearest = (budgets[n] for n in (*classes[own::-1], *classes[own:]) if n in budgets)

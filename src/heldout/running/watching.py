@@ -98,19 +98,18 @@ class _Guard(Thread):
         self.overrun: Reason | None = None
 
     def run(self) -> None:
+        clock = _unspent_seconds()
         while not self.overrun:
-            asleep = time.monotonic()
             is_over = self.over.wait(_POLL_SECONDS)
             try:
-                # While this process was suspended, the arm was neither timed nor watched.
-                if time.monotonic() - asleep > _SUSPENDED_SECONDS:
-                    self.overrun = "inputs_left"
-                elif is_over:
-                    return
-                else:
-                    self.overrun = self._measure()
+                overrun = None if is_over else self._measure()
             except Exception:
-                self.overrun = "runner_fault"
+                overrun = "runner_fault"
+            before, clock = clock, _unspent_seconds()
+            # While this process was suspended, the arm was neither timed nor watched.
+            self.overrun = "inputs_left" if clock - before > _SUSPENDED_SECONDS else overrun
+            if is_over and not self.overrun:
+                return
         self.end_all()
 
     def end_all(self) -> None:
@@ -150,6 +149,11 @@ class _Guard(Thread):
                 facts = process.memory_full_info() if exactly else process.memory_info()
                 total += getattr(facts, "pss", facts.rss)
         return total
+
+
+def _unspent_seconds() -> float:
+    """A clock that stands still while this thread works, so a slow measure is no suspension."""
+    return time.monotonic() - time.thread_time()
 
 
 def _on_disk(scratch: Path) -> float:

@@ -1,7 +1,7 @@
 """Whether a candidate is no worse than its baseline, on the same cases. Nothing is ever pooled."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 
 from heldout.custody.census import RECORDS, Metric
@@ -14,6 +14,7 @@ from heldout.scoring.observed import Cost
 
 _UNPAIRED = "precision", "precision_with_unmatched"
 """Their denominators are each arm's own."""
+_IN_ANY_SLICE: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
 
 
 class Paired(Result, frozen=True):
@@ -69,12 +70,7 @@ def comparison_of(
 def _tests(
     terms: Terms, compare: Compare, at: Place, ours: Tally, theirs: Tally
 ) -> Iterator[Paired]:
-    metrics = [metric for metric in gated(terms, at, ours) if metric not in _UNPAIRED]
-    # If no gate rewards an answer, an arm that is always silent would be no worse.
-    rewarded = {*terms.gates, *(gate.metric for gate in terms.class_gates)}
-    if at.of_class is None and not rewarded & {"recall", "pair_accuracy", "accuracy"}:
-        metrics.append("accuracy" if at.scope == RECORDS else "recall")
-    for metric in (metric for metric in metrics if ours.trials[metric].hits):
+    for metric in _metrics(terms, at, ours):
         is_good = MEASURES[metric].side == "at_least"
         pairs = Counter(zip(ours.trials[metric].hits, theirs.trials[metric].hits, strict=True))
         cells = [pairs[a, b] for a in (is_good, not is_good) for b in (is_good, not is_good)]
@@ -93,6 +89,18 @@ def _tests(
         yield from _tests(terms, compare, at._replace(of_class=name), *own)
     for name, part in ours.slices.items():
         yield from _tests(terms, compare, at._replace(slice=name), part, theirs.slices[name])
+
+
+def _metrics(terms: Terms, at: Place, tally: Tally) -> list[Metric]:
+    def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
+        return [m for m in metrics if m in tally.trials and tally.trials[m].hits]
+
+    metrics = [metric for metric in gated(terms, at, tally) if metric not in _UNPAIRED]
+    # Unless a gate rewards an answer in every class, an arm that never gives it is no worse.
+    if at.of_class is None and not terms.gates.keys() & {"recall", "pair_accuracy", "accuracy"}:
+        metrics.append("accuracy" if at.scope == RECORDS else "recall")
+    # A slice on which no gate bears must not pass for want of a test.
+    return with_cases(metrics) or with_cases(_IN_ANY_SLICE if at.slice else ())
 
 
 def _cost(ours: Cost | None, theirs: Cost | None) -> CostCheck:

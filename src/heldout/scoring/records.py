@@ -92,8 +92,7 @@ def _tally(kind: Classification, cases: Sequence[RecordCase], observed: Predicti
 
     classes, confusion = {}, {}
     for name in (name for name in kind.classes if truly[name] or called[name]):
-        is_there = bool(truly[name])
-        rates = trials(called[name], is_there), trials(truly[name], is_there)
+        rates = trials(called[name]), trials(truly[name], bool(truly[name]))
         classes[name] = Tally(counts(truly[name]), {"precision": rates[0], "recall": rates[1]})
         confusion[name] = dict(Counter(said[case.id] or ABSTAINED for case in truly[name]))
     details: dict[str, Any] = {"confusion": confusion}

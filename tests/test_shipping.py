@@ -359,3 +359,18 @@ def test_a_blocking_slice_of_safe_cases_is_compared_on_its_alarms(team):
     team.reviewed("admit", "p")
     team.ok("spend", "p")
     assert decided(team) == ("HOLD", ["not_non_inferior"])
+
+
+def test_a_decision_says_what_its_figures_rest_on_and_what_waits(team):
+    spent(team)
+    retirement = team.ok("population", "retire", "pop", "--reason=old")["proposal"]
+    assert team.ok("decide", "p", "--check")["waiting"] == [retirement]
+    assert "200 (20 groups)" in team.cli("decide", "p", "--check", "--markdown").out.replace(
+        "\\", ""
+    )
+
+
+def test_a_plan_says_what_the_margin_needs_of_a_blocking_slice(team):
+    team.reviewed("freeze", "pop", records.table(), "--format=records")
+    cautions = team.ok("plan", records.plan('blocking_slices = ["long"]'))["cautions"]
+    assert "need 73 cases in each" in cautions[-1]

@@ -140,7 +140,9 @@ def _allowed(gate: Allowance) -> str:
     if measure.mistakes_add and gate.bound == "0":
         return "anything"
     with_all_found = ", if nothing is missed" if measure.mistakes_add else ""
-    return counted(gate.mistakes or 0, measure.mistake) + with_all_found
+    # Only a slice's size is public, and not how its cases fall into classes.
+    at_most = "at most " * bool(gate.slice)
+    return at_most + counted(gate.mistakes or 0, measure.mistake) + with_all_found
 
 
 def _terms_lines(terms: Terms) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from heldout.cli import text
 from heldout.custody.census import RECORDS
-from heldout.custody.gates import place_of
+from heldout.custody.gates import distinct_text, place_of
 from heldout.errors import counted, some
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ _HEADER = (
     "distinct",
     "overfitting gap>",
 )
-_SINGULAR = {"inputs": "input", "repositories": "repository", "groups": "group"}
 _MOST_CLASSES = 20
 
 
@@ -120,13 +119,14 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
     within = f"within {comparison.margin} of {comparison.baseline}, or better"
     yield from ("", text.Heading(f"{comparison.candidate} {verdict} {within}"), "")
     yield from text.table(
-        ("where", "metric", "cases>", "advantage>", "low>", "high>", "test"),
+        ("where", "metric", "cases>", "advantage>", "low>", "high>", "test", "distinct"),
         (
             (
                 *(place_of(test.scope, test.slice, test.of_class), test.metric),
-                test.both + test.candidate_only + test.baseline_only + test.neither,
+                test.cases,
                 *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
                 ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
+                distinct_text(test.distinct),
             )
             for test in comparison.tests
         ),
@@ -168,7 +168,7 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
         verdict = "pass" if gate and gate.passed else "FAIL"
         judged = f"{gate.side.replace('_', ' ')} {gate.bound}: {verdict}" if gate else ""
         bounds = [f"{bound:.6f}" if rate.of else "n/a" for bound in (rate.low, rate.high)]
-        distinct = ", ".join(counted(n, _SINGULAR[k]) for k, n in figures.distinct[metric].items())
+        distinct = distinct_text(figures.distinct[metric])
         gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
         yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, judged, distinct, gap
     remarks = {

@@ -12,7 +12,7 @@ from heldout.cli.custody import proposed_lines
 from heldout.cli.results import Files, Version
 from heldout.cli.review_text import policy_lines
 from heldout.cli.score_text import comparison_lines, provenance_lines
-from heldout.custody.gates import place_of
+from heldout.custody.gates import distinct_text, place_of
 from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
@@ -155,11 +155,14 @@ def _markdown(made: "Decision") -> Iterator[str]:
         (
             *(place_of(t.scope, t.slice, t.of_class), t.metric, f"{t.advantage:+.4f}"),
             *(f"{t.low:+.4f} to {t.high:+.4f}", "pass" if t.passed else "FAIL"),
+            f"{t.cases:,} ({distinct_text(t.distinct)})",
         )
         for t in (made.comparison.tests if made.comparison else ())
         if t.blocks
     ]
-    yield from table(("Where", "Metric", "Advantage", "Interval", "Within the margin"), tests)
+    yield from table(
+        ("Where", "Metric", "Advantage", "Interval", "Within the margin", "Cases"), tests
+    )
     yield from table(("Criterion", "Sound evidence", "Digest", "Judge"), [*_evidence(made)])
     yield from (
         "",

@@ -63,6 +63,11 @@ def place_of(scope: str, slice: str | None, of_class: str | None) -> str:
     return scope + f", slice {slice}" * bool(slice) + f", class {of_class}" * bool(of_class)
 
 
+def distinct_text(distinct: dict[str, int]) -> str:
+    singular = {"inputs": "input", "repositories": "repository", "groups": "group"}
+    return ", ".join(counted(count, singular[what]) for what, count in distinct.items())
+
+
 def passes(terms: Terms, metric: Metric, bound: str, hits: int, of: int) -> bool:
     """Judged on the unrounded Wilson bound. Nothing measured passes nothing."""
     if not of:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from heldout.custody.decisions import DECISIONS
 from heldout.custody.evidence import refused_criteria
 from heldout.custody.keys import KeyCompromised
+from heldout.custody.lifecycle import PopulationRetired
 from heldout.custody.model import PLANS, named, require_arm
 from heldout.custody.proposals import pending
 from heldout.custody.spend import blocking
@@ -97,5 +98,11 @@ def build_faults(
 
 
 def waiting_on(view: View, terms: Terms) -> list[str]:
-    stolen = [row.id for row in pending(view.state) if isinstance(row.action, KeyCompromised)]
-    return blocking(view.state, terms.population, view.read_artifact) + stolen
+    """The proposals that would end a result: those that block a spend, and two that do not."""
+    others = [
+        row.id
+        for row in pending(view.state)
+        if isinstance(row.action, KeyCompromised)
+        or (isinstance(row.action, PopulationRetired) and row.action.population == terms.population)
+    ]
+    return blocking(view.state, terms.population, view.read_artifact) + others

@@ -4,13 +4,10 @@ import os
 import zipfile
 from pathlib import Path
 
-from heldout.custody.lifecycle import PopulationRetired
 from heldout.custody.model import PLANS
-from heldout.custody.proposals import pending
-from heldout.custody.terms import Terms
 from heldout.formats.files import PathName, write_file
 from heldout.formats.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain, View
+from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
 from heldout.operations.access import Ledger
 from heldout.operations.bundling import read_bundle
@@ -53,21 +50,11 @@ def report(
         if subject is not None:
             score = score_of(view, os.fspath(subject), pin, cases=True)
             terms = view.state.existing(PLANS, score.plan).terms
-            source = source._replace(waiting=_waiting(view, terms))
+            source = source._replace(waiting=waiting_on(view, terms))
     page = pages.of_plan(source, score, entries) if score else pages.of_ledger(source, pin)
     write_file(Path(output), page, replaces=pages.MARK)
     plan = score.plan if score else None
     return Reported(os.fspath(output), plan, chain.checkpoint.ledger, chain.checkpoint.size)
-
-
-def _waiting(view: View, terms: Terms) -> list[str]:
-    """A retirement blocks no spend, so `waiting_on` omits it. Once approved, it ends a result."""
-    ending = [
-        row.id
-        for row in pending(view.state)
-        if isinstance(row.action, PopulationRetired) and row.action.population == terms.population
-    ]
-    return waiting_on(view, terms) + ending
 
 
 def _is_bundle(subject: PathName) -> bool:

@@ -1,5 +1,6 @@
 """What a reader of a freeze, a plan or a score must not overlook."""
 
+from bisect import bisect_left
 from decimal import Decimal
 
 from heldout.custody.census import FEWEST_VULNERABLE, RECORDS, Census
@@ -62,13 +63,20 @@ def plan_cautions(terms: Terms, census: Census) -> list[str]:
     cautions = _isolation(terms)
     if compare := terms.compare:
         sizes = {g.place(): g.cases for g in allowances(terms, census) if g.cases}
-        margin = -Decimal(compare.margin)
-        if small := [
-            at for at, n in sizes.items() if newcombe(n, 0, 0, 0, terms.confidence)[0] < margin
-        ]:
+
+        def is_enough(cases: int) -> bool:
+            return newcombe(cases, 0, 0, 0, terms.confidence)[0] >= -Decimal(compare.margin)
+
+        if small := [at for at, cases in sizes.items() if not is_enough(cases)]:
             cautions.append(
                 f"In {some(small)}, two perfect arms could not show the margin {compare.margin}. "
                 "See `heldout size`."
+            )
+        if terms.blocking_slices and is_enough(2**40):
+            least = bisect_left(range(2**40), True, 1, key=is_enough)
+            cautions.append(
+                f"A blocking slice is compared one metric and class at a time. Two perfect arms "
+                f"need {least:,} cases in each, and only the slice's size is public."
             )
     return cautions
 

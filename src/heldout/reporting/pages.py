@@ -8,7 +8,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from heldout.custody.gates import place_of
+from heldout.custody.gates import distinct_text, place_of
 from heldout.custody.model import PLANS, POPULATIONS
 from heldout.errors import counted
 from heldout.escaping import safe
@@ -72,6 +72,7 @@ def _render(template: str, source: Source, **values: object) -> bytes:
         lstrip_blocks=True,
     )
     environment.globals.update(plots=plots, words=words, counted=counted, place_of=place_of)
+    environment.globals.update(distinct_text=distinct_text)
     style, script = _asset("report.css"), _asset("report.js")
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "

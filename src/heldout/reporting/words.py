@@ -18,7 +18,6 @@ OUTCOMES = {
     "FP": "falsely flagged (FP)",
     "TN": "rightly left alone (TN)",
 }
-SINGULAR = {"inputs": "input", "repositories": "repository", "groups": "group"}
 
 
 def answers(confusion: dict[str, dict[str, int]]) -> list[str]:

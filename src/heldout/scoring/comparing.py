@@ -28,12 +28,18 @@ class Paired(Result, frozen=True):
     candidate_only: int
     baseline_only: int
     neither: int
+    distinct: dict[str, int]
+    """How many inputs, repositories or groups the cases come from."""
     advantage: float
     low: float
     high: float
     passed: bool
     blocks: bool
     """False in a slice that the plan does not make blocking."""
+
+    @property
+    def cases(self) -> int:
+        return self.both + self.candidate_only + self.baseline_only + self.neither
 
 
 class CostCheck(Result, frozen=True):
@@ -78,6 +84,7 @@ def _tests(
         low, high = newcombe(both, first, second, neither, terms.confidence)
         yield Paired(
             *(at.scope or "", at.slice, at.of_class, metric, both, first, second, neither),
+            distinct=ours.trials[metric].distinct,
             advantage=six_places(Decimal(first - second) / sum(cells)),
             low=six_places(low),
             high=six_places(high),

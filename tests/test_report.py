@@ -76,7 +76,7 @@ def test_a_go_comes_first_and_authorizes_nothing(team):
     assert "GO on sqli/python" in verdict
     assert "Not run blind" in verdict
     assert "A report authorizes nothing" in verdict
-    assert "95.0% (83.4 to 98.7) 38/40 · 1 input · 1 repository" in section(page, "results")
+    assert "95.0% (83.4 to 98.7) 38/40 · 1 input, 1 repository" in section(page, "results")
 
 
 def test_a_hold_shows_every_fault(team):

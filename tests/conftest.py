@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -18,6 +19,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# In the background or under nohup these are ignored, and every child would inherit that.
+for ending in (signal.SIGINT, signal.SIGHUP):
+    signal.signal(ending, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

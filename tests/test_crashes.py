@@ -104,6 +104,7 @@ def test_recover(team, strace):
 
 def test_init(team, strace):
     shutil.rmtree(team.ledger)
+    shutil.rmtree(team.folder / "state")
     arguments = "init", "--as=custodian", f"--reviewer=reviewer={team.key('reviewer')}.pub"
     for _ in killed_at_every_write(team, *arguments):
         if team.cli("verify").code:

@@ -5,6 +5,7 @@ import shlex
 import signal
 import threading
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -54,21 +55,17 @@ def run(
     if not clones:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
-    if threading.current_thread() is threading.main_thread():
-        # A job scheduler, or a closed terminal, is as good as Ctrl-C: the run ends, on the record.
-        for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-            if signal.getsignal(ending) != signal.SIG_IGN:
-                signal.signal(ending, signal.default_int_handler)
-    done = blind_runs.run(
-        ledger,
-        plan,
-        clones=clones,
-        arms=arms or (),
-        files=files or ".",
-        jobs=jobs,
-        scheduler=scheduler,
-        take_over=take_over,
-    )
+    with _ending_like_ctrl_c():
+        done = blind_runs.run(
+            ledger,
+            plan,
+            clones=clones,
+            arms=arms or (),
+            files=files or ".",
+            jobs=jobs,
+            scheduler=scheduler,
+            take_over=take_over,
+        )
 
     def lines() -> Iterator[str]:
         from heldout.custody.outcomes import outcome_of
@@ -142,6 +139,18 @@ def budget(
         f"heldout plan {shlex.quote(plan)} --check", "with those lines, and an on_time_rate gate"
     )
     return Shown(found, lines(), notes=notes)
+
+
+@contextmanager
+def _ending_like_ctrl_c() -> Iterator[None]:
+    """A job scheduler, or a closed terminal, then ends the run on the record."""
+    with ExitStack() as restoring:
+        if threading.current_thread() is threading.main_thread():
+            for ending in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+                if signal.getsignal(ending) == signal.SIG_DFL:
+                    signal.signal(ending, signal.default_int_handler)
+                    restoring.callback(signal.signal, ending, signal.SIG_DFL)
+        yield
 
 
 def _trial_lines(trial: "Trial", plan: str) -> Iterator[str]:

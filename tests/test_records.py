@@ -108,6 +108,9 @@ def comebacks():
     yield lines(
         "digits.jsonl", [row | {"score": int(row["score"]) * (1 + 1e-15)} for row in renamed]
     )
+    for titles in (",body,score", ",a,z"):
+        text = table("titles.csv").read_text().replace(",text,score", titles)
+        yield samples.write("titles.csv", text)
     cells = (
         f"{r['score']}.0;  {r['text'].replace(' ', '  ')};{r['label']};{r['id']}" for r in renamed
     )
@@ -123,8 +126,8 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
         )
     narrower = samples.write("n.csv", "id,label,text\n1,a,secret text 1\n2,b,secret text 2")
     team.refused("fewer_fields", "freeze", "next", narrower, RECORDS, code=1)
-    renamed = samples.write("b.csv", table("b.csv").read_text().replace(",text,", ",body,"))
-    assert "could be missed" in str(team.ok("freeze", "other", renamed, RECORDS)["cautions"])
+    other = samples.write("b.csv", table("b.csv", start=500).read_text().replace(",text,", ",b,"))
+    assert "could be missed" in str(team.ok("freeze", "other", other, RECORDS)["cautions"])
     mixed = team.reviewed("freeze", "next", table("m.csv", 100, 170), RECORDS, "--leave-out-used")
     assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (
         70,

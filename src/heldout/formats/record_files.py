@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from decimal import Context, Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -85,14 +85,17 @@ def fields_of(content: dict[str, Any]) -> Iterator[str]:
     return map(_name, content)
 
 
-def fingerprint(content: dict[str, Any], only: Collection[str] | None = None) -> str:
+def fingerprint(content: dict[str, Any], only: Mapping[str, str] | None = None) -> str:
     """Blind to the order and spelling of columns, to spacing, and to how a number is written.
 
     A record of one text is known by its value alone, whatever the column is called.
+    `only` picks the fields to take, each under the name that another set gave it.
     """
     try:
         fields = {
-            _name(k): _canonical(v) for k, v in content.items() if not only or _name(k) in only
+            only[name] if only else name: _canonical(value)
+            for name, value in zip(fields_of(content), content.values(), strict=True)
+            if not only or name in only
         }
     except RecursionError:
         raise too_deep(Path("a record")) from None

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -44,9 +44,11 @@ def kind_of(records: Sequence[ListedRecord]) -> Classification:
     return Classification(tuple(sorted(classes)), tuple(sorted(fields)))
 
 
-def keys_of(ledger: str, records: Sequence[ListedRecord], only: Sequence[str] = ()) -> list[str]:
+def keys_of(
+    ledger: str, records: Sequence[ListedRecord], only: Mapping[str, str] | None = None
+) -> list[str]:
     progress.report("Fingerprinting records")
-    return [record_key(ledger, fingerprint(record.content, set(only))) for record in records]
+    return [record_key(ledger, fingerprint(record.content, only)) for record in records]
 
 
 def assemble_records(

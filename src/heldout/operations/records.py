@@ -1,6 +1,8 @@
 """What is particular to a population of records: its freeze, its overlaps, and writing it out."""
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import permutations
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,7 @@ from heldout.operations.writing import Writing
 from heldout.scoring.records import RecordLabels, record_census
 
 _PARTS: tuple[Kind, ...] = "manifest", "labels"
+_MOST_RENAMINGS = 24
 
 
 def frozen_records(
@@ -46,7 +49,7 @@ def frozen_records(
     keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
     if not writing.state.get(POPULATIONS, names[0]):
         _require_comparable(writing.state, set(kind_of(records).fields))
-        for each in (keys, *_narrower_keys(writing.view, records)):
+        for each in (keys, *_earlier_keys(writing.view, records)):
             used |= {
                 i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
             }
@@ -115,7 +118,7 @@ def influence_records(
 
 
 def refuse_held_out(view: View, records: list[ListedRecord]) -> None:
-    lists = keys_of(view.checkpoint.ledger, records), *_narrower_keys(view, records)
+    lists = keys_of(view.checkpoint.ledger, records), *_earlier_keys(view, records)
     state = view.state
     held = {
         i
@@ -189,14 +192,29 @@ def _require_comparable(state: State, fields: set[str]) -> None:
             )
 
 
-def _narrower(view: View, fields: set[str]) -> list[tuple[str, ...]]:
-    """A record that has gained a column is still the record that an earlier freeze held."""
+def _layouts(view: View) -> list[tuple[str, ...]]:
     kinds = (row.kind for row in view.state.all(POPULATIONS).values())
     layouts = {kind.fields for kind in kinds if isinstance(kind, Classification)}
-    layouts.update(view.state.all(INFLUENCED_FIELDS).values())
-    return sorted(layout for layout in layouts if set(layout) < fields)
+    return sorted({*layouts, *view.state.all(INFLUENCED_FIELDS).values()})
 
 
-def _narrower_keys(view: View, records: list[ListedRecord]) -> Iterator[list[str]]:
-    for only in _narrower(view, set(kind_of(records).fields)):
+def _narrower(view: View, fields: set[str]) -> list[dict[str, str]]:
+    """A record that has gained a column is still the record that an earlier freeze held."""
+    return [{name: name for name in layout} for layout in _layouts(view) if set(layout) < fields]
+
+
+def _renamed(view: View, fields: set[str]) -> Iterator[dict[str, str]]:
+    """Each way in which the new columns could be an earlier set's. If many, the one in order."""
+    for layout in _layouts(view):
+        lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
+        if 0 < len(lost) <= len(new):
+            is_few = math.perm(len(new), len(lost)) <= _MOST_RENAMINGS
+            for names in permutations(new, len(lost)) if is_few else [new[: len(lost)]]:
+                kept = {name: name for name in layout if name in fields}
+                yield kept | dict(zip(names, lost, strict=True))
+
+
+def _earlier_keys(view: View, records: list[ListedRecord]) -> Iterator[list[str]]:
+    fields = set(kind_of(records).fields)
+    for only in (*_narrower(view, fields), *_renamed(view, fields)):
         yield keys_of(view.checkpoint.ledger, records, only)

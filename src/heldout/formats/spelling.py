@@ -234,6 +234,10 @@ def stamp(moment: datetime) -> str:
     )
 
 
+def optional_time(text: str | None) -> str | None:
+    return stamp(moment(text)) if text else None
+
+
 def file_path(text: str) -> str:
     """Forward slashes, composed characters, and no `.` or `..` that can be resolved."""
     return posixpath.normpath(unicodedata.normalize("NFC", text).replace("\\", "/"))

@@ -48,8 +48,9 @@ def frozen_records(
 ) -> tuple[list[PopulationFrozen], list[Omission]]:
     keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
     if not writing.state.get(POPULATIONS, names[0]):
-        _require_comparable(writing.state, set(kind_of(records).fields))
-        for each in (keys, *_earlier_keys(writing.view, records)):
+        fields = set(kind_of(records).fields)
+        _require_comparable(writing.state, fields)
+        for each in (keys, *_earlier_keys(writing.view, records, fields)):
             used |= {
                 i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
             }
@@ -96,7 +97,7 @@ def influence_records(
 ) -> Proposed:
     """Propose that a training set's records influenced development. See its `overlap`."""
     why, contents = stated_text(reason, "--reason"), list(read_contents(Path(file)))
-    start = spelling.stamp(spelling.moment(since)) if since else None
+    start = spelling.optional_time(since)
     fields = {field for content in contents for field in fields_of(content)}
     if not fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
@@ -118,7 +119,8 @@ def influence_records(
 
 
 def refuse_held_out(view: View, records: list[ListedRecord]) -> None:
-    lists = keys_of(view.checkpoint.ledger, records), *_earlier_keys(view, records)
+    fields = set(kind_of(records).fields)
+    lists = keys_of(view.checkpoint.ledger, records), *_earlier_keys(view, records, fields)
     state = view.state
     held = {
         i
@@ -214,7 +216,6 @@ def _renamed(view: View, fields: set[str]) -> Iterator[dict[str, str]]:
                 yield kept | dict(zip(names, lost, strict=True))
 
 
-def _earlier_keys(view: View, records: list[ListedRecord]) -> Iterator[list[str]]:
-    fields = set(kind_of(records).fields)
+def _earlier_keys(view: View, records: list[ListedRecord], fields: set[str]) -> Iterator[list[str]]:
     for only in (*_narrower(view, fields), *_renamed(view, fields)):
         yield keys_of(view.checkpoint.ledger, records, only)

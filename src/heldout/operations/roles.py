@@ -165,7 +165,7 @@ def _change(
 
 
 def _fields(holder: Holder, reason: str) -> dict[str, Any]:
-    since, until = (_time(text) if text else None for text in (holder.since, holder.until))
+    since, until = map(spelling.optional_time, (holder.since, holder.until))
     if until and until <= now():
         raise BadInput("bad_value", f"The grant would have ended at {until}.", "Give a later end.")
     return {
@@ -179,7 +179,3 @@ def _fields(holder: Holder, reason: str) -> dict[str, Any]:
         "since": since,
         "until": until,
     }
-
-
-def _time(text: str) -> str:
-    return spelling.stamp(spelling.moment(text))

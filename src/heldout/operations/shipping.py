@@ -157,7 +157,7 @@ def review_criterion(
 ) -> Recorded:
     """Approve one criterion for one plan, or refuse it. This replaces one's earlier word."""
     said = holds, stated_text(reason, "--reason"), stated_conflicts(conflicts)
-    end = spelling.stamp(spelling.moment(until)) if until else None
+    end = spelling.optional_time(until)
     event = CriterionReviewed(plan, criterion, *said, end)
     return outcome(ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event))
 

@@ -4,131 +4,110 @@ import gc
 import io
 import os
 import sys
-from typing import Annotated
+from importlib import import_module
+from typing import Annotated, cast
 
 import typer
 
-from heldout.cli import (
-    attesting,
-    auditing,
-    curating,
-    custody,
-    demo,
-    founding,
-    guarding,
-    keys,
-    populations,
-    reading,
-    recovering,
-    rehearsing,
-    reporting,
-    repositories,
-    results,
-    reviewing,
-    roles,
-    running,
-    shipping,
-    sizing,
-    stores,
-    text,
-)
+from heldout.cli import text
 from heldout.cli.app import Command, print_json, register
 from heldout.errors import BadInput, HeldoutError
 
-_PANELS: dict[str, dict[str, Command]] = {
+# Each is `module.function` in this package, imported only when its command is built.
+_PANELS: dict[str, dict[str, str]] = {
     "The main path, in order": {
-        "demo": demo.demo,
-        "keygen": founding.keygen,
-        "init": founding.init,
-        "freeze": custody.freeze,
-        "approve": reviewing.approve,
-        "plan": custody.plan,
-        "run": running.run,
-        "seal": custody.seal,
-        "admit": custody.admit,
-        "spend": custody.spend,
-        "score": results.score,
-        "decide": shipping.decide,
-        "report": reporting.report,
-        "export": results.export,
+        "demo": "demo.demo",
+        "keygen": "founding.keygen",
+        "init": "founding.init",
+        "freeze": "custody.freeze",
+        "approve": "reviewing.approve",
+        "plan": "custody.plan",
+        "run": "running.run",
+        "seal": "custody.seal",
+        "admit": "custody.admit",
+        "spend": "custody.spend",
+        "score": "results.score",
+        "decide": "shipping.decide",
+        "report": "reporting.report",
+        "export": "results.export",
     },
     "For custodians": {
-        "status": reading.status,
-        "influence": repositories.influence,
-        "discover": guarding.discover,
-        "census": repositories.census,
-        "size": sizing.size,
-        "withdraw": reviewing.withdraw,
-        "open": custody.open_observation,
-        "inputs": running.inputs,
-        "copy": stores.copy,
-        "probe": stores.probe,
+        "status": "reading.status",
+        "influence": "repositories.influence",
+        "discover": "guarding.discover",
+        "census": "repositories.census",
+        "size": "sizing.size",
+        "withdraw": "reviewing.withdraw",
+        "open": "custody.open_observation",
+        "inputs": "running.inputs",
+        "copy": "stores.copy",
+        "probe": "stores.probe",
     },
-    "For reviewers": {"review": reviewing.review, "reject": reviewing.reject},
+    "For reviewers": {"review": "reviewing.review", "reject": "reviewing.reject"},
     "For auditors": {
-        "replay": results.replay,
-        "verify": auditing.verify,
-        "log": reading.log,
-        "checkpoint": auditing.checkpoint,
-        "why": auditing.why,
-        "diff": auditing.diff,
-        "prove": auditing.prove,
+        "replay": "results.replay",
+        "verify": "auditing.verify",
+        "log": "reading.log",
+        "checkpoint": "auditing.checkpoint",
+        "why": "auditing.why",
+        "diff": "auditing.diff",
+        "prove": "auditing.prove",
     },
-    "For scoring jobs": {"head": reading.head, "authorize": results.authorize},
+    "For scoring jobs": {"head": "reading.head", "authorize": "results.authorize"},
     "For detector developers": {
-        "guard": guarding.guard,
-        "rehearse": rehearsing.rehearse,
-        "budget": running.budget,
-        "findings": rehearsing.findings,
+        "guard": "guarding.guard",
+        "rehearse": "rehearsing.rehearse",
+        "budget": "running.budget",
+        "findings": "rehearsing.findings",
     },
 }
-_NOUNS: dict[str, dict[str, Command]] = {
+_NOUNS: dict[str, dict[str, str]] = {
     "curate": {
-        "sites": curating.sites,
-        "add": curating.add,
-        "review": attesting.review,
-        "sheet": attesting.sheet,
-        "status": curating.status,
-        "freeze": curating.freeze,
-        "list": attesting.list_candidates,
-        "check": curating.check,
-        "assist": attesting.assist,
-        "dispute": curating.dispute,
-        "evidence": curating.evidence,
+        "sites": "curating.sites",
+        "add": "curating.add",
+        "review": "attesting.review",
+        "sheet": "attesting.sheet",
+        "status": "curating.status",
+        "freeze": "curating.freeze",
+        "list": "attesting.list_candidates",
+        "check": "curating.check",
+        "assist": "attesting.assist",
+        "dispute": "curating.dispute",
+        "evidence": "curating.evidence",
     },
-    "evidence": {"policy": shipping.policy, "approve": shipping.approve},
+    "evidence": {"policy": "shipping.policy", "approve": "shipping.approve"},
     "population": {
-        "show": populations.show,
-        "withdraw": populations.withdraw,
-        "open": populations.open_population,
-        "retire": populations.retire,
-        "export": populations.export,
-        "confirm": recovering.confirm_result,
+        "show": "populations.show",
+        "withdraw": "populations.withdraw",
+        "open": "populations.open_population",
+        "retire": "populations.retire",
+        "export": "populations.export",
+        "confirm": "recovering.confirm_result",
     },
     "repository": {
-        "link": repositories.link,
-        "suggest": repositories.suggest,
-        "allow": guarding.allow,
+        "link": "repositories.link",
+        "suggest": "repositories.suggest",
+        "allow": "guarding.allow",
     },
     "role": {
-        "list": roles.list_roles,
-        "grant": roles.grant,
-        "suspend": roles.suspend,
-        "resume": roles.resume,
-        "revoke": roles.revoke,
-        "delegate": roles.delegate,
-        "policy": roles.policy,
+        "list": "roles.list_roles",
+        "grant": "roles.grant",
+        "suspend": "roles.suspend",
+        "resume": "roles.resume",
+        "revoke": "roles.revoke",
+        "delegate": "roles.delegate",
+        "policy": "roles.policy",
     },
     "key": {
-        "rotate": keys.rotate,
-        "replace": keys.replace,
-        "compromised": keys.compromised,
-        "reseal": keys.reseal,
+        "rotate": "keys.rotate",
+        "replace": "keys.replace",
+        "compromised": "keys.compromised",
+        "reseal": "keys.reseal",
     },
     "store": {
-        "recover": recovering.recover,
-        "accept": recovering.accept,
-        "forget": founding.forget,
+        "recover": "recovering.recover",
+        "accept": "recovering.accept",
+        "forget": "founding.forget",
     },
 }
 
@@ -145,16 +124,21 @@ def application(only: str | None = None) -> typer.Typer:
     app.callback()(_top)
     known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
     for panel, commands in _PANELS.items():
-        for name, run in commands.items():
+        for name, path in commands.items():
             if name == only or not known:
-                register(app, name, run, panel)
+                register(app, name, _command(path), panel)
     for noun, commands in _NOUNS.items():
         if noun == only or not known:
             group = typer.Typer(help=f"{_ABOUT.get(noun, f'On a {noun}')}: {', '.join(commands)}.")
-            for name, run in commands.items():
-                register(group, name, run)
+            for name, path in commands.items():
+                register(group, name, _command(path))
             app.add_typer(group, name=noun, rich_help_panel="More")
     return app
+
+
+def _command(path: str) -> Command:
+    module, name = path.split(".")
+    return cast(Command, getattr(import_module(f"heldout.cli.{module}"), name))
 
 
 def run(arguments: list[str]) -> int:

@@ -4,6 +4,7 @@ A part's *opening* is a line with its salt and subject, and then its content. Th
 opening's SHA-256, so a released opening is an ordinary artifact whose address is its commitment.
 """
 
+import io
 import secrets
 from collections.abc import Mapping
 
@@ -22,29 +23,46 @@ def new_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
     return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
 
 
+class _Padded:
+    """Reads as an opening, a newline and spaces up to `size`, with no copy of the whole."""
+
+    def __init__(self, opening: bytes, size: int) -> None:
+        self._opening, self._size, self._at = opening, size, 0
+
+    def read(self, most: int) -> bytes:
+        start, self._at = self._at, min(self._at + most, self._size)
+        end = b"\n" * (start <= len(self._opening) < self._at)
+        return (self._opening[start : self._at] + end).ljust(self._at - start)
+
+
 def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
     """Returns the public reference and the ciphertext to store."""
     # age shows a payload's length, so pad to a power of two.
     size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
     recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
-    ciphertext: bytes = pyrage.encrypt((opening + b"\n").ljust(size_class), recipients)
+    # The whole-buffer call holds three copies. This one drops an error in its last write, which
+    # cannot happen here: the room for that write is already taken.
+    out = io.BytesIO(bytes(size_class + size_class // 4096 + 1024 * (len(recipients) + 1)))
+    pyrage.encrypt_io(_Padded(opening, size_class), out, recipients)
+    out.truncate()
+    ciphertext = out.getvalue()
     return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
 
 
 def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
     """The opening, once it is whole and matches its commitment."""
+    padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh())
     try:
-        # Not the streaming call, which hands out plaintext before it meets a truncated tail.
-        padded: bytes = pyrage.decrypt(
-            ciphertext, [pyrage.ssh.Identity.from_buffer(key.to_openssh())]
-        )
-    except pyrage.DecryptError:
+        # This writes plaintext before it meets a truncated tail, so none leaves here until it ends.
+        pyrage.decrypt_io(io.BytesIO(ciphertext), padded, [identity])
+    except (pyrage.DecryptError, OSError):
         raise Refused(
             "cannot_unseal",
             f"This key cannot decrypt {subject} (artifact {part.artifact}).",
             "Someone who can must run `heldout key reseal`, with --again-for if need be.",
         ) from None
-    opening = padded.rstrip(b" ")[:-1]
+    padded.truncate(max(padded.getvalue().rfind(b"\n"), 0))
+    opening = padded.getvalue()
     if digest(opening) != part.commitment:
         raise Invalid(
             "commitment_mismatch",

@@ -28,6 +28,9 @@ def influence(
     since: Annotated[
         str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
     ] = None,
+    shaped: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What the set shaped, or its SHA-256.")
+    ] = None,
     once: Once = None,
 ) -> Shown:
     """Propose to record which repositories, or which records, influenced development."""
@@ -36,10 +39,12 @@ def influence(
     if form == "records":
         why = reason or "a training set"
         proposed = records.influence_records(
-            ledger, table, reason=why, since=since, idempotency_key=once
+            ledger, table, reason=why, since=since, shaped=shaped, idempotency_key=once
         )
-    elif reason or since:
-        raise BadInput("usage", "--reason and --since are for records.", "Give them as columns.")
+    elif reason or since or shaped:
+        raise BadInput(
+            "usage", "--reason, --since and --shaped are for records.", "Give them as columns."
+        )
     else:
         proposed = repositories.influence(ledger, table, idempotency_key=once)
     return Shown(proposed, proposed_lines(proposed))

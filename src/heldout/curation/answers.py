@@ -11,6 +11,7 @@ from heldout.errors import some
 from heldout.formats import spelling
 from heldout.formats.spelling import Misspelt, quoted
 from heldout.ledger.records import LONGEST_TEXT
+from heldout.redaction import redacted
 from heldout.scoring.cases import ANY_FAMILY
 from heldout.scoring.families import Families
 
@@ -47,7 +48,7 @@ def find(docket: Docket, name: str) -> str:
 def attestation_of(docket: Docket, answers: Answers) -> Attestation:
     name = find(docket, answers.candidate)
     candidate = docket.candidates[name]
-    if len(answers.note) > LONGEST_TEXT:
+    if len(note := redacted(answers.note)) > LONGEST_TEXT:
         raise Misspelt(f"the note is over {LONGEST_TEXT} characters.", "Shorten it.")
     licence = spelling.licence(answers.licence) if answers.licence else None
     attestation = Attestation(
@@ -55,7 +56,7 @@ def attestation_of(docket: Docket, answers: Answers) -> Attestation:
         *answers[1:4],
         ecosystem=ecosystem_in(answers.ecosystem),
         licence=licence,
-        note=answers.note or None,
+        note=note or None,
     )
     if attestation.objection() or attestation.ecosystem == POLYGLOT:
         return attestation

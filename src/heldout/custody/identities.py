@@ -30,6 +30,8 @@ class Identity(Record, frozen=True):
     burnt: bool = False
     """By a recovery, since a lost commit may have used it."""
     marks: tuple[Mark, ...] = ()
+    shaped: tuple[str, ...] = ()
+    """The digests of the files that it is known to have shaped."""
 
     def frozen_in(self, population: str, mark: Mark) -> "Identity":
         return self.joined(Identity(populations=(population,), marks=(mark,)))
@@ -47,6 +49,7 @@ class Identity(Record, frozen=True):
             influenced_since=min(times, default=None),
             burnt=self.burnt or other.burnt,
             marks=tuple(dict.fromkeys(self.marks + other.marks)),
+            shaped=tuple(dict.fromkeys(self.shaped + other.shaped)),
         )
 
 

@@ -10,6 +10,7 @@ from heldout.custody.authority import ReviewedEvent
 from heldout.custody.census import RECORDS
 from heldout.custody.identities import IDENTITIES, Disposition, Identity, Mark, identity_of
 from heldout.custody.lifecycle import PopulationContaminated, PopulationOpened
+from heldout.custody.lineage import note_shaped
 from heldout.custody.model import POPULATIONS, Population
 from heldout.custody.rosters import RosterEvent, checked_key, read_keys, read_rows
 from heldout.errors import counted
@@ -28,6 +29,7 @@ class Influence(Record, frozen=True):
     influenced: tuple[Target, ...] = ()
     since: Time | None = None
     reason: Text | None = None
+    shaped: Digest | None = None
 
 
 def digested(ledger: str, rows: list[Influence]) -> bytes:
@@ -49,6 +51,7 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
             root, identity = identity_of(step.state, row.repository)
             if row.disposition == "influenced":
                 news = replace(news, influenced_at=step.position, influenced_since=row.since or "")
+                news = replace(news, shaped=(row.shaped,) if row.shaped else ())
                 touched[root] = identity.joined(news)
             step.state.put(IDENTITIES, root, identity.joined(news))
         reckon(step, touched.values())
@@ -76,6 +79,7 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     fields: tuple[str, ...]
     reason: Text
     since: Time | None = None
+    shaped: Digest | None = None
 
     @property
     def stream(self) -> str:
@@ -87,6 +91,7 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     def apply(self, step: Step) -> str:
         marks, touched = (Mark(step.position, self.topic(), ""),), set()
         news = Identity((), (), "influenced", step.position, self.since or "", marks=marks)
+        news = replace(news, shaped=(self.shaped,) if self.shaped else ())
         # Most records have one history, so each history is worked out once.
         joined = cache(lambda identity: identity.joined(news))
         for key in self.keys_at_stake(step.read_artifact):
@@ -101,7 +106,8 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
         return read_keys(read(self.keys))
 
     def describe(self) -> str:
-        return f"record that {counted(self.rows, 'record')} influenced development ({self.reason})"
+        what = f"shaped the file {self.shaped}" if self.shaped else "influenced development"
+        return f"record that {counted(self.rows, 'record')} {what} ({self.reason})"
 
     def artifacts(self) -> tuple[str, ...]:
         return (self.keys,)
@@ -113,6 +119,7 @@ def reckon(step: Step, identities: Iterable[Identity]) -> None:
     for identity in identities:
         populations = [step.state.existing(POPULATIONS, name) for name in identity.populations]
         for population in populations:
+            note_shaped(step.state, population.name, identity.shaped)
             others = [other for other in populations if other is not population]
             if reason := _spoilt(population, identity, others):
                 reasons.setdefault(population.name, reason)

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from heldout.custody.authority import OnPopulation, ReviewedEvent
 from heldout.custody.gates import require_sufficient
 from heldout.custody.lifecycle import PlanEnded, PopulationOpened
+from heldout.custody.lineage import require_unshaped, shaped_files
 from heldout.custody.model import PLANS, POPULATIONS, Plan, available_population
 from heldout.custody.terms import Terms
 from heldout.errors import Refused, counted
@@ -28,6 +29,8 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def apply(self, step: Step) -> str:
         terms = self.terms
+        for arm in terms.arms:
+            require_unshaped(arm, terms.population, shaped_files(step.state, terms, arm))
         population = available_population(step.state, terms.population)
         namesake = step.state.get(PLANS, terms.name)
         if namesake and namesake.terms.population != terms.population:

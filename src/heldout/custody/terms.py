@@ -106,6 +106,9 @@ class Arm(Record, frozen=True):
     command: Command | None = None
     development: tuple[Figure, ...] = ()
 
+    def identity(self) -> tuple[ArmFile, ...]:
+        return self.files
+
 
 class Match(Record, frozen=True):
     lines: Count

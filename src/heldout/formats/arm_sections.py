@@ -22,7 +22,7 @@ from heldout.errors import some
 from heldout.formats import spelling
 from heldout.formats.builds import digest_of
 from heldout.formats.development import read_development
-from heldout.formats.sections import Section, plain_text
+from heldout.formats.sections import Section, plain_text, public_text
 
 _OF_A_COMMAND = (
     *("exit_codes", "budget_exit_codes", "insufficient_exit_codes", "seconds", "memory_mb"),
@@ -103,7 +103,12 @@ def _command(arm: Section) -> Command:
     accepted, budget, declined = _exit_codes(arm)
     with arm.at("tools"):
         tools = tuple(map(plain_text, arm.texts("tools")))
+    with arm.at("command"):
+        public_text(" ".join(arguments))
     given = arm.section("environment")
+    for name in given.values:
+        with given.at(name):
+            public_text(f"{name}={given.text(name)}")
     return Command(
         arguments=tuple(arguments),
         exit_codes=accepted,

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path, PurePosixPath
@@ -28,6 +29,12 @@ def digest_of(path: Path) -> str:
             if child.name not in _NOT_OF_THE_BUILD:
                 listing.update(os.fsencode(child.name) + b"\0" + digest_of(child).encode())
         return listing.hexdigest()
+
+
+def digest_named(text: str, folder: Path) -> str:
+    """A SHA-256 as it is written, or that of the file or folder at this path."""
+    stated = re.fullmatch("(?:sha256:)?([0-9a-f]{64})", text.lower())
+    return stated[1] if stated else digest_of(folder / text)
 
 
 def undigested(path: Path) -> Iterator[Path]:

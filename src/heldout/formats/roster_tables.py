@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -10,29 +11,35 @@ from heldout.custody.influence import Influence, Target
 from heldout.custody.links import Link
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
+from heldout.formats.builds import digest_named
 from heldout.formats.files import read_text
 from heldout.formats.spelling import Misspelt
 from heldout.formats.tables import Table, column_name
 from heldout.ledger.records import LONGEST_TEXT
+from heldout.redaction import redacted
 
 Row = TypeVar("Row")
 
 _OTHER_NAMES = {
     **dict.fromkeys(("what", "target", "informed", "what_it_influenced"), "influenced"),
     **dict.fromkeys(("date", "when"), "since"),
+    **dict.fromkeys(("shaped_file", "file_shaped", "sha256", "digest"), "shaped"),
 }
 
 
 def read_influence(path: Path) -> list[Influence]:
     required = "repository", "disposition", "reason"
-    table = Table(read_text(path), path, required, ("influenced", "since"))
+    table = Table(read_text(path), path, required, ("influenced", "since", "shaped"))
     table.refuse_near_misses(_OTHER_NAMES)
-    rows = []
-    for row, (repository, disposition, reason, targets, since) in table:
+    rows, digest_of = [], cache(lambda file: digest_named(file, path.parent))
+    for row, (repository, disposition, reason, what, since, file) in table:
         try:
-            rows.append(_influence(repository, disposition, reason, targets, since))
-        except Misspelt as error:
-            raise error.at(f"{path}, row {row}") from None
+            shaped = digest_of(file) if spelling.optional(file) else None
+            rows.append(_influence(repository, disposition, reason, what, since, shaped))
+        except BadInput as error:
+            raise BadInput(
+                error.reason, f"{path}, row {row}: {error.message}", error.advice
+            ) from None
     return _some(sorted(set(rows), key=lambda row: (row.repository, repr(row))), path)
 
 
@@ -53,7 +60,9 @@ def link(one: str, other: str, reason: str) -> Link:
     return Link(names[0], names[1], _reason(reason))
 
 
-def _influence(repository: str, disposition: str, reason: str, what: str, since: str) -> Influence:
+def _influence(
+    repository: str, disposition: str, reason: str, what: str, since: str, shaped: str | None
+) -> Influence:
     dispositions: dict[str, Disposition] = {word: word for word in get_args(Disposition)}
     known: dict[str, Target] = {word: word for word in get_args(Target)}
     if column_name(disposition) not in dispositions:
@@ -63,7 +72,7 @@ def _influence(repository: str, disposition: str, reason: str, what: str, since:
     if not words <= known.keys():
         cause = f"{spelling.quoted(what)} is not what a repository can influence."
         raise Misspelt(cause, f"Use any of: {some(known)}.")
-    if words and column_name(disposition) != "influenced":
+    if (words or shaped) and column_name(disposition) != "influenced":
         raise Misspelt("it is enumerated_only, yet influenced something.", "Say which is true.")
     return Influence(
         spelling.repository(spelling.optional(repository)),
@@ -71,6 +80,7 @@ def _influence(repository: str, disposition: str, reason: str, what: str, since:
         tuple(known[word] for word in known if word in words),
         _since(since) if spelling.optional(since) else None,
         _reason(reason),
+        shaped,
     )
 
 
@@ -87,6 +97,7 @@ def _since(text: str) -> str:
 
 
 def _reason(text: str) -> str:
+    text = redacted(text)
     if not 0 < len(text) <= LONGEST_TEXT:
         raise Misspelt(f"the reason is empty, or over {LONGEST_TEXT} characters.", "Say why.")
     return text

@@ -12,6 +12,7 @@ from heldout.errors import BadInput, some
 from heldout.formats import spelling
 from heldout.formats.spelling import Misspelt
 from heldout.ledger.records import LONGEST_TEXT
+from heldout.redaction import redacted
 
 Value = TypeVar("Value")
 
@@ -99,4 +100,14 @@ def plain_text(value: str) -> str:
     if not 0 < len(value) <= LONGEST_TEXT or re.search(r"[\x00-\x1f]", value):
         cause = f"text is empty, has a control character, or is over {LONGEST_TEXT} characters."
         raise Misspelt(cause, "Correct it.")
+    return public_text(value)
+
+
+def public_text(value: str) -> str:
+    """A setting cannot be redacted and still work."""
+    if redacted(value) != value:
+        raise Misspelt(
+            "it holds what looks like a secret, and anyone with the ledger could read it.",
+            "Take it out. An arm gets a secret through pass_environment.",
+        )
     return value

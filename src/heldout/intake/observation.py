@@ -1,10 +1,8 @@
 """From an arm's files to its observation, refusing without labels whatever would waste a spend."""
 
-import io
 import re
 import unicodedata
-import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,15 +122,6 @@ def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding,
     if key:
         findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
     return tuple(sorted(findings, key=_order))
-
-
-def zipped(files: Mapping[str, bytes]) -> bytes:
-    """What an arm wrote, as it stays sealed for good."""
-    raw = io.BytesIO()
-    with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, data in files.items():
-            archive.writestr(name.encode(errors="replace").decode(), data)
-    return raw.getvalue()
 
 
 def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:

@@ -33,6 +33,7 @@ from heldout.operations.reviewing import Recorded, outcome, stated_conflicts, st
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.status import NextStep, next_steps
+from heldout.redaction import redacted
 
 _LONGEST_OPINION = 32 * 1024
 
@@ -169,7 +170,8 @@ def attach_opinion(
 ) -> Recorded:
     """Attach what a model said of a candidate, by its digest. It decides nothing."""
     data, path = read_bytes(Path(file)), Path(file)
-    said = stated_text(model, "--model"), digest(data), as_text(data, path)[:_LONGEST_OPINION]
+    opinion_text = redacted(as_text(data, path))[:_LONGEST_OPINION]
+    said = stated_text(model, "--model"), digest(data), opinion_text
 
     def decide(writing: Writing) -> list[Event]:
         docket = docket_of(writing, name, opinions=True)

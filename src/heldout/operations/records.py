@@ -19,6 +19,7 @@ from heldout.custody.reservations import is_reserved, obstacle
 from heldout.custody.rosters import listing
 from heldout.errors import BadInput, Invalid, Refused, counted, some
 from heldout.formats import spelling
+from heldout.formats.builds import digest_named
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName
 from heldout.formats.listing import Omission
@@ -93,11 +94,15 @@ def influence_records(
     *,
     reason: str,
     since: str | None = None,
+    shaped: str | None = None,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose that a training set's records influenced development. See its `overlap`."""
+    """Propose that a training set's records influenced development. See its `overlap`.
+
+    `shaped` is the file that they shaped, such as a fitted model: its path, or its SHA-256.
+    """
     why, contents = stated_text(reason, "--reason"), list(read_contents(Path(file)))
-    start = spelling.optional_time(since)
+    start, made = spelling.optional_time(since), digest_named(shaped, Path()) if shaped else None
     fields = {field for content in contents for field in fields_of(content)}
     if not fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
@@ -108,12 +113,12 @@ def influence_records(
             record_key(writing.ledger, fingerprint(c, only)) for only in views for c in contents
         )
         action = RecordsInfluenced(
-            writing.put(listing(keys)), len(contents), tuple(sorted(fields)), why, start
+            writing.put(listing(keys)), len(contents), tuple(sorted(fields)), why, start, made
         )
         return [writing.propose(action)]
 
     def request() -> object:
-        return "influence", sorted(map(fingerprint, contents)), why, start
+        return "influence", sorted(map(fingerprint, contents)), why, start, made
 
     return proposed(ledger, ledger.commit(decide, idempotency_key, request))
 

@@ -22,6 +22,7 @@ from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
 from heldout.projections.reviews import Review, review_of
 from heldout.projections.status import NextStep, next_steps
+from heldout.redaction import redacted
 from heldout.scoring.openings import read_labels
 from heldout.scoring.records import RecordLabels
 
@@ -133,7 +134,7 @@ def stated_conflicts(text: str) -> str:
 
 def stated_text(text: str, option: str) -> str:
     """Free text for an event, which anyone with the store or a bundle can read."""
-    stated = text.strip().encode(errors="replace").decode()
+    stated = redacted(text.strip().encode(errors="replace").decode())
     if not 0 < len(stated) <= LONGEST_TEXT:
         raise BadInput(
             "bad_value",

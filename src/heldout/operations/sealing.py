@@ -9,7 +9,9 @@ from heldout.custody.observations import (
 )
 from heldout.custody.recovery import LOST_ARTIFACTS
 from heldout.custody.resealing import Part
-from heldout.intake.observation import Reading, observe, read_files, zipped
+from heldout.formats.files import as_text
+from heldout.intake.observation import Reading, observe, read_files
+from heldout.intake.raw import zipped
 from heldout.intake.sources import Output
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
@@ -65,7 +67,10 @@ def seal(
     observed = observe(files, output, reading)
     require_cost(observed, arm, reading.terms)
     totals, content = totals_of(observed, reading.census.inputs), encode(observed)
-    raw = zipped({f"{number}/{file.name}": files[file] for number, file in enumerate(files)})
+    raw = zipped(
+        (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
+        for number, file in enumerate(files)
+    )
     of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from heldout.custody.runs import InputResult
 from heldout.intake.manifest import Input
-from heldout.intake.observation import normalized, zipped
+from heldout.intake.observation import normalized
+from heldout.intake.raw import zipped
 from heldout.ledger.records import encode
 from heldout.ledger.sealing import new_opening, seal
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones
@@ -37,7 +38,8 @@ def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | Non
     ran = done.ran(setting.arm.command, secrets.token_hex(32), job.path_key)
     findings = normalized(done.findings, job.path_key)
     said = Said(job.source.id, ran, findings, done.memory, done.size)
-    opening = new_opening(encode(said) + b"\n" + zipped(done.written), f"result/{job.of}")
+    raw = zipped((name, data.decode(errors="replace")) for name, data in done.written.items())
+    opening = new_opening(encode(said) + b"\n" + raw, f"result/{job.of}")
     sealed, ciphertext = seal(opening, job.readers)
     commitment = commitment_to(job.source.id, ran, findings)
     return InputResult(job.token, done.reason, commitment, sealed), ciphertext

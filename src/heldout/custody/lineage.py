@@ -1,0 +1,28 @@
+"""An arm with a file that a population shaped is barred from it, whatever date is claimed."""
+
+from collections.abc import Sequence
+
+from heldout.custody.terms import Terms
+from heldout.errors import Refused, some
+from heldout.ledger.state import State, Table
+
+_SHAPED = Table("shaped", bool)
+
+
+def note_shaped(state: State, population: str, digests: Sequence[str]) -> None:
+    for digest in digests:
+        state.put(_SHAPED, f"{population}/{digest}", True)
+
+
+def shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
+    files = terms.build_of(arm).identity()
+    return [f.path for f in files if state.get(_SHAPED, f"{terms.population}/{f.digest}")]
+
+
+def require_unshaped(arm: str, population: str, shaped: Sequence[str]) -> None:
+    if shaped:
+        raise Refused(
+            "arm_shaped",
+            f"{arm} is barred from {population}, whose cases shaped {some(shaped)}.",
+            "Measure it on cases that shaped none of its files.",
+        )

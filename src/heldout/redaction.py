@@ -1,0 +1,20 @@
+"""Secrets in free text, which must not be signed or sealed: nothing can be taken out later.
+
+Never call this on replay. A newer library would find other spans, and change old bytes.
+"""
+
+from redact_secret import WholeInputLimits, scan
+
+_MARK = "[redacted]"
+# Whoever calls has its own limit of size.
+_UNLIMITED = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
+
+
+def redacted(text: str) -> str:
+    """Even what the library would only warn of goes, since a reason can spare a word."""
+    kept, start = [], 0
+    # One "?" for each lone surrogate, so that the spans still fit.
+    for found in scan(text.encode(errors="replace").decode(), limits=_UNLIMITED):
+        kept.append(text[start : found.start])
+        start = found.end
+    return _MARK.join([*kept, text[start:]])

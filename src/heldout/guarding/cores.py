@@ -16,8 +16,9 @@ _work: list[Callable[[Any], Any]] = []
 
 def spread(work: Callable[[Batch], Done], batches: list[Batch], shareable: bool) -> Iterator[Done]:
     # Only a fork starts quickly enough, and it is safe only on Linux and with no other thread.
-    can_fork = sys.platform == "linux" and threading.active_count() == 1
-    workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS) if can_fork else 1
+    workers = 1
+    if sys.platform == "linux" and threading.active_count() == 1:
+        workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
     if not shareable or workers < 2 or len(batches) < _FEWEST_BATCHES:
         yield from map(work, batches)
         return

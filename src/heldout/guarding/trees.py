@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -43,11 +44,15 @@ class Tree:
         """A file's bytes, a link's target, or a nested clone's remotes. Raises OSError."""
         file = self._base + path
         try:
-            descriptor = os.open(file, _FLAGS)
+            # Windows would follow a link, and cannot open a folder.
+            is_link = not hasattr(os, "O_NOFOLLOW") and Path(file).is_symlink()
+            descriptor = None if is_link else os.open(file, _FLAGS)
         except OSError:
-            if not Path(file).is_symlink():
+            if not (Path(file).is_symlink() or (sys.platform == "win32" and Path(file).is_dir())):
                 raise
-            yield os.fsencode(Path(file).readlink())
+            descriptor = None
+        if descriptor is None:
+            yield from _in_place_of(Path(file))
             return
         try:
             status = os.fstat(descriptor)
@@ -56,12 +61,9 @@ class Tree:
                 while left > 0 and (block := os.read(descriptor, min(left, BLOCK))):
                     left -= len(block)
                     yield block
-            elif stat.S_ISDIR(status.st_mode) and Path(file, ".git").exists():
-                # A clone need not name itself in any of its files.
-                yield git.run(Path(file), "config", "--local", "--get-regexp", r"^remote\..*url$")[
-                    0
-                ]
-            elif not stat.S_ISDIR(status.st_mode):
+            elif stat.S_ISDIR(status.st_mode):
+                yield from _in_place_of(Path(file))
+            else:
                 raise OSError(0, "Not a regular file")
         finally:
             os.close(descriptor)
@@ -94,6 +96,14 @@ class Tree:
                 paths += self._listed(path.rstrip("/") + "/", True)
             paths.append(path.rstrip("/"))
         return sorted(set(paths))
+
+
+def _in_place_of(path: Path) -> Iterator[bytes]:
+    if path.is_symlink():
+        yield os.fsencode(path.readlink())
+    elif (path / ".git").exists():
+        # A clone need not name itself in any of its files.
+        yield git.run(path, "config", "--local", "--get-regexp", r"^remote\..*url$")[0]
 
 
 class StagedTree(Tree):

@@ -75,6 +75,9 @@ def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
         try:
             yield partial, lines
             (partial / CHECKSUMS).write_bytes(b"".join(lines))
+            # Windows renames nothing onto a folder, even an empty one.
+            if folder.exists():
+                folder.rmdir()
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)

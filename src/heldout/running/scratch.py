@@ -18,7 +18,9 @@ WORK = "input-"
 def root() -> Path:
     if os.name != "posix":
         raise BadInput(
-            "no_sandbox", "Arms cannot be run on Windows.", "Use WSL, or `heldout inputs`."
+            "no_sandbox",
+            "Arms and judges cannot be run on Windows.",
+            "Use WSL, or for an arm, `heldout inputs`.",
         )
     folder = Path(tempfile.gettempdir()).resolve() / f"heldout-runs-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)

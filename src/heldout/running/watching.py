@@ -77,8 +77,7 @@ def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event)
     guard = _Guard(process.pid, scratch, began + seconds, memory, stop)
     guard.start()
     try:
-        # Left unreaped, so that its id is still its own when the rest are ended.
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        _wait_for(process.pid)
     finally:
         elapsed = time.monotonic() - began
         guard.over.set()
@@ -86,6 +85,17 @@ def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event)
         guard.end_all()
         process.wait()
     return Watched(process.returncode, guard.overrun, elapsed, guard.peak)
+
+
+def _wait_for(pid: int) -> None:
+    """It is left unreaped, so that its id is still its own when the rest are ended."""
+    if hasattr(os, "waitid"):
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        return
+    # macOS has no waitid before Python 3.13.
+    with suppress(psutil.NoSuchProcess):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS / 10)
 
 
 class _Guard(Thread):

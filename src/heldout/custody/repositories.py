@@ -32,7 +32,7 @@ _SCP = re.compile(r"(?:[^/@]*@)?([^/:]+):(?:[0-9]+/(?=.*/))?(.*)")
 _API = re.compile(
     r"(?:api/v[13]/)?repos/(.*)|2\.0/repositories/(.*)"
     # GitLab's API takes the whole path as one encoded segment, which text may show decoded.
-    r"|api/v4/projects/(?:([^/]*%2f[^/]*).*|(.*?/.*?)(?:/repository(?:/.*)?)?)"
+    r"|api/v4/projects/(?:(?>([^/]*%2f[^/]*)).*|([^/]*/.*?)(?:/repository(?:/.*)?)?)"
 )
 _PACKAGE_URL = re.compile("^pkg:(github|gitlab|bitbucket)/")
 # People with two accounts name a host like github.com-work in their ssh settings.
@@ -46,6 +46,12 @@ def canonical_name(text: str) -> str | None:
     That is `owner/name` on GitHub, and `host/path` elsewhere. A single word is a name of the
     team's own.
     """
+    name = _respelt(text)
+    # One that would be read again as another, such as `a/b.git` from `a/b.git.git`, has two keys.
+    return name if name in (None, text) or _respelt(name or "") == name else None
+
+
+def _respelt(text: str) -> str | None:
     host, path = _host_and_path(re.split("[?#]", _PACKAGE_URL.sub(r"\1:", text.strip().lower()))[0])
     host = _SSH_ALIAS.sub(r"\1", host.rstrip("."))
     if host in ("media.githubusercontent.com", "patch-diff.githubusercontent.com"):

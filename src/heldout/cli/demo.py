@@ -14,7 +14,7 @@ import typer
 from heldout.cli import text
 from heldout.cli.app import Shown
 from heldout.cli.meter import pause
-from heldout.errors import BadInput, Refused
+from heldout.errors import Refused
 from heldout.operations.access import Ledger
 
 _APPROVE = "approve {proposal} --conflicts none --key reviewer"
@@ -49,14 +49,11 @@ def demo(
 ) -> Shown:
     """See the whole path: write sample files, and run the real commands on them."""
     from heldout.cli.sample import write_sample
-    from heldout.formats.files import file_errors
+    from heldout.formats.files import new_folder
 
     names = (Path("heldout-demo" + f"-{n}" * (n > 1)) for n in count(1))
     folder = folder or next(name for name in names if not name.exists())
-    with file_errors(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
+    with new_folder(folder):
         write_sample(folder)
     pause()
     # With --json, standard output is for the one JSON value.

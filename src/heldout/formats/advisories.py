@@ -11,7 +11,7 @@ from heldout import progress
 from heldout.errors import BadInput, some
 from heldout.formats.advisory import Advisories, Advisory, Broken
 from heldout.formats.commit_links import legible_commits
-from heldout.formats.files import PathName, files_under, parse_json, read_text
+from heldout.formats.files import PathName, files_under, parse_json, read_text, suffix_of
 from heldout.formats.fix_table import table_advisories
 from heldout.formats.ossf import Cve, cve_folder, ossf_advisory
 from heldout.formats.osv import Record, osv_advisories
@@ -60,7 +60,7 @@ def _folder(folder: Path, format: AdvisoryFormat | None) -> Iterator[Advisory | 
 
 def _file(file: Path, format: AdvisoryFormat | None) -> Iterator[Advisory | Broken]:
     text = read_text(file)
-    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    suffix = suffix_of(file)
     documents: list[object]
     if format != "csv" and _JSON.match(text):
         documents = [parse_json(text, file, object, "JSON")]

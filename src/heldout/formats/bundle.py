@@ -15,7 +15,14 @@ import msgspec
 
 from heldout import progress
 from heldout.errors import BadInput, Untrusted, some
-from heldout.formats.files import LARGEST_DATA, LARGEST_SETTINGS, MIB, file_errors, too_large
+from heldout.formats.files import (
+    LARGEST_DATA,
+    LARGEST_SETTINGS,
+    MIB,
+    file_errors,
+    require_plausible,
+    too_large,
+)
 from heldout.ledger import durable, notes
 from heldout.ledger.chain import Commit
 from heldout.ledger.notes import Checkpoint
@@ -24,7 +31,7 @@ from heldout.ledger.store import checked_artifact
 
 INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
 LARGEST_BUNDLE = 4096 * MIB
-_LARGEST_EVENT = 64 * MIB
+_SMALLEST_EVENT, _LARGEST_EVENT = 64, 64 * MIB
 _ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
@@ -74,7 +81,7 @@ class Bundle:
         self.path = path
         with file_errors(path):
             try:
-                self._archive = zipfile.ZipFile(path)
+                self._archive, self._size = zipfile.ZipFile(path), path.stat().st_size
             except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
                 raise BadInput(
                     "not_a_bundle",
@@ -90,8 +97,10 @@ class Bundle:
         return name in self._archive.namelist()
 
     def index(self) -> Index:
-        if sum(member.file_size for member in self._archive.infolist()) > LARGEST_BUNDLE:
+        unzipped = sum(member.file_size for member in self._archive.infolist())
+        if unzipped > LARGEST_BUNDLE:
             raise too_large(self.path, LARGEST_BUNDLE)
+        require_plausible(self.path, self._size, unzipped)
         if twice := [name for name, count in self._unread.items() if count > 1]:
             raise self.damaged(twice[0], "there are two members of this name")
         data = self._read(INDEX, LARGEST_SETTINGS)
@@ -111,7 +120,7 @@ class Bundle:
         return [name for name, was in recorded.items() if self._digest(name) != was]
 
     def commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
-        events, signatures, done = self._lines(EVENTS), self._lines(SIGNATURES), 0
+        events, signatures, done = self._lines(EVENTS, _SMALLEST_EVENT), self._lines(SIGNATURES), 0
         while lines := list(islice(signatures, notes.LINES)):
             end = lines[1].strip() if len(lines) > 1 else b""
             if not (end.isdigit() and len(end) < 17 and int(end) > done):
@@ -173,10 +182,10 @@ class Bundle:
         with self._member(name) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def _lines(self, name: str) -> Iterator[bytes]:
+    def _lines(self, name: str, shortest: int = 0) -> Iterator[bytes]:
         with self._member(name) as file:
             for line in iter(lambda: file.readline(_LARGEST_EVENT), b""):
-                if not line.endswith(b"\n"):
+                if len(line) < shortest or not line.endswith(b"\n"):
                     raise self.damaged(name, "a line is cut short, or too long")
                 yield line
 

@@ -7,7 +7,7 @@ from typing import Any
 from heldout.custody.census import Detection, Family
 from heldout.errors import BadInput
 from heldout.formats import spelling
-from heldout.formats.files import LARGEST_SETTINGS, parse_json, read_text, read_toml
+from heldout.formats.files import LARGEST_SETTINGS, parse_json, read_text, read_toml, suffix_of
 from heldout.formats.spelling import Misspelt
 from heldout.formats.tables import Table
 
@@ -30,9 +30,9 @@ def read_families(path: Path) -> Detection:
 
 def _entries(path: Path) -> Iterator[tuple[str, str, str]]:
     """Each entry's place, family, and CWEs as text."""
-    if path.suffix.lower() == ".toml":
+    if suffix_of(path) == ".toml":
         document = read_toml(path)
-    elif path.suffix.lower() == ".json":
+    elif suffix_of(path) == ".json":
         document = parse_json(read_text(path, LARGEST_SETTINGS), path, dict[str, Any], "a table")
     else:
         for row, (name, cwe) in Table(read_text(path, LARGEST_SETTINGS), path, ("family", "cwe")):
@@ -42,4 +42,5 @@ def _entries(path: Path) -> Iterator[tuple[str, str, str]]:
     for name, value in (families if isinstance(families, dict) else document).items():
         cwes = value.get("cwes", "") if isinstance(value, dict) else value
         listed = cwes if isinstance(cwes, list) else [cwes]
-        yield f"family {spelling.quoted(name)}", name, ", ".join(map(str, listed))
+        words = ("…" if isinstance(cwe, dict | list) else str(cwe) for cwe in listed)
+        yield f"family {spelling.quoted(name)}", name, ", ".join(words)

@@ -1,5 +1,6 @@
 """Bytes, text and JSON from users' files, within stated limits."""
 
+import errno
 import gzip
 import io
 import json
@@ -25,6 +26,12 @@ Parsed = TypeVar("Parsed")
 MIB = 1024 * 1024
 LARGEST_DATA = 512 * MIB
 LARGEST_SETTINGS = 4 * MIB
+DEEPEST = 64
+_FREELY_UNZIPPED, _MOST_GROWTH = 32 * MIB, 400
+# tomllib takes quadratic time and memory over the parts of one key.
+_LONG_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{DEEPEST}}}"
+)
 
 
 @contextmanager
@@ -33,10 +40,11 @@ def file_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         place = path if durable.PARTIAL in str(error.filename) else error.filename or path
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         raise BadInput(
             "unusable_file",
             f"{place}: {error.strerror or error}.",
-            "Check the path and its permissions.",
+            "Make room, and run it again." if is_full else "Check the path and its permissions.",
         ) from None
 
 
@@ -60,11 +68,26 @@ def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
             file.write(data)
 
 
+@contextmanager
+def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
+    """To be filled with files. After a failure it is empty, so that the command can run again."""
+    with file_errors(folder):
+        folder.mkdir(mode, parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
+        try:
+            yield
+        except BaseException:
+            for file in folder.iterdir():
+                file.unlink()
+            raise
+
+
 def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
     """The text of a file that may be gzipped. It must have some."""
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit)
+            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit, len(data))
         except (OSError, EOFError, zlib.error):
             raise BadInput(
                 "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
@@ -89,6 +112,11 @@ def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
     return as_text(read_bytes(path, limit), path, limit)
 
 
+def suffix_of(path: Path) -> str:
+    """In lower case, and less any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
     try:
         return msgspec.json.decode(text, type=shape)
@@ -105,8 +133,16 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path, LARGEST_SETTINGS), path)
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise too_deep(path)
     try:
-        return tomllib.loads(read_text(path, LARGEST_SETTINGS), parse_float=Decimal)
+        document = tomllib.loads(text, parse_float=Decimal)
+        _require_bounded(document, path)
+        return document
     except ValueError as error:
         raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
     except InvalidOperation:
@@ -115,6 +151,16 @@ def read_toml(path: Path) -> dict[str, Any]:
         ) from None
     except RecursionError:
         raise too_deep(path) from None
+
+
+def _require_bounded(value: object, path: Path, depth: int = 1) -> None:
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError("a whole number has over 64 bits")
+    if isinstance(value, dict | list):
+        if depth > DEEPEST:
+            raise too_deep(path)
+        for part in value.values() if isinstance(value, dict) else value:
+            _require_bounded(part, path, depth + 1)
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -138,12 +184,24 @@ def too_large(path: Path, limit: int) -> BadInput:
     )
 
 
-def _limited(file: io.BufferedIOBase, path: Path, limit: int) -> bytes:
+def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
+    """Or half a megabyte could take gigabytes to parse. Only empty repetition zips so well."""
+    if unzipped > max(_FREELY_UNZIPPED, _MOST_GROWTH * zipped):
+        raise BadInput(
+            "too_large",
+            f"{path}: it unzips to over {_MOST_GROWTH} times its size.",
+            "Check that this is the right file. If it is, compress it less, or not at all.",
+        )
+
+
+def _limited(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
     content = io.BytesIO()
     while chunk := file.read(MIB):
         content.write(chunk)
         if content.tell() > limit:
             raise too_large(path, limit)
+        if zipped:
+            require_plausible(path, zipped, content.tell())
     return content.getvalue()
 
 

@@ -5,7 +5,8 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 from xml.parsers import expat
 
-_DEEPEST = 64
+from heldout.formats.files import DEEPEST
+
 _SUITES = {"testsuites", "testsuite"}
 # Surefire's flakyFailure and flakyError are not here: they mark a test that passed in the end.
 _FAULTS = {"failure", "error", "rerunfailure", "rerunerror"}
@@ -73,7 +74,7 @@ class _Reader:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         name = tag.rpartition(":")[2].lower()
-        if len(self._open) >= _DEEPEST or not (self._open or name in _SUITES):
+        if len(self._open) >= DEEPEST or not (self._open or name in _SUITES):
             raise ValueError("not a report")
         if name in _SUITES and (stamp := attributes.get("timestamp", "").strip()):
             moment = datetime.fromisoformat(stamp)

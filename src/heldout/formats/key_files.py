@@ -1,5 +1,6 @@
 """Key files, and the files and ids that --trust takes."""
 
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +17,7 @@ def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> Privat
 
 
 def read_public_key(path: Path) -> PublicKey:
-    keys = re.findall(rf"^\s*({PUBLIC_KEY})(?:\s|$)", read_text(path, LARGEST_SETTINGS), re.M)
+    keys = re.findall(rf"^[ \t]*({PUBLIC_KEY})(?:\s|$)", read_text(path, LARGEST_SETTINGS), re.M)
     if len(keys) != 1:
         raise BadInput(
             "bad_key",
@@ -31,7 +32,8 @@ def read_pin(trust: PathName | None) -> Pin | None:
     if trust is None:
         return None
     text = str(trust)
-    if not _is_id(text) and Path(trust).is_file():
+    # Path.is_file would raise for a text that is too long to be a name.
+    if not _is_id(text) and os.path.isfile(trust):  # noqa: PTH113
         text = read_text(Path(trust), LARGEST_SETTINGS)
     advice = "Ask whoever gave you the pin for the right ledger or bundle."
     if _is_id(text):

@@ -1,11 +1,14 @@
 """What a package's manifest says of its licence, as it was written."""
 
 import configparser
-import tomllib
+import re
 from collections.abc import Callable
+from pathlib import Path
 
 import msgspec
 
+from heldout.errors import BadInput
+from heldout.formats.files import parse_toml
 from heldout.formats.spelling import Misspelt
 
 
@@ -46,13 +49,14 @@ def _package_json(text: str) -> list[str]:
 
 
 def _pyproject_toml(text: str) -> list[str]:
-    document = msgspec.convert(tomllib.loads(text), _Pyproject)
+    document = msgspec.convert(parse_toml(text, Path("pyproject.toml")), _Pyproject)
     return [*_of_project(document.project), *_of_project(document.tool.poetry)]
 
 
 def _setup_cfg(text: str) -> list[str]:
     settings = configparser.ConfigParser(interpolation=None)
-    settings.read_string(text)
+    # configparser takes quadratic time over a run of spaces inside a line.
+    settings.read_string(re.sub(r"(?<=\S)[^\S\n]+", " ", text))
     licence, classifiers = (
         settings.get("metadata", key, fallback="") for key in ("license", "classifiers")
     )
@@ -77,5 +81,5 @@ MANIFESTS: dict[str, Callable[[str], list[str]]] = {
 def declared_in(name: str, text: str) -> list[str]:
     try:
         return [said.strip() for said in MANIFESTS[name](text) if said.strip()]
-    except (ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
+    except (BadInput, ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
         raise Misspelt(f"{name} cannot be read.", "State the licence yourself.") from None

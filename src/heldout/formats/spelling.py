@@ -144,7 +144,7 @@ def licence(text: str) -> str:
 @_remembered
 def family(text: str) -> str:
     word = text.strip().casefold()
-    own = re.fullmatch(r"cwe[\s_-]*0*([0-9]+)", word)
+    own = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
     return f"cwe-{own[1]}" if own else _slug(re.sub("[ \xa0]+", "-", word), "a family")
 
 
@@ -193,18 +193,25 @@ def line(text: str) -> int:
 
 @_remembered
 def repository(text: str) -> str:
-    canonical = canonical_name(text)
+    # What follows a name is taken for a link into it, which would hide a second name.
+    is_list = re.search(r"\s|[,;|][\w.@+-]*+[:/]", text.strip())
+    canonical = None if is_list else canonical_name(text)
     if canonical is None:
         # A URL may hold a password.
         shown = quoted(text.rpartition("@")[2])
         raise Misspelt(
-            f"{shown} names no repository.", "Write owner/name for GitHub, or the clone URL."
+            f"{shown} names no repository.", "Write one: owner/name for GitHub, or the clone URL."
         )
     return canonical
 
 
 @_remembered
 def commit(text: str) -> str:
+    if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text, re.IGNORECASE):
+        raise Misspelt(
+            f"{quoted(text)} is what a spreadsheet made of a commit id.",
+            "Format the column as text, and enter it again.",
+        )
     return text.lower() if re.fullmatch("[0-9a-fA-F]+", text) else text
 
 
@@ -249,6 +256,11 @@ def leaves_repository(path: str) -> bool:
 
 def case_path(text: str) -> str:
     path = file_path(text)
+    if re.search(r"[\x00-\x1f]", path):
+        raise Misspelt(
+            "the path has a line break, or another control character.",
+            "Write one path, and give each further place a row with the same id.",
+        )
     if leaves_repository(path) or path == "." or re.search(r":[0-9]+$", path):
         raise Misspelt(
             "the path is not that of a file, relative to the repository's root.",

@@ -14,6 +14,7 @@ from heldout.errors import BadInput, some
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
+_LONGEST_HEADER = 1_000_000
 FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
 """What a spreadsheet would run. heldout writes an apostrophe before it, and reads that away."""
 
@@ -77,13 +78,17 @@ class Table:
         """Goes on after a row with too many cells, which comes with a cause and advice."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
-        row = self._header_row
+        row, (first, *rest) = self._header_row, self._titles
+        # Tables that were joined end to end keep their headers, and their byte order marks.
+        again = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
         try:
             for row, cells in enumerate(
                 _reader(self._lines, self._separator), self._header_row + 1
             ):
                 if not row % 10_000:
                     progress.report(f"Reading {self.path.name}", self._lines.tell(), self._size)
+                if cells in again:
+                    continue
                 fault = None
                 if "".join(cells[width:]).strip():
                     fault = (
@@ -104,12 +109,15 @@ class Table:
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         fewest = list(required)
         for row, line in enumerate(islice(self._lines, _HEADER_WITHIN), 1):
+            if len(line) > _LONGEST_HEADER:
+                cause = f"it has over {_LONGEST_HEADER:,} characters, too many for a header."
+                raise self.error(row, cause, "Check that this is the right file.")
             for separator in _SEPARATORS:
                 try:
                     titles = next(_reader([line], separator), [])
                 except csv.Error:
                     continue
-                header = {*map(column_name, titles)}
+                header = {*map(column_name, set(titles))}
                 missing = [name for name in required if column_name(name) not in header]
                 if not missing:
                     return row, separator, titles

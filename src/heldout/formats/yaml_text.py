@@ -6,9 +6,8 @@ from pathlib import Path
 import yaml
 
 from heldout.errors import BadInput
-from heldout.formats.files import LARGEST_SETTINGS, too_deep, too_large
+from heldout.formats.files import DEEPEST, LARGEST_SETTINGS, too_deep, too_large
 
-DEEPEST = 64
 MOST_VALUES = 500_000
 
 

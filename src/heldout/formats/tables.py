@@ -36,8 +36,10 @@ class Table:
         self, text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
     ) -> None:
         self.path = path
-        self._lines = io.StringIO(text, newline="")
-        self._size = len(text)
+        # StringIO would hold four bytes for each character.
+        data = text.encode(errors="surrogatepass")
+        self._lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", "surrogatepass", newline="")
+        self._size = len(data)
         self._wanted = [column_name(name) for name in (*required, *optional)]
         self._header_row, self._separator, self._titles = self._find_header(required)
         self._header = [*map(column_name, self._titles)]
@@ -86,7 +88,8 @@ class Table:
                 _reader(self._lines, self._separator), self._header_row + 1
             ):
                 if not row % 10_000:
-                    progress.report(f"Reading {self.path.name}", self._lines.tell(), self._size)
+                    done = self._lines.buffer.tell()
+                    progress.report(f"Reading {self.path.name}", done, self._size)
                 if cells in again:
                     continue
                 fault = None

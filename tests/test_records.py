@@ -11,17 +11,13 @@ from msgspec.structs import replace
 import heldout
 from heldout.custody.model import PLANS, Totals
 from heldout.ledger.records import encode
-from heldout.operations import records as operations
+from heldout.operations import record_freezing as operations
 from heldout.scoring.observed import Predictions
 from support import forge, records, samples
 from support.cli import cli, ok, refused
-from support.records import plan, predictions, spent, table
+from support.records import lines, plan, predictions, spent, table
 
 RECORDS = "--format=records"
-
-
-def lines(name, rows):
-    return samples.write(name, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def frozen(team, **options):
@@ -124,10 +120,6 @@ def test_a_spent_set_cannot_come_back_renamed_reordered_or_as_a_subset(team):
         refused(
             "held_out", "rehearse", "p.toml", path, RECORDS, "--arm=new=new.csv", *team.options()
         )
-    narrower = samples.write("n.csv", "id,label,text\n1,a,secret text 1\n2,b,secret text 2")
-    team.refused("fewer_fields", "freeze", "next", narrower, RECORDS, code=1)
-    other = samples.write("b.csv", table("b.csv", start=500).read_text().replace(",text,", ",b,"))
-    assert "could be missed" in str(team.ok("freeze", "other", other, RECORDS)["cautions"])
     mixed = team.reviewed("freeze", "next", table("m.csv", 100, 170), RECORDS, "--leave-out-used")
     assert (mixed["census"]["inputs"], mixed["census"]["left_out"]) == (
         70,
@@ -154,8 +146,6 @@ def test_a_training_set_shows_its_overlap_and_opens_what_it_touches(team):
         lines("n.jsonl", [r | {"id": n, "label": n % 2} for n, r in enumerate(training[50:])]),
         RECORDS,
     )
-    other = team.ok("influence", lines("other.jsonl", [{"label": 1, "body": "a", "b": 1}]), RECORDS)
-    assert "could be missed" in other["cautions"][0]
 
 
 def test_inputs_and_the_store_hold_no_label(team):

@@ -1,5 +1,7 @@
 """Made-up records, predictions on them, and the plan that compares two arms."""
 
+import json
+
 from support import samples
 
 PLAN = """name = "p"
@@ -23,6 +25,10 @@ CLASSES = "ham", "spam"
 
 def label(n):
     return CLASSES[n % 2]
+
+
+def lines(name, rows):
+    return samples.write(name, "".join(json.dumps(row) + "\n" for row in rows))
 
 
 def table(name="records.csv", count=200, start=0):

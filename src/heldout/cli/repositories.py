@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from heldout.cli import text
+from heldout.cli import sources, text
 from heldout.cli.app import At, Once, Reason, Shown, print_json
 from heldout.cli.custody import proposed_lines
 from heldout.errors import BadInput, counted
@@ -31,6 +31,7 @@ def influence(
     shaped: Annotated[
         str | None, typer.Option(metavar="FILE", help="What the set shaped, or its SHA-256.")
     ] = None,
+    distinct_from: sources.DistinctFrom = None,
     once: Once = None,
 ) -> Shown:
     """Propose to record which repositories, or which records, influenced development."""
@@ -39,12 +40,20 @@ def influence(
     if form == "records":
         why = reason or "a training set"
         proposed = records.influence_records(
-            ledger, table, reason=why, since=since, shaped=shaped, idempotency_key=once
+            ledger,
+            table,
+            reason=why,
+            since=since,
+            shaped=shaped,
+            distinct_from=distinct_from or (),
+            idempotency_key=once,
         )
     elif reason or since or shaped:
         raise BadInput(
             "usage", "--reason, --since and --shaped are for records.", "Give them as columns."
         )
+    elif distinct_from:
+        raise BadInput("usage", "--distinct-from is for records.", "Leave it out.")
     else:
         proposed = repositories.influence(ledger, table, idempotency_key=once)
     return Shown(proposed, proposed_lines(proposed))

@@ -17,6 +17,14 @@ FamilyTable = Annotated[
     str | None,
     typer.Option(metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES),
 ]
+DistinctFrom = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME",
+        help="A set of records with other columns, which you know to share none with these.",
+        rich_help_panel=_CASES,
+    ),
+]
 Repository = Annotated[str | None, typer.Option(help="owner/name or a URL.", rich_help_panel=_FILL)]
 Commit = Annotated[str | None, typer.Option(help="The commit's id.", rich_help_panel=_FILL)]
 Ecosystem = Annotated[

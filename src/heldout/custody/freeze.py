@@ -8,13 +8,14 @@ from heldout.custody.authority import OnPopulation, ReviewedEvent
 from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.curations import Curated, freeze_from
 from heldout.custody.identities import Mark
+from heldout.custody.layouts import LAYOUTS, barring, require_compared, unlike
 from heldout.custody.lifecycle import ReplacementBound
 from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
 from heldout.custody.reservations import reserve
 from heldout.custody.rosters import checked_key, listing, read_keys, read_names
 from heldout.errors import Refused, counted, some
 from heldout.ledger.events import ReadArtifact, Step
-from heldout.ledger.records import Digest, Name
+from heldout.ledger.records import Digest, Name, Text
 from heldout.ledger.sealed import Sealed
 from heldout.ledger.state import State
 
@@ -29,6 +30,10 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
     names: Digest
     replaces: tuple[Name, ...] = ()
     curated: Curated | None = None
+    compared_with: tuple[Text, ...] = ()
+    """Sets of records with other columns, in which the producer's client looked for these."""
+    distinct_from: tuple[Text, ...] = ()
+    """Those in which it could not."""
 
     @property
     def is_of_records(self) -> bool:
@@ -51,6 +56,10 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
         keys = read_keys(step.read_artifact(self.keys))
         mark = Mark(step.position, self.topic(), "" if self.is_of_records else self.names)
         reserve(step, keys, self.replaces, mark, self.population)
+        if isinstance(self.kind, Classification):
+            due = barring(step.state, unlike(step.state, self.kind.fields), self.replaces)
+            require_compared(due, self.compared_with + self.distinct_from)
+            step.state.put(LAYOUTS, self.population, (self.kind.fields,))
         population = Population(
             name=self.population,
             state="available",

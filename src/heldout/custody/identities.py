@@ -1,5 +1,9 @@
 """An identity: one repository under all the names that are linked, and what is known of it."""
 
+from collections.abc import Iterable, Iterator
+from functools import cache, reduce
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
 from msgspec.structs import replace
@@ -33,9 +37,6 @@ class Identity(Record, frozen=True):
     shaped: tuple[str, ...] = ()
     """The digests of the files that it is known to have shaped."""
 
-    def frozen_in(self, population: str, mark: Mark) -> "Identity":
-        return self.joined(Identity(populations=(population,), marks=(mark,)))
-
     def joined(self, other: "Identity") -> "Identity":
         """Takes the stricter of everything."""
         dispositions = self.disposition, other.disposition
@@ -56,6 +57,14 @@ class Identity(Record, frozen=True):
 IDENTITIES = Table("identity", Identity)
 _FILED_UNDER = Table("alias", str)
 _UNKNOWN = Identity()
+# Records come a million to an event, which says the same of each. So they have no row apiece.
+_SAID = Table("said", Identity)
+"""By position: what that event says of each of its records."""
+_SHELVES = Table("shelf", dict[int, str])
+"""By their first digits, and then by position: the keys of an event's records."""
+_FEW = 100
+"""Fewer keys are quicker looked up one by one than against every repository."""
+_shelf_of = itemgetter(slice(4))
 
 
 def repository_key(ledger: str, repository: str) -> str:
@@ -70,7 +79,40 @@ def record_key(ledger: str, fingerprint: str) -> str:
 def identity_of(state: State, key: str) -> tuple[str, Identity]:
     """The key that an identity is filed under, and the identity."""
     root = state.get(_FILED_UNDER, key) or key
-    return root, state.get(IDENTITIES, root) or _UNKNOWN
+    identity = state.get(IDENTITIES, root)
+    for position, keys in (state.get(_SHELVES, _shelf_of(key)) or {}).items():
+        if key in keys:
+            said = state.existing(_SAID, str(position))
+            identity = identity.joined(said) if identity else said
+    return root, identity or _UNKNOWN
+
+
+def known_among(state: State, keys: Iterable[str]) -> dict[str, Identity]:
+    """As `identity_of` for many keys, less those that the ledger has never met."""
+    keys, found = list(keys), dict[str, tuple[int, ...]]()
+    if len(keys) < _FEW:
+        return {key: own for key in keys if (own := identity_of(state, key)[1]) is not _UNKNOWN}
+    said, filed = state.all(_SAID), state.all(IDENTITIES).keys() | state.all(_FILED_UNDER).keys()
+    for name, some in _shelved(keys if said else ()):
+        if shelf := state.get(_SHELVES, name):
+            wanted = set(some)
+            for position, held in shelf.items():
+                for key in sorted(wanted.intersection(held.split())):
+                    found[key] = (*found.get(key, ()), position)
+    # Most records have one history, so each history is worked out once.
+    history = cache(lambda positions: reduce(Identity.joined, (said[str(p)] for p in positions)))
+    known = {key: history(positions) for key, positions in found.items()}
+    return known | {key: identity_of(state, key)[1] for key in sorted(filed.intersection(keys))}
+
+
+def file_records(state: State, keys: Iterable[str], position: int, said: Identity) -> None:
+    state.put(_SAID, str(position), said)
+    for name, own in _shelved(keys):
+        state.put(_SHELVES, name, (state.get(_SHELVES, name) or {}) | {position: " ".join(own)})
+
+
+def _shelved(keys: Iterable[str]) -> Iterator[tuple[str, Iterator[str]]]:
+    return groupby(sorted(keys), _shelf_of)
 
 
 def identity_named(view: View, repository: str) -> tuple[str, Identity]:
@@ -78,6 +120,12 @@ def identity_named(view: View, repository: str) -> tuple[str, Identity]:
 
 
 def all_identities(state: State) -> dict[str, Identity]:
+    held = (keys for shelf in state.all(_SHELVES).values() for keys in shelf.values())
+    return filed_singly(state) | known_among(state, (k for keys in held for k in keys.split()))
+
+
+def filed_singly(state: State) -> dict[str, Identity]:
+    """Every repository, and the records that a recovery burnt."""
     aliases = state.all(_FILED_UNDER)
     return {root: row for root, row in state.all(IDENTITIES).items() if root not in aliases}
 

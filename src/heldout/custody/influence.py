@@ -1,14 +1,22 @@
 """Influence on a held-out repository opens its population, or taints a spend that came after."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Literal
 
 from msgspec.structs import replace
 
 from heldout.custody.authority import ReviewedEvent
 from heldout.custody.census import RECORDS
-from heldout.custody.identities import IDENTITIES, Disposition, Identity, Mark, identity_of
+from heldout.custody.identities import (
+    IDENTITIES,
+    Disposition,
+    Identity,
+    Mark,
+    file_records,
+    identity_of,
+    known_among,
+)
+from heldout.custody.layouts import LAYOUTS, require_compared, spoilable, unlike
 from heldout.custody.lifecycle import PopulationContaminated, PopulationOpened
 from heldout.custody.lineage import note_shaped
 from heldout.custody.model import POPULATIONS, Population
@@ -16,7 +24,6 @@ from heldout.custody.rosters import RosterEvent, checked_key, read_keys, read_ro
 from heldout.errors import counted
 from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Count, Digest, Record, Text, Time, encode
-from heldout.ledger.state import Table
 
 Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
 
@@ -68,9 +75,6 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
         return {self.roster.keys: digested(ledger, read_rows(read(self.roster.names), Influence))}
 
 
-INFLUENCED_FIELDS = Table("fields", tuple[str, ...])
-
-
 class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     """A training set, as the keys of its records."""
 
@@ -80,6 +84,10 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     reason: Text
     since: Time | None = None
     shaped: Digest | None = None
+    compared_with: tuple[Text, ...] = ()
+    """Sets with other columns. `keys` has each record under those columns too."""
+    distinct_from: tuple[Text, ...] = ()
+    """The populations that it could not be compared with."""
 
     @property
     def stream(self) -> str:
@@ -89,16 +97,21 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
         return ()
 
     def apply(self, step: Step) -> str:
-        marks, touched = (Mark(step.position, self.topic(), ""),), set()
+        state, keys = step.state, self.keys_at_stake(step.read_artifact)
+        others = unlike(state, self.fields)
+        require_compared(spoilable(state, others), self.compared_with + self.distinct_from)
+        narrower = {
+            layout
+            for name in others.keys() & self.compared_with
+            for layout in others[name]
+            if set(layout) < set(self.fields)
+        }
+        state.put(LAYOUTS, f"training/{step.position}", (self.fields, *sorted(narrower)))
+        marks = (Mark(step.position, self.topic(), ""),)
         news = Identity((), (), "influenced", step.position, self.since or "", marks=marks)
         news = replace(news, shaped=(self.shaped,) if self.shaped else ())
-        # Most records have one history, so each history is worked out once.
-        joined = cache(lambda identity: identity.joined(news))
-        for key in self.keys_at_stake(step.read_artifact):
-            root, identity = identity_of(step.state, key)
-            step.state.put(IDENTITIES, root, joined(identity))
-            touched.add(joined(identity))
-        step.state.put(INFLUENCED_FIELDS, str(step.position), self.fields)
+        touched = {identity.joined(news) for identity in {*known_among(state, keys).values()}}
+        file_records(state, keys, step.position, news)
         reckon(step, sorted(touched, key=encode))
         return "recorded"
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent, OnPopulation, ReviewedEvent
 from heldout.custody.exceptions import Excepted, digested, except_files
-from heldout.custody.identities import identity_of
+from heldout.custody.identities import known_among
 from heldout.custody.model import PLANS, POPULATIONS, Population, PopulationState, Turn, named
 from heldout.custody.rosters import Roster, read_keys, read_rows
 from heldout.errors import HeadMoved, Refused, counted, some
@@ -164,6 +164,6 @@ def _heirs(state: State, population: Population) -> list[Population]:
 def _still_holding(step: Step, population: Population) -> list[str]:
     """The available populations that replace this one, or share a repository with it."""
     keys = read_keys(step.read_artifact(population.keys))
-    sharing = {name for key in keys for name in identity_of(step.state, key)[1].populations}
+    sharing = {name for own in known_among(step.state, keys).values() for name in own.populations}
     sharing.update(heir.name for heir in _heirs(step.state, population))
     return sorted(n for n in sharing if step.state.existing(POPULATIONS, n).state == "available")

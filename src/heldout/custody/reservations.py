@@ -7,7 +7,14 @@ its replacement.
 from collections.abc import Iterable
 from functools import cache
 
-from heldout.custody.identities import IDENTITIES, Identity, Mark, identity_of
+from heldout.custody.identities import (
+    IDENTITIES,
+    Identity,
+    Mark,
+    file_records,
+    identity_of,
+    known_among,
+)
 from heldout.custody.model import POPULATIONS, Population
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Step
@@ -27,7 +34,18 @@ def is_reserved(state: State, identity: Identity) -> bool:
 
 def obstacle(state: State, key: str, lenders: Iterable[str] = ()) -> tuple[str, str] | None:
     """Why this key cannot be held out: a reason code, and a phrase."""
-    _, identity = identity_of(state, key)
+    return _obstacle(state, identity_of(state, key)[1], lenders)
+
+
+def obstacles(
+    state: State, keys: Iterable[str], lenders: tuple[str, ...]
+) -> dict[str, tuple[str, str]]:
+    """Of many records, by key."""
+    why_of = cache(lambda identity: _obstacle(state, identity, lenders))
+    return {key: why for key, own in known_among(state, keys).items() if (why := why_of(own))}
+
+
+def _obstacle(state: State, identity: Identity, lenders: Iterable[str]) -> tuple[str, str] | None:
     for population in holding(state, identity):
         if population.name not in lenders:
             return "already_reserved", f"frozen in {population.name}"
@@ -40,14 +58,20 @@ def obstacle(state: State, key: str, lenders: Iterable[str] = ()) -> tuple[str, 
 
 
 def reserve(step: Step, keys: list[str], lenders: tuple[str, ...], mark: Mark, name: str) -> None:
-    noun = "repository" if mark.names else "record"
-    if refused := [why for key in keys if (why := obstacle(step.state, key, lenders))]:
+    state, said = step.state, Identity(populations=(name,), marks=(mark,))
+    if mark.names:
+        noun, refused = "repository", [why for k in keys if (why := obstacle(state, k, lenders))]
+    else:
+        noun, refused = "record", [*obstacles(state, keys, lenders).values()]
+    if refused:
         raise Refused(
             refused[0][0],
             f"{counted(len(refused), noun)} of {name} cannot be held out. "
             f"One had been {refused[0][1]}.",
             "Leave these out.",
         )
-    frozen_in = cache(lambda identity: identity.frozen_in(name, mark))
-    for root, identity in dict(identity_of(step.state, key) for key in keys).items():
-        step.state.put(IDENTITIES, root, frozen_in(identity))
+    if mark.names:
+        for root, identity in dict(identity_of(state, key) for key in keys).items():
+            state.put(IDENTITIES, root, identity.joined(said))
+    else:
+        file_records(state, keys, step.position, said)

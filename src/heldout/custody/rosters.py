@@ -45,7 +45,7 @@ def checked_key(ledger: str, name: str) -> str:
 
 
 def listing(lines: Iterable[str]) -> bytes:
-    return "".join(f"{line}\n" for line in sorted(set(lines))).encode()
+    return "\n".join([*sorted(set(lines)), ""]).encode()
 
 
 def read_keys(data: bytes) -> list[str]:

@@ -1,78 +1,82 @@
-"""Labelled records, and the fingerprint by which one is known under any id and in any file."""
+"""Files of records: a labelled set, or a training set."""
 
-import re
-import unicodedata
-from collections.abc import Iterator, Mapping
-from decimal import Context, Decimal
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
+from sys import intern
 from typing import Any, NamedTuple
+
+import msgspec
 
 from heldout.errors import BadInput
 from heldout.formats import spelling
+from heldout.formats.columns import Columns
 from heldout.formats.files import read_text, too_deep
-from heldout.formats.rows import read_rows
+from heldout.formats.fingerprints import GAPS, canonical_text, field_name
+from heldout.formats.rows import Row, read_rows
 from heldout.formats.spelling import Misspelt
-from heldout.formats.tables import column_name
-from heldout.ledger.records import digest, encode
 
 _NOT_CONTENT = "id", "label", "group", "slice"
-_NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
-_DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
-_SCALAR = re.compile(rf"true|false|{_NUMBER.pattern}")
-_ROUNDING = Context(prec=10)
-_GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
-_name = lru_cache(maxsize=65536)(column_name)
+_AT_ONCE = 2000
+_encode = msgspec.json.Encoder().encode
+content_in: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict[str, Any]).decode
 
 
-class ListedRecord(NamedTuple):
-    where: str
-    name: str
-    label: str
-    group: str
-    slice: str
-    content: dict[str, Any]
+class ListedRecord(msgspec.Struct, gc=False):
+    row: int
+    content: str
+    """A JSON object, which takes a fraction of a dictionary's memory."""
+    name: str = ""
+    label: str = ""
+    group: str = ""
+    slice: str = ""
 
 
-def read_records(path: Path) -> list[ListedRecord]:
-    records, places = [], dict[str, str]()
-    for where, (name, label, group, part), content in read_rows(
-        read_text(path), path, _NOT_CONTENT[:2], _NOT_CONTENT[2:]
-    ):
-        try:
-            if label in _GAPS:
-                raise Misspelt("the label is a mark for a missing value.", "Give it a class.")
-            own = spelling.case_id(name), class_name(label), spelling.optional(group)
-            part = "" if part in _GAPS else spelling.slice_name(part)
-            records.append(ListedRecord(where, *own, part, content))
-        except Misspelt as error:
-            raise error.at(where) from None
-        if (first := places.setdefault(own[0], where)) != where:
-            raise BadInput(
-                "duplicate_id", f"{where}: its id is also at {first}.", "Give each its own."
-            )
-    if len({record.label for record in records}) < 2:
+class Records(NamedTuple):
+    rows: list[ListedRecord]
+    fields: tuple[str, ...]
+    place: str
+    distinct_from: tuple[str, ...] = ()
+    """The sets of which the user states that they share no record with these."""
+
+    def where(self, record: ListedRecord) -> str:
+        return f"{self.place} {record.row}"
+
+
+def read_records(path: Path) -> Records:
+    place, rows = read_rows(read_text(path), path, _NOT_CONTENT[:2], _NOT_CONTENT[2:])
+    records, first = _listed(path, place, rows, _labelled), dict[str, ListedRecord]()
+    for record in records.rows:
+        if (other := first.setdefault(record.name, record)) is not record:
+            message = f"{records.where(record)}: its id is also at {records.where(other)}."
+            raise BadInput("duplicate_id", message, "Give each its own.")
+    if len({record.label for record in records.rows}) < 2:
         message = f"{path}: its records are not of two or more classes."
         raise BadInput("no_cases", message, "Check its label column.")
     return records
 
 
-def read_contents(path: Path) -> Iterator[dict[str, Any]]:
-    """Of a training set, which needs only one of the columns `label` and `id`."""
+def read_training_set(path: Path) -> Records:
+    """It needs only one of the columns `label` and `id`."""
+
+    def read(required: str) -> Records:
+        others = [name for name in _NOT_CONTENT if name != required]
+        return _listed(path, *read_rows(text, path, [required], others), lambda *_: ())
+
     text = read_text(path)
     try:
-        rows = list(read_rows(text, path, ["label"], ["id", *_NOT_CONTENT[2:]]))
+        return read("label")
     except BadInput as error:
         if error.reason != "missing_column":
             raise
-        rows = list(read_rows(text, path, ["id"], _NOT_CONTENT[1:]))
-    return (row.rest for row in rows)
+    return read("id")
 
 
 @lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
     """One spelling for `Spam` and `spam`, and for `1` and `1.0`."""
-    name = _canonical_text(text).casefold()
+    name = canonical_text(text).casefold()
     if not 0 < len(name) <= 100 or not name.isprintable() or name.startswith("("):
         cause = (
             "the class is empty or over 100 characters, has a control, or starts with a bracket."
@@ -81,49 +85,34 @@ def class_name(text: str) -> str:
     return name
 
 
-def fields_of(content: dict[str, Any]) -> Iterator[str]:
-    return map(_name, content)
+def _listed(
+    path: Path, place: str, rows: Iterator[Row], own: Callable[..., Iterable[str]]
+) -> Records:
+    listed, columns = list[ListedRecord](), Columns(path, place)
+    while some := list(islice(rows, _AT_ONCE)):
+        for number, named, content in some:
+            try:
+                listed.append(ListedRecord(number, _encode(content).decode(), *own(*named)))
+            except Misspelt as error:
+                raise error.at(f"{place} {number}") from None
+            except RecursionError:
+                raise too_deep(path) from None
+        columns.see([row[0] for row in some], [row[2] for row in some])
+    columns.require_plain_numbers()
+    if dropped := columns.row_numbers():
+        for record in listed:
+            kept = {k: v for k, v in content_in(record.content).items() if k not in dropped}
+            record.content = _encode(kept).decode()
+    fields = {field_name(title) for title in columns.titles if title not in dropped}
+    return Records(listed, tuple(sorted(fields)), place)
 
 
-def fingerprint(content: dict[str, Any], only: Mapping[str, str] | None = None) -> str:
-    """Blind to the order and spelling of columns, to spacing, and to how a number is written.
-
-    A record of one text is known by its value alone, whatever the column is called.
-    `only` picks the fields to take, each under the name that another set gave it.
-    """
-    try:
-        fields = {
-            only[name] if only else name: _canonical(value)
-            for name, value in zip(fields_of(content), content.values(), strict=True)
-            if not only or name in only
-        }
-    except RecursionError:
-        raise too_deep(Path("a record")) from None
-    filled = {name: value for name, value in fields.items() if value != ""}
-    is_one_text = len(filled) == 1 and not _SCALAR.fullmatch(str(*filled.values()))
-    return digest(encode([*filled.values()] if is_one_text else filled))
+def _labelled(name: str, label: str, group: str, part: str) -> tuple[str, str, str, str]:
+    if label in GAPS:
+        raise Misspelt("the label is a mark for a missing value.", "Give it a class.")
+    return spelling.case_id(name), class_name(label), intern(spelling.optional(group)), _slice(part)
 
 
-def _canonical(value: object) -> object:
-    if isinstance(value, dict):
-        return {key: _canonical(own) for key, own in value.items()}
-    if isinstance(value, list):
-        return [*map(_canonical, value)]
-    return "" if value is None else _canonical_cell(str(value))
-
-
-@lru_cache(maxsize=65536)
-def _canonical_cell(text: str) -> str:
-    """The same after R, pandas or a spreadsheet has saved it, with their gaps and their digits."""
-    words = _canonical_text(text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else text)
-    if "." in words and _NUMBER.fullmatch(words):
-        return spelling.plain(_ROUNDING.plus(Decimal(words)))
-    return "" if words in _GAPS else words
-
-
-@lru_cache(maxsize=65536)
-def _canonical_text(text: str) -> str:
-    words = " ".join(unicodedata.normalize("NFC", text).split())
-    if _NUMBER.fullmatch(words):
-        return spelling.plain(Decimal(words))
-    return words.lower() if words.lower() in ("true", "false") else words
+@lru_cache(maxsize=4096)
+def _slice(text: str) -> str:
+    return "" if text in GAPS else spelling.slice_name(text)

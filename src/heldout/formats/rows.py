@@ -3,79 +3,72 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from heldout import progress
 from heldout.errors import BadInput, some
 from heldout.formats.files import too_deep
+from heldout.formats.spelling import Misspelt
 from heldout.formats.tables import Table, column_name
 
-_ROW_NUMBER = "Unnamed: 0"
-"""As pandas names it. In a file sorted by label, it would tell the label."""
 _OBJECT = msgspec.json.Decoder(dict[str, Any]).decode
 
-
-class Row(NamedTuple):
-    where: str
-    named: list[str]
-    """The columns that were asked for, as text. An absent one is empty."""
-    rest: dict[str, Any]
-    """The others, under their own names."""
+Row = tuple[int, list[str], dict[str, Any]]
+"""Its number; the columns that were asked for, as text, with an absent one empty; and the others,
+under their own names."""
 
 
 def read_rows(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
-) -> Iterator[Row]:
+) -> tuple[str, Iterator[Row]]:
+    """The words that go before a row's number to say where it is, and the rows."""
     if re.match(r"\s*\{", text):
-        yield from _lines(text, path, required, optional)
-        return
+        return f"{path}, line", _lines(text, path, required, optional)
     table = Table(text, path, required, optional)
     others, asked = table.take_the_rest(), len(required) + len(optional)
-    for row, cells in table:
-        yield Row(
-            f"{path}, row {row}", cells[:asked], dict(zip(others, cells[asked:], strict=True))
-        )
+    rows = ((n, row[:asked], dict(zip(others, row[asked:], strict=True))) for n, row in table)
+    return f"{path}, row", rows
 
 
 def _lines(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> Iterator[Row]:
-    wanted, lines = [*map(column_name, (*required, *optional))], text.split("\n")
+    wanted = [*map(column_name, (*required, *optional))]
     layouts: dict[tuple[str, ...], list[str | None]] = {}
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(re.finditer("(.*)\n?", text), 1):
         if not number % 10_000:
-            progress.report(f"Reading {path.name}", number, len(lines))
-        if not line.strip():
+            progress.report(f"Reading {path.name}", line.start(), len(text))
+        if not line[1].strip():
             continue
-        where = f"{path}, line {number}"
         try:
-            fields = _OBJECT(line)
+            fields = _OBJECT(line[1])
+            if (keys := tuple(fields)) not in layouts:
+                layouts[keys] = _layout(keys, wanted, len(required))
+            named = [_plain(fields.pop(key), key) if key else "" for key in layouts[keys]]
         except msgspec.DecodeError:
             # The decoder's own words could quote a label.
-            message = f"{where}: this is not one JSON object."
+            message = f"{path}, line {number}: this is not one JSON object."
             raise BadInput("bad_json", message, "Write each record on a line of its own.") from None
+        except Misspelt as error:
+            raise error.at(f"{path}, line {number}") from None
         except RecursionError:
             raise too_deep(path) from None
-        if (keys := tuple(fields)) not in layouts:
-            layouts[keys] = _layout(keys, wanted, len(required), where)
-        named = [_plain(fields.pop(key), where, key) if key else "" for key in layouts[keys]]
-        fields.pop(_ROW_NUMBER, None)
-        yield Row(where, named, fields)
+        yield number, named, fields
 
 
-def _layout(keys: Sequence[str], wanted: list[str], required: int, where: str) -> list[str | None]:
+def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
     own = {column_name(key): key for key in keys}
     if len(own) < len(keys):
-        raise BadInput("bad_shape", f"{where}: two fields differ only in spelling.", "Rename one.")
+        raise Misspelt("two fields differ only in spelling.", "Rename one.", "bad_shape")
     if missing := [f'"{name}"' for name in wanted[:required] if name not in own]:
         advice = f"Each line needs: {some(wanted[:required])}."
-        raise BadInput("missing_column", f"{where}: it has no {some(missing)}.", advice)
+        raise Misspelt(f"it has no {some(missing)}.", advice, "missing_column")
     return [own.get(name) for name in wanted]
 
 
-def _plain(value: object, where: str, key: str) -> str:
+def _plain(value: object, key: str) -> str:
     if isinstance(value, dict | list):
-        raise BadInput("bad_shape", f'{where}: "{key}" is not a single value.', "Give one.")
+        raise Misspelt(f'"{key}" is not a single value.', "Give one.", "bad_shape")
     return "" if value is None else str(value).strip()

@@ -46,9 +46,9 @@ class Table:
         self._require_distinct()
 
     def take_the_rest(self) -> list[str]:
-        """Yield the other columns too. One with no title is a row number, as pandas writes it."""
+        """Yield the other columns too. Those with no title are passed over."""
         pairs = zip(self._header, self._titles, strict=True)
-        rest = [(n, t) for n, t in pairs if n not in (*self._wanted, "", "unnamed:_0")]
+        rest = [(n, t) for n, t in pairs if n not in (*self._wanted, "")]
         self._wanted += (name for name, _ in rest)
         self._require_distinct()
         return [_unescaped(title.strip()) for _, title in rest]

@@ -12,7 +12,7 @@ from heldout.formats.listing import Listing, Omission
 from heldout.formats.ossf import read_ossf
 from heldout.formats.owasp import read_owasp
 from heldout.formats.realvuln import read_realvuln
-from heldout.formats.record_files import ListedRecord, read_records
+from heldout.formats.record_files import Records, read_records
 from heldout.formats.spelling import Misspelt
 from heldout.intake.sources import CaseFormat, Cases
 
@@ -31,6 +31,8 @@ def read_listing(source: Cases) -> Listing:
         raise Misspelt(
             f'"{source.format}" is not a format.', f"Use one of: {some(get_args(CaseFormat))}."
         )
+    if source.distinct_from:
+        raise BadInput("usage", "--distinct-from is for records.", "Leave it out.")
     options: list[tuple[str, str | None, Callable[[str], object]]] = [
         ("repository", source.repository, spelling.repository),
         ("commit", source.commit, spelling.commit),
@@ -62,12 +64,14 @@ def read_listing(source: Cases) -> Listing:
     return listing
 
 
-def read_records_of(source: Cases) -> list[ListedRecord]:
+def read_records_of(source: Cases) -> Records:
     for option in ("families", "repository", "commit", "ecosystem", "family", "cwe"):
         if getattr(source, option):
             raise BadInput("usage", f"--{option} is not for records.", "Leave it out.")
     records, part = read_records(Path(source.path)), spelling.slice_name(source.slice or "")
-    return [row._replace(slice=row.slice or part) for row in records] if part else records
+    for row in records.rows if part else ():
+        row.slice = row.slice or part
+    return records._replace(distinct_from=tuple(source.distinct_from))
 
 
 def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:

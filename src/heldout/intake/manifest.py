@@ -1,10 +1,14 @@
 """The manifest: from users' own names to opaque ids. It holds no label."""
 
 import hmac
+import re
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from heldout.custody.repositories import without_host
 from heldout.ledger.records import Record
+
+_WHOLE = re.compile(r"0{0,40}([0-9]{1,40})(?:[.,]00?)?")
 
 
 class Input(Record, frozen=True, gc=False):
@@ -37,13 +41,16 @@ class Manifest(Record, frozen=True):
     """Of records, in the order of `cases`, each as a JSON object."""
 
     def case_names(self) -> "Names":
-        return Names([(name, case.id) for case in self.cases for name in (*case.names, case.id)])
+        return Names(lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id)))
 
     def input_names(self) -> "Names":
         return Names(
-            [(name, case.input) for case in self.cases for name in (*case.names, case.id)],
-            [(name, row.id) for row in self.inputs for name in _spellings(row)],
+            lambda: ((n, case.input) for case in self.cases for n in (*case.names, case.id)),
+            lambda: ((name, row.id) for row in self.inputs for name in _spellings(row)),
         )
+
+    def skipped_names(self) -> "Names":
+        return Names(lambda: zip(self.skipped, self.skipped, strict=True))
 
     def shown_inputs(self) -> dict[str, str]:
         """Each input's opaque id, and what the user would name a file for it."""
@@ -61,32 +68,40 @@ class Manifest(Record, frozen=True):
 
 
 class Names:
-    """Looks a name up in each tier in turn: exactly, and then in any letter case."""
+    """Looks a name up in each tier in turn: exactly, then in any letter case, then as a number."""
 
-    def __init__(self, *tiers: list[tuple[str, str]]) -> None:
-        self._tiers = tiers
-        self._indexes: dict[tuple[int, bool], dict[str, list[str]]] = {}
+    def __init__(self, *tiers: Callable[[], Iterable[tuple[str, str]]]) -> None:
+        self._ways = [(spell, tier) for spell in (str, str.casefold, _as_number) for tier in tiers]
+        self._indexes: list[tuple[dict[str, str], dict[str, str]]] = []
 
-    def find(self, name: str) -> list[str]:
-        for folded in (False, True):
-            for tier in range(len(self._tiers)):
-                if ids := self._index(tier, folded).get(name.casefold() if folded else name):
-                    return ids
+    def find(self, name: str, unless: "Names | None" = None) -> list[str]:
+        """Two are enough to show that it is ambiguous. A closer match in `unless` gives none."""
+        for way, (spell, _) in enumerate(self._ways):
+            first, second = self._indexes[way] if way < len(self._indexes) else self._indexed(way)
+            if (key := spell(name)) in first:
+                return [first[key], second[key]] if key in second else [first[key]]
+            if unless and key in unless._indexed(way)[0]:
+                break
         return []
 
-    def _index(self, tier: int, folded: bool) -> dict[str, list[str]]:
-        if (tier, folded) not in self._indexes:
-            index = self._indexes[tier, folded] = {}
-            for name, target in self._tiers[tier]:
-                targets = index.setdefault(name.casefold() if folded else name, [])
-                # Two are enough to know that a name is ambiguous.
-                if len(targets) < 2 and target not in targets:
-                    targets.append(target)
-        return self._indexes[tier, folded]
+    def _indexed(self, way: int) -> tuple[dict[str, str], dict[str, str]]:
+        for spell, tier in self._ways[len(self._indexes) : way + 1]:
+            first, second = dict[str, str](), dict[str, str]()
+            for name, target in tier():
+                if first.setdefault(key := spell(name), target) != target:
+                    second.setdefault(key, target)
+            self._indexes.append((first, second))
+        return self._indexes[way]
+
+
+def _as_number(name: str) -> str:
+    """pandas and spreadsheets save the id 007 as 7, and in a column with a gap, as 7.0."""
+    number = _WHOLE.fullmatch(name)
+    return number[1] if number else name
 
 
 def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
-    message = "\0".join([kind, *(part or "" for part in parts)]).encode()
+    message = "\0".join([kind, *[part or "" for part in parts]]).encode()
     return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
 
 

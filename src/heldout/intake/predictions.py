@@ -1,8 +1,7 @@
 """From predictions to an observation, refusing without labels whatever would waste a spend."""
 
-import re
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 
 from heldout.custody.census import Classification
@@ -10,39 +9,42 @@ from heldout.errors import Invalid, counted, some
 from heldout.formats import spelling
 from heldout.formats.files import as_text
 from heldout.formats.record_files import class_name
-from heldout.formats.rows import Row, read_rows
+from heldout.formats.rows import read_rows
 from heldout.formats.spelling import Misspelt, quoted
-from heldout.formats.tables import column_name
 from heldout.intake.manifest import Manifest
+from heldout.intake.probabilities import COLUMNS, Probabilities
 from heldout.intake.sources import Output
-from heldout.scoring.calibration import MILLION
 from heldout.scoring.observed import Predictions
 
-_OPTIONAL = "probability", "confidence", "cost"
 _ABSTENTIONS = "", "abstain", "abstained"
 
 
 def read_predictions(
     files: dict[Path, bytes], output: Output, manifest: Manifest, kind: Classification
 ) -> Predictions:
-    names, skipped, classes = manifest.case_names(), set(manifest.skipped), set(kind.classes)
+    names, skipped = manifest.case_names(), manifest.skipped_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
-    predicted, probabilities, costs = dict[str, str | None](), dict[str, int](), list[Decimal]()
+    predicted, costs = dict[str, str | None](), list[Decimal]()
+    stated, class_of = Probabilities(kind.classes), cache(lambda text: _class(text, kind.classes))
     for file, data in files.items():
-        for row in read_rows(as_text(data, file), file, (output.case_column, column), _OPTIONAL):
+        asked = (output.case_column, column), ("cost", *COLUMNS)
+        place, rows = read_rows(as_text(data, file), file, *asked)
+        for number, (name, text, cost, *probabilities), rest in rows:
             try:
-                ids = names.find(name := spelling.case_id(row.named[0]))
-                if not ids and name in skipped:
+                ids = names.find(name := spelling.case_id(name), unless=skipped)
+                if not ids and skipped.find(name):
                     continue
                 if len(ids) != 1 or ids[0] in predicted:
-                    raise _stray(row, name, is_repeated=len(ids) == 1)
-                predicted[ids[0]] = said = _class(row.named[1], classes)
-                if said is not None and (probability := _probability(row, said)) is not None:
-                    probabilities[ids[0]] = probability
-                costs += [spelling.amount(row.named[4])] if spelling.optional(row.named[4]) else []
+                    raise _stray(f"{place} {number}", name, is_repeated=len(ids) == 1)
+                predicted[ids[0]] = said = class_of(text)
+                if said is not None:
+                    stated.add(ids[0], said, probabilities, rest)
+                if cost and spelling.optional(cost):
+                    costs.append(spelling.amount(cost))
             except Misspelt as error:
-                raise error.at(row.where) from None
-    if missing := sorted(case.names[0] for case in manifest.cases if case.id not in predicted):
+                raise error.at(f"{place} {number}") from None
+    if len(predicted) < len(manifest.cases):
+        missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
         raise Invalid(
             "missing_case",
             f"{output.path} has no prediction on {counted(len(missing), 'case')}: {some(missing)}.",
@@ -50,17 +52,18 @@ def read_predictions(
         )
     answered = sum(said is not None for said in predicted.values())
     for what, given, due in (
-        ("probability", probabilities, answered),
+        ("probability", stated.by_case, answered),
         ("cost", costs, len(predicted)),
     ):
         if 0 < len(given) < due:
             message = f"{output.path} has a {what} on some rows, and not on others."
             raise Invalid("partly_stated", message, "Give it on every row, or on none.")
-    cost = spelling.plain(sum(costs, Decimal())) if costs else None
-    return Predictions(predicted, probabilities or None, cost)
+    stated.require_one_meaning(str(output.path))
+    total = spelling.plain(sum(costs, Decimal())) if costs else None
+    return Predictions(predicted, stated.by_case or None, total)
 
 
-def _class(text: str, classes: set[str]) -> str | None:
+def _class(text: str, classes: tuple[str, ...]) -> str | None:
     name = class_name(text) if text else ""
     if name in classes or name in _ABSTENTIONS or not spelling.optional(text):
         return name if name in classes else None
@@ -69,28 +72,9 @@ def _class(text: str, classes: set[str]) -> str | None:
     raise Misspelt("the prediction is no class of the population.", advice, "unknown_class")
 
 
-def _probability(row: Row, said: str) -> int | None:
-    """That of the predicted class, which may stand in a column of that class's own."""
-    text = row.named[2] or row.named[3]
-    if not text:
-        text = next((str(value) for key, value in row.rest.items() if _is_of(key, said)), "")
-    if not spelling.optional(text):
-        return None
-    if (probability := spelling.amount(text)) > Decimal("1.000001"):
-        raise Misspelt("the probability is over 1.", "Give it from 0 to 1.")
-    return min(round(probability * MILLION), MILLION)
-
-
-@lru_cache(maxsize=65536)
-def _is_of(title: str, name: str) -> bool:
-    """Whether a column holds the probability of this class. That of -1 is not that of 1."""
-    found = re.fullmatch(r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", title.strip(), re.I)
-    return found is not None and column_name(found[1]) == column_name(name)
-
-
-def _stray(row: Row, name: str, *, is_repeated: bool) -> Invalid:
+def _stray(where: str, name: str, *, is_repeated: bool) -> Invalid:
     if is_repeated:
-        message = f"{row.where}: {quoted(name)} has another row."
+        message = f"{where}: {quoted(name)} has another row."
         return Invalid("duplicate_case", message, "Keep one row for each case.")
-    message = f"{row.where}: {quoted(name)} is not one case of the population."
+    message = f"{where}: {quoted(name)} is not one case of the population."
     return Invalid("unknown_case", message, "Use the ids that it was frozen or handed out with.")

@@ -2,21 +2,22 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
-
-import msgspec
 
 from heldout import progress
 from heldout.custody.census import MOST_CLASSES, Classification
 from heldout.custody.identities import record_key
 from heldout.errors import BadInput
+from heldout.formats.fingerprints import fingerprint
 from heldout.formats.listing import Omission
-from heldout.formats.record_files import ListedRecord, fields_of, fingerprint
+from heldout.formats.record_files import ListedRecord, Records, content_in
 from heldout.intake.manifest import Manifest, Member, opaque_id
 from heldout.intake.parts import Cells, drawn
 from heldout.scoring.cases import LeftOut
 from heldout.scoring.records import RecordCase, RecordLabels
+
+_BETWEEN_REPORTS = 10_000
 
 
 class AssembledRecords(NamedTuple):
@@ -25,52 +26,52 @@ class AssembledRecords(NamedTuple):
     manifest: Manifest
 
 
-def kind_of(records: Sequence[ListedRecord]) -> Classification:
-    classes, slices = {r.label for r in records}, {r.slice for r in records}
-    fields = {
-        field
-        for layout in {tuple(r.content): r for r in records}.values()
-        for field in fields_of(layout.content)
-    }
+def kind_of(records: Records) -> Classification:
+    classes, slices = {r.label for r in records.rows}, {r.slice for r in records.rows}
+    fields = records.fields
     if not fields:
         raise BadInput(
             "no_content",
-            f"{records[0].where}: it has no column but its id, label, group and slice.",
+            f"{records.where(records.rows[0])}: it has no column but its id, label, group, slice "
+            "and row number.",
             "Add what an arm is to see, by which heldout also knows a record that comes back.",
         )
     if max(len(classes), len(slices)) > MOST_CLASSES or len(fields) > 10_000:
         message = f"There are over {MOST_CLASSES:,} classes or slices, or over 10,000 fields."
         raise BadInput("too_large", message, "Check the label and slice columns.")
-    return Classification(tuple(sorted(classes)), tuple(sorted(fields)))
+    return Classification(tuple(sorted(classes)), fields)
 
 
-def keys_of(
-    ledger: str, records: Sequence[ListedRecord], only: Mapping[str, str] | None = None
-) -> list[str]:
-    progress.report("Fingerprinting records")
-    return [record_key(ledger, fingerprint(record.content, only)) for record in records]
+def keys_of(ledger: str, records: Records, reading: Iterable[tuple[str, str]] = ()) -> list[str]:
+    keys, rows, only = list[str](), records.rows, dict(reading)
+    for start in range(0, len(rows), _BETWEEN_REPORTS):
+        progress.report("Fingerprinting records", start, len(rows))
+        contents = (content_in(row.content) for row in rows[start : start + _BETWEEN_REPORTS])
+        keys += [record_key(ledger, fingerprint(content, only)) for content in contents]
+    return keys
 
 
 def assemble_records(
-    records: Sequence[ListedRecord],
-    keys: Sequence[str],
-    left_out: Sequence[tuple[str, Omission]] = (),
+    records: Records, keys: Sequence[str], left_out: Sequence[tuple[str, Omission]] = ()
 ) -> AssembledRecords:
-    key = secrets.token_bytes(32)
-    groups = {name: opaque_id(key, "group", name) for name in {r.group for r in records} if name}
-    rows = sorted(
-        zip((opaque_id(key, "case", r.name) for r in records), records, keys, strict=True)
-    )
-    cases = (
-        RecordCase(i, r.name, r.label, k, groups.get(r.group), r.slice or None) for i, r, k in rows
-    )
+    key, rows = secrets.token_bytes(32), records.rows
+    groups = {name: opaque_id(key, "group", name) for name in {r.group for r in rows} if name}
+    ids = [opaque_id(key, "case", row.name) for row in rows]
+    order = sorted(range(len(rows)), key=ids.__getitem__)
+    cases, members, contents = [], [], []
+    for index in order:
+        own, row = ids[index], rows[index]
+        group = groups.get(row.group)
+        cases.append(RecordCase(own, row.name, row.label, keys[index], group, row.slice or None))
+        members.append(Member(own, own, (row.name,)))
+        contents.append(row.content)
     manifest = Manifest(
         id_key=key.hex(),
         inputs=(),
-        cases=tuple(Member(case_id, case_id, (record.name,)) for case_id, record, _ in rows),
+        cases=tuple(members),
         skipped=tuple(sorted(name for name, _ in left_out)),
         ids_name_inputs=True,
-        contents=tuple(msgspec.json.encode(record.content).decode() for _, record, _ in rows),
+        contents=tuple(contents),
     )
     # With no names, since another population may hold these out.
     reasons = tuple(LeftOut("", reason) for reason in sorted(row.reason for _, row in left_out))

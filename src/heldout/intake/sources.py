@@ -10,7 +10,7 @@ CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
 
 @dataclass(frozen=True)
 class Cases:
-    """A file or folder of labelled cases. The last six fields fill in what a case leaves empty."""
+    """A file or folder of labelled cases. `repository` to `slice` fill in what one leaves empty."""
 
     path: PathName
     format: CaseFormat = "csv"
@@ -21,6 +21,8 @@ class Cases:
     family: str | None = None
     cwe: str | None = None
     slice: str | None = None
+    distinct_from: tuple[str, ...] = ()
+    """For records: earlier sets with other columns, which you know to share no record with them."""
 
 
 @dataclass(frozen=True)

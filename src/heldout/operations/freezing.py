@@ -1,7 +1,6 @@
 """Putting labelled cases into custody."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -23,7 +22,8 @@ from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
 from heldout.operations.access import Ledger
 from heldout.operations.assembling import Source, curated_source, frozen, pieces_in, used_in
-from heldout.operations.records import frozen_records
+from heldout.operations.record_freezing import RecordFreeze
+from heldout.operations.records import as_listed
 from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
@@ -57,13 +57,9 @@ def freeze(
     names, lenders = _names(name, parts), tuple(sorted(set(replaces)))
     if cases.format == "records":
         records = read_records_of(cases)
-        asked = (
-            digest(b"".join(sorted(encode(row[1:]) for row in records)))
-            if idempotency_key
-            else None
-        )
+        asked = as_listed(records) if idempotency_key else None
         settings = labels or "private", lenders, leave_out_used
-        build: Callable[[Writing], Built] = partial(frozen_records, names, records, *settings)
+        build: Callable[[Writing], Built] = RecordFreeze(names, records, *settings).built
     else:
         listed = read_listing(cases)
         asked = _as_listed(listed) if idempotency_key else None

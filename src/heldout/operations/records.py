@@ -1,91 +1,37 @@
-"""What is particular to a population of records: its freeze, its overlaps, and writing it out."""
+"""What is particular to records, once they are frozen: their overlaps, and writing them out."""
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
+from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
-from heldout.custody.census import Classification
-from heldout.custody.freeze import PopulationFrozen
-from heldout.custody.identities import identity_of, record_key
-from heldout.custody.influence import INFLUENCED_FIELDS, RecordsInfluenced
-from heldout.custody.model import POPULATIONS, Population, Visibility
-from heldout.custody.resealing import Kind, Part
-from heldout.custody.reservations import is_reserved, obstacle
+from heldout.custody.identities import known_among, record_key
+from heldout.custody.influence import RecordsInfluenced
+from heldout.custody.layouts import spoilable
+from heldout.custody.model import POPULATIONS, Population
+from heldout.custody.reservations import is_reserved
 from heldout.custody.rosters import listing
-from heldout.errors import BadInput, Invalid, Refused, counted, some
+from heldout.errors import BadInput, Invalid, Refused, counted
 from heldout.formats import spelling
 from heldout.formats.builds import digest_named
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import PathName
-from heldout.formats.listing import Omission
-from heldout.formats.record_files import ListedRecord, fields_of, fingerprint, read_contents
+from heldout.formats.fingerprints import field_name, fingerprint
+from heldout.formats.record_files import Records, content_in, read_training_set
 from heldout.intake.manifest import Manifest
-from heldout.intake.records import assemble_records, keys_of, kind_of, parts_of
+from heldout.intake.overlaps import Reading, compared, taken_on_trust
+from heldout.intake.records import keys_of, kind_of
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
-from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
-from heldout.scoring.records import RecordLabels, record_census
-
-_PARTS: tuple[Kind, ...] = "manifest", "labels"
-_MOST_RENAMINGS = 24
-
-
-def frozen_records(
-    names: Sequence[str],
-    records: list[ListedRecord],
-    visibility: Visibility,
-    lenders: tuple[str, ...],
-    leave_out: bool,
-    writing: Writing,
-) -> tuple[list[PopulationFrozen], list[Omission]]:
-    keys, used = keys_of(writing.ledger, records), dict[int, tuple[str, str]]()
-    if not writing.state.get(POPULATIONS, names[0]):
-        fields = set(kind_of(records).fields)
-        _require_comparable(writing.state, fields)
-        for each in (keys, *_earlier_keys(writing.view, records, fields)):
-            used |= {
-                i: why for i, k in enumerate(each) if (why := obstacle(writing.state, k, lenders))
-            }
-    if used and (not leave_out or len(used) == len(records)):
-        index, (reason, was) = min(used.items())
-        raise Refused(
-            reason,
-            f"{counted(len(used), 'record')} cannot be held out. {records[index].where} was {was}.",
-            "That leaves no case."
-            if len(used) == len(records)
-            else "Remove them, or give --leave-out-used.",
-            records=len(used),
-        )
-    left = [
-        (records[i].name, Omission(records[i].where, r, f"it was {why}"))
-        for i, (r, why) in sorted(used.items())
-    ]
-    kept = [(record, keys[i]) for i, record in enumerate(records) if i not in used]
-    records, keys = [record for record, _ in kept], [key for _, key in kept]
-    parts = parts_of(records, keys, len(names)) if len(names) > 1 else [0] * len(records)
-    freezes = []
-    for number, name in enumerate(names):
-        own = [index for index, part in enumerate(parts) if part == number]
-        held = [keys[index] for index in own]
-        built = assemble_records([records[i] for i in own], held, () if number else left)
-        manifest, labels = (
-            writing.seal(encode(content), Part(kind, name, name))
-            for kind, content in zip(_PARTS, (built.manifest, built.labels), strict=True)
-        )
-        kind = replace(built.kind, classes=tuple(sorted({record.label for record in records})))
-        census, lists = record_census(built.labels, kind), (listing(held), b"")
-        facts = visibility, census, manifest, labels, writing.put(lists[0]), writing.put(lists[1])
-        freezes.append(PopulationFrozen(name, kind, *facts, lenders))
-    return freezes, [omission for _, omission in left]
+from heldout.scoring.records import RecordLabels
 
 
 def influence_records(
@@ -95,132 +41,117 @@ def influence_records(
     reason: str,
     since: str | None = None,
     shaped: str | None = None,
+    distinct_from: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Proposed:
     """Propose that a training set's records influenced development. See its `overlap`.
 
     `shaped` is the file that they shaped, such as a fitted model: its path, or its SHA-256.
+    Refuses if it lacks columns of a population, unless `distinct_from` names that.
     """
-    why, contents = stated_text(reason, "--reason"), list(read_contents(Path(file)))
-    start, made = spelling.optional_time(since), digest_named(shaped, Path()) if shaped else None
-    fields = {field for content in contents for field in fields_of(content)}
-    if not fields:
+    why, start = stated_text(reason, "--reason"), spelling.optional_time(since)
+    made = digest_named(shaped, Path()) if shaped else None
+    records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
+    if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
 
+    @cache
+    def listed(ledger: str, readings: tuple[Reading, ...]) -> bytes:
+        return listing(key for each in readings for key in keys_of(ledger, records, each))
+
     def decide(writing: Writing) -> list[Event]:
-        views = [None, *_narrower(writing.view, fields)]
-        keys = (
-            record_key(writing.ledger, fingerprint(c, only)) for only in views for c in contents
-        )
-        action = RecordsInfluenced(
-            writing.put(listing(keys)), len(contents), tuple(sorted(fields)), why, start, made
-        )
-        return [writing.propose(action)]
+        others = compared(writing.state, records)
+        due = {
+            name: others.unmeasured[name] for name in spoilable(writing.state, others.unmeasured)
+        }
+        trusted = taken_on_trust(writing.state, records, due)
+        keys = writing.put(listed(writing.ledger, ((), *others.readings)))
+        facts = len(records.rows), records.fields, why, start, made, others.measured, trusted
+        return [writing.propose(RecordsInfluenced(keys, *facts))]
 
-    def request() -> object:
-        return "influence", sorted(map(fingerprint, contents)), why, start, made
+    commit = ledger.commit(
+        decide, idempotency_key, lambda: ("influence", as_listed(records), why, start, made)
+    )
+    return proposed(ledger, commit)
 
-    return proposed(ledger, ledger.commit(decide, idempotency_key, request))
+
+def as_listed(records: Records) -> str:
+    """The same wherever the file lies, and in whatever order it lists the records."""
+    rows = (
+        encode((r.name, r.label, r.group, r.slice, content_in(r.content))) for r in records.rows
+    )
+    digests = sorted(sha256(row).digest() for row in rows)
+    return digest(b"".join(digests) + encode(sorted(records.distinct_from)))
 
 
-def refuse_held_out(view: View, records: list[ListedRecord]) -> None:
-    fields = set(kind_of(records).fields)
-    lists = keys_of(view.checkpoint.ledger, records), *_earlier_keys(view, records, fields)
-    state = view.state
-    held = {
-        i
-        for keys in lists
-        for i, k in enumerate(keys)
-        if is_reserved(state, identity_of(state, k)[1])
-    }
+def refuse_held_out(view: View, records: Records) -> None:
+    kind_of(records)
+    state, held = view.state, set[int]()
+    others, is_held = compared(state, records), cache(partial(is_reserved, state))
+    for reading in ((), *others.readings, *others.guesses):
+        keys = keys_of(view.checkpoint.ledger, records, reading)
+        known = known_among(state, keys)
+        held.update(i for i, key in enumerate(keys) if key in known and is_held(known[key]))
     if held:
         raise Refused(
             "held_out",
-            f"{counted(len(held), 'record')} held out, such as {records[min(held)].where}.",
+            f"{counted(len(held), 'record')} held out, such as "
+            f"{records.where(records.rows[min(held)])}.",
             "Leave them out. Only opening their population hands them to development.",
         )
+    rows = (row for name in others.unmeasured if (row := state.get(POPULATIONS, name)))
+    due = {r.name: others.unmeasured[r.name] for r in rows if not (r.opened or r.replacements)}
+    taken_on_trust(state, records, due)
 
 
 def record_files(ledger: str, population: Population, manifest: Manifest) -> dict[str, bytes]:
     """What an arm gets: opaque ids and content, in keyed order, with no label, group or slice."""
-    contents = _contents(manifest)
-    keys = listing(record_key(ledger, fingerprint(content)) for content in contents)
-    if digest(keys) != population.keys:
+    keys, titles = [], dict[str, Any]()
+    for content in map(content_in, manifest.contents):
+        keys.append(record_key(ledger, fingerprint(content)))
+        titles |= content
+    if digest(listing(keys)) != population.keys:
         raise Invalid(
             "keys_contradicted",
             f"The records of {population.name} are not those that it reserved.",
             "Do not use it. Whoever froze it must explain.",
         )
     # A field of the records may itself be called "case".
-    name, taken = "case", {field for content in contents for field in fields_of(content)}
+    name, taken = "case", {*map(field_name, titles)}
     while name in taken:
         name += "_id"
-    rows = [
-        {name: case.id} | content for case, content in zip(manifest.cases, contents, strict=True)
-    ]
-    return {"records.jsonl": _lines(rows), "records.csv": _table(rows)}
+
+    def rows() -> Iterator[dict[str, Any]]:
+        pairs = zip(manifest.cases, manifest.contents, strict=True)
+        return ({name: case.id} | content_in(content) for case, content in pairs)
+
+    return {"records.jsonl": _lines(rows()), "records.csv": _table([name, *titles], rows())}
 
 
 def exported(path: Path, labels: RecordLabels, manifest: Manifest) -> bytes:
     """As `--format records` reads it: JSON Lines, or a table if the name ends in .csv."""
-    content = dict(zip((case.id for case in manifest.cases), _contents(manifest), strict=True))
-    rows = [
-        {"id": c.name, "label": c.label, "group": c.group, "slice": c.slice} | content[c.id]
-        for c in sorted(labels.cases, key=lambda case: case.name)
-    ]
-    return _table(rows) if path.suffix.lower() == ".csv" else _lines(rows)
+    content = dict(zip((case.id for case in manifest.cases), manifest.contents, strict=True))
+    cases = sorted(labels.cases, key=lambda case: case.name)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for c in cases:
+            own = {"id": c.name, "label": c.label, "group": c.group, "slice": c.slice}
+            yield own | content_in(content[c.id])
+
+    if path.suffix.lower() == ".csv":
+        return _table([*dict.fromkeys(chain.from_iterable(rows()))], rows())
+    return _lines(rows())
 
 
-def _contents(manifest: Manifest) -> list[dict[str, Any]]:
-    return [*map(msgspec.json.Decoder(dict[str, Any]).decode, manifest.contents)]
-
-
-def _lines(rows: list[dict[str, Any]]) -> bytes:
+def _lines(rows: Iterable[dict[str, Any]]) -> bytes:
     return msgspec.json.Encoder().encode_lines(rows)
 
 
-def _table(rows: list[dict[str, Any]]) -> bytes:
-    def cell(value: object) -> object:
-        return msgspec.json.encode(value).decode() if isinstance(value, dict | list) else value
+def _table(header: list[str], rows: Iterable[dict[str, Any]]) -> bytes:
+    def cells(row: dict[str, Any]) -> list[object]:
+        return [
+            msgspec.json.encode(value).decode() if type(value) in (dict, list) else value
+            for value in map(row.get, header)
+        ]
 
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    return as_csv(header, ([cell(row.get(key)) for key in header] for row in rows)).encode()
-
-
-def _require_comparable(state: State, fields: set[str]) -> None:
-    """A record that has lost a column has another fingerprint, and would pass for a new one."""
-    for name, row in state.all(POPULATIONS).items():
-        if isinstance(row.kind, Classification) and fields < set(row.kind.fields):
-            raise Refused(
-                "fewer_fields",
-                f"These records have the columns of {name} without "
-                f"{some(sorted(set(row.kind.fields) - fields))}, so they cannot be told from its.",
-                "Put those columns back. If the two are unrelated, name their columns apart.",
-            )
-
-
-def _layouts(view: View) -> list[tuple[str, ...]]:
-    kinds = (row.kind for row in view.state.all(POPULATIONS).values())
-    layouts = {kind.fields for kind in kinds if isinstance(kind, Classification)}
-    return sorted({*layouts, *view.state.all(INFLUENCED_FIELDS).values()})
-
-
-def _narrower(view: View, fields: set[str]) -> list[dict[str, str]]:
-    """A record that has gained a column is still the record that an earlier freeze held."""
-    return [{name: name for name in layout} for layout in _layouts(view) if set(layout) < fields]
-
-
-def _renamed(view: View, fields: set[str]) -> Iterator[dict[str, str]]:
-    """Each way in which the new columns could be an earlier set's. If many, the one in order."""
-    for layout in _layouts(view):
-        lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
-        if 0 < len(lost) <= len(new):
-            is_few = math.perm(len(new), len(lost)) <= _MOST_RENAMINGS
-            for names in permutations(new, len(lost)) if is_few else [new[: len(lost)]]:
-                kept = {name: name for name in layout if name in fields}
-                yield kept | dict(zip(names, lost, strict=True))
-
-
-def _earlier_keys(view: View, records: list[ListedRecord], fields: set[str]) -> Iterator[list[str]]:
-    for only in (*_narrower(view, fields), *_renamed(view, fields)):
-        yield keys_of(view.checkpoint.ledger, records, only)
+    return as_csv(header, map(cells, rows)).encode()

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Literal, get_args
 
 from heldout.custody.freeze import PopulationFrozen
-from heldout.custody.identities import Disposition, Identity, Mark, all_identities, repository_key
+from heldout.custody.identities import Disposition, Identity, Mark, filed_singly, repository_key
 from heldout.custody.influence import Influence, InfluenceRecorded
 from heldout.custody.links import Link
 from heldout.custody.model import POPULATIONS
@@ -66,7 +66,7 @@ def census_of(view: View, *, only_reserved: bool = False) -> RepositoryCensus:
         return {repository_key(ledger, name): (name, own) for name, own in details.items()}
 
     rows = []
-    for root, identity in all_identities(state).items():
+    for root, identity in filed_singly(state).items():
         if not all(mark.names for mark in identity.marks):
             continue  # It is a record.
         reserved = is_reserved(state, identity)

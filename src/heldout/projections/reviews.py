@@ -73,7 +73,7 @@ class Review(Result, frozen=True):
     links: list[Link]
     files: list[Excepted]
     overlap: dict[str, int]
-    """Of a training set: how many of each population's records it holds."""
+    """Of a training set: how many of each population's records it holds, where measured."""
 
 
 class Trial(NamedTuple):
@@ -114,7 +114,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
         cautions += [f"{part.population}: " * (len(parts) > 1) + caution for caution in own]
     if parts and isinstance(kind := freezes_in(action)[0].kind, Classification):
         cautions.append(f"Check that none of these tells the label: {some(kind.fields, 40)}.")
-        cautions += _incomparable(view.state, kind.fields)
+        cautions += _unmeasured(freezes_in(action)[0].distinct_from)
     for name in sorted({lender for freeze in freezes_in(action) for lender in freeze.replaces}):
         why = view.state.existing(POPULATIONS, name).withdrawal
         cautions.append(f"Check that {name} is still fit to lend. It was approved to {why}.")
@@ -135,7 +135,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
     overlap: dict[str, int] = {}
     if isinstance(action, RecordsInfluenced):
         overlap = _overlap(view, action)
-        cautions += _incomparable(view.state, action.fields)
+        cautions += _unmeasured(action.distinct_from)
     if key := action.new_key():
         cautions.append(f"Check with its owner that this is their key: {key}")
     approvals = counting_approvals(view.state, proposal)
@@ -172,17 +172,16 @@ def _overlap(view: View, action: RecordsInfluenced) -> dict[str, int]:
         name: len(keys.intersection(read_keys(view.read_artifact(row.keys))))
         for name, row in view.state.all(POPULATIONS).items()
         if isinstance(row.kind, Classification)
+        and (row.kind.fields == action.fields or name in action.compared_with)
     }
 
 
-def _incomparable(state: State, fields: tuple[str, ...]) -> list[str]:
-    return [
-        f"{name} has other fields, so an overlap with it could be missed."
-        for name, row in state.all(POPULATIONS).items()
-        if isinstance(row.kind, Classification)
-        and not set(row.kind.fields) <= set(fields)
-        and len(row.kind.fields) + len(fields) > 2
-    ]
+def _unmeasured(names: tuple[str, ...]) -> list[str]:
+    caution = (
+        f"No overlap with {some(names)} could be measured, since the columns differ. "
+        "The producer states that there is none: check that."
+    )
+    return [caution] if names else []
 
 
 def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:

@@ -1,15 +1,20 @@
 """What an arm's stated probabilities are worth. They are whole millionths, so no sum is rounded."""
 
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect_left
 from decimal import Decimal
+from typing import NamedTuple
 
 from heldout.intervals import six_places
 from heldout.projections.base import Result
 
 MILLION, _BINS, _STEPS = 10**6, 10, 20
-Stated = Sequence[tuple[int, bool]]
-"""For each answer, the probability that the arm gave it, and whether it was right."""
+
+
+class Stated(NamedTuple):
+    """The probabilities that an arm gave to its right answers and to its wrong ones, ascending."""
+
+    right: list[int]
+    wrong: list[int]
 
 
 class Bin(Result, frozen=True):
@@ -39,33 +44,29 @@ class Coverage(Result, frozen=True):
 
 
 def calibration_of(stated: Stated) -> Calibration:
-    cases, correct, mass = Counter[int](), Counter[int](), Counter[int]()
-    squares = 0
-    for (probability, is_right), count in Counter(stated).items():
-        index = min(probability * _BINS // MILLION, _BINS - 1)
-        cases[index] += count
-        correct[index] += count * is_right
-        mass[index] += count * probability
-        squares += count * (probability - MILLION * is_right) ** 2
-    bins = [
-        Bin(i / _BINS, (i + 1) / _BINS, cases[i], correct[i], _share(mass[i], cases[i] * MILLION))
-        for i in sorted(cases)
-    ]
-    gap, whole = sum(abs(mass[i] - correct[i] * MILLION) for i in cases), len(stated) * MILLION
+    bins, gap = [], 0
+    for index in range(_BINS):
+        # The last bin takes in a probability of 1.
+        low, high = index * MILLION // _BINS, (index + 1) * MILLION // _BINS + (index == _BINS - 1)
+        right, wrong = (own[bisect_left(own, low) : bisect_left(own, high)] for own in stated)
+        if cases := len(right) + len(wrong):
+            mass = sum(right) + sum(wrong)
+            gap += abs(mass - len(right) * MILLION)
+            mean = _share(mass, cases * MILLION)
+            bins.append(Bin(index / _BINS, (index + 1) / _BINS, cases, len(right), mean))
+    squares = sum((MILLION - p) ** 2 for p in stated.right) + sum(p * p for p in stated.wrong)
+    whole = sum(map(len, stated)) * MILLION
     return Calibration(_share(gap, whole), _share(squares, whole * MILLION), bins)
 
 
 def risk_coverage_of(stated: Stated, cases: int) -> list[Coverage]:
     """Up to twenty points. Answers with one probability go together, so order never matters."""
-    counts, points = Counter(stated), list[Coverage]()
-    answered = wrong = reached = 0
-    for probability in sorted({probability for probability, _ in counts}, reverse=True):
-        answered += counts[probability, True] + counts[probability, False]
-        wrong += counts[probability, False]
-        if (step := answered * _STEPS // len(stated)) > reached:
-            shares = _share(answered, cases), _share(wrong, answered)
-            points.append(Coverage(probability / MILLION, answered, wrong, *shares))
-            reached = step
+    every, points = sorted(stated.right + stated.wrong), []
+    ranks = (-(-step * len(every) // _STEPS) for step in range(1, _STEPS + 1))
+    for threshold in dict.fromkeys(every[-rank] for rank in ranks):
+        answered, wrong = (len(own) - bisect_left(own, threshold) for own in (every, stated.wrong))
+        shares = _share(answered, cases), _share(wrong, answered)
+        points.append(Coverage(threshold / MILLION, answered, wrong, *shares))
     return points
 
 

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from heldout.custody.census import RECORDS, Census, Classification, ScopeCensus, census_key
 from heldout.ledger.records import Record
-from heldout.scoring.calibration import calibration_of, risk_coverage_of
+from heldout.scoring.calibration import Stated, calibration_of, risk_coverage_of
 from heldout.scoring.cases import LeftOut
 from heldout.scoring.figures import CaseOutcome, Tallied, Tally, Trials
 from heldout.scoring.observed import Predictions
@@ -53,51 +54,69 @@ def record_census(labels: RecordLabels, kind: Classification) -> Census:
 
 
 def tallied(kind: Classification, labels: RecordLabels, observed: Predictions) -> Tallied:
+    cases, given = labels.cases, observed.probabilities or {}
+    answers = [
+        _Answer(c.label, observed.predicted[c.id], c.group or c.key, given.get(c.id)) for c in cases
+    ]
     in_slice = defaultdict(list)
-    for case in labels.cases:
+    for case, answer in zip(cases, answers, strict=True):
         if case.slice:
-            in_slice[case.slice].append(case)
-    slices = {name: _tally(kind, in_slice[name], observed) for name in sorted(in_slice)}
-    whole = _tally(kind, labels.cases, observed)._replace(slices=slices)
+            in_slice[case.slice].append(answer)
+    slices = {name: _tally(kind, in_slice[name]) for name in sorted(in_slice)}
+    whole = _tally(kind, answers)._replace(slices=slices)
     outcomes = [
         CaseOutcome(
-            *(case.name, RECORDS, case.label, _outcome(case.label, said)),
-            prediction=UNSET if said is None else said,
+            case.name,
+            RECORDS,
+            case.label,
+            _outcome(case.label, answer.said),
+            prediction=UNSET if answer.said is None else answer.said,
             slice=case.slice or UNSET,
         )
-        for case in sorted(labels.cases, key=lambda case: case.name)
-        for said in [observed.predicted[case.id]]
+        for case, answer in zip(cases, answers, strict=True)
     ]
+    outcomes.sort(key=attrgetter("case"))
     return Tallied({RECORDS: whole}, Tally(whole.counts, whole.trials), outcomes)
+
+
+class _Answer(Struct, gc=False):
+    label: str
+    said: str | None
+    group: str
+    probability: int | None
 
 
 def _outcome(label: str, said: str | None) -> str:
     return "abstained" if said is None else "correct" if said == label else "wrong"
 
 
-def _tally(kind: Classification, cases: Sequence[RecordCase], observed: Predictions) -> Tally:
+def _tally(kind: Classification, answers: Sequence[_Answer]) -> Tally:
     """An abstention is a miss for accuracy and recall, and is in no precision."""
-    said, truly, called = observed.predicted, defaultdict(list), defaultdict(list)
-    for case in cases:
-        truly[case.label].append(case)
-        called[said[case.id]].append(case)
-
-    def trials(own: Sequence[RecordCase], applies: bool = True) -> Trials:
-        groups = {"groups": len({case.group or case.key for case in own})}
-        return Trials([said[case.id] == case.label for case in own], groups, applies=applies)
-
-    def counts(own: Sequence[RecordCase]) -> dict[str, int]:
-        found = Counter(_outcome(case.label, said[case.id]) for case in own)
-        return {outcome: found[outcome] for outcome in _OUTCOMES}
-
-    classes, confusion = {}, {}
+    truly, called = defaultdict(list), defaultdict(list)
+    for answer in answers:
+        truly[answer.label].append(answer)
+        called[answer.said].append(answer)
+    classes, confusion, counts = {}, {}, dict.fromkeys(_OUTCOMES, 0)
     for name in (name for name in kind.classes if truly[name] or called[name]):
-        rates = trials(called[name]), trials(truly[name], bool(truly[name]))
-        classes[name] = Tally(counts(truly[name]), {"precision": rates[0], "recall": rates[1]})
-        confusion[name] = dict(Counter(said[case.id] or ABSTAINED for case in truly[name]))
+        said, own = Counter([answer.said for answer in truly[name]]), dict.fromkeys(_OUTCOMES, 0)
+        for other, count in said.items():
+            own[_outcome(name, other)] += count
+            counts[_outcome(name, other)] += count
+        rates = _trials(called[name]), _trials(truly[name], bool(truly[name]))
+        classes[name] = Tally(own, {"precision": rates[0], "recall": rates[1]})
+        confusion[name] = {other or ABSTAINED: count for other, count in said.items()}
     details: dict[str, Any] = {"confusion": confusion}
-    given = observed.probabilities or {}
-    if stated := [(given[c.id], said[c.id] == c.label) for c in cases if c.id in given]:
+    right, wrong = list[int](), list[int]()
+    for answer in answers:
+        if answer.probability is not None:
+            (right if answer.said == answer.label else wrong).append(answer.probability)
+    if right or wrong:
+        stated = Stated(sorted(right), sorted(wrong))
         details["calibration"] = calibration_of(stated)
-        details["risk_coverage"] = risk_coverage_of(stated, len(cases))
-    return Tally(counts(cases), {"accuracy": trials(cases)}, details, classes)
+        details["risk_coverage"] = risk_coverage_of(stated, len(answers))
+    return Tally(counts, {"accuracy": _trials(answers)}, details, classes)
+
+
+def _trials(answers: Sequence[_Answer], applies: bool = True) -> Trials:
+    groups = {"groups": len({answer.group for answer in answers})}
+    return Trials([answer.said == answer.label for answer in answers], groups, applies=applies)

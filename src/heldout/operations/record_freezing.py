@@ -1,0 +1,131 @@
+"""From listed records to the events that freeze them."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from heldout.custody.census import Classification
+from heldout.custody.freeze import PopulationFrozen
+from heldout.custody.layouts import barring
+from heldout.custody.model import POPULATIONS, Visibility
+from heldout.custody.resealing import Part
+from heldout.custody.reservations import obstacles
+from heldout.custody.rosters import listing
+from heldout.errors import Refused, counted
+from heldout.formats.listing import Omission
+from heldout.formats.record_files import Records
+from heldout.intake.overlaps import Compared, compared, taken_on_trust
+from heldout.intake.records import assemble_records, keys_of, kind_of, parts_of
+from heldout.ledger.records import encode
+from heldout.operations.writing import Writing
+from heldout.scoring.records import record_census
+
+Used = dict[int, tuple[str, str]]
+"""By a record's index, why it cannot be held out."""
+
+
+class RecordFreeze:
+    """Keeps its work across attempts, so that a large freeze does not lose every race."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        records: Records,
+        visibility: Visibility,
+        lenders: tuple[str, ...],
+        leave_out: bool,
+    ) -> None:
+        self._names, self._records, self._visibility = names, records, visibility
+        self._lenders, self._leave_out = lenders, leave_out
+        self._keys = cache(lambda ledger, reading: keys_of(ledger, records, reading))
+        self._kept: tuple[object, list[PopulationFrozen]] = None, []
+
+    def built(self, writing: Writing) -> tuple[list[PopulationFrozen], list[Omission]]:
+        state, records = writing.state, self._records
+        kind_of(records)
+        others, used, trusted = compared(state, records), Used(), tuple[str, ...]()
+        # The rule has a better word for a name that is taken.
+        if not state.get(POPULATIONS, self._names[0]):
+            used = self._used(writing, others)
+            due = barring(state, others.unmeasured, self._lenders)
+            trusted = taken_on_trust(state, records, {n: others.unmeasured[n] for n in due})
+        left = [
+            (row.name, Omission(records.where(row), reason, f"it was {why}"))
+            for index, (reason, why) in sorted(used.items())
+            for row in [records.rows[index]]
+        ]
+        readers = [part.readers(state, writing.time) for n in self._names for part in _parts(n)]
+        if self._kept[0] != (used, readers):
+            self._kept = (used, readers), self._freezes(writing, used, left)
+        freezes = [
+            replace(freeze, compared_with=others.measured, distinct_from=trusted)
+            for freeze in self._kept[1]
+        ]
+        return freezes, [omission for _, omission in left]
+
+    def _used(self, writing: Writing, others: Compared) -> Used:
+        records, used = self._records, Used()
+        for reading in ((), *others.readings, *others.guesses):
+            keys = self._keys(writing.ledger, reading)
+            if found := obstacles(writing.state, keys, self._lenders):
+                used |= {index: found[key] for index, key in enumerate(keys) if key in found}
+        if used and (not self._leave_out or len(used) == len(records.rows)):
+            index, (reason, was) = min(used.items())
+            raise Refused(
+                reason,
+                f"{counted(len(used), 'record')} cannot be held out. "
+                f"{records.where(records.rows[index])} was {was}.",
+                "That leaves no case."
+                if len(used) == len(records.rows)
+                else "Remove them, or give --leave-out-used.",
+                records=len(used),
+            )
+        return used
+
+    def _freezes(
+        self, writing: Writing, used: Used, left: list[tuple[str, Omission]]
+    ) -> list[PopulationFrozen]:
+        rows = [row for index, row in enumerate(self._records.rows) if index not in used]
+        keys = [
+            key for index, key in enumerate(self._keys(writing.ledger, ())) if index not in used
+        ]
+        kind = kind_of(self._records._replace(rows=rows))
+        pieces = [(rows, keys)]
+        if len(self._names) > 1:
+            pieces = [([], []) for _ in self._names]
+            for row, key, part in zip(rows, keys, parts_of(rows, keys, len(pieces)), strict=True):
+                pieces[part][0].append(row)
+                pieces[part][1].append(key)
+        return [
+            self._freeze(writing, name, kind, self._records._replace(rows=own), held, omitted)
+            for name, (own, held) in zip(self._names, pieces, strict=True)
+            for omitted in [left if name == self._names[0] else []]
+        ]
+
+    def _freeze(
+        self,
+        writing: Writing,
+        name: str,
+        kind: Classification,
+        records: Records,
+        keys: list[str],
+        left: list[tuple[str, Omission]],
+    ) -> PopulationFrozen:
+        from heldout.ledger.sealing import new_opening
+
+        _, labels, manifest = assemble_records(records, keys, left)
+        census, contents, sealed = record_census(labels, kind), [labels, manifest], []
+        # Each form of a large part is let go before the next is made.
+        del labels, manifest
+        for part in _parts(name):
+            opening = new_opening(encode(contents.pop()), part.subject)
+            sealed.append(writing.reseal(opening, part.readers(writing.state, writing.time)))
+            del opening
+        lists = writing.put(listing(keys)), writing.put(b"")
+        facts = self._visibility, census, sealed[0], sealed[1]
+        return PopulationFrozen(name, kind, *facts, *lists, self._lenders)
+
+
+def _parts(name: str) -> tuple[Part, Part]:
+    return Part("manifest", name, name), Part("labels", name, name)

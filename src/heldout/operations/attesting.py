@@ -22,7 +22,7 @@ from heldout.custody.policy import require_no_conflict
 from heldout.custody.resealing import piece_part
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spelling
-from heldout.formats.files import PathName, as_text, file_errors, read_bytes
+from heldout.formats.files import PathName, as_text, new_folder, read_bytes
 from heldout.formats.spelling import Misspelt
 from heldout.ledger import durable
 from heldout.ledger.events import Event
@@ -155,10 +155,7 @@ def write_sheet(ledger: Ledger, name: str, folder: PathName) -> SheetWritten:
     names = sitting.waiting()
     files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet_of(sitting.docket, names)}
     files |= {f"{key}.diff": "\n".join(dossier(sitting.shown(key))) + "\n" for key in names}
-    with file_errors(folder):
-        if folder.exists() and any(folder.iterdir()):
-            raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with new_folder(folder, 0o700):
         for file, text in files.items():
             with durable.written(folder / file, 0o600) as out:
                 out.write(text.encode())

@@ -52,10 +52,15 @@ def keygen(path: PathName, *, passphrase: str | None = None) -> KeyPair:
             if file.exists() or file.is_symlink():
                 raise BadInput("file_exists", f"{file} already exists.", "Give another name.")
         private.parent.mkdir(parents=True, exist_ok=True)
-        with durable.written(private, 0o600) as out:
-            out.write(key.to_openssh(passphrase))
-        with durable.written(public) as out:
-            out.write(f"{key.public}\n".encode())
+        try:
+            with durable.written(public) as out:
+                out.write(f"{key.public}\n".encode())
+            with durable.written(private, 0o600) as out:
+                out.write(key.to_openssh(passphrase))
+        finally:
+            # Half a pair would be of no use, and would stand in the way of another try.
+            if not private.exists():
+                public.unlink(missing_ok=True)
     return KeyPair(str(private), str(public), key.public)
 
 

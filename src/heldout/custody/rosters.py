@@ -3,7 +3,6 @@
 Bundles carry only the digests, so the reviewer checks that the one list gives the other.
 """
 
-import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -16,7 +15,6 @@ from heldout.errors import Invalid
 from heldout.ledger.records import Count, Digest, Record
 
 Row = TypeVar("Row")
-_KEY_LIST = re.compile(rb"(?:[0-9a-f]{64}\n)*+")
 
 
 class Roster(Record, frozen=True):
@@ -49,7 +47,9 @@ def listing(lines: Iterable[str]) -> bytes:
 
 
 def read_keys(data: bytes) -> list[str]:
-    if not _KEY_LIST.fullmatch(data):
+    # A regular expression takes ten times as long, and this runs on every replay.
+    ends = b"\n" * -(-len(data) // 65)
+    if not data.translate(None, b"0123456789abcdef") == data[64::65] == ends:
         raise _bad("An artifact that should list digests does not.")
     return data.decode().split()
 

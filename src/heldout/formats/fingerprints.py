@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Context, Decimal
 from functools import lru_cache
 from pathlib import Path
@@ -15,7 +15,7 @@ from heldout.ledger.records import digest, encode
 
 GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
-_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,399}|[0-9]{1,10}(\.[0-9]{1,400}))")
+_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,399}|(?:0|[1-9][0-9]{0,9})(\.[0-9]{1,400}))")
 """Most numbers. With ten digits at most before the point, rounding touches only the fraction."""
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
 # One comma or point alone is a decimal mark. `columns.py` refuses a file where it may not be.
@@ -23,7 +23,8 @@ _GROUPED = re.compile(
     r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
 )
 _SCALAR = re.compile(rf"true|false|{_NUMBER.pattern}")
-_rounded = Context(prec=10).create_decimal
+_DIGITS = 10
+_rounded = Context(prec=_DIGITS).create_decimal
 field_name = lru_cache(maxsize=65536)(column_name)
 
 
@@ -35,14 +36,14 @@ def fingerprint(content: dict[str, Any], only: Mapping[str, str] | None = None) 
     """
     if only:
         content = {only[n]: own for key, own in content.items() if (n := field_name(key)) in only}
+    names = content if only else _field_names(tuple(content))
     try:
-        filled = {
-            key if only else field_name(key): value
-            for key, own in content.items()
-            if (value := _cell(own) if type(own) is str else _canonical(own)) != ""
-        }
+        values = _canonical_cells(content.values())
     except RecursionError:
         raise too_deep(Path("a record")) from None
+    filled = dict(zip(names, values, strict=True))
+    if "" in values:
+        filled = {name: value for name, value in filled.items() if value != ""}
     is_one_text = len(filled) == 1 and not _SCALAR.fullmatch(str(*filled.values()))
     return digest(encode([*filled.values()] if is_one_text else filled))
 
@@ -52,21 +53,47 @@ def canonical_text(text: str) -> str:
     return spelling.plain(Decimal(words)) if _NUMBER.fullmatch(words) else _cased(words)
 
 
-def _canonical(value: object) -> object:
+@lru_cache(maxsize=256)
+def _field_names(titles: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(field_name, titles))
+
+
+def _canonical_cells(cells: Collection[Any]) -> list[object]:
+    try:
+        return [*map(_KNOWN.__getitem__, cells)]
+    except TypeError:  # A list or an object cannot be looked up.
+        return [*map(_canonical, cells)]
+
+
+def _canonical(value: Any) -> object:
     if isinstance(value, dict):
         return {key: _canonical(own) for key, own in value.items()}
-    if isinstance(value, list):
-        return [*map(_canonical, value)]
-    return "" if value is None else _cell(str(value))
+    return [*map(_canonical, value)] if isinstance(value, list) else _cell(value)
 
 
-@lru_cache(maxsize=16384)
-def _cell(text: str) -> str:
+class _Known(dict[object, str]):
+    """The first short texts that were met. Where most cells are new, an LRU costs what it saves."""
+
+    def __missing__(self, value: str | float | None) -> str:
+        cell = _cell(value)
+        if len(self) < 50_000 and isinstance(value, str) and len(value) < 16:
+            self[value] = cell
+        return cell
+
+
+_KNOWN = _Known()
+
+
+def _cell(value: str | float | None) -> str:
     """The same after R, pandas or a spreadsheet has saved it, with their gaps and their digits."""
-    if plain := _PLAIN.fullmatch(text):
-        return spelling.plain(_rounded(text)) if plain[1] else text
+    if plain := _PLAIN.fullmatch(text := "" if value is None else str(value)):
+        if not plain[1]:
+            return text
+        short = text if len(text) <= _DIGITS + 1 else f"{_rounded(text):f}"
+        short = short.rstrip("0").removesuffix(".") if "." in short else short
+        return "0" if short == "-0" else short
     words = _spaced(text)
-    if not words[-1:].isdigit() and not words.endswith("."):
+    if words[:1].isalpha() or not (words[-1:].isdigit() or words.endswith(".")):
         return "" if words in GAPS else _cased(words)
     if _DECIMAL_COMMA.fullmatch(words):
         number = words.replace(",", ".")

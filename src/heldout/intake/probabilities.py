@@ -80,7 +80,7 @@ def _spelt(name: str) -> str:
 
 def _millionths(text: str) -> int | None:
     if _PLAIN.fullmatch(text):
-        return round(round(Decimal(text), 12) * MILLION)
+        return round(float(text) * MILLION)
     if not spelling.optional(text):
         return None
     if (probability := spelling.amount(text)) > Decimal("1.000001"):

@@ -44,17 +44,17 @@ class Coverage(Result, frozen=True):
 
 
 def calibration_of(stated: Stated) -> Calibration:
-    bins, gap = [], 0
+    bins, gap, squares = [], 0, 0
     for index in range(_BINS):
         # The last bin takes in a probability of 1.
         low, high = index * MILLION // _BINS, (index + 1) * MILLION // _BINS + (index == _BINS - 1)
         right, wrong = (own[bisect_left(own, low) : bisect_left(own, high)] for own in stated)
         if cases := len(right) + len(wrong):
             mass = sum(right) + sum(wrong)
+            squares += sum([(MILLION - p) * (MILLION - p) for p in right] + [p * p for p in wrong])
             gap += abs(mass - len(right) * MILLION)
             mean = _share(mass, cases * MILLION)
             bins.append(Bin(index / _BINS, (index + 1) / _BINS, cases, len(right), mean))
-    squares = sum((MILLION - p) ** 2 for p in stated.right) + sum(p * p for p in stated.wrong)
     whole = sum(map(len, stated)) * MILLION
     return Calibration(_share(gap, whole), _share(squares, whole * MILLION), bins)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ RECORDS = "--format=records"
 NOT_COMPARABLE = {
     "fewer": lambda n: {"text": f"secret text {n}"},
     "renamed": lambda n: {"body": f"secret text {n}", "score": n - 5},
+    "emptied": lambda n: {"text": f"secret text {n}", "score": None},
     "fewer and renamed": lambda n: {"body": f"secret text {n}"},
     "one lost and one gained": lambda n: {"text": f"secret text {n}", "weight": 1},
 }
@@ -130,6 +132,29 @@ def test_a_replacement_may_drop_the_column_that_told_the_label(held):
 def test_a_thousands_separator_changes_no_fingerprint(team, cells):
     team.reviewed("freeze", "pop", column([1234.5, 7654321, -12000.25]), RECORDS)
     assert team.refused("already_reserved", "freeze", "b", column(cells), RECORDS)["records"] == 3
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y %H:%M:%S",
+        "%d-%b-%y %H:%M",
+        "%B %d, %Y %H:%M",
+    ],
+)
+def test_a_date_that_a_spreadsheet_saved_again_changes_no_fingerprint(team, form):
+    times = [datetime(2024, 3, 5), datetime(1999, 12, 31, 12, 5), datetime(2024, 3, 5, 23, 59)]
+    frozen = column(["2024-03-05", *(time.isoformat() for time in times[1:])], "seen")
+    assert "repeated" not in str(team.reviewed("freeze", "pop", frozen, RECORDS)["census"])
+    again = column([time.strftime(form) for time in (*times, datetime(2024, 3, 6))], "seen")
+    assert team.refused("already_reserved", "freeze", "b", again, RECORDS)["records"] == 3
+
+
+def test_what_only_looks_like_a_date_stays_apart(team):
+    cells = ["1.2.24", "2.1.24", "1 2 2024", "2 1 2024", "13/14/2024", "14/13/2024", "may may 1"]
+    assert "repeated" not in str(team.ok("freeze", "pop", column(cells), RECORDS)["census"])
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,10 @@ def test_parts_keep_groups_whole(team):
         ("id,label,text\n1,a,x\n2,NA,y", "bad_value"),
         ("id,label,text,Text\n1,a,x,y", "bad_table"),
         ('{"id": 1, "label": "a"}\n{"id": 2', "bad_json"),
+        ('[{"id": 1, "label": "a"}]', "bad_json"),
+        ("id,label,text\n1,a,x\n2,b,y\n3,a.,z", "bad_value"),
+        ("id,label,slice,text\n1,a,web,x\n2,b,Web,y", "bad_value"),
+        ("id,label,text\n1,a,\n2,b,NA", "no_content"),
         ('{"id": 1, "label": ["a"]}', "bad_shape"),
         ('{"id": 1, "text": "a"}', "missing_column"),
     ],
@@ -194,6 +198,7 @@ def test_a_bad_file_of_records_is_refused(team, text, reason):
     ("edit", "reason"),
     [
         (lambda text: text.replace("r7,spam\n", ""), "missing_case"),
+        (lambda text: text.replace("spam", "").replace("ham", ""), "missing_case"),
         (lambda text: text + "r7,ham\n", "duplicate_case"),
         (lambda text: text + "r999,ham\n", "unknown_case"),
         (lambda text: text.replace("r7,spam", "r7,secret eggs"), "unknown_class"),

@@ -15,6 +15,7 @@ _UNTITLED = re.compile(r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0
 _MAY_COUNT = re.compile(r"X(?:\.[0-9]+)?|index|level_0")
 """As R's `read.csv` and pandas' `reset_index` name row numbers. People use these names too."""
 _WHOLE = re.compile(r"([0-9]{1,12})(?:[.,]00?)?")
+_NO_VALUE = None, "", *GAPS
 _FORMS = {
     "whole": r"[0-9]+",
     "either ,": r"[1-9][0-9]{0,2},[0-9]{3}",
@@ -33,6 +34,8 @@ class Columns:
     def __init__(self, path: Path, place: str) -> None:
         self._path, self._place = path, place
         self.titles: set[str] = set()
+        self.filled: set[str] = set()
+        """The titles with a value in some row."""
         self._rows = 0
         self._counters: dict[str, set[int] | None] = {}
         self._texts: set[str] = set()
@@ -45,6 +48,8 @@ class Columns:
         self.titles |= titles
         for title in titles - self._texts:
             cells = [content.get(title) for content in contents]
+            if title not in self.filled and any(cell not in _NO_VALUE for cell in cells):
+                self.filled.add(title)
             if _MAY_COUNT.fullmatch(title):
                 self._count(title, cells)
             self._note_forms(title, numbers, cells)

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from heldout.formats import spelling
+from heldout.formats.dates import date_mark
 from heldout.formats.files import too_deep
 from heldout.formats.tables import column_name
 from heldout.ledger.records import digest, encode
 
 GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
+_EMPTY = GAPS | {"None", "n/a"}
+"""pandas saves these as gaps too, though either may be a class."""
 _NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
 _PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,399}|(?:0|[1-9][0-9]{0,9})(\.[0-9]{1,400}))")
 """Most numbers. With ten digits at most before the point, rounding touches only the fraction."""
@@ -29,7 +32,7 @@ field_name = lru_cache(maxsize=65536)(column_name)
 
 
 def fingerprint(content: dict[str, Any], only: Mapping[str, str] | None = None) -> str:
-    """Blind to the order and spelling of columns, to spacing, and to how a number is written.
+    """Blind to the order and spelling of columns, to spacing, and to how numbers and dates look.
 
     A record of one text is known by its value alone, whatever the column is called.
     `only` picks the fields to take, each under the name that another set gave it.
@@ -92,9 +95,10 @@ def _cell(value: str | float | None) -> str:
         short = text if len(text) <= _DIGITS + 1 else f"{_rounded(text):f}"
         short = short.rstrip("0").removesuffix(".") if "." in short else short
         return "0" if short == "-0" else short
-    words = _spaced(text)
+    if date := date_mark(words := _spaced(text)):
+        return date
     if words[:1].isalpha() or not (words[-1:].isdigit() or words.endswith(".")):
-        return "" if words in GAPS else _cased(words)
+        return "" if words in _EMPTY else _cased(words)
     if _DECIMAL_COMMA.fullmatch(words):
         number = words.replace(",", ".")
     elif not _NUMBER.fullmatch(number := words) and (grouped := _GROUPED.fullmatch(words)):
@@ -110,4 +114,8 @@ def _spaced(text: str) -> str:
 
 
 def _cased(words: str) -> str:
-    return words.lower() if len(words) < 6 and words.lower() in ("true", "false") else words
+    return (
+        words.lower()
+        if len(words) < 6 and words.lower() in ("true", "false", "inf", "-inf")
+        else words
+    )

@@ -1,5 +1,6 @@
 """Files of records: a labelled set, or a training set."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
@@ -36,6 +37,7 @@ class ListedRecord(msgspec.Struct, gc=False):
 class Records(NamedTuple):
     rows: list[ListedRecord]
     fields: tuple[str, ...]
+    """A column with no values is none: nothing could be compared on it."""
     place: str
     distinct_from: tuple[str, ...] = ()
     """The sets of which the user states that they share no record with these."""
@@ -51,6 +53,8 @@ def read_records(path: Path) -> Records:
         if (other := first.setdefault(record.name, record)) is not record:
             message = f"{records.where(record)}: its id is also at {records.where(other)}."
             raise BadInput("duplicate_id", message, "Give each its own.")
+    for column in ("label", "slice"):
+        _require_unlike(records, column)
     if len({record.label for record in records.rows}) < 2:
         message = f"{path}: its records are not of two or more classes."
         raise BadInput("no_cases", message, "Check its label column.")
@@ -103,8 +107,23 @@ def _listed(
         for record in listed:
             kept = {k: v for k, v in content_in(record.content).items() if k not in dropped}
             record.content = _encode(kept).decode()
-    fields = {field_name(title) for title in columns.titles if title not in dropped}
+    fields = {field_name(title) for title in columns.filled if title not in dropped}
     return Records(listed, tuple(sorted(fields)), place)
+
+
+def _require_unlike(records: Records, column: str) -> None:
+    """A slip of the keyboard would make a class or a slice of its own."""
+    last = {getattr(record, column): record for record in records.rows}
+    alike: dict[str, ListedRecord] = {}
+    for name, record in last.items():
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if plain and (other := alike.setdefault(plain, record)) is not record:
+            raise BadInput(
+                "bad_value",
+                f"{records.where(record)}: its {column} differs from that at "
+                f"{records.where(other)} only in case, in the width of letters, or by a full stop.",
+                "Spell the two alike, or further apart.",
+            )
 
 
 def _labelled(name: str, label: str, group: str, part: str) -> tuple[str, str, str, str]:

@@ -24,7 +24,7 @@ def read_rows(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
 ) -> tuple[str, Iterator[Row]]:
     """The words that go before a row's number to say where it is, and the rows."""
-    if re.match(r"\s*\{", text):
+    if re.match(r"\s*(?:\[\s*)?\{", text) or path.suffix.lower() == ".jsonl":
         return f"{path}, line", _lines(text, path, required, optional)
     table = Table(text, path, required, optional)
     others, asked = table.take_the_rest(), len(required) + len(optional)
@@ -37,7 +37,7 @@ def _lines(
 ) -> Iterator[Row]:
     wanted = [*map(column_name, (*required, *optional))]
     layouts: dict[tuple[str, ...], list[str | None]] = {}
-    for number, line in enumerate(re.finditer("(.*)\n?", text), 1):
+    for number, line in enumerate(re.finditer(r"([^\r\n]*)\r?\n?", text), 1):
         if not number % 10_000:
             progress.report(f"Reading {path.name}", line.start(), len(text))
         if not line[1].strip():
@@ -50,7 +50,8 @@ def _lines(
         except msgspec.DecodeError:
             # The decoder's own words could quote a label.
             message = f"{path}, line {number}: this is not one JSON object."
-            raise BadInput("bad_json", message, "Write each record on a line of its own.") from None
+            advice = "Write each record on a line of its own, in no list, and with null for NaN."
+            raise BadInput("bad_json", message, advice) from None
         except Misspelt as error:
             raise error.at(f"{path}, line {number}") from None
         except RecursionError:

@@ -1,7 +1,7 @@
 """How records can be looked for in earlier sets whose columns are others."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import permutations
 from typing import NamedTuple
 
@@ -49,11 +49,12 @@ def taken_on_trust(state: State, records: Records, due: Mapping[str, Layout]) ->
     vouched = {state.existing(LAYOUTS, name)[0] for name in records.distinct_from}
     for name, layout in due.items():
         if layout not in vouched:
-            alike: Sequence[str] = [other for other in due if due[other] == layout]
+            lost = sorted(set(layout) - set(records.fields))
+            alike = [other for other in due if due[other] == layout]
             raise Refused(
                 "fewer_fields",
-                f"These records lack the columns {some(sorted(set(layout) - set(records.fields)))} "
-                f"of {some(alike)}, so an overlap cannot be measured.",
+                f"These records have nothing in the {'columns' if len(lost) > 1 else 'column'} "
+                f"{some(lost)} of {some(alike)}, so an overlap cannot be measured.",
                 "Put those columns back, under those names. If you know that the sets share no "
                 f"record, give --distinct-from {name}.",
             )

@@ -26,6 +26,7 @@ def read_predictions(
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
     stated, class_of = Probabilities(kind.classes), cache(lambda text: _class(text, kind.classes))
+    lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *COLUMNS)
         place, rows = read_rows(as_text(data, file), file, *asked)
@@ -37,12 +38,29 @@ def read_predictions(
                 if len(ids) != 1 or ids[0] in predicted:
                     raise _stray(f"{place} {number}", name, is_repeated=len(ids) == 1)
                 predicted[ids[0]] = said = class_of(text)
-                if said is not None:
-                    stated.add(ids[0], said, probabilities, rest)
+                is_blank = is_blank and not text
+                if said is not None and not stated.add(ids[0], said, probabilities, rest):
+                    lacking.setdefault("probability", (place, number))
                 if cost and spelling.optional(cost):
                     costs.append(spelling.amount(cost))
+                else:
+                    lacking.setdefault("cost", (place, number))
             except Misspelt as error:
                 raise error.at(f"{place} {number}") from None
+    _require_all(predicted, manifest, output)
+    if is_blank:
+        message = f'{output.path}: the column "{column}" is empty in every row.'
+        raise Invalid("missing_case", message, 'If the arm did abstain on all, write "abstain".')
+    for what, given in ("probability", stated.by_case), ("cost", costs):
+        if given and what in lacking:
+            message = "{} {}: it has no {}, and other rows have.".format(*lacking[what], what)
+            raise Invalid("partly_stated", message, "Give it on every row, or on none.")
+    stated.require_one_meaning(str(output.path))
+    total = spelling.plain(sum(costs, Decimal())) if costs else None
+    return Predictions(predicted, stated.by_case or None, total)
+
+
+def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: Output) -> None:
     if len(predicted) < len(manifest.cases):
         missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
         raise Invalid(
@@ -50,17 +68,6 @@ def read_predictions(
             f"{output.path} has no prediction on {counted(len(missing), 'case')}: {some(missing)}.",
             'Give every case a row, with "abstain" if need be. A missing row is never that.',
         )
-    answered = sum(said is not None for said in predicted.values())
-    for what, given, due in (
-        ("probability", stated.by_case, answered),
-        ("cost", costs, len(predicted)),
-    ):
-        if 0 < len(given) < due:
-            message = f"{output.path} has a {what} on some rows, and not on others."
-            raise Invalid("partly_stated", message, "Give it on every row, or on none.")
-    stated.require_one_meaning(str(output.path))
-    total = spelling.plain(sum(costs, Decimal())) if costs else None
-    return Predictions(predicted, stated.by_case or None, total)
 
 
 def _class(text: str, classes: tuple[str, ...]) -> str | None:

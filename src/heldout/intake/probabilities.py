@@ -31,8 +31,8 @@ class Probabilities:
         self._titles = cache(self._class_columns)
         self._unexplained: dict[str, set[int]] = defaultdict(set)
 
-    def add(self, case: str, said: str, named: list[str], rest: dict[str, Any]) -> None:
-        """`named` has the cells of COLUMNS."""
+    def add(self, case: str, said: str, named: list[str], rest: dict[str, Any]) -> bool:
+        """Whether the row has one. `named` has the cells of COLUMNS."""
         if (value := _millionths(named[0])) is None and rest:
             title, is_of_other = self._titles(tuple(rest)).get(said, ("", False))
             if title and (value := _millionths(str(rest[title]))) is not None and is_of_other:
@@ -41,6 +41,7 @@ class Probabilities:
             self._unexplained[said].add(value)
         if value is not None:
             self.by_case[case] = value
+        return value is not None
 
     def require_one_meaning(self, file: str) -> None:
         own, count = sorted(self._unexplained.values(), key=min), len(self._classes)

@@ -32,7 +32,7 @@ def kind_of(records: Records) -> Classification:
     if not fields:
         raise BadInput(
             "no_content",
-            f"{records.where(records.rows[0])}: it has no column but its id, label, group, slice "
+            f"{records.where(records.rows[0])}: it has nothing but its id, label, group, slice "
             "and row number.",
             "Add what an arm is to see, by which heldout also knows a record that comes back.",
         )

@@ -38,7 +38,7 @@ def test_the_schemas_and_the_samples_projections_have_not_drifted(sample):
 def test_the_sample_verifies_and_uses_every_event_type(sample, fresh):
     if fresh:
         write_sample_ledger(sample)
-    assert ok("verify", "--ledger", sample)["results"] == 4
+    assert ok("verify", "--ledger", sample)["results"] == 5
     assert {event["type"] for event in ok("log", "--ledger", sample)["events"]} == TOPICS
     ok("authorize", "main-1.0", "--ledger", sample)
 

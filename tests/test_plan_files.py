@@ -4,7 +4,8 @@ import hashlib
 
 import pytest
 
-from heldout.custody.terms import Arm, ArmFile, Match, RuleFamily, Terms
+from heldout.custody.arms import Arm, ArmFile, RuleFamily
+from heldout.custody.terms import Match, Terms
 from heldout.formats.plan_file import read_plan
 from support.cli import ok, refused
 from support.samples import case_table, plan_file, report, write

@@ -18,8 +18,14 @@ DROPPED = {
 }
 
 
+def unranked(rows):
+    """With no plan, each is a suspicion."""
+    assert all((r.pop("rung"), r.pop("ground")) == ("suspicion", "not_deterministic") for r in rows)
+    return rows
+
+
 def findings(file, *options):
-    return ok("findings", file, *options)["findings"]
+    return unranked(ok("findings", file, *options)["findings"])
 
 
 def with_rules(results, rules, **run):
@@ -35,7 +41,7 @@ def test_real_reports_give_their_expected_findings(data, folder):
         assert ran.code == int(False in facts["executionSuccessful"]), name
         dropped = DROPPED.get(name, set())
         kept = [index for index in range(facts["results"]) if index not in dropped]
-        found = dict(zip(kept, ran.json["findings"], strict=True))
+        found = dict(zip(kept, unranked(ran.json["findings"]), strict=True))
         assert ran.json["dropped"] == len(dropped), name
         with_cwe = facts["with_cwe"] and facts["with_cwe"] - len(dropped)
         assert sum(bool(row["cwes"]) for row in found.values()) == with_cwe, name

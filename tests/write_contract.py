@@ -13,7 +13,9 @@ from typing import get_args
 import msgspec
 
 import heldout
+from heldout.analysis.records import Line
 from heldout.curation.records import Attestation, Batch, Dispute, Opinion
+from heldout.custody.contracts import Contract
 from heldout.custody.exceptions import Excepted
 from heldout.custody.influence import Influence
 from heldout.custody.links import Link
@@ -47,6 +49,8 @@ STORED = {
     "influence-rows": list[Influence],
     "link-rows": list[Link],
     "exception-rows": list[Excepted],
+    "evidence": Line,
+    "contract": Contract,
     "bundle": Index,
     "receipt": heldout.Receipt,
 }

@@ -82,6 +82,13 @@ from heldout.operations.following import LedgerApplication, follow
 from heldout.operations.founding import Forgotten, Founded, KeyPair, forget, init, keygen
 from heldout.operations.freezing import Frozen, freeze, freeze_curation
 from heldout.operations.guarding import Discovered, Guarded, allow, discover, guard
+from heldout.operations.inspecting import (
+    EvidenceCheck,
+    Report,
+    check_evidence,
+    findings,
+    write_sarif,
+)
 from heldout.operations.keys import declare_compromised, replace_key, reseal, rotate_key
 from heldout.operations.planning import PlanCheck, check_plan, plan
 from heldout.operations.populations import (
@@ -104,7 +111,7 @@ from heldout.operations.recovering import (
     confirm_result,
     recover,
 )
-from heldout.operations.rehearsing import Rehearsal, Report, budget, findings, rehearse
+from heldout.operations.rehearsing import Rehearsal, budget, rehearse
 from heldout.operations.reporting import Reported, report
 from heldout.operations.repositories import (
     CensusExported,
@@ -146,6 +153,7 @@ from heldout.operations.shipping import (
 )
 from heldout.operations.sizing import Sized, size
 from heldout.operations.spending import Opened, Spent, open_observation, spend
+from heldout.operations.staging import StageResult, rehearse_stage
 from heldout.operations.trials import Budgets, Trial, check_run
 from heldout.progress import on_progress
 from heldout.projections.authority import Authority
@@ -182,6 +190,7 @@ __all__ = [
     "Discovered",
     "Entry",
     "Event",
+    "EvidenceCheck",
     "EvidencePolicySet",
     "EvidenceQueried",
     "Exported",
@@ -272,6 +281,7 @@ __all__ = [
     "SignedCheckpoint",
     "Sized",
     "Spent",
+    "StageResult",
     "Status",
     "StoreFailed",
     "StoreProbed",
@@ -293,6 +303,7 @@ __all__ = [
     "census",
     "census_csv",
     "check_candidates",
+    "check_evidence",
     "check_plan",
     "check_receipt",
     "check_run",
@@ -338,6 +349,7 @@ __all__ = [
     "read_dispute",
     "recover",
     "rehearse",
+    "rehearse_stage",
     "reject",
     "replace_key",
     "replay",
@@ -367,5 +379,6 @@ __all__ = [
     "why",
     "withdraw",
     "withdraw_population",
+    "write_sarif",
     "write_sheet",
 ]

@@ -15,7 +15,7 @@ from pathlib import Path
 import heldout
 from heldout.custody.homes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
-from support import fixes, records, samples
+from support import analysis, fixes, records, samples
 
 NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
 
@@ -149,6 +149,16 @@ def take_every_step(team):
     heldout.review_criterion(team["reviewer"], "mail-2", "card", conflicts="none", **why)
     heldout.decide(me, "mail-2", evidence=request)
 
+    approved(heldout.freeze(me, "analysed", heldout.Cases(analysis.pairs("sample/analysed"))))
+    staged = analysis.ENGINE + 'files = ["card.md"]\n[arms.a.stages.flows]'
+    terms = analysis.plan(staged, name="taint", on="analysed")
+    practice = heldout.Cases(analysis.pairs("sample/practice"))
+    output = heldout.Output(analysis.folder())
+    heldout.rehearse_stage(me, terms, practice, "flows", {"a": output})
+    approved(heldout.plan(me, terms))
+    heldout.seal(me, "taint", "a", output)
+    approved(heldout.admit(me, "taint"))
+    heldout.spend(me, "taint")
     later = approved(heldout.replace_key(me, "job", "job-2.pub", **why))
     approved(heldout.declare_compromised(me, "job", later + 1, **why))
     heldout.rotate_key(me, "custodian-2")

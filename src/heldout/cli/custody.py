@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from heldout.cli import sources, text
+from heldout.cli.analysis_text import FINDING, finding_cells
 from heldout.cli.app import Once, PlanName, Reason, Shown, Yes, confirm
 from heldout.cli.review_text import allowance_lines, review_lines
 from heldout.errors import some
@@ -55,13 +56,15 @@ def freeze(
     family: sources.Family = None,
     cwe: sources.Cwe = None,
     slice: sources.Slice = None,
+    distinct_from: sources.DistinctFrom = None,
     once: Once = None,
 ) -> Shown:
     """Propose to put labelled cases into custody."""
     from heldout.intake.sources import Cases
     from heldout.operations import freezing
 
-    cases = Cases(path, form, families, repository, commit, ecosystem, family, cwe, slice)
+    filling = repository, commit, ecosystem, family, cwe, slice
+    cases = Cases(path, form, families, *filling, tuple(distinct_from or ()))
     frozen = freezing.freeze(
         ledger,
         name,
@@ -104,7 +107,8 @@ def seal(
     path: Annotated[
         str,
         typer.Argument(
-            metavar="FILE-OR-FOLDER", help="SARIF, a table of verdicts or predictions, or a folder."
+            metavar="FILE-OR-FOLDER",
+            help="SARIF, evidence, a table of answers, or a folder of them.",
         ),
     ],
     check: Check = False,
@@ -179,9 +183,9 @@ def open_observation(
             yield from text.table(("case", "flagged"), rows)
         else:
             yield from text.table(
-                ("input", "path", "line>", "rule", "cwes"),
+                ("input", *FINDING),
                 (
-                    (name, row.path, row.line, row.rule, " ".join(map(str, row.cwes)))
+                    (name, *finding_cells(row))
                     for name, findings in (opened.findings or {}).items()
                     for row in findings
                 ),

@@ -58,7 +58,7 @@ _PANELS: dict[str, dict[str, str]] = {
         "guard": "guarding.guard",
         "rehearse": "rehearsing.rehearse",
         "budget": "running.budget",
-        "findings": "rehearsing.findings",
+        "findings": "inspecting.findings",
     },
 }
 _NOUNS: dict[str, dict[str, str]] = {
@@ -75,7 +75,11 @@ _NOUNS: dict[str, dict[str, str]] = {
         "dispute": "curating.dispute",
         "evidence": "curating.evidence",
     },
-    "evidence": {"policy": "shipping.policy", "approve": "shipping.approve"},
+    "evidence": {
+        "check": "inspecting.check",
+        "policy": "shipping.policy",
+        "approve": "shipping.approve",
+    },
     "population": {
         "show": "populations.show",
         "withdraw": "populations.withdraw",
@@ -111,7 +115,10 @@ _NOUNS: dict[str, dict[str, str]] = {
     },
 }
 
-_ABOUT = {"evidence": "What a decision must be shown", "curate": "From real fixes to a population"}
+_ABOUT = {
+    "evidence": "A detector's evidence, and a decision's",
+    "curate": "From real fixes to a population",
+}
 
 
 def application(only: str | None = None) -> typer.Typer:

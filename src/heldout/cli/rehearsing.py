@@ -1,16 +1,24 @@
 """Commands for development data."""
 
+import shlex
 from collections.abc import Iterator
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from heldout.cli import sources, text
+from heldout.cli.analysis_text import readiness_lines
 from heldout.cli.app import PerCase, Shown, assignments
 from heldout.cli.custody import omission_lines
+from heldout.cli.results import PerFinding, Sarif, saving
 from heldout.cli.score_text import arm_lines, comparison_lines
+from heldout.custody.readiness import rehearsal_for
 from heldout.errors import BadInput, counted
 from heldout.operations.access import Ledger
+
+if TYPE_CHECKING:
+    from heldout.operations.rehearsing import Rehearsal
+    from heldout.operations.staging import StageResult
 
 
 def rehearse(
@@ -24,8 +32,16 @@ def rehearse(
     clones: Annotated[
         str | None, typer.Option(metavar="DIR", help="Run the other arms, on these clones.")
     ] = None,
+    stage: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it."
+        ),
+    ] = None,
     jobs: sources.Jobs = None,
     cases: PerCase = False,
+    findings: PerFinding = False,
+    sarif: Sarif = None,
     form: sources.Format = "csv",
     families: sources.FamilyTable = None,
     repository: sources.Repository = None,
@@ -34,6 +50,7 @@ def rehearse(
     family: sources.Family = None,
     cwe: sources.Cwe = None,
     slice: sources.Slice = None,
+    distinct_from: sources.DistinctFrom = None,
     root: sources.Root = None,
     case_column: sources.CaseColumn = "case",
     flagged_column: sources.FlaggedColumn = "flagged",
@@ -44,54 +61,47 @@ def rehearse(
 
     if not (arm or clones):
         raise BadInput("usage", "There is nothing to score.", "Give --arm NAME=FILE, or --clones.")
-    source = Cases(path, form, families, repository, commit, ecosystem, family, cwe, slice)
+    filling = repository, commit, ecosystem, family, cwe, slice
+    source = Cases(path, form, families, *filling, tuple(distinct_from or ()))
     outputs = {
         name: Output(file, root, case_column, flagged_column)
         for name, file in assignments(arm, "--arm").items()
     }
-    result = rehearsing.rehearse(
-        plan, source, outputs, cases=cases, clones=clones, jobs=jobs, ledger=ledger
-    )
+    options: dict[str, Any] = {"cases": cases, "findings": findings or bool(sarif)}
+    options |= {"clones": clones, "jobs": jobs}
+    if stage:
+        from heldout.operations.staging import rehearse_stage
+
+        staged = saving(
+            rehearse_stage(ledger, plan, source, stage, outputs, **options), sarif, findings
+        )
+        return Shown(staged, _stage_lines(staged, plan), 0 if staged.passed else 1)
+    result = rehearsing.rehearse(plan, source, outputs, ledger=ledger, **options)
+    result = saving(result, sarif, findings)
 
     def lines() -> Iterator[str]:
-        yield text.Heading(
-            f"A rehearsal on {counted(result.census.cases, 'case')}. It decides nothing."
-        )
+        size = counted(result.census.cases, "case")
+        yield text.Heading(f"A rehearsal on {size}. It decides nothing.")
         if not result.ledger:
             yield f"No ledger is at {ledger.location}, so none was asked if it holds these out."
-        yield from omission_lines(result.left_out)
-        for name, measured in result.arms.items():
-            yield ""
-            yield text.Heading(f"Arm {name}")
-            yield from arm_lines(measured, result.confidence)
-        yield from comparison_lines(result.comparison)
+        yield from _measured_lines(result)
         yield from text.then("heldout freeze NAME CASES", "with cases that development never saw")
 
     return Shown(result, lines())
 
 
-def findings(
-    ledger: Ledger,
-    file: Annotated[str, typer.Argument(metavar="FILE", help="SARIF, gzipped or not.")],
-    root: sources.Root = None,
-) -> Shown:
-    """Show a SARIF file's findings as heldout reads them. Exits 1 if the scan failed."""
-    from heldout.operations import rehearsing
+def _measured_lines(result: "Rehearsal") -> Iterator[str]:
+    yield from omission_lines(result.left_out)
+    for name, measured in result.arms.items():
+        yield from ("", text.Heading(f"Arm {name}"))
+        yield from arm_lines(measured, result.confidence)
+    yield from comparison_lines(result.comparison)
 
-    report = rehearsing.findings(file, root=root)
 
-    def lines() -> Iterator[str]:
-        yield from text.table(
-            ("path", "line>", "rule", "cwes"),
-            ((f.path, f.line, f.rule, " ".join(map(str, f.cwes))) for f in report.findings),
-        )
-        yield ""
-        yield (
-            f"{counted(len(report.findings), 'finding')}, and {counted(report.dropped, 'result')} "
-            "suppressed or not a failure."
-        )
-        if report.failure:
-            yield text.Failure(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
-        yield from text.then("heldout rehearse PLAN-FILE CASES --arm NAME=FILE")
-
-    return Shown(report, lines(), 1 if report.failure else 0)
+def _stage_lines(result: "StageResult", plan: str) -> Iterator[str]:
+    style, ending = (text.Heading, "passed") if result.passed else (text.Failure, "failed")
+    yield style(f"{result.arm} {ending} the stage {result.stage}, at event {result.position}.")
+    yield from _measured_lines(result)
+    yield from readiness_lines(result.readiness)
+    left = (f"heldout {rehearsal_for(s)}" for s in result.readiness if s.state != "passed")
+    yield from text.then(next(left, f"heldout plan {shlex.quote(plan)}"))

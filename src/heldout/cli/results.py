@@ -2,9 +2,11 @@
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
+from msgspec import UNSET
+from msgspec.structs import replace
 
 from heldout.cli import text
 from heldout.cli.app import At, PerCase, PlanName, Shown, Trust
@@ -13,8 +15,14 @@ from heldout.errors import counted
 from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
+    from heldout.operations.rehearsing import Rehearsal
     from heldout.scoring.score import Score
 
+Scored = TypeVar("Scored", bound="Score | Rehearsal")
+PerFinding = Annotated[
+    bool, typer.Option("--findings", help="Also show each finding and its rung.")
+]
+Sarif = Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")]
 BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
 Version = Annotated[str | None, typer.Option(help="The version that is to ship.")]
 Files = Annotated[
@@ -24,19 +32,46 @@ Files = Annotated[
 
 
 def score(
-    ledger: Ledger, plan: PlanName, cases: PerCase = False, at: At = None, trust: Trust = None
+    ledger: Ledger,
+    plan: PlanName,
+    cases: PerCase = False,
+    findings: PerFinding = False,
+    sarif: Sarif = None,
+    at: At = None,
+    trust: Trust = None,
 ) -> Shown:
     """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
     from heldout.operations import deciding
 
-    return _scored(deciding.score(ledger, plan, cases=cases, at=at, trust=trust))
+    listed = findings or bool(sarif)
+    result = deciding.score(ledger, plan, cases=cases, findings=listed, at=at, trust=trust)
+    return _scored(saving(result, sarif, findings))
 
 
-def replay(ledger: Ledger, path: BundlePath, cases: PerCase = False, trust: Trust = None) -> Shown:
+def replay(
+    ledger: Ledger,
+    path: BundlePath,
+    cases: PerCase = False,
+    findings: PerFinding = False,
+    sarif: Sarif = None,
+    trust: Trust = None,
+) -> Shown:
     """Verify a bundle and score it again, with no ledger and no key."""
     from heldout.operations import bundling
 
-    return _scored(bundling.replay(path, cases=cases, trust=trust))
+    result = bundling.replay(path, cases=cases, findings=findings or bool(sarif), trust=trust)
+    return _scored(saving(result, sarif, findings))
+
+
+def saving(result: Scored, sarif: str | None, findings: bool) -> Scored:
+    """Writes the findings as SARIF, and then keeps them only if they were asked for too."""
+    if sarif:
+        from heldout.operations.inspecting import write_sarif
+
+        write_sarif(result.arms, sarif)
+        for name in () if findings else result.arms:
+            result.arms[name] = replace(result.arms[name], findings=UNSET)  # type: ignore[assignment]
+    return result
 
 
 def authorize(
@@ -83,7 +118,7 @@ def _scored(result: "Score") -> Shown:
             f"heldout authorize {result.plan} --arm {name} --scope {scope}"
             for name, arm in result.arms.items()
             for scope, row in arm.scopes.items()
-            if row.decision == "GO" and not result.bars
+            if row.decision == "GO" and not (result.bars or arm.shaped)
         ]
         export = f"heldout export {result.plan} bundle.zip"
         deciding = [f"heldout decide {result.plan}"] * bool(result.comparison)

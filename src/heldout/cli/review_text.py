@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import asdict, astuple
 
 from heldout.cli import text
+from heldout.custody.arms import Arm
 from heldout.custody.census import RECORDS, Census
 from heldout.custody.evidence import EvidencePolicy, EvidencePolicySet
 from heldout.custody.gates import MEASURES, Allowance
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered
-from heldout.custody.terms import Command, Terms
+from heldout.custody.terms import Terms
 from heldout.errors import counted, some
 from heldout.projections.reviews import Review
 
@@ -173,11 +174,33 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
             arm.development
         )
         if arm.command:
-            yield from _command_lines(arm.command)
+            yield from _settings_lines(arm.command)
+        yield from _analysis_lines(arm)
+    if bound := terms.gates.get("valid_reply_rate"):
+        yield f"At least {bound} of a language model's replies must be valid."
+    for contract in {c.name: c for arm in terms.arms.values() for c in arm.contracts}.values():
+        yield f"Contract {contract.name}, version {contract.version}"
+        yield from _settings_lines(contract, "name", "version")
 
 
-def _command_lines(command: Command) -> Iterator[str]:
+def _analysis_lines(arm: Arm) -> Iterator[str]:
+    if arm.contracts:
+        names = some(f"{each.name} {each.version}" for each in arm.contracts)
+        yield f"  gives evidence under {names}" + ", with execution proofs" * arm.proofs
+    if engine := arm.engine:
+        yield "  is deterministic, by the plan's word alone"
+        yield from (f"  rule {rule} entails" for rule in engine.entails)
+        yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
+    yield from (f"  {part.path}  {part.digest}" for part in arm.identity()[len(arm.files) :])
+    for name, stage in (arm.stages or {}).items():
+        gates = some(f"{m} {MEASURES[m].side} {bound}" for m, bound in stage.gates.items())
+        after = f", after {some(stage.after)}" * bool(stage.after)
+        yield f"  stage {name}{after}: {gates}, for {some(stage.files, 100)}"
+
+
+def _settings_lines(settings: Struct, *left_out: str) -> Iterator[str]:
     names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
-    for name, value in asdict(command).items():
-        if value:
-            yield text.Row(f"  {names.get(name, name)} = {json.dumps(value, ensure_ascii=False)}")
+    for name, value in asdict(settings).items():
+        if value and name not in left_out:
+            shown = json.dumps(to_builtins(value), ensure_ascii=False)
+            yield text.Row(f"  {names.get(name, name)} = {shown}")

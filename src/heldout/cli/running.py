@@ -160,9 +160,12 @@ def _trial_lines(trial: "Trial", plan: str) -> Iterator[str]:
         yield style(f"{name}: {arm.outcome} [{arm.reason}]. {facts}.")
         if arm.outcome == "completed":
             for row in arm.findings[:10]:
-                yield text.Row(f"  {row.path}:{row.line}  {row.rule}  CWE {list(row.cwes)}")
+                yield text.Row(
+                    f"  {row.path}:{row.line}  {row.rule}  CWE {list(row.cwes)}  {row.rung}"
+                )
             yield from ["  No finding on the sample, which calls eval."] * (not arm.findings)
         else:
+            yield from [f"  {arm.fault}"] * bool(arm.fault)
             for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
                 yield from (text.Row(f"  {stream} | {line}") for line in printed.splitlines())
     is_file = plan.lower().endswith(".toml")

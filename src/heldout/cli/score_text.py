@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heldout.cli import text
+from heldout.cli.analysis_text import analysis_lines, finding_lines, funnel_lines, readiness_lines
 from heldout.custody.census import RECORDS
 from heldout.custody.gates import distinct_text, place_of
 from heldout.errors import counted, some
 
 if TYPE_CHECKING:
-    from heldout.operations.rehearsing import RehearsedArm
     from heldout.projections.signers import Provenance
     from heldout.scoring.comparing import Comparison
-    from heldout.scoring.figures import Figures
+    from heldout.scoring.figures import CaseOutcome, Figures
+    from heldout.scoring.measuring import ArmFigures
     from heldout.scoring.score import ArmScore, Score
 
 _HEADER = (
@@ -43,6 +44,7 @@ def score_lines(score: Score) -> Iterator[str]:
         yield from replaced_lines(arm.replacements)
         yield from arm_lines(arm, score.confidence)
     yield from comparison_lines(score.comparison)
+    yield from readiness_lines(score.readiness)
     yield ""
     yield from provenance_lines(score.ledger)
 
@@ -50,6 +52,8 @@ def score_lines(score: Score) -> Iterator[str]:
 def _origin_lines(arm: ArmScore) -> Iterator[str]:
     if arm.combines:
         yield f"It is {arm.combines.describe()}."
+    if arm.shaped:
+        yield text.Caution(f"! It is barred, since this population shaped {some(arm.shaped)}.")
     if arm.cost:
         yield f"It cost {arm.cost.amount} ({arm.cost.unit})."
     if arm.blind:
@@ -73,7 +77,7 @@ def replaced_lines(replacements: int) -> Iterator[str]:
         )
 
 
-def arm_lines(arm: ArmScore | RehearsedArm, confidence: str) -> Iterator[str]:
+def arm_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
     scopes = sorted(arm.scopes.items(), key=lambda item: not item[1].decision)
     rows = [row for name, scope in scopes for row in _rows(name, scope)]
     yield ""
@@ -84,15 +88,26 @@ def arm_lines(arm: ArmScore | RehearsedArm, confidence: str) -> Iterator[str]:
     yield f"low and high are Wilson bounds at confidence {confidence}."
     if records:
         yield from _record_lines(records)
+    yield from funnel_lines({name: own.funnel for name, own in scopes if own.funnel})
+    if arm.analysis:
+        yield from analysis_lines(arm.analysis, in_full=bool(arm.cases))
     if arm.cases:
         yield ""
         yield from text.table(
             ("case", "scope", "label", "outcome"),
-            (
-                (row.case, row.scope, row.label, row.outcome + " (failed)" * bool(row.failed))
-                for row in arm.cases
-            ),
+            ((row.case, row.scope, row.label, _outcome(row)) for row in arm.cases),
         )
+    if arm.findings:
+        yield from finding_lines(arm.findings)
+
+
+def _outcome(row: CaseOutcome) -> str:
+    remarks = (
+        row.failed and "failed",
+        row.rung,
+        row.indeterminate and f"indeterminate: {row.indeterminate}",
+    )
+    return row.outcome + "".join(f" ({remark})" for remark in remarks if remark)
 
 
 def provenance_lines(ledger: Provenance) -> Iterator[str]:
@@ -173,10 +188,12 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
         yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, judged, distinct, gap
     remarks = {
         "findings on no case": figures.unmatched_findings,
-        "unlocated fixed cases": figures.counts.get("unlocated"),
+        "unlocated fixed cases": not name.endswith(" or above") and figures.counts.get("unlocated"),
         "abstentions": figures.counts.get("abstained"),
     }
     yield from ((f"{indent}  {what}", n, *blank, "", "") for what, n in remarks.items() if n)
+    for rung, part in figures.telling_rungs():
+        yield from _rows(f"{rung} or above", part, indent + "  ")
     for title, parts in (("class", figures.classes), ("slice", figures.slices)):
         for own, part in (parts or {}).items():
             yield from _rows(f"{title} {own}", part, indent + "  ")

@@ -19,6 +19,8 @@ Metric = Literal[
     "ordinary_alarm_rate",
     "on_time_rate",
     "accuracy",
+    "demonstrated_rate",
+    "valid_reply_rate",
 ]
 
 Key = Annotated[str, whole("[ -~]{1,1200}")]

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from heldout.custody.census import Census, Metric, ScopeCensus, census_key
-from heldout.custody.terms import Minimum, Terms
+from heldout.custody.terms import MODEL_RUNGS, Minimum, Rung, Terms
 from heldout.errors import Insufficient, counted, some
 from heldout.intervals import wilson
 from heldout.ledger.records import Record
@@ -35,6 +35,8 @@ MEASURES: dict[Metric, Measure] = {
     "ordinary_alarm_rate": Measure("at_most", "ordinary change", "alarm"),
     "on_time_rate": Measure("at_least", "input", "late input"),
     "accuracy": Measure("at_least", "record", "mistake"),
+    "demonstrated_rate": Measure("at_least", "vulnerable case", "unproved case"),
+    "valid_reply_rate": Measure("at_least", "call", "invalid reply"),
 }
 _BEYOND_REACH = 2**50
 _ABSENT = ScopeCensus({}, {}, {})
@@ -54,9 +56,11 @@ class Allowance(Record, frozen=True):
     """How many more perfect results would need. None if no number is enough."""
     of_class: str | None = None
     slice: str | None = None
+    rung: Rung | None = None
 
     def place(self) -> str:
-        return place_of(self.scope, self.slice, self.of_class)
+        at_rung = f", {self.rung} or above" * bool(self.rung)
+        return place_of(self.scope, self.slice, self.of_class) + at_rung
 
 
 def place_of(scope: str, slice: str | None, of_class: str | None) -> str:
@@ -68,11 +72,11 @@ def distinct_text(distinct: dict[str, int]) -> str:
     return ", ".join(counted(count, singular[what]) for what, count in distinct.items())
 
 
-def passes(terms: Terms, metric: Metric, bound: str, hits: int, of: int) -> bool:
+def passes(confidence: str, metric: Metric, bound: str, hits: int, of: int) -> bool:
     """Judged on the unrounded Wilson bound. Nothing measured passes nothing."""
     if not of:
         return False
-    low, high = wilson(hits, of, terms.confidence)
+    low, high = wilson(hits, of, confidence)
     return low >= Decimal(bound) if MEASURES[metric].side == "at_least" else high <= Decimal(bound)
 
 
@@ -95,10 +99,14 @@ def require_sufficient(terms: Terms, census: Census) -> None:
 
 def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
     own = census.scopes.get(scope, _ABSENT)
+    # Only a pair can have a proof. No census can tell how many calls an arm will make.
+    provable = own.denominators.get("recall", 0) * ("fixed" in own.classes)
+    sizes: dict[Metric, int] = own.denominators | {"demonstrated_rate": provable}
     whole = [
-        _allowance(terms, scope, metric, bound, own.denominators.get(metric, 0))
+        replace(_allowance(terms, scope, metric, bound, sizes.get(metric, 0)), rung=rung)
+        for rung in (None, *MODEL_RUNGS)
         for metric in MEASURES
-        if (bound := terms.bounds().get(metric))
+        if (bound := terms.bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
     ]
     names = {*map(unquote, own.classes), *(gate.of_class for gate in terms.class_gates)}
     for name in sorted(names) if terms.is_of_records else ():
@@ -126,7 +134,7 @@ def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
         ),
     ]
     for what, cases, wanted in sizes:
-        if cases < wanted and (terms.minimum or not terms.bounds()):
+        if cases < wanted and (terms.minimum or (terms.is_of_records and not terms.bounds())):
             yield f"{what} has {counted(cases, 'case')}, and the plan wants {wanted}."
     if least.per_slice and not own.slices:
         yield f"{scope} has no slices, and the plan wants {least.per_slice} cases in each."
@@ -137,9 +145,9 @@ def _allowance(terms: Terms, scope: str, metric: Metric, bound: str, cases: int)
 
     def passes_with(mistakes: int, of: int) -> bool:
         if measure.mistakes_add:
-            return passes(terms, metric, bound, of, of + mistakes)
+            return passes(terms.confidence, metric, bound, of, of + mistakes)
         hits = of - mistakes if measure.side == "at_least" else mistakes
-        return mistakes <= of and passes(terms, metric, bound, hits, of)
+        return mistakes <= of and passes(terms.confidence, metric, bound, hits, of)
 
     if passes_with(0, cases):
         too_many = _first(lambda mistakes: not passes_with(mistakes, cases))

@@ -15,6 +15,7 @@ from heldout.custody.model import (
     unadmitted_plan,
 )
 from heldout.custody.plans import see
+from heldout.custody.readiness import require_ready
 from heldout.custody.runs import RUNS, completed_run, require_not_blind, results_digest, results_of
 from heldout.errors import Invalid, Refused, some
 from heldout.ledger.events import Step
@@ -141,6 +142,7 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
                 f"Run `heldout admit {self.plan}` again.",
             )
         step.relies_on = tuple(step.state.existing(HEADS, s).position for s in self.rests_on())
+        step.relies_on += require_ready(step.state, plan.terms)
         step.state.put(PLANS, self.plan, Plan(plan.terms, "admitted", plan.registered_at))
         return "admitted"
 

@@ -27,6 +27,7 @@ Reason = Literal[
     "execution_failed",
     "path_outside_input",
     "wrong_version",
+    "bad_evidence",
     "runner_fault",
     "inputs_left",
 ]

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from heldout.custody.authority import OnPopulation, ReviewedEvent
+from heldout.custody.contracts import register_contract
 from heldout.custody.gates import require_sufficient
 from heldout.custody.lifecycle import PlanEnded, PopulationOpened
 from heldout.custody.lineage import require_unshaped, shaped_files
@@ -48,6 +49,8 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
         for key, cause in terms.contradictions():
             raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
         require_sufficient(terms, population.census)
+        for contract in (each for arm in terms.arms.values() for each in arm.contracts):
+            register_contract(step.state, contract)
         step.relies_on = (population.turns[0].position,)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"

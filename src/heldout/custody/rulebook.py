@@ -20,6 +20,7 @@ from heldout.custody.lifecycle import (
 from heldout.custody.observations import ObservationSealed
 from heldout.custody.plans import PopulationPlanned, PopulationSeen
 from heldout.custody.proposals import Action, ProposalMade, ProposalWithdrawn
+from heldout.custody.readiness import StageRehearsed
 from heldout.custody.recovery import LedgerRecovered
 from heldout.custody.resealing import PartsResealed
 from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
@@ -61,6 +62,7 @@ CustodyEvent = (
     | EvidenceQueried
     | PlanDecided
     | StoreProbed
+    | StageRehearsed
 )
 
 

@@ -8,6 +8,7 @@ from heldout.custody.identities import identity_of
 from heldout.custody.model import PLANS, POPULATIONS, OnPlan, Turn, live_plan, named
 from heldout.custody.observations import commitments
 from heldout.custody.proposals import pending
+from heldout.custody.readiness import require_ready
 from heldout.errors import Refused
 from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.records import Digest, Name
@@ -29,6 +30,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
                 f"Run `heldout admit {self.plan}`, and have it approved.",
             )
         require_probe(step.state)
+        require_ready(step.state, plan.terms)
         population = step.state.existing(POPULATIONS, self.population)
         if waiting := blocking(step.state, self.population, step.read_artifact):
             raise Refused(

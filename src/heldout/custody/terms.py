@@ -1,79 +1,31 @@
 """A plan's terms: everything that could move a result, under one digest."""
 
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta
 
-from heldout.custody.census import RECORDS, Label, Metric, Scope, Slug
-from heldout.ledger.records import Count, Digest, Name, Record, Text, digest, encode, whole
+from heldout.custody.arms import Arm, Combination, Fraction
+from heldout.custody.census import RECORDS, Label, Metric, Scope
+from heldout.ledger.records import Count, Name, Record, digest, encode, whole
 
-FRACTION = r"0|1|0\.[0-9]{0,11}[1-9]"
 CONFIDENCE = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
-Fraction = Annotated[str, whole(FRACTION)]
-LONGEST_ARGUMENT = 20_000
-Variable = Annotated[str, whole("(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}")]
-Isolation = Literal["sandbox", "network", "none"]
-SizeClass = Literal["small", "medium", "large", "huge"]
+Confidence = Annotated[str, whole(CONFIDENCE)]
+Rung = Literal["suspicion", "model_corroborated", "model_entailed", "execution_confirmed"]
+RUNGS: tuple[Rung, ...] = get_args(Rung)
+MODEL_RUNGS = RUNGS[1:3]
+"""Those that can be gated. Only a true finding is ever confirmed, so no alarm there is false."""
+BY_RUNG: tuple[Metric, ...] = (
+    *("recall", "false_alarm_rate", "precision", "pair_accuracy", "ordinary_alarm_rate"),
+)
 
 
-def size_class(size: int) -> SizeClass:
-    """By the bytes of an input's files."""
-    return (
-        "small"
-        if size < 10**6
-        else "medium"
-        if size < 10**7
-        else "large"
-        if size < 10**8
-        else "huge"
-    )
+class RungGate(Record, frozen=True):
+    """On the findings at this rung and above."""
 
-
-class ArmFile(Record, frozen=True):
-    path: Text
-    digest: Digest
-
-
-class RuleFamily(Record, frozen=True):
-    rule: Text
-    family: Slug
-
-
-class Command(Record, frozen=True):
-    arguments: Annotated[
-        tuple[Annotated[str, Meta(max_length=LONGEST_ARGUMENT)], ...], Meta(min_length=1)
-    ]
-    exit_codes: tuple[Count, ...]
-    seconds: Count
-    memory_mb: Count
-    isolation: Isolation
-    budget_exit_codes: tuple[Count, ...] = ()
-    insufficient_exit_codes: tuple[Count, ...] = ()
-    on_time: dict[SizeClass, Count] | None = None
-    """In milliseconds. A run that takes longer is late, and is not ended for it."""
-    tools: tuple[Text, ...] = ()
-    environment: dict[Variable, Text] | None = None
-    pass_environment: tuple[Variable, ...] = ()
-
-
-class Combination(Record, frozen=True):
-    of: Annotated[tuple[Name, ...], Meta(min_length=2)]
-    at_least: Annotated[int, Meta(ge=1, le=1000)]
-    version: Text | None = None
-
-    def describe(self) -> str:
-        words = {1: "the union", len(self.of): "the intersection"}
-        return f"{words.get(self.at_least, f'at least {self.at_least}')} of {', '.join(self.of)}"
-
-
-class Figure(Record, frozen=True):
-    """A result on development data."""
-
-    scope: Scope
+    rung: Rung
     metric: Metric
-    value: Fraction
-    of_class: Label | None = None
+    bound: Fraction
 
 
 class ClassGate(Record, frozen=True):
@@ -97,19 +49,6 @@ class Minimum(Record, frozen=True):
     per_slice: Count
 
 
-class Arm(Record, frozen=True):
-    version: Text
-    files: tuple[ArmFile, ...] = ()
-    rules: tuple[RuleFamily, ...] = ()
-    tool_version: Text | None = None
-    """What the arm's reports state, where that is not the arm's own version."""
-    command: Command | None = None
-    development: tuple[Figure, ...] = ()
-
-    def identity(self) -> tuple[ArmFile, ...]:
-        return self.files
-
-
 class Match(Record, frozen=True):
     lines: Count
     any_family: bool
@@ -122,7 +61,7 @@ class Terms(Record, frozen=True):
     accept_public: bool
     match: Match
     gates: dict[Metric, Fraction]
-    confidence: Annotated[str, whole(CONFIDENCE)]
+    confidence: Confidence
     arms: Annotated[dict[Name, Arm], Meta(min_length=1)]
     scoring: Literal[1]
     """The version of the scoring rules, so that a later fix cannot change an old replay."""
@@ -135,13 +74,21 @@ class Terms(Record, frozen=True):
     compare: Compare | None = None
     minimum: Minimum | None = None
     blocking_slices: tuple[Label, ...] = ()
+    rung_gates: tuple[RungGate, ...] = ()
 
     @property
     def is_of_records(self) -> bool:
         return RECORDS in self.scopes
 
-    def bounds(self, of_class: str | None = None) -> dict[Metric, str]:
-        """The gates of a scope, or of a class. For records, precision and recall are a class's."""
+    @property
+    def has_ladder(self) -> bool:
+        """Otherwise every finding is a suspicion, and a score says no more of rungs."""
+        return any(arm.contracts or arm.engine for arm in self.arms.values())
+
+    def bounds(self, of_class: str | None = None, rung: Rung | None = None) -> dict[Metric, str]:
+        """Of a scope, a class or a rung. For records, precision and recall are a class's."""
+        if rung:
+            return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
         of_classes = ("precision", "recall") if self.is_of_records else ()
         bounds = {
             m: b for m, b in self.gates.items() if (m in of_classes) == (of_class is not None)
@@ -149,17 +96,34 @@ class Terms(Record, frozen=True):
         own = (gate for gate in self.class_gates if gate.of_class == of_class)
         return bounds | {gate.metric: gate.bound for gate in own}
 
+    def gates_anywhere(self, metric: Metric) -> bool:
+        return metric in self.gates or any(gate.metric == metric for gate in self.rung_gates)
+
+    def components(self, arm: str) -> tuple[str, ...]:
+        """The plain arms that an arm is made of, or else itself."""
+        combination = (self.combined or {}).get(arm)
+        return combination.components() if combination else (arm,)
+
     def build_of(self, arm: str) -> Arm:
         if not (combination := (self.combined or {}).get(arm)):
             return self.arms[arm]
-        parts = [self.arms[part] for part in combination.of]
-        files = tuple(dict.fromkeys(file for part in parts for file in part.files))
-        return Arm(combination.version or "+".join(part.version for part in parts), files)
+        parts = {part: self.arms[part] for part in combination.components()}
+        models = {
+            f"{part}.{name}": model
+            for part, own in parts.items()
+            for name, model in (own.language_models or {}).items()
+        }
+        return Arm(
+            combination.version or "+".join(own.version for own in parts.values()),
+            tuple(dict.fromkeys(file for own in parts.values() for file in own.files)),
+            language_models=models or None,
+            proofs=any(own.proofs for own in parts.values()),
+        )
 
     def contradictions(self) -> Iterator[tuple[str, str]]:
         """What no result could satisfy, each with the key of the plan file to look at."""
-        if not (self.gates or self.class_gates):
-            yield "gates", "a plan needs at least one."
+        if not (self.gates.keys() - {"valid_reply_rate"} or self.class_gates or self.rung_gates):
+            yield "gates", "a plan needs at least one, on what its arms find."
         of_records = self.gates.keys() <= {"accuracy", "precision", "recall"}
         if not (of_records if self.is_of_records else "accuracy" not in self.gates):
             yield (
@@ -190,10 +154,41 @@ class Terms(Record, frozen=True):
                 "gates.precision",
                 "a tolerated failure would hide findings that are to be counted.",
             )
+        yield from self.of_arms()
+        yield from self._of_the_ladder()
+
+    def of_arms(self) -> Iterator[tuple[str, str]]:
         for name, row in (self.combined or {}).items():
             parts = set(row.of) & self.arms.keys()
-            if name in self.arms or not row.at_least <= len(parts) == len(row.of):
+            least = 1 if row.engine else max(row.at_least, 2)
+            if name in self.arms or not least <= len(parts) == len(row.of):
                 yield f"arms.{name}", "it is not a combination of the plan's other arms."
+            if row.engine and not (row.engine in self.arms and self.arms[row.engine].engine):
+                yield f"arms.{name}.engine", "it is no arm with deterministic = true."
+        for name, arm in self.arms.items():
+            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.contradictions())
+            for stage, own in (arm.stages or {}).items():
+                if unfit := own.gates.keys() - arm.stage_metrics(self.is_of_records):
+                    yield f"arms.{name}.stages.{stage}.gates", f"it cannot gate {min(unfit)}."
+            known = {ecosystem for each in arm.contracts for ecosystem in each.ecosystems}
+            for scope in (s for s in self.scopes if known and s.partition("/")[2] not in known):
+                yield f"arms.{name}.contracts", f"none has the ecosystem of the scope {scope}."
+
+    def _of_the_ladder(self) -> Iterator[tuple[str, str]]:
+        arms = self.arms.values()
+        if self.is_of_records and self.has_ladder:
+            yield "arms", "arms on records have no findings, and so no evidence and no rules."
+        if any(arm.language_models for arm in arms) != ("valid_reply_rate" in self.gates):
+            yield "gates.valid_reply_rate", "a plan has it exactly if it has a language model."
+        if "demonstrated_rate" in self.gates and not any(arm.proofs for arm in arms):
+            yield "gates.demonstrated_rate", "no arm has proofs = true."
+        engines = [arm.engine for arm in arms if arm.engine]
+        for gate in self.rung_gates:
+            key = f"gates.rungs.{gate.rung}"
+            if gate.rung not in MODEL_RUNGS or gate.metric not in BY_RUNG:
+                yield key, f"{gate.metric} cannot be gated there."
+            if not any(e.entails or gate.rung != "model_entailed" for e in engines):
+                yield key, "no arm is deterministic, with a rule that reaches it."
 
     def digest(self) -> str:
         return digest(encode(self))

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import cast, get_args
 
-from heldout.custody.census import Metric
-from heldout.custody.terms import (
+from msgspec.structs import replace
+
+from heldout.custody.arms import (
     FRACTION,
     LONGEST_ARGUMENT,
     Arm,
@@ -18,9 +19,11 @@ from heldout.custody.terms import (
     RuleFamily,
     SizeClass,
 )
+from heldout.custody.census import RECORDS, Metric
 from heldout.errors import some
+from heldout.formats import analysis_sections as analysis
 from heldout.formats import spelling
-from heldout.formats.builds import digest_of
+from heldout.formats.builds import digest_of, stated_digest
 from heldout.formats.development import read_development
 from heldout.formats.sections import Section, plain_text, public_text
 
@@ -33,18 +36,20 @@ _PLACEHOLDERS = "{input}", "{base}", "{output}"
 
 
 def is_combination(arms: Section, name: str) -> bool:
-    return bool({"combine", "of"} & arms.section(name).values.keys())
+    return bool({"combine", "of", "engine"} & arms.section(name).values.keys())
 
 
-def arm_in(arms: Section, name: str, *, hashes: bool, scopes: tuple[str, ...]) -> Arm:
-    arm = arms.section(
-        name, "version", "tool_version", "files", "rules", "development", "command", *_OF_A_COMMAND
-    )
+def arm_in(
+    arms: Section, name: str, *, hashes: bool, scopes: tuple[str, ...], gates: dict[Metric, str]
+) -> Arm:
+    keys = "version", "tool_version", "files", "rules", "development", "command"
+    arm = arms.section(name, *keys, *_OF_A_COMMAND, *analysis.OF_ANALYSIS)
+    models, more = analysis.language_models_in(arm)
     with arm.at("files"):
-        files = _files(arm) if hashes or "command" in arm.values else ()
+        files = _files(arm, more) if hashes or {"command", "stages"} & arm.values.keys() else ()
     for key in () if "command" in arm.values else (k for k in _OF_A_COMMAND if k in arm.values):
         raise arm.error(key, "this is for an arm that has a command.", "Add one, or take this out.")
-    return Arm(
+    built = Arm(
         version=arm.text("version"),
         tool_version=arm.text("tool_version") if "tool_version" in arm.values else None,
         files=files,
@@ -53,7 +58,15 @@ def arm_in(arms: Section, name: str, *, hashes: bool, scopes: tuple[str, ...]) -
         development=_development(arm, name, scopes)
         if hashes and "development" in arm.values
         else (),
+        contracts=analysis.contracts_in(arm),
+        engine=analysis.engine_in(arm),
+        language_models=models or None,
+        proofs=arm.get("proofs", bool, False),
     )
+    is_of_records = RECORDS in scopes
+    fitting = {m: bound for m, bound in gates.items() if m in built.stage_metrics(is_of_records)}
+    stages = analysis.stages_in(arm, built.identity(), fitting, has_findings=not is_of_records)
+    return replace(built, stages=stages or None)
 
 
 def _development(arm: Section, name: str, scopes: tuple[str, ...]) -> tuple[Figure, ...]:
@@ -71,17 +84,24 @@ def _development(arm: Section, name: str, scopes: tuple[str, ...]) -> tuple[Figu
 
 
 def combination_in(arms: Section, name: str, plain: list[str]) -> Combination:
-    arm = arms.section(name, "combine", "of", "version")
-    parts = sorted(set(arm.texts("of")))
-    if len(parts) < 2 or not set(parts) <= set(plain):
-        raise arm.error("of", "this is not two or more plain arms.", f"Choose from: {some(plain)}.")
-    rule = arm.values.get("combine")
+    rule = arms.section(name).values.get("combine")
+    is_arbitrated = str(rule).lower() == "arbitrate"
+    arm = arms.section(name, "combine", "of", "version", *("engine", "lines") * is_arbitrated)
+    parts, least = sorted(set(arm.texts("of"))), "one" if is_arbitrated else "two"
+    if len(parts) < 2 - is_arbitrated or not set(parts) <= set(plain):
+        cause = f"this is not {least} or more plain arms."
+        raise arm.error("of", cause, f"Choose from: {some(plain)}.")
+    version = arm.text("version") if "version" in arm.values else None
+    if is_arbitrated:
+        lines = arm.number("lines", 0, 0, 10**6) or None
+        return Combination(tuple(parts), 1, version, arm.text("engine"), lines)
     words = {"union": 1, "intersection": len(parts)}
     at_least = words.get(rule.lower()) if isinstance(rule, str) else rule
     if type(at_least) is not int or not 1 <= at_least <= len(parts):
-        advice = f'Write "union", "intersection", or how many of the {len(parts)} must agree.'
+        advice = (
+            f'Write "union", "intersection", "arbitrate", or how many of {len(parts)} must agree.'
+        )
         raise arm.error("combine", "it is missing, or is no way to combine them.", advice)
-    version = arm.text("version") if "version" in arm.values else None
     return Combination(tuple(parts), at_least, version)
 
 
@@ -166,19 +186,19 @@ def _rules(arm: Section) -> Iterator[RuleFamily]:
         yield row
 
 
-def _files(arm: Section) -> tuple[ArmFile, ...]:
+def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
     """A list of paths to hash now, relative to the plan, or a table of paths and digests."""
     if isinstance(arm.values.get("files"), dict):
         given = arm.section("files")
-        digests = {path: given.text(path).lower().removeprefix("sha256:") for path in given.values}
-        for path, digest in digests.items():
-            if not re.fullmatch("[0-9a-f]{64}", digest):
-                raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
+        digests = {path: stated_digest(given.text(path)) or "" for path in given.values}
+        for path in (path for path in digests if not digests[path]):
+            raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
     else:
         digests = {
             path: digest_of(arm.path.parent / spelling.file_path(plain_text(path)))
             for path in arm.texts("files")
         }
+    digests = {path: digest_of(arm.path.parent / path) for path in more} | digests
     # A script beside the plan is the arm itself. An installed program differs between machines.
     command = arm.values.get("command")
     if (

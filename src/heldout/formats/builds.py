@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 
 from heldout import progress
-from heldout.custody.terms import ArmFile
+from heldout.custody.arms import ArmFile
 from heldout.errors import BadInput
 from heldout.formats.files import file_errors
 
@@ -31,10 +31,14 @@ def digest_of(path: Path) -> str:
         return listing.hexdigest()
 
 
+def stated_digest(text: str) -> str | None:
+    stated = re.fullmatch("(?:sha256:)?([0-9a-f]{64})", text.lower())
+    return stated[1] if stated else None
+
+
 def digest_named(text: str, folder: Path) -> str:
     """A SHA-256 as it is written, or that of the file or folder at this path."""
-    stated = re.fullmatch("(?:sha256:)?([0-9a-f]{64})", text.lower())
-    return stated[1] if stated else digest_of(folder / text)
+    return stated_digest(text) or digest_of(folder / text)
 
 
 def undigested(path: Path) -> Iterator[Path]:

@@ -1,26 +1,16 @@
 """The plan file. A key that heldout does not know is refused: it may be a misspelt claim."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-from heldout.custody.census import RECORDS, Metric
-from heldout.custody.gates import MEASURES
-from heldout.custody.terms import CONFIDENCE, FRACTION, ClassGate, Compare, Match, Minimum, Terms
+from heldout.custody.arms import FRACTION
+from heldout.custody.census import RECORDS
+from heldout.custody.terms import CONFIDENCE, Compare, Match, Minimum, Terms
 from heldout.formats import spelling
 from heldout.formats.arm_sections import arm_in, combination_in, is_combination
 from heldout.formats.files import read_toml
-from heldout.formats.record_files import class_name
+from heldout.formats.gate_sections import GATED, class_gates_in, gates_in, rung_gates_in
 from heldout.formats.sections import Section
 
-_GATED: tuple[Metric, ...] = (
-    "recall",
-    "false_alarm_rate",
-    "precision",
-    "pair_accuracy",
-    "ordinary_alarm_rate",
-    "on_time_rate",
-    "accuracy",
-)
 _MORE_KEYS = "require_blind", "tolerated_failures", "compare", "minimum", "blocking_slices"
 
 
@@ -56,28 +46,31 @@ def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Te
         blocking = tuple(
             sorted({*filter(None, map(spelling.slice_name, top.texts("blocking_slices")))})
         )
-    gates = top.section("gates", *_GATED, "classes")
+    gates = top.section("gates", *GATED, "classes", "rungs")
+    bounds = gates_in(gates, has_findings=RECORDS not in scopes)
     terms = Terms(
         name=name,
         population=population,
         scopes=scopes,
         accept_public=top.get("accept_public", bool, False),
         match=_match(top.section("match", "lines", "any_family")),
-        gates=_gates(gates, has_findings=RECORDS not in scopes),
+        gates=bounds,
         confidence=confidence,
         arms={
-            arm: arm_in(arms, arm, hashes=not (rehearsal or draft), scopes=scopes) for arm in plain
+            arm: arm_in(arms, arm, hashes=not (rehearsal or draft), scopes=scopes, gates=bounds)
+            for arm in plain
         },
         scoring=1,
         require_blind=top.get("require_blind", bool, False),
         tolerated_failures=None if tolerated == "0" else tolerated,
         combined=combined or None,
-        class_gates=tuple(_class_gates(gates.section("classes"))),
+        class_gates=tuple(class_gates_in(gates.section("classes"))),
         compare=_compare(top),
         minimum=_minimum(top),
         blocking_slices=blocking,
+        rung_gates=tuple(rung_gates_in(gates)),
     )
-    for key, cause in () if rehearsal or draft else terms.contradictions():
+    for key, cause in () if draft else terms.of_arms() if rehearsal else terms.contradictions():
         raise top.error(key, cause, "See docs/files.md.")
     return terms
 
@@ -106,36 +99,3 @@ def _minimum(top: Section) -> Minimum | None:
     section = top.section("minimum", *Minimum.__struct_fields__)
     least = {key: section.number(key, 0, 0, 10**12) for key in Minimum.__struct_fields__}
     return Minimum(**least) if any(least.values()) else None
-
-
-def _class_gates(classes: Section) -> Iterator[ClassGate]:
-    names: dict[str, str] = {}
-    for key in sorted(classes.values):
-        with classes.at(key):
-            name = class_name(key)
-        if names.setdefault(name, key) != key:
-            raise classes.error(key, f'it is the class "{names[name]}" again.', "Keep one.")
-        own = _gates(classes.section(key, "precision", "recall"), has_findings=False)
-        yield from (ClassGate(name, m, own[m]) for m in ("precision", "recall") if m in own)
-
-
-def _gates(section: Section, *, has_findings: bool) -> dict[Metric, str]:
-    gates: dict[Metric, str] = {}
-    for metric in (metric for metric in _GATED if metric in section.values):
-        side = MEASURES[metric].side
-        if not isinstance(section.values[metric], dict) or side not in section.values[metric]:
-            raise section.error(
-                metric, f"it needs {side}.", f"Write {metric} = {{ {side} = 0.5 }}."
-            )
-        must_say = metric == "precision" and has_findings
-        gate = section.section(metric, side, *["count_unmatched"] * must_say)
-        if must_say and "count_unmatched" not in gate.values:
-            raise section.error(
-                metric,
-                "it must say whether findings that answer no case count as false.",
-                "Add count_unmatched = true or count_unmatched = false inside the braces. "
-                'For records, give scopes = ["all"] instead.',
-            )
-        gated = "precision_with_unmatched" if gate.get("count_unmatched", bool, False) else metric
-        gates[gated] = gate.decimal(side, FRACTION, "from 0 to 1, with at most 12 places")
-    return gates

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from heldout.analysis.records import Finding
 from heldout.errors import BadInput, Invalid
 from heldout.formats import sarif_model as sarif
 from heldout.formats.files import parse_json
 from heldout.formats.sarif_paths import Paths
 from heldout.formats.sarif_rules import Rules
 from heldout.formats.spelling import leaves_repository
-from heldout.scoring.observed import Finding
 
 
 class Scan(NamedTuple):

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from heldout import progress
+from heldout.analysis.checking import Declared
+from heldout.analysis.records import Evidence, Finding
 from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Invalid, counted, some
@@ -16,15 +19,18 @@ from heldout.formats.files import as_text, files_under, read_bytes
 from heldout.formats.sarif import Scan, read_sarif
 from heldout.formats.spelling import amount, plain, quoted
 from heldout.formats.verdicts import read_verdicts
-from heldout.intake.manifest import Manifest, opaque_path, path_key
+from heldout.intake.evidence import BASE, bases_in, read_evidence, sealable
+from heldout.intake.manifest import Manifest, Names, opaque_path, path_key
 from heldout.intake.predictions import read_predictions
 from heldout.intake.sources import Output
-from heldout.scoring.observed import Finding, Findings, Observed, Verdicts
+from heldout.scoring.observed import Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
+from heldout.scoring.soundness import require_worked
 
 _MAP_RULES = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
 _SARIF = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
 _JSON = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
+EVIDENCE = re.compile(r"(\.evidence)?\.jsonl(\.gz)?$", re.IGNORECASE)
 _TABLE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
 
 
@@ -38,22 +44,25 @@ class Reading(NamedTuple):
     arm: str
 
 
-def read_files(output: Output, manifest: Manifest) -> dict[Path, bytes]:
+def read_files(output: Output, reading: Reading) -> dict[Path, bytes]:
     """The arm's files. In a folder, those that are plainly not reports are passed over."""
     path = Path(output.path)
     if not path.is_dir():
         return {path: read_bytes(path)}
-    names, everything = manifest.input_names(), files_under(path)
+    names, everything = reading.manifest.input_names(), files_under(path)
     reports = [
         file
         for file in everything
         if _SARIF.search(file.name) or (_JSON.search(file.name) and names.find(_stem(file, path)))
     ]
     files = reports or [file for file in everything if _TABLE.search(file.name)]
+    kinds = ".sarif, .sarif.gz or .csv"
+    if reading.terms.arms[reading.arm].contracts:
+        files, kinds = [file for file in everything if EVIDENCE.search(file.name)], ".jsonl"
     if not files:
         raise BadInput(
             "empty_folder",
-            f"{path}: it holds no .sarif, .sarif.gz or .csv file.",
+            f"{path}: it holds no {kinds} file.",
             "Give the folder with one report for each input.",
         )
     return {file: read_bytes(file) for file in files}
@@ -72,29 +81,31 @@ def _observed(files: dict[Path, bytes], output: Output, reading: Reading) -> Obs
     if isinstance(reading.kind, Classification):
         return read_predictions(files, output, reading.manifest, reading.kind)
     file, data = next(iter(files.items()))
-    named = _SARIF.search(file.name) or _JSON.search(file.name)
+    is_evidence = reading.terms.arms[reading.arm].contracts
+    named = is_evidence or _SARIF.search(file.name) or _JSON.search(file.name)
     if named or (not _TABLE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):
         observed = _findings(files, output, reading)
         require_answerable(observed, reading)
+        require_worked(observed, reading.arm, reading.terms)
         return observed
+    if re.match(rb'[^\n]{0,4000}"type" *: *"header"', data):
+        raise Invalid(
+            "undeclared_evidence",
+            f"{file} is evidence, and the plan gives {reading.arm} no contract to hold it to.",
+            "List its `contracts` in the plan.",
+        )
     require_countable("verdicts", reading.arm, reading.terms)
     return _verdicts(files, output, reading.manifest)
 
 
 def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
     manifest, folder = reading.manifest, Path(output.path)
-    found: dict[str, tuple[Finding, ...]] = {}
+    found: dict[str, _Report] = {}
     sources: dict[str, list[Path]] = {}
-    key = path_key(bytes.fromhex(manifest.id_key))
-    opaque = {row.id for row in manifest.inputs if row.opaque}
+    reports = _Reports(reading, output)
     for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
         progress.report("Reading reports", done, len(files))
-        root = output.root and output.root.replace("{input}", _stem(file, folder))
-        scan = read_sarif(as_text(files[file], file), file, root)
-        scan.require_success()
-        scan.require_inside(root)
-        _require_version(scan, reading)
-        findings = normalized(scan.findings, key if input_id in opaque else None)
+        findings = reports.read(as_text(files[file], file), file, input_id)
         others = sources.setdefault(input_id, [])
         # Two CVEs of OSSF's can share a commit, and each names a report of it.
         renamed = all(_stem(file, folder).lower() != _stem(f, folder).lower() for f in others)
@@ -111,17 +122,60 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
         raise Invalid(
             "missing_input",
             f"{output.path} has no report on {counted(len(missing), 'input')}: {some(missing)}.",
-            f"Give a folder with one file for each, named like {missing[0]}.sarif.",
+            f"Give a folder with one file for each, named like {missing[0]}.{reports.suffix}.",
             missing=missing,
         )
-    return Findings(found)
+    evidence = {key: own.evidence for key, own in found.items() if own.evidence}
+    return Findings({key: own.findings for key, own in found.items()}, evidence=evidence or None)
+
+
+class _Report(NamedTuple):
+    findings: tuple[Finding, ...]
+    evidence: Evidence | None = None
+
+
+class _Reports:
+    """Reads one arm's SARIF, or its evidence, an input at a time."""
+
+    def __init__(self, reading: Reading, output: Output) -> None:
+        self._reading, self._output, self._arm = reading, output, reading.terms.arms[reading.arm]
+        self.suffix = "jsonl" if self._arm.contracts else "sarif"
+        manifest = reading.manifest
+        key = path_key(bytes.fromhex(manifest.id_key))
+        self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
+        self._bases = bases_in(manifest) if self._arm.proofs else {}
+        self._names = manifest.input_names() if self._arm.proofs else Names()
+
+    def read(self, text: str, file: Path, input_id: str) -> _Report:
+        key, output = self._path_keys.get(input_id), self._output
+        if self._arm.contracts:
+            sound = read_evidence(text, file, self._arm).sound()
+            own = sealable(sound, self._arm, input_id, key, partial(self._named, file, input_id))
+            return _Report(Declared.by(self._arm).findings(own), own)
+        root = output.root and output.root.replace("{input}", _stem(file, Path(output.path)))
+        scan = read_sarif(text, file, root)
+        scan.require_success()
+        scan.require_inside(root)
+        _require_version(scan, self._reading)
+        return _Report(normalized(scan.findings, key))
+
+    def _named(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
+        if name == BASE:
+            return self._bases[input_id]
+        if len(ids := self._names.find(name)) != 1:
+            raise Invalid(
+                "unknown_input",
+                f"{file}: a proof's other side, {quoted(name)}, is not one input.",
+                f'Name it as you would its report, or write "{BASE}".',
+            )
+        return (ids[0],)
 
 
 def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding, ...]:
     """`key` hides the paths, for an input that is held by opaque reference."""
     if key:
         findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
-    return tuple(sorted(findings, key=_order))
+    return tuple(sorted(findings, key=Finding.order))
 
 
 def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
@@ -225,8 +279,5 @@ def require_families(findings: Sequence[Finding], terms: Terms, arm: str) -> Non
 
 def _stem(file: Path, folder: Path) -> str:
     name = file.name if file == folder else file.relative_to(folder).as_posix()
-    return unicodedata.normalize("NFC", (_SARIF if _SARIF.search(name) else _JSON).sub("", name))
-
-
-def _order(finding: Finding) -> tuple[str, int, str, tuple[int, ...]]:
-    return finding.path or "", finding.line or 0, finding.rule, finding.cwes
+    suffix = next((kind for kind in (_SARIF, EVIDENCE) if kind.search(name)), _JSON)
+    return unicodedata.normalize("NFC", suffix.sub("", name))

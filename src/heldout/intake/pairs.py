@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from heldout.errors import BadInput
-from heldout.formats.listing import Listed
+from heldout.formats.listing import Listed, Listing
 
 
 def fixes(cases: dict[str, Listed]) -> dict[str, str]:
@@ -40,3 +42,17 @@ def _bad(case: Listed, cause: str) -> BadInput:
         f"{case.where}: {cause}.",
         "Give a vulnerable case and its fixed case the same pair value, or each other's id.",
     )
+
+
+def both_ways(listing: Listing) -> Listing:
+    """Only its pairs: each fixed case on the fix, and each vulnerable one on the fix undone."""
+    cases = {case.name: case for case in listing.cases}
+    base_of: dict[str, str] = {}
+    for one, other in ((cases[name], cases[fix]) for name, fix in sorted(fixes(cases).items())):
+        if not (one.commit and other.commit) or one.commit == other.commit:
+            raise _bad(one, "it and its pair need a commit each, for the fix to be reversed")
+        base_of |= {one.name: other.commit, other.name: one.commit}
+    if not base_of:
+        raise BadInput("no_pairs", "The cases have no pair to reverse.", "Give a `pair` column.")
+    paired = (case for case in listing.cases if case.name in base_of)
+    return listing._replace(cases=[replace(case, base=base_of[case.name]) for case in paired])

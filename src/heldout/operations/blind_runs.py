@@ -19,6 +19,7 @@ from heldout.custody.model import (
     unadmitted_plan,
 )
 from heldout.custody.outcomes import Outcome, Reason, is_final, outcome_of
+from heldout.custody.readiness import require_ready
 from heldout.custody.resealing import Part
 from heldout.custody.runs import (
     RUNS,
@@ -32,6 +33,7 @@ from heldout.custody.runs import (
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Refused
 from heldout.formats.files import PathName
+from heldout.intake.evidence import bases_in
 from heldout.intake.manifest import Manifest, opaque_id, path_key
 from heldout.intake.observation import Reading, require_answerable
 from heldout.ledger.events import Event
@@ -110,6 +112,7 @@ def run(
     with cluster(scheduler, jobs) if scheduler else local(jobs) as workers:
         # The first lease fixes the plan for good, so all that can be found out beforehand is.
         for arm in due:
+            require_ready(reader.state, terms)
             require_answerable(
                 Findings({}), Reading(manifest, population.kind, population.census, terms, arm)
             )
@@ -200,13 +203,15 @@ def _jobs(
     """In keyed order, with what has never been tried first."""
     of, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
     readers = Part("result", of, terms.population).readers(reader.state, reader.time)
+    bases = bases_in(manifest) if setting.arm.proofs else {}
     for source in manifest.inputs:
         token = opaque_id(key, "token", of, source.id).removeprefix("token-")
         earlier = result_for(reader.state, of, token)
         if not (earlier and is_final(earlier.reason)):
             # A worker is told nothing that it does not need, such as the user's names.
             bare = replace(source, names=(), licence=None)
-            job = Job(setting, of, bare, token, path_key(key) if source.opaque else None, readers)
+            hiding = path_key(key) if source.opaque else None
+            job = Job(setting, of, bare, token, hiding, readers, bases.get(source.id, ()))
             jobs.append((bool(earlier), token, job))
     return [job for *_, job in sorted(jobs, key=lambda row: row[:2])]
 

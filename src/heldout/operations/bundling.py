@@ -47,13 +47,20 @@ def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
     return Exported(str(target), plan, chain.checkpoint.ledger, chain.tree.size)
 
 
-def replay(path: PathName, *, cases: bool = False, trust: PathName | None = None) -> Score:
+def replay(
+    path: PathName, *, cases: bool = False, findings: bool = False, trust: PathName | None = None
+) -> Score:
     """Verify a bundle and score it again. Without `trust`, nothing says whose ledger it is."""
-    return read_bundle(path, read_pin(trust), cases=cases)[0]
+    return read_bundle(path, read_pin(trust), cases=cases, findings=findings)[0]
 
 
 def read_bundle(
-    path: PathName, pin: Pin | None, *, cases: bool, visit: Visit | None = None
+    path: PathName,
+    pin: Pin | None,
+    *,
+    cases: bool,
+    findings: bool = False,
+    visit: Visit | None = None,
 ) -> tuple[Score, Chain]:
     """The bundle is closed by then, so the chain has its state but can read no artifact."""
     with closing(Bundle(Path(path))) as bundle:
@@ -63,7 +70,7 @@ def read_bundle(
             plan = chain.state.get(PLANS, index.plan)
             if not plan or plan.state != "released":
                 raise bundle.damaged(INDEX, "it names no released plan")
-            score = score_of(chain.view(), index.plan, pin, cases=cases)
+            score = score_of(chain.view(), index.plan, pin, cases=cases, findings=findings)
             bundle.require_all_read()
         except Untrusted as error:
             error.message = f"{path}: {error.message}"

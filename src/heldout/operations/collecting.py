@@ -12,7 +12,7 @@ from heldout.intake.observation import require_families
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.operations.writing import Writing
-from heldout.scoring.observed import Findings, Said, totals_of
+from heldout.scoring.observed import Said, gathered, totals_of
 from heldout.scoring.openings import decoded
 
 
@@ -35,7 +35,7 @@ def _observation(writing: Writing, terms: Terms, arm: str) -> ObservationSealed:
         progress.report(f"Collecting the results of {arm}", len(said), len(results))
         header, line, _ = writing.unseal(result.sealed, part).split(b"\n", 2)
         said.append(decoded(header + b"\n" + line, msgspec.json.Decoder(Said), part.subject))
-    observed = Findings({s.input: s.findings for s in said}, {s.input: s.ran for s in said})
+    observed = gathered(said)
     require_families([finding for each in said for finding in each.findings], terms, arm)
     sealed = writing.seal(encode(observed), Part("observation", of, terms.population))
     totals = totals_of(observed, len(observed.inputs))

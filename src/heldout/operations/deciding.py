@@ -30,12 +30,13 @@ def score(
     plan: str,
     *,
     cases: bool = False,
+    findings: bool = False,
     at: int | None = None,
     trust: PathName | None = None,
 ) -> Score:
-    """A NO-GO is a score like any other. `cases` adds each case's outcome."""
+    """A NO-GO is a score like any other. `cases` and `findings` add a row for each."""
     pin = read_pin(trust)
-    return score_of(ledger.replayed(at, pin), plan, pin, cases=cases)
+    return score_of(ledger.replayed(at, pin), plan, pin, cases=cases, findings=findings)
 
 
 def authorize(

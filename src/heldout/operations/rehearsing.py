@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from heldout.custody.census import RECORDS, Census
@@ -14,12 +13,12 @@ from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Refused, counted, some
-from heldout.formats.files import PathName, read_text
+from heldout.formats.files import PathName
 from heldout.formats.listing import Omission
 from heldout.formats.plan_file import read_plan
-from heldout.formats.sarif import read_sarif
 from heldout.intake.listed import read_listing, read_records_of
 from heldout.intake.observation import Reading, observe, read_files
+from heldout.intake.pairs import both_ways
 from heldout.intake.population import Assembled, assemble
 from heldout.intake.records import AssembledRecords, assemble_records, keys_of
 from heldout.intake.sources import Cases, Output
@@ -29,19 +28,13 @@ from heldout.operations.records import refuse_held_out
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
 from heldout.scoring.comparing import Comparison
-from heldout.scoring.figures import CaseOutcome, Figures, ScopeScore
-from heldout.scoring.measuring import measure
-from heldout.scoring.observed import Finding, Observed
+from heldout.scoring.measuring import ArmFigures, measure, shown
+from heldout.scoring.observed import Observed
 from heldout.scoring.openings import any_census
+from heldout.scoring.soundness import require_worked
 
 if TYPE_CHECKING:
     from heldout.operations.trials import Budgets
-
-
-class RehearsedArm(Result, frozen=True):
-    scopes: dict[str, ScopeScore]
-    aggregate: Figures
-    cases: list[CaseOutcome] | UnsetType = UNSET
 
 
 class Rehearsal(Result, frozen=True):
@@ -51,16 +44,19 @@ class Rehearsal(Result, frozen=True):
     left_out: list[Omission]
     ledger: str | None
     """The ledger that holds none of these cases out. None if there was none to ask."""
-    arms: dict[str, RehearsedArm]
+    arms: dict[str, ArmFigures]
     comparison: Comparison | None
 
 
-class Report(Result, frozen=True):
-    findings: list[Finding]
-    dropped: int
-    """Results that are suppressed, absent, or of a kind other than `fail`."""
-    failure: str | None
-    """Why `seal` would not take this for a finished scan."""
+class Development(NamedTuple):
+    """Cases that no ledger at hand holds out, and the plan to try on them."""
+
+    ledger: Ledger
+    plan: PathName
+    terms: Terms
+    built: Assembled | AssembledRecords
+    census: Census
+    checked: str | None
 
 
 def rehearse(
@@ -69,6 +65,7 @@ def rehearse(
     arms: Mapping[str, Output],
     *,
     cases: bool = False,
+    findings: bool = False,
     clones: PathName | None = None,
     jobs: int | None = None,
     ledger: Ledger | None = None,
@@ -79,24 +76,37 @@ def rehearse(
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
     with nullcontext(ledger) if ledger else Ledger() as configured:
-        terms, built, census, checked = _development(configured, plan, source)
+        data = development(configured, plan, source)
+    return rehearsal_of(data, arms, clones, jobs, cases=cases, findings=findings, decide=False)
+
+
+def rehearsal_of(
+    data: Development,
+    arms: Mapping[str, Output],
+    clones: PathName | None,
+    jobs: int | None,
+    *,
+    cases: bool,
+    findings: bool,
+    decide: bool,
+) -> Rehearsal:
+    ledger, plan, terms, built, census, checked = data
     observed: dict[str, Observed] = {}
     for arm, output in arms.items():
         require_arm(terms, arm)
         reading = Reading(built.manifest, built.kind, census, terms, arm)
-        observed[arm] = observe(read_files(output, built.manifest), output, reading)
+        observed[arm] = observe(read_files(output, reading), output, reading)
     if clones is not None:
         from heldout.operations import trials
 
         left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
-        for arm, done in trials.in_the_open(
-            configured, plan, terms, built.manifest, clones, jobs, left
-        ).items():
-            observed[arm] = trials.observed_in(done, terms.arms[arm])
-    measured = measure(terms, built.kind, built.labels, observed, decide=False)
+        ran = trials.in_the_open(ledger, plan, terms, built.manifest, clones, jobs, left)
+        for arm, done in ran.items():
+            observed[arm] = trials.observed_in(done, terms.arms[arm], built.manifest)
+            require_worked(observed[arm], arm, terms)
+    measured = measure(terms, built.kind, built.labels, observed, decide=decide)
     results = {
-        arm: RehearsedArm(own.scopes, own.aggregate, own.cases if cases else UNSET)
-        for arm, own in measured.arms.items()
+        arm: shown(own, terms, cases=cases, findings=findings) for arm, own in measured.arms.items()
     }
     left_out = built.omissions if isinstance(built, Assembled) else []
     facts = census, left_out, checked, results, measured.comparison
@@ -119,45 +129,41 @@ def budget(
     if not 0 < percentile <= 100:
         raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
     with nullcontext(ledger) if ledger else Ledger() as configured:
-        terms, built, _, _ = _development(configured, plan, source)
+        _, _, terms, built, _, _ = development(configured, plan, source)
     done = trials.in_the_open(configured, plan, terms, built.manifest, clones, jobs, arms)
     budgets = {arm: trials.budget_of([*own.values()], percentile) for arm, own in done.items()}
     return trials.Budgets(percentile, budgets)
 
 
-def _development(
-    ledger: Ledger, plan: PathName, source: Cases
-) -> tuple[Terms, Assembled | AssembledRecords, Census, str | None]:
-    terms = read_plan(Path(plan), rehearsal=True)
+def development(
+    ledger: Ledger,
+    plan: PathName,
+    source: Cases,
+    terms: Terms | None = None,
+    *,
+    reversal: bool = False,
+) -> Development:
+    """`terms` stand in for the plan file's."""
+    terms = terms or read_plan(Path(plan), rehearsal=True)
     is_of_records = source.format == "records"
     if (terms.scopes or is_of_records) and terms.is_of_records != is_of_records:
         message = f'{plan}: --format records goes with scopes = ["all"], and only with that.'
         raise BadInput("bad_plan", message, "Check its scopes, and --format.")
-    if source.format != "records":
-        built = assemble(read_listing(source))
+    if not is_of_records:
+        listing = read_listing(source)
+        built = assemble(both_ways(listing) if reversal else listing)
         census = census_of(built.labels, built.kind)
-        return terms, built, census, _refuse_held_out(ledger, built.repositories(), census)
+        checked = _refuse_held_out(ledger, built.repositories(), census)
+        return Development(ledger, plan, terms, built, census, checked)
     records, view = read_records_of(source), unless_absent(ledger.view)
     if view:
         refuse_held_out(view, records)
-    whole, checked = (
+    whole, terms = (
         assemble_records(records, keys_of("", records)),
-        view and view.checkpoint.ledger,
-    )
-    return (
         replace(terms, scopes=(RECORDS,)),
-        whole,
-        any_census(whole.labels, whole.kind),
-        checked or None,
     )
-
-
-def findings(file: PathName, *, root: str | None = None) -> Report:
-    """A SARIF file's findings, as `seal` would read them."""
-    scan = read_sarif(read_text(Path(file)), Path(file), root)
-    if root:
-        scan.require_inside(root)
-    return Report(scan.findings, scan.dropped, scan.failure)
+    census = any_census(whole.labels, whole.kind)
+    return Development(ledger, plan, terms, whole, census, view.checkpoint.ledger if view else None)
 
 
 def _refuse_held_out(ledger: Ledger, repositories: list[str], census: Census) -> str | None:

@@ -44,7 +44,7 @@ class SealedObservation(SealCheck, frozen=True):
 def check_seal(ledger: Ledger, plan: str, arm: str, output: Output) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
     reading = _reading(ledger.writing(ledger.view()), plan, arm)
-    observed = observe(read_files(output, reading.manifest), output, reading)
+    observed = observe(read_files(output, reading), output, reading)
     require_cost(observed, arm, reading.terms)
     return SealCheck(plan, arm, totals_of(observed, reading.census.inputs))
 
@@ -63,7 +63,7 @@ def seal(
     before = ledger.writing(ledger.view())
     # A retry finds its answer even if the plan has moved on, so it is only read here.
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
-    files = read_files(output, reading.manifest)
+    files = read_files(output, reading)
     observed = observe(files, output, reading)
     require_cost(observed, arm, reading.terms)
     totals, content = totals_of(observed, reading.census.inputs), encode(observed)

@@ -5,7 +5,8 @@ from decimal import Decimal, InvalidOperation
 
 from msgspec import Struct
 
-from heldout.custody.terms import CONFIDENCE, FRACTION
+from heldout.custody.arms import FRACTION
+from heldout.custody.terms import CONFIDENCE
 from heldout.errors import BadInput, Refused
 from heldout.scoring.power import MOST_CASES, Cells, Claim, Gate, Margin, Needed, needed
 

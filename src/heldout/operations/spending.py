@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from heldout.analysis.ladder import ranked
 from heldout.custody.lifecycle import PopulationOpened
 from heldout.custody.model import require_arm
 from heldout.custody.observations import commitments
@@ -21,9 +22,11 @@ from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
-from heldout.scoring.observed import Finding, Findings, Verdicts
+from heldout.scoring.explaining import RankedFinding
+from heldout.scoring.observed import Findings, Verdicts
 from heldout.scoring.openings import read_observation
 from heldout.scoring.score import measured_release, remeasured, result_digest
+from heldout.scoring.soundness import require_sound
 
 
 class Spent(Result, frozen=True):
@@ -41,7 +44,7 @@ class Opened(Result, frozen=True):
     population: str
     plan: str
     arm: str
-    findings: dict[str, tuple[Finding, ...]] | None
+    findings: dict[str, list[RankedFinding]] | None
     flagged: Mapping[str, bool | str | None] | None
     """For records, the predictions."""
 
@@ -114,11 +117,14 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     observed = read_observation(observation_opening(reader, parts, arm), plan, arm)
     manifest = manifest_of(reader, parts.population)
     if isinstance(observed, Findings):
+        require_sound(observed, arm, parts.plan.terms)
         names, paths = manifest.shown_inputs(), true_paths(reader, parts.population, manifest)
+        planned, evidence = parts.plan.terms.arms[arm], observed.evidence or {}
         findings = {
-            names.get(key, key): tuple(
-                replace(f, path=paths.get(f.path or "", f.path)) for f in own
-            )
+            names.get(key, key): [
+                replace(found, path=paths.get(found.path or "", found.path))
+                for found in map(RankedFinding.of, ranked(planned, own, evidence.get(key)))
+            ]
             for key, own in observed.inputs.items()
         }
         return Opened(parts.population.name, plan, arm, dict(sorted(findings.items())), None)

@@ -8,21 +8,25 @@ from threading import Event
 from typing import get_args
 
 from heldout import progress
+from heldout.analysis.ladder import ranked
+from heldout.custody.arms import Arm, SizeClass, size_class
 from heldout.custody.model import PLANS, named
 from heldout.custody.outcomes import TOLERABLE, Outcome, Reason, outcome_of
-from heldout.custody.terms import Arm, SizeClass, Terms, size_class
+from heldout.custody.terms import Terms
 from heldout.errors import Invalid
 from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
+from heldout.intake.evidence import bases_in
 from heldout.intake.manifest import Input, Manifest
-from heldout.intake.observation import normalized, require_families
+from heldout.intake.observation import require_families
 from heldout.operations.access import Ledger
 from heldout.operations.blind_runs import commanded, setting_of
 from heldout.projections.base import Result
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
 from heldout.running.layouts import check_inputs
 from heldout.running.workers import local
-from heldout.scoring.observed import Finding, Findings
+from heldout.scoring.explaining import RankedFinding
+from heldout.scoring.observed import Findings, gathered
 
 _SAMPLE = {
     "app.py": ("def double(text):\n    return 2 * int(text)\n", "int(text)", "eval(text)"),
@@ -36,7 +40,9 @@ class ArmTrial(Result, frozen=True):
     reason: Reason
     exit_code: int | None
     seconds: float
-    findings: list[Finding]
+    findings: list[RankedFinding]
+    fault: str | None
+    """What is wrong with its report."""
     stdout: str
     stderr: str
     """The end of each."""
@@ -82,7 +88,8 @@ def check_run(
         done = attempt(setting, _sample, Event())
         require_families(done.findings, terms, arm)
         logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
-        facts = done.reason, done.exit_code, round(done.seconds, 3), list(done.findings)
+        found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]
+        facts = done.reason, done.exit_code, round(done.seconds, 3), found, done.fault
         tried[arm] = ArmTrial(outcome_of(done.reason), *facts, logs[0][-_SHOWN:], logs[1][-_SHOWN:])
     return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
 
@@ -108,23 +115,21 @@ def in_the_open(
             each = workers.executor.map(one, manifest.inputs)
             for source, finished in zip(manifest.inputs, each, strict=True):
                 if outcome_of(finished.reason) not in ("completed", *TOLERABLE):
+                    said = finished.written["stderr"].decode(errors="replace")
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",
-                        f"Its last words: {finished.written['stderr'].decode(errors='replace')!r}",
+                        finished.fault or f"Its last words: {said!r}",
                     )
                 done[arm][source.id] = finished
                 progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
     return done
 
 
-def observed_in(done: dict[str, Attempt], arm: Arm) -> Findings:
+def observed_in(done: dict[str, Attempt], arm: Arm, manifest: Manifest) -> Findings:
     """As a blind run would have it, except that any share of overruns is tolerated."""
-    assert arm.command
-    return Findings(
-        {key: normalized(each.findings, None) for key, each in done.items()},
-        {key: each.ran(arm.command) for key, each in done.items()},
-    )
+    bases = bases_in(manifest)
+    return gathered([each.said(arm, key, bases[key]) for key, each in done.items()])
 
 
 def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:

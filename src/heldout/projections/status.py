@@ -8,6 +8,7 @@ from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, Visibili
 from heldout.custody.outcomes import TOLERABLE
 from heldout.custody.policy import policy_of
 from heldout.custody.proposals import Proposal, counting_approvals, pending
+from heldout.custody.readiness import readiness_of, rehearsal_for
 from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
 from heldout.custody.spend import blocking
@@ -231,7 +232,10 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
     row = state.existing(PLANS, population.plan)
     name, plan = population.plan, _plan_status(state, row)
     left = [arm for arm in plan.unsealed if plan.runs.get(arm) != "completed"]
+    unready = [stage for stage in readiness_of(state, row.terms) if stage.state != "passed"]
     match plan.state:
+        case "registered" | "admitted" if unready and not population.spent_at:
+            return [step(rehearsal_for(unready[0]), unready[0].describe(), "custodian")]
         case "registered" if lost := [arm for arm in left if plan.runs.get(arm) in _PAST_MENDING]:
             why = f"{lost[0]} has final failures that the plan does not tolerate"
             return [step(f"population open {population.name}", why, "custodian")]

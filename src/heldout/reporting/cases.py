@@ -25,6 +25,10 @@ def cases_json(score: Score) -> str:
 def _notes(row: CaseOutcome) -> Iterator[str]:
     if row.prediction:
         yield f"predicted {row.prediction}"
+    if row.rung:
+        yield row.rung
+    if row.indeterminate:
+        yield f"indeterminate: {row.indeterminate}"
     if row.failed:
         yield "counted against the arm for want of an answer"
     if row.alarms:

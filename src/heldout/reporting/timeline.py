@@ -6,6 +6,7 @@ from typing import NamedTuple
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS, POPULATIONS
 from heldout.custody.proposals import PROPOSALS
+from heldout.custody.readiness import StageRehearsed, bases_of
 from heldout.custody.runs import RunRenewed
 from heldout.errors import counted
 from heldout.ledger.events import GROUNDS, Entry, Event
@@ -57,7 +58,12 @@ def _concerning(
     if any(state.existing(PLANS, plan).terms.compare for plan in plans):
         streams.add("evidence")
 
+    terms = [state.existing(PLANS, plan).terms for plan in plans]
+    bases = [basis for own in terms for arm in own.arms for basis in bases_of(own, arm).values()]
+
     def is_ours(event: Event) -> bool:
+        if isinstance(event, StageRehearsed):
+            return event.basis in bases
         return "/".join(event.stream.split("/")[:2]) in streams or isinstance(event, KeyCompromised)
 
     positions = {entry.position for entry in entries if is_ours(entry.event)}

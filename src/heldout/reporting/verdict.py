@@ -23,13 +23,17 @@ class Verdict(NamedTuple):
     def caveat(self, score: Score, arm: str) -> str | None:
         """What must stand beside each GO of this arm, wherever the page shows one."""
         is_held = self.decided and self.decided.decision != "PROMOTE"
-        if score.bars or (is_held and score.comparison and score.comparison.candidate == arm):
+        is_candidate = score.comparison and score.comparison.candidate == arm
+        if score.bars or score.arms[arm].shaped or (is_held and is_candidate):
             return "permits nothing"
         return "may not stand" if self.doubts else None
 
 
 def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> Verdict:
     decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.doubts())
+    unsure += [
+        f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped
+    ]
     if not decided:
         return Verdict(*_of_gates(score, bool(unsure)), None, unsure)
     if decided.decision == "PROMOTE":
@@ -55,7 +59,7 @@ def _of_decision(score: Score, decided: Decided, is_unsure: bool) -> tuple[Tone,
     if decided.decision == "HOLD":
         why = "These checks failed, or had no answer:" if decided.faults else ""
         return "bad", f"HOLD: do not ship {candidate}", why or "An earlier gate said to hold it."
-    if score.bars:
+    if score.bars or score.arms[score.comparison.candidate].shaped:
         meaning = f"It was once decided to ship {candidate}. Do not ship on that decision."
         return "bad", "This PROMOTE no longer stands", meaning
     meaning = (
@@ -78,7 +82,8 @@ def _of_gates(score: Score, is_unsure: bool) -> tuple[Tone, str, str]:
     )
     if not passed:
         return "bad", "NO-GO: the targets were not met", meaning
-    if score.bars:
+    passing = [a for a in score.arms.values() if any(s.decision == "GO" for s in a.scopes.values())]
+    if score.bars or all(arm.shaped for arm in passing):
         return "bad", "This result permits nothing, even where it is GO", meaning
     if score.comparison:
         return "unsure", "No decision to ship is recorded yet", meaning

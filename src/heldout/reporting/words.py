@@ -1,6 +1,9 @@
 """The project's terms, for a reader who knows no statistics."""
 
+from heldout.analysis.ladder import Ground
 from heldout.custody.census import Metric
+from heldout.custody.terms import Rung
+from heldout.scoring.explaining import GapReason
 
 METRICS: dict[Metric, str] = {
     "recall": "of the real cases, the share that it found",
@@ -11,6 +14,37 @@ METRICS: dict[Metric, str] = {
     "ordinary_alarm_rate": "of the ordinary changes, the share that raised an alarm",
     "on_time_rate": "the share of inputs that it answered in time",
     "accuracy": "the share of records that it got right",
+    "demonstrated_rate": "of the real cases, the share that it proved by running a test",
+    "valid_reply_rate": "the share of its language model's replies that could be read",
+}
+RUNGS: dict[Rung, str] = {
+    "suspicion": "a claim, and no more",
+    "model_corroborated": "a program model agrees with it",
+    "model_entailed": "the program model alone establishes it",
+    "execution_confirmed": "a test fails on the flaw and passes on its fix",
+}
+GROUNDS: dict[Ground, str] = {
+    "not_deterministic": "The plan does not declare the arm deterministic",
+    "language_model": "A language model had a say",
+    "rule_unlisted": "The plan does not list its rule",
+    "corroborating_rule": "A rule that corroborates",
+    "entailing_rule": "A rule that entails",
+    "no_engine": "The engine failed there, or could not read it",
+    "engine_silent": "The engine said nothing there",
+    "engine_indeterminate": "The engine could not decide",
+    "engine_suspects": "The engine only suspects it too",
+    "engine_corroborates": "The engine has a pattern there",
+    "engine_entails": "The engine establishes it",
+    "proof": "A promoted execution proof",
+}
+GAPS: dict[GapReason, str] = {
+    "failed": "it gave no answer on one side",
+    "flags_both": "it flagged the fix too",
+    "reversed": "it flagged only the fix",
+    "contradicted": "the engine dropped a true claim",
+    "satisfied": "it found the flaw to be safe",
+    "no_question": "it never asked about this place",
+    "silent": "it said nothing",
 }
 OUTCOMES = {
     "TP": "found (TP)",

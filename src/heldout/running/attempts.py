@@ -9,19 +9,23 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple, get_args
 
+from heldout.analysis.checking import Declared
+from heldout.analysis.records import Evidence, Finding
 from heldout.curation.deriving import clone_of
+from heldout.custody.arms import Arm, ArmFile, Command, SizeClass, size_class
 from heldout.custody.outcomes import Reason
-from heldout.custody.terms import Arm, ArmFile, Command, SizeClass, size_class
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
 from heldout.formats.builds import digest_of, stamp_of
 from heldout.formats.files import LARGEST_DATA, as_text, file_errors
-from heldout.formats.sarif import Scan, read_sarif
+from heldout.formats.sarif import read_sarif
+from heldout.intake.evidence import BASE, read_evidence, sealable
 from heldout.intake.manifest import Input, opaque_path
+from heldout.intake.observation import normalized
 from heldout.running import scratch
 from heldout.running.sandbox import REPORT, Sandbox
 from heldout.running.trees import Trees
 from heldout.running.watching import Watched, watch
-from heldout.scoring.observed import Finding, Ran
+from heldout.scoring.observed import Ran, Said
 
 _LONGEST_LOG = 1 << 20
 LayOut = Callable[[Path], int]
@@ -47,12 +51,30 @@ class Attempt(NamedTuple):
     written: dict[str, bytes] = {}  # noqa: RUF012
     """Its report, standard output and standard error."""
     unread: Sequence[str] = ()
+    evidence: Evidence | None = None
+    fault: str | None = None
+    """What is wrong with its report. Only a run in the open may show it."""
 
-    def ran(self, command: Command, salt: str = "", path_key: bytes | None = None) -> Ran:
+    def said(
+        self,
+        arm: Arm,
+        input_id: str,
+        bases: tuple[str, ...],
+        salt: str = "",
+        path_key: bytes | None = None,
+    ) -> Said:
+        """`bases` are the inputs whose tree is this one's base."""
+        assert arm.command
         unread = sorted(opaque_path(path_key, path) if path_key else path for path in self.unread)
-        return Ran(
-            salt, self.reason, round(self.seconds * 1000), self._is_late(command), tuple(unread)
+        timing = round(self.seconds * 1000), self._is_late(arm.command)
+        ran, findings = (
+            Ran(salt, self.reason, *timing, tuple(unread)),
+            normalized(self.findings, path_key),
         )
+        evidence = self.evidence and sealable(
+            self.evidence, arm, input_id, path_key, lambda name: bases if name == BASE else ()
+        )
+        return Said(input_id, ran, findings, self.memory, self.size, evidence)
 
     def _is_late(self, command: Command) -> bool:
         """A class with no budget has that of the next smaller one that has, or else larger."""
@@ -117,12 +139,16 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
         is_printed = not any("{output}" in argument for argument in command.arguments)
         report = _read(folder / ("stdout" if is_printed else f"output/{REPORT}"), LARGEST_DATA + 1)
         logs = {name: _read(folder / name, _LONGEST_LOG) for name in ("stdout", "stderr")}
-    reason, scan = _judged(setting.arm, watched, report, launch.input)
-    facts = size, watched.seconds, watched.memory, watched.code, {REPORT: report, **logs}
-    return Attempt(reason, scan.findings if scan else (), *facts, (scan and scan.unread) or ())
+    return _judged(setting.arm, watched, report, launch.input)._replace(
+        size=size,
+        seconds=watched.seconds,
+        memory=watched.memory,
+        exit_code=watched.code,
+        written={REPORT: report, **logs},
+    )
 
 
-def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reason, Scan | None]:
+def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> Attempt:
     assert arm.command
     endings: dict[Reason, object] = {
         watched.overrun or "reported": watched.overrun,
@@ -134,20 +160,24 @@ def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> tuple[Reaso
         "no_report": not report.strip(),
     }
     if ending := next((reason for reason, holds in endings.items() if holds), None):
-        return ending, None
+        return Attempt(ending)
     if len(report) > LARGEST_DATA:
-        return "disk_limit", None
+        return Attempt("disk_limit")
+    name = Path("its output")
     try:
-        scan = read_sarif(as_text(report, Path(REPORT)), Path(REPORT), root)
-    except HeldoutError:
-        return "bad_report", None
+        if arm.contracts:
+            evidence = read_evidence(as_text(report, name), name, arm).sound()
+            return Attempt("reported", Declared.by(arm).findings(evidence), evidence=evidence)
+        scan = read_sarif(as_text(report, name), name, root)
+    except HeldoutError as error:
+        return Attempt("bad_evidence" if arm.contracts else "bad_report", fault=error.message)
     faults: dict[Reason, object] = {
         "execution_failed": scan.failure and not scan.unread,
         "path_outside_input": scan.outside,
         "wrong_version": scan.other_version(arm.tool_version or arm.version),
     }
     fault = next((reason for reason, holds in faults.items() if holds), None)
-    return (fault, None) if fault else ("reported", scan)
+    return Attempt(fault) if fault else Attempt("reported", scan.findings, unread=scan.unread or ())
 
 
 def _read(file: Path, most: int) -> bytes:

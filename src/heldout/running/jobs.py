@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from heldout.custody.runs import InputResult
 from heldout.intake.manifest import Input
-from heldout.intake.observation import normalized
 from heldout.intake.raw import zipped
 from heldout.ledger.records import encode
 from heldout.ledger.sealing import new_opening, seal
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones
-from heldout.scoring.observed import Said, commitment_to
+from heldout.scoring.observed import commitment_to
 
 
 class Job(NamedTuple):
@@ -22,6 +21,8 @@ class Job(NamedTuple):
     token: str
     path_key: bytes | None
     readers: dict[int, str]
+    bases: tuple[str, ...] = ()
+    """For an arm with proofs, the inputs whose tree is this one's base."""
 
 
 def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | None:
@@ -35,11 +36,9 @@ def work(job: Job, stop: Event | None = None) -> tuple[InputResult, bytes] | Non
         done = Attempt("runner_fault")
     if done.reason == "inputs_left":
         return None
-    ran = done.ran(setting.arm.command, secrets.token_hex(32), job.path_key)
-    findings = normalized(done.findings, job.path_key)
-    said = Said(job.source.id, ran, findings, done.memory, done.size)
+    said = done.said(setting.arm, job.source.id, job.bases, secrets.token_hex(32), job.path_key)
     raw = zipped((name, data.decode(errors="replace")) for name, data in done.written.items())
     opening = new_opening(encode(said) + b"\n" + raw, f"result/{job.of}")
     sealed, ciphertext = seal(opening, job.readers)
-    commitment = commitment_to(job.source.id, ran, findings)
+    commitment = commitment_to(said.input, said.ran, said.findings, said.evidence)
     return InputResult(job.token, done.reason, commitment, sealed), ciphertext

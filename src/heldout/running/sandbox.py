@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout.custody.terms import Arm, Command
+from heldout.custody.arms import Arm, Command
 from heldout.errors import BadInput, Refused
 from heldout.formats.builds import undigested
 from heldout.running.tools import Tools, tools_of

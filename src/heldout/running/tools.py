@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout.custody.terms import Command
+from heldout.custody.arms import Command
 from heldout.errors import BadInput
 
 _OF_AN_INSTALLATION = "bin", "lib", "lib64"

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from heldout.custody.terms import Arm, ArmFile
+from heldout.custody.arms import Arm, ArmFile
+from heldout.custody.lineage import require_unshaped
 from heldout.errors import Refused, some
 from heldout.projections.base import Result
 from heldout.projections.signers import Provenance
@@ -32,6 +33,7 @@ def authorization(
     result = score.arms[arm]
     for bar in score.bars:
         raise Refused(bar.reason, bar.message, bar.advice)
+    require_unshaped(arm, score.population, result.shaped)
     for other in others:
         raise Refused(other.reason, other.message, other.advice)
     claimed = [name for name, row in result.scopes.items() if row.decision]

@@ -78,6 +78,15 @@ class Labels(Record, frozen=True):
         return dict(sorted(scopes.items()))
 
 
+def asked_by_input(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    """All but the ordinary changes, in the order in which they get findings."""
+    by_input = defaultdict(list)
+    for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
+        if case.label != "ordinary":
+            by_input[case.input].append(case)
+    return dict(by_input)
+
+
 def census_of(labels: Labels, kind: Detection) -> Census:
     unlocated, families, ordinary = labels.unlocated(), Families(kind), labels.ordinary()
     vulnerable = {case.input for case in labels.cases if case.label == "vulnerable"}

@@ -1,30 +1,38 @@
 """What the answers of several arms, and an arm's failures, come to."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence, Set
 
 from heldout.scoring.cases import Case, Labels
 from heldout.scoring.matching import Answers
-from heldout.scoring.observed import Ran
+from heldout.scoring.observed import Findings
 
 
-def failed_cases(labels: Labels, ran: Mapping[str, Ran], flagged: set[str]) -> set[str]:
-    """Those on an input that failed, or unanswered in a file that the arm could not read."""
+def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[str]:
+    """Those on an input that failed, or unanswered where the arm read nothing."""
+    if observed.ran is None and observed.evidence is None:
+        return set()
 
     def is_unread(case: Case) -> bool:
-        unread = ran[case.input].unread
+        own, unread = (observed.evidence or {}).get(case.input), observed.unread(case.input)
+        if own and not own.end.bytes.get(case.ecosystem):
+            return True
         names = {path.rpartition("/")[2].rpartition(".")[0] for path in unread}
         return any(place.path in (names if place.any_folder else unread) for place in case.places)
 
     return {
         case.id
         for case in labels.cases
-        if ran[case.input].reason != "reported" or (case.id not in flagged and is_unread(case))
+        if not observed.has_report(case.input) or (case.id not in flagged and is_unread(case))
     }
 
 
-def with_failures(answers: Answers, labels: Labels, failed: set[str], late: set[str]) -> Answers:
+def with_failures(
+    answers: Answers, labels: Labels, failed: set[str], late: Set[str] | None
+) -> Answers:
     """On a case where it failed, an arm is taken to have given the wrong answer."""
+    if not failed:
+        return answers._replace(late=late)
     cases, scopes = [case for case in labels.cases if case.id in failed], labels.by_scope()
     alarms = {
         case.id: [scope for scope in scopes if scope.endswith(f"/{case.ecosystem}")]

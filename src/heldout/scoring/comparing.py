@@ -12,7 +12,7 @@ from heldout.projections.base import Result
 from heldout.scoring.figures import Place, Tallied, Tally, gated
 from heldout.scoring.observed import Cost
 
-_UNPAIRED = "precision", "precision_with_unmatched"
+_UNPAIRED = "precision", "precision_with_unmatched", "valid_reply_rate"
 """Their denominators are each arm's own."""
 _IN_ANY_SLICE: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
 

@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
+from heldout.analysis.records import Finding
+from heldout.custody.arms import Arm
 from heldout.custody.census import Detection
 
 UNCLASSIFIED = "unclassified"
@@ -31,3 +33,8 @@ class Families:
         """The families of these CWEs: the table's in its order, and then the rest by number."""
         names = [name for cwe in sorted(cwes) for name in self._of_cwe.get(cwe, [f"cwe-{cwe}"])]
         return sorted(dict.fromkeys(names), key=lambda n: self._order.get(n, len(self._order)))
+
+    def of_findings(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
+        """Gives a finding's families: the one that the plan gives its rule, or its CWEs'."""
+        mapped = {row.rule: [row.family] for row in arm.rules}
+        return lambda finding: frozenset(mapped.get(finding.rule) or self.of(finding.cwes))

@@ -1,15 +1,16 @@
 """From hits and misses to rates, gates and decisions, for every kind of population."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
+from heldout.analysis.coverage import Funnel
 from heldout.custody.census import Metric
 from heldout.custody.gates import MEASURES, Side, passes
-from heldout.custody.terms import Terms
+from heldout.custody.terms import Rung, Terms
 from heldout.intervals import six_places, wilson
 from heldout.projections.base import Result
 from heldout.scoring.calibration import Calibration, Coverage
@@ -34,6 +35,7 @@ class Tally(NamedTuple):
     """Further fields of its figures."""
     classes: Mapping[str, "Tally"] = {}
     slices: Mapping[str, "Tally"] = {}
+    rungs: Mapping[Rung, "Tally"] = {}
 
 
 class Rate(Result, frozen=True):
@@ -64,13 +66,24 @@ class Figures(Result, frozen=True, kw_only=True):
     """The development figure that the plan binds, less this one."""
     classes: dict[str, "Figures"] | UnsetType = UNSET
     slices: dict[str, "Figures"] | UnsetType = UNSET
+    rungs: dict[Rung, "Figures"] | UnsetType = UNSET
+    """Of the findings at a rung and above."""
+    funnel: Funnel | UnsetType = UNSET
     confusion: dict[str, dict[str, int]] | UnsetType = UNSET
     """By the true class, and then by the predicted one."""
     calibration: Calibration | UnsetType = UNSET
     risk_coverage: list[Coverage] | UnsetType = UNSET
 
+    def telling_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
+        """Those that are gated, or that have other outcomes than the rung below."""
+        below = self
+        for rung, own in (self.rungs or {}).items():
+            if own.gates or own.metrics != {m: below.metrics[m] for m in own.metrics}:
+                yield rung, own
+            below = own
+
     def passes(self) -> bool:
-        parts = (*(self.classes or {}).values(), *(self.slices or {}).values())
+        parts = [p for own in (self.classes, self.slices, self.rungs) if own for p in own.values()]
         return all(g.passed for g in (self.gates or {}).values()) and all(p.passes() for p in parts)
 
 
@@ -93,6 +106,10 @@ class CaseOutcome(Result, frozen=True, gc=False):
     """Of a combined arm, its components that flagged the case."""
     prediction: str | UnsetType = UNSET
     slice: str | UnsetType = UNSET
+    rung: Rung | UnsetType = UNSET
+    """Of a flagged case, in a plan with a ladder."""
+    indeterminate: str | UnsetType = UNSET
+    """The reason, where the arm asked and could not decide."""
 
 
 class Tallied(NamedTuple):
@@ -109,6 +126,7 @@ class Place(NamedTuple):
     scope: str | None
     slice: str | None = None
     of_class: str | None = None
+    rung: Rung | None = None
 
 
 def scope_score(terms: Terms, arm: str, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
@@ -124,13 +142,13 @@ def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool)
         metric: Gate(
             MEASURES[metric].side,
             bound,
-            passes(terms, metric, bound, *_ratio(tally.trials[metric])),
+            passes(terms.confidence, metric, bound, *_ratio(tally.trials[metric])),
         )
         for metric, bound in bounds.items()
     }
     gaps = {
         row.metric: six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
-        for row in (terms.build_of(arm).development if at.slice is None else ())
+        for row in (terms.build_of(arm).development if not (at.slice or at.rung) else ())
         if (row.scope, row.of_class) == (at.scope, at.of_class)
         and (rate := rates.get(row.metric))
         and rate.of
@@ -149,6 +167,10 @@ def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool)
         )
         for name, own in tally.slices.items()
     }
+    rungs = {
+        rung: figures_of(terms, arm, at._replace(rung=rung), own, judged=judged)
+        for rung, own in tally.rungs.items()
+    }
     return Figures(
         counts=tally.counts,
         metrics=rates,
@@ -157,13 +179,16 @@ def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool)
         overfitting_gap=gaps or UNSET,
         classes=classes or UNSET,
         slices=slices or UNSET,
+        rungs=rungs or UNSET,
         **tally.details,
     )
 
 
 def gated(terms: Terms, at: Place, tally: Tally) -> dict[Metric, str]:
     """A slice is held only to the gates for which it has cases. A scope is held to all."""
-    bounds = terms.bounds(at.of_class)
+    bounds = terms.bounds(at.of_class, at.rung)
+    if "valid_reply_rate" not in tally.trials:
+        bounds.pop("valid_reply_rate", None)
     return {m: bound for m, bound in bounds.items() if at.slice is None or tally.trials[m].applies}
 
 

@@ -10,10 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
-from heldout.custody.terms import Arm, Match
-from heldout.scoring.cases import Case, Labels, Place
+from heldout.analysis.records import Finding
+from heldout.custody.arms import Arm
+from heldout.custody.terms import Match
+from heldout.scoring.cases import Case, Labels, Place, asked_by_input
 from heldout.scoring.families import Families
-from heldout.scoring.observed import Finding, Findings, Verdicts
+from heldout.scoring.observed import Findings, Verdicts
 
 
 class Answers(NamedTuple):
@@ -33,13 +35,11 @@ class Answers(NamedTuple):
 def match(
     cases: tuple[Case, ...], observed: Findings, families: Families, rule: Match, arm: Arm
 ) -> Answers:
-    by_input, scope_cwes = defaultdict(list), defaultdict[str, set[int]](set)
+    by_input, scope_cwes = asked_by_input(cases), defaultdict[str, set[int]](set)
     ordinary = [case for case in cases if case.label == "ordinary"]
-    for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
-        if case.label != "ordinary":
-            by_input[case.input].append(case)
-            scope_cwes[case.scope] |= families.cwes_of(case.family).union(case.accepts)
-    matcher = _Matcher(families, rule, arm)
+    for case in (case for own in by_input.values() for case in own):
+        scope_cwes[case.scope] |= families.cwes_of(case.family).union(case.accepts)
+    matcher = Matcher(families, rule, arm)
     flagged, unmatched, all_unmatched = set[str](), Counter[str](), 0
     for input_id, own in by_input.items():
         findings = observed.inputs[input_id]
@@ -72,7 +72,7 @@ def by_verdicts(labels: Labels, observed: Verdicts) -> Answers:
     return Answers(flagged, None, None, alarms)
 
 
-class _Matcher:
+class Matcher:
     def __init__(self, families: Families, rule: Match, arm: Arm) -> None:
         self._families, self._rule = families, rule
         self._family_of_rule = {row.rule: row.family for row in arm.rules}
@@ -99,19 +99,29 @@ class _Matcher:
             and any(self.fits(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
         ]
 
-    def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
-        """For each answered case of one input, the index of its finding."""
+    def candidates(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, list[int]]:
+        """For each case of one input, the indexes of the findings that could answer it."""
         index = _Index(findings, any(place.any_folder for case in cases for place in case.places))
-        candidates: dict[str, dict[str, list[int]]] = defaultdict(dict)
-        for case in cases:
-            accepted = frozenset(case.accepts) or self._families.cwes_of(case.family)
-            candidates[case.family][case.id] = [
+        return {
+            case.id: [
                 at
                 for place in case.places
                 for at in index.near(place, self._rule.lines)
                 if self.fits(findings[at].rule, findings[at].cwes, case.family, accepted)
             ]
-        return {case: at for family in candidates.values() for at, case in _maximum(family).items()}
+            for case in cases
+            for accepted in [frozenset(case.accepts) or self._families.cwes_of(case.family)]
+        }
+
+    def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
+        """For each answered case of one input, the index of its finding."""
+        candidates, families = (
+            self.candidates(cases, findings),
+            defaultdict[str, dict[str, list[int]]](dict),
+        )
+        for case in cases:
+            families[case.family][case.id] = candidates[case.id]
+        return {case: at for family in families.values() for at, case in maximum(family).items()}
 
 
 class _Index:
@@ -137,7 +147,7 @@ class _Index:
         return (at for _, at in spots)
 
 
-def _maximum(candidates: dict[str, list[int]]) -> dict[int, str]:
+def maximum(candidates: dict[str, list[int]]) -> dict[int, str]:
     """Each finding's case, after giving the cases one in turn by the shortest augmenting path."""
     holder: dict[int, str] = {}
     held: dict[str, int] = {}

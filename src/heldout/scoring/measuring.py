@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec import UNSET, UnsetType
+
 from heldout.custody.census import Classification, Kind
 from heldout.custody.terms import Terms
+from heldout.projections.base import Result
 from heldout.scoring import metrics, records
 from heldout.scoring.cases import Labels
 from heldout.scoring.comparing import Comparison, comparison_of
+from heldout.scoring.explaining import Analysis, Explaining, ScoredFinding
 from heldout.scoring.figures import CaseOutcome, Figures, Place, ScopeScore, figures_of, scope_score
 from heldout.scoring.observed import Cost, Observed, Predictions, cost_of, total_cost
 from heldout.scoring.records import RecordLabels
@@ -20,6 +24,29 @@ class MeasuredArm(NamedTuple):
     aggregate: Figures
     cases: list[CaseOutcome]
     cost: Cost | None
+    explaining: Explaining | None
+    """None for records."""
+
+
+class ArmFigures(Result, frozen=True, kw_only=True):
+    """What a score and a rehearsal both say of an arm."""
+
+    scopes: dict[str, ScopeScore]
+    aggregate: Figures
+    analysis: Analysis | UnsetType = UNSET
+    cases: list[CaseOutcome] | UnsetType = UNSET
+    findings: list[ScoredFinding] | UnsetType = UNSET
+
+
+def shown(arm: MeasuredArm, terms: Terms, *, cases: bool, findings: bool) -> ArmFigures:
+    explaining = arm.explaining
+    return ArmFigures(
+        scopes=arm.scopes,
+        aggregate=arm.aggregate,
+        analysis=explaining.analysis() if explaining and terms.has_ladder else UNSET,
+        cases=arm.cases if cases else UNSET,
+        findings=(explaining.findings() if explaining else []) if findings else UNSET,
+    )
 
 
 class Measured(NamedTuple):
@@ -32,16 +59,19 @@ def measure(
 ) -> Measured:
     """Each observed arm, and each combined arm whose components all are."""
     predicted = {arm: own for arm, own in observed.items() if isinstance(own, Predictions)}
+    explaining: dict[str, Explaining] = {}
     if isinstance(kind, Classification):
         assert isinstance(labels, RecordLabels)
         tallied = {arm: records.tallied(kind, labels, own) for arm, own in predicted.items()}
     else:
         assert isinstance(labels, Labels)
         found = {arm: own for arm, own in observed.items() if not isinstance(own, Predictions)}
-        tallied = metrics.tallied(terms, kind, labels, found)
+        each = metrics.tallied(terms, kind, labels, found)
+        tallied = {arm: own.tallied for arm, own in each.items()}
+        explaining = {arm: own.explaining for arm, own in each.items()}
     costs = {arm: cost_of(own) for arm, own in observed.items()}
     for arm, combination in (terms.combined or {}).items():
-        costs[arm] = total_cost([costs.get(part) for part in combination.of])
+        costs[arm] = total_cost([costs.get(part) for part in combination.components()])
     arms = {
         arm: MeasuredArm(
             {
@@ -53,6 +83,7 @@ def measure(
             figures_of(terms, arm, Place(None), own.aggregate, judged=False),
             own.cases,
             costs[arm],
+            explaining.get(arm),
         )
         for arm, own in tallied.items()
     }

@@ -1,22 +1,17 @@
 """What an arm said, normalized: no snippets and no messages."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from heldout.analysis.records import Evidence, Finding
 from heldout.custody.model import Totals
 from heldout.custody.outcomes import Reason
 from heldout.ledger.records import Count, Record, digest, encode, whole
 
 Amount = Annotated[str, whole(r"[0-9]{1,40}(\.[0-9]{1,12})?")]
-
-
-class Finding(Record, frozen=True, gc=False):
-    path: str | None
-    line: Count | None
-    rule: str
-    cwes: tuple[Count, ...]
 
 
 class Ran(Record, frozen=True, gc=False):
@@ -35,6 +30,20 @@ class Findings(Record, frozen=True, tag_field="form", tag="findings"):
     """By the input's opaque id. An input that was scanned and is clean has an empty entry."""
     ran: dict[str, Ran] | None = None
     cost: Amount | None = None
+    evidence: dict[str, Evidence] | None = None
+
+    def has_report(self, key: str) -> bool:
+        return not self.ran or self.ran[key].reason == "reported"
+
+    def unread(self, key: str) -> tuple[str, ...]:
+        own = (self.evidence or {}).get(key)
+        return own.end.unread if own else self.ran[key].unread if self.ran else ()
+
+    def late(self) -> set[str] | None:
+        """None if it was not timed."""
+        if self.ran is None:
+            return None
+        return {key for key, ran in self.ran.items() if ran.late or not self.has_report(key)}
 
 
 class Verdicts(Record, frozen=True, tag_field="form", tag="verdicts"):
@@ -85,10 +94,19 @@ class Said(Record, frozen=True):
     findings: tuple[Finding, ...]
     memory: Count
     size: Count
+    evidence: Evidence | None = None
 
 
-def commitment_to(input_id: str, ran: Ran, findings: tuple[Finding, ...]) -> str:
-    return digest(encode((input_id, ran, findings)))
+def gathered(said: Sequence[Said]) -> Findings:
+    evidence = {each.input: each.evidence for each in said if each.evidence}
+    findings, ran = {s.input: s.findings for s in said}, {s.input: s.ran for s in said}
+    return Findings(findings, ran, evidence=evidence or None)
+
+
+def commitment_to(
+    input_id: str, ran: Ran, findings: tuple[Finding, ...], evidence: Evidence | None
+) -> str:
+    return digest(encode((input_id, ran, findings, *filter(None, [evidence]))))
 
 
 def covers(observed: Observed, inputs: set[str], cases: set[str]) -> bool:

@@ -22,6 +22,7 @@ from heldout.scoring.observed import (
     totals_of,
 )
 from heldout.scoring.records import RecordLabels, record_census
+from heldout.scoring.soundness import require_sound, require_worked
 
 Part = TypeVar("Part")
 _NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
@@ -89,13 +90,14 @@ def require_whole(
         )
     require_countable(sealed.totals.form, arm, terms)
     require_cost(observed, arm, terms)
+    require_sound(observed, arm, terms)
+    require_worked(observed, arm, terms)
 
 
 def require_cost(observed: Observed, arm: str, terms: Terms) -> None:
     compare = terms.compare
     for name in (compare.candidate, compare.baseline) if compare and compare.lower_cost else ():
-        combination = (terms.combined or {}).get(name)
-        if arm in (combination.of if combination else (name,)) and not cost_of(observed):
+        if arm in terms.components(name) and not cost_of(observed):
             raise Invalid(
                 "cost_needed",
                 f"The plan claims a lower cost, and none is recorded for {arm}.",
@@ -115,8 +117,8 @@ def _results_of(observed: Observed) -> str | None:
     """So that whoever collected a run's results cannot have changed one."""
     if not isinstance(observed, Findings) or observed.ran is None:
         return None
-    ran, inputs = observed.ran, observed.inputs
-    made = [commitment_to(key, ran[key], inputs[key]) for key in inputs if key in ran]
+    ran, inputs, evidence = observed.ran, observed.inputs, observed.evidence or {}
+    made = [commitment_to(k, ran[k], inputs[k], evidence.get(k)) for k in inputs if k in ran]
     return results_digest(made) if ran.keys() == inputs.keys() else ""
 
 
@@ -126,4 +128,12 @@ def require_countable(form: str, arm: str, terms: Terms) -> None:
             "findings_needed",
             f"The plan counts findings that answer no case, and {arm} gave only verdicts.",
             "Seal SARIF, or set `count_unmatched = false` in the plan.",
+        )
+    planned, combined = terms.arms[arm], (terms.combined or {}).values()
+    is_arbitrated = any(each.engine and arm in each.components() for each in combined)
+    if form == "verdicts" and (planned.contracts or planned.engine or is_arbitrated):
+        raise Invalid(
+            "findings_needed",
+            f"The plan ranks the findings of {arm}, which gave only verdicts.",
+            "Seal its SARIF, or its evidence.",
         )

@@ -2,13 +2,15 @@
 
 from collections import Counter
 
-from msgspec import UNSET, UnsetType
+from msgspec.structs import asdict
 
+from heldout.custody.arms import Arm, Combination
+from heldout.custody.lineage import shaped_files
 from heldout.custody.model import Visibility
 from heldout.custody.outcomes import Reason
 from heldout.custody.policy import policy_of
+from heldout.custody.readiness import Readiness, readiness_of
 from heldout.custody.runs import RUNS
-from heldout.custody.terms import Arm, Combination
 from heldout.errors import Invalid, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, View
 from heldout.ledger.events import ReadArtifact
@@ -21,13 +23,12 @@ from heldout.projections.releases import Release, release_of
 from heldout.projections.signers import Provenance, provenance
 from heldout.scoring.cases import Case
 from heldout.scoring.comparing import Comparison
-from heldout.scoring.figures import CaseOutcome, Figures, ScopeScore
-from heldout.scoring.measuring import Measured, MeasuredArm, measure
+from heldout.scoring.measuring import ArmFigures, Measured, MeasuredArm, measure, shown
 from heldout.scoring.observed import Cost
 from heldout.scoring.openings import read_labels, read_observation, require_whole
 
 
-class ArmScore(Result, frozen=True):
+class ArmScore(ArmFigures, frozen=True, kw_only=True):
     build: Arm
     replacements: int
     """How often the sealed observation was replaced before admission."""
@@ -40,9 +41,8 @@ class ArmScore(Result, frozen=True):
     """On those inputs, or in a file that it could not read."""
     combines: Combination | None
     cost: Cost | None
-    scopes: dict[str, ScopeScore]
-    aggregate: Figures
-    cases: list[CaseOutcome] | UnsetType = UNSET
+    shaped: list[str]
+    """Its files that this population shaped. With any, it is barred."""
 
 
 class Score(Result, frozen=True):
@@ -60,17 +60,21 @@ class Score(Result, frozen=True):
     """Why even a GO would authorize nothing."""
     arms: dict[str, ArmScore]
     comparison: Comparison | None
+    readiness: list[Readiness]
     ledger: Provenance
 
 
-def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = False) -> Score:
+def score_of(
+    view: View, plan: str, pin: Pin | None = None, *, cases: bool = False, findings: bool = False
+) -> Score:
     release = release_of(view.state, plan)
     measured = remeasured(release, view.read_artifact)
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
     arms = {
-        arm: _arm_score(view, release, arm, result, cases) for arm, result in measured.arms.items()
+        arm: _arm_score(view, release, arm, own, shown(own, terms, cases=cases, findings=findings))
+        for arm, own in measured.arms.items()
     }
     return Score(
         plan=plan,
@@ -86,16 +90,16 @@ def score_of(view: View, plan: str, pin: Pin | None = None, *, cases: bool = Fal
         bars=unauthorizing(view.state, population, terms),
         arms=arms,
         comparison=measured.comparison,
+        readiness=readiness_of(view.state, terms),
         ledger=provenance(view, pin),
     )
 
 
 def _arm_score(
-    view: View, release: Release, arm: str, result: MeasuredArm, cases: bool
+    view: View, release: Release, arm: str, result: MeasuredArm, figures: ArmFigures
 ) -> ArmScore:
     terms = release.plan.terms
-    combination = (terms.combined or {}).get(arm)
-    names = combination.of if combination else (arm,)
+    names = terms.components(arm)
     sealed = [release.observations[name] for name in names]
     runs = (view.state.get(RUNS, f"{terms.name}/{name}") for name in names)
     counts = sum((Counter(run.counts) for run in runs if run), Counter[Reason]())
@@ -106,11 +110,10 @@ def _arm_score(
         attempts=max(each.attempts for each in sealed),
         failures={reason: count for reason, count in counts.items() if reason != "reported"},
         failed_cases=sum(bool(row.failed) for row in result.cases),
-        combines=combination,
+        combines=(terms.combined or {}).get(arm),
         cost=result.cost,
-        scopes=result.scopes,
-        aggregate=result.aggregate,
-        cases=result.cases if cases else UNSET,
+        shaped=shaped_files(view.state, terms, arm),
+        **asdict(figures),
     )
 
 
@@ -133,12 +136,15 @@ def measured_release(release: Release, read: ReadArtifact) -> Measured | Invalid
 
 
 def result_digest(measured: Measured | Invalid) -> str | None:
-    """Covers outcomes and decisions alone, so that reports can grow without changing it."""
+    """Covers outcomes, rungs and decisions alone, so that reports can grow without changing it."""
     if isinstance(measured, Invalid):
         return None
     result = {
         arm: {
-            "cases": [(row.case, row.outcome, *(row.alarms or ())) for row in own.cases],
+            "cases": [
+                (row.case, row.outcome, *(row.alarms or ()), *filter(None, [row.rung]))
+                for row in own.cases
+            ],
             "decisions": {name: row.decision for name, row in own.scopes.items() if row.decision},
         }
         for arm, own in measured.arms.items()

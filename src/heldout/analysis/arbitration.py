@@ -1,0 +1,89 @@
+"""A claim takes the engine's rung at its place and family. Only a plain "satisfied" drops it."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.ladder import Ground, Ranked, ranked
+from heldout.analysis.records import Evidence, Finding
+from heldout.custody.arms import Arm
+from heldout.custody.terms import RUNGS
+
+FamiliesOf = Callable[[Finding], frozenset[str]]
+_GROUNDS: tuple[Ground, ...] = "engine_suspects", "engine_corroborates", "engine_entails"
+
+
+class Ruled(NamedTuple):
+    claim: Ranked
+    families: frozenset[str] = frozenset()
+    """Those of the claim's families that the engine's rung is for."""
+    by: tuple[Finding, ...] = ()
+    """The engine's findings at the claim."""
+
+
+class _Word(NamedTuple):
+    """What the engine said at one place."""
+
+    line: int
+    families: frozenset[str]
+    found: Ranked | None = None
+    is_satisfied: bool = False
+
+
+class Arbiter:
+    """One engine on one input. With `findings` of None, it failed there."""
+
+    def __init__(
+        self,
+        engine: Arm,
+        findings: Sequence[Finding] | None,
+        evidence: Evidence | None,
+        unread: Sequence[str],
+        families_of: FamiliesOf,
+    ) -> None:
+        self._unread, self._words = set(unread), defaultdict[str | None, list[_Word]](list)
+        self._is_absent = findings is None or bool(evidence and evidence.end.unsupported)
+        for each in ranked(engine, findings or (), evidence):
+            self._note(each.finding, _Word(each.finding.line or 0, families_of(each.finding), each))
+        declared = Declared.by(engine)
+        for question in evidence.questions if evidence else ():
+            if (outcome := declared.outcome(question)) != "violated":
+                place = declared.finding(question)
+                is_satisfied = outcome == "satisfied" and not question.calls
+                self._note(place, _Word(place.line or 0, families_of(place), None, is_satisfied))
+        for words in self._words.values():
+            words.sort(key=_line)
+
+    def _note(self, at: Finding, word: _Word) -> None:
+        if at.path and at.line:
+            self._words[at.path].append(word)
+
+    def rule_on(self, claim: Finding, families: frozenset[str], lines: int) -> Ruled:
+        near = [word for word in self._near(claim, lines) if word.families & families]
+        if found := [(word.found, word.families) for word in near if word.found]:
+            top = max(RUNGS.index(each.rung) for each, _ in found)
+            agreed = (own for each, own in found if each.rung == RUNGS[top])
+            shared = families & frozenset[str]().union(*agreed)
+            by = tuple(each.finding for each, _ in found)
+            return Ruled(Ranked(claim, RUNGS[top], _GROUNDS[top]), shared, by)
+        return Ruled(Ranked(claim, "suspicion", self._ground(claim, families, near)))
+
+    def _ground(self, claim: Finding, families: frozenset[str], near: list[_Word]) -> Ground:
+        if not near:
+            return "no_engine" if self._is_absent or claim.path in self._unread else "engine_silent"
+        cleared = frozenset[str]().union(*(word.families for word in near))
+        is_cleared = families <= cleared and all(word.is_satisfied for word in near)
+        return "engine_satisfied" if is_cleared else "engine_indeterminate"
+
+    def _near(self, claim: Finding, lines: int) -> list[_Word]:
+        if not claim.line:
+            return []
+        words = self._words.get(claim.path, [])
+        first = bisect_left(words, claim.line - lines, key=_line)
+        return words[first : bisect_right(words, claim.line + lines, key=_line)]
+
+
+def _line(word: _Word) -> int:
+    return word.line

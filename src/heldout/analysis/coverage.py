@@ -1,0 +1,41 @@
+"""How far a detector got, so that silence can be told from not having looked."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.records import Question
+from heldout.projections.base import Result
+
+
+class Funnel(Result, frozen=True):
+    stages: list[tuple[str, int]]
+    """In order. Transitions count if they are complete, and outcomes if they are determinate."""
+    first_zero: str | None
+    determinate_share: float | None
+    """Of the questions. None if there were none."""
+    indeterminate: dict[str, int]
+    """Questions, by reason."""
+
+
+def funnel_of(size: int, questions: Sequence[Question], declared: Declared) -> Funnel:
+    packets = [question.packet for question in questions]
+    outcomes = Counter(map(declared.outcome, questions))
+    determinate = outcomes["violated"] + outcomes["satisfied"]
+    stages = {
+        "bytes": size,
+        "questions": len(packets),
+        "recognized": sum(packet.recognized for packet in packets),
+        "transitions": sum(step.complete for packet in packets for step in packet.transitions),
+        "objects": sum(len(packet.objects) for packet in packets),
+        "constraints": sum(len(packet.constraints) for packet in packets),
+        "outcomes": determinate,
+        "findings": outcomes["violated"],
+    }
+    reasons = Counter(q.decision.reason for q in questions if q.decision.reason)
+    return Funnel(
+        list(stages.items()),
+        next((stage for stage, count in stages.items() if not count), None),
+        round(determinate / len(packets), 6) if packets else None,
+        dict(sorted(reasons.items())),
+    )

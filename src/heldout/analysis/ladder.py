@@ -1,0 +1,60 @@
+"""Each finding's rung, which comes from the plan and never from the arm's own word."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.records import Evidence, Finding, Question
+from heldout.custody.arms import Arm
+from heldout.custody.terms import RUNGS, Rung
+
+Ground = Literal[
+    "not_deterministic",
+    "language_model",
+    "rule_unlisted",
+    "corroborating_rule",
+    "entailing_rule",
+    "no_engine",
+    "engine_silent",
+    "engine_indeterminate",
+    "engine_suspects",
+    "engine_corroborates",
+    "engine_entails",
+    "engine_satisfied",
+    "proof",
+]
+"""Why a finding has its rung. `engine_satisfied` drops it."""
+
+
+class Ranked(NamedTuple):
+    finding: Finding
+    rung: Rung
+    ground: Ground
+    question: Question | None = None
+
+    def reaches(self, rung: Rung) -> bool:
+        return self.ground != "engine_satisfied" and RUNGS.index(self.rung) >= RUNGS.index(rung)
+
+
+def ranked(arm: Arm, findings: Sequence[Finding], evidence: Evidence | None) -> list[Ranked]:
+    """On one input. This needs no label, so it never gives `execution_confirmed`."""
+    if evidence is None:
+        return [Ranked(finding, *_rung(arm, finding.rule)) for finding in findings]
+    declared, own = Declared.by(arm), []
+    for question in evidence.questions:
+        if declared.outcome(question) == "violated":
+            finding = declared.finding(question)
+            own.append(Ranked(finding, *_rung(arm, finding.rule, bool(question.calls)), question))
+    return sorted(own, key=lambda each: each.finding.order())
+
+
+def _rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, Ground]:
+    if was_asked:
+        return "suspicion", "language_model"
+    if not arm.engine:
+        return "suspicion", "not_deterministic"
+    if rule in arm.engine.entails:
+        return "model_entailed", "entailing_rule"
+    if rule in arm.engine.corroborates:
+        return "model_corroborated", "corroborating_rule"
+    return "suspicion", "rule_unlisted"

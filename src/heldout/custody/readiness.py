@@ -1,0 +1,170 @@
+"""A plan with stages is admitted only once each has passed, on exactly the planned files."""
+
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from heldout.custody.arms import ArmFile, Fraction
+from heldout.custody.authority import DirectEvent
+from heldout.custody.census import Metric, Scope
+from heldout.custody.gates import passes
+from heldout.custody.terms import Confidence, Terms
+from heldout.errors import Refused, some
+from heldout.ledger.events import Step
+from heldout.ledger.records import Count, Digest, Name, Record, digest, encode
+from heldout.ledger.state import State, Table
+
+
+class Basis(Record, frozen=True):
+    """All that a stage's result holds for. Each prerequisite is in it, so staleness spreads."""
+
+    files: tuple[ArmFile, ...]
+    after: dict[Name, Digest]
+    scopes: tuple[Scope, ...]
+    gates: dict[Metric, Fraction]
+    confidence: Confidence
+    settings: Digest
+    """Of the arm's command and declarations, and the plan's matching rule."""
+
+    def digest(self) -> str:
+        return digest(encode(self))
+
+
+class Reached(Record, frozen=True):
+    scope: Scope
+    metric: Metric
+    hits: Count
+    of: Count
+
+
+class Rehearsed(Record, frozen=True):
+    position: int
+    passed: bool
+    failures: int
+
+
+class Readiness(Record, frozen=True):
+    arm: str
+    stage: str
+    state: Literal["passed", "failed", "stale", "missing"]
+    position: int | None
+    """Of the rehearsal that this goes by."""
+    failures: int
+    """How often it has failed on these very files."""
+    changed: tuple[str, ...]
+
+    def describe(self) -> str:
+        since = f" (changed: {some(self.changed)})" if self.changed else ""
+        return f"the stage {self.stage} of {self.arm} is {self.state}{since}"
+
+
+class _Latest(NamedTuple):
+    position: int
+    basis: Basis
+
+
+_REHEARSED = Table("rehearsed", Rehearsed)
+_LATEST = Table("stage", _Latest)
+
+
+class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
+    recorded_by = ("custodian",)
+
+    arm: Name
+    stage: Name
+    basis: Basis
+    cases: Digest
+    """Of the development cases."""
+    reached: tuple[Reached, ...]
+
+    @property
+    def stream(self) -> str:
+        return f"stage/{self.arm}/{self.stage}"
+
+    def passed(self) -> bool:
+        basis, rows = self.basis, {(r.scope, r.metric): r for r in self.reached if r.hits <= r.of}
+        return bool(basis.scopes and basis.gates) and all(
+            (row := rows.get((scope, metric)))
+            and passes(basis.confidence, metric, bound, row.hits, row.of)
+            for scope in basis.scopes
+            for metric, bound in basis.gates.items()
+        )
+
+    def apply(self, step: Step) -> str:
+        step.relies_on = require_prerequisites(step.state, self.arm, self.basis)
+        of, passed = f"{self.arm}/{self.stage}", self.passed()
+        earlier = step.state.get(_REHEARSED, key := f"{of}/{self.basis.digest()}")
+        failures = (earlier.failures if earlier else 0) + (not passed)
+        step.state.put(_REHEARSED, key, Rehearsed(step.position, passed, failures))
+        step.state.put(_LATEST, of, _Latest(step.position, self.basis))
+        return "passed" if passed else "failed"
+
+    def describe(self) -> str:
+        ending = "passed" if self.passed() else "failed"
+        return f"record that {self.arm} {ending} the stage {self.stage}"
+
+
+def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ...]:
+    """The positions at which they passed."""
+    rows = {name: state.get(_REHEARSED, f"{arm}/{name}/{at}") for name, at in basis.after.items()}
+    if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
+        raise Refused(
+            "prerequisite_unmet",
+            f"{arm} must first pass {some(unmet)}, on its present files.",
+            f"Rehearse with --stage {arm}/{unmet[0]}.",
+        )
+    return tuple(sorted(row.position for row in rows.values() if row))
+
+
+def bases_of(terms: Terms, name: str) -> dict[str, Basis]:
+    """By stage, each after its prerequisites."""
+    arm, bases = terms.arms[name], dict[str, Basis]()
+    declared = arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
+    for own in arm.stages_in_order():
+        stage = (arm.stages or {})[own]
+        bases[own] = Basis(
+            tuple(file for file in arm.identity() if file.path in stage.files),
+            {earlier: bases[earlier].digest() for earlier in stage.after},
+            terms.scopes,
+            stage.gates,
+            terms.confidence,
+            digest(encode((declared, stage.reversal))),
+        )
+    return bases
+
+
+def readiness_of(state: State, terms: Terms) -> list[Readiness]:
+    return [
+        _readiness(state, arm, stage, basis)
+        for arm in sorted(terms.arms)
+        for stage, basis in bases_of(terms, arm).items()
+    ]
+
+
+def require_ready(state: State, terms: Terms) -> tuple[int, ...]:
+    """The positions of the rehearsals that it rests on."""
+    stages = readiness_of(state, terms)
+    if unready := [stage for stage in stages if stage.state != "passed"]:
+        raise Refused(
+            "not_ready",
+            f"{terms.name} is not ready: {some((s.describe() for s in unready), 4)}.",
+            f"Run `heldout {rehearsal_for(unready[0])}`.",
+        )
+    return tuple(stage.position for stage in stages if stage.position)
+
+
+def rehearsal_for(stage: Readiness) -> str:
+    return f"rehearse PLAN.toml CASES --stage {stage.arm}/{stage.stage}"
+
+
+def _readiness(state: State, arm: str, stage: str, basis: Basis) -> Readiness:
+    if row := state.get(_REHEARSED, f"{arm}/{stage}/{basis.digest()}"):
+        ending: Literal["passed", "failed"] = "passed" if row.passed else "failed"
+        return Readiness(arm, stage, ending, row.position, row.failures, ())
+    if not (latest := state.get(_LATEST, f"{arm}/{stage}")):
+        return Readiness(arm, stage, "missing", None, 0, ())
+    then = latest.basis
+    changed = sorted({file.path for file in {*basis.files} ^ {*then.files}})
+    changed += [f"the stage {name}" for name, _ in sorted(basis.after.items() - then.after.items())]
+    changed += ["the plan's terms"] * (replace(then, files=basis.files, after=basis.after) != basis)
+    return Readiness(arm, stage, "stale", latest.position, 0, tuple(changed))

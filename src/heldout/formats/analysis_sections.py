@@ -1,0 +1,74 @@
+"""What an [arms.NAME] table declares of its analysis: contracts, rules, models and stages."""
+
+from collections.abc import Sequence
+
+from heldout.custody.arms import ArmFile, Engine, LanguageModel, Stage
+from heldout.custody.census import Metric
+from heldout.custody.contracts import Contract
+from heldout.formats import spelling
+from heldout.formats.builds import digest_named, stated_digest
+from heldout.formats.contract_file import read_contract
+from heldout.formats.gate_sections import GATED, gates_in
+from heldout.formats.sections import Section, plain_text
+
+OF_ANALYSIS = (
+    *("contracts", "deterministic", "entails", "corroborates"),
+    *("language_models", "proofs", "stages"),
+)
+REVERSAL = "reversal"
+_BETTER_THAN_A_COIN: dict[Metric, str] = {"pair_accuracy": "0.5"}
+
+
+def contracts_in(arm: Section) -> tuple[Contract, ...]:
+    with arm.at("contracts"):
+        contracts = [read_contract(name, arm.path.parent) for name in arm.texts("contracts")]
+    return tuple(sorted(contracts, key=lambda contract: contract.name))
+
+
+def engine_in(arm: Section) -> Engine | None:
+    lists, is_deterministic = [], arm.get("deterministic", bool, False)
+    for key in ("entails", "corroborates"):
+        with arm.at(key):
+            lists.append(tuple(sorted({*map(plain_text, arm.texts(key))})))
+        if lists[-1] and not is_deterministic:
+            advice = "Add deterministic = true, if the same input always gives the same findings."
+            raise arm.error(key, "only a deterministic arm rises above suspicion.", advice)
+    return Engine(*lists) if is_deterministic else None
+
+
+def language_models_in(arm: Section) -> tuple[dict[str, LanguageModel], list[str]]:
+    """And the paths among their parts, which are files of the arm."""
+    tables, models, paths = arm.section("language_models"), {}, []
+    for name in sorted(tables.values):
+        with tables.at(name):
+            spelling.name(name, "a language model")
+        own, digests = tables.section(name, *LanguageModel.__struct_fields__), []
+        for part in LanguageModel.__struct_fields__:
+            with own.at(part):
+                digests.append(digest_named(own.text(part), arm.path.parent))
+            paths += [own.text(part)] * (not stated_digest(own.text(part)))
+        models[name] = LanguageModel(*digests)
+    return models, paths
+
+
+def stages_in(
+    arm: Section, identity: Sequence[ArmFile], gates: dict[Metric, str], *, has_findings: bool
+) -> dict[str, Stage]:
+    """`gates` are the plan's, for a stage with none of its own."""
+    tables, stages = arm.section("stages"), {}
+    for name in sorted(tables.values):
+        with tables.at(name):
+            spelling.name(name, "a stage")
+        own = tables.section(name, "gates", "files", "after")
+        stated = gates_in(own.section("gates", *GATED), has_findings=has_findings)
+        default = _BETTER_THAN_A_COIN if name == REVERSAL else gates
+        if not (stated or default):
+            raise own.error("gates", "it is missing.", "Give what the rehearsal must reach.")
+        files = {spelling.file_path(path) for path in own.texts("files")}
+        stages[name] = Stage(
+            stated or default,
+            tuple(sorted(files or {file.path for file in identity})),
+            tuple(sorted({*own.texts("after")})),
+            reversal=name == REVERSAL,
+        )
+    return stages

@@ -1,0 +1,41 @@
+"""From a detector's evidence on one input to what is sealed of it."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.records import Evidence
+from heldout.analysis.sealing import to_seal
+from heldout.custody.arms import Arm
+from heldout.formats.evidence_lines import Lines, Read
+from heldout.intake.manifest import Manifest, opaque_path
+
+BASE = "base"
+
+
+def read_evidence(text: str, path: Path, arm: Arm) -> Read:
+    return Lines(text, path).held_to(Declared.by(arm), arm.tool_version or arm.version)
+
+
+def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    """For each input, those whose tree is its base: for a fix's reversal, the fix."""
+    by_tree = defaultdict(list)
+    for row in manifest.inputs:
+        by_tree[row.repository, row.commit].append(row.id)
+    return {row.id: tuple(by_tree[row.repository, row.base or ""]) for row in manifest.inputs}
+
+
+def sealable(
+    evidence: Evidence,
+    arm: Arm,
+    input_id: str,
+    path_key: bytes | None,
+    inputs_named: Callable[[str], tuple[str, ...]],
+) -> Evidence:
+    """`path_key` hides the paths, for an input that is held by opaque reference."""
+    names = {proof.other for question in evidence.questions for proof in question.proofs}
+    hide = partial(opaque_path, path_key) if path_key else None
+    others = {name: inputs_named(name) for name in sorted(names)}
+    return to_seal(evidence, Declared.by(arm), input_id, hide, others)

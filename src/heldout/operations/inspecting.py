@@ -1,0 +1,111 @@
+"""One output of a detector, read as `seal` would read it. Nothing here needs a ledger."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.coverage import Funnel, funnel_of
+from heldout.analysis.ladder import ranked
+from heldout.custody.arms import Arm
+from heldout.custody.model import require_arm
+from heldout.errors import BadInput, some
+from heldout.formats.contract_file import read_contract, shipped
+from heldout.formats.evidence_lines import EvidenceFault, Lines, Read
+from heldout.formats.files import PathName, read_text, write_file
+from heldout.formats.findings_sarif import MARK, findings_sarif
+from heldout.formats.plan_file import read_plan
+from heldout.formats.sarif import read_sarif
+from heldout.intake.evidence import read_evidence
+from heldout.intake.observation import EVIDENCE
+from heldout.projections.base import Result
+from heldout.scoring.explaining import RankedFinding
+from heldout.scoring.measuring import ArmFigures
+
+
+class Report(Result, frozen=True):
+    findings: list[RankedFinding]
+    dropped: int
+    """Results that are suppressed, absent, or of a kind other than `fail`."""
+    failure: str | None
+    """Why `seal` would not take this for a finished scan."""
+
+
+class EvidenceCheck(Result, frozen=True):
+    valid: bool
+    faults: list[EvidenceFault]
+    funnel: Funnel | None
+    """Of the whole file, if it is valid."""
+
+
+def findings(
+    file: PathName,
+    *,
+    root: str | None = None,
+    plan: PathName | None = None,
+    arm: str | None = None,
+) -> Report:
+    """The findings of SARIF, or of evidence in a .jsonl file. Only a plan lifts their rungs."""
+    path, planned = Path(file), _planned(plan, arm)
+    if planned.contracts if planned else EVIDENCE.search(path.name):
+        read, planned = _evidence(path, planned, ())
+        return Report([*map(RankedFinding.of, ranked(planned, (), read.sound()))], 0, None)
+    scan = read_sarif(read_text(path), path, root)
+    if root:
+        scan.require_inside(root)
+    own = ranked(planned or Arm(""), scan.findings, None)
+    return Report([*map(RankedFinding.of, own)], scan.dropped, scan.failure)
+
+
+def check_evidence(
+    file: PathName,
+    *,
+    contracts: Sequence[PathName] = (),
+    plan: PathName | None = None,
+    arm: str | None = None,
+) -> EvidenceCheck:
+    """Every fault of an evidence file, by line. Check `valid`.
+
+    It is held to the arm of a plan file, or else to `contracts` and those that heldout ships.
+    """
+    planned = _planned(plan, arm)
+    if planned and (contracts or not planned.contracts):
+        message = (
+            f"With a plan, the contracts are those of its arm, which has {len(planned.contracts)}."
+        )
+        raise BadInput("usage", message, "List them in the plan, or give only --contract.")
+    read, planned = _evidence(Path(file), planned, contracts)
+    if read.faults:
+        return EvidenceCheck(False, read.faults, None)
+    size = sum(read.evidence.end.bytes.values())
+    return EvidenceCheck(True, [], funnel_of(size, read.evidence.questions, Declared.by(planned)))
+
+
+def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
+    """`arms` are those of a score or a rehearsal that was asked for its `findings`."""
+    if not all(isinstance(arm.findings, list) for arm in arms.values()):
+        raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
+    write_file(Path(file), findings_sarif(arms), replaces=MARK)
+
+
+def _planned(plan: PathName | None, arm: str | None) -> Arm | None:
+    if plan is None and arm is None:
+        return None
+    if plan is None:
+        raise BadInput("usage", "--arm is an arm of a plan.", "Give --plan PLAN.toml too.")
+    terms = read_plan(Path(plan), rehearsal=True)
+    if arm is None and len(terms.arms) > 1:
+        raise BadInput("arm_needed", f"{plan} has {some(terms.arms)}.", "Name one with --arm.")
+    require_arm(terms, arm := arm or next(iter(terms.arms)))
+    return terms.arms[arm]
+
+
+def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tuple[Read, Arm]:
+    if planned:
+        return read_evidence(read_text(path), path, planned), planned
+    lines = Lines(read_text(path), path)
+    stock = [name for name in shipped() if not lines.header or name in lines.header.contracts]
+    contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
+    read = lines.held_to(Declared(contracts, None, True), None)
+    return read, replace(Arm(""), contracts=tuple(contracts))

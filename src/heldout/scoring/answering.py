@@ -1,0 +1,176 @@
+"""Which cases each arm answers, at each rung. Only a proof's promotion needs a label."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from heldout.analysis.arbitration import Arbiter, Ruled
+from heldout.analysis.ladder import Ranked, ranked
+from heldout.analysis.records import Finding
+from heldout.custody.arms import Arm, Combination, RuleFamily
+from heldout.custody.census import Detection
+from heldout.custody.terms import MODEL_RUNGS, Rung, Terms
+from heldout.scoring.cases import Labels
+from heldout.scoring.combining import combined, failed_cases, with_failures
+from heldout.scoring.families import Families
+from heldout.scoring.matching import Answers, by_verdicts, match
+from heldout.scoring.observed import Findings, Verdicts
+from heldout.scoring.proofs import Promoted, promoted
+
+_NO_PROOFS = Promoted(set(), set(), 0)
+
+
+class Claim(NamedTuple):
+    """One finding of one plain arm, as it stands in this arm."""
+
+    arm: str
+    ranked: Ranked
+    narrowed: Finding
+    """With only the CWEs that its rung is for."""
+    is_confirmed: bool = False
+
+
+class Answered(NamedTuple):
+    at: dict[Rung, Answers]
+    """By the findings at each rung and above, before any promotion."""
+    claims: Callable[[], dict[str, list[Claim]]]
+    """By input."""
+    proofs: Promoted = _NO_PROOFS
+    replies: Sequence[bool] | None = None
+    """Whether each reply of a language model was valid."""
+
+    @property
+    def answers(self) -> Answers:
+        return self.at["suspicion"]
+
+
+class Answering:
+    def __init__(self, terms: Terms, kind: Detection, labels: Labels) -> None:
+        self._terms, self._labels, self._families = terms, labels, Families(kind)
+        self._rungs: tuple[Rung, ...] = ("suspicion", *MODEL_RUNGS * terms.has_ladder)
+
+    def of_all(self, observed: Mapping[str, Findings | Verdicts]) -> dict[str, Answered]:
+        """Each observed arm, and each combined arm whose components all are."""
+        arms = {name: self._plain(name, own) for name, own in observed.items()}
+        for name, combination in (self._terms.combined or {}).items():
+            if observed.keys() >= set(combination.components()):
+                parts = [arms[part] for part in combination.components()]
+                whole = (
+                    self._arbitrated(combination, arms, observed[combination.engine])
+                    if combination.engine
+                    else self._voted(parts, combination.at_least)
+                )
+                arms[name] = _keeping(whole, parts)
+        return arms
+
+    def _plain(self, name: str, observed: Findings | Verdicts) -> Answered:
+        if isinstance(observed, Verdicts):
+            nothing = by_verdicts(self._labels, Verdicts({}))
+            said = {"suspicion": by_verdicts(self._labels, observed)}
+            return Answered({rung: said.get(rung, nothing) for rung in self._rungs}, dict)
+        arm, evidence = self._terms.arms[name], observed.evidence or {}
+
+        @cache
+        def ladder() -> dict[str, list[Ranked]]:
+            return {k: ranked(arm, own, evidence.get(k)) for k, own in observed.inputs.items()}
+
+        found = self._match(observed.inputs, arm)
+        failed = failed_cases(self._labels, observed, found.flagged)
+        at = {self._rungs[0]: found}
+        for rung in self._rungs[1:]:
+            own = {k: tuple(r.finding for r in rs if r.reaches(rung)) for k, rs in ladder().items()}
+            at[rung] = self._match(own, arm)
+        at = {r: with_failures(a, self._labels, failed, observed.late()) for r, a in at.items()}
+        proofs = _NO_PROOFS
+        if arm.proofs:
+            facts = self._labels, self._families, self._terms.match, arm
+            proofs = promoted(*facts, evidence, ladder(), at["suspicion"].flagged)
+
+        @cache
+        def claims() -> dict[str, list[Claim]]:
+            return {
+                key: [
+                    Claim(name, r, r.finding, (key, n) in proofs.findings) for n, r in enumerate(rs)
+                ]
+                for key, rs in ladder().items()
+            }
+
+        calls = (c for own in evidence.values() for each in own.questions for c in each.calls)
+        replies = [call.answer is not None for call in calls] if arm.language_models else None
+        return Answered(at, claims, proofs, replies)
+
+    def _voted(self, parts: list[Answered], at_least: int) -> Answered:
+        at = {rung: combined([p.at[rung] for p in parts], at_least) for rung in self._rungs}
+        return Answered(at, dict)
+
+    def _arbitrated(
+        self, combination: Combination, arms: dict[str, Answered], engine: Findings | Verdicts
+    ) -> Answered:
+        assert combination.engine and isinstance(engine, Findings)
+        claims = {key: self._ruled(combination, arms, engine, key) for key in engine.inputs}
+        # Two arms may give one rule's name to different families.
+        rules = tuple(
+            RuleFamily(f"{part}/{row.rule}", row.family)
+            for part in combination.of
+            for row in self._terms.arms[part].rules
+        )
+        answers = [arms[part].answers for part in combination.components()]
+        late, at = combined(answers, 1).late, {}
+        for rung in self._rungs:
+            own = {
+                key: tuple(_as_matched(claim, rung) for claim in each if claim.ranked.reaches(rung))
+                for key, each in claims.items()
+            }
+            # Where the engine failed a claim stands, but silence at a higher rung is no answer.
+            parts = combination.of if rung == "suspicion" else combination.components()
+            failed = set[str]().union(*(arms[part].answers.failed for part in parts))
+            at[rung] = with_failures(
+                self._match(own, Arm("", rules=rules)), self._labels, failed, late
+            )
+        return Answered(at, lambda: claims)
+
+    def _ruled(
+        self, combination: Combination, arms: dict[str, Answered], engine: Findings, key: str
+    ) -> list[Claim]:
+        name, claims = combination.engine or "", []
+        arbiter = Arbiter(
+            self._terms.arms[name],
+            engine.inputs[key] if engine.has_report(key) else None,
+            (engine.evidence or {}).get(key),
+            engine.unread(key),
+            self._families.of_findings(self._terms.arms[name]),
+        )
+        proved = {claim.ranked.finding for claim in arms[name].claims()[key] if claim.is_confirmed}
+        for part in combination.of:
+            families_of = self._families.of_findings(self._terms.arms[part])
+            for claim in arms[part].claims()[key]:
+                finding = claim.ranked.finding
+                ruled = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
+                is_proved = claim.is_confirmed or not proved.isdisjoint(ruled.by)
+                is_kept = is_proved and ruled.claim.reaches("suspicion")
+                claims.append(Claim(part, ruled.claim, self._narrowed(ruled), is_kept))
+        return claims
+
+    def _narrowed(self, ruled: Ruled) -> Finding:
+        finding, of = ruled.claim.finding, self._families.of
+        return replace(finding, cwes=tuple(c for c in finding.cwes if ruled.families & {*of([c])}))
+
+    def _match(self, findings: dict[str, tuple[Finding, ...]], arm: Arm) -> Answers:
+        return match(self._labels.cases, Findings(findings), self._families, self._terms.match, arm)
+
+
+def _as_matched(claim: Claim, rung: Rung) -> Finding:
+    finding = claim.ranked.finding if rung == "suspicion" else claim.narrowed
+    return replace(finding, rule=f"{claim.arm}/{finding.rule}")
+
+
+def _keeping(whole: Answered, parts: list[Answered]) -> Answered:
+    """A combined arm keeps its components' proofs of the cases that it flags, and has no others."""
+    cases = set[str]().union(*(part.proofs.cases for part in parts)) & whole.answers.flagged
+    asked = [part.replies for part in parts if part.replies is not None]
+    return whole._replace(
+        proofs=Promoted(cases, set(), sum(part.proofs.offered for part in parts)),
+        replies=[reply for replies in asked for reply in replies] if asked else None,
+    )

@@ -1,0 +1,214 @@
+"""Beside an arm's figures: its findings by rung, its funnels, and the pairs that it confuses."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from heldout.analysis.checking import Declared
+from heldout.analysis.coverage import Funnel, funnel_of
+from heldout.analysis.ladder import Ground, Ranked
+from heldout.analysis.records import Evidence, Question
+from heldout.custody.census import Detection
+from heldout.custody.terms import RUNGS, Rung, Terms
+from heldout.projections.base import Result
+from heldout.scoring.answering import Answered, Claim
+from heldout.scoring.cases import Case, Labels, asked_by_input, located_pairs
+from heldout.scoring.families import Families
+from heldout.scoring.matching import Matcher
+
+GapReason = Literal[
+    "failed",
+    "reversed",
+    "flags_both",
+    "contradicted",
+    "indeterminate",
+    "satisfied",
+    "no_question",
+    "silent",
+]
+
+
+class RankedFinding(Result, frozen=True, gc=False):
+    path: str | None
+    line: int | None
+    rule: str
+    cwes: tuple[int, ...]
+    rung: Rung
+    ground: Ground
+
+    @classmethod
+    def of(cls, ranked: Ranked) -> "RankedFinding":
+        own = ranked.finding
+        return cls(own.path, own.line, own.rule, own.cwes, ranked.rung, ranked.ground)
+
+
+class ScoredFinding(RankedFinding, frozen=True, gc=False):
+    arm: str
+    """The plain arm that made it."""
+    input: str
+    cases: list[str]
+    """Those at its place, and of its family."""
+    dropped: bool
+
+
+class Tier(Result, frozen=True):
+    rung: Rung
+    ground: Ground
+    findings: int
+
+
+class Gap(Result, frozen=True):
+    """A pair that the arm cannot tell apart."""
+
+    scope: str
+    vulnerable: str
+    fixed: str
+    reason: GapReason
+    detail: str | None
+    """The contract's reason, for `indeterminate`."""
+
+
+class Analysis(Result, frozen=True):
+    tiers: list[Tier]
+    dropped: int
+    """Claims that the engine contradicted."""
+    proofs: int
+    promoted: int
+    gaps: list[Gap]
+
+
+class Explaining:
+    """Of one arm. `evidence` is by input, and is None unless the arm has contracts."""
+
+    def __init__(
+        self,
+        terms: Terms,
+        kind: Detection,
+        labels: Labels,
+        arm: str,
+        answered: Answered,
+        evidence: dict[str, Evidence] | None,
+    ) -> None:
+        self._terms, self._labels, self._families = terms, labels, Families(kind)
+        self._answered, self._evidence = answered, evidence
+        self._declared = Declared.by(terms.build_of(arm))
+        self._asked = dict(self._questions(arm)) if evidence else {}
+
+    def funnel(self, cases: Sequence[Case]) -> Funnel | None:
+        """Of one scope, whose own cases come first, on the inputs that carry them."""
+        if self._evidence is None:
+            return None
+        ecosystem = cases[0].ecosystem
+        cwes = self._families.cwes_of(cases[0].family).union(*(case.accepts for case in cases))
+        read = [own for key in sorted({c.input for c in cases}) if (own := self._evidence.get(key))]
+        questions = [
+            each
+            for own in read
+            for each in own.questions
+            if each.packet.ecosystem == ecosystem and each.packet.cwe in cwes
+        ]
+        size = sum(own.end.bytes.get(ecosystem, 0) for own in read)
+        return funnel_of(size, questions, self._declared)
+
+    def indeterminate(self, case: Case) -> str | None:
+        """Why the arm could not decide a case that it did not flag."""
+        reasons = (each.decision.reason for each in self._asked.get(case.id, ()))
+        is_open = case.id not in self._answered.answers.flagged
+        return min(filter(None, reasons), default=None) if is_open else None
+
+    def findings(self) -> list[ScoredFinding]:
+        by_input, claims = asked_by_input(self._labels.cases), self._answered.claims()
+        return [
+            _scored(claim, key, sorted(case.name for case in cases))
+            for key in sorted(claims)
+            for claim, cases in self._placed(claims[key], by_input.get(key, []))
+        ]
+
+    def analysis(self) -> Analysis:
+        claims = [claim for own in self._answered.claims().values() for claim in own]
+        kept = Counter(_standing(c) for c in claims if c.ranked.reaches("suspicion"))
+        order = sorted(kept, key=lambda tier: (-RUNGS.index(tier[0]), tier[1]))
+        proofs = self._answered.proofs
+        facts = len(claims) - kept.total(), proofs.offered, len(proofs.cases), [*self._gaps()]
+        return Analysis([Tier(*tier, kept[tier]) for tier in order], *facts)
+
+    def _gaps(self) -> Iterator[Gap]:
+        answers, unlocated, dropped = (
+            self._answered.answers,
+            self._labels.unlocated(),
+            self._dropped(),
+        )
+        for scope, cases in self._labels.by_scope().items():
+            by_id = {case.id: case for case in cases}
+            pairs = [(by_id[one], by_id[fix]) for one, fix in located_pairs(cases, unlocated)]
+            for case, fix in sorted(pairs, key=lambda pair: pair[0].name):
+                is_found, is_alarm = case.id in answers.flagged, fix.id in answers.flagged
+                detail = self.indeterminate(case)
+                reasons: dict[GapReason, object] = {
+                    "failed": case.id in answers.failed or fix.id in answers.failed,
+                    "flags_both": is_found,
+                    "reversed": is_alarm,
+                    "contradicted": case.id in dropped,
+                    "indeterminate": detail,
+                    "satisfied": any(map(self._is_satisfied, self._asked.get(case.id, ()))),
+                    "no_question": self._evidence is not None and case.id not in self._asked,
+                    "silent": True,
+                }
+                if is_alarm or not is_found:
+                    reason = next(reason for reason, holds in reasons.items() if holds)
+                    yield Gap(
+                        scope,
+                        case.name,
+                        fix.name,
+                        reason,
+                        detail if reason == "indeterminate" else None,
+                    )
+
+    def _is_satisfied(self, question: Question) -> bool:
+        return self._declared.outcome(question) == "satisfied"
+
+    def _dropped(self) -> set[str]:
+        by_input = asked_by_input(self._labels.cases)
+        return {
+            case.id
+            for key, own in self._answered.claims().items()
+            if (gone := [claim for claim in own if not claim.ranked.reaches("suspicion")])
+            for _, cases in self._placed(gone, by_input.get(key, []))
+            for case in cases
+        }
+
+    def _placed(self, claims: list[Claim], cases: list[Case]) -> Iterator[tuple[Claim, list[Case]]]:
+        by_id = {case.id: case for case in cases}
+        for arm in dict.fromkeys(claim.arm for claim in claims):
+            own, at_claim = [claim for claim in claims if claim.arm == arm], defaultdict(list)
+            findings = tuple(claim.ranked.finding for claim in own)
+            for case, near in self._matcher(arm).candidates(cases, findings).items():
+                for at in set(near):
+                    at_claim[at].append(by_id[case])
+            yield from ((claim, at_claim[at]) for at, claim in enumerate(own))
+
+    def _questions(self, arm: str) -> Iterator[tuple[str, list[Question]]]:
+        """Each case's id, with the questions at its place and of its family."""
+        matcher = self._matcher(arm)
+        for key, cases in asked_by_input(self._labels.cases).items():
+            if own := (self._evidence or {}).get(key):
+                sites = tuple(map(self._declared.finding, own.questions))
+                for case, near in matcher.candidates(cases, sites).items():
+                    if near:
+                        yield case, [own.questions[at] for at in near]
+
+    def _matcher(self, arm: str) -> Matcher:
+        return Matcher(self._families, self._terms.match, self._terms.arms[arm])
+
+
+def _standing(claim: Claim) -> tuple[Rung, Ground]:
+    if claim.is_confirmed:
+        return "execution_confirmed", "proof"
+    return claim.ranked.rung, claim.ranked.ground
+
+
+def _scored(claim: Claim, key: str, cases: list[str]) -> ScoredFinding:
+    own, is_dropped = claim.ranked.finding, not claim.ranked.reaches("suspicion")
+    return ScoredFinding(
+        own.path, own.line, own.rule, own.cwes, *_standing(claim), claim.arm, key, cases, is_dropped
+    )

@@ -46,6 +46,8 @@ class Traffic:
         self._named = "p", planned.action.terms.digest(), "a"
         lease = next_attempt(None, secrets.token_hex(12))
         ledger.commit(lambda _: [RunLeased(*self._named, lease, UNTIL)])
+        # From here on the client starts from its cache, as on any day but its first.
+        ledger.close()
         self._kinds = cycle([self._propose, self._withdraw, self._renew])
 
     def append(self, count):

@@ -12,7 +12,8 @@ else:
         # `from heldout import git` asks here first, perhaps while the API is half loaded.
         if name.isidentifier() and find_spec(f"heldout.{name}"):
             return import_module(f"heldout.{name}")
-        return getattr(import_module("heldout.api"), name)
+        globals()[name] = public = getattr(import_module("heldout.api"), name)
+        return public
 
     def __dir__():
         return import_module("heldout.api").__all__

@@ -103,9 +103,11 @@ def grant_for(
     best = None
     for number in state.existing(ACTORS, actor).grants:
         grant = state.existing(GRANTS, str(number))
-        fits = grant.role in roles and grant.covers(population) and stands(state, number)
         if (
-            fits
+            grant.role in roles
+            and grant.covers(population)
+            and grant.state == "active"
+            and (not grant.parent or stands(state, grant.parent))
             and (not time or grant.holds_at(time))
             and (not grant.parent or not best or best.parent)
         ):

@@ -1,7 +1,7 @@
 """The verified history. Nothing becomes state except through here, and nothing here does I/O."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
 from struct import Struct
@@ -13,7 +13,7 @@ from heldout.errors import BadInput, HeadMoved, Refused, Untrusted
 from heldout.ledger import merkle, notes
 from heldout.ledger.events import Entry, Event, ReadArtifact, Request, Step
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.notes import Checkpoint
+from heldout.ledger.notes import Checkpoint, Claim
 from heldout.ledger.records import Record, encode
 from heldout.ledger.state import HEADS, Head, State, Table, version_of
 
@@ -84,16 +84,27 @@ EPOCHS = Table("epoch", tuple[str, ...])
 """Under "all", the digests of the ledger's own events: its first, and each recovery."""
 _CLOCK = Table("clock", str)
 STRIDE = Struct(">Q32s")
+HELD_BYTES = 64 << 20
+"""The state that this much of events leaves takes up to four times as much memory."""
+
+Spill = Callable[[State, int], State]
+"""Moves the state at a position out of memory."""
 
 
 class Chain:
-    def __init__(self, rulebook: Rulebook, read_artifact: ReadArtifact) -> None:
+    def __init__(
+        self, rulebook: Rulebook, read_artifact: ReadArtifact, spill: Spill | None = None
+    ) -> None:
         self.rulebook = rulebook
         self.read_artifact = read_artifact
+        self._spill, self._held = spill, 0
+        self.is_resumed = False
         self.state = State()
         self.tree = merkle.EMPTY
         self.checkpoint = Checkpoint("", 0, self.tree.root())
         self.note = b""
+        self.signers: dict[str, PublicKey] = {}
+        """The key that each actor last signed with."""
         self._tail: Commit | bytes = b""
         self.trail = bytearray()
         """The size and root after each commit that the client's memory has not yet been given."""
@@ -110,7 +121,7 @@ class Chain:
     ) -> None:
         """Start from what this client verified before."""
         self.tree, self.note, self._tail, self.state = tree, note, tail, state
-        self.checkpoint = Checkpoint(ledger, tree.size, tree.root())
+        self.checkpoint, self.is_resumed = Checkpoint(ledger, tree.size, tree.root()), True
 
     def view(self) -> View:
         return View(self.checkpoint, self.state, self.read_artifact)
@@ -122,6 +133,11 @@ class Chain:
         self.tree, self.note, self._tail = admitted.tree, admitted.commit.note, admitted.commit
         self.checkpoint = admitted.checkpoint
         self.trail += STRIDE.pack(self.tree.size, self.checkpoint.root)
+        self._held += sum(map(len, admitted.commit.bodies))
+
+    def make_room(self) -> None:
+        if self._spill and self._held > HELD_BYTES:
+            self.state, self._held = self._spill(self.state, self.tree.size), 0
 
     def draft(
         self,
@@ -133,7 +149,7 @@ class Chain:
         read_artifact: ReadArtifact,
     ) -> Admitted:
         """Admit and sign new events, with their consequences, as the next commit."""
-        step = Step(self.state, actor, time, self.tree.size, read_artifact)
+        step = self._step(actor, time, read_artifact)
         waiting = deque(events)
         entries, bodies, leaves = list[Entry[Event]](), list[bytes](), list[bytes]()
         while waiting or step.owed:
@@ -158,13 +174,16 @@ class Chain:
         note = notes.sign(checkpoint.text(), actor, key)
         return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
-    def verify(self, commit: Commit) -> Admitted:
-        """Check the next stored commit, in the steps that ledger/README.md numbers."""
+    def verify(self, commit: Commit, sound: Container[Claim] = ()) -> Admitted:
+        """Check the next stored commit, in the steps that ledger/README.md numbers.
+
+        `sound` has the signatures that were checked ahead of it.
+        """
         first = self.tree.size + 1
         entries = [self._decoded(body, at) for at, body in enumerate(commit.bodies, first)]
         leaves = [merkle.leaf_hash(body) for body in commit.bodies]
         tree, checkpoint, nodes = self._grown(leaves)
-        self._check_signature(entries[0], commit.note, checkpoint)
+        self._check_signature(entries[0], commit.note, checkpoint, sound)
         _check_boundaries(entries)
         step = self._replayed(entries, leaves)
         if step.owed:
@@ -173,12 +192,17 @@ class Chain:
         return Admitted(commit, entries, leaves, tree, checkpoint, nodes, step.state)
 
     def view_within(self, admitted: Admitted, position: int) -> View:
-        """A lasting view of a chain that began from nothing, part of the way into a commit."""
+        """A lasting view, from part of the way into a commit."""
         count = position - self.tree.size
-        state = State()
+        state = State(self.state.base)
         state.absorb(self.state)
         state.absorb(self._replayed(admitted.entries[:count], admitted.leaves[:count]).state)
         return View(self._grown(admitted.leaves[:count])[1], state, self.read_artifact)
+
+    def _step(self, actor: str, time: str, read_artifact: ReadArtifact) -> Step:
+        step = Step(self.state, actor, time, self.tree.size, read_artifact)
+        step.state.put(_CLOCK, "latest", time)
+        return step
 
     def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint, dict[str, bytes]]:
         nodes: dict[str, bytes] = {}
@@ -212,22 +236,26 @@ class Chain:
             raise damaged("bad_event", position, f"it claims position {entry.position}")
         return entry
 
-    def _check_signature(self, first: Entry[Event], note: bytes, checkpoint: Checkpoint) -> None:
+    def _check_signature(
+        self, first: Entry[Event], note: bytes, checkpoint: Checkpoint, sound: Container[Claim]
+    ) -> None:
         key = self.rulebook.signer(self.state, first)
-        signed = notes.signed_text(note, first.actor, key) if key else None
-        # Anyone could add a second signature line, and no stored byte may go unchecked.
-        if signed == checkpoint.text() and note.count(b"\n") == notes.LINES:
-            return
-        if note.startswith(checkpoint.text()):
+        text = checkpoint.text()
+        if key:
+            claim = note, text, first.actor, key
+            if claim in sound or notes.is_exactly_signed(*claim):
+                self.signers[first.actor] = key
+                return
+        if note.startswith(text):
             reason, cause = "bad_signature", f"the signature is not {first.actor}'s"
-        elif signed is None:
+        elif not key or notes.signed_text(note, first.actor, key) is None:
             reason, cause = "bad_signature", "the signature, or what it signs, was changed"
         else:
             reason, cause = "bad_event", f"the bytes are not the ones that {first.actor} signed"
         raise damaged(reason, first.position, cause, last=checkpoint.size)
 
     def _replayed(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
-        step = self.view().step(entries[0].actor, entries[0].time)
+        step = self._step(entries[0].actor, entries[0].time, self.read_artifact)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
                 _record(step.state, entry, step.admit(entry.event), leaf)
@@ -250,7 +278,6 @@ def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
             "Decide again from the current head.",
         )
     state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
-    state.put(_CLOCK, "latest", entry.time)
     if stream == "ledger":
         state.put(EPOCHS, "all", (*(state.get(EPOCHS, "all") or ()), leaf.hex()))
     if request := entry.request:

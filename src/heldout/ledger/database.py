@@ -11,15 +11,19 @@ from typing import Any
 from heldout.errors import StoreFailed
 
 BUSY_SECONDS = 60
+Stamp = tuple[int, int]
+"""The first changes with any other connection's commit, and the second with each own write."""
 
 
 class Database:
-    def __init__(self, path: Path, mode: str, synchronous: str, advice: str) -> None:
-        self._path, self._advice = path, advice
+    """With no path it is a temporary file, which SQLite unlinks at once."""
+
+    def __init__(self, path: Path | None, mode: str, synchronous: str, advice: str) -> None:
+        self._path, self._advice = path or "A temporary file", advice
         self._lock = RLock()
         with self._guarded():
             self._connection = sqlite3.connect(
-                f"{path.as_uri()}?{mode}",
+                f"{path.as_uri()}?{mode}" if path else "",
                 uri=True,
                 timeout=BUSY_SECONDS,
                 isolation_level=None,
@@ -50,6 +54,9 @@ class Database:
 
     def tables(self) -> int:
         return int(self.rows("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])
+
+    def stamp(self) -> Stamp:
+        return self.rows("PRAGMA data_version")[0][0], self._connection.total_changes
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import cache
 from typing import Generic, TypeVar
 
 from heldout.errors import Refused
@@ -15,6 +16,7 @@ class Event(Record, frozen=True, tag_field="type"):
     """Something that happened, with the rule that admits it. Its tag is `name/schema version`."""
 
     @classmethod
+    @cache
     def topic(cls) -> str:
         return str(cls.__struct_config__.tag).partition("/")[0]
 
@@ -75,7 +77,7 @@ class Entry(Record, Generic[Carried], frozen=True):
         return self.version
 
 
-class Grounds(Record, frozen=True, gc=False):
+class Grounds(Record, frozen=True):
     """Who signed an event, and the positions of the events that it stands on."""
 
     actor: str

@@ -2,27 +2,22 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from threading import RLock
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
-from heldout.ledger.chain import STRIDE, Admitted, Chain, Commit, Rulebook, View, damaged
+from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed
+from heldout.ledger.chain import Admitted, Chain, Rulebook, View
 from heldout.ledger.events import Event, Request
-from heldout.ledger.home import not_home
-from heldout.ledger.keys import PrivateKey, PublicKey
+from heldout.ledger.keys import PrivateKey
 from heldout.ledger.memory import Memory
-from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.notes import Checkpoint, signed_text
 from heldout.ledger.pacing import Pace
-from heldout.ledger.pins import Pin, Visit, follow, forked
-from heldout.ledger.prover import Prover
+from heldout.ledger.pins import Pin
+from heldout.ledger.reader import Reader
 from heldout.ledger.salvage import Salvage
 from heldout.ledger.state import State
-from heldout.ledger.store import Store, no_ledger, rows_of
+from heldout.ledger.store import Store, rows_of
 
 _PATIENCE_SECONDS = 120
-_SEEN = "what this client has already seen"
 
 
 class Decision(NamedTuple):
@@ -34,62 +29,15 @@ class Decision(NamedTuple):
     artifacts: Mapping[str, bytes] = {}
 
 
-class Log:
+class Log(Reader):
     def __init__(self, store: Store, memory: Memory, rulebook: Rulebook) -> None:
-        self.store = store
-        self.memory = memory
-        self._rulebook = rulebook
-        self._lock = RLock()
-        self._chain: Chain | None = None
-        self._prover = Prover(store)
+        super().__init__(store, memory, rulebook)
         self._pace = Pace()
-        self._latest: State | None = None
-        if met := memory.met(store.place):
-            store.resume(met.bookmark or b"")
-
-    def not_home(self, state: State | None = None) -> Refused | None:
-        """Why this store takes no writes, by default as last read. None at the home."""
-        state, store = state or self._latest, self.store
-        return not_home(state, store.as_home(), store.location) if state else None
+        self._was_read_back = False
 
     def require_home(self, state: State) -> None:
         if refusal := self.not_home(state):
             raise refusal
-
-    def current(self, pin: Pin | None = None) -> View:
-        """The latest state: what this client verified before, and every commit since."""
-        with self._lock:
-            return self._caught_up(pin).view()
-
-    def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
-        """Verify everything from the first event, with no cache."""
-        chain = self.new_chain()
-        try:
-            self.catch_up(chain, pin, visit)
-        except Untrusted as error:
-            # Having seen the damage, this client must stop at it too, and not read on by its cache.
-            if "position" in error.details:
-                self._chain = None
-                met = self.memory.met(self.store.place)
-                self.memory.drop_cache(met.ledger if met else chain.checkpoint.ledger)
-            raise
-        return chain
-
-    def prover(self) -> Prover:
-        self._prover.view = self.current()
-        return self._prover
-
-    def note_at(self, end: Checkpoint, actor: str, key: PublicKey) -> bytes:
-        note = self.store.note_at(end.size) or b""
-        if signed_text(note, actor, key) != end.text():
-            raise damaged("bad_signature", end.size, "no commit that ends here is signed")
-        return note
-
-    def remembered(self, ledger: str) -> State:
-        """What this client last cached, whatever has become of the store."""
-        chain = self.new_chain()
-        self.memory.resume(chain, ledger)
-        return chain.state
 
     def rewrite(self, key: PrivateKey, salvage: Salvage, decision: Decision) -> None:
         """Put a salvaged history in the store, with the commit that records having done so."""
@@ -100,27 +48,6 @@ class Log:
                 raise HeadMoved("store_moved", "The store changed meanwhile.", "Run it again.")
             salvage.chain.extend(admitted)
             self.start_over(salvage.chain)
-
-    def start_over(self, chain: Chain) -> None:
-        with self._lock:
-            self._chain, self._prover = None, Prover(self.store)
-            self.memory.start_over(chain)
-
-    def distrust_cache(self, pin: Pin | None = None) -> None:
-        """From now on, decide on a state that was replayed from the first event."""
-        with self._lock:
-            self._chain = self.replay(pin)
-
-    def at(self, position: int, pin: Pin | None = None) -> View:
-        """The state after exactly `position` events, in a history that verifies to its end."""
-        views = []
-
-        def keep(chain: Chain, admitted: Admitted) -> None:
-            if chain.tree.size < position <= admitted.tree.size:
-                views.append(chain.view_within(admitted, position))
-
-        require_position(position, self.replay(pin, keep).tree.size)
-        return views[0]
 
     def append(
         self,
@@ -138,15 +65,19 @@ class Log:
         with self._lock:
             while time.monotonic() < deadline:
                 self._pace.wait()
-                chain = self._caught_up()
-                self.require_home(chain.state)
-                decision = decide(chain.view())
-                if decision is None:
-                    return None
-                if admitted := self._try(chain, key, decision, kept):
-                    with _recorded(admitted):
-                        self._take_in(chain, admitted, read_back)
-                    self._pace.won(admitted.entries[0].position - 1, admitted.tree.size)
+                own = None if read_back else self._just_written()
+                chain, is_unasked = own or self._caught_up(), bool(own)
+                size, admitted = chain.tree.size, None
+                try:
+                    admitted = self._decided(chain, key, decide, kept)
+                except (Refused, BadInput, HeadMoved):
+                    if not is_unasked or self._caught_up().tree.size == size:
+                        raise
+                if admitted is None:
+                    if not is_unasked or self._caught_up().tree.size == size:
+                        return None
+                elif self._wrote(chain, admitted, is_unasked, read_back):
+                    self._pace.won(size, admitted.tree.size)
                     return admitted
                 self._pace.lost()
         raise StoreFailed(
@@ -162,7 +93,7 @@ class Log:
             if self.store.first_body() is None:
                 # Forgotten first: a crash after the commit must not leave the old id pinned here.
                 before = self.memory.forget(self.store.place)
-                if self._try(chain, key, decision, set()):
+                if self.store.append(0, [rows_of(self._drafted(chain, key, decision, set()))]):
                     self._caught_up()
                     return before
         raise BadInput(
@@ -171,94 +102,38 @@ class Log:
             "See it with `heldout status`, or give another --ledger.",
         )
 
-    def new_chain(self) -> Chain:
-        return Chain(self._rulebook, self.store.read_artifact)
+    def _just_written(self) -> Chain | None:
+        """Straight after its own commit, a writer saves a round trip by not catching up first.
 
-    def catch_up(self, chain: Chain, pin: Pin | None = None, visit: Visit | None = None) -> None:
-        """Verify the commits that `chain` lacks, and remember how far this client has seen."""
-        met = self.memory.met(self.store.place)
-        ledger = chain.checkpoint.ledger or (met.ledger if met else self.claimed_id())
-        pins = [pin] if pin else []
-        if met:
-            advice = "If it was replaced on purpose, run `heldout store forget`."
-            pins.append(Pin(met.ledger, None, "the ledger that this client met here", advice))
-        while True:
-            # Read before the store is, so that a sound store is never behind it.
-            seen = self.memory.checkpoint(ledger)
-            commits = self._commits_for(chain, seen, pins[-1:] if met else [])
-            ahead = seen if seen and seen.size >= chain.tree.size else None
-            follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN, may_lag=True)], visit)
-            self._latest = chain.state
-            if seen and chain.tree.size <= seen.size:
-                self._check_lag(chain, seen, met.size if met else 0)
-                if not met or met.size < chain.tree.size:
-                    self.memory.meet(self.store.place, chain.checkpoint)
-            elif not self.memory.advance(seen, chain, self.store.place):
-                continue
-            chain.trail.clear()
-            return
+        The store then checks the log's end with the write. Any other answer, such as a refusal,
+        stands only once catching up has found nothing new.
+        """
+        is_worth_it = self.store.is_remote and self._pace.has_just_won()
+        # What was read back, such as a spend, may be followed by labels. Those wait for a look.
+        return self._chain if is_worth_it and not self._was_read_back else None
 
-    def close(self) -> None:
-        with self._lock:
-            # The cache is a convenience, and a command that did its work has not failed for it.
-            with suppress(StoreFailed):
-                # After a recovery elsewhere, the chain may be of a history that was given up.
-                if (chain := self._chain) and self.memory.has_passed(chain.checkpoint):
-                    cached = self.memory.cached_size(chain.checkpoint.ledger, chain.tree.size)
-                    # A resumed chain adds to the cache, and a whole one starts it.
-                    if cached < chain.tree.size and bool(cached) == chain.state.is_layer:
-                        self.memory.save(chain)
-                if self._latest and (bookmark := self.store.bookmark()):
-                    self.memory.keep_bookmark(self.store.place, bookmark)
-            self._chain = None
-            self.store.close()
-            self.memory.close()
-
-    def _caught_up(self, pin: Pin | None = None) -> Chain:
-        # A chain that failed half-way is not kept: it may hold commits of a fork.
-        chain, self._chain = self._chain, None
-        if chain is None:
-            chain = self.new_chain()
-            # A store that is new to this client is verified from its first event.
-            if met := self.memory.met(self.store.place):
-                self.memory.resume(chain, met.ledger, met.size)
-        self.catch_up(chain, pin)
-        self._chain = chain
-        return chain
-
-    def claimed_id(self) -> str:
-        first = self.store.first_body()
-        if first is None:
-            raise no_ledger(self.store.location)
-        return leaf_hash(first).hex()
-
-    def _commits_for(
-        self, chain: Chain, seen: Checkpoint | None, pins: list[Pin]
-    ) -> Iterator[Commit]:
-        """Where the store or the checkpoint does not plainly fit the chain, go by the events."""
-        size = chain.tree.size
-        if size:
-            unplaced = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
-            if not unplaced and (commits := self.store.since(size, chain.tail)) is not None:
-                return commits
-            known = [Pin(at.ledger, at, _SEEN) for at in (seen, chain.checkpoint) if at]
-            follow(self.new_chain(), self.store.commits(0), [*pins, *known])
-        return self.store.commits(size)
-
-    def _check_lag(self, chain: Chain, seen: Checkpoint, seen_here: int) -> None:
-        """Only a mirror may be behind what this client has seen, and never behind itself."""
-        size = chain.tree.size
-        if size < seen.size:
-            if not size or size < seen_here or not self.not_home(chain.state):
-                Pin(seen.ledger, seen, _SEEN).check_end(size)
-            if not self.memory.has_passed(chain.checkpoint):
-                raise forked(size, _SEEN)
-
-    def _try(
-        self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
+    def _decided(
+        self,
+        chain: Chain,
+        key: PrivateKey,
+        decide: Callable[[View], Decision | None],
+        kept: set[str],
     ) -> Admitted | None:
-        admitted = self._drafted(chain, key, decision, kept)
-        return admitted if self.store.append(chain.tree.size, [rows_of(admitted)]) else None
+        chain.make_room()
+        self.require_home(chain.state)
+        decision = decide(chain.view())
+        return self._drafted(chain, key, decision, kept) if decision else None
+
+    def _wrote(self, chain: Chain, admitted: Admitted, is_unasked: bool, read_back: bool) -> bool:
+        after, rows = chain.tree.size, rows_of(admitted)
+        if is_unasked:
+            outcome = self.store.append_unasked(after, chain.tail, rows)
+        else:
+            outcome = "won" if self.store.append(after, [rows]) else "lost"
+        if outcome != "lost":
+            with _recorded(admitted):
+                self._take_in(chain, admitted, read_back or outcome == "unchecked")
+        return outcome != "lost"
 
     def _drafted(
         self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
@@ -283,7 +158,7 @@ class Log:
         return admitted
 
     def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
-        self._chain = None
+        self._chain, self._was_read_back = None, read_back
         if read_back:
             self.catch_up(
                 chain, Pin(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made")
@@ -295,6 +170,10 @@ class Log:
                 chain.trail.clear()
             else:
                 self.catch_up(chain)
+        stamps = self._stamps()
+        # The chain has our own writes. Only those of others leave something to catch up on.
+        if [others for others, _ in stamps] == [others for others, _ in self._stamped]:
+            self._stamped = stamps
         self._chain = chain
 
 
@@ -312,10 +191,3 @@ def _recorded(admitted: Admitted) -> Iterator[None]:
 
 def now(later: int = 0) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + later))
-
-
-def require_position(position: int | None, size: int) -> None:
-    if position is not None and not 1 <= position <= size:
-        raise BadInput(
-            "no_such_position", f"There is no position {position}.", f"Give one from 1 to {size}."
-        )

@@ -4,16 +4,15 @@ import os
 import sqlite3
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from heldout.errors import StoreFailed
 from heldout.ledger.chain import EPOCHS, STRIDE, Chain
-from heldout.ledger.database import Database
+from heldout.ledger.database import Database, Stamp
 from heldout.ledger.merkle import Tree
 from heldout.ledger.notes import Checkpoint
-from heldout.ledger.state import Row, State, Table
+from heldout.ledger.saved import INSERT_ROW, ROWS, SavedRows, changed_rows, pack
+from heldout.ledger.state import State
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS places (
@@ -29,10 +28,7 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
-    # A row is a key's value at one size and is never changed, so readers need no lock.
-    """CREATE TABLE IF NOT EXISTS rows (
-        cache TEXT, kind TEXT, key TEXT, size INTEGER, value BLOB NOT NULL,
-        PRIMARY KEY (cache, kind, key, size)) WITHOUT ROWID""",
+    ROWS,
 )
 _ADVICE = "heldout keeps its checkpoints there. Point XDG_STATE_HOME at a writable folder."
 
@@ -68,6 +64,9 @@ class Memory:
             folder.resolve() / "client.sqlite3", "mode=rwc", "NORMAL", _ADVICE
         )
         self._database.create(_SCHEMA)
+
+    def stamp(self) -> Stamp:
+        return self._database.stamp()
 
     def met(self, place: str) -> Met | None:
         query = "SELECT ledger, size, bookmark FROM places WHERE place = ?"
@@ -129,13 +128,19 @@ class Memory:
             self._pin(connection, chain, 0)
 
     def drop_cache(self, ledger: str) -> None:
-        self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache(ledger))
+        self._drop(self._cache(ledger))
+
+    def _drop(self, cache: str) -> None:
+        self._database.rows("DELETE FROM tips WHERE cache = ?", cache)
 
     def _pin(self, connection: sqlite3.Connection, chain: Chain, known: int) -> None:
         at = chain.checkpoint
         epochs = self.epochs(at.ledger).union(chain.state.existing(EPOCHS, "all"))
-        query = "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?)"
-        connection.execute(query, (*at, " ".join(sorted(epochs))))
+        connection.execute(
+            "INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4)"
+            " ON CONFLICT DO UPDATE SET size = ?2, root = ?3, epochs = ?4",
+            (*at, " ".join(sorted(epochs))),
+        )
         ledger, strides = bytes.fromhex(at.ledger), STRIDE.iter_unpack(bytes(chain.trail))
         connection.executemany(
             "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
@@ -153,24 +158,19 @@ class Memory:
             [(tip, note)] = self._database.rows(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
-            rows = _CachedRows(self._database, cache, size)
+            rows = SavedRows(self._database, cache, size, lambda: self._drop(cache))
             tree, tail = rows.decoded(tip, tuple[Tree, bytes])
             chain.resume(ledger, tree, note, tail, State(rows))
 
     def save(self, chain: Chain) -> None:
         """Keep what a chain has changed since it was resumed."""
         cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
-        pack = msgspec.msgpack.Encoder().encode
         with self._database.transaction() as connection:
             connection.execute(
                 "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
                 (cache, size, pack((chain.tree, chain.tail)), chain.note),
             )
-            for table, rows in chain.state.changes.items():
-                connection.executemany(
-                    "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)",
-                    ((cache, table.name, key, size, pack(rows[key])) for key in sorted(rows)),
-                )
+            connection.executemany(INSERT_ROW, changed_rows(chain.state, cache, size))
 
     def close(self) -> None:
         self._database.close()
@@ -183,41 +183,3 @@ class Memory:
             )
             self._caches[ledger] = f"{ledger[:32]}{self._edition[:8]}{restarts}"
         return self._caches[ledger]
-
-
-class _CachedRows:
-    def __init__(self, database: Database, cache: str, size: int) -> None:
-        self._database, self._cache, self._size = database, cache, size
-        self._read: dict[tuple[str, str], Any] = {}
-
-    def get(self, table: Table[Row], key: str) -> Row | None:
-        if (table.name, key) not in self._read:
-            rows = self._database.rows(
-                "SELECT value FROM rows WHERE cache = ? AND kind = ? AND key = ? AND size <= ?"
-                " ORDER BY size DESC LIMIT 1",
-                *(self._cache, table.name, key, self._size),
-            )
-            found = self.decoded(rows[0][0], table.row) if rows else None
-            self._read[table.name, key] = found
-        row: Row | None = self._read[table.name, key]
-        return row
-
-    def all(self, table: Table[Row]) -> dict[str, Row]:
-        # With max(), SQLite takes the other columns from the row that has the maximum.
-        rows = self._database.rows(
-            "SELECT key, value, max(size) FROM rows WHERE cache = ? AND kind = ? AND size <= ?"
-            " GROUP BY key",
-            *(self._cache, table.name, self._size),
-        )
-        return {key: self.decoded(value, table.row) for key, value, _ in rows}
-
-    def decoded(self, value: bytes, row: type[Row]) -> Row:
-        try:
-            return msgspec.msgpack.decode(value, type=row)
-        except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
-            self._database.rows("DELETE FROM tips WHERE cache = ?", self._cache)
-            raise StoreFailed(
-                "cache_damaged",
-                "This client's cache of the ledger was damaged, and has been dropped.",
-                "Run the command again.",
-            ) from None

@@ -2,6 +2,8 @@
 
 import re
 from base64 import b64decode, b64encode
+from binascii import a2b_base64
+from collections.abc import Mapping
 from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
@@ -14,6 +16,8 @@ _CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
 _MOST_SIGNATURES = 100
 LINES = 5
 """In a checkpoint with one signature."""
+Claim = tuple[bytes, bytes, str, PublicKey]
+"""That a note is this text, signed under this name by this key."""
 
 
 class Checkpoint(NamedTuple):
@@ -34,8 +38,23 @@ def checkpoint_in(note: bytes) -> Checkpoint | None:
 
 
 def sign(text: bytes, name: str, key: PrivateKey) -> bytes:
-    signature = b64encode(_key_id(name, key.public) + key.sign(text))
-    return text + f"\n\N{EM DASH} {name} ".encode() + signature + b"\n"
+    return _note(text, name, key.public, key.sign(text))
+
+
+def is_exactly_signed(note: bytes, text: bytes, name: str, key: PublicKey) -> bool:
+    """Anyone could add a second signature line, and no stored byte may go unchecked."""
+    try:
+        signature = a2b_base64(note.rpartition(b" ")[2])[4:]
+    except ValueError:
+        return False
+    return note == _note(text, name, key, signature) and has_signed(key, text, signature)
+
+
+def claim_of(note: bytes, keys: Mapping[str, PublicKey]) -> Claim | None:
+    """What a note says of itself, if `keys` has the signer that it names."""
+    text, _, line = note.rpartition(b"\n\xe2\x80\x94 ")
+    name = line.partition(b" ")[0].decode(errors="replace")
+    return (note, text, name, keys[name]) if name in keys else None
 
 
 def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
@@ -59,6 +78,11 @@ def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
                 return None
             is_signed = True
     return text if is_signed else None
+
+
+def _note(text: bytes, name: str, key: PublicKey, signature: bytes) -> bytes:
+    line = b"\xe2\x80\x94 %s %s\n" % (name.encode(), b64encode(_key_id(name, key) + signature))
+    return text + b"\n" + line
 
 
 @cache

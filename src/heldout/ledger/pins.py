@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from heldout.errors import Untrusted
+from heldout.ledger.ahead import pages, sound_claims
 from heldout.ledger.chain import Admitted, Chain, Commit
 from heldout.ledger.notes import Checkpoint
 
@@ -68,12 +69,15 @@ def follow(
     if size := chain.tree.size:
         for pin in pins:
             pin.check_step(size - 1, chain.checkpoint, chain.note)
-    for commit in commits:
-        admitted = chain.verify(commit)
-        for pin in pins:
-            pin.check_step(chain.tree.size, admitted.checkpoint, commit.note)
-        if visit:
-            visit(chain, admitted)
-        chain.extend(admitted)
+    for page in pages(commits):
+        sound = sound_claims(page, chain.signers)
+        for commit in page:
+            admitted = chain.verify(commit, sound)
+            for pin in pins:
+                pin.check_step(chain.tree.size, admitted.checkpoint, commit.note)
+            if visit:
+                visit(chain, admitted)
+            chain.extend(admitted)
+        chain.make_room()
     for pin in pins:
         pin.check_end(chain.tree.size)

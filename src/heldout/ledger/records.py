@@ -27,8 +27,8 @@ Time = Annotated[str, whole("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 
 
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A stored value.
+class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """A stored value. It is in no cycle, so the garbage collector need not walk a ledger's worth.
 
     A field at its default is left out, so a later version can add a field and keep old bytes
     canonical. msgspec compares defaults by identity: use only None, False and ().

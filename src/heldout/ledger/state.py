@@ -13,6 +13,9 @@ class Table(Generic[Row]):
         self.row = row
 
 
+Layer = dict[Table[Any], dict[str, Any]]
+
+
 class Rows(Protocol):
     def get(self, table: Table[Row], key: str) -> Row | None: ...
 
@@ -22,21 +25,24 @@ class Rows(Protocol):
 class State:
     """Changes on top of earlier rows. A refused commit drops its layer, and so leaves no trace."""
 
-    __slots__ = ("_below", "changes")
+    __slots__ = ("_layers", "base", "changes")
 
     def __init__(self, below: Rows | None = None) -> None:
-        self._below = below
-        self.changes: dict[Table[Any], dict[str, Any]] = {}
-
-    @property
-    def is_layer(self) -> bool:
-        return self._below is not None
+        self.changes: Layer = {}
+        self._layers: tuple[Layer, ...]
+        self.base: Rows | None
+        """The rows beneath every layer that is in memory."""
+        if isinstance(below, State):
+            self._layers, self.base = (self.changes, *below._layers), below.base
+        else:
+            self._layers, self.base = (self.changes,), below
 
     def get(self, table: Table[Row], key: str) -> Row | None:
-        rows: dict[str, Row] | None = self.changes.get(table)
-        if rows and key in rows:
-            return rows[key]
-        return self._below.get(table, key) if self._below else None
+        for layer in self._layers:
+            if table in layer and key in (rows := layer[table]):
+                row: Row = rows[key]
+                return row
+        return self.base.get(table, key) if self.base else None
 
     def existing(self, table: Table[Row], key: str) -> Row:
         """A row that another row or a rule has already vouched for."""
@@ -47,15 +53,23 @@ class State:
 
     def all(self, table: Table[Row]) -> dict[str, Row]:
         """Every row, in the order of the keys."""
-        rows = (self._below.all(table) if self._below else {}) | self.changes.get(table, {})
+        rows = self.base.all(table) if self.base else {}
+        for layer in reversed(self._layers):
+            rows |= layer.get(table, {})
         return {key: rows[key] for key in sorted(rows)}
 
     def put(self, table: Table[Row], key: str, row: Row) -> None:
-        self.changes.setdefault(table, {})[key] = row
+        if table in self.changes:
+            self.changes[table][key] = row
+        else:
+            self.changes[table] = {key: row}
 
     def absorb(self, layer: "State") -> None:
         for table, rows in layer.changes.items():
-            self.changes.setdefault(table, {}).update(rows)
+            if table in self.changes:
+                self.changes[table] |= rows
+            else:
+                self.changes[table] = dict(rows)
 
 
 class Head(Record, frozen=True):

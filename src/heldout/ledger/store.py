@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
 from eventsourcing.persistence import StoredEvent
 
 from heldout.errors import BadInput, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit
+from heldout.ledger.database import Stamp
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import Home
 from heldout.ledger.records import digest
@@ -15,6 +16,8 @@ from heldout.ledger.records import digest
 Read = TypeVar("Read")
 Rows = tuple[Sequence[StoredEvent], bytes]
 """A commit's events, and its note."""
+Outcome = Literal["lost", "won", "unchecked"]
+"""An unchecked commit is written, and must be read back before anyone is told so."""
 
 
 class Ending(NamedTuple):
@@ -36,6 +39,7 @@ class Source(Protocol):
 
 class Store(ABC):
     poll_seconds: ClassVar[float]
+    is_remote: ClassVar[bool] = True
     location: str
     """For people. It never holds a password."""
     place: str
@@ -52,6 +56,10 @@ class Store(ABC):
     def resume(self, bookmark: bytes) -> None:  # noqa: B027
         """Says that this client has been here before, with what `bookmark` gave then."""
 
+    def stamp(self) -> Stamp | None:
+        """Stays the same only while nothing is written. None where reading costs no more."""
+        return None
+
     @abstractmethod
     def as_home(self) -> Home:
         """What the log calls this store, if this is where it is written."""
@@ -62,6 +70,10 @@ class Store(ABC):
 
         Of two writers with the very same bytes, one still gets False.
         """
+
+    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
+        """Append, and in the same round trip check what `since` would have."""
+        return "unchecked" if self.append(after, [commit]) else "lost"
 
     @abstractmethod
     def commits(self, after: int) -> Iterator[Commit]:

@@ -11,7 +11,7 @@ from heldout.custody.proposals import pending
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid, some
 from heldout.ledger.chain import View
-from heldout.ledger.log import require_position
+from heldout.ledger.reader import require_position
 from heldout.ledger.state import HEADS, Head
 from heldout.operations.access import Ledger
 from heldout.projections.authority import Authority, authority_of

@@ -14,11 +14,11 @@ from heldout.formats.key_files import read_pin
 from heldout.formats.receipts import Extended, Included, Receipt, read_receipt
 from heldout.ledger import notes, proofs
 from heldout.ledger.events import GROUNDS, Entry, Event
-from heldout.ledger.log import require_position
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.pins import Pin
 from heldout.ledger.prover import Prover
+from heldout.ledger.reader import require_position
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged

@@ -10,7 +10,7 @@ from heldout.custody.rulebook import CustodyEvent
 from heldout.errors import BadInput, Refused, some
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.log import require_position
+from heldout.ledger.reader import require_position
 from heldout.ledger.state import Head, version_of
 from heldout.operations.access import Ledger
 from heldout.projections.heads import Logged, head_of, logged

@@ -203,8 +203,11 @@ class Bucket:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
+        session: Any = botocore.session.Session()
+        # No time is ever read, and parsing them is most of the work of a long listing.
+        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
         try:
-            client = botocore.session.Session().create_client("s3", config=config)
+            client = session.create_client("s3", config=config)
         except (botocore_errors.BotoCoreError, ValueError) as error:
             raise StoreFailed(
                 "store_failed", f"{self.location}: {_cause(error)}.", _ADVICE

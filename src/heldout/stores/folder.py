@@ -16,7 +16,7 @@ from heldout import progress
 from heldout.errors import StoreFailed
 from heldout.ledger import durable
 from heldout.ledger.chain import Admitted, Commit, damaged
-from heldout.ledger.database import Database
+from heldout.ledger.database import Database, Stamp
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.polling import PolledRecorder
 from heldout.ledger.records import digest
@@ -47,6 +47,7 @@ class FolderStore(Store, PolledRecorder):
     """Beneath the signatures it is an eventsourcing recorder, with events filed by stream."""
 
     poll_seconds = 0.05
+    is_remote = False
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -78,6 +79,9 @@ class FolderStore(Store, PolledRecorder):
         self._database.create(_SCHEMA)
         name = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
         self._database.rows(name, secrets.token_hex(32))
+
+    def stamp(self) -> Stamp:
+        return self._database.stamp()
 
     def as_home(self) -> Home:
         [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
@@ -172,16 +176,15 @@ class FolderStore(Store, PolledRecorder):
         return first[0].state or b"" if first else None
 
     def filing_check(self) -> Callable[[Admitted], None]:
-        rows: dict[int, Notification] = {}
+        query = "SELECT position, stream, version, topic FROM events WHERE position BETWEEN ? AND ?"
+        rows: dict[int, object] = {}
 
         def check(admitted: Admitted) -> None:
             nonlocal rows
             for entry in admitted.entries:
-                if entry.position not in rows:
-                    rows = {row.id: row for row in self.select_notifications(entry.position, _PAGE)}
-                row = rows.get(entry.position)
-                filed = row and (row.originator_id, row.originator_version, row.topic)
-                if filed != (entry.stream, entry.version, entry.event.topic()):
+                if (at := entry.position) not in rows:
+                    rows = {row[0]: row for row in self._database.rows(query, at, at + _PAGE)}
+                if rows.get(at) != (at, entry.stream, entry.version, entry.event.topic()):
                     cause = "the store files it under another stream, version or type"
                     raise damaged("bad_event", entry.position, cause)
 

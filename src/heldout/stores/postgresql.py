@@ -12,7 +12,7 @@ from heldout.errors import StoreFailed
 from heldout.ledger.chain import Commit, damaged
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.records import digest
-from heldout.ledger.store import Ending, Rows, Store, checked_artifact
+from heldout.ledger.store import Ending, Outcome, Rows, Store, checked_artifact
 from heldout.stores.patience import outcome_unknown
 from heldout.stores.postgresql_server import Server
 
@@ -34,6 +34,11 @@ _DURABLY = """CASE current_setting('synchronous_commit')
 _APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
         %(afters)b::bigint[], %(sizes)b::bigint[], %(events)b::bytea[], %(notes)b::bytea[])
     WHERE {_END} = %(after)b AND {_DURABLY}"""
+_APPEND_UNASKED = f"""INSERT INTO {{s}}.commits SELECT
+        %(after)b, %(size)b, %(body)b, %(note)b, %(attempt)b
+    FROM (SELECT * FROM {{s}}.commits ORDER BY size DESC LIMIT 1) AS last
+    WHERE size = %(after)b AND sha256(events || note) = %(tail)b AND {_DURABLY}
+    ON CONFLICT DO NOTHING RETURNING {{echo}}"""
 _SELF = "(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery()"
 _PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
         SELECT after, size,
@@ -91,6 +96,14 @@ class PostgresStore(Store):
                 if self._server.rows(_APPEND + quietly + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
+
+    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
+        values = _values(after, [commit])
+        [size], [body], [note] = values["sizes"], values["events"], values["notes"]
+        values.update(size=size, body=body, note=note, tail=tail)
+        with self._writing():
+            is_there = self._server.rows(_APPEND_UNASKED, **values) or self._holds(values)
+        return "won" if is_there else "lost"
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         if kept == end:

@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
@@ -12,8 +13,8 @@ from heldout.errors import StoreFailed, Untrusted
 from heldout.ledger.chain import Admitted, Commit, damaged
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.records import digest
-from heldout.ledger.store import Ending, Rows, Source, Store, checked_artifact
-from heldout.stores.bucket import Bucket, Held, Versioning
+from heldout.ledger.store import Ending, Outcome, Rows, Source, Store, checked_artifact
+from heldout.stores.bucket import Bucket, Held, Version, Versioning
 from heldout.stores.shelf import Remains, Shelf, fetched, in_parallel, permit_key
 from heldout.stores.slots import (
     BLOCK,
@@ -24,6 +25,7 @@ from heldout.stores.slots import (
     decoded,
     disturbance,
     encoded,
+    is_listed,
     key_of,
     pack_key,
 )
@@ -47,6 +49,8 @@ class BucketStore(Store):
         self.location = self.bucket.location
         self.place = f"{self.location} {self.bucket.endpoint}"
         self._seen = _Bookmark()
+        self._written: dict[int, Slot] = {}
+        """Our own latest slots, by their place in a block, which a pack need not fetch again."""
 
     def resume(self, bookmark: bytes) -> None:
         self.bucket.is_known = True
@@ -80,6 +84,18 @@ class BucketStore(Store):
             with suppress(StoreFailed):
                 self.pack()
         return True
+
+    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
+        """A create can succeed past a deleted predecessor, so a listing goes beside it."""
+        mark = self._mark_at(after)
+        if not mark or mark.tail != tail:
+            return "lost"
+        with ThreadPoolExecutor(1) as pool:
+            listing = pool.submit(self._listed_from, mark)
+            if not self.append(after, [commit]):
+                return "lost"
+        listed = None if listing.exception() else listing.result()
+        return "won" if listed and max(listed) <= mark.number + 1 else "unchecked"
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         remains = Remains(self.bucket)
@@ -160,11 +176,12 @@ class BucketStore(Store):
     def pack(self) -> None:
         """Write a pack for each full block that lacks one."""
         shelf = Shelf(self.bucket)
+        own = {s.mark.number: s for s in self._written.values() if is_listed(s.mark, shelf.listed)}
         for block in sorted(set(range(shelf.last // BLOCK)) - shelf.packs):
             numbers = shelf.live(block)
             listed = self.bucket.versions(key_of(block * BLOCK + 1).rpartition("/")[0] + "/")
             if numbers and sum(version.size for version in listed) <= _LARGEST_PACK:
-                slots = in_parallel(shelf.slot, numbers)
+                slots = in_parallel(lambda number: own.get(number) or shelf.slot(number), numbers)
                 if all(isinstance(slot, Slot) for slot in slots):
                     data = b"".join(slot.data for slot in slots if isinstance(slot, Slot))
                     self.bucket.create(pack_key(block), data)
@@ -198,7 +215,7 @@ class BucketStore(Store):
                 self._seen.marks.clear()
             self._remember(shelf.tail.mark)
 
-    def _after(self, mark: Mark) -> list[Slot] | None:
+    def _listed_from(self, mark: Mark) -> dict[int, list[Version]] | None:
         """One listing shows that the slot is as it was, and what follows. None if in any doubt."""
         start = key_of(mark.number - 1) if mark.number > 1 else ""
         rows = list(islice(self.bucket.versions("commits/", start), BLOCK))
@@ -206,9 +223,14 @@ class BucketStore(Store):
         if (
             len(rows) == BLOCK
             or max(listed, default=0) > mark.number + BLOCK
-            or mark.etag not in (version.etag for version in listed.get(mark.number, ()))
+            or not is_listed(mark, listed)
             or any(map(disturbance, listed.values()))
         ):
+            return None
+        return listed
+
+    def _after(self, mark: Mark) -> list[Slot] | None:
+        if not (listed := self._listed_from(mark)):
             return None
         numbers = range(mark.number + 1, max(listed) + 1)
         found = in_parallel(lambda number: fetched(self.bucket, number), numbers)
@@ -224,6 +246,8 @@ class BucketStore(Store):
         held = self.bucket.create(key_of(number), data)
         if held.data == data and (slot := decoded(Held(data, held.etag))):
             self._remember(slot.mark)
+            if len(data) * BLOCK <= _LARGEST_PACK:
+                self._written[number % BLOCK] = slot
         return held.data == data
 
     def _mark_at(self, size: int) -> Mark | None:

@@ -99,6 +99,12 @@ def by_number(versions: Iterable[Version]) -> dict[int, list[Version]]:
     return slots
 
 
+def is_listed(mark: Mark, listed: dict[int, list[Version]]) -> bool:
+    """Whether the slot is still as it was."""
+    versions = listed.get(mark.number, [])
+    return mark.etag in (version.etag for version in versions) and not disturbance(versions)
+
+
 def disturbance(versions: Sequence[Version]) -> str | None:
     """A create succeeds over a delete marker, so only a slot's versions show that it was reused."""
     if any(version.is_latest and not version.is_object for version in versions):

@@ -1,0 +1,130 @@
+"""What makes a long or busy ledger quick changes no answer and skips no check."""
+
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+import heldout
+from heldout.custody.keys import KeyRotated
+from heldout.custody.policy import PolicySet
+from heldout.custody.proposals import ProposalWithdrawn
+from heldout.operations.explaining import PROJECTIONS
+from support import forge
+from support.sample_ledger import NAMES, take_every_step, write_key
+from support.team import Team
+from support.traffic import chatter
+
+remote = pytest.mark.parametrize("kind", ["postgresql", "s3"])
+
+
+def grow(team, commits):
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        return [chatter(ledger, f"commit {number}").position for number in range(commits)]
+
+
+@pytest.fixture
+def streak(tmp_path, place, kind, monkeypatch):
+    """A writer whose last commit counts as a moment ago, however slow this machine is."""
+    monkeypatch.setattr("heldout.ledger.pacing._MOMENT", 600)
+    team = Team(tmp_path, where := place(kind))
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        chatter(ledger, "the tail")
+        yield team, where, ledger
+
+
+def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
+    def answers(at=None):
+        with heldout.Ledger("ledger") as ledger:
+            return [heldout.projection(ledger, name, at=at) for name in PROJECTIONS]
+
+    with monkeypatch.context() as patch, ExitStack() as stack:
+        patch.setattr("heldout.ledger.chain.HELD_BYTES", 3000)
+        for name in NAMES:
+            write_key(name)
+        take_every_step({n: stack.enter_context(heldout.Ledger("ledger", n)) for n in NAMES})
+        new_client("short of memory")
+        spilled = answers(), answers(at=70)
+        with heldout.Ledger("ledger") as ledger:
+            assert ledger.replayed().state.base
+            assert heldout.verify(ledger).results == 4
+    from_its_cache = answers()
+    new_client("roomy")
+    assert spilled == (answers(), answers(at=70)) == (from_its_cache, spilled[1])
+
+
+def test_a_signature_that_is_checked_ahead_is_still_checked(team):
+    *_, other, changed, _ = grow(team, 80)
+    [(theirs,), (own,)] = forge.sql(
+        team, "SELECT note FROM commits WHERE size IN (?, ?)", other, changed
+    )
+    forge.sql(team, "UPDATE commits SET note = ? WHERE size = ?", own[:-93] + theirs[-93:], changed)
+    assert team.refused("bad_signature", "verify", code=1)["position"] == changed
+
+
+def test_a_retired_key_is_refused_although_its_signature_was_sound_ahead(team):
+    team.new_key("next")
+    grow(team, 70)
+    forge.forge(team, KeyRotated("custodian", forge.public_key(team, "next")))
+    late = forge.forge(team, forge.proposal(team, PolicySet({}, True, "by the old key")))
+    assert team.refused("bad_signature", "verify", code=1)["position"] == late
+
+
+def test_reading_ahead_still_names_the_first_damage(team):
+    *_, first, later, _ = grow(team, 30)
+    forge.sql(team, "UPDATE events SET body = CAST(body || ' ' AS BLOB) WHERE position = ?", first)
+    forge.sql(team, "DELETE FROM events WHERE position = ?", later)
+    assert team.refused("bad_event", "verify", code=1)["position"] == first
+
+
+def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        size = chatter(ledger, "its own").position
+        assert ledger.view().checkpoint.size == size
+        new_client("other")
+        for _ in range(2):
+            assert grow(team, 1) == [ledger.view().checkpoint.size]
+
+
+@remote
+def test_a_writer_in_a_streak_does_not_ask_before_it_writes(streak):
+    team, _, ledger = streak
+    ledger.log.store.since = lambda *_: pytest.fail("it asked")
+    positions = [chatter(ledger, "more").position for _ in range(3)]
+    assert team.ok("verify")["events"] == positions[-1] == positions[0] + 2
+
+
+@remote
+@pytest.mark.parametrize("stale", ["refuses", "does nothing", "writes"])
+def test_a_writer_in_a_streak_decides_again_if_it_had_missed_a_commit(streak, stale):
+    team, _, ledger = streak
+    with heldout.Ledger(team.ledger, team.key("custodian")) as rival:
+        made = chatter(rival, "a rival")
+    withdrawal = ProposalWithdrawn(made.stream.removeprefix("proposal/"))
+
+    def decide(writing):
+        if stale == "refuses" or writing.view.checkpoint.size == made.position:
+            return [withdrawal]
+        return [writing.propose(PolicySet({}, True, "stale"))] * (stale == "writes")
+
+    assert ledger.commit(decide).position == made.position + 1
+    assert team.state(made.stream) == "withdrawn"
+
+
+@remote
+@pytest.mark.parametrize("harm", ["deleted", "replaced"])
+def test_a_writer_in_a_streak_acknowledges_nothing_past_a_lost_tail(streak, harm):
+    _, where, ledger = streak
+    where.delete_tail() if harm == "deleted" else where.edit("the tail", "the tale")
+    with pytest.raises(heldout.Untrusted):
+        chatter(ledger, "more")
+
+
+def test_the_benchmark_runs_every_row(server):
+    server("TEST_POSTGRESQL_URL"), server("TEST_S3_ENDPOINT")
+    script = Path(__file__).parents[1] / "benchmarks" / "ledger.py"
+    table = subprocess.check_output([sys.executable, script, "--events=30", "--million"], text=True)
+    assert table.count("x |\n") == 11
+    assert "`heldout verify` of 300 events" in table

@@ -3,14 +3,19 @@
 from base64 import b64decode
 from decimal import Decimal
 
+import msgspec
 import pytest
 
 import heldout
 from heldout.errors import Untrusted
+from heldout.formats.plan_file import read_plan
 from heldout.intervals import newcombe, six_places, wilson
 from heldout.ledger import merkle, notes, proofs
 from heldout.ledger.keys import PrivateKey
 from heldout.ledger.pins import Pin, follow
+from heldout.scoring.comparing import Paired, comparison_of
+from heldout.scoring.figures import Tallied, Tally
+from heldout.scoring.observed import Cost
 from support import forge, records, samples
 from support.cli import ok
 from support.samples import result, sarif, write
@@ -18,6 +23,7 @@ from support.samples import result, sarif, write
 HEADER = "id,label,path,line,cwe,ecosystem,slice\n"
 RECALL = "recall = { at_least = 0.1 }"
 ALARMS = "false_alarm_rate = { at_most = 0.9 }"
+ARMS = '[arms.a]\nversion = "1.0"\n[arms.b]\nversion = "1.0"'
 COMPARE = '[compare]\ncandidate = "a"\nbaseline = "b"\nmargin = 0.5\n'
 
 
@@ -33,6 +39,15 @@ def rehearsed(rows, plan="", header=HEADER, **arms):
     cases = write("cases.csv", header + "\n".join(rows))
     options = [f"--arm={name}={file}" for name, file in files.items()]
     return ok("rehearse", write("plan.toml", plan), cases, "--cases", *options)
+
+
+def spent(team, plan):
+    """The scopes of an arm that finds nothing, on the frozen population."""
+    team.reviewed("plan", plan)
+    team.ok("seal", "p", "a", sarif("a.sarif", []))
+    team.reviewed("admit", "p")
+    team.ok("spend", "p")
+    return team.ok("score", "p")["arms"]["a"]["scopes"]
 
 
 def outcomes(score):
@@ -68,6 +83,8 @@ def test_an_ordinary_change_raises_alarms_only_on_its_lines_and_in_its_ecosystem
     findings = [result("x.py"), result("o.py", cwe=22), result("q.py", 11)]
     found = rehearsed(scopes + changes, "[match]\nlines = 5", a=findings)
     assert (outcomes(found)["o"], outcomes(found)["q"]) == (["sqli/go"], [])
+    mapped = '[arms.a]\nversion = "1.0"\nrules = { secret-rule = "xss" }'
+    assert outcomes(rehearsed(scopes + changes, mapped, a=findings))["o"] == ["xss/go"]
     verdicts = "case,flagged\n0,0\n1,0\n2,0\no,1\nq,0\n"
     found = outcomes(rehearsed(scopes + changes, a=verdicts))
     assert (found["o"], found["q"]) == (["sqli/go", "xss/go"], [])
@@ -86,11 +103,7 @@ def test_a_development_figure_stands_only_beside_its_own_scope(team):
     table = samples.case_table().read_text() + "x,sample/app,x.py,1,79,python,vulnerable\n"
     team.reviewed("freeze", "pop", write("cases.csv", table))
     plan = samples.plan_file(arm="development = { recall = 0.9, precision = 0.9 }", recall="0")
-    team.reviewed("plan", plan)
-    team.ok("seal", "p", "a", samples.report(found=0, false_alarms=0))
-    team.reviewed("admit", "p")
-    team.ok("spend", "p")
-    scopes = team.ok("score", "p")["arms"]["a"]["scopes"]
+    scopes = spent(team, plan)
     assert scopes["sqli/python"]["overfitting_gap"] == {"recall": 0.9}
     assert "overfitting_gap" not in scopes["xss/python"]
 
@@ -106,6 +119,7 @@ def test_the_advantage_is_the_difference_over_all_the_cases():
     [test] = compared(rows, RECALL, a=ours, b=theirs)["tests"]
     cells = [test[key] for key in ("both", "candidate_only", "baseline_only", "neither")]
     assert (cells, test["advantage"]) == ([1, 3, 2, 4], 0.1)
+    assert msgspec.convert(test, Paired).cases == 10
 
 
 def test_what_a_comparison_tests():
@@ -128,7 +142,7 @@ def test_with_nothing_to_test_a_candidate_is_not_shown_to_be_no_worse():
 
 @pytest.mark.parametrize("given", ["a", "b"])
 def test_a_rehearsal_of_one_arm_compares_nothing(given):
-    plan = COMPARE + '[arms.a]\nversion = "1.0"\n[arms.b]\nversion = "1.0"'
+    plan = COMPARE + ARMS
     assert rehearsed(["v,vulnerable,a.py,10,89,go"], plan, **{given: []})["comparison"] is None
 
 
@@ -137,6 +151,39 @@ def test_a_gate_of_zero_or_one_is_met_by_a_bound_that_equals_it(team):
     plan = samples.plan_file(recall="0").read_text().replace("0.4", "1")
     gates = team.ok("plan", write("p.toml", plan), "--check")["gates"]
     assert [(gate["mistakes"], gate["more_cases"]) for gate in gates] == [(40, 0), (40, 0)]
+
+
+def test_a_population_that_allows_no_mistake_is_just_sufficient(team):
+    team.reach("frozen")
+    gate = team.ok("plan", samples.plan_file(recall="0.91"), "--check")["gates"][0]
+    assert (gate["metric"], gate["mistakes"], gate["more_cases"]) == ("recall", 0, 0)
+
+
+def test_a_blocking_slice_has_no_gates_in_a_scope_that_is_not_claimed(team):
+    header, *rows = samples.case_table().read_text().splitlines()
+    rows += ["x,sample/app,x.py,1,79,python,vulnerable"]
+    table = "\n".join([f"{header},slice", *(f"{row},hard" for row in rows)])
+    team.reviewed("freeze", "pop", write("cases.csv", table))
+    scopes = spent(team, samples.plan_file(top='blocking_slices = ["hard"]'))
+    assert ["gates" in scope["slices"]["hard"] for scope in scopes.values()] == [True, False]
+
+
+def test_a_class_is_compared_only_on_its_own_gates():
+    plan = 'scopes = ["all"]\ngates.classes.spam.recall = { at_least = 0.1 }\n' + COMPARE
+    plan = write("plan.toml", plan + ARMS)
+    arms = [f"--arm={arm}={records.predictions(f'{arm}.csv')}" for arm in "ab"]
+    score = ok("rehearse", plan, records.table(), "--format=records", *arms)
+    tested = {(test["of_class"], test["metric"]) for test in score["comparison"]["tests"]}
+    assert tested == {(None, "accuracy"), ("spam", "recall")}
+
+
+@pytest.mark.parametrize("theirs", [None, Cost("2", "seconds")])
+def test_a_cost_is_not_lower_than_one_that_is_unknown_or_in_another_unit(theirs):
+    plan = write("plan.toml", COMPARE + "lower_cost = true\n" + ARMS)
+    terms, ours = read_plan(plan, rehearsal=True), Cost("1", "declared")
+    arms = dict.fromkeys("ab", Tallied({}, Tally({}, {}), []))
+    for costs in ({"a": ours, "b": theirs}, {"a": theirs, "b": ours}):
+        assert not comparison_of(terms, arms, costs).lower_cost.passed
 
 
 def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):
@@ -230,9 +277,33 @@ def test_a_plan_that_was_replaced_can_come_back_unchanged(team):
 def test_a_repository_stays_reserved_while_any_population_that_has_it_is_shut(team):
     team.reach("frozen").reach("frozen", "fork").ok("population", "open", "fork")
     assert not team.census()["sample/fork"]["reserved"]
-    team.reviewed("plan", samples.plan_file())
-    team.ok("seal", "p", "a", samples.report())
-    team.reviewed("admit", "p")
-    team.ok("spend", "p")
+    spent(team, samples.plan_file())
     team.approve(team.link("sample/pop", "sample/fork"))
     assert [row["reserved"] for row in team.census().values()] == [True]
+
+
+@pytest.mark.parametrize(("conflicts", "state"), [("none", "approved"), ("I wrote it", "pending")])
+def test_an_earlier_approval_with_a_conflict_stops_counting_under_a_new_policy(
+    team, conflicts, state
+):
+    team.reviewed("role", "policy", "--approvals=population.frozen=2", "--reason=care")
+    proposed = team.ok("freeze", "pop", samples.case_table())
+    team.ok("approve", proposed["proposal"], "--conflicts", conflicts, by="both")
+    stricter = team.reviewed("role", "policy", "--conflicts=disqualify", "--reason=more care")
+    team.approve(stricter, by="both")
+    team.approve(proposed)
+    assert team.state(f"proposal/{proposed['proposal']}") == state
+
+
+def test_a_withdrawn_population_that_was_then_retired_lends_nothing(team):
+    team.reach("frozen").reviewed("population", "withdraw", "pop", "--reason=wrong labels")
+    team.reviewed("population", "retire", "pop", "--reason=of no use")
+    team.refused("already_reserved", "freeze", "again", "cases.csv", code=1)
+
+
+def test_a_lent_repository_is_reserved_only_by_its_borrower(team):
+    team.reach("frozen").reviewed("population", "withdraw", "pop", "--reason=wrong labels")
+    team.reviewed("freeze", "again", "cases.csv", "--replaces=pop")
+    assert team.census()["sample/pop"]["reserved"]
+    team.ok("population", "open", "again")
+    assert not team.census()["sample/pop"]["reserved"]

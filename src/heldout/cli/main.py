@@ -123,13 +123,13 @@ _ABOUT = {
 
 def application(only: str | None = None) -> typer.Typer:
     """With `only`, that command alone: building all the others would slow every start."""
+    known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
     app = typer.Typer(
-        add_completion=False,
+        add_completion=not known,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_top)
-    known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
     for panel, commands in _PANELS.items():
         for name, path in commands.items():
             if name == only or not known:

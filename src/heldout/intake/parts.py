@@ -1,7 +1,7 @@
 """One set of cases as several populations, by a keyed draw that keeps repositories whole."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -38,17 +38,22 @@ def split(whole: Assembled, count: int, identity: Callable[[str], str]) -> list[
 
 def drawn(groups: dict[str, Cells], count: int, key: bytes) -> dict[str, int]:
     """Largest first, each to the part that has least of its scopes and classes so far."""
-    totals = sum(groups.values(), Cells())
-    loads = [Cells() for _ in range(count)]
-    part_of = {}
+    totals, sizes, part_of = Cells(), [0] * count, {}
+    for own in groups.values():
+        totals.update(own)
+    loads = {cell: [0] * count for cell in totals}
     for group in sorted(groups, key=lambda g: (-groups[g].total(), opaque_id(key, "draw", g))):
-        cells = groups[group]
-        crowding = [
-            (sum(load[cell] * n / totals[cell] for cell, n in cells.items()), load.total())
-            for load in loads
-        ]
+        cells = groups[group].items()
+        # One cell's share is in the order of its loads, and most records are a group of one.
+        shares: Iterable[float] = loads[next(iter(groups[group]))]
+        if len(cells) > 1:
+            each = ([load * n / totals[cell] for load in loads[cell]] for cell, n in cells)
+            shares = map(sum, zip(*each, strict=True))
+        crowding = [*zip(shares, sizes, strict=True)]
         part_of[group] = part = crowding.index(min(crowding))
-        loads[part].update(cells)
+        for cell, n in cells:
+            loads[cell][part] += n
+            sizes[part] += n
     return part_of
 
 

@@ -85,7 +85,8 @@ def steps(location: str) -> Iterator[tuple[str, str, Call]]:
 
     def seal(arm: str) -> tuple[str, str, Call]:
         output = heldout.Output(f"{arm}.csv")
-        return step(f"seal p {arm} {arm}.csv", lambda it: heldout.seal(it, "p", arm, output))
+        command = f"seal p {arm} {arm}.csv"
+        return f"seal, {arm}", command, lambda it: heldout.seal(it, "p", arm, output)
 
     cases, out = heldout.Cases("records.csv", "records"), f"{location}-out"
     yield step(

@@ -2,12 +2,12 @@
 
 import csv
 import io
+import shutil
 from datetime import datetime
 from pathlib import Path
 
 import pytest
 
-import heldout
 from support import samples
 from support.cli import ok, refused
 from support.records import lines, plan, predictions, table
@@ -37,12 +37,6 @@ def column(cells, title="amount", separator=",", **more):
     return samples.write("column.csv", out.getvalue())
 
 
-def freeze(team, name, path, *distinct_from):
-    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        cases = heldout.Cases(path, "records", distinct_from=distinct_from)
-        return heldout.freeze(ledger, name, cases)
-
-
 @pytest.fixture
 def held(team):
     team.reviewed("freeze", "pop", table(), RECORDS)
@@ -61,7 +55,8 @@ def test_a_set_that_lacks_a_populations_column_is_refused(held, change):
 
 def test_a_set_that_is_vouched_for_has_no_overlap_to_show_and_the_reviewer_is_told(held):
     path = labelled(NOT_COMPARABLE["fewer and renamed"], range(500, 550))
-    assert "No overlap with pop could be measured" in str(freeze(held, "b", path, "pop").cautions)
+    frozen = held.ok("freeze", "b", path, RECORDS, "--distinct-from=pop")
+    assert "No overlap with pop could be measured" in frozen["cautions"][-1]
     held.refused("bad_value", "influence", path, RECORDS, "--distinct-from=pops")
     training = held.reviewed("influence", path, RECORDS, "--distinct-from=pop")
     assert training["overlap"] == {}
@@ -69,8 +64,8 @@ def test_a_set_that_is_vouched_for_has_no_overlap_to_show_and_the_reviewer_is_to
 
 
 def test_nobody_can_vouch_for_a_set_that_shows_an_overlap(held):
-    with pytest.raises(heldout.Refused, match="frozen in pop"):
-        freeze(held, "next", labelled(NOT_COMPARABLE["renamed"]), "pop")
+    path = labelled(NOT_COMPARABLE["renamed"])
+    held.refused("already_reserved", "freeze", "next", path, RECORDS, "--distinct-from=pop")
 
 
 def test_a_freeze_that_lacks_a_training_sets_column_is_refused(team):
@@ -111,6 +106,16 @@ def test_a_waiting_training_set_blocks_the_spend_of_what_it_holds(held):
     waiting = held.ok("influence", table(start=199), RECORDS)["proposal"]
     assert waiting in held.cli("spend", "p").err
     assert held.state() == "available"
+
+
+def test_a_restore_burns_the_records_that_only_this_client_remembers(team):
+    shutil.copytree(team.ledger, "backup")
+    team.reviewed("freeze", "pop", table(), RECORDS)
+    shutil.rmtree(team.ledger)
+    shutil.copytree("backup", team.ledger)
+    team.ok("store", "recover", "--reason=restored", "--yes")
+    assert team.refused("burnt", "freeze", "b", table(start=50), RECORDS)["records"] == 150
+    assert team.ok("census")["repositories"] == []
 
 
 def test_a_replacement_may_drop_the_column_that_told_the_label(held):

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority import DirectEvent, OnPopulation
 from heldout.custody.homes import require_probe
-from heldout.custody.identities import identity_of
+from heldout.custody.identities import known_among
 from heldout.custody.model import PLANS, POPULATIONS, OnPlan, Turn, live_plan, named
 from heldout.custody.observations import commitments
 from heldout.custody.proposals import pending
@@ -102,7 +102,7 @@ def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
         for proposal in pending(state)
         if proposal.action.puts_in_doubt() == population
         or any(
-            population in identity_of(state, key)[1].populations
-            for key in proposal.action.keys_at_stake(read)
+            population in identity.populations
+            for identity in known_among(state, proposal.action.keys_at_stake(read)).values()
         )
     ]

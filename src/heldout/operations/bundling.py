@@ -33,16 +33,18 @@ def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
             raise BadInput(
                 "file_exists", f"{target} exists, and is not a bundle.", "Give another name."
             )
-    artifacts: dict[str, bytes] = {}
+    needed: set[str] = set()
     commits: list[Commit] = []
 
     def read(address: str) -> bytes:
-        artifacts[address] = store.read_artifact(address)
-        return artifacts[address]
+        needed.add(address)
+        return store.read_artifact(address)
 
     chain = Chain(RULEBOOK, read)
     ledger.log.catch_up(chain, visit=lambda _, admitted: commits.append(admitted.commit))
     remeasured(release_of(chain.state, plan), read)
+    # Read again, so that their bytes were not held while the arms were measured.
+    artifacts = {address: store.read_artifact(address) for address in needed}
     write_bundle(target, plan, chain.checkpoint, commits, artifacts)
     return Exported(str(target), plan, chain.checkpoint.ledger, chain.tree.size)
 

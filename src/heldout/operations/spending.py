@@ -1,6 +1,7 @@
 """The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -63,7 +64,8 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         event = PopulationSpent(parts.population.name, plan, parts.plan.terms.digest())
         writing.check(event)
         # A part that will not open would waste the spend. Nothing in them is read yet.
-        _openings(writing, parts)
+        for _, unseal in _openings(writing, parts):
+            unseal()
         for sealed in (parts.population.manifest, *(o.raw for o in parts.observations.values())):
             if sealed and not writing.state.get(LOST_ARTIFACTS, sealed.artifact):
                 writing.read(sealed.artifact)
@@ -75,9 +77,12 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
             return []
         sealed = plan, parts.population.labels.commitment, commitments(writing.state, parts.plan)
         writing.check(PlanReleased(*sealed, None))
-        for opening in _openings(writing, parts):
-            writing.put(opening)
-        return [PlanReleased(*sealed, result_digest(measured_release(parts, writing.read)))]
+        # Each is opened twice, so that its bytes are not held while the arms are measured.
+        openings = _openings(writing, parts)
+        result = result_digest(measured_release(parts, lambda address: dict(openings)[address]()))
+        for _, unseal in openings:
+            writing.put(unseal())
+        return [PlanReleased(*sealed, result)]
 
     ledger.log.distrust_cache()
     recorded = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
@@ -134,7 +139,12 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     return Opened(parts.population.name, plan, arm, None, dict(sorted(flagged.items())))
 
 
-def _openings(writing: Writing, parts: Release) -> list[bytes]:
-    name = parts.population.name
-    labels = writing.unseal(parts.population.labels, Part("labels", name, name))
-    return [labels, *(observation_opening(writing, parts, arm) for arm in parts.observations)]
+def _openings(writing: Writing, parts: Release) -> list[tuple[str, Callable[[], bytes]]]:
+    """Each part's commitment, and how to open it. A forged part may repeat a commitment."""
+    name, labels = parts.population.name, parts.population.labels
+    observations = [
+        (own.findings.commitment, partial(observation_opening, writing, parts, arm))
+        for arm, own in parts.observations.items()
+    ]
+    own_part = Part("labels", name, name)
+    return [(labels.commitment, partial(writing.unseal, labels, own_part)), *observations]

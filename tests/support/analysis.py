@@ -2,8 +2,11 @@
 
 import io
 from pathlib import Path
+from unittest import mock
 
 from heldout.evidence import Writer, mark, transition
+from heldout.intake.observation import observe
+from heldout.operations import sealing
 from support import samples
 
 PATH = "secret/app.py"
@@ -53,7 +56,7 @@ def asked(
             "constraints": [mark("guard", path, 3)] * (decision == "sanitized" or bool(answers)),
         }
         place = {"cwe": cwe, "ecosystem": "python", "path": path, "line": line}
-        packet = out.packet("taint-flow", **place, **contents | changes)
+        packet = out.packet("taint-flow", **place | contents | changes)
         for answer in answers:
             out.call(packet, "guard_suffices", MODEL, answer)
         reason = "unresolved_call" if decision == "unknown" else None
@@ -85,3 +88,16 @@ def scored(team, *options):
     team.reviewed("admit", "p")
     team.ok("spend", "p")
     return team.ok("score", "p", "--cases", "--findings", *options)["arms"]
+
+
+def seal_unchecked(team, output, change):
+    """As another client could: `change` gets the observation after it has been checked."""
+    with mock.patch.object(sealing, "observe", lambda *given: change(observe(*given))):
+        team.ok("seal", "p", "a", output)
+
+
+def spend_unchecked(team):
+    with mock.patch.object(sealing, "_require_measurable"):
+        team.reviewed("admit", "p")
+    team.cli("spend", "p")
+    assert team.state() == "spent"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from heldout.custody.census import Detection
 from heldout.custody.gates import Allowance, allowances, require_sufficient
-from heldout.custody.model import available_population
+from heldout.custody.model import POPULATIONS, available_population, named
 from heldout.custody.plans import PlanRegistered
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, some
@@ -53,7 +53,7 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
 
 def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
     """A rule mapped to a misspelt family would match nothing, and waste the spend."""
-    population = available_population(state, terms.population)
+    population = named(state, POPULATIONS, terms.population)
     if not isinstance(population.kind, Detection):
         return
     families = Families(population.kind)

@@ -14,7 +14,10 @@ def require_sound(observed: Observed, arm: str, terms: Terms) -> None:
         return
     planned, evidence = terms.arms[arm], observed.evidence or {}
     reported = {key for key in observed.inputs if planned.contracts and observed.has_report(key)}
-    if evidence.keys() != reported:
+    unbacked = planned.contracts and any(
+        observed.inputs[k] for k in observed.inputs.keys() - reported
+    )
+    if evidence.keys() != reported or unbacked:
         message = f"The evidence of {arm} is not on exactly the inputs that its plan calls for."
         raise Invalid("evidence_missing", message, _MEND)
     declared = Declared.by(planned)
@@ -25,8 +28,6 @@ def require_sound(observed: Observed, arm: str, terms: Terms) -> None:
         if own.input != key or declared.findings(own) != observed.inputs[key]:
             message = f"The evidence of {arm} is not of its input, or does not give its findings."
             raise Invalid("evidence_contradicted", message, _MEND)
-    if planned.contracts and any(observed.inputs[key] for key in observed.inputs.keys() - reported):
-        raise Invalid("evidence_missing", f"{arm} has findings with no evidence.", _MEND)
 
 
 def require_worked(observed: Observed, arm: str, terms: Terms) -> None:

@@ -1,0 +1,159 @@
+"""A proof is promoted only where it was made, and none can be moved or invented."""
+
+import itertools
+import shutil
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from heldout.analysis.records import Proof, Side
+from heldout.operations import collecting
+from support import analysis, arms
+from support.analysis import ENGINE, PATH, asked, text
+from support.cli import cli, ok
+from support.team import Team
+
+
+def demonstrated(arm):
+    return [row["case"] for row in arm["cases"] if row.get("rung") == "execution_confirmed"]
+
+
+def rehearsed(plan, **folders):
+    outputs = (f"--arm={arm}={folder}" for arm, folder in folders.items())
+    return ok("rehearse", plan, analysis.pairs(), *outputs, "--cases", "--findings")["arms"]
+
+
+@given(
+    st.sampled_from(["v0", "f0"]),
+    st.sampled_from(["base", "f0", "f1", "v0"]),
+    st.sampled_from([89, 78]),
+    st.sampled_from([(PATH, 10), (PATH, 11), ("other.py", 10)]),
+    st.booleans(),
+)
+def test_family_pair_input_and_place_must_all_bind(on, other, cwe, place, any_family):
+    proof = asked(cwe=cwe, path=place[0], line=place[1], proof=other)
+    inputs = {"v0": text(asked(column=2))}
+    inputs[on] = text(asked(column=2), proof)
+    plan = analysis.plan(ENGINE + f"[match]\nany_family = {str(any_family).lower()}")
+    arm = rehearsed(plan, a=analysis.folder(**inputs))["a"]
+    binds = (on, cwe, place) == ("v0", 89, (PATH, 10)) and other in ("base", "f0")
+    assert demonstrated(arm) == ["v0"] * binds
+    assert [row["rung"] for row in arm["findings"]].count("execution_confirmed") == binds
+    rate = arm["scopes"]["sqli/python"]["metrics"]["demonstrated_rate"]
+    assert (rate["hits"], rate["of"], arm["analysis"]["proofs"]) == (binds, 3, 1)
+
+
+def test_an_arm_that_proves_both_sides_has_proved_nothing():
+    arm = rehearsed(analysis.plan(), a=analysis.folder(f0=text(asked(proof="base"))))["a"]
+    assert (demonstrated(arm), arm["analysis"]["proofs"]) == ([], 2)
+
+
+def test_a_proof_does_not_let_the_labels_pick_for_a_model_rung():
+    arm = rehearsed(analysis.plan(analysis.EVIDENCE + "proofs = true"), a=analysis.folder())["a"]
+    assert demonstrated(arm) == ["v0"]
+    assert arm["scopes"]["sqli/python"]["rungs"]["model_corroborated"]["counts"]["TP"] == 0
+
+
+def test_a_combined_arm_keeps_a_proof_and_never_creates_one():
+    ways = {
+        "any": 'combine = "union"\nof = ["a", "b"]',
+        "all": 'combine = "intersection"\nof = ["a", "b"]',
+        "by_a": 'combine = "arbitrate"\nof = ["b"]\nengine = "a"',
+        "by_b": 'combine = "arbitrate"\nof = ["a"]\nengine = "b"',
+    }
+    combined = "".join(f"[arms.{name}]\n{way}\n" for name, way in ways.items())
+    plan = analysis.plan(ENGINE + ENGINE.replace("arms.a", "arms.b") + combined)
+    a = analysis.folder("a", v1=text(asked(proof="base")), v2=text(asked()))
+    b = analysis.folder("b", v0=text(asked()), v1=text(asked("untainted")), v2=text(asked()))
+    measured = rehearsed(plan, a=a, b=b)
+    assert {name: demonstrated(arm) for name, arm in measured.items()} == {
+        "a": ["v0", "v1"],
+        "b": [],
+        "any": ["v0", "v1"],
+        **{name: ["v0"] for name in ("all", "by_a", "by_b")},
+    }
+    for name in ("by_a", "by_b"):
+        confirmed = [
+            f["cases"] for f in measured[name]["findings"] if f["rung"] == "execution_confirmed"
+        ]
+        assert confirmed == [["v0"]]
+    assert [gap["reason"] for gap in measured["by_b"]["analysis"]["gaps"]] == ["contradicted"]
+
+
+def test_a_population_with_no_pairs_is_insufficient_for_proofs(team):
+    plan = analysis.plan(gates="demonstrated_rate = { at_least = 0.1 }")
+    team.reach("frozen").refused("insufficient", "plan", plan)
+
+
+def moved(observed, how, target):
+    """The one proof, or all its input's evidence, put on another input or question."""
+    evidence = dict(observed.evidence)
+    [source] = (key for key, own in evidence.items() if own.others)
+    key = sorted(evidence.keys() - {source})[target]
+    own, [proved] = evidence[key], evidence[source].questions
+    if how in ("swapped", "restamped"):
+        stamp = {"input": key} if how == "restamped" else {}
+        evidence[key], evidence[source] = (
+            replace(evidence[source], **stamp),
+            replace(own, input=source),
+        )
+        inputs = observed.inputs | {key: observed.inputs[source], source: observed.inputs[key]}
+        return replace(observed, evidence=evidence, inputs=inputs)
+    [question] = own.questions
+    bound = {"packet": question.decision.packet} if how == "rebound" else {}
+    question = replace(question, proofs=(replace(proved.proofs[0], **bound),))
+    evidence[key] = replace(own, questions=(question,), others=evidence[source].others)
+    evidence[source] = replace(evidence[source], questions=(replace(proved, proofs=()),))
+    return replace(observed, evidence=evidence)
+
+
+@pytest.fixture
+def teams(tmp_path):
+    """Each in a new folder, since a property needs many."""
+    return (Team(tmp_path / f"team-{n}") for n in itertools.count())
+
+
+@settings(max_examples=12)
+@given(st.sampled_from(["swapped", "restamped", "copied", "rebound"]), st.integers(0, 4))
+def test_no_moved_proof_survives_replay(teams, how, target):
+    team = next(teams)
+    team.reviewed("freeze", "pop", analysis.pairs())
+    team.reviewed("plan", analysis.plan())
+    output = analysis.folder(**dict.fromkeys(("v1", "v2", "f0", "f1"), text(asked(column=2))))
+    analysis.seal_unchecked(team, output, lambda observed: moved(observed, how, target))
+    analysis.spend_unchecked(team)
+    team.ok("export", "p", "bundle.zip")
+    replayed = cli("replay", "bundle.zip", "--cases", "--json").json
+    if "error" in replayed:
+        assert replayed["error"]["reason"] in ("bad_evidence", "evidence_contradicted")
+    else:
+        assert how in ("restamped", "rebound") and demonstrated(replayed["arms"]["a"]) == []
+
+
+@settings(max_examples=4)
+@given(st.integers(0, 3))
+def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
+    def gathered(said, honest=collecting.gathered):
+        observed = honest(said)
+        own = observed.evidence[key := sorted(observed.evidence)[target]]
+        [question] = own.questions
+        sides = (Side(**side) for side in (analysis.FAILS, analysis.PASSES))
+        proof = Proof(question.decision.packet, "e" * 64, *sides, "0")
+        forged = replace(
+            own, questions=(replace(question, proofs=(proof,)),), others={"0": (*observed.inputs,)}
+        )
+        return replace(observed, evidence=observed.evidence | {key: forged})
+
+    team = next(teams)
+    shutil.rmtree("clones", ignore_errors=True)
+    settings = 'isolation = "none"\ncontracts = ["taint-flow"]\nproofs = true'
+    arms.planned(team, arms.arm(f"output.write_text({text(asked(line=1))!r})", settings=settings))
+    assert arms.run(team).code == 0
+    with mock.patch.object(collecting, "gathered", gathered):
+        team.refused("run_contradicted", "admit", "p")
+        analysis.spend_unchecked(team)
+    team.ok("export", "p", "bundle.zip")
+    assert cli("replay", "bundle.zip", "--json").json["error"]["reason"] == "run_contradicted"

@@ -100,9 +100,9 @@ def test_a_plan_that_no_result_could_satisfy_is_refused(team):
 
 def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatch):
     run(planned(team))
-    findings = collecting.Findings
+    gathered = collecting.gathered
     monkeypatch.setattr(
-        collecting, "Findings", lambda inputs, ran: findings(dict.fromkeys(inputs, ()), ran)
+        collecting, "gathered", lambda said: gathered([replace(s, findings=()) for s in said])
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:

@@ -32,6 +32,7 @@ from heldout.custody.observations import ObservationReplaced, ObservationSealed,
 from heldout.custody.plans import PlanRegistered, PopulationPlanned, PopulationSeen
 from heldout.custody.policy import PolicySet
 from heldout.custody.proposals import ProposalMade, ProposalWithdrawn
+from heldout.custody.readiness import StageRehearsed
 from heldout.custody.recovery import LedgerRecovered, ResultConfirmed
 from heldout.custody.resealing import PartsResealed
 from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
@@ -281,6 +282,7 @@ __all__ = [
     "SignedCheckpoint",
     "Sized",
     "Spent",
+    "StageRehearsed",
     "StageResult",
     "Status",
     "StoreFailed",

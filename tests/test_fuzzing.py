@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import zipfile
+from base64 import b64decode
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
-from write_contract import SAMPLE
+from write_contract import ROOT, SAMPLE
 
 import heldout
 from heldout.custody.repositories import canonical_name
@@ -83,8 +84,11 @@ def test_a_damaged_note_never_gives_a_text_that_was_not_signed(data):
         # Only a line with someone else's signature may have been added.
         assert text == checkpoint.text()
         assert note.splitlines()[-1] in changed.splitlines() and changed.endswith(b"\n")
+    if claim := notes.claim_of(changed, {"us": KEY.public}):
+        assert not notes.is_exactly_signed(*claim)
     if claimed := notes.checkpoint_in(changed):
-        assert changed.startswith(claimed.text())
+        ledger, size, root = changed.split(b"\n")[:3]
+        assert claimed == (ledger.decode(), int(size), b64decode(root))
 
 
 def subtree(low, high):
@@ -179,6 +183,24 @@ def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(
         check(commit)
         chain.rulebook = RULEBOOK
         chain.extend(chain.verify(commit))
+
+
+def test_changed_evidence_is_read_or_has_faults():
+    wholes = [path.read_bytes() for path in sorted(ROOT.glob("examples/evidence/*/*.jsonl"))]
+    values = slots([json.loads(line) for whole in wholes for line in whole.splitlines()])
+
+    @examples(200)
+    @given(st.sampled_from(range(len(wholes))), st.booleans(), st.data())
+    def check(which, as_json, data):
+        lines = wholes[which].splitlines()
+        at = data.draw(st.integers(0, len(lines) - 1))
+        lines[at] = data.draw(reshaped(lines[at], values) if as_json else damaged(lines[at]))
+        Path("changed.jsonl").write_bytes(b"\n".join(lines))
+        with suppress(BadInput):
+            faults = heldout.check_evidence("changed.jsonl").faults
+            assert all(0 < fault.line <= len(b"\n".join(lines).split(b"\n")) for fault in faults)
+
+    check()
 
 
 def test_a_changed_bundle_gives_the_same_score_or_none_and_writes_nothing(team, tmp_path):

@@ -29,6 +29,7 @@ READERS = {
     "links": "repository link {}",
     "advisories": "curate add pop {} --clones clones",
     "policy": "evidence policy {}",
+    "evidence": "evidence check {}",
     "receipt": "prove --check {}",
     "pin": "replay bundle.zip --trust {}",
     "public key": "role grant new runner --public-key {} --reason why",

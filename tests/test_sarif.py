@@ -152,3 +152,10 @@ def test_a_byte_order_mark_or_gzip_changes_nothing(encoding, pack):
 def test_what_is_not_sarif_is_refused(text, reason, place):
     message = refused(reason, "findings", write("a.sarif", text), code=2)["message"]
     assert message.startswith("a.sarif") and place in message
+
+
+@pytest.mark.parametrize(
+    "odd", [{"kind": "Fail"}, {"baselineState": "Absent"}, {"suppressions": [{"status": ""}]}]
+)
+def test_a_word_that_is_not_the_standards_never_decides_what_is_a_finding(odd):
+    refused("bad_shape", "findings", sarif("a.sarif", [result("a.py") | odd]), code=2)

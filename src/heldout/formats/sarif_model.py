@@ -1,6 +1,6 @@
 """The parts of SARIF 2.1.0 that heldout reads. The decoder skips the rest, snippets included."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -78,15 +78,15 @@ class Location(_Part, frozen=True):
 
 
 class Suppression(_Part, frozen=True):
-    status: str | None = None
+    status: Literal["accepted", "underReview", "rejected"] | None = None
 
 
 class Result(_Part, frozen=True):
     rule_id: str | None = None
     rule_index: int = -1
     rule: Reference | None = None
-    kind: str | None = None
-    baseline_state: str | None = None
+    kind: Literal["notApplicable", "pass", "fail", "review", "open", "informational"] | None = None
+    baseline_state: Literal["new", "unchanged", "updated", "absent"] | None = None
     locations: tuple[Location, ...] | None = None
     suppressions: tuple[Suppression, ...] | None = None
     taxa: tuple[Reference, ...] | None = None
@@ -94,7 +94,7 @@ class Result(_Part, frozen=True):
 
 
 class Notification(_Part, frozen=True):
-    level: str | None = None
+    level: Literal["none", "note", "warning", "error"] | None = None
     locations: "tuple[Location, ...] | None" = None
 
 

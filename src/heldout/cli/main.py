@@ -4,6 +4,7 @@ import gc
 import io
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, cast
 
@@ -11,7 +12,7 @@ import typer
 
 from heldout.cli import text
 from heldout.cli.app import Command, print_json, register
-from heldout.errors import BadInput, HeldoutError
+from heldout.errors import BadInput, HeldoutError, StoreFailed
 
 # Each is `module.function` in this package, imported only when its command is built.
 _PANELS: dict[str, dict[str, str]] = {
@@ -119,6 +120,11 @@ _ABOUT = {
     "evidence": "A detector's evidence, and a decision's",
     "curate": "From real fixes to a population",
 }
+_SEE_THE_LOG = "A write is recorded whole or not at all, and `heldout log` shows which."
+
+
+class _Interrupted(HeldoutError):
+    exit_code = 130
 
 
 def application(only: str | None = None) -> typer.Typer:
@@ -153,18 +159,29 @@ def run(arguments: list[str]) -> int:
     try:
         app = application(arguments[0] if arguments else None)
         try:
-            return int(app(arguments or ["--help"], prog_name="heldout", standalone_mode=False))
+            code = int(app(arguments or ["--help"], prog_name="heldout", standalone_mode=False))
         except typer.TyperException as error:
             command = getattr(getattr(error, "ctx", None), "command_path", "heldout")
             order = "Options go after the command. " * arguments[0].startswith("--")
             raise BadInput(
                 "usage", error.format_message(), f"{order}See `{command} --help`."
             ) from None
+        # That is how typer reports Ctrl-C.
+        if code != _Interrupted.exit_code:
+            return code
+        raise typer.Abort
     except HeldoutError as error:
-        _report(error, "--json" in arguments)
-        return error.exit_code
+        failure = error
     except typer.Abort:
-        return 130
+        failure = _Interrupted("interrupted", "Interrupted.", _SEE_THE_LOG)
+    except MemoryError:
+        failure = StoreFailed("out_of_memory", "There is not enough memory.", _SEE_THE_LOG)
+    except OSError as error:
+        place = error.filename or "The output, or a temporary file"
+        failure = StoreFailed("system_failed", f"{place}: {error.strerror or error}.", _SEE_THE_LOG)
+    with suppress(OSError):
+        _report(failure, "--json" in arguments)
+    return failure.exit_code
 
 
 def main() -> None:
@@ -172,7 +189,9 @@ def main() -> None:
     gc.disable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            # Windows would save a checkpoint or a table in its code page, which heldout refuses.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     for index, argument in enumerate(sys.argv):
         if os.fsencode(argument).decode(errors="replace").count("\ufffd") > argument.count(
             "\ufffd"
@@ -182,7 +201,11 @@ def main() -> None:
             )
             _report(error, "--json" in sys.argv)
             sys.exit(error.exit_code)
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    # Or Python would try again to write what the disk has refused, and complain.
+    with suppress(OSError):
+        sys.stdout.close()
+    sys.exit(code)
 
 
 def _report(error: HeldoutError, as_json: bool) -> None:

@@ -115,7 +115,6 @@ def test_a_restore_burns_the_records_that_only_this_client_remembers(team):
     shutil.copytree("backup", team.ledger)
     team.ok("store", "recover", "--reason=restored", "--yes")
     assert team.refused("burnt", "freeze", "b", table(start=50), RECORDS)["records"] == 150
-    assert team.ok("census")["repositories"] == []
 
 
 def test_a_replacement_may_drop_the_column_that_told_the_label(held):

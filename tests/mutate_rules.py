@@ -43,6 +43,7 @@ SLOW = [
     "test_cli.py",
     "test_why.py",
     "test_examples.py",
+    "test_docs.py",
 ]
 # Otherwise pytest would load heldout, which is one of its plugins, with a loader of its own.
 PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]

@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-import runpy
 from pathlib import Path
 
 import jsonschema
@@ -55,17 +54,6 @@ def test_the_core_names_neither_contract():
     source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
     assert not re.search(
         r"taint[-_ ]flow|access[-_ ]control|sanitiz|tainted_|ownership", source, re.I
-    )
-
-
-def test_the_pages_example_is_valid():
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/evidence.md").read_text(), re.S)
-    runpy.run_path(write("example.py", example))
-    [finding] = ok("findings", "app.jsonl")["findings"]
-    assert (finding["rule"], finding["line"], finding["rung"]) == (
-        "taint-flow/flows",
-        7,
-        "suspicion",
     )
 
 

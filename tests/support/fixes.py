@@ -57,10 +57,7 @@ def table(made, name="fixes.csv", cwe=89):
     return samples.write(name, "\n".join(["id,repository,commit,cwe", *rows]))
 
 
-def fill_in(team, name="pop", by="reviewer", folder=None, **cells):
-    """Accept all that waits, through the table. `cells` gives other words for some advisories."""
-    folder = folder or f"sheet-{team.position()}-{by}"
-    path = Path(team.ok("curate", "sheet", name, folder, by=by)["table"])
+def accept_all(path, **cells):
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     for row in rows:
@@ -70,6 +67,13 @@ def fill_in(team, name="pop", by="reviewer", folder=None, **cells):
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(rows)
+
+
+def fill_in(team, name="pop", by="reviewer", folder=None, **cells):
+    """Accept all that waits, through the table. `cells` gives other words for some advisories."""
+    folder = folder or f"sheet-{team.position()}-{by}"
+    path = Path(team.ok("curate", "sheet", name, folder, by=by)["table"])
+    accept_all(path, **cells)
     return "curate", "review", name, "--table", path, "--conflicts=none"
 
 

@@ -32,7 +32,11 @@ from heldout.stores import slots
 from support import places
 
 BATCH, ROUNDS = 100, 9
-LIBRARIES = "import eventsourcing.persistence, msgspec, nacl.bindings, sqlite3, typer._adapters"
+# typer checks arguments with pydantic, which imports most of itself on first use.
+LIBRARIES = (
+    "import eventsourcing.persistence, msgspec, nacl.bindings, pydantic, sqlite3, typer;"
+    "pydantic.TypeAdapter(str)"
+)
 
 
 def folder():

@@ -163,3 +163,11 @@ def test_with_ctrl_c_at_any_point(trial):
     for nth in range(total, 0, -(total // tries + 1)):
         assert run(nth)[0].code == 130
         trial.require_nothing_lost()
+
+
+def test_ctrl_c_while_a_part_is_being_encrypted(team, monkeypatch):
+    def interrupted(self, most):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("heldout.ledger.sealing._Padded.read", interrupted)
+    team.refused("interrupted", "freeze", "pop", samples.case_table(), code=130)

@@ -43,7 +43,13 @@ def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, byte
     # The whole-buffer call holds three copies. This one drops an error in its last write, which
     # cannot happen here: the room for that write is already taken.
     out = io.BytesIO(bytes(size_class + size_class // 4096 + 1024 * (len(recipients) + 1)))
-    pyrage.encrypt_io(_Padded(opening, size_class), out, recipients)
+    try:
+        pyrage.encrypt_io(_Padded(opening, size_class), out, recipients)
+    except pyrage.EncryptError as error:
+        # Ctrl-C arrives in `read`, and pyrage keeps only the name of what that raised.
+        if str(error).startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt from None
+        raise
     out.truncate()
     ciphertext = out.getvalue()
     return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext

@@ -30,7 +30,10 @@ _SCHEMA = (
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
     ROWS,
 )
-_ADVICE = "heldout keeps its checkpoints there. Point XDG_STATE_HOME at a writable folder."
+_ADVICE = (
+    "heldout keeps its checkpoints there. Check that its disk has room and that it is writable. "
+    "If you point XDG_STATE_HOME elsewhere, copy that folder there."
+)
 
 
 def default_folder() -> Path:

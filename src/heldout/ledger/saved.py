@@ -26,18 +26,19 @@ class SavedRows:
         self, database: Database, cache: str, size: int, discard: Callable[[], object]
     ) -> None:
         self.database, self._cache, self._size, self._discard = database, cache, size, discard
-        self._read: dict[tuple[str, str], Any] = {}
+        self._read: dict[tuple[Table[Any], str], Any] = {}
 
     def get(self, table: Table[Row], key: str) -> Row | None:
-        if (table.name, key) not in self._read:
+        row: Row | None
+        try:
+            row = self._read[table, key]
+        except KeyError:
             rows = self.database.rows(
                 "SELECT value FROM rows WHERE cache = ? AND kind = ? AND key = ? AND size <= ?"
                 " ORDER BY size DESC LIMIT 1",
                 *(self._cache, table.name, key, self._size),
             )
-            found = self.decoded(rows[0][0], table.row) if rows else None
-            self._read[table.name, key] = found
-        row: Row | None = self._read[table.name, key]
+            row = self._read[table, key] = self.decoded(rows[0][0], table.row) if rows else None
         return row
 
     def all(self, table: Table[Row]) -> dict[str, Row]:

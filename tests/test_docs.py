@@ -149,7 +149,7 @@ def test_guard(page, monkeypatch):
 
 def mail(page):
     records.table("test.csv", 1200)
-    records.table("train.csv", 50, start=1000)
+    records.table("train.csv", 50, start=5000)
     records.predictions("predictions.csv", count=1200)
     write("plan.toml", blocks("docs/records.md", "toml")[0])
     take(page)

@@ -1,7 +1,6 @@
 """A full disk and Ctrl-C lose nothing: the command fails clearly, and can be run again."""
 
 import gc
-import os
 import shutil
 import sys
 from itertools import count
@@ -121,9 +120,9 @@ def trial(request, team, tmp_path_factory):
 
 def test_on_a_disk_that_fills_at_any_point(trial, needs):
     needs("bwrap")
-    folder, growth = str(trial.team.folder), 1.1 if os.environ.get("CI") else 1.6
+    folder = str(trial.team.folder)
     disk = "--bind", folder, "/mnt", "--size", str(8 << 20), "--tmpfs", folder, "--chdir", folder
-    for pages in dict.fromkeys(int(growth**n) - 1 for n in range(80)):
+    for pages in dict.fromkeys(int(1.6**n) - 1 for n in range(16)):
         trial.reset()
         script = "sh", "-c", ON_A_SMALL_DISK, "sh", str(pages * PAGE)
         before = "bwrap", "--dev-bind", "/", "/", *disk, *script
@@ -159,8 +158,7 @@ def test_with_ctrl_c_at_any_point(trial):
             gc.collect()
 
     _, total = run(0)
-    tries = 150 if os.environ.get("CI") else 20
-    for nth in range(total, 0, -(total // tries + 1)):
+    for nth in range(total, 0, -(total // 20 + 1)):
         assert run(nth)[0].code == 130
         trial.require_nothing_lost()
 

@@ -12,6 +12,7 @@ from heldout.formats.files import PathName, file_errors
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Chain, Commit
 from heldout.ledger.pins import Pin, Visit, follow
+from heldout.ledger.saved import spilled
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
@@ -81,7 +82,7 @@ def read_bundle(
 
 
 def _history(bundle: Bundle, index: Index, pin: Pin | None, visit: Visit | None) -> Chain:
-    chain, changed = Chain(RULEBOOK, bundle.read_artifact), bundle.changed_members(index)
+    chain, changed = Chain(RULEBOOK, bundle.read_artifact, spilled), bundle.changed_members(index)
     try:
         follow(chain, bundle.commits(0, index.size), [pin] if pin else [], visit)
     except Untrusted as error:

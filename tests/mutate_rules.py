@@ -1,12 +1,14 @@
 """Show that each rule's test fails without the rule: `python tests/mutate_rules.py`.
 
-A rule is a `raise` in one of the modules below. Each is removed in turn, in memory, and the tests
-that reached it must then fail. Exits 1 if a rule can go unnoticed.
+A rule is a `raise` in one of the modules below, or a breach that evidence is checked for.
+Each is removed in turn, in memory, and the tests that reached it must then fail. Exits 1 if a rule
+can go unnoticed.
 """
 
 import ast
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,8 @@ RULES = [
     "projections/releases.py",
     "scoring/*.py",
 ]
+BREACHES = ROOT / "src/heldout/analysis/checking.py"
+OF_BREACHES = [str(ROOT / "tests" / name) for name in ("test_evidence.py", "test_proofs.py")]
 SLOW = [
     "test_chaos.py",
     "test_resuming.py",
@@ -50,6 +54,11 @@ PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={R
 
 
 def rules():
+    for node in ast.walk(ast.parse(BREACHES.read_text())):
+        if isinstance(node, ast.Expr) and re.match(
+            r"\(?yield (Breach|from _undeclared)", ast.unparse(node)
+        ):
+            yield str(BREACHES), node.lineno, node.end_lineno
     for pattern in RULES:
         for path in sorted((ROOT / "src" / "heldout").glob(pattern)):
             for node in ast.walk(ast.parse(path.read_text())):
@@ -86,6 +95,8 @@ def without(path, line, *tests):
         def visit_Raise(self, node):
             return ast.copy_location(ast.Pass(), node) if node.lineno == int(line) else node
 
+        visit_Expr = visit_Raise
+
     def get_code(self, name):
         if self.path != path:
             return original(self, name)
@@ -112,6 +123,7 @@ def main():
     def survives(rule):
         path, first, last = rule
         tests = [test for n in range(first, last + 1) for test in reached.get(f"{path}:{n}", [])]
+        tests = OF_BREACHES if path == str(BREACHES) else tests
         return not tests or again("without", path, first, *tests).returncode != 1
 
     everything = list(rules())

@@ -111,6 +111,11 @@ STEP = transition("argument", PATH, 10, complete=True)
             edited(text(asked(proof="base")), 4, here={"test": "failed", "control": "failed"}),
             [(4, "not_differential")],
         ),
+        (text(asked(answers=["no", "no"])), [(4, "call_repeated")]),
+        (GOOD.replace('"decision":', '"decision":"untainted","decision":'), [(3, "bad_shape")]),
+        (text(unread=["secret/"]), [(2, "bad_path")]),
+        (text(asked(path="\u0344" * 1500)), [(2, "bad_path")]),
+        (json.dumps(json.loads(GOOD.splitlines()[0]), indent=1), [(1, "bad_json")]),
         (text(size=0, unsupported=True), []),
         (text(asked(answers=[None, "no"]), asked("unknown", line=11, answers=[None])), []),
     ],
@@ -180,11 +185,14 @@ OWN = shipped()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("version = 1", 'version = 1\nsinks = ["x"]', "unknown field `sinks`"),
+        ("version = 1", 'version = 1\nsinks = ["x"]', "sinks: there is no such key"),
         ('argument = "required"', 'argument = "optional"', "none is required"),
-        ('needs = ["argument"]', 'needs = ["jump"]', "residuals.guard_suffices"),
+        ('needs = ["argument"]', 'needs = ["jump"]', "residuals.guard_suffices.needs: jump"),
         ('parts = ["sink"] }', 'parts = ["drain"] }', "decisions.untainted"),
         ('{ type = "text" }', '{ type = "word" }', "fields.operation"),
+        ('outcome = "violated"', 'outcome = "bad"', "decisions.flows.outcome"),
+        ('"tainted_value"', '"A value"', "is not a word"),
+        ("cwes = [", "cwes = [] #", "cwes: it is missing or empty"),
         ('outcome = "indeterminate"', 'outcome = "satisfied"', "one indeterminate"),
     ],
 )
@@ -204,6 +212,7 @@ def test_an_approved_contract_changes_only_with_its_version(team):
     team.approve(team.ok("review")["proposals"][0])
     write("own.toml", OWN.replace("cwes = [", "cwes = [1, "))
     team.refused("contract_changed", "plan", "p.toml")
+    team.refused("contract_changed", "plan", "p.toml", "--check")
     write("own.toml", OWN.replace("cwes = [", "cwes = [1, ").replace("version = 1", "version = 2"))
     team.reviewed("plan", "p.toml")
 
@@ -215,7 +224,7 @@ def test_a_score_has_a_funnel_and_names_each_gap(team):
         "f1": text(asked()),
         "v3": text(asked("sanitized", note="secret note")),
         "v4": text(asked(line=50), asked(cwe=78)),
-        "v5": text(unread=[PATH]),
+        "v5": text(unread=["secret"]),
         "f6": text(asked()),
         "v7": text(asked()),
         "f7": text(size=0, unsupported=True),
@@ -292,6 +301,12 @@ def undecided(observed):
     return with_evidence(observed, lambda all: all | {key: replace(own, questions=(question,))})
 
 
+def with_a_note(observed):
+    own = observed.evidence[key := first_flagged(observed)]
+    question = replace(own.questions[0], decision=replace(own.questions[0].decision, note="x"))
+    return with_evidence(observed, lambda all: all | {key: replace(own, questions=(question,))})
+
+
 def invented(observed):
     quiet = next(key for key, own in observed.inputs.items() if not own)
     return replace(
@@ -304,6 +319,7 @@ def invented(observed):
     [
         ("evidence_missing", lambda observed: replace(observed, evidence=None)),
         ("bad_evidence", undecided),
+        ("bad_evidence", with_a_note),
         ("evidence_contradicted", invented),
     ],
 )
@@ -318,12 +334,28 @@ def test_a_client_that_skips_the_checks_is_caught_before_the_spend_and_on_replay
     team.refused(reason, "score", "p")
 
 
-def test_in_a_blind_run_bad_evidence_is_the_instruments_fault_and_only_a_check_shows_it(team):
-    code = f"output.write_text({text(asked('hunch'))!r})"
-    arms.planned(
-        team, arms.arm(code, settings='isolation = "none"\ncontracts = ["taint-flow"]'), count=1
-    )
-    assert "line 3: the decision hunch" in team.cli("run", "p", "--check").out
-    ran = arms.run(team)
+WRITING = 'isolation = "none"\ncontracts = ["taint-flow"]\n'
+
+
+def test_in_a_blind_run_bad_evidence_is_the_instruments_fault_and_is_not_shown(team):
+    code = f"output.write_text({text(asked('hunch'))!r} if text else {text()!r})"
+    ran = arms.run(arms.planned(team, arms.arm(code, settings=WRITING), count=1))
     assert ran.json["arms"]["a"]["reasons"] == {"bad_evidence": 2}
     assert "hunch" not in ran.out + ran.err
+
+
+def test_what_shows_on_the_harmless_sample_is_found_before_the_plan_is_fixed(team):
+    code = f"output.write_text({text(asked('hunch'))!r})"
+    arms.planned(team, arms.arm(code, settings=WRITING), count=1)
+    assert "line 3: the decision hunch" in team.cli("run", "p", "--check").out
+    team.refused("run_not_completed", "run", "p", "--clones=clones")
+    code = f"output.write_text({text(size=0, unsupported=True)!r})"
+    tried = team.cli("run", arms.plan(arms.arm(code, settings=WRITING)), "--check")
+    assert tried.code == 1 and "no bytes of python" in tried.out
+
+
+def test_a_claimed_scope_needs_a_contract_and_an_unknown_contract_is_asked_for(team):
+    plan = analysis.plan(analysis.EVIDENCE.replace("taint-flow", "access-control"))
+    assert "sqli/python" in team.reach("frozen").refused("bad_plan", "plan", plan)["message"]
+    write("e.jsonl", GOOD.replace("taint-flow", "own"))
+    assert "--contract" in refused("bad_contract", "evidence", "check", "e.jsonl")["advice"]

@@ -69,6 +69,12 @@ def g(): os.system("ls")
 """
 
 
+def test_the_detector_does_not_follow_a_recursion_for_ever():
+    body = "".join(f"    if x == {n}: return again(x)\n" for n in range(40))
+    file = detected(f"def again(x):\n{body}    return x\ndef a(request): eval(again(request.x))\n")
+    assert decisions(file) == ["unresolved_call"]
+
+
 def test_the_detector_reaches_every_decision_of_its_contract():
     file = detected(HANDLERS)
     assert ok("evidence", "check", file)["valid"]

@@ -62,13 +62,53 @@ def test_a_gate_on_a_rung_counts_only_the_findings_that_reach_it(team):
     assert {
         name: (own["decision"], *(rung["counts"]["TP"] for rung in own["rungs"].values()))
         for name, own in scopes.items()
-    } == {"a": ("GO", 30, 18), "b": ("NO-GO", 0, 0), "all": ("NO-GO", 0, 0)}
+    } == {"a": ("GO", 30, 18), "b": ("NO-GO", 0), "all": ("NO-GO", 0)}
     assert "model_entailed or above" in team.cli("score", "p").out
     opened = team.ok("open", "p", "a")["findings"]
     assert {row["rung"] for rows in opened.values() for row in rows} == {
         "model_entailed",
         "model_corroborated",
     }
+
+
+def test_an_arm_that_cannot_reach_a_rung_does_not_pass_its_gates_by_silence(team):
+    quiet = "[gates.rungs.model_entailed]\nfalse_alarm_rate = { at_most = 0.2 }\n"
+    proposed = team.reach("frozen").reviewed("plan", analysis.plan(SARIF_ENGINE + PLAIN, quiet))
+    assert "b cannot reach model_entailed, and so will be NO-GO." in proposed["cautions"]
+    for arm in "ab":
+        team.ok("seal", "p", arm, sarif("a.sarif", [at(f"v{n}", rule="flow") for n in range(9)]))
+    decisions = [arm["scopes"]["sqli/python"]["decision"] for arm in analysis.scored(team).values()]
+    assert decisions == ["GO", "NO-GO"]
+
+
+def test_precision_at_a_rung_counts_the_unmatched_findings_there():
+    gate = "[gates.rungs.model_entailed]\nprecision = { at_least = 0.1, count_unmatched = true }\n"
+    found = [at("v0", rule="flow"), at("nowhere", rule="flow"), at("elsewhere", rule="pattern")]
+    arm = rehearsed(analysis.plan(SARIF_ENGINE, gate), f"a={sarif('a.sarif', found)}")["a"]
+    rate = arm["scopes"]["sqli/python"]["rungs"]["model_entailed"]["metrics"]
+    assert (rate["precision_with_unmatched"]["hits"], rate["precision_with_unmatched"]["of"]) == (
+        1,
+        2,
+    )
+
+
+def test_lists_that_miss_the_tools_rules_are_refused_before_the_spend(team):
+    team.reach("frozen").reviewed("plan", analysis.plan(SARIF_ENGINE))
+    team.refused("no_listed_rule", "seal", "p", "a", samples.report())
+    tool = {"driver": {"name": "sample", "rules": [{"id": "rules.flow"}]}}
+    report = sarif("a.sarif", [at("v0", rule="pattern")], tool=tool)
+    assert "prefix" in team.refused("no_listed_rule", "seal", "p", "a", report)["message"]
+
+
+def test_two_claims_of_one_flaw_answer_one_case_and_the_engines_own_keep_their_rungs():
+    rows = "".join(f"v{n},vulnerable,{PATH},{10 + n},89,python\n" for n in range(3))
+    cases = write("cases.csv", "id,label,path,line,cwe,ecosystem\n" + rows)
+    engine = write("a.jsonl", text(asked(), asked(line=12, answers=["no"])))
+    both = BOTH.replace('["b"]', '["a", "b"]') + "lines = 2\n[match]\nlines = 2\n"
+    outputs = f"--arm=a={engine}", f"--arm=b={sarif('b.sarif', [result(PATH)])}"
+    plan = analysis.plan(ENGINE + ASKING + PLAIN + both, REPLIES)
+    arm = ok("rehearse", plan, cases, *outputs, "--cases")["arms"]["both"]
+    assert [row.get("rung") for row in arm["cases"]] == ["model_entailed", "suspicion", None]
 
 
 def test_a_plain_plans_score_has_no_ladder_and_its_findings_are_suspicions(team):
@@ -91,6 +131,7 @@ def test_arbitration_gives_each_claim_its_rung_and_its_reason():
         *(on("s1", "untainted"), on("s1", "unknown", column=9)),
         on("s2", "untainted"),
         on("s3", "untainted", cwe=78),
+        on("v5", "untainted"),
         unread=["secret/v5.py"],
     )
     two = at("s2") | {"properties": {"tags": ["CWE-89", "CWE-78"]}}
@@ -164,6 +205,12 @@ def test_too_many_invalid_replies_are_a_no_go_for_the_arm_that_asked(team):
     a, b = (arm["scopes"]["sqli/python"] for arm in analysis.scored(team).values())
     assert (a["decision"], a["gates"]["valid_reply_rate"]["passed"]) == ("NO-GO", False)
     assert b["decision"] == "GO" and "valid_reply_rate" not in b["metrics"]
+
+
+def test_too_few_calls_for_the_gate_are_insufficient(team):
+    team.reviewed("freeze", "pop", analysis.pairs())
+    team.reviewed("plan", analysis.plan(ENGINE + ASKING, REPLIES.replace("0.2", "0.95")))
+    team.refused("insufficient", "seal", "p", "a", analysis.folder(v1=text(asked(answers=["no"]))))
 
 
 def test_a_language_models_files_are_the_arms(team):
@@ -244,7 +291,7 @@ QUESTIONS = st.lists(
                 ("flows", ["no"]),
                 ("flows", [None, "no"]),
                 ("sanitized", ["yes"]),
-                ("unknown", ["yes", "no"]),
+                ("unknown", ["yes"]),
             ]
         ),
         st.booleans(),

@@ -1,6 +1,7 @@
 """A proof is promoted only where it was made, and none can be moved or invented."""
 
 import itertools
+import re
 import shutil
 from unittest import mock
 
@@ -14,6 +15,7 @@ from heldout.operations import collecting
 from support import analysis, arms
 from support.analysis import ENGINE, PATH, asked, text
 from support.cli import cli, ok
+from support.samples import write
 from support.team import Team
 
 
@@ -46,15 +48,44 @@ def test_family_pair_input_and_place_must_all_bind(on, other, cwe, place, any_fa
     assert (rate["hits"], rate["of"], arm["analysis"]["proofs"]) == (binds, 3, 1)
 
 
-def test_an_arm_that_proves_both_sides_has_proved_nothing():
-    arm = rehearsed(analysis.plan(), a=analysis.folder(f0=text(asked(proof="base"))))["a"]
-    assert (demonstrated(arm), arm["analysis"]["proofs"]) == ([], 2)
+def reversed_on_one_packet(out):
+    proving = out.proof
+
+    def both_ways(packet, test, here, there, other):
+        proving(packet, test, here, there, other)
+        proving(packet, test, there, here, other)
+
+    out.proof = both_ways
+    asked(proof="base")(out)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        {"f0": text(asked(proof="base"))},
+        {"f0": text(asked("untainted", line=99, proof="base"))},
+        {"v0": text(reversed_on_one_packet)},
+        {"f0": text(unread=[PATH])},
+    ],
+    ids=["on the fix", "anywhere on the fix", "on one packet", "the fix unread"],
+)
+def test_an_arm_that_claims_both_sides_or_failed_on_one_has_proved_nothing(inputs):
+    assert demonstrated(rehearsed(analysis.plan(), a=analysis.folder(**inputs))["a"]) == []
+
+
+def test_nor_has_a_union_of_two_that_guess_opposite_ways():
+    both = ENGINE + ENGINE.replace("arms.a", "arms.b") + '[arms.any]\ncombine = 1\nof = ["a", "b"]'
+    b = analysis.folder("b", v0=text(), f0=text(asked(proof="base")))
+    measured = rehearsed(analysis.plan(both), a=analysis.folder(), b=b)
+    assert [demonstrated(measured[name]) for name in ("a", "any")] == [["v0"], []]
+    assert measured["any"]["findings"] is None
 
 
 def test_a_proof_does_not_let_the_labels_pick_for_a_model_rung():
-    arm = rehearsed(analysis.plan(analysis.EVIDENCE + "proofs = true"), a=analysis.folder())["a"]
+    plan = analysis.plan(ENGINE + analysis.ASKING, analysis.REPLIES)
+    arm = rehearsed(plan, a=analysis.folder(v0=text(asked(answers=["no"], proof="base"))))["a"]
     assert demonstrated(arm) == ["v0"]
-    assert arm["scopes"]["sqli/python"]["rungs"]["model_corroborated"]["counts"]["TP"] == 0
+    assert arm["scopes"]["sqli/python"]["rungs"]["model_corroborated"]["counts"]["TP"] == 1
 
 
 def test_a_combined_arm_keeps_a_proof_and_never_creates_one():
@@ -83,9 +114,32 @@ def test_a_combined_arm_keeps_a_proof_and_never_creates_one():
     assert [gap["reason"] for gap in measured["by_b"]["analysis"]["gaps"]] == ["contradicted"]
 
 
-def test_a_population_with_no_pairs_is_insufficient_for_proofs(team):
-    plan = analysis.plan(gates="demonstrated_rate = { at_least = 0.1 }")
-    team.reach("frozen").refused("insufficient", "plan", plan)
+def test_cases_with_no_pair_can_leave_a_gate_on_proofs_out_of_reach(team):
+    rows = "".join(
+        f"\nx{n},vulnerable,,sample/app,{'c' * 40},,x.py,{n + 1},89,python" for n in range(9)
+    )
+    team.reviewed("freeze", "pop", write("more.csv", analysis.pairs().read_text() + rows))
+    error = team.refused(
+        "insufficient", "plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.2 }")
+    )
+    assert "needs 3 more pairs" in error["message"]
+    [_, gate] = team.ok("plan", analysis.plan(gates="demonstrated_rate = { at_least = 0.04 }"))[
+        "gates"
+    ]
+    assert gate["mistakes"] == 1
+
+
+def test_where_no_input_is_anothers_base_a_proof_must_name_its_other_side(team):
+    table = re.sub(r"(,[ab]{39}\d),[ab]{39}\d", r"\1,", analysis.pairs().read_text())
+    team.reviewed("freeze", "pop", write("cases.csv", table))
+    command = 'command = ["true", "{input}"]\nisolation = "none"'
+    team.reviewed(
+        "plan", analysis.plan(ENGINE + command, "demonstrated_rate = { at_least = 0.04 }")
+    )
+    team.refused("insufficient", "run", "p", "--clones=clones")
+    team.refused("unknown_input", "seal", "p", "a", analysis.folder())
+    team.ok("seal", "p", "a", analysis.folder(v0=text(asked(proof="f0"))))
+    assert demonstrated(analysis.scored(team)["a"]) == ["v0"]
 
 
 def moved(observed, how, target):

@@ -45,31 +45,34 @@ def states(team, stage, found=38):
 
 def test_each_stage_must_pass_in_order_before_admission(team, plan):
     cautions = team.reach("frozen").reviewed("plan", plan)["cautions"]
-    assert "p cannot be admitted while the stage fit of a is missing." in cautions
-    team.ok("seal", "p", "a", samples.report())
-    team.refused("not_ready", "admit", "p")
+    assert "p cannot go on while the stage fit of a is missing." in cautions
+    team.refused("not_ready", "seal", "p", "a", samples.report())
+    team.refused("not_ready", "inputs", "pop", "out", "--clones=clones")
     assert "--stage a/extraction" in team.ok("status")["next"][0]["command"]
     team.refused("prerequisite_unmet", *rehearsal("fit"))
     assert states(team, "a/extraction", 26) == [("failed",), ("missing",)]
     team.refused("prerequisite_unmet", *rehearsal("fit"))
     assert states(team, "extraction", 27) == [("passed",), ("missing",)]
     assert states(team, "fit", 27) == [("passed",), ("failed",)]
+    states(team, "fit")
+    team.ok("seal", "p", "a", samples.report())
+    states(team, "fit", 0)
     team.refused("not_ready", "admit", "p")
     states(team, "fit")
-    assert "On these files, a failed fit 1 time." in team.reviewed("admit", "p")["cautions"]
+    assert "On these files, a failed fit 2 times." in team.reviewed("admit", "p")["cautions"]
 
     states(team, "extraction", 0)
     team.refused("not_ready", "spend", "p")
     states(team, "extraction")
     team.ok("spend", "p")
-    assert [row["failures"] for row in team.ok("score", "p")["readiness"]] == [2, 1]
+    assert [row["failures"] for row in team.ok("score", "p")["readiness"]] == [2, 2]
     team.ok("report", "p", "--output=report.html")
     assert "a failed the stage fit" in Path("report.html").read_text()
 
 
 def test_a_changed_file_stales_its_stage_and_all_that_follow(team, plan):
     def cautions():
-        return " ".join(team.ok("plan", plan)["cautions"])
+        return " ".join(team.ok("plan", plan, "--check")["cautions"])
 
     team.reach("frozen")
     states(team, "extraction")
@@ -84,6 +87,29 @@ def test_a_changed_file_stales_its_stage_and_all_that_follow(team, plan):
     assert not cautions()
     write("p.toml", plan.read_text() + "[match]\nlines = 3")
     assert "extraction of a is stale (changed: analyzer.py, the plan's terms)" in cautions()
+
+
+def test_a_new_version_stales_a_stage_and_a_looser_gate_hides_no_failure(team, plan):
+    states(team.reach("frozen"), "extraction", 26)
+    write(plan, plan.read_text().replace("0.5", "0.49"))
+    assert states(team, "extraction", 26)[0] == ("passed",)
+    assert "a failed extraction 1 time" in team.ok("plan", plan, "--check")["cautions"][0]
+    write(plan, plan.read_text().replace('"1.0"', '"1.1"'))
+    assert "extraction of a is stale" in team.ok("plan", plan, "--check")["cautions"][0]
+
+
+def test_the_cases_of_a_stage_are_proposed_as_influence_once(team, plan):
+    team.approve({"proposal": team.ok(*rehearsal("extraction"))["influence"]})
+    assert team.ok(*rehearsal("fit"))["influence"] is None
+    assert team.census()["sample/practice"]["state"] == "influenced"
+    assert team.cli("freeze", "pop", "development.csv").code == 1
+
+
+def test_so_are_its_records(team):
+    plan = records.plan(arm=f'files = ["{write("model.bin", "x")}"]\n[arms.new.stages.fit]')
+    options = "--format=records", f"--arm=new={records.predictions('p.csv')}", "--stage=fit"
+    team.approve({"proposal": team.ok("rehearse", plan, records.table(), *options)["influence"]})
+    assert team.cli("freeze", "pop", "records.csv", "--format=records").code == 1
 
 
 def test_a_forged_stage_cannot_skip_its_prerequisite_or_its_figures(team, plan):

@@ -54,10 +54,10 @@ def test_a_reason_loses_each_secret_whole_and_keeps_the_rest(team):
 
 
 def test_a_raw_report_is_sealed_without_its_secrets(team):
-    leaking = samples.result("secret/v0.py") | {"message": {"text": f"Hard-coded {TOKEN}"}}
+    leaking = samples.result("secret/v0.py") | {"message": {"text": f"Hard-coded\n{TOKEN}"}}
     team.reach("planned").ok("seal", "p", "a", samples.sarif("a.sarif", [leaking]))
     raw = raw_files(team, forge.view(team).state.existing(OBSERVATIONS, "p/a").raw, "raw/p/a", 1)
-    assert "Hard-coded [redacted]" in raw and BODY not in raw
+    assert "Hard-coded\\n[redacted]" in raw and BODY not in raw
 
 
 def test_so_is_what_a_blind_arm_prints(team, monkeypatch):

@@ -115,7 +115,8 @@ def main() -> None:
     out, size, unread = Writer(sys.stdout, VERSION, {"taint-flow": 1}), 0, []
     files = [file for file in sorted(options.tree.rglob("*.py")) if file.is_file()]
     for file in files:
-        path, data = file.relative_to(options.tree).as_posix(), file.read_bytes()
+        path = file.relative_to(options.tree).as_posix().encode(errors="replace").decode()
+        data = file.read_bytes()
         try:
             sites = Tracer(ast.parse(data)).sites()
         except (SyntaxError, ValueError, RecursionError):

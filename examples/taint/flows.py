@@ -8,6 +8,8 @@ SINKS = {"execute": 89, "executescript": 89, "system": 78, "popen": 78, "eval": 
 WITH_A_SHELL = {"run", "call", "check_call", "check_output", "Popen"}
 SANITIZERS = {"int": {89, 78, 95}, "float": {89, 78, 95}, "quote": {78}}
 KEEP_TAINT = {"format", "join", "get", "strip", "lower", "upper", "replace", "decode", "str"}
+MOST_CALLS = 2000
+"""To follow in one file. After that, a call is left incomplete."""
 
 
 class Step(NamedTuple):
@@ -52,6 +54,7 @@ class Tracer:
         self._helpers = {n.name: n for n in module.body if isinstance(n, ast.FunctionDef)}
         self._entered: list[str] = []
         self._function: str | None = None
+        self._calls_left = MOST_CALLS
         self._sites: dict[ast.Call, Site] = {}
 
     def sites(self) -> list[Site]:
@@ -114,7 +117,9 @@ class Tracer:
             return [f._replace(sanitizers=(*f.sanitizers, (name, line))) for f in flows]
         if name in KEEP_TAINT:
             return _few(receiver + flows)
-        if isinstance(node.func, ast.Name) and name in self._helpers and len(self._entered) < 3:
+        is_helper = isinstance(node.func, ast.Name) and name in self._helpers
+        if is_helper and name not in self._entered and len(self._entered) < 3 and self._calls_left:
+            self._calls_left -= 1
             return self._follow(self._helpers[name], given[: len(node.args)], line)
         unfollowed = [flow.through("call", line, complete=False) for flow in flows + receiver]
         return _few([flow for flow in unfollowed if flow.source]) or [Flow(None)]

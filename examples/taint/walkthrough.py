@@ -87,8 +87,8 @@ def run(line: str, *, shown: bool = False) -> str:
     return done.stdout
 
 
-def reviewed(line: str) -> None:
-    proposal = json.loads(run(f"{line} --json"))["proposal"]
+def reviewed(line: str, key: str = "proposal") -> None:
+    proposal = json.loads(run(f"{line} --json"))[key]
     run(f"approve {proposal} --conflicts none --key reviewer")
 
 
@@ -106,7 +106,7 @@ def main(folder: str, *options: str) -> None:
     run("keygen custodian")
     run("keygen reviewer")
     run("init --as custodian --reviewer reviewer=reviewer.pub")
-    run("rehearse plan.toml development.csv --clones clones --stage reversal")
+    reviewed("rehearse plan.toml development.csv --clones clones --stage reversal", "influence")
     reviewed("freeze sample cases.csv")
     reviewed("plan plan.toml")
     run("run taint-1.0 --clones clones")

@@ -74,10 +74,17 @@ class Writer:
         answer: str | None,
         *,
         failed: bool = False,
+        note: str | None = None,
     ) -> None:
         """`by` has the digests of a language model. `answer` is None for an invalid reply."""
         self._write(
-            "call", packet=packet, question=question, by=dict(by), answer=answer, failed=failed
+            "call",
+            packet=packet,
+            question=question,
+            by=dict(by),
+            answer=answer,
+            failed=failed,
+            note=note,
         )
 
     def proof(

@@ -3,6 +3,8 @@
 Never call this on replay. A newer library would find other spans, and change old bytes.
 """
 
+import re
+
 from redact_secret import WholeInputLimits, scan
 
 _MARK = "[redacted]"
@@ -13,8 +15,9 @@ _UNLIMITED = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
 def redacted(text: str) -> str:
     """Even what the library would only warn of goes, since a reason can spare a word."""
     kept, start = [], 0
-    # One "?" for each lone surrogate, so that the spans still fit.
-    for found in scan(text.encode(errors="replace").decode(), limits=_UNLIMITED):
+    # In JSON, an escaped line end would hide the start of a token. No length changes here.
+    plain = re.sub(r"\\[nrt]", " \n", text.encode(errors="replace").decode())
+    for found in scan(plain, limits=_UNLIMITED):
         kept.append(text[start : found.start])
         start = found.end
     return _MARK.join([*kept, text[start:]])

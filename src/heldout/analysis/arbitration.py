@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from heldout.analysis.checking import Declared
+from heldout.analysis.coverage import is_within
 from heldout.analysis.ladder import Ground, Ranked, ranked
 from heldout.analysis.records import Evidence, Finding
 from heldout.custody.arms import Arm
@@ -71,8 +72,10 @@ class Arbiter:
         return Ruled(Ranked(claim, "suspicion", self._ground(claim, families, near)))
 
     def _ground(self, claim: Finding, families: frozenset[str], near: list[_Word]) -> Ground:
+        if self._is_absent or is_within(claim.path or "", self._unread):
+            return "no_engine"
         if not near:
-            return "no_engine" if self._is_absent or claim.path in self._unread else "engine_silent"
+            return "engine_silent"
         cleared = frozenset[str]().union(*(word.families for word in near))
         is_cleared = families <= cleared and all(word.is_satisfied for word in near)
         return "engine_satisfied" if is_cleared else "engine_indeterminate"

@@ -88,6 +88,10 @@ def _of_question(question: Question, declared: Declared) -> Iterator[Breach]:
     yield from _of_decision(question, contract)
     for call in question.calls:
         yield from _of_call(call, packet, contract, declared)
+    answered = [(call.question, call.by) for call in question.calls if call.answer]
+    if len({*answered}) < len(answered):
+        cause = "one model has several valid replies to one question, which would pad their share"
+        yield Breach(question.calls[-1], "call_repeated", cause)
     yield from _of_answers(question, contract)
     for proof in question.proofs:
         yield from _of_proof(proof, declared)

@@ -1,7 +1,7 @@
 """How far a detector got, so that silence can be told from not having looked."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from heldout.analysis.checking import Declared
 from heldout.analysis.records import Question
@@ -39,3 +39,10 @@ def funnel_of(size: int, questions: Sequence[Question], declared: Declared) -> F
         round(determinate / len(packets), 6) if packets else None,
         dict(sorted(reasons.items())),
     )
+
+
+def is_within(path: str, unread: Set[str]) -> bool:
+    """Whether it, or a folder above it, is among these."""
+    while path and path not in unread:
+        path = path.rpartition("/")[0]
+    return bool(path)

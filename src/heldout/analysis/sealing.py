@@ -6,7 +6,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from heldout.analysis.checking import Declared
-from heldout.analysis.records import Evidence, Mark, Packet, Question
+from heldout.analysis.records import Call, Decision, Evidence, Mark, Packet, Question
 from heldout.ledger.records import encode
 
 Placed = TypeVar("Placed", bound=Mark)
@@ -54,16 +54,28 @@ def to_seal(
     return Evidence(tuple(questions), replace(evidence.end, unread=unread), input_id, known or None)
 
 
+def has_free_text(evidence: Evidence, declared: Declared) -> bool:
+    for question in evidence.questions:
+        fields = question.packet.fields or {}
+        said: list[Decision | Call] = [question.decision, *question.calls]
+        if fields != _blanked(question.packet, declared) or any(each.note for each in said):
+            return True
+    return not all(proof.other.isdigit() for each in evidence.questions for proof in each.proofs)
+
+
+def _blanked(packet: Packet, declared: Declared) -> dict[str, bool | int | str]:
+    types = declared.contracts[packet.contract].fields or {}
+    return {k: "" if types[k].type == "text" else v for k, v in (packet.fields or {}).items()}
+
+
 def _bare(
     question: Question, declared: Declared, hide: Rename | None, alias: Mapping[str, str]
 ) -> Question:
     packet = with_paths(question.packet, hide) if hide else question.packet
-    types = declared.contracts[packet.contract].fields or {}
-    fields = {k: "" if types[k].type == "text" else v for k, v in (packet.fields or {}).items()}
     bare = Question(
         packet,
         replace(question.decision, note=None),
         tuple(replace(call, note=None) for call in question.calls),
         tuple(replace(proof, other=alias[proof.other]) for proof in question.proofs),
     )
-    return rebound(bare, replace(packet, fields=fields or None))
+    return rebound(bare, replace(packet, fields=_blanked(packet, declared) or None))

@@ -103,5 +103,7 @@ def _stage_lines(result: "StageResult", plan: str) -> Iterator[str]:
     yield style(f"{result.arm} {ending} the stage {result.stage}, at event {result.position}.")
     yield from _measured_lines(result)
     yield from readiness_lines(result.readiness)
+    if result.influence:
+        yield f"The proposal {result.influence} records that these cases influenced development."
     left = (f"heldout {rehearsal_for(s)}" for s in result.readiness if s.state != "passed")
     yield from text.then(next(left, f"heldout plan {shlex.quote(plan)}"))

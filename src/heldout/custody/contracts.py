@@ -1,6 +1,6 @@
 """A family contract: all that a detector's evidence may say. A version never changes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -10,12 +10,15 @@ from heldout.errors import Refused
 from heldout.ledger.records import Count, Record, Text, whole
 from heldout.ledger.state import State, Table
 
-Word = Annotated[str, whole("[a-z][a-z0-9_]{0,63}")]
+WORD = "[a-z][a-z0-9_]{0,63}"
+Word = Annotated[str, whole(WORD)]
+Type = Literal["boolean", "integer", "word", "text"]
+Need = Literal["required", "if_present", "optional"]
 Conclusion = Literal["violated", "satisfied", "indeterminate"]
 
 
 class Field(Record, frozen=True):
-    type: Literal["boolean", "integer", "word", "text"]
+    type: Type
     words: tuple[Word, ...] = ()
     optional: bool = False
 
@@ -46,7 +49,7 @@ class Contract(Record, frozen=True):
     parts: tuple[Word, ...]
     objects: tuple[Word, ...]
     constraints: tuple[Word, ...]
-    transitions: dict[Word, Literal["required", "if_present", "optional"]]
+    transitions: dict[Word, Need]
     decisions: dict[Word, Ruling]
     reasons: dict[Word, Text]
     fields: dict[Word, Field] | None = None
@@ -63,19 +66,20 @@ class Contract(Record, frozen=True):
             yield "decisions", "it needs one that is violated, one indeterminate, and a reason."
         if "required" not in self.transitions.values():
             yield "transitions", "none is required, so an empty packet could be satisfied."
-        for name, ruling in self.decisions.items():
-            if {*ruling.parts} - {*self.parts} or {*ruling.constraints} - {*self.constraints}:
-                yield f"decisions.{name}", "it needs a part or a constraint that is not declared."
         for name, field in (self.fields or {}).items():
             if bool(field.words) != (field.type == "word"):
                 yield f"fields.{name}", 'the type "word" lists its words, and no other does.'
+        for key, used, kind in self._uses():
+            for word in sorted({*used} - {*getattr(self, kind)}):
+                yield key, f"{word} is not among the contract's {kind}."
+
+    def _uses(self) -> Iterator[tuple[str, Iterable[str], str]]:
+        for name, ruling in self.decisions.items():
+            yield f"decisions.{name}.parts", ruling.parts, "parts"
+            yield f"decisions.{name}.constraints", ruling.constraints, "constraints"
         for name, residual in (self.residuals or {}).items():
-            decisions = {*residual.answers.values()}
-            if {*residual.needs} - {*self.transitions} or decisions - {*self.decisions}:
-                yield (
-                    f"residuals.{name}",
-                    "it names a transition or a decision that is not declared.",
-                )
+            yield f"residuals.{name}.needs", residual.needs, "transitions"
+            yield f"residuals.{name}.answers", residual.answers.values(), "decisions"
 
 
 _CONTRACTS = Table("contract", Contract)

@@ -35,7 +35,7 @@ MEASURES: dict[Metric, Measure] = {
     "ordinary_alarm_rate": Measure("at_most", "ordinary change", "alarm"),
     "on_time_rate": Measure("at_least", "input", "late input"),
     "accuracy": Measure("at_least", "record", "mistake"),
-    "demonstrated_rate": Measure("at_least", "vulnerable case", "unproved case"),
+    "demonstrated_rate": Measure("at_least", "pair", "unproved pair"),
     "valid_reply_rate": Measure("at_least", "call", "invalid reply"),
 }
 _BEYOND_REACH = 2**50
@@ -99,11 +99,13 @@ def require_sufficient(terms: Terms, census: Census) -> None:
 
 def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
     own = census.scopes.get(scope, _ABSENT)
-    # Only a pair can have a proof. No census can tell how many calls an arm will make.
-    provable = own.denominators.get("recall", 0) * ("fixed" in own.classes)
-    sizes: dict[Metric, int] = own.denominators | {"demonstrated_rate": provable}
+    # No census can tell how many calls an arm will make.
     whole = [
-        replace(_allowance(terms, scope, metric, bound, sizes.get(metric, 0)), rung=rung)
+        _of_proofs(terms, scope, bound, own)
+        if metric == "demonstrated_rate"
+        else replace(
+            _allowance(terms, scope, metric, bound, own.denominators.get(metric, 0)), rung=rung
+        )
         for rung in (None, *MODEL_RUNGS)
         for metric in MEASURES
         if (bound := terms.bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
@@ -121,6 +123,16 @@ def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
             (g.metric, g.bound): g for g in whole if g.metric != "ordinary_alarm_rate"
         }.values():
             yield replace(_allowance(terms, scope, gate.metric, gate.bound, size), slice=name)
+
+
+def _of_proofs(terms: Terms, scope: str, bound: str, own: ScopeCensus) -> Allowance:
+    """Only a pair can have a proof, and every vulnerable case counts."""
+    vulnerable = own.denominators.get("recall", 0)
+    fixes = max(own.classes.get("fixed", 0), own.denominators.get("pair_accuracy", 0))
+    gate = _allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
+    if gate.mistakes is None or (spare := gate.mistakes - max(vulnerable - fixes, 0)) >= 0:
+        return gate if gate.mistakes is None else replace(gate, mistakes=spare)
+    return replace(gate, cases=fixes, mistakes=None, more_cases=-spare)
 
 
 def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:

@@ -56,6 +56,7 @@ class _Observed(OnPlan, frozen=True):
             )
         else:
             require_not_blind(plan.terms)
+            require_ready(step.state, plan.terms)
         return step.state.get(OBSERVATIONS, self._of)
 
     @property

@@ -7,7 +7,7 @@ from heldout.custody.contracts import register_contract
 from heldout.custody.gates import require_sufficient
 from heldout.custody.lifecycle import PlanEnded, PopulationOpened
 from heldout.custody.lineage import require_unshaped, shaped_files
-from heldout.custody.model import PLANS, POPULATIONS, Plan, available_population
+from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, available_population
 from heldout.custody.terms import Terms
 from heldout.errors import Refused, counted
 from heldout.ledger.events import Step
@@ -30,9 +30,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def apply(self, step: Step) -> str:
         terms = self.terms
-        for arm in terms.arms:
-            require_unshaped(arm, terms.population, shaped_files(step.state, terms, arm))
-        population = available_population(step.state, terms.population)
+        population = require_registrable(step.state, terms)
         namesake = step.state.get(PLANS, terms.name)
         if namesake and namesake.terms.population != terms.population:
             raise Refused(
@@ -46,11 +44,6 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
                 f"{terms.name} is already the live plan, with exactly these terms.",
                 "`heldout status` shows the next step.",
             )
-        for key, cause in terms.contradictions():
-            raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
-        require_sufficient(terms, population.census)
-        for contract in (each for arm in terms.arms.values() for each in arm.contracts):
-            register_contract(step.state, contract)
         step.relies_on = (population.turns[0].position,)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"
@@ -72,6 +65,19 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
             f"register the plan {terms.name} for {terms.population}: "
             f"{arms}, {counted(len(terms.scopes), 'claimed scope')}"
         )
+
+
+def require_registrable(state: State, terms: Terms) -> Population:
+    """This also registers its contracts in `state`."""
+    for arm in terms.arms:
+        require_unshaped(arm, terms.population, shaped_files(state, terms, arm))
+    population = available_population(state, terms.population)
+    for key, cause in terms.contradictions():
+        raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
+    require_sufficient(terms, population.census)
+    for contract in (each for arm in terms.arms.values() for each in arm.contracts):
+        register_contract(state, contract)
+    return population
 
 
 class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):

@@ -1,4 +1,4 @@
-"""A plan with stages is admitted only once each has passed, on exactly the planned files."""
+"""No arm sees a population until every stage has passed, on exactly the planned files."""
 
 from typing import Literal, NamedTuple
 
@@ -24,7 +24,7 @@ class Basis(Record, frozen=True):
     gates: dict[Metric, Fraction]
     confidence: Confidence
     settings: Digest
-    """Of the arm's command and declarations, and the plan's matching rule."""
+    """Of the arm's version, command and declarations, and the plan's matching rule."""
 
     def digest(self) -> str:
         return digest(encode(self))
@@ -40,7 +40,6 @@ class Reached(Record, frozen=True):
 class Rehearsed(Record, frozen=True):
     position: int
     passed: bool
-    failures: int
 
 
 class Readiness(Record, frozen=True):
@@ -50,7 +49,7 @@ class Readiness(Record, frozen=True):
     position: int | None
     """Of the rehearsal that this goes by."""
     failures: int
-    """How often it has failed on these very files."""
+    """How often it has failed on these very files, under any gates."""
     changed: tuple[str, ...]
 
     def describe(self) -> str:
@@ -64,6 +63,8 @@ class _Latest(NamedTuple):
 
 
 _REHEARSED = Table("rehearsed", Rehearsed)
+_FAILURES = Table("failures", int)
+REHEARSED_CASES = Table("rehearsed cases", bool)
 _LATEST = Table("stage", _Latest)
 
 
@@ -93,9 +94,12 @@ class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
     def apply(self, step: Step) -> str:
         step.relies_on = require_prerequisites(step.state, self.arm, self.basis)
         of, passed = f"{self.arm}/{self.stage}", self.passed()
-        earlier = step.state.get(_REHEARSED, key := f"{of}/{self.basis.digest()}")
-        failures = (earlier.failures if earlier else 0) + (not passed)
-        step.state.put(_REHEARSED, key, Rehearsed(step.position, passed, failures))
+        step.state.put(_REHEARSED, f"{of}/{self.basis.digest()}", Rehearsed(step.position, passed))
+        on_files = _on_files(self.arm, self.stage, self.basis)
+        step.state.put(
+            _FAILURES, on_files, (step.state.get(_FAILURES, on_files) or 0) + (not passed)
+        )
+        step.state.put(REHEARSED_CASES, self.cases, True)
         step.state.put(_LATEST, of, _Latest(step.position, self.basis))
         return "passed" if passed else "failed"
 
@@ -119,7 +123,9 @@ def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ..
 def bases_of(terms: Terms, name: str) -> dict[str, Basis]:
     """By stage, each after its prerequisites."""
     arm, bases = terms.arms[name], dict[str, Basis]()
-    declared = arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
+    # A version is the only pin on an installed tool.
+    tool = arm.tool_version or arm.version
+    declared = tool, arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
     for own in arm.stages_in_order():
         stage = (arm.stages or {})[own]
         bases[own] = Basis(
@@ -158,13 +164,18 @@ def rehearsal_for(stage: Readiness) -> str:
 
 
 def _readiness(state: State, arm: str, stage: str, basis: Basis) -> Readiness:
+    failures = state.get(_FAILURES, _on_files(arm, stage, basis)) or 0
     if row := state.get(_REHEARSED, f"{arm}/{stage}/{basis.digest()}"):
         ending: Literal["passed", "failed"] = "passed" if row.passed else "failed"
-        return Readiness(arm, stage, ending, row.position, row.failures, ())
+        return Readiness(arm, stage, ending, row.position, failures, ())
     if not (latest := state.get(_LATEST, f"{arm}/{stage}")):
         return Readiness(arm, stage, "missing", None, 0, ())
     then = latest.basis
     changed = sorted({file.path for file in {*basis.files} ^ {*then.files}})
     changed += [f"the stage {name}" for name, _ in sorted(basis.after.items() - then.after.items())]
     changed += ["the plan's terms"] * (replace(then, files=basis.files, after=basis.after) != basis)
-    return Readiness(arm, stage, "stale", latest.position, 0, tuple(changed))
+    return Readiness(arm, stage, "stale", latest.position, failures, tuple(changed))
+
+
+def _on_files(arm: str, stage: str, basis: Basis) -> str:
+    return f"{arm}/{stage}/{digest(encode(basis.files))}"

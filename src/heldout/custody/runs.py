@@ -9,6 +9,7 @@ from heldout.custody.authority import DirectEvent
 from heldout.custody.model import OBSERVATIONS, POPULATIONS, OnPlan, require_arm, unadmitted_plan
 from heldout.custody.outcomes import Outcome, Reason, is_final, outcome_of, overall
 from heldout.custody.plans import see
+from heldout.custody.readiness import require_ready
 from heldout.custody.terms import Terms
 from heldout.errors import HeadMoved, Invalid, Refused, counted
 from heldout.ledger.events import Step
@@ -141,6 +142,7 @@ class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
                 f"Every input has a final outcome for {self.arm}, and none is run again.",
                 "`heldout status` shows the next step.",
             )
+        require_ready(step.state, plan.terms)
         step.relies_on = (run.position if run else plan.registered_at,)
         counts = run.counts if run else {}
         step.state.put(
@@ -217,6 +219,7 @@ class InputsHandedOut(OnPlan, DirectEvent, frozen=True, tag="inputs.handed_out/1
     def apply(self, step: Step) -> str:
         plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_not_blind(plan.terms)
+        require_ready(step.state, plan.terms)
         step.relies_on = (plan.registered_at,)
         see(step, plan.terms.population)
         return "handed out"

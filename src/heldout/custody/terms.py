@@ -16,7 +16,8 @@ RUNGS: tuple[Rung, ...] = get_args(Rung)
 MODEL_RUNGS = RUNGS[1:3]
 """Those that can be gated. Only a true finding is ever confirmed, so no alarm there is false."""
 BY_RUNG: tuple[Metric, ...] = (
-    *("recall", "false_alarm_rate", "precision", "pair_accuracy", "ordinary_alarm_rate"),
+    *("recall", "false_alarm_rate", "precision", "precision_with_unmatched"),
+    *("pair_accuracy", "ordinary_alarm_rate"),
 )
 
 
@@ -104,6 +105,21 @@ class Terms(Record, frozen=True):
         combination = (self.combined or {}).get(arm)
         return combination.components() if combination else (arm,)
 
+    def is_component(self, arm: str) -> bool:
+        return any(arm in each.components() for each in (self.combined or {}).values())
+
+    def ecosystems_of(self, arm: str) -> list[str]:
+        """Those that are claimed, and that a contract of the arm's is for."""
+        known = {name for each in self.arms[arm].contracts for name in each.ecosystems}
+        return sorted(known.intersection(scope.partition("/")[2] for scope in self.scopes))
+
+    def can_reach(self, arm: str, rung: Rung) -> bool:
+        if not (row := (self.combined or {}).get(arm)):
+            engine = self.arms[arm].engine
+            return bool(engine and (engine.entails or rung != "model_entailed"))
+        parts = [row.engine] if row.engine else row.of
+        return sum(self.can_reach(part, rung) for part in parts) >= row.at_least
+
     def build_of(self, arm: str) -> Arm:
         if not (combination := (self.combined or {}).get(arm)):
             return self.arms[arm]
@@ -147,9 +163,9 @@ class Terms(Record, frozen=True):
             yield "require_blind", "every arm needs a command, to be run blind."
         if "on_time_rate" in self.gates and not self.require_blind:
             yield "gates.on_time_rate", "only a blind run is timed, so this needs require_blind."
-        if "precision_with_unmatched" in self.gates and self.combined:
+        if self.gates_anywhere("precision_with_unmatched") and self.combined:
             yield "gates.precision", "a combined arm has no findings of its own to count."
-        if "precision_with_unmatched" in self.gates and self.tolerated_failures:
+        if self.gates_anywhere("precision_with_unmatched") and self.tolerated_failures:
             yield (
                 "gates.precision",
                 "a tolerated failure would hide findings that are to be counted.",
@@ -170,9 +186,8 @@ class Terms(Record, frozen=True):
             for stage, own in (arm.stages or {}).items():
                 if unfit := own.gates.keys() - arm.stage_metrics(self.is_of_records):
                     yield f"arms.{name}.stages.{stage}.gates", f"it cannot gate {min(unfit)}."
-            known = {ecosystem for each in arm.contracts for ecosystem in each.ecosystems}
-            for scope in (s for s in self.scopes if known and s.partition("/")[2] not in known):
-                yield f"arms.{name}.contracts", f"none has the ecosystem of the scope {scope}."
+                if not own.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
+                    yield f"arms.{name}.stages.{stage}.gates", "it needs one on what the arm finds."
 
     def _of_the_ladder(self) -> Iterator[tuple[str, str]]:
         arms = self.arms.values()
@@ -182,12 +197,11 @@ class Terms(Record, frozen=True):
             yield "gates.valid_reply_rate", "a plan has it exactly if it has a language model."
         if "demonstrated_rate" in self.gates and not any(arm.proofs for arm in arms):
             yield "gates.demonstrated_rate", "no arm has proofs = true."
-        engines = [arm.engine for arm in arms if arm.engine]
         for gate in self.rung_gates:
             key = f"gates.rungs.{gate.rung}"
             if gate.rung not in MODEL_RUNGS or gate.metric not in BY_RUNG:
                 yield key, f"{gate.metric} cannot be gated there."
-            if not any(e.entails or gate.rung != "model_entailed" for e in engines):
+            if not any(self.can_reach(arm, gate.rung) for arm in self.arms):
                 yield key, "no arm is deterministic, with a rule that reaches it."
 
     def digest(self) -> str:

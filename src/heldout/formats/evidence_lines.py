@@ -1,5 +1,6 @@
 """An evidence file: JSON Lines, from a header to an end. Every fault is given with its line."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,13 +23,17 @@ from heldout.analysis.records import (
     Question,
 )
 from heldout.analysis.sealing import rebound, with_paths
+from heldout.custody.census import SLUG
+from heldout.custody.contracts import WORD
 from heldout.errors import Invalid, counted
+from heldout.formats.contract_file import WORD_RULE
 from heldout.formats.spelling import file_path, leaves_repository
-from heldout.ledger.records import digest, encode
+from heldout.ledger.records import LONGEST_TEXT, digest, encode
 from heldout.projections.base import Result
 
 LONGEST_LINE = 1 << 20
 MOST_FAULTS = 1000
+_CANONICAL = "which is of its JSON with sorted keys, no spaces, no \\u escapes and no newline"
 
 
 class EvidenceFault(Result, frozen=True):
@@ -92,21 +97,24 @@ class Lines:
                 self._fault(number, "too_large", f"it is over {LONGEST_LINE:,} characters")
             elif line.strip() and (each := self._record(number, line)):
                 yield each
-            if len(self._faults) >= MOST_FAULTS:
+            # If the first line is no JSON, this is no JSON Lines, and each would say the same.
+            if len(self._faults) >= (MOST_FAULTS if number > 1 else 1):
                 return
 
     def _record(self, number: int, line: str) -> _Numbered | None:
         try:
             value: Any = msgspec.json.decode(line)
             record: Line = msgspec.convert(value, Line)
+            json.loads(line, object_pairs_hook=_without_repeats)
         except msgspec.ValidationError as error:
-            self._fault(number, "bad_shape", re.sub(r" - at `\$\.?(.*)`", r", at \1", str(error)))
+            self._fault(number, "bad_shape", _in_words(str(error)))
         except (msgspec.DecodeError, RecursionError):
-            self._fault(number, "bad_json", "it is not one JSON value, on a line of its own")
-        else:
-            return _Numbered(
-                number, record, digest(encode(value)) if type(record) is Packet else ""
+            self._fault(
+                number, "bad_json", "it is not one JSON value in Unicode, on a line of its own"
             )
+        else:
+            own = digest(encode(value)) if type(record) is Packet else ""
+            return _Numbered(number, record, own)
         return None
 
     def _check_frame(self, declared: Declared, version: str | None) -> None:
@@ -143,7 +151,7 @@ class Lines:
                 self._fault(each.number, "packet_repeated", cause)
         for name in bound.keys() - packets.keys():
             for each in bound[name]:
-                self._fault(each.number, "unbound", "no packet in this file has that digest")
+                self._fault(each.number, "unbound", f"no packet has that digest, {_CANONICAL}")
         for name, each in packets.items():
             if question := self._question(each, bound[name], numbers):
                 yield question
@@ -175,8 +183,15 @@ class Lines:
         return replace(end, unread=tuple(self._inside(path, number) for path in end.unread))
 
     def _inside(self, path: str, number: int) -> str:
-        if leaves_repository(plain := file_path(path)) or plain == ".":
-            cause = "a path is not that of a file, relative to the repository's root"
+        plain = file_path(path)
+        # A folder could not be told from a file once its path is hidden.
+        if (
+            leaves_repository(plain)
+            or plain == "."
+            or path[-1] in "/\\"
+            or len(plain) > LONGEST_TEXT
+        ):
+            cause = "a path on this line is not that of one file, relative to the input's root"
             self._fault(number, "bad_path", cause)
         return plain
 
@@ -184,3 +199,15 @@ class Lines:
         fault = EvidenceFault(line, reason, cause)
         if len(self._faults) < MOST_FAULTS and fault not in self._faults[-8:]:
             self._faults.append(fault)
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> None:
+    if len({key for key, _ in pairs}) < len(pairs):
+        raise msgspec.ValidationError("An object has one key twice")
+
+
+def _in_words(error: str) -> str:
+    spelt = {WORD: f"a word of the contract: {WORD_RULE}", SLUG: "a name in lower case"}
+    rule = next((words for pattern, words in spelt.items() if pattern in error), "64 hex digits")
+    error = re.sub("`str` matching regex '.*'", rule, error)
+    return re.sub(r" - at `\$\.?(.*)`", r", at \1", error)

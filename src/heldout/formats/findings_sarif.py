@@ -19,6 +19,7 @@ def findings_sarif(arms: Mapping[str, ArmFigures]) -> bytes:
     runs = [
         {"tool": {"driver": {"name": name}}, "results": [*map(_result, arm.findings or ())]}
         for name, arm in arms.items()
+        if arm.findings is not None
     ]
     return to_json({"version": "2.1.0", "runs": runs, "properties": {"writtenBy": "heldout"}})
 

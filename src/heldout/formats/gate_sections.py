@@ -61,5 +61,5 @@ def rung_gates_in(gates: Section) -> Iterator[RungGate]:
         raise gates.error("rungs.execution_confirmed", cause, "Gate demonstrated_rate instead.")
     rungs = gates.section("rungs", *MODEL_RUNGS)
     for rung in MODEL_RUNGS:
-        own = gates_in(rungs.section(rung, *BY_RUNG), has_findings=False)
+        own = gates_in(rungs.section(rung, *(m for m in GATED if m in BY_RUNG)), has_findings=True)
         yield from (RungGate(rung, metric, bound) for metric, bound in own.items())

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout.analysis.records import Finding
-from heldout.errors import BadInput, Invalid
+from heldout.custody.arms import Engine
+from heldout.errors import BadInput, Invalid, some
 from heldout.formats import sarif_model as sarif
 from heldout.formats.files import parse_json
 from heldout.formats.sarif_paths import Paths
@@ -30,6 +31,16 @@ class Scan(NamedTuple):
     """The place of the first result whose path is not inside the repository."""
     unread: list[str] | None
     """If all that failed is single files: those."""
+    rules: set[str]
+    """Those that it describes, whether or not they found anything."""
+
+    def renamed_rules(self, engine: Engine | None) -> str | None:
+        """By default Semgrep puts a rule's folder before its id, and the plan's lists then miss."""
+        listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
+        renamed = [r for r in sorted(listed) if any(own.endswith(f".{r}") for own in self.rules)]
+        return (
+            f"The tool puts a prefix before the plan's rule {some(renamed)}." if renamed else None
+        )
 
     def require_success(self) -> None:
         if self.failure:
@@ -66,12 +77,14 @@ def read_sarif(text: str, path: Path, root: str | None) -> Scan:
         )
     findings, versions, dropped, outside = [], [], 0, None
     failure, unread = None if log.runs else "it has no run", list[str | None]()
+    known = set[str]()
     for number, run in enumerate(log.runs or ()):
         failure = failure or _failure(run, f"runs[{number}]")
         if stated := {v for v in (run.tool.driver.version, run.tool.driver.semantic_version) if v}:
             versions.append(stated)
         rules, paths = Rules(run), Paths(run, root)
         unread += _unread(run, paths)
+        known |= rules.names()
         for index, result in enumerate(run.results or ()):
             if not _is_finding(result):
                 dropped += 1
@@ -81,7 +94,7 @@ def read_sarif(text: str, path: Path, root: str | None) -> Scan:
                 outside = f"runs[{number}].results[{index}]"
             findings.append(Finding(file, line, *rules.of(result)))
     files = sorted({*filter(None, unread)}) if unread and all(unread) else None
-    return Scan(path, findings, versions, dropped, failure, outside, files)
+    return Scan(path, findings, versions, dropped, failure, outside, files, known)
 
 
 def _unread(run: sarif.Run, paths: Paths) -> Iterator[str | None]:

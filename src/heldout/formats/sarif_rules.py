@@ -22,6 +22,9 @@ class Rules:
         }
         self._known: dict[object, tuple[str, tuple[int, ...]]] = {}
 
+    def names(self) -> set[str]:
+        return set(self._by_id)
+
     def of(self, result: sarif.Result) -> tuple[str, tuple[int, ...]]:
         key = result.rule_id, result.rule_index, result.rule
         if key not in self._known:

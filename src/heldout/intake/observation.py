@@ -144,6 +144,7 @@ class _Reports:
         key = path_key(bytes.fromhex(manifest.id_key))
         self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
         self._bases = bases_in(manifest) if self._arm.proofs else {}
+        self._has_bases = any(self._bases.values())
         self._names = manifest.input_names() if self._arm.proofs else Names()
 
     def read(self, text: str, file: Path, input_id: str) -> _Report:
@@ -157,16 +158,18 @@ class _Reports:
         scan.require_success()
         scan.require_inside(root)
         _require_version(scan, self._reading)
+        if renamed := scan.renamed_rules(self._arm.engine):
+            raise Invalid("no_listed_rule", f"{file}: {renamed}", "Use the ids in its SARIF.")
         return _Report(normalized(scan.findings, key))
 
     def _named(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
-        if name == BASE:
+        if name == BASE and self._has_bases:
             return self._bases[input_id]
         if len(ids := self._names.find(name)) != 1:
             raise Invalid(
                 "unknown_input",
                 f"{file}: a proof's other side, {quoted(name)}, is not one input.",
-                f'Name it as you would its report, or write "{BASE}".',
+                f'Name it as you would its report, or where inputs are changes, write "{BASE}".',
             )
         return (ids[0],)
 

@@ -31,7 +31,7 @@ from heldout.custody.runs import (
     standing_of,
 )
 from heldout.custody.terms import Terms
-from heldout.errors import BadInput, Refused
+from heldout.errors import BadInput, Insufficient, Invalid, Refused
 from heldout.formats.files import PathName
 from heldout.intake.evidence import bases_in
 from heldout.intake.manifest import Manifest, opaque_id, path_key
@@ -49,6 +49,7 @@ from heldout.projections.status import NextStep, next_steps
 from heldout.running.attempts import Setting
 from heldout.running.jobs import Job, work
 from heldout.running.layouts import check_inputs, require_new, write_files, write_inputs
+from heldout.running.samples import on_sample
 from heldout.running.workers import Workers, cluster, local
 from heldout.scoring.observed import Findings
 
@@ -117,6 +118,7 @@ def run(
                 Findings({}), Reading(manifest, population.kind, population.census, terms, arm)
             )
             workers.prepare(settings[arm])
+            _require_analysable(terms, arm, manifest, None if scheduler else settings[arm])
         check_inputs(manifest.inputs if due else (), Path(clones))
         for arm in due:
             with leased(ledger, terms, arm, take_over=take_over) as holder:
@@ -185,6 +187,20 @@ def setting_of(
     return Setting(
         terms.arms[arm], Path(files).resolve(), Path(clones).resolve() if clones else None, private
     )
+
+
+def _require_analysable(terms: Terms, arm: str, manifest: Manifest, here: Setting | None) -> None:
+    planned = terms.arms[arm]
+    needs_bases = planned.proofs and "demonstrated_rate" in terms.gates
+    if needs_bases and not any(bases_in(manifest).values()):
+        raise Insufficient(
+            "insufficient",
+            f"No input of {terms.population} is the base of another, so {arm} could prove nothing.",
+            "Freeze each fix and its reversal as changes, or leave out demonstrated_rate.",
+        )
+    if here and (planned.contracts or planned.engine) and (fault := on_sample(here).fault):
+        advice = f"Mend it, and try `heldout run {terms.name} --check`. Nothing was recorded."
+        raise Invalid("run_not_completed", f"{arm} fails on a harmless sample. {fault}", advice)
 
 
 def _is_sealed_by_hand(state: State, terms: Terms, arm: str) -> bool:

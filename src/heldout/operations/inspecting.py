@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec import UNSET
 from msgspec.structs import replace
 
 from heldout.analysis.checking import Declared
@@ -84,7 +85,7 @@ def check_evidence(
 
 def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
     """`arms` are those of a score or a rehearsal that was asked for its `findings`."""
-    if not all(isinstance(arm.findings, list) for arm in arms.values()):
+    if any(arm.findings is UNSET for arm in arms.values()):
         raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
     write_file(Path(file), findings_sarif(arms), replaces=MARK)
 
@@ -107,5 +108,10 @@ def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tup
     lines = Lines(read_text(path), path)
     stock = [name for name in shipped() if not lines.header or name in lines.header.contracts]
     contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
+    if unknown := sorted(
+        {*(lines.header.contracts if lines.header else ())} - {c.name for c in contracts}
+    ):
+        message = f"{path} is under the contract {some(unknown)}, which heldout does not ship."
+        raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
     read = lines.held_to(Declared(contracts, None, True), None)
     return read, replace(Arm(""), contracts=tuple(contracts))

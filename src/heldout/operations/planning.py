@@ -1,11 +1,12 @@
 """Saying what is claimed, before any arm runs."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from heldout.custody.census import Detection
-from heldout.custody.gates import Allowance, allowances, require_sufficient
-from heldout.custody.model import POPULATIONS, available_population, named
-from heldout.custody.plans import PlanRegistered
+from heldout.custody.gates import Allowance, allowances
+from heldout.custody.model import POPULATIONS, named
+from heldout.custody.plans import PlanRegistered, require_registrable
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, some
 from heldout.formats.files import PathName
@@ -16,7 +17,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.cautions import plan_cautions, unauthorizing
+from heldout.projections.cautions import plan_cautions, stage_cautions, unauthorizing
 from heldout.scoring.families import Families
 
 
@@ -41,11 +42,10 @@ def plan(ledger: Ledger, file: PathName, *, idempotency_key: str | None = None) 
 def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
     """What each gate would allow. Needs no key and records nothing."""
     terms, state = read_plan(Path(file)), ledger.view().state
-    population = available_population(state, terms.population)
     _require_known_families(state, terms, file)
-    require_sufficient(terms, population.census)
+    population = require_registrable(State(state), terms)
     cautions = [bar.message for bar in unauthorizing(state, population, terms)]
-    cautions += plan_cautions(terms, population.census)
+    cautions += plan_cautions(terms, population.census) + stage_cautions(state, terms)
     if population.seen:
         cautions.insert(0, f"An arm could have seen {population.name}, so a new plan opens it.")
     return PlanCheck(terms.name, terms.digest(), allowances(terms, population.census), cautions)
@@ -59,6 +59,9 @@ def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
     families = Families(population.kind)
     present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
     for name, arm in terms.arms.items():
+        for scope in _uncovered(terms, name, families):
+            message = f"{file}, arms.{name}.contracts: none is for the claimed scope {scope}."
+            raise BadInput("bad_plan", message, "Add one with its CWEs and its ecosystem.")
         for row in arm.rules:
             if row.family not in present and not families.cwes_of(row.family):
                 raise BadInput(
@@ -66,3 +69,15 @@ def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
                     f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
                     f"Its cases are of: {some(present, 30)}.",
                 )
+
+
+def _uncovered(terms: Terms, name: str, families: Families) -> Iterator[str]:
+    """An engine may serve a combined arm in some scopes alone."""
+    arm = terms.arms[name]
+    for scope in terms.scopes if arm.contracts and not terms.is_component(name) else ():
+        family, _, ecosystem = scope.partition("/")
+        cwes = families.cwes_of(family)
+        is_free = terms.match.any_family or not cwes or family in (r.family for r in arm.rules)
+        fitting = (each for each in arm.contracts if ecosystem in each.ecosystems)
+        if not any(is_free or cwes.intersection(each.cwes) for each in fitting):
+            yield scope

@@ -41,8 +41,12 @@ class Suggested(Result, frozen=True):
 
 def influence(ledger: Ledger, table: PathName, *, idempotency_key: str | None = None) -> Proposed:
     """Propose the dispositions in a table. `losses` says what approving them would open."""
-    rows = roster_tables.read_influence(Path(table))
+    return propose_influence(ledger, roster_tables.read_influence(Path(table)), idempotency_key)
 
+
+def propose_influence(
+    ledger: Ledger, rows: list[influences.Influence], idempotency_key: str | None
+) -> Proposed:
     def decide(writing: Writing) -> list[Event]:
         refuse_lookalikes(writing.view, [row.repository for row in rows], or_hostless=True)
         roster = writing.roster(rows, influences.digested)

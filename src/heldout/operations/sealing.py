@@ -7,6 +7,7 @@ from heldout.custody.observations import (
     PlanAdmitted,
     commitments,
 )
+from heldout.custody.readiness import require_ready
 from heldout.custody.recovery import LOST_ARTIFACTS
 from heldout.custody.resealing import Part
 from heldout.formats.files import as_text
@@ -26,6 +27,7 @@ from heldout.projections.releases import Release, parts_of
 from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.observed import totals_of
 from heldout.scoring.openings import read_observation, require_cost, require_whole
+from heldout.scoring.soundness import require_enough_calls
 
 
 class SealCheck(Result, frozen=True):
@@ -46,6 +48,7 @@ def check_seal(ledger: Ledger, plan: str, arm: str, output: Output) -> SealCheck
     reading = _reading(ledger.writing(ledger.view()), plan, arm)
     observed = observe(read_files(output, reading), output, reading)
     require_cost(observed, arm, reading.terms)
+    require_enough_calls(observed, arm, reading.terms)
     return SealCheck(plan, arm, totals_of(observed, reading.census.inputs))
 
 
@@ -66,6 +69,7 @@ def seal(
     files = read_files(output, reading)
     observed = observe(files, output, reading)
     require_cost(observed, arm, reading.terms)
+    require_enough_calls(observed, arm, reading.terms)
     totals, content = totals_of(observed, reading.census.inputs), encode(observed)
     raw = zipped(
         (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
@@ -139,6 +143,8 @@ def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> R
     writing.require(ObservationSealed.recorded_by, population.name, "seal")
     row = parts.plan if retry else unadmitted_plan(writing.state, plan)
     require_arm(row.terms, arm)
+    if not retry:
+        require_ready(writing.state, row.terms)
     return Reading(
         manifest_of(writing, population), population.kind, population.census, row.terms, arm
     )
@@ -154,3 +160,4 @@ def _require_measurable(writing: Writing, plan: str) -> None:
             writing.read(sealed.raw.artifact)
         observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
         require_whole(observed, arm, sealed, parts.plan.terms, parts.population.kind, inputs, cases)
+        require_enough_calls(observed, arm, parts.plan.terms)

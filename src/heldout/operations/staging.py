@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import astuple
 
+from heldout.custody.influence import Influence
 from heldout.custody.readiness import (
+    REHEARSED_CASES,
     Reached,
     Readiness,
     StageRehearsed,
@@ -17,10 +20,14 @@ from heldout.custody.terms import Terms
 from heldout.errors import BadInput, some
 from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
+from heldout.intake.population import Assembled
 from heldout.intake.sources import Cases, Output
+from heldout.ledger.log import now
 from heldout.ledger.records import digest, encode
 from heldout.operations.access import Ledger
-from heldout.operations.rehearsing import Rehearsal, development, rehearsal_of
+from heldout.operations.records import influence_records
+from heldout.operations.rehearsing import Development, Rehearsal, development, rehearsal_of
+from heldout.operations.repositories import propose_influence
 
 
 class StageResult(Rehearsal, frozen=True):
@@ -30,6 +37,8 @@ class StageResult(Rehearsal, frozen=True):
     position: int
     readiness: list[Readiness]
     """Of every stage of the plan, after this one."""
+    influence: str | None
+    """The proposal to record that these cases influenced development, on their first use."""
 
 
 def rehearse_stage(
@@ -70,12 +79,34 @@ def rehearse_stage(
         for metric, rate in own.metrics.items()
         if scope in basis.scopes and metric in basis.gates
     )
-    listed = digest(encode(sorted((case.name, case.label) for case in data.built.labels.cases)))
-    event = StageRehearsed(arm, name, basis, listed, reached)
+    event = StageRehearsed(arm, name, basis, _digest_of(data), reached)
+    is_known = reader.state.get(REHEARSED_CASES, event.cases)
+    influence = None if is_known else _propose_influence(data, source, f"the stage {arm}/{name}")
     commit = ledger.commit(lambda _: [event])
     assert commit
-    now = readiness_of(ledger.view().state, terms)
-    return StageResult(*astuple(done), arm, name, event.passed(), commit.position, now)  # type: ignore[call-arg]
+    stages = readiness_of(ledger.view().state, terms)
+    return StageResult(
+        *astuple(done), arm, name, event.passed(), commit.position, stages, influence
+    )  # type: ignore[call-arg]
+
+
+def _digest_of(data: Development) -> str:
+    built = data.built
+    if isinstance(built, Assembled):
+        named = sorted((case.name, case.label) for case in built.labels.cases)
+        return digest(encode((named, built.repositories())))
+    return digest(encode(sorted((case.key, case.label) for case in built.labels.cases)))
+
+
+def _propose_influence(data: Development, source: Cases, reason: str) -> str | None:
+    """Or the very cases that a stage was passed on could be frozen, and authorize."""
+    ledger, since = data.ledger, now()
+    if not isinstance(data.built, Assembled):
+        options: dict[str, Any] = {"since": since, "distinct_from": source.distinct_from}
+        return influence_records(ledger, source.path, reason=reason, **options).proposal
+    names = data.built.repositories()
+    rows = [Influence(name, "influenced", ("threshold",), since, reason) for name in names]
+    return propose_influence(ledger, rows, None).proposal if rows else None
 
 
 def _named(terms: Terms, stage: str) -> tuple[str, str]:

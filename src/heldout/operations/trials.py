@@ -24,14 +24,11 @@ from heldout.operations.blind_runs import commanded, setting_of
 from heldout.projections.base import Result
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
 from heldout.running.layouts import check_inputs
+from heldout.running.samples import ECOSYSTEMS, on_sample
 from heldout.running.workers import local
 from heldout.scoring.explaining import RankedFinding
 from heldout.scoring.observed import Findings, gathered
 
-_SAMPLE = {
-    "app.py": ("def double(text):\n    return 2 * int(text)\n", "int(text)", "eval(text)"),
-    "app.js": ("exports.double = (text) => 2 * Number(text);\n", "Number(text)", "eval(text)"),
-}
 _SHOWN = 2000
 
 
@@ -85,7 +82,12 @@ def check_run(
     for arm in commanded(terms, arms):
         progress.report(f"Trying {arm}")
         prepare(setting := setting_of(ledger, terms, arm, home, None))
-        done = attempt(setting, _sample, Event())
+        done = on_sample(setting)
+        read = done.evidence.end.bytes if done.evidence else dict.fromkeys(ECOSYSTEMS, 1)
+        for ecosystem in (
+            e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)
+        ):
+            done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {ecosystem}.")
         require_families(done.findings, terms, arm)
         logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
         found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]
@@ -150,12 +152,3 @@ def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
 def _briefly(setting: Setting, clones: Path, stop: Event, source: Input) -> Attempt:
     done = attempt(setting, from_clones(clones, source), stop)
     return done._replace(written={"stderr": done.written.get("stderr", b"")[-500:]})
-
-
-def _sample(folder: Path) -> int:
-    for side in ("base", "input"):
-        (folder / side).mkdir()
-    for name, (text, old, new) in _SAMPLE.items():
-        (folder / "base" / name).write_text(text)
-        (folder / "input" / name).write_text(text.replace(old, new))
-    return sum(len(text) for text, _, _ in _SAMPLE.values())

@@ -7,6 +7,7 @@ from heldout.custody.census import FEWEST_VULNERABLE, RECORDS, Census
 from heldout.custody.gates import allowances
 from heldout.custody.model import Population
 from heldout.custody.policy import policy_of
+from heldout.custody.readiness import readiness_of
 from heldout.custody.recovery import is_unconfirmed
 from heldout.custody.terms import Terms
 from heldout.errors import counted, some
@@ -61,6 +62,10 @@ def unauthorizing(state: State, population: Population, terms: Terms) -> list[Ba
 
 def plan_cautions(terms: Terms, census: Census) -> list[str]:
     cautions = _isolation(terms)
+    for rung in dict.fromkeys(gate.rung for gate in terms.rung_gates):
+        arms = (*terms.arms, *(terms.combined or ()))
+        if below := [arm for arm in arms if not terms.can_reach(arm, rung)]:
+            cautions.append(f"{some(below)} cannot reach {rung}, and so will be NO-GO.")
     if compare := terms.compare:
         sizes = {g.place(): g.cases for g in allowances(terms, census) if g.cases}
 
@@ -79,6 +84,16 @@ def plan_cautions(terms: Terms, census: Census) -> list[str]:
                 f"need {least:,} cases in each, and only the slice's size is public."
             )
     return cautions
+
+
+def stage_cautions(state: State, terms: Terms) -> list[str]:
+    return [
+        f"{terms.name} cannot go on while {each.describe()}."
+        if each.state != "passed"
+        else f"On these files, {each.arm} failed {each.stage} {counted(each.failures, 'time')}."
+        for each in readiness_of(state, terms)
+        if each.state != "passed" or each.failures
+    ]
 
 
 def _isolation(terms: Terms) -> list[str]:

@@ -29,15 +29,18 @@ from heldout.custody.proposals import (
     moved_heads,
     require_approvable,
 )
-from heldout.custody.readiness import readiness_of
 from heldout.custody.rosters import Roster, read_keys, read_names, read_rows
-from heldout.custody.terms import Terms
-from heldout.errors import HeldoutError, Untrusted, counted, some
+from heldout.errors import HeldoutError, Untrusted, some
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
 from heldout.ledger.state import Row, State, version_of
 from heldout.projections.base import Result
-from heldout.projections.cautions import plan_cautions, population_cautions, unauthorizing
+from heldout.projections.cautions import (
+    plan_cautions,
+    population_cautions,
+    stage_cautions,
+    unauthorizing,
+)
 from heldout.projections.releases import parts_of
 
 Standing = Outcome | Literal["stale"]
@@ -125,13 +128,13 @@ def review_of(view: View, proposal: Proposal) -> Review:
         gates = allowances(action.terms, population.census)
         cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
         cautions += plan_cautions(action.terms, population.census)
-        cautions += _of_stages(view.state, action.terms)
+        cautions += stage_cautions(view.state, action.terms)
     if isinstance(action, PlanAdmitted):
         parts_now = parts_of(view.state, action.plan)
         cautions += [
             b.message for b in unauthorizing(view.state, parts_now.population, parts_now.plan.terms)
         ]
-        cautions += _of_stages(view.state, parts_now.plan.terms)
+        cautions += stage_cautions(view.state, parts_now.plan.terms)
         if version_of(view.state, f"inputs/{action.plan}"):
             cautions.append("Its inputs were handed out, so someone may have seen an arm's output.")
     if isinstance(action, PopulationDisputed):
@@ -186,16 +189,6 @@ def _unmeasured(names: tuple[str, ...]) -> list[str]:
         "The producer states that there is none: check that."
     )
     return [caution] if names else []
-
-
-def _of_stages(state: State, terms: Terms) -> list[str]:
-    return [
-        f"{terms.name} cannot be admitted while {each.describe()}."
-        if each.state != "passed"
-        else f"On these files, {each.arm} failed {each.stage} {counted(each.failures, 'time')}."
-        for each in readiness_of(state, terms)
-        if each.state != "passed" or each.failures
-    ]
 
 
 def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:

@@ -235,7 +235,13 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
     unready = [stage for stage in readiness_of(state, row.terms) if stage.state != "passed"]
     match plan.state:
         case "registered" | "admitted" if unready and not population.spent_at:
-            return [step(rehearsal_for(unready[0]), unready[0].describe(), "custodian")]
+            return [
+                step(
+                    rehearsal_for(unready[0]),
+                    f"{unready[0].describe()}. If you changed the plan, propose that",
+                    "custodian",
+                )
+            ]
         case "registered" if lost := [arm for arm in left if plan.runs.get(arm) in _PAST_MENDING]:
             why = f"{lost[0]} has final failures that the plan does not tolerate"
             return [step(f"population open {population.name}", why, "custodian")]

@@ -59,11 +59,13 @@ def _concerning(
         streams.add("evidence")
 
     terms = [state.existing(PLANS, plan).terms for plan in plans]
-    bases = [basis for own in terms for arm in own.arms for basis in bases_of(own, arm).values()]
+    staged = {
+        (a, basis.files) for own in terms for a in own.arms for basis in bases_of(own, a).values()
+    }
 
     def is_ours(event: Event) -> bool:
         if isinstance(event, StageRehearsed):
-            return event.basis in bases
+            return (event.arm, event.basis.files) in staged
         return "/".join(event.stream.split("/")[:2]) in streams or isinstance(event, KeyCompromised)
 
     positions = {entry.position for entry in entries if is_ours(entry.event)}

@@ -1,6 +1,7 @@
 """The project's terms, for a reader who knows no statistics."""
 
 from heldout.analysis.ladder import Ground
+from heldout.custody.arms import Arm
 from heldout.custody.census import Metric
 from heldout.custody.terms import Rung
 from heldout.scoring.explaining import GapReason
@@ -57,3 +58,10 @@ OUTCOMES = {
 def answers(confusion: dict[str, dict[str, int]]) -> list[str]:
     """The columns of a confusion matrix: its classes, and then abstention if there was any."""
     return [*confusion, *sorted({key for row in confusion.values() for key in row} - {*confusion})]
+
+
+def reason(arm: Arm, word: str) -> str:
+    """With its contract's sentence."""
+    return " ".join(
+        [f"{word}.", *[c.reasons[word] for c in arm.contracts if word in c.reasons][:1]]
+    )

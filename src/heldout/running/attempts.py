@@ -171,6 +171,8 @@ def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> Attempt:
         scan = read_sarif(as_text(report, name), name, root)
     except HeldoutError as error:
         return Attempt("bad_evidence" if arm.contracts else "bad_report", fault=error.message)
+    if renamed := scan.renamed_rules(arm.engine):
+        return Attempt("bad_report", fault=renamed)
     faults: dict[Reason, object] = {
         "execution_failed": scan.failure and not scan.unread,
         "path_outside_input": scan.outside,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from heldout.analysis.arbitration import Arbiter, Ruled
 from heldout.analysis.ladder import Ranked, ranked
 from heldout.analysis.records import Finding
-from heldout.custody.arms import Arm, Combination, RuleFamily
+from heldout.custody.arms import Arm, Combination
 from heldout.custody.census import Detection
 from heldout.custody.terms import MODEL_RUNGS, Rung, Terms
 from heldout.scoring.cases import Labels
@@ -19,8 +19,6 @@ from heldout.scoring.matching import Answers, by_verdicts, match
 from heldout.scoring.observed import Findings, Verdicts
 from heldout.scoring.proofs import Promoted, promoted
 
-_NO_PROOFS = Promoted(set(), set(), 0)
-
 
 class Claim(NamedTuple):
     """One finding of one plain arm, as it stands in this arm."""
@@ -29,15 +27,16 @@ class Claim(NamedTuple):
     ranked: Ranked
     narrowed: Finding
     """With only the CWEs that its rung is for."""
-    is_confirmed: bool = False
+    has_proof: bool = False
+    """Whether a promoted proof is at it."""
 
 
 class Answered(NamedTuple):
     at: dict[Rung, Answers]
     """By the findings at each rung and above, before any promotion."""
     claims: Callable[[], dict[str, list[Claim]]]
-    """By input."""
-    proofs: Promoted = _NO_PROOFS
+    """By input. Verdicts and votes have none."""
+    proofs: Promoted
     replies: Sequence[bool] | None = None
     """Whether each reply of a language model was valid."""
 
@@ -69,7 +68,9 @@ class Answering:
         if isinstance(observed, Verdicts):
             nothing = by_verdicts(self._labels, Verdicts({}))
             said = {"suspicion": by_verdicts(self._labels, observed)}
-            return Answered({rung: said.get(rung, nothing) for rung in self._rungs}, dict)
+            return Answered(
+                {rung: said.get(rung, nothing) for rung in self._rungs}, dict, Promoted()
+            )
         arm, evidence = self._terms.arms[name], observed.evidence or {}
 
         @cache
@@ -83,10 +84,10 @@ class Answering:
             own = {k: tuple(r.finding for r in rs if r.reaches(rung)) for k, rs in ladder().items()}
             at[rung] = self._match(own, arm)
         at = {r: with_failures(a, self._labels, failed, observed.late()) for r, a in at.items()}
-        proofs = _NO_PROOFS
+        proofs = Promoted()
         if arm.proofs:
             facts = self._labels, self._families, self._terms.match, arm
-            proofs = promoted(*facts, evidence, ladder(), at["suspicion"].flagged)
+            proofs = promoted(*facts, evidence, ladder(), at["suspicion"])
 
         @cache
         def claims() -> dict[str, list[Claim]]:
@@ -103,38 +104,40 @@ class Answering:
 
     def _voted(self, parts: list[Answered], at_least: int) -> Answered:
         at = {rung: combined([p.at[rung] for p in parts], at_least) for rung in self._rungs}
-        return Answered(at, dict)
+        return Answered(at, dict, Promoted())
 
     def _arbitrated(
         self, combination: Combination, arms: dict[str, Answered], engine: Findings | Verdicts
     ) -> Answered:
         assert combination.engine and isinstance(engine, Findings)
+        name, at = combination.engine, {}
         claims = {key: self._ruled(combination, arms, engine, key) for key in engine.inputs}
-        # Two arms may give one rule's name to different families.
-        rules = tuple(
-            RuleFamily(f"{part}/{row.rule}", row.family)
-            for part in combination.of
-            for row in self._terms.arms[part].rules
-        )
-        answers = [arms[part].answers for part in combination.components()]
-        late, at = combined(answers, 1).late, {}
+        late = combined([arms[part].answers for part in combination.components()], 1).late
         for rung in self._rungs:
-            own = {
-                key: tuple(_as_matched(claim, rung) for claim in each if claim.ranked.reaches(rung))
-                for key, each in claims.items()
-            }
+            # Each arm's claims are matched by themselves, or one flaw would answer two cases.
+            parts = [self._standing(claims, part, rung) for part in combination.of]
             # Where the engine failed a claim stands, but silence at a higher rung is no answer.
-            parts = combination.of if rung == "suspicion" else combination.components()
-            failed = set[str]().union(*(arms[part].answers.failed for part in parts))
-            at[rung] = with_failures(
-                self._match(own, Arm("", rules=rules)), self._labels, failed, late
+            lacking = arms[name].answers.failed if rung != "suspicion" else frozenset()
+            failures = ({*arms[part].answers.failed, *lacking} for part in combination.of)
+            each = zip(parts, failures, strict=True)
+            at[rung] = combined([with_failures(a, self._labels, f, late) for a, f in each], 1)
+        return Answered(at, lambda: claims, Promoted())
+
+    def _standing(self, claims: dict[str, list[Claim]], arm: str, rung: Rung) -> Answers:
+        findings = {
+            key: tuple(
+                claim.ranked.finding if rung == "suspicion" else claim.narrowed
+                for claim in own
+                if claim.arm == arm and claim.ranked.reaches(rung)
             )
-        return Answered(at, lambda: claims)
+            for key, own in claims.items()
+        }
+        return self._match(findings, self._terms.arms[arm])
 
     def _ruled(
         self, combination: Combination, arms: dict[str, Answered], engine: Findings, key: str
     ) -> list[Claim]:
-        name, claims = combination.engine or "", []
+        name = combination.engine or ""
         arbiter = Arbiter(
             self._terms.arms[name],
             engine.inputs[key] if engine.has_report(key) else None,
@@ -142,15 +145,17 @@ class Answering:
             engine.unread(key),
             self._families.of_findings(self._terms.arms[name]),
         )
-        proved = {claim.ranked.finding for claim in arms[name].claims()[key] if claim.is_confirmed}
-        for part in combination.of:
+        own = arms[name].claims()[key]
+        proved = {claim.ranked.finding for claim in own if claim.has_proof}
+        # The engine's own keep their rungs, or one that a language model decided could rise.
+        claims = own * (name in combination.of)
+        for part in (part for part in combination.of if part != name):
             families_of = self._families.of_findings(self._terms.arms[part])
             for claim in arms[part].claims()[key]:
                 finding = claim.ranked.finding
                 ruled = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
-                is_proved = claim.is_confirmed or not proved.isdisjoint(ruled.by)
-                is_kept = is_proved and ruled.claim.reaches("suspicion")
-                claims.append(Claim(part, ruled.claim, self._narrowed(ruled), is_kept))
+                has_proof = claim.has_proof or not proved.isdisjoint(ruled.by)
+                claims.append(Claim(part, ruled.claim, self._narrowed(ruled), has_proof))
         return claims
 
     def _narrowed(self, ruled: Ruled) -> Finding:
@@ -161,14 +166,10 @@ class Answering:
         return match(self._labels.cases, Findings(findings), self._families, self._terms.match, arm)
 
 
-def _as_matched(claim: Claim, rung: Rung) -> Finding:
-    finding = claim.ranked.finding if rung == "suspicion" else claim.narrowed
-    return replace(finding, rule=f"{claim.arm}/{finding.rule}")
-
-
 def _keeping(whole: Answered, parts: list[Answered]) -> Answered:
     """A combined arm keeps its components' proofs of the cases that it flags, and has no others."""
     cases = set[str]().union(*(part.proofs.cases for part in parts)) & whole.answers.flagged
+    cases -= set[str]().union(*(part.proofs.doubted for part in parts))
     asked = [part.replies for part in parts if part.replies is not None]
     return whole._replace(
         proofs=Promoted(cases, set(), sum(part.proofs.offered for part in parts)),

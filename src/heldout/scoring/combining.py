@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence, Set
+from functools import cache
 
+from heldout.analysis.coverage import is_within
 from heldout.scoring.cases import Case, Labels
 from heldout.scoring.matching import Answers
 from heldout.scoring.observed import Findings
@@ -13,12 +15,16 @@ def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[s
     if observed.ran is None and observed.evidence is None:
         return set()
 
+    @cache
+    def unread(key: str) -> tuple[set[str], set[str]]:
+        paths = observed.unread(key)
+        return set(paths), {path.rpartition("/")[2].rpartition(".")[0] for path in paths}
+
     def is_unread(case: Case) -> bool:
-        own, unread = (observed.evidence or {}).get(case.input), observed.unread(case.input)
+        own, (paths, names) = (observed.evidence or {}).get(case.input), unread(case.input)
         if own and not own.end.bytes.get(case.ecosystem):
             return True
-        names = {path.rpartition("/")[2].rpartition(".")[0] for path in unread}
-        return any(place.path in (names if place.any_folder else unread) for place in case.places)
+        return any(is_within(p.path, names if p.any_folder else paths) for p in case.places)
 
     return {
         case.id

@@ -90,7 +90,7 @@ class Explaining:
         evidence: dict[str, Evidence] | None,
     ) -> None:
         self._terms, self._labels, self._families = terms, labels, Families(kind)
-        self._answered, self._evidence = answered, evidence
+        self._arm, self._answered, self._evidence = arm, answered, evidence
         self._declared = Declared.by(terms.build_of(arm))
         self._asked = dict(self._questions(arm)) if evidence else {}
 
@@ -98,14 +98,16 @@ class Explaining:
         """Of one scope, whose own cases come first, on the inputs that carry them."""
         if self._evidence is None:
             return None
-        ecosystem = cases[0].ecosystem
-        cwes = self._families.cwes_of(cases[0].family).union(*(case.accepts for case in cases))
+        family, ecosystem, matcher = cases[0].family, cases[0].ecosystem, self._matcher(self._arm)
+        cwes = self._families.cwes_of(family).union(*(case.accepts for case in cases))
         read = [own for key in sorted({c.input for c in cases}) if (own := self._evidence.get(key))]
         questions = [
             each
             for own in read
             for each in own.questions
-            if each.packet.ecosystem == ecosystem and each.packet.cwe in cwes
+            for site in [self._declared.finding(each)]
+            if each.packet.ecosystem == ecosystem
+            and matcher.fits(site.rule, site.cwes, family, cwes)
         ]
         size = sum(own.end.bytes.get(ecosystem, 0) for own in read)
         return funnel_of(size, questions, self._declared)
@@ -116,20 +118,26 @@ class Explaining:
         is_open = case.id not in self._answered.answers.flagged
         return min(filter(None, reasons), default=None) if is_open else None
 
-    def findings(self) -> list[ScoredFinding]:
+    def findings(self) -> list[ScoredFinding] | None:
+        """None for verdicts and for a vote, which have no findings of their own."""
         by_input, claims = asked_by_input(self._labels.cases), self._answered.claims()
-        return [
-            _scored(claim, key, sorted(case.name for case in cases))
+        listed = [
+            _scored(claim, self._standing(claim, cases), key, sorted(case.name for case in cases))
             for key in sorted(claims)
             for claim, cases in self._placed(claims[key], by_input.get(key, []))
         ]
+        return listed if claims else None
 
     def analysis(self) -> Analysis:
-        claims = [claim for own in self._answered.claims().values() for claim in own]
-        kept = Counter(_standing(c) for c in claims if c.ranked.reaches("suspicion"))
+        by_input, standings = asked_by_input(self._labels.cases), []
+        for key, own in self._answered.claims().items():
+            placed = self._placed([c for c in own if c.has_proof], by_input.get(key, []))
+            standings += [self._standing(claim, cases) for claim, cases in placed]
+            standings += [self._standing(claim, []) for claim in own if not claim.has_proof]
+        kept = Counter(tier for tier in standings if tier[1] != "engine_satisfied")
         order = sorted(kept, key=lambda tier: (-RUNGS.index(tier[0]), tier[1]))
         proofs = self._answered.proofs
-        facts = len(claims) - kept.total(), proofs.offered, len(proofs.cases), [*self._gaps()]
+        facts = len(standings) - kept.total(), proofs.offered, len(proofs.cases), [*self._gaps()]
         return Analysis([Tier(*tier, kept[tier]) for tier in order], *facts)
 
     def _gaps(self) -> Iterator[Gap]:
@@ -163,6 +171,12 @@ class Explaining:
                         reason,
                         detail if reason == "indeterminate" else None,
                     )
+
+    def _standing(self, claim: Claim, cases: list[Case]) -> tuple[Rung, Ground]:
+        is_proved = claim.has_proof and any(c.id in self._answered.proofs.cases for c in cases)
+        if is_proved and claim.ranked.reaches("suspicion"):
+            return "execution_confirmed", "proof"
+        return claim.ranked.rung, claim.ranked.ground
 
     def _is_satisfied(self, question: Question) -> bool:
         return self._declared.outcome(question) == "satisfied"
@@ -201,14 +215,10 @@ class Explaining:
         return Matcher(self._families, self._terms.match, self._terms.arms[arm])
 
 
-def _standing(claim: Claim) -> tuple[Rung, Ground]:
-    if claim.is_confirmed:
-        return "execution_confirmed", "proof"
-    return claim.ranked.rung, claim.ranked.ground
-
-
-def _scored(claim: Claim, key: str, cases: list[str]) -> ScoredFinding:
+def _scored(
+    claim: Claim, standing: tuple[Rung, Ground], key: str, cases: list[str]
+) -> ScoredFinding:
     own, is_dropped = claim.ranked.finding, not claim.ranked.reaches("suspicion")
     return ScoredFinding(
-        own.path, own.line, own.rule, own.cwes, *_standing(claim), claim.arm, key, cases, is_dropped
+        own.path, own.line, own.rule, own.cwes, *standing, claim.arm, key, cases, is_dropped
     )

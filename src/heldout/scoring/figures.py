@@ -75,12 +75,12 @@ class Figures(Result, frozen=True, kw_only=True):
     risk_coverage: list[Coverage] | UnsetType = UNSET
 
     def telling_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
-        """Those that are gated, or that have other outcomes than the rung below."""
-        below = self
-        for rung, own in (self.rungs or {}).items():
-            if own.gates or own.metrics != {m: below.metrics[m] for m in own.metrics}:
+        """Those that are gated, or that differ from the rung above and from the whole."""
+        rungs = [*(self.rungs or {}).items()]
+        for at, (rung, own) in enumerate(rungs):
+            others = self, *(above for _, above in rungs[at + 1 :])
+            if own.gates or not any(own.metrics.items() <= each.metrics.items() for each in others):
                 yield rung, own
-            below = own
 
     def passes(self) -> bool:
         parts = [p for own in (self.classes, self.slices, self.rungs) if own for p in own.values()]

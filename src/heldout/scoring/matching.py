@@ -86,6 +86,12 @@ class Matcher:
             return self._family_of_rule[rule] == family
         return not accepted.isdisjoint(cwes)
 
+    def accepted_by(self, case: Case) -> frozenset[int]:
+        return frozenset(case.accepts) or self._families.cwes_of(case.family)
+
+    def is_of(self, finding: Finding, case: Case) -> bool:
+        return self.fits(finding.rule, finding.cwes, case.family, self.accepted_by(case))
+
     def alarms(
         self, change: Case, findings: tuple[Finding, ...], scope_cwes: dict[str, set[int]]
     ) -> list[str]:
@@ -110,7 +116,7 @@ class Matcher:
                 if self.fits(findings[at].rule, findings[at].cwes, case.family, accepted)
             ]
             for case in cases
-            for accepted in [frozenset(case.accepts) or self._families.cwes_of(case.family)]
+            for accepted in [self.accepted_by(case)]
         }
 
     def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:

@@ -35,7 +35,8 @@ class ArmFigures(Result, frozen=True, kw_only=True):
     aggregate: Figures
     analysis: Analysis | UnsetType = UNSET
     cases: list[CaseOutcome] | UnsetType = UNSET
-    findings: list[ScoredFinding] | UnsetType = UNSET
+    findings: list[ScoredFinding] | UnsetType | None = UNSET
+    """None for an arm with none of its own: verdicts, predictions or a vote."""
 
 
 def shown(arm: MeasuredArm, terms: Terms, *, cases: bool, findings: bool) -> ArmFigures:
@@ -45,7 +46,7 @@ def shown(arm: MeasuredArm, terms: Terms, *, cases: bool, findings: bool) -> Arm
         aggregate=arm.aggregate,
         analysis=explaining.analysis() if explaining and terms.has_ladder else UNSET,
         cases=arm.cases if cases else UNSET,
-        findings=(explaining.findings() if explaining else []) if findings else UNSET,
+        findings=(explaining.findings() if explaining else None) if findings else UNSET,
     )
 
 

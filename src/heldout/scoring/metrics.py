@@ -54,7 +54,7 @@ class _Arm:
         parts: dict[str, Answers],
     ) -> None:
         self._terms, self._labels, self._answered, self._parts = terms, labels, answered, parts
-        self._explaining, self._unlocated = explaining, labels.unlocated()
+        self._name, self._explaining, self._unlocated = name, explaining, labels.unlocated()
         self._has_proofs = terms.build_of(name).proofs or "demonstrated_rate" in terms.gates
 
     def tallied(self) -> Tallied:
@@ -80,13 +80,15 @@ class _Arm:
     def _by_rung(self, cases: Sequence[Case], scope: str | None) -> Tally:
         rungs = {rung: self._tally(cases, scope, own) for rung, own in self._answered.at.items()}
         whole, answers = rungs.pop("suspicion"), self._answered.answers
-        trials, gates, unmatched = whole.trials, self._terms.gates, _unmatched(answers, scope)
+        # At a rung that it cannot reach, an arm's silence would pass any gate on false alarms.
+        for rung in [rung for rung in rungs if not self._terms.can_reach(self._name, rung)]:
+            nothing = {metric: Trials([], {}) for metric in self._terms.bounds(rung=rung)}
+            rungs[rung] = Tally(dict.fromkeys(OUTCOMES, 0), nothing)
+        trials, gates = whole.trials, self._terms.gates
         if answers.late is not None or "on_time_rate" in gates:
             timed = {} if answers.late is None else {case.input: case for case in cases}
             on_time = [key not in (answers.late or ()) for key in timed]
             trials["on_time_rate"] = _trials([*timed.values()], on_time)
-        if "precision_with_unmatched" in gates and unmatched is not None:
-            trials["precision_with_unmatched"] = trials["precision"]._replace(extra=unmatched)
         if self._has_proofs:
             vulnerable, proved = (
                 [c for c in cases if c.label == "vulnerable"],
@@ -98,7 +100,7 @@ class _Arm:
         # Of all its calls: whether replies can be read is no matter of scope.
         if (replies := self._answered.replies) is not None:
             trials["valid_reply_rate"] = Trials(replies, {})
-        return whole._replace(rungs=rungs)
+        return whole._replace(rungs={rung: own for rung, own in rungs.items() if own.trials})
 
     def _tally(self, cases: Sequence[Case], scope: str | None, answers: Answers) -> Tally:
         flagged = answers.flagged
@@ -126,6 +128,9 @@ class _Arm:
             raised = (answers.alarms[change.id] for change in changes)
             alarms = [scope in scopes if scope else bool(scopes) for scopes in raised]
             trials["ordinary_alarm_rate"] = _trials(changes, alarms)
+        unmatched = _unmatched(answers, scope)
+        if self._terms.gates_anywhere("precision_with_unmatched") and unmatched is not None:
+            trials["precision_with_unmatched"] = trials["precision"]._replace(extra=unmatched)
         found = Counter(self._outcome(case, answers) for case in cases)
         return Tally({outcome: found[outcome] for outcome in OUTCOMES}, trials)
 
@@ -151,7 +156,8 @@ class _Arm:
         reached = [
             rung
             for rung, own in (self._answered.at.items() if self._terms.has_ladder else ())
-            if (case.id in own.flagged or own.alarms.get(case.id)) and case.id not in own.failed
+            if (case.id in own.flagged or own.alarms.get(case.id))
+            and (case.label == "vulnerable" or case.id not in own.failed)
         ]
         return reached[-1] if reached else UNSET
 

@@ -123,7 +123,7 @@ def _results_of(observed: Observed) -> str | None:
 
 
 def require_countable(form: str, arm: str, terms: Terms) -> None:
-    if form == "verdicts" and "precision_with_unmatched" in terms.gates:
+    if form == "verdicts" and terms.gates_anywhere("precision_with_unmatched"):
         raise Invalid(
             "findings_needed",
             f"The plan counts findings that answer no case, and {arm} gave only verdicts.",

@@ -1,23 +1,27 @@
 """A proof is promoted only if its family, pair, input and place all bind to a vulnerable case."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
+from heldout.analysis.checking import Declared
 from heldout.analysis.ladder import Ranked
-from heldout.analysis.records import Evidence
+from heldout.analysis.records import Evidence, Finding, Proof
 from heldout.custody.arms import Arm
 from heldout.custody.terms import Match
 from heldout.scoring.cases import Case, Labels, asked_by_input
 from heldout.scoring.families import Families
-from heldout.scoring.matching import Matcher, maximum
+from heldout.scoring.matching import Answers, Matcher, maximum
 
 
 class Promoted(NamedTuple):
-    cases: Set[str]
-    findings: Set[tuple[str, int]]
+    cases: Set[str] = frozenset()
+    findings: Set[tuple[str, int]] = frozenset()
     """Each by its input, and its index there."""
-    offered: int
+    offered: int = 0
     """The findings with a test that fails on their own input."""
+    doubted: Set[str] = frozenset()
+    """Cases whose fix also has a proof against it, or was not read. The labels must not pick."""
 
 
 def promoted(
@@ -27,39 +31,57 @@ def promoted(
     arm: Arm,
     evidence: Mapping[str, Evidence],
     ladder: Mapping[str, list[Ranked]],
-    flagged: Set[str],
+    answers: Answers,
 ) -> Promoted:
     # Whatever the plan's matching lets pass, a proof is of one family.
-    matcher, cases = (
-        Matcher(families, Match(rule.lines, False), arm),
-        {c.id: c for c in labels.cases},
-    )
+    matcher = Matcher(families, Match(rule.lines, any_family=False), arm)
+    by_id, claimed = {case.id: case for case in labels.cases}, _claimed(arm, evidence)
+    fixes = {c.id: by_id[c.fix] for c in labels.cases if c.fix in by_id and c.label == "vulnerable"}
+    doubted = {
+        name
+        for name, fix in fixes.items()
+        if fix.id in answers.failed
+        or any(matcher.is_of(site, fix) for site in claimed[fix.input, by_id[name].input])
+    }
     passes = {key: [_passes_on(each, own) for each in ladder[key]] for key, own in evidence.items()}
-    at_case: dict[str, list[int]] = {}
-    for key, own in asked_by_input(labels.cases).items():
-        if any(passes.get(key, ())):
-            at_case |= matcher.candidates(own, tuple(each.finding for each in ladder[key]))
-
-    def proofs(case: Case, other: Case) -> list[int]:
-        return [at for at in at_case.get(case.id, ()) if other.input in passes[case.input][at]]
-
-    proved, findings = set[str](), set[tuple[str, int]]()
-    for key, own in asked_by_input(labels.cases).items():
-        binding: dict[str, dict[str, list[int]]] = {}
-        for case in (c for c in own if c.label == "vulnerable" and c.id in flagged):
-            fix = cases.get(case.fix or "")
-            # An arm that claims a proof both ways round has guessed, and the labels must not pick.
-            if fix and fix.input != key and not proofs(fix, case):
-                binding.setdefault(case.family, {})[case.id] = proofs(case, fix)
-        for at, case_id in (pair for each in binding.values() for pair in maximum(each).items()):
-            proved.add(case_id)
+    provable, proved, findings = answers.flagged & fixes.keys() - doubted, set(), set()
+    for key, cases in asked_by_input([by_id[name] for name in provable]).items():
+        near = matcher.candidates(cases, tuple(each.finding for each in ladder[key]))
+        for at, name in _bound(cases, near, passes[key], fixes):
+            proved.add(name)
             findings.add((key, at))
-    return Promoted(proved, findings, sum(any_ != set() for own in passes.values() for any_ in own))
+    offered = sum(bool(each) for own in passes.values() for each in own)
+    return Promoted(proved, findings, offered, doubted)
+
+
+def _bound(
+    cases: list[Case], near: dict[str, list[int]], passes: list[set[str]], fixes: dict[str, Case]
+) -> list[tuple[int, str]]:
+    """One finding proves one case of a family at most."""
+    by_family = defaultdict[str, dict[str, list[int]]](dict)
+    for case in (case for case in cases if fixes[case.id].input != case.input):
+        own = [at for at in near[case.id] if fixes[case.id].input in passes[at]]
+        by_family[case.family][case.id] = own
+    return [pair for family in by_family.values() for pair in maximum(family).items()]
+
+
+def _claimed(arm: Arm, evidence: Mapping[str, Evidence]) -> dict[tuple[str, str], list[Finding]]:
+    """Every proof's question, by the input on which its test fails and one on which it passes."""
+    claimed, declared = defaultdict(list), Declared.by(arm)
+    for key, own in evidence.items():
+        for question, proof in ((q, proof) for q in own.questions for proof in q.proofs):
+            for other in _others(proof, own):
+                sides = (key, other) if proof.here.test == "failed" else (other, key)
+                claimed[sides].append(declared.finding(question))
+    return claimed
 
 
 def _passes_on(found: Ranked, evidence: Evidence) -> set[str]:
     """The inputs that pass a test which fails at this finding."""
     proofs = found.question.proofs if found.question else ()
-    others = evidence.others or {}
-    failing = (proof for proof in proofs if proof.here.test == "failed")
-    return {key for proof in failing for key in others.get(proof.other) or [""]}
+    return {key for p in proofs if p.here.test == "failed" for key in _others(p, evidence)}
+
+
+def _others(proof: Proof, evidence: Evidence) -> tuple[str, ...]:
+    """A tree that is no input is named by the empty string."""
+    return (evidence.others or {}).get(proof.other) or ("",)

@@ -1,8 +1,10 @@
 """What an observation's evidence must be, as a whole. None of it needs a label."""
 
 from heldout.analysis.checking import Declared, breaches
+from heldout.analysis.sealing import has_free_text
+from heldout.custody.gates import passes
 from heldout.custody.terms import Terms
-from heldout.errors import Invalid, some
+from heldout.errors import Insufficient, Invalid, some
 from heldout.scoring.observed import Findings, Observed
 
 _MEND = "This is no verdict on the arm. Mend it, and rehearse."
@@ -25,20 +27,43 @@ def require_sound(observed: Observed, arm: str, terms: Terms) -> None:
         if reasons := sorted({breach.reason for breach in breaches(own, declared)}):
             message = f"The evidence of {arm} breaks its contracts: {some(reasons)}."
             raise Invalid("bad_evidence", message, _MEND)
+        if has_free_text(own, declared):
+            message = f"The evidence of {arm} was sealed with its free text, which a release shows."
+            raise Invalid("bad_evidence", message, _MEND)
         if own.input != key or declared.findings(own) != observed.inputs[key]:
             message = f"The evidence of {arm} is not of its input, or does not give its findings."
             raise Invalid("evidence_contradicted", message, _MEND)
 
 
 def require_worked(observed: Observed, arm: str, terms: Terms) -> None:
-    """Silence must come from having looked."""
+    """Silence must come from having looked, and a suspicion from more than a misspelt rule."""
     planned = terms.arms[arm]
-    if not (isinstance(observed, Findings) and planned.contracts):
+    if not isinstance(observed, Findings):
         return
+    if planned.engine and not planned.contracts:
+        rules = {finding.rule for own in observed.inputs.values() for finding in own}
+        if rules and rules.isdisjoint((*planned.engine.entails, *planned.engine.corroborates)):
+            message = f"No finding of {arm} has a rule that the plan lists, so none could rise."
+            raise Invalid("no_listed_rule", message, "`heldout findings` shows the rules' ids.")
     evidence = (observed.evidence or {}).values()
-    for scope in terms.scopes:
-        if not any(own.end.bytes.get(scope.partition("/")[2]) for own in evidence):
-            raise Invalid("nothing_read", f"{arm} read no bytes for {scope}.", _MEND)
-    if planned.language_models and not any(q.calls for own in evidence for q in own.questions):
-        message = f"{arm} has a language model, and never called it."
-        raise Invalid("no_call", message, _MEND)
+    for ecosystem in terms.ecosystems_of(arm):
+        if not any(own.end.bytes.get(ecosystem) for own in evidence):
+            raise Invalid("nothing_read", f"{arm} read no bytes of {ecosystem}.", _MEND)
+    if planned.language_models and not _calls(observed):
+        raise Invalid("no_call", f"{arm} has a language model, and never called it.", _MEND)
+
+
+def require_enough_calls(observed: Observed, arm: str, terms: Terms) -> None:
+    if not (isinstance(observed, Findings) and terms.arms[arm].language_models):
+        return
+    calls, bound = _calls(observed), terms.gates["valid_reply_rate"]
+    if not passes(terms.confidence, "valid_reply_rate", bound, calls, calls):
+        raise Insufficient(
+            "insufficient",
+            f"{arm} made too few calls for any replies to pass valid_reply_rate.",
+            f"`heldout size --expect 1 --at-least {bound}` says how many it takes.",
+        )
+
+
+def _calls(observed: Findings) -> int:
+    return sum(len(q.calls) for own in (observed.evidence or {}).values() for q in own.questions)

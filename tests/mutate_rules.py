@@ -48,6 +48,11 @@ SLOW = [
     "test_why.py",
     "test_examples.py",
     "test_docs.py",
+    "test_full_disk.py",
+    "test_install.py",
+    "test_fuzzing.py",
+    "test_limits.py",
+    "test_long_ledgers.py",
 ]
 # Otherwise pytest would load heldout, which is one of its plugins, with a loader of its own.
 PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]

@@ -37,14 +37,13 @@ def named_for(page):
 
 @pytest.fixture
 def page(request, tmp_path, monkeypatch):
-    """The page that the test is named for, beside the demo's files. Each command must be run."""
+    """The page that the test is named for, beside the demo's files. `rest` ends each test."""
     [name] = (name for name in PAGES if commands_on(name) and named_for(name) == request.node.name)
     write_sample(tmp_path)
     monkeypatch.setenv("HELDOUT_KEY", "custodian")
     for key in () if name == "README.md" else ("custodian", "reviewer", "ci", "auditor"):
         ok("keygen", key)
-    yield (page := Page(name))
-    assert page.left == []
+    return Page(name)
 
 
 def take(page, steps=0):

@@ -1,6 +1,7 @@
 """The evidence format and its contracts: with no ledger, when sealing, and on replay."""
 
 import gzip
+import io
 import json
 import re
 from pathlib import Path
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import heldout
-from heldout.evidence import mark, transition
+from heldout.evidence import Writer, mark, transition
 from heldout.formats.contract_file import shipped
 from support import analysis, arms, samples
 from support.analysis import PATH, asked, text
@@ -58,6 +59,7 @@ def test_the_core_names_neither_contract():
 
 
 GOOD = text(asked())
+BARE = {"cwe": 89, "ecosystem": "python", "path": PATH, "line": 1}
 STEP = transition("argument", PATH, 10, complete=True)
 
 
@@ -116,6 +118,8 @@ STEP = transition("argument", PATH, 10, complete=True)
         (text(unread=["secret/"]), [(2, "bad_path")]),
         (text(asked(path="\u0344" * 1500)), [(2, "bad_path")]),
         (json.dumps(json.loads(GOOD.splitlines()[0]), indent=1), [(1, "bad_json")]),
+        (edited(text(), 2, bytes={"python": 1, "cobol": 1}), [(2, "undeclared")]),
+        (text(lambda out: out.decide(out.packet("other", **BARE), "flows")), [(2, "undeclared")]),
         (text(size=0, unsupported=True), []),
         (text(asked(answers=[None, "no"]), asked("unknown", line=11, answers=[None])), []),
     ],
@@ -123,6 +127,16 @@ STEP = transition("argument", PATH, 10, complete=True)
 )
 def test_each_fault_is_named_with_its_line(content, expected):
     assert faults(content) == expected
+
+
+def test_a_field_of_words_has_one_of_them():
+    out = Writer(file := io.StringIO(), "1.0", {"access-control": 1})
+    packet = out.packet(
+        "access-control", **BARE | {"cwe": 639}, recognized=False, fields={"action": "fly"}
+    )
+    out.decide(packet, "open", reason="unrecognized_operation")
+    out.end({"python": 1})
+    assert faults(file.getvalue()) == [(2, "bad_field")]
 
 
 def test_a_message_says_what_is_wrong_and_what_would_do():

@@ -2,26 +2,23 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from heldout import progress
-from heldout.analysis.checking import Declared
-from heldout.analysis.records import Evidence, Finding
+from heldout.analysis.records import Finding
 from heldout.custody.census import Census, Classification, Kind
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Invalid, counted, some
 from heldout.formats.files import as_text, files_under, read_bytes
-from heldout.formats.sarif import Scan, read_sarif
 from heldout.formats.spelling import amount, plain, quoted
 from heldout.formats.verdicts import read_verdicts
-from heldout.intake.evidence import BASE, bases_in, read_evidence, sealable
-from heldout.intake.manifest import Manifest, Names, opaque_path, path_key
+from heldout.intake.manifest import Manifest
 from heldout.intake.predictions import read_predictions
+from heldout.intake.reports import Report, Reports
 from heldout.intake.sources import Output
 from heldout.scoring.observed import Findings, Observed, Verdicts
 from heldout.scoring.openings import require_countable
@@ -100,12 +97,13 @@ def _observed(files: dict[Path, bytes], output: Output, reading: Reading) -> Obs
 
 def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
     manifest, folder = reading.manifest, Path(output.path)
-    found: dict[str, _Report] = {}
+    found: dict[str, Report] = {}
     sources: dict[str, list[Path]] = {}
-    reports = _Reports(reading, output)
+    reports = Reports(manifest, reading.arm, reading.terms.arms[reading.arm])
     for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
         progress.report("Reading reports", done, len(files))
-        findings = reports.read(as_text(files[file], file), file, input_id)
+        root = output.root and output.root.replace("{input}", _stem(file, folder))
+        findings = reports.read(as_text(files[file], file), file, input_id, root)
         others = sources.setdefault(input_id, [])
         # Two CVEs of OSSF's can share a commit, and each names a report of it.
         renamed = all(_stem(file, folder).lower() != _stem(f, folder).lower() for f in others)
@@ -127,58 +125,6 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
         )
     evidence = {key: own.evidence for key, own in found.items() if own.evidence}
     return Findings({key: own.findings for key, own in found.items()}, evidence=evidence or None)
-
-
-class _Report(NamedTuple):
-    findings: tuple[Finding, ...]
-    evidence: Evidence | None = None
-
-
-class _Reports:
-    """Reads one arm's SARIF, or its evidence, an input at a time."""
-
-    def __init__(self, reading: Reading, output: Output) -> None:
-        self._reading, self._output, self._arm = reading, output, reading.terms.arms[reading.arm]
-        self.suffix = "jsonl" if self._arm.contracts else "sarif"
-        manifest = reading.manifest
-        key = path_key(bytes.fromhex(manifest.id_key))
-        self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
-        self._bases = bases_in(manifest) if self._arm.proofs else {}
-        self._has_bases = any(self._bases.values())
-        self._names = manifest.input_names() if self._arm.proofs else Names()
-
-    def read(self, text: str, file: Path, input_id: str) -> _Report:
-        key, output = self._path_keys.get(input_id), self._output
-        if self._arm.contracts:
-            sound = read_evidence(text, file, self._arm).sound()
-            own = sealable(sound, self._arm, input_id, key, partial(self._named, file, input_id))
-            return _Report(Declared.by(self._arm).findings(own), own)
-        root = output.root and output.root.replace("{input}", _stem(file, Path(output.path)))
-        scan = read_sarif(text, file, root)
-        scan.require_success()
-        scan.require_inside(root)
-        _require_version(scan, self._reading)
-        if renamed := scan.renamed_rules(self._arm.engine):
-            raise Invalid("no_listed_rule", f"{file}: {renamed}", "Use the ids in its SARIF.")
-        return _Report(normalized(scan.findings, key))
-
-    def _named(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
-        if name == BASE and self._has_bases:
-            return self._bases[input_id]
-        if len(ids := self._names.find(name)) != 1:
-            raise Invalid(
-                "unknown_input",
-                f"{file}: a proof's other side, {quoted(name)}, is not one input.",
-                f'Name it as you would its report, or where inputs are changes, write "{BASE}".',
-            )
-        return (ids[0],)
-
-
-def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding, ...]:
-    """`key` hides the paths, for an input that is held by opaque reference."""
-    if key:
-        findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
-    return tuple(sorted(findings, key=Finding.order))
 
 
 def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
@@ -234,19 +180,6 @@ def _verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> V
             "Give every case a row, flagged or not: a missing row is never taken for silence.",
         )
     return Verdicts(flagged)
-
-
-def _require_version(scan: Scan, reading: Reading) -> None:
-    arm = reading.terms.arms[reading.arm]
-    planned = arm.tool_version or arm.version
-    if stated := scan.other_version(planned):
-        raise Invalid(
-            "version_contradicted",
-            f"{scan.path} comes from version {quoted(stated)}, "
-            f"and the plan has {reading.arm} at {quoted(planned)}.",
-            "Run the planned version. If the arm's version is not its tool's, the plan must "
-            "give tool_version.",
-        )
 
 
 def require_answerable(observed: Findings, reading: Reading) -> None:

@@ -20,7 +20,7 @@ from heldout.formats.files import LARGEST_DATA, as_text, file_errors
 from heldout.formats.sarif import read_sarif
 from heldout.intake.evidence import BASE, read_evidence, sealable
 from heldout.intake.manifest import Input, opaque_path
-from heldout.intake.observation import normalized
+from heldout.intake.reports import normalized
 from heldout.running import scratch
 from heldout.running.sandbox import REPORT, Sandbox
 from heldout.running.trees import Trees

@@ -151,7 +151,7 @@ def measure(count: int) -> None:
 
 
 def main() -> None:
-    for count in [int(word) for word in sys.argv[1:]] or [100_000, 1_000_000]:
+    for count in sorted(map(int, sys.argv[1:])) or [100_000, 1_000_000]:
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
             measure(count)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
+from functools import partial
 
 from heldout.custody.authority import ACTORS, KEY_HOLDERS, Role, require_role
 from heldout.custody.policy import policy_of
@@ -11,7 +12,7 @@ from heldout.custody.resealing import READERS, Part, copies
 from heldout.custody.rosters import Roster
 from heldout.errors import Refused
 from heldout.ledger.chain import View
-from heldout.ledger.events import Event, Step
+from heldout.ledger.events import Event, ReadArtifact, Step
 from heldout.ledger.keys import PrivateKey
 from heldout.ledger.log import now
 from heldout.ledger.records import digest, encode
@@ -31,9 +32,11 @@ class Writing:
         earlier: "Writing | None" = None,
     ) -> None:
         """`earlier` is the attempt that lost a race, whose artifacts need not be made again."""
-        self._key, self._confirm, self._read = key, confirm, view.read_artifact
+        self._key, self._confirm = key, confirm
         self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
         self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
+        # A method would make a cycle, which keeps the artifacts until the collector next runs.
+        self.read = partial(_read, self.artifacts, view.read_artifact)
         self.view, self.state = view._replace(read_artifact=self.read), view.state
         self.ledger, self.time = view.checkpoint.ledger, now()
         actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, key.public) or "")
@@ -71,11 +74,6 @@ class Writing:
 
     def roster(self, rows: list[Row], digested: Callable[[str, list[Row]], bytes]) -> Roster:
         return Roster(self.put(digested(self.ledger, rows)), self.put(encode(rows)), len(rows))
-
-    def read(self, address: str) -> bytes:
-        if address in self.artifacts:
-            return self.artifacts[address]
-        return self._read(address)
 
     def seal(self, content: bytes, part: Part, salt: str | None = None) -> Sealed:
         from heldout.ledger.sealing import new_opening
@@ -116,3 +114,7 @@ class Writing:
     def check(self, event: Event) -> None:
         """Refuse now what the commit would refuse, before any costly or private work."""
         self.step().admit(event)
+
+
+def _read(new: dict[str, bytes], stored: ReadArtifact, address: str) -> bytes:
+    return new[address] if address in new else stored(address)

@@ -1,19 +1,19 @@
-"""Times every command, as a process and as an API call: `python benchmarks/commands.py`.
+"""Times commands as processes and as API calls: `python benchmarks/commands.py [SCALE ...]`.
 
-The inputs are generated: a usual size, and ten times that.
+The inputs are generated: a usual size, and ten times that. Curation, runs, the guard and records
+have benchmarks of their own.
 """
 
 import json
-import os
 import random
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
+from timing import LEDGERS, Step, approval, print_table, step, timed, two_ledgers
+
 import heldout
+from heldout.evidence import Writer, mark, transition
 
 USUAL = {"events": 10_000, "cases": 5_000, "SARIF bytes": 20_000_000}
 CWES = (22, 78, 79, 89, 94, 502, 601, 918)
@@ -23,23 +23,46 @@ scopes = ["sqli/python", "xss/python"]
 [match]
 lines = 3
 [gates]
-recall = { at_least = 0.1 }
+recall = { at_least = 0 }
 [arms.a]
 version = "1"
 """
-Call = Callable[[heldout.Ledger], object]
+ANALYSED = PLAN.replace('"p"', '"q"').replace('"pop"', '"second"')
+ANALYSED += """[arms.engine]
+version = "1"
+contracts = ["taint-flow"]
+deterministic = true
+entails = ["taint-flow/flows"]
+[arms.both]
+combine = "arbitrate"
+of = ["a"]
+engine = "engine"
+[compare]
+candidate = "both"
+baseline = "a"
+margin = 0.9
+"""
+WHY = {"reason": "sample"}
 
 
-def write_inputs(scale: int) -> None:
+def write_inputs(scale: float) -> None:
     draw = random.Random(scale)
-    files = [f"pkg{n % 97}/module{n}.py" for n in range(USUAL["cases"] * scale // 5)]
+    files = [f"pkg{n % 97}/module{n}.py" for n in range(int(USUAL["cases"] * scale) // 5)]
     rows = [
         f"c{n},sample/app,{files[n // 5]},{n % 5 * 40 + 10},{draw.choice(CWES)},python,"
         f"{draw.choice(['vulnerable', 'safe'])}\n"
         for n in range(len(files) * 5)
     ]
     Path("cases.csv").write_text("id,repository,path,line,cwe,ecosystem,label\n" + "".join(rows))
+    Path("second.csv").write_text(Path("cases.csv").read_text().replace("/app,", "/second,"))
     Path("plan.toml").write_text(PLAN)
+    Path("analysed.toml").write_text(ANALYSED)
+    write_evidence(files, draw)
+    names = [f"sample/used{n}" for n in range(len(files))]
+    used = "".join(f"{name},influenced,a sample\n" for name in names)
+    Path("influence.csv").write_text("repository,disposition,reason\n" + used)
+    links = "".join(f"{name},{name}-fork,a sample\n" for name in names)
+    Path("links.csv").write_text("repository,same_as,reason\n" + links)
     rules = [{"id": f"r{cwe}", "properties": {"tags": [f"external/cwe/cwe-{cwe}"]}} for cwe in CWES]
     head = {"tool": {"driver": {"name": "sample", "version": "1", "rules": rules}}}
     with Path("a.sarif").open("w") as out:
@@ -55,11 +78,33 @@ def write_inputs(scale: int) -> None:
         out.write("]}]}")
 
 
-def start_ledger(location: str, events: int) -> None:
-    """A ledger with a long past: proposals, each withdrawn, one event to a commit."""
+def write_evidence(files: list[str], draw: random.Random) -> None:
+    """Two questions for each case."""
+    with Path("e.jsonl").open("w") as file:
+        out = Writer(file, "1", {"taint-flow": 1})
+        for path, line in ((path, line) for path in files for line in range(10, 210, 20)):
+            packet = out.packet(
+                "taint-flow",
+                cwe=draw.choice(CWES),
+                ecosystem="python",
+                path=path,
+                line=line,
+                fields={"operation": "run"},
+                parts=[mark("source", path, 1), mark("sink", path, line)],
+                transitions=[
+                    transition(k, path, line, complete=True) for k in ("call", "argument")
+                ],
+                objects=[mark("tainted_value", path, 1)],
+            )
+            out.decide(packet, draw.choice(["flows", "untainted"]), steps=[0, 1])
+        out.end({"python": 4000 * len(files)})
+
+
+def lengthen(location: str, events: int) -> None:
+    """A long past: proposals, each withdrawn, one event to a commit."""
     Path("past.csv").write_text("id,label,repository\na,safe,sample/past\n")
-    with heldout.Ledger(location, "custodian") as ledger:
-        heldout.init(ledger, "custodian", reviewers={"reviewer": "reviewer.pub"})
+    Path("families.csv").write_text("family,cwe\nsqli,89\n")
+    with heldout.Ledger(location) as ledger:
         first = heldout.freeze(ledger, "past", heldout.Cases("past.csv", families="families.csv"))
         for _ in range(events // 2):
             made = ledger.commit(lambda writing: [writing.propose(first.action)])
@@ -68,94 +113,99 @@ def start_ledger(location: str, events: int) -> None:
         heldout.withdraw(ledger, first.proposal)
 
 
-def steps(location: str) -> Iterator[tuple[str, Call]]:
-    def approval() -> tuple[str, Call]:
-        with heldout.Ledger(location) as ledger:
-            [waiting] = [row.proposal for row in heldout.reviews(ledger)]
-        command = f"approve {waiting} --conflicts none --key reviewer"
-        return command, lambda ledger: heldout.approve(ledger, waiting, conflicts="none")
-
+def main_path(location: str) -> Iterator[Step]:
     cases, output = heldout.Cases("cases.csv"), heldout.Output("a.sarif")
-    yield "freeze pop cases.csv", lambda ledger: heldout.freeze(ledger, "pop", cases)
-    yield "review", heldout.reviews
-    yield approval()
-    yield "plan plan.toml", lambda ledger: heldout.plan(ledger, "plan.toml")
-    yield approval()
-    yield "seal p a a.sarif", lambda ledger: heldout.seal(ledger, "p", "a", output)
-    yield "admit p", lambda ledger: heldout.admit(ledger, "p")
-    yield approval()
-    yield "spend p", lambda ledger: heldout.spend(ledger, "p")
-    yield "score p", lambda ledger: heldout.score(ledger, "p")
-    yield "export p b.zip", lambda ledger: heldout.export(ledger, "p", "b.zip")
-    yield "replay b.zip", lambda _: heldout.replay("b.zip")
-    yield "verify", heldout.verify
-    yield "log", heldout.log
-    yield "why 9", lambda ledger: heldout.why(ledger, 9)
-    yield "prove 9", lambda ledger: heldout.prove(ledger, [9])
-    yield "census", heldout.census
-    yield "status", heldout.status
-    yield "head population/pop", lambda ledger: heldout.head(ledger, "population/pop")
-    yield "findings a.sarif", lambda _: heldout.findings("a.sarif")
-    rehearse = "rehearse plan.toml cases.csv --arm a=a.sarif --ledger none"
-    yield (
-        rehearse,
-        lambda _: heldout.rehearse(
-            "plan.toml", cases, {"a": output}, ledger=heldout.Ledger("none")
-        ),
+    yield step("findings a.sarif", lambda _: heldout.findings("a.sarif"))
+    yield step(
+        "rehearse plan.toml cases.csv --arm a=a.sarif",
+        lambda ledger: heldout.rehearse("plan.toml", cases, {"a": output}, ledger=ledger),
     )
+    yield step("freeze pop cases.csv", heldout.freeze, "pop", cases)
+    yield step("review", heldout.reviews)
+    yield approval(location, "approve")
+    yield step("plan plan.toml", heldout.plan, "plan.toml")
+    yield approval(location)
+    yield step("seal p a a.sarif", heldout.seal, "p", "a", output)
+    yield step("admit p", heldout.admit, "p")
+    yield approval(location)
+    yield step("spend p", heldout.spend, "p")
+    yield step("score p", heldout.score, "p")
+    yield step("authorize p", heldout.authorize, "p")
+    yield step("report p --output p.html", heldout.report, "p", "p.html")
+    yield step("export p b.zip", heldout.export, "p", "b.zip")
+    yield step("replay b.zip", lambda _: heldout.replay("b.zip"))
 
 
-def as_process(command: str) -> str:
-    started = time.perf_counter()
-    # A small parent, since a child's peak memory starts from its parent's.
-    measure = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+def reading(location: str) -> Iterator[Step]:
+    yield step("verify", heldout.verify)
+    yield step("checkpoint", heldout.checkpoint)
+    yield step("log", heldout.log)
+    yield step("diff 3 9", heldout.diff, 3, 9)
+    yield step("why 9", heldout.why, 9)
+    yield step("prove 9", heldout.prove, [9])
+    yield step("status", heldout.status)
+    yield step("head population/pop", heldout.head, "population/pop")
+    yield step("role list", heldout.roles, name="role list")
+    yield step(f"copy {location}-mirror", heldout.copy, f"{location}-mirror")
+
+
+def with_evidence(location: str) -> Iterator[Step]:
+    yield step(
+        "evidence check e.jsonl", lambda _: heldout.check_evidence("e.jsonl"), name="evidence check"
     )
-    heldout_command = [sys.executable, "-m", "heldout", *command.split()]
-    peak = subprocess.check_output([sys.executable, "-S", "-c", measure, *heldout_command])
-    return f"{time.perf_counter() - started:.2f} s, {int(peak) // 1024} MB"
-
-
-def as_call(command: str, call: Call) -> str:
-    started = time.perf_counter()
-    with heldout.Ledger("api", "reviewer" if "reviewer" in command else "custodian") as ledger:
-        call(ledger)
-    return f"{time.perf_counter() - started:.3f} s"
-
-
-def measure(scale: int, table: dict[str, list[str]]) -> None:
-    os.environ.update(
-        XDG_STATE_HOME=str(Path("state").resolve()), HELDOUT_KEY="custodian", HELDOUT_LEDGER="cli"
+    yield step(
+        "freeze second second.csv", heldout.freeze, "second", heldout.Cases("second.csv"), name=None
     )
-    write_inputs(scale)
-    Path("families.csv").write_text("family,cwe\nsqli,89\n")
-    for name in ("custodian", "reviewer"):
-        heldout.keygen(name)
-    for location in ("cli", "api"):
-        start_ledger(location, USUAL["events"] * scale)
-    seen = set()
-    for (command, _), (twin, call) in zip(steps("cli"), steps("api"), strict=True):
-        cells, name = [as_process(command), as_call(twin, call)], command.split()[0]
-        if name not in seen:
-            table.setdefault(name, []).extend(cells)
-            seen.add(name)
+    yield approval(location)
+    yield step("plan analysed.toml", heldout.plan, "analysed.toml", name=None)
+    yield approval(location)
+    for arm, file, name in (("a", "a.sarif", None), ("engine", "e.jsonl", "seal, evidence")):
+        yield step(f"seal q {arm} {file}", heldout.seal, "q", arm, heldout.Output(file), name=name)
+    yield step("admit q", heldout.admit, "q", name="admit, evidence")
+    yield approval(location)
+    yield step("spend q", heldout.spend, "q", name=None)
+    yield step("score q --findings", heldout.score, "q", findings=True, name="score, arbitrated")
+    yield step("decide q", heldout.decide, "q")
 
 
-def main() -> None:
-    scales = [int(word) for word in sys.argv[1:]] or [1, 10]
-    table: dict[str, list[str]] = {}
-    for scale in scales:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            measure(scale, table)
-            os.chdir("..")
-    print("| Command |", " | ".join(f"{n}x, process | {n}x, API" for n in scales), "|")
-    print("|---" * (1 + 2 * len(scales)) + "|")
-    for name, cells in table.items():
-        print(f"| `{name}` |", " | ".join(cells), "|")
+def keeping_house(location: str) -> Iterator[Step]:
+    yield step("influence influence.csv", heldout.influence, "influence.csv")
+    yield approval(location)
+    yield step("repository link links.csv", heldout.link, "links.csv", name="repository link")
+    yield approval(location)
+    yield step("census", heldout.census)
+    heldout.keygen(key := f"{location}-second")
+    holder = heldout.Holder("second", "custodian", f"{key}.pub")
+    grant = f"role grant second custodian --public-key {key}.pub --reason sample"
+    yield step(grant, heldout.grant, holder, name="role grant", **WHY)
+    yield approval(location)
+    yield step("key reseal", heldout.reseal, name="key reseal")
+    yield step("open p a", heldout.open_observation, "p", "a")
+    table = f"{location}.csv"
+    yield step(
+        f"population export pop {table}",
+        heldout.export_cases,
+        "pop",
+        table,
+        name="population export",
+    )
+    recover = "store recover --restored --reason sample --yes"
+    yield step(recover, heldout.recover, restored=True, name="store recover", **WHY)
+
+
+def steps(location: str) -> Iterator[Step]:
+    for part in (main_path, reading, with_evidence, keeping_house):
+        yield from part(location)
+
+
+def measure(scale: float) -> dict[str, list[str]]:
+    with two_ledgers():
+        write_inputs(scale)
+        for location in LEDGERS:
+            lengthen(location, int(USUAL["events"] * scale))
+        return dict(timed(steps))
 
 
 if __name__ == "__main__":
-    main()
+    scales = [float(word) for word in sys.argv[1:]] or [1, 10]
+    print_table([f"{scale:g}x" for scale in scales], [measure(scale) for scale in scales])

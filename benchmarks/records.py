@@ -4,15 +4,12 @@ The records are generated: five classes, four slices, a short text and four numb
 a prediction and a probability for each. A training set is a tenth of the size.
 """
 
-import os
 import random
-import resource
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+
+from timing import Step, approval, print_table, step, timed, two_ledgers
 
 import heldout
 
@@ -32,13 +29,6 @@ version = "2"
 [arms.old]
 version = "1"
 """
-# A small parent, since a child's peak memory starts from its parent's.
-MEASURE = """import resource, subprocess, sys, time
-started = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(time.perf_counter() - started, used.ru_utime + used.ru_stime, used.ru_maxrss)"""
-Call = Callable[[heldout.Ledger], object]
 
 
 def write_records(name: str, count: int, draw: random.Random) -> list[str]:
@@ -68,95 +58,35 @@ def write_inputs(count: int) -> None:
     Path("plan.toml").write_text(PLAN)
 
 
-def steps(location: str) -> Iterator[tuple[str, str, Call]]:
-    """Each row's name, its command, and the same as a call."""
-
-    def approval(of: str) -> tuple[str, str, Call]:
-        with heldout.Ledger(location) as ledger:
-            waiting = heldout.log(ledger, type="proposal.made")[-1].stream.partition("/")[2]
-        return (
-            f"approve, {of}",
-            f"approve {waiting} --conflicts none --key reviewer",
-            lambda ledger: heldout.approve(ledger, waiting, conflicts="none"),
-        )
-
-    def step(command: str, call: Call) -> tuple[str, str, Call]:
-        return command.split()[0], command, call
-
-    def seal(arm: str) -> tuple[str, str, Call]:
-        output = heldout.Output(f"{arm}.csv")
-        command = f"seal p {arm} {arm}.csv"
-        return f"seal, {arm}", command, lambda it: heldout.seal(it, "p", arm, output)
-
+def steps(location: str) -> Iterator[Step]:
     cases, out = heldout.Cases("records.csv", "records"), f"{location}-out"
-    yield step(
-        "freeze pop records.csv --format records", lambda it: heldout.freeze(it, "pop", cases)
-    )
+    yield step("freeze pop records.csv --format records", heldout.freeze, "pop", cases)
     yield step("review", heldout.reviews)
-    yield approval("freeze")
-    yield step(
-        "influence train.csv --format records --reason trained",
-        lambda it: heldout.influence_records(it, "train.csv", reason="trained"),
-    )
-    yield approval("influence")
-    yield step("plan plan.toml", lambda it: heldout.plan(it, "plan.toml"))
-    yield approval("plan")
-    yield step(f"inputs pop {out}", lambda it: heldout.hand_out(it, "pop", out))
-    yield seal("new")
-    yield seal("old")
-    yield step("admit p", lambda it: heldout.admit(it, "p"))
-    yield approval("admit")
-    yield step("spend p", lambda it: heldout.spend(it, "p"))
-    yield step("score p", lambda it: heldout.score(it, "p"))
-    yield step("verify", heldout.verify)
-    yield step("export p b.zip", lambda it: heldout.export(it, "p", "b.zip"))
+    yield approval(location, "approve")
+    influence = "influence train.csv --format records --reason trained"
+    yield step(influence, heldout.influence_records, "train.csv", reason="trained")
+    yield approval(location)
+    yield step("plan plan.toml", heldout.plan, "plan.toml")
+    yield approval(location)
+    yield step(f"inputs pop {out}", heldout.hand_out, "pop", out)
+    for arm in ("new", "old"):
+        yield step(f"seal p {arm} {arm}.csv", heldout.seal, "p", arm, heldout.Output(f"{arm}.csv"))
+    yield step("admit p", heldout.admit, "p")
+    yield approval(location)
+    yield step("spend p", heldout.spend, "p")
+    yield step("score p", heldout.score, "p")
+    yield step("export p b.zip", heldout.export, "p", "b.zip")
     yield step("replay b.zip", lambda _: heldout.replay("b.zip"))
-    yield step("report p --output p.html", lambda it: heldout.report(it, "p", "p.html"))
-    yield step("census", heldout.census)
+    yield step("report p --output p.html", heldout.report, "p", "p.html")
     yield step("status", heldout.status)
-    yield step("head population/pop", lambda it: heldout.head(it, "population/pop"))
 
 
-def as_process(command: str) -> list[str]:
-    heldout_command = [sys.executable, "-m", "heldout", *command.split()]
-    printed = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *heldout_command])
-    wall, cpu, peak = map(float, printed.split())
-    return [f"{wall:.1f} s", f"{cpu:.1f} s", f"{peak / 1024:,.0f} MB"]
-
-
-def as_call(command: str, call: Call) -> list[str]:
-    started, cpu = time.perf_counter(), time.process_time()
-    with heldout.Ledger("api", "reviewer" if "reviewer" in command else "custodian") as ledger:
-        call(ledger)
-    return [f"{time.perf_counter() - started:.2f} s", f"{time.process_time() - cpu:.2f} s"]
-
-
-def measure(count: int) -> None:
-    os.environ.update(
-        XDG_STATE_HOME=str(Path("state").resolve()), HELDOUT_KEY="custodian", HELDOUT_LEDGER="cli"
-    )
-    write_inputs(count)
-    for name in ("custodian", "reviewer"):
-        heldout.keygen(name)
-    for location in ("cli", "api"):
-        with heldout.Ledger(location) as ledger:
-            heldout.init(ledger, "custodian", reviewers={"reviewer": "reviewer.pub"})
-    print(f"\n{count:,} records, {Path('records.csv').stat().st_size / 1e6:,.1f} MB\n")
-    print("| Command | Process | Its CPU | Its peak memory | API | Its CPU |\n" + "|---" * 6 + "|")
-    for (name, command, _), (_, twin, call) in zip(steps("cli"), steps("api"), strict=True):
-        cells = [*as_process(command), *as_call(twin, call)]
-        print(f"| `{name}` |", " | ".join(cells), "|", flush=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(f"\nThe one process that made every API call peaked at {peak:,.0f} MB.")
-
-
-def main() -> None:
-    for count in sorted(map(int, sys.argv[1:])) or [100_000, 1_000_000]:
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            measure(count)
-            os.chdir("..")
+def measure(count: int) -> dict[str, list[str]]:
+    with two_ledgers():
+        write_inputs(count)
+        return dict(timed(steps))
 
 
 if __name__ == "__main__":
-    main()
+    counts = [int(word) for word in sys.argv[1:]] or [100_000, 1_000_000]
+    print_table([f"{count:,}" for count in counts], [measure(count) for count in counts])

@@ -48,6 +48,7 @@ SLOW = [
     "test_why.py",
     "test_examples.py",
     "test_docs.py",
+    "test_timing.py",
     "test_full_disk.py",
     "test_install.py",
     "test_fuzzing.py",

@@ -177,6 +177,7 @@ def test_opening_is_recorded_first_and_is_for_good(team):
     team.ok("seal", "p", "a", samples.report(found=1, false_alarms=0))
     team.refused("no_such_arm", "open", "p", "b")
     finding = {"path": "secret/v0.py", "line": 10, "rule": "secret-rule", "cwes": [89]}
+    finding |= {"rung": "suspicion", "ground": "not_deterministic"}
     for _ in range(2):
         assert team.ok("open", "p", "a")["findings"] == {"sample__pop": [finding]}
     assert team.types().count("population.opened") == 1

@@ -317,6 +317,7 @@ def test_sarif_for_code_scanning(guard):
     guard("--sarif", "guard.sarif", folder="tree/src")
     assert ok("findings", "guard.sarif")["findings"] == [
         {"path": "src/a b.py", "line": 3, "rule": "reserved-repository", "cwes": []}
+        | {"rung": "suspicion", "ground": "not_deterministic"}
     ]
     assert "widget" not in Path("guard.sarif").read_text()
 

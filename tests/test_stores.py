@@ -120,7 +120,7 @@ def test_every_kind_of_step_works(anywhere):
         team = {name: stack.enter_context(heldout.Ledger(anywhere.url, name)) for name in NAMES}
         take_every_step(team)
         reader = team["job"]
-        assert heldout.verify(reader).results == 4
+        assert heldout.verify(reader).results == 5
         assert heldout.authorize(reader, "main-1.0").authorized
         heldout.export(reader, "main-1.0", "bundle.zip")
         assert heldout.replay("bundle.zip") == heldout.score(reader, "main-1.0")

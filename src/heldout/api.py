@@ -2,10 +2,10 @@
 
 from heldout.curation.answers import Answers
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
+from heldout.custody.criteria import CriterionReviewed, EvidencePolicySet, EvidenceQueried
 from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
 from heldout.custody.decisions import PlanDecided
 from heldout.custody.disputes import PopulationDisputed
-from heldout.custody.evidence import CriterionReviewed, EvidencePolicySet, EvidenceQueried
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen

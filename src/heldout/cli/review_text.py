@@ -10,7 +10,7 @@ from msgspec.structs import asdict, astuple
 from heldout.cli import text
 from heldout.custody.arms import Arm
 from heldout.custody.census import RECORDS, Census
-from heldout.custody.evidence import EvidencePolicy, EvidencePolicySet
+from heldout.custody.criteria import EvidencePolicy, EvidencePolicySet
 from heldout.custody.gates import MEASURES, Allowance
 from heldout.custody.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.plans import PlanRegistered

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from heldout.custody.authority import DirectEvent
-from heldout.custody.evidence import (
+from heldout.custody.criteria import (
     EvidencePolicy,
     evidence_policy,
     is_under_review,

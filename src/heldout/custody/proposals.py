@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from msgspec.structs import replace
 
 from heldout.custody.authority import require_role, still_counts
+from heldout.custody.criteria import EvidencePolicySet
 from heldout.custody.disputes import PopulationDisputed
-from heldout.custody.evidence import EvidencePolicySet
 from heldout.custody.exceptions import FilesExcepted
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen
 from heldout.custody.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended

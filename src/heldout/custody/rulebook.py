@@ -4,9 +4,9 @@ import msgspec
 
 from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.authority import ACTORS
+from heldout.custody.criteria import CriterionReviewed, EvidenceQueried
 from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
 from heldout.custody.decisions import PlanDecided
-from heldout.custody.evidence import CriterionReviewed, EvidenceQueried
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.grants import RoleDelegated
 from heldout.custody.homes import LedgerMoved, StoreProbed

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from heldout.custody.decisions import Fault, Shown
-from heldout.custody.evidence import (
+from heldout.custody.criteria import (
     Criterion,
     evidence_policy,
     is_under_review,
     people_in,
     words_on,
 )
+from heldout.custody.decisions import Fault, Shown
 from heldout.errors import BadInput, counted
-from heldout.formats.evidence_files import Item, Request
+from heldout.formats.criteria_files import Item, Request
 from heldout.formats.files import read_bytes
 from heldout.formats.junit import read_junit
 from heldout.ledger.records import digest

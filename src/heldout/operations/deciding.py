@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from heldout.custody.criteria import refused_criteria
 from heldout.custody.decisions import DECISIONS
-from heldout.custody.evidence import refused_criteria
 from heldout.custody.keys import KeyCompromised
 from heldout.custody.lifecycle import PopulationRetired
 from heldout.custody.model import PLANS, named, require_arm

@@ -8,8 +8,7 @@ from typing import cast, get_args
 
 from msgspec.structs import replace
 
-from heldout.custody.decisions import Fault, PlanDecided, Shown, Verdict, upstream_of, verdict_of
-from heldout.custody.evidence import (
+from heldout.custody.criteria import (
     CriterionReviewed,
     EvidencePolicy,
     EvidencePolicySet,
@@ -17,10 +16,11 @@ from heldout.custody.evidence import (
     evidence_policy,
     queries_on,
 )
+from heldout.custody.decisions import Fault, PlanDecided, Shown, Verdict, upstream_of, verdict_of
 from heldout.custody.model import PLANS, named
 from heldout.errors import BadInput, Refused, Untrusted
 from heldout.formats import spelling
-from heldout.formats.evidence_files import Request, read_policy, read_request
+from heldout.formats.criteria_files import Request, read_policy, read_request
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.intake.screening import screen

@@ -6,8 +6,8 @@ from threading import Event
 
 import msgspec
 
+from heldout.custody.criteria import Criterion, Judge
 from heldout.custody.decisions import Opinion, Shown
-from heldout.custody.evidence import Criterion, Judge
 from heldout.redaction import redacted
 from heldout.running import scratch
 from heldout.running.sandbox import Launch

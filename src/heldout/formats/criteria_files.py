@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from heldout.custody.evidence import Criterion, EvidencePolicy, Judge, Need
+from heldout.custody.criteria import Criterion, EvidencePolicy, Judge, Need
 from heldout.formats import spelling
 from heldout.formats.files import read_toml
 from heldout.formats.sections import Section, plain_text

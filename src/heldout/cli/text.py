@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
 from heldout.escaping import safe as safe
-from heldout.projections.status import NextStep
+from heldout.projections.next_steps import NextStep
 
 _BOLD, _GREEN, _RED, _YELLOW = "1", "1;32", "1;31", "33"
 _WORDS = re.compile(r"(?<!\S)(?:(NO-GO|FAIL)|GO)(?!\S)")

@@ -32,7 +32,7 @@ from heldout.operations.dockets import docket_of
 from heldout.operations.reviewing import Recorded, outcome, stated_conflicts, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.redaction import redacted
 
 _LONGEST_OPINION = 32 * 1024

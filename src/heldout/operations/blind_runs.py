@@ -45,7 +45,7 @@ from heldout.operations.leasing import RENEW_SECONDS, Holder, leased
 from heldout.operations.records import record_files
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.running.attempts import Setting
 from heldout.running.jobs import Job, work
 from heldout.running.layouts import check_inputs, require_new, write_files, write_inputs

@@ -24,7 +24,7 @@ from heldout.ledger.store import Rows, Store, rows_of, unless_absent
 from heldout.operations.access import Ledger
 from heldout.operations.probing import checks_at
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 
 _BATCH_BYTES = 1 << 20
 

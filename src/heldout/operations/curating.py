@@ -35,7 +35,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.dockets import docket_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.scoring.cases import census_of
 from heldout.scoring.families import Families
 

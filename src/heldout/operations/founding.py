@@ -20,7 +20,7 @@ from heldout.ledger.log import Decision, now
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 
 
 class KeyPair(Result, frozen=True):

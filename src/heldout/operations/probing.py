@@ -5,7 +5,7 @@ from heldout.ledger.records import LONGEST_TEXT
 from heldout.ledger.store import Store, unless_absent
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 
 
 class Probed(Result, frozen=True):

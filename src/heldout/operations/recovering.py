@@ -28,7 +28,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, propose, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
-from heldout.projections.status import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.stores.locations import is_remote, store_at
 
 

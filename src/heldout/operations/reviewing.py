@@ -20,8 +20,8 @@ from heldout.operations.access import Committed, Ledger
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.reviews import Review, review_of
-from heldout.projections.status import NextStep, next_steps
 from heldout.redaction import redacted
 from heldout.scoring.openings import read_labels
 from heldout.scoring.records import RecordLabels

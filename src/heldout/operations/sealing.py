@@ -23,8 +23,8 @@ from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.observed import totals_of
 from heldout.scoring.openings import read_observation, require_cost, require_whole
 from heldout.scoring.soundness import require_enough_calls

@@ -21,8 +21,8 @@ from heldout.operations.reviewing import stated_text
 from heldout.operations.sealing import observation_opening
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
+from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.projections.status import NextStep, next_steps
 from heldout.scoring.explaining import RankedFinding
 from heldout.scoring.observed import Findings, Verdicts
 from heldout.scoring.openings import read_observation

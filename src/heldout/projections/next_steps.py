@@ -1,0 +1,190 @@
+"""Who must run what next."""
+
+from heldout.custody.authority import Role, holders, people_behind
+from heldout.custody.curations import CURATIONS, FROZEN_AT, pieces_of
+from heldout.custody.decisions import DECISIONS
+from heldout.custody.homes import probed
+from heldout.custody.model import PLANS, POPULATIONS, Population, observations
+from heldout.custody.outcomes import TOLERABLE
+from heldout.custody.proposals import Proposal, counting_approvals, pending
+from heldout.custody.readiness import readiness_of, rehearsal_for
+from heldout.custody.recovery import is_unconfirmed
+from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
+from heldout.custody.spend import blocking
+from heldout.custody.terms import Terms
+from heldout.ledger.chain import View
+from heldout.ledger.state import HEADS, State
+from heldout.projections.base import Result
+from heldout.projections.reviews import Trial, tried
+
+_PAST_MENDING = "insufficient", *TOLERABLE
+
+
+class NextStep(Result, frozen=True):
+    population: str | None
+    who: list[str]
+    """The actors who can run it. Empty where anyone can."""
+    command: str
+    why: str
+
+
+def next_steps(view: View, only: str | None = None) -> list[NextStep]:
+    """For one population, or for all. Proposals that cannot be approved come last."""
+    return steps_after(view, only, tried_proposals(view, only))
+
+
+def tried_proposals(view: View, only: str | None) -> list[tuple[Proposal, Trial]]:
+    return [
+        (proposal, tried(view, proposal))
+        for proposal in pending(view.state)
+        if only is None or proposal.action.concerns(view.state) in (None, only)
+    ]
+
+
+def steps_after(
+    view: View, only: str | None, trials: list[tuple[Proposal, Trial]]
+) -> list[NextStep]:
+    state, in_review = view.state, set()
+    steps, dead = list[NextStep](), list[NextStep]()
+    for proposal, trial in trials:
+        step = _after_proposal(view, proposal, trial)
+        if trial.obstacle:
+            dead.append(step)
+        else:
+            steps.append(step)
+            in_review.add(step.population)
+    populations = [state.get(POPULATIONS, only)] if only else state.all(POPULATIONS).values()
+    for population in populations:
+        if population and population.name not in in_review:
+            steps += _after_population(view, population)
+    for name in [only] if only else state.all(CURATIONS):
+        if name not in in_review and state.get(CURATIONS, name) is not None:
+            steps += _after_curation(view, name)
+    steps = _resealing(view, only) + steps
+    freeze = "heldout freeze NAME CASES"
+    fresh = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
+    return _probing(view) + ((steps + dead) or [fresh])
+
+
+def run_states(state: State, terms: Terms) -> dict[str, str]:
+    heads = {arm: state.get(HEADS, f"run/{terms.name}/{arm}") for arm in terms.arms}
+    return {arm: head.state for arm, head in heads.items() if head}
+
+
+def _probing(view: View) -> list[NextStep]:
+    whys = {
+        "untested": "a spend in this bucket needs a recorded pass",
+        "failed": "this bucket failed its latest probe: mend it, or move the ledger",
+    }
+    why = whys.get(probed(view.state))
+    return [NextStep(None, _who(view, None, "custodian"), "heldout probe", why)] if why else []
+
+
+def _resealing(view: View, only: str | None) -> list[NextStep]:
+    steps = {}
+    for part, sealed in sealed_parts(view.state):
+        if only in (None, part.population) and lacking(view.state, part, sealed, view.time):
+            served = {reader for copy in copies(view.state, sealed) for reader in copy.readers}
+            readers = holders(view.state, READERS[part.kind], part.population, view.time)
+            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in served):
+                why = "a new key lacks sealed parts"
+                steps[able] = NextStep(None, list(able), "heldout key reseal", why)
+    # Whoever can read the most may do it all.
+    return [step for able, step in steps.items() if not any(set(o) < set(able) for o in steps)]
+
+
+def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
+    state, action = view.state, proposal.action
+    subject = action.concerns(state)
+    barred = action.barred(state)
+    for position in (proposal.position, *counting_approvals(state, proposal)):
+        barred |= people_behind(state, position)
+    reviewers = [name for name in _who(view, subject, "reviewer") if name not in barred]
+    review = f"heldout review {proposal.id}"
+    if trial.obstacle or not reviewers:
+        withdraw = f"heldout withdraw {proposal.id}"
+        why = (
+            "it can no longer be approved"
+            if trial.obstacle
+            else "nobody may approve it, unless someone else proposes it"
+        )
+        return NextStep(subject, [proposal.producer], withdraw, why)
+    if trial.losses:
+        return NextStep(subject, reviewers, review, trial.losses[0])
+    approve = f"heldout approve {proposal.id} --conflicts none"
+    return NextStep(subject, reviewers, approve, f"after reading `{review}`")
+
+
+def _after_curation(view: View, name: str) -> list[NextStep]:
+    """From public counts, which cannot tell a second review of a candidate from a first."""
+    pieces = [piece for piece in pieces_of(view.state, name) if piece.kind != "opinion"]
+    if not pieces or pieces[-1].position < (view.state.get(FROZEN_AT, name) or 0):
+        return []
+    batches = [piece for piece in pieces if piece.kind == "candidates"]
+    added, reviewed = (
+        sum(p.count for p in pieces if p.kind == k) for k in ("candidates", "reviews")
+    )
+    custodians, steps = _who(view, name, "custodian"), []
+    if added > reviewed:
+        barred = set.intersection(*(people_behind(view.state, batch.position) for batch in batches))
+        reviewers = [actor for actor in _who(view, name, "reviewer") if actor not in barred]
+        review = f"heldout curate review {name} --conflicts none"
+        steps.append(NextStep(name, reviewers, review, "or `heldout curate sheet`, for a table"))
+    if reviewed:
+        why = f"once `heldout curate status {name}` shows enough"
+        steps.append(NextStep(name, custodians, f"heldout curate freeze {name}", why))
+    more = f"heldout curate add {name} ADVISORIES --clones DIR"
+    return steps or [NextStep(name, custodians, more, "there is no candidate yet")]
+
+
+def _after_population(view: View, population: Population) -> list[NextStep]:
+    state = view.state
+
+    def step(command: str, why: str, *roles: Role) -> NextStep:
+        return NextStep(
+            population.name, _who(view, population.name, *roles), f"heldout {command}", why
+        )
+
+    if population.state == "withdrawn" and not (population.used_at or population.replacements):
+        return [step(f"freeze NAME CASES --replaces {population.name}", "mend it", "custodian")]
+    if not population.plan:
+        planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")
+        return [planning] if population.state == "available" else []
+    name, plan = population.plan, state.existing(PLANS, population.plan)
+    unsealed = sorted(plan.terms.arms.keys() - observations(state, plan.terms).keys())
+    runs = run_states(state, plan.terms)
+    left = [arm for arm in unsealed if runs.get(arm) != "completed"]
+    unready = [stage for stage in readiness_of(state, plan.terms) if stage.state != "passed"]
+    match plan.state:
+        case "registered" | "admitted" if unready and not population.spent_at:
+            why = f"{unready[0].describe()}. If you changed the plan, propose that"
+            return [step(rehearsal_for(unready[0]), why, "custodian")]
+        case "registered" if lost := [arm for arm in left if runs.get(arm) in _PAST_MENDING]:
+            why = f"{lost[0]} has final failures that the plan does not tolerate"
+            return [step(f"population open {population.name}", why, "custodian")]
+        case "registered" if left:
+            by_hand = [arm for arm in left if not plan.terms.arms[arm].command]
+            why = "to go on" if runs else f"after `heldout run {name} --check`"
+            commands = {f"run {name} --clones DIR": why} if by_hand != left else {}
+            commands |= {f"seal {name} {arm} FILE-OR-FOLDER": "the arm's output" for arm in by_hand}
+            return [step(*each, "custodian", "runner") for each in commands.items()]
+        case "registered":
+            return [step(f"admit {name}", "every arm is sealed", "custodian")]
+        case "admitted" if population.spent_at or not blocking(
+            state, population.name, view.read_artifact
+        ):
+            why = "finish the release" if population.spent_at else "this cannot be undone"
+            return [step(f"spend {name}", why, "custodian")]
+        case "released" if is_unconfirmed(state, population):
+            confirm = f"population confirm {population.name} --reason TEXT"
+            return [step(confirm, "after a recovery", "custodian")]
+        case "released":
+            steps = [step(f"score {name}", "the labels are released")]
+            if plan.terms.compare and not state.get(DECISIONS, name):
+                steps.append(step(f"decide {name}", "whether its candidate ships", "custodian"))
+            return steps
+    return []
+
+
+def _who(view: View, population: str | None, *roles: Role) -> list[str]:
+    return [actor.name for actor in holders(view.state, roles, population, view.time)]

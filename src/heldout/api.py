@@ -68,14 +68,13 @@ from heldout.operations.bundling import Exported, export, replay
 from heldout.operations.copying import Copied, copy
 from heldout.operations.curating import (
     Added,
-    CurationStatus,
     Preview,
     Rederived,
     add_candidates,
     check_candidates,
-    curation_status,
     preview_sites,
 )
+from heldout.operations.curation_status import CurationStatus, curation_status
 from heldout.operations.deciding import authorize, score
 from heldout.operations.disputing import dispute, read_dispute
 from heldout.operations.explaining import Difference, diff, projection, why

@@ -112,9 +112,9 @@ def status(
 ) -> Shown:
     """Count what is accepted, and how many more fixes a draft plan needs. Shows no label."""
     from heldout.custody.census import FEWEST_VULNERABLE
-    from heldout.operations import curating
+    from heldout.operations.curation_status import curation_status
 
-    now = curating.curation_status(ledger, name, plan=plan)
+    now = curation_status(ledger, name, plan=plan)
 
     def lines() -> Iterator[str]:
         reasons = some((f"{reason} {count}" for reason, count in now.excluded.items()), 50)

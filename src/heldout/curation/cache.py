@@ -7,6 +7,7 @@ from pathlib import Path
 
 from heldout import git
 from heldout.errors import BadInput
+from heldout.formats.files import PathName, file_errors
 
 _URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
 # What `git clone --bare` writes. Any other setting could name a program, or another source.
@@ -16,6 +17,25 @@ _OWN_SETTING = re.compile(
 )
 # Git's upkeep would drop a fix that its branch no longer reaches.
 _SETTINGS = ("gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+
+
+def clones_folder(clones: PathName | None, fetch: bool) -> Path:
+    if clones is not None:
+        if not (fetch or Path(clones).is_dir()):
+            raise BadInput("unusable_file", f"{clones} is not a folder.", "Check --clones.")
+        return Path(clones)
+    if not fetch:
+        raise BadInput(
+            "no_clones",
+            "This needs a clone of each repository.",
+            "Give --clones DIR, with each at DIR/owner/name, or --fetch to clone into a cache.",
+        )
+    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    cache = (base if base.is_absolute() else Path.home() / ".cache") / "heldout" / "clones"
+    # Its folders' names are those of the held-out repositories.
+    with file_errors(cache):
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return cache
 
 
 def find_clone(folder: Path, name: str) -> Path | None:

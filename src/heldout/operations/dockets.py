@@ -1,4 +1,4 @@
-"""Opening a curation's sealed parts."""
+"""Opening a curation's sealed parts, and asking the ledger about its repositories."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -8,7 +8,10 @@ import msgspec
 from heldout.curation.docket import Docket
 from heldout.curation.records import Attestation, Batch, Opinion
 from heldout.custody.curations import CURATIONS, Piece, pieces_of
+from heldout.custody.identities import repository_key
+from heldout.custody.model import POPULATIONS
 from heldout.custody.resealing import piece_part
+from heldout.custody.reservations import obstacle
 from heldout.errors import Invalid, Refused
 from heldout.formats.spelling import file_path
 from heldout.operations.writing import Writing
@@ -49,6 +52,12 @@ def paths_in(writing: Writing, name: str) -> Iterator[str]:
                 yield from (file_path(s.path) for s in (*candidate.vulnerable, *candidate.fixed))
             changes = (c for row in batch.repositories for own in row.drawn.values() for c in own)
             yield from (place.path for change in changes for place in change.touched)
+
+
+def obstacle_to(reader: Writing, repository: str) -> tuple[str, str] | None:
+    """A withdrawn population may yet lend its repositories, which only the freeze can know."""
+    lenders = [n for n, row in reader.state.all(POPULATIONS).items() if row.state == "withdrawn"]
+    return obstacle(reader.state, repository_key(reader.ledger, repository), lenders)
 
 
 def _opened(writing: Writing, name: str, piece: Piece, shape: type[Content]) -> Content:

@@ -6,8 +6,9 @@ import textwrap
 import pytest
 from identify.vendor.licenses import LICENSES
 
-from heldout.curation.licences import is_licence_file, is_permissive, licence_of, spelled
+from heldout.curation.licences import is_licence_file, is_permissive, licence_of
 from heldout.errors import BadInput
+from heldout.formats import spdx
 
 TEXTS = dict(LICENSES)
 MIT, APACHE, GPL, BSD = (TEXTS[name] for name in ("MIT", "Apache-2.0", "GPL-3.0", "BSD-3-Clause"))
@@ -135,8 +136,8 @@ def test_or_needs_one_and_and_needs_all(expression, permissive):
 
 
 def test_a_typed_expression_has_one_spelling():
-    assert spelled(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
-    assert spelled("noassertion") == UNKNOWN
+    assert spdx.licence(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
+    assert spdx.licence("noassertion") == UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -144,5 +145,5 @@ def test_a_typed_expression_has_one_spelling():
 )
 def test_a_bad_expression_is_refused(text, cause):
     with pytest.raises(BadInput, match=cause) as error:
-        spelled(text)
+        spdx.licence(text)
     assert error.value.reason == "bad_licence"

@@ -144,7 +144,7 @@ def _sit(sitting: "Sitting", again: list[str]) -> None:
 
 def _asked(sitting: "Sitting", shown: "CandidateShown", again: bool) -> "Answers":
     from heldout.curation import answers as typed
-    from heldout.formats import spelling
+    from heldout.formats import spdx, spelling
 
     fix, given = shown.candidate, typed.Answers(shown.id)
     if again or not sitting.docket.ecosystems(fix.repository):
@@ -152,7 +152,7 @@ def _asked(sitting: "Sitting", shown: "CandidateShown", again: bool) -> "Answers
         ecosystem = typed.ecosystem_in(_ask(question, typed.ecosystem_in, shown.ecosystem))
         if ecosystem == "polyglot":
             return given._replace(ecosystem=ecosystem)
-        licence = _ask("Its licence, in SPDX", spelling.licence, shown.licence)
+        licence = _ask("Its licence, in SPDX", spdx.licence, shown.licence)
         given = given._replace(ecosystem=ecosystem or "", licence=licence)
     for field, question in zip(given._fields[1:], _QUESTIONS, strict=False):
         answer = spelling.verdict(_ask(f"{question} y, n, s to skip or q to stop", _yes_or_no))

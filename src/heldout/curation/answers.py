@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from heldout.curation.docket import Docket
 from heldout.curation.records import POLYGLOT, Attestation, Candidate
 from heldout.errors import some
-from heldout.formats import spelling
+from heldout.formats import spdx, spelling
 from heldout.formats.spelling import Misspelt, quoted
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.redaction import redacted
@@ -50,7 +50,7 @@ def attestation_of(docket: Docket, answers: Answers) -> Attestation:
     candidate = docket.candidates[name]
     if len(note := redacted(answers.note)) > LONGEST_TEXT:
         raise Misspelt(f"the note is over {LONGEST_TEXT} characters.", "Shorten it.")
-    licence = spelling.licence(answers.licence) if answers.licence else None
+    licence = spdx.licence(answers.licence) if answers.licence else None
     attestation = Attestation(
         name,
         *answers[1:4],

@@ -14,7 +14,7 @@ from heldout.curation.licences import is_permissive
 from heldout.curation.records import Batch, Candidate, Exclusion, Repository
 from heldout.errors import BadInput
 from heldout.formats.advisory import Advisories, Advisory
-from heldout.formats.spelling import NOASSERTION
+from heldout.formats.spdx import NOASSERTION
 from heldout.scoring.families import Families
 
 Obstacle = Callable[[str], tuple[str, str] | None]

@@ -18,7 +18,8 @@ from heldout.curation.records import Candidate, FixSite, OrdinaryChange, Reposit
 from heldout.curation.sources import changed_source, ecosystem_of, ecosystems_of
 from heldout.errors import BadInput
 from heldout.formats.advisory import Advisory
-from heldout.formats.spelling import NOASSERTION, file_path
+from heldout.formats.paths import file_path
+from heldout.formats.spdx import NOASSERTION
 from heldout.scoring.cases import Place
 from heldout.scoring.families import Families
 

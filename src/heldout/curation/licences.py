@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterable, Mapping
 
 from heldout.curation.licence_texts import is_permissive_title, licences_in
-from heldout.formats import spelling
+from heldout.formats import spdx
 from heldout.formats.package_licences import MANIFESTS, declared_in
-from heldout.formats.spelling import NOASSERTION, Misspelt
+from heldout.formats.spdx import NOASSERTION
+from heldout.formats.spelling import Misspelt
 
 PERMISSIVE = frozenset(
     (
@@ -28,14 +29,9 @@ def is_licence_file(name: str) -> bool:
     return name in MANIFESTS or bool(_TEXT_FILE.match(name))
 
 
-def spelled(text: str) -> str:
-    """The one spelling of an SPDX expression, or of NOASSERTION. Raises BadInput."""
-    return spelling.licence(text)
-
-
 def is_permissive(expression: str) -> bool:
     try:
-        rest = spelled(expression)
+        rest = spdx.licence(expression)
     except Misspelt:
         return False
     while "(" in rest:
@@ -71,7 +67,7 @@ def _declared(texts: Mapping[str, str]) -> set[str]:
             if pointer and pointer[1] in texts.keys() - MANIFESTS.keys():
                 continue
             try:
-                declared.add(spelled(text))
+                declared.add(spdx.licence(text))
             except Misspelt:
                 # "BSD License" names no one licence, and contradicts no permissive text.
                 if not is_permissive_title(text):

@@ -9,6 +9,7 @@ from heldout.formats import spelling
 from heldout.formats.builds import digest_named, stated_digest
 from heldout.formats.contract_file import read_contract
 from heldout.formats.gate_sections import GATED, gates_in
+from heldout.formats.paths import file_path
 from heldout.formats.sections import Section, plain_text
 
 OF_ANALYSIS = (
@@ -64,7 +65,7 @@ def stages_in(
         default = _BETTER_THAN_A_COIN if name == REVERSAL else gates
         if not (stated or default):
             raise own.error("gates", "it is missing.", "Give what the rehearsal must reach.")
-        files = {spelling.file_path(path) for path in own.texts("files")}
+        files = {file_path(path) for path in own.texts("files")}
         stages[name] = Stage(
             stated or default,
             tuple(sorted(files or {file.path for file in identity})),

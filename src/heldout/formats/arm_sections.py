@@ -25,6 +25,7 @@ from heldout.formats import analysis_sections as analysis
 from heldout.formats import spelling
 from heldout.formats.builds import digest_of, stated_digest
 from heldout.formats.development import read_development
+from heldout.formats.paths import file_path
 from heldout.formats.sections import Section, plain_text, public_text
 
 _OF_A_COMMAND = (
@@ -195,7 +196,7 @@ def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
             raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
     else:
         digests = {
-            path: digest_of(arm.path.parent / spelling.file_path(plain_text(path)))
+            path: digest_of(arm.path.parent / file_path(plain_text(path)))
             for path in arm.texts("files")
         }
     digests = {path: digest_of(arm.path.parent / path) for path in more} | digests
@@ -206,7 +207,7 @@ def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
         and command
         and re.fullmatch(r"\./(?!.*\b\.?bin/).+", str(command[0]))
     ):
-        own = spelling.file_path(command[0])
+        own = file_path(command[0])
         digests = {own: digest_of(arm.path.parent / own)} | digests
-    named = {spelling.file_path(plain_text(path)): digest for path, digest in digests.items()}
+    named = {file_path(plain_text(path)): digest for path, digest in digests.items()}
     return tuple(ArmFile(path, digest) for path, digest in sorted(named.items()))

@@ -6,6 +6,7 @@ from pathlib import Path
 from heldout.formats import spelling
 from heldout.formats.files import read_text
 from heldout.formats.listing import Listed, Listing
+from heldout.formats.paths import case_path
 from heldout.formats.spelling import Misspelt
 from heldout.formats.tables import Table
 from heldout.scoring.cases import Place
@@ -77,4 +78,4 @@ def places_from(file: str, first: str, last: str) -> tuple[Place, ...]:
         raise Misspelt("its end_line comes before its line.", "Swap them.")
     if anywhere := _ANY_FOLDER.fullmatch(file):
         return (Place(anywhere[1], line, None if end == line else end, any_folder=True),)
-    return (Place(spelling.case_path(file), line, None if end == line else end),)
+    return (Place(case_path(file), line, None if end == line else end),)

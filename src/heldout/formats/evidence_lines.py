@@ -27,7 +27,7 @@ from heldout.custody.census import SLUG
 from heldout.custody.contracts import WORD
 from heldout.errors import Invalid, counted
 from heldout.formats.contract_file import WORD_RULE
-from heldout.formats.spelling import file_path, leaves_repository
+from heldout.formats.paths import file_path, leaves_repository
 from heldout.ledger.records import LONGEST_TEXT, digest, encode
 from heldout.projections.base import Result
 

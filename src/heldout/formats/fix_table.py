@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from heldout.custody.repositories import canonical_name
-from heldout.formats import spelling
+from heldout.formats import spdx, spelling
 from heldout.formats.advisory import Advisory, Broken
 from heldout.formats.case_table import OTHER_NAMES
 from heldout.formats.commit_links import clone_url, commit_id, commit_link, legible_commits
@@ -53,7 +53,7 @@ def _row(cells: list[str], where: str) -> Advisory:
         cwes=spelling.cwes(cwe),
         family=spelling.family(family) if family else None,
         ecosystem=spelling.ecosystem(ecosystem) if ecosystem else None,
-        licence=spelling.licence(licence) if licence else None,
+        licence=spdx.licence(licence) if licence else None,
         source=where,
     )
 

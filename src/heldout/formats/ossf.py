@@ -12,6 +12,7 @@ from heldout.formats.advisory import Advisory, Broken
 from heldout.formats.commit_links import clone_url, commit_id, legible_commits
 from heldout.formats.files import LARGEST_SETTINGS, files_under, parse_json, read_text
 from heldout.formats.listing import Listed, Listing, Omission
+from heldout.formats.paths import case_path
 from heldout.formats.spelling import Misspelt
 from heldout.scoring.cases import Label, Place
 
@@ -121,7 +122,7 @@ def _case(cve: Cve, side: _Side, where: str, name: str, label: Label) -> Listed:
         label=label,
         # The benchmark writes some paths with a slash for the repository's root.
         places=tuple(
-            Place(spelling.case_path(weakness.location.file.lstrip("/")), weakness.location.line)
+            Place(case_path(weakness.location.file.lstrip("/")), weakness.location.line)
             for weakness in side.weaknesses
         ),
         repository=spelling.repository(cve.repository),

@@ -14,9 +14,9 @@ from heldout.custody.arms import Engine
 from heldout.errors import BadInput, Invalid, some
 from heldout.formats import sarif_model as sarif
 from heldout.formats.files import parse_json
+from heldout.formats.paths import leaves_repository
 from heldout.formats.sarif_paths import Paths
 from heldout.formats.sarif_rules import Rules
-from heldout.formats.spelling import leaves_repository
 
 
 class Scan(NamedTuple):

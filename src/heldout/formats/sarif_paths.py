@@ -4,8 +4,8 @@ import re
 from urllib.parse import unquote
 
 from heldout.formats import sarif_model as sarif
+from heldout.formats.paths import file_path, leaves_repository
 from heldout.formats.sarif_rules import at
-from heldout.formats.spelling import file_path, leaves_repository
 
 _FILE_URI = re.compile(r"^file:(?://(?:localhost(?=/))?)?", re.IGNORECASE)
 _DRIVE = re.compile(r"^/?([A-Za-z]):(?=/|$)")

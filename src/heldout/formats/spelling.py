@@ -1,6 +1,5 @@
 """Single values as people type them. Each function gives the one spelling, or raises Misspelt."""
 
-import posixpath
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -14,8 +13,6 @@ from heldout.custody.repositories import canonical_name
 from heldout.errors import BadInput
 from heldout.ledger.records import NAME
 from heldout.scoring.cases import Label
-
-NOASSERTION = "NOASSERTION"
 
 _YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
@@ -123,25 +120,6 @@ def language_of(registry: str) -> str | None:
 
 
 @_remembered
-def licence(text: str) -> str:
-    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
-
-    if text.strip().upper() == NOASSERTION:
-        return NOASSERTION
-    try:
-        expression = canonicalize_license_expression(text)
-    except InvalidLicenseExpression as error:
-        unknown = re.match("Unknown license.*?: '(.*)'", str(error))
-        cause = f": SPDX does not list {quoted(unknown[1])}" if unknown else ""
-        raise Misspelt(
-            f"{quoted(text)} is not an SPDX licence expression{cause}.",
-            'Write it like "MIT", "Apache-2.0 OR BSD-3-Clause" or "NOASSERTION".',
-            "bad_licence",
-        ) from None
-    return re.sub(r"^\(([^()]*)\)$", r"\1", expression)
-
-
-@_remembered
 def family(text: str) -> str:
     word = text.strip().casefold()
     own = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
@@ -243,30 +221,6 @@ def stamp(moment: datetime) -> str:
 
 def optional_time(text: str | None) -> str | None:
     return stamp(moment(text)) if text else None
-
-
-def file_path(text: str) -> str:
-    """Forward slashes, composed characters, and no `.` or `..` that can be resolved."""
-    return posixpath.normpath(unicodedata.normalize("NFC", text).replace("\\", "/"))
-
-
-def leaves_repository(path: str) -> bool:
-    return bool(re.match(r"/|[A-Za-z]:(/|$)|\.\.(/|$)|[A-Za-z][A-Za-z0-9+.-]+:/", path))
-
-
-def case_path(text: str) -> str:
-    path = file_path(text)
-    if re.search(r"[\x00-\x1f]", path):
-        raise Misspelt(
-            "the path has a line break, or another control character.",
-            "Write one path, and give each further place a row with the same id.",
-        )
-    if leaves_repository(path) or path == "." or re.search(r":[0-9]+$", path):
-        raise Misspelt(
-            "the path is not that of a file, relative to the repository's root.",
-            'Write it like "src/app.py", with any line number in its own column.',
-        )
-    return path
 
 
 def _slug(word: str, of: str) -> str:

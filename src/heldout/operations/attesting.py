@@ -21,7 +21,7 @@ from heldout.custody.curations import (
 from heldout.custody.policy import require_no_conflict
 from heldout.custody.resealing import piece_part
 from heldout.errors import BadInput, Refused, some
-from heldout.formats import spelling
+from heldout.formats import spdx
 from heldout.formats.files import PathName, as_text, new_folder, read_bytes
 from heldout.formats.spelling import Misspelt
 from heldout.ledger import durable
@@ -230,7 +230,7 @@ def _checked(docket: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attes
             facts = {
                 (name, "answers"): where,
                 (repository, "ecosystem"): ecosystem_in(answers.ecosystem),
-                (repository, "licence"): answers.licence and spelling.licence(answers.licence),
+                (repository, "licence"): answers.licence and spdx.licence(answers.licence),
             }
             for subject, value in facts.items():
                 if value and (first := said.setdefault(subject, (value, where)))[0] != value:

@@ -13,7 +13,7 @@ from heldout.custody.model import POPULATIONS
 from heldout.custody.resealing import piece_part
 from heldout.custody.reservations import obstacle
 from heldout.errors import Invalid, Refused
-from heldout.formats.spelling import file_path
+from heldout.formats.paths import file_path
 from heldout.operations.writing import Writing
 from heldout.scoring.openings import decoded
 

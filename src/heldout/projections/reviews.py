@@ -1,12 +1,13 @@
 """A proposal as its reviewer should see it: what approving it will do."""
 
+from collections.abc import Iterator
 from copy import deepcopy
 from typing import Literal, NamedTuple
 
 from heldout.custody.census import Census, Classification
 from heldout.custody.disputes import PopulationDisputed
 from heldout.custody.exceptions import Excepted, FilesExcepted
-from heldout.custody.freeze import freezes_in
+from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in
 from heldout.custody.gates import Allowance, allowances
 from heldout.custody.influence import Influence, InfluenceRecorded, RecordsInfluenced
 from heldout.custody.keys import KeyCompromised
@@ -29,7 +30,7 @@ from heldout.custody.proposals import (
     moved_heads,
     require_approvable,
 )
-from heldout.custody.rosters import Roster, read_keys, read_names, read_rows
+from heldout.custody.rosters import Roster, RosterEvent, read_keys, read_names, read_rows
 from heldout.errors import HeldoutError, Untrusted, some
 from heldout.ledger.chain import View
 from heldout.ledger.events import GROUNDS, Event
@@ -113,44 +114,12 @@ def review_of(view: View, proposal: Proposal) -> Review:
         Part(freeze.population, freeze.census, read_names(view.read_artifact(freeze.names)))
         for freeze in freezes_in(action)
     ]
-    cautions, gates = list(trial.losses), []
-    for part in parts:
-        own = population_cautions(part.census, len(part.repositories))
-        cautions += [f"{part.population}: " * (len(parts) > 1) + caution for caution in own]
-    if parts and isinstance(kind := freezes_in(action)[0].kind, Classification):
-        cautions.append(f"Check that none of these tells the label: {some(kind.fields, 40)}.")
-        cautions += _unmeasured(freezes_in(action)[0].distinct_from)
-    for name in sorted({lender for freeze in freezes_in(action) for lender in freeze.replaces}):
-        why = view.state.existing(POPULATIONS, name).withdrawal
-        cautions.append(f"Check that {name} is still fit to lend. It was approved to {why}.")
-    if isinstance(action, PlanRegistered):
-        population = view.state.existing(POPULATIONS, action.terms.population)
-        gates = allowances(action.terms, population.census)
-        cautions += [bar.message for bar in unauthorizing(view.state, population, action.terms)]
-        cautions += plan_cautions(action.terms, population.census)
-        cautions += stage_cautions(view.state, action.terms)
-    if isinstance(action, PlanAdmitted):
-        parts_now = parts_of(view.state, action.plan)
-        cautions += [
-            b.message for b in unauthorizing(view.state, parts_now.population, parts_now.plan.terms)
-        ]
-        cautions += stage_cautions(view.state, parts_now.plan.terms)
-        if version_of(view.state, f"inputs/{action.plan}"):
-            cautions.append("Its inputs were handed out, so someone may have seen an arm's output.")
-    if isinstance(action, PopulationDisputed):
-        cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
-    overlap: dict[str, int] = {}
-    if isinstance(action, RecordsInfluenced):
-        overlap = _overlap(view, action)
-        cautions += _unmeasured(action.distinct_from)
-    if key := action.new_key():
-        cautions.append(f"Check with its owner that this is their key: {key}")
     approvals = counting_approvals(view.state, proposal)
     return Review(
         proposal=proposal.id,
         state=standing(view.state, proposal),
         losses=trial.losses,
-        cautions=cautions,
+        cautions=[*trial.losses, *_cautions(view.state, proposal, parts)],
         producer=proposal.producer,
         position=proposal.position,
         summary=action.describe(),
@@ -163,14 +132,56 @@ def review_of(view: View, proposal: Proposal) -> Review:
         action=action,
         census=parts[0].census if len(parts) == 1 else None,
         parts=parts,
-        gates=gates,
-        dispositions=_rows(
-            view, isinstance(action, InfluenceRecorded) and action.roster, Influence
-        ),
-        links=_rows(view, isinstance(action, RepositoriesLinked) and action.roster, Link),
+        gates=_gates(view.state, action),
+        dispositions=_rows(view, _roster(action, InfluenceRecorded), Influence),
+        links=_rows(view, _roster(action, RepositoriesLinked), Link),
         files=_rows(view, _files(action), Excepted),
-        overlap=overlap,
+        overlap=_overlap(view, action) if isinstance(action, RecordsInfluenced) else {},
     )
+
+
+def _cautions(state: State, proposal: Proposal, parts: list[Part]) -> Iterator[str]:
+    action = proposal.action
+    match action:
+        case PopulationFrozen() | PartsFrozen():
+            yield from _freeze_cautions(state, freezes_in(action), parts)
+        case PlanRegistered(terms=terms):
+            population = state.existing(POPULATIONS, terms.population)
+            yield from (bar.message for bar in unauthorizing(state, population, terms))
+            yield from plan_cautions(terms, population.census)
+            yield from stage_cautions(state, terms)
+        case PlanAdmitted(plan=name):
+            plan, population, _ = parts_of(state, name)
+            yield from (bar.message for bar in unauthorizing(state, population, plan.terms))
+            yield from stage_cautions(state, plan.terms)
+            if version_of(state, f"inputs/{name}"):
+                yield "Its inputs were handed out, so someone may have seen an arm's output."
+        case PopulationDisputed():
+            yield f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`."
+        case RecordsInfluenced():
+            yield from _unmeasured(action.distinct_from)
+    if key := action.new_key():
+        yield f"Check with its owner that this is their key: {key}"
+
+
+def _freeze_cautions(
+    state: State, freezes: tuple[PopulationFrozen, ...], parts: list[Part]
+) -> Iterator[str]:
+    for part in parts:
+        prefix = f"{part.population}: " if len(parts) > 1 else ""
+        yield from (prefix + c for c in population_cautions(part.census, len(part.repositories)))
+    if isinstance(kind := freezes[0].kind, Classification):
+        yield f"Check that none of these tells the label: {some(kind.fields, 40)}."
+        yield from _unmeasured(freezes[0].distinct_from)
+    for name in sorted({lender for freeze in freezes for lender in freeze.replaces}):
+        why = state.existing(POPULATIONS, name).withdrawal
+        yield f"Check that {name} is still fit to lend. It was approved to {why}."
+
+
+def _gates(state: State, action: Action) -> list[Allowance]:
+    if not isinstance(action, PlanRegistered):
+        return []
+    return allowances(action.terms, state.existing(POPULATIONS, action.terms.population).census)
 
 
 def _overlap(view: View, action: RecordsInfluenced) -> dict[str, int]:
@@ -191,14 +202,18 @@ def _unmeasured(names: tuple[str, ...]) -> list[str]:
     return [caution] if names else []
 
 
-def _rows(view: View, roster: Roster | Literal[False] | None, row: type[Row]) -> list[Row]:
+def _rows(view: View, roster: Roster | None, row: type[Row]) -> list[Row]:
     return read_rows(view.read_artifact(roster.names), row) if roster else []
+
+
+def _roster(action: Action, kind: type[RosterEvent]) -> Roster | None:
+    return action.roster if isinstance(action, kind) else None
 
 
 def _files(action: Action) -> Roster | None:
     if isinstance(action, PopulationWithdrawn):
         return action.inventory
-    return action.roster if isinstance(action, FilesExcepted) else None
+    return _roster(action, FilesExcepted)
 
 
 def losses(state: State, effects: list[Event]) -> list[str]:
@@ -218,8 +233,7 @@ def _loss(state: State, event: Event) -> str | None:
                 f"Approving this ends every result that {name}'s key signed for from event {start}."
             )
         case PopulationRetired(population=name):
-            kept = " Its repositories stay reserved." * (
-                not state.existing(POPULATIONS, name).opened
-            )
+            is_opened = state.existing(POPULATIONS, name).opened
+            kept = "" if is_opened else " Its repositories stay reserved."
             return f"Approving this retires {name}, which then authorizes nothing, ever.{kept}"
     return None

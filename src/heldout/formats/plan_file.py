@@ -11,31 +11,37 @@ from heldout.formats.files import read_toml
 from heldout.formats.gate_sections import GATED, class_gates_in, gates_in, rung_gates_in
 from heldout.formats.sections import Section
 
-_MORE_KEYS = "require_blind", "tolerated_failures", "compare", "minimum", "blocking_slices"
+_KEYS = (
+    *("name", "population", "scopes", "accept_public", "confidence", "match", "gates", "arms"),
+    *("require_blind", "tolerated_failures", "compare", "minimum", "blocking_slices"),
+)
 
 
 def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Terms:
     """A rehearsal needs only the arms and the matching rule, and a draft only scopes and gates."""
-    keys = "name", "population", "scopes", "accept_public", "confidence", "match", "gates", "arms"
-    top = Section(path, "", read_toml(path), *keys, *_MORE_KEYS)
+    top = Section(path, "", read_toml(path), *_KEYS)
     if {"accuracy", "classes"} & top.section("gates").values.keys():
         top.values.setdefault("scopes", [RECORDS])
     needed = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
     for key in ("arms",) if rehearsal else needed:
         if not top.values.get(key):
             raise top.error(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
-    confidence = "0.95"
-    if "confidence" in top.values:
-        confidence = top.decimal("confidence", CONFIDENCE, "from 0.5 to 0.999999")
+    terms = _terms(top, hashes=not (rehearsal or draft))
+    if not draft:
+        for key, cause in terms.of_arms() if rehearsal else terms.contradictions():
+            raise top.error(key, cause, "See docs/files.md.")
+    return terms
+
+
+def _terms(top: Section, *, hashes: bool) -> Terms:
+    confidence = top.decimal("confidence", CONFIDENCE, "from 0.5 to 0.999999", default="0.95")
     arms = top.section("arms")
     for arm in arms.values:
         with arms.at(arm):
             spelling.name(arm, "an arm")
     plain = [arm for arm in sorted(arms.values) if not is_combination(arms, arm)]
     combined = {a: combination_in(arms, a, plain) for a in sorted(arms.values) if a not in plain}
-    tolerated = "0"
-    if "tolerated_failures" in top.values:
-        tolerated = top.decimal("tolerated_failures", FRACTION, "from 0 to 1")
+    tolerated = top.decimal("tolerated_failures", FRACTION, "from 0 to 1", default="0")
     with top.at("name"):
         name = spelling.name(top.get("name", str, "rehearsal"), "a plan")
     with top.at("population"):
@@ -43,12 +49,10 @@ def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Te
     with top.at("scopes"):
         scopes = tuple(sorted({spelling.scope(scope) for scope in top.texts("scopes")}))
     with top.at("blocking_slices"):
-        blocking = tuple(
-            sorted({*filter(None, map(spelling.slice_name, top.texts("blocking_slices")))})
-        )
+        blocking = {spelling.slice_name(each) for each in top.texts("blocking_slices")} - {""}
     gates = top.section("gates", *GATED, "classes", "rungs")
     bounds = gates_in(gates, has_findings=RECORDS not in scopes)
-    terms = Terms(
+    return Terms(
         name=name,
         population=population,
         scopes=scopes,
@@ -56,10 +60,7 @@ def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Te
         match=_match(top.section("match", "lines", "any_family")),
         gates=bounds,
         confidence=confidence,
-        arms={
-            arm: arm_in(arms, arm, hashes=not (rehearsal or draft), scopes=scopes, gates=bounds)
-            for arm in plain
-        },
+        arms={arm: arm_in(arms, arm, hashes=hashes, scopes=scopes, gates=bounds) for arm in plain},
         scoring=1,
         require_blind=top.get("require_blind", bool, False),
         tolerated_failures=None if tolerated == "0" else tolerated,
@@ -67,12 +68,9 @@ def read_plan(path: Path, *, rehearsal: bool = False, draft: bool = False) -> Te
         class_gates=tuple(class_gates_in(gates.section("classes"))),
         compare=_compare(top),
         minimum=_minimum(top),
-        blocking_slices=blocking,
+        blocking_slices=tuple(sorted(blocking)),
         rung_gates=tuple(rung_gates_in(gates)),
     )
-    for key, cause in () if draft else terms.of_arms() if rehearsal else terms.contradictions():
-        raise top.error(key, cause, "See docs/files.md.")
-    return terms
 
 
 def _match(section: Section) -> Match:

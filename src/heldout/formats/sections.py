@@ -56,8 +56,8 @@ class Section:
             raise self.error(key, "each item must be text in quotes.", "Correct it.")
         return items
 
-    def decimal(self, key: str, pattern: str, span: str) -> str:
-        text = str(self.values[key])
+    def decimal(self, key: str, pattern: str, span: str, default: str = "") -> str:
+        text = str(self.values.get(key, default))
         number = re.fullmatch(r"[0-9]*\.?[0-9]{1,20}(E-[0-9])?", text)
         plain = f"{Decimal(text).normalize():f}" if number else ""
         if not re.fullmatch(pattern, plain):

@@ -150,19 +150,8 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
 
 def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> Attempt:
     assert arm.command
-    endings: dict[Reason, object] = {
-        watched.overrun or "reported": watched.overrun,
-        "arm_budget": watched.code in arm.command.budget_exit_codes,
-        "arm_declined": watched.code in arm.command.insufficient_exit_codes,
-        # A shell and bubblewrap both add 128 to the number of a child's signal.
-        "signal": watched.code not in arm.command.exit_codes and not 0 <= watched.code <= 128,
-        "exit_code": watched.code not in arm.command.exit_codes,
-        "no_report": not report.strip(),
-    }
-    if ending := next((reason for reason, holds in endings.items() if holds), None):
-        return Attempt(ending)
-    if len(report) > LARGEST_DATA:
-        return Attempt("disk_limit")
+    if reason := _unreported(arm.command, watched, report):
+        return Attempt(reason)
     name = Path("its output")
     try:
         if arm.contracts:
@@ -173,13 +162,29 @@ def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> Attempt:
         return Attempt("bad_evidence" if arm.contracts else "bad_report", fault=error.message)
     if renamed := scan.renamed_rules(arm.engine):
         return Attempt("bad_report", fault=renamed)
-    faults: dict[Reason, object] = {
-        "execution_failed": scan.failure and not scan.unread,
-        "path_outside_input": scan.outside,
-        "wrong_version": scan.other_version(arm.tool_version or arm.version),
-    }
-    fault = next((reason for reason, holds in faults.items() if holds), None)
-    return Attempt(fault) if fault else Attempt("reported", scan.findings, unread=scan.unread or ())
+    if scan.failure and not scan.unread:
+        return Attempt("execution_failed")
+    if scan.outside:
+        return Attempt("path_outside_input")
+    if scan.other_version(arm.tool_version or arm.version):
+        return Attempt("wrong_version")
+    return Attempt("reported", scan.findings, unread=scan.unread or ())
+
+
+def _unreported(command: Command, watched: Watched, report: bytes) -> Reason | None:
+    """Why there is no report to read."""
+    if watched.overrun:
+        return watched.overrun
+    if watched.code in command.budget_exit_codes:
+        return "arm_budget"
+    if watched.code in command.insufficient_exit_codes:
+        return "arm_declined"
+    if watched.code not in command.exit_codes:
+        # A shell and bubblewrap both add 128 to the number of a child's signal.
+        return "exit_code" if 0 <= watched.code <= 128 else "signal"
+    if not report.strip():
+        return "no_report"
+    return "disk_limit" if len(report) > LARGEST_DATA else None
 
 
 def _read(file: Path, most: int) -> bytes:

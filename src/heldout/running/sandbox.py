@@ -77,37 +77,25 @@ class Sandbox:
         if not self._bubblewrap:
             return Launch(filled, environment | settings, self._home, places["input"])
         (scratch / "passwd").write_text(f"arm:x:{_USER}:{_USER}::/tmp:/bin/sh\n")
-        first = (
-            "--dev",
-            "/dev",
-            "--proc",
-            "/proc",
-            "--bind",
-            f"{scratch}/tmp",
-            "/tmp",
-            "--bind",
-            f"{scratch}/work",
-            "/work",
-        )
-        last = (
-            *("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base"),
-            *("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm"),
-            *(
-                "--ro-bind",
-                f"{scratch}/passwd",
-                "/etc/passwd",
-                "--chdir",
-                "/work",
-            ),
-            # These two are in memory, which nothing would count.
-            *("--remount-ro", "/dev", "--remount-ro", "/"),
-            # Set inside, so that a plan's LD_PRELOAD is not bubblewrap's.
-            *(word for name, value in settings.items() for word in ("--setenv", name, value)),
-        )
         program, *options = self._bubblewrap
-        return Launch(
-            [program, *first, *options, *last, "--", *filled], environment, scratch, "/input"
-        )
+        # Set inside, so that a plan's LD_PRELOAD is not bubblewrap's.
+        variables = [word for setting in settings.items() for word in ("--setenv", *setting)]
+        options = [*_under_the_tools(scratch), *options, *_over_the_tools(scratch), *variables]
+        return Launch([program, *options, "--", *filled], environment, scratch, "/input")
+
+
+def _under_the_tools(scratch: Path) -> Iterator[str]:
+    """Mounted first, since a tool may lie in /tmp, and the plan's files lie in /work."""
+    yield from ("--dev", "/dev", "--proc", "/proc")
+    yield from ("--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/work", "/work")
+
+
+def _over_the_tools(scratch: Path) -> Iterator[str]:
+    yield from ("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base")
+    yield from ("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm")
+    yield from ("--ro-bind", f"{scratch}/passwd", "/etc/passwd", "--chdir", "/work")
+    # These two are in memory, which nothing would count.
+    yield from ("--remount-ro", "/dev", "--remount-ro", "/")
 
 
 def _bubblewrap() -> str:

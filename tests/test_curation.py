@@ -242,6 +242,14 @@ def test_clones_are_fetched_into_a_cache_only_on_request(team, monkeypatch, tmp_
     team.ok("curate", "check", "pop", "--clones=cache/heldout/clones")
 
 
+def test_a_check_fetches_a_repository_from_its_own_host(team, monkeypatch):
+    added(team, [repository("sample/one"), repository("git.example.org/two")])
+    asked = []
+    monkeypatch.setattr("heldout.curation.deriving.fetch_clone", lambda url, _: asked.append(url))
+    team.ok("curate", "check", "pop", "--clones=clones", "--fetch")
+    assert asked == ["https://git.example.org/two", "https://github.com/sample/one"]
+
+
 @pytest.mark.parametrize("lie", ["patch", "draw"])
 def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypatch, lie):
     from heldout.curation import deriving

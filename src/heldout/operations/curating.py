@@ -19,6 +19,7 @@ from heldout.custody.resealing import piece_part
 from heldout.errors import BadInput, HeadMoved, Invalid, some
 from heldout.formats import spelling
 from heldout.formats.advisories import AdvisoryFormat, read_advisories
+from heldout.formats.commit_links import clone_url
 from heldout.formats.family_table import DEFAULT_TABLE, read_families
 from heldout.formats.files import PathName
 from heldout.ledger.events import Event
@@ -139,9 +140,8 @@ def check_candidates(
     for done, (repository, facts) in enumerate(sorted(docket.repositories.items())):
         progress.report("Reading repositories", done, len(docket.repositories))
         own = docket.in_repository(repository)
-        with clone_of(
-            clones_folder(clones, fetch), repository, _url(repository) if fetch else None
-        ) as clone:
+        url = clone_url(repository) if fetch else None
+        with clone_of(clones_folder(clones, fetch), repository, url) as clone:
             differing += [key for key, each in own.items() if derived_again(clone, each) != each]
             if own:
                 settings = facts.left_out, docket.key, docket.settings.per_fix, facts.tip
@@ -159,10 +159,6 @@ def check_candidates(
         )
     drawn = (len(each) for facts in docket.repositories.values() for each in facts.drawn.values())
     return Rederived(name, len(docket.candidates), sum(drawn))
-
-
-def _url(repository: str) -> str:
-    return f"https://{'github.com/' * (repository.count('/') == 1)}{repository}"
 
 
 def _settings(

@@ -12,6 +12,7 @@ from heldout.cli.app import Shown
 from heldout.cli.curating import Name
 from heldout.cli.meter import pause
 from heldout.errors import BadInput, counted
+from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.access import Ledger
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ def _asked(sitting: "Sitting", shown: "CandidateShown", again: bool) -> "Answers
         if not answer:
             sys.stderr.write("Why? Optional: ")
             sys.stderr.flush()
-            return given._replace(note=sys.stdin.readline().strip()[:2000])
+            return given._replace(note=sys.stdin.readline().strip()[:LONGEST_TEXT])
     picked = given.ecosystem or shown.ecosystem
     scopes = _ask(
         "Its families or CWEs",

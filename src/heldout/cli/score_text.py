@@ -154,8 +154,7 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
 
 
 def _record_lines(figures: Figures) -> Iterator[str]:
-    confusion = figures.confusion or {}
-    said = [*confusion, *sorted({key for row in confusion.values() for key in row} - {*confusion})]
+    confusion, said = figures.confusion or {}, figures.predicted_classes()
     if len(said) <= _MOST_CLASSES:
         yield ""
         rows = ((label, *(row.get(key, 0) for key in said)) for label, row in confusion.items())

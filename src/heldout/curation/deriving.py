@@ -20,6 +20,7 @@ from heldout.errors import BadInput
 from heldout.formats.advisory import Advisory
 from heldout.formats.paths import file_path
 from heldout.formats.spdx import NOASSERTION
+from heldout.ledger.records import LONGEST_TEXT
 from heldout.scoring.cases import Place
 from heldout.scoring.families import Families
 
@@ -48,7 +49,7 @@ def candidate_of(clone: Clone, advisory: Advisory, families: Families) -> Candid
     return Candidate(
         advisory=advisory.id,
         repository=advisory.repository,
-        summary=advisory.summary[:2000],
+        summary=advisory.summary[:LONGEST_TEXT],
         families=tuple(suggested),
         given_before=bool(advisory.before),
         **_shown(clone, fix),

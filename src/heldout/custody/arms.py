@@ -14,7 +14,8 @@ from heldout.ledger.records import Count, Digest, Name, Record, Text, whole
 FRACTION = r"0|1|0\.[0-9]{0,11}[1-9]"
 Fraction = Annotated[str, whole(FRACTION)]
 LONGEST_ARGUMENT = 20_000
-Variable = Annotated[str, whole("(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}")]
+VARIABLE = "(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}"
+Variable = Annotated[str, whole(VARIABLE)]
 Isolation = Literal["sandbox", "network", "none"]
 SizeClass = Literal["small", "medium", "large", "huge"]
 
@@ -134,6 +135,9 @@ class Arm(Record, frozen=True):
             for name, model in sorted((self.language_models or {}).items())
             for part, digest in zip(model.__struct_fields__, astuple(model), strict=True)
         )
+
+    def reported_version(self) -> str:
+        return self.tool_version or self.version
 
     def stages_in_order(self) -> list[str]:
         """Each after its prerequisites. One that is in a loop, or after no stage, is left out."""

@@ -124,7 +124,7 @@ def bases_of(terms: Terms, name: str) -> dict[str, Basis]:
     """By stage, each after its prerequisites."""
     arm, bases = terms.arms[name], dict[str, Basis]()
     # A version is the only pin on an installed tool.
-    tool = arm.tool_version or arm.version
+    tool = arm.reported_version()
     declared = tool, arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
     for own in arm.stages_in_order():
         stage = (arm.stages or {})[own]

@@ -58,6 +58,11 @@ def copies(state: State, sealed: Sealed) -> tuple[Sealed, ...]:
     return (sealed, *(state.get(_COPIES, sealed.commitment) or ()))
 
 
+def served(state: State, sealed: Sealed) -> set[int]:
+    """The keys that have a copy."""
+    return {reader for copy in copies(state, sealed) for reader in copy.readers}
+
+
 def sealed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
     """Every part that a population, an observation, a curation or a waiting proposal holds."""
     actions = [proposal.action for proposal in pending(state)]
@@ -90,10 +95,8 @@ def sealed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
 
 def lacking(state: State, part: Part, sealed: Sealed, time: str | None) -> dict[int, str]:
     """The keys that may read a part, and have no copy of it."""
-    served = {reader for copy in copies(state, sealed) for reader in copy.readers}
-    return {
-        number: key for number, key in part.readers(state, time).items() if number not in served
-    }
+    have = served(state, sealed)
+    return {number: key for number, key in part.readers(state, time).items() if number not in have}
 
 
 class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):

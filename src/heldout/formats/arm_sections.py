@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from heldout.custody.arms import (
     FRACTION,
     LONGEST_ARGUMENT,
+    VARIABLE,
     Arm,
     ArmFile,
     Combination,
@@ -23,7 +24,7 @@ from heldout.custody.census import RECORDS, Metric
 from heldout.errors import some
 from heldout.formats import analysis_sections as analysis
 from heldout.formats import spelling
-from heldout.formats.builds import digest_of, stated_digest
+from heldout.formats.builds import digest_of
 from heldout.formats.development import read_development
 from heldout.formats.paths import file_path
 from heldout.formats.sections import Section, plain_text, public_text
@@ -169,7 +170,7 @@ def _on_time(budgets: Section) -> dict[SizeClass, int]:
 
 
 def _variable(arm: Section, key: str, name: str) -> str:
-    if not re.fullmatch("(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}", name):
+    if not re.fullmatch(VARIABLE, name):
         cause = f"{spelling.quoted(name)} is not a variable that an arm may have."
         raise arm.error(key, cause, "Correct it.")
     return name
@@ -191,9 +192,7 @@ def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
     """A list of paths to hash now, relative to the plan, or a table of paths and digests."""
     if isinstance(arm.values.get("files"), dict):
         given = arm.section("files")
-        digests = {path: stated_digest(given.text(path)) or "" for path in given.values}
-        for path in (path for path in digests if not digests[path]):
-            raise given.error(path, "this is not a SHA-256.", "Write its 64 hex digits.")
+        digests = {path: given.digest(path) for path in given.values}
     else:
         digests = {
             path: digest_of(arm.path.parent / file_path(plain_text(path)))

@@ -1,6 +1,5 @@
 """An evidence policy, and a request, which lists one decision's evidence."""
 
-import re
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -44,7 +43,7 @@ def read_request(path: Path) -> Request:
             _name(row, "criterion", row.text("criterion")),
             _name(row, "name", row.text("name")),
             path.parent / row.text("path"),
-            _digest(row, "sha256"),
+            row.digest("sha256"),
             _moment(row, "made"),
             _moment(row, "expires"),
         )
@@ -52,7 +51,7 @@ def read_request(path: Path) -> Request:
             "evidence", "criterion", "name", "path", "sha256", "made", "expires"
         )
     ]
-    return Request(_digest(top, "policy") if "policy" in top.values else None, items)
+    return Request(top.digest("policy") if "policy" in top.values else None, items)
 
 
 def _criterion(criteria: Section, name: str) -> Criterion:
@@ -60,9 +59,7 @@ def _criterion(criteria: Section, name: str) -> Criterion:
     needs = [(_name(own, "junit", each), Need("junit")) for each in own.texts("junit")]
     if isinstance(own.values.get("files"), dict):
         files = own.section("files")
-        needs += [
-            (_name(files, key, key), Need("file", _digest(files, key))) for key in files.values
-        ]
+        needs += [(_name(files, key, key), Need("file", files.digest(key))) for key in files.values]
     else:
         needs += [(_name(own, "files", each), Need("file")) for each in own.texts("files")]
     approvals = own.number("approvals", 0, 0, 100)
@@ -91,13 +88,6 @@ def _judge(top: Section) -> Judge:
 def _name(section: Section, key: str, text: str) -> str:
     with section.at(key):
         return spelling.name(text, "evidence")
-
-
-def _digest(section: Section, key: str) -> str:
-    digest = section.text(key).lower().removeprefix("sha256:")
-    if not re.fullmatch("[0-9a-f]{64}", digest):
-        raise section.error(key, "this is not a SHA-256.", "Write its 64 hex digits.")
-    return digest
 
 
 def _moment(section: Section, key: str) -> datetime | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from heldout.errors import BadInput, some
 from heldout.formats import spelling
+from heldout.formats.builds import stated_digest
 from heldout.formats.spelling import Misspelt
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.redaction import redacted
@@ -63,6 +64,11 @@ class Section:
         if not re.fullmatch(pattern, plain):
             raise self.error(key, f"{spelling.quoted(text)} is not a number {span}.", "Correct it.")
         return plain
+
+    def digest(self, key: str) -> str:
+        if not (digest := stated_digest(self.text(key))):
+            raise self.error(key, "this is not a SHA-256.", "Write its 64 hex digits.")
+        return digest
 
     def section(self, key: str, *keys: str) -> "Section":
         return Section(

@@ -16,7 +16,7 @@ BASE = "base"
 
 
 def read_evidence(text: str, path: Path, arm: Arm) -> Read:
-    return Lines(text, path).held_to(Declared.by(arm), arm.tool_version or arm.version)
+    return Lines(text, path).held_to(Declared.by(arm), arm.reported_version())
 
 
 def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:

@@ -49,7 +49,7 @@ class Reports:
         return Report(normalized(scan.findings, key))
 
     def _require_version(self, scan: Scan) -> None:
-        planned = self._arm.tool_version or self._arm.version
+        planned = self._arm.reported_version()
         if stated := scan.other_version(planned):
             raise Invalid(
                 "version_contradicted",

@@ -5,7 +5,7 @@ from pathlib import Path
 from heldout.custody.authority import ACTORS, grant_for
 from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.model import named
-from heldout.custody.resealing import READERS, PartsResealed, copies, lacking, sealed_parts
+from heldout.custody.resealing import READERS, PartsResealed, lacking, sealed_parts, served
 from heldout.formats.files import PathName
 from heldout.formats.key_files import read_public_key
 from heldout.ledger.events import Event
@@ -92,7 +92,7 @@ def resealing(writing: Writing, only: str | None, *, again: bool = False) -> lis
             else lacking(state, part, sealed, writing.time)
         )
         keys = {number: key for number, key in keys.items() if wanted in (None, number)}
-        has_copy = any(writing.key_id in copy.readers for copy in copies(state, sealed))
+        has_copy = writing.key_id in served(state, sealed)
         may_read = grant_for(
             state, writing.actor, READERS[part.kind], part.population, writing.time
         )

@@ -1,5 +1,7 @@
 """Sealing what the arms said, and admitting it."""
 
+from pathlib import Path
+
 from heldout.custody.model import OBSERVATIONS, Totals, require_arm, unadmitted_plan
 from heldout.custody.observations import (
     ObservationReplaced,
@@ -25,7 +27,7 @@ from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.scoring.observed import totals_of
+from heldout.scoring.observed import Observed, totals_of
 from heldout.scoring.openings import read_observation, require_cost, require_whole
 from heldout.scoring.soundness import require_enough_calls
 
@@ -46,9 +48,7 @@ class SealedObservation(SealCheck, frozen=True):
 def check_seal(ledger: Ledger, plan: str, arm: str, output: Output) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
     reading = _reading(ledger.writing(ledger.view()), plan, arm)
-    observed = observe(read_files(output, reading), output, reading)
-    require_cost(observed, arm, reading.terms)
-    require_enough_calls(observed, arm, reading.terms)
+    observed = _checked(read_files(output, reading), output, reading)
     return SealCheck(plan, arm, totals_of(observed, reading.census.inputs))
 
 
@@ -67,9 +67,7 @@ def seal(
     # A retry finds its answer even if the plan has moved on, so it is only read here.
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
     files = read_files(output, reading)
-    observed = observe(files, output, reading)
-    require_cost(observed, arm, reading.terms)
-    require_enough_calls(observed, arm, reading.terms)
+    observed = _checked(files, output, reading)
     totals, content = totals_of(observed, reading.census.inputs), encode(observed)
     raw = zipped(
         (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
@@ -148,6 +146,13 @@ def _reading(writing: Writing, plan: str, arm: str, *, retry: bool = False) -> R
     return Reading(
         manifest_of(writing, population), population.kind, population.census, row.terms, arm
     )
+
+
+def _checked(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+    observed = observe(files, output, reading)
+    require_cost(observed, reading.arm, reading.terms)
+    require_enough_calls(observed, reading.arm, reading.terms)
+    return observed
 
 
 def _require_measurable(writing: Writing, plan: str) -> None:

@@ -28,6 +28,7 @@ from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.ledger.log import now
 from heldout.ledger.pins import Pin
+from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.access import Ledger
 from heldout.operations.deciding import build_faults, waiting_on
 from heldout.operations.reviewing import (
@@ -183,14 +184,14 @@ def _of_the_result(
         *filter(None, [ledger.log.not_home(view.state)]),
         *build_faults(terms, arm, version, files),
     ]
-    faults = [Fault("custody", each.reason, each.message[:2000]) for each in refusals]
+    faults = [Fault("custody", each.reason, each.message[:LONGEST_TEXT]) for each in refusals]
     try:
         score = score_of(view, plan, pin)
         faults, comparison = [*faults, *score_faults(score)], score.comparison
     except Untrusted:
         raise
     except Refused as refusal:
-        faults.append(Fault("custody", refusal.reason, refusal.message[:2000]))
+        faults.append(Fault("custody", refusal.reason, refusal.message[:LONGEST_TEXT]))
     facts = (
         faults,
         policy.digest() if policy else None,

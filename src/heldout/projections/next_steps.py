@@ -9,7 +9,7 @@ from heldout.custody.outcomes import TOLERABLE
 from heldout.custody.proposals import Proposal, counting_approvals, pending
 from heldout.custody.readiness import readiness_of, rehearsal_for
 from heldout.custody.recovery import is_unconfirmed
-from heldout.custody.resealing import READERS, copies, lacking, sealed_parts
+from heldout.custody.resealing import READERS, lacking, sealed_parts, served
 from heldout.custody.spend import blocking
 from heldout.custody.terms import Terms
 from heldout.ledger.chain import View
@@ -84,9 +84,9 @@ def _resealing(view: View, only: str | None) -> list[NextStep]:
     steps = {}
     for part, sealed in sealed_parts(view.state):
         if only in (None, part.population) and lacking(view.state, part, sealed, view.time):
-            served = {reader for copy in copies(view.state, sealed) for reader in copy.readers}
+            have = served(view.state, sealed)
             readers = holders(view.state, READERS[part.kind], part.population, view.time)
-            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in served):
+            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in have):
                 why = "a new key lacks sealed parts"
                 steps[able] = NextStep(None, list(able), "heldout key reseal", why)
     # Whoever can read the most may do it all.

@@ -55,11 +55,6 @@ OUTCOMES = {
 }
 
 
-def answers(confusion: dict[str, dict[str, int]]) -> list[str]:
-    """The columns of a confusion matrix: its classes, and then abstention if there was any."""
-    return [*confusion, *sorted({key for row in confusion.values() for key in row} - {*confusion})]
-
-
 def reason(arm: Arm, word: str) -> str:
     """With its contract's sentence."""
     return " ".join(

@@ -166,7 +166,7 @@ def _judged(arm: Arm, watched: Watched, report: bytes, root: str) -> Attempt:
         return Attempt("execution_failed")
     if scan.outside:
         return Attempt("path_outside_input")
-    if scan.other_version(arm.tool_version or arm.version):
+    if scan.other_version(arm.reported_version()):
         return Attempt("wrong_version")
     return Attempt("reported", scan.findings, unread=scan.unread or ())
 

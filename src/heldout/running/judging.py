@@ -8,6 +8,7 @@ import msgspec
 
 from heldout.custody.criteria import Criterion, Judge
 from heldout.custody.decisions import Opinion, Shown
+from heldout.ledger.records import LONGEST_TEXT
 from heldout.redaction import redacted
 from heldout.running import scratch
 from heldout.running.sandbox import Launch
@@ -44,4 +45,6 @@ def opinion_of(judge: Judge, criterion: Criterion, shown: Shown, data: bytes) ->
             return Opinion(None, "the judge did not start, or gave no such JSON")
     if watched.code or watched.overrun:
         return Opinion(None, "the judge failed, or ran out of time")
-    return Opinion(reply.relevant, redacted(reply.reason.strip())[:2000] or "no reason given")
+    return Opinion(
+        reply.relevant, redacted(reply.reason.strip())[:LONGEST_TEXT] or "no reason given"
+    )

@@ -82,6 +82,11 @@ class Figures(Result, frozen=True, kw_only=True):
             if own.gates or not any(own.metrics.items() <= each.metrics.items() for each in others):
                 yield rung, own
 
+    def predicted_classes(self) -> list[str]:
+        """The columns of `confusion`: its classes, and then abstention if there was any."""
+        rows = self.confusion or {}
+        return [*rows, *sorted({key for row in rows.values() for key in row} - {*rows})]
+
     def passes(self) -> bool:
         parts = [p for own in (self.classes, self.slices, self.rungs) if own for p in own.values()]
         return all(g.passed for g in (self.gates or {}).values()) and all(p.passes() for p in parts)

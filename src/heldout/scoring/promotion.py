@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from heldout.custody.decisions import Fault
 from heldout.custody.gates import place_of
 from heldout.errors import some
+from heldout.ledger.records import LONGEST_TEXT
 from heldout.scoring.score import Score
 
 
 def score_faults(score: Score) -> Iterator[Fault]:
-    yield from (Fault("custody", bar.reason, bar.message[:2000]) for bar in score.bars)
+    yield from (Fault("custody", bar.reason, bar.message[:LONGEST_TEXT]) for bar in score.bars)
     assert score.comparison
     if shaped := score.arms[score.comparison.candidate].shaped:
-        yield Fault("lineage", "arm_shaped", f"{score.population} shaped {some(shaped)}."[:2000])
+        yield Fault(
+            "lineage", "arm_shaped", f"{score.population} shaped {some(shaped)}."[:LONGEST_TEXT]
+        )
     yield from result_faults(score)
 
 

@@ -7,6 +7,7 @@ from heldout.curation.answers import Answers, listed_functions
 from heldout.curation.docket import Docket
 from heldout.curation.patches import readable
 from heldout.curation.records import POLYGLOT
+from heldout.errors import BadInput
 from heldout.formats import spelling
 from heldout.formats.csv_out import as_csv
 from heldout.formats.files import read_text
@@ -50,9 +51,8 @@ def read_sheet(path: Path) -> Iterator[tuple[str, Answers]]:
                 spelling.verdict(cell) if spelling.optional(cell) else None for cell in cells[:3]
             )
         except Misspelt:
-            raise Misspelt("an answer is neither yes nor no.", "Write yes or no.").at(
-                where
-            ) from None
+            message = f"{where}: an answer is neither yes nor no."
+            raise BadInput("bad_value", message, "Write yes or no.") from None
         answers = Answers(name, there, removed, reachable, *map(spelling.optional, rest))
         if any(each is not None for each in answers[1:4]) or answers.ecosystem.lower() == POLYGLOT:
             yield where, answers

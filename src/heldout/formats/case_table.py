@@ -7,7 +7,7 @@ from heldout.formats import spelling
 from heldout.formats.files import read_text
 from heldout.formats.listing import Listed, Listing
 from heldout.formats.paths import case_path
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.formats.tables import Table
 from heldout.scoring.cases import Place
 
@@ -36,7 +36,7 @@ def read_case_table(path: Path) -> Listing:
     for row, cells in table:
         where = f"{source}, row {row}"
         name, label, *optional, part = cells
-        try:
+        with located(where):
             file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair, base = (
                 map(spelling.optional, optional)
             )
@@ -55,8 +55,6 @@ def read_case_table(path: Path) -> Listing:
                 slice=spelling.slice_name(part) or None,
                 base=spelling.commit(base) if base else None,
             )
-        except Misspelt as error:
-            raise error.at(where) from None
         cases.append(case)
     return Listing(cases, "private")
 

@@ -8,7 +8,7 @@ from heldout.custody.census import Detection, Family
 from heldout.errors import BadInput
 from heldout.formats import spelling
 from heldout.formats.files import LARGEST_SETTINGS, parse_json, read_text, read_toml, suffix_of
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.formats.tables import Table
 
 DEFAULT_TABLE = Path(__file__).with_name("families.toml")
@@ -17,12 +17,10 @@ DEFAULT_TABLE = Path(__file__).with_name("families.toml")
 def read_families(path: Path) -> Detection:
     families: dict[str, set[int]] = {}
     for where, name, text in _entries(path):
-        try:
+        with located(f"{path}, {where}"):
             if not (cwes := spelling.cwes(text)):
                 raise Misspelt("the family has no CWE.", "List its CWEs, or remove it.")
             families.setdefault(spelling.family(name), set()).update(cwes)
-        except Misspelt as error:
-            raise error.at(f"{path}, {where}") from None
     if not families:
         raise BadInput("no_families", f"{path}: it lists no family.", "Add one with its CWEs.")
     return Detection(tuple(Family(name, tuple(sorted(cwes))) for name, cwes in families.items()))

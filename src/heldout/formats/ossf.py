@@ -13,7 +13,7 @@ from heldout.formats.commit_links import clone_url, commit_id, legible_commits
 from heldout.formats.files import LARGEST_SETTINGS, files_under, parse_json, read_text
 from heldout.formats.listing import Listed, Listing, Omission
 from heldout.formats.paths import case_path
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.scoring.cases import Label, Place
 
 
@@ -73,10 +73,8 @@ def read_ossf(path: Path) -> Listing:
             if fault := _fault(cve, side):
                 skipped.append((name, Omission(where, *fault)))
                 continue
-            try:
+            with located(where):
                 cases.append(_case(cve, side, where, name, label))
-            except Misspelt as error:
-                raise error.at(where) from None
     return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 

@@ -6,7 +6,7 @@ from heldout.custody.census import Detection, Family
 from heldout.formats import spelling
 from heldout.formats.files import read_text
 from heldout.formats.listing import Listed, Listing
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.formats.tables import Table
 from heldout.scoring.cases import Place
 
@@ -18,7 +18,7 @@ def read_owasp(path: Path) -> Listing:
         if name.startswith("#"):
             continue
         where = f"{path}, row {row}"
-        try:
+        with located(where):
             name, family, cwes = (
                 spelling.case_id(name),
                 spelling.family(category),
@@ -30,8 +30,6 @@ def read_owasp(path: Path) -> Listing:
                     "Give all its rows the same one.",
                 )
             label = spelling.label(real)
-        except Misspelt as error:
-            raise error.at(where) from None
         places = (Place(name, any_folder=True),)
         cases.append(Listed(where, name, label, places, family=family, cwes=cwes))
     families = tuple(Family(name, cwes) for name, cwes in sorted(cwe_of.items()))

@@ -13,7 +13,7 @@ from heldout.errors import BadInput, some
 from heldout.formats import spelling
 from heldout.formats.builds import digest_named
 from heldout.formats.files import read_text
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.formats.tables import Table, column_name
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.redaction import redacted
@@ -46,10 +46,8 @@ def read_influence(path: Path) -> list[Influence]:
 def read_links(path: Path) -> list[Link]:
     rows = []
     for row, cells in Table(read_text(path), path, ("repository", "same_as", "reason")):
-        try:
+        with located(f"{path}, row {row}"):
             rows.append(link(*cells))
-        except Misspelt as error:
-            raise error.at(f"{path}, row {row}") from None
     return _some(rows, path)
 
 

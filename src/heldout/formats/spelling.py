@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
@@ -51,6 +52,14 @@ class Misspelt(BadInput):
 
     def at(self, place: str) -> BadInput:
         return BadInput(self.reason, f"{place}: {self.message}", self.advice)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Misspelt as error:
+        raise error.at(place) from None
 
 
 def quoted(text: str) -> str:

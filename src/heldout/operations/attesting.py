@@ -1,7 +1,6 @@
 """Reviewing candidates: what a reviewer sees, and recording what they attest."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Literal
@@ -23,7 +22,7 @@ from heldout.custody.resealing import piece_part
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spdx
 from heldout.formats.files import PathName, as_text, new_folder, read_bytes
-from heldout.formats.spelling import Misspelt
+from heldout.formats.spelling import Misspelt, located
 from heldout.ledger import durable
 from heldout.ledger.events import Event
 from heldout.ledger.records import digest, encode
@@ -224,7 +223,7 @@ def _checked(docket: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attes
     """What one row says of a repository holds for its other rows, which must not say otherwise."""
     rows, said = [], dict[tuple[str, str], tuple[str, str]]()
     for where, answers in given:
-        with _at(where):
+        with located(where):
             name = find(docket, answers.candidate)
             repository = docket.candidates[name].repository
             facts = {
@@ -239,15 +238,7 @@ def _checked(docket: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attes
             rows.append((where, repository, answers))
     attestations = []
     for where, repository, answers in rows:
-        with _at(where):
+        with located(where):
             ecosystem = said.get((repository, "ecosystem"), ("", ""))[0]
             attestations.append(attestation_of(docket, answers._replace(ecosystem=ecosystem)))
     return attestations
-
-
-@contextmanager
-def _at(where: str) -> Iterator[None]:
-    try:
-        yield
-    except Misspelt as error:
-        raise error.at(where) from None

@@ -76,14 +76,14 @@ def repository_of(
     for ecosystem in sorted({site.ecosystem for each in candidates for site in each.vulnerable}):
         count, own_key = per_fix * len(fixes), key + name.encode()
         drawn[ecosystem] = tuple(
-            OrdinaryChange(change.commit, change.parent, tuple(map(place_of, change.touched)))
+            OrdinaryChange(change.commit, change.parent, tuple(map(as_place, change.touched)))
             for change in draw(clone, own_key, count, every, left_out, ecosystem, tip)
         )
     licence = _licence(clone, [tip, *(fix.after for fix in fixes)])
     return Repository(name, licence, ecosystems_of(clone, tip), tip, tuple(left_out), drawn)
 
 
-def place_of(span: Touched | FixSite) -> Place:
+def as_place(span: Touched | FixSite) -> Place:
     return Place(
         file_path(span.path), span.line, span.end_line if span.end_line > span.line else None
     )

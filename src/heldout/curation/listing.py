@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from heldout.curation.deriving import place_of
+from heldout.curation.deriving import as_place
 from heldout.curation.docket import Docket, Standing
 from heldout.curation.licences import is_permissive
 from heldout.curation.records import Candidate, OrdinaryChange
@@ -105,7 +105,7 @@ def _pairs(name: str, candidate: Candidate, standing: Standing) -> list[Listed]:
                 where=f"{name}, {side}",
                 name=f"{name}.{side}{own}",
                 label=cast(Label, label),
-                places=tuple(map(place_of, sites)),
+                places=tuple(map(as_place, sites)),
                 repository=candidate.repository,
                 commit=head,
                 base=base,

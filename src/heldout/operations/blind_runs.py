@@ -41,7 +41,7 @@ from heldout.ledger.memory import default_folder
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.operations.freezing import manifest_of
-from heldout.operations.leasing import RENEW_SECONDS, Holder, leased
+from heldout.operations.leasing import RENEW_SECONDS, Leaseholder, leased
 from heldout.operations.records import record_files
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
@@ -232,7 +232,7 @@ def _jobs(
     return [job for *_, job in sorted(jobs, key=lambda row: row[:2])]
 
 
-def _work_through(jobs: list[Job], workers: Workers, holder: Holder, title: str) -> int:
+def _work_through(jobs: list[Job], workers: Workers, holder: Leaseholder, title: str) -> int:
     """Each result is committed as it comes. Returns how many there were."""
     waiting, running, done, faults = deque(jobs), set[_Finished](), 0, 0
     ready: set[_Finished] = set()

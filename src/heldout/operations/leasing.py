@@ -30,7 +30,7 @@ from heldout.running import scratch
 RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 
 
-class Holder:
+class Leaseholder:
     def __init__(self, ledger: Ledger, terms: Terms, arm: str, owner: str) -> None:
         self._ledger, self._terms, self._owner = ledger, terms, owner
         self._of, self._named = f"{terms.name}/{arm}", (terms.name, terms.digest(), arm)
@@ -81,11 +81,11 @@ class Holder:
 
 
 @contextmanager
-def leased(ledger: Ledger, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Holder]:
+def leased(ledger: Ledger, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Leaseholder]:
     """The folder's lock shows a later run on this machine whether the owner is still alive."""
     owner = secrets.token_hex(12)
     with scratch.held(f"lease-{owner}"):
-        holder = Holder(ledger, terms, arm, owner)
+        holder = Leaseholder(ledger, terms, arm, owner)
         holder.take(take_over)
         try:
             yield holder

@@ -15,7 +15,7 @@ from heldout.custody.terms import Terms
 from heldout.ledger.chain import View
 from heldout.ledger.state import HEADS, State
 from heldout.projections.base import Result
-from heldout.projections.reviews import Trial, tried
+from heldout.projections.reviews import Tried, tried
 
 _PAST_MENDING = "insufficient", *TOLERABLE
 
@@ -33,7 +33,7 @@ def next_steps(view: View, only: str | None = None) -> list[NextStep]:
     return steps_after(view, only, tried_proposals(view, only))
 
 
-def tried_proposals(view: View, only: str | None) -> list[tuple[Proposal, Trial]]:
+def tried_proposals(view: View, only: str | None) -> list[tuple[Proposal, Tried]]:
     return [
         (proposal, tried(view, proposal))
         for proposal in pending(view.state)
@@ -42,7 +42,7 @@ def tried_proposals(view: View, only: str | None) -> list[tuple[Proposal, Trial]
 
 
 def steps_after(
-    view: View, only: str | None, trials: list[tuple[Proposal, Trial]]
+    view: View, only: str | None, trials: list[tuple[Proposal, Tried]]
 ) -> list[NextStep]:
     state, in_review = view.state, set()
     steps, dead = list[NextStep](), list[NextStep]()
@@ -93,7 +93,7 @@ def _resealing(view: View, only: str | None) -> list[NextStep]:
     return [step for able, step in steps.items() if not any(set(o) < set(able) for o in steps)]
 
 
-def _after_proposal(view: View, proposal: Proposal, trial: Trial) -> NextStep:
+def _after_proposal(view: View, proposal: Proposal, trial: Tried) -> NextStep:
     state, action = view.state, proposal.action
     subject = action.concerns(state)
     barred = action.barred(state)

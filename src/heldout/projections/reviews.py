@@ -82,7 +82,7 @@ class Review(Result, frozen=True):
     """Of a training set: how many of each population's records it holds, where measured."""
 
 
-class Trial(NamedTuple):
+class Tried(NamedTuple):
     effects: list[Event]
     obstacle: str | None
     losses: list[str]
@@ -93,18 +93,18 @@ def standing(state: State, proposal: Proposal) -> Standing:
     return "stale" if stale else proposal.state
 
 
-def tried(view: View, proposal: Proposal) -> Trial:
+def tried(view: View, proposal: Proposal) -> Tried:
     """Run the proposal's rules on a scratch copy of the state."""
     if proposal.state != "pending":
-        return Trial([], f"It is already {proposal.state}.", [])
+        return Tried([], f"It is already {proposal.state}.", [])
     try:
         require_approvable(view.state, proposal)
         effects = view.step(proposal.producer).preview(proposal.action)
     except Untrusted:
         raise
     except HeldoutError as refusal:
-        return Trial([], refusal.message, [])
-    return Trial(effects, None, losses(view.state, effects))
+        return Tried([], refusal.message, [])
+    return Tried(effects, None, losses(view.state, effects))
 
 
 def review_of(view: View, proposal: Proposal) -> Review:

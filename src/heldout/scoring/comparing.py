@@ -9,7 +9,7 @@ from heldout.custody.gates import MEASURES
 from heldout.custody.terms import Compare, Terms
 from heldout.intervals import newcombe, six_places
 from heldout.projections.base import Result
-from heldout.scoring.figures import Place, Tallied, Tally, gated
+from heldout.scoring.figures import Stratum, Tallied, Tally, gated
 from heldout.scoring.observed import Cost
 
 _UNPAIRED = "precision", "precision_with_unmatched", "valid_reply_rate"
@@ -66,7 +66,7 @@ def comparison_of(
         return None
     ours, theirs = arms[compare.candidate].scopes, arms[compare.baseline].scopes
     scopes = [scope for scope in ours if scope in terms.scopes or not terms.scopes]
-    tests = [t for s in scopes for t in _tests(terms, compare, Place(s), ours[s], theirs[s])]
+    tests = [t for s in scopes for t in _tests(terms, compare, Stratum(s), ours[s], theirs[s])]
     blocking = [test.passed for test in tests if test.blocks]
     cost = _cost(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
     verdict = bool(blocking) and all(blocking)
@@ -74,7 +74,7 @@ def comparison_of(
 
 
 def _tests(
-    terms: Terms, compare: Compare, at: Place, ours: Tally, theirs: Tally
+    terms: Terms, compare: Compare, at: Stratum, ours: Tally, theirs: Tally
 ) -> Iterator[Paired]:
     for metric in _metrics(terms, at, ours):
         is_good = MEASURES[metric].side == "at_least"
@@ -98,7 +98,7 @@ def _tests(
         yield from _tests(terms, compare, at._replace(slice=name), part, theirs.slices[name])
 
 
-def _metrics(terms: Terms, at: Place, tally: Tally) -> list[Metric]:
+def _metrics(terms: Terms, at: Stratum, tally: Tally) -> list[Metric]:
     def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
         return [m for m in metrics if m in tally.trials and tally.trials[m].hits]
 

@@ -125,8 +125,8 @@ class Tallied(NamedTuple):
     cases: list[CaseOutcome]
 
 
-class Place(NamedTuple):
-    """Where in a score some figures stand."""
+class Stratum(NamedTuple):
+    """Which of a population's cases some figures are of."""
 
     scope: str | None
     slice: str | None = None
@@ -135,12 +135,12 @@ class Place(NamedTuple):
 
 
 def scope_score(terms: Terms, arm: str, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
-    own = figures_of(terms, arm, Place(scope), tally, judged=claimed)
+    own = figures_of(terms, arm, Stratum(scope), tally, judged=claimed)
     decision: Literal["GO", "NO-GO"] = "GO" if own.passes() else "NO-GO"
     return ScopeScore(**asdict(own), decision=decision if claimed else UNSET)
 
 
-def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool) -> Figures:
+def figures_of(terms: Terms, arm: str, at: Stratum, tally: Tally, *, judged: bool) -> Figures:
     rates = {metric: _rate(trials, terms.confidence) for metric, trials in tally.trials.items()}
     bounds = gated(terms, at, tally) if judged else {}
     gates = {
@@ -189,7 +189,7 @@ def figures_of(terms: Terms, arm: str, at: Place, tally: Tally, *, judged: bool)
     )
 
 
-def gated(terms: Terms, at: Place, tally: Tally) -> dict[Metric, str]:
+def gated(terms: Terms, at: Stratum, tally: Tally) -> dict[Metric, str]:
     """A slice is held only to the gates for which it has cases. A scope is held to all."""
     bounds = terms.bounds(at.of_class, at.rung)
     if "valid_reply_rate" not in tally.trials:

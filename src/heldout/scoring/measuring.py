@@ -12,7 +12,14 @@ from heldout.scoring import metrics, records
 from heldout.scoring.cases import Labels
 from heldout.scoring.comparing import Comparison, comparison_of
 from heldout.scoring.explaining import Analysis, Explaining, ScoredFinding
-from heldout.scoring.figures import CaseOutcome, Figures, Place, ScopeScore, figures_of, scope_score
+from heldout.scoring.figures import (
+    CaseOutcome,
+    Figures,
+    ScopeScore,
+    Stratum,
+    figures_of,
+    scope_score,
+)
 from heldout.scoring.observed import Cost, Observed, Predictions, cost_of, total_cost
 from heldout.scoring.records import RecordLabels
 
@@ -81,7 +88,7 @@ def measure(
                 )
                 for scope, tally in own.scopes.items()
             },
-            figures_of(terms, arm, Place(None), own.aggregate, judged=False),
+            figures_of(terms, arm, Stratum(None), own.aggregate, judged=False),
             own.cases,
             costs[arm],
             explaining.get(arm),

@@ -62,8 +62,8 @@ class _Arm:
         for scope, cases in self._labels.by_scope().items():
             changes = [case for case in ordinary if case.ecosystem == cases[0].ecosystem]
             scopes[scope] = self._sliced([*cases, *changes], scope)
-        records = sorted(map(self._record, self._labels.cases), key=lambda row: row.case)
-        return Tallied(scopes, self._sliced(self._labels.cases, None), records)
+        outcomes = sorted(map(self._case_outcome, self._labels.cases), key=lambda row: row.case)
+        return Tallied(scopes, self._sliced(self._labels.cases, None), outcomes)
 
     def _sliced(self, cases: Sequence[Case], scope: str | None) -> Tally:
         in_slice: dict[str, list[Case]] = {}
@@ -134,7 +134,7 @@ class _Arm:
         found = Counter(self._outcome(case, answers) for case in cases)
         return Tally({outcome: found[outcome] for outcome in OUTCOMES}, trials)
 
-    def _record(self, case: Case) -> CaseOutcome:
+    def _case_outcome(self, case: Case) -> CaseOutcome:
         answers, parts = self._answered.answers, self._parts
         row = CaseOutcome(
             *(case.name, case.scope, case.label, self._outcome(case, answers)),

@@ -55,10 +55,8 @@ def why(
     from heldout.operations import explaining
 
     result = explaining.why(ledger, position, at=at)
-    then, words = (
-        result.then,
-        {"event": "", "follows": "cause:", "grant": "grant:", "key": "key:"},
-    )
+    then = result.then
+    words = {"event": "", "follows": "cause:", "grant": "grant:", "key": "key:"}
 
     def lines() -> Iterator[str]:
         yield from text.table(
@@ -73,9 +71,8 @@ def why(
             ),
         )
         grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
-        review = f", with {counted(len(then.approvals), 'approval')}" * any(
-            at < position for at in then.approvals
-        )
+        was_approved = any(at < position for at in then.approvals)
+        review = f", with {counted(len(then.approvals), 'approval')}" if was_approved else ""
         yield ""
         yield f"Then: it was authorized, {grant}{review}{', unreviewed' * then.solo}."
         if result.now.good:
@@ -140,7 +137,8 @@ def prove(
     from heldout.formats.files import write_file
     from heldout.operations import proving
 
-    if (positions or since or under or output) if check else trust:
+    is_proving = positions or since or under or output
+    if (check and is_proving) or (trust and not check):
         raise BadInput("usage", "--check goes with --trust alone.", "See `heldout prove --help`.")
     if check:
         return _checked(check, trust)

@@ -131,12 +131,12 @@ def status(
                 ),
             )
             yield "That is for perfect results to pass. A real detector needs room for mistakes."
-        short = counted(now.short_repositories, "repository")
-        lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
-        yield from text.cautions(
-            [f"Too few ordinary changes: {short}."] * bool(now.short_repositories)
-        )
-        yield from text.cautions([f"It is a pilot without {lacking}."] * now.census.is_pilot)
+        if now.short_repositories:
+            short = counted(now.short_repositories, "repository")
+            yield from text.cautions([f"Too few ordinary changes: {short}."])
+        if now.census.is_pilot:
+            lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
+            yield from text.cautions([f"It is a pilot without {lacking}."])
         yield from text.next_steps(now.next)
 
     return Shown(now, lines())

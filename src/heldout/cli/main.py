@@ -193,9 +193,8 @@ def main() -> None:
             encoding = None if stream.isatty() else "utf-8"
             stream.reconfigure(encoding=encoding, errors="backslashreplace")
     for index, argument in enumerate(sys.argv):
-        if os.fsencode(argument).decode(errors="replace").count("\ufffd") > argument.count(
-            "\ufffd"
-        ):
+        decoded = os.fsencode(argument).decode(errors="replace")
+        if decoded.count("\ufffd") > argument.count("\ufffd"):
             error = BadInput(
                 "usage", f"Argument {index} is not UTF-8 text.", "Rename or retype it."
             )

@@ -170,9 +170,8 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         yield f"Arm {name} at version {arm.version}{tool}"
         yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
-        yield from [f"  binds {counted(len(arm.development), 'development figure')}"] * bool(
-            arm.development
-        )
+        if arm.development:
+            yield f"  binds {counted(len(arm.development), 'development figure')}"
         if arm.command:
             yield from _settings_lines(arm.command)
         yield from _analysis_lines(arm)

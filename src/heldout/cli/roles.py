@@ -160,13 +160,6 @@ def shown(result: "Proposed | Recorded") -> Shown:
         return Shown(result, proposed_lines(result))
     lines = [f"Event {event.position}: {event.summary}." for event in result.events]
     lines += [REPEATED] * result.repeated
-    return Shown(
-        result,
-        [
-            *(
-                lines
-                or ["Nothing that this key can read is lacking anywhere, so nothing was recorded."]
-            ),
-            *text.next_steps(result.next),
-        ],
-    )
+    if not lines:
+        lines = ["Nothing that this key can read is lacking anywhere, so nothing was recorded."]
+    return Shown(result, [*lines, *text.next_steps(result.next)])

@@ -58,7 +58,8 @@ def batch_of(
                 # Drawn again even so: there may be more to leave out, or more history.
                 if kept:
                     facts = _repository(clone, own, kept, named[name] | named[""], start, docket)
-                    repositories += [facts] * (facts != docket.repositories.get(name))
+                    if facts != docket.repositories.get(name):
+                        repositories.append(facts)
                     candidates += new
         except BadInput as error:
             if error.reason == "no_git":

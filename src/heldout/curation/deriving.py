@@ -153,6 +153,8 @@ def _licence(clone: Clone, commits: Sequence[str]) -> str:
     for commit in commits:
         names = filter(is_licence_file, clone.top_files(commit))
         found.add(licence_of({name: clone.read(commit, name) or b"" for name in names}))
-    if len(found) == 1 or NOASSERTION in found:
-        return NOASSERTION if NOASSERTION in found else found.pop()
+    if NOASSERTION in found:
+        return NOASSERTION
+    if len(found) == 1:
+        return found.pop()
     return " AND ".join(f"({each})" if " " in each else each for each in sorted(found))

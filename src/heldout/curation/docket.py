@@ -74,11 +74,9 @@ class Docket:
             self.exclusions.pop(subject, None)
             self.exclusions.pop((candidate.advisory, None), None)
             name = self.id_of(candidate)
-            self._ids[subject], self.candidates[name], self.batch_of[name] = (
-                name,
-                candidate,
-                position,
-            )
+            self._ids[subject] = name
+            self.candidates[name] = candidate
+            self.batch_of[name] = position
 
     def id_of(self, candidate: Candidate) -> str:
         """It covers all that is attested to, so a review never carries over to other code."""

@@ -47,7 +47,8 @@ def listing_of(docket: Docket) -> Curation:
         drawn = [c for c in pool if c.commit not in fixes and c.commit not in taken][:wanted]
         taken.update(change.commit for change in drawn)
         cases += (_ordinary(repository, ecosystem, change) for change in drawn)
-        shortfalls += [Shortfall(repository, len(drawn), wanted)] * (len(drawn) < wanted)
+        if len(drawn) < wanted:
+            shortfalls.append(Shortfall(repository, len(drawn), wanted))
     licences = {repository: docket.licence(repository) for repository, _ in changes}
     listing = Listing(
         cases,

@@ -22,15 +22,8 @@ SizeClass = Literal["small", "medium", "large", "huge"]
 
 def size_class(size: int) -> SizeClass:
     """By the bytes of an input's files."""
-    return (
-        "small"
-        if size < 10**6
-        else "medium"
-        if size < 10**7
-        else "large"
-        if size < 10**8
-        else "huge"
-    )
+    limits: dict[SizeClass, int] = {"small": 10**6, "medium": 10**7, "large": 10**8}
+    return next((name for name, limit in limits.items() if size < limit), "huge")
 
 
 class ArmFile(Record, frozen=True):

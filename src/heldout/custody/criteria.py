@@ -160,9 +160,8 @@ class CriterionReviewed(_OnCriterion, frozen=True, tag="criterion.reviewed/1"):
         state, policy = step.state, self._policy(step)
         # The last cause of a plan is its proposal.
         causes = state.existing(GROUNDS, str(named(state, PLANS, self.plan).registered_at)).by
-        if self.holds and principals(state, step.actor, step.grant) & people_behind(
-            state, causes[-1]
-        ):
+        reviewers = principals(state, step.actor, step.grant)
+        if self.holds and reviewers & people_behind(state, causes[-1]):
             raise Refused(
                 "own_plan",
                 f"{step.actor} proposed {self.plan}, and cannot approve its evidence.",

@@ -39,9 +39,8 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
                 "Whoever creates a ledger must be a custodian.",
                 "Name them with --as.",
             )
-        if self.solo == any(
-            row.name != step.actor and "reviewer" in row.roles for row in self.actors
-        ):
+        has_reviewer = any(a.name != step.actor and "reviewer" in a.roles for a in self.actors)
+        if self.solo == has_reviewer:
             raise Refused(
                 "no_reviewer",
                 f"A ledger has either a reviewer other than {step.actor}, or --solo.",

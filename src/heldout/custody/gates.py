@@ -117,12 +117,11 @@ def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
             whole.append(replace(_allowance(terms, scope, metric, bound, cases), of_class=name))
     yield from whole
     # Only a slice's size is public, so this is the most that it could have of any denominator.
+    claims = dict.fromkeys((g.metric, g.bound) for g in whole if g.metric != "ordinary_alarm_rate")
     for name in terms.blocking_slices:
         size = (own.slices or {}).get(census_key(name), 0)
-        for gate in {
-            (g.metric, g.bound): g for g in whole if g.metric != "ordinary_alarm_rate"
-        }.values():
-            yield replace(_allowance(terms, scope, gate.metric, gate.bound, size), slice=name)
+        for metric, bound in claims:
+            yield replace(_allowance(terms, scope, metric, bound, size), slice=name)
 
 
 def _of_proofs(terms: Terms, scope: str, bound: str, own: ScopeCensus) -> Allowance:
@@ -130,8 +129,10 @@ def _of_proofs(terms: Terms, scope: str, bound: str, own: ScopeCensus) -> Allowa
     vulnerable = own.denominators.get("recall", 0)
     fixes = max(own.classes.get("fixed", 0), own.denominators.get("pair_accuracy", 0))
     gate = _allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
-    if gate.mistakes is None or (spare := gate.mistakes - max(vulnerable - fixes, 0)) >= 0:
-        return gate if gate.mistakes is None else replace(gate, mistakes=spare)
+    if gate.mistakes is None:
+        return gate
+    if (spare := gate.mistakes - max(vulnerable - fixes, 0)) >= 0:
+        return replace(gate, mistakes=spare)
     return replace(gate, cases=fixes, mistakes=None, more_cases=-spare)
 
 

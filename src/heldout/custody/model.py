@@ -74,10 +74,8 @@ class Totals(Record, frozen=True):
     def describe(self) -> str:
         if self.findings is None:
             return f"the results of a blind run on {counted(self.inputs, 'input')}"
-        noun = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}[
-            self.form
-        ]
-        return f"{counted(self.findings, noun)} on {counted(self.inputs, 'input')}"
+        nouns = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}
+        return f"{counted(self.findings, nouns[self.form])} on {counted(self.inputs, 'input')}"
 
 
 class Observation(Record, frozen=True):

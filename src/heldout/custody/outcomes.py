@@ -66,6 +66,6 @@ def overall(counts: Mapping[Reason, int], inputs: int, tolerated: str | None) ->
         *failures,
         *(reason for reason in ranked if not is_final(reason)),
     ]
-    return (
-        reasons[0] if reasons else "reported" if sum(counts.values()) == inputs else "inputs_left"
-    )
+    if reasons:
+        return reasons[0]
+    return "reported" if sum(counts.values()) == inputs else "inputs_left"

@@ -49,8 +49,10 @@ def arm_in(
     models, more = analysis.language_models_in(arm)
     with arm.at("files"):
         files = _files(arm, more) if hashes or {"command", "stages"} & arm.values.keys() else ()
-    for key in () if "command" in arm.values else (k for k in _OF_A_COMMAND if k in arm.values):
-        raise arm.error(key, "this is for an arm that has a command.", "Add one, or take this out.")
+    for key in _OF_A_COMMAND:
+        if key in arm.values and "command" not in arm.values:
+            cause = "this is for an arm that has a command."
+            raise arm.error(key, cause, "Add one, or take this out.")
     built = Arm(
         version=arm.text("version"),
         tool_version=arm.text("tool_version") if "tool_version" in arm.values else None,
@@ -89,9 +91,10 @@ def combination_in(arms: Section, name: str, plain: list[str]) -> Combination:
     rule = arms.section(name).values.get("combine")
     is_arbitrated = str(rule).lower() == "arbitrate"
     arm = arms.section(name, "combine", "of", "version", *("engine", "lines") * is_arbitrated)
-    parts, least = sorted(set(arm.texts("of"))), "one" if is_arbitrated else "two"
-    if len(parts) < 2 - is_arbitrated or not set(parts) <= set(plain):
-        cause = f"this is not {least} or more plain arms."
+    parts = sorted(set(arm.texts("of")))
+    least, in_words = (1, "one") if is_arbitrated else (2, "two")
+    if len(parts) < least or not set(parts) <= set(plain):
+        cause = f"this is not {in_words} or more plain arms."
         raise arm.error("of", cause, f"Choose from: {some(plain)}.")
     version = arm.text("version") if "version" in arm.values else None
     if is_arbitrated:

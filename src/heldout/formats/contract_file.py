@@ -51,7 +51,8 @@ def _contract(top: Section) -> Contract:
         cwes = spelling.all_cwes(map(str, top.get("cwes", list)))
     with top.at("ecosystems"):
         ecosystems = tuple(sorted({*map(spelling.ecosystem, top.texts("ecosystems"))}))
-    for key in ("cwes",) * (not cwes) + ("ecosystems",) * (not ecosystems):
+    if not (cwes and ecosystems):
+        key = "ecosystems" if cwes else "cwes"
         raise top.error(key, "it is missing or empty.", "List what the contract is for.")
     transitions, reasons = top.section("transitions"), top.section("reasons")
     return Contract(
@@ -81,7 +82,8 @@ def _field(own: Section) -> Field:
 
 def _residual(own: Section) -> Residual:
     answers, needs = own.section("answers"), _words(own, "needs")
-    for key in ("needs",) * (not needs) + ("answers",) * (len(answers.values) < 2):
+    if not needs or len(answers.values) < 2:
+        key = "answers" if needs else "needs"
         raise own.error(key, "it has too few.", "Give a transition, and two answers or more.")
     return Residual(own.text("asks"), needs, {key: answers.text(key) for key in _keys(answers)})
 

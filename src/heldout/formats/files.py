@@ -59,8 +59,9 @@ def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
 def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
     """Whole or not at all. An existing file gives way only if it is empty, or holds `replaces`."""
     with file_errors(path):
-        old = read_bytes(path) if path.is_file() else b"other" * path.exists()
-        if old and old != data and not (replaces and replaces in old):
+        old = read_bytes(path) if path.is_file() else b""
+        gives_way = old in (b"", data) or (replaces and replaces in old)
+        if path.exists() and not (path.is_file() and gives_way):
             raise BadInput(
                 "file_exists", f"{path} exists, and holds something else.", "Give another name."
             )

@@ -19,11 +19,9 @@ def read_owasp(path: Path) -> Listing:
             continue
         where = f"{path}, row {row}"
         with located(where):
-            name, family, cwes = (
-                spelling.case_id(name),
-                spelling.family(category),
-                spelling.cwes(cwe),
-            )
+            name = spelling.case_id(name)
+            family = spelling.family(category)
+            cwes = spelling.cwes(cwe)
             if len(cwes) != 1 or cwe_of.setdefault(family, cwes) != cwes:
                 raise Misspelt(
                     f"the category {family} does not have exactly one CWE.",

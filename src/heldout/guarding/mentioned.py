@@ -19,16 +19,8 @@ _HINTS = re.compile(rb"git|bitbucket|codeberg|uses:")
 _NOT_OWNERS = {
     *("about", "advisories", "apps", "assets", "collections", "contact", "enterprise", "explore"),
     *("features", "groups", "help", "login", "marketplace", "notifications", "orgs", "search"),
-    *(
-        "security",
-        "settings",
-        "site",
-        "sponsors",
-        "topics",
-        "trending",
-        "user-attachments",
-        "users",
-    ),
+    *("security", "settings", "site", "sponsors", "topics", "trending", "user-attachments"),
+    "users",
 }
 
 

@@ -49,18 +49,17 @@ def scan(tree: Tree, find: Finder, paths: list[str] | None = None) -> Scanned:
     paths = tree.paths() if paths is None else paths
     batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
     mentions, files, size = [], 0, 0
-    for done, part in enumerate(spread(partial(_batch, tree, find), batches, tree.is_shareable)):
+    parts = spread(partial(_batch, tree, find), batches, tree.is_shareable)
+    for done, (part, unreadable) in enumerate(parts):
         progress.report("Reading files", done, len(batches))
-        mentions += part[0]
-        files, size = files + part[1], size + part[2]
-        tree.unreadable.update(part[3])
+        mentions += part.mentions
+        files, size = files + part.files, size + part.bytes
+        tree.unreadable.update(unreadable)
     return Scanned(sorted(mentions, key=lambda m: (m.path, m.line or 0, m.repository)), files, size)
 
 
-def _batch(
-    tree: Tree, find: Finder, paths: list[str]
-) -> tuple[list[Mention], int, int, dict[str, str]]:
-    """The mentions, the files and bytes read, and what could not be."""
+def _batch(tree: Tree, find: Finder, paths: list[str]) -> tuple[Scanned, dict[str, str]]:
+    """What was read, and what could not be."""
     mentions, present, size, unreadable = list[Mention](), [], 0, {}
     for path in paths:
         try:
@@ -74,7 +73,8 @@ def _batch(
             mentions += [Mention(path, line, name) for line, name in found]
         present.append(path)
         size += read
-    return mentions + _in_paths(tree.prefix, present, find), len(present), size, unreadable
+    mentions += _in_paths(tree.prefix, present, find)
+    return Scanned(mentions, len(present), size), unreadable
 
 
 def sha256_of(tree: Tree, path: str) -> str:

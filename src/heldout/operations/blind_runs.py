@@ -147,8 +147,8 @@ def hand_out(
             )
         return [InputsHandedOut(plan, unadmitted_plan(writing.state, plan).terms.digest())]
 
-    for event in () if row.opened else decide(reader):
-        reader.check(event)
+    if not row.opened:
+        reader.check(*decide(reader))
     manifest = manifest_of(reader, row)
     require_new(target)
     if manifest.contents:

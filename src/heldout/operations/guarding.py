@@ -66,7 +66,7 @@ class Discovered(Result, frozen=True):
     def as_csv(self) -> str:
         """The table that `influence` reads. Each row starts at the stricter disposition."""
         rows = (
-            (row.repository, "influenced", "", "", f"mentioned in {place(row)}", row.state)
+            (row.repository, "influenced", "", "", f"mentioned in {_place(row)}", row.state)
             for row in self.repositories
         )
         return as_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
@@ -98,7 +98,8 @@ def guard(
         scanned = scan(tree, ReservedNames(watchlist).find)
         rows = _exact(tree, scanned.mentions) if exceptions else {}
     for mention in scanned.mentions:
-        reference = Reference(_shown(mention.path), mention.line, whole.get(mention[2], mention[2]))
+        path, line, name = mention
+        reference = Reference(_shown(path), line, whole.get(name, name))
         is_excepted = mention in rows and rows[mention].key(watchlist.ledger) in exceptions
         (excepted if is_excepted else references).append(reference)
     failures = {
@@ -186,7 +187,7 @@ def inventory_of(
     return list(dict.fromkeys(_exact(tree, scanned.mentions).values()))
 
 
-def place(row: Reference | Discovery) -> str:
+def _place(row: Discovery) -> str:
     return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
 
 
@@ -199,9 +200,9 @@ def _exact(tree: Tree, mentions: list[Mention]) -> dict[Mention, Excepted]:
     sha256 = cache(partial(sha256_of, tree))
     with file_errors(tree.folder):
         return {
-            mention: Excepted(_shown(tree.prefix + mention.path), sha256(mention.path), mention[2])
-            for mention in mentions
-            if mention.path not in tree.unreadable
+            each: Excepted(_shown(tree.prefix + each.path), sha256(each.path), each.repository)
+            for each in mentions
+            if each.path not in tree.unreadable
         }
 
 

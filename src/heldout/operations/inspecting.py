@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from heldout.analysis.checking import Declared
 from heldout.analysis.coverage import Funnel, funnel_of
@@ -108,10 +107,9 @@ def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tup
     lines = Lines(read_text(path), path)
     stock = [name for name in shipped() if not lines.header or name in lines.header.contracts]
     contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
-    if unknown := sorted(
-        {*(lines.header.contracts if lines.header else ())} - {c.name for c in contracts}
-    ):
+    named = set(lines.header.contracts if lines.header else ())
+    if unknown := sorted(named - {contract.name for contract in contracts}):
         message = f"{path} is under the contract {some(unknown)}, which heldout does not ship."
         raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
     read = lines.held_to(Declared(contracts, None, True), None)
-    return read, replace(Arm(""), contracts=tuple(contracts))
+    return read, Arm("", contracts=tuple(contracts))

@@ -158,10 +158,8 @@ def development(
     records, view = read_records_of(source), unless_absent(ledger.view)
     if view:
         refuse_held_out(view, records)
-    whole, terms = (
-        assemble_records(records, keys_of("", records)),
-        replace(terms, scopes=(RECORDS,)),
-    )
+    whole = assemble_records(records, keys_of("", records))
+    terms = replace(terms, scopes=(RECORDS,))
     census = any_census(whole.labels, whole.kind)
     return Development(ledger, plan, terms, whole, census, view.checkpoint.ledger if view else None)
 

@@ -99,9 +99,8 @@ def decide(
         shown = [opinions.get(row, row) for row, _ in screened.sound]
         earlier = upstream_of(view.state, plan, stated)
         verdict = verdict_of(earlier, tuple(faults))
-        return replace(
-            facts, decision=verdict, upstream=earlier, faults=faults, evidence=shown
-        ), screened.sound
+        whole = replace(facts, decision=verdict, upstream=earlier, faults=faults, evidence=shown)
+        return whole, screened.sound
 
     if check:
         return weighed(ledger.replayed(None, pin), now())[0]
@@ -192,15 +191,19 @@ def _of_the_result(
         raise
     except Refused as refusal:
         faults.append(Fault("custody", refusal.reason, refusal.message[:LONGEST_TEXT]))
-    facts = (
-        faults,
-        policy.digest() if policy else None,
-        list[Shown](),
-        comparison,
-        waiting_on(view, terms),
-    )
     return Decision(
-        "HOLD", plan, arm, terms.build_of(arm).version, None, *facts, None, provenance(view, pin)
+        decision="HOLD",
+        plan=plan,
+        candidate=arm,
+        version=terms.build_of(arm).version,
+        upstream=None,
+        faults=faults,
+        policy=policy.digest() if policy else None,
+        evidence=[],
+        comparison=comparison,
+        waiting=waiting_on(view, terms),
+        position=None,
+        ledger=provenance(view, pin),
     )
 
 

@@ -60,7 +60,8 @@ def rehearse_stage(
     terms = read_plan(Path(plan))
     arm, name = _named(terms, stage)
     planned, basis = terms.arms[arm], bases_of(terms, arm)[name]
-    if (clones is not None, [*(arms or ())]) != ((True, []) if planned.command else (False, [arm])):
+    is_run, is_given = clones is not None and not arms, clones is None and [*(arms or ())] == [arm]
+    if not (is_run if planned.command else is_given):
         advice = "Give --clones DIR alone." if planned.command else f"Give --arm {arm}=FILE alone."
         message = "A stage runs an arm that has a command, so that its files made the output."
         raise BadInput("usage", message, advice)

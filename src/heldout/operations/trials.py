@@ -84,10 +84,8 @@ def check_run(
         prepare(setting := setting_of(ledger, terms, arm, home, None))
         done = on_sample(setting)
         read = done.evidence.end.bytes if done.evidence else dict.fromkeys(ECOSYSTEMS, 1)
-        for ecosystem in (
-            e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)
-        ):
-            done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {ecosystem}.")
+        if unread := [e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)]:
+            done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {unread[-1]}.")
         require_families(done.findings, terms, arm)
         logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
         found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]

@@ -67,10 +67,8 @@ class Attempt(NamedTuple):
         assert arm.command
         unread = sorted(opaque_path(path_key, path) if path_key else path for path in self.unread)
         timing = round(self.seconds * 1000), self._is_late(arm.command)
-        ran, findings = (
-            Ran(salt, self.reason, *timing, tuple(unread)),
-            normalized(self.findings, path_key),
-        )
+        ran = Ran(salt, self.reason, *timing, tuple(unread))
+        findings = normalized(self.findings, path_key)
         evidence = self.evidence and sealable(
             self.evidence, arm, input_id, path_key, lambda name: bases if name == BASE else ()
         )

@@ -141,11 +141,9 @@ class Explaining:
         return Analysis([Tier(*tier, kept[tier]) for tier in order], *facts)
 
     def _gaps(self) -> Iterator[Gap]:
-        answers, unlocated, dropped = (
-            self._answered.answers,
-            self._labels.unlocated(),
-            self._dropped(),
-        )
+        answers = self._answered.answers
+        unlocated = self._labels.unlocated()
+        dropped = self._dropped()
         for scope, cases in self._labels.by_scope().items():
             by_id = {case.id: case for case in cases}
             pairs = [(by_id[one], by_id[fix]) for one, fix in located_pairs(cases, unlocated)]

@@ -203,8 +203,6 @@ def _ratio(trials: Trials) -> tuple[int, int]:
 
 def _rate(trials: Trials, confidence: str) -> Rate:
     hits, of = _ratio(trials)
-    return (
-        Rate(hits, of, *map(six_places, wilson(hits, of, confidence)))
-        if of
-        else Rate(0, 0, None, None)
-    )
+    if not of:
+        return Rate(0, 0, None, None)
+    return Rate(hits, of, *map(six_places, wilson(hits, of, confidence)))

@@ -121,10 +121,8 @@ class Matcher:
 
     def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
         """For each answered case of one input, the index of its finding."""
-        candidates, families = (
-            self.candidates(cases, findings),
-            defaultdict[str, dict[str, list[int]]](dict),
-        )
+        candidates = self.candidates(cases, findings)
+        families = defaultdict[str, dict[str, list[int]]](dict)
         for case in cases:
             families[case.family][case.id] = candidates[case.id]
         return {case: at for family in families.values() for at, case in maximum(family).items()}

@@ -90,10 +90,8 @@ class _Arm:
             on_time = [key not in (answers.late or ()) for key in timed]
             trials["on_time_rate"] = _trials([*timed.values()], on_time)
         if self._has_proofs:
-            vulnerable, proved = (
-                [c for c in cases if c.label == "vulnerable"],
-                self._answered.proofs,
-            )
+            vulnerable = [c for c in cases if c.label == "vulnerable"]
+            proved = self._answered.proofs
             trials["demonstrated_rate"] = _trials(
                 vulnerable, [c.id in proved.cases for c in vulnerable]
             )

@@ -113,9 +113,8 @@ def covers(observed: Observed, inputs: set[str], cases: set[str]) -> bool:
     """Whether the arm spoke of everything, and of nothing else. A gap is never silence."""
     if isinstance(observed, Findings):
         return observed.inputs.keys() == inputs
-    return (
-        observed.flagged if isinstance(observed, Verdicts) else observed.predicted
-    ).keys() == cases
+    said = observed.flagged if isinstance(observed, Verdicts) else observed.predicted
+    return said.keys() == cases
 
 
 def totals_of(observed: Observed, inputs: int) -> Totals:

@@ -264,7 +264,7 @@ def test_an_unread_input_is_invalid_and_never_silence(team):
 
 
 def test_an_observations_totals_are_its_own(team):
-    from heldout.operations.freezing import manifest_of
+    from heldout.operations.unsealing import manifest_of
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:

@@ -40,9 +40,9 @@ from heldout.ledger.events import Event
 from heldout.ledger.memory import default_folder
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
-from heldout.operations.freezing import manifest_of
 from heldout.operations.leasing import RENEW_SECONDS, Leaseholder, leased
 from heldout.operations.records import record_files
+from heldout.operations.unsealing import manifest_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps

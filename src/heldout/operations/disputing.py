@@ -13,11 +13,11 @@ from heldout.intake.manifest import Input
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.operations.access import Ledger
-from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.unsealing import labels_of, manifest_of
 from heldout.operations.writing import Writing
 from heldout.scoring.cases import Labels
-from heldout.scoring.openings import decoded, read_labels
+from heldout.scoring.openings import decoded
 
 
 def dispute(
@@ -58,8 +58,7 @@ def read_dispute(ledger: Ledger, proposal: str) -> Dispute:
 def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None, str | None]:
     """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
     row = named(writing.state, POPULATIONS, name)
-    opening = writing.unseal(row.labels, Part("labels", name, name))
-    labels = read_labels(opening, name, row.kind, row.census)
+    labels = labels_of(writing, row)
     cases = labels.ordinary() if isinstance(labels, Labels) else []
     has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
     manifest = manifest_of(writing, row) if has_manifest else None

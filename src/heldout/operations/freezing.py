@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import msgspec
 from msgspec.structs import asdict, replace
 
 from heldout.custody.authority import grant_for
@@ -10,12 +9,11 @@ from heldout.custody.census import Classification
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in, require_lender
 from heldout.custody.model import POPULATIONS, Population, Visibility
 from heldout.custody.proposals import pending
-from heldout.custody.resealing import READERS, Part
+from heldout.custody.resealing import READERS
 from heldout.errors import BadInput, Refused
 from heldout.formats import spelling
 from heldout.formats.listing import Listing, Omission
 from heldout.intake.listed import read_listing, read_records_of
-from heldout.intake.manifest import Manifest
 from heldout.intake.population import Assembled
 from heldout.intake.sources import Cases
 from heldout.ledger.events import Event
@@ -26,8 +24,8 @@ from heldout.operations.record_freezing import RecordFreeze
 from heldout.operations.records import as_listed
 from heldout.operations.repositories import refuse_lookalikes
 from heldout.operations.reviewing import Proposed, proposed
+from heldout.operations.unsealing import manifest_of
 from heldout.operations.writing import Writing
-from heldout.scoring.openings import decoded
 
 _MOST_PARTS = 1000
 Built = tuple[list[PopulationFrozen], list[Omission]]
@@ -147,12 +145,6 @@ def _of_detection(
         return freezes, whole.omissions
 
     return build
-
-
-def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> Manifest:
-    name = population.name if isinstance(population, Population) else population.population
-    opening = writing.unseal(population.manifest, Part("manifest", name, name))
-    return decoded(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
 def _as_listed(listed: Listing) -> str:

@@ -8,7 +8,6 @@ from heldout.custody.census import Census, Detection
 from heldout.custody.exceptions import digested
 from heldout.custody.lifecycle import PopulationOpened, PopulationRetired, PopulationWithdrawn
 from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
-from heldout.custody.resealing import Part
 from heldout.custody.rosters import read_names
 from heldout.errors import Refused
 from heldout.formats.case_table import COLUMNS, place_cells
@@ -17,16 +16,15 @@ from heldout.formats.files import PathName, write_file
 from heldout.intake.manifest import Manifest, opaque_path, path_key
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
-from heldout.operations.freezing import manifest_of
 from heldout.operations.guarding import inventory_of
 from heldout.operations.records import exported
 from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.unsealing import labels_of, manifest_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.repositories import census_of
 from heldout.scoring.cases import Labels
 from heldout.scoring.families import Families
-from heldout.scoring.openings import read_labels
 from heldout.scoring.records import RecordLabels
 
 
@@ -127,10 +125,7 @@ def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
             f"The population {name} is {row.state}, and was never handed to development.",
             f"`heldout population open {name}` does that, for good.",
         )
-    labels = read_labels(
-        reader.unseal(row.labels, Part("labels", name, name)), name, row.kind, row.census
-    )
-    manifest = manifest_of(reader, row)
+    labels, manifest = labels_of(reader, row), manifest_of(reader, row)
     if isinstance(labels, RecordLabels):
         write_file(Path(path), exported(Path(path), labels, manifest))
     else:

@@ -9,7 +9,6 @@ from heldout.custody.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.freeze import PartsFrozen, PopulationFrozen, freezes_in
 from heldout.custody.model import named
 from heldout.custody.proposals import PROPOSALS, Action, ProposalWithdrawn, pending
-from heldout.custody.resealing import Part
 from heldout.custody.rosters import listing
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid
@@ -17,13 +16,13 @@ from heldout.ledger.events import Event
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.records import LONGEST_TEXT
 from heldout.operations.access import Committed, Ledger
+from heldout.operations.unsealing import labels_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.reviews import Review, review_of
 from heldout.redaction import redacted
-from heldout.scoring.openings import read_labels
 from heldout.scoring.records import RecordLabels
 
 
@@ -177,10 +176,7 @@ def _recompute(writing: Writing, action: Action) -> None:
     """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
     expected = action.digests(writing.ledger, writing.read)
     for freeze in freezes_in(action):
-        opening = writing.unseal(
-            freeze.labels, Part("labels", freeze.population, freeze.population)
-        )
-        labels = read_labels(opening, freeze.population, freeze.kind, freeze.census)
+        labels = labels_of(writing, freeze)
         if isinstance(labels, RecordLabels):
             expected[freeze.keys] = listing(case.key for case in labels.cases)
     if isinstance(action, PopulationFrozen | PartsFrozen):

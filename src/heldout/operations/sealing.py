@@ -21,8 +21,8 @@ from heldout.ledger.records import encode
 from heldout.ledger.state import HEADS
 from heldout.operations.access import Ledger
 from heldout.operations.collecting import collected
-from heldout.operations.freezing import manifest_of
 from heldout.operations.reviewing import Proposed, proposed, stated_text
+from heldout.operations.unsealing import manifest_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps

@@ -15,10 +15,10 @@ from heldout.custody.spend import PlanReleased, PopulationSpent
 from heldout.errors import BadInput, Invalid
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
-from heldout.operations.freezing import manifest_of
 from heldout.operations.populations import true_paths
 from heldout.operations.reviewing import stated_text
 from heldout.operations.sealing import observation_opening
+from heldout.operations.unsealing import manifest_of
 from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps

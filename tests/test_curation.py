@@ -250,6 +250,14 @@ def test_a_check_fetches_a_repository_from_its_own_host(team, monkeypatch):
     assert asked == ["https://git.example.org/two", "https://github.com/sample/one"]
 
 
+def test_a_sheets_diff_shows_every_mark_that_reorders_text(team):
+    fixed = fixes.FIXED + "NAME = '\t\u200f\u061c\u202e'\n"
+    added(team, [repository("sample/one", fixed=fixed)])
+    team.ok("curate", "sheet", "pop", "sheet", by="reviewer")
+    [diff] = Path("sheet").glob("*.diff")
+    assert "+NAME = '\t\\u200f\\u061c\\u202e'" in diff.read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("lie", ["patch", "draw"])
 def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypatch, lie):
     from heldout.curation import deriving

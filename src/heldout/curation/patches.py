@@ -1,6 +1,5 @@
 """A fix as a unified diff for a reviewer to read, with each of its sites shown whole."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -9,11 +8,10 @@ from heldout.curation.diffs import ChangedFile, aligned, changed_files, hunks, i
 from heldout.curation.fixes import Fix, Site
 from heldout.curation.sources import source_of
 from heldout.errors import counted
+from heldout.escaping import safe
 
 LONGEST_PATCH = 60_000
 _CONTEXT, _LONGEST_LINE = 3, 2000
-# These could move a terminal's cursor, or show code in another order than it runs in.
-_UNSEEN = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def patch_of(clone: Clone, fix: Fix, most: int = LONGEST_PATCH) -> str:
@@ -89,4 +87,4 @@ def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
 def readable(line: str) -> str:
     rest = len(line) - _LONGEST_LINE
     cut = f" [Cut, with {counted(rest, 'character')} to go.]" if rest > 0 else ""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], line[:_LONGEST_LINE]) + cut + "\n"
+    return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut + "\n"

@@ -1,6 +1,5 @@
 """The commands in the order that --help shows them, and how errors reach the user."""
 
-import gc
 import io
 import os
 import sys
@@ -185,8 +184,6 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    # A command builds many small values and no cycles, then exits.
-    gc.disable()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             # Windows would save a checkpoint or a table in its code page, which heldout refuses.

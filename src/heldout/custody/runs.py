@@ -162,6 +162,11 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
 
     def apply(self, step: Step) -> str:
         terms, run = self._owned(step)
+        counts = self._with_results(step, terms, run) if self.results else run.counts
+        step.state.put(RUNS, self.of, replace(run, until=self.until, counts=counts))
+        return "running"
+
+    def _with_results(self, step: Step, terms: Terms, run: Run) -> dict[Reason, int]:
         counts = Counter(run.counts)
         for result in self.results:
             if earlier := result_for(step.state, self.of, result.token):
@@ -178,8 +183,7 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
             raise Refused(
                 "too_many_results", "There are more results than inputs.", "Seal one for each."
             )
-        step.state.put(RUNS, self.of, replace(run, until=self.until, counts=dict(+counts)))
-        return "running"
+        return dict(+counts)
 
     def describe(self) -> str:
         sealing = f", and seal {counted(len(self.results), 'result')}" * bool(self.results)

@@ -1,6 +1,6 @@
 """A store, read through verification and held to what this client has seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from threading import RLock
 
@@ -84,16 +84,19 @@ class Reader:
         with self._lock:
             self._chain = self.replay(pin)
 
-    def at(self, position: int, pin: Pin | None = None) -> View:
-        """The state after exactly `position` events, in a history that verifies to its end."""
-        views = []
+    def at(self, positions: Sequence[int], pin: Pin | None = None) -> list[View]:
+        """The state after exactly that many events, in a history that verifies to its end."""
+        views = {}
 
         def keep(chain: Chain, admitted: Admitted) -> None:
-            if chain.tree.size < position <= admitted.tree.size:
-                views.append(chain.view_within(admitted, position))
+            for position in positions:
+                if chain.tree.size < position <= admitted.tree.size:
+                    views[position] = chain.view_within(admitted, position)
 
-        require_position(position, self.replay(pin, keep).tree.size)
-        return views[0]
+        size = self.replay(pin, keep).tree.size
+        for position in positions:
+            require_position(position, size)
+        return [views[position] for position in positions]
 
     def new_chain(self) -> Chain:
         return Chain(self._rulebook, self.store.read_artifact, spilled)

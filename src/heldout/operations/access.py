@@ -105,11 +105,11 @@ class Ledger:
         return read_private_key(Path(self._key_file), given if callable(given) else lambda: given)
 
     def view(self, at: int | None = None) -> View:
-        return self.log.current() if at is None else self.log.at(at)
+        return self.log.current() if at is None else self.log.at([at])[0]
 
     def replayed(self, at: int | None = None, pin: Pin | None = None) -> View:
         """Like `view`, but by the events alone."""
-        return self.log.replay(pin).view() if at is None else self.log.at(at, pin)
+        return self.log.replay(pin).view() if at is None else self.log.at([at], pin)[0]
 
     def time(self, view: View, at: int | None) -> str:
         """The clock's, unless an earlier position was asked for."""

@@ -83,7 +83,7 @@ def diff(ledger: Ledger, start: int, end: int, *names: str) -> Difference:
     chosen = {name: _named(name) for name in names or _USUAL}
     before, after = (
         {name: msgspec.json.decode(to_json(each.of(view))) for name, each in chosen.items()}
-        for view in (ledger.view(start), ledger.view(end))
+        for view in ledger.log.at([start, end])
     )
     return Difference(start, end, list(_changes([], before, after)))
 

@@ -10,9 +10,11 @@ import jsonschema
 import pytest
 from write_contract import EVENTS, ROOT, SAMPLE, generated
 
+from heldout.formats.builds import digest_of
 from support import forge
-from support.cli import ok
+from support.cli import cli, ok
 from support.sample_ledger import write_key, write_sample_ledger
+from support.samples import write
 
 TOPICS = {event.topic() for event in EVENTS}
 
@@ -34,13 +36,26 @@ def test_the_schemas_and_the_samples_projections_have_not_drifted(sample):
     assert generated(sample) == kept, "If this is meant, run `python tests/write_contract.py`."
 
 
-@pytest.mark.parametrize("fresh", [False, True])
-def test_the_sample_verifies_and_uses_every_event_type(sample, fresh):
-    if fresh:
-        write_sample_ledger(sample)
-    assert ok("verify", "--ledger", sample)["results"] == 5
-    assert {event["type"] for event in ok("log", "--ledger", sample)["events"]} == TOPICS
+def test_format_version_1_is_frozen():
+    assert digest_of(SAMPLE) == "7fd508c2868130dd3bd12c46b105c969d9e12360a7b75515f0bf37afb8daa8aa"
+
+
+def test_the_sample_verifies_and_so_does_all_that_was_exported_from_it(sample):
+    kept = sample / "exported"
+    trust = "--trust", kept / "checkpoint.txt"
+    assert ok("verify", "--ledger", sample, *trust)["results"] == 5
     ok("authorize", "main-1.0", "--ledger", sample)
+    replayed = ok("replay", kept / "bundle.zip", "--cases", *trust)
+    assert replayed == ok("score", "taint", "--cases", "--ledger", sample, *trust)
+    ok("prove", "--check", kept / "receipt.json", *trust)
+    tree = write("tree/notes.txt", "example.org/sample/app").parent
+    assert cli("guard", tree, "--census", kept / "census.json", "--json").json["references"]
+
+
+def test_a_new_sample_would_use_every_event_type(tmp_path):
+    write_sample_ledger(sample := tmp_path / "new")
+    ok("verify", "--ledger", sample)
+    assert {event["type"] for event in ok("log", "--ledger", sample)["events"]} == TOPICS
 
 
 def test_the_samples_sealed_parts_still_open(sample):

@@ -1,6 +1,6 @@
 """Writes what is generated in ledger/ and projections/: `python tests/write_contract.py`.
 
-With `--sample`, it first writes the sample ledger anew. Never do that to a released format.
+Given a new folder, it writes a sample ledger there instead. A format's sample is never rewritten.
 """
 
 import os
@@ -85,8 +85,9 @@ def generated(sample):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] == ["--sample"]:
-        write_sample_ledger(SAMPLE)
+    if sys.argv[1:]:
+        write_sample_ledger(Path(sys.argv[1]).absolute())
+        sys.exit()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_STATE_HOME"] = folder
         for name, data in generated(shutil.copytree(SAMPLE, f"{folder}/sample")).items():

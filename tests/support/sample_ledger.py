@@ -38,11 +38,20 @@ def write_sample_ledger(target):
         found = dict.fromkeys(MUST_PASS + MUST_NOT_FAIL, Check("passed", "a sample check"))
         me.commit(lambda _: [heldout.StoreProbed(me.log.store.as_home().id, found)])
         heldout.copy(me, "sample", move=True)
+        write_exports(stack.enter_context(heldout.Ledger("sample")), Path("sample/exported"))
         stack.close()
         with closing(sqlite3.connect("sample/ledger.sqlite3")) as database:
             database.execute("VACUUM")
-        shutil.rmtree(target, ignore_errors=True)
         shutil.copytree("sample", target, ignore=shutil.ignore_patterns(".gitignore"))
+
+
+def write_exports(ledger, folder):
+    """The other files that users keep."""
+    folder.mkdir()
+    heldout.export(ledger, "taint", folder / "bundle.zip")
+    heldout.export_census(ledger, folder / "census.json")
+    (folder / "checkpoint.txt").write_bytes(heldout.checkpoint(ledger).note.encode())
+    (folder / "receipt.json").write_bytes(heldout.to_json(heldout.prove(ledger, [1, 9])))
 
 
 def take_every_step(team):

@@ -313,7 +313,7 @@ def test_a_spend_waits_for_a_probe_that_passed(team):
     team.reach("admitted").refused("probe_needed", "spend", "p", code=1)
     team.refused("role_missing", "probe", by="reviewer")
     probed = team.ok("probe")
-    assert {check["outcome"] for check in probed["checks"].values()} == {"passed"}
+    assert {n: c for n, c in probed["checks"].items() if c["outcome"] != "passed"} == {}
     assert team.ok("log")["events"][probed["position"] - 1]["type"] == "store.probed"
     team.ok("spend", "p")
 

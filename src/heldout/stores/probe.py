@@ -18,6 +18,7 @@ from heldout.stores.s3 import BucketStore
 Found = tuple[Literal["passed", "failed", "untested"], str]
 
 WRITERS, ROUNDS = 12, 10
+_TRIES = 3
 _KEPT = "home", "commits/", "artifacts/", "recoveries/"
 _OFFLINE = "GLACIER", "DEEP_ARCHIVE"
 
@@ -71,15 +72,20 @@ def _conditional_create(bucket: Bucket) -> Found:
 
 
 def _conditional_update(bucket: Bucket) -> Found:
-    etag = bucket.create("updated", b"first").etag
-    try:
-        if _is_accepted(bucket, "updated", b"stale", IfMatch=f'"{"0" * 32}"'):
-            return "failed", "the server ignores If-Match"
-        if not _is_accepted(bucket, "updated", b"second", IfMatch=etag):
-            return "failed", "an update with the right If-Match was refused"
-    except (Denial, Doubt):
-        return "untested", "these credentials, or this server, allow no update"
-    return "passed", "an update went through with the current ETag only"
+    # A server may close its connection after a 412, and so lose the next request.
+    for _ in range(_TRIES):
+        etag = bucket.create("updated", b"first").etag
+        try:
+            if _is_accepted(bucket, "updated", b"stale", IfMatch=f'"{"0" * 32}"'):
+                return "failed", "the server ignores If-Match"
+            if not _is_accepted(bucket, "updated", b"second", IfMatch=etag):
+                return "failed", "an update with the right If-Match was refused"
+        except Doubt:
+            continue
+        except Denial:
+            break
+        return "passed", "an update went through with the current ETag only"
+    return "untested", "these credentials, or this server, allow no update"
 
 
 def _race(bucket: Bucket) -> Found:

@@ -47,7 +47,8 @@ def to_seal(
 ) -> Evidence:
     """`others` has the inputs for each name that a proof gives to its second tree."""
     alias = {name: "+".join(inputs) or "none" for name, inputs in others.items()}
-    alias = {name: str(sorted({*alias.values()}).index(own)) for name, own in alias.items()}
+    numbers = {own: str(number) for number, own in enumerate(sorted({*alias.values()}))}
+    alias = {name: numbers[own] for name, own in alias.items()}
     questions = sorted((_bare(q, declared, hide, alias) for q in evidence.questions), key=encode)
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}

@@ -44,7 +44,6 @@ class EvidenceFault(Result, frozen=True):
 
 class Read(NamedTuple):
     path: Path
-    header: Header | None
     evidence: Evidence
     """Sound only if there are no faults."""
     faults: list[EvidenceFault]
@@ -79,7 +78,7 @@ class Lines:
         """`version` is the one that the plan gives the detector."""
         # A line that could not be read would make others look wrong that are not.
         if not self._is_whole:
-            return Read(self._path, self.header, Evidence((), End({})), self._faults)
+            return Read(self._path, Evidence((), End({})), self._faults)
         self._check_frame(declared, version)
         numbers: dict[int, int] = {}
         evidence = Evidence(tuple(self._questions(numbers)), self._end())
@@ -88,7 +87,7 @@ class Lines:
             if record is not evidence.end or isinstance(self._lines[-1].record, End):
                 self._fault(numbers[id(record)], reason, cause)
         faults = sorted(self._faults, key=lambda fault: fault.line)
-        return Read(self._path, self.header, evidence, faults)
+        return Read(self._path, evidence, faults)
 
     def _parsed(self, text: str) -> Iterator[_Numbered]:
         # Not splitlines, which also splits at characters that JSON lets a string hold.

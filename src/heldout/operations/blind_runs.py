@@ -112,8 +112,9 @@ def run(
     ran = Counter[str]()
     with cluster(scheduler, jobs) if scheduler else local(jobs) as workers:
         # The first lease fixes the plan for good, so all that can be found out beforehand is.
-        for arm in due:
+        if due:
             require_ready(reader.state, terms)
+        for arm in due:
             require_answerable(
                 Findings({}), Reading(manifest, population.kind, population.census, terms, arm)
             )

@@ -83,7 +83,8 @@ class Answering:
         for rung in self._rungs[1:]:
             own = {k: tuple(r.finding for r in rs if r.reaches(rung)) for k, rs in ladder().items()}
             at[rung] = self._match(own, arm)
-        at = {r: with_failures(a, self._labels, failed, observed.late()) for r, a in at.items()}
+        late = observed.late()
+        at = {r: with_failures(a, self._labels, failed, late) for r, a in at.items()}
         proofs = Promoted()
         if arm.proofs:
             facts = self._labels, self._families, self._terms.match, arm

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Literal
 
 from heldout.analysis.checking import Declared
@@ -94,6 +95,10 @@ class Explaining:
         self._declared = Declared.by(terms.build_of(arm))
         self._asked = dict(self._questions(arm)) if evidence else {}
 
+    @cached_property
+    def _by_input(self) -> dict[str, list[Case]]:
+        return asked_by_input(self._labels.cases)
+
     def funnel(self, cases: Sequence[Case]) -> Funnel | None:
         """Of one scope, whose own cases come first, on the inputs that carry them."""
         if self._evidence is None:
@@ -120,18 +125,18 @@ class Explaining:
 
     def findings(self) -> list[ScoredFinding] | None:
         """None for verdicts and for a vote, which have no findings of their own."""
-        by_input, claims = asked_by_input(self._labels.cases), self._answered.claims()
+        claims = self._answered.claims()
         listed = [
             _scored(claim, self._standing(claim, cases), key, sorted(case.name for case in cases))
             for key in sorted(claims)
-            for claim, cases in self._placed(claims[key], by_input.get(key, []))
+            for claim, cases in self._placed(claims[key], self._by_input.get(key, []))
         ]
         return listed if claims else None
 
     def analysis(self) -> Analysis:
-        by_input, standings = asked_by_input(self._labels.cases), []
+        standings = []
         for key, own in self._answered.claims().items():
-            placed = self._placed([c for c in own if c.has_proof], by_input.get(key, []))
+            placed = self._placed([c for c in own if c.has_proof], self._by_input.get(key, []))
             standings += [self._standing(claim, cases) for claim, cases in placed]
             standings += [self._standing(claim, []) for claim in own if not claim.has_proof]
         kept = Counter(tier for tier in standings if tier[1] != "engine_satisfied")
@@ -180,12 +185,11 @@ class Explaining:
         return self._declared.outcome(question) == "satisfied"
 
     def _dropped(self) -> set[str]:
-        by_input = asked_by_input(self._labels.cases)
         return {
             case.id
             for key, own in self._answered.claims().items()
             if (gone := [claim for claim in own if not claim.ranked.reaches("suspicion")])
-            for _, cases in self._placed(gone, by_input.get(key, []))
+            for _, cases in self._placed(gone, self._by_input.get(key, []))
             for case in cases
         }
 
@@ -202,7 +206,7 @@ class Explaining:
     def _questions(self, arm: str) -> Iterator[tuple[str, list[Question]]]:
         """Each case's id, with the questions at its place and of its family."""
         matcher = self._matcher(arm)
-        for key, cases in asked_by_input(self._labels.cases).items():
+        for key, cases in self._by_input.items():
             if own := (self._evidence or {}).get(key):
                 sites = tuple(map(self._declared.finding, own.questions))
                 for case, near in matcher.candidates(cases, sites).items():

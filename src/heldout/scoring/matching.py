@@ -121,11 +121,7 @@ class Matcher:
 
     def answers(self, cases: list[Case], findings: tuple[Finding, ...]) -> dict[str, int]:
         """For each answered case of one input, the index of its finding."""
-        candidates = self.candidates(cases, findings)
-        families = defaultdict[str, dict[str, list[int]]](dict)
-        for case in cases:
-            families[case.family][case.id] = candidates[case.id]
-        return {case: at for family in families.values() for at, case in maximum(family).items()}
+        return {case: at for at, case in matched(cases, self.candidates(cases, findings))}
 
 
 class _Index:
@@ -149,6 +145,14 @@ class _Index:
             first, last = max(1, place.line - lines), (place.end_line or place.line) + lines
             spots = spots[bisect_left(spots, (first,)) : bisect_right(spots, (last + 1,))]
         return (at for _, at in spots)
+
+
+def matched(cases: list[Case], candidates: dict[str, list[int]]) -> list[tuple[int, str]]:
+    """Findings with their cases: a finding serves one case of each family at most."""
+    families = defaultdict[str, dict[str, list[int]]](dict)
+    for case in cases:
+        families[case.family][case.id] = candidates[case.id]
+    return [pair for family in families.values() for pair in maximum(family).items()]
 
 
 def maximum(candidates: dict[str, list[int]]) -> dict[int, str]:

@@ -11,7 +11,7 @@ from heldout.custody.arms import Arm
 from heldout.custody.terms import Match
 from heldout.scoring.cases import Case, Labels, asked_by_input
 from heldout.scoring.families import Families
-from heldout.scoring.matching import Answers, Matcher, maximum
+from heldout.scoring.matching import Answers, Matcher, matched
 
 
 class Promoted(NamedTuple):
@@ -57,12 +57,10 @@ def promoted(
 def _bound(
     cases: list[Case], near: dict[str, list[int]], passes: list[set[str]], fixes: dict[str, Case]
 ) -> list[tuple[int, str]]:
-    """One finding proves one case of a family at most."""
-    by_family = defaultdict[str, dict[str, list[int]]](dict)
-    for case in (case for case in cases if fixes[case.id].input != case.input):
-        own = [at for at in near[case.id] if fixes[case.id].input in passes[at]]
-        by_family[case.family][case.id] = own
-    return [pair for family in by_family.values() for pair in maximum(family).items()]
+    """A fix in the case's own input cannot be told from it by a test."""
+    apart = [case for case in cases if fixes[case.id].input != case.input]
+    proving = {c.id: [at for at in near[c.id] if fixes[c.id].input in passes[at]] for c in apart}
+    return matched(apart, proving)
 
 
 def _claimed(arm: Arm, evidence: Mapping[str, Evidence]) -> dict[tuple[str, str], list[Finding]]:

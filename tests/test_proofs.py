@@ -142,11 +142,15 @@ def test_where_no_input_is_anothers_base_a_proof_must_name_its_other_side(team):
     assert demonstrated(analysis.scored(team)["a"]) == ["v0"]
 
 
-def moved(observed, how, target):
+TARGET_SIZE = 7
+"""Opaque ids are random, so the input that a proof moves to is told by its bytes read."""
+
+
+def moved(observed, how):
     """The one proof, or all its input's evidence, put on another input or question."""
     evidence = dict(observed.evidence)
     [source] = (key for key, own in evidence.items() if own.others)
-    key = sorted(evidence.keys() - {source})[target]
+    [key] = (key for key, own in evidence.items() if own.end.bytes["python"] == TARGET_SIZE)
     own, [proved] = evidence[key], evidence[source].questions
     if how in ("swapped", "restamped"):
         stamp = {"input": key} if how == "restamped" else {}
@@ -170,21 +174,29 @@ def teams(tmp_path):
     return (Team(tmp_path / f"team-{n}") for n in itertools.count())
 
 
-@settings(max_examples=12)
-@given(st.sampled_from(["swapped", "restamped", "copied", "rebound"]), st.integers(0, 4))
-def test_no_moved_proof_survives_replay(teams, how, target):
+@settings(max_examples=24)
+@given(
+    st.sampled_from(["swapped", "restamped", "copied", "rebound"]),
+    st.sampled_from(["v1", "f0", "f1"]),
+    st.booleans(),
+)
+def test_no_moved_proof_survives_replay(teams, how, target, has_the_same_packet):
     team = next(teams)
     team.reviewed("freeze", "pop", analysis.pairs())
     team.reviewed("plan", analysis.plan())
-    output = analysis.folder(**dict.fromkeys(("v1", "v2", "f0", "f1"), text(asked(column=2))))
-    analysis.seal_unchecked(team, output, lambda observed: moved(observed, how, target))
+    question = asked() if has_the_same_packet else asked(column=2)
+    output = analysis.folder(**{target: text(question, size=TARGET_SIZE)})
+    analysis.seal_unchecked(team, output, lambda observed: moved(observed, how))
     analysis.spend_unchecked(team)
     team.ok("export", "p", "bundle.zip")
     replayed = cli("replay", "bundle.zip", "--cases", "--json").json
-    if "error" in replayed:
-        assert replayed["error"]["reason"] in ("bad_evidence", "evidence_contradicted")
+    if how == "swapped":
+        assert replayed["error"]["reason"] == "evidence_contradicted"
+    elif how == "copied" and not has_the_same_packet:
+        assert replayed["error"]["reason"] == "bad_evidence"
     else:
-        assert how in ("restamped", "rebound") and demonstrated(replayed["arms"]["a"]) == []
+        arm = replayed["arms"]["a"]
+        assert (arm["analysis"]["proofs"], demonstrated(arm)) == (1, [])
 
 
 @settings(max_examples=4)

@@ -12,7 +12,8 @@ from heldout.formats.plan_file import read_plan
 from heldout.intervals import newcombe, six_places, wilson
 from heldout.ledger import merkle, notes, proofs
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.pins import Pin, follow
+from heldout.ledger.pins import Pin
+from heldout.ledger.replaying import follow
 from heldout.scoring.comparing import Paired, comparison_of
 from heldout.scoring.figures import Tallied, Tally
 from heldout.scoring.observed import Cost

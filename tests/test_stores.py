@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import pytest
-from eventsourcing.persistence import StoredEvent
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import heldout
 from heldout.ledger.chain import Commit
 from heldout.ledger.records import digest
+from heldout.ledger.store import Rows
 from heldout.operations.explaining import PROJECTIONS
 from heldout.stores.locations import store_at
 from support import places, samples
@@ -21,11 +21,11 @@ from support.team import Team
 
 
 def rows(after, count, tag=""):
-    events = [
-        StoredEvent("s", n, "t", b'{"n":%d,"tag":"%s"}' % (n, tag.encode()))
-        for n in range(after + 1, after + count + 1)
-    ]
-    return events, f"note {after + count}\n".encode()
+    numbers = range(after + 1, after + count + 1)
+    bodies = [b'{"n":%d,"tag":"%s"}' % (n, tag.encode()) for n in numbers]
+    return Rows(
+        Commit(bodies, f"note {after + count}\n".encode()), [("s", n, "t") for n in numbers]
+    )
 
 
 def opened(place):
@@ -54,17 +54,14 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
                 commits.append(rows(ends[-1], count))
                 ends.append(ends[-1] + count)
             assert store.append(after, commits[first:])
-    expected = [([event.state for event in events], note) for events, note in commits]
+    expected = [each.commit for each in commits]
     bodies = [body for each, _ in expected for body in each]
     with opened(where) as store:
         assert store.first_body() == bodies[0]
         assert store.ending() == (ends[-1], ends[-1], expected[-1][1])
         assert list(store.commits(0)) == expected
         for index, end in enumerate(ends[1:], 1):
-            assert (
-                list(store.since(end, Commit(*expected[index - 1]).fingerprint()))
-                == expected[index:]
-            )
+            assert list(store.since(end, expected[index - 1].fingerprint())) == expected[index:]
             assert store.since(end, b"another commit") is None
             assert store.bodies(end // 2 + 1, end) == bodies[end // 2 : end]
         assert store.note_at(ends[-1] + 1) is None

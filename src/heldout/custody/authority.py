@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
-from heldout.ledger.events import GROUNDS, Event, ReadArtifact, Step
+from heldout.ledger.events import Event, ReadArtifact, Step, grounds_of
 from heldout.ledger.records import Name, Record
 from heldout.ledger.state import State, Table
 
@@ -82,13 +82,13 @@ def principals(state: State, actor: str, grant: int | None) -> set[str]:
 
 
 def people_behind(state: State, position: int) -> set[str]:
-    grounds = state.existing(GROUNDS, str(position))
+    grounds = grounds_of(state, position)
     return principals(state, grounds.actor, grounds.grant)
 
 
 def still_counts(state: State, position: int) -> bool:
     """Whether the grant and the key behind a proposal or an approval are good to this day."""
-    grounds = state.existing(GROUNDS, str(position))
+    grounds = grounds_of(state, position)
     stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
     return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 

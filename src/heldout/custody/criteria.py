@@ -14,7 +14,7 @@ from heldout.custody.authority import (
 from heldout.custody.model import PLANS, OnPlan, named
 from heldout.custody.policy import require_no_conflict
 from heldout.errors import BadInput, Refused, some
-from heldout.ledger.events import GROUNDS, Step
+from heldout.ledger.events import Step, grounds_of
 from heldout.ledger.records import Count, Digest, Name, Record, Text, Time, digest, encode
 from heldout.ledger.state import State, Table
 
@@ -159,7 +159,7 @@ class CriterionReviewed(_OnCriterion, frozen=True, tag="criterion.reviewed/1"):
     def apply(self, step: Step) -> str:
         state, policy = step.state, self._policy(step)
         # The last cause of a plan is its proposal.
-        causes = state.existing(GROUNDS, str(named(state, PLANS, self.plan).registered_at)).by
+        causes = grounds_of(state, named(state, PLANS, self.plan).registered_at).by
         reviewers = principals(state, step.actor, step.grant)
         if self.holds and reviewers & people_behind(state, causes[-1]):
             raise Refused(

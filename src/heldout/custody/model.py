@@ -57,6 +57,8 @@ class Population(Record, frozen=True):
 
 class Plan(Record, frozen=True):
     terms: Terms
+    digest: str
+    """Of the terms. Every event of a run names it."""
     state: Literal["registered", "admitted", "released", "replaced", "void"]
     registered_at: int
     result: str | None = None
@@ -128,7 +130,7 @@ def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
             f"The plan {name} was replaced by {population.plan}.",
             f"Use {population.plan}.",
         )
-    if digest and digest != plan.terms.digest():
+    if digest and digest != plan.digest:
         raise HeadMoved(
             "plan_changed", f"The plan {name} has changed.", "Read it, and run the command again."
         )

@@ -144,7 +144,7 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
             )
         step.relies_on = tuple(step.state.existing(HEADS, s).position for s in self.rests_on())
         step.relies_on += require_ready(step.state, plan.terms)
-        step.state.put(PLANS, self.plan, Plan(plan.terms, "admitted", plan.registered_at))
+        step.state.put(PLANS, self.plan, replace(plan, state="admitted"))
         return "admitted"
 
     def describe(self) -> str:

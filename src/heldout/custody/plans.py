@@ -50,12 +50,14 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
             step.then(PopulationOpened(terms.population, population.predecessor, reason))
             # The plan that the arms saw stays on record under its name.
             if terms.name != population.plan:
-                step.state.put(PLANS, terms.name, Plan(terms, "void", step.position))
+                step.state.put(
+                    PLANS, terms.name, Plan(terms, terms.digest(), "void", step.position)
+                )
             return "void"
         if population.plan and population.plan != terms.name:
             step.then(PlanEnded(population.plan, "replaced"))
         step.then(PopulationPlanned(terms.population, terms.name))
-        step.state.put(PLANS, terms.name, Plan(terms, "registered", step.position))
+        step.state.put(PLANS, terms.name, Plan(terms, terms.digest(), "registered", step.position))
         return "registered"
 
     def describe(self) -> str:

@@ -72,12 +72,13 @@ class Proposal(Record, frozen=True):
 
 
 PROPOSALS = Table("proposal", Proposal)
-_WAITING = Table("waiting", bool)
+_WAITING = Table("waiting", frozenset[str])
+"""By the first two digits of their ids, so that neither the rows nor any one of them are many."""
 
 
 def pending(state: State) -> list[Proposal]:
     """Oldest first. The index spares reading every proposal that was ever made."""
-    rows = [state.existing(PROPOSALS, name) for name, waits in state.all(_WAITING).items() if waits]
+    rows = [state.existing(PROPOSALS, name) for ids in state.all(_WAITING).values() for name in ids]
     return sorted(rows, key=lambda proposal: proposal.position)
 
 
@@ -130,8 +131,10 @@ class OnProposal(Event, frozen=True):
         return proposal
 
     def _keep(self, step: Step, proposal: Proposal, outcome: Outcome) -> str:
-        step.state.put(PROPOSALS, proposal.id, replace(proposal, state=outcome))
-        step.state.put(_WAITING, proposal.id, outcome == "pending")
+        state, name = step.state, proposal.id
+        state.put(PROPOSALS, name, replace(proposal, state=outcome))
+        ids = state.get(_WAITING, name[:2]) or frozenset()
+        state.put(_WAITING, name[:2], ids | {name} if outcome == "pending" else ids - {name})
         return outcome
 
 
@@ -145,7 +148,7 @@ class ProposalMade(OnProposal, frozen=True, tag="proposal.made/1"):
         step.grant = require_role(step, action.proposed_by, action.concerns(step.state), to).id
 
     def apply(self, step: Step) -> str:
-        taken = step.state.get(PROPOSALS, self.proposal)
+        taken = version_of(step.state, self.stream)
         if taken or self != proposal_of(self.action, step.state, step.position):
             raise HeadMoved(
                 "proposal_misplaced",

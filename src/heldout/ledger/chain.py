@@ -58,7 +58,7 @@ class View(NamedTuple):
         return Step(self.state, actor, time or self.time, self.checkpoint.size, self.read_artifact)
 
 
-class Admitted(NamedTuple):
+class Admitted(msgspec.Struct, frozen=True):
     """A commit that has passed every check, and what it makes of the chain."""
 
     commit: Commit
@@ -151,25 +151,19 @@ class Chain:
         """Admit and sign new events, with their consequences, as the next commit."""
         step = self._step(actor, time, read_artifact)
         waiting = deque(events)
-        entries, bodies, leaves = list[Entry[Event]](), list[bytes](), list[bytes]()
-        while waiting or step.owed:
-            event = step.owed[0] if step.owed else waiting.popleft()
-            word = step.admit(event)
-            stream = event.stream
-            entry = Entry(
-                position=step.position,
-                stream=stream,
-                version=version_of(step.state, stream) + 1,
-                actor=actor,
-                time=time,
-                ends_commit=not (waiting or step.owed),
-                event=event,
-                request=None if entries else request,
-            )
-            bodies.append(self._readable(entry))
-            leaves.append(merkle.leaf_hash(bodies[-1]))
+        entries: list[Entry[Event]] = []
+        bodies, leaves = [], []
+        state, owed = step.state, step.owed
+        while waiting or owed:
+            event = owed[0] if owed else waiting.popleft()
+            word, stream = step.admit(event), event.stream
+            version, is_last = version_of(state, stream) + 1, not (waiting or owed)
+            entry = Entry(step.position, stream, version, actor, time, is_last, event, request)
+            bodies.append(body := self._readable(entry))
+            leaves.append(leaf := merkle.leaf_hash(body))
             entries.append(entry)
-            _record(step.state, entry, word, leaves[-1])
+            _record(state, entry, word, leaf)
+            request = None
         tree, checkpoint, nodes = self._grown(leaves)
         note = notes.sign(checkpoint.text(), actor, key)
         return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
@@ -258,7 +252,9 @@ class Chain:
         step = self._step(entries[0].actor, entries[0].time, self.read_artifact)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
-                _record(step.state, entry, step.admit(entry.event), leaf)
+                word = step.admit(entry.event)
+                _require_next(step.state, entry)
+                _record(step.state, entry, word, leaf)
             except Untrusted:
                 raise
             except (Refused, HeadMoved, BadInput) as error:
@@ -269,7 +265,7 @@ class Chain:
         return step
 
 
-def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
+def _require_next(state: State, entry: Entry[Event]) -> None:
     stream = entry.event.stream
     if entry.stream != stream or entry.version != version_of(state, stream) + 1:
         raise HeadMoved(
@@ -277,6 +273,10 @@ def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
             f"It does not follow the head of {stream}.",
             "Decide again from the current head.",
         )
+
+
+def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
+    stream = entry.stream
     state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
     if stream == "ledger":
         state.put(EPOCHS, "all", (*(state.get(EPOCHS, "all") or ()), leaf.hex()))

@@ -55,8 +55,10 @@ class Database:
     def tables(self) -> int:
         return int(self.rows("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])
 
-    def stamp(self) -> Stamp:
-        return self.rows("PRAGMA data_version")[0][0], self._connection.total_changes
+    def stamp(self, earlier: Stamp | None = None) -> Stamp:
+        """With `earlier`, only its own writes are brought up to date."""
+        others = earlier[0] if earlier else self.rows("PRAGMA data_version")[0][0]
+        return others, self._connection.total_changes
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:
@@ -68,9 +70,12 @@ class Database:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         # IMMEDIATE takes the write lock first, so what is read inside still holds at the commit.
-        with self._lock, self._guarded(), self._connection:
-            self._connection.execute("BEGIN IMMEDIATE")
-            yield self._connection
+        try:
+            with self._lock, self._connection:
+                self._connection.execute("BEGIN IMMEDIATE")
+                yield self._connection
+        except sqlite3.Error as error:
+            raise self._failed(error) from None
 
     def close(self) -> None:
         with self._lock:

@@ -1,6 +1,5 @@
 """Events, the entries that carry them, and the step in which their rules run."""
 
-from collections import deque
 from collections.abc import Callable
 from functools import cache
 from typing import Generic, TypeVar
@@ -90,7 +89,13 @@ class Grounds(Record, frozen=True):
     """What else its rule relied on."""
 
 
-GROUNDS = Table("grounds", Grounds)
+_GROUNDS = Table("grounds", dict[int, Grounds])
+_PAGE = 32
+"""Every event has grounds, so a row holds those of many: the cache pays by the row."""
+
+
+def grounds_of(state: State, position: int) -> Grounds:
+    return state.existing(_GROUNDS, str(position // _PAGE))[position]
 
 
 class Step:
@@ -104,11 +109,12 @@ class Step:
         self.start = self.position = start
         """`start` is the position before the commit, and `position` that of the current event."""
         self.read_artifact = read
-        self.owed: deque[Event] = deque()
-        self._causes: deque[tuple[int, ...]] = deque()
+        self.owed: list[Event] = []
+        self._causes: list[tuple[int, ...]] = []
         self.grant: int | None = None
         """Set by `permit`: the event that gave the actor the right to record this one."""
         self.relies_on: tuple[int, ...] = ()
+        self._grounds: dict[int, Grounds] = {}
 
     def then(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
         """Require this event to follow in the same commit. Its cause is the current event."""
@@ -117,20 +123,25 @@ class Step:
 
     def admit(self, event: Event) -> str:
         """Run the next event's rule. Appending and replaying both come through here."""
-        self.position += 1
+        self.position = position = self.position + 1
         self.grant, self.relies_on = None, ()
-        causes = self._causes.popleft() if self.owed else ()
+        causes = self._causes.pop(0) if self.owed else ()
         if not causes:
             event.permit(self)
-        elif event != self.owed.popleft():
+        elif event != self.owed.pop(0):
             raise Refused(
                 "wrong_consequence",
                 f"{event.topic()} is not exactly what the event before it calls for.",
                 "Record the event as it was approved.",
             )
         word = event.apply(self)
+        if not (self._grounds and position % _PAGE):
+            # A copy, since the rows below this step never change.
+            page = str(position // _PAGE)
+            self._grounds = {**(self.state.get(_GROUNDS, page) or {})}
+            self.state.put(_GROUNDS, page, self._grounds)
         grounds = Grounds(self.actor, self.start + 1, self.grant, causes, self.relies_on)
-        self.state.put(GROUNDS, str(self.position), grounds)
+        self._grounds[position] = grounds
         return word
 
     def preview(self, event: Event) -> list[Event]:

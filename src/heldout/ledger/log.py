@@ -170,10 +170,8 @@ class Log(Reader):
                 chain.trail.clear()
             else:
                 self.catch_up(chain)
-        stamps = self._stamps()
         # The chain has our own writes. Only those of others leave something to catch up on.
-        if [others for others, _ in stamps] == [others for others, _ in self._stamped]:
-            self._stamped = stamps
+        self._stamped = self._stamped and self._stamps(*self._stamped)
         self._chain = chain
 
 

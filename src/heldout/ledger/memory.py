@@ -17,13 +17,14 @@ from heldout.ledger.state import State
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS places (
         place BLOB PRIMARY KEY, ledger TEXT NOT NULL, size INTEGER NOT NULL, bookmark BLOB)""",
-    """CREATE TABLE IF NOT EXISTS checkpoints (
-        ledger TEXT PRIMARY KEY,
-        size INTEGER NOT NULL, root BLOB NOT NULL, epochs TEXT NOT NULL)""",
-    # The root after each commit up to the checkpoint, to tell a mirror that lags from a fork.
+    # The last is the checkpoint. The others tell a mirror that lags from a fork.
     """CREATE TABLE IF NOT EXISTS roots (
         ledger BLOB, size INTEGER, root BLOB NOT NULL,
         PRIMARY KEY (ledger, size)) WITHOUT ROWID""",
+    """CREATE TABLE IF NOT EXISTS epochs (
+        ledger TEXT, digest TEXT, PRIMARY KEY (ledger, digest)) WITHOUT ROWID""",
+    # A cache's number is in each of its rows, where its name would be most of their size.
+    "CREATE TABLE IF NOT EXISTS caches (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
     "CREATE TABLE IF NOT EXISTS restarts (ledger TEXT NOT NULL)",
     """CREATE TABLE IF NOT EXISTS tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
@@ -68,8 +69,8 @@ class Memory:
         )
         self._database.create(_SCHEMA)
 
-    def stamp(self) -> Stamp:
-        return self._database.stamp()
+    def stamp(self, earlier: Stamp | None = None) -> Stamp:
+        return self._database.stamp(earlier)
 
     def met(self, place: str) -> Met | None:
         query = "SELECT ledger, size, bookmark FROM places WHERE place = ?"
@@ -99,15 +100,14 @@ class Memory:
         return bool(self._database.rows(query, bytes.fromhex(at.ledger), at.size, at.root))
 
     def checkpoint(self, ledger: str) -> Checkpoint | None:
-        rows = self._database.rows(
-            "SELECT ledger, size, root FROM checkpoints WHERE ledger = ?", ledger
-        )
-        return Checkpoint(*rows[0]) if rows else None
+        query = "SELECT size, root FROM roots WHERE ledger = ? ORDER BY size DESC LIMIT 1"
+        rows = self._database.rows(query, bytes.fromhex(ledger))
+        return Checkpoint(ledger, *rows[0]) if rows else None
 
     def epochs(self, ledger: str) -> set[str]:
         """Every recovery of this ledger that this client has seen, in any history."""
-        rows = self._database.rows("SELECT epochs FROM checkpoints WHERE ledger = ?", ledger)
-        return set(rows[0][0].split()) if rows else set()
+        rows = self._database.rows("SELECT digest FROM epochs WHERE ledger = ?", ledger)
+        return {digest for (digest,) in rows}
 
     def advance(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
         """Compare and swap. False if another process has moved the checkpoint elsewhere."""
@@ -137,14 +137,10 @@ class Memory:
         self._database.rows("DELETE FROM tips WHERE cache = ?", cache)
 
     def _pin(self, connection: sqlite3.Connection, chain: Chain, known: int) -> None:
-        at = chain.checkpoint
-        epochs = self.epochs(at.ledger).union(chain.state.existing(EPOCHS, "all"))
-        connection.execute(
-            "INSERT INTO checkpoints VALUES (?1, ?2, ?3, ?4)"
-            " ON CONFLICT DO UPDATE SET size = ?2, root = ?3, epochs = ?4",
-            (*at, " ".join(sorted(epochs))),
-        )
-        ledger, strides = bytes.fromhex(at.ledger), STRIDE.iter_unpack(bytes(chain.trail))
+        at, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
+        epochs = [(at.ledger, digest) for digest in chain.state.existing(EPOCHS, "all")]
+        connection.executemany("INSERT OR IGNORE INTO epochs VALUES (?, ?)", epochs)
+        strides = STRIDE.iter_unpack(bytes(chain.trail) or STRIDE.pack(at.size, at.root))
         connection.executemany(
             "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
             ((ledger, size, root) for size, root in strides if size > known),
@@ -161,7 +157,7 @@ class Memory:
             [(tip, note)] = self._database.rows(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
-            rows = SavedRows(self._database, cache, size, lambda: self._drop(cache))
+            rows = SavedRows(self._database, self._number(cache), size, lambda: self._drop(cache))
             tree, tail = rows.decoded(tip, tuple[Tree, bytes])
             chain.resume(ledger, tree, note, tail, State(rows))
 
@@ -173,7 +169,8 @@ class Memory:
                 "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
                 (cache, size, pack((chain.tree, chain.tail)), chain.note),
             )
-            connection.executemany(INSERT_ROW, changed_rows(chain.state, cache, size))
+            connection.execute("INSERT OR IGNORE INTO caches VALUES (NULL, ?)", (cache,))
+            connection.executemany(INSERT_ROW, changed_rows(chain.state, self._number(cache), size))
 
     def close(self) -> None:
         self._database.close()
@@ -181,8 +178,10 @@ class Memory:
     def _cache(self, ledger: str) -> str:
         """Fixed when a chain is resumed, so that it is saved where it came from."""
         if ledger not in self._caches:
-            [(restarts,)] = self._database.rows(
-                "SELECT count(*) FROM restarts WHERE ledger = ?", ledger
-            )
-            self._caches[ledger] = f"{ledger[:32]}{self._edition[:8]}{restarts}"
+            query = "SELECT count(*) FROM restarts WHERE ledger = ?"
+            [(restarts,)] = self._database.rows(query, ledger)
+            self._caches[ledger] = f"{ledger} {self._edition} {restarts}"
         return self._caches[ledger]
+
+    def _number(self, cache: str) -> str:
+        return str(self._database.rows("SELECT number FROM caches WHERE name = ?", cache)[0][0])

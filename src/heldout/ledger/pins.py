@@ -1,15 +1,9 @@
-"""Following a history while holding it to what is already known of it."""
+"""What is already known of a history, and what it means when the history does not fit."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from heldout.errors import Untrusted
-from heldout.ledger.ahead import pages, sound_claims
-from heldout.ledger.chain import Admitted, Chain, Commit
 from heldout.ledger.notes import Checkpoint
-
-Visit = Callable[[Chain, Admitted], None]
-"""Sees each verified commit, just before the chain takes it in."""
 
 _FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
 _AFTER_RECOVERY = (
@@ -60,24 +54,3 @@ def forked(size: int, source: str) -> Untrusted:
     return Untrusted(
         "forked", f"The first {size} events are not those of {source}.", _AFTER_RECOVERY
     )
-
-
-def follow(
-    chain: Chain, commits: Iterable[Commit], pins: list[Pin], visit: Visit | None = None
-) -> None:
-    """Verify `commits` onto `chain`. No pin's checkpoint may lie behind where the chain starts."""
-    if size := chain.tree.size:
-        for pin in pins:
-            pin.check_step(size - 1, chain.checkpoint, chain.note)
-    for page in pages(commits):
-        sound = sound_claims(page, chain.signers)
-        for commit in page:
-            admitted = chain.verify(commit, sound)
-            for pin in pins:
-                pin.check_step(chain.tree.size, admitted.checkpoint, commit.note)
-            if visit:
-                visit(chain, admitted)
-            chain.extend(admitted)
-        chain.make_room()
-    for pin in pins:
-        pin.check_end(chain.tree.size)

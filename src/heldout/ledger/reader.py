@@ -12,8 +12,9 @@ from heldout.ledger.keys import PublicKey
 from heldout.ledger.memory import Memory
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.notes import Checkpoint, signed_text
-from heldout.ledger.pins import Pin, Visit, follow, forked
+from heldout.ledger.pins import Pin, forked
 from heldout.ledger.prover import Prover
+from heldout.ledger.replaying import Visit, follow
 from heldout.ledger.saved import spilled
 from heldout.ledger.state import State
 from heldout.ledger.store import Store, no_ledger
@@ -157,10 +158,10 @@ class Reader:
         self._chain, self._stamped = chain, stamps
         return chain
 
-    def _stamps(self) -> tuple[Stamp, ...]:
+    def _stamps(self, store: Stamp | None = None, memory: Stamp | None = None) -> tuple[Stamp, ...]:
         """While these stay the same, catching up would read what it read before."""
-        stamp = self.store.stamp()
-        return (stamp, self.memory.stamp()) if stamp else ()
+        stamp = self.store.stamp(store)
+        return (stamp, self.memory.stamp(memory)) if stamp else ()
 
     def claimed_id(self) -> str:
         first = self.store.first_body()

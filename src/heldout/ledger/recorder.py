@@ -15,7 +15,6 @@ from heldout.ledger.chain import Admitted, Chain, damaged
 from heldout.ledger.log import Log
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.polling import PolledRecorder
-from heldout.ledger.store import stored
 
 _PAGE = 500
 
@@ -99,6 +98,7 @@ class VerifiedRecorder(PolledRecorder):
             body = bodies[position]
             if leaf_hash(body) != self._leaves[position - 1]:
                 raise damaged("bad_event", position, "it changed after it was verified")
-            row = stored(self._chain.rulebook.decode(body), body)
-            notifications.append(Notification(**vars(row), id=position))
+            entry = self._chain.rulebook.decode(body)
+            filed = entry.stream, entry.version, entry.event.topic()
+            notifications.append(Notification(*filed, body, position))
         return notifications

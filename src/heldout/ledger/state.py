@@ -67,7 +67,7 @@ class State:
     def absorb(self, layer: "State") -> None:
         for table, rows in layer.changes.items():
             if table in self.changes:
-                self.changes[table] |= rows
+                self.changes[table].update(rows)
             else:
                 self.changes[table] = dict(rows)
 

@@ -4,20 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar
 
-from eventsourcing.persistence import StoredEvent
-
 from heldout.errors import BadInput, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit
 from heldout.ledger.database import Stamp
-from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import Home
 from heldout.ledger.records import digest
 
 Read = TypeVar("Read")
-Rows = tuple[Sequence[StoredEvent], bytes]
-"""A commit's events, and its note."""
 Outcome = Literal["lost", "won", "unchecked"]
 """An unchecked commit is written, and must be read back before anyone is told so."""
+
+
+class Rows(NamedTuple):
+    commit: Commit
+    filing: Sequence[tuple[str, int, str]]
+    """Each event's stream, version and type, for a store that files them so."""
 
 
 class Ending(NamedTuple):
@@ -56,7 +57,7 @@ class Store(ABC):
     def resume(self, bookmark: bytes) -> None:  # noqa: B027
         """Says that this client has been here before, with what `bookmark` gave then."""
 
-    def stamp(self) -> Stamp | None:
+    def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
         """Stays the same only while nothing is written. None where reading costs no more."""
         return None
 
@@ -71,9 +72,9 @@ class Store(ABC):
         Of two writers with the very same bytes, one still gets False.
         """
 
-    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
+    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
         """Append, and in the same round trip check what `since` would have."""
-        return "unchecked" if self.append(after, [commit]) else "lost"
+        return "unchecked" if self.append(after, [rows]) else "lost"
 
     @abstractmethod
     def commits(self, after: int) -> Iterator[Commit]:
@@ -135,11 +136,8 @@ class Store(ABC):
 
 
 def rows_of(admitted: Admitted) -> Rows:
-    return list(map(stored, admitted.entries, admitted.commit.bodies)), admitted.commit.note
-
-
-def stored(entry: Entry[Event], body: bytes) -> StoredEvent:
-    return StoredEvent(entry.stream, entry.version, entry.event.topic(), body)
+    filing = [(entry.stream, entry.version, entry.event.topic()) for entry in admitted.entries]
+    return Rows(admitted.commit, filing)
 
 
 def checked_artifact(address: str, data: bytes | None) -> bytes:

@@ -146,7 +146,7 @@ def hand_out(
                 f"{population} has no approved plan, and no arm may see it before it has.",
                 "Run `heldout plan PLAN.toml`, and have it approved.",
             )
-        return [InputsHandedOut(plan, unadmitted_plan(writing.state, plan).terms.digest())]
+        return [InputsHandedOut(plan, unadmitted_plan(writing.state, plan).digest)]
 
     if not row.opened:
         reader.check(*decide(reader))

@@ -11,7 +11,8 @@ from heldout.formats.bundle import EVENTS, INDEX, Bundle, Index, write_bundle
 from heldout.formats.files import PathName, file_errors
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Chain, Commit
-from heldout.ledger.pins import Pin, Visit, follow
+from heldout.ledger.pins import Pin
+from heldout.ledger.replaying import Visit, follow
 from heldout.ledger.saved import spilled
 from heldout.operations.access import Ledger
 from heldout.projections.base import Result

@@ -8,8 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
-from eventsourcing.persistence import StoredEvent
-
 from heldout import progress
 from heldout.custody.homes import LedgerMoved, faults
 from heldout.custody.recovery import LOST_ARTIFACTS
@@ -112,7 +110,7 @@ def _require_fit(target: Store) -> None:
 def _require_writable(target: Store) -> None:
     """A mirror that was up to date has taken no write yet. A bucket took the probe's."""
     if target.as_home().kind != "s3":
-        target.append(-1, [([StoredEvent("", 0, "", b"")], b"")])
+        target.append(-1, [Rows(Commit([b""], b""), [("", 0, "")])])
 
 
 def _mirror(

@@ -13,7 +13,7 @@ from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.formats.receipts import Extended, Included, Receipt, read_receipt
 from heldout.ledger import notes, proofs
-from heldout.ledger.events import GROUNDS, Entry, Event
+from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.pins import Pin
@@ -59,7 +59,7 @@ def prove(
         raise BadInput("usage", "--since is later than --under.", "Swap them.")
     for position in positions:
         require_position(position, end.size)
-    grounds = state.existing(GROUNDS, str(end.size))
+    grounds = grounds_of(state, end.size)
     key = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).key
     note = ledger.log.note_at(end, grounds.actor, key)
 

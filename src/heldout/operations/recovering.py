@@ -20,8 +20,9 @@ from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.home import Home, has_left, home_of
 from heldout.ledger.log import Decision
-from heldout.ledger.pins import Pin, follow
+from heldout.ledger.pins import Pin
 from heldout.ledger.records import LONGEST_TEXT
+from heldout.ledger.replaying import follow
 from heldout.ledger.salvage import Salvage
 from heldout.ledger.store import Store
 from heldout.operations.access import Ledger

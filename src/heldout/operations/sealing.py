@@ -118,7 +118,7 @@ def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> P
 
     def decide(writing: Writing) -> list[Event]:
         row = unadmitted_plan(writing.state, plan)
-        action = PlanAdmitted(plan, row.terms.digest(), commitments(writing.state, row))
+        action = PlanAdmitted(plan, row.digest, commitments(writing.state, row))
         proposal = writing.propose(action)
         writing.check(proposal)
         _require_measurable(writing, plan)

@@ -61,7 +61,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
         writing.require(PopulationSpent.recorded_by, parts.population.name, "spend")
         if parts.population.spent_at and parts.population.plan == plan:
             return []
-        event = PopulationSpent(parts.population.name, plan, parts.plan.terms.digest())
+        event = PopulationSpent(parts.population.name, plan, parts.plan.digest)
         writing.check(event)
         # A part that will not open would waste the spend. Nothing in them is read yet.
         for _, unseal in _openings(writing, parts):

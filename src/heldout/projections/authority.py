@@ -5,7 +5,7 @@ from typing import Literal
 
 from heldout.custody.authority import ACTORS, GRANTS, Grant, GrantState, Role, lineage
 from heldout.custody.policy import policy_of
-from heldout.ledger.events import GROUNDS
+from heldout.ledger.events import grounds_of
 from heldout.ledger.state import State
 from heldout.projections.base import Result
 
@@ -124,7 +124,7 @@ def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
     found, queue = [], list(positions)
     seen = set(queue)
     for position in queue:
-        grounds = state.existing(GROUNDS, str(position))
+        grounds = grounds_of(state, position)
         key = actors[grounds.actor].key_at(grounds.commit)
         # The ledger's id pins the first commit, whoever signed it.
         if key.compromised_from and position >= key.compromised_from and grounds.commit > 1:

@@ -33,7 +33,7 @@ from heldout.custody.proposals import (
 from heldout.custody.rosters import Roster, RosterEvent, read_keys, read_names, read_rows
 from heldout.errors import HeldoutError, Untrusted, some
 from heldout.ledger.chain import View
-from heldout.ledger.events import GROUNDS, Event
+from heldout.ledger.events import Event, grounds_of
 from heldout.ledger.state import Row, State, version_of
 from heldout.projections.base import Result
 from heldout.projections.cautions import (
@@ -125,7 +125,7 @@ def review_of(view: View, proposal: Proposal) -> Review:
         summary=action.describe(),
         effects=[event.describe() for event in trial.effects],
         obstacle=trial.obstacle,
-        approved_by=[view.state.existing(GROUNDS, str(at)).actor for at in approvals],
+        approved_by=[grounds_of(view.state, at).actor for at in approvals],
         approvals_needed=approvals_needed(view.state, action, proposal.producer),
         content=proposal.content(),
         heads=proposal.heads,

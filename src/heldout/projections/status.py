@@ -83,7 +83,7 @@ def status_of(view: View, time: str) -> Status:
 def _plan_status(state: State, plan: Plan) -> PlanStatus:
     terms, sealed = plan.terms, observations(state, plan.terms)
     unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), run_states(state, terms)
-    return PlanStatus(plan.state, terms.population, terms.digest(), list(sealed), unsealed, runs)
+    return PlanStatus(plan.state, terms.population, plan.digest, list(sealed), unsealed, runs)
 
 
 def _doubtful(state: State) -> list[str]:

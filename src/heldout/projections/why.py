@@ -7,7 +7,7 @@ from heldout.custody.approvals import ProposalApproved
 from heldout.custody.authority import ACTORS, lineage
 from heldout.custody.policy import policy_of
 from heldout.custody.proposals import PROPOSALS, ProposalMade
-from heldout.ledger.events import GROUNDS, Entry, Event
+from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.state import State
 from heldout.projections.authority import doubts, grant_standing
 from heldout.projections.base import Result
@@ -57,7 +57,7 @@ class Why(Result, frozen=True):
 
 def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]) -> Why:
     signed = _signed_for(state, position)
-    grants = {at: state.existing(GROUNDS, str(at)).grant for at in signed}
+    grants = {at: grounds_of(state, at).grant for at in signed}
     problems = []
     for grant in {row.id: row for used in grants.values() for row in lineage(state, used)}.values():
         standing = grant_standing(state, grant, time)
@@ -78,7 +78,7 @@ def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Ent
         if isinstance(event, ProposalMade | ProposalApproved)
     ]
     then = Then(
-        grant=grants[max(at for at in signed if not state.existing(GROUNDS, str(at)).by)],
+        grant=grants[max(at for at in signed if not grounds_of(state, at).by)],
         proposal=state.existing(PROPOSALS, named[0]).position if named else None,
         approvals=[at for at in signed if isinstance(events[at], ProposalApproved)],
         solo=policy_of(state).solo,
@@ -91,9 +91,7 @@ def _signed_for(state: State, position: int) -> list[int]:
     """The event, and the events that brought it about: its proposal and approvals."""
     positions = [position]
     for at in positions:
-        positions += [
-            cause for cause in state.existing(GROUNDS, str(at)).by if cause not in positions
-        ]
+        positions += [cause for cause in grounds_of(state, at).by if cause not in positions]
     return sorted(positions)
 
 
@@ -103,7 +101,7 @@ def _chain(state: State, position: int, entry_at: Callable[[int], Entry[Event]])
     stack: list[tuple[int, int, Relation]] = [(position, 0, "event")]
     while stack:
         at, depth, relation = stack.pop()
-        entry, grounds = entry_at(at), state.existing(GROUNDS, str(at))
+        entry, grounds = entry_at(at), grounds_of(state, at)
         facts = entry.event.topic(), entry.actor, entry.time, entry.event.describe()
         links.append(Link(at, depth, relation, *facts))
         if at in seen:

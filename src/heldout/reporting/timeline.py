@@ -9,7 +9,7 @@ from heldout.custody.proposals import PROPOSALS
 from heldout.custody.readiness import StageRehearsed, bases_of
 from heldout.custody.runs import RunRenewed
 from heldout.errors import counted
-from heldout.ledger.events import GROUNDS, Entry, Event
+from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.state import State
 
 _OF_A_PLAN = "plan", "observation", "run", "inputs", "evidence", "decision"
@@ -72,7 +72,7 @@ def _concerning(
     # An event on another stream, such as an influence, belongs here if it caused one of ours.
     for entry in reversed(entries):
         if entry.position in positions:
-            positions.update(state.existing(GROUNDS, str(entry.position)).by)
+            positions.update(grounds_of(state, entry.position).by)
     proposals = {f"proposal/{p.id}" for p in state.all(PROPOSALS).values() if is_ours(p.action)}
     proposals |= {
         e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")

@@ -3,9 +3,10 @@
 import os
 import secrets
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -80,8 +81,8 @@ class FolderStore(Store, PolledRecorder):
         name = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
         self._database.rows(name, secrets.token_hex(32))
 
-    def stamp(self) -> Stamp:
-        return self._database.stamp()
+    def stamp(self, earlier: Stamp | None = None) -> Stamp:
+        return self._database.stamp(earlier)
 
     def as_home(self) -> Home:
         [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
@@ -195,10 +196,11 @@ class FolderStore(Store, PolledRecorder):
         return Ending(self.max_notification_id() or 0, size or 0, note or b"")
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
+        filing = [(str(e.originator_id), e.originator_version, e.topic) for e in stored_events]
         with self._database.transaction() as connection:
             after = connection.execute(_SIZE).fetchone()[0]
             try:
-                _insert(connection, after, stored_events)
+                _insert(connection, after, filing, [event.state for event in stored_events])
             except sqlite3.IntegrityError as error:
                 raise IntegrityError(error) from None
         return list(range(after + 1, after + 1 + len(stored_events)))
@@ -289,17 +291,19 @@ def _mode(file: Path) -> str:
 
 
 def _commit(connection: sqlite3.Connection, after: int, commits: Sequence[Rows]) -> None:
-    for events, note in commits:
-        _insert(connection, after, events)
-        after += len(events)
+    for (bodies, note), filing in commits:
+        _insert(connection, after, filing, bodies)
+        after += len(bodies)
         connection.execute("INSERT INTO commits VALUES (?, ?)", (after, note))
 
 
-def _insert(connection: sqlite3.Connection, after: int, events: Sequence[StoredEvent]) -> None:
+def _insert(
+    connection: sqlite3.Connection,
+    after: int,
+    filing: Iterable[tuple[str, int, str]],
+    bodies: Iterable[bytes],
+) -> None:
     connection.executemany(
         "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-        [
-            (position, str(event.originator_id), event.originator_version, event.topic, event.state)
-            for position, event in enumerate(events, after + 1)
-        ],
+        [(at, *filed, body) for at, filed, body in zip(count(after + 1), filing, bodies)],
     )

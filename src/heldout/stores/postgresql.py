@@ -97,8 +97,8 @@ class PostgresStore(Store):
                     return True
             return self._holds(values)
 
-    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
-        values = _values(after, [commit])
+    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
+        values = _values(after, [rows])
         [size], [body], [note] = values["sizes"], values["events"], values["notes"]
         values.update(size=size, body=body, note=note, tail=tail)
         with self._writing():
@@ -230,13 +230,13 @@ class PostgresStore(Store):
 def _values(after: int, commits: Sequence[Rows]) -> dict[str, Any]:
     """An event holds no line break. `attempt` tells this write from another of the same bytes."""
     ends = [after]
-    for events, _ in commits:
-        ends.append(ends[-1] + len(events))
+    for commit, _ in commits:
+        ends.append(ends[-1] + len(commit.bodies))
     return {
         "after": after,
         "afters": ends[:-1],
         "sizes": ends[1:],
-        "events": [b"\n".join(event.state for event in events) for events, _ in commits],
-        "notes": [note for _, note in commits],
+        "events": [b"\n".join(commit.bodies) for commit, _ in commits],
+        "notes": [commit.note for commit, _ in commits],
         "attempt": secrets.token_bytes(16),
     }

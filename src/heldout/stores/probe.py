@@ -7,10 +7,10 @@ from contextlib import closing, suppress
 from threading import Barrier, BrokenBarrierError
 from typing import Any, Literal
 
-from eventsourcing.persistence import StoredEvent
-
 from heldout import progress
 from heldout.errors import HeldoutError
+from heldout.ledger.chain import Commit
+from heldout.ledger.store import Rows
 from heldout.stores.bucket import Bucket, Denial, Doubt
 from heldout.stores.patience import silence_seconds
 from heldout.stores.s3 import BucketStore
@@ -143,7 +143,7 @@ def _fresh_client(url: str) -> Found:
     bodies = [b'{"n":%d}' % number for number in range(3)]
     with closing(BucketStore(url)) as writer:
         for after, body in enumerate(bodies):
-            writer.append(after, [([StoredEvent("probe", after, "probe", body)], b"probe")])
+            writer.append(after, [Rows(Commit([body], b"probe"), ())])
     with closing(BucketStore(url)) as reader:
         if [commit.bodies[0] for commit in reader.commits(0)] != bodies:
             return "failed", "a new client did not find the commits that another had made"

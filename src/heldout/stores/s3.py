@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 
@@ -49,6 +49,7 @@ class BucketStore(Store):
         self.location = self.bucket.location
         self.place = f"{self.location} {self.bucket.endpoint}"
         self._seen = _Bookmark()
+        self._beside = ThreadPoolExecutor(1)
         self._written: dict[int, Slot] = {}
         """Our own latest slots, by their place in a block, which a pack need not fetch again."""
 
@@ -85,15 +86,17 @@ class BucketStore(Store):
                 self.pack()
         return True
 
-    def append_unasked(self, after: int, tail: bytes, commit: Rows) -> Outcome:
+    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
         """A create can succeed past a deleted predecessor, so a listing goes beside it."""
         mark = self._mark_at(after)
         if not mark or mark.tail != tail:
             return "lost"
-        with ThreadPoolExecutor(1) as pool:
-            listing = pool.submit(self._listed_from, mark)
-            if not self.append(after, [commit]):
+        listing = self._beside.submit(self._listed_from, mark)
+        try:
+            if not self.append(after, [rows]):
                 return "lost"
+        finally:
+            wait([listing])
         listed = None if listing.exception() else listing.result()
         return "won" if listed and max(listed) <= mark.number + 1 else "unchecked"
 
@@ -203,6 +206,7 @@ class BucketStore(Store):
         return filter(_is_address, self.bucket.keys("artifacts/"))
 
     def close(self) -> None:
+        self._beside.shutdown()
         self.bucket.client.close()
 
     def _placed(self, after: int) -> Iterator[tuple[int, Commit]]:
@@ -279,7 +283,7 @@ class _OldVersions:
 
 
 def _commits(commits: Sequence[Rows]) -> list[Commit]:
-    return [Commit([event.state for event in events], note) for events, note in commits]
+    return [rows.commit for rows in commits]
 
 
 def _ending_at(size: int, placed: Iterator[tuple[int, Commit]]) -> Commit | None:

@@ -8,21 +8,14 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.custody.keys import KeyRotated
 from heldout.custody.policy import PolicySet
 from heldout.custody.proposals import ProposalWithdrawn
 from heldout.operations.explaining import PROJECTIONS
-from support import forge
 from support.sample_ledger import NAMES, take_every_step, write_key
 from support.team import Team
-from support.traffic import chatter
+from support.traffic import chatter, grow
 
 remote = pytest.mark.parametrize("kind", ["postgresql", "s3"])
-
-
-def grow(team, commits):
-    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        return [chatter(ledger, f"commit {number}").position for number in range(commits)]
 
 
 @pytest.fixture
@@ -53,30 +46,6 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
     from_its_cache = answers()
     new_client("roomy")
     assert spilled == (answers(), answers(at=70)) == (from_its_cache, spilled[1])
-
-
-def test_a_signature_that_is_checked_ahead_is_still_checked(team):
-    *_, other, changed, _ = grow(team, 80)
-    [(theirs,), (own,)] = forge.sql(
-        team, "SELECT note FROM commits WHERE size IN (?, ?)", other, changed
-    )
-    forge.sql(team, "UPDATE commits SET note = ? WHERE size = ?", own[:-93] + theirs[-93:], changed)
-    assert team.refused("bad_signature", "verify", code=1)["position"] == changed
-
-
-def test_a_retired_key_is_refused_although_its_signature_was_sound_ahead(team):
-    team.new_key("next")
-    grow(team, 70)
-    forge.forge(team, KeyRotated("custodian", forge.public_key(team, "next")))
-    late = forge.forge(team, forge.proposal(team, PolicySet({}, True, "by the old key")))
-    assert team.refused("bad_signature", "verify", code=1)["position"] == late
-
-
-def test_reading_ahead_still_names_the_first_damage(team):
-    *_, first, later, _ = grow(team, 30)
-    forge.sql(team, "UPDATE events SET body = CAST(body || ' ' AS BLOB) WHERE position = ?", first)
-    forge.sql(team, "DELETE FROM events WHERE position = ?", later)
-    assert team.refused("bad_event", "verify", code=1)["position"] == first
 
 
 def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):

@@ -106,7 +106,7 @@ def test_a_move_that_was_cut_short_is_finished_by_the_same_command(team, monkeyp
     home, append = team.reach("admitted").ledger, FolderStore.append
 
     def fail_at_the_move(store, after, commits):
-        if store.location != str(home) and commits[-1][0][-1].topic == "ledger.moved":
+        if store.location != str(home) and commits[-1].filing[-1][2] == "ledger.moved":
             raise heldout.StoreFailed("store_failed", "The disk is full.", "Free some space.")
         return append(store, after, commits)
 

@@ -12,6 +12,11 @@ def chatter(ledger, text):
     return ledger.commit(lambda writing: [writing.propose(PolicySet({}, True, text))])
 
 
+def grow(team, commits):
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        return [chatter(ledger, f"commit {number}").position for number in range(commits)]
+
+
 def write(environment, location, key, name, journal, last):
     """Commits until the log reaches `last`, and notes each commit that is acknowledged."""
     os.environ.update(environment)

@@ -7,19 +7,20 @@ Only the chain knows whose key a commit needs, so the key here is a guess. The c
 only for exactly the note, text, actor and key that it would have checked itself.
 """
 
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 
 from heldout.errors import HeldoutError
 from heldout.ledger.chain import Commit
-from heldout.ledger.checker import Checker, sound_claims
+from heldout.ledger.checker import Checker
 from heldout.ledger.keys import PublicKey
 from heldout.ledger.notes import Claim, claim_of
 
 _FEWEST, _MOST, _MOST_BYTES = 16, 128, 1 << 20
-"""The claims of the longest page fit a pipe, so handing them over does not wait."""
-_WORTH_A_PROCESS = 6
-"""In full pages. It starts while the last of them is checked here."""
+_START, _HAND_OVER = 4, 8
+"""After so many full pages. The process takes about that long between the two to start."""
+_AHEAD = 2
 
 Page = list[Commit]
 
@@ -28,29 +29,23 @@ def checked_pages(
     commits: Iterable[Commit], keys: Mapping[str, PublicKey]
 ) -> Generator[tuple[Page, set[Claim]], None, None]:
     """Each with the sound signatures of those in `keys`, which may grow between pages."""
-    pages, full = _pages(commits), 0
+    asked, full = deque[Page](), 0
     with closing(Checker()) as checker:
-        for page in pages:
-            full += len(page) == _MOST
-            if full == _WORTH_A_PROCESS:
-                checker.start()
-            yield page, sound_claims(_claims(page, keys)) if len(page) >= _FEWEST else set()
-            if full == _WORTH_A_PROCESS:
-                yield from _overlapped(pages, keys, checker)
-
-
-def _overlapped(
-    pages: Iterator[Page], keys: Mapping[str, PublicKey], checker: Checker
-) -> Iterator[tuple[Page, set[Claim]]]:
-    before: Page = []
-    try:
-        for page in pages:
-            yield before, checker.exchange(_claims(page, keys))
-            before = page
-    except HeldoutError:
-        yield before, checker.exchange([])
-        raise
-    yield before, checker.exchange([])
+        try:
+            for page in _pages(commits):
+                full += len(page) == _MOST
+                if full == _START and len(page) == _MOST:
+                    checker.start()
+                checker.is_ready = full >= _HAND_OVER
+                claims = (claim_of(commit.note, keys) for commit in page)
+                checker.ask([*filter(None, claims)])
+                asked.append(page)
+                if len(asked) > _AHEAD * checker.is_ready:
+                    yield asked.popleft(), checker.answer()
+        except HeldoutError:
+            yield from ((page, checker.answer()) for page in asked)
+            raise
+        yield from ((page, checker.answer()) for page in asked)
 
 
 def _pages(commits: Iterable[Commit]) -> Iterator[Page]:
@@ -67,7 +62,3 @@ def _pages(commits: Iterable[Commit]) -> Iterator[Page]:
         yield page
         raise
     yield page
-
-
-def _claims(page: Page, keys: Mapping[str, PublicKey]) -> list[Claim]:
-    return [claim for commit in page if (claim := claim_of(commit.note, keys))]

@@ -3,7 +3,10 @@
 import os
 import pickle
 import sys
-from contextlib import suppress
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import compress
 from threading import Thread
 from typing import TYPE_CHECKING
 
@@ -23,7 +26,7 @@ def sound_claims(claims: list[Claim]) -> set[Claim]:
             if is_exactly_signed(*claim):
                 sound.add(claim)
 
-    threads = [Thread(target=check) for _ in range(_THREADS - 1)]
+    threads = [Thread(target=check) for _ in range(min(_THREADS - 1, len(claims) // 16))]
     for thread in threads:
         thread.start()
     check()
@@ -33,11 +36,13 @@ def sound_claims(claims: list[Claim]) -> set[Claim]:
 
 
 class Checker:
-    """If its process cannot start, or dies, the work is done in this one."""
+    """Answers in the order asked. If its process is not there, the work is done in this one."""
 
     def __init__(self) -> None:
         self._process: Popen[bytes] | None = None
-        self._claims: list[Claim] = []
+        self._asked: deque[tuple[list[Claim], bool]] = deque()
+        self.is_ready = False
+        """Whether to hand claims over. Until then, its process has time to start."""
 
     def start(self) -> None:
         from subprocess import DEVNULL, PIPE, Popen
@@ -47,19 +52,19 @@ class Checker:
         with suppress(OSError):
             self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
-    def exchange(self, claims: list[Claim]) -> set[Claim]:
-        """Hand these over, and get the sound ones among those that were handed over last."""
-        earlier, self._claims = self._claims, claims
-        if (process := self._process) and process.stdin and process.stdout:
-            try:
-                sound: set[Claim] = pickle.load(process.stdout) if earlier else set()
-                if claims:
-                    pickle.dump(claims, process.stdin)
-                    process.stdin.flush()
-                return sound
-            except (OSError, EOFError, pickle.UnpicklingError):
-                self.close()
-        return sound_claims(earlier)
+    def ask(self, claims: list[Claim]) -> None:
+        self._asked.append((claims, self.is_ready))
+        if self.is_ready and self._process and (pipe := self._process.stdin):
+            with self._unless_dead():
+                pickle.dump(claims, pipe)
+                pipe.flush()
+
+    def answer(self) -> set[Claim]:
+        claims, was_sent = self._asked.popleft()
+        if was_sent and self._process and (pipe := self._process.stdout):
+            with self._unless_dead():
+                return set(compress(claims, pickle.load(pipe)))
+        return sound_claims(claims)
 
     def close(self) -> None:
         if process := self._process:
@@ -67,11 +72,20 @@ class Checker:
             with suppress(OSError), process:
                 process.kill()
 
+    @contextmanager
+    def _unless_dead(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, EOFError, pickle.UnpicklingError):
+            self.close()
+
 
 def _serve() -> None:
+    """An answer is too short to fill its pipe, so neither side can wait for the other for ever."""
     with suppress(EOFError):
         while True:
-            pickle.dump(sound_claims(pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+            sound = sound_claims(claims := pickle.load(sys.stdin.buffer))
+            pickle.dump([claim in sound for claim in claims], sys.stdout.buffer)
             sys.stdout.buffer.flush()
 
 

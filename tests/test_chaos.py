@@ -141,7 +141,7 @@ def line_up(racers):
     for store in (racer.log.store for racer in racers):
 
         def append(after, commits, append=store.append):
-            if commits[0][0][0].topic == "population.spent":
+            if commits[0].filing[0][2] == "population.spent":
                 with suppress(threading.BrokenBarrierError):
                     together.wait()
             return append(after, commits)

@@ -1,5 +1,6 @@
 """Signatures that are checked ahead, in threads or in a second process, are still all checked."""
 
+import os
 import sys
 
 import psutil
@@ -12,8 +13,10 @@ from support import forge
 from support.samples import write
 from support.traffic import grow
 
+WAYS = "in threads", "in a process", "with no process", "as its process dies", "as it chatters"
 
-@pytest.fixture(params=["in threads", "in a process", "with no process", "as its process dies"])
+
+@pytest.fixture(params=WAYS)
 def checking(request, monkeypatch):
     """Gives the signatures that this process checks."""
     checked, others, answer = [], set(psutil.Process().children()), checker.Checker.answer
@@ -38,13 +41,16 @@ def checking(request, monkeypatch):
         monkeypatch.setattr(sys, "executable", "/no/such/python")
     if request.param == "as its process dies":
         monkeypatch.setattr(checker.Checker, "answer", answer_after_a_kill)
+    if request.param == "as it chatters":
+        hook = write("site/sitecustomize.py", "print('Tracing enabled', flush=True)")
+        monkeypatch.setenv("PYTHONPATH", str(hook.parent), prepend=os.pathsep)
     yield checked
     assert not started()
 
 
 @pytest.mark.parametrize(
     ("checking", "is_all_here"),
-    [("in threads", True), ("with no process", True), ("in a process", False)],
+    [(way, way != "in a process") for way in WAYS if "dies" not in way],
     indirect=["checking"],
 )
 def test_each_signature_is_checked_once(team, checking, is_all_here):

@@ -4,8 +4,8 @@ import os
 import pickle
 import sys
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from hashlib import sha256
 from itertools import compress
 from threading import Thread
 from typing import TYPE_CHECKING
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from subprocess import Popen
 
 _THREADS = min(os.cpu_count() or 1, 4)
+_ISOLATION = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
 
 
 def sound_claims(claims: list[Claim]) -> set[Claim]:
@@ -47,23 +48,31 @@ class Checker:
     def start(self) -> None:
         from subprocess import DEVNULL, PIPE, Popen
 
+        # In a frozen program, that is the program itself.
+        if not sys.executable or hasattr(sys, "frozen"):
+            return
+        flags = [flag for name, flag in _ISOLATION.items() if getattr(sys.flags, name)]
         # -P, or it would import from the working folder, which may be anyone's.
-        command = [sys.executable, "-P", "-m", __name__]
+        command = [sys.executable, *flags, "-P", "-m", __name__]
         with suppress(OSError):
             self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     def ask(self, claims: list[Claim]) -> None:
         self._asked.append((claims, self.is_ready))
         if self.is_ready and self._process and (pipe := self._process.stdin):
-            with self._unless_dead():
+            try:
                 pickle.dump(claims, pipe)
                 pipe.flush()
+            except OSError:
+                self.close()
 
     def answer(self) -> set[Claim]:
         claims, was_sent = self._asked.popleft()
         if was_sent and self._process and (pipe := self._process.stdout):
-            with self._unless_dead():
-                return set(compress(claims, pickle.load(pipe)))
+            reply = pipe.read(len(_reply(bytes(len(claims)))))
+            if reply == _reply(verdicts := reply[: len(claims)]):
+                return set(compress(claims, verdicts))
+            self.close()
         return sound_claims(claims)
 
     def close(self) -> None:
@@ -72,12 +81,10 @@ class Checker:
             with suppress(OSError), process:
                 process.kill()
 
-    @contextmanager
-    def _unless_dead(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, EOFError, pickle.UnpicklingError):
-            self.close()
+
+def _reply(verdicts: bytes) -> bytes:
+    """With a digest, since whatever else the process prints would shift them onto other claims."""
+    return verdicts + sha256(verdicts).digest()
 
 
 def _serve() -> None:
@@ -85,7 +92,7 @@ def _serve() -> None:
     with suppress(EOFError):
         while True:
             sound = sound_claims(claims := pickle.load(sys.stdin.buffer))
-            pickle.dump([claim in sound for claim in claims], sys.stdout.buffer)
+            sys.stdout.buffer.write(_reply(bytes(claim in sound for claim in claims)))
             sys.stdout.buffer.flush()
 
 

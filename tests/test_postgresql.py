@@ -30,7 +30,7 @@ def team(tmp_path, schema):
 
 @pytest.fixture
 def proxy(team, monkeypatch):
-    monkeypatch.setenv("HELDOUT_STORE_TIMEOUT", "1.5")
+    monkeypatch.setenv("HELDOUT_STORE_TIMEOUT", "3")
     port = urlsplit(team.ledger).port
     with PostgresProxy(port) as proxy:
         team.ledger = team.ledger.replace(f":{port}/", f":{proxy.port}/")

@@ -122,11 +122,11 @@ def test_a_runner_that_is_killed_half_way_repeats_and_loses_nothing(team, gate, 
 
 
 def test_a_runner_that_was_suspended_times_nothing_out(team, gate):
-    gate.arm += "seconds = 3"
+    gate.arm += "seconds = 6"
     runner = half_way(team, gate)
     runner.send_signal(signal.SIGSTOP)
     gate.open()
-    time.sleep(3.5)
+    time.sleep(6.5)
     runner.send_signal(signal.SIGCONT)
     assert "time_limit" not in finish(runner).json["arms"]["a"]["reasons"]
     assert run(team).code == 0

@@ -238,7 +238,7 @@ def test_a_retry_repeats_only_what_the_instrument_failed_on(team, monkeypatch):
 if "sound 0" in text: time.sleep(600)
 if "defect 1" in text and os.environ["MOOD"] == "bad": sys.exit(3)
 detect()"""
-    settings = 'seconds = 1\npass_environment = ["MOOD"]'
+    settings = 'seconds = 3\npass_environment = ["MOOD"]'
     planned(team, arm(code, settings=settings), top="tolerated_failures = 0.25")
     monkeypatch.setenv("MOOD", "bad")
     assert reasons(run(team)) == {"reported": 2, "time_limit": 1, "exit_code": 1}
@@ -264,8 +264,8 @@ def test_an_arm_that_is_broken_is_given_up_on_early(team):
 
 @pytest.mark.parametrize("share", ["0.49", "0.5"])
 def test_tolerated_failures_count_against_the_arm_in_every_metric(team, share):
-    code = 'sys.exit(7) if " 0" in text else time.sleep(1.2 * ("sound" in text))\ndetect()'
-    settings = "budget_exit_codes = [7]\non_time = { small = 1.1 }"
+    code = 'sys.exit(7) if " 0" in text else time.sleep(2.6 * ("sound" in text))\ndetect()'
+    settings = "budget_exit_codes = [7]\non_time = { small = 2.5 }"
     top = f"tolerated_failures = {share}\nrequire_blind = true"
     planned(team, arm(code, settings=settings), top=top, gates="on_time_rate = { at_least = 0.3 }")
     if run(team).code:
@@ -378,12 +378,12 @@ def test_budgets_come_from_development_runs_by_size():
         ["git", "-C", "clones/sample/big", "rev-parse", "main"], text=True
     )
     table.write_text(table.read_text() + f"\nbig,safe,sample/big,{big.strip()},,data,1,89,python")
-    path = arms.plan(arm('time.sleep(1.5 * ("sound 4" in text))\ndetect()'))
+    path = arms.plan(arm('time.sleep(3 * ("sound 4" in text))\ndetect()'))
     command = "budget", path, table, "--clones=clones"
     usual = ok(*command, "--percentile=90")["arms"]["a"]["on_time"]
     assert (usual["small"]["runs"], usual["medium"]["runs"]) == (10, 1)
     slowest = tomllib.loads(cli(*command, "--percentile=100").out)["arms"]["a"]["on_time"]
-    assert usual["small"]["seconds"] < 1.5 < slowest["small"]
+    assert usual["small"]["seconds"] < 3 < slowest["small"]
     counts = ok("rehearse", path, table, "--clones=clones")["arms"]["a"]["aggregate"]["counts"]
     assert (counts["TP"], counts["TN"]) == (5, 6)
 

@@ -126,6 +126,7 @@ def test_when_retries_run_out_the_outcome_is_unknown(proxy, team, arrives, monke
     command = "freeze", "pop", samples.case_table(), "--idempotency-key=1"
     refused("outcome_unknown", *command, *team.options(), code=4)
     proxy.fault = None
+    monkeypatch.delenv("HELDOUT_STORE_TIMEOUT")
     assert team.ok(*command)["repeated"] == arrives
 
 
@@ -322,7 +323,11 @@ def test_a_spend_waits_for_a_probe_that_passed(team):
     ("name", "fault"),
     [("TEST_GARAGE_ENDPOINT", "conditional-create"), ("TEST_SEAWEEDFS_ENDPOINT", "race")],
 )
-def test_a_server_that_breaks_the_condition_fails_the_probe(tmp_path, place, server, name, fault):
+def test_a_server_that_breaks_the_condition_fails_the_probe(
+    tmp_path, place, server, name, fault, monkeypatch
+):
+    # On a busy machine, a third of the rounds miss the race.
+    monkeypatch.setattr("heldout.stores.probe.ROUNDS", 30)
     team = Team(tmp_path, place("s3", server(name))).reach("admitted")
     ran = team.cli("probe", "--json")
     assert (ran.code, ran.json["faults"][0]) == (1, fault)

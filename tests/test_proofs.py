@@ -199,6 +199,21 @@ def test_no_moved_proof_survives_replay(teams, how, target, has_the_same_packet)
         assert (arm["analysis"]["proofs"], demonstrated(arm)) == (1, [])
 
 
+def test_a_proof_against_every_input_at_once_is_not_admitted(team):
+    def widened(observed):
+        everywhere = {"0": tuple(observed.inputs)}
+        evidence = {
+            key: replace(own, others=own.others and everywhere)
+            for key, own in observed.evidence.items()
+        }
+        return replace(observed, evidence=evidence)
+
+    team.reviewed("freeze", "pop", analysis.pairs())
+    team.reviewed("plan", analysis.plan())
+    analysis.seal_unchecked(team, analysis.folder(), widened)
+    team.refused("evidence_contradicted", "admit", "p")
+
+
 @settings(max_examples=4)
 @given(st.integers(0, 3))
 def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):

@@ -183,17 +183,37 @@ def test_a_plan_with_a_file_that_its_population_shaped_is_refused(team):
     assert "rules.yaml" in error["message"]
 
 
+@pytest.mark.parametrize("shaped", ["rules/python/sql.yaml", "rules/python"])
+def test_so_is_a_plan_with_a_folder_that_holds_such_a_file(team, shaped):
+    write("rules/python/sql.yaml", "a rule")
+    write("others/sql.yaml", "another rule")
+    team.reach("frozen").approve(
+        team.influence(f"sample/pop,influenced,a rule,,{shaped}", header=HEADER)
+    )
+    error = team.refused("arm_shaped", "plan", samples.plan_file(arm='files = ["rules"]'))
+    assert f"{digest_of(Path(shaped))} in rules" in error["message"]
+    team.refused("population_opened", "plan", samples.plan_file(arm='files = ["others"]'))
+
+
+def test_a_folder_past_the_limit_is_refused(team, monkeypatch):
+    monkeypatch.setattr("heldout.formats.builds._MOST_WITHIN", 1)
+    write("rules/a", "one"), write("rules/b", "another")
+    error = team.refused("too_large", "plan", samples.plan_file(arm='files = ["rules"]'))
+    assert "arms.a.files" in error["message"]
+
+
+@pytest.mark.parametrize("listed", ["rules/sql.yaml", "rules"])
 @pytest.mark.parametrize("repository", ["sample/pop", "sample/fork"])
 def test_no_later_date_saves_an_arm_whose_planned_file_the_population_shaped(
-    team, repository, monkeypatch
+    team, repository, listed, monkeypatch
 ):
-    shaped = digest_of(write("rules.yaml", "a rule"))
+    shaped = digest_of(write("rules/sql.yaml", "a rule"))
     arms = '[arms.b]\nversion = "1.0"\n[arms.any]\ncombine = "union"\nof = ["a", "b"]'
     with monkeypatch.context() as earlier:
         for module in ("heldout.ledger.log", "heldout.operations.writing"):
             earlier.setattr(f"{module}.now", lambda: "2020-01-01T00:00:00Z")
         team.reach("frozen").reviewed(
-            "plan", samples.plan_file(arm=f'files = ["rules.yaml"]\n{arms}')
+            "plan", samples.plan_file(arm=f'files = ["{listed}"]\n{arms}')
         )
         for arm in "ab":
             team.ok("seal", "p", arm, samples.report())

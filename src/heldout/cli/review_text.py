@@ -169,6 +169,8 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         tool = f", whose reports state {arm.tool_version}" if arm.tool_version else ""
         yield f"Arm {name} at version {arm.version}{tool}"
         yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
+        for folder, digests in (arm.within or {}).items():
+            yield f"  folder {folder} holds {counted(len(digests), 'digest')}, for lineage"
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
         if arm.development:
             yield f"  binds {counted(len(arm.development), 'development figure')}"

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from heldout import git
 from heldout.errors import BadInput
-from heldout.formats.files import PathName, file_errors
+from heldout.formats.files import file_errors
+from heldout.paths import PathName, own_folder
 
 _URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
 # What `git clone --bare` writes. Any other setting could name a program, or another source.
@@ -30,8 +31,7 @@ def clones_folder(clones: PathName | None, fetch: bool) -> Path:
             "This needs a clone of each repository.",
             "Give --clones DIR, with each at DIR/owner/name, or --fetch to clone into a cache.",
         )
-    base = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    cache = (base if base.is_absolute() else Path.home() / ".cache") / "heldout" / "clones"
+    cache = own_folder("XDG_CACHE_HOME", ".cache") / "clones"
     # Its folders' names are those of the held-out repositories.
     with file_errors(cache):
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import DirectEvent, people_behind, principals
+from heldout.custody.authority import DirectEvent, by_different_people, people_behind, principals
 from heldout.custody.model import named
 from heldout.custody.policy import approvals_needed, require_no_conflict
 from heldout.custody.proposals import (
@@ -61,12 +61,8 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
         state, action = step.state, proposal.action
         people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
         require_no_conflict(state, self.conflicts)
-        # One person counts once, however many keys act for them.
-        counted, earlier = [step.position], counting_approvals(state, proposal)
-        for position in earlier:
-            if people.isdisjoint(others := people_behind(state, position)):
-                counted.append(position)
-                people |= others
+        earlier = counting_approvals(state, proposal)
+        counted = [step.position, *by_different_people(state, earlier, people)]
         is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
         if len(counted) <= len(earlier) and not is_enough:
             raise Refused(

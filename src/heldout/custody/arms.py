@@ -120,6 +120,8 @@ class Arm(Record, frozen=True):
     language_models: dict[Name, LanguageModel] | None = None
     proofs: bool = False
     stages: dict[Name, Stage] | None = None
+    within: dict[Text, tuple[Digest, ...]] | None = None
+    """For each folder among its files, the digest of everything in it."""
 
     def identity(self) -> tuple[ArmFile, ...]:
         """Its files, and the four digests of each language model, which may be of no file here."""

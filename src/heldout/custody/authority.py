@@ -1,6 +1,6 @@
 """Who may do what: actors, their keys, and their grants."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import ClassVar, Literal
 
 from heldout.errors import Refused, some
@@ -84,6 +84,16 @@ def principals(state: State, actor: str, grant: int | None) -> set[str]:
 def people_behind(state: State, position: int) -> set[str]:
     grounds = grounds_of(state, position)
     return principals(state, grounds.actor, grounds.grant)
+
+
+def by_different_people(state: State, positions: Iterable[int], besides: Set[str]) -> list[int]:
+    """One person counts once, however many keys act for them."""
+    people, kept = {*besides}, []
+    for position in positions:
+        if people.isdisjoint(others := people_behind(state, position)):
+            kept.append(position)
+            people |= others
+    return kept
 
 
 def still_counts(state: State, position: int) -> bool:

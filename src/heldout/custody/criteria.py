@@ -7,6 +7,7 @@ from msgspec import Meta
 from heldout.custody.authority import (
     DirectEvent,
     ReviewedEvent,
+    by_different_people,
     people_behind,
     principals,
     still_counts,
@@ -95,12 +96,7 @@ def refused_criteria(state: State, plan: str) -> list[str]:
 
 
 def people_in(state: State, words: list[Word]) -> int:
-    """One person counts once, however many keys act for them."""
-    people, count = set[str](), 0
-    for word in words:
-        if people.isdisjoint(others := people_behind(state, word.position)):
-            people, count = people | others, count + 1
-    return count
+    return len(by_different_people(state, (word.position for word in words), set()))
 
 
 def queries_on(state: State, plan: str, criterion: str) -> tuple[Query, ...]:

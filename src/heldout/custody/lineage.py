@@ -15,8 +15,19 @@ def note_shaped(state: State, population: str, digests: Sequence[str]) -> None:
 
 
 def shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
-    files = terms.build_of(arm).identity()
-    return [f.path for f in files if state.get(_SHAPED, f"{terms.population}/{f.digest}")]
+    def is_shaped(digest: str) -> bool:
+        return bool(state.get(_SHAPED, f"{terms.population}/{digest}"))
+
+    combination = (terms.combined or {}).get(arm)
+    parts = [terms.arms[part] for part in (combination.components() if combination else [arm])]
+    inner = {
+        f"{digest} in {folder}"
+        for part in parts
+        for folder, digests in (part.within or {}).items()
+        for digest in filter(is_shaped, digests)
+    }
+    listed = [file.path for file in terms.build_of(arm).identity() if is_shaped(file.digest)]
+    return listed + sorted(inner)
 
 
 def require_unshaped(arm: str, population: str, shaped: Sequence[str]) -> None:

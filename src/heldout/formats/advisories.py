@@ -11,12 +11,13 @@ from heldout import progress
 from heldout.errors import BadInput, some
 from heldout.formats.advisory import Advisories, Advisory, Broken
 from heldout.formats.commit_links import legible_commits
-from heldout.formats.files import PathName, files_under, parse_json, read_text, suffix_of
+from heldout.formats.files import files_under, parse_json, read_text, suffix_of
 from heldout.formats.fix_table import table_advisories
 from heldout.formats.ossf import Cve, cve_folder, ossf_advisory
 from heldout.formats.osv import Record, osv_advisories
 from heldout.formats.spelling import Misspelt, quoted
 from heldout.formats.yaml_text import parse_yaml
+from heldout.paths import PathName
 
 __all__ = ["Advisories", "Advisory", "AdvisoryFormat", "Broken", "read_advisories"]
 

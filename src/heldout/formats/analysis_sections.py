@@ -6,7 +6,7 @@ from heldout.custody.arms import ArmFile, Engine, LanguageModel, Stage
 from heldout.custody.census import Metric
 from heldout.custody.contracts import Contract
 from heldout.formats import spelling
-from heldout.formats.builds import digest_named, stated_digest
+from heldout.formats.builds import Build, stated_digest
 from heldout.formats.contract_file import read_contract
 from heldout.formats.gate_sections import GATED, gates_in
 from heldout.formats.paths import file_path
@@ -37,19 +37,19 @@ def engine_in(arm: Section) -> Engine | None:
     return Engine(*lists) if is_deterministic else None
 
 
-def language_models_in(arm: Section) -> tuple[dict[str, LanguageModel], list[str]]:
-    """And the paths among their parts, which are files of the arm."""
-    tables, models, paths = arm.section("language_models"), {}, []
+def language_models_in(arm: Section, build: Build) -> dict[str, LanguageModel]:
+    """A part that is a path joins the arm's files."""
+    tables, models = arm.section("language_models"), {}
     for name in sorted(tables.values):
         with tables.at(name):
             spelling.name(name, "a language model")
         own, digests = tables.section(name, *LanguageModel.__struct_fields__), []
         for part in LanguageModel.__struct_fields__:
             with own.at(part):
-                digests.append(digest_named(own.text(part), arm.path.parent))
-            paths += [own.text(part)] * (not stated_digest(own.text(part)))
+                text = own.text(part)
+                digests.append(stated_digest(text) or build.add(file_path(plain_text(text))))
         models[name] = LanguageModel(*digests)
-    return models, paths
+    return models
 
 
 def stages_in(

@@ -24,7 +24,7 @@ from heldout.custody.census import RECORDS, Metric
 from heldout.errors import some
 from heldout.formats import analysis_sections as analysis
 from heldout.formats import spelling
-from heldout.formats.builds import digest_of
+from heldout.formats.builds import Build
 from heldout.formats.development import read_development
 from heldout.formats.paths import file_path
 from heldout.formats.sections import Section, plain_text, public_text
@@ -46,9 +46,9 @@ def arm_in(
 ) -> Arm:
     keys = "version", "tool_version", "files", "rules", "development", "command"
     arm = arms.section(name, *keys, *_OF_A_COMMAND, *analysis.OF_ANALYSIS)
-    models, more = analysis.language_models_in(arm)
+    models = analysis.language_models_in(arm, build := Build(arm.path.parent))
     with arm.at("files"):
-        files = _files(arm, more) if hashes or {"command", "stages"} & arm.values.keys() else ()
+        files = _files(arm, build) if hashes or {"command", "stages"} & arm.values.keys() else ()
     for key in _OF_A_COMMAND:
         if key in arm.values and "command" not in arm.values:
             cause = "this is for an arm that has a command."
@@ -57,6 +57,7 @@ def arm_in(
         version=arm.text("version"),
         tool_version=arm.text("tool_version") if "tool_version" in arm.values else None,
         files=files,
+        within=build.within if files and build.within else None,
         rules=tuple(_rules(arm)),
         command=_command(arm) if "command" in arm.values else None,
         development=_development(arm, name, scopes)
@@ -191,17 +192,15 @@ def _rules(arm: Section) -> Iterator[RuleFamily]:
         yield row
 
 
-def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
+def _files(arm: Section, build: Build) -> tuple[ArmFile, ...]:
     """A list of paths to hash now, relative to the plan, or a table of paths and digests."""
+    stated = {}
     if isinstance(arm.values.get("files"), dict):
         given = arm.section("files")
-        digests = {path: given.digest(path) for path in given.values}
+        stated = {file_path(plain_text(path)): given.digest(path) for path in given.values}
     else:
-        digests = {
-            path: digest_of(arm.path.parent / file_path(plain_text(path)))
-            for path in arm.texts("files")
-        }
-    digests = {path: digest_of(arm.path.parent / path) for path in more} | digests
+        for path in arm.texts("files"):
+            build.add(file_path(plain_text(path)))
     # A script beside the plan is the arm itself. An installed program differs between machines.
     command = arm.values.get("command")
     if (
@@ -209,7 +208,5 @@ def _files(arm: Section, more: list[str]) -> tuple[ArmFile, ...]:
         and command
         and re.fullmatch(r"\./(?!.*\b\.?bin/).+", str(command[0]))
     ):
-        own = file_path(command[0])
-        digests = {own: digest_of(arm.path.parent / own)} | digests
-    named = {file_path(plain_text(path)): digest for path, digest in digests.items()}
-    return tuple(ArmFile(path, digest) for path, digest in sorted(named.items()))
+        build.add(file_path(plain_text(command[0])))
+    return tuple(ArmFile(path, digest) for path, digest in sorted((build.digests | stated).items()))

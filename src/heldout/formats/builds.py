@@ -13,10 +13,14 @@ from heldout.errors import BadInput
 from heldout.formats.files import file_errors
 
 _NOT_OF_THE_BUILD = {".git", "__pycache__"}
+_MOST_WITHIN = 100_000
 
 
-def digest_of(path: Path) -> str:
-    """A file's SHA-256. A folder's covers the name and digest of everything in it."""
+def digest_of(path: Path, within: set[str] | None = None) -> str:
+    """A file's SHA-256. A folder's covers the name and digest of everything in it.
+
+    `within` gets each of those digests, at any depth.
+    """
     with file_errors(path):
         if not path.is_dir():
             progress.report(f"Hashing {path.name}")
@@ -27,8 +31,33 @@ def digest_of(path: Path) -> str:
         listing = hashlib.sha256(b"folder\0")
         for child in sorted(path.iterdir(), key=lambda child: os.fsencode(child.name)):
             if child.name not in _NOT_OF_THE_BUILD:
-                listing.update(os.fsencode(child.name) + b"\0" + digest_of(child).encode())
+                own = digest_of(child, within)
+                listing.update(os.fsencode(child.name) + b"\0" + own.encode())
+                if within is not None:
+                    within.add(own)
         return listing.hexdigest()
+
+
+class Build:
+    """The files that a plan names for one arm, each hashed once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.digests: dict[str, str] = {}
+        self.within: dict[str, tuple[str, ...]] = {}
+
+    def add(self, path: str) -> str:
+        if path not in self.digests:
+            self.digests[path] = digest_of(self._folder / path, inner := set[str]())
+            if len(inner) > _MOST_WITHIN:
+                raise BadInput(
+                    "too_large",
+                    f"{self._folder / path} holds over {_MOST_WITHIN:,} different files.",
+                    "List the arm's own files, and leave out what is only installed there.",
+                )
+            if inner:
+                self.within[path] = tuple(sorted(inner))
+        return self.digests[path]
 
 
 def stated_digest(text: str) -> str | None:

@@ -1,15 +1,19 @@
 """The bundle: a zip with every event up to a checkpoint, and one plan's release."""
 
 import hashlib
+import io
+import shutil
 import zipfile
 import zlib
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from tempfile import SpooledTemporaryFile
+from typing import IO, Literal
 
 import msgspec
 
@@ -32,6 +36,7 @@ from heldout.ledger.store import checked_artifact
 INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
 LARGEST_BUNDLE = 4096 * MIB
 _SMALLEST_EVENT, _LARGEST_EVENT = 64, 64 * MIB
+_HELD = 16 * MIB
 _ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
@@ -51,27 +56,48 @@ class Index(Record, frozen=True):
         return (self.ledger, self.size, self.root) == (checkpoint.ledger, checkpoint.size, root)
 
 
-def write_bundle(
-    path: Path,
-    plan: str,
-    end: Checkpoint,
-    commits: Iterable[Commit],
-    artifacts: Mapping[str, bytes],
-) -> None:
-    """The same ledger position always gives the same members."""
-    events, signatures = bytearray(), bytearray()
-    for commit in commits:
-        events += b"".join(body + b"\n" for body in commit.bodies)
-        signatures += commit.note
-    members = {EVENTS: bytes(events), SIGNATURES: bytes(signatures)}
-    root = b64encode(end.root).decode()
-    index = Index(1, plan, end.ledger, end.size, root, *map(digest, members.values()))
-    members |= {f"artifacts/{address}": artifacts[address] for address in sorted(artifacts)}
-    with file_errors(path), durable.written(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, data in {INDEX: encode(index), **members}.items():
-            member = zipfile.ZipInfo(name)
-            member.external_attr = 0o644 << 16
-            archive.writestr(member, data, zipfile.ZIP_DEFLATED, 1)
+class BundleWriter:
+    """A long history waits in nameless files beside the bundle. Use it within `file_errors`."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        spool = partial(SpooledTemporaryFile[bytes], _HELD, dir=str(path.parent))
+        self._log = {EVENTS: spool(), SIGNATURES: spool()}
+
+    def add(self, commit: Commit) -> None:
+        self._log[EVENTS].write(b"\n".join(commit.bodies) + b"\n")
+        self._log[SIGNATURES].write(commit.note)
+
+    def write(self, plan: str, end: Checkpoint, artifacts: Iterable[bytes]) -> None:
+        """The same ledger position always gives the same members."""
+        digests = map(_digest_of, self._log.values())
+        index = Index(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
+        with (
+            durable.written(self._path) as file,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        ):
+            _add(archive, INDEX, io.BytesIO(encode(index)))
+            for name, spool in self._log.items():
+                _add(archive, name, spool)
+            for data in artifacts:
+                _add(archive, f"artifacts/{digest(data)}", io.BytesIO(data))
+
+    def close(self) -> None:
+        for spool in self._log.values():
+            spool.close()
+
+
+def _digest_of(spool: SpooledTemporaryFile[bytes]) -> str:
+    spool.seek(0)
+    return hashlib.file_digest(spool, "sha256").hexdigest()
+
+
+def _add(archive: zipfile.ZipFile, name: str, content: IO[bytes]) -> None:
+    is_large = content.seek(0, io.SEEK_END) > zipfile.ZIP64_LIMIT // 2
+    content.seek(0)
+    with archive.open(name, "w", force_zip64=is_large) as member:
+        shutil.copyfileobj(content, member)
+    archive.getinfo(name).external_attr = 0o644 << 16
 
 
 class Bundle:

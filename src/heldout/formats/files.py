@@ -10,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal, InvalidOperation
-from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +19,6 @@ from heldout import progress
 from heldout.errors import BadInput
 from heldout.ledger import durable
 
-PathName = str | PathLike[str]
 Parsed = TypeVar("Parsed")
 
 MIB = 1024 * 1024

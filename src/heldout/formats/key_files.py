@@ -6,10 +6,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from heldout.errors import BadInput
-from heldout.formats.files import LARGEST_SETTINGS, PathName, read_bytes, read_text
+from heldout.formats.files import LARGEST_SETTINGS, read_bytes, read_text
 from heldout.ledger.keys import PUBLIC_KEY, PrivateKey, PublicKey
 from heldout.ledger.notes import checkpoint_in
 from heldout.ledger.pins import Pin
+from heldout.paths import PathName
 
 
 def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> PrivateKey:

@@ -1,7 +1,7 @@
 """From a detector's evidence on one input to what is sealed of it."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from heldout.analysis.checking import Declared
 from heldout.analysis.records import Evidence
 from heldout.analysis.sealing import to_seal
 from heldout.custody.arms import Arm
+from heldout.errors import Invalid
 from heldout.formats.evidence_lines import Lines, Read
 from heldout.intake.manifest import Manifest, opaque_path
 
@@ -25,6 +26,18 @@ def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:
     for row in manifest.inputs:
         by_tree[row.repository, row.commit].append(row.id)
     return {row.id: tuple(by_tree[row.repository, row.base or ""]) for row in manifest.inputs}
+
+
+def require_named_sides(evidence: Mapping[str, Evidence], arm: str, manifest: Manifest) -> None:
+    """A proof against many inputs at once would bind to whichever of them is the fix."""
+    sides = [(key, ids) for key, own in evidence.items() for ids in (own.others or {}).values()]
+    bases = bases_in(manifest) if sides else {}
+    if any(len(ids) > 1 and ids != bases[key] for key, ids in sides):
+        raise Invalid(
+            "evidence_contradicted",
+            f"A proof of {arm} has several inputs as its other side, and they are not its base.",
+            "Seal the arm's evidence again.",
+        )
 
 
 def sealable(

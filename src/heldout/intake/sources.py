@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from heldout.formats.files import PathName
+from heldout.paths import PathName
 
 CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
 

@@ -13,6 +13,7 @@ from heldout.ledger.merkle import Tree
 from heldout.ledger.notes import Checkpoint
 from heldout.ledger.saved import INSERT_ROW, ROWS, SavedRows, changed_rows, pack
 from heldout.ledger.state import State
+from heldout.paths import own_folder
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS places (
@@ -38,9 +39,7 @@ _ADVICE = (
 
 
 def default_folder() -> Path:
-    # The XDG specification has a relative path ignored.
-    base = Path(os.environ.get("XDG_STATE_HOME", ""))
-    return (base if base.is_absolute() else Path.home() / ".local" / "state") / "heldout"
+    return own_folder("XDG_STATE_HOME", ".local/state")
 
 
 class Met(NamedTuple):

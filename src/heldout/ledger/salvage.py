@@ -6,6 +6,7 @@ from contextlib import suppress
 from heldout.errors import Untrusted
 from heldout.ledger.chain import Admitted, Chain, Rulebook
 from heldout.ledger.notes import Checkpoint, checkpoint_in
+from heldout.ledger.saved import spilled
 from heldout.ledger.store import Source, Store
 
 
@@ -21,7 +22,7 @@ class Salvage:
     ) -> None:
         self.sources = sources = [store, *store.remains(), *copies]
         self._check_filing = store.filing_check()
-        self.chain = Chain(rulebook, self.read_artifact)
+        self.chain = Chain(rulebook, self.read_artifact, spilled)
         self.end, signed, note = store.ending()
         claimed = checkpoint_in(note)
         self.unreached = set(wanted)
@@ -64,6 +65,7 @@ class Salvage:
                 if into is None:
                     self._check_filing(admitted)
                 self.chain.extend(admitted)
+                self.chain.make_room()
                 self.unreached.discard(admitted.checkpoint)
                 self.is_whole |= admitted.checkpoint == self._claimed
                 self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())

@@ -18,9 +18,9 @@ from heldout.ledger.memory import Memory, default_folder
 from heldout.ledger.pins import Pin
 from heldout.ledger.records import digest, encode
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.stores.locations import is_remote, store_at
 
-PathName = str | os.PathLike[str]
 Passphrase = str | Callable[[], str] | None
 
 

@@ -21,7 +21,7 @@ from heldout.custody.policy import require_no_conflict
 from heldout.custody.resealing import piece_part
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spdx
-from heldout.formats.files import PathName, as_text, new_folder, read_bytes
+from heldout.formats.files import as_text, new_folder, read_bytes
 from heldout.formats.spelling import Misspelt, located
 from heldout.ledger import durable
 from heldout.ledger.events import Event
@@ -30,6 +30,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.dockets import docket_of
 from heldout.operations.reviewing import Recorded, outcome, stated_conflicts, stated_text
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.redaction import redacted

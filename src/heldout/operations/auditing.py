@@ -6,12 +6,12 @@ from heldout.custody.keys import KeyCompromised
 from heldout.custody.model import PLANS
 from heldout.custody.recovery import LOST_ARTIFACTS, LedgerRecovered
 from heldout.errors import Invalid, Untrusted, some
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain, View
 from heldout.ledger.pins import Pin
 from heldout.ledger.store import Store
 from heldout.operations.access import Ledger
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
 from heldout.projections.signers import Provenance, provenance

@@ -32,7 +32,6 @@ from heldout.custody.runs import (
 )
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Insufficient, Invalid, Refused
-from heldout.formats.files import PathName
 from heldout.intake.evidence import bases_in
 from heldout.intake.manifest import Manifest, opaque_id, path_key
 from heldout.intake.observation import Reading, require_answerable
@@ -44,6 +43,7 @@ from heldout.operations.leasing import RENEW_SECONDS, Leaseholder, leased
 from heldout.operations.records import record_files
 from heldout.operations.unsealing import manifest_of
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.running.attempts import Setting

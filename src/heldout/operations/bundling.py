@@ -7,14 +7,15 @@ from pathlib import Path
 from heldout.custody.model import PLANS
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Untrusted
-from heldout.formats.bundle import EVENTS, INDEX, Bundle, Index, write_bundle
-from heldout.formats.files import PathName, file_errors
+from heldout.formats.bundle import EVENTS, INDEX, Bundle, BundleWriter, Index
+from heldout.formats.files import file_errors
 from heldout.formats.key_files import read_pin
-from heldout.ledger.chain import Chain, Commit
+from heldout.ledger.chain import Chain
 from heldout.ledger.pins import Pin
 from heldout.ledger.replaying import Visit, follow
 from heldout.ledger.saved import spilled
 from heldout.operations.access import Ledger
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.releases import release_of
 from heldout.scoring.score import Score, remeasured, score_of
@@ -36,18 +37,17 @@ def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
                 "file_exists", f"{target} exists, and is not a bundle.", "Give another name."
             )
     needed: set[str] = set()
-    commits: list[Commit] = []
 
     def read(address: str) -> bytes:
         needed.add(address)
         return store.read_artifact(address)
 
-    chain = Chain(RULEBOOK, read)
-    ledger.log.catch_up(chain, visit=lambda _, admitted: commits.append(admitted.commit))
-    remeasured(release_of(chain.state, plan), read)
-    # Read again, so that their bytes were not held while the arms were measured.
-    artifacts = {address: store.read_artifact(address) for address in needed}
-    write_bundle(target, plan, chain.checkpoint, commits, artifacts)
+    chain = Chain(RULEBOOK, read, spilled)
+    with file_errors(target), closing(BundleWriter(target)) as bundle:
+        ledger.log.catch_up(chain, visit=lambda _, admitted: bundle.add(admitted.commit))
+        remeasured(release_of(chain.state, plan), read)
+        # Read again, so that their bytes were not held while the arms were measured.
+        bundle.write(plan, chain.checkpoint, map(store.read_artifact, sorted(needed)))
     return Exported(str(target), plan, chain.checkpoint.ledger, chain.tree.size)
 
 

@@ -12,7 +12,7 @@ from heldout import progress
 from heldout.custody.homes import LedgerMoved, faults
 from heldout.custody.recovery import LOST_ARTIFACTS
 from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
-from heldout.formats.files import PathName, file_errors
+from heldout.formats.files import file_errors
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain, Commit
 from heldout.ledger.home import has_left, home_of
@@ -21,6 +21,7 @@ from heldout.ledger.pins import Pin
 from heldout.ledger.store import Rows, Store, rows_of, unless_absent
 from heldout.operations.access import Ledger
 from heldout.operations.probing import checks_at
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 

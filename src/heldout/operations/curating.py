@@ -21,13 +21,13 @@ from heldout.formats import spelling
 from heldout.formats.advisories import AdvisoryFormat, read_advisories
 from heldout.formats.commit_links import clone_url
 from heldout.formats.family_table import DEFAULT_TABLE, read_families
-from heldout.formats.files import PathName
 from heldout.ledger.events import Event
 from heldout.ledger.records import encode
 from heldout.ledger.state import version_of
 from heldout.operations.access import Ledger
 from heldout.operations.dockets import docket_of, obstacle_to
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 

@@ -7,12 +7,12 @@ from heldout.curation.listing import listing_of
 from heldout.custody.census import Census
 from heldout.custody.gates import Allowance, allowances
 from heldout.errors import BadInput, some
-from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.intake.listed import without
 from heldout.intake.population import assemble
 from heldout.operations.access import Ledger
 from heldout.operations.dockets import docket_of, obstacle_to
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.scoring.cases import census_of

@@ -16,11 +16,11 @@ from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spelling
 from heldout.formats.builds import build_at
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
+from heldout.paths import PathName
 from heldout.scoring.authorization import Authorization, authorization, require_build
 from heldout.scoring.score import Score, score_of
 

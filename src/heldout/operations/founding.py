@@ -10,7 +10,7 @@ from heldout.custody.authority import Role
 from heldout.custody.founding import Founder, LedgerCreated
 from heldout.errors import BadInput
 from heldout.formats import spelling
-from heldout.formats.files import PathName, file_errors
+from heldout.formats.files import file_errors
 from heldout.formats.key_files import read_public_key
 from heldout.ledger import durable
 from heldout.ledger.events import Step
@@ -19,6 +19,7 @@ from heldout.ledger.keys import PrivateKey, PublicKey
 from heldout.ledger.log import Decision, now
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 

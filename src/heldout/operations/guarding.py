@@ -10,7 +10,7 @@ from heldout.custody.identities import identity_named
 from heldout.custody.repositories import without_host
 from heldout.errors import BadInput, Refused, some
 from heldout.formats.csv_out import as_csv
-from heldout.formats.files import PathName, file_errors, write_file
+from heldout.formats.files import file_errors, write_file
 from heldout.formats.guard_sarif import guard_sarif
 from heldout.formats.watchlist_file import read_watchlist
 from heldout.guarding.mentioned import mentioned
@@ -22,6 +22,7 @@ from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.repositories import standing
 from heldout.projections.watchlist import reserved_names, watchlist_of

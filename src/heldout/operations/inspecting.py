@@ -13,12 +13,13 @@ from heldout.custody.model import require_arm
 from heldout.errors import BadInput, some
 from heldout.formats.contract_file import read_contract, shipped
 from heldout.formats.evidence_lines import EvidenceFault, Lines, Read
-from heldout.formats.files import PathName, read_text, write_file
+from heldout.formats.files import read_text, write_file
 from heldout.formats.findings_sarif import MARK, findings_sarif
 from heldout.formats.plan_file import read_plan
 from heldout.formats.sarif import read_sarif
 from heldout.intake.evidence import read_evidence
 from heldout.intake.observation import EVIDENCE
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.scoring.explaining import RankedFinding
 from heldout.scoring.measuring import ArmFigures

@@ -6,7 +6,6 @@ from heldout.custody.authority import ACTORS, grant_for
 from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.model import named
 from heldout.custody.resealing import READERS, PartsResealed, lacking, sealed_parts, served
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_public_key
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger, Passphrase
@@ -19,6 +18,7 @@ from heldout.operations.reviewing import (
     stated_text,
 )
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 
 
 def rotate_key(ledger: Ledger, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:

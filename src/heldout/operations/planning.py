@@ -9,13 +9,13 @@ from heldout.custody.model import POPULATIONS, named
 from heldout.custody.plans import PlanRegistered, require_registrable
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, some
-from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.cautions import plan_cautions, stage_cautions, unauthorizing
 from heldout.scoring.families import Families

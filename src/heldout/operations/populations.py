@@ -12,7 +12,7 @@ from heldout.custody.rosters import read_names
 from heldout.errors import Refused
 from heldout.formats.case_table import COLUMNS, place_cells
 from heldout.formats.csv_out import as_csv
-from heldout.formats.files import PathName, write_file
+from heldout.formats.files import write_file
 from heldout.intake.manifest import Manifest, opaque_path, path_key
 from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
@@ -21,6 +21,7 @@ from heldout.operations.records import exported
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.unsealing import labels_of, manifest_of
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.repositories import census_of
 from heldout.scoring.cases import Labels

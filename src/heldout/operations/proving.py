@@ -9,7 +9,6 @@ from heldout.custody.authority import ACTORS
 from heldout.custody.founding import LedgerCreated
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Untrusted
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.formats.receipts import Extended, Included, Receipt, read_receipt
 from heldout.ledger import notes, proofs
@@ -20,6 +19,7 @@ from heldout.ledger.pins import Pin
 from heldout.ledger.prover import Prover
 from heldout.ledger.reader import require_position
 from heldout.operations.access import Ledger
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.heads import Logged, logged
 from heldout.projections.signers import Trust, trust_of

@@ -19,7 +19,6 @@ from heldout.errors import BadInput, Invalid, Refused, counted
 from heldout.formats import spelling
 from heldout.formats.builds import digest_named
 from heldout.formats.csv_out import as_csv
-from heldout.formats.files import PathName
 from heldout.formats.fingerprints import field_name, fingerprint
 from heldout.formats.record_files import Records, content_in, read_training_set
 from heldout.intake.manifest import Manifest
@@ -31,6 +30,7 @@ from heldout.ledger.records import digest, encode
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed, stated_text
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.scoring.records import RecordLabels
 
 

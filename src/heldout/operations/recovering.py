@@ -15,7 +15,6 @@ from heldout.custody.rosters import Roster, listing, read_keys, read_names, read
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import HeldoutError, Invalid, Refused, Untrusted, counted
 from heldout.formats.bundle import Bundle
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.home import Home, has_left, home_of
@@ -28,6 +27,7 @@ from heldout.ledger.store import Store
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, propose, stated_text
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.stores.locations import is_remote, store_at

@@ -13,7 +13,6 @@ from heldout.custody.model import POPULATIONS, require_arm
 from heldout.custody.reservations import is_reserved
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, Refused, counted, some
-from heldout.formats.files import PathName
 from heldout.formats.listing import Omission
 from heldout.formats.plan_file import read_plan
 from heldout.intake.listed import read_listing, read_records_of
@@ -25,6 +24,7 @@ from heldout.intake.sources import Cases, Output
 from heldout.ledger.store import unless_absent
 from heldout.operations.access import Ledger
 from heldout.operations.records import refuse_held_out
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.scoring.cases import census_of
 from heldout.scoring.comparing import Comparison

@@ -5,13 +5,14 @@ import zipfile
 from pathlib import Path
 
 from heldout.custody.model import PLANS
-from heldout.formats.files import PathName, write_file
+from heldout.formats.files import write_file
 from heldout.formats.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
 from heldout.operations.access import Ledger
 from heldout.operations.bundling import read_bundle
 from heldout.operations.deciding import waiting_on
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.reporting.source import Source
 from heldout.scoring.score import Score, score_of

@@ -10,7 +10,6 @@ from heldout.custody.repositories import without_host
 from heldout.errors import Refused
 from heldout.formats import roster_tables
 from heldout.formats.csv_out import as_csv
-from heldout.formats.files import PathName
 from heldout.formats.watchlist_file import write_watchlist
 from heldout.guarding.suggestions import suggestions
 from heldout.ledger.chain import View
@@ -18,6 +17,7 @@ from heldout.ledger.events import Event
 from heldout.operations.access import Ledger
 from heldout.operations.reviewing import Proposed, proposed
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.repositories import RepositoryCensus, census_of
 from heldout.projections.watchlist import reserved_names, watchlist_of

@@ -19,7 +19,6 @@ from heldout.custody.policy import PolicySet, policy_of
 from heldout.custody.proposals import Action
 from heldout.errors import BadInput, Refused, some
 from heldout.formats import spelling
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_public_key
 from heldout.ledger.events import Event
 from heldout.ledger.log import now
@@ -35,6 +34,7 @@ from heldout.operations.reviewing import (
     stated_text,
 )
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.authority import Authority, authority_of
 
 

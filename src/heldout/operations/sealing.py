@@ -1,5 +1,6 @@
 """Sealing what the arms said, and admitting it."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from heldout.custody.model import OBSERVATIONS, Totals, require_arm, unadmitted_plan
@@ -13,6 +14,7 @@ from heldout.custody.readiness import require_ready
 from heldout.custody.recovery import LOST_ARTIFACTS
 from heldout.custody.resealing import Part
 from heldout.formats.files import as_text
+from heldout.intake.evidence import require_named_sides
 from heldout.intake.observation import Reading, observe, read_files
 from heldout.intake.raw import zipped
 from heldout.intake.sources import Output
@@ -27,7 +29,7 @@ from heldout.operations.writing import Writing
 from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.scoring.observed import Observed, totals_of
+from heldout.scoring.observed import Findings, Observed, totals_of
 from heldout.scoring.openings import read_observation, require_cost, require_whole
 from heldout.scoring.soundness import require_enough_calls
 
@@ -67,12 +69,16 @@ def seal(
     # A retry finds its answer even if the plan has moved on, so it is only read here.
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
     files = read_files(output, reading)
-    observed = _checked(files, output, reading)
-    totals, content = totals_of(observed, reading.census.inputs), encode(observed)
-    raw = zipped(
+    texts = (
         (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
         for number, file in enumerate(files)
     )
+    # Looking for secrets takes as long as reading, and needs no GIL.
+    with ThreadPoolExecutor(1) as beside:
+        zipping = beside.submit(zipped, texts)
+        observed = _checked(files, output, reading)
+        totals, content = totals_of(observed, reading.census.inputs), encode(observed)
+    raw = zipping.result()
     of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 
@@ -166,3 +172,5 @@ def _require_measurable(writing: Writing, plan: str) -> None:
         observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
         require_whole(observed, arm, sealed, parts.plan.terms, parts.population.kind, inputs, cases)
         require_enough_calls(observed, arm, parts.plan.terms)
+        if isinstance(observed, Findings):
+            require_named_sides(observed.evidence or {}, arm, manifest)

@@ -21,7 +21,6 @@ from heldout.custody.model import PLANS, named
 from heldout.errors import BadInput, Refused, Untrusted
 from heldout.formats import spelling
 from heldout.formats.criteria_files import Request, read_policy, read_request
-from heldout.formats.files import PathName
 from heldout.formats.key_files import read_pin
 from heldout.intake.screening import screen
 from heldout.ledger.chain import View
@@ -40,6 +39,7 @@ from heldout.operations.reviewing import (
     stated_text,
 )
 from heldout.operations.writing import Writing
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.projections.signers import Provenance, provenance
 from heldout.scoring.comparing import Comparison

@@ -18,7 +18,6 @@ from heldout.custody.readiness import (
 )
 from heldout.custody.terms import Terms
 from heldout.errors import BadInput, some
-from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.intake.population import Assembled
 from heldout.intake.sources import Cases, Output
@@ -28,6 +27,7 @@ from heldout.operations.access import Ledger
 from heldout.operations.records import influence_records
 from heldout.operations.rehearsing import Development, Rehearsal, development, rehearsal_of
 from heldout.operations.repositories import propose_influence
+from heldout.paths import PathName
 
 
 class StageResult(Rehearsal, frozen=True):

@@ -14,13 +14,13 @@ from heldout.custody.model import PLANS, named
 from heldout.custody.outcomes import TOLERABLE, Outcome, Reason, outcome_of
 from heldout.custody.terms import Terms
 from heldout.errors import Invalid
-from heldout.formats.files import PathName
 from heldout.formats.plan_file import read_plan
 from heldout.intake.evidence import bases_in
 from heldout.intake.manifest import Input, Manifest
 from heldout.intake.observation import require_families
 from heldout.operations.access import Ledger
 from heldout.operations.blind_runs import commanded, setting_of
+from heldout.paths import PathName
 from heldout.projections.base import Result
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
 from heldout.running.layouts import check_inputs

@@ -120,6 +120,9 @@ def main_path(location: str) -> Iterator[Step]:
         "rehearse plan.toml cases.csv --arm a=a.sarif",
         lambda ledger: heldout.rehearse("plan.toml", cases, {"a": output}, ledger=ledger),
     )
+    yield step(
+        "size --expect 0.9 --at-least 0.88", lambda _: heldout.size(expect="0.9", at_least="0.88")
+    )
     yield step("freeze pop cases.csv", heldout.freeze, "pop", cases)
     yield step("review", heldout.reviews)
     yield approval(location, "approve")
@@ -193,8 +196,62 @@ def keeping_house(location: str) -> Iterator[Step]:
     yield step(recover, heldout.recover, restored=True, name="store recover", **WHY)
 
 
+def reasoned(words: str, rest: str, function, *arguments, **options) -> Step:
+    command = f"{words} {rest} --reason sample"
+    return step(command, function, *arguments, name=words, **options, **WHY)
+
+
+def waiting(location: str) -> str:
+    with heldout.Ledger(location) as ledger:
+        return heldout.status(ledger).proposals[0].proposal
+
+
+def roles_and_keys(location: str) -> Iterator[Step]:
+    for name in ("job", "next"):
+        heldout.keygen(f"{location}-{name}")
+    job, new = f"{location}-job.pub", f"{location}-next.pub"
+    holder = heldout.Holder("job", "runner", job)
+    yield reasoned("role delegate", f"job runner --public-key {job}", heldout.delegate, holder)
+    with heldout.Ledger(location) as ledger:
+        grant = heldout.head(ledger, "actor/job").position
+    for verb in ("suspend", "resume"):
+        yield reasoned(f"role {verb}", grant, getattr(heldout, verb), grant)
+        yield approval(location)
+    yield reasoned("role revoke", grant, heldout.revoke, grant)
+    yield reasoned("key replace", f"job {new}", heldout.replace_key, "job", new)
+    yield approval(location)
+    yield reasoned("key compromised", "job", heldout.declare_compromised, "job")
+    yield step(f"withdraw {waiting(location)}", heldout.withdraw, waiting(location))
+    yield reasoned(
+        "role policy", "--conflicts record", heldout.set_policy, conflicts_disqualify=False
+    )
+    yield step(f"reject {waiting(location)} --key reviewer", heldout.reject, waiting(location))
+
+
+def populations(location: str) -> Iterator[Step]:
+    yield step("population show pop", heldout.population, "pop", name="population show")
+    for verb in ("withdraw", "retire", "open"):
+        table = Path(f"{verb}.csv")
+        table.write_text(Path("cases.csv").read_text().replace("/app,", f"/{verb},"))
+        yield step(f"freeze {verb} {table}", heldout.freeze, verb, heldout.Cases(table), name=None)
+        yield approval(location)
+        function, is_reviewed = getattr(heldout, f"{verb}_population"), verb != "open"
+        yield reasoned(f"population {verb}", verb + " --yes" * (not is_reviewed), function, verb)
+        if is_reviewed:
+            yield approval(location)
+
+
+def after_recovery(location: str) -> Iterator[Step]:
+    yield reasoned("population confirm", "pop", heldout.confirm_result, "pop")
+    heldout.keygen(key := f"{location}-rotated")
+    yield step(f"key rotate {key}", heldout.rotate_key, key, name="key rotate")
+    yield step("store forget", heldout.forget, name="store forget")
+    yield step("status", heldout.status, name="status, a new client")
+
+
 def steps(location: str) -> Iterator[Step]:
-    for part in (main_path, reading, with_evidence, keeping_house):
+    parts = main_path, reading, with_evidence, roles_and_keys, populations
+    for part in (*parts, keeping_house, after_recovery):
         yield from part(location)
 
 

@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.custody.repositories import canonical_name
 from support import samples
 from support.cli import cli, finish, ok, start
+from support.manual import ROOT, blocks
 from support.samples import write
 
 GITLAB = "gitlab.com/group/sub/tool"
@@ -298,6 +300,17 @@ def test_as_a_pre_commit_hook(team):
     refusal = git("tree", "commit", "-am", "Not clean", check=False)
     assert refusal.returncode
     assert "clean.txt:1: acme/widget" in refusal.stderr
+
+
+def test_the_manuals_pre_commit_settings_name_a_hook_that_guards(team, monkeypatch):
+    [[used]] = (each["hooks"] for each in yaml.safe_load(*blocks("docs/guard.md", "yaml")))
+    [offered] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    assert used["id"] == offered["id"]
+    team.ok("census", "--export", "tree/heldout-census.json")
+    monkeypatch.chdir("tree")
+    for text, code in (("nothing", 0), ("acme/widget", 1)):
+        git(".", "add", write("notes.txt", text))
+        assert cli(*offered["entry"].split()[1:], *used["args"]).code == code
 
 
 def test_as_a_pytest_plugin(team):

@@ -11,6 +11,7 @@ import heldout
 from heldout.custody.policy import PolicySet
 from heldout.custody.proposals import ProposalWithdrawn
 from heldout.operations.explaining import PROJECTIONS
+from support.cli import ok
 from support.sample_ledger import NAMES, take_every_step, write_key
 from support.team import Team
 from support.traffic import chatter, grow
@@ -46,6 +47,26 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
     from_its_cache = answers()
     new_client("roomy")
     assert spilled == (answers(), answers(at=70)) == (from_its_cache, spilled[1])
+
+
+def test_a_copy_in_many_batches_is_whole(team, anywhere, monkeypatch):
+    monkeypatch.setattr("heldout.operations.copying._BATCH_BYTES", 1000)
+    checkpoint = team.reach("spent").ok("checkpoint")
+    team.ok("copy", anywhere.url)
+    assert ok("checkpoint", "--ledger", anywhere.url) == checkpoint
+
+
+def test_a_history_that_left_memory_is_exported_and_recovered_alike(team, new_client, monkeypatch):
+    team.reach("spent").ok("export", "p", "held.zip")
+    monkeypatch.setattr("heldout.ledger.chain.HELD_BYTES", 1000)
+    monkeypatch.setattr("heldout.formats.bundle._HELD", 100)
+    team.ok("export", "p", "spooled.zip")
+    assert Path("spooled.zip").read_bytes() == Path("held.zip").read_bytes()
+    assert "absent" in team.refused("unusable_file", "export", "p", "absent/b.zip")["message"]
+    team.ok("store", "recover", "--restored", "--reason=a test", "--yes")
+    as_cached = team.ok("census"), team.ok("role", "list")
+    new_client("new")
+    assert (team.ok("census"), team.ok("role", "list")) == as_cached
 
 
 def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):

@@ -137,7 +137,7 @@ def _mirror(
             if not target.append(size, batch):
                 message = f"Another copy is writing to {target.location}."
                 raise HeadMoved("store_moved", message, "Try again once it has finished.")
-            size += sum(len(events) for events, _ in batch)
+            size += sum(len(rows.commit.bodies) for rows in batch)
     mirror.current(Pin(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied"))
     return lacking.events, artifacts
 

@@ -69,6 +69,7 @@ class Lines:
 
     def __init__(self, text: str, path: Path) -> None:
         self._path, self._faults = path, list[EvidenceFault]()
+        self._plain: dict[str, str] = {}
         self._lines = list(self._parsed(text))
         self._is_whole = not self._faults
         first = self._lines[0].record if self._lines else None
@@ -182,6 +183,8 @@ class Lines:
         return replace(end, unread=tuple(self._inside(path, number) for path in end.unread))
 
     def _inside(self, path: str, number: int) -> str:
+        if path in self._plain:
+            return self._plain[path]
         plain = file_path(path)
         # A folder could not be told from a file once its path is hidden.
         if (
@@ -192,6 +195,8 @@ class Lines:
         ):
             cause = "a path on this line is not that of one file, relative to the input's root"
             self._fault(number, "bad_path", cause)
+        else:
+            self._plain[path] = plain
         return plain
 
     def _fault(self, line: int, reason: str, cause: str) -> None:

@@ -57,6 +57,13 @@ def test_an_engine_that_cannot_read_an_input_is_absent_there_and_not_silent():
     assert grounds(measured["both"]) == {"v1": "no_engine", "v2": "engine_silent"}
 
 
+def test_so_is_an_engine_that_read_only_another_ecosystem():
+    engine = analysis.folder(v1=text().replace('"python"', '"go"'))
+    claims = reports(v1=[result(PATH)])
+    measured = rehearsed(analysis.plan(ENGINE + PLAIN + BOTH), analysis.pairs(), a=engine, b=claims)
+    assert grounds(measured["both"]) == {"v1": "no_engine"}
+
+
 def test_so_is_an_engine_that_failed(team):
     settings = 'isolation = "none"\n'
     engine = arms.arm(
@@ -81,6 +88,16 @@ def test_a_family_that_the_engine_only_corroborates_is_not_entailed_with_another
     both = arbitrated(engine, [result(V0) | {"properties": {"tags": ["CWE-89", "CWE-78"]}}])
     assert [row["ground"] for row in both["findings"]] == ["engine_entails"]
     assert both["scopes"]["sqli/python"]["rungs"]["model_entailed"]["counts"]["TP"] == 0
+
+
+@pytest.mark.parametrize("has_flows", [False, True])
+def test_nor_does_it_lose_its_own_rung_to_the_other(has_flows):
+    files, tags = (V0, "secret/s0.py"), {"properties": {"tags": ["CWE-89", "CWE-78"]}}
+    engine = [result(file, rule="pattern") for file in files]
+    engine += [result(file, rule="flow", cwe=78) for file in files if has_flows]
+    both = arbitrated(engine, [result(file) | tags for file in files])
+    counts = both["scopes"]["sqli/python"]["rungs"]["model_corroborated"]["counts"]
+    assert (counts["TP"], counts["FP"]) == (1, 1)
 
 
 def test_a_proof_confirms_its_own_finding_and_claim_and_not_their_neighbours():

@@ -87,3 +87,12 @@ def test_new_files_start_with_no_failures(team, plan):
     write("analyzer.py", "two")
     first = team.ok(*rehearsal("second"))["readiness"][0]
     assert (first["state"], first["failures"]) == ("stale", 0)
+
+
+def test_a_stage_that_lost_a_prerequisite_says_which(team, plan):
+    team.reach("frozen")
+    given = f"--arm=a={samples.report('development.sarif')}"
+    for stage in ("first", "second", "last"):
+        team.ok("rehearse", plan, "development.csv", given, f"--stage={stage}")
+    fewer = samples.plan_file(arm=STAGES.replace(', "second"]', "]"))
+    assert "the stage second" in " ".join(team.ok("plan", fewer, "--check")["cautions"])

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from heldout.analysis.checking import Declared
@@ -10,7 +10,7 @@ from heldout.analysis.coverage import is_within
 from heldout.analysis.ladder import Ground, Ranked, ranked
 from heldout.analysis.records import Evidence, Finding
 from heldout.custody.arms import Arm
-from heldout.custody.terms import RUNGS
+from heldout.custody.terms import MODEL_RUNGS, RUNGS, Rung
 
 FamiliesOf = Callable[[Finding], frozenset[str]]
 _GROUNDS: tuple[Ground, ...] = "engine_suspects", "engine_corroborates", "engine_entails"
@@ -18,8 +18,8 @@ _GROUNDS: tuple[Ground, ...] = "engine_suspects", "engine_corroborates", "engine
 
 class Ruled(NamedTuple):
     claim: Ranked
-    families: frozenset[str] = frozenset()
-    """Those of the claim's families that the engine's rung is for."""
+    families: Mapping[Rung, frozenset[str]] = {}
+    """At each model rung, those of the claim's families in which the engine reaches it."""
     by: tuple[Finding, ...] = ()
     """The engine's findings at the claim."""
 
@@ -34,7 +34,10 @@ class _Word(NamedTuple):
 
 
 class Arbiter:
-    """One engine on one input. With `findings` of None, it failed there."""
+    """One engine on one input. With `findings` of None, it failed there.
+
+    `ecosystems` are those of the input's cases.
+    """
 
     def __init__(
         self,
@@ -42,10 +45,12 @@ class Arbiter:
         findings: Sequence[Finding] | None,
         evidence: Evidence | None,
         unread: Sequence[str],
+        ecosystems: Set[str],
         families_of: FamiliesOf,
     ) -> None:
         self._unread, self._words = set(unread), defaultdict[str | None, list[_Word]](list)
-        self._is_absent = findings is None or bool(evidence and evidence.end.unsupported)
+        has_read = not evidence or any(map(evidence.end.bytes.get, ecosystems))
+        self._is_absent = findings is None or not has_read
         for each in ranked(engine, findings or (), evidence):
             self._note(each.finding, _Word(each.finding.line or 0, families_of(each.finding), each))
         declared = Declared.by(engine)
@@ -65,8 +70,10 @@ class Arbiter:
         near = [word for word in self._near(claim, lines) if word.families & families]
         if found := [(word.found, word.families) for word in near if word.found]:
             top = max(RUNGS.index(each.rung) for each, _ in found)
-            agreed = (own for each, own in found if each.rung == RUNGS[top])
-            shared = families & frozenset[str]().union(*agreed)
+            shared = {
+                rung: families & {name for each, own in found if each.reaches(rung) for name in own}
+                for rung in MODEL_RUNGS
+            }
             by = tuple(each.finding for each, _ in found)
             return Ruled(Ranked(claim, RUNGS[top], _GROUNDS[top]), shared, by)
         return Ruled(Ranked(claim, "suspicion", self._ground(claim, families, near)))

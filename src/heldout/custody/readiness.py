@@ -172,7 +172,8 @@ def _readiness(state: State, arm: str, stage: str, basis: Basis) -> Readiness:
         return Readiness(arm, stage, "missing", None, 0, ())
     then = latest.basis
     changed = sorted({file.path for file in {*basis.files} ^ {*then.files}})
-    changed += [f"the stage {name}" for name, _ in sorted(basis.after.items() - then.after.items())]
+    stages = {name for name, _ in basis.after.items() ^ then.after.items()}
+    changed += [f"the stage {name}" for name in sorted(stages)]
     changed += ["the plan's terms"] * (replace(then, files=basis.files, after=basis.after) != basis)
     return Readiness(arm, stage, "stale", latest.position, failures, tuple(changed))
 

@@ -1,12 +1,13 @@
 """Which cases each arm answers, at each rung. Only a proof's promotion needs a label."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.analysis.arbitration import Arbiter, Ruled
+from heldout.analysis.arbitration import Arbiter
 from heldout.analysis.ladder import Ranked, ranked
 from heldout.analysis.records import Finding
 from heldout.custody.arms import Arm, Combination
@@ -25,10 +26,10 @@ class Claim(NamedTuple):
 
     arm: str
     ranked: Ranked
-    narrowed: Finding
-    """With only the CWEs that its rung is for."""
     has_proof: bool = False
     """Whether a promoted proof is at it."""
+    families: Mapping[Rung, frozenset[str]] = {}
+    """Where a rung is for only some of its families."""
 
 
 class Answered(NamedTuple):
@@ -49,6 +50,13 @@ class Answering:
     def __init__(self, terms: Terms, kind: Detection, labels: Labels) -> None:
         self._terms, self._labels, self._families = terms, labels, Families(kind)
         self._rungs: tuple[Rung, ...] = ("suspicion", *MODEL_RUNGS * terms.has_ladder)
+
+    @cached_property
+    def _ecosystems(self) -> dict[str, set[str]]:
+        by_input = defaultdict(set)
+        for case in self._labels.cases:
+            by_input[case.input].add(case.ecosystem)
+        return by_input
 
     def of_all(self, observed: Mapping[str, Findings | Verdicts]) -> dict[str, Answered]:
         """Each observed arm, and each combined arm whose components all are."""
@@ -93,9 +101,7 @@ class Answering:
         @cache
         def claims() -> dict[str, list[Claim]]:
             return {
-                key: [
-                    Claim(name, r, r.finding, (key, n) in proofs.findings) for n, r in enumerate(rs)
-                ]
+                key: [Claim(name, r, (key, n) in proofs.findings) for n, r in enumerate(rs)]
                 for key, rs in ladder().items()
             }
 
@@ -127,7 +133,7 @@ class Answering:
     def _standing(self, claims: dict[str, list[Claim]], arm: str, rung: Rung) -> Answers:
         findings = {
             key: tuple(
-                claim.ranked.finding if rung == "suspicion" else claim.narrowed
+                self._narrowed(claim, rung)
                 for claim in own
                 if claim.arm == arm and claim.ranked.reaches(rung)
             )
@@ -144,6 +150,7 @@ class Answering:
             engine.inputs[key] if engine.has_report(key) else None,
             (engine.evidence or {}).get(key),
             engine.unread(key),
+            self._ecosystems[key],
             self._families.of_findings(self._terms.arms[name]),
         )
         own = arms[name].claims()[key]
@@ -156,12 +163,14 @@ class Answering:
                 finding = claim.ranked.finding
                 ruled = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
                 has_proof = claim.has_proof or not proved.isdisjoint(ruled.by)
-                claims.append(Claim(part, ruled.claim, self._narrowed(ruled), has_proof))
+                claims.append(Claim(part, ruled.claim, has_proof, ruled.families))
         return claims
 
-    def _narrowed(self, ruled: Ruled) -> Finding:
-        finding, of = ruled.claim.finding, self._families.of
-        return replace(finding, cwes=tuple(c for c in finding.cwes if ruled.families & {*of([c])}))
+    def _narrowed(self, claim: Claim, rung: Rung) -> Finding:
+        finding, of = claim.ranked.finding, self._families.of
+        if (families := claim.families.get(rung)) is None:
+            return finding
+        return replace(finding, cwes=tuple(c for c in finding.cwes if families & {*of([c])}))
 
     def _match(self, findings: dict[str, tuple[Finding, ...]], arm: Arm) -> Answers:
         return match(self._labels.cases, Findings(findings), self._families, self._terms.match, arm)

@@ -1,6 +1,5 @@
 """Sealing what the arms said, and admitting it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from heldout.custody.model import OBSERVATIONS, Totals, require_arm, unadmitted_plan
@@ -69,16 +68,12 @@ def seal(
     # A retry finds its answer even if the plan has moved on, so it is only read here.
     reading = _reading(before, plan, arm, retry=bool(idempotency_key))
     files = read_files(output, reading)
-    texts = (
+    observed = _checked(files, output, reading)
+    totals, content = totals_of(observed, reading.census.inputs), encode(observed)
+    raw = zipped(
         (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
         for number, file in enumerate(files)
     )
-    # Looking for secrets takes as long as reading, and needs no GIL.
-    with ThreadPoolExecutor(1) as beside:
-        zipping = beside.submit(zipped, texts)
-        observed = _checked(files, output, reading)
-        totals, content = totals_of(observed, reading.census.inputs), encode(observed)
-    raw = zipping.result()
     of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 

@@ -18,12 +18,10 @@ def shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
     def is_shaped(digest: str) -> bool:
         return bool(state.get(_SHAPED, f"{terms.population}/{digest}"))
 
-    combination = (terms.combined or {}).get(arm)
-    parts = [terms.arms[part] for part in (combination.components() if combination else [arm])]
     inner = {
         f"{digest} in {folder}"
-        for part in parts
-        for folder, digests in (part.within or {}).items()
+        for part in terms.components(arm)
+        for folder, digests in (terms.arms[part].within or {}).items()
         for digest in filter(is_shaped, digests)
     }
     listed = [file.path for file in terms.build_of(arm).identity() if is_shaped(file.digest)]

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from heldout.custody.gates import passes
-from heldout.custody.tries import divide_error
+from heldout.custody.plans.gates import passes
+from heldout.custody.plans.tries import divide_error
 from heldout.statistics.clusters import Sample
 from heldout.statistics.differences import Pairs, shows_advantage
 

@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import heldout
-from heldout.formats.watchlist_file import read_watchlist
-from heldout.guarding.reserved import ReservedNames
+from heldout.guarding.reserved_names import ReservedNames
 from heldout.guarding.scanning import scan
-from heldout.guarding.trees import Tree
+from heldout.guarding.watchlist_file import read_watchlist
+from heldout.guarding.work_tree import Tree
 
 SIZE = 100_000_000
 SUFFIXES = {".py", ".js", ".ts", ".json", ".md", ".rst", ".txt", ".html", ".c", ".h"}

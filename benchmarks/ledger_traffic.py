@@ -7,9 +7,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.grants import RoleGranted
-from heldout.custody.proposals import ProposalWithdrawn, proposal_of
-from heldout.custody.runs import RUNS, RunLeased, RunRenewed, next_attempt
+from heldout.custody.authority.grants import RoleGranted
+from heldout.custody.reviews.proposals import ProposalWithdrawn, proposal_of
+from heldout.custody.runs.leases import RUNS, RunLeased, RunRenewed, next_attempt
 
 STREAM, UNTIL = "run/p/a", "2030-01-01T00:00:00Z"
 ACTION = RoleGranted(actor="reviewer", role="runner", reason="a sample")

@@ -18,8 +18,8 @@ from pathlib import Path
 from pymerkle import SqliteTree
 
 import heldout
-from heldout.ledger.notes import Checkpoint
-from heldout.operations.writing import Writing
+from heldout.client.transaction import Writing
+from heldout.ledger.signed_notes import Checkpoint
 
 WARM = 500
 Prove = Callable[[int], object]

@@ -11,12 +11,12 @@ import statistics
 import time
 from pathlib import Path
 
-from heldout.curation.cache import find_clone
-from heldout.curation.clones import Clone
-from heldout.curation.fixes import Fix, fix_of
-from heldout.curation.ordinary import draw
+from heldout.clones.clone import Clone
+from heldout.clones.clone_folder import find_clone
+from heldout.curation.derivation.fixes import Fix, fix_of
+from heldout.curation.derivation.ordinary_changes import draw
 from heldout.errors import BadInput
-from heldout.formats.spelling import repository
+from heldout.files.spelling import repository
 
 ORDINARY = 20
 

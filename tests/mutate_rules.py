@@ -18,17 +18,21 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = [
-    "custody/*.py",
+    "custody/**/*.py",
     "ledger/chain.py",
     "ledger/events.py",
     "ledger/pins.py",
-    "ledger/sealing.py",
+    "ledger/encryption.py",
     "ledger/store.py",
     "projections/releases.py",
     "scoring/*.py",
+    "kinds/*/*_scoring.py",
+    "kinds/detection/matching/*.py",
 ]
-BREACHES = ROOT / "src/heldout/analysis/checking.py"
-OF_BREACHES = [str(ROOT / "tests" / name) for name in ("test_evidence.py", "test_proofs.py")]
+BREACHES = ROOT / "src/heldout/analysis/contract_checks.py"
+OF_BREACHES = [
+    str(ROOT / "tests/analysis" / name) for name in ("test_evidence.py", "test_proofs.py")
+]
 SLOW = [
     "test_chaos.py",
     "test_resuming.py",
@@ -91,7 +95,7 @@ def trace(output):
             tests.extend([test] * (test not in tests))
 
     HeldoutError.__init__ = noting
-    code = pytest.main([*PYTEST, *(f"--ignore={ROOT / 'tests' / name}" for name in SLOW)])
+    code = pytest.main([*PYTEST, *(f"--ignore-glob=*/{name}" for name in SLOW)])
     Path(output).write_text(json.dumps(reached))
     return code
 

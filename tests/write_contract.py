@@ -13,22 +13,23 @@ from typing import get_args
 import msgspec
 
 import heldout
-from heldout.analysis.records import Line
-from heldout.curation.records import Attestation, Batch, Dispute, Opinion
-from heldout.custody.contracts import Contract
-from heldout.custody.exceptions import Excepted
-from heldout.custody.influence import Influence
-from heldout.custody.links import Link
-from heldout.custody.name_lists import Traces
+from heldout.analysis.evidence_records import Line
+from heldout.auditing.bundle import Index
+from heldout.auditing.explain import PROJECTIONS
+from heldout.client.manifest import Manifest
+from heldout.curation.sealed_records import Attestation, Batch, Dispute, Opinion
+from heldout.custody.plans.contracts import Contract
+from heldout.custody.reservations.guard_allowlist import Excepted
+from heldout.custody.reservations.influence import Influence
+from heldout.custody.reservations.links import Link
+from heldout.custody.reservations.name_lists import Traces
 from heldout.custody.rulebook import CustodyEvent
-from heldout.formats.bundle import Index
-from heldout.intake.identifiers import Identifiers
-from heldout.intake.manifest import Manifest
-from heldout.intake.tree_paths import FileList
-from heldout.operations.explaining import PROJECTIONS
-from heldout.scoring.cases import Labels
-from heldout.scoring.observed import Observed, Said
-from heldout.scoring.records import RecordLabels
+from heldout.kinds.detection.case_labels import Labels
+from heldout.kinds.detection.cases.identifiers import Identifiers
+from heldout.kinds.detection.findings import DetectorOutput, Said
+from heldout.kinds.detection.output.path_checks import FileList
+from heldout.kinds.records.record_labels import RecordLabels
+from heldout.kinds.records.records_scoring import Predictions
 from support.sample_ledger import write_sample_ledger
 
 
@@ -45,7 +46,7 @@ STORED = {
     "labels": Labels,
     "identifiers": Identifiers,
     "traces": Traces,
-    "observation": Observed,
+    "observation": DetectorOutput | Predictions,
     "candidates": Batch,
     "reviews": list[Attestation],
     "opinion": Opinion,

@@ -16,7 +16,7 @@ import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
-from heldout.formats.family_table import DEFAULT_TABLE
+from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE
 
 RESEARCH_CONCEPTS = "1000"
 

@@ -1,26 +1,56 @@
 """The public Python API. Import these names from `heldout` itself."""
 
-from heldout.curation.answers import Answers
-from heldout.custody.amendments import PlanAmended
-from heldout.custody.approvals import ProposalApproved, ProposalRejected
-from heldout.custody.criteria import CriterionReviewed, EvidencePolicySet, EvidenceQueried
-from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
-from heldout.custody.decisions import PlanDecided
-from heldout.custody.disputes import PopulationDisputed
-from heldout.custody.exceptions import FilesExcepted
-from heldout.custody.founding import LedgerCreated
-from heldout.custody.freeze import PartsFrozen, PopulationFrozen
-from heldout.custody.grants import (
+from heldout.auditing.explain import Difference, diff, projection, why
+from heldout.auditing.export_replay import Exported, export, replay
+from heldout.auditing.follow import LedgerApplication, follow
+from heldout.auditing.prove import Proved, check_receipt, prove
+from heldout.auditing.receipts import Receipt
+from heldout.auditing.verify import SignedCheckpoint, Verified, checkpoint, verify
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, Recorded
+from heldout.curation.add_candidates import (
+    Added,
+    Preview,
+    Rederived,
+    add_candidates,
+    check_candidates,
+    preview_sites,
+)
+from heldout.curation.attest import (
+    Attested,
+    Candidates,
+    SheetWritten,
+    attach_opinion,
+    attest,
+    candidates,
+    write_sheet,
+)
+from heldout.curation.curation_status import CurationStatus, curation_status
+from heldout.curation.dispute import dispute, read_dispute
+from heldout.curation.freeze_curation import freeze_curation
+from heldout.curation.review_answers import Answers
+from heldout.custody.authority.founding import LedgerCreated
+from heldout.custody.authority.grants import (
     RoleDelegated,
     RoleGranted,
     RoleResumed,
     RoleRevoked,
     RoleSuspended,
 )
-from heldout.custody.homes import HomeBound, HomeClaimed, LedgerMoved, StoreProbed
-from heldout.custody.influence import InfluenceRecorded, RecordsInfluenced
-from heldout.custody.keys import KeyCompromised, KeyReplaced, KeyRotated
-from heldout.custody.lifecycle import (
+from heldout.custody.authority.key_changes import KeyCompromised, KeyReplaced, KeyRotated
+from heldout.custody.plans.amendments import PlanAmended
+from heldout.custody.plans.criteria import CriterionReviewed, EvidencePolicySet, EvidenceQueried
+from heldout.custody.plans.decisions import PlanDecided
+from heldout.custody.plans.readiness import StageRehearsed
+from heldout.custody.plans.registration import PlanRegistered, PopulationPlanned, PopulationSeen
+from heldout.custody.populations.candidates import (
+    CandidatesReviewed,
+    CandidatesSealed,
+    OpinionAttached,
+)
+from heldout.custody.populations.disputes import PopulationDisputed
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen
+from heldout.custody.populations.lifecycle import (
     PlanEnded,
     PopulationContaminated,
     PopulationOpened,
@@ -28,17 +58,19 @@ from heldout.custody.lifecycle import (
     PopulationWithdrawn,
     ReplacementBound,
 )
-from heldout.custody.links import RepositoriesLinked
-from heldout.custody.observations import ObservationReplaced, ObservationSealed, PlanAdmitted
-from heldout.custody.plans import PlanRegistered, PopulationPlanned, PopulationSeen
-from heldout.custody.policy import PolicySet
-from heldout.custody.proposals import ProposalMade, ProposalWithdrawn
-from heldout.custody.readiness import StageRehearsed
-from heldout.custody.recovery import LedgerRecovered, ResultConfirmed
-from heldout.custody.redoing import AdmissionAnnulled, ObservationDiscarded
-from heldout.custody.resealing import PartsResealed
-from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
-from heldout.custody.spend import PlanReleased, PopulationSpent
+from heldout.custody.populations.spend import PlanReleased, PopulationSpent
+from heldout.custody.reservations.guard_allowlist import FilesExcepted
+from heldout.custody.reservations.influence import InfluenceRecorded, RecordsInfluenced
+from heldout.custody.reservations.links import RepositoriesLinked
+from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
+from heldout.custody.reviews.proposals import ProposalMade, ProposalWithdrawn
+from heldout.custody.reviews.review_policy import PolicySet
+from heldout.custody.runs.discards import AdmissionAnnulled, ObservationDiscarded
+from heldout.custody.runs.leases import InputsHandedOut, RunEnded, RunLeased, RunRenewed
+from heldout.custody.runs.observations import ObservationReplaced, ObservationSealed, PlanAdmitted
+from heldout.custody.storage.home_changes import HomeBound, HomeClaimed, LedgerMoved, StoreProbed
+from heldout.custody.storage.recovery import LedgerRecovered, ResultConfirmed
+from heldout.custody.storage.resealing import PartsResealed
 from heldout.errors import (
     BadInput,
     HeadMoved,
@@ -49,50 +81,24 @@ from heldout.errors import (
     StoreFailed,
     Untrusted,
 )
-from heldout.formats.receipts import Receipt
-from heldout.intake.sources import Cases, Output
+from heldout.guarding.guard import Discovered, Guarded, allow, discover, guard
+from heldout.kinds.freeze_proposal import Frozen
+from heldout.kinds.records.training_sets import influence_records
+from heldout.kinds.sources import Cases, Output
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import Home
 from heldout.ledger.state import Head
-from heldout.operations.access import Ledger
-from heldout.operations.attesting import (
-    Attested,
-    Candidates,
-    SheetWritten,
-    attach_opinion,
-    attest,
-    candidates,
-    write_sheet,
+from heldout.mirrors.copy_ledger import Copied, copy
+from heldout.mirrors.probe import Probed, probe
+from heldout.mirrors.recover import (
+    Accepted,
+    Recovered,
+    accept_recovery,
+    claim_home,
+    confirm_result,
+    recover,
 )
-from heldout.operations.auditing import SignedCheckpoint, Verified, checkpoint, verify
-from heldout.operations.blind_runs import HandedOut, RunResult, hand_out, run
-from heldout.operations.bundling import Exported, export, replay
-from heldout.operations.copying import Copied, copy
-from heldout.operations.curating import (
-    Added,
-    Preview,
-    Rederived,
-    add_candidates,
-    check_candidates,
-    preview_sites,
-)
-from heldout.operations.curation_status import CurationStatus, curation_status
-from heldout.operations.deciding import authorize, score
-from heldout.operations.disputing import dispute, read_dispute
-from heldout.operations.explaining import Difference, diff, projection, why
-from heldout.operations.failures import Failures, failures
-from heldout.operations.following import LedgerApplication, follow
-from heldout.operations.founding import Forgotten, Founded, KeyPair, forget, init, keygen
-from heldout.operations.freezing import Frozen, freeze, freeze_curation
-from heldout.operations.guarding import Discovered, Guarded, allow, discover, guard
-from heldout.operations.inspecting import (
-    EvidenceCheck,
-    Report,
-    check_evidence,
-    findings,
-    write_sarif,
-)
-from heldout.operations.keys import declare_compromised, replace_key, reseal, rotate_key
+from heldout.operations.freezing import freeze
 from heldout.operations.planning import PlanCheck, amend_plan, check_plan, plan
 from heldout.operations.populations import (
     CasesExported,
@@ -103,21 +109,31 @@ from heldout.operations.populations import (
     retire_population,
     withdraw_population,
 )
-from heldout.operations.probing import Probed, probe
-from heldout.operations.proving import Proved, check_receipt, prove
-from heldout.operations.reading import head, log, status, wait
-from heldout.operations.records import influence_records
-from heldout.operations.recovering import (
-    Accepted,
-    Recovered,
-    accept_recovery,
-    claim_home,
-    confirm_result,
-    recover,
+from heldout.operations.queries import head, log, status, wait
+from heldout.operations.reviewing import Closed, approve, reject, review, reviews, withdraw
+from heldout.operations.score_plan import score
+from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
+from heldout.operations.sizing import Sized, size
+from heldout.operations.spending import Opened, Spent, open_observation, spend
+from heldout.progress import on_progress
+from heldout.projections.heads import Logged
+from heldout.projections.proposal_review import Review
+from heldout.projections.repository_census import RepositoryCensus
+from heldout.projections.results import to_json
+from heldout.projections.role_status import Authority
+from heldout.projections.status import Status
+from heldout.projections.why import Why
+from heldout.rehearsal.inspect_output import (
+    EvidenceCheck,
+    Report,
+    check_evidence,
+    findings,
+    write_sarif,
 )
-from heldout.operations.rehearsing import Rehearsal, budget, rehearse
-from heldout.operations.reporting import Reported, report
-from heldout.operations.repositories import (
+from heldout.rehearsal.rehearse import Rehearsal, budget, rehearse
+from heldout.rehearsal.stages import StageResult, rehearse_stage
+from heldout.reporting.report import Reported, report
+from heldout.repositories.repository_operations import (
     CensusExported,
     Suggested,
     census,
@@ -127,17 +143,22 @@ from heldout.operations.repositories import (
     link,
     suggest_links,
 )
-from heldout.operations.reviewing import (
-    Closed,
-    Proposed,
-    Recorded,
-    approve,
-    reject,
-    review,
-    reviews,
-    withdraw,
+from heldout.running.blind_runs import HandedOut, RunResult, hand_out, run
+from heldout.running.failures import Failures, failures
+from heldout.running.open_runs import Budgets, Trial, check_run
+from heldout.scoring.authorization import Authorization
+from heldout.scoring.score import Score
+from heldout.shipping.authorize import authorize
+from heldout.shipping.decide import (
+    Decision,
+    current_evidence_policy,
+    decide,
+    review_criterion,
+    set_evidence_policy,
 )
-from heldout.operations.roles import (
+from heldout.team.key_operations import declare_compromised, replace_key, reseal, rotate_key
+from heldout.team.new_ledger import Forgotten, Founded, KeyPair, forget, init, keygen
+from heldout.team.role_operations import (
     Holder,
     delegate,
     grant,
@@ -147,28 +168,6 @@ from heldout.operations.roles import (
     set_policy,
     suspend,
 )
-from heldout.operations.sealing import SealCheck, SealedObservation, admit, check_seal, seal
-from heldout.operations.shipping import (
-    Decision,
-    current_evidence_policy,
-    decide,
-    review_criterion,
-    set_evidence_policy,
-)
-from heldout.operations.sizing import Sized, size
-from heldout.operations.spending import Opened, Spent, open_observation, spend
-from heldout.operations.staging import StageResult, rehearse_stage
-from heldout.operations.trials import Budgets, Trial, check_run
-from heldout.progress import on_progress
-from heldout.projections.authority import Authority
-from heldout.projections.base import to_json
-from heldout.projections.heads import Logged
-from heldout.projections.repositories import RepositoryCensus
-from heldout.projections.reviews import Review
-from heldout.projections.status import Status
-from heldout.projections.why import Why
-from heldout.scoring.authorization import Authorization
-from heldout.scoring.score import Score
 
 __all__ = [
     "Accepted",

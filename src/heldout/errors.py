@@ -74,6 +74,9 @@ def some(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest if shown else "none"
 
 
+def pluralize(noun: str) -> str:
+    return re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x")) else "s")
+
+
 def counted(number: int, noun: str) -> str:
-    plural = re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x")) else "s")
-    return f"{number:,} {noun if number == 1 else plural}"
+    return f"{number:,} {noun if number == 1 else pluralize(noun)}"

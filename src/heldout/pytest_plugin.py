@@ -59,11 +59,11 @@ class GuardItem(pytest.Item):
 
     def _guard(self) -> tuple[list[str], bool]:
         """Return what there is to complain of, and whether that is a check's yes or no."""
-        from heldout.cli.guarding import guard_lines
-        from heldout.cli.text import safe
+        from heldout.client.connection import Ledger
         from heldout.errors import HeldoutError, Refused
-        from heldout.operations.access import Ledger
-        from heldout.operations.guarding import guard
+        from heldout.escaping import safe
+        from heldout.guarding.guard import guard
+        from heldout.guarding.guard_commands import guard_lines
 
         root, census = self.config.rootpath, self.config.getini("heldout_census")
         try:

@@ -5,7 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 from heldout.evidence import Writer, mark, transition
-from heldout.intake.observation import observe
+from heldout.kinds.kind_intake import observe
 from heldout.operations import sealing
 from support import samples
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import msgspec
 
 import heldout
-from heldout.custody.approvals import ProposalApproved
-from heldout.custody.authority import ACTORS
-from heldout.custody.proposals import PROPOSALS, proposal_of
-from heldout.ledger import merkle, notes
+from heldout.custody.authority.actors import ACTORS
+from heldout.custody.reviews.approvals import ProposalApproved
+from heldout.custody.reviews.proposals import PROPOSALS, proposal_of
+from heldout.ledger import merkle, signed_notes
+from heldout.ledger.encoding import digest, encode
+from heldout.ledger.encryption import new_opening, seal
 from heldout.ledger.events import Entry
-from heldout.ledger.records import digest, encode
-from heldout.ledger.sealing import new_opening, seal
 from support.cli import refused
 
 
@@ -58,10 +58,10 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
         bodies.append(edit(body) if edit and last else body)
         sql(team, "INSERT INTO events VALUES (?, ?, ?, ?, ?)", *place, event.topic(), bodies[-1])
     leaves = [merkle.leaf_hash(body) for body in bodies]
-    text = notes.Checkpoint(
+    text = signed_notes.Checkpoint(
         leaves[0].hex(), len(leaves), merkle.EMPTY.extended(leaves).root()
     ).text()
-    note = notes.sign(text, by, heldout.Ledger(key=team.key(key or by)).key)
+    note = signed_notes.sign(text, by, heldout.Ledger(key=team.key(key or by)).key)
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
     return len(bodies)
 

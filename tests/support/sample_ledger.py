@@ -14,7 +14,7 @@ from hashlib import sha256
 from pathlib import Path
 
 import heldout
-from heldout.custody.homes import MUST_NOT_FAIL, MUST_PASS, Check
+from heldout.custody.storage.home_changes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
 from support import analysis, arms, fixes, records, samples
 

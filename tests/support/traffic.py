@@ -5,7 +5,7 @@ import os
 import time
 
 import heldout
-from heldout.custody.policy import PolicySet
+from heldout.custody.reviews.review_policy import PolicySet
 
 
 def chatter(ledger, text):

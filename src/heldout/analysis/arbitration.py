@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from heldout.analysis.checking import Declared
+from heldout.analysis.contract_checks import Declared
 from heldout.analysis.coverage import is_within
+from heldout.analysis.evidence_records import Evidence, Finding
 from heldout.analysis.ladder import Ground, Ranked, ranked
-from heldout.analysis.records import Evidence, Finding
-from heldout.custody.arms import Arm
-from heldout.custody.terms import MODEL_RUNGS, RUNGS, Rung
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import MODEL_RUNGS, RUNGS, Rung
 
 FamiliesOf = Callable[[Finding], frozenset[str]]
 _GROUNDS: tuple[Ground, ...] = "engine_suspects", "engine_corroborates", "engine_entails"

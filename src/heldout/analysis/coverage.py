@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from heldout.analysis.checking import Declared
-from heldout.analysis.records import Question
-from heldout.projections.base import Result
+from heldout.analysis.contract_checks import Declared
+from heldout.analysis.evidence_records import Question
+from heldout.projections.results import Result
 
 
 class Funnel(Result, frozen=True):

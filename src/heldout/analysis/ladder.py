@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from heldout.analysis.checking import Declared
-from heldout.analysis.records import Evidence, Finding, Question
-from heldout.custody.arms import Arm
-from heldout.custody.terms import RUNGS, Rung
+from heldout.analysis.contract_checks import Declared
+from heldout.analysis.evidence_records import Evidence, Finding, Question
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import RUNGS, Rung
 
 Ground = Literal[
     "not_deterministic",

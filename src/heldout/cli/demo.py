@@ -11,11 +11,11 @@ from typing import Annotated
 
 import typer
 
-from heldout.cli import text
-from heldout.cli.app import Shown
-from heldout.cli.meter import pause
+from heldout.client.connection import Ledger
 from heldout.errors import StoreFailed
-from heldout.operations.access import Ledger
+from heldout.terminal import text
+from heldout.terminal.command import Shown
+from heldout.terminal.progress_meter import pause
 
 _APPROVE = "approve {proposal} --conflicts none --key reviewer"
 _SCRIPT = (
@@ -48,8 +48,8 @@ def demo(
     ] = None,
 ) -> Shown:
     """See the whole path: write sample files, and run the real commands on them."""
-    from heldout.cli.sample import write_sample
-    from heldout.formats.files import new_folder
+    from heldout.cli.demo_files import write_sample
+    from heldout.files.file_io import new_folder
 
     names = (Path("heldout-demo" + f"-{n}" * (n > 1)) for n in count(1))
     folder = folder or next(name for name in names if not name.exists())

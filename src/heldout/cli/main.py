@@ -8,110 +8,116 @@ from typing import Annotated, cast
 
 import typer
 
-from heldout.cli import text
-from heldout.cli.app import Command, Shown, print_json, register
 from heldout.errors import BadInput, HeldoutError, StoreFailed
+from heldout.terminal import text
+from heldout.terminal.command import Command, Shown, print_json, register
 
-# Each is `module.function` in this package, imported only when its command is built.
+# Each is `package.module.function`, imported only when its command is built.
 _PANELS: dict[str, dict[str, str]] = {
     "The main path, in order": {
-        "demo": "demo.demo",
-        "keygen": "founding.keygen",
-        "init": "founding.init",
-        "freeze": "custody.freeze",
-        "approve": "reviewing.approve",
-        "plan": "custody.plan",
-        "run": "running.run",
-        "seal": "custody.seal",
-        "admit": "custody.admit",
-        "spend": "custody.spend",
-        "score": "results.score",
-        "decide": "shipping.decide",
-        "report": "reporting.report",
-        "export": "results.export",
+        "demo": "cli.demo.demo",
+        "keygen": "team.setup_commands.keygen",
+        "init": "team.setup_commands.init",
+        "freeze": "cli.custody_commands.freeze",
+        "approve": "cli.review_commands.approve",
+        "plan": "cli.custody_commands.plan",
+        "run": "running.run_commands.run",
+        "seal": "cli.custody_commands.seal",
+        "admit": "cli.custody_commands.admit",
+        "spend": "cli.custody_commands.spend",
+        "score": "cli.score_commands.score",
+        "decide": "shipping.shipping_commands.decide",
+        "report": "reporting.report_commands.report",
+        "export": "cli.score_commands.export",
     },
     "For custodians": {
-        "status": "reading.status",
-        "influence": "repositories.influence",
-        "discover": "guarding.discover",
-        "census": "repositories.census",
-        "size": "sizing.size",
-        "withdraw": "reviewing.withdraw",
-        "open": "custody.open_observation",
-        "inputs": "running.inputs",
-        "copy": "stores.copy",
-        "probe": "stores.probe",
+        "status": "cli.query_commands.status",
+        "influence": "repositories.repository_commands.influence",
+        "discover": "guarding.guard_commands.discover",
+        "census": "repositories.repository_commands.census",
+        "size": "cli.size_command.size",
+        "withdraw": "cli.review_commands.withdraw",
+        "open": "cli.custody_commands.open_observation",
+        "inputs": "running.run_commands.inputs",
+        "copy": "mirrors.mirror_commands.copy",
+        "probe": "mirrors.mirror_commands.probe",
     },
-    "For reviewers": {"review": "reviewing.review", "reject": "reviewing.reject"},
+    "For reviewers": {
+        "review": "cli.review_commands.review",
+        "reject": "cli.review_commands.reject",
+    },
     "For auditors": {
-        "replay": "results.replay",
-        "verify": "auditing.verify",
-        "log": "reading.log",
-        "checkpoint": "auditing.checkpoint",
-        "why": "auditing.why",
-        "diff": "auditing.diff",
-        "prove": "auditing.prove",
+        "replay": "cli.score_commands.replay",
+        "verify": "auditing.audit_commands.verify",
+        "log": "cli.query_commands.log",
+        "checkpoint": "auditing.audit_commands.checkpoint",
+        "why": "auditing.audit_commands.why",
+        "diff": "auditing.audit_commands.diff",
+        "prove": "auditing.audit_commands.prove",
     },
-    "For scoring jobs": {"head": "reading.head", "authorize": "results.authorize"},
+    "For scoring jobs": {
+        "head": "cli.query_commands.head",
+        "authorize": "shipping.shipping_commands.authorize",
+    },
     "For detector developers": {
-        "guard": "guarding.guard",
-        "rehearse": "rehearsing.rehearse",
-        "budget": "running.budget",
-        "findings": "inspecting.findings",
+        "guard": "guarding.guard_commands.guard",
+        "rehearse": "rehearsal.rehearsal_commands.rehearse",
+        "budget": "rehearsal.rehearsal_commands.budget",
+        "findings": "rehearsal.inspection_commands.findings",
     },
 }
 _NOUNS: dict[str, dict[str, str]] = {
     "curate": {
-        "sites": "curating.sites",
-        "add": "curating.add",
-        "review": "attesting.review",
-        "sheet": "attesting.sheet",
-        "status": "curating.status",
-        "freeze": "curating.freeze",
-        "list": "attesting.list_candidates",
-        "check": "curating.check",
-        "assist": "attesting.assist",
-        "dispute": "curating.dispute",
-        "evidence": "curating.evidence",
+        "sites": "curation.curate_commands.sites",
+        "add": "curation.curate_commands.add",
+        "review": "curation.attest_commands.review",
+        "sheet": "curation.attest_commands.sheet",
+        "status": "curation.curate_commands.status",
+        "freeze": "curation.curate_commands.freeze",
+        "list": "curation.attest_commands.list_candidates",
+        "check": "curation.curate_commands.check",
+        "assist": "curation.attest_commands.assist",
+        "dispute": "curation.curate_commands.dispute",
+        "evidence": "curation.curate_commands.evidence",
     },
     "evidence": {
-        "check": "inspecting.check",
-        "policy": "shipping.policy",
-        "approve": "shipping.approve",
+        "check": "rehearsal.inspection_commands.check",
+        "policy": "shipping.shipping_commands.policy",
+        "approve": "shipping.shipping_commands.approve",
     },
     "population": {
-        "show": "populations.show",
-        "withdraw": "populations.withdraw",
-        "open": "populations.open_population",
-        "retire": "populations.retire",
-        "export": "populations.export",
-        "confirm": "recovering.confirm_result",
+        "show": "cli.population_commands.show",
+        "withdraw": "cli.population_commands.withdraw",
+        "open": "cli.population_commands.open_population",
+        "retire": "cli.population_commands.retire",
+        "export": "cli.population_commands.export",
+        "confirm": "mirrors.recovery_commands.confirm_result",
     },
     "repository": {
-        "link": "repositories.link",
-        "suggest": "repositories.suggest",
-        "allow": "guarding.allow",
+        "link": "repositories.repository_commands.link",
+        "suggest": "repositories.repository_commands.suggest",
+        "allow": "guarding.guard_commands.allow",
     },
     "role": {
-        "list": "roles.list_roles",
-        "grant": "roles.grant",
-        "suspend": "roles.suspend",
-        "resume": "roles.resume",
-        "revoke": "roles.revoke",
-        "delegate": "roles.delegate",
-        "policy": "roles.policy",
+        "list": "team.role_commands.list_roles",
+        "grant": "team.role_commands.grant",
+        "suspend": "team.role_commands.suspend",
+        "resume": "team.role_commands.resume",
+        "revoke": "team.role_commands.revoke",
+        "delegate": "team.role_commands.delegate",
+        "policy": "team.role_commands.policy",
     },
     "key": {
-        "rotate": "keys.rotate",
-        "replace": "keys.replace",
-        "compromised": "keys.compromised",
-        "reseal": "keys.reseal",
+        "rotate": "team.key_commands.rotate",
+        "replace": "team.key_commands.replace",
+        "compromised": "team.key_commands.compromised",
+        "reseal": "team.key_commands.reseal",
     },
     "store": {
-        "claim": "recovering.claim",
-        "recover": "recovering.recover",
-        "accept": "recovering.accept",
-        "forget": "founding.forget",
+        "claim": "mirrors.recovery_commands.claim",
+        "recover": "mirrors.recovery_commands.recover",
+        "accept": "mirrors.recovery_commands.accept",
+        "forget": "team.setup_commands.forget",
     },
 }
 
@@ -149,8 +155,8 @@ def application(only: str | None = None) -> typer.Typer:
 
 
 def _command(path: str) -> Command:
-    module, name = path.split(".")
-    return cast(Command, getattr(import_module(f"heldout.cli.{module}"), name))
+    module, _, name = path.rpartition(".")
+    return cast(Command, getattr(import_module(f"heldout.{module}"), name))
 
 
 def run(arguments: list[str]) -> int:

@@ -2,12 +2,13 @@
 
 from typing import Literal
 
-from heldout.custody.authority import Scoped
-from heldout.custody.census import Census, Kind, Slug
-from heldout.custody.terms import Terms
+from heldout.custody.base_events import Scoped
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import Census, Slug
+from heldout.custody.populations.kinds import Kind
 from heldout.errors import BadInput, HeadMoved, Refused, counted, some
-from heldout.ledger.records import Count, Name, Record
-from heldout.ledger.sealed import Sealed
+from heldout.ledger.encoding import Count, Name, Record
+from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import Row, State, Table
 
 Visibility = Literal["private", "public"]

@@ -2,30 +2,34 @@
 
 import msgspec
 
-from heldout.custody.approvals import ProposalApproved, ProposalRejected
-from heldout.custody.authority import ACTORS
-from heldout.custody.criteria import CriterionReviewed, EvidenceQueried
-from heldout.custody.curations import CandidatesReviewed, CandidatesSealed, OpinionAttached
-from heldout.custody.decisions import PlanDecided
-from heldout.custody.founding import LedgerCreated
-from heldout.custody.grants import RoleDelegated
-from heldout.custody.homes import HomeBound, LedgerMoved, StoreProbed
-from heldout.custody.keys import KeyRotated
-from heldout.custody.lifecycle import (
+from heldout.custody.authority.actors import ACTORS
+from heldout.custody.authority.founding import LedgerCreated
+from heldout.custody.authority.grants import RoleDelegated
+from heldout.custody.authority.key_changes import KeyRotated
+from heldout.custody.plans.criteria import CriterionReviewed, EvidenceQueried
+from heldout.custody.plans.decisions import PlanDecided
+from heldout.custody.plans.readiness import StageRehearsed
+from heldout.custody.plans.registration import PopulationPlanned, PopulationSeen
+from heldout.custody.populations.candidates import (
+    CandidatesReviewed,
+    CandidatesSealed,
+    OpinionAttached,
+)
+from heldout.custody.populations.lifecycle import (
     PlanEnded,
     PopulationContaminated,
     PopulationOpened,
     ReplacementBound,
 )
-from heldout.custody.observations import ObservationSealed
-from heldout.custody.plans import PopulationPlanned, PopulationSeen
-from heldout.custody.proposals import Action, ProposalMade, ProposalWithdrawn
-from heldout.custody.readiness import StageRehearsed
-from heldout.custody.recovery import LedgerRecovered
-from heldout.custody.redoing import AdmissionAnnulled, ObservationDiscarded
-from heldout.custody.resealing import PartsResealed
-from heldout.custody.runs import InputsHandedOut, RunEnded, RunLeased, RunRenewed
-from heldout.custody.spend import PlanReleased, PopulationSpent
+from heldout.custody.populations.spend import PlanReleased, PopulationSpent
+from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
+from heldout.custody.reviews.proposals import Action, ProposalMade, ProposalWithdrawn
+from heldout.custody.runs.discards import AdmissionAnnulled, ObservationDiscarded
+from heldout.custody.runs.leases import InputsHandedOut, RunEnded, RunLeased, RunRenewed
+from heldout.custody.runs.observations import ObservationSealed
+from heldout.custody.storage.home_changes import HomeBound, LedgerMoved, StoreProbed
+from heldout.custody.storage.recovery import LedgerRecovered
+from heldout.custody.storage.resealing import PartsResealed
 from heldout.ledger.chain import Rulebook
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.keys import PublicKey

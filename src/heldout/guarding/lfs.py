@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout import git
+from heldout.clones import git
 from heldout.errors import BadInput
 
 LARGEST_POINTER = 1024

@@ -9,11 +9,11 @@ from functools import partial
 from typing import NamedTuple
 
 from heldout import progress
-from heldout.formats.blob_ids import LARGEST_FILE, blob_id
-from heldout.guarding.cores import spread
+from heldout.clones.blob_ids import LARGEST_FILE, blob_id
 from heldout.guarding.held_out_cases import Found, HeldOutCases
 from heldout.guarding.joined_names import respell
-from heldout.guarding.trees import Tree
+from heldout.guarding.parallel import spread
+from heldout.guarding.work_tree import Tree
 
 Finder = Callable[[bytes], Iterable[tuple[int, str]]]
 """Gives each repository that some text names, with its offset."""

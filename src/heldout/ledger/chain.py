@@ -10,11 +10,11 @@ from typing import NamedTuple
 import msgspec
 
 from heldout.errors import BadInput, HeadMoved, Refused, Untrusted
-from heldout.ledger import merkle, notes
+from heldout.ledger import merkle, signed_notes
+from heldout.ledger.encoding import Record, encode
 from heldout.ledger.events import Entry, Event, ReadArtifact, Request, Step
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.notes import Checkpoint, Claim
-from heldout.ledger.records import Record, encode
+from heldout.ledger.signed_notes import Checkpoint, Claim
 from heldout.ledger.state import HEADS, Head, State, Table, version_of
 
 GET_A_SOUND_COPY = (
@@ -165,7 +165,7 @@ class Chain:
             _record(state, entry, word, leaf)
             request = None
         tree, checkpoint, nodes = self._grown(leaves)
-        note = notes.sign(checkpoint.text(), actor, key)
+        note = signed_notes.sign(checkpoint.text(), actor, key)
         return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
     def verify(self, commit: Commit, sound: Container[Claim] = ()) -> Admitted:
@@ -237,12 +237,12 @@ class Chain:
         text = checkpoint.text()
         if key:
             claim = note, text, first.actor, key
-            if claim in sound or notes.is_exactly_signed(*claim):
+            if claim in sound or signed_notes.is_exactly_signed(*claim):
                 self.signers[first.actor] = key
                 return
         if note.startswith(text):
             reason, cause = "bad_signature", f"the signature is not {first.actor}'s"
-        elif not key or notes.signed_text(note, first.actor, key) is None:
+        elif not key or signed_notes.signed_text(note, first.actor, key) is None:
             reason, cause = "bad_signature", "the signature, or what it signs, was changed"
         else:
             reason, cause = "bad_event", f"the bytes are not the ones that {first.actor} signed"

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from heldout.errors import Refused
-from heldout.ledger.records import Count, Digest, Name, Record, Time
+from heldout.ledger.encoding import Count, Digest, Name, Record, Time
 from heldout.ledger.state import State, Table
 
 ReadArtifact = Callable[[str], bytes]

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from heldout.errors import Refused
-from heldout.ledger.records import Digest, Record, Text, digest
+from heldout.ledger.encoding import Digest, Record, Text, digest
 from heldout.ledger.state import State, Table
 
 StoreKind = Literal["folder", "postgresql", "s3"]

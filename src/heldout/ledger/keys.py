@@ -10,7 +10,7 @@ from nacl import bindings
 from nacl.exceptions import BadSignatureError
 
 from heldout.errors import BadInput
-from heldout.ledger.records import whole
+from heldout.ledger.encoding import whole
 
 # RFC 8709, section 4: two length-prefixed strings, "ssh-ed25519" and the 32 bytes of the key.
 _WIRE_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed
 from heldout.ledger.chain import Admitted, Chain, Rulebook, View
+from heldout.ledger.client_state import Memory
 from heldout.ledger.events import Event, Request
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.memory import Memory
 from heldout.ledger.pacing import Pace
 from heldout.ledger.pins import Pin
 from heldout.ledger.reader import Reader

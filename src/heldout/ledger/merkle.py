@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from hashlib import sha256
 
-from heldout.ledger.records import Record
+from heldout.ledger.encoding import Record
 
 KEPT_WIDTH = 8
 """Proofs need the hashes of subtrees. Narrower ones are cheaper to compute again than to keep."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from heldout.errors import Untrusted
-from heldout.ledger.notes import Checkpoint
+from heldout.ledger.signed_notes import Checkpoint
 
 _FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
 _AFTER_RECOVERY = (

@@ -1,11 +1,11 @@
 """Proofs and single events from a verified log, in time logarithmic in its length."""
 
 from heldout.errors import Untrusted
-from heldout.ledger import proofs
+from heldout.ledger import merkle_proofs
 from heldout.ledger.chain import NODES, View, damaged
 from heldout.ledger.merkle import KEPT_WIDTH, leaf_hash, node_hash
-from heldout.ledger.notes import Checkpoint
 from heldout.ledger.pins import Pin
+from heldout.ledger.signed_notes import Checkpoint
 from heldout.ledger.store import Store
 
 _MOST_REMEMBERED = 200_000
@@ -25,8 +25,10 @@ class Prover:
     def inclusion(self, position: int, under: Checkpoint) -> tuple[bytes, list[bytes]]:
         """An event's bytes and its proof, checked, since the store had a hand in both."""
         body = self._store.bodies(position, position)[0]
-        path = proofs.prove_inclusion(self._subtree, position - 1, under.size)
-        if not proofs.check_inclusion(leaf_hash(body), position - 1, under.size, path, under.root):
+        path = merkle_proofs.prove_inclusion(self._subtree, position - 1, under.size)
+        if not merkle_proofs.check_inclusion(
+            leaf_hash(body), position - 1, under.size, path, under.root
+        ):
             self._hashes.clear()
             raise damaged(
                 "bad_event", position, "it, or one near it, changed after it was verified"
@@ -34,8 +36,8 @@ class Prover:
         return body, path
 
     def consistency(self, old: Checkpoint, new: Checkpoint) -> list[bytes]:
-        path = proofs.prove_consistency(self._subtree, old.size, new.size)
-        if not proofs.check_consistency(old.size, old.root, new.size, new.root, path):
+        path = merkle_proofs.prove_consistency(self._subtree, old.size, new.size)
+        if not merkle_proofs.check_consistency(old.size, old.root, new.size, new.root, path):
             self._hashes.clear()
             raise Untrusted(
                 "forked",
@@ -66,7 +68,7 @@ class Prover:
         elif width >= KEPT_WIDTH and not width & (width - 1):
             self._hashes[low, high] = self.view.state.existing(NODES, f"{low}-{high}")
         else:
-            middle = low + proofs.split(width)
+            middle = low + merkle_proofs.split(width)
             node = node_hash(self._subtree(low, middle), self._subtree(middle, high))
             self._hashes[low, high] = node
         return self._hashes[low, high]

@@ -6,17 +6,17 @@ from threading import RLock
 
 from heldout.errors import BadInput, Refused, StoreFailed, Untrusted
 from heldout.ledger.chain import STRIDE, Admitted, Chain, Commit, Rulebook, View, damaged
+from heldout.ledger.client_state import Left, Memory
 from heldout.ledger.database import Stamp
 from heldout.ledger.home import HOMES, Home, detour_of, home_of, moved_away, not_home
 from heldout.ledger.keys import PublicKey
-from heldout.ledger.memory import Left, Memory
 from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.notes import Checkpoint, signed_text
+from heldout.ledger.pinned_replay import Visit, follow
 from heldout.ledger.pins import Pin, forked
 from heldout.ledger.prover import Prover
-from heldout.ledger.replaying import Visit, follow
-from heldout.ledger.saved import spilled
+from heldout.ledger.signed_notes import Checkpoint, signed_text
 from heldout.ledger.state import State
+from heldout.ledger.state_cache import spilled
 from heldout.ledger.store import Store, ledger_missing, no_ledger
 
 _SEEN = "what this client has already seen"

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from heldout.errors import Untrusted
 from heldout.ledger.chain import Admitted, Chain, Rulebook
-from heldout.ledger.notes import Checkpoint, checkpoint_in
-from heldout.ledger.saved import spilled
+from heldout.ledger.signed_notes import Checkpoint, checkpoint_in
+from heldout.ledger.state_cache import spilled
 from heldout.ledger.store import Source, Store
 
 

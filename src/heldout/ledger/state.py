@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, Protocol, TypeVar
 
-from heldout.ledger.records import Record
+from heldout.ledger.encoding import Record
 
 Row = TypeVar("Row")
 

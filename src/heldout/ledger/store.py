@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from heldout.errors import BadInput, Refused, StoreFailed, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit
 from heldout.ledger.database import Stamp
+from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home
-from heldout.ledger.records import digest
 
 Read = TypeVar("Read")
 Outcome = Literal["lost", "won", "unchecked"]
@@ -56,7 +56,7 @@ class Store(ABC):
         """Whatever saves a round trip next time. The client keeps it, and may lose it."""
         return b""
 
-    def resume(self, bookmark: bytes) -> None:  # noqa: B027
+    def resume(self, bookmark: bytes) -> None:
         """Says that this client has been here before, with what `bookmark` gave then."""
 
     def stamp(self, earlier: Stamp | None = None) -> Stamp | None:

@@ -1,10 +1,10 @@
 """The users' own ids of the cases that a score shows under opaque ones."""
 
-from heldout.custody.authority import grant_for
+from heldout.client.connection import Ledger
+from heldout.client.unsealing import manifest_of
+from heldout.custody.authority.actors import grant_for
 from heldout.custody.model import POPULATIONS
 from heldout.errors import Refused
-from heldout.operations.access import Ledger
-from heldout.operations.unsealing import manifest_of
 
 
 def find_own_ids(ledger: Ledger, population: str) -> dict[str, str]:

@@ -1,30 +1,28 @@
 """Saying what is claimed, before any arm runs."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from heldout.custody.amendments import PlanAmended
-from heldout.custody.census import Detection
-from heldout.custody.gates import Allowance, allowances
+from heldout.client.connection import Ledger
+from heldout.client.plan_checks import list_claims, list_plan_cautions, require_units
+from heldout.client.proposing import Proposed, proposed, stated_text
+from heldout.client.transaction import Writing
+from heldout.config.plan_file import read_plan
 from heldout.custody.model import PLANS, POPULATIONS, named, unadmitted_plan
-from heldout.custody.plans import PlanRegistered, require_registrable
-from heldout.custody.terms import Terms
-from heldout.custody.tries import find_tries, strictest_confidences
-from heldout.errors import BadInput, HeadMoved, Refused, some
-from heldout.formats.plan_file import read_plan
+from heldout.custody.plans.amendments import PlanAmended
+from heldout.custody.plans.gates import Allowance, allowances
+from heldout.custody.plans.plan_cautions import plan_cautions, stage_cautions, unauthorizing
+from heldout.custody.plans.registration import PlanRegistered, require_registrable
+from heldout.custody.plans.terms import Terms
+from heldout.custody.plans.tries import find_tries, strictest_confidences
+from heldout.errors import HeadMoved, Refused
+from heldout.kinds.kind_intake import load_intake
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
-from heldout.operations.access import Ledger
-from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.standards import list_claims, list_plan_cautions, require_units
-from heldout.operations.writing import Writing
 from heldout.paths import PathName
-from heldout.projections.base import Result
-from heldout.projections.cautions import plan_cautions, stage_cautions, unauthorizing
 from heldout.projections.claims import ArmClaim
-from heldout.scoring.families import NO_FAMILY, Families
+from heldout.projections.results import Result
 from heldout.scoring.sufficiency import Sufficiency
 
 
@@ -43,7 +41,7 @@ def plan(ledger: Ledger, file: PathName, *, idempotency_key: str | None = None) 
 
     def decide(writing: Writing) -> list[Event]:
         terms = _as_scored(writing.state, read)
-        _require_known_families(writing.state, terms, file)
+        _require_fitting(writing.state, terms, file)
         _refuse_if_amendable(writing, terms)
         writing.check(proposal := writing.propose(PlanRegistered(terms)))
         checked[0] = require_units(writing, terms)
@@ -76,7 +74,7 @@ def amend_plan(
     before = ledger.writing(ledger.view())
     live = before.state.get(PLANS, read.name)
     if live and not (live.amendment or despite_samples) and live.terms.arms != read.arms:
-        from heldout.operations.trials import try_relaunch
+        from heldout.running.open_runs import try_relaunch
 
         before.check(*decide(before))
         for arm in (arm for arm, own in read.arms.items() if own != live.terms.arms[arm]):
@@ -89,7 +87,7 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
     read, view = read_plan(Path(file)), ledger.view()
     state = view.state
     terms = _as_scored(state, read)
-    _require_known_families(state, terms, file)
+    _require_fitting(state, terms, file)
     population = require_registrable(State(state), terms)
     cautions = [bar.message for bar in unauthorizing(state, population, terms)]
     checked = require_units(ledger.key_holder(view), terms)
@@ -125,33 +123,6 @@ def _refuse_if_amendable(writing: Writing, terms: Terms) -> None:
         )
 
 
-def _require_known_families(state: State, terms: Terms, file: PathName) -> None:
-    """A rule mapped to a misspelt family would match nothing, and waste the spend."""
+def _require_fitting(state: State, terms: Terms, file: PathName) -> None:
     population = named(state, POPULATIONS, terms.population)
-    if not isinstance(population.kind, Detection):
-        return
-    families = Families(population.kind)
-    present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
-    for name, arm in terms.arms.items():
-        for scope in _uncovered(terms, name, families):
-            message = f"{file}, arms.{name}.contracts: none is for the claimed scope {scope}."
-            raise BadInput("bad_plan", message, "Add one with its CWEs and its ecosystem.")
-        for row in arm.rules:
-            if row.family not in (*present, NO_FAMILY) and not families.cwes_of(row.family):
-                raise BadInput(
-                    "unknown_family",
-                    f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
-                    f"Its cases are of: {some(present, 30)}.",
-                )
-
-
-def _uncovered(terms: Terms, name: str, families: Families) -> Iterator[str]:
-    """An engine may serve a combined arm in some scopes alone."""
-    arm = terms.arms[name]
-    for scope in terms.scopes if arm.contracts and not terms.is_component(name) else ():
-        family, _, ecosystem = scope.partition("/")
-        cwes = families.cwes_of(family)
-        is_free = terms.match.any_family or not cwes or family in (r.family for r in arm.rules)
-        fitting = (each for each in arm.contracts if ecosystem in each.ecosystems)
-        if not any(is_free or cwes.intersection(each.cwes) for each in fitting):
-            yield scope
+    load_intake(population.kind).check_plan(population, terms, file)

@@ -1,32 +1,30 @@
 """A population after its freeze: showing, withdrawing, opening, retiring and exporting it."""
 
-from collections.abc import Iterator
 from copy import deepcopy
 from pathlib import Path
 
-from heldout.custody.census import Census, Detection
-from heldout.custody.exceptions import digested
-from heldout.custody.lifecycle import PopulationOpened, PopulationRetired, PopulationWithdrawn
-from heldout.custody.model import POPULATIONS, Population, Turn, Visibility, named
-from heldout.custody.name_lists import name_list_at
-from heldout.custody.rosters import read_names
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, proposed, stated_text
+from heldout.client.transaction import Writing
+from heldout.client.unsealing import labels_of, manifest_of
+from heldout.curation.open_curation import true_paths
+from heldout.custody.model import POPULATIONS, Turn, Visibility, named
+from heldout.custody.populations.census import Census
+from heldout.custody.populations.lifecycle import (
+    PopulationOpened,
+    PopulationRetired,
+    PopulationWithdrawn,
+)
+from heldout.custody.reservations.guard_allowlist import digested
+from heldout.custody.reservations.name_lists import name_list_at
+from heldout.custody.reservations.rosters import read_names
 from heldout.errors import Refused
-from heldout.formats.case_table import COLUMNS, place_cells
-from heldout.formats.csv_out import as_csv
-from heldout.formats.files import write_file
-from heldout.intake.manifest import Manifest, opaque_path, path_key
+from heldout.files.file_io import write_file
+from heldout.guarding.guard import inventory_of
+from heldout.kinds.kind_intake import load_intake
 from heldout.ledger.events import Event
-from heldout.operations.access import Ledger
-from heldout.operations.guarding import inventory_of
-from heldout.operations.records import exported
-from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.unsealing import labels_of, manifest_of
-from heldout.operations.writing import Writing
 from heldout.paths import PathName
-from heldout.projections.base import Result
-from heldout.scoring.cases import Labels
-from heldout.scoring.families import Families
-from heldout.scoring.records import RecordLabels
+from heldout.projections.results import Result
 
 
 class PopulationShown(Result, frozen=True):
@@ -128,39 +126,6 @@ def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
             f"`heldout population open {name}` does that, for good.",
         )
     labels, manifest = labels_of(reader, row), manifest_of(reader, row)
-    if isinstance(labels, RecordLabels):
-        write_file(Path(path), exported(Path(path), labels, manifest))
-    else:
-        rows = _case_rows(row, labels, manifest, true_paths(reader, row, manifest))
-        write_file(Path(path), as_csv(COLUMNS, sorted(rows, key=lambda c: str(c[0]))).encode())
+    file, paths = Path(path), true_paths(reader, row, manifest)
+    write_file(file, load_intake(row.kind).export_cases(row.kind, labels, manifest, file, paths))
     return CasesExported(name, str(path), len(labels.cases))
-
-
-def true_paths(reader: Writing, row: Population, manifest: Manifest) -> dict[str, str]:
-    """For the opaque paths of an opened population's cases, which only its curation knows."""
-    if not (row.curation and any(each.opaque for each in manifest.inputs)):
-        return {}
-    from heldout.operations.dockets import paths_in
-
-    key = path_key(bytes.fromhex(manifest.id_key))
-    return {opaque_path(key, path): path for path in paths_in(reader, row.curation)}
-
-
-def _case_rows(
-    row: Population, labels: Labels, manifest: Manifest, paths: dict[str, str]
-) -> Iterator[list[object]]:
-    assert isinstance(row.kind, Detection)
-    inputs, families = {each.id: each for each in manifest.inputs}, Families(row.kind)
-    names = {case.id: case.names for case in manifest.cases}
-    for case in labels.cases:
-        source = inputs[case.input]
-        # The accepted CWEs are spelt out, so that the table needs no family table beside it.
-        accepts = " ".join(map(str, case.accepts or sorted(families.cwes_of(case.family))))
-        pair = names[case.fix][0] if case.fix else None
-        facts = source.repository, source.commit, case.ecosystem, case.family, None, accepts
-        # A merged case is written again under each of its ids, as arms may use any.
-        for own in names[case.id] if case.places else names[case.id][:1]:
-            for place in case.places or [None]:
-                path, *lines = place_cells(place)
-                cells = paths.get(path or "", path), *lines, *facts, pair, source.base, case.slice
-                yield [own, case.label, *cells]

@@ -4,41 +4,39 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from heldout.custody.authority import grant_for
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, proposed, stated_text
+from heldout.client.transaction import Writing
+from heldout.client.unsealing import manifest_of
+from heldout.custody.authority.actors import grant_for
+from heldout.custody.authority.part_readers import Part
 from heldout.custody.model import OBSERVATIONS, Totals, observation_of, require_arm, unadmitted_plan
-from heldout.custody.observations import (
+from heldout.custody.plans.readiness import require_ready
+from heldout.custody.runs.discards import AdmissionAnnulled, must_admit_again, steps_to_redo
+from heldout.custody.runs.observations import (
     ObservationReplaced,
     ObservationSealed,
     PlanAdmitted,
     commitments,
 )
-from heldout.custody.readiness import require_ready
-from heldout.custody.recovery import LOST_ARTIFACTS
-from heldout.custody.redoing import AdmissionAnnulled, must_admit_again, steps_to_redo
-from heldout.custody.resealing import Part
+from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import Invalid
-from heldout.formats.files import as_text
-from heldout.intake.evidence import require_named_sides
-from heldout.intake.observation import Reading, observe, read_files, require_claimed_family
-from heldout.intake.raw import zipped
-from heldout.intake.sources import Output
+from heldout.files.file_io import as_text
+from heldout.files.zipping import zipped
+from heldout.kinds.kind_intake import Reading, load_intake, observe, read_files
+from heldout.kinds.sources import Output
+from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.ledger.records import encode
 from heldout.ledger.state import HEADS
-from heldout.operations.access import Ledger
-from heldout.operations.collecting import collected
-from heldout.operations.file_lists import list_files_in, sealed_file_list
-from heldout.operations.reviewing import Proposed, proposed, stated_text
-from heldout.operations.unsealing import manifest_of
-from heldout.operations.writing import Writing
 from heldout.paths import PathName
-from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.projections.spendable import require_no_correction, to_redo
-from heldout.scoring.observed import Findings, Observed, count_unread_inputs, totals_of
+from heldout.projections.results import Result
+from heldout.projections.spend_obstacles import require_no_correction, to_redo
+from heldout.running.collect import collected
+from heldout.scoring.kind_scoring import load_scoring
+from heldout.scoring.observed import Observed
 from heldout.scoring.openings import read_observation, require_cost, require_whole
-from heldout.scoring.soundness import require_enough_calls
 
 _GIVE_CWES = "Give the rules their CWEs in the reports, as tags such as CWE-89."
 _WITHOUT_THE_PLAN = {
@@ -201,11 +199,9 @@ def _reading(
     manifest = manifest_of(writing, population)
     if not grant_for(writing.state, writing.actor, ("custodian",), population.name, writing.time):
         manifest = manifest.for_a_runner()
-    if clones is None:
-        files = sealed_file_list(writing, population.name)
-    else:
-        files = list_files_in(clones, manifest.inputs)
-    files_of = files.files_of if files else None
+    files_of = load_intake(population.kind).find_file_lists(
+        writing, population.name, manifest, clones
+    )
     facts = manifest, population.kind, population.census, row.terms, arm
     return Reading(*facts, files_of, bool(population.seen))
 
@@ -216,9 +212,9 @@ def _checked(
     try:
         observed = observe(files, output, reading)
         require_cost(observed, reading.arm, reading.terms)
-        require_enough_calls(observed, reading.arm, reading.terms)
-        if not outside_families:
-            require_claimed_family(observed, reading)
+        load_intake(reading.kind).check_before_sealing(
+            observed, reading, confirmed=outside_families
+        )
     except Invalid as error:
         if reading.is_plan_fixed and error.reason in _WITHOUT_THE_PLAN:
             name = reading.terms.population
@@ -231,26 +227,23 @@ def _checked(
 
 
 def _summary(observed: Observed, reading: Reading) -> SealCheck:
-    terms, arm = reading.terms, reading.arm
-    totals = totals_of(observed, reading.census.inputs, terms, arm, reading.kind)
-    if not isinstance(observed, Findings):
-        return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
-    mended = sum(observed.path_check(key) == "mended" for key in observed.inputs)
-    unread = sum(len(observed.unread(key)) for key in observed.inputs)
-    counts = mended, unread, count_unread_inputs(observed)
-    return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
+    terms, arm, kind = reading.terms, reading.arm, reading.kind
+    totals = load_scoring(kind).count_totals(observed, reading.census.inputs, terms, arm)
+    if counts := load_intake(kind).count_path_remarks(observed):
+        return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
+    return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
 
 
 def _require_measurable(writing: Writing, plan: str) -> None:
     """A runner's client is not trusted to have made the checks. These need no label."""
     parts = parts_of(writing.state, plan)
     manifest = manifest_of(writing, parts.population)
+    terms, kind = parts.plan.terms, parts.population.kind
     inputs, cases = {row.input for row in manifest.cases}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
         if sealed.raw and not writing.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
             writing.read(sealed.raw.artifact)
-        observed = read_observation(observation_opening(writing, parts, arm), plan, arm)
-        require_whole(observed, arm, sealed, parts.plan.terms, parts.population.kind, inputs, cases)
-        require_enough_calls(observed, arm, parts.plan.terms)
-        if isinstance(observed, Findings):
-            require_named_sides(observed.evidence or {}, arm, manifest)
+        observed = read_observation(observation_opening(writing, parts, arm), plan, arm, kind)
+        require_whole(observed, arm, sealed, terms, kind, inputs, cases)
+        reading = Reading(manifest, kind, parts.population.census, terms, arm)
+        load_intake(kind).check_before_admitting(observed, reading)

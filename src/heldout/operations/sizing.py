@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from heldout.custody.arms import FRACTION
-from heldout.custody.census import FEWEST_UNITS
-from heldout.custody.terms import CONFIDENCE
-from heldout.custody.tries import divide_error
+from heldout.custody.plans.arms import FRACTION
+from heldout.custody.plans.terms import CONFIDENCE
+from heldout.custody.plans.tries import divide_error
+from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import BadInput, Refused
 from heldout.statistics.power import MOST_CASES, Cells, Claim, Gate, Margin, Needed, needed
 from heldout.statistics.unit_power import MOST_UNITS, Design, units_for_gate, units_for_margin

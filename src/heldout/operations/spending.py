@@ -3,38 +3,34 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from msgspec.structs import replace
-
-from heldout.analysis.ladder import ranked
-from heldout.custody.compromises import doubts
-from heldout.custody.lifecycle import PopulationOpened
+from heldout.client.connection import Ledger
+from heldout.client.lost_commits import require_no_lost_spend
+from heldout.client.plan_checks import find_linked, require_a_scope_left
+from heldout.client.proposing import stated_text
+from heldout.client.transaction import Writing
+from heldout.client.unsealing import manifest_of
+from heldout.curation.open_curation import true_paths
+from heldout.custody.authority.compromises import doubts
+from heldout.custody.authority.part_readers import Part
 from heldout.custody.model import require_arm
-from heldout.custody.observations import commitments
-from heldout.custody.recovery import LOST_ARTIFACTS
-from heldout.custody.resealing import Part
-from heldout.custody.spend import PlanReleased, PopulationSpent
+from heldout.custody.plans.plan_cautions import unauthorizing
+from heldout.custody.populations.lifecycle import PopulationOpened
+from heldout.custody.populations.spend import PlanReleased, PopulationSpent
+from heldout.custody.runs.observations import commitments
+from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import BadInput, Invalid, Refused
+from heldout.kinds.kind_intake import Reading, load_intake
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Event
 from heldout.ledger.log import now
-from heldout.operations.access import Ledger
-from heldout.operations.lost_commits import require_no_lost_spend
-from heldout.operations.populations import true_paths
-from heldout.operations.reviewing import stated_text
 from heldout.operations.sealing import observation_opening
-from heldout.operations.standards import find_linked, require_a_scope_left
-from heldout.operations.unsealing import manifest_of
-from heldout.operations.writing import Writing
-from heldout.projections.base import Result
-from heldout.projections.cautions import unauthorizing
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.releases import Release, parts_of
-from heldout.projections.spendable import obstacles_to_spending
-from heldout.scoring.explaining import RankedFinding
-from heldout.scoring.observed import Findings, Verdicts
+from heldout.projections.results import Result
+from heldout.projections.spend_obstacles import obstacles_to_spending
+from heldout.scoring.finding_details import RankedFinding
 from heldout.scoring.openings import read_observation
 from heldout.scoring.score import measured_release, remeasured, result_digest, verdicts_of
-from heldout.scoring.soundness import require_sound
 
 _CLOCKS_DIFFER_BY = 600
 """Seconds."""
@@ -172,24 +168,13 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     ledger.commit(commit, read_back=True)
     reader = ledger.writing(ledger.view())
     parts = parts_of(reader.state, plan)
-    observed = read_observation(observation_opening(reader, parts, arm), plan, arm)
-    manifest = manifest_of(reader, parts.population)
-    if isinstance(observed, Findings):
-        require_sound(observed, arm, parts.plan.terms)
-        names, paths = manifest.shown_inputs(), true_paths(reader, parts.population, manifest)
-        planned, evidence = parts.plan.terms.arms[arm], observed.evidence or {}
-        findings = {
-            names.get(key, key): [
-                replace(found, path=paths.get(found.path or "", found.path))
-                for found in map(RankedFinding.of, ranked(planned, own, evidence.get(key)))
-            ]
-            for key, own in observed.inputs.items()
-        }
-        return Opened(parts.population.name, plan, arm, dict(sorted(findings.items())), None)
-    names = {case.id: case.names[0] for case in manifest.cases}
-    said = observed.flagged if isinstance(observed, Verdicts) else observed.predicted
-    flagged = {names.get(key, key): verdict for key, verdict in said.items()}
-    return Opened(parts.population.name, plan, arm, None, dict(sorted(flagged.items())))
+    population, kind = parts.population, parts.population.kind
+    observed = read_observation(observation_opening(reader, parts, arm), plan, arm, kind)
+    manifest = manifest_of(reader, population)
+    reading = Reading(manifest, kind, population.census, parts.plan.terms, arm)
+    paths = true_paths(reader, population, manifest)
+    opened = load_intake(kind).show_observation(observed, reading, paths)
+    return Opened(population.name, plan, arm, *opened)
 
 
 def _openings(writing: Writing, parts: Release) -> list[tuple[str, Callable[[], bytes]]]:

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator
 
-from heldout.custody.constant_answers import describe_constants
 from heldout.custody.model import POPULATIONS
-from heldout.custody.terms import Terms
-from heldout.custody.tries import Tries, confidence_for, describe_confidence
-from heldout.errors import counted, some
+from heldout.custody.plans.constant_answers import describe_constants
+from heldout.custody.plans.terms import Terms
+from heldout.custody.plans.tries import Tries, confidence_for, describe_confidence
+from heldout.errors import counted, pluralize, some
 from heldout.ledger.state import State
-from heldout.projections.base import Result
-from heldout.projections.histories import (
+from heldout.projections.arm_history import (
     Earlier,
     FindVerdicts,
     find_history,
     get_recorded_verdicts,
 )
+from heldout.projections.results import Result
 
 _MOST_SHOWN = 5
 
@@ -87,7 +87,7 @@ def describe_units(terms: Terms, by_default: bool, sources: int | None) -> list[
     """
     gates = [gate for gate in terms.list_gates() if gate.metric != "valid_reply_rate"]
     by_case = [g for g in gates if g.unit == "case" or (by_default and not g.unit)]
-    if not by_case or (terms.is_of_records and sources == 0):
+    if not by_case or (sources == 0 and not terms.kind_rules.has_repositories):
         return []
     which = (
         "This" if by_case == gates else f"The gate on {some(g.describe_metric() for g in by_case)}"
@@ -96,9 +96,8 @@ def describe_units(terms: Terms, by_default: bool, sources: int | None) -> list[
 
 
 def describe_sources(terms: Terms, sources: int | None) -> str:
-    noun = "group" if terms.is_of_records else "repository"
+    noun = terms.kind_rules.unit
     if sources == 0:
         return "it holds only for more cases from the same source."
-    plural = "groups" if terms.is_of_records else "repositories"
-    which = f"its {counted(sources, noun)}" if sources else f"the population's {plural}"
+    which = f"its {counted(sources, noun)}" if sources else f"the population's {pluralize(noun)}"
     return f"it holds only for {which}, and for no other."

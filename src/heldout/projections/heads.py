@@ -3,7 +3,7 @@
 from heldout.errors import BadInput, some
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.state import HEADS, Head, State
-from heldout.projections.base import Result
+from heldout.projections.results import Result
 
 
 class Logged(Result, frozen=True):

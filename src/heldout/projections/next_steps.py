@@ -2,27 +2,34 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.authority import ACTORS, Role, grant_for, holders, lineage, people_behind
-from heldout.custody.compromises import doubts
-from heldout.custody.curations import CURATIONS, FROZEN_AT, pieces_of
-from heldout.custody.decisions import DECISIONS
-from heldout.custody.homes import probed
+from heldout.custody.authority.actors import (
+    ACTORS,
+    Role,
+    grant_for,
+    holders,
+    lineage,
+    people_behind,
+)
+from heldout.custody.authority.compromises import doubts
 from heldout.custody.model import PLANS, POPULATIONS, Population, observations
-from heldout.custody.outcomes import outcome_of
-from heldout.custody.proposals import Proposal, counting_approvals, pending
-from heldout.custody.readiness import readiness_of, rehearsal_for
-from heldout.custody.recovery import is_unconfirmed
-from heldout.custody.resealing import lacking, sealed_parts, served
-from heldout.custody.runs import RUNS, standing_of, way_forward
-from heldout.custody.spend import blocking
-from heldout.custody.terms import Terms
+from heldout.custody.plans.decisions import DECISIONS
+from heldout.custody.plans.plan_cautions import unauthorizing
+from heldout.custody.plans.readiness import readiness_of, rehearsal_for
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.candidates import CURATIONS, FROZEN_AT, pieces_of
+from heldout.custody.populations.spend import blocking
+from heldout.custody.reviews.proposals import Proposal, counting_approvals, pending
+from heldout.custody.runs.leases import RUNS, standing_of, way_forward
+from heldout.custody.runs.outcomes import outcome_of
+from heldout.custody.storage.home_changes import probed
+from heldout.custody.storage.recovery import is_unconfirmed
+from heldout.custody.storage.resealing import lacking, sealed_parts, served
 from heldout.errors import some
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
-from heldout.projections.base import Result
-from heldout.projections.cautions import unauthorizing
-from heldout.projections.reviews import Tried, tried
-from heldout.projections.spendable import (
+from heldout.projections.proposal_review import Tried, tried
+from heldout.projections.results import Result
+from heldout.projections.spend_obstacles import (
     missing_parts,
     obstacles_to_spending,
     past_mending,

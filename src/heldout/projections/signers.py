@@ -5,11 +5,11 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.authority import ACTORS, GRANTS, Role, stands
-from heldout.custody.homes import Claim, claims_in
+from heldout.custody.authority.actors import ACTORS, GRANTS, Role, stands
+from heldout.custody.storage.home_changes import Claim, claims_in
 from heldout.ledger.chain import View
 from heldout.ledger.pins import Pin
-from heldout.projections.base import Result
+from heldout.projections.results import Result
 
 Trust = Literal["unpinned", "id", "checkpoint"]
 

@@ -1,14 +1,15 @@
 """Where each population, plan and proposal stands."""
 
-from heldout.custody.compromises import doubts
+from heldout.custody.authority.compromises import doubts
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Visibility, observations
-from heldout.custody.policy import policy_of
+from heldout.custody.populations.kinds import is_pilot
+from heldout.custody.reviews.review_policy import policy_of
 from heldout.ledger.chain import View
 from heldout.ledger.state import HEADS, State
-from heldout.projections.authority import GrantShown, authority_of
-from heldout.projections.base import Result
 from heldout.projections.next_steps import NextStep, run_states, steps_after, tried_proposals
-from heldout.projections.reviews import Standing, standing
+from heldout.projections.proposal_review import Standing, standing
+from heldout.projections.results import Result
+from heldout.projections.role_status import GrantShown, authority_of
 
 
 class PopulationStatus(Result, frozen=True):
@@ -59,7 +60,7 @@ def status_of(view: View, time: str) -> Status:
         position=view.checkpoint.size,
         populations={
             name: PopulationStatus(
-                row.state, row.visibility, row.census.cases, row.census.is_pilot, row.plan
+                row.state, row.visibility, row.census.cases, is_pilot(row.census), row.plan
             )
             for name, row in state.all(POPULATIONS).items()
         },

@@ -5,12 +5,12 @@ from functools import cache
 
 import msgspec
 
-from heldout.custody.identities import Identity, Mark, identity_named, repository_key
-from heldout.custody.name_lists import Trace, Traces, name_list_at, trace_of
-from heldout.custody.reservations import is_reserved
+from heldout.custody.reservations.identities import Identity, Mark, identity_named, repository_key
+from heldout.custody.reservations.name_lists import Trace, Traces, name_list_at, trace_of
+from heldout.custody.reservations.reserved_keys import is_reserved
 from heldout.errors import Invalid
 from heldout.ledger.chain import View
-from heldout.projections.repositories import repositories_in, statements
+from heldout.projections.repository_census import repositories_in, statements
 
 
 def traces_in(view: View, wanted: Callable[[Identity], object]) -> Iterator[tuple[Trace, Identity]]:

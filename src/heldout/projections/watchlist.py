@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from heldout.custody.exceptions import EXCEPTIONS
+from heldout.custody.reservations.guard_allowlist import EXCEPTIONS
 from heldout.ledger.chain import View
-from heldout.ledger.records import Count, Digest, Record
+from heldout.ledger.encoding import Count, Digest, Record
 from heldout.projections.traces import reserved_traces
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Literal
 
-from heldout.custody.approvals import ProposalApproved
-from heldout.custody.authority import ACTORS, lineage
-from heldout.custody.compromises import doubts
-from heldout.custody.policy import policy_of
-from heldout.custody.proposals import PROPOSALS, ProposalMade
+from heldout.custody.authority.actors import ACTORS, lineage
+from heldout.custody.authority.compromises import doubts
+from heldout.custody.reviews.approvals import ProposalApproved
+from heldout.custody.reviews.proposals import PROPOSALS, ProposalMade
+from heldout.custody.reviews.review_policy import policy_of
 from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.state import State
-from heldout.projections.authority import grant_standing
-from heldout.projections.base import Result
+from heldout.projections.results import Result
+from heldout.projections.role_status import grant_standing
 
 Relation = Literal["event", "follows", "grant", "key"]
 

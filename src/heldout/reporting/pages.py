@@ -8,22 +8,22 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from heldout.custody.gates import distinct_text
-from heldout.custody.metrics import METRICS
 from heldout.custody.model import PLANS, POPULATIONS
-from heldout.custody.name_lists import OpenNames
-from heldout.custody.tries import describe_confidence
+from heldout.custody.plans.gates import distinct_text
+from heldout.custody.plans.metrics import METRICS
+from heldout.custody.plans.tries import describe_confidence
+from heldout.custody.reservations.name_lists import OpenNames
 from heldout.errors import counted
 from heldout.escaping import safe
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.pins import Pin
-from heldout.projections.authority import authority_of
-from heldout.projections.repositories import census_of
+from heldout.projections.repository_census import census_of
+from heldout.projections.role_status import authority_of
 from heldout.projections.signers import provenance
 from heldout.projections.status import status_of
-from heldout.reporting import plots, words
-from heldout.reporting.cases import cases_json
-from heldout.reporting.source import Source
+from heldout.reporting import glossary, plots
+from heldout.reporting.case_rows import cases_json
+from heldout.reporting.event_source import Source
 from heldout.reporting.timeline import timeline_of
 from heldout.reporting.verdict import verdict_of
 from heldout.scoring.score import Score
@@ -74,7 +74,7 @@ def _render(template: str, source: Source, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(plots=plots, words=words, counted=counted)
+    environment.globals.update(plots=plots, words=glossary, counted=counted)
     environment.globals.update(distinct_text=distinct_text, METRICS=METRICS)
     environment.globals.update(describe_confidence=describe_confidence)
     style, script = _asset("report.css"), _asset("report.js")

@@ -6,7 +6,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import NamedTuple
 
 from heldout.scoring.calibration import Calibration, Coverage
-from heldout.scoring.comparing import Comparison
+from heldout.scoring.comparison import Comparison
 from heldout.scoring.figures import Figures
 
 

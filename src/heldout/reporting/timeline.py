@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from heldout.custody.keys import KeyCompromised
+from heldout.custody.authority.key_changes import KeyCompromised
 from heldout.custody.model import PLANS, POPULATIONS
-from heldout.custody.proposals import PROPOSALS
-from heldout.custody.readiness import StageRehearsed, bases_of
-from heldout.custody.runs import RunRenewed
+from heldout.custody.plans.readiness import StageRehearsed, bases_of
+from heldout.custody.reviews.proposals import PROPOSALS
+from heldout.custody.runs.leases import RunRenewed
 from heldout.errors import counted
 from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.state import State

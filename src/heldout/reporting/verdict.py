@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from heldout.custody.compromises import doubts
-from heldout.custody.criteria import evidence_policy
-from heldout.custody.decisions import DECISIONS, Decided
+from heldout.custody.authority.compromises import doubts
+from heldout.custody.plans.criteria import evidence_policy
+from heldout.custody.plans.decisions import DECISIONS, Decided
 from heldout.ledger.events import Entry, Event
-from heldout.reporting.source import Source
+from heldout.reporting.event_source import Source
 from heldout.scoring.promotion import comparison_faults
 from heldout.scoring.score import Score
 

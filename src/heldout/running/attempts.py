@@ -9,25 +9,25 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple, get_args
 
-from heldout.analysis.checking import Declared
-from heldout.analysis.records import Evidence, Finding
-from heldout.curation.deriving import clone_of
-from heldout.custody.arms import Arm, ArmFile, Command, SizeClass, size_class
-from heldout.custody.outcomes import Reason
+from heldout.analysis.contract_checks import Declared
+from heldout.analysis.evidence_records import Evidence, Finding
+from heldout.client.manifest import Input
+from heldout.clones.clone_folder import clone_of
+from heldout.clones.commit_files import Trees, tree_path
+from heldout.custody.plans.arms import Arm, ArmFile, Command, SizeClass, size_class
+from heldout.custody.runs.outcomes import Reason
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
-from heldout.formats.builds import digest_of, stamp_of
-from heldout.formats.files import LARGEST_DATA, as_text, file_errors
-from heldout.formats.sarif import Conventions, Scan, read_sarif
-from heldout.formats.spelling import quoted
-from heldout.intake.evidence import BASE, read_evidence, sealable
-from heldout.intake.manifest import Input
-from heldout.intake.reports import normalized, normalized_paths
-from heldout.intake.tree_paths import fit_scan, require_fitting
-from heldout.running import scratch
+from heldout.files.build_digests import digest_of, stamp_of
+from heldout.files.file_io import LARGEST_DATA, as_text, file_errors
+from heldout.files.spelling import quoted
+from heldout.kinds.detection.findings import PathCheck, Ran, Said
+from heldout.kinds.detection.output.evidence_intake import BASE, read_evidence, sealable
+from heldout.kinds.detection.output.input_reports import normalized, normalized_paths
+from heldout.kinds.detection.output.path_checks import fit_scan, require_fitting
+from heldout.kinds.detection.sarif.sarif_reader import Conventions, Scan, read_sarif
+from heldout.running import scratch_folders
+from heldout.running.process_watcher import Watched, watch
 from heldout.running.sandbox import REPORT, Sandbox
-from heldout.running.trees import Trees, tree_path
-from heldout.running.watching import Watched, watch
-from heldout.scoring.observed import PathCheck, Ran, Said
 
 _LONGEST_LOG = 1 << 20
 LayOut = Callable[[Path], Mapping[str, int]]
@@ -93,8 +93,11 @@ def prepare(setting: Setting) -> None:
     """Refuse, before anything is recorded, an arm that could not start here."""
     require_planned_files(setting.arm, setting.home)
     sandbox = _sandbox(setting)
-    scratch.sweep(scratch.WORK)
-    with file_errors(Path("the temporary folder")), scratch.held(scratch.new_name()) as folder:
+    scratch_folders.sweep(scratch_folders.WORK)
+    with (
+        file_errors(Path("the temporary folder")),
+        scratch_folders.held(scratch_folders.new_name()) as folder,
+    ):
         for side in ("input", "base"):
             (folder / side).mkdir()
         if watch(sandbox.launch(folder, ["true"]), folder, 60, 1 << 30, Event()).code:
@@ -128,7 +131,7 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
     """Never raises for what the arm or the input does: an error's words could tell of either."""
     command = setting.arm.command
     assert command
-    with scratch.held(scratch.new_name()) as folder:
+    with scratch_folders.held(scratch_folders.new_name()) as folder:
         try:
             sizes = lay_out(folder)
         except HeldoutError as error:
@@ -220,7 +223,7 @@ def _read(file: Path, most: int) -> bytes:
 
 
 def _sandbox(setting: Setting) -> Sandbox:
-    private = [*setting.private, scratch.root(), *filter(None, [setting.clones])]
+    private = [*setting.private, scratch_folders.root(), *filter(None, [setting.clones])]
     return Sandbox(setting.arm, setting.home, private)
 
 

@@ -4,13 +4,13 @@ import secrets
 from threading import Event
 from typing import NamedTuple
 
-from heldout.custody.runs import InputResult
-from heldout.intake.manifest import Input
-from heldout.intake.raw import zipped
-from heldout.ledger.records import encode
-from heldout.ledger.sealing import new_opening, seal
+from heldout.client.manifest import Input
+from heldout.custody.runs.leases import InputResult
+from heldout.files.zipping import zipped
+from heldout.kinds.detection.findings import commitment_to
+from heldout.ledger.encoding import encode
+from heldout.ledger.encryption import new_opening, seal
 from heldout.running.attempts import Attempt, Setting, attempt, from_clones
-from heldout.scoring.observed import commitment_to
 
 FAULT = "fault"
 """The member of a result's zip that says what was wrong with the arm's report."""

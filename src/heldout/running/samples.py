@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from heldout.analysis.records import Finding
-from heldout.custody.terms import Terms
+from heldout.analysis.evidence_records import Finding
+from heldout.custody.plans.terms import Terms
 from heldout.errors import Invalid, some
+from heldout.kinds.detection.families import NO_FAMILY, Families
+from heldout.kinds.detection.matching.match_findings import Matcher
 from heldout.running.attempts import Attempt, Setting, attempt
-from heldout.scoring.families import NO_FAMILY, Families
-from heldout.scoring.matching import Matcher
 
 ECOSYSTEMS = "python", "javascript"
 _SOUND_FILES = {

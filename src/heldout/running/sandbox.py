@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout.custody.arms import Arm, Command
+from heldout.custody.plans.arms import Arm, Command
 from heldout.errors import BadInput, Refused
-from heldout.formats.builds import undigested
-from heldout.running.tools import Tools, tools_of
+from heldout.files.build_digests import undigested
+from heldout.running.arm_tools import Tools, tools_of
 
 REPORT = "report.sarif"
 WRITABLE = "output", "tmp", "shm", "work"

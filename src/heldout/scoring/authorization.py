@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from heldout.custody.arms import Arm, ArmFile
-from heldout.custody.lineage import require_unshaped
+from heldout.custody.plans.arms import Arm, ArmFile
+from heldout.custody.reservations.lineage import require_unshaped
 from heldout.errors import Refused, some
-from heldout.projections.base import Result
 from heldout.projections.claims import ArmClaim
+from heldout.projections.results import Result
 from heldout.projections.signers import Provenance
 from heldout.scoring.promotion import comparison_faults
-from heldout.scoring.rechecking import Rechecked
+from heldout.scoring.recheck import Rechecked
 from heldout.scoring.score import Score
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from decimal import Decimal
 from typing import NamedTuple
 
-from heldout.projections.base import Result
+from heldout.projections.results import Result
 from heldout.statistics.intervals import six_places
 
 MILLION, _BINS, _STEPS = 10**6, 10, 20

@@ -8,13 +8,13 @@ from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
 from heldout.analysis.coverage import Funnel
-from heldout.custody.census import Unit
-from heldout.custody.gates import count_units, passes
-from heldout.custody.metrics import METRICS, Metric, Side
-from heldout.custody.terms import Rung, Terms
-from heldout.projections.base import Result
+from heldout.custody.plans.gates import count_units, passes
+from heldout.custody.plans.metrics import METRICS, Metric, Side
+from heldout.custody.plans.terms import Rung, Terms
+from heldout.custody.populations.census import Unit
+from heldout.projections.results import Result
 from heldout.scoring.calibration import Calibration, Coverage
-from heldout.scoring.trials import Tally
+from heldout.scoring.tallies import Tally
 from heldout.statistics.clusters import Sample, count_effective_cases
 from heldout.statistics.intervals import six_places
 

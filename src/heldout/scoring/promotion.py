@@ -3,11 +3,11 @@
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 
-from heldout.custody.census import FEWEST_UNITS
-from heldout.custody.decisions import Fault
+from heldout.custody.plans.decisions import Fault
+from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import some
-from heldout.ledger.records import LONGEST_TEXT
-from heldout.scoring.comparing import Comparison, Paired
+from heldout.ledger.encoding import LONGEST_TEXT
+from heldout.scoring.comparison import Comparison, Paired
 from heldout.scoring.score import Score
 
 

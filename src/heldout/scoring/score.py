@@ -6,39 +6,32 @@ from itertools import chain
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
-from heldout.custody.arms import Arm, Combination
-from heldout.custody.lineage import shaped_files
 from heldout.custody.model import Amendment, Visibility
-from heldout.custody.outcomes import Reason
-from heldout.custody.policy import policy_of
-from heldout.custody.readiness import Readiness, readiness_of
-from heldout.custody.runs import RUNS
+from heldout.custody.plans.arms import Arm, Combination
+from heldout.custody.plans.plan_cautions import Bar, unauthorizing
+from heldout.custody.plans.readiness import Readiness, readiness_of
+from heldout.custody.populations.kinds import is_pilot
+from heldout.custody.reservations.lineage import shaped_files
+from heldout.custody.reviews.review_policy import policy_of
+from heldout.custody.runs.leases import RUNS
+from heldout.custody.runs.outcomes import Reason
 from heldout.errors import Invalid, Untrusted
 from heldout.ledger.chain import GET_A_SOUND_COPY, View
+from heldout.ledger.encoding import digest, encode
 from heldout.ledger.events import ReadArtifact
 from heldout.ledger.pins import Pin
-from heldout.ledger.records import digest, encode
 from heldout.ledger.state import version_of
-from heldout.projections.base import Result
-from heldout.projections.cautions import Bar, unauthorizing
+from heldout.projections.arm_history import COMPARISON, FindVerdicts, get_recorded_verdicts
 from heldout.projections.claims import ArmClaim, describe_units, make_claim
-from heldout.projections.histories import COMPARISON, FindVerdicts, get_recorded_verdicts
 from heldout.projections.releases import Release, release_of
+from heldout.projections.results import Result
 from heldout.projections.signers import Provenance, provenance
-from heldout.scoring.cases import Case, Labels
-from heldout.scoring.comparing import Comparison
-from heldout.scoring.measuring import (
-    AnyLabels,
-    ArmFigures,
-    Measured,
-    MeasuredArm,
-    Standard,
-    measure,
-    shown,
-)
+from heldout.scoring.comparison import Comparison
+from heldout.scoring.kind_scoring import AnyLabels, load_scoring
+from heldout.scoring.measurement import ArmFigures, Measured, MeasuredArm, Standard, measure, shown
 from heldout.scoring.observed import Cost
 from heldout.scoring.openings import read_labels, read_observation, require_whole
-from heldout.scoring.units import Linked, link_largest
+from heldout.scoring.units import Linked
 
 
 class ArmScore(ArmFigures, frozen=True, kw_only=True):
@@ -109,7 +102,7 @@ def score_of(
         plan_digest=terms.digest(),
         population=population.name,
         labels=population.visibility,
-        pilot=population.census.is_pilot,
+        pilot=is_pilot(population.census),
         reviewed=not policy_of(view.state).solo,
         confidence=terms.confidence,
         registered_at=release.plan.registered_at,
@@ -155,22 +148,25 @@ def measured_release(
     `further_links` is how many links between its repositories the spend did not record.
     """
     terms, population = release.plan.terms, release.population
+    scoring = load_scoring(population.kind)
     try:
         labels = read_labels(
             read(population.labels.commitment), population.name, population.kind, population.census
         )
         ids = {case.id for case in labels.cases}
-        inputs = {case.input for case in labels.cases if isinstance(case, Case)} or ids
+        inputs = scoring.list_inputs(labels)
         _require_known(release.plan.linked, labels)
         observed = {}
         for arm, sealed in release.observations.items():
-            observed[arm] = read_observation(read(sealed.findings.commitment), terms.name, arm)
+            observed[arm] = read_observation(
+                read(sealed.findings.commitment), terms.name, arm, population.kind
+            )
             require_whole(observed[arm], arm, sealed, terms, population.kind, inputs, ids)
     except Invalid as invalid:
         return invalid
     linked: Linked = release.plan.linked
-    if further_links and isinstance(labels, Labels):
-        linked = link_largest(labels, linked, further_links)
+    if further_links:
+        linked = scoring.assume_links(labels, linked, further_links)
     standard = Standard(release.plan.tries, linked, counts_units)
     return measure(terms, population.kind, labels, observed, standard, decide=True)
 

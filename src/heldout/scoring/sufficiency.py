@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.custody.census import FEWEST_UNITS, Census, Classification, Kind
-from heldout.custody.gates import (
+from heldout.custody.plans.gates import (
     BY_CASE,
     Allowance,
     allowances,
@@ -20,20 +19,18 @@ from heldout.custody.gates import (
     insufficient,
     passes,
 )
-from heldout.custody.metrics import METRICS
-from heldout.custody.terms import Terms
-from heldout.custody.tries import strictest_confidences
+from heldout.custody.plans.metrics import METRICS
+from heldout.custody.plans.terms import Terms
+from heldout.custody.plans.tries import strictest_confidences
+from heldout.custody.populations.census import FEWEST_UNITS, Census
+from heldout.custody.populations.kinds import Kind, is_pilot
 from heldout.errors import Insufficient, some
-from heldout.scoring import records
-from heldout.scoring.cases import Case, Labels, split_by_slice
-from heldout.scoring.comparing import comparison_of
+from heldout.scoring.comparison import comparison_of
 from heldout.scoring.figures import Judge, Stratum, Tallied, gated
-from heldout.scoring.measuring import AnyLabels, Standard, make_judge, units_of
-from heldout.scoring.observed import Predictions
-from heldout.scoring.records import RecordLabels, RecordUnits
-from heldout.scoring.sheets import Sheet, flawless_answers
-from heldout.scoring.trials import Tally
-from heldout.scoring.units import CaseUnits, Sources
+from heldout.scoring.kind_scoring import AnyLabels, ArmTally, load_scoring
+from heldout.scoring.measurement import Standard, make_judge
+from heldout.scoring.tallies import Tally
+from heldout.scoring.units import Sources
 from heldout.statistics.clusters import Sample, independent_sample
 
 
@@ -47,26 +44,25 @@ class Sufficiency(NamedTuple):
 def check_sufficiency(
     terms: Terms, kind: Kind, census: Census, labels: AnyLabels, standard: Standard
 ) -> Sufficiency:
-    units = units_of(labels, standard.linked)
-    flawless = _tally_flawless(kind, labels, units)
+    flawless, sources = load_scoring(kind).tally_flawless(labels, standard.linked)
     confidences = strictest_confidences(terms, standard.tries)
     shown, hidden = list[Allowance](), list[Allowance]()
     for gate in allowances(terms, census, confidences):
         tally = flawless.scopes.get(gate.scope)
         if tally and gate.of_class:
             tally = tally.classes.get(gate.of_class)
-        judge = Judge(terms, "", confidences[gate.scope], units.sources.default_unit)
+        judge = Judge(terms, "", confidences[gate.scope], sources.default_unit)
         shown.append(_in_units(judge, gate, tally) if tally and not gate.slice else gate)
     # How a slice's cases fall into classes is not shown, even to those who could read it.
     for scope in (scope for scope in terms.scopes if scope in flawless.scopes):
-        judge = Judge(terms, "", confidences[scope], units.sources.default_unit)
+        judge = Judge(terms, "", confidences[scope], sources.default_unit)
         for name, tally in flawless.scopes[scope].slices.items():
             if name in terms.blocking_slices:
                 hidden += _of_slice(judge, Stratum(scope, name), tally)
     faults = [fault for gate in (*shown, *hidden) if (fault := _fault(gate, census))]
-    judge_of = partial(make_judge, terms, standard, units.sources)
-    arms = dict.fromkeys(terms.list_arms(), flawless)
-    comparison = comparison_of(terms, arms, dict.fromkeys(arms), {}, judge_of)
+    judge_of = partial(make_judge, terms, standard, sources)
+    arms = dict.fromkeys(terms.list_arms(), ArmTally(flawless))
+    comparison = comparison_of(terms, arms, dict.fromkeys(arms), judge_of)
     tests = [test for test in (comparison.tests if comparison else ()) if test.blocks]
     faults += (
         f"{test.place()} has {test.units.describe()} to compare {test.metric} on, "
@@ -77,7 +73,10 @@ def check_sufficiency(
     if terms.compare and terms.compare.better_by:
         hopeless = Tallied({s: _flip(own) for s, own in flawless.scopes.items()}, Tally({}, {}), [])
         best = comparison_of(
-            terms, arms | {terms.compare.baseline: hopeless}, dict.fromkeys(arms), {}, judge_of
+            terms,
+            arms | {terms.compare.baseline: ArmTally(hopeless)},
+            dict.fromkeys(arms),
+            judge_of,
         )
         faults += (
             f"{test.place()} cannot show a lead of {test.better_by} on {test.metric}, "
@@ -98,29 +97,7 @@ def check_sufficiency(
     else:
         advice = "Add cases. Identical records count as one, and so do the cases of one fix."
     refusal = insufficient(terms, faults, shown, confidences, advice) if faults else None
-    return Sufficiency(shown, cautions, units.sources, refusal)
-
-
-def _tally_flawless(kind: Kind, labels: AnyLabels, units: CaseUnits | RecordUnits) -> Tallied:
-    if isinstance(labels, RecordLabels):
-        assert isinstance(kind, Classification) and isinstance(units, RecordUnits)
-        said = Predictions({case.id: case.label for case in labels.cases})
-        return records.tallied(kind, labels, said, units)
-    assert isinstance(labels, Labels) and isinstance(units, CaseUnits)
-    answers, unlocated = flawless_answers(labels.cases), labels.unlocated()
-
-    def tally(cases: list[Case], scope: str) -> Tally:
-        sheet = Sheet(cases, scope, unlocated, answers, proved=answers.flagged)
-        read = (metric for metric, own in METRICS.items() if own.of_cases)
-        return Tally({}, {metric: sheet.read_trials(metric, units) for metric in read})
-
-    scopes = {
-        scope: tally(cases, scope)._replace(
-            slices={name: tally(own, scope) for name, own in split_by_slice(cases).items()}
-        )
-        for scope, cases in labels.asked_by_scope().items()
-    }
-    return Tallied(scopes, Tally({}, {}), [])
+    return Sufficiency(shown, cautions, sources, refusal)
 
 
 def _flip(tally: Tally) -> Tally:
@@ -194,7 +171,7 @@ def _fault(gate: Allowance, census: Census) -> str | None:
     has = f"{gate.place()} has {count_units(gate.units, gate.unit)} for {gate.describe()}"
     is_claim = METRICS[gate.metric].limit_of(gate.bound) < 1
     # A pilot never authorizes, so it may count its few cases as they are.
-    if is_claim and gate.units < FEWEST_UNITS and not (gate.unit == "case" and census.is_pilot):
+    if is_claim and gate.units < FEWEST_UNITS and not (gate.unit == "case" and is_pilot(census)):
         return f"{has}, and a claim needs {max(FEWEST_UNITS, gate.units + (gate.more_units or 0))}."
     if gate.more_units:
         worth = f", which are worth {gate.effective} of equal size"

@@ -17,7 +17,7 @@ from botocore.parsers import ResponseParserError
 from urllib3.exceptions import HTTPError
 
 from heldout.errors import BadInput, StoreFailed, without_passwords
-from heldout.stores.patience import Backoff, outcome_unknown, silence_seconds
+from heldout.stores.retry import Backoff, outcome_unknown, silence_seconds
 
 THREADS = 16
 _URL = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{1,254})((?:/+[^/\x00-\x1f?#@]+)*)/*")

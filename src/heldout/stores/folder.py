@@ -16,12 +16,12 @@ from eventsourcing.persistence import IntegrityError, Notification, StoredEvent
 
 from heldout import progress
 from heldout.errors import StoreFailed
-from heldout.ledger import durable
+from heldout.ledger import atomic_files
 from heldout.ledger.chain import Admitted, Commit, damaged
 from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp
+from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.polling import PolledRecorder
-from heldout.ledger.records import digest
 from heldout.ledger.store import (
     Ending,
     Rows,
@@ -116,11 +116,11 @@ class FolderStore(Store, PolledRecorder):
         with self._files():
             self._folder.mkdir(parents=True, exist_ok=True)
             # It names the held-out repositories, so it must not slip into a commit.
-            if all(path.name.startswith(durable.PARTIAL) for path in self._folder.iterdir()):
-                with durable.written(self._folder / ".gitignore") as ignore:
+            if all(path.name.startswith(atomic_files.PARTIAL) for path in self._folder.iterdir()):
+                with atomic_files.written(self._folder / ".gitignore") as ignore:
                     ignore.write(b"*\n")
             self._artifacts.mkdir(exist_ok=True)
-            durable.sync_folder(self._folder.parent)
+            atomic_files.sync_folder(self._folder.parent)
         self.close()
         with closing(Database(self._file, "mode=rwc", "FULL", _ADVICE)) as database:
             database.create(_SCHEMA)
@@ -315,11 +315,11 @@ class FolderStore(Store, PolledRecorder):
             if (kept := self.get_artifact(address)) is not None:
                 checked_artifact(address, kept)
                 # Whoever wrote it may have died before its name was durable.
-                durable.sync_folder(self._artifacts)
+                atomic_files.sync_folder(self._artifacts)
                 return
             # Tools that copy a ledger may leave out an empty folder.
             self._artifacts.mkdir(exist_ok=True)
-            with durable.written(self._artifacts / address) as file:
+            with atomic_files.written(self._artifacts / address) as file:
                 file.write(data)
 
     def set_aside(self, address: str) -> None:

@@ -10,8 +10,8 @@ import psycopg
 from heldout import progress
 from heldout.errors import StoreFailed
 from heldout.ledger.chain import Commit, damaged
+from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
-from heldout.ledger.records import digest
 from heldout.ledger.store import (
     Ending,
     Outcome,
@@ -21,8 +21,8 @@ from heldout.ledger.store import (
     no_identity,
     replaced_while_read,
 )
-from heldout.stores.patience import outcome_unknown
-from heldout.stores.postgresql_server import Server
+from heldout.stores.postgresql_connection import Server
+from heldout.stores.retry import outcome_unknown
 
 # Positions come from the writer, and `after` is the key, so no sequence can leave a gap.
 _TABLES = """

@@ -12,8 +12,8 @@ import msgspec
 
 from heldout.errors import StoreFailed, Untrusted
 from heldout.ledger.chain import Admitted, Commit, damaged
+from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
-from heldout.ledger.records import digest
 from heldout.ledger.store import (
     Ending,
     Outcome,
@@ -25,7 +25,7 @@ from heldout.ledger.store import (
     no_ledger,
 )
 from heldout.stores.bucket import Bucket, Held, Version, Versioning
-from heldout.stores.shelf import Remains, Shelf, fetched, in_parallel, permit_key
+from heldout.stores.bucket_snapshot import Remains, Shelf, fetched, in_parallel, permit_key
 from heldout.stores.slots import (
     BLOCK,
     Mark,

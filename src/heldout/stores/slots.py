@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from heldout.ledger.chain import Commit
-from heldout.ledger.records import digest
+from heldout.ledger.encoding import digest
 from heldout.stores.bucket import Held, Version
 
 BLOCK = 250

@@ -1,0 +1,209 @@
+"""Holding evidence to its contracts. A file, a seal, a run and a replay all come through here."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from heldout.analysis.evidence_records import (
+    Call,
+    Decision,
+    Evidence,
+    Finding,
+    Line,
+    Packet,
+    Proof,
+    Question,
+)
+from heldout.custody.plans.arms import Arm, LanguageModel
+from heldout.custody.plans.contracts import Conclusion, Contract
+from heldout.errors import some
+
+_TYPES = {"boolean": bool, "integer": int, "word": str, "text": str}
+
+
+class Breach(NamedTuple):
+    record: Line
+    reason: str
+    cause: str
+
+
+class Declared:
+    """What evidence may say. With no `models`, a call may be by any."""
+
+    def __init__(
+        self, contracts: Sequence[Contract], models: Collection[LanguageModel] | None, proofs: bool
+    ) -> None:
+        self.contracts = {contract.name: contract for contract in contracts}
+        self.models, self.proofs = models, proofs
+
+    @classmethod
+    def by(cls, arm: Arm) -> "Declared":
+        return cls(arm.contracts, set((arm.language_models or {}).values()), arm.proofs)
+
+    def outcome(self, question: Question) -> Conclusion:
+        return (
+            self.contracts[question.packet.contract].decisions[question.decision.decision].outcome
+        )
+
+    def finding(self, question: Question) -> Finding:
+        packet = question.packet
+        rule = self.contracts[packet.contract].rule(question.decision.decision)
+        return Finding(packet.path, packet.line, rule, (packet.cwe,))
+
+    def findings(self, evidence: Evidence) -> tuple[Finding, ...]:
+        violated = (each for each in evidence.questions if self.outcome(each) == "violated")
+        return tuple(sorted(map(self.finding, violated), key=Finding.order))
+
+
+def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
+    for question in evidence.questions:
+        yield from _of_question(question, declared)
+    end = evidence.end
+    ecosystems = {name for each in declared.contracts.values() for name in each.ecosystems}
+    yield from _undeclared(end, "ecosystem", end.bytes, ecosystems)
+    if end.skipped:
+        yield Breach(
+            end, "stage_skipped", f"it skipped {some(end.skipped)}, so silence means nothing"
+        )
+    if any(end.bytes.values()) == end.unsupported and not end.unread:
+        cause = "it read no bytes" if not end.unsupported else "it read bytes"
+        yield Breach(end, "nothing_read", f"{cause}, and `unsupported` says otherwise")
+    if unread := {
+        q.packet.ecosystem for q in evidence.questions if not end.bytes.get(q.packet.ecosystem)
+    }:
+        yield Breach(
+            end, "nothing_read", f"it has questions on {some(sorted(unread))}, but no bytes"
+        )
+
+
+def _of_question(question: Question, declared: Declared) -> Iterator[Breach]:
+    packet, own = question.packet, question.packet.digest()
+    bound: list[Decision | Call | Proof] = [question.decision, *question.calls, *question.proofs]
+    for record in bound:
+        if record.packet != own:
+            yield Breach(record, "unbound", "its `packet` is not the digest of its packet")
+    if not (contract := declared.contracts.get(packet.contract)):
+        yield from _undeclared(packet, "contract", [packet.contract], declared.contracts)
+        return
+    yield from _of_packet(packet, contract)
+    yield from _of_decision(question, contract)
+    for call in question.calls:
+        yield from _of_call(call, packet, contract, declared)
+    answered = [(call.question, call.by) for call in question.calls if call.answer]
+    if len({*answered}) < len(answered):
+        cause = "one model has several valid replies to one question, which would pad their share"
+        yield Breach(question.calls[-1], "call_repeated", cause)
+    yield from _of_answers(question, contract)
+    for proof in question.proofs:
+        yield from _of_proof(proof, declared)
+
+
+def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
+    yield from _undeclared(packet, "CWE", [packet.cwe], contract.cwes)
+    yield from _undeclared(packet, "ecosystem", [packet.ecosystem], contract.ecosystems)
+    for what in ("parts", "transitions", "objects", "constraints"):
+        kinds = (mark.kind for mark in getattr(packet, what))
+        yield from _undeclared(packet, what.removesuffix("s"), kinds, getattr(contract, what))
+    given, fields = packet.fields or {}, contract.fields or {}
+    yield from _undeclared(packet, "field", given, fields)
+    for name, field in fields.items():
+        if name not in given:
+            if packet.recognized and not field.optional:
+                yield Breach(packet, "bad_field", f"it is recognized, and lacks the field {name}")
+        elif type(given[name]) is not _TYPES[field.type]:
+            yield Breach(packet, "bad_field", f"the field {name} is not of the type {field.type}")
+        elif field.words and given[name] not in field.words:
+            yield Breach(
+                packet, "bad_field", f"the field {name} is none of: {some(field.words, 30)}"
+            )
+
+
+def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
+    packet, said = question.packet, question.decision
+    if not (ruling := contract.decisions.get(said.decision)):
+        yield from _undeclared(said, "decision", [said.decision], contract.decisions)
+        return
+    yield from _undeclared(said, "reason", filter(None, [said.reason]), contract.reasons)
+    if (ruling.outcome == "indeterminate") != bool(said.reason):
+        cause = "a decision gives a reason exactly if it is indeterminate"
+        yield Breach(said, "bad_reason", f"{cause}. The reasons are: {some(contract.reasons, 30)}")
+    yield from _of_steps(question, ruling.outcome)
+    if ruling.outcome == "indeterminate":
+        return
+    must = f"{said.decision} is {ruling.outcome}, and must be indeterminate"
+    if not packet.recognized:
+        yield Breach(said, "not_determinate", f"{must}: the operation is not recognized")
+    needs = contract.transitions
+    present = {step.kind for step in packet.transitions if needs.get(step.kind) == "if_present"}
+    if lacking := _lacking(packet, {*present, *(k for k in needs if needs[k] == "required")}):
+        yield Breach(said, "not_determinate", f"{must}: {lacking}")
+    if absent := sorted({*ruling.parts} - {part.kind for part in packet.parts}):
+        yield Breach(said, "unsupported", f"{said.decision} needs the part {some(absent)}")
+    if ruling.constraints and {*ruling.constraints}.isdisjoint(c.kind for c in packet.constraints):
+        needed = " or ".join(ruling.constraints)
+        yield Breach(said, "unsupported", f"{said.decision} needs the constraint {needed}")
+
+
+def _of_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
+    said, transitions = question.decision, question.packet.transitions
+    if outcome == "violated" and not said.steps:
+        yield Breach(said, "bad_steps", f"{said.decision} is violated, and no steps show it")
+    for step in said.steps:
+        if step >= len(transitions) or not transitions[step].complete:
+            cause = f"step {step} is not a complete transition of its packet, counting from 0"
+            yield Breach(said, "bad_steps", cause)
+
+
+def _of_call(
+    call: Call, packet: Packet, contract: Contract, declared: Declared
+) -> Iterator[Breach]:
+    if declared.models is not None and call.by not in declared.models:
+        cause = "the plan declares no language model with these four digests"
+        yield Breach(call, "undeclared_call", cause)
+    if call.failed:
+        yield Breach(call, "call_failed", "the call failed outright, so silence means nothing")
+    if not (residual := (contract.residuals or {}).get(call.question)):
+        yield from _undeclared(call, "residual question", [call.question], contract.residuals or ())
+        return
+    yield from _undeclared(call, "answer", filter(None, [call.answer]), residual.answers)
+    if lacking := _lacking(packet, residual.needs):
+        yield Breach(call, "asked_too_soon", f"{call.question} may not be asked yet: {lacking}")
+
+
+def _of_answers(question: Question, contract: Contract) -> Iterator[Breach]:
+    said, residuals = question.decision, contract.residuals or {}
+    ruling = contract.decisions.get(said.decision)
+    if not question.calls or not ruling or ruling.outcome == "indeterminate":
+        return
+    led_to = {
+        residuals[call.question].answers.get(call.answer)
+        for call in question.calls
+        if call.answer and call.question in residuals
+    }
+    if led_to != {said.decision}:
+        cause = f"a language model was asked, and its valid replies are not all for {said.decision}"
+        yield Breach(said, "answer_ignored", cause)
+
+
+def _of_proof(proof: Proof, declared: Declared) -> Iterator[Breach]:
+    if not declared.proofs:
+        yield Breach(proof, "undeclared_proof", "the plan does not give this arm proofs = true")
+    if proof.here.test == proof.there.test:
+        yield Breach(proof, "not_differential", f"the test {proof.here.test} on both sides")
+    if "failed" in (proof.here.control, proof.there.control):
+        yield Breach(proof, "not_differential", "its control did not pass on both sides")
+
+
+def _lacking(packet: Packet, kinds: Iterable[str]) -> str:
+    """Which of these transitions are missing or incomplete, in words."""
+    states = {step.kind: "" for step in packet.transitions}
+    states |= {step.kind: "incomplete" for step in packet.transitions if not step.complete}
+    faults = ((kind, states.get(kind, "missing")) for kind in sorted(kinds))
+    return ", and ".join(f"the transition {kind} is {state}" for kind, state in faults if state)
+
+
+def _undeclared(
+    record: Line, what: str, used: Iterable[str | int], known: Collection[str | int]
+) -> Iterator[Breach]:
+    for word in dict.fromkeys(word for word in used if word not in known):
+        has = some(sorted(map(str, known)), 30)
+        yield Breach(record, "undeclared", f"the {what} {word} is not declared. These are: {has}")

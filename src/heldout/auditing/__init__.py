@@ -1,0 +1,1 @@
+"""Verifying, explaining, proving and exporting a ledger."""

@@ -1,0 +1,173 @@
+"""Commands that verify, explain and prove."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput, counted
+from heldout.projections.results import to_json
+from heldout.terminal import text
+from heldout.terminal.command import At, Shown, Trust
+from heldout.terminal.score_text import provenance_lines
+
+_LONGEST_CELL = 100
+
+
+def verify(ledger: Ledger, trust: Trust = None) -> Shown:
+    """Check every signature, rule, artifact and recorded result."""
+    from heldout.auditing import verify as auditing
+
+    result = auditing.verify(ledger, trust=trust)
+    lines = [
+        f"Verified {counted(result.events, 'event')} in {counted(result.commits, 'commit')}, "
+        f"{counted(result.artifacts, 'artifact')} and {counted(result.results, 'result')}.",
+        *text.cautions(result.cautions),
+        "",
+        *provenance_lines(result.ledger),
+        "",
+        "This could not rule out:",
+        *(f"  - {doubt}" for doubt in result.not_ruled_out),
+        *text.then("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
+    ]
+    return Shown(result, lines)
+
+
+def checkpoint(ledger: Ledger) -> Shown:
+    """Print a signed note that pins the history so far, to publish or mail."""
+    from heldout.auditing import verify as auditing
+
+    result = auditing.checkpoint(ledger)
+    notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
+    return Shown(result, map(text.Row, result.note.splitlines()), notes=notes)
+
+
+def why(
+    ledger: Ledger,
+    position: Annotated[int, typer.Argument(metavar="POSITION", help="From `heldout log`.")],
+    at: At = None,
+) -> Shown:
+    """Show the grants and approvals behind an event, and whether they are still good."""
+    from heldout.auditing import explain
+
+    result = explain.why(ledger, position, at=at)
+    then = result.then
+    words = {"event": "", "follows": "cause:", "grant": "grant:", "key": "key:"}
+
+    def lines() -> Iterator[str]:
+        yield from text.table(
+            ("event>", "signed by", "what"),
+            (
+                (
+                    row.position,
+                    row.actor,
+                    f"{'  ' * row.depth}{words[row.relation]} {row.summary}"[1:],
+                )
+                for row in result.chain
+            ),
+        )
+        grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
+        was_approved = any(at < position for at in then.approvals)
+        review = f", with {counted(len(then.approvals), 'approval')}" if was_approved else ""
+        yield ""
+        yield f"Then: it was authorized, {grant}{review}{', unreviewed' * then.solo}."
+        if result.now.good:
+            yield "Now: that authority is still good."
+        else:
+            yield text.Failure("Now: that authority is no longer good.")
+            yield from (f"  - {problem.message}" for problem in result.now.problems)
+        yield from text.then(f"heldout prove {position}")
+
+    return Shown(result, lines())
+
+
+def diff(
+    ledger: Ledger,
+    start: Annotated[int, typer.Argument(metavar="A", help="A position.")],
+    end: Annotated[int, typer.Argument(metavar="B", help="Another.")],
+    projection: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="status, census, roles (the default three), heads, reviews, scores, watchlist."
+        ),
+    ] = None,
+) -> Shown:
+    """Show how projections changed between two positions."""
+    from heldout.auditing import explain
+
+    result = explain.diff(ledger, start, end, *projection or ())
+
+    def cell(value: object) -> str:
+        whole = json.dumps(value, ensure_ascii=False)
+        return whole[:_LONGEST_CELL] + "… (--json has all)" * (len(whole) > _LONGEST_CELL)
+
+    def lines() -> Iterator[str]:
+        for change in result.changes:
+            yield text.Heading(" ".join(change.path))
+            sides = ("-", change.before), ("+", change.after)
+            yield from (text.Row(f"  {sign} {cell(v)}") for sign, v in sides if v is not None)
+        yield from ["Nothing changed."] * (not result.changes)
+        yield from text.then(f"heldout log --at {max(start, end)}")
+
+    return Shown(result, lines())
+
+
+def prove(
+    ledger: Ledger,
+    positions: Annotated[
+        list[int] | None, typer.Argument(metavar="POSITION...", help="Events to prove, in order.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="CHECKPOINT", help="Prove that the log extends this.")
+    ] = None,
+    under: Annotated[
+        str | None, typer.Option(metavar="CHECKPOINT", help="Prove under this, not the latest.")
+    ] = None,
+    output: Annotated[str | None, typer.Option(metavar="FILE", help="Default: print it.")] = None,
+    check: Annotated[
+        str | None, typer.Option(metavar="RECEIPT", help="Check one instead, with no ledger.")
+    ] = None,
+    trust: Trust = None,
+) -> Shown:
+    """Write a small receipt for events, or for two checkpoints, that checks offline."""
+    from heldout.auditing import prove as proving
+    from heldout.files.file_io import write_file
+
+    is_proving = positions or since or under or output
+    if (check and is_proving) or (trust and not check):
+        raise BadInput("usage", "--check goes with --trust alone.", "See `heldout prove --help`.")
+    if check:
+        return _checked(check, trust)
+    receipt = proving.prove(ledger, positions or (), since=since, under=under)
+    data = msgspec.json.format(to_json(receipt), indent=1)
+    notes = text.then(
+        f"heldout prove --check {output or 'FILE'} --trust CHECKPOINT", "on any machine"
+    )
+    if output:
+        write_file(Path(output), data + b"\n", replaces=b'"signer"')
+        return Shown(receipt, [f"Wrote {output}.", *notes])
+    # In ASCII, so that no character of it is escaped on its way to the terminal.
+    return Shown(
+        receipt, map(text.Row, json.dumps(json.loads(data), indent=1).split("\n")), notes=notes
+    )
+
+
+def _checked(file: str, trust: str | None) -> Shown:
+    from heldout.auditing import prove as proving
+
+    proved = proving.check_receipt(file, trust=trust)
+    rows = [(row.position, row.actor, row.type, row.summary) for row in proved.events]
+    unpinned = f"This is unpinned: only {proved.key} vouches for it. Give --trust."
+    lines = [
+        f"The receipt holds for ledger {proved.ledger}, "
+        f"as {proved.signer} signed it at event {proved.size}.",
+        *[f"That extends the checkpoint of {proved.extends} events."] * bool(proved.extends),
+        *(["", *text.table(("event>", "actor", "type", "what"), rows)] if rows else []),
+        *text.cautions([unpinned] * (proved.trust == "unpinned")),
+        *text.then("heldout replay BUNDLE", "to check the rules and the score as well"),
+    ]
+    return Shown(proved, lines)

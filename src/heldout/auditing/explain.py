@@ -1,0 +1,123 @@
+"""Why an event was allowed, and what changed between two positions."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from heldout.client.connection import Ledger
+from heldout.custody.model import PLANS
+from heldout.custody.reservations.name_lists import OpenNames, opener_of_unsealed
+from heldout.custody.reviews.proposals import pending
+from heldout.custody.rulebook import RULEBOOK
+from heldout.errors import BadInput, Invalid, some
+from heldout.ledger.chain import View
+from heldout.ledger.reader import require_position
+from heldout.ledger.state import HEADS, Head
+from heldout.projections.proposal_review import Review, review_of
+from heldout.projections.repository_census import RepositoryCensus, census_of
+from heldout.projections.results import Result, to_json
+from heldout.projections.role_status import Authority, authority_of
+from heldout.projections.status import Status, status_of
+from heldout.projections.watchlist import Watchlist, watchlist_of
+from heldout.projections.why import Why, why_of
+from heldout.scoring.score import Score, score_of
+
+
+class Projection(NamedTuple):
+    shape: Any
+    of: Callable[[View, OpenNames], object]
+
+
+def _scores(view: View, _: OpenNames) -> dict[str, Score | None]:
+    """None for a release that is invalid."""
+    scores: dict[str, Score | None] = {}
+    for name, plan in view.state.all(PLANS).items():
+        if plan.state == "released":
+            try:
+                scores[name] = score_of(view, name, cases=True)
+            except Invalid:
+                scores[name] = None
+    return scores
+
+
+PROJECTIONS = {
+    "status": Projection(Status, lambda view, _: status_of(view, view.time)),
+    "census": Projection(RepositoryCensus, census_of),
+    "roles": Projection(Authority, lambda view, _: authority_of(view.state, view.time)),
+    "heads": Projection(dict[str, Head], lambda view, _: view.state.all(HEADS)),
+    "reviews": Projection(
+        list[Review], lambda v, names: [review_of(v, row, names) for row in pending(v.state)]
+    ),
+    "scores": Projection(dict[str, Score | None], _scores),
+    "watchlist": Projection(Watchlist, lambda view, _: watchlist_of(view)),
+}
+_USUAL = ("status", "census", "roles")
+
+
+class Change(Result, frozen=True):
+    path: list[str]
+    before: Any
+    after: Any
+
+
+class Difference(Result, frozen=True):
+    start: int
+    end: int
+    changes: list[Change]
+
+
+def why(ledger: Ledger, position: int, *, at: int | None = None) -> Why:
+    """What authorized an event, and whether that is still good now, or at position `at`."""
+    view, prover = ledger.view(at), ledger.log.prover()
+    require_position(position, view.checkpoint.size)
+    entry_at = cache(lambda number: RULEBOOK.decode(prover.body(number)))
+    return why_of(view.state, position, ledger.time(view, at), entry_at)
+
+
+def projection(ledger: Ledger, name: str, *, at: int | None = None) -> bytes:
+    """The exact bytes of a projection, which depend on the store alone and on no key."""
+    view = ledger.replayed(at)
+    return to_json(_named(name).of(view, opener_of_unsealed(view.read_artifact)))
+
+
+def diff(ledger: Ledger, start: int, end: int, *names: str) -> Difference:
+    """How projections changed between two positions. By default: status, census and roles."""
+    chosen = {name: _named(name) for name in names or _USUAL}
+    names_of = ledger.name_opener()
+    before, after = (
+        {
+            name: msgspec.json.decode(to_json(each.of(view, names_of)))
+            for name, each in chosen.items()
+        }
+        for view in ledger.log.at([start, end])
+    )
+    return Difference(start, end, list(_changes([], before, after)))
+
+
+def _named(name: str) -> Projection:
+    if name not in PROJECTIONS:
+        raise BadInput(
+            "bad_value", f'There is no projection "{name}".', f"Use: {some(PROJECTIONS)}."
+        )
+    return PROJECTIONS[name]
+
+
+def _changes(path: list[str], before: Any, after: Any) -> Iterator[Change]:
+    if before == after:
+        return
+    old, new = _keyed(before), _keyed(after)
+    if old is None or new is None:
+        yield Change(path, before, after)
+        return
+    for key in {**old, **new}:
+        yield from _changes([*path, key], old.get(key), new.get(key))
+
+
+def _keyed(value: Any) -> dict[str, Any] | None:
+    """A list of rows goes by each row's first field, so that one new row is one change."""
+    if isinstance(value, list) and all(isinstance(row, dict) and row for row in value):
+        rows = {str(next(iter(row.values()))): row for row in value}
+        return rows if len(rows) == len(value) else None
+    return value if isinstance(value, dict) else None

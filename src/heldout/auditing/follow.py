@@ -1,0 +1,69 @@
+"""The ledger as an eventsourcing application, for users' own projections."""
+
+from collections.abc import Iterator
+
+from eventsourcing.application import Application
+from eventsourcing.persistence import (
+    ApplicationRecorder,
+    InfrastructureFactory,
+    JSONTranscoder,
+    Mapper,
+    StoredEvent,
+)
+from eventsourcing.utils import Environment
+
+from heldout.client.connection import Ledger
+from heldout.custody.rulebook import RULEBOOK
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.merkle import leaf_hash
+from heldout.ledger.recorder import VerifiedRecorder
+from heldout.operations.queries import matching
+from heldout.projections.heads import Logged, logged
+
+
+class _EntryMapper(Mapper[str]):
+    def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
+        return RULEBOOK.decode(stored_event.state)
+
+
+class LedgerApplication(Application[str]):
+    """Give this to `ProjectionRunner`, with the ledger's location as HELDOUT_LEDGER in `env`.
+
+    Each domain event is an `Entry`, and its topic is the event's type: "population.spent".
+    """
+
+    name = "heldout"
+    log_section_size = 1000
+
+    def construct_factory(self, env: Environment) -> InfrastructureFactory:
+        # The user's PERSISTENCE_MODULE is meant for their view, and must not reach the ledger.
+        return InfrastructureFactory.construct(Environment())
+
+    def construct_mapper(self) -> Mapper[str]:
+        return _EntryMapper(JSONTranscoder())
+
+    def construct_recorder(self) -> ApplicationRecorder:
+        self._ledger = Ledger(self.env.get("HELDOUT_LEDGER"))
+        return VerifiedRecorder(self._ledger.log)
+
+    def close(self) -> None:
+        super().close()
+        self._ledger.close()
+
+
+def follow(
+    ledger: Ledger,
+    *,
+    stream: str | None = None,
+    type: str | None = None,
+    actor: str | None = None,
+) -> Iterator[Logged]:
+    """Like `log`, but then waits for each new event, on the subscription that projections use."""
+    wanted = matching(stream, type, actor)
+    with (
+        LedgerApplication(ledger.environment()) as app,
+        app.recorder.subscribe(topics=[type] if type else ()) as subscription,
+    ):
+        for notification in subscription:
+            if wanted(entry := RULEBOOK.decode(notification.state)):
+                yield logged(entry, leaf_hash(notification.state))

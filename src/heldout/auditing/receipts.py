@@ -1,0 +1,35 @@
+"""Receipts: a few events and an earlier checkpoint, proved under one signed checkpoint."""
+
+from pathlib import Path
+from typing import Literal
+
+from heldout.files.file_io import parse_json, read_text
+from heldout.ledger.encoding import Count, Name, Record
+from heldout.ledger.keys import PublicKey
+
+
+class Included(Record, frozen=True):
+    position: Count
+    body: str
+    proof: tuple[bytes, ...]
+
+
+class Extended(Record, frozen=True):
+    checkpoint: str
+    """The earlier checkpoint's three lines."""
+    proof: tuple[bytes, ...]
+
+
+class Receipt(Record, frozen=True):
+    format: Literal[1]
+    note: str
+    signer: Name
+    key: PublicKey
+    first: Included
+    """Its digest is the ledger's id, and it holds the first keys."""
+    events: tuple[Included, ...]
+    extends: Extended | None = None
+
+
+def read_receipt(path: Path) -> Receipt:
+    return parse_json(read_text(path), path, Receipt, "a receipt from `heldout prove`")

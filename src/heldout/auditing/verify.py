@@ -1,0 +1,139 @@
+"""Verifying a whole ledger."""
+
+from heldout import progress
+from heldout.client.connection import Ledger
+from heldout.client.lost_commits import require_no_lost_spend
+from heldout.custody.authority.key_changes import KeyCompromised
+from heldout.custody.model import PLANS
+from heldout.custody.plans.decisions import PlanDecided
+from heldout.custody.storage.home_changes import HomeClaimed
+from heldout.custody.storage.recovery import LOST_ARTIFACTS, LedgerRecovered
+from heldout.errors import Invalid, Untrusted, some
+from heldout.files.key_files import read_pin
+from heldout.ledger.chain import Admitted, Chain, View
+from heldout.ledger.pins import Pin
+from heldout.ledger.store import Store
+from heldout.paths import PathName
+from heldout.projections.releases import release_of
+from heldout.projections.results import Result
+from heldout.projections.signers import Provenance, provenance
+from heldout.scoring.promotion import result_faults
+from heldout.scoring.score import remeasured, score_of
+
+
+class Verified(Result, frozen=True):
+    """Exists only if everything passed. A failure is raised as Untrusted, and names its place."""
+
+    events: int
+    commits: int
+    artifacts: int
+    results: int
+    time_runs_backwards: list[int]
+    """Commits that claim an earlier time than the one before. Order comes from position."""
+    cautions: list[str]
+    not_ruled_out: list[str]
+    ledger: Provenance
+    verified: bool = True
+
+
+class SignedCheckpoint(Result, frozen=True):
+    ledger: str
+    size: int
+    note: str
+
+
+def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
+    """Check every signature, rule and artifact, and compute every recorded result again."""
+    pin = read_pin(trust)
+    store = ledger.open_log(pin).store
+    audit = _Audit(store)
+    view = ledger.log.replay(pin, audit.visit).view()
+    lost = view.state.all(LOST_ARTIFACTS).keys()
+    addresses = sorted((audit.named - lost).union(store.artifact_addresses()))
+    for done, address in enumerate(addresses):
+        progress.report("Verifying artifacts", done, len(addresses))
+        store.read_artifact(address)
+    require_no_lost_spend(ledger.log, view.state)
+    measured = set()
+    for name, plan in view.state.all(PLANS).items():
+        if plan.state == "released":
+            try:
+                remeasured(release_of(view.state, name), store.read_artifact)
+                measured.add(name)
+            except Untrusted as error:
+                if error.details.get("artifact") not in lost:
+                    raise
+    for position, decided in audit.promoted.items():
+        if decided.plan in measured:
+            _require_promotable(view, decided, position)
+    if audit.backwards:
+        audit.cautions.append(f"Claimed time runs backwards at event {some(audit.backwards)}.")
+    if lost:
+        audit.cautions.append(f"A recovery gave up these artifacts as lost: {some(lost)}.")
+    size = view.checkpoint.size
+    doubts = audit.backwards, audit.cautions, _not_ruled_out(pin, size)
+    return Verified(
+        size, audit.commits, len(addresses), len(measured), *doubts, provenance(view, pin)
+    )
+
+
+def checkpoint(ledger: Ledger) -> SignedCheckpoint:
+    """The latest commit's signed note. In someone else's hands, it pins all history so far."""
+    chain = ledger.log.replay()
+    return SignedCheckpoint(chain.checkpoint.ledger, chain.tree.size, chain.note.decode())
+
+
+class _Audit:
+    def __init__(self, store: Store) -> None:
+        self._check_filing = store.filing_check()
+        self._time = ""
+        self.named: set[str] = set()
+        self.promoted: dict[int, PlanDecided] = {}
+        self.commits = 0
+        self.backwards: list[int] = []
+        self.cautions: list[str] = []
+
+    def visit(self, chain: Chain, admitted: Admitted) -> None:
+        self._check_filing(admitted)
+        self.commits += 1
+        first = admitted.entries[0]
+        if first.time < self._time:
+            self.backwards.append(first.position)
+        self._time = first.time
+        for entry in admitted.entries:
+            self.named.update(entry.event.artifacts())
+            if isinstance(entry.event, PlanDecided) and entry.event.decision == "PROMOTE":
+                self.promoted[entry.position] = entry.event
+            if isinstance(entry.event, HomeClaimed | KeyCompromised | LedgerRecovered):
+                self.cautions.append(f"Event {entry.position}: {entry.event.describe()}.")
+
+
+def _require_promotable(view: View, decided: PlanDecided, position: int) -> None:
+    """A rule never scores, so this is where a PROMOTE is held to its release."""
+    plan = decided.plan
+    terms = view.state.existing(PLANS, plan).terms
+    arm = decided.arm or terms.list_candidates()[0]
+    try:
+        is_sound = not any(result_faults(score_of(view, plan), arm, decided.scopes or terms.scopes))
+    except Invalid:
+        is_sound = False
+    if not is_sound:
+        message = (
+            f"Event {position} promotes the candidate of {plan}, which its score does not bear out."
+        )
+        raise Untrusted(
+            "decision_mismatch", message, "Ship nothing on it. Whoever signed it must explain."
+        )
+
+
+def _not_ruled_out(pin: Pin | None, size: int) -> list[str]:
+    if pin and pin.checkpoint:
+        doubts = [f"that events after the checkpoint's {pin.checkpoint.size} were cut or rewritten"]
+    else:
+        doubts = [
+            f"that events after {size} were cut off, or that the history was rewritten by its "
+            "own key holders, before this client first saw it"
+        ]
+    if not pin:
+        doubts.insert(0, "that this is another ledger than the one you mean, with fresh keys")
+    return [*doubts, "that a copy with another history, or a second ledger, exists elsewhere"]

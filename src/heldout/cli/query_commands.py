@@ -1,0 +1,114 @@
+"""Commands that show the ledger."""
+
+import gc
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput
+from heldout.operations import queries
+from heldout.terminal import text
+from heldout.terminal.command import At, Shown
+
+
+def status(ledger: Ledger, at: At = None) -> Shown:
+    """Show where each population and plan stands, and who must run what next."""
+    now, is_away = queries.status(ledger, at=at), ledger.not_home()
+    tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
+        ("population", "state", "cases>", "labels", "plan"): [
+            (name, row.state, row.cases, row.labels + ", pilot" * row.pilot, row.plan)
+            for name, row in now.populations.items()
+        ],
+        ("plan", "state", "population", "sealed", "not sealed"): [
+            (
+                *(name, row.state, row.population, " ".join(row.sealed)),
+                " ".join(f"{a} ({row.runs[a]})" if a in row.runs else a for a in row.unsealed),
+            )
+            for name, row in now.plans.items()
+        ],
+        ("proposal", "state", "by", "to"): [
+            (row.proposal, row.state, row.producer, row.summary) for row in now.proposals
+        ],
+    }
+
+    def lines() -> Iterator[str]:
+        yield f"Ledger {now.ledger}, at event {now.position}"
+        for header, rows in tables.items():
+            if rows:
+                yield ""
+                yield from text.table(header, rows)
+        yield from text.cautions(
+            ["Its founder works alone, so nothing here is reviewed."] * now.solo
+        )
+        yield from text.cautions(
+            f"Grant {g.grant}, {g.actor}'s as {g.role}, is overdue since {g.until}. "
+            "Revoke it: a holder who backdates can still use it."
+            for g in now.overdue
+        )
+        yield from text.cautions(now.cautions)
+        for row in now.proposals:
+            yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
+        steps = text.then("heldout status", "at the ledger's home") if is_away else None
+        yield from steps or text.next_steps(now.next)
+
+    return Shown(now, lines())
+
+
+def head(
+    ledger: Ledger,
+    stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
+    at: At = None,
+    wait: Annotated[bool, typer.Option("--wait", help="First wait until it moves.")] = False,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one."),
+    ] = None,
+    timeout: Annotated[
+        float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")
+    ] = None,
+) -> Shown:
+    """Show a stream's version, state and last digest, or wait for it to move."""
+    if not wait and after is None and timeout is None:
+        found = queries.head(ledger, stream, at=at)
+    elif at is None:
+        gc.enable()
+        found = queries.wait(ledger, stream, after=after, timeout=timeout)
+    else:
+        raise BadInput("usage", "The past does not move.", "Give --at, or wait, but not both.")
+    row = found.stream, found.version, found.state, found.position, found.digest
+    lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
+    return Shown(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
+
+
+def log(
+    ledger: Ledger,
+    stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
+    kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
+    actor: Annotated[str | None, typer.Option(help="Only this actor's.")] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Then wait for more. JSON comes a line an event.")
+    ] = False,
+    at: At = None,
+) -> Shown:
+    """Show the events, verified from the first."""
+    if follow:
+        from heldout.auditing import follow as following
+
+        if at is not None:
+            raise BadInput("usage", "--follow has no end, and --at is one.", "Give one of them.")
+        gc.enable()
+        later = following.follow(ledger, stream=stream, type=kind, actor=actor)
+        rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
+        return Shown(later, map(text.Row, rows), endless=True)
+    events = queries.log(ledger, stream=stream, type=kind, actor=actor, at=at)
+
+    def lines() -> Iterator[str]:
+        yield from text.table(
+            ("event>", "claimed time", "actor", "type", "what"),
+            ((row.position, row.time, row.actor, row.type, row.summary) for row in events),
+        )
+        yield from text.then("heldout status")
+
+    return Shown({"events": events}, lines())

@@ -1,0 +1,93 @@
+"""Commands on proposals."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.terminal import text
+from heldout.terminal.command import At, Once, Reason, Shown, Yes, at_terminal, confirm
+from heldout.terminal.proposal_text import REPEATED
+from heldout.terminal.review_text import review_lines
+
+if TYPE_CHECKING:
+    from heldout.operations.reviewing import Closed
+
+ProposalId = Annotated[str, typer.Argument(metavar="ID", help="The proposal's id.")]
+
+
+def review(
+    ledger: Ledger,
+    proposal: Annotated[
+        str | None, typer.Argument(metavar="ID", help="One proposal. Default: all that wait.")
+    ] = None,
+    at: At = None,
+) -> Shown:
+    """Show what approving a proposal will do."""
+    from heldout.operations import reviewing
+
+    one = reviewing.review(ledger, proposal, at=at) if proposal else None
+    shown = [one] if one else reviewing.reviews(ledger, at=at)
+
+    def lines() -> Iterator[str]:
+        for number, row in enumerate(shown):
+            yield from ["", ""] * bool(number)
+            yield from review_lines(row, in_full=bool(one))
+            approve = f"heldout approve {row.proposal} --conflicts none"
+            reject = f"heldout reject {row.proposal} --reason TEXT"
+            if row.state in ("pending", "stale"):
+                yield from text.then(*([reject] if row.obstacle else [approve, f"or: {reject}"]))
+        if not any(row.state in ("pending", "stale") for row in shown):
+            yield from ["No proposal waits."] * (not shown)
+            yield from text.then("heldout status")
+
+    return Shown(one or {"proposals": shown}, lines())
+
+
+def approve(
+    ledger: Ledger,
+    proposal: ProposalId,
+    conflicts: Annotated[
+        str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')
+    ],
+    yes: Yes = False,
+    once: Once = None,
+) -> Shown:
+    """Approve someone else's proposal. A freeze, a plan and an admission each need this."""
+    from heldout.operations import reviewing
+
+    if at_terminal() and (losses := reviewing.review(ledger, proposal).losses):
+        confirm(" ".join(losses), yes)
+    return _closed(reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once))
+
+
+def reject(ledger: Ledger, proposal: ProposalId, reason: Reason = None, once: Once = None) -> Shown:
+    """Reject someone else's proposal."""
+    from heldout.operations import reviewing
+
+    return _closed(reviewing.reject(ledger, proposal, reason=reason, idempotency_key=once))
+
+
+def withdraw(
+    ledger: Ledger, proposal: ProposalId, reason: Reason = None, once: Once = None
+) -> Shown:
+    """Take back your own proposal."""
+    from heldout.operations import reviewing
+
+    return _closed(reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once))
+
+
+def _closed(closed: "Closed") -> Shown:
+    line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
+    if closed.state == "pending":
+        line = f"Your approval of {closed.proposal} is recorded. It needs another reviewer's too."
+    return Shown(
+        closed,
+        [
+            line,
+            *(f"  - and so: {effect}" for effect in closed.effects[1:]),
+            *[REPEATED] * closed.repeated,
+            *text.next_steps(closed.next),
+        ],
+    )

@@ -1,0 +1,103 @@
+"""Commands that score, authorize and audit."""
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec.structs import replace
+
+from heldout.client.connection import Ledger
+from heldout.errors import counted
+from heldout.rehearsal.rehearsal_commands import saving
+from heldout.terminal import text
+from heldout.terminal.command import At, PerCase, PlanName, Shown, Trust
+from heldout.terminal.score_text import score_lines
+from heldout.terminal.source_options import PerFinding, Sarif
+
+if TYPE_CHECKING:
+    from heldout.scoring.score import Score
+
+_OPAQUE_ID = re.compile("case-[0-9a-f]{24}")
+BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
+
+
+def score(
+    ledger: Ledger,
+    plan: PlanName,
+    cases: PerCase = False,
+    findings: PerFinding = False,
+    sarif: Sarif = None,
+    at: At = None,
+    trust: Trust = None,
+) -> Shown:
+    """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
+    from heldout.operations import own_ids, score_plan
+
+    listed = findings or bool(sarif)
+    result = score_plan.score(ledger, plan, cases=cases, findings=listed, at=at, trust=trust)
+    ids = own_ids.find_own_ids(ledger, result.population) if _has_opaque_ids(result) else {}
+    return _scored(saving(result, sarif, findings), ids)
+
+
+def replay(
+    ledger: Ledger,
+    path: BundlePath,
+    cases: PerCase = False,
+    findings: PerFinding = False,
+    sarif: Sarif = None,
+    trust: Trust = None,
+) -> Shown:
+    """Verify a bundle and score it again, with no ledger and no key."""
+    from heldout.auditing import export_replay
+
+    result = export_replay.replay(path, cases=cases, findings=findings or bool(sarif), trust=trust)
+    return _scored(saving(result, sarif, findings), {})
+
+
+def export(ledger: Ledger, plan: PlanName, path: BundlePath) -> Shown:
+    """Write one file that proves a plan's score."""
+    from heldout.auditing import export_replay
+
+    result = export_replay.export(ledger, plan, path)
+    line = f"Wrote {result.bundle}, with {counted(result.size, 'event')} and the release of {plan}."
+    replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
+    return Shown(result, [line, *text.then(replaying)])
+
+
+def _has_opaque_ids(result: "Score") -> bool:
+    rows = (row for arm in result.arms.values() for row in arm.cases or ())
+    return any(_OPAQUE_ID.fullmatch(row.case) for row in rows)
+
+
+def _with_own_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
+    arms = {}
+    for name, arm in result.arms.items():
+        rows = (replace(row, case=ids.get(row.case, row.case)) for row in arm.cases or ())
+        arms[name] = replace(arm, cases=sorted(rows, key=lambda row: row.case))
+    return replace(result, arms=arms)
+
+
+def _scored(result: "Score", own_ids: Mapping[str, str]) -> Shown:
+    """`own_ids` replace opaque ones in the text alone, so that the JSON is the same for all."""
+
+    def lines() -> Iterator[str]:
+        yield from score_lines(_with_own_ids(result, own_ids) if own_ids else result)
+        if own_ids:
+            yield "Your key shows the cases under your own ids. The JSON and a bundle do not."
+        elif _has_opaque_ids(result):
+            command = f"heldout score {result.plan} --cases --key KEY"
+            yield f"Some ids are opaque. With a custodian's key, `{command}` shows the real ones."
+        passed = [
+            f"heldout authorize {result.plan} --arm {name} --scope {scope}"
+            for name, arm in result.arms.items()
+            for scope, row in arm.scopes.items()
+            if row.decision == "GO" and not (result.bars or arm.shaped)
+            if not arm.claim or arm.claim.arms
+        ]
+        export = f"heldout export {result.plan} bundle.zip"
+        deciding = [f"heldout decide {result.plan}"] * bool(result.comparison)
+        yield from text.then([*deciding, *passed, export][0], "on the ledger")
+
+    return Shown(result, lines())

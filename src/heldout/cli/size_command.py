@@ -1,0 +1,99 @@
+"""The command that says how many cases a claim needs."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+from typer.models import OptionInfo
+
+from heldout.client.connection import Ledger
+from heldout.custody.plans.tries import describe_confidence
+from heldout.custody.populations.census import FEWEST_UNITS
+from heldout.errors import counted
+from heldout.terminal.command import Shown
+
+
+def _share(about: str) -> OptionInfo:
+    option: OptionInfo = typer.Option(metavar="SHARE", help=about)
+    return option
+
+
+def size(
+    ledger: Ledger,
+    expect: Annotated[
+        str, _share("The true rate that you expect; with --margin, the candidate's.")
+    ],
+    at_least: Annotated[str | None, _share("A gate on the lower bound.")] = None,
+    at_most: Annotated[str | None, _share("A gate on the upper bound.")] = None,
+    margin: Annotated[str | None, _share("How far the candidate may trail the baseline.")] = None,
+    better_by: Annotated[str | None, _share("How far the candidate must lead it.")] = None,
+    baseline: Annotated[str | None, _share("The baseline's true rate. Default: --expect.")] = None,
+    disagree: Annotated[
+        str | None,
+        _share("Cases where just one arm is right. Default: as for independent arms (cautious)."),
+    ] = None,
+    power: Annotated[str, _share("The chance of passing that you want.")] = "0.8",
+    confidence: Annotated[str, _share("Of the two-sided interval, as in the plan.")] = "0.95",
+    cases_per_unit: Annotated[
+        int, typer.Option(metavar="N", help="The cases in each repository or group.")
+    ] = 1,
+    correlation: Annotated[str, _share("Between two cases of one unit.")] = "0.1",
+    arms: Annotated[int, typer.Option(metavar="N", help="Arms that could be authorized.")] = 1,
+    attempt: Annotated[
+        int, typer.Option("--try", metavar="N", help="Which try of this build it is.")
+    ] = 1,
+) -> Shown:
+    """Say how many cases a gate or a margin needs for a given power. Needs no ledger."""
+    from heldout.operations import sizing
+
+    done = sizing.size(
+        expect=expect,
+        at_least=at_least,
+        at_most=at_most,
+        margin=margin,
+        better_by=better_by,
+        baseline=baseline,
+        disagree=disagree,
+        power=power,
+        confidence=confidence,
+        cases_per_unit=cases_per_unit,
+        correlation=correlation,
+        arms=arms,
+        attempt=attempt,
+    )
+
+    def lines() -> Iterator[str]:
+        if done.baseline:
+            claim = f"A margin of {done.margin}" if done.margin else f"A lead of {done.better_by}"
+            given = (
+                f"the candidate's true rate is {done.expect}, the baseline's is {done.baseline} "
+                f"and they disagree on {done.disagree} of the cases"
+            )
+            if disagree is None:
+                given += ", as independent arms would"
+        else:
+            claim = "A gate of at " + (
+                f"least {done.at_least}" if done.at_least else f"most {done.at_most}"
+            )
+            given = f"the true rate is {done.expect}"
+            if done.mistakes is not None:
+                given += f", and then allows {counted(done.mistakes, 'mistake')}"
+        chance = (
+            f"The chance of passing at confidence {describe_confidence(done.confidence)} "
+            f"is {done.power:g}"
+        )
+        if done.units:
+            units = f"{counted(done.units, 'unit')} of {counted(cases_per_unit, 'case')}"
+            yield f"{claim} needs {units}, which is {done.cases:,} in all, if {given}."
+            yield f"{chance}, by simulation, with a correlation of {done.correlation} in each unit."
+            return
+        yield f"{claim} needs {counted(done.cases, 'case')} if {given}."
+        yield (
+            f"{chance}, and stays at {done.target_power} or above as far as every size was "
+            f"checked, to {done.checked_to:,}."
+        )
+        if done.cases < FEWEST_UNITS:
+            yield f"Outside a pilot, a claim needs at least {FEWEST_UNITS}."
+        yield "This is for independent cases. If several share a unit, give --cases-per-unit."
+
+    return Shown(done, lines())

@@ -1,0 +1,83 @@
+"""What a client checks before it signs that a copy is the ledger's home."""
+
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from heldout.client.lost_commits import released_unspent, spend_lost
+from heldout.custody.storage.home_changes import HomeClaimed
+from heldout.errors import HeldoutError, Refused
+from heldout.ledger.chain import View
+from heldout.ledger.home import Home, home_of
+from heldout.ledger.log import Log
+from heldout.stores.locations import store_at
+
+_RECOVER = "run `heldout store recover`, which assumes the worst of what is missing"
+
+
+def require_claimable(log: Log, view: View, claim: HomeClaimed) -> None:
+    """Refuse a claim that anything within this client's reach contradicts."""
+    home, size = home_of(view.state), view.checkpoint.size
+    if not claim.home.is_same(log.store.bound_home()):
+        raise Refused(
+            "claimed_elsewhere",
+            f"That claim is for another store than {log.store.location}.",
+            "Review it where it was proposed.",
+        )
+    if log.has_left(view.state):
+        raise Refused(
+            "ledger_moved",
+            f"This store was closed, and {home.describe()} may have taken any number of commits.",
+            f"Finish the move with `heldout copy --move`, claim a copy of that, or {_RECOVER}.",
+        )
+    seen = log.memory.checkpoint(view.checkpoint.ledger)
+    if seen and seen.size > size:
+        raise Refused(
+            "commits_missing",
+            f"This copy ends at event {size}, and this client has seen {seen.size} events.",
+            f"Claim a newer copy, or {_RECOVER}.",
+        )
+    if names := released_unspent(view.state, log.store.get_artifact):
+        raise spend_lost(log.store.location, names)
+    if place := next(filter(lambda place: _holds(place, home), _elsewhere(log, home)), None):
+        raise Refused(
+            "home_alive",
+            f"The ledger's home is still at {place}.",
+            "Go on there, or move it with `heldout copy --move`.",
+        )
+
+
+def require_attestable(log: Log, view: View, claim: HomeClaimed) -> None:
+    require_claimable(log, view, claim)
+    home = home_of(view.state)
+    # No client can have seen an unbound home and know that it was not a copy.
+    if home.physical and not log.memory.places_of(home):
+        raise Refused(
+            "home_never_seen",
+            "This client has never read the old home, so it cannot tell that nothing is missing.",
+            f"Approve on a machine that has. If there is none, a custodian must {_RECOVER}.",
+        )
+
+
+def told_of_claim(log: Log, view: View) -> Iterator[str]:
+    home = home_of(view.state)
+    yield (
+        f"To approve is to attest that the old home, {home.describe()}, is gone for good, and "
+        "that this copy lacks none of its commits. Otherwise a population could be spent twice."
+    )
+    sizes = [met.size for place in _elsewhere(log, home) if (met := log.memory.met(place))]
+    if sizes:
+        yield f"This client last read the old home at event {max(sizes)}. Ask who wrote after that."
+
+
+def _elsewhere(log: Log, home: Home) -> list[str]:
+    return [place for place in log.memory.places_of(home) if place != log.store.place]
+
+
+def _holds(place: str, home: Home) -> bool:
+    """Only a folder is looked for. A place that is remembered has no password for a server."""
+    with suppress(HeldoutError):
+        if home.kind == "folder" and Path(place).is_dir():
+            with closing(store_at(place)) as store:
+                return store.may_be(home)
+    return False

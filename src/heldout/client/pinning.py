@@ -1,0 +1,37 @@
+"""A yes is given only on a ledger that the user has vouched for, by a pin or by signing in it."""
+
+from contextlib import suppress
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput, Refused
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.pins import Pin
+
+
+class Vouching:
+    """Give `visit` to a replay from the first event, and then ask for the pin."""
+
+    def __init__(self, ledger: Ledger, given: Pin | None) -> None:
+        self._ledger, self._given = ledger, given
+        self._id, self._signers = "", set[str]()
+
+    def visit(self, chain: Chain, admitted: Admitted) -> None:
+        # Anyone can name a public key in a ledger of their own, so only a signature counts.
+        self._id = admitted.checkpoint.ledger
+        self._signers.add(chain.signers[admitted.entries[0].actor])
+
+    def pin(self) -> Pin | None:
+        if not self._given:
+            with suppress(BadInput):
+                if self._ledger.key.public in self._signers:
+                    return Pin(self._id, None, "the ledger that this key has signed in")
+        return self._given
+
+
+def unpinned() -> Refused:
+    return Refused(
+        "unpinned",
+        "Nothing shows that this is the ledger that you mean, and anyone can make one with a GO.",
+        "Give its id, as a custodian told it to you, in --trust or HELDOUT_TRUST. "
+        "Or give a --key that has signed in it.",
+    )

@@ -1,0 +1,154 @@
+"""What an operation has at hand while it decides on a commit."""
+
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from copy import copy
+from functools import partial
+
+from heldout.custody.authority.actors import ACTORS, KEY_HOLDERS, Role, grant_for, require_role
+from heldout.custody.authority.part_readers import Part, names_part
+from heldout.custody.reservations.name_lists import NameList, NameSealing, encode_traces
+from heldout.custody.reservations.rosters import Roster
+from heldout.custody.reviews.proposals import Action, ProposalMade, proposal_of
+from heldout.custody.reviews.review_policy import policy_of
+from heldout.custody.storage.resealing import copies, served
+from heldout.errors import Refused
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import digest, encode
+from heldout.ledger.events import Event, ReadArtifact, Step
+from heldout.ledger.keys import PrivateKey
+from heldout.ledger.log import now
+from heldout.ledger.sealed_part import Sealed, content_of
+from heldout.ledger.state import Row
+from heldout.projections.proposal_review import losses
+
+
+class Writing:
+    """One attempt at a commit. Its artifacts reach the store only once the rules have passed."""
+
+    def __init__(
+        self,
+        key: PrivateKey,
+        view: View,
+        confirm: Callable[[list[str]], None],
+        earlier: "Writing | None" = None,
+    ) -> None:
+        """`earlier` is the attempt that lost a race, whose artifacts need not be made again."""
+        self._key, self._confirm = key, confirm
+        self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
+        self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
+        # A method would make a cycle, which keeps the artifacts until the collector next runs.
+        self.read = partial(_read, self.artifacts, view.read_artifact)
+        self.view, self.state = view._replace(read_artifact=self.read), view.state
+        self.ledger, self.time = view.checkpoint.ledger, now()
+        actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, key.public) or "")
+        if actor is None:
+            raise Refused(
+                "unknown_key",
+                "No actor of this ledger has this key.",
+                "Check --key and --ledger. `heldout role list` shows the keys.",
+            )
+        if not actor.working_key or actor.working_key.key != key.public:
+            raise Refused(
+                "key_retired",
+                f"This key of {actor.name}'s is retired or compromised, and signs nothing new.",
+                "Use the current key. With none, someone else must run `heldout key replace`.",
+            )
+        self.actor, self.key_id = actor.name, actor.working_key.id
+
+    def step(self) -> Step:
+        return self.view.step(self.actor, self.time)
+
+    def require(self, roles: tuple[Role, ...], population: str | None, to: str) -> None:
+        require_role(self.step(), roles, population, to)
+
+    def after(self, event: Event) -> "Writing":
+        """For a second event of the same commit, which sees what the first did."""
+        later, step = copy(self), self.step()
+        step.admit(event)
+        later.view, later.state = self.view._replace(state=step.state), step.state
+        return later
+
+    def put(self, data: bytes) -> str:
+        address = digest(data)
+        self.artifacts[address] = data
+        return address
+
+    def roster(
+        self,
+        rows: list[Row],
+        digested: Callable[[str, list[Row]], bytes],
+        names: Iterable[str] = (),
+        population: str | None = None,
+    ) -> Roster:
+        """Seal the rows, and put their digests. `names` are those that get traces."""
+        sealing = self.seal_names(encode(rows), names, population)
+        keys = self.put(digested(self.ledger, rows))
+        return Roster(keys, sealing.sealed.commitment, len(rows), sealing)
+
+    def seal_names(
+        self, content: bytes, names: Iterable[str], population: str | None
+    ) -> NameSealing:
+        sealed = self.seal(content, names_part(population))
+        return NameSealing(sealed, self.put(encode_traces(self.ledger, names)))
+
+    def open_names(self, listed: NameList) -> bytes:
+        if not listed.sealing:
+            return self.read(listed.address)
+        part = names_part(listed.population)
+        return content_of(self.unseal(listed.sealing.sealed, part), part.subject)
+
+    def names_if_readable(self, listed: NameList) -> bytes | None:
+        sealing = listed.sealing
+        if sealing and not self.can_open(sealing.sealed, names_part(listed.population)):
+            return None
+        return self.open_names(listed)
+
+    def can_open(self, sealed: Sealed, part: Part) -> bool:
+        """Return whether this key has a copy of a part, and a grant that lets it read that."""
+        grant = grant_for(self.state, self.actor, part.keeping_roles, part.population, self.time)
+        return bool(grant) and self.key_id in served(self.state, sealed)
+
+    def seal(self, content: bytes, part: Part, salt: str | None = None) -> Sealed:
+        from heldout.ledger.encryption import new_opening
+
+        readers = part.first_readers(self.state, self.time)
+        # Kept across attempts, so that a large part does not lose every race.
+        key = content, part, tuple(readers)
+        if key not in self._seals:
+            self._seals[key] = self.reseal(new_opening(content, part.subject, salt), readers)
+        return self._seals[key]
+
+    def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:
+        from heldout.ledger.encryption import seal
+
+        sealed, self.artifacts[sealed.artifact] = seal(opening, readers)
+        return sealed
+
+    def unseal(self, sealed: Sealed, part: Part) -> bytes:
+        """From the newest of this key's copies that opens: a bad copy must not bury a good one."""
+        from heldout.ledger.encryption import unseal
+
+        self.require(part.keeping_roles, part.population, f"read {part.subject}")
+        own = [each for each in copies(self.state, sealed) if self.key_id in each.readers]
+        oldest, *newer = own or [sealed]
+        for each in reversed(newer):
+            with suppress(Refused):
+                return unseal(each, self.read(each.artifact), self._key, part.subject)
+        return unseal(oldest, self.read(oldest.artifact), self._key, part.subject)
+
+    def propose(self, action: Action) -> ProposalMade:
+        proposal = proposal_of(action, self.state, self.view.checkpoint.size + 1)
+        if policy_of(self.state).solo:
+            self.check(proposal)
+            if ending := losses(self.state, self.step().preview(action)):
+                self._confirm(ending)
+        return proposal
+
+    def check(self, event: Event) -> None:
+        """Refuse now what the commit would refuse, before any costly or private work."""
+        self.step().admit(event)
+
+
+def _read(new: dict[str, bytes], stored: ReadArtifact, address: str) -> bytes:
+    return new[address] if address in new else stored(address)

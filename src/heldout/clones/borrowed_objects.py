@@ -1,0 +1,152 @@
+"""An empty repository that borrows a clone's objects, and nothing else of it.
+
+Git works here and not in the clone. So the clone's settings, hooks, attributes, grafts and
+replacements have no effect, and no list of them has to keep up with git.
+"""
+
+import hashlib
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from heldout.clones import git
+from heldout.errors import BadInput
+
+_MISSING = re.compile("unable to read|bad (tree )?object|could not read|cannot read|no such path")
+
+
+class Scratch:
+    def __init__(self, folder: Path, objects: Path, shallow: Path, algorithm: str) -> None:
+        self._folder, self._algorithm = folder, algorithm
+        self._temporary = tempfile.TemporaryDirectory(prefix="heldout-")
+        self._home = home = Path(self._temporary.name)
+        # A commit graph is a cache that can name other parents than the commits do.
+        self._git = ("-C", str(home), "--git-dir=.", "-c", "core.commitGraph=false")
+        self._running: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
+        self._end = f"end {secrets.token_hex(16)}\n".encode()
+        (home / "refs").mkdir()
+        (home / "objects" / "info").mkdir(parents=True)
+        (home / "HEAD").write_bytes(b"ref: refs/heads/none\n")
+        (home / "config").write_text(
+            "[core]\nrepositoryformatversion = 1\nbare = true\n"
+            f"[extensions]\nobjectformat = {algorithm}\n"
+        )
+        escaped = "".join(f"\\{byte:03o}" for byte in os.fsencode(objects))
+        (home / "objects" / "info" / "alternates").write_bytes(f'"{escaped}"\n'.encode())
+        if shallow.is_file():
+            shutil.copyfile(shallow, home / "shallow")
+
+    def run(self, *arguments: str) -> bytes:
+        code, out, complaint = git.run_apart(*self._git, *arguments)
+        if code:
+            raise self._failure(complaint)
+        return out
+
+    def holds(self, *arguments: str) -> bool:
+        """The answer of a command that says no with exit code 1."""
+        code, _, complaint = git.run_apart(*self._git, *arguments)
+        if code not in (0, 1):
+            raise self._failure(complaint)
+        return code == 0
+
+    def describe(self, name: str) -> tuple[str, int] | None:
+        """An object's type and size, without reading it."""
+        with self._asking(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
+            _, *found = _line(answer).split()
+        return (found[0].decode(), int(found[1])) if len(found) == 2 else None
+
+    def content(self, name: str) -> bytes | None:
+        with self._asking(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
+            _, *found = _line(answer).split()
+            if len(found) != 2:
+                return None
+            data = answer.read(int(found[1]))
+            _line(answer)
+        return data
+
+    def compare(self, old_tree: str, new_tree: str, *options: str) -> bytes:
+        """git-diff-tree(1) repeats a line that names no object, which marks an answer's end."""
+        question, lines = f"{old_tree} {new_tree}\n".encode(), []
+        with self._asking(("diff-tree", "--stdin", "-r", *options), question + self._end) as answer:
+            if _line(answer) != question:
+                raise EOFError
+            while not (line := _line(answer)).endswith(self._end):
+                lines.append(line)
+        return b"".join(lines) + line.removesuffix(self._end)
+
+    @contextmanager
+    def tree_of(self, blobs: dict[str, str]) -> Iterator[str]:
+        """A tree of these names and ids, so that a running git can compare any files."""
+        rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
+        with self._written(b"tree", b"".join(rows)) as tree:
+            yield tree
+
+    @contextmanager
+    def tree_holding(self, text: bytes) -> Iterator[str]:
+        with self._written(b"blob", text) as blob, self.tree_of({"text": blob}) as tree:
+            yield tree
+
+    def close(self) -> None:
+        for command in list(self._running):
+            self._stop(command)
+        self._temporary.cleanup()
+
+    def missing(self, what: str) -> BadInput:
+        return BadInput(
+            "missing_object",
+            f"{self._folder} is partial or damaged: {what}.",
+            "Clone it again, without --filter.",
+        )
+
+    @contextmanager
+    def _asking(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
+        # A pipe that nobody reads would fill up with warnings, and stop git.
+        log = self._home / f"{zlib.crc32(repr(command).encode())}.log"
+        if command not in self._running:
+            with log.open("wb") as errors:
+                self._running[command] = git.start_apart(*self._git, *command, errors=errors)
+        ask, answer = self._running[command].stdin, self._running[command].stdout
+        assert ask and answer
+        try:
+            ask.write(question)
+            ask.flush()
+            yield answer
+        except (EOFError, BrokenPipeError):
+            self._stop(command)
+            raise self._failure(git.complaint(log.read_bytes())) from None
+
+    def _stop(self, command: tuple[str, ...]) -> None:
+        with suppress(BrokenPipeError), self._running.pop(command) as process:
+            process.kill()
+
+    def _failure(self, complaint: str) -> BadInput:
+        if _MISSING.search(complaint.lower()):
+            return self.missing(f"git says: {complaint}")
+        return BadInput("git_failed", f"{self._folder}: git says: {complaint}.", "Clone it again.")
+
+    @contextmanager
+    def _written(self, kind: bytes, data: bytes) -> Iterator[str]:
+        stored = b"%s %d\0%s" % (kind, len(data), data)
+        name = hashlib.new(self._algorithm, stored, usedforsecurity=False).hexdigest()
+        file = self._home.joinpath("objects", name[:2], name[2:])
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(zlib.compress(stored, 0))
+        try:
+            yield name
+        finally:
+            file.unlink(missing_ok=True)
+
+
+def _line(answer: IO[bytes]) -> bytes:
+    line = answer.readline()
+    if not line.endswith(b"\n"):
+        raise EOFError
+    return line

@@ -1,0 +1,179 @@
+"""A clone's commits, trees and files, read without running anything of it."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from heldout.clones import git
+from heldout.clones.borrowed_objects import Scratch
+from heldout.errors import BadInput, some
+from heldout.files.spelling import quoted
+
+HASH = re.compile("[0-9a-fA-F]{4,64}")
+_REF = re.compile(r"(?!.*\.\.)\w[\w./+-]*")
+_UNSAFE = re.compile(r"(^|[/\\])(\.{0,2}|\.git[. ]*|git~1)([/\\]|$)", re.IGNORECASE)
+_FOLDER = "40000"
+
+
+class Entry(NamedTuple):
+    path: str
+    """Bytes that are not UTF-8 are kept as surrogates."""
+    mode: str
+    """100644 for a file, 100755 for a program, 120000 for a link, 160000 for a submodule."""
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+    @property
+    def is_folder(self) -> bool:
+        return self.mode == _FOLDER
+
+
+class Clone:
+    """A work tree's top folder, or a bare repository. For one thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        # Naming the directory keeps git from looking for one in the folders above.
+        inner = folder.absolute() / ".git"
+        self._git = f"--git-dir={inner if os.path.lexists(inner) else folder.absolute()}"
+        algorithm, _, common = self._ask("--show-object-format", "--git-common-dir").partition("\n")
+        if not common:
+            raise BadInput(
+                "not_a_clone", f"{folder} is not a clone that git can read.", "Give its top folder."
+            )
+        shallow = Path(common, "shallow")
+        self.is_shallow = shallow.is_file()
+        self.scratch = Scratch(folder, Path(common, "objects").absolute(), shallow, algorithm)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.scratch.close()
+
+    def resolve(self, revision: str, *, refs: bool = False) -> str:
+        """The full id for a hash or, with `refs`, for a name such as HEAD."""
+        if HASH.fullmatch(revision):
+            names = self.scratch.run("rev-parse", f"--disambiguate={revision.lower()}").split()
+            if names or not refs:
+                return self._only_commit(revision, [name.decode() for name in names])
+        if not (refs and _REF.fullmatch(revision)):
+            advice = "Give 4 to 64 hexadecimal digits" + (", a branch or a tag." if refs else ".")
+            raise BadInput("bad_commit", f"{quoted(revision)} cannot name a commit.", advice)
+        return self._only_commit(revision, self._ask("--verify", "--quiet", revision).split())
+
+    def tip(self) -> str:
+        """The default branch's commit. A work tree's HEAD is wherever its owner last looked."""
+        remote = self._ask("--verify", "--quiet", "refs/remotes/origin/HEAD")
+        return self.resolve(remote or "HEAD", refs=True)
+
+    def commit_of(self, name: str) -> str | None:
+        """The commit that an object is, or that it is a tag of."""
+        kind, _ = self.scratch.describe(_checked(name)) or (None, 0)
+        if kind == "tag":
+            return self.commit_of(self._header(name, b"object")[0])
+        return name if kind == "commit" else None
+
+    def parents(self, commit: str) -> list[str]:
+        """As the commit states them, even where a shallow clone lacks them."""
+        return self._header(commit, b"parent")
+
+    def has(self, name: str) -> bool:
+        return self.scratch.describe(_checked(name)) is not None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.scratch.holds("merge-base", "--is-ancestor", _checked(older), _checked(newer))
+
+    def tree_id(self, commit: str) -> str:
+        trees = self._header(commit, b"tree")
+        if not trees:
+            raise BadInput("not_a_commit", f"{commit} is not a commit.", "Give a commit's hash.")
+        if not self.has(trees[0]):
+            raise self.scratch.missing(f"it lacks the tree of {commit}")
+        return trees[0]
+
+    def tree(self, commit: str) -> list[Entry]:
+        """Every file, link and submodule. No path holds `..` or `.git`."""
+        entries = []
+        for row in self.scratch.run("ls-tree", "-r", "-z", self.tree_id(commit)).split(b"\0")[:-1]:
+            head, _, path = row.partition(b"\t")
+            mode, _, name = head.decode().split()
+            entries.append(Entry(path_text(path), mode, name))
+        if unsafe := [ascii(entry.path) for entry in entries if is_unsafe(entry.path)]:
+            raise BadInput(
+                "unsafe_path",
+                f"{commit} has paths that are not safe to write: {some(unsafe)}.",
+                "Leave this commit out.",
+            )
+        return entries
+
+    def top_files(self, commit: str) -> list[str]:
+        return [entry.path for entry in self._entries(self.tree_id(commit)) if entry.is_file]
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        """None where no regular file has that path. Links are not followed."""
+        found: Entry | None = Entry("", _FOLDER, self.tree_id(commit))
+        for part in path.split("/"):
+            inside = self._entries(found.id) if found and found.mode == _FOLDER else []
+            found = next((entry for entry in inside if entry.path == part), None)
+        return self.blob(found.id) if found and found.is_file else None
+
+    def blob(self, name: str) -> bytes:
+        data = self.scratch.content(_checked(name))
+        if data is None:
+            raise self.scratch.missing(f"it lacks {name}")
+        return data
+
+    def size(self, name: str) -> int:
+        found = self.scratch.describe(_checked(name))
+        if found is None:
+            raise self.scratch.missing(f"it lacks {name}")
+        return found[1]
+
+    def _ask(self, *arguments: str) -> str:
+        """The only command that runs in the clone itself: to find its objects and read its refs."""
+        code, out, _ = git.run_apart(self._git, "rev-parse", *arguments)
+        return "" if code else os.fsdecode(out).removesuffix("\n")
+
+    def _only_commit(self, revision: str, names: list[str]) -> str:
+        commits = sorted(set(filter(None, map(self.commit_of, names))))
+        if len(commits) == 1:
+            return commits[0]
+        if commits:
+            message = f"{revision} could be any of {some(commits)}."
+            raise BadInput("ambiguous_commit", message, "Give more of the hash.")
+        if kinds := [found[0] for found in map(self.scratch.describe, names) if found]:
+            message = f"{revision} is a {kinds[0]}, not a commit."
+            raise BadInput("not_a_commit", message, "Give a commit's hash.")
+        advice = "It is shallow: run `git fetch --unshallow`." if self.is_shallow else "Fetch it."
+        raise BadInput("missing_commit", f"{self.folder} has no commit {revision}.", advice)
+
+    def _header(self, commit: str, field: bytes) -> list[str]:
+        header = self.blob(commit).partition(b"\n\n")[0]
+        return [name.decode() for name in re.findall(rb"(?m)^%s ([0-9a-f]+)$" % field, header)]
+
+    def _entries(self, tree: str) -> list[Entry]:
+        return entries_in(self.blob(tree), tree)
+
+
+def entries_in(data: bytes, tree: str) -> list[Entry]:
+    rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), data)
+    return [Entry(path_text(path), mode.decode(), name.hex()) for mode, path, name in rows]
+
+
+def is_unsafe(path: str) -> bool:
+    return bool(_UNSAFE.search(path))
+
+
+def path_text(path: bytes) -> str:
+    return path.decode(errors="surrogateescape")
+
+
+def _checked(name: str) -> str:
+    if not HASH.fullmatch(name):
+        raise BadInput("bad_commit", f"{quoted(name)} is not a hash.", "Give hexadecimal digits.")
+    return name

@@ -1,0 +1,150 @@
+"""Finding a repository in a folder of clones, and bringing one there."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from heldout.clones import git
+from heldout.clones.clone import Clone
+from heldout.errors import BadInput
+from heldout.paths import PathName, own_folder
+
+_URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
+# What `git clone --bare` writes. Any other setting could name a program, or another source.
+_OWN_SETTING = re.compile(
+    r"core\.(repositoryformatversion|filemode|bare|ignorecase|precomposeunicode|symlinks)"
+    r"|extensions\.(objectformat|refstorage)|remote\.origin\.url"
+)
+# Git's upkeep would drop a fix that its branch no longer reaches.
+_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+
+
+def clones_folder(clones: PathName | None, fetch: bool) -> Path:
+    if clones is not None:
+        if not (fetch or Path(clones).is_dir()):
+            raise BadInput("unusable_file", f"{clones} is not a folder.", "Check --clones.")
+        return Path(clones)
+    if not fetch:
+        raise BadInput(
+            "no_clones",
+            "This needs a clone of each repository.",
+            "Give --clones DIR, with each at DIR/owner/name, or --fetch to clone into a cache.",
+        )
+    advice = "Give --clones DIR as well, or set XDG_CACHE_HOME to the full path of a folder."
+    if not (own := own_folder("XDG_CACHE_HOME", ".cache")):
+        raise BadInput("no_clones", "This user has no home folder to keep clones in.", advice)
+    cache = own / "clones"
+    try:
+        # Its folders' names are those of the held-out repositories.
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"{cache} cannot be made: {error.strerror}."
+        raise BadInput("unusable_file", message, advice) from None
+    return cache
+
+
+def find_clone(folder: Path, name: str) -> Path | None:
+    """`folder/owner/name` or `folder/host/owner/name`, in any letter case, perhaps with `.git`."""
+    *owners, last = name.split("/")
+    places = [folder]
+    for owner in owners:
+        places = [child for place in places for child in _named(place, owner)]
+    found = [c for end in (last, f"{last}.git") for place in places for c in _named(place, end)]
+    return next(filter(_is_clone, found), None)
+
+
+def fetch_clone(url: str, target: Path) -> None:
+    """Make `target` a bare clone with all branches and tags, or bring it up to date."""
+    if not _URL.fullmatch(url):
+        # Not quoted: it may hold a password.
+        raise BadInput(
+            "bad_url",
+            "Only an https:// or file:// URL with no user name in it can be cloned.",
+            "Clone it yourself, into the folder of clones.",
+        )
+    try:
+        if not os.path.lexists(target):
+            _clone(url, target.absolute())
+            return
+    except OSError as error:
+        message = f"{target} cannot be written: {error.strerror}."
+        raise BadInput("unusable_file", message, "Choose another folder.") from None
+    _check_cached(url, target)
+    branches, tags = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+    fetch = ("fetch", "--quiet", "--prune", "--no-recurse-submodules")
+    _transfer(url, f"--git-dir={target}", *fetch, "--", url, branches, tags)
+
+
+def _clone(url: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".cloning-", dir=target.parent) as temporary:
+        new = Path(temporary, "clone")
+        _transfer(url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new))
+        try:
+            new.rename(target)
+        except OSError:
+            # Another process may have got there first.
+            if not _is_clone(target):
+                raise
+
+
+def _check_cached(url: str, target: Path) -> None:
+    _, out, _ = git.run_apart("config", f"--file={target / 'config'}", "--list", "-z")
+    settings = [os.fsdecode(row).partition("\n") for row in out.split(b"\0")[:-1]]
+    sources = [_plain(value) for name, _, value in settings if name == "remote.origin.url"]
+    is_own = all(_OWN_SETTING.fullmatch(name) for name, _, _ in settings)
+    if sources != [_plain(url)] or not is_own or (target / "commondir").exists():
+        raise BadInput(
+            "not_a_cache",
+            f"{target} is not a plain, bare clone of {url}, so it is left as it is.",
+            "Fetch in it yourself, or move it away.",
+        )
+
+
+def _transfer(url: str, *arguments: str) -> None:
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    code, _, complaint = git.run_apart(*settings, *arguments, protocol=url.partition(":")[0])
+    if code:
+        raise BadInput(
+            "fetch_failed",
+            f"{url} cannot be fetched: git says: {complaint}.",
+            "Check the address. Clone a private repository yourself.",
+        )
+
+
+def _plain(url: str) -> str:
+    return url.casefold().rstrip("/").removesuffix(".git")
+
+
+def _named(folder: Path, name: str) -> list[Path]:
+    try:
+        found = [child for child in folder.iterdir() if child.name.casefold() == name.casefold()]
+    except OSError:
+        return []
+    return sorted(found, key=lambda child: (child.name != name, child.name))
+
+
+def _is_clone(folder: Path) -> bool:
+    inner, head, objects = (os.path.lexists(folder / part) for part in (".git", "HEAD", "objects"))
+    return inner or (head and objects)
+
+
+@contextmanager
+def clone_of(folder: Path, name: str, fetch_from: str | None = None) -> Iterator[Clone]:
+    found = find_clone(folder, name)
+    if fetch_from:
+        try:
+            fetch_clone(fetch_from, found or folder / name)
+        except BadInput as error:
+            # Someone's own clone is read as it is.
+            if error.reason != "not_a_cache" or not found:
+                raise
+    if not (found := found or find_clone(folder, name)):
+        raise BadInput(
+            "no_clone", f"{folder} has no clone of {name}.", "Clone it, or give --fetch."
+        )
+    with Clone(found) as clone:
+        yield clone

@@ -1,0 +1,93 @@
+"""Where commits stand in a clone's history."""
+
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from heldout.clones.clone import Clone
+from heldout.errors import BadInput
+
+MOST_COMMITS = 30
+
+
+class Step(NamedTuple):
+    before: str
+    after: str
+
+
+def steps_of(
+    clone: Clone, revisions: Sequence[str], before: str | None
+) -> tuple[list[str], list[Step]]:
+    """A fix's commits, oldest first, and the changes that they make up."""
+    commits = sorted({clone.resolve(revision) for revision in revisions})
+    if not commits:
+        raise BadInput("no_commit", "The fix names no commit.", "Give at least one.")
+    if len(commits) > MOST_COMMITS:
+        message = f"The fix names {len(commits):,} commits, and {MOST_COMMITS} is the most."
+        raise BadInput("too_many_commits", message, "Give the merge that brought them in.")
+    precedes = cache(lambda older, newer: older == newer or clone.is_ancestor(older, newer))
+    ordered = sorted(commits, key=lambda commit: sum(precedes(other, commit) for other in commits))
+    # A merge stands for the commits that it brought in.
+    merges = {c: parents[0] for c in ordered if len(parents := clone.parents(c)) > 1}
+    own = [
+        commit
+        for commit in ordered
+        if not any(
+            commit != merge and precedes(commit, merge) and not precedes(commit, first)
+            for merge, first in merges.items()
+        )
+    ]
+    for older, newer in pairwise(own):
+        if not precedes(older, newer):
+            raise _apart(clone, "separate_histories", older, newer)
+    start = _first_parent(clone, own[0]) if before is None else clone.resolve(before)
+    if before is not None and (start == own[0] or not precedes(start, own[0])):
+        raise _apart(clone, "not_before_fix", start, own[0])
+    return ordered, [Step(start, own[0]), *(Step(_first_parent(clone, c), c) for c in own[1:])]
+
+
+class Mainline:
+    """The first-parent line down from a commit."""
+
+    def __init__(self, clone: Clone, tip: str) -> None:
+        rows = clone.scratch.run("rev-list", "--parents", tip, "--").decode().splitlines()
+        graph = {commit: parents for commit, *parents in map(str.split, rows)}
+        self.parent: dict[str, str] = {}
+        """Of each commit on the line but the last, which is a root or a shallow clone's edge."""
+        while graph[tip]:
+            self.parent[tip] = graph[tip][0]
+            tip = graph[tip][0]
+        self.brought_by = {tip: tip}
+        """For every ancestor, the first commit on the line that has it."""
+        for commit in reversed(self.parent):
+            waiting = [commit]
+            while waiting:
+                if (ancestor := waiting.pop()) not in self.brought_by:
+                    self.brought_by[ancestor] = commit
+                    waiting += graph[ancestor]
+
+
+def _first_parent(clone: Clone, commit: str) -> str:
+    parents = clone.parents(commit)
+    if not parents:
+        message = f"{commit[:12]} is a first commit, so nothing before it was vulnerable."
+        raise BadInput("root_commit", message, "Check the fix's hash.")
+    if not clone.has(parents[0]):
+        raise _shallow(clone, f"the parent of {commit[:12]}")
+    return parents[0]
+
+
+def _apart(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
+    if clone.is_shallow and not clone.scratch.holds("merge-base", older, newer):
+        return _shallow(clone, f"the history between {older[:12]} and {newer[:12]}")
+    advice = {
+        "separate_histories": "If one is a backport, give only the commits of one branch.",
+        "not_before_fix": "Give a vulnerable commit that the fix follows, or none.",
+    }
+    return BadInput(reason, f"{older[:12]} is not an ancestor of {newer[:12]}.", advice[reason])
+
+
+def _shallow(clone: Clone, what: str) -> BadInput:
+    advice = "Run `git fetch --unshallow` there."
+    return BadInput("shallow_clone", f"{clone.folder} lacks {what}.", advice)

@@ -1,0 +1,103 @@
+"""Which files differ between two commits, and which lines between two texts."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from heldout.clones.clone import Clone, Entry, path_text
+
+LARGEST = 1024 * 1024
+"""In bytes. A larger file is never read."""
+
+_FILES = ("--raw", "-z", "--no-abbrev")
+# Stated, since their defaults differ between versions of git.
+_RENAMES = ("--name-status", "--diff-filter=R", "--find-renames=50%", "-l1000")
+_LINES = ("--patch", "--unified=0", "--text", "--diff-algorithm=myers", "--indent-heuristic")
+_HUNK = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+
+
+class ChangedFile(NamedTuple):
+    old: Entry | None
+    new: Entry | None
+
+    @property
+    def path(self) -> str:
+        side = self.new or self.old
+        assert side
+        return side.path
+
+
+class Hunk(NamedTuple):
+    """Indexes from 0. An empty range starts at the line after its gap."""
+
+    old: range
+    new: range
+
+
+def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
+    listing = clone.scratch.compare(clone.tree_id(before), clone.tree_id(after), *_FILES)
+    fields, files = listing.split(b"\0")[:-1], []
+    for head, path in zip(fields[::2], map(path_text, fields[1::2]), strict=True):
+        old_mode, new_mode, old_id, new_id, status = head[1:].decode().split()
+        old, new = Entry(path, old_mode, old_id), Entry(path, new_mode, new_id)
+        files.append(ChangedFile(None if status == "A" else old, None if status == "D" else new))
+    renames = _renames(clone, files)
+    gone = {at for rename in renames for at in rename}
+    kept = [file for at, file in enumerate(files) if at not in gone]
+    return kept + [ChangedFile(files[old].old, files[new].new) for old, new in renames]
+
+
+def is_readable(clone: Clone, entry: Entry) -> bool:
+    return clone.has(entry.id) and clone.size(entry.id) <= LARGEST
+
+
+def lines_of(text: bytes) -> list[bytes]:
+    """Lines as git counts them, without their endings: a change of those changes no line."""
+    lines = text.replace(b"\r\n", b"\n").split(b"\n")
+    return lines if lines[-1] else lines[:-1]
+
+
+def hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
+    if old == new:
+        return []
+    if not old or not new:
+        return [Hunk(range(len(old)), range(len(new)))]
+    scratch = clone.scratch
+    with (
+        scratch.tree_holding(b"\n".join([*old, b""])) as old_tree,
+        scratch.tree_holding(b"\n".join([*new, b""])) as new_tree,
+    ):
+        patch = scratch.compare(old_tree, new_tree, *_LINES)
+    return [Hunk(_span(*found[:2]), _span(*found[2:])) for found in _HUNK.findall(patch)]
+
+
+def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
+    """Each line's index on both sides, in a patch's order. A changed line is on one side only."""
+    old = new = 0
+    for hunk in changes:
+        yield from zip(range(old, hunk.old.start), range(new, hunk.new.start), strict=True)
+        yield from ((index, None) for index in hunk.old)
+        yield from ((None, index) for index in hunk.new)
+        old, new = hunk.old.stop, hunk.new.stop
+    yield from ((index, index - old + new) for index in range(old, old_length))
+
+
+def _renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
+    """Pairs of indexes. Left to itself, git would read every added or deleted file, however big."""
+    deleted = {str(at): file.old for at, file in enumerate(files) if file.old and not file.new}
+    added = {str(at): file.new for at, file in enumerate(files) if file.new and not file.old}
+    if not deleted or not added:
+        return []
+    old, new = (
+        {at: entry.id for at, entry in side.items() if entry.is_file and is_readable(clone, entry)}
+        for side in (deleted, added)
+    )
+    with clone.scratch.tree_of(old) as old_tree, clone.scratch.tree_of(new) as new_tree:
+        rows = clone.scratch.compare(old_tree, new_tree, *_RENAMES).splitlines()
+    return [(int(source), int(target)) for _, source, target in map(bytes.split, rows)]
+
+
+def _span(line: bytes, count: bytes) -> range:
+    length = int(count or 1)
+    start = int(line) - 1 if length else int(line)
+    return range(start, start + length)

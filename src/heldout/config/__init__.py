@@ -1,0 +1,1 @@
+"""The files that users write by hand: plans, contracts, policies and requests."""

@@ -1,0 +1,44 @@
+"""An arm's development results, as `heldout rehearse --json` printed them."""
+
+from decimal import Decimal
+from pathlib import Path
+
+import msgspec
+
+from heldout.custody.plans.arms import Figure
+from heldout.custody.plans.metrics import Metric
+from heldout.errors import BadInput, some
+from heldout.files.file_io import parse_json, read_text
+from heldout.files.spelling import plain
+from heldout.ledger.encoding import Count
+
+
+class _Rate(msgspec.Struct):
+    hits: Count
+    of: Count
+
+
+class _Figures(msgspec.Struct):
+    metrics: dict[Metric, _Rate]
+    classes: dict[str, "_Figures"] = {}
+
+
+class _Arm(msgspec.Struct):
+    scopes: dict[str, _Figures]
+
+
+class _Rehearsal(msgspec.Struct):
+    arms: dict[str, _Arm]
+
+
+def read_development(path: Path, arm: str) -> tuple[Figure, ...]:
+    arms = parse_json(read_text(path), path, _Rehearsal, "what `rehearse --json` prints").arms
+    if arm not in arms:
+        raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {some(arms)}.")
+    return tuple(
+        Figure(scope, metric, plain(round(Decimal(rate.hits) / rate.of, 12)), name)
+        for scope, whole in sorted(arms[arm].scopes.items())
+        for name, figures in [(None, whole), *sorted(whole.classes.items())]
+        for metric, rate in sorted(figures.metrics.items())
+        if rate.hits <= rate.of > 0
+    )

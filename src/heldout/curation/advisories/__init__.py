@@ -1,0 +1,1 @@
+"""Reading known fixes from advisories and tables."""

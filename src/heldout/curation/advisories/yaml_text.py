@@ -1,0 +1,61 @@
+"""YAML in which every value is text or null, so that an all-digit commit id stays as written."""
+
+import re
+from pathlib import Path
+
+import yaml
+
+from heldout.errors import BadInput
+from heldout.files.file_io import DEEPEST, LARGEST_SETTINGS, too_deep, too_large
+
+MOST_VALUES = 500_000
+
+
+class _Loader(yaml.CBaseLoader):
+    """The base loader builds only text, lists and mappings, whatever a tag asks for."""
+
+
+_NULL = "tag:yaml.org,2002:null"
+yaml.add_implicit_resolver(_NULL, re.compile("(~|null|Null|NULL|)$"), None, _Loader)
+_Loader.add_constructor(_NULL, lambda loader, node: None)
+
+
+def parse_yaml(text: str, path: Path) -> list[object]:
+    """The file's documents, less empty ones."""
+    if len(text) > LARGEST_SETTINGS:
+        raise too_large(path, LARGEST_SETTINGS)
+    try:
+        _require_bounded(text, path)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        raise BadInput("bad_yaml", f"{where}: {cause}.", "Mend the YAML there.") from None
+
+
+def _require_bounded(text: str, path: Path) -> None:
+    """Goes by events, since libyaml's composer recurses in C and would overflow the stack."""
+    values, size_of = 0, dict[str | None, int]()
+    enclosing: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            enclosing.append((event.anchor, values))
+            values += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = enclosing.pop()
+            size_of[anchor] = values - start
+        elif isinstance(event, yaml.AliasEvent):
+            values += size_of.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            # An alias repeats a long text as cheaply as a short one.
+            size_of[event.anchor] = 1 + len(event.value) // 100
+            values += size_of[event.anchor]
+        if len(enclosing) > DEEPEST:
+            raise too_deep(path)
+        if values > MOST_VALUES:
+            raise BadInput(
+                "too_large",
+                f"{path}: it has over {MOST_VALUES:,} values, with its aliases written out.",
+                "Check that this is the right file.",
+            )

@@ -1,0 +1,1 @@
+"""Deriving candidate cases from a clone's commits."""

@@ -1,0 +1,91 @@
+"""A fix as a unified diff for a reviewer to read, with each of its sites shown whole."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+from heldout.clones.clone import Clone, Entry
+from heldout.clones.diffs import ChangedFile, aligned, changed_files, hunks, is_readable, lines_of
+from heldout.curation.derivation.fixes import Fix
+from heldout.curation.derivation.sites import Site
+from heldout.curation.derivation.source_files import source_of
+from heldout.errors import counted
+from heldout.escaping import safe
+
+LONGEST_PATCH = 60_000
+_CONTEXT, _LONGEST_LINE = 3, 2000
+
+
+def patch_of(clone: Clone, fix: Fix, most: int = LONGEST_PATCH) -> str:
+    """All from `fix.before` to `fix.after`, in `most` characters and a line that tells of a cut."""
+    files = sorted(changed_files(clone, fix.before, fix.after), key=lambda f: _rank(clone, fix, f))
+    shown: list[str] = []
+    for done, file in enumerate(files):
+        for line in map(readable, _file_patch(clone, fix, file)):
+            most -= len(line)
+            if most < 0:
+                rest, whole = counted(len(files) - done, "file"), f"{fix.before} {fix.after}"
+                return "".join(shown) + f"[Cut, with {rest} to go. See: git diff {whole}]\n"
+            shown.append(line)
+    return "".join(shown)
+
+
+def _rank(clone: Clone, fix: Fix, file: ChangedFile) -> tuple[int, str]:
+    if _sites_in(file.old, fix.vulnerable) or _sites_in(file.new, fix.fixed):
+        return 0, file.path
+    entry = file.new or file.old
+    assert entry
+    source = source_of(clone, entry)
+    # A test often shows the attack, so it comes before the rest.
+    return 1 if not isinstance(source, str) else 2 if source == "test" else 3, file.path
+
+
+def _file_patch(clone: Clone, fix: Fix, file: ChangedFile) -> Iterator[str]:
+    yield f"--- a/{file.old.path}" if file.old else "--- /dev/null"
+    yield f"+++ b/{file.new.path}" if file.new else "+++ /dev/null"
+    old, new = _lines(clone, file.old), _lines(clone, file.new)
+    if old is None or new is None:
+        yield "[Not shown: binary, too large, a submodule, or not in the clone.]"
+        return
+    rows = list(aligned(hunks(clone, old, new), len(old)))
+    in_old, in_new = _indexes(file.old, fix.vulnerable), _indexes(file.new, fix.fixed)
+    wanted = {at for at, (a, b) in enumerate(rows) if a in in_old or b in in_new}
+    for at in [at for at, row in enumerate(rows) if None in row]:
+        wanted.update(range(at - _CONTEXT, at + _CONTEXT + 1))
+    old_at = new_at = 0
+    for is_wanted, group in groupby(enumerate(rows), lambda row: row[0] in wanted):
+        run = [row for _, row in group]
+        olds, news = sum(a is not None for a, _ in run), sum(b is not None for _, b in run)
+        if is_wanted and any(None in row for row in run):
+            yield f"@@ -{old_at + bool(olds)},{olds} +{new_at + bool(news)},{news} @@"
+            yield from (_row(old, new, *row).decode(errors="backslashreplace") for row in run)
+        old_at, new_at = old_at + olds, new_at + news
+
+
+def _row(old: list[bytes], new: list[bytes], a: int | None, b: int | None) -> bytes:
+    if a is not None:
+        return (b"-" if b is None else b" ") + old[a]
+    assert b is not None
+    return b"+" + new[b]
+
+
+def _lines(clone: Clone, entry: Entry | None) -> list[bytes] | None:
+    if not entry:
+        return []
+    if entry.mode == "160000" or not is_readable(clone, entry):
+        return None
+    text = clone.blob(entry.id)
+    return None if b"\0" in text else lines_of(text)
+
+
+def _sites_in(entry: Entry | None, sites: tuple[Site, ...]) -> list[Site]:
+    return [site for site in sites if entry and site.path == entry.path]
+
+
+def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
+    return {at for site in _sites_in(entry, sites) for at in range(site.line - 1, site.end_line)}
+
+
+def readable(line: str) -> str:
+    rest = len(line) - _LONGEST_LINE
+    cut = f" [Cut, with {counted(rest, 'character')} to go.]" if rest > 0 else ""
+    return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut + "\n"

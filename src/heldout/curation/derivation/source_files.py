@@ -1,0 +1,119 @@
+"""Which files are a project's own source, and why the others are not."""
+
+import re
+from collections import Counter
+from pathlib import PurePosixPath
+from typing import Literal, NamedTuple
+
+from heldout.clones.clone import Clone, Entry
+from heldout.clones.diffs import LARGEST, ChangedFile, lines_of
+
+Language = Literal["python", "javascript", "typescript", "tsx"]
+Why = Literal[
+    "test", "docs", "vendored", "generated", "other_language", "too_large", "binary", "odd_path"
+]
+
+_SUFFIXES: dict[str, Language] = {
+    **dict.fromkeys((".py", ".pyw"), "python"),
+    **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
+    **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
+    ".tsx": "tsx",
+}
+_SHEBANGS: dict[Language, bytes] = {
+    "python": rb"#!.*\b(python|pypy)[0-9.]*\b",
+    "typescript": rb"#!.*\b(ts-node|tsx|deno|bun)\b",
+    "javascript": rb"#!.*\bnode(js)?\b",
+}
+_PATHS: dict[Why, str] = {
+    # Stored text cannot hold the surrogates, and a case's path reads a backslash as a slash.
+    "odd_path": r"[\x00-\x1f\x7f\\\ud800-\udfff]|(^|/)(\.{0,2}|\.git)(/|$)",
+    "vendored": r"(^|/)(_?vendor(s|ed)?|node_modules|bower_components|jspm_packages|\.yarn"
+    r"|(third|3rd)[_-]?party|site-packages|\.?venv)/",
+    "test": r"(^|/)(([^/]*[_-]|unit)?tests?|specs?|__(tests?|mocks|fixtures|snapshots)__|fixtures"
+    r"|test[_-]?data|e2e|cypress|bench(marks?)?)/|^testing/"
+    r"|(^|/)(tests?|conftest|test_[^/]*|[^/]*[._-]tests?|[^/]*\.(spec|cy))\.[^./]+$"
+    r"|(^|/)(test-[^/]*|[^/]*[_-]spec)\.[cm]?[jt]sx?$",
+    "docs": r"(^|/)(docs?|documentation|examples?|demos?|samples?)/|\.(md|rst|adoc)$"
+    r"|\.stories\.[^./]+$",
+    "generated": r"(^|/)(dist|__generated__)/|^build/|[.-](min|bundle)\.[cm]?js$|\.d\.[cm]?ts$"
+    r"|_pb2(_grpc)?\.py$",
+}
+_BY_PATH = {why: re.compile(pattern, re.IGNORECASE) for why, pattern in _PATHS.items()}
+_GENERATED = re.compile(
+    rb"(?im)^\s*(#|//|/?\*+!?)\s*(@generated\b|.*\bgenerated\b.*\bdo not (edit|modify)"
+    rb"|(this (file|code) (is|was) |code )?(auto-?|automatically )?generated (by|from|with)\b)"
+)
+_MINIFIED_LINE = 250
+
+
+class Source(NamedTuple):
+    path: str
+    language: Language
+    lines: list[bytes]
+
+
+class ChangedSource(NamedTuple):
+    """A side that does not exist has the other's path and language, and no lines."""
+
+    old: Source
+    new: Source
+
+
+def ecosystem_of(language: Language) -> str:
+    return "python" if language == "python" else "javascript"
+
+
+def ecosystems_of(clone: Clone, commit: str) -> dict[str, int]:
+    """Source files per ecosystem, most first. They are judged by their paths and shebangs alone."""
+    entries = [entry for entry in clone.tree(commit) if not why_not_source(entry.path)]
+    languages = filter(None, (_language(clone, entry) for entry in entries))
+    return dict(Counter(sorted(map(ecosystem_of, languages))).most_common())
+
+
+def why_not_source(path: str) -> Why | None:
+    """As far as the path alone says."""
+    return next((why for why, pattern in _BY_PATH.items() if pattern.search(path)), None)
+
+
+def source_of(clone: Clone, entry: Entry) -> Source | Why:
+    if why := why_not_source(entry.path):
+        return why
+    language = _language(clone, entry)
+    if not language:
+        return "other_language"
+    if clone.size(entry.id) > LARGEST:
+        return "too_large"
+    text = clone.blob(entry.id)
+    if b"\0" in text:
+        return "binary"
+    lines = lines_of(text)
+    return "generated" if _is_generated(lines) else Source(entry.path, language, lines)
+
+
+def changed_source(clone: Clone, file: ChangedFile) -> ChangedSource | Why:
+    """Both sides must be source, or the other would look as if it were all new."""
+    sides = []
+    for entry in filter(None, file):
+        source = source_of(clone, entry)
+        if isinstance(source, str):
+            return source
+        sides.append(source)
+    absent = sides[0]._replace(lines=[])
+    return ChangedSource(sides[0] if file.old else absent, sides[-1] if file.new else absent)
+
+
+def _language(clone: Clone, entry: Entry) -> Language | None:
+    suffix = PurePosixPath(entry.path).suffix.lower()
+    if not entry.is_file:
+        return None
+    if suffix or clone.size(entry.id) > LARGEST:
+        return _SUFFIXES.get(suffix)
+    start = clone.blob(entry.id)[:200]
+    return next((name for name, shebang in _SHEBANGS.items() if re.match(shebang, start)), None)
+
+
+def _is_generated(lines: list[bytes]) -> bool:
+    # Up to three long lines in a longer file are more often data or a pattern than minified code.
+    lengths = sorted(map(len, lines))[: -3 if len(lines) > 10 else None]
+    is_minified = sum(lengths) > max(1000, _MINIFIED_LINE * len(lengths))
+    return is_minified or any(_GENERATED.match(line[:200]) for line in lines[:5])

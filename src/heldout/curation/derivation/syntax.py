@@ -1,0 +1,125 @@
+"""A source file's syntax tree, and its lines without their comments."""
+
+from functools import cache
+from typing import NamedTuple
+
+import tree_sitter
+import tree_sitter_javascript
+import tree_sitter_python
+import tree_sitter_typescript
+from tree_sitter import Node
+
+from heldout.curation.derivation.source_files import Language, Source
+
+_GRAMMARS = {
+    "python": tree_sitter_python.language,
+    "javascript": tree_sitter_javascript.language,
+    "typescript": tree_sitter_typescript.language_typescript,
+    "tsx": tree_sitter_typescript.language_tsx,
+}
+_PYTHON = """
+[(function_definition) (lambda)] @function
+(comment) @comment
+(expression_statement . (string) .) @docstring
+(string) @string
+"""
+_JAVASCRIPT = """
+[(function_declaration) (function_expression) (arrow_function) (method_definition)
+ (generator_function_declaration) (generator_function)] @function
+(comment) @comment
+(template_string) @string
+"""
+# The grammar reads Python 2 as well. These are its common forms that Python 3 refuses.
+# `print >>f, x` is not among them, and from Python 3.14 neither is `except OneError, Another`.
+_PYTHON_2 = r"""
+(print_statement . argument: (_) @form (#not-match? @form "^[-+*(\\[]"))
+(exec_statement) @form
+(raise_statement (expression_list) @form)
+(except_clause "," (identifier) @form (#match? @form "^[a-z_]+$"))
+((integer) @form (#match? @form "^0[0-9]*[1-9][0-9]*$|[lL]$"))
+((string_start) @form (#match? @form "^(`|[uU][rR])"))
+"""
+# The grammars stop at a byte that is not UTF-8. Read as Latin-1, it is a letter like any other.
+_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+
+
+class Syntax(NamedTuple):
+    root: Node
+    functions: list[Node]
+    """Each before those that it holds."""
+    code: dict[int, bytes]
+    """By line number, the lines that hold code, without what cannot change their meaning."""
+
+
+def parse(source: Source) -> Syntax:
+    data, language = _encoded(source), source.language
+    root = _root(language, data)
+    # Flow's types, which stand in .js files, are nearly TypeScript's.
+    if root.has_error and language == "javascript" and not (typed := _root("tsx", data)).has_error:
+        root, language = typed, "tsx"
+    found = tree_sitter.QueryCursor(_query(language)).captures(root)
+    functions = sorted(found.get("function", []), key=lambda f: (f.start_byte, -f.end_byte))
+    return Syntax(root, functions, _code(data, found, language))
+
+
+def is_python_2(source: Source) -> bool:
+    """Return whether it has syntax of Python 2 that Python 3 refuses.
+
+    The interpreter's own parser is not asked, since a reviewer's may be of another version, and
+    must repeat the same draw.
+    """
+    if source.language != "python":
+        return False
+    root = _root("python", _encoded(source))
+    return bool(tree_sitter.QueryCursor(_python_2_query()).captures(root))
+
+
+def lines_held(node: Node) -> range:
+    (first, _), (last, column) = node.start_point, node.end_point
+    return range(first + 1, last + 2 if column or last == first else last + 1)
+
+
+def _encoded(source: Source) -> bytes:
+    text = b"\n".join([*source.lines, b""]).decode("utf-8-sig", "surrogateescape")
+    return text.translate(_LATIN_1).encode()
+
+
+def _root(language: Language, data: bytes) -> Node:
+    return tree_sitter.Parser(_grammar(language)).parse(data).root_node
+
+
+@cache
+def _grammar(language: Language) -> tree_sitter.Language:
+    return tree_sitter.Language(_GRAMMARS[language]())
+
+
+@cache
+def _query(language: Language) -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar(language), _PYTHON if language == "python" else _JAVASCRIPT)
+
+
+@cache
+def _python_2_query() -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar("python"), _PYTHON_2)
+
+
+def _code(data: bytes, found: dict[str, list[Node]], language: Language) -> dict[int, bytes]:
+    remarks = found.get("comment", []) + found.get("docstring", [])
+    pieces, at = [], 0
+    for node in sorted(remarks, key=lambda node: node.start_byte):
+        pieces += [data[at : node.start_byte], b"\n" * data.count(b"\n", *node.byte_range)]
+        at = node.end_byte
+    lines = b"".join([*pieces, data[at:]]).split(b"\n")
+    docstrings = {node.start_byte for node in found.get("docstring", [])}
+    strings = [node for node in found.get("string", []) if node.start_byte not in docstrings]
+    literal = {line for node in strings for line in lines_held(node)[1:-1]}
+    return {
+        number: line if number in literal else _trimmed(line, language)
+        for number, line in enumerate(lines, 1)
+        if number in literal or line.strip()
+    }
+
+
+def _trimmed(line: bytes, language: Language) -> bytes:
+    # A method that is added to an object puts a comma after the one before it.
+    return line.rstrip() if language == "python" else line.strip().removesuffix(b",")

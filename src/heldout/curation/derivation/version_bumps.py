@@ -1,0 +1,30 @@
+"""Files in which a fix's commit only raises a version number, and so mends nothing."""
+
+import re
+
+from heldout.curation.sealed_records import Candidate
+
+_FILE = re.compile(r"(?m)^--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)$")
+_VERSION = re.compile(
+    r"""(?i)[-+]\s*((export |const |let |var )+|(module\.)?exports\.)?_*version(_info)?_*"""
+    r"""\s*[=:]\s*(["']v?\d[\w.+-]*["']|\(\d[\d, ]*\))[,;]?\s*"""
+)
+
+
+def find_version_bumps(candidate: Candidate) -> list[str]:
+    """Return their paths, as the candidate's own diff shows them.
+
+    There are none if the fix would be left with no site, since the number may then be the flaw.
+    """
+    _, *pieces = _FILE.split(candidate.patch)
+    files = zip(pieces[::2], pieces[1::2], strict=True)
+    bumps = {path for path, diff in files if _only_sets_a_version(diff)}
+    if all(site.path in bumps for site in candidate.vulnerable):
+        return []
+    return sorted(bumps.intersection(site.path for site in candidate.sites()))
+
+
+def _only_sets_a_version(diff: str) -> bool:
+    # A line that starts with a bracket says that the diff was cut, or is not shown.
+    changed = [line for line in diff.split("\n") if line.startswith(("+", "-", "["))]
+    return bool(changed) and all(map(_VERSION.fullmatch, changed))

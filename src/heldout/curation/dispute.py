@@ -1,0 +1,79 @@
+"""Finding that an ordinary change was in fact vulnerable."""
+
+import msgspec
+
+from heldout.client.connection import Ledger
+from heldout.client.manifest import Input
+from heldout.client.proposing import Proposed, proposed, stated_text
+from heldout.client.transaction import Writing
+from heldout.client.unsealing import labels_of, manifest_of
+from heldout.curation.sealed_records import Dispute
+from heldout.custody.authority.actors import grant_for
+from heldout.custody.authority.part_readers import READERS, Part
+from heldout.custody.model import POPULATIONS, named
+from heldout.custody.populations.disputes import PopulationDisputed
+from heldout.custody.reviews.proposals import PROPOSALS
+from heldout.errors import BadInput
+from heldout.kinds.detection.case_labels import Labels
+from heldout.ledger.encoding import encode
+from heldout.ledger.events import Event
+from heldout.scoring.openings import decoded
+
+
+def dispute(
+    ledger: Ledger,
+    population: str,
+    change: str,
+    *,
+    evidence: str,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that an ordinary change was vulnerable. Approval retires the population.
+
+    `change` is its case's id, as `score --cases` shows it, or its commit. It is sealed, with the
+    evidence.
+    """
+    stated = stated_text(evidence, "--evidence")
+
+    def decide(writing: Writing) -> list[Event]:
+        writing.require(PopulationDisputed.proposed_by, population, "dispute a label")
+        finding = Dispute(*_ordinary(writing, population, change.strip()), stated)
+        sealed = writing.seal(encode(finding), Part("dispute", population, population))
+        return [writing.propose(PopulationDisputed(population, sealed))]
+
+    request = "dispute", population, change, stated
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: request))
+
+
+def read_dispute(ledger: Ledger, proposal: str) -> Dispute:
+    """What a proposal of `dispute` claims. Needs a key."""
+    reader = ledger.writing(ledger.view())
+    action = named(reader.state, PROPOSALS, proposal).action
+    if not isinstance(action, PopulationDisputed):
+        raise BadInput("bad_value", f"{proposal} disputes no label.", "Check the proposal's id.")
+    part = Part("dispute", action.population, action.population)
+    return decoded(reader.unseal(action.finding, part), msgspec.json.Decoder(Dispute), part.subject)
+
+
+def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None, str | None]:
+    """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
+    row = named(writing.state, POPULATIONS, name)
+    labels = labels_of(writing, row)
+    cases = labels.ordinary() if isinstance(labels, Labels) else []
+    has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
+    manifest = manifest_of(writing, row) if has_manifest else None
+    inputs = {each.id: each for each in manifest.inputs} if manifest else {}
+    ids = manifest.case_names().find(change) if manifest else []
+    found = []
+    for case in cases:
+        source = inputs.get(case.input) or Input(case.input, None, None)
+        is_commit = len(change) >= 7 and (source.commit or "").startswith(change.lower())
+        if is_commit or case.id in ids or change in (case.name, case.id):
+            found.append((case.name, source.repository, source.commit))
+    if len(found) != 1:
+        raise BadInput(
+            "no_such_case",
+            f"That is {'several ordinary changes' if found else 'no ordinary change'} of {name}.",
+            "Give its id, as `score --cases` shows it. A custodian may give its commit instead.",
+        )
+    return found[0]

@@ -1,0 +1,1 @@
+"""Finding out a repository's licence."""

@@ -1,0 +1,27 @@
+"""One spelling for an SPDX licence expression."""
+
+import re
+from functools import lru_cache
+
+from heldout.files.spelling import Misspelt, quoted
+
+NOASSERTION = "NOASSERTION"
+
+
+@lru_cache(maxsize=4096)
+def licence(text: str) -> str:
+    from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+    if text.strip().upper() == NOASSERTION:
+        return NOASSERTION
+    try:
+        expression = canonicalize_license_expression(text)
+    except InvalidLicenseExpression as error:
+        unknown = re.match("Unknown license.*?: '(.*)'", str(error))
+        cause = f": SPDX does not list {quoted(unknown[1])}" if unknown else ""
+        raise Misspelt(
+            f"{quoted(text)} is not an SPDX licence expression{cause}.",
+            'Write it like "MIT", "Apache-2.0 OR BSD-3-Clause" or "NOASSERTION".',
+            "bad_licence",
+        ) from None
+    return re.sub(r"^\(([^()]*)\)$", r"\1", expression)

@@ -1,0 +1,142 @@
+"""A curation with its seals opened: every candidate, and where its review stands."""
+
+import hmac
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from heldout.curation.licences.repository_licence import is_permissive
+from heldout.curation.sealed_records import (
+    POLYGLOT,
+    Attestation,
+    Batch,
+    Candidate,
+    Exclusion,
+    FixSite,
+    Opinion,
+    Repository,
+)
+from heldout.ledger.encoding import encode
+
+
+class Standing(NamedTuple):
+    state: Literal["waiting", "accepted", "excluded"]
+    reason: str = ""
+    detail: str = ""
+    families: tuple[str, ...] = ()
+    ecosystem: str = ""
+    vulnerable: tuple[FixSite, ...] = ()
+    fixed: tuple[FixSite, ...] = ()
+
+
+class Docket:
+    """Takes the parts in the ledger's order. A later word on a thing replaces an earlier one."""
+
+    def __init__(self) -> None:
+        self.settings: Batch | None = None
+        """The first batch."""
+        self.is_public = False
+        self.candidates: dict[str, Candidate] = {}
+        self.batch_of: dict[str, int] = {}
+        self.repositories: dict[str, Repository] = {}
+        self.exclusions: dict[tuple[str, str | None], Exclusion] = {}
+        self.named: set[str] = set()
+        self.attestations: dict[str, dict[str, Attestation]] = defaultdict(dict)
+        """By candidate, and then by reviewer."""
+        self.opinions: dict[str, list[Opinion]] = defaultdict(list)
+        self._ids: dict[tuple[str, str | None], str] = {}
+        self._ecosystems: dict[str, dict[str, str]] = defaultdict(dict)
+        self._licences: dict[str, dict[str, str]] = defaultdict(dict)
+
+    @property
+    def key(self) -> bytes:
+        return bytes.fromhex(self.settings.key) if self.settings else b""
+
+    def add_batch(self, position: int, batch: Batch) -> None:
+        self.settings = self.settings or batch
+        self.is_public |= batch.visibility == "public"
+        for facts in batch.repositories:
+            if self.repositories.get(facts.name, facts).licence != facts.licence:
+                self._licences.pop(facts.name, None)
+            self.repositories[facts.name] = facts
+        self.named.update(batch.named)
+        for exclusion in batch.exclusions:
+            subject = exclusion.advisory, exclusion.repository
+            if exclusion.reason == "withdrawn":
+                self.candidates.pop(self._ids.pop(subject, ""), None)
+            # A clone that is missing today takes nothing from what was derived before.
+            if subject not in self._ids:
+                self.exclusions[subject] = exclusion
+        for candidate in batch.candidates:
+            subject = candidate.advisory, candidate.repository
+            self.candidates.pop(self._ids.get(subject, ""), None)
+            self.exclusions.pop(subject, None)
+            self.exclusions.pop((candidate.advisory, None), None)
+            name = self.id_of(candidate)
+            self._ids[subject] = name
+            self.candidates[name] = candidate
+            self.batch_of[name] = position
+
+    def id_of(self, candidate: Candidate) -> str:
+        """It covers all that is attested to, so a review never carries over to other code."""
+        code = encode(replace(candidate, summary="", families=()))
+        return f"c-{hmac.digest(self.key, code, 'sha256')[:6].hex()}"
+
+    def add_reviews(
+        self, reviewer: str, batches: tuple[int, ...], given: list[Attestation]
+    ) -> None:
+        for attestation in given:
+            # The rule knows only the batches, so a review of any other candidate does not count.
+            name = attestation.candidate
+            if name in self.candidates and self.batch_of[name] in batches:
+                self.attestations[name][reviewer] = attestation
+                repository = self.candidates[name].repository
+                if attestation.ecosystem:
+                    self._ecosystems[repository][reviewer] = attestation.ecosystem
+                if attestation.licence:
+                    self._licences[repository][reviewer] = attestation.licence
+
+    def in_order(self) -> dict[str, Candidate]:
+        rows = self.candidates.items()
+        return dict(sorted(rows, key=lambda row: (row[1].repository, row[1].advisory)))
+
+    def in_repository(self, name: str) -> dict[str, Candidate]:
+        return {key: each for key, each in self.candidates.items() if each.repository == name}
+
+    def ecosystems(self, repository: str) -> list[str]:
+        """What its reviewers picked."""
+        return sorted(set(self._ecosystems[repository].values()))
+
+    def likely_ecosystem(self, repository: str) -> str:
+        """What was picked, or else the one with most files. Only a reviewer can say polyglot."""
+        files = self.repositories[repository].source_files
+        return (self.ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:] or [""])[0]
+
+    def licence(self, repository: str) -> str:
+        """Where reviewers differ, one that is not permissive."""
+        stated = sorted(self._licences[repository].values())
+        return min(stated or [self.repositories[repository].licence], key=is_permissive)
+
+    def standing(self, name: str) -> Standing:
+        candidate, given = self.candidates[name], self.attestations[name]
+        picked = self.ecosystems(candidate.repository)
+        if POLYGLOT in picked:
+            return Standing("excluded", "insufficient", "its repository is polyglot")
+        for reviewer, attestation in given.items():
+            if objection := attestation.objection():
+                return Standing("excluded", objection, attestation.note or f"so {reviewer} found")
+        answers = {(a.families, a.unrelated) for a in given.values() if a.accepts()}
+        if not answers or not picked:
+            return Standing("waiting", "unreviewed", "no reviewer has accepted it")
+        if len(answers) > 1 or len(picked) > 1:
+            what = "its scopes or sites" if len(answers) > 1 else "its repository's ecosystem"
+            return Standing("excluded", "reviewers_disagree", f"they differ on {what}")
+        [(families, unrelated)], [ecosystem] = answers, picked
+        vulnerable, fixed = (
+            tuple(s for s in side if s.ecosystem == ecosystem and not s.is_among(unrelated))
+            for side in (candidate.vulnerable, candidate.fixed)
+        )
+        if not vulnerable:
+            return Standing("excluded", "other_ecosystem", f"none of its sites is in {ecosystem}")
+        return Standing("accepted", "", "", families, ecosystem, vulnerable, fixed)

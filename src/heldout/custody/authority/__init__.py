@@ -1,0 +1,1 @@
+"""Rules on who may act: actors, keys, grants and their delegation."""

@@ -1,0 +1,149 @@
+"""Who may do what: actors, their keys, and their grants."""
+
+from collections.abc import Iterable, Iterator, Set
+from typing import Literal
+
+from heldout.errors import Refused, some
+from heldout.ledger.encoding import Record
+from heldout.ledger.events import Step, grounds_of
+from heldout.ledger.state import State, Table
+
+Role = Literal["custodian", "reviewer", "runner"]
+GrantState = Literal["active", "suspended", "revoked", "replaced", "void"]
+
+
+class Key(Record, frozen=True):
+    id: int
+    """The position of the event that brought it in."""
+    key: str
+    vouched_by: int | None = None
+    """The key whose signature alone brought it in, with no review."""
+    compromised_from: int | None = None
+
+
+class Actor(Record, frozen=True):
+    name: str
+    keys: tuple[Key, ...]
+    """Oldest first. All but the last are retired."""
+    grants: tuple[int, ...] = ()
+
+    @property
+    def working_key(self) -> Key | None:
+        return None if self.keys[-1].compromised_from else self.keys[-1]
+
+    def key_at(self, position: int) -> Key:
+        """The key that signed for this actor there."""
+        return next((key for key in reversed(self.keys) if key.id < position), self.keys[0])
+
+
+class Grant(Record, frozen=True):
+    id: int
+    """The position of the event that made it."""
+    actor: str
+    role: Role
+    state: GrantState
+    populations: tuple[str, ...] = ()
+    """Empty for the whole ledger."""
+    since: str | None = None
+    until: str | None = None
+    parent: int | None = None
+    vouched_by: int | None = None
+    changed_at: int | None = None
+    resumed_at: tuple[int, ...] = ()
+
+    def holds_at(self, time: str) -> bool:
+        return (self.since or time) <= time and (self.until is None or time < self.until)
+
+    def covers(self, population: str | None) -> bool:
+        return not self.populations or population in self.populations
+
+
+ACTORS = Table("actor", Actor)
+GRANTS = Table("grant", Grant)
+KEY_HOLDERS = Table("key", str)
+
+
+def lineage(state: State, grant: int | None) -> Iterator[Grant]:
+    """A grant, and those that it was delegated from."""
+    while grant is not None:
+        row = state.existing(GRANTS, str(grant))
+        yield row
+        grant = row.parent
+
+
+def stands(state: State, grant: int | None) -> bool:
+    """A delegation ends with its parent."""
+    return all(row.state == "active" for row in lineage(state, grant))
+
+
+def principals(state: State, actor: str, grant: int | None) -> set[str]:
+    """A delegate acts for whoever delegated, so the two never count as two people."""
+    return {actor, *(row.actor for row in lineage(state, grant))}
+
+
+def people_behind(state: State, position: int) -> set[str]:
+    grounds = grounds_of(state, position)
+    return principals(state, grounds.actor, grounds.grant)
+
+
+def by_different_people(state: State, positions: Iterable[int], besides: Set[str]) -> list[int]:
+    """One person counts once, however many keys act for them."""
+    people, kept = {*besides}, []
+    for position in positions:
+        if people.isdisjoint(others := people_behind(state, position)):
+            kept.append(position)
+            people |= others
+    return kept
+
+
+def still_counts(state: State, position: int) -> bool:
+    """Whether the grant and the key behind a proposal or an approval are good to this day."""
+    grounds = grounds_of(state, position)
+    stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
+    return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
+
+
+def grant_for(
+    state: State, actor: str, roles: tuple[Role, ...], population: str | None, time: str | None
+) -> Grant | None:
+    """The one answer to "may this actor do this here?". With no time, any time will do.
+
+    Of several grants, the newest that is not a delegation is the one used.
+    """
+    best = None
+    for number in state.existing(ACTORS, actor).grants:
+        grant = state.existing(GRANTS, str(number))
+        if (
+            grant.role in roles
+            and grant.covers(population)
+            and grant.state == "active"
+            and (not grant.parent or stands(state, grant.parent))
+            and (not time or grant.holds_at(time))
+            and (not grant.parent or not best or best.parent)
+        ):
+            best = grant
+    return best
+
+
+def holders(
+    state: State, roles: tuple[Role, ...], population: str | None, time: str | None = None
+) -> list[Actor]:
+    return [
+        actor
+        for actor in state.all(ACTORS).values()
+        if actor.working_key and grant_for(state, actor.name, roles, population, time)
+    ]
+
+
+def require_role(step: Step, roles: tuple[Role, ...], population: str | None, to: str) -> Grant:
+    grant = grant_for(step.state, step.actor, roles, population, step.time)
+    if grant is None:
+        where = f"for {population}" if population else "for the whole ledger"
+        able = some(actor.name for actor in holders(step.state, roles, population, step.time))
+        raise Refused(
+            "role_missing",
+            f"To {to} takes a grant as {' or '.join(roles)} {where}, "
+            f"and {step.actor} has none that holds at {step.time}.",
+            f"Use the key of: {able}. `heldout role list` shows the grants.",
+        )
+    return grant

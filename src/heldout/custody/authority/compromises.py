@@ -1,0 +1,42 @@
+"""Which signatures an event rests on that were made with a compromised key."""
+
+from collections.abc import Iterable
+
+from heldout.custody.authority.actors import ACTORS, lineage
+from heldout.ledger.encoding import Record
+from heldout.ledger.events import grounds_of
+from heldout.ledger.state import State
+
+
+class Doubt(Record, frozen=True):
+    """A signature by a key that someone else may have held."""
+
+    position: int
+    actor: str
+    compromised_from: int
+
+    def describe(self) -> str:
+        key = f"{self.actor}'s key, which is compromised from event {self.compromised_from}"
+        return f"event {self.position} was signed with {key}"
+
+
+def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
+    """The doubtful signatures among these events, and among all that they rest on."""
+    actors = state.all(ACTORS)
+    if not any(key.compromised_from for actor in actors.values() for key in actor.keys):
+        return []
+    found, queue = [], list(positions)
+    seen = set(queue)
+    for position in queue:
+        grounds = grounds_of(state, position)
+        key = actors[grounds.actor].key_at(grounds.commit)
+        # The ledger's id pins the first commit, whoever signed it.
+        if key.compromised_from and position >= key.compromised_from and grounds.commit > 1:
+            found.append(Doubt(position, grounds.actor, key.compromised_from))
+        behind = [*grounds.by, *grounds.on, min(key.id, grounds.commit)]
+        for grant in lineage(state, grounds.grant):
+            behind += [grant.id, *[at for at in grant.resumed_at if at < position][-1:]]
+        fresh = set(behind) - seen
+        seen |= fresh
+        queue += fresh
+    return sorted(found, key=lambda doubt: doubt.position)

@@ -1,0 +1,58 @@
+"""A ledger starts with a custodian and someone else to review, unless its founder works alone."""
+
+from heldout.custody.authority.actors import Role
+from heldout.custody.authority.grants import RoleGranted
+from heldout.custody.reviews.review_policy import POLICY, Policy
+from heldout.errors import Refused
+from heldout.ledger.encoding import Digest, Name, Record
+from heldout.ledger.events import Event, Step
+from heldout.ledger.home import HOMES, Home
+from heldout.ledger.keys import PublicKey
+
+
+class Founder(Record, frozen=True):
+    name: Name
+    key: PublicKey
+    roles: tuple[Role, ...]
+
+
+class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
+    """The first event. Its digest is the ledger's id, so the id pins the first keys too."""
+
+    nonce: Digest
+    actors: tuple[Founder, ...]
+    home: Home
+    solo: bool = False
+
+    @property
+    def stream(self) -> str:
+        return "ledger"
+
+    def permit(self, step: Step) -> None:
+        if step.position != 1:
+            raise Refused("ledger_exists", "A ledger is created once.", "Start another elsewhere.")
+
+    def apply(self, step: Step) -> str:
+        if not any(row.name == step.actor and "custodian" in row.roles for row in self.actors):
+            raise Refused(
+                "founder_not_custodian",
+                "Whoever creates a ledger must be a custodian.",
+                "Name them with --as.",
+            )
+        has_reviewer = any(a.name != step.actor and "reviewer" in a.roles for a in self.actors)
+        if self.solo == has_reviewer:
+            raise Refused(
+                "no_reviewer",
+                f"A ledger has either a reviewer other than {step.actor}, or --solo.",
+                "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
+            )
+        step.state.put(HOMES, "now", self.home)
+        step.state.put(POLICY, "current", Policy({}, False, self.solo, step.position))
+        for row in self.actors:
+            for number, role in enumerate(row.roles):
+                key = None if number else row.key
+                step.then(RoleGranted(row.name, role=role, reason="a first grant", key=key))
+        return "open"
+
+    def describe(self) -> str:
+        return "create the ledger" + ", to work alone" * self.solo

@@ -1,0 +1,180 @@
+"""Granting, suspending, resuming and revoking a role, and delegating a narrower one."""
+
+from typing import ClassVar
+
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import (
+    ACTORS,
+    GRANTS,
+    Grant,
+    GrantState,
+    Role,
+    lineage,
+    stands,
+)
+from heldout.custody.authority.key_changes import OnActor, add_key, signing_key
+from heldout.custody.base_events import ReviewedEvent
+from heldout.custody.model import named
+from heldout.custody.reviews.review_policy import require_working
+from heldout.errors import Refused, some
+from heldout.ledger.encoding import Count, Name, Text, Time
+from heldout.ledger.events import Step
+from heldout.ledger.keys import PublicKey
+from heldout.ledger.state import State
+
+
+class _NewGrant(OnActor, frozen=True, kw_only=True):
+    role: Role
+    reason: Text
+    key: PublicKey | None = None
+    """Of an actor who is new."""
+    populations: tuple[Name, ...] = ()
+    since: Time | None = None
+    until: Time | None = None
+
+    def _add(self, step: Step, parent: int | None = None, vouched_by: int | None = None) -> str:
+        if bool(self.key) == bool(step.state.get(ACTORS, self.actor)):
+            raise Refused(
+                "actor_exists" if self.key else "key_needed",
+                f"{self.actor} already has a key." if self.key else f"{self.actor} is new here.",
+                "Give a public key for a new actor, and none for one who has a key.",
+            )
+        if self.since and self.until and self.until <= self.since:
+            raise Refused("empty_grant", "The grant ends before it begins.", "Correct its times.")
+        if self.key:
+            add_key(step, self.actor, self.key, vouched_by)
+        limits = self.populations, self.since, self.until
+        grant = Grant(step.position, self.actor, self.role, "active", *limits, parent, vouched_by)
+        actor = step.state.existing(ACTORS, self.actor)
+        step.state.put(GRANTS, str(grant.id), grant)
+        step.state.put(ACTORS, actor.name, replace(actor, grants=(*actor.grants, grant.id)))
+        return "active"
+
+    def _terms(self) -> str:
+        return (
+            f"{self.actor} a {self.role}"
+            + f" for {some(self.populations, 100)}" * bool(self.populations)
+            + f" from {self.since}" * bool(self.since)
+            + f" until {self.until}" * bool(self.until)
+        )
+
+
+class RoleGranted(_NewGrant, ReviewedEvent, frozen=True, kw_only=True, tag="role.granted/1"):
+    proposed_by = ("custodian", "reviewer")
+
+    replaces: Count | None = None
+
+    def new_key(self) -> str | None:
+        return self.key
+
+    def apply(self, step: Step) -> str:
+        word = self._add(step)
+        if self.replaces is not None:
+            _change(step, self.actor, self.replaces, ("active", "suspended"), "replaced")
+        return word
+
+    def describe(self) -> str:
+        instead = f", in place of grant {self.replaces}" * (self.replaces is not None)
+        return f"make {self._terms()}{instead} ({self.reason})"
+
+
+class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"):
+    parent: Count
+
+    def permit(self, step: Step) -> None:
+        parent = named(step.state, GRANTS, str(self.parent))
+        held = parent.actor == step.actor and stands(step.state, parent.id)
+        if not held or not parent.holds_at(step.time):
+            raise Refused(
+                "role_missing",
+                f"{step.actor} does not hold grant {parent.id} at {step.time}.",
+                "`heldout role list` shows the grants.",
+            )
+        step.grant = parent.id
+
+    def apply(self, step: Step) -> str:
+        if not self.is_narrower_than(step.state.existing(GRANTS, str(self.parent))):
+            raise Refused(
+                "not_narrower",
+                f"A delegation must be narrower than its parent, grant {self.parent}.",
+                "Limit its populations or its time, within the parent's.",
+            )
+        return self._add(step, self.parent, signing_key(step))
+
+    def is_narrower_than(self, parent: Grant) -> bool:
+        within = (
+            (self.role == parent.role or (parent.role, self.role) == ("custodian", "runner"))
+            and all(map(parent.covers, self.populations or [None]))
+            and (self.since or "") >= (parent.since or "")
+            and (parent.until is None or (self.until or "~") <= parent.until)
+        )
+        own = self.role, set(self.populations), self.until
+        return within and own != (parent.role, set(parent.populations), parent.until)
+
+    def describe(self) -> str:
+        return f"make {self._terms()}, under grant {self.parent} ({self.reason})"
+
+
+class _GrantChanged(OnActor, ReviewedEvent, frozen=True):
+    proposed_by = ("custodian", "reviewer")
+    verb: ClassVar[str]
+    before: ClassVar[tuple[GrantState, ...]]
+    becomes: ClassVar[GrantState]
+
+    grant: Count
+    reason: Text
+
+    def rests_on(self) -> tuple[str, ...]:
+        """None, or a holder could make their revocation stale by rotating their key."""
+        return ()
+
+    def apply(self, step: Step) -> str:
+        _change(step, self.actor, self.grant, self.before, self.becomes)
+        return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
+
+    def describe(self) -> str:
+        return f"{self.verb} grant {self.grant}, of {self.actor} ({self.reason})"
+
+
+class RoleSuspended(_GrantChanged, frozen=True, tag="role.suspended/1"):
+    verb, before, becomes = "suspend", ("active",), "suspended"
+
+
+class RoleResumed(_GrantChanged, frozen=True, tag="role.resumed/1"):
+    verb, before, becomes = "resume", ("suspended",), "active"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return (self.stream,)
+
+
+class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
+    verb, before, becomes = "revoke", ("active", "suspended"), "revoked"
+
+    def permit(self, step: Step) -> None:
+        """Whoever delegated without a review can take it back without one."""
+        if not is_delegator(step.state, step.actor, self.grant):
+            super().permit(step)
+
+
+def is_delegator(state: State, actor: str, grant: int) -> bool:
+    return any(
+        row.actor == actor for row in lineage(state, named(state, GRANTS, str(grant)).parent)
+    )
+
+
+def _change(
+    step: Step, actor: str, number: int, before: tuple[GrantState, ...], becomes: GrantState
+) -> None:
+    grant = named(step.state, GRANTS, str(number))
+    if grant.actor != actor or grant.state not in before:
+        raise Refused(
+            "wrong_grant",
+            f"Grant {number}, of {grant.actor}, is {grant.state}. "
+            f"This needs one of {actor}'s that is {' or '.join(before)}.",
+            "`heldout role list` shows the grants.",
+        )
+    resumed_at = grant.resumed_at + (step.position,) * (becomes == "active")
+    changed = replace(grant, state=becomes, changed_at=step.position, resumed_at=resumed_at)
+    step.state.put(GRANTS, str(number), changed)
+    require_working(step.state)

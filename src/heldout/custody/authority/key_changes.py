@@ -1,0 +1,179 @@
+"""No key serves two actors. A retired key still verifies its past, and signs nothing new."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import ACTORS, GRANTS, KEY_HOLDERS, Actor, Key, principals
+from heldout.custody.base_events import ReviewedEvent
+from heldout.custody.model import named
+from heldout.custody.reviews.review_policy import require_working
+from heldout.errors import Refused
+from heldout.ledger.encoding import Count, Name, Text
+from heldout.ledger.events import Event, Step
+from heldout.ledger.keys import PublicKey, is_usable
+from heldout.ledger.state import State, Table
+
+PROPOSED_KEYS = Table("proposed_key", bool)
+
+
+def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None) -> None:
+    if holder := step.state.get(KEY_HOLDERS, key):
+        raise Refused(
+            "key_shared",
+            f"The key for {name} is, or was, the key of {holder}.",
+            "Each actor needs a new key of their own: `heldout keygen NAME`.",
+        )
+    # Or a thief could take their own replacement out of a waiting proposal.
+    if vouched_by and step.state.get(PROPOSED_KEYS, key):
+        raise Refused(
+            "key_proposed",
+            f"The key for {name} is named in a proposal, and so needs a review.",
+            "Make another with `heldout keygen NAME`.",
+        )
+    if not is_usable(key):
+        raise Refused(
+            "key_unusable",
+            f"{name}'s key is not a valid Ed25519 point.",
+            "Copy the .pub file again.",
+        )
+    actor = step.state.get(ACTORS, name) or Actor(name, ())
+    keys = (*actor.keys, Key(step.position, key, vouched_by))
+    step.state.put(ACTORS, name, replace(actor, keys=keys))
+    step.state.put(KEY_HOLDERS, key, name)
+
+
+def signing_key(step: Step) -> int:
+    key = step.state.existing(ACTORS, step.actor).key_at(step.start + 1)
+    if key.compromised_from:
+        raise Refused("key_retired", "A compromised key brings in nothing.", "Have it replaced.")
+    return key.id
+
+
+class OnActor(Event, frozen=True):
+    actor: Name
+
+    @property
+    def stream(self) -> str:
+        return f"actor/{self.actor}"
+
+    def barred(self, state: State) -> set[str]:
+        """The actor, and whoever delegated to them and so may hold their key."""
+        actor = state.get(ACTORS, self.actor)
+        grants = actor.grants if actor else ()
+        return {self.actor}.union(*(principals(state, self.actor, grant) for grant in grants))
+
+
+class KeyRotated(OnActor, frozen=True, tag="key.rotated/1"):
+    """An actor's own change of key, signed with the old one."""
+
+    key: PublicKey
+
+    def permit(self, step: Step) -> None:
+        _require_own(step, self.actor)
+
+    def apply(self, step: Step) -> str:
+        add_key(step, self.actor, self.key, signing_key(step))
+        return "active"
+
+    def describe(self) -> str:
+        return f"rotate the key of {self.actor} to {self.key}"
+
+
+class _ByOthers(OnActor, ReviewedEvent, frozen=True):
+    proposed_by = ("custodian", "reviewer")
+    # The producer may be signing with the very key that is in doubt, so reviewers alone vouch.
+    rests_on_producer = False
+
+    def rests_on(self) -> tuple[str, ...]:
+        """None, or a thief could make it stale by rotating the key."""
+        return ()
+
+
+class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
+    """A new key for an actor who lost theirs."""
+
+    key: PublicKey
+    reason: Text
+
+    def new_key(self) -> str | None:
+        return self.key
+
+    def apply(self, step: Step) -> str:
+        named(step.state, ACTORS, self.actor)
+        add_key(step, self.actor, self.key)
+        return "active"
+
+    def describe(self) -> str:
+        return f"replace the key of {self.actor} with {self.key} ({self.reason})"
+
+
+class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
+    """Someone else may have held the actor's key at `position`, and each of their keys since."""
+
+    position: Count
+    reason: Text
+    replacement: PublicKey | None = None
+    only_that_key: bool = False
+
+    def new_key(self) -> str | None:
+        return self.replacement
+
+    def permit(self, step: Step) -> None:
+        """Giving up one's key from now on needs no review. Undoing its past costs others too."""
+        if self.replacement or self.position != step.position:
+            Event.permit(self, step)
+        _require_own(step, self.actor)
+
+    def apply(self, step: Step) -> str:
+        actor = named(step.state, ACTORS, self.actor)
+        if not 0 < self.position <= step.position:
+            raise Refused(
+                "no_such_position",
+                f"There is no position {self.position} yet.",
+                "Give the first event that the thief could have signed.",
+            )
+        first = actor.key_at(self.position).id
+        later = [key.id for key in actor.keys if key.id > first and not self.only_that_key]
+        _condemn(step, {first: self.position} | {number: number for number in later})
+        if self.replacement:
+            add_key(step, self.actor, self.replacement)
+        require_working(step.state)
+        return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
+
+    def describe(self) -> str:
+        instead = f", and replace it with {self.replacement}" * bool(self.replacement)
+        what = f"declare the key of {self.actor} compromised from event {self.position}"
+        return f"{what}{instead} ({self.reason})"
+
+    def describe_loss(self, state: State) -> str | None:
+        signed = f"{self.actor}'s key signed for from event {self.position}"
+        return f"Approving this ends every result that {signed}."
+
+
+def _require_own(step: Step, actor: str) -> None:
+    if step.actor != actor:
+        raise Refused(
+            "not_own_key",
+            f"Only {actor} may do this to their key without a review.",
+            "Propose it, with `heldout key replace` or `heldout key compromised`.",
+        )
+
+
+def _condemn(step: Step, doubted: dict[int, int]) -> None:
+    """End each key from a position, and all that its later signatures alone brought in."""
+    actors = step.state.all(ACTORS).values()
+    for key in sorted((key for actor in actors for key in actor.keys), key=lambda key: key.id):
+        if key.vouched_by in doubted and key.id >= doubted[key.vouched_by]:
+            doubted[key.id] = key.id
+    for actor in actors:
+        keys = tuple(
+            replace(
+                key, compromised_from=min(doubted[key.id], key.compromised_from or step.position)
+            )
+            if key.id in doubted
+            else key
+            for key in actor.keys
+        )
+        step.state.put(ACTORS, actor.name, replace(actor, keys=keys))
+    for name, grant in step.state.all(GRANTS).items():
+        if grant.vouched_by in doubted and grant.id >= doubted[grant.vouched_by]:
+            step.state.put(GRANTS, name, replace(grant, state="void", changed_at=step.position))

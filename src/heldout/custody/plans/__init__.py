@@ -1,0 +1,1 @@
+"""Rules on plans: their terms, metrics, gates and release decisions."""

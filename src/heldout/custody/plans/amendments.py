@@ -1,0 +1,143 @@
+"""After a failure that repeats, a plan may be amended once. What it claims stays fixed.
+
+Nobody has seen any output of a blind run in the sandbox, so a change to how the arm is launched
+cannot be fitted to the held-out cases.
+"""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+from msgspec.structs import replace
+
+from heldout.custody.base_events import ReviewedEvent
+from heldout.custody.model import (
+    OBSERVATIONS,
+    PLANS,
+    Amendment,
+    OnPlan,
+    discards_of,
+    observations,
+    unadmitted_plan,
+)
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import Terms
+from heldout.custody.runs.leases import RUNS, may_be_amended_for
+from heldout.errors import Refused, some
+from heldout.ledger.encoding import Digest, Record, Text
+from heldout.ledger.events import Step
+from heldout.ledger.state import State, version_of
+
+_OF_THE_LAUNCH = (
+    *("arguments", "exit_codes", "budget_exit_codes", "insufficient_exit_codes", "seconds"),
+    *("memory_mb", "tools", "environment", "pass_environment"),
+)
+
+
+class PlanAmended(OnPlan, ReviewedEvent, frozen=True, tag="plan.amended/1"):
+    plan_digest: Digest
+    """The digest of the terms that it amends."""
+    terms: Terms
+    reason: Text
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
+    def apply(self, step: Step) -> str:
+        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        if plan.amendment:
+            raise Refused(
+                "already_amended",
+                f"{self.plan} has had its one amendment, at event {plan.amendment.position}.",
+                "`heldout status` shows the next step.",
+            )
+        _require_cause(step.state, plan.terms)
+        _require_allowed(step.state, plan.terms, self.terms)
+        step.relies_on = (plan.registered_at,)
+        changes = tuple(changed_keys(plan.terms, self.terms))
+        amendment = Amendment(step.position, plan.digest, changes, self.reason)
+        amended = replace(plan, terms=self.terms, digest=self.terms.digest(), amendment=amendment)
+        step.state.put(PLANS, self.plan, amended)
+        return "amended"
+
+    def describe(self) -> str:
+        return f"amend {self.plan}, once, which every score will show ({self.reason})"
+
+
+def changed_keys(old: Terms, new: Terms) -> Iterator[str]:
+    """Yield each setting in which two plans differ, named much as a plan file names it."""
+    yield from _differing(replace(old, arms=new.arms), new, "")
+    if old.arms.keys() != new.arms.keys():
+        yield "arms"
+    for name in sorted(old.arms.keys() & new.arms.keys()):
+        before, after = old.arms[name], new.arms[name]
+        if before.command and after.command:
+            yield from _differing(before.command, after.command, f"arms.{name}.")
+            before = replace(before, command=after.command)
+        yield from _differing(before, after, f"arms.{name}.")
+
+
+def _differing(old: Record, new: Record, prefix: str) -> Iterator[str]:
+    for field in old.__struct_fields__:
+        if getattr(old, field) != getattr(new, field):
+            yield prefix + ("command" if field == "arguments" else field)
+
+
+def _require_cause(state: State, terms: Terms) -> None:
+    if not any(may_be_amended_for(state, terms, arm) for arm in terms.arms):
+        raise Refused(
+            "nothing_to_amend",
+            f"No arm of {terms.name} has failed twice on one input, blind and in the sandbox.",
+            "Only such a failure allows an amendment. `heldout status` shows the next step.",
+        )
+    runs = {arm: state.get(RUNS, f"{terms.name}/{arm}") for arm in terms.arms}
+    if running := [arm for arm, run in runs.items() if run and run.until]:
+        raise Refused(
+            "run_unfinished",
+            f"The run of {some(running)} has not ended.",
+            f"Let it end, or finish it with `heldout run {terms.name} --clones DIR`.",
+        )
+
+
+def _require_allowed(state: State, old: Terms, new: Terms) -> None:
+    # An arm whose results are collected would never run the new command.
+    able = new.arms.keys() - observations(state, old).keys() if _is_unseen(state, old) else ()
+    arms = {
+        name: _relaunched(arm, new.arms[name])
+        if name in able and may_be_amended_for(state, old, name)
+        else arm
+        for name, arm in old.arms.items()
+    }
+    tolerances = old.tolerated_failures, new.tolerated_failures
+    higher = max(tolerances, key=lambda share: Decimal(share or 0))
+    allowed = replace(old, tolerated_failures=higher, arms=arms)
+    if new != allowed or new == old:
+        changed = some(changed_keys(allowed, new))
+        raise Refused(
+            "not_amendable",
+            "This changes nothing." if new == old else f"An amendment cannot change {changed}.",
+            "It may raise tolerated_failures. While nobody has had the inputs, it may also change "
+            "the accepted notifications and the launch of an arm that failed twice.",
+        )
+    for key, cause in new.contradictions():
+        raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
+
+
+def _is_unseen(state: State, terms: Terms) -> bool:
+    """Whoever has had the inputs, or an arm's word on them, could fit a command line to them."""
+    for name, arm in terms.arms.items():
+        of = f"{terms.name}/{name}"
+        sealed, was_run = state.get(OBSERVATIONS, of), state.get(RUNS, of)
+        is_loose = was_run and arm.command and arm.command.isolation != "sandbox"
+        was_by_hand = any(discard.was_sealed_by_hand for discard in discards_of(state, of))
+        if is_loose or was_by_hand or (sealed and not sealed.results):
+            return False
+    return not version_of(state, f"inputs/{terms.name}")
+
+
+def _relaunched(old: Arm, new: Arm) -> Arm:
+    """Return the old arm with those of the new one's settings that an amendment may change."""
+    command = old.command
+    if command and new.command:
+        command = replace(command, **{key: getattr(new.command, key) for key in _OF_THE_LAUNCH})
+    return replace(old, command=command, accepted_notifications=new.accepted_notifications)

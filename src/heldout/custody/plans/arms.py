@@ -1,0 +1,187 @@
+"""What a plan declares of one arm: its build, its command, and what backs its findings."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+from msgspec.structs import astuple
+
+from heldout.custody.plans.contracts import Contract
+from heldout.custody.plans.metrics import Metric
+from heldout.custody.populations.census import Label, Scope, Slug, Unit
+from heldout.errors import counted, some
+from heldout.ledger.encoding import Count, Digest, Name, Record, Text, whole
+
+FRACTION = r"0|1|0\.[0-9]{0,11}[1-9]"
+Fraction = Annotated[str, whole(FRACTION)]
+LONGEST_ARGUMENT = 20_000
+VARIABLE = "(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}"
+Variable = Annotated[str, whole(VARIABLE)]
+Isolation = Literal["sandbox", "network", "none"]
+Locations = Literal["first", "last", "each"]
+"""Which of a SARIF result's several locations are findings."""
+SizeClass = Literal["small", "medium", "large", "huge"]
+
+
+def size_class(size: int) -> SizeClass:
+    """By the bytes of an input's files."""
+    limits: dict[SizeClass, int] = {"small": 10**6, "medium": 10**7, "large": 10**8}
+    return next((name for name, limit in limits.items() if size < limit), "huge")
+
+
+class ArmFile(Record, frozen=True):
+    path: Text
+    digest: Digest
+
+
+class RuleFamily(Record, frozen=True):
+    rule: Text
+    family: Slug
+
+
+class Command(Record, frozen=True):
+    arguments: Annotated[
+        tuple[Annotated[str, Meta(max_length=LONGEST_ARGUMENT)], ...], Meta(min_length=1)
+    ]
+    exit_codes: tuple[Count, ...]
+    seconds: Count
+    memory_mb: Count
+    isolation: Isolation
+    budget_exit_codes: tuple[Count, ...] = ()
+    insufficient_exit_codes: tuple[Count, ...] = ()
+    on_time: dict[SizeClass, Count] | None = None
+    """In milliseconds. A run that takes longer is late, and is not ended for it."""
+    tools: tuple[Text, ...] = ()
+    environment: dict[Variable, Text] | None = None
+    pass_environment: tuple[Variable, ...] = ()
+
+
+class Combination(Record, frozen=True):
+    of: Annotated[tuple[Name, ...], Meta(min_length=1)]
+    at_least: Annotated[int, Meta(ge=1, le=1000)]
+    version: Text | None = None
+    engine: Name | None = None
+    """With it, this is no vote: each finding of the others is a claim that it arbitrates."""
+    lines: Count | None = None
+    """How far from a claim the engine's word still counts."""
+
+    def components(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.of, *filter(None, [self.engine])]))
+
+    def describe(self) -> str:
+        if self.engine:
+            leeway = f", within {counted(self.lines, 'line')}" if self.lines else ""
+            return f"the claims of {', '.join(self.of)}, arbitrated by {self.engine}{leeway}"
+        words = {1: "the union", len(self.of): "the intersection"}
+        return f"{words.get(self.at_least, f'at least {self.at_least}')} of {', '.join(self.of)}"
+
+
+class Figure(Record, frozen=True):
+    """A result on development data."""
+
+    scope: Scope
+    metric: Metric
+    value: Fraction
+    of_class: Label | None = None
+
+
+class Engine(Record, frozen=True):
+    """Declares an arm deterministic. A rule in neither list only suspects."""
+
+    entails: tuple[Text, ...] = ()
+    corroborates: tuple[Text, ...] = ()
+
+
+class LanguageModel(Record, frozen=True, gc=False):
+    model: Digest
+    program: Digest
+    prompt: Digest
+    configuration: Digest
+
+
+class Stage(Record, frozen=True):
+    """A rehearsal that an arm must pass before it is admitted."""
+
+    gates: Annotated[dict[Metric, Fraction], Meta(min_length=1)]
+    files: tuple[Text, ...]
+    """The names, in the arm's identity, of those that it vouches for."""
+    after: tuple[Name, ...] = ()
+    reversal: bool = False
+    gate_units: dict[Metric, Unit] | None = None
+
+
+class Arm(Record, frozen=True):
+    version: Text
+    files: tuple[ArmFile, ...] = ()
+    rules: tuple[RuleFamily, ...] = ()
+    tool_version: Text | None = None
+    """What the arm's reports state, where that is not the arm's own version."""
+    command: Command | None = None
+    development: tuple[Figure, ...] = ()
+    contracts: tuple[Contract, ...] = ()
+    """With any, its output is evidence and not SARIF."""
+    engine: Engine | None = None
+    language_models: dict[Name, LanguageModel] | None = None
+    proofs: bool = False
+    stages: dict[Name, Stage] | None = None
+    within: dict[Text, tuple[Digest, ...]] | None = None
+    """For each folder among its files, the digest of everything in it."""
+    locations: Locations | None = None
+    accepted_notifications: tuple[Text, ...] = ()
+    """Errors that its SARIF may report without failing the scan, by id or by their first words."""
+
+    def identity(self) -> tuple[ArmFile, ...]:
+        """Its files, and the four digests of each language model, which may be of no file here."""
+        return self.files + tuple(
+            ArmFile(f"language_models.{name}.{part}", digest)
+            for name, model in sorted((self.language_models or {}).items())
+            for part, digest in zip(model.__struct_fields__, astuple(model), strict=True)
+        )
+
+    def reported_version(self) -> str:
+        return self.tool_version or self.version
+
+    def stages_in_order(self) -> list[str]:
+        """Each after its prerequisites. One that is in a loop, or after no stage, is left out."""
+        stages, order = self.stages or {}, list[str]()
+        while due := [n for n in stages if n not in order and {*stages[n].after} <= {*order}]:
+            order += sorted(due)
+        return order
+
+    def contradictions(self) -> Iterator[tuple[str, str]]:
+        yield from self._of_evidence()
+        stages, names = self.stages or {}, {file.path for file in self.identity()}
+        for name in sorted(stages.keys() - {*self.stages_in_order()}):
+            yield f"stages.{name}.after", "it leads to no stage, or round in a loop."
+        for name, stage in stages.items():
+            if not stage.files:
+                yield "files", "a stage vouches for the arm's files, and it lists none."
+            if {*stage.files} - names:
+                yield f"stages.{name}.files", f"the arm has only: {some(sorted(names))}."
+            if stage.reversal and not self.command:
+                yield f"stages.{name}", "it runs the arm, which has no command."
+        if stages and (bare := names.difference(*(stage.files for stage in stages.values()))):
+            yield "stages", f"none vouches for {some(sorted(bare))}."
+
+    def _of_evidence(self) -> Iterator[tuple[str, str]]:
+        if not self.contracts and (self.language_models or self.proofs):
+            yield "contracts", "calls to a language model, and proofs, come only as evidence."
+        if len({contract.name for contract in self.contracts}) < len(self.contracts):
+            yield "contracts", "two have one name."
+        for contract in self.contracts:
+            yield from (("contracts", f"{k}: {why}") for k, why in contract.contradictions())
+        if self.language_models and not any(contract.residuals for contract in self.contracts):
+            yield "language_models", "no contract has a residual question for one to answer."
+        if not self.engine:
+            return
+        listed = [*self.engine.entails, *self.engine.corroborates]
+        if not listed or len({*listed}) < len(listed):
+            yield "entails", "a deterministic arm lists its rules, here or in corroborates, once."
+        possible = [
+            contract.rule(name)
+            for contract in self.contracts
+            for name, ruling in contract.decisions.items()
+            if ruling.outcome == "violated"
+        ]
+        if possible and {*listed} - {*possible}:
+            yield "entails", f"the only rules that its contracts give are: {some(possible)}."

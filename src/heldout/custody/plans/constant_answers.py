@@ -1,0 +1,50 @@
+"""Gates that an arm would pass by always giving the same answer show nothing."""
+
+from collections.abc import Iterator
+
+from heldout.custody.plans.gates import passes
+from heldout.custody.plans.metrics import METRICS, Hits, Metric
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import Census
+from heldout.custody.populations.kinds import ConstantAnswer, is_pilot
+from heldout.errors import Refused
+from heldout.statistics.clusters import independent_sample
+
+
+def require_telling_gates(terms: Terms, census: Census) -> None:
+    for scope, constant in _find_passing(terms, census):
+        if constant.can_be_gated and not is_pilot(census):
+            raise Refused(
+                "constant_passes",
+                f"An arm that {constant.description} would pass every gate "
+                f"of {terms.name} on {scope}.",
+                f"{constant.remedy}. {terms.population} is unspent.",
+            )
+
+
+def describe_constants(terms: Terms, census: Census) -> list[str]:
+    return [
+        f"An arm that {constant.description} would pass these gates on {scope} too."
+        + ("" if constant.can_be_gated else " The population has too few cases to rule that out.")
+        for scope, constant in _find_passing(terms, census)
+    ]
+
+
+def _find_passing(terms: Terms, census: Census) -> Iterator[tuple[str, ConstantAnswer]]:
+    for scope in terms.scopes:
+        if own := census.scopes.get(scope):
+            found = terms.kind_rules.find_constant_answers(terms, own)
+            yield from ((scope, constant) for constant in found)
+
+
+def would_constant_pass(
+    terms: Terms, metric: Metric, bound: str, is_given: bool, share: int, of: int
+) -> bool:
+    """`is_given` says whether the arm always gives the answer, or never."""
+    definition = METRICS[metric]
+    scored: Hits = definition.if_always if is_given else definition.if_never
+    if scored == "its_share":
+        return passes(terms.confidence, metric, bound, independent_sample(share, of))
+    # Whether a flawless figure passes is for the check of sufficiency to say.
+    is_flawless = (scored == "all") == (definition.side == "at_least")
+    return is_flawless or definition.limit_of(bound) >= 1

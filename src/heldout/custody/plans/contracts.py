@@ -1,0 +1,96 @@
+"""A family contract: all that a detector's evidence may say. A version never changes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from heldout.custody.populations.census import Slug
+from heldout.errors import Refused
+from heldout.ledger.encoding import Count, Record, Text, whole
+from heldout.ledger.state import State, Table
+
+WORD = "[a-z][a-z0-9_]{0,63}"
+Word = Annotated[str, whole(WORD)]
+Type = Literal["boolean", "integer", "word", "text"]
+Need = Literal["required", "if_present", "optional"]
+Conclusion = Literal["violated", "satisfied", "indeterminate"]
+
+
+class Field(Record, frozen=True):
+    type: Type
+    words: tuple[Word, ...] = ()
+    optional: bool = False
+
+
+class Ruling(Record, frozen=True):
+    """What a decision comes to, and what its packet must have."""
+
+    outcome: Conclusion
+    parts: tuple[Word, ...] = ()
+    """Each of these."""
+    constraints: tuple[Word, ...] = ()
+    """Any of these."""
+
+
+class Residual(Record, frozen=True):
+    asks: Text
+    needs: Annotated[tuple[Word, ...], Meta(min_length=1)]
+    """The transitions that must be there, and complete, before it may be asked."""
+    answers: Annotated[dict[Word, Word], Meta(min_length=2)]
+    """Each with the decision that it leads to."""
+
+
+class Contract(Record, frozen=True):
+    name: Slug
+    version: Count
+    cwes: Annotated[tuple[Count, ...], Meta(min_length=1)]
+    ecosystems: Annotated[tuple[Slug, ...], Meta(min_length=1)]
+    parts: tuple[Word, ...]
+    objects: tuple[Word, ...]
+    constraints: tuple[Word, ...]
+    transitions: dict[Word, Need]
+    decisions: dict[Word, Ruling]
+    reasons: dict[Word, Text]
+    fields: dict[Word, Field] | None = None
+    residuals: dict[Word, Residual] | None = None
+
+    def rule(self, decision: str) -> str:
+        """What its findings are called, as a SARIF rule's are by its id."""
+        return f"{self.name}/{decision}"
+
+    def contradictions(self) -> Iterator[tuple[str, str]]:
+        """Each with the key to look at."""
+        outcomes = {ruling.outcome for ruling in self.decisions.values()}
+        if not outcomes >= {"violated", "indeterminate"} or not self.reasons:
+            yield "decisions", "it needs one that is violated, one indeterminate, and a reason."
+        if "required" not in self.transitions.values():
+            yield "transitions", "none is required, so an empty packet could be satisfied."
+        for name, field in (self.fields or {}).items():
+            if bool(field.words) != (field.type == "word"):
+                yield f"fields.{name}", 'the type "word" lists its words, and no other does.'
+        for key, used, kind in self._uses():
+            for word in sorted({*used} - {*getattr(self, kind)}):
+                yield key, f"{word} is not among the contract's {kind}."
+
+    def _uses(self) -> Iterator[tuple[str, Iterable[str], str]]:
+        for name, ruling in self.decisions.items():
+            yield f"decisions.{name}.parts", ruling.parts, "parts"
+            yield f"decisions.{name}.constraints", ruling.constraints, "constraints"
+        for name, residual in (self.residuals or {}).items():
+            yield f"residuals.{name}.needs", residual.needs, "transitions"
+            yield f"residuals.{name}.answers", residual.answers.values(), "decisions"
+
+
+_CONTRACTS = Table("contract", Contract)
+
+
+def register_contract(state: State, contract: Contract) -> None:
+    key = f"{contract.name}/{contract.version}"
+    if state.get(_CONTRACTS, key) not in (None, contract):
+        raise Refused(
+            "contract_changed",
+            f"Another {contract.name}, also version {contract.version}, is in an approved plan.",
+            "Give the changed contract a new version.",
+        )
+    state.put(_CONTRACTS, key, contract)

@@ -1,0 +1,203 @@
+"""Every metric, defined once: which way is better, its cases, its interval and its wording."""
+
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from heldout.statistics import clusters
+from heldout.statistics.clusters import Sample
+
+if TYPE_CHECKING:
+    from heldout.kinds.detection.case_labels import Case
+    from heldout.kinds.detection.matching.answer_sheet import Sheet
+
+Metric = Literal[
+    "recall",
+    "false_alarm_rate",
+    "precision",
+    "precision_with_unmatched",
+    "pair_accuracy",
+    "ordinary_alarm_rate",
+    "on_time_rate",
+    "accuracy",
+    "demonstrated_rate",
+    "valid_reply_rate",
+]
+Side = Literal["at_least", "at_most"]
+Hits = Literal["none", "all", "its_share"]
+"""What a constant answer scores. `its_share` is the share of the cases that have that answer."""
+
+
+class OfCases(NamedTuple):
+    """How a metric is read from a detector's answers."""
+
+    cases: Callable[["Sheet"], Sequence["Case"]]
+    is_hit: Callable[["Sheet", "Case"], bool]
+    is_unread: Callable[["Sheet", "Case"], bool] = lambda sheet, case: sheet.unread.explains(case)
+    """Whether the case went against the arm only since it could not read a file."""
+    is_shown: Callable[["Sheet"], bool] = lambda _: True
+    """Whether a score has it even where no gate does."""
+    by_rung: bool = True
+    in_census: bool = True
+
+
+class Definition(NamedTuple):
+    side: Side
+    meaning: str
+    counts: str
+    """What the denominator counts, given perfect results."""
+    mistake: str
+    if_never: Hits
+    """For an arm that never gives the answer: it flags nothing, or never says the class."""
+    if_always: Hits
+    of_cases: OfCases | None = None
+    of_records: Literal["scope", "class"] | None = None
+    is_paired: bool = True
+    """False where each arm has cases of its own."""
+    mistakes_add: bool = False
+    """Whether a mistake joins the denominator, instead of being one of it."""
+    counts_unmatched: bool = False
+    interval: Callable[[Sample, str], tuple[Decimal, Decimal]] = clusters.interval
+    is_within: Callable[[Sample, Decimal, str], bool] = clusters.is_within
+
+    def mistakes_in(self, sample: Sample) -> Sample:
+        return sample.flip() if self.side == "at_least" else sample
+
+    def limit_of(self, bound: str | Decimal) -> Decimal:
+        """Return the rate of mistakes that a bound allows."""
+        return 1 - Decimal(bound) if self.side == "at_least" else Decimal(bound)
+
+    def describe_gate(self, bound: str) -> str:
+        return f"{self.side.replace('_', ' ')} {bound}"
+
+
+_CALLED = OfCases(
+    lambda sheet: sheet.called,
+    lambda sheet, case: case.label == "vulnerable" and sheet.is_flagged(case),
+)
+METRICS: dict[Metric, Definition] = {
+    "recall": Definition(
+        "at_least",
+        "of the real cases, the share that it found",
+        counts="vulnerable case",
+        mistake="miss",
+        if_never="none",
+        if_always="all",
+        of_cases=OfCases(
+            lambda sheet: sheet.vulnerable, lambda sheet, case: sheet.is_flagged(case)
+        ),
+        of_records="class",
+    ),
+    "false_alarm_rate": Definition(
+        "at_most",
+        "of the safe or fixed cases, the share that it flagged",
+        counts="safe or located fixed case",
+        mistake="false alarm",
+        if_never="none",
+        if_always="all",
+        of_cases=OfCases(lambda sheet: sheet.sound, lambda sheet, case: sheet.is_flagged(case)),
+    ),
+    "precision": Definition(
+        "at_least",
+        "of the cases that it picked, the share that were right",
+        counts="vulnerable case",
+        mistake="false alarm",
+        if_never="none",
+        if_always="its_share",
+        of_cases=_CALLED,
+        of_records="class",
+        is_paired=False,
+        mistakes_add=True,
+    ),
+    "precision_with_unmatched": Definition(
+        "at_least",
+        "precision, with each finding on no case counted as wrong",
+        counts="vulnerable case",
+        mistake="false finding",
+        if_never="none",
+        if_always="none",
+        of_cases=_CALLED._replace(is_shown=lambda _: False),
+        is_paired=False,
+        mistakes_add=True,
+        counts_unmatched=True,
+    ),
+    "pair_accuracy": Definition(
+        "at_least",
+        "the share of pairs where it flagged the flaw and not its fix",
+        counts="located pair",
+        mistake="wrong pair",
+        if_never="none",
+        if_always="none",
+        of_cases=OfCases(
+            lambda sheet: sheet.paired,
+            lambda sheet, case: sheet.is_flagged(case) and not sheet.is_fix_flagged(case),
+            lambda sheet, case: sheet.unread.explains_pair(case),
+        ),
+    ),
+    "ordinary_alarm_rate": Definition(
+        "at_most",
+        "of the ordinary changes, the share that raised an alarm",
+        counts="ordinary change",
+        mistake="alarm",
+        if_never="none",
+        if_always="all",
+        of_cases=OfCases(
+            lambda sheet: sheet.ordinary,
+            lambda sheet, case: sheet.has_alarm(case),
+            lambda sheet, case: sheet.unread.explains_alarm(case, sheet.scope),
+            is_shown=lambda sheet: bool(sheet.ordinary),
+        ),
+    ),
+    "on_time_rate": Definition(
+        "at_least",
+        "the share of inputs that it answered in time",
+        counts="input",
+        mistake="late input",
+        if_never="all",
+        if_always="all",
+        of_cases=OfCases(
+            lambda sheet: sheet.timed,
+            lambda sheet, case: sheet.is_on_time(case),
+            lambda sheet, case: case.input in sheet.lost,
+            is_shown=lambda sheet: sheet.answers.late is not None,
+            by_rung=False,
+        ),
+    ),
+    "accuracy": Definition(
+        "at_least",
+        "the share of records that it got right",
+        counts="record",
+        mistake="mistake",
+        if_never="none",
+        if_always="its_share",
+        of_records="scope",
+    ),
+    "demonstrated_rate": Definition(
+        "at_least",
+        "of the real cases, the share that it proved by running a test",
+        counts="pair",
+        mistake="unproved pair",
+        if_never="none",
+        if_always="none",
+        of_cases=OfCases(
+            lambda sheet: sheet.vulnerable,
+            lambda sheet, case: sheet.is_proved(case),
+            lambda sheet, case: not sheet.is_proved(case) and sheet.unread.explains_no_proof(case),
+            is_shown=lambda sheet: sheet.proved is not None,
+            by_rung=False,
+            in_census=False,
+        ),
+    ),
+    # Its cases are an arm's calls, which belong to no scope and no unit.
+    "valid_reply_rate": Definition(
+        "at_least",
+        "the share of its language model's replies that could be read",
+        counts="call",
+        mistake="invalid reply",
+        if_never="all",
+        if_always="all",
+        is_paired=False,
+    ),
+}
+BY_RUNG = tuple(name for name, own in METRICS.items() if own.of_cases and own.of_cases.by_rung)
+OF_CLASSES = tuple(name for name, own in METRICS.items() if own.of_records == "class")

@@ -1,0 +1,127 @@
+"""A population has one live plan. Once an arm could have seen it, a new plan opens it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from heldout.custody.base_events import OnPopulation, ReviewedEvent
+from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, available_population
+from heldout.custody.plans.constant_answers import require_telling_gates
+from heldout.custody.plans.contracts import register_contract
+from heldout.custody.plans.gates import require_enough_units, require_sufficient
+from heldout.custody.plans.plan_cautions import plan_cautions, stage_cautions, unauthorizing
+from heldout.custody.plans.terms import Terms
+from heldout.custody.plans.tries import find_tries, strictest_confidences
+from heldout.custody.populations.lifecycle import PlanEnded, PopulationOpened
+from heldout.custody.reservations.lineage import require_unshaped, shaped_files
+from heldout.errors import Refused, counted
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import Name
+from heldout.ledger.events import Step
+from heldout.ledger.state import State
+
+
+class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
+    terms: Terms
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.terms.name}"
+
+    def concerns(self, state: State) -> str | None:
+        return self.terms.population
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, f"population/{self.terms.population}"
+
+    def apply(self, step: Step) -> str:
+        terms = self.terms
+        population = require_registrable(step.state, terms)
+        namesake = step.state.get(PLANS, terms.name)
+        if namesake and namesake.terms.population != terms.population:
+            raise Refused(
+                "plan_name_taken",
+                f"{terms.name} is a plan for {namesake.terms.population}.",
+                "Give this plan another name.",
+            )
+        if namesake and namesake.terms == terms and population.plan == terms.name:
+            raise Refused(
+                "plan_unchanged",
+                f"{terms.name} is already the live plan, with exactly these terms.",
+                "`heldout status` shows the next step.",
+            )
+        step.relies_on = (population.turns[0].position,)
+        if population.seen:
+            reason = "its plan was changed after an arm could have seen it"
+            step.then(PopulationOpened(terms.population, population.predecessor, reason))
+            # The plan that the arms saw stays on record under its name.
+            if terms.name != population.plan:
+                step.state.put(
+                    PLANS, terms.name, Plan(terms, terms.digest(), "void", step.position)
+                )
+            return "void"
+        if population.plan and population.plan != terms.name:
+            step.then(PlanEnded(population.plan, "replaced"))
+        step.then(PopulationPlanned(terms.population, terms.name))
+        tries = find_tries(step.state, terms) or None
+        plan = Plan(terms, terms.digest(), "registered", step.position, tries=tries)
+        step.state.put(PLANS, terms.name, plan)
+        return "registered"
+
+    def describe(self) -> str:
+        terms = self.terms
+        arms = counted(len(terms.arms) + len(terms.combined or ()), "arm")
+        return (
+            f"register the plan {terms.name} for {terms.population}: "
+            f"{arms}, {counted(len(terms.scopes), 'claimed scope')}"
+        )
+
+    def list_cautions(self, view: View) -> Iterator[str]:
+        population = view.state.existing(POPULATIONS, self.terms.population)
+        yield from (bar.message for bar in unauthorizing(view.state, population, self.terms))
+        yield from plan_cautions(self.terms)
+        yield from stage_cautions(view.state, self.terms)
+
+
+def require_registrable(state: State, terms: Terms) -> Population:
+    """This also registers its contracts in `state`."""
+    for arm in terms.arms:
+        require_unshaped(arm, terms.population, shaped_files(state, terms, arm))
+    population = available_population(state, terms.population)
+    for key, cause in terms.contradictions():
+        raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
+    confidences = strictest_confidences(terms, find_tries(state, terms))
+    require_sufficient(terms, population.census, confidences)
+    if terms.scoring > 1:
+        require_enough_units(terms, population.units)
+        require_telling_gates(terms, population.census)
+    for contract in (each for arm in terms.arms.values() for each in arm.contracts):
+        register_contract(state, contract)
+    return population
+
+
+class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
+    plan: Name
+
+    def apply(self, step: Step) -> str:
+        population = step.state.existing(POPULATIONS, self.population)
+        step.state.put(POPULATIONS, self.population, replace(population, plan=self.plan))
+        return population.state
+
+    def describe(self) -> str:
+        return f"make {self.plan} the live plan of {self.population}"
+
+
+def see(step: Step, population: str) -> None:
+    if not step.state.existing(POPULATIONS, population).seen:
+        step.then(PopulationSeen(population))
+
+
+class PopulationSeen(OnPopulation, frozen=True, tag="population.seen/1"):
+    def apply(self, step: Step) -> str:
+        population = step.state.existing(POPULATIONS, self.population)
+        step.state.put(POPULATIONS, self.population, replace(population, seen=True))
+        return population.state
+
+    def describe(self) -> str:
+        return f"fix the plan of {self.population}, since an arm could have seen it"

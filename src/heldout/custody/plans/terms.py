@@ -1,0 +1,258 @@
+"""A plan's terms: everything that could move a result, under one digest."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple, get_args
+
+from msgspec import Meta
+
+from heldout.custody.plans.arms import Arm, Combination, Fraction
+from heldout.custody.plans.metrics import BY_RUNG, METRICS, Metric
+from heldout.custody.populations.census import Label, Scope, Unit
+from heldout.custody.populations.kinds import KindRules, find_rules
+from heldout.ledger.encoding import Count, Name, Record, digest, encode, whole
+
+CONFIDENCE = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
+Confidence = Annotated[str, whole(CONFIDENCE)]
+Rung = Literal["suspicion", "model_corroborated", "model_entailed", "execution_confirmed"]
+RUNGS: tuple[Rung, ...] = get_args(Rung)
+MODEL_RUNGS = RUNGS[1:3]
+"""Those that can be gated. Only a true finding is ever confirmed, so no alarm there is false."""
+
+Scoring = Literal[1, 2]
+CURRENT_SCORING: Scoring = 2
+"""What a new plan is scored by. docs/scores.md says how the versions differ."""
+
+
+class RungGate(Record, frozen=True):
+    """On the findings at this rung and above."""
+
+    rung: Rung
+    metric: Metric
+    bound: Fraction
+    unit: Unit | None = None
+
+
+class ClassGate(Record, frozen=True):
+    of_class: Label
+    metric: Literal["precision", "recall"]
+    bound: Fraction
+    unit: Unit | None = None
+
+
+class Compare(Record, frozen=True):
+    candidate: Name
+    baseline: Name
+    margin: Fraction
+    lower_cost: bool = False
+    better_by: dict[Metric, Fraction] | None = None
+    """The metrics on which the candidate must be better, and by how much."""
+
+
+class Minimum(Record, frozen=True):
+    """The fewest cases, in each claimed scope."""
+
+    cases: Count
+    per_class: Count
+    per_slice: Count
+
+
+class Match(Record, frozen=True):
+    lines: Count
+    any_family: bool
+    stated_cwes: bool = False
+    """True to go by the CWEs that tools state, with none of the known corrections."""
+
+
+class PlannedGate(NamedTuple):
+    metric: Metric
+    bound: str
+    of_class: str | None
+    rung: Rung | None
+    unit: Unit | None
+
+    def describe_metric(self) -> str:
+        if self.rung:
+            return f"{self.metric} at {self.rung} or above"
+        return f"{self.metric} of {self.of_class}" if self.of_class else self.metric
+
+    def describe(self) -> str:
+        return f"{self.describe_metric()} {METRICS[self.metric].describe_gate(self.bound)}"
+
+
+class Terms(Record, frozen=True):
+    name: Name
+    population: Name
+    scopes: Annotated[tuple[Scope, ...], Meta(min_length=1)]
+    accept_public: bool
+    match: Match
+    gates: dict[Metric, Fraction]
+    confidence: Confidence
+    arms: Annotated[dict[Name, Arm], Meta(min_length=1)]
+    scoring: Scoring
+    """The version of the scoring rules, so that a later fix cannot change an old replay."""
+    require_blind: bool = False
+    tolerated_failures: Fraction | None = None
+    """The share of a run's inputs that may overrun, or fail twice."""
+    combined: dict[Name, Combination] | None = None
+    """Arms that are derived after the release, and have no observation of their own."""
+    class_gates: tuple[ClassGate, ...] = ()
+    compare: Compare | None = None
+    minimum: Minimum | None = None
+    blocking_slices: tuple[Label, ...] = ()
+    rung_gates: tuple[RungGate, ...] = ()
+    unit: Unit | None = None
+    """None leaves it to the population."""
+    gate_units: dict[Metric, Unit] | None = None
+    candidate: Name | None = None
+    """The one arm that may be authorized, in a plan with no comparison."""
+
+    @property
+    def kind_rules(self) -> KindRules:
+        return find_rules(self.scopes)
+
+    @property
+    def has_ladder(self) -> bool:
+        """Otherwise every finding is a suspicion, and a score says no more of rungs."""
+        return any(arm.contracts or arm.engine for arm in self.arms.values())
+
+    def bounds(self, of_class: str | None = None, rung: Rung | None = None) -> dict[Metric, str]:
+        """Of a scope, a class or a rung. For records, precision and recall are a class's."""
+        if rung:
+            return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
+        of_classes = self.kind_rules.class_metrics
+        bounds = {
+            m: b for m, b in self.gates.items() if (m in of_classes) == (of_class is not None)
+        }
+        own = (gate for gate in self.class_gates if gate.of_class == of_class)
+        return bounds | {gate.metric: gate.bound for gate in own}
+
+    def unit_of(
+        self, metric: Metric, of_class: str | None = None, rung: Rung | None = None
+    ) -> Unit | None:
+        """Return the unit that the plan states for a gate or a figure, if it states one."""
+        own: list[ClassGate | RungGate] = [g for g in self.rung_gates if g.rung == rung]
+        own += (gate for gate in self.class_gates if gate.of_class == of_class)
+        units = (gate.unit for gate in own if gate.metric == metric)
+        return next(units, (self.gate_units or {}).get(metric)) or self.unit
+
+    def list_gates(self) -> list["PlannedGate"]:
+        places: list[tuple[Metric, str, str | None, Rung | None]] = [
+            *((metric, bound, None, None) for metric, bound in self.gates.items()),
+            *((gate.metric, gate.bound, gate.of_class, None) for gate in self.class_gates),
+            *((gate.metric, gate.bound, None, gate.rung) for gate in self.rung_gates),
+        ]
+        order = list(METRICS)
+        places.sort(key=lambda row: (row[2] or "", row[3] or "", order.index(row[0])))
+        return [PlannedGate(*row, self.unit_of(row[0], *row[2:])) for row in places]
+
+    def list_arms(self) -> list[str]:
+        return [*self.arms, *(self.combined or ())]
+
+    def list_candidates(self) -> list[str]:
+        """Return the arms that the plan makes its claims for."""
+        named = self.compare.candidate if self.compare else self.candidate
+        return [named] if named else self.list_arms()
+
+    def may_authorize(self, arm: str) -> bool:
+        return self.scoring == 1 or arm in self.list_candidates()
+
+    def gates_anywhere(self, metric: Metric) -> bool:
+        return metric in self.gates or any(gate.metric == metric for gate in self.rung_gates)
+
+    def components(self, arm: str) -> tuple[str, ...]:
+        """The plain arms that an arm is made of, or else itself."""
+        combination = (self.combined or {}).get(arm)
+        return combination.components() if combination else (arm,)
+
+    def is_component(self, arm: str) -> bool:
+        return any(arm in each.components() for each in (self.combined or {}).values())
+
+    def ecosystems_of(self, arm: str) -> list[str]:
+        """Those that are claimed, and that a contract of the arm's is for."""
+        known = {name for each in self.arms[arm].contracts for name in each.ecosystems}
+        return sorted(known.intersection(scope.partition("/")[2] for scope in self.scopes))
+
+    def can_reach(self, arm: str, rung: Rung) -> bool:
+        if not (row := (self.combined or {}).get(arm)):
+            engine = self.arms[arm].engine
+            return bool(engine and (engine.entails or rung != "model_entailed"))
+        parts = [row.engine] if row.engine else row.of
+        return sum(self.can_reach(part, rung) for part in parts) >= row.at_least
+
+    def build_of(self, arm: str) -> Arm:
+        if not (combination := (self.combined or {}).get(arm)):
+            return self.arms[arm]
+        parts = {part: self.arms[part] for part in combination.components()}
+        models = {
+            f"{part}.{name}": model
+            for part, own in parts.items()
+            for name, model in (own.language_models or {}).items()
+        }
+        return Arm(
+            combination.version or "+".join(own.version for own in parts.values()),
+            tuple(dict.fromkeys(file for own in parts.values() for file in own.files)),
+            language_models=models or None,
+            proofs=any(own.proofs for own in parts.values()),
+        )
+
+    def contradictions(self) -> Iterator[tuple[str, str]]:
+        """What no result could satisfy, each with the key of the plan file to look at."""
+        if not (self.gates.keys() - {"valid_reply_rate"} or self.class_gates or self.rung_gates):
+            yield "gates", "a plan needs at least one, on what its arms find."
+        yield from self.kind_rules.find_plan_faults(self)
+        names = {*self.arms, *(self.combined or ())}
+        if self.compare and len({self.compare.candidate, self.compare.baseline} & names) < 2:
+            yield "compare", "its candidate and its baseline are not two arms of the plan."
+        if self.candidate and (self.compare or self.candidate not in names):
+            yield "candidate", "it must be an arm of the plan, and [compare] names its own."
+        better = (self.compare.better_by or {}) if self.compare else {}
+        if ungated := better.keys() - {gate.metric for gate in self.list_gates() if not gate.rung}:
+            yield "compare.better_by", f"{min(ungated)} has no gate, so it is not compared."
+        units = {self.unit, *(gate.unit for gate in self.list_gates())}
+        if units - {None, "case", self.kind_rules.unit}:
+            yield "unit", f'here a unit is "{self.kind_rules.unit}" or "case".'
+        if self.require_blind and not all(arm.command for arm in self.arms.values()):
+            yield "require_blind", "every arm needs a command, to be run blind."
+        if "on_time_rate" in self.gates and not self.require_blind:
+            yield "gates.on_time_rate", "only a blind run is timed, so this needs require_blind."
+        if self.gates_anywhere("precision_with_unmatched") and self.combined:
+            yield "gates.precision", "a combined arm has no findings of its own to count."
+        if self.gates_anywhere("precision_with_unmatched") and self.tolerated_failures:
+            yield (
+                "gates.precision",
+                "a tolerated failure would hide findings that are to be counted.",
+            )
+        yield from self.of_arms()
+        yield from self._of_the_ladder()
+
+    def of_arms(self) -> Iterator[tuple[str, str]]:
+        for name, row in (self.combined or {}).items():
+            parts = set(row.of) & self.arms.keys()
+            least = 1 if row.engine else max(row.at_least, 2)
+            if name in self.arms or not least <= len(parts) == len(row.of):
+                yield f"arms.{name}", "it is not a combination of the plan's other arms."
+            if row.engine and not (row.engine in self.arms and self.arms[row.engine].engine):
+                yield f"arms.{name}.engine", "it is no arm with deterministic = true."
+        for name, arm in self.arms.items():
+            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.contradictions())
+            for stage, own in (arm.stages or {}).items():
+                if unfit := own.gates.keys() - self.kind_rules.list_stage_metrics(arm):
+                    yield f"arms.{name}.stages.{stage}.gates", f"it cannot gate {min(unfit)}."
+                if not own.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
+                    yield f"arms.{name}.stages.{stage}.gates", "it needs one on what the arm finds."
+
+    def _of_the_ladder(self) -> Iterator[tuple[str, str]]:
+        arms = self.arms.values()
+        if any(arm.language_models for arm in arms) != ("valid_reply_rate" in self.gates):
+            yield "gates.valid_reply_rate", "a plan has it exactly if it has a language model."
+        if "demonstrated_rate" in self.gates and not any(arm.proofs for arm in arms):
+            yield "gates.demonstrated_rate", "no arm has proofs = true."
+        for gate in self.rung_gates:
+            key = f"gates.rungs.{gate.rung}"
+            if gate.rung not in MODEL_RUNGS or gate.metric not in BY_RUNG:
+                yield key, f"{gate.metric} cannot be gated there."
+            if not any(self.can_reach(arm, gate.rung) for arm in self.arms):
+                yield key, "no arm is deterministic, with a rule that reaches it."
+
+    def digest(self) -> str:
+        return digest(encode(self))

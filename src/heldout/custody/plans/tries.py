@@ -1,0 +1,88 @@
+"""Each arm that could be authorized, and each further try of a build, gets less error rate."""
+
+from collections.abc import Iterator, Mapping
+from decimal import ROUND_DOWN, Context, Decimal, localcontext
+
+from heldout.custody.model import PLANS, POPULATIONS, Plan
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.kinds import is_pilot
+from heldout.ledger.state import State
+from heldout.statistics.intervals import EXACT
+
+Tries = Mapping[str, Mapping[str, tuple[str, ...]]]
+"""By arm and scope, the earlier plans in which that build made that claim."""
+_ROUNDED_DOWN = Context(prec=12, rounding=ROUND_DOWN)
+_LEAST_ERROR = Decimal("1e-15")
+
+
+def confidence_for(terms: Terms, tries: Tries | None, arm: str, scope: str | None) -> str:
+    """Return the confidence at which one arm is judged in one scope."""
+    candidates = terms.list_candidates()
+    if terms.scoring == 1 or arm not in candidates or scope not in terms.scopes:
+        return terms.confidence
+    earlier = len((tries or {}).get(arm, {}).get(scope or "", ()))
+    return divide_error(terms.confidence, len(candidates), earlier + 1)
+
+
+def divide_error(confidence: str, arms: int, attempt: int) -> str:
+    """A second try gets a fifth and each later one half of the last, which adds up to 1.4."""
+    shares = arms * (5 * 2 ** (attempt - 2) if attempt > 1 else 1)
+    with localcontext(EXACT):
+        error = _ROUNDED_DOWN.divide(1 - Decimal(confidence), shares)
+        return f"{(1 - max(error, _LEAST_ERROR)).normalize():f}"
+
+
+def describe_confidence(confidence: str) -> str:
+    """Keep four digits after the leading nines."""
+    return confidence[: len(confidence) - len(confidence[2:].lstrip("9")) + 4]
+
+
+def strictest_confidences(terms: Terms, tries: Tries | None) -> dict[str, str]:
+    """Return, for each claimed scope, the highest confidence at which any arm is judged."""
+    arms = terms.list_candidates() or [""]
+    return {
+        scope: max((confidence_for(terms, tries, arm, scope) for arm in arms), key=Decimal)
+        for scope in terms.scopes
+    }
+
+
+def find_tries(state: State, terms: Terms) -> dict[str, dict[str, tuple[str, ...]]]:
+    """Return the tries that a plan would come after, if it were registered now."""
+    tries: dict[str, dict[str, tuple[str, ...]]] = {}
+    for plan in _counted_plans(state, terms.population) if terms.scoring > 1 else ():
+        claimed = filter(plan.terms.may_authorize, plan.terms.list_arms())
+        theirs = [(arm, plan.terms.build_of(arm)) for arm in claimed]
+        for arm in terms.list_candidates():
+            if any(is_same_build((arm, terms.build_of(arm)), other) for other in theirs):
+                for scope in set(terms.scopes).intersection(plan.terms.scopes):
+                    own = tries.setdefault(arm, {})
+                    own[scope] = (*own.get(scope, ()), plan.terms.name)
+    return tries
+
+
+def is_same_build(one: tuple[str, Arm], other: tuple[str, Arm]) -> bool:
+    """A build is known by its files' digests where both have them, and else by name and version."""
+    ours, theirs = ({file.digest for file in arm.identity()} for _, arm in (one, other))
+    if ours and theirs:
+        return ours == theirs
+    return (one[0], one[1].version) == (other[0], other[1].version)
+
+
+def list_tried_plans(state: State) -> list[Plan]:
+    """Return the plans that were spent, can still be, or ended after an arm could have run."""
+    plans = []
+    for name, plan in state.all(PLANS).items():
+        population = state.existing(POPULATIONS, plan.terms.population)
+        if population.plan == name and (population.seen or population.state == "available"):
+            plans.append(plan)
+    return sorted(plans, key=lambda plan: plan.registered_at)
+
+
+def _counted_plans(state: State, leaving_out: str) -> Iterator[Plan]:
+    """A plan that could never authorize risked no false GO."""
+    for plan in list_tried_plans(state):
+        population = state.existing(POPULATIONS, plan.terms.population)
+        is_public = population.visibility == "public" and not plan.terms.accept_public
+        if population.name != leaving_out and not (is_pilot(population.census) or is_public):
+            yield plan

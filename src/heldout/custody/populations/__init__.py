@@ -1,0 +1,1 @@
+"""Rules on a population's life, from its freeze to its spend."""

@@ -1,0 +1,71 @@
+"""The case census: all that is public about a population's labels."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote
+
+from msgspec import Meta
+
+from heldout.custody.plans.metrics import Metric
+from heldout.ledger.encoding import Count, Record, whole
+
+SLUG = "[a-z0-9][a-z0-9._-]{0,63}"
+Slug = Annotated[str, whole(SLUG)]
+Scope = Annotated[str, whole(f"{SLUG}(?:/{SLUG})?")]
+
+Key = Annotated[str, whole("[ -~]{1,1200}")]
+Label = Annotated[str, Meta(min_length=1, max_length=100)]
+
+Unit = Literal["repository", "group", "case"]
+"""What is counted as independent."""
+
+FEWEST_UNITS = 10
+FEWEST_VULNERABLE = 40
+MOST_CLASSES = 2000
+WHOLE_SCOPE = "all"
+"""The only scope of a population that is not divided by family and ecosystem."""
+ABSTAINED = "(abstained)"
+"""What a score calls an abstention. No class may have this name."""
+
+
+def census_key(name: str) -> str:
+    """A class's or a slice's name, in the ASCII that a key must be."""
+    return quote(name, safe=" !#$&'()*+,/:;<=>?@[]^{|}")
+
+
+class ScopeCensus(Record, frozen=True):
+    classes: dict[Key, Count]
+    denominators: dict[Metric, Count]
+    """What each metric would be measured over, given perfect results. Zeros are left out."""
+    remarks: dict[Slug, Count]
+    """Counts that mean something only to the population's kind. Zeros are left out."""
+    slices: dict[Key, Count] | None = None
+    """Their sizes alone, since a small slice's classes would be its labels."""
+
+
+class Census(Record, frozen=True):
+    inputs: Count
+    scopes: dict[Scope, ScopeCensus]
+    left_out: dict[Slug, Count]
+    """How many of the listed cases were left out or merged, by reason."""
+    ordinary: dict[Slug, Count] | None = None
+    """Ordinary changes, by ecosystem. Each is in every scope of its ecosystem, and in no class."""
+    vulnerable_changes: Count | None = None
+    """Where inputs are changes: those that are vulnerable, however many scopes each has."""
+
+    @property
+    def cases(self) -> int:
+        in_scopes = sum(sum(scope.classes.values()) for scope in self.scopes.values())
+        return in_scopes + sum((self.ordinary or {}).values())
+
+    @property
+    def vulnerable(self) -> int:
+        if self.vulnerable_changes is not None:
+            return self.vulnerable_changes
+        return sum(scope.classes.get("vulnerable", 0) for scope in self.scopes.values())
+
+    @property
+    def distinct(self) -> int:
+        return self.cases - self.remark("repeated")
+
+    def remark(self, name: str) -> int:
+        return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())

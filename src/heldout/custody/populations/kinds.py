@@ -1,0 +1,150 @@
+"""The kinds of population, as events store them, and what the rules ask of each kind.
+
+A kind's behaviour lives in its own package under `heldout.kinds`, in three modules:
+`*_rules` (`KindRules`), `*_scoring` (`KindScoring`) and `*_intake` (`KindIntake`). They are
+loaded by name, so that replaying a ledger never imports a kind's file readers.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+from functools import cache
+from importlib import import_module
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, get_args
+
+from msgspec import Meta
+
+from heldout.custody.populations.census import (
+    FEWEST_VULNERABLE,
+    MOST_CLASSES,
+    WHOLE_SCOPE,
+    Census,
+    Label,
+    ScopeCensus,
+    Slug,
+    Unit,
+)
+from heldout.ledger.encoding import Count, Record
+
+if TYPE_CHECKING:
+    from heldout.custody.plans.arms import Arm
+    from heldout.custody.plans.metrics import Metric
+    from heldout.custody.plans.terms import Terms
+    from heldout.custody.populations.freeze import PopulationFrozen
+    from heldout.ledger.events import Step
+
+
+class _StoredKind(Record, frozen=True, tag_field="type"):
+    package: ClassVar[str]
+    """The name of this kind's package under `heldout.kinds`."""
+    formats: ClassVar[tuple[str, ...]]
+    """The values of `--format` that freeze a population of this kind."""
+    only_scope: ClassVar[str | None] = None
+
+    @property
+    def rules(self) -> "KindRules":
+        rules: KindRules = load_implementation(type(self), "rules")
+        return rules
+
+
+class Family(Record, frozen=True):
+    name: Slug
+    cwes: tuple[Count, ...]
+
+
+class Detection(_StoredKind, frozen=True, tag="detection"):
+    """A population that tests vulnerability detectors, with its table of CWE families."""
+
+    package = "detection"
+    formats = ("csv", "owasp", "ossf", "realvuln")
+
+    families: tuple[Family, ...]
+    stated_cwes: bool = False
+    """True where a benchmark's own rule goes by the CWE that a tool states, right or wrong."""
+
+
+class Classification(_StoredKind, frozen=True, tag="classification"):
+    """A population of records that each belong to one class."""
+
+    package = "records"
+    formats = ("records",)
+    only_scope = WHOLE_SCOPE
+
+    classes: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=MOST_CLASSES)]
+    fields: tuple[str, ...]
+    codes_kept: bool = False
+    """True if the labels 1.1 and 1.10 would have been frozen as two classes."""
+    kept_fields: tuple[str, ...] = ()
+    """The fields that the producer gives to arms even if they predict the label."""
+
+
+Kind = Detection | Classification
+KINDS: tuple[type[Kind], ...] = get_args(Kind)
+
+
+class ConstantAnswer(NamedTuple):
+    """An answer that would pass every gate of a scope if an arm gave it for every case."""
+
+    description: str
+    can_be_gated: bool
+    """Whether the population has enough cases for a gate that this answer would fail."""
+    remedy: str
+
+
+class KindRules(ABC):
+    """What the custody rules need to know about one kind of population. It does no I/O."""
+
+    unit: Unit
+    """What its cases come in: they are independent only between two of these."""
+    key_noun: str
+    """What one reservation key stands for, such as "repository"."""
+    has_repositories = False
+    """Whether its reservation keys are repositories, which have names and can be linked."""
+    has_findings = False
+    """Whether its arms report findings at places, which the plan's `[match]` ties to cases."""
+    main_metric: "Metric"
+    """The metric that a comparison tests even if no gate rewards a right answer."""
+    class_metrics: "tuple[Metric, ...]" = ()
+    """The metrics that are measured for each class, and not for a whole scope."""
+
+    @abstractmethod
+    def count_towards_claim(self, census: Census) -> tuple[int, str]:
+        """Return how many cases count towards the minimum for a claim, and a noun for them."""
+
+    @abstractmethod
+    def find_plan_faults(self, terms: "Terms") -> Iterator[tuple[str, str]]:
+        """Yield each setting that this kind cannot have, as its key and the reason."""
+
+    @abstractmethod
+    def list_stage_metrics(self, arm: "Arm") -> "set[Metric]":
+        """Return the metrics that a readiness stage of this arm can gate."""
+
+    @abstractmethod
+    def find_constant_answers(self, terms: "Terms", scope: ScopeCensus) -> Iterator[ConstantAnswer]:
+        """Yield each constant answer that would pass all the gates of one scope."""
+
+    @abstractmethod
+    def reserve(self, step: "Step", freeze: "PopulationFrozen", keys: list[str]) -> None:
+        """Reserve a new population's keys, or refuse keys that were used before."""
+
+    @abstractmethod
+    def list_freeze_cautions(self, freeze: "PopulationFrozen") -> Iterator[str]:
+        """Yield what the reviewer of a freeze must check."""
+
+
+@cache
+def load_implementation(kind: type[_StoredKind], part: str) -> Any:
+    """Return a kind's `RULES`, `SCORING` or `INTAKE`."""
+    module = import_module(f"heldout.kinds.{kind.package}.{kind.package}_{part}")
+    return getattr(module, part.upper())
+
+
+def find_rules(scopes: Collection[str]) -> KindRules:
+    """Return the rules of the kind that has these scopes, for a plan or census on its own."""
+    kind = next((kind for kind in KINDS if kind.only_scope in scopes), Detection)
+    rules: KindRules = load_implementation(kind, "rules")
+    return rules
+
+
+def is_pilot(census: Census) -> bool:
+    """Return whether a population is too small for its result ever to authorize."""
+    return find_rules(census.scopes).count_towards_claim(census)[0] < FEWEST_VULNERABLE

@@ -1,0 +1,197 @@
+"""A population's later life. Nothing leads back to `available`, and nothing on from `retired`."""
+
+from typing import Any, ClassVar, Literal
+
+from msgspec.structs import replace
+
+from heldout.custody.base_events import DirectEvent, OnPopulation, ReviewedEvent
+from heldout.custody.model import PLANS, POPULATIONS, Population, PopulationState, Turn, named
+from heldout.custody.reservations.guard_allowlist import Excepted, digested, except_files
+from heldout.custody.reservations.identities import known_among
+from heldout.custody.reservations.name_lists import NameList
+from heldout.custody.reservations.rosters import Roster, read_keys, read_rows
+from heldout.errors import HeadMoved, Refused, counted, some
+from heldout.ledger.encoding import Count, Name, Text
+from heldout.ledger.events import Event, ReadArtifact, Step
+from heldout.ledger.state import State
+
+
+class Turning(OnPopulation, frozen=True):
+    """A step in a population's life, which names the position of the step before it."""
+
+    after: ClassVar[tuple[PopulationState, ...]]
+
+    predecessor: Count
+
+    def _turn(self, step: Step, **changes: Any) -> str:
+        before = named(step.state, POPULATIONS, self.population)
+        if before.state not in self.after:
+            raise Refused(
+                f"population_{before.state}",
+                f"The population {before.name} is {before.state}, "
+                f"and {self.topic()} can only follow: {some(self.after)}.",
+                "`heldout status` shows where it stands.",
+            )
+        if self.predecessor != before.predecessor:
+            raise HeadMoved(
+                "wrong_predecessor",
+                f"The last step of {before.name} is event {before.predecessor}.",
+                "Run the command again.",
+            )
+        now = replace(before, turns=(*before.turns, Turn(step.position, self.topic())), **changes)
+        if before.state == "available" and before.plan:
+            step.then(PlanEnded(before.plan, "void"))
+        if not now.used_at and (now.seen or now.state in ("opened", "retired")):
+            now = replace(now, used_at=step.position)
+        step.state.put(POPULATIONS, now.name, now)
+        return now.state
+
+
+class PopulationOpened(Turning, DirectEvent, frozen=True, tag="population.opened/1"):
+    """Hands a population to development. It costs only the opener, so it needs no review."""
+
+    recorded_by = ("custodian",)
+    after = ("available", "spent", "withdrawn")
+
+    reason: Text
+
+    def apply(self, step: Step) -> str:
+        population = named(step.state, POPULATIONS, self.population)
+        if population.state == "withdrawn" and (others := _still_holding(step, population)):
+            raise Refused(
+                "population_lent",
+                f"The cases or repositories of {population.name} are held out in {some(others)}.",
+                "Open it once those are spent, withdrawn or opened.",
+            )
+        # Their cases are much the same as these, so they can no longer be passed on.
+        for heir in _heirs(step.state, population):
+            step.state.put(
+                POPULATIONS, heir.name, replace(heir, used_at=heir.used_at or step.position)
+            )
+        return self._turn(step, state="opened", opened=True)
+
+    def describe(self) -> str:
+        return f"open {self.population} to development, for good ({self.reason})"
+
+    def describe_loss(self, state: State) -> str | None:
+        return (
+            f"Approving this opens {self.population}, which can then never be spent: {self.reason}."
+        )
+
+
+class PopulationWithdrawn(Turning, ReviewedEvent, frozen=True, tag="population.withdrawn/1"):
+    after = ("available",)
+
+    reason: Text
+    inventory: Roster | None = None
+    """Files that already mention its repositories, which the guard then lets stand."""
+
+    def apply(self, step: Step) -> str:
+        if self.inventory:
+            except_files(step, self.inventory)
+        return self._turn(step, state="withdrawn", withdrawal=self.describe())
+
+    def describe(self) -> str:
+        rows = self.inventory.rows if self.inventory else 0
+        excepting = f", and let {counted(rows, 'reference')} stand" * bool(rows)
+        return f"withdraw {self.population} unspent ({self.reason}){excepting}"
+
+    def describe_loss(self, state: State) -> str | None:
+        name = self.population
+        if state.existing(POPULATIONS, name).seen:
+            return f"An arm could have seen {name}, so no replacement can have its repositories."
+        return None
+
+    def artifacts(self) -> tuple[str, ...]:
+        if not self.inventory:
+            return ()
+        return self.inventory.keys, *self.inventory.name_list().artifacts()
+
+    def name_lists(self) -> tuple[NameList, ...]:
+        return (self.inventory.name_list(self.population),) if self.inventory else ()
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        if not self.inventory:
+            return {}
+        rows = read_rows(read(self.inventory.names), Excepted)
+        return {self.inventory.keys: digested(ledger, rows)}
+
+
+class ReplacementBound(Turning, frozen=True, tag="population.replacement_bound/1"):
+    after = ("withdrawn",)
+
+    replacements: tuple[Name, ...]
+
+    def apply(self, step: Step) -> str:
+        return self._turn(step, replacements=self.replacements)
+
+    def describe(self) -> str:
+        return f"lend the repositories of {self.population} to {some(self.replacements)}"
+
+
+class PopulationContaminated(Turning, frozen=True, tag="population.contaminated/1"):
+    after = ("spent", "opened")
+
+    reason: Text
+
+    def apply(self, step: Step) -> str:
+        return self._turn(step, contaminated=True)
+
+    def describe(self) -> str:
+        return f"end what the spend of {self.population} authorizes ({self.reason})"
+
+    def describe_loss(self, state: State) -> str | None:
+        name = self.population
+        return f"Approving this makes `authorize` refuse the result on {name}: {self.reason}."
+
+
+class PopulationRetired(Turning, ReviewedEvent, frozen=True, tag="population.retired/1"):
+    after = ("available", "spent", "opened", "withdrawn")
+
+    reason: Text
+
+    def apply(self, step: Step) -> str:
+        return self._turn(step, state="retired")
+
+    def describe(self) -> str:
+        return f"retire {self.population}, for good ({self.reason})"
+
+    def describe_loss(self, state: State) -> str | None:
+        name = self.population
+        kept = (
+            "" if state.existing(POPULATIONS, name).opened else " Its repositories stay reserved."
+        )
+        return f"Approving this retires {name}, which then authorizes nothing, ever.{kept}"
+
+
+class PlanEnded(Event, frozen=True, tag="plan.ended/1"):
+    plan: Name
+    state: Literal["replaced", "void"]
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
+    def apply(self, step: Step) -> str:
+        plan = step.state.existing(PLANS, self.plan)
+        step.state.put(PLANS, self.plan, replace(plan, state=self.state))
+        return self.state
+
+    def describe(self) -> str:
+        return f"end the plan {self.plan}, as {self.state}"
+
+
+def _heirs(state: State, population: Population) -> list[Population]:
+    """Its replacements, and theirs."""
+    names = list(population.replacements)
+    for name in names:
+        names += [n for n in state.existing(POPULATIONS, name).replacements if n not in names]
+    return [state.existing(POPULATIONS, name) for name in names]
+
+
+def _still_holding(step: Step, population: Population) -> list[str]:
+    """The available populations that replace this one, or share a repository with it."""
+    keys = read_keys(step.read_artifact(population.keys))
+    sharing = {name for own in known_among(step.state, keys).values() for name in own.populations}
+    sharing.update(heir.name for heir in _heirs(step.state, population))
+    return sorted(n for n in sharing if step.state.existing(POPULATIONS, n).state == "available")

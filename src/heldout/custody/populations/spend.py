@@ -1,0 +1,141 @@
+"""A population is spent once, on its admitted plan, and only then are its labels released."""
+
+from msgspec.structs import replace
+
+from heldout.custody.base_events import DirectEvent, OnPopulation
+from heldout.custody.model import PLANS, POPULATIONS, OnPlan, Population, Turn, live_plan, named
+from heldout.custody.plans.readiness import require_ready
+from heldout.custody.populations.census import Scope
+from heldout.custody.reservations.identities import identity_of, known_among
+from heldout.custody.reservations.rosters import read_keys
+from heldout.custody.reviews.proposals import pending
+from heldout.custody.runs.observations import commitments
+from heldout.custody.storage.home_changes import require_probe
+from heldout.errors import Refused
+from heldout.ledger.encoding import Digest, Name
+from heldout.ledger.events import ReadArtifact, Step
+from heldout.ledger.state import HEADS, State
+
+_END_OF_TIME = "9999-12-31T23:59:59Z"
+
+
+class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.spent/1"):
+    recorded_by = ("custodian",)
+
+    plan: Name
+    plan_digest: Digest
+    clock_behind: bool = False
+    """True if an earlier commit claims a later time, so that this one's cannot date the spend."""
+    linked: tuple[tuple[Name, ...], ...] = ()
+    """The opaque ids of its repositories that links have made one."""
+
+    def apply(self, step: Step) -> str:
+        plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population
+        if plan.state != "admitted" or plan.terms.population != self.population:
+            raise Refused(
+                "not_admitted",
+                f"{self.plan} is not admitted for {self.population}.",
+                f"Run `heldout admit {self.plan}`, and have it approved.",
+            )
+        require_probe(step.state)
+        require_ready(step.state, plan.terms)
+        population = step.state.existing(POPULATIONS, self.population)
+        if waiting := blocking(step.state, self.population, step.read_artifact):
+            raise Refused(
+                "influence_pending",
+                f"The proposal {waiting[0]} may show that {self.population} is unfit.",
+                f"It must be approved, rejected or withdrawn first: `heldout review {waiting[0]}`.",
+            )
+        due = (
+            count_links(step.state, population, step.read_artifact) if plan.terms.scoring > 1 else 0
+        )
+        if len({name for names in self.linked for name in names}) - len(self.linked) != due:
+            raise Refused(
+                "links_left_out",
+                f"The spend does not join the linked repositories of {self.population}.",
+                f"Run `heldout spend {self.plan}`.",
+            )
+        step.state.put(PLANS, self.plan, replace(plan, linked=self.linked))
+        step.relies_on = (step.state.existing(HEADS, f"plan/{self.plan}").position,)
+        spent = replace(
+            population,
+            state="spent",
+            turns=(*population.turns, Turn(step.position, self.topic())),
+            spent_at=step.position,
+            spent_time=_END_OF_TIME if self.clock_behind else step.time,
+            used_at=step.position,
+        )
+        step.state.put(POPULATIONS, self.population, spent)
+        return "spent"
+
+    def describe(self) -> str:
+        slow = ", under a clock that is behind, so that every influence counts as earlier"
+        return f"spend {self.population} on {self.plan}" + slow * self.clock_behind
+
+
+class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
+    """The openings of the labels and observations are now artifacts, each at its commitment."""
+
+    recorded_by = ("custodian",)
+
+    labels: Digest
+    observations: dict[Name, Digest]
+    result: Digest | None
+    verdicts: dict[Name, dict[Scope, bool]] | None = None
+    """By arm and claimed scope, whether it is GO. Later plans of those arms show them.
+
+    A candidate also has, under `comparison`, whether it passed that.
+    """
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
+    def apply(self, step: Step) -> str:
+        plan = named(step.state, PLANS, self.plan)
+        population = step.state.existing(POPULATIONS, plan.terms.population)
+        # The spend must be in an earlier commit, or it could not have been read back.
+        if not (0 < (population.spent_at or 0) <= step.start) or plan.state != "admitted":
+            raise Refused(
+                "nothing_to_release",
+                f"{self.plan} is not a spent plan that waits for its release.",
+                f"Run `heldout spend {self.plan}`.",
+            )
+        committed = population.labels.commitment, commitments(step.state, plan)
+        if (self.labels, self.observations) != committed:
+            raise Refused(
+                "wrong_release",
+                "These are not the labels and observations that were approved.",
+                f"Run `heldout spend {self.plan}`.",
+            )
+        step.relies_on = (population.spent_at or 1,)
+        released = replace(plan, state="released", result=self.result, verdicts=self.verdicts)
+        step.state.put(PLANS, self.plan, released)
+        return "released"
+
+    def describe(self) -> str:
+        return f"release the labels and observations of {self.plan}"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return self.labels, *self.observations.values()
+
+
+def count_links(state: State, population: Population, read: ReadArtifact) -> int:
+    """Return how many fewer repositories the population has than names."""
+    if not population.kind.rules.has_repositories:
+        return 0
+    keys = read_keys(read(population.keys))
+    return len(keys) - len({identity_of(state, key)[0] for key in keys})
+
+
+def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
+    """The waiting proposals of a dispute, or of influence on or a link to its repositories."""
+    return [
+        proposal.id
+        for proposal in pending(state)
+        if proposal.action.puts_in_doubt() == population
+        or any(
+            population in identity.populations
+            for identity in known_among(state, proposal.action.keys_at_stake(read)).values()
+        )
+    ]

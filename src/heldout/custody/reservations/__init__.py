@@ -1,0 +1,1 @@
+"""Rules on which repositories and records may still be held out."""

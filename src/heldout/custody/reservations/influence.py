@@ -1,0 +1,187 @@
+"""Influence on a held-out repository opens its population, or taints a spend that came after."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from msgspec.structs import replace
+
+from heldout.custody.base_events import ReviewedEvent
+from heldout.custody.model import POPULATIONS, Population
+from heldout.custody.populations.lifecycle import PopulationContaminated, PopulationOpened
+from heldout.custody.reservations.column_layouts import (
+    LAYOUTS,
+    SKETCHES,
+    Sketched,
+    describe_unmeasured,
+    file_sketch,
+    require_compared,
+    spoilable,
+    unlike,
+)
+from heldout.custody.reservations.identities import (
+    IDENTITIES,
+    Disposition,
+    Identity,
+    Mark,
+    file_records,
+    identity_of,
+    known_among,
+)
+from heldout.custody.reservations.lineage import note_shaped
+from heldout.custody.reservations.name_lists import describe_lookalikes, keep_name_lists
+from heldout.custody.reservations.rosters import RosterEvent, checked_key, read_keys, read_rows
+from heldout.errors import counted, pluralize
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import Count, Digest, Record, Text, Time, encode
+from heldout.ledger.events import ReadArtifact, Step
+
+Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
+
+
+class Influence(Record, frozen=True):
+    """In the list that rules read, `repository` is a key and there is no reason."""
+
+    repository: Text
+    disposition: Disposition
+    influenced: tuple[Target, ...] = ()
+    since: Time | None = None
+    reason: Text | None = None
+    shaped: Digest | None = None
+
+
+def digested(ledger: str, rows: list[Influence]) -> bytes:
+    keyed = [replace(r, repository=checked_key(ledger, r.repository), reason=None) for r in rows]
+    # In the order of the names, the keys would hint at them.
+    return encode(sorted(keyed, key=encode))
+
+
+class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
+    distinct_from: tuple[Text, ...] = ()
+    """Populations with names like some of these, which its producer says are other repositories."""
+
+    @property
+    def stream(self) -> str:
+        return "influence"
+
+    def apply(self, step: Step) -> str:
+        marks = (Mark(step.position, self.topic(), self.roster.names),)
+        keep_name_lists(step.state, self.name_lists())
+        touched = {}
+        for row in read_rows(step.read_artifact(self.roster.keys), Influence):
+            news = Identity(disposition=row.disposition, marks=marks)
+            root, identity = identity_of(step.state, row.repository)
+            if row.disposition == "influenced":
+                news = replace(news, influenced_at=step.position, influenced_since=row.since or "")
+                news = replace(news, shaped=(row.shaped,) if row.shaped else ())
+                touched[root] = identity.joined(news)
+            step.state.put(IDENTITIES, root, identity.joined(news))
+        reckon(step, touched.values())
+        return "recorded"
+
+    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+        rows = read_rows(read(self.roster.keys), Influence)
+        return [row.repository for row in rows if row.disposition == "influenced"]
+
+    def describe(self) -> str:
+        return f"record {counted(self.roster.rows, 'disposition')} of repositories"
+
+    def list_cautions(self, view: View) -> Iterator[str]:
+        return describe_lookalikes(self.distinct_from)
+
+    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        rows = read_rows(read(self.roster.names), Influence)
+        traces = self.roster.name_list().traced(ledger, (row.repository for row in rows))
+        return {self.roster.keys: digested(ledger, rows)} | traces
+
+
+class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
+    """A training set, as the keys of its records."""
+
+    keys: Digest
+    rows: Count
+    fields: tuple[str, ...]
+    reason: Text
+    since: Time | None = None
+    shaped: Digest | None = None
+    compared_with: tuple[Text, ...] = ()
+    """Sets with other columns. `keys` has each record under those columns too."""
+    distinct_from: tuple[Text, ...] = ()
+    """The populations that it could not be compared with."""
+    sketch: Sketched | None = None
+
+    @property
+    def stream(self) -> str:
+        return "influence"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return ()
+
+    def apply(self, step: Step) -> str:
+        state, keys = step.state, self.keys_at_stake(step.read_artifact)
+        others = unlike(state, self.fields)
+        require_compared(spoilable(state, others), self.compared_with + self.distinct_from)
+        narrower = {
+            layout
+            for name in others.keys() & self.compared_with
+            for layout in others[name]
+            if set(layout) < set(self.fields)
+        }
+        state.put(LAYOUTS, f"training/{step.position}", (self.fields, *sorted(narrower)))
+        if self.sketch:
+            due = spoilable(state, state.all(SKETCHES))
+            file_sketch(state, f"training/{step.position}", self.sketch, due)
+        marks = (Mark(step.position, self.topic(), ""),)
+        news = Identity((), (), "influenced", step.position, self.since or "", marks=marks)
+        news = replace(news, shaped=(self.shaped,) if self.shaped else ())
+        touched = {identity.joined(news) for identity in {*known_among(state, keys).values()}}
+        file_records(state, keys, step.position, news)
+        reckon(step, sorted(touched, key=encode))
+        return "recorded"
+
+    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+        return read_keys(read(self.keys))
+
+    def describe(self) -> str:
+        what = f"shaped the file {self.shaped}" if self.shaped else "influenced development"
+        return f"record that {counted(self.rows, 'record')} {what} ({self.reason})"
+
+    def list_cautions(self, view: View) -> Iterator[str]:
+        return describe_unmeasured(self.distinct_from)
+
+    def artifacts(self) -> tuple[str, ...]:
+        return (self.keys, self.sketch.artifact) if self.sketch else (self.keys,)
+
+
+def reckon(step: Step, identities: Iterable[Identity]) -> None:
+    """Open each population that these identities spoil, or mark its spend as contaminated."""
+    reasons: dict[str, str] = {}
+    for identity in identities:
+        populations = [step.state.existing(POPULATIONS, name) for name in identity.populations]
+        for population in populations:
+            note_shaped(step.state, population.name, identity.shaped)
+            others = [other for other in populations if other is not population]
+            if reason := _spoilt(population, identity, others):
+                reasons.setdefault(population.name, reason)
+    for name, reason in sorted(reasons.items()):
+        population = step.state.existing(POPULATIONS, name)
+        event = PopulationOpened if population.state == "available" else PopulationContaminated
+        step.then(event(name, population.predecessor, reason))
+
+
+def _spoilt(population: Population, identity: Identity, others: list[Population]) -> str | None:
+    if population.state == "available":
+        influenced = identity.influenced_at is not None or identity.burnt
+        sharing = [other for other in others if other.state == "available" or other.used_at]
+    elif population.spent_at and not population.contaminated and population.state != "retired":
+        # An influence with no date may be from before the spend, and so counts as that.
+        influenced = identity.influenced_at is not None and (
+            identity.influenced_at < population.spent_at
+            or (identity.influenced_since or "") <= (population.spent_time or "")
+        )
+        sharing = [other for other in others if 0 < (other.used_at or 0) < population.spent_at]
+    else:
+        return None
+    one = f"one of its {pluralize(population.kind.rules.key_noun)}"
+    if influenced:
+        return f"{one} " + ("influenced development" if identity.influenced_at else "is burnt")
+    return f"{one} is also in {sharing[0].name}" if sharing else None

@@ -1,0 +1,37 @@
+"""An arm with a file that a population shaped is barred from it, whatever date is claimed."""
+
+from collections.abc import Sequence
+
+from heldout.custody.plans.terms import Terms
+from heldout.errors import Refused, some
+from heldout.ledger.state import State, Table
+
+_SHAPED = Table("shaped", bool)
+
+
+def note_shaped(state: State, population: str, digests: Sequence[str]) -> None:
+    for digest in digests:
+        state.put(_SHAPED, f"{population}/{digest}", True)
+
+
+def shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
+    def is_shaped(digest: str) -> bool:
+        return bool(state.get(_SHAPED, f"{terms.population}/{digest}"))
+
+    inner = {
+        f"{digest} in {folder}"
+        for part in terms.components(arm)
+        for folder, digests in (terms.arms[part].within or {}).items()
+        for digest in filter(is_shaped, digests)
+    }
+    listed = [file.path for file in terms.build_of(arm).identity() if is_shaped(file.digest)]
+    return listed + sorted(inner)
+
+
+def require_unshaped(arm: str, population: str, shaped: Sequence[str]) -> None:
+    if shaped:
+        raise Refused(
+            "arm_shaped",
+            f"{arm} is barred from {population}, whose cases shaped {some(shaped)}.",
+            "Measure it on cases that shaped none of its files.",
+        )

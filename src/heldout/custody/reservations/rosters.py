@@ -1,0 +1,79 @@
+"""Lists of repositories, kept twice: as digests that rules read, and with names that people read.
+
+The names are sealed to the ledger's key holders, and bundles carry only the digests. So the
+reviewer checks that the one list gives the other.
+"""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+
+from heldout.custody.base_events import ReviewedEvent
+from heldout.custody.reservations.identities import repository_key
+from heldout.custody.reservations.name_lists import NameList, NameSealing
+from heldout.custody.reservations.repository_names import canonical_name
+from heldout.errors import Invalid
+from heldout.ledger.encoding import Count, Digest, Record
+
+Row = TypeVar("Row")
+
+
+class Roster(Record, frozen=True):
+    keys: Digest
+    names: Digest
+    rows: Count
+    sealing: NameSealing | None = None
+
+    def name_list(self, population: str | None = None) -> NameList:
+        return NameList(self.names, self.sealing, population)
+
+
+class RosterEvent(ReviewedEvent, frozen=True):
+    """Adds to a list of facts. A fact does not go stale, so it rests on no head."""
+
+    roster: Roster
+
+    def rests_on(self) -> tuple[str, ...]:
+        return ()
+
+    def artifacts(self) -> tuple[str, ...]:
+        return self.roster.keys, *self.roster.name_list().artifacts()
+
+    def name_lists(self) -> tuple[NameList, ...]:
+        return (self.roster.name_list(),)
+
+
+def checked_key(ledger: str, name: str) -> str:
+    """Any other spelling would have another key, and so escape its reservation."""
+    if canonical_name(name) != name:
+        raise _bad("A repository's name is not in its one spelling.")
+    return repository_key(ledger, name)
+
+
+def listing(lines: Iterable[str]) -> bytes:
+    return "\n".join([*sorted(set(lines)), ""]).encode()
+
+
+def read_keys(data: bytes) -> list[str]:
+    # A regular expression takes ten times as long, and this runs on every replay.
+    ends = b"\n" * -(-len(data) // 65)
+    if not data.translate(None, b"0123456789abcdef") == data[64::65] == ends:
+        raise _bad("An artifact that should list digests does not.")
+    return data.decode().split()
+
+
+def read_names(data: bytes) -> list[str]:
+    return data.decode(errors="replace").splitlines()
+
+
+def read_rows(data: bytes, row: type[Row]) -> list[Row]:
+    try:
+        rows: list[Row] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise _bad("An artifact that should list repositories does not.") from None
+    return rows
+
+
+def _bad(message: str) -> Invalid:
+    return Invalid("bad_keys", message, "Reject the proposal, and have it made again.")

@@ -1,0 +1,1 @@
+"""Rules on proposals, approvals and how much review each step needs."""

@@ -1,0 +1,91 @@
+"""Reviewed means someone else, with the role, on exact content, as often as the policy asks."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import by_different_people, people_behind, principals
+from heldout.custody.base_events import DirectEvent
+from heldout.custody.model import named
+from heldout.custody.reviews.proposals import (
+    PROPOSALS,
+    Approval,
+    OnProposal,
+    Outcome,
+    Proposal,
+    counting_approvals,
+    require_approvable,
+)
+from heldout.custody.reviews.review_policy import approvals_needed, require_no_conflict
+from heldout.errors import Refused
+from heldout.ledger.encoding import Digest, Text
+from heldout.ledger.events import Step
+from heldout.ledger.state import State
+
+
+class _Review(OnProposal, DirectEvent, frozen=True):
+    recorded_by = ("reviewer",)
+
+    def concerns(self, state: State) -> str | None:
+        return named(state, PROPOSALS, self.proposal).action.concerns(state)
+
+    def _under_review(self, step: Step) -> Proposal:
+        proposal = self._waiting(step)
+        reviewers = principals(step.state, step.actor, step.grant)
+        if shared := reviewers & people_behind(step.state, proposal.position):
+            raise Refused(
+                "own_proposal",
+                f"{min(shared)} is behind the proposal {proposal.id}, and cannot review it, "
+                "in person or by a delegate.",
+                f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
+            )
+        if shared := reviewers & proposal.action.barred(step.state):
+            raise Refused(
+                "own_grant",
+                f"The proposal {proposal.id} concerns {min(shared)}, who cannot review it.",
+                "Ask another reviewer.",
+            )
+        return proposal
+
+
+class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
+    content: Digest
+    conflicts: Text
+
+    def apply(self, step: Step) -> str:
+        proposal = self._under_review(step)
+        if self.content != proposal.content():
+            raise Refused(
+                "wrong_content",
+                f"The approval is not of what {proposal.id} proposes.",
+                f"Read it again with `heldout review {proposal.id}`.",
+            )
+        require_approvable(step.state, proposal)
+        state, action = step.state, proposal.action
+        people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
+        require_no_conflict(state, self.conflicts)
+        earlier = counting_approvals(state, proposal)
+        counted = [step.position, *by_different_people(state, earlier, people)]
+        is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
+        if len(counted) <= len(earlier) and not is_enough:
+            raise Refused(
+                "already_approved",
+                f"{step.actor} has approved {proposal.id} already, in person or by a delegate.",
+                "It needs another reviewer.",
+            )
+        if is_enough:
+            step.then(action, (*counted, *[proposal.position] * action.rests_on_producer))
+        approvals = (*proposal.approvals, Approval(step.position, conflicted))
+        outcome: Outcome = "approved" if is_enough else "pending"
+        return self._keep(step, replace(proposal, approvals=approvals), outcome)
+
+    def describe(self) -> str:
+        return f"approve {self.proposal} (conflicts: {self.conflicts})"
+
+
+class ProposalRejected(_Review, frozen=True, tag="proposal.rejected/1"):
+    reason: Text | None = None
+
+    def apply(self, step: Step) -> str:
+        return self._keep(step, self._under_review(step), "rejected")
+
+    def describe(self) -> str:
+        return f"reject {self.proposal} ({self.reason or 'no reason given'})"

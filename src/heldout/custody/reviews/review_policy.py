@@ -1,0 +1,107 @@
+"""How much review each proposal needs. No change may leave a ledger that cannot give it."""
+
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import ACTORS, GRANTS, Role
+from heldout.custody.base_events import ReviewedEvent
+from heldout.errors import Refused, counted, some
+from heldout.ledger.encoding import Record, Text, whole
+from heldout.ledger.events import Step
+from heldout.ledger.state import State, Table
+
+
+class Policy(Record, frozen=True):
+    approvals: dict[str, int]
+    """By the type of the proposed event. Any other needs one."""
+    conflicts_disqualify: bool
+    solo: bool
+    position: int
+
+    def needs(self, kind: str) -> int:
+        # Or one reviewer could lower what two were meant to decide.
+        if kind == PolicySet.topic():
+            return max(self.approvals.values(), default=1)
+        return self.approvals.get(kind, 1)
+
+
+POLICY = Table("policy", Policy)
+
+
+def policy_of(state: State) -> Policy:
+    return state.existing(POLICY, "current")
+
+
+def require_no_conflict(state: State, conflicts: str) -> None:
+    if conflicts != "none" and policy_of(state).conflicts_disqualify:
+        raise Refused(
+            "conflict_disqualifies",
+            "Under this ledger's policy, a reviewer with a conflict cannot approve or attest.",
+            "Ask another reviewer.",
+        )
+
+
+class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
+    proposed_by = ("custodian", "reviewer")
+
+    approvals: dict[Annotated[str, whole("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
+    conflicts_disqualify: bool
+    reason: Text
+
+    @property
+    def stream(self) -> str:
+        return "policy"
+
+    def apply(self, step: Step) -> str:
+        policy = replace(
+            policy_of(step.state),
+            approvals=dict(self.approvals),
+            conflicts_disqualify=self.conflicts_disqualify,
+            position=step.position,
+        )
+        step.state.put(POLICY, "current", policy)
+        require_working(step.state)
+        return "set"
+
+    def describe(self) -> str:
+        needs = some((f"{kind} {n}" for kind, n in sorted(self.approvals.items())), 100)
+        conflicts = "disqualifies" if self.conflicts_disqualify else "is only recorded"
+        return f"set the policy: more than one approval for {needs}; a conflict {conflicts}"
+
+
+def approvals_needed(state: State, action: ReviewedEvent, producer: str) -> int:
+    policy = policy_of(state)
+    needed = 0 if policy.solo else policy.needs(action.topic())
+    if action.rests_on_producer:
+        return needed
+    # A key's owner cannot approve its replacement, and must not be the reviewer who is missing.
+    able = _unlimited(state, "reviewer") - action.barred(state) - {producer}
+    return min(needed, max(1, len(able)))
+
+
+def require_working(state: State) -> None:
+    """Only grants with no limit count, so that no clock and no delegation decides this."""
+    policy = policy_of(state)
+    needed = 0 if policy.solo else policy.needs(PolicySet.topic())
+    reviewers = _unlimited(state, "reviewer")
+    if not any(
+        len(reviewers - {custodian}) >= needed for custodian in _unlimited(state, "custodian")
+    ):
+        raise Refused(
+            "no_working_team",
+            f"That would leave the ledger without a custodian and {counted(needed, 'other actor')} "
+            "to review, each with a working key and a grant that has no limit.",
+            "Grant the role to someone else first, or give a replacement key.",
+        )
+
+
+def _unlimited(state: State, role: Role) -> set[str]:
+    return {
+        grant.actor
+        for grant in state.all(GRANTS).values()
+        if (grant.role, grant.state) == (role, "active")
+        and not (grant.populations or grant.since or grant.until or grant.parent)
+        and state.existing(ACTORS, grant.actor).working_key
+    }

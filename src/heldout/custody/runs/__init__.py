@@ -1,0 +1,1 @@
+"""Rules on blind runs and sealed observations."""

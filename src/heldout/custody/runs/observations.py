@@ -1,0 +1,217 @@
+"""An arm's observation is sealed once. Replacing it is reviewed, and admission ends both."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import require_role
+from heldout.custody.authority.part_readers import Part
+from heldout.custody.base_events import DirectEvent, ReviewedEvent
+from heldout.custody.model import (
+    OBSERVATIONS,
+    PLANS,
+    POPULATIONS,
+    Observation,
+    OnPlan,
+    Plan,
+    Totals,
+    discards_of,
+    observation_of,
+    observations,
+    require_arm,
+    unadmitted_plan,
+)
+from heldout.custody.plans.plan_cautions import stage_cautions, unauthorizing
+from heldout.custody.plans.readiness import require_ready
+from heldout.custody.plans.registration import see
+from heldout.custody.runs.leases import (
+    RUNS,
+    completed_run,
+    require_not_blind,
+    results_digest,
+    results_of,
+)
+from heldout.errors import Invalid, Refused, counted, some
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import Digest, Name, Text
+from heldout.ledger.events import Step
+from heldout.ledger.sealed_part import Sealed
+from heldout.ledger.state import HEADS, State, version_of
+
+
+class _Observed(OnPlan, frozen=True):
+    plan_digest: Digest
+    arm: Name
+    findings: Sealed
+    totals: Totals
+    raw: Sealed | None = None
+    """Absent where it is collected from a blind run, whose results hold the raw files."""
+    fingerprint: Digest | None = None
+    """Under the sealer's private key, so that their retry is not taken for a replacement."""
+
+    @property
+    def stream(self) -> str:
+        return f"observation/{self.plan}/{self.arm}"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return tuple(part.artifact for part in (self.findings, self.raw) if part)
+
+    def _earlier(self, step: Step) -> Observation | None:
+        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        require_arm(plan.terms, self.arm)
+        step.relies_on = (plan.registered_at,)
+        if not self.raw:
+            require_role(step, ("custodian",), plan.terms.population, "collect a run's results")
+            step.relies_on += (completed_run(step.state, plan.terms, self.arm).position,)
+        elif step.state.get(RUNS, self._of):
+            raise Refused(
+                "run_started",
+                f"{self.arm} has been run blind, and no other output can stand in for that run.",
+                f"Finish it with `heldout run {self.plan} --clones DIR`.",
+            )
+        else:
+            require_not_blind(plan.terms)
+            require_ready(step.state, plan.terms)
+        return observation_of(step.state, self._of)
+
+    @property
+    def _of(self) -> str:
+        return f"{self.plan}/{self.arm}"
+
+    def _keep(self, step: Step) -> None:
+        earlier = step.state.get(OBSERVATIONS, self._of)
+        replacements = earlier.replacements + 1 if earlier else 0
+        row = Observation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
+        if run := step.state.get(RUNS, self._of):
+            made = [result.commitment for result in results_of(step.state, self._of)]
+            row = replace(row, results=results_digest(made), attempts=run.lease.attempt)
+            row = replace(row, replacements=max(replacements, run.round))
+        step.state.put(OBSERVATIONS, self._of, row)
+
+
+class ObservationSealed(_Observed, DirectEvent, frozen=True, tag="observation.sealed/1"):
+    recorded_by = ("custodian", "runner")
+
+    def apply(self, step: Step) -> str:
+        if self._earlier(step):
+            raise Refused(
+                "already_sealed",
+                f"{self.arm} already has a sealed observation.",
+                "Run `heldout seal` again to propose a replacement.",
+            )
+        self._keep(step)
+        see(step, step.state.existing(PLANS, self.plan).terms.population)
+        return "sealed"
+
+    def describe(self) -> str:
+        return f"seal {self.arm}'s observation for {self.plan}: {self.totals.describe()}"
+
+
+class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observation.replaced/1"):
+    proposed_by = ("custodian", "runner")
+    keeps_sealed_parts = False  # The observation's row holds them, until it is replaced in turn.
+
+    reason: Text | None = None
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, f"plan/{self.plan}"
+
+    def sealed_parts(self, state: State) -> Iterable[tuple[Part, Sealed]]:
+        return list_observation_parts(state, self._of, self.findings, self.raw)
+
+    def apply(self, step: Step) -> str:
+        if not self._earlier(step):
+            raise Refused(
+                "nothing_to_replace",
+                f"{self.arm} has no sealed observation.",
+                "Seal one with `heldout seal`.",
+            )
+        self._keep(step)
+        return "replaced"
+
+    def describe(self) -> str:
+        return (
+            f"replace {self.arm}'s observation for {self.plan} with {self.totals.describe()}, "
+            f"which every score will show ({self.reason or 'no reason given'})"
+        )
+
+
+class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
+    plan_digest: Digest
+    observations: dict[Name, Digest]
+    """Each arm's commitment."""
+
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, *(f"observation/{self.plan}/{arm}" for arm in self.observations)
+
+    def apply(self, step: Step) -> str:
+        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        sealed = commitments(step.state, plan)
+        if missing := sorted(plan.terms.arms.keys() - sealed.keys()):
+            raise Invalid(
+                "missing_arm",
+                f"{self.plan} has no sealed observation of {some(missing)}.",
+                f"Run `heldout seal {self.plan} {missing[0]} FILE-OR-FOLDER`.",
+            )
+        if self.observations != sealed:
+            raise Refused(
+                "wrong_observation",
+                "These are not the observations that are sealed.",
+                f"Run `heldout admit {self.plan}` again.",
+            )
+        step.relies_on = tuple(step.state.existing(HEADS, s).position for s in self.rests_on())
+        step.relies_on += require_ready(step.state, plan.terms)
+        step.state.put(PLANS, self.plan, replace(plan, state="admitted"))
+        return "admitted"
+
+    def describe(self) -> str:
+        return f"admit the observations of {some(self.observations)}, so {self.plan} can be spent"
+
+    def list_cautions(self, view: View) -> Iterator[str]:
+        state = view.state
+        plan = state.existing(PLANS, self.plan)
+        population = state.existing(POPULATIONS, plan.terms.population)
+        sealed = observations(state, plan.terms)
+        yield from _observation_cautions(sealed)
+        for arm in sealed:
+            yield from (each.describe() for each in discards_of(state, f"{self.plan}/{arm}"))
+        if plan.amendment:
+            yield plan.amendment.describe()
+        yield from (bar.message for bar in unauthorizing(state, population, plan.terms))
+        yield from stage_cautions(state, plan.terms)
+        if version_of(state, f"inputs/{self.plan}"):
+            yield "Its inputs were handed out, so someone may have seen an arm's output."
+
+
+def commitments(state: State, plan: Plan) -> dict[str, str]:
+    return {arm: row.findings.commitment for arm, row in observations(state, plan.terms).items()}
+
+
+def list_observation_parts(
+    state: State, of: str, findings: Sealed, raw: Sealed | None
+) -> Iterator[tuple[Part, Sealed]]:
+    """Yield the sealed parts of the observation of PLAN/ARM."""
+    population = state.existing(PLANS, of.partition("/")[0]).terms.population
+    yield Part("observation", of, population), findings
+    if raw:
+        yield Part("raw", of, population), raw
+
+
+def _observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
+    for arm, row in sealed.items():
+        if row.replacements:
+            yield f"The output of {arm} was replaced {counted(row.replacements, 'time')}."
+        if unread := row.totals.unread_inputs:
+            inputs = f"{unread:,} of {counted(row.totals.inputs, 'input')}"
+            yield (
+                f"{arm} could not read a file in {inputs}. "
+                "Each case in such a file counts against it."
+            )
+        if row.totals.findings and (
+            empty := [family for family, n in (row.totals.families or {}).items() if not n]
+        ):
+            yield f"No finding of {arm} is of {some(empty)}, so it may score zero there."

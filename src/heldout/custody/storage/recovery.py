@@ -1,0 +1,121 @@
+"""Recovery must not undo a spend or revive a GO, so it assumes the worst of the lost commits."""
+
+from msgspec.structs import replace
+
+from heldout.custody.authority.actors import principals
+from heldout.custody.base_events import DirectEvent, OnPopulation, ReviewedEvent
+from heldout.custody.model import POPULATIONS, Population, named
+from heldout.custody.populations.lifecycle import PopulationOpened
+from heldout.custody.reservations.identities import IDENTITIES, Identity, Mark, identity_of
+from heldout.custody.reservations.rosters import Roster, read_keys
+from heldout.custody.storage.home_changes import begin_detour, settle
+from heldout.errors import Refused, counted
+from heldout.ledger.encoding import Digest, Record, Text
+from heldout.ledger.events import Step
+from heldout.ledger.home import DETOURS, Home
+from heldout.ledger.state import State, Table
+
+
+class Recovery(Record, frozen=True):
+    position: int
+    people: tuple[str, ...]
+
+
+_LOSS = Table("loss", Recovery)
+LOST_ARTIFACTS = Table("lost", int)
+
+
+def latest_loss(state: State) -> Recovery | None:
+    """The latest recovery that went without some commits."""
+    return state.get(_LOSS, "latest")
+
+
+def is_unconfirmed(state: State, population: Population) -> bool:
+    """A lost commit may have retired or contaminated a result from before the loss."""
+    loss, spent = latest_loss(state), population.spent_at
+    return bool(loss and spent and max(spent, population.confirmed_at or 0) < loss.position)
+
+
+class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
+    recorded_by = ("custodian",)
+
+    reason: Text
+    found: Text
+    """What was wrong."""
+    burnt: Roster | None = None
+    """Present if commits were lost: every key that a surviving artifact holds."""
+    lost_artifacts: tuple[Digest, ...] = ()
+    home: Home | None = None
+    """The mirror that is the home from now on."""
+
+    @property
+    def stream(self) -> str:
+        return "ledger"
+
+    def apply(self, step: Step) -> str:
+        if self.home:
+            if not self.burnt:
+                raise Refused(
+                    "mirror_may_lag",
+                    "A mirror cannot show that it lacks no commit.",
+                    "Record the recovery as one that lost commits.",
+                )
+            detour = begin_detour(step, is_claim=False)
+            settle(step.state, self.home)
+            step.state.put(DETOURS, "latest", (detour,))
+        for address in self.lost_artifacts:
+            step.state.put(LOST_ARTIFACTS, address, step.position)
+        if self.burnt:
+            people = tuple(sorted(principals(step.state, step.actor, step.grant)))
+            step.state.put(_LOSS, "latest", Recovery(step.position, people))
+            self._burn(step, self.burnt)
+        return "recovered"
+
+    def _burn(self, step: Step, burnt: Roster) -> None:
+        marks = (Mark(step.position, self.topic(), burnt.names),)
+        for key in read_keys(step.read_artifact(burnt.keys)):
+            root, identity = identity_of(step.state, key)
+            step.state.put(IDENTITIES, root, identity.joined(Identity(burnt=True, marks=marks)))
+        for name, population in step.state.all(POPULATIONS).items():
+            if population.state == "available":
+                reason = "a commit that was lost may have spent it"
+                step.then(PopulationOpened(name, population.predecessor, reason))
+            elif population.state == "withdrawn" and not population.used_at:
+                # It may have lent its repositories to a population that was then spent.
+                step.state.put(POPULATIONS, name, replace(population, used_at=step.position))
+
+    def describe(self) -> str:
+        burning = counted(self.burnt.rows if self.burnt else 0, "reservation key")
+        how = f"with commits lost, burning {burning}" if self.burnt else "with no commit lost"
+        where = f" at a mirror, {self.home.describe()}, as its new home" if self.home else ""
+        return f"recover the ledger{where}, {how} ({self.reason})"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return (self.burnt.keys, self.burnt.names) if self.burnt else ()
+
+
+class ResultConfirmed(OnPopulation, ReviewedEvent, frozen=True, tag="population.confirmed/1"):
+    reason: Text
+
+    def rests_on(self) -> tuple[str, ...]:
+        return self.stream, "ledger"
+
+    def barred(self, state: State) -> set[str]:
+        loss = latest_loss(state)
+        return set(loss.people if loss else ())
+
+    def apply(self, step: Step) -> str:
+        population = named(step.state, POPULATIONS, self.population)
+        if not is_unconfirmed(step.state, population):
+            raise Refused(
+                "nothing_to_confirm",
+                f"No result on {self.population} waits for confirmation.",
+                "Only one from before a recovery does.",
+            )
+        step.state.put(
+            POPULATIONS, self.population, replace(population, confirmed_at=step.position)
+        )
+        return population.state
+
+    def describe(self) -> str:
+        return f"confirm that the result on {self.population} still stands ({self.reason})"

@@ -1,0 +1,106 @@
+"""Who may read each sealed part, and sealing it again for new keys. No commitment changes."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Annotated
+
+from msgspec import Meta
+
+from heldout.custody.authority.actors import require_role
+from heldout.custody.authority.part_readers import Part, piece_part
+from heldout.custody.model import (
+    FILE_LISTS,
+    OBSERVATIONS,
+    PLANS,
+    observation_of,
+)
+from heldout.custody.populations.candidates import CURATIONS
+from heldout.custody.reviews.proposals import APPROVED_PARTS, pending
+from heldout.custody.runs.leases import RUNS, results_of
+from heldout.custody.runs.observations import list_observation_parts
+from heldout.custody.storage.recovery import LOST_ARTIFACTS
+from heldout.errors import Refused, counted
+from heldout.ledger.events import Event, Step
+from heldout.ledger.sealed_part import Sealed
+from heldout.ledger.state import State, Table
+
+_COPIES = Table("copies", tuple[Sealed, ...])
+
+
+def copies(state: State, sealed: Sealed) -> tuple[Sealed, ...]:
+    """Return its ciphertexts, oldest first, less those that a recovery gave up as lost."""
+    every = sealed, *(state.get(_COPIES, sealed.commitment) or ())
+    return tuple(copy for copy in every if not state.get(LOST_ARTIFACTS, copy.artifact))
+
+
+def served(state: State, sealed: Sealed) -> set[int]:
+    """The keys that have a copy."""
+    return {reader for copy in copies(state, sealed) for reader in copy.readers}
+
+
+def is_readable(state: State, part: Part, sealed: Sealed) -> bool:
+    """Return whether any working key that may hold the part has a copy of it."""
+    return not served(state, sealed).isdisjoint(part.keepers(state, None))
+
+
+def sealed_parts(state: State) -> Iterable[tuple[Part, Sealed]]:
+    """Return every sealed part that a key holder may still need to read."""
+    waiting = (proposal.action.sealed_parts(state) for proposal in pending(state))
+    approved = state.all(APPROVED_PARTS).values()
+    return dict.fromkeys(chain(_find_unreviewed_parts(state), *approved, *waiting))
+
+
+def _find_unreviewed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
+    for name, pieces in state.all(CURATIONS).items():
+        yield from ((piece_part(name, piece.kind, piece.actor), piece.sealed) for piece in pieces)
+    for name, files in state.all(FILE_LISTS).items():
+        yield Part("files", name, name), files
+    for of, observation in state.all(OBSERVATIONS).items():
+        if not observation.discarded:
+            yield from list_observation_parts(state, of, observation.findings, observation.raw)
+    # Once a run's results are collected, only those that failed are ever read again.
+    for of, run in state.all(RUNS).items():
+        is_collected = bool(observation_of(state, of))
+        if not is_collected or run.counts.keys() - {"reported"}:
+            part = Part("result", of, state.existing(PLANS, of.partition("/")[0]).terms.population)
+            kept = (r for r in results_of(state, of) if not is_collected or r.reason != "reported")
+            yield from ((part, result.sealed) for result in kept)
+
+
+def lacking(state: State, part: Part, sealed: Sealed, time: str | None) -> dict[int, str]:
+    """The keys that may read a part, and have no copy of it."""
+    have = served(state, sealed)
+    return {number: key for number, key in part.readers(state, time).items() if number not in have}
+
+
+class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
+    copies: Annotated[tuple[Sealed, ...], Meta(min_length=1)]
+
+    @property
+    def stream(self) -> str:
+        return "resealing"
+
+    def permit(self, step: Step) -> None:
+        parts = {sealed.commitment: part for part, sealed in sealed_parts(step.state)}
+        for copy in self.copies:
+            part = parts.get(copy.commitment)
+            if not part or not part.keepers(step.state, None).keys() >= set(copy.readers):
+                raise Refused(
+                    "wrong_readers",
+                    f"{copy.commitment} is no sealed part that all those keys may read.",
+                    "Run `heldout key reseal` again.",
+                )
+            to = f"reseal {part.subject}"
+            step.grant = require_role(step, part.keeping_roles, part.population, to).id
+
+    def apply(self, step: Step) -> str:
+        for copy in self.copies:
+            earlier = step.state.get(_COPIES, copy.commitment) or ()
+            step.state.put(_COPIES, copy.commitment, (*earlier, copy))
+        return "recorded"
+
+    def describe(self) -> str:
+        return f"seal {counted(len(self.copies), 'part')} again, for keys that may read them"
+
+    def artifacts(self) -> tuple[str, ...]:
+        return tuple(copy.artifact for copy in self.copies)

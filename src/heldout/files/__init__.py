@@ -1,0 +1,1 @@
+"""What all readers of users' files share: text, tables, spellings and size limits."""

@@ -1,0 +1,64 @@
+"""The names of classes, and which class a name in another file stands for."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import lru_cache
+
+from heldout.custody.populations.census import ABSTAINED
+from heldout.files import spelling
+from heldout.files.spelling import Misspelt
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
+_CODE = re.compile(r"^[+-]?0[0-9]|\.[0-9]*[1-9]0+$|e")
+"""What makes a number a code, whose spelling matters: 007, 1.10 or 2e1."""
+_DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9]+(?:e.+)?")
+"""Not 1,234, which may be a thousand and more."""
+
+
+@lru_cache(maxsize=4096)
+def class_name(text: str) -> str:
+    """Spell `Spam` and `spam` alike, and `1` and `1.0`, but not `1.1` and `1.10`."""
+    name = as_written(text)
+    if NUMBER.fullmatch(name) and not _CODE.search(name):
+        name = spelling.plain(Decimal(name))
+    if not name:
+        raise Misspelt("the class is empty.", "Give it a name.")
+    if len(name) > 100 or not name.isprintable():
+        cause = "the class is over 100 characters, or has a control character."
+        raise Misspelt(cause, "Give it a plain name.")
+    if name == ABSTAINED:
+        cause = f'a score uses "{ABSTAINED}" for an abstention, so it cannot name a class.'
+        raise Misspelt(cause, "Leave out the brackets.")
+    return name
+
+
+def as_written(text: str) -> str:
+    """Return the text less its letter case and extra spaces, with any number left as it is."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+
+
+def as_number(name: str) -> str | None:
+    """Return the shortest spelling of a name's value, or None if the name is not a number."""
+    number = name.replace(",", ".") if _DECIMAL_COMMA.fullmatch(name) else name
+    return spelling.plain(Decimal(number)) if NUMBER.fullmatch(number) else None
+
+
+class Classes:
+    """A population's classes. pandas and spreadsheets save the class `1.10` as `1.1`."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = frozenset(names)
+        self._by_value = defaultdict[str | None, list[str]](list)
+        for name in sorted(self.names):
+            if value := as_number(name):
+                self._by_value[value].append(name)
+
+    def find(self, name: str) -> list[str]:
+        """Return the class of that name, or failing that, the classes of the same value."""
+        return [name] if name in self.names else self.same_value_as(name)
+
+    def same_value_as(self, name: str) -> list[str]:
+        return self._by_value.get(as_number(name), [])

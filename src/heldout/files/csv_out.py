@@ -1,0 +1,19 @@
+"""Tables that heldout writes. A spreadsheet must show each cell as text, and never run it."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from heldout.files.tables import FORMULA
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    out = io.StringIO()
+    usual, all_quoted = csv.writer(out), csv.writer(out, quoting=csv.QUOTE_ALL)
+    for row in chain([header], rows):
+        cells = ["" if cell is None else str(cell) for cell in row]
+        # Quotes around every value tell heldout's reader that a line break is no stray quote's.
+        writer = all_quoted if any("\n" in cell or "\r" in cell for cell in cells) else usual
+        writer.writerow(["'" + cell if FORMULA.match(cell) else cell for cell in cells])
+    return out.getvalue()

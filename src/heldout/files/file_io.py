@@ -1,0 +1,210 @@
+"""Bytes, text and JSON from users' files, within stated limits."""
+
+import errno
+import gzip
+import io
+import json
+import re
+import tomllib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal, InvalidOperation
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from heldout import progress
+from heldout.errors import BadInput
+from heldout.ledger import atomic_files
+
+Parsed = TypeVar("Parsed")
+
+MIB = 1024 * 1024
+LARGEST_DATA = 512 * MIB
+LARGEST_SETTINGS = 4 * MIB
+DEEPEST = 64
+_FREELY_UNZIPPED, _MOST_GROWTH = 32 * MIB, 400
+# tomllib takes quadratic time and memory over the parts of one key.
+_LONG_KEY = re.compile(
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{DEEPEST}}}"
+)
+
+
+@contextmanager
+def file_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        place = path if atomic_files.PARTIAL in str(error.filename) else error.filename or path
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        raise BadInput(
+            "unusable_file",
+            f"{place}: {error.strerror or error}.",
+            "Make room, and run it again." if is_full else "Check the path and its permissions.",
+        ) from None
+
+
+def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
+    progress.report(f"Reading {path.name}")
+    with file_errors(path), path.open("rb") as file:
+        if path.stat().st_size > limit:
+            raise too_large(path, limit)
+        return _limited(file, path, limit)
+
+
+def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
+    """Whole or not at all. An existing file gives way only if it is empty, or holds `replaces`."""
+    with file_errors(path):
+        old = read_bytes(path) if path.is_file() else b""
+        gives_way = old in (b"", data) or (replaces and replaces in old)
+        if path.exists() and not (path.is_file() and gives_way):
+            raise BadInput(
+                "file_exists", f"{path} exists, and holds something else.", "Give another name."
+            )
+        with atomic_files.written(path) as file:
+            file.write(data)
+
+
+@contextmanager
+def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
+    """To be filled with files. After a failure it is empty, so that the command can run again."""
+    with file_errors(folder):
+        folder.mkdir(mode, parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
+        try:
+            yield
+        except BaseException:
+            for file in folder.iterdir():
+                file.unlink()
+            raise
+
+
+def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
+    """The text of a file that may be gzipped. It must have some."""
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit, len(data))
+        except (OSError, EOFError, zlib.error):
+            raise BadInput(
+                "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
+            ) from None
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise BadInput(
+            "not_text", f"{path}: this is a workbook or an archive.", "Save the table as CSV."
+        )
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(
+            "not_utf8", f"{path}, line {line}: this is not UTF-8 text.", "Save the file as UTF-8."
+        ) from None
+    if not text or text.isspace():
+        raise BadInput("empty_file", f"{path}: the file is empty.", "Check what wrote it.")
+    return text
+
+
+def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
+    return as_text(read_bytes(path, limit), path, limit)
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case, and less any `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
+    try:
+        return msgspec.json.decode(text, type=shape)
+    except msgspec.ValidationError as error:
+        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Mend it.") from None
+    except msgspec.DecodeError as error:
+        byte = re.search(r"\(byte (\d+)\)", str(error))
+        line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
+        raise BadInput(
+            "bad_json", f"{path}, line {line}: {error}.", "Mend the file, or write it again."
+        ) from None
+    except RecursionError:
+        raise too_deep(path) from None
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    return parse_toml(read_text(path, LARGEST_SETTINGS), path)
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    if _LONG_KEY.search(text):
+        raise too_deep(path)
+    try:
+        document = tomllib.loads(text, parse_float=Decimal)
+        _require_bounded(document, path)
+        return document
+    except ValueError as error:
+        raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
+    except InvalidOperation:
+        raise BadInput(
+            "bad_toml", f"{path}: a number's exponent is too large.", "Mend it."
+        ) from None
+    except RecursionError:
+        raise too_deep(path) from None
+
+
+def _require_bounded(value: object, path: Path, depth: int = 1) -> None:
+    if isinstance(value, int) and value.bit_length() > 64:
+        raise ValueError("a whole number has over 64 bits")
+    if isinstance(value, dict | list):
+        if depth > DEEPEST:
+            raise too_deep(path)
+        for part in value.values() if isinstance(value, dict) else value:
+            _require_bounded(part, path, depth + 1)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file, less hidden ones and those in hidden folders."""
+    with file_errors(folder):
+        return sorted(
+            path
+            for path in folder.rglob("*")
+            if not any(
+                part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts
+            )
+            and not path.is_dir()
+        )
+
+
+def too_large(path: Path, limit: int) -> BadInput:
+    return BadInput(
+        "too_large",
+        f"{path}: the content is over the limit of {limit // MIB:,} MiB.",
+        "Check that this is the right file.",
+    )
+
+
+def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
+    """Or half a megabyte could take gigabytes to parse. Only empty repetition zips so well."""
+    if unzipped > max(_FREELY_UNZIPPED, _MOST_GROWTH * zipped):
+        raise BadInput(
+            "too_large",
+            f"{path}: it unzips to over {_MOST_GROWTH} times its size.",
+            "Check that this is the right file. If it is, compress it less, or not at all.",
+        )
+
+
+def _limited(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
+    content = io.BytesIO()
+    while chunk := file.read(MIB):
+        content.write(chunk)
+        if content.tell() > limit:
+            raise too_large(path, limit)
+        if zipped:
+            require_plausible(path, zipped, content.tell())
+    return content.getvalue()
+
+
+def too_deep(path: Path) -> BadInput:
+    return BadInput(
+        "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
+    )

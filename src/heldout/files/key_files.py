@@ -1,0 +1,60 @@
+"""Key files, and the files and ids that --trust takes."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from heldout.errors import BadInput
+from heldout.files.file_io import LARGEST_SETTINGS, read_bytes, read_text
+from heldout.ledger.keys import PUBLIC_KEY, PrivateKey, PublicKey
+from heldout.ledger.pins import Pin
+from heldout.ledger.signed_notes import checkpoint_in
+from heldout.paths import PathName
+
+
+def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> PrivateKey:
+    return PrivateKey.from_openssh(read_bytes(path, LARGEST_SETTINGS), str(path), passphrase)
+
+
+def read_public_key(path: Path) -> PublicKey:
+    keys = re.findall(rf"^[ \t]*({PUBLIC_KEY})(?:\s|$)", read_text(path, LARGEST_SETTINGS), re.M)
+    if len(keys) != 1:
+        raise BadInput(
+            "bad_key",
+            f"{path}: this is not one ssh-ed25519 public key.",
+            "Give the .pub file that `heldout keygen` or `ssh-keygen -t ed25519` wrote.",
+        )
+    return str(keys[0])
+
+
+def read_pin(trust: PathName | None) -> Pin | None:
+    """Read what --trust gives, or else HELDOUT_TRUST."""
+    if trust is not None:
+        return pin_in(trust, "--trust")
+    chosen = os.environ.get("HELDOUT_TRUST")
+    return pin_in(chosen, "HELDOUT_TRUST") if chosen else None
+
+
+def pin_in(trust: PathName, option: str) -> Pin:
+    """A ledger's id, or a file that holds an id or a checkpoint."""
+    text = str(trust)
+    # Path.is_file would raise for a text that is too long to be a name.
+    if not _is_id(text) and os.path.isfile(trust):  # noqa: PTH113
+        text = read_text(Path(trust), LARGEST_SETTINGS)
+    advice = "Ask whoever gave you the pin for the right ledger or bundle."
+    if _is_id(text):
+        return Pin(text.strip().lower(), None, f"the one given to {option}", advice)
+    # Mail may change line ends.
+    if checkpoint := checkpoint_in("".join(f"{word}\n" for word in text.split()).encode()):
+        words, source = frozenset(text.encode().split()), f"the checkpoint given to {option}"
+        return Pin(checkpoint.ledger, checkpoint, source, advice, words)
+    raise BadInput(
+        "bad_trust",
+        f"{option} {trust}: this is neither a ledger's id nor a checkpoint file.",
+        "Give the id's 64 hex digits, or a file that `heldout checkpoint` wrote.",
+    )
+
+
+def _is_id(text: str) -> bool:
+    return bool(re.fullmatch("[0-9a-fA-F]{64}", text.strip()))

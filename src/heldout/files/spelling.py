@@ -1,0 +1,255 @@
+"""Single values as people type them. Each function gives the one spelling, or raises Misspelt."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
+
+from heldout.custody.populations.census import SLUG, WHOLE_SCOPE
+from heldout.custody.reservations.repository_names import canonical_name
+from heldout.errors import BadInput
+from heldout.ledger.encoding import LONGEST_TEXT, NAME
+
+YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
+    ("false", "no", "n", "f", "0", "0.0"), False
+)
+_LANGUAGES = {
+    **dict.fromkeys(("typescript", "ts", "tsx", "js", "jsx"), "javascript"),
+    "py": "python",
+    "golang": "go",
+    "c++": "cpp",
+    "c#": "csharp",
+}
+_REGISTRIES = {
+    **dict.fromkeys(("pip", "pypi", "conda"), "python"),
+    **dict.fromkeys(("npm", "yarn", "pnpm"), "javascript"),
+    **dict.fromkeys(("cargo", "crates.io"), "rust"),
+    **dict.fromkeys(("composer", "packagist"), "php"),
+    "maven": "java",
+    "gradle": "java",
+    "nuget": "csharp",
+    "rubygems": "ruby",
+}
+_CWE = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
+# What R, pandas, SQL clients and people write for an empty cell.
+_NOTHING = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
+_NO_CWE = _NOTHING | {"nvd-cwe-other", "nvd-cwe-noinfo"}
+FAILED_FORMULAS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
+_remembered = lru_cache(maxsize=4096)
+
+
+class Misspelt(BadInput):
+    """A bad value. Whoever knows where it stands adds that with `at`."""
+
+    def __init__(self, cause: str, advice: str, reason: str = "bad_value") -> None:
+        super().__init__(reason, cause, advice)
+
+    def at(self, place: str) -> BadInput:
+        return BadInput(self.reason, f"{place}: {self.message}", self.advice)
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Misspelt as error:
+        raise error.at(place) from None
+
+
+def quoted(text: str) -> str:
+    return f'"{text[:80]}…"' if len(text) > 80 else f'"{text}"'
+
+
+def name(text: str, of: str) -> str:
+    if not re.fullmatch(NAME, text):
+        raise Misspelt(
+            f"{quoted(text)} cannot name {of}.",
+            "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter "
+            "or a digit.",
+        )
+    return text
+
+
+def case_id(text: str) -> str:
+    if not text:
+        raise Misspelt("the id is empty.", "Give every case an id.")
+    return unicodedata.normalize("NFC", text)
+
+
+@_remembered
+def optional(text: str) -> str:
+    """A cell that may be empty. "N/A" would otherwise pass for a path or a repository."""
+    if text.casefold() in FAILED_FORMULAS:
+        raise Misspelt(f"{quoted(text)} is a spreadsheet's error.", "Mend the cell, or empty it.")
+    return "" if text.casefold() in _NOTHING else text
+
+
+def verdict(text: str) -> bool:
+    answer = YES_NO.get(text.casefold())
+    if answer is None:
+        # Not quoted: it is part of an observation.
+        raise Misspelt("the verdict is neither true nor false.", "Write true or false.")
+    return answer
+
+
+@_remembered
+def ecosystem(text: str) -> str:
+    word = text.strip().casefold()
+    if word in _REGISTRIES:
+        raise Misspelt(
+            f"{quoted(text)} is a package registry, not an ecosystem.",
+            f'Use "{_REGISTRIES[word]}".',
+            "registry_as_ecosystem",
+        )
+    return _slug(_LANGUAGES.get(word, word), "an ecosystem")
+
+
+def language_of(registry: str) -> str | None:
+    """The ecosystem of a package registry, as OSV names it."""
+    word = registry.strip().casefold()
+    return "go" if word == "go" else _REGISTRIES.get(word)
+
+
+@_remembered
+def family(text: str) -> str:
+    word = text.strip().casefold()
+    own = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
+    return f"cwe-{own[1]}" if own else _slug(re.sub("[ \xa0]+", "-", word), "a family")
+
+
+def scope(text: str) -> str:
+    if text.strip().casefold() == WHOLE_SCOPE:
+        return WHOLE_SCOPE
+    first, slash, second = text.partition("/")
+    if not slash:
+        raise Misspelt(
+            f"{quoted(text)} is not a scope.",
+            'Write family/ecosystem: "sqli/python". For records, write "all".',
+        )
+    return f"{family(first)}/{ecosystem(second)}"
+
+
+@_remembered
+def cwes(text: str) -> tuple[int, ...]:
+    """`79`, `CWE-079`, `CWE-79: its title`, or several with any usual separator."""
+    word = text.strip().casefold()
+    if word in _NO_CWE:
+        return ()
+    if re.fullmatch(r"1[,\s][0-9]{3}", word):
+        raise Misspelt(f"{quoted(text)} could be one CWE or two.", 'Write "1321" or "79; 80".')
+    # A title with a digit in it may hide another CWE.
+    word = re.sub(r"^(cwe-[0-9]+):[^0-9]*$", r"\1", word)
+    parts = re.split(r"[\s,;|/]+", re.sub(r"cwe\s+|[\[\]'\"]", "", word).strip(" ,;|"))
+    numbers = [re.fullmatch(_CWE, part) for part in parts if part]
+    if not all(number and int(number[1]) for number in numbers):
+        raise Misspelt(f"{quoted(text)} is not a list of CWEs.", 'Write "CWE-79" or "79; 80".')
+    return tuple(sorted({int(number[1]) for number in numbers if number}))
+
+
+def all_cwes(texts: Iterable[str]) -> tuple[int, ...]:
+    return tuple(sorted({number for text in texts for number in cwes(text)}))
+
+
+def line(text: str) -> int:
+    number = re.fullmatch(r"0*([1-9][0-9]{0,8})(?:[.,]00?)?", text)
+    if not number:
+        raise Misspelt(
+            f"{quoted(text)} is not a line number.",
+            "Write a whole number from 1 up, with no separator, or leave it empty.",
+        )
+    return int(number[1])
+
+
+@_remembered
+def repository(text: str) -> str:
+    # What follows a name is taken for a link into it, which would hide a second name.
+    is_list = re.search(r"\s|[,;|][\w.@+-]*+[:/]", text.strip())
+    canonical = None if is_list else canonical_name(text)
+    if canonical is None:
+        # A URL may hold a password.
+        shown = quoted(text.rpartition("@")[2])
+        raise Misspelt(
+            f"{shown} names no repository.",
+            "Write one: owner/name for GitHub, or the clone URL. "
+            f"A name has at most {LONGEST_TEXT:,} characters.",
+        )
+    return canonical
+
+
+@_remembered
+def commit(text: str) -> str:
+    if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text, re.IGNORECASE):
+        raise Misspelt(
+            f"{quoted(text)} is what a spreadsheet made of a commit id.",
+            "Format the column as text, and enter it again.",
+        )
+    return text.lower() if re.fullmatch("[0-9a-fA-F]+", text) else text
+
+
+@_remembered
+def moment(text: str) -> datetime:
+    """A date, perhaps with a time and a zone. One that could be read in two ways is refused."""
+    from dateutil import parser
+
+    try:
+        readings = {
+            parser.parse(text, default=datetime(*default), dayfirst=day_first)
+            for day_first in ([False] if re.match("[0-9]{4}", text) else [False, True])
+            # Two defaults show up a part that the text leaves out.
+            for default in ((2000, 1, 1), (2004, 3, 3))
+        }
+    except (ValueError, OverflowError):
+        readings = set()
+    if len(readings) != 1 or not 1970 < min(readings).year < 9000:
+        raise Misspelt(f"{quoted(text)} is not one certain date.", "Write it like 2026-03-31.")
+    return readings.pop()
+
+
+def stamp(moment: datetime) -> str:
+    """A time with no zone is in UTC, wherever this runs."""
+    return (
+        moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    )
+
+
+def optional_time(text: str | None) -> str | None:
+    return stamp(moment(text)) if text else None
+
+
+def _slug(word: str, of: str) -> str:
+    # "sqli." would be a scope of its own.
+    if not re.fullmatch(SLUG, word) or not word[-1].isalnum():
+        raise Misspelt(
+            f"{quoted(word)} cannot name {of}.",
+            "Use up to 64 ASCII letters and digits, with dots, hyphens or underscores between.",
+        )
+    return word
+
+
+def slice_name(text: str) -> str:
+    name = text.strip()
+    if len(name) > 100 or not name.isprintable():
+        raise Misspelt("the slice is over 100 characters, or has a control.", "Give a plain name.")
+    return name
+
+
+def amount(text: str) -> Decimal:
+    """Not quoted in the error, since it may be part of an observation."""
+    word = text.strip()
+    # A comma is a decimal mark, unless it could separate thousands.
+    if not re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}|,.*|.*,", word):
+        word = word.replace(",", ".")
+    if not re.fullmatch(
+        r"(?:[0-9]{1,15}\.?[0-9]{0,40}|\.[0-9]{1,40})(?:[eE](?:-[0-9]{1,3}|\+?0{0,2}[0-9]))?", word
+    ):
+        raise Misspelt("a number is negative, or is not plainly a number.", "Write it like 0.25.")
+    return round(Decimal(word), 12) if Decimal(word) < 10**15 else Decimal(word)
+
+
+def plain(number: Decimal) -> str:
+    """With no exponent, no needless zero and no rounding."""
+    text = f"{number:f}"
+    return (text.rstrip("0").removesuffix(".") if "." in text else text) if number else "0"

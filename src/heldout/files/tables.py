@@ -1,0 +1,165 @@
+"""Tables as people save them: any usual separator, any case, titles above, empty rows within."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import islice
+from pathlib import Path
+
+from heldout import progress
+from heldout.errors import BadInput, some
+from heldout.files.quoting import Layout, Quoting, choose_quoting, read_cells
+
+_SEPARATORS = ",;\t|"
+_HEADER_WITHIN = 50
+_LONGEST_HEADER = 1_000_000
+FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
+"""What a spreadsheet would run. heldout writes an apostrophe before it, and reads that away."""
+
+
+def column_name(cell: str) -> str:
+    """Separators are all one, but for a minus sign, as in `p_-1`."""
+    return re.sub(
+        r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
+    )
+
+
+class Table:
+    """Iterates over (row number, cells). The cells come stripped, in the order asked for.
+
+    Errors never quote the header: in a file that has none, that would be a row of data.
+    """
+
+    def __init__(
+        self, text: str, path: Path, required: Sequence[str], optional: Sequence[str] = ()
+    ) -> None:
+        self.path = path
+        # StringIO would hold four bytes for each character.
+        self._data = text.encode(errors="surrogatepass")
+        self._required = [*map(column_name, required)]
+        self._wanted = [*self._required, *map(column_name, optional)]
+        self._named = set(self._wanted)
+        self._content = set[str]()
+        self._header_row, self._separator, self._titles = self._find_header(required)
+        self._header = [*map(column_name, self._titles)]
+        self._require_distinct()
+
+    def take_the_rest(self, *, is_content: bool) -> list[str]:
+        """Yield the other columns too. Those with no title are passed over.
+
+        `is_content` says that their text will be kept, so that each quote in it matters.
+        """
+        pairs = zip(self._header, self._titles, strict=True)
+        rest = [(n, t) for n, t in pairs if n not in (*self._wanted, "")]
+        self._wanted += (name for name, _ in rest)
+        if is_content:
+            self._content = {name for name, _ in rest}
+        self._require_distinct()
+        return [_unescaped(title.strip()) for _, title in rest]
+
+    def _require_distinct(self) -> None:
+        counts = Counter(self._header)
+        for name in (name for name in self._wanted if counts[name] > 1):
+            raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
+
+    def refuse_near_misses(self, other_names: Mapping[str, str]) -> None:
+        """A misspelt optional column would be dropped, and would change results in silence."""
+        absent = [name for name in self._wanted if name not in self._header]
+        for name in self._header:
+            close = get_close_matches(name, absent, 1, 0.8) or [other_names.get(name, "")]
+            if name not in self._wanted and close[0] in absent:
+                raise self.error(
+                    self._header_row,
+                    f'the column "{name}" would be ignored, but looks like "{close[0]}".',
+                    f'Rename it to "{close[0]}", or to something unlike that.',
+                )
+
+    def __iter__(self) -> Iterator[tuple[int, list[str]]]:
+        for row, cells, fault in self.with_faults():
+            if fault:
+                raise self.error(row, *fault)
+            yield row, cells
+
+    def with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
+        """Goes on after a row with too many cells, which comes with a cause and advice."""
+        width = len(self._header)
+        picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
+        row, (first, *rest) = self._header_row, self._titles
+        # Tables that were joined end to end keep their headers, and their byte order marks.
+        again = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
+        lines = self._lines_after(self._header_row)
+        rows = read_cells(lines, self._separator, self._choose_quoting())
+        try:
+            for row, cells in enumerate(rows, self._header_row + 1):
+                if not row % 10_000:
+                    done = lines.buffer.tell()
+                    progress.report(f"Reading {self.path.name}", done, len(self._data))
+                if cells in again:
+                    continue
+                fault = None
+                if "".join(cells[width:]).strip():
+                    fault = (
+                        f"it has {len(cells)} cells, and the header has {width}.",
+                        "Put quotes around a value that holds the separator.",
+                    )
+                if whole := "".join(cells).strip():
+                    cells[width:] = ()
+                    cells += [""] * (width + 1 - len(cells))
+                    picked = [cells[pick].strip() for pick in picks]
+                    yield row, list(map(_unescaped, picked)) if "'" in whole else picked, fault
+        except csv.Error as error:
+            raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
+
+    def error(self, row: int, cause: str, advice: str) -> BadInput:
+        return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
+
+    def _lines_after(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
+        lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8", "surrogatepass", newline="")
+        for _ in range(number):
+            lines.readline()
+        return lines
+
+    def _choose_quoting(self) -> Quoting:
+        if b'"' not in self._data:
+            return "doubled"
+        layout = Layout(
+            path=self.path,
+            separator=self._separator,
+            header=self._lines_after(self._header_row - 1).readline(),
+            header_line=self._header_row,
+            width=len(self._header),
+            required=[self._header.index(name) for name in self._required],
+            named={at for at, name in enumerate(self._header) if name in self._named},
+            content={at for at, name in enumerate(self._header) if name in self._content},
+        )
+        return choose_quoting(lambda: self._lines_after(self._header_row), layout)
+
+    def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
+        fewest = list(required)
+        for row, line in enumerate(islice(self._lines_after(0), _HEADER_WITHIN), 1):
+            if len(line) > _LONGEST_HEADER:
+                cause = f"it has over {_LONGEST_HEADER:,} characters, too many for a header."
+                raise self.error(row, cause, "Check that this is the right file.")
+            for separator in _SEPARATORS:
+                try:
+                    titles = next(read_cells([line], separator, "doubled"), [])
+                except csv.Error:
+                    continue
+                header = {*map(column_name, set(titles))}
+                missing = [name for name in required if column_name(name) not in header]
+                if not missing:
+                    return row, separator, titles
+                fewest = min(fewest, missing, key=len)
+        quoted = some(f'"{name}"' for name in fewest)
+        raise BadInput(
+            "missing_column",
+            f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",
+            f"The table needs the columns: {some(required)}.",
+        )
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell

@@ -1,0 +1,77 @@
+"""Commit messages: the one that a commit-msg hook is given, and those of a range of commits."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from heldout.clones import git
+from heldout.errors import BadInput
+from heldout.files.file_io import read_bytes
+
+_SCISSORS = b" ------------------------ >8 ------------------------"
+_AUTOMATIC_MARKS = b"#;@!$%^&|:"
+
+
+class Messages(NamedTuple):
+    texts: dict[str, bytes]
+    """By the file's path, or by the commit's id."""
+    unreadable: dict[str, str]
+
+
+def read_draft(file: Path) -> Messages:
+    """Return what git will keep of the file. Comments become empty, so no line moves."""
+    if file.is_dir():
+        raise BadInput(
+            "usage",
+            f"--message reads a file, and {file} is a folder.",
+            "Give the file that git passes to its commit-msg hook.",
+        )
+    lines, settings = read_bytes(file).split(b"\n"), _read_settings()
+    mark = settings.get(b"core.commentstring") or settings.get(b"core.commentchar") or b"#"
+    if mark == b"auto":
+        mark = _guess_mark(lines)
+    end = next((at for at, line in enumerate(lines) if line.rstrip() == mark + _SCISSORS), None)
+    lines = lines[:end]
+    if _drops_comments(settings.get(b"commit.cleanup", b"default")):
+        lines = [b"" if line.startswith(mark) else line for line in lines]
+    return Messages({str(file): b"\n".join(lines)}, {})
+
+
+def read_commits(folder: Path, revisions: str) -> Messages:
+    """Return the message of each commit in a range, such as origin/main..HEAD."""
+    # Unlike `git log`, this heeds no setting that starts a program, such as log.showSignature.
+    listing = "rev-list", "--reverse", "--encoding=UTF-8", "--format=%B%x00", "--end-of-options"
+    try:
+        out, _ = git.run(folder, *listing, revisions, "--")
+    except BadInput as error:
+        if error.reason != "git_failed":
+            raise
+        advice = "Give a range such as origin/main..HEAD, and fetch both of its ends."
+        cause = error.message.partition("git says: ")[2].removeprefix("fatal: ")
+        raise BadInput("bad_commit", f"Git cannot list these commits: {cause}", advice) from None
+    records = re.findall(rb"commit ([0-9a-f]+)\n([^\0]*)\0", out)
+    texts = {commit.decode(): text for commit, text in records}
+    shallow = folder / os.fsdecode(git.run(folder, "rev-parse", "--git-path", "shallow")[0][:-1])
+    ends = read_bytes(shallow).decode(errors="replace").split() if shallow.is_file() else []
+    cause = "The clone is shallow, and lacks the commits before this one: `git fetch --unshallow`"
+    return Messages(texts, {commit: cause for commit in ends if commit in texts})
+
+
+def _read_settings() -> dict[bytes, bytes]:
+    names = r"^(core\.comment(char|string)|commit\.cleanup)$"
+    out, _ = git.run(Path(), "config", "-z", "--get-regexp", names)
+    entries = (entry.partition(b"\n") for entry in out.split(b"\0"))
+    return {name: value for name, _, value in entries}
+
+
+def _guess_mark(lines: list[bytes]) -> bytes:
+    """Git chose a mark that starts no line of the message, and ended its template with it."""
+    scissors = [line for line in lines if line[1:].rstrip() == _SCISSORS]
+    last = (scissors or [line for line in reversed(lines) if line.strip()] or [b"#"])[0][:1]
+    return last if last in _AUTOMATIC_MARKS else b"#"
+
+
+def _drops_comments(cleanup: bytes) -> bool:
+    """With no editor, as in `git commit -m "#12 ..."`, git keeps them, and tells its hooks so."""
+    return cleanup == b"strip" or (cleanup == b"default" and os.environ.get("GIT_EDITOR") != ":")

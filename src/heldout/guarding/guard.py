@@ -1,0 +1,307 @@
+"""Keeping reserved repositories and held-out cases out of a development tree."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, proposed, stated_text
+from heldout.client.transaction import Writing
+from heldout.custody.reservations.guard_allowlist import Excepted, FilesExcepted, digested
+from heldout.custody.reservations.identities import identity_named
+from heldout.custody.reservations.repository_names import without_host
+from heldout.errors import BadInput, Refused, some
+from heldout.files.csv_out import as_csv
+from heldout.files.file_io import file_errors, write_file
+from heldout.guarding.commit_messages import read_commits, read_draft
+from heldout.guarding.guard_sarif import guard_sarif
+from heldout.guarding.guarded_cases import open_cases
+from heldout.guarding.held_out_cases import Found, HeldOutCases, Kind
+from heldout.guarding.repository_urls import mentioned
+from heldout.guarding.reserved_names import ReservedNames
+from heldout.guarding.scanning import Mention, scan, scan_messages
+from heldout.guarding.watchlist_file import read_watchlist
+from heldout.guarding.work_tree import StagedTree, Tree, sha256_of
+from heldout.ledger.chain import View
+from heldout.ledger.events import Event
+from heldout.paths import PathName
+from heldout.projections.repository_census import census_of, standing
+from heldout.projections.results import Result
+from heldout.projections.watchlist import Watchlist, watchlist_of
+
+_ONLY_NAMES = "so the guard looked only for names."
+
+
+class Reference(Result, frozen=True):
+    path: str
+    """For a message of a range of commits, the commit's id."""
+    line: int | None
+    """None where the path itself, or the whole file, is the reference."""
+    kind: Kind
+    repository: str | None
+    identifier: str | None
+    """The advisory's id, or as much of the commit's as the text gives."""
+    population: str | None
+    """Whose advisory, commit or file it is."""
+
+
+class Guarded(Result, frozen=True):
+    passed: bool
+    reason: str | None
+    """Why not: `reserved_reference`, `unreadable_file` or `nothing_read`."""
+    references: list[Reference]
+    excepted: list[Reference]
+    unreadable: dict[str, str]
+    files: int
+    messages: int
+    bytes: int
+    names: int
+    """How many names were looked for."""
+    position: int
+    """The ledger's position that those names are from."""
+    looked_for: list[Kind]
+    cautions: list[str]
+    """What was not looked for, and why."""
+
+
+class _Sought(NamedTuple):
+    watchlist: Watchlist
+    names: list[str]
+    """The reserved names that this user may see."""
+    cases: HeldOutCases | None
+    cautions: list[str]
+
+
+class Discovery(Result, frozen=True):
+    repository: str
+    state: str | None
+    """What the census says of it already."""
+    mentions: int
+    path: str
+    line: int | None
+
+
+class Discovered(Result, frozen=True):
+    repositories: list[Discovery]
+    files: int
+    bytes: int
+
+    def as_csv(self) -> str:
+        """The table that `influence` reads. Each row starts at the stricter disposition."""
+        rows = (
+            (row.repository, "influenced", "", "", f"mentioned in {_place(row)}", row.state)
+            for row in self.repositories
+        )
+        return as_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
+
+
+def guard(
+    ledger: Ledger,
+    folder: PathName = ".",
+    *,
+    census: PathName | None = None,
+    staged: bool = False,
+    message: PathName | None = None,
+    commits: str | None = None,
+    sarif: PathName | None = None,
+) -> Guarded:
+    """Look for reserved repositories: those of the exported `census` if given, or the ledger's.
+
+    With a key that may read them, look for the cases' advisories, commits and files too.
+    Check `passed`. With a census, the ledger is never opened. In place of the files, `staged` reads
+    git's index, `message` the file that a commit-msg hook is given, and `commits` the messages of a
+    range such as "origin/main..HEAD". `sarif` is a file to write.
+    """
+    if sum((staged, message is not None, commits is not None)) > 1:
+        problem = "--staged, --message and --commits each say what to read."
+        raise BadInput("usage", problem, "Give one of them, and run the guard again for another.")
+    in_messages = message is not None or commits is not None
+    watchlist, names, cases, cautions = _gather(ledger, census, with_files=not in_messages)
+    find, allowed = ReservedNames(watchlist).find, set[Mention]()
+    if in_messages:
+        texts, unreadable = (
+            read_commits(Path(folder), commits or "")
+            if message is None
+            else read_draft(Path(message))
+        )
+        scanned, prefix = scan_messages(texts, find, cases), ""
+    else:
+        with closing((StagedTree if staged else Tree)(Path(folder))) as tree:
+            scanned, prefix = scan(tree, find, cases=cases), tree.prefix
+            if exceptions := set(watchlist.exceptions):
+                rows = _exact(tree, scanned.mentions).items()
+                allowed = {each for each, row in rows if row.key(watchlist.ledger) in exceptions}
+        unreadable = tree.unreadable
+    whole = _in_full(names)
+    references = [_reference(each, whole) for each in scanned.mentions if each not in allowed]
+    # An empty message is git's to refuse.
+    is_empty = not (scanned.files if in_messages else scanned.bytes)
+    failures = {
+        "reserved_reference": bool(references),
+        "unreadable_file": bool(unreadable),
+        "nothing_read": is_empty,
+    }
+    reason = next((name for name, failed in failures.items() if failed), None)
+    if sarif:
+        places = [(row.kind, _shown(prefix) + row.path, row.line) for row in references]
+        is_complete = not (is_empty or unreadable)
+        report = guard_sarif(places, is_complete=is_complete, in_messages=in_messages)
+        write_file(Path(sarif), report, replaces=b'"runs"')
+    return Guarded(
+        passed=not reason,
+        reason=reason,
+        references=references,
+        excepted=[_reference(each, whole) for each in scanned.mentions if each in allowed],
+        unreadable={_shown(path): cause for path, cause in unreadable.items()},
+        files=0 if in_messages else scanned.files,
+        messages=scanned.files if in_messages else 0,
+        bytes=scanned.bytes,
+        names=len(watchlist.names),
+        position=watchlist.position,
+        looked_for=["repository", *(cases.kinds if cases else ())],
+        cautions=cautions,
+    )
+
+
+def discover(ledger: Ledger, folder: PathName = ".") -> Discovered:
+    """The repositories that a tree mentions and that have no disposition yet."""
+    view, tree = ledger.view(), Tree(Path(folder))
+    whole = _in_full(_reserved_names(ledger) if ledger.key_holder() else [])
+    reserved = ReservedNames(watchlist_of(view))
+
+    def find(text: bytes) -> list[tuple[int, str]]:
+        return [*mentioned(text), *((at, whole.get(n, n)) for at, n in reserved.find(text))]
+
+    scanned = scan(tree, find)
+    _require_whole(tree, scanned.bytes)
+    mentions: dict[str, list[Mention]] = {}
+    for mention in scanned.mentions:
+        mentions.setdefault(mention.found.text, []).append(mention)
+    rows = []
+    for name, own in sorted(mentions.items()):
+        _, identity = identity_named(view, name)
+        if not identity.disposition:
+            state = standing(view.state, identity) if identity.marks else None
+            rows.append(Discovery(name, state, len(own), _shown(own[0].path), own[0].line))
+    return Discovered(rows, scanned.files, scanned.bytes)
+
+
+def allow(
+    ledger: Ledger,
+    files: Sequence[PathName],
+    *,
+    reason: str,
+    folder: PathName = ".",
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that these files of the tree `folder` keep their references, as they are."""
+    why, view, top = stated_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
+    paths = []
+    for file in map(Path, files):
+        # The file itself may be a link, which the guard does not follow.
+        full = file.parent.resolve() / file.name
+        if not full.is_relative_to(top) or not (full.is_file() or full.is_symlink()):
+            raise BadInput(
+                "unusable_file",
+                f"{file} is not a file under {top}.",
+                "Name each file: no exception covers a folder.",
+            )
+        paths.append(full.relative_to(top).as_posix())
+    rows = inventory_of(view, None, top, paths, ledger.key_holder())
+    if not rows:
+        raise Refused(
+            "nothing_to_allow",
+            "These files name no reserved repository, and no case that this key may read.",
+            "They need no exception.",
+        )
+
+    def decide(writing: Writing) -> list[Event]:
+        return [writing.propose(FilesExcepted(writing.roster(rows, digested), why))]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", rows, why)))
+
+
+def inventory_of(
+    view: View,
+    population: str | None,
+    folder: Path,
+    paths: list[str] | None = None,
+    holder: Writing | None = None,
+) -> list[Excepted]:
+    """Return each file that mentions a reserved name, or one of this population's, as it is now.
+
+    With `holder`, that includes the files that have an advisory, a commit or a file of its cases.
+    """
+    tree, cases = Tree(folder), open_cases(holder, population)[0] if holder else None
+    scanned = scan(tree, ReservedNames(watchlist_of(view, population)).find, paths, cases)
+    _require_whole(tree, scanned.files)
+    return list(dict.fromkeys(_exact(tree, scanned.mentions).values()))
+
+
+def _gather(ledger: Ledger, census: PathName | None, *, with_files: bool) -> _Sought:
+    """A key that cannot be used must not stop a commit, but the user has to hear of it."""
+    if census:
+        caution = f"A census has no advisories, commits or files, {_ONLY_NAMES}"
+        return _Sought(read_watchlist(Path(census)), [], None, [caution])
+    view = ledger.view()
+    try:
+        holder = ledger.writing(view)
+    except (BadInput, Refused) as error:
+        why = "No key was given"
+        if error.reason != "no_key":
+            why = f"The key cannot be used ({error.message.rstrip('.')})"
+        return _Sought(watchlist_of(view), [], None, [f"{why}, {_ONLY_NAMES}"])
+    cases, cautions = open_cases(holder, with_files=with_files)
+    return _Sought(watchlist_of(view), _reserved_names(ledger), cases, cautions)
+
+
+def _reference(mention: Mention, whole: dict[str, str]) -> Reference:
+    path, (text, kind, population) = _shown(mention.path), mention.found
+    if kind == "repository":
+        return Reference(path, mention.line, kind, whole.get(text, text), None, None)
+    return Reference(path, mention.line, kind, None, text or None, population)
+
+
+def _place(row: Discovery) -> str:
+    return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
+
+
+def _reserved_names(ledger: Ledger) -> list[str]:
+    """Return those that this user may see."""
+    rows = census_of(ledger.view(), ledger.name_opener()).repositories
+    return [name for row in rows if row.reserved for name in row.names]
+
+
+def _in_full(names: list[str]) -> dict[str, str]:
+    """From each name as a file may give it, to the ledger's."""
+    return {without_host(name): name for name in names} | {name: name for name in names}
+
+
+def _exact(tree: Tree, mentions: list[Mention]) -> dict[Mention, Excepted]:
+    sha256 = cache(lambda path: sha256_of(tree.blocks(path)))
+    with file_errors(tree.folder):
+        return {
+            each: Excepted(_shown(tree.prefix + each.path), sha256(each.path), _subject(each.found))
+            for each in mentions
+            if each.path not in tree.unreadable
+        }
+
+
+def _subject(found: Found) -> str:
+    """Anyone can test a guess against an exception's digest, so it never has a case's own id."""
+    return found.text if found.kind == "repository" else f"{found.kind} of {found.population}"
+
+
+def _require_whole(tree: Tree, read: int) -> None:
+    if tree.unreadable:
+        causes = some(f"{_shown(path)} ({cause})" for path, cause in tree.unreadable.items())
+        raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Mend that first.")
+    if not read:
+        raise Refused("nothing_read", f"Nothing was read in {tree.folder}.", "Check the folder.")
+
+
+def _shown(path: str) -> str:
+    """A file's name need not be UTF-8."""
+    return path.encode(errors="surrogateescape").decode(errors="backslashreplace")

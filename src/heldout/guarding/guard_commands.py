@@ -1,0 +1,129 @@
+"""Commands that read a development tree."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import counted
+from heldout.terminal import text
+from heldout.terminal.command import Once, Shown, Why
+from heldout.terminal.proposal_text import proposed_lines
+
+if TYPE_CHECKING:
+    from heldout.guarding.guard import Guarded, Reference
+
+_PLURALS = {"advisory": "advisories", "commit": "commits", "file": "files"}
+
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")]
+
+
+def guard(
+    ledger: Ledger,
+    path: Annotated[
+        str,
+        typer.Argument(metavar="PATH", help="The development tree, or with --message, the file."),
+    ] = ".",
+    census: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Go by this export, and not by the ledger.")
+    ] = None,
+    staged: Annotated[bool, typer.Option("--staged", help="Read git's index.")] = False,
+    message: Annotated[
+        bool, typer.Option("--message", help="Read PATH as a commit message, in a commit-msg hook.")
+    ] = False,
+    commits: Annotated[
+        str | None,
+        typer.Option(metavar="RANGE", help="Read these commits' messages: origin/main..HEAD."),
+    ] = None,
+    sarif: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write SARIF, for code scanning.")
+    ] = None,
+) -> Shown:
+    """Report each reference to a reserved repository or case, and exit 1 if there is one."""
+    from heldout.guarding import guard as guarding
+
+    result = guarding.guard(
+        ledger,
+        path,
+        census=census,
+        staged=staged,
+        message=path if message else None,
+        commits=commits,
+        sarif=sarif,
+    )
+    lines = guard_lines(result, in_messages=message or commits is not None)
+    return Shown(result, lines, int(not result.passed))
+
+
+def discover(ledger: Ledger, folder: Folder = ".") -> Shown:
+    """List the repositories that a tree mentions and that have no disposition, as CSV."""
+    from heldout.guarding import guard as guarding
+
+    result = guarding.discover(ledger, folder)
+    found = counted(len(result.repositories), "repository")
+    notes = [
+        f"Read {counted(result.files, 'file')}, and found {found} with no disposition.",
+        *text.then("heldout influence FILE", "with this table saved, and each row checked"),
+    ]
+    return Shown(result, text.csv_lines(result.as_csv()), notes=notes)
+
+
+def allow(
+    ledger: Ledger,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Each exact file.")],
+    reason: Why,
+    tree: Annotated[str, typer.Option(metavar="DIR", help="The folder that is guarded.")] = ".",
+    once: Once = None,
+) -> Shown:
+    """Propose that files may keep their references, for as long as they stay as they are."""
+    from heldout.guarding import guard as guarding
+
+    proposed = guarding.allow(ledger, files, reason=reason, folder=tree, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
+    yield from (text.Row(_reference_line(row)) for row in result.references)
+    yield from (text.Row(f"{path}: unread: {why}") for path, why in result.unreadable.items())
+    read = counted(result.messages, "message") if in_messages else counted(result.files, "file")
+    yield (
+        f"Read {read} and {counted(result.bytes, 'byte')}, looking for "
+        f"{counted(result.names, 'name')} reserved as of event {result.position}."
+    )
+    if kinds := [_PLURALS[kind] for kind in result.looked_for if kind in _PLURALS]:
+        yield f"With this key, the guard also looked for the cases' {_listed(kinds)}."
+    yield from text.cautions(result.cautions)
+    if result.excepted:
+        yield f"Reviewed exceptions cover {counted(len(result.excepted), 'reference')}."
+    if result.references:
+        found = counted(len(result.references), "reference")
+        cases = "" if all(row.repository for row in result.references) else " or their cases"
+        yield text.Failure(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
+        remedy = "Reword each message" if in_messages else "Remove each"
+        yield f"{remedy}. If one informed a decision, record that, which opens its population."
+        why = "only if one did" if in_messages else "or: heldout repository allow FILE"
+        yield from text.then("heldout influence FILE", why)
+    elif result.reason:
+        yield text.Failure(f"What was not read is not clean. [{result.reason}]")
+        if in_messages:
+            why = "with a range that has commits, all of them fetched"
+            yield from text.then("heldout guard --commits RANGE", why)
+        else:
+            yield from text.then("heldout guard DIR", "once all of it can be read")
+    else:
+        yield "No reference to a reserved repository."
+        if not in_messages:
+            yield from text.then("heldout discover", "for the other repositories that it mentions")
+
+
+def _reference_line(row: "Reference") -> str:
+    if row.kind == "file":
+        return f"{row.path}: a copy of a file that is held out in {row.population}"
+    place = f"{row.path}:{row.line}" if row.line else f"{row.path} (the path)"
+    found = row.repository or f"the {row.kind} {row.identifier}, held out in {row.population}"
+    return f"{place}: {found}"
+
+
+def _listed(words: list[str]) -> str:
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]

@@ -1,0 +1,53 @@
+"""Gathering what this user's key may know of the held-out cases, for the guard to look for."""
+
+from heldout.client.transaction import Writing
+from heldout.custody.model import POPULATIONS, Population
+from heldout.custody.reservations.reserved_keys import holding
+from heldout.errors import some
+from heldout.guarding.held_out_cases import HeldOutCases
+from heldout.ledger.state import State
+from heldout.projections.repository_census import repositories_in
+
+
+def open_cases(
+    holder: Writing, only: str | None = None, *, with_files: bool = True
+) -> tuple[HeldOutCases, list[str]]:
+    """Return the cases of each guarded population, or of one, and a caution for what is missing."""
+    from heldout.kinds.detection.cases.known_cases import identifiers_of
+
+    cases, closed, without_files = HeldOutCases(), [], []
+    for population in _guarded_populations(holder.state):
+        if only not in (None, population.name):
+            continue
+        if known := identifiers_of(holder, population):
+            blobs = known.blobs if with_files else ()
+            cases.add(population.name, known.advisories, known.commits, blobs)
+            if with_files and not blobs:
+                without_files.append(population.name)
+        else:
+            closed.append(population.name)
+    cautions = []
+    if closed:
+        cautions.append(
+            f"This key may not read the cases of {some(closed)}, "
+            "so the guard looked only for their repositories' names."
+        )
+    if without_files:
+        cautions.append(
+            f"The guard did not look for copied files of {some(without_files)}. That takes a "
+            "freeze with --clones, and a custodian's or a reviewer's key."
+        )
+    return cases, cautions
+
+
+def _guarded_populations(state: State) -> list[Population]:
+    """As with names, a population is guarded until it is opened, or has lent all that it held."""
+    rows = [
+        row
+        for row in state.all(POPULATIONS).values()
+        if row.kind.rules.has_repositories and not row.opened
+    ]
+    if not any(row.replacements for row in rows):
+        return rows
+    holders = {row.name for each in repositories_in(state).values() for row in holding(state, each)}
+    return [row for row in rows if not row.replacements or row.name in holders]

@@ -1,0 +1,46 @@
+"""Finding any repository that text names by URL. A bare `a/b` cannot be told from a path."""
+
+import re
+from collections.abc import Iterator
+
+from heldout.custody.reservations.repository_names import canonical_name, is_forge
+
+_PATH = rb"[\w.~%/@-]{1,400}"
+_MENTIONS = re.compile(
+    rb"(?<![\w.-])(?:(?P<host>(?:[\w-]{1,63}\.){1,6}[a-z]{2,12})(?::[0-9]{1,5})?[/:]"
+    + rb"|(?:github|gitlab|bitbucket):(?!/))"
+    + _PATH
+    + rb"|uses:[ \t\"']{1,4}(?P<action>[\w-]{1,39}/[\w.-]{1,100})[\w./-]{0,200}@",
+    re.IGNORECASE,
+)
+# Each pattern above needs one of these, which are much quicker to look for.
+_HINTS = re.compile(rb"git|bitbucket|codeberg|uses:")
+# The forges' own pages, which look like owner/name.
+_NOT_OWNERS = {
+    *("about", "advisories", "apps", "assets", "collections", "contact", "enterprise", "explore"),
+    *("features", "groups", "help", "login", "marketplace", "notifications", "orgs", "search"),
+    *("security", "settings", "site", "sponsors", "topics", "trending", "user-attachments"),
+    "users",
+}
+
+
+def mentioned(text: bytes) -> Iterator[tuple[int, str]]:
+    lowered, end = text.lower(), 0
+    while hint := _HINTS.search(lowered, end):
+        start = max(lowered.rfind(b"\n", end, hint.start()) + 1, end)
+        end = lowered.find(b"\n", hint.end()) + 1 or len(lowered)
+        for match in _MENTIONS.finditer(lowered[start:end]):
+            if name := _repository(match):
+                yield start, name
+
+
+def _repository(match: re.Match[bytes]) -> str | None:
+    word = (match["action"] or match[0]).decode().rstrip(".")
+    host = (match["host"] or b"").decode()
+    if host and not is_forge(host) and not re.search(r"\.git(/|@|$)", word):
+        # A badge, or a page about a package, may hold a forge's URL.
+        inner = _MENTIONS.search(match[0], len(host) + 1)
+        return _repository(inner) if inner else None
+    name = canonical_name(word)
+    owner = (name or "").removeprefix(f"{host.removeprefix('www.')}/").partition("/")
+    return name if owner[1] and owner[0] not in _NOT_OWNERS else None

@@ -1,0 +1,193 @@
+"""The files of a development tree, as git sees them."""
+
+import hashlib
+import os
+import re
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from heldout.clones import git
+from heldout.errors import BadInput
+from heldout.guarding import lfs
+
+BLOCK = 4 * 1024 * 1024
+_SUBMODULE = b"160000"
+# Follow no link, and do not wait on a pipe.
+_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
+
+
+class Tree:
+    """Tracked files, and untracked ones that are not ignored. Paths are relative to `folder`."""
+
+    is_shareable = True
+    """Whether several processes can read it at once."""
+
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise BadInput("unusable_file", f"{folder} is not a folder.", "Give the tree's folder.")
+        self.folder = folder
+        self.unreadable: dict[str, str] = {}
+        self._prefix = git.prefix_of(folder)
+        self._base = f"{folder}/"
+        self._lfs = lfs.LfsObjects()
+
+    @property
+    def prefix(self) -> str:
+        """From the work tree's top to `folder`, so that a path means one file from anywhere."""
+        return self._prefix or ""
+
+    def paths(self) -> list[str]:
+        return self._listed("", self._prefix is not None)
+
+    def blocks(self, path: str) -> Iterator[bytes]:
+        """Yield a file's content, even where Git LFS has left a pointer. Raises OSError."""
+        stored = self._stored(path)
+        first = next(stored, b"")
+        if len(first) < lfs.LARGEST_POINTER and (pointer := lfs.parse_pointer(first)):
+            first += b"".join(stored)
+            if content := self._find_content(path, pointer):
+                first, stored = b"", _read(str(content))
+            elif not lfs.is_plain_text(*self._split(path)):
+                raise OSError(0, "Git LFS has no readable copy of it here: run `git lfs pull`")
+        if first:
+            yield first
+        yield from stored
+
+    def close(self) -> None:
+        pass
+
+    def _stored(self, path: str) -> Iterator[bytes]:
+        return _read(self._base + path)
+
+    def _split(self, path: str) -> tuple[Path, str]:
+        """Return a folder of the clone that has this file, and the file's path from there."""
+        file = self.folder / path
+        return file.parent, file.name
+
+    def _find_content(self, path: str, pointer: lfs.Pointer) -> Path | None:
+        """Return a file that has exactly the content that the pointer names."""
+        if not pointer.is_transformed:
+            kept = self._lfs.locate(pointer, self._split(path)[0])
+            for file in filter(None, (kept, self.folder / path)):
+                with suppress(OSError):
+                    if sha256_of(_read(str(file))) == pointer.sha256:
+                        return file
+        return None
+
+    def _listed(self, inside: str, in_git: bool) -> list[str]:
+        folder, listing = self.folder / inside, ("ls-files", "-z", "--others", "--exclude-standard")
+        if in_git:
+            out, warnings = git.run(folder, *listing, "--stage", "-t")
+        else:
+            # An empty repository elsewhere lets git apply the folder's own ignore files.
+            with tempfile.TemporaryDirectory() as empty:
+                git.run(Path(empty), "init", "-q", "--bare", "--template=")
+                out, warnings = git.run(
+                    folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
+                )
+        for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
+            self.unreadable[inside + name.removeprefix(self.prefix)] = cause
+        paths = []
+        for entry in os.fsdecode(out).split("\0")[:-1]:
+            head = _ENTRY.match(entry)
+            assert head
+            path = inside + entry[head.end() :]
+            if head[1] == "S" and not os.path.lexists(self._base + path):
+                self.unreadable[path] = "Outside the sparse checkout, which --staged can read"
+            nested = path.endswith("/") or head[2] == _SUBMODULE.decode()
+            if nested and (self.folder / path / ".git").exists():
+                paths += self._listed(path.rstrip("/") + "/", True)
+            paths.append(path.rstrip("/"))
+        return sorted(set(paths))
+
+
+def sha256_of(blocks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for block in blocks:
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def _read(file: str) -> Iterator[bytes]:
+    """Yield a file's bytes, a link's target, or a nested clone's remotes. Raises OSError."""
+    try:
+        # Windows would follow a link, and cannot open a folder.
+        is_link = not hasattr(os, "O_NOFOLLOW") and Path(file).is_symlink()
+        descriptor = None if is_link else os.open(file, _FLAGS)
+    except OSError:
+        if not (Path(file).is_symlink() or (sys.platform == "win32" and Path(file).is_dir())):
+            raise
+        descriptor = None
+    if descriptor is None:
+        yield from _in_place_of(Path(file))
+        return
+    try:
+        status = os.fstat(descriptor)
+        if stat.S_ISREG(status.st_mode):
+            left = status.st_size
+            while left > 0 and (block := os.read(descriptor, min(left, BLOCK))):
+                left -= len(block)
+                yield block
+        elif stat.S_ISDIR(status.st_mode):
+            yield from _in_place_of(Path(file))
+        else:
+            raise OSError(0, "Not a regular file")
+    finally:
+        os.close(descriptor)
+
+
+def _in_place_of(path: Path) -> Iterator[bytes]:
+    if path.is_symlink():
+        yield os.fsencode(path.readlink())
+    elif (path / ".git").exists():
+        # A clone need not name itself in any of its files.
+        yield git.run(path, "config", "--local", "--get-regexp", r"^remote\..*url$")[0]
+
+
+class StagedTree(Tree):
+    """Everything in the index: what the next commit will hold."""
+
+    is_shareable = False
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        # `git commit -a` gives its hook an index of its own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        out, _ = git.run(
+            folder, "ls-files", "-z", "--stage", index=index and str(Path(index).absolute())
+        )
+        entries = [entry.partition(b"\t") for entry in out.split(b"\0")[:-1]]
+        self._blobs = {os.fsdecode(path): head.split() for head, _, path in entries}
+        self._reader = git.start(folder, "cat-file", "--batch")
+
+    def paths(self) -> list[str]:
+        return sorted(self._blobs)
+
+    def _split(self, path: str) -> tuple[Path, str]:
+        return self.folder, path
+
+    def _stored(self, path: str) -> Iterator[bytes]:
+        mode, blob, _ = self._blobs[path]
+        if mode == _SUBMODULE:
+            return
+        ask, answer = self._reader.stdin, self._reader.stdout
+        assert ask and answer
+        ask.write(blob + b"\n")
+        ask.flush()
+        header = answer.readline().split()
+        if len(header) != 3:
+            raise OSError(0, "Git does not have its content")
+        left = int(header[2])
+        while left and (block := answer.read(min(left, BLOCK))):
+            left -= len(block)
+            yield block
+        if answer.read(1) != b"\n":
+            raise OSError(0, "Git stopped before its end")
+
+    def close(self) -> None:
+        self._reader.communicate()

@@ -1,1 +1,0 @@
-"""From what users list and what arms report, to what is sealed."""

@@ -1,0 +1,1 @@
+"""The kinds of population. CONTRIBUTING.md says how to add one."""

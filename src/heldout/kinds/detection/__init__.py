@@ -1,0 +1,1 @@
+"""Populations that test vulnerability detectors."""

@@ -1,0 +1,1 @@
+"""Reading a detector's test cases, and freezing them."""

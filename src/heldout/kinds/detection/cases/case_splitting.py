@@ -1,0 +1,56 @@
+"""One set of cases as several populations, by a keyed draw that keeps repositories whole."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from heldout.errors import BadInput
+from heldout.kinds.balanced_draw import Cells, drawn
+from heldout.kinds.detection.cases.assembly import Assembled
+
+
+def split(whole: Assembled, count: int, identity: Callable[[str], str]) -> list[Assembled]:
+    """`identity` gives the same word for names that are linked."""
+    group_of = {row.id: identity(row.repository or "") for row in whole.manifest.inputs}
+    groups: dict[str, Cells] = defaultdict(Counter)
+    input_of = {case.id: case.input for case in whole.labels.cases}
+    for case in whole.labels.cases:
+        groups[group_of[case.input]][case.scope, case.label] += 1
+        if case.fix and group_of[input_of[case.fix]] != group_of[case.input]:
+            raise BadInput(
+                "cannot_split",
+                "A pair lies in two repositories, so a split could part it.",
+                "Link the two with `heldout repository link`.",
+            )
+    if len(groups) < count:
+        raise BadInput(
+            "cannot_split",
+            f"{count} parts need as many repositories, and the cases have {len(groups)}.",
+            "A repository stays whole. Ask for fewer parts.",
+        )
+    part_of = drawn(groups, count, bytes.fromhex(whole.manifest.id_key))
+    inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
+    return [_part(whole, own, is_first=not number) for number, own in enumerate(inputs)]
+
+
+def _part(whole: Assembled, inputs: set[str], *, is_first: bool) -> Assembled:
+    cases = tuple(case for case in whole.labels.cases if case.input in inputs)
+    # A rank among all the parts would show where the others' cases fall between these.
+    ranks = {rank: place for place, rank in enumerate(sorted(case.rank for case in cases))}
+    cases = tuple(replace(case, rank=ranks[case.rank]) for case in cases)
+    own, everyone = {case.name for case in cases}, {case.name for case in whole.labels.cases}
+    # A merged case goes with its keeper, or one part's release would name another's cases.
+    left_out = tuple(
+        row
+        for row in whole.labels.left_out
+        if (row.kept or row.name) in own or (is_first and (row.kept or row.name) not in everyone)
+    )
+    manifest = replace(
+        whole.manifest,
+        inputs=tuple(row for row in whole.manifest.inputs if row.id in inputs),
+        cases=tuple(row for row in whole.manifest.cases if row.input in inputs),
+    )
+    return Assembled(
+        whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, []
+    )

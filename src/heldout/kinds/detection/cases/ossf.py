@@ -1,0 +1,101 @@
+"""A folder of the OpenSSF CVE Benchmark's files. Each CVE is a vulnerable case and its fix."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from heldout import progress
+from heldout.files import spelling
+from heldout.files.file_io import LARGEST_SETTINGS, files_under, parse_json, read_text
+from heldout.files.repository_paths import case_path
+from heldout.files.spelling import located
+from heldout.kinds.detection.case_labels import Label, Place
+from heldout.kinds.detection.cases.listing import Listed, Listing
+from heldout.kinds.sources import Omission
+
+
+class _Location(msgspec.Struct):
+    file: str
+    line: Annotated[int, msgspec.Meta(ge=1, lt=10**9)] | None = None
+
+
+class _Weakness(msgspec.Struct):
+    location: _Location
+    explanation: str | None = None
+
+
+class _Side(msgspec.Struct):
+    commit: str = ""
+    weaknesses: tuple[_Weakness, ...] = ()
+
+
+class Cve(msgspec.Struct):
+    CVE: str
+    repository: str = ""
+    state: str = "PUBLISHED"
+    prePatch: _Side = msgspec.field(default_factory=_Side)
+    postPatch: _Side = msgspec.field(default_factory=_Side)
+    CWEs: tuple[str, ...] = ()
+
+    def unpublished(self) -> tuple[str, str] | None:
+        """A reason code and its cause, if the benchmark does not count this file."""
+        if self.state.strip().upper() == "PUBLISHED":
+            return None
+        return "unpublished", f"its state is {self.state}"
+
+
+def cve_folder(path: Path) -> Path:
+    return path / "CVEs" if (path / "CVEs").is_dir() else path
+
+
+def read_ossf(path: Path) -> Listing:
+    folder = cve_folder(path)
+    files = (
+        [f for f in files_under(folder) if f.suffix.lower() == ".json"] if path.is_dir() else [path]
+    )
+    cases, skipped = list[Listed](), list[tuple[str, Omission]]()
+    for done, file in enumerate(files):
+        text = read_text(file, LARGEST_SETTINGS)
+        progress.report("Reading CVE files", done, len(files))
+        if '"CVE"' not in text and not file.name.upper().startswith("CVE-") and file != path:
+            skipped.append((file.name, Omission(str(file), "not_a_cve", 'it has no "CVE" field')))
+            continue
+        cve = parse_json(text, file, Cve, "an OSSF CVE file")
+        sides: dict[str, tuple[Label, _Side]] = {
+            "prePatch": ("vulnerable", cve.prePatch),
+            "postPatch": ("fixed", cve.postPatch),
+        }
+        for key, (label, side) in sides.items():
+            where, name = f"{file}, {key}", f"{cve.CVE}.{key}"
+            if fault := _fault(cve, side):
+                skipped.append((name, Omission(where, *fault)))
+                continue
+            with located(where):
+                cases.append(_case(cve, side, where, name, label))
+    return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
+
+
+def _fault(cve: Cve, side: _Side) -> tuple[str, str] | None:
+    if fault := cve.unpublished():
+        return fault
+    if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
+        return "incomplete", "it lacks a repository, a commit or a weakness"
+    return None
+
+
+def _case(cve: Cve, side: _Side, where: str, name: str, label: Label) -> Listed:
+    return Listed(
+        where=where,
+        name=spelling.case_id(name),
+        label=label,
+        # The benchmark writes some paths with a slash for the repository's root.
+        places=tuple(
+            Place(case_path(weakness.location.file.lstrip("/")), weakness.location.line)
+            for weakness in side.weaknesses
+        ),
+        repository=spelling.repository(cve.repository),
+        commit=spelling.commit(side.commit),
+        cwes=spelling.all_cwes(cve.CWEs),
+        pair=cve.CVE if cve.postPatch.commit else None,
+    )

@@ -1,0 +1,162 @@
+"""Reading and writing the files of a population that tests detectors."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from heldout.analysis.ladder import ranked
+from heldout.client.connection import Ledger
+from heldout.client.manifest import Manifest
+from heldout.client.plan_checks import find_linked_in
+from heldout.client.proposing import Proposed
+from heldout.client.transaction import Writing
+from heldout.custody.model import Population
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.freeze import PopulationFrozen
+from heldout.custody.populations.kinds import Detection
+from heldout.custody.reservations.influence import Influence
+from heldout.custody.reservations.rosters import read_names
+from heldout.files.csv_out import as_csv
+from heldout.kinds.detection.case_census import census_of
+from heldout.kinds.detection.case_labels import Labels
+from heldout.kinds.detection.cases.assembly import assemble
+from heldout.kinds.detection.cases.case_freezing import Source, digest_listing, prepare_case_freeze
+from heldout.kinds.detection.cases.case_readers import read_listing
+from heldout.kinds.detection.cases.case_table import COLUMNS, list_case_rows
+from heldout.kinds.detection.cases.file_lists import list_files_in, sealed_file_list
+from heldout.kinds.detection.cases.known_cases import (
+    propose_influence,
+    refuse_held_out_cases,
+    require_new_freeze,
+)
+from heldout.kinds.detection.cases.pairs import both_ways
+from heldout.kinds.detection.family_checks import require_known_families
+from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts, count_unread_inputs
+from heldout.kinds.detection.matching.evidence_soundness import require_enough_calls, require_sound
+from heldout.kinds.detection.output.detector_output import (
+    list_detector_files,
+    read_detector_output,
+    require_claimed_family,
+)
+from heldout.kinds.detection.output.evidence_intake import require_named_sides
+from heldout.kinds.kind_intake import (
+    BuildFreezes,
+    DevelopmentSet,
+    FilesOf,
+    FreezeRequest,
+    KindIntake,
+    OpenedObservation,
+    Reading,
+)
+from heldout.kinds.sources import Cases, Output
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import digest, encode
+from heldout.ledger.log import now
+from heldout.paths import PathName
+from heldout.scoring.finding_details import RankedFinding
+
+
+class DetectionIntake(KindIntake):
+    def prepare_freeze(
+        self, cases: Cases, request: FreezeRequest
+    ) -> tuple[BuildFreezes, Callable[[], str]]:
+        listed = read_listing(cases)
+        build = prepare_case_freeze(request, lambda _: Source(listed), cases.distinct_from)
+        return build, lambda: digest_listing(listed)
+
+    def check_freeze(
+        self, reviewer: Writing, freeze: PopulationFrozen, labels: Labels, names: bytes
+    ) -> None:
+        require_new_freeze(reviewer, freeze, labels, read_names(names))
+
+    def check_plan(self, population: Population, terms: Terms, file: PathName) -> None:
+        require_known_families(population, terms, file)
+
+    def find_file_lists(
+        self, reader: Writing, population: str, manifest: Manifest, clones: PathName | None
+    ) -> FilesOf | None:
+        if clones is not None:
+            return list_files_in(clones, manifest.inputs).files_of
+        files = sealed_file_list(reader, population)
+        return files.files_of if files else None
+
+    def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
+        return list_detector_files(folder, reading)
+
+    def read_output(
+        self, files: dict[Path, bytes], output: Output, reading: Reading
+    ) -> DetectorOutput:
+        return read_detector_output(files, output, reading)
+
+    def check_before_sealing(
+        self, observed: DetectorOutput, reading: Reading, *, confirmed: bool
+    ) -> None:
+        require_enough_calls(observed, reading.arm, reading.terms)
+        if not confirmed:
+            require_claimed_family(observed, reading)
+
+    def check_before_admitting(self, observed: DetectorOutput, reading: Reading) -> None:
+        require_enough_calls(observed, reading.arm, reading.terms)
+        if isinstance(observed, Findings):
+            require_named_sides(observed.evidence or {}, reading.arm, reading.manifest)
+
+    def count_path_remarks(self, observed: DetectorOutput) -> tuple[int, int, int] | None:
+        if isinstance(observed, Verdicts):
+            return None
+        mended = sum(observed.path_check(key) == "mended" for key in observed.inputs)
+        unread = sum(len(observed.unread(key)) for key in observed.inputs)
+        return mended, unread, count_unread_inputs(observed)
+
+    def show_observation(
+        self, observed: DetectorOutput, reading: Reading, paths: Mapping[str, str]
+    ) -> OpenedObservation:
+        if isinstance(observed, Verdicts):
+            return OpenedObservation(answers=reading.manifest.restore_names(observed.flagged))
+        require_sound(observed, reading.arm, reading.terms)
+        names, evidence = reading.manifest.shown_inputs(), observed.evidence or {}
+        arm = reading.terms.arms[reading.arm]
+        findings = {
+            names.get(key, key): [
+                replace(finding, path=paths.get(finding.path or "", finding.path))
+                for finding in map(RankedFinding.of, ranked(arm, found, evidence.get(key)))
+            ]
+            for key, found in observed.inputs.items()
+        }
+        return OpenedObservation(findings=dict(sorted(findings.items())))
+
+    def export_cases(
+        self,
+        kind: Detection,
+        labels: Labels,
+        manifest: Manifest,
+        file: Path,
+        paths: Mapping[str, str],
+    ) -> bytes:
+        rows = list_case_rows(kind, labels, manifest, paths)
+        return as_csv(COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode()
+
+    def read_development_set(
+        self, cases: Cases, view: View | None, *, reversal: bool
+    ) -> DevelopmentSet:
+        listing = read_listing(cases)
+        kind, labels, manifest, left_out = assemble(both_ways(listing) if reversal else listing)
+        if view:
+            census = census_of(labels, kind)
+            refuse_held_out_cases(view, manifest.list_repositories(), census, cases.distinct_from)
+        linked = find_linked_in(view, manifest) if view else ()
+        return DevelopmentSet(kind, labels, manifest, left_out, linked)
+
+    def digest_development_set(self, labels: Labels, manifest: Manifest) -> str:
+        cases = sorted((case.name, case.label) for case in labels.cases)
+        return digest(encode((cases, manifest.list_repositories())))
+
+    def propose_influence(
+        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+    ) -> Proposed | None:
+        since, names = now(), manifest.list_repositories()
+        rows = [Influence(name, "influenced", ("threshold",), since, reason) for name in names]
+        return propose_influence(ledger, rows, cases.distinct_from, None) if rows else None
+
+
+INTAKE = DetectionIntake()

@@ -1,0 +1,1 @@
+"""Matching a detector's findings to cases. Nothing here does I/O."""

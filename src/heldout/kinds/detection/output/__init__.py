@@ -1,0 +1,1 @@
+"""Reading what a detector wrote, and checking it before it is sealed."""

@@ -1,0 +1,54 @@
+"""From a detector's evidence on one input to what is sealed of it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from heldout.analysis.contract_checks import Declared
+from heldout.analysis.evidence_records import Evidence
+from heldout.analysis.sealed_evidence import to_seal
+from heldout.client.manifest import Manifest, opaque_path
+from heldout.custody.plans.arms import Arm
+from heldout.errors import Invalid
+from heldout.kinds.detection.output.evidence_file import Lines, Read
+
+BASE = "base"
+
+
+def read_evidence(text: str, path: Path, arm: Arm) -> Read:
+    return Lines(text, path).held_to(Declared.by(arm), arm.reported_version())
+
+
+def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+    """For each input, those whose tree is its base: for a fix's reversal, the fix."""
+    by_tree = defaultdict(list)
+    for row in manifest.inputs:
+        by_tree[row.repository, row.commit].append(row.id)
+    return {row.id: tuple(by_tree[row.repository, row.base or ""]) for row in manifest.inputs}
+
+
+def require_named_sides(evidence: Mapping[str, Evidence], arm: str, manifest: Manifest) -> None:
+    """A proof against many inputs at once would bind to whichever of them is the fix."""
+    sides = [(key, ids) for key, own in evidence.items() for ids in (own.others or {}).values()]
+    bases = bases_in(manifest) if sides else {}
+    if any(len(ids) > 1 and ids != bases[key] for key, ids in sides):
+        raise Invalid(
+            "evidence_contradicted",
+            f"A proof of {arm} has several inputs as its other side, and they are not its base.",
+            "Seal the arm's evidence again.",
+        )
+
+
+def sealable(
+    evidence: Evidence,
+    arm: Arm,
+    input_id: str,
+    path_key: bytes | None,
+    inputs_named: Callable[[str], tuple[str, ...]],
+) -> Evidence:
+    """`path_key` hides the paths, for an input that is held by opaque reference."""
+    names = {proof.other for question in evidence.questions for proof in question.proofs}
+    hide = partial(opaque_path, path_key) if path_key else None
+    others = {name: inputs_named(name) for name in sorted(names)}
+    return to_seal(evidence, Declared.by(arm), input_id, hide, others)

@@ -1,0 +1,1 @@
+"""Reading and writing SARIF 2.1.0."""

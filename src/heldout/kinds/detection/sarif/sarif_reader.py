@@ -1,0 +1,177 @@
+"""SARIF 2.1.0, reduced to findings. Section numbers are those of the OASIS standard.
+
+No message from here quotes a path, a line or a rule: each would be a finding.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from heldout.analysis.evidence_records import Finding
+from heldout.custody.plans.arms import Engine, Locations
+from heldout.errors import BadInput, Invalid, some
+from heldout.files.file_io import parse_json
+from heldout.files.repository_paths import leaves_repository
+from heldout.kinds.detection.sarif import sarif_model as sarif
+from heldout.kinds.detection.sarif.producers import find_producer
+from heldout.kinds.detection.sarif.sarif_failures import Failure, Problems
+from heldout.kinds.detection.sarif.sarif_paths import Paths
+from heldout.kinds.detection.sarif.sarif_rules import Rules
+
+_Place = tuple[str | None, int | None]
+
+
+class Conventions(NamedTuple):
+    """What a plan decides about reading one arm's SARIF."""
+
+    locations: Locations | None = None
+    accepted_notifications: tuple[str, ...] = ()
+    corrects_cwes: bool = False
+
+
+@dataclass
+class Scan:
+    path: Path
+    findings: list[Finding] = field(default_factory=list)
+    versions: list[set[str]] = field(default_factory=list)
+    """For each run that states any, the versions that it gives for its tool."""
+    dropped: int = 0
+    """Results that are not findings: suppressed, absent, or of a kind other than `fail`."""
+    failure: Failure | None = None
+    outside: str | None = None
+    """The place of the first result whose path is not inside the repository."""
+    unread: set[str] = field(default_factory=set)
+    """The files that the tool says it could not read."""
+    rules: set[str] = field(default_factory=set)
+    """Those that it describes, whether or not they found anything."""
+    corrections: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The right CWEs of those of its findings' rules for which the tool states others."""
+
+    def renamed_rules(self, engine: Engine | None) -> str | None:
+        """By default Semgrep puts a rule's folder before its id, and the plan's lists then miss."""
+        listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
+        renamed = [r for r in sorted(listed) if any(own.endswith(f".{r}") for own in self.rules)]
+        return (
+            f"The tool puts a prefix before the plan's rule {some(renamed)}." if renamed else None
+        )
+
+    def require_success(self) -> None:
+        if self.failure:
+            advice = "Mend what failed, and run the tool again."
+            if self.failure.may_be_accepted:
+                advice += " If it is harmless, list it in the arm's accepted_notifications."
+            message = f"{self.path}: {self.failure.cause}, so its silence means nothing."
+            raise Invalid("execution_failed", message, advice)
+
+    def other_version(self, planned: str) -> str | None:
+        """One that the report states, if any of its runs is not of the planned version."""
+        others = (
+            min(stated)
+            for stated in self.versions
+            if planned.removeprefix("v") not in {version.removeprefix("v") for version in stated}
+        )
+        return next(others, None)
+
+    def require_inside(self, root: str | None) -> None:
+        if self.outside:
+            cause = f"is outside --root {root}" if root else "is absolute, or leaves the repository"
+            raise Invalid(
+                "path_outside_root",
+                f"{self.path}, {self.outside}: the path {cause}, and could match no case.",
+                "Give the folder that was scanned as --root. `heldout findings` shows the paths.",
+            )
+
+
+def read_sarif(text: str, path: Path, root: str | None, conventions: Conventions) -> Scan:
+    log = parse_json(text, path, sarif.Log, "SARIF 2.1.0")
+    if log.version != "2.1.0":
+        raise BadInput(
+            "bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that."
+        )
+    scan = Scan(path, failure=None if log.runs else Failure("it has no run"))
+    for number, run in enumerate(log.runs or ()):
+        _RunReader(scan, run, f"runs[{number}]", root, conventions).read()
+    return scan
+
+
+class _RunReader:
+    """Adds one run of a report to its scan."""
+
+    def __init__(
+        self, scan: Scan, run: sarif.Run, where: str, root: str | None, conventions: Conventions
+    ) -> None:
+        self._scan, self._run, self._where, self._conventions = scan, run, where, conventions
+        self._producer = find_producer(run.tool.driver.name)
+        self._rules, self._paths = Rules(run), Paths(run, root, self._producer)
+
+    def read(self) -> None:
+        scan, driver = self._scan, self._run.tool.driver
+        accepted = self._conventions.accepted_notifications
+        problems = Problems(self._run, self._where, self._producer, self._paths, accepted)
+        scan.failure = scan.failure or next(iter(problems.failures), None)
+        scan.unread |= problems.unread
+        scan.rules |= self._rules.names()
+        if stated := {version for version in (driver.version, driver.semantic_version) if version}:
+            scan.versions.append(stated)
+        for index, result in enumerate(self._run.results or ()):
+            if _is_finding(result):
+                self._add(result, index)
+            else:
+                scan.dropped += 1
+
+    def _add(self, result: sarif.Result, index: int) -> None:
+        scan, (rule, cwes) = self._scan, self._rules.of(result)
+        corrected = self._producer.corrected_cwes(rule)
+        if corrected and corrected != cwes:
+            scan.corrections[rule] = corrected
+            cwes = corrected if self._conventions.corrects_cwes else cwes
+        for file, line in self._places(result, index):
+            if file and not scan.outside and leaves_repository(file):
+                scan.outside = f"{self._where}.results[{index}]"
+            if file and rule in self._producer.unread_rules:
+                scan.unread.add(file)
+            else:
+                scan.findings.append(Finding(file, line, rule, cwes))
+
+    def _places(self, result: sarif.Result, index: int) -> list[_Place]:
+        physical = (location.physical_location for location in result.locations or ())
+        places = [self._place(each, index) for each in physical if each and each.artifact_location]
+        if not places:
+            target = result.analysis_target
+            return [(self._paths.of(target) if target else None, None)]
+        if len(places) == 1:
+            return places
+        choice = self._conventions.locations or self._producer.locations
+        if choice is None and len(set(places)) > 1:
+            raise Invalid(
+                "several_locations",
+                f"{self._scan.path}, {self._where}.results[{index}]: the result has several "
+                "locations, and tools differ in what they mean by that.",
+                'In the plan, give the arm locations = "first", "last" or "each": the ones that '
+                "are findings.",
+            )
+        if choice == "each":
+            return list(dict.fromkeys(places))
+        return places[-1:] if choice == "last" else places[:1]
+
+    def _place(self, place: sarif.PhysicalLocation, index: int) -> _Place:
+        assert place.artifact_location
+        file, region = self._paths.of(place.artifact_location), place.region
+        if region and region.start_line and region.start_line > 0:
+            return file, region.start_line
+        if not region or max(region.char_offset, region.byte_offset) < 0:
+            return file, None
+        if (line := self._paths.line_at_offset(place.artifact_location, region)) is None:
+            raise Invalid(
+                "no_line",
+                f"{self._scan.path}, {self._where}.results[{index}]: the region has an offset and "
+                "no startLine, and the report does not hold the file to count its lines.",
+                "Have the tool write startLine, or each file's contents under `artifacts`.",
+            )
+        return file, line
+
+
+def _is_finding(result: sarif.Result) -> bool:
+    """What the tool would show its user as a problem."""
+    suppressed = any(row.status in (None, "accepted") for row in result.suppressions or ())
+    return result.kind in (None, "fail") and result.baseline_state != "absent" and not suppressed

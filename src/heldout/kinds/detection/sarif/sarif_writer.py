@@ -1,0 +1,39 @@
+"""A score's findings as SARIF 2.1.0: a run for each arm, and each result with its rung."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+from heldout.projections.results import to_json
+from heldout.scoring.finding_details import ScoredFinding
+from heldout.scoring.measurement import ArmFigures
+
+MARK = b'"writtenBy":"heldout"'
+"""In every such file, so that a new one may replace it."""
+_DROPPED = {
+    "kind": "external",
+    "justification": "The arbitrating engine says that it is satisfied.",
+}
+
+
+def findings_sarif(arms: Mapping[str, ArmFigures]) -> bytes:
+    runs = [
+        {"tool": {"driver": {"name": name}}, "results": [*map(_result, arm.findings or ())]}
+        for name, arm in arms.items()
+        if arm.findings is not None
+    ]
+    return to_json({"version": "2.1.0", "runs": runs, "properties": {"writtenBy": "heldout"}})
+
+
+def _result(finding: ScoredFinding) -> dict[str, object]:
+    place: dict[str, object] = {"artifactLocation": {"uri": quote(finding.path or "")}}
+    place |= {"region": {"startLine": finding.line}} if finding.line else {}
+    names = "rung", "ground", "arm", "input", "cases"
+    properties = {name: getattr(finding, name) for name in names}
+    return {
+        "ruleId": finding.rule,
+        "level": "note" if finding.rung == "suspicion" else "warning",
+        "message": {"text": f"{finding.rung} ({finding.ground})"},
+        "locations": [{"physicalLocation": place}] if finding.path else [],
+        "suppressions": [_DROPPED] if finding.dropped else [],
+        "properties": properties | {"tags": [f"CWE-{cwe}" for cwe in finding.cwes]},
+    }

@@ -1,0 +1,58 @@
+"""Proposing a freeze, for every kind of population."""
+
+from collections.abc import Callable
+
+from msgspec.structs import asdict
+
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, proposed
+from heldout.client.transaction import Writing
+from heldout.custody.populations.freeze import (
+    PartsFrozen,
+    PopulationFrozen,
+    require_lender,
+)
+from heldout.errors import BadInput
+from heldout.files import spelling
+from heldout.kinds.kind_intake import BuildFreezes, FreezeRequest
+from heldout.kinds.sources import Omission
+from heldout.ledger.events import Event
+
+_MOST_PARTS = 1000
+
+
+class Frozen(Proposed, frozen=True, kw_only=True):
+    left_out: list[Omission]
+
+
+def name_parts(name: str, parts: int) -> list[str]:
+    if not 1 <= parts <= _MOST_PARTS:
+        raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MOST_PARTS}.")
+    names = [f"{name}-{number}" for number in range(1, parts + 1)] if parts > 1 else [name]
+    spelling.name(names[-1], "a population")
+    return names
+
+
+def propose_freeze(
+    ledger: Ledger,
+    request: FreezeRequest,
+    build: BuildFreezes,
+    idempotency_key: str | None,
+    describe_cases: Callable[[], object],
+) -> Frozen:
+    """Propose the events that `build` makes. `describe_cases` tells a retry from a new request."""
+    name, parts, lenders = request.name, request.parts, request.lenders
+    omissions: list[Omission] = []
+
+    def decide(writing: Writing) -> list[Event]:
+        is_whole = len(parts) == 1
+        writing.require(PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases")
+        for lender in lenders:
+            require_lender(writing.state, lender, parts[0])
+        freezes, omissions[:] = build(writing)
+        return [writing.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
+
+    commit = ledger.commit(
+        decide, idempotency_key, lambda: ("freeze", parts, lenders, describe_cases())
+    )
+    return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)

@@ -1,0 +1,195 @@
+"""What the operations ask of each kind of population: reading its files, and writing them out."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence, Set
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from heldout.client.connection import Ledger
+from heldout.client.manifest import Manifest
+from heldout.client.proposing import Proposed
+from heldout.client.transaction import Writing
+from heldout.custody.model import Population, Visibility
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import Census
+from heldout.custody.populations.freeze import PopulationFrozen
+from heldout.custody.populations.kinds import KINDS, Kind, load_implementation
+from heldout.errors import BadInput, some
+from heldout.files.file_io import read_bytes
+from heldout.files.spelling import Misspelt, amount, plain
+from heldout.kinds.sources import Cases, Omission, Output
+from heldout.ledger.chain import View
+from heldout.paths import PathName
+from heldout.scoring.finding_details import RankedFinding
+from heldout.scoring.kind_scoring import AnyLabels
+from heldout.scoring.observed import Observed
+from heldout.scoring.units import Linked
+
+FilesOf = Callable[[str], Set[str]]
+"""Returns the paths of an input's files, by its opaque id."""
+TABLE_FILE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
+
+
+class Reading(NamedTuple):
+    """What must be known, without labels, to read one arm's output."""
+
+    manifest: Manifest
+    kind: Kind
+    census: Census
+    terms: Terms
+    arm: str
+    files_of: FilesOf | None = None
+    """Present where the inputs' trees are at hand."""
+    is_plan_fixed: bool = False
+    """True once an arm could have seen the population."""
+
+
+class FreezeRequest(NamedTuple):
+    """The options of one freeze."""
+
+    name: str
+    parts: list[str]
+    """The populations to freeze: NAME alone, or NAME-1, NAME-2 and so on."""
+    labels: Visibility | None
+    lenders: tuple[str, ...]
+    leave_out_used: bool
+    clones: PathName | None
+
+
+BuildFreezes = Callable[[Writing], tuple[list[PopulationFrozen], list[Omission]]]
+"""Builds the event of each part. It runs again if the commit loses a race."""
+
+
+class DevelopmentSet(NamedTuple):
+    """Labelled cases that no ledger at hand holds out."""
+
+    kind: Kind
+    labels: AnyLabels
+    manifest: Manifest
+    left_out: Sequence[Omission] = ()
+    linked: Linked = ()
+
+
+class OpenedObservation(NamedTuple):
+    """An observation under the user's own names: findings by input, or an answer by case."""
+
+    findings: dict[str, list[RankedFinding]] | None = None
+    answers: Mapping[str, bool | str | None] | None = None
+
+
+class KindIntake(ABC):
+    """Reads and writes the files of one kind of population."""
+
+    @abstractmethod
+    def prepare_freeze(
+        self, cases: Cases, request: FreezeRequest
+    ) -> tuple[BuildFreezes, Callable[[], str]]:
+        """Read the cases. Return what builds their events, and what digests them for a retry."""
+
+    @abstractmethod
+    def check_freeze(
+        self, reviewer: Writing, freeze: PopulationFrozen, labels: Any, names: bytes
+    ) -> None:
+        """Refuse a proposed freeze whose labels show that it must not be approved."""
+
+    def check_plan(self, population: Population, terms: Terms, file: PathName) -> None:
+        """Refuse a plan that does not fit the population, in a way that no rule checks."""
+
+    def find_file_lists(
+        self, reader: Writing, population: str, manifest: Manifest, clones: PathName | None
+    ) -> FilesOf | None:
+        """Return what lists each input's files, if a report's paths can be checked."""
+        return None
+
+    @abstractmethod
+    def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
+        """Return the files of a folder that hold an arm's output."""
+
+    @abstractmethod
+    def read_output(self, files: dict[Path, bytes], output: Output, reading: Reading) -> Any:
+        """Return an arm's observation. Refuse, without labels, whatever would waste a spend."""
+
+    def check_before_sealing(self, observed: Any, reading: Reading, *, confirmed: bool) -> None:
+        """Refuse output that a rehearsal accepts. `confirmed` says that --yes was given."""
+
+    def check_before_admitting(self, observed: Any, reading: Reading) -> None:
+        """Repeat those checks of `read_output` that the replay cannot make."""
+
+    def count_path_remarks(self, observed: Any) -> tuple[int, int, int] | None:
+        """Return the mended inputs, unread files and unread inputs, if the output has paths."""
+        return None
+
+    @abstractmethod
+    def show_observation(
+        self, observed: Any, reading: Reading, paths: Mapping[str, str]
+    ) -> OpenedObservation:
+        """Put the user's own names back. `paths` has the true path of each opaque one."""
+
+    @abstractmethod
+    def export_cases(
+        self, kind: Any, labels: Any, manifest: Manifest, file: Path, paths: Mapping[str, str]
+    ) -> bytes:
+        """Return an opened population in a format that `freeze` and `rehearse` read."""
+
+    def pack_inputs(
+        self, ledger: str, population: Population, manifest: Manifest
+    ) -> dict[str, bytes] | None:
+        """Return the files that an arm gets, by name. None means that they come from clones."""
+        return None
+
+    @abstractmethod
+    def read_development_set(
+        self, cases: Cases, view: View | None, *, reversal: bool
+    ) -> DevelopmentSet:
+        """Read cases for a rehearsal, and refuse any that the ledger holds out."""
+
+    @abstractmethod
+    def digest_development_set(self, labels: Any, manifest: Manifest) -> str:
+        """Return a digest by which a readiness stage knows these cases again."""
+
+    @abstractmethod
+    def propose_influence(
+        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+    ) -> Proposed | None:
+        """Propose that these development cases influenced an arm, so none is frozen later."""
+
+
+def load_intake(kind: Kind | type[Kind]) -> KindIntake:
+    intake: KindIntake = load_implementation(
+        kind if isinstance(kind, type) else type(kind), "intake"
+    )
+    return intake
+
+
+def find_kind(cases: Cases) -> type[Kind]:
+    for kind in KINDS:
+        if cases.format in kind.formats:
+            return kind
+    formats = some(name for kind in KINDS for name in kind.formats)
+    raise Misspelt(f'"{cases.format}" is not a format.', f"Use one of: {formats}.")
+
+
+def read_files(output: Output, reading: Reading) -> dict[Path, bytes]:
+    """Read an arm's file, or those files of a folder that hold its output."""
+    path = Path(output.path)
+    files = load_intake(reading.kind).list_output_files(path, reading) if path.is_dir() else [path]
+    if not files:
+        raise BadInput(
+            "empty_folder",
+            f"{path}: it holds no file of the kind that {reading.arm} writes.",
+            "Give the folder with one report for each input, or with its tables.",
+        )
+    return {file: read_bytes(file) for file in files}
+
+
+def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+    """Return an arm's observation, with the cost that was given for it."""
+    observed: Observed = load_intake(reading.kind).read_output(files, output, reading)
+    if output.cost is None:
+        return observed
+    if observed.get_cost():
+        raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
+    return replace(observed, cost=plain(amount(output.cost)))

@@ -1,0 +1,1 @@
+"""Populations of labelled records, which test classifiers."""

@@ -1,0 +1,1 @@
+"""Finding records again after a tool has rounded or reformatted them."""

@@ -1,0 +1,172 @@
+"""What the cells of records mean, however pandas, polars, R or a spreadsheet wrote them."""
+
+import math
+import re
+import unicodedata
+from array import array
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from heldout.files.class_names import NUMBER
+from heldout.kinds.records.dates import Moment, read_moment, time_of_day
+from heldout.kinds.records.fingerprints import canonical, field_name, number_in
+from heldout.kinds.records.record_files import Records, content_in
+from heldout.ledger.encoding import encode
+
+_AT_ONCE = 2000
+_TRUTH = {"true": 1.0, "T": 1.0, "false": 0.0, "F": 0.0}
+"""R reads T and F as booleans, and a cast to float makes numbers of booleans."""
+_INFINITE = frozenset(("inf", "-inf", "Infinity", "-Infinity"))
+"""JSON has no infinity, so pandas and polars write a gap for it."""
+_ADDED_BY_R = re.compile(r"^x(?![a-z])|[\W_]")
+_FORMATTED = re.compile(r"([-(]?)[$€£¥]? ?(-?[0-9][0-9.,' \u2019eE+-]*?) ?([$€£¥%]?)([-)]?)")
+"""A spreadsheet saves what it shows, such as ($1,234.50) or 12%."""
+_NUMBERS = msgspec.json.Decoder(list[float]).decode
+_LONGEST_LIST = 4096
+
+
+class Cells:
+    """One column. A cell that is a number or a date has no word, and any other has NaN."""
+
+    def __init__(self, gaps: int = 0) -> None:
+        self.words: list[str] = [""] * gaps
+        self.numbers = array("d", [math.nan]) * gaps
+        """A date is its seconds since 1970."""
+        self.has_dates = False
+        self.day_first: dict[int, float] = {}
+        """By row, the other reading of each date like 05/03/2024, while the order is unknown."""
+        self._is_day_first: bool | None = None
+
+    def add(self, cells: Sequence[Any]) -> None:
+        if numbers := _plain_numbers(cells):
+            self.words += [""] * len(cells)
+            self.numbers += numbers
+            return
+        for cell in cells:
+            meaning = _read_text(cell) if type(cell) is str else _read_value(cell)
+            if isinstance(meaning, Moment):
+                meaning = self._note_date(meaning)
+            self.words.append(meaning if isinstance(meaning, str) else "")
+            self.numbers.append(math.nan if isinstance(meaning, str) else meaning)
+
+    def settle_dates(self) -> None:
+        """One date like 25/03/2024 shows the order of day and month for the whole column."""
+        if self._is_day_first:
+            self.numbers = self.with_days_first()
+        if self._is_day_first is not None:
+            self.day_first = {}
+
+    def with_days_first(self) -> "array[float]":
+        numbers = self.numbers[:]
+        for row, seconds in self.day_first.items():
+            numbers[row] = seconds
+        return numbers
+
+    def distinct_numbers(self) -> set[float]:
+        return set(filter(math.isfinite, self.numbers))
+
+    def _note_date(self, moment: Moment) -> float:
+        self.has_dates = True
+        if moment.if_day_first is not None:
+            self.day_first[len(self.numbers)] = moment.if_day_first
+        elif moment.is_day_first is not None:
+            self._is_day_first = moment.is_day_first
+        return moment.seconds
+
+
+def read_columns(records: Records) -> dict[str, Cells]:
+    """Return the columns by field. A list of numbers becomes `field`, `field[1]` and so on."""
+    columns = {field: Cells() for field in records.fields}
+    for start in range(0, len(records.rows), _AT_ONCE):
+        contents = [content_in(row.content) for row in records.rows[start : start + _AT_ONCE]]
+        found: dict[str, list[Any]] = {}
+        for title in set[str]().union(*contents):
+            cells = [content.get(title) for content in contents]
+            if other := found.get(field := field_name(title)):
+                cells = [b if a is None else a for a, b in zip(cells, other, strict=True)]
+            found[field] = cells
+        for field in records.fields:
+            for item, cells in enumerate(_spread(found.get(field, []))):
+                name = f"{field}[{item}]" if item else field
+                if name not in columns:
+                    columns[name] = Cells(start)
+                columns[name].add(cells)
+        for column in columns.values():
+            column.add([None] * (start + len(contents) - len(column.words)))
+    for column in columns.values():
+        column.settle_dates()
+    return columns
+
+
+def field_of(column: str) -> str:
+    return re.sub(r"\[[0-9]+\]$", "", column)
+
+
+def loose_name(field: str) -> str:
+    """R's `read.csv` writes `width (cm)` as `width..cm.`, and `0` as `X0`."""
+    return _ADDED_BY_R.sub("", field)
+
+
+def _spread(cells: list[Any]) -> Iterable[list[Any]]:
+    """Split lists of fractions, such as embeddings, into columns: each item may be rounded."""
+    if not any(type(cell) is list or (type(cell) is str and cell[:1] == "[") for cell in cells):
+        return [cells]
+    rows = [_fractions_in(cell) or [cell] for cell in cells]
+    longest = max(map(len, rows))
+    return ([row[at] if at < len(row) else None for row in rows] for at in range(longest))
+
+
+def _fractions_in(cell: Any) -> list[float] | None:
+    with suppress(msgspec.DecodeError):
+        numbers = _NUMBERS(cell if type(cell) is str else encode(cell))
+        if len(numbers) <= _LONGEST_LIST and not all(map(float.is_integer, numbers)):
+            return numbers
+    return None
+
+
+def _plain_numbers(cells: Sequence[Any]) -> "array[float] | None":
+    """Read a run of cells in one step if each is a finite number, as most are."""
+    with suppress(TypeError, ValueError, OverflowError):
+        numbers = array("d", map(float, cells))
+        # Python would also read 1_000, and the digits of other scripts.
+        text = "".join([cell for cell in cells if type(cell) is str])
+        if math.isfinite(sum(numbers)) and text.isascii() and "_" not in text:
+            return numbers
+    return None
+
+
+def _formatted_number(text: str) -> str | None:
+    plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip()
+    if not (found := _FORMATTED.fullmatch(plain)) or (found[1] == "(") != (found[4] == ")"):
+        return number_in(plain)
+    if (digits := number_in(found[2])) is None:
+        return None
+    number = Decimal(digits).scaleb(-2 if found[3] == "%" else 0)
+    return str(-number if found[1] or found[4] else number)
+
+
+def _read_value(value: Any) -> str | float | Moment:
+    if isinstance(value, dict | list):
+        return encode(canonical(value)).decode()
+    return "" if value is None else _read_text(str(value))
+
+
+@lru_cache(maxsize=4096)
+def _read_text(text: str) -> str | float | Moment:
+    if text[:1] in ("[", "{"):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return _read_value(msgspec.json.decode(text))
+    if text[:1].isalpha() and len(text) > 40:
+        return str(canonical(text))
+    number = text if NUMBER.fullmatch(text) else _formatted_number(text)
+    if number is not None:
+        return value if math.isfinite(value := float(number)) else number
+    if moment := read_moment(text.strip()) or time_of_day(text.strip()):
+        return moment
+    word = str(canonical(text))
+    return "" if word in _INFINITE else _TRUTH.get(word, word)

@@ -1,0 +1,170 @@
+"""How far a column's numbers may be from their originals, judging by the digits that they have.
+
+| Saved by | Keeps |
+|---|---|
+| pandas' `to_json` | ten decimals, or ten digits of a number under 1e-15 or over 1e16 |
+| float32 | 24 bits, which are written in full or in the fewest digits that give them back |
+| R's `write.csv` | 15 digits |
+| jsonlite | four or five decimals, or five or six digits of a number up to 1e-5 |
+| A spreadsheet | ten digits or more, but six from 1e11, and three if it read an exponent |
+"""
+
+import math
+from array import array
+from collections.abc import Collection, Iterable
+
+from heldout.ledger.encoding import Record
+
+WORST_ABSOLUTE = 1.02e-4
+WORST_RELATIVE = 1.03e-5
+"""Up to 1e16, two spellings of x are never more than WORST_ABSOLUTE + WORST_RELATIVE * x apart.
+Beyond that, they may be a thousand times as far."""
+
+_FEWEST_DECIMALS, _MOST_DECIMALS = 4, 10
+_MOST_DIGITS = 10
+_FLOAT32 = 2.0**-23
+_DOUBLE = 1e-14
+"""Also covers the last digits that pandas gets wrong when it reads a number."""
+_TINY, _SMALL = 1e-15, 1.0001e-5
+_RANGES = (0, _TINY, 3), (_TINY, _SMALL, 3), (_SMALL, 1e-4, 3), (1e11, 1e16, 6), (1e16, math.inf, 3)
+"""The sizes at which tools keep a count of digits, and the fewest that any of them keeps."""
+
+
+class Precision(Record, frozen=True):
+    """What all the numbers of one column have in common."""
+
+    decimals: int | None
+    """The most that any has, leaving small numbers aside. None if that is over ten."""
+    digits: tuple[int | None, ...]
+    """The most significant digits in each of the ranges. None if over ten, or if it is empty."""
+    is_float32: bool = False
+    is_short_float32: bool = False
+    is_partly_rounded: bool = False
+    """Some have every digit and some do not, as when two files were joined."""
+    has_small: bool = False
+    small_have_ten_decimals: bool = False
+
+
+def measure_precision(numbers: Collection[float]) -> Precision:
+    """`numbers` are a column's distinct, finite values."""
+    sizes = [*map(abs, numbers)]
+    singles = array("f", sizes)
+    is_float32 = all(
+        _spells(x, single) for x, single in zip(sizes, singles, strict=True) if x > 1e-4
+    )
+    small = [x for x in sizes if _TINY <= x < 0.999 * _SMALL]
+    decimals = _count_decimals((x for x in sizes if x > _SMALL), is_float32)
+    return Precision(
+        decimals=decimals,
+        digits=tuple(
+            _count_digits((x for x in sizes if low < x <= high), fewest, is_float32)
+            for low, high, fewest in _RANGES
+        ),
+        is_float32=is_float32,
+        is_short_float32=all(map(_spells_shortly, sizes, singles)),
+        is_partly_rounded=decimals is None and any(map(_looks_rounded, sizes, singles)),
+        has_small=bool(small),
+        small_have_ten_decimals=all(math.isclose(x, round(x, 10), rel_tol=_FLOAT32) for x in small),
+    )
+
+
+class Tolerance:
+    """How far a number of a new column may be from the same number in an earlier one.
+
+    Columns that were rounded alike get none, so 0.1234 and 0.1235 stay two numbers. Only with
+    `may_round_apart` can they be one, which fell on either side of 0.12345.
+    """
+
+    def __init__(self, earlier: Precision, new: Precision, *, may_round_apart: bool) -> None:
+        self._earlier, self._new = both = earlier, new
+        is_typed = _half_step(earlier) == _half_step(new) > 1e-9
+        is_loose = may_round_apart and any(map(uses_last_decimal, both))
+        is_exact = is_typed and not is_loose
+        self._absolute = 0.0 if is_exact else 1.001 * sum(map(_half_step, both))
+        self._relative = 1e-15 if earlier.decimals == new.decimals == 0 else 1e-9
+        singles = [(own.is_float32, own.is_short_float32) for own in both]
+        is_joined = earlier.is_partly_rounded or new.is_partly_rounded
+        # Where both are spelt alike, a float32 may add noise, but never reaches the next number.
+        self._most_for_float32 = 0.0
+        if is_loose or is_joined or any((*singles[0], *singles[1])):
+            is_alike = is_exact and singles[0] == singles[1]
+            self._most_for_float32 = _half_step(new) if is_alike else math.inf
+        self._ranges = [
+            (low * 0.99, high * 1.01, sum(5.05 * 10.0**-count for count in digits if count))
+            for (low, high, _), *digits in zip(_RANGES, earlier.digits, new.digits, strict=True)
+            if digits[0] != digits[1] or may_round_apart
+        ]
+
+    def at(self, number: float) -> float:
+        size = abs(number)
+        if not size:
+            return max(self._absolute, _small_error(self._new) if self._earlier.has_small else 0)
+        cut = max((share for low, high, share in self._ranges if low < size <= high), default=0)
+        if size >= _SMALL * 0.999:
+            # R and spreadsheets keep 15 digits, even of a whole number.
+            share = self._relative + cut + (_DOUBLE if size > 1e14 else 0)
+            return self._absolute + share * size + min(_FLOAT32 * size, self._most_for_float32)
+        lost = _small_error(self._earlier) + _small_error(self._new) if size >= _TINY else 0
+        return lost + (_FLOAT32 + 1e-9 + cut) * size
+
+
+def uses_last_decimal(precision: Precision) -> bool:
+    return precision.decimals is None or precision.decimals >= _FEWEST_DECIMALS
+
+
+def _half_step(precision: Precision) -> float:
+    if precision.decimals is None:
+        return 5e-11 if precision.is_partly_rounded else 0.0
+    # Excel keeps nine decimals of most numbers, and ten of a few.
+    return 0.5 * 10.0 ** -min(max(precision.decimals, _FEWEST_DECIMALS), 9)
+
+
+def _small_error(precision: Precision) -> float:
+    if not precision.has_small:
+        return max(_half_step(precision), 5.01e-11)  # Any that it had were rounded to zero.
+    return 5.01e-11 if precision.small_have_ten_decimals or precision.is_partly_rounded else 0.0
+
+
+def _count_decimals(sizes: Iterable[float], is_float32: bool) -> int | None:
+    """As a float32, 0.1234 is written 0.1234000027, and still has four decimals."""
+    decimals = 0
+    for x in sizes:
+        noise = _FLOAT32 / 2 * x + 5.01e-11 if is_float32 else 2e-15 * x
+        while abs(x - round(x, decimals)) > noise:
+            decimals += 1
+            if decimals > _MOST_DECIMALS:
+                return None
+    return decimals
+
+
+def _count_digits(sizes: Iterable[float], fewest: int, is_float32: bool) -> int | None:
+    digits, noise = None, _FLOAT32 / 2 if is_float32 else _DOUBLE
+    for x in sizes:
+        digits = digits or fewest
+        while not math.isclose(x, float(f"{x:.{digits}g}"), rel_tol=noise):
+            digits += 1
+            if digits > _MOST_DIGITS:
+                return None
+    return digits
+
+
+def _spells(x: float, single: float) -> bool:
+    """Return whether x is this float32, in full or as one of the tools rounds it."""
+    if x == single:
+        return True
+    forms = ".10f", ".6g", ".9f", ".5f", ".4f", ".10g" if x > 1e16 or x < 1e9 else ".0f", ".17g"
+    return any(math.isclose(x, float(f"{single:{form}}"), rel_tol=_DOUBLE) for form in forms)
+
+
+def _spells_shortly(x: float, single: float) -> bool:
+    """Return whether x is the shortest spelling that gives this float32 back."""
+    if x == single and x < 2**24 and x.is_integer():
+        return True
+    for digits in (6, 7, 8, 9):
+        if array("f", [spelling := float(f"{single:.{digits}g}")])[0] == single:
+            return math.isclose(x, spelling, rel_tol=_DOUBLE)
+    return False
+
+
+def _looks_rounded(x: float, single: float) -> bool:
+    return x in (single, round(x, 10)) and x != round(x, _FEWEST_DECIMALS)

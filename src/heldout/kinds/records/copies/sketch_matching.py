@@ -1,0 +1,155 @@
+"""Searching an earlier set's sketch for copies of new records."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from itertools import product
+
+from heldout.kinds.records.copies.cells import Cells
+from heldout.kinds.records.copies.rounding import Tolerance, measure_precision, uses_last_decimal
+from heldout.kinds.records.copies.sketches import (
+    Column,
+    Sketch,
+    bin_at,
+    place_of,
+    positions,
+    reach,
+    words_by_row,
+)
+from heldout.kinds.records.dates import (
+    guess_time_unit,
+    in_seconds,
+    in_unit,
+    measure_time_step,
+    swap_day_and_month,
+)
+
+Copies = dict[int, set[str]]
+"""By a new record's row, the reservation keys of the earlier records that it is a copy of."""
+Numbers = tuple[float, ...]
+Allowance = Callable[[float], float]
+
+_MOST_ALIKE = 16
+"""If a record fits more different ones than this, too few digits are left to tell them apart."""
+_ENOUGH_TO_AGREE = 3
+"""Different records do not come within one last digit in this many columns by chance."""
+
+
+class TooFewDigits(Exception):
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+
+def find_copies(sketch: Sketch, columns: Sequence[Cells]) -> Copies:
+    """`columns` are those of the new records, in the order of the sketch's."""
+    copies, as_dates = Copies(), [*map(_as_dates, sketch.columns, columns)]
+    for reading in (columns,) if as_dates == [*columns] else (columns, as_dates):
+        pairs = list(zip(sketch.columns, reading, strict=True))
+        allowances = _allowances([pair for pair in pairs if pair[0].precision])
+        is_unsure = any(cells.day_first or column.may_be_day_first for column, cells in pairs)
+        for is_swapped in (False, True) if is_unsure else (False,):
+            aligned = [_align(column, cells, is_swapped) for column, cells in pairs]
+            for row, keys in _search(sketch, aligned, allowances):
+                copies.setdefault(row, set()).update(keys)
+    return copies
+
+
+def _as_dates(column: Column, cells: Cells) -> Cells:
+    """Two columns of numbers may be the same dates, counted in days and in milliseconds."""
+    unit = guess_time_unit(cells.distinct_numbers()) if column.time_unit else None
+    if cells.has_dates or unit in (None, column.time_unit):
+        return cells
+    dates = copy(cells)
+    dates.numbers, dates.has_dates = in_seconds(cells.numbers, unit), True
+    return dates
+
+
+def _align(column: Column, cells: Cells, is_swapped: bool) -> Cells:
+    """Return the cells with their dates in the form that the earlier column has them."""
+    aligned = copy(cells)
+    if is_swapped and cells.day_first:
+        aligned.numbers = cells.with_days_first()
+    if column.has_dates and not cells.has_dates:
+        aligned.numbers = in_seconds(cells.numbers, guess_time_unit(cells.distinct_numbers()))
+    if is_swapped and column.may_be_day_first and not cells.day_first:
+        aligned.numbers = swap_day_and_month(aligned.numbers)
+    if cells.has_dates and column.time_unit:
+        aligned.numbers = in_unit(aligned.numbers, column.time_unit)
+    return aligned
+
+
+def _allowances(pairs: list[tuple[Column, Cells]]) -> list[Allowance]:
+    measured = [column for column, _ in pairs if not column.has_dates]
+    long = sum(uses_last_decimal(column.precision) for column in measured if column.precision)
+    return [_allowance(column, cells, long >= _ENOUGH_TO_AGREE) for column, cells in pairs]
+
+
+def _allowance(column: Column, cells: Cells, may_round_apart: bool) -> Allowance:
+    numbers = cells.distinct_numbers()
+    if column.has_dates or cells.has_dates:
+        step = measure_time_step(numbers, None if cells.has_dates else guess_time_unit(numbers))
+        seconds = 1e-5 + (0 if step == column.time_step else max(step, column.time_step) / 1e6)
+        zero, one_step = in_unit([0, seconds], column.time_unit)
+        return lambda number: one_step - zero + 1e-14 * abs(number)
+    assert column.precision
+    own = measure_precision(numbers)
+    return Tolerance(column.precision, own, may_round_apart=may_round_apart).at
+
+
+def _search(
+    sketch: Sketch, columns: list[Cells], allowances: list[Allowance]
+) -> Iterator[tuple[int, list[str]]]:
+    count, margin = len(sketch.binned), reach(len(sketch.binned))
+    numbers = [own.numbers for c, own in zip(sketch.columns, columns, strict=True) if c.precision]
+    where = [positions(c, own, count) for c, own in zip(sketch.binned, numbers, strict=True)]
+    rows = zip(words_by_row(sketch.columns, columns), *where, *numbers, strict=True)
+    crowded, fitted = dict[str, _Filed](), defaultdict[str, set[str]](set)
+    for row, (words, *rest) in enumerate(rows):
+        choices = [{bin_at(at - margin), bin_at(at + margin)} for at in rest[:count]]
+        for bins in product(*choices):
+            if not (filed := crowded.get(place := place_of(words, bins))):
+                if not (entries := sketch.filed_under(place)):
+                    continue
+                filed = _Filed(entries)
+                if len(entries) > 1:
+                    crowded[place] = filed
+            own = _without_gaps(rest[count:])
+            found = filed.near(own, [allow(x) for allow, x in zip(allowances, own, strict=True)])
+            for keys in found:
+                fitted[keys[0]].add(repr(own))
+                if max(len(found), len(fitted[keys[0]])) > _MOST_ALIKE:
+                    raise TooFewDigits(row)
+                yield row, keys
+
+
+class _Filed:
+    """The records in one place, in the order of the column in which they differ most."""
+
+    def __init__(self, entries: list[tuple[Numbers, str]]) -> None:
+        self._keys = defaultdict[Numbers, list[str]](list)
+        for numbers, key in entries:
+            self._keys[_without_gaps(numbers)].append(key)
+        spread = [len(set(column)) for column in zip(*self._keys, strict=True)]
+        self._column = spread.index(max(spread)) if spread else 0
+        self._sorted = sorted(self._keys, key=self._sort_key)
+
+    def near(self, numbers: Numbers, allowed: list[float]) -> list[list[str]]:
+        """Return the keys of each different record whose numbers are all close enough."""
+        middle, slack = self._sort_key(numbers), 2 * self._sort_key(allowed)
+        start = bisect_left(self._sorted, middle - slack, key=self._sort_key)
+        end = bisect_right(self._sorted, middle + slack, key=self._sort_key)
+        return [
+            self._keys[other]
+            for other in self._sorted[start:end]
+            if all(abs(a - b) <= most for a, b, most in zip(numbers, other, allowed, strict=True))
+        ]
+
+    def _sort_key(self, numbers: Sequence[float]) -> float:
+        return numbers[self._column] if numbers else 0.0
+
+
+def _without_gaps(numbers: Sequence[float]) -> Numbers:
+    """Records in one place have their gaps in the same columns, so any number can stand in."""
+    return tuple(0.0 if math.isnan(x) else x for x in numbers)

@@ -1,0 +1,181 @@
+"""Sketches, by which a set's records are found again after their numbers were rounded.
+
+A fingerprint cannot do that: however it rounds, two spellings of a number can fall on either side
+of a boundary. So a sketch finds a record in two steps.
+
+1. Each number falls in a bin that is many times wider than any rounding. The record is filed under
+   a digest of its words and its bins. A search tries both bins of a number that is near an edge,
+   so it misses nothing.
+2. The entry holds the record's numbers, encrypted under those same words and bins. The search
+   compares them one by one, as closely as the digits of the two sets allow, so wide bins confuse
+   nothing.
+
+A sketch is a line of JSON, which describes the columns, and then the entries in sorted order.
+"""
+
+import math
+import struct
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from hashlib import sha256, shake_256
+
+import msgspec
+
+from heldout.errors import Invalid
+from heldout.kinds.records.copies.cells import Cells
+from heldout.kinds.records.copies.rounding import (
+    WORST_ABSOLUTE,
+    WORST_RELATIVE,
+    Precision,
+    measure_precision,
+)
+from heldout.kinds.records.copies.serial_columns import may_number_rows
+from heldout.kinds.records.dates import TimeUnit, guess_time_unit, measure_time_step
+from heldout.ledger.encoding import Record, encode
+
+_TAG, _KEY = 12, 32
+"""The bytes with which an entry starts: where it is filed, and the record's reservation key."""
+_EXACT_UP_TO = 2**23
+"""Every tool keeps a whole number of this size, even as a float32."""
+_LONGEST_TIME_STEP = 61.0
+
+
+class Column(Record, frozen=True):
+    name: str
+    precision: Precision | None = None
+    """None if it has only words and small whole numbers, which need no bins."""
+    has_dates: bool = False
+    may_be_day_first: bool = False
+    time_step: int = 0
+    """The microseconds to which its times were cut, if its values are times."""
+    time_unit: TimeUnit | None = None
+    """What its numbers would count, if they stand for dates."""
+    may_number_rows: bool = False
+
+
+class Sketch:
+    def __init__(self, ledger: str, data: bytes) -> None:
+        self._ledger, self._data, self._start = ledger, data, data.find(b"\n") + 1
+        try:
+            self.columns = msgspec.json.decode(data[: self._start], type=list[Column])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            raise _damaged() from None
+        self.binned = [column for column in self.columns if column.precision]
+        self._numbers = struct.Struct(f"<{len(self.binned)}d")
+        self._size = _TAG + _KEY + self._numbers.size
+        if (len(data) - self._start) % self._size:
+            raise _damaged()
+        self.count = (len(data) - self._start) // self._size
+        self._first: dict[bytes, int] = {}
+
+    def filed_under(self, place: str) -> list[tuple[tuple[float, ...], str]]:
+        """Return the numbers and the reservation key of each record with these words and bins."""
+        data, found = self._data, []
+        if not self._first:
+            starts = reversed(range(self._start, len(data), self._size))
+            self._first = {data[at : at + _TAG]: at for at in starts}
+        tag, secret = _derive(self._ledger, place)
+        at = self._first.get(tag, len(data))
+        while data[at : at + _TAG] == tag:
+            hidden = data[at + _TAG + _KEY : at + self._size]
+            key = data[at + _TAG : at + _TAG + _KEY]
+            found.append((self._numbers.unpack(_mask(hidden, secret + key)), key.hex()))
+            at += self._size
+        return found
+
+
+def write_sketch(
+    ledger: str, columns: Mapping[str, Cells], keys: Iterable[tuple[int, str]]
+) -> bytes:
+    """`keys` has the row and the reservation key of each record to be filed."""
+    described = [_describe(name, cells) for name, cells in sorted(columns.items())]
+    binned = [column for column in described if column.precision]
+    wanted, entries = dict(keys), set[bytes]()
+    pack = struct.Struct(f"<{len(binned)}d").pack
+    words = words_by_row(described, [columns[column.name] for column in described])
+    numbers = [columns[column.name].numbers for column in binned]
+    bins = [map(bin_at, positions(c, columns[c.name].numbers, len(binned))) for c in binned]
+    for row, (text, *rest) in enumerate(zip(words, *bins, *numbers, strict=True)):
+        if row in wanted:
+            tag, secret = _derive(ledger, place_of(text, rest[: len(binned)]))
+            key = bytes.fromhex(wanted[row])
+            entries.add(tag + key + _mask(pack(*rest[len(binned) :]), secret + key))
+    return b"".join([encode(described), b"\n", *sorted(entries)])
+
+
+def words_by_row(described: Sequence[Column], columns: Sequence[Cells]) -> Iterator[str]:
+    """Yield, for each record, all that must be exactly the same in a copy."""
+    each = (
+        cells.words if column.precision else map(_as_word, cells.words, cells.numbers)
+        for column, cells in zip(described, columns, strict=True)
+    )
+    return map("\t".join, zip(*each, strict=True))
+
+
+def positions(column: Column, numbers: Iterable[float], binned: int) -> Iterator[float]:
+    """Yield where each number is, on a scale on which each bin has the width 1."""
+    # Columns have their edges in different places, so that a common value is not near them all.
+    shift, width = zlib.crc32(column.name.encode()) / 2**32, 1 / reach(binned)
+    if column.has_dates:
+        return (x / (_LONGEST_TIME_STEP * width) + shift for x in numbers)
+    # The scale is linear near zero, where errors are absolute, and logarithmic beyond. Its second
+    # term makes the bins a thousand times as wide by 1e16.
+    knee, scale = WORST_RELATIVE / WORST_ABSOLUTE, 1 / (math.sqrt(2) * WORST_RELATIVE * width)
+    return ((math.asinh(x * knee) - 0.999 * math.asinh(x / 1e14)) * scale + shift for x in numbers)
+
+
+def reach(binned: int) -> float:
+    """Return the share of a bin by which rounding can move a number.
+
+    More columns get wider bins, so that a search tries fewer than two places for most records.
+    """
+    return 1 / (4 * binned + 4)
+
+
+def bin_at(position: float) -> int | None:
+    return None if math.isnan(position) else math.floor(position)
+
+
+def place_of(words: str, bins: Iterable[int | None]) -> str:
+    return f"{words}\n{[*bins]}"
+
+
+def _describe(name: str, cells: Cells) -> Column:
+    numbers = cells.distinct_numbers()
+    if not numbers:
+        return Column(name)
+    unit = None if cells.has_dates else guess_time_unit(numbers)
+    # A column of zeros may be small numbers that were rounded away.
+    is_whole = any(numbers) and all(x.is_integer() and abs(x) < _EXACT_UP_TO for x in numbers)
+    is_exact = is_whole and not cells.has_dates and not unit
+    return Column(
+        name,
+        precision=None if is_exact else measure_precision(numbers),
+        has_dates=cells.has_dates,
+        may_be_day_first=bool(cells.day_first),
+        time_step=measure_time_step(numbers, unit) if cells.has_dates or unit else 0,
+        time_unit=unit,
+        may_number_rows=may_number_rows(cells),
+    )
+
+
+def _as_word(word: str, number: float) -> str:
+    if math.isnan(number):
+        return word
+    return str(whole if abs(number - (whole := round(number))) <= 5e-5 else number)
+
+
+def _derive(ledger: str, place: str) -> tuple[bytes, bytes]:
+    """Return the tag that an entry is filed under, and the secret that hides its numbers."""
+    both = sha256(f"{ledger}\nsketch\n{place}".encode()).digest()
+    return both[:_TAG], both[_TAG:]
+
+
+def _mask(data: bytes, secret: bytes) -> bytes:
+    stream = shake_256(secret).digest(len(data))
+    return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
+
+
+def _damaged() -> Invalid:
+    message = "An artifact that should be the sketch of a set of records is not."
+    return Invalid("bad_keys", message, "Whoever proposed that set must explain.")

@@ -1,0 +1,150 @@
+"""What would give the labels away: a column that predicts them, or classes that are answers."""
+
+import math
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import pairwise
+from shlex import quote
+from typing import TypeVar
+
+from heldout.errors import BadInput, Refused, counted, some
+from heldout.kinds.records.copies.cells import Cells, field_of
+from heldout.kinds.records.record_files import Records
+
+_Value = TypeVar("_Value")
+_TELLING = 0.99
+"""The balanced accuracy from which a column counts as the label."""
+_BY_CHANCE = 0.001
+"""How likely it may be that some column of a small set does that well by luck."""
+_SAMPLED = 20_000
+_FEWEST_SAMPLED_PER_CLASS = 50
+_NEIGHBOURS = 2
+_FEWEST_LONE_CLASSES = 5
+_LARGEST_LONE_SHARE = 0.2
+
+
+def refuse_free_text(records: Records) -> None:
+    sizes = Counter(row.label for row in records.rows)
+    lone = [row for row in records.rows if sizes[row.label] == 1]
+    if len(lone) >= _FEWEST_LONE_CLASSES and len(lone) > _LARGEST_LONE_SHARE * len(records.rows):
+        raise BadInput(
+            "free_text_labels",
+            f"{records.where(lone[0])}: no other record has its label, and that is so for "
+            f"{len(lone):,} of {counted(len(records.rows), 'record')}. Such labels are answers "
+            "and not classes, and the census would publish every one.",
+            "Label each record with one of a few classes, such as the letter of the right choice.",
+        )
+
+
+def refuse_telling_columns(
+    records: Records, columns: Mapping[str, Cells], keys: Sequence[str]
+) -> None:
+    """`keys` are the same for identical records, which count once: each would predict its copy."""
+    labels = [row.label for row in records.rows]
+    if len(set(keys)) < len(keys):
+        firsts = dict[tuple[str, str], int]()
+        for at in sorted(range(len(keys)), key=lambda at: records.rows[at].name):
+            firsts.setdefault((keys[at], labels[at]), at)
+        rows = sorted(firsts.values())
+        records, labels = records._replace(rows=_take(records.rows, rows)), _take(labels, rows)
+        columns = {name: _take_cells(cells, rows) for name, cells in columns.items()}
+    sample, kept = _sample(records), records.kept
+    luck = math.log(_BY_CHANCE / max(len(columns), 1))
+    telling = {
+        field_of(name)
+        for name, cells in columns.items()
+        if field_of(name) not in kept
+        and (_tells_by_value(cells, labels, luck) or _tells_by_order(cells, labels, sample, luck))
+    }
+    if names := sorted(telling):
+        which = f"each of the columns {some(names)}" if names[1:] else f"the column {names[0]}"
+        raise Refused(
+            "column_tells_label",
+            f"{records.place.rpartition(', ')[0]}: {which} alone predicts the label with a "
+            f"balanced accuracy of {_TELLING:.0%} or more, and every arm would get it.",
+            f"Give --drop-column {quote(names[0])}. If a model will really have it in use, "
+            f"give --keep-column {quote(names[0])}, which the reviewer will see.",
+            columns=names,
+        )
+
+
+def _take(values: Sequence[_Value], indexes: list[int]) -> list[_Value]:
+    return [values[index] for index in indexes]
+
+
+def _take_cells(cells: Cells, indexes: list[int]) -> Cells:
+    taken = Cells()
+    taken.words = _take(cells.words, indexes)
+    taken.numbers.extend(_take(cells.numbers, indexes))
+    return taken
+
+
+def _tells_by_value(cells: Cells, labels: Sequence[str], luck: float) -> bool:
+    """Leave each record out, and predict it from the others that have the same value."""
+    values: list[Hashable] = [
+        word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)
+    ]
+    sizes, distinct = Counter(labels), len(set(values))
+    if distinct > 0.75 * len(values):
+        return False
+    by_value = defaultdict[Hashable, dict[str, int]](dict)
+    for (value, label), count in Counter(zip(values, labels, strict=True)).items():
+        by_value[value][label] = count
+    hits = Counter[str]()
+    for counts in by_value.values():
+        # Weighing by the size of the class is what makes balanced accuracy highest.
+        *_, second, first = 0.0, *sorted(n / sizes[label] for label, n in counts.items())
+        for label, count in counts.items():
+            if count / sizes[label] == first and (count - 1) / sizes[label] > second:
+                hits[label] += count
+    misses = len(labels) - hits.total()
+    ways = (distinct + misses) * math.log(len(sizes)) + _log_choose(len(labels), misses)
+    return _is_telling(hits, sizes, fewest=2) and ways - _log_orders(sizes.values()) < luck
+
+
+def _tells_by_order(cells: Cells, labels: Sequence[str], sample: list[int], luck: float) -> bool:
+    """Leave each record out, and predict it from its neighbours in the order of the numbers."""
+    if all(math.isnan(cells.numbers[row]) for row in sample):
+        return False
+    # Gaps go last, where they can tell a class of their own.
+    rows = sorted(sample, key=lambda row: math.inf if math.isnan(x := cells.numbers[row]) else x)
+    ordered, hits = [labels[row] for row in rows], Counter[str]()
+    sizes, changes = Counter(ordered), sum(a != b for a, b in pairwise(ordered))
+    ways = _log_choose(len(rows) - 1, changes) + (changes + 1) * math.log(len(sizes))
+    if ways - _log_orders(sizes.values()) >= luck:
+        return False
+    for at, label in enumerate(ordered):
+        near = ordered[max(at - _NEIGHBOURS, 0) : at] + ordered[at + 1 : at + 1 + _NEIGHBOURS]
+        # The record at the edge of a class has as many neighbours outside it as inside.
+        hits[label] += 2 * near.count(label) >= len(near)
+    return _is_telling(hits, sizes, fewest=_NEIGHBOURS + 1)
+
+
+def _is_telling(hits: Counter[str], sizes: Counter[str], fewest: int) -> bool:
+    """A class with fewer records than `fewest` cannot be learnt, and must not hide a leak."""
+    recalls = [hits[label] / size for label, size in sizes.items() if size >= fewest]
+    return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _TELLING
+
+
+def _sample(records: Records) -> list[int]:
+    """Choose rows of each class by their ids, so that the order of the file changes nothing."""
+    rows, taken, chosen = records.rows, Counter[str](), []
+    most = max(_SAMPLED // len({row.label for row in rows}), _FEWEST_SAMPLED_PER_CLASS)
+    draws = [zlib.crc32(row.name.encode()) * 0x9E3779B97F4A7C15 % 2**64 for row in rows]
+    for index in sorted(range(len(rows)), key=draws.__getitem__):
+        if taken[label := rows[index].label] < most:
+            taken[label] += 1
+            chosen.append(index)
+    # With classes of unlike sizes, the draws of the largest would all come first.
+    return sorted(chosen, key=lambda index: zlib.crc32(str(draws[index]).encode()))
+
+
+def _log_choose(count: int, chosen: int) -> float:
+    return _log_orders([chosen, count - chosen])
+
+
+def _log_orders(sizes: Iterable[int]) -> float:
+    """Return the logarithm of the number of ways to deal labels into classes of these sizes."""
+    sizes = list(sizes)
+    return math.lgamma(sum(sizes) + 1) - math.fsum(math.lgamma(size + 1) for size in sizes)

@@ -1,0 +1,80 @@
+"""The class that each prediction means, though pandas or a spreadsheet may have rewritten it."""
+
+from heldout.custody.populations.kinds import Classification
+from heldout.errors import BadInput, some
+from heldout.files import spelling
+from heldout.files.class_names import Classes, as_number, as_written, class_name
+from heldout.files.spelling import Misspelt, quoted
+from heldout.kinds.records.fingerprints import GAPS
+
+_ABSTENTIONS = "abstain", "abstained"
+_READ_AS_GAPS = {gap.casefold() for gap in GAPS} | {"none"}
+"""pandas reads these as missing values, and saves them as empty cells."""
+_KEEP_AS_TEXT = "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
+
+
+class PredictedClasses:
+    """No error quotes a prediction, since it is part of an observation."""
+
+    def __init__(self, kind: Classification) -> None:
+        self._classes, self._codes_kept = Classes(kind.classes), kind.codes_kept
+        self._meanings: dict[str, str | None] = {}
+
+    def read(self, text: str) -> str | None:
+        """Return the class, or None for an abstention."""
+        if text not in self._meanings:
+            self._meanings[text] = self._find(text)
+        return self._meanings[text]
+
+    def require_intact(self, file: str) -> None:
+        """Refuse predictions in which a class has been lost, or cannot be told from another."""
+        written = {as_written(text): name for text, name in self._meanings.items()}
+        self._require_gaps_kept(file, written)
+        self._require_codes_kept(file, {text: name for text, name in written.items() if name})
+
+    def _find(self, text: str) -> str | None:
+        name = class_name(text) if text else ""
+        found = self._classes.find(name)
+        if len(found) == 1:
+            return found[0]
+        if found:
+            cause = "the prediction is a number that could be either of two classes."
+            raise Misspelt(cause, _KEEP_AS_TEXT, "ambiguous_class")
+        if name in _ABSTENTIONS or not spelling.optional(text):
+            return None
+        advice = f'Use "abstain", or one of: {some(sorted(self._classes.names), 30)}.'
+        raise Misspelt("the prediction is no class of the population.", advice, "unknown_class")
+
+    def _require_gaps_kept(self, file: str, written: dict[str, str | None]) -> None:
+        lost = sorted((self._classes.names & _READ_AS_GAPS) - set(written.values()))
+        if lost and any(not name and text not in _ABSTENTIONS for text, name in written.items()):
+            raise BadInput(
+                "ambiguous_class",
+                f"{file}: a prediction is empty, and may have been the class {quoted(lost[0])}.",
+                f'{_KEEP_AS_TEXT} Write "abstain" for an abstention.',
+            )
+
+    def _require_codes_kept(self, file: str, written: dict[str, str]) -> None:
+        rewritten = {text: name for text, name in written.items() if text != name}
+        # A class such as 1.10 would not have come through as a number.
+        kept = {name for name in written if name == written[name] and _is_code(name)}
+        # Nor would a prediction such as 1.10, so beside 1.1 it means another class.
+        spelt = {class_name(text.replace(",", ".")) for text in written if as_number(text)}
+        is_two_classes = self._codes_kept and any(
+            name in spelt and class_name(text.replace(",", ".")) != name
+            for text, name in rewritten.items()
+        )
+        if is_two_classes or any(name in kept for name in rewritten.values()):
+            cause = "two predictions are one number, and only one of them is a class"
+        elif rewritten and not kept and any(map(self._has_twin, written.values())):
+            cause = "its predictions were saved as numbers, and two classes are the same number"
+        else:
+            return
+        raise BadInput("ambiguous_class", f"{file}: {cause}.", _KEEP_AS_TEXT)
+
+    def _has_twin(self, name: str) -> bool:
+        return len(self._classes.same_value_as(name)) > 1
+
+
+def _is_code(name: str) -> bool:
+    return as_number(name) not in (None, name.replace(",", "."))

@@ -1,0 +1,76 @@
+"""From predictions to an observation, refusing without labels whatever would waste a spend."""
+
+from decimal import Decimal
+from pathlib import Path
+
+from heldout.client.manifest import Manifest
+from heldout.custody.populations.kinds import Classification
+from heldout.errors import Invalid, counted, some
+from heldout.files import spelling
+from heldout.files.file_io import as_text
+from heldout.files.spelling import Misspelt, quoted
+from heldout.kinds.records.predicted_classes import PredictedClasses
+from heldout.kinds.records.probabilities import COLUMNS, Probabilities
+from heldout.kinds.records.records_scoring import Predictions
+from heldout.kinds.records.rows import read_rows
+from heldout.kinds.sources import Output
+
+
+def read_predictions(
+    files: dict[Path, bytes], output: Output, manifest: Manifest, kind: Classification
+) -> Predictions:
+    names, skipped = manifest.case_names(), manifest.skipped_names()
+    column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
+    predicted, costs = dict[str, str | None](), list[Decimal]()
+    stated, classes = Probabilities(kind.classes), PredictedClasses(kind)
+    lacking, is_blank = dict[str, tuple[str, int]](), True
+    for file, data in files.items():
+        asked = (output.case_column, column), ("cost", *COLUMNS)
+        place, rows = read_rows(as_text(data, file), file, *asked, has_content=False)
+        for number, (name, text, cost, *probabilities), rest in rows:
+            try:
+                ids = names.find(name := spelling.case_id(name), unless=skipped)
+                if not ids and skipped.find(name):
+                    continue
+                if len(ids) != 1 or ids[0] in predicted:
+                    raise _stray(f"{place} {number}", name, is_repeated=len(ids) == 1)
+                predicted[ids[0]] = said = classes.read(text)
+                is_blank = is_blank and not text
+                if said is not None and not stated.add(ids[0], said, probabilities, rest):
+                    lacking.setdefault("probability", (place, number))
+                if cost and spelling.optional(cost):
+                    costs.append(spelling.amount(cost))
+                else:
+                    lacking.setdefault("cost", (place, number))
+            except Misspelt as error:
+                raise error.at(f"{place} {number}") from None
+    _require_all(predicted, manifest, output)
+    if is_blank:
+        message = f'{output.path}: the column "{column}" is empty in every row.'
+        raise Invalid("missing_case", message, 'If the arm did abstain on all, write "abstain".')
+    classes.require_intact(str(output.path))
+    for what, given in ("probability", stated.by_case), ("cost", costs):
+        if given and what in lacking:
+            message = "{} {}: it has no {}, and other rows have.".format(*lacking[what], what)
+            raise Invalid("partly_stated", message, "Give it on every row, or on none.")
+    stated.require_one_meaning(str(output.path))
+    total = spelling.plain(sum(costs, Decimal())) if costs else None
+    return Predictions(predicted, stated.by_case or None, total)
+
+
+def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: Output) -> None:
+    if len(predicted) < len(manifest.cases):
+        missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
+        raise Invalid(
+            "missing_case",
+            f"{output.path} has no prediction on {counted(len(missing), 'case')}: {some(missing)}.",
+            'Give every case a row, with "abstain" if need be. A missing row is never that.',
+        )
+
+
+def _stray(where: str, name: str, *, is_repeated: bool) -> Invalid:
+    if is_repeated:
+        message = f"{where}: {quoted(name)} has another row."
+        return Invalid("duplicate_case", message, "Keep one row for each case.")
+    message = f"{where}: {quoted(name)} is not one case of the population."
+    return Invalid("unknown_case", message, "Use the ids that it was frozen or handed out with.")

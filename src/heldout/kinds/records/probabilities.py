@@ -1,0 +1,107 @@
+"""The probability of each prediction, from whichever columns an arm gave."""
+
+import math
+import re
+from collections import defaultdict
+from decimal import Decimal
+from functools import cache
+from typing import Any
+
+from heldout.errors import BadInput
+from heldout.files import spelling
+from heldout.files.class_names import Classes, as_number, as_written
+from heldout.files.spelling import Misspelt
+from heldout.files.tables import column_name
+from heldout.scoring.calibration import MILLION
+
+COLUMNS = "probability_of_prediction", "probability", "confidence"
+_OF_A_CLASS = re.compile(r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", re.IGNORECASE)
+_PLAIN = re.compile(r"0\.[0-9]{1,40}")
+_ROUNDING = MILLION // 200
+"""A third may be written as 0.33."""
+_BY_CHANCE = 20
+
+
+class Probabilities:
+    """`probability` and `confidence` do not say of what, and many are of the positive class."""
+
+    def __init__(self, classes: tuple[str, ...]) -> None:
+        self.by_case: dict[str, int] = {}
+        self._classes = classes
+        self._titles = cache(self._class_columns)
+        self._unexplained: dict[str, set[int]] = defaultdict(set)
+
+    def add(self, case: str, said: str, named: list[str], rest: dict[str, Any]) -> bool:
+        """Whether the row has one. `named` has the cells of COLUMNS."""
+        if (value := _millionths(named[0])) is None and rest:
+            title, is_of_other = self._titles(tuple(rest)).get(said, ("", False))
+            if title and (value := _millionths(str(rest[title]))) is not None and is_of_other:
+                value = MILLION - value
+        if value is None and (value := _millionths(named[1] or named[2])) is not None:
+            self._unexplained[said].add(value)
+        if value is not None:
+            self.by_case[case] = value
+        return value is not None
+
+    def require_one_meaning(self, file: str) -> None:
+        own, count = sorted(self._unexplained.values(), key=min), len(self._classes)
+        if own and min(own[0]) < MILLION / count - _ROUNDING * (count > 2):
+            sign = f"some are under 1/{count}, which the likeliest of {count} classes never is"
+        elif count == len(own) == 2 and _is_threshold(*own):
+            sign = "one threshold on them gives every prediction"
+        else:
+            return
+        raise BadInput(
+            "ambiguous_probability",
+            f"{file}: the probabilities may not be those of the predicted class, since {sign}.",
+            f"Name the column for the class that it is of, such as p_{self._classes[-1]}. "
+            f"If it is of each row's prediction, as after a moved threshold, name it {COLUMNS[0]}.",
+        )
+
+    def _class_columns(self, titles: tuple[str, ...]) -> dict[str, tuple[str, bool]]:
+        """By class, its column, and whether that is really the other class's."""
+        found = {as_written(m[1]): t for t in titles if (m := _OF_A_CLASS.fullmatch(t.strip()))}
+        classes, by_spelling = Classes(self._classes), defaultdict[str, list[str]](list)
+        for name in self._classes:
+            by_spelling[column_name(name)].append(name)
+        columns, strays = dict[str, tuple[str, bool]](), list[str]()
+        for name, title in found.items():
+            meant = classes.find(name) or by_spelling[column_name(name)]
+            if not meant:
+                strays.append(name)
+            elif len(meant) == 1 and meant[0] not in columns:
+                columns[meant[0]] = title, False
+            else:
+                raise Misspelt(
+                    f'"{title}" fits two classes, or the class of another column.',
+                    "Spell the class in each column's name as the labels spell it.",
+                    "ambiguous_probability",
+                )
+        if columns and (numbered := [name for name in strays if (as_number(name) or "").isdigit()]):
+            raise Misspelt(
+                f'"{found[min(numbered)]}" is of no class, so these columns may go by position.',
+                "Name each for its class, and leave out those of other classes.",
+                "ambiguous_probability",
+            )
+        if len(self._classes) == 2 and len(columns) == 1 and not strays:
+            [(title, _)] = columns.values()
+            return dict.fromkeys(self._classes, (title, True)) | columns
+        return columns
+
+
+def _millionths(text: str) -> int | None:
+    if _PLAIN.fullmatch(text):
+        return round(float(text) * MILLION)
+    if text == "1,000":  # A probability cannot be a thousand.
+        return MILLION
+    if not spelling.optional(text):
+        return None
+    if (probability := spelling.amount(text)) > Decimal("1.000001"):
+        raise Misspelt("the probability is over 1.", "Give it from 0 to 1.")
+    return min(round(probability * MILLION), MILLION)
+
+
+def _is_threshold(low: set[int], high: set[int]) -> bool:
+    """Whether one class has all the low values, and too many of them for that to be chance."""
+    few = min(len(low), _BY_CHANCE), min(len(high), _BY_CHANCE)
+    return max(low) <= min(high) and math.comb(sum(few), few[0]) >= _BY_CHANCE

@@ -1,0 +1,99 @@
+"""From listed records to labels and a manifest. The order of the listing changes nothing."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from heldout import progress
+from heldout.client.manifest import Manifest, Member, opaque_id
+from heldout.custody.populations.census import MOST_CLASSES
+from heldout.custody.populations.kinds import Classification
+from heldout.custody.reservations.identities import record_key
+from heldout.errors import BadInput
+from heldout.kinds.balanced_draw import Cells, drawn
+from heldout.kinds.records.fingerprints import fingerprint
+from heldout.kinds.records.record_files import ListedRecord, Records, content_in
+from heldout.kinds.records.record_labels import (
+    RecordCase,
+    RecordLabels,
+    find_repeated,
+    join_records,
+)
+from heldout.kinds.sources import Omission
+from heldout.scoring.kind_scoring import LeftOut
+
+_BETWEEN_REPORTS = 10_000
+
+
+class AssembledRecords(NamedTuple):
+    kind: Classification
+    labels: RecordLabels
+    manifest: Manifest
+
+
+def kind_of(records: Records) -> Classification:
+    classes, slices = {r.label for r in records.rows}, {r.slice for r in records.rows}
+    fields = records.fields
+    if not fields:
+        raise BadInput(
+            "no_content",
+            f"{records.where(records.rows[0])}: it has nothing but its id, label, group, slice "
+            "and row number.",
+            "Add what an arm is to see, by which heldout also knows a record that comes back.",
+        )
+    if max(len(classes), len(slices)) > MOST_CLASSES or len(fields) > 10_000:
+        message = f"There are over {MOST_CLASSES:,} classes or slices, or over 10,000 fields."
+        raise BadInput("too_large", message, "Check the label and slice columns.")
+    return Classification(tuple(sorted(classes)), fields, codes_kept=True, kept_fields=records.kept)
+
+
+def keys_of(ledger: str, records: Records, reading: Iterable[tuple[str, str]] = ()) -> list[str]:
+    keys, rows, only = list[str](), records.rows, dict(reading)
+    for start in range(0, len(rows), _BETWEEN_REPORTS):
+        progress.report("Fingerprinting records", start, len(rows))
+        contents = (content_in(row.content) for row in rows[start : start + _BETWEEN_REPORTS])
+        keys += [record_key(ledger, fingerprint(content, only)) for content in contents]
+    return keys
+
+
+def assemble_records(
+    records: Records, keys: Sequence[str], left_out: Sequence[tuple[str, Omission]] = ()
+) -> AssembledRecords:
+    key, rows = secrets.token_bytes(32), records.rows
+    groups = {name: opaque_id(key, "group", name) for name in {r.group for r in rows} if name}
+    ids = [opaque_id(key, "case", row.name) for row in rows]
+    order = sorted(range(len(rows)), key=ids.__getitem__)
+    cases, members, contents = [], [], []
+    for index in order:
+        own, row = ids[index], rows[index]
+        group = groups.get(row.group)
+        cases.append(RecordCase(own, row.name, row.label, keys[index], group, row.slice or None))
+        members.append(Member(own, own, (row.name,)))
+        contents.append(row.content)
+    manifest = Manifest(
+        id_key=key.hex(),
+        inputs=(),
+        cases=tuple(members),
+        skipped=tuple(sorted(name for name, _ in left_out)),
+        ids_name_inputs=True,
+        contents=tuple(contents),
+    )
+    # With no names, since another population may hold these out.
+    reasons = tuple(LeftOut("", reason) for reason in sorted(row.reason for _, row in left_out))
+    return AssembledRecords(kind_of(records), RecordLabels(tuple(cases), reasons), manifest)
+
+
+def parts_of(records: Sequence[ListedRecord], keys: Sequence[str], count: int) -> list[int]:
+    """Each record's part. Those that share a group or their content stay together."""
+    named = [(r.group and f"group {r.group}", key) for r, key in zip(records, keys, strict=True)]
+    merging = join_records(named, find_repeated(keys))
+    units = [merging.find(group or key) for group, key in named]
+    groups: dict[str, Cells] = defaultdict(Counter)
+    for record, unit in zip(records, units, strict=True):
+        groups[unit][record.slice, record.label] += 1
+    if len(groups) < count:
+        message = f"{count} parts need as many groups, and the records have {len(groups)}."
+        raise BadInput("cannot_split", message, "A group stays whole. Ask for fewer parts.")
+    part_of = drawn(groups, count, secrets.token_bytes(32))
+    return [part_of[unit] for unit in units]

@@ -1,0 +1,104 @@
+"""Reading and writing the files of a population of records."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from heldout.client.connection import Ledger
+from heldout.client.manifest import Manifest
+from heldout.client.proposing import Proposed
+from heldout.client.transaction import Writing
+from heldout.custody.model import Population
+from heldout.custody.populations.freeze import PopulationFrozen
+from heldout.custody.populations.kinds import Classification, Kind
+from heldout.custody.reservations.rosters import listing
+from heldout.errors import BadInput, Invalid
+from heldout.files.file_io import files_under
+from heldout.kinds.kind_intake import (
+    TABLE_FILE,
+    BuildFreezes,
+    DevelopmentSet,
+    FreezeRequest,
+    KindIntake,
+    OpenedObservation,
+    Reading,
+)
+from heldout.kinds.records.prediction_files import read_predictions
+from heldout.kinds.records.record_assembly import assemble_records, keys_of
+from heldout.kinds.records.record_files import read_records_of
+from heldout.kinds.records.record_freezing import RecordFreeze
+from heldout.kinds.records.record_labels import RecordLabels
+from heldout.kinds.records.record_writer import exported, record_files
+from heldout.kinds.records.records_scoring import Predictions
+from heldout.kinds.records.training_sets import as_listed, influence_records, refuse_held_out
+from heldout.kinds.sources import Cases, Output
+from heldout.ledger.chain import View
+from heldout.ledger.encoding import digest, encode
+from heldout.ledger.log import now
+
+
+class RecordIntake(KindIntake):
+    def prepare_freeze(
+        self, cases: Cases, request: FreezeRequest
+    ) -> tuple[BuildFreezes, Callable[[], str]]:
+        if request.clones is not None:
+            raise BadInput("usage", "--clones is not for records.", "Leave it out.")
+        records = read_records_of(cases)
+        return RecordFreeze(request, records).built, lambda: as_listed(records)
+
+    def check_freeze(
+        self, reviewer: Writing, freeze: PopulationFrozen, labels: RecordLabels, names: bytes
+    ) -> None:
+        if reviewer.read(freeze.keys) != listing(case.key for case in labels.cases):
+            message = "The reservation keys are not those of the records."
+            raise Invalid("keys_contradicted", message, "Reject it.")
+
+    def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
+        return [file for file in files_under(folder) if TABLE_FILE.search(file.name)]
+
+    def read_output(
+        self, files: dict[Path, bytes], output: Output, reading: Reading
+    ) -> Predictions:
+        assert isinstance(reading.kind, Classification)
+        return read_predictions(files, output, reading.manifest, reading.kind)
+
+    def show_observation(
+        self, observed: Predictions, reading: Reading, paths: Mapping[str, str]
+    ) -> OpenedObservation:
+        return OpenedObservation(answers=reading.manifest.restore_names(observed.predicted))
+
+    def export_cases(
+        self,
+        kind: Kind,
+        labels: RecordLabels,
+        manifest: Manifest,
+        file: Path,
+        paths: Mapping[str, str],
+    ) -> bytes:
+        return exported(file, labels, manifest)
+
+    def pack_inputs(
+        self, ledger: str, population: Population, manifest: Manifest
+    ) -> dict[str, bytes]:
+        return record_files(ledger, population, manifest)
+
+    def read_development_set(
+        self, cases: Cases, view: View | None, *, reversal: bool
+    ) -> DevelopmentSet:
+        records = read_records_of(cases)
+        if view:
+            refuse_held_out(view, records)
+        records = records.without_dropped()
+        return DevelopmentSet(*assemble_records(records, keys_of("", records)))
+
+    def digest_development_set(self, labels: RecordLabels, manifest: Manifest) -> str:
+        return digest(encode(sorted((case.key, case.label) for case in labels.cases)))
+
+    def propose_influence(
+        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+    ) -> Proposed:
+        return influence_records(
+            ledger, cases.path, reason=reason, since=now(), distinct_from=cases.distinct_from
+        )
+
+
+INTAKE = RecordIntake()

@@ -1,0 +1,185 @@
+"""Scoring a classifier's predictions against the labels of its records."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from functools import partial
+from itertools import chain
+from operator import attrgetter
+from sys import intern
+from typing import Annotated, Any, NamedTuple
+
+from msgspec import UNSET, Meta
+
+from heldout.custody.model import Totals
+from heldout.custody.plans.metrics import Metric
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import (
+    ABSTAINED,
+    WHOLE_SCOPE,
+    Census,
+)
+from heldout.custody.populations.kinds import Classification
+from heldout.errors import Invalid
+from heldout.kinds.records.record_labels import (
+    RecordLabels,
+    RecordUnits,
+    record_census,
+)
+from heldout.scoring.calibration import Stated, calibration_of, risk_coverage_of
+from heldout.scoring.figures import CaseOutcome, Tallied
+from heldout.scoring.kind_scoring import NO_DECISION, ArmTally, KindScoring
+from heldout.scoring.observed import Amount, Cost, Observed, declare_cost
+from heldout.scoring.tallies import Tally, Trials
+from heldout.scoring.units import Linked, Sources
+
+
+class Predictions(Observed, frozen=True, tag="predictions"):
+    predicted: dict[str, str | None]
+    """By the case's opaque id. None is an abstention."""
+    probabilities: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
+    """Of the predicted class, in millionths."""
+    cost: Amount | None = None
+
+    def covers(self, inputs: set[str], cases: set[str]) -> bool:
+        return self.predicted.keys() == cases
+
+    def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
+        return declare_cost(self.cost)
+
+
+class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
+    labels_type = RecordLabels
+    observed_type = Predictions
+
+    def take_census(self, labels: RecordLabels) -> Census:
+        return record_census(labels, self.kind)
+
+    def find_sources(self, labels: RecordLabels) -> Sources:
+        return RecordUnits(labels).sources
+
+    def tally(
+        self,
+        terms: Terms,
+        labels: RecordLabels,
+        observed: Mapping[str, Predictions],
+        linked: Linked,
+    ) -> tuple[dict[str, ArmTally], Sources]:
+        units = RecordUnits(labels)
+        arms = {
+            arm: ArmTally(_tally_arm(self.kind, labels, predictions, units))
+            for arm, predictions in observed.items()
+        }
+        return arms, units.sources
+
+    def tally_flawless(self, labels: RecordLabels, linked: Linked) -> tuple[Tallied, Sources]:
+        units = RecordUnits(labels)
+        predictions = Predictions({case.id: case.label for case in labels.cases})
+        return _tally_arm(self.kind, labels, predictions, units), units.sources
+
+    def count_totals(self, observed: Predictions, inputs: int, terms: Terms, arm: str) -> Totals:
+        answers = sum(said is not None for said in observed.predicted.values())
+        return Totals("predictions", inputs, answers)
+
+    def require_measurable(self, observed: Predictions, terms: Terms, arm: str) -> None:
+        answered = {case for case, said in observed.predicted.items() if said is not None}
+        stated = answered if observed.probabilities is None else observed.probabilities.keys()
+        if stated != answered or {*observed.predicted.values()} - {None, *self.kind.classes}:
+            message = f"The predictions of {arm} do not fit the classes of this population."
+            raise Invalid("wrong_kind", message, NO_DECISION)
+
+
+SCORING = RecordScoring
+
+
+class _Answers:
+    """An arm's answers in one slice. Each case is visited once, since there may be millions."""
+
+    def __init__(self) -> None:
+        self.cases: dict[str, array[int]] = defaultdict(partial(array, "q"))
+        """By label, the index of each case."""
+        self.called: dict[str | None, array[int]] = defaultdict(partial(array, "q"))
+        """The same, by the arm's answer."""
+        self.stated = Stated([], [])
+
+
+class _Sheet(NamedTuple):
+    """One arm's answers, in the order of the labels."""
+
+    said: list[str | None]
+    is_right: list[bool]
+    groups: list[str]
+    units: RecordUnits
+
+    def read_trials(self, indexes: Sequence[int]) -> Trials:
+        distinct = {"groups": len({*map(self.groups.__getitem__, indexes)})}
+        hits = [*map(self.is_right.__getitem__, indexes)]
+        return Trials(hits, distinct, self.units.group(indexes), cases=indexes)
+
+
+def _tally_arm(
+    kind: Classification, labels: RecordLabels, observed: Predictions, units: RecordUnits
+) -> Tallied:
+    predicted, given = observed.predicted, observed.probabilities or {}
+    parts, outcomes = defaultdict[str, _Answers](_Answers), []
+    sheet = _Sheet([], [], [case.group or case.key for case in labels.cases], units)
+    for index, case in enumerate(labels.cases):
+        part, label, said = parts[case.slice or ""], case.label, predicted[case.id]
+        sheet.said.append(said := said and intern(said))
+        sheet.is_right.append(said == label)
+        part.cases[label].append(index)
+        part.called[said].append(index)
+        if (probability := given.get(case.id)) is not None:
+            (part.stated.right if said == label else part.stated.wrong).append(probability)
+        outcome, within = _outcome(label, said), case.slice or UNSET
+        outcomes.append(
+            CaseOutcome(
+                case.name, WHOLE_SCOPE, label, outcome, prediction=said or UNSET, slice=within
+            )
+        )
+    outcomes.sort(key=attrgetter("case"))
+    slices = {name: _tally(kind, sheet, [parts[name]]) for name in sorted(parts) if name}
+    whole = _tally(kind, sheet, [*parts.values()])._replace(slices=slices)
+    return Tallied({WHOLE_SCOPE: whole}, Tally(whole.counts, whole.trials), outcomes)
+
+
+def _outcome(label: str, said: str | None) -> str:
+    return "abstained" if said is None else "correct" if said == label else "wrong"
+
+
+def _tally(kind: Classification, sheet: _Sheet, parts: Sequence[_Answers]) -> Tally:
+    """An abstention is a miss for accuracy and recall, and is in no precision."""
+    classes, confusion, every = {}, {}, array("q")
+    for name in kind.classes:
+        cases = _join(part.cases.get(name) for part in parts)
+        called = _join(part.called.get(name) for part in parts)
+        if cases or called:
+            every.extend(cases)
+            recall = sheet.read_trials(cases)._replace(applies=bool(cases))
+            trials: dict[Metric, Trials] = {
+                "precision": sheet.read_trials(called)._replace(flawless=recall.grouping),
+                "recall": recall,
+            }
+            row = Counter(map(sheet.said.__getitem__, cases))
+            classes[name] = Tally(_counts(recall.hits, row[None]), trials)
+            confusion[name] = {other or ABSTAINED: count for other, count in row.items()}
+    details: dict[str, Any] = {"confusion": confusion}
+    stated = Stated(*(sorted(chain(*own)) for own in zip(*(p.stated for p in parts), strict=True)))
+    if any(stated):
+        details["calibration"] = calibration_of(stated)
+        details["risk_coverage"] = risk_coverage_of(stated, len(every))
+    accuracy = sheet.read_trials(every)
+    abstained = sum(len(part.called.get(None, ())) for part in parts)
+    return Tally(_counts(accuracy.hits, abstained), {"accuracy": accuracy}, details, classes)
+
+
+def _counts(hits: Sequence[bool], abstained: int) -> dict[str, int]:
+    correct = sum(hits)
+    return {"correct": correct, "wrong": len(hits) - correct - abstained, "abstained": abstained}
+
+
+def _join(parts: Iterable[Sequence[int] | None]) -> Sequence[int]:
+    whole = array("q")
+    for part in filter(None, parts):
+        whole.extend(part)
+    return whole

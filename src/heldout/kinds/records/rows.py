@@ -1,0 +1,78 @@
+"""Rows with any columns, from a table or from JSON Lines."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from heldout import progress
+from heldout.errors import BadInput, some
+from heldout.files.file_io import too_deep
+from heldout.files.spelling import Misspelt
+from heldout.files.tables import Table, column_name
+
+_OBJECT = msgspec.json.Decoder(dict[str, Any]).decode
+
+Row = tuple[int, list[str], dict[str, Any]]
+"""Its number; the columns that were asked for, as text, with an absent one empty; and the others,
+under their own names."""
+
+
+def read_rows(
+    text: str, path: Path, required: Sequence[str], optional: Sequence[str], *, has_content: bool
+) -> tuple[str, Iterator[Row]]:
+    """Return the words that go before a row's number to say where it is, and the rows.
+
+    `has_content` says that the text of the other columns will be kept.
+    """
+    if re.match(r"\s*(?:\[\s*)?\{", text) or path.suffix.lower() == ".jsonl":
+        return f"{path}, line", _lines(text, path, required, optional)
+    table = Table(text, path, required, optional)
+    others, asked = table.take_the_rest(is_content=has_content), len(required) + len(optional)
+    rows = ((n, row[:asked], dict(zip(others, row[asked:], strict=True))) for n, row in table)
+    return f"{path}, row", rows
+
+
+def _lines(
+    text: str, path: Path, required: Sequence[str], optional: Sequence[str]
+) -> Iterator[Row]:
+    wanted = [*map(column_name, (*required, *optional))]
+    layouts: dict[tuple[str, ...], list[str | None]] = {}
+    for number, line in enumerate(re.finditer(r"([^\r\n]*)\r?\n?", text), 1):
+        if not number % 10_000:
+            progress.report(f"Reading {path.name}", line.start(), len(text))
+        if not line[1].strip():
+            continue
+        try:
+            fields = _OBJECT(line[1])
+            if (keys := tuple(fields)) not in layouts:
+                layouts[keys] = _layout(keys, wanted, len(required))
+            named = [_plain(fields.pop(key), key) if key else "" for key in layouts[keys]]
+        except msgspec.DecodeError:
+            # The decoder's own words could quote a label.
+            message = f"{path}, line {number}: this is not one JSON object."
+            advice = "Write each record on a line of its own, in no list, and with null for NaN."
+            raise BadInput("bad_json", message, advice) from None
+        except Misspelt as error:
+            raise error.at(f"{path}, line {number}") from None
+        except RecursionError:
+            raise too_deep(path) from None
+        yield number, named, fields
+
+
+def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
+    own = {column_name(key): key for key in keys}
+    if len(own) < len(keys):
+        raise Misspelt("two fields differ only in spelling.", "Rename one.", "bad_shape")
+    if missing := [f'"{name}"' for name in wanted[:required] if name not in own]:
+        advice = f"Each line needs: {some(wanted[:required])}."
+        raise Misspelt(f"it has no {some(missing)}.", advice, "missing_column")
+    return [own.get(name) for name in wanted]
+
+
+def _plain(value: object, key: str) -> str:
+    if isinstance(value, dict | list):
+        raise Misspelt(f'"{key}" is not a single value.', "Give one.", "bad_shape")
+    return "" if value is None else str(value).strip()

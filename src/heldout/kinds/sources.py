@@ -1,0 +1,54 @@
+"""Where cases and observations come from, and how to read them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from heldout.paths import PathName
+from heldout.projections.results import Result
+
+CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
+
+
+@dataclass(frozen=True)
+class Cases:
+    """A file or folder of labelled cases. `repository` to `slice` fill in what one leaves empty."""
+
+    path: PathName
+    format: CaseFormat = "csv"
+    families: PathName | None = None
+    repository: str | None = None
+    commit: str | None = None
+    ecosystem: str | None = None
+    family: str | None = None
+    cwe: str | None = None
+    slice: str | None = None
+    distinct_from: tuple[str, ...] = ()
+    """For records: earlier sets with other columns, which you know to share no record with them."""
+    literal_classes: tuple[str, ...] = ()
+    """For records: labels such as "NA" that are classes, and not marks for a missing value."""
+    drop_columns: tuple[str, ...] = ()
+    """For records: columns that no arm is to get."""
+    keep_columns: tuple[str, ...] = ()
+    """For records: columns that arms are to get even if one alone predicts the label."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """What an arm wrote: SARIF, a table of verdicts, or a folder with one file for each input."""
+
+    path: PathName
+    root: str | None = None
+    """The folder that was scanned. `{input}` in it stands for each file's name."""
+    case_column: str = "case"
+    flagged_column: str = "flagged"
+    """For records, the column of predictions, which is by default "prediction"."""
+    cost: str | None = None
+    """What the arm cost in all, in any unit that the arms to be compared share."""
+
+
+class Omission(Result, frozen=True):
+    """Something listed that is not a case of its own. It is named by place, since ids may tell."""
+
+    where: str
+    reason: str
+    detail: str

@@ -1,0 +1,284 @@
+"""What this client remembers, outside any ledger: ids, checkpoints, and state that it verified."""
+
+import os
+import sqlite3
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from heldout.errors import StoreFailed
+from heldout.ledger.chain import EPOCHS, STRIDE, Chain
+from heldout.ledger.database import Database, Stamp
+from heldout.ledger.home import Detour, Home, detour_of
+from heldout.ledger.merkle import Tree
+from heldout.ledger.signed_notes import Checkpoint
+from heldout.ledger.state import State
+from heldout.ledger.state_cache import INSERT_ROW, ROWS, SavedRows, changed_rows, pack
+from heldout.paths import chosen_folder, own_folder
+
+_SCHEMA = (
+    """CREATE TABLE IF NOT EXISTS places (
+        place BLOB PRIMARY KEY, ledger TEXT NOT NULL, size INTEGER NOT NULL, bookmark BLOB)""",
+    # The last is the checkpoint. The others tell a mirror that lags from a fork.
+    """CREATE TABLE IF NOT EXISTS roots (
+        ledger BLOB, size INTEGER, root BLOB NOT NULL,
+        PRIMARY KEY (ledger, size)) WITHOUT ROWID""",
+    """CREATE TABLE IF NOT EXISTS epochs (
+        ledger TEXT, digest TEXT, PRIMARY KEY (ledger, digest)) WITHOUT ROWID""",
+    # A cache's number is in each of its rows, where its name would be most of their size.
+    "CREATE TABLE IF NOT EXISTS caches (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
+    "CREATE TABLE IF NOT EXISTS restarts (ledger TEXT NOT NULL)",
+    """CREATE TABLE IF NOT EXISTS tips (
+        cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
+        PRIMARY KEY (cache, size)) WITHOUT ROWID""",
+    ROWS,
+    # Format version 1 wrote none of the rest.
+    "CREATE TABLE IF NOT EXISTS new_places (place BLOB PRIMARY KEY)",
+    """CREATE TABLE IF NOT EXISTS homes (
+        id TEXT, physical TEXT, place BLOB, PRIMARY KEY (id, physical, place)) WITHOUT ROWID""",
+    # The checkpoint is the furthest that this client has seen at the home that was left.
+    """CREATE TABLE IF NOT EXISTS detours (
+        ledger TEXT PRIMARY KEY, detour BLOB NOT NULL, size INTEGER NOT NULL, root BLOB)""",
+    "CREATE TABLE IF NOT EXISTS losses (ledger TEXT, recovery INTEGER, known BLOB NOT NULL)",
+)
+_ADVICE = (
+    "heldout keeps its checkpoints there. Check that its disk has room and that it is writable. "
+    "If you point XDG_STATE_HOME elsewhere, copy that folder there."
+)
+_NO_FOLDER_ADVICE = (
+    "Set XDG_STATE_HOME to the full path of a folder that you can write and that lasts. heldout "
+    "keeps the checkpoints that it has seen there, to refuse a store that was rolled back."
+)
+
+
+def default_folder() -> Path:
+    if folder := own_folder("XDG_STATE_HOME", ".local/state"):
+        return folder
+    raise StoreFailed("store_failed", "This user has no home folder.", _NO_FOLDER_ADVICE)
+
+
+def missing_folder() -> StoreFailed | None:
+    """Return the failure to make the default folder, unless the user has chosen another."""
+    if chosen_folder("XDG_STATE_HOME"):
+        return None
+    try:
+        _make(default_folder())
+    except StoreFailed as failure:
+        return failure
+    return None
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"{folder} cannot be made: {error.strerror}."
+        raise StoreFailed("store_failed", message, _NO_FOLDER_ADVICE) from None
+
+
+class Met(NamedTuple):
+    """The ledger that this client met at a place, and how much of it was there."""
+
+    ledger: str
+    size: int
+    bookmark: bytes | None
+
+
+class Left(NamedTuple):
+    """The home that the remembered history has left, by a claim or by a recovery at a mirror."""
+
+    detour: Detour
+    seen: Checkpoint | None
+    is_untouched: bool
+    """True if nothing has been built on the other history, so that giving it up loses nothing."""
+
+
+class Memory:
+    """The checkpoints hold each ledger to one history, so its cached state never goes wrong.
+
+    `edition` names the code that derives state. Each edition has a cache of its own.
+    With no folder, everything is forgotten at `close`.
+    """
+
+    def __init__(self, folder: Path | None, edition: str) -> None:
+        self._edition = edition
+        self._caches: dict[str, str] = {}
+        if folder:
+            _make(folder)
+            file = folder.resolve() / "client.sqlite3"
+            self._database = Database(file, "mode=rwc", "NORMAL", _ADVICE)
+        else:
+            self._database = Database(None, "", "OFF", _NO_FOLDER_ADVICE)
+        self._database.create(_SCHEMA)
+
+    def stamp(self, earlier: Stamp | None = None) -> Stamp:
+        return self._database.stamp(earlier)
+
+    def met(self, place: str) -> Met | None:
+        query = "SELECT ledger, size, bookmark FROM places WHERE place = ?"
+        rows = self._database.rows(query, os.fsencode(place))
+        return Met(*rows[0]) if rows else None
+
+    def knew_unbound(self, place: str) -> bool:
+        """Return whether this client met the ledger here before homes were bound."""
+        query = "SELECT 1 FROM places WHERE place = ?1 AND ?1 NOT IN (SELECT * FROM new_places)"
+        return bool(self._database.rows(query, os.fsencode(place)))
+
+    def places_of(self, home: Home) -> list[str]:
+        """Return the places at which this client has found that very home."""
+        query = "SELECT place FROM homes WHERE id = ? AND physical = ?"
+        rows = self._database.rows(query, home.id, home.physical or "")
+        return [os.fsdecode(place) for (place,) in rows]
+
+    def note_home(self, home: Home, place: str) -> None:
+        if place not in self.places_of(home):
+            row = home.id, home.physical or "", os.fsencode(place)
+            self._database.rows("INSERT OR IGNORE INTO homes VALUES (?, ?, ?)", *row)
+
+    def detour(self, ledger: str) -> Left | None:
+        query = "SELECT detour, size, root FROM detours WHERE ledger = ?"
+        for data, size, root in self._database.rows(query, ledger):
+            detour = msgspec.json.decode(data, type=Detour)
+            query = "SELECT 1 FROM roots WHERE ledger = ? AND size > ? LIMIT 2"
+            later = self._database.rows(query, bytes.fromhex(ledger), detour.start)
+            seen = Checkpoint(ledger, size, root) if root else None
+            return Left(detour, seen, detour.is_claim or len(later) < 2)
+        return None
+
+    def keep_loss(self, ledger: str, recovery: int, known: bytes) -> None:
+        self._database.rows("INSERT INTO losses VALUES (?, ?, ?)", ledger, recovery, known)
+
+    def losses(self, ledger: str) -> list[tuple[int, bytes]]:
+        """Return what this client knew of the commits that each recovery lost."""
+        return self._database.rows("SELECT recovery, known FROM losses WHERE ledger = ?", ledger)
+
+    def meet(self, place: str, at: Checkpoint) -> None:
+        self._database.rows(
+            "INSERT OR IGNORE INTO new_places SELECT ?1 WHERE ?1 NOT IN (SELECT place FROM places)",
+            os.fsencode(place),
+        )
+        self._database.rows(
+            "INSERT INTO places VALUES (?, ?, ?, NULL) ON CONFLICT DO UPDATE"
+            " SET size = max(size, excluded.size) WHERE ledger = excluded.ledger",
+            *(os.fsencode(place), at.ledger, at.size),
+        )
+
+    def keep_bookmark(self, place: str, bookmark: bytes) -> None:
+        query = "UPDATE places SET bookmark = ?1 WHERE place = ?2 AND bookmark IS NOT ?1"
+        self._database.rows(query, bookmark, os.fsencode(place))
+
+    def forget(self, place: str) -> str | None:
+        """Forget which ledger was here. Its checkpoint is kept."""
+        met = self.met(place)
+        self._database.rows("DELETE FROM places WHERE place = ?", os.fsencode(place))
+        return met.ledger if met else None
+
+    def has_passed(self, at: Checkpoint) -> bool:
+        """Whether a commit ended there, in the history that this client is held to."""
+        query = "SELECT 1 FROM roots WHERE ledger = ? AND size = ? AND root = ?"
+        return bool(self._database.rows(query, bytes.fromhex(at.ledger), at.size, at.root))
+
+    def checkpoint(self, ledger: str) -> Checkpoint | None:
+        query = "SELECT size, root FROM roots WHERE ledger = ? ORDER BY size DESC LIMIT 1"
+        rows = self._database.rows(query, bytes.fromhex(ledger))
+        return Checkpoint(ledger, *rows[0]) if rows else None
+
+    def epochs(self, ledger: str) -> set[str]:
+        """Every recovery of this ledger that this client has seen, in any history."""
+        rows = self._database.rows("SELECT digest FROM epochs WHERE ledger = ?", ledger)
+        return {digest for (digest,) in rows}
+
+    def advance(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
+        """Compare and swap. False if another process has moved the checkpoint elsewhere."""
+        new = chain.checkpoint
+        with self._database.transaction() as connection:
+            if self.checkpoint(new.ledger) not in (old, new):
+                return False
+            self._pin(connection, chain, old.size if old else 0)
+            self.meet(place, new)
+        return True
+
+    def start_over(self, chain: Chain) -> None:
+        """Take another history of a ledger, verified from its first event, for the true one."""
+        ledger = chain.checkpoint.ledger
+        with self._database.transaction() as connection:
+            given_up, left = self.checkpoint(ledger), self.detour(ledger)
+            # A new cache, since another process may still be reading rows of the old one.
+            connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
+            connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))
+            connection.execute("UPDATE places SET size = 0 WHERE ledger = ?", (ledger,))
+            self._caches.clear()
+            self._pin(connection, chain, 0)
+            if given_up and not self.has_passed(given_up):
+                # After one drill upon another, the way back still leads to the same history.
+                seen = left.seen if left and left.is_untouched else given_up
+                query = "UPDATE detours SET size = ?2, root = ?3 WHERE ledger = ?1 AND size < ?2"
+                connection.executemany(query, [seen] if seen else [])
+
+    def drop_cache(self, ledger: str) -> None:
+        self._drop(self._cache(ledger))
+
+    def _drop(self, cache: str) -> None:
+        self._database.rows("DELETE FROM tips WHERE cache = ?", cache)
+
+    def _pin(self, connection: sqlite3.Connection, chain: Chain, known: int) -> None:
+        at, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
+        epochs = [(at.ledger, digest) for digest in chain.state.existing(EPOCHS, "all")]
+        connection.executemany("INSERT OR IGNORE INTO epochs VALUES (?, ?)", epochs)
+        strides = STRIDE.iter_unpack(bytes(chain.trail) or STRIDE.pack(at.size, at.root))
+        connection.executemany(
+            "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
+            ((ledger, size, root) for size, root in strides if size > known),
+        )
+        if not (detour := detour_of(chain.state)):
+            connection.execute("DELETE FROM detours WHERE ledger = ?", (at.ledger,))
+            return
+        query = "SELECT size, root FROM roots WHERE ledger = ? AND size = ?"
+        seen = connection.execute(query, (ledger, detour.start)).fetchone() or (0, None)
+        connection.execute(
+            "INSERT INTO detours VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
+            " SET detour = ?2, size = ?3, root = ?4 WHERE detour != ?2",
+            (at.ledger, msgspec.json.encode(detour), *seen),
+        )
+
+    def cached_size(self, ledger: str, at_most: int) -> int:
+        query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ? AND size <= ?"
+        return int(self._database.rows(query, self._cache(ledger), at_most)[0][0])
+
+    def resume(self, chain: Chain, ledger: str, at_most: int = sys.maxsize) -> None:
+        self._caches.clear()
+        if size := self.cached_size(ledger, at_most):
+            cache = self._cache(ledger)
+            [(tip, note)] = self._database.rows(
+                "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
+            )
+            rows = SavedRows(self._database, self._number(cache), size, lambda: self._drop(cache))
+            tree, tail = rows.decoded(tip, tuple[Tree, bytes])
+            chain.resume(ledger, tree, note, tail, State(rows))
+
+    def save(self, chain: Chain) -> None:
+        """Keep what a chain has changed since it was resumed."""
+        cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
+        with self._database.transaction() as connection:
+            connection.execute(
+                "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
+                (cache, size, pack((chain.tree, chain.tail)), chain.note),
+            )
+            connection.execute("INSERT OR IGNORE INTO caches VALUES (NULL, ?)", (cache,))
+            connection.executemany(INSERT_ROW, changed_rows(chain.state, self._number(cache), size))
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _cache(self, ledger: str) -> str:
+        """Fixed when a chain is resumed, so that it is saved where it came from."""
+        if ledger not in self._caches:
+            query = "SELECT count(*) FROM restarts WHERE ledger = ?"
+            [(restarts,)] = self._database.rows(query, ledger)
+            self._caches[ledger] = f"{ledger} {self._edition} {restarts}"
+        return self._caches[ledger]
+
+    def _number(self, cache: str) -> str:
+        return str(self._database.rows("SELECT number FROM caches WHERE name = ?", cache)[0][0])

@@ -1,0 +1,79 @@
+"""Sealed parts: salted, committed to, padded to a size class, and encrypted with age.
+
+A part's *opening* is a line with its salt and subject, and then its content. The commitment is the
+opening's SHA-256, so a released opening is an ordinary artifact whose address is its commitment.
+"""
+
+import io
+import secrets
+from collections.abc import Mapping
+
+import pyrage
+
+from heldout.errors import Invalid, Refused
+from heldout.ledger.encoding import digest
+from heldout.ledger.keys import PrivateKey, PublicKey
+from heldout.ledger.sealed_part import Sealed, content_of
+
+_SMALLEST_CLASS = 64 * 1024
+
+
+def new_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
+    """A salt that is given must be as secret as the content."""
+    return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
+
+
+class _Padded:
+    """Reads as an opening, a newline and spaces up to `size`, with no copy of the whole."""
+
+    def __init__(self, opening: bytes, size: int) -> None:
+        self._opening, self._size, self._at = opening, size, 0
+
+    def read(self, most: int) -> bytes:
+        start, self._at = self._at, min(self._at + most, self._size)
+        end = b"\n" * (start <= len(self._opening) < self._at)
+        return (self._opening[start : self._at] + end).ljust(self._at - start)
+
+
+def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
+    """Returns the public reference and the ciphertext to store."""
+    # age shows a payload's length, so pad to a power of two.
+    size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
+    recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
+    # The whole-buffer call holds three copies. This one drops an error in its last write, which
+    # cannot happen here: the room for that write is already taken.
+    out = io.BytesIO(bytes(size_class + size_class // 4096 + 1024 * (len(recipients) + 1)))
+    try:
+        pyrage.encrypt_io(_Padded(opening, size_class), out, recipients)
+    except pyrage.EncryptError as error:
+        # Ctrl-C arrives in `read`, and pyrage keeps only the name of what that raised.
+        if str(error).startswith("KeyboardInterrupt"):
+            raise KeyboardInterrupt from None
+        raise
+    out.truncate()
+    ciphertext = out.getvalue()
+    return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
+
+
+def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
+    """The opening, once it is whole and matches its commitment."""
+    padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh())
+    try:
+        # This writes plaintext before it meets a truncated tail, so none leaves here until it ends.
+        pyrage.decrypt_io(io.BytesIO(ciphertext), padded, [identity])
+    except (pyrage.DecryptError, OSError):
+        raise Refused(
+            "cannot_unseal",
+            f"This key cannot decrypt {subject} (artifact {part.artifact}).",
+            "Someone who can must run `heldout key reseal`, with --again-for if need be.",
+        ) from None
+    padded.truncate(max(padded.getvalue().rfind(b"\n"), 0))
+    opening = padded.getvalue()
+    if digest(opening) != part.commitment:
+        raise Invalid(
+            "commitment_mismatch",
+            f"Artifact {part.artifact}, {subject}, does not match its commitment.",
+            "Do not approve or spend it. Whoever sealed it must seal it again.",
+        )
+    content_of(opening, subject)
+    return opening

@@ -1,0 +1,100 @@
+"""Many signatures at once, in threads or in a second process that runs this module."""
+
+import os
+import pickle
+import sys
+from collections import deque
+from contextlib import suppress
+from hashlib import sha256
+from itertools import compress
+from threading import Thread
+from typing import TYPE_CHECKING
+
+from heldout.ledger.signed_notes import Claim, is_exactly_signed
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+_THREADS = min(os.cpu_count() or 1, 4)
+_ISOLATION = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
+
+
+def sound_claims(claims: list[Claim]) -> set[Claim]:
+    waiting, sound = iter(claims), set[Claim]()
+
+    def check() -> None:
+        for claim in waiting:
+            if is_exactly_signed(*claim):
+                sound.add(claim)
+
+    threads = [Thread(target=check) for _ in range(min(_THREADS - 1, len(claims) // 16))]
+    for thread in threads:
+        thread.start()
+    check()
+    for thread in threads:
+        thread.join()
+    return sound
+
+
+class Checker:
+    """Answers in the order asked. If its process is not there, the work is done in this one."""
+
+    def __init__(self) -> None:
+        self._process: Popen[bytes] | None = None
+        self._asked: deque[tuple[list[Claim], bool]] = deque()
+        self.is_ready = False
+        """Whether to hand claims over. Until then, its process has time to start."""
+
+    def start(self) -> None:
+        from subprocess import DEVNULL, PIPE, Popen
+
+        # In a frozen program, that is the program itself.
+        if not sys.executable or hasattr(sys, "frozen"):
+            return
+        flags = [flag for name, flag in _ISOLATION.items() if getattr(sys.flags, name)]
+        # -P, or it would import from the working folder, which may be anyone's.
+        command = [sys.executable, *flags, "-P", "-m", __name__]
+        with suppress(OSError):
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+
+    def ask(self, claims: list[Claim]) -> None:
+        self._asked.append((claims, self.is_ready))
+        if self.is_ready and self._process and (pipe := self._process.stdin):
+            try:
+                pickle.dump(claims, pipe)
+                pipe.flush()
+            except OSError:
+                self.close()
+
+    def answer(self) -> set[Claim]:
+        claims, was_sent = self._asked.popleft()
+        if was_sent and self._process and (pipe := self._process.stdout):
+            reply = pipe.read(len(_reply(bytes(len(claims)))))
+            if reply == _reply(verdicts := reply[: len(claims)]):
+                return set(compress(claims, verdicts))
+            self.close()
+        return sound_claims(claims)
+
+    def close(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(OSError), process:
+                process.kill()
+
+
+def _reply(verdicts: bytes) -> bytes:
+    """With a digest, since whatever else the process prints would shift them onto other claims."""
+    return verdicts + sha256(verdicts).digest()
+
+
+def _serve() -> None:
+    """An answer is too short to fill its pipe, so neither side can wait for the other for ever."""
+    with suppress(EOFError):
+        while True:
+            sound = sound_claims(claims := pickle.load(sys.stdin.buffer))
+            sys.stdout.buffer.write(_reply(bytes(claim in sound for claim in claims)))
+            sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()

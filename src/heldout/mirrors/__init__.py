@@ -1,0 +1,1 @@
+"""Copying a ledger, moving its home, and recovering from a damaged store."""

@@ -1,0 +1,239 @@
+"""Mirrors, and moving a ledger's home to one."""
+
+import pickle
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cache, partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryFile, gettempdir
+from typing import IO
+
+from heldout import progress
+from heldout.client.connection import Ledger
+from heldout.custody.storage.home_changes import LedgerMoved, faults
+from heldout.custody.storage.recovery import LOST_ARTIFACTS
+from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
+from heldout.files.file_io import file_errors
+from heldout.files.key_files import read_pin
+from heldout.ledger.chain import Admitted, Chain, Commit
+from heldout.ledger.home import Home, home_of
+from heldout.ledger.log import Log
+from heldout.ledger.pins import Pin
+from heldout.ledger.store import Rows, Store, rows_of, unless_absent
+from heldout.mirrors.probe import checks_at
+from heldout.paths import PathName
+from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.results import Result
+
+_BATCH_BYTES = 1 << 20
+
+
+class Copied(Result, frozen=True):
+    ledger: str
+    destination: str
+    size: int
+    root: str
+    events_added: int
+    artifacts_added: int
+    moved: bool
+    """True if the destination is now the home, and False if it is a mirror."""
+    next: list[NextStep]
+
+
+def copy(
+    ledger: Ledger,
+    destination: PathName,
+    *,
+    move: bool = False,
+    trust: PathName | None = None,
+    go_on: Callable[[str], None] = lambda warning: None,
+) -> Copied:
+    """Verify the ledger, and make a mirror of it or bring one up to date. That needs no key.
+
+    With `move`, a custodian then makes the mirror the home, and this store takes no more writes.
+    `go_on` hears of that first, and may raise. After any interruption, call it again.
+    """
+    pin = read_pin(trust)
+    with closing(Ledger(destination)) as other:
+        target = other.log.store
+        if _is_same_store(ledger.log.store, target):
+            raise BadInput("same_store", "That is the store to copy from.", "Give another place.")
+        if move:
+            events, artifacts = _move(ledger, other.log, pin, go_on)
+        else:
+            events, artifacts = _mirror(ledger.log, other.log, pin)
+        view = other.view()
+        at, steps = view.checkpoint, next_steps(view) if move else []
+        facts = at.size, at.root.hex(), events, artifacts, move
+        return Copied(at.ledger, target.location, *facts, steps)
+
+
+def _move(
+    ledger: Ledger, mirror: Log, pin: Pin | None, go_on: Callable[[str], None]
+) -> tuple[int, int]:
+    view, source, target = ledger.view(), ledger.log.store, mirror.store
+    ledger.writing(view).require(LedgerMoved.recorded_by, None, "move the ledger")
+    added = 0, 0
+    if ledger.log.has_left(view.state) and _may_be(target, home_of(view.state)):
+        if _is_empty(target):
+            raise _would_revive(target)
+        if not mirror.not_home(mirror.current().state):
+            return added
+        go_on(
+            f"This finishes the move to {target.location}. If that has taken writes since, and "
+            "was then restored from a backup, it needs `heldout store recover` instead."
+        )
+    else:
+        ledger.log.require_home(view.state)
+        go_on(f"{target.location} will be the home, and {source.location} will take no writes.")
+        _require_fit(target)
+        added = _mirror(ledger.log, mirror, pin)
+        _require_writable(target)
+        ledger.commit(lambda _: [LedgerMoved(target.bound_home())], read_back=True)
+    try:
+        events, artifacts = _mirror(ledger.log, mirror, pin, hands_over=True)
+    except StoreFailed as error:
+        error.advice = "The old home is closed. Mend that, and run the same command to finish."
+        raise
+    return added[0] + events, added[1] + artifacts
+
+
+def _require_fit(target: Store) -> None:
+    checks = checks_at(target)
+    for name in faults(checks) if checks else ():
+        raise Refused(
+            "probe_failed",
+            f"{target.location} cannot be a home: {checks[name].found}. Nothing was moved.",
+            "`heldout probe`, with that as --ledger, shows every check.",
+        )
+
+
+def _require_writable(target: Store) -> None:
+    """A mirror that was up to date has taken no write yet. A bucket took the probe's."""
+    if target.as_home().kind != "s3":
+        target.append(-1, [Rows(Commit([b""], b""), [("", 0, "")])])
+
+
+def _mirror(
+    source: Log, mirror: Log, pin: Pin | None, *, hands_over: bool = False
+) -> tuple[int, int]:
+    """Nothing is written until all of the source has verified. Returns what was added."""
+    target, is_new = mirror.store, _is_empty(mirror.store)
+    present = set(source.store.artifact_addresses())
+    with file_errors(Path(gettempdir())), TemporaryFile() as spool:
+        lacking = _Lacking(target, is_new, spool)
+        chain = source.replay(pin, lacking.visit)
+        lacking.finish()
+        if _may_be(target, home_of(chain.state)) and not hands_over:
+            raise _would_revive(target)
+        if is_new:
+            target.create()
+            mirror.memory.forget(target.place)
+        named = lacking.named - chain.state.all(LOST_ARTIFACTS).keys()
+        artifacts = _copy_artifacts(source.store, target, present | named)
+        size = lacking.start
+        for batch in lacking.batches():
+            progress.report("Copying events", size, chain.tree.size)
+            if not target.append(size, batch):
+                message = f"Another copy is writing to {target.location}."
+                raise HeadMoved("store_moved", message, "Try again once it has finished.")
+            size += sum(len(rows.commit.bodies) for rows in batch)
+    mirror.current(Pin(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied"))
+    return lacking.events, artifacts
+
+
+class _Lacking:
+    """Holds the destination's commits to the source's, and spools those that it lacks."""
+
+    def __init__(self, target: Store, is_new: bool, spool: IO[bytes]) -> None:
+        self.target, self._spool = target, spool
+        self._may_be = cache(partial(_may_be, target))
+        self.named: set[str] = set()
+        self._theirs: Iterator[Commit] = iter(()) if is_new else _commits_of(target)
+        self._batch: list[Rows] = []
+        self._bytes = self._batches = 0
+        self.start = self.events = 0
+
+    def visit(self, chain: Chain, admitted: Admitted) -> None:
+        self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())
+        theirs = next(self._theirs, None)
+        if theirs is None:
+            # Or a copy that stopped here would leave a home that has forgotten what it did.
+            if chain.tree.size and self._may_be(home_of(chain.state)):
+                raise _would_revive(self.target)
+            self.events += len(admitted.entries)
+            self._batch.append(rows_of(admitted))
+            self._bytes += sum(map(len, admitted.commit.bodies))
+            if self._bytes > _BATCH_BYTES:
+                self._flush()
+        elif theirs == admitted.commit:
+            self.start = admitted.tree.size
+        else:
+            what = "another history of this ledger" if self.start else "another ledger"
+            raise self._differs(f"holds {what}, from event {self.start + 1}")
+
+    def finish(self) -> None:
+        if any(islice(self._theirs, 1)):
+            raise self._differs("has later commits than this store")
+        self._flush()
+
+    def batches(self) -> Iterator[list[Rows]]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._batches))
+
+    def _flush(self) -> None:
+        if self._batch:
+            pickle.dump(self._batch, self._spool)
+            self._batch, self._bytes, self._batches = [], 0, self._batches + 1
+
+    def _differs(self, how: str) -> Refused:
+        message = f"{self.target.location} {how}. Nothing was copied."
+        return Refused("destination_differs", message, "Copy to an empty place.")
+
+
+def _would_revive(target: Store) -> Refused:
+    return Refused(
+        "destination_is_home",
+        f"{target.location} is or was the ledger's home, and no copy can show all that it held.",
+        "For a backup, copy to an empty place. To finish a move, give --move at the old home. "
+        "To mend the home, run `heldout store recover --from COPY` there.",
+    )
+
+
+def _commits_of(target: Store) -> Iterator[Commit]:
+    try:
+        yield from target.commits(0)
+    except Untrusted as error:
+        message = f"{target.location} is damaged. {error.message}"
+        raise Refused("destination_differs", message, "Copy to an empty place.") from None
+
+
+def _copy_artifacts(source: Store, target: Store, addresses: set[str]) -> int:
+    """Orphans too, from which a recovery learns what a lost commit reserved."""
+    had = set(target.artifact_addresses())
+    for done, address in enumerate(sorted(addresses)):
+        progress.report("Copying artifacts", done, len(addresses))
+        if address not in had:
+            target.put_artifact(source.read_artifact(address))
+        try:
+            target.read_artifact(address)
+        except Untrusted as error:
+            message = f"{target.location}: {error.message}"
+            raise StoreFailed("store_failed", message, "Copy to an empty place.") from None
+    return len(addresses - had)
+
+
+def _is_empty(target: Store) -> bool:
+    return unless_absent(target.first_body) is None
+
+
+def _may_be(target: Store, home: Home) -> bool:
+    return bool(unless_absent(lambda: target.may_be(home)))
+
+
+def _is_same_store(source: Store, target: Store) -> bool:
+    try:
+        return _may_be(target, source.bound_home())
+    except Refused:
+        return _may_be(target, source.as_home())

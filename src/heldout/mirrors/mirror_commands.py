@@ -1,0 +1,78 @@
+"""Commands that copy a ledger, and that test a bucket."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import counted, some
+from heldout.terminal import text
+from heldout.terminal.command import Shown, Trust, Yes, confirm
+
+
+def copy(
+    ledger: Ledger,
+    destination: Annotated[
+        str,
+        typer.Argument(metavar="DESTINATION", help="A folder, postgresql://… or s3://…"),
+    ],
+    move: Annotated[
+        bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")
+    ] = False,
+    trust: Trust = None,
+    yes: Yes = False,
+) -> Shown:
+    """Make a mirror, which can be read and not written, or bring one up to date."""
+    from heldout.mirrors import copy_ledger
+
+    done = copy_ledger.copy(
+        ledger, destination, move=move, trust=trust, go_on=lambda warning: confirm(warning, yes)
+    )
+
+    def lines() -> Iterator[str]:
+        added = counted(done.events_added, "event"), counted(done.artifacts_added, "artifact")
+        yield f"Added {' and '.join(added)} to {done.destination}"
+        yield f"It holds {counted(done.size, 'event')}, with the same root: {done.root}"
+        if done.moved:
+            yield "It is now the ledger's home. Everyone must give it as --ledger from here on."
+            yield from text.next_steps(done.next)
+        else:
+            yield "It is a mirror: it takes no writes, and the same command brings it up to date."
+            yield from text.then(f"heldout verify --ledger {shlex.quote(done.destination)}")
+
+    return Shown(done, lines(), is_about_stores=True)
+
+
+def probe(ledger: Ledger) -> Shown:
+    """Test whether an S3 bucket can keep a ledger safely. A spend there needs a pass."""
+    from heldout.mirrors import probe as probing
+
+    done = probing.probe(ledger)
+
+    def lines() -> Iterator[str]:
+        if done.checks:
+            rows = (
+                (name, check.outcome + " (not needed)" * is_spare(name), check.found)
+                for name, check in done.checks.items()
+            )
+            yield from text.table(("check", "outcome", "found"), rows)
+            yield ""
+            if done.passed:
+                yield f"{done.location} passed. Untested: {some(done.untested)}."
+            else:
+                yield text.Failure(f"{done.location} failed: {some(done.faults)}. [probe_failed]")
+            unrecorded = "Nothing was recorded, since no ledger has its home here."
+            yield f"Recorded as event {done.position}." if done.position else unrecorded
+        else:
+            yield f"{done.location} needs no probe: only a bucket does."
+        if done.next:
+            yield from text.next_steps(done.next)
+        elif done.passed:
+            yield from text.then("heldout init", "if it is empty, or `heldout copy --move` to it")
+
+    def is_spare(name: str) -> bool:
+        return done.checks[name].outcome == "failed" and name not in done.faults
+
+    return Shown(done, lines(), 0 if done.passed else 1, is_about_stores=True)

@@ -1,0 +1,96 @@
+"""Commands for a store that was damaged, restored or replaced."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import Refused, counted, some
+from heldout.terminal import text
+from heldout.terminal.command import Once, Shown, Trust, Why, at_terminal, confirm
+from heldout.terminal.proposal_text import proposed_lines, shown
+from heldout.terminal.source_options import Name
+
+if TYPE_CHECKING:
+    from heldout.mirrors.recover import Recovered
+
+Copies = Annotated[
+    list[str] | None,
+    typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
+]
+_OR_CLAIM = "If this is a copy that lacks nothing, `heldout store claim` opens no population."
+
+
+def recover(
+    ledger: Ledger,
+    reason: Why,
+    copies: Copies = None,
+    restored: Annotated[
+        bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")
+    ] = False,
+    check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
+    trust: Trust = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
+) -> Shown:
+    """Go on from what still verifies. If commits stay lost, available populations open."""
+    from heldout.mirrors import recover as recovering
+
+    def go_on(planned: "Recovered") -> bool:
+        if not check and planned.commits_lost:
+            warning = f"{planned.found} This will {'; '.join(planned.effects)}. {_OR_CLAIM}"
+            if not (yes or at_terminal()):
+                advice = "Supply the lost commits with --from, or give --yes to go on without them."
+                raise Refused("commits_lost", warning, advice)
+            confirm(warning, yes)
+        return not check
+
+    result = recovering.recover(
+        ledger, reason=reason, copies=copies or (), restored=restored, trust=trust, go_on=go_on
+    )
+
+    def lines() -> Iterator[str]:
+        yield f"Found: {result.found}"
+        yield f"The store proves {counted(result.kept, 'event')}, and copies add {result.supplied}."
+        if result.lost_artifacts:
+            yield text.Caution(f"! No copy has these artifacts: {some(result.lost_artifacts)}.")
+        yield "Recorded:" if result.recorded else "Nothing was recorded. Without --check, it would:"
+        yield from (f"  - {effect}" for effect in result.effects)
+        if result.recorded and result.commits_lost:
+            yield "Every other client that saw a lost commit must run `heldout store accept`."
+            yield "Hand out a new checkpoint, too."
+        elif result.commits_lost:
+            yield _OR_CLAIM
+        yield from text.next_steps(result.next)
+
+    return Shown(result, lines())
+
+
+def accept(ledger: Ledger) -> Shown:
+    """Accept a recovery that lost commits which this client had seen, or end a drill."""
+    from heldout.mirrors import recover as recovering
+
+    result = recovering.accept_recovery(ledger)
+    if not result.recovery:
+        return Shown(result, ["Gave up the history of the mirror, and went back to this home's."])
+    line = (
+        f"Accepted the recovery by {result.actor} at event {result.recovery}, "
+        f"and gave up a history of {counted(result.forgotten, 'event')}."
+    )
+    return Shown(result, [line, *text.then("heldout role list", "a revocation may have been lost")])
+
+
+def claim(ledger: Ledger, reason: Why, copies: Copies = None, once: Once = None) -> Shown:
+    """Propose that this copy is the home, since the old one is gone and nothing is missing."""
+    from heldout.mirrors import recover as recovering
+
+    result = recovering.claim_home(ledger, reason=reason, copies=copies or (), idempotency_key=once)
+    return shown(result)._replace(is_about_stores=True)
+
+
+def confirm_result(ledger: Ledger, name: Name, reason: Why, once: Once = None) -> Shown:
+    """Propose that its result still stands, after a recovery."""
+    from heldout.mirrors import recover as recovering
+
+    proposed = recovering.confirm_result(ledger, name, reason=reason, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))

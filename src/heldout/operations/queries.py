@@ -1,0 +1,92 @@
+"""Heads, status and the log. None needs a key. `at` asks for the state after that many events."""
+
+import time
+from collections.abc import Callable
+from typing import get_args
+
+from heldout.client.connection import Ledger
+from heldout.custody.authority.actors import ACTORS
+from heldout.custody.model import named
+from heldout.custody.rulebook import CustodyEvent
+from heldout.errors import BadInput, Refused, some
+from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.reader import require_position
+from heldout.ledger.state import Head, version_of
+from heldout.projections.heads import Logged, head_of, logged
+from heldout.projections.status import Status, status_of
+
+
+def head(ledger: Ledger, stream: str, *, at: int | None = None) -> Head:
+    return head_of(ledger.view(at).state, stream)
+
+
+def wait(
+    ledger: Ledger, stream: str, *, after: int | None = None, timeout: float | None = None
+) -> Head:
+    """The head, once its version is past `after`: by default, the version that it has now.
+
+    A stream with no events is at version 0. `timeout` is in seconds.
+    """
+    if not (stream in ("ledger", "store") or "/" in stream):
+        head(ledger, stream)
+    deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+    state = ledger.view().state
+    after = version_of(state, stream) if after is None else after
+    while version_of(state, stream) <= after:
+        if (refusal := ledger.not_home()) and refusal.reason == "ledger_moved":
+            raise refusal
+        if (left := deadline - time.monotonic()) <= 0:
+            raise Refused(
+                "timed_out",
+                f"{stream} is still at version {version_of(state, stream)}.",
+                refusal.message if refusal else "Wait again, or give a longer --timeout.",
+            )
+        time.sleep(min(left, ledger.log.store.poll_seconds))
+        state = ledger.view().state
+    return head_of(state, stream)
+
+
+def status(ledger: Ledger, *, at: int | None = None) -> Status:
+    view = ledger.view(at)
+    return status_of(view, ledger.time(view, at))
+
+
+def log(
+    ledger: Ledger,
+    *,
+    stream: str | None = None,
+    type: str | None = None,
+    actor: str | None = None,
+    at: int | None = None,
+) -> list[Logged]:
+    """The events, verified from the first."""
+    events, wanted = list[Logged](), matching(stream, type, actor)
+
+    def keep(chain: Chain, admitted: Admitted) -> None:
+        events.extend(
+            logged(entry, leaf)
+            for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True)
+            if wanted(entry) and (at is None or entry.position <= at)
+        )
+
+    chain = ledger.log.replay(visit=keep)
+    require_position(at, chain.tree.size)
+    if actor:
+        named(chain.state, ACTORS, actor)
+    if stream:
+        head_of(chain.state, stream)
+    return events
+
+
+def matching(
+    stream: str | None, type: str | None, actor: str | None
+) -> Callable[[Entry[Event]], bool]:
+    topics = sorted(event.topic() for event in get_args(CustodyEvent))
+    if type is not None and type not in topics:
+        raise BadInput("bad_value", f'No event has the type "{type}".', f"Use: {some(topics, 99)}.")
+    return lambda entry: (
+        stream in (None, entry.stream)
+        and type in (None, entry.event.topic())
+        and actor in (None, entry.actor)
+    )

@@ -1,0 +1,20 @@
+"""Scoring a spent plan from its events and its release, never from a cache."""
+
+from heldout.client.connection import Ledger
+from heldout.files.key_files import read_pin
+from heldout.paths import PathName
+from heldout.scoring.score import Score, score_of
+
+
+def score(
+    ledger: Ledger,
+    plan: str,
+    *,
+    cases: bool = False,
+    findings: bool = False,
+    at: int | None = None,
+    trust: PathName | None = None,
+) -> Score:
+    """A NO-GO is a score like any other. `cases` and `findings` add a row for each."""
+    pin = read_pin(trust)
+    return score_of(ledger.replayed(at, pin), plan, pin, cases=cases, findings=findings)

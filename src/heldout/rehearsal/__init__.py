@@ -1,0 +1,1 @@
+"""Scoring development data with the same code as a real spend."""

@@ -1,0 +1,132 @@
+"""One output of a detector, read as `seal` would read it. Nothing here needs a ledger."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from msgspec import UNSET
+
+from heldout.analysis.contract_checks import Declared
+from heldout.analysis.coverage import Funnel, funnel_of
+from heldout.analysis.ladder import ranked
+from heldout.config.contract_file import read_contract, shipped
+from heldout.config.plan_file import read_plan
+from heldout.custody.model import require_arm
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import Terms
+from heldout.errors import BadInput, some
+from heldout.files.file_io import read_text, write_file
+from heldout.kinds.detection.output.detector_output import EVIDENCE
+from heldout.kinds.detection.output.evidence_file import EvidenceFault, Lines, Read
+from heldout.kinds.detection.output.evidence_intake import read_evidence
+from heldout.kinds.detection.output.input_reports import conventions_of
+from heldout.kinds.detection.sarif.sarif_reader import Conventions, read_sarif
+from heldout.kinds.detection.sarif.sarif_writer import MARK, findings_sarif
+from heldout.paths import PathName
+from heldout.projections.results import Result
+from heldout.scoring.finding_details import RankedFinding
+from heldout.scoring.measurement import ArmFigures
+
+
+class Report(Result, frozen=True):
+    findings: list[RankedFinding]
+    dropped: int
+    """Results that are suppressed, absent, or of a kind other than `fail`."""
+    failure: str | None
+    """Why `seal` would not take this for a finished scan."""
+    unread: list[str]
+    """The files that the tool says it could not read."""
+    corrections: dict[str, tuple[int, ...]]
+    """The CWEs that a plan gives those of these rules whose tool states others."""
+
+
+class EvidenceCheck(Result, frozen=True):
+    valid: bool
+    faults: list[EvidenceFault]
+    funnel: Funnel | None
+    """Of the whole file, if it is valid."""
+
+
+def findings(
+    file: PathName,
+    *,
+    root: str | None = None,
+    plan: PathName | None = None,
+    arm: str | None = None,
+) -> Report:
+    """The findings of SARIF, or of evidence in a .jsonl file. Only a plan lifts their rungs.
+
+    Without a plan, each has the CWEs that its tool states.
+    """
+    path, planned, conventions = Path(file), None, Conventions()
+    if chosen := _chosen(plan, arm):
+        planned, conventions = chosen[0].arms[chosen[1]], conventions_of(*chosen, None)
+    if planned.contracts if planned else EVIDENCE.search(path.name):
+        read, planned = _evidence(path, planned, ())
+        evidence = read.sound()
+        found = [*map(RankedFinding.of, ranked(planned, (), evidence))]
+        return Report(found, 0, None, list(evidence.end.unread), {})
+    scan = read_sarif(read_text(path), path, root, conventions)
+    if root:
+        scan.require_inside(root)
+    own = ranked(planned or Arm(""), scan.findings, None)
+    failure = scan.failure.cause if scan.failure else None
+    found = [*map(RankedFinding.of, own)]
+    return Report(found, scan.dropped, failure, sorted(scan.unread), scan.corrections)
+
+
+def check_evidence(
+    file: PathName,
+    *,
+    contracts: Sequence[PathName] = (),
+    plan: PathName | None = None,
+    arm: str | None = None,
+) -> EvidenceCheck:
+    """Every fault of an evidence file, by line. Check `valid`.
+
+    It is held to the arm of a plan file, or else to `contracts` and those that heldout ships.
+    """
+    chosen = _chosen(plan, arm)
+    planned = chosen[0].arms[chosen[1]] if chosen else None
+    if planned and (contracts or not planned.contracts):
+        message = (
+            f"With a plan, the contracts are those of its arm, which has {len(planned.contracts)}."
+        )
+        raise BadInput("usage", message, "List them in the plan, or give only --contract.")
+    read, planned = _evidence(Path(file), planned, contracts)
+    if read.faults:
+        return EvidenceCheck(False, read.faults, None)
+    size = sum(read.evidence.end.bytes.values())
+    return EvidenceCheck(True, [], funnel_of(size, read.evidence.questions, Declared.by(planned)))
+
+
+def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
+    """`arms` are those of a score or a rehearsal that was asked for its `findings`."""
+    if any(arm.findings is UNSET for arm in arms.values()):
+        raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
+    write_file(Path(file), findings_sarif(arms), replaces=MARK)
+
+
+def _chosen(plan: PathName | None, arm: str | None) -> tuple[Terms, str] | None:
+    if plan is None and arm is None:
+        return None
+    if plan is None:
+        raise BadInput("usage", "--arm is an arm of a plan.", "Give --plan PLAN.toml too.")
+    terms = read_plan(Path(plan), rehearsal=True)
+    if arm is None and len(terms.arms) > 1:
+        raise BadInput("arm_needed", f"{plan} has {some(terms.arms)}.", "Name one with --arm.")
+    require_arm(terms, arm := arm or next(iter(terms.arms)))
+    return terms, arm
+
+
+def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tuple[Read, Arm]:
+    if planned:
+        return read_evidence(read_text(path), path, planned), planned
+    lines = Lines(read_text(path), path)
+    stock = [name for name in shipped() if not lines.header or name in lines.header.contracts]
+    contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
+    named = set(lines.header.contracts if lines.header else ())
+    if unknown := sorted(named - {contract.name for contract in contracts}):
+        message = f"{path} is under the contract {some(unknown)}, which heldout does not ship."
+        raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
+    read = lines.held_to(Declared(contracts, None, True), None)
+    return read, Arm("", contracts=tuple(contracts))

@@ -1,0 +1,78 @@
+"""Commands that read one output of a detector."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import counted, some
+from heldout.terminal import source_options, text
+from heldout.terminal.analysis_text import FINDING, finding_cells, funnel_lines
+from heldout.terminal.command import Shown
+
+Plan = Annotated[
+    str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")
+]
+Arm = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")]
+_REHEARSE = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
+
+
+def findings(
+    ledger: Ledger,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="SARIF, or evidence in .jsonl.")],
+    root: source_options.Root = None,
+    plan: Plan = None,
+    arm: Arm = None,
+) -> Shown:
+    """Show a report's findings as heldout reads them. Exits 1 if the scan failed."""
+    from heldout.rehearsal import inspect_output
+
+    report = inspect_output.findings(file, root=root, plan=plan, arm=arm)
+
+    def lines() -> Iterator[str]:
+        yield from text.table(FINDING, map(finding_cells, report.findings))
+        yield ""
+        yield (
+            f"{counted(len(report.findings), 'finding')}, and {counted(report.dropped, 'result')} "
+            "suppressed or not a failure."
+        )
+        if report.unread:
+            yield text.Caution(f"! The tool could not read {some(report.unread)}.")
+        if report.corrections and not plan:
+            each = (f"{r} is CWE {some(cwes)}" for r, cwes in sorted(report.corrections.items()))
+            yield f"These are the CWEs that the tool states. In a score, {'; '.join(each)}."
+        if report.failure:
+            yield text.Failure(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
+        yield from text.then(_REHEARSE)
+
+    return Shown(report, lines(), 1 if report.failure else 0)
+
+
+def check(
+    ledger: Ledger,
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")
+    ],
+    contract: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="A contract of your own. Repeatable.")
+    ] = None,
+    plan: Plan = None,
+    arm: Arm = None,
+) -> Shown:
+    """List every fault of a detector's evidence, by line. Needs no ledger. Exits 1 on any."""
+    from heldout.rehearsal import inspect_output
+
+    checked = inspect_output.check_evidence(file, contracts=contract or (), plan=plan, arm=arm)
+
+    def lines() -> Iterator[str]:
+        for fault in checked.faults:
+            yield text.Row(f"{file}, line {fault.line}: {fault.message}. [{fault.reason}]")
+        if checked.funnel:
+            yield f"{file} is valid."
+            yield from funnel_lines({"this file": checked.funnel})
+        else:
+            yield text.Failure(f"It has {counted(len(checked.faults), 'fault')}.")
+        yield from text.then(_REHEARSE if checked.valid else "the same command, once it is mended")
+
+    return Shown(checked, lines(), 0 if checked.valid else 1)

@@ -1,0 +1,166 @@
+"""Looking at development data. It needs no ledger, and decides nothing."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from heldout.client.connection import Ledger
+from heldout.config.plan_file import read_plan
+from heldout.custody.model import require_arm
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import Census
+from heldout.custody.populations.kinds import load_implementation
+from heldout.errors import BadInput
+from heldout.kinds.detection.cases.file_lists import list_files_in
+from heldout.kinds.detection.matching.evidence_soundness import require_worked
+from heldout.kinds.kind_intake import (
+    DevelopmentSet,
+    Reading,
+    find_kind,
+    load_intake,
+    observe,
+    read_files,
+)
+from heldout.kinds.sources import Cases, Omission, Output
+from heldout.paths import PathName
+from heldout.projections.results import Result
+from heldout.scoring.comparison import Comparison
+from heldout.scoring.kind_scoring import load_scoring
+from heldout.scoring.measurement import ArmFigures, Measured, Standard, measure, shown
+from heldout.scoring.observed import Observed
+
+if TYPE_CHECKING:
+    from heldout.running.open_runs import Budgets
+
+
+class Rehearsal(Result, frozen=True):
+    plan: str
+    confidence: str
+    census: Census
+    left_out: list[Omission]
+    ledger: str | None
+    """The ledger that holds none of these cases out. None if there was none to ask."""
+    arms: dict[str, ArmFigures]
+    comparison: Comparison | None
+
+
+class Development(NamedTuple):
+    """Cases that no ledger at hand holds out, and the plan to try on them."""
+
+    ledger: Ledger
+    plan: PathName
+    terms: Terms
+    built: DevelopmentSet
+    census: Census
+    checked: str | None
+
+
+def rehearse(
+    plan: PathName,
+    source: Cases,
+    arms: Mapping[str, Output],
+    *,
+    cases: bool = False,
+    findings: bool = False,
+    clones: PathName | None = None,
+    jobs: int | None = None,
+    ledger: Ledger | None = None,
+) -> Rehearsal:
+    """Score development data with the readers, checks and matching of a real spend.
+
+    With `clones`, each arm that has a command and is not among `arms` is run, in the open, and
+    the paths in the output of the others are checked against their inputs' files.
+    Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
+    """
+    with nullcontext(ledger) if ledger else Ledger() as configured:
+        data = development(configured, plan, source)
+    measured = measure_development(data, arms, clones, jobs, decide=False)
+    return rehearsal_of(data, measured, cases=cases, findings=findings)
+
+
+def measure_development(
+    data: Development,
+    arms: Mapping[str, Output],
+    clones: PathName | None,
+    jobs: int | None,
+    *,
+    decide: bool,
+) -> Measured:
+    ledger, plan, terms, built, census, _ = data
+    observed: dict[str, Observed] = {}
+    files_of = None
+    if clones is not None and arms:
+        files_of = list_files_in(clones, built.manifest.inputs).files_of
+    for arm, output in arms.items():
+        require_arm(terms, arm)
+        reading = Reading(built.manifest, built.kind, census, terms, arm, files_of)
+        observed[arm] = observe(read_files(output, reading), output, reading)
+    left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
+    if clones is not None and (left or not arms):
+        from heldout.running import open_runs
+
+        ran = open_runs.in_the_open(
+            ledger, plan, terms, built.kind, built.manifest, clones, jobs, left
+        )
+        for arm, done in ran.items():
+            observed[arm] = open_runs.observed_in(done, terms.arms[arm], built.manifest)
+            require_worked(observed[arm], arm, terms)
+    return measure(
+        terms, built.kind, built.labels, observed, Standard(None, built.linked), decide=decide
+    )
+
+
+def rehearsal_of(
+    data: Development, measured: Measured, *, cases: bool, findings: bool
+) -> Rehearsal:
+    _, _, terms, built, census, checked = data
+    results = {
+        arm: shown(own, terms, cases=cases, findings=findings) for arm, own in measured.arms.items()
+    }
+    facts = census, [*built.left_out], checked, results, measured.comparison
+    return Rehearsal(terms.name, terms.confidence, *facts)
+
+
+def budget(
+    plan: PathName,
+    source: Cases,
+    *,
+    clones: PathName,
+    percentile: float = 95,
+    arms: Sequence[str] = (),
+    jobs: int | None = None,
+    ledger: Ledger | None = None,
+) -> "Budgets":
+    """Time the arms on development data, for each class of size. Refuses as `rehearse` does."""
+    from heldout.running import open_runs
+
+    if not 0 < percentile <= 100:
+        raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
+    with nullcontext(ledger) if ledger else Ledger() as configured:
+        _, _, terms, built, *_ = development(configured, plan, source)
+    done = open_runs.in_the_open(
+        configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
+    )
+    budgets = {arm: open_runs.budget_of([*own.values()], percentile) for arm, own in done.items()}
+    return open_runs.Budgets(percentile, budgets)
+
+
+def development(
+    ledger: Ledger,
+    plan: PathName,
+    source: Cases,
+    terms: Terms | None = None,
+    *,
+    reversal: bool = False,
+) -> Development:
+    """`terms` stand in for the plan file's."""
+    kind = find_kind(source)
+    terms = terms or read_plan(Path(plan), rehearsal=True, default_scope=kind.only_scope)
+    if terms.scopes and terms.kind_rules is not load_implementation(kind, "rules"):
+        message = f"{plan}: its scopes are not those of cases in the format {source.format}."
+        raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
+    view = ledger.view_if_any()
+    built = load_intake(kind).read_development_set(source, view, reversal=reversal)
+    census = load_scoring(built.kind).take_census(built.labels)
+    return Development(ledger, plan, terms, built, census, view.checkpoint.ledger if view else None)

@@ -1,0 +1,49 @@
+"""The project's terms, for a reader who knows no statistics."""
+
+from heldout.analysis.ladder import Ground
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.terms import Rung
+from heldout.scoring.finding_details import GapReason
+
+RUNGS: dict[Rung, str] = {
+    "suspicion": "a claim, and no more",
+    "model_corroborated": "a program model agrees with it",
+    "model_entailed": "the program model alone establishes it",
+    "execution_confirmed": "a test fails on the flaw and passes on its fix",
+}
+GROUNDS: dict[Ground, str] = {
+    "not_deterministic": "The plan does not declare the arm deterministic",
+    "language_model": "A language model had a say",
+    "rule_unlisted": "The plan does not list its rule",
+    "corroborating_rule": "A rule that corroborates",
+    "entailing_rule": "A rule that entails",
+    "no_engine": "The engine failed there, or could not read it",
+    "engine_silent": "The engine said nothing there",
+    "engine_indeterminate": "The engine could not decide",
+    "engine_suspects": "The engine only suspects it too",
+    "engine_corroborates": "The engine has a pattern there",
+    "engine_entails": "The engine establishes it",
+    "proof": "A promoted execution proof",
+}
+GAPS: dict[GapReason, str] = {
+    "failed": "it gave no answer on one side",
+    "flags_both": "it flagged the fix too",
+    "reversed": "it flagged only the fix",
+    "contradicted": "the engine dropped a true claim",
+    "satisfied": "it found the flaw to be safe",
+    "no_question": "it never asked about this place",
+    "silent": "it said nothing",
+}
+OUTCOMES = {
+    "TP": "found (TP)",
+    "FN": "missed (FN)",
+    "FP": "falsely flagged (FP)",
+    "TN": "rightly left alone (TN)",
+}
+
+
+def reason(arm: Arm, word: str) -> str:
+    """With its contract's sentence."""
+    return " ".join(
+        [f"{word}.", *[c.reasons[word] for c in arm.contracts if word in c.reasons][:1]]
+    )

@@ -1,0 +1,79 @@
+"""A report on a plan, a bundle or the ledger. It goes by the verified events, never by a cache."""
+
+import os
+import zipfile
+from pathlib import Path
+
+from heldout.auditing.export_replay import read_bundle
+from heldout.client.connection import Ledger
+from heldout.custody.model import PLANS
+from heldout.files.file_io import write_file
+from heldout.files.key_files import read_pin
+from heldout.ledger.chain import Admitted, Chain, View
+from heldout.ledger.events import Entry, Event
+from heldout.paths import PathName
+from heldout.projections.arm_history import get_recorded_verdicts
+from heldout.projections.results import Result
+from heldout.reporting.event_source import Source
+from heldout.scoring.recheck import recheck
+from heldout.scoring.score import Score, score_of
+from heldout.shipping.authorize import waiting_on
+
+
+class Reported(Result, frozen=True):
+    report: str
+    plan: str | None
+    """None for a report on the whole ledger."""
+    ledger: str
+    size: int
+
+
+def report(
+    ledger: Ledger, subject: PathName | None, output: PathName, *, trust: PathName | None = None
+) -> Reported:
+    """`subject` is a plan's name, a bundle's path, or None for the whole ledger.
+
+    A bundle needs no ledger, so `ledger` is then never opened. `output` replaces only a report.
+    """
+    from heldout.reporting import pages
+
+    pin, entries = read_pin(trust), list[Entry[Event]]()
+    score: Score | None = None
+    by_units = list[str]()
+
+    def keep(_: Chain, admitted: Admitted) -> None:
+        entries.extend(admitted.entries)
+
+    def check_units(view: View, own: Score) -> None:
+        terms = view.state.existing(PLANS, own.plan).terms
+        for arm in terms.list_candidates():
+            faults = recheck(view, own, arm, terms.scopes, get_recorded_verdicts).faults
+            by_units.extend(f"{arm}: {fault.message}" for fault in faults)
+
+    if subject is not None and _is_bundle(subject):
+        score, chain = read_bundle(subject, pin, cases=True, visit=keep, inspect=check_units)
+        source = Source(chain.view(), chain.note, bundle=Path(subject).name)
+    else:
+        chain = ledger.log.replay(pin, keep)
+        view = chain.view()
+        source = Source(view, chain.note, is_away=bool(ledger.log.not_home(view.state)))
+        if subject is not None:
+            score = score_of(view, os.fspath(subject), pin, cases=True)
+            terms = view.state.existing(PLANS, score.plan).terms
+            source = source._replace(waiting=waiting_on(view, terms))
+            check_units(view, score)
+    page = (
+        pages.of_plan(source._replace(by_units=by_units), score, entries)
+        if score
+        else pages.of_ledger(source, pin, ledger.name_opener())
+    )
+    write_file(Path(output), page, replaces=pages.MARK)
+    plan = score.plan if score else None
+    return Reported(os.fspath(output), plan, chain.checkpoint.ledger, chain.checkpoint.size)
+
+
+def _is_bundle(subject: PathName) -> bool:
+    """A plan's name may have dots, and may be that of some other file or folder."""
+    if not isinstance(subject, str) or os.sep in subject or subject.lower().endswith(".zip"):
+        return True
+    return os.path.isfile(subject) and zipfile.is_zipfile(subject)  # noqa: PTH113

@@ -1,0 +1,31 @@
+"""The command that writes a page for people."""
+
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.terminal import text
+from heldout.terminal.command import Shown, Trust
+
+Subject = Annotated[
+    str | None,
+    typer.Argument(metavar="[PLAN-OR-BUNDLE]", help="A plan, or a .zip file. Default: the ledger."),
+]
+Output = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to write.")]
+
+
+def report(
+    ledger: Ledger, subject: Subject = None, *, output: Output, trust: Trust = None
+) -> Shown:
+    """Write one HTML page that works offline. Any verdict exits 0."""
+    from heldout.reporting import report as reporting
+
+    result = reporting.report(ledger, subject, output, trust=trust)
+    lines = [f"Wrote {result.report}, on {result.plan or 'the ledger'} as of event {result.size}."]
+    if result.plan:
+        lines += text.then(f"heldout export {result.plan} bundle.zip", "on the ledger, as proof")
+    else:
+        lines += text.cautions(["It names held-out repositories: keep it from developers."])
+        lines += text.then("heldout status")
+    return Shown(result, lines)

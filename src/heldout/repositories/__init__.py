@@ -1,0 +1,1 @@
+"""Recording influence on repositories, and links between their names."""

@@ -1,0 +1,152 @@
+"""Commands on what is known of repositories."""
+
+import shlex
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput, counted, some
+from heldout.terminal import source_options, text
+from heldout.terminal.command import At, Once, Reason, Shown, print_json
+from heldout.terminal.proposal_text import proposed_lines
+
+if TYPE_CHECKING:
+    from heldout.projections.repository_census import RepositoryCensus
+
+
+def influence(
+    ledger: Ledger,
+    table: Annotated[
+        str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
+    ],
+    form: Annotated[
+        Literal["csv", "records"],
+        typer.Option(
+            "--format", case_sensitive=False, help="With records, TABLE is a training set."
+        ),
+    ] = "csv",
+    reason: Reason = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
+    ] = None,
+    shaped: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What the set shaped, or its SHA-256.")
+    ] = None,
+    distinct_from: source_options.DistinctFrom = None,
+    once: Once = None,
+) -> Shown:
+    """Propose to record which repositories, or which records, influenced development."""
+    from heldout.kinds.records import training_sets
+    from heldout.repositories import repository_operations
+
+    if form == "records":
+        why = reason or "a training set"
+        proposed = training_sets.influence_records(
+            ledger,
+            table,
+            reason=why,
+            since=since,
+            shaped=shaped,
+            distinct_from=distinct_from or (),
+            idempotency_key=once,
+        )
+    elif reason or since or shaped:
+        raise BadInput(
+            "usage", "--reason, --since and --shaped are for records.", "Give them as columns."
+        )
+    else:
+        others = distinct_from or ()
+        proposed = repository_operations.influence(
+            ledger, table, distinct_from=others, idempotency_key=once
+        )
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def census(
+    ledger: Ledger,
+    form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
+    export: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
+    ] = None,
+    at: At = None,
+) -> Shown:
+    """Show every repository's state, and the events behind it."""
+    from heldout.repositories import repository_operations
+
+    if export:
+        wrote = repository_operations.export_census(ledger, export, at=at)
+        line = f"Wrote the digests of {counted(wrote.names, 'reserved name')} to {wrote.file}."
+        return Shown(wrote, [line, *text.then(f"heldout guard --census {shlex.quote(export)}")])
+    result = repository_operations.census(ledger, at=at)
+
+    def lines() -> Iterator[str]:
+        if form == "json":
+            print_json(result)
+        elif form == "csv":
+            yield from text.csv_lines(repository_operations.census_csv(result))
+        else:
+            rows = (
+                (
+                    row.repository * (not n),
+                    row.state * (not n),
+                    event.position,
+                    event.type,
+                    event.detail,
+                )
+                for row in result.repositories
+                for n, event in enumerate(row.events)
+            )
+            if result.repositories or not result.unnamed:
+                yield from text.table(("repository", "state", "event>", "type", "detail"), rows)
+            yield from _unnamed_lines(result)
+            yield from text.then("heldout guard DIR")
+
+    return Shown(result, lines(), notes=_unnamed_lines(result) if form == "csv" else ())
+
+
+def _unnamed_lines(result: "RepositoryCensus") -> Iterator[str]:
+    if result.unnamed:
+        counts = some((f"{count:,} {state}" for state, count in result.unnamed.items()), 20)
+        yield f"Repositories that are named only to a key holder: {counts}."
+
+
+def link(
+    ledger: Ledger,
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."
+        ),
+    ],
+    reason: Reason = None,
+    once: Once = None,
+) -> Shown:
+    """Propose that several names are one repository: a rename, a mirror or a fork."""
+    from heldout.repositories import repository_operations
+
+    first, *others = names
+    if bool(others) != bool(reason):
+        advice = "Give two or more names with --reason, or a table that has the reasons."
+        raise BadInput("usage", "A link needs two names and a reason.", advice)
+    pairs = [(first, other, reason or "") for other in others]
+    proposed = repository_operations.link(ledger, pairs or first, idempotency_key=once)
+    return Shown(proposed, proposed_lines(proposed))
+
+
+def suggest(
+    ledger: Ledger,
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
+    ],
+) -> Shown:
+    """Suggest links from local clones and saved GitHub API replies, as CSV."""
+    from heldout.repositories import repository_operations
+
+    result = repository_operations.suggest_links(ledger, paths)
+    notes = [
+        f"Found {counted(len(result.links), 'link')} that the ledger lacks.",
+        *text.then("heldout repository link FILE", "with this table saved, and each row checked"),
+    ]
+    return Shown(result, text.csv_lines(result.as_csv()), notes=notes)

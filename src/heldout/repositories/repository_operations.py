@@ -1,0 +1,115 @@
+"""What is known of repositories: influence, links between names, and the census."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from heldout.client.connection import Ledger
+from heldout.client.proposing import Proposed, proposed
+from heldout.client.transaction import Writing
+from heldout.custody.reservations import links
+from heldout.custody.reservations.identities import identity_named
+from heldout.files.csv_out import as_csv
+from heldout.guarding.watchlist_file import write_watchlist
+from heldout.kinds.detection.cases.known_cases import propose_influence
+from heldout.ledger.events import Event
+from heldout.paths import PathName
+from heldout.projections.repository_census import RepositoryCensus, census_of
+from heldout.projections.results import Result
+from heldout.projections.watchlist import watchlist_of
+from heldout.repositories import roster_tables
+from heldout.repositories.link_suggestions import suggestions
+
+
+class CensusExported(Result, frozen=True):
+    file: str
+    position: int
+    names: int
+    exceptions: int
+
+
+class Suggested(Result, frozen=True):
+    links: list[links.Link]
+
+    def as_csv(self) -> str:
+        """The table that `link` reads."""
+        rows = ((row.repository, row.same_as, row.reason) for row in self.links)
+        return as_csv(("repository", "same_as", "reason"), rows)
+
+
+def influence(
+    ledger: Ledger,
+    table: PathName,
+    *,
+    distinct_from: Sequence[str] = (),
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose the dispositions in a table. `losses` says what approving them would open.
+
+    `distinct_from` names populations whose repositories only look like some of these.
+    """
+    rows = roster_tables.read_influence(Path(table))
+    return propose_influence(ledger, rows, distinct_from, idempotency_key)
+
+
+def link(
+    ledger: Ledger,
+    pairs: PathName | Sequence[tuple[str, str, str]],
+    *,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose that names are one repository: a table, or (name, other name, reason) for each."""
+    if isinstance(pairs, Sequence) and not isinstance(pairs, str):
+        rows = [roster_tables.link(*pair) for pair in pairs]
+    else:
+        rows = roster_tables.read_links(Path(pairs))
+
+    def decide(writing: Writing) -> list[Event]:
+        roster = writing.roster(rows, links.digested, links.names_in(rows))
+        return [writing.propose(links.RepositoriesLinked(roster))]
+
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
+
+
+def suggest_links(ledger: Ledger, paths: Sequence[PathName]) -> Suggested:
+    """Links that clones and saved GitHub API replies point to, and that the ledger lacks."""
+    view = ledger.view()
+
+    def identity(name: str) -> str:
+        return identity_named(view, name)[0]
+
+    found = suggestions([Path(path) for path in paths])
+    return Suggested([row for row in found if identity(row.repository) != identity(row.same_as)])
+
+
+def census(ledger: Ledger, *, at: int | None = None) -> RepositoryCensus:
+    """Every repository that the ledger knows, with its state and the events behind it.
+
+    Only a key holder gets their names. Anyone else gets counts.
+    """
+    return census_of(ledger.view(at), ledger.name_opener())
+
+
+def census_csv(result: RepositoryCensus) -> str:
+    return as_csv(
+        ("repository", "state", "reserved", "disposition", "populations", "other_names", "events"),
+        (
+            (
+                row.repository,
+                row.state,
+                str(row.reserved).lower(),
+                row.disposition,
+                " ".join(row.populations),
+                " ".join(row.names[1:]),
+                " | ".join(f"{event.position} {event.type} {event.detail}" for event in row.events),
+            )
+            for row in result.repositories
+        ),
+    )
+
+
+def export_census(ledger: Ledger, path: PathName, *, at: int | None = None) -> CensusExported:
+    """Write what the guard needs, as digests only, so that it can be committed."""
+    watchlist = watchlist_of(ledger.view(at))
+    write_watchlist(Path(path), watchlist)
+    counts = len(watchlist.names), len(watchlist.exceptions)
+    return CensusExported(str(path), watchlist.position, *counts)

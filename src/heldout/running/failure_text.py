@@ -1,0 +1,49 @@
+"""The failures of a blind run, for people."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from heldout.errors import counted, some
+from heldout.terminal import text
+
+if TYPE_CHECKING:
+    from heldout.running.failures import FailedInput, Failures
+
+_LAST_LINES = 10
+
+
+def failure_lines(found: "Failures", folder: str | None) -> Iterator[str]:
+    whole = [row for row in found.failures if row.reason != "reported"]
+    partial = [row for row in found.failures if row.reason == "reported"]
+    yield text.Heading(
+        f"{found.arm} failed on {counted(len(whole), 'input')}, "
+        f"and could not read some file in {counted(len(partial), 'input')}."
+    )
+    for row in whole:
+        yield from ("", text.Heading(f"{row.input}: {row.outcome} [{row.reason}]"))
+        if row.fault:
+            yield f"  {row.fault}"
+        yield from (text.Row(f"  stderr | {ln}") for ln in row.stderr.splitlines()[-_LAST_LINES:])
+    yield from _unread_lines(partial)
+    if folder:
+        yield from ("", f"Each one's report and logs are in {folder}.")
+    elif found.failures:
+        yield from text.then("the same command, with --output DIR", "for each whole report and log")
+
+
+def _unread_lines(rows: "list[FailedInput]") -> Iterator[str]:
+    """One old file may be unread in every input of its repository, and matter in none."""
+    if harmful := [row for row in rows if row.cases]:
+        yield ""
+        yield from text.table(
+            ("case in an unread file", "unread files of its input"),
+            ((case, some(row.unread)) for row in harmful for case in row.cases),
+        )
+    if harmless := [row for row in rows if not row.cases]:
+        files = Counter(path for row in harmless for path in row.unread)
+        yield ""
+        yield (
+            f"In {counted(len(harmless), 'input')}, no case lies in an unread file, so nothing "
+            f"counts against the arm. Those files are {some(p for p, _ in files.most_common())}."
+        )

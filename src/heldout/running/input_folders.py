@@ -1,0 +1,73 @@
+"""A population's inputs as folders: checking that they can be, and handing them out."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from heldout import progress
+from heldout.client.manifest import Input
+from heldout.clones.clone_folder import clone_of
+from heldout.clones.commit_files import LONG_AGO, Trees
+from heldout.errors import BadInput
+from heldout.files.file_io import file_errors
+from heldout.ledger.encoding import digest
+
+CHECKSUMS = "SHA256SUMS"
+
+
+def require_new(folder: Path) -> None:
+    with file_errors(folder):
+        if os.path.lexists(folder) and (folder.is_symlink() or any(folder.iterdir())):
+            raise BadInput("file_exists", f"{folder} is there already.", "Give a new folder.")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder.parent).close()
+
+
+def write_inputs(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
+    """All or nothing. Returns the number of files."""
+    with _whole(folder) as (partial, lines):
+        # In keyed order, or the times at which they were made would show which belong together.
+        for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
+            progress.report("Writing inputs", done, len(inputs))
+            (partial / source.id).mkdir()
+            with clone_of(clones, source.repository or "") as clone:
+                trees = Trees(clone)
+                for side, commit in (("base", source.base), ("head", source.commit)):
+                    files = trees.lay_out(commit, partial / source.id / side)
+                    lines += (_line(f"{source.id}/{side}/{name}", data) for name, data in files)
+            os.utime(partial / source.id, (LONG_AGO, LONG_AGO))
+    return len(lines)
+
+
+def write_files(files: dict[str, bytes], folder: Path) -> int:
+    with _whole(folder) as (partial, lines):
+        for name, data in files.items():
+            (partial / name).write_bytes(data)
+            lines.append(_line(name, data))
+    return len(lines)
+
+
+@contextmanager
+def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
+    """A folder to fill, and its checksums to add to."""
+    lines: list[bytes] = []
+    with file_errors(folder):
+        partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
+        try:
+            yield partial, lines
+            (partial / CHECKSUMS).write_bytes(b"".join(lines))
+            # Windows renames nothing onto a folder, even an empty one.
+            if folder.exists():
+                folder.rmdir()
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def _line(path: str, data: bytes) -> bytes:
+    """As sha256sum writes it."""
+    escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
+    return os.fsencode("\\" * (escaped != path) + f"{digest(data)}  {escaped}\n")

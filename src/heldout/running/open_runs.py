@@ -1,0 +1,180 @@
+"""Running arms in the open: on a harmless sample, and on development data."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from threading import Event
+from typing import get_args
+
+from heldout import progress
+from heldout.analysis.ladder import ranked
+from heldout.client.connection import Ledger
+from heldout.client.manifest import Input, Manifest
+from heldout.config.plan_file import read_plan
+from heldout.custody.model import PLANS, POPULATIONS, named
+from heldout.custody.plans.arms import Arm, SizeClass, size_class
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.kinds import Detection, Kind
+from heldout.custody.runs.outcomes import TOLERABLE, Outcome, Reason, outcome_of
+from heldout.errors import Invalid
+from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
+from heldout.kinds.detection.cases.file_lists import check_inputs
+from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.findings import Findings, gathered
+from heldout.kinds.detection.output.evidence_intake import bases_in
+from heldout.paths import PathName
+from heldout.projections.results import Result
+from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
+from heldout.running.blind_runs import commanded, setting_of
+from heldout.running.samples import (
+    ECOSYSTEMS,
+    require_right_families,
+    require_working,
+    run_on_samples,
+    samples_for,
+)
+from heldout.running.workers import local
+from heldout.scoring.finding_details import RankedFinding
+
+_SHOWN = 2000
+
+
+class ArmTrial(Result, frozen=True):
+    outcome: Outcome
+    reason: Reason
+    exit_code: int | None
+    seconds: float
+    findings: list[RankedFinding]
+    fault: str | None
+    """What is wrong with its report."""
+    stdout: str
+    stderr: str
+    """The end of each."""
+
+
+class Trial(Result, frozen=True):
+    passed: bool
+    arms: dict[str, ArmTrial]
+
+
+class ClassBudget(Result, frozen=True):
+    runs: int
+    seconds: float | None
+    """None if too many of its runs did not complete for the percentile to be known."""
+
+
+class ArmBudget(Result, frozen=True):
+    on_time: dict[SizeClass, ClassBudget]
+    longest: float
+    memory_mb: int
+    """The most that a run was seen to use."""
+    not_completed: int
+
+
+class Budgets(Result, frozen=True):
+    percentile: float
+    arms: dict[str, ArmBudget]
+
+
+def check_run(
+    ledger: Ledger, plan: PathName, *, arms: Sequence[str] = (), files: PathName | None = None
+) -> Trial:
+    """Try each arm on made-up samples, and show what it says. Needs no key, and records nothing.
+
+    `plan` is a plan's name, or a .toml file that need not have been proposed. Check `passed`.
+    """
+    is_file = Path(plan).suffix.lower() == ".toml"
+    terms = read_plan(Path(plan)) if is_file else named(ledger.view().state, PLANS, str(plan)).terms
+    home, tried = files or (Path(plan).parent if is_file else "."), {}
+    families = Families(kind := _kind_of(ledger, terms))
+    for arm in commanded(terms, arms):
+        progress.report(f"Trying {arm}")
+        prepare(setting := setting_of(ledger, terms, arm, home, None, kind))
+        done = run_on_samples(setting, samples_for(terms, families))
+        read = done.evidence.end.bytes if done.evidence else dict.fromkeys(ECOSYSTEMS, 1)
+        if unread := [e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)]:
+            done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {unread[-1]}.")
+        require_right_families(done.findings, terms, arm, families)
+        logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
+        found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]
+        facts = done.reason, done.exit_code, round(done.seconds, 3), found, done.fault
+        tried[arm] = ArmTrial(outcome_of(done.reason), *facts, logs[0][-_SHOWN:], logs[1][-_SHOWN:])
+    return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
+
+
+def try_relaunch(ledger: Ledger, terms: Terms, arm: str, files: Path) -> None:
+    """Refuse a new launch that fails on the samples, since a plan has only one amendment."""
+    kind = _kind_of(ledger, terms)
+    prepare(setting := setting_of(ledger, terms, arm, files, None, kind))
+    require_working(run_on_samples(setting, samples_for(terms, Families(kind))), arm, lenient=False)
+
+
+def _kind_of(ledger: Ledger, terms: Terms) -> Detection:
+    """Return the family table of the plan's population, or the default if it is not frozen yet."""
+    view = ledger.view_if_any()
+    population = view and view.state.get(POPULATIONS, terms.population)
+    if population and isinstance(population.kind, Detection):
+        return population.kind
+    return read_families(DEFAULT_TABLE)
+
+
+def in_the_open(
+    ledger: Ledger,
+    plan: PathName,
+    terms: Terms,
+    kind: Kind,
+    manifest: Manifest,
+    clones: PathName,
+    jobs: int | None,
+    arms: Sequence[str],
+) -> dict[str, dict[str, Attempt]]:
+    """Each arm's attempt at each input, which no ledger may hold out."""
+    home, names = Path(plan).parent, manifest.shown_inputs()
+    settings = {
+        arm: setting_of(ledger, terms, arm, home, clones, kind) for arm in commanded(terms, arms)
+    }
+    check_inputs(manifest.inputs, Path(clones))
+    done: dict[str, dict[str, Attempt]] = {arm: {} for arm in settings}
+    with local(jobs) as workers:
+        for arm, setting in settings.items():
+            prepare(setting)
+            one = partial(_briefly, setting, Path(clones), workers.stop or Event())
+            each = workers.executor.map(one, manifest.inputs)
+            for source, finished in zip(manifest.inputs, each, strict=True):
+                if outcome_of(finished.reason) not in ("completed", *TOLERABLE):
+                    said = finished.written["stderr"].decode(errors="replace")
+                    raise Invalid(
+                        "run_not_completed",
+                        f"{arm} failed on {names[source.id]}, as {finished.reason}.",
+                        finished.fault or f"Its last words: {said!r}",
+                    )
+                done[arm][source.id] = finished
+                progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
+    return done
+
+
+def observed_in(done: dict[str, Attempt], arm: Arm, manifest: Manifest) -> Findings:
+    """As a blind run would have it, except that any share of overruns is tolerated."""
+    bases = bases_in(manifest)
+    return gathered([each.said(arm, key, bases[key]) for key, each in done.items()])
+
+
+def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
+    """By nearest rank. A run that did not complete counts as slower than any that did."""
+    on_time = {}
+    for name in get_args(SizeClass):
+        own = [each for each in done if size_class(each.size) == name]
+        times = sorted(each.seconds if each.reason == "reported" else math.inf for each in own)
+        if times:
+            seconds = times[math.ceil(percentile * len(times) / 100) - 1]
+            known = math.ceil(seconds * 1000) / 1000 if seconds < math.inf else None
+            on_time[name] = ClassBudget(len(times), known)
+    longest, memory = max(each.seconds for each in done), max(each.memory for each in done)
+    failed = sum(each.reason != "reported" for each in done)
+    return ArmBudget(on_time, round(longest, 3), math.ceil(memory / 2**20), failed)
+
+
+def _briefly(setting: Setting, clones: Path, stop: Event, source: Input) -> Attempt:
+    done = attempt(setting, from_clones(clones, source), stop)
+    return done._replace(written={"stderr": done.written.get("stderr", b"")[-500:]})

@@ -1,0 +1,179 @@
+"""Running a process to its end or to a limit, and ending it with all its children."""
+
+import math
+import os
+import signal
+import subprocess
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from threading import Event, Lock, Thread
+from typing import NamedTuple
+
+import psutil
+
+from heldout.custody.runs.outcomes import Reason
+from heldout.running.sandbox import WRITABLE, Launch
+
+MOST_PROCESSES, MOST_ON_DISK = 512, 4 << 30
+_POLL_SECONDS, _DISK_EVERY = 0.05, 10
+_SUSPENDED_SECONDS, _DEEPEST = 2.5, 200
+
+
+class Watched(NamedTuple):
+    code: int
+    overrun: Reason | None
+    seconds: float
+    memory: int
+    """The most bytes that were seen in use."""
+
+
+class _Table:
+    """Who is whose child, read once for all the arms that are running."""
+
+    def __init__(self) -> None:
+        self._lock = Lock()
+        self._children: dict[int, list[psutil.Process]] = {}
+        self._good_until = 0.0
+
+    def below(self, pids: list[int]) -> set[psutil.Process]:
+        with self._lock:
+            if (now := time.monotonic()) > self._good_until:
+                self._children = defaultdict(list)
+                for process in psutil.process_iter():
+                    with suppress(psutil.Error):
+                        self._children[process.ppid()].append(process)
+                self._good_until = now + max(_POLL_SECONDS, 10 * (time.monotonic() - now))
+            found, queue = set[psutil.Process](), list(pids)
+            for pid in queue:
+                fresh = set(self._children.get(pid, ())) - found
+                found |= fresh
+                queue += (child.pid for child in fresh)
+            return found
+
+
+_TABLE = _Table()
+
+
+def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event) -> Watched:
+    """Its standard output and error go to files of those names in `scratch`, as its input may."""
+    given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
+    with (
+        given.open("rb") as source,
+        (scratch / "stdout").open("wb") as out,
+        (scratch / "stderr").open("wb") as err,
+    ):
+        began = time.monotonic()
+        process = subprocess.Popen(
+            launch.arguments,
+            stdin=source,
+            stdout=out,
+            stderr=err,
+            cwd=launch.folder,
+            env=launch.environment,
+            start_new_session=True,
+        )
+    guard = _Guard(process.pid, scratch, began + seconds, memory, stop)
+    guard.start()
+    try:
+        _wait_for(process.pid)
+    finally:
+        elapsed = time.monotonic() - began
+        guard.over.set()
+        guard.join()
+        guard.end_all()
+        process.wait()
+    return Watched(process.returncode, guard.overrun, elapsed, guard.peak)
+
+
+def _wait_for(pid: int) -> None:
+    """It is left unreaped, so that its id is still its own when the rest are ended."""
+    if hasattr(os, "waitid"):
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
+        return
+    # macOS has no waitid before Python 3.13.
+    with suppress(psutil.NoSuchProcess):
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS / 10)
+
+
+class _Guard(Thread):
+    def __init__(self, pid: int, scratch: Path, deadline: float, memory: int, stop: Event) -> None:
+        super().__init__(daemon=True)
+        self._pid, self._scratch, self._deadline, self._memory = pid, scratch, deadline, memory
+        self._stopping, self.over = stop, Event()
+        self._family: set[psutil.Process] = set()
+        self._polls = self.peak = 0
+        self.overrun: Reason | None = None
+
+    def run(self) -> None:
+        clock = _unspent_seconds()
+        while not self.overrun:
+            is_over = self.over.wait(_POLL_SECONDS)
+            try:
+                overrun = None if is_over else self._measure()
+            except Exception:
+                overrun = "runner_fault"
+            before, clock = clock, _unspent_seconds()
+            # While this process was suspended, the arm was neither timed nor watched.
+            self.overrun = "inputs_left" if clock - before > _SUSPENDED_SECONDS else overrun
+            if is_over and not self.overrun:
+                return
+        self.end_all()
+
+    def end_all(self) -> None:
+        """In the sandbox, the end of its first process is the end of all. Outside, none is sure."""
+        with suppress(OSError):
+            os.killpg(self._pid, signal.SIGKILL)
+        for process in self._family:
+            with suppress(psutil.Error):
+                process.kill()
+
+    def _measure(self) -> Reason | None:
+        self._polls += 1
+        # Those seen before are kept, since one whose parent has gone is nobody's child.
+        known = {process for process in self._family if process.is_running()}
+        with suppress(psutil.Error):
+            known.add(psutil.Process(self._pid))
+        self._family = known | _TABLE.below([process.pid for process in known])
+        if self._stopping.is_set():
+            return "inputs_left"
+        if time.monotonic() > self._deadline:
+            return "time_limit"
+        if len(self._family) > MOST_PROCESSES:
+            return "process_limit"
+        used = self._in_use(exactly=False)
+        # The quick sum counts shared pages once for each process.
+        used = self._in_use(exactly=True) if used > self._memory else used
+        self.peak = max(self.peak, used)
+        if used > self._memory:
+            return "memory_limit"
+        is_full = not self._polls % _DISK_EVERY and _on_disk(self._scratch) > MOST_ON_DISK
+        return "disk_limit" if is_full else None
+
+    def _in_use(self, *, exactly: bool) -> int:
+        total = 0
+        for process in self._family:
+            with suppress(psutil.Error):
+                facts = process.memory_full_info() if exactly else process.memory_info()
+                total += getattr(facts, "pss", facts.rss)
+        return total
+
+
+def _unspent_seconds() -> float:
+    """A clock that stands still while this thread works, so a slow measure is no suspension."""
+    return time.monotonic() - time.thread_time()
+
+
+def _on_disk(scratch: Path) -> float:
+    """Folders too deep to measure count as too much."""
+    total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE]
+    for folder, depth in queue:
+        if depth > _DEEPEST or len(folder) > 3500:
+            return math.inf
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                total += entry.stat(follow_symlinks=False).st_blocks * 512
+                queue += [(entry.path, depth + 1)] * entry.is_dir(follow_symlinks=False)
+    return total + sum((scratch / name).stat().st_size for name in ("stdout", "stderr"))

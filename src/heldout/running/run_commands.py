@@ -1,0 +1,152 @@
+"""Commands that run the arms, or hand their inputs out."""
+
+import gc
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput, HeldoutError, counted
+from heldout.terminal import source_options, text
+from heldout.terminal.command import Shown, Yes, confirm
+from heldout.terminal.progress_meter import logged
+
+if TYPE_CHECKING:
+    from heldout.running.open_runs import Trial
+
+Arms = Annotated[
+    list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
+]
+Clones = Annotated[str, typer.Option(metavar="DIR", help="Holds each at DIR/owner/name.")]
+
+
+class _RunInterrupted(HeldoutError):
+    exit_code = 130
+
+
+def run(
+    ledger: Ledger,
+    plan: Annotated[
+        str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")
+    ],
+    clones: source_options.Clones = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")
+    ] = False,
+    arms: Arms = None,
+    files: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here."),
+    ] = None,
+    jobs: source_options.Jobs = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    take_over: Annotated[
+        bool, typer.Option("--take-over", help="Take the lease of a runner that died elsewhere.")
+    ] = False,
+    despite_samples: source_options.DespiteSamples = False,
+) -> Shown:
+    """Run the arms with nobody seeing their output, and seal it. Run it again to resume."""
+    from heldout.running import blind_runs, open_runs
+
+    if check:
+        trial = open_runs.check_run(ledger, plan, arms=arms or (), files=files)
+        return Shown(trial, _trial_lines(trial, plan), 0 if trial.passed else 1)
+    if not clones:
+        raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
+    gc.enable()
+    with _ending_like_ctrl_c(), logged():
+        done = blind_runs.run(
+            ledger,
+            plan,
+            clones=clones,
+            arms=arms or (),
+            files=files or ".",
+            jobs=jobs,
+            scheduler=scheduler,
+            take_over=take_over,
+            despite_samples=despite_samples,
+        )
+
+    def lines() -> Iterator[str]:
+        from heldout.custody.runs.outcomes import outcome_of
+
+        for name, arm in done.arms.items():
+            style = text.Heading if arm.outcome == "completed" else text.Failure
+            now = f"ran {arm.ran} of {counted(arm.inputs, 'input')}"
+            yield style(f"{name}: {arm.outcome} [{arm.reason}]. Attempt {arm.attempts}, {now}.")
+            rows = ((outcome_of(reason), reason, n) for reason, n in sorted(arm.reasons.items()))
+            yield from text.table(("outcome", "reason", "inputs>"), rows)
+            if arm.unread_inputs:
+                yield text.Caution(
+                    f"! It could not read a file in {arm.unread_inputs:,} of the "
+                    f"{counted(arm.ran, 'input')} that it ran now. "
+                    "Each case in such a file counts against it."
+                )
+        yield from text.next_steps(done.next)
+
+    return Shown(done, lines(), 0 if done.completed else 1)
+
+
+def inputs(
+    ledger: Ledger,
+    population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
+    clones: source_options.Clones = None,
+    yes: Yes = False,
+) -> Shown:
+    """Write the inputs under opaque names, for detectors that run elsewhere. Fixes the plan."""
+    from heldout.running import blind_runs
+
+    confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
+    done = blind_runs.hand_out(ledger, population, folder, clones=clones)
+    lines = [
+        f"Wrote {counted(done.inputs, 'input')} to {folder}, {counted(done.files, 'file')} in all.",
+        "Answer with a table of `case, prediction`, and if you like, `probability`."
+        if done.records
+        else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
+        *text.next_steps(done.next),
+    ]
+    return Shown(done, lines)
+
+
+@contextmanager
+def _ending_like_ctrl_c() -> Iterator[None]:
+    """A job scheduler, or a closed terminal, then ends the run on the record."""
+    with ExitStack() as restoring:
+        if threading.current_thread() is threading.main_thread():
+            for ending in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
+                if signal.getsignal(ending) == signal.SIG_DFL:
+                    signal.signal(ending, signal.default_int_handler)
+                    restoring.callback(signal.signal, ending, signal.SIG_DFL)
+        try:
+            yield
+        except KeyboardInterrupt:
+            message = "The run was interrupted. Every input that it finished is kept."
+            raise _RunInterrupted("interrupted", message, "Run it again to go on.") from None
+
+
+def _trial_lines(trial: "Trial", plan: str) -> Iterator[str]:
+    for name, arm in trial.arms.items():
+        style = text.Heading if arm.outcome == "completed" else text.Failure
+        facts = f"Exit code {arm.exit_code} after {arm.seconds} s"
+        yield style(f"{name}: {arm.outcome} [{arm.reason}]. {facts}.")
+        if arm.outcome == "completed":
+            for row in arm.findings:
+                yield text.Row(
+                    f"  {row.path}:{row.line}  {row.rule}  CWE {list(row.cwes)}  {row.rung}"
+                )
+            if not arm.findings:
+                yield "  It finds nothing in the samples of the claimed families."
+        else:
+            yield from [f"  {arm.fault}"] * bool(arm.fault)
+            for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
+                yield from (text.Row(f"  {stream} | {line}") for line in printed.splitlines())
+    is_file = plan.lower().endswith(".toml")
+    onwards = f"heldout plan {plan}" if is_file else f"heldout run {plan} --clones DIR"
+    yield from text.then(onwards if trial.passed else "the same command, once that is mended")

@@ -1,0 +1,107 @@
+"""What scoring asks of each kind of population."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+
+from heldout.custody.model import Totals
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import Census
+from heldout.custody.populations.kinds import Kind, load_implementation
+from heldout.ledger.encoding import Record
+from heldout.scoring.figures import Tallied
+from heldout.scoring.finding_details import Analysis, ScoredFinding, Slips
+from heldout.scoring.observed import Observed
+from heldout.scoring.units import Linked, Sources
+
+
+class LeftOut(Record, frozen=True):
+    name: str
+    reason: str
+    kept: str | None = None
+    """For a merged case, the user's id of the one that stands for it."""
+
+
+NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
+
+
+class LabelledCase(Protocol):
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def group(self) -> str | None: ...
+
+
+class AnyLabels(Protocol):
+    @property
+    def cases(self) -> Sequence[LabelledCase]: ...
+
+
+class FindingDetails(Protocol):
+    def analysis(self) -> Analysis: ...
+
+    def findings(self) -> list[ScoredFinding] | None: ...
+
+
+class ArmTally(NamedTuple):
+    """One arm's hits and misses, and whatever its kind can add to explain them."""
+
+    tallied: Tallied
+    favoured: Tallied | None = None
+    """For a baseline, the tally with each doubt settled in its favour. Comparisons use this."""
+    doubts: int = 0
+    details: FindingDetails | None = None
+    slips: Slips | None = None
+
+
+KindT = TypeVar("KindT", bound=Kind)
+LabelsT = TypeVar("LabelsT", bound=AnyLabels)
+ObservedT = TypeVar("ObservedT", bound=Observed)
+
+
+class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
+    """Turns one population's labels and observations into hits and misses. It does no I/O."""
+
+    labels_type: ClassVar[Any]
+    observed_type: ClassVar[Any]
+
+    def __init__(self, kind: KindT) -> None:
+        self.kind = kind
+
+    @abstractmethod
+    def take_census(self, labels: LabelsT) -> Census: ...
+
+    @abstractmethod
+    def find_sources(self, labels: LabelsT) -> Sources:
+        """Return how many repositories or groups the cases come from."""
+
+    @abstractmethod
+    def tally(
+        self, terms: Terms, labels: LabelsT, observed: Mapping[str, ObservedT], linked: Linked
+    ) -> tuple[dict[str, ArmTally], Sources]:
+        """Tally each observed arm, and each combined arm whose components all are observed."""
+
+    @abstractmethod
+    def tally_flawless(self, labels: LabelsT, linked: Linked) -> tuple[Tallied, Sources]:
+        """Tally an arm that is always right, to see whether a plan could pass at all."""
+
+    @abstractmethod
+    def count_totals(self, observed: ObservedT, inputs: int, terms: Terms, arm: str) -> Totals:
+        """Return what is made public about an observation when it is sealed."""
+
+    @abstractmethod
+    def require_measurable(self, observed: ObservedT, terms: Terms, arm: str) -> None:
+        """Raise `Invalid` for an observation that cannot be scored. This sees no labels."""
+
+    def list_inputs(self, labels: LabelsT) -> set[str]:
+        return {case.id for case in labels.cases}
+
+    def assume_links(self, labels: LabelsT, linked: Linked, further: int) -> Linked:
+        """Add the worst case of `further` links between repositories whose ends are unknown."""
+        return linked
+
+
+def load_scoring(kind: Kind) -> KindScoring[Any, Any, Any]:
+    scoring: KindScoring[Any, Any, Any] = load_implementation(type(kind), "scoring")(kind)
+    return scoring

@@ -1,0 +1,1 @@
+"""Deciding whether a build may ship, and checking the evidence for that."""

@@ -1,0 +1,48 @@
+"""Whether the recorded decisions and the evidence policy let an arm ship now."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from heldout.custody.authority.compromises import doubts
+from heldout.custody.plans.criteria import evidence_policy, refused_criteria
+from heldout.custody.plans.decisions import DECISIONS
+from heldout.custody.plans.terms import Terms
+from heldout.errors import Refused, some
+from heldout.ledger.state import State
+from heldout.shipping.evidence_screening import find_lapses
+
+
+def held_back(
+    state: State, terms: Terms, arm: str, scope: str | None, time: str
+) -> Iterator[Refused]:
+    plan, policy = terms.name, evidence_policy(state)
+    last = state.get(DECISIONS, f"{plan}/{arm}")
+    option = "" if terms.list_candidates() == [arm] else f" --arm {arm}"
+    option += f" --scope {scope}" if scope else ""
+    decide = f"A custodian must run `heldout decide {plan}{option} --evidence REQUEST.toml`."
+    if last and last.decision != "PROMOTE":
+        yield Refused(
+            f"decided_{last.decision.lower()}",
+            f"The latest decision on {plan}, event {last.position}, is {last.decision}.",
+            f"Mend what `heldout decide {plan}{option} --check` shows, and decide again.",
+        )
+    if refused := refused_criteria(state, plan):
+        message = f"A reviewer has refused {some(refused)} for {plan}."
+        yield Refused("criterion_refused", message, "It stands until that reviewer approves.")
+    if not policy:
+        return
+    if arm not in terms.list_candidates():
+        message = (
+            f"The ledger has an evidence policy, and only the candidate of {plan} can meet it."
+        )
+        yield Refused("not_candidate", message, f"Make {arm} the candidate of a plan on new cases.")
+        return
+    wanted = {scope} & {*terms.scopes} if scope else {*terms.scopes}
+    is_covered = last and last.policy == policy.digest() and wanted <= {*last.scopes}
+    if not (last and is_covered) or doubts(state, [last.position]):
+        message = f"The ledger has an evidence policy, and {arm} has no sound PROMOTE under it."
+        yield Refused("not_promoted", message, decide)
+        return
+    for fault in find_lapses(state, plan, last, datetime.fromisoformat(time)):
+        message = f"The PROMOTE at event {last.position} has lapsed: {fault.check}: {fault.message}"
+        yield Refused(fault.reason, message, decide)

@@ -1,0 +1,171 @@
+"""One connection to PostgreSQL, which outlasts restarts and lost or repeated replies."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable
+from threading import RLock
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+import psycopg
+from psycopg import sql
+from psycopg.abc import PQGen
+from psycopg.conninfo import conninfo_to_dict
+
+from heldout.errors import BadInput, HeldoutError, StoreFailed
+from heldout.ledger.store import no_ledger
+from heldout.stores.retry import Backoff, silence_seconds
+
+Returned = TypeVar("Returned")
+
+_SCHEMA = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
+_ADVICE = "Check the URL, the server and the role. docs/stores.md lists what each role needs."
+# libpq gives no SQLSTATE for a failed connection, so these are the server's words for the limits of
+# the server, of its reserved slots and of a role or a database, and then PgBouncer's.
+_FULL = re.compile(
+    "too many clients|remaining connection slots|too many connections|no more connections allowed"
+)
+_FULL_ADVICE = "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or raise the limit."
+
+
+class _Connection(psycopg.Connection[Any]):
+    """libpq would wait for ever for a reply that something on the way has dropped."""
+
+    def wait(self, gen: PQGen[Returned], *arguments: Any, **options: Any) -> Returned:
+        return super().wait(_impatient(gen), *arguments, **options)
+
+
+def _impatient(steps: PQGen[Returned]) -> PQGen[Returned]:
+    heard = time.monotonic()
+    try:
+        wanted = next(steps)
+        while True:
+            if ready := (yield wanted):
+                heard = time.monotonic()
+            elif time.monotonic() - heard > silence_seconds():
+                raise psycopg.OperationalError("the server does not answer")
+            wanted = steps.send(ready)
+    except StopIteration as end:
+        result: Returned = end.value
+        return result
+
+
+class Server:
+    """`url` is what follows the scheme. In a statement, `{s}` stands for the ledger's schema."""
+
+    def __init__(self, url: str) -> None:
+        self._settings, self.schema = _parsed(url)
+        host, port, database = (
+            self._settings.get(name) or os.environ.get(variable, "")
+            for name, variable in (("host", "PGHOST"), ("port", "PGPORT"), ("dbname", "PGDATABASE"))
+        )
+        self.location = f"postgresql://{host}{':' * bool(port)}{port}/{database}"
+        self.location += f"?schema={self.schema}" * (self.schema != "heldout")
+        # Without a database, libpq takes the user's name, or what a service file gives.
+        unnamed = [self._settings.get(name, "") for name in ("hostaddr", "service", "user")]
+        self.place = " ".join([self.location, *unnamed[: 2 if database else 3]])
+        self._quoted = sql.Identifier(self.schema).as_string()
+        self._connection: _Connection | None = None
+        self.is_known = False
+        self._lock = RLock()
+        self.doubts = 0
+        """How many requests may have been carried out although no answer came."""
+
+    def statement(self, text: str) -> bytes:
+        return text.replace("{s}", self._quoted).encode()
+
+    def rows(self, query: str, **values: object) -> list[Any]:
+        """`{echo}` ends the query's columns: its name tells this reply from a repeated one."""
+
+        def fetch(connection: psycopg.Connection[Any]) -> list[Any]:
+            echo = f"e{secrets.token_hex(8)}"
+            text = self.statement(query.replace("{echo}", f"NULL AS {echo}"))
+            cursor = connection.execute(text, values, binary=True)
+            result = cursor.pgresult
+            if not (
+                result and result.nfields and result.fname(result.nfields - 1) == echo.encode()
+            ):
+                raise psycopg.OperationalError("the reply is to another request")
+            return [row[:-1] for row in cursor.fetchall()]
+
+        return self.run(fetch)
+
+    def run(self, work: Callable[[psycopg.Connection[Any]], Returned]) -> Returned:
+        """`work` may run several times, so it must be safe to repeat."""
+        backoff, turned_away = Backoff(), 0
+        with self._lock:
+            while True:
+                try:
+                    return work(self._connection or self._connected())
+                except psycopg.Error as error:
+                    is_lost = not error.sqlstate or isinstance(error, psycopg.OperationalError)
+                    self.doubts += bool(is_lost and self._connection)
+                    # An error has no echo, so a repeat of it must find no connection to come by.
+                    self.close()
+                    if isinstance(error, psycopg.IntegrityError):
+                        raise
+                    login = error.pgconn
+                    if _FULL.search(str(error)):
+                        self.is_known = True
+                    elif login and (login.needs_password or login.used_password):
+                        # A wrong password will not mend itself, and many tries may lock the role.
+                        turned_away += 1
+                    if not (is_lost and turned_away < 3 and backoff.again(is_known=self.is_known)):
+                        raise self._failed(error) from None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+    def _connected(self) -> _Connection:
+        defaults: dict[str, Any] = {
+            "connect_timeout": round(silence_seconds()),
+            "application_name": "heldout",
+        }
+        # With the encoding SQL_ASCII, psycopg would return bytes in place of text.
+        settings: dict[str, Any] = defaults | self._settings | {"client_encoding": "UTF8"}
+        # No prepared statements, which a connection pooler may not keep.
+        self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **settings)
+        self.is_known = True
+        return self._connection
+
+    def _failed(self, error: psycopg.Error) -> HeldoutError:
+        if isinstance(error, psycopg.errors.UndefinedTable):
+            return no_ledger(self.location)
+        is_denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
+        cause = str(error).partition("\n")[0].rstrip(".")
+        reason = "access_denied" if is_denied else "store_failed"
+        advice = _FULL_ADVICE if _FULL.search(str(error)) else _ADVICE
+        return StoreFailed(reason, f"{self.location}: {cause}.", advice)
+
+
+def _parsed(url: str) -> tuple[dict[str, Any], str]:
+    """No error quotes the URL, since a misread part of it may be a part of the password."""
+    named = _SCHEMA.search(url)
+    schema = unquote(named[1]) if named else "heldout"
+    if not re.fullmatch("[a-z_][a-z0-9_]{0,62}", schema):
+        raise BadInput(
+            "bad_location",
+            "That schema cannot be used.",
+            "Give a name of at most 63 lower-case letters, digits and underscores.",
+        )
+    try:
+        if "@" in url and not re.fullmatch("[^@/?]*@[^@]*", url):
+            raise psycopg.ProgrammingError
+        settings = conninfo_to_dict("postgresql://" + _SCHEMA.sub("", url).rstrip("?&"))
+        if not re.fullmatch(
+            "[0-9,]*", f"{settings.get('port', '')}{settings.get('connect_timeout', '')}"
+        ):
+            raise psycopg.ProgrammingError
+    except (psycopg.ProgrammingError, UnicodeError):
+        raise BadInput(
+            "bad_location",
+            "That is not a PostgreSQL URL that libpq can read, or it has an unknown option.",
+            "Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE?OPTION=VALUE. Within any of "
+            "these, write @ as %40, / as %2F, ? as %3F and % as %25, or use PGUSER and PGPASSWORD.",
+        ) from None
+    return settings, schema

@@ -1,0 +1,1 @@
+"""Creating a ledger, and managing its keys and roles."""

@@ -1,0 +1,79 @@
+"""Commands on keys."""
+
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.team.role_commands import Actor
+from heldout.terminal.command import Once, Shown, Why, passphrase_prompt
+from heldout.terminal.proposal_text import shown
+
+
+def rotate(
+    ledger: Ledger,
+    new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
+) -> Shown:
+    """Retire your key for a new one, which gets the sealed parts."""
+    from heldout.team import key_operations
+
+    return shown(
+        key_operations.rotate_key(ledger, new, passphrase=passphrase_prompt("the new key"))
+    )
+
+
+def replace(
+    ledger: Ledger,
+    name: Actor,
+    public_key: Annotated[str, typer.Argument(metavar="FILE.pub", help="Their new public key.")],
+    reason: Why,
+    once: Once = None,
+) -> Shown:
+    """Propose a new key for an actor who lost theirs."""
+    from heldout.team import key_operations
+
+    return shown(
+        key_operations.replace_key(ledger, name, public_key, reason=reason, idempotency_key=once)
+    )
+
+
+def compromised(
+    ledger: Ledger,
+    name: Actor,
+    reason: Why,
+    position: Annotated[
+        int | None,
+        typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
+    ] = None,
+    only_that_key: Annotated[
+        bool, typer.Option("--only-that-key", help="Spare the keys that replaced it under review.")
+    ] = False,
+    replacement: Annotated[str | None, typer.Option(metavar="FILE.pub", help="A new key.")] = None,
+    once: Once = None,
+) -> Shown:
+    """Declare a key stolen. With no --from, you can end your own at once."""
+    from heldout.team import key_operations
+
+    return shown(
+        key_operations.declare_compromised(
+            ledger,
+            name,
+            position,
+            reason=reason,
+            replacement=replacement,
+            only_that_key=only_that_key,
+            idempotency_key=once,
+        )
+    )
+
+
+def reseal(
+    ledger: Ledger,
+    again_for: Annotated[
+        str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
+    ] = None,
+) -> Shown:
+    """Seal the parts that you can read to the keys that may read them and lack them."""
+    from heldout.team import key_operations
+
+    return shown(key_operations.reseal(ledger, again_for=again_for))

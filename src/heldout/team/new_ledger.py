@@ -1,0 +1,109 @@
+"""Keys, and a new ledger."""
+
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from heldout.client.connection import Ledger
+from heldout.custody.authority.actors import Role
+from heldout.custody.authority.founding import Founder, LedgerCreated
+from heldout.errors import BadInput
+from heldout.files import spelling
+from heldout.files.file_io import file_errors
+from heldout.files.key_files import read_public_key
+from heldout.ledger import atomic_files
+from heldout.ledger.events import Step
+from heldout.ledger.home import Home
+from heldout.ledger.keys import PrivateKey, PublicKey
+from heldout.ledger.log import Decision, now
+from heldout.ledger.state import State
+from heldout.paths import PathName
+from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.results import Result
+
+
+class KeyPair(Result, frozen=True):
+    private_file: str
+    public_file: str
+    public_key: str
+
+
+class Founded(Result, frozen=True):
+    ledger: str
+    location: str
+    actors: list[Founder]
+    replaces: str | None
+    """The ledger that this client had met at this location."""
+    next: list[NextStep]
+
+
+class Forgotten(Result, frozen=True):
+    location: str
+    ledger: str | None
+
+
+def keygen(path: PathName, *, passphrase: str | None = None) -> KeyPair:
+    """Write a new OpenSSH Ed25519 key to `path` and `path`.pub. Never replaces a file."""
+    private, public = Path(path), Path(f"{Path(path)}.pub")
+    key = PrivateKey(secrets.token_bytes(32))
+    with file_errors(private):
+        for file in (private, public):
+            if file.exists() or file.is_symlink():
+                raise BadInput("file_exists", f"{file} already exists.", "Give another name.")
+        private.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with atomic_files.written(public) as out:
+                out.write(f"{key.public}\n".encode())
+            with atomic_files.written(private, 0o600) as out:
+                out.write(key.to_openssh(passphrase))
+        finally:
+            # Half a pair would be of no use, and would stand in the way of another try.
+            if not private.exists():
+                public.unlink(missing_ok=True)
+    return KeyPair(str(private), str(public), key.public)
+
+
+def init(
+    ledger: Ledger,
+    name: str,
+    *,
+    reviewers: Mapping[str, PathName] | None = None,
+    custodians: Mapping[str, PathName] | None = None,
+    runners: Mapping[str, PathName] | None = None,
+    solo: bool = False,
+) -> Founded:
+    """Create the ledger, with its key's holder as the custodian `name`.
+
+    The mappings go from an actor's name to their .pub file. One name may hold several roles.
+    With `solo`, nothing ever waits for review, and no result authorizes.
+    """
+    roles: dict[tuple[str, PublicKey], set[Role]] = {(name, ledger.key.public): {"custodian"}}
+    others: dict[Role, Mapping[str, PathName] | None] = {
+        "custodian": custodians,
+        "reviewer": reviewers,
+        "runner": runners,
+    }
+    for role, files in others.items():
+        for actor, file in (files or {}).items():
+            roles.setdefault((actor, read_public_key(Path(file))), set()).add(role)
+    actors = [
+        Founder(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
+        for (actor, key), held in roles.items()
+    ]
+    created = LedgerCreated(secrets.token_hex(32), tuple(actors), Home("folder", "0" * 64), solo)
+    # Tried first, so that a refusal leaves no empty store behind.
+    Step(State(), name, now(), 0, lambda address: b"").preview(created)
+    log = ledger.log
+    log.store.create()
+    created = replace(created, home=log.store.bound_home())
+    replaces = log.begin(ledger.key, Decision(name, [created]))
+    view = log.current()
+    return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view))
+
+
+def forget(ledger: Ledger) -> Forgotten:
+    """Accept whichever ledger is at this location now. No checkpoint is ever forgotten."""
+    log = ledger.log
+    return Forgotten(log.store.location, log.memory.forget(log.store.place))

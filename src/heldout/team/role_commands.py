@@ -1,0 +1,155 @@
+"""Commands on roles."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput, some
+from heldout.terminal import text
+from heldout.terminal.command import At, Once, Shown, Why, assignments
+from heldout.terminal.proposal_text import shown
+
+if TYPE_CHECKING:
+    pass
+
+Actor = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
+Role = Annotated[Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")]
+GrantId = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
+PublicKey = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
+Populations = Annotated[
+    list[str] | None, typer.Option("--population", help="Only for this one. Repeatable.")
+]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
+
+
+def list_roles(ledger: Ledger, at: At = None) -> Shown:
+    """Show the grants, the keys and the policy."""
+    from heldout.team import role_operations
+
+    now = role_operations.roles(ledger, at=at)
+
+    def lines() -> Iterator[str]:
+        yield from text.table(
+            ("grant>", "actor", "role", "state", "populations", "since", "until", "under>"),
+            (
+                (
+                    g.grant,
+                    g.actor,
+                    g.role,
+                    g.state,
+                    " ".join(g.populations),
+                    g.since,
+                    g.until,
+                    g.parent,
+                )
+                for g in now.grants
+            ),
+        )
+        yield from text.cautions(now.cautions())
+        yield ""
+        rows = ((key.actor, key.state, key.position, key.key) for key in now.keys)
+        yield from text.table(("actor", "key is", "event>", "key"), rows)
+        yield ""
+        more = some((f"{kind} {count}" for kind, count in sorted(now.approvals.items())), 100)
+        if now.solo:
+            yield "Its founder works alone, so nothing is reviewed."
+        else:
+            yield f"Proposals that need more than one approval: {more}."
+            does = "disqualifies" if now.conflicts_disqualify else "is recorded"
+            yield f"A disclosed conflict {does}."
+        yield from text.then("heldout why GRANT")
+
+    return Shown(now, lines())
+
+
+def grant(
+    ledger: Ledger,
+    name: Actor,
+    role: Role,
+    reason: Why,
+    public_key: PublicKey = None,
+    populations: Populations = None,
+    since: Since = None,
+    until: Until = None,
+    replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="To amend it.")] = None,
+    once: Once = None,
+) -> Shown:
+    """Propose to give an actor a role."""
+    from heldout.team import role_operations
+
+    holder = role_operations.Holder(name, role, public_key, populations or (), since, until)
+    return shown(
+        role_operations.grant(
+            ledger, holder, reason=reason, replaces=replaces, idempotency_key=once
+        )
+    )
+
+
+def delegate(
+    ledger: Ledger,
+    name: Actor,
+    role: Role,
+    reason: Why,
+    public_key: PublicKey = None,
+    populations: Populations = None,
+    until: Until = None,
+    once: Once = None,
+) -> Shown:
+    """Pass on a narrower part of your own grant, at once. It ends with yours."""
+    from heldout.team import role_operations
+
+    holder = role_operations.Holder(name, role, public_key, populations or (), until=until)
+    return shown(role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once))
+
+
+def suspend(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to suspend a grant, and so its delegations."""
+    from heldout.team import role_operations
+
+    return shown(role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def resume(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to resume a suspended grant."""
+    from heldout.team import role_operations
+
+    return shown(role_operations.resume(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def revoke(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+    """Propose to end a grant for good. Your own delegation ends at once."""
+    from heldout.team import role_operations
+
+    return shown(role_operations.revoke(ledger, grant, reason=reason, idempotency_key=once))
+
+
+def policy(
+    ledger: Ledger,
+    reason: Why,
+    approvals: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TYPE=N", help="Such as population.frozen=2, or all=2. Repeatable."),
+    ] = None,
+    conflicts: Annotated[
+        Literal["disqualify", "record"] | None, typer.Option(help="What a disclosed conflict does.")
+    ] = None,
+    once: Once = None,
+) -> Shown:
+    """Propose how many approvals proposals need, and whether a conflict disqualifies."""
+    from heldout.team import role_operations
+
+    counts = assignments(approvals, "--approvals")
+    if not all(count.isdecimal() and len(count) < 3 and int(count) for count in counts.values()):
+        raise BadInput("bad_value", "--approvals needs a count from 1 to 99.", "Write TYPE=N.")
+    return shown(
+        role_operations.set_policy(
+            ledger,
+            reason=reason,
+            approvals={kind: int(count) for kind, count in counts.items()},
+            conflicts_disqualify=conflicts == "disqualify" if conflicts else None,
+            idempotency_key=once,
+        )
+    )

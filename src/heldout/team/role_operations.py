@@ -1,0 +1,181 @@
+"""Granting, ending and delegating roles, and the policy of review."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from heldout.client.connection import Ledger
+from heldout.client.proposing import (
+    Proposed,
+    Recorded,
+    either,
+    outcome,
+    propose,
+    proposed,
+    stated_text,
+)
+from heldout.client.transaction import Writing
+from heldout.custody.authority.actors import ACTORS, GRANTS, Role, stands
+from heldout.custody.authority.grants import (
+    RoleDelegated,
+    RoleGranted,
+    RoleResumed,
+    RoleRevoked,
+    RoleSuspended,
+    is_delegator,
+)
+from heldout.custody.model import named
+from heldout.custody.reviews.proposals import Action
+from heldout.custody.reviews.review_policy import PolicySet, policy_of
+from heldout.errors import BadInput, Refused, some
+from heldout.files import spelling
+from heldout.files.key_files import read_public_key
+from heldout.ledger.events import Event
+from heldout.ledger.log import now
+from heldout.paths import PathName
+from heldout.projections.role_status import Authority, authority_of
+from heldout.team.key_operations import resealing
+
+
+@dataclass(frozen=True)
+class Holder:
+    """Who gets a role, within what limits. A time with no zone is UTC, and `until` is excluded."""
+
+    name: str
+    role: Role
+    public_key: PathName | None = None
+    """The .pub file of an actor who is new."""
+    populations: Sequence[str] = ()
+    since: str | None = None
+    until: str | None = None
+
+
+def roles(ledger: Ledger, *, at: int | None = None) -> Authority:
+    view = ledger.view(at)
+    return authority_of(view.state, ledger.time(view, at))
+
+
+def grant(
+    ledger: Ledger,
+    holder: Holder,
+    *,
+    reason: str,
+    replaces: int | None = None,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose a grant. One that `replaces` another is how that one is amended or narrowed."""
+    action = RoleGranted(**_fields(holder, reason), replaces=replaces)
+    return propose(ledger, action, idempotency_key)
+
+
+def delegate(
+    ledger: Ledger, holder: Holder, *, reason: str, idempotency_key: str | None = None
+) -> Recorded:
+    """Pass on part of one's own grant at once, with the sealed parts that it may read.
+
+    Limits that `holder` leaves out are the parent's.
+    """
+    fields = _fields(holder, reason)
+
+    def decide(writing: Writing) -> list[Event]:
+        own = writing.state.existing(ACTORS, writing.actor).grants
+        events = []
+        for parent in (writing.state.existing(GRANTS, str(number)) for number in reversed(own)):
+            limits = {name: getattr(parent, name) for name in ("populations", "since", "until")}
+            given = {name: value for name, value in fields.items() if value}
+            event = RoleDelegated(**limits | given, parent=parent.id)
+            if stands(writing.state, parent.id) and parent.holds_at(writing.time):
+                events.append((not event.is_narrower_than(parent), event))
+        if not events:
+            raise Refused(
+                "role_missing",
+                f"{writing.actor} holds no grant to delegate.",
+                "`heldout role list` shows the grants.",
+            )
+        event = min(events, key=lambda pair: pair[0])[1]
+        return [event, *resealing(writing.after(event), holder.name)]
+
+    return outcome(ledger, ledger.commit(decide, idempotency_key, lambda: ("delegate", fields)))
+
+
+def suspend(
+    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+) -> Proposed | Recorded:
+    return _change(ledger, RoleSuspended, grant, reason, idempotency_key)
+
+
+def resume(
+    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+) -> Proposed | Recorded:
+    return _change(ledger, RoleResumed, grant, reason, idempotency_key)
+
+
+def revoke(
+    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+) -> Proposed | Recorded:
+    """Propose to revoke a grant. One's own delegation is revoked at once."""
+    return _change(ledger, RoleRevoked, grant, reason, idempotency_key)
+
+
+def set_policy(
+    ledger: Ledger,
+    *,
+    reason: str,
+    approvals: Mapping[str, int] | None = None,
+    conflicts_disqualify: bool | None = None,
+    idempotency_key: str | None = None,
+) -> Proposed:
+    """Propose to change the policy. `approvals` goes by event type, or "all". The rest stays."""
+    kinds = sorted(event.topic() for event in get_args(Action))
+    wanted = dict(approvals or {})
+    if unknown := wanted.keys() - {*kinds, "all"}:
+        message = f"There is no kind of proposal {some(sorted(unknown))}."
+        raise BadInput("bad_value", message, f"Use all, or: {some(kinds, len(kinds))}.")
+    if "all" in wanted:
+        wanted = dict.fromkeys(kinds, wanted.pop("all")) | wanted
+    why = stated_text(reason, "--reason")
+
+    def decide(writing: Writing) -> list[Event]:
+        policy = policy_of(writing.state)
+        counts = {kind: n for kind, n in (policy.approvals | wanted).items() if n != 1}
+        bar = policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
+        return [writing.propose(PolicySet(counts, bar, why))]
+
+    request = "policy", wanted, conflicts_disqualify, why
+    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: request))
+
+
+def _change(
+    ledger: Ledger,
+    kind: type[RoleSuspended | RoleResumed | RoleRevoked],
+    number: int,
+    reason: str,
+    idempotency_key: str | None,
+) -> Proposed | Recorded:
+    why = stated_text(reason, "--reason")
+
+    def decide(writing: Writing) -> list[Event]:
+        event = kind(named(writing.state, GRANTS, str(number)).actor, number, why)
+        at_once = kind is RoleRevoked and is_delegator(writing.state, writing.actor, number)
+        return [event if at_once else writing.propose(event)]
+
+    commit = ledger.commit(decide, idempotency_key, lambda: (kind.topic(), number, why))
+    return either(ledger, commit)
+
+
+def _fields(holder: Holder, reason: str) -> dict[str, Any]:
+    since, until = map(spelling.optional_time, (holder.since, holder.until))
+    if until and until <= now():
+        raise BadInput("bad_value", f"The grant would have ended at {until}.", "Give a later end.")
+    return {
+        "actor": spelling.name(holder.name, "an actor"),
+        "role": holder.role,
+        "reason": stated_text(reason, "--reason"),
+        "key": read_public_key(Path(holder.public_key)) if holder.public_key else None,
+        "populations": tuple(
+            sorted({spelling.name(n, "a population") for n in holder.populations})
+        ),
+        "since": since,
+        "until": until,
+    }

@@ -1,0 +1,84 @@
+"""Commands that make keys and ledgers."""
+
+import shlex
+from collections.abc import Iterator
+from getpass import getpass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from heldout.client.connection import Ledger
+from heldout.errors import BadInput
+from heldout.terminal import text
+from heldout.terminal.command import Shown, assignments
+from heldout.terminal.progress_meter import pause
+
+Holders = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=FILE.pub", help="Gives this role. Repeatable.")
+]
+
+
+def keygen(
+    ledger: Ledger,
+    file: Annotated[str, typer.Argument(metavar="FILE", help="Writes FILE and FILE.pub.")],
+    passphrase: Annotated[bool, typer.Option("--passphrase", help="Ask for one.")] = False,
+) -> Shown:
+    """Make a key. Any ssh-ed25519 key that you have will do as well."""
+    from heldout.team import new_ledger
+
+    secret = None
+    if passphrase:
+        pause()
+        secret = getpass("New passphrase: ")
+        if not secret or secret != getpass("Again: "):
+            raise BadInput("bad_passphrase", "The passphrases are empty, or differ.", "Try again.")
+    pair = new_ledger.keygen(file, passphrase=secret)
+    name, private = shlex.quote(Path(file).name), shlex.quote(pair.private_file)
+    wrote = f"Wrote {pair.private_file}, which only you may read, and {pair.public_file}."
+    init = f"heldout init --as {name} --key {private} --reviewer NAME=FILE.pub"
+    return Shown(pair, [wrote, *text.then(init, "or send the .pub file to whoever runs this")])
+
+
+def init(
+    ledger: Ledger,
+    name: Annotated[str, typer.Option("--as", metavar="NAME", help="Your name, as custodian.")],
+    reviewer: Holders = None,
+    custodian: Holders = None,
+    runner: Holders = None,
+    solo: Annotated[
+        bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")
+    ] = False,
+) -> Shown:
+    """Start a ledger, and name its custodians, reviewers and runners."""
+    from heldout.team import new_ledger
+
+    founded = new_ledger.init(
+        ledger,
+        name,
+        reviewers=assignments(reviewer, "--reviewer"),
+        custodians=assignments(custodian, "--custodian"),
+        runners=assignments(runner, "--runner"),
+        solo=solo,
+    )
+
+    def lines() -> Iterator[str]:
+        yield f"Created a ledger at {founded.location}"
+        yield f"Its id is {founded.ledger}. Give that to auditors, for --trust."
+        if founded.replaces:
+            yield from text.cautions([f"This client had met another here: {founded.replaces}."])
+        yield ""
+        rows = ((actor.name, ", ".join(actor.roles)) for actor in founded.actors)
+        yield from text.table(("actor", "roles"), rows)
+        yield from text.next_steps(founded.next)
+
+    return Shown(founded, lines())
+
+
+def forget(ledger: Ledger) -> Shown:
+    """Accept that another ledger is now at this location. Rollbacks are still refused."""
+    from heldout.team import new_ledger
+
+    result = new_ledger.forget(ledger)
+    line = f"Forgot that {result.ledger or 'any ledger'} was at {result.location}."
+    return Shown(result, [line, *text.then("heldout verify --trust LEDGER-ID")])

@@ -1,0 +1,84 @@
+"""Rungs, funnels, gaps and readiness, for people."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from heldout.errors import counted, some
+from heldout.terminal import text
+
+if TYPE_CHECKING:
+    from heldout.analysis.coverage import Funnel
+    from heldout.custody.plans.readiness import Readiness
+    from heldout.scoring.finding_details import Analysis, RankedFinding, ScoredFinding
+
+FINDING = "path", "line>", "rule", "cwes", "rung", "ground"
+_MOST_GAPS = 20
+
+
+def finding_cells(row: RankedFinding) -> tuple[object, ...]:
+    return row.path, row.line, row.rule, " ".join(map(str, row.cwes)), row.rung, row.ground
+
+
+def finding_lines(findings: Iterable[ScoredFinding]) -> Iterator[str]:
+    yield ""
+    yield from text.table(
+        ("input", *FINDING, "cases"),
+        (
+            (row.input, *finding_cells(row), some(row.cases, 3) + " (dropped)" * row.dropped)
+            for row in findings
+        ),
+    )
+
+
+def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
+    if analysis.tiers:
+        yield ""
+        rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
+        yield from text.table(("rung", "ground", "findings>"), rows)
+    if analysis.dropped:
+        yield f"Dropped, since the engine says satisfied: {counted(analysis.dropped, 'claim')}."
+    if analysis.proofs:
+        yield f"Promoted: {analysis.promoted:,} of {counted(analysis.proofs, 'execution proof')}."
+    if gaps := analysis.gaps if in_full else analysis.gaps[:_MOST_GAPS]:
+        yield ""
+        yield from text.table(
+            ("gap: a pair not told apart", "its fix", "scope", "reason", "detail"),
+            ((gap.vulnerable, gap.fixed, gap.scope, gap.reason, gap.detail) for gap in gaps),
+        )
+    if rest := len(analysis.gaps) - len(gaps):
+        yield f"--cases lists the other {counted(rest, 'gap')}."
+
+
+def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
+    if not funnels:
+        return
+    stages = (f"{stage}>" for stage, _ in next(iter(funnels.values())).stages)
+    yield ""
+    yield from text.table(
+        ("funnel", *stages, "first at zero", "determinate>"),
+        (
+            (
+                *(name, *(count for _, count in own.stages), own.first_zero or "none"),
+                "n/a" if own.determinate_share is None else f"{own.determinate_share:.6f}",
+            )
+            for name, own in funnels.items()
+        ),
+    )
+    for name, own in funnels.items():
+        if own.indeterminate:
+            reasons = some((f"{reason} {n}" for reason, n in own.indeterminate.items()), 30)
+            yield f"Indeterminate in {name}: {reasons}."
+
+
+def readiness_lines(stages: Sequence[Readiness]) -> Iterator[str]:
+    if stages:
+        yield ""
+        yield from text.table(
+            ("stage", "state", "event>", "failures>", "changed"),
+            (
+                (f"{s.arm}/{s.stage}", s.state, s.position, s.failures, ", ".join(s.changed))
+                for s in stages
+            ),
+        )

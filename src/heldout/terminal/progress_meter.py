@@ -1,0 +1,86 @@
+"""Progress on standard error, for work that takes long enough to wonder about."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from threading import Event, Lock, Thread
+
+from heldout.escaping import safe
+from heldout.progress import on_progress
+from heldout.terminal.text import show
+
+_QUIET_SECONDS = 0.7
+_SECONDS_BETWEEN_LINES = 30
+_paused = Event()
+_drawing = Lock()
+
+
+@contextmanager
+def metered() -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    latest: list[tuple[str, int, int | None]] = [("Working", 0, None)]
+    finished = Event()
+
+    def listen(work: str, done: int, total: int | None) -> None:
+        latest[0] = work, done, total
+        _paused.clear()
+
+    thread = Thread(target=_watch, args=(latest, finished), daemon=True)
+    thread.start()
+    try:
+        with on_progress(listen):
+            yield
+    finally:
+        finished.set()
+        thread.join()
+
+
+@contextmanager
+def logged() -> Iterator[None]:
+    """Where there is no terminal, print a line as counted work starts, and then now and again."""
+    if sys.stderr.isatty():
+        yield
+        return
+    printed_at: dict[str, float] = {}
+
+    def listen(work: str, done: int, total: int | None) -> None:
+        now = time.monotonic()
+        if total and (work not in printed_at or now - printed_at[work] >= _SECONDS_BETWEEN_LINES):
+            printed_at[work] = now
+            # A log that can no longer be written is no reason to end a long run.
+            with suppress(OSError):
+                show([f"{work}: {done:,} of {total:,}"], sys.stderr)
+
+    with on_progress(listen):
+        yield
+
+
+def pause() -> None:
+    """Clear the meter for a prompt. The next report of progress brings it back."""
+    _paused.set()
+    with _drawing:
+        pass
+
+
+def _watch(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+    while not finished.wait(_QUIET_SECONDS):
+        with _drawing:
+            if not _paused.is_set():
+                _draw(latest, finished)
+
+
+def _draw(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    words = TextColumn("{task.description}", markup=False)
+    columns = SpinnerColumn(), words, BarColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as meter:
+        task = meter.add_task("", total=None)
+        while not finished.wait(0.1) and not _paused.is_set():
+            work, done, total = latest[0]
+            meter.tasks[0].total = total
+            meter.update(task, description=safe(work), completed=done)

@@ -1,0 +1,228 @@
+"""A proposal, for the person who made it or must review it."""
+
+import json
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from msgspec import Struct, to_builtins
+from msgspec.structs import asdict, astuple
+
+from heldout.custody.plans.amendments import PlanAmended
+from heldout.custody.plans.arms import Arm
+from heldout.custody.plans.criteria import EvidencePolicy, EvidencePolicySet
+from heldout.custody.plans.gates import Allowance, count_units
+from heldout.custody.plans.metrics import METRICS
+from heldout.custody.plans.registration import PlanRegistered
+from heldout.custody.plans.terms import Terms
+from heldout.custody.populations.census import WHOLE_SCOPE, Census
+from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
+from heldout.errors import counted, some
+from heldout.projections.proposal_review import Review
+from heldout.terminal import text
+
+_MOST_ROWS = 10
+
+
+def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
+    yield from text.cautions(review.losses)
+    yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
+    yield from text.cautions(review.cautions[len(review.losses) :])
+    action = review.action
+    for part in review.parts:
+        yield from ["", text.Heading(part.population)] * (len(review.parts) > 1)
+        yield from census_lines(part.census)
+        if names := part.repositories:
+            shown = some(names, len(names) if in_full else 5)
+            yield f"Reserves {counted(len(names), 'repository')}: {shown}"
+        elif part.reserves:
+            yield f"Reserves {counted(part.reserves, 'repository')}."
+    if review.overlap:
+        yield ""
+        yield from text.table(("population", "records also in this set>"), review.overlap.items())
+    if listed := [*review.dispositions, *review.links, *review.files]:
+        rows = listed if in_full else listed[:_MOST_ROWS]
+        yield ""
+        yield from text.table(rows[0].__struct_fields__, map(_cells, rows))
+        if rest := len(listed) - len(rows):
+            yield f"`heldout review {review.proposal}` shows the other {counted(rest, 'row')}."
+    if isinstance(action, PlanRegistered):
+        yield from _terms_lines(action.terms)
+        yield from allowance_lines(review.gates)
+    elif isinstance(action, PlanAdmitted):
+        yield ""
+        yield from text.table(("arm", "commitment"), action.observations.items())
+        for arm, totals in (review.observations or {}).items():
+            yield f"The observation of {arm} is {totals.describe()}."
+    elif isinstance(action, PlanAmended):
+        yield f"It changes {some(review.changes or (), 100)}. The plan would then be this:"
+        yield from _terms_lines(action.terms)
+    elif isinstance(action, EvidencePolicySet):
+        yield from policy_lines(action.policy)
+    elif isinstance(action, ObservationReplaced):
+        yield f"New commitment: {action.findings.commitment}"
+    yield ""
+    if review.state == "unreviewed":
+        yield "Nothing waits for review in this ledger, so this was recorded at once:"
+        yield from (f"  - {effect}" for effect in review.effects)
+    elif review.obstacle:
+        yield text.Caution(f"It cannot be approved. {review.obstacle}")
+    else:
+        if review.approvals_needed > 1:
+            needs = counted(review.approvals_needed, "approval")
+            yield f"It needs {needs}, and has those of: {some(review.approved_by)}."
+        yield "Approving it will:"
+        yield from (f"  - {effect}" for effect in review.effects)
+
+
+def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
+    if records := census.scopes.get(WHOLE_SCOPE):
+        for title, counts in (("class", records.classes), ("slice", records.slices)):
+            if counts:
+                yield ""
+                yield from text.table(
+                    (title, "records>"), ((unquote(k), n) for k, n in sorted(counts.items()))
+                )
+    else:
+        yield from _scope_lines(census)
+    yield from _total_lines(census, left_out)
+
+
+def _scope_lines(census: Census) -> Iterator[str]:
+    classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
+    rows = [
+        (name, *(scope.classes.get(label, 0) for label in classes))
+        for name, scope in sorted(census.scopes.items())
+    ]
+    totals = [sum(scope.classes.get(c, 0) for scope in census.scopes.values()) for c in classes]
+    yield ""
+    yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
+
+
+def _total_lines(census: Census, left_out: bool) -> Iterator[str]:
+    yield ""
+    yield f"{counted(census.cases, 'case')} on {counted(census.inputs, 'input')}."
+    if census.ordinary:
+        each = some(f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
+        yield f"Of these, ordinary changes: {each}."
+    if census.left_out and left_out:
+        reasons = some(f"{reason} {count}" for reason, count in sorted(census.left_out.items()))
+        yield f"Left out or merged: {reasons}."
+
+
+def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
+    yield from ("", f"Digest: {policy.digest()}")
+    for name, criterion in policy.criteria.items():
+        yield f"{name}: {criterion.about}"
+        for own, need in criterion.needs.items():
+            yield f"  {need.kind} {own}  {need.digest or ''}".rstrip()
+        yield from [f"  {counted(criterion.approvals, 'approval')}"] * bool(criterion.approvals)
+        if days := criterion.valid_days:
+            yield f"  each under {counted(days, 'day')} old"
+    if judge := policy.judge:
+        runs = json.dumps(judge.command, ensure_ascii=False)
+        yield text.Caution(
+            f"! Whoever decides will run this {judge.mode} judge, unconfined: {runs}"
+        )
+
+
+def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
+    has_units = any(gate.unit for gate in gates)
+    rows = []
+    for gate in gates:
+        units = count_units(gate.units or 0, gate.unit) if gate.unit else ""
+        counts = (gate.cases, gate.effective or "", units) if has_units else (gate.cases,)
+        rows.append((gate.place(), gate.describe(), *counts, _allowed(gate)))
+    titles = ("cases>", "effective>", "units") if has_units else ("cases>",)
+    yield ""
+    yield from text.table(("claimed scope", "gate", *titles, "allows"), rows)
+    if any(gate.units not in (None, gate.cases) for gate in gates):
+        yield (
+            "effective is what a flawless result would be worth, in independent cases. "
+            "A gate allows fewer mistakes if they gather in a few units."
+        )
+
+
+def _cells(row: Struct) -> list[object]:
+    return [" ".join(cell) if isinstance(cell, tuple) else cell for cell in astuple(row)]
+
+
+def _allowed(gate: Allowance) -> str:
+    measure = METRICS[gate.metric]
+    if measure.mistakes_add and gate.bound == "0":
+        return "anything"
+    with_all_found = ", if nothing is missed" if measure.mistakes_add else ""
+    # Only a slice's size is public, and not how its cases fall into classes.
+    at_most = "at most " if gate.slice or gate.units not in (None, gate.cases) else ""
+    return at_most + counted(gate.mistakes or 0, measure.mistake) + with_all_found
+
+
+def _terms_lines(terms: Terms) -> Iterator[str]:
+    family = "of any family" if terms.match.any_family else "of the case's family"
+    yield ""
+    yield f"Digest:     {terms.digest()}"
+    if terms.kind_rules.has_findings:
+        yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
+    if terms.match.stated_cwes:
+        yield "CWEs:       as the tools state them, with no known correction"
+    yield f"Confidence: {terms.confidence}"
+    if terms.unit:
+        yield f"Unit:       {terms.unit}"
+    yield f"Public labels are {'accepted' if terms.accept_public else 'not accepted'}."
+    yield from ["Every arm must be run blind."] * terms.require_blind
+    if compare := terms.compare:
+        cheaper = ", and must cost less" * compare.lower_cost
+        by = f"{compare.margin}{cheaper}"
+        yield f"{compare.candidate} may be worse than {compare.baseline} by {by}."
+        for metric, amount in (compare.better_by or {}).items():
+            yield f"On {metric} it must instead be better, by at least {amount}."
+    if terms.candidate:
+        yield f"Only {terms.candidate} can be authorized."
+    if terms.blocking_slices:
+        yield f"These slices must pass too: {some(terms.blocking_slices, 100)}."
+    if share := terms.tolerated_failures:
+        yield f"Up to {share} of a run's inputs may overrun or fail twice, and count against it."
+    for name, combination in (terms.combined or {}).items():
+        yield f"Arm {name} is {combination.describe()}"
+    for name, arm in terms.arms.items():
+        tool = f", whose reports state {arm.tool_version}" if arm.tool_version else ""
+        yield f"Arm {name} at version {arm.version}{tool}"
+        yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
+        for folder, digests in (arm.within or {}).items():
+            yield f"  folder {folder} holds {counted(len(digests), 'digest')}, for lineage"
+        yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
+        if arm.locations:
+            yield f"  of a result's several locations, the findings are: {arm.locations}"
+        yield from (f"  accepts the notification {each}" for each in arm.accepted_notifications)
+        if arm.development:
+            yield f"  binds {counted(len(arm.development), 'development figure')}"
+        if arm.command:
+            yield from _settings_lines(arm.command)
+        yield from _analysis_lines(arm)
+    if bound := terms.gates.get("valid_reply_rate"):
+        yield f"At least {bound} of a language model's replies must be valid."
+    for contract in {c.name: c for arm in terms.arms.values() for c in arm.contracts}.values():
+        yield f"Contract {contract.name}, version {contract.version}"
+        yield from _settings_lines(contract, "name", "version")
+
+
+def _analysis_lines(arm: Arm) -> Iterator[str]:
+    if arm.contracts:
+        names = some(f"{each.name} {each.version}" for each in arm.contracts)
+        yield f"  gives evidence under {names}" + ", with execution proofs" * arm.proofs
+    if engine := arm.engine:
+        yield "  is deterministic, by the plan's word alone"
+        yield from (f"  rule {rule} entails" for rule in engine.entails)
+        yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
+    yield from (f"  {part.path}  {part.digest}" for part in arm.identity()[len(arm.files) :])
+    for name, stage in (arm.stages or {}).items():
+        gates = some(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
+        after = f", after {some(stage.after)}" * bool(stage.after)
+        yield f"  stage {name}{after}: {gates}, for {some(stage.files, 100)}"
+
+
+def _settings_lines(settings: Struct, *left_out: str) -> Iterator[str]:
+    names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
+    for name, value in asdict(settings).items():
+        if value and name not in left_out:
+            shown = json.dumps(to_builtins(value), ensure_ascii=False)
+            yield text.Row(f"  {names.get(name, name)} = {shown}")

@@ -1,0 +1,260 @@
+"""Our own parsers, on damaged and made-up input: no crash, and nothing false accepted.
+
+FUZZ=50 runs fifty times as many examples.
+"""
+
+import json
+import os
+import re
+import shutil
+import zipfile
+from base64 import b64decode
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import assume, example, given, settings
+from hypothesis import strategies as st
+from write_contract import ROOT, SAMPLE
+
+import heldout
+from heldout.custody.reservations.repository_names import canonical_name
+from heldout.custody.rulebook import RULEBOOK
+from heldout.errors import BadInput, Untrusted
+from heldout.ledger import merkle, merkle_proofs, signed_notes
+from heldout.ledger.chain import Chain, Commit
+from heldout.ledger.encoding import encode
+from heldout.ledger.keys import PrivateKey
+from heldout.stores.locations import store_at
+from support.samples import write
+
+KEY = PrivateKey(b"1" * 32)
+PIECES = st.binary(max_size=3) | st.sampled_from(
+    [b"\n", b"\n\n", b" ", b"=", b"0", b"\xe2\x80\x94 ", b"\\ud800", b"[" * 2000, b"\xff" * 8]
+)
+SIMPLE = st.sampled_from([None, True, False, 0, 1, 2, 3, -1, 2**53 - 1, "", "a", "0" * 64, [], {}])
+
+
+def examples(count):
+    return settings(max_examples=count * int(os.environ.get("FUZZ", 1)))
+
+
+@st.composite
+def damaged(draw, whole):
+    """Up to three spans give way to other bytes, or to bytes from elsewhere in it."""
+    data, spots = whole, st.integers(0, len(whole))
+    for _ in range(draw(st.integers(1, 3))):
+        at, source, gone = draw(spots), draw(spots), draw(st.integers(0, 2) | spots)
+        piece = draw(PIECES | st.just(whole[source : source + gone + 1]))
+        data = data[:at] + piece + data[at + draw(st.sampled_from([gone, len(piece)])) :]
+    assume(data != whole)
+    return data
+
+
+def slots(value):
+    """Every place in a JSON value, as its container and its key."""
+    keys = value if isinstance(value, dict) else range(len(value) if type(value) is list else 0)
+    return [slot for key in keys for slot in [(value, key), *slots(value[key])]]
+
+
+@st.composite
+def reshaped(draw, whole, others):
+    """Still canonical JSON. One value is gone, doubled, or one that its key has among `others`."""
+    value = json.loads(whole)
+    parent, key = draw(st.sampled_from(slots(value.get("event") or value)))
+    how = draw(st.integers(0, 5))
+    if how == 0:
+        del parent[key]
+    elif how == 1 and isinstance(parent[key], list):
+        parent[key] *= 2
+    else:
+        known = [row[name] for row, name in others if name == key]
+        parent[key] = draw(st.sampled_from(known) if known and how > 3 else SIMPLE)
+    return encode(value)
+
+
+@examples(300)
+@given(st.data())
+def test_a_damaged_note_never_gives_a_text_that_was_not_signed(data):
+    checkpoint = signed_notes.Checkpoint("a" * 64, 10, b"r" * 32)
+    note = signed_notes.sign(checkpoint.text(), "us", KEY)
+    changed = data.draw(damaged(note))
+    if (text := signed_notes.signed_text(changed, "us", KEY.public)) is not None:
+        # Only a line with someone else's signature may have been added.
+        assert text == checkpoint.text()
+        assert note.splitlines()[-1] in changed.splitlines() and changed.endswith(b"\n")
+    if claim := signed_notes.claim_of(changed, {"us": KEY.public}):
+        assert not signed_notes.is_exactly_signed(*claim)
+    if claimed := signed_notes.checkpoint_in(changed):
+        ledger, size, root = changed.split(b"\n")[:3]
+        assert claimed == (ledger.decode(), int(size), b64decode(root))
+
+
+def subtree(low, high):
+    return merkle.EMPTY.extended(merkle.leaf_hash(b"%d" % n) for n in range(low, high)).root()
+
+
+@examples(300)
+@given(st.integers(1, 20), st.integers(1, 20), st.data())
+def test_no_proof_holds_but_the_true_one(one, other, data):
+    old, new = sorted((one, other))
+    spans = st.tuples(st.integers(0, new), st.integers(0, new)).map(lambda s: subtree(*sorted(s)))
+
+    def changed(path):
+        at, gone = data.draw(st.integers(0, len(path))), data.draw(st.integers(0, 2))
+        added = data.draw(st.lists(spans | st.binary(max_size=64), max_size=2))
+        return [*path[:at], *added, *path[at + gone :]]
+
+    leaf, root = subtree(old - 1, old), subtree(0, new)
+    path = changed(true := merkle_proofs.prove_inclusion(subtree, old - 1, new))
+    index = data.draw(st.just(old - 1) | st.integers(-1, 2**53))
+    holds = merkle_proofs.check_inclusion(leaf, index, new, path, root)
+    assert holds == ((index, path) == (old - 1, true))
+    path = changed(true := merkle_proofs.prove_consistency(subtree, old, new))
+    assert merkle_proofs.check_consistency(old, subtree(0, old), new, root, path) == (path == true)
+
+
+def test_a_changed_receipt_never_proves_what_the_ledger_does_not_hold(team):
+    old = write("old.txt", team.cli("checkpoint").out)
+    team.reach("frozen").ok("prove", 2, 8, "--since", old, "--output", "receipt.json")
+    whole, true = Path("receipt.json").read_bytes(), heldout.check_receipt("receipt.json")
+    with heldout.Ledger(team.ledger) as ledger:
+        log, values = heldout.log(ledger), slots(json.loads(whole))
+
+    @examples(200)
+    @given(st.booleans(), st.data())
+    def check(as_json, data):
+        changed = data.draw(reshaped(whole, values) if as_json else damaged(whole))
+        Path("changed.json").write_bytes(changed)
+        with suppress(BadInput, Untrusted):
+            proved = heldout.check_receipt("changed.json")
+            assert (proved.ledger, proved.size, proved.key) == (true.ledger, true.size, true.key)
+            assert proved.extends in (None, true.extends)
+            assert all(event in log for event in proved.events)
+
+    check()
+
+
+@pytest.fixture
+def sample(tmp_path):
+    """The commits of a ledger that has every type of event, and its artifacts."""
+    with closing(store_at(str(shutil.copytree(SAMPLE, tmp_path / "sample")))) as store:
+        yield list(store.commits(0)), store.read_artifact
+
+
+def test_no_damaged_commit_is_admitted(sample):
+    commits, read = sample
+    chain = Chain(RULEBOOK, read)
+
+    @examples(8)
+    @given(st.data())
+    def check(commit, data):
+        parts = [*commit.bodies, commit.note]
+        at = data.draw(st.integers(0, len(parts) - 1))
+        parts[at] = data.draw(damaged(parts[at]))
+        with pytest.raises(Untrusted):
+            chain.verify(Commit(parts[:-1], parts[-1]))
+
+    for commit in commits:
+        check(commit)
+        chain.extend(chain.verify(commit))
+
+
+def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(sample):
+    commits, read = sample
+    values = slots([json.loads(body) for commit in commits for body in commit.bodies])
+    chain = Chain(RULEBOOK, read)
+
+    @examples(15)
+    @given(st.data())
+    def check(commit, data):
+        bodies = list(commit.bodies)
+        at = data.draw(st.integers(0, len(bodies) - 1))
+        bodies[at] = data.draw(reshaped(bodies[at], values))
+        tree = chain.tree.extended(leaves := [*map(merkle.leaf_hash, bodies)])
+        end = signed_notes.Checkpoint(
+            chain.checkpoint.ledger or leaves[0].hex(), tree.size, tree.root()
+        )
+        note = signed_notes.sign(end.text(), json.loads(bodies[0])["actor"], KEY)
+        with suppress(Untrusted):
+            assert [*map(encode, chain.verify(Commit(bodies, note)).entries)] == bodies
+
+    for commit in commits:
+        chain.rulebook = replace(RULEBOOK, signer=lambda state, entry: KEY.public)
+        check(commit)
+        chain.rulebook = RULEBOOK
+        chain.extend(chain.verify(commit))
+
+
+def test_changed_evidence_is_read_or_has_faults():
+    wholes = [path.read_bytes() for path in sorted(ROOT.glob("examples/evidence/*/*.jsonl"))]
+    values = slots([json.loads(line) for whole in wholes for line in whole.splitlines()])
+
+    @examples(200)
+    @given(st.sampled_from(range(len(wholes))), st.booleans(), st.data())
+    def check(which, as_json, data):
+        lines = wholes[which].splitlines()
+        at = data.draw(st.integers(0, len(lines) - 1))
+        lines[at] = data.draw(reshaped(lines[at], values) if as_json else damaged(lines[at]))
+        Path("changed.jsonl").write_bytes(b"\n".join(lines))
+        with suppress(BadInput):
+            faults = heldout.check_evidence("changed.jsonl").faults
+            assert all(0 < fault.line <= len(b"\n".join(lines).split(b"\n")) for fault in faults)
+
+    check()
+
+
+def test_a_changed_bundle_gives_the_same_score_or_none_and_writes_nothing(team, tmp_path):
+    team.reach("spent").ok("export", "p", "bundle.zip")
+    whole, score = Path("bundle.zip").read_bytes(), heldout.replay("bundle.zip")
+    with zipfile.ZipFile("bundle.zip") as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    (changed := Path("a/b/changed.zip")).parent.mkdir(parents=True)
+    changed.touch()
+    before = sorted(tmp_path.rglob("*"))
+    strays = ["../out", f"{tmp_path}/out", "artifacts/../../out", "..\\out", "out/", "artifacts/a"]
+
+    @examples(150)
+    @given(damaged(whole) | damaged(whole[-600:]).map(lambda end: whole[:-600] + end))
+    def in_the_zip(data):
+        changed.write_bytes(data)
+        with suppress(BadInput, Untrusted):
+            assert heldout.replay(changed) == score
+
+    @examples(100)
+    @given(st.sampled_from([*members, *strays]), st.data())
+    def in_a_member(name, data):
+        with zipfile.ZipFile(changed, "w") as archive:
+            other = {name: data.draw(damaged(members.get(name, b"")))}
+            for member, content in (members | other).items():
+                archive.writestr(member, content)
+        with pytest.raises(Untrusted):
+            heldout.replay(changed)
+
+    in_the_zip()
+    in_a_member()
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+WORDS = [
+    *("https://", "git@", "pkg:github/", "gh:", "github.com", "gitlab.com", "api.", "www.", "a.io"),
+    *("api/v4/projects/", "repos/", "/repository", "/blob/", "/-/", "%2f", "%2e", "%00", ".git"),
+    *"aB1/////..:@-~#?% \n\\\N{KELVIN SIGN}\N{LATIN SMALL LETTER E WITH ACUTE}",
+]
+
+
+@examples(500)
+@example("www./a")
+@example("a/b.git.git")
+@given(st.lists(st.sampled_from(WORDS), max_size=12).map("".join) | st.text())
+def test_a_repositorys_name_is_one_safe_relative_path(text):
+    if (name := canonical_name(text)) is not None:
+        assert all(re.fullmatch(r"\.*[a-z0-9_-][a-z0-9_.-]*", part) for part in name.split("/"))
+        assert canonical_name(name) == name
+
+
+@pytest.mark.parametrize("start", ["", "https://", "a.io/api/v4/projects/", "a.io:"])
+def test_a_very_long_name_is_refused_at_once(start):
+    for word in ("/", "a/", "@", "a:", "%2f", "a.com-"):
+        assert canonical_name(start + word * 100_000 + "!\n!") is None

@@ -1,0 +1,346 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import io
+import json
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from heldout.cli.demo_files import write_sample
+from heldout.files.build_digests import digest_of
+from support import analysis, arms, fixes, records, samples
+from support.cli import cli, ok
+from support.manual import ROOT, Page, blocks, commands_on
+from support.repositories import Repository, git
+from support.samples import write
+
+PAGES = ["README.md", *(p.relative_to(ROOT).as_posix() for p in sorted(ROOT.glob("[dlp]*/*.md")))]
+INIT = "init --as custodian --reviewer reviewer=reviewer.pub"
+STEPS = (
+    "freeze sample cases.csv",
+    "plan plan.toml",
+    "seal sample-1.0 detector detector/",
+    "admit sample-1.0",
+    "spend sample-1.0",
+)
+
+
+def named_for(page):
+    return "test_" + Path(page).stem.lower().replace("-", "_")
+
+
+@pytest.fixture
+def page(request, tmp_path, monkeypatch):
+    """The page that the test is named for, beside the demo's files. `rest` ends each test."""
+    [name] = (name for name in PAGES if commands_on(name) and named_for(name) == request.node.name)
+    write_sample(tmp_path)
+    monkeypatch.setenv("HELDOUT_KEY", "custodian")
+    for key in () if name == "README.md" else ("custodian", "reviewer", "ci", "auditor"):
+        ok("keygen", key)
+    return Page(name)
+
+
+def take(page, steps=0):
+    """Start a ledger, and take the demo's first steps."""
+    page.words["LEDGER-ID"] = ok(*INIT.split())["ledger"]
+    for step in STEPS[:steps]:
+        if proposal := ok(*step.split()).get("proposal"):
+            ok("approve", proposal, "--conflicts=none", "--key=reviewer")
+
+
+def test_every_page_with_commands_has_its_test():
+    assert [name for name in PAGES if commands_on(name) and named_for(name) not in globals()] == []
+
+
+def test_readme(page):
+    page.run("keygen", "keygen", "init", "freeze", "approve")
+    page.approved("plan")
+    page.run("seal")
+    page.approved("admit")
+    page.rest()
+    [shown] = re.findall(r"```\n(scope.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    lines = [line.split() for line in page.printed.splitlines()]
+    assert all(line.split() in lines for line in shown.splitlines())
+
+
+def test_custodians(page, data):
+    page.words["expectedresults-0.1.csv"] = data / "owasp-python-bandit/expectedresults-0.1.csv"
+    page.words["CVEs"] = data / "ossf-cves/CVEs"
+    write("dev-cases.csv", Path("cases.csv").read_text().replace("sample/app", "sample/practice"))
+    Path("dev").mkdir()
+    for report in Path("detector").iterdir():
+        shutil.copy(report, Path("dev", report.name.replace("app", "practice")))
+    page.run("init", "freeze sample", "review", "approve", "freeze owasp", "reject")
+    page.run("freeze ossf", "withdraw", "plan")
+    page.approved("plan")
+    page.run("findings", "rehearse", "seal", "seal")
+    page.approved("admit")
+    page.rest()
+
+
+def test_auditors(page):
+    take(page, 5)
+    page.aside("export sample-1.0 bundle.zip")
+    page.aside("checkpoint > old.txt")
+    page.aside("population open sample")
+    for name in ("new.txt", "checkpoint.txt"):
+        page.aside(f"checkpoint > {name}")
+    page.rest()
+
+
+def test_scoring_jobs(page):
+    take(page, 5)
+    page.rest()
+
+
+def test_authority(page):
+    take(page)
+    for start in ("role grant", "role grant"):
+        page.approved(start)
+        page.words["31"] = ok("status")["position"]
+    page.approved("role suspend", "role resume", "role revoke")
+    page.run("role delegate")
+    page.aside("keygen second")
+    page.aside("role grant second reviewer --public-key second.pub --reason joins")
+    page.approve()
+    page.approved("role policy")
+    page.rest()
+
+
+def test_reservations(page):
+    take(page, 1)
+    Repository(Path("clones/acme/gadget")).git(
+        "remote", "add", "origin", "https://github.com/acme/gadget"
+    )
+    reply = {"full_name": "acme/gadget", "html_url": "https://github.com/acme/gadget", "fork": True}
+    reply["parent"] = {
+        "full_name": "oldcorp/gadget",
+        "html_url": "https://github.com/oldcorp/gadget",
+    }
+    write("replies/gadget.json", json.dumps(reply))
+    page.approved("repository link")
+    page.run("repository suggest")
+    page.approved("repository link")
+    page.words["."] = write("tree/notes.md", "See https://github.com/acme/prompted").parent
+    page.run("discover")
+    page.approved("influence", "population withdraw", "freeze sample-b")
+    rows = [f"{n},vulnerable,sample/part{n},89,python" for n in range(4)]
+    write("cases.csv", "\n".join(["id,label,repository,cwe,ecosystem", *rows]))
+    page.rest()
+
+
+def test_guard(page, monkeypatch):
+    take(page, 1)
+    for variable, name in (("HELDOUT_KEY", "custodian"), ("HELDOUT_LEDGER", ".heldout")):
+        monkeypatch.setenv(variable, str(Path(name).absolute()))
+    page.words["reviewer"] = Path("reviewer").absolute()
+    monkeypatch.chdir(write("tree/docs/survey.md", "example.org/sample/app07").parents[1])
+    git(".", "init", "-q")
+    git(".", "add", ".")
+    page.run("guard .", code=1)
+    page.approved("repository allow", "population withdraw")
+    page.rest()
+
+
+def mail(page):
+    records.table("test.csv", 1600)
+    records.table("train.csv", 50, start=5000)
+    records.predictions("predictions.csv", count=1600)
+    write("plan.toml", blocks("docs/records.md", "toml")[0])
+    take(page)
+
+
+def test_records(page):
+    mail(page)
+    page.approved("freeze", "influence", "plan")
+    page.rest()
+
+
+def test_decisions(page):
+    mail(page)
+    terms = re.sub(r"\[compare\][^[]*", page.block("toml"), Path("plan.toml").read_text())
+    policy = page.block("toml", 1) + page.block("toml", 3)
+    for step in (
+        "freeze mail test.csv --format records",
+        f"plan {write('plan.toml', terms)}",
+        f"evidence policy {write('policy.toml', policy)}",
+    ):
+        page.aside(step)
+        page.approve()
+    for arm, cost in (("new", 1), ("old", 2)):
+        page.aside(f"seal mail-2 {arm} predictions.csv --cost {cost}")
+    page.aside("admit mail-2")
+    page.approve()
+    page.aside("spend mail-2")
+    now = ok("log")["events"][-1]["time"]
+    report = write("junit.xml", f'<testsuite timestamp="{now}"><testcase name="a"/></testsuite>')
+    digests = iter(
+        [ok("evidence", "policy")["digest"], *map(digest_of, (report, write("card.md", "A card.")))]
+    )
+    write("request.toml", re.sub("DIGEST", lambda _: next(digests), page.block("toml", 2)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HELDOUT_KEY", "reviewer")
+        page.run("evidence approve")
+    page.rest()
+    assert "PROMOTE" in Path("GITHUB_STEP_SUMMARY").read_text()
+
+
+def test_curation(page, monkeypatch):
+    take(page)
+    made = fixes.repository("expressjs/morgan", ordinary=2)
+    page.words["e329663836"] = made.fix
+    event = {
+        "type": "GIT",
+        "repo": "https://github.com/expressjs/morgan",
+        "events": [{"introduced": "0"}, {"fixed": made.fix}],
+    }
+    record = {
+        "id": "SAMPLE-1",
+        "affected": [{"ranges": [event]}],
+        "database_specific": {"cwe_ids": ["CWE-89"]},
+    }
+    write("advisories/sample.json", json.dumps(record))
+    table = write("fixes.csv", page.block("csv").replace("e329663836", made.fix))
+    page.aside(f"curate add table {table} --clones clones")
+    shutil.copy(samples.plan_file(), "draft.toml")
+    page.run("curate sites", "curate add")
+    monkeypatch.setattr("sys.stdin", io.StringIO("q\n"))
+    page.run("curate review web --conflicts")
+    with monkeypatch.context() as patch:
+        patch.setenv("HELDOUT_KEY", "reviewer")
+        page.run("curate sheet")
+        fixes.accept_all(Path("sheet/reviews.csv"))
+        page.run("curate review")
+    page.run("curate status")
+    page.approved("curate freeze")
+    page.words["CASE-OR-COMMIT"] = made.ordinary[0]
+    page.rest()
+
+
+def test_running(page, sandbox, monkeypatch):
+    take(page)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    shutil.move(arms.cases(1, "sample/practice"), "development.csv")
+    page.aside(f"freeze web {arms.cases(4)}")
+    page.approve()
+    # Its gate on ordinary changes needs 73 of them, each a run of Bandit.
+    terms = re.sub("ordinary_alarm_rate.*", "", page.block("toml"))
+    terms = 'unit = "case"\n' + terms.replace("1.9.4", version("bandit"))
+    write(
+        "plan.toml",
+        'candidate = "bandit"\n'
+        + terms
+        + '[arms.semgrep]\nversion = "1"\ncommand = ["true", "{input}"]\n'
+        + page.block("toml", 2),
+    )
+    page.aside("plan plan.toml --check")
+    write("plan.toml", terms)
+    page.run("run", "budget")
+    page.approved("plan")
+    page.run("run", "admit")
+    # The ways out need a run that has failed twice.
+    page.aside(f"freeze failing {arms.cases(4, 'sample/failing')}")
+    page.approve()
+    failing = terms.replace("web", "failing").replace("bandit-1.9", "failing")
+    failing = re.sub("command = .*", 'command = ["false", "{input}"]', failing)
+    page.aside(f"plan {write('plan.toml', failing)}")
+    page.approve()
+    for _ in range(2):
+        assert cli("run", "failing", "--clones=clones", "--despite-samples").code == 1
+    write("plan.toml", failing.replace("0.01", "1"))
+    page.approved("plan")
+    page.aside("population open failing")
+    page.words["bandit-1.9"] = "failing"
+    page.rest()
+
+
+def test_the_manuals_ruff_and_semgrep_arms_pass_their_check(sandbox, server, monkeypatch):
+    semgrep = Path(server("TEST_SEMGREP"))
+    folders = Path(sys.executable).parent, semgrep.parent, os.environ["PATH"]
+    monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
+    asked = [semgrep, "--version", "--disable-version-check"]
+    installed = iter([version("ruff"), subprocess.check_output(asked, text=True).strip()])
+    both = blocks("docs/running.md", "toml")[1]
+    both = re.sub('(?m)^version = ".*"', lambda _: f'version = "{next(installed)}"', both)
+    shutil.copytree(ROOT / "examples/arbitration", "rules", ignore=shutil.ignore_patterns("*.toml"))
+    tried = ok("run", arms.plan(both), "--check")
+    assert tried["passed"] and tried["arms"]["ruff"]["findings"][0]["cwes"] == [89]
+
+
+def test_stores(page, place, monkeypatch):
+    take(page, 2)
+    page.words |= {"/backups/ledger": "mirror", "plan/bandit-1.8": "plan/sample-1.0", "3600": "0"}
+    page.run("head", code=1)
+    page.words["2"] = "0"
+    page.words["s3://team-bucket/ledger"] = place("s3").url
+    page.run("head", "copy", "copy")
+    monkeypatch.setenv("HELDOUT_LEDGER", place("s3").url)
+    page.rest()
+
+
+def test_recovery(page):
+    take(page, 1)
+    shutil.copytree(".heldout", "restored")
+    shutil.rmtree(".heldout")
+    page.rest()
+
+
+def test_evidence(page):
+    runpy.run_path(write("example.py", page.block("python")))
+    page.rest()
+    assert [row["rule"] for row in ok("findings", "app.jsonl")["findings"]] == ["taint-flow/flows"]
+
+
+def test_analysis(page):
+    take(page, 5)
+    page.words["PLAN"] = "sample-1.0"
+    page.run("score")
+    gates, model, both, stages = (page.block("toml", number) for number in range(4))
+    for name in ("detector.py", *(f"ask/{part}" for part in analysis.MODEL)):
+        write(name, name)
+    said = analysis.text(analysis.asked(line=1), analysis.asked(answers=["no"]))
+    for part, own in analysis.MODEL.items():
+        said = said.replace(own, digest_of(Path("ask", part)))
+    command = json.dumps([sys.executable, "-c", f"print({said!r})", "{input}"])
+    top = 'name = "p"\npopulation = "pop"\nscopes = ["sqli/python"]\nunit = "case"\n'
+    replies, _, model = model.partition("\n\n")
+    taint = gates.replace("[gates]", replies) + 'files = ["detector.py"]\nisolation = "none"\n'
+    taint += f"command = {command}\n"
+    others = '[arms.bandit]\nversion = "1"\n[arms.semgrep]\nversion = "1"\n'
+    others += 'deterministic = true\nentails = ["x"]\n'
+    write("plan.toml", top + taint + model + stages + others + both)
+    shutil.move(arms.cases(4, "sample/practice"), "development.csv")
+    page.words |= {"DIR": "clones", "report.sarif": "detector/sample__app00.sarif"}
+    page.run("rehearse")
+    write("plan.toml", samples.plan_file().read_text())
+    page.rest()
+
+
+def test_the_python_example(tmp_path):
+    write_sample(tmp_path)
+    [example] = blocks("docs/python.md", "python")
+    assert runpy.run_path(write("example.py", example))["score"].plan == "sample-1.0"
+
+
+def test_the_example_files(team):
+    [cases], [plan] = (blocks("docs/files.md", language) for language in ("csv", "toml"))
+    assert team.reviewed("freeze", "shop", write("cases.csv", cases))["census"]["inputs"] == 2
+    error = team.refused("insufficient", "plan", write("plan.toml", plan))
+    assert {gate["metric"] for gate in error["gates"]} == {"recall", "precision_with_unmatched"}
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links(name):
+    page = ROOT / name
+    for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists()
+        titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if heading else [""]
+        assert heading in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]

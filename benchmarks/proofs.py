@@ -18,7 +18,7 @@ from pathlib import Path
 from pymerkle import SqliteTree
 
 import heldout
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.ledger.signed_notes import Checkpoint
 
 WARM = 500
@@ -33,7 +33,7 @@ def write_ledger(events: int) -> list[Checkpoint]:
         heldout.init(ledger, "c", reviewers={"r": "r.pub"})
         action = heldout.influence(ledger, "i.csv").action
 
-        def batch(writing: Writing) -> Iterator[heldout.Event]:
+        def batch(writing: Transaction) -> Iterator[heldout.Event]:
             view = writing.view
             for ahead in range(0, 100, 2):
                 writing.view = view._replace(

@@ -6,7 +6,7 @@ from heldout.auditing.follow import LedgerApplication, follow
 from heldout.auditing.prove import Proved, check_receipt, prove
 from heldout.auditing.receipts import Receipt
 from heldout.auditing.verify import SignedCheckpoint, Verified, checkpoint, verify
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection as Ledger
 from heldout.client.proposing import Proposed, Recorded
 from heldout.curation.add_candidates import (
     Added,

@@ -67,7 +67,7 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(?i)(password\s*=\s*)('[^']*'|[^\s&]+)", r"\1***", text)
 
 
-def some(names: Iterable[object], most: int = 8) -> str:
+def format_list(names: Iterable[object], most: int = 8) -> str:
     """A list that is short enough for one message."""
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
@@ -78,5 +78,5 @@ def pluralize(noun: str) -> str:
     return re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x")) else "s")
 
 
-def counted(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     return f"{number:,} {noun if number == 1 else pluralize(noun)}"

@@ -59,7 +59,7 @@ class GuardItem(pytest.Item):
 
     def _guard(self) -> tuple[list[str], bool]:
         """Return what there is to complain of, and whether that is a check's yes or no."""
-        from heldout.client.connection import Ledger
+        from heldout.client.connection import Connection
         from heldout.errors import HeldoutError, Refused
         from heldout.escaping import safe
         from heldout.guarding.guard import guard
@@ -67,7 +67,7 @@ class GuardItem(pytest.Item):
 
         root, census = self.config.rootpath, self.config.getini("heldout_census")
         try:
-            with Ledger(os.environ.get("HELDOUT_LEDGER") or root / ".heldout") as ledger:
+            with Connection(os.environ.get("HELDOUT_LEDGER") or root / ".heldout") as ledger:
                 result = guard(ledger, root, census=root / census if census else None)
         except HeldoutError as error:
             return [safe(str(error))], isinstance(error, Refused)

@@ -119,11 +119,12 @@ def status_that_does(statement, *arguments):
     """Run `heldout status`, with a fault put into it."""
     program = f"""
 import sys, threading
-from heldout.cli import app, reading
+from heldout.cli import query_commands as reading
+from heldout.terminal import command as app
 from heldout.errors import Refused
 def status(ledger):
     {statement}
-    return app.Shown({{}}, [])
+    return app.CommandOutput({{}}, [])
 reading.status = status
 from heldout.__main__ import main
 main()"""
@@ -140,7 +141,7 @@ main()"""
         "sys.exit(0)",
         "sys.exit(1)",
         "raise Refused('no', 'No.', 'Stop.', detail=object())",
-        "return app.Shown(object(), [])",
+        "return app.CommandOutput(object(), [])",
     ],
 )
 def test_a_fault_in_heldout_exits_4_and_quotes_nothing(statement):

@@ -250,9 +250,7 @@ def test_clones_are_fetched_into_a_cache_only_on_request(team, monkeypatch, tmp_
 def test_a_check_fetches_a_repository_from_its_own_host(team, monkeypatch):
     added(team, [repository("sample/one"), repository("git.example.org/two")])
     asked = []
-    monkeypatch.setattr(
-        "heldout.curation.derivation.derive.fetch_clone", lambda url, _: asked.append(url)
-    )
+    monkeypatch.setattr("heldout.clones.clone_folder.fetch_clone", lambda url, _: asked.append(url))
     team.ok("curate", "check", "pop", "--clones=clones", "--fetch")
     assert asked == ["https://git.example.org/two", "https://github.com/sample/one"]
 

@@ -16,7 +16,12 @@ CUSTODIAN, BOTH_CUSTODIAN, BOTH_REVIEWER, REVIEWER, RUNNER = range(2, 7)
 @pytest.fixture
 def clock(monkeypatch):
     def set_to(time):
-        for module in ("ledger.log", "operations.access", "operations.writing", "operations.roles"):
+        for module in (
+            "ledger.log",
+            "client.connection",
+            "client.transaction",
+            "team.role_operations",
+        ):
             monkeypatch.setattr(f"heldout.{module}.now", lambda: time)
 
     return set_to

@@ -15,6 +15,7 @@ from heldout.ledger.pinned_replay import follow
 from heldout.ledger.pins import Pin
 from heldout.scoring.comparison import Paired, comparison_of
 from heldout.scoring.figures import Tallied
+from heldout.scoring.kind_scoring import ArmTally
 from heldout.scoring.observed import Cost
 from heldout.scoring.tallies import Tally
 from heldout.statistics.intervals import newcombe, six_places, wilson
@@ -183,9 +184,9 @@ def test_a_class_is_compared_only_on_its_own_gates():
 def test_a_cost_is_not_lower_than_one_that_is_unknown_or_in_another_unit(theirs):
     plan = write("plan.toml", COMPARE + "lower_cost = true\n" + ARMS)
     terms, ours = read_plan(plan, rehearsal=True), Cost("1", "declared")
-    arms = dict.fromkeys("ab", Tallied({}, Tally({}, {}), []))
+    arms = dict.fromkeys("ab", ArmTally(Tallied({}, Tally({}, {}), [])))
     for costs in ({"a": ours, "b": theirs}, {"a": theirs, "b": ours}):
-        assert not comparison_of(terms, arms, costs, {}, None).lower_cost.passed
+        assert not comparison_of(terms, arms, costs, None).lower_cost.passed
 
 
 def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):

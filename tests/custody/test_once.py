@@ -268,7 +268,7 @@ def test_an_observations_totals_are_its_own(team):
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
-        writing = ledger.writing(ledger.view())
+        writing = ledger.begin(ledger.view())
         [only] = manifest_of(writing, writing.state.existing(POPULATIONS, "pop")).inputs
     seal_unchecked(team, Findings({only.id: ()}), Totals("findings", 1, 7))
     team.refused("totals_contradicted", "admit", "p")

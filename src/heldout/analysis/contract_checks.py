@@ -15,7 +15,7 @@ from heldout.analysis.evidence_records import (
 )
 from heldout.custody.plans.arms import Arm, LanguageModel
 from heldout.custody.plans.contracts import Conclusion, Contract
-from heldout.errors import some
+from heldout.errors import format_list
 
 _TYPES = {"boolean": bool, "integer": int, "word": str, "text": str}
 
@@ -62,7 +62,7 @@ def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
     yield from _undeclared(end, "ecosystem", end.bytes, ecosystems)
     if end.skipped:
         yield Breach(
-            end, "stage_skipped", f"it skipped {some(end.skipped)}, so silence means nothing"
+            end, "stage_skipped", f"it skipped {format_list(end.skipped)}, so silence means nothing"
         )
     if any(end.bytes.values()) == end.unsupported and not end.unread:
         cause = "it read no bytes" if not end.unsupported else "it read bytes"
@@ -71,7 +71,7 @@ def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
         q.packet.ecosystem for q in evidence.questions if not end.bytes.get(q.packet.ecosystem)
     }:
         yield Breach(
-            end, "nothing_read", f"it has questions on {some(sorted(unread))}, but no bytes"
+            end, "nothing_read", f"it has questions on {format_list(sorted(unread))}, but no bytes"
         )
 
 
@@ -113,7 +113,7 @@ def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
             yield Breach(packet, "bad_field", f"the field {name} is not of the type {field.type}")
         elif field.words and given[name] not in field.words:
             yield Breach(
-                packet, "bad_field", f"the field {name} is none of: {some(field.words, 30)}"
+                packet, "bad_field", f"the field {name} is none of: {format_list(field.words, 30)}"
             )
 
 
@@ -125,7 +125,9 @@ def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
     yield from _undeclared(said, "reason", filter(None, [said.reason]), contract.reasons)
     if (ruling.outcome == "indeterminate") != bool(said.reason):
         cause = "a decision gives a reason exactly if it is indeterminate"
-        yield Breach(said, "bad_reason", f"{cause}. The reasons are: {some(contract.reasons, 30)}")
+        yield Breach(
+            said, "bad_reason", f"{cause}. The reasons are: {format_list(contract.reasons, 30)}"
+        )
     yield from _of_steps(question, ruling.outcome)
     if ruling.outcome == "indeterminate":
         return
@@ -137,7 +139,7 @@ def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
     if lacking := _lacking(packet, {*present, *(k for k in needs if needs[k] == "required")}):
         yield Breach(said, "not_determinate", f"{must}: {lacking}")
     if absent := sorted({*ruling.parts} - {part.kind for part in packet.parts}):
-        yield Breach(said, "unsupported", f"{said.decision} needs the part {some(absent)}")
+        yield Breach(said, "unsupported", f"{said.decision} needs the part {format_list(absent)}")
     if ruling.constraints and {*ruling.constraints}.isdisjoint(c.kind for c in packet.constraints):
         needed = " or ".join(ruling.constraints)
         yield Breach(said, "unsupported", f"{said.decision} needs the constraint {needed}")
@@ -205,5 +207,5 @@ def _undeclared(
     record: Line, what: str, used: Iterable[str | int], known: Collection[str | int]
 ) -> Iterator[Breach]:
     for word in dict.fromkeys(word for word in used if word not in known):
-        has = some(sorted(map(str, known)), 30)
+        has = format_list(sorted(map(str, known)), 30)
         yield Breach(record, "undeclared", f"the {what} {word} is not declared. These are: {has}")

@@ -8,24 +8,26 @@ from typing import Annotated
 import msgspec
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import BadInput, counted
+from heldout.client.connection import Connection
+from heldout.errors import BadInput, format_count
 from heldout.projections.results import to_json
 from heldout.terminal import text
-from heldout.terminal.command import At, Shown, Trust
+from heldout.terminal.command import At, CommandOutput, Trust
 from heldout.terminal.score_text import provenance_lines
 
 _LONGEST_CELL = 100
 
 
-def verify(ledger: Ledger, trust: Trust = None) -> Shown:
+def verify(ledger: Connection, trust: Trust = None) -> CommandOutput:
     """Check every signature, rule, artifact and recorded result."""
     from heldout.auditing import verify as auditing
 
     result = auditing.verify(ledger, trust=trust)
     lines = [
-        f"Verified {counted(result.events, 'event')} in {counted(result.commits, 'commit')}, "
-        f"{counted(result.artifacts, 'artifact')} and {counted(result.results, 'result')}.",
+        f"Verified {format_count(result.events, 'event')} in "
+        f"{format_count(result.commits, 'commit')}, "
+        f"{format_count(result.artifacts, 'artifact')} and "
+        f"{format_count(result.results, 'result')}.",
         *text.cautions(result.cautions),
         "",
         *provenance_lines(result.ledger),
@@ -34,23 +36,23 @@ def verify(ledger: Ledger, trust: Trust = None) -> Shown:
         *(f"  - {doubt}" for doubt in result.not_ruled_out),
         *text.then("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
     ]
-    return Shown(result, lines)
+    return CommandOutput(result, lines)
 
 
-def checkpoint(ledger: Ledger) -> Shown:
+def checkpoint(ledger: Connection) -> CommandOutput:
     """Print a signed note that pins the history so far, to publish or mail."""
     from heldout.auditing import verify as auditing
 
     result = auditing.checkpoint(ledger)
     notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
-    return Shown(result, map(text.Row, result.note.splitlines()), notes=notes)
+    return CommandOutput(result, map(text.Row, result.note.splitlines()), notes=notes)
 
 
 def why(
-    ledger: Ledger,
+    ledger: Connection,
     position: Annotated[int, typer.Argument(metavar="POSITION", help="From `heldout log`.")],
     at: At = None,
-) -> Shown:
+) -> CommandOutput:
     """Show the grants and approvals behind an event, and whether they are still good."""
     from heldout.auditing import explain
 
@@ -72,7 +74,7 @@ def why(
         )
         grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
         was_approved = any(at < position for at in then.approvals)
-        review = f", with {counted(len(then.approvals), 'approval')}" if was_approved else ""
+        review = f", with {format_count(len(then.approvals), 'approval')}" if was_approved else ""
         yield ""
         yield f"Then: it was authorized, {grant}{review}{', unreviewed' * then.solo}."
         if result.now.good:
@@ -82,11 +84,11 @@ def why(
             yield from (f"  - {problem.message}" for problem in result.now.problems)
         yield from text.then(f"heldout prove {position}")
 
-    return Shown(result, lines())
+    return CommandOutput(result, lines())
 
 
 def diff(
-    ledger: Ledger,
+    ledger: Connection,
     start: Annotated[int, typer.Argument(metavar="A", help="A position.")],
     end: Annotated[int, typer.Argument(metavar="B", help="Another.")],
     projection: Annotated[
@@ -95,7 +97,7 @@ def diff(
             help="status, census, roles (the default three), heads, reviews, scores, watchlist."
         ),
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Show how projections changed between two positions."""
     from heldout.auditing import explain
 
@@ -113,11 +115,11 @@ def diff(
         yield from ["Nothing changed."] * (not result.changes)
         yield from text.then(f"heldout log --at {max(start, end)}")
 
-    return Shown(result, lines())
+    return CommandOutput(result, lines())
 
 
 def prove(
-    ledger: Ledger,
+    ledger: Connection,
     positions: Annotated[
         list[int] | None, typer.Argument(metavar="POSITION...", help="Events to prove, in order.")
     ] = None,
@@ -132,7 +134,7 @@ def prove(
         str | None, typer.Option(metavar="RECEIPT", help="Check one instead, with no ledger.")
     ] = None,
     trust: Trust = None,
-) -> Shown:
+) -> CommandOutput:
     """Write a small receipt for events, or for two checkpoints, that checks offline."""
     from heldout.auditing import prove as proving
     from heldout.files.file_io import write_file
@@ -149,14 +151,14 @@ def prove(
     )
     if output:
         write_file(Path(output), data + b"\n", replaces=b'"signer"')
-        return Shown(receipt, [f"Wrote {output}.", *notes])
+        return CommandOutput(receipt, [f"Wrote {output}.", *notes])
     # In ASCII, so that no character of it is escaped on its way to the terminal.
-    return Shown(
+    return CommandOutput(
         receipt, map(text.Row, json.dumps(json.loads(data), indent=1).split("\n")), notes=notes
     )
 
 
-def _checked(file: str, trust: str | None) -> Shown:
+def _checked(file: str, trust: str | None) -> CommandOutput:
     from heldout.auditing import prove as proving
 
     proved = proving.check_receipt(file, trust=trust)
@@ -170,4 +172,4 @@ def _checked(file: str, trust: str | None) -> Shown:
         *text.cautions([unpinned] * (proved.trust == "unpinned")),
         *text.then("heldout replay BUNDLE", "to check the rules and the score as well"),
     ]
-    return Shown(proved, lines)
+    return CommandOutput(proved, lines)

@@ -18,7 +18,7 @@ from typing import IO, Literal
 import msgspec
 
 from heldout import progress
-from heldout.errors import BadInput, Untrusted, some
+from heldout.errors import BadInput, Untrusted, format_list
 from heldout.files.file_io import (
     LARGEST_DATA,
     LARGEST_SETTINGS,
@@ -171,7 +171,7 @@ class Bundle:
     def require_all_read(self) -> None:
         """A member that the replay did not need is one that nothing vouches for."""
         if self._unread:
-            raise self.damaged(some(sorted(self._unread)), "it is no part of this replay")
+            raise self.damaged(format_list(sorted(self._unread)), "it is no part of this replay")
 
     def damaged(self, member: str, cause: str) -> Untrusted:
         return Untrusted("bad_bundle", f"{member}: {cause}.", _ADVICE, member=member)

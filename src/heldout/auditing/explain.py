@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
 from heldout.custody.reservations.name_lists import OpenNames, opener_of_unsealed
 from heldout.custody.reviews.proposals import pending
 from heldout.custody.rulebook import RULEBOOK
-from heldout.errors import BadInput, Invalid, some
+from heldout.errors import BadInput, Invalid, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.reader import require_position
 from heldout.ledger.state import HEADS, Head
@@ -68,7 +68,7 @@ class Difference(Result, frozen=True):
     changes: list[Change]
 
 
-def why(ledger: Ledger, position: int, *, at: int | None = None) -> Why:
+def why(ledger: Connection, position: int, *, at: int | None = None) -> Why:
     """What authorized an event, and whether that is still good now, or at position `at`."""
     view, prover = ledger.view(at), ledger.log.prover()
     require_position(position, view.checkpoint.size)
@@ -76,13 +76,13 @@ def why(ledger: Ledger, position: int, *, at: int | None = None) -> Why:
     return why_of(view.state, position, ledger.time(view, at), entry_at)
 
 
-def projection(ledger: Ledger, name: str, *, at: int | None = None) -> bytes:
+def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes:
     """The exact bytes of a projection, which depend on the store alone and on no key."""
     view = ledger.replayed(at)
     return to_json(_named(name).of(view, opener_of_unsealed(view.read_artifact)))
 
 
-def diff(ledger: Ledger, start: int, end: int, *names: str) -> Difference:
+def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
     """How projections changed between two positions. By default: status, census and roles."""
     chosen = {name: _named(name) for name in names or _USUAL}
     names_of = ledger.name_opener()
@@ -99,7 +99,7 @@ def diff(ledger: Ledger, start: int, end: int, *names: str) -> Difference:
 def _named(name: str) -> Projection:
     if name not in PROJECTIONS:
         raise BadInput(
-            "bad_value", f'There is no projection "{name}".', f"Use: {some(PROJECTIONS)}."
+            "bad_value", f'There is no projection "{name}".', f"Use: {format_list(PROJECTIONS)}."
         )
     return PROJECTIONS[name]
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from heldout.auditing.bundle import EVENTS, INDEX, Bundle, BundleWriter, Index
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Untrusted
@@ -29,7 +29,7 @@ class Exported(Result, frozen=True):
     size: int
 
 
-def export(ledger: Ledger, plan: str, path: PathName) -> Exported:
+def export(ledger: Connection, plan: str, path: PathName) -> Exported:
     """Write every event so far, the artifacts that their rules read, and this plan's release."""
     target, store = Path(path), ledger.log.store
     with file_errors(target):

@@ -12,7 +12,7 @@ from eventsourcing.persistence import (
 )
 from eventsourcing.utils import Environment
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.rulebook import RULEBOOK
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.merkle import leaf_hash
@@ -43,7 +43,7 @@ class LedgerApplication(Application[str]):
         return _EntryMapper(JSONTranscoder())
 
     def construct_recorder(self) -> ApplicationRecorder:
-        self._ledger = Ledger(self.env.get("HELDOUT_LEDGER"))
+        self._ledger = Connection(self.env.get("HELDOUT_LEDGER"))
         return VerifiedRecorder(self._ledger.log)
 
     def close(self) -> None:
@@ -52,7 +52,7 @@ class LedgerApplication(Application[str]):
 
 
 def follow(
-    ledger: Ledger,
+    ledger: Connection,
     *,
     stream: str | None = None,
     type: str | None = None,

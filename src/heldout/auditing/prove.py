@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from heldout.auditing.receipts import Extended, Included, Receipt, read_receipt
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.authority.founding import LedgerCreated
 from heldout.custody.rulebook import RULEBOOK
@@ -39,7 +39,7 @@ class Proved(Result, frozen=True):
 
 
 def prove(
-    ledger: Ledger,
+    ledger: Connection,
     positions: Sequence[int] = (),
     *,
     since: PathName | None = None,

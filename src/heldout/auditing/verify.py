@@ -1,14 +1,14 @@
 """Verifying a whole ledger."""
 
 from heldout import progress
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.lost_commits import require_no_lost_spend
 from heldout.custody.authority.key_changes import KeyCompromised
 from heldout.custody.model import PLANS
 from heldout.custody.plans.decisions import PlanDecided
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import LOST_ARTIFACTS, LedgerRecovered
-from heldout.errors import Invalid, Untrusted, some
+from heldout.errors import Invalid, Untrusted, format_list
 from heldout.files.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain, View
 from heldout.ledger.pins import Pin
@@ -42,7 +42,7 @@ class SignedCheckpoint(Result, frozen=True):
     note: str
 
 
-def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
+def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
     """Check every signature, rule and artifact, and compute every recorded result again."""
     pin = read_pin(trust)
     store = ledger.open_log(pin).store
@@ -67,9 +67,11 @@ def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
         if decided.plan in measured:
             _require_promotable(view, decided, position)
     if audit.backwards:
-        audit.cautions.append(f"Claimed time runs backwards at event {some(audit.backwards)}.")
+        audit.cautions.append(
+            f"Claimed time runs backwards at event {format_list(audit.backwards)}."
+        )
     if lost:
-        audit.cautions.append(f"A recovery gave up these artifacts as lost: {some(lost)}.")
+        audit.cautions.append(f"A recovery gave up these artifacts as lost: {format_list(lost)}.")
     size = view.checkpoint.size
     doubts = audit.backwards, audit.cautions, _not_ruled_out(pin, size)
     return Verified(
@@ -77,7 +79,7 @@ def verify(ledger: Ledger, *, trust: PathName | None = None) -> Verified:
     )
 
 
-def checkpoint(ledger: Ledger) -> SignedCheckpoint:
+def checkpoint(ledger: Connection) -> SignedCheckpoint:
     """The latest commit's signed note. In someone else's hands, it pins all history so far."""
     chain = ledger.log.replay()
     return SignedCheckpoint(chain.checkpoint.ledger, chain.tree.size, chain.note.decode())

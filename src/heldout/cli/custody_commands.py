@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import BadInput, Invalid, Refused, counted
+from heldout.client.connection import Connection
+from heldout.errors import BadInput, Invalid, Refused, format_count
 from heldout.running.failure_text import failure_lines
 from heldout.terminal import source_options, text
 from heldout.terminal.analysis_text import FINDING, finding_cells
-from heldout.terminal.command import Once, PlanName, Reason, Shown, Yes, at_terminal, confirm
+from heldout.terminal.command import (
+    CommandOutput,
+    Once,
+    PlanName,
+    Reason,
+    Yes,
+    at_terminal,
+    confirm,
+)
 from heldout.terminal.proposal_text import REPEATED, proposed_lines
 from heldout.terminal.review_text import allowance_lines
 from heldout.terminal.source_options import ArmName, Check, FreezeClones, Labels, Parts, Replaces
@@ -22,7 +30,7 @@ if TYPE_CHECKING:
 
 
 def freeze(
-    ledger: Ledger,
+    ledger: Connection,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the population.")],
     path: source_options.CasesPath,
     labels: Labels = None,
@@ -48,7 +56,7 @@ def freeze(
     drop_column: source_options.DropColumn = None,
     keep_column: source_options.KeepColumn = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose to put labelled cases into custody."""
     from heldout.kinds.sources import Cases
     from heldout.operations import freezing
@@ -75,11 +83,11 @@ def freeze(
         clones=clones,
         idempotency_key=once,
     )
-    return Shown(frozen, proposed_lines(frozen, frozen.left_out))
+    return CommandOutput(frozen, proposed_lines(frozen, frozen.left_out))
 
 
 def plan(
-    ledger: Ledger,
+    ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="The plan, in TOML.")],
     check: Check = False,
     amend: Annotated[
@@ -89,7 +97,7 @@ def plan(
     reason: Reason = None,
     despite_samples: source_options.DespiteSamples = False,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose what is claimed: arms, scopes, matching and gates."""
     from heldout.operations import planning
 
@@ -99,10 +107,10 @@ def plan(
         proposed = planning.amend_plan(
             ledger, file, reason=reason, despite_samples=despite_samples, idempotency_key=once
         )
-        return Shown(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, proposed_lines(proposed))
     if not check:
         proposed = planning.plan(ledger, file, idempotency_key=once)
-        return Shown(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, proposed_lines(proposed))
     checked = planning.check_plan(ledger, file)
     lines = [
         f"Every claimed scope of {checked.plan} could pass. Nothing was recorded.",
@@ -110,11 +118,11 @@ def plan(
         *allowance_lines(checked.gates),
         *text.then(f"heldout plan {shlex.quote(file)}"),
     ]
-    return Shown(checked, lines)
+    return CommandOutput(checked, lines)
 
 
 def seal(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     arm: ArmName,
     path: Annotated[
@@ -139,7 +147,7 @@ def seal(
         str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")
     ] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Check an arm's output and seal it. Sealing again proposes a replacement."""
     from heldout.kinds.sources import Output
     from heldout.operations import sealing
@@ -149,7 +157,7 @@ def seal(
         checked = sealing.check_seal(ledger, plan, arm, output, clones=clones, outside_families=yes)
         passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
         again = text.then("the same command, without --check")
-        return Shown(checked, [passed, *_path_lines(checked), *again])
+        return CommandOutput(checked, [passed, *_path_lines(checked), *again])
     sealing_it = partial(
         sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once
     )
@@ -161,7 +169,7 @@ def seal(
         confirm(refusal.message, yes)
         sealed = sealing_it(outside_families=True)
     if not isinstance(sealed, sealing.SealedObservation):
-        return Shown(sealed, proposed_lines(sealed))
+        return CommandOutput(sealed, proposed_lines(sealed))
     lines = [
         f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe()}.",
         *_path_lines(sealed),
@@ -169,33 +177,33 @@ def seal(
         *[REPEATED] * sealed.repeated,
         *text.next_steps(sealed.next),
     ]
-    return Shown(sealed, lines)
+    return CommandOutput(sealed, lines)
 
 
 def _path_lines(checked: "SealCheck") -> Iterator[str]:
     if checked.mended_inputs:
-        reports = counted(checked.mended_inputs, "report")
+        reports = format_count(checked.mended_inputs, "report")
         yield f"The paths of {reports} were mended to fit the inputs' files."
     elif checked.paths_checked:
         yield "The paths were checked against the inputs' files."
     elif checked.totals.form == "findings":
         yield "The score will align the paths with the cases. --clones would check them now."
     if checked.unread_files:
-        inputs = f"{checked.unread_inputs:,} of {counted(checked.totals.inputs, 'input')}"
+        inputs = f"{checked.unread_inputs:,} of {format_count(checked.totals.inputs, 'input')}"
         yield text.Caution(
             f"! It could not read a file in {inputs}. Each case in such a file counts against it."
         )
 
 
-def admit(ledger: Ledger, plan: PlanName, once: Once = None) -> Shown:
+def admit(ledger: Connection, plan: PlanName, once: Once = None) -> CommandOutput:
     """Propose to bind the exact observation of every arm."""
     from heldout.operations import sealing
 
     proposed = sealing.admit(ledger, plan, idempotency_key=once)
-    return Shown(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, proposed_lines(proposed))
 
 
-def spend(ledger: Ledger, plan: PlanName, yes: Yes = False, once: Once = None) -> Shown:
+def spend(ledger: Connection, plan: PlanName, yes: Yes = False, once: Once = None) -> CommandOutput:
     """Spend the population, once, and release its labels. After a crash, run it again."""
     from heldout.operations import spending
 
@@ -204,11 +212,11 @@ def spend(ledger: Ledger, plan: PlanName, yes: Yes = False, once: Once = None) -
     spent = spending.spend(ledger, plan, idempotency_key=once)
     was = "is now" if spent.committed else "was already"
     line = f"{spent.population} {was} spent on {plan}, at event {spent.position}, and released."
-    return Shown(spent, [line, *text.next_steps(spent.next)])
+    return CommandOutput(spent, [line, *text.next_steps(spent.next)])
 
 
 def open_observation(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     arm: ArmName,
     reason: Reason = None,
@@ -223,7 +231,7 @@ def open_observation(
     yes: Annotated[
         bool, typer.Option("--yes", help="Do not ask first. Needed where there is no terminal.")
     ] = False,
-) -> Shown:
+) -> CommandOutput:
     """Show a sealed observation. This opens the population, which can then never be spent."""
     from heldout.operations import spending
 
@@ -249,10 +257,10 @@ def open_observation(
             )
         yield from text.then("heldout status")
 
-    return Shown(opened, lines())
+    return CommandOutput(opened, lines())
 
 
-def _confirm_opening(ledger: Ledger, plan: str, yes: bool) -> None:
+def _confirm_opening(ledger: Connection, plan: str, yes: bool) -> None:
     from heldout.projections.releases import parts_of
 
     population = parts_of(ledger.view().state, plan).population
@@ -267,15 +275,15 @@ def _confirm_opening(ledger: Ledger, plan: str, yes: bool) -> None:
 
 
 def _show_failures(
-    ledger: Ledger, plan: str, arm: str, reason: str | None, folder: str | None, yes: bool
-) -> Shown:
+    ledger: Connection, plan: str, arm: str, reason: str | None, folder: str | None, yes: bool
+) -> CommandOutput:
     from heldout.operations import populations
     from heldout.running import failures
 
-    population = failures.require_run(ledger.writing(ledger.view()), plan, arm).population
+    population = failures.require_run(ledger.begin(ledger.view()), plan, arm).population
     if not population.spent_at:
         _confirm_opening(ledger, plan, yes)
         why = reason or f"a custodian looked at the failures of {arm}"
         populations.open_population(ledger, population.name, reason=why)
     found = failures.failures(ledger, plan, arm, folder=folder)
-    return Shown(found, failure_lines(found, folder))
+    return CommandOutput(found, failure_lines(found, folder))

@@ -11,10 +11,10 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.errors import StoreFailed
 from heldout.terminal import text
-from heldout.terminal.command import Shown
+from heldout.terminal.command import CommandOutput
 from heldout.terminal.progress_meter import pause
 
 _APPROVE = "approve {proposal} --conflicts none --key reviewer"
@@ -41,12 +41,12 @@ _LEARNT = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64}
 
 
 def demo(
-    ledger: Ledger,
+    ledger: Connection,
     folder: Annotated[
         Path | None,
         typer.Argument(metavar="FOLDER", help="New or empty. Default: ./heldout-demo."),
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """See the whole path: write sample files, and run the real commands on them."""
     from heldout.cli.demo_files import write_sample
     from heldout.files.file_io import new_folder
@@ -84,4 +84,6 @@ def demo(
         known |= {k: hit[1] for k, rule in _LEARNT.items() if (hit := re.search(rule, done.stdout))}
         steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
     look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"
-    return Shown({"folder": str(folder), "steps": steps}, text.then(look, "the demo is over"))
+    return CommandOutput(
+        {"folder": str(folder), "steps": steps}, text.then(look, "the demo is over")
+    )

@@ -10,7 +10,7 @@ import typer
 
 from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.terminal import text
-from heldout.terminal.command import Command, Shown, print_json, register
+from heldout.terminal.command import Command, CommandOutput, print_json, register
 
 # Each is `package.module.function`, imported only when its command is built.
 _PANELS: dict[str, dict[str, str]] = {
@@ -189,7 +189,7 @@ def _invoke(arguments: list[str]) -> int:
         if isinstance(ending.__context__, OSError):
             raise ending.__context__ from None
         outcome = ending.code
-    if isinstance(outcome, Shown):
+    if isinstance(outcome, CommandOutput):
         return outcome.exit_code
     # That is how typer reports Ctrl-C.
     if outcome == _Interrupted.exit_code:

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.errors import BadInput
 from heldout.operations import queries
 from heldout.terminal import text
-from heldout.terminal.command import At, Shown
+from heldout.terminal.command import At, CommandOutput
 
 
-def status(ledger: Ledger, at: At = None) -> Shown:
+def status(ledger: Connection, at: At = None) -> CommandOutput:
     """Show where each population and plan stands, and who must run what next."""
     now, is_away = queries.status(ledger, at=at), ledger.not_home()
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
@@ -53,11 +53,11 @@ def status(ledger: Ledger, at: At = None) -> Shown:
         steps = text.then("heldout status", "at the ledger's home") if is_away else None
         yield from steps or text.next_steps(now.next)
 
-    return Shown(now, lines())
+    return CommandOutput(now, lines())
 
 
 def head(
-    ledger: Ledger,
+    ledger: Connection,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
     at: At = None,
     wait: Annotated[bool, typer.Option("--wait", help="First wait until it moves.")] = False,
@@ -68,7 +68,7 @@ def head(
     timeout: Annotated[
         float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Show a stream's version, state and last digest, or wait for it to move."""
     if not wait and after is None and timeout is None:
         found = queries.head(ledger, stream, at=at)
@@ -79,11 +79,11 @@ def head(
         raise BadInput("usage", "The past does not move.", "Give --at, or wait, but not both.")
     row = found.stream, found.version, found.state, found.position, found.digest
     lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
-    return Shown(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
+    return CommandOutput(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
 
 
 def log(
-    ledger: Ledger,
+    ledger: Connection,
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
     kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
     actor: Annotated[str | None, typer.Option(help="Only this actor's.")] = None,
@@ -91,7 +91,7 @@ def log(
         bool, typer.Option("--follow", help="Then wait for more. JSON comes a line an event.")
     ] = False,
     at: At = None,
-) -> Shown:
+) -> CommandOutput:
     """Show the events, verified from the first."""
     if follow:
         from heldout.auditing import follow as following
@@ -101,7 +101,7 @@ def log(
         gc.enable()
         later = following.follow(ledger, stream=stream, type=kind, actor=actor)
         rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
-        return Shown(later, map(text.Row, rows), endless=True)
+        return CommandOutput(later, map(text.Row, rows), endless=True)
     events = queries.log(ledger, stream=stream, type=kind, actor=actor, at=at)
 
     def lines() -> Iterator[str]:
@@ -111,4 +111,4 @@ def log(
         )
         yield from text.then("heldout status")
 
-    return Shown({"events": events}, lines())
+    return CommandOutput({"events": events}, lines())

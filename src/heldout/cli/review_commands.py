@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.terminal import text
-from heldout.terminal.command import At, Once, Reason, Shown, Yes, at_terminal, confirm
+from heldout.terminal.command import At, CommandOutput, Once, Reason, Yes, at_terminal, confirm
 from heldout.terminal.proposal_text import REPEATED
 from heldout.terminal.review_text import review_lines
 
@@ -18,12 +18,12 @@ ProposalId = Annotated[str, typer.Argument(metavar="ID", help="The proposal's id
 
 
 def review(
-    ledger: Ledger,
+    ledger: Connection,
     proposal: Annotated[
         str | None, typer.Argument(metavar="ID", help="One proposal. Default: all that wait.")
     ] = None,
     at: At = None,
-) -> Shown:
+) -> CommandOutput:
     """Show what approving a proposal will do."""
     from heldout.operations import reviewing
 
@@ -42,18 +42,18 @@ def review(
             yield from ["No proposal waits."] * (not shown)
             yield from text.then("heldout status")
 
-    return Shown(one or {"proposals": shown}, lines())
+    return CommandOutput(one or {"proposals": shown}, lines())
 
 
 def approve(
-    ledger: Ledger,
+    ledger: Connection,
     proposal: ProposalId,
     conflicts: Annotated[
         str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')
     ],
     yes: Yes = False,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Approve someone else's proposal. A freeze, a plan and an admission each need this."""
     from heldout.operations import reviewing
 
@@ -62,7 +62,9 @@ def approve(
     return _closed(reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once))
 
 
-def reject(ledger: Ledger, proposal: ProposalId, reason: Reason = None, once: Once = None) -> Shown:
+def reject(
+    ledger: Connection, proposal: ProposalId, reason: Reason = None, once: Once = None
+) -> CommandOutput:
     """Reject someone else's proposal."""
     from heldout.operations import reviewing
 
@@ -70,19 +72,19 @@ def reject(ledger: Ledger, proposal: ProposalId, reason: Reason = None, once: On
 
 
 def withdraw(
-    ledger: Ledger, proposal: ProposalId, reason: Reason = None, once: Once = None
-) -> Shown:
+    ledger: Connection, proposal: ProposalId, reason: Reason = None, once: Once = None
+) -> CommandOutput:
     """Take back your own proposal."""
     from heldout.operations import reviewing
 
     return _closed(reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once))
 
 
-def _closed(closed: "Closed") -> Shown:
+def _closed(closed: "Closed") -> CommandOutput:
     line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
     if closed.state == "pending":
         line = f"Your approval of {closed.proposal} is recorded. It needs another reviewer's too."
-    return Shown(
+    return CommandOutput(
         closed,
         [
             line,

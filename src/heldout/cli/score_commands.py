@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
-from heldout.errors import counted
+from heldout.client.connection import Connection
+from heldout.errors import format_count
 from heldout.rehearsal.rehearsal_commands import saving
 from heldout.terminal import text
-from heldout.terminal.command import At, PerCase, PlanName, Shown, Trust
+from heldout.terminal.command import At, CommandOutput, PerCase, PlanName, Trust
 from heldout.terminal.score_text import score_lines
 from heldout.terminal.source_options import PerFinding, Sarif
 
@@ -24,14 +24,14 @@ BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file."
 
 
 def score(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     cases: PerCase = False,
     findings: PerFinding = False,
     sarif: Sarif = None,
     at: At = None,
     trust: Trust = None,
-) -> Shown:
+) -> CommandOutput:
     """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
     from heldout.operations import own_ids, score_plan
 
@@ -42,13 +42,13 @@ def score(
 
 
 def replay(
-    ledger: Ledger,
+    ledger: Connection,
     path: BundlePath,
     cases: PerCase = False,
     findings: PerFinding = False,
     sarif: Sarif = None,
     trust: Trust = None,
-) -> Shown:
+) -> CommandOutput:
     """Verify a bundle and score it again, with no ledger and no key."""
     from heldout.auditing import export_replay
 
@@ -56,14 +56,17 @@ def replay(
     return _scored(saving(result, sarif, findings), {})
 
 
-def export(ledger: Ledger, plan: PlanName, path: BundlePath) -> Shown:
+def export(ledger: Connection, plan: PlanName, path: BundlePath) -> CommandOutput:
     """Write one file that proves a plan's score."""
     from heldout.auditing import export_replay
 
     result = export_replay.export(ledger, plan, path)
-    line = f"Wrote {result.bundle}, with {counted(result.size, 'event')} and the release of {plan}."
+    line = (
+        f"Wrote {result.bundle}, "
+        f"with {format_count(result.size, 'event')} and the release of {plan}."
+    )
     replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
-    return Shown(result, [line, *text.then(replaying)])
+    return CommandOutput(result, [line, *text.then(replaying)])
 
 
 def _has_opaque_ids(result: "Score") -> bool:
@@ -79,7 +82,7 @@ def _with_own_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
     return replace(result, arms=arms)
 
 
-def _scored(result: "Score", own_ids: Mapping[str, str]) -> Shown:
+def _scored(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
     """`own_ids` replace opaque ones in the text alone, so that the JSON is the same for all."""
 
     def lines() -> Iterator[str]:
@@ -100,4 +103,4 @@ def _scored(result: "Score", own_ids: Mapping[str, str]) -> Shown:
         deciding = [f"heldout decide {result.plan}"] * bool(result.comparison)
         yield from text.then([*deciding, *passed, export][0], "on the ledger")
 
-    return Shown(result, lines())
+    return CommandOutput(result, lines())

@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 from typer.models import OptionInfo
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.plans.tries import describe_confidence
 from heldout.custody.populations.census import FEWEST_UNITS
-from heldout.errors import counted
-from heldout.terminal.command import Shown
+from heldout.errors import format_count
+from heldout.terminal.command import CommandOutput
 
 
 def _share(about: str) -> OptionInfo:
@@ -19,7 +19,7 @@ def _share(about: str) -> OptionInfo:
 
 
 def size(
-    ledger: Ledger,
+    ledger: Connection,
     expect: Annotated[
         str, _share("The true rate that you expect; with --margin, the candidate's.")
     ],
@@ -42,7 +42,7 @@ def size(
     attempt: Annotated[
         int, typer.Option("--try", metavar="N", help="Which try of this build it is.")
     ] = 1,
-) -> Shown:
+) -> CommandOutput:
     """Say how many cases a gate or a margin needs for a given power. Needs no ledger."""
     from heldout.operations import sizing
 
@@ -77,17 +77,17 @@ def size(
             )
             given = f"the true rate is {done.expect}"
             if done.mistakes is not None:
-                given += f", and then allows {counted(done.mistakes, 'mistake')}"
+                given += f", and then allows {format_count(done.mistakes, 'mistake')}"
         chance = (
             f"The chance of passing at confidence {describe_confidence(done.confidence)} "
             f"is {done.power:g}"
         )
         if done.units:
-            units = f"{counted(done.units, 'unit')} of {counted(cases_per_unit, 'case')}"
+            units = f"{format_count(done.units, 'unit')} of {format_count(cases_per_unit, 'case')}"
             yield f"{claim} needs {units}, which is {done.cases:,} in all, if {given}."
             yield f"{chance}, by simulation, with a correlation of {done.correlation} in each unit."
             return
-        yield f"{claim} needs {counted(done.cases, 'case')} if {given}."
+        yield f"{claim} needs {format_count(done.cases, 'case')} if {given}."
         yield (
             f"{chance}, and stays at {done.target_power} or above as far as every size was "
             f"checked, to {done.checked_to:,}."
@@ -96,4 +96,4 @@ def size(
             yield f"Outside a pilot, a claim needs at least {FEWEST_UNITS}."
         yield "This is for independent cases. If several share a unit, give --cases-per-unit."
 
-    return Shown(done, lines())
+    return CommandOutput(done, lines())

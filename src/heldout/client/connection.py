@@ -9,13 +9,13 @@ from pathlib import Path
 from threading import Lock
 from typing import NamedTuple, Self
 
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.reservations.name_lists import NameList, OpenNames
 from heldout.custody.rulebook import RULEBOOK
 from heldout.custody.storage.home_changes import HomeBound, may_bind
 from heldout.errors import BadInput, Refused, StoreFailed, without_passwords
 from heldout.ledger.chain import REQUESTS, Admitted, View
-from heldout.ledger.client_state import Memory, default_folder, missing_folder
+from heldout.ledger.client_state import ClientState, default_folder, missing_folder
 from heldout.ledger.encoding import digest, encode
 from heldout.ledger.events import Event, Request
 from heldout.ledger.home import home_of
@@ -43,7 +43,7 @@ class Committed(NamedTuple):
         return self.stream.startswith("proposal/")
 
 
-class Ledger:
+class Connection:
     """A ledger, and the key that signs for its user. Reading needs no key.
 
     `location` is a folder, or a postgresql:// or s3:// URL. It, `key` and `passphrase` default to
@@ -94,7 +94,7 @@ class Ledger:
                 store = store_at(self._given)
                 self._without_folder = missing_folder() if pin else None
                 folder = None if self._without_folder else default_folder()
-                self._log = Log(store, Memory(folder, _edition()), RULEBOOK)
+                self._log = Log(store, ClientState(folder, _edition()), RULEBOOK)
             return self._log
 
     def not_home(self) -> Refused | None:
@@ -128,11 +128,11 @@ class Ledger:
         """Return the latest view, or None if no ledger was named and none is to be found."""
         return self.view() if self._is_chosen else unless_absent(self.view)
 
-    def key_holder(self, view: View | None = None) -> Writing | None:
+    def key_holder(self, view: View | None = None) -> Transaction | None:
         """Return what this user's key can open, or None if they have no key of this ledger's."""
         view = view or self.view()
         try:
-            return self.writing(view) if self._key_file else None
+            return self.begin(view) if self._key_file else None
         except (BadInput, Refused):
             return None
 
@@ -155,12 +155,12 @@ class Ledger:
         """The clock's, unless an earlier position was asked for."""
         return now() if at is None else view.time
 
-    def writing(self, view: View) -> Writing:
-        return Writing(self.key, view, self.confirm)
+    def begin(self, view: View) -> Transaction:
+        return Transaction(self.key, view, self.confirm)
 
     def commit(
         self,
-        decide: Callable[[Writing], Sequence[Event]],
+        decide: Callable[[Transaction], Sequence[Event]],
         idempotency_key: str | None = None,
         request: Callable[[], object] = lambda: None,
         *,
@@ -177,19 +177,23 @@ class Ledger:
         if idempotency_key:
             key = digest(os.fsencode(idempotency_key))
             asked = Request(key, self.key.fingerprint(encode((key, request()))))
-        writing: Writing | None = None
+        transaction: Transaction | None = None
         earlier: Committed | None = None
         is_binding = False
 
         def decision(view: View) -> Decision | None:
-            nonlocal earlier, writing, is_binding
-            writing = Writing(self.key, view, self.confirm, writing)
-            earlier = _answered(writing, asked) if asked else None
-            events = () if earlier else decide(writing)
-            is_binding = bool(events) and not at_mirror and _must_bind(writing, events)
+            nonlocal earlier, transaction, is_binding
+            transaction = Transaction(self.key, view, self.confirm, transaction)
+            earlier = _answered(transaction, asked) if asked else None
+            events = () if earlier else decide(transaction)
+            is_binding = bool(events) and not at_mirror and _must_bind(transaction, events)
             if is_binding:
-                return Decision(writing.actor, [binding_of(self.log.store)])
-            return Decision(writing.actor, events, asked, writing.artifacts) if events else None
+                return Decision(transaction.actor, [binding_of(self.log.store)])
+            return (
+                Decision(transaction.actor, events, asked, transaction.artifacts)
+                if events
+                else None
+            )
 
         append = partial(self.log.append, read_back=read_back, at_mirror=at_mirror)
         admitted = append(self.key, decision)
@@ -204,12 +208,12 @@ def binding_of(store: Store) -> HomeBound:
     return HomeBound(store.bound_home().physical or "")
 
 
-def _must_bind(writing: Writing, events: Sequence[Event]) -> bool:
+def _must_bind(transaction: Transaction, events: Sequence[Event]) -> bool:
     """A home of format version 1 is bound just before its next write, unless that is refused."""
-    if home_of(writing.state).physical or isinstance(events[0], HomeBound):
+    if home_of(transaction.state).physical or isinstance(events[0], HomeBound):
         return False
-    writing.step().admit(events[0])
-    return may_bind(writing.state, writing.actor)
+    transaction.step().admit(events[0])
+    return may_bind(transaction.state, transaction.actor)
 
 
 def _nearest_ledger() -> Path:
@@ -222,8 +226,8 @@ def _nearest_ledger() -> Path:
     return here
 
 
-def _answered(writing: Writing, asked: Request) -> Committed | None:
-    earlier = writing.state.get(REQUESTS, f"{writing.actor}/{asked.key}")
+def _answered(transaction: Transaction, asked: Request) -> Committed | None:
+    earlier = transaction.state.get(REQUESTS, f"{transaction.actor}/{asked.key}")
     if earlier and earlier.fingerprint != asked.fingerprint:
         raise BadInput(
             "idempotency_key_reused",

@@ -9,7 +9,7 @@ from heldout.custody.authority.actors import ACTORS
 from heldout.custody.model import POPULATIONS
 from heldout.custody.reviews.proposals import PROPOSALS, pending
 from heldout.custody.storage.recovery import latest_loss
-from heldout.errors import HeldoutError, Refused, Untrusted, counted, some
+from heldout.errors import HeldoutError, Refused, Untrusted, format_count, format_list
 from heldout.ledger.chain import Chain, View
 from heldout.ledger.encoding import Record, encode
 from heldout.ledger.log import Log
@@ -49,7 +49,8 @@ def require_no_lost_spend(log: Log, state: State) -> None:
 def spend_lost(location: str, populations: list[str]) -> Untrusted:
     return Untrusted(
         "spend_lost",
-        f"{location} holds the released labels of {some(populations)}, and no spend of that. "
+        f"{location} holds the released labels of {format_list(populations)}, "
+        "and no spend of that. "
         "So it lacks commits.",
         "Use the ledger's current copy, or bring this mirror up to date. If this is all that is "
         "left, a custodian must run `heldout store recover`.",
@@ -79,7 +80,7 @@ def told_of_loss(log: Log, view: View, population: str) -> Iterator[str]:
             "so it cannot tell what they did. Ask those who wrote last."
         )
     for recovery, each in known.items():
-        lost = counted(each.seen - recovery + 1, "event")
+        lost = format_count(each.seen - recovery + 1, "event")
         yield f"This client saw {lost} that the recovery at event {recovery} lost."
         if each.detailed < each.seen:
             last = max(each.detailed, recovery - 1)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.pins import Pin
@@ -11,7 +11,7 @@ from heldout.ledger.pins import Pin
 class Vouching:
     """Give `visit` to a replay from the first event, and then ask for the pin."""
 
-    def __init__(self, ledger: Ledger, given: Pin | None) -> None:
+    def __init__(self, ledger: Connection, given: Pin | None) -> None:
         self._ledger, self._given = ledger, given
         self._id, self._signers = "", set[str]()
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from functools import cache
 
 from heldout.client.manifest import Manifest, opaque_id
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of, manifest_of
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Plan, Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.plans.tries import find_tries
@@ -24,22 +24,22 @@ from heldout.scoring.sufficiency import Sufficiency, check_sufficiency
 from heldout.scoring.units import Linked, Sources
 
 
-def check_units(reader: Writing | None, terms: Terms) -> Sufficiency | None:
+def check_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
     """Return what each gate allows in units, or None if this key cannot read the labels."""
     if not reader or terms.scoring == 1:
         return None
     population = reader.state.existing(POPULATIONS, terms.population)
     name = population.name
-    if not reader.can_open(population.labels, Part("labels", name, name)):
+    if not reader.can_open(population.labels, SealedPart("labels", name, name)):
         return None
-    can_link = reader.can_open(population.manifest, Part("manifest", name, name))
+    can_link = reader.can_open(population.manifest, SealedPart("manifest", name, name))
     linked = find_linked(reader, population) if can_link else ()
     standard = Standard(find_tries(reader.state, terms), linked)
     labels = labels_of(reader, population)
     return check_sufficiency(terms, population.kind, population.census, labels, standard)
 
 
-def require_units(reader: Writing | None, terms: Terms) -> Sufficiency | None:
+def require_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
     """Refuse a plan that a flawless arm would fail."""
     checked = check_units(reader, terms)
     if checked and checked.refusal:
@@ -47,7 +47,7 @@ def require_units(reader: Writing | None, terms: Terms) -> Sufficiency | None:
     return checked
 
 
-def require_a_scope_left(reader: Writing, plan: Plan, linked: Linked) -> None:
+def require_a_scope_left(reader: Transaction, plan: Plan, linked: Linked) -> None:
     """Links since the plan was approved may have left it too few units for any claim."""
     terms = plan.terms
     population = reader.state.existing(POPULATIONS, terms.population)
@@ -62,7 +62,7 @@ def require_a_scope_left(reader: Writing, plan: Plan, linked: Linked) -> None:
         )
 
 
-def find_linked(reader: Writing, population: Population) -> tuple[tuple[str, ...], ...]:
+def find_linked(reader: Transaction, population: Population) -> tuple[tuple[str, ...], ...]:
     if not count_links(reader.state, population, reader.read):
         return ()
     return find_linked_in(reader.view, manifest_of(reader, population))

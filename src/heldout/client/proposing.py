@@ -4,7 +4,7 @@ from copy import deepcopy
 
 from msgspec.structs import asdict, replace
 
-from heldout.client.connection import Committed, Ledger
+from heldout.client.connection import Committed, Connection
 from heldout.client.home_checks import told_of_claim
 from heldout.client.lost_commits import told_of_loss
 from heldout.client.plan_checks import check_units, list_claims, list_plan_cautions
@@ -39,8 +39,8 @@ class Recorded(Result, frozen=True):
     next: list[NextStep]
 
 
-def proposed(
-    ledger: Ledger, commit: Committed | None, checked: Sufficiency | None = None
+def describe_proposal(
+    ledger: Connection, commit: Committed | None, checked: Sufficiency | None = None
 ) -> Proposed:
     """Return the result of a commit that made a proposal.
 
@@ -60,18 +60,22 @@ def proposed(
     )
 
 
-def outcome(ledger: Ledger, commit: Committed | None) -> Recorded:
+def outcome(ledger: Connection, commit: Committed | None) -> Recorded:
     events = list_committed_events(ledger, commit) if commit else []
     return Recorded(events, bool(commit and commit.repeated), next_steps(ledger.view()))
 
 
-def either(ledger: Ledger, commit: Committed | None) -> Proposed | Recorded:
-    return proposed(ledger, commit) if commit and commit.is_proposal else outcome(ledger, commit)
+def either(ledger: Connection, commit: Committed | None) -> Proposed | Recorded:
+    return (
+        describe_proposal(ledger, commit)
+        if commit and commit.is_proposal
+        else outcome(ledger, commit)
+    )
 
 
-def propose(ledger: Ledger, action: Action, idempotency_key: str | None) -> Proposed:
+def propose(ledger: Connection, action: Action, idempotency_key: str | None) -> Proposed:
     commit = ledger.commit(lambda w: [w.propose(action)], idempotency_key, lambda: action)
-    return proposed(ledger, commit)
+    return describe_proposal(ledger, commit)
 
 
 def stated_conflicts(text: str) -> str:
@@ -92,7 +96,7 @@ def stated_text(text: str, option: str) -> str:
 
 
 def review_locally(
-    ledger: Ledger,
+    ledger: Connection,
     view: View,
     proposal: Proposal,
     open_names: OpenNames,
@@ -116,7 +120,7 @@ def review_locally(
     return replace(shown, cautions=[*shown.cautions, *told])
 
 
-def list_committed_events(ledger: Ledger, commit: Committed) -> list[Logged]:
+def list_committed_events(ledger: Connection, commit: Committed) -> list[Logged]:
     if commit.admitted:
         return deepcopy(list(map(logged, commit.admitted.entries, commit.admitted.leaves)))
     prover, events = ledger.log.prover(), list[Logged]()

@@ -6,7 +6,7 @@ from copy import copy
 from functools import partial
 
 from heldout.custody.authority.actors import ACTORS, KEY_HOLDERS, Role, grant_for, require_role
-from heldout.custody.authority.part_readers import Part, names_part
+from heldout.custody.authority.part_readers import SealedPart, names_part
 from heldout.custody.reservations.name_lists import NameList, NameSealing, encode_traces
 from heldout.custody.reservations.rosters import Roster
 from heldout.custody.reviews.proposals import Action, ProposalMade, proposal_of
@@ -23,7 +23,7 @@ from heldout.ledger.state import Row
 from heldout.projections.proposal_review import losses
 
 
-class Writing:
+class Transaction:
     """One attempt at a commit. Its artifacts reach the store only once the rules have passed."""
 
     def __init__(
@@ -31,7 +31,7 @@ class Writing:
         key: PrivateKey,
         view: View,
         confirm: Callable[[list[str]], None],
-        earlier: "Writing | None" = None,
+        earlier: "Transaction | None" = None,
     ) -> None:
         """`earlier` is the attempt that lost a race, whose artifacts need not be made again."""
         self._key, self._confirm = key, confirm
@@ -62,7 +62,7 @@ class Writing:
     def require(self, roles: tuple[Role, ...], population: str | None, to: str) -> None:
         require_role(self.step(), roles, population, to)
 
-    def after(self, event: Event) -> "Writing":
+    def after(self, event: Event) -> "Transaction":
         """For a second event of the same commit, which sees what the first did."""
         later, step = copy(self), self.step()
         step.admit(event)
@@ -104,12 +104,12 @@ class Writing:
             return None
         return self.open_names(listed)
 
-    def can_open(self, sealed: Sealed, part: Part) -> bool:
+    def can_open(self, sealed: Sealed, part: SealedPart) -> bool:
         """Return whether this key has a copy of a part, and a grant that lets it read that."""
         grant = grant_for(self.state, self.actor, part.keeping_roles, part.population, self.time)
         return bool(grant) and self.key_id in served(self.state, sealed)
 
-    def seal(self, content: bytes, part: Part, salt: str | None = None) -> Sealed:
+    def seal(self, content: bytes, part: SealedPart, salt: str | None = None) -> Sealed:
         from heldout.ledger.encryption import new_opening
 
         readers = part.first_readers(self.state, self.time)
@@ -125,7 +125,7 @@ class Writing:
         sealed, self.artifacts[sealed.artifact] = seal(opening, readers)
         return sealed
 
-    def unseal(self, sealed: Sealed, part: Part) -> bytes:
+    def unseal(self, sealed: Sealed, part: SealedPart) -> bytes:
         """From the newest of this key's copies that opens: a bad copy must not bury a good one."""
         from heldout.ledger.encryption import unseal
 

@@ -3,23 +3,23 @@
 import msgspec
 
 from heldout.client.manifest import Manifest
-from heldout.client.transaction import Writing
-from heldout.custody.authority.part_readers import Part
+from heldout.client.transaction import Transaction
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import Population
 from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.scoring.kind_scoring import AnyLabels
-from heldout.scoring.openings import decoded, read_labels
+from heldout.scoring.openings import decode_opening, read_labels
 
 
-def manifest_of(writing: Writing, population: Population | PopulationFrozen) -> Manifest:
+def manifest_of(transaction: Transaction, population: Population | PopulationFrozen) -> Manifest:
     name = _name_of(population)
-    opening = writing.unseal(population.manifest, Part("manifest", name, name))
-    return decoded(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
+    opening = transaction.unseal(population.manifest, SealedPart("manifest", name, name))
+    return decode_opening(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
-def labels_of(writing: Writing, population: Population | PopulationFrozen) -> AnyLabels:
+def labels_of(transaction: Transaction, population: Population | PopulationFrozen) -> AnyLabels:
     name = _name_of(population)
-    opening = writing.unseal(population.labels, Part("labels", name, name))
+    opening = transaction.unseal(population.labels, SealedPart("labels", name, name))
     return read_labels(opening, name, population.kind, population.census)
 
 

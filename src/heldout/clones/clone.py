@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from heldout.clones import git
 from heldout.clones.borrowed_objects import Scratch
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.spelling import quoted
 
 HASH = re.compile("[0-9a-fA-F]{4,64}")
@@ -106,7 +106,7 @@ class Clone:
         if unsafe := [ascii(entry.path) for entry in entries if is_unsafe(entry.path)]:
             raise BadInput(
                 "unsafe_path",
-                f"{commit} has paths that are not safe to write: {some(unsafe)}.",
+                f"{commit} has paths that are not safe to write: {format_list(unsafe)}.",
                 "Leave this commit out.",
             )
         return entries
@@ -144,7 +144,7 @@ class Clone:
         if len(commits) == 1:
             return commits[0]
         if commits:
-            message = f"{revision} could be any of {some(commits)}."
+            message = f"{revision} could be any of {format_list(commits)}."
             raise BadInput("ambiguous_commit", message, "Give more of the hash.")
         if kinds := [found[0] for found in map(self.scratch.describe, names) if found]:
             message = f"{revision} is a {kinds[0]}, not a commit."

@@ -27,7 +27,7 @@ from heldout.custody.plans.arms import (
 )
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.populations.kinds import find_rules
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.files import spelling
 from heldout.files.build_digests import Build
 from heldout.files.repository_paths import file_path
@@ -86,7 +86,7 @@ def arm_in(arms: Section, name: str, *, hashes: bool, scopes: tuple[str, ...], g
 def _locations(arm: Section) -> Locations | None:
     choice = arm.get("locations", str, "").lower()
     if choice and choice not in get_args(Locations):
-        advice = f"Use one of: {some(get_args(Locations))}."
+        advice = f"Use one of: {format_list(get_args(Locations))}."
         raise arm.error("locations", "there is no such choice.", advice)
     return cast(Locations, choice) or None
 
@@ -118,7 +118,7 @@ def combination_in(arms: Section, name: str, plain: list[str]) -> Combination:
     least, in_words = (1, "one") if is_arbitrated else (2, "two")
     if len(parts) < least or not set(parts) <= set(plain):
         cause = f"this is not {in_words} or more plain arms."
-        raise arm.error("of", cause, f"Choose from: {some(plain)}.")
+        raise arm.error("of", cause, f"Choose from: {format_list(plain)}.")
     version = arm.text("version") if "version" in arm.values else None
     if is_arbitrated:
         lines = arm.number("lines", 0, 0, 10**6) or None
@@ -141,13 +141,15 @@ def _command(arm: Section) -> Command:
     odd = [m[1] for a in arguments if (m := _PLACEHOLDER.search(a)) and m[1] not in _PLACEHOLDERS]
     if odd or not any("{input}" in argument for argument in arguments[1:]):
         cause = f"{odd[0]} stands for nothing." if odd else "no argument has {input}."
-        raise arm.error("command", cause, f"Use {some(_PLACEHOLDERS)}.")
+        raise arm.error("command", cause, f"Use {format_list(_PLACEHOLDERS)}.")
     if not arguments[0] or any("\0" in a or len(a) > LONGEST_ARGUMENT for a in arguments):
         cause = f"it has no program, a NUL, or an argument over {LONGEST_ARGUMENT} characters."
         raise arm.error("command", cause, "Correct it.")
     isolation = arm.get("isolation", str, "sandbox").lower()
     if isolation not in get_args(Isolation):
-        raise arm.error("isolation", "there is no such kind.", f"Use: {some(get_args(Isolation))}.")
+        raise arm.error(
+            "isolation", "there is no such kind.", f"Use: {format_list(get_args(Isolation))}."
+        )
     accepted, budget, declined = _exit_codes(arm)
     with arm.at("tools"):
         tools = tuple(map(plain_text, arm.texts("tools")))

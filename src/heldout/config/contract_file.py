@@ -16,7 +16,7 @@ from heldout.custody.plans.contracts import (
     Ruling,
     Type,
 )
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.file_io import read_toml
 
@@ -34,7 +34,7 @@ def read_contract(name: str, folder: Path) -> Contract:
     if path is None:
         raise BadInput(
             "bad_contract",
-            f"heldout ships no contract {spelling.quoted(name)}, only {some(shipped())}.",
+            f"heldout ships no contract {spelling.quoted(name)}, only {format_list(shipped())}.",
             "Give one of those, or the path of a .toml file.",
         )
     top = Section(path, "", read_toml(path), *Contract.__struct_fields__, reason="bad_contract")
@@ -96,7 +96,9 @@ def _tables(top: Section, key: str, shape: Any) -> Iterator[tuple[str, Section]]
 def _choice(section: Section, key: str, choices: Any) -> Any:
     if (word := section.values.get(key)) not in get_args(choices):
         cause = "it is missing, or none of the words for it."
-        raise section.error(key, cause, f"Use one of these, in quotes: {some(get_args(choices))}.")
+        raise section.error(
+            key, cause, f"Use one of these, in quotes: {format_list(get_args(choices))}."
+        )
     return word
 
 

@@ -7,7 +7,7 @@ import msgspec
 
 from heldout.custody.plans.arms import Figure
 from heldout.custody.plans.metrics import Metric
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.file_io import parse_json, read_text
 from heldout.files.spelling import plain
 from heldout.ledger.encoding import Count
@@ -34,7 +34,7 @@ class _Rehearsal(msgspec.Struct):
 def read_development(path: Path, arm: str) -> tuple[Figure, ...]:
     arms = parse_json(read_text(path), path, _Rehearsal, "what `rehearse --json` prints").arms
     if arm not in arms:
-        raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {some(arms)}.")
+        raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {format_list(arms)}.")
     return tuple(
         Figure(scope, metric, plain(round(Decimal(rate.hits) / rate.of, 12)), name)
         for scope, whole in sorted(arms[arm].scopes.items())

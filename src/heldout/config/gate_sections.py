@@ -8,7 +8,7 @@ from heldout.custody.plans.arms import FRACTION
 from heldout.custody.plans.metrics import BY_RUNG, METRICS, OF_CLASSES, Metric
 from heldout.custody.plans.terms import MODEL_RUNGS, ClassGate, RungGate
 from heldout.custody.populations.census import Unit
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.files.class_names import class_name
 from heldout.files.spelling import quoted
 
@@ -54,7 +54,9 @@ def unit_in(section: Section) -> Unit | None:
     for unit in units:
         if given == unit:
             return unit
-    raise section.error("unit", f"{quoted(given)} is no unit.", f"Use one of: {some(units)}.")
+    raise section.error(
+        "unit", f"{quoted(given)} is no unit.", f"Use one of: {format_list(units)}."
+    )
 
 
 def class_gates_in(classes: Section) -> Iterator[ClassGate]:

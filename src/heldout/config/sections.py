@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar
 
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.build_digests import stated_digest
 from heldout.files.spelling import Misspelt
@@ -36,7 +36,9 @@ class Section:
         for key in values if keys else ():
             if key not in keys:
                 close = get_close_matches(key.lower(), keys, 1)
-                advice = f'Did you mean "{close[0]}"?' if close else f"Use: {some(keys, 20)}."
+                advice = (
+                    f'Did you mean "{close[0]}"?' if close else f"Use: {format_list(keys, 20)}."
+                )
                 raise self.error(key, "there is no such key here.", advice)
 
     def get(self, key: str, kind: type[Value], default: Value | None = None) -> Value:

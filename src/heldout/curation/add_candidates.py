@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from heldout import progress
-from heldout.client.connection import Ledger
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.transaction import Transaction
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import clone_of, clones_folder
 from heldout.curation.accepted_cases import Shortfall
@@ -20,7 +20,7 @@ from heldout.curation.sealed_records import Batch, Exclusion
 from heldout.custody.authority.part_readers import piece_part
 from heldout.custody.model import Visibility
 from heldout.custody.populations.candidates import CandidatesSealed
-from heldout.errors import BadInput, HeadMoved, Invalid, some
+from heldout.errors import BadInput, HeadMoved, Invalid, format_list
 from heldout.files import spelling
 from heldout.files.commit_links import clone_url
 from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
@@ -81,7 +81,7 @@ def preview_sites(clone: PathName, *commits: str) -> Preview:
 
 
 def add_candidates(
-    ledger: Ledger,
+    ledger: Connection,
     name: str,
     source: PathName,
     *,
@@ -97,7 +97,7 @@ def add_candidates(
     `ordinary`, the changes to draw for each fix, and `families` are set by the first call.
     """
     spelling.name(name, "a curation")
-    advisories, reader = read_advisories(source, format), ledger.writing(ledger.view())
+    advisories, reader = read_advisories(source, format), ledger.begin(ledger.view())
     reader.require(CandidatesSealed.recorded_by, name, "add candidates")
     docket, stream = docket_of(reader, name, empty=True), f"curation/{name}"
     version = version_of(reader.state, stream)
@@ -106,12 +106,12 @@ def add_candidates(
     folder = clones_folder(clones, fetch)
     batch = batch_of(advisories, start, docket, folder, partial(obstacle_to, reader), fetch=fetch)
 
-    def decide(writing: Writing) -> list[Event]:
-        if version_of(writing.state, stream) != version and _differs(writing, name, docket):
+    def decide(transaction: Transaction) -> list[Event]:
+        if version_of(transaction.state, stream) != version and _differs(transaction, name, docket):
             raise HeadMoved(
                 "curation_changed", f"{name} got other candidates meanwhile.", "Try again."
             )
-        sealed = writing.seal(encode(batch), piece_part(name, "candidates", writing.actor))
+        sealed = transaction.seal(encode(batch), piece_part(name, "candidates", transaction.actor))
         return [CandidatesSealed(name, sealed, len(batch.candidates))]
 
     commit = ledger.commit(decide) if _has_news(batch, docket) else None
@@ -132,10 +132,10 @@ def add_candidates(
 
 
 def check_candidates(
-    ledger: Ledger, name: str, *, clones: PathName | None = None, fetch: bool = False
+    ledger: Connection, name: str, *, clones: PathName | None = None, fetch: bool = False
 ) -> Rederived:
     """Derive every candidate and repeat every draw from one's own clones. Raises if any differs."""
-    docket, differing = docket_of(ledger.writing(ledger.view()), name), []
+    docket, differing = docket_of(ledger.begin(ledger.view()), name), []
     assert docket.settings
     for done, (repository, facts) in enumerate(sorted(docket.repositories.items())):
         progress.report("Reading repositories", done, len(docket.repositories))
@@ -156,7 +156,7 @@ def check_candidates(
     if differing:
         raise Invalid(
             "curation_contradicted",
-            f"These clones do not give what {name} holds: {some(differing)}.",
+            f"These clones do not give what {name} holds: {format_list(differing)}.",
             "Accept none of them. Whoever added them must explain.",
         )
     drawn = (len(each) for facts in docket.repositories.values() for each in facts.drawn.values())
@@ -192,6 +192,6 @@ def _has_news(batch: Batch, docket: Docket) -> bool:
     )
 
 
-def _differs(writing: Writing, name: str, before: Docket) -> bool:
-    now = docket_of(writing, name, empty=True)
+def _differs(transaction: Transaction, name: str, before: Docket) -> bool:
+    now = docket_of(transaction, name, empty=True)
     return (now.key, now.candidates) != (before.key, before.candidates)

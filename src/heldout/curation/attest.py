@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.proposing import Recorded, outcome, stated_conflicts, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.curation.derivation.patches import readable
 from heldout.curation.derivation.version_bumps import find_version_bumps
 from heldout.curation.licences import spdx
@@ -25,7 +25,7 @@ from heldout.custody.populations.candidates import (
     reviewing_step,
 )
 from heldout.custody.reviews.review_policy import require_no_conflict
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.files.file_io import as_text, new_folder, read_bytes
 from heldout.files.spelling import Misspelt, located
 from heldout.ledger import atomic_files
@@ -79,9 +79,9 @@ class SheetWritten(Result, frozen=True):
 class Sitting:
     """One reviewer's work on a curation. Each call of `attest` is one commit."""
 
-    def __init__(self, ledger: Ledger, name: str, *, conflicts: str = "none") -> None:
+    def __init__(self, ledger: Connection, name: str, *, conflicts: str = "none") -> None:
         self._ledger, self.name, self._conflicts = ledger, name, stated_conflicts(conflicts)
-        reader = ledger.writing(ledger.view())
+        reader = ledger.begin(ledger.view())
         self._step = reviewing_step(reader.step(), name)
         require_no_conflict(reader.state, self._conflicts)
         self.docket = docket_of(reader, name, opinions=True)
@@ -111,8 +111,8 @@ class Sitting:
         ]
         batches = tuple(sorted({docket.batch_of[each.candidate] for each in new}))
 
-        def decide(writing: Writing) -> list[Event]:
-            sealed = writing.seal(encode(new), piece_part(self.name, "reviews", actor))
+        def decide(transaction: Transaction) -> list[Event]:
+            sealed = transaction.seal(encode(new), piece_part(self.name, "reviews", actor))
             return [CandidatesReviewed(self.name, sealed, batches, len(new), self._conflicts)]
 
         if new:
@@ -128,15 +128,15 @@ class Sitting:
         return Attested(self.name, self._recorded, waiting, steps)
 
 
-def candidates(ledger: Ledger, name: str) -> Candidates:
+def candidates(ledger: Connection, name: str) -> Candidates:
     """Every candidate with its diff and its standing, and every exclusion. Needs a key."""
-    docket = docket_of(ledger.writing(ledger.view()), name, opinions=True)
+    docket = docket_of(ledger.begin(ledger.view()), name, opinions=True)
     shown = [_shown(docket, key) for key in docket.in_order()]
     return Candidates(name, shown, list(docket.exclusions.values()))
 
 
 def attest(
-    ledger: Ledger, name: str, answers: PathName | Sequence[Answers], *, conflicts: str
+    ledger: Connection, name: str, answers: PathName | Sequence[Answers], *, conflicts: str
 ) -> Attested:
     """Record reviews, from a filled-in table or as given. They replace one's earlier answers."""
     sitting = Sitting(ledger, name, conflicts=conflicts)
@@ -150,7 +150,7 @@ def attest(
     return sitting.result()
 
 
-def write_sheet(ledger: Ledger, name: str, folder: PathName) -> SheetWritten:
+def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten:
     """Write a table of what waits for this reviewer, and each candidate's diff, to a new folder."""
     sitting, folder = Sitting(ledger, name), Path(folder)
     names = sitting.waiting()
@@ -164,20 +164,20 @@ def write_sheet(ledger: Ledger, name: str, folder: PathName) -> SheetWritten:
 
 
 def attach_opinion(
-    ledger: Ledger, name: str, candidate: str, file: PathName, *, model: str
+    ledger: Connection, name: str, candidate: str, file: PathName, *, model: str
 ) -> Recorded:
     """Attach what a model said of a candidate, by its digest. It decides nothing."""
     data, path = read_bytes(Path(file)), Path(file)
     opinion_text = redacted(as_text(data, path))[:_LONGEST_OPINION]
     said = stated_text(model, "--model"), digest(data), opinion_text
 
-    def decide(writing: Writing) -> list[Event]:
-        docket = docket_of(writing, name, opinions=True)
+    def decide(transaction: Transaction) -> list[Event]:
+        docket = docket_of(transaction, name, opinions=True)
         opinion = Opinion(find(docket, candidate), *said)
         if opinion in docket.opinions[opinion.candidate]:
             return []
-        part = piece_part(name, "opinion", writing.actor)
-        return [OpinionAttached(name, writing.seal(encode(opinion), part))]
+        part = piece_part(name, "opinion", transaction.actor)
+        return [OpinionAttached(name, transaction.seal(encode(opinion), part))]
 
     return outcome(ledger, ledger.commit(decide))
 
@@ -185,11 +185,11 @@ def attach_opinion(
 def dossier(shown: CandidateShown) -> list[str]:
     """All that a reviewer reads about a candidate. No line holds a control character but a tab."""
     fix = shown.candidate
-    files = some(f"{name} {count}" for name, count in shown.source_files.items())
+    files = format_list(f"{name} {count}" for name, count in shown.source_files.items())
     lines = [
         f"{fix.advisory} in {fix.repository}, candidate {shown.id}",
         *fix.summary.splitlines(),
-        f"Its advisory's families: {some(fix.families, 20)}.",
+        f"Its advisory's families: {format_list(fix.families, 20)}.",
         f"From {fix.before} to {fix.after}",
         f"Source files: {files}. Licence: {shown.licence}{', held opaque' * shown.opaque}.",
         *(f"Before: {s.function}, {s.path}:{s.line}-{s.end_line}" for s in fix.vulnerable),

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.curation.curate_commands import Name
-from heldout.errors import BadInput, counted
+from heldout.errors import BadInput, format_count
 from heldout.ledger.encoding import LONGEST_TEXT
 from heldout.terminal import text
-from heldout.terminal.command import Shown
+from heldout.terminal.command import CommandOutput
 from heldout.terminal.progress_meter import pause
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _QUESTIONS = (
 
 
 def review(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
     table: Annotated[
@@ -38,7 +38,7 @@ def review(
         list[str] | None,
         typer.Option(metavar="CANDIDATE", help="Ask about this one, even if it was reviewed."),
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Attest to candidates, at a prompt or from a table. Stop when you like: answers are kept."""
     from heldout.curation import attest
 
@@ -48,29 +48,29 @@ def review(
         sitting = attest.Sitting(ledger, name, conflicts=conflicts)
         _sit(sitting, [sitting.shown(each).id for each in again or ()])
         done = sitting.result()
-    line = f"Recorded {counted(done.reviews, 'review')}. Waiting: {done.waiting}."
-    return Shown(done, [line, *text.next_steps(done.next)])
+    line = f"Recorded {format_count(done.reviews, 'review')}. Waiting: {done.waiting}."
+    return CommandOutput(done, [line, *text.next_steps(done.next)])
 
 
 def sheet(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
-) -> Shown:
+) -> CommandOutput:
     """Write a table to fill in, with each waiting candidate's diff beside it."""
     from heldout.curation import attest
 
     written = attest.write_sheet(ledger, name, folder)
     command = f"heldout curate review {name} --table {shlex.quote(written.table)} --conflicts none"
     lines = [
-        f"Wrote {written.table}, and the diffs of {counted(written.candidates, 'candidate')}.",
+        f"Wrote {written.table}, and the diffs of {format_count(written.candidates, 'candidate')}.",
         *text.cautions(["These are labels, unsealed. Delete the folder when you are done."]),
         *text.then(command, "once you have filled in the three answers with yes or no"),
     ]
-    return Shown(written, lines)
+    return CommandOutput(written, lines)
 
 
-def list_candidates(ledger: Ledger, name: Name) -> Shown:
+def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
     """Show each candidate's standing, and every exclusion with its reason. These are labels."""
     from heldout.curation import attest
 
@@ -95,22 +95,22 @@ def list_candidates(ledger: Ledger, name: Name) -> Shown:
             yield from text.table(("excluded", "reason", "why"), rows)
         yield from text.then(f"heldout curate status {name}")
 
-    return Shown(found, lines())
+    return CommandOutput(found, lines())
 
 
 def assist(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     candidate: CandidateId,
     file: Annotated[str, typer.Argument(metavar="FILE", help="What the model said, as text.")],
     model: Annotated[str, typer.Option(help="The model's name and version.")],
-) -> Shown:
+) -> CommandOutput:
     """Attach a model's opinion for the reviewer to read. It never decides."""
     from heldout.curation import attest
 
     done = attest.attach_opinion(ledger, name, candidate, file, model=model)
     line = "Attached, and sealed." if done.events else "It was attached before."
-    return Shown(done, [line, *text.next_steps(done.next)])
+    return CommandOutput(done, [line, *text.next_steps(done.next)])
 
 
 class _Skip(Exception):

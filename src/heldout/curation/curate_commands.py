@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.populations.kinds import is_pilot
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.command import Once, Shown
+from heldout.terminal.command import CommandOutput, Once
 from heldout.terminal.proposal_text import exclusion_lines, proposed_lines
 from heldout.terminal.review_text import census_lines
 from heldout.terminal.source_options import Clones, DistinctFrom
@@ -25,10 +25,10 @@ Fetch = Annotated[
 
 
 def sites(
-    ledger: Ledger,
+    ledger: Connection,
     clone: Annotated[str, typer.Argument(metavar="CLONE", help="A clone's folder.")],
     commits: Annotated[list[str], typer.Argument(metavar="COMMIT...", help="One fix's commits.")],
-) -> Shown:
+) -> CommandOutput:
     """Show the functions that one fix changed. Needs no ledger."""
     from heldout.curation import add_candidates
 
@@ -47,15 +47,18 @@ def sites(
         )
         if found.left_out:
             yield ""
-            yield f"No sites: {some(f'{path} ({why})' for path, why in found.left_out.items())}."
+            yield (
+                "No sites: "
+                f"{format_list(f'{path} ({why})' for path, why in found.left_out.items())}."
+            )
         yield from text.cautions(f"{path} has syntax errors." for path in found.unparsed)
         yield from text.then("heldout curate add NAME ADVISORIES --clones DIR")
 
-    return Shown(found, lines())
+    return CommandOutput(found, lines())
 
 
 def add(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     source: Annotated[
         str,
@@ -76,7 +79,7 @@ def add(
     families: Annotated[
         str | None, typer.Option(metavar="FILE", help="Your own table of CWE families.")
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Derive candidates from fix commits, draw ordinary changes, and seal them for review."""
     from heldout.curation import add_candidates
 
@@ -92,27 +95,27 @@ def add(
     )
 
     def lines() -> Iterator[str]:
-        new = counted(added.candidates, "new candidate")
-        yield f"Added {new} to {name}, with {counted(added.ordinary, 'ordinary change')}."
+        new = format_count(added.candidates, "new candidate")
+        yield f"Added {new} to {name}, with {format_count(added.ordinary, 'ordinary change')}."
         if void := added.reviews_void:
-            yield from text.cautions([f"It replaced {counted(void, 'reviewed candidate')}."])
+            yield from text.cautions([f"It replaced {format_count(void, 'reviewed candidate')}."])
         yield from exclusion_lines(
             "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
         )
         yield from shortfall_lines(added.shortfalls)
         yield from text.next_steps(added.next)
 
-    return Shown(added, lines())
+    return CommandOutput(added, lines())
 
 
 def status(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     plan: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Count what is accepted, and how many more fixes a draft plan needs. Shows no label."""
     from heldout.curation.curation_status import curation_status
     from heldout.custody.populations.census import FEWEST_VULNERABLE
@@ -120,7 +123,7 @@ def status(
     now = curation_status(ledger, name, plan=plan)
 
     def lines() -> Iterator[str]:
-        reasons = some((f"{reason} {count}" for reason, count in now.excluded.items()), 50)
+        reasons = format_list((f"{reason} {count}" for reason, count in now.excluded.items()), 50)
         yield f"{name}: {now.accepted} accepted, {now.waiting} waiting. Excluded: {reasons}."
         if now.census.cases:
             yield from census_lines(now.census, left_out=False)
@@ -135,30 +138,33 @@ def status(
             )
             yield "That is for perfect results to pass. A real detector needs room for mistakes."
         if now.short_repositories:
-            short = counted(now.short_repositories, "repository")
+            short = format_count(now.short_repositories, "repository")
             yield from text.cautions([f"Too few ordinary changes: {short}."])
         if is_pilot(now.census):
-            lacking = counted(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
+            lacking = format_count(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
             yield from text.cautions([f"It is a pilot without {lacking}."])
         yield from text.next_steps(now.next)
 
-    return Shown(now, lines())
+    return CommandOutput(now, lines())
 
 
-def check(ledger: Ledger, name: Name, clones: Clones = None, fetch: Fetch = False) -> Shown:
+def check(
+    ledger: Connection, name: Name, clones: Clones = None, fetch: Fetch = False
+) -> CommandOutput:
     """Derive every diff and repeat every draw from your own clones, to trust no one else's."""
     from heldout.curation import add_candidates
 
     done = add_candidates.check_candidates(ledger, name, clones=clones, fetch=fetch)
     same = (
-        f"{counted(done.candidates, 'candidate')} and {counted(done.ordinary, 'ordinary change')}"
+        f"{format_count(done.candidates, 'candidate')} and "
+        f"{format_count(done.ordinary, 'ordinary change')}"
     )
     review = f"heldout curate review {name} --conflicts none"
-    return Shown(done, [f"These clones give the same {same}.", *text.then(review)])
+    return CommandOutput(done, [f"These clones give the same {same}.", *text.then(review)])
 
 
 def freeze(
-    ledger: Ledger,
+    ledger: Connection,
     name: Name,
     population: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="Default: the curation's name.")
@@ -169,7 +175,7 @@ def freeze(
     clones: source_options.FreezeClones = None,
     distinct_from: DistinctFrom = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose to freeze the accepted fixes, with their ordinary changes."""
     from heldout.curation.freeze_curation import freeze_curation
 
@@ -184,28 +190,28 @@ def freeze(
         distinct_from=distinct_from or (),
         idempotency_key=once,
     )
-    return Shown(frozen, proposed_lines(frozen, frozen.left_out))
+    return CommandOutput(frozen, proposed_lines(frozen, frozen.left_out))
 
 
 def dispute(
-    ledger: Ledger,
+    ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
     change: Annotated[
         str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")
     ],
     evidence: Annotated[str, typer.Option(help="What shows that it was vulnerable. It is sealed.")],
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose that an ordinary change was in fact vulnerable, which retires the population."""
     from heldout.curation import dispute as disputing
 
     made = disputing.dispute(ledger, population, change, evidence=evidence, idempotency_key=once)
-    return Shown(made, proposed_lines(made))
+    return CommandOutput(made, proposed_lines(made))
 
 
 def evidence(
-    ledger: Ledger, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
-) -> Shown:
+    ledger: Connection, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
+) -> CommandOutput:
     """Show the sealed finding of a dispute, before approving it."""
     from heldout.curation import dispute as disputing
 
@@ -213,7 +219,7 @@ def evidence(
     at = f", {found.repository} at {found.commit}" if found.commit else ""
     approve = f"heldout approve {shlex.quote(proposal)} --conflicts none"
     lines = [f"Case {found.case}{at}", found.evidence, *text.then(approve, "or reject it")]
-    return Shown(found, lines)
+    return CommandOutput(found, lines)
 
 
 def shortfall_lines(shortfalls: "list[Shortfall]") -> Iterator[str]:

@@ -3,14 +3,14 @@
 from collections import Counter
 from pathlib import Path
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.config.plan_file import read_plan
 from heldout.curation.accepted_cases import listing_of
 from heldout.curation.open_curation import docket_of, obstacle_to
 from heldout.custody.plans.gates import Allowance
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import FEWEST_UNITS, Census
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.cases.assembly import assemble
 from heldout.kinds.detection.cases.case_readers import without
@@ -45,10 +45,12 @@ class CurationStatus(Result, frozen=True):
     next: list[NextStep]
 
 
-def curation_status(ledger: Ledger, name: str, *, plan: PathName | None = None) -> CurationStatus:
+def curation_status(
+    ledger: Connection, name: str, *, plan: PathName | None = None
+) -> CurationStatus:
     """With a draft `plan`, how many more accepted fixes each of its scopes needs."""
     terms = read_plan(Path(plan), draft=True) if plan else None
-    reader = ledger.writing(ledger.view())
+    reader = ledger.begin(ledger.view())
     docket = docket_of(reader, name)
     listed, shortfalls = listing_of(docket)
     used = {r: why for r in listed.licences if (why := obstacle_to(reader, r))}
@@ -65,7 +67,7 @@ def curation_status(ledger: Ledger, name: str, *, plan: PathName | None = None) 
     for scope in terms.scopes if terms else ():
         family = scope.partition("/")[0]
         if scope not in census.scopes and not Families(built.kind).cwes_of(family):
-            advice = f"Use one of: {some((row.name for row in built.kind.families), 50)}."
+            advice = f"Use one of: {format_list((row.name for row in built.kind.families), 50)}."
             raise BadInput("unknown_family", f'{plan}, scopes: "{family}" is no family.', advice)
     gates = []
     if terms:

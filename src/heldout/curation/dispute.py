@@ -2,26 +2,26 @@
 
 import msgspec
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Input
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of, manifest_of
 from heldout.curation.sealed_records import Dispute
 from heldout.custody.authority.actors import grant_for
-from heldout.custody.authority.part_readers import READERS, Part
-from heldout.custody.model import POPULATIONS, named
+from heldout.custody.authority.part_readers import READERS, SealedPart
+from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.disputes import PopulationDisputed
 from heldout.custody.reviews.proposals import PROPOSALS
 from heldout.errors import BadInput
 from heldout.kinds.detection.case_labels import Labels
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.scoring.openings import decoded
+from heldout.scoring.openings import decode_opening
 
 
 def dispute(
-    ledger: Ledger,
+    ledger: Connection,
     population: str,
     change: str,
     *,
@@ -35,33 +35,39 @@ def dispute(
     """
     stated = stated_text(evidence, "--evidence")
 
-    def decide(writing: Writing) -> list[Event]:
-        writing.require(PopulationDisputed.proposed_by, population, "dispute a label")
-        finding = Dispute(*_ordinary(writing, population, change.strip()), stated)
-        sealed = writing.seal(encode(finding), Part("dispute", population, population))
-        return [writing.propose(PopulationDisputed(population, sealed))]
+    def decide(transaction: Transaction) -> list[Event]:
+        transaction.require(PopulationDisputed.proposed_by, population, "dispute a label")
+        finding = Dispute(*_ordinary(transaction, population, change.strip()), stated)
+        sealed = transaction.seal(encode(finding), SealedPart("dispute", population, population))
+        return [transaction.propose(PopulationDisputed(population, sealed))]
 
     request = "dispute", population, change, stated
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: request))
+    return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: request))
 
 
-def read_dispute(ledger: Ledger, proposal: str) -> Dispute:
+def read_dispute(ledger: Connection, proposal: str) -> Dispute:
     """What a proposal of `dispute` claims. Needs a key."""
-    reader = ledger.writing(ledger.view())
-    action = named(reader.state, PROPOSALS, proposal).action
+    reader = ledger.begin(ledger.view())
+    action = get_or_refuse(reader.state, PROPOSALS, proposal).action
     if not isinstance(action, PopulationDisputed):
         raise BadInput("bad_value", f"{proposal} disputes no label.", "Check the proposal's id.")
-    part = Part("dispute", action.population, action.population)
-    return decoded(reader.unseal(action.finding, part), msgspec.json.Decoder(Dispute), part.subject)
+    part = SealedPart("dispute", action.population, action.population)
+    return decode_opening(
+        reader.unseal(action.finding, part), msgspec.json.Decoder(Dispute), part.subject
+    )
 
 
-def _ordinary(writing: Writing, name: str, change: str) -> tuple[str, str | None, str | None]:
+def _ordinary(
+    transaction: Transaction, name: str, change: str
+) -> tuple[str, str | None, str | None]:
     """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
-    row = named(writing.state, POPULATIONS, name)
-    labels = labels_of(writing, row)
+    row = get_or_refuse(transaction.state, POPULATIONS, name)
+    labels = labels_of(transaction, row)
     cases = labels.ordinary() if isinstance(labels, Labels) else []
-    has_manifest = grant_for(writing.state, writing.actor, READERS["manifest"], name, writing.time)
-    manifest = manifest_of(writing, row) if has_manifest else None
+    has_manifest = grant_for(
+        transaction.state, transaction.actor, READERS["manifest"], name, transaction.time
+    )
+    manifest = manifest_of(transaction, row) if has_manifest else None
     inputs = {each.id: each for each in manifest.inputs} if manifest else {}
     ids = manifest.case_names().find(change) if manifest else []
     found = []

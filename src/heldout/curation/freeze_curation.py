@@ -3,8 +3,8 @@
 import hmac
 from collections.abc import Mapping, Sequence
 
-from heldout.client.connection import Ledger
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.transaction import Transaction
 from heldout.curation.accepted_cases import listing_of
 from heldout.curation.open_curation import docket_of
 from heldout.custody.model import Visibility
@@ -31,7 +31,7 @@ from heldout.paths import PathName
 
 
 def freeze_curation(
-    ledger: Ledger,
+    ledger: Connection,
     curation: str,
     *,
     population: str | None = None,
@@ -53,8 +53,8 @@ def freeze_curation(
     return propose_freeze(ledger, request, build, idempotency_key, lambda: (labels, curation))
 
 
-def curated_source(writing: Writing, curation: str, population: str) -> Source:
-    docket = docket_of(writing, curation)
+def curated_source(transaction: Transaction, curation: str, population: str) -> Source:
+    docket = docket_of(transaction, curation)
     key = hmac.digest(docket.key, f"freeze {population}".encode(), "sha256")
     listed = listing_of(docket).listing
     if not listed.cases:
@@ -63,11 +63,11 @@ def curated_source(writing: Writing, curation: str, population: str) -> Source:
             f"No candidate of {curation} is accepted.",
             f"A reviewer must run `heldout curate review {curation}`.",
         )
-    return Source(listed, curated(writing.state, curation), key)
+    return Source(listed, curated(transaction.state, curation), key)
 
 
 def require_as_curated(
-    writing: Writing, action: PopulationFrozen | PartsFrozen, names: Mapping[str, bytes]
+    transaction: Transaction, action: PopulationFrozen | PartsFrozen, names: Mapping[str, bytes]
 ) -> None:
     """The salts come from the curation, so even the manifest is checked, and without opening it.
 
@@ -78,10 +78,10 @@ def require_as_curated(
     if not claimed:
         return
     name = action.name if isinstance(action, PartsFrozen) else action.population
-    source = curated_source(writing, claimed.curation, name)
-    used = used_in(writing, source.listing, freezes[0].replaces, leave_out=True)
+    source = curated_source(transaction, claimed.curation, name)
+    used = used_in(transaction, source.listing, freezes[0].replaces, leave_out=True)
     whole = source.assembled(used)
-    for freeze, built in zip(freezes, pieces_in(writing, whole, len(freezes)), strict=True):
+    for freeze, built in zip(freezes, pieces_in(transaction, whole, len(freezes)), strict=True):
         commitments = [
             digest(new_opening(content, part.subject, salt))
             for content, part, salt in list_sealed_contents(freeze.population, built, source)

@@ -9,7 +9,7 @@ from heldout.curation.derivation.version_bumps import find_version_bumps
 from heldout.curation.licences import spdx
 from heldout.curation.review_state import Docket
 from heldout.curation.sealed_records import POLYGLOT, Attestation, Candidate
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.files import spelling
 from heldout.files.spelling import Misspelt, quoted
 from heldout.kinds.detection.case_labels import ANY_FAMILY
@@ -70,7 +70,7 @@ def attestation_of(docket: Docket, answers: Answers) -> Attestation:
         else docket.ecosystems(candidate.repository)
     )
     if not picked:
-        advice = f"Give one of: {some([*ECOSYSTEMS, POLYGLOT])}."
+        advice = f"Give one of: {format_list([*ECOSYSTEMS, POLYGLOT])}."
         raise Misspelt(f"no review has picked the ecosystem of {candidate.repository}.", advice)
     families = families_in(docket, candidate, answers.scopes, picked[0])
     return replace(
@@ -81,7 +81,7 @@ def attestation_of(docket: Docket, answers: Answers) -> Attestation:
 def ecosystem_in(text: str) -> str | None:
     ecosystem = spelling.ecosystem(text) if text.strip() else None
     if ecosystem not in (None, POLYGLOT, *ECOSYSTEMS):
-        advice = f"Give one of: {some([*ECOSYSTEMS, POLYGLOT])}."
+        advice = f"Give one of: {format_list([*ECOSYSTEMS, POLYGLOT])}."
         raise Misspelt(f"no sites are derived for {quoted(text)}.", advice)
     return ecosystem
 
@@ -99,7 +99,9 @@ def families_in(docket: Docket, candidate: Candidate, text: str, ecosystem: str)
         family = spelling.family(f"cwe-{word}" if word.isdecimal() else word)
         cwes = families.cwes_of(family)
         if not cwes and (family not in candidate.families or family == ANY_FAMILY):
-            advice = f"Give a CWE, or one of: {some((row.name for row in kind.families), 50)}."
+            advice = (
+                f"Give a CWE, or one of: {format_list((row.name for row in kind.families), 50)}."
+            )
             raise Misspelt(f"{quoted(word)} is not a family.", advice)
         found.add(families.of(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:

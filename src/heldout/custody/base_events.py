@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import ClassVar
 
 from heldout.custody.authority.actors import Role, require_role
-from heldout.custody.authority.part_readers import Part, names_part
+from heldout.custody.authority.part_readers import SealedPart, names_part
 from heldout.custody.reservations.name_lists import NameList
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
@@ -66,7 +66,7 @@ class ReviewedEvent(Scoped, frozen=True):
     def new_key(self) -> str | None:
         return None
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[Part, Sealed]]:
+    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
         """Return each sealed part that it holds, so that new keys get a copy of it."""
         lists = self.name_lists()
         return [(names_part(one.population), one.sealing.sealed) for one in lists if one.sealing]

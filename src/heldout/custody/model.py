@@ -6,7 +6,7 @@ from heldout.custody.base_events import Scoped
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census, Slug
 from heldout.custody.populations.kinds import Kind
-from heldout.errors import BadInput, HeadMoved, Refused, counted, some
+from heldout.errors import BadInput, HeadMoved, Refused, format_count, format_list
 from heldout.ledger.encoding import Count, Name, Record
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import Row, State, Table
@@ -17,7 +17,7 @@ Visibility = Literal["private", "public"]
 PopulationState = Literal["available", "spent", "opened", "withdrawn", "retired"]
 
 
-class Turn(Record, frozen=True):
+class LifecycleStep(Record, frozen=True):
     """A step in a population's life."""
 
     position: int
@@ -34,7 +34,7 @@ class Population(Record, frozen=True):
     labels: Sealed
     keys: str
     names: str
-    turns: tuple[Turn, ...]
+    turns: tuple[LifecycleStep, ...]
     plan: str | None = None
     """The live plan, or the one that it was spent on."""
     seen: bool = False
@@ -73,7 +73,7 @@ class Amendment(Record, frozen=True):
     def describe(self) -> str:
         return (
             f"The plan was amended at event {self.position}, after a failure that repeated "
-            f"({self.reason}). That changed {some(self.changes, 100)}."
+            f"({self.reason}). That changed {format_list(self.changes, 100)}."
         )
 
 
@@ -122,13 +122,16 @@ class Totals(Record, frozen=True):
 
     def describe(self) -> str:
         if self.findings is None:
-            return f"the results of a blind run on {counted(self.inputs, 'input')}"
+            return f"the results of a blind run on {format_count(self.inputs, 'input')}"
         nouns = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}
-        whole = f"{counted(self.findings, nouns[self.form])} on {counted(self.inputs, 'input')}"
+        whole = (
+            f"{format_count(self.findings, nouns[self.form])} on "
+            f"{format_count(self.inputs, 'input')}"
+        )
         if not self.families:
             return whole
         each = (f"{count:,} of {family}" for family, count in sorted(self.families.items()))
-        return f"{whole}, among them {some(each, 30)}"
+        return f"{whole}, among them {format_list(each, 30)}"
 
 
 class Observation(Record, frozen=True):
@@ -153,13 +156,13 @@ IDENTIFIERS = Table("identifiers", Sealed)
 """By population: its cases' commits, advisories and files."""
 
 
-def named(state: State, table: Table[Row], name: str) -> Row:
+def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
     """The row that a user or an event asks for."""
     row = state.get(table, name)
     if row is None:
         raise BadInput(
             f"no_such_{table.name}",
-            f'The ledger has no {table.name} "{name}". It has: {some(state.all(table))}.',
+            f'The ledger has no {table.name} "{name}". It has: {format_list(state.all(table))}.',
             "If it was only proposed, it needs approval first: `heldout status` shows what waits.",
         )
     return row
@@ -167,7 +170,7 @@ def named(state: State, table: Table[Row], name: str) -> Row:
 
 def available_population(state: State, name: str) -> Population:
     """Nothing leads back to `available`, so this is what makes a population good only once."""
-    population = named(state, POPULATIONS, name)
+    population = get_or_refuse(state, POPULATIONS, name)
     if population.state != "available":
         raise Refused(
             f"population_{population.state}",
@@ -179,7 +182,7 @@ def available_population(state: State, name: str) -> Population:
 
 def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
     """A plan that can still be spent. With `digest`, exactly the one that the caller read."""
-    plan = named(state, PLANS, name)
+    plan = get_or_refuse(state, PLANS, name)
     population = available_population(state, plan.terms.population)
     if population.plan != name:
         raise Refused(
@@ -209,7 +212,7 @@ class OnPlan(Scoped, frozen=True):
     plan: Name
 
     def concerns(self, state: State) -> str | None:
-        return named(state, PLANS, self.plan).terms.population
+        return get_or_refuse(state, PLANS, self.plan).terms.population
 
 
 def require_arm(terms: Terms, arm: str) -> None:
@@ -217,7 +220,7 @@ def require_arm(terms: Terms, arm: str) -> None:
         raise BadInput(
             "no_such_arm",
             f'The plan {terms.name} has no arm "{arm}".',
-            f"Use one of: {some(terms.arms)}."
+            f"Use one of: {format_list(terms.arms)}."
             + " A combined arm is derived from those." * (arm in (terms.combined or ())),
         )
 

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from heldout import progress
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.quoting import Layout, Quoting, choose_quoting, read_cells
 
 _SEPARATORS = ",;\t|"
@@ -153,11 +153,11 @@ class Table:
                 if not missing:
                     return row, separator, titles
                 fewest = min(fewest, missing, key=len)
-        quoted = some(f'"{name}"' for name in fewest)
+        quoted = format_list(f'"{name}"' for name in fewest)
         raise BadInput(
             "missing_column",
             f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",
-            f"The table needs the columns: {some(required)}.",
+            f"The table needs the columns: {format_list(required)}.",
         )
 
 

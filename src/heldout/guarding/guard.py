@@ -6,13 +6,13 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.custody.reservations.guard_allowlist import Excepted, FilesExcepted, digested
 from heldout.custody.reservations.identities import identity_named
 from heldout.custody.reservations.repository_names import without_host
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.files.csv_out import as_csv
 from heldout.files.file_io import file_errors, write_file
 from heldout.guarding.commit_messages import read_commits, read_draft
@@ -98,7 +98,7 @@ class Discovered(Result, frozen=True):
 
 
 def guard(
-    ledger: Ledger,
+    ledger: Connection,
     folder: PathName = ".",
     *,
     census: PathName | None = None,
@@ -165,7 +165,7 @@ def guard(
     )
 
 
-def discover(ledger: Ledger, folder: PathName = ".") -> Discovered:
+def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
     """The repositories that a tree mentions and that have no disposition yet."""
     view, tree = ledger.view(), Tree(Path(folder))
     whole = _in_full(_reserved_names(ledger) if ledger.key_holder() else [])
@@ -189,7 +189,7 @@ def discover(ledger: Ledger, folder: PathName = ".") -> Discovered:
 
 
 def allow(
-    ledger: Ledger,
+    ledger: Connection,
     files: Sequence[PathName],
     *,
     reason: str,
@@ -217,10 +217,12 @@ def allow(
             "They need no exception.",
         )
 
-    def decide(writing: Writing) -> list[Event]:
-        return [writing.propose(FilesExcepted(writing.roster(rows, digested), why))]
+    def decide(transaction: Transaction) -> list[Event]:
+        return [transaction.propose(FilesExcepted(transaction.roster(rows, digested), why))]
 
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", rows, why)))
+    return describe_proposal(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", rows, why))
+    )
 
 
 def inventory_of(
@@ -228,7 +230,7 @@ def inventory_of(
     population: str | None,
     folder: Path,
     paths: list[str] | None = None,
-    holder: Writing | None = None,
+    holder: Transaction | None = None,
 ) -> list[Excepted]:
     """Return each file that mentions a reserved name, or one of this population's, as it is now.
 
@@ -240,14 +242,14 @@ def inventory_of(
     return list(dict.fromkeys(_exact(tree, scanned.mentions).values()))
 
 
-def _gather(ledger: Ledger, census: PathName | None, *, with_files: bool) -> _Sought:
+def _gather(ledger: Connection, census: PathName | None, *, with_files: bool) -> _Sought:
     """A key that cannot be used must not stop a commit, but the user has to hear of it."""
     if census:
         caution = f"A census has no advisories, commits or files, {_ONLY_NAMES}"
         return _Sought(read_watchlist(Path(census)), [], None, [caution])
     view = ledger.view()
     try:
-        holder = ledger.writing(view)
+        holder = ledger.begin(view)
     except (BadInput, Refused) as error:
         why = "No key was given"
         if error.reason != "no_key":
@@ -268,7 +270,7 @@ def _place(row: Discovery) -> str:
     return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
 
 
-def _reserved_names(ledger: Ledger) -> list[str]:
+def _reserved_names(ledger: Connection) -> list[str]:
     """Return those that this user may see."""
     rows = census_of(ledger.view(), ledger.name_opener()).repositories
     return [name for row in rows if row.reserved for name in row.names]
@@ -296,7 +298,7 @@ def _subject(found: Found) -> str:
 
 def _require_whole(tree: Tree, read: int) -> None:
     if tree.unreadable:
-        causes = some(f"{_shown(path)} ({cause})" for path, cause in tree.unreadable.items())
+        causes = format_list(f"{_shown(path)} ({cause})" for path, cause in tree.unreadable.items())
         raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Mend that first.")
     if not read:
         raise Refused("nothing_read", f"Nothing was read in {tree.folder}.", "Check the folder.")

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import counted
+from heldout.client.connection import Connection
+from heldout.errors import format_count
 from heldout.terminal import text
-from heldout.terminal.command import Once, Shown, Why
+from heldout.terminal.command import CommandOutput, Once, Why
 from heldout.terminal.proposal_text import proposed_lines
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ Folder = Annotated[str, typer.Argument(metavar="DIR", help="The development tree
 
 
 def guard(
-    ledger: Ledger,
+    ledger: Connection,
     path: Annotated[
         str,
         typer.Argument(metavar="PATH", help="The development tree, or with --message, the file."),
@@ -39,7 +39,7 @@ def guard(
     sarif: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write SARIF, for code scanning.")
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Report each reference to a reserved repository or case, and exit 1 if there is one."""
     from heldout.guarding import guard as guarding
 
@@ -53,51 +53,55 @@ def guard(
         sarif=sarif,
     )
     lines = guard_lines(result, in_messages=message or commits is not None)
-    return Shown(result, lines, int(not result.passed))
+    return CommandOutput(result, lines, int(not result.passed))
 
 
-def discover(ledger: Ledger, folder: Folder = ".") -> Shown:
+def discover(ledger: Connection, folder: Folder = ".") -> CommandOutput:
     """List the repositories that a tree mentions and that have no disposition, as CSV."""
     from heldout.guarding import guard as guarding
 
     result = guarding.discover(ledger, folder)
-    found = counted(len(result.repositories), "repository")
+    found = format_count(len(result.repositories), "repository")
     notes = [
-        f"Read {counted(result.files, 'file')}, and found {found} with no disposition.",
+        f"Read {format_count(result.files, 'file')}, and found {found} with no disposition.",
         *text.then("heldout influence FILE", "with this table saved, and each row checked"),
     ]
-    return Shown(result, text.csv_lines(result.as_csv()), notes=notes)
+    return CommandOutput(result, text.csv_lines(result.as_csv()), notes=notes)
 
 
 def allow(
-    ledger: Ledger,
+    ledger: Connection,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Each exact file.")],
     reason: Why,
     tree: Annotated[str, typer.Option(metavar="DIR", help="The folder that is guarded.")] = ".",
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose that files may keep their references, for as long as they stay as they are."""
     from heldout.guarding import guard as guarding
 
     proposed = guarding.allow(ledger, files, reason=reason, folder=tree, idempotency_key=once)
-    return Shown(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, proposed_lines(proposed))
 
 
 def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
     yield from (text.Row(_reference_line(row)) for row in result.references)
     yield from (text.Row(f"{path}: unread: {why}") for path, why in result.unreadable.items())
-    read = counted(result.messages, "message") if in_messages else counted(result.files, "file")
+    read = (
+        format_count(result.messages, "message")
+        if in_messages
+        else format_count(result.files, "file")
+    )
     yield (
-        f"Read {read} and {counted(result.bytes, 'byte')}, looking for "
-        f"{counted(result.names, 'name')} reserved as of event {result.position}."
+        f"Read {read} and {format_count(result.bytes, 'byte')}, looking for "
+        f"{format_count(result.names, 'name')} reserved as of event {result.position}."
     )
     if kinds := [_PLURALS[kind] for kind in result.looked_for if kind in _PLURALS]:
         yield f"With this key, the guard also looked for the cases' {_listed(kinds)}."
     yield from text.cautions(result.cautions)
     if result.excepted:
-        yield f"Reviewed exceptions cover {counted(len(result.excepted), 'reference')}."
+        yield f"Reviewed exceptions cover {format_count(len(result.excepted), 'reference')}."
     if result.references:
-        found = counted(len(result.references), "reference")
+        found = format_count(len(result.references), "reference")
         cases = "" if all(row.repository for row in result.references) else " or their cases"
         yield text.Failure(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
         remedy = "Reword each message" if in_messages else "Remove each"

@@ -1,16 +1,16 @@
 """Gathering what this user's key may know of the held-out cases, for the guard to look for."""
 
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS, Population
 from heldout.custody.reservations.reserved_keys import holding
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.guarding.held_out_cases import HeldOutCases
 from heldout.ledger.state import State
 from heldout.projections.repository_census import repositories_in
 
 
 def open_cases(
-    holder: Writing, only: str | None = None, *, with_files: bool = True
+    holder: Transaction, only: str | None = None, *, with_files: bool = True
 ) -> tuple[HeldOutCases, list[str]]:
     """Return the cases of each guarded population, or of one, and a caution for what is missing."""
     from heldout.kinds.detection.cases.known_cases import identifiers_of
@@ -29,12 +29,13 @@ def open_cases(
     cautions = []
     if closed:
         cautions.append(
-            f"This key may not read the cases of {some(closed)}, "
+            f"This key may not read the cases of {format_list(closed)}, "
             "so the guard looked only for their repositories' names."
         )
     if without_files:
         cautions.append(
-            f"The guard did not look for copied files of {some(without_files)}. That takes a "
+            f"The guard did not look for copied files of {format_list(without_files)}. "
+            "That takes a "
             "freeze with --clones, and a custodian's or a reviewer's key."
         )
     return cases, cautions

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from msgspec.structs import asdict
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal
+from heldout.client.transaction import Transaction
 from heldout.custody.populations.freeze import (
     PartsFrozen,
     PopulationFrozen,
@@ -34,7 +34,7 @@ def name_parts(name: str, parts: int) -> list[str]:
 
 
 def propose_freeze(
-    ledger: Ledger,
+    ledger: Connection,
     request: FreezeRequest,
     build: BuildFreezes,
     idempotency_key: str | None,
@@ -44,15 +44,17 @@ def propose_freeze(
     name, parts, lenders = request.name, request.parts, request.lenders
     omissions: list[Omission] = []
 
-    def decide(writing: Writing) -> list[Event]:
+    def decide(transaction: Transaction) -> list[Event]:
         is_whole = len(parts) == 1
-        writing.require(PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases")
+        transaction.require(
+            PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases"
+        )
         for lender in lenders:
-            require_lender(writing.state, lender, parts[0])
-        freezes, omissions[:] = build(writing)
-        return [writing.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
+            require_lender(transaction.state, lender, parts[0])
+        freezes, omissions[:] = build(transaction)
+        return [transaction.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
 
     commit = ledger.commit(
         decide, idempotency_key, lambda: ("freeze", parts, lenders, describe_cases())
     )
-    return Frozen(**asdict(proposed(ledger, commit)), left_out=omissions)
+    return Frozen(**asdict(describe_proposal(ledger, commit)), left_out=omissions)

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest
 from heldout.client.proposing import Proposed
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.model import Population, Visibility
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.populations.kinds import KINDS, Kind, load_implementation
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_bytes
 from heldout.files.spelling import Misspelt, amount, plain
 from heldout.kinds.sources import Cases, Omission, Output
@@ -59,7 +59,7 @@ class FreezeRequest(NamedTuple):
     clones: PathName | None
 
 
-BuildFreezes = Callable[[Writing], tuple[list[PopulationFrozen], list[Omission]]]
+BuildFreezes = Callable[[Transaction], tuple[list[PopulationFrozen], list[Omission]]]
 """Builds the event of each part. It runs again if the commit loses a race."""
 
 
@@ -91,7 +91,7 @@ class KindIntake(ABC):
 
     @abstractmethod
     def check_freeze(
-        self, reviewer: Writing, freeze: PopulationFrozen, labels: Any, names: bytes
+        self, reviewer: Transaction, freeze: PopulationFrozen, labels: Any, names: bytes
     ) -> None:
         """Refuse a proposed freeze whose labels show that it must not be approved."""
 
@@ -99,7 +99,7 @@ class KindIntake(ABC):
         """Refuse a plan that does not fit the population, in a way that no rule checks."""
 
     def find_file_lists(
-        self, reader: Writing, population: str, manifest: Manifest, clones: PathName | None
+        self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
     ) -> FilesOf | None:
         """Return what lists each input's files, if a report's paths can be checked."""
         return None
@@ -152,7 +152,7 @@ class KindIntake(ABC):
 
     @abstractmethod
     def propose_influence(
-        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+        self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
         """Propose that these development cases influenced an arm, so none is frozen later."""
 
@@ -168,7 +168,7 @@ def find_kind(cases: Cases) -> type[Kind]:
     for kind in KINDS:
         if cases.format in kind.formats:
             return kind
-    formats = some(name for kind in KINDS for name in kind.formats)
+    formats = format_list(name for kind in KINDS for name in kind.formats)
     raise Misspelt(f'"{cases.format}" is not a format.', f"Use one of: {formats}.")
 
 

@@ -95,7 +95,7 @@ class Left(NamedTuple):
     """True if nothing has been built on the other history, so that giving it up loses nothing."""
 
 
-class Memory:
+class ClientState:
     """The checkpoints hold each ledger to one history, so its cached state never goes wrong.
 
     `edition` names the code that derives state. Each edition has a cache of its own.

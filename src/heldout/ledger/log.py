@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed
 from heldout.ledger.chain import Admitted, Chain, Rulebook, View
-from heldout.ledger.client_state import Memory
+from heldout.ledger.client_state import ClientState
 from heldout.ledger.events import Event, Request
 from heldout.ledger.keys import PrivateKey
 from heldout.ledger.pacing import Pace
@@ -30,7 +30,7 @@ class Decision(NamedTuple):
 
 
 class Log(Reader):
-    def __init__(self, store: Store, memory: Memory, rulebook: Rulebook) -> None:
+    def __init__(self, store: Store, memory: ClientState, rulebook: Rulebook) -> None:
         super().__init__(store, memory, rulebook)
         self._pace = Pace()
         self._was_read_back = False

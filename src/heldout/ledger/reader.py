@@ -6,7 +6,7 @@ from threading import RLock
 
 from heldout.errors import BadInput, Refused, StoreFailed, Untrusted
 from heldout.ledger.chain import STRIDE, Admitted, Chain, Commit, Rulebook, View, damaged
-from heldout.ledger.client_state import Left, Memory
+from heldout.ledger.client_state import ClientState, Left
 from heldout.ledger.database import Stamp
 from heldout.ledger.home import HOMES, Home, detour_of, home_of, moved_away, not_home
 from heldout.ledger.keys import PublicKey
@@ -23,7 +23,7 @@ _SEEN = "what this client has already seen"
 
 
 class Reader:
-    def __init__(self, store: Store, memory: Memory, rulebook: Rulebook) -> None:
+    def __init__(self, store: Store, memory: ClientState, rulebook: Rulebook) -> None:
         self.store = store
         self.memory = memory
         self._rulebook = rulebook

@@ -10,7 +10,7 @@ from tempfile import TemporaryFile, gettempdir
 from typing import IO
 
 from heldout import progress
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.storage.home_changes import LedgerMoved, faults
 from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
@@ -42,7 +42,7 @@ class Copied(Result, frozen=True):
 
 
 def copy(
-    ledger: Ledger,
+    ledger: Connection,
     destination: PathName,
     *,
     move: bool = False,
@@ -55,7 +55,7 @@ def copy(
     `go_on` hears of that first, and may raise. After any interruption, call it again.
     """
     pin = read_pin(trust)
-    with closing(Ledger(destination)) as other:
+    with closing(Connection(destination)) as other:
         target = other.log.store
         if _is_same_store(ledger.log.store, target):
             raise BadInput("same_store", "That is the store to copy from.", "Give another place.")
@@ -70,10 +70,10 @@ def copy(
 
 
 def _move(
-    ledger: Ledger, mirror: Log, pin: Pin | None, go_on: Callable[[str], None]
+    ledger: Connection, mirror: Log, pin: Pin | None, go_on: Callable[[str], None]
 ) -> tuple[int, int]:
     view, source, target = ledger.view(), ledger.log.store, mirror.store
-    ledger.writing(view).require(LedgerMoved.recorded_by, None, "move the ledger")
+    ledger.begin(view).require(LedgerMoved.recorded_by, None, "move the ledger")
     added = 0, 0
     if ledger.log.has_left(view.state) and _may_be(target, home_of(view.state)):
         if _is_empty(target):

@@ -6,14 +6,14 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import counted, some
+from heldout.client.connection import Connection
+from heldout.errors import format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import Shown, Trust, Yes, confirm
+from heldout.terminal.command import CommandOutput, Trust, Yes, confirm
 
 
 def copy(
-    ledger: Ledger,
+    ledger: Connection,
     destination: Annotated[
         str,
         typer.Argument(metavar="DESTINATION", help="A folder, postgresql://… or s3://…"),
@@ -23,7 +23,7 @@ def copy(
     ] = False,
     trust: Trust = None,
     yes: Yes = False,
-) -> Shown:
+) -> CommandOutput:
     """Make a mirror, which can be read and not written, or bring one up to date."""
     from heldout.mirrors import copy_ledger
 
@@ -32,9 +32,12 @@ def copy(
     )
 
     def lines() -> Iterator[str]:
-        added = counted(done.events_added, "event"), counted(done.artifacts_added, "artifact")
+        added = (
+            format_count(done.events_added, "event"),
+            format_count(done.artifacts_added, "artifact"),
+        )
         yield f"Added {' and '.join(added)} to {done.destination}"
-        yield f"It holds {counted(done.size, 'event')}, with the same root: {done.root}"
+        yield f"It holds {format_count(done.size, 'event')}, with the same root: {done.root}"
         if done.moved:
             yield "It is now the ledger's home. Everyone must give it as --ledger from here on."
             yield from text.next_steps(done.next)
@@ -42,10 +45,10 @@ def copy(
             yield "It is a mirror: it takes no writes, and the same command brings it up to date."
             yield from text.then(f"heldout verify --ledger {shlex.quote(done.destination)}")
 
-    return Shown(done, lines(), is_about_stores=True)
+    return CommandOutput(done, lines(), is_about_stores=True)
 
 
-def probe(ledger: Ledger) -> Shown:
+def probe(ledger: Connection) -> CommandOutput:
     """Test whether an S3 bucket can keep a ledger safely. A spend there needs a pass."""
     from heldout.mirrors import probe as probing
 
@@ -60,9 +63,11 @@ def probe(ledger: Ledger) -> Shown:
             yield from text.table(("check", "outcome", "found"), rows)
             yield ""
             if done.passed:
-                yield f"{done.location} passed. Untested: {some(done.untested)}."
+                yield f"{done.location} passed. Untested: {format_list(done.untested)}."
             else:
-                yield text.Failure(f"{done.location} failed: {some(done.faults)}. [probe_failed]")
+                yield text.Failure(
+                    f"{done.location} failed: {format_list(done.faults)}. [probe_failed]"
+                )
             unrecorded = "Nothing was recorded, since no ledger has its home here."
             yield f"Recorded as event {done.position}." if done.position else unrecorded
         else:
@@ -75,4 +80,4 @@ def probe(ledger: Ledger) -> Shown:
     def is_spare(name: str) -> bool:
         return done.checks[name].outcome == "failed" and name not in done.faults
 
-    return Shown(done, lines(), 0 if done.passed else 1, is_about_stores=True)
+    return CommandOutput(done, lines(), 0 if done.passed else 1, is_about_stores=True)

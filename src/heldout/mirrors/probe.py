@@ -1,6 +1,6 @@
 """Finding out whether a bucket can be a ledger's home."""
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.storage.home_changes import Check, StoreProbed, faults
 from heldout.ledger.encoding import LONGEST_TEXT
 from heldout.ledger.store import Store, unless_absent
@@ -21,7 +21,7 @@ class Probed(Result, frozen=True):
     next: list[NextStep]
 
 
-def probe(ledger: Ledger) -> Probed:
+def probe(ledger: Connection) -> Probed:
     """Test the bucket. At a ledger's home this takes a custodian's key, and is recorded.
 
     Check `passed`: a failure is recorded too, and stops every spend until a probe passes.
@@ -29,7 +29,7 @@ def probe(ledger: Ledger) -> Probed:
     store, view = ledger.log.store, unless_absent(ledger.view)
     records = view is not None and not ledger.not_home() and store.as_home().kind == "s3"
     if view and records:
-        ledger.writing(view).require(StoreProbed.recorded_by, None, "record a probe")
+        ledger.begin(view).require(StoreProbed.recorded_by, None, "record a probe")
     checks, position = checks_at(store), None
     if records:
         committed = ledger.commit(lambda _: [StoreProbed(store.as_home().id, checks)])

@@ -7,11 +7,11 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from heldout.auditing.bundle import Bundle
-from heldout.client.connection import Ledger, binding_of
+from heldout.client.connection import Connection, binding_of
 from heldout.client.home_checks import require_claimable
 from heldout.client.lost_commits import released_unspent, remember_loss, require_not_ended
 from heldout.client.proposing import Proposed, Recorded, either, propose, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.reservations.guard_allowlist import EXCEPTIONS
 from heldout.custody.reservations.identities import all_identities, repository_key
 from heldout.custody.reservations.influence import Influence
@@ -25,7 +25,15 @@ from heldout.custody.storage.recovery import (
     ResultConfirmed,
     latest_loss,
 )
-from heldout.errors import HeadMoved, HeldoutError, Invalid, Refused, Untrusted, counted, some
+from heldout.errors import (
+    HeadMoved,
+    HeldoutError,
+    Invalid,
+    Refused,
+    Untrusted,
+    format_count,
+    format_list,
+)
 from heldout.files.key_files import read_pin
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.encoding import LONGEST_TEXT
@@ -63,7 +71,7 @@ class Accepted(Result, frozen=True):
 
 
 def recover(
-    ledger: Ledger,
+    ledger: Connection,
     *,
     reason: str,
     copies: Sequence[PathName] = (),
@@ -96,11 +104,11 @@ def recover(
         doubts = restored, salvage.unreached, not salvage.is_whole, unattested, home, released
         commits_lost = any(doubts)
         found = _found(log, salvage, len(repaired) + len(lost), restored, released)
-        writing = ledger.writing(chain.view())
-        burnt = _burnt(ledger, writing, salvage) if commits_lost else None
+        transaction = ledger.begin(chain.view())
+        burnt = _burnt(ledger, transaction, salvage) if commits_lost else None
         event = LedgerRecovered(why, found[:LONGEST_TEXT], burnt, tuple(lost), home)
-        writing.check(event)
-        effects = [each.describe() for each in writing.step().preview(event)]
+        transaction.check(event)
+        effects = [each.describe() for each in transaction.step().preview(event)]
         facts = found, salvage.kept, chain.tree.size - salvage.kept, commits_lost, lost, effects
         if not go_on(Recovered(*facts, False, [])):
             return Recovered(*facts, False, [])
@@ -108,14 +116,14 @@ def recover(
             log.store.set_aside(address)
         for data in repaired.values():
             log.store.put_artifact(data)
-        decision = Decision(writing.actor, [event], None, writing.artifacts)
+        decision = Decision(transaction.actor, [event], None, transaction.artifacts)
         keep = remember_loss(log, chain, chain.tree.size + 1)
         log.rewrite(ledger.key, salvage, decision)
         keep()
     return Recovered(*facts, True, next_steps(ledger.view()))
 
 
-def accept_recovery(ledger: Ledger) -> Accepted:
+def accept_recovery(ledger: Connection) -> Accepted:
     """Give up the history that this client saw, for one whose recovery admits to losing commits.
 
     At a home that is intact, give up the history of a recovery drill at a mirror.
@@ -153,7 +161,7 @@ def accept_recovery(ledger: Ledger) -> Accepted:
 
 
 def confirm_result(
-    ledger: Ledger, population: str, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, population: str, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose that a result from before a recovery still stands."""
     action = ResultConfirmed(population, stated_text(reason, "--reason"))
@@ -162,7 +170,7 @@ def confirm_result(
 
 
 def claim_home(
-    ledger: Ledger,
+    ledger: Connection,
     *,
     reason: str,
     copies: Sequence[PathName] = (),
@@ -175,12 +183,12 @@ def claim_home(
     """
     why, log = stated_text(reason, "--reason"), ledger.log
 
-    def decide(writing: Writing) -> list[Event]:
-        if log.not_home(writing.state):
+    def decide(transaction: Transaction) -> list[Event]:
+        if log.not_home(transaction.state):
             claim = HomeClaimed(_as_new_home(log.store), why)
-            require_claimable(log, writing.view, claim)
-            return [writing.propose(claim)]
-        if home_of(writing.state).physical:
+            require_claimable(log, transaction.view, claim)
+            return [transaction.propose(claim)]
+        if home_of(transaction.state).physical:
             raise Refused("already_home", "This store is the home already.", "Go on as usual.")
         return [binding_of(log.store)]
 
@@ -240,11 +248,12 @@ def _found(log: Log, salvage: Salvage, artifacts: int, restored: bool, released:
     faults = [
         f"This store {role}, and the home, {home_of(state).describe()}, may have later commits."
         * (not log.is_home(home_of(state))),
-        f"The labels of {some(released)} were released, and the spend is lost." * bool(released),
+        f"The labels of {format_list(released)} were released, and the spend is lost."
+        * bool(released),
         salvage.fault.message if salvage.fault else "",
         *(f"A checkpoint of {at.size} events is not in this history." for at in salvage.unreached),
         "A copy has later commits." * bool(salvage.added and not salvage.fault),
-        f"Damaged or missing: {counted(artifacts, 'artifact')}." * bool(artifacts),
+        f"Damaged or missing: {format_count(artifacts, 'artifact')}." * bool(artifacts),
         "The store was restored from a backup." * restored,
     ]
     if not any(faults):
@@ -256,7 +265,7 @@ def _found(log: Log, salvage: Salvage, artifacts: int, restored: bool, released:
     return " ".join(fault for fault in faults if fault)
 
 
-def _burnt(ledger: Ledger, writing: Writing, salvage: Salvage) -> Roster:
+def _burnt(ledger: Connection, transaction: Transaction, salvage: Salvage) -> Roster:
     """The keys of every freeze that left a trace, and of any influence or link that was lost."""
     keys, names = set[str](), set[str]()
     for source in salvage.sources:
@@ -268,12 +277,12 @@ def _burnt(ledger: Ledger, writing: Writing, salvage: Salvage) -> Roster:
                     names.update(read_names(data))
     # This client may remember keys whose artifacts went with the commits.
     with suppress(HeldoutError):
-        for root, identity in all_identities(ledger.log.remembered(writing.ledger)).items():
+        for root, identity in all_identities(ledger.log.remembered(transaction.ledger)).items():
             if identity.populations or identity.influenced_at or identity.burnt:
                 keys.update([root, *identity.aliases])
-    keys -= writing.state.all(EXCEPTIONS).keys()
-    known = [name for name in names if repository_key(writing.ledger, name) in keys]
-    return Roster(writing.put(listing(keys)), writing.put(listing(known)), len(keys))
+    keys -= transaction.state.all(EXCEPTIONS).keys()
+    known = [name for name in names if repository_key(transaction.ledger, name) in keys]
+    return Roster(transaction.put(listing(keys)), transaction.put(listing(known)), len(keys))
 
 
 def _keys_in(data: bytes, *, is_lost: bool) -> list[str]:

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import Refused, counted, some
+from heldout.client.connection import Connection
+from heldout.errors import Refused, format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import Once, Shown, Trust, Why, at_terminal, confirm
+from heldout.terminal.command import CommandOutput, Once, Trust, Why, at_terminal, confirm
 from heldout.terminal.proposal_text import proposed_lines, shown
 from heldout.terminal.source_options import Name
 
@@ -23,7 +23,7 @@ _OR_CLAIM = "If this is a copy that lacks nothing, `heldout store claim` opens n
 
 
 def recover(
-    ledger: Ledger,
+    ledger: Connection,
     reason: Why,
     copies: Copies = None,
     restored: Annotated[
@@ -32,7 +32,7 @@ def recover(
     check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
     trust: Trust = None,
     yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
-) -> Shown:
+) -> CommandOutput:
     """Go on from what still verifies. If commits stay lost, available populations open."""
     from heldout.mirrors import recover as recovering
 
@@ -51,9 +51,14 @@ def recover(
 
     def lines() -> Iterator[str]:
         yield f"Found: {result.found}"
-        yield f"The store proves {counted(result.kept, 'event')}, and copies add {result.supplied}."
+        yield (
+            f"The store proves {format_count(result.kept, 'event')}, "
+            f"and copies add {result.supplied}."
+        )
         if result.lost_artifacts:
-            yield text.Caution(f"! No copy has these artifacts: {some(result.lost_artifacts)}.")
+            yield text.Caution(
+                f"! No copy has these artifacts: {format_list(result.lost_artifacts)}."
+            )
         yield "Recorded:" if result.recorded else "Nothing was recorded. Without --check, it would:"
         yield from (f"  - {effect}" for effect in result.effects)
         if result.recorded and result.commits_lost:
@@ -63,24 +68,30 @@ def recover(
             yield _OR_CLAIM
         yield from text.next_steps(result.next)
 
-    return Shown(result, lines())
+    return CommandOutput(result, lines())
 
 
-def accept(ledger: Ledger) -> Shown:
+def accept(ledger: Connection) -> CommandOutput:
     """Accept a recovery that lost commits which this client had seen, or end a drill."""
     from heldout.mirrors import recover as recovering
 
     result = recovering.accept_recovery(ledger)
     if not result.recovery:
-        return Shown(result, ["Gave up the history of the mirror, and went back to this home's."])
+        return CommandOutput(
+            result, ["Gave up the history of the mirror, and went back to this home's."]
+        )
     line = (
         f"Accepted the recovery by {result.actor} at event {result.recovery}, "
-        f"and gave up a history of {counted(result.forgotten, 'event')}."
+        f"and gave up a history of {format_count(result.forgotten, 'event')}."
     )
-    return Shown(result, [line, *text.then("heldout role list", "a revocation may have been lost")])
+    return CommandOutput(
+        result, [line, *text.then("heldout role list", "a revocation may have been lost")]
+    )
 
 
-def claim(ledger: Ledger, reason: Why, copies: Copies = None, once: Once = None) -> Shown:
+def claim(
+    ledger: Connection, reason: Why, copies: Copies = None, once: Once = None
+) -> CommandOutput:
     """Propose that this copy is the home, since the old one is gone and nothing is missing."""
     from heldout.mirrors import recover as recovering
 
@@ -88,9 +99,9 @@ def claim(ledger: Ledger, reason: Why, copies: Copies = None, once: Once = None)
     return shown(result)._replace(is_about_stores=True)
 
 
-def confirm_result(ledger: Ledger, name: Name, reason: Why, once: Once = None) -> Shown:
+def confirm_result(ledger: Connection, name: Name, reason: Why, once: Once = None) -> CommandOutput:
     """Propose that its result still stands, after a recovery."""
     from heldout.mirrors import recover as recovering
 
     proposed = recovering.confirm_result(ledger, name, reason=reason, idempotency_key=once)
-    return Shown(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, proposed_lines(proposed))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.model import Visibility
 from heldout.kinds.freeze_proposal import Frozen, name_parts, propose_freeze
 from heldout.kinds.kind_intake import FreezeRequest, find_kind, load_intake
@@ -11,7 +11,7 @@ from heldout.paths import PathName
 
 
 def freeze(
-    ledger: Ledger,
+    ledger: Connection,
     name: str,
     cases: Cases,
     *,

@@ -1,13 +1,13 @@
 """The users' own ids of the cases that a score shows under opaque ones."""
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.unsealing import manifest_of
 from heldout.custody.authority.actors import grant_for
 from heldout.custody.model import POPULATIONS
 from heldout.errors import Refused
 
 
-def find_own_ids(ledger: Ledger, population: str) -> dict[str, str]:
+def find_own_ids(ledger: Connection, population: str) -> dict[str, str]:
     """Return each case's own id by its opaque one, or nothing for any key but a custodian's."""
     reader = ledger.key_holder()
     if not reader:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.plan_checks import list_claims, list_plan_cautions, require_units
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.config.plan_file import read_plan
-from heldout.custody.model import PLANS, POPULATIONS, named, unadmitted_plan
+from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse, unadmitted_plan
 from heldout.custody.plans.amendments import PlanAmended
 from heldout.custody.plans.gates import Allowance, allowances
 from heldout.custody.plans.plan_cautions import plan_cautions, stage_cautions, unauthorizing
@@ -35,24 +35,24 @@ class PlanCheck(Result, frozen=True):
     """What a GO would say of each arm that could be authorized."""
 
 
-def plan(ledger: Ledger, file: PathName, *, idempotency_key: str | None = None) -> Proposed:
+def plan(ledger: Connection, file: PathName, *, idempotency_key: str | None = None) -> Proposed:
     """Propose a plan. Raises Insufficient if even perfect results could not pass it."""
     read, checked = read_plan(Path(file)), list[Sufficiency | None]([None])
 
-    def decide(writing: Writing) -> list[Event]:
-        terms = _as_scored(writing.state, read)
-        _require_fitting(writing.state, terms, file)
-        _refuse_if_amendable(writing, terms)
-        writing.check(proposal := writing.propose(PlanRegistered(terms)))
-        checked[0] = require_units(writing, terms)
+    def decide(transaction: Transaction) -> list[Event]:
+        terms = _as_scored(transaction.state, read)
+        _require_fitting(transaction.state, terms, file)
+        _refuse_if_amendable(transaction, terms)
+        transaction.check(proposal := transaction.propose(PlanRegistered(terms)))
+        checked[0] = require_units(transaction, terms)
         return [proposal]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("plan", read))
-    return proposed(ledger, commit, checked[0])
+    return describe_proposal(ledger, commit, checked[0])
 
 
 def amend_plan(
-    ledger: Ledger,
+    ledger: Connection,
     file: PathName,
     *,
     reason: str,
@@ -66,12 +66,12 @@ def amend_plan(
     """
     read, why = read_plan(Path(file)), stated_text(reason, "--reason")
 
-    def decide(writing: Writing) -> list[Event]:
-        terms = _as_scored(writing.state, read)
-        digest = unadmitted_plan(writing.state, terms.name).digest
-        return [writing.propose(PlanAmended(terms.name, digest, terms, why))]
+    def decide(transaction: Transaction) -> list[Event]:
+        terms = _as_scored(transaction.state, read)
+        digest = unadmitted_plan(transaction.state, terms.name).digest
+        return [transaction.propose(PlanAmended(terms.name, digest, terms, why))]
 
-    before = ledger.writing(ledger.view())
+    before = ledger.begin(ledger.view())
     live = before.state.get(PLANS, read.name)
     if live and not (live.amendment or despite_samples) and live.terms.arms != read.arms:
         from heldout.running.open_runs import try_relaunch
@@ -79,10 +79,12 @@ def amend_plan(
         before.check(*decide(before))
         for arm in (arm for arm, own in read.arms.items() if own != live.terms.arms[arm]):
             try_relaunch(ledger, _as_scored(before.state, read), arm, Path(file).parent)
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("amend", read, why)))
+    return describe_proposal(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("amend", read, why))
+    )
 
 
-def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
+def check_plan(ledger: Connection, file: PathName) -> PlanCheck:
     """What each gate would allow. It records nothing, and needs a key only to count units."""
     read, view = read_plan(Path(file)), ledger.view()
     state = view.state
@@ -103,17 +105,17 @@ def check_plan(ledger: Ledger, file: PathName) -> PlanCheck:
 
 def _as_scored(state: State, terms: Terms) -> Terms:
     """Once an arm could have seen the population, its plan keeps the scoring version it has."""
-    population = named(state, POPULATIONS, terms.population)
+    population = get_or_refuse(state, POPULATIONS, terms.population)
     if population.seen and population.plan:
         return replace(terms, scoring=state.existing(PLANS, population.plan).terms.scoring)
     return terms
 
 
-def _refuse_if_amendable(writing: Writing, terms: Terms) -> None:
+def _refuse_if_amendable(transaction: Transaction, terms: Terms) -> None:
     """A new plan would open a population that an amendment could save."""
-    if live := writing.state.get(PLANS, terms.name):
+    if live := transaction.state.get(PLANS, terms.name):
         try:
-            writing.step().preview(PlanAmended(terms.name, live.digest, terms, "a trial"))
+            transaction.step().preview(PlanAmended(terms.name, live.digest, terms, "a trial"))
         except (Refused, HeadMoved):
             return
         raise Refused(
@@ -124,5 +126,5 @@ def _refuse_if_amendable(writing: Writing, terms: Terms) -> None:
 
 
 def _require_fitting(state: State, terms: Terms, file: PathName) -> None:
-    population = named(state, POPULATIONS, terms.population)
+    population = get_or_refuse(state, POPULATIONS, terms.population)
     load_intake(population.kind).check_plan(population, terms, file)

@@ -3,12 +3,12 @@
 from copy import deepcopy
 from pathlib import Path
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of, manifest_of
 from heldout.curation.open_curation import true_paths
-from heldout.custody.model import POPULATIONS, Turn, Visibility, named
+from heldout.custody.model import POPULATIONS, LifecycleStep, Visibility, get_or_refuse
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.lifecycle import (
     PopulationOpened,
@@ -38,7 +38,7 @@ class PopulationShown(Result, frozen=True):
     plan: str | None
     replacements: list[str]
     contaminated: bool
-    events: list[Turn]
+    events: list[LifecycleStep]
 
 
 class CasesExported(Result, frozen=True):
@@ -47,9 +47,9 @@ class CasesExported(Result, frozen=True):
     cases: int
 
 
-def population(ledger: Ledger, name: str, *, at: int | None = None) -> PopulationShown:
+def population(ledger: Connection, name: str, *, at: int | None = None) -> PopulationShown:
     view = ledger.view(at)
-    row = named(view.state, POPULATIONS, name)
+    row = get_or_refuse(view.state, POPULATIONS, name)
     return PopulationShown(
         population=name,
         state=row.state,
@@ -65,7 +65,7 @@ def population(ledger: Ledger, name: str, *, at: int | None = None) -> Populatio
 
 
 def withdraw_population(
-    ledger: Ledger,
+    ledger: Connection,
     name: str,
     *,
     reason: str,
@@ -77,48 +77,52 @@ def withdraw_population(
     `inventory` is a tree. Its files that mention them now are excepted from the guard, as they are.
     """
     why, view = stated_text(reason, "--reason"), ledger.view()
-    named(view.state, POPULATIONS, name)
+    get_or_refuse(view.state, POPULATIONS, name)
     files = []
     if inventory:
         files = inventory_of(view, name, Path(inventory), holder=ledger.key_holder())
 
-    def decide(writing: Writing) -> list[Event]:
-        roster = writing.roster(files, digested, population=name) if files else None
-        predecessor = writing.state.existing(POPULATIONS, name).predecessor
-        return [writing.propose(PopulationWithdrawn(name, predecessor, why, roster))]
+    def decide(transaction: Transaction) -> list[Event]:
+        roster = transaction.roster(files, digested, population=name) if files else None
+        predecessor = transaction.state.existing(POPULATIONS, name).predecessor
+        return [transaction.propose(PopulationWithdrawn(name, predecessor, why, roster))]
 
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("withdraw", name, why)))
+    return describe_proposal(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("withdraw", name, why))
+    )
 
 
 def retire_population(
-    ledger: Ledger, name: str, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, name: str, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose to retire a population, which is final. Its result then authorizes nothing."""
     why = stated_text(reason, "--reason")
 
-    def decide(writing: Writing) -> list[Event]:
-        predecessor = named(writing.state, POPULATIONS, name).predecessor
-        return [writing.propose(PopulationRetired(name, predecessor, why))]
+    def decide(transaction: Transaction) -> list[Event]:
+        predecessor = get_or_refuse(transaction.state, POPULATIONS, name).predecessor
+        return [transaction.propose(PopulationRetired(name, predecessor, why))]
 
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("retire", name, why)))
+    return describe_proposal(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("retire", name, why))
+    )
 
 
-def open_population(ledger: Ledger, name: str, *, reason: str | None = None) -> PopulationShown:
+def open_population(ledger: Connection, name: str, *, reason: str | None = None) -> PopulationShown:
     """Hand a population to development, for good. A spend that came before still stands."""
     why = stated_text(reason or "a custodian handed it to development", "--reason")
 
-    def decide(writing: Writing) -> list[Event]:
-        row = named(writing.state, POPULATIONS, name)
+    def decide(transaction: Transaction) -> list[Event]:
+        row = get_or_refuse(transaction.state, POPULATIONS, name)
         return [] if row.opened else [PopulationOpened(name, row.predecessor, why)]
 
     ledger.commit(decide, read_back=True)
     return population(ledger, name)
 
 
-def export_cases(ledger: Ledger, name: str, path: PathName) -> CasesExported:
+def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported:
     """Write an opened population as a case table, for `rehearse`."""
-    reader = ledger.writing(ledger.replayed())
-    row = named(reader.state, POPULATIONS, name)
+    reader = ledger.begin(ledger.replayed())
+    row = get_or_refuse(reader.state, POPULATIONS, name)
     if not row.opened:
         raise Refused(
             "not_opened",

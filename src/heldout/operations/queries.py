@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 from typing import get_args
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.authority.actors import ACTORS
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.rulebook import CustodyEvent
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.ledger.chain import Admitted, Chain
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.reader import require_position
@@ -17,12 +17,12 @@ from heldout.projections.heads import Logged, head_of, logged
 from heldout.projections.status import Status, status_of
 
 
-def head(ledger: Ledger, stream: str, *, at: int | None = None) -> Head:
+def head(ledger: Connection, stream: str, *, at: int | None = None) -> Head:
     return head_of(ledger.view(at).state, stream)
 
 
 def wait(
-    ledger: Ledger, stream: str, *, after: int | None = None, timeout: float | None = None
+    ledger: Connection, stream: str, *, after: int | None = None, timeout: float | None = None
 ) -> Head:
     """The head, once its version is past `after`: by default, the version that it has now.
 
@@ -47,13 +47,13 @@ def wait(
     return head_of(state, stream)
 
 
-def status(ledger: Ledger, *, at: int | None = None) -> Status:
+def status(ledger: Connection, *, at: int | None = None) -> Status:
     view = ledger.view(at)
     return status_of(view, ledger.time(view, at))
 
 
 def log(
-    ledger: Ledger,
+    ledger: Connection,
     *,
     stream: str | None = None,
     type: str | None = None,
@@ -73,7 +73,7 @@ def log(
     chain = ledger.log.replay(visit=keep)
     require_position(at, chain.tree.size)
     if actor:
-        named(chain.state, ACTORS, actor)
+        get_or_refuse(chain.state, ACTORS, actor)
     if stream:
         head_of(chain.state, stream)
     return events
@@ -84,7 +84,9 @@ def matching(
 ) -> Callable[[Entry[Event]], bool]:
     topics = sorted(event.topic() for event in get_args(CustodyEvent))
     if type is not None and type not in topics:
-        raise BadInput("bad_value", f'No event has the type "{type}".', f"Use: {some(topics, 99)}.")
+        raise BadInput(
+            "bad_value", f'No event has the type "{type}".', f"Use: {format_list(topics, 99)}."
+        )
     return lambda entry: (
         stream in (None, entry.stream)
         and type in (None, entry.event.topic())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.home_checks import require_attestable
 from heldout.client.lost_commits import require_not_ended
 from heldout.client.plan_checks import require_units
@@ -12,9 +12,9 @@ from heldout.client.proposing import (
     stated_conflicts,
     stated_text,
 )
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of
-from heldout.custody.model import PLANS, named
+from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, freezes_in
 from heldout.custody.reservations.influence import Influence, InfluenceRecorded
@@ -50,22 +50,22 @@ class Closed(Result, frozen=True):
     next: list[NextStep]
 
 
-def review(ledger: Ledger, proposal: str, *, at: int | None = None) -> Review:
+def review(ledger: Connection, proposal: str, *, at: int | None = None) -> Review:
     """What approving one proposal will do."""
     view = ledger.view(at)
     return review_locally(
-        ledger, view, named(view.state, PROPOSALS, proposal), ledger.name_opener()
+        ledger, view, get_or_refuse(view.state, PROPOSALS, proposal), ledger.name_opener()
     )
 
 
-def reviews(ledger: Ledger, *, at: int | None = None) -> list[Review]:
+def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
     """Every proposal that waits, oldest first."""
     view, open_names = ledger.view(at), ledger.name_opener()
     return [review_locally(ledger, view, row, open_names) for row in pending(view.state)]
 
 
 def approve(
-    ledger: Ledger, proposal: str, *, conflicts: str, idempotency_key: str | None = None
+    ledger: Connection, proposal: str, *, conflicts: str, idempotency_key: str | None = None
 ) -> Closed:
     """Approve, and so record, what was proposed. `conflicts` is "none", or what they are.
 
@@ -73,33 +73,43 @@ def approve(
     """
     stated = stated_conflicts(conflicts)
 
-    def approval(writing: Writing) -> Event:
-        row = named(writing.state, PROPOSALS, proposal)
+    def approval(transaction: Transaction) -> Event:
+        row = get_or_refuse(transaction.state, PROPOSALS, proposal)
         event = ProposalApproved(row.id, row.content(), stated)
-        writing.check(event)
+        transaction.check(event)
         if isinstance(row.action, PlanAdmitted):
-            require_no_correction(writing.state, named(writing.state, PLANS, row.action.plan))
+            require_no_correction(
+                transaction.state, get_or_refuse(transaction.state, PLANS, row.action.plan)
+            )
         elif isinstance(row.action, PlanRegistered):
-            require_units(writing, row.action.terms)
+            require_units(transaction, row.action.terms)
         elif isinstance(row.action, HomeClaimed):
-            require_attestable(ledger.log, writing.view, row.action)
+            require_attestable(ledger.log, transaction.view, row.action)
         elif isinstance(row.action, ResultConfirmed):
-            require_not_ended(ledger.log, writing.view, row.action.population)
-        _recompute(writing, row.action)
+            require_not_ended(ledger.log, transaction.view, row.action.population)
+        _recompute(transaction, row.action)
         return event
 
     return _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
 
 
 def reject(
-    ledger: Ledger, proposal: str, *, reason: str | None = None, idempotency_key: str | None = None
+    ledger: Connection,
+    proposal: str,
+    *,
+    reason: str | None = None,
+    idempotency_key: str | None = None,
 ) -> Closed:
     event = ProposalRejected(proposal, stated_text(reason, "--reason") if reason else None)
     return _close(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
 def withdraw(
-    ledger: Ledger, proposal: str, *, reason: str | None = None, idempotency_key: str | None = None
+    ledger: Connection,
+    proposal: str,
+    *,
+    reason: str | None = None,
+    idempotency_key: str | None = None,
 ) -> Closed:
     """Take back one's own proposal."""
     event = ProposalWithdrawn(proposal, stated_text(reason, "--reason") if reason else None)
@@ -107,9 +117,9 @@ def withdraw(
 
 
 def _close(
-    ledger: Ledger,
+    ledger: Connection,
     proposal: str,
-    event: Callable[[Writing], Event],
+    event: Callable[[Transaction], Event],
     idempotency_key: str | None,
     request: object,
 ) -> Closed:
@@ -127,30 +137,30 @@ def _close(
     return Closed(row.id, row.state, *facts)
 
 
-def _recompute(writing: Writing, action: Action) -> None:
+def _recompute(transaction: Transaction, action: Action) -> None:
     """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
-    names = {each.address: _opened_names(writing, each) for each in action.name_lists()}
-    expected = action.digests(writing.ledger, names.__getitem__)
+    names = {each.address: _opened_names(transaction, each) for each in action.name_lists()}
+    expected = action.digests(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.curation.freeze_curation import require_as_curated
         from heldout.kinds.kind_intake import load_intake
 
-        labelled = [(freeze, labels_of(writing, freeze)) for freeze in freezes_in(action)]
-        writing.step().preview(action)
+        labelled = [(freeze, labels_of(transaction, freeze)) for freeze in freezes_in(action)]
+        transaction.step().preview(action)
         for freeze, labels in labelled:
             sources = load_scoring(freeze.kind).find_sources(labels)
             if freeze.units not in (None, sources.default_units):
                 message = "The labels do not have that number of repositories or groups."
                 raise Invalid("census_contradicted", message, "Reject it.")
-            load_intake(freeze.kind).check_freeze(writing, freeze, labels, names[freeze.names])
-        require_as_curated(writing, action, names)
+            load_intake(freeze.kind).check_freeze(transaction, freeze, labels, names[freeze.names])
+        require_as_curated(transaction, action, names)
     elif isinstance(action, InfluenceRecorded):
         from heldout.kinds.detection.cases.known_cases import require_clear_names
 
         rows = read_rows(names[action.roster.names], Influence)
-        require_clear_names(writing, [row.repository for row in rows], action.distinct_from)
+        require_clear_names(transaction, [row.repository for row in rows], action.distinct_from)
     for address, content in expected.items():
-        if writing.read(address) != content:
+        if transaction.read(address) != content:
             raise Invalid(
                 "keys_contradicted",
                 "The digests are not those of the names that the proposal shows.",
@@ -158,8 +168,8 @@ def _recompute(writing: Writing, action: Action) -> None:
             )
 
 
-def _opened_names(writing: Writing, listed: NameList) -> bytes:
+def _opened_names(transaction: Transaction, listed: NameList) -> bytes:
     if listed.sealing and listed.sealing.sealed.commitment != listed.address:
         message = "The names that it seals are not the ones that it commits to."
         raise Invalid("keys_contradicted", message, "Reject it.")
-    return writing.open_names(listed)
+    return transaction.open_names(listed)

@@ -1,13 +1,13 @@
 """Scoring a spent plan from its events and its release, never from a cache."""
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.files.key_files import read_pin
 from heldout.paths import PathName
 from heldout.scoring.score import Score, score_of
 
 
 def score(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     *,
     cases: bool = False,

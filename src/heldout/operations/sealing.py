@@ -4,12 +4,12 @@ from pathlib import Path
 
 from msgspec.structs import asdict
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import manifest_of
 from heldout.custody.authority.actors import grant_for
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import OBSERVATIONS, Totals, observation_of, require_arm, unadmitted_plan
 from heldout.custody.plans.readiness import require_ready
 from heldout.custody.runs.discards import AdmissionAnnulled, must_admit_again, steps_to_redo
@@ -70,7 +70,7 @@ class SealedObservation(SealCheck, frozen=True):
 
 
 def check_seal(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     arm: str,
     output: Output,
@@ -79,13 +79,13 @@ def check_seal(
     outside_families: bool = False,
 ) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
-    reading = _reading(ledger.writing(ledger.view()), plan, arm, clones)
+    reading = _reading(ledger.begin(ledger.view()), plan, arm, clones)
     observed = _checked(read_files(output, reading), output, reading, outside_families)
     return _summary(observed, reading)
 
 
 def seal(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     arm: str,
     output: Output,
@@ -101,7 +101,7 @@ def seal(
     confirms findings that all lie outside the claimed families, which are otherwise refused.
     """
     why = stated_text(reason, "--reason") if reason else None
-    before = ledger.writing(ledger.view())
+    before = ledger.begin(ledger.view())
     # A retry finds its answer even if the plan has moved on, so it is only read here.
     reading = _reading(before, plan, arm, clones, retry=bool(idempotency_key))
     files = read_files(output, reading)
@@ -114,21 +114,21 @@ def seal(
     of, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(of.encode() + content)
 
-    def decide(writing: Writing) -> list[Event]:
-        redoing = steps_to_redo(writing.state, parts_of(writing.state, plan).plan, arm)
-        earlier = None if redoing else observation_of(writing.state, of)
+    def decide(transaction: Transaction) -> list[Event]:
+        redoing = steps_to_redo(transaction.state, parts_of(transaction.state, plan).plan, arm)
+        earlier = None if redoing else observation_of(transaction.state, of)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        sealed = writing.seal(content, Part("observation", of, population))
-        kept = writing.seal(raw, Part("raw", of, population))
+        sealed = transaction.seal(content, SealedPart("observation", of, population))
+        kept = transaction.seal(raw, SealedPart("raw", of, population))
         fields = plan, reading.terms.digest(), arm, sealed, summary.totals, kept, fingerprint
         if earlier:
-            return [writing.propose(ObservationReplaced(*fields, why))]
+            return [transaction.propose(ObservationReplaced(*fields, why))]
         return [*redoing, ObservationSealed(*fields)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
     if commit and commit.is_proposal:
-        return proposed(ledger, commit)
+        return describe_proposal(ledger, commit)
     view = ledger.view()
     return SealedObservation(
         **asdict(summary),
@@ -139,18 +139,18 @@ def seal(
     )
 
 
-def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Proposed:
+def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) -> Proposed:
     """Propose to bind the exact observation of every planned arm, once blind runs are collected."""
 
-    def collect(writing: Writing) -> list[Event]:
-        row = parts_of(writing.state, plan).plan
-        for obstacle in to_redo(writing.state, row) if _is_live(writing, plan) else ():
+    def collect(transaction: Transaction) -> list[Event]:
+        row = parts_of(transaction.state, plan).plan
+        for obstacle in to_redo(transaction.state, row) if _is_live(transaction, plan) else ():
             raise obstacle.refusal()
-        if _is_live(writing, plan) and must_admit_again(writing.state, row):
+        if _is_live(transaction, plan) and must_admit_again(transaction.state, row):
             return [AdmissionAnnulled(plan, row.digest)]
         if row.state != "registered":
             return []
-        events, after = collected(writing, plan), writing
+        events, after = collected(transaction, plan), transaction
         for event in events:
             after = after.after(event)
         # An observation cannot be taken back, so it is checked before it is recorded.
@@ -158,49 +158,53 @@ def admit(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> P
             _require_measurable(after, plan)
         return events
 
-    def decide(writing: Writing) -> list[Event]:
-        row = unadmitted_plan(writing.state, plan)
-        action = PlanAdmitted(plan, row.digest, commitments(writing.state, row))
-        proposal = writing.propose(action)
-        writing.check(proposal)
-        require_no_correction(writing.state, row)
-        _require_measurable(writing, plan)
+    def decide(transaction: Transaction) -> list[Event]:
+        row = unadmitted_plan(transaction.state, plan)
+        action = PlanAdmitted(plan, row.digest, commitments(transaction.state, row))
+        proposal = transaction.propose(action)
+        transaction.check(proposal)
+        require_no_correction(transaction.state, row)
+        _require_measurable(transaction, plan)
         return [proposal]
 
     ledger.commit(collect)
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan)))
-
-
-def observation_opening(writing: Writing, parts: Release, arm: str) -> bytes:
-    of = f"{parts.plan.terms.name}/{arm}"
-    return writing.unseal(
-        parts.observations[arm].findings, Part("observation", of, parts.population.name)
+    return describe_proposal(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan))
     )
 
 
-def _is_live(writing: Writing, plan: str) -> bool:
-    population = parts_of(writing.state, plan).population
+def observation_opening(transaction: Transaction, parts: Release, arm: str) -> bytes:
+    of = f"{parts.plan.terms.name}/{arm}"
+    return transaction.unseal(
+        parts.observations[arm].findings, SealedPart("observation", of, parts.population.name)
+    )
+
+
+def _is_live(transaction: Transaction, plan: str) -> bool:
+    population = parts_of(transaction.state, plan).population
     return population.state == "available" and population.plan == plan
 
 
 def _reading(
-    writing: Writing, plan: str, arm: str, clones: PathName | None, *, retry: bool = False
+    transaction: Transaction, plan: str, arm: str, clones: PathName | None, *, retry: bool = False
 ) -> Reading:
-    row, population, _ = parts_of(writing.state, plan)
-    writing.require(ObservationSealed.recorded_by, population.name, "seal")
+    row, population, _ = parts_of(transaction.state, plan)
+    transaction.require(ObservationSealed.recorded_by, population.name, "seal")
     if not retry:
-        after = writing
-        for event in steps_to_redo(writing.state, row, arm):
+        after = transaction
+        for event in steps_to_redo(transaction.state, row, arm):
             after = after.after(event)
         unadmitted_plan(after.state, plan)
     require_arm(row.terms, arm)
     if not retry:
-        require_ready(writing.state, row.terms)
-    manifest = manifest_of(writing, population)
-    if not grant_for(writing.state, writing.actor, ("custodian",), population.name, writing.time):
+        require_ready(transaction.state, row.terms)
+    manifest = manifest_of(transaction, population)
+    if not grant_for(
+        transaction.state, transaction.actor, ("custodian",), population.name, transaction.time
+    ):
         manifest = manifest.for_a_runner()
     files_of = load_intake(population.kind).find_file_lists(
-        writing, population.name, manifest, clones
+        transaction, population.name, manifest, clones
     )
     facts = manifest, population.kind, population.census, row.terms, arm
     return Reading(*facts, files_of, bool(population.seen))
@@ -234,16 +238,16 @@ def _summary(observed: Observed, reading: Reading) -> SealCheck:
     return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
 
 
-def _require_measurable(writing: Writing, plan: str) -> None:
+def _require_measurable(transaction: Transaction, plan: str) -> None:
     """A runner's client is not trusted to have made the checks. These need no label."""
-    parts = parts_of(writing.state, plan)
-    manifest = manifest_of(writing, parts.population)
+    parts = parts_of(transaction.state, plan)
+    manifest = manifest_of(transaction, parts.population)
     terms, kind = parts.plan.terms, parts.population.kind
     inputs, cases = {row.input for row in manifest.cases}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
-        if sealed.raw and not writing.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
-            writing.read(sealed.raw.artifact)
-        observed = read_observation(observation_opening(writing, parts, arm), plan, arm, kind)
+        if sealed.raw and not transaction.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
+            transaction.read(sealed.raw.artifact)
+        observed = read_observation(observation_opening(transaction, parts, arm), plan, arm, kind)
         require_whole(observed, arm, sealed, terms, kind, inputs, cases)
         reading = Reading(manifest, kind, parts.population.census, terms, arm)
         load_intake(kind).check_before_admitting(observed, reading)

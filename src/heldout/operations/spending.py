@@ -3,15 +3,15 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.lost_commits import require_no_lost_spend
 from heldout.client.plan_checks import find_linked, require_a_scope_left
 from heldout.client.proposing import stated_text
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import manifest_of
 from heldout.curation.open_curation import true_paths
 from heldout.custody.authority.compromises import doubts
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import require_arm
 from heldout.custody.plans.plan_cautions import unauthorizing
 from heldout.custody.populations.lifecycle import PopulationOpened
@@ -56,44 +56,48 @@ class Opened(Result, frozen=True):
     """For records, the predictions."""
 
 
-def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> Spent:
+def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) -> Spent:
     """Commit the spend, read it back, and release. After a crash, call it again.
 
     Raises Invalid, after the release, if what was sealed cannot be measured.
     """
 
-    def commit(writing: Writing) -> list[Event]:
-        parts = parts_of(writing.state, plan)
-        writing.require(PopulationSpent.recorded_by, parts.population.name, "spend")
+    def commit(transaction: Transaction) -> list[Event]:
+        parts = parts_of(transaction.state, plan)
+        transaction.require(PopulationSpent.recorded_by, parts.population.name, "spend")
         if parts.population.spent_at and parts.population.plan == plan:
             return []
-        is_behind = max(times[0], writing.view.time) > now(_CLOCKS_DIFFER_BY)
-        linked = find_linked(writing, parts.population) if parts.plan.terms.scoring > 1 else ()
+        is_behind = max(times[0], transaction.view.time) > now(_CLOCKS_DIFFER_BY)
+        linked = find_linked(transaction, parts.population) if parts.plan.terms.scoring > 1 else ()
         event = PopulationSpent(parts.population.name, plan, parts.plan.digest, is_behind, linked)
-        _require_worthwhile(ledger, writing, parts, event, named)
+        _require_worthwhile(ledger, transaction, parts, event, named)
         if linked:
-            require_a_scope_left(writing, parts.plan, linked)
+            require_a_scope_left(transaction, parts.plan, linked)
         # A part that will not open would waste the spend. Nothing in them is read yet.
-        for _, unseal in _openings(writing, parts):
+        for _, unseal in _openings(transaction, parts):
             unseal()
         for sealed in (parts.population.manifest, *(o.raw for o in parts.observations.values())):
-            if sealed and not writing.state.get(LOST_ARTIFACTS, sealed.artifact):
-                writing.read(sealed.artifact)
+            if sealed and not transaction.state.get(LOST_ARTIFACTS, sealed.artifact):
+                transaction.read(sealed.artifact)
         return [event]
 
-    def release(writing: Writing) -> list[Event]:
-        parts = parts_of(writing.state, plan)
+    def release(transaction: Transaction) -> list[Event]:
+        parts = parts_of(transaction.state, plan)
         if parts.plan.state == "released":
             return []
-        sealed = plan, parts.population.labels.commitment, commitments(writing.state, parts.plan)
-        writing.check(PlanReleased(*sealed, None))
+        sealed = (
+            plan,
+            parts.population.labels.commitment,
+            commitments(transaction.state, parts.plan),
+        )
+        transaction.check(PlanReleased(*sealed, None))
         # Each is opened twice, so that its bytes are not held while the arms are measured.
-        openings = _openings(writing, parts)
+        openings = _openings(transaction, parts)
         measured = measured_release(parts, lambda address: dict(openings)[address]())
         event = PlanReleased(*sealed, result_digest(measured), verdicts_of(measured))
         del measured
         for _, unseal in openings:
-            writing.put(unseal())
+            transaction.put(unseal())
         return [event]
 
     def visit(_: Chain, admitted: Admitted) -> None:
@@ -118,7 +122,7 @@ def spend(ledger: Ledger, plan: str, *, idempotency_key: str | None = None) -> S
     return Spent(plan, population.name, population.spent_at, committed, steps)
 
 
-def known_bars(ledger: Ledger, plan: str) -> list[str]:
+def known_bars(ledger: Connection, plan: str) -> list[str]:
     """Return why the result would never authorize, where the plan may be spent all the same."""
     state = ledger.view().state
     row, population, _ = parts_of(state, plan)
@@ -129,32 +133,38 @@ def known_bars(ledger: Ledger, plan: str) -> list[str]:
 
 
 def _require_worthwhile(
-    ledger: Ledger, writing: Writing, parts: Release, event: PopulationSpent, named: set[str]
+    ledger: Connection,
+    transaction: Transaction,
+    parts: Release,
+    event: PopulationSpent,
+    named: set[str],
 ) -> None:
     """Refuse a spend whose result could never authorize or be verified, or should wait.
 
     `named` has every artifact that an event names.
     """
-    spent = writing.after(event)
-    for obstacle in obstacles_to_spending(writing.state, parts.plan):
+    spent = transaction.after(event)
+    for obstacle in obstacles_to_spending(transaction.state, parts.plan):
         raise obstacle.refusal()
-    for doubt in doubts(spent.state, [writing.view.checkpoint.size + 1]):
+    for doubt in doubts(spent.state, [transaction.view.checkpoint.size + 1]):
         raise Refused(
             "compromised",
             f"A spend under your key or grant could never authorize, since {doubt.describe()}.",
             "Have another custodian spend it, or mend what `heldout role list` marks.",
         )
     missing = named.difference(ledger.log.store.artifact_addresses())
-    for address in sorted(missing - writing.state.all(LOST_ARTIFACTS).keys()):
-        writing.read(address)
+    for address in sorted(missing - transaction.state.all(LOST_ARTIFACTS).keys()):
+        transaction.read(address)
 
 
-def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None = None) -> Opened:
+def open_observation(
+    ledger: Connection, plan: str, arm: str, *, reason: str | None = None
+) -> Opened:
     """Record that the population is opened, for good, and then show one arm's observation."""
     why = stated_text(reason or f"a custodian looked at the observation of {arm}", "--reason")
 
-    def commit(writing: Writing) -> list[Event]:
-        parts = parts_of(writing.state, plan)
+    def commit(transaction: Transaction) -> list[Event]:
+        parts = parts_of(transaction.state, plan)
         require_arm(parts.plan.terms, arm)
         if arm not in parts.observations:
             raise BadInput(
@@ -166,7 +176,7 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
         return [] if row.opened else [PopulationOpened(row.name, row.predecessor, why)]
 
     ledger.commit(commit, read_back=True)
-    reader = ledger.writing(ledger.view())
+    reader = ledger.begin(ledger.view())
     parts = parts_of(reader.state, plan)
     population, kind = parts.population, parts.population.kind
     observed = read_observation(observation_opening(reader, parts, arm), plan, arm, kind)
@@ -177,12 +187,12 @@ def open_observation(ledger: Ledger, plan: str, arm: str, *, reason: str | None 
     return Opened(population.name, plan, arm, *opened)
 
 
-def _openings(writing: Writing, parts: Release) -> list[tuple[str, Callable[[], bytes]]]:
+def _openings(transaction: Transaction, parts: Release) -> list[tuple[str, Callable[[], bytes]]]:
     """Each part's commitment, and how to open it. A forged part may repeat a commitment."""
     name, labels = parts.population.name, parts.population.labels
     observations = [
-        (own.findings.commitment, partial(observation_opening, writing, parts, arm))
+        (own.findings.commitment, partial(observation_opening, transaction, parts, arm))
         for arm, own in parts.observations.items()
     ]
-    own_part = Part("labels", name, name)
-    return [(labels.commitment, partial(writing.unseal, labels, own_part)), *observations]
+    own_part = SealedPart("labels", name, name)
+    return [(labels.commitment, partial(transaction.unseal, labels, own_part)), *observations]

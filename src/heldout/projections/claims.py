@@ -6,7 +6,7 @@ from heldout.custody.model import POPULATIONS
 from heldout.custody.plans.constant_answers import describe_constants
 from heldout.custody.plans.terms import Terms
 from heldout.custody.plans.tries import Tries, confidence_for, describe_confidence
-from heldout.errors import counted, pluralize, some
+from heldout.errors import format_count, format_list, pluralize
 from heldout.ledger.state import State
 from heldout.projections.arm_history import (
     Earlier,
@@ -36,9 +36,9 @@ class ArmClaim(Result, frozen=True):
     """What this plan asks less than the arm's last one did."""
 
     def describe_gates(self) -> str:
-        claimed = f"The plan claims {counted(self.scopes, 'scope')}"
+        claimed = f"The plan claims {format_count(self.scopes, 'scope')}"
         apart = ", and each is judged by itself" if self.scopes > 1 else ""
-        return f"Its gates are {some(self.gates, 100)}. {claimed}{apart}."
+        return f"Its gates are {format_list(self.gates, 100)}. {claimed}{apart}."
 
     def describe_standard(self) -> Iterator[str]:
         if not self.arms:
@@ -49,12 +49,15 @@ class ArmClaim(Result, frozen=True):
             causes += [f"this is try {number} of this build"] if number > 1 else []
             if causes:
                 level = describe_confidence(self.confidence[scopes[0]])
-                yield f"On {some(scopes)} the confidence is {level}, since {' and '.join(causes)}."
+                yield (
+                    f"On {format_list(scopes)} the confidence is {level}, "
+                    f"since {' and '.join(causes)}."
+                )
 
     def list_cautions(self) -> list[str]:
         earlier = [row.describe() for row in self.earlier[-_MOST_SHOWN:]]
         if rest := len(self.earlier) - len(earlier):
-            earlier.append(f"The JSON has {counted(rest, 'result')} from before those.")
+            earlier.append(f"The JSON has {format_count(rest, 'result')} from before those.")
         return [*self.holds_for, *earlier, *self.weaker]
 
 
@@ -90,7 +93,9 @@ def describe_units(terms: Terms, by_default: bool, sources: int | None) -> list[
     if not by_case or (sources == 0 and not terms.kind_rules.has_repositories):
         return []
     which = (
-        "This" if by_case == gates else f"The gate on {some(g.describe_metric() for g in by_case)}"
+        "This"
+        if by_case == gates
+        else f"The gate on {format_list(g.describe_metric() for g in by_case)}"
     )
     return [f"{which} counts each case as independent, so {describe_sources(terms, sources)}"]
 
@@ -99,5 +104,7 @@ def describe_sources(terms: Terms, sources: int | None) -> str:
     noun = terms.kind_rules.unit
     if sources == 0:
         return "it holds only for more cases from the same source."
-    which = f"its {counted(sources, noun)}" if sources else f"the population's {pluralize(noun)}"
+    which = (
+        f"its {format_count(sources, noun)}" if sources else f"the population's {pluralize(noun)}"
+    )
     return f"it holds only for {which}, and for no other."

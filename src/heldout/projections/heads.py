@@ -1,6 +1,6 @@
 """Streams' heads, and the log as people read it."""
 
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.state import HEADS, Head, State
 from heldout.projections.results import Result
@@ -39,6 +39,6 @@ def head_of(state: State, stream: str) -> Head:
         raise BadInput(
             "no_such_stream",
             f'The stream "{stream}" has no events.',
-            f"The populations and plans are: {some(others)}.",
+            f"The populations and plans are: {format_list(others)}.",
         )
     return head

@@ -24,7 +24,7 @@ from heldout.custody.runs.outcomes import outcome_of
 from heldout.custody.storage.home_changes import probed
 from heldout.custody.storage.recovery import is_unconfirmed
 from heldout.custody.storage.resealing import lacking, sealed_parts, served
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.projections.proposal_review import Tried, tried
@@ -217,7 +217,7 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
             blocking(state, population.name, view.read_artifact) or _probing(view)
         ):
             bars = [bar.reason for bar in unauthorizing(state, population, plan.terms)]
-            never = f", and it will never authorize ({some(bars)})" if bars else ""
+            never = f", and it will never authorize ({format_list(bars)})" if bars else ""
             spend = step(f"spend {name}", f"this cannot be undone{never}", "custodian")
             able = [who for who in spend.who if not _is_doubted(view, who, population.name)]
             mend = step("role list", "each custodian's grant rests on a compromised key")

@@ -8,7 +8,7 @@ from heldout.custody.model import (
     Observation,
     Plan,
     Population,
-    named,
+    get_or_refuse,
     observations,
 )
 from heldout.errors import Refused
@@ -23,7 +23,7 @@ class Release(NamedTuple):
 
 def parts_of(state: State, name: str) -> Release:
     """What the plan would release, or has."""
-    plan = named(state, PLANS, name)
+    plan = get_or_refuse(state, PLANS, name)
     population = state.existing(POPULATIONS, plan.terms.population)
     return Release(plan, population, observations(state, plan.terms))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from heldout.custody.authority.compromises import doubts
 from heldout.custody.authority.key_changes import KeyCompromised
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Plan, observations
 from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.populations.lifecycle import PopulationRetired, PopulationWithdrawn
@@ -50,7 +50,7 @@ def past_mending(state: State, plan: Plan) -> Iterator[Obstacle]:
     """Yield what leaves the population nothing to show."""
     population = state.existing(POPULATIONS, plan.terms.population)
     name = population.name
-    if not is_readable(state, Part("labels", name, name), population.labels):
+    if not is_readable(state, SealedPart("labels", name, name), population.labels):
         retire = f"population retire {name} --reason TEXT"
         yield Obstacle("part_lost", f"nobody can read the labels of {name}", retire)
     end = f"open {name}" if population.seen else f"withdraw {name} --reason TEXT"
@@ -58,7 +58,9 @@ def past_mending(state: State, plan: Plan) -> Iterator[Obstacle]:
         cause = f"{plan.terms.name} rests on a compromised key, and could never authorize"
         yield Obstacle("compromised", cause, f"population {end}")
     needs_manifest = plan.state == "registered" or must_admit_again(state, plan)
-    if needs_manifest and not is_readable(state, Part("manifest", name, name), population.manifest):
+    if needs_manifest and not is_readable(
+        state, SealedPart("manifest", name, name), population.manifest
+    ):
         cause = f"nobody can read the manifest of {name}, without which nothing is admitted"
         yield Obstacle("part_lost", cause, f"population {end}")
 

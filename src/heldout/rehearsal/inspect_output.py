@@ -13,7 +13,7 @@ from heldout.config.plan_file import read_plan
 from heldout.custody.model import require_arm
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_text, write_file
 from heldout.kinds.detection.output.detector_output import EVIDENCE
 from heldout.kinds.detection.output.evidence_file import EvidenceFault, Lines, Read
@@ -113,7 +113,9 @@ def _chosen(plan: PathName | None, arm: str | None) -> tuple[Terms, str] | None:
         raise BadInput("usage", "--arm is an arm of a plan.", "Give --plan PLAN.toml too.")
     terms = read_plan(Path(plan), rehearsal=True)
     if arm is None and len(terms.arms) > 1:
-        raise BadInput("arm_needed", f"{plan} has {some(terms.arms)}.", "Name one with --arm.")
+        raise BadInput(
+            "arm_needed", f"{plan} has {format_list(terms.arms)}.", "Name one with --arm."
+        )
     require_arm(terms, arm := arm or next(iter(terms.arms)))
     return terms, arm
 
@@ -126,7 +128,9 @@ def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tup
     contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
     named = set(lines.header.contracts if lines.header else ())
     if unknown := sorted(named - {contract.name for contract in contracts}):
-        message = f"{path} is under the contract {some(unknown)}, which heldout does not ship."
+        message = (
+            f"{path} is under the contract {format_list(unknown)}, which heldout does not ship."
+        )
         raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
     read = lines.held_to(Declared(contracts, None, True), None)
     return read, Arm("", contracts=tuple(contracts))

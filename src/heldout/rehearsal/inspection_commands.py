@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import counted, some
+from heldout.client.connection import Connection
+from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
 from heldout.terminal.analysis_text import FINDING, finding_cells, funnel_lines
-from heldout.terminal.command import Shown
+from heldout.terminal.command import CommandOutput
 
 Plan = Annotated[
     str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")
@@ -19,12 +19,12 @@ _REHEARSE = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
 
 
 def findings(
-    ledger: Ledger,
+    ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="SARIF, or evidence in .jsonl.")],
     root: source_options.Root = None,
     plan: Plan = None,
     arm: Arm = None,
-) -> Shown:
+) -> CommandOutput:
     """Show a report's findings as heldout reads them. Exits 1 if the scan failed."""
     from heldout.rehearsal import inspect_output
 
@@ -34,23 +34,26 @@ def findings(
         yield from text.table(FINDING, map(finding_cells, report.findings))
         yield ""
         yield (
-            f"{counted(len(report.findings), 'finding')}, and {counted(report.dropped, 'result')} "
+            f"{format_count(len(report.findings), 'finding')}, "
+            f"and {format_count(report.dropped, 'result')} "
             "suppressed or not a failure."
         )
         if report.unread:
-            yield text.Caution(f"! The tool could not read {some(report.unread)}.")
+            yield text.Caution(f"! The tool could not read {format_list(report.unread)}.")
         if report.corrections and not plan:
-            each = (f"{r} is CWE {some(cwes)}" for r, cwes in sorted(report.corrections.items()))
+            each = (
+                f"{r} is CWE {format_list(cwes)}" for r, cwes in sorted(report.corrections.items())
+            )
             yield f"These are the CWEs that the tool states. In a score, {'; '.join(each)}."
         if report.failure:
             yield text.Failure(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
         yield from text.then(_REHEARSE)
 
-    return Shown(report, lines(), 1 if report.failure else 0)
+    return CommandOutput(report, lines(), 1 if report.failure else 0)
 
 
 def check(
-    ledger: Ledger,
+    ledger: Connection,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")
     ],
@@ -59,7 +62,7 @@ def check(
     ] = None,
     plan: Plan = None,
     arm: Arm = None,
-) -> Shown:
+) -> CommandOutput:
     """List every fault of a detector's evidence, by line. Needs no ledger. Exits 1 on any."""
     from heldout.rehearsal import inspect_output
 
@@ -72,7 +75,7 @@ def check(
             yield f"{file} is valid."
             yield from funnel_lines({"this file": checked.funnel})
         else:
-            yield text.Failure(f"It has {counted(len(checked.faults), 'fault')}.")
+            yield text.Failure(f"It has {format_count(len(checked.faults), 'fault')}.")
         yield from text.then(_REHEARSE if checked.valid else "the same command, once it is mended")
 
-    return Shown(checked, lines(), 0 if checked.valid else 1)
+    return CommandOutput(checked, lines(), 0 if checked.valid else 1)

@@ -8,14 +8,14 @@ import typer
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.plans.readiness import rehearsal_for
-from heldout.errors import BadInput, counted
+from heldout.errors import BadInput, format_count
 from heldout.running.run_commands import Arms, Clones
 from heldout.scoring.score import Score
 from heldout.terminal import source_options, text
 from heldout.terminal.analysis_text import readiness_lines
-from heldout.terminal.command import PerCase, Shown, assignments
+from heldout.terminal.command import CommandOutput, PerCase, assignments
 from heldout.terminal.proposal_text import omission_lines
 from heldout.terminal.score_text import (
     arm_lines,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 def rehearse(
-    ledger: Ledger,
+    ledger: Connection,
     plan: Annotated[str, typer.Argument(metavar="PLAN-FILE", help="The plan, in TOML.")],
     path: source_options.CasesPath,
     arm: Annotated[
@@ -64,7 +64,7 @@ def rehearse(
     root: source_options.Root = None,
     case_column: source_options.CaseColumn = "case",
     flagged_column: source_options.FlaggedColumn = "flagged",
-) -> Shown:
+) -> CommandOutput:
     """Score development data, with no decisions. Refuses cases that the ledger holds out."""
     from heldout.kinds.sources import Cases, Output
     from heldout.rehearsal import rehearse as rehearsing
@@ -94,19 +94,19 @@ def rehearse(
         staged = saving(
             rehearse_stage(ledger, plan, source, stage, outputs, **options), sarif, findings
         )
-        return Shown(staged, _stage_lines(staged, plan), 0 if staged.passed else 1)
+        return CommandOutput(staged, _stage_lines(staged, plan), 0 if staged.passed else 1)
     result = rehearsing.rehearse(plan, source, outputs, ledger=ledger, **options)
     result = saving(result, sarif, findings)
 
     def lines() -> Iterator[str]:
-        size = counted(result.census.cases, "case")
+        size = format_count(result.census.cases, "case")
         yield text.Heading(f"A rehearsal on {size}. It decides nothing.")
         if not result.ledger:
             yield f"No ledger is at {ledger.location}, so none was asked if it holds these out."
         yield from _measured_lines(result)
         yield from text.then("heldout freeze NAME CASES", "with cases that development never saw")
 
-    return Shown(result, lines())
+    return CommandOutput(result, lines())
 
 
 def _measured_lines(result: "Rehearsal") -> Iterator[str]:
@@ -129,7 +129,7 @@ def _stage_lines(result: "StageResult", plan: str) -> Iterator[str]:
 
 
 def budget(
-    ledger: Ledger,
+    ledger: Connection,
     plan: Annotated[str, typer.Argument(metavar="PLAN.toml", help="A plan file with commands.")],
     path: source_options.CasesPath,
     clones: Clones,
@@ -140,7 +140,7 @@ def budget(
     repository: source_options.Repository = None,
     commit: source_options.Commit = None,
     ecosystem: source_options.Ecosystem = None,
-) -> Shown:
+) -> CommandOutput:
     """Time the arms on development cases, and give a budget for each size of input."""
     from heldout.kinds.sources import Cases
     from heldout.rehearsal import rehearse
@@ -154,7 +154,7 @@ def budget(
         for name, arm in found.arms.items():
             yield text.Row(f'[arms."{name}".on_time]')
             for size, row in arm.on_time.items():
-                of = f"percentile {percentile:g} of {counted(row.runs, 'run')}"
+                of = f"percentile {percentile:g} of {format_count(row.runs, 'run')}"
                 known = f"{size} = {row.seconds}  # {of}"
                 yield text.Row(known if row.seconds else f"# {size}: too many failed for {of}")
             most = f"The longest took {arm.longest} s, and the largest {arm.memory_mb} MB."
@@ -163,7 +163,7 @@ def budget(
     notes = text.then(
         f"heldout plan {shlex.quote(plan)} --check", "with those lines, and an on_time_rate gate"
     )
-    return Shown(found, lines(), notes=notes)
+    return CommandOutput(found, lines(), notes=notes)
 
 
 Scored = TypeVar("Scored", bound="Score | Rehearsal")

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.config.plan_file import read_plan
 from heldout.custody.model import require_arm
 from heldout.custody.plans.terms import Terms
@@ -48,7 +48,7 @@ class Rehearsal(Result, frozen=True):
 class Development(NamedTuple):
     """Cases that no ledger at hand holds out, and the plan to try on them."""
 
-    ledger: Ledger
+    ledger: Connection
     plan: PathName
     terms: Terms
     built: DevelopmentSet
@@ -65,7 +65,7 @@ def rehearse(
     findings: bool = False,
     clones: PathName | None = None,
     jobs: int | None = None,
-    ledger: Ledger | None = None,
+    ledger: Connection | None = None,
 ) -> Rehearsal:
     """Score development data with the readers, checks and matching of a real spend.
 
@@ -73,7 +73,7 @@ def rehearse(
     the paths in the output of the others are checked against their inputs' files.
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
-    with nullcontext(ledger) if ledger else Ledger() as configured:
+    with nullcontext(ledger) if ledger else Connection() as configured:
         data = development(configured, plan, source)
     measured = measure_development(data, arms, clones, jobs, decide=False)
     return rehearsal_of(data, measured, cases=cases, findings=findings)
@@ -130,14 +130,14 @@ def budget(
     percentile: float = 95,
     arms: Sequence[str] = (),
     jobs: int | None = None,
-    ledger: Ledger | None = None,
+    ledger: Connection | None = None,
 ) -> "Budgets":
     """Time the arms on development data, for each class of size. Refuses as `rehearse` does."""
     from heldout.running import open_runs
 
     if not 0 < percentile <= 100:
         raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
-    with nullcontext(ledger) if ledger else Ledger() as configured:
+    with nullcontext(ledger) if ledger else Connection() as configured:
         _, _, terms, built, *_ = development(configured, plan, source)
     done = open_runs.in_the_open(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
@@ -147,7 +147,7 @@ def budget(
 
 
 def development(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PathName,
     source: Cases,
     terms: Terms | None = None,

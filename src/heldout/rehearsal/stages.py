@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.config.plan_file import read_plan
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.readiness import (
@@ -19,7 +19,7 @@ from heldout.custody.plans.readiness import (
 )
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Unit
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.kinds.kind_intake import load_intake
 from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
@@ -44,7 +44,7 @@ class StageResult(Rehearsal, frozen=True):
 
 
 def rehearse_stage(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PathName,
     source: Cases,
     stage: str,
@@ -67,7 +67,7 @@ def rehearse_stage(
         advice = "Give --clones DIR alone." if planned.command else f"Give --arm {arm}=FILE alone."
         message = "A stage runs an arm that has a command, so that its files made the output."
         raise BadInput("usage", message, advice)
-    reader = ledger.writing(ledger.view())
+    reader = ledger.begin(ledger.view())
     reader.require(StageRehearsed.recorded_by, None, "record a stage")
     require_prerequisites(reader.state, arm, basis)
     alone = Terms(
@@ -115,7 +115,8 @@ def _named(terms: Terms, stage: str) -> tuple[str, str]:
     if len(meant) != 1:
         raise BadInput(
             "no_such_stage",
-            f'"{stage}" is not one stage of {terms.name}, which has: {some(map("/".join, known))}.',
+            f'"{stage}" is not one stage of {terms.name}, which has: '
+            f"{format_list(map('/'.join, known))}.",
             "Give one of those, or add [arms.ARM.stages.STAGE] to the plan.",
         )
     return meant[0]

@@ -13,7 +13,7 @@ from heldout.custody.plans.gates import distinct_text
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.tries import describe_confidence
 from heldout.custody.reservations.name_lists import OpenNames
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.escaping import safe
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.pins import Pin
@@ -74,7 +74,7 @@ def _render(template: str, source: Source, **values: object) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(plots=plots, words=glossary, counted=counted)
+    environment.globals.update(plots=plots, words=glossary, counted=format_count)
     environment.globals.update(distinct_text=distinct_text, METRICS=METRICS)
     environment.globals.update(describe_confidence=describe_confidence)
     style, script = _asset("report.css"), _asset("report.js")

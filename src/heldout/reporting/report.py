@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 from heldout.auditing.export_replay import read_bundle
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
 from heldout.files.file_io import write_file
 from heldout.files.key_files import read_pin
@@ -29,7 +29,7 @@ class Reported(Result, frozen=True):
 
 
 def report(
-    ledger: Ledger, subject: PathName | None, output: PathName, *, trust: PathName | None = None
+    ledger: Connection, subject: PathName | None, output: PathName, *, trust: PathName | None = None
 ) -> Reported:
     """`subject` is a plan's name, a bundle's path, or None for the whole ledger.
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.terminal import text
-from heldout.terminal.command import Shown, Trust
+from heldout.terminal.command import CommandOutput, Trust
 
 Subject = Annotated[
     str | None,
@@ -16,8 +16,8 @@ Output = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to writ
 
 
 def report(
-    ledger: Ledger, subject: Subject = None, *, output: Output, trust: Trust = None
-) -> Shown:
+    ledger: Connection, subject: Subject = None, *, output: Output, trust: Trust = None
+) -> CommandOutput:
     """Write one HTML page that works offline. Any verdict exits 0."""
     from heldout.reporting import report as reporting
 
@@ -28,4 +28,4 @@ def report(
     else:
         lines += text.cautions(["It names held-out repositories: keep it from developers."])
         lines += text.then("heldout status")
-    return Shown(result, lines)
+    return CommandOutput(result, lines)

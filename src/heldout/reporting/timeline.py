@@ -8,7 +8,7 @@ from heldout.custody.model import PLANS, POPULATIONS
 from heldout.custody.plans.readiness import StageRehearsed, bases_of
 from heldout.custody.reviews.proposals import PROPOSALS
 from heldout.custody.runs.leases import RunRenewed
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.ledger.events import Entry, Event, grounds_of
 from heldout.ledger.state import State
 
@@ -43,7 +43,9 @@ def _moment(group: list[Entry[Event]]) -> Moment:
     first, event = group[0], group[0].event
     what = event.describe()
     if isinstance(event, RunRenewed) and len(group) > 1:
-        what = f"renew the lease on {event.arm} for {event.plan}, {counted(len(group), 'time')}"
+        what = (
+            f"renew the lease on {event.arm} for {event.plan}, {format_count(len(group), 'time')}"
+        )
     return Moment(first.position, group[-1].position, first.time, first.actor, event.topic(), what)
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import BadInput, counted, some
+from heldout.client.connection import Connection
+from heldout.errors import BadInput, format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.command import At, Once, Reason, Shown, print_json
+from heldout.terminal.command import At, CommandOutput, Once, Reason, print_json
 from heldout.terminal.proposal_text import proposed_lines
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def influence(
-    ledger: Ledger,
+    ledger: Connection,
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
     ],
@@ -36,7 +36,7 @@ def influence(
     ] = None,
     distinct_from: source_options.DistinctFrom = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose to record which repositories, or which records, influenced development."""
     from heldout.kinds.records import training_sets
     from heldout.repositories import repository_operations
@@ -61,24 +61,26 @@ def influence(
         proposed = repository_operations.influence(
             ledger, table, distinct_from=others, idempotency_key=once
         )
-    return Shown(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, proposed_lines(proposed))
 
 
 def census(
-    ledger: Ledger,
+    ledger: Connection,
     form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
     export: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
     ] = None,
     at: At = None,
-) -> Shown:
+) -> CommandOutput:
     """Show every repository's state, and the events behind it."""
     from heldout.repositories import repository_operations
 
     if export:
         wrote = repository_operations.export_census(ledger, export, at=at)
-        line = f"Wrote the digests of {counted(wrote.names, 'reserved name')} to {wrote.file}."
-        return Shown(wrote, [line, *text.then(f"heldout guard --census {shlex.quote(export)}")])
+        line = f"Wrote the digests of {format_count(wrote.names, 'reserved name')} to {wrote.file}."
+        return CommandOutput(
+            wrote, [line, *text.then(f"heldout guard --census {shlex.quote(export)}")]
+        )
     result = repository_operations.census(ledger, at=at)
 
     def lines() -> Iterator[str]:
@@ -103,17 +105,17 @@ def census(
             yield from _unnamed_lines(result)
             yield from text.then("heldout guard DIR")
 
-    return Shown(result, lines(), notes=_unnamed_lines(result) if form == "csv" else ())
+    return CommandOutput(result, lines(), notes=_unnamed_lines(result) if form == "csv" else ())
 
 
 def _unnamed_lines(result: "RepositoryCensus") -> Iterator[str]:
     if result.unnamed:
-        counts = some((f"{count:,} {state}" for state, count in result.unnamed.items()), 20)
+        counts = format_list((f"{count:,} {state}" for state, count in result.unnamed.items()), 20)
         yield f"Repositories that are named only to a key holder: {counts}."
 
 
 def link(
-    ledger: Ledger,
+    ledger: Connection,
     names: Annotated[
         list[str],
         typer.Argument(
@@ -122,7 +124,7 @@ def link(
     ],
     reason: Reason = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose that several names are one repository: a rename, a mirror or a fork."""
     from heldout.repositories import repository_operations
 
@@ -132,21 +134,21 @@ def link(
         raise BadInput("usage", "A link needs two names and a reason.", advice)
     pairs = [(first, other, reason or "") for other in others]
     proposed = repository_operations.link(ledger, pairs or first, idempotency_key=once)
-    return Shown(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, proposed_lines(proposed))
 
 
 def suggest(
-    ledger: Ledger,
+    ledger: Connection,
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
     ],
-) -> Shown:
+) -> CommandOutput:
     """Suggest links from local clones and saved GitHub API replies, as CSV."""
     from heldout.repositories import repository_operations
 
     result = repository_operations.suggest_links(ledger, paths)
     notes = [
-        f"Found {counted(len(result.links), 'link')} that the ledger lacks.",
+        f"Found {format_count(len(result.links), 'link')} that the ledger lacks.",
         *text.then("heldout repository link FILE", "with this table saved, and each row checked"),
     ]
-    return Shown(result, text.csv_lines(result.as_csv()), notes=notes)
+    return CommandOutput(result, text.csv_lines(result.as_csv()), notes=notes)

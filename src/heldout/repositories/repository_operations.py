@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal
+from heldout.client.transaction import Transaction
 from heldout.custody.reservations import links
 from heldout.custody.reservations.identities import identity_named
 from heldout.files.csv_out import as_csv
@@ -37,7 +37,7 @@ class Suggested(Result, frozen=True):
 
 
 def influence(
-    ledger: Ledger,
+    ledger: Connection,
     table: PathName,
     *,
     distinct_from: Sequence[str] = (),
@@ -52,7 +52,7 @@ def influence(
 
 
 def link(
-    ledger: Ledger,
+    ledger: Connection,
     pairs: PathName | Sequence[tuple[str, str, str]],
     *,
     idempotency_key: str | None = None,
@@ -63,14 +63,14 @@ def link(
     else:
         rows = roster_tables.read_links(Path(pairs))
 
-    def decide(writing: Writing) -> list[Event]:
-        roster = writing.roster(rows, links.digested, links.names_in(rows))
-        return [writing.propose(links.RepositoriesLinked(roster))]
+    def decide(transaction: Transaction) -> list[Event]:
+        roster = transaction.roster(rows, links.digested, links.names_in(rows))
+        return [transaction.propose(links.RepositoriesLinked(roster))]
 
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
+    return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
 
 
-def suggest_links(ledger: Ledger, paths: Sequence[PathName]) -> Suggested:
+def suggest_links(ledger: Connection, paths: Sequence[PathName]) -> Suggested:
     """Links that clones and saved GitHub API replies point to, and that the ledger lacks."""
     view = ledger.view()
 
@@ -81,7 +81,7 @@ def suggest_links(ledger: Ledger, paths: Sequence[PathName]) -> Suggested:
     return Suggested([row for row in found if identity(row.repository) != identity(row.same_as)])
 
 
-def census(ledger: Ledger, *, at: int | None = None) -> RepositoryCensus:
+def census(ledger: Connection, *, at: int | None = None) -> RepositoryCensus:
     """Every repository that the ledger knows, with its state and the events behind it.
 
     Only a key holder gets their names. Anyone else gets counts.
@@ -107,7 +107,7 @@ def census_csv(result: RepositoryCensus) -> str:
     )
 
 
-def export_census(ledger: Ledger, path: PathName, *, at: int | None = None) -> CensusExported:
+def export_census(ledger: Connection, path: PathName, *, at: int | None = None) -> CensusExported:
     """Write what the guard needs, as digests only, so that it can be committed."""
     watchlist = watchlist_of(ledger.view(at))
     write_watchlist(Path(path), watchlist)

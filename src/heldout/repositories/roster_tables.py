@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 from heldout.custody.reservations.identities import Disposition
 from heldout.custody.reservations.influence import Influence, Target
 from heldout.custody.reservations.links import Link
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.build_digests import digest_named
 from heldout.files.file_io import read_text
@@ -69,7 +69,7 @@ def _influence(
     words = {word.removesuffix("s") for word in re.findall(r"\w+", spelling.optional(what).lower())}
     if not words <= known.keys():
         cause = f"{spelling.quoted(what)} is not what a repository can influence."
-        raise Misspelt(cause, f"Use any of: {some(known)}.")
+        raise Misspelt(cause, f"Use any of: {format_list(known)}.")
     if (words or shaped) and column_name(disposition) != "influenced":
         raise Misspelt("it is enumerated_only, yet influenced something.", "Say which is true.")
     return Influence(

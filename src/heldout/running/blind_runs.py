@@ -11,19 +11,19 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout import progress
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest, opaque_id, path_key
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import manifest_of
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import (
     FILE_LISTS,
     POPULATIONS,
     Plan,
     Population,
     available_population,
+    get_or_refuse,
     live_plan,
-    named,
     observation_of,
     require_arm,
     unadmitted_plan,
@@ -109,7 +109,7 @@ class HandedOut(Result, frozen=True):
 
 
 def run(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     *,
     clones: PathName,
@@ -126,7 +126,7 @@ def run(
     Dask cluster's address. `take_over` takes a lease whose owner is dead on another machine.
     `despite_samples` runs an arm that fails on the samples, such as one that must build a project.
     """
-    reader = ledger.writing(ledger.view())
+    reader = ledger.begin(ledger.view())
     ledger.log.require_home(reader.state)
     row = live_plan(reader.state, plan)
     terms, population = row.terms, reader.state.existing(POPULATIONS, row.terms.population)
@@ -158,7 +158,7 @@ def run(
         for arm in due:
             ledger.commit(partial(_redoing, plan, arm))
             with leased(ledger, terms, arm, take_over=take_over) as holder:
-                left = _jobs(ledger.writing(ledger.view()), terms, arm, manifest, settings[arm])
+                left = _jobs(ledger.begin(ledger.view()), terms, arm, manifest, settings[arm])
                 ran[arm] = _work_through(left, workers, holder, f"Running {arm}")
     view = ledger.view()
     shown = {arm: _shown(view.state, terms, arm, len(manifest.inputs), ran[arm]) for arm in chosen}
@@ -167,23 +167,23 @@ def run(
 
 
 def hand_out(
-    ledger: Ledger, population: str, folder: PathName, *, clones: PathName | None = None
+    ledger: Connection, population: str, folder: PathName, *, clones: PathName | None = None
 ) -> HandedOut:
     """Write every input to a new folder, for detectors that run elsewhere. This fixes the plan."""
-    reader, target = ledger.writing(ledger.view()), Path(folder).absolute()
-    row = named(reader.state, POPULATIONS, population)
+    reader, target = ledger.begin(ledger.view()), Path(folder).absolute()
+    row = get_or_refuse(reader.state, POPULATIONS, population)
     reader.require(InputsHandedOut.recorded_by, population, "hand out inputs")
 
-    def decide(writing: Writing) -> list[Event]:
-        if not (plan := available_population(writing.state, population).plan):
+    def decide(transaction: Transaction) -> list[Event]:
+        if not (plan := available_population(transaction.state, population).plan):
             raise Refused(
                 "no_plan",
                 f"{population} has no approved plan, and no arm may see it before it has.",
                 "Run `heldout plan PLAN.toml`, and have it approved.",
             )
-        is_needed = not writing.state.get(FILE_LISTS, population)
-        sealed = seal_file_list(writing, population, listed) if listed and is_needed else None
-        return [InputsHandedOut(plan, unadmitted_plan(writing.state, plan).digest, sealed)]
+        is_needed = not transaction.state.get(FILE_LISTS, population)
+        sealed = seal_file_list(transaction, population, listed) if listed and is_needed else None
+        return [InputsHandedOut(plan, unadmitted_plan(transaction.state, plan).digest, sealed)]
 
     listed: FileList | None = None
     if not row.opened:
@@ -218,7 +218,7 @@ def commanded(terms: Terms, arms: Sequence[str]) -> list[str]:
 
 
 def setting_of(
-    ledger: Ledger,
+    ledger: Connection,
     terms: Terms,
     arm: str,
     files: PathName,
@@ -274,8 +274,8 @@ def _try_on_samples(
         require_right_families(done.findings, terms, arm, families)
 
 
-def _redoing(plan: str, arm: str, writing: Writing) -> list[Event]:
-    return steps_to_redo(writing.state, live_plan(writing.state, plan), arm)
+def _redoing(plan: str, arm: str, transaction: Transaction) -> list[Event]:
+    return steps_to_redo(transaction.state, live_plan(transaction.state, plan), arm)
 
 
 def _is_sealed_by_hand(state: State, terms: Terms, arm: str) -> bool:
@@ -292,11 +292,11 @@ def _is_due(state: State, plan: Plan, arm: str) -> bool:
 
 
 def _jobs(
-    reader: Writing, terms: Terms, arm: str, manifest: Manifest, setting: Setting
+    reader: Transaction, terms: Terms, arm: str, manifest: Manifest, setting: Setting
 ) -> list[Job]:
     """In keyed order: what has failed once, what was never tried, and what has failed twice."""
     of, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
-    readers = Part("result", of, terms.population).readers(reader.state, reader.time)
+    readers = SealedPart("result", of, terms.population).readers(reader.state, reader.time)
     bases = bases_in(manifest) if setting.arm.proofs else {}
     for source in manifest.inputs:
         token = opaque_id(key, "token", of, source.id).removeprefix("token-")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import msgspec
 
 from heldout import progress
-from heldout.client.transaction import Writing
-from heldout.custody.authority.part_readers import Part
+from heldout.client.transaction import Transaction
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, observation_of, unadmitted_plan
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.leases import RUNS, InputResult, completed_run, results_of
@@ -15,39 +15,41 @@ from heldout.kinds.detection.findings import Said, gathered
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
 from heldout.scoring.kind_scoring import load_scoring
-from heldout.scoring.openings import decoded
+from heldout.scoring.openings import decode_opening
 
 
-def collected(writing: Writing, plan: str) -> list[Event]:
-    terms = unadmitted_plan(writing.state, plan).terms
-    arms = [arm for arm in terms.arms if writing.state.get(RUNS, f"{plan}/{arm}")]
+def collected(transaction: Transaction, plan: str) -> list[Event]:
+    terms = unadmitted_plan(transaction.state, plan).terms
+    arms = [arm for arm in terms.arms if transaction.state.get(RUNS, f"{plan}/{arm}")]
     for arm in arms:
-        completed_run(writing.state, terms, arm)
+        completed_run(transaction.state, terms, arm)
     return [
-        _observation(writing, terms, arm)
+        _observation(transaction, terms, arm)
         for arm in arms
-        if not observation_of(writing.state, f"{plan}/{arm}")
+        if not observation_of(transaction.state, f"{plan}/{arm}")
     ]
 
 
-def open_results(writing: Writing, terms: Terms, arm: str) -> Iterator[tuple[Said, bytes]]:
+def open_results(transaction: Transaction, terms: Terms, arm: str) -> Iterator[tuple[Said, bytes]]:
     """Yield each result of the arm's run, with the zip of what the arm wrote."""
     of = f"{terms.name}/{arm}"
-    results = results_of(writing.state, of)
+    results = results_of(transaction.state, of)
     for done, result in enumerate(results):
         progress.report(f"Reading the results of {arm}", done, len(results))
-        yield open_result(writing, result, Part("result", of, terms.population))
+        yield open_result(transaction, result, SealedPart("result", of, terms.population))
 
 
-def open_result(writing: Writing, result: InputResult, part: Part) -> tuple[Said, bytes]:
-    header, line, written = writing.unseal(result.sealed, part).split(b"\n", 2)
-    return decoded(header + b"\n" + line, msgspec.json.Decoder(Said), part.subject), written
+def open_result(
+    transaction: Transaction, result: InputResult, part: SealedPart
+) -> tuple[Said, bytes]:
+    header, line, written = transaction.unseal(result.sealed, part).split(b"\n", 2)
+    return decode_opening(header + b"\n" + line, msgspec.json.Decoder(Said), part.subject), written
 
 
-def _observation(writing: Writing, terms: Terms, arm: str) -> ObservationSealed:
-    observed = gathered([said for said, _ in open_results(writing, terms, arm)])
-    part = Part("observation", f"{terms.name}/{arm}", terms.population)
-    kind = writing.state.existing(POPULATIONS, terms.population).kind
+def _observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
+    observed = gathered([said for said, _ in open_results(transaction, terms, arm)])
+    part = SealedPart("observation", f"{terms.name}/{arm}", terms.population)
+    kind = transaction.state.existing(POPULATIONS, terms.population).kind
     totals = load_scoring(kind).count_totals(observed, len(observed.inputs), terms, arm)
-    sealed = writing.seal(encode(observed), part)
+    sealed = transaction.seal(encode(observed), part)
     return ObservationSealed(terms.name, terms.digest(), arm, sealed, totals)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.terminal import text
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ def failure_lines(found: "Failures", folder: str | None) -> Iterator[str]:
     whole = [row for row in found.failures if row.reason != "reported"]
     partial = [row for row in found.failures if row.reason == "reported"]
     yield text.Heading(
-        f"{found.arm} failed on {counted(len(whole), 'input')}, "
-        f"and could not read some file in {counted(len(partial), 'input')}."
+        f"{found.arm} failed on {format_count(len(whole), 'input')}, "
+        f"and could not read some file in {format_count(len(partial), 'input')}."
     )
     for row in whole:
         yield from ("", text.Heading(f"{row.input}: {row.outcome} [{row.reason}]"))
@@ -38,12 +38,14 @@ def _unread_lines(rows: "list[FailedInput]") -> Iterator[str]:
         yield ""
         yield from text.table(
             ("case in an unread file", "unread files of its input"),
-            ((case, some(row.unread)) for row in harmful for case in row.cases),
+            ((case, format_list(row.unread)) for row in harmful for case in row.cases),
         )
     if harmless := [row for row in rows if not row.cases]:
         files = Counter(path for row in harmless for path in row.unread)
         yield ""
         yield (
-            f"In {counted(len(harmless), 'input')}, no case lies in an unread file, so nothing "
-            f"counts against the arm. Those files are {some(p for p, _ in files.most_common())}."
+            f"In {format_count(len(harmless), 'input')}, no case lies in an unread file, "
+            "so nothing "
+            "counts against the arm. "
+            f"Those files are {format_list(p for p, _ in files.most_common())}."
         )

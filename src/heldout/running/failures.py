@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest, opaque_path, path_key
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of, manifest_of
 from heldout.curation.open_curation import true_paths
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import require_arm
 from heldout.custody.runs.leases import RUNS, results_of
 from heldout.custody.runs.outcomes import Outcome, Reason, outcome_of
@@ -55,12 +55,14 @@ class Failures(Result, frozen=True):
     failures: list[FailedInput]
 
 
-def failures(ledger: Ledger, plan: str, arm: str, *, folder: PathName | None = None) -> Failures:
+def failures(
+    ledger: Connection, plan: str, arm: str, *, folder: PathName | None = None
+) -> Failures:
     """Return the inputs that an arm's blind run failed on, in whole or in part. Records nothing.
 
     The population must be opened or spent. `folder` gets each one's report and logs as files.
     """
-    reader = ledger.writing(ledger.replayed())
+    reader = ledger.begin(ledger.replayed())
     parts = require_run(reader, plan, arm)
     population = parts.population
     if not (population.opened or population.spent_at):
@@ -75,7 +77,7 @@ def failures(ledger: Ledger, plan: str, arm: str, *, folder: PathName | None = N
     return Failures(population.name, plan, arm, found)
 
 
-def require_run(reader: Writing, plan: str, arm: str) -> Release:
+def require_run(reader: Transaction, plan: str, arm: str) -> Release:
     parts = parts_of(reader.state, plan)
     require_arm(parts.plan.terms, arm)
     reader.require(("custodian",), parts.population.name, "read what an arm wrote")
@@ -85,7 +87,7 @@ def require_run(reader: Writing, plan: str, arm: str) -> Release:
     return parts
 
 
-def _failed_inputs(reader: Writing, parts: Release, arm: str) -> Iterator[FailedInput]:
+def _failed_inputs(reader: Transaction, parts: Release, arm: str) -> Iterator[FailedInput]:
     of, manifest = f"{parts.plan.terms.name}/{arm}", manifest_of(reader, parts.population)
     names, paths = manifest.shown_inputs(), true_paths(reader, parts.population, manifest)
     labels = labels_of(reader, parts.population)
@@ -96,7 +98,7 @@ def _failed_inputs(reader: Writing, parts: Release, arm: str) -> Iterator[Failed
         # A key that came after the run was collected gets only the results that failed.
         if result.reason == "reported" and reader.key_id not in served(reader.state, result.sealed):
             continue
-        said, written = open_result(reader, result, Part("result", of, parts.population.name))
+        said, written = open_result(reader, result, SealedPart("result", of, parts.population.name))
         if said.ran.reason == "reported" and not said.unread:
             continue
         with zipfile.ZipFile(io.BytesIO(written)) as archive:

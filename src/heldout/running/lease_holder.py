@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.transaction import Transaction
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.leases import (
     RUNS,
@@ -32,7 +32,7 @@ RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 
 
 class Leaseholder:
-    def __init__(self, ledger: Ledger, terms: Terms, arm: str, owner: str) -> None:
+    def __init__(self, ledger: Connection, terms: Terms, arm: str, owner: str) -> None:
         self._ledger, self._terms, self._owner = ledger, terms, owner
         self._of, self._named = f"{terms.name}/{arm}", (terms.name, terms.digest(), arm)
         self.renewed = 0.0
@@ -43,8 +43,8 @@ class Leaseholder:
         holder = found.lease.owner if found and found.until else None
         is_free = bool(holder) and (take_over or scratch_folders.is_abandoned(f"lease-{holder}"))
 
-        def decide(writing: Writing) -> list[Event]:
-            run = writing.state.get(RUNS, self._of)
+        def decide(transaction: Transaction) -> list[Event]:
+            run = transaction.state.get(RUNS, self._of)
             by_force = bool(is_free and run and run.until and run.lease.owner == holder)
             lease = next_attempt(run, self._owner)
             return [RunLeased(*self._named, lease, now(_LEASE_SECONDS), by_force)]
@@ -54,37 +54,43 @@ class Leaseholder:
             scratch_folders.sweep(f"lease-{holder}")
 
     def renew(self, finished: Sequence[Finished]) -> None:
-        def decide(writing: Writing) -> list[Event]:
-            writing.artifacts.update({row.sealed.artifact: data for row, data, _ in finished})
+        def decide(transaction: Transaction) -> list[Event]:
+            transaction.artifacts.update({row.sealed.artifact: data for row, data, _ in finished})
             # After an interruption, some may be on record already.
             results = tuple(
-                replace(row, repeated=is_repeat(writing.state, self._of, row))
+                replace(row, repeated=is_repeat(transaction.state, self._of, row))
                 for row, *_ in finished
-                if not (earlier := result_for(writing.state, self._of, row.token))
+                if not (earlier := result_for(transaction.state, self._of, row.token))
                 or earlier.sealed != row.sealed
             )
-            return [RunRenewed(*self._named, self._lease(writing), now(_LEASE_SECONDS), results)]
+            return [
+                RunRenewed(*self._named, self._lease(transaction), now(_LEASE_SECONDS), results)
+            ]
 
         self._commit(decide)
 
     def end(self) -> None:
-        def decide(writing: Writing) -> list[Event]:
-            reason = standing_of(writing.state, self._terms, writing.state.existing(RUNS, self._of))
-            return [RunEnded(*self._named, self._lease(writing), outcome_of(reason), reason)]
+        def decide(transaction: Transaction) -> list[Event]:
+            reason = standing_of(
+                transaction.state, self._terms, transaction.state.existing(RUNS, self._of)
+            )
+            return [RunEnded(*self._named, self._lease(transaction), outcome_of(reason), reason)]
 
         self._commit(decide)
 
-    def _lease(self, writing: Writing) -> Lease:
+    def _lease(self, transaction: Transaction) -> Lease:
         """With our own name on it, which the rule refuses if the run is no longer ours."""
-        return replace(writing.state.existing(RUNS, self._of).following(), owner=self._owner)
+        return replace(transaction.state.existing(RUNS, self._of).following(), owner=self._owner)
 
-    def _commit(self, decide: Callable[[Writing], list[Event]], *, read_back: bool = False) -> None:
+    def _commit(
+        self, decide: Callable[[Transaction], list[Event]], *, read_back: bool = False
+    ) -> None:
         self._ledger.commit(decide, read_back=read_back)
         self.renewed = time.monotonic()
 
 
 @contextmanager
-def leased(ledger: Ledger, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Leaseholder]:
+def leased(ledger: Connection, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Leaseholder]:
     """The folder's lock shows a later run on this machine whether the owner is still alive."""
     owner = secrets.token_hex(12)
     with scratch_folders.held(f"lease-{owner}"):

@@ -9,10 +9,10 @@ from typing import get_args
 
 from heldout import progress
 from heldout.analysis.ladder import ranked
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Input, Manifest
 from heldout.config.plan_file import read_plan
-from heldout.custody.model import PLANS, POPULATIONS, named
+from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse
 from heldout.custody.plans.arms import Arm, SizeClass, size_class
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import Detection, Kind
@@ -78,14 +78,18 @@ class Budgets(Result, frozen=True):
 
 
 def check_run(
-    ledger: Ledger, plan: PathName, *, arms: Sequence[str] = (), files: PathName | None = None
+    ledger: Connection, plan: PathName, *, arms: Sequence[str] = (), files: PathName | None = None
 ) -> Trial:
     """Try each arm on made-up samples, and show what it says. Needs no key, and records nothing.
 
     `plan` is a plan's name, or a .toml file that need not have been proposed. Check `passed`.
     """
     is_file = Path(plan).suffix.lower() == ".toml"
-    terms = read_plan(Path(plan)) if is_file else named(ledger.view().state, PLANS, str(plan)).terms
+    terms = (
+        read_plan(Path(plan))
+        if is_file
+        else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
+    )
     home, tried = files or (Path(plan).parent if is_file else "."), {}
     families = Families(kind := _kind_of(ledger, terms))
     for arm in commanded(terms, arms):
@@ -103,14 +107,14 @@ def check_run(
     return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
 
 
-def try_relaunch(ledger: Ledger, terms: Terms, arm: str, files: Path) -> None:
+def try_relaunch(ledger: Connection, terms: Terms, arm: str, files: Path) -> None:
     """Refuse a new launch that fails on the samples, since a plan has only one amendment."""
     kind = _kind_of(ledger, terms)
     prepare(setting := setting_of(ledger, terms, arm, files, None, kind))
     require_working(run_on_samples(setting, samples_for(terms, Families(kind))), arm, lenient=False)
 
 
-def _kind_of(ledger: Ledger, terms: Terms) -> Detection:
+def _kind_of(ledger: Connection, terms: Terms) -> Detection:
     """Return the family table of the plan's population, or the default if it is not frozen yet."""
     view = ledger.view_if_any()
     population = view and view.state.get(POPULATIONS, terms.population)
@@ -120,7 +124,7 @@ def _kind_of(ledger: Ledger, terms: Terms) -> Detection:
 
 
 def in_the_open(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PathName,
     terms: Terms,
     kind: Kind,

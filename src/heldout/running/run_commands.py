@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import BadInput, HeldoutError, counted
+from heldout.client.connection import Connection
+from heldout.errors import BadInput, HeldoutError, format_count
 from heldout.terminal import source_options, text
-from heldout.terminal.command import Shown, Yes, confirm
+from heldout.terminal.command import CommandOutput, Yes, confirm
 from heldout.terminal.progress_meter import logged
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class _RunInterrupted(HeldoutError):
 
 
 def run(
-    ledger: Ledger,
+    ledger: Connection,
     plan: Annotated[
         str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")
     ],
@@ -50,13 +50,13 @@ def run(
         bool, typer.Option("--take-over", help="Take the lease of a runner that died elsewhere.")
     ] = False,
     despite_samples: source_options.DespiteSamples = False,
-) -> Shown:
+) -> CommandOutput:
     """Run the arms with nobody seeing their output, and seal it. Run it again to resume."""
     from heldout.running import blind_runs, open_runs
 
     if check:
         trial = open_runs.check_run(ledger, plan, arms=arms or (), files=files)
-        return Shown(trial, _trial_lines(trial, plan), 0 if trial.passed else 1)
+        return CommandOutput(trial, _trial_lines(trial, plan), 0 if trial.passed else 1)
     if not clones:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
@@ -78,41 +78,42 @@ def run(
 
         for name, arm in done.arms.items():
             style = text.Heading if arm.outcome == "completed" else text.Failure
-            now = f"ran {arm.ran} of {counted(arm.inputs, 'input')}"
+            now = f"ran {arm.ran} of {format_count(arm.inputs, 'input')}"
             yield style(f"{name}: {arm.outcome} [{arm.reason}]. Attempt {arm.attempts}, {now}.")
             rows = ((outcome_of(reason), reason, n) for reason, n in sorted(arm.reasons.items()))
             yield from text.table(("outcome", "reason", "inputs>"), rows)
             if arm.unread_inputs:
                 yield text.Caution(
                     f"! It could not read a file in {arm.unread_inputs:,} of the "
-                    f"{counted(arm.ran, 'input')} that it ran now. "
+                    f"{format_count(arm.ran, 'input')} that it ran now. "
                     "Each case in such a file counts against it."
                 )
         yield from text.next_steps(done.next)
 
-    return Shown(done, lines(), 0 if done.completed else 1)
+    return CommandOutput(done, lines(), 0 if done.completed else 1)
 
 
 def inputs(
-    ledger: Ledger,
+    ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
     clones: source_options.Clones = None,
     yes: Yes = False,
-) -> Shown:
+) -> CommandOutput:
     """Write the inputs under opaque names, for detectors that run elsewhere. Fixes the plan."""
     from heldout.running import blind_runs
 
     confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
     done = blind_runs.hand_out(ledger, population, folder, clones=clones)
     lines = [
-        f"Wrote {counted(done.inputs, 'input')} to {folder}, {counted(done.files, 'file')} in all.",
+        f"Wrote {format_count(done.inputs, 'input')} to {folder}, "
+        f"{format_count(done.files, 'file')} in all.",
         "Answer with a table of `case, prediction`, and if you like, `probability`."
         if done.records
         else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
         *text.next_steps(done.next),
     ]
-    return Shown(done, lines)
+    return CommandOutput(done, lines)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ import msgspec
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.terms import Terms
-from heldout.errors import Invalid, some
+from heldout.errors import Invalid, format_list
 from heldout.kinds.detection.families import NO_FAMILY, Families
 from heldout.kinds.detection.matching.match_findings import Matcher
 from heldout.running.attempts import Attempt, Setting, attempt
@@ -86,7 +86,7 @@ def require_right_families(
     families_of = families.of_findings(terms.arms[arm])
     calls = dict.fromkeys(
         f"{each.finding.rule} flags a sample of {each.family} as "
-        f"{some(sorted(families_of(each.finding))) if each.finding.cwes else 'no family'}"
+        f"{format_list(sorted(families_of(each.finding))) if each.finding.cwes else 'no family'}"
         for each in wrong
     )
     rules = {row.rule: row.family for row in terms.arms[arm].rules}
@@ -95,7 +95,7 @@ def require_right_families(
     line = f"rules = {{ {', '.join(pairs)} }}"
     raise Invalid(
         "other_family",
-        f"{arm} would miss flaws that it finds: {some(calls)}. Nothing was recorded.",
+        f"{arm} would miss flaws that it finds: {format_list(calls)}. Nothing was recorded.",
         f"Put this under [arms.{arm}], and propose the plan again: {line} "
         f'(For a rule that is about something else, write its own family, or "{NO_FAMILY}".)',
         arm=arm,

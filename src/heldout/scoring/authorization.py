@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from heldout.custody.plans.arms import Arm, ArmFile
 from heldout.custody.reservations.lineage import require_unshaped
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.projections.claims import ArmClaim
 from heldout.projections.results import Result
 from heldout.projections.signers import Provenance
@@ -49,13 +49,13 @@ def authorization(
         raise Refused(
             "scope_not_claimed",
             f"{score.plan} makes no claim on {scope}.",
-            f"Ask for one of: {some(claimed)}.",
+            f"Ask for one of: {format_list(claimed)}.",
         )
     scopes = claimed if scope is None else [scope]
     if failed := [name for name in scopes if result.scopes[name].decision != "GO"]:
         raise Refused(
             "no_go",
-            f"{arm} is NO-GO on {some(failed)}.",
+            f"{arm} is NO-GO on {format_list(failed)}.",
             f"`heldout score {score.plan}` shows the gates that it failed.",
             scopes=failed,
         )
@@ -90,7 +90,7 @@ def require_build(
             "List `files` under the arm in the next plan, or go by --version.",
         )
     if files is not None and (differing := set(files) ^ set(measured.files)):
-        paths = some(sorted({file.path for file in differing}))
+        paths = format_list(sorted({file.path for file in differing}))
         raise Refused(
             "wrong_files", f"These are not the files that were measured: {paths}.", advice
         )

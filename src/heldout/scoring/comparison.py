@@ -14,7 +14,7 @@ from heldout.custody.plans.metrics import METRICS, Definition, Metric
 from heldout.custody.plans.terms import Compare, Rung, Terms
 from heldout.custody.populations.census import Unit
 from heldout.custody.populations.kinds import find_rules
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.projections.results import Result
 from heldout.scoring.figures import Judge, Stratum, Units, gated
 from heldout.scoring.kind_scoring import ArmTally
@@ -106,7 +106,7 @@ class Comparison(Result, frozen=True):
         return f"{claim}, and otherwise {within}" if has_others else claim
 
     def describe_doubts(self) -> str:
-        cases = counted(self.baseline_doubts or 0, "case")
+        cases = format_count(self.baseline_doubts or 0, "case")
         sentences = [
             f"These figures may differ from the arms' own, because on {cases} {self.baseline} "
             "failed, could not read the file, or has a finding whose path or family is in doubt."

@@ -5,7 +5,7 @@ from typing import Literal
 
 from heldout.analysis.ladder import Ground, Ranked
 from heldout.custody.plans.terms import Rung
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.projections.results import Result
 
 GapReason = Literal[
@@ -102,25 +102,26 @@ class Slips(Result, frozen=True):
 
     def describe(self) -> Iterator[str]:
         if self.mended_inputs:
-            reports = counted(self.mended_inputs, "report")
+            reports = format_count(self.mended_inputs, "report")
             yield f"Before the spend, the paths of {reports} were mended to fit the files."
         for change in self.path_changes:
-            steps = [f"taking off {counted(change.dropped_folders, 'leading folder')}"]
+            steps = [f"taking off {format_count(change.dropped_folders, 'leading folder')}"]
             steps = steps if change.dropped_folders else []
             steps += [f"adding {change.added}"] if change.added else []
-            reports = counted(change.inputs, "report")
+            reports = format_count(change.inputs, "report")
             yield f"The paths of {reports} were aligned with the cases, by {' and '.join(steps)}."
         if self.doubtful_misses:
-            misses = counted(self.doubtful_misses, "miss")
+            misses = format_count(self.doubtful_misses, "miss")
             yield f"At {misses} there is a finding whose path may mean the case's file."
         if self.doubtful_alarms:
-            cases = counted(self.doubtful_alarms, "case")
+            cases = format_count(self.doubtful_alarms, "case")
             yield f"A finding whose path may mean the case's file is a false alarm at {cases}."
         if self.other_family_misses:
-            misses = counted(self.other_family_misses, "miss")
+            misses = format_count(self.other_family_misses, "miss")
             rules = (
-                f"{row.rule} ({some(f'CWE-{cwe}' for cwe in row.cwes) if row.cwes else 'no CWE'}) "
+                f"{row.rule} "
+                f"({format_list(f'CWE-{cwe}' for cwe in row.cwes) if row.cwes else 'no CWE'}) "
                 f"at {row.misses:,} in {row.scope}"
                 for row in self.other_family
             )
-            yield f"At {misses} there is a finding of another family: {some(rules, 20)}."
+            yield f"At {misses} there is a finding of another family: {format_list(rules, 20)}."

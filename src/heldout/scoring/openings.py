@@ -16,7 +16,7 @@ from heldout.scoring.observed import Observed
 Part = TypeVar("Part")
 
 
-def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -> Part:
+def decode_opening(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -> Part:
     try:
         return decoder.decode(content_of(opening, subject))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
@@ -27,7 +27,7 @@ def decoded(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -
 def read_labels(opening: bytes, population: str, kind: Kind, census: Census) -> AnyLabels:
     scoring = load_scoring(kind)
     decoder = msgspec.json.Decoder(scoring.labels_type)
-    labels: AnyLabels = decoded(opening, decoder, f"labels/{population}")
+    labels: AnyLabels = decode_opening(opening, decoder, f"labels/{population}")
     has_repeats = len({case.id for case in labels.cases}) < len(labels.cases)
     if has_repeats or scoring.take_census(labels) != census or census.remark("undeclared"):
         raise Invalid("census_contradicted", "The labels contradict the census.", NO_DECISION)
@@ -36,7 +36,7 @@ def read_labels(opening: bytes, population: str, kind: Kind, census: Census) -> 
 
 def read_observation(opening: bytes, plan: str, arm: str, kind: Kind) -> Observed:
     decoder = msgspec.json.Decoder(load_scoring(kind).observed_type)
-    observed: Observed = decoded(opening, decoder, f"observation/{plan}/{arm}")
+    observed: Observed = decode_opening(opening, decoder, f"observation/{plan}/{arm}")
     return observed
 
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from heldout.custody.plans.decisions import Fault
 from heldout.custody.populations.census import FEWEST_UNITS
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.ledger.encoding import LONGEST_TEXT
 from heldout.scoring.comparison import Comparison, Paired
 from heldout.scoring.score import Score
@@ -15,7 +15,9 @@ def score_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[Fa
     yield from (Fault("custody", bar.reason, bar.message[:LONGEST_TEXT]) for bar in score.bars)
     if shaped := score.arms[arm].shaped:
         yield Fault(
-            "lineage", "arm_shaped", f"{score.population} shaped {some(shaped)}."[:LONGEST_TEXT]
+            "lineage",
+            "arm_shaped",
+            f"{score.population} shaped {format_list(shaped)}."[:LONGEST_TEXT],
         )
     yield from result_faults(score, arm, scopes)
 

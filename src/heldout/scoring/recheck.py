@@ -12,7 +12,7 @@ from heldout.custody.plans.decisions import Fault
 from heldout.custody.plans.gates import lacks_units
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.custody.populations.spend import count_links
-from heldout.errors import Invalid, some
+from heldout.errors import Invalid, format_list
 from heldout.ledger.chain import View
 from heldout.projections.arm_history import FindVerdicts
 from heldout.projections.claims import ArmClaim, describe_sources, describe_units, make_claim
@@ -44,7 +44,7 @@ def recheck(
     sources, limits = measured.sources, []
     if few := sorted(set(_find_short_of_units(measured, arm, scopes))):
         limits.append(
-            f"For {some(few)} it has fewer than {FEWEST_UNITS} independent units, "
+            f"For {format_list(few)} it has fewer than {FEWEST_UNITS} independent units, "
             f"so {describe_sources(terms, sources.number)}"
         )
     if not claim:

@@ -24,7 +24,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.plans.tries import strictest_confidences
 from heldout.custody.populations.census import FEWEST_UNITS, Census
 from heldout.custody.populations.kinds import Kind, is_pilot
-from heldout.errors import Insufficient, some
+from heldout.errors import Insufficient, format_list
 from heldout.scoring.comparison import comparison_of
 from heldout.scoring.figures import Judge, Stratum, Tallied, gated
 from heldout.scoring.kind_scoring import AnyLabels, ArmTally, load_scoring
@@ -87,7 +87,8 @@ def check_sufficiency(
     cautions = []
     if places := [test.place() for test in tests if not (test.passed or test.better_by)]:
         cautions.append(
-            f"In {some(dict.fromkeys(places))}, two perfect arms could not show the margin, so "
+            f"In {format_list(dict.fromkeys(places))}, two perfect arms could not show the margin, "
+            "so "
             "the candidate must be clearly better than its baseline. See `heldout size`."
         )
     if any(gate.unit not in (None, "case") for gate in shown):

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.lost_commits import require_no_lost_spend
 from heldout.client.pinning import Vouching, unpinned
 from heldout.client.plan_checks import verdict_finder
 from heldout.custody.authority.key_changes import KeyCompromised
-from heldout.custody.model import PLANS, named, require_arm
+from heldout.custody.model import PLANS, get_or_refuse, require_arm
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.lifecycle import PopulationRetired
 from heldout.custody.populations.spend import blocking
 from heldout.custody.reviews.proposals import PROPOSALS, pending
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.files import spelling
 from heldout.files.build_digests import build_at
 from heldout.files.key_files import read_pin
@@ -29,7 +29,7 @@ from heldout.shipping.promotion_checks import held_back
 
 
 def authorize(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     *,
     arm: str | None = None,
@@ -48,7 +48,7 @@ def authorize(
     # A mirror may lack the very event that ended the GO, and has no way to know.
     ledger.log.require_home(view.state)
     require_no_lost_spend(ledger.log, view.state)
-    terms = named(view.state, PLANS, plan).terms
+    terms = get_or_refuse(view.state, PLANS, plan).terms
     arm = choose_arm(terms, arm)
     others = [*build_faults(terms, arm, version, files), *under_review(view, terms)]
     wanted, find_verdicts = None if scope is None else spelling.scope(scope), verdict_finder(view)
@@ -66,7 +66,7 @@ def choose_arm(terms: Terms, arm: str | None) -> str:
     """Return the arm that was asked for, or else the plan's one candidate."""
     candidates = terms.list_candidates()
     if arm is None and len(candidates) > 1:
-        message = f"{terms.name} has several arms: {some(candidates)}."
+        message = f"{terms.name} has several arms: {format_list(candidates)}."
         raise BadInput("arm_needed", message, "Name one with --arm.")
     if arm is None:
         return candidates[0]

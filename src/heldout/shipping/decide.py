@@ -8,7 +8,7 @@ from typing import cast, get_args
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.lost_commits import require_no_lost_spend
 from heldout.client.pinning import Vouching, unpinned
 from heldout.client.plan_checks import verdict_finder
@@ -20,9 +20,9 @@ from heldout.client.proposing import (
     stated_conflicts,
     stated_text,
 )
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.config.criteria_files import Request, read_policy, read_request
-from heldout.custody.model import PLANS, named
+from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.criteria import (
     CriterionReviewed,
     EvidencePolicy,
@@ -39,7 +39,7 @@ from heldout.custody.plans.decisions import (
     upstream_of,
     verdict_of,
 )
-from heldout.errors import BadInput, Refused, Untrusted, some
+from heldout.errors import BadInput, Refused, Untrusted, format_list
 from heldout.files import spelling
 from heldout.files.key_files import read_pin
 from heldout.ledger.chain import View
@@ -87,7 +87,7 @@ class PolicyShown(Result, frozen=True):
 
 
 def decide(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     *,
     arm: str | None = None,
@@ -127,10 +127,10 @@ def decide(
     require_no_lost_spend(ledger.log, ledger.view().state)
     if check:
         return weighed(ledger.view(), now())[0]
-    reader = ledger.writing(ledger.view())
+    reader = ledger.begin(ledger.view())
     ledger.log.require_home(reader.state)
     reader.require(
-        PlanDecided.recorded_by, named(reader.state, PLANS, plan).terms.population, "decide"
+        PlanDecided.recorded_by, get_or_refuse(reader.state, PLANS, plan).terms.population, "decide"
     )
     if not pin:
         raise unpinned()
@@ -141,13 +141,13 @@ def decide(
         for row, data in weighed(reader.view, reader.time)[1]:
             opinion = opinion_of(policy.judge, policy.criteria[row.criterion], row, data)
             opinions[row] = replace(row, opinion=opinion)
-        ledger.commit(lambda writing: _queries(writing, plan, [*opinions.values()]))
+        ledger.commit(lambda transaction: _queries(transaction, plan, [*opinions.values()]))
     made: list[Decision] = []
 
-    def record(writing: Writing) -> list[Event]:
-        made[:] = [own := weighed(writing.view, writing.time)[0]]
+    def record(transaction: Transaction) -> list[Event]:
+        made[:] = [own := weighed(transaction.view, transaction.time)[0]]
         facts = tuple(own.faults), tuple(own.evidence), own.policy, own.upstream
-        has_comparison = named(writing.state, PLANS, plan).terms.compare
+        has_comparison = get_or_refuse(transaction.state, PLANS, plan).terms.compare
         about = None if has_comparison else own.candidate
         return [PlanDecided(plan, own.decision, *facts, about, wanted)]
 
@@ -156,19 +156,19 @@ def decide(
 
 
 def set_evidence_policy(
-    ledger: Ledger, file: PathName, *, idempotency_key: str | None = None
+    ledger: Connection, file: PathName, *, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose what every later decision must be shown. It replaces the policy before it."""
     return propose(ledger, EvidencePolicySet(read_policy(Path(file))), idempotency_key)
 
 
-def current_evidence_policy(ledger: Ledger) -> PolicyShown:
+def current_evidence_policy(ledger: Connection) -> PolicyShown:
     policy = deepcopy(evidence_policy(ledger.view().state))
     return PolicyShown(policy.digest() if policy else None, policy)
 
 
 def review_criterion(
-    ledger: Ledger,
+    ledger: Connection,
     plan: str,
     criterion: str,
     *,
@@ -186,7 +186,7 @@ def review_criterion(
 
 
 def _of_the_result(
-    ledger: Ledger,
+    ledger: Connection,
     view: View,
     plan: str,
     arm: str | None,
@@ -196,7 +196,7 @@ def _of_the_result(
     files: Sequence[PathName] | None,
 ) -> Decision:
     """All but the evidence and the verdict."""
-    terms, policy = named(view.state, PLANS, plan).terms, evidence_policy(view.state)
+    terms, policy = get_or_refuse(view.state, PLANS, plan).terms, evidence_policy(view.state)
     if not (terms.compare or policy):
         raise BadInput(
             "no_comparison",
@@ -207,8 +207,8 @@ def _of_the_result(
         message = f"The candidate of {plan} is {terms.compare.candidate}."
         raise Refused("not_candidate", message, "Leave out --arm.")
     if unclaimed := [scope for scope in scopes if scope not in terms.scopes]:
-        message = f"{plan} makes no claim on {some(unclaimed)}."
-        raise Refused("scope_not_claimed", message, f"Ask for any of: {some(terms.scopes)}.")
+        message = f"{plan} makes no claim on {format_list(unclaimed)}."
+        raise Refused("scope_not_claimed", message, f"Ask for any of: {format_list(terms.scopes)}.")
     scopes = scopes or terms.scopes
     arm, comparison, claim = choose_arm(terms, arm), None, None
     refusals = [
@@ -247,8 +247,8 @@ def _of_the_result(
     )
 
 
-def _queries(writing: Writing, plan: str, judged: list[Shown]) -> list[Event]:
-    policy = evidence_policy(writing.state)
+def _queries(transaction: Transaction, plan: str, judged: list[Shown]) -> list[Event]:
+    policy = evidence_policy(transaction.state)
     if not (policy and policy.judge and policy.judge.mode == "advisory"):
         return []
     return [
@@ -256,7 +256,8 @@ def _queries(writing: Writing, plan: str, judged: list[Shown]) -> list[Event]:
         for row in judged
         if row.opinion
         and row.opinion.relevant is False
-        and row.digest not in (q.evidence for q in queries_on(writing.state, plan, row.criterion))
+        and row.digest
+        not in (q.evidence for q in queries_on(transaction.state, plan, row.criterion))
     ]
 
 

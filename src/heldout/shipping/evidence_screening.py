@@ -15,7 +15,7 @@ from heldout.custody.plans.criteria import (
     words_on,
 )
 from heldout.custody.plans.decisions import Decided, Fault, Shown
-from heldout.errors import BadInput, counted
+from heldout.errors import BadInput, format_count
 from heldout.files.file_io import read_bytes
 from heldout.ledger.encoding import digest
 from heldout.ledger.state import State
@@ -118,7 +118,7 @@ def _aged(
         if not made or made - now > _ZONES:
             return "undated", "it does not say when it was made, or says the future"
         if now - made >= timedelta(days=criterion.valid_days):
-            return "expired", f"it is {counted(criterion.valid_days, 'day')} old or more"
+            return "expired", f"it is {format_count(criterion.valid_days, 'day')} old or more"
     return ("expired", "its time is up") if expires and now >= expires else None
 
 
@@ -135,7 +135,7 @@ def _of_reviewers(
     ]
     if (count := people_in(state, fresh)) < criterion.approvals:
         reason = "expired" if people_in(state, approvals) >= criterion.approvals else "missing"
-        yield reason, f"it has {count} of {counted(criterion.approvals, 'approval')} in force"
+        yield reason, f"it has {count} of {format_count(criterion.approvals, 'approval')} in force"
     if is_under_review(state, plan, name):
         yield "under_review", "the policy's judge doubts its evidence, and no reviewer has answered"
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.shipping.junit_runners import RUNNERS, Outcome, Runner
 from heldout.shipping.junit_xml import SUITES, Element, not_junit, parse_report
 
@@ -56,7 +56,7 @@ def read_junit(data: bytes) -> JUnit:
 
 def _faults(root: Element, tally: _Tally, runners: Sequence[Runner]) -> Iterator[str]:
     if tally.failed:
-        yield f"it has {counted(tally.failed, 'failure')} in {tally.ran} run"
+        yield f"it has {format_count(tally.failed, 'failure')} in {tally.ran} run"
     if not tally.ran:
         yield "no test ran"
     cases = [*root.find("testcase")]

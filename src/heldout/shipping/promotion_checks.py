@@ -7,7 +7,7 @@ from heldout.custody.authority.compromises import doubts
 from heldout.custody.plans.criteria import evidence_policy, refused_criteria
 from heldout.custody.plans.decisions import DECISIONS
 from heldout.custody.plans.terms import Terms
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.state import State
 from heldout.shipping.evidence_screening import find_lapses
 
@@ -27,7 +27,7 @@ def held_back(
             f"Mend what `heldout decide {plan}{option} --check` shows, and decide again.",
         )
     if refused := refused_criteria(state, plan):
-        message = f"A reviewer has refused {some(refused)} for {plan}."
+        message = f"A reviewer has refused {format_list(refused)} for {plan}."
         yield Refused("criterion_refused", message, "It stands until that reviewer approves.")
     if not policy:
         return

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.plans.gates import distinct_text
 from heldout.terminal import text
-from heldout.terminal.command import Once, PlanName, Shown, Trust, Why
+from heldout.terminal.command import CommandOutput, Once, PlanName, Trust, Why
 from heldout.terminal.proposal_text import proposed_lines
 from heldout.terminal.review_text import policy_lines
 from heldout.terminal.score_text import (
@@ -27,7 +27,7 @@ _MEANING = {"PROMOTE": "may ship", "HOLD": "must not ship", "ROLLBACK": "must be
 
 
 def decide(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     arm: Arm = None,
     scope: Annotated[
@@ -47,7 +47,7 @@ def decide(
     version: Version = None,
     files: Files = None,
     trust: Trust = None,
-) -> Shown:
+) -> CommandOutput:
     """Record whether the plan's candidate may ship. Exit 0 only for PROMOTE."""
     from heldout.shipping import decide as shipping
 
@@ -64,29 +64,29 @@ def decide(
         trust=trust,
     )
     lines = map(text.Row, _markdown(made)) if markdown else _lines(made)
-    return Shown(made, lines, 0 if made.decision == "PROMOTE" else 1)
+    return CommandOutput(made, lines, 0 if made.decision == "PROMOTE" else 1)
 
 
 def policy(
-    ledger: Ledger,
+    ledger: Connection,
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help="A policy in TOML, to propose.")
     ] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Show what evidence a decision needs, or propose a new policy."""
     from heldout.shipping import decide as shipping
 
     if file:
         proposed = shipping.set_evidence_policy(ledger, file, idempotency_key=once)
-        return Shown(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, proposed_lines(proposed))
     now = shipping.current_evidence_policy(ledger)
     lines = policy_lines(now.policy) if now.policy else ["No evidence is needed."]
-    return Shown(now, [*lines, *text.then("heldout decide PLAN --evidence REQUEST.toml")])
+    return CommandOutput(now, [*lines, *text.then("heldout decide PLAN --evidence REQUEST.toml")])
 
 
 def approve(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     criterion: Annotated[str, typer.Argument(metavar="CRITERION", help="One of the policy's.")],
     reason: Why,
@@ -94,7 +94,7 @@ def approve(
     refuse: Annotated[bool, typer.Option("--refuse", help="Say that it is not met.")] = False,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="When it expires.")] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Approve a criterion for one plan, as a reviewer. This also answers a judge's doubt."""
     from heldout.shipping import decide as shipping
 
@@ -103,7 +103,7 @@ def approve(
         ledger, plan, criterion, **said, holds=not refuse, until=until, idempotency_key=once
     )
     lines = [f"Recorded: {event.summary}." for event in done.events]
-    return Shown(done, [*lines, *text.then(f"heldout decide {plan} --check")])
+    return CommandOutput(done, [*lines, *text.then(f"heldout decide {plan} --check")])
 
 
 def _verdict(made: "Decision") -> str:
@@ -189,14 +189,14 @@ def _markdown(made: "Decision") -> Iterator[str]:
 
 
 def authorize(
-    ledger: Ledger,
+    ledger: Connection,
     plan: PlanName,
     arm: Arm = None,
     scope: Annotated[str | None, typer.Option(help="One claimed scope. Default: all.")] = None,
     version: Version = None,
     files: Files = None,
     trust: Trust = None,
-) -> Shown:
+) -> CommandOutput:
     """Exit 0 only for a GO that still stands."""
     from heldout.shipping import authorize as deciding
 
@@ -213,4 +213,4 @@ def authorize(
         *provenance_lines(result.ledger),
         *text.then(f"heldout export {plan} bundle.zip", "for an auditor"),
     ]
-    return Shown(result, lines)
+    return CommandOutput(result, lines)

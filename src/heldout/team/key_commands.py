@@ -4,16 +4,16 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.team.role_commands import Actor
-from heldout.terminal.command import Once, Shown, Why, passphrase_prompt
+from heldout.terminal.command import CommandOutput, Once, Why, passphrase_prompt
 from heldout.terminal.proposal_text import shown
 
 
 def rotate(
-    ledger: Ledger,
+    ledger: Connection,
     new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
-) -> Shown:
+) -> CommandOutput:
     """Retire your key for a new one, which gets the sealed parts."""
     from heldout.team import key_operations
 
@@ -23,12 +23,12 @@ def rotate(
 
 
 def replace(
-    ledger: Ledger,
+    ledger: Connection,
     name: Actor,
     public_key: Annotated[str, typer.Argument(metavar="FILE.pub", help="Their new public key.")],
     reason: Why,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose a new key for an actor who lost theirs."""
     from heldout.team import key_operations
 
@@ -38,7 +38,7 @@ def replace(
 
 
 def compromised(
-    ledger: Ledger,
+    ledger: Connection,
     name: Actor,
     reason: Why,
     position: Annotated[
@@ -50,7 +50,7 @@ def compromised(
     ] = False,
     replacement: Annotated[str | None, typer.Option(metavar="FILE.pub", help="A new key.")] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Declare a key stolen. With no --from, you can end your own at once."""
     from heldout.team import key_operations
 
@@ -68,11 +68,11 @@ def compromised(
 
 
 def reseal(
-    ledger: Ledger,
+    ledger: Connection,
     again_for: Annotated[
         str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
     ] = None,
-) -> Shown:
+) -> CommandOutput:
     """Seal the parts that you can read to the keys that may read them and lack them."""
     from heldout.team import key_operations
 

@@ -2,32 +2,32 @@
 
 from pathlib import Path
 
-from heldout.client.connection import Ledger, Passphrase
+from heldout.client.connection import Connection, Passphrase
 from heldout.client.proposing import Proposed, Recorded, either, outcome, propose, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.authority.key_changes import KeyCompromised, KeyReplaced, KeyRotated
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.storage.resealing import PartsResealed, lacking, sealed_parts, served
 from heldout.files.key_files import read_public_key
 from heldout.ledger.events import Event
 from heldout.paths import PathName
 
 
-def rotate_key(ledger: Ledger, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:
+def rotate_key(ledger: Connection, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:
     """Retire the ledger's key for one's own new private key, which gets the sealed parts."""
     # The private half, so that nobody locks themselves out with a key that they do not hold.
-    public = Ledger(key=new_key, passphrase=passphrase).key.public
+    public = Connection(key=new_key, passphrase=passphrase).key.public
 
-    def decide(writing: Writing) -> list[Event]:
-        event = KeyRotated(writing.actor, public)
-        return [event, *resealing(writing.after(event), writing.actor)]
+    def decide(transaction: Transaction) -> list[Event]:
+        event = KeyRotated(transaction.actor, public)
+        return [event, *resealing(transaction.after(event), transaction.actor)]
 
     return outcome(ledger, ledger.commit(decide))
 
 
 def replace_key(
-    ledger: Ledger,
+    ledger: Connection,
     actor: str,
     public_key: PathName,
     *,
@@ -40,7 +40,7 @@ def replace_key(
 
 
 def declare_compromised(
-    ledger: Ledger,
+    ledger: Connection,
     actor: str,
     position: int | None = None,
     *,
@@ -56,17 +56,17 @@ def declare_compromised(
     key = read_public_key(Path(replacement)) if replacement else None
     facts = stated_text(reason, "--reason"), key, only_that_key
 
-    def decide(writing: Writing) -> list[Event]:
-        start = writing.view.checkpoint.size + 1 if position is None else position
+    def decide(transaction: Transaction) -> list[Event]:
+        start = transaction.view.checkpoint.size + 1 if position is None else position
         event = KeyCompromised(actor, start, *facts)
-        at_once = writing.actor == actor and position is None and not key
-        return [event if at_once else writing.propose(event)]
+        at_once = transaction.actor == actor and position is None and not key
+        return [event if at_once else transaction.propose(event)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, facts))
     return either(ledger, commit)
 
 
-def reseal(ledger: Ledger, *, again_for: str | None = None) -> Recorded:
+def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
     """Seal every part that one can read to the keys that may read it and lack it.
 
     `again_for` names an actor whose recorded copies do not open, and who gets new ones.
@@ -74,19 +74,19 @@ def reseal(ledger: Ledger, *, again_for: str | None = None) -> Recorded:
     return outcome(ledger, ledger.commit(lambda w: resealing(w, again_for, again=bool(again_for))))
 
 
-def resealing(writing: Writing, only: str | None, *, again: bool = False) -> list[Event]:
-    state, made = writing.state, []
-    wanted = named(state, ACTORS, only).keys[-1].id if only else None
+def resealing(transaction: Transaction, only: str | None, *, again: bool = False) -> list[Event]:
+    state, made = transaction.state, []
+    wanted = get_or_refuse(state, ACTORS, only).keys[-1].id if only else None
     for part, sealed in sealed_parts(state):
         # A grant that has yet to begin gets its parts when it has, by a later resealing.
         keys = (
-            part.readers(state, writing.time)
+            part.readers(state, transaction.time)
             if again
-            else lacking(state, part, sealed, writing.time)
+            else lacking(state, part, sealed, transaction.time)
         )
-        if only == writing.actor and wanted not in served(state, sealed):
-            keys |= part.keepers(state, writing.time)  # A rotation passes a spare copy on too.
+        if only == transaction.actor and wanted not in served(state, sealed):
+            keys |= part.keepers(state, transaction.time)  # A rotation passes a spare copy on too.
         keys = {number: key for number, key in keys.items() if wanted in (None, number)}
-        if keys and writing.can_open(sealed, part):
-            made.append(writing.reseal(writing.unseal(sealed, part), keys))
+        if keys and transaction.can_open(sealed, part):
+            made.append(transaction.reseal(transaction.unseal(sealed, part), keys))
     return [PartsResealed(tuple(made))] if made else []

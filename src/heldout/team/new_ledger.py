@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.custody.authority.actors import Role
 from heldout.custody.authority.founding import Founder, LedgerCreated
 from heldout.errors import BadInput
@@ -66,7 +66,7 @@ def keygen(path: PathName, *, passphrase: str | None = None) -> KeyPair:
 
 
 def init(
-    ledger: Ledger,
+    ledger: Connection,
     name: str,
     *,
     reviewers: Mapping[str, PathName] | None = None,
@@ -103,7 +103,7 @@ def init(
     return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view))
 
 
-def forget(ledger: Ledger) -> Forgotten:
+def forget(ledger: Connection) -> Forgotten:
     """Accept whichever ledger is at this location now. No checkpoint is ever forgotten."""
     log = ledger.log
     return Forgotten(log.store.location, log.memory.forget(log.store.place))

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from heldout.client.connection import Ledger
-from heldout.errors import BadInput, some
+from heldout.client.connection import Connection
+from heldout.errors import BadInput, format_list
 from heldout.terminal import text
-from heldout.terminal.command import At, Once, Shown, Why, assignments
+from heldout.terminal.command import At, CommandOutput, Once, Why, assignments
 from heldout.terminal.proposal_text import shown
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time,
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
 
 
-def list_roles(ledger: Ledger, at: At = None) -> Shown:
+def list_roles(ledger: Connection, at: At = None) -> CommandOutput:
     """Show the grants, the keys and the policy."""
     from heldout.team import role_operations
 
@@ -53,7 +53,9 @@ def list_roles(ledger: Ledger, at: At = None) -> Shown:
         rows = ((key.actor, key.state, key.position, key.key) for key in now.keys)
         yield from text.table(("actor", "key is", "event>", "key"), rows)
         yield ""
-        more = some((f"{kind} {count}" for kind, count in sorted(now.approvals.items())), 100)
+        more = format_list(
+            (f"{kind} {count}" for kind, count in sorted(now.approvals.items())), 100
+        )
         if now.solo:
             yield "Its founder works alone, so nothing is reviewed."
         else:
@@ -62,11 +64,11 @@ def list_roles(ledger: Ledger, at: At = None) -> Shown:
             yield f"A disclosed conflict {does}."
         yield from text.then("heldout why GRANT")
 
-    return Shown(now, lines())
+    return CommandOutput(now, lines())
 
 
 def grant(
-    ledger: Ledger,
+    ledger: Connection,
     name: Actor,
     role: Role,
     reason: Why,
@@ -76,7 +78,7 @@ def grant(
     until: Until = None,
     replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="To amend it.")] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose to give an actor a role."""
     from heldout.team import role_operations
 
@@ -89,7 +91,7 @@ def grant(
 
 
 def delegate(
-    ledger: Ledger,
+    ledger: Connection,
     name: Actor,
     role: Role,
     reason: Why,
@@ -97,7 +99,7 @@ def delegate(
     populations: Populations = None,
     until: Until = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Pass on a narrower part of your own grant, at once. It ends with yours."""
     from heldout.team import role_operations
 
@@ -105,21 +107,21 @@ def delegate(
     return shown(role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once))
 
 
-def suspend(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+def suspend(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
     """Propose to suspend a grant, and so its delegations."""
     from heldout.team import role_operations
 
     return shown(role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once))
 
 
-def resume(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+def resume(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
     """Propose to resume a suspended grant."""
     from heldout.team import role_operations
 
     return shown(role_operations.resume(ledger, grant, reason=reason, idempotency_key=once))
 
 
-def revoke(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Shown:
+def revoke(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
     """Propose to end a grant for good. Your own delegation ends at once."""
     from heldout.team import role_operations
 
@@ -127,7 +129,7 @@ def revoke(ledger: Ledger, grant: GrantId, reason: Why, once: Once = None) -> Sh
 
 
 def policy(
-    ledger: Ledger,
+    ledger: Connection,
     reason: Why,
     approvals: Annotated[
         list[str] | None,
@@ -137,7 +139,7 @@ def policy(
         Literal["disqualify", "record"] | None, typer.Option(help="What a disclosed conflict does.")
     ] = None,
     once: Once = None,
-) -> Shown:
+) -> CommandOutput:
     """Propose how many approvals proposals need, and whether a conflict disqualifies."""
     from heldout.team import role_operations
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.proposing import (
     Proposed,
     Recorded,
+    describe_proposal,
     either,
     outcome,
     propose,
-    proposed,
     stated_text,
 )
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.authority.actors import ACTORS, GRANTS, Role, stands
 from heldout.custody.authority.grants import (
     RoleDelegated,
@@ -25,10 +25,10 @@ from heldout.custody.authority.grants import (
     RoleSuspended,
     is_delegator,
 )
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.proposals import Action
 from heldout.custody.reviews.review_policy import PolicySet, policy_of
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.files import spelling
 from heldout.files.key_files import read_public_key
 from heldout.ledger.events import Event
@@ -51,13 +51,13 @@ class Holder:
     until: str | None = None
 
 
-def roles(ledger: Ledger, *, at: int | None = None) -> Authority:
+def roles(ledger: Connection, *, at: int | None = None) -> Authority:
     view = ledger.view(at)
     return authority_of(view.state, ledger.time(view, at))
 
 
 def grant(
-    ledger: Ledger,
+    ledger: Connection,
     holder: Holder,
     *,
     reason: str,
@@ -70,7 +70,7 @@ def grant(
 
 
 def delegate(
-    ledger: Ledger, holder: Holder, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, holder: Holder, *, reason: str, idempotency_key: str | None = None
 ) -> Recorded:
     """Pass on part of one's own grant at once, with the sealed parts that it may read.
 
@@ -78,48 +78,48 @@ def delegate(
     """
     fields = _fields(holder, reason)
 
-    def decide(writing: Writing) -> list[Event]:
-        own = writing.state.existing(ACTORS, writing.actor).grants
+    def decide(transaction: Transaction) -> list[Event]:
+        own = transaction.state.existing(ACTORS, transaction.actor).grants
         events = []
-        for parent in (writing.state.existing(GRANTS, str(number)) for number in reversed(own)):
+        for parent in (transaction.state.existing(GRANTS, str(number)) for number in reversed(own)):
             limits = {name: getattr(parent, name) for name in ("populations", "since", "until")}
             given = {name: value for name, value in fields.items() if value}
             event = RoleDelegated(**limits | given, parent=parent.id)
-            if stands(writing.state, parent.id) and parent.holds_at(writing.time):
+            if stands(transaction.state, parent.id) and parent.holds_at(transaction.time):
                 events.append((not event.is_narrower_than(parent), event))
         if not events:
             raise Refused(
                 "role_missing",
-                f"{writing.actor} holds no grant to delegate.",
+                f"{transaction.actor} holds no grant to delegate.",
                 "`heldout role list` shows the grants.",
             )
         event = min(events, key=lambda pair: pair[0])[1]
-        return [event, *resealing(writing.after(event), holder.name)]
+        return [event, *resealing(transaction.after(event), holder.name)]
 
     return outcome(ledger, ledger.commit(decide, idempotency_key, lambda: ("delegate", fields)))
 
 
 def suspend(
-    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     return _change(ledger, RoleSuspended, grant, reason, idempotency_key)
 
 
 def resume(
-    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     return _change(ledger, RoleResumed, grant, reason, idempotency_key)
 
 
 def revoke(
-    ledger: Ledger, grant: int, *, reason: str, idempotency_key: str | None = None
+    ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     """Propose to revoke a grant. One's own delegation is revoked at once."""
     return _change(ledger, RoleRevoked, grant, reason, idempotency_key)
 
 
 def set_policy(
-    ledger: Ledger,
+    ledger: Connection,
     *,
     reason: str,
     approvals: Mapping[str, int] | None = None,
@@ -130,24 +130,24 @@ def set_policy(
     kinds = sorted(event.topic() for event in get_args(Action))
     wanted = dict(approvals or {})
     if unknown := wanted.keys() - {*kinds, "all"}:
-        message = f"There is no kind of proposal {some(sorted(unknown))}."
-        raise BadInput("bad_value", message, f"Use all, or: {some(kinds, len(kinds))}.")
+        message = f"There is no kind of proposal {format_list(sorted(unknown))}."
+        raise BadInput("bad_value", message, f"Use all, or: {format_list(kinds, len(kinds))}.")
     if "all" in wanted:
         wanted = dict.fromkeys(kinds, wanted.pop("all")) | wanted
     why = stated_text(reason, "--reason")
 
-    def decide(writing: Writing) -> list[Event]:
-        policy = policy_of(writing.state)
+    def decide(transaction: Transaction) -> list[Event]:
+        policy = policy_of(transaction.state)
         counts = {kind: n for kind, n in (policy.approvals | wanted).items() if n != 1}
         bar = policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
-        return [writing.propose(PolicySet(counts, bar, why))]
+        return [transaction.propose(PolicySet(counts, bar, why))]
 
     request = "policy", wanted, conflicts_disqualify, why
-    return proposed(ledger, ledger.commit(decide, idempotency_key, lambda: request))
+    return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: request))
 
 
 def _change(
-    ledger: Ledger,
+    ledger: Connection,
     kind: type[RoleSuspended | RoleResumed | RoleRevoked],
     number: int,
     reason: str,
@@ -155,10 +155,10 @@ def _change(
 ) -> Proposed | Recorded:
     why = stated_text(reason, "--reason")
 
-    def decide(writing: Writing) -> list[Event]:
-        event = kind(named(writing.state, GRANTS, str(number)).actor, number, why)
-        at_once = kind is RoleRevoked and is_delegator(writing.state, writing.actor, number)
-        return [event if at_once else writing.propose(event)]
+    def decide(transaction: Transaction) -> list[Event]:
+        event = kind(get_or_refuse(transaction.state, GRANTS, str(number)).actor, number, why)
+        at_once = kind is RoleRevoked and is_delegator(transaction.state, transaction.actor, number)
+        return [event if at_once else transaction.propose(event)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: (kind.topic(), number, why))
     return either(ledger, commit)

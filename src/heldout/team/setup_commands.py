@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.errors import BadInput
 from heldout.terminal import text
-from heldout.terminal.command import Shown, assignments
+from heldout.terminal.command import CommandOutput, assignments
 from heldout.terminal.progress_meter import pause
 
 Holders = Annotated[
@@ -20,10 +20,10 @@ Holders = Annotated[
 
 
 def keygen(
-    ledger: Ledger,
+    ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Writes FILE and FILE.pub.")],
     passphrase: Annotated[bool, typer.Option("--passphrase", help="Ask for one.")] = False,
-) -> Shown:
+) -> CommandOutput:
     """Make a key. Any ssh-ed25519 key that you have will do as well."""
     from heldout.team import new_ledger
 
@@ -37,11 +37,13 @@ def keygen(
     name, private = shlex.quote(Path(file).name), shlex.quote(pair.private_file)
     wrote = f"Wrote {pair.private_file}, which only you may read, and {pair.public_file}."
     init = f"heldout init --as {name} --key {private} --reviewer NAME=FILE.pub"
-    return Shown(pair, [wrote, *text.then(init, "or send the .pub file to whoever runs this")])
+    return CommandOutput(
+        pair, [wrote, *text.then(init, "or send the .pub file to whoever runs this")]
+    )
 
 
 def init(
-    ledger: Ledger,
+    ledger: Connection,
     name: Annotated[str, typer.Option("--as", metavar="NAME", help="Your name, as custodian.")],
     reviewer: Holders = None,
     custodian: Holders = None,
@@ -49,7 +51,7 @@ def init(
     solo: Annotated[
         bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")
     ] = False,
-) -> Shown:
+) -> CommandOutput:
     """Start a ledger, and name its custodians, reviewers and runners."""
     from heldout.team import new_ledger
 
@@ -72,13 +74,13 @@ def init(
         yield from text.table(("actor", "roles"), rows)
         yield from text.next_steps(founded.next)
 
-    return Shown(founded, lines())
+    return CommandOutput(founded, lines())
 
 
-def forget(ledger: Ledger) -> Shown:
+def forget(ledger: Connection) -> CommandOutput:
     """Accept that another ledger is now at this location. Rollbacks are still refused."""
     from heldout.team import new_ledger
 
     result = new_ledger.forget(ledger)
     line = f"Forgot that {result.ledger or 'any ledger'} was at {result.location}."
-    return Shown(result, [line, *text.then("heldout verify --trust LEDGER-ID")])
+    return CommandOutput(result, [line, *text.then("heldout verify --trust LEDGER-ID")])

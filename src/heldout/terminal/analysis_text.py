@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.terminal import text
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def finding_lines(findings: Iterable[ScoredFinding]) -> Iterator[str]:
     yield from text.table(
         ("input", *FINDING, "cases"),
         (
-            (row.input, *finding_cells(row), some(row.cases, 3) + " (dropped)" * row.dropped)
+            (row.input, *finding_cells(row), format_list(row.cases, 3) + " (dropped)" * row.dropped)
             for row in findings
         ),
     )
@@ -38,9 +38,14 @@ def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
         rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
         yield from text.table(("rung", "ground", "findings>"), rows)
     if analysis.dropped:
-        yield f"Dropped, since the engine says satisfied: {counted(analysis.dropped, 'claim')}."
+        yield (
+            f"Dropped, since the engine says satisfied: {format_count(analysis.dropped, 'claim')}."
+        )
     if analysis.proofs:
-        yield f"Promoted: {analysis.promoted:,} of {counted(analysis.proofs, 'execution proof')}."
+        yield (
+            f"Promoted: {analysis.promoted:,} of "
+            f"{format_count(analysis.proofs, 'execution proof')}."
+        )
     if gaps := analysis.gaps if in_full else analysis.gaps[:_MOST_GAPS]:
         yield ""
         yield from text.table(
@@ -48,7 +53,7 @@ def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
             ((gap.vulnerable, gap.fixed, gap.scope, gap.reason, gap.detail) for gap in gaps),
         )
     if rest := len(analysis.gaps) - len(gaps):
-        yield f"--cases lists the other {counted(rest, 'gap')}."
+        yield f"--cases lists the other {format_count(rest, 'gap')}."
 
 
 def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
@@ -68,7 +73,7 @@ def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
     )
     for name, own in funnels.items():
         if own.indeterminate:
-            reasons = some((f"{reason} {n}" for reason, n in own.indeterminate.items()), 30)
+            reasons = format_list((f"{reason} {n}" for reason, n in own.indeterminate.items()), 30)
             yield f"Indeterminate in {name}: {reasons}."
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, cast
 
 import typer
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
 from heldout.projections.results import to_json
 from heldout.terminal import text
@@ -35,7 +35,7 @@ PlanName = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name."
 PerCase = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
 
 
-class Shown(NamedTuple):
+class CommandOutput(NamedTuple):
     """A command's result, for programs and for people. `lines` is read only for people."""
 
     value: object
@@ -49,14 +49,16 @@ class Shown(NamedTuple):
     """Then it needs no warning that it was read from a mirror."""
 
 
-Command = Callable[..., Shown]
+Command = Callable[..., CommandOutput]
 
 
 def register(app: typer.Typer, name: str, run: Command, panel: str | None = None) -> None:
     """Add `run` as a command. Its first parameter gets the ledger that the shared options name."""
 
-    def wrapper(ledger: str | None, key: str | None, as_json: bool, **arguments: Any) -> Shown:
-        with Ledger(ledger, key, passphrase_prompt("the key")) as opened, metered():
+    def wrapper(
+        ledger: str | None, key: str | None, as_json: bool, **arguments: Any
+    ) -> CommandOutput:
+        with Connection(ledger, key, passphrase_prompt("the key")) as opened, metered():
             opened.confirm = lambda losses: confirm(" ".join(losses), yes=False)
             try:
                 shown = run(opened, **arguments)

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 
 from heldout.client.proposing import Proposed, Recorded
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.kinds.sources import Omission
 from heldout.terminal import text
 from heldout.terminal.command import (
-    Shown,
+    CommandOutput,
 )
 from heldout.terminal.review_text import review_lines
 
@@ -40,16 +40,16 @@ def exclusion_lines(title: str, rows: list[tuple[str, str, str]]) -> Iterator[st
         yield from text.table((title, "why"), shown)
     if len(shown) < len(rows):
         rest = (f"{r} {n - _MOST_OF_A_REASON}" for r, n in counts.items() if n > _MOST_OF_A_REASON)
-        yield f"--json lists the others: {some(rest)}."
+        yield f"--json lists the others: {format_list(rest)}."
 
 
-def shown(result: "Proposed | Recorded") -> Shown:
+def shown(result: "Proposed | Recorded") -> CommandOutput:
     from heldout.client.proposing import Proposed
 
     if isinstance(result, Proposed):
-        return Shown(result, proposed_lines(result))
+        return CommandOutput(result, proposed_lines(result))
     lines = [f"Event {event.position}: {event.summary}." for event in result.events]
     lines += [REPEATED] * result.repeated
     if not lines:
         lines = ["Nothing that this key can read is lacking anywhere, so nothing was recorded."]
-    return Shown(result, [*lines, *text.next_steps(result.next)])
+    return CommandOutput(result, [*lines, *text.next_steps(result.next)])

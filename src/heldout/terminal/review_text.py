@@ -16,7 +16,7 @@ from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import WHOLE_SCOPE, Census
 from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.projections.proposal_review import Review
 from heldout.terminal import text
 
@@ -32,10 +32,10 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield from ["", text.Heading(part.population)] * (len(review.parts) > 1)
         yield from census_lines(part.census)
         if names := part.repositories:
-            shown = some(names, len(names) if in_full else 5)
-            yield f"Reserves {counted(len(names), 'repository')}: {shown}"
+            shown = format_list(names, len(names) if in_full else 5)
+            yield f"Reserves {format_count(len(names), 'repository')}: {shown}"
         elif part.reserves:
-            yield f"Reserves {counted(part.reserves, 'repository')}."
+            yield f"Reserves {format_count(part.reserves, 'repository')}."
     if review.overlap:
         yield ""
         yield from text.table(("population", "records also in this set>"), review.overlap.items())
@@ -44,7 +44,7 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield ""
         yield from text.table(rows[0].__struct_fields__, map(_cells, rows))
         if rest := len(listed) - len(rows):
-            yield f"`heldout review {review.proposal}` shows the other {counted(rest, 'row')}."
+            yield f"`heldout review {review.proposal}` shows the other {format_count(rest, 'row')}."
     if isinstance(action, PlanRegistered):
         yield from _terms_lines(action.terms)
         yield from allowance_lines(review.gates)
@@ -54,7 +54,7 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         for arm, totals in (review.observations or {}).items():
             yield f"The observation of {arm} is {totals.describe()}."
     elif isinstance(action, PlanAmended):
-        yield f"It changes {some(review.changes or (), 100)}. The plan would then be this:"
+        yield f"It changes {format_list(review.changes or (), 100)}. The plan would then be this:"
         yield from _terms_lines(action.terms)
     elif isinstance(action, EvidencePolicySet):
         yield from policy_lines(action.policy)
@@ -68,8 +68,8 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield text.Caution(f"It cannot be approved. {review.obstacle}")
     else:
         if review.approvals_needed > 1:
-            needs = counted(review.approvals_needed, "approval")
-            yield f"It needs {needs}, and has those of: {some(review.approved_by)}."
+            needs = format_count(review.approvals_needed, "approval")
+            yield f"It needs {needs}, and has those of: {format_list(review.approved_by)}."
         yield "Approving it will:"
         yield from (f"  - {effect}" for effect in review.effects)
 
@@ -100,12 +100,16 @@ def _scope_lines(census: Census) -> Iterator[str]:
 
 def _total_lines(census: Census, left_out: bool) -> Iterator[str]:
     yield ""
-    yield f"{counted(census.cases, 'case')} on {counted(census.inputs, 'input')}."
+    yield f"{format_count(census.cases, 'case')} on {format_count(census.inputs, 'input')}."
     if census.ordinary:
-        each = some(f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
+        each = format_list(
+            f"{count:,} in {name}" for name, count in sorted(census.ordinary.items())
+        )
         yield f"Of these, ordinary changes: {each}."
     if census.left_out and left_out:
-        reasons = some(f"{reason} {count}" for reason, count in sorted(census.left_out.items()))
+        reasons = format_list(
+            f"{reason} {count}" for reason, count in sorted(census.left_out.items())
+        )
         yield f"Left out or merged: {reasons}."
 
 
@@ -115,9 +119,11 @@ def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
         yield f"{name}: {criterion.about}"
         for own, need in criterion.needs.items():
             yield f"  {need.kind} {own}  {need.digest or ''}".rstrip()
-        yield from [f"  {counted(criterion.approvals, 'approval')}"] * bool(criterion.approvals)
+        yield from [f"  {format_count(criterion.approvals, 'approval')}"] * bool(
+            criterion.approvals
+        )
         if days := criterion.valid_days:
-            yield f"  each under {counted(days, 'day')} old"
+            yield f"  each under {format_count(days, 'day')} old"
     if judge := policy.judge:
         runs = json.dumps(judge.command, ensure_ascii=False)
         yield text.Caution(
@@ -153,7 +159,7 @@ def _allowed(gate: Allowance) -> str:
     with_all_found = ", if nothing is missed" if measure.mistakes_add else ""
     # Only a slice's size is public, and not how its cases fall into classes.
     at_most = "at most " if gate.slice or gate.units not in (None, gate.cases) else ""
-    return at_most + counted(gate.mistakes or 0, measure.mistake) + with_all_found
+    return at_most + format_count(gate.mistakes or 0, measure.mistake) + with_all_found
 
 
 def _terms_lines(terms: Terms) -> Iterator[str]:
@@ -161,7 +167,7 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     yield ""
     yield f"Digest:     {terms.digest()}"
     if terms.kind_rules.has_findings:
-        yield f"Matching:   a finding {family}, within {counted(terms.match.lines, 'line')}"
+        yield f"Matching:   a finding {family}, within {format_count(terms.match.lines, 'line')}"
     if terms.match.stated_cwes:
         yield "CWEs:       as the tools state them, with no known correction"
     yield f"Confidence: {terms.confidence}"
@@ -178,7 +184,7 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     if terms.candidate:
         yield f"Only {terms.candidate} can be authorized."
     if terms.blocking_slices:
-        yield f"These slices must pass too: {some(terms.blocking_slices, 100)}."
+        yield f"These slices must pass too: {format_list(terms.blocking_slices, 100)}."
     if share := terms.tolerated_failures:
         yield f"Up to {share} of a run's inputs may overrun or fail twice, and count against it."
     for name, combination in (terms.combined or {}).items():
@@ -188,13 +194,13 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         yield f"Arm {name} at version {arm.version}{tool}"
         yield from (f"  file {file.path}  {file.digest}" for file in arm.files)
         for folder, digests in (arm.within or {}).items():
-            yield f"  folder {folder} holds {counted(len(digests), 'digest')}, for lineage"
+            yield f"  folder {folder} holds {format_count(len(digests), 'digest')}, for lineage"
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
         if arm.locations:
             yield f"  of a result's several locations, the findings are: {arm.locations}"
         yield from (f"  accepts the notification {each}" for each in arm.accepted_notifications)
         if arm.development:
-            yield f"  binds {counted(len(arm.development), 'development figure')}"
+            yield f"  binds {format_count(len(arm.development), 'development figure')}"
         if arm.command:
             yield from _settings_lines(arm.command)
         yield from _analysis_lines(arm)
@@ -207,7 +213,7 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
 
 def _analysis_lines(arm: Arm) -> Iterator[str]:
     if arm.contracts:
-        names = some(f"{each.name} {each.version}" for each in arm.contracts)
+        names = format_list(f"{each.name} {each.version}" for each in arm.contracts)
         yield f"  gives evidence under {names}" + ", with execution proofs" * arm.proofs
     if engine := arm.engine:
         yield "  is deterministic, by the plan's word alone"
@@ -215,9 +221,9 @@ def _analysis_lines(arm: Arm) -> Iterator[str]:
         yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
     yield from (f"  {part.path}  {part.digest}" for part in arm.identity()[len(arm.files) :])
     for name, stage in (arm.stages or {}).items():
-        gates = some(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
-        after = f", after {some(stage.after)}" * bool(stage.after)
-        yield f"  stage {name}{after}: {gates}, for {some(stage.files, 100)}"
+        gates = format_list(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
+        after = f", after {format_list(stage.after)}" * bool(stage.after)
+        yield f"  stage {name}{after}: {gates}, for {format_list(stage.files, 100)}"
 
 
 def _settings_lines(settings: Struct, *left_out: str) -> Iterator[str]:

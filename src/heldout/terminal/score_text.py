@@ -9,7 +9,7 @@ from heldout.custody.plans.gates import distinct_text, lacks_units
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.tries import describe_confidence
 from heldout.custody.populations.census import FEWEST_UNITS, WHOLE_SCOPE
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.terminal import text
 from heldout.terminal.analysis_text import (
     analysis_lines,
@@ -79,19 +79,21 @@ def _origin_lines(arm: ArmScore) -> Iterator[str]:
     if arm.combines:
         yield f"It is {arm.combines.describe()}."
     if arm.shaped:
-        yield text.Caution(f"! It is barred, since this population shaped {some(arm.shaped)}.")
+        yield text.Caution(
+            f"! It is barred, since this population shaped {format_list(arm.shaped)}."
+        )
     if arm.cost:
         yield f"It cost {arm.cost.amount} ({arm.cost.unit})."
     if arm.blind:
         isolation = arm.build.command and arm.build.command.isolation
         weaker = f", with isolation {isolation}" if isolation not in (None, "sandbox") else ""
-        yield f"Run blind, in {counted(arm.attempts, 'attempt')}{weaker}."
+        yield f"Run blind, in {format_count(arm.attempts, 'attempt')}{weaker}."
     else:
         yield "Not run blind: whoever sealed its output could see it."
     for reason, count in sorted(arm.failures.items()):
-        yield text.Caution(f"! It failed on {counted(count, 'input')} ({reason}).")
+        yield text.Caution(f"! It failed on {format_count(count, 'input')} ({reason}).")
     if arm.failed_cases:
-        cases = counted(arm.failed_cases, "case")
+        cases = format_count(arm.failed_cases, "case")
         yield text.Caution(
             f"! It is taken to be wrong on {cases}, whose input or file it could not read."
         )
@@ -100,7 +102,10 @@ def _origin_lines(arm: ArmScore) -> Iterator[str]:
 def replaced_lines(replacements: int) -> Iterator[str]:
     if replacements:
         yield from text.cautions(
-            [f"Its sealed observation was replaced {counted(replacements, 'time')}, under review."]
+            [
+                f"Its sealed observation was replaced {format_count(replacements, 'time')}, "
+                "under review."
+            ]
         )
 
 
@@ -141,7 +146,7 @@ def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
         for name, own in arm.scopes.items()
         if own.confidence
     ]
-    yield f"{line}, raised to {some(raised)}." if raised else f"{line}."
+    yield f"{line}, raised to {format_list(raised)}." if raised else f"{line}."
     figures = [part for scope in arm.scopes.values() for part in scope.walk()]
     if any(part.units for part in figures):
         yield (
@@ -243,8 +248,8 @@ def _unread_share(metric: Metric, rate: Rate) -> str:
     if not rate.unread:
         return ""
     if METRICS[metric].side == "at_most":
-        return f"{rate.unread:,} of {counted(rate.hits, 'hit')}"
-    return f"{rate.unread:,} of {counted(rate.of - rate.hits, 'miss')}"
+        return f"{rate.unread:,} of {format_count(rate.hits, 'hit')}"
+    return f"{rate.unread:,} of {format_count(rate.of - rate.hits, 'miss')}"
 
 
 def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[object, ...]]:

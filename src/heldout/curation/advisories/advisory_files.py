@@ -13,7 +13,7 @@ from heldout.curation.advisories.fix_table import table_advisories
 from heldout.curation.advisories.ossf_advisories import ossf_advisory
 from heldout.curation.advisories.osv import Record, osv_advisories
 from heldout.curation.advisories.yaml_text import parse_yaml
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.commit_links import legible_commits
 from heldout.files.file_io import files_under, parse_json, read_text, suffix_of
 from heldout.files.spelling import Misspelt, quoted
@@ -34,7 +34,7 @@ def read_advisories(path: PathName, format: AdvisoryFormat | None = None) -> Adv
     if format not in (None, *get_args(AdvisoryFormat)):
         raise Misspelt(
             f"{quoted(str(format))} is not a format.",
-            f"Use one of: {some(get_args(AdvisoryFormat))}.",
+            f"Use one of: {format_list(get_args(AdvisoryFormat))}.",
         )
     path = Path(path)
     found = _folder(path, format) if path.is_dir() else _file(path, format)

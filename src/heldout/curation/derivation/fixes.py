@@ -10,7 +10,7 @@ from heldout.clones.commit_history import Step, steps_of
 from heldout.clones.diffs import ChangedFile, changed_files
 from heldout.curation.derivation.sites import Comparison, Pair, Site
 from heldout.curation.derivation.source_files import Why, changed_source, why_not_source
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 
 __all__ = ["Fix", "LeftOutFile", "Site", "fix_of"]
 
@@ -117,7 +117,9 @@ def _sorted(sites: Iterable[Site | None]) -> tuple[Site, ...]:
 def _no_site(commit: str, has_source: bool, adds: bool, left_out: list[LeftOutFile]) -> BadInput:
     advice = "Check the fix's hash, or give its places in a case table."
     if not has_source:
-        kinds = some(f"{n:,} {why}" for why, n in Counter(f.why for f in left_out).most_common())
+        kinds = format_list(
+            f"{n:,} {why}" for why, n in Counter(f.why for f in left_out).most_common()
+        )
         message = f"{commit[:12]} changes no Python, JavaScript or TypeScript source"
         return BadInput("no_source_change", f"{message} (files left out: {kinds}).", advice)
     what = "only adds functions or files" if adds else "changes only comments, layout or file names"

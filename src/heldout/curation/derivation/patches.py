@@ -8,7 +8,7 @@ from heldout.clones.diffs import ChangedFile, aligned, changed_files, hunks, is_
 from heldout.curation.derivation.fixes import Fix
 from heldout.curation.derivation.sites import Site
 from heldout.curation.derivation.source_files import source_of
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.escaping import safe
 
 LONGEST_PATCH = 60_000
@@ -23,7 +23,7 @@ def patch_of(clone: Clone, fix: Fix, most: int = LONGEST_PATCH) -> str:
         for line in map(readable, _file_patch(clone, fix, file)):
             most -= len(line)
             if most < 0:
-                rest, whole = counted(len(files) - done, "file"), f"{fix.before} {fix.after}"
+                rest, whole = format_count(len(files) - done, "file"), f"{fix.before} {fix.after}"
                 return "".join(shown) + f"[Cut, with {rest} to go. See: git diff {whole}]\n"
             shown.append(line)
     return "".join(shown)
@@ -87,5 +87,5 @@ def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
 
 def readable(line: str) -> str:
     rest = len(line) - _LONGEST_LINE
-    cut = f" [Cut, with {counted(rest, 'character')} to go.]" if rest > 0 else ""
+    cut = f" [Cut, with {format_count(rest, 'character')} to go.]" if rest > 0 else ""
     return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut + "\n"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Set
 from typing import Literal
 
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Record
 from heldout.ledger.events import Step, grounds_of
 from heldout.ledger.state import State, Table
@@ -139,7 +139,9 @@ def require_role(step: Step, roles: tuple[Role, ...], population: str | None, to
     grant = grant_for(step.state, step.actor, roles, population, step.time)
     if grant is None:
         where = f"for {population}" if population else "for the whole ledger"
-        able = some(actor.name for actor in holders(step.state, roles, population, step.time))
+        able = format_list(
+            actor.name for actor in holders(step.state, roles, population, step.time)
+        )
         raise Refused(
             "role_missing",
             f"To {to} takes a grant as {' or '.join(roles)} {where}, "

@@ -15,9 +15,9 @@ from heldout.custody.authority.actors import (
 )
 from heldout.custody.authority.key_changes import OnActor, add_key, signing_key
 from heldout.custody.base_events import ReviewedEvent
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.review_policy import require_working
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Count, Name, Text, Time
 from heldout.ledger.events import Step
 from heldout.ledger.keys import PublicKey
@@ -54,7 +54,7 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
     def _terms(self) -> str:
         return (
             f"{self.actor} a {self.role}"
-            + f" for {some(self.populations, 100)}" * bool(self.populations)
+            + f" for {format_list(self.populations, 100)}" * bool(self.populations)
             + f" from {self.since}" * bool(self.since)
             + f" until {self.until}" * bool(self.until)
         )
@@ -83,7 +83,7 @@ class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"
     parent: Count
 
     def permit(self, step: Step) -> None:
-        parent = named(step.state, GRANTS, str(self.parent))
+        parent = get_or_refuse(step.state, GRANTS, str(self.parent))
         held = parent.actor == step.actor and stands(step.state, parent.id)
         if not held or not parent.holds_at(step.time):
             raise Refused(
@@ -159,14 +159,15 @@ class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
 
 def is_delegator(state: State, actor: str, grant: int) -> bool:
     return any(
-        row.actor == actor for row in lineage(state, named(state, GRANTS, str(grant)).parent)
+        row.actor == actor
+        for row in lineage(state, get_or_refuse(state, GRANTS, str(grant)).parent)
     )
 
 
 def _change(
     step: Step, actor: str, number: int, before: tuple[GrantState, ...], becomes: GrantState
 ) -> None:
-    grant = named(step.state, GRANTS, str(number))
+    grant = get_or_refuse(step.state, GRANTS, str(number))
     if grant.actor != actor or grant.state not in before:
         raise Refused(
             "wrong_grant",

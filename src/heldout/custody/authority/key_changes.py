@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import ACTORS, GRANTS, KEY_HOLDERS, Actor, Key, principals
 from heldout.custody.base_events import ReviewedEvent
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.review_policy import require_working
 from heldout.errors import Refused
 from heldout.ledger.encoding import Count, Name, Text
@@ -98,7 +98,7 @@ class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
         return self.key
 
     def apply(self, step: Step) -> str:
-        named(step.state, ACTORS, self.actor)
+        get_or_refuse(step.state, ACTORS, self.actor)
         add_key(step, self.actor, self.key)
         return "active"
 
@@ -124,7 +124,7 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
         _require_own(step, self.actor)
 
     def apply(self, step: Step) -> str:
-        actor = named(step.state, ACTORS, self.actor)
+        actor = get_or_refuse(step.state, ACTORS, self.actor)
         if not 0 < self.position <= step.position:
             raise Refused(
                 "no_such_position",

@@ -26,7 +26,7 @@ READERS: dict[PartKind, tuple[Role, ...]] = {
 }
 
 
-class Part(NamedTuple):
+class SealedPart(NamedTuple):
     kind: PartKind
     of: str
     """A population's name, PLAN/ARM, or CURATION/ACTOR."""
@@ -59,9 +59,9 @@ class Part(NamedTuple):
         return {actor.keys[-1].id: actor.keys[-1].key for actor in actors}
 
 
-def names_part(population: str | None) -> Part:
-    return Part("names", population or "", population)
+def names_part(population: str | None) -> SealedPart:
+    return SealedPart("names", population or "", population)
 
 
-def piece_part(curation: str, kind: PieceKind, actor: str) -> Part:
-    return Part(kind, f"{curation}/{actor}", curation)
+def piece_part(curation: str, kind: PieceKind, actor: str) -> SealedPart:
+    return SealedPart(kind, f"{curation}/{actor}", curation)

@@ -22,7 +22,7 @@ from heldout.custody.model import (
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.leases import RUNS, may_be_amended_for
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Digest, Record, Text
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, version_of
@@ -94,7 +94,7 @@ def _require_cause(state: State, terms: Terms) -> None:
     if running := [arm for arm, run in runs.items() if run and run.until]:
         raise Refused(
             "run_unfinished",
-            f"The run of {some(running)} has not ended.",
+            f"The run of {format_list(running)} has not ended.",
             f"Let it end, or finish it with `heldout run {terms.name} --clones DIR`.",
         )
 
@@ -112,7 +112,7 @@ def _require_allowed(state: State, old: Terms, new: Terms) -> None:
     higher = max(tolerances, key=lambda share: Decimal(share or 0))
     allowed = replace(old, tolerated_failures=higher, arms=arms)
     if new != allowed or new == old:
-        changed = some(changed_keys(allowed, new))
+        changed = format_list(changed_keys(allowed, new))
         raise Refused(
             "not_amendable",
             "This changes nothing." if new == old else f"An amendment cannot change {changed}.",

@@ -9,7 +9,7 @@ from msgspec.structs import astuple
 from heldout.custody.plans.contracts import Contract
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.populations.census import Label, Scope, Slug, Unit
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record, Text, whole
 
 FRACTION = r"0|1|0\.[0-9]{0,11}[1-9]"
@@ -70,7 +70,7 @@ class Combination(Record, frozen=True):
 
     def describe(self) -> str:
         if self.engine:
-            leeway = f", within {counted(self.lines, 'line')}" if self.lines else ""
+            leeway = f", within {format_count(self.lines, 'line')}" if self.lines else ""
             return f"the claims of {', '.join(self.of)}, arbitrated by {self.engine}{leeway}"
         words = {1: "the union", len(self.of): "the intersection"}
         return f"{words.get(self.at_least, f'at least {self.at_least}')} of {', '.join(self.of)}"
@@ -157,11 +157,11 @@ class Arm(Record, frozen=True):
             if not stage.files:
                 yield "files", "a stage vouches for the arm's files, and it lists none."
             if {*stage.files} - names:
-                yield f"stages.{name}.files", f"the arm has only: {some(sorted(names))}."
+                yield f"stages.{name}.files", f"the arm has only: {format_list(sorted(names))}."
             if stage.reversal and not self.command:
                 yield f"stages.{name}", "it runs the arm, which has no command."
         if stages and (bare := names.difference(*(stage.files for stage in stages.values()))):
-            yield "stages", f"none vouches for {some(sorted(bare))}."
+            yield "stages", f"none vouches for {format_list(sorted(bare))}."
 
     def _of_evidence(self) -> Iterator[tuple[str, str]]:
         if not self.contracts and (self.language_models or self.proofs):
@@ -184,4 +184,4 @@ class Arm(Record, frozen=True):
             if ruling.outcome == "violated"
         ]
         if possible and {*listed} - {*possible}:
-            yield "entails", f"the only rules that its contracts give are: {some(possible)}."
+            yield "entails", f"the only rules that its contracts give are: {format_list(possible)}."

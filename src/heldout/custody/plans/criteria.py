@@ -11,9 +11,9 @@ from heldout.custody.authority.actors import (
     still_counts,
 )
 from heldout.custody.base_events import DirectEvent, ReviewedEvent
-from heldout.custody.model import PLANS, OnPlan, named
+from heldout.custody.model import PLANS, OnPlan, get_or_refuse
 from heldout.custody.reviews.review_policy import require_no_conflict
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record, Text, Time, digest, encode
 from heldout.ledger.events import Step, grounds_of
 from heldout.ledger.state import State, Table
@@ -122,7 +122,7 @@ class EvidencePolicySet(ReviewedEvent, frozen=True, tag="evidence.policy_set/1")
         return "set"
 
     def describe(self) -> str:
-        return f"require evidence of {some(self.policy.criteria, 20)} before anything ships"
+        return f"require evidence of {format_list(self.policy.criteria, 20)} before anything ships"
 
 
 class _OnCriterion(OnPlan, DirectEvent, frozen=True):
@@ -138,7 +138,7 @@ class _OnCriterion(OnPlan, DirectEvent, frozen=True):
             raise BadInput(
                 "no_such_criterion",
                 f'The evidence policy has no criterion "{self.criterion}".',
-                f"It has: {some(policy.criteria if policy else (), 20)}.",
+                f"It has: {format_list(policy.criteria if policy else (), 20)}.",
             )
         return policy
 
@@ -154,7 +154,7 @@ class CriterionReviewed(_OnCriterion, frozen=True, tag="criterion.reviewed/1"):
     def apply(self, step: Step) -> str:
         state, policy = step.state, self._policy(step)
         # The last cause of a plan is its proposal.
-        causes = grounds_of(state, named(state, PLANS, self.plan).registered_at).by
+        causes = grounds_of(state, get_or_refuse(state, PLANS, self.plan).registered_at).by
         reviewers = principals(state, step.actor, step.grant)
         if self.holds and reviewers & people_behind(state, causes[-1]):
             raise Refused(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from heldout.custody.base_events import DirectEvent
-from heldout.custody.model import PLANS, OnPlan, named
+from heldout.custody.model import PLANS, OnPlan, get_or_refuse
 from heldout.custody.plans.criteria import (
     EvidencePolicy,
     evidence_policy,
@@ -14,7 +14,7 @@ from heldout.custody.plans.criteria import (
     words_on,
 )
 from heldout.custody.populations.census import Scope
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Digest, Name, Record, Text, Time
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
@@ -91,7 +91,7 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
         return f"decision/{self.plan}"
 
     def apply(self, step: Step) -> str:
-        plan, policy = named(step.state, PLANS, self.plan), evidence_policy(step.state)
+        plan, policy = get_or_refuse(step.state, PLANS, self.plan), evidence_policy(step.state)
         upstream = upstream_of(step.state, self.plan, self.upstream)
         arm = self.arm or (plan.terms.compare.candidate if plan.terms.compare else "")
         is_claimed = arm in plan.terms.list_candidates() and {*self.scopes} <= {*plan.terms.scopes}
@@ -107,7 +107,7 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
             if plan.state != "released" or not is_current or lacking:
                 raise Refused(
                     "not_promotable",
-                    f"{self.plan} is not released, or lacks evidence: {some(lacking)}.",
+                    f"{self.plan} is not released, or lacks evidence: {format_list(lacking)}.",
                     "Run `heldout decide`.",
                 )
             names = policy.criteria if policy else ()
@@ -136,5 +136,5 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
                 yield name
 
     def describe(self) -> str:
-        reasons = some(dict.fromkeys(fault.reason for fault in self.faults))
+        reasons = format_list(dict.fromkeys(fault.reason for fault in self.faults))
         return f"decide {self.decision} on {self.plan}" + f" ({reasons})" * bool(self.faults)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from heldout.custody.plans.metrics import METRICS, Metric, Side
 from heldout.custody.plans.terms import MODEL_RUNGS, Minimum, Rung, Terms
 from heldout.custody.populations.census import FEWEST_UNITS, Census, ScopeCensus, Unit, census_key
-from heldout.errors import Insufficient, counted, some
+from heldout.errors import Insufficient, format_count, format_list
 from heldout.ledger.encoding import Record
 from heldout.statistics.clusters import Sample, independent_sample
 
@@ -58,11 +58,11 @@ def place_of(scope: str, slice: str | None, of_class: str | None, rung: Rung | N
 
 def distinct_text(distinct: dict[str, int]) -> str:
     singular = {"inputs": "input", "repositories": "repository", "groups": "group"}
-    return ", ".join(counted(count, singular[what]) for what, count in distinct.items())
+    return ", ".join(format_count(count, singular[what]) for what, count in distinct.items())
 
 
 def count_units(count: int, unit: Unit) -> str:
-    return counted(count, "distinct case" if unit == "case" else unit)
+    return format_count(count, "distinct case" if unit == "case" else unit)
 
 
 def passes(
@@ -186,7 +186,7 @@ def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
     only_gates_classes = terms.kind_rules.class_metrics and not terms.bounds()
     for what, cases, wanted in sizes:
         if cases < wanted and (terms.minimum or only_gates_classes):
-            yield f"{what} has {counted(cases, 'case')}, and the plan wants {wanted}."
+            yield f"{what} has {format_count(cases, 'case')}, and the plan wants {wanted}."
     if least.per_slice and not own.slices:
         yield f"{scope} has no slices, and the plan wants {least.per_slice} cases in each."
 
@@ -229,6 +229,6 @@ def _shortfall(gate: Allowance, census: Census) -> str:
     noun = "case" if gate.of_class or gate.slice else METRICS[gate.metric].counts
     has = f"it has {gate.cases}"
     if gate.scope not in census.scopes:
-        has = f"the population has no such scope, only {some(sorted(census.scopes))}"
+        has = f"the population has no such scope, only {format_list(sorted(census.scopes))}"
     more = f"{gate.more_cases} more {noun}{'s' * (gate.more_cases != 1)}"
     return f"{gate.place()} needs {more} for {claim} ({has})."

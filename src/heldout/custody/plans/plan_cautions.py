@@ -9,7 +9,7 @@ from heldout.custody.populations.census_cautions import describe_pilot
 from heldout.custody.populations.kinds import is_pilot
 from heldout.custody.reviews.review_policy import policy_of
 from heldout.custody.storage.recovery import is_unconfirmed
-from heldout.errors import counted, some
+from heldout.errors import format_count, format_list
 from heldout.ledger.encoding import Record
 from heldout.ledger.state import HEADS, State
 
@@ -62,7 +62,7 @@ def plan_cautions(terms: Terms) -> list[str]:
     for rung in dict.fromkeys(gate.rung for gate in terms.rung_gates):
         arms = (*terms.arms, *(terms.combined or ()))
         if below := [arm for arm in arms if not terms.can_reach(arm, rung)]:
-            cautions.append(f"{some(below)} cannot reach {rung}, and so will be NO-GO.")
+            cautions.append(f"{format_list(below)} cannot reach {rung}, and so will be NO-GO.")
     return cautions
 
 
@@ -70,7 +70,8 @@ def stage_cautions(state: State, terms: Terms) -> list[str]:
     return [
         f"{terms.name} cannot go on while {each.describe()}."
         if each.state != "passed"
-        else f"On these files, {each.arm} failed {each.stage} {counted(each.failures, 'time')}."
+        else f"On these files, {each.arm} failed {each.stage} "
+        f"{format_count(each.failures, 'time')}."
         for each in readiness_of(state, terms)
         if each.state != "passed" or each.failures
     ]

@@ -10,7 +10,7 @@ from heldout.custody.plans.gates import passes
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.terms import Confidence, Terms
 from heldout.custody.populations.census import Scope, Unit
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record, digest, encode
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
@@ -73,7 +73,7 @@ class Readiness(Record, frozen=True):
     changed: tuple[str, ...]
 
     def describe(self) -> str:
-        since = f" (changed: {some(self.changed)})" if self.changed else ""
+        since = f" (changed: {format_list(self.changed)})" if self.changed else ""
         return f"the stage {self.stage} of {self.arm} is {self.state}{since}"
 
 
@@ -133,7 +133,7 @@ def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ..
     if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
         raise Refused(
             "prerequisite_unmet",
-            f"{arm} must first pass {some(unmet)}, on its present files.",
+            f"{arm} must first pass {format_list(unmet)}, on its present files.",
             f"Rehearse with --stage {arm}/{unmet[0]}.",
         )
     return tuple(sorted(row.position for row in rows.values() if row))
@@ -178,7 +178,7 @@ def require_ready(state: State, terms: Terms) -> tuple[int, ...]:
     if unready := [stage for stage in stages if stage.state != "passed"]:
         raise Refused(
             "not_ready",
-            f"{terms.name} is not ready: {some((s.describe() for s in unready), 4)}.",
+            f"{terms.name} is not ready: {format_list((s.describe() for s in unready), 4)}.",
             f"Run `heldout {rehearsal_for(unready[0])}`.",
         )
     return tuple(stage.position for stage in stages if stage.position)

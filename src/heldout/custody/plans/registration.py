@@ -14,7 +14,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.plans.tries import find_tries, strictest_confidences
 from heldout.custody.populations.lifecycle import PlanEnded, PopulationOpened
 from heldout.custody.reservations.lineage import require_unshaped, shaped_files
-from heldout.errors import Refused, counted
+from heldout.errors import Refused, format_count
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
 from heldout.ledger.events import Step
@@ -70,10 +70,10 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def describe(self) -> str:
         terms = self.terms
-        arms = counted(len(terms.arms) + len(terms.combined or ()), "arm")
+        arms = format_count(len(terms.arms) + len(terms.combined or ()), "arm")
         return (
             f"register the plan {terms.name} for {terms.population}: "
-            f"{arms}, {counted(len(terms.scopes), 'claimed scope')}"
+            f"{arms}, {format_count(len(terms.scopes), 'claimed scope')}"
         )
 
     def list_cautions(self, view: View) -> Iterator[str]:
@@ -112,7 +112,7 @@ class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
         return f"make {self.plan} the live plan of {self.population}"
 
 
-def see(step: Step, population: str) -> None:
+def mark_seen(step: Step, population: str) -> None:
     if not step.state.existing(POPULATIONS, population).seen:
         step.then(PopulationSeen(population))
 

@@ -14,7 +14,7 @@ from heldout.custody.authority.actors import (
 from heldout.custody.authority.part_readers import PieceKind
 from heldout.custody.base_events import DirectEvent
 from heldout.custody.reviews.review_policy import policy_of, require_no_conflict
-from heldout.errors import BadInput, HeadMoved, Refused, counted, some
+from heldout.errors import BadInput, HeadMoved, Refused, format_count, format_list
 from heldout.ledger.encoding import Count, Name, Record, Text
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
@@ -51,7 +51,7 @@ def pieces_of(state: State, name: str) -> list[Piece]:
     if pieces is None:
         raise BadInput(
             "no_such_curation",
-            f'The ledger has no curation "{name}". It has: {some(state.all(CURATIONS))}.',
+            f'The ledger has no curation "{name}". It has: {format_list(state.all(CURATIONS))}.',
             "Start one with `heldout curate add`.",
         )
     return [p for p in pieces if still_counts(state, p.position) and not (strict and p.conflicted)]
@@ -117,7 +117,7 @@ class CandidatesSealed(_OnCuration, frozen=True, tag="candidates.sealed/1"):
         )
 
     def describe(self) -> str:
-        return f"add {counted(self.candidates, 'candidate')} to {self.curation}"
+        return f"add {format_count(self.candidates, 'candidate')} to {self.curation}"
 
 
 class CandidatesReviewed(_OnCuration, frozen=True, tag="candidates.reviewed/1"):
@@ -148,7 +148,7 @@ class CandidatesReviewed(_OnCuration, frozen=True, tag="candidates.reviewed/1"):
         return self._keep(step, Piece("reviews", step.position, step.actor, *facts))
 
     def describe(self) -> str:
-        reviewed = counted(self.reviews, "candidate")
+        reviewed = format_count(self.reviews, "candidate")
         return f"review {reviewed} of {self.curation} (conflicts: {self.conflicts})"
 
 

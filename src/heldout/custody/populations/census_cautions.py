@@ -2,7 +2,7 @@
 
 from heldout.custody.populations.census import FEWEST_VULNERABLE, Census
 from heldout.custody.populations.kinds import find_rules, is_pilot
-from heldout.errors import counted
+from heldout.errors import format_count
 
 
 def population_cautions(census: Census, repositories: int) -> list[str]:
@@ -15,30 +15,32 @@ def population_cautions(census: Census, repositories: int) -> list[str]:
             )
     if decided := census.remark("family_by_order"):
         cautions.append(
-            f"The family table's order decided the family of {counted(decided, 'case')} "
+            f"The family table's order decided the family of {format_count(decided, 'case')} "
             "with CWEs in several families."
         )
     if unlocated := census.remark("unlocated"):
         cautions.append(
-            f"Unlocated: {counted(unlocated, 'fixed case')} with no place, "
+            f"Unlocated: {format_count(unlocated, 'fixed case')} with no place, "
             "and so in no false-alarm rate, precision or pair accuracy."
         )
     if placeless := census.remark("placeless"):
         cautions.append(
-            f"With no path for {counted(placeless, 'case')}, "
+            f"With no path for {format_count(placeless, 'case')}, "
             "only a `case, flagged` table can be sealed, and not SARIF."
         )
     if unreviewed := census.left_out.get("unreviewed"):
-        cautions.append(f"It leaves out {counted(unreviewed, 'candidate')} that nobody reviewed.")
+        cautions.append(
+            f"It leaves out {format_count(unreviewed, 'candidate')} that nobody reviewed."
+        )
     if repeated := census.remark("repeated"):
-        cautions.append(f"{counted(repeated, 'record')} repeat the content of another.")
+        cautions.append(f"{format_count(repeated, 'record')} repeat the content of another.")
     if not repositories and find_rules(census.scopes).has_repositories:
         cautions.append("No repository is named, so none is reserved.")
     return cautions
 
 
 def describe_pilot(census: Census) -> str:
-    size = counted(*find_rules(census.scopes).count_towards_claim(census))
+    size = format_count(*find_rules(census.scopes).count_towards_claim(census))
     return (
         f"This is a pilot, with {size} where "
         f"{FEWEST_VULNERABLE} are needed: it can be scored, but never authorizes."

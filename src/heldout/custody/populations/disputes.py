@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.base_events import OnPopulation, ReviewedEvent
-from heldout.custody.model import POPULATIONS, named
+from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationRetired
 from heldout.errors import Refused
 from heldout.ledger.events import Step
@@ -27,7 +27,7 @@ class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="populati
         return self.population
 
     def apply(self, step: Step) -> str:
-        population = named(step.state, POPULATIONS, self.population)
+        population = get_or_refuse(step.state, POPULATIONS, self.population)
         if not population.census.ordinary:
             raise Refused(
                 "no_ordinary_changes",
@@ -44,5 +44,5 @@ class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="populati
     def artifacts(self) -> tuple[str, ...]:
         return (self.finding.artifact,)
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[Part, Sealed]]:
-        return [(Part("dispute", self.population, self.population), self.finding)]
+    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
+        return [(SealedPart("dispute", self.population, self.population), self.finding)]

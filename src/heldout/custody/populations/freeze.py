@@ -5,16 +5,16 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from heldout.custody.authority.part_readers import Part, PartKind
+from heldout.custody.authority.part_readers import PartKind, SealedPart
 from heldout.custody.base_events import OnPopulation, ReviewedEvent
 from heldout.custody.model import (
     FILE_LISTS,
     IDENTIFIERS,
     POPULATIONS,
+    LifecycleStep,
     Population,
-    Turn,
     Visibility,
-    named,
+    get_or_refuse,
 )
 from heldout.custody.populations.candidates import Curated, freeze_from
 from heldout.custody.populations.census import FEWEST_UNITS, Census
@@ -29,7 +29,7 @@ from heldout.custody.reservations.column_layouts import (
 )
 from heldout.custody.reservations.name_lists import NameList, NameSealing, keep_name_lists
 from heldout.custody.reservations.rosters import checked_key, listing, read_keys, read_names
-from heldout.errors import Refused, counted, some
+from heldout.errors import Refused, format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Name, Text
 from heldout.ledger.events import ReadArtifact, Step
@@ -70,7 +70,9 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
                 f"There is already a population {self.population}.",
                 "A frozen population never changes. Give new cases a new name.",
             )
-        step.relies_on = tuple(named(step.state, POPULATIONS, n).predecessor for n in self.replaces)
+        step.relies_on = tuple(
+            get_or_refuse(step.state, POPULATIONS, n).predecessor for n in self.replaces
+        )
         if self.curated:
             freeze_from(step, self.curated)
         _borrow(step, self.replaces, (self.population,))
@@ -88,7 +90,7 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             labels=self.labels,
             keys=self.keys,
             names=self.names,
-            turns=(Turn(step.position, self.topic()),),
+            turns=(LifecycleStep(step.position, self.topic()),),
             curation=self.curated.curation if self.curated else None,
             units=self.units,
         )
@@ -101,10 +103,10 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
 
     def describe(self) -> str:
         return (
-            f"freeze {self.population}: {counted(self.census.cases, 'case')} "
-            f"in {counted(len(self.census.scopes), 'scope')}, with {self.visibility} labels"
+            f"freeze {self.population}: {format_count(self.census.cases, 'case')} "
+            f"in {format_count(len(self.census.scopes), 'scope')}, with {self.visibility} labels"
             + (f", as curated in {self.curated.curation}" if self.curated else "")
-            + f", in place of {some(self.replaces)}" * bool(self.replaces)
+            + f", in place of {format_list(self.replaces)}" * bool(self.replaces)
         )
 
     def artifacts(self) -> tuple[str, ...]:
@@ -112,9 +114,9 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
         sketch, names = (self.sketch.artifact,) if self.sketch else (), self.name_lists()[0]
         return *sealed, self.keys, *names.artifacts(), *sketch
 
-    def sealed_parts(self, state: State) -> Iterator[tuple[Part, Sealed]]:
+    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
         for kind, sealed in self._own_parts().items():
-            yield Part(kind, self.population, self.population), sealed
+            yield SealedPart(kind, self.population, self.population), sealed
         yield from super().sealed_parts(state)
 
     def _own_parts(self) -> dict[PartKind, Sealed]:
@@ -166,13 +168,13 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
         return "frozen"
 
     def describe(self) -> str:
-        cases = counted(sum(part.census.cases for part in self.parts), "case")
-        return f"freeze {cases} in parts: {some(part.population for part in self.parts)}"
+        cases = format_count(sum(part.census.cases for part in self.parts), "case")
+        return f"freeze {cases} in parts: {format_list(part.population for part in self.parts)}"
 
     def artifacts(self) -> tuple[str, ...]:
         return tuple(address for part in self.parts for address in part.artifacts())
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[Part, Sealed]]:
+    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
         return [sealed for part in self.parts for sealed in part.sealed_parts(state)]
 
     def list_cautions(self, view: View) -> Iterator[str]:
@@ -192,7 +194,7 @@ def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
 
 
 def require_lender(state: State, name: str, borrower: str) -> Population:
-    lender = named(state, POPULATIONS, name)
+    lender = get_or_refuse(state, POPULATIONS, name)
     if lender.state != "withdrawn" or lender.used_at:
         was = "withdrawn, but its cases may have been seen"
         raise Refused(
@@ -203,7 +205,7 @@ def require_lender(state: State, name: str, borrower: str) -> Population:
     if lender.replacements and borrower not in lender.replacements:
         raise Refused(
             "already_replaced",
-            f"{name} was already replaced by {some(lender.replacements)}.",
+            f"{name} was already replaced by {format_list(lender.replacements)}.",
             "Withdraw that, and replace it in turn.",
         )
     return lender
@@ -222,7 +224,7 @@ def _list_freeze_cautions(view: View, freezes: tuple[PopulationFrozen, ...]) -> 
         for caution in population_cautions(freeze.census, freeze.count_repositories(view)):
             yield prefix + caution
         if freeze.units is not None and freeze.units < FEWEST_UNITS:
-            units = counted(freeze.units, freeze.kind.rules.unit)
+            units = format_count(freeze.units, freeze.kind.rules.unit)
             yield (
                 f"{prefix}It has {units}, and a claim about others needs {FEWEST_UNITS}. A plan "
                 'on it must say unit = "case", and then holds only for those that it has.'

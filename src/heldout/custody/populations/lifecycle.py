@@ -5,18 +5,25 @@ from typing import Any, ClassVar, Literal
 from msgspec.structs import replace
 
 from heldout.custody.base_events import DirectEvent, OnPopulation, ReviewedEvent
-from heldout.custody.model import PLANS, POPULATIONS, Population, PopulationState, Turn, named
+from heldout.custody.model import (
+    PLANS,
+    POPULATIONS,
+    LifecycleStep,
+    Population,
+    PopulationState,
+    get_or_refuse,
+)
 from heldout.custody.reservations.guard_allowlist import Excepted, digested, except_files
 from heldout.custody.reservations.identities import known_among
 from heldout.custody.reservations.name_lists import NameList
 from heldout.custody.reservations.rosters import Roster, read_keys, read_rows
-from heldout.errors import HeadMoved, Refused, counted, some
+from heldout.errors import HeadMoved, Refused, format_count, format_list
 from heldout.ledger.encoding import Count, Name, Text
 from heldout.ledger.events import Event, ReadArtifact, Step
 from heldout.ledger.state import State
 
 
-class Turning(OnPopulation, frozen=True):
+class LifecycleEvent(OnPopulation, frozen=True):
     """A step in a population's life, which names the position of the step before it."""
 
     after: ClassVar[tuple[PopulationState, ...]]
@@ -24,12 +31,12 @@ class Turning(OnPopulation, frozen=True):
     predecessor: Count
 
     def _turn(self, step: Step, **changes: Any) -> str:
-        before = named(step.state, POPULATIONS, self.population)
+        before = get_or_refuse(step.state, POPULATIONS, self.population)
         if before.state not in self.after:
             raise Refused(
                 f"population_{before.state}",
                 f"The population {before.name} is {before.state}, "
-                f"and {self.topic()} can only follow: {some(self.after)}.",
+                f"and {self.topic()} can only follow: {format_list(self.after)}.",
                 "`heldout status` shows where it stands.",
             )
         if self.predecessor != before.predecessor:
@@ -38,7 +45,9 @@ class Turning(OnPopulation, frozen=True):
                 f"The last step of {before.name} is event {before.predecessor}.",
                 "Run the command again.",
             )
-        now = replace(before, turns=(*before.turns, Turn(step.position, self.topic())), **changes)
+        now = replace(
+            before, turns=(*before.turns, LifecycleStep(step.position, self.topic())), **changes
+        )
         if before.state == "available" and before.plan:
             step.then(PlanEnded(before.plan, "void"))
         if not now.used_at and (now.seen or now.state in ("opened", "retired")):
@@ -47,7 +56,7 @@ class Turning(OnPopulation, frozen=True):
         return now.state
 
 
-class PopulationOpened(Turning, DirectEvent, frozen=True, tag="population.opened/1"):
+class PopulationOpened(LifecycleEvent, DirectEvent, frozen=True, tag="population.opened/1"):
     """Hands a population to development. It costs only the opener, so it needs no review."""
 
     recorded_by = ("custodian",)
@@ -56,11 +65,12 @@ class PopulationOpened(Turning, DirectEvent, frozen=True, tag="population.opened
     reason: Text
 
     def apply(self, step: Step) -> str:
-        population = named(step.state, POPULATIONS, self.population)
+        population = get_or_refuse(step.state, POPULATIONS, self.population)
         if population.state == "withdrawn" and (others := _still_holding(step, population)):
             raise Refused(
                 "population_lent",
-                f"The cases or repositories of {population.name} are held out in {some(others)}.",
+                f"The cases or repositories of {population.name} are "
+                f"held out in {format_list(others)}.",
                 "Open it once those are spent, withdrawn or opened.",
             )
         # Their cases are much the same as these, so they can no longer be passed on.
@@ -79,7 +89,7 @@ class PopulationOpened(Turning, DirectEvent, frozen=True, tag="population.opened
         )
 
 
-class PopulationWithdrawn(Turning, ReviewedEvent, frozen=True, tag="population.withdrawn/1"):
+class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="population.withdrawn/1"):
     after = ("available",)
 
     reason: Text
@@ -93,7 +103,7 @@ class PopulationWithdrawn(Turning, ReviewedEvent, frozen=True, tag="population.w
 
     def describe(self) -> str:
         rows = self.inventory.rows if self.inventory else 0
-        excepting = f", and let {counted(rows, 'reference')} stand" * bool(rows)
+        excepting = f", and let {format_count(rows, 'reference')} stand" * bool(rows)
         return f"withdraw {self.population} unspent ({self.reason}){excepting}"
 
     def describe_loss(self, state: State) -> str | None:
@@ -117,7 +127,7 @@ class PopulationWithdrawn(Turning, ReviewedEvent, frozen=True, tag="population.w
         return {self.inventory.keys: digested(ledger, rows)}
 
 
-class ReplacementBound(Turning, frozen=True, tag="population.replacement_bound/1"):
+class ReplacementBound(LifecycleEvent, frozen=True, tag="population.replacement_bound/1"):
     after = ("withdrawn",)
 
     replacements: tuple[Name, ...]
@@ -126,10 +136,10 @@ class ReplacementBound(Turning, frozen=True, tag="population.replacement_bound/1
         return self._turn(step, replacements=self.replacements)
 
     def describe(self) -> str:
-        return f"lend the repositories of {self.population} to {some(self.replacements)}"
+        return f"lend the repositories of {self.population} to {format_list(self.replacements)}"
 
 
-class PopulationContaminated(Turning, frozen=True, tag="population.contaminated/1"):
+class PopulationContaminated(LifecycleEvent, frozen=True, tag="population.contaminated/1"):
     after = ("spent", "opened")
 
     reason: Text
@@ -145,7 +155,7 @@ class PopulationContaminated(Turning, frozen=True, tag="population.contaminated/
         return f"Approving this makes `authorize` refuse the result on {name}: {self.reason}."
 
 
-class PopulationRetired(Turning, ReviewedEvent, frozen=True, tag="population.retired/1"):
+class PopulationRetired(LifecycleEvent, ReviewedEvent, frozen=True, tag="population.retired/1"):
     after = ("available", "spent", "opened", "withdrawn")
 
     reason: Text

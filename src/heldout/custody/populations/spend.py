@@ -3,7 +3,15 @@
 from msgspec.structs import replace
 
 from heldout.custody.base_events import DirectEvent, OnPopulation
-from heldout.custody.model import PLANS, POPULATIONS, OnPlan, Population, Turn, live_plan, named
+from heldout.custody.model import (
+    PLANS,
+    POPULATIONS,
+    LifecycleStep,
+    OnPlan,
+    Population,
+    get_or_refuse,
+    live_plan,
+)
 from heldout.custody.plans.readiness import require_ready
 from heldout.custody.populations.census import Scope
 from heldout.custody.reservations.identities import identity_of, known_among
@@ -60,7 +68,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
         spent = replace(
             population,
             state="spent",
-            turns=(*population.turns, Turn(step.position, self.topic())),
+            turns=(*population.turns, LifecycleStep(step.position, self.topic())),
             spent_at=step.position,
             spent_time=_END_OF_TIME if self.clock_behind else step.time,
             used_at=step.position,
@@ -92,7 +100,7 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
         return f"plan/{self.plan}"
 
     def apply(self, step: Step) -> str:
-        plan = named(step.state, PLANS, self.plan)
+        plan = get_or_refuse(step.state, PLANS, self.plan)
         population = step.state.existing(POPULATIONS, plan.terms.population)
         # The spend must be in an earlier commit, or it could not have been read back.
         if not (0 < (population.spent_at or 0) <= step.start) or plan.state != "admitted":

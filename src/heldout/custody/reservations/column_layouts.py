@@ -6,7 +6,7 @@ An event says which sets its client did compare, and of which its producer only 
 from collections.abc import Iterable, Iterator
 
 from heldout.custody.model import POPULATIONS
-from heldout.errors import HeadMoved, some
+from heldout.errors import HeadMoved, format_list
 from heldout.ledger.encoding import Digest, Record
 from heldout.ledger.state import State, Table
 
@@ -56,7 +56,7 @@ def file_sketch(state: State, name: str, sketch: Sketched, due: Iterable[str]) -
     if missed:
         raise HeadMoved(
             "proposal_stale",
-            f"These records may hold copies from {some(missed)}, which was approved since.",
+            f"These records may hold copies from {format_list(missed)}, which was approved since.",
             "Withdraw the proposal, and propose it again.",
         )
     state.put(SKETCHES, name, sketch)
@@ -66,7 +66,8 @@ def require_compared(due: Iterable[str], covered: tuple[str, ...]) -> None:
     if missed := sorted(set(due) - set(covered)):
         raise HeadMoved(
             "proposal_stale",
-            f"These records were not compared with {some(missed)}, whose columns are others.",
+            f"These records were not compared with {format_list(missed)}, "
+            "whose columns are others.",
             "Withdraw the proposal, and propose it again.",
         )
 
@@ -75,6 +76,6 @@ def describe_unmeasured(sets: tuple[str, ...]) -> Iterator[str]:
     """Yield the reviewer's caution for `--distinct-from` on records."""
     if sets:
         yield (
-            f"No overlap with {some(sets)} could be measured, since the columns differ. "
+            f"No overlap with {format_list(sets)} could be measured, since the columns differ. "
             "The producer states that there is none: check that."
         )

@@ -1,7 +1,7 @@
 """The guard's only exception: one exact file, at one exact path, for the names reviewed in it."""
 
 from heldout.custody.reservations.rosters import Roster, RosterEvent, listing, read_keys, read_rows
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.ledger.encoding import Digest, Record, Text, digest, encode
 from heldout.ledger.events import ReadArtifact, Step
 from heldout.ledger.state import Table
@@ -40,7 +40,10 @@ class FilesExcepted(RosterEvent, frozen=True, tag="guard.excepted/1"):
         return "recorded"
 
     def describe(self) -> str:
-        return f"let {counted(self.roster.rows, 'reference')} stand in exact files ({self.reason})"
+        return (
+            f"let {format_count(self.roster.rows, 'reference')} "
+            f"stand in exact files ({self.reason})"
+        )
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         return {self.roster.keys: digested(ledger, read_rows(read(self.roster.names), Excepted))}

@@ -30,7 +30,7 @@ from heldout.custody.reservations.identities import (
 from heldout.custody.reservations.lineage import note_shaped
 from heldout.custody.reservations.name_lists import describe_lookalikes, keep_name_lists
 from heldout.custody.reservations.rosters import RosterEvent, checked_key, read_keys, read_rows
-from heldout.errors import counted, pluralize
+from heldout.errors import format_count, pluralize
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Record, Text, Time, encode
 from heldout.ledger.events import ReadArtifact, Step
@@ -83,7 +83,7 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
         return [row.repository for row in rows if row.disposition == "influenced"]
 
     def describe(self) -> str:
-        return f"record {counted(self.roster.rows, 'disposition')} of repositories"
+        return f"record {format_count(self.roster.rows, 'disposition')} of repositories"
 
     def list_cautions(self, view: View) -> Iterator[str]:
         return describe_lookalikes(self.distinct_from)
@@ -143,7 +143,7 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
 
     def describe(self) -> str:
         what = f"shaped the file {self.shaped}" if self.shaped else "influenced development"
-        return f"record that {counted(self.rows, 'record')} {what} ({self.reason})"
+        return f"record that {format_count(self.rows, 'record')} {what} ({self.reason})"
 
     def list_cautions(self, view: View) -> Iterator[str]:
         return describe_unmeasured(self.distinct_from)

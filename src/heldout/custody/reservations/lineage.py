@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from heldout.custody.plans.terms import Terms
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.state import State, Table
 
 _SHAPED = Table("shaped", bool)
@@ -32,6 +32,6 @@ def require_unshaped(arm: str, population: str, shaped: Sequence[str]) -> None:
     if shaped:
         raise Refused(
             "arm_shaped",
-            f"{arm} is barred from {population}, whose cases shaped {some(shaped)}.",
+            f"{arm} is barred from {population}, whose cases shaped {format_list(shaped)}.",
             "Measure it on cases that shaped none of its files.",
         )

@@ -7,7 +7,7 @@ from heldout.custody.reservations.identities import Mark, identity_of, merge
 from heldout.custody.reservations.influence import reckon
 from heldout.custody.reservations.name_lists import keep_name_lists
 from heldout.custody.reservations.rosters import RosterEvent, checked_key, read_rows
-from heldout.errors import counted
+from heldout.errors import format_count
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Record, Text, encode
 from heldout.ledger.events import ReadArtifact, Step
@@ -44,7 +44,7 @@ class RepositoriesLinked(RosterEvent, frozen=True, tag="repositories.linked/1"):
         return names_in(read_rows(read(self.roster.keys), Link))
 
     def describe(self) -> str:
-        return f"link {counted(self.roster.rows, 'pair')} of names, each as one repository"
+        return f"link {format_count(self.roster.rows, 'pair')} of names, each as one repository"
 
     def list_cautions(self, view: View) -> Iterator[str]:
         names = set[str]()

@@ -10,7 +10,7 @@ from hashlib import blake2s
 
 from heldout.custody.reservations.identities import repository_key
 from heldout.custody.reservations.repository_names import without_host
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.ledger.encoding import Digest, Record, encode
 from heldout.ledger.events import ReadArtifact
 from heldout.ledger.sealed_part import Sealed
@@ -119,6 +119,6 @@ def describe_lookalikes(populations: tuple[str, ...]) -> Iterator[str]:
     """Yield the reviewer's caution for `--distinct-from` on repositories."""
     if populations:
         yield (
-            f"These may look like the repositories or cases of {some(populations)}. "
+            f"These may look like the repositories or cases of {format_list(populations)}. "
             "The producer states that they are others: check that."
         )

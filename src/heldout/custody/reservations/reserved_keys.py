@@ -13,7 +13,7 @@ from heldout.custody.reservations.identities import (
     identity_of,
     known_among,
 )
-from heldout.errors import Refused, counted
+from heldout.errors import Refused, format_count
 from heldout.ledger.state import State
 
 
@@ -58,7 +58,7 @@ def refuse_used_keys(obstacles: list[tuple[str, str]], noun: str, population: st
         reason, history = obstacles[0]
         raise Refused(
             reason,
-            f"{counted(len(obstacles), noun)} of {population} cannot be held out. "
+            f"{format_count(len(obstacles), noun)} of {population} cannot be held out. "
             f"One had been {history}.",
             "Leave these out.",
         )

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import by_different_people, people_behind, principals
 from heldout.custody.base_events import DirectEvent
-from heldout.custody.model import named
+from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.proposals import (
     PROPOSALS,
     Approval,
@@ -25,7 +25,7 @@ class _Review(OnProposal, DirectEvent, frozen=True):
     recorded_by = ("reviewer",)
 
     def concerns(self, state: State) -> str | None:
-        return named(state, PROPOSALS, self.proposal).action.concerns(state)
+        return get_or_refuse(state, PROPOSALS, self.proposal).action.concerns(state)
 
     def _under_review(self, step: Step) -> Proposal:
         proposal = self._waiting(step)

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from heldout.custody.authority.actors import require_role, still_counts
 from heldout.custody.authority.grants import RoleGranted, RoleResumed, RoleRevoked, RoleSuspended
 from heldout.custody.authority.key_changes import PROPOSED_KEYS, KeyCompromised, KeyReplaced
-from heldout.custody.authority.part_readers import Part
-from heldout.custody.model import named
+from heldout.custody.authority.part_readers import SealedPart
+from heldout.custody.model import get_or_refuse
 from heldout.custody.plans.amendments import PlanAmended
 from heldout.custody.plans.criteria import EvidencePolicySet
 from heldout.custody.plans.registration import PlanRegistered
@@ -22,7 +22,7 @@ from heldout.custody.reviews.review_policy import PolicySet, policy_of
 from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import ResultConfirmed
-from heldout.errors import HeadMoved, Refused, some
+from heldout.errors import HeadMoved, Refused, format_list
 from heldout.ledger.encoding import Count, Record, Text, digest, encode, whole
 from heldout.ledger.events import Event, Step
 from heldout.ledger.sealed_part import Sealed
@@ -81,7 +81,7 @@ PROPOSALS = Table("proposal", Proposal)
 _WAITING = Table("waiting", frozenset[str])
 """By the first two digits of their ids, so that neither the rows nor any one of them are many."""
 
-APPROVED_PARTS = Table("approved parts", tuple[tuple[Part, Sealed], ...])
+APPROVED_PARTS = Table("approved parts", tuple[tuple[SealedPart, Sealed], ...])
 """The sealed parts that approved events declared, by the position of their proposal."""
 
 
@@ -107,7 +107,7 @@ def require_approvable(state: State, proposal: Proposal) -> None:
     if moved := moved_heads(state, proposal):
         raise HeadMoved(
             "proposal_stale",
-            f"The proposal {proposal.id} is stale: {some(moved)} moved after it was made.",
+            f"The proposal {proposal.id} is stale: {format_list(moved)} moved after it was made.",
             f"{proposal.producer} can withdraw it and propose again.",
         )
     if proposal.action.rests_on_producer and not still_counts(state, proposal.position):
@@ -130,7 +130,7 @@ class OnProposal(Event, frozen=True):
         return f"proposal/{self.proposal}"
 
     def _waiting(self, step: Step) -> Proposal:
-        proposal = named(step.state, PROPOSALS, self.proposal)
+        proposal = get_or_refuse(step.state, PROPOSALS, self.proposal)
         if proposal.state != "pending":
             raise Refused(
                 "proposal_closed",
@@ -190,7 +190,7 @@ class ProposalWithdrawn(OnProposal, frozen=True, tag="proposal.withdrawn/1"):
     reason: Text | None = None
 
     def permit(self, step: Step) -> None:
-        producer = named(step.state, PROPOSALS, self.proposal).producer
+        producer = get_or_refuse(step.state, PROPOSALS, self.proposal).producer
         if step.actor != producer:
             raise Refused(
                 "not_producer",

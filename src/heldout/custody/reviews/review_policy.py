@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import ACTORS, GRANTS, Role
 from heldout.custody.base_events import ReviewedEvent
-from heldout.errors import Refused, counted, some
+from heldout.errors import Refused, format_count, format_list
 from heldout.ledger.encoding import Record, Text, whole
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
@@ -66,7 +66,7 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
         return "set"
 
     def describe(self) -> str:
-        needs = some((f"{kind} {n}" for kind, n in sorted(self.approvals.items())), 100)
+        needs = format_list((f"{kind} {n}" for kind, n in sorted(self.approvals.items())), 100)
         conflicts = "disqualifies" if self.conflicts_disqualify else "is only recorded"
         return f"set the policy: more than one approval for {needs}; a conflict {conflicts}"
 
@@ -91,7 +91,8 @@ def require_working(state: State) -> None:
     ):
         raise Refused(
             "no_working_team",
-            f"That would leave the ledger without a custodian and {counted(needed, 'other actor')} "
+            "That would leave the ledger without a custodian and "
+            f"{format_count(needed, 'other actor')} "
             "to review, each with a working key and a grant that has no limit.",
             "Grant the role to someone else first, or give a replacement key.",
         )

@@ -7,7 +7,7 @@ that from the ledger alone, and the new observation is admitted under review lik
 from msgspec.structs import replace
 
 from heldout.custody.authority.compromises import doubts
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.base_events import DirectEvent
 from heldout.custody.model import (
     OBSERVATIONS,
@@ -99,14 +99,17 @@ def why_unusable(state: State, plan: Plan, arm: str) -> str | None:
     """Return why the arm's observation, or its run's results, must be made again."""
     of, population = f"{plan.terms.name}/{arm}", plan.terms.population
     if observation := observation_of(state, of):
-        part, parts = Part("observation", of, population), [observation.findings]
+        part, parts = SealedPart("observation", of, population), [observation.findings]
         position = state.existing(HEADS, f"observation/{of}").position
     elif run := state.get(RUNS, of):
         # Or losing a file would be a way to run again what had failed for good.
         standing = standing_of(state, plan.terms, run)
         if standing != "reported" and is_final(standing):
             return None
-        part, parts = Part("result", of, population), [r.sealed for r in results_of(state, of)]
+        part, parts = (
+            SealedPart("result", of, population),
+            [r.sealed for r in results_of(state, of)],
+        )
         position = run.position
     else:
         return None

@@ -16,10 +16,10 @@ from heldout.custody.model import (
     unadmitted_plan,
 )
 from heldout.custody.plans.readiness import require_ready
-from heldout.custody.plans.registration import see
+from heldout.custody.plans.registration import mark_seen
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.outcomes import TOLERABLE, Outcome, Reason, is_final, outcome_of, overall
-from heldout.errors import HeadMoved, Invalid, Refused, counted
+from heldout.errors import HeadMoved, Invalid, Refused, format_count
 from heldout.ledger.encoding import Count, Digest, Name, Record, Time, digest, whole
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
@@ -178,7 +178,7 @@ class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
         step.state.put(
             RUNS, self.of, Run(self.lease, step.position, step.actor, self.until, *so_far)
         )
-        see(step, plan.terms.population)
+        mark_seen(step, plan.terms.population)
         return "running"
 
     def describe(self) -> str:
@@ -225,7 +225,7 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
         return replace(run, counts=dict(+counts), repeated=dict(+repeated))
 
     def describe(self) -> str:
-        sealing = f", and seal {counted(len(self.results), 'result')}" * bool(self.results)
+        sealing = f", and seal {format_count(len(self.results), 'result')}" * bool(self.results)
         return f"renew the lease on {self.arm} for {self.plan}{sealing}"
 
     def artifacts(self) -> tuple[str, ...]:
@@ -268,7 +268,7 @@ class InputsHandedOut(OnPlan, DirectEvent, frozen=True, tag="inputs.handed_out/1
         step.relies_on = (plan.registered_at,)
         if self.files and not step.state.get(FILE_LISTS, plan.terms.population):
             step.state.put(FILE_LISTS, plan.terms.population, self.files)
-        see(step, plan.terms.population)
+        mark_seen(step, plan.terms.population)
         return "handed out"
 
     def artifacts(self) -> tuple[str, ...]:
@@ -300,7 +300,7 @@ def way_forward(state: State, terms: Terms, arm: str) -> tuple[str, str]:
         return again, "to go on"
     amendment, give_up = state.existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
     standing = standing_of(state, terms, run)
-    failed = f"{arm} has failed twice on {counted(sum(run.repeated.values()), 'input')}"
+    failed = f"{arm} has failed twice on {format_count(sum(run.repeated.values()), 'input')}"
     can_amend = not amendment and may_be_amended_for(state, terms, arm)
     how = "change tolerated_failures, accepted_notifications or its command in the file"
     amend = "plan PLAN.toml --amend --reason TEXT", f"{failed}: {how}"

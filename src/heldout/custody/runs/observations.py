@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from heldout.custody.authority.actors import require_role
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.base_events import DirectEvent, ReviewedEvent
 from heldout.custody.model import (
     OBSERVATIONS,
@@ -23,7 +23,7 @@ from heldout.custody.model import (
 )
 from heldout.custody.plans.plan_cautions import stage_cautions, unauthorizing
 from heldout.custody.plans.readiness import require_ready
-from heldout.custody.plans.registration import see
+from heldout.custody.plans.registration import mark_seen
 from heldout.custody.runs.leases import (
     RUNS,
     completed_run,
@@ -31,7 +31,7 @@ from heldout.custody.runs.leases import (
     results_digest,
     results_of,
 )
-from heldout.errors import Invalid, Refused, counted, some
+from heldout.errors import Invalid, Refused, format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Digest, Name, Text
 from heldout.ledger.events import Step
@@ -100,7 +100,7 @@ class ObservationSealed(_Observed, DirectEvent, frozen=True, tag="observation.se
                 "Run `heldout seal` again to propose a replacement.",
             )
         self._keep(step)
-        see(step, step.state.existing(PLANS, self.plan).terms.population)
+        mark_seen(step, step.state.existing(PLANS, self.plan).terms.population)
         return "sealed"
 
     def describe(self) -> str:
@@ -116,7 +116,7 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, f"plan/{self.plan}"
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[Part, Sealed]]:
+    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
         return list_observation_parts(state, self._of, self.findings, self.raw)
 
     def apply(self, step: Step) -> str:
@@ -154,7 +154,7 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
         if missing := sorted(plan.terms.arms.keys() - sealed.keys()):
             raise Invalid(
                 "missing_arm",
-                f"{self.plan} has no sealed observation of {some(missing)}.",
+                f"{self.plan} has no sealed observation of {format_list(missing)}.",
                 f"Run `heldout seal {self.plan} {missing[0]} FILE-OR-FOLDER`.",
             )
         if self.observations != sealed:
@@ -169,7 +169,10 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
         return "admitted"
 
     def describe(self) -> str:
-        return f"admit the observations of {some(self.observations)}, so {self.plan} can be spent"
+        return (
+            f"admit the observations of {format_list(self.observations)}, "
+            f"so {self.plan} can be spent"
+        )
 
     def list_cautions(self, view: View) -> Iterator[str]:
         state = view.state
@@ -193,20 +196,20 @@ def commitments(state: State, plan: Plan) -> dict[str, str]:
 
 def list_observation_parts(
     state: State, of: str, findings: Sealed, raw: Sealed | None
-) -> Iterator[tuple[Part, Sealed]]:
+) -> Iterator[tuple[SealedPart, Sealed]]:
     """Yield the sealed parts of the observation of PLAN/ARM."""
     population = state.existing(PLANS, of.partition("/")[0]).terms.population
-    yield Part("observation", of, population), findings
+    yield SealedPart("observation", of, population), findings
     if raw:
-        yield Part("raw", of, population), raw
+        yield SealedPart("raw", of, population), raw
 
 
 def _observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
     for arm, row in sealed.items():
         if row.replacements:
-            yield f"The output of {arm} was replaced {counted(row.replacements, 'time')}."
+            yield f"The output of {arm} was replaced {format_count(row.replacements, 'time')}."
         if unread := row.totals.unread_inputs:
-            inputs = f"{unread:,} of {counted(row.totals.inputs, 'input')}"
+            inputs = f"{unread:,} of {format_count(row.totals.inputs, 'input')}"
             yield (
                 f"{arm} could not read a file in {inputs}. "
                 "Each case in such a file counts against it."
@@ -214,4 +217,4 @@ def _observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
         if row.totals.findings and (
             empty := [family for family, n in (row.totals.families or {}).items() if not n]
         ):
-            yield f"No finding of {arm} is of {some(empty)}, so it may score zero there."
+            yield f"No finding of {arm} is of {format_list(empty)}, so it may score zero there."

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import ACTORS, stands
 from heldout.custody.base_events import DirectEvent, ReviewedEvent
-from heldout.errors import Refused, some
+from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Digest, Name, Record, Text
 from heldout.ledger.events import Event, Step
 from heldout.ledger.home import DETOURS, HOMES, Detour, Home, detour_of, home_of
@@ -183,5 +183,5 @@ class StoreProbed(_OnStore, frozen=True, tag="store.probed/1"):
     def describe(self) -> str:
         failed = faults(self.checks)
         return "record a probe of the home, which " + (
-            f"failed: {some(failed)}" if failed else "passed"
+            f"failed: {format_list(failed)}" if failed else "passed"
         )

@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import principals
 from heldout.custody.base_events import DirectEvent, OnPopulation, ReviewedEvent
-from heldout.custody.model import POPULATIONS, Population, named
+from heldout.custody.model import POPULATIONS, Population, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationOpened
 from heldout.custody.reservations.identities import IDENTITIES, Identity, Mark, identity_of
 from heldout.custody.reservations.rosters import Roster, read_keys
 from heldout.custody.storage.home_changes import begin_detour, settle
-from heldout.errors import Refused, counted
+from heldout.errors import Refused, format_count
 from heldout.ledger.encoding import Digest, Record, Text
 from heldout.ledger.events import Step
 from heldout.ledger.home import DETOURS, Home
@@ -85,7 +85,7 @@ class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
                 step.state.put(POPULATIONS, name, replace(population, used_at=step.position))
 
     def describe(self) -> str:
-        burning = counted(self.burnt.rows if self.burnt else 0, "reservation key")
+        burning = format_count(self.burnt.rows if self.burnt else 0, "reservation key")
         how = f"with commits lost, burning {burning}" if self.burnt else "with no commit lost"
         where = f" at a mirror, {self.home.describe()}, as its new home" if self.home else ""
         return f"recover the ledger{where}, {how} ({self.reason})"
@@ -105,7 +105,7 @@ class ResultConfirmed(OnPopulation, ReviewedEvent, frozen=True, tag="population.
         return set(loss.people if loss else ())
 
     def apply(self, step: Step) -> str:
-        population = named(step.state, POPULATIONS, self.population)
+        population = get_or_refuse(step.state, POPULATIONS, self.population)
         if not is_unconfirmed(step.state, population):
             raise Refused(
                 "nothing_to_confirm",

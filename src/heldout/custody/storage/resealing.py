@@ -7,7 +7,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from heldout.custody.authority.actors import require_role
-from heldout.custody.authority.part_readers import Part, piece_part
+from heldout.custody.authority.part_readers import SealedPart, piece_part
 from heldout.custody.model import (
     FILE_LISTS,
     OBSERVATIONS,
@@ -19,7 +19,7 @@ from heldout.custody.reviews.proposals import APPROVED_PARTS, pending
 from heldout.custody.runs.leases import RUNS, results_of
 from heldout.custody.runs.observations import list_observation_parts
 from heldout.custody.storage.recovery import LOST_ARTIFACTS
-from heldout.errors import Refused, counted
+from heldout.errors import Refused, format_count
 from heldout.ledger.events import Event, Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
@@ -38,23 +38,23 @@ def served(state: State, sealed: Sealed) -> set[int]:
     return {reader for copy in copies(state, sealed) for reader in copy.readers}
 
 
-def is_readable(state: State, part: Part, sealed: Sealed) -> bool:
+def is_readable(state: State, part: SealedPart, sealed: Sealed) -> bool:
     """Return whether any working key that may hold the part has a copy of it."""
     return not served(state, sealed).isdisjoint(part.keepers(state, None))
 
 
-def sealed_parts(state: State) -> Iterable[tuple[Part, Sealed]]:
+def sealed_parts(state: State) -> Iterable[tuple[SealedPart, Sealed]]:
     """Return every sealed part that a key holder may still need to read."""
     waiting = (proposal.action.sealed_parts(state) for proposal in pending(state))
     approved = state.all(APPROVED_PARTS).values()
     return dict.fromkeys(chain(_find_unreviewed_parts(state), *approved, *waiting))
 
 
-def _find_unreviewed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
+def _find_unreviewed_parts(state: State) -> Iterator[tuple[SealedPart, Sealed]]:
     for name, pieces in state.all(CURATIONS).items():
         yield from ((piece_part(name, piece.kind, piece.actor), piece.sealed) for piece in pieces)
     for name, files in state.all(FILE_LISTS).items():
-        yield Part("files", name, name), files
+        yield SealedPart("files", name, name), files
     for of, observation in state.all(OBSERVATIONS).items():
         if not observation.discarded:
             yield from list_observation_parts(state, of, observation.findings, observation.raw)
@@ -62,12 +62,14 @@ def _find_unreviewed_parts(state: State) -> Iterator[tuple[Part, Sealed]]:
     for of, run in state.all(RUNS).items():
         is_collected = bool(observation_of(state, of))
         if not is_collected or run.counts.keys() - {"reported"}:
-            part = Part("result", of, state.existing(PLANS, of.partition("/")[0]).terms.population)
+            part = SealedPart(
+                "result", of, state.existing(PLANS, of.partition("/")[0]).terms.population
+            )
             kept = (r for r in results_of(state, of) if not is_collected or r.reason != "reported")
             yield from ((part, result.sealed) for result in kept)
 
 
-def lacking(state: State, part: Part, sealed: Sealed, time: str | None) -> dict[int, str]:
+def lacking(state: State, part: SealedPart, sealed: Sealed, time: str | None) -> dict[int, str]:
     """The keys that may read a part, and have no copy of it."""
     have = served(state, sealed)
     return {number: key for number, key in part.readers(state, time).items() if number not in have}
@@ -100,7 +102,7 @@ class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
         return "recorded"
 
     def describe(self) -> str:
-        return f"seal {counted(len(self.copies), 'part')} again, for keys that may read them"
+        return f"seal {format_count(len(self.copies), 'part')} again, for keys that may read them"
 
     def artifacts(self) -> tuple[str, ...]:
         return tuple(copy.artifact for copy in self.copies)

@@ -6,11 +6,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from heldout.analysis.ladder import ranked
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest
 from heldout.client.plan_checks import find_linked_in
 from heldout.client.proposing import Proposed
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.model import Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.freeze import PopulationFrozen
@@ -66,7 +66,7 @@ class DetectionIntake(KindIntake):
         return build, lambda: digest_listing(listed)
 
     def check_freeze(
-        self, reviewer: Writing, freeze: PopulationFrozen, labels: Labels, names: bytes
+        self, reviewer: Transaction, freeze: PopulationFrozen, labels: Labels, names: bytes
     ) -> None:
         require_new_freeze(reviewer, freeze, labels, read_names(names))
 
@@ -74,7 +74,7 @@ class DetectionIntake(KindIntake):
         require_known_families(population, terms, file)
 
     def find_file_lists(
-        self, reader: Writing, population: str, manifest: Manifest, clones: PathName | None
+        self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
     ) -> FilesOf | None:
         if clones is not None:
             return list_files_in(clones, manifest.inputs).files_of
@@ -152,7 +152,7 @@ class DetectionIntake(KindIntake):
         return digest(encode((cases, manifest.list_repositories())))
 
     def propose_influence(
-        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+        self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
         since, names = now(), manifest.list_repositories()
         rows = [Influence(name, "influenced", ("threshold",), since, reason) for name in names]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heldout.custody.model import Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import Detection
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.kinds.detection.families import NO_FAMILY, Families
 from heldout.paths import PathName
 
@@ -24,7 +24,7 @@ def require_known_families(population: Population, terms: Terms, file: PathName)
                 raise BadInput(
                     "unknown_family",
                     f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
-                    f"Its cases are of: {some(present, 30)}.",
+                    f"Its cases are of: {format_list(present, 30)}.",
                 )
 
 

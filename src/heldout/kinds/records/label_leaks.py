@@ -8,7 +8,7 @@ from itertools import pairwise
 from shlex import quote
 from typing import TypeVar
 
-from heldout.errors import BadInput, Refused, counted, some
+from heldout.errors import BadInput, Refused, format_count, format_list
 from heldout.kinds.records.copies.cells import Cells, field_of
 from heldout.kinds.records.record_files import Records
 
@@ -31,7 +31,8 @@ def refuse_free_text(records: Records) -> None:
         raise BadInput(
             "free_text_labels",
             f"{records.where(lone[0])}: no other record has its label, and that is so for "
-            f"{len(lone):,} of {counted(len(records.rows), 'record')}. Such labels are answers "
+            f"{len(lone):,} of {format_count(len(records.rows), 'record')}. "
+            "Such labels are answers "
             "and not classes, and the census would publish every one.",
             "Label each record with one of a few classes, such as the letter of the right choice.",
         )
@@ -58,7 +59,9 @@ def refuse_telling_columns(
         and (_tells_by_value(cells, labels, luck) or _tells_by_order(cells, labels, sample, luck))
     }
     if names := sorted(telling):
-        which = f"each of the columns {some(names)}" if names[1:] else f"the column {names[0]}"
+        which = (
+            f"each of the columns {format_list(names)}" if names[1:] else f"the column {names[0]}"
+        )
         raise Refused(
             "column_tells_label",
             f"{records.place.rpartition(', ')[0]}: {which} alone predicts the label with a "

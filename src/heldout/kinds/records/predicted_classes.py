@@ -1,7 +1,7 @@
 """The class that each prediction means, though pandas or a spreadsheet may have rewritten it."""
 
 from heldout.custody.populations.kinds import Classification
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.class_names import Classes, as_number, as_written, class_name
 from heldout.files.spelling import Misspelt, quoted
@@ -42,7 +42,7 @@ class PredictedClasses:
             raise Misspelt(cause, _KEEP_AS_TEXT, "ambiguous_class")
         if name in _ABSTENTIONS or not spelling.optional(text):
             return None
-        advice = f'Use "abstain", or one of: {some(sorted(self._classes.names), 30)}.'
+        advice = f'Use "abstain", or one of: {format_list(sorted(self._classes.names), 30)}.'
         raise Misspelt("the prediction is no class of the population.", advice, "unknown_class")
 
     def _require_gaps_kept(self, file: str, written: dict[str, str | None]) -> None:

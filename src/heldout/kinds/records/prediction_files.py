@@ -5,7 +5,7 @@ from pathlib import Path
 
 from heldout.client.manifest import Manifest
 from heldout.custody.populations.kinds import Classification
-from heldout.errors import Invalid, counted, some
+from heldout.errors import Invalid, format_count, format_list
 from heldout.files import spelling
 from heldout.files.file_io import as_text
 from heldout.files.spelling import Misspelt, quoted
@@ -63,7 +63,8 @@ def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: O
         missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
         raise Invalid(
             "missing_case",
-            f"{output.path} has no prediction on {counted(len(missing), 'case')}: {some(missing)}.",
+            f"{output.path} has no prediction on {format_count(len(missing), 'case')}: "
+            f"{format_list(missing)}.",
             'Give every case a row, with "abstain" if need be. A missing row is never that.',
         )
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.class_names import as_written, class_name
 from heldout.files.file_io import read_text, too_deep
@@ -166,7 +166,7 @@ def read_records_of(source: Cases) -> Records:
     dropped = _fields_named(records, "--drop-column", source.drop_columns)
     kept = _fields_named(records, "--keep-column", source.keep_columns)
     if both := sorted(set(dropped) & set(kept)):
-        message = f"Both --drop-column and --keep-column name {some(both)}."
+        message = f"Both --drop-column and --keep-column name {format_list(both)}."
         raise BadInput("usage", message, "Give one or the other.")
     return records._replace(distinct_from=tuple(source.distinct_from), dropped=dropped, kept=kept)
 
@@ -175,5 +175,5 @@ def _fields_named(records: Records, option: str, titles: tuple[str, ...]) -> tup
     for title in titles:
         if field_name(title) not in records.fields:
             message = f"{option} {title}: the records have no content in such a column."
-            raise BadInput("bad_value", message, f"Use one of: {some(records.fields, 40)}.")
+            raise BadInput("bad_value", message, f"Use one of: {format_list(records.fields, 40)}.")
     return tuple(sorted(set(map(field_name, titles))))

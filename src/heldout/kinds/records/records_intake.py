@@ -3,10 +3,10 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from heldout.client.connection import Ledger
+from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest
 from heldout.client.proposing import Proposed
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.custody.model import Population
 from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.populations.kinds import Classification, Kind
@@ -46,7 +46,7 @@ class RecordIntake(KindIntake):
         return RecordFreeze(request, records).built, lambda: as_listed(records)
 
     def check_freeze(
-        self, reviewer: Writing, freeze: PopulationFrozen, labels: RecordLabels, names: bytes
+        self, reviewer: Transaction, freeze: PopulationFrozen, labels: RecordLabels, names: bytes
     ) -> None:
         if reviewer.read(freeze.keys) != listing(case.key for case in labels.cases):
             message = "The reservation keys are not those of the records."
@@ -94,7 +94,7 @@ class RecordIntake(KindIntake):
         return digest(encode(sorted((case.key, case.label) for case in labels.cases)))
 
     def propose_influence(
-        self, ledger: Ledger, cases: Cases, manifest: Manifest, reason: str
+        self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed:
         return influence_records(
             ledger, cases.path, reason=reason, since=now(), distinct_from=cases.distinct_from

@@ -19,7 +19,7 @@ from heldout.custody.reservations.column_layouts import (
 )
 from heldout.custody.reservations.identities import Identity, Mark, file_records
 from heldout.custody.reservations.reserved_keys import obstacles, refuse_used_keys
-from heldout.errors import some
+from heldout.errors import format_list
 from heldout.ledger.events import Step
 from heldout.statistics.intervals import wilson
 
@@ -35,7 +35,7 @@ class RecordRules(KindRules):
 
     def find_plan_faults(self, terms: Terms) -> Iterator[tuple[str, str]]:
         if not all(METRICS[metric].of_records for metric in terms.gates):
-            metrics = some(name for name, metric in METRICS.items() if metric.of_records)
+            metrics = format_list(name for name, metric in METRICS.items() if metric.of_records)
             yield "gates", f'the scope "all" is for records, which have only {metrics}.'
         if terms.combined or any(arm.command for arm in terms.arms.values()):
             cause = "arms on records are neither run nor combined: each seals its predictions."
@@ -80,10 +80,10 @@ class RecordRules(KindRules):
         assert isinstance(freeze.kind, Classification)
         if kept := freeze.kind.kept_fields:
             yield (
-                f"The producer kept {some(kept, 10_000)} with --keep-column, though "
+                f"The producer kept {format_list(kept, 10_000)} with --keep-column, though "
                 "that alone may predict the label. Check that a model will have it in use."
             )
-        yield f"Check that none of these tells the label: {some(freeze.kind.fields, 40)}."
+        yield f"Check that none of these tells the label: {format_list(freeze.kind.fields, 40)}."
         yield from describe_unmeasured(freeze.distinct_from)
 
 

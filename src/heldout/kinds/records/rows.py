@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from heldout import progress
-from heldout.errors import BadInput, some
+from heldout.errors import BadInput, format_list
 from heldout.files.file_io import too_deep
 from heldout.files.spelling import Misspelt
 from heldout.files.tables import Table, column_name
@@ -67,8 +67,8 @@ def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str |
     if len(own) < len(keys):
         raise Misspelt("two fields differ only in spelling.", "Rename one.", "bad_shape")
     if missing := [f'"{name}"' for name in wanted[:required] if name not in own]:
-        advice = f"Each line needs: {some(wanted[:required])}."
-        raise Misspelt(f"it has no {some(missing)}.", advice, "missing_column")
+        advice = f"Each line needs: {format_list(wanted[:required])}."
+        raise Misspelt(f"it has no {format_list(missing)}.", advice, "missing_column")
     return [own.get(name) for name in wanted]
 
 

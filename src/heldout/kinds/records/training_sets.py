@@ -6,16 +6,16 @@ from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 
-from heldout.client.connection import Ledger
-from heldout.client.proposing import Proposed, proposed, stated_text
-from heldout.client.transaction import Writing
+from heldout.client.connection import Connection
+from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS
 from heldout.custody.reservations.column_layouts import SKETCHES, Sketched, spoilable
 from heldout.custody.reservations.identities import known_among
 from heldout.custody.reservations.influence import RecordsInfluenced
 from heldout.custody.reservations.reserved_keys import is_reserved
 from heldout.custody.reservations.rosters import listing
-from heldout.errors import BadInput, Refused, counted
+from heldout.errors import BadInput, Refused, format_count
 from heldout.files import spelling
 from heldout.files.build_digests import digest_named
 from heldout.kinds.records.copies.overlaps import Reading, compared, taken_on_trust
@@ -29,7 +29,7 @@ from heldout.paths import PathName
 
 
 def influence_records(
-    ledger: Ledger,
+    ledger: Connection,
     file: PathName,
     *,
     reason: str,
@@ -59,28 +59,35 @@ def influence_records(
     def own_sketch(ledger: str) -> bytes:
         return search.sketch(ledger, enumerate(own_keys(ledger, ())))
 
-    def decide(writing: Writing) -> list[Event]:
-        sketched = [n for n in writing.state.all(SKETCHES) if writing.state.get(POPULATIONS, n)]
-        found = search.in_sets(writing.view, sketched, spoilable(writing.state, sketched))
-        waiting = search.in_proposals(writing.view, of_training_sets=False)
-        others = compared(writing.state, records).also_measuring(found.measured)
+    def decide(transaction: Transaction) -> list[Event]:
+        sketched = [
+            n for n in transaction.state.all(SKETCHES) if transaction.state.get(POPULATIONS, n)
+        ]
+        found = search.in_sets(transaction.view, sketched, spoilable(transaction.state, sketched))
+        waiting = search.in_proposals(transaction.view, of_training_sets=False)
+        others = compared(transaction.state, records).also_measuring(found.measured)
         due = {
-            name: others.unmeasured[name] for name in spoilable(writing.state, others.unmeasured)
+            name: others.unmeasured[name]
+            for name in spoilable(transaction.state, others.unmeasured)
         }
-        trusted = tuple(dict.fromkeys(taken_on_trust(writing.state, records, due) + found.vouched))
-        lists: list[Iterable[str]] = [own_keys(writing.ledger, r) for r in ((), *others.readings)]
+        trusted = tuple(
+            dict.fromkeys(taken_on_trust(transaction.state, records, due) + found.vouched)
+        )
+        lists: list[Iterable[str]] = [
+            own_keys(transaction.ledger, r) for r in ((), *others.readings)
+        ]
         # The rules know a record by one key, so a copy is listed under its original's key too.
         lists += (keys for copies in (found.copies, *waiting.values()) for keys in copies.values())
-        keys = writing.put(listing(chain.from_iterable(lists)))
+        keys = transaction.put(listing(chain.from_iterable(lists)))
         searched = tuple(sorted(found.sketches | waiting.keys()))
-        sketch = Sketched(writing.put(own_sketch(writing.ledger)), searched)
+        sketch = Sketched(transaction.put(own_sketch(transaction.ledger)), searched)
         facts = len(records.rows), records.fields, why, start, made, others.measured, trusted
-        return [writing.propose(RecordsInfluenced(keys, *facts, sketch))]
+        return [transaction.propose(RecordsInfluenced(keys, *facts, sketch))]
 
     commit = ledger.commit(
         decide, idempotency_key, lambda: ("influence", as_listed(records), why, start, made)
     )
-    return proposed(ledger, commit)
+    return describe_proposal(ledger, commit)
 
 
 def as_listed(records: Records) -> str:
@@ -112,7 +119,7 @@ def refuse_held_out(view: View, records: Records) -> None:
     if held:
         raise Refused(
             "held_out",
-            f"{counted(len(held), 'record')} held out, such as "
+            f"{format_count(len(held), 'record')} held out, such as "
             f"{records.where(records.rows[min(held)])}.",
             "Leave them out. Only opening their population hands them to development.",
         )

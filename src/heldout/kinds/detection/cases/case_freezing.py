@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.client.transaction import Writing
-from heldout.custody.authority.part_readers import Part
+from heldout.client.transaction import Transaction
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Visibility
 from heldout.custody.populations.candidates import Curated
 from heldout.custody.populations.freeze import (
@@ -17,7 +17,7 @@ from heldout.custody.populations.freeze import (
 from heldout.custody.reservations.identities import identity_named, repository_key
 from heldout.custody.reservations.reserved_keys import obstacle
 from heldout.custody.reservations.rosters import listing
-from heldout.errors import Refused, counted
+from heldout.errors import Refused, format_count
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_units import CaseUnits
 from heldout.kinds.detection.cases.assembly import Assembled, assemble
@@ -49,17 +49,17 @@ class Source(NamedTuple):
 
 
 def used_in(
-    writing: Writing, listed: Listing, lenders: tuple[str, ...], leave_out: bool
+    transaction: Transaction, listed: Listing, lenders: tuple[str, ...], leave_out: bool
 ) -> dict[str, tuple[str, str]]:
     """Each repository that cannot be held out, and why. The rule knows only their digests."""
     repositories = sorted({case.repository for case in listed.cases if case.repository})
-    keys = {name: repository_key(writing.ledger, name) for name in repositories}
-    used = {name: why for name in keys if (why := obstacle(writing.state, keys[name], lenders))}
+    keys = {name: repository_key(transaction.ledger, name) for name in repositories}
+    used = {name: why for name in keys if (why := obstacle(transaction.state, keys[name], lenders))}
     if used and (not leave_out or len(used) == len(keys)):
         advice = "Remove their cases, or give --leave-out-used."
         raise Refused(
             next(iter(used.values()))[0],
-            f"{counted(len(used), 'repository')} cannot be held out: "
+            f"{format_count(len(used), 'repository')} cannot be held out: "
             + "; ".join(f"{name} ({why})" for name, (_, why) in used.items())
             + ".",
             advice if len(used) < len(keys) else "That leaves no case. Find new repositories.",
@@ -68,14 +68,16 @@ def used_in(
     return used
 
 
-def pieces_in(writing: Writing, whole: Assembled, parts: int) -> list[Assembled]:
+def pieces_in(transaction: Transaction, whole: Assembled, parts: int) -> list[Assembled]:
     return (
-        split(whole, parts, lambda r: identity_named(writing.view, r)[0]) if parts > 1 else [whole]
+        split(whole, parts, lambda r: identity_named(transaction.view, r)[0])
+        if parts > 1
+        else [whole]
     )
 
 
 def frozen(
-    writing: Writing,
+    transaction: Transaction,
     name: str,
     built: Assembled,
     source: Source,
@@ -83,8 +85,10 @@ def frozen(
     lenders: tuple[str, ...],
 ) -> PopulationFrozen:
     repositories = built.manifest.list_repositories()
-    sealing = writing.seal_names(listing(repositories), repositories, name)
-    manifest, labels = (writing.seal(*each) for each in list_sealed_contents(name, built, source))
+    sealing = transaction.seal_names(listing(repositories), repositories, name)
+    manifest, labels = (
+        transaction.seal(*each) for each in list_sealed_contents(name, built, source)
+    )
     return PopulationFrozen(
         name,
         built.kind,
@@ -92,7 +96,7 @@ def frozen(
         census_of(built.labels, built.kind),
         manifest,
         labels,
-        keys=writing.put(listing(repository_key(writing.ledger, r) for r in repositories)),
+        keys=transaction.put(listing(repository_key(transaction.ledger, r) for r in repositories)),
         names=sealing.sealed.commitment,
         replaces=lenders,
         curated=source.curated,
@@ -103,46 +107,48 @@ def frozen(
 
 def list_sealed_contents(
     name: str, built: Assembled, source: Source
-) -> list[tuple[bytes, Part, str | None]]:
-    parts = Part("manifest", name, name), Part("labels", name, name)
+) -> list[tuple[bytes, SealedPart, str | None]]:
+    parts = SealedPart("manifest", name, name), SealedPart("labels", name, name)
     key = source.key
     salts = [hmac.digest(key, p.subject.encode(), "sha256").hex() if key else None for p in parts]
     return list(zip((encode(built.manifest), encode(built.labels)), parts, salts, strict=True))
 
 
 def prepare_case_freeze(
-    request: FreezeRequest, source_of: Callable[[Writing], Source], distinct_from: Sequence[str]
+    request: FreezeRequest, source_of: Callable[[Transaction], Source], distinct_from: Sequence[str]
 ) -> BuildFreezes:
     _, names, labels, lenders, leave_out_used, clones = request
     kept: dict[object, Assembled] = {}
 
-    def build(writing: Writing) -> tuple[list[PopulationFrozen], list[Omission]]:
+    def build(transaction: Transaction) -> tuple[list[PopulationFrozen], list[Omission]]:
         # The rule has a better word for a name that is taken.
-        taken, source = writing.state.get(POPULATIONS, names[0]), source_of(writing)
-        used = {} if taken else used_in(writing, source.listing, lenders, leave_out_used)
+        taken, source = transaction.state.get(POPULATIONS, names[0]), source_of(transaction)
+        used = {} if taken else used_in(transaction, source.listing, lenders, leave_out_used)
         # Kept across attempts, so that its random ids and its sealed parts are too.
         if (key := (source.curated, *used.items())) not in kept:
             kept[key] = source.assembled(used)
         whole, visibility = kept[key], labels or source.listing.visibility
         if not taken:
-            refuse_frozen_ids(writing, whole, names, (*lenders, *distinct_from))
-        pieces = zip(names, pieces_in(writing, whole, len(names)), strict=True)
+            refuse_frozen_ids(transaction, whole, names, (*lenders, *distinct_from))
+        pieces = zip(names, pieces_in(transaction, whole, len(names)), strict=True)
         freezes = []
         for own, piece in pieces:
-            event = frozen(writing, own, piece, source, visibility, lenders)
+            event = frozen(transaction, own, piece, source, visibility, lenders)
             cases, inputs, blobs = source.listing.cases, piece.manifest.inputs, set[str]()
             if clones is not None:
                 from heldout.kinds.detection.cases.case_files import identify_case_files
 
                 files = list_files_in(clones, inputs)
                 require_case_files(cases, inputs, files)
-                event = replace(event, files=seal_file_list(writing, own, files))
+                event = replace(event, files=seal_file_list(transaction, own, files))
                 blobs = identify_case_files(cases, inputs, Path(clones))
             known_by = encode(identifiers_in(piece.manifest, cases, blobs))
-            identifiers = writing.seal(known_by, Part("identifiers", own, own))
+            identifiers = transaction.seal(known_by, SealedPart("identifiers", own, own))
             event = replace(event, identifiers=identifiers, distinct_from=tuple(distinct_from))
             if not taken:
-                require_new_freeze(writing, event, piece.labels, piece.manifest.list_repositories())
+                require_new_freeze(
+                    transaction, event, piece.labels, piece.manifest.list_repositories()
+                )
             freezes.append(event)
         return freezes, whole.omissions
 

@@ -9,34 +9,39 @@ import msgspec
 
 from heldout import progress
 from heldout.client.manifest import Input
-from heldout.client.transaction import Writing
+from heldout.client.transaction import Transaction
 from heldout.clones.clone_folder import clone_of
 from heldout.clones.commit_files import Trees
-from heldout.custody.authority.part_readers import Part
+from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import FILE_LISTS
-from heldout.errors import BadInput, HeldoutError, counted, some
+from heldout.errors import BadInput, HeldoutError, format_count, format_list
 from heldout.kinds.detection.cases.listing import Listed
 from heldout.kinds.detection.output.path_checks import FileList, pack_files
 from heldout.ledger.encoding import encode
 from heldout.ledger.sealed_part import Sealed
 from heldout.paths import PathName
-from heldout.scoring.openings import decoded
+from heldout.scoring.openings import decode_opening
 
 
 def list_files_in(clones: PathName, inputs: Iterable[Input]) -> FileList:
     return list_files(list(inputs), Path(clones))
 
 
-def seal_file_list(writing: Writing, population: str, files: FileList) -> Sealed:
-    return writing.seal(encode(files), Part("files", population, population))
+def seal_file_list(transaction: Transaction, population: str, files: FileList) -> Sealed:
+    return transaction.seal(encode(files), SealedPart("files", population, population))
 
 
-def sealed_file_list(writing: Writing, population: str) -> FileList | None:
+def sealed_file_list(transaction: Transaction, population: str) -> FileList | None:
     """Return the list that the freeze or `inputs` sealed, if this key has a copy of it."""
-    sealed, part = writing.state.get(FILE_LISTS, population), Part("files", population, population)
-    if not (sealed and writing.can_open(sealed, part)):
+    sealed, part = (
+        transaction.state.get(FILE_LISTS, population),
+        SealedPart("files", population, population),
+    )
+    if not (sealed and transaction.can_open(sealed, part)):
         return None
-    return decoded(writing.unseal(sealed, part), msgspec.json.Decoder(FileList), part.subject)
+    return decode_opening(
+        transaction.unseal(sealed, part), msgspec.json.Decoder(FileList), part.subject
+    )
 
 
 def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: FileList) -> None:
@@ -55,7 +60,8 @@ def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: 
     if wrong:
         raise BadInput(
             "no_such_file",
-            f"The path of {counted(len(wrong), 'case')} is no file of its commit: {some(wrong)}.",
+            f"The path of {format_count(len(wrong), 'case')} is no file of its commit: "
+            f"{format_list(wrong)}.",
             "Write each path from the repository's root, and check the commits.",
         )
 

@@ -4,7 +4,7 @@ from heldout.analysis.contract_checks import Declared, breaches
 from heldout.analysis.sealed_evidence import has_free_text
 from heldout.custody.plans.gates import passes
 from heldout.custody.plans.terms import Terms
-from heldout.errors import Insufficient, Invalid, some
+from heldout.errors import Insufficient, Invalid, format_list
 from heldout.kinds.detection.findings import Findings
 from heldout.scoring.observed import Observed
 from heldout.statistics.clusters import independent_sample
@@ -27,7 +27,7 @@ def require_sound(observed: Observed, arm: str, terms: Terms) -> None:
     declared = Declared.by(planned)
     for key, own in evidence.items():
         if reasons := sorted({breach.reason for breach in breaches(own, declared)}):
-            message = f"The evidence of {arm} breaks its contracts: {some(reasons)}."
+            message = f"The evidence of {arm} breaks its contracts: {format_list(reasons)}."
             raise Invalid("bad_evidence", message, _MEND)
         if has_free_text(own, declared):
             message = f"The evidence of {arm} was sealed with its free text, which a release shows."

@@ -10,7 +10,7 @@ from heldout.analysis.evidence_records import Finding
 from heldout.client.manifest import Manifest
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import Detection
-from heldout.errors import Invalid, counted, some
+from heldout.errors import Invalid, format_count, format_list
 from heldout.files.file_io import as_text, files_under
 from heldout.files.spelling import quoted
 from heldout.kinds.detection.findings import (
@@ -94,7 +94,8 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
         missing = sorted(name for own, name in manifest.shown_inputs().items() if own not in found)
         raise Invalid(
             "missing_input",
-            f"{output.path} has no report on {counted(len(missing), 'input')}: {some(missing)}.",
+            f"{output.path} has no report on {format_count(len(missing), 'input')}: "
+            f"{format_list(missing)}.",
             f"Give a folder with one file for each, named like {missing[0]}.{reports.suffix}.",
             missing=missing,
         )
@@ -154,7 +155,8 @@ def _verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> V
     if missing := sorted(case.names[0] for case in manifest.cases if case.id not in flagged):
         raise Invalid(
             "missing_case",
-            f"{output.path} has no verdict on {counted(len(missing), 'case')}: {some(missing)}.",
+            f"{output.path} has no verdict on {format_count(len(missing), 'case')}: "
+            f"{format_list(missing)}.",
             "Give every case a row, flagged or not: a missing row is never taken for silence.",
         )
     return Verdicts(flagged)
@@ -165,7 +167,7 @@ def require_answerable(observed: Findings, reading: Reading) -> None:
     if placeless := census.remark("placeless"):
         raise Invalid(
             "cases_without_place",
-            f"No finding could answer the {counted(placeless, 'case')} frozen with no path.",
+            f"No finding could answer the {format_count(placeless, 'case')} frozen with no path.",
             "Seal a `case, flagged` table instead.",
         )
     if terms.match.any_family:
@@ -207,7 +209,8 @@ def require_claimed_family(observed: Observed, reading: Reading) -> None:
     if total and counts and not any(counts.values()):
         raise Invalid(
             "no_claimed_family",
-            f"The output has {counted(total, 'finding')}, and none is of {some(counts)}, "
+            f"The output has {format_count(total, 'finding')}, "
+            f"and none is of {format_list(counts)}, "
             "so it would score zero.",
             "`heldout findings` shows each one's rule and CWEs. "
             f"{_MAP_RULES.format(reading.arm)} If this is really the result, give --yes.",

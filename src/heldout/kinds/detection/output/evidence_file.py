@@ -26,7 +26,7 @@ from heldout.analysis.sealed_evidence import rebound, with_paths
 from heldout.config.contract_file import WORD_RULE
 from heldout.custody.plans.contracts import WORD
 from heldout.custody.populations.census import SLUG
-from heldout.errors import Invalid, counted
+from heldout.errors import Invalid, format_count
 from heldout.files.repository_paths import file_path, leaves_repository
 from heldout.ledger.encoding import LONGEST_TEXT, digest, encode
 from heldout.projections.results import Result
@@ -53,7 +53,7 @@ class Read(NamedTuple):
             raise Invalid(
                 "bad_evidence",
                 f"{self.path}, line {fault.line}: {fault.message} [{fault.reason}].",
-                f"`heldout evidence check` lists its {counted(len(self.faults), 'fault')}.",
+                f"`heldout evidence check` lists its {format_count(len(self.faults), 'fault')}.",
             )
         return self.evidence
 
@@ -163,7 +163,7 @@ class Lines:
         calls = [(n, r) for n, r, _ in bound if isinstance(r, Call)]
         proofs = [(n, r) for n, r, _ in bound if isinstance(r, Proof)]
         if len(decisions) != 1:
-            has = counted(len(decisions), "decision")
+            has = format_count(len(decisions), "decision")
             cause = f"this packet, whose digest is {first.digest}, has {has} and needs one"
             self._fault(first.number, "undecided", cause)
             return None

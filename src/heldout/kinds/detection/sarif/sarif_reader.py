@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.arms import Engine, Locations
-from heldout.errors import BadInput, Invalid, some
+from heldout.errors import BadInput, Invalid, format_list
 from heldout.files.file_io import parse_json
 from heldout.files.repository_paths import leaves_repository
 from heldout.kinds.detection.sarif import sarif_model as sarif
@@ -52,7 +52,9 @@ class Scan:
         listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
         renamed = [r for r in sorted(listed) if any(own.endswith(f".{r}") for own in self.rules)]
         return (
-            f"The tool puts a prefix before the plan's rule {some(renamed)}." if renamed else None
+            f"The tool puts a prefix before the plan's rule {format_list(renamed)}."
+            if renamed
+            else None
         )
 
     def require_success(self) -> None:

@@ -6,7 +6,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from heldout.custody.reservations.column_layouts import LAYOUTS, Layout, unlike
-from heldout.errors import BadInput, Refused, some
+from heldout.errors import BadInput, Refused, format_list
 from heldout.kinds.records.record_files import Records
 from heldout.ledger.state import State
 
@@ -33,7 +33,7 @@ class Compared(NamedTuple):
 def compared(state: State, records: Records) -> Compared:
     if unknown := [name for name in records.distinct_from if not state.get(LAYOUTS, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
-        raise BadInput("bad_value", message, f"Use one of: {some(state.all(LAYOUTS))}.")
+        raise BadInput("bad_value", message, f"Use one of: {format_list(state.all(LAYOUTS))}.")
     fields, readings, guesses = set(records.fields), set[Reading](), set[Reading]()
     measured, unmeasured = [], {}
     # The event has the fields that are left, and must name each set that has others.
@@ -64,7 +64,7 @@ def taken_on_trust(state: State, records: Records, due: Mapping[str, Layout]) ->
             raise Refused(
                 "fewer_fields",
                 f"These records have nothing in the {'columns' if len(lost) > 1 else 'column'} "
-                f"{some(lost)} of {some(alike)}, so an overlap cannot be measured.",
+                f"{format_list(lost)} of {format_list(alike)}, so an overlap cannot be measured.",
                 "Put those columns back, under those names. If you know that the sets share no "
                 f"record, give --distinct-from {name}.",
             )

@@ -207,7 +207,7 @@ OWN = shipped()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
         ('outcome = "violated"', 'outcome = "bad"', "decisions.flows.outcome"),
         ('"tainted_value"', '"A value"', "is not a word"),
         ("cwes = [", "cwes = [] #", "cwes: it is missing or empty"),
-        ('outcome = "indeterminate"', 'outcome = "satisfied"', "one indeterminate"),
+        ('outcome = "indeterminate"', 'outcome = "satisfied"', "an indeterminate one"),
     ],
 )
 def test_a_contract_of_ones_own_is_checked_too(old, new, words):

@@ -222,7 +222,7 @@ def test_a_gated_class_that_is_absent_has_no_cases(team):
     team.reviewed("freeze", "pop", records.table(), "--format=records")
     plan = records.plan(gates="classes.eggs.recall = { at_least = 0.01 }")
     assert (
-        "class eggs needs 1 more case for" in team.refused("insufficient", "plan", plan)["message"]
+        "Class eggs needs 1 more case for" in team.refused("insufficient", "plan", plan)["message"]
     )
 
 

@@ -130,8 +130,8 @@ def test_a_stage_is_a_custodians_and_never_on_held_out_cases(team, plan):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('after = ["extraction"]', 'after = ["fit"]', "round in a loop"),
-        ('files = ["model.bin"]', 'files = ["analyzer.py"]', "none vouches for model.bin"),
+        ('after = ["extraction"]', 'after = ["fit"]', "forms a loop"),
+        ('files = ["model.bin"]', 'files = ["analyzer.py"]', "no stage vouches for model.bin"),
         ('files = ["model.bin"]', 'files = ["other"]', "stages.fit.files"),
         ("stages.fit", "stages.reversal", "has no command"),
         ("{ recall =", "{ demonstrated_rate =", "cannot gate demonstrated_rate"),

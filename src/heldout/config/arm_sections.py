@@ -104,7 +104,7 @@ def _development(arm: Section, name: str, scopes: tuple[str, ...]) -> tuple[Figu
         return tuple(figure for figure in figures if figure.scope in scopes)
     given = arm.section("development", *get_args(Metric))
     return tuple(
-        Figure(scope, cast(Metric, metric), given.decimal(metric, FRACTION, "from 0 to 1"))
+        Figure(scope, metric, given.decimal(metric, FRACTION, "from 0 to 1"))
         for scope in scopes
         for metric in sorted(given.values)
     )

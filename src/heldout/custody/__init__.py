@@ -1,1 +1,1 @@
-"""Events, the state that they build, and the rules that admit them. No I/O, clock or chance."""
+"""The custody events, their state and the rules that admit them, with no I/O, clock or chance."""

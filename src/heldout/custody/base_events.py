@@ -1,10 +1,10 @@
 """The base classes of custody events: those recorded directly, and those that need review."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from heldout.custody.authority.actors import Role, require_role
-from heldout.custody.authority.part_readers import SealedPart, names_part
+from heldout.custody.authority.part_readers import PartKind, SealedPart, names_part
 from heldout.custody.reservations.name_lists import NameList
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
@@ -15,7 +15,7 @@ from heldout.ledger.state import State
 
 class Scoped(Event, frozen=True):
     def concerns(self, state: State) -> str | None:
-        """The one population that it is about. With none, it needs a grant for the whole ledger."""
+        """Return the population that this event is about, or None for the whole ledger."""
         return None
 
     def describe_loss(self, state: State) -> str | None:
@@ -35,13 +35,13 @@ class OnPopulation(Scoped, frozen=True):
 
 
 class DirectEvent(Scoped, frozen=True):
-    """An event that needs no review."""
+    """An event that an actor records directly, with no review."""
 
     recorded_by: ClassVar[tuple[Role, ...]]
 
     def permit(self, step: Step) -> None:
-        to = f"record {self.topic()}"
-        step.grant = require_role(step, self.recorded_by, self.concerns(step.state), to).id
+        purpose = f"record {self.topic()}"
+        step.grant = require_role(step, self.recorded_by, self.concerns(step.state), purpose).id
 
 
 class ReviewedEvent(Scoped, frozen=True):
@@ -50,43 +50,55 @@ class ReviewedEvent(Scoped, frozen=True):
     proposed_by: ClassVar[tuple[Role, ...]] = ("custodian",)
     rests_on_producer: ClassVar[bool] = True
     keeps_sealed_parts: ClassVar[bool] = True
-    """Whether its sealed parts must still be resealed for new keys after its approval."""
+    """Whether the event's sealed parts must still be resealed for new keys after its approval."""
 
     def rests_on(self) -> tuple[str, ...]:
-        """The streams whose movement makes a proposal of this event stale."""
+        """Return the streams in which a new event makes a proposal of this event stale."""
         return (self.stream,)
 
     def barred(self, state: State) -> set[str]:
-        """Those who may neither approve nor reject it, whoever proposed it."""
+        """Return the actors who may neither approve nor reject this event, whoever proposed it."""
         return set()
 
     def when_proposed(self, step: Step) -> None:
-        """Change the state as soon as it is proposed."""
+        """Change the state as soon as this event is proposed, before any approval."""
 
     def new_key(self) -> str | None:
         return None
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
-        """Return each sealed part that it holds, so that new keys get a copy of it."""
-        lists = self.name_lists()
-        return [(names_part(one.population), one.sealing.sealed) for one in lists if one.sealing]
+    def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
+        """Return the sealed values that this event holds for its population, by kind of part."""
+        return {}
+
+    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+        """Yield each sealed part that this event holds, so that new keys get a copy."""
+        for kind, sealed in self.get_sealed_fields().items():
+            if sealed:
+                population = self.concerns(state)
+                yield SealedPart(kind, population or "", population), sealed
+        for names in self.name_lists():
+            if names.sealing:
+                yield names_part(names.population), names.sealing.sealed
+
+    def artifacts(self) -> tuple[str, ...]:
+        sealed = (part.artifact for part in self.get_sealed_fields().values() if part)
+        return *sealed, *(address for names in self.name_lists() for address in names.artifacts())
 
     def list_cautions(self, view: View) -> Iterable[str]:
-        """Return what its reviewer must check before approving it."""
+        """Return what a reviewer must check before approving this event."""
         return ()
 
     def name_lists(self) -> tuple[NameList, ...]:
-        """The lists of repositories' names that it holds."""
         return ()
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
-        """What each of its lists of digests must hold, worked out from its lists of names."""
+        """Return, by address, the lists of digests that this event's lists of names must give."""
         return {}
 
     def puts_in_doubt(self) -> str | None:
-        """The population that must not be spent while this waits for review."""
+        """Return the population that must not be spent while this event waits for review."""
         return None
 
     def keys_at_stake(self, read: ReadArtifact) -> list[str]:
-        """The keys whose populations must not be spent while this waits for review."""
+        """Return the keys whose populations must not be spent while this event waits for review."""
         return []

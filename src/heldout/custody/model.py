@@ -1,4 +1,4 @@
-"""The rows that the custody rules keep, and the lookups that they share."""
+"""The state tables of populations, plans and observations, and the lookups that rules share."""
 
 from typing import Literal
 
@@ -7,19 +7,15 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census, Slug
 from heldout.custody.populations.kinds import Kind
 from heldout.errors import BadInput, HeadMoved, Refused, format_count, format_list
-from heldout.ledger.encoding import Count, Name, Record
+from heldout.ledger.encoding import Count, Digest, Name, Record
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import Row, State, Table
 
 Visibility = Literal["private", "public"]
-
-
 PopulationState = Literal["available", "spent", "opened", "withdrawn", "retired"]
 
 
 class LifecycleStep(Record, frozen=True):
-    """A step in a population's life."""
-
     position: int
     type: str
 
@@ -36,26 +32,30 @@ class Population(Record, frozen=True):
     names: str
     turns: tuple[LifecycleStep, ...]
     plan: str | None = None
-    """The live plan, or the one that it was spent on."""
+    """The name of the live plan, or of the plan that the population was spent on."""
     seen: bool = False
-    """Whether an arm could have seen it."""
+    """Whether an arm could have seen the population's cases."""
     spent_at: int | None = None
     spent_time: str | None = None
     opened: bool = False
     used_at: int | None = None
-    """From when its cases count as used: it was spent, opened or retired, or ended once seen."""
+    """The position at which the population was spent, opened, retired, or ended once seen."""
     withdrawal: str | None = None
     replacements: tuple[str, ...] = ()
     contaminated: bool = False
     confirmed_at: int | None = None
     curation: str | None = None
     units: int | None = None
-    """How many repositories or groups it has, if its freeze says so."""
+    """How many repositories or groups the population has, if its freeze says so."""
 
     @property
     def predecessor(self) -> int:
-        """What its next step must name."""
+        """The position of the latest lifecycle event, for compare-and-swap."""
         return self.turns[-1].position
+
+    @property
+    def frozen_at(self) -> int:
+        return self.turns[0].position
 
 
 class Amendment(Record, frozen=True):
@@ -63,7 +63,7 @@ class Amendment(Record, frozen=True):
 
     position: int
     original: str
-    """The digest of the terms as they were registered."""
+    """The digest of the plan's terms before the amendment."""
     changes: tuple[str, ...]
     reason: str
 
@@ -81,7 +81,7 @@ class Discard(Record, frozen=True):
     position: int
     cause: str
     held: str
-    """What the ledger showed of the output."""
+    """What the ledger showed of the discarded output, such as its count of findings."""
     was_sealed_by_hand: bool
 
     def describe(self) -> str:
@@ -94,44 +94,44 @@ class Discard(Record, frozen=True):
 class Plan(Record, frozen=True):
     terms: Terms
     digest: str
-    """Of the terms. Every event of a run names it."""
+    """The digest of the plan's terms, which every event of a run names."""
     state: Literal["registered", "admitted", "released", "replaced", "void"]
     registered_at: int
     result: str | None = None
-    """Once released, the digest of the result. None if the release could not be measured."""
+    """The digest of the released result. None until then, or if it could not be measured."""
     amendment: Amendment | None = None
     tries: dict[str, dict[str, tuple[str, ...]]] | None = None
-    """By arm and scope, the earlier plans in which that build made that claim."""
+    """By arm and scope, the earlier plans in which the arm's build made the same claim."""
     linked: tuple[tuple[str, ...], ...] = ()
-    """Once spent, the opaque ids of the repositories that are one, by their links."""
+    """The groups of opaque repository ids that links had joined when the plan was spent."""
     verdicts: dict[str, dict[str, bool]] | None = None
-    """Once released, by arm and scope, whether it is GO. Format version 1 did not record them."""
+    """Whether each arm is GO in each scope, once released. Format version 1 did not record this."""
 
 
 class Totals(Record, frozen=True):
-    """All that is public about an observation."""
+    """The counts that are public about an arm's sealed observation."""
 
     form: Literal["findings", "verdicts", "predictions"]
     inputs: Count
     findings: Count | None = None
-    """None for a blind run, where even that much would tell of the result before the spend."""
+    """The number of findings. None for a blind run, where it would hint at the result."""
     families: dict[Slug, Count] | None = None
     """How many of the findings fall in each family that the plan claims."""
     unread_inputs: Count | None = None
-    """In how many inputs the arm could not read some file. Scoring version 1 does not say."""
+    """How many inputs had a file that the arm could not read. None under scoring version 1."""
 
     def describe(self) -> str:
         if self.findings is None:
             return f"the results of a blind run on {format_count(self.inputs, 'input')}"
         nouns = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}
-        whole = (
+        summary = (
             f"{format_count(self.findings, nouns[self.form])} on "
             f"{format_count(self.inputs, 'input')}"
         )
         if not self.families:
-            return whole
-        each = (f"{count:,} of {family}" for family, count in sorted(self.families.items()))
-        return f"{whole}, among them {format_list(each, 30)}"
+            return summary
+        by_family = (f"{count:,} of {family}" for family, count in sorted(self.families.items()))
+        return f"{summary}, among them {format_list(by_family, 30)}"
 
 
 class Observation(Record, frozen=True):
@@ -141,23 +141,24 @@ class Observation(Record, frozen=True):
     fingerprint: str | None
     replacements: int
     results: str | None = None
-    """If it comes from a blind run, the digest of the commitments that the run made."""
+    """The digest of the commitments of the blind run that this observation comes from, if any."""
     attempts: int = 0
     discarded: bool = False
-    """True once it has been given up. The row stays, to count the replacements."""
+    """Whether the observation was discarded. Its row stays, to count the replacements."""
 
 
 POPULATIONS = Table("population", Population)
 PLANS = Table("plan", Plan)
 OBSERVATIONS = Table("observation", Observation)
+_DISCARDS = Table("discards", tuple[Discard, ...])
 FILE_LISTS = Table("file list", Sealed)
-"""By population: the paths of each input's files, which reports are checked against."""
+"""The sealed paths of each input's files, by population. Reports are checked against them."""
 IDENTIFIERS = Table("identifiers", Sealed)
-"""By population: its cases' commits, advisories and files."""
+"""The sealed commits, advisories and files of each population's cases."""
 
 
 def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
-    """The row that a user or an event asks for."""
+    """Return the row with this name, or raise `BadInput` with the names that exist."""
     row = state.get(table, name)
     if row is None:
         raise BadInput(
@@ -169,7 +170,7 @@ def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
 
 
 def available_population(state: State, name: str) -> Population:
-    """Nothing leads back to `available`, so this is what makes a population good only once."""
+    # No state leads back to `available`, so this check makes a population good only once.
     population = get_or_refuse(state, POPULATIONS, name)
     if population.state != "available":
         raise Refused(
@@ -181,7 +182,7 @@ def available_population(state: State, name: str) -> Population:
 
 
 def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
-    """A plan that can still be spent. With `digest`, exactly the one that the caller read."""
+    """Return a plan that can still be spent, and refuse if its terms no longer match `digest`."""
     plan = get_or_refuse(state, PLANS, name)
     population = available_population(state, plan.terms.population)
     if population.plan != name:
@@ -211,43 +212,48 @@ def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
 class OnPlan(Scoped, frozen=True):
     plan: Name
 
+    @property
+    def stream(self) -> str:
+        return f"plan/{self.plan}"
+
     def concerns(self, state: State) -> str | None:
         return get_or_refuse(state, PLANS, self.plan).terms.population
 
 
+class ArmEvent(OnPlan, frozen=True):
+    plan_digest: Digest
+    arm: Name
+
+    @property
+    def arm_key(self) -> str:
+        """PLAN/ARM, the key of an arm's run and of its observation."""
+        return f"{self.plan}/{self.arm}"
+
+
 def require_arm(terms: Terms, arm: str) -> None:
     if arm not in terms.arms:
+        hint = " A combined arm is derived from those." if arm in (terms.combined or ()) else ""
         raise BadInput(
             "no_such_arm",
             f'The plan {terms.name} has no arm "{arm}".',
-            f"Use one of: {format_list(terms.arms)}."
-            + " A combined arm is derived from those." * (arm in (terms.combined or ())),
+            f"Use one of: {format_list(terms.arms)}.{hint}",
         )
 
 
 def observations(state: State, terms: Terms) -> dict[str, Observation]:
-    """The sealed observation of each arm that has one."""
     found = {arm: observation_of(state, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
     return {arm: observation for arm, observation in found.items() if observation}
 
 
-def observation_of(state: State, of: str) -> Observation | None:
+def observation_of(state: State, arm_key: str) -> Observation | None:
     """Return the observation of PLAN/ARM, unless there is none or it was discarded."""
-    row = state.get(OBSERVATIONS, of)
+    row = state.get(OBSERVATIONS, arm_key)
     return None if row is None or row.discarded else row
 
 
-class _Discards(Record, frozen=True):
-    each: tuple[Discard, ...]
+def discards_of(state: State, arm_key: str) -> tuple[Discard, ...]:
+    return state.get(_DISCARDS, arm_key) or ()
 
 
-_DISCARDS = Table("discards", _Discards)
-
-
-def discards_of(state: State, of: str) -> tuple[Discard, ...]:
-    """`of` is PLAN/ARM."""
-    return found.each if (found := state.get(_DISCARDS, of)) else ()
-
-
-def note_discard(state: State, of: str, discard: Discard) -> None:
-    state.put(_DISCARDS, of, _Discards((*discards_of(state, of), discard)))
+def note_discard(state: State, arm_key: str, discard: Discard) -> None:
+    state.put(_DISCARDS, arm_key, (*discards_of(state, arm_key), discard))

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Literal
 
 from heldout.custody.model import POPULATIONS, Plan
+from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.terms import Compare, Terms
 from heldout.custody.plans.tries import Tries, is_same_build, list_tried_plans
@@ -34,7 +35,9 @@ class Earlier(Result, frozen=True):
         what = "This build" if self.same_build else f"Version {self.version} of {self.arm}"
         where = f"{self.plan}, on {self.population}"
         if self.decisions:
-            said = ", ".join(f"{word} on {scope}" for scope, word in self.decisions.items())
+            said = ", ".join(
+                f"{word} on {describe_stratum(scope)}" for scope, word in self.decisions.items()
+            )
             failed = ", and it failed its comparison" if self.passed_comparison is False else ""
             return f"{what} was measured before, in {where}: {said}{failed}."
         if self.state == "spent":

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.plans.gates import lacks_units, place_of
+from heldout.custody.plans.gates import describe_stratum, lacks_units
 from heldout.custody.plans.metrics import METRICS, Definition, Metric
 from heldout.custody.plans.terms import Compare, Rung, Terms
 from heldout.custody.populations.census import Unit
@@ -65,7 +65,7 @@ class Paired(Result, frozen=True):
     rung: Rung | UnsetType = UNSET
 
     def place(self) -> str:
-        return place_of(self.scope, self.slice, self.of_class, self.rung or None)
+        return describe_stratum(self.scope, self.slice, self.of_class, self.rung or None)
 
     @property
     def cases(self) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator
 from decimal import Decimal
 
 from heldout.custody.plans.decisions import Fault
+from heldout.custody.plans.gates import describe_stratum, format_stratum_id
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import format_list
 from heldout.ledger.encoding import LONGEST_TEXT
@@ -26,7 +27,7 @@ def result_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[F
     """Those that follow from the release alone, and so never change."""
     for scope, own in score.arms[arm].scopes.items():
         if own.decision == "NO-GO" and scope in scopes:
-            yield Fault(f"gates {scope}", "no_go", f"{arm} is NO-GO on {scope}.")
+            yield Fault(f"gates {scope}", "no_go", f"{arm} is NO-GO on {describe_stratum(scope)}.")
     yield from comparison_faults(score.comparison, arm, scopes)
 
 
@@ -60,7 +61,8 @@ def describe_failure(comparison: Comparison, test: Paired) -> Fault:
         reason, wanted = "not_better", f"The plan asks for {_in_points(test.better_by)} better."
     else:
         reason, wanted = "not_non_inferior", f"The plan allows {_in_points(comparison.margin)}."
-    return Fault(f"comparison {test.place()}", reason, f"{message} {wanted}")
+    stratum = format_stratum_id(test.scope, test.slice, test.of_class, test.rung or None)
+    return Fault(f"comparison {stratum}", reason, f"{message} {wanted}")
 
 
 def _in_points(share: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout.custody.plans.decisions import Fault
-from heldout.custody.plans.gates import lacks_units
+from heldout.custody.plans.gates import describe_stratum, lacks_units
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.custody.populations.spend import count_links
 from heldout.errors import Invalid, format_list
@@ -76,7 +76,7 @@ def _find_faults(
                 units, rate = (figures.units or {})[metric], figures.metrics[metric]
                 if not gate.passed and units.count >= FEWEST_UNITS:
                     message = (
-                        f"Its GO on {scope} {cause}. Over its "
+                        f"Its GO on {describe_stratum(scope)} {cause}. Over its "
                         f"{units.describe()}, {metric} lies between {rate.low} and {rate.high}, "
                         f"which does not show {gate.side.replace('_', ' ')} {gate.bound}."
                     )

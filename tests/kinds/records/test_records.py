@@ -293,14 +293,14 @@ def test_abstention_calibration_and_risk_against_coverage():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"top": "[minimum]\ncases = 201"}, "all has 200 cases"),
-        ({"top": "[minimum]\nper_class = 101"}, "class ham, has 100"),
-        ({"top": "[minimum]\nper_slice = 51"}, "slice short, has 50"),
-        ({"top": 'blocking_slices = ["shrot"]'}, "slice shrot needs"),
-        ({"gates": "[gates.classes.Eggs]\nrecall = { at_least = 0.5 }"}, "class eggs needs"),
+        ({"top": "[minimum]\ncases = 201"}, "The whole set has 200 cases"),
+        ({"top": "[minimum]\nper_class = 101"}, "Class ham has 100"),
+        ({"top": "[minimum]\nper_slice = 51"}, "Slice short has 50"),
+        ({"top": 'blocking_slices = ["shrot"]'}, "Slice shrot needs"),
+        ({"gates": "[gates.classes.Eggs]\nrecall = { at_least = 0.5 }"}, "Class eggs needs"),
         (
             {"gates": "accuracy = { at_least = 0.9 }\nrecall = { at_least = 0.97 }"},
-            "class ham needs",
+            "Class ham needs",
         ),
     ],
 )
@@ -382,7 +382,7 @@ def test_copies_of_a_record_count_once(team):
     frozen = team.reviewed("freeze", "pop", lines("r.jsonl", rows), RECORDS, *kept)
     assert "pilot, with 2 distinct records" in frozen["cautions"][0]
     refusal = team.refused("insufficient", "plan", plan("[minimum]\ncases = 200"))
-    assert "all has 2 cases" in refusal["message"]
+    assert "The whole set has 2 cases" in refusal["message"]
 
 
 def test_a_field_is_never_a_formula_an_id_or_a_row_number(team):
@@ -411,6 +411,7 @@ def test_a_blocking_slice_is_judged_though_it_lacks_the_gated_class(team):
     team.ok("spend", "p")
     faults = team.cli("decide", "p", "--json").json["faults"]
     assert [fault["check"] for fault in faults] == ["gates all", "comparison all, slice vip"]
+    assert faults[0]["message"] == "new is NO-GO on the whole set."
 
 
 def test_the_probability_of_minus_one_is_not_that_of_one():

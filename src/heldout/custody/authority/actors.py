@@ -14,17 +14,17 @@ GrantState = Literal["active", "suspended", "revoked", "replaced", "void"]
 
 class Key(Record, frozen=True):
     id: int
-    """The position of the event that brought it in."""
+    """The position of the event that added this key to the ledger."""
     key: str
     vouched_by: int | None = None
-    """The key whose signature alone brought it in, with no review."""
+    """The id of the key whose signature alone added this key, with no review."""
     compromised_from: int | None = None
 
 
 class Actor(Record, frozen=True):
     name: str
     keys: tuple[Key, ...]
-    """Oldest first. All but the last are retired."""
+    """The actor's keys, oldest first. All but the last are retired."""
     grants: tuple[int, ...] = ()
 
     @property
@@ -32,18 +32,17 @@ class Actor(Record, frozen=True):
         return None if self.keys[-1].compromised_from else self.keys[-1]
 
     def key_at(self, position: int) -> Key:
-        """The key that signed for this actor there."""
         return next((key for key in reversed(self.keys) if key.id < position), self.keys[0])
 
 
 class Grant(Record, frozen=True):
     id: int
-    """The position of the event that made it."""
+    """The position of the event that made this grant."""
     actor: str
     role: Role
     state: GrantState
     populations: tuple[str, ...] = ()
-    """Empty for the whole ledger."""
+    """The populations that the grant is limited to. Empty if it covers the whole ledger."""
     since: str | None = None
     until: str | None = None
     parent: int | None = None
@@ -64,7 +63,6 @@ KEY_HOLDERS = Table("key", str)
 
 
 def lineage(state: State, grant: int | None) -> Iterator[Grant]:
-    """A grant, and those that it was delegated from."""
     while grant is not None:
         row = state.existing(GRANTS, str(grant))
         yield row
@@ -72,12 +70,12 @@ def lineage(state: State, grant: int | None) -> Iterator[Grant]:
 
 
 def stands(state: State, grant: int | None) -> bool:
-    """A delegation ends with its parent."""
+    """Return whether a grant, and every grant that it was delegated from, is active."""
     return all(row.state == "active" for row in lineage(state, grant))
 
 
 def principals(state: State, actor: str, grant: int | None) -> set[str]:
-    """A delegate acts for whoever delegated, so the two never count as two people."""
+    """Return an actor and all who delegated the grant to them. They count as one person."""
     return {actor, *(row.actor for row in lineage(state, grant))}
 
 
@@ -86,18 +84,18 @@ def people_behind(state: State, position: int) -> set[str]:
     return principals(state, grounds.actor, grounds.grant)
 
 
-def by_different_people(state: State, positions: Iterable[int], besides: Set[str]) -> list[int]:
-    """One person counts once, however many keys act for them."""
-    people, kept = {*besides}, []
+def by_different_people(state: State, positions: Iterable[int], excluded: Set[str]) -> list[int]:
+    """Return the positions of these events, less each that a person already counted is behind."""
+    people, kept = {*excluded}, []
     for position in positions:
-        if people.isdisjoint(others := people_behind(state, position)):
+        if people.isdisjoint(signers := people_behind(state, position)):
             kept.append(position)
-            people |= others
+            people |= signers
     return kept
 
 
 def still_counts(state: State, position: int) -> bool:
-    """Whether the grant and the key behind a proposal or an approval are good to this day."""
+    """Return whether the grant and the key behind a proposal or an approval are still valid."""
     grounds = grounds_of(state, position)
     stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
     return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
@@ -106,13 +104,13 @@ def still_counts(state: State, position: int) -> bool:
 def grant_for(
     state: State, actor: str, roles: tuple[Role, ...], population: str | None, time: str | None
 ) -> Grant | None:
-    """The one answer to "may this actor do this here?". With no time, any time will do.
+    """Return the grant that gives an actor one of these roles for a population, if there is one.
 
-    Of several grants, the newest that is not a delegation is the one used.
+    With no `time`, any time will do. The newest grant that is not a delegation is preferred.
     """
     best = None
-    for number in state.existing(ACTORS, actor).grants:
-        grant = state.existing(GRANTS, str(number))
+    for grant_id in state.existing(ACTORS, actor).grants:
+        grant = state.existing(GRANTS, str(grant_id))
         if (
             grant.role in roles
             and grant.covers(population)
@@ -135,17 +133,18 @@ def holders(
     ]
 
 
-def require_role(step: Step, roles: tuple[Role, ...], population: str | None, to: str) -> Grant:
+def require_role(
+    step: Step, roles: tuple[Role, ...], population: str | None, purpose: str
+) -> Grant:
     grant = grant_for(step.state, step.actor, roles, population, step.time)
     if grant is None:
         where = f"for {population}" if population else "for the whole ledger"
-        able = format_list(
-            actor.name for actor in holders(step.state, roles, population, step.time)
-        )
+        able = holders(step.state, roles, population, step.time)
         raise Refused(
             "role_missing",
-            f"To {to} takes a grant as {' or '.join(roles)} {where}, "
+            f"To {purpose} takes a grant as {' or '.join(roles)} {where}, "
             f"and {step.actor} has none that holds at {step.time}.",
-            f"Use the key of: {able}. `heldout role list` shows the grants.",
+            f"Use the key of: {format_list(actor.name for actor in able)}. "
+            "`heldout role list` shows the grants.",
         )
     return grant

@@ -1,4 +1,4 @@
-"""Which signatures an event rests on that were made with a compromised key."""
+"""Finds the signatures by compromised keys that an event depends on."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ class Doubt(Record, frozen=True):
 
 
 def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
-    """The doubtful signatures among these events, and among all that they rest on."""
+    """Return the signatures by compromised keys on these events and on all that they depend on."""
     actors = state.all(ACTORS)
     if not any(key.compromised_from for actor in actors.values() for key in actor.keys):
         return []
@@ -33,10 +33,11 @@ def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
         # The ledger's id pins the first commit, whoever signed it.
         if key.compromised_from and position >= key.compromised_from and grounds.commit > 1:
             found.append(Doubt(position, grounds.actor, key.compromised_from))
-        behind = [*grounds.by, *grounds.on, min(key.id, grounds.commit)]
+        sources = [*grounds.by, *grounds.on, min(key.id, grounds.commit)]
         for grant in lineage(state, grounds.grant):
-            behind += [grant.id, *[at for at in grant.resumed_at if at < position][-1:]]
-        fresh = set(behind) - seen
+            resumptions = [resumed for resumed in grant.resumed_at if resumed < position]
+            sources += [grant.id, *resumptions[-1:]]
+        fresh = set(sources) - seen
         seen |= fresh
         queue += fresh
-    return sorted(found, key=lambda doubt: doubt.position)
+    return sorted(found, key=lambda signature: signature.position)

@@ -1,4 +1,4 @@
-"""A ledger starts with a custodian and someone else to review, unless its founder works alone."""
+"""The event that creates a ledger, with a custodian and a reviewer or else a lone founder."""
 
 from heldout.custody.authority.actors import Role
 from heldout.custody.authority.grants import RoleGranted
@@ -17,16 +17,14 @@ class Founder(Record, frozen=True):
 
 
 class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
-    """The first event. Its digest is the ledger's id, so the id pins the first keys too."""
+    """A ledger's first event. Its digest is the ledger's id, so the id pins the first keys too."""
+
+    stream = "ledger"
 
     nonce: Digest
     actors: tuple[Founder, ...]
     home: Home
     solo: bool = False
-
-    @property
-    def stream(self) -> str:
-        return "ledger"
 
     def permit(self, step: Step) -> None:
         if step.position != 1:
@@ -48,11 +46,11 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
             )
         step.state.put(HOMES, "now", self.home)
         step.state.put(POLICY, "current", Policy({}, False, self.solo, step.position))
-        for row in self.actors:
-            for number, role in enumerate(row.roles):
-                key = None if number else row.key
-                step.then(RoleGranted(row.name, role=role, reason="a first grant", key=key))
+        for founder in self.actors:
+            for index, role in enumerate(founder.roles):
+                key = founder.key if index == 0 else None
+                step.then(RoleGranted(founder.name, role=role, reason="a first grant", key=key))
         return "open"
 
     def describe(self) -> str:
-        return "create the ledger" + ", to work alone" * self.solo
+        return "create the ledger, to work alone" if self.solo else "create the ledger"

@@ -28,7 +28,7 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
     role: Role
     reason: Text
     key: PublicKey | None = None
-    """Of an actor who is new."""
+    """The public key of an actor who is new to the ledger."""
     populations: tuple[Name, ...] = ()
     since: Time | None = None
     until: Time | None = None
@@ -37,7 +37,7 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
         if bool(self.key) == bool(step.state.get(ACTORS, self.actor)):
             raise Refused(
                 "actor_exists" if self.key else "key_needed",
-                f"{self.actor} already has a key." if self.key else f"{self.actor} is new here.",
+                f"{self.actor} already has a key." if self.key else f"{self.actor} has no key yet.",
                 "Give a public key for a new actor, and none for one who has a key.",
             )
         if self.since and self.until and self.until <= self.since:
@@ -52,12 +52,10 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
         return "active"
 
     def _terms(self) -> str:
-        return (
-            f"{self.actor} a {self.role}"
-            + f" for {format_list(self.populations, 100)}" * bool(self.populations)
-            + f" from {self.since}" * bool(self.since)
-            + f" until {self.until}" * bool(self.until)
-        )
+        populations = f" for {format_list(self.populations, 100)}" if self.populations else ""
+        since = f" from {self.since}" if self.since else ""
+        until = f" until {self.until}" if self.until else ""
+        return f"{self.actor} a {self.role}{populations}{since}{until}"
 
 
 class RoleGranted(_NewGrant, ReviewedEvent, frozen=True, kw_only=True, tag="role.granted/1"):
@@ -69,13 +67,13 @@ class RoleGranted(_NewGrant, ReviewedEvent, frozen=True, kw_only=True, tag="role
         return self.key
 
     def apply(self, step: Step) -> str:
-        word = self._add(step)
+        stream_state = self._add(step)
         if self.replaces is not None:
             _change(step, self.actor, self.replaces, ("active", "suspended"), "replaced")
-        return word
+        return stream_state
 
     def describe(self) -> str:
-        instead = f", in place of grant {self.replaces}" * (self.replaces is not None)
+        instead = "" if self.replaces is None else f", in place of grant {self.replaces}"
         return f"make {self._terms()}{instead} ({self.reason})"
 
 
@@ -109,8 +107,8 @@ class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"
             and (self.since or "") >= (parent.since or "")
             and (parent.until is None or (self.until or "~") <= parent.until)
         )
-        own = self.role, set(self.populations), self.until
-        return within and own != (parent.role, set(parent.populations), parent.until)
+        reach = self.role, set(self.populations), self.until
+        return within and reach != (parent.role, set(parent.populations), parent.until)
 
     def describe(self) -> str:
         return f"make {self._terms()}, under grant {self.parent} ({self.reason})"
@@ -126,7 +124,7 @@ class _GrantChanged(OnActor, ReviewedEvent, frozen=True):
     reason: Text
 
     def rests_on(self) -> tuple[str, ...]:
-        """None, or a holder could make their revocation stale by rotating their key."""
+        # Otherwise a holder could make their revocation stale by rotating their key.
         return ()
 
     def apply(self, step: Step) -> str:
@@ -152,30 +150,28 @@ class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
     verb, before, becomes = "revoke", ("active", "suspended"), "revoked"
 
     def permit(self, step: Step) -> None:
-        """Whoever delegated without a review can take it back without one."""
+        # Whoever delegated a grant without a review can revoke it without one.
         if not is_delegator(step.state, step.actor, self.grant):
             super().permit(step)
 
 
 def is_delegator(state: State, actor: str, grant: int) -> bool:
-    return any(
-        row.actor == actor
-        for row in lineage(state, get_or_refuse(state, GRANTS, str(grant)).parent)
-    )
+    parent = get_or_refuse(state, GRANTS, str(grant)).parent
+    return any(ancestor.actor == actor for ancestor in lineage(state, parent))
 
 
 def _change(
-    step: Step, actor: str, number: int, before: tuple[GrantState, ...], becomes: GrantState
+    step: Step, actor: str, grant_id: int, before: tuple[GrantState, ...], becomes: GrantState
 ) -> None:
-    grant = get_or_refuse(step.state, GRANTS, str(number))
+    grant = get_or_refuse(step.state, GRANTS, str(grant_id))
     if grant.actor != actor or grant.state not in before:
         raise Refused(
             "wrong_grant",
-            f"Grant {number}, of {grant.actor}, is {grant.state}. "
+            f"Grant {grant_id}, of {grant.actor}, is {grant.state}. "
             f"This needs one of {actor}'s that is {' or '.join(before)}.",
             "`heldout role list` shows the grants.",
         )
-    resumed_at = grant.resumed_at + (step.position,) * (becomes == "active")
+    resumed_at = (*grant.resumed_at, step.position) if becomes == "active" else grant.resumed_at
     changed = replace(grant, state=becomes, changed_at=step.position, resumed_at=resumed_at)
-    step.state.put(GRANTS, str(number), changed)
+    step.state.put(GRANTS, str(grant_id), changed)
     require_working(step.state)

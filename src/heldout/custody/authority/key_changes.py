@@ -1,4 +1,7 @@
-"""No key serves two actors. A retired key still verifies its past, and signs nothing new."""
+"""Rules for adding, rotating and replacing actors' keys, and for declaring one compromised.
+
+No key serves two actors. A retired key still verifies its past, and signs nothing new.
+"""
 
 from msgspec.structs import replace
 
@@ -22,7 +25,7 @@ def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None
             f"The key for {name} is, or was, the key of {holder}.",
             "Each actor needs a new key of their own: `heldout keygen NAME`.",
         )
-    # Or a thief could take their own replacement out of a waiting proposal.
+    # Otherwise a thief could take their own replacement out of a waiting proposal.
     if vouched_by and step.state.get(PROPOSED_KEYS, key):
         raise Refused(
             "key_proposed",
@@ -44,7 +47,9 @@ def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None
 def signing_key(step: Step) -> int:
     key = step.state.existing(ACTORS, step.actor).key_at(step.start + 1)
     if key.compromised_from:
-        raise Refused("key_retired", "A compromised key brings in nothing.", "Have it replaced.")
+        raise Refused(
+            "key_retired", "A compromised key cannot add keys or grants.", "Have it replaced."
+        )
     return key.id
 
 
@@ -56,14 +61,14 @@ class OnActor(Event, frozen=True):
         return f"actor/{self.actor}"
 
     def barred(self, state: State) -> set[str]:
-        """The actor, and whoever delegated to them and so may hold their key."""
+        """Return the actor, and whoever delegated to them and so may hold their key."""
         actor = state.get(ACTORS, self.actor)
         grants = actor.grants if actor else ()
         return {self.actor}.union(*(principals(state, self.actor, grant) for grant in grants))
 
 
 class KeyRotated(OnActor, frozen=True, tag="key.rotated/1"):
-    """An actor's own change of key, signed with the old one."""
+    """An actor's change of their own key, signed with the old key."""
 
     key: PublicKey
 
@@ -84,7 +89,7 @@ class _ByOthers(OnActor, ReviewedEvent, frozen=True):
     rests_on_producer = False
 
     def rests_on(self) -> tuple[str, ...]:
-        """None, or a thief could make it stale by rotating the key."""
+        # Otherwise a thief could make the proposal stale by rotating the key.
         return ()
 
 
@@ -107,7 +112,7 @@ class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
 
 
 class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
-    """Someone else may have held the actor's key at `position`, and each of their keys since."""
+    """A declaration that someone else may have held an actor's keys from `position` on."""
 
     position: Count
     reason: Text
@@ -118,7 +123,7 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
         return self.replacement
 
     def permit(self, step: Step) -> None:
-        """Giving up one's key from now on needs no review. Undoing its past costs others too."""
+        # Giving up one's key from now on needs no review. Undoing its past costs others too.
         if self.replacement or self.position != step.position:
             Event.permit(self, step)
         _require_own(step, self.actor)
@@ -133,14 +138,14 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
             )
         first = actor.key_at(self.position).id
         later = [key.id for key in actor.keys if key.id > first and not self.only_that_key]
-        _condemn(step, {first: self.position} | {number: number for number in later})
+        _condemn(step, {first: self.position} | {key_id: key_id for key_id in later})
         if self.replacement:
             add_key(step, self.actor, self.replacement)
         require_working(step.state)
         return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
 
     def describe(self) -> str:
-        instead = f", and replace it with {self.replacement}" * bool(self.replacement)
+        instead = f", and replace it with {self.replacement}" if self.replacement else ""
         what = f"declare the key of {self.actor} compromised from event {self.position}"
         return f"{what}{instead} ({self.reason})"
 
@@ -158,22 +163,20 @@ def _require_own(step: Step, actor: str) -> None:
         )
 
 
-def _condemn(step: Step, doubted: dict[int, int]) -> None:
-    """End each key from a position, and all that its later signatures alone brought in."""
+def _condemn(step: Step, since: dict[int, int]) -> None:
+    """Mark keys as compromised, and void the keys and grants that they alone added afterwards."""
     actors = step.state.all(ACTORS).values()
     for key in sorted((key for actor in actors for key in actor.keys), key=lambda key: key.id):
-        if key.vouched_by in doubted and key.id >= doubted[key.vouched_by]:
-            doubted[key.id] = key.id
+        if key.vouched_by in since and key.id >= since[key.vouched_by]:
+            since[key.id] = key.id
     for actor in actors:
         keys = tuple(
-            replace(
-                key, compromised_from=min(doubted[key.id], key.compromised_from or step.position)
-            )
-            if key.id in doubted
+            replace(key, compromised_from=min(since[key.id], key.compromised_from or step.position))
+            if key.id in since
             else key
             for key in actor.keys
         )
         step.state.put(ACTORS, actor.name, replace(actor, keys=keys))
     for name, grant in step.state.all(GRANTS).items():
-        if grant.vouched_by in doubted and grant.id >= doubted[grant.vouched_by]:
+        if grant.vouched_by in since and grant.id >= since[grant.vouched_by]:
             step.state.put(GRANTS, name, replace(grant, state="void", changed_at=step.position))

@@ -7,10 +7,7 @@ from heldout.ledger.state import State
 
 PieceKind = Literal["candidates", "reviews", "opinion"]
 _OfAPopulation = Literal["names", "manifest", "files", "labels", "identifiers", "dispute"]
-
-
 PartKind = _OfAPopulation | Literal["observation", "raw", "result"] | PieceKind
-
 
 READERS: dict[PartKind, tuple[Role, ...]] = {
     "names": ("custodian", "reviewer", "runner"),
@@ -28,21 +25,20 @@ READERS: dict[PartKind, tuple[Role, ...]] = {
 
 class SealedPart(NamedTuple):
     kind: PartKind
-    of: str
-    """A population's name, PLAN/ARM, or CURATION/ACTOR."""
+    owner: str
+    """What the sealed part belongs to: a population's name, PLAN/ARM, or CURATION/ACTOR."""
     population: str | None
 
     @property
     def subject(self) -> str:
-        return f"{self.kind}/{self.of}"
+        return f"{self.kind}/{self.owner}"
 
     def readers(self, state: State, time: str | None) -> dict[int, str]:
-        """The keys, by id, of those who may read it."""
         return self._keys(state, READERS[self.kind], time)
 
     @property
     def keeping_roles(self) -> tuple[Role, ...]:
-        """The roles that may hold a copy and pass it on. A reviewer may keep a spare manifest."""
+        """The roles that may hold and pass on a copy of this part. Reviewers may keep manifests."""
         spare: tuple[Role, ...] = ("reviewer",) if self.kind == "manifest" else ()
         return (*READERS[self.kind], *spare)
 
@@ -50,7 +46,7 @@ class SealedPart(NamedTuple):
         return self._keys(state, self.keeping_roles, time)
 
     def first_readers(self, state: State, time: str | None) -> dict[int, str]:
-        """The keys to seal it to. One lost key must not lose a population's manifest."""
+        """Return the keys to seal a new part to, with a spare in case one key is lost."""
         readers = self.readers(state, time)
         return readers if len(readers) > 1 else self.keepers(state, time)
 

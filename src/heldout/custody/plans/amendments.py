@@ -1,4 +1,4 @@
-"""After a failure that repeats, a plan may be amended once. What it claims stays fixed.
+"""Rules for amending a plan once, after a failure that repeats. What it claims stays fixed.
 
 Nobody has seen any output of a blind run in the sandbox, so a change to how the arm is launched
 cannot be fitted to the held-out cases.
@@ -35,13 +35,9 @@ _OF_THE_LAUNCH = (
 
 class PlanAmended(OnPlan, ReviewedEvent, frozen=True, tag="plan.amended/1"):
     plan_digest: Digest
-    """The digest of the terms that it amends."""
+    """The digest of the plan's terms before this amendment."""
     terms: Terms
     reason: Text
-
-    @property
-    def stream(self) -> str:
-        return f"plan/{self.plan}"
 
     def apply(self, step: Step) -> str:
         plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
@@ -101,10 +97,12 @@ def _require_cause(state: State, terms: Terms) -> None:
 
 def _require_allowed(state: State, old: Terms, new: Terms) -> None:
     # An arm whose results are collected would never run the new command.
-    able = new.arms.keys() - observations(state, old).keys() if _is_unseen(state, old) else ()
+    uncollected = (
+        new.arms.keys() - observations(state, old).keys() if _is_unseen(state, old) else ()
+    )
     arms = {
         name: _relaunched(arm, new.arms[name])
-        if name in able and may_be_amended_for(state, old, name)
+        if name in uncollected and may_be_amended_for(state, old, name)
         else arm
         for name, arm in old.arms.items()
     }
@@ -124,19 +122,18 @@ def _require_allowed(state: State, old: Terms, new: Terms) -> None:
 
 
 def _is_unseen(state: State, terms: Terms) -> bool:
-    """Whoever has had the inputs, or an arm's word on them, could fit a command line to them."""
+    """Return whether nobody has had the plan's inputs, or an arm's output, to fit a command to."""
     for name, arm in terms.arms.items():
-        of = f"{terms.name}/{name}"
-        sealed, was_run = state.get(OBSERVATIONS, of), state.get(RUNS, of)
-        is_loose = was_run and arm.command and arm.command.isolation != "sandbox"
-        was_by_hand = any(discard.was_sealed_by_hand for discard in discards_of(state, of))
-        if is_loose or was_by_hand or (sealed and not sealed.results):
+        arm_key = f"{terms.name}/{name}"
+        sealed, was_run = state.get(OBSERVATIONS, arm_key), state.get(RUNS, arm_key)
+        ran_unconfined = was_run and arm.command and arm.command.isolation != "sandbox"
+        was_by_hand = any(discard.was_sealed_by_hand for discard in discards_of(state, arm_key))
+        if ran_unconfined or was_by_hand or (sealed and not sealed.results):
             return False
     return not version_of(state, f"inputs/{terms.name}")
 
 
 def _relaunched(old: Arm, new: Arm) -> Arm:
-    """Return the old arm with those of the new one's settings that an amendment may change."""
     command = old.command
     if command and new.command:
         command = replace(command, **{key: getattr(new.command, key) for key in _OF_THE_LAUNCH})

@@ -24,7 +24,6 @@ SizeClass = Literal["small", "medium", "large", "huge"]
 
 
 def size_class(size: int) -> SizeClass:
-    """By the bytes of an input's files."""
     limits: dict[SizeClass, int] = {"small": 10**6, "medium": 10**7, "large": 10**8}
     return next((name for name, limit in limits.items() if size < limit), "huge")
 
@@ -50,7 +49,7 @@ class Command(Record, frozen=True):
     budget_exit_codes: tuple[Count, ...] = ()
     insufficient_exit_codes: tuple[Count, ...] = ()
     on_time: dict[SizeClass, Count] | None = None
-    """In milliseconds. A run that takes longer is late, and is not ended for it."""
+    """The milliseconds within which a run is on time, by size of input. A late run is not ended."""
     tools: tuple[Text, ...] = ()
     environment: dict[Variable, Text] | None = None
     pass_environment: tuple[Variable, ...] = ()
@@ -61,9 +60,9 @@ class Combination(Record, frozen=True):
     at_least: Annotated[int, Meta(ge=1, le=1000)]
     version: Text | None = None
     engine: Name | None = None
-    """With it, this is no vote: each finding of the others is a claim that it arbitrates."""
+    """The deterministic arm that arbitrates the other arms' findings, in place of a vote."""
     lines: Count | None = None
-    """How far from a claim the engine's word still counts."""
+    """How many lines from a claimed finding the arbitrating arm's decision still counts."""
 
     def components(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.of, *filter(None, [self.engine])]))
@@ -77,8 +76,6 @@ class Combination(Record, frozen=True):
 
 
 class Figure(Record, frozen=True):
-    """A result on development data."""
-
     scope: Scope
     metric: Metric
     value: Fraction
@@ -86,7 +83,7 @@ class Figure(Record, frozen=True):
 
 
 class Engine(Record, frozen=True):
-    """Declares an arm deterministic. A rule in neither list only suspects."""
+    """A deterministic arm's rules that entail or corroborate a finding. Others only suspect."""
 
     entails: tuple[Text, ...] = ()
     corroborates: tuple[Text, ...] = ()
@@ -104,7 +101,7 @@ class Stage(Record, frozen=True):
 
     gates: Annotated[dict[Metric, Fraction], Meta(min_length=1)]
     files: tuple[Text, ...]
-    """The names, in the arm's identity, of those that it vouches for."""
+    """The names of the arm's files that passing this stage vouches for."""
     after: tuple[Name, ...] = ()
     reversal: bool = False
     gate_units: dict[Metric, Unit] | None = None
@@ -115,23 +112,23 @@ class Arm(Record, frozen=True):
     files: tuple[ArmFile, ...] = ()
     rules: tuple[RuleFamily, ...] = ()
     tool_version: Text | None = None
-    """What the arm's reports state, where that is not the arm's own version."""
+    """The version that the arm's reports state, if that is not the arm's own version."""
     command: Command | None = None
     development: tuple[Figure, ...] = ()
     contracts: tuple[Contract, ...] = ()
-    """With any, its output is evidence and not SARIF."""
+    """The contracts that the arm's evidence follows. An arm with none reports SARIF instead."""
     engine: Engine | None = None
     language_models: dict[Name, LanguageModel] | None = None
     proofs: bool = False
     stages: dict[Name, Stage] | None = None
     within: dict[Text, tuple[Digest, ...]] | None = None
-    """For each folder among its files, the digest of everything in it."""
+    """For each folder among the arm's files, the digest of every file in that folder."""
     locations: Locations | None = None
     accepted_notifications: tuple[Text, ...] = ()
-    """Errors that its SARIF may report without failing the scan, by id or by their first words."""
+    """The errors that the arm's SARIF may report without failing the scan, by id or first words."""
 
     def identity(self) -> tuple[ArmFile, ...]:
-        """Its files, and the four digests of each language model, which may be of no file here."""
+        """Return the files that identify an arm, with each language model's digests as files."""
         return self.files + tuple(
             ArmFile(f"language_models.{name}.{part}", digest)
             for name, model in sorted((self.language_models or {}).items())
@@ -142,17 +139,17 @@ class Arm(Record, frozen=True):
         return self.tool_version or self.version
 
     def stages_in_order(self) -> list[str]:
-        """Each after its prerequisites. One that is in a loop, or after no stage, is left out."""
+        """Return stage names, prerequisites first, less any in a loop or after an unknown stage."""
         stages, order = self.stages or {}, list[str]()
-        while due := [n for n in stages if n not in order and {*stages[n].after} <= {*order}]:
-            order += sorted(due)
+        while ready := [n for n in stages if n not in order and {*stages[n].after} <= {*order}]:
+            order += sorted(ready)
         return order
 
     def contradictions(self) -> Iterator[tuple[str, str]]:
         yield from self._of_evidence()
         stages, names = self.stages or {}, {file.path for file in self.identity()}
         for name in sorted(stages.keys() - {*self.stages_in_order()}):
-            yield f"stages.{name}.after", "it leads to no stage, or round in a loop."
+            yield f"stages.{name}.after", "it names an unknown stage, or forms a loop."
         for name, stage in stages.items():
             if not stage.files:
                 yield "files", "a stage vouches for the arm's files, and it lists none."
@@ -160,16 +157,16 @@ class Arm(Record, frozen=True):
                 yield f"stages.{name}.files", f"the arm has only: {format_list(sorted(names))}."
             if stage.reversal and not self.command:
                 yield f"stages.{name}", "it runs the arm, which has no command."
-        if stages and (bare := names.difference(*(stage.files for stage in stages.values()))):
-            yield "stages", f"none vouches for {format_list(sorted(bare))}."
+        if stages and (uncovered := names.difference(*(stage.files for stage in stages.values()))):
+            yield "stages", f"no stage vouches for {format_list(sorted(uncovered))}."
 
     def _of_evidence(self) -> Iterator[tuple[str, str]]:
         if not self.contracts and (self.language_models or self.proofs):
             yield "contracts", "calls to a language model, and proofs, come only as evidence."
         if len({contract.name for contract in self.contracts}) < len(self.contracts):
-            yield "contracts", "two have one name."
+            yield "contracts", "two contracts have the same name."
         for contract in self.contracts:
-            yield from (("contracts", f"{k}: {why}") for k, why in contract.contradictions())
+            yield from (("contracts", f"{key}: {why}") for key, why in contract.contradictions())
         if self.language_models and not any(contract.residuals for contract in self.contracts):
             yield "language_models", "no contract has a residual question for one to answer."
         if not self.engine:

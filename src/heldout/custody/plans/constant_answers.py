@@ -1,8 +1,8 @@
-"""Gates that an arm would pass by always giving the same answer show nothing."""
+"""Finds gates that an arm would pass by always giving the same answer, and so show nothing."""
 
 from collections.abc import Iterator
 
-from heldout.custody.plans.gates import passes
+from heldout.custody.plans.gates import describe_stratum, passes
 from heldout.custody.plans.metrics import METRICS, Hits, Metric
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
@@ -17,14 +17,15 @@ def require_telling_gates(terms: Terms, census: Census) -> None:
             raise Refused(
                 "constant_passes",
                 f"An arm that {constant.description} would pass every gate "
-                f"of {terms.name} on {scope}.",
+                f"of {terms.name} on {describe_stratum(scope)}.",
                 f"{constant.remedy}. {terms.population} is unspent.",
             )
 
 
 def describe_constants(terms: Terms, census: Census) -> list[str]:
     return [
-        f"An arm that {constant.description} would pass these gates on {scope} too."
+        f"An arm that {constant.description} would pass these gates "
+        f"on {describe_stratum(scope)} too."
         + ("" if constant.can_be_gated else " The population has too few cases to rule that out.")
         for scope, constant in _find_passing(terms, census)
     ]
@@ -32,19 +33,19 @@ def describe_constants(terms: Terms, census: Census) -> list[str]:
 
 def _find_passing(terms: Terms, census: Census) -> Iterator[tuple[str, ConstantAnswer]]:
     for scope in terms.scopes:
-        if own := census.scopes.get(scope):
-            found = terms.kind_rules.find_constant_answers(terms, own)
+        if scope_census := census.scopes.get(scope):
+            found = terms.kind_rules.find_constant_answers(terms, scope_census)
             yield from ((scope, constant) for constant in found)
 
 
 def would_constant_pass(
-    terms: Terms, metric: Metric, bound: str, is_given: bool, share: int, of: int
+    terms: Terms, metric: Metric, bound: str, is_given: bool, share: int, total: int
 ) -> bool:
-    """`is_given` says whether the arm always gives the answer, or never."""
+    """Return whether an arm that always (`is_given`) or never gives an answer passes a gate."""
     definition = METRICS[metric]
     scored: Hits = definition.if_always if is_given else definition.if_never
     if scored == "its_share":
-        return passes(terms.confidence, metric, bound, independent_sample(share, of))
+        return passes(terms.confidence, metric, bound, independent_sample(share, total))
     # Whether a flawless figure passes is for the check of sufficiency to say.
     is_flawless = (scored == "all") == (definition.side == "at_least")
     return is_flawless or definition.limit_of(bound) >= 1

@@ -1,4 +1,4 @@
-"""A family contract: all that a detector's evidence may say. A version never changes."""
+"""Contracts, which say all that a detector's evidence may say. A version of one never changes."""
 
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal
@@ -24,21 +24,21 @@ class Field(Record, frozen=True):
 
 
 class Ruling(Record, frozen=True):
-    """What a decision comes to, and what its packet must have."""
+    """The outcome of one of a contract's decisions, and what an evidence packet needs for it."""
 
     outcome: Conclusion
     parts: tuple[Word, ...] = ()
-    """Each of these."""
+    """The parts that an evidence packet must all have for this decision."""
     constraints: tuple[Word, ...] = ()
-    """Any of these."""
+    """The constraints of which an evidence packet must have at least one for this decision."""
 
 
 class Residual(Record, frozen=True):
     asks: Text
     needs: Annotated[tuple[Word, ...], Meta(min_length=1)]
-    """The transitions that must be there, and complete, before it may be asked."""
+    """The transitions that must be present and complete before the question may be asked."""
     answers: Annotated[dict[Word, Word], Meta(min_length=2)]
-    """Each with the decision that it leads to."""
+    """The possible answers to the question, each with the decision that it leads to."""
 
 
 class Contract(Record, frozen=True):
@@ -56,14 +56,13 @@ class Contract(Record, frozen=True):
     residuals: dict[Word, Residual] | None = None
 
     def rule(self, decision: str) -> str:
-        """What its findings are called, as a SARIF rule's are by its id."""
         return f"{self.name}/{decision}"
 
     def contradictions(self) -> Iterator[tuple[str, str]]:
-        """Each with the key to look at."""
+        """Yield each inconsistency in the contract, as the key to look at and the reason."""
         outcomes = {ruling.outcome for ruling in self.decisions.values()}
         if not outcomes >= {"violated", "indeterminate"} or not self.reasons:
-            yield "decisions", "it needs one that is violated, one indeterminate, and a reason."
+            yield "decisions", "a contract needs a violated one, an indeterminate one and a reason."
         if "required" not in self.transitions.values():
             yield "transitions", "none is required, so an empty packet could be satisfied."
         for name, field in (self.fields or {}).items():

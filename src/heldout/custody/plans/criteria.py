@@ -1,4 +1,4 @@
-"""What must be shown before anything ships, and what reviewers say of it."""
+"""The evidence policy: the criteria to meet before anything ships, and reviews of each."""
 
 from typing import Annotated, Literal
 
@@ -22,7 +22,7 @@ from heldout.ledger.state import State, Table
 class Need(Record, frozen=True):
     kind: Literal["junit", "file"]
     digest: Digest | None = None
-    """Where the policy itself pins a file."""
+    """The digest that the evidence file must have, if the policy pins one."""
 
 
 class Criterion(Record, frozen=True):
@@ -47,7 +47,7 @@ class EvidencePolicy(Record, frozen=True):
 
 
 class Word(Record, frozen=True):
-    """What one reviewer last said of one criterion, for one plan."""
+    """One reviewer's latest approval or refusal of one criterion, for one plan."""
 
     position: int
     actor: str
@@ -77,25 +77,26 @@ def policy_position(state: State) -> tuple[int, ...]:
 
 
 def words_on(state: State, plan: str, criterion: str) -> list[Word]:
-    """Those whose grant and key are still good. A new policy voids approvals, not refusals."""
+    """Return the reviews of a criterion whose reviewer's grant and key are still valid."""
     policy = evidence_policy(state)
-    words = state.get(_WORDS, f"{plan}/{criterion}") or ()
+    reviews = state.get(_WORDS, f"{plan}/{criterion}") or ()
+    # A new policy voids approvals, but not refusals.
     return [
-        w
-        for w in words
+        review
+        for review in reviews
         if policy
-        and (w.policy == policy.digest() or not w.holds)
-        and still_counts(state, w.position)
+        and (review.policy == policy.digest() or not review.holds)
+        and still_counts(state, review.position)
     ]
 
 
 def refused_criteria(state: State, plan: str) -> list[str]:
     names = policy.criteria if (policy := evidence_policy(state)) else ()
-    return [name for name in names if not all(w.holds for w in words_on(state, plan, name))]
+    return [name for name in names if not all(r.holds for r in words_on(state, plan, name))]
 
 
-def people_in(state: State, words: list[Word]) -> int:
-    return len(by_different_people(state, (word.position for word in words), set()))
+def people_in(state: State, reviews: list[Word]) -> int:
+    return len(by_different_people(state, (review.position for review in reviews), set()))
 
 
 def queries_on(state: State, plan: str, criterion: str) -> tuple[Query, ...]:
@@ -103,19 +104,16 @@ def queries_on(state: State, plan: str, criterion: str) -> tuple[Query, ...]:
 
 
 def is_under_review(state: State, plan: str, criterion: str) -> bool:
-    """A judge's query stands until a reviewer has spoken since."""
-    spoken = max((word.position for word in words_on(state, plan, criterion)), default=0)
-    return any(query.position > spoken for query in queries_on(state, plan, criterion))
+    """Return whether the judge has queried a criterion since a reviewer last ruled on it."""
+    latest = max((review.position for review in words_on(state, plan, criterion)), default=0)
+    return any(query.position > latest for query in queries_on(state, plan, criterion))
 
 
 class EvidencePolicySet(ReviewedEvent, frozen=True, tag="evidence.policy_set/1"):
+    stream = "evidence"
     proposed_by = ("custodian", "reviewer")
 
     policy: EvidencePolicy
-
-    @property
-    def stream(self) -> str:
-        return "evidence"
 
     def apply(self, step: Step) -> str:
         step.state.put(_POLICY, "current", (step.position, self.policy))
@@ -163,9 +161,10 @@ class CriterionReviewed(_OnCriterion, frozen=True, tag="criterion.reviewed/1"):
                 "Ask another reviewer.",
             )
         require_no_conflict(state, self.conflicts)
-        key, word = f"{self.plan}/{self.criterion}", (self.holds, self.until, policy.digest())
-        others = (w for w in state.get(_WORDS, key) or () if w.actor != step.actor)
-        state.put(_WORDS, key, (*others, Word(step.position, step.actor, step.time, *word)))
+        key = f"{self.plan}/{self.criterion}"
+        others = (other for other in state.get(_WORDS, key) or () if other.actor != step.actor)
+        review = Word(step.position, step.actor, step.time, self.holds, self.until, policy.digest())
+        state.put(_WORDS, key, (*others, review))
         return "reviewed"
 
     def describe(self) -> str:

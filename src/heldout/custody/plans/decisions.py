@@ -1,4 +1,7 @@
-"""PROMOTE needs every check to have passed, and never upgrades an earlier gate's verdict."""
+"""The event that records a release decision: PROMOTE, HOLD or ROLLBACK.
+
+PROMOTE needs every check to have passed, and never upgrades the verdict of an upstream gate.
+"""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -32,19 +35,16 @@ class Fault(Record, frozen=True):
 
 class Opinion(Record, frozen=True):
     relevant: bool | None
-    """None if the judge gave no usable answer."""
+    """Whether the judge found the evidence relevant. None if it gave no usable answer."""
     reason: Text
 
 
 class Shown(Record, frozen=True):
-    """A piece of evidence that passed screening."""
-
     criterion: Name
     name: Name
     digest: Digest
     opinion: Opinion | None = None
     until: Time | None = None
-    """When it expires."""
 
 
 class Decided(Record, frozen=True):
@@ -60,17 +60,19 @@ class Decided(Record, frozen=True):
 
 
 DECISIONS = Table("decision", Decided)
-"""The latest on each plan, and under PLAN/ARM the latest on each of its arms."""
+"""The latest release decision on each plan, and under PLAN/ARM on each of its arms."""
 
 
 def upstream_of(state: State, plan: str, stated: Verdict | None) -> Verdict | None:
-    """An earlier gate's verdict stands until another is stated. Silence does not lift it."""
+    """Return the stated verdict of an upstream gate, or else the last that was stated."""
     last = state.get(DECISIONS, plan)
     return stated or (last.upstream if last else None)
 
 
 def verdict_of(upstream: Verdict | None, faults: tuple[Fault, ...]) -> Verdict:
-    return upstream if upstream in ("HOLD", "ROLLBACK") else "HOLD" if faults else "PROMOTE"
+    if upstream in ("HOLD", "ROLLBACK"):
+        return upstream
+    return "HOLD" if faults else "PROMOTE"
 
 
 class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
@@ -82,9 +84,9 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
     policy: Digest | None = None
     upstream: Verdict | None = None
     arm: Name | None = None
-    """The arm that it is about, in a plan with no comparison."""
+    """The arm that the decision is about, in a plan with no comparison."""
     scopes: tuple[Scope, ...] = ()
-    """The claimed scopes that it is about, if not all of them."""
+    """The claimed scopes that the decision is about. Empty for all of them."""
 
     @property
     def stream(self) -> str:
@@ -98,43 +100,52 @@ class PlanDecided(OnPlan, DirectEvent, frozen=True, tag="plan.decided/1"):
         if self.decision != verdict_of(upstream, self.faults) or not is_claimed:
             raise Refused(
                 "wrong_decision",
-                "That does not follow from its checks, its upstream verdict and its plan.",
+                "The decision does not follow from its checks, its upstream verdict and its plan.",
                 "Run `heldout decide`.",
             )
         if self.decision == "PROMOTE":
             is_current = self.policy == (policy.digest() if policy else None)
-            lacking = [*self._lacking(step.state, policy)] if policy else []
-            if plan.state != "released" or not is_current or lacking:
+            unmet = [*self._lacking(step.state, policy)] if policy else []
+            if plan.state != "released" or not is_current or unmet:
                 raise Refused(
                     "not_promotable",
-                    f"{self.plan} is not released, or lacks evidence: {format_list(lacking)}.",
+                    f"{self.plan} is not released, or lacks evidence: {format_list(unmet)}.",
                     "Run `heldout decide`.",
                 )
             names = policy.criteria if policy else ()
-            words = (w.position for name in names for w in words_on(step.state, self.plan, name))
-            step.relies_on = (*policy_position(step.state), *words)
-        facts = self.faults, upstream, arm, step.time, self.evidence, self.policy
-        decided = Decided(self.decision, step.position, *facts, self.scopes or plan.terms.scopes)
+            reviews = (r.position for name in names for r in words_on(step.state, self.plan, name))
+            step.relies_on = (*policy_position(step.state), *reviews)
+        decided = Decided(
+            decision=self.decision,
+            position=step.position,
+            faults=self.faults,
+            upstream=upstream,
+            arm=arm,
+            time=step.time,
+            evidence=self.evidence,
+            policy=self.policy,
+            scopes=self.scopes or plan.terms.scopes,
+        )
         for key in (self.plan, f"{self.plan}/{arm}"):
             step.state.put(DECISIONS, key, decided)
         return self.decision
 
     def _lacking(self, state: State, policy: EvidencePolicy) -> Iterator[str]:
-        """As far as the log can tell. The bytes of a file were screened by whoever decided."""
-        shown = {(row.criterion, row.name): row.digest for row in self.evidence}
+        # The log cannot show what an evidence file holds. Whoever decided has screened that.
+        digests = {(row.criterion, row.name): row.digest for row in self.evidence}
         for name, criterion in policy.criteria.items():
-            words = words_on(state, self.plan, name)
+            reviews = words_on(state, self.plan, name)
             if (
                 any(
-                    shown.get((name, own), "") != (need.digest or shown.get((name, own)))
-                    for own, need in criterion.needs.items()
+                    digests.get((name, item), "") != (need.digest or digests.get((name, item)))
+                    for item, need in criterion.needs.items()
                 )
-                or not all(word.holds for word in words)
-                or people_in(state, words) < criterion.approvals
+                or not all(review.holds for review in reviews)
+                or people_in(state, reviews) < criterion.approvals
                 or is_under_review(state, self.plan, name)
             ):
                 yield name
 
     def describe(self) -> str:
         reasons = format_list(dict.fromkeys(fault.reason for fault in self.faults))
-        return f"decide {self.decision} on {self.plan}" + f" ({reasons})" * bool(self.faults)
+        return f"decide {self.decision} on {self.plan}" + (f" ({reasons})" if self.faults else "")

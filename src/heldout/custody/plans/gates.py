@@ -9,8 +9,15 @@ from msgspec.structs import replace
 
 from heldout.custody.plans.metrics import METRICS, Metric, Side
 from heldout.custody.plans.terms import MODEL_RUNGS, Minimum, Rung, Terms
-from heldout.custody.populations.census import FEWEST_UNITS, Census, ScopeCensus, Unit, census_key
-from heldout.errors import Insufficient, format_count, format_list
+from heldout.custody.populations.census import (
+    FEWEST_UNITS,
+    WHOLE_SCOPE,
+    Census,
+    ScopeCensus,
+    Unit,
+    census_key,
+)
+from heldout.errors import Insufficient, format_count, format_list, pluralize
 from heldout.ledger.encoding import Record
 from heldout.statistics.clusters import Sample, independent_sample
 
@@ -23,7 +30,7 @@ _ABSENT = ScopeCensus({}, {}, {})
 
 
 class Allowance(Record, frozen=True):
-    """What one gate allows in one scope, known from the census alone."""
+    """How many mistakes one gate allows in one scope, worked out from the census alone."""
 
     scope: str
     metric: Metric
@@ -31,34 +38,47 @@ class Allowance(Record, frozen=True):
     bound: str
     cases: int
     mistakes: int | None
-    """The most that still pass, with all else perfect. None if perfect results fail."""
+    """The most mistakes that still pass the gate. None if even perfect results fail."""
     more_cases: int | None
-    """How many more perfect results would need. None if no number is enough."""
+    """How many more cases perfect results would need to pass. None if no number is enough."""
     of_class: str | None = None
     slice: str | None = None
     rung: Rung | None = None
+    # The remaining fields are known only to a client that can read the labels.
     unit: Unit | None = None
-    """This and the rest are known only to a client that can read the labels."""
     units: int | None = None
     effective: int | None = None
-    """The independent cases that a flawless result would be worth."""
+    """How many independent cases a flawless result would be worth."""
     more_units: int | None = None
 
     def describe(self) -> str:
         return f"{self.metric} {METRICS[self.metric].describe_gate(self.bound)}"
 
     def place(self) -> str:
-        return place_of(self.scope, self.slice, self.of_class, self.rung)
+        return describe_stratum(self.scope, self.slice, self.of_class, self.rung)
 
 
-def place_of(scope: str, slice: str | None, of_class: str | None, rung: Rung | None = None) -> str:
+def describe_stratum(
+    scope: str, slice: str | None = None, of_class: str | None = None, rung: Rung | None = None
+) -> str:
+    """Return a phrase for the cases that a gate is on, such as "class spam in slice long"."""
+    if scope != WHOLE_SCOPE:
+        return format_stratum_id(scope, slice, of_class, rung)
+    parts = of_class and f"class {of_class}", slice and f"slice {slice}"
+    return " in ".join(filter(None, parts)) or "the whole set"
+
+
+def format_stratum_id(
+    scope: str, slice: str | None, of_class: str | None, rung: Rung | None
+) -> str:
+    """Return the stable name of the cases that a gate is on, which recorded decisions store."""
     parts = scope, slice and f"slice {slice}", of_class and f"class {of_class}"
     return ", ".join(filter(None, (*parts, rung and f"{rung} or above")))
 
 
 def distinct_text(distinct: dict[str, int]) -> str:
     singular = {"inputs": "input", "repositories": "repository", "groups": "group"}
-    return ", ".join(format_count(count, singular[what]) for what, count in distinct.items())
+    return ", ".join(format_count(count, singular[noun]) for noun, count in distinct.items())
 
 
 def count_units(count: int, unit: Unit) -> str:
@@ -68,7 +88,7 @@ def count_units(count: int, unit: Unit) -> str:
 def passes(
     confidence: str, metric: Metric, bound: str, sample: Sample, unit: Unit = "case"
 ) -> bool:
-    """A gate is judged on the unrounded bound. Nothing measured passes nothing."""
+    """Return whether a sample passes a gate, judged unrounded. An empty sample never does."""
     definition = METRICS[metric]
     limit = definition.limit_of(bound)
     if not sample.units or (limit < 1 and lacks_units(sample.supporting_units, unit)):
@@ -83,13 +103,12 @@ def lacks_units(count: int, unit: Unit) -> bool:
 def allowances(
     terms: Terms, census: Census, confidences: Mapping[str, str] | None = None
 ) -> list[Allowance]:
-    """`confidences` has each scope's, where that is not the plan's own."""
-    return [
-        gate
-        for scope in terms.scopes
-        for own in [replace(terms, confidence=(confidences or {}).get(scope, terms.confidence))]
-        for gate in _in_scope(own, scope, census)
-    ]
+    """Return what each gate allows, at the scope's confidence if given, or else the plan's."""
+    gates: list[Allowance] = []
+    for scope in terms.scopes:
+        confidence = (confidences or {}).get(scope, terms.confidence)
+        gates += _in_scope(replace(terms, confidence=confidence), scope, census)
+    return gates
 
 
 def require_sufficient(terms: Terms, census: Census, confidences: Mapping[str, str]) -> None:
@@ -102,17 +121,16 @@ def require_sufficient(terms: Terms, census: Census, confidences: Mapping[str, s
 
 
 def require_enough_units(terms: Terms, units: int | None) -> None:
-    """This is all that is public. A client that can read the labels checks each gate's units."""
-    unit = terms.kind_rules.unit
-    for gate in terms.list_gates() if units is not None and units < FEWEST_UNITS else ():
-        is_claim = (
-            METRICS[gate.metric].limit_of(gate.bound) < 1 and gate.metric != "valid_reply_rate"
-        )
-        if is_claim and gate.unit != "case":
+    # Only the total is public. A client that can read the labels checks each gate's units.
+    if units is None or units >= FEWEST_UNITS:
+        return
+    for gate in terms.list_gates():
+        is_claim = METRICS[gate.metric].limit_of(gate.bound) < 1
+        if is_claim and gate.metric != "valid_reply_rate" and gate.unit != "case":
             raise Insufficient(
                 "insufficient",
-                f"{terms.population} has {count_units(units or 0, unit)}, and a claim needs "
-                f"{FEWEST_UNITS}, since the cases of one tend to fail together.",
+                f"{terms.population} has {count_units(units, terms.kind_rules.unit)}, and a claim "
+                f"needs {FEWEST_UNITS}, since the cases of one tend to fail together.",
                 f"{BY_CASE} {terms.population} is unspent.",
             )
 
@@ -124,6 +142,8 @@ def insufficient(
     confidences: Mapping[str, str],
     advice: str,
 ) -> Insufficient:
+    if terms.scopes == (WHOLE_SCOPE,):  # Each fault then starts with a word, not a scope's name.
+        faults = [fault[0].upper() + fault[1:] for fault in faults]
     message = f"Even perfect results would fail {terms.name}. " + " ".join(faults[:12])
     if (strictest := max(confidences.values(), key=Decimal)) != terms.confidence:
         message += f" Its several arms, or earlier tries, raise the confidence to {strictest[:8]}."
@@ -135,36 +155,38 @@ def insufficient(
 
 
 def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
-    own = census.scopes.get(scope, _ABSENT)
+    counts = census.scopes.get(scope, _ABSENT)
     # No census can tell how many calls an arm will make.
-    whole = [
-        _of_proofs(terms, scope, bound, own)
+    gates = [
+        _of_proofs(terms, scope, bound, counts)
         if metric == "demonstrated_rate"
         else replace(
-            _allowance(terms, scope, metric, bound, own.denominators.get(metric, 0)), rung=rung
+            _allowance(terms, scope, metric, bound, counts.denominators.get(metric, 0)), rung=rung
         )
         for rung in (None, *MODEL_RUNGS)
         for metric in METRICS
         if (bound := terms.bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
     ]
-    names = {*map(unquote, own.classes), *(gate.of_class for gate in terms.class_gates)}
+    names = {*map(unquote, counts.classes), *(gate.of_class for gate in terms.class_gates)}
     for name in sorted(names) if terms.kind_rules.class_metrics else ():
-        cases = own.classes.get(census_key(name), 0)
+        cases = counts.classes.get(census_key(name), 0)
         for metric, bound in sorted(terms.bounds(name).items()):
-            whole.append(replace(_allowance(terms, scope, metric, bound, cases), of_class=name))
-    yield from whole
+            gates.append(replace(_allowance(terms, scope, metric, bound, cases), of_class=name))
+    yield from gates
     # Only a slice's size is public, so this is the most that it could have of any denominator.
-    claims = dict.fromkeys((g.metric, g.bound) for g in whole if g.metric != "ordinary_alarm_rate")
+    claims = dict.fromkeys(
+        (gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate"
+    )
     for name in terms.blocking_slices:
-        size = (own.slices or {}).get(census_key(name), 0)
+        size = (counts.slices or {}).get(census_key(name), 0)
         for metric, bound in claims:
             yield replace(_allowance(terms, scope, metric, bound, size), slice=name)
 
 
-def _of_proofs(terms: Terms, scope: str, bound: str, own: ScopeCensus) -> Allowance:
-    """Only a pair can have a proof, and every vulnerable case counts."""
-    vulnerable = own.denominators.get("recall", 0)
-    fixes = max(own.classes.get("fixed", 0), own.denominators.get("pair_accuracy", 0))
+def _of_proofs(terms: Terms, scope: str, bound: str, counts: ScopeCensus) -> Allowance:
+    # Only a pair can have a proof, and every vulnerable case counts.
+    vulnerable = counts.denominators.get("recall", 0)
+    fixes = max(counts.classes.get("fixed", 0), counts.denominators.get("pair_accuracy", 0))
     gate = _allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
     if gate.mistakes is None:
         return gate
@@ -174,52 +196,51 @@ def _of_proofs(terms: Terms, scope: str, bound: str, own: ScopeCensus) -> Allowa
 
 
 def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
-    own, least = census.scopes.get(scope, _ABSENT), terms.minimum or Minimum(0, 0, 0)
-    sizes = [
-        (scope, sum(own.classes.values()) - own.remarks.get("repeated", 0), max(least.cases, 1)),
-        *((f"{scope}, class {unquote(k)},", n, least.per_class) for k, n in own.classes.items()),
-        *(
-            (f"{scope}, slice {unquote(k)},", n, least.per_slice)
-            for k, n in (own.slices or {}).items()
-        ),
-    ]
+    counts, least = census.scopes.get(scope, _ABSENT), terms.minimum or Minimum(0, 0, 0)
+    whole, slices = describe_stratum(scope), counts.slices or {}
+    distinct = sum(counts.classes.values()) - counts.remarks.get("repeated", 0)
+    sizes = [(whole, distinct, max(least.cases, 1))]
+    for key, cases in counts.classes.items():
+        sizes.append((describe_stratum(scope, of_class=unquote(key)), cases, least.per_class))
+    for key, cases in slices.items():
+        sizes.append((describe_stratum(scope, slice=unquote(key)), cases, least.per_slice))
     only_gates_classes = terms.kind_rules.class_metrics and not terms.bounds()
-    for what, cases, wanted in sizes:
+    for place, cases, wanted in sizes:
         if cases < wanted and (terms.minimum or only_gates_classes):
-            yield f"{what} has {format_count(cases, 'case')}, and the plan wants {wanted}."
-    if least.per_slice and not own.slices:
-        yield f"{scope} has no slices, and the plan wants {least.per_slice} cases in each."
+            yield f"{place} has {format_count(cases, 'case')}, and the plan wants {wanted}."
+    if least.per_slice and not slices:
+        yield f"{whole} has no slices, and the plan wants {least.per_slice} cases in each."
 
 
 def _allowance(terms: Terms, scope: str, metric: Metric, bound: str, cases: int) -> Allowance:
-    measure = METRICS[metric]
+    definition = METRICS[metric]
+    side = definition.side
 
-    def passes_with(mistakes: int, of: int) -> bool:
-        if measure.mistakes_add:
-            return passes(terms.confidence, metric, bound, independent_sample(of, of + mistakes))
-        hits = of - mistakes if measure.side == "at_least" else mistakes
-        return mistakes <= of and passes(
-            terms.confidence, metric, bound, independent_sample(hits, of)
-        )
+    def passes_with(mistakes: int, total: int) -> bool:
+        if definition.mistakes_add:
+            sample = independent_sample(total, total + mistakes)
+        elif mistakes <= total:
+            sample = independent_sample(total - mistakes if side == "at_least" else mistakes, total)
+        else:
+            return False
+        return passes(terms.confidence, metric, bound, sample)
 
     if passes_with(0, cases):
         too_many = find_least(lambda mistakes: not passes_with(mistakes, cases))
-        return Allowance(
-            scope, metric, measure.side, bound, cases, (too_many or _BEYOND_REACH) - 1, 0
-        )
-    needed = find_least(lambda of: passes_with(0, of))
-    lacking = None if needed is None else needed - cases
-    return Allowance(scope, metric, measure.side, bound, cases, None, lacking)
+        return Allowance(scope, metric, side, bound, cases, (too_many or _BEYOND_REACH) - 1, 0)
+    needed = find_least(lambda total: passes_with(0, total))
+    more_cases = None if needed is None else needed - cases
+    return Allowance(scope, metric, side, bound, cases, None, more_cases)
 
 
 def find_least(holds: Callable[[int], bool]) -> int | None:
-    """The least number for which `holds` does, given that it holds for all greater ones."""
-    beyond = 1
-    while not holds(beyond):
-        if beyond >= _BEYOND_REACH:
+    """Return the least number that satisfies `holds`, given that all greater numbers do too."""
+    upper = 1
+    while not holds(upper):
+        if upper >= _BEYOND_REACH:
             return None
-        beyond *= 2
-    return bisect_left(range(beyond), True, key=holds)
+        upper *= 2
+    return bisect_left(range(upper), True, key=holds)
 
 
 def _shortfall(gate: Allowance, census: Census) -> str:
@@ -230,5 +251,5 @@ def _shortfall(gate: Allowance, census: Census) -> str:
     has = f"it has {gate.cases}"
     if gate.scope not in census.scopes:
         has = f"the population has no such scope, only {format_list(sorted(census.scopes))}"
-    more = f"{gate.more_cases} more {noun}{'s' * (gate.more_cases != 1)}"
+    more = f"{gate.more_cases} more {noun if gate.more_cases == 1 else pluralize(noun)}"
     return f"{gate.place()} needs {more} for {claim} ({has})."

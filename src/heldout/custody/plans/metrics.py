@@ -11,18 +11,6 @@ if TYPE_CHECKING:
     from heldout.kinds.detection.case_labels import Case
     from heldout.kinds.detection.matching.answer_sheet import Sheet
 
-Metric = Literal[
-    "recall",
-    "false_alarm_rate",
-    "precision",
-    "precision_with_unmatched",
-    "pair_accuracy",
-    "ordinary_alarm_rate",
-    "on_time_rate",
-    "accuracy",
-    "demonstrated_rate",
-    "valid_reply_rate",
-]
 Side = Literal["at_least", "at_most"]
 Hits = Literal["none", "all", "its_share"]
 """What a constant answer scores. `its_share` is the share of the cases that have that answer."""
@@ -34,9 +22,9 @@ class OfCases(NamedTuple):
     cases: Callable[["Sheet"], Sequence["Case"]]
     is_hit: Callable[["Sheet", "Case"], bool]
     is_unread: Callable[["Sheet", "Case"], bool] = lambda sheet, case: sheet.unread.explains(case)
-    """Whether the case went against the arm only since it could not read a file."""
+    """Whether the case went against the arm only because the arm could not read a file."""
     is_shown: Callable[["Sheet"], bool] = lambda _: True
-    """Whether a score has it even where no gate does."""
+    """Whether a score shows the metric even if the plan has no gate on it."""
     by_rung: bool = True
     in_census: bool = True
 
@@ -45,17 +33,17 @@ class Definition(NamedTuple):
     side: Side
     meaning: str
     counts: str
-    """What the denominator counts, given perfect results."""
+    """A noun for what the metric's denominator counts, given perfect results."""
     mistake: str
     if_never: Hits
-    """For an arm that never gives the answer: it flags nothing, or never says the class."""
+    """What an arm scores on the metric if it flags nothing, or never predicts the class."""
     if_always: Hits
     of_cases: OfCases | None = None
     of_records: Literal["scope", "class"] | None = None
     is_paired: bool = True
-    """False where each arm has cases of its own."""
+    """Whether two arms are measured on the same cases, and can be compared case by case."""
     mistakes_add: bool = False
-    """Whether a mistake joins the denominator, instead of being one of it."""
+    """Whether a mistake adds a case to the denominator, as a false alarm does in precision."""
     counts_unmatched: bool = False
     interval: Callable[[Sample, str], tuple[Decimal, Decimal]] = clusters.interval
     is_within: Callable[[Sample, Decimal, str], bool] = clusters.is_within
@@ -75,7 +63,7 @@ _CALLED = OfCases(
     lambda sheet: sheet.called,
     lambda sheet, case: case.label == "vulnerable" and sheet.is_flagged(case),
 )
-METRICS: dict[Metric, Definition] = {
+METRICS: dict[str, Definition] = {
     "recall": Definition(
         "at_least",
         "of the real cases, the share that it found",
@@ -199,5 +187,12 @@ METRICS: dict[Metric, Definition] = {
         is_paired=False,
     ),
 }
-BY_RUNG = tuple(name for name, own in METRICS.items() if own.of_cases and own.of_cases.by_rung)
-OF_CLASSES = tuple(name for name, own in METRICS.items() if own.of_records == "class")
+if TYPE_CHECKING:
+    Metric = str
+else:
+    # Decoders and JSON schemas accept exactly the names above.
+    Metric = Literal[tuple(METRICS)]
+BY_RUNG = tuple(
+    name for name, metric in METRICS.items() if metric.of_cases and metric.of_cases.by_rung
+)
+OF_CLASSES = tuple(name for name, metric in METRICS.items() if metric.of_records == "class")

@@ -1,4 +1,4 @@
-"""What the reader of a plan or a score must not overlook."""
+"""Warnings about a plan, and the reasons why its result can never authorize a release."""
 
 from heldout.custody.authority.compromises import doubts
 from heldout.custody.model import Population
@@ -23,57 +23,56 @@ class Bar(Record, frozen=True):
 
 
 def unauthorizing(state: State, population: Population, terms: Terms) -> list[Bar]:
-    bars, advice = [], "Measure again on new cases."
+    blockers, advice = [], "Measure again on new cases."
     if policy_of(state).solo:
         message = "This is unreviewed: the ledger's founder works alone, so it never authorizes."
-        bars.append(Bar("unreviewed", message, "Start a ledger that has a reviewer."))
+        blockers.append(Bar("unreviewed", message, "Start a ledger that has a reviewer."))
     if is_unconfirmed(state, population):
         confirm = (
             f"A custodian can run `heldout population confirm {population.name} --reason TEXT`."
         )
         message = "Commits were lost after this spend, and one may have ended its result."
-        bars.append(Bar("unconfirmed", message, confirm))
+        blockers.append(Bar("unconfirmed", message, confirm))
     streams = [f"plan/{terms.name}", *(f"observation/{terms.name}/{arm}" for arm in terms.arms)]
     heads = [state.get(HEADS, stream) for stream in streams if population.plan == terms.name]
-    roots = [population.turns[0].position, population.confirmed_at or 1]
-    if doubtful := doubts(state, [*roots, *(head.position for head in heads if head)]):
-        mend = "Mend what `heldout role list` marks, and only then measure on new cases."
-        message = f"This never authorizes, since {doubtful[0].describe()}."
-        bars.append(Bar("compromised", message, mend))
+    roots = [population.frozen_at, population.confirmed_at or 1]
+    if suspect := doubts(state, [*roots, *(head.position for head in heads if head)]):
+        repair = "Fix what `heldout role list` marks, and only then measure on new cases."
+        message = f"This never authorizes, since {suspect[0].describe()}."
+        blockers.append(Bar("compromised", message, repair))
     if population.state == "retired":
-        bars.append(
+        blockers.append(
             Bar("retired", f"{population.name} is retired, and authorizes nothing.", advice)
         )
     if population.contaminated:
         message = f"{population.name} is contaminated: it was not held out up to its spend."
-        bars.append(Bar("contaminated", message, advice))
+        blockers.append(Bar("contaminated", message, advice))
     if is_pilot(population.census):
         advice = f"Freeze at least {FEWEST_VULNERABLE} vulnerable cases for a real claim."
-        bars.append(Bar("pilot", describe_pilot(population.census), advice))
+        blockers.append(Bar("pilot", describe_pilot(population.census), advice))
     if population.visibility == "public" and not terms.accept_public:
         message = "The labels are public and the plan lacks `accept_public = true`, "
         advice = "Say so in the plan before any arm runs, or use private labels."
-        bars.append(Bar("public_labels", message + "so it never authorizes.", advice))
-    return bars
+        blockers.append(Bar("public_labels", message + "so it never authorizes.", advice))
+    return blockers
 
 
 def plan_cautions(terms: Terms) -> list[str]:
     cautions = _isolation(terms)
     for rung in dict.fromkeys(gate.rung for gate in terms.rung_gates):
-        arms = (*terms.arms, *(terms.combined or ()))
-        if below := [arm for arm in arms if not terms.can_reach(arm, rung)]:
+        if below := [arm for arm in terms.list_arms() if not terms.can_reach(arm, rung)]:
             cautions.append(f"{format_list(below)} cannot reach {rung}, and so will be NO-GO.")
     return cautions
 
 
 def stage_cautions(state: State, terms: Terms) -> list[str]:
     return [
-        f"{terms.name} cannot go on while {each.describe()}."
-        if each.state != "passed"
-        else f"On these files, {each.arm} failed {each.stage} "
-        f"{format_count(each.failures, 'time')}."
-        for each in readiness_of(state, terms)
-        if each.state != "passed" or each.failures
+        f"{terms.name} cannot go on while {stage.describe()}."
+        if stage.state != "passed"
+        else f"On these files, {stage.arm} failed {stage.stage} "
+        f"{format_count(stage.failures, 'time')}."
+        for stage in readiness_of(state, terms)
+        if stage.state != "passed" or stage.failures
     ]
 
 

@@ -1,4 +1,4 @@
-"""No arm sees a population until every stage has passed, on exactly the planned files."""
+"""Rules for readiness stages, which an arm must pass on the planned files before it sees cases."""
 
 from typing import Literal, NamedTuple
 
@@ -18,17 +18,18 @@ from heldout.statistics.clusters import Sample, independent_sample
 
 
 class Basis(Record, frozen=True):
-    """All that a stage's result holds for. Each prerequisite is in it, so staleness spreads."""
+    """The files, gates and settings that a stage's result holds for. A change makes it stale."""
 
     files: tuple[ArmFile, ...]
     after: dict[Name, Digest]
+    """The digest of each prerequisite stage's basis, so that staleness spreads."""
     scopes: tuple[Scope, ...]
     gates: dict[Metric, Fraction]
     confidence: Confidence
     settings: Digest
-    """Of the arm's version, command and declarations, and the plan's matching rule."""
+    """The digest of the arm's version, command and declarations, and the plan's matching rule."""
     units: dict[Metric, Unit | Literal["default"]] | None = None
-    """Of each gate. Under scoring version 1, every case counts as independent."""
+    """The unit of each gate. None under scoring version 1, where every case is independent."""
 
     def digest(self) -> str:
         return digest(encode(self))
@@ -41,10 +42,10 @@ class Reached(Record, frozen=True):
     of: Count
     unit: Unit | None = None
     units: tuple[tuple[Count, Count, Count], ...] = ()
-    """Each size of unit and number of hits, with how many units have them."""
+    """Triples of a unit size, a number of hits, and how many units have that size and hits."""
+    # `Sample` describes these two fields.
     alike: Count | None = None
     frame: tuple[Count, Count] | None = None
-    """These two are as in `Sample`."""
 
     def passes(self, confidence: str, bound: str) -> bool:
         sample = independent_sample(self.hits, self.of)
@@ -53,8 +54,8 @@ class Reached(Record, frozen=True):
             units = {key: count for key, count in units.items() if key[0] and count}
             frame = self.frame if self.frame and 0 < self.frame[0] <= self.frame[1] else None
             sample = Sample(units, self.alike or 0, frame)
-        is_sound = (sample.hits, sample.cases) == (self.hits, self.of) and sample.alike >= self.of
-        return is_sound and passes(confidence, self.metric, bound, sample, self.unit or "case")
+        adds_up = (sample.hits, sample.cases) == (self.hits, self.of) and sample.alike >= self.of
+        return adds_up and passes(confidence, self.metric, bound, sample, self.unit or "case")
 
 
 class Rehearsed(Record, frozen=True):
@@ -67,9 +68,9 @@ class Readiness(Record, frozen=True):
     stage: str
     state: Literal["passed", "failed", "stale", "missing"]
     position: int | None
-    """Of the rehearsal that this goes by."""
+    """The position of the rehearsal that the stage's state is based on."""
     failures: int
-    """How often it has failed on these very files, under any gates."""
+    """How often the stage has failed on exactly these files, under any gates."""
     changed: tuple[str, ...]
 
     def describe(self) -> str:
@@ -95,7 +96,7 @@ class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
     stage: Name
     basis: Basis
     cases: Digest
-    """Of the development cases."""
+    """The digest of the development cases that the stage was rehearsed on."""
     reached: tuple[Reached, ...]
 
     @property
@@ -112,14 +113,12 @@ class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
 
     def apply(self, step: Step) -> str:
         step.relies_on = require_prerequisites(step.state, self.arm, self.basis)
-        of, passed = f"{self.arm}/{self.stage}", self.passed()
-        step.state.put(_REHEARSED, f"{of}/{self.basis.digest()}", Rehearsed(step.position, passed))
-        on_files = _on_files(self.arm, self.stage, self.basis)
-        step.state.put(
-            _FAILURES, on_files, (step.state.get(_FAILURES, on_files) or 0) + (not passed)
-        )
-        step.state.put(REHEARSED_CASES, self.cases, True)
-        step.state.put(_LATEST, of, _Latest(step.position, self.basis))
+        state, key, passed = step.state, f"{self.arm}/{self.stage}", self.passed()
+        state.put(_REHEARSED, f"{key}/{self.basis.digest()}", Rehearsed(step.position, passed))
+        files_key = _on_files(self.arm, self.stage, self.basis)
+        state.put(_FAILURES, files_key, (state.get(_FAILURES, files_key) or 0) + (not passed))
+        state.put(REHEARSED_CASES, self.cases, True)
+        state.put(_LATEST, key, _Latest(step.position, self.basis))
         return "passed" if passed else "failed"
 
     def describe(self) -> str:
@@ -128,8 +127,8 @@ class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
 
 
 def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ...]:
-    """The positions at which they passed."""
-    rows = {name: state.get(_REHEARSED, f"{arm}/{name}/{at}") for name, at in basis.after.items()}
+    """Refuse unless every prerequisite stage has passed, and return the positions of the passes."""
+    rows = {name: state.get(_REHEARSED, f"{arm}/{name}/{key}") for name, key in basis.after.items()}
     if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
         raise Refused(
             "prerequisite_unmet",
@@ -139,20 +138,20 @@ def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ..
     return tuple(sorted(row.position for row in rows.values() if row))
 
 
-def bases_of(terms: Terms, name: str) -> dict[str, Basis]:
-    """By stage, each after its prerequisites."""
-    arm, bases = terms.arms[name], dict[str, Basis]()
+def bases_of(terms: Terms, arm_name: str) -> dict[str, Basis]:
+    """Return what each stage of an arm must be passed on, by stage name, prerequisites first."""
+    arm, bases = terms.arms[arm_name], dict[str, Basis]()
     # A version is the only pin on an installed tool.
     tool = arm.reported_version()
     declared = tool, arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
     reading = arm.locations, arm.accepted_notifications
-    for own in arm.stages_in_order():
-        stage = (arm.stages or {})[own]
+    for name in arm.stages_in_order():
+        stage = (arm.stages or {})[name]
         stated = stage.gate_units or {}
         units: dict[Metric, Unit | Literal["default"]] = {
             metric: stated.get(metric) or terms.unit or "default" for metric in stage.gates
         }
-        bases[own] = Basis(
+        bases[name] = Basis(
             tuple(file for file in arm.identity() if file.path in stage.files),
             {earlier: bases[earlier].digest() for earlier in stage.after},
             terms.scopes,
@@ -173,7 +172,7 @@ def readiness_of(state: State, terms: Terms) -> list[Readiness]:
 
 
 def require_ready(state: State, terms: Terms) -> tuple[int, ...]:
-    """The positions of the rehearsals that it rests on."""
+    """Refuse a plan unless all its stages have passed, and return the positions of the passes."""
     stages = readiness_of(state, terms)
     if unready := [stage for stage in stages if stage.state != "passed"]:
         raise Refused(
@@ -195,11 +194,12 @@ def _readiness(state: State, arm: str, stage: str, basis: Basis) -> Readiness:
         return Readiness(arm, stage, ending, row.position, failures, ())
     if not (latest := state.get(_LATEST, f"{arm}/{stage}")):
         return Readiness(arm, stage, "missing", None, 0, ())
-    then = latest.basis
-    changed = sorted({file.path for file in {*basis.files} ^ {*then.files}})
-    stages = {name for name, _ in basis.after.items() ^ then.after.items()}
+    earlier = latest.basis
+    changed = sorted({file.path for file in {*basis.files} ^ {*earlier.files}})
+    stages = {name for name, _ in basis.after.items() ^ earlier.after.items()}
     changed += [f"the stage {name}" for name in sorted(stages)]
-    changed += ["the plan's terms"] * (replace(then, files=basis.files, after=basis.after) != basis)
+    if replace(earlier, files=basis.files, after=basis.after) != basis:
+        changed.append("the plan's terms")
     return Readiness(arm, stage, "stale", latest.position, failures, tuple(changed))
 
 

@@ -1,4 +1,7 @@
-"""A population has one live plan. Once an arm could have seen it, a new plan opens it."""
+"""Rules for registering a plan.
+
+A population has one live plan. Once an arm could have seen the population, a new plan opens it.
+"""
 
 from collections.abc import Iterator
 
@@ -50,7 +53,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
                 f"{terms.name} is already the live plan, with exactly these terms.",
                 "`heldout status` shows the next step.",
             )
-        step.relies_on = (population.turns[0].position,)
+        step.relies_on = (population.frozen_at,)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"
             step.then(PopulationOpened(terms.population, population.predecessor, reason))
@@ -70,7 +73,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def describe(self) -> str:
         terms = self.terms
-        arms = format_count(len(terms.arms) + len(terms.combined or ()), "arm")
+        arms = format_count(len(terms.list_arms()), "arm")
         return (
             f"register the plan {terms.name} for {terms.population}: "
             f"{arms}, {format_count(len(terms.scopes), 'claimed scope')}"
@@ -78,13 +81,15 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
 
     def list_cautions(self, view: View) -> Iterator[str]:
         population = view.state.existing(POPULATIONS, self.terms.population)
-        yield from (bar.message for bar in unauthorizing(view.state, population, self.terms))
+        yield from (
+            blocker.message for blocker in unauthorizing(view.state, population, self.terms)
+        )
         yield from plan_cautions(self.terms)
         yield from stage_cautions(view.state, self.terms)
 
 
 def require_registrable(state: State, terms: Terms) -> Population:
-    """This also registers its contracts in `state`."""
+    """Refuse a plan that cannot be registered, or store its contracts and return its population."""
     for arm in terms.arms:
         require_unshaped(arm, terms.population, shaped_files(state, terms, arm))
     population = available_population(state, terms.population)
@@ -95,8 +100,9 @@ def require_registrable(state: State, terms: Terms) -> Population:
     if terms.scoring > 1:
         require_enough_units(terms, population.units)
         require_telling_gates(terms, population.census)
-    for contract in (each for arm in terms.arms.values() for each in arm.contracts):
-        register_contract(state, contract)
+    for build in terms.arms.values():
+        for contract in build.contracts:
+            register_contract(state, contract)
     return population
 
 

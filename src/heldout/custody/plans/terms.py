@@ -16,15 +16,15 @@ Confidence = Annotated[str, whole(CONFIDENCE)]
 Rung = Literal["suspicion", "model_corroborated", "model_entailed", "execution_confirmed"]
 RUNGS: tuple[Rung, ...] = get_args(Rung)
 MODEL_RUNGS = RUNGS[1:3]
-"""Those that can be gated. Only a true finding is ever confirmed, so no alarm there is false."""
+"""The evidence rungs that can be gated. The top rung cannot, since it has no false alarms."""
 
 Scoring = Literal[1, 2]
 CURRENT_SCORING: Scoring = 2
-"""What a new plan is scored by. docs/scores.md says how the versions differ."""
+"""The version of the scoring rules that a new plan gets. The manual says how versions differ."""
 
 
 class RungGate(Record, frozen=True):
-    """On the findings at this rung and above."""
+    """A gate on the findings whose evidence is at a given rung of the evidence ladder or above."""
 
     rung: Rung
     metric: Metric
@@ -49,7 +49,7 @@ class Compare(Record, frozen=True):
 
 
 class Minimum(Record, frozen=True):
-    """The fewest cases, in each claimed scope."""
+    """The fewest cases that a plan accepts in each claimed scope, class and slice."""
 
     cases: Count
     per_class: Count
@@ -94,14 +94,14 @@ class Terms(Record, frozen=True):
     tolerated_failures: Fraction | None = None
     """The share of a run's inputs that may overrun, or fail twice."""
     combined: dict[Name, Combination] | None = None
-    """Arms that are derived after the release, and have no observation of their own."""
+    """The arms that are derived from other arms after the release, and so have no observation."""
     class_gates: tuple[ClassGate, ...] = ()
     compare: Compare | None = None
     minimum: Minimum | None = None
     blocking_slices: tuple[Label, ...] = ()
     rung_gates: tuple[RungGate, ...] = ()
     unit: Unit | None = None
-    """None leaves it to the population."""
+    """What the plan counts as independent. None to use the population's default."""
     gate_units: dict[Metric, Unit] | None = None
     candidate: Name | None = None
     """The one arm that may be authorized, in a plan with no comparison."""
@@ -112,30 +112,29 @@ class Terms(Record, frozen=True):
 
     @property
     def has_ladder(self) -> bool:
-        """Otherwise every finding is a suspicion, and a score says no more of rungs."""
+        """Whether any arm gives evidence or is deterministic, so that a score shows rungs."""
         return any(arm.contracts or arm.engine for arm in self.arms.values())
 
     def bounds(self, of_class: str | None = None, rung: Rung | None = None) -> dict[Metric, str]:
-        """Of a scope, a class or a rung. For records, precision and recall are a class's."""
+        """Return the bound of each gate on a whole scope, or else on one class or one rung."""
         if rung:
             return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
-        of_classes = self.kind_rules.class_metrics
-        bounds = {
-            m: b for m, b in self.gates.items() if (m in of_classes) == (of_class is not None)
-        }
-        own = (gate for gate in self.class_gates if gate.of_class == of_class)
-        return bounds | {gate.metric: gate.bound for gate in own}
+        # For records, precision and recall are measured for each class.
+        class_metrics, for_class = self.kind_rules.class_metrics, of_class is not None
+        bounds = {m: bound for m, bound in self.gates.items() if (m in class_metrics) == for_class}
+        class_gates = (gate for gate in self.class_gates if gate.of_class == of_class)
+        return bounds | {gate.metric: gate.bound for gate in class_gates}
 
     def unit_of(
         self, metric: Metric, of_class: str | None = None, rung: Rung | None = None
     ) -> Unit | None:
         """Return the unit that the plan states for a gate or a figure, if it states one."""
-        own: list[ClassGate | RungGate] = [g for g in self.rung_gates if g.rung == rung]
-        own += (gate for gate in self.class_gates if gate.of_class == of_class)
-        units = (gate.unit for gate in own if gate.metric == metric)
+        gates: list[ClassGate | RungGate] = [g for g in self.rung_gates if g.rung == rung]
+        gates += (gate for gate in self.class_gates if gate.of_class == of_class)
+        units = (gate.unit for gate in gates if gate.metric == metric)
         return next(units, (self.gate_units or {}).get(metric)) or self.unit
 
-    def list_gates(self) -> list["PlannedGate"]:
+    def list_gates(self) -> list[PlannedGate]:
         places: list[tuple[Metric, str, str | None, Rung | None]] = [
             *((metric, bound, None, None) for metric, bound in self.gates.items()),
             *((gate.metric, gate.bound, gate.of_class, None) for gate in self.class_gates),
@@ -160,24 +159,24 @@ class Terms(Record, frozen=True):
         return metric in self.gates or any(gate.metric == metric for gate in self.rung_gates)
 
     def components(self, arm: str) -> tuple[str, ...]:
-        """The plain arms that an arm is made of, or else itself."""
+        """Return the plain arms that a combined arm is made of, or a plain arm by itself."""
         combination = (self.combined or {}).get(arm)
         return combination.components() if combination else (arm,)
 
     def is_component(self, arm: str) -> bool:
-        return any(arm in each.components() for each in (self.combined or {}).values())
+        return any(arm in combined.components() for combined in (self.combined or {}).values())
 
     def ecosystems_of(self, arm: str) -> list[str]:
-        """Those that are claimed, and that a contract of the arm's is for."""
-        known = {name for each in self.arms[arm].contracts for name in each.ecosystems}
+        """Return the claimed ecosystems that one of the arm's contracts covers."""
+        known = {name for contract in self.arms[arm].contracts for name in contract.ecosystems}
         return sorted(known.intersection(scope.partition("/")[2] for scope in self.scopes))
 
     def can_reach(self, arm: str, rung: Rung) -> bool:
-        if not (row := (self.combined or {}).get(arm)):
+        if not (combination := (self.combined or {}).get(arm)):
             engine = self.arms[arm].engine
             return bool(engine and (engine.entails or rung != "model_entailed"))
-        parts = [row.engine] if row.engine else row.of
-        return sum(self.can_reach(part, rung) for part in parts) >= row.at_least
+        parts = [combination.engine] if combination.engine else combination.of
+        return sum(self.can_reach(part, rung) for part in parts) >= combination.at_least
 
     def build_of(self, arm: str) -> Arm:
         if not (combination := (self.combined or {}).get(arm)):
@@ -185,22 +184,22 @@ class Terms(Record, frozen=True):
         parts = {part: self.arms[part] for part in combination.components()}
         models = {
             f"{part}.{name}": model
-            for part, own in parts.items()
-            for name, model in (own.language_models or {}).items()
+            for part, build in parts.items()
+            for name, model in (build.language_models or {}).items()
         }
         return Arm(
-            combination.version or "+".join(own.version for own in parts.values()),
-            tuple(dict.fromkeys(file for own in parts.values() for file in own.files)),
+            combination.version or "+".join(build.version for build in parts.values()),
+            tuple(dict.fromkeys(file for build in parts.values() for file in build.files)),
             language_models=models or None,
-            proofs=any(own.proofs for own in parts.values()),
+            proofs=any(build.proofs for build in parts.values()),
         )
 
     def contradictions(self) -> Iterator[tuple[str, str]]:
-        """What no result could satisfy, each with the key of the plan file to look at."""
+        """Yield each setting that no result could satisfy, as its plan file key and the reason."""
         if not (self.gates.keys() - {"valid_reply_rate"} or self.class_gates or self.rung_gates):
-            yield "gates", "a plan needs at least one, on what its arms find."
+            yield "gates", "a plan needs at least one gate on what its arms find."
         yield from self.kind_rules.find_plan_faults(self)
-        names = {*self.arms, *(self.combined or ())}
+        names = set(self.list_arms())
         if self.compare and len({self.compare.candidate, self.compare.baseline} & names) < 2:
             yield "compare", "its candidate and its baseline are not two arms of the plan."
         if self.candidate and (self.compare or self.candidate not in names):
@@ -218,28 +217,28 @@ class Terms(Record, frozen=True):
         if self.gates_anywhere("precision_with_unmatched") and self.combined:
             yield "gates.precision", "a combined arm has no findings of its own to count."
         if self.gates_anywhere("precision_with_unmatched") and self.tolerated_failures:
-            yield (
-                "gates.precision",
-                "a tolerated failure would hide findings that are to be counted.",
-            )
+            yield "gates.precision", "a tolerated failure would hide findings that must be counted."
         yield from self.of_arms()
         yield from self._of_the_ladder()
 
     def of_arms(self) -> Iterator[tuple[str, str]]:
-        for name, row in (self.combined or {}).items():
-            parts = set(row.of) & self.arms.keys()
-            least = 1 if row.engine else max(row.at_least, 2)
-            if name in self.arms or not least <= len(parts) == len(row.of):
+        for name, combined in (self.combined or {}).items():
+            parts = set(combined.of) & self.arms.keys()
+            least = 1 if combined.engine else max(combined.at_least, 2)
+            if name in self.arms or not least <= len(parts) == len(combined.of):
                 yield f"arms.{name}", "it is not a combination of the plan's other arms."
-            if row.engine and not (row.engine in self.arms and self.arms[row.engine].engine):
-                yield f"arms.{name}.engine", "it is no arm with deterministic = true."
+            if combined.engine and not (
+                combined.engine in self.arms and self.arms[combined.engine].engine
+            ):
+                yield f"arms.{name}.engine", "it must name an arm with deterministic = true."
         for name, arm in self.arms.items():
             yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.contradictions())
-            for stage, own in (arm.stages or {}).items():
-                if unfit := own.gates.keys() - self.kind_rules.list_stage_metrics(arm):
-                    yield f"arms.{name}.stages.{stage}.gates", f"it cannot gate {min(unfit)}."
-                if not own.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
-                    yield f"arms.{name}.stages.{stage}.gates", "it needs one on what the arm finds."
+            for stage_name, stage in (arm.stages or {}).items():
+                gates_key = f"arms.{name}.stages.{stage_name}.gates"
+                if unfit := stage.gates.keys() - self.kind_rules.list_stage_metrics(arm):
+                    yield gates_key, f"it cannot gate {min(unfit)}."
+                if not stage.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
+                    yield gates_key, "a stage needs a gate on what the arm finds."
 
     def _of_the_ladder(self) -> Iterator[tuple[str, str]]:
         arms = self.arms.values()

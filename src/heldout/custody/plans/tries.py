@@ -1,4 +1,4 @@
-"""Each arm that could be authorized, and each further try of a build, gets less error rate."""
+"""Divides a plan's error rate among its candidate arms, and among repeated tries of a build."""
 
 from collections.abc import Iterator, Mapping
 from decimal import ROUND_DOWN, Context, Decimal, localcontext
@@ -11,13 +11,12 @@ from heldout.ledger.state import State
 from heldout.statistics.intervals import EXACT
 
 Tries = Mapping[str, Mapping[str, tuple[str, ...]]]
-"""By arm and scope, the earlier plans in which that build made that claim."""
+"""By arm and scope, the earlier plans in which the arm's build made the same claim."""
 _ROUNDED_DOWN = Context(prec=12, rounding=ROUND_DOWN)
 _LEAST_ERROR = Decimal("1e-15")
 
 
 def confidence_for(terms: Terms, tries: Tries | None, arm: str, scope: str | None) -> str:
-    """Return the confidence at which one arm is judged in one scope."""
     candidates = terms.list_candidates()
     if terms.scoring == 1 or arm not in candidates or scope not in terms.scopes:
         return terms.confidence
@@ -26,7 +25,8 @@ def confidence_for(terms: Terms, tries: Tries | None, arm: str, scope: str | Non
 
 
 def divide_error(confidence: str, arms: int, attempt: int) -> str:
-    """A second try gets a fifth and each later one half of the last, which adds up to 1.4."""
+    """Return the confidence after dividing the error rate among arms and repeated tries."""
+    # A second try gets a fifth, and each later try half of the last, which adds up to 1.4.
     shares = arms * (5 * 2 ** (attempt - 2) if attempt > 1 else 1)
     with localcontext(EXACT):
         error = _ROUNDED_DOWN.divide(1 - Decimal(confidence), shares)
@@ -34,7 +34,7 @@ def divide_error(confidence: str, arms: int, attempt: int) -> str:
 
 
 def describe_confidence(confidence: str) -> str:
-    """Keep four digits after the leading nines."""
+    """Shorten a confidence to four digits after its leading nines."""
     return confidence[: len(confidence) - len(confidence[2:].lstrip("9")) + 4]
 
 
@@ -48,7 +48,7 @@ def strictest_confidences(terms: Terms, tries: Tries | None) -> dict[str, str]:
 
 
 def find_tries(state: State, terms: Terms) -> dict[str, dict[str, tuple[str, ...]]]:
-    """Return the tries that a plan would come after, if it were registered now."""
+    """Return, by arm and scope, the earlier plans that tried the same build on the same claim."""
     tries: dict[str, dict[str, tuple[str, ...]]] = {}
     for plan in _counted_plans(state, terms.population) if terms.scoring > 1 else ():
         claimed = filter(plan.terms.may_authorize, plan.terms.list_arms())
@@ -56,13 +56,13 @@ def find_tries(state: State, terms: Terms) -> dict[str, dict[str, tuple[str, ...
         for arm in terms.list_candidates():
             if any(is_same_build((arm, terms.build_of(arm)), other) for other in theirs):
                 for scope in set(terms.scopes).intersection(plan.terms.scopes):
-                    own = tries.setdefault(arm, {})
-                    own[scope] = (*own.get(scope, ()), plan.terms.name)
+                    by_scope = tries.setdefault(arm, {})
+                    by_scope[scope] = (*by_scope.get(scope, ()), plan.terms.name)
     return tries
 
 
 def is_same_build(one: tuple[str, Arm], other: tuple[str, Arm]) -> bool:
-    """A build is known by its files' digests where both have them, and else by name and version."""
+    """Compare two arms by file digests if both have files, and otherwise by name and version."""
     ours, theirs = ({file.digest for file in arm.identity()} for _, arm in (one, other))
     if ours and theirs:
         return ours == theirs
@@ -79,10 +79,10 @@ def list_tried_plans(state: State) -> list[Plan]:
     return sorted(plans, key=lambda plan: plan.registered_at)
 
 
-def _counted_plans(state: State, leaving_out: str) -> Iterator[Plan]:
-    """A plan that could never authorize risked no false GO."""
+def _counted_plans(state: State, excluded: str) -> Iterator[Plan]:
+    """Yield the earlier plans that could have authorized, and so risked a false GO."""
     for plan in list_tried_plans(state):
         population = state.existing(POPULATIONS, plan.terms.population)
         is_public = population.visibility == "public" and not plan.terms.accept_public
-        if population.name != leaving_out and not (is_pilot(population.census) or is_public):
+        if population.name != excluded and not (is_pilot(population.census) or is_public):
             yield plan

@@ -1,8 +1,12 @@
-"""Candidates and their reviews are labels, so they are sealed. Nobody reviews their own."""
+"""The events of a curation, which seal candidate cases and their reviews.
+
+Both are labels, and so are sealed. Nobody reviews their own candidates.
+"""
 
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from heldout.custody.authority.actors import (
     Role,
@@ -22,8 +26,6 @@ from heldout.ledger.state import State, Table
 
 
 class Piece(Record, frozen=True):
-    """One sealed part of a curation."""
-
     kind: PieceKind
     position: int
     actor: str
@@ -34,7 +36,7 @@ class Piece(Record, frozen=True):
 
 
 class Curated(Record, frozen=True):
-    """What a freeze was made from."""
+    """The curation that a population is frozen from, with the positions of the parts used."""
 
     curation: Name
     pieces: tuple[Count, ...]
@@ -42,11 +44,10 @@ class Curated(Record, frozen=True):
 
 CURATIONS = Table("curation", tuple[Piece, ...])
 FROZEN_AT = Table("curated", int)
-"""The position of each curation's latest freeze."""
 
 
 def pieces_of(state: State, name: str) -> list[Piece]:
-    """Those that count: as with approvals, their grants and keys must be good to this day."""
+    """Return the parts of a curation whose author's grant and key are still valid."""
     pieces, strict = state.get(CURATIONS, name), policy_of(state).conflicts_disqualify
     if pieces is None:
         raise BadInput(
@@ -58,7 +59,7 @@ def pieces_of(state: State, name: str) -> list[Piece]:
 
 
 def curated(state: State, name: str) -> Curated:
-    """An opinion never decides, so no freeze rests on one."""
+    # A model's opinion never decides, so no freeze rests on one.
     return Curated(name, tuple(p.position for p in pieces_of(state, name) if p.kind != "opinion"))
 
 
@@ -74,9 +75,8 @@ def freeze_from(step: Step, source: Curated) -> None:
 
 
 def reviewing_step(step: Step, name: str) -> Step:
-    roles: tuple[Role, ...] = (
-        ("reviewer", "custodian") if policy_of(step.state).solo else ("reviewer",)
-    )
+    solo = policy_of(step.state).solo
+    roles: tuple[Role, ...] = ("reviewer", "custodian") if solo else ("reviewer",)
     step.grant = require_role(step, roles, name, "review candidates").id
     return step
 
@@ -112,9 +112,8 @@ class CandidatesSealed(_OnCuration, frozen=True, tag="candidates.sealed/1"):
     candidates: Count
 
     def apply(self, step: Step) -> str:
-        return self._keep(
-            step, Piece("candidates", step.position, step.actor, self.sealed, self.candidates)
-        )
+        part = Piece("candidates", step.position, step.actor, self.sealed, self.candidates)
+        return self._keep(step, part)
 
     def describe(self) -> str:
         return f"add {format_count(self.candidates, 'candidate')} to {self.curation}"
@@ -122,7 +121,7 @@ class CandidatesSealed(_OnCuration, frozen=True, tag="candidates.sealed/1"):
 
 class CandidatesReviewed(_OnCuration, frozen=True, tag="candidates.reviewed/1"):
     batches: Annotated[tuple[Count, ...], Meta(min_length=1)]
-    """The positions of the events that brought the candidates in."""
+    """The positions of the events that added the reviewed candidates."""
     reviews: Count
     conflicts: Text
 
@@ -144,8 +143,8 @@ class CandidatesReviewed(_OnCuration, frozen=True, tag="candidates.reviewed/1"):
                 "Ask another reviewer.",
             )
         require_no_conflict(step.state, self.conflicts)
-        facts = self.sealed, self.reviews, self.batches, self.conflicts != "none"
-        return self._keep(step, Piece("reviews", step.position, step.actor, *facts))
+        part = Piece("reviews", step.position, step.actor, self.sealed, self.reviews, self.batches)
+        return self._keep(step, replace(part, conflicted=self.conflicts != "none"))
 
     def describe(self) -> str:
         reviewed = format_count(self.reviews, "candidate")
@@ -156,7 +155,7 @@ class OpinionAttached(_OnCuration, frozen=True, tag="opinion.attached/1"):
     recorded_by = ("custodian", "reviewer")
 
     def apply(self, step: Step) -> str:
-        pieces_of(step.state, self.curation)
+        pieces_of(step.state, self.curation)  # Refuses an unknown curation.
         return self._keep(step, Piece("opinion", step.position, step.actor, self.sealed, 1))
 
     def describe(self) -> str:

@@ -16,7 +16,7 @@ Key = Annotated[str, whole("[ -~]{1,1200}")]
 Label = Annotated[str, Meta(min_length=1, max_length=100)]
 
 Unit = Literal["repository", "group", "case"]
-"""What is counted as independent."""
+"""What a confidence interval counts as independent: repositories, groups or single cases."""
 
 FEWEST_UNITS = 10
 FEWEST_VULNERABLE = 40
@@ -28,18 +28,18 @@ ABSTAINED = "(abstained)"
 
 
 def census_key(name: str) -> str:
-    """A class's or a slice's name, in the ASCII that a key must be."""
+    """Percent-encode a class's or a slice's name, since a census key must be ASCII."""
     return quote(name, safe=" !#$&'()*+,/:;<=>?@[]^{|}")
 
 
 class ScopeCensus(Record, frozen=True):
     classes: dict[Key, Count]
     denominators: dict[Metric, Count]
-    """What each metric would be measured over, given perfect results. Zeros are left out."""
+    """How many cases each metric is measured over, given perfect results. Zeros are left out."""
     remarks: dict[Slug, Count]
     """Counts that mean something only to the population's kind. Zeros are left out."""
     slices: dict[Key, Count] | None = None
-    """Their sizes alone, since a small slice's classes would be its labels."""
+    """The size of each slice. Counts by class would reveal the labels of a small slice."""
 
 
 class Census(Record, frozen=True):
@@ -48,9 +48,9 @@ class Census(Record, frozen=True):
     left_out: dict[Slug, Count]
     """How many of the listed cases were left out or merged, by reason."""
     ordinary: dict[Slug, Count] | None = None
-    """Ordinary changes, by ecosystem. Each is in every scope of its ecosystem, and in no class."""
+    """How many ordinary changes each ecosystem has. Each is in all its scopes, and in no class."""
     vulnerable_changes: Count | None = None
-    """Where inputs are changes: those that are vulnerable, however many scopes each has."""
+    """How many inputs are vulnerable changes, counting each once however many scopes it has."""
 
     @property
     def cases(self) -> int:

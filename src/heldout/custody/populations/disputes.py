@@ -1,15 +1,17 @@
-"""An ordinary change that was in fact vulnerable ends the claim. No label is ever edited."""
+"""The event that retires a population because one of its ordinary changes was vulnerable.
 
-from collections.abc import Iterable
+No label is ever edited.
+"""
 
-from heldout.custody.authority.part_readers import SealedPart
+from collections.abc import Mapping
+
+from heldout.custody.authority.part_readers import PartKind
 from heldout.custody.base_events import OnPopulation, ReviewedEvent
 from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationRetired
 from heldout.errors import Refused
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
-from heldout.ledger.state import State
 
 
 class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="population.disputed/1"):
@@ -17,10 +19,10 @@ class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="populati
     keeps_sealed_parts = False
 
     finding: Sealed
-    """Sealed, since it names a case, and the proposal may be rejected."""
+    """The disputed case and its evidence, sealed because the proposal may be rejected."""
 
     def rests_on(self) -> tuple[str, ...]:
-        # It is as true after a spend as before.
+        # A dispute is as true after a spend as before.
         return ()
 
     def puts_in_doubt(self) -> str | None:
@@ -41,8 +43,5 @@ class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="populati
     def describe(self) -> str:
         return f"find that an ordinary change of {self.population} was in fact vulnerable"
 
-    def artifacts(self) -> tuple[str, ...]:
-        return (self.finding.artifact,)
-
-    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
-        return [(SealedPart("dispute", self.population, self.population), self.finding)]
+    def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
+        return {"dispute": self.finding}

@@ -1,6 +1,6 @@
-"""A population enters custody once, under a name and with keys that nothing had before."""
+"""The events that freeze a population, once, under a name and keys that nothing had before."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated
 
 from msgspec import Meta
@@ -48,17 +48,17 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
     replaces: tuple[Name, ...] = ()
     curated: Curated | None = None
     compared_with: tuple[Text, ...] = ()
-    """Sets of records with other columns, in which the producer's client looked for these."""
+    """The sets with other columns that the producer's client searched for these records."""
     distinct_from: tuple[Text, ...] = ()
-    """Those in which it could not, or populations that its producer says hold other cases."""
+    """The sets or populations that, on the word of the producer alone, hold other cases."""
     files: Sealed | None = None
-    """The paths of each input's files, if the clones were at hand."""
+    """The sealed paths of each input's files, if the clones were available at the freeze."""
     sealing: NameSealing | None = None
     identifiers: Sealed | None = None
-    """What its cases can be recognised by, besides their places."""
+    """The sealed commits, advisories and files by which the cases can be recognised."""
     sketch: Sketched | None = None
     units: Count | None = None
-    """How many repositories or groups its cases come in. None where each case is a unit."""
+    """How many repositories or groups the cases come in. None if each case is its own unit."""
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"population/{name}" for name in self.replaces)
@@ -71,15 +71,15 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
                 "A frozen population never changes. Give new cases a new name.",
             )
         step.relies_on = tuple(
-            get_or_refuse(step.state, POPULATIONS, n).predecessor for n in self.replaces
+            get_or_refuse(step.state, POPULATIONS, name).predecessor for name in self.replaces
         )
         if self.curated:
             freeze_from(step, self.curated)
         _borrow(step, self.replaces, (self.population,))
         self.kind.rules.reserve(step, self, read_keys(step.read_artifact(self.keys)))
         if self.sketch:
-            due = barring(step.state, step.state.all(SKETCHES), self.replaces)
-            file_sketch(step.state, self.population, self.sketch, due)
+            to_search = barring(step.state, step.state.all(SKETCHES), self.replaces)
+            file_sketch(step.state, self.population, self.sketch, to_search)
         population = Population(
             name=self.population,
             state="available",
@@ -106,27 +106,20 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             f"freeze {self.population}: {format_count(self.census.cases, 'case')} "
             f"in {format_count(len(self.census.scopes), 'scope')}, with {self.visibility} labels"
             + (f", as curated in {self.curated.curation}" if self.curated else "")
-            + f", in place of {format_list(self.replaces)}" * bool(self.replaces)
+            + (f", in place of {format_list(self.replaces)}" if self.replaces else "")
         )
 
     def artifacts(self) -> tuple[str, ...]:
-        sealed = (part.artifact for part in self._own_parts().values())
-        sketch, names = (self.sketch.artifact,) if self.sketch else (), self.name_lists()[0]
-        return *sealed, self.keys, *names.artifacts(), *sketch
+        sketch = (self.sketch.artifact,) if self.sketch else ()
+        return *super().artifacts(), self.keys, *sketch
 
-    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
-        for kind, sealed in self._own_parts().items():
-            yield SealedPart(kind, self.population, self.population), sealed
-        yield from super().sealed_parts(state)
-
-    def _own_parts(self) -> dict[PartKind, Sealed]:
-        parts: dict[PartKind, Sealed | None] = {
+    def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
+        return {
             "manifest": self.manifest,
             "labels": self.labels,
             "files": self.files,
             "identifiers": self.identifiers,
         }
-        return {kind: sealed for kind, sealed in parts.items() if sealed}
 
     def count_repositories(self, view: View) -> int:
         has_repositories = self.kind.rules.has_repositories
@@ -148,7 +141,7 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
 
 
 class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
-    """One set of cases as several populations, all frozen or none."""
+    """The freeze of one set of cases as several populations, all of them or none."""
 
     name: Name
     parts: Annotated[tuple[PopulationFrozen, ...], Meta(min_length=2)]
@@ -161,8 +154,8 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
         return tuple(stream for part in self.parts for stream in part.rests_on())
 
     def apply(self, step: Step) -> str:
-        lenders = tuple(name for part in self.parts for name in part.replaces)
-        _borrow(step, lenders, tuple(part.population for part in self.parts))
+        replaced = tuple(name for part in self.parts for name in part.replaces)
+        _borrow(step, replaced, tuple(part.population for part in self.parts))
         for part in self.parts:
             step.then(part)
         return "frozen"
@@ -174,17 +167,17 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
     def artifacts(self) -> tuple[str, ...]:
         return tuple(address for part in self.parts for address in part.artifacts())
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
-        return [sealed for part in self.parts for sealed in part.sealed_parts(state)]
+    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+        return (sealed for part in self.parts for sealed in part.sealed_parts(state))
 
     def list_cautions(self, view: View) -> Iterator[str]:
         return _list_freeze_cautions(view, self.parts)
 
     def name_lists(self) -> tuple[NameList, ...]:
-        return tuple(each for part in self.parts for each in part.name_lists())
+        return tuple(names for part in self.parts for names in part.name_lists())
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
-        return {a: b for part in self.parts for a, b in part.digests(ledger, read).items()}
+        return dict(item for part in self.parts for item in part.digests(ledger, read).items())
 
 
 def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
@@ -193,29 +186,29 @@ def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
     return (action,) if isinstance(action, PopulationFrozen) else ()
 
 
-def require_lender(state: State, name: str, borrower: str) -> Population:
-    lender = get_or_refuse(state, POPULATIONS, name)
-    if lender.state != "withdrawn" or lender.used_at:
+def require_lender(state: State, name: str, replacement: str) -> Population:
+    withdrawn = get_or_refuse(state, POPULATIONS, name)
+    if withdrawn.state != "withdrawn" or withdrawn.used_at:
         was = "withdrawn, but its cases may have been seen"
         raise Refused(
             "cannot_lend",
-            f"{name} is {was if lender.state == 'withdrawn' else lender.state}.",
+            f"{name} is {was if withdrawn.state == 'withdrawn' else withdrawn.state}.",
             "Only a population withdrawn before any arm could have seen it can be replaced.",
         )
-    if lender.replacements and borrower not in lender.replacements:
+    if withdrawn.replacements and replacement not in withdrawn.replacements:
         raise Refused(
             "already_replaced",
-            f"{name} was already replaced by {format_list(lender.replacements)}.",
+            f"{name} was already replaced by {format_list(withdrawn.replacements)}.",
             "Withdraw that, and replace it in turn.",
         )
-    return lender
+    return withdrawn
 
 
-def _borrow(step: Step, lenders: tuple[str, ...], borrowers: tuple[str, ...]) -> None:
-    for name in sorted(set(lenders)):
-        lender = require_lender(step.state, name, borrowers[0])
-        if not lender.replacements:
-            step.then(ReplacementBound(name, lender.predecessor, borrowers))
+def _borrow(step: Step, replaced: tuple[str, ...], replacements: tuple[str, ...]) -> None:
+    for name in sorted(set(replaced)):
+        withdrawn = require_lender(step.state, name, replacements[0])
+        if not withdrawn.replacements:
+            step.then(ReplacementBound(name, withdrawn.predecessor, replacements))
 
 
 def _list_freeze_cautions(view: View, freezes: tuple[PopulationFrozen, ...]) -> Iterator[str]:
@@ -230,6 +223,6 @@ def _list_freeze_cautions(view: View, freezes: tuple[PopulationFrozen, ...]) -> 
                 'on it must say unit = "case", and then holds only for those that it has.'
             )
     yield from freezes[0].kind.rules.list_freeze_cautions(freezes[0])
-    for name in sorted({lender for freeze in freezes for lender in freeze.replaces}):
+    for name in sorted({old for freeze in freezes for old in freeze.replaces}):
         why = view.state.existing(POPULATIONS, name).withdrawal
         yield f"Check that {name} is still fit to lend. It was approved to {why}."

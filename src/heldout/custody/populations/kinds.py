@@ -59,7 +59,7 @@ class Detection(_StoredKind, frozen=True, tag="detection"):
 
     families: tuple[Family, ...]
     stated_cwes: bool = False
-    """True where a benchmark's own rule goes by the CWE that a tool states, right or wrong."""
+    """Whether a benchmark goes by the CWE that a tool states, even where that is wrong."""
 
 
 class Classification(_StoredKind, frozen=True, tag="classification"):
@@ -91,16 +91,16 @@ class ConstantAnswer(NamedTuple):
 
 
 class KindRules(ABC):
-    """What the custody rules need to know about one kind of population. It does no I/O."""
+    """The interface by which the custody rules ask about one kind of population, with no I/O."""
 
     unit: Unit
-    """What its cases come in: they are independent only between two of these."""
+    """What this kind's cases come in. Only cases of different units count as independent."""
     key_noun: str
     """What one reservation key stands for, such as "repository"."""
     has_repositories = False
-    """Whether its reservation keys are repositories, which have names and can be linked."""
+    """Whether this kind's reservation keys are repositories, which have names and can be linked."""
     has_findings = False
-    """Whether its arms report findings at places, which the plan's `[match]` ties to cases."""
+    """Whether this kind's arms report findings at places, which the plan matches to cases."""
     main_metric: "Metric"
     """The metric that a comparison tests even if no gate rewards a right answer."""
     class_metrics: "tuple[Metric, ...]" = ()
@@ -133,7 +133,7 @@ class KindRules(ABC):
 
 @cache
 def load_implementation(kind: type[_StoredKind], part: str) -> Any:
-    """Return a kind's `RULES`, `SCORING` or `INTAKE`."""
+    """Import and return the rules, scoring or intake object of a kind of population."""
     module = import_module(f"heldout.kinds.{kind.package}.{kind.package}_{part}")
     return getattr(module, part.upper())
 

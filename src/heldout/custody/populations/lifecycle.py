@@ -1,4 +1,7 @@
-"""A population's later life. Nothing leads back to `available`, and nothing on from `retired`."""
+"""The events that open, withdraw, replace, contaminate and retire a frozen population.
+
+No state leads back to `available`, and none follows `retired`.
+"""
 
 from typing import Any, ClassVar, Literal
 
@@ -24,7 +27,7 @@ from heldout.ledger.state import State
 
 
 class LifecycleEvent(OnPopulation, frozen=True):
-    """A step in a population's life, which names the position of the step before it."""
+    """An event that changes a population's state, and names the position of the last such event."""
 
     after: ClassVar[tuple[PopulationState, ...]]
 
@@ -45,19 +48,18 @@ class LifecycleEvent(OnPopulation, frozen=True):
                 f"The last step of {before.name} is event {before.predecessor}.",
                 "Run the command again.",
             )
-        now = replace(
-            before, turns=(*before.turns, LifecycleStep(step.position, self.topic())), **changes
-        )
+        turns = (*before.turns, LifecycleStep(step.position, self.topic()))
+        updated = replace(before, turns=turns, **changes)
         if before.state == "available" and before.plan:
             step.then(PlanEnded(before.plan, "void"))
-        if not now.used_at and (now.seen or now.state in ("opened", "retired")):
-            now = replace(now, used_at=step.position)
-        step.state.put(POPULATIONS, now.name, now)
-        return now.state
+        if not updated.used_at and (updated.seen or updated.state in ("opened", "retired")):
+            updated = replace(updated, used_at=step.position)
+        step.state.put(POPULATIONS, updated.name, updated)
+        return updated.state
 
 
 class PopulationOpened(LifecycleEvent, DirectEvent, frozen=True, tag="population.opened/1"):
-    """Hands a population to development. It costs only the opener, so it needs no review."""
+    """The handover of a population to development. It costs only the opener, so is not reviewed."""
 
     recorded_by = ("custodian",)
     after = ("available", "spent", "withdrawn")
@@ -73,11 +75,10 @@ class PopulationOpened(LifecycleEvent, DirectEvent, frozen=True, tag="population
                 f"held out in {format_list(others)}.",
                 "Open it once those are spent, withdrawn or opened.",
             )
-        # Their cases are much the same as these, so they can no longer be passed on.
-        for heir in _heirs(step.state, population):
-            step.state.put(
-                POPULATIONS, heir.name, replace(heir, used_at=heir.used_at or step.position)
-            )
+        # Its replacements have much the same cases, so those can no longer be passed on.
+        for successor in _heirs(step.state, population):
+            used_at = successor.used_at or step.position
+            step.state.put(POPULATIONS, successor.name, replace(successor, used_at=used_at))
         return self._turn(step, state="opened", opened=True)
 
     def describe(self) -> str:
@@ -94,7 +95,7 @@ class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="popul
 
     reason: Text
     inventory: Roster | None = None
-    """Files that already mention its repositories, which the guard then lets stand."""
+    """The files that already mention the population's repositories, which the guard then allows."""
 
     def apply(self, step: Step) -> str:
         if self.inventory:
@@ -103,7 +104,7 @@ class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="popul
 
     def describe(self) -> str:
         rows = self.inventory.rows if self.inventory else 0
-        excepting = f", and let {format_count(rows, 'reference')} stand" * bool(rows)
+        excepting = f", and let {format_count(rows, 'reference')} stand" if rows else ""
         return f"withdraw {self.population} unspent ({self.reason}){excepting}"
 
     def describe_loss(self, state: State) -> str | None:
@@ -113,9 +114,7 @@ class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="popul
         return None
 
     def artifacts(self) -> tuple[str, ...]:
-        if not self.inventory:
-            return ()
-        return self.inventory.keys, *self.inventory.name_list().artifacts()
+        return (self.inventory.keys, *super().artifacts()) if self.inventory else ()
 
     def name_lists(self) -> tuple[NameList, ...]:
         return (self.inventory.name_list(self.population),) if self.inventory else ()
@@ -168,9 +167,8 @@ class PopulationRetired(LifecycleEvent, ReviewedEvent, frozen=True, tag="populat
 
     def describe_loss(self, state: State) -> str | None:
         name = self.population
-        kept = (
-            "" if state.existing(POPULATIONS, name).opened else " Its repositories stay reserved."
-        )
+        is_opened = state.existing(POPULATIONS, name).opened
+        kept = "" if is_opened else " Its repositories stay reserved."
         return f"Approving this retires {name}, which then authorizes nothing, ever.{kept}"
 
 
@@ -192,7 +190,6 @@ class PlanEnded(Event, frozen=True, tag="plan.ended/1"):
 
 
 def _heirs(state: State, population: Population) -> list[Population]:
-    """Its replacements, and theirs."""
     names = list(population.replacements)
     for name in names:
         names += [n for n in state.existing(POPULATIONS, name).replacements if n not in names]
@@ -200,8 +197,9 @@ def _heirs(state: State, population: Population) -> list[Population]:
 
 
 def _still_holding(step: Step, population: Population) -> list[str]:
-    """The available populations that replace this one, or share a repository with it."""
+    """Return the available populations that replace a population or share a repository with it."""
     keys = read_keys(step.read_artifact(population.keys))
-    sharing = {name for own in known_among(step.state, keys).values() for name in own.populations}
-    sharing.update(heir.name for heir in _heirs(step.state, population))
+    identities = known_among(step.state, keys).values()
+    sharing = {name for identity in identities for name in identity.populations}
+    sharing.update(successor.name for successor in _heirs(step.state, population))
     return sorted(n for n in sharing if step.state.existing(POPULATIONS, n).state == "available")

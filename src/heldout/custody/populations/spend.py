@@ -1,4 +1,4 @@
-"""A population is spent once, on its admitted plan, and only then are its labels released."""
+"""The events that spend a population, once, on its admitted plan, and then release its labels."""
 
 from msgspec.structs import replace
 
@@ -33,9 +33,9 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
     plan: Name
     plan_digest: Digest
     clock_behind: bool = False
-    """True if an earlier commit claims a later time, so that this one's cannot date the spend."""
+    """Whether an earlier commit claims a later time, so that this commit cannot date the spend."""
     linked: tuple[tuple[Name, ...], ...] = ()
-    """The opaque ids of its repositories that links have made one."""
+    """The groups of the population's repositories, by opaque id, that links have joined."""
 
     def apply(self, step: Step) -> str:
         plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population
@@ -54,10 +54,10 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
                 f"The proposal {waiting[0]} may show that {self.population} is unfit.",
                 f"It must be approved, rejected or withdrawn first: `heldout review {waiting[0]}`.",
             )
-        due = (
-            count_links(step.state, population, step.read_artifact) if plan.terms.scoring > 1 else 0
-        )
-        if len({name for names in self.linked for name in names}) - len(self.linked) != due:
+        expected = 0
+        if plan.terms.scoring > 1:
+            expected = count_links(step.state, population, step.read_artifact)
+        if len({name for names in self.linked for name in names}) - len(self.linked) != expected:
             raise Refused(
                 "links_left_out",
                 f"The spend does not join the linked repositories of {self.population}.",
@@ -78,11 +78,11 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
 
     def describe(self) -> str:
         slow = ", under a clock that is behind, so that every influence counts as earlier"
-        return f"spend {self.population} on {self.plan}" + slow * self.clock_behind
+        return f"spend {self.population} on {self.plan}" + (slow if self.clock_behind else "")
 
 
 class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
-    """The openings of the labels and observations are now artifacts, each at its commitment."""
+    """The release of a spent plan's labels and observations, each stored at its commitment."""
 
     recorded_by = ("custodian",)
 
@@ -90,14 +90,10 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
     observations: dict[Name, Digest]
     result: Digest | None
     verdicts: dict[Name, dict[Scope, bool]] | None = None
-    """By arm and claimed scope, whether it is GO. Later plans of those arms show them.
+    """Whether each arm is GO in each claimed scope. Later plans of those arms show this.
 
-    A candidate also has, under `comparison`, whether it passed that.
+    A candidate also has, under `comparison`, whether it passed its comparison.
     """
-
-    @property
-    def stream(self) -> str:
-        return f"plan/{self.plan}"
 
     def apply(self, step: Step) -> str:
         plan = get_or_refuse(step.state, PLANS, self.plan)
@@ -129,7 +125,7 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
 
 
 def count_links(state: State, population: Population, read: ReadArtifact) -> int:
-    """Return how many fewer repositories the population has than names."""
+    """Return how many fewer repositories than repository names a population has, given links."""
     if not population.kind.rules.has_repositories:
         return 0
     keys = read_keys(read(population.keys))
@@ -137,7 +133,7 @@ def count_links(state: State, population: Population, read: ReadArtifact) -> int
 
 
 def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
-    """The waiting proposals of a dispute, or of influence on or a link to its repositories."""
+    """Return the ids of the pending disputes, influences and links that hold up a spend."""
     return [
         proposal.id
         for proposal in pending(state)

@@ -1,6 +1,7 @@
-"""A record's key depends on its columns, so sets with other columns must be compared by a client.
+"""Rules that a new set of records was compared with the earlier sets that have other columns.
 
-An event says which sets its client did compare, and of which its producer only gives their word.
+A record's key depends on its columns, so only a client can compare such sets. An event says which
+sets its client did compare, and for which its producer only gives their word.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,44 +13,42 @@ from heldout.ledger.state import State, Table
 
 Layout = tuple[str, ...]
 LAYOUTS = Table("layouts", tuple[Layout, ...])
-"""By population, or `training/POSITION`: its columns, and any others that it has keys under."""
+"""The columns that each set of records is keyed under, by population or `training/POSITION`."""
 
 
 class Sketched(Record, frozen=True):
-    """Where clients look for rounded copies of a set's records. No rule reads the artifact."""
+    """A reference to the artifact that clients search for rounded copies of a set's records."""
 
-    artifact: Digest
+    artifact: Digest  # No rule reads it.
     compared_with: tuple[Digest, ...] = ()
     """The sketches of recorded and of proposed sets that the producer's client searched."""
 
 
 SKETCHES = Table("sketch", Sketched)
-"""By the same names as LAYOUTS."""
 
 
 def unlike(state: State, fields: Layout) -> dict[str, tuple[Layout, ...]]:
-    """The sets that have no keys under exactly these columns."""
-    return {name: own for name, own in state.all(LAYOUTS).items() if fields not in own}
+    return {name: layouts for name, layouts in state.all(LAYOUTS).items() if fields not in layouts}
 
 
-def barring(state: State, names: Iterable[str], lenders: tuple[str, ...]) -> list[str]:
-    """Those whose records a freeze may not hold. One that was replaced unseen has lent them."""
-    rows = ((name, state.get(POPULATIONS, name)) for name in names if name not in lenders)
+def barring(state: State, names: Iterable[str], replaced: tuple[str, ...]) -> list[str]:
+    """Return the named sets whose records a freeze may not hold: all but those replaced unseen."""
+    rows = ((name, state.get(POPULATIONS, name)) for name in names if name not in replaced)
     return [name for name, row in rows if not (row and row.replacements and not row.used_at)]
 
 
 def spoilable(state: State, names: Iterable[str]) -> list[str]:
-    """The populations that a training set could open, or whose result it could end."""
+    """Return the named populations that a training set could open, or whose result it could end."""
     rows = (row for name in names if (row := state.get(POPULATIONS, name)))
     return [r.name for r in rows if r.state == "available" or (r.spent_at and r.state != "retired")]
 
 
-def file_sketch(state: State, name: str, sketch: Sketched, due: Iterable[str]) -> None:
-    """Of two sets that waited for review together, it is enough that one searched the other."""
+def file_sketch(state: State, name: str, sketch: Sketched, to_search: Iterable[str]) -> None:
+    # Of two sets that waited for review together, it is enough that one searched the other.
+    others = {other_name: state.existing(SKETCHES, other_name) for other_name in to_search}
     missed = [
         other_name
-        for other_name in due
-        for other in [state.existing(SKETCHES, other_name)]
+        for other_name, other in others.items()
         if other.artifact not in (sketch.artifact, *sketch.compared_with)
         and sketch.artifact not in other.compared_with
     ]
@@ -62,12 +61,11 @@ def file_sketch(state: State, name: str, sketch: Sketched, due: Iterable[str]) -
     state.put(SKETCHES, name, sketch)
 
 
-def require_compared(due: Iterable[str], covered: tuple[str, ...]) -> None:
-    if missed := sorted(set(due) - set(covered)):
+def require_compared(required: Iterable[str], covered: tuple[str, ...]) -> None:
+    if missed := sorted(set(required) - set(covered)):
         raise HeadMoved(
             "proposal_stale",
-            f"These records were not compared with {format_list(missed)}, "
-            "whose columns are others.",
+            f"These records were not compared with {format_list(missed)}, whose columns differ.",
             "Withdraw the proposal, and propose it again.",
         )
 

@@ -1,4 +1,4 @@
-"""The guard's only exception: one exact file, at one exact path, for the names reviewed in it."""
+"""The guard's allowlist: exact files, at exact paths, that may name reserved repositories."""
 
 from heldout.custody.reservations.rosters import Roster, RosterEvent, listing, read_keys, read_rows
 from heldout.errors import format_count
@@ -13,7 +13,7 @@ class Excepted(Record, frozen=True):
     path: str
     sha256: Digest
     repository: str
-    """As the file names it."""
+    """The repository's name, as the allowed file spells it."""
 
     def key(self, ledger: str) -> str:
         return digest(encode([ledger, "exception", self.path, self.sha256, self.repository]))
@@ -29,21 +29,17 @@ def except_files(step: Step, roster: Roster) -> None:
 
 
 class FilesExcepted(RosterEvent, frozen=True, tag="guard.excepted/1"):
-    reason: Text
+    stream = "guard"
 
-    @property
-    def stream(self) -> str:
-        return "guard"
+    reason: Text
 
     def apply(self, step: Step) -> str:
         except_files(step, self.roster)
         return "recorded"
 
     def describe(self) -> str:
-        return (
-            f"let {format_count(self.roster.rows, 'reference')} "
-            f"stand in exact files ({self.reason})"
-        )
+        references = format_count(self.roster.rows, "reference")
+        return f"let {references} stand in exact files ({self.reason})"
 
     def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         return {self.roster.keys: digested(ledger, read_rows(read(self.roster.names), Excepted))}

@@ -1,4 +1,4 @@
-"""An identity: one repository under all the names that are linked, and what is known of it."""
+"""What the ledger knows of each repository or record, under all the names that are linked."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache, reduce
@@ -16,7 +16,7 @@ Disposition = Literal["enumerated_only", "influenced"]
 
 
 class Mark(Record, frozen=True):
-    """An event that named an identity, and the artifact with the names. A record has none."""
+    """An event that named a repository or record, with the address of its list of names, if any."""
 
     position: int
     type: str
@@ -25,27 +25,26 @@ class Mark(Record, frozen=True):
 
 class Identity(Record, frozen=True):
     aliases: tuple[str, ...] = ()
-    """Its keys, other than the one that it is filed under."""
+    """The identity's reservation keys, other than the root key that it is stored under."""
     populations: tuple[str, ...] = ()
     disposition: Disposition | None = None
     influenced_at: int | None = None
     influenced_since: str | None = None
     """The earliest time claimed for an influence. Empty if one has no date."""
     burnt: bool = False
-    """By a recovery, since a lost commit may have used it."""
+    """Whether a recovery barred this identity, since a lost commit may have used it."""
     marks: tuple[Mark, ...] = ()
     shaped: tuple[str, ...] = ()
-    """The digests of the files that it is known to have shaped."""
+    """The digests of the files that this repository or record is known to have shaped."""
 
     def joined(self, other: "Identity") -> "Identity":
-        """Takes the stricter of everything."""
-        dispositions = self.disposition, other.disposition
+        """Return the union of two identities, with the stricter value of each field."""
         positions = [at for at in (self.influenced_at, other.influenced_at) if at]
         times = [at for at in (self.influenced_since, other.influenced_since) if at is not None]
         return Identity(
             aliases=self.aliases + other.aliases,
             populations=tuple(dict.fromkeys(self.populations + other.populations)),
-            disposition="influenced" if positions else dispositions[0] or dispositions[1],
+            disposition="influenced" if positions else self.disposition or other.disposition,
             influenced_at=min(positions, default=None),
             influenced_since=min(times, default=None),
             burnt=self.burnt or other.burnt,
@@ -59,16 +58,16 @@ _FILED_UNDER = Table("alias", str)
 _UNKNOWN = Identity()
 # Records come a million to an event, which says the same of each. So they have no row apiece.
 _SAID = Table("said", Identity)
-"""By position: what that event says of each of its records."""
+"""What each event says of every one of its records, by the position of the event."""
 _SHELVES = Table("shelf", dict[int, str])
-"""By their first digits, and then by position: the keys of an event's records."""
+"""The keys of each event's records, by the keys' first four digits and the event's position."""
+# Fewer keys are quicker looked up one by one than against every repository.
 _FEW = 100
-"""Fewer keys are quicker looked up one by one than against every repository."""
 _shelf_of = itemgetter(slice(4))
 
 
 def repository_key(ledger: str, repository: str) -> str:
-    """Salted with the ledger's id, so that two ledgers' keys cannot be compared."""
+    """Return a repository's reservation key, salted so that ledgers cannot be compared."""
     return digest(f"{ledger}\nrepository\n{repository}".encode())
 
 
@@ -77,38 +76,42 @@ def record_key(ledger: str, fingerprint: str) -> str:
 
 
 def identity_of(state: State, key: str) -> tuple[str, Identity]:
-    """The key that an identity is filed under, and the identity."""
+    """Return the root key of a repository or record, and what the ledger knows of it."""
     root = state.get(_FILED_UNDER, key) or key
     identity = state.get(IDENTITIES, root)
     for position, keys in (state.get(_SHELVES, _shelf_of(key)) or {}).items():
         if key in keys:
-            said = state.existing(_SAID, str(position))
-            identity = identity.joined(said) if identity else said
+            recorded = state.existing(_SAID, str(position))
+            identity = identity.joined(recorded) if identity else recorded
     return root, identity or _UNKNOWN
 
 
 def known_among(state: State, keys: Iterable[str]) -> dict[str, Identity]:
-    """As `identity_of` for many keys, less those that the ledger has never met."""
-    keys, found = list(keys), dict[str, tuple[int, ...]]()
+    keys, events = list(keys), dict[str, tuple[int, ...]]()
     if len(keys) < _FEW:
-        return {key: own for key in keys if (own := identity_of(state, key)[1]) is not _UNKNOWN}
-    said, filed = state.all(_SAID), state.all(IDENTITIES).keys() | state.all(_FILED_UNDER).keys()
-    for name, some in _shelved(keys if said else ()):
-        if shelf := state.get(_SHELVES, name):
-            wanted = set(some)
-            for position, held in shelf.items():
+        identities = {key: identity_of(state, key)[1] for key in keys}
+        return {key: identity for key, identity in identities.items() if identity is not _UNKNOWN}
+    by_event = state.all(_SAID)
+    stored = state.all(IDENTITIES).keys() | state.all(_FILED_UNDER).keys()
+    for prefix, group in _shelved(keys if by_event else ()):
+        if bucket := state.get(_SHELVES, prefix):
+            wanted = set(group)
+            for position, held in bucket.items():
                 for key in sorted(wanted.intersection(held.split())):
-                    found[key] = (*found.get(key, ()), position)
+                    events[key] = (*events.get(key, ()), position)
     # Most records have one history, so each history is worked out once.
-    history = cache(lambda positions: reduce(Identity.joined, (said[str(p)] for p in positions)))
-    known = {key: history(positions) for key, positions in found.items()}
-    return known | {key: identity_of(state, key)[1] for key in sorted(filed.intersection(keys))}
+    history = cache(
+        lambda positions: reduce(Identity.joined, (by_event[str(p)] for p in positions))
+    )
+    known = {key: history(positions) for key, positions in events.items()}
+    return known | {key: identity_of(state, key)[1] for key in sorted(stored.intersection(keys))}
 
 
-def file_records(state: State, keys: Iterable[str], position: int, said: Identity) -> None:
-    state.put(_SAID, str(position), said)
-    for name, own in _shelved(keys):
-        state.put(_SHELVES, name, (state.get(_SHELVES, name) or {}) | {position: " ".join(own)})
+def file_records(state: State, keys: Iterable[str], position: int, identity: Identity) -> None:
+    state.put(_SAID, str(position), identity)
+    for prefix, group in _shelved(keys):
+        bucket = state.get(_SHELVES, prefix) or {}
+        state.put(_SHELVES, prefix, bucket | {position: " ".join(group)})
 
 
 def _shelved(keys: Iterable[str]) -> Iterator[tuple[str, Iterator[str]]]:
@@ -120,18 +123,18 @@ def identity_named(view: View, repository: str) -> tuple[str, Identity]:
 
 
 def all_identities(state: State) -> dict[str, Identity]:
-    held = (keys for shelf in state.all(_SHELVES).values() for keys in shelf.values())
+    held = (keys for bucket in state.all(_SHELVES).values() for keys in bucket.values())
     return filed_singly(state) | known_among(state, (k for keys in held for k in keys.split()))
 
 
 def filed_singly(state: State) -> dict[str, Identity]:
-    """Every repository, and the records that a recovery burnt."""
+    """Return the identities that have their own row: repositories, and records a recovery burnt."""
     aliases = state.all(_FILED_UNDER)
     return {root: row for root, row in state.all(IDENTITIES).items() if root not in aliases}
 
 
 def merge(state: State, keys: list[str], mark: Mark) -> None:
-    """File the identities of these keys as one, under the key of the one with most names."""
+    """Merge the identities of these keys into one, stored under the key with the most aliases."""
     sides = dict(identity_of(state, key) for key in keys)
     root = max(sides, key=lambda key: len(sides[key].aliases))
     merged = sides.pop(root).joined(Identity(marks=(mark,)))

@@ -1,4 +1,7 @@
-"""Influence on a held-out repository opens its population, or taints a spend that came after."""
+"""The events that record which repositories and records influenced development.
+
+Influence on held-out cases opens their population, or contaminates a spend that came after it.
+"""
 
 from collections.abc import Iterable, Iterator
 from typing import Literal
@@ -39,7 +42,7 @@ Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "m
 
 
 class Influence(Record, frozen=True):
-    """In the list that rules read, `repository` is a key and there is no reason."""
+    """How one repository influenced development. The public copy has a hashed name, no reason."""
 
     repository: Text
     disposition: Disposition
@@ -56,25 +59,25 @@ def digested(ledger: str, rows: list[Influence]) -> bytes:
 
 
 class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
-    distinct_from: tuple[Text, ...] = ()
-    """Populations with names like some of these, which its producer says are other repositories."""
+    stream = "influence"
 
-    @property
-    def stream(self) -> str:
-        return "influence"
+    distinct_from: tuple[Text, ...] = ()
+    """The populations with similar repository names, which the producer says are unrelated."""
 
     def apply(self, step: Step) -> str:
         marks = (Mark(step.position, self.topic(), self.roster.names),)
         keep_name_lists(step.state, self.name_lists())
         touched = {}
         for row in read_rows(step.read_artifact(self.roster.keys), Influence):
-            news = Identity(disposition=row.disposition, marks=marks)
+            update = Identity(disposition=row.disposition, marks=marks)
             root, identity = identity_of(step.state, row.repository)
             if row.disposition == "influenced":
-                news = replace(news, influenced_at=step.position, influenced_since=row.since or "")
-                news = replace(news, shaped=(row.shaped,) if row.shaped else ())
-                touched[root] = identity.joined(news)
-            step.state.put(IDENTITIES, root, identity.joined(news))
+                update = replace(
+                    update, influenced_at=step.position, influenced_since=row.since or ""
+                )
+                update = replace(update, shaped=(row.shaped,) if row.shaped else ())
+                touched[root] = identity.joined(update)
+            step.state.put(IDENTITIES, root, identity.joined(update))
         reckon(step, touched.values())
         return "recorded"
 
@@ -95,7 +98,9 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
 
 
 class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
-    """A training set, as the keys of its records."""
+    """The event that records a training set, as the reservation keys of its records."""
+
+    stream = "influence"
 
     keys: Digest
     rows: Count
@@ -104,14 +109,10 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     since: Time | None = None
     shaped: Digest | None = None
     compared_with: tuple[Text, ...] = ()
-    """Sets with other columns. `keys` has each record under those columns too."""
+    """The sets with other columns that were compared. `keys` covers their columns too."""
     distinct_from: tuple[Text, ...] = ()
-    """The populations that it could not be compared with."""
+    """The populations that the training set could not be compared with."""
     sketch: Sketched | None = None
-
-    @property
-    def stream(self) -> str:
-        return "influence"
 
     def rests_on(self) -> tuple[str, ...]:
         return ()
@@ -128,13 +129,17 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
         }
         state.put(LAYOUTS, f"training/{step.position}", (self.fields, *sorted(narrower)))
         if self.sketch:
-            due = spoilable(state, state.all(SKETCHES))
-            file_sketch(state, f"training/{step.position}", self.sketch, due)
-        marks = (Mark(step.position, self.topic(), ""),)
-        news = Identity((), (), "influenced", step.position, self.since or "", marks=marks)
-        news = replace(news, shaped=(self.shaped,) if self.shaped else ())
-        touched = {identity.joined(news) for identity in {*known_among(state, keys).values()}}
-        file_records(state, keys, step.position, news)
+            to_search = spoilable(state, state.all(SKETCHES))
+            file_sketch(state, f"training/{step.position}", self.sketch, to_search)
+        update = Identity(
+            disposition="influenced",
+            influenced_at=step.position,
+            influenced_since=self.since or "",
+            marks=(Mark(step.position, self.topic(), ""),),
+            shaped=(self.shaped,) if self.shaped else (),
+        )
+        touched = {identity.joined(update) for identity in {*known_among(state, keys).values()}}
+        file_records(state, keys, step.position, update)
         reckon(step, sorted(touched, key=encode))
         return "recorded"
 
@@ -181,7 +186,7 @@ def _spoilt(population: Population, identity: Identity, others: list[Population]
         sharing = [other for other in others if 0 < (other.used_at or 0) < population.spent_at]
     else:
         return None
-    one = f"one of its {pluralize(population.kind.rules.key_noun)}"
+    subject = f"one of its {pluralize(population.kind.rules.key_noun)}"
     if influenced:
-        return f"{one} " + ("influenced development" if identity.influenced_at else "is burnt")
-    return f"{one} is also in {sharing[0].name}" if sharing else None
+        return f"{subject} " + ("influenced development" if identity.influenced_at else "is burnt")
+    return f"{subject} is also in {sharing[0].name}" if sharing else None

@@ -1,4 +1,7 @@
-"""An arm with a file that a population shaped is barred from it, whatever date is claimed."""
+"""The rule that bars an arm from a population whose cases shaped any of the arm's files.
+
+It holds whatever date is claimed for the influence.
+"""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Linking two names of one repository carries the stricter state to both."""
+"""The event that links two names of one repository, and gives both the stricter state."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from heldout.ledger.events import ReadArtifact, Step
 
 
 class Link(Record, frozen=True):
-    """In the list that rules read, the names are keys and there is no reason."""
+    """Two names of one repository. The public copy has hashed names and no reason."""
 
     repository: Text
     same_as: Text
@@ -27,9 +27,7 @@ def digested(ledger: str, rows: list[Link]) -> bytes:
 
 
 class RepositoriesLinked(RosterEvent, frozen=True, tag="repositories.linked/1"):
-    @property
-    def stream(self) -> str:
-        return "links"
+    stream = "links"
 
     def apply(self, step: Step) -> str:
         mark = Mark(step.position, self.topic(), self.roster.names)
@@ -67,7 +65,7 @@ def names_in(rows: list[Link]) -> list[str]:
 
 
 def _groups(links: list[Link]) -> Iterator[list[str]]:
-    """The connected keys, so that a thousand forks are merged in one step and not a thousand."""
+    """Yield each group of linked keys, so that a thousand forks are merged in a single step."""
     neighbours = defaultdict(list)
     for link in links:
         neighbours[link.repository].append(link.same_as)

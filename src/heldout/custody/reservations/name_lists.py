@@ -17,7 +17,7 @@ from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
 
 ENDINGS = (".git", ".svg", ".png")
-"""What a clone's or a badge's URL puts after a name."""
+"""The suffixes that a clone's or a badge's URL puts after a repository's name."""
 
 
 class NameSealing(Record, frozen=True):
@@ -30,7 +30,7 @@ class NameList(Record, frozen=True):
     """The artifact of a list that is stored in the clear, or the commitment to a sealed one."""
     sealing: NameSealing | None
     population: str | None
-    """The population that it belongs to, which decides whose grants cover it."""
+    """The population that the list belongs to, which decides whose grants cover it."""
 
     def artifacts(self) -> tuple[str, ...]:
         if self.sealing:
@@ -38,20 +38,20 @@ class NameList(Record, frozen=True):
         return (self.address,)
 
     def traced(self, ledger: str, names: Iterable[str]) -> dict[str, bytes]:
-        """Return what its artifact of traces must hold for these names, by address."""
+        """Return the address and the expected bytes of the public digests of these sealed names."""
         return {self.sealing.traces: encode_traces(ledger, names)} if self.sealing else {}
 
 
 OpenNames = Callable[[NameList], bytes | None]
-"""Gives a list's content, or None to a reader who may not see it."""
+"""A function that returns a name list's bytes, or None if the reader may not see them."""
 NAME_LISTS = Table("names", NameList)
-"""The sealed lists of approved events, by their address."""
+"""The sealed lists of repository names of approved events, by address."""
 
 
 def keep_name_lists(state: State, lists: Iterable[NameList]) -> None:
-    for each in lists:
-        if each.sealing:
-            state.put(NAME_LISTS, each.address, each)
+    for names in lists:
+        if names.sealing:
+            state.put(NAME_LISTS, names.address, names)
 
 
 def name_list_at(state: State, address: str) -> NameList:
@@ -59,24 +59,23 @@ def name_list_at(state: State, address: str) -> NameList:
 
 
 def opener_of_unsealed(read: ReadArtifact) -> OpenNames:
-    """Return an opener that needs no key, and so gives only the lists that are in the clear."""
     return lambda listed: None if listed.sealing else read(listed.address)
 
 
 class Trace(Record, frozen=True):
-    """The digests of one name."""
+    """The public digests by which one repository name can be recognised."""
 
     key: Digest
     hostless: Digest | None
-    """The key of the name less its host, where that is another name with a slash."""
+    """The reservation key of the name without its host, if that is another name with a slash."""
     anchors: tuple[str, ...]
     """A short digest of the name's end, which spares the guard parsing most slashes."""
     is_word: bool
-    """True for a name with no slash, and so with no owner."""
+    """Whether the repository name has no slash, and so no owner."""
     loosely: str
-    """Of the name less its host, with every kind of separator made alike."""
+    """A short digest of the repository name without its host, with all separators made alike."""
     last: str
-    """Of its last part, in the same way."""
+    """A short digest of the repository name's last part, with all separators made alike."""
 
     def is_like(self, other: "Trace") -> bool:
         """Return whether two names may well be two spellings of one repository."""
@@ -94,18 +93,18 @@ def trace_of(ledger: str, name: str) -> Trace:
     # The anchor is the last slash, with the one character before it and all after it.
     end = name[max(0, name.rfind("/") - 1) :].encode()
     last = short.rpartition("/")[2] if "/" in short else short.rpartition("__")[2]
-    loose = (repository_key(ledger, re.sub("[/_.-]+", " ", each))[:16] for each in (short, last))
+    loose = (repository_key(ledger, re.sub("[/_.-]+", " ", text))[:16] for text in (short, last))
     return Trace(
         repository_key(ledger, name),
         repository_key(ledger, short) if short != name and "/" in short else None,
-        tuple(anchor_digests(ledger, [end + more.encode() for more in ("", *ENDINGS)])),
+        tuple(anchor_digests(ledger, [end + suffix.encode() for suffix in ("", *ENDINGS)])),
         "/" not in name,
         *loose,
     )
 
 
 def encode_traces(ledger: str, names: Iterable[str]) -> bytes:
-    """In the order of the names, the digests would hint at them."""
+    # Sorted by key, since the order of the names would hint at the names.
     traces = (trace_of(ledger, name) for name in set(names))
     return encode(Traces(tuple(sorted(traces, key=lambda trace: trace.key))))
 

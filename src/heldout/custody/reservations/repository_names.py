@@ -1,4 +1,4 @@
-"""One spelling for a repository, since its reservation key is the digest of its name."""
+"""The canonical spelling of repository names, whose digests are the reservation keys."""
 
 import re
 from urllib.parse import unquote
@@ -43,15 +43,15 @@ _SEGMENT = re.compile("[a-z0-9_.-]+")
 
 
 def canonical_name(text: str) -> str | None:
-    """The name in lower case, or None for text that names no repository.
+    """Return a repository's canonical name, or None for text that names no repository.
 
-    That is `owner/name` on GitHub, and `host/path` elsewhere. A single word is a name of the
-    team's own. No name has more than LONGEST_TEXT characters.
+    The name is in lower case: `owner/name` on GitHub, and `host/path` elsewhere. A single word is a
+    team's own name for a repository. No name is longer than a `Text` field allows.
     """
     name = _respelt(text)
     if name and len(name) > LONGEST_TEXT:
         return None
-    # One that would be read again as another, such as `a/b.git` from `a/b.git.git`, has two keys.
+    # A name that would be respelt again, as `a/b.git` from `a/b.git.git` is, would have two keys.
     return name if name in (None, text) or _respelt(name or "") == name else None
 
 
@@ -84,7 +84,6 @@ def without_host(name: str) -> str:
 
 
 def is_forge(host: str) -> bool:
-    """Whether URLs on this host are known to name repositories."""
     host = host.removeprefix("www.")
     known = host in _GITHUB_HOSTS or host.removeprefix("api.") in _FLAT_HOSTS
     return known or bool(re.fullmatch(r"gitlab\.(com|.+\..+)", host))
@@ -98,11 +97,13 @@ def _host_and_path(text: str) -> tuple[str, str]:
 
 
 def _repository_part(segments: list[str]) -> list[str]:
-    """GitLab nests groups to any depth, so a name ends only where something marks its end."""
+    # GitLab nests groups to any depth, so a name ends only where something marks its end.
     kept: list[str] = []
-    for at, segment in enumerate(segments, 1):
+    for number, segment in enumerate(segments, 1):
         # At the very end, such a word may be the repository's own name.
-        if len(kept) >= 2 and (segment == "-" or (segment in _LINK_WORDS and at < len(segments))):
+        if len(kept) >= 2 and (
+            segment == "-" or (segment in _LINK_WORDS and number < len(segments))
+        ):
             break
         kept.append(segment.partition("@")[0].removesuffix(".git"))
         if kept[-1] != segment:

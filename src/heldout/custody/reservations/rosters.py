@@ -5,6 +5,7 @@ reviewer checks that the one list gives the other.
 """
 
 from collections.abc import Iterable
+from math import ceil
 from typing import TypeVar
 
 import msgspec
@@ -30,7 +31,7 @@ class Roster(Record, frozen=True):
 
 
 class RosterEvent(ReviewedEvent, frozen=True):
-    """Adds to a list of facts. A fact does not go stale, so it rests on no head."""
+    """A reviewed event that adds facts about listed repositories. Its proposal is never stale."""
 
     roster: Roster
 
@@ -38,16 +39,16 @@ class RosterEvent(ReviewedEvent, frozen=True):
         return ()
 
     def artifacts(self) -> tuple[str, ...]:
-        return self.roster.keys, *self.roster.name_list().artifacts()
+        return self.roster.keys, *super().artifacts()
 
     def name_lists(self) -> tuple[NameList, ...]:
         return (self.roster.name_list(),)
 
 
 def checked_key(ledger: str, name: str) -> str:
-    """Any other spelling would have another key, and so escape its reservation."""
+    # Any other spelling would have another key, and so escape its reservation.
     if canonical_name(name) != name:
-        raise _bad("A repository's name is not in its one spelling.")
+        raise _bad("A repository's name is not in its canonical spelling.")
     return repository_key(ledger, name)
 
 
@@ -57,8 +58,8 @@ def listing(lines: Iterable[str]) -> bytes:
 
 def read_keys(data: bytes) -> list[str]:
     # A regular expression takes ten times as long, and this runs on every replay.
-    ends = b"\n" * -(-len(data) // 65)
-    if not data.translate(None, b"0123456789abcdef") == data[64::65] == ends:
+    newlines = b"\n" * ceil(len(data) / 65)
+    if not data.translate(None, b"0123456789abcdef") == data[64::65] == newlines:
         raise _bad("An artifact that should list digests does not.")
     return data.decode().split()
 

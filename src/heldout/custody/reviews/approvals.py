@@ -1,4 +1,7 @@
-"""Reviewed means someone else, with the role, on exact content, as often as the policy asks."""
+"""The events that approve or reject a proposal.
+
+A review is by someone else with the role, of exact content, and as often as the policy asks.
+"""
 
 from msgspec.structs import replace
 
@@ -60,7 +63,7 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
             )
         require_approvable(step.state, proposal)
         state, action = step.state, proposal.action
-        people, conflicted = principals(state, step.actor, step.grant), self.conflicts != "none"
+        people = principals(state, step.actor, step.grant)
         require_no_conflict(state, self.conflicts)
         earlier = counting_approvals(state, proposal)
         counted = [step.position, *by_different_people(state, earlier, people)]
@@ -72,8 +75,9 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
                 "It needs another reviewer.",
             )
         if is_enough:
-            step.then(action, (*counted, *[proposal.position] * action.rests_on_producer))
-        approvals = (*proposal.approvals, Approval(step.position, conflicted))
+            causes = [*counted, proposal.position] if action.rests_on_producer else counted
+            step.then(action, tuple(causes))
+        approvals = (*proposal.approvals, Approval(step.position, self.conflicts != "none"))
         outcome: Outcome = "approved" if is_enough else "pending"
         return self._keep(step, replace(proposal, approvals=approvals), outcome)
 

@@ -1,4 +1,7 @@
-"""A proposal holds an event that would be admitted now, and names the heads that it rests on."""
+"""The events that make and withdraw a proposal.
+
+A proposal holds an event that would be admitted now, and names the stream heads that it rests on.
+"""
 
 from typing import Annotated, Literal
 
@@ -73,34 +76,33 @@ class Proposal(Record, frozen=True):
     approvals: tuple[Approval, ...] = ()
 
     def content(self) -> str:
-        """The digest that an approval signs."""
+        """Return the digest of the proposed event, which an approval signs."""
         return digest(encode(self.action))
 
 
 PROPOSALS = Table("proposal", Proposal)
 _WAITING = Table("waiting", frozenset[str])
-"""By the first two digits of their ids, so that neither the rows nor any one of them are many."""
+"""The ids of pending proposals, grouped by their first two digits to keep rows few and small."""
 
 APPROVED_PARTS = Table("approved parts", tuple[tuple[SealedPart, Sealed], ...])
 """The sealed parts that approved events declared, by the position of their proposal."""
 
 
 def pending(state: State) -> list[Proposal]:
-    """Oldest first. The index spares reading every proposal that was ever made."""
+    """Return the proposals that wait for review, oldest first, without reading closed ones."""
     rows = [state.existing(PROPOSALS, name) for ids in state.all(_WAITING).values() for name in ids]
     return sorted(rows, key=lambda proposal: proposal.position)
 
 
 def proposal_of(action: Action, state: State, position: int) -> "ProposalMade":
-    """The proposal of `action`, as the event at `position`."""
     heads = {stream: version_of(state, stream) for stream in action.rests_on()}
     return ProposalMade(digest(encode((position, action)))[:12], action, heads)
 
 
 def counting_approvals(state: State, proposal: Proposal) -> list[int]:
     strict = policy_of(state).conflicts_disqualify
-    fit = [row.position for row in proposal.approvals if not (strict and row.conflicted)]
-    return [position for position in fit if still_counts(state, position)]
+    eligible = [row.position for row in proposal.approvals if not (strict and row.conflicted)]
+    return [position for position in eligible if still_counts(state, position)]
 
 
 def require_approvable(state: State, proposal: Proposal) -> None:
@@ -119,7 +121,9 @@ def require_approvable(state: State, proposal: Proposal) -> None:
 
 
 def moved_heads(state: State, proposal: Proposal) -> list[str]:
-    return sorted(name for name, at in proposal.heads.items() if version_of(state, name) != at)
+    return sorted(
+        name for name, version in proposal.heads.items() if version_of(state, name) != version
+    )
 
 
 class OnProposal(Event, frozen=True):
@@ -156,12 +160,12 @@ class ProposalMade(OnProposal, frozen=True, tag="proposal.made/1"):
 
     def permit(self, step: Step) -> None:
         action = self.action
-        to = f"propose {action.topic()}"
-        step.grant = require_role(step, action.proposed_by, action.concerns(step.state), to).id
+        purpose = f"propose {action.topic()}"
+        step.grant = require_role(step, action.proposed_by, action.concerns(step.state), purpose).id
 
     def apply(self, step: Step) -> str:
-        taken = version_of(step.state, self.stream)
-        if taken or self != proposal_of(self.action, step.state, step.position):
+        is_id_taken = version_of(step.state, self.stream)
+        if is_id_taken or self != proposal_of(self.action, step.state, step.position):
             raise HeadMoved(
                 "proposal_misplaced",
                 "The proposal's id or heads do not fit its position.",

@@ -15,16 +15,16 @@ from heldout.ledger.state import State, Table
 
 class Policy(Record, frozen=True):
     approvals: dict[str, int]
-    """By the type of the proposed event. Any other needs one."""
+    """How many approvals each type of proposed event needs. A type that is not listed needs one."""
     conflicts_disqualify: bool
     solo: bool
     position: int
 
-    def needs(self, kind: str) -> int:
-        # Or one reviewer could lower what two were meant to decide.
-        if kind == PolicySet.topic():
+    def needs(self, topic: str) -> int:
+        # Otherwise one reviewer could lower what two were meant to decide.
+        if topic == PolicySet.topic():
             return max(self.approvals.values(), default=1)
-        return self.approvals.get(kind, 1)
+        return self.approvals.get(topic, 1)
 
 
 POLICY = Table("policy", Policy)
@@ -44,15 +44,12 @@ def require_no_conflict(state: State, conflicts: str) -> None:
 
 
 class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
+    stream = "policy"
     proposed_by = ("custodian", "reviewer")
 
     approvals: dict[Annotated[str, whole("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
     conflicts_disqualify: bool
     reason: Text
-
-    @property
-    def stream(self) -> str:
-        return "policy"
 
     def apply(self, step: Step) -> str:
         policy = replace(
@@ -82,7 +79,7 @@ def approvals_needed(state: State, action: ReviewedEvent, producer: str) -> int:
 
 
 def require_working(state: State) -> None:
-    """Only grants with no limit count, so that no clock and no delegation decides this."""
+    """Refuse a change that leaves the ledger without a custodian and enough other reviewers."""
     policy = policy_of(state)
     needed = 0 if policy.solo else policy.needs(PolicySet.topic())
     reviewers = _unlimited(state, "reviewer")
@@ -99,6 +96,7 @@ def require_working(state: State) -> None:
 
 
 def _unlimited(state: State, role: Role) -> set[str]:
+    # Only grants with no limit count, so that no clock and no delegation decides the answer.
     return {
         grant.actor
         for grant in state.all(GRANTS).values()

@@ -1,7 +1,7 @@
-"""An observation that can no longer be used is made again, so that the population is not lost.
+"""The events that discard an unusable observation, so that its population is not lost.
 
-It is unusable if no custodian can read it, or if it rests on a compromised key. The rules tell
-that from the ledger alone, and the new observation is admitted under review like any other.
+An observation is unusable if no custodian can read it, or if it rests on a compromised key. The
+rules tell that from the ledger alone, and the new one is admitted under review like any other.
 """
 
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from heldout.custody.model import (
     OBSERVATIONS,
     PLANS,
     POPULATIONS,
+    ArmEvent,
     Discard,
     OnPlan,
     Plan,
@@ -26,7 +27,7 @@ from heldout.custody.runs.leases import RUNS, results_of, standing_of
 from heldout.custody.runs.outcomes import is_final
 from heldout.custody.storage.resealing import is_readable
 from heldout.errors import Refused
-from heldout.ledger.encoding import Digest, Name
+from heldout.ledger.encoding import Digest
 from heldout.ledger.events import Event, Step
 from heldout.ledger.state import HEADS, State
 
@@ -35,10 +36,6 @@ class AdmissionAnnulled(OnPlan, DirectEvent, frozen=True, tag="plan.annulled/1")
     recorded_by = ("custodian", "runner")
 
     plan_digest: Digest
-
-    @property
-    def stream(self) -> str:
-        return f"plan/{self.plan}"
 
     def apply(self, step: Step) -> str:
         plan = live_plan(step.state, self.plan, self.plan_digest)
@@ -56,18 +53,15 @@ class AdmissionAnnulled(OnPlan, DirectEvent, frozen=True, tag="plan.annulled/1")
         return f"annul the admission of {self.plan}, which can no longer be used"
 
 
-class ObservationDiscarded(OnPlan, DirectEvent, frozen=True, tag="observation.discarded/1"):
+class ObservationDiscarded(ArmEvent, DirectEvent, frozen=True, tag="observation.discarded/1"):
     recorded_by = ("custodian", "runner")
-
-    plan_digest: Digest
-    arm: Name
 
     @property
     def stream(self) -> str:
-        return f"observation/{self.plan}/{self.arm}"
+        return f"observation/{self.arm_key}"
 
     def apply(self, step: Step) -> str:
-        plan, of = unadmitted_plan(step.state, self.plan, self.plan_digest), self._of
+        plan, arm_key = unadmitted_plan(step.state, self.plan, self.plan_digest), self.arm_key
         require_arm(plan.terms, self.arm)
         if not (cause := why_unusable(step.state, plan, self.arm)):
             raise Refused(
@@ -76,40 +70,33 @@ class ObservationDiscarded(OnPlan, DirectEvent, frozen=True, tag="observation.di
                 "Seal other output to propose a replacement, which is reviewed.",
             )
         step.relies_on = (plan.registered_at,)
-        observation, run = observation_of(step.state, of), step.state.get(RUNS, of)
+        observation, run = observation_of(step.state, arm_key), step.state.get(RUNS, arm_key)
         held = [f"{n:,} {reason}" for reason, n in sorted(run.counts.items())] if run else []
         if observation:
             held = held or [observation.totals.describe()]
-            step.state.put(OBSERVATIONS, of, replace(observation, discarded=True))
-        note_discard(step.state, of, Discard(step.position, cause, ", ".join(held), not run))
+            step.state.put(OBSERVATIONS, arm_key, replace(observation, discarded=True))
+        note_discard(step.state, arm_key, Discard(step.position, cause, ", ".join(held), not run))
         if run:
             empty = replace(run, counts={}, repeated={}, until=None, round=run.round + 1)
-            step.state.put(RUNS, of, replace(empty, position=step.position))
+            step.state.put(RUNS, arm_key, replace(empty, position=step.position))
         return "discarded"
-
-    @property
-    def _of(self) -> str:
-        return f"{self.plan}/{self.arm}"
 
     def describe(self) -> str:
         return f"discard the output of {self.arm} for {self.plan}, which can no longer be used"
 
 
 def why_unusable(state: State, plan: Plan, arm: str) -> str | None:
-    """Return why the arm's observation, or its run's results, must be made again."""
-    of, population = f"{plan.terms.name}/{arm}", plan.terms.population
-    if observation := observation_of(state, of):
-        part, parts = SealedPart("observation", of, population), [observation.findings]
-        position = state.existing(HEADS, f"observation/{of}").position
-    elif run := state.get(RUNS, of):
-        # Or losing a file would be a way to run again what had failed for good.
-        standing = standing_of(state, plan.terms, run)
-        if standing != "reported" and is_final(standing):
+    arm_key, population = f"{plan.terms.name}/{arm}", plan.terms.population
+    if observation := observation_of(state, arm_key):
+        part, parts = SealedPart("observation", arm_key, population), [observation.findings]
+        position = state.existing(HEADS, f"observation/{arm_key}").position
+    elif run := state.get(RUNS, arm_key):
+        # Otherwise losing a file would be a way to run again what had failed for good.
+        reason = standing_of(state, plan.terms, run)
+        if reason != "reported" and is_final(reason):
             return None
-        part, parts = (
-            SealedPart("result", of, population),
-            [r.sealed for r in results_of(state, of)],
-        )
+        part = SealedPart("result", arm_key, population)
+        parts = [result.sealed for result in results_of(state, arm_key)]
         position = run.position
     else:
         return None
@@ -130,8 +117,8 @@ def must_admit_again(state: State, plan: Plan) -> bool:
 
 
 def is_in_doubt(state: State, plan: Plan) -> bool:
-    """Return whether its freeze or its terms rest on a compromised key, which nothing mends."""
-    frozen_at = state.existing(POPULATIONS, plan.terms.population).turns[0].position
+    """Return whether a plan's freeze or terms rest on a compromised key, which nothing repairs."""
+    frozen_at = state.existing(POPULATIONS, plan.terms.population).frozen_at
     return bool(doubts(state, [frozen_at, _terms_at(plan)]))
 
 

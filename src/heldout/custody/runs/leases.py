@@ -1,4 +1,7 @@
-"""One lease covers one arm's run. Only its owner seals results, and a final result stays."""
+"""The events of a blind run, in which only the holder of an arm's lease seals its results.
+
+A final result is never replaced.
+"""
 
 from collections import Counter
 from typing import Annotated
@@ -10,6 +13,7 @@ from heldout.custody.model import (
     FILE_LISTS,
     PLANS,
     POPULATIONS,
+    ArmEvent,
     OnPlan,
     observation_of,
     require_arm,
@@ -20,7 +24,7 @@ from heldout.custody.plans.registration import mark_seen
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.outcomes import TOLERABLE, Outcome, Reason, is_final, outcome_of, overall
 from heldout.errors import HeadMoved, Invalid, Refused, format_count
-from heldout.ledger.encoding import Count, Digest, Name, Record, Time, digest, whole
+from heldout.ledger.encoding import Count, Digest, Record, Time, digest, whole
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
@@ -30,13 +34,13 @@ Token = Annotated[str, whole("[0-9a-f]{24}")]
 
 class InputResult(Record, frozen=True):
     token: Token
-    """Stands for the input. Only a holder of the manifest can tell which."""
+    """An opaque id for the input, which only a holder of the manifest can resolve."""
     reason: Reason
     commitment: Digest
-    """To what a release will say of this input."""
+    """The commitment to what the release will say of the arm's result on this input."""
     sealed: Sealed
     repeated: bool = False
-    """True for an instrument failure on an input whose last result was one too."""
+    """Whether this result and the input's previous result are both instrument failures."""
 
 
 class Lease(Record, frozen=True):
@@ -52,12 +56,12 @@ class Run(Record, frozen=True):
     position: int
     actor: str
     until: str | None
-    """None once its attempt has ended."""
+    """When the run's lease expires. None once its attempt has ended."""
     counts: dict[Reason, int]
     repeated: dict[Reason, int]
-    """Of those results, the instrument failures that have happened more than once."""
+    """How many inputs have had an instrument failure more than once, by reason."""
     round: int = 0
-    """How often its results were discarded, so that it began again."""
+    """How often the run's results were discarded, so that it began again."""
 
     def following(self) -> Lease:
         return replace(self.lease, sequence=self.lease.sequence + 1, predecessor=self.position)
@@ -73,24 +77,22 @@ def next_attempt(run: Run | None, owner: str) -> Lease:
     return replace(run.following(), attempt=run.lease.attempt + 1, owner=owner)
 
 
-def result_for(state: State, of: str, token: str) -> InputResult | None:
-    """`of` is PLAN/ARM."""
-    return state.get(_RESULTS, _prefix(state, of) + token)
+def result_for(state: State, arm_key: str, token: str) -> InputResult | None:
+    return state.get(_RESULTS, _prefix(state, arm_key) + token)
 
 
-def results_of(state: State, of: str) -> list[InputResult]:
-    prefix = _prefix(state, of)
+def results_of(state: State, arm_key: str) -> list[InputResult]:
+    prefix = _prefix(state, arm_key)
     return [row for key, row in state.all(_RESULTS).items() if key.startswith(prefix)]
 
 
-def _prefix(state: State, of: str) -> str:
-    run = state.get(RUNS, of)
-    return f"{of}/{run.round if run else 0}/"
+def _prefix(state: State, arm_key: str) -> str:
+    run = state.get(RUNS, arm_key)
+    return f"{arm_key}/{run.round if run else 0}/"
 
 
-def is_repeat(state: State, of: str, result: InputResult) -> bool:
-    """Return whether this result and the last one on its input are both instrument failures."""
-    earlier = result_for(state, of, result.token)
+def is_repeat(state: State, arm_key: str, result: InputResult) -> bool:
+    earlier = result_for(state, arm_key, result.token)
     return bool(earlier and outcome_of(earlier.reason) == outcome_of(result.reason) == "instrument")
 
 
@@ -115,28 +117,22 @@ def has_work_left(state: State, terms: Terms, run: Run) -> bool:
     return sum(n for reason, n in run.counts.items() if is_final(reason)) < inputs
 
 
-class _OnRun(OnPlan, DirectEvent, frozen=True):
+class _OnRun(ArmEvent, DirectEvent, frozen=True):
     recorded_by = ("custodian", "runner")
 
-    plan_digest: Digest
-    arm: Name
     lease: Lease
 
     @property
     def stream(self) -> str:
-        return f"run/{self.plan}/{self.arm}"
-
-    @property
-    def of(self) -> str:
-        return f"{self.plan}/{self.arm}"
+        return f"run/{self.arm_key}"
 
     def _owned(self, step: Step) -> tuple[Terms, Run]:
         terms = unadmitted_plan(step.state, self.plan, self.plan_digest).terms
-        run = step.state.get(RUNS, self.of)
+        run = step.state.get(RUNS, self.arm_key)
         if not (run and run.until) or (run.following(), run.actor) != (self.lease, step.actor):
             raise HeadMoved(
                 "lease_lost",
-                f"This is not the owner of the run of {self.arm}, so nothing more was sealed.",
+                f"This process does not own the run of {self.arm}, so nothing more was sealed.",
                 "Another `heldout run` has taken it over. Let that one finish.",
             )
         step.relies_on = (run.position,)
@@ -146,13 +142,13 @@ class _OnRun(OnPlan, DirectEvent, frozen=True):
 class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
     until: Time
     takes_over: bool = False
-    """From an owner whose lease has not run out."""
+    """Whether the run is taken from an owner whose lease has not expired."""
 
     def apply(self, step: Step) -> str:
         plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_arm(plan.terms, self.arm)
-        run = step.state.get(RUNS, self.of)
-        if not plan.terms.arms[self.arm].command or observation_of(step.state, self.of):
+        run = step.state.get(RUNS, self.arm_key)
+        if not plan.terms.arms[self.arm].command or observation_of(step.state, self.arm_key):
             raise Refused(
                 "not_to_be_run",
                 f"{self.arm} has no command in {self.plan}, or has an observation already.",
@@ -174,15 +170,15 @@ class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
             )
         require_ready(step.state, plan.terms)
         step.relies_on = (run.position if run else plan.registered_at,)
-        so_far = (run.counts, run.repeated, run.round) if run else ({}, {}, 0)
-        step.state.put(
-            RUNS, self.of, Run(self.lease, step.position, step.actor, self.until, *so_far)
-        )
+        leased = Run(self.lease, step.position, step.actor, self.until, counts={}, repeated={})
+        if run:
+            leased = replace(leased, counts=run.counts, repeated=run.repeated, round=run.round)
+        step.state.put(RUNS, self.arm_key, leased)
         mark_seen(step, plan.terms.population)
         return "running"
 
     def describe(self) -> str:
-        how = ", taking it from its owner" * self.takes_over
+        how = ", taking it from its owner" if self.takes_over else ""
         return f"start attempt {self.lease.attempt} at running {self.arm} for {self.plan}{how}"
 
 
@@ -194,19 +190,19 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
         terms, run = self._owned(step)
         if self.results:
             run = self._with_results(step, terms, run)
-        step.state.put(RUNS, self.of, replace(run, until=self.until))
+        step.state.put(RUNS, self.arm_key, replace(run, until=self.until))
         return "running"
 
     def _with_results(self, step: Step, terms: Terms, run: Run) -> Run:
         counts, repeated = Counter(run.counts), Counter(run.repeated)
         for result in self.results:
-            if result.repeated and not is_repeat(step.state, self.of, result):
+            if result.repeated and not is_repeat(step.state, self.arm_key, result):
                 raise Refused(
                     "not_repeated",
                     "That result is marked as a repeated failure, and its input had not failed.",
                     "Run the input again first.",
                 )
-            if earlier := result_for(step.state, self.of, result.token):
+            if earlier := result_for(step.state, self.arm_key, result.token):
                 if is_final(earlier.reason):
                     raise Refused(
                         "outcome_final",
@@ -217,7 +213,7 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
                 repeated[earlier.reason] -= earlier.repeated
             counts[result.reason] += 1
             repeated[result.reason] += result.repeated
-            step.state.put(_RESULTS, _prefix(step.state, self.of) + result.token, result)
+            step.state.put(_RESULTS, _prefix(step.state, self.arm_key) + result.token, result)
         if counts.total() > step.state.existing(POPULATIONS, terms.population).census.inputs:
             raise Refused(
                 "too_many_results", "There are more results than inputs.", "Seal one for each."
@@ -225,7 +221,8 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
         return replace(run, counts=dict(+counts), repeated=dict(+repeated))
 
     def describe(self) -> str:
-        sealing = f", and seal {format_count(len(self.results), 'result')}" * bool(self.results)
+        count = len(self.results)
+        sealing = f", and seal {format_count(count, 'result')}" if count else ""
         return f"renew the lease on {self.arm} for {self.plan}{sealing}"
 
     def artifacts(self) -> tuple[str, ...]:
@@ -241,9 +238,11 @@ class RunEnded(_OnRun, frozen=True, tag="run.ended/1"):
         reason = standing_of(step.state, terms, run)
         if (self.outcome, self.reason) != (outcome_of(reason), reason):
             raise Refused(
-                "wrong_outcome", "That is not what the run's results add up to.", "Record theirs."
+                "wrong_outcome",
+                "That outcome is not what the run's results add up to.",
+                "Record the outcome of those results.",
             )
-        step.state.put(RUNS, self.of, replace(run, until=None))
+        step.state.put(RUNS, self.arm_key, replace(run, until=None))
         return self.outcome
 
     def describe(self) -> str:
@@ -255,7 +254,7 @@ class InputsHandedOut(OnPlan, DirectEvent, frozen=True, tag="inputs.handed_out/1
 
     plan_digest: Digest
     files: Sealed | None = None
-    """The paths of each input's files, if the freeze did not seal them."""
+    """The sealed paths of each input's files, if the freeze did not seal them."""
 
     @property
     def stream(self) -> str:
@@ -294,27 +293,27 @@ def may_be_amended_for(state: State, terms: Terms, arm: str) -> bool:
 
 
 def way_forward(state: State, terms: Terms, arm: str) -> tuple[str, str]:
-    """Return the command that deals with a run which is not completed, and the reason for it."""
-    run, again = state.get(RUNS, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR"
+    """Return the `heldout` command to give next for an incomplete run, and the reason for it."""
+    run, rerun = state.get(RUNS, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR"
     if not run or run.until:
-        return again, "to go on"
-    amendment, give_up = state.existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
-    standing = standing_of(state, terms, run)
+        return rerun, "to go on"
+    amendment, inspect = state.existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
+    reason = standing_of(state, terms, run)
     failed = f"{arm} has failed twice on {format_count(sum(run.repeated.values()), 'input')}"
     can_amend = not amendment and may_be_amended_for(state, terms, arm)
     how = "change tolerated_failures, accepted_notifications or its command in the file"
     amend = "plan PLAN.toml --amend --reason TEXT", f"{failed}: {how}"
-    if is_final(standing):
-        if can_amend and outcome_of(standing) in TOLERABLE:
+    if is_final(reason):
+        if can_amend and outcome_of(reason) in TOLERABLE:
             return amend
         why = f"{arm} has final failures that the plan does not tolerate"
-        return f"population open {terms.population}", f"{why}; then `heldout {give_up} --failures`"
+        return f"population open {terms.population}", f"{why}; then `heldout {inspect} --failures`"
     if not is_stuck(state, terms, run):
-        return again, "to try once more what failed or is left"
+        return rerun, "to try once more what failed or is left"
     if amendment and amendment.position > run.position and amendment.relaunches(arm):
-        return again, "to try what failed, as amended"
+        return rerun, "to try what failed, as amended"
     why = f"{failed}. Unless this machine is the cause, all that is left is to see why"
-    return amend if can_amend else (f"{give_up} --failures", why)
+    return amend if can_amend else (f"{inspect} --failures", why)
 
 
 def completed_run(state: State, terms: Terms, arm: str) -> Run:

@@ -1,6 +1,9 @@
-"""An arm's observation is sealed once. Replacing it is reviewed, and admission ends both."""
+"""The events that seal, replace and admit arms' observations.
 
-from collections.abc import Iterable, Iterator
+An observation is sealed once. Replacing it is reviewed, and after admission neither is possible.
+"""
+
+from collections.abc import Iterator
 
 from msgspec.structs import replace
 
@@ -11,6 +14,7 @@ from heldout.custody.model import (
     OBSERVATIONS,
     PLANS,
     POPULATIONS,
+    ArmEvent,
     Observation,
     OnPlan,
     Plan,
@@ -39,19 +43,17 @@ from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import HEADS, State, version_of
 
 
-class _Observed(OnPlan, frozen=True):
-    plan_digest: Digest
-    arm: Name
+class _Observed(ArmEvent, frozen=True):
     findings: Sealed
     totals: Totals
     raw: Sealed | None = None
-    """Absent where it is collected from a blind run, whose results hold the raw files."""
+    """The arm's sealed raw output. None for a blind run, whose results hold the raw files."""
     fingerprint: Digest | None = None
-    """Under the sealer's private key, so that their retry is not taken for a replacement."""
+    """A digest of the output under the sealer's private key, to tell a retry from a replacement."""
 
     @property
     def stream(self) -> str:
-        return f"observation/{self.plan}/{self.arm}"
+        return f"observation/{self.arm_key}"
 
     def artifacts(self) -> tuple[str, ...]:
         return tuple(part.artifact for part in (self.findings, self.raw) if part)
@@ -63,7 +65,7 @@ class _Observed(OnPlan, frozen=True):
         if not self.raw:
             require_role(step, ("custodian",), plan.terms.population, "collect a run's results")
             step.relies_on += (completed_run(step.state, plan.terms, self.arm).position,)
-        elif step.state.get(RUNS, self._of):
+        elif step.state.get(RUNS, self.arm_key):
             raise Refused(
                 "run_started",
                 f"{self.arm} has been run blind, and no other output can stand in for that run.",
@@ -72,21 +74,17 @@ class _Observed(OnPlan, frozen=True):
         else:
             require_not_blind(plan.terms)
             require_ready(step.state, plan.terms)
-        return observation_of(step.state, self._of)
-
-    @property
-    def _of(self) -> str:
-        return f"{self.plan}/{self.arm}"
+        return observation_of(step.state, self.arm_key)
 
     def _keep(self, step: Step) -> None:
-        earlier = step.state.get(OBSERVATIONS, self._of)
+        earlier = step.state.get(OBSERVATIONS, self.arm_key)
         replacements = earlier.replacements + 1 if earlier else 0
         row = Observation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
-        if run := step.state.get(RUNS, self._of):
-            made = [result.commitment for result in results_of(step.state, self._of)]
+        if run := step.state.get(RUNS, self.arm_key):
+            made = [result.commitment for result in results_of(step.state, self.arm_key)]
             row = replace(row, results=results_digest(made), attempts=run.lease.attempt)
             row = replace(row, replacements=max(replacements, run.round))
-        step.state.put(OBSERVATIONS, self._of, row)
+        step.state.put(OBSERVATIONS, self.arm_key, row)
 
 
 class ObservationSealed(_Observed, DirectEvent, frozen=True, tag="observation.sealed/1"):
@@ -116,8 +114,8 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, f"plan/{self.plan}"
 
-    def sealed_parts(self, state: State) -> Iterable[tuple[SealedPart, Sealed]]:
-        return list_observation_parts(state, self._of, self.findings, self.raw)
+    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+        return list_observation_parts(state, self.arm_key, self.findings, self.raw)
 
     def apply(self, step: Step) -> str:
         if not self._earlier(step):
@@ -139,11 +137,7 @@ class ObservationReplaced(_Observed, ReviewedEvent, frozen=True, tag="observatio
 class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
     plan_digest: Digest
     observations: dict[Name, Digest]
-    """Each arm's commitment."""
-
-    @property
-    def stream(self) -> str:
-        return f"plan/{self.plan}"
+    """The commitment to each arm's sealed observation."""
 
     def rests_on(self) -> tuple[str, ...]:
         return self.stream, *(f"observation/{self.plan}/{arm}" for arm in self.observations)
@@ -169,10 +163,8 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
         return "admitted"
 
     def describe(self) -> str:
-        return (
-            f"admit the observations of {format_list(self.observations)}, "
-            f"so {self.plan} can be spent"
-        )
+        arms = format_list(self.observations)
+        return f"admit the observations of {arms}, so {self.plan} can be spent"
 
     def list_cautions(self, view: View) -> Iterator[str]:
         state = view.state
@@ -181,10 +173,10 @@ class PlanAdmitted(OnPlan, ReviewedEvent, frozen=True, tag="plan.admitted/1"):
         sealed = observations(state, plan.terms)
         yield from _observation_cautions(sealed)
         for arm in sealed:
-            yield from (each.describe() for each in discards_of(state, f"{self.plan}/{arm}"))
+            yield from (discard.describe() for discard in discards_of(state, f"{self.plan}/{arm}"))
         if plan.amendment:
             yield plan.amendment.describe()
-        yield from (bar.message for bar in unauthorizing(state, population, plan.terms))
+        yield from (blocker.message for blocker in unauthorizing(state, population, plan.terms))
         yield from stage_cautions(state, plan.terms)
         if version_of(state, f"inputs/{self.plan}"):
             yield "Its inputs were handed out, so someone may have seen an arm's output."
@@ -195,13 +187,12 @@ def commitments(state: State, plan: Plan) -> dict[str, str]:
 
 
 def list_observation_parts(
-    state: State, of: str, findings: Sealed, raw: Sealed | None
+    state: State, arm_key: str, findings: Sealed, raw: Sealed | None
 ) -> Iterator[tuple[SealedPart, Sealed]]:
-    """Yield the sealed parts of the observation of PLAN/ARM."""
-    population = state.existing(PLANS, of.partition("/")[0]).terms.population
-    yield SealedPart("observation", of, population), findings
+    population = state.existing(PLANS, arm_key.partition("/")[0]).terms.population
+    yield SealedPart("observation", arm_key, population), findings
     if raw:
-        yield SealedPart("raw", of, population), raw
+        yield SealedPart("raw", arm_key, population), raw
 
 
 def _observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
@@ -214,7 +205,6 @@ def _observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
                 f"{arm} could not read a file in {inputs}. "
                 "Each case in such a file counts against it."
             )
-        if row.totals.findings and (
-            empty := [family for family, n in (row.totals.families or {}).items() if not n]
-        ):
+        empty = [family for family, count in (row.totals.families or {}).items() if not count]
+        if row.totals.findings and empty:
             yield f"No finding of {arm} is of {format_list(empty)}, so it may score zero there."

@@ -51,7 +51,7 @@ def outcome_of(reason: Reason) -> Outcome:
 
 
 def is_final(reason: Reason) -> bool:
-    """What the arm itself brought about is never run again for a better result."""
+    """Return whether a result is the arm's own doing, so that its input is never run again."""
     return outcome_of(reason) not in ("instrument", "interrupted")
 
 

@@ -1,4 +1,7 @@
-"""The home moves only on the record, and a bucket must pass a probe before a spend rests on it."""
+"""The events that move, bind, claim and probe the ledger's home store.
+
+A bucket must pass a probe before a spend rests on it.
+"""
 
 from typing import Literal
 
@@ -16,7 +19,7 @@ Outcome = Literal["passed", "failed", "untested"]
 
 MUST_PASS = "conditional-create", "race", "read-after-write", "list-after-write", "fresh-client"
 MUST_NOT_FAIL = "versions", "lifecycle"
-"""A server may have neither, and then neither can harm the ledger."""
+"""The probe checks that may be untested but not failed, since a server may lack the feature."""
 
 _PROBED = Table("probed", str)
 
@@ -27,7 +30,7 @@ class Check(Record, frozen=True):
 
 
 class Claim(Record, frozen=True):
-    """A mirror became the home on people's word, since the old home could not be closed."""
+    """A record that a mirror became the home on people's word, as the old home was not closed."""
 
     position: int
     attested_by: str
@@ -44,7 +47,7 @@ _CLAIMS = Table("claim", Claim)
 
 
 def faults(checks: dict[str, Check]) -> list[str]:
-    """The checks that keep a probe from passing. Any other is there for the reader."""
+    """Return the checks that keep a probe from passing. Other checks are only for information."""
     outcomes = {name: check.outcome for name, check in checks.items()}
     return [
         *(name for name in MUST_PASS if outcomes.get(name) != "passed"),
@@ -53,16 +56,16 @@ def faults(checks: dict[str, Check]) -> list[str]:
 
 
 def probed(state: State) -> str:
-    """What the latest probe of the home found. Only a bucket needs one."""
+    """Return the outcome of the home's latest probe. Only a bucket needs a probe to pass."""
     return "passed" if home_of(state).kind != "s3" else state.get(_PROBED, "home") or "untested"
 
 
 def require_probe(state: State) -> None:
     if (outcome := probed(state)) != "passed":
-        standing = "failed its latest probe" if outcome == "failed" else "has not been probed"
+        problem = "failed its latest probe" if outcome == "failed" else "has not been probed"
         raise Refused(
             "probe_needed",
-            f"The ledger's home, {home_of(state).describe()}, {standing}.",
+            f"The ledger's home, {home_of(state).describe()}, {problem}.",
             "Run `heldout probe`. If the bucket cannot pass, leave it with `heldout copy --move`.",
         )
 
@@ -75,7 +78,7 @@ def settle(state: State, home: Home) -> None:
 
 
 def begin_detour(step: Step, *, is_claim: bool) -> Detour:
-    """Return the detour that this commit begins, or that an earlier claim here began."""
+    """Return the record of a change of home that this commit begins, or an earlier claim began."""
     earlier = detour_of(step.state)
     start = earlier.start if earlier and earlier.is_claim else step.start
     return Detour(start, home_of(step.state), is_claim)
@@ -86,15 +89,12 @@ def claims_in(state: State) -> list[Claim]:
 
 
 class _OnStore(DirectEvent, frozen=True):
+    stream = "store"
     recorded_by = ("custodian",)
-
-    @property
-    def stream(self) -> str:
-        return "store"
 
 
 class LedgerMoved(_OnStore, frozen=True, tag="ledger.moved/1"):
-    """The last commit that the old home takes."""
+    """The move of the ledger to a new home, which is the last commit that the old home takes."""
 
     home: Home
 
@@ -108,13 +108,11 @@ class LedgerMoved(_OnStore, frozen=True, tag="ledger.moved/1"):
 
 
 class HomeBound(Event, frozen=True, tag="home.bound/1"):
-    """Binds a home of format version 1 to the store that its signer has always used."""
+    """The binding of a format version 1 home to the store that its signer has always used."""
+
+    stream = "store"
 
     physical: Digest
-
-    @property
-    def stream(self) -> str:
-        return "store"
 
     def permit(self, step: Step) -> None:
         if not may_bind(step.state, step.actor):
@@ -137,14 +135,12 @@ def may_bind(state: State, actor: str) -> bool:
 
 
 class HomeClaimed(ReviewedEvent, frozen=True, tag="home.claimed/1"):
-    """It is proposed and reviewed at the mirror that it names, which takes no other write."""
+    """The event that makes a mirror the home. It is proposed and reviewed at that mirror."""
+
+    stream = "store"
 
     home: Home
     reason: Text
-
-    @property
-    def stream(self) -> str:
-        return "store"
 
     def when_proposed(self, step: Step) -> None:
         step.state.put(DETOURS, "latest", (begin_detour(step, is_claim=True),))
@@ -182,6 +178,5 @@ class StoreProbed(_OnStore, frozen=True, tag="store.probed/1"):
 
     def describe(self) -> str:
         failed = faults(self.checks)
-        return "record a probe of the home, which " + (
-            f"failed: {format_list(failed)}" if failed else "passed"
-        )
+        outcome = f"failed: {format_list(failed)}" if failed else "passed"
+        return f"record a probe of the home, which {outcome}"

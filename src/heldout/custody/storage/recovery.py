@@ -1,4 +1,7 @@
-"""Recovery must not undo a spend or revive a GO, so it assumes the worst of the lost commits."""
+"""The events that recover a damaged ledger, and that confirm a result afterwards.
+
+Recovery must not undo a spend or revive a GO, so it assumes the worst of the lost commits.
+"""
 
 from msgspec.structs import replace
 
@@ -26,31 +29,28 @@ LOST_ARTIFACTS = Table("lost", int)
 
 
 def latest_loss(state: State) -> Recovery | None:
-    """The latest recovery that went without some commits."""
     return state.get(_LOSS, "latest")
 
 
 def is_unconfirmed(state: State, population: Population) -> bool:
-    """A lost commit may have retired or contaminated a result from before the loss."""
+    """Return whether commits were lost after a population's spend and its last confirmation."""
+    # A lost commit may have retired or contaminated the result.
     loss, spent = latest_loss(state), population.spent_at
     return bool(loss and spent and max(spent, population.confirmed_at or 0) < loss.position)
 
 
 class LedgerRecovered(DirectEvent, frozen=True, tag="ledger.recovered/1"):
+    stream = "ledger"
     recorded_by = ("custodian",)
 
     reason: Text
     found: Text
-    """What was wrong."""
+    """A description of the damage that the recovery found."""
     burnt: Roster | None = None
-    """Present if commits were lost: every key that a surviving artifact holds."""
+    """The reservation keys in surviving artifacts, which are barred if commits were lost."""
     lost_artifacts: tuple[Digest, ...] = ()
     home: Home | None = None
     """The mirror that is the home from now on."""
-
-    @property
-    def stream(self) -> str:
-        return "ledger"
 
     def apply(self, step: Step) -> str:
         if self.home:
@@ -110,11 +110,10 @@ class ResultConfirmed(OnPopulation, ReviewedEvent, frozen=True, tag="population.
             raise Refused(
                 "nothing_to_confirm",
                 f"No result on {self.population} waits for confirmation.",
-                "Only one from before a recovery does.",
+                "Only a result from before a recovery needs to be confirmed.",
             )
-        step.state.put(
-            POPULATIONS, self.population, replace(population, confirmed_at=step.position)
-        )
+        confirmed = replace(population, confirmed_at=step.position)
+        step.state.put(POPULATIONS, self.population, confirmed)
         return population.state
 
     def describe(self) -> str:

@@ -1,4 +1,4 @@
-"""Who may read each sealed part, and sealing it again for new keys. No commitment changes."""
+"""Lists the sealed parts of a ledger, and seals them again for new keys. No commitment changes."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -8,12 +8,7 @@ from msgspec import Meta
 
 from heldout.custody.authority.actors import require_role
 from heldout.custody.authority.part_readers import SealedPart, piece_part
-from heldout.custody.model import (
-    FILE_LISTS,
-    OBSERVATIONS,
-    PLANS,
-    observation_of,
-)
+from heldout.custody.model import FILE_LISTS, OBSERVATIONS, PLANS, observation_of
 from heldout.custody.populations.candidates import CURATIONS
 from heldout.custody.reviews.proposals import APPROVED_PARTS, pending
 from heldout.custody.runs.leases import RUNS, results_of
@@ -28,13 +23,12 @@ _COPIES = Table("copies", tuple[Sealed, ...])
 
 
 def copies(state: State, sealed: Sealed) -> tuple[Sealed, ...]:
-    """Return its ciphertexts, oldest first, less those that a recovery gave up as lost."""
+    """Return a sealed part's ciphertexts, oldest first, except those that a recovery gave up."""
     every = sealed, *(state.get(_COPIES, sealed.commitment) or ())
     return tuple(copy for copy in every if not state.get(LOST_ARTIFACTS, copy.artifact))
 
 
 def served(state: State, sealed: Sealed) -> set[int]:
-    """The keys that have a copy."""
     return {reader for copy in copies(state, sealed) for reader in copy.readers}
 
 
@@ -55,32 +49,28 @@ def _find_unreviewed_parts(state: State) -> Iterator[tuple[SealedPart, Sealed]]:
         yield from ((piece_part(name, piece.kind, piece.actor), piece.sealed) for piece in pieces)
     for name, files in state.all(FILE_LISTS).items():
         yield SealedPart("files", name, name), files
-    for of, observation in state.all(OBSERVATIONS).items():
+    for arm_key, observation in state.all(OBSERVATIONS).items():
         if not observation.discarded:
-            yield from list_observation_parts(state, of, observation.findings, observation.raw)
+            yield from list_observation_parts(state, arm_key, observation.findings, observation.raw)
     # Once a run's results are collected, only those that failed are ever read again.
-    for of, run in state.all(RUNS).items():
-        is_collected = bool(observation_of(state, of))
+    for arm_key, run in state.all(RUNS).items():
+        is_collected = bool(observation_of(state, arm_key))
         if not is_collected or run.counts.keys() - {"reported"}:
-            part = SealedPart(
-                "result", of, state.existing(PLANS, of.partition("/")[0]).terms.population
-            )
-            kept = (r for r in results_of(state, of) if not is_collected or r.reason != "reported")
-            yield from ((part, result.sealed) for result in kept)
+            population = state.existing(PLANS, arm_key.partition("/")[0]).terms.population
+            for result in results_of(state, arm_key):
+                if not is_collected or result.reason != "reported":
+                    yield SealedPart("result", arm_key, population), result.sealed
 
 
 def lacking(state: State, part: SealedPart, sealed: Sealed, time: str | None) -> dict[int, str]:
-    """The keys that may read a part, and have no copy of it."""
     have = served(state, sealed)
-    return {number: key for number, key in part.readers(state, time).items() if number not in have}
+    return {key_id: key for key_id, key in part.readers(state, time).items() if key_id not in have}
 
 
 class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
-    copies: Annotated[tuple[Sealed, ...], Meta(min_length=1)]
+    stream = "resealing"
 
-    @property
-    def stream(self) -> str:
-        return "resealing"
+    copies: Annotated[tuple[Sealed, ...], Meta(min_length=1)]
 
     def permit(self, step: Step) -> None:
         parts = {sealed.commitment: part for part, sealed in sealed_parts(step.state)}
@@ -89,11 +79,11 @@ class PartsResealed(Event, frozen=True, tag="parts.resealed/1"):
             if not part or not part.keepers(step.state, None).keys() >= set(copy.readers):
                 raise Refused(
                     "wrong_readers",
-                    f"{copy.commitment} is no sealed part that all those keys may read.",
+                    f"{copy.commitment} is not a sealed part that all those keys may read.",
                     "Run `heldout key reseal` again.",
                 )
-            to = f"reseal {part.subject}"
-            step.grant = require_role(step, part.keeping_roles, part.population, to).id
+            purpose = f"reseal {part.subject}"
+            step.grant = require_role(step, part.keeping_roles, part.population, purpose).id
 
     def apply(self, step: Step) -> str:
         for copy in self.copies:

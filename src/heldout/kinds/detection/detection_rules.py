@@ -42,8 +42,8 @@ class DetectionRules(KindRules):
 
     def find_constant_answers(self, terms: Terms, scope: ScopeCensus) -> Iterator[ConstantAnswer]:
         sizes, gates = scope.denominators, terms.list_gates()
-        vulnerable, sound = sizes.get("recall", 0), sizes.get("false_alarm_rate", 0)
-        total = vulnerable + sound
+        vulnerable, safe = sizes.get("recall", 0), sizes.get("false_alarm_rate", 0)
+        total = vulnerable + safe
 
         def passes_all(*, flags: bool) -> bool:
             return all(
@@ -55,8 +55,8 @@ class DetectionRules(KindRules):
             can_be_gated = vulnerable >= FEWEST_UNITS
             yield ConstantAnswer("flags nothing", can_be_gated, "Add a gate on recall")
         if passes_all(flags=True):
-            can_be_gated = max(sound, sizes.get("ordinary_alarm_rate", 0)) >= FEWEST_UNITS
-            rate = "false_alarm_rate" if sound >= FEWEST_UNITS else "ordinary_alarm_rate"
+            can_be_gated = max(safe, sizes.get("ordinary_alarm_rate", 0)) >= FEWEST_UNITS
+            rate = "false_alarm_rate" if safe >= FEWEST_UNITS else "ordinary_alarm_rate"
             yield ConstantAnswer("flags everything", can_be_gated, f"Add a gate on {rate}")
 
     def reserve(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:

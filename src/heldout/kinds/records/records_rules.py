@@ -51,16 +51,16 @@ class RecordRules(KindRules):
         total = sum(sizes.values())
         distinct = max(total - scope.remarks.get("repeated", 0), 1)
 
-        def passes_all(bounds: dict[Metric, str], says: bool, count: int) -> bool:
+        def passes_all(bounds: dict[Metric, str], is_given: bool, count: int) -> bool:
             return all(
-                would_constant_pass(terms, metric, bound, says, count, total)
+                would_constant_pass(terms, metric, bound, is_given, count, total)
                 for metric, bound in bounds.items()
             )
 
-        must_be_said = {name for name in sizes if not passes_all(terms.bounds(name), False, 0)}
+        needed_classes = {name for name in sizes if not passes_all(terms.bounds(name), False, 0)}
         for name, count in sizes.items():
             bounds = terms.bounds() | terms.bounds(name)
-            if must_be_said <= {name} and passes_all(bounds, True, count):
+            if needed_classes <= {name} and passes_all(bounds, True, count):
                 lowest = wilson(count, total, terms.confidence)[0]
                 can_be_gated = lowest < wilson(distinct, distinct, terms.confidence)[0]
                 remedy = f"Gate accuracy above {lowest:.6f}, or gate the recall of another class"
@@ -72,8 +72,8 @@ class RecordRules(KindRules):
         refuse_used_keys([*obstacles(state, keys, freeze.replaces).values()], self.key_noun, name)
         mark = Mark(step.position, freeze.topic(), "")
         file_records(state, keys, step.position, Identity(populations=(name,), marks=(mark,)))
-        due = barring(state, unlike(state, fields), freeze.replaces)
-        require_compared(due, freeze.compared_with + freeze.distinct_from)
+        to_compare = barring(state, unlike(state, fields), freeze.replaces)
+        require_compared(to_compare, freeze.compared_with + freeze.distinct_from)
         state.put(LAYOUTS, name, (fields,))
 
     def list_freeze_cautions(self, freeze: PopulationFrozen) -> Iterator[str]:

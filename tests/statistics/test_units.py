@@ -119,7 +119,7 @@ def test_a_blocking_slice_needs_units_of_its_own(team):
     table = write("r.csv", "\n".join(["id,label,group,slice,text", *rows]))
     team.reviewed("freeze", "pop", table, "--format=records")
     terms = plan("accuracy = { at_least = 0.6 }", 'blocking_slices = ["vip"]')
-    assert "slice vip has 8 groups" in team.refused("insufficient", "plan", terms)["message"]
+    assert "Slice vip has 8 groups" in team.refused("insufficient", "plan", terms)["message"]
 
 
 class TestLinks:

@@ -8,6 +8,7 @@ from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations import links
 from heldout.custody.reservations.identities import identity_named
+from heldout.custody.reservations.links import Link
 from heldout.files.csv_out import as_csv
 from heldout.guarding.watchlist_file import write_watchlist
 from heldout.kinds.detection.cases.known_cases import propose_influence
@@ -28,7 +29,7 @@ class CensusExported(Result, frozen=True):
 
 
 class Suggested(Result, frozen=True):
-    links: list[links.Link]
+    links: list[Link]
 
     def as_csv(self) -> str:
         """The table that `link` reads."""

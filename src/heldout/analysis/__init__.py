@@ -1,1 +1,1 @@
-"""Evidence, the ladder and coverage. Nothing here knows a label, or any one family."""
+"""Checks of a detector's evidence, the rungs of its findings, and its coverage. No labels."""

@@ -1,8 +1,12 @@
-"""A claim takes the engine's rung at its place and family. Only a plain "satisfied" drops it."""
+"""Ranks each claimed finding by what a deterministic engine said at its place and family.
+
+The claim takes the engine's rung. Only "satisfied", with no language model asked, drops it.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence, Set
+from operator import attrgetter
 from typing import NamedTuple
 
 from heldout.analysis.contract_checks import Declared
@@ -12,31 +16,29 @@ from heldout.analysis.ladder import Ground, Ranked, ranked
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import MODEL_RUNGS, RUNGS, Rung
 
-FamiliesOf = Callable[[Finding], frozenset[str]]
 _GROUNDS: tuple[Ground, ...] = "engine_suspects", "engine_corroborates", "engine_entails"
+_BY_LINE = attrgetter("line")
 
 
 class Ruled(NamedTuple):
     claim: Ranked
     families: Mapping[Rung, frozenset[str]] = {}
-    """At each model rung, those of the claim's families in which the engine reaches it."""
+    """For each model rung, the claim's families in which the engine reaches that rung."""
     by: tuple[Finding, ...] = ()
-    """The engine's findings at the claim."""
+    """The engine's findings at the claim's place."""
 
 
 class _Word(NamedTuple):
-    """What the engine said at one place."""
-
     line: int
     families: frozenset[str]
-    found: Ranked | None = None
-    is_satisfied: bool = False
+    found: Ranked | None
+    is_satisfied: bool
 
 
 class Arbiter:
-    """One engine on one input. With `findings` of None, it failed there.
+    """Ranks claimed findings by one deterministic engine's output on one input.
 
-    `ecosystems` are those of the input's cases.
+    `findings` is None if the engine failed there. `ecosystems` are those of the input's cases.
     """
 
     def __init__(
@@ -46,54 +48,51 @@ class Arbiter:
         evidence: Evidence | None,
         unread: Sequence[str],
         ecosystems: Set[str],
-        families_of: FamiliesOf,
+        families_of: Callable[[Finding], frozenset[str]],
     ) -> None:
-        self._unread, self._words = set(unread), defaultdict[str | None, list[_Word]](list)
+        self._unread, self._answers = set(unread), defaultdict[str | None, list[_Word]](list)
         has_read = not evidence or any(map(evidence.end.bytes.get, ecosystems))
         self._is_absent = findings is None or not has_read
-        for each in ranked(engine, findings or (), evidence):
-            self._note(each.finding, _Word(each.finding.line or 0, families_of(each.finding), each))
+
+        def add(place: Finding, found: Ranked | None, is_satisfied: bool) -> None:
+            if place.path and place.line:
+                answer = _Word(place.line, families_of(place), found, is_satisfied)
+                self._answers[place.path].append(answer)
+
+        for found in ranked(engine, findings or (), evidence):
+            add(found.finding, found, False)
         declared = Declared.by(engine)
         for question in evidence.questions if evidence else ():
             if (outcome := declared.outcome(question)) != "violated":
-                place = declared.finding(question)
-                is_satisfied = outcome == "satisfied" and not question.calls
-                self._note(place, _Word(place.line or 0, families_of(place), None, is_satisfied))
-        for words in self._words.values():
-            words.sort(key=_line)
-
-    def _note(self, at: Finding, word: _Word) -> None:
-        if at.path and at.line:
-            self._words[at.path].append(word)
+                add(declared.finding(question), None, outcome == "satisfied" and not question.calls)
+        for answers in self._answers.values():
+            answers.sort(key=_BY_LINE)
 
     def rule_on(self, claim: Finding, families: frozenset[str], lines: int) -> Ruled:
-        near = [word for word in self._near(claim, lines) if word.families & families]
-        if found := [(word.found, word.families) for word in near if word.found]:
-            top = max(RUNGS.index(each.rung) for each, _ in found)
-            shared = {
-                rung: families & {name for each, own in found if each.reaches(rung) for name in own}
-                for rung in MODEL_RUNGS
-            }
-            by = tuple(each.finding for each, _ in found)
-            return Ruled(Ranked(claim, RUNGS[top], _GROUNDS[top]), shared, by)
-        return Ruled(Ranked(claim, "suspicion", self._ground(claim, families, near)))
+        near = [answer for answer in self._near(claim, lines) if answer.families & families]
+        support = [(answer.found, answer.families) for answer in near if answer.found]
+        if not support:
+            return Ruled(Ranked(claim, "suspicion", self._ground(claim, families, near)))
+        top = max(RUNGS.index(found.rung) for found, _ in support)
+        shared = {
+            rung: families & {n for found, names in support if found.reaches(rung) for n in names}
+            for rung in MODEL_RUNGS
+        }
+        findings = tuple(found.finding for found, _ in support)
+        return Ruled(Ranked(claim, RUNGS[top], _GROUNDS[top]), shared, findings)
 
     def _ground(self, claim: Finding, families: frozenset[str], near: list[_Word]) -> Ground:
         if self._is_absent or is_within(claim.path or "", self._unread):
             return "no_engine"
         if not near:
             return "engine_silent"
-        cleared = frozenset[str]().union(*(word.families for word in near))
-        is_cleared = families <= cleared and all(word.is_satisfied for word in near)
+        cleared = frozenset[str]().union(*(answer.families for answer in near))
+        is_cleared = families <= cleared and all(answer.is_satisfied for answer in near)
         return "engine_satisfied" if is_cleared else "engine_indeterminate"
 
     def _near(self, claim: Finding, lines: int) -> list[_Word]:
         if not claim.line:
             return []
-        words = self._words.get(claim.path, [])
-        first = bisect_left(words, claim.line - lines, key=_line)
-        return words[first : bisect_right(words, claim.line + lines, key=_line)]
-
-
-def _line(word: _Word) -> int:
-    return word.line
+        answers = self._answers.get(claim.path, [])
+        first = bisect_left(answers, claim.line - lines, key=_BY_LINE)
+        return answers[first : bisect_right(answers, claim.line + lines, key=_BY_LINE)]

@@ -1,4 +1,4 @@
-"""Holding evidence to its contracts. A file, a seal, a run and a replay all come through here."""
+"""Checks a detector's evidence against its contracts, for a file, a seal, a run or a replay."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Breach(NamedTuple):
 
 
 class Declared:
-    """What evidence may say. With no `models`, a call may be by any."""
+    """The contracts, language models and proofs that evidence may use. `models=None` allows any."""
 
     def __init__(
         self, contracts: Sequence[Contract], models: Collection[LanguageModel] | None, proofs: bool
@@ -50,7 +50,7 @@ class Declared:
         return Finding(packet.path, packet.line, rule, (packet.cwe,))
 
     def findings(self, evidence: Evidence) -> tuple[Finding, ...]:
-        violated = (each for each in evidence.questions if self.outcome(each) == "violated")
+        violated = (q for q in evidence.questions if self.outcome(q) == "violated")
         return tuple(sorted(map(self.finding, violated), key=Finding.order))
 
 
@@ -58,29 +58,26 @@ def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
     for question in evidence.questions:
         yield from _of_question(question, declared)
     end = evidence.end
-    ecosystems = {name for each in declared.contracts.values() for name in each.ecosystems}
+    ecosystems = {name for contract in declared.contracts.values() for name in contract.ecosystems}
     yield from _undeclared(end, "ecosystem", end.bytes, ecosystems)
     if end.skipped:
-        yield Breach(
-            end, "stage_skipped", f"it skipped {format_list(end.skipped)}, so silence means nothing"
-        )
+        cause = f"it skipped {format_list(end.skipped)}, so silence means nothing"
+        yield Breach(end, "stage_skipped", cause)
     if any(end.bytes.values()) == end.unsupported and not end.unread:
-        cause = "it read no bytes" if not end.unsupported else "it read bytes"
-        yield Breach(end, "nothing_read", f"{cause}, and `unsupported` says otherwise")
-    if unread := {
-        q.packet.ecosystem for q in evidence.questions if not end.bytes.get(q.packet.ecosystem)
-    }:
-        yield Breach(
-            end, "nothing_read", f"it has questions on {format_list(sorted(unread))}, but no bytes"
-        )
+        cause = "read bytes, but sets" if end.unsupported else "read no bytes, but does not set"
+        yield Breach(end, "nothing_read", f"it {cause} `unsupported`")
+    asked_about = {question.packet.ecosystem for question in evidence.questions}
+    if unread := sorted(name for name in asked_about if not end.bytes.get(name)):
+        cause = f"it has questions on {format_list(unread)}, but read no bytes there"
+        yield Breach(end, "nothing_read", cause)
 
 
 def _of_question(question: Question, declared: Declared) -> Iterator[Breach]:
-    packet, own = question.packet, question.packet.digest()
-    bound: list[Decision | Call | Proof] = [question.decision, *question.calls, *question.proofs]
-    for record in bound:
-        if record.packet != own:
-            yield Breach(record, "unbound", "its `packet` is not the digest of its packet")
+    packet, packet_digest = question.packet, question.packet.digest()
+    records: list[Decision | Call | Proof] = [question.decision, *question.calls, *question.proofs]
+    for record in records:
+        if record.packet != packet_digest:
+            yield Breach(record, "unbound", "its `packet` field is not the packet's digest")
     if not (contract := declared.contracts.get(packet.contract)):
         yield from _undeclared(packet, "contract", [packet.contract], declared.contracts)
         return
@@ -100,9 +97,9 @@ def _of_question(question: Question, declared: Declared) -> Iterator[Breach]:
 def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
     yield from _undeclared(packet, "CWE", [packet.cwe], contract.cwes)
     yield from _undeclared(packet, "ecosystem", [packet.ecosystem], contract.ecosystems)
-    for what in ("parts", "transitions", "objects", "constraints"):
-        kinds = (mark.kind for mark in getattr(packet, what))
-        yield from _undeclared(packet, what.removesuffix("s"), kinds, getattr(contract, what))
+    for section in ("parts", "transitions", "objects", "constraints"):
+        kinds = (mark.kind for mark in getattr(packet, section))
+        yield from _undeclared(packet, section.removesuffix("s"), kinds, getattr(contract, section))
     given, fields = packet.fields or {}, contract.fields or {}
     yield from _undeclared(packet, "field", given, fields)
     for name, field in fields.items():
@@ -112,47 +109,47 @@ def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
         elif type(given[name]) is not _TYPES[field.type]:
             yield Breach(packet, "bad_field", f"the field {name} is not of the type {field.type}")
         elif field.words and given[name] not in field.words:
-            yield Breach(
-                packet, "bad_field", f"the field {name} is none of: {format_list(field.words, 30)}"
-            )
+            cause = f"the field {name} is none of: {format_list(field.words, 30)}"
+            yield Breach(packet, "bad_field", cause)
 
 
 def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
-    packet, said = question.packet, question.decision
-    if not (ruling := contract.decisions.get(said.decision)):
-        yield from _undeclared(said, "decision", [said.decision], contract.decisions)
+    packet, record = question.packet, question.decision
+    if not (ruling := contract.decisions.get(record.decision)):
+        yield from _undeclared(record, "decision", [record.decision], contract.decisions)
         return
-    yield from _undeclared(said, "reason", filter(None, [said.reason]), contract.reasons)
-    if (ruling.outcome == "indeterminate") != bool(said.reason):
-        cause = "a decision gives a reason exactly if it is indeterminate"
-        yield Breach(
-            said, "bad_reason", f"{cause}. The reasons are: {format_list(contract.reasons, 30)}"
-        )
+    yield from _undeclared(record, "reason", filter(None, [record.reason]), contract.reasons)
+    if (ruling.outcome == "indeterminate") != bool(record.reason):
+        cause = "an indeterminate decision must give a reason, and no other may"
+        reasons = format_list(contract.reasons, 30)
+        yield Breach(record, "bad_reason", f"{cause}. The reasons are: {reasons}")
     yield from _of_steps(question, ruling.outcome)
     if ruling.outcome == "indeterminate":
         return
-    must = f"{said.decision} is {ruling.outcome}, and must be indeterminate"
+    must = f"{record.decision} is {ruling.outcome}, and must be indeterminate"
     if not packet.recognized:
-        yield Breach(said, "not_determinate", f"{must}: the operation is not recognized")
+        yield Breach(record, "not_determinate", f"{must}: the operation is not recognized")
     needs = contract.transitions
     present = {step.kind for step in packet.transitions if needs.get(step.kind) == "if_present"}
     if lacking := _lacking(packet, {*present, *(k for k in needs if needs[k] == "required")}):
-        yield Breach(said, "not_determinate", f"{must}: {lacking}")
+        yield Breach(record, "not_determinate", f"{must}: {lacking}")
     if absent := sorted({*ruling.parts} - {part.kind for part in packet.parts}):
-        yield Breach(said, "unsupported", f"{said.decision} needs the part {format_list(absent)}")
+        yield Breach(
+            record, "unsupported", f"{record.decision} needs the part {format_list(absent)}"
+        )
     if ruling.constraints and {*ruling.constraints}.isdisjoint(c.kind for c in packet.constraints):
         needed = " or ".join(ruling.constraints)
-        yield Breach(said, "unsupported", f"{said.decision} needs the constraint {needed}")
+        yield Breach(record, "unsupported", f"{record.decision} needs the constraint {needed}")
 
 
 def _of_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
-    said, transitions = question.decision, question.packet.transitions
-    if outcome == "violated" and not said.steps:
-        yield Breach(said, "bad_steps", f"{said.decision} is violated, and no steps show it")
-    for step in said.steps:
+    record, transitions = question.decision, question.packet.transitions
+    if outcome == "violated" and not record.steps:
+        yield Breach(record, "bad_steps", f"{record.decision} is violated, and no steps show it")
+    for step in record.steps:
         if step >= len(transitions) or not transitions[step].complete:
             cause = f"step {step} is not a complete transition of its packet, counting from 0"
-            yield Breach(said, "bad_steps", cause)
+            yield Breach(record, "bad_steps", cause)
 
 
 def _of_call(
@@ -172,8 +169,8 @@ def _of_call(
 
 
 def _of_answers(question: Question, contract: Contract) -> Iterator[Breach]:
-    said, residuals = question.decision, contract.residuals or {}
-    ruling = contract.decisions.get(said.decision)
+    record, residuals = question.decision, contract.residuals or {}
+    ruling = contract.decisions.get(record.decision)
     if not question.calls or not ruling or ruling.outcome == "indeterminate":
         return
     led_to = {
@@ -181,9 +178,11 @@ def _of_answers(question: Question, contract: Contract) -> Iterator[Breach]:
         for call in question.calls
         if call.answer and call.question in residuals
     }
-    if led_to != {said.decision}:
-        cause = f"a language model was asked, and its valid replies are not all for {said.decision}"
-        yield Breach(said, "answer_ignored", cause)
+    if led_to != {record.decision}:
+        cause = (
+            f"a language model was asked, and its valid replies are not all for {record.decision}"
+        )
+        yield Breach(record, "answer_ignored", cause)
 
 
 def _of_proof(proof: Proof, declared: Declared) -> Iterator[Breach]:
@@ -196,7 +195,6 @@ def _of_proof(proof: Proof, declared: Declared) -> Iterator[Breach]:
 
 
 def _lacking(packet: Packet, kinds: Iterable[str]) -> str:
-    """Which of these transitions are missing or incomplete, in words."""
     states = {step.kind: "" for step in packet.transitions}
     states |= {step.kind: "incomplete" for step in packet.transitions if not step.complete}
     faults = ((kind, states.get(kind, "missing")) for kind in sorted(kinds))
@@ -206,6 +204,7 @@ def _lacking(packet: Packet, kinds: Iterable[str]) -> str:
 def _undeclared(
     record: Line, what: str, used: Iterable[str | int], known: Collection[str | int]
 ) -> Iterator[Breach]:
+    """Yield a breach for each word in `used` that is not in `known`."""
     for word in dict.fromkeys(word for word in used if word not in known):
-        has = format_list(sorted(map(str, known)), 30)
-        yield Breach(record, "undeclared", f"the {what} {word} is not declared. These are: {has}")
+        names = format_list(sorted(map(str, known)), 30)
+        yield Breach(record, "undeclared", f"the {what} {word} is not declared. These are: {names}")

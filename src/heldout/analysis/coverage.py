@@ -1,4 +1,4 @@
-"""How far a detector got, so that silence can be told from not having looked."""
+"""Counts how far a detector got, to tell finding nothing from not having looked."""
 
 from collections import Counter
 from collections.abc import Sequence, Set
@@ -10,20 +10,20 @@ from heldout.projections.results import Result
 
 class Funnel(Result, frozen=True):
     stages: list[tuple[str, int]]
-    """In order. Transitions count if they are complete, and outcomes if they are determinate."""
+    """Each stage's count, in order. Only complete transitions and determinate outcomes count."""
     first_zero: str | None
     determinate_share: float | None
-    """Of the questions. None if there were none."""
+    """The share of questions that the detector decided. None if it asked none."""
     indeterminate: dict[str, int]
-    """Questions, by reason."""
+    """The number of undecided questions, by reason."""
 
 
-def funnel_of(size: int, questions: Sequence[Question], declared: Declared) -> Funnel:
+def funnel_of(bytes_read: int, questions: Sequence[Question], declared: Declared) -> Funnel:
     packets = [question.packet for question in questions]
     outcomes = Counter(map(declared.outcome, questions))
     determinate = outcomes["violated"] + outcomes["satisfied"]
     stages = {
-        "bytes": size,
+        "bytes": bytes_read,
         "questions": len(packets),
         "recognized": sum(packet.recognized for packet in packets),
         "transitions": sum(step.complete for packet in packets for step in packet.transitions),
@@ -41,8 +41,7 @@ def funnel_of(size: int, questions: Sequence[Question], declared: Declared) -> F
     )
 
 
-def is_within(path: str, unread: Set[str]) -> bool:
-    """Whether it, or a folder above it, is among these."""
-    while path and path not in unread:
+def is_within(path: str, paths: Set[str]) -> bool:
+    while path and path not in paths:
         path = path.rpartition("/")[0]
     return bool(path)

@@ -1,4 +1,4 @@
-"""The lines of an evidence file, and the questions that they make."""
+"""The record types of a detector's evidence file, and their grouping into questions."""
 
 from typing import Annotated, Literal
 
@@ -26,7 +26,7 @@ class Finding(Record, frozen=True, gc=False):
 
 
 class Mark(Record, frozen=True, gc=False):
-    """A part, an object or a constraint."""
+    """The place in the source code of a part, an object or a constraint."""
 
     kind: Word
     path: Text
@@ -44,7 +44,7 @@ class _Line(Record, frozen=True, tag_field="type"):
 class Header(_Line, frozen=True, tag="header"):
     format: Literal[1]
     version: Text
-    """The detector's."""
+    """The detector's version."""
     contracts: dict[Slug, Count]
 
 
@@ -80,7 +80,7 @@ class Call(_Line, frozen=True, tag="call"):
     question: Word
     by: LanguageModel
     answer: Word | None
-    """None for a reply that is none of the question's answers."""
+    """The language model's answer, or None if its reply was not one of those allowed."""
     failed: bool = False
     note: str | None = None
 
@@ -91,23 +91,23 @@ class Side(Record, frozen=True, gc=False):
 
 
 class Proof(_Line, frozen=True, tag="proof"):
-    """One test on two trees. Neither is called vulnerable."""
+    """The results of one test on two source trees, neither of which is called vulnerable."""
 
     packet: Digest
     test: Digest
     here: Side
     there: Side
     other: Text
-    """Names the second tree: `base`, or an input."""
+    """The name of the second source tree: `base`, or an input's name."""
 
 
 class End(_Line, frozen=True, tag="end"):
     bytes: dict[Slug, Count]
-    """Read, by ecosystem."""
+    """The number of bytes that the detector read, by ecosystem."""
     unread: tuple[Text, ...] = ()
     skipped: tuple[Work, ...] = ()
     unsupported: bool = False
-    """The input has nothing that the detector can read, and it says so."""
+    """Whether the detector says that the input has nothing that it can read."""
 
 
 Line = Header | Packet | Decision | Call | Proof | End
@@ -121,11 +121,11 @@ class Question(Record, frozen=True):
 
 
 class Evidence(Record, frozen=True):
-    """What a detector said of one input."""
+    """Everything that a detector reported about one input."""
 
     questions: tuple[Question, ...]
     end: End
     input: str | None = None
-    """Once it is sealed, the input's opaque id."""
+    """The input's opaque id, once the evidence is sealed."""
     others: dict[str, tuple[str, ...]] | None = None
-    """And for each proof's `other`, the inputs that have that tree."""
+    """For each second tree that a proof names, the inputs with that tree. Set by sealing."""

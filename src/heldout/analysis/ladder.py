@@ -1,4 +1,4 @@
-"""Each finding's rung, which comes from the plan and never from the arm's own word."""
+"""Gives each finding its rung, the strength of its evidence, from the plan and never the arm."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -23,7 +23,7 @@ Ground = Literal[
     "engine_satisfied",
     "proof",
 ]
-"""Why a finding has its rung. `engine_satisfied` drops it."""
+"""The reason why a finding has its rung. `engine_satisfied` means that it is dropped."""
 
 
 class Ranked(NamedTuple):
@@ -37,15 +37,15 @@ class Ranked(NamedTuple):
 
 
 def ranked(arm: Arm, findings: Sequence[Finding], evidence: Evidence | None) -> list[Ranked]:
-    """On one input. This needs no label, so it never gives `execution_confirmed`."""
+    """Rank an arm's findings on one input. Only labels can give `execution_confirmed`, later."""
     if evidence is None:
         return [Ranked(finding, *_rung(arm, finding.rule)) for finding in findings]
-    declared, own = Declared.by(arm), []
+    declared, rows = Declared.by(arm), []
     for question in evidence.questions:
         if declared.outcome(question) == "violated":
             finding = declared.finding(question)
-            own.append(Ranked(finding, *_rung(arm, finding.rule, bool(question.calls)), question))
-    return sorted(own, key=lambda each: each.finding.order())
+            rows.append(Ranked(finding, *_rung(arm, finding.rule, bool(question.calls)), question))
+    return sorted(rows, key=lambda row: row.finding.order())
 
 
 def _rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, Ground]:

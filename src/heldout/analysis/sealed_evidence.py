@@ -1,4 +1,4 @@
-"""Evidence as it is sealed and later released: with no free text, and no name of the user's."""
+"""Removes free text and the user's names from evidence, before it is sealed and released."""
 
 from collections.abc import Callable, Mapping
 from typing import TypeVar
@@ -9,32 +9,32 @@ from heldout.analysis.contract_checks import Declared
 from heldout.analysis.evidence_records import Call, Decision, Evidence, Mark, Packet, Question
 from heldout.ledger.encoding import encode
 
-Placed = TypeVar("Placed", bound=Mark)
+MarkT = TypeVar("MarkT", bound=Mark)
 Rename = Callable[[str], str]
 
 
 def rebound(question: Question, packet: Packet) -> Question:
-    """For a packet that says the same in another spelling."""
-    own = packet.digest()
+    """Return the question with another packet, and with its records bound to that one's digest."""
+    digest = packet.digest()
     return Question(
         packet,
-        replace(question.decision, packet=own),
-        tuple(replace(call, packet=own) for call in question.calls),
-        tuple(replace(proof, packet=own) for proof in question.proofs),
+        replace(question.decision, packet=digest),
+        tuple(replace(call, packet=digest) for call in question.calls),
+        tuple(replace(proof, packet=digest) for proof in question.proofs),
     )
 
 
 def with_paths(packet: Packet, rename: Rename) -> Packet:
-    def moved(marks: tuple[Placed, ...]) -> tuple[Placed, ...]:
+    def rename_all(marks: tuple[MarkT, ...]) -> tuple[MarkT, ...]:
         return tuple(replace(mark, path=rename(mark.path)) for mark in marks)
 
     return replace(
         packet,
         path=rename(packet.path),
-        parts=moved(packet.parts),
-        transitions=moved(packet.transitions),
-        objects=moved(packet.objects),
-        constraints=moved(packet.constraints),
+        parts=rename_all(packet.parts),
+        transitions=rename_all(packet.transitions),
+        objects=rename_all(packet.objects),
+        constraints=rename_all(packet.constraints),
     )
 
 
@@ -45,10 +45,13 @@ def to_seal(
     hide: Rename | None,
     others: Mapping[str, tuple[str, ...]],
 ) -> Evidence:
-    """`others` has the inputs for each name that a proof gives to its second tree."""
-    alias = {name: "+".join(inputs) or "none" for name, inputs in others.items()}
-    numbers = {own: str(number) for number, own in enumerate(sorted({*alias.values()}))}
-    alias = {name: numbers[own] for name, own in alias.items()}
+    """Return evidence with no free text, and with numbers for the names of proofs' second trees.
+
+    `others` gives the inputs for each such name. `hide` replaces each path.
+    """
+    trees = {name: "+".join(inputs) or "none" for name, inputs in others.items()}
+    numbers = {tree: str(number) for number, tree in enumerate(sorted({*trees.values()}))}
+    alias = {name: numbers[tree] for name, tree in trees.items()}
     questions = sorted((_bare(q, declared, hide, alias) for q in evidence.questions), key=encode)
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}
@@ -58,10 +61,10 @@ def to_seal(
 def has_free_text(evidence: Evidence, declared: Declared) -> bool:
     for question in evidence.questions:
         fields = question.packet.fields or {}
-        said: list[Decision | Call] = [question.decision, *question.calls]
-        if fields != _blanked(question.packet, declared) or any(each.note for each in said):
+        records: list[Decision | Call] = [question.decision, *question.calls]
+        if fields != _blanked(question.packet, declared) or any(r.note for r in records):
             return True
-    return not all(proof.other.isdigit() for each in evidence.questions for proof in each.proofs)
+    return not all(proof.other.isdigit() for q in evidence.questions for proof in q.proofs)
 
 
 def _blanked(packet: Packet, declared: Declared) -> dict[str, bool | int | str]:
@@ -73,10 +76,10 @@ def _bare(
     question: Question, declared: Declared, hide: Rename | None, alias: Mapping[str, str]
 ) -> Question:
     packet = with_paths(question.packet, hide) if hide else question.packet
-    bare = Question(
+    redacted = Question(
         packet,
         replace(question.decision, note=None),
         tuple(replace(call, note=None) for call in question.calls),
         tuple(replace(proof, other=alias[proof.other]) for proof in question.proofs),
     )
-    return rebound(bare, replace(packet, fields=_blanked(packet, declared) or None))
+    return rebound(redacted, replace(packet, fields=_blanked(packet, declared) or None))

@@ -1,1 +1,1 @@
-"""Intervals, comparisons and power. Nothing here knows a population."""
+"""Confidence intervals, comparisons and power, computed from counts alone."""

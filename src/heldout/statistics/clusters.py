@@ -1,8 +1,8 @@
-"""Intervals for cases that come in units, such as repositories, and tend to fail together.
+"""Confidence intervals for clustered cases, which come in units such as repositories.
 
-A bound is the least limit that `is_within` accepts. That is Wilson's score test, with a variance
-that is taken from the units' own totals. docs/scores.md explains it, and benchmarks/false_go.py
-measures it. All sums are in decimal, so that every machine gets the same digits.
+An interval inverts Wilson's score test, with a variance that is estimated from the units' totals.
+docs/scores.md explains it, and benchmarks/false_go.py measures it. All sums are in decimal, so that
+every machine gets the same digits.
 """
 
 from bisect import bisect_left
@@ -14,21 +14,23 @@ from typing import NamedTuple
 from heldout.statistics.intervals import EXACT, Count, wilson, z_score
 
 _STEPS = 10**12
-"""A bound is a multiple of one over this, as every gate is."""
+"""The grid steps from 0 to 1. Every confidence bound lies on this grid, as every gate does."""
 _SHARE_IN_A_CLUMP = Decimal(1) / 3
-"""How much of its unit a mistake is taken to bring with it. More would cost too much power."""
+"""The share of a unit that is assumed to fail with one mistake. More would cost too much power."""
 
 
 class Sample(NamedTuple):
-    """The hits among some cases, unit by unit."""
+    """A sample of hits and misses, grouped into clusters (units)."""
 
     units: Mapping[tuple[int, int], int]
-    """How many units have each size and number of hits."""
+    """The number of units with each pair of (cases, hits)."""
     alike: int
-    """The sum of the squared sizes of the sets of cases that are really one, such as copies."""
+    """The sum of the squared sizes of the sets of duplicate cases. A lone case is a set of 1."""
     frame: tuple[int, int] | None = None
-    """Where an arm's mistakes add to its cases, as for precision: the number of cases that a
-    flawless arm would have, and the sum of its units' squared sizes. No arm can move those."""
+    """A flawless arm's number of cases, and the sum of its units' squared sizes.
+
+    It is given where mistakes add to an arm's cases, as for precision, since no arm can move it.
+    """
 
     @property
     def cases(self) -> int:
@@ -49,23 +51,22 @@ class Sample(NamedTuple):
 
     @property
     def supporting_units(self) -> int:
-        """The units that a claim rests on. A false alarm cannot supply one."""
+        """The number of units that support a claim. A unit of false alarms alone does not count."""
         return sum(count for (_, hits), count in self.units.items() if hits or not self.frame)
 
     def flip(self) -> "Sample":
-        """Return the sample of the misses."""
         flipped = {(size, size - hits): count for (size, hits), count in self.units.items()}
         return self._replace(units=flipped)
 
 
-def independent_sample(hits: int, of: int) -> Sample:
-    return Sample(+Counter({(1, 1): hits, (1, 0): of - hits}), of)
+def independent_sample(hits: int, cases: int) -> Sample:
+    return Sample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
 
 
 def is_within(sample: Sample, limit: Decimal, confidence: str) -> bool:
     """Return whether the sample shows that the true rate of hits is at most `limit`.
 
-    If it does, so does every sample that has the same units and only some of these hits.
+    The test is monotone: turning a hit into a miss never makes it fail.
     """
     if sample.is_independent:
         return wilson(sample.hits, sample.cases, confidence)[1] <= limit
@@ -74,12 +75,12 @@ def is_within(sample: Sample, limit: Decimal, confidence: str) -> bool:
 
 
 def interval(sample: Sample, confidence: str) -> tuple[Decimal, Decimal]:
-    """Return the two-sided interval. It is Wilson's where every case is its own unit."""
+    """Return a clustered rate's two-sided interval, which is Wilson's for independent cases."""
     if sample.is_independent:
         return wilson(sample.hits, sample.cases, confidence)
     with localcontext(EXACT):
-        of_misses, of_hits = (_rate_test(own, confidence) for own in (sample.flip(), sample))
-        return 1 - least_limit(of_misses, 0), least_limit(of_hits, 0)
+        max_miss_rate = least_limit(_rate_test(sample.flip(), confidence), 0)
+        return 1 - max_miss_rate, least_limit(_rate_test(sample, confidence), 0)
 
 
 def count_effective_cases(sample: Sample, upper: Decimal, confidence: str) -> int:
@@ -92,10 +93,7 @@ def count_effective_cases(sample: Sample, upper: Decimal, confidence: str) -> in
 
 
 class Totals:
-    """Each kind of unit as its size, its mistakes and how many there are of it.
-
-    In a comparison the mistakes are those beyond the other arm's, and may be negative.
-    """
+    """A score test of a rate of mistakes, whose variance comes from each unit's totals."""
 
     def __init__(
         self,
@@ -104,37 +102,46 @@ class Totals:
         confidence: str,
         frame: tuple[int, int] | None = None,
     ) -> None:
-        """`copies` is how many cases are really one, on average."""
+        """Take rows of (unit size, mistakes, number of such units).
+
+        In a comparison, mistakes are net of the other arm's, and may be negative. `copies` is the
+        mean size of a case's set of duplicates.
+        """
         self._rows, self._z_squared = rows, z_score(confidence) ** 2
         self.cases = Decimal(sum(size * count for size, _, count in rows))
-        own_squares = Decimal(sum(size * size * count for size, _, count in rows))
-        cases, squares = frame or (self.cases, own_squares)
-        typical = Decimal(squares) / cases
+        observed_squares = Decimal(sum(size * size * count for size, _, count in rows))
+        cases, squares = frame or (self.cases, observed_squares)
+        typical_size = Decimal(squares) / cases
         # Even a flawless arm may fail on a new unit. Hence Wilson's bound on Kish's count of units.
-        self.flawless_limit = self._z_squared / (cases / typical + self._z_squared)
+        self.flawless_limit = self._z_squared / (cases / typical_size + self._z_squared)
         # A sample that passes by luck lacks mistakes, and these would have come in clumps. So its
-        # own spread is too small, by the mistakes that it lacks times the size of a clump.
-        others = max(typical - copies, Decimal(0))
+        # variance is too small, by the mistakes that it lacks times the size of a clump.
+        neighbours = max(typical_size - copies, Decimal(0))
         # False alarms can gather even in a unit of two real cases.
-        expected = copies + others * _SHARE_IN_A_CLUMP + (min(others, Decimal(1)) if frame else 0)
+        expected = (
+            copies + neighbours * _SHARE_IN_A_CLUMP + (min(neighbours, Decimal(1)) if frame else 0)
+        )
         self.clump = max(expected, max(Decimal(mistakes) for _, mistakes, _ in rows) - 1)
 
     def has_room(self, limit: Decimal, skew: Decimal) -> bool:
-        """Return whether room >= z * sqrt(the sum of each unit's room squared + room * skew).
+        """Return whether the residuals' sum R is at least z * sqrt(sum of squares + R * skew).
 
-        A unit's room is the mistakes that `limit` would give it, less its own. A large unit with
-        few mistakes adds more to the right side than to the left. Its room is then cut to what
-        serves best, so that a better result can never fail where a worse one passes.
+        A unit's residual is the mistakes expected at the rate `limit`, less those observed. A large
+        one can add more to the right side than to the left. It is then capped where the statistic
+        is greatest, so that a better result can never fail where a worse one passes.
         """
-        rooms = [(size * limit - mistakes, count) for size, mistakes, count in self._rows]
-        shift, slots = self._z_squared * skew / 2, self._z_squared
-        total = sum(room * count for room, count in rooms) - shift
-        squares = sum(room * room * count for room, count in rooms) + shift * shift / slots
-        for room, count in sorted(rooms, reverse=True):
-            if room <= 0 or room * room * slots <= squares:
+        residuals = [(size * limit - mistakes, count) for size, mistakes, count in self._rows]
+        shift, critical = self._z_squared * skew / 2, self._z_squared
+        total = sum(residual * count for residual, count in residuals) - shift
+        squares = sum(residual * residual * count for residual, count in residuals)
+        squares += shift * shift / critical
+        for residual, count in sorted(residuals, reverse=True):
+            if residual <= 0 or residual * residual * critical <= squares:
                 break
-            total, squares, slots = total - room * count, squares - room**2 * count, slots - count
-        return total >= 0 and total * total >= slots * squares
+            total -= residual * count
+            squares -= residual**2 * count
+            critical -= count
+        return total >= 0 and total * total >= critical * squares
 
 
 def least_limit(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
@@ -151,13 +158,13 @@ def _rate_test(sample: Sample, confidence: str) -> Callable[[Decimal], bool]:
     totals = Totals(rows, copies, confidence, sample.frame)
 
     def accepts(limit: Decimal) -> bool:
-        room, skew = cases * limit - hits, 1 - 2 * limit
+        residual, skew = cases * limit - hits, 1 - 2 * limit
         # Mistakes that add to their unit have no ceiling, so their clumps count at any rate.
         clumping = (totals.clump - copies) * (1 if sample.frame else max(skew, Decimal(0)))
         return limit >= 1 or (
             limit >= totals.flawless_limit
             # Units never make the interval narrower than Wilson's on the distinct cases.
-            and room >= z * (sample.alike * limit * (1 - limit)).sqrt()
+            and residual >= z * (sample.alike * limit * (1 - limit)).sqrt()
             and totals.has_room(limit, skew * copies + clumping)
         )
 

@@ -1,4 +1,4 @@
-"""How much more often one arm errs than another, where the cases come in units."""
+"""Confidence intervals for the difference between two arms' rates, on clustered cases."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -10,18 +10,18 @@ from heldout.statistics.clusters import Sample, Totals, count_effective_cases, i
 from heldout.statistics.intervals import EXACT, Count, paired_interval, wilson
 
 Table = tuple[int, int, int, int]
-"""The cases that both arms, only ours, only theirs and neither got right."""
+"""The numbers of cases that both arms, only our arm, only their arm and neither got right."""
 
 
 class Pairs(NamedTuple):
-    """Two arms' mistakes, unit by unit."""
+    """The mistakes of two arms, ours and theirs, grouped into clusters (units)."""
 
     units: Mapping[tuple[int, int, int, int], int]
-    """How many units have each of: our cases, our mistakes, their cases and their mistakes."""
+    """The number of units with each (our cases, our mistakes, their cases, their mistakes)."""
     alike: tuple[int, int]
-    """Ours and theirs, as in `Sample`."""
+    """For each arm, the sum of the squared sizes of its sets of duplicate cases."""
     table: Table | None
-    """None where each arm has cases of its own, as for precision."""
+    """The paired 2x2 table. None where the arms have different cases, as for precision."""
 
     def swap(self) -> "Pairs":
         units = {(c, d, a, b): count for (a, b, c, d), count in self.units.items()}
@@ -35,25 +35,28 @@ class Pairs(NamedTuple):
                 units[size, mistakes] += count
         return Sample(units, self.alike[0])
 
+    def split_by_arm(self) -> tuple[Sample, Sample]:
+        return self.our_sample(), self.swap().our_sample()
+
 
 def advantage_of(pairs: Pairs) -> Decimal:
-    """Return their rate of mistakes less ours."""
-    ours, theirs = pairs.our_sample(), pairs.swap().our_sample()
+    """Return the other arm's rate of mistakes, less our arm's."""
+    ours, theirs = pairs.split_by_arm()
     with localcontext(EXACT):
         return Decimal(theirs.hits) / theirs.cases - Decimal(ours.hits) / ours.cases
 
 
 def advantage_interval(pairs: Pairs, confidence: str) -> tuple[Decimal, Decimal]:
-    """Return the two-sided interval. It is `paired_interval` where each case is a unit."""
+    """Return the two-sided interval for how much less often our arm errs than the other."""
     if pairs.table and pairs.our_sample().is_independent:
         return paired_interval(*pairs.table, confidence)
     with localcontext(EXACT):
-        loss, gain = (least_limit(_loss_test(own, confidence), -1) for own in (pairs, pairs.swap()))
-        return -loss, gain
+        max_loss = least_limit(_loss_test(pairs, confidence), -1)
+        return -max_loss, least_limit(_loss_test(pairs.swap(), confidence), -1)
 
 
 def shows_advantage(pairs: Pairs, least: Decimal, confidence: str) -> bool:
-    """Return whether the interval's lower bound is at least `least`."""
+    """Return whether the lower confidence bound on our arm's advantage is at least `least`."""
     if pairs.table and pairs.our_sample().is_independent:
         return paired_interval(*pairs.table, confidence)[0] >= least
     with localcontext(EXACT):
@@ -77,48 +80,51 @@ def count_effective_pairs(pairs: Pairs, low: Decimal, confidence: str) -> int:
 
 
 def _loss_test(pairs: Pairs, confidence: str) -> Callable[[Decimal], bool]:
-    """Return a test of whether our rate of mistakes is at most some limit above theirs."""
+    """Return a test of whether our arm's error rate exceeds the other's by at most a limit."""
     ours = pairs.our_sample()
     copies = Decimal(ours.alike) / ours.cases
     rows = _net_losses(pairs)
     totals = Totals(rows, copies, confidence)
     wins = sum(-min(lost, 0) * count for _, lost, count in rows) / totals.cases
-    least, surely = totals.flawless_limit - wins, Decimal(1)
+    min_limit, sure_limit = totals.flawless_limit - wins, Decimal(1)
     if pairs.table:
         # Units never make the interval narrower than that of the distinct cases.
         both, first, second, neither = (count / copies for count in pairs.table)
-        least = max(least, -paired_interval(both, first, second, neither, confidence)[0])
+        min_limit = max(min_limit, -paired_interval(both, first, second, neither, confidence)[0])
     else:
-        surely = _unpaired_limit(pairs, confidence)
+        sure_limit = _unpaired_limit(pairs, confidence)
 
     def accepts(limit: Decimal) -> bool:
         skew = min(max(1 - 2 * limit, Decimal(0)), Decimal(1)) * totals.clump
-        return limit >= surely or (limit >= least and totals.has_room(limit, skew))
+        return limit >= sure_limit or (limit >= min_limit and totals.has_room(limit, skew))
 
     return accepts
 
 
 def _net_losses(pairs: Pairs) -> list[tuple[Count, Count, int]]:
-    """Return each kind of unit's size, our mistakes less theirs, and how many there are."""
+    """Return rows of (unit size, our arm's mistakes less the other's, number of such units)."""
     if pairs.table:
-        return [(size, own - other, count) for (size, own, _, other), count in pairs.units.items()]
-    # Each rate is a ratio, so this takes each unit's first-order effect on their difference.
-    ours, theirs = pairs.our_sample(), pairs.swap().our_sample()
-    our_rate, their_rate = (Decimal(own.hits) / own.cases for own in (ours, theirs))
+        return [(size, lost - won, count) for (size, lost, _, won), count in pairs.units.items()]
+    # Each rate is a ratio, so linearize: take each unit's first-order effect on the difference.
+    ours, theirs = pairs.split_by_arm()
+    our_rate, their_rate = Decimal(ours.hits) / ours.cases, Decimal(theirs.hits) / theirs.cases
     cases = Decimal(min(ours.cases, theirs.cases))
     our_scale, their_scale = cases / ours.cases, cases / theirs.cases
     rows: list[tuple[Count, Count, int]] = []
-    for (size, own, their_size, other), count in sorted(pairs.units.items()):
+    for (size, mistakes, their_size, their_mistakes), count in sorted(pairs.units.items()):
         weight = (size * our_scale + their_size * their_scale) / 2
-        effect = (own - our_rate * size) * our_scale
-        effect -= (other - their_rate * their_size) * their_scale
+        effect = (mistakes - our_rate * size) * our_scale
+        effect -= (their_mistakes - their_rate * their_size) * their_scale
         rows.append((weight, effect + weight * (our_rate - their_rate), count))
     return rows
 
 
 def _unpaired_limit(pairs: Pairs, confidence: str) -> Decimal:
-    """Combine the arms' own bounds (Newcombe 1998), which serves where one has very few cases."""
-    ours, theirs = pairs.our_sample(), pairs.swap().our_sample()
+    """Return an upper bound on our arm's excess error rate, from each arm's separate interval.
+
+    This is the square-and-add method (Newcombe 1998). It serves where an arm has very few cases.
+    """
+    ours, theirs = pairs.split_by_arm()
     above = interval(ours, confidence)[1] - Decimal(ours.hits) / ours.cases
     # Wilson's lower bound is too high for a few mistakes, unless half of one is taken off.
     corrected = wilson(max(theirs.hits - Decimal("0.5"), Decimal(0)), theirs.cases, confidence)[0]

@@ -7,29 +7,29 @@ from itertools import count
 EXACT = Context(prec=50, rounding=ROUND_HALF_EVEN)
 _NEGLIGIBLE = Decimal("1e-30")
 _PI = Decimal("3.14159265358979323846264338327950288419716939937510")
+# An effective number of cases need not be whole.
 Count = int | Decimal
-"""An effective number of cases need not be whole."""
 
 
-def wilson(hits: Count, of: Count, confidence: str) -> tuple[Decimal, Decimal]:
-    """The two-sided interval without continuity correction (Newcombe 1998, method 3)."""
+def wilson(hits: Count, trials: Count, confidence: str) -> tuple[Decimal, Decimal]:
+    """Return the two-sided Wilson interval, no continuity correction (Newcombe 1998, method 3)."""
     with localcontext(EXACT):
         z = z_score(confidence)
         centre = 2 * hits + z * z
-        spread = z * (z * z + Decimal(4 * hits * (of - hits)) / of).sqrt()
-        scale = 2 * (of + z * z)
+        spread = z * (z * z + Decimal(4 * hits * (trials - hits)) / trials).sqrt()
+        scale = 2 * (trials + z * z)
         # The formula is exactly 0 and 1 at the ends, which rounding would miss by a hair.
         low = (centre - spread) / scale if hits else Decimal(0)
-        high = (centre + spread) / scale if hits < of else Decimal(1)
+        high = (centre + spread) / scale if hits < trials else Decimal(1)
     return low, high
 
 
 def newcombe(
     both: Count, first: Count, second: Count, neither: Count, confidence: str
 ) -> tuple[Decimal, Decimal]:
-    """For the first proportion less the second, on the same cases (Newcombe 1998, method 10).
+    """Return the interval for a difference of paired proportions (Newcombe 1998, method 10).
 
-    `first` and `second` count the cases that only that one has.
+    The arguments are the cells of the 2x2 table. The difference is the first less the second.
     """
     total = both + first + second + neither
     with localcontext(EXACT):
@@ -38,40 +38,42 @@ def newcombe(
             wilson(both + only, total, confidence) for only in (first, second)
         )
         margins = (both + first) * (second + neither) * (both + second) * (first + neither)
-        crossed = Decimal(both * neither - first * second)
-        corrected = max(crossed - Decimal(total) / 2, Decimal(0)) if crossed > 0 else crossed
+        determinant = Decimal(both * neither - first * second)
+        corrected = (
+            max(determinant - Decimal(total) / 2, Decimal(0)) if determinant > 0 else determinant
+        )
         phi = corrected / Decimal(margins).sqrt() if margins else Decimal(0)
 
-        def reach(a: Decimal, b: Decimal) -> Decimal:
+        def combine(a: Decimal, b: Decimal) -> Decimal:
             return max(a * a - 2 * phi * a * b + b * b, Decimal(0)).sqrt()
 
-        lower = one - other - reach(one - low, other_high - other)
-        upper = one - other + reach(high - one, other - other_low)
+        lower = one - other - combine(one - low, other_high - other)
+        upper = one - other + combine(high - one, other - other_low)
         return max(lower, Decimal(-1)), min(upper, Decimal(1))
 
 
 def paired_interval(
     both: Count, first: Count, second: Count, neither: Count, confidence: str
 ) -> tuple[Decimal, Decimal]:
-    """Newcombe's interval, held open by Wilson's bound on the cases that only one side has.
+    """Return Newcombe's paired interval, widened by Wilson's bounds on the discordant pairs.
 
-    By itself it is too narrow where the two agree on nearly every case, and are often both wrong.
+    Newcombe's alone is too narrow where two arms nearly always agree, and are often both wrong.
     """
     low, high = newcombe(both, first, second, neither, confidence)
     with localcontext(EXACT):
         total = Decimal(both + first + second + neither)
-        most_first, most_second = (wilson(only, total, confidence)[1] for only in (first, second))
-        return min(low, first / total - most_second), max(high, most_first - second / total)
+        max_first, max_second = (wilson(only, total, confidence)[1] for only in (first, second))
+        return min(low, first / total - max_second), max(high, max_first - second / total)
 
 
 def six_places(bound: Decimal) -> float:
-    """For printing. Gates are judged on the unrounded bound."""
+    """Round to six decimal places, for display. Gates are judged on the unrounded bound."""
     return float(bound.quantize(Decimal("0.000001"), context=EXACT)) + 0.0
 
 
 @cache
 def z_score(confidence: str) -> Decimal:
-    """The z with `confidence` of the normal distribution between -z and z, by Newton's method."""
+    """Return the normal distribution's two-sided critical value, by Newton's method."""
     with localcontext(EXACT):
         z, step = Decimal(0), Decimal(1)
         while abs(step) > _NEGLIGIBLE:
@@ -82,7 +84,7 @@ def z_score(confidence: str) -> Decimal:
 
 
 def _mass_over_density(z: Decimal) -> Decimal:
-    """The mass between 0 and z, over the density at z: z + z^3/3 + z^5/(3*5) + ..."""
+    """Return the normal mass from 0 to z over the density at z: z + z^3/3 + z^5/(3*5) + ..."""
     total = term = z
     for odd in count(3, 2):
         term *= z * z / odd

@@ -1,15 +1,15 @@
-"""The exact chance that a gate or a margin is met, and the number of cases that makes it enough.
+"""Exact power and sample sizes for a gate or a non-inferiority margin, on independent cases.
 
-Sums are in floats, for speed. A result too close to call in floats goes to `intervals`.
+Sums are in floats, for speed. A result too close to call in floats is decided in decimal.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cache
+from functools import cache, partial
 from math import ceil, exp, floor, lgamma, log, log1p, sqrt
 from statistics import NormalDist
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from heldout.statistics.intervals import paired_interval, wilson, z_score
 
@@ -20,56 +20,46 @@ _FAILS = -1e30
 _Slack = Callable[[int, int, int], float]
 
 
-class Claim(Protocol):
-    def power(self, cases: int) -> float: ...
-
-    def estimate(self, power: float) -> float:
-        """The cases needed, by the normal approximation. It only starts the search."""
-
-    def to_check(self, cases: int) -> tuple[range, range]:
-        """Where to look for a later dip: a run of sizes from `cases`, and some beyond it."""
-
-
 class Needed(NamedTuple):
     cases: int
     power: float
     checked_to: int
 
 
-def needed(claim: Claim, target: float) -> Needed | None:
-    """The least size from which power stays at `target` or above. None beyond MOST_CASES.
+def needed(claim: "Claim", target: float) -> Needed | None:
+    """Return the least sample size from which power stays at `target`, or None past MAX_CASES.
 
     Counts are whole, so power is a saw-tooth in the size and can dip after it is first enough.
     """
     power = cache(claim.power)
-    guess, short = claim.estimate(target), 0
+    guess, too_few = claim.estimate(target), 0
     if guess > 2 * MOST_CASES:
         return None
-    while cases := _crossing(lambda size: power(size) >= target, short, ceil(guess)):
+    while cases := _crossing(lambda size: power(size) >= target, too_few, ceil(guess)):
         run, beyond = claim.to_check(cases)
         dips = [size for size in (*run, *beyond) if power(size) < target]
         if not dips:
             return Needed(cases, power(cases), run[-1])
-        guess = short = max(dips)
+        guess = too_few = max(dips)
     return None
 
 
 class Gate:
-    """A Wilson bound of at most `limit` on a rate of mistakes that is truly `rate`.
+    """The power of a test that an error rate is at most `limit`, when it is truly `rate`.
 
-    The interval is symmetric, so "at least 0.8 right" is "at most 0.2 wrong".
+    Wilson's interval is symmetric, so "at least 0.8 right" is "at most 0.2 wrong".
     """
 
     def __init__(self, limit: Decimal, rate: Decimal, confidence: str) -> None:
         self._limit, self._rate, self._confidence = limit, float(rate), confidence
         self._z = float(z_score(confidence))
-        self._share, self._variance = float(limit), float(limit * (1 - limit))
+        self._null_rate, self._variance = float(limit), float(limit * (1 - limit))
         self._mistakes = _Binomial(float(rate))
 
     def allowed(self, cases: int) -> int:
-        """The most mistakes that pass. Negative if perfect results fail."""
+        """Return the most mistakes that pass a gate, or a negative number if nothing passes."""
         # Wilson's interval inverts the score test.
-        edge = cases * self._share - self._z * sqrt(cases * self._variance)
+        edge = cases * self._null_rate - self._z * sqrt(cases * self._variance)
         nearest = round(edge)
         if nearest >= 0 and abs(edge - nearest) < _TOO_CLOSE:
             return nearest - (wilson(nearest, cases, self._confidence)[1] > self._limit)
@@ -79,17 +69,19 @@ class Gate:
         return self._mistakes.at_most(self.allowed(cases), cases)
 
     def estimate(self, power: float) -> float:
-        luck = NormalDist().inv_cdf(power) * sqrt(self._rate * (1 - self._rate))
-        return ((self._z * sqrt(self._variance) + luck) / (self._share - self._rate)) ** 2
+        """Estimate the cases needed by the normal approximation, to start the search."""
+        power_term = NormalDist().inv_cdf(power) * sqrt(self._rate * (1 - self._rate))
+        return ((self._z * sqrt(self._variance) + power_term) / (self._null_rate - self._rate)) ** 2
 
     def to_check(self, cases: int) -> tuple[range, range]:
-        """To twice the size, or for a large one over several teeth."""
-        several = max(50_000, ceil(3 / self._share))
-        return range(cases, cases + min(max(cases, 100), several) + 1), range(0)
+        """Return the sample sizes to check for a dip in power: a dense run, then sparse ones."""
+        # Go to twice the size, or for a large size over several teeth of the saw.
+        span = max(50_000, ceil(3 / self._null_rate))
+        return range(cases, cases + min(max(cases, 100), span) + 1), range(0)
 
 
 class Cells(NamedTuple):
-    """The shares of cases by which arms are right, in the order that `paired_interval` takes."""
+    """The cell probabilities of the paired 2x2 table: which of the two arms get a case right."""
 
     both: Decimal
     candidate: Decimal
@@ -98,89 +90,97 @@ class Cells(NamedTuple):
 
 
 class Margin:
-    """A lower bound of at least minus `margin` on the candidate's advantage."""
+    """The power of a non-inferiority test: the candidate is at most `margin` below the baseline."""
 
     def __init__(self, margin: Decimal, cells: Cells, confidence: str) -> None:
         self._margin, self._confidence = margin, confidence
         self._z = float(z_score(confidence))
-        split, same = cells.candidate + cells.baseline, cells.both + cells.neither
-        self._disagree = float(split)
+        discordant, concordant = cells.candidate + cells.baseline, cells.both + cells.neither
+        self._discordance = float(discordant)
         self._advantage = float(cells.candidate - cells.baseline)
-        self._room = float(cells.candidate - cells.baseline + margin)
-        self._wins = _Binomial(float(cells.candidate / split) if split else 0)
-        self._neither = _Binomial(float(cells.neither / same) if same else 0)
+        self._effect_size = float(cells.candidate - cells.baseline + margin)
+        self._wins = _Binomial(float(cells.candidate / discordant) if discordant else 0)
+        self._neither = _Binomial(float(cells.neither / concordant) if concordant else 0)
 
     def power(self, cases: int) -> float:
-        """The multinomial, as disagreements, then the candidate's wins and shared mistakes.
+        """Return the exact chance of showing non-inferiority with this many paired cases.
 
-        For each number of disagreements, few wins surely fail and many surely pass. Only the
-        one or two between need a sum over the cases that neither arm gets right.
+        The multinomial is summed over discordant pairs, then the candidate's wins among them. Few
+        wins surely fail and many surely pass. Only the one or two counts between need a sum over
+        the cases that neither arm gets right.
         """
-        slack, splits = self._slack(cases), _Binomial(self._disagree)
-        likely = splits.likely(cases)
+        slack, distribution = self._slack(cases), _Binomial(self._discordance)
+        likely = distribution.likely(cases)
         fewest = likely[0]
         wins = bisect_left(range(fewest), 0.0, key=lambda wins: slack(wins, fewest - wins, 0))
         total = 0.0
-        for split in likely:
-            passing, wins = self._given(slack, split, cases - split, wins)
-            total += splits.exactly(split, cases) * passing
+        for discordant in likely:
+            passing, wins = self._given(slack, discordant, cases - discordant, wins)
+            total += distribution.exactly(discordant, cases) * passing
         return total
 
     def estimate(self, power: float) -> float:
-        variance = max(self._disagree - self._advantage**2, 0)
-        normal = variance * ((self._z + NormalDist().inv_cdf(power)) / self._room) ** 2
+        variance = max(self._discordance - self._advantage**2, 0)
+        normal = variance * ((self._z + NormalDist().inv_cdf(power)) / self._effect_size) ** 2
         # Arms that never disagree still leave an interval at least this wide.
-        return max(normal, self._z**2 / self._room)
+        return max(normal, self._z**2 / self._effect_size)
 
     def to_check(self, cases: int) -> tuple[range, range]:
-        """Teeth are deep only where the disagreements vary little, and there a size costs least."""
-        sizes = max(4, 10_000 // (len(_Binomial(self._disagree).likely(cases)) + 20))
+        # Dips are deep only where the discordant pairs vary little, and there a size costs least.
+        sizes = max(4, 10_000 // (len(_Binomial(self._discordance).likely(cases)) + 20))
         end = cases + min(sizes, max(cases, 100))
-        far = cases + min(cases, ceil(3 / self._room))
+        far = cases + min(cases, ceil(3 / self._effect_size))
         return range(cases, end + 1), range(far, end, min(-1, 2 * (end - far) // sizes))
 
-    def _given(self, slack: _Slack, split: int, same: int, near: int) -> tuple[float, int]:
-        """The chance of passing with `split` disagreements, and where to start for one more."""
-        wrong = self._neither.likely(same)
-        failing = near
-        while failing >= 0 and self._if_sure(slack, failing, split, same, wrong) is not False:
+    def _given(
+        self, slack: _Slack, discordant: int, concordant: int, hint: int
+    ) -> tuple[float, int]:
+        """Return the chance of passing given the discordant pairs, and a hint for the next call."""
+        shared = self._neither.likely(concordant)
+        decide = partial(self._if_sure, slack, discordant, concordant, shared)
+        failing = hint
+        while failing >= 0 and decide(failing) is not False:
             failing -= 1
         passing = 0.0
-        for wins in range(failing + 1, split + 1):
-            outcome = self._if_sure(slack, wins, split, same, wrong)
+        for wins in range(failing + 1, discordant + 1):
+            outcome = decide(wins)
             if outcome:
-                passing += 1 - self._wins.at_most(wins - 1, split)
+                passing += 1 - self._wins.at_most(wins - 1, discordant)
                 break
             if outcome is False:
                 failing = wins
-            elif (chance := self._wins.exactly(wins, split)) > _NEGLIGIBLE:
+            elif (chance := self._wins.exactly(wins, discordant)) > _NEGLIGIBLE:
                 passing += chance * sum(
-                    self._neither.exactly(neither, same)
-                    for neither in wrong
-                    if slack(wins, split - wins, neither) >= 0
+                    self._neither.exactly(neither, concordant)
+                    for neither in shared
+                    if slack(wins, discordant - wins, neither) >= 0
                 )
         return passing, max(failing, 0)
 
     def _if_sure(
-        self, slack: _Slack, wins: int, split: int, same: int, wrong: range
+        self, slack: _Slack, discordant: int, concordant: int, shared: range, wins: int
     ) -> bool | None:
-        """The outcome, if it is the same for every number of shared mistakes in `wrong`."""
-        losses, ends = split - wins, (wrong[0], wrong[-1])
-        slacks = [slack(wins, losses, neither) for neither in (*ends, wrong[len(wrong) // 2])]
+        """Return whether the test passes, or None if that depends on the shared mistakes."""
+        losses, ends = discordant - wins, (shared[0], shared[-1])
+        slacks = [slack(wins, losses, neither) for neither in (*ends, shared[len(shared) // 2])]
         low, high = min(slacks), max(slacks)
-        doubt = high - low
-        # The slack is smooth in that number, but for a step where the correction of phi sets in.
-        if any(2 * (end * (same - end) - wins * losses) <= same + split for end in ends):
-            doubt += self._z**2
-        return True if low > doubt else False if high < -doubt else None
+        tolerance = high - low
+        # The slack is smooth in the shared mistakes, but for a step where phi's correction sets in.
+        if any(
+            2 * (end * (concordant - end) - wins * losses) <= concordant + discordant
+            for end in ends
+        ):
+            tolerance += self._z**2
+        return True if low > tolerance else False if high < -tolerance else None
 
     def _slack(self, cases: int) -> _Slack:
-        """`paired_interval` in squared counts, for one size. It is negative if a table fails."""
+        """Return a fast function of the 2x2 table that is negative where non-inferiority fails."""
+        # This is `widened_newcombe_interval` in floats and in squared counts.
         z, allowance = self._z, cases * float(self._margin)
 
         @cache
-        def below(hits: int) -> tuple[float, float]:
-            """How far Wilson's interval reaches below `hits`, and this margin's part in phi."""
+        def wilson_reach(hits: int) -> tuple[float, float]:
+            """Return how far Wilson's interval reaches below `hits`, and sqrt(hits * misses)."""
             product = hits * (cases - hits)
             low = (hits + z * z / 2 - z * sqrt(z * z / 4 + product / cases)) / (1 + z * z / cases)
             return hits - low, sqrt(product)
@@ -188,22 +188,25 @@ class Margin:
         def slack(wins: int, losses: int, neither: int) -> float:
             both = cases - wins - losses - neither
             # Wilson's bound on the losses must fit too.
-            spare = wins + allowance - losses - below(cases - losses)[0]
+            spare = wins + allowance - losses - wilson_reach(cases - losses)[0]
             if spare < -_TOO_CLOSE:
                 return _FAILS
-            (a, one), (b, other) = below(both + wins), below(neither + wins)
-            crossed: float = both * neither - wins * losses
-            if crossed > 0:
-                crossed = max(crossed - cases / 2, 0)
-            phi = crossed / (one * other) if one and other else 0
+            (a, one), (b, other) = wilson_reach(both + wins), wilson_reach(neither + wins)
+            determinant: float = both * neither - wins * losses
+            if determinant > 0:
+                determinant = max(determinant - cases / 2, 0)
+            phi = determinant / (one * other) if one and other else 0
             lead = wins - losses + allowance
-            found = lead * abs(lead) - (a * a - 2 * phi * a * b + b * b)
-            if abs(found) > _TOO_CLOSE and spare > _TOO_CLOSE:
-                return found
+            result = lead * abs(lead) - (a * a - 2 * phi * a * b + b * b)
+            if abs(result) > _TOO_CLOSE and spare > _TOO_CLOSE:
+                return result
             lower, _ = paired_interval(both, wins, losses, neither, self._confidence)
             return _TOO_CLOSE if lower >= -self._margin else -_TOO_CLOSE
 
         return slack
+
+
+Claim = Gate | Margin
 
 
 class _Binomial:
@@ -211,50 +214,50 @@ class _Binomial:
         self._chance = chance
         self._last = 0, 0, 1.0
 
-    def exactly(self, hits: int, of: int) -> float:
-        if not 0 <= hits <= of:
+    def exactly(self, hits: int, trials: int) -> float:
+        if not 0 <= hits <= trials:
             return 0
         if self._chance in (0, 1):
-            return hits == of * self._chance
-        ways = lgamma(of + 1) - lgamma(hits + 1) - lgamma(of - hits + 1)
-        return exp(ways + hits * log(self._chance) + (of - hits) * log1p(-self._chance))
+            return hits == trials * self._chance
+        log_choose = lgamma(trials + 1) - lgamma(hits + 1) - lgamma(trials - hits + 1)
+        return exp(log_choose + hits * log(self._chance) + (trials - hits) * log1p(-self._chance))
 
-    def likely(self, of: int) -> range:
-        """Leaves out less than 1e-9 on each side, by Bernstein's inequality."""
-        mean = of * self._chance
-        reach = 7 + sqrt(49 + 42 * mean * (1 - self._chance)) if 0 < self._chance < 1 else 0
-        return range(max(ceil(mean - reach), 0), min(floor(mean + reach), of) + 1)
+    def likely(self, trials: int) -> range:
+        """Return the counts that leave under 1e-9 in each tail, by Bernstein's inequality."""
+        mean = trials * self._chance
+        radius = 7 + sqrt(49 + 42 * mean * (1 - self._chance)) if 0 < self._chance < 1 else 0
+        return range(max(ceil(mean - radius), 0), min(floor(mean + radius), trials) + 1)
 
-    def at_most(self, hits: int, of: int) -> float:
-        """Steps from the last answer if that is near, as it is all through a scan."""
-        if not 0 <= hits < of:
-            return hits >= of
-        last_hits, last_of, total = self._last
-        if 0 <= of - last_of <= 8 and abs(hits - last_hits) <= 8:
-            for size in range(last_of, of):
+    def at_most(self, hits: int, trials: int) -> float:
+        """Return the chance of at most `hits`, updating the last answer where that is near."""
+        if not 0 <= hits < trials:
+            return hits >= trials
+        last_hits, last_trials, total = self._last
+        if 0 <= trials - last_trials <= 8 and abs(hits - last_hits) <= 8:
+            for size in range(last_trials, trials):
                 total -= self._chance * self.exactly(last_hits, size)
             for count in range(last_hits, hits):
-                total += self.exactly(count + 1, of)
+                total += self.exactly(count + 1, trials)
             for count in range(hits, last_hits):
-                total -= self.exactly(count + 1, of)
+                total -= self.exactly(count + 1, trials)
         else:
-            likely = self.likely(of)
+            likely = self.likely(trials)
             counts = range(likely.start, min(likely.stop, hits + 1))
-            total = sum(self.exactly(count, of) for count in counts)
-        self._last = hits, of, total
+            total = sum(self.exactly(count, trials) for count in counts)
+        self._last = hits, trials, total
         return total
 
 
-def _crossing(enough: Callable[[int], bool], short: int, guess: int) -> int | None:
-    """A size above `short` and near `guess` that is enough, where one case fewer is not."""
-    low = high = min(max(guess, short + 1), MOST_CASES)
-    if high <= short:
+def _crossing(is_enough: Callable[[int], bool], too_few: int, guess: int) -> int | None:
+    """Return a sample size near `guess` that has enough power, where one case fewer has not."""
+    low = high = min(max(guess, too_few + 1), MOST_CASES)
+    if high <= too_few:
         return None
-    step = 1 if short else 1 + high // 2000
-    while not enough(high):
+    step = 1 if too_few else 1 + high // 2000
+    while not is_enough(high):
         if high == MOST_CASES:
             return None
         low, high, step = high, min(high + step, MOST_CASES), step * 4
-    while low > short and enough(low):
-        low, high, step = max(low - step, short), low, step * 4
-    return bisect_left(range(high), True, lo=low + 1, key=enough)
+    while low > too_few and is_enough(low):
+        low, high, step = max(low - step, too_few), low, step * 4
+    return bisect_left(range(high), True, lo=low + 1, key=is_enough)

@@ -1,4 +1,4 @@
-"""The chance that a claim is met where cases come in units, by a seeded simulation."""
+"""Power and sample sizes for clustered cases, by a seeded simulation."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -26,31 +26,31 @@ class Found(NamedTuple):
 
 class Design(NamedTuple):
     size: int
-    """The cases in each unit."""
+    """The number of cases in each unit."""
     correlation: float
     confidence: str
     fewest_units: int
 
 
 def units_for_gate(design: Design, limit: Decimal, rate: float, power: float) -> Found | None:
-    """Return the units that show a rate of mistakes of at most `limit`, if it is truly `rate`."""
+    """Return the units needed to show an error rate of at most `limit`, if it is truly `rate`."""
     size = design.size
-    kinds = [(mistakes, size - mistakes) for mistakes in range(size + 1)]
+    outcomes = [(mistakes, size - mistakes) for mistakes in range(size + 1)]
 
     def passes(drawn: Mapping[tuple[int, ...], int]) -> bool:
         units = {(size, mistakes): count for (mistakes, _), count in drawn.items()}
         return is_within(Sample(units, size * sum(drawn.values())), limit, design.confidence)
 
-    return _search(design, kinds, (rate, 1 - rate), passes, power)
+    return _search(design, outcomes, (rate, 1 - rate), passes, power)
 
 
 def units_for_margin(design: Design, least: Decimal, cells: Cells, power: float) -> Found | None:
-    """Return the units that show an advantage of at least `least`."""
+    """Return the units needed to show that the candidate's advantage is at least `least`."""
     size, ties = design.size, cells.both + cells.neither
-    kinds = [(a, b, size - a - b) for a in range(size + 1) for b in range(size + 1 - a)]
+    outcomes = [(a, b, size - a - b) for a in range(size + 1) for b in range(size + 1 - a)]
 
     def passes(drawn: Mapping[tuple[int, ...], int]) -> bool:
-        wins, losses, tied = (sum(kind[at] * n for kind, n in drawn.items()) for at in range(3))
+        wins, losses, tied = (sum(counts[i] * n for counts, n in drawn.items()) for i in range(3))
         # Shared mistakes barely move the bound, so they are taken at their expected number.
         neither = round(tied * cells.neither / ties) if ties else 0
         units = {(size, lost, size, won): count for (won, lost, _), count in drawn.items()}
@@ -59,26 +59,26 @@ def units_for_margin(design: Design, least: Decimal, cells: Cells, power: float)
         return shows_advantage(pairs, least, design.confidence)
 
     shares = float(cells.candidate), float(cells.baseline), float(ties)
-    return _search(design, kinds, shares, passes, power)
+    return _search(design, outcomes, shares, passes, power)
 
 
 def _search(
     design: Design,
-    kinds: Sequence[tuple[int, ...]],
+    outcomes: Sequence[tuple[int, ...]],
     shares: tuple[float, ...],
     passes: Callable[[Mapping[tuple[int, ...], int]], bool],
     target: float,
 ) -> Found | None:
-    weights = [*accumulate(_chance(kind, shares, design.correlation) for kind in kinds)]
+    weights = [*accumulate(_chance(counts, shares, design.correlation) for counts in outcomes)]
     generators = [Random(seed) for seed in range(DRAWS)]
-    drawn = [list[tuple[int, ...]]() for _ in generators]
+    draws = [list[tuple[int, ...]]() for _ in generators]
 
     @cache
     def power(units: int) -> float:
         # Each draw grows from a smaller one, so that power rises smoothly with the units.
-        for generator, own in zip(generators, drawn, strict=True):
-            own += generator.choices(kinds, cum_weights=weights, k=max(units - len(own), 0))
-        return sum(passes(Counter(own[:units])) for own in drawn) / DRAWS
+        for generator, draw in zip(generators, draws, strict=True):
+            draw += generator.choices(outcomes, cum_weights=weights, k=max(units - len(draw), 0))
+        return sum(passes(Counter(draw[:units])) for draw in draws) / DRAWS
 
     low = high = design.fewest_units
     while power(high) < target:
@@ -90,14 +90,15 @@ def _search(
 
 
 def _chance(counts: tuple[int, ...], shares: tuple[float, ...], correlation: float) -> float:
-    """Return the chance of one unit's counts, under the Dirichlet-multinomial distribution."""
     if any(count and not share for count, share in zip(counts, shares, strict=True)):
         return 0
     size = sum(counts)
     possible = [(count, share) for count, share in zip(counts, shares, strict=True) if share]
-    ways = lgamma(size + 1) - sum(lgamma(count + 1) for count in counts)
+    log_choose = lgamma(size + 1) - sum(lgamma(count + 1) for count in counts)
     if correlation < _SURE:
-        return exp(ways + sum(count * log(share) for count, share in possible))
-    weight = max(1 - correlation, _SURE) / correlation
-    rising = sum(lgamma(n + weight * share) - lgamma(weight * share) for n, share in possible)
-    return exp(ways + rising + lgamma(weight) - lgamma(size + weight))
+        return exp(log_choose + sum(count * log(share) for count, share in possible))
+    concentration = max(1 - correlation, _SURE) / correlation
+    log_rising = sum(
+        lgamma(n + concentration * share) - lgamma(concentration * share) for n, share in possible
+    )
+    return exp(log_choose + log_rising + lgamma(concentration) - lgamma(size + concentration))

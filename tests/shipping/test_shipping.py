@@ -382,4 +382,7 @@ def test_a_decision_says_what_its_figures_rest_on_and_what_waits(team):
 def test_a_plan_says_what_the_margin_needs_of_a_blocking_slice(team):
     team.reviewed("freeze", "pop", records.table(), "--format=records")
     cautions = team.ok("plan", records.plan('blocking_slices = ["short"]'))["cautions"]
-    assert "slice short" in cautions[-1] and "could not show the margin" in cautions[-1]
+    assert "could not show the margin in slice short." in cautions[-1]
+    narrow = records.plan('blocking_slices = ["short"]', margin=0.001)
+    cautions = team.ok("plan", narrow, "--check")["cautions"]
+    assert "could not show the margin in the whole set; " in cautions[-1]

@@ -94,7 +94,7 @@ def test_a_gate_that_a_flawless_arm_would_fail_is_refused_unless_it_counts_cases
     freeze_cases(team, 12, 10)
     strict = GATES.replace("0.6", "0.9")
     error = team.refused("insufficient", "plan", plan(strict, scope="sqli/python"))
-    assert "12 repositories for recall at least 0.9, and needs 23 more" in error["message"]
+    assert "has only 12 repositories in sqli/python. It needs 23 more" in error["message"]
     one_gate = strict.replace("0.9", '0.9, unit = "case"')
     gates = team.reviewed("plan", plan(one_gate, scope="sqli/python"))["gates"]
     assert [(g["cases"], g["units"], g["effective"]) for g in gates] == [
@@ -119,7 +119,7 @@ def test_a_blocking_slice_needs_units_of_its_own(team):
     table = write("r.csv", "\n".join(["id,label,group,slice,text", *rows]))
     team.reviewed("freeze", "pop", table, "--format=records")
     terms = plan("accuracy = { at_least = 0.6 }", 'blocking_slices = ["vip"]')
-    assert "slice vip has 8 groups" in team.refused("insufficient", "plan", terms)["message"]
+    assert "only 8 groups in slice vip" in team.refused("insufficient", "plan", terms)["message"]
 
 
 class TestLinks:
@@ -127,7 +127,7 @@ class TestLinks:
         freeze_cases(team, 10)
         team.approve(team.link("sample/app0", "sample/app1"))
         error = team.refused("insufficient", "plan", plan(GATES, scope="sqli/python"))
-        assert "has 9 repositories" in error["message"]
+        assert "has only 9 repositories" in error["message"]
 
     @pytest.fixture
     def linked_late(self, team):

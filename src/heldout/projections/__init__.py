@@ -1,1 +1,1 @@
-"""What the events say, as plain values. The same events always give the same bytes."""
+"""Read-only views of the ledger's events. The same events always give the same bytes."""

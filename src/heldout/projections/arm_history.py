@@ -1,10 +1,11 @@
-"""An arm's earlier results, and what a new plan asks less of it than the last one did."""
+"""Finds an arm's earlier results, and where a new plan is weaker than its last one."""
 
 from collections.abc import Callable, Iterator, Mapping
 from decimal import Decimal
 from typing import Literal
 
 from heldout.custody.model import POPULATIONS, Plan
+from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.terms import Compare, Terms
 from heldout.custody.plans.tries import Tries, is_same_build, list_tried_plans
@@ -12,9 +13,9 @@ from heldout.ledger.state import State
 from heldout.projections.results import Result
 
 COMPARISON = "comparison"
-"""Among a candidate's verdicts, this stands for its comparison. No scope has that name."""
+"""The key of a candidate's comparison among its verdicts by scope. No scope has this name."""
 Verdicts = Mapping[str, Mapping[str, bool]]
-"""By arm and scope, whether it is GO."""
+"""Whether the result is GO, by arm and then by scope."""
 FindVerdicts = Callable[[Plan], Verdicts | None]
 
 
@@ -25,18 +26,20 @@ class Earlier(Result, frozen=True):
     version: str
     same_build: bool
     state: Literal["spent", "abandoned", "unspent"]
-    """A plan is abandoned if its population was ended after an arm could have seen it."""
+    """What became of the plan. `abandoned` means ended after an arm could have seen the cases."""
     decisions: dict[str, Literal["GO", "NO-GO"]]
-    """By scope. It is empty where the ledger's events do not say."""
+    """The verdict in each scope. It is empty if the ledger's events recorded none."""
     passed_comparison: bool | None
 
     def describe(self) -> str:
         what = "This build" if self.same_build else f"Version {self.version} of {self.arm}"
         where = f"{self.plan}, on {self.population}"
         if self.decisions:
-            said = ", ".join(f"{word} on {scope}" for scope, word in self.decisions.items())
+            results = ", ".join(
+                f"{word} on {describe_stratum(scope)}" for scope, word in self.decisions.items()
+            )
             failed = ", and it failed its comparison" if self.passed_comparison is False else ""
-            return f"{what} was measured before, in {where}: {said}{failed}."
+            return f"{what} was measured before, in {where}: {results}{failed}."
         if self.state == "spent":
             return f"{what} was measured before, in {where}: see `heldout score {self.plan}`."
         if self.state == "abandoned":
@@ -51,36 +54,41 @@ def get_recorded_verdicts(plan: Plan) -> Verdicts | None:
 def find_history(
     state: State, terms: Terms, arm: str, tries: Tries | None, find_verdicts: FindVerdicts
 ) -> tuple[list[Earlier], list[str]]:
-    """Return the earlier results of this arm or build, and what is weaker than the last time.
-
-    Nothing after this plan's own spend is in them.
-    """
-    now = state.existing(POPULATIONS, terms.population).spent_at
+    """Return an arm's or build's results before this plan's spend, and how the plan is weaker."""
+    spent_at = state.existing(POPULATIONS, terms.population).spent_at
     counted = {name for names in (tries or {}).get(arm, {}).values() for name in names}
     build, rows, last = terms.build_of(arm), [], None
     for plan in sorted(list_tried_plans(state), key=lambda plan: _used_at(state, plan)):
-        theirs = plan.terms
-        population = state.existing(POPULATIONS, theirs.population)
-        is_earlier = population.used_at and (not now or population.used_at < now)
-        if theirs.population == terms.population or not (is_earlier or theirs.name in counted):
+        old = plan.terms
+        population = state.existing(POPULATIONS, old.population)
+        is_earlier = population.used_at and (not spent_at or population.used_at < spent_at)
+        if old.population == terms.population or not (is_earlier or old.name in counted):
             continue
-        for name in theirs.list_arms():
-            own = theirs.build_of(name)
-            is_same = is_same_build((arm, build), (name, own))
-            if is_same or name == arm:
-                was_spent = is_earlier and population.spent_at
-                verdicts = dict((find_verdicts(plan) or {}).get(name, {})) if was_spent else {}
-                compared = verdicts.pop(COMPARISON, None)
-                rows.append(
-                    Earlier(
-                        *(theirs.name, theirs.population, name, own.version, is_same),
-                        "spent" if was_spent else "abandoned" if is_earlier else "unspent",
-                        {scope: "GO" if go else "NO-GO" for scope, go in sorted(verdicts.items())},
-                        compared,
-                    )
+        for name in old.list_arms():
+            old_build = old.build_of(name)
+            same_build = is_same_build((arm, build), (name, old_build))
+            if not same_build and name != arm:
+                continue
+            was_spent = is_earlier and population.spent_at
+            verdicts = dict((find_verdicts(plan) or {}).get(name, {})) if was_spent else {}
+            passed_comparison = verdicts.pop(COMPARISON, None)
+            rows.append(
+                Earlier(
+                    old.name,
+                    old.population,
+                    name,
+                    old_build.version,
+                    same_build,
+                    "spent" if was_spent else "abandoned" if is_earlier else "unspent",
+                    {scope: "GO" if go else "NO-GO" for scope, go in sorted(verdicts.items())},
+                    passed_comparison,
                 )
-                last = theirs if is_earlier and {*theirs.scopes} & {*terms.scopes} else last
-    return rows, [*_find_weaker(last, terms)] if last else []
+            )
+            if is_earlier and {*old.scopes} & {*terms.scopes}:
+                last = old
+    if not last:
+        return rows, []
+    return rows, [f"This is weaker than {last.name}: {how}." for how in _find_weaker(last, terms)]
 
 
 def _used_at(state: State, plan: Plan) -> tuple[bool, int]:
@@ -89,31 +97,28 @@ def _used_at(state: State, plan: Plan) -> tuple[bool, int]:
 
 
 def _find_weaker(old: Terms, new: Terms) -> Iterator[str]:
-    def weaker(change: str) -> str:
-        return f"This is weaker than {old.name}: {change}."
-
     gates = {gate.describe_metric(): gate for gate in new.list_gates()}
     for before in old.list_gates():
         name, limit_of = before.describe_metric(), METRICS[before.metric].limit_of
         bound = new.bounds(before.of_class, before.rung).get(before.metric)
         bound = gates[name].bound if name in gates else bound
         if not bound:
-            yield weaker(f"the gate {before.describe()} is gone")
+            yield f"the gate {before.describe()} is gone"
         elif limit_of(bound) > limit_of(before.bound):
-            yield weaker(f"the gate on {name} went from {before.bound} to {bound}")
+            yield f"the gate on {name} went from {before.bound} to {bound}"
         unit = new.unit_of(before.metric, before.of_class, before.rung)
         if bound and unit == "case" and before.unit != "case" and old.scoring > 1:
-            yield weaker(f"the gate on {name} now counts each case as independent")
+            yield f"the gate on {name} now counts each case as independent"
     if Decimal(new.confidence) < Decimal(old.confidence):
-        yield weaker(f"the confidence went from {old.confidence} to {new.confidence}")
+        yield f"the confidence went from {old.confidence} to {new.confidence}"
     if old.compare and not new.compare:
-        yield weaker("there is no comparison any more")
+        yield "there is no comparison any more"
     elif old.compare and new.compare:
-        yield from map(weaker, _find_weaker_comparison(old.compare, new.compare))
+        yield from _find_weaker_comparison(old.compare, new.compare)
     if new.match.lines > old.match.lines or new.match.any_family > old.match.any_family:
-        yield weaker("more findings match a case")
+        yield "more findings match a case"
     for name in sorted({*old.blocking_slices} - {*new.blocking_slices}):
-        yield weaker(f"the slice {name} no longer blocks")
+        yield f"the slice {name} no longer blocks"
 
 
 def _find_weaker_comparison(old: Compare, new: Compare) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Streams' heads, and the log as people read it."""
+"""The head of each stream, and the log's events in the form that `heldout log` shows."""
 
 from heldout.errors import BadInput, format_list
 from heldout.ledger.events import Entry, Event

@@ -1,4 +1,4 @@
-"""Who must run what next."""
+"""Works out which commands should be run next on a ledger, and by whom."""
 
 from msgspec.structs import replace
 
@@ -43,13 +43,13 @@ _PROPOSING = "freeze", "plan", "admit", "population retire", "population withdra
 class NextStep(Result, frozen=True):
     population: str | None
     who: list[str]
-    """The actors who can run it. Empty where anyone can."""
+    """The actors who can run the command. It is empty if anyone can."""
     command: str
     why: str
 
 
 def next_steps(view: View, only: str | None = None) -> list[NextStep]:
-    """For one population, or for all. Proposals that cannot be approved come last."""
+    """List the next steps for the population `only`, or for all. Dead proposals come last."""
     return steps_after(view, only, tried_proposals(view, only))
 
 
@@ -62,14 +62,14 @@ def tried_proposals(view: View, only: str | None) -> list[tuple[Proposal, Tried]
 
 
 def steps_after(
-    view: View, only: str | None, trials: list[tuple[Proposal, Tried]]
+    view: View, only: str | None, previews: list[tuple[Proposal, Tried]]
 ) -> list[NextStep]:
     state, in_review = view.state, set()
-    steps, dead = list[NextStep](), list[NextStep]()
-    for proposal, trial in trials:
-        step = _after_proposal(view, proposal, trial)
-        if trial.obstacle:
-            dead.append(step)
+    steps, unapprovable = list[NextStep](), list[NextStep]()
+    for proposal, preview in previews:
+        step = _after_proposal(view, proposal, preview)
+        if preview.obstacle:
+            unapprovable.append(step)
         else:
             steps.append(step)
             in_review.add(step.population)
@@ -82,8 +82,8 @@ def steps_after(
             steps += _after_curation(view, name)
     steps = _resealing(view, only) + steps
     freeze = "heldout freeze NAME CASES"
-    fresh = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
-    return _probing(view) + ((steps + dead) or [fresh])
+    first_step = NextStep(None, _who(view, None, "custodian"), freeze, "put cases into custody")
+    return _probing(view) + ((steps + unapprovable) or [first_step])
 
 
 def run_states(state: State, terms: Terms) -> dict[str, str]:
@@ -96,11 +96,11 @@ def run_states(state: State, terms: Terms) -> dict[str, str]:
 
 
 def _probing(view: View) -> list[NextStep]:
-    whys = {
-        "untested": "a spend in this bucket needs a recorded pass",
-        "failed": "this bucket failed its latest probe: mend it, or move the ledger",
+    reasons = {
+        "untested": "this bucket must pass a probe before any spend",
+        "failed": "this bucket failed its latest probe: fix the bucket, or move the ledger",
     }
-    why = whys.get(probed(view.state))
+    why = reasons.get(probed(view.state))
     return [NextStep(None, _who(view, None, "custodian"), "heldout probe", why)] if why else []
 
 
@@ -108,16 +108,16 @@ def _resealing(view: View, only: str | None) -> list[NextStep]:
     steps = {}
     for part, sealed in sealed_parts(view.state):
         if only in (None, part.population or only) and lacking(view.state, part, sealed, view.time):
-            have = served(view.state, sealed)
+            sealed_for = served(view.state, sealed)
             readers = holders(view.state, part.keeping_roles, part.population, view.time)
-            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in have):
-                why = "a new key lacks sealed parts"
+            if able := tuple(actor.name for actor in readers if actor.keys[-1].id in sealed_for):
+                why = "a new key cannot read some sealed parts yet"
                 steps[able] = NextStep(None, list(able), "heldout key reseal", why)
-    # Whoever can read the most may do it all.
-    return [step for able, step in steps.items() if not any(set(o) < set(able) for o in steps)]
+    # If one group of actors lies within another, its members can reseal the parts of both.
+    return [steps[able] for able in steps if not any({*other} < {*able} for other in steps)]
 
 
-def _after_proposal(view: View, proposal: Proposal, trial: Tried) -> NextStep:
+def _after_proposal(view: View, proposal: Proposal, preview: Tried) -> NextStep:
     state, action = view.state, proposal.action
     subject = action.concerns(state)
     barred = action.barred(state)
@@ -125,29 +125,28 @@ def _after_proposal(view: View, proposal: Proposal, trial: Tried) -> NextStep:
         barred |= people_behind(state, position)
     reviewers = [name for name in _who(view, subject, "reviewer") if name not in barred]
     review = f"heldout review {proposal.id}"
-    if trial.obstacle or not reviewers:
+    if preview.obstacle or not reviewers:
         withdraw = f"heldout withdraw {proposal.id}"
         why = (
             "it can no longer be approved"
-            if trial.obstacle
+            if preview.obstacle
             else "nobody may approve it, unless someone else proposes it"
         )
         return NextStep(subject, [proposal.producer], withdraw, why)
-    if trial.losses:
-        return NextStep(subject, reviewers, review, trial.losses[0])
+    if preview.losses:
+        return NextStep(subject, reviewers, review, preview.losses[0])
     approve = f"heldout approve {proposal.id} --conflicts none"
     return NextStep(subject, reviewers, approve, f"after reading `{review}`")
 
 
 def _after_curation(view: View, name: str) -> list[NextStep]:
-    """From public counts, which cannot tell a second review of a candidate from a first."""
+    # Public counts cannot tell a second review of a candidate from a first.
     pieces = [piece for piece in pieces_of(view.state, name) if piece.kind != "opinion"]
     if not pieces or pieces[-1].position < (view.state.get(FROZEN_AT, name) or 0):
         return []
     batches = [piece for piece in pieces if piece.kind == "candidates"]
-    added, reviewed = (
-        sum(p.count for p in pieces if p.kind == k) for k in ("candidates", "reviews")
-    )
+    added = sum(batch.count for batch in batches)
+    reviewed = sum(piece.count for piece in pieces if piece.kind == "reviews")
     custodians, steps = _who(view, name, "custodian"), []
     if added > reviewed:
         barred = set.intersection(*(people_behind(view.state, batch.position) for batch in batches))
@@ -173,36 +172,37 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
         return NextStep(population.name, who, f"heldout {command}", why)
 
     if population.state == "withdrawn" and not (population.used_at or population.replacements):
-        return [step(f"freeze NAME CASES --replaces {population.name}", "mend it", "custodian")]
+        refreeze = f"freeze NAME CASES --replaces {population.name}"
+        return [step(refreeze, "freeze its corrected cases", "custodian")]
     if not population.plan:
         planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")
         return [planning] if population.state == "available" else []
     name, plan = population.plan, state.existing(PLANS, population.plan)
     unsealed = sorted(plan.terms.arms.keys() - observations(state, plan.terms).keys())
     runs = run_states(state, plan.terms)
-    left = [arm for arm in unsealed if runs.get(arm) != "completed"]
+    unfinished = [arm for arm in unsealed if runs.get(arm) != "completed"]
     unready = [stage for stage in readiness_of(state, plan.terms) if stage.state != "passed"]
     is_live = population.state == "available"
-    if is_live and (ended := next(past_mending(state, plan), None)):
-        return [step(ended.command, ended.cause, "custodian")]
+    if is_live and (fatal := next(past_mending(state, plan), None)):
+        return [step(fatal.command, fatal.cause, "custodian")]
     if is_live and (unusable := [*to_redo(state, plan)]):
-        return [step(each.command, each.cause, "custodian", "runner") for each in unusable]
+        return [step(redo.command, redo.cause, "custodian", "runner") for redo in unusable]
     match plan.state:
         case "registered" | "admitted" if unready and not population.spent_at:
             why = f"{unready[0].describe()}. If you changed the plan, propose that"
             return [step(rehearsal_for(unready[0]), why, "custodian")]
         case "registered" if running := _describe_running(view, plan.terms):
-            again = f"Only if that has died, `heldout run {name} --clones DIR` goes on"
+            again = f"If that run has died, `heldout run {name} --clones DIR` resumes it"
             return [NextStep(population.name, [], "heldout status", f"wait: {running}. {again}")]
-        case "registered" if left:
-            ways = [way_forward(state, plan.terms, arm) for arm in left if arm in runs]
+        case "registered" if unfinished:
+            ways = [way_forward(state, plan.terms, arm) for arm in unfinished if arm in runs]
             if stuck := [way for way in ways if not way[0].startswith("run ")]:
                 return [step(*stuck[0], "custodian")]
-            by_hand = [arm for arm in left if not plan.terms.arms[arm].command]
+            by_hand = [arm for arm in unfinished if not plan.terms.arms[arm].command]
             why = ways[0][1] if ways else f"after `heldout run {name} --check`"
-            commands = {f"run {name} --clones DIR": why} if by_hand != left else {}
+            commands = {f"run {name} --clones DIR": why} if by_hand != unfinished else {}
             commands |= {f"seal {name} {arm} FILE-OR-FOLDER": "the arm's output" for arm in by_hand}
-            return [step(*each, "custodian", "runner") for each in commands.items()]
+            return [step(command, why, "custodian", "runner") for command, why in commands.items()]
         case "registered" if not any(waiting_for_review(state, plan)):
             return [step(f"admit {name}", "every arm is sealed", "custodian")]
         case "admitted" if population.spent_at:
@@ -217,11 +217,12 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
             blocking(state, population.name, view.read_artifact) or _probing(view)
         ):
             bars = [bar.reason for bar in unauthorizing(state, population, plan.terms)]
-            never = f", and it will never authorize ({format_list(bars)})" if bars else ""
-            spend = step(f"spend {name}", f"this cannot be undone{never}", "custodian")
+            warning = f", and it will never authorize ({format_list(bars)})" if bars else ""
+            spend = step(f"spend {name}", f"this cannot be undone{warning}", "custodian")
             able = [who for who in spend.who if not _is_doubted(view, who, population.name)]
-            mend = step("role list", "each custodian's grant rests on a compromised key")
-            return [replace(spend, who=able) if able else mend]
+            if not able:
+                return [step("role list", "each custodian's grant rests on a compromised key")]
+            return [replace(spend, who=able)]
         case "released" if is_unconfirmed(state, population):
             confirm = f"population confirm {population.name} --reason TEXT"
             return [step(confirm, "after a recovery", "custodian")]
@@ -234,7 +235,7 @@ def _after_population(view: View, population: Population) -> list[NextStep]:
 
 
 def _describe_running(view: View, terms: Terms) -> str | None:
-    """Say who holds a lease that had not run out at the latest event. No clock is read here."""
+    """Say who holds a run's lease, going by the latest event's time and not by a clock."""
     for arm in terms.arms:
         run = view.state.get(RUNS, f"{terms.name}/{arm}")
         if run and run.until and view.time < run.until:

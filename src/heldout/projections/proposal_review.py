@@ -1,4 +1,4 @@
-"""A proposal as its reviewer should see it: what approving it will do."""
+"""Shows a reviewer a proposal, and what approving it would do."""
 
 from copy import deepcopy
 from typing import Literal, NamedTuple
@@ -14,9 +14,7 @@ from heldout.custody.plans.tries import find_tries, strictest_confidences
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.disputes import PopulationDisputed
 from heldout.custody.populations.freeze import freezes_in
-from heldout.custody.populations.lifecycle import (
-    PopulationWithdrawn,
-)
+from heldout.custody.populations.lifecycle import PopulationWithdrawn
 from heldout.custody.reservations.column_layouts import LAYOUTS
 from heldout.custody.reservations.guard_allowlist import Excepted, FilesExcepted
 from heldout.custody.reservations.influence import Influence, InfluenceRecorded, RecordsInfluenced
@@ -49,44 +47,44 @@ class FrozenPart(Result, frozen=True):
     population: str
     census: Census
     repositories: list[str]
-    """Empty for a reader who may not see their names."""
+    """The names of the part's repositories. It is empty for a reader who may not see them."""
     reserves: int
-    """How many repositories it has."""
+    """The number of repositories that the part reserves."""
 
 
 class Review(Result, frozen=True, kw_only=True):
     proposal: str
     state: Standing
     losses: list[str]
-    """What approving would end for good. These come first among the cautions too."""
+    """Warnings of what approval would end for good. They also come first in `cautions`."""
     cautions: list[str]
     producer: str
     position: int
     summary: str
     effects: list[str]
-    """The events that approving would record."""
+    """A description of each event that approval would record."""
     obstacle: str | None
-    """Why approving would be refused."""
+    """The reason why approval would be refused, if it would be."""
     approved_by: list[str]
     approvals_needed: int
     content: str
     heads: dict[str, int]
     action: Action
     census: Census | None
-    """Of a freeze of one population. `parts` has it for each of several."""
+    """The case counts of a single proposed population. For several, see `parts`."""
     parts: list[FrozenPart]
     gates: list[Allowance]
     dispositions: list[Influence]
     links: list[Link]
     files: list[Excepted]
     overlap: dict[str, int]
-    """Of a training set: how many of each population's records it holds, where measured."""
+    """For a training set, how many of each population's records it holds, where measured."""
     observations: dict[str, Totals] | UnsetType = UNSET
-    """Of an admission: what is public of each arm's observation."""
+    """For an admission, the public totals of each arm's observation."""
     changes: list[str] | UnsetType = UNSET
-    """Of an amendment: the settings that it changes."""
+    """For an amendment, the names of the settings that it changes."""
     claims: dict[str, ArmClaim] | UnsetType = UNSET
-    """Of a plan: what a GO would say of each arm that could be authorized."""
+    """For a plan, what a GO would claim for each arm that could be authorized."""
 
 
 class Tried(NamedTuple):
@@ -118,9 +116,9 @@ def tried(view: View, proposal: Proposal) -> Tried:
 
 def review_of(view: View, proposal: Proposal, open_names: OpenNames) -> Review:
     proposal = deepcopy(proposal)  # The caller may change what it gets, and the state must not.
-    action, trial = proposal.action, tried(view, proposal)
+    action, preview = proposal.action, tried(view, proposal)
     has_names = all(freeze.kind.rules.has_repositories for freeze in freezes_in(action))
-    listed = [open_names(each) if has_names else b"" for each in action.name_lists()]
+    name_lists = [open_names(name_list) if has_names else b"" for name_list in action.name_lists()]
     parts = [
         FrozenPart(
             freeze.population,
@@ -128,40 +126,42 @@ def review_of(view: View, proposal: Proposal, open_names: OpenNames) -> Review:
             read_names(names or b""),
             freeze.count_repositories(view),
         )
-        for freeze, names in zip(freezes_in(action), listed, strict=False)
+        for freeze, names in zip(freezes_in(action), name_lists, strict=False)
     ]
-    rows = listed[0] if listed else None
-    cautions = [*trial.losses, *action.list_cautions(view)]
+    rows = name_lists[0] if name_lists else None
+
+    def read_listed(row_type: type[Row], *actions: type[Action]) -> list[Row]:
+        return read_rows(rows, row_type) if rows and isinstance(action, actions) else []
+
+    cautions = [*preview.losses, *action.list_cautions(view)]
     if isinstance(action, PopulationDisputed):
         cautions.append(f"Its finding is sealed. Read it: `heldout curate evidence {proposal.id}`.")
     if key := action.new_key():
         cautions.append(f"Check with its owner that this is their key: {key}")
-    if None in listed:
+    if None in name_lists:
         cautions.append("Its repositories' names are shown only with a key.")
     approvals = counting_approvals(view.state, proposal)
     return Review(
         proposal=proposal.id,
         state=standing(view.state, proposal),
-        losses=trial.losses,
+        losses=preview.losses,
         cautions=cautions,
         producer=proposal.producer,
         position=proposal.position,
         summary=action.describe(),
-        effects=[event.describe() for event in trial.effects],
-        obstacle=trial.obstacle,
-        approved_by=[grounds_of(view.state, at).actor for at in approvals],
+        effects=[event.describe() for event in preview.effects],
+        obstacle=preview.obstacle,
+        approved_by=[grounds_of(view.state, position).actor for position in approvals],
         approvals_needed=approvals_needed(view.state, action, proposal.producer),
         content=proposal.content(),
         heads=proposal.heads,
         action=action,
         census=parts[0].census if len(parts) == 1 else None,
         parts=parts,
-        gates=_gates(view.state, action),
-        dispositions=_rows(rows if isinstance(action, InfluenceRecorded) else None, Influence),
-        links=_rows(rows if isinstance(action, RepositoriesLinked) else None, Link),
-        files=_rows(
-            rows if isinstance(action, FilesExcepted | PopulationWithdrawn) else None, Excepted
-        ),
+        gates=_gates(view.state, action) if isinstance(action, PlanRegistered) else [],
+        dispositions=read_listed(Influence, InfluenceRecorded),
+        links=read_listed(Link, RepositoriesLinked),
+        files=read_listed(Excepted, FilesExcepted, PopulationWithdrawn),
         overlap=_overlap(view, action) if isinstance(action, RecordsInfluenced) else {},
         observations=_totals(view.state, action) if isinstance(action, PlanAdmitted) else UNSET,
         changes=_changes(view.state, action) if isinstance(action, PlanAmended) else UNSET,
@@ -179,9 +179,7 @@ def _changes(state: State, action: PlanAmended) -> list[str]:
     return list(changed_keys(plan.terms, action.terms))
 
 
-def _gates(state: State, action: Action) -> list[Allowance]:
-    if not isinstance(action, PlanRegistered):
-        return []
+def _gates(state: State, action: PlanRegistered) -> list[Allowance]:
     terms = action.terms
     confidences = strictest_confidences(terms, find_tries(state, terms))
     return allowances(terms, state.existing(POPULATIONS, terms.population).census, confidences)
@@ -195,10 +193,6 @@ def _overlap(view: View, action: RecordsInfluenced) -> dict[str, int]:
         if (layouts := view.state.get(LAYOUTS, name))
         and (action.fields in layouts or name in action.compared_with)
     }
-
-
-def _rows(data: bytes | None, row: type[Row]) -> list[Row]:
-    return read_rows(data, row) if data else []
 
 
 def losses(state: State, effects: list[Event]) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a spend released: all that its score may rest on."""
+"""Looks up the plan, population and observations that a score is computed from."""
 
 from typing import NamedTuple
 
@@ -22,7 +22,6 @@ class Release(NamedTuple):
 
 
 def parts_of(state: State, name: str) -> Release:
-    """What the plan would release, or has."""
     plan = get_or_refuse(state, PLANS, name)
     population = state.existing(POPULATIONS, plan.terms.population)
     return Release(plan, population, observations(state, plan.terms))

@@ -1,4 +1,4 @@
-"""The permanent census: every repository's state, and the events behind it."""
+"""Lists every repository that the ledger knows, with its state and the events behind that."""
 
 from collections import Counter, defaultdict
 from functools import cache
@@ -25,7 +25,7 @@ from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
-# The strictest first.
+# The strictest state comes first.
 Standing = Literal[
     "reserved",
     "spent",
@@ -47,11 +47,11 @@ class Behind(Result, frozen=True):
 
 class Repository(Result, frozen=True):
     repository: str
-    """The first of its names that the ledger met."""
+    """The first of the repository's names that the ledger recorded."""
     names: list[str]
     state: Standing
     reserved: bool
-    """Whether the guard objects to it."""
+    """Whether `heldout guard` reports a mention of the repository."""
     disposition: Disposition | None
     populations: list[str]
     events: list[Behind]
@@ -62,41 +62,54 @@ class RepositoryCensus(Result, frozen=True):
     position: int
     repositories: list[Repository]
     unnamed: dict[Standing, int] | UnsetType = UNSET
-    """By state, how many more there are, whose names this reader may not see."""
+    """The number of further repositories, by state, whose names this reader may not see."""
 
 
 def census_of(view: View, open_names: OpenNames) -> RepositoryCensus:
     ledger, state = view.checkpoint.ledger, view.state
 
     @cache
-    def said(mark: Mark) -> dict[str, tuple[str, list[str]]] | None:
-        """By key, each name that an event gave, and what it said of it."""
+    def read_mentions(mark: Mark) -> dict[str, tuple[str, list[str]]] | None:
+        """Return an event's repository names and details by key, or None if they are sealed."""
         data, details = open_names(name_list_at(state, mark.names)), defaultdict(list)
         if data is None:
             return None
         for name, detail in statements(mark, data):
             details[name].append(detail)
-        return {repository_key(ledger, name): (name, own) for name, own in details.items()}
+        return {repository_key(ledger, name): (name, details[name]) for name in details}
 
     rows, unnamed = [], Counter[Standing]()
     for root, identity in repositories_in(state).items():
-        names, events = list[str](), _turns(state, identity)
+        names = list[str]()
+        events = [
+            Behind(turn.position, turn.type, population)
+            for population in identity.populations
+            for turn in state.existing(POPULATIONS, population).turns
+        ]
         for mark in sorted(identity.marks, key=lambda mark: mark.position):
-            given = said(mark) or {}
-            own = sorted(given[key] for key in (root, *identity.aliases) if key in given)
-            names += [name for name, _ in own]
-            details = dict.fromkeys(detail for _, some in own for detail in some if detail)
+            by_key = read_mentions(mark) or {}
+            mentions = sorted(by_key[key] for key in (root, *identity.aliases) if key in by_key)
+            names += [name for name, _ in mentions]
+            details = dict.fromkeys(text for _, texts in mentions for text in texts if text)
             if not details and mark.type != PopulationFrozen.topic():
                 details = {"": None}
             events += [Behind(mark.position, mark.type, detail) for detail in details]
-        if not names and any(said(mark) is None for mark in identity.marks):
+        if not names and any(read_mentions(mark) is None for mark in identity.marks):
             unnamed[standing(state, identity)] += 1
             continue
         # A key whose name no event gives is still a reservation.
         names = list(dict.fromkeys(names)) or [root]
-        events.sort(key=lambda event: event.position)
-        facts = is_reserved(state, identity), identity.disposition, list(identity.populations)
-        rows.append(Repository(names[0], names, standing(state, identity), *facts, events))
+        rows.append(
+            Repository(
+                repository=names[0],
+                names=names,
+                state=standing(state, identity),
+                reserved=is_reserved(state, identity),
+                disposition=identity.disposition,
+                populations=list(identity.populations),
+                events=sorted(events, key=lambda event: event.position),
+            )
+        )
     rows.sort(key=lambda row: row.repository)
     return RepositoryCensus(ledger, view.checkpoint.size, rows, dict(unnamed) or UNSET)
 
@@ -108,15 +121,16 @@ def repositories_in(state: State) -> dict[str, Identity]:
 
 
 def standing(state: State, identity: Identity) -> Standing:
-    words = {population.state for population in holding(state, identity)}
-    facts = {"reserved" if word == "available" else word for word in words} | {identity.disposition}
-    facts |= {"burnt"} if identity.burnt else set()
+    states = {population.state for population in holding(state, identity)}
+    applicable = {"reserved" if word == "available" else word for word in states}
+    if identity.burnt:
+        applicable.add("burnt")
     order: tuple[Standing, ...] = get_args(Standing)
-    return next((word for word in order if word in facts), "linked")
+    return next((word for word in order if word in (*applicable, identity.disposition)), "linked")
 
 
 def statements(mark: Mark, data: bytes) -> list[tuple[str, str]]:
-    """Return each name in an event's list, with what the event says of it."""
+    """Return each repository name that an event lists, with what the event says about it."""
     if mark.type in (PopulationFrozen.topic(), LedgerRecovered.topic()):
         return [(name, "") for name in read_names(data)]
     if mark.type == InfluenceRecorded.topic():
@@ -129,13 +143,6 @@ def statements(mark: Mark, data: bytes) -> list[tuple[str, str]]:
 
 
 def describe_influence(row: Influence) -> str:
-    what = f" {', '.join(row.influenced)}" * bool(row.influenced)
-    return f"{row.disposition}{what}{f' since {row.since}' * bool(row.since)}: {row.reason}"
-
-
-def _turns(state: State, identity: Identity) -> list[Behind]:
-    return [
-        Behind(turn.position, turn.type, name)
-        for name in identity.populations
-        for turn in state.existing(POPULATIONS, name).turns
-    ]
+    what = f" {', '.join(row.influenced)}" if row.influenced else ""
+    since = f" since {row.since}" if row.since else ""
+    return f"{row.disposition}{what}{since}: {row.reason}"

@@ -1,4 +1,4 @@
-"""The form that all results share."""
+"""The base class and the JSON encoding of every result that heldout returns."""
 
 import msgspec
 
@@ -8,5 +8,5 @@ class Result(msgspec.Struct, frozen=True):
 
 
 def to_json(value: object) -> bytes:
-    """The bytes that `--json` prints for any result."""
+    """Encode any result as the bytes that `--json` prints."""
     return msgspec.json.encode(value, order="deterministic")

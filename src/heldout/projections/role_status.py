@@ -1,4 +1,4 @@
-"""Actors, grants and policy, and what rests on a key that was compromised."""
+"""Lists the ledger's grants, keys and review policy, and what depends on a compromised key."""
 
 from typing import Literal
 
@@ -9,6 +9,7 @@ from heldout.ledger.state import State
 from heldout.projections.results import Result
 
 GrantStanding = GrantState | Literal["parent_ended", "overdue", "not_yet"]
+KeyState = Literal["working", "retired", "compromised"]
 
 
 class GrantShown(Result, frozen=True):
@@ -27,7 +28,7 @@ class KeyShown(Result, frozen=True):
     key: str
     actor: str
     position: int
-    state: Literal["working", "retired", "compromised"]
+    state: KeyState
     compromised_from: int | None
     doubts: list[Doubt]
 
@@ -40,44 +41,33 @@ class Authority(Result, frozen=True):
     keys: list[KeyShown]
 
     def cautions(self) -> list[str]:
-        """What must be mended before new results can authorize."""
-        live = [grant for grant in self.grants if grant.state == "active"]
-        newest = {key.actor: key for key in self.keys if any(g.actor == key.actor for g in live)}
-        return [
-            *(
-                f"Replace grant {g.grant}, since {g.doubts[0].describe()}."
-                for g in live
-                if g.doubts
-            ),
-            *(
-                f"Replace the key of {k.actor}, since {k.doubts[0].describe()}."
-                for k in newest.values()
-                if k.doubts and k.state == "working"
-            ),
-            *(f"{k.actor} has no working key." for k in newest.values() if k.state != "working"),
+        """List the grants and keys that must be replaced before new results can authorize."""
+        active = [grant for grant in self.grants if grant.state == "active"]
+        actors = {grant.actor for grant in active}
+        newest = {key.actor: key for key in self.keys if key.actor in actors}.values()
+        cautions = [
+            f"Replace grant {grant.grant}, since {grant.doubts[0].describe()}."
+            for grant in active
+            if grant.doubts
         ]
+        cautions += (
+            f"Replace the key of {key.actor}, since {key.doubts[0].describe()}."
+            for key in newest
+            if key.doubts and key.state == "working"
+        )
+        return cautions + [f"{k.actor} has no working key." for k in newest if k.state != "working"]
 
 
 def authority_of(state: State, time: str) -> Authority:
     policy = policy_of(state)
-    keys = [
-        KeyShown(
-            key.key,
-            actor.name,
-            key.id,
-            "compromised" if key.compromised_from else "retired" if later else "working",
-            key.compromised_from,
-            doubts(state, [key.id]),
-        )
-        for actor in state.all(ACTORS).values()
-        for later, key in zip(range(len(actor.keys))[::-1], actor.keys, strict=True)
-    ]
-    grants = grants_of(state, time)
-    return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
-
-
-def grants_of(state: State, time: str) -> list[GrantShown]:
-    return [
+    keys = []
+    for actor in state.all(ACTORS).values():
+        for key in actor.keys:
+            usual: KeyState = "working" if key is actor.keys[-1] else "retired"
+            now = "compromised" if key.compromised_from else usual
+            found = doubts(state, [key.id])
+            keys.append(KeyShown(key.key, actor.name, key.id, now, key.compromised_from, found))
+    grants = [
         GrantShown(
             grant.id,
             grant.actor,
@@ -91,6 +81,7 @@ def grants_of(state: State, time: str) -> list[GrantShown]:
         )
         for grant in sorted(state.all(GRANTS).values(), key=lambda grant: grant.id)
     ]
+    return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
 
 
 def grant_standing(state: State, grant: Grant, time: str) -> GrantStanding:

@@ -1,4 +1,4 @@
-"""Which ledger a result comes from, who signs in it, and whether anything vouches for that."""
+"""Says which ledger a result comes from, who signs in that ledger, and whether it is pinned."""
 
 from base64 import b64encode
 from typing import Literal
@@ -27,7 +27,7 @@ class Provenance(Result, frozen=True):
     trust: Trust
     signers: list[Signer]
     claims: list[Claim] | UnsetType = UNSET
-    """Each time that a copy became the home on a reviewer's word."""
+    """Each time that a reviewer approved making a copy of the ledger its home."""
 
     def describe_claims(self) -> list[str]:
         return [claim.describe() for claim in self.claims or ()]
@@ -48,5 +48,5 @@ def provenance(view: View, pin: Pin | None) -> Provenance:
         for actor in state.all(ACTORS).values()
     ]
     ledger, size, root = view.checkpoint
-    facts = trust_of(pin), signers, claims_in(state) or UNSET
-    return Provenance(ledger, size, b64encode(root).decode(), *facts)
+    claims = claims_in(state) or UNSET
+    return Provenance(ledger, size, b64encode(root).decode(), trust_of(pin), signers, claims)

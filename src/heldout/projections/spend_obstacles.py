@@ -1,6 +1,6 @@
-"""Why an admitted plan should not be spent now, as far as the ledger shows.
+"""Finds the reasons why an admitted plan should not be spent yet.
 
-A spend cannot be undone, so `spend` refuses on any of these, and `status` does not recommend it.
+A spend cannot be undone, so `spend` refuses on any of them, and `status` does not recommend it.
 """
 
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Obstacle(NamedTuple):
     reason: str
     cause: str
     command: str
-    """What deals with it, less the word `heldout`."""
+    """The command that removes the obstacle, without the leading `heldout`."""
 
     def refusal(self) -> Refused:
         message = f"Nothing was recorded, since {self.cause}."
@@ -47,7 +47,7 @@ def obstacles_to_spending(state: State, plan: Plan) -> Iterator[Obstacle]:
 
 
 def past_mending(state: State, plan: Plan) -> Iterator[Obstacle]:
-    """Yield what leaves the population nothing to show."""
+    """Yield the obstacles that cannot be repaired, so that the population must be ended."""
     population = state.existing(POPULATIONS, plan.terms.population)
     name = population.name
     if not is_readable(state, SealedPart("labels", name, name), population.labels):
@@ -66,16 +66,11 @@ def past_mending(state: State, plan: Plan) -> Iterator[Obstacle]:
 
 
 def missing_parts(view: View, plan: Plan) -> Iterator[Obstacle]:
-    """Yield an obstacle if the store lacks a part that the spend reads."""
     population = view.state.existing(POPULATIONS, plan.terms.population)
     sealed = observations(view.state, plan.terms).values()
-    parts = (
-        population.labels,
-        population.manifest,
-        *(p for o in sealed for p in (o.findings, o.raw)),
-    )
+    outputs = (part for observation in sealed for part in (observation.findings, observation.raw))
     try:
-        for part in parts:
+        for part in (population.labels, population.manifest, *outputs):
             if part and not view.state.get(LOST_ARTIFACTS, part.artifact):
                 view.read_artifact(part.artifact)
     except Untrusted as error:
@@ -94,12 +89,12 @@ def to_redo(state: State, plan: Plan) -> Iterator[Obstacle]:
 def waiting_for_review(state: State, plan: Plan) -> Iterator[Obstacle]:
     for proposal in pending(state):
         if _bears_on(state, proposal, plan):
-            cause = f"the proposal to {proposal.action.describe()} waits"
+            cause = f"the proposal to {proposal.action.describe()} waits for review"
             yield Obstacle("review_pending", cause, f"review {proposal.id}")
 
 
 def _bears_on(state: State, proposal: Proposal, plan: Plan) -> bool:
-    """A withdrawal or a correction counts even when it is stale, since its reason still holds."""
+    # A withdrawal or a correction counts even when it is stale, since its reason still holds.
     match proposal.action:
         case PopulationWithdrawn(population=name) | PopulationRetired(population=name):
             return name == plan.terms.population
@@ -111,12 +106,12 @@ def _bears_on(state: State, proposal: Proposal, plan: Plan) -> bool:
 
 
 def require_no_correction(state: State, plan: Plan) -> None:
-    """An admission would leave a correction that waits with no way to be approved."""
+    """Refuse to admit a plan while a correction waits, since that could then never be approved."""
     for proposal in pending(state):
         action = proposal.action
         if isinstance(action, ObservationReplaced) and action.plan == plan.terms.name:
             raise Refused(
                 "review_pending",
-                f"The proposal {proposal.id} corrects the observation of {action.arm}, and waits.",
+                f"The proposal {proposal.id} to correct {action.arm}'s observation is pending.",
                 f"Approve, reject or withdraw it first: `heldout review {proposal.id}`.",
             )

@@ -1,4 +1,4 @@
-"""What anyone can tell of the ledger's repositories without reading their names."""
+"""Finds repositories by their traces: public digests that stand in for their sealed names."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
@@ -14,22 +14,20 @@ from heldout.projections.repository_census import repositories_in, statements
 
 
 def traces_in(view: View, wanted: Callable[[Identity], object]) -> Iterator[tuple[Trace, Identity]]:
-    """Yield the trace of each name of the wanted repositories."""
     by_key = cache(lambda mark: {trace.key: trace for trace in _traces_of(view, mark)})
     for root, identity in repositories_in(view.state).items():
         if wanted(identity):
             for key in (root, *identity.aliases):
-                own = (by_key(mark)[key] for mark in identity.marks if key in by_key(mark))
-                if trace := next(own, None):
+                matches = (by_key(mark)[key] for mark in identity.marks if key in by_key(mark))
+                if trace := next(matches, None):
                     yield trace, identity
 
 
 def reserved_traces(view: View, population: str | None = None) -> list[Trace]:
-    """Return the traces of the names that the guard objects to, or of one population's."""
 
     def is_wanted(identity: Identity) -> bool:
-        is_own = population is None or population in identity.populations
-        return is_own and is_reserved(view.state, identity)
+        is_included = population is None or population in identity.populations
+        return is_included and is_reserved(view.state, identity)
 
     return [trace for trace, _ in traces_in(view, is_wanted)]
 
@@ -37,19 +35,19 @@ def reserved_traces(view: View, population: str | None = None) -> list[Trace]:
 def lookalikes(
     view: View, names: Iterable[str], wanted: Callable[[Identity], object]
 ) -> Iterator[tuple[str, Trace, Identity]]:
-    """Yield each of these names that may be another spelling of a wanted repository's."""
+    """Yield each of `names` that may be another spelling of a wanted repository's name."""
     ledger, known = view.checkpoint.ledger, dict[str, list[tuple[Trace, Identity]]]()
     for trace, identity in traces_in(view, wanted):
         for digest in {trace.key, trace.hostless or trace.key, trace.loosely, trace.last}:
             known.setdefault(digest, []).append((trace, identity))
     for name in names if known else ():
-        own, identity = trace_of(ledger, name), identity_named(view, name)[1]
-        # No repository lies inside another, so the rest of such a name is a link into it.
+        query, identity = trace_of(ledger, name), identity_named(view, name)[1]
+        # No repository lies inside another, so a name that extends a known one is a link into it.
         parts = name.split("/")
-        starts = [repository_key(ledger, "/".join(parts[:n])) for n in range(2, len(parts))]
-        found = [row for start in starts for row in known.get(start, ())]
-        similar = (row for digest in (own.loosely, own.last) for row in known.get(digest, ()))
-        found += [row for row in similar if own.is_like(row[0])]
+        prefixes = [repository_key(ledger, "/".join(parts[:n])) for n in range(2, len(parts))]
+        found = [row for prefix in prefixes for row in known.get(prefix, ())]
+        similar = (row for digest in (query.loosely, query.last) for row in known.get(digest, ()))
+        found += [row for row in similar if query.is_like(row[0])]
         yield from ((name, *row) for row in dict.fromkeys(found) if row[1] != identity)
 
 

@@ -1,4 +1,4 @@
-"""What the guard looks for, as digests only, so that it can lie in the tree that it guards."""
+"""The reserved names that the guard looks for, as digests that are safe to commit."""
 
 from typing import Literal
 
@@ -15,16 +15,15 @@ class Watchlist(Record, frozen=True):
     names: tuple[str, ...]
     """The reservation key of every name of every reserved repository."""
     hostless: tuple[str, ...]
-    """The same for names off GitHub, less their host, as people also write them."""
+    """The keys of names outside GitHub without their host, as people also write them."""
     anchors: tuple[str, ...]
     """A short digest of each name's end, which spares parsing the text around most slashes."""
     has_words: bool
-    """Whether some name has no slash to be found by."""
+    """Whether some reserved name has no slash, so that it must be searched for as a word."""
     exceptions: tuple[str, ...]
 
 
 def watchlist_of(view: View, population: str | None = None) -> Watchlist:
-    """Return the digests of every reserved name, or of one population's."""
     traces = reserved_traces(view, population)
     keys = {trace.key for trace in traces}
     return Watchlist(

@@ -1,4 +1,4 @@
-"""The grants and approvals behind an event: what authorized it then, and whether that holds now."""
+"""Explains which grants and approvals authorized an event, and whether they still hold."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -20,7 +20,7 @@ class Link(Result, frozen=True):
     position: int
     depth: int
     relation: Relation
-    """To the nearest link above with a lesser depth."""
+    """How this event relates to the nearest row above it that has a smaller depth."""
     type: str
     actor: str
     time: str
@@ -29,18 +29,18 @@ class Link(Result, frozen=True):
 
 class Then(Result, frozen=True):
     grant: int | None
-    """None where it took no role: the founding, or something that only concerns the actor."""
+    """The grant that the actor used. None for the founding, or a step that needs no role."""
     proposal: int | None
     approvals: list[int]
     solo: bool
+    # Always true, because reading a ledger stops at the first unauthorized event.
     authorized: bool = True
-    """An event that was not is never in a verified history: reading stops at it."""
 
 
 class Problem(Result, frozen=True):
     reason: str
     position: int
-    """Of the grant, or of the doubtful signature."""
+    """The log position of the grant, or of the doubtful signature."""
     message: str
 
 
@@ -57,31 +57,31 @@ class Why(Result, frozen=True):
 
 
 def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]) -> Why:
-    signed = _signed_for(state, position)
-    grants = {at: grounds_of(state, at).grant for at in signed}
+    causes = _signed_for(state, position)
+    grants = {cause: grounds_of(state, cause).grant for cause in causes}
     problems = []
     for grant in {row.id: row for used in grants.values() for row in lineage(state, used)}.values():
-        standing = grant_standing(state, grant, time)
-        # An ended parent is in the list itself.
-        if standing not in ("active", "parent_ended", "not_yet"):
-            since = grant.until if standing == "overdue" else f"event {grant.changed_at}"
+        status = grant_standing(state, grant, time)
+        # A parent grant that has ended is reported in its own right.
+        if status not in ("active", "parent_ended", "not_yet"):
+            since = grant.until if status == "overdue" else f"event {grant.changed_at}"
             message = (
-                f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {standing} since {since}"
+                f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {status} since {since}"
             )
-            problems.append(Problem(standing, grant.id, message))
+            problems.append(Problem(status, grant.id, message))
     problems += [
         Problem("compromised", d.position, d.describe()) for d in doubts(state, [position])
     ]
-    events = {at: entry_at(at).event for at in signed}
-    named = [
+    events = {cause: entry_at(cause).event for cause in causes}
+    proposals = [
         event.proposal
         for event in events.values()
         if isinstance(event, ProposalMade | ProposalApproved)
     ]
     then = Then(
-        grant=grants[max(at for at in signed if not grounds_of(state, at).by)],
-        proposal=state.existing(PROPOSALS, named[0]).position if named else None,
-        approvals=[at for at in signed if isinstance(events[at], ProposalApproved)],
+        grant=grants[max(cause for cause in causes if not grounds_of(state, cause).by)],
+        proposal=state.existing(PROPOSALS, proposals[0]).position if proposals else None,
+        approvals=[cause for cause in causes if isinstance(events[cause], ProposalApproved)],
         solo=policy_of(state).solo,
     )
     problems.sort(key=lambda problem: (problem.position, problem.reason))
@@ -89,30 +89,29 @@ def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Ent
 
 
 def _signed_for(state: State, position: int) -> list[int]:
-    """The event, and the events that brought it about: its proposal and approvals."""
     positions = [position]
-    for at in positions:
-        positions += [cause for cause in grounds_of(state, at).by if cause not in positions]
+    for effect in positions:
+        positions += [cause for cause in grounds_of(state, effect).by if cause not in positions]
     return sorted(positions)
 
 
 def _chain(state: State, position: int, entry_at: Callable[[int], Entry[Event]]) -> list[Link]:
-    """Depth first, back to the first event. What is behind a link is shown once."""
+    """List the events that authorize an event, depth first. Each is expanded only once."""
     links, seen = [], set()
     stack: list[tuple[int, int, Relation]] = [(position, 0, "event")]
     while stack:
-        at, depth, relation = stack.pop()
-        entry, grounds = entry_at(at), grounds_of(state, at)
-        facts = entry.event.topic(), entry.actor, entry.time, entry.event.describe()
-        links.append(Link(at, depth, relation, *facts))
-        if at in seen:
+        current, depth, relation = stack.pop()
+        entry, grounds = entry_at(current), grounds_of(state, current)
+        topic, summary = entry.event.topic(), entry.event.describe()
+        links.append(Link(current, depth, relation, topic, entry.actor, entry.time, summary))
+        if current in seen:
             continue
-        seen.add(at)
-        behind: list[tuple[int, Relation]] = [(cause, "follows") for cause in sorted(grounds.by)]
+        seen.add(current)
+        causes: list[tuple[int, Relation]] = [(cause, "follows") for cause in sorted(grounds.by)]
         if grounds.grant:
-            behind.append((grounds.grant, "grant"))
-        keys = state.existing(ACTORS, grounds.actor)
-        if not grounds.by and (key := keys.key_at(grounds.commit)) is not keys.keys[0]:
-            behind.append((key.id, "key"))
-        stack += [(cause, depth + 1, how) for cause, how in reversed(behind) if cause > 1]
+            causes.append((grounds.grant, "grant"))
+        actor = state.existing(ACTORS, grounds.actor)
+        if not grounds.by and (key := actor.key_at(grounds.commit)) is not actor.keys[0]:
+            causes.append((key.id, "key"))
+        stack += [(cause, depth + 1, how) for cause, how in reversed(causes) if cause > 1]
     return links

@@ -1,1 +1,1 @@
-"""From labels and observations to metrics and decisions, for detectors. No I/O."""
+"""Computes metrics and verdicts from labels and observations. It does no I/O."""

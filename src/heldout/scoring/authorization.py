@@ -1,8 +1,9 @@
-"""Whether a score allows one build of one arm to ship."""
+"""Decides whether a score allows one build of one arm to ship."""
 
 from collections.abc import Callable, Sequence
 
 from heldout.custody.plans.arms import Arm, ArmFile
+from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.reservations.lineage import require_unshaped
 from heldout.errors import Refused, format_list
 from heldout.projections.claims import ArmClaim
@@ -14,7 +15,7 @@ from heldout.scoring.score import Score
 
 
 class Authorization(Result, frozen=True):
-    """Exists only for a GO that still stands. Anything else is a refusal."""
+    """Permission to ship one build, which is given only for a GO that still stands."""
 
     plan: str
     arm: str
@@ -26,7 +27,7 @@ class Authorization(Result, frozen=True):
     claim: ArmClaim
     ledger: Provenance
     waiting: tuple[str, ...] = ()
-    """Proposals about a stolen key, which may yet end this."""
+    """The pending proposals about a compromised key, which may yet void this authorization."""
     authorized: bool = True
 
 
@@ -37,7 +38,10 @@ def authorization(
     others: Sequence[Refused],
     recheck: Callable[[list[str]], Rechecked],
 ) -> Authorization:
-    """`others` are what stands against it besides the score. `recheck` takes the scopes."""
+    """Return permission to ship an arm, or raise `Refused` with the first reason against it.
+
+    `others` are the reasons from outside the score. `recheck` takes the scopes.
+    """
     result = score.arms[arm]
     for bar in score.bars:
         raise Refused(bar.reason, bar.message, bar.advice)
@@ -55,7 +59,7 @@ def authorization(
     if failed := [name for name in scopes if result.scopes[name].decision != "GO"]:
         raise Refused(
             "no_go",
-            f"{arm} is NO-GO on {format_list(failed)}.",
+            f"{arm} is NO-GO on {format_list(map(describe_stratum, failed))}.",
             f"`heldout score {score.plan}` shows the gates that it failed.",
             scopes=failed,
         )
@@ -80,9 +84,8 @@ def require_build(
 ) -> None:
     advice = "Ship the build that was measured, or measure this one on new cases."
     if version is not None and version != measured.version:
-        raise Refused(
-            "wrong_version", f"{arm} was measured at {measured.version}, not at {version}.", advice
-        )
+        message = f"{arm} was measured at {measured.version}, not at {version}."
+        raise Refused("wrong_version", message, advice)
     if files is not None and not measured.files:
         raise Refused(
             "no_files_planned",
@@ -91,6 +94,5 @@ def require_build(
         )
     if files is not None and (differing := set(files) ^ set(measured.files)):
         paths = format_list(sorted({file.path for file in differing}))
-        raise Refused(
-            "wrong_files", f"These are not the files that were measured: {paths}.", advice
-        )
+        message = f"These are not the files that were measured: {paths}."
+        raise Refused("wrong_files", message, advice)

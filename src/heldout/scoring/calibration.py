@@ -1,4 +1,4 @@
-"""What an arm's stated probabilities are worth. They are whole millionths, so no sum is rounded."""
+"""Measures how well an arm's probabilities are calibrated, in whole millionths for exact sums."""
 
 from bisect import bisect_left
 from decimal import Decimal
@@ -27,14 +27,14 @@ class Bin(Result, frozen=True):
 
 class Calibration(Result, frozen=True):
     expected_error: float
-    """The gap between probability and accuracy, over ten bins of equal width, weighted by cases."""
+    """The expected calibration error, over ten bins of equal width that are weighted by cases."""
     brier: float
-    """Of the probability of the predicted class."""
+    """The Brier score of the probability that the arm gave to its predicted class."""
     bins: list[Bin]
 
 
 class Coverage(Result, frozen=True):
-    """If the arm answered only at this probability or above."""
+    """The coverage and error rate of an arm that answers only at or above a probability."""
 
     threshold: float
     answered: int
@@ -48,7 +48,9 @@ def calibration_of(stated: Stated) -> Calibration:
     for index in range(_BINS):
         # The last bin takes in a probability of 1.
         low, high = index * MILLION // _BINS, (index + 1) * MILLION // _BINS + (index == _BINS - 1)
-        right, wrong = (own[bisect_left(own, low) : bisect_left(own, high)] for own in stated)
+        right, wrong = (
+            values[bisect_left(values, low) : bisect_left(values, high)] for values in stated
+        )
         if cases := len(right) + len(wrong):
             mass = sum(right) + sum(wrong)
             squares += sum([(MILLION - p) * (MILLION - p) for p in right] + [p * p for p in wrong])
@@ -60,13 +62,14 @@ def calibration_of(stated: Stated) -> Calibration:
 
 
 def risk_coverage_of(stated: Stated, cases: int) -> list[Coverage]:
-    """Up to twenty points. Answers with one probability go together, so order never matters."""
+    """Return up to twenty points of the risk-coverage curve. Tied answers stay together."""
     every, points = sorted(stated.right + stated.wrong), []
     ranks = (-(-step * len(every) // _STEPS) for step in range(1, _STEPS + 1))
     for threshold in dict.fromkeys(every[-rank] for rank in ranks):
-        answered, wrong = (len(own) - bisect_left(own, threshold) for own in (every, stated.wrong))
-        shares = _share(answered, cases), _share(wrong, answered)
-        points.append(Coverage(threshold / MILLION, answered, wrong, *shares))
+        answered = len(every) - bisect_left(every, threshold)
+        wrong = len(stated.wrong) - bisect_left(stated.wrong, threshold)
+        coverage, risk = _share(answered, cases), _share(wrong, answered)
+        points.append(Coverage(threshold / MILLION, answered, wrong, coverage, risk))
     return points
 
 

@@ -1,4 +1,4 @@
-"""Whether a candidate is no worse than its baseline, on the same cases. Nothing is ever pooled."""
+"""Tests a candidate against its baseline on the same cases. Scopes are never pooled."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.plans.gates import lacks_units, place_of
+from heldout.custody.plans.gates import describe_stratum, lacks_units
 from heldout.custody.plans.metrics import METRICS, Definition, Metric
 from heldout.custody.plans.terms import Compare, Rung, Terms
 from heldout.custody.populations.census import Unit
@@ -32,9 +32,10 @@ _IN_ANY_SLICE: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
 
 
 class Paired(Result, frozen=True):
-    """The four counts are of the cases that each arm got right.
+    """The comparison of a candidate with its baseline, on one metric in one stratum.
 
-    They are 0 where each arm has cases of its own, as for precision. `rates` then has the figures.
+    `both` to `neither` count the cases by which arms got them right. They are 0 where the arms have
+    different cases, as for precision, and `rates` then has the figures.
     """
 
     scope: str
@@ -52,20 +53,20 @@ class Paired(Result, frozen=True):
     high: float
     passed: bool
     blocks: bool
-    """False in a slice that the plan does not make blocking."""
+    """Whether failing this test fails the comparison. False in a non-blocking slice."""
     left_out: int | UnsetType = UNSET
-    """The cases that neither arm could read. They are in none of the four counts."""
+    """The number of cases that neither arm could read, which the test leaves out."""
     forgiven: int | UnsetType = UNSET
-    """The cases that the baseline's own figure counts against it, and this test does not."""
+    """The number of the baseline's doubtful mistakes that this test counts as right."""
     rates: tuple[tuple[int, int], tuple[int, int]] | UnsetType = UNSET
     """The candidate's hits and cases, and then the baseline's."""
     better_by: str | UnsetType = UNSET
-    """The advantage that it must show, where the margin does not apply."""
+    """The lead that the candidate must show, in a test where the margin does not apply."""
     units: Units | UnsetType = UNSET
     rung: Rung | UnsetType = UNSET
 
     def place(self) -> str:
-        return place_of(self.scope, self.slice, self.of_class, self.rung or None)
+        return describe_stratum(self.scope, self.slice, self.of_class, self.rung or None)
 
     @property
     def cases(self) -> int:
@@ -90,12 +91,12 @@ class Comparison(Result, frozen=True):
     non_inferior: bool
     tests: list[Paired]
     lower_cost: CostCheck | None
-    """Only if the plan claims it."""
+    """The comparison of the arms' costs, if the plan claims that the candidate's is lower."""
     baseline_doubts: int | UnsetType = UNSET
-    """The cases on which the baseline failed, or on which its finding is in doubt."""
+    """The number of cases on which the baseline failed, or has a finding that is in doubt."""
 
     def describe_claim(self) -> str:
-        """Return what the candidate is or is not shown to be."""
+        """Describe the claim that the comparison tests, such as "within 0.05 of old, or better"."""
         better = {test.metric: test.better_by for test in self.tests if test.better_by}
         within = f"within {self.margin} of {self.baseline}, or better"
         if not better:
@@ -123,12 +124,12 @@ class Comparison(Result, frozen=True):
 
 
 class _Sides(NamedTuple):
-    """The tallies of one scope, class or slice."""
+    """The candidate's and the baseline's tallies for one scope, class or slice."""
 
     candidate: Tally
     baseline: Tally
     favoured: Tally
-    """The baseline's, with each doubt settled in its favour."""
+    """The baseline's tally, with each doubt settled in its favour."""
 
 
 def comparison_of(
@@ -143,133 +144,144 @@ def comparison_of(
         return None
     baseline = arms[compare.baseline]
     ours, theirs = arms[compare.candidate].tallied.scopes, baseline.tallied.scopes
-    best = (baseline.favoured or baseline.tallied).scopes
+    favoured = (baseline.favoured or baseline.tallied).scopes
     tests = [
         test
-        for name in ours
-        if name in terms.scopes or not terms.scopes
+        for scope in ours
+        if scope in terms.scopes or not terms.scopes
         for test in _tests(
-            judge_of(compare.candidate, name),
+            judge_of(compare.candidate, scope),
             compare,
-            Stratum(name),
-            _Sides(ours[name], theirs[name], best[name]),
+            Stratum(scope),
+            _Sides(ours[scope], theirs[scope], favoured[scope]),
         )
     ]
     blocking = [test.passed for test in tests if test.blocks]
     cost = _cost(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
-    verdict = bool(blocking) and all(blocking)
+    non_inferior = bool(blocking) and all(blocking)
     return Comparison(
         compare.candidate,
         compare.baseline,
         compare.margin,
-        verdict,
+        non_inferior,
         tests,
         cost,
         baseline.doubts or UNSET,
     )
 
 
-def _tests(judge: Judge, compare: Compare, at: Stratum, sides: _Sides) -> Iterator[Paired]:
-    for metric in _metrics(judge.terms, at, sides):
-        yield _test(judge, compare, at, metric, sides)
-    for name in (name for name in sides.candidate.classes if name in sides.baseline.classes):
-        own = _Sides(*(side.classes[name] for side in sides))
-        yield from _tests(judge, compare, at._replace(of_class=name), own)
+def _tests(judge: Judge, compare: Compare, stratum: Stratum, sides: _Sides) -> Iterator[Paired]:
+    for metric in _metrics(judge.terms, stratum, sides):
+        yield _test(judge, compare, stratum, metric, sides)
+    for name in sides.candidate.classes:
+        if name in sides.baseline.classes:
+            inner = _Sides(*(side.classes[name] for side in sides))
+            yield from _tests(judge, compare, stratum._replace(of_class=name), inner)
     for name in sides.candidate.slices:
-        own = _Sides(*(side.slices[name] for side in sides))
-        yield from _tests(judge, compare, at._replace(slice=name), own)
+        inner = _Sides(*(side.slices[name] for side in sides))
+        yield from _tests(judge, compare, stratum._replace(slice=name), inner)
     for rung, tally in sides.candidate.rungs.items() if judge.terms.scoring > 1 else ():
         # A baseline that cannot reach a rung has no figure there to fall short of.
         if theirs := sides.baseline.rungs.get(rung):
-            own = _Sides(tally, theirs, sides.favoured.rungs.get(rung, theirs))
-            yield from _tests(judge, compare, at._replace(rung=rung), own)
+            inner = _Sides(tally, theirs, sides.favoured.rungs.get(rung, theirs))
+            yield from _tests(judge, compare, stratum._replace(rung=rung), inner)
 
 
-def _test(judge: Judge, compare: Compare, at: Stratum, metric: Metric, sides: _Sides) -> Paired:
-    definition, unit = METRICS[metric], judge.choose_unit(metric, at)
+def _test(
+    judge: Judge, compare: Compare, stratum: Stratum, metric: Metric, sides: _Sides
+) -> Paired:
+    definition, unit = METRICS[metric], judge.choose_unit(metric, stratum)
     ours, theirs, favoured = (side.trials[metric] for side in sides)
     left_out, forgiven = frozenset[int](), 0
     if definition.is_paired:
         # As a tie, a case that neither arm read would be evidence that the two are alike.
         left_out = frozenset(ours.unread & theirs.unread)
-        ours, theirs, favoured = (each.leave_out(left_out) for each in (ours, theirs, favoured))
+        ours, theirs, favoured = (arm.leave_out(left_out) for arm in (ours, theirs, favoured))
         forgiven = sum(map(ne, favoured.hits, theirs.hits)) if judge.terms.scoring > 1 else 0
     pairs = _pair(definition, ours, favoured, unit)
-    mistakes, others = pairs.our_sample(), pairs.swap().our_sample()
-    better_by = None if at.slice or at.rung else (compare.better_by or {}).get(metric)
-    least = Decimal(better_by) if better_by else -Decimal(compare.margin)
+    our_errors, their_errors = pairs.split_by_arm()
+    both_have_cases = bool(our_errors.units and their_errors.units)
+    better_by = None if stratum.slice or stratum.rung else (compare.better_by or {}).get(metric)
+    min_advantage = Decimal(better_by) if better_by else -Decimal(compare.margin)
     advantage, low, high, effective = Decimal(0), Decimal(-1), Decimal(1), 0
-    if pairs.table and mistakes.units and not unit:
+    if pairs.table and our_errors.units and not unit:
         advantage, (low, high) = advantage_of(pairs), newcombe(*pairs.table, judge.confidence)
-    elif mistakes.units and others.units:
+    elif both_have_cases:
         advantage, (low, high) = advantage_of(pairs), advantage_interval(pairs, judge.confidence)
         effective = count_effective_pairs(pairs, low, judge.confidence)
-    is_enough = (
-        mistakes.units and others.units and not lacks_units(mistakes.unit_count, unit or "case")
-    )
-    own, other = (definition.mistakes_in(each) for each in (mistakes, others))
+    is_enough = both_have_cases and not lacks_units(our_errors.unit_count, unit or "case")
+    # Where hits and mistakes are opposites, this turns the mistakes back into hits.
+    samples = map(definition.mistakes_in, (our_errors, their_errors))
+    our_rate, their_rate = ((sample.hits, sample.cases) for sample in samples)
     return Paired(
-        *(at.scope or "", at.slice, at.of_class, metric, *(pairs.table or (0, 0, 0, 0))),
+        stratum.scope or "",
+        stratum.slice,
+        stratum.of_class,
+        metric,
+        *(pairs.table or (0, 0, 0, 0)),
         distinct=ours.distinct,
         advantage=six_places(advantage),
         low=six_places(low),
         high=six_places(high),
-        passed=bool(is_enough) and low >= least,
-        blocks=at.slice is None or at.slice in judge.terms.blocking_slices,
+        passed=is_enough and low >= min_advantage,
+        blocks=stratum.slice is None or stratum.slice in judge.terms.blocking_slices,
         left_out=len(left_out) or UNSET,
         forgiven=forgiven or UNSET,
-        rates=UNSET if pairs.table else ((own.hits, own.cases), (other.hits, other.cases)),
+        rates=UNSET if pairs.table else (our_rate, their_rate),
         better_by=better_by or UNSET,
-        units=Units(unit, mistakes.unit_count, effective) if unit else UNSET,
-        rung=at.rung or UNSET,
+        units=Units(unit, our_errors.unit_count, effective) if unit else UNSET,
+        rung=stratum.rung or UNSET,
     )
 
 
 def _pair(definition: Definition, ours: Trials, theirs: Trials, unit: Unit | None) -> Pairs:
-    is_good, table = definition.side == "at_least", None
+    hit_is_right, table = definition.side == "at_least", None
     alike = ours.count_alike(unit), theirs.count_alike(unit)
     if definition.is_paired:
         cells = Counter(zip(ours.hits, theirs.hits, strict=True))
-        both, first, second, neither = (
-            cells[a, b] for a in (is_good, not is_good) for b in (is_good, not is_good)
-        )
-        table = both, first, second, neither
+        right, wrong = hit_is_right, not hit_is_right
+        table = cells[right, right], cells[right, wrong], cells[wrong, right], cells[wrong, wrong]
         if not ours.grouping.of(unit):
-            kinds = (1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 1, 1)
-            return Pairs(+Counter(dict(zip(kinds, table, strict=True))), alike, table)
-    (sizes, hits), (their_sizes, their_hits) = (own.count_by_unit(unit) for own in (ours, theirs))
+            one_case_units = (1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 1, 1)
+            return Pairs(+Counter(dict(zip(one_case_units, table, strict=True))), alike, table)
+    (sizes, hits), (their_sizes, their_hits) = ours.count_by_unit(unit), theirs.count_by_unit(unit)
     names = [*(sizes.keys() | their_sizes.keys())]
-    columns = (map(own.get, names, repeat(0)) for own in (sizes, hits, their_sizes, their_hits))
+    columns = (map(c.get, names, repeat(0)) for c in (sizes, hits, their_sizes, their_hits))
+    # Our arm has a hits in a unit's m cases, and the other arm has b in n.
     units = {
-        (size, size - hit, other, other - its) if is_good else (size, hit, other, its): count
-        for (size, hit, other, its), count in Counter(zip(*columns, strict=True)).items()
+        (m, m - a, n, n - b) if hit_is_right else (m, a, n, b): count
+        for (m, a, n, b), count in Counter(zip(*columns, strict=True)).items()
     }
     return Pairs(units, alike, table)
 
 
-def _metrics(terms: Terms, at: Stratum, sides: _Sides) -> list[Metric]:
-    """A baseline that has no case of a metric has no figure to fall short of."""
+def _metrics(terms: Terms, stratum: Stratum, sides: _Sides) -> list[Metric]:
 
     def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
+        # A baseline that has no case of a metric has no figure to fall short of.
         trials = sides.favoured.trials
         return [
             m for m in metrics if m in trials and m in sides.candidate.trials and trials[m].hits
         ]
 
     # Scoring version 1 compares only the metrics that have the same cases for both arms.
-    every = gated(terms, at, sides.candidate)
-    metrics = [metric for metric in every if METRICS[metric].is_paired or terms.scoring > 1]
-    if at.rung:
+    bounds = gated(terms, stratum, sides.candidate)
+    metrics = [metric for metric in bounds if METRICS[metric].is_paired or terms.scoring > 1]
+    if stratum.rung:
         return with_cases(metrics)
-    # A claim to be better is tested even then, and fails.
-    better = (terms.compare.better_by or {}) if terms.compare and not at.slice else {}
-    lacking = [m for m in metrics if m in better and m in sides.baseline.trials]
+    # A claim to be better is tested even if the baseline has no case, and then fails.
+    better = (terms.compare.better_by or {}) if terms.compare and not stratum.slice else {}
+    lead_metrics = [m for m in metrics if m in better and m in sides.baseline.trials]
     # Unless a gate rewards an answer in every class, an arm that never gives it is no worse.
-    if at.of_class is None and not terms.gates.keys() & {"recall", "pair_accuracy", "accuracy"}:
-        metrics.append(find_rules([at.scope or ""]).main_metric)
-    # A slice on which no gate bears must not pass for want of a test.
-    found = with_cases(metrics) or with_cases(_IN_ANY_SLICE if at.slice else ())
-    return list(dict.fromkeys([*found, *lacking]))
+    if stratum.of_class is None and not terms.gates.keys() & {
+        "recall",
+        "pair_accuracy",
+        "accuracy",
+    }:
+        metrics.append(find_rules([stratum.scope or ""]).main_metric)
+    # A slice to which no gate applies must not pass merely because nothing was tested.
+    found = with_cases(metrics) or with_cases(_IN_ANY_SLICE if stratum.slice else ())
+    return list(dict.fromkeys([*found, *lead_metrics]))
 
 
 def _cost(ours: Cost | None, theirs: Cost | None) -> CostCheck:

@@ -1,4 +1,4 @@
-"""From hits and misses to rates, gates and decisions, for every kind of population."""
+"""Turns hits and misses into rates, gate results and verdicts, for any kind of population."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -20,15 +20,14 @@ from heldout.statistics.intervals import six_places
 
 
 class Rate(Result, frozen=True):
-    """With a denominator of zero there are no bounds: nothing was measured."""
+    """A measured rate with its confidence interval. With no cases, it has no bounds."""
 
     hits: int
     of: int
     low: float | None
     high: float | None
     unread: int | UnsetType = UNSET
-    """The misses or alarms that come only from a file that the arm could not read, or from an
-    input that it failed on."""
+    """The number of mistakes that come only from an unread file or a failed input."""
 
 
 class Gate(Result, frozen=True):
@@ -38,69 +37,69 @@ class Gate(Result, frozen=True):
 
 
 class Units(Result, frozen=True):
-    """What a figure counts as independent."""
+    """The number of independent units, such as repositories, behind a figure."""
 
     unit: Unit
     count: int
     effective: int
-    """How many independent cases would give the same bound, on the side that a gate looks at."""
+    """The effective sample size: how many independent cases would give the same bound."""
 
     def describe(self) -> str:
         return count_units(self.count, self.unit)
 
 
 class Figures(Result, frozen=True, kw_only=True):
-    """Of all scopes together, of a slice or of a class. None of those has a decision."""
+    """The counts, rates and gate results for one set of cases, such as a slice or a class."""
 
     counts: dict[str, int]
     metrics: dict[Metric, Rate]
     distinct: dict[Metric, dict[str, int]]
     """How many inputs, repositories or groups each figure's cases come from."""
     units: dict[Metric, Units] | UnsetType = UNSET
-    """Scoring version 1 has none, since it takes every case for independent."""
+    """The independent units behind each metric. Scoring version 1 does not count them."""
     unmatched_findings: int | None = None
     gates: dict[Metric, Gate] | UnsetType = UNSET
     overfitting_gap: dict[Metric, float] | UnsetType = UNSET
-    """The development figure that the plan binds, less this one."""
+    """For each metric, the plan's figure on development data less the held-out figure."""
     classes: dict[str, "Figures"] | UnsetType = UNSET
     slices: dict[str, "Figures"] | UnsetType = UNSET
     rungs: dict[Rung, "Figures"] | UnsetType = UNSET
-    """Of the findings at a rung and above."""
+    """The figures for each rung, counting only the findings at that rung or above."""
     funnel: Funnel | UnsetType = UNSET
     confusion: dict[str, dict[str, int]] | UnsetType = UNSET
-    """By the true class, and then by the predicted one."""
+    """The confusion matrix, by true class and then by predicted class."""
     calibration: Calibration | UnsetType = UNSET
     risk_coverage: list[Coverage] | UnsetType = UNSET
 
     def telling_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
-        """Those that are gated, or that differ from the rung above and from the whole."""
+        """Yield the rungs that are gated, or whose rates differ from the whole and higher rungs."""
         rungs = [*(self.rungs or {}).items()]
-        for at, (rung, own) in enumerate(rungs):
-            others = self, *(above for _, above in rungs[at + 1 :])
-            if own.gates or not any(own.metrics.items() <= each.metrics.items() for each in others):
-                yield rung, own
+        for index, (rung, figures) in enumerate(rungs):
+            others = self, *(above for _, above in rungs[index + 1 :])
+            repeats = any(figures.metrics.items() <= other.metrics.items() for other in others)
+            if figures.gates or not repeats:
+                yield rung, figures
 
     def predicted_classes(self) -> list[str]:
-        """The columns of `confusion`: its classes, and then abstention if there was any."""
+        """Return the confusion matrix's columns: each class, then abstention if there was any."""
         rows = self.confusion or {}
         return [*rows, *sorted({key for row in rows.values() for key in row} - {*rows})]
 
     def walk(self) -> Iterator["Figures"]:
-        """Yield these figures, and those of each class, slice and rung within them."""
         yield self
         for parts in (self.classes, self.slices, self.rungs):
             for part in (parts or {}).values():
                 yield from part.walk()
 
     def passes(self) -> bool:
-        return all(gate.passed for own in self.walk() for gate in (own.gates or {}).values())
+        return all(gate.passed for part in self.walk() for gate in (part.gates or {}).values())
 
 
 class ScopeScore(Figures, frozen=True, kw_only=True):
     decision: Literal["GO", "NO-GO"] | UnsetType = UNSET
-    """Only a claimed scope has one."""
+    """The verdict, which only a scope that the plan claims has."""
     confidence: str | UnsetType = UNSET
-    """Of its intervals, where several arms or earlier tries have raised that above the plan's."""
+    """The intervals' confidence level, if other arms or earlier tries raised the plan's."""
 
 
 class CaseOutcome(Result, frozen=True, gc=False):
@@ -108,23 +107,23 @@ class CaseOutcome(Result, frozen=True, gc=False):
     scope: str
     label: str
     outcome: str
-    """TP, FN, FP, TN or unlocated; alarm or quiet; or correct, wrong or abstained."""
+    """The case's result: TP, FN, FP, TN, unlocated, alarm, quiet, correct, wrong or abstained."""
     alarms: list[str] | UnsetType = UNSET
-    """Of an ordinary change, the scopes in which it raised one."""
+    """The scopes in which an ordinary change raised an alarm."""
     failed: bool | UnsetType = UNSET
-    """True if this outcome was counted against the arm for want of an answer."""
+    """Whether the case counts against the arm because the arm gave no answer."""
     flagged_by: list[str] | UnsetType = UNSET
-    """Of a combined arm, its components that flagged the case."""
+    """The components of a combined arm that flagged the case."""
     prediction: str | UnsetType = UNSET
     slice: str | UnsetType = UNSET
     rung: Rung | UnsetType = UNSET
-    """Of a flagged case, in a plan with a ladder."""
+    """The rung at which the case was flagged, if the plan ranks findings by rung."""
     indeterminate: str | UnsetType = UNSET
-    """The reason, where the arm asked and could not decide."""
+    """The arm's reason, if it examined the case and could not decide."""
 
 
 class Tallied(NamedTuple):
-    """One arm on one population, before any gate."""
+    """One arm's hits and misses on a whole population, before any gate is applied."""
 
     scopes: dict[str, Tally]
     aggregate: Tally
@@ -132,7 +131,7 @@ class Tallied(NamedTuple):
 
 
 class Stratum(NamedTuple):
-    """Which of a population's cases some figures are of."""
+    """A subset of a population's cases, chosen by scope, slice, class and rung."""
 
     scope: str | None
     slice: str | None = None
@@ -141,36 +140,36 @@ class Stratum(NamedTuple):
 
 
 class Judge:
-    """Turns one arm's tallies into figures and verdicts, at one confidence.
+    """Turns one arm's tallies into figures and verdicts, at one confidence level.
 
-    `default_unit` is the population's. It is None to take every case for independent.
+    `default_unit` is the population's unit, or None to treat every case as independent.
     """
 
     def __init__(self, terms: Terms, arm: str, confidence: str, default_unit: Unit | None) -> None:
         self.terms, self.arm, self.confidence = terms, arm, confidence
         self._default_unit = default_unit
 
-    def choose_unit(self, metric: Metric, at: Stratum) -> Unit | None:
+    def choose_unit(self, metric: Metric, stratum: Stratum) -> Unit | None:
         if not self._default_unit:
             return None
         if not (METRICS[metric].of_cases or METRICS[metric].of_records):
             return "case"
-        return self.terms.unit_of(metric, at.of_class, at.rung) or self._default_unit
+        return self.terms.unit_of(metric, stratum.of_class, stratum.rung) or self._default_unit
 
     def score_scope(self, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
-        own = self.make_figures(Stratum(scope), tally, judged=claimed)
-        decision: Literal["GO", "NO-GO"] = "GO" if own.passes() else "NO-GO"
+        figures = self.make_figures(Stratum(scope), tally, judged=claimed)
+        decision: Literal["GO", "NO-GO"] = "GO" if figures.passes() else "NO-GO"
         return ScopeScore(
-            **asdict(own),
+            **asdict(figures),
             decision=decision if claimed else UNSET,
             confidence=UNSET if self.confidence == self.terms.confidence else self.confidence,
         )
 
-    def make_figures(self, at: Stratum, tally: Tally, *, judged: bool) -> Figures:
-        bounds = gated(self.terms, at, tally) if judged else {}
+    def make_figures(self, stratum: Stratum, tally: Tally, *, judged: bool) -> Figures:
+        bounds = gated(self.terms, stratum, tally) if judged else {}
         rates, units, gates = {}, {}, {}
         for metric, trials in tally.trials.items():
-            unit = self.choose_unit(metric, at)
+            unit = self.choose_unit(metric, stratum)
             sample = trials.sample(unit)
             rates[metric], effective = self._measure(metric, sample, len(trials.unread))
             if unit:
@@ -180,17 +179,17 @@ class Judge:
                 gates[metric] = Gate(METRICS[metric].side, bound, passed)
         gates |= {metric: Gate(METRICS[metric].side, b, False) for metric, b in bounds.items()}
         classes = {
-            name: self.make_figures(at._replace(of_class=name), own, judged=judged)
-            for name, own in tally.classes.items()
+            name: self.make_figures(stratum._replace(of_class=name), part, judged=judged)
+            for name, part in tally.classes.items()
         }
         blocking = self.terms.blocking_slices if judged else ()
         slices = {
-            name: self.make_figures(at._replace(slice=name), own, judged=name in blocking)
-            for name, own in tally.slices.items()
+            name: self.make_figures(stratum._replace(slice=name), part, judged=name in blocking)
+            for name, part in tally.slices.items()
         }
         rungs = {
-            rung: self.make_figures(at._replace(rung=rung), own, judged=judged)
-            for rung, own in tally.rungs.items()
+            rung: self.make_figures(stratum._replace(rung=rung), part, judged=judged)
+            for rung, part in tally.rungs.items()
         }
         return Figures(
             counts=tally.counts,
@@ -198,7 +197,7 @@ class Judge:
             distinct={metric: trials.distinct for metric, trials in tally.trials.items()},
             units=units or UNSET,
             gates=gates or UNSET,
-            overfitting_gap=self._find_gaps(at, rates) or UNSET,
+            overfitting_gap=self._find_gaps(stratum, rates) or UNSET,
             classes=classes or UNSET,
             slices=slices or UNSET,
             rungs=rungs or UNSET,
@@ -206,7 +205,7 @@ class Judge:
         )
 
     def _measure(self, metric: Metric, sample: Sample, unread: int) -> tuple[Rate, int]:
-        """Return the rate, and its effective number of cases."""
+        """Return a rate with its interval, and its effective sample size."""
         if not sample.units:
             return Rate(0, 0, None, None), 0
         definition = METRICS[metric]
@@ -216,20 +215,24 @@ class Judge:
         rate = Rate(sample.hits, sample.cases, six_places(low), six_places(high), unread or UNSET)
         return rate, effective
 
-    def _find_gaps(self, at: Stratum, rates: dict[Metric, Rate]) -> dict[Metric, float]:
-        development = () if at.slice or at.rung else self.terms.build_of(self.arm).development
+    def _find_gaps(self, stratum: Stratum, rates: dict[Metric, Rate]) -> dict[Metric, float]:
+        development = (
+            () if stratum.slice or stratum.rung else self.terms.build_of(self.arm).development
+        )
         return {
             row.metric: six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
             for row in development
-            if (row.scope, row.of_class) == (at.scope, at.of_class)
+            if (row.scope, row.of_class) == (stratum.scope, stratum.of_class)
             and (rate := rates.get(row.metric))
             and rate.of
         }
 
 
-def gated(terms: Terms, at: Stratum, tally: Tally) -> dict[Metric, str]:
-    """A slice is held only to the gates for which it has cases. A scope is held to all."""
-    bounds = terms.bounds(at.of_class, at.rung)
+def gated(terms: Terms, stratum: Stratum, tally: Tally) -> dict[Metric, str]:
+    """Return the gates' bounds for a stratum. A slice gets only the gates that it has cases for."""
+    bounds = terms.bounds(stratum.of_class, stratum.rung)
     if "valid_reply_rate" not in tally.trials:
         bounds.pop("valid_reply_rate", None)
-    return {m: bound for m, bound in bounds.items() if at.slice is None or tally.trials[m].applies}
+    return {
+        m: bound for m, bound in bounds.items() if stratum.slice is None or tally.trials[m].applies
+    }

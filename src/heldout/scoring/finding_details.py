@@ -1,4 +1,4 @@
-"""What a score shows about an arm's findings, beside its figures."""
+"""The details that a score gives about an arm's findings, beside its figures."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -30,16 +30,16 @@ class RankedFinding(Result, frozen=True, gc=False):
 
     @classmethod
     def of(cls, ranked: Ranked) -> "RankedFinding":
-        own = ranked.finding
-        return cls(own.path, own.line, own.rule, own.cwes, ranked.rung, ranked.ground)
+        found = ranked.finding
+        return cls(found.path, found.line, found.rule, found.cwes, ranked.rung, ranked.ground)
 
 
 class ScoredFinding(RankedFinding, frozen=True, gc=False):
     arm: str
-    """The plain arm that made it."""
+    """The arm that made the finding, which is never a combined arm."""
     input: str
     cases: list[str]
-    """Those at its place, and of its family."""
+    """The ids of the cases that have the finding's place and family."""
     dropped: bool
 
 
@@ -50,36 +50,36 @@ class Tier(Result, frozen=True):
 
 
 class Gap(Result, frozen=True):
-    """A pair that the arm cannot tell apart."""
+    """A vulnerable case and its fixed version, which the arm could not tell apart."""
 
     scope: str
     vulnerable: str
     fixed: str
     reason: GapReason
     detail: str | None
-    """The contract's reason, for `indeterminate`."""
+    """The reason that the detector gave, if its decision was indeterminate."""
 
 
 class Analysis(Result, frozen=True):
     tiers: list[Tier]
     dropped: int
-    """Claims that the engine contradicted."""
+    """The number of claimed findings that the engine contradicted."""
     proofs: int
     promoted: int
     gaps: list[Gap]
 
 
 class PathChange(Result, frozen=True):
-    """One change of prefix that the score made to an arm's paths."""
+    """A change of prefix that scoring made to an arm's paths, to align them with the cases."""
 
     dropped_folders: int
     added: str
     inputs: int
-    """On how many inputs' reports."""
+    """The number of inputs whose reports had their paths changed in this way."""
 
 
 class OtherFamily(Result, frozen=True):
-    """One rule that had findings at the place of missed cases, and not of their family."""
+    """A rule whose findings were at the place of missed cases, but in a different family."""
 
     scope: str
     rule: str
@@ -88,26 +88,28 @@ class OtherFamily(Result, frozen=True):
 
 
 class Slips(Result, frozen=True):
-    """What was done about an arm's paths, and which of its misses were near."""
+    """A summary of the corrections to an arm's paths, and of its near misses."""
 
     mended_inputs: int
-    """The reports whose paths were mended to fit their input's files, before the spend."""
+    """The number of reports whose paths were corrected to fit the files, before the spend."""
     path_changes: list[PathChange]
     doubtful_misses: int
-    """Misses with a finding whose path may have meant the case's file."""
+    """The number of misses with a finding whose path may have meant the case's file."""
     doubtful_alarms: int
-    """Cases with no flaw that count as false alarms, since they have such a finding."""
+    """The number of false alarms from a finding whose path only may mean the case's file."""
     other_family_misses: int
     other_family: list[OtherFamily]
 
     def describe(self) -> Iterator[str]:
         if self.mended_inputs:
             reports = format_count(self.mended_inputs, "report")
-            yield f"Before the spend, the paths of {reports} were mended to fit the files."
+            yield f"Before the spend, the paths of {reports} were corrected to fit the files."
         for change in self.path_changes:
-            steps = [f"taking off {format_count(change.dropped_folders, 'leading folder')}"]
-            steps = steps if change.dropped_folders else []
-            steps += [f"adding {change.added}"] if change.added else []
+            steps = []
+            if change.dropped_folders:
+                steps.append(f"taking off {format_count(change.dropped_folders, 'leading folder')}")
+            if change.added:
+                steps.append(f"adding {change.added}")
             reports = format_count(change.inputs, "report")
             yield f"The paths of {reports} were aligned with the cases, by {' and '.join(steps)}."
         if self.doubtful_misses:

@@ -1,4 +1,4 @@
-"""What scoring asks of each kind of population."""
+"""The interface that each kind of population implements in order to be scored."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ class LeftOut(Record, frozen=True):
     name: str
     reason: str
     kept: str | None = None
-    """For a merged case, the user's id of the one that stands for it."""
+    """For a case that was merged into another, the user's id of the case that was kept."""
 
 
 NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
@@ -45,7 +45,7 @@ class FindingDetails(Protocol):
 
 
 class ArmTally(NamedTuple):
-    """One arm's hits and misses, and whatever its kind can add to explain them."""
+    """One arm's hits and misses, with any details that explain them."""
 
     tallied: Tallied
     favoured: Tallied | None = None
@@ -73,14 +73,13 @@ class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
     def take_census(self, labels: LabelsT) -> Census: ...
 
     @abstractmethod
-    def find_sources(self, labels: LabelsT) -> Sources:
-        """Return how many repositories or groups the cases come from."""
+    def find_sources(self, labels: LabelsT) -> Sources: ...
 
     @abstractmethod
     def tally(
         self, terms: Terms, labels: LabelsT, observed: Mapping[str, ObservedT], linked: Linked
     ) -> tuple[dict[str, ArmTally], Sources]:
-        """Tally each observed arm, and each combined arm whose components all are observed."""
+        """Count the hits and misses of each arm that is observed, or whose components all are."""
 
     @abstractmethod
     def tally_flawless(self, labels: LabelsT, linked: Linked) -> tuple[Tallied, Sources]:
@@ -88,7 +87,7 @@ class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
 
     @abstractmethod
     def count_totals(self, observed: ObservedT, inputs: int, terms: Terms, arm: str) -> Totals:
-        """Return what is made public about an observation when it is sealed."""
+        """Return the counts that are made public about an observation when it is sealed."""
 
     @abstractmethod
     def require_measurable(self, observed: ObservedT, terms: Terms, arm: str) -> None:

@@ -1,4 +1,4 @@
-"""Every arm on one population. Scores, replays and rehearsals all come through here."""
+"""Measures every arm on one population, for a score, a replay or a rehearsal."""
 
 from collections.abc import Mapping, Set
 from functools import partial
@@ -11,21 +11,10 @@ from heldout.custody.plans.tries import Tries, confidence_for
 from heldout.custody.populations.kinds import Kind
 from heldout.projections.results import Result
 from heldout.scoring.comparison import Comparison, comparison_of
-from heldout.scoring.figures import (
-    CaseOutcome,
-    Figures,
-    Judge,
-    ScopeScore,
-    Stratum,
-)
+from heldout.scoring.figures import CaseOutcome, Figures, Judge, ScopeScore, Stratum
 from heldout.scoring.finding_details import Analysis, ScoredFinding, Slips
 from heldout.scoring.kind_scoring import AnyLabels, FindingDetails, load_scoring
-from heldout.scoring.observed import (
-    Cost,
-    Observed,
-    is_favoured_baseline,
-    total_cost,
-)
+from heldout.scoring.observed import Cost, Observed, is_favoured_baseline, total_cost
 from heldout.scoring.tallies import Tally
 from heldout.scoring.units import Linked, Sources
 
@@ -41,7 +30,7 @@ class MeasuredArm(NamedTuple):
 
 
 class ArmFigures(Result, frozen=True, kw_only=True):
-    """What a score and a rehearsal both say of an arm."""
+    """The results for one arm that a score and a rehearsal both report."""
 
     scopes: dict[str, ScopeScore]
     aggregate: Figures
@@ -49,7 +38,7 @@ class ArmFigures(Result, frozen=True, kw_only=True):
     slips: Slips | UnsetType = UNSET
     cases: list[CaseOutcome] | UnsetType = UNSET
     findings: list[ScoredFinding] | UnsetType | None = UNSET
-    """None for an arm with none of its own: verdicts, predictions or a vote."""
+    """The arm's findings. None if it gives only verdicts, predictions or a vote."""
 
 
 def shown(arm: MeasuredArm, terms: Terms, *, cases: bool, findings: bool) -> ArmFigures:
@@ -71,19 +60,19 @@ class Measured(NamedTuple):
 
 
 class Standard(NamedTuple):
-    """What a plan is held to besides its terms, which the ledger adds."""
+    """The ledger's facts that affect a plan's scoring: earlier tries and linked repositories."""
 
     tries: Tries | None = None
     linked: Linked = ()
     counts_units: bool = False
-    """True to count units even under scoring version 1."""
+    """Whether to count independent units even under scoring version 1."""
 
 
 def make_judge(
-    terms: Terms, standard: Standard, sources: Sources, arm: str, scope: str | None
+    terms: Terms, context: Standard, sources: Sources, arm: str, scope: str | None
 ) -> Judge:
-    unit = sources.default_unit if terms.scoring > 1 or standard.counts_units else None
-    return Judge(terms, arm, confidence_for(terms, standard.tries, arm, scope), unit)
+    unit = sources.default_unit if terms.scoring > 1 or context.counts_units else None
+    return Judge(terms, arm, confidence_for(terms, context.tries, arm, scope), unit)
 
 
 def measure(
@@ -91,13 +80,12 @@ def measure(
     kind: Kind,
     labels: AnyLabels,
     observed: Mapping[str, Observed],
-    standard: Standard,
+    context: Standard,
     *,
     decide: bool,
 ) -> Measured:
-    """Each observed arm, and each combined arm whose components all are."""
-    tallies, sources = load_scoring(kind).tally(terms, labels, observed, standard.linked)
-    judge_of = partial(make_judge, terms, standard, sources)
+    tallies, sources = load_scoring(kind).tally(terms, labels, observed, context.linked)
+    judge_of = partial(make_judge, terms, context, sources)
     arms = {}
     for arm, (tallied, _, _, details, slips) in tallies.items():
         scopes = {
@@ -123,12 +111,14 @@ def _cost(
 
 
 def _compared_cost(terms: Terms, observed: Mapping[str, Observed], arm: str) -> Cost | None:
-    """A baseline is not charged for an input on which it failed, or on which the candidate did."""
+    """Return an arm's cost. A baseline's leaves out the inputs on which either arm failed."""
     if not (terms.compare and terms.compare.baseline == arm):
         return _cost(terms, observed, arm)
     parts = *terms.components(arm), *terms.components(terms.compare.candidate)
-    both = [observed[part] for part in parts if part in observed]
+    outputs = [observed[part] for part in parts if part in observed]
     failed = set[str]()
-    if is_favoured_baseline(terms, arm, observed) or any(one.has_excused_fault() for one in both):
-        failed.update(*(one.list_failed_inputs() for one in both))
+    if is_favoured_baseline(terms, arm, observed) or any(
+        output.has_excused_fault() for output in outputs
+    ):
+        failed.update(*(output.list_failed_inputs() for output in outputs))
     return _cost(terms, observed, arm, failed)

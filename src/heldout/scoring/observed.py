@@ -1,4 +1,4 @@
-"""What every kind's observation provides, and what an arm cost."""
+"""The base class of an arm's normalized output, and the arm's cost."""
 
 from collections.abc import Mapping, Set
 from decimal import Decimal
@@ -13,7 +13,7 @@ Amount = Annotated[str, whole(r"[0-9]{1,40}(\.[0-9]{1,12})?")]
 class Cost(Record, frozen=True):
     amount: str
     unit: Literal["seconds", "declared"]
-    """Measured by a blind run, or stated by whoever sealed the arm's output."""
+    """The unit of cost: seconds that a blind run measured, or an amount that a user declared."""
 
     def exactly(self) -> Decimal:
         return Decimal(self.amount)
@@ -23,7 +23,7 @@ class Observed(Record, frozen=True, tag_field="form"):
     """An arm's normalized output. Each kind of population defines its own forms."""
 
     def covers(self, inputs: set[str], cases: set[str]) -> bool:
-        """Return whether it answers everything and nothing else. A gap is never silence."""
+        """Return whether the output answers exactly these inputs or cases, with none missing."""
         raise NotImplementedError
 
     def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
@@ -49,7 +49,7 @@ def declare_cost(amount: str | None) -> Cost | None:
 def is_favoured_baseline(terms: Terms, arm: str, observed: Mapping[str, Observed]) -> bool:
     """Return whether a comparison gives this arm the benefit of every doubt.
 
-    Scoring version 1 does so only where the baseline has a fault that it used to refuse.
+    Under scoring version 1, a baseline gets that only for an unread file or a failure of its tool.
     """
     if not (terms.compare and terms.compare.baseline == arm):
         return False

@@ -1,4 +1,4 @@
-"""Reading opened parts, and refusing those that contradict what was approved."""
+"""Decodes decrypted labels and observations, and refuses any that contradict the ledger."""
 
 from typing import TypeVar
 
@@ -13,10 +13,10 @@ from heldout.ledger.sealed_part import content_of
 from heldout.scoring.kind_scoring import NO_DECISION, AnyLabels, load_scoring
 from heldout.scoring.observed import Observed
 
-Part = TypeVar("Part")
+PartT = TypeVar("PartT")
 
 
-def decode_opening(opening: bytes, decoder: msgspec.json.Decoder[Part], subject: str) -> Part:
+def decode_opening(opening: bytes, decoder: msgspec.json.Decoder[PartT], subject: str) -> PartT:
     try:
         return decoder.decode(content_of(opening, subject))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):

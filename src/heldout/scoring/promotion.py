@@ -1,9 +1,10 @@
-"""All that a score holds against shipping one of its arms."""
+"""Finds the reasons in a score against shipping one of its arms."""
 
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 
 from heldout.custody.plans.decisions import Fault
+from heldout.custody.plans.gates import describe_stratum, format_stratum_id
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import format_list
 from heldout.ledger.encoding import LONGEST_TEXT
@@ -14,19 +15,16 @@ from heldout.scoring.score import Score
 def score_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[Fault]:
     yield from (Fault("custody", bar.reason, bar.message[:LONGEST_TEXT]) for bar in score.bars)
     if shaped := score.arms[arm].shaped:
-        yield Fault(
-            "lineage",
-            "arm_shaped",
-            f"{score.population} shaped {format_list(shaped)}."[:LONGEST_TEXT],
-        )
+        message = f"{score.population} shaped {format_list(shaped)}."
+        yield Fault("lineage", "arm_shaped", message[:LONGEST_TEXT])
     yield from result_faults(score, arm, scopes)
 
 
 def result_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[Fault]:
-    """Those that follow from the release alone, and so never change."""
-    for scope, own in score.arms[arm].scopes.items():
-        if own.decision == "NO-GO" and scope in scopes:
-            yield Fault(f"gates {scope}", "no_go", f"{arm} is NO-GO on {scope}.")
+    """Yield the failed gates and comparisons. Later events never change these faults."""
+    for scope, result in score.arms[arm].scopes.items():
+        if result.decision == "NO-GO" and scope in scopes:
+            yield Fault(f"gates {scope}", "no_go", f"{arm} is NO-GO on {describe_stratum(scope)}.")
     yield from comparison_faults(score.comparison, arm, scopes)
 
 
@@ -40,9 +38,8 @@ def comparison_faults(
     if not tests:
         yield Fault("comparison", "nothing_compared", "No metric has cases that both arms share.")
     if comparison.lower_cost and not comparison.lower_cost.passed:
-        yield Fault(
-            "cost", "cost_not_lower", "Its recorded cost is not below the baseline's, in one unit."
-        )
+        message = "Its recorded cost is not below the baseline's, or is not in the same unit."
+        yield Fault("cost", "cost_not_lower", message)
 
 
 def describe_failure(comparison: Comparison, test: Paired) -> Fault:
@@ -60,7 +57,8 @@ def describe_failure(comparison: Comparison, test: Paired) -> Fault:
         reason, wanted = "not_better", f"The plan asks for {_in_points(test.better_by)} better."
     else:
         reason, wanted = "not_non_inferior", f"The plan allows {_in_points(comparison.margin)}."
-    return Fault(f"comparison {test.place()}", reason, f"{message} {wanted}")
+    stratum = format_stratum_id(test.scope, test.slice, test.of_class, test.rung or None)
+    return Fault(f"comparison {stratum}", reason, f"{message} {wanted}")
 
 
 def _in_points(share: str) -> str:

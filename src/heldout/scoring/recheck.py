@@ -1,6 +1,7 @@
-"""A result keeps its verdict. To authorize, it must also hold by the units as they are known now.
+"""Checks that a recorded GO still holds with the independent units as they are known now.
 
-They differ under scoring version 1, and where repositories were linked after the spend.
+The units differ under scoring version 1, and if repositories were linked after the spend. The
+verdict stays, but may no longer authorize.
 """
 
 from collections.abc import Collection, Iterator
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout.custody.plans.decisions import Fault
-from heldout.custody.plans.gates import lacks_units
+from heldout.custody.plans.gates import describe_stratum, lacks_units
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.custody.populations.spend import count_links
 from heldout.errors import Invalid, format_list
@@ -32,9 +33,9 @@ class Rechecked(NamedTuple):
 def recheck(
     view: View, score: Score, arm: str, scopes: Collection[str], find_verdicts: FindVerdicts
 ) -> Rechecked:
-    """Return the arm's claim, and what today's intervals hold against a GO in these scopes."""
+    """Return an arm's claim, and the faults that current intervals find in its GO."""
     release, claim = release_of(view.state, score.plan), score.arms[arm].claim
-    terms, recorded = release.plan.terms, sum(len(own) - 1 for own in release.plan.linked)
+    terms, recorded = release.plan.terms, sum(len(group) - 1 for group in release.plan.linked)
     further = count_links(view.state, release.population, view.read_artifact) - recorded
     if claim and not further:
         return Rechecked(claim, [])
@@ -76,7 +77,7 @@ def _find_faults(
                 units, rate = (figures.units or {})[metric], figures.metrics[metric]
                 if not gate.passed and units.count >= FEWEST_UNITS:
                     message = (
-                        f"Its GO on {scope} {cause}. Over its "
+                        f"Its GO on {describe_stratum(scope)} {cause}. Over its "
                         f"{units.describe()}, {metric} lies between {rate.low} and {rate.high}, "
                         f"which does not show {gate.side.replace('_', ' ')} {gate.bound}."
                     )
@@ -85,7 +86,8 @@ def _find_faults(
     if old and new and new.candidate == arm:
         for before, test in zip(old.tests, new.tests, strict=True):
             has_units = test.units and test.units.count >= FEWEST_UNITS
-            if test.blocks and test.scope in scopes and before.passed > test.passed and has_units:
+            newly_fails = before.passed and not test.passed
+            if test.blocks and test.scope in scopes and newly_fails and has_units:
                 fault = describe_failure(new, test)
                 message = f"Its comparison {cause}. {fault.message}"
                 yield Fault(fault.check, _REASON, message)

@@ -1,4 +1,4 @@
-"""The score of a spent plan, replayed from its release."""
+"""Computes the score of a spent plan from its released labels and observations."""
 
 from collections import Counter
 from itertools import chain
@@ -39,18 +39,18 @@ class ArmScore(ArmFigures, frozen=True, kw_only=True):
     replacements: int
     """How often the sealed observation was replaced before admission."""
     blind: bool
-    """True if `run` made it, so that nobody saw its output, and False if someone sealed it."""
+    """Whether `heldout run` made the arm's output unseen, as opposed to a person sealing it."""
     attempts: int
     failures: dict[Reason, int]
-    """The inputs of its run that count against it, by reason."""
+    """The number of inputs on which the arm's blind run failed, by reason."""
     failed_cases: int
-    """On those inputs, or in a file that it could not read."""
+    """The number of cases on inputs where the arm failed, or in files that it could not read."""
     combines: Combination | None
     cost: Cost | None
     shaped: list[str]
-    """Its files that this population shaped. With any, it is barred."""
+    """The arm's files that this population influenced. Any such file bars authorization."""
     claim: ArmClaim | UnsetType = UNSET
-    """Scoring version 1 has none."""
+    """What a GO for this arm claims. Scoring version 1 has no claim."""
 
 
 class Score(Result, frozen=True):
@@ -65,7 +65,7 @@ class Score(Result, frozen=True):
     spent_at: int | None
     inputs_handed_out: bool
     bars: list[Bar]
-    """Why even a GO would authorize nothing."""
+    """The reasons why even a GO would authorize nothing."""
     arms: dict[str, ArmScore]
     comparison: Comparison | None
     readiness: list[Readiness]
@@ -87,16 +87,14 @@ def score_of(
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
-    arms = {
-        arm: _arm_score(view, release, arm, own, shown(own, terms, cases=cases, findings=findings))
-        for arm, own in measured.arms.items()
-    }
-    if terms.scoring > 1:
-        sources, tries = measured.sources, release.plan.tries
-        holds_for = describe_units(terms, sources.default_unit == "case", sources.number)
-        for arm, own in arms.items():
+    arms, sources, tries = {}, measured.sources, release.plan.tries
+    for arm, result in measured.arms.items():
+        figures = shown(result, terms, cases=cases, findings=findings)
+        arms[arm] = _arm_score(view, release, arm, result, figures)
+        if terms.scoring > 1:
+            holds_for = describe_units(terms, sources.default_unit == "case", sources.number)
             claim = make_claim(view.state, terms, arm, tries, holds_for, find_verdicts)
-            arms[arm] = replace(own, claim=claim)
+            arms[arm] = replace(arms[arm], claim=claim)
     return Score(
         plan=plan,
         plan_digest=terms.digest(),
@@ -127,9 +125,9 @@ def _arm_score(
     counts = sum((Counter(run.counts) for run in runs if run), Counter[Reason]())
     return ArmScore(
         build=terms.build_of(arm),
-        replacements=sum(each.replacements for each in sealed),
-        blind=all(each.results for each in sealed),
-        attempts=max(each.attempts for each in sealed),
+        replacements=sum(part.replacements for part in sealed),
+        blind=all(part.results for part in sealed),
+        attempts=max(part.attempts for part in sealed),
         failures={reason: count for reason, count in counts.items() if reason != "reported"},
         failed_cases=sum(bool(row.failed) for row in result.cases),
         combines=(terms.combined or {}).get(arm),
@@ -142,10 +140,10 @@ def _arm_score(
 def measured_release(
     release: Release, read: ReadArtifact, *, counts_units: bool = False, further_links: int = 0
 ) -> Measured | Invalid:
-    """Each arm's result, or why the release cannot be measured.
+    """Measure each arm of a spent plan, or return the `Invalid` error that prevents that.
 
-    With `counts_units`, a plan of scoring version 1 gets the intervals of a new one.
-    `further_links` is how many links between its repositories the spend did not record.
+    With `counts_units`, a plan of scoring version 1 gets the intervals of a new plan.
+    `further_links` is the number of links between its repositories that the spend did not record.
     """
     terms, population = release.plan.terms, release.population
     scoring = load_scoring(population.kind)
@@ -181,8 +179,8 @@ def verdicts_of(measured: Measured | Invalid) -> dict[str, dict[str, bool]] | No
     if isinstance(measured, Invalid):
         return None
     verdicts = {
-        arm: {name: row.decision == "GO" for name, row in own.scopes.items() if row.decision}
-        for arm, own in measured.arms.items()
+        arm: {name: row.decision == "GO" for name, row in result.scopes.items() if row.decision}
+        for arm, result in measured.arms.items()
     }
     if compared := measured.comparison:
         is_cheap_enough = not compared.lower_cost or compared.lower_cost.passed
@@ -191,27 +189,29 @@ def verdicts_of(measured: Measured | Invalid) -> dict[str, dict[str, bool]] | No
 
 
 def result_digest(measured: Measured | Invalid) -> str | None:
-    """Covers outcomes, rungs and decisions alone, so that reports can grow without changing it."""
+    """Digest only outcomes, rungs and verdicts, so that reports can grow without changing it."""
     if isinstance(measured, Invalid):
         return None
-    result = {
+    covered = {
         arm: {
             "cases": [
                 (row.case, row.outcome, *(row.alarms or ()), *filter(None, [row.rung]))
-                for row in own.cases
+                for row in result.cases
             ],
-            "decisions": {name: row.decision for name, row in own.scopes.items() if row.decision},
+            "decisions": {
+                name: row.decision for name, row in result.scopes.items() if row.decision
+            },
         }
-        for arm, own in measured.arms.items()
+        for arm, result in measured.arms.items()
     }
-    return digest(encode(result))
+    return digest(encode(covered))
 
 
 def remeasured(release: Release, read: ReadArtifact) -> Measured | Invalid:
-    """Measure a release again, and hold it to the result that its event recorded."""
+    """Measure a spent plan again, and raise `Untrusted` if the ledger recorded another result."""
     measured = measured_release(release, read)
-    is_told_truly = release.plan.verdicts in (None, verdicts_of(measured))
-    if result_digest(measured) != release.plan.result or not is_told_truly:
+    verdicts_match = release.plan.verdicts in (None, verdicts_of(measured))
+    if result_digest(measured) != release.plan.result or not verdicts_match:
         raise Untrusted(
             "result_mismatch",
             f"The plan.released event of {release.plan.terms.name} records a result "

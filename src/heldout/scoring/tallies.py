@@ -1,4 +1,4 @@
-"""What one metric is measured over: each case's hit or miss, and the unit that it is in."""
+"""The hits and misses that each metric is computed from, with the unit of each case."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence, Set
@@ -13,36 +13,36 @@ from heldout.statistics.clusters import Sample, independent_sample
 
 
 class Trials(NamedTuple):
-    """Two arms' trials of a paired metric are in one order."""
+    """One metric's hit or miss on each case. For a paired metric, all arms share one order."""
 
     hits: Sequence[bool]
     distinct: dict[str, int]
-    """How many inputs, repositories or groups they come from."""
+    """How many inputs, repositories or groups the cases come from."""
     grouping: Grouping = Grouping()
     extra: Mapping[str, int] = {}
-    """By repository, the misses that are no case."""
+    """The number of misses that belong to no case, such as unmatched findings, by repository."""
     applies: bool = True
-    """False where the labels leave the metric nothing to measure."""
+    """Whether the labels give the metric anything to measure."""
     unread: Set[int] = frozenset()
-    """The indexes of those that went against the arm only since it could not read their file."""
+    """The indexes of the cases that count against the arm only because of an unread file."""
     sources: Mapping[str, Sequence[str | None]] = {}
-    """Where some are unread, each one's input and repository, to count `distinct` without them."""
+    """Each case's input and repository, kept to recount `distinct` without the unread cases."""
     cases: Sequence[Hashable] = ()
-    """Where there is no grouping, what tells each case from the others, in any arm."""
+    """An id for each case that is the same in every arm. It is used where cases are ungrouped."""
     flawless: Grouping = Grouping()
-    """Where an arm's mistakes add to its cases, the grouping of a flawless arm's."""
+    """The grouping of a flawless arm's cases, where mistakes add cases, as for precision."""
 
     def leave_out(self, indexes: Set[int]) -> "Trials":
         if not indexes:
             return self
-        kept = [at not in indexes for at in range(len(self.hits))]
-        distinct = {name: len({*compress(own, kept)}) for name, own in self.sources.items()}
-        grouping = Grouping(*(own and [*compress(own, kept)] for own in self.grouping))
+        kept = [index not in indexes for index in range(len(self.hits))]
+        distinct = {name: len({*compress(column, kept)}) for name, column in self.sources.items()}
+        grouping = Grouping(*(column and [*compress(column, kept)] for column in self.grouping))
         cases = [*compress(self.cases, kept)]
         return Trials([*compress(self.hits, kept)], distinct, grouping, self.extra, cases=cases)
 
     def count_by_unit(self, unit: Unit | None) -> tuple[Counter[Hashable], Counter[Hashable]]:
-        """Return each unit's cases, and its hits."""
+        """Return the number of cases in each unit, and the number of hits in each."""
         units = self.grouping.of(unit) or self.cases or range(len(self.hits))
         sizes = Counter[Hashable](units)
         for repository, count in self.extra.items():
@@ -53,7 +53,6 @@ class Trials(NamedTuple):
         return sizes, Counter(compress(units, self.hits))
 
     def count_alike(self, unit: Unit | None) -> int:
-        """Return what a `Sample` calls `alike`."""
         sets, extra = unit and self.grouping.sets, sum(self.extra.values())
         return extra + (sum(n * n for n in Counter(sets).values()) if sets else len(self.hits))
 
@@ -62,8 +61,10 @@ class Trials(NamedTuple):
             return independent_sample(sum(self.hits), len(self.hits) + sum(self.extra.values()))
         sizes, hits = self.count_by_unit(unit)
         units = Counter(zip(sizes.values(), map(hits.get, sizes, repeat(0)), strict=True))
-        due = Counter(self.flawless.of(unit) or ())
-        frame = (due.total(), sum(size * size for size in due.values())) if due else None
+        flawless = Counter(self.flawless.of(unit) or ())
+        frame = (
+            (flawless.total(), sum(size * size for size in flawless.values())) if flawless else None
+        )
         return Sample(units, self.count_alike(unit), frame)
 
 
@@ -71,7 +72,7 @@ class Tally(NamedTuple):
     counts: dict[str, int]
     trials: dict[Metric, Trials]
     details: Mapping[str, Any] = {}
-    """Further fields of its figures."""
+    """Further fields for the figures that this tally gives, such as a confusion matrix."""
     classes: Mapping[str, "Tally"] = {}
     slices: Mapping[str, "Tally"] = {}
     rungs: Mapping[Rung, "Tally"] = {}

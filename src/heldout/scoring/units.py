@@ -1,4 +1,4 @@
-"""Which cases are not independent: those of one repository or group, and those that are one."""
+"""Groups the cases that are not independent: duplicates, and those of one repository or group."""
 
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
@@ -6,45 +6,44 @@ from typing import NamedTuple
 from heldout.custody.populations.census import Unit
 
 Linked = Sequence[Sequence[str]]
-"""The opaque ids of repositories that links have made one."""
+"""Groups of opaque repository ids, where each group is really one repository."""
 
 
 class Merging:
-    """Sets of names that are joined one pair at a time."""
-
     def __init__(self) -> None:
-        self._above: dict[str, str] = {}
+        self._parents: dict[str, str] = {}
 
     def find(self, name: str) -> str:
-        """Return the name that stands for this one's set."""
-        while (above := self._above.get(name, name)) != name:
-            self._above[name] = name = self._above.get(above, above)
+        while (parent := self._parents.get(name, name)) != name:
+            self._parents[name] = name = self._parents.get(parent, parent)
         return name
 
     def join(self, one: str, other: str) -> None:
         if (one := self.find(one)) != (other := self.find(other)):
-            self._above[one] = other
+            self._parents[one] = other
 
 
 class Grouping(NamedTuple):
-    """For each of some cases, in their order, what it belongs to. None if each stands alone."""
+    """The unit and the set of duplicates that each case belongs to, in the order of the cases."""
 
     units: Sequence[Hashable] | None = None
-    """Its repository or group."""
+    """Each case's repository or group. None if the cases have neither."""
     sets: Sequence[Hashable] | None = None
-    """Its fix, or its content. The cases of one set are one unit under any plan."""
+    """Each case's fix or content, if any is shared. Cases that share it are always one unit."""
 
     def of(self, unit: Unit | None) -> Sequence[Hashable] | None:
-        """With no unit, as under scoring version 1, every case stands alone."""
-        return None if not unit else self.sets if unit == "case" else self.units or self.sets
+        """Return the id of each case's unit, or None if every case is independent."""
+        if not unit:
+            return None
+        return self.sets if unit == "case" else self.units or self.sets
 
 
 class Sources(NamedTuple):
-    """What a population's cases come from."""
+    """A population's default unit of independence, and its number of repositories or groups."""
 
     default_unit: Unit
     number: int
-    """Its repositories or groups. It is 0 where the cases name none."""
+    """The number of repositories or groups, or 0 if the cases name none."""
 
     @property
     def default_units(self) -> int | None:

@@ -207,7 +207,7 @@ def test_a_baseline_with_a_wrong_prefix_is_not_beaten_by_a_worse_candidate(team,
     score = ok("replay", "bundle.zip")
     assert score["arms"]["old"]["aggregate"]["counts"]["TP"] == 12
     assert not score["comparison"]["non_inferior"]
-    said = "aligned with the cases" if trees == "none" else "mended to fit"
+    said = "aligned with the cases" if trees == "none" else "corrected to fit"
     assert said in team.cli("score", "p").out
     team.ok("report", "p", "--output=report.html")
     assert said in Path("report.html").read_text()

@@ -9,7 +9,14 @@ from msgspec.structs import replace
 
 from heldout.custody.plans.metrics import METRICS, Metric, Side
 from heldout.custody.plans.terms import MODEL_RUNGS, Minimum, Rung, Terms
-from heldout.custody.populations.census import FEWEST_UNITS, Census, ScopeCensus, Unit, census_key
+from heldout.custody.populations.census import (
+    FEWEST_UNITS,
+    WHOLE_SCOPE,
+    Census,
+    ScopeCensus,
+    Unit,
+    census_key,
+)
 from heldout.errors import Insufficient, format_count, format_list
 from heldout.ledger.encoding import Record
 from heldout.statistics.clusters import Sample, independent_sample
@@ -48,10 +55,23 @@ class Allowance(Record, frozen=True):
         return f"{self.metric} {METRICS[self.metric].describe_gate(self.bound)}"
 
     def place(self) -> str:
-        return place_of(self.scope, self.slice, self.of_class, self.rung)
+        return describe_stratum(self.scope, self.slice, self.of_class, self.rung)
 
 
-def place_of(scope: str, slice: str | None, of_class: str | None, rung: Rung | None = None) -> str:
+def describe_stratum(
+    scope: str, slice: str | None = None, of_class: str | None = None, rung: Rung | None = None
+) -> str:
+    """Return a phrase for the cases that a gate is on, such as "class spam in slice long"."""
+    if scope != WHOLE_SCOPE:
+        return format_stratum_id(scope, slice, of_class, rung)
+    parts = of_class and f"class {of_class}", slice and f"slice {slice}"
+    return " in ".join(filter(None, parts)) or "the whole set"
+
+
+def format_stratum_id(
+    scope: str, slice: str | None, of_class: str | None, rung: Rung | None
+) -> str:
+    """Return the stable name of the cases that a gate is on, which recorded decisions store."""
     parts = scope, slice and f"slice {slice}", of_class and f"class {of_class}"
     return ", ".join(filter(None, (*parts, rung and f"{rung} or above")))
 

@@ -9,6 +9,7 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput
 from heldout.operations import queries
+from heldout.projections.status import Status
 from heldout.terminal import text
 from heldout.terminal.command import At, CommandOutput
 
@@ -23,11 +24,15 @@ def status(ledger: Connection, at: At = None) -> CommandOutput:
         ],
         ("plan", "state", "population", "sealed", "not sealed"): [
             (
-                *(name, row.state, row.population, " ".join(row.sealed)),
+                name,
+                "spent" if row.state == "released" else row.state,
+                row.population,
+                " ".join(row.sealed),
                 " ".join(f"{a} ({row.runs[a]})" if a in row.runs else a for a in row.unsealed),
             )
             for name, row in now.plans.items()
         ],
+        ("plan", "arm", "recorded verdict"): [*_list_verdict_rows(now)],
         ("proposal", "state", "by", "to"): [
             (row.proposal, row.state, row.producer, row.summary) for row in now.proposals
         ],
@@ -54,6 +59,14 @@ def status(ledger: Connection, at: At = None) -> CommandOutput:
         yield from steps or text.next_steps(now.next)
 
     return CommandOutput(now, lines())
+
+
+def _list_verdict_rows(status: Status) -> Iterator[tuple[str, str, str]]:
+    for name, plan in status.plans.items():
+        for arm in plan.verdicts or ():
+            yield name, arm, plan.describe_verdict(arm)
+        if plan.state == "released" and not plan.verdicts:
+            yield name, "", f"none: see `heldout score {name}`"
 
 
 def head(

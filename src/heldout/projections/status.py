@@ -1,11 +1,18 @@
-"""Where each population, plan and proposal stands."""
+"""The state of each population, plan and proposal, as `heldout status` shows it."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+
+from msgspec import UNSET, UnsetType
 
 from heldout.custody.authority.compromises import doubts
 from heldout.custody.model import PLANS, POPULATIONS, Plan, Visibility, observations
 from heldout.custody.populations.kinds import is_pilot
 from heldout.custody.reviews.review_policy import policy_of
+from heldout.errors import format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.state import HEADS, State
+from heldout.projections.arm_history import COMPARISON
 from heldout.projections.next_steps import NextStep, run_states, steps_after, tried_proposals
 from heldout.projections.proposal_review import Standing, standing
 from heldout.projections.results import Result
@@ -28,6 +35,22 @@ class PlanStatus(Result, frozen=True):
     unsealed: list[str]
     runs: dict[str, str]
     """For each arm that has been run blind, `running` or how its last attempt ended."""
+    verdicts: dict[str, dict[str, bool]] | UnsetType = UNSET
+    """Whether the spend recorded a GO, by arm and scope. Format version 1 recorded no verdicts.
+
+    A candidate also has, under `comparison`, whether it passed its comparison.
+    """
+
+    def describe_verdict(self, arm: str) -> str:
+        scopes = dict((self.verdicts or {})[arm])
+        failed = "" if scopes.pop(COMPARISON, True) else ", and it failed its comparison"
+        if all(scopes.values()):
+            return "GO on its gates, but it failed its comparison" if failed else "GO"
+        if not any(scopes.values()):
+            return f"NO-GO{failed}"
+        no_go = [scope for scope, is_go in scopes.items() if not is_go]
+        others = format_count(len(scopes) - len(no_go), "other scope")
+        return f"NO-GO on {format_list(no_go, 3)}; GO on {others}{failed}"
 
 
 class ProposalStatus(Result, frozen=True):
@@ -47,14 +70,14 @@ class Status(Result, frozen=True):
     solo: bool
     overdue: list[GrantShown]
     cautions: list[str]
-    """What rests on a compromised key."""
+    """Warnings about whatever depends on a compromised key."""
     next: list[NextStep]
 
 
 def status_of(view: View, time: str) -> Status:
-    """`time` decides which grants are overdue, and nothing else."""
+    """Return the ledger's status. `time` only decides which grants are overdue."""
     state = view.state
-    authority, trials = authority_of(state, time), tried_proposals(view, None)
+    authority, previews = authority_of(state, time), tried_proposals(view, None)
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
@@ -67,32 +90,30 @@ def status_of(view: View, time: str) -> Status:
         plans={name: _plan_status(state, plan) for name, plan in state.all(PLANS).items()},
         proposals=[
             ProposalStatus(
-                row.id,
-                standing(state, row),
-                row.producer,
-                row.action.describe(),
-                trial.losses,
+                row.id, standing(state, row), row.producer, row.action.describe(), preview.losses
             )
-            for row, trial in trials
+            for row, preview in previews
         ],
         solo=policy_of(state).solo,
-        cautions=authority.cautions() + _doubtful(state),
+        cautions=[*authority.cautions(), *_doubtful(state)],
         overdue=[grant for grant in authority.grants if grant.state == "overdue"],
-        next=steps_after(view, None, trials),
+        next=steps_after(view, None, previews),
     )
 
 
 def _plan_status(state: State, plan: Plan) -> PlanStatus:
     terms, sealed = plan.terms, observations(state, plan.terms)
     unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), run_states(state, terms)
-    return PlanStatus(plan.state, terms.population, plan.digest, list(sealed), unsealed, runs)
+    verdicts = deepcopy(plan.verdicts) or UNSET
+    return PlanStatus(
+        plan.state, terms.population, plan.digest, list(sealed), unsealed, runs, verdicts
+    )
 
 
-def _doubtful(state: State) -> list[str]:
-    cautions = []
-    for name, row in state.all(POPULATIONS).items():
-        streams = [f"population/{name}", *[f"plan/{row.plan}"] * bool(row.plan)]
-        roots = [row.turns[0].position, *(state.existing(HEADS, s).position for s in streams)]
-        if row.state in ("available", "spent") and (found := doubts(state, roots)):
-            cautions.append(f"{name} rests on a doubt: {found[0].describe()}.")
-    return cautions
+def _doubtful(state: State) -> Iterator[str]:
+    for name, population in state.all(POPULATIONS).items():
+        roots = [population.turns[0].position, state.existing(HEADS, f"population/{name}").position]
+        if population.plan:
+            roots.append(state.existing(HEADS, f"plan/{population.plan}").position)
+        if population.state in ("available", "spent") and (found := doubts(state, roots)):
+            yield f"{name} cannot be relied on, since {found[0].describe()}."

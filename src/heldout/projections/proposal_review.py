@@ -116,7 +116,7 @@ def tried(view: View, proposal: Proposal) -> Tried:
 
 def review_of(view: View, proposal: Proposal, open_names: OpenNames) -> Review:
     proposal = deepcopy(proposal)  # The caller may change what it gets, and the state must not.
-    action, preview = proposal.action, tried(view, proposal)
+    state, action, preview = view.state, proposal.action, tried(view, proposal)
     has_names = all(freeze.kind.rules.has_repositories for freeze in freezes_in(action))
     name_lists = [open_names(name_list) if has_names else b"" for name_list in action.name_lists()]
     parts = [
@@ -140,10 +140,10 @@ def review_of(view: View, proposal: Proposal, open_names: OpenNames) -> Review:
         cautions.append(f"Check with its owner that this is their key: {key}")
     if None in name_lists:
         cautions.append("Its repositories' names are shown only with a key.")
-    approvals = counting_approvals(view.state, proposal)
+    approvals = counting_approvals(state, proposal)
     return Review(
         proposal=proposal.id,
-        state=standing(view.state, proposal),
+        state=standing(state, proposal),
         losses=preview.losses,
         cautions=cautions,
         producer=proposal.producer,
@@ -151,20 +151,20 @@ def review_of(view: View, proposal: Proposal, open_names: OpenNames) -> Review:
         summary=action.describe(),
         effects=[event.describe() for event in preview.effects],
         obstacle=preview.obstacle,
-        approved_by=[grounds_of(view.state, position).actor for position in approvals],
-        approvals_needed=approvals_needed(view.state, action, proposal.producer),
+        approved_by=[grounds_of(state, position).actor for position in approvals],
+        approvals_needed=approvals_needed(state, action, proposal.producer),
         content=proposal.content(),
         heads=proposal.heads,
         action=action,
         census=parts[0].census if len(parts) == 1 else None,
         parts=parts,
-        gates=_gates(view.state, action) if isinstance(action, PlanRegistered) else [],
+        gates=_gates(state, action) if isinstance(action, PlanRegistered) else [],
         dispositions=read_listed(Influence, InfluenceRecorded),
         links=read_listed(Link, RepositoriesLinked),
         files=read_listed(Excepted, FilesExcepted, PopulationWithdrawn),
         overlap=_overlap(view, action) if isinstance(action, RecordsInfluenced) else {},
-        observations=_totals(view.state, action) if isinstance(action, PlanAdmitted) else UNSET,
-        changes=_changes(view.state, action) if isinstance(action, PlanAmended) else UNSET,
+        observations=_totals(state, action) if isinstance(action, PlanAdmitted) else UNSET,
+        changes=_changes(state, action) if isinstance(action, PlanAmended) else UNSET,
     )
 
 

@@ -203,11 +203,12 @@ def _test(
     both_have_cases = bool(our_errors.units and their_errors.units)
     better_by = None if stratum.slice or stratum.rung else (compare.better_by or {}).get(metric)
     min_advantage = Decimal(better_by) if better_by else -Decimal(compare.margin)
-    advantage, low, high, effective = Decimal(0), Decimal(-1), Decimal(1), 0
+    advantage = advantage_of(pairs) if both_have_cases else Decimal(0)
+    low, high, effective = Decimal(-1), Decimal(1), 0
     if pairs.table and our_errors.units and not unit:
-        advantage, (low, high) = advantage_of(pairs), newcombe(*pairs.table, judge.confidence)
+        low, high = newcombe(*pairs.table, judge.confidence)
     elif both_have_cases:
-        advantage, (low, high) = advantage_of(pairs), advantage_interval(pairs, judge.confidence)
+        low, high = advantage_interval(pairs, judge.confidence)
         effective = count_effective_pairs(pairs, low, judge.confidence)
     is_enough = both_have_cases and not lacks_units(our_errors.unit_count, unit or "case")
     # Where hits and mistakes are opposites, this turns the mistakes back into hits.

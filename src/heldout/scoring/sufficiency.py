@@ -67,8 +67,8 @@ def check_sufficiency(
     comparison = comparison_of(terms, arms, dict.fromkeys(arms), judge_of)
     tests = [test for test in (comparison.tests if comparison else ()) if test.blocks]
     faults += (
-        f"The comparison of {test.metric} has only {test.units.describe()} in {test.place()}. "
-        f"A claim needs {FEWEST_UNITS}."
+        f"The comparison of {test.metric} has only {test.units.describe()} "
+        f"in {test.place()}. A claim needs {FEWEST_UNITS}."
         for test in tests
         if test.units and test.lacks_units
     )
@@ -77,8 +77,8 @@ def check_sufficiency(
         arms[terms.compare.baseline] = ArmTally(flawless._replace(scopes=always_wrong))
         best = comparison_of(terms, arms, dict.fromkeys(arms), judge_of)
         faults += (
-            f"No arm can show a lead of {test.better_by} on {test.metric} in {test.place()}, "
-            "even over a baseline that is always wrong."
+            f"No arm can show a lead of {test.better_by} on {test.metric} "
+            f"in {test.place()}, even over a baseline that is always wrong."
             for test in (best.tests if best else ())
             if test.better_by and not (test.passed or test.lacks_units)
         )

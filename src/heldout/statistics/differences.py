@@ -127,6 +127,7 @@ def _unpaired_limit(pairs: Pairs, confidence: str) -> Decimal:
     ours, theirs = pairs.split_by_arm()
     above = interval(ours, confidence)[1] - Decimal(ours.hits) / ours.cases
     # Wilson's lower bound is too high for a few mistakes, unless half of one is taken off.
-    corrected = wilson(max(theirs.hits - Decimal("0.5"), Decimal(0)), theirs.cases, confidence)[0]
-    below = Decimal(theirs.hits) / theirs.cases - min(interval(theirs, confidence)[0], corrected)
+    corrected = max(theirs.hits - Decimal("0.5"), Decimal(0))
+    lows = interval(theirs, confidence)[0], wilson(corrected, theirs.cases, confidence)[0]
+    below = Decimal(theirs.hits) / theirs.cases - min(lows)
     return (above * above + below * below).sqrt() - advantage_of(pairs)

@@ -175,7 +175,7 @@ class Margin:
 
     def _slack(self, cases: int) -> _Slack:
         """Return a fast function of the 2x2 table that is negative where non-inferiority fails."""
-        # This is `widened_newcombe_interval` in floats and in squared counts.
+        # This is `paired_interval` in floats and in squared counts.
         z, allowance = self._z, cases * float(self._margin)
 
         @cache

@@ -1,4 +1,4 @@
-"""All that a score holds against shipping one of its arms."""
+"""Finds the reasons in a score against shipping one of its arms."""
 
 from collections.abc import Collection, Iterator
 from decimal import Decimal
@@ -15,18 +15,15 @@ from heldout.scoring.score import Score
 def score_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[Fault]:
     yield from (Fault("custody", bar.reason, bar.message[:LONGEST_TEXT]) for bar in score.bars)
     if shaped := score.arms[arm].shaped:
-        yield Fault(
-            "lineage",
-            "arm_shaped",
-            f"{score.population} shaped {format_list(shaped)}."[:LONGEST_TEXT],
-        )
+        message = f"{score.population} shaped {format_list(shaped)}."
+        yield Fault("lineage", "arm_shaped", message[:LONGEST_TEXT])
     yield from result_faults(score, arm, scopes)
 
 
 def result_faults(score: Score, arm: str, scopes: Collection[str]) -> Iterator[Fault]:
-    """Those that follow from the release alone, and so never change."""
-    for scope, own in score.arms[arm].scopes.items():
-        if own.decision == "NO-GO" and scope in scopes:
+    """Yield the failed gates and comparisons. Later events never change these faults."""
+    for scope, result in score.arms[arm].scopes.items():
+        if result.decision == "NO-GO" and scope in scopes:
             yield Fault(f"gates {scope}", "no_go", f"{arm} is NO-GO on {describe_stratum(scope)}.")
     yield from comparison_faults(score.comparison, arm, scopes)
 
@@ -41,9 +38,8 @@ def comparison_faults(
     if not tests:
         yield Fault("comparison", "nothing_compared", "No metric has cases that both arms share.")
     if comparison.lower_cost and not comparison.lower_cost.passed:
-        yield Fault(
-            "cost", "cost_not_lower", "Its recorded cost is not below the baseline's, in one unit."
-        )
+        message = "Its recorded cost is not below the baseline's, or is not in the same unit."
+        yield Fault("cost", "cost_not_lower", message)
 
 
 def describe_failure(comparison: Comparison, test: Paired) -> Fault:

@@ -132,8 +132,8 @@ def test_influence_that_began_after_the_spend_leaves_it_standing(team, monkeypat
         ("N/A,influenced,why,,", "names no repository"),
         ("sample/a,influenced,why,weather,", "is not what a repository can influence"),
         ("sample/a,enumerated_only,why,rule,", "yet influenced"),
-        ("sample/a,influenced,why,,01/02/2024", "not one certain date"),
-        ("sample/a,influenced,why,,March 2024", "not one certain date"),
+        ("sample/a,influenced,why,,01/02/2024", "not an unambiguous date"),
+        ("sample/a,influenced,why,,March 2024", "not an unambiguous date"),
         ("sample/a,influenced,why,,2999-01-01", "in the future"),
     ],
 )

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from heldout.errors import BadInput
 from heldout.files.csv_out import as_csv
-from heldout.kinds.records.record_files import content_in, read_records, read_training_set
+from heldout.kinds.records.record_files import read_records, read_training_set
+from heldout.kinds.records.rows import decode_object
 from support import records
 from support.cli import ok, refused
 from support.samples import write
@@ -24,7 +25,7 @@ ARM = '[arms.t]\nversion = "1"\n'
 
 def texts(table):
     Path("set").write_bytes(table.encode())
-    return [content_in(row.content)["text"] for row in read_records(Path("set")).rows]
+    return [decode_object(row.content)["text"] for row in read_records(Path("set")).rows]
 
 
 def refusal(table):

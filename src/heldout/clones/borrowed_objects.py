@@ -45,20 +45,20 @@ class Scratch:
             shutil.copyfile(shallow, home / "shallow")
 
     def run(self, *arguments: str) -> bytes:
-        code, out, complaint = git.run_apart(*self._git, *arguments)
+        code, out, error = git.run_apart(*self._git, *arguments)
         if code:
-            raise self._failure(complaint)
+            raise self._failure(error)
         return out
 
     def holds(self, *arguments: str) -> bool:
-        """The answer of a command that says no with exit code 1."""
-        code, _, complaint = git.run_apart(*self._git, *arguments)
+        """Run a git command that answers yes with exit code 0, and no with exit code 1."""
+        code, _, error = git.run_apart(*self._git, *arguments)
         if code not in (0, 1):
-            raise self._failure(complaint)
+            raise self._failure(error)
         return code == 0
 
     def describe(self, name: str) -> tuple[str, int] | None:
-        """An object's type and size, without reading it."""
+        """Return a git object's type and size without reading it, or None if it is missing."""
         with self._asking(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
             _, *found = _line(answer).split()
         return (found[0].decode(), int(found[1])) if len(found) == 2 else None
@@ -73,7 +73,8 @@ class Scratch:
         return data
 
     def compare(self, old_tree: str, new_tree: str, *options: str) -> bytes:
-        """git-diff-tree(1) repeats a line that names no object, which marks an answer's end."""
+        """Return git's diff of two trees."""
+        # git-diff-tree(1) repeats a line that names no object, which marks an answer's end.
         question, lines = f"{old_tree} {new_tree}\n".encode(), []
         with self._asking(("diff-tree", "--stdin", "-r", *options), question + self._end) as answer:
             if _line(answer) != question:
@@ -84,7 +85,7 @@ class Scratch:
 
     @contextmanager
     def tree_of(self, blobs: dict[str, str]) -> Iterator[str]:
-        """A tree of these names and ids, so that a running git can compare any files."""
+        """Write a temporary tree of blob ids by name, so that git can compare any files."""
         rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
         with self._written(b"tree", b"".join(rows)) as tree:
             yield tree
@@ -113,12 +114,12 @@ class Scratch:
         if command not in self._running:
             with log.open("wb") as errors:
                 self._running[command] = git.start_apart(*self._git, *command, errors=errors)
-        ask, answer = self._running[command].stdin, self._running[command].stdout
-        assert ask and answer
+        process = self._running[command]
+        assert process.stdin and process.stdout
         try:
-            ask.write(question)
-            ask.flush()
-            yield answer
+            process.stdin.write(question)
+            process.stdin.flush()
+            yield process.stdout
         except (EOFError, BrokenPipeError):
             self._stop(command)
             raise self._failure(git.complaint(log.read_bytes())) from None
@@ -127,10 +128,10 @@ class Scratch:
         with suppress(BrokenPipeError), self._running.pop(command) as process:
             process.kill()
 
-    def _failure(self, complaint: str) -> BadInput:
-        if _MISSING.search(complaint.lower()):
-            return self.missing(f"git says: {complaint}")
-        return BadInput("git_failed", f"{self._folder}: git says: {complaint}.", "Clone it again.")
+    def _failure(self, error: str) -> BadInput:
+        if _MISSING.search(error.lower()):
+            return self.missing(f"git says: {error}")
+        return BadInput("git_failed", f"{self._folder}: git says: {error}.", "Clone it again.")
 
     @contextmanager
     def _written(self, kind: bytes, data: bytes) -> Iterator[str]:

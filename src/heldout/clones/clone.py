@@ -1,4 +1,4 @@
-"""A clone's commits, trees and files, read without running anything of it."""
+"""Reading a clone's commits, trees and files, without running anything in it."""
 
 import os
 import re
@@ -18,9 +18,9 @@ _FOLDER = "40000"
 
 class Entry(NamedTuple):
     path: str
-    """Bytes that are not UTF-8 are kept as surrogates."""
+    """The path in the tree. Bytes that are not UTF-8 are kept as surrogates."""
     mode: str
-    """100644 for a file, 100755 for a program, 120000 for a link, 160000 for a submodule."""
+    """Git's mode: 100644 is a file, 100755 a program, 120000 a link and 160000 a submodule."""
     id: str
 
     @property
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class Clone:
-    """A work tree's top folder, or a bare repository. For one thread at a time."""
+    """A reader of a git work tree's top folder or a bare repository, for one thread at a time."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -56,7 +56,7 @@ class Clone:
         self.scratch.close()
 
     def resolve(self, revision: str, *, refs: bool = False) -> str:
-        """The full id for a hash or, with `refs`, for a name such as HEAD."""
+        """Return the full commit id for a short hash or, with `refs`, for a name such as HEAD."""
         if HASH.fullmatch(revision):
             names = self.scratch.run("rev-parse", f"--disambiguate={revision.lower()}").split()
             if names or not refs:
@@ -67,19 +67,19 @@ class Clone:
         return self._only_commit(revision, self._ask("--verify", "--quiet", revision).split())
 
     def tip(self) -> str:
-        """The default branch's commit. A work tree's HEAD is wherever its owner last looked."""
+        """Return the default branch's commit. A work tree's HEAD may be on any other branch."""
         remote = self._ask("--verify", "--quiet", "refs/remotes/origin/HEAD")
         return self.resolve(remote or "HEAD", refs=True)
 
     def commit_of(self, name: str) -> str | None:
-        """The commit that an object is, or that it is a tag of."""
+        """Return the commit that a git object is or tags, or None if it is neither."""
         kind, _ = self.scratch.describe(_checked(name)) or (None, 0)
         if kind == "tag":
             return self.commit_of(self._header(name, b"object")[0])
         return name if kind == "commit" else None
 
     def parents(self, commit: str) -> list[str]:
-        """As the commit states them, even where a shallow clone lacks them."""
+        """Return the parents that a commit names, even if a shallow clone lacks them."""
         return self._header(commit, b"parent")
 
     def has(self, name: str) -> bool:
@@ -97,7 +97,7 @@ class Clone:
         return trees[0]
 
     def tree(self, commit: str) -> list[Entry]:
-        """Every file, link and submodule. No path holds `..` or `.git`."""
+        """List a commit's files, links and submodules. Refuse a path with `..` or `.git`."""
         entries = []
         for row in self.scratch.run("ls-tree", "-r", "-z", self.tree_id(commit)).split(b"\0")[:-1]:
             head, _, path = row.partition(b"\t")
@@ -115,10 +115,10 @@ class Clone:
         return [entry.path for entry in self._entries(self.tree_id(commit)) if entry.is_file]
 
     def read(self, commit: str, path: str) -> bytes | None:
-        """None where no regular file has that path. Links are not followed."""
+        """Return a regular file's bytes at a commit, or else None. Links are not followed."""
         found: Entry | None = Entry("", _FOLDER, self.tree_id(commit))
         for part in path.split("/"):
-            inside = self._entries(found.id) if found and found.mode == _FOLDER else []
+            inside = self._entries(found.id) if found and found.is_folder else []
             found = next((entry for entry in inside if entry.path == part), None)
         return self.blob(found.id) if found and found.is_file else None
 
@@ -135,7 +135,7 @@ class Clone:
         return found[1]
 
     def _ask(self, *arguments: str) -> str:
-        """The only command that runs in the clone itself: to find its objects and read its refs."""
+        """Run `git rev-parse`, the only command that runs in the clone itself."""
         code, out, _ = git.run_apart(self._git, "rev-parse", *arguments)
         return "" if code else os.fsdecode(out).removesuffix("\n")
 

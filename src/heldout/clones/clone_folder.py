@@ -1,4 +1,4 @@
-"""Finding a repository in a folder of clones, and bringing one there."""
+"""Finding a repository in a folder of clones, and fetching one into that folder."""
 
 import os
 import re
@@ -34,11 +34,11 @@ def clones_folder(clones: PathName | None, fetch: bool) -> Path:
             "Give --clones DIR, with each at DIR/owner/name, or --fetch to clone into a cache.",
         )
     advice = "Give --clones DIR as well, or set XDG_CACHE_HOME to the full path of a folder."
-    if not (own := own_folder("XDG_CACHE_HOME", ".cache")):
+    if not (user_cache := own_folder("XDG_CACHE_HOME", ".cache")):
         raise BadInput("no_clones", "This user has no home folder to keep clones in.", advice)
-    cache = own / "clones"
+    cache = user_cache / "clones"
     try:
-        # Its folders' names are those of the held-out repositories.
+        # It is private, since its folders are named after the held-out repositories.
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         message = f"{cache} cannot be made: {error.strerror}."
@@ -47,7 +47,7 @@ def clones_folder(clones: PathName | None, fetch: bool) -> Path:
 
 
 def find_clone(folder: Path, name: str) -> Path | None:
-    """`folder/owner/name` or `folder/host/owner/name`, in any letter case, perhaps with `.git`."""
+    """Find the clone at `folder/[host/]owner/name`, in any letter case, perhaps with `.git`."""
     *owners, last = name.split("/")
     places = [folder]
     for owner in owners:
@@ -95,8 +95,8 @@ def _check_cached(url: str, target: Path) -> None:
     _, out, _ = git.run_apart("config", f"--file={target / 'config'}", "--list", "-z")
     settings = [os.fsdecode(row).partition("\n") for row in out.split(b"\0")[:-1]]
     sources = [_plain(value) for name, _, value in settings if name == "remote.origin.url"]
-    is_own = all(_OWN_SETTING.fullmatch(name) for name, _, _ in settings)
-    if sources != [_plain(url)] or not is_own or (target / "commondir").exists():
+    is_plain = all(_OWN_SETTING.fullmatch(name) for name, _, _ in settings)
+    if sources != [_plain(url)] or not is_plain or (target / "commondir").exists():
         raise BadInput(
             "not_a_cache",
             f"{target} is not a plain, bare clone of {url}, so it is left as it is.",
@@ -106,11 +106,11 @@ def _check_cached(url: str, target: Path) -> None:
 
 def _transfer(url: str, *arguments: str) -> None:
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    code, _, complaint = git.run_apart(*settings, *arguments, protocol=url.partition(":")[0])
+    code, _, error = git.run_apart(*settings, *arguments, protocol=url.partition(":")[0])
     if code:
         raise BadInput(
             "fetch_failed",
-            f"{url} cannot be fetched: git says: {complaint}.",
+            f"{url} cannot be fetched: git says: {error}.",
             "Check the address. Clone a private repository yourself.",
         )
 

@@ -1,13 +1,14 @@
-"""A commit's files, and nothing else of a repository.
+"""Writing out a commit's files, and nothing else of its repository.
 
 `git archive` and a checkout would drop files, write the commit's id into them and run filters.
-Trees are read through `cat-file --batch` like blobs, so that every object is held to its id.
+Trees are read through `cat-file --batch` like blobs, so that each is checked against its id.
 """
 
 import hashlib
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from heldout.clones.clone import Clone, Entry, entries_in, is_unsafe
@@ -17,7 +18,7 @@ from heldout.files.repository_paths import file_path
 MOST_FILES, MOST_BYTES, _DEEPEST = 500_000, 4 << 30, 100
 _LONGEST_PATH = 3000
 LONG_AGO = 946_684_800
-"""2000-01-01. Some tools that pack files refuse a time before 1980."""
+"""The time that every written file gets, 2000-01-01. Some archivers refuse a time before 1980."""
 
 
 class Trees:
@@ -25,19 +26,21 @@ class Trees:
         self._clone = clone
         self._folders: dict[str, list[Entry]] = {}
         self._totals: dict[str, tuple[int, int, int]] = {}
-        self._sizes: dict[str, int] = {}
+        self._size = cache(clone.size)
 
     def check(self, head: str | None, base: str | None) -> None:
-        """Refuse now what `lay_out` would. It reads no file, and each shared folder once."""
+        """Refuse commits that could not be written out, reading no file and each tree once."""
         for commit in filter(None, (head, base)):
             files, size, longest = self._total(self._root(commit), 0)
             if longest > _LONGEST_PATH:
                 raise _unusable(f"has a path of over {_LONGEST_PATH:,} bytes")
             if files > MOST_FILES or size > MOST_BYTES or (not files and commit == head):
-                raise _unusable(f"has no file, over {MOST_FILES:,}, or over {MOST_BYTES >> 30} GiB")
+                raise _unusable(
+                    f"is empty, or has over {MOST_FILES:,} files or {MOST_BYTES >> 30} GiB"
+                )
 
     def paths(self, commit: str | None) -> set[str]:
-        """Return the files that `lay_out` would write, once `check` has passed."""
+        """Return the paths of a commit's files. Call `require_writable` first."""
         return set(self._paths(self._root(commit), "")) if commit else set()
 
     def _paths(self, tree: str, prefix: str) -> Iterator[str]:
@@ -48,7 +51,7 @@ class Trees:
                 yield tree_path(prefix + entry.path)
 
     def lay_out(self, commit: str | None, folder: Path) -> Iterator[tuple[str, bytes]]:
-        """Write a new folder, and yield each file. Links and submodules are left out."""
+        """Write a commit's regular files to a new folder, and yield each path and its bytes."""
         folder.mkdir()
         if commit:
             yield from self._write(self._root(commit), os.fspath(folder), "")
@@ -72,26 +75,22 @@ class Trees:
             os.utime(path, (LONG_AGO, LONG_AGO))
 
     def _total(self, tree: str, depth: int) -> tuple[int, int, int]:
-        """Its files, their bytes, and its longest path."""
+        """Return a tree's number of files, their total bytes, and its longest path's length."""
         if depth > _DEEPEST:
             raise _unusable(f"has folders over {_DEEPEST} deep")
         if tree not in self._totals:
             files = size = longest = 0
-            for entry in (each for each in self._entries(tree) if each.is_file or each.is_folder):
-                own = (
-                    (1, self._size(entry.id), 0)
-                    if entry.is_file
-                    else self._total(entry.id, depth + 1)
-                )
-                files, size = files + max(own[0], 1), size + own[1]
-                longest = max(longest, len(os.fsencode(entry.path)) + 1 + own[2])
+            for entry in self._entries(tree):
+                if entry.is_file:
+                    its_files, its_size, below = 1, self._size(entry.id), 0
+                elif entry.is_folder:
+                    its_files, its_size, below = self._total(entry.id, depth + 1)
+                else:
+                    continue
+                files, size = files + max(its_files, 1), size + its_size
+                longest = max(longest, len(os.fsencode(entry.path)) + 1 + below)
             self._totals[tree] = files, size, longest
         return self._totals[tree]
-
-    def _size(self, blob: str) -> int:
-        if blob not in self._sizes:
-            self._sizes[blob] = self._clone.size(blob)
-        return self._sizes[blob]
 
     def _root(self, commit: str) -> str:
         whole = commit if len(commit) in (40, 64) else self._clone.resolve(commit)
@@ -105,7 +104,7 @@ class Trees:
             if any("/" in n or is_unsafe(n) or len(os.fsencode(n)) > 255 for n in names):
                 raise _unusable("has a path that would escape its folder, or cannot be written")
             if len(set(names)) < len(names):
-                raise _unusable("has two things at one path")
+                raise _unusable("has two entries with the same path")
             self._folders[tree] = entries
         return self._folders[tree]
 
@@ -115,20 +114,16 @@ class Trees:
         hashed.update(f"{kind} {len(data)}\0".encode())
         hashed.update(data)
         if hashed.hexdigest() != name:
-            message = (
-                f"{self._clone.folder} has an object that is not the {kind} that its id names."
-            )
+            message = f"{self._clone.folder} has a {kind} whose content does not match its id."
             raise BadInput("damaged_clone", message, "Clone it again.")
         return data
 
 
 def tree_path(path: str) -> str:
-    """Spell a file's path as a report's is spelt. A name that is not UTF-8 is in no report."""
-    return (
-        path
-        if path.isascii() and "\\" not in path
-        else file_path(path.encode(errors="replace").decode())
-    )
+    """Normalize a git path to match a report's. A name that is not UTF-8 matches no report."""
+    if path.isascii() and "\\" not in path:
+        return path
+    return file_path(path.encode(errors="replace").decode())
 
 
 def _create(path: str, data: bytes, mode: int) -> None:

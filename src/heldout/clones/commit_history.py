@@ -1,4 +1,4 @@
-"""Where commits stand in a clone's history."""
+"""Ordering commits by a clone's history: the steps of a fix, and a branch's first-parent line."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -19,18 +19,18 @@ class Step(NamedTuple):
 def steps_of(
     clone: Clone, revisions: Sequence[str], before: str | None
 ) -> tuple[list[str], list[Step]]:
-    """A fix's commits, oldest first, and the changes that they make up."""
+    """Return a fix's commits, oldest first, and the changes that they make up."""
     commits = sorted({clone.resolve(revision) for revision in revisions})
     if not commits:
         raise BadInput("no_commit", "The fix names no commit.", "Give at least one.")
     if len(commits) > MOST_COMMITS:
-        message = f"The fix names {len(commits):,} commits, and {MOST_COMMITS} is the most."
+        message = f"The fix names {len(commits):,} commits, but the limit is {MOST_COMMITS}."
         raise BadInput("too_many_commits", message, "Give the merge that brought them in.")
     precedes = cache(lambda older, newer: older == newer or clone.is_ancestor(older, newer))
     ordered = sorted(commits, key=lambda commit: sum(precedes(other, commit) for other in commits))
     # A merge stands for the commits that it brought in.
     merges = {c: parents[0] for c in ordered if len(parents := clone.parents(c)) > 1}
-    own = [
+    outer = [
         commit
         for commit in ordered
         if not any(
@@ -38,28 +38,28 @@ def steps_of(
             for merge, first in merges.items()
         )
     ]
-    for older, newer in pairwise(own):
+    for older, newer in pairwise(outer):
         if not precedes(older, newer):
             raise _apart(clone, "separate_histories", older, newer)
-    start = _first_parent(clone, own[0]) if before is None else clone.resolve(before)
-    if before is not None and (start == own[0] or not precedes(start, own[0])):
-        raise _apart(clone, "not_before_fix", start, own[0])
-    return ordered, [Step(start, own[0]), *(Step(_first_parent(clone, c), c) for c in own[1:])]
+    start = _first_parent(clone, outer[0]) if before is None else clone.resolve(before)
+    if before is not None and (start == outer[0] or not precedes(start, outer[0])):
+        raise _apart(clone, "not_before_fix", start, outer[0])
+    return ordered, [Step(start, outer[0]), *(Step(_first_parent(clone, c), c) for c in outer[1:])]
 
 
 class Mainline:
-    """The first-parent line down from a commit."""
+    """The chain of first parents from a commit back to the start of its history."""
 
     def __init__(self, clone: Clone, tip: str) -> None:
         rows = clone.scratch.run("rev-list", "--parents", tip, "--").decode().splitlines()
         graph = {commit: parents for commit, *parents in map(str.split, rows)}
         self.parent: dict[str, str] = {}
-        """Of each commit on the line but the last, which is a root or a shallow clone's edge."""
+        """The first parent of each commit in the chain, except a root or a shallow edge."""
         while graph[tip]:
             self.parent[tip] = graph[tip][0]
             tip = graph[tip][0]
         self.brought_by = {tip: tip}
-        """For every ancestor, the first commit on the line that has it."""
+        """For every ancestor, the oldest commit on the first-parent chain that contains it."""
         for commit in reversed(self.parent):
             waiting = [commit]
             while waiting:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from heldout.clones.clone import Clone, Entry, path_text
 
 LARGEST = 1024 * 1024
-"""In bytes. A larger file is never read."""
 
 _FILES = ("--raw", "-z", "--no-abbrev")
 # Stated, since their defaults differ between versions of git.
@@ -28,7 +27,7 @@ class ChangedFile(NamedTuple):
 
 
 class Hunk(NamedTuple):
-    """Indexes from 0. An empty range starts at the line after its gap."""
+    """The indexes of changed lines on each side of a diff. An empty range starts after its gap."""
 
     old: range
     new: range
@@ -42,8 +41,8 @@ def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
         old, new = Entry(path, old_mode, old_id), Entry(path, new_mode, new_id)
         files.append(ChangedFile(None if status == "A" else old, None if status == "D" else new))
     renames = _renames(clone, files)
-    gone = {at for rename in renames for at in rename}
-    kept = [file for at, file in enumerate(files) if at not in gone]
+    gone = {index for rename in renames for index in rename}
+    kept = [file for index, file in enumerate(files) if index not in gone]
     return kept + [ChangedFile(files[old].old, files[new].new) for old, new in renames]
 
 
@@ -52,7 +51,7 @@ def is_readable(clone: Clone, entry: Entry) -> bool:
 
 
 def lines_of(text: bytes) -> list[bytes]:
-    """Lines as git counts them, without their endings: a change of those changes no line."""
+    """Split a file into lines as git does. Line ends are dropped, so changing them is no change."""
     lines = text.replace(b"\r\n", b"\n").split(b"\n")
     return lines if lines[-1] else lines[:-1]
 
@@ -72,7 +71,7 @@ def hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
 
 
 def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
-    """Each line's index on both sides, in a patch's order. A changed line is on one side only."""
+    """Yield each line's old and new index, in patch order. A changed line has None on one side."""
     old = new = 0
     for hunk in changes:
         yield from zip(range(old, hunk.old.start), range(new, hunk.new.start), strict=True)
@@ -83,13 +82,14 @@ def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, 
 
 
 def _renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
-    """Pairs of indexes. Left to itself, git would read every added or deleted file, however big."""
-    deleted = {str(at): file.old for at, file in enumerate(files) if file.old and not file.new}
-    added = {str(at): file.new for at, file in enumerate(files) if file.new and not file.old}
+    """Return the indexes of each deleted file and the added file that it was renamed to."""
+    deleted = {str(i): file.old for i, file in enumerate(files) if file.old and not file.new}
+    added = {str(i): file.new for i, file in enumerate(files) if file.new and not file.old}
     if not deleted or not added:
         return []
+    # Left to itself, git would read every added or deleted file, however big.
     old, new = (
-        {at: entry.id for at, entry in side.items() if entry.is_file and is_readable(clone, entry)}
+        {i: entry.id for i, entry in side.items() if entry.is_file and is_readable(clone, entry)}
         for side in (deleted, added)
     )
     with clone.scratch.tree_of(old) as old_tree, clone.scratch.tree_of(new) as new_tree:

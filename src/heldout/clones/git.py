@@ -1,4 +1,4 @@
-"""Asking git, without letting a repository run anything or reach anywhere."""
+"""Running git, without letting a repository start a program or reach the network."""
 
 import os
 import subprocess
@@ -42,14 +42,14 @@ def start(folder: Path, *arguments: str, index: str | None = None) -> subprocess
 def start_apart(
     *arguments: str, protocol: str = "", errors: int | IO[bytes] = subprocess.PIPE
 ) -> subprocess.Popen[bytes]:
-    """Git without the user's settings, so that it gives everyone the same answer."""
+    """Start git without the user's settings, so that it gives everyone the same answer."""
     kept = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k in _OF_THE_MACHINE}
     environment = kept | _ALWAYS | _NO_SETTINGS | {"GIT_ALLOW_PROTOCOL": protocol}
     return _spawn([*_NO_FILES, *arguments], environment, errors)
 
 
 def run_apart(*arguments: str, protocol: str = "") -> tuple[int, bytes, str]:
-    """The exit code, what git printed, and its first complaint."""
+    """Run git without the user's settings. Return its exit code, output and first error line."""
     with start_apart(*arguments, protocol=protocol) as process:
         out, err = process.communicate()
     return process.returncode, out, complaint(err)
@@ -61,19 +61,19 @@ def complaint(printed: bytes) -> str:
 
 
 def run(folder: Path, *arguments: str, index: str | None = None) -> tuple[bytes, str]:
-    """What git printed, and its warnings. Exit code 1 is git's way to say that it found nothing."""
+    """Run git in a folder, and return its output and warnings. Exit code 1 means "none found"."""
     with start(folder, *arguments, index=index) as process:
         out, err = process.communicate()
     warnings = err.decode(errors="replace").strip()
     if process.returncode not in (0, 1):
         reason = "not_a_clone" if "not a git repository" in warnings else "git_failed"
         cause = warnings.partition("\n")[0].rstrip(".")
-        raise BadInput(reason, f"{folder}: git says: {cause}.", "Mend that, and try again.")
+        raise BadInput(reason, f"{folder}: git says: {cause}.", "Fix that, and try again.")
     return out, warnings
 
 
 def prefix_of(folder: Path) -> str | None:
-    """Where a folder lies in its work tree: "" at the top, or None outside any."""
+    """Return a folder's path in its git work tree: "" at the top, or None outside any."""
     try:
         return os.fsdecode(run(folder, "rev-parse", "--show-prefix")[0]).removesuffix("\n")
     except BadInput as error:

@@ -17,9 +17,9 @@ _MOST_WITHIN = 100_000
 
 
 def digest_of(path: Path, within: set[str] | None = None) -> str:
-    """A file's SHA-256. A folder's covers the name and digest of everything in it.
+    """Return the SHA-256 of a file, or of the names and digests of everything in a folder.
 
-    `within` gets each of those digests, at any depth.
+    The digest of each thing in the folder, at any depth, is added to `within`.
     """
     with file_errors(path):
         if not path.is_dir():
@@ -31,10 +31,10 @@ def digest_of(path: Path, within: set[str] | None = None) -> str:
         listing = hashlib.sha256(b"folder\0")
         for child in sorted(path.iterdir(), key=lambda child: os.fsencode(child.name)):
             if child.name not in _NOT_OF_THE_BUILD:
-                own = digest_of(child, within)
-                listing.update(os.fsencode(child.name) + b"\0" + own.encode())
+                child_digest = digest_of(child, within)
+                listing.update(os.fsencode(child.name) + b"\0" + child_digest.encode())
                 if within is not None:
-                    within.add(own)
+                    within.add(child_digest)
         return listing.hexdigest()
 
 
@@ -66,12 +66,12 @@ def stated_digest(text: str) -> str | None:
 
 
 def digest_named(text: str, folder: Path) -> str:
-    """A SHA-256 as it is written, or that of the file or folder at this path."""
+    """Return the text if it is a SHA-256, or else the digest of the file or folder at that path."""
     return stated_digest(text) or digest_of(folder / text)
 
 
 def undigested(path: Path) -> Iterator[Path]:
-    """What `digest_of` passes over in a folder, relative to it."""
+    """Yield the relative paths in a folder that its digest ignores, such as .git."""
     for child in sorted(path.iterdir()) if path.is_dir() else ():
         if child.name in _NOT_OF_THE_BUILD:
             yield Path(child.name)
@@ -80,34 +80,35 @@ def undigested(path: Path) -> Iterator[Path]:
 
 
 def stamp_of(path: Path) -> tuple[object, ...]:
-    """Changes whenever `digest_of` could, and costs no reading."""
+    """Return file metadata that changes whenever the path's digest could, without reading it."""
     with file_errors(path):
-        facts = path.stat()
+        stat = path.stat()
         if not path.is_dir():
-            return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns
+            return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         children = (c for c in sorted(path.iterdir()) if c.name not in _NOT_OF_THE_BUILD)
         return tuple((child.name, stamp_of(child)) for child in children)
 
 
 def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]:
-    """A build's files under the plan's names for them.
+    """Digest a build's files, under the names that the plan has for them.
 
     `paths` is the files themselves, or the one folder that the plan's paths are relative to.
     """
     relative = not any(PurePosixPath(file.path).is_absolute() for file in planned)
-    if len(paths) == 1 and relative and any((paths[0] / file.path).exists() for file in planned):
+    if len(paths) == 1 and relative:
         present = [file.path for file in planned if (paths[0] / file.path).exists()]
-        return [ArmFile(name, digest_of(paths[0] / name)) for name in present]
+        if present:
+            return [ArmFile(name, digest_of(paths[0] / name)) for name in present]
     return [ArmFile(_planned_name(path, planned), digest_of(path)) for path in paths]
 
 
 def _planned_name(path: Path, planned: Sequence[ArmFile]) -> str:
-    """The planned path that shares the longest ending with `path`."""
+    """Return the path in the plan that shares the longest ending with `path`."""
     ending = path.absolute().parts[::-1]
 
-    def shared(file: ArmFile) -> int:
+    def count_shared_parts(file: ArmFile) -> int:
         pairs = zip(ending, PurePosixPath(file.path).parts[::-1], strict=False)
         return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
-    best = max(planned, key=shared, default=None)
-    return best.path if best and (shared(best) or len(planned) == 1) else str(path)
+    best = max(planned, key=count_shared_parts, default=None)
+    return best.path if best and (count_shared_parts(best) or len(planned) == 1) else str(path)

@@ -15,12 +15,12 @@ NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE]
 _CODE = re.compile(r"^[+-]?0[0-9]|\.[0-9]*[1-9]0+$|e")
 """What makes a number a code, whose spelling matters: 007, 1.10 or 2e1."""
 _DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9]+(?:e.+)?")
-"""Not 1,234, which may be a thousand and more."""
+"""A number with a decimal comma. It excludes 1,234, whose comma may separate thousands."""
 
 
 @lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
-    """Spell `Spam` and `spam` alike, and `1` and `1.0`, but not `1.1` and `1.10`."""
+    """Normalize a class's name: `Spam` is `spam` and `1.0` is `1`, but `1.10` is not `1.1`."""
     name = as_written(text)
     if NUMBER.fullmatch(name) and not _CODE.search(name):
         name = spelling.plain(Decimal(name))
@@ -36,7 +36,7 @@ def class_name(text: str) -> str:
 
 
 def as_written(text: str) -> str:
-    """Return the text less its letter case and extra spaces, with any number left as it is."""
+    """Fold letter case and collapse spaces, but leave any number as it was written."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
@@ -47,7 +47,7 @@ def as_number(name: str) -> str | None:
 
 
 class Classes:
-    """A population's classes. pandas and spreadsheets save the class `1.10` as `1.1`."""
+    """A population's classes, by name and by value, since tools save the class `1.10` as `1.1`."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(names)

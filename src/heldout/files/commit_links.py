@@ -19,7 +19,7 @@ _LONGEST_LINK = 2000
 
 class Link(NamedTuple):
     repository: str
-    """As it was written."""
+    """The repository's URL, as it was written."""
     commit: str
 
 
@@ -40,7 +40,7 @@ def commit_id(text: str) -> str:
 
 
 def legible_commits(text: str) -> tuple[str, ...]:
-    """Whatever looks like a commit id in text that cannot be used."""
+    """Return whatever looks like a commit id in text that is otherwise unusable."""
     return tuple(dict.fromkeys(re.findall(rf"(?<![\w-]){_HASH}\b", text.lower())))
 
 

@@ -1,4 +1,4 @@
-"""Tables that heldout writes. A spreadsheet must show each cell as text, and never run it."""
+"""Writing CSV in which a spreadsheet shows each cell as text, and never runs it as a formula."""
 
 import csv
 import io

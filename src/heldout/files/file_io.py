@@ -1,4 +1,4 @@
-"""Bytes, text and JSON from users' files, within stated limits."""
+"""Reading and writing users' files as bytes, text, JSON or TOML, within size limits."""
 
 import errno
 import gzip
@@ -55,11 +55,11 @@ def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
 
 
 def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
-    """Whole or not at all. An existing file gives way only if it is empty, or holds `replaces`."""
+    """Write a file atomically. Overwrite only one that is empty, or that contains `replaces`."""
     with file_errors(path):
         old = read_bytes(path) if path.is_file() else b""
-        gives_way = old in (b"", data) or (replaces and replaces in old)
-        if path.exists() and not (path.is_file() and gives_way):
+        may_overwrite = old in (b"", data) or (replaces and replaces in old)
+        if path.exists() and not (path.is_file() and may_overwrite):
             raise BadInput(
                 "file_exists", f"{path} exists, and holds something else.", "Give another name."
             )
@@ -69,7 +69,7 @@ def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
 
 @contextmanager
 def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
-    """To be filled with files. After a failure it is empty, so that the command can run again."""
+    """Create a folder to fill with files. Empty it on failure, so the command can run again."""
     with file_errors(folder):
         folder.mkdir(mode, parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -83,7 +83,7 @@ def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
 
 
 def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
-    """The text of a file that may be gzipped. It must have some."""
+    """Decode a file's bytes, which may be gzipped. Refuse a file that is empty or not text."""
     if data.startswith(b"\x1f\x8b"):
         try:
             data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit, len(data))
@@ -112,7 +112,7 @@ def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and less any `.gz`."""
+    """Return a file's extension in lower case, ignoring any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -120,12 +120,12 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.ValidationError as error:
-        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Mend it.") from None
+        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Fix it.") from None
     except msgspec.DecodeError as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
         raise BadInput(
-            "bad_json", f"{path}, line {line}: {error}.", "Mend the file, or write it again."
+            "bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again."
         ) from None
     except RecursionError:
         raise too_deep(path) from None
@@ -143,11 +143,10 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         _require_bounded(document, path)
         return document
     except ValueError as error:
-        raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
+        raise BadInput("bad_toml", f"{path}: {error}.", "Fix the TOML there.") from None
     except InvalidOperation:
-        raise BadInput(
-            "bad_toml", f"{path}: a number's exponent is too large.", "Mend it."
-        ) from None
+        message = f"{path}: a number's exponent is too large."
+        raise BadInput("bad_toml", message, "Fix it.") from None
     except RecursionError:
         raise too_deep(path) from None
 
@@ -163,16 +162,13 @@ def _require_bounded(value: object, path: Path, depth: int = 1) -> None:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Every file, less hidden ones and those in hidden folders."""
+    """List every file under a folder, except hidden files and those in hidden folders."""
+
+    def is_hidden(path: Path) -> bool:
+        return any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+
     with file_errors(folder):
-        return sorted(
-            path
-            for path in folder.rglob("*")
-            if not any(
-                part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts
-            )
-            and not path.is_dir()
-        )
+        return sorted(p for p in folder.rglob("*") if not is_hidden(p) and not p.is_dir())
 
 
 def too_large(path: Path, limit: int) -> BadInput:
@@ -184,7 +180,7 @@ def too_large(path: Path, limit: int) -> BadInput:
 
 
 def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
-    """Or half a megabyte could take gigabytes to parse. Only empty repetition zips so well."""
+    """Refuse a zip bomb: half a megabyte of repetition could take gigabytes to parse."""
     if unzipped > max(_FREELY_UNZIPPED, _MOST_GROWTH * zipped):
         raise BadInput(
             "too_large",

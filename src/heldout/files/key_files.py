@@ -1,4 +1,4 @@
-"""Key files, and the files and ids that --trust takes."""
+"""Reading key files, and the ledger id or checkpoint that --trust gives."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def read_public_key(path: Path) -> PublicKey:
 
 
 def read_pin(trust: PathName | None) -> Pin | None:
-    """Read what --trust gives, or else HELDOUT_TRUST."""
+    """Return the ledger to trust, from --trust or else from HELDOUT_TRUST."""
     if trust is not None:
         return pin_in(trust, "--trust")
     chosen = os.environ.get("HELDOUT_TRUST")
@@ -37,7 +37,7 @@ def read_pin(trust: PathName | None) -> Pin | None:
 
 
 def pin_in(trust: PathName, option: str) -> Pin:
-    """A ledger's id, or a file that holds an id or a checkpoint."""
+    """Return the pin for a ledger's id, or for a file that holds an id or a checkpoint."""
     text = str(trust)
     # Path.is_file would raise for a text that is too long to be a name.
     if not _is_id(text) and os.path.isfile(trust):  # noqa: PTH113

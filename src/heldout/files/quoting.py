@@ -21,7 +21,7 @@ _ENOUGH_EXAMPLES, _MOST_EXAMPLES = 20, 5000
 
 
 def read_cells(lines: Iterable[str], separator: str, quoting: Quoting) -> Iterator[list[str]]:
-    """Yield the cells of each row. Raises csv.Error where the quotes do not fit `quoting`."""
+    """Yield the cells of each row. Raise csv.Error where the quotes do not fit `quoting`."""
     if quoting == "plain":
         return csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
     if quoting == "backslash":
@@ -63,29 +63,25 @@ class Layout:
 
 
 class _Row(NamedTuple):
-    """A row as it is read where quotes enclose values."""
+    """A table's row, parsed on the assumption that quotes enclose values."""
 
     number: int
-    """The number of its first line in the file."""
+    """The number of the row's first line in the file."""
     lines: list[str]
     cells: list[str]
 
 
-class _Spelling(NamedTuple):
-    """The kinds of character that a column's values always have, and those that any has."""
+class _Spelling:
+    """The kinds of character that all of a column's values have, and that any of them has."""
 
-    always: set[str]
-    ever: set[str]
-
-    @classmethod
-    def of(cls, examples: set[str]) -> "_Spelling":
+    def __init__(self, examples: set[str]) -> None:
         kinds = [*map(_character_kinds, examples)]
         # A few values may all have a digit by chance.
-        always = set.intersection(*kinds) if len(kinds) >= _ENOUGH_EXAMPLES else set()
-        return cls(always, set[str]().union(*kinds))
+        self._always = set.intersection(*kinds) if len(kinds) >= _ENOUGH_EXAMPLES else set()
+        self._ever = set[str]().union(*kinds)
 
     def fits(self, cell: str) -> bool:
-        return self.always <= _character_kinds(cell) <= self.ever
+        return self._always <= _character_kinds(cell) <= self._ever
 
 
 class _BadQuotes(Exception):
@@ -94,13 +90,13 @@ class _BadQuotes(Exception):
 
 
 def choose_quoting(body: Callable[[], Iterator[str]], layout: Layout) -> Quoting:
-    """Return the reading that the table supports, or refuse a table that leaves it in doubt.
+    """Return the quoting style that a table uses, or refuse a table that leaves it in doubt.
 
     Each call of `body` gives the lines below the header.
     """
     may_be_plain = layout.separator == "\t" and not layout.has_quoted_header
     try:
-        signs = _Signs(layout, _read_rows(body(), layout))
+        evidence = _Signs(layout, _read_rows(body(), layout))
     except _BadQuotes as error:
         if may_be_plain:
             _require_plain(body(), layout, error.line)
@@ -108,17 +104,17 @@ def choose_quoting(body: Callable[[], Iterator[str]], layout: Layout) -> Quoting
         # Any other table is refused when its reader comes to the bad row.
         is_from_r = layout.has_quoted_header and any('\\"' in line for line in body())
         return "backslash" if is_from_r and _is_all_escaped(body(), layout) else "doubled"
-    if stray := signs.find_stray_quote(_read_rows(body(), layout)):
-        if may_be_plain and not signs.of_quoting and signs.fits_plain:
+    if stray := evidence.find_stray_quote(_read_rows(body(), layout)):
+        if may_be_plain and not evidence.shows_quoting and evidence.fits_plain:
             return "plain"
         raise _stray_quote_error(stray, layout)
-    if not may_be_plain or signs.needs_quotes:
+    if not may_be_plain or evidence.needs_quotes:
         return "doubled"
-    if signs.of_plain_text and not signs.of_quoting:
+    if evidence.shows_plain and not evidence.shows_quoting:
         return "plain"
-    if signs.enclosed_content and bool(signs.of_plain_text) == bool(signs.of_quoting):
+    if evidence.quoted_content_line and evidence.shows_plain == evidence.shows_quoting:
         raise layout.error(
-            signs.enclosed_content,
+            evidence.quoted_content_line,
             "a value is in quotes, and the file does not show whether they are part of it.",
             "If they are not, put quotes around the titles in the header too. If they are, save "
             "the table as CSV or JSON Lines.",
@@ -127,17 +123,18 @@ def choose_quoting(body: Callable[[], Iterator[str]], layout: Layout) -> Quoting
 
 
 class _Signs:
-    """What the rows show of the program that wrote them. Each sign is a line's number, or 0."""
+    """The evidence in a table's rows of whether the program that wrote it quotes its values."""
 
     def __init__(self, layout: Layout, rows: Iterable[_Row]) -> None:
         self._layout = layout
-        self.of_quoting = 0
-        """A value has doubled quotes inside quotes, or one such as an id is in quotes."""
-        self.of_plain_text = 0
-        """A value has a quote and is not in quotes, which no program that quotes would write."""
-        self.needs_quotes = 0
-        """A value in quotes holds the separator or a line break."""
-        self.enclosed_content = 0
+        self.shows_quoting = False
+        """Whether a value has doubled quotes inside quotes, or one such as an id is in quotes."""
+        self.shows_plain = False
+        """Whether an unquoted value has a quote, which no program that quotes would write."""
+        self.needs_quotes = False
+        """Whether a value in quotes holds the separator or a line break."""
+        self.quoted_content_line = 0
+        """The first line on which a content column's value is in quotes, or 0."""
         self.fits_plain = True
         """Whether each line that needs quotes would have the header's width without them."""
         self._only_rows_are_folded = True
@@ -150,12 +147,12 @@ class _Signs:
                     examples.add(row.cells[column].strip())
             if '"' in row.lines[0]:
                 self._note(row)
-        self._spellings = {column: _Spelling.of(each) for column, each in self._examples.items()}
+        self._patterns = {column: _Spelling(values) for column, values in self._examples.items()}
 
     def _note(self, row: _Row) -> None:
         layout, written = self._layout, self._layout.split(row.lines[0])
         if len(row.lines) > 1 or len(written) != len(row.cells):
-            self.needs_quotes = self.needs_quotes or row.number
+            self.needs_quotes = True
             self._has_long_or_narrow_rows |= len(row.lines) > 1 or len(row.cells) < layout.width
             if not (self.fits_plain or (self._only_rows_are_folded and len(row.lines) > 1)):
                 return
@@ -170,20 +167,20 @@ class _Signs:
             if '"' not in text:
                 continue
             if not text.lstrip(" ").startswith('"'):
-                self.of_plain_text = self.of_plain_text or row.number
+                self.shows_plain = True
                 continue
             if '"' in value or column in layout.named:
-                self.of_quoting = self.of_quoting or row.number
+                self.shows_quoting = True
             if column in layout.content:
-                self.enclosed_content = self.enclosed_content or row.number
+                self.quoted_content_line = self.quoted_content_line or row.number
 
     def find_stray_quote(self, rows: Iterable[_Row]) -> _Row | None:
-        """Return the first row whose quotes seem to enclose other rows, or other columns."""
         if not self._has_long_or_narrow_rows:
             return None
         return next((row for row in rows if '"' in row.lines[0] and self._swallows(row)), None)
 
     def _swallows(self, row: _Row) -> bool:
+        """Return whether a row's quotes seem to enclose other rows, or other columns."""
         layout, written = self._layout, self._layout.split(row.lines[0])
         if any(map(_ENCLOSED.fullmatch, _pick(written, layout.required))):
             # Whoever put quotes around the id or the label meant the other quotes too.
@@ -212,7 +209,7 @@ class _Signs:
             cells = [cell.strip() for cell in cells]
         if len(cells) <= max(1, *layout.required) or not cells[layout.required[0]].strip():
             return False
-        if not all(spelling.fits(cells[column]) for column, spelling in self._spellings.items()):
+        if not all(pattern.fits(cells[column]) for column, pattern in self._patterns.items()):
             return False
         last = layout.required[-1]
         is_wide_enough = len(layout.required) > 1 and len(cells) >= layout.width
@@ -269,7 +266,7 @@ def _stray_quote_error(row: _Row, layout: Layout) -> BadInput:
         last = row.number + len(row.lines) - 1
         cause = f"a quote opens here and closes on line {last}, around lines that look like rows."
     else:
-        cause = "its quotes enclose a separator, and the row has too few cells without that one."
+        cause = "its quotes enclose a separator, which leaves the row with too few cells."
     return layout.error(
         row.number,
         cause,
@@ -287,5 +284,5 @@ def _filled(lines: Iterable[str]) -> list[str]:
 
 
 def _character_kinds(text: str) -> set[str]:
-    """All letters are one kind, and so are all digits. Any other character is its own kind."""
-    return {"a" if each.isalpha() else "0" if each.isdigit() else each for each in set(text)}
+    """Return the set of characters in a text, with any letter as "a" and any digit as "0"."""
+    return {"a" if char.isalpha() else "0" if char.isdigit() else char for char in set(text)}

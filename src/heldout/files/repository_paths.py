@@ -1,4 +1,4 @@
-"""One spelling for the path of a file in a repository, so that findings and cases can meet."""
+"""Normalizing paths in a repository, so that those of findings and cases can be compared."""
 
 import posixpath
 import re
@@ -8,7 +8,7 @@ from heldout.files.spelling import Misspelt
 
 
 def file_path(text: str) -> str:
-    """Forward slashes, composed characters, and no `.` or `..` that can be resolved."""
+    """Normalize a path: forward slashes, composed characters, and `.` and `..` resolved."""
     return posixpath.normpath(unicodedata.normalize("NFC", text).replace("\\", "/"))
 
 

@@ -1,4 +1,4 @@
-"""Single values as people type them. Each function gives the one spelling, or raises Misspelt."""
+"""Parsing single values as people type them, into one canonical spelling for each."""
 
 import re
 import unicodedata
@@ -38,11 +38,10 @@ _CWE = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
 _NOTHING = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
 _NO_CWE = _NOTHING | {"nvd-cwe-other", "nvd-cwe-noinfo"}
 FAILED_FORMULAS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
-_remembered = lru_cache(maxsize=4096)
 
 
 class Misspelt(BadInput):
-    """A bad value. Whoever knows where it stands adds that with `at`."""
+    """An error in one value. A caller that knows the file and row adds them to the message."""
 
     def __init__(self, cause: str, advice: str, reason: str = "bad_value") -> None:
         super().__init__(reason, cause, advice)
@@ -63,10 +62,10 @@ def quoted(text: str) -> str:
     return f'"{text[:80]}…"' if len(text) > 80 else f'"{text}"'
 
 
-def name(text: str, of: str) -> str:
+def name(text: str, what: str) -> str:
     if not re.fullmatch(NAME, text):
         raise Misspelt(
-            f"{quoted(text)} cannot name {of}.",
+            f"{quoted(text)} cannot name {what}.",
             "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter "
             "or a digit.",
         )
@@ -79,11 +78,11 @@ def case_id(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def optional(text: str) -> str:
-    """A cell that may be empty. "N/A" would otherwise pass for a path or a repository."""
+    """Return "" for a cell such as "N/A", which would otherwise pass for a path or a name."""
     if text.casefold() in FAILED_FORMULAS:
-        raise Misspelt(f"{quoted(text)} is a spreadsheet's error.", "Mend the cell, or empty it.")
+        raise Misspelt(f"{quoted(text)} is a spreadsheet's error.", "Fix the cell, or empty it.")
     return "" if text.casefold() in _NOTHING else text
 
 
@@ -95,7 +94,7 @@ def verdict(text: str) -> bool:
     return answer
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def ecosystem(text: str) -> str:
     word = text.strip().casefold()
     if word in _REGISTRIES:
@@ -108,16 +107,16 @@ def ecosystem(text: str) -> str:
 
 
 def language_of(registry: str) -> str | None:
-    """The ecosystem of a package registry, as OSV names it."""
+    """Return the ecosystem of a package registry, given OSV's name for the registry."""
     word = registry.strip().casefold()
     return "go" if word == "go" else _REGISTRIES.get(word)
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def family(text: str) -> str:
     word = text.strip().casefold()
-    own = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
-    return f"cwe-{own[1]}" if own else _slug(re.sub("[ \xa0]+", "-", word), "a family")
+    cwe = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
+    return f"cwe-{cwe[1]}" if cwe else _slug(re.sub("[ \xa0]+", "-", word), "a family")
 
 
 def scope(text: str) -> str:
@@ -132,9 +131,9 @@ def scope(text: str) -> str:
     return f"{family(first)}/{ecosystem(second)}"
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def cwes(text: str) -> tuple[int, ...]:
-    """`79`, `CWE-079`, `CWE-79: its title`, or several with any usual separator."""
+    """Parse `79`, `CWE-079`, `CWE-79: its title`, or several CWEs with any usual separator."""
     word = text.strip().casefold()
     if word in _NO_CWE:
         return ()
@@ -163,7 +162,7 @@ def line(text: str) -> int:
     return int(number[1])
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def repository(text: str) -> str:
     # What follows a name is taken for a link into it, which would hide a second name.
     is_list = re.search(r"\s|[,;|][\w.@+-]*+[:/]", text.strip())
@@ -179,19 +178,19 @@ def repository(text: str) -> str:
     return canonical
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def commit(text: str) -> str:
     if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text, re.IGNORECASE):
         raise Misspelt(
-            f"{quoted(text)} is what a spreadsheet made of a commit id.",
+            f"{quoted(text)} is a commit id that a spreadsheet has turned into a number.",
             "Format the column as text, and enter it again.",
         )
     return text.lower() if re.fullmatch("[0-9a-fA-F]+", text) else text
 
 
-@_remembered
+@lru_cache(maxsize=4096)
 def moment(text: str) -> datetime:
-    """A date, perhaps with a time and a zone. One that could be read in two ways is refused."""
+    """Parse a date, perhaps with a time and a zone. Refuse one that can be read in two ways."""
     from dateutil import parser
 
     try:
@@ -204,26 +203,24 @@ def moment(text: str) -> datetime:
     except (ValueError, OverflowError):
         readings = set()
     if len(readings) != 1 or not 1970 < min(readings).year < 9000:
-        raise Misspelt(f"{quoted(text)} is not one certain date.", "Write it like 2026-03-31.")
+        raise Misspelt(f"{quoted(text)} is not an unambiguous date.", "Write it like 2026-03-31.")
     return readings.pop()
 
 
-def stamp(moment: datetime) -> str:
-    """A time with no zone is in UTC, wherever this runs."""
-    return (
-        moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    )
+def stamp(time: datetime) -> str:
+    """Format a time as ISO 8601 in UTC. A time with no zone is taken to be in UTC."""
+    return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def optional_time(text: str | None) -> str | None:
     return stamp(moment(text)) if text else None
 
 
-def _slug(word: str, of: str) -> str:
+def _slug(word: str, what: str) -> str:
     # "sqli." would be a scope of its own.
     if not re.fullmatch(SLUG, word) or not word[-1].isalnum():
         raise Misspelt(
-            f"{quoted(word)} cannot name {of}.",
+            f"{quoted(word)} cannot name {what}.",
             "Use up to 64 ASCII letters and digits, with dots, hyphens or underscores between.",
         )
     return word
@@ -232,12 +229,13 @@ def _slug(word: str, of: str) -> str:
 def slice_name(text: str) -> str:
     name = text.strip()
     if len(name) > 100 or not name.isprintable():
-        raise Misspelt("the slice is over 100 characters, or has a control.", "Give a plain name.")
+        cause = "the slice is over 100 characters, or has a control character."
+        raise Misspelt(cause, "Give it a plain name.")
     return name
 
 
 def amount(text: str) -> Decimal:
-    """Not quoted in the error, since it may be part of an observation."""
+    """Parse a number that is not negative. The error does not quote it, since it may be sealed."""
     word = text.strip()
     # A comma is a decimal mark, unless it could separate thousands.
     if not re.fullmatch(r"[1-9][0-9]{0,2},[0-9]{3}|,.*|.*,", word):
@@ -250,6 +248,6 @@ def amount(text: str) -> Decimal:
 
 
 def plain(number: Decimal) -> str:
-    """With no exponent, no needless zero and no rounding."""
+    """Format a decimal with no exponent, no trailing zeros and no rounding."""
     text = f"{number:f}"
     return (text.rstrip("0").removesuffix(".") if "." in text else text) if number else "0"

@@ -1,4 +1,4 @@
-"""Tables as people save them: any usual separator, any case, titles above, empty rows within."""
+"""Reading tables as people save them: any usual separator or case, titles above, empty rows."""
 
 import csv
 import io
@@ -17,18 +17,18 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50
 _LONGEST_HEADER = 1_000_000
 FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
-"""What a spreadsheet would run. heldout writes an apostrophe before it, and reads that away."""
+"""A cell that a spreadsheet would run. heldout escapes it with an apostrophe, and unescapes it."""
 
 
 def column_name(cell: str) -> str:
-    """Separators are all one, but for a minus sign, as in `p_-1`."""
+    """Normalize a column's title to snake case, but keep a minus sign, as in `p_-1`."""
     return re.sub(
         r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
     )
 
 
 class Table:
-    """Iterates over (row number, cells). The cells come stripped, in the order asked for.
+    """A reader that yields each row's number and its stripped cells, in the order asked for.
 
     Errors never quote the header: in a file that has none, that would be a row of data.
     """
@@ -48,7 +48,7 @@ class Table:
         self._require_distinct()
 
     def take_the_rest(self, *, is_content: bool) -> list[str]:
-        """Yield the other columns too. Those with no title are passed over.
+        """Read every other titled column too, and return those columns' titles.
 
         `is_content` says that their text will be kept, so that each quote in it matters.
         """
@@ -62,11 +62,12 @@ class Table:
 
     def _require_distinct(self) -> None:
         counts = Counter(self._header)
-        for name in (name for name in self._wanted if counts[name] > 1):
-            raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
+        for name in self._wanted:
+            if counts[name] > 1:
+                raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
 
     def refuse_near_misses(self, other_names: Mapping[str, str]) -> None:
-        """A misspelt optional column would be dropped, and would change results in silence."""
+        """Refuse a misspelt optional column, which would be dropped and silently change results."""
         absent = [name for name in self._wanted if name not in self._header]
         for name in self._header:
             close = get_close_matches(name, absent, 1, 0.8) or [other_names.get(name, "")]
@@ -74,7 +75,7 @@ class Table:
                 raise self.error(
                     self._header_row,
                     f'the column "{name}" would be ignored, but looks like "{close[0]}".',
-                    f'Rename it to "{close[0]}", or to something unlike that.',
+                    f'Rename it to "{close[0]}", or to something clearly different.',
                 )
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
@@ -84,12 +85,12 @@ class Table:
             yield row, cells
 
     def with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
-        """Goes on after a row with too many cells, which comes with a cause and advice."""
+        """Yield each row's number and cells, with a cause and advice if it has too many cells."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
         row, (first, *rest) = self._header_row, self._titles
         # Tables that were joined end to end keep their headers, and their byte order marks.
-        again = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
+        headers = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
         lines = self._lines_after(self._header_row)
         rows = read_cells(lines, self._separator, self._choose_quoting())
         try:
@@ -97,7 +98,7 @@ class Table:
                 if not row % 10_000:
                     done = lines.buffer.tell()
                     progress.report(f"Reading {self.path.name}", done, len(self._data))
-                if cells in again:
+                if cells in headers:
                     continue
                 fault = None
                 if "".join(cells[width:]).strip():
@@ -132,13 +133,13 @@ class Table:
             header_line=self._header_row,
             width=len(self._header),
             required=[self._header.index(name) for name in self._required],
-            named={at for at, name in enumerate(self._header) if name in self._named},
-            content={at for at, name in enumerate(self._header) if name in self._content},
+            named={i for i, name in enumerate(self._header) if name in self._named},
+            content={i for i, name in enumerate(self._header) if name in self._content},
         )
         return choose_quoting(lambda: self._lines_after(self._header_row), layout)
 
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
-        fewest = list(required)
+        fewest_missing = list(required)
         for row, line in enumerate(islice(self._lines_after(0), _HEADER_WITHIN), 1):
             if len(line) > _LONGEST_HEADER:
                 cause = f"it has over {_LONGEST_HEADER:,} characters, too many for a header."
@@ -152,8 +153,8 @@ class Table:
                 missing = [name for name in required if column_name(name) not in header]
                 if not missing:
                     return row, separator, titles
-                fewest = min(fewest, missing, key=len)
-        quoted = format_list(f'"{name}"' for name in fewest)
+                fewest_missing = min(fewest_missing, missing, key=len)
+        quoted = format_list(f'"{name}"' for name in fewest_missing)
         raise BadInput(
             "missing_column",
             f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",

@@ -1,4 +1,4 @@
-"""What an arm wrote, as it stays sealed for good."""
+"""Zipping an arm's raw output, which stays sealed for good."""
 
 import io
 import zipfile
@@ -8,7 +8,7 @@ from heldout.redaction import redacted
 
 
 def zipped(files: Iterable[tuple[str, str]]) -> bytes:
-    """Each file's name and text. A snippet or a log may hold a secret, which is left out."""
+    """Zip pairs of a name and a text, redacting any secret that a snippet or a log may hold."""
     raw = io.BytesIO()
     with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, text in files:

@@ -1,4 +1,4 @@
-"""Dealing groups of cases into several parts, so that each gets its share of every class."""
+"""Splitting groups of cases into parts, so that each part gets its share of every class."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -6,24 +6,25 @@ from collections.abc import Iterable
 from heldout.client.manifest import opaque_id
 
 Cells = Counter[tuple[str, str]]
+"""The number of cases in each stratum, which is a scope or slice, and a class."""
 
 
-def drawn(groups: dict[str, Cells], count: int, key: bytes) -> dict[str, int]:
-    """Largest first, each to the part that has least of its scopes and classes so far."""
-    totals, sizes, part_of = Cells(), [0] * count, {}
-    for own in groups.values():
-        totals.update(own)
-    loads = {cell: [0] * count for cell in totals}
+def drawn(groups: dict[str, Cells], parts: int, key: bytes) -> dict[str, int]:
+    """Give each group, largest first, to the part with the fewest cases of its strata so far."""
+    totals, sizes, part_of = Cells(), [0] * parts, {}
+    for counts in groups.values():
+        totals.update(counts)
+    loads = {stratum: [0] * parts for stratum in totals}
     for group in sorted(groups, key=lambda g: (-groups[g].total(), opaque_id(key, "draw", g))):
-        cells = groups[group].items()
-        # One cell's share is in the order of its loads, and most records are a group of one.
+        strata = groups[group].items()
+        # Most groups are one record. With one stratum, the loads rank the parts as shares do.
         shares: Iterable[float] = loads[next(iter(groups[group]))]
-        if len(cells) > 1:
-            each = ([load * n / totals[cell] for load in loads[cell]] for cell, n in cells)
-            shares = map(sum, zip(*each, strict=True))
+        if len(strata) > 1:
+            by_stratum = ([load * n / totals[s] for load in loads[s]] for s, n in strata)
+            shares = map(sum, zip(*by_stratum, strict=True))
         crowding = [*zip(shares, sizes, strict=True)]
         part_of[group] = part = crowding.index(min(crowding))
-        for cell, n in cells:
-            loads[cell][part] += n
+        for stratum, n in strata:
+            loads[stratum][part] += n
             sizes[part] += n
     return part_of

@@ -7,11 +7,7 @@ from msgspec.structs import asdict
 from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.custody.populations.freeze import (
-    PartsFrozen,
-    PopulationFrozen,
-    require_lender,
-)
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, require_lender
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.kind_intake import BuildFreezes, FreezeRequest
@@ -40,8 +36,8 @@ def propose_freeze(
     idempotency_key: str | None,
     describe_cases: Callable[[], object],
 ) -> Frozen:
-    """Propose the events that `build` makes. `describe_cases` tells a retry from a new request."""
-    name, parts, lenders = request.name, request.parts, request.lenders
+    """Propose the freeze that `build` makes. `describe_cases` identifies a repeated request."""
+    name, parts, replaces = request.name, request.parts, request.lenders
     omissions: list[Omission] = []
 
     def decide(transaction: Transaction) -> list[Event]:
@@ -49,12 +45,12 @@ def propose_freeze(
         transaction.require(
             PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases"
         )
-        for lender in lenders:
-            require_lender(transaction.state, lender, parts[0])
+        for replaced in replaces:
+            require_lender(transaction.state, replaced, parts[0])
         freezes, omissions[:] = build(transaction)
         return [transaction.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
 
     commit = ledger.commit(
-        decide, idempotency_key, lambda: ("freeze", parts, lenders, describe_cases())
+        decide, idempotency_key, lambda: ("freeze", parts, replaces, describe_cases())
     )
     return Frozen(**asdict(describe_proposal(ledger, commit)), left_out=omissions)

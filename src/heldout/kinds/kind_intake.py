@@ -1,4 +1,4 @@
-"""What the operations ask of each kind of population: reading its files, and writing them out."""
+"""The interface through which each kind of population reads and writes its files."""
 
 import re
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ from heldout.scoring.observed import Observed
 from heldout.scoring.units import Linked
 
 FilesOf = Callable[[str], Set[str]]
-"""Returns the paths of an input's files, by its opaque id."""
+"""A function that returns the paths of an input's files, given the input's opaque id."""
 TABLE_FILE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
 
 
@@ -42,29 +42,28 @@ class Reading(NamedTuple):
     terms: Terms
     arm: str
     files_of: FilesOf | None = None
-    """Present where the inputs' trees are at hand."""
+    """A function that lists each input's files, or None if they are not known."""
     is_plan_fixed: bool = False
-    """True once an arm could have seen the population."""
+    """Whether an arm could have seen the population, so that the plan can no longer change."""
 
 
 class FreezeRequest(NamedTuple):
-    """The options of one freeze."""
-
     name: str
     parts: list[str]
     """The populations to freeze: NAME alone, or NAME-1, NAME-2 and so on."""
     labels: Visibility | None
     lenders: tuple[str, ...]
+    """The withdrawn populations that this freeze replaces, and whose cases it may reuse."""
     leave_out_used: bool
     clones: PathName | None
 
 
 BuildFreezes = Callable[[Transaction], tuple[list[PopulationFrozen], list[Omission]]]
-"""Builds the event of each part. It runs again if the commit loses a race."""
+"""A function that builds each part's freeze event. It runs again if the commit loses a race."""
 
 
 class DevelopmentSet(NamedTuple):
-    """Labelled cases that no ledger at hand holds out."""
+    """Labelled cases that are not held out, on which a plan can be rehearsed."""
 
     kind: Kind
     labels: AnyLabels
@@ -74,20 +73,20 @@ class DevelopmentSet(NamedTuple):
 
 
 class OpenedObservation(NamedTuple):
-    """An observation under the user's own names: findings by input, or an answer by case."""
+    """An arm's findings by input, or its answers by case, under the user's own names."""
 
     findings: dict[str, list[RankedFinding]] | None = None
     answers: Mapping[str, bool | str | None] | None = None
 
 
 class KindIntake(ABC):
-    """Reads and writes the files of one kind of population."""
+    """The reader and writer of the files of one kind of population."""
 
     @abstractmethod
     def prepare_freeze(
         self, cases: Cases, request: FreezeRequest
     ) -> tuple[BuildFreezes, Callable[[], str]]:
-        """Read the cases. Return what builds their events, and what digests them for a retry."""
+        """Read the cases, and return functions that build their events and their digest."""
 
     @abstractmethod
     def check_freeze(
@@ -101,7 +100,7 @@ class KindIntake(ABC):
     def find_file_lists(
         self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
     ) -> FilesOf | None:
-        """Return what lists each input's files, if a report's paths can be checked."""
+        """Return a function that lists each input's files, or None if they are not known."""
         return None
 
     @abstractmethod
@@ -113,20 +112,20 @@ class KindIntake(ABC):
         """Return an arm's observation. Refuse, without labels, whatever would waste a spend."""
 
     def check_before_sealing(self, observed: Any, reading: Reading, *, confirmed: bool) -> None:
-        """Refuse output that a rehearsal accepts. `confirmed` says that --yes was given."""
+        """Refuse output that may be rehearsed but not sealed. `confirmed` means --yes."""
 
     def check_before_admitting(self, observed: Any, reading: Reading) -> None:
-        """Repeat those checks of `read_output` that the replay cannot make."""
+        """Repeat the checks on an arm's output that the replay cannot make."""
 
     def count_path_remarks(self, observed: Any) -> tuple[int, int, int] | None:
-        """Return the mended inputs, unread files and unread inputs, if the output has paths."""
+        """Count the inputs with corrected paths, the unread files and the unread inputs."""
         return None
 
     @abstractmethod
     def show_observation(
         self, observed: Any, reading: Reading, paths: Mapping[str, str]
     ) -> OpenedObservation:
-        """Put the user's own names back. `paths` has the true path of each opaque one."""
+        """Restore the user's names in an observation. `paths` maps opaque paths to real ones."""
 
     @abstractmethod
     def export_cases(
@@ -148,13 +147,13 @@ class KindIntake(ABC):
 
     @abstractmethod
     def digest_development_set(self, labels: Any, manifest: Manifest) -> str:
-        """Return a digest by which a readiness stage knows these cases again."""
+        """Return the digest by which a readiness stage recognises a set of development cases."""
 
     @abstractmethod
     def propose_influence(
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
-        """Propose that these development cases influenced an arm, so none is frozen later."""
+        """Propose that development cases influenced an arm, so that none is frozen later."""
 
 
 def load_intake(kind: Kind | type[Kind]) -> KindIntake:
@@ -173,13 +172,13 @@ def find_kind(cases: Cases) -> type[Kind]:
 
 
 def read_files(output: Output, reading: Reading) -> dict[Path, bytes]:
-    """Read an arm's file, or those files of a folder that hold its output."""
+    """Read an arm's output file, or the output files in a folder."""
     path = Path(output.path)
     files = load_intake(reading.kind).list_output_files(path, reading) if path.is_dir() else [path]
     if not files:
         raise BadInput(
             "empty_folder",
-            f"{path}: it holds no file of the kind that {reading.arm} writes.",
+            f"{path}: the folder has no file of the kind that {reading.arm} writes.",
             "Give the folder with one report for each input, or with its tables.",
         )
     return {file: read_bytes(file) for file in files}

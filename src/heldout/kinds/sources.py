@@ -47,7 +47,7 @@ class Output:
 
 
 class Omission(Result, frozen=True):
-    """Something listed that is not a case of its own. It is named by place, since ids may tell."""
+    """A listed case that was left out or merged, named by its place: an id may reveal a label."""
 
     where: str
     reason: str

@@ -20,9 +20,9 @@ from heldout.ledger.encoding import digest, encode
 
 GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
 _EMPTY = GAPS | {"None", "n/a"}
-"""pandas saves these as gaps too, though either may be a class."""
+"""Texts that count as an empty cell. pandas empties "None" and "n/a", which may be classes."""
 _PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,399}|(?:0|[1-9][0-9]{0,9})(\.[0-9]{1,400}))")
-"""Most numbers. With ten digits at most before the point, rounding touches only the fraction."""
+"""A whole number, or a decimal so small that rounding to ten digits touches only its fraction."""
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
 # One comma or point alone is a decimal mark. `columns.py` refuses a file where it may not be.
 _GROUPED = re.compile(
@@ -34,15 +34,15 @@ _rounded = Context(prec=_DIGITS).create_decimal
 field_name = lru_cache(maxsize=65536)(column_name)
 
 
-def fingerprint(content: dict[str, Any], only: Mapping[str, str] | None = None) -> str:
-    """Blind to the order and spelling of columns, to spacing, and to how numbers and dates look.
+def fingerprint(content: dict[str, Any], mapping: Mapping[str, str] | None = None) -> str:
+    """Digest a record, ignoring column order and spelling, spacing, and number and date formats.
 
     A record of one text is known by its value alone, whatever the column is called.
-    `only` picks the fields to take, each under the name that another set gave it.
+    `mapping` picks the fields to take, each under the name that another set gave it.
     """
-    if only:
-        content = {only[n]: own for key, own in content.items() if (n := field_name(key)) in only}
-    names = content if only else _field_names(tuple(content))
+    if mapping:
+        content = {mapping[f]: v for key, v in content.items() if (f := field_name(key)) in mapping}
+    names = content if mapping else _field_names(tuple(content))
     try:
         values = _canonical_cells(content.values())
     except RecursionError:
@@ -68,12 +68,12 @@ def _canonical_cells(cells: Collection[Any]) -> list[object]:
 
 def canonical(value: Any) -> object:
     if isinstance(value, dict):
-        return {key: canonical(own) for key, own in value.items()}
+        return {key: canonical(item) for key, item in value.items()}
     return [*map(canonical, value)] if isinstance(value, list) else _cell(value)
 
 
 class _Known(dict[object, str]):
-    """The first short texts that were met. Where most cells are new, an LRU costs what it saves."""
+    """A cache of the first short cells seen. If most cells are new, an LRU costs what it saves."""
 
     def __missing__(self, value: str | float | None) -> str:
         cell = _cell(value)
@@ -86,7 +86,7 @@ _KNOWN = _Known()
 
 
 def _cell(value: str | float | None) -> str:
-    """The same after R, pandas or a spreadsheet has saved it, with their gaps and their digits."""
+    """Spell a cell so that it stays the same after R, pandas or a spreadsheet has saved it."""
     if plain := _PLAIN.fullmatch(text := "" if value is None else str(value)):
         if not plain[1]:
             return text
@@ -104,7 +104,7 @@ def _cell(value: str | float | None) -> str:
 
 
 def number_in(text: str) -> str | None:
-    """Return the number with a decimal point and no thousands separator, or None if it is none."""
+    """Respell a number with a decimal point and no thousands separator, or else return None."""
     return None if text[:1].isalpha() else _number_in(_spaced(text))
 
 
@@ -121,8 +121,5 @@ def _spaced(text: str) -> str:
 
 
 def _cased(words: str) -> str:
-    return (
-        words.lower()
-        if len(words) < 6 and words.lower() in ("true", "false", "inf", "-inf")
-        else words
-    )
+    is_keyword = len(words) < 6 and words.lower() in ("true", "false", "inf", "-inf")
+    return words.lower() if is_keyword else words

@@ -1,4 +1,4 @@
-"""What would give the labels away: a column that predicts them, or classes that are answers."""
+"""Refusing records that would leak their labels, through a column or through the census."""
 
 import math
 import zlib
@@ -14,9 +14,8 @@ from heldout.kinds.records.record_files import Records
 
 _Value = TypeVar("_Value")
 _TELLING = 0.99
-"""The balanced accuracy from which a column counts as the label."""
 _BY_CHANCE = 0.001
-"""How likely it may be that some column of a small set does that well by luck."""
+"""The accepted probability that some column of a small set predicts the labels by luck."""
 _SAMPLED = 20_000
 _FEWEST_SAMPLED_PER_CLASS = 50
 _NEIGHBOURS = 2
@@ -32,8 +31,7 @@ def refuse_free_text(records: Records) -> None:
             "free_text_labels",
             f"{records.where(lone[0])}: no other record has its label, and that is so for "
             f"{len(lone):,} of {format_count(len(records.rows), 'record')}. "
-            "Such labels are answers "
-            "and not classes, and the census would publish every one.",
+            "Such labels are answers and not classes, and the census would publish every one.",
             "Label each record with one of a few classes, such as the letter of the right choice.",
         )
 
@@ -41,24 +39,25 @@ def refuse_free_text(records: Records) -> None:
 def refuse_telling_columns(
     records: Records, columns: Mapping[str, Cells], keys: Sequence[str]
 ) -> None:
-    """`keys` are the same for identical records, which count once: each would predict its copy."""
+    """Refuse the records if any one column predicts their labels."""
     labels = [row.label for row in records.rows]
     if len(set(keys)) < len(keys):
+        # Identical records share a key. They count once, or each would predict its copy.
         firsts = dict[tuple[str, str], int]()
-        for at in sorted(range(len(keys)), key=lambda at: records.rows[at].name):
-            firsts.setdefault((keys[at], labels[at]), at)
+        for row in sorted(range(len(keys)), key=lambda row: records.rows[row].name):
+            firsts.setdefault((keys[row], labels[row]), row)
         rows = sorted(firsts.values())
         records, labels = records._replace(rows=_take(records.rows, rows)), _take(labels, rows)
         columns = {name: _take_cells(cells, rows) for name, cells in columns.items()}
-    sample, kept = _sample(records), records.kept
-    luck = math.log(_BY_CHANCE / max(len(columns), 1))
-    telling = {
+    sample = _sample(records)
+    log_p = math.log(_BY_CHANCE / max(len(columns), 1))
+    leaking = {
         field_of(name)
         for name, cells in columns.items()
-        if field_of(name) not in kept
-        and (_tells_by_value(cells, labels, luck) or _tells_by_order(cells, labels, sample, luck))
+        if field_of(name) not in records.kept
+        if _tells_by_value(cells, labels, log_p) or _tells_by_order(cells, labels, sample, log_p)
     }
-    if names := sorted(telling):
+    if names := sorted(leaking):
         which = (
             f"each of the columns {format_list(names)}" if names[1:] else f"the column {names[0]}"
         )
@@ -83,8 +82,8 @@ def _take_cells(cells: Cells, indexes: list[int]) -> Cells:
     return taken
 
 
-def _tells_by_value(cells: Cells, labels: Sequence[str], luck: float) -> bool:
-    """Leave each record out, and predict it from the others that have the same value."""
+def _tells_by_value(cells: Cells, labels: Sequence[str], log_p: float) -> bool:
+    """Return whether the other records with the same value predict each record's label."""
     values: list[Hashable] = [
         word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)
     ]
@@ -102,41 +101,41 @@ def _tells_by_value(cells: Cells, labels: Sequence[str], luck: float) -> bool:
             if count / sizes[label] == first and (count - 1) / sizes[label] > second:
                 hits[label] += count
     misses = len(labels) - hits.total()
-    ways = (distinct + misses) * math.log(len(sizes)) + _log_choose(len(labels), misses)
-    return _is_telling(hits, sizes, fewest=2) and ways - _log_orders(sizes.values()) < luck
+    log_ways = (distinct + misses) * math.log(len(sizes)) + _log_choose(len(labels), misses)
+    return _is_telling(hits, sizes, min_size=2) and log_ways - _log_orders(sizes.values()) < log_p
 
 
-def _tells_by_order(cells: Cells, labels: Sequence[str], sample: list[int], luck: float) -> bool:
-    """Leave each record out, and predict it from its neighbours in the order of the numbers."""
+def _tells_by_order(cells: Cells, labels: Sequence[str], sample: list[int], log_p: float) -> bool:
+    """Return whether the records with the nearest numbers predict each record's label."""
     if all(math.isnan(cells.numbers[row]) for row in sample):
         return False
-    # Gaps go last, where they can tell a class of their own.
+    # Missing values go last, where they can predict a class of their own.
     rows = sorted(sample, key=lambda row: math.inf if math.isnan(x := cells.numbers[row]) else x)
     ordered, hits = [labels[row] for row in rows], Counter[str]()
     sizes, changes = Counter(ordered), sum(a != b for a, b in pairwise(ordered))
-    ways = _log_choose(len(rows) - 1, changes) + (changes + 1) * math.log(len(sizes))
-    if ways - _log_orders(sizes.values()) >= luck:
+    log_ways = _log_choose(len(rows) - 1, changes) + (changes + 1) * math.log(len(sizes))
+    if log_ways - _log_orders(sizes.values()) >= log_p:
         return False
-    for at, label in enumerate(ordered):
-        near = ordered[max(at - _NEIGHBOURS, 0) : at] + ordered[at + 1 : at + 1 + _NEIGHBOURS]
+    for i, label in enumerate(ordered):
+        near = ordered[max(i - _NEIGHBOURS, 0) : i] + ordered[i + 1 : i + 1 + _NEIGHBOURS]
         # The record at the edge of a class has as many neighbours outside it as inside.
         hits[label] += 2 * near.count(label) >= len(near)
-    return _is_telling(hits, sizes, fewest=_NEIGHBOURS + 1)
+    return _is_telling(hits, sizes, min_size=_NEIGHBOURS + 1)
 
 
-def _is_telling(hits: Counter[str], sizes: Counter[str], fewest: int) -> bool:
-    """A class with fewer records than `fewest` cannot be learnt, and must not hide a leak."""
-    recalls = [hits[label] / size for label, size in sizes.items() if size >= fewest]
+def _is_telling(hits: Counter[str], sizes: Counter[str], min_size: int) -> bool:
+    # A class with fewer records than `min_size` cannot be learnt, and must not hide a leak.
+    recalls = [hits[label] / size for label, size in sizes.items() if size >= min_size]
     return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _TELLING
 
 
 def _sample(records: Records) -> list[int]:
     """Choose rows of each class by their ids, so that the order of the file changes nothing."""
     rows, taken, chosen = records.rows, Counter[str](), []
-    most = max(_SAMPLED // len({row.label for row in rows}), _FEWEST_SAMPLED_PER_CLASS)
+    per_class = max(_SAMPLED // len({row.label for row in rows}), _FEWEST_SAMPLED_PER_CLASS)
     draws = [zlib.crc32(row.name.encode()) * 0x9E3779B97F4A7C15 % 2**64 for row in rows]
     for index in sorted(range(len(rows)), key=draws.__getitem__):
-        if taken[label := rows[index].label] < most:
+        if taken[label := rows[index].label] < per_class:
             taken[label] += 1
             chosen.append(index)
     # With classes of unlike sizes, the draws of the largest would all come first.
@@ -148,6 +147,6 @@ def _log_choose(count: int, chosen: int) -> float:
 
 
 def _log_orders(sizes: Iterable[int]) -> float:
-    """Return the logarithm of the number of ways to deal labels into classes of these sizes."""
+    """Return the logarithm of the number of ways to deal labels into classes of given sizes."""
     sizes = list(sizes)
     return math.lgamma(sum(sizes) + 1) - math.fsum(math.lgamma(size + 1) for size in sizes)

@@ -9,19 +9,19 @@ from heldout.kinds.records.fingerprints import GAPS
 
 _ABSTENTIONS = "abstain", "abstained"
 _READ_AS_GAPS = {gap.casefold() for gap in GAPS} | {"none"}
-"""pandas reads these as missing values, and saves them as empty cells."""
+"""The class names that pandas reads as missing values, and saves as empty cells."""
 _KEEP_AS_TEXT = "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
 
 
 class PredictedClasses:
-    """No error quotes a prediction, since it is part of an observation."""
+    """A reader of predicted classes. Its errors quote no prediction, since those are sealed."""
 
     def __init__(self, kind: Classification) -> None:
         self._classes, self._codes_kept = Classes(kind.classes), kind.codes_kept
         self._meanings: dict[str, str | None] = {}
 
     def read(self, text: str) -> str | None:
-        """Return the class, or None for an abstention."""
+        """Return the class that a prediction names, or None for an abstention."""
         if text not in self._meanings:
             self._meanings[text] = self._find(text)
         return self._meanings[text]
@@ -64,17 +64,16 @@ class PredictedClasses:
             name in spelt and class_name(text.replace(",", ".")) != name
             for text, name in rewritten.items()
         )
+        has_twin = any(len(self._classes.same_value_as(name)) > 1 for name in written.values())
         if is_two_classes or any(name in kept for name in rewritten.values()):
-            cause = "two predictions are one number, and only one of them is a class"
-        elif rewritten and not kept and any(map(self._has_twin, written.values())):
+            cause = "two predictions spell the same number, and only one spelling is a class"
+        elif rewritten and not kept and has_twin:
             cause = "its predictions were saved as numbers, and two classes are the same number"
         else:
             return
         raise BadInput("ambiguous_class", f"{file}: {cause}.", _KEEP_AS_TEXT)
 
-    def _has_twin(self, name: str) -> bool:
-        return len(self._classes.same_value_as(name)) > 1
-
 
 def _is_code(name: str) -> bool:
+    """Return whether a class is a number that a tool would respell, such as 007 or 1.10."""
     return as_number(name) not in (None, name.replace(",", "."))

@@ -1,4 +1,4 @@
-"""From predictions to an observation, refusing without labels whatever would waste a spend."""
+"""Reading a classifier's predictions, and refusing without labels whatever would waste a spend."""
 
 from decimal import Decimal
 from pathlib import Path
@@ -22,26 +22,26 @@ def read_predictions(
     names, skipped = manifest.case_names(), manifest.skipped_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
-    stated, classes = Probabilities(kind.classes), PredictedClasses(kind)
-    lacking, is_blank = dict[str, tuple[str, int]](), True
+    probabilities, classes = Probabilities(kind.classes), PredictedClasses(kind)
+    first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *COLUMNS)
         place, rows = read_rows(as_text(data, file), file, *asked, has_content=False)
-        for number, (name, text, cost, *probabilities), rest in rows:
+        for number, (name, text, cost, *stated), rest in rows:
             try:
                 ids = names.find(name := spelling.case_id(name), unless=skipped)
                 if not ids and skipped.find(name):
                     continue
                 if len(ids) != 1 or ids[0] in predicted:
                     raise _stray(f"{place} {number}", name, is_repeated=len(ids) == 1)
-                predicted[ids[0]] = said = classes.read(text)
+                predicted[ids[0]] = answer = classes.read(text)
                 is_blank = is_blank and not text
-                if said is not None and not stated.add(ids[0], said, probabilities, rest):
-                    lacking.setdefault("probability", (place, number))
+                if answer is not None and not probabilities.add(ids[0], answer, stated, rest):
+                    first_lacking.setdefault("probability", (place, number))
                 if cost and spelling.optional(cost):
                     costs.append(spelling.amount(cost))
                 else:
-                    lacking.setdefault("cost", (place, number))
+                    first_lacking.setdefault("cost", (place, number))
             except Misspelt as error:
                 raise error.at(f"{place} {number}") from None
     _require_all(predicted, manifest, output)
@@ -49,13 +49,14 @@ def read_predictions(
         message = f'{output.path}: the column "{column}" is empty in every row.'
         raise Invalid("missing_case", message, 'If the arm did abstain on all, write "abstain".')
     classes.require_intact(str(output.path))
-    for what, given in ("probability", stated.by_case), ("cost", costs):
-        if given and what in lacking:
-            message = "{} {}: it has no {}, and other rows have.".format(*lacking[what], what)
+    for what, given in ("probability", probabilities.by_case), ("cost", costs):
+        if given and what in first_lacking:
+            place, number = first_lacking[what]
+            message = f"{place} {number}: this row has no {what}, but other rows have one."
             raise Invalid("partly_stated", message, "Give it on every row, or on none.")
-    stated.require_one_meaning(str(output.path))
+    probabilities.require_one_meaning(str(output.path))
     total = spelling.plain(sum(costs, Decimal())) if costs else None
-    return Predictions(predicted, stated.by_case or None, total)
+    return Predictions(predicted, probabilities.by_case or None, total)
 
 
 def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: Output) -> None:
@@ -65,13 +66,13 @@ def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: O
             "missing_case",
             f"{output.path} has no prediction on {format_count(len(missing), 'case')}: "
             f"{format_list(missing)}.",
-            'Give every case a row, with "abstain" if need be. A missing row is never that.',
+            'Give every case a row, with "abstain" if need be. A missing row is not an abstention.',
         )
 
 
 def _stray(where: str, name: str, *, is_repeated: bool) -> Invalid:
     if is_repeated:
-        message = f"{where}: {quoted(name)} has another row."
+        message = f"{where}: {quoted(name)} is in more than one row."
         return Invalid("duplicate_case", message, "Keep one row for each case.")
-    message = f"{where}: {quoted(name)} is not one case of the population."
+    message = f"{where}: {quoted(name)} does not name exactly one case of the population."
     return Invalid("unknown_case", message, "Use the ids that it was frozen or handed out with.")

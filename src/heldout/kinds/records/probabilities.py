@@ -18,36 +18,41 @@ COLUMNS = "probability_of_prediction", "probability", "confidence"
 _OF_A_CLASS = re.compile(r"\.?(?:p|prob|proba|probability|pred)[ _-](.+)", re.IGNORECASE)
 _PLAIN = re.compile(r"0\.[0-9]{1,40}")
 _ROUNDING = MILLION // 200
-"""A third may be written as 0.33."""
+"""How many millionths rounding may take from a probability: a third may be written as 0.33."""
 _BY_CHANCE = 20
 
 
 class Probabilities:
-    """`probability` and `confidence` do not say of what, and many are of the positive class."""
+    """A collector of the probability, in millionths, that an arm gave to each prediction."""
 
     def __init__(self, classes: tuple[str, ...]) -> None:
         self.by_case: dict[str, int] = {}
         self._classes = classes
         self._titles = cache(self._class_columns)
-        self._unexplained: dict[str, set[int]] = defaultdict(set)
+        # `probability` and `confidence` do not say of what, and many are of the positive class.
+        self._ambiguous: dict[str, set[int]] = defaultdict(set)
 
-    def add(self, case: str, said: str, named: list[str], rest: dict[str, Any]) -> bool:
-        """Whether the row has one. `named` has the cells of COLUMNS."""
+    def add(self, case: str, predicted: str, named: list[str], rest: dict[str, Any]) -> bool:
+        """Note a row's probability, and return whether it has one.
+
+        `named` has the cells of the columns that do not name a class, and `rest` has the others.
+        """
         if (value := _millionths(named[0])) is None and rest:
-            title, is_of_other = self._titles(tuple(rest)).get(said, ("", False))
+            title, is_of_other = self._titles(tuple(rest)).get(predicted, ("", False))
             if title and (value := _millionths(str(rest[title]))) is not None and is_of_other:
                 value = MILLION - value
         if value is None and (value := _millionths(named[1] or named[2])) is not None:
-            self._unexplained[said].add(value)
+            self._ambiguous[predicted].add(value)
         if value is not None:
             self.by_case[case] = value
         return value is not None
 
     def require_one_meaning(self, file: str) -> None:
-        own, count = sorted(self._unexplained.values(), key=min), len(self._classes)
-        if own and min(own[0]) < MILLION / count - _ROUNDING * (count > 2):
+        by_class, count = sorted(self._ambiguous.values(), key=min), len(self._classes)
+        lowest_possible = MILLION / count - (_ROUNDING if count > 2 else 0)
+        if by_class and min(by_class[0]) < lowest_possible:
             sign = f"some are under 1/{count}, which the likeliest of {count} classes never is"
-        elif count == len(own) == 2 and _is_threshold(*own):
+        elif count == len(by_class) == 2 and _is_threshold(*by_class):
             sign = "one threshold on them gives every prediction"
         else:
             return
@@ -59,16 +64,16 @@ class Probabilities:
         )
 
     def _class_columns(self, titles: tuple[str, ...]) -> dict[str, tuple[str, bool]]:
-        """By class, its column, and whether that is really the other class's."""
+        """Return each class's probability column, and whether that holds the complement."""
         found = {as_written(m[1]): t for t in titles if (m := _OF_A_CLASS.fullmatch(t.strip()))}
         classes, by_spelling = Classes(self._classes), defaultdict[str, list[str]](list)
         for name in self._classes:
             by_spelling[column_name(name)].append(name)
-        columns, strays = dict[str, tuple[str, bool]](), list[str]()
+        columns, unknown = dict[str, tuple[str, bool]](), list[str]()
         for name, title in found.items():
             meant = classes.find(name) or by_spelling[column_name(name)]
             if not meant:
-                strays.append(name)
+                unknown.append(name)
             elif len(meant) == 1 and meant[0] not in columns:
                 columns[meant[0]] = title, False
             else:
@@ -77,13 +82,13 @@ class Probabilities:
                     "Spell the class in each column's name as the labels spell it.",
                     "ambiguous_probability",
                 )
-        if columns and (numbered := [name for name in strays if (as_number(name) or "").isdigit()]):
+        if columns and (numbered := [n for n in unknown if (as_number(n) or "").isdigit()]):
             raise Misspelt(
-                f'"{found[min(numbered)]}" is of no class, so these columns may go by position.',
+                f'"{found[min(numbered)]}" names no class, so the numbers may be positions.',
                 "Name each for its class, and leave out those of other classes.",
                 "ambiguous_probability",
             )
-        if len(self._classes) == 2 and len(columns) == 1 and not strays:
+        if len(self._classes) == 2 and len(columns) == 1 and not unknown:
             [(title, _)] = columns.values()
             return dict.fromkeys(self._classes, (title, True)) | columns
         return columns
@@ -102,6 +107,6 @@ def _millionths(text: str) -> int | None:
 
 
 def _is_threshold(low: set[int], high: set[int]) -> bool:
-    """Whether one class has all the low values, and too many of them for that to be chance."""
+    """Return whether one class has all the low probabilities, and too many for mere chance."""
     few = min(len(low), _BY_CHANCE), min(len(high), _BY_CHANCE)
     return max(low) <= min(high) and math.comb(sum(few), few[0]) >= _BY_CHANCE

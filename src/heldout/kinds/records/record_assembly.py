@@ -1,4 +1,4 @@
-"""From listed records to labels and a manifest. The order of the listing changes nothing."""
+"""Turning a file's records into a population: its kind, keys, parts, labels and manifest."""
 
 import secrets
 from collections import Counter, defaultdict
@@ -13,13 +13,14 @@ from heldout.custody.reservations.identities import record_key
 from heldout.errors import BadInput
 from heldout.kinds.balanced_draw import Cells, drawn
 from heldout.kinds.records.fingerprints import fingerprint
-from heldout.kinds.records.record_files import ListedRecord, Records, content_in
+from heldout.kinds.records.record_files import ListedRecord, Records
 from heldout.kinds.records.record_labels import (
     RecordCase,
     RecordLabels,
+    assign_units,
     find_repeated,
-    join_records,
 )
+from heldout.kinds.records.rows import decode_object
 from heldout.kinds.sources import Omission
 from heldout.scoring.kind_scoring import LeftOut
 
@@ -34,42 +35,45 @@ class AssembledRecords(NamedTuple):
 
 def kind_of(records: Records) -> Classification:
     classes, slices = {r.label for r in records.rows}, {r.slice for r in records.rows}
-    fields = records.fields
-    if not fields:
+    if not records.fields:
         raise BadInput(
             "no_content",
             f"{records.where(records.rows[0])}: it has nothing but its id, label, group, slice "
             "and row number.",
             "Add what an arm is to see, by which heldout also knows a record that comes back.",
         )
-    if max(len(classes), len(slices)) > MOST_CLASSES or len(fields) > 10_000:
+    if max(len(classes), len(slices)) > MOST_CLASSES or len(records.fields) > 10_000:
         message = f"There are over {MOST_CLASSES:,} classes or slices, or over 10,000 fields."
         raise BadInput("too_large", message, "Check the label and slice columns.")
-    return Classification(tuple(sorted(classes)), fields, codes_kept=True, kept_fields=records.kept)
+    names = tuple(sorted(classes))
+    return Classification(names, records.fields, codes_kept=True, kept_fields=records.kept)
 
 
-def keys_of(ledger: str, records: Records, reading: Iterable[tuple[str, str]] = ()) -> list[str]:
-    keys, rows, only = list[str](), records.rows, dict(reading)
+def keys_of(ledger: str, records: Records, mapping: Iterable[tuple[str, str]] = ()) -> list[str]:
+    keys, rows, names = list[str](), records.rows, dict(mapping)
     for start in range(0, len(rows), _BETWEEN_REPORTS):
         progress.report("Fingerprinting records", start, len(rows))
-        contents = (content_in(row.content) for row in rows[start : start + _BETWEEN_REPORTS])
-        keys += [record_key(ledger, fingerprint(content, only)) for content in contents]
+        contents = (decode_object(row.content) for row in rows[start : start + _BETWEEN_REPORTS])
+        keys += [record_key(ledger, fingerprint(content, names)) for content in contents]
     return keys
 
 
 def assemble_records(
     records: Records, keys: Sequence[str], left_out: Sequence[tuple[str, Omission]] = ()
 ) -> AssembledRecords:
+    """Return the records' kind, labels and manifest, in an order unrelated to the file's."""
     key, rows = secrets.token_bytes(32), records.rows
     groups = {name: opaque_id(key, "group", name) for name in {r.group for r in rows} if name}
     ids = [opaque_id(key, "case", row.name) for row in rows]
     order = sorted(range(len(rows)), key=ids.__getitem__)
     cases, members, contents = [], [], []
     for index in order:
-        own, row = ids[index], rows[index]
+        case_id, row = ids[index], rows[index]
         group = groups.get(row.group)
-        cases.append(RecordCase(own, row.name, row.label, keys[index], group, row.slice or None))
-        members.append(Member(own, own, (row.name,)))
+        cases.append(
+            RecordCase(case_id, row.name, row.label, keys[index], group, row.slice or None)
+        )
+        members.append(Member(case_id, case_id, (row.name,)))
         contents.append(row.content)
     manifest = Manifest(
         id_key=key.hex(),
@@ -79,16 +83,15 @@ def assemble_records(
         ids_name_inputs=True,
         contents=tuple(contents),
     )
-    # With no names, since another population may hold these out.
+    # Records that were left out are not named, since another population may hold them out.
     reasons = tuple(LeftOut("", reason) for reason in sorted(row.reason for _, row in left_out))
     return AssembledRecords(kind_of(records), RecordLabels(tuple(cases), reasons), manifest)
 
 
-def parts_of(records: Sequence[ListedRecord], keys: Sequence[str], count: int) -> list[int]:
-    """Each record's part. Those that share a group or their content stay together."""
-    named = [(r.group and f"group {r.group}", key) for r, key in zip(records, keys, strict=True)]
-    merging = join_records(named, find_repeated(keys))
-    units = [merging.find(group or key) for group, key in named]
+def parts_of(records: Sequence[ListedRecord], keys: list[str], count: int) -> list[int]:
+    """Return each record's part. Records that share a group or their content stay together."""
+    group_names = [record.group and f"group {record.group}" for record in records]
+    units = assign_units(group_names, keys, find_repeated(keys))
     groups: dict[str, Cells] = defaultdict(Counter)
     for record, unit in zip(records, units, strict=True):
         groups[unit][record.slice, record.label] += 1

@@ -1,15 +1,17 @@
-"""Files of records: a labelled set, or a training set."""
+"""Reading a file of records: a labelled set, or a training set."""
 
 import shlex
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
+from hashlib import sha256
 from itertools import islice
 from pathlib import Path
 from sys import intern
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
@@ -18,19 +20,19 @@ from heldout.files.file_io import read_text, too_deep
 from heldout.files.spelling import FAILED_FORMULAS, Misspelt
 from heldout.kinds.records.columns import Columns
 from heldout.kinds.records.fingerprints import GAPS, field_name
-from heldout.kinds.records.rows import Row, read_rows
+from heldout.kinds.records.rows import Row, decode_object, read_rows
 from heldout.kinds.sources import Cases
+from heldout.ledger.encoding import digest, encode
 
 _NOT_CONTENT = "id", "label", "group", "slice"
 _AT_ONCE = 2000
 _encode = msgspec.json.Encoder().encode
-content_in: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class ListedRecord(msgspec.Struct, gc=False):
     row: int
     content: str
-    """A JSON object, which takes a fraction of a dictionary's memory."""
+    """The record's fields as JSON text, which takes a fraction of a dictionary's memory."""
     name: str = ""
     label: str = ""
     group: str = ""
@@ -40,10 +42,11 @@ class ListedRecord(msgspec.Struct, gc=False):
 class Records(NamedTuple):
     rows: list[ListedRecord]
     fields: tuple[str, ...]
-    """A column with no values is none: nothing could be compared on it."""
+    """The names of the content columns, less empty ones, on which nothing could be compared."""
     place: str
+    """The words before a row's number in a message, such as "a.csv, row"."""
     distinct_from: tuple[str, ...] = ()
-    """The sets of which the user states that they share no record with these."""
+    """The earlier sets that, by the user's word, share no record with this file."""
     dropped: tuple[str, ...] = ()
     """The fields that no arm is to get. Earlier sets are still searched with them."""
     kept: tuple[str, ...] = ()
@@ -52,21 +55,16 @@ class Records(NamedTuple):
     def without_dropped(self) -> "Records":
         if not self.dropped:
             return self
-
-        def narrow(row: ListedRecord) -> ListedRecord:
-            cells = content_in(row.content).items()
-            content = {title: own for title, own in cells if field_name(title) not in self.dropped}
-            return msgspec.structs.replace(row, content=_encode(content).decode())
-
+        rows = [replace(row, content=_drop_fields(row.content, self.dropped)) for row in self.rows]
         fields = tuple(field for field in self.fields if field not in self.dropped)
-        return self._replace(rows=[*map(narrow, self.rows)], fields=fields, dropped=())
+        return self._replace(rows=rows, fields=fields, dropped=())
 
     def where(self, record: ListedRecord) -> str:
         return f"{self.place} {record.row}"
 
 
 def read_records(path: Path, literal_classes: Iterable[str] = ()) -> Records:
-    """`literal_classes` are labels such as NA that are classes, and not missing values."""
+    """Read labelled records. `literal_classes` are labels such as NA that are real classes."""
     labelled = partial(_labelled, set(map(as_written, literal_classes)))
     place, rows = read_rows(
         read_text(path), path, _NOT_CONTENT[:2], _NOT_CONTENT[2:], has_content=True
@@ -75,17 +73,17 @@ def read_records(path: Path, literal_classes: Iterable[str] = ()) -> Records:
     for record in records.rows:
         if (other := first.setdefault(record.name, record)) is not record:
             message = f"{records.where(record)}: its id is also at {records.where(other)}."
-            raise BadInput("duplicate_id", message, "Give each its own.")
+            raise BadInput("duplicate_id", message, "Give each record its own id.")
     for column in ("label", "slice"):
         _require_unlike(records, column)
     if len({record.label for record in records.rows}) < 2:
-        message = f"{path}: its records are not of two or more classes."
+        message = f"{path}: its records have fewer than two classes."
         raise BadInput("no_cases", message, "Check its label column.")
     return records
 
 
 def read_training_set(path: Path) -> Records:
-    """It needs only one of the columns `label` and `id`."""
+    """Read a training set, which needs only one of the columns `label` and `id`."""
 
     def read(required: str) -> Records:
         others = [name for name in _NOT_CONTENT if name != required]
@@ -102,29 +100,34 @@ def read_training_set(path: Path) -> Records:
 
 
 def _listed(
-    path: Path, place: str, rows: Iterator[Row], own: Callable[..., Iterable[str]]
+    path: Path, place: str, rows: Iterator[Row], parse_cells: Callable[..., Iterable[str]]
 ) -> Records:
     listed, columns = list[ListedRecord](), Columns(path, place)
-    while some := list(islice(rows, _AT_ONCE)):
-        for number, named, content in some:
+    while batch := list(islice(rows, _AT_ONCE)):
+        for number, named, content in batch:
             try:
-                listed.append(ListedRecord(number, _encode(content).decode(), *own(*named)))
+                listed.append(ListedRecord(number, _encode(content).decode(), *parse_cells(*named)))
             except Misspelt as error:
                 raise error.at(f"{place} {number}") from None
             except RecursionError:
                 raise too_deep(path) from None
-        columns.see([row[0] for row in some], [row[2] for row in some])
+        columns.see([row[0] for row in batch], [row[2] for row in batch])
     columns.require_plain_numbers()
-    if dropped := columns.row_numbers():
+    if row_numbers := columns.row_numbers():
         for record in listed:
-            kept = {k: v for k, v in content_in(record.content).items() if k not in dropped}
+            kept = {k: v for k, v in decode_object(record.content).items() if k not in row_numbers}
             record.content = _encode(kept).decode()
-    fields = {field_name(title) for title in columns.filled if title not in dropped}
+    fields = {field_name(title) for title in columns.filled if title not in row_numbers}
     return Records(listed, tuple(sorted(fields)), place)
 
 
+def _drop_fields(content: str, fields: tuple[str, ...]) -> str:
+    cells = decode_object(content).items()
+    return _encode({title: v for title, v in cells if field_name(title) not in fields}).decode()
+
+
 def _require_unlike(records: Records, column: str) -> None:
-    """A slip of the keyboard would make a class or a slice of its own."""
+    """Refuse nearly identical labels or slices, since a typo would make a class of its own."""
     last = {getattr(record, column): record for record in records.rows}
     alike: dict[str, ListedRecord] = {}
     for name, record in last.items():
@@ -134,12 +137,12 @@ def _require_unlike(records: Records, column: str) -> None:
                 "bad_value",
                 f"{records.where(record)}: its {column} differs from that at "
                 f"{records.where(other)} only in case, in the width of letters, or by a full stop.",
-                "Spell the two alike, or further apart.",
+                "Spell the two alike, or make them clearly different.",
             )
 
 
 def _labelled(
-    literal: set[str], name: str, label: str, group: str, part: str
+    literal: set[str], name: str, label: str, group: str, slice_name: str
 ) -> tuple[str, str, str, str]:
     if (label in GAPS or label.casefold() in FAILED_FORMULAS) and as_written(label) not in literal:
         raise Misspelt(
@@ -147,7 +150,12 @@ def _labelled(
             f"Give the record a class. If this is one, give --literal-class {shlex.quote(label)}, "
             "which in Python is `literal_classes` of `Cases`.",
         )
-    return spelling.case_id(name), class_name(label), intern(spelling.optional(group)), _slice(part)
+    return (
+        spelling.case_id(name),
+        class_name(label),
+        intern(spelling.optional(group)),
+        _slice(slice_name),
+    )
 
 
 @lru_cache(maxsize=4096)
@@ -160,9 +168,9 @@ def read_records_of(source: Cases) -> Records:
         if getattr(source, option):
             raise BadInput("usage", f"--{option} is not for records.", "Leave it out.")
     records = read_records(Path(source.path), source.literal_classes)
-    part = spelling.slice_name(source.slice or "")
-    for row in records.rows if part else ():
-        row.slice = row.slice or part
+    default_slice = spelling.slice_name(source.slice or "")
+    for row in records.rows:
+        row.slice = row.slice or default_slice
     dropped = _fields_named(records, "--drop-column", source.drop_columns)
     kept = _fields_named(records, "--keep-column", source.keep_columns)
     if both := sorted(set(dropped) & set(kept)):
@@ -174,6 +182,16 @@ def read_records_of(source: Cases) -> Records:
 def _fields_named(records: Records, option: str, titles: tuple[str, ...]) -> tuple[str, ...]:
     for title in titles:
         if field_name(title) not in records.fields:
-            message = f"{option} {title}: the records have no content in such a column."
+            message = f"{option} {title}: the records have no such column, or it is empty."
             raise BadInput("bad_value", message, f"Use one of: {format_list(records.fields, 40)}.")
     return tuple(sorted(set(map(field_name, titles))))
+
+
+def as_listed(records: Records) -> str:
+    """Digest a file's records and options, whatever the file's path and the order of its rows."""
+    rows = (
+        encode((r.name, r.label, r.group, r.slice, decode_object(r.content))) for r in records.rows
+    )
+    digests = sorted(sha256(row).digest() for row in rows)
+    columns = encode((records.dropped, records.kept)) if records.dropped or records.kept else b""
+    return digest(b"".join(digests) + encode(sorted(records.distinct_from)) + columns)

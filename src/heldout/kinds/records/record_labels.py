@@ -1,7 +1,7 @@
 """The labels of a population of records, their census and their units."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from sys import intern
 
 from msgspec.structs import force_setattr
@@ -16,16 +16,16 @@ from heldout.scoring.units import Grouping, Merging, Sources
 class RecordCase(Record, frozen=True, gc=False):
     id: str
     name: str
-    """The user's own id."""
+    """The id that the user gave the record."""
     label: str
     key: str
-    """Its reservation key."""
+    """The record's reservation key."""
     group: str | None = None
-    """Opaque."""
+    """The opaque id of the record's group."""
     slice: str | None = None
 
     def __post_init__(self) -> None:
-        # A decoder makes each of these anew, which is a third of the labels' memory.
+        # Without interning, these strings take a third of the labels' memory.
         for field in ("label", "group", "slice"):
             if value := getattr(self, field):
                 force_setattr(self, field, intern(value))
@@ -57,31 +57,26 @@ def record_census(labels: RecordLabels, kind: Classification) -> Census:
 
 
 class RecordUnits:
-    """Each record's unit, in the order of the labels. Groups that share a record are one."""
+    """The independent unit that each record belongs to, in the order of the labels."""
 
     def __init__(self, labels: RecordLabels) -> None:
-        cases = labels.cases
-        keys = [case.key for case in cases]
-        repeated, units = find_repeated(keys), None
-        if any(case.group for case in cases):
-            units = [case.group or case.key for case in cases]
-            if repeated:
-                merging = join_records(((case.group, case.key) for case in cases), repeated)
-                units = [*map(merging.find, units)]
+        groups, keys = [case.group for case in labels.cases], [case.key for case in labels.cases]
+        repeated = find_repeated(keys)
+        units = assign_units(groups, keys, repeated) if any(groups) else None
         self._all = Grouping(units, keys if repeated else None)
         self.sources = Sources("group", len(set(units))) if units else Sources("case", 0)
 
     def group(self, indexes: Sequence[int]) -> Grouping:
-        return Grouping(*(own and [*map(own.__getitem__, indexes)] for own in self._all))
+        return Grouping(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
 
 
-def join_records(records: Iterable[tuple[str | None, str]], repeated: set[str]) -> Merging:
-    """Join the groups that share a record's content. Each record is its group and its key."""
-    merging = Merging()
-    for group, key in records:
+def assign_units(groups: Sequence[str | None], keys: list[str], repeated: set[str]) -> list[str]:
+    """Return each record's group, or else its key. Groups that share a record become one unit."""
+    units, joined = [group or key for group, key in zip(groups, keys, strict=True)], Merging()
+    for group, key in zip(groups, keys, strict=True):
         if group and key in repeated:
-            merging.join(key, group)
-    return merging
+            joined.join(key, group)
+    return [*map(joined.find, units)] if repeated else units
 
 
 def find_repeated(keys: Sequence[str]) -> set[str]:

@@ -14,15 +14,15 @@ from heldout.custody.reservations.rosters import listing
 from heldout.errors import Invalid
 from heldout.files.csv_out import as_csv
 from heldout.kinds.records.fingerprints import field_name, fingerprint
-from heldout.kinds.records.record_files import content_in
 from heldout.kinds.records.record_labels import RecordLabels
+from heldout.kinds.records.rows import decode_object
 from heldout.ledger.encoding import digest
 
 
 def record_files(ledger: str, population: Population, manifest: Manifest) -> dict[str, bytes]:
-    """What an arm gets: opaque ids and content, in keyed order, with no label, group or slice."""
+    """Return the files that an arm gets: opaque ids and content, with no label, group or slice."""
     keys, titles = [], dict[str, Any]()
-    for content in map(content_in, manifest.contents):
+    for content in map(decode_object, manifest.contents):
         keys.append(record_key(ledger, fingerprint(content)))
         titles |= content
     if digest(listing(keys)) != population.keys:
@@ -38,20 +38,25 @@ def record_files(ledger: str, population: Population, manifest: Manifest) -> dic
 
     def rows() -> Iterator[dict[str, Any]]:
         pairs = zip(manifest.cases, manifest.contents, strict=True)
-        return ({name: case.id} | content_in(content) for case, content in pairs)
+        return ({name: case.id} | decode_object(content) for case, content in pairs)
 
     return {"records.jsonl": _lines(rows()), "records.csv": _table([name, *titles], rows())}
 
 
 def exported(path: Path, labels: RecordLabels, manifest: Manifest) -> bytes:
-    """As `--format records` reads it: JSON Lines, or a table if the name ends in .csv."""
+    """Return labelled records as JSON Lines, or as CSV if the path ends in .csv."""
     content = dict(zip((case.id for case in manifest.cases), manifest.contents, strict=True))
     cases = sorted(labels.cases, key=lambda case: case.name)
 
     def rows() -> Iterator[dict[str, Any]]:
-        for c in cases:
-            own = {"id": c.name, "label": c.label, "group": c.group, "slice": c.slice}
-            yield own | content_in(content[c.id])
+        for case in cases:
+            labelled = {
+                "id": case.name,
+                "label": case.label,
+                "group": case.group,
+                "slice": case.slice,
+            }
+            yield labelled | decode_object(content[case.id])
 
     if path.suffix.lower() == ".csv":
         return _table([*dict.fromkeys(chain.from_iterable(rows()))], rows())

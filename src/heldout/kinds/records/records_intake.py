@@ -24,12 +24,12 @@ from heldout.kinds.kind_intake import (
 )
 from heldout.kinds.records.prediction_files import read_predictions
 from heldout.kinds.records.record_assembly import assemble_records, keys_of
-from heldout.kinds.records.record_files import read_records_of
+from heldout.kinds.records.record_files import as_listed, read_records_of
 from heldout.kinds.records.record_freezing import RecordFreeze
 from heldout.kinds.records.record_labels import RecordLabels
 from heldout.kinds.records.record_writer import exported, record_files
 from heldout.kinds.records.records_scoring import Predictions
-from heldout.kinds.records.training_sets import as_listed, influence_records, refuse_held_out
+from heldout.kinds.records.training_sets import influence_records, refuse_held_out
 from heldout.kinds.sources import Cases, Output
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode

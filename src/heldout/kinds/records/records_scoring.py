@@ -14,18 +14,10 @@ from msgspec import UNSET, Meta
 from heldout.custody.model import Totals
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import (
-    ABSTAINED,
-    WHOLE_SCOPE,
-    Census,
-)
+from heldout.custody.populations.census import ABSTAINED, WHOLE_SCOPE, Census
 from heldout.custody.populations.kinds import Classification
 from heldout.errors import Invalid
-from heldout.kinds.records.record_labels import (
-    RecordLabels,
-    RecordUnits,
-    record_census,
-)
+from heldout.kinds.records.record_labels import RecordLabels, RecordUnits, record_census
 from heldout.scoring.calibration import Stated, calibration_of, risk_coverage_of
 from heldout.scoring.figures import CaseOutcome, Tallied
 from heldout.scoring.kind_scoring import NO_DECISION, ArmTally, KindScoring
@@ -36,9 +28,9 @@ from heldout.scoring.units import Linked, Sources
 
 class Predictions(Observed, frozen=True, tag="predictions"):
     predicted: dict[str, str | None]
-    """By the case's opaque id. None is an abstention."""
+    """The predicted class by the case's opaque id. None is an abstention."""
     probabilities: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
-    """Of the predicted class, in millionths."""
+    """The probability of each case's predicted class, in millionths."""
     cost: Amount | None = None
 
     def covers(self, inputs: set[str], cases: set[str]) -> bool:
@@ -78,11 +70,11 @@ class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
         return _tally_arm(self.kind, labels, predictions, units), units.sources
 
     def count_totals(self, observed: Predictions, inputs: int, terms: Terms, arm: str) -> Totals:
-        answers = sum(said is not None for said in observed.predicted.values())
+        answers = sum(answer is not None for answer in observed.predicted.values())
         return Totals("predictions", inputs, answers)
 
     def require_measurable(self, observed: Predictions, terms: Terms, arm: str) -> None:
-        answered = {case for case, said in observed.predicted.items() if said is not None}
+        answered = {case for case, answer in observed.predicted.items() if answer is not None}
         stated = answered if observed.probabilities is None else observed.probabilities.keys()
         if stated != answered or {*observed.predicted.values()} - {None, *self.kind.classes}:
             message = f"The predictions of {arm} do not fit the classes of this population."
@@ -96,17 +88,17 @@ class _Answers:
     """An arm's answers in one slice. Each case is visited once, since there may be millions."""
 
     def __init__(self) -> None:
-        self.cases: dict[str, array[int]] = defaultdict(partial(array, "q"))
-        """By label, the index of each case."""
-        self.called: dict[str | None, array[int]] = defaultdict(partial(array, "q"))
-        """The same, by the arm's answer."""
+        self.by_label: dict[str, array[int]] = defaultdict(partial(array, "q"))
+        """The indexes of the cases with each label."""
+        self.by_prediction: dict[str | None, array[int]] = defaultdict(partial(array, "q"))
+        """The indexes of the cases with each prediction."""
         self.stated = Stated([], [])
 
 
 class _Sheet(NamedTuple):
     """One arm's answers, in the order of the labels."""
 
-    said: list[str | None]
+    predicted: list[str | None]
     is_right: list[bool]
     groups: list[str]
     units: RecordUnits
@@ -120,56 +112,52 @@ class _Sheet(NamedTuple):
 def _tally_arm(
     kind: Classification, labels: RecordLabels, observed: Predictions, units: RecordUnits
 ) -> Tallied:
-    predicted, given = observed.predicted, observed.probabilities or {}
-    parts, outcomes = defaultdict[str, _Answers](_Answers), []
+    predicted, probabilities = observed.predicted, observed.probabilities or {}
+    by_slice, outcomes = defaultdict[str, _Answers](_Answers), []
     sheet = _Sheet([], [], [case.group or case.key for case in labels.cases], units)
     for index, case in enumerate(labels.cases):
-        part, label, said = parts[case.slice or ""], case.label, predicted[case.id]
-        sheet.said.append(said := said and intern(said))
-        sheet.is_right.append(said == label)
-        part.cases[label].append(index)
-        part.called[said].append(index)
-        if (probability := given.get(case.id)) is not None:
-            (part.stated.right if said == label else part.stated.wrong).append(probability)
-        outcome, within = _outcome(label, said), case.slice or UNSET
+        part, label, answer = by_slice[case.slice or ""], case.label, predicted[case.id]
+        sheet.predicted.append(answer := answer and intern(answer))
+        sheet.is_right.append(answer == label)
+        part.by_label[label].append(index)
+        part.by_prediction[answer].append(index)
+        if (probability := probabilities.get(case.id)) is not None:
+            (part.stated.right if answer == label else part.stated.wrong).append(probability)
+        outcome = "abstained" if answer is None else "correct" if answer == label else "wrong"
+        shown, part_name = answer or UNSET, case.slice or UNSET
         outcomes.append(
-            CaseOutcome(
-                case.name, WHOLE_SCOPE, label, outcome, prediction=said or UNSET, slice=within
-            )
+            CaseOutcome(case.name, WHOLE_SCOPE, label, outcome, prediction=shown, slice=part_name)
         )
     outcomes.sort(key=attrgetter("case"))
-    slices = {name: _tally(kind, sheet, [parts[name]]) for name in sorted(parts) if name}
-    whole = _tally(kind, sheet, [*parts.values()])._replace(slices=slices)
+    slices = {name: _tally(kind, sheet, [by_slice[name]]) for name in sorted(by_slice) if name}
+    whole = _tally(kind, sheet, [*by_slice.values()])._replace(slices=slices)
     return Tallied({WHOLE_SCOPE: whole}, Tally(whole.counts, whole.trials), outcomes)
 
 
-def _outcome(label: str, said: str | None) -> str:
-    return "abstained" if said is None else "correct" if said == label else "wrong"
-
-
 def _tally(kind: Classification, sheet: _Sheet, parts: Sequence[_Answers]) -> Tally:
-    """An abstention is a miss for accuracy and recall, and is in no precision."""
-    classes, confusion, every = {}, {}, array("q")
+    """Tally some slices. An abstention is a miss for accuracy and recall, but not precision."""
+    classes, confusion, all_cases = {}, {}, array("q")
     for name in kind.classes:
-        cases = _join(part.cases.get(name) for part in parts)
-        called = _join(part.called.get(name) for part in parts)
-        if cases or called:
-            every.extend(cases)
+        cases = _join(part.by_label.get(name) for part in parts)
+        predicted_as = _join(part.by_prediction.get(name) for part in parts)
+        if cases or predicted_as:
+            all_cases.extend(cases)
             recall = sheet.read_trials(cases)._replace(applies=bool(cases))
             trials: dict[Metric, Trials] = {
-                "precision": sheet.read_trials(called)._replace(flawless=recall.grouping),
+                "precision": sheet.read_trials(predicted_as)._replace(flawless=recall.grouping),
                 "recall": recall,
             }
-            row = Counter(map(sheet.said.__getitem__, cases))
+            row = Counter(map(sheet.predicted.__getitem__, cases))
             classes[name] = Tally(_counts(recall.hits, row[None]), trials)
             confusion[name] = {other or ABSTAINED: count for other, count in row.items()}
     details: dict[str, Any] = {"confusion": confusion}
-    stated = Stated(*(sorted(chain(*own)) for own in zip(*(p.stated for p in parts), strict=True)))
+    right, wrong = zip(*(part.stated for part in parts), strict=True)
+    stated = Stated(sorted(chain(*right)), sorted(chain(*wrong)))
     if any(stated):
         details["calibration"] = calibration_of(stated)
-        details["risk_coverage"] = risk_coverage_of(stated, len(every))
-    accuracy = sheet.read_trials(every)
-    abstained = sum(len(part.called.get(None, ())) for part in parts)
+        details["risk_coverage"] = risk_coverage_of(stated, len(all_cases))
+    accuracy = sheet.read_trials(all_cases)
+    abstained = sum(len(part.by_prediction.get(None, ())) for part in parts)
     return Tally(_counts(accuracy.hits, abstained), {"accuracy": accuracy}, details, classes)
 
 

@@ -1,7 +1,7 @@
-"""Rows with any columns, from a table or from JSON Lines."""
+"""Reading rows with any columns, from a table or from JSON Lines."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +13,16 @@ from heldout.files.file_io import too_deep
 from heldout.files.spelling import Misspelt
 from heldout.files.tables import Table, column_name
 
-_OBJECT = msgspec.json.Decoder(dict[str, Any]).decode
+decode_object: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict[str, Any]).decode
 
 Row = tuple[int, list[str], dict[str, Any]]
-"""Its number; the columns that were asked for, as text, with an absent one empty; and the others,
-under their own names."""
+"""A row's number, its requested cells as text (empty if absent), and its other cells by title."""
 
 
 def read_rows(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str], *, has_content: bool
 ) -> tuple[str, Iterator[Row]]:
-    """Return the words that go before a row's number to say where it is, and the rows.
+    """Return the prefix of a row's place, such as "a.csv, row", and the rows of the file.
 
     `has_content` says that the text of the other columns will be kept.
     """
@@ -46,7 +45,7 @@ def _lines(
         if not line[1].strip():
             continue
         try:
-            fields = _OBJECT(line[1])
+            fields = decode_object(line[1])
             if (keys := tuple(fields)) not in layouts:
                 layouts[keys] = _layout(keys, wanted, len(required))
             named = [_plain(fields.pop(key), key) if key else "" for key in layouts[keys]]
@@ -63,13 +62,14 @@ def _lines(
 
 
 def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
-    own = {column_name(key): key for key in keys}
-    if len(own) < len(keys):
-        raise Misspelt("two fields differ only in spelling.", "Rename one.", "bad_shape")
-    if missing := [f'"{name}"' for name in wanted[:required] if name not in own]:
+    """Return the JSON key of each wanted column, or None for an optional one that is absent."""
+    by_name = {column_name(key): key for key in keys}
+    if len(by_name) < len(keys):
+        raise Misspelt("two fields' names differ only in spelling.", "Rename one.", "bad_shape")
+    if missing := [f'"{name}"' for name in wanted[:required] if name not in by_name]:
         advice = f"Each line needs: {format_list(wanted[:required])}."
         raise Misspelt(f"it has no {format_list(missing)}.", advice, "missing_column")
-    return [own.get(name) for name in wanted]
+    return [by_name.get(name) for name in wanted]
 
 
 def _plain(value: object, key: str) -> str:

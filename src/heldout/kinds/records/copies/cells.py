@@ -1,4 +1,4 @@
-"""What the cells of records mean, however pandas, polars, R or a spreadsheet wrote them."""
+"""Reading columns as numbers, dates and words, however pandas, polars, R or Excel wrote them."""
 
 import math
 import re
@@ -15,31 +15,32 @@ import msgspec
 from heldout.files.class_names import NUMBER
 from heldout.kinds.records.dates import Moment, read_moment, time_of_day
 from heldout.kinds.records.fingerprints import canonical, field_name, number_in
-from heldout.kinds.records.record_files import Records, content_in
+from heldout.kinds.records.record_files import Records
+from heldout.kinds.records.rows import decode_object
 from heldout.ledger.encoding import encode
 
 _AT_ONCE = 2000
 _TRUTH = {"true": 1.0, "T": 1.0, "false": 0.0, "F": 0.0}
-"""R reads T and F as booleans, and a cast to float makes numbers of booleans."""
+"""Each boolean as a number, which a cast to float makes of it. R reads T and F as booleans."""
 _INFINITE = frozenset(("inf", "-inf", "Infinity", "-Infinity"))
-"""JSON has no infinity, so pandas and polars write a gap for it."""
+"""The spellings of infinity. They count as missing, as pandas and polars write them in JSON."""
 _ADDED_BY_R = re.compile(r"^x(?![a-z])|[\W_]")
 _FORMATTED = re.compile(r"([-(]?)[$€£¥]? ?(-?[0-9][0-9.,' \u2019eE+-]*?) ?([$€£¥%]?)([-)]?)")
-"""A spreadsheet saves what it shows, such as ($1,234.50) or 12%."""
+"""A number as a spreadsheet shows and saves it, such as ($1,234.50) or 12%."""
 _NUMBERS = msgspec.json.Decoder(list[float]).decode
 _LONGEST_LIST = 4096
 
 
 class Cells:
-    """One column. A cell that is a number or a date has no word, and any other has NaN."""
+    """One column's values. A number or a date has an empty word, and a word has the number NaN."""
 
-    def __init__(self, gaps: int = 0) -> None:
-        self.words: list[str] = [""] * gaps
-        self.numbers = array("d", [math.nan]) * gaps
-        """A date is its seconds since 1970."""
+    def __init__(self, empty_rows: int = 0) -> None:
+        self.words: list[str] = [""] * empty_rows
+        self.numbers = array("d", [math.nan]) * empty_rows
+        """The number in each row. A date is held as seconds since 1970."""
         self.has_dates = False
         self.day_first: dict[int, float] = {}
-        """By row, the other reading of each date like 05/03/2024, while the order is unknown."""
+        """The day-first reading of each date like 05/03/2024 by row, while the order is unknown."""
         self._is_day_first: bool | None = None
 
     def add(self, cells: Sequence[Any]) -> None:
@@ -55,7 +56,7 @@ class Cells:
             self.numbers.append(math.nan if isinstance(meaning, str) else meaning)
 
     def settle_dates(self) -> None:
-        """One date like 25/03/2024 shows the order of day and month for the whole column."""
+        """Fix the whole column's order of day and month, if a date like 25/03/2024 shows it."""
         if self._is_day_first:
             self.numbers = self.with_days_first()
         if self._is_day_first is not None:
@@ -83,7 +84,7 @@ def read_columns(records: Records) -> dict[str, Cells]:
     """Return the columns by field. A list of numbers becomes `field`, `field[1]` and so on."""
     columns = {field: Cells() for field in records.fields}
     for start in range(0, len(records.rows), _AT_ONCE):
-        contents = [content_in(row.content) for row in records.rows[start : start + _AT_ONCE]]
+        contents = [decode_object(row.content) for row in records.rows[start : start + _AT_ONCE]]
         found: dict[str, list[Any]] = {}
         for title in set[str]().union(*contents):
             cells = [content.get(title) for content in contents]
@@ -108,7 +109,7 @@ def field_of(column: str) -> str:
 
 
 def loose_name(field: str) -> str:
-    """R's `read.csv` writes `width (cm)` as `width..cm.`, and `0` as `X0`."""
+    """Strip from a column's name what R's `read.csv` changes: `a (cm)` is `a..cm.`, `0` is `X0`."""
     return _ADDED_BY_R.sub("", field)
 
 
@@ -118,7 +119,7 @@ def _spread(cells: list[Any]) -> Iterable[list[Any]]:
         return [cells]
     rows = [_fractions_in(cell) or [cell] for cell in cells]
     longest = max(map(len, rows))
-    return ([row[at] if at < len(row) else None for row in rows] for at in range(longest))
+    return ([row[item] if item < len(row) else None for row in rows] for item in range(longest))
 
 
 def _fractions_in(cell: Any) -> list[float] | None:
@@ -130,7 +131,7 @@ def _fractions_in(cell: Any) -> list[float] | None:
 
 
 def _plain_numbers(cells: Sequence[Any]) -> "array[float] | None":
-    """Read a run of cells in one step if each is a finite number, as most are."""
+    """Convert a batch of cells at once if all are finite numbers, or else return None."""
     with suppress(TypeError, ValueError, OverflowError):
         numbers = array("d", map(float, cells))
         # Python would also read 1_000, and the digits of other scripts.

@@ -1,7 +1,7 @@
-"""How records can be looked for in earlier sets whose columns are others."""
+"""Matching a file's columns to those of earlier sets, to look for its records there by key."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
@@ -12,21 +12,23 @@ from heldout.ledger.state import State
 
 _MOST_RENAMINGS = 24
 Reading = tuple[tuple[str, str], ...]
-"""Some of the records' columns, each with the name that an earlier set has for it."""
+"""Pairs of a column of the new records and the name that an earlier set has for it."""
 
 
 class Compared(NamedTuple):
-    readings: list[Reading]
-    """Enough to find every record that `measured` has."""
+    """How new records can be looked for in the earlier sets that have other columns."""
+
+    mappings: list[Reading]
+    """The column mappings that find every record of the sets in `measured`."""
     guesses: list[Reading]
-    """For the other sets. These can show an overlap, and never that there is none."""
+    """Column mappings for the unmeasured sets, which can show an overlap but not rule one out."""
     measured: tuple[str, ...]
-    unmeasured: dict[str, Layout]
+    unmeasured: list[str]
 
     def also_measuring(self, names: Collection[str]) -> "Compared":
         """Count as measured the sets whose sketches could be searched on all their columns."""
         gained = tuple(name for name in self.unmeasured if name in names)
-        rest = {name: layout for name, layout in self.unmeasured.items() if name not in names}
+        rest = [name for name in self.unmeasured if name not in names]
         return self._replace(measured=self.measured + gained, unmeasured=rest)
 
 
@@ -34,33 +36,34 @@ def compared(state: State, records: Records) -> Compared:
     if unknown := [name for name in records.distinct_from if not state.get(LAYOUTS, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
         raise BadInput("bad_value", message, f"Use one of: {format_list(state.all(LAYOUTS))}.")
-    fields, readings, guesses = set(records.fields), set[Reading](), set[Reading]()
-    measured, unmeasured = [], {}
+    fields, mappings, guesses = set(records.fields), set[Reading](), set[Reading]()
+    measured, unmeasured = [], []
     # The event has the fields that are left, and must name each set that has others.
-    left = tuple(field for field in records.fields if field not in records.dropped)
-    for name, layouts in unlike(state, left).items():
+    kept = tuple(field for field in records.fields if field not in records.dropped)
+    for name, layouts in unlike(state, kept).items():
         # A record that has gained a column is still the record that an earlier set held.
-        sure = [tuple(zip(own, own, strict=True)) for own in layouts if set(own) <= fields]
+        subsets = [tuple(zip(old, old, strict=True)) for old in layouts if set(old) <= fields]
         renamed = [*renamings(layouts[0], fields)]
         is_each_tried = len(layouts[0]) == 1 and len(renamed) == len(fields)
-        if sure or (is_each_tried and name not in records.distinct_from):
-            readings.update(sure or renamed)
+        if subsets or (is_each_tried and name not in records.distinct_from):
+            mappings.update(subsets or renamed)
             measured.append(name)
         else:
             guesses.update(renamed)
-            unmeasured[name] = layouts[0]
+            unmeasured.append(name)
     if records.dropped:
-        readings.add(tuple(zip(left, left, strict=True)))
-    return Compared(sorted(readings), sorted(guesses - readings), tuple(measured), unmeasured)
+        mappings.add(tuple(zip(kept, kept, strict=True)))
+    return Compared(sorted(mappings), sorted(guesses - mappings), tuple(measured), unmeasured)
 
 
-def taken_on_trust(state: State, records: Records, due: Mapping[str, Layout]) -> tuple[str, ...]:
-    """Refuses unless the user vouches for each. One name stands for all with the same columns."""
+def taken_on_trust(state: State, records: Records, unmeasured: Iterable[str]) -> None:
+    """Refuse unless --distinct-from names each unmeasured set, or one with the same columns."""
+    layouts = {name: state.existing(LAYOUTS, name)[0] for name in unmeasured}
     vouched = {state.existing(LAYOUTS, name)[0] for name in records.distinct_from}
-    for name, layout in due.items():
+    for name, layout in layouts.items():
         if layout not in vouched:
             lost = sorted(set(layout) - set(records.fields))
-            alike = [other for other in due if due[other] == layout]
+            alike = [other for other in layouts if layouts[other] == layout]
             raise Refused(
                 "fewer_fields",
                 f"These records have nothing in the {'columns' if len(lost) > 1 else 'column'} "
@@ -68,11 +71,10 @@ def taken_on_trust(state: State, records: Records, due: Mapping[str, Layout]) ->
                 "Put those columns back, under those names. If you know that the sets share no "
                 f"record, give --distinct-from {name}.",
             )
-    return tuple(due)
 
 
 def renamings(layout: Layout, fields: set[str]) -> Iterator[Reading]:
-    """Each way in which the new columns could be an earlier set's. If many, the one in order."""
+    """Yield each way that new columns could be an earlier set's, or just one if there are many."""
     lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
     if 0 < len(lost) <= len(new):
         kept = [(name, name) for name in layout if name in fields]

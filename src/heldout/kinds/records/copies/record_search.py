@@ -1,7 +1,7 @@
 """Looking for rounded and respelt copies of records in the sketches of a ledger's other sets."""
 
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from heldout.custody.populations.freeze import freezes_in
@@ -15,12 +15,13 @@ from heldout.kinds.records.copies.overlaps import renamings
 from heldout.kinds.records.copies.serial_columns import counts_from_the_start, without_serials
 from heldout.kinds.records.copies.sketch_matching import Copies, TooFewDigits, find_copies
 from heldout.kinds.records.copies.sketches import Sketch, write_sketch
+from heldout.kinds.records.record_assembly import keys_of
 from heldout.kinds.records.record_files import Records
 from heldout.ledger.chain import View
 
 
 class Doubt(NamedTuple):
-    """Why a search cannot show that two sets share no record."""
+    """The reason why a search cannot show that two sets share no record."""
 
     reason: str
     cause: str
@@ -38,7 +39,7 @@ class Doubt(NamedTuple):
 class Searched(NamedTuple):
     copies: Copies
     is_complete: bool
-    """False if the records lack a column of the sketch, or if there is a doubt."""
+    """Whether every copy would have been found: no column was missing, and there is no doubt."""
     doubt: Doubt | None = None
 
 
@@ -46,39 +47,41 @@ class Found(NamedTuple):
     copies: Copies
     measured: set[str]
     """The sets in which every copy would have been found."""
-    vouched: tuple[str, ...]
-    """The sets that leave a doubt, and which the user says are distinct."""
+    vouched: list[str]
+    """The sets whose search was inconclusive, and which the user says are distinct."""
     sketches: set[str]
 
 
 class RecordSearch:
-    """Keeps its work across attempts at a commit."""
+    """A search for copies of a file's records, which caches its work across commit attempts."""
 
     def __init__(self, records: Records) -> None:
         self._records, self._searched = records, dict[str, Searched]()
+        self.compute_keys = cache(lambda ledger, mapping: keys_of(ledger, records, mapping))
 
     @cached_property
     def columns(self) -> dict[str, Cells]:
         return read_columns(self._records)
 
-    def columns_without(self, fields: Iterable[str]) -> dict[str, Cells]:
-        unwanted = set(fields)
-        return {name: own for name, own in self.columns.items() if field_of(name) not in unwanted}
+    def columns_without(self) -> dict[str, Cells]:
+        dropped = self._records.dropped
+        return {
+            name: cells for name, cells in self.columns.items() if field_of(name) not in dropped
+        }
 
     def sketch(self, ledger: str, keys: Iterable[tuple[int, str]]) -> bytes:
-        columns = self.columns_without(self._records.dropped)
-        return write_sketch(ledger, without_serials(columns), keys)
+        return write_sketch(ledger, without_serials(self.columns_without()), keys)
 
-    def in_sets(self, view: View, names: Iterable[str], due: Collection[str]) -> Found:
-        """Refuses if there is a doubt about a set in `due`, unless the user vouches for it."""
-        found = Found({}, set(), (), set())
+    def in_sets(self, view: View, names: Iterable[str], required: Collection[str]) -> Found:
+        """Search the named sets. Refuse if a `required` one is in doubt and not stated distinct."""
+        found = Found({}, set(), [], set())
         for name in names:
             artifact = view.state.existing(SKETCHES, name).artifact
             searched = self._search(view, artifact)
-            if searched.doubt and name in due:
+            if searched.doubt and name in required:
                 if name not in self._records.distinct_from:
                     raise searched.doubt.refusal(name)
-                found = found._replace(vouched=(*found.vouched, name))
+                found.vouched.append(name)
             elif searched.is_complete:
                 found.measured.add(name)
             if artifact not in found.sketches:
@@ -94,8 +97,8 @@ class RecordSearch:
             sketches += [freeze.sketch for freeze in freezes_in(proposal.action)]
             if of_training_sets and isinstance(proposal.action, RecordsInfluenced):
                 sketches.append(proposal.action.sketch)
-        searched = {own.artifact: self._search(view, own.artifact) for own in sketches if own}
-        return {artifact: own.copies for artifact, own in searched.items() if own.is_complete}
+        results = {s.artifact: self._search(view, s.artifact) for s in sketches if s}
+        return {artifact: found.copies for artifact, found in results.items() if found.is_complete}
 
     def _search(self, view: View, artifact: str) -> Searched:
         if view.state.get(LOST_ARTIFACTS, artifact):
@@ -111,9 +114,9 @@ class RecordSearch:
             try:
                 for row, keys in find_copies(sketch, columns).items():
                     copies.setdefault(row, set()).update(keys)
-            except TooFewDigits as blurred:
-                doubt = self._too_few_digits(blurred.row) if is_sure else None
-            # Where nearly all are found, the numbers are evidently the ones that they had.
+            except TooFewDigits as error:
+                doubt = self._too_few_digits(error.row) if is_sure else None
+            # If nearly all records are found, they evidently kept their row numbers.
             if is_sure and len(copies) < 0.9 * min(sketch.count, len(self._records.rows)):
                 doubt = doubt or self._renumbered(sketch, columns)
             is_complete = is_sure and not doubt
@@ -139,10 +142,10 @@ class RecordSearch:
         return None
 
     def _matchings(self, wanted: list[str]) -> Iterator[tuple[list[Cells], bool]]:
-        """Yield the columns that may be the wanted ones, and whether their names say so."""
+        """Yield each list of columns that may be a sketch's, and whether their names match."""
         loose = {loose_name(name): name for name in self.columns if name not in wanted}
         named = {n: n if n in self.columns else loose.pop(loose_name(n), None) for n in wanted}
-        columns = {name: self.columns[own] for name, own in named.items() if own}
+        columns = {name: self.columns[title] for name, title in named.items() if title}
         # A list of numbers may be shorter here than the longest in the other set.
         for name in wanted:
             if name not in columns and field_of(name) in columns:
@@ -150,7 +153,7 @@ class RecordSearch:
         if len(columns) == len(wanted):
             yield [columns[name] for name in wanted], True
             return
-        columns |= {name: own for name, own in self.columns.items() if name not in named.values()}
-        for reading in renamings(tuple(wanted), set(columns)):
-            renamed = {old: columns[new] for new, old in reading}
+        columns |= {n: cells for n, cells in self.columns.items() if n not in named.values()}
+        for mapping in renamings(tuple(wanted), set(columns)):
+            renamed = {old: columns[new] for new, old in mapping}
             yield [renamed[name] for name in wanted], False

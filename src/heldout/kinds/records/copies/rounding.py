@@ -24,29 +24,29 @@ _FEWEST_DECIMALS, _MOST_DECIMALS = 4, 10
 _MOST_DIGITS = 10
 _FLOAT32 = 2.0**-23
 _DOUBLE = 1e-14
-"""Also covers the last digits that pandas gets wrong when it reads a number."""
+"""The relative error of a double, with the last digits that pandas gets wrong as it reads one."""
 _TINY, _SMALL = 1e-15, 1.0001e-5
 _RANGES = (0, _TINY, 3), (_TINY, _SMALL, 3), (_SMALL, 1e-4, 3), (1e11, 1e16, 6), (1e16, math.inf, 3)
-"""The sizes at which tools keep a count of digits, and the fewest that any of them keeps."""
+"""The ranges of size in which tools round to significant digits, and the fewest that they keep."""
 
 
 class Precision(Record, frozen=True):
-    """What all the numbers of one column have in common."""
+    """How many digits the numbers of one column were saved with."""
 
     decimals: int | None
-    """The most that any has, leaving small numbers aside. None if that is over ten."""
+    """The most decimals that any number has, tiny numbers aside, or None if that is over ten."""
     digits: tuple[int | None, ...]
-    """The most significant digits in each of the ranges. None if over ten, or if it is empty."""
+    """The most significant digits in each range of size, or None if over ten or if it is empty."""
     is_float32: bool = False
     is_short_float32: bool = False
     is_partly_rounded: bool = False
-    """Some have every digit and some do not, as when two files were joined."""
+    """Whether only some of the numbers were rounded, as when two files were joined."""
     has_small: bool = False
     small_have_ten_decimals: bool = False
 
 
 def measure_precision(numbers: Collection[float]) -> Precision:
-    """`numbers` are a column's distinct, finite values."""
+    """Measure how far a column was rounded, given its distinct, finite values."""
     sizes = [*map(abs, numbers)]
     singles = array("f", sizes)
     is_float32 = all(
@@ -57,8 +57,8 @@ def measure_precision(numbers: Collection[float]) -> Precision:
     return Precision(
         decimals=decimals,
         digits=tuple(
-            _count_digits((x for x in sizes if low < x <= high), fewest, is_float32)
-            for low, high, fewest in _RANGES
+            _count_digits((x for x in sizes if low < x <= high), min_digits, is_float32)
+            for low, high, min_digits in _RANGES
         ),
         is_float32=is_float32,
         is_short_float32=all(map(_spells_shortly, sizes, singles)),
@@ -77,18 +77,18 @@ class Tolerance:
 
     def __init__(self, earlier: Precision, new: Precision, *, may_round_apart: bool) -> None:
         self._earlier, self._new = both = earlier, new
-        is_typed = _half_step(earlier) == _half_step(new) > 1e-9
+        is_rounded_alike = _half_step(earlier) == _half_step(new) > 1e-9
         is_loose = may_round_apart and any(map(uses_last_decimal, both))
-        is_exact = is_typed and not is_loose
+        is_exact = is_rounded_alike and not is_loose
         self._absolute = 0.0 if is_exact else 1.001 * sum(map(_half_step, both))
         self._relative = 1e-15 if earlier.decimals == new.decimals == 0 else 1e-9
-        singles = [(own.is_float32, own.is_short_float32) for own in both]
+        singles = [(side.is_float32, side.is_short_float32) for side in both]
         is_joined = earlier.is_partly_rounded or new.is_partly_rounded
         # Where both are spelt alike, a float32 may add noise, but never reaches the next number.
-        self._most_for_float32 = 0.0
+        self._max_float32_error = 0.0
         if is_loose or is_joined or any((*singles[0], *singles[1])):
             is_alike = is_exact and singles[0] == singles[1]
-            self._most_for_float32 = _half_step(new) if is_alike else math.inf
+            self._max_float32_error = _half_step(new) if is_alike else math.inf
         self._ranges = [
             (low * 0.99, high * 1.01, sum(5.05 * 10.0**-count for count in digits if count))
             for (low, high, _), *digits in zip(_RANGES, earlier.digits, new.digits, strict=True)
@@ -103,7 +103,7 @@ class Tolerance:
         if size >= _SMALL * 0.999:
             # R and spreadsheets keep 15 digits, even of a whole number.
             share = self._relative + cut + (_DOUBLE if size > 1e14 else 0)
-            return self._absolute + share * size + min(_FLOAT32 * size, self._most_for_float32)
+            return self._absolute + share * size + min(_FLOAT32 * size, self._max_float32_error)
         lost = _small_error(self._earlier) + _small_error(self._new) if size >= _TINY else 0
         return lost + (_FLOAT32 + 1e-9 + cut) * size
 
@@ -126,7 +126,7 @@ def _small_error(precision: Precision) -> float:
 
 
 def _count_decimals(sizes: Iterable[float], is_float32: bool) -> int | None:
-    """As a float32, 0.1234 is written 0.1234000027, and still has four decimals."""
+    """Count the most decimals of any number. 0.1234000027 has four if it is a float32."""
     decimals = 0
     for x in sizes:
         noise = _FLOAT32 / 2 * x + 5.01e-11 if is_float32 else 2e-15 * x
@@ -137,10 +137,10 @@ def _count_decimals(sizes: Iterable[float], is_float32: bool) -> int | None:
     return decimals
 
 
-def _count_digits(sizes: Iterable[float], fewest: int, is_float32: bool) -> int | None:
+def _count_digits(sizes: Iterable[float], min_digits: int, is_float32: bool) -> int | None:
     digits, noise = None, _FLOAT32 / 2 if is_float32 else _DOUBLE
     for x in sizes:
-        digits = digits or fewest
+        digits = digits or min_digits
         while not math.isclose(x, float(f"{x:.{digits}g}"), rel_tol=noise):
             digits += 1
             if digits > _MOST_DIGITS:
@@ -149,7 +149,7 @@ def _count_digits(sizes: Iterable[float], fewest: int, is_float32: bool) -> int 
 
 
 def _spells(x: float, single: float) -> bool:
-    """Return whether x is this float32, in full or as one of the tools rounds it."""
+    """Return whether x is the float32 `single`, in full or as some tool rounds it."""
     if x == single:
         return True
     forms = ".10f", ".6g", ".9f", ".5f", ".4f", ".10g" if x > 1e16 or x < 1e9 else ".0f", ".17g"
@@ -157,7 +157,7 @@ def _spells(x: float, single: float) -> bool:
 
 
 def _spells_shortly(x: float, single: float) -> bool:
-    """Return whether x is the shortest spelling that gives this float32 back."""
+    """Return whether x is the shortest decimal that converts to the float32 `single`."""
     if x == single and x < 2**24 and x.is_integer():
         return True
     for digits in (6, 7, 8, 9):

@@ -10,9 +10,9 @@ from heldout.kinds.records.copies.cells import Cells, loose_name
 _INDEX_NAME = re.compile(r"(?:row|record|line)(?:s|nr|no|num|number|id|idx|index|names?)?|idx|rn")
 _FEWEST_ROWS = 5
 _SPARSEST = 100
-"""An index that was split or filtered may keep one number in this many."""
+"""The widest mean step between row numbers, in an index that was split or filtered."""
 _SPARE_BITS = 23
-"""With these, 100,000 other records share a record's content by chance once in a hundred times."""
+"""Extra bits of content, so that 100,000 other records match a record by chance 1% of the time."""
 _SAMPLED = 2000
 
 
@@ -30,7 +30,7 @@ def without_serials(columns: Mapping[str, Cells]) -> dict[str, Cells]:
 
 
 def may_number_rows(cells: Cells) -> bool:
-    """Return whether these are whole numbers that never repeat, or that count up in long runs."""
+    """Return whether a column is whole numbers that never repeat, or count up in long runs."""
     numbers = cells.numbers
     if len(numbers) < _FEWEST_ROWS or cells.has_dates or not all(map(float.is_integer, numbers)):
         return False
@@ -45,7 +45,7 @@ def counts_from_the_start(cells: Cells) -> bool:
 
 
 def _is_dense(cells: Cells) -> bool:
-    """Measured numbers this close together would have repeated, in all but 0.1% of columns."""
+    """Return whether numbers lie so close that measurements would repeat in 99.9% of columns."""
     span = _span(cells)
     return span <= 1 or (span <= _SPARSEST and len(cells.numbers) / 2 / span >= 7)
 
@@ -71,7 +71,7 @@ def _sample(cells: Cells) -> list[str]:
 
 
 def _estimate_bits(cells: Cells, sample: list[str]) -> float:
-    """Where few values repeat, their length says more than their count of how many there may be."""
+    """Estimate a column's entropy from its distinct values, or their length if few repeat."""
     distinct = set(sample)
     if len(distinct) < len(sample) / 2 or cells.has_dates:
         return math.log2(len(distinct))

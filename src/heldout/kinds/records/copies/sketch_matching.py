@@ -27,14 +27,14 @@ from heldout.kinds.records.dates import (
 )
 
 Copies = dict[int, set[str]]
-"""By a new record's row, the reservation keys of the earlier records that it is a copy of."""
+"""The reservation keys of the earlier records that each new record copies, by its row."""
 Numbers = tuple[float, ...]
 Allowance = Callable[[float], float]
 
 _MOST_ALIKE = 16
-"""If a record fits more different ones than this, too few digits are left to tell them apart."""
+"""The most different records that one may match before it counts as rounded too far."""
 _ENOUGH_TO_AGREE = 3
-"""Different records do not come within one last digit in this many columns by chance."""
+"""The number of columns in which different records do not nearly agree by chance."""
 
 
 class TooFewDigits(Exception):
@@ -43,21 +43,21 @@ class TooFewDigits(Exception):
 
 
 def find_copies(sketch: Sketch, columns: Sequence[Cells]) -> Copies:
-    """`columns` are those of the new records, in the order of the sketch's."""
+    """Find the new records that a sketch holds. `columns` are in the order of the sketch's."""
     copies, as_dates = Copies(), [*map(_as_dates, sketch.columns, columns)]
-    for reading in (columns,) if as_dates == [*columns] else (columns, as_dates):
-        pairs = list(zip(sketch.columns, reading, strict=True))
-        allowances = _allowances([pair for pair in pairs if pair[0].precision])
+    for variant in (columns,) if as_dates == [*columns] else (columns, as_dates):
+        pairs = list(zip(sketch.columns, variant, strict=True))
+        tolerances = _allowances([pair for pair in pairs if pair[0].precision])
         is_unsure = any(cells.day_first or column.may_be_day_first for column, cells in pairs)
         for is_swapped in (False, True) if is_unsure else (False,):
             aligned = [_align(column, cells, is_swapped) for column, cells in pairs]
-            for row, keys in _search(sketch, aligned, allowances):
+            for row, keys in _search(sketch, aligned, tolerances):
                 copies.setdefault(row, set()).update(keys)
     return copies
 
 
 def _as_dates(column: Column, cells: Cells) -> Cells:
-    """Two columns of numbers may be the same dates, counted in days and in milliseconds."""
+    """Read numbers as dates if the earlier column may count the same dates in another unit."""
     unit = guess_time_unit(cells.distinct_numbers()) if column.time_unit else None
     if cells.has_dates or unit in (None, column.time_unit):
         return cells
@@ -82,8 +82,8 @@ def _align(column: Column, cells: Cells, is_swapped: bool) -> Cells:
 
 def _allowances(pairs: list[tuple[Column, Cells]]) -> list[Allowance]:
     measured = [column for column, _ in pairs if not column.has_dates]
-    long = sum(uses_last_decimal(column.precision) for column in measured if column.precision)
-    return [_allowance(column, cells, long >= _ENOUGH_TO_AGREE) for column, cells in pairs]
+    precise = sum(uses_last_decimal(column.precision) for column in measured if column.precision)
+    return [_allowance(column, cells, precise >= _ENOUGH_TO_AGREE) for column, cells in pairs]
 
 
 def _allowance(column: Column, cells: Cells, may_round_apart: bool) -> Allowance:
@@ -94,38 +94,38 @@ def _allowance(column: Column, cells: Cells, may_round_apart: bool) -> Allowance
         zero, one_step = in_unit([0, seconds], column.time_unit)
         return lambda number: one_step - zero + 1e-14 * abs(number)
     assert column.precision
-    own = measure_precision(numbers)
-    return Tolerance(column.precision, own, may_round_apart=may_round_apart).at
+    precision = measure_precision(numbers)
+    return Tolerance(column.precision, precision, may_round_apart=may_round_apart).at
 
 
 def _search(
-    sketch: Sketch, columns: list[Cells], allowances: list[Allowance]
+    sketch: Sketch, columns: list[Cells], tolerances: list[Allowance]
 ) -> Iterator[tuple[int, list[str]]]:
     count, margin = len(sketch.binned), reach(len(sketch.binned))
-    numbers = [own.numbers for c, own in zip(sketch.columns, columns, strict=True) if c.precision]
-    where = [positions(c, own, count) for c, own in zip(sketch.binned, numbers, strict=True)]
-    rows = zip(words_by_row(sketch.columns, columns), *where, *numbers, strict=True)
-    crowded, fitted = dict[str, _Filed](), defaultdict[str, set[str]](set)
+    numbers = [new.numbers for c, new in zip(sketch.columns, columns, strict=True) if c.precision]
+    scaled = [positions(c, new, count) for c, new in zip(sketch.binned, numbers, strict=True)]
+    rows = zip(words_by_row(sketch.columns, columns), *scaled, *numbers, strict=True)
+    crowded, matched = dict[str, _Filed](), defaultdict[str, set[str]](set)
     for row, (words, *rest) in enumerate(rows):
-        choices = [{bin_at(at - margin), bin_at(at + margin)} for at in rest[:count]]
+        choices = [{bin_at(x - margin), bin_at(x + margin)} for x in rest[:count]]
         for bins in product(*choices):
-            if not (filed := crowded.get(place := place_of(words, bins))):
-                if not (entries := sketch.filed_under(place)):
+            if not (bucket := crowded.get(bucket_name := place_of(words, bins))):
+                if not (entries := sketch.filed_under(bucket_name)):
                     continue
-                filed = _Filed(entries)
+                bucket = _Filed(entries)
                 if len(entries) > 1:
-                    crowded[place] = filed
-            own = _without_gaps(rest[count:])
-            found = filed.near(own, [allow(x) for allow, x in zip(allowances, own, strict=True)])
+                    crowded[bucket_name] = bucket
+            values = _without_gaps(rest[count:])
+            found = bucket.near(values, [f(x) for f, x in zip(tolerances, values, strict=True)])
             for keys in found:
-                fitted[keys[0]].add(repr(own))
-                if max(len(found), len(fitted[keys[0]])) > _MOST_ALIKE:
+                matched[keys[0]].add(repr(values))
+                if max(len(found), len(matched[keys[0]])) > _MOST_ALIKE:
                     raise TooFewDigits(row)
                 yield row, keys
 
 
 class _Filed:
-    """The records in one place, in the order of the column in which they differ most."""
+    """The records in one bucket of a sketch, sorted by the column in which they differ most."""
 
     def __init__(self, entries: list[tuple[Numbers, str]]) -> None:
         self._keys = defaultdict[Numbers, list[str]](list)
@@ -143,7 +143,7 @@ class _Filed:
         return [
             self._keys[other]
             for other in self._sorted[start:end]
-            if all(abs(a - b) <= most for a, b, most in zip(numbers, other, allowed, strict=True))
+            if all(abs(a - b) <= limit for a, b, limit in zip(numbers, other, allowed, strict=True))
         ]
 
     def _sort_key(self, numbers: Sequence[float]) -> float:
@@ -151,5 +151,5 @@ class _Filed:
 
 
 def _without_gaps(numbers: Sequence[float]) -> Numbers:
-    """Records in one place have their gaps in the same columns, so any number can stand in."""
+    """Replace NaN with 0. The records in one bucket lack the same columns, so any number does."""
     return tuple(0.0 if math.isnan(x) else x for x in numbers)

@@ -3,9 +3,9 @@
 A fingerprint cannot do that: however it rounds, two spellings of a number can fall on either side
 of a boundary. So a sketch finds a record in two steps.
 
-1. Each number falls in a bin that is many times wider than any rounding. The record is filed under
-   a digest of its words and its bins. A search tries both bins of a number that is near an edge,
-   so it misses nothing.
+1. Each number falls in a bin that is many times wider than any rounding. A record's words and bins
+   name its bucket, and it is filed under a digest of that name. A search tries both bins of a
+   number that is near an edge, so it misses nothing.
 2. The entry holds the record's numbers, encrypted under those same words and bins. The search
    compares them one by one, as closely as the digits of the two sets allow, so wide bins confuse
    nothing.
@@ -34,22 +34,22 @@ from heldout.kinds.records.dates import TimeUnit, guess_time_unit, measure_time_
 from heldout.ledger.encoding import Record, encode
 
 _TAG, _KEY = 12, 32
-"""The bytes with which an entry starts: where it is filed, and the record's reservation key."""
+"""The sizes of a sketch entry's first two parts: its bucket's tag, and its reservation key."""
 _EXACT_UP_TO = 2**23
-"""Every tool keeps a whole number of this size, even as a float32."""
+"""The size up to which every tool keeps a whole number exactly, even as a float32."""
 _LONGEST_TIME_STEP = 61.0
 
 
 class Column(Record, frozen=True):
     name: str
     precision: Precision | None = None
-    """None if it has only words and small whole numbers, which need no bins."""
+    """How the column was rounded. None for words and small whole numbers, which need no bins."""
     has_dates: bool = False
     may_be_day_first: bool = False
     time_step: int = 0
-    """The microseconds to which its times were cut, if its values are times."""
+    """The resolution of the column's times in microseconds, if its values are times."""
     time_unit: TimeUnit | None = None
-    """What its numbers would count, if they stand for dates."""
+    """The unit that the column's numbers would count, if they stand for dates."""
     may_number_rows: bool = False
 
 
@@ -66,28 +66,28 @@ class Sketch:
         if (len(data) - self._start) % self._size:
             raise _damaged()
         self.count = (len(data) - self._start) // self._size
-        self._first: dict[bytes, int] = {}
+        self._offsets: dict[bytes, int] = {}
 
-    def filed_under(self, place: str) -> list[tuple[tuple[float, ...], str]]:
-        """Return the numbers and the reservation key of each record with these words and bins."""
+    def filed_under(self, bucket: str) -> list[tuple[tuple[float, ...], str]]:
+        """Return the numbers and the reservation key of each record in a bucket."""
         data, found = self._data, []
-        if not self._first:
+        if not self._offsets:
             starts = reversed(range(self._start, len(data), self._size))
-            self._first = {data[at : at + _TAG]: at for at in starts}
-        tag, secret = _derive(self._ledger, place)
-        at = self._first.get(tag, len(data))
-        while data[at : at + _TAG] == tag:
-            hidden = data[at + _TAG + _KEY : at + self._size]
-            key = data[at + _TAG : at + _TAG + _KEY]
+            self._offsets = {data[offset : offset + _TAG]: offset for offset in starts}
+        tag, secret = _derive(self._ledger, bucket)
+        offset = self._offsets.get(tag, len(data))
+        while data[offset : offset + _TAG] == tag:
+            hidden = data[offset + _TAG + _KEY : offset + self._size]
+            key = data[offset + _TAG : offset + _TAG + _KEY]
             found.append((self._numbers.unpack(_mask(hidden, secret + key)), key.hex()))
-            at += self._size
+            offset += self._size
         return found
 
 
 def write_sketch(
     ledger: str, columns: Mapping[str, Cells], keys: Iterable[tuple[int, str]]
 ) -> bytes:
-    """`keys` has the row and the reservation key of each record to be filed."""
+    """Encode a sketch of the records in `keys`, which pairs each row with its reservation key."""
     described = [_describe(name, cells) for name, cells in sorted(columns.items())]
     binned = [column for column in described if column.precision]
     wanted, entries = dict(keys), set[bytes]()
@@ -104,12 +104,12 @@ def write_sketch(
 
 
 def words_by_row(described: Sequence[Column], columns: Sequence[Cells]) -> Iterator[str]:
-    """Yield, for each record, all that must be exactly the same in a copy."""
-    each = (
+    """Yield the part of each record that must be exactly the same in a copy, as one string."""
+    by_column = (
         cells.words if column.precision else map(_as_word, cells.words, cells.numbers)
         for column, cells in zip(described, columns, strict=True)
     )
-    return map("\t".join, zip(*each, strict=True))
+    return map("\t".join, zip(*by_column, strict=True))
 
 
 def positions(column: Column, numbers: Iterable[float], binned: int) -> Iterator[float]:
@@ -127,7 +127,7 @@ def positions(column: Column, numbers: Iterable[float], binned: int) -> Iterator
 def reach(binned: int) -> float:
     """Return the share of a bin by which rounding can move a number.
 
-    More columns get wider bins, so that a search tries fewer than two places for most records.
+    More columns get wider bins, so that a search tries fewer than two buckets for most records.
     """
     return 1 / (4 * binned + 4)
 
@@ -165,9 +165,9 @@ def _as_word(word: str, number: float) -> str:
     return str(whole if abs(number - (whole := round(number))) <= 5e-5 else number)
 
 
-def _derive(ledger: str, place: str) -> tuple[bytes, bytes]:
+def _derive(ledger: str, bucket: str) -> tuple[bytes, bytes]:
     """Return the tag that an entry is filed under, and the secret that hides its numbers."""
-    both = sha256(f"{ledger}\nsketch\n{place}".encode()).digest()
+    both = sha256(f"{ledger}\nsketch\n{bucket}".encode()).digest()
     return both[:_TAG], both[_TAG:]
 
 
@@ -177,5 +177,5 @@ def _mask(data: bytes, secret: bytes) -> bytes:
 
 
 def _damaged() -> Invalid:
-    message = "An artifact that should be the sketch of a set of records is not."
+    message = "The stored sketch of a set of records is malformed."
     return Invalid("bad_keys", message, "Whoever proposed that set must explain.")

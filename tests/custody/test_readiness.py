@@ -196,7 +196,7 @@ def test_so_is_a_plan_with_a_folder_that_holds_such_a_file(team, shaped):
 
 
 def test_a_folder_past_the_limit_is_refused(team, monkeypatch):
-    monkeypatch.setattr("heldout.files.build_digests._MOST_WITHIN", 1)
+    monkeypatch.setattr("heldout.files.build_digests._MAX_FILES_PER_FOLDER", 1)
     write("rules/a", "one"), write("rules/b", "another")
     error = team.refused("too_large", "plan", samples.plan_file(arm='files = ["rules"]'))
     assert "arms.a.files" in error["message"]

@@ -3,7 +3,7 @@
 import hashlib
 
 LARGEST_FILE = 16 * 1024 * 1024
-_FEWEST_CHARACTERS = 100
+_MIN_NONBLANK_BYTES = 100
 
 
 def blob_id(content: bytes) -> str | None:
@@ -11,7 +11,9 @@ def blob_id(content: bytes) -> str | None:
 
     A file has none if it is so short that anyone might write the same, or too large to be source.
     """
-    if len(content) > LARGEST_FILE or len(content.translate(None, b" \t\r\n")) < _FEWEST_CHARACTERS:
+    if len(content) > LARGEST_FILE:
+        return None
+    if len(content.translate(None, b" \t\r\n")) < _MIN_NONBLANK_BYTES:
         return None
     content = content.replace(b"\r\n", b"\n")
     return hashlib.sha1(b"blob %d\0%b" % (len(content), content), usedforsecurity=False).hexdigest()

@@ -20,7 +20,9 @@ from typing import IO
 from heldout.clones import git
 from heldout.errors import BadInput
 
-_MISSING = re.compile("unable to read|bad (tree )?object|could not read|cannot read|no such path")
+_NO_OBJECT_ERROR = re.compile(
+    "unable to read|bad (tree )?object|could not read|cannot read|no such path"
+)
 
 
 class Scratch:
@@ -45,41 +47,42 @@ class Scratch:
             shutil.copyfile(shallow, home / "shallow")
 
     def run(self, *arguments: str) -> bytes:
-        code, out, error = git.run_apart(*self._git, *arguments)
+        code, out, error = git.run_isolated_git(*self._git, *arguments)
         if code:
-            raise self._failure(error)
+            raise self._make_git_error(error)
         return out
 
     def holds(self, *arguments: str) -> bool:
         """Run a git command that answers yes with exit code 0, and no with exit code 1."""
-        code, _, error = git.run_apart(*self._git, *arguments)
+        code, _, error = git.run_isolated_git(*self._git, *arguments)
         if code not in (0, 1):
-            raise self._failure(error)
+            raise self._make_git_error(error)
         return code == 0
 
     def describe(self, name: str) -> tuple[str, int] | None:
         """Return a git object's type and size without reading it, or None if it is missing."""
-        with self._asking(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
-            _, *found = _line(answer).split()
+        with self._query_git(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
+            _, *found = _read_whole_line(answer).split()
         return (found[0].decode(), int(found[1])) if len(found) == 2 else None
 
     def content(self, name: str) -> bytes | None:
-        with self._asking(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
-            _, *found = _line(answer).split()
+        with self._query_git(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
+            _, *found = _read_whole_line(answer).split()
             if len(found) != 2:
                 return None
             data = answer.read(int(found[1]))
-            _line(answer)
+            _read_whole_line(answer)
         return data
 
     def compare(self, old_tree: str, new_tree: str, *options: str) -> bytes:
         """Return git's diff of two trees."""
         # git-diff-tree(1) repeats a line that names no object, which marks an answer's end.
         question, lines = f"{old_tree} {new_tree}\n".encode(), []
-        with self._asking(("diff-tree", "--stdin", "-r", *options), question + self._end) as answer:
-            if _line(answer) != question:
+        command = ("diff-tree", "--stdin", "-r", *options)
+        with self._query_git(command, question + self._end) as answer:
+            if _read_whole_line(answer) != question:
                 raise EOFError
-            while not (line := _line(answer)).endswith(self._end):
+            while not (line := _read_whole_line(answer)).endswith(self._end):
                 lines.append(line)
         return b"".join(lines) + line.removesuffix(self._end)
 
@@ -87,17 +90,17 @@ class Scratch:
     def tree_of(self, blobs: dict[str, str]) -> Iterator[str]:
         """Write a temporary tree of blob ids by name, so that git can compare any files."""
         rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
-        with self._written(b"tree", b"".join(rows)) as tree:
+        with self._write_temp_object(b"tree", b"".join(rows)) as tree:
             yield tree
 
     @contextmanager
     def tree_holding(self, text: bytes) -> Iterator[str]:
-        with self._written(b"blob", text) as blob, self.tree_of({"text": blob}) as tree:
+        with self._write_temp_object(b"blob", text) as blob, self.tree_of({"text": blob}) as tree:
             yield tree
 
     def close(self) -> None:
         for command in list(self._running):
-            self._stop(command)
+            self._stop_process(command)
         self._temporary.cleanup()
 
     def missing(self, what: str) -> BadInput:
@@ -108,12 +111,12 @@ class Scratch:
         )
 
     @contextmanager
-    def _asking(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
+    def _query_git(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
         # A pipe that nobody reads would fill up with warnings, and stop git.
         log = self._home / f"{zlib.crc32(repr(command).encode())}.log"
         if command not in self._running:
             with log.open("wb") as errors:
-                self._running[command] = git.start_apart(*self._git, *command, errors=errors)
+                self._running[command] = git.start_isolated_git(*self._git, *command, errors=errors)
         process = self._running[command]
         assert process.stdin and process.stdout
         try:
@@ -121,20 +124,20 @@ class Scratch:
             process.stdin.flush()
             yield process.stdout
         except (EOFError, BrokenPipeError):
-            self._stop(command)
-            raise self._failure(git.complaint(log.read_bytes())) from None
+            self._stop_process(command)
+            raise self._make_git_error(git.find_first_error(log.read_bytes())) from None
 
-    def _stop(self, command: tuple[str, ...]) -> None:
+    def _stop_process(self, command: tuple[str, ...]) -> None:
         with suppress(BrokenPipeError), self._running.pop(command) as process:
             process.kill()
 
-    def _failure(self, error: str) -> BadInput:
-        if _MISSING.search(error.lower()):
+    def _make_git_error(self, error: str) -> BadInput:
+        if _NO_OBJECT_ERROR.search(error.lower()):
             return self.missing(f"git says: {error}")
         return BadInput("git_failed", f"{self._folder}: git says: {error}.", "Clone it again.")
 
     @contextmanager
-    def _written(self, kind: bytes, data: bytes) -> Iterator[str]:
+    def _write_temp_object(self, kind: bytes, data: bytes) -> Iterator[str]:
         stored = b"%s %d\0%s" % (kind, len(data), data)
         name = hashlib.new(self._algorithm, stored, usedforsecurity=False).hexdigest()
         file = self._home.joinpath("objects", name[:2], name[2:])
@@ -146,7 +149,7 @@ class Scratch:
             file.unlink(missing_ok=True)
 
 
-def _line(answer: IO[bytes]) -> bytes:
+def _read_whole_line(answer: IO[bytes]) -> bytes:
     line = answer.readline()
     if not line.endswith(b"\n"):
         raise EOFError

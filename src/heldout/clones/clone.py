@@ -11,9 +11,9 @@ from heldout.errors import BadInput, format_list
 from heldout.files.spelling import quoted
 
 HASH = re.compile("[0-9a-fA-F]{4,64}")
-_REF = re.compile(r"(?!.*\.\.)\w[\w./+-]*")
-_UNSAFE = re.compile(r"(^|[/\\])(\.{0,2}|\.git[. ]*|git~1)([/\\]|$)", re.IGNORECASE)
-_FOLDER = "40000"
+_GIT_REF_NAME = re.compile(r"(?!.*\.\.)\w[\w./+-]*")
+_UNSAFE_PATH = re.compile(r"(^|[/\\])(\.{0,2}|\.git[. ]*|git~1)([/\\]|$)", re.IGNORECASE)
+_GIT_FOLDER_MODE = "40000"
 
 
 class Entry(NamedTuple):
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.mode == _FOLDER
+        return self.mode == _GIT_FOLDER_MODE
 
 
 class Clone:
@@ -40,7 +40,8 @@ class Clone:
         # Naming the directory keeps git from looking for one in the folders above.
         inner = folder.absolute() / ".git"
         self._git = f"--git-dir={inner if os.path.lexists(inner) else folder.absolute()}"
-        algorithm, _, common = self._ask("--show-object-format", "--git-common-dir").partition("\n")
+        answer = self._run_rev_parse("--show-object-format", "--git-common-dir")
+        algorithm, _, common = answer.partition("\n")
         if not common:
             raise BadInput(
                 "not_a_clone", f"{folder} is not a clone that git can read.", "Give its top folder."
@@ -60,36 +61,38 @@ class Clone:
         if HASH.fullmatch(revision):
             names = self.scratch.run("rev-parse", f"--disambiguate={revision.lower()}").split()
             if names or not refs:
-                return self._only_commit(revision, [name.decode() for name in names])
-        if not (refs and _REF.fullmatch(revision)):
+                return self._require_one_commit(revision, [name.decode() for name in names])
+        if not (refs and _GIT_REF_NAME.fullmatch(revision)):
             advice = "Give 4 to 64 hexadecimal digits" + (", a branch or a tag." if refs else ".")
             raise BadInput("bad_commit", f"{quoted(revision)} cannot name a commit.", advice)
-        return self._only_commit(revision, self._ask("--verify", "--quiet", revision).split())
+        found = self._run_rev_parse("--verify", "--quiet", revision)
+        return self._require_one_commit(revision, found.split())
 
     def tip(self) -> str:
         """Return the default branch's commit. A work tree's HEAD may be on any other branch."""
-        remote = self._ask("--verify", "--quiet", "refs/remotes/origin/HEAD")
+        remote = self._run_rev_parse("--verify", "--quiet", "refs/remotes/origin/HEAD")
         return self.resolve(remote or "HEAD", refs=True)
 
     def commit_of(self, name: str) -> str | None:
         """Return the commit that a git object is or tags, or None if it is neither."""
-        kind, _ = self.scratch.describe(_checked(name)) or (None, 0)
+        kind, _ = self.scratch.describe(_require_hash(name)) or (None, 0)
         if kind == "tag":
-            return self.commit_of(self._header(name, b"object")[0])
+            return self.commit_of(self._read_header_ids(name, b"object")[0])
         return name if kind == "commit" else None
 
     def parents(self, commit: str) -> list[str]:
         """Return the parents that a commit names, even if a shallow clone lacks them."""
-        return self._header(commit, b"parent")
+        return self._read_header_ids(commit, b"parent")
 
     def has(self, name: str) -> bool:
-        return self.scratch.describe(_checked(name)) is not None
+        return self.scratch.describe(_require_hash(name)) is not None
 
     def is_ancestor(self, older: str, newer: str) -> bool:
-        return self.scratch.holds("merge-base", "--is-ancestor", _checked(older), _checked(newer))
+        commits = _require_hash(older), _require_hash(newer)
+        return self.scratch.holds("merge-base", "--is-ancestor", *commits)
 
     def tree_id(self, commit: str) -> str:
-        trees = self._header(commit, b"tree")
+        trees = self._read_header_ids(commit, b"tree")
         if not trees:
             raise BadInput("not_a_commit", f"{commit} is not a commit.", "Give a commit's hash.")
         if not self.has(trees[0]):
@@ -102,8 +105,8 @@ class Clone:
         for row in self.scratch.run("ls-tree", "-r", "-z", self.tree_id(commit)).split(b"\0")[:-1]:
             head, _, path = row.partition(b"\t")
             mode, _, name = head.decode().split()
-            entries.append(Entry(path_text(path), mode, name))
-        if unsafe := [ascii(entry.path) for entry in entries if is_unsafe(entry.path)]:
+            entries.append(Entry(decode_git_path(path), mode, name))
+        if unsafe := [ascii(entry.path) for entry in entries if is_unsafe_path(entry.path)]:
             raise BadInput(
                 "unsafe_path",
                 f"{commit} has paths that are not safe to write: {format_list(unsafe)}.",
@@ -112,34 +115,34 @@ class Clone:
         return entries
 
     def top_files(self, commit: str) -> list[str]:
-        return [entry.path for entry in self._entries(self.tree_id(commit)) if entry.is_file]
+        return [entry.path for entry in self._read_entries(self.tree_id(commit)) if entry.is_file]
 
     def read(self, commit: str, path: str) -> bytes | None:
         """Return a regular file's bytes at a commit, or else None. Links are not followed."""
-        found: Entry | None = Entry("", _FOLDER, self.tree_id(commit))
+        found: Entry | None = Entry("", _GIT_FOLDER_MODE, self.tree_id(commit))
         for part in path.split("/"):
-            inside = self._entries(found.id) if found and found.is_folder else []
+            inside = self._read_entries(found.id) if found and found.is_folder else []
             found = next((entry for entry in inside if entry.path == part), None)
         return self.blob(found.id) if found and found.is_file else None
 
     def blob(self, name: str) -> bytes:
-        data = self.scratch.content(_checked(name))
+        data = self.scratch.content(_require_hash(name))
         if data is None:
             raise self.scratch.missing(f"it lacks {name}")
         return data
 
     def size(self, name: str) -> int:
-        found = self.scratch.describe(_checked(name))
+        found = self.scratch.describe(_require_hash(name))
         if found is None:
             raise self.scratch.missing(f"it lacks {name}")
         return found[1]
 
-    def _ask(self, *arguments: str) -> str:
+    def _run_rev_parse(self, *arguments: str) -> str:
         """Run `git rev-parse`, the only command that runs in the clone itself."""
-        code, out, _ = git.run_apart(self._git, "rev-parse", *arguments)
+        code, out, _ = git.run_isolated_git(self._git, "rev-parse", *arguments)
         return "" if code else os.fsdecode(out).removesuffix("\n")
 
-    def _only_commit(self, revision: str, names: list[str]) -> str:
+    def _require_one_commit(self, revision: str, names: list[str]) -> str:
         commits = sorted(set(filter(None, map(self.commit_of, names))))
         if len(commits) == 1:
             return commits[0]
@@ -152,28 +155,28 @@ class Clone:
         advice = "It is shallow: run `git fetch --unshallow`." if self.is_shallow else "Fetch it."
         raise BadInput("missing_commit", f"{self.folder} has no commit {revision}.", advice)
 
-    def _header(self, commit: str, field: bytes) -> list[str]:
+    def _read_header_ids(self, commit: str, field: bytes) -> list[str]:
         header = self.blob(commit).partition(b"\n\n")[0]
         return [name.decode() for name in re.findall(rb"(?m)^%s ([0-9a-f]+)$" % field, header)]
 
-    def _entries(self, tree: str) -> list[Entry]:
+    def _read_entries(self, tree: str) -> list[Entry]:
         return entries_in(self.blob(tree), tree)
 
 
 def entries_in(data: bytes, tree: str) -> list[Entry]:
     rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), data)
-    return [Entry(path_text(path), mode.decode(), name.hex()) for mode, path, name in rows]
+    return [Entry(decode_git_path(path), mode.decode(), name.hex()) for mode, path, name in rows]
 
 
-def is_unsafe(path: str) -> bool:
-    return bool(_UNSAFE.search(path))
+def is_unsafe_path(path: str) -> bool:
+    return bool(_UNSAFE_PATH.search(path))
 
 
-def path_text(path: bytes) -> str:
+def decode_git_path(path: bytes) -> str:
     return path.decode(errors="surrogateescape")
 
 
-def _checked(name: str) -> str:
+def _require_hash(name: str) -> str:
     if not HASH.fullmatch(name):
         raise BadInput("bad_commit", f"{quoted(name)} is not a hash.", "Give hexadecimal digits.")
     return name

@@ -12,14 +12,15 @@ from heldout.clones.clone import Clone
 from heldout.errors import BadInput
 from heldout.paths import PathName, own_folder
 
-_URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
+_CLONABLE_URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
 # What `git clone --bare` writes. Any other setting could name a program, or another source.
-_OWN_SETTING = re.compile(
+_BARE_CLONE_SETTING = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|ignorecase|precomposeunicode|symlinks)"
     r"|extensions\.(objectformat|refstorage)|remote\.origin\.url"
 )
 # Git's upkeep would drop a fix that its branch no longer reaches.
-_SETTINGS = ("gc.auto=0", "maintenance.auto=false", "http.lowSpeedLimit=1", "http.lowSpeedTime=120")
+_NO_GC_SETTINGS = ("gc.auto=0", "maintenance.auto=false")
+_TIMEOUT_SETTINGS = ("http.lowSpeedLimit=1", "http.lowSpeedTime=120")
 
 
 def clones_folder(clones: PathName | None, fetch: bool) -> Path:
@@ -51,14 +52,15 @@ def find_clone(folder: Path, name: str) -> Path | None:
     *owners, last = name.split("/")
     places = [folder]
     for owner in owners:
-        places = [child for place in places for child in _named(place, owner)]
-    found = [c for end in (last, f"{last}.git") for place in places for c in _named(place, end)]
+        places = [child for place in places for child in _find_children(place, owner)]
+    endings = last, f"{last}.git"
+    found = [child for end in endings for place in places for child in _find_children(place, end)]
     return next(filter(_is_clone, found), None)
 
 
 def fetch_clone(url: str, target: Path) -> None:
     """Make `target` a bare clone with all branches and tags, or bring it up to date."""
-    if not _URL.fullmatch(url):
+    if not _CLONABLE_URL.fullmatch(url):
         # Not quoted: it may hold a password.
         raise BadInput(
             "bad_url",
@@ -67,22 +69,22 @@ def fetch_clone(url: str, target: Path) -> None:
         )
     try:
         if not os.path.lexists(target):
-            _clone(url, target.absolute())
+            _create_bare_clone(url, target.absolute())
             return
     except OSError as error:
         message = f"{target} cannot be written: {error.strerror}."
         raise BadInput("unusable_file", message, "Choose another folder.") from None
-    _check_cached(url, target)
+    _require_plain_bare_clone(url, target)
     branches, tags = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
     fetch = ("fetch", "--quiet", "--prune", "--no-recurse-submodules")
-    _transfer(url, f"--git-dir={target}", *fetch, "--", url, branches, tags)
+    _run_git_transfer(url, f"--git-dir={target}", *fetch, "--", url, branches, tags)
 
 
-def _clone(url: str, target: Path) -> None:
+def _create_bare_clone(url: str, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".cloning-", dir=target.parent) as temporary:
         new = Path(temporary, "clone")
-        _transfer(url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new))
+        _run_git_transfer(url, "clone", "--quiet", "--bare", "--template=", "--", url, str(new))
         try:
             new.rename(target)
         except OSError:
@@ -91,12 +93,12 @@ def _clone(url: str, target: Path) -> None:
                 raise
 
 
-def _check_cached(url: str, target: Path) -> None:
-    _, out, _ = git.run_apart("config", f"--file={target / 'config'}", "--list", "-z")
+def _require_plain_bare_clone(url: str, target: Path) -> None:
+    _, out, _ = git.run_isolated_git("config", f"--file={target / 'config'}", "--list", "-z")
     settings = [os.fsdecode(row).partition("\n") for row in out.split(b"\0")[:-1]]
-    sources = [_plain(value) for name, _, value in settings if name == "remote.origin.url"]
-    is_plain = all(_OWN_SETTING.fullmatch(name) for name, _, _ in settings)
-    if sources != [_plain(url)] or not is_plain or (target / "commondir").exists():
+    sources = [_normalize_url(value) for name, _, value in settings if name == "remote.origin.url"]
+    is_plain = all(_BARE_CLONE_SETTING.fullmatch(name) for name, _, _ in settings)
+    if sources != [_normalize_url(url)] or not is_plain or (target / "commondir").exists():
         raise BadInput(
             "not_a_cache",
             f"{target} is not a plain, bare clone of {url}, so it is left as it is.",
@@ -104,9 +106,9 @@ def _check_cached(url: str, target: Path) -> None:
         )
 
 
-def _transfer(url: str, *arguments: str) -> None:
-    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-    code, _, error = git.run_apart(*settings, *arguments, protocol=url.partition(":")[0])
+def _run_git_transfer(url: str, *arguments: str) -> None:
+    settings = [word for setting in _NO_GC_SETTINGS + _TIMEOUT_SETTINGS for word in ("-c", setting)]
+    code, _, error = git.run_isolated_git(*settings, *arguments, protocol=url.partition(":")[0])
     if code:
         raise BadInput(
             "fetch_failed",
@@ -115,11 +117,11 @@ def _transfer(url: str, *arguments: str) -> None:
         )
 
 
-def _plain(url: str) -> str:
+def _normalize_url(url: str) -> str:
     return url.casefold().rstrip("/").removesuffix(".git")
 
 
-def _named(folder: Path, name: str) -> list[Path]:
+def _find_children(folder: Path, name: str) -> list[Path]:
     try:
         found = [child for child in folder.iterdir() if child.name.casefold() == name.casefold()]
     except OSError:

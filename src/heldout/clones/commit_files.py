@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from heldout.clones.clone import Clone, Entry, entries_in, is_unsafe
+from heldout.clones.clone import Clone, Entry, entries_in, is_unsafe_path
 from heldout.errors import BadInput, Insufficient
 from heldout.files.repository_paths import file_path
 
-MOST_FILES, MOST_BYTES, _DEEPEST = 500_000, 4 << 30, 100
-_LONGEST_PATH = 3000
+MAX_FILES, MAX_TREE_BYTES, _MAX_FOLDER_DEPTH = 500_000, 4 << 30, 100
+_MAX_PATH_BYTES = 3000
 LONG_AGO = 946_684_800
 """The time that every written file gets, 2000-01-01. Some archivers refuse a time before 1980."""
 
@@ -31,22 +31,22 @@ class Trees:
     def check(self, head: str | None, base: str | None) -> None:
         """Refuse commits that could not be written out, reading no file and each tree once."""
         for commit in filter(None, (head, base)):
-            files, size, longest = self._total(self._root(commit), 0)
-            if longest > _LONGEST_PATH:
-                raise _unusable(f"has a path of over {_LONGEST_PATH:,} bytes")
-            if files > MOST_FILES or size > MOST_BYTES or (not files and commit == head):
-                raise _unusable(
-                    f"is empty, or has over {MOST_FILES:,} files or {MOST_BYTES >> 30} GiB"
+            files, size, longest = self._measure_tree(self._find_root_tree(commit), 0)
+            if longest > _MAX_PATH_BYTES:
+                raise _make_tree_error(f"has a path of over {_MAX_PATH_BYTES:,} bytes")
+            if files > MAX_FILES or size > MAX_TREE_BYTES or (not files and commit == head):
+                raise _make_tree_error(
+                    f"is empty, or has over {MAX_FILES:,} files or {MAX_TREE_BYTES >> 30} GiB"
                 )
 
     def paths(self, commit: str | None) -> set[str]:
         """Return the paths of a commit's files. Call `require_writable` first."""
-        return set(self._paths(self._root(commit), "")) if commit else set()
+        return set(self._walk_paths(self._find_root_tree(commit), "")) if commit else set()
 
-    def _paths(self, tree: str, prefix: str) -> Iterator[str]:
-        for entry in self._entries(tree):
+    def _walk_paths(self, tree: str, prefix: str) -> Iterator[str]:
+        for entry in self._read_safe_entries(tree):
             if entry.is_folder:
-                yield from self._paths(entry.id, f"{prefix}{entry.path}/")
+                yield from self._walk_paths(entry.id, f"{prefix}{entry.path}/")
             elif entry.is_file:
                 yield tree_path(prefix + entry.path)
 
@@ -54,37 +54,37 @@ class Trees:
         """Write a commit's regular files to a new folder, and yield each path and its bytes."""
         folder.mkdir()
         if commit:
-            yield from self._write(self._root(commit), os.fspath(folder), "")
+            yield from self._write_tree(self._find_root_tree(commit), os.fspath(folder), "")
         os.utime(folder, (LONG_AGO, LONG_AGO))
 
-    def _write(self, tree: str, top: str, prefix: str) -> Iterator[tuple[str, bytes]]:
-        for entry in self._entries(tree):
+    def _write_tree(self, tree: str, top: str, prefix: str) -> Iterator[tuple[str, bytes]]:
+        for entry in self._read_safe_entries(tree):
             path = f"{top}/{prefix}{entry.path}"
             try:
                 if entry.is_folder:
                     os.mkdir(path)  # noqa: PTH102
-                    yield from self._write(entry.id, top, f"{prefix}{entry.path}/")
+                    yield from self._write_tree(entry.id, top, f"{prefix}{entry.path}/")
                 elif entry.is_file:
-                    data = self._object("blob", entry.id)
-                    _create(path, data, 0o755 if entry.mode.endswith("755") else 0o644)
+                    data = self._read_verified_object("blob", entry.id)
+                    _create_file(path, data, 0o755 if entry.mode.endswith("755") else 0o644)
                     yield prefix + entry.path, data
                 else:
                     continue
             except FileExistsError:
-                raise _unusable("has two paths that this file system takes for one") from None
+                raise _make_tree_error("has two paths that collide on this file system") from None
             os.utime(path, (LONG_AGO, LONG_AGO))
 
-    def _total(self, tree: str, depth: int) -> tuple[int, int, int]:
+    def _measure_tree(self, tree: str, depth: int) -> tuple[int, int, int]:
         """Return a tree's number of files, their total bytes, and its longest path's length."""
-        if depth > _DEEPEST:
-            raise _unusable(f"has folders over {_DEEPEST} deep")
+        if depth > _MAX_FOLDER_DEPTH:
+            raise _make_tree_error(f"has folders over {_MAX_FOLDER_DEPTH} deep")
         if tree not in self._totals:
             files = size = longest = 0
-            for entry in self._entries(tree):
+            for entry in self._read_safe_entries(tree):
                 if entry.is_file:
                     its_files, its_size, below = 1, self._size(entry.id), 0
                 elif entry.is_folder:
-                    its_files, its_size, below = self._total(entry.id, depth + 1)
+                    its_files, its_size, below = self._measure_tree(entry.id, depth + 1)
                 else:
                     continue
                 files, size = files + max(its_files, 1), size + its_size
@@ -92,23 +92,25 @@ class Trees:
             self._totals[tree] = files, size, longest
         return self._totals[tree]
 
-    def _root(self, commit: str) -> str:
+    def _find_root_tree(self, commit: str) -> str:
         whole = commit if len(commit) in (40, 64) else self._clone.resolve(commit)
-        header = re.match(rb"tree ([0-9a-f]+)\n", self._object("commit", whole))
+        header = re.match(rb"tree ([0-9a-f]+)\n", self._read_verified_object("commit", whole))
         return header[1].decode() if header else ""
 
-    def _entries(self, tree: str) -> list[Entry]:
+    def _read_safe_entries(self, tree: str) -> list[Entry]:
         if tree not in self._folders:
-            entries = entries_in(self._object("tree", tree), tree)
+            entries = entries_in(self._read_verified_object("tree", tree), tree)
             names = [entry.path for entry in entries]
-            if any("/" in n or is_unsafe(n) or len(os.fsencode(n)) > 255 for n in names):
-                raise _unusable("has a path that would escape its folder, or cannot be written")
+            if any("/" in n or is_unsafe_path(n) or len(os.fsencode(n)) > 255 for n in names):
+                raise _make_tree_error(
+                    "has a path that would escape its folder, or cannot be written"
+                )
             if len(set(names)) < len(names):
-                raise _unusable("has two entries with the same path")
+                raise _make_tree_error("has two entries with the same path")
             self._folders[tree] = entries
         return self._folders[tree]
 
-    def _object(self, kind: str, name: str) -> bytes:
+    def _read_verified_object(self, kind: str, name: str) -> bytes:
         data = self._clone.blob(name)
         hashed = hashlib.new("sha1" if len(name) == 40 else "sha256", usedforsecurity=False)
         hashed.update(f"{kind} {len(data)}\0".encode())
@@ -126,12 +128,12 @@ def tree_path(path: str) -> str:
     return file_path(path.encode(errors="replace").decode())
 
 
-def _create(path: str, data: bytes, mode: int) -> None:
+def _create_file(path: str, data: bytes, mode: int) -> None:
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(data)
 
 
-def _unusable(cause: str) -> Insufficient:
+def _make_tree_error(cause: str) -> Insufficient:
     return Insufficient(
         "unusable_tree",
         f"A commit {cause}.",

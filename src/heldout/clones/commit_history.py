@@ -8,7 +8,7 @@ from typing import NamedTuple
 from heldout.clones.clone import Clone
 from heldout.errors import BadInput
 
-MOST_COMMITS = 30
+MAX_FIX_COMMITS = 30
 
 
 class Step(NamedTuple):
@@ -23,8 +23,8 @@ def steps_of(
     commits = sorted({clone.resolve(revision) for revision in revisions})
     if not commits:
         raise BadInput("no_commit", "The fix names no commit.", "Give at least one.")
-    if len(commits) > MOST_COMMITS:
-        message = f"The fix names {len(commits):,} commits, but the limit is {MOST_COMMITS}."
+    if len(commits) > MAX_FIX_COMMITS:
+        message = f"The fix names {len(commits):,} commits, but the limit is {MAX_FIX_COMMITS}."
         raise BadInput("too_many_commits", message, "Give the merge that brought them in.")
     precedes = cache(lambda older, newer: older == newer or clone.is_ancestor(older, newer))
     ordered = sorted(commits, key=lambda commit: sum(precedes(other, commit) for other in commits))
@@ -40,11 +40,12 @@ def steps_of(
     ]
     for older, newer in pairwise(outer):
         if not precedes(older, newer):
-            raise _apart(clone, "separate_histories", older, newer)
-    start = _first_parent(clone, outer[0]) if before is None else clone.resolve(before)
+            raise _make_ancestry_error(clone, "separate_histories", older, newer)
+    start = _require_first_parent(clone, outer[0]) if before is None else clone.resolve(before)
     if before is not None and (start == outer[0] or not precedes(start, outer[0])):
-        raise _apart(clone, "not_before_fix", start, outer[0])
-    return ordered, [Step(start, outer[0]), *(Step(_first_parent(clone, c), c) for c in outer[1:])]
+        raise _make_ancestry_error(clone, "not_before_fix", start, outer[0])
+    later = [Step(_require_first_parent(clone, commit), commit) for commit in outer[1:]]
+    return ordered, [Step(start, outer[0]), *later]
 
 
 class Mainline:
@@ -68,19 +69,19 @@ class Mainline:
                     waiting += graph[ancestor]
 
 
-def _first_parent(clone: Clone, commit: str) -> str:
+def _require_first_parent(clone: Clone, commit: str) -> str:
     parents = clone.parents(commit)
     if not parents:
         message = f"{commit[:12]} is a first commit, so nothing before it was vulnerable."
         raise BadInput("root_commit", message, "Check the fix's hash.")
     if not clone.has(parents[0]):
-        raise _shallow(clone, f"the parent of {commit[:12]}")
+        raise _make_shallow_error(clone, f"the parent of {commit[:12]}")
     return parents[0]
 
 
-def _apart(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
+def _make_ancestry_error(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
     if clone.is_shallow and not clone.scratch.holds("merge-base", older, newer):
-        return _shallow(clone, f"the history between {older[:12]} and {newer[:12]}")
+        return _make_shallow_error(clone, f"the history between {older[:12]} and {newer[:12]}")
     advice = {
         "separate_histories": "If one is a backport, give only the commits of one branch.",
         "not_before_fix": "Give a vulnerable commit that the fix follows, or none.",
@@ -88,6 +89,6 @@ def _apart(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
     return BadInput(reason, f"{older[:12]} is not an ancestor of {newer[:12]}.", advice[reason])
 
 
-def _shallow(clone: Clone, what: str) -> BadInput:
+def _make_shallow_error(clone: Clone, what: str) -> BadInput:
     advice = "Run `git fetch --unshallow` there."
     return BadInput("shallow_clone", f"{clone.folder} lacks {what}.", advice)

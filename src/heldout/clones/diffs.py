@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heldout.clones.clone import Clone, Entry, path_text
+from heldout.clones.clone import Clone, Entry, decode_git_path
 
 LARGEST = 1024 * 1024
 
-_FILES = ("--raw", "-z", "--no-abbrev")
+_RAW_DIFF_ARGS = ("--raw", "-z", "--no-abbrev")
 # Stated, since their defaults differ between versions of git.
-_RENAMES = ("--name-status", "--diff-filter=R", "--find-renames=50%", "-l1000")
-_LINES = ("--patch", "--unified=0", "--text", "--diff-algorithm=myers", "--indent-heuristic")
-_HUNK = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_RENAME_DIFF_ARGS = ("--name-status", "--diff-filter=R", "--find-renames=50%", "-l1000")
+_PATCH_ARGS = ("--patch", "--unified=0", "--text", "--diff-algorithm=myers", "--indent-heuristic")
+_HUNK_HEADER = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 class ChangedFile(NamedTuple):
@@ -34,13 +34,13 @@ class Hunk(NamedTuple):
 
 
 def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
-    listing = clone.scratch.compare(clone.tree_id(before), clone.tree_id(after), *_FILES)
+    listing = clone.scratch.compare(clone.tree_id(before), clone.tree_id(after), *_RAW_DIFF_ARGS)
     fields, files = listing.split(b"\0")[:-1], []
-    for head, path in zip(fields[::2], map(path_text, fields[1::2]), strict=True):
+    for head, path in zip(fields[::2], map(decode_git_path, fields[1::2]), strict=True):
         old_mode, new_mode, old_id, new_id, status = head[1:].decode().split()
         old, new = Entry(path, old_mode, old_id), Entry(path, new_mode, new_id)
         files.append(ChangedFile(None if status == "A" else old, None if status == "D" else new))
-    renames = _renames(clone, files)
+    renames = _find_renames(clone, files)
     gone = {index for rename in renames for index in rename}
     kept = [file for index, file in enumerate(files) if index not in gone]
     return kept + [ChangedFile(files[old].old, files[new].new) for old, new in renames]
@@ -66,8 +66,9 @@ def hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
         scratch.tree_holding(b"\n".join([*old, b""])) as old_tree,
         scratch.tree_holding(b"\n".join([*new, b""])) as new_tree,
     ):
-        patch = scratch.compare(old_tree, new_tree, *_LINES)
-    return [Hunk(_span(*found[:2]), _span(*found[2:])) for found in _HUNK.findall(patch)]
+        patch = scratch.compare(old_tree, new_tree, *_PATCH_ARGS)
+    headers = _HUNK_HEADER.findall(patch)
+    return [Hunk(_parse_hunk_range(*h[:2]), _parse_hunk_range(*h[2:])) for h in headers]
 
 
 def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
@@ -81,7 +82,7 @@ def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, 
     yield from ((index, index - old + new) for index in range(old, old_length))
 
 
-def _renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
+def _find_renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
     """Return the indexes of each deleted file and the added file that it was renamed to."""
     deleted = {str(i): file.old for i, file in enumerate(files) if file.old and not file.new}
     added = {str(i): file.new for i, file in enumerate(files) if file.new and not file.old}
@@ -93,11 +94,11 @@ def _renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int]]:
         for side in (deleted, added)
     )
     with clone.scratch.tree_of(old) as old_tree, clone.scratch.tree_of(new) as new_tree:
-        rows = clone.scratch.compare(old_tree, new_tree, *_RENAMES).splitlines()
+        rows = clone.scratch.compare(old_tree, new_tree, *_RENAME_DIFF_ARGS).splitlines()
     return [(int(source), int(target)) for _, source, target in map(bytes.split, rows)]
 
 
-def _span(line: bytes, count: bytes) -> range:
+def _parse_hunk_range(line: bytes, count: bytes) -> range:
     length = int(count or 1)
     start = int(line) - 1 if length else int(line)
     return range(start, start + length)

@@ -8,17 +8,17 @@ from typing import IO
 from heldout.errors import BadInput
 
 # Reading the index would otherwise start the program that a repository names as its file monitor.
-_GIT = ("git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-replace-objects")
+_SAFE_GIT_ARGS = "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-replace-objects"
 # A hook gets these for its own repository, and they would mislead git in any other.
-_OF_ONE_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
-_ALWAYS = {
+_REPO_ENV_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+_BASE_GIT_ENV = {
     "LC_ALL": "C",
     "GIT_OPTIONAL_LOCKS": "0",
     "GIT_NO_LAZY_FETCH": "1",
     # A repository's protocol.<name>.allow outranks protocol.allow, and this outranks both.
     "GIT_ALLOW_PROTOCOL": "",
 }
-_NO_SETTINGS = {
+_NO_USER_CONFIG_ENV = {
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_ATTR_NOSYSTEM": "1",
@@ -27,35 +27,35 @@ _NO_SETTINGS = {
     # Empty, it also keeps git from falling back on core.askPass and SSH_ASKPASS.
     "GIT_ASKPASS": "",
 }
-_OF_THE_MACHINE = ("GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
+_KEPT_ENV_VARS = ("GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 # Git reads the user's attributes from a default place, even with no settings.
-_NO_FILES = ("-c", f"core.attributesFile={os.devnull}", "-c", f"core.hooksPath={os.devnull}")
+_NO_USER_FILES = ("-c", f"core.attributesFile={os.devnull}", "-c", f"core.hooksPath={os.devnull}")
 
 
 def start(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:
-    environment = {k: v for k, v in os.environ.items() if k not in _OF_ONE_REPOSITORY} | _ALWAYS
+    environment = {k: v for k, v in os.environ.items() if k not in _REPO_ENV_VARS} | _BASE_GIT_ENV
     if index:
         environment["GIT_INDEX_FILE"] = index
-    return _spawn(["-C", str(folder), *arguments], environment, subprocess.PIPE)
+    return _spawn_git(["-C", str(folder), *arguments], environment, subprocess.PIPE)
 
 
-def start_apart(
+def start_isolated_git(
     *arguments: str, protocol: str = "", errors: int | IO[bytes] = subprocess.PIPE
 ) -> subprocess.Popen[bytes]:
     """Start git without the user's settings, so that it gives everyone the same answer."""
-    kept = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k in _OF_THE_MACHINE}
-    environment = kept | _ALWAYS | _NO_SETTINGS | {"GIT_ALLOW_PROTOCOL": protocol}
-    return _spawn([*_NO_FILES, *arguments], environment, errors)
+    kept = {k: v for k, v in os.environ.items() if k[:4] != "GIT_" or k in _KEPT_ENV_VARS}
+    environment = kept | _BASE_GIT_ENV | _NO_USER_CONFIG_ENV | {"GIT_ALLOW_PROTOCOL": protocol}
+    return _spawn_git([*_NO_USER_FILES, *arguments], environment, errors)
 
 
-def run_apart(*arguments: str, protocol: str = "") -> tuple[int, bytes, str]:
+def run_isolated_git(*arguments: str, protocol: str = "") -> tuple[int, bytes, str]:
     """Run git without the user's settings. Return its exit code, output and first error line."""
-    with start_apart(*arguments, protocol=protocol) as process:
+    with start_isolated_git(*arguments, protocol=protocol) as process:
         out, err = process.communicate()
-    return process.returncode, out, complaint(err)
+    return process.returncode, out, find_first_error(err)
 
 
-def complaint(printed: bytes) -> str:
+def find_first_error(printed: bytes) -> str:
     lines = printed.decode(errors="replace").strip().splitlines() or ["nothing"]
     return next((x for x in lines if x.startswith(("fatal:", "error:"))), lines[0]).rstrip(".")
 
@@ -82,14 +82,12 @@ def prefix_of(folder: Path) -> str | None:
         return None
 
 
-def _spawn(
+def _spawn_git(
     arguments: list[str], environment: dict[str, str], errors: int | IO[bytes]
 ) -> subprocess.Popen[bytes]:
-    pipe = subprocess.PIPE
+    command, pipe = ["git", *_SAFE_GIT_ARGS, *arguments], subprocess.PIPE
     try:
-        return subprocess.Popen(
-            [*_GIT, *arguments], stdin=pipe, stdout=pipe, stderr=errors, env=environment
-        )
+        return subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=errors, env=environment)
     except FileNotFoundError:
         raise BadInput(
             "no_git", "This needs git, which is not on the path.", "Install it."

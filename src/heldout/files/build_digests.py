@@ -12,8 +12,8 @@ from heldout.custody.plans.arms import ArmFile
 from heldout.errors import BadInput
 from heldout.files.file_io import file_errors
 
-_NOT_OF_THE_BUILD = {".git", "__pycache__"}
-_MOST_WITHIN = 100_000
+_IGNORED_NAMES = {".git", "__pycache__"}
+_MAX_FILES_PER_FOLDER = 100_000
 
 
 def digest_of(path: Path, within: set[str] | None = None) -> str:
@@ -30,7 +30,7 @@ def digest_of(path: Path, within: set[str] | None = None) -> str:
                 return hashlib.file_digest(file, "sha256").hexdigest()
         listing = hashlib.sha256(b"folder\0")
         for child in sorted(path.iterdir(), key=lambda child: os.fsencode(child.name)):
-            if child.name not in _NOT_OF_THE_BUILD:
+            if child.name not in _IGNORED_NAMES:
                 child_digest = digest_of(child, within)
                 listing.update(os.fsencode(child.name) + b"\0" + child_digest.encode())
                 if within is not None:
@@ -49,10 +49,10 @@ class Build:
     def add(self, path: str) -> str:
         if path not in self.digests:
             self.digests[path] = digest_of(self._folder / path, inner := set[str]())
-            if len(inner) > _MOST_WITHIN:
+            if len(inner) > _MAX_FILES_PER_FOLDER:
                 raise BadInput(
                     "too_large",
-                    f"{self._folder / path} holds over {_MOST_WITHIN:,} different files.",
+                    f"{self._folder / path} holds over {_MAX_FILES_PER_FOLDER:,} different files.",
                     "List the arm's own files, and leave out what is only installed there.",
                 )
             if inner:
@@ -73,7 +73,7 @@ def digest_named(text: str, folder: Path) -> str:
 def undigested(path: Path) -> Iterator[Path]:
     """Yield the relative paths in a folder that its digest ignores, such as .git."""
     for child in sorted(path.iterdir()) if path.is_dir() else ():
-        if child.name in _NOT_OF_THE_BUILD:
+        if child.name in _IGNORED_NAMES:
             yield Path(child.name)
         else:
             yield from (child.name / part for part in undigested(child))
@@ -85,7 +85,7 @@ def stamp_of(path: Path) -> tuple[object, ...]:
         stat = path.stat()
         if not path.is_dir():
             return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-        children = (c for c in sorted(path.iterdir()) if c.name not in _NOT_OF_THE_BUILD)
+        children = (c for c in sorted(path.iterdir()) if c.name not in _IGNORED_NAMES)
         return tuple((child.name, stamp_of(child)) for child in children)
 
 
@@ -99,10 +99,10 @@ def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]
         present = [file.path for file in planned if (paths[0] / file.path).exists()]
         if present:
             return [ArmFile(name, digest_of(paths[0] / name)) for name in present]
-    return [ArmFile(_planned_name(path, planned), digest_of(path)) for path in paths]
+    return [ArmFile(_match_planned_path(path, planned), digest_of(path)) for path in paths]
 
 
-def _planned_name(path: Path, planned: Sequence[ArmFile]) -> str:
+def _match_planned_path(path: Path, planned: Sequence[ArmFile]) -> str:
     """Return the path in the plan that shares the longest ending with `path`."""
     ending = path.absolute().parts[::-1]
 

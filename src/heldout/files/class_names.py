@@ -11,8 +11,10 @@ from heldout.custody.populations.census import ABSTAINED
 from heldout.files import spelling
 from heldout.files.spelling import Misspelt
 
-NUMBER = re.compile(r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?")
-_CODE = re.compile(r"^[+-]?0[0-9]|\.[0-9]*[1-9]0+$|e")
+NUMBER_REGEX = re.compile(
+    r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?"
+)
+_NUMERIC_CODE = re.compile(r"^[+-]?0[0-9]|\.[0-9]*[1-9]0+$|e")
 """What makes a number a code, whose spelling matters: 007, 1.10 or 2e1."""
 _DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9]+(?:e.+)?")
 """A number with a decimal comma. It excludes 1,234, whose comma may separate thousands."""
@@ -21,8 +23,8 @@ _DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9
 @lru_cache(maxsize=4096)
 def class_name(text: str) -> str:
     """Normalize a class's name: `Spam` is `spam` and `1.0` is `1`, but `1.10` is not `1.1`."""
-    name = as_written(text)
-    if NUMBER.fullmatch(name) and not _CODE.search(name):
+    name = fold_case(text)
+    if NUMBER_REGEX.fullmatch(name) and not _NUMERIC_CODE.search(name):
         name = spelling.plain(Decimal(name))
     if not name:
         raise Misspelt("the class is empty.", "Give it a name.")
@@ -35,30 +37,30 @@ def class_name(text: str) -> str:
     return name
 
 
-def as_written(text: str) -> str:
+def fold_case(text: str) -> str:
     """Fold letter case and collapse spaces, but leave any number as it was written."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
-def as_number(name: str) -> str | None:
+def respell_number(name: str) -> str | None:
     """Return the shortest spelling of a name's value, or None if the name is not a number."""
     number = name.replace(",", ".") if _DECIMAL_COMMA.fullmatch(name) else name
-    return spelling.plain(Decimal(number)) if NUMBER.fullmatch(number) else None
+    return spelling.plain(Decimal(number)) if NUMBER_REGEX.fullmatch(number) else None
 
 
-class Classes:
+class ClassNameIndex:
     """A population's classes, by name and by value, since tools save the class `1.10` as `1.1`."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = frozenset(names)
         self._by_value = defaultdict[str | None, list[str]](list)
         for name in sorted(self.names):
-            if value := as_number(name):
+            if value := respell_number(name):
                 self._by_value[value].append(name)
 
-    def find(self, name: str) -> list[str]:
+    def find_classes(self, name: str) -> list[str]:
         """Return the class of that name, or failing that, the classes of the same value."""
-        return [name] if name in self.names else self.same_value_as(name)
+        return [name] if name in self.names else self.find_by_value(name)
 
-    def same_value_as(self, name: str) -> list[str]:
-        return self._by_value.get(as_number(name), [])
+    def find_by_value(self, name: str) -> list[str]:
+        return self._by_value.get(respell_number(name), [])

@@ -6,30 +6,30 @@ from typing import NamedTuple
 from heldout.custody.reservations.repository_names import canonical_name
 from heldout.files.spelling import Misspelt, quoted
 
-_HASH = "[0-9a-f]{7,64}"
+_COMMIT_HASH = "[0-9a-f]{7,64}"
 # GitHub and its pull requests, GitLab, Gitea, Bitbucket, cgit and Gitiles.
-_LINK = re.compile(
+_COMMIT_URL = re.compile(
     r"([^\s?#]+?)(?:/-)?(?:/pull(?:-requests)?/[0-9]+)?/(?:commits?|\+)"
-    rf"/?(?:/|\?(?:[^#]*&)?id=)({_HASH})(?![\w-])\S*",
+    rf"/?(?:/|\?(?:[^#]*&)?id=)({_COMMIT_HASH})(?![\w-])\S*",
     re.IGNORECASE,
 )
-_WEB = re.compile(r"https?://(?:[^/]*@)?([^?#]*)", re.IGNORECASE)
-_LONGEST_LINK = 2000
+_HTTP_URL = re.compile(r"https?://(?:[^/]*@)?([^?#]*)", re.IGNORECASE)
+_MAX_URL_CHARS = 2000
 
 
-class Link(NamedTuple):
+class CommitLink(NamedTuple):
     repository: str
     """The repository's URL, as it was written."""
     commit: str
 
 
-def commit_link(text: str) -> Link | None:
-    link = _LINK.fullmatch(text.strip()[:_LONGEST_LINK])
-    return Link(link[1], link[2].lower()) if link and canonical_name(link[1]) else None
+def commit_link(text: str) -> CommitLink | None:
+    link = _COMMIT_URL.fullmatch(text.strip()[:_MAX_URL_CHARS])
+    return CommitLink(link[1], link[2].lower()) if link and canonical_name(link[1]) else None
 
 
 def commit_id(text: str) -> str:
-    if not re.fullmatch(_HASH, word := text.strip().lower()):
+    if not re.fullmatch(_COMMIT_HASH, word := text.strip().lower()):
         # A URL may hold a password.
         raise Misspelt(
             f"{quoted(text.rpartition('@')[2])} is not a commit id.",
@@ -41,7 +41,7 @@ def commit_id(text: str) -> str:
 
 def legible_commits(text: str) -> tuple[str, ...]:
     """Return whatever looks like a commit id in text that is otherwise unusable."""
-    return tuple(dict.fromkeys(re.findall(rf"(?<![\w-]){_HASH}\b", text.lower())))
+    return tuple(dict.fromkeys(re.findall(rf"(?<![\w-]){_COMMIT_HASH}\b", text.lower())))
 
 
 def clone_url(text: str) -> str | None:
@@ -51,6 +51,6 @@ def clone_url(text: str) -> str | None:
     if "." not in name.partition("/")[0]:
         return f"https://github.com/{name}"
     # The name has lost the port, the letter case and any "~", which a host may need.
-    web = _WEB.match(text.strip())
+    web = _HTTP_URL.match(text.strip())
     written = "https://" + "/".join(web[1].split("/")[: name.count("/") + 1]) if web else ""
     return written if canonical_name(written) == name else f"https://{name}"

@@ -25,9 +25,9 @@ MIB = 1024 * 1024
 LARGEST_DATA = 512 * MIB
 LARGEST_SETTINGS = 4 * MIB
 DEEPEST = 64
-_FREELY_UNZIPPED, _MOST_GROWTH = 32 * MIB, 400
+_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * MIB, 400
 # tomllib takes quadratic time and memory over the parts of one key.
-_LONG_KEY = re.compile(
+_DEEP_TOML_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{DEEPEST}}}"
 )
 
@@ -51,7 +51,7 @@ def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
     with file_errors(path), path.open("rb") as file:
         if path.stat().st_size > limit:
             raise too_large(path, limit)
-        return _limited(file, path, limit)
+        return _read_within_limit(file, path, limit)
 
 
 def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
@@ -86,7 +86,8 @@ def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
     """Decode a file's bytes, which may be gzipped. Refuse a file that is empty or not text."""
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit, len(data))
+            unzipped = gzip.GzipFile(fileobj=io.BytesIO(data))
+            data = _read_within_limit(unzipped, path, limit, len(data))
         except (OSError, EOFError, zlib.error):
             raise BadInput(
                 "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
@@ -136,11 +137,11 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    if _LONG_KEY.search(text):
+    if _DEEP_TOML_KEY.search(text):
         raise too_deep(path)
     try:
         document = tomllib.loads(text, parse_float=Decimal)
-        _require_bounded(document, path)
+        _check_toml_limits(document, path)
         return document
     except ValueError as error:
         raise BadInput("bad_toml", f"{path}: {error}.", "Fix the TOML there.") from None
@@ -151,14 +152,14 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         raise too_deep(path) from None
 
 
-def _require_bounded(value: object, path: Path, depth: int = 1) -> None:
+def _check_toml_limits(value: object, path: Path, depth: int = 1) -> None:
     if isinstance(value, int) and value.bit_length() > 64:
         raise ValueError("a whole number has over 64 bits")
     if isinstance(value, dict | list):
         if depth > DEEPEST:
             raise too_deep(path)
         for part in value.values() if isinstance(value, dict) else value:
-            _require_bounded(part, path, depth + 1)
+            _check_toml_limits(part, path, depth + 1)
 
 
 def files_under(folder: Path) -> list[Path]:
@@ -181,15 +182,15 @@ def too_large(path: Path, limit: int) -> BadInput:
 
 def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
     """Refuse a zip bomb: half a megabyte of repetition could take gigabytes to parse."""
-    if unzipped > max(_FREELY_UNZIPPED, _MOST_GROWTH * zipped):
+    if unzipped > max(_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO * zipped):
         raise BadInput(
             "too_large",
-            f"{path}: it unzips to over {_MOST_GROWTH} times its size.",
+            f"{path}: it unzips to over {_MAX_ZIP_RATIO} times its size.",
             "Check that this is the right file. If it is, compress it less, or not at all.",
         )
 
 
-def _limited(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
+def _read_within_limit(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
     content = io.BytesIO()
     while chunk := file.read(MIB):
         content.write(chunk)

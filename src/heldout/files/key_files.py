@@ -40,10 +40,10 @@ def pin_in(trust: PathName, option: str) -> Pin:
     """Return the pin for a ledger's id, or for a file that holds an id or a checkpoint."""
     text = str(trust)
     # Path.is_file would raise for a text that is too long to be a name.
-    if not _is_id(text) and os.path.isfile(trust):  # noqa: PTH113
+    if not _is_ledger_id(text) and os.path.isfile(trust):  # noqa: PTH113
         text = read_text(Path(trust), LARGEST_SETTINGS)
     advice = "Ask whoever gave you the pin for the right ledger or bundle."
-    if _is_id(text):
+    if _is_ledger_id(text):
         return Pin(text.strip().lower(), None, f"the one given to {option}", advice)
     # Mail may change line ends.
     if checkpoint := checkpoint_in("".join(f"{word}\n" for word in text.split()).encode()):
@@ -56,5 +56,5 @@ def pin_in(trust: PathName, option: str) -> Pin:
     )
 
 
-def _is_id(text: str) -> bool:
+def _is_ledger_id(text: str) -> bool:
     return bool(re.fullmatch("[0-9a-fA-F]{64}", text.strip()))

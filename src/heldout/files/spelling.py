@@ -16,14 +16,14 @@ from heldout.ledger.encoding import LONGEST_TEXT, NAME
 YES_NO = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
 )
-_LANGUAGES = {
+_LANGUAGE_ALIASES = {
     **dict.fromkeys(("typescript", "ts", "tsx", "js", "jsx"), "javascript"),
     "py": "python",
     "golang": "go",
     "c++": "cpp",
     "c#": "csharp",
 }
-_REGISTRIES = {
+_LANGUAGE_BY_REGISTRY = {
     **dict.fromkeys(("pip", "pypi", "conda"), "python"),
     **dict.fromkeys(("npm", "yarn", "pnpm"), "javascript"),
     **dict.fromkeys(("cargo", "crates.io"), "rust"),
@@ -33,11 +33,11 @@ _REGISTRIES = {
     "nuget": "csharp",
     "rubygems": "ruby",
 }
-_CWE = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
+_CWE_PATTERN = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
 # What R, pandas, SQL clients and people write for an empty cell.
-_NOTHING = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
-_NO_CWE = _NOTHING | {"nvd-cwe-other", "nvd-cwe-noinfo"}
-FAILED_FORMULAS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
+_EMPTY_CELL_WORDS = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
+_NO_CWE_WORDS = _EMPTY_CELL_WORDS | {"nvd-cwe-other", "nvd-cwe-noinfo"}
+SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
 
 
 class Misspelt(BadInput):
@@ -81,9 +81,9 @@ def case_id(text: str) -> str:
 @lru_cache(maxsize=4096)
 def optional(text: str) -> str:
     """Return "" for a cell such as "N/A", which would otherwise pass for a path or a name."""
-    if text.casefold() in FAILED_FORMULAS:
+    if text.casefold() in SPREADSHEET_ERRORS:
         raise Misspelt(f"{quoted(text)} is a spreadsheet's error.", "Fix the cell, or empty it.")
-    return "" if text.casefold() in _NOTHING else text
+    return "" if text.casefold() in _EMPTY_CELL_WORDS else text
 
 
 def verdict(text: str) -> bool:
@@ -97,26 +97,26 @@ def verdict(text: str) -> bool:
 @lru_cache(maxsize=4096)
 def ecosystem(text: str) -> str:
     word = text.strip().casefold()
-    if word in _REGISTRIES:
+    if word in _LANGUAGE_BY_REGISTRY:
         raise Misspelt(
             f"{quoted(text)} is a package registry, not an ecosystem.",
-            f'Use "{_REGISTRIES[word]}".',
+            f'Use "{_LANGUAGE_BY_REGISTRY[word]}".',
             "registry_as_ecosystem",
         )
-    return _slug(_LANGUAGES.get(word, word), "an ecosystem")
+    return _require_slug(_LANGUAGE_ALIASES.get(word, word), "an ecosystem")
 
 
 def language_of(registry: str) -> str | None:
     """Return the ecosystem of a package registry, given OSV's name for the registry."""
     word = registry.strip().casefold()
-    return "go" if word == "go" else _REGISTRIES.get(word)
+    return "go" if word == "go" else _LANGUAGE_BY_REGISTRY.get(word)
 
 
 @lru_cache(maxsize=4096)
 def family(text: str) -> str:
     word = text.strip().casefold()
     cwe = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
-    return f"cwe-{cwe[1]}" if cwe else _slug(re.sub("[ \xa0]+", "-", word), "a family")
+    return f"cwe-{cwe[1]}" if cwe else _require_slug(re.sub("[ \xa0]+", "-", word), "a family")
 
 
 def scope(text: str) -> str:
@@ -135,14 +135,14 @@ def scope(text: str) -> str:
 def cwes(text: str) -> tuple[int, ...]:
     """Parse `79`, `CWE-079`, `CWE-79: its title`, or several CWEs with any usual separator."""
     word = text.strip().casefold()
-    if word in _NO_CWE:
+    if word in _NO_CWE_WORDS:
         return ()
     if re.fullmatch(r"1[,\s][0-9]{3}", word):
         raise Misspelt(f"{quoted(text)} could be one CWE or two.", 'Write "1321" or "79; 80".')
     # A title with a digit in it may hide another CWE.
     word = re.sub(r"^(cwe-[0-9]+):[^0-9]*$", r"\1", word)
     parts = re.split(r"[\s,;|/]+", re.sub(r"cwe\s+|[\[\]'\"]", "", word).strip(" ,;|"))
-    numbers = [re.fullmatch(_CWE, part) for part in parts if part]
+    numbers = [re.fullmatch(_CWE_PATTERN, part) for part in parts if part]
     if not all(number and int(number[1]) for number in numbers):
         raise Misspelt(f"{quoted(text)} is not a list of CWEs.", 'Write "CWE-79" or "79; 80".')
     return tuple(sorted({int(number[1]) for number in numbers if number}))
@@ -216,7 +216,7 @@ def optional_time(text: str | None) -> str | None:
     return stamp(moment(text)) if text else None
 
 
-def _slug(word: str, what: str) -> str:
+def _require_slug(word: str, what: str) -> str:
     # "sqli." would be a scope of its own.
     if not re.fullmatch(SLUG, word) or not word[-1].isalnum():
         raise Misspelt(
@@ -234,7 +234,7 @@ def slice_name(text: str) -> str:
     return name
 
 
-def amount(text: str) -> Decimal:
+def parse_amount(text: str) -> Decimal:
     """Parse a number that is not negative. The error does not quote it, since it may be sealed."""
     word = text.strip()
     # A comma is a decimal mark, unless it could separate thousands.

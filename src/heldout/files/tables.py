@@ -11,12 +11,12 @@ from pathlib import Path
 
 from heldout import progress
 from heldout.errors import BadInput, format_list
-from heldout.files.quoting import Layout, Quoting, choose_quoting, read_cells
+from heldout.files.quoting import QuotingStyle, TableLayout, choose_quoting, read_cells
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 50
-_LONGEST_HEADER = 1_000_000
-FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
+_COLUMN_SEPARATORS = ",;\t|"
+_HEADER_SEARCH_ROWS = 50
+_MAX_HEADER_CHARS = 1_000_000
+SPREADSHEET_FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
 """A cell that a spreadsheet would run. heldout escapes it with an apostrophe, and unescapes it."""
 
 
@@ -45,7 +45,7 @@ class Table:
         self._content = set[str]()
         self._header_row, self._separator, self._titles = self._find_header(required)
         self._header = [*map(column_name, self._titles)]
-        self._require_distinct()
+        self._refuse_duplicate_columns()
 
     def take_the_rest(self, *, is_content: bool) -> list[str]:
         """Read every other titled column too, and return those columns' titles.
@@ -57,10 +57,10 @@ class Table:
         self._wanted += (name for name, _ in rest)
         if is_content:
             self._content = {name for name, _ in rest}
-        self._require_distinct()
-        return [_unescaped(title.strip()) for _, title in rest]
+        self._refuse_duplicate_columns()
+        return [_unescape_formula(title.strip()) for _, title in rest]
 
-    def _require_distinct(self) -> None:
+    def _refuse_duplicate_columns(self) -> None:
         counts = Counter(self._header)
         for name in self._wanted:
             if counts[name] > 1:
@@ -91,7 +91,7 @@ class Table:
         row, (first, *rest) = self._header_row, self._titles
         # Tables that were joined end to end keep their headers, and their byte order marks.
         headers = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
-        lines = self._lines_after(self._header_row)
+        lines = self._open_after_line(self._header_row)
         rows = read_cells(lines, self._separator, self._choose_quoting())
         try:
             for row, cells in enumerate(rows, self._header_row + 1):
@@ -110,41 +110,43 @@ class Table:
                     cells[width:] = ()
                     cells += [""] * (width + 1 - len(cells))
                     picked = [cells[pick].strip() for pick in picks]
-                    yield row, list(map(_unescaped, picked)) if "'" in whole else picked, fault
+                    if "'" in whole:
+                        picked = [*map(_unescape_formula, picked)]
+                    yield row, picked, fault
         except csv.Error as error:
             raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
 
     def error(self, row: int, cause: str, advice: str) -> BadInput:
         return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
 
-    def _lines_after(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
+    def _open_after_line(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
         lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8", "surrogatepass", newline="")
         for _ in range(number):
             lines.readline()
         return lines
 
-    def _choose_quoting(self) -> Quoting:
+    def _choose_quoting(self) -> QuotingStyle:
         if b'"' not in self._data:
             return "doubled"
-        layout = Layout(
+        layout = TableLayout(
             path=self.path,
             separator=self._separator,
-            header=self._lines_after(self._header_row - 1).readline(),
+            header=self._open_after_line(self._header_row - 1).readline(),
             header_line=self._header_row,
             width=len(self._header),
             required=[self._header.index(name) for name in self._required],
             named={i for i, name in enumerate(self._header) if name in self._named},
             content={i for i, name in enumerate(self._header) if name in self._content},
         )
-        return choose_quoting(lambda: self._lines_after(self._header_row), layout)
+        return choose_quoting(lambda: self._open_after_line(self._header_row), layout)
 
     def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         fewest_missing = list(required)
-        for row, line in enumerate(islice(self._lines_after(0), _HEADER_WITHIN), 1):
-            if len(line) > _LONGEST_HEADER:
-                cause = f"it has over {_LONGEST_HEADER:,} characters, too many for a header."
+        for row, line in enumerate(islice(self._open_after_line(0), _HEADER_SEARCH_ROWS), 1):
+            if len(line) > _MAX_HEADER_CHARS:
+                cause = f"it has over {_MAX_HEADER_CHARS:,} characters, too many for a header."
                 raise self.error(row, cause, "Check that this is the right file.")
-            for separator in _SEPARATORS:
+            for separator in _COLUMN_SEPARATORS:
                 try:
                     titles = next(read_cells([line], separator, "doubled"), [])
                 except csv.Error:
@@ -157,10 +159,10 @@ class Table:
         quoted = format_list(f'"{name}"' for name in fewest_missing)
         raise BadInput(
             "missing_column",
-            f"{self.path}: no header in the first {_HEADER_WITHIN} rows has {quoted}.",
+            f"{self.path}: no header in the first {_HEADER_SEARCH_ROWS} rows has {quoted}.",
             f"The table needs the columns: {format_list(required)}.",
         )
 
 
-def _unescaped(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+def _unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and SPREADSHEET_FORMULA.match(cell) else cell

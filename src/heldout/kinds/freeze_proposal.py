@@ -14,7 +14,7 @@ from heldout.kinds.kind_intake import BuildFreezes, FreezeRequest
 from heldout.kinds.sources import Omission
 from heldout.ledger.events import Event
 
-_MOST_PARTS = 1000
+_MAX_PARTS = 1000
 
 
 class Frozen(Proposed, frozen=True, kw_only=True):
@@ -22,8 +22,8 @@ class Frozen(Proposed, frozen=True, kw_only=True):
 
 
 def name_parts(name: str, parts: int) -> list[str]:
-    if not 1 <= parts <= _MOST_PARTS:
-        raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MOST_PARTS}.")
+    if not 1 <= parts <= _MAX_PARTS:
+        raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MAX_PARTS}.")
     names = [f"{name}-{number}" for number in range(1, parts + 1)] if parts > 1 else [name]
     spelling.name(names[-1], "a population")
     return names

@@ -19,7 +19,7 @@ from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.populations.kinds import KINDS, Kind, load_implementation
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_bytes
-from heldout.files.spelling import Misspelt, amount, plain
+from heldout.files.spelling import Misspelt, parse_amount, plain
 from heldout.kinds.sources import Cases, Omission, Output
 from heldout.ledger.chain import View
 from heldout.paths import PathName
@@ -191,4 +191,4 @@ def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Obser
         return observed
     if observed.get_cost():
         raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
-    return replace(observed, cost=plain(amount(output.cost)))
+    return replace(observed, cost=plain(parse_amount(output.cost)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from heldout.kinds.records.fingerprints import fingerprint
+from heldout.kinds.records.fingerprints import fingerprint_record
 from support import samples
 from support.cli import ok, refused
 from support.records import lines, plan, predictions, table
@@ -58,7 +58,7 @@ def test_a_fingerprint_is_what_the_first_release_stored():
     content = {"Text": " a  b", "x": "0.12345678901234", "n": "1.234,50", "day": "05/03/2024"}
     content |= {"ok": "TRUE", "gap": "NA", "v": [1.0, 2e-12]}
     stored = "9d57caa31f408639ed47812253f5293d28578f7d69d36bb648af7886c80e00df"
-    assert fingerprint(content) == stored
+    assert fingerprint_record(content) == stored
 
 
 def test_a_set_that_is_vouched_for_has_no_overlap_to_show_and_the_reviewer_is_told(held):

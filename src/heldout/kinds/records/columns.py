@@ -8,15 +8,15 @@ from typing import Any
 
 from heldout.errors import BadInput
 from heldout.files.spelling import quoted
-from heldout.kinds.records.fingerprints import GAPS, field_name
+from heldout.kinds.records.fingerprints import MISSING_VALUES, normalize_field
 
-_UNTITLED = re.compile(r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0-9]+_")
+_UNTITLED_COLUMN = re.compile(r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0-9]+_")
 """The names that pandas, R, readr and Arrow give to a column that had no title."""
-_MAY_COUNT = re.compile(r"X(?:\.[0-9]+)?|index|level_0")
+_ROW_INDEX_TITLE = re.compile(r"X(?:\.[0-9]+)?|index|level_0")
 """The titles that R's `read.csv` and pandas' `reset_index` give row numbers. People may too."""
-_WHOLE = re.compile(r"([0-9]{1,12})(?:[.,]00?)?")
-_NO_VALUE = None, "", *GAPS
-_FORMS = {
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,12})(?:[.,]00?)?")
+_EMPTY_CELLS = None, "", *MISSING_VALUES
+_NUMBER_FORMATS = {
     "whole": r"[0-9]+",
     "either ,": r"[1-9][0-9]{0,2},[0-9]{3}",
     "either .": r"[1-9][0-9]{0,2}\.[0-9]{3}",
@@ -24,11 +24,13 @@ _FORMS = {
     "comma": r"[0-9.' ]*,[0-9]+(?:[eE][+-]?[0-9]+)?|[0-9]{1,3}(?:\.[0-9]{3}){2,}",
 }
 """The ways to write a number, tried in order. Only `point` and `comma` show the decimal mark."""
-_FORM = re.compile("[+-]?(?:" + "|".join(f"({form})" for form in _FORMS.values()) + ")")
-_NAMES = (None, *_FORMS)
+_ANY_NUMBER = re.compile(
+    "[+-]?(?:" + "|".join(f"({form})" for form in _NUMBER_FORMATS.values()) + ")"
+)
+_FORMAT_NAMES = (None, *_NUMBER_FORMATS)
 
 
-class Columns:
+class ColumnChecker:
     """A checker that is given a file's rows in batches, and then judges each column."""
 
     def __init__(self, path: Path, place: str) -> None:
@@ -42,21 +44,21 @@ class Columns:
         self._forms: dict[str, dict[str, int]] = defaultdict(dict)
         """For each column, the first row at which each number format occurs."""
 
-    def see(self, rows: Sequence[int], contents: Sequence[dict[str, Any]]) -> None:
+    def add_rows(self, rows: Sequence[int], contents: Sequence[dict[str, Any]]) -> None:
         self._row_count += len(contents)
         titles = set[str]().union(*contents)
         self.titles |= titles
         for title in titles - self._text_columns:
             cells = [content.get(title) for content in contents]
-            if title not in self.filled and any(cell not in _NO_VALUE for cell in cells):
+            if title not in self.filled and any(cell not in _EMPTY_CELLS for cell in cells):
                 self.filled.add(title)
-            if _MAY_COUNT.fullmatch(title):
-                self._count(title, cells)
-            self._note_forms(title, rows, cells)
+            if _ROW_INDEX_TITLE.fullmatch(title):
+                self._note_row_indexes(title, cells)
+            self._note_number_formats(title, rows, cells)
 
-    def row_numbers(self) -> set[str]:
+    def find_row_number_columns(self) -> set[str]:
         """Return the columns of row numbers, which would reveal the labels of a sorted file."""
-        found = {title for title in self.titles if _UNTITLED.fullmatch(field_name(title))}
+        found = {t for t in self.titles if _UNTITLED_COLUMN.fullmatch(normalize_field(t))}
         is_coordinate = "Y" in self.titles
         for title, seen in self._indexes.items():
             if not seen or len(seen) < self._row_count or (title == "X" and is_coordinate):
@@ -71,43 +73,44 @@ class Columns:
             found.add(title)
         return found
 
-    def require_plain_numbers(self) -> None:
+    def refuse_ambiguous_numbers(self) -> None:
         """Refuse a number like 1,234. Misread as 1234 or 1.234, it would hide a reused record."""
         anywhere = {form for forms in self._forms.values() for form in forms}
         has_commas = "comma" in anywhere and "point" not in anywhere
         for title, forms in sorted(self._forms.items()):
             if "either ," in forms and ("point" in forms or not (has_commas or "comma" in forms)):
-                raise self._ambiguous(title, forms["either ,"], ",")
+                raise self._make_ambiguity_error(title, forms["either ,"], ",")
             # A program that writes 12.500 for twelve and a half does not write 13 for thirteen.
             is_odd = has_commas or "comma" in forms or {"whole", "padded"} <= forms.keys()
             if "either ." in forms and "point" not in forms and is_odd:
-                raise self._ambiguous(title, forms["either ."], ".")
+                raise self._make_ambiguity_error(title, forms["either ."], ".")
 
-    def _count(self, title: str, cells: list[Any]) -> None:
+    def _note_row_indexes(self, title: str, cells: list[Any]) -> None:
         seen = self._indexes.setdefault(title, set())
-        numbers = [int(match[1]) for cell in cells if (match := _WHOLE.fullmatch(str(cell)))]
+        numbers = [int(match[1]) for cell in cells if (match := _WHOLE_NUMBER.fullmatch(str(cell)))]
         if seen is not None and len(numbers) == len(cells):
             seen.update(numbers)
         else:
             self._indexes[title] = None
 
-    def _note_forms(self, title: str, rows: Sequence[int], cells: list[Any]) -> None:
+    def _note_number_formats(self, title: str, rows: Sequence[int], cells: list[Any]) -> None:
         forms, texts = self._forms[title], [cell for cell in cells if type(cell) is str]
         if "point" in forms and "," not in "".join(texts):
             return
-        found = {text: _FORM.fullmatch(text) for text in dict.fromkeys(texts) if text not in GAPS}
+        filled = (text for text in dict.fromkeys(texts) if text not in MISSING_VALUES)
+        found = {text: _ANY_NUMBER.fullmatch(text) for text in filled}
         if sum(not form for text, form in found.items() if text) > max(len(found) / 2, 3):
             self._text_columns.add(title)
             del self._forms[title]
             return
         for text, form in found.items():
-            name = _NAMES[form.lastindex or 0] if form else None
+            name = _FORMAT_NAMES[form.lastindex or 0] if form else None
             if name and name not in forms:
                 forms[name] = rows[cells.index(text)]
             if name == "either ." and text.endswith("0"):
                 forms.setdefault("padded", 0)
 
-    def _ambiguous(self, title: str, row: int, mark: str) -> BadInput:
+    def _make_ambiguity_error(self, title: str, row: int, mark: str) -> BadInput:
         return BadInput(
             "ambiguous_number",
             f"{self._place} {row}: {quoted(title)} has a number like 1{mark}234, "

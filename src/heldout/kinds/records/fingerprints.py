@@ -12,114 +12,117 @@ from pathlib import Path
 from typing import Any
 
 from heldout.files import spelling
-from heldout.files.class_names import NUMBER
+from heldout.files.class_names import NUMBER_REGEX
 from heldout.files.file_io import too_deep
 from heldout.files.tables import column_name
-from heldout.kinds.records.dates import date_mark
+from heldout.kinds.records.dates import normalize_date
 from heldout.ledger.encoding import digest, encode
 
-GAPS = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
-_EMPTY = GAPS | {"None", "n/a"}
+MISSING_VALUES = frozenset(("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"))
+_EMPTY_TEXTS = MISSING_VALUES | {"None", "n/a"}
 """Texts that count as an empty cell. pandas empties "None" and "n/a", which may be classes."""
-_PLAIN = re.compile(r"-?(?:[1-9][0-9]{0,399}|(?:0|[1-9][0-9]{0,9})(\.[0-9]{1,400}))")
+_PLAIN_NUMBER = re.compile(r"-?(?:[1-9][0-9]{0,399}|(?:0|[1-9][0-9]{0,9})(\.[0-9]{1,400}))")
 """A whole number, or a decimal so small that rounding to ten digits touches only its fraction."""
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+(?:[eE][+-]?[0-9]+)?")
 # One comma or point alone is a decimal mark. `columns.py` refuses a file where it may not be.
-_GROUPED = re.compile(
+_GROUPED_DIGITS = re.compile(
     r"([+-]?[1-9][0-9]{0,2}([,. '\u2019])[0-9]{3}(?:\2[0-9]{3})*)(?:(?!\2)[.,]([0-9]+))?"
 )
-_SCALAR = re.compile(rf"true|false|{NUMBER.pattern}")
-_DIGITS = 10
-_rounded = Context(prec=_DIGITS).create_decimal
-field_name = lru_cache(maxsize=65536)(column_name)
+_BOOLEAN_OR_NUMBER = re.compile(rf"true|false|{NUMBER_REGEX.pattern}")
+_KEPT_DIGITS = 10
+_round_digits = Context(prec=_KEPT_DIGITS).create_decimal
+normalize_field = lru_cache(maxsize=65536)(column_name)
 
 
-def fingerprint(content: dict[str, Any], mapping: Mapping[str, str] | None = None) -> str:
+def fingerprint_record(content: dict[str, Any], mapping: Mapping[str, str] | None = None) -> str:
     """Digest a record, ignoring column order and spelling, spacing, and number and date formats.
 
     A record of one text is known by its value alone, whatever the column is called.
     `mapping` picks the fields to take, each under the name that another set gave it.
     """
     if mapping:
-        content = {mapping[f]: v for key, v in content.items() if (f := field_name(key)) in mapping}
-    names = content if mapping else _field_names(tuple(content))
+        content = {
+            mapping[f]: v for key, v in content.items() if (f := normalize_field(key)) in mapping
+        }
+    names = content if mapping else _normalize_titles(tuple(content))
     try:
-        values = _canonical_cells(content.values())
+        values = _normalize_cells(content.values())
     except RecursionError:
         raise too_deep(Path("a record")) from None
     filled = dict(zip(names, values, strict=True))
     if "" in values:
         filled = {name: value for name, value in filled.items() if value != ""}
-    is_one_text = len(filled) == 1 and not _SCALAR.fullmatch(str(*filled.values()))
+    is_one_text = len(filled) == 1 and not _BOOLEAN_OR_NUMBER.fullmatch(str(*filled.values()))
     return digest(encode([*filled.values()] if is_one_text else filled))
 
 
 @lru_cache(maxsize=256)
-def _field_names(titles: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(map(field_name, titles))
+def _normalize_titles(titles: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(map(normalize_field, titles))
 
 
-def _canonical_cells(cells: Collection[Any]) -> list[object]:
+def _normalize_cells(cells: Collection[Any]) -> list[object]:
     try:
-        return [*map(_KNOWN.__getitem__, cells)]
+        return [*map(_CELL_CACHE.__getitem__, cells)]
     except TypeError:  # A list or an object cannot be looked up.
-        return [*map(canonical, cells)]
+        return [*map(normalize_value, cells)]
 
 
-def canonical(value: Any) -> object:
+def normalize_value(value: Any) -> object:
     if isinstance(value, dict):
-        return {key: canonical(item) for key, item in value.items()}
-    return [*map(canonical, value)] if isinstance(value, list) else _cell(value)
+        return {key: normalize_value(item) for key, item in value.items()}
+    return [*map(normalize_value, value)] if isinstance(value, list) else _normalize_cell(value)
 
 
-class _Known(dict[object, str]):
+class _CellCache(dict[object, str]):
     """A cache of the first short cells seen. If most cells are new, an LRU costs what it saves."""
 
     def __missing__(self, value: str | float | None) -> str:
-        cell = _cell(value)
+        cell = _normalize_cell(value)
         if len(self) < 50_000 and isinstance(value, str) and len(value) < 16:
             self[value] = cell
         return cell
 
 
-_KNOWN = _Known()
+_CELL_CACHE = _CellCache()
 
 
-def _cell(value: str | float | None) -> str:
+def _normalize_cell(value: str | float | None) -> str:
     """Spell a cell so that it stays the same after R, pandas or a spreadsheet has saved it."""
-    if plain := _PLAIN.fullmatch(text := "" if value is None else str(value)):
+    if plain := _PLAIN_NUMBER.fullmatch(text := "" if value is None else str(value)):
         if not plain[1]:
             return text
-        short = text if len(text) <= _DIGITS + 1 else f"{_rounded(text):f}"
+        short = text if len(text) <= _KEPT_DIGITS + 1 else f"{_round_digits(text):f}"
         short = short.rstrip("0").removesuffix(".") if "." in short else short
         return "0" if short == "-0" else short
-    if date := date_mark(words := _spaced(text)):
+    if date := normalize_date(words := _collapse_spaces(text)):
         return date
     if words[:1].isalpha() or not (words[-1:].isdigit() or words.endswith(".")):
-        return "" if words in _EMPTY else _cased(words)
-    if (number := _number_in(words)) is None:
+        return "" if words in _EMPTY_TEXTS else _lowercase_keyword(words)
+    if (number := _normalize_separators(words)) is None:
         return words
     number = spelling.plain(Decimal(number))
-    return spelling.plain(_rounded(number)) if "." in number else number
+    return spelling.plain(_round_digits(number)) if "." in number else number
 
 
-def number_in(text: str) -> str | None:
+def normalize_number(text: str) -> str | None:
     """Respell a number with a decimal point and no thousands separator, or else return None."""
-    return None if text[:1].isalpha() else _number_in(_spaced(text))
+    return None if text[:1].isalpha() else _normalize_separators(_collapse_spaces(text))
 
 
-def _number_in(words: str) -> str | None:
+def _normalize_separators(words: str) -> str | None:
+    number = words
     if _DECIMAL_COMMA.fullmatch(words):
         number = words.replace(",", ".")
-    elif not NUMBER.fullmatch(number := words) and (grouped := _GROUPED.fullmatch(words)):
+    elif not NUMBER_REGEX.fullmatch(words) and (grouped := _GROUPED_DIGITS.fullmatch(words)):
         number = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or ''}"
-    return number if NUMBER.fullmatch(number) else None
+    return number if NUMBER_REGEX.fullmatch(number) else None
 
 
-def _spaced(text: str) -> str:
+def _collapse_spaces(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def _cased(words: str) -> str:
+def _lowercase_keyword(words: str) -> str:
     is_keyword = len(words) < 6 and words.lower() in ("true", "false", "inf", "-inf")
     return words.lower() if is_keyword else words

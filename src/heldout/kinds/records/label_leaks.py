@@ -6,38 +6,36 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from shlex import quote
-from typing import TypeVar
 
 from heldout.errors import BadInput, Refused, format_count, format_list
-from heldout.kinds.records.copies.cells import Cells, field_of
-from heldout.kinds.records.record_files import Records
+from heldout.kinds.records.copies.cells import ColumnData, strip_list_index
+from heldout.kinds.records.record_files import RecordSet
 
-_Value = TypeVar("_Value")
-_TELLING = 0.99
-_BY_CHANCE = 0.001
+_LEAK_ACCURACY = 0.99
+_FALSE_ALARM_RATE = 0.001
 """The accepted probability that some column of a small set predicts the labels by luck."""
-_SAMPLED = 20_000
-_FEWEST_SAMPLED_PER_CLASS = 50
+_SAMPLE_ROWS = 20_000
+_MIN_SAMPLE_PER_CLASS = 50
 _NEIGHBOURS = 2
-_FEWEST_LONE_CLASSES = 5
-_LARGEST_LONE_SHARE = 0.2
+_MIN_SINGLETON_CLASSES = 5
+_MAX_SINGLETON_SHARE = 0.2
 
 
-def refuse_free_text(records: Records) -> None:
+def refuse_free_text_labels(records: RecordSet) -> None:
     sizes = Counter(row.label for row in records.rows)
     lone = [row for row in records.rows if sizes[row.label] == 1]
-    if len(lone) >= _FEWEST_LONE_CLASSES and len(lone) > _LARGEST_LONE_SHARE * len(records.rows):
+    if len(lone) >= _MIN_SINGLETON_CLASSES and len(lone) > _MAX_SINGLETON_SHARE * len(records.rows):
         raise BadInput(
             "free_text_labels",
-            f"{records.where(lone[0])}: no other record has its label, and that is so for "
+            f"{records.locate_row(lone[0])}: no other record has its label, and that is so for "
             f"{len(lone):,} of {format_count(len(records.rows), 'record')}. "
             "Such labels are answers and not classes, and the census would publish every one.",
             "Label each record with one of a few classes, such as the letter of the right choice.",
         )
 
 
-def refuse_telling_columns(
-    records: Records, columns: Mapping[str, Cells], keys: Sequence[str]
+def refuse_leaking_columns(
+    records: RecordSet, columns: Mapping[str, ColumnData], keys: Sequence[str]
 ) -> None:
     """Refuse the records if any one column predicts their labels."""
     labels = [row.label for row in records.rows]
@@ -47,15 +45,16 @@ def refuse_telling_columns(
         for row in sorted(range(len(keys)), key=lambda row: records.rows[row].name):
             firsts.setdefault((keys[row], labels[row]), row)
         rows = sorted(firsts.values())
-        records, labels = records._replace(rows=_take(records.rows, rows)), _take(labels, rows)
-        columns = {name: _take_cells(cells, rows) for name, cells in columns.items()}
-    sample = _sample(records)
-    log_p = math.log(_BY_CHANCE / max(len(columns), 1))
+        records = records._replace(rows=[records.rows[row] for row in rows])
+        labels = [labels[row] for row in rows]
+        columns = {name: _select_rows(cells, rows) for name, cells in columns.items()}
+    sample = _sample_rows_by_class(records)
+    log_p = math.log(_FALSE_ALARM_RATE / max(len(columns), 1))
     leaking = {
-        field_of(name)
+        strip_list_index(name)
         for name, cells in columns.items()
-        if field_of(name) not in records.kept
-        if _tells_by_value(cells, labels, log_p) or _tells_by_order(cells, labels, sample, log_p)
+        if strip_list_index(name) not in records.kept
+        if _leaks_by_value(cells, labels, log_p) or _leaks_by_order(cells, labels, sample, log_p)
     }
     if names := sorted(leaking):
         which = (
@@ -64,25 +63,21 @@ def refuse_telling_columns(
         raise Refused(
             "column_tells_label",
             f"{records.place.rpartition(', ')[0]}: {which} alone predicts the label with a "
-            f"balanced accuracy of {_TELLING:.0%} or more, and every arm would get it.",
+            f"balanced accuracy of {_LEAK_ACCURACY:.0%} or more, and every arm would get it.",
             f"Give --drop-column {quote(names[0])}. If a model will really have it in use, "
             f"give --keep-column {quote(names[0])}, which the reviewer will see.",
             columns=names,
         )
 
 
-def _take(values: Sequence[_Value], indexes: list[int]) -> list[_Value]:
-    return [values[index] for index in indexes]
-
-
-def _take_cells(cells: Cells, indexes: list[int]) -> Cells:
-    taken = Cells()
-    taken.words = _take(cells.words, indexes)
-    taken.numbers.extend(_take(cells.numbers, indexes))
+def _select_rows(cells: ColumnData, indexes: list[int]) -> ColumnData:
+    taken = ColumnData()
+    taken.words = [cells.words[index] for index in indexes]
+    taken.numbers.extend(cells.numbers[index] for index in indexes)
     return taken
 
 
-def _tells_by_value(cells: Cells, labels: Sequence[str], log_p: float) -> bool:
+def _leaks_by_value(cells: ColumnData, labels: Sequence[str], log_p: float) -> bool:
     """Return whether the other records with the same value predict each record's label."""
     values: list[Hashable] = [
         word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)
@@ -101,11 +96,14 @@ def _tells_by_value(cells: Cells, labels: Sequence[str], log_p: float) -> bool:
             if count / sizes[label] == first and (count - 1) / sizes[label] > second:
                 hits[label] += count
     misses = len(labels) - hits.total()
-    log_ways = (distinct + misses) * math.log(len(sizes)) + _log_choose(len(labels), misses)
-    return _is_telling(hits, sizes, min_size=2) and log_ways - _log_orders(sizes.values()) < log_p
+    log_ways = (distinct + misses) * math.log(len(sizes)) + _log_binomial(len(labels), misses)
+    is_beyond_chance = log_ways - _log_multinomial(sizes.values()) < log_p
+    return is_beyond_chance and _reaches_leak_accuracy(hits, sizes, min_size=2)
 
 
-def _tells_by_order(cells: Cells, labels: Sequence[str], sample: list[int], log_p: float) -> bool:
+def _leaks_by_order(
+    cells: ColumnData, labels: Sequence[str], sample: list[int], log_p: float
+) -> bool:
     """Return whether the records with the nearest numbers predict each record's label."""
     if all(math.isnan(cells.numbers[row]) for row in sample):
         return False
@@ -113,26 +111,26 @@ def _tells_by_order(cells: Cells, labels: Sequence[str], sample: list[int], log_
     rows = sorted(sample, key=lambda row: math.inf if math.isnan(x := cells.numbers[row]) else x)
     ordered, hits = [labels[row] for row in rows], Counter[str]()
     sizes, changes = Counter(ordered), sum(a != b for a, b in pairwise(ordered))
-    log_ways = _log_choose(len(rows) - 1, changes) + (changes + 1) * math.log(len(sizes))
-    if log_ways - _log_orders(sizes.values()) >= log_p:
+    log_ways = _log_binomial(len(rows) - 1, changes) + (changes + 1) * math.log(len(sizes))
+    if log_ways - _log_multinomial(sizes.values()) >= log_p:
         return False
     for i, label in enumerate(ordered):
         near = ordered[max(i - _NEIGHBOURS, 0) : i] + ordered[i + 1 : i + 1 + _NEIGHBOURS]
         # The record at the edge of a class has as many neighbours outside it as inside.
         hits[label] += 2 * near.count(label) >= len(near)
-    return _is_telling(hits, sizes, min_size=_NEIGHBOURS + 1)
+    return _reaches_leak_accuracy(hits, sizes, min_size=_NEIGHBOURS + 1)
 
 
-def _is_telling(hits: Counter[str], sizes: Counter[str], min_size: int) -> bool:
+def _reaches_leak_accuracy(hits: Counter[str], sizes: Counter[str], min_size: int) -> bool:
     # A class with fewer records than `min_size` cannot be learnt, and must not hide a leak.
     recalls = [hits[label] / size for label, size in sizes.items() if size >= min_size]
-    return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _TELLING
+    return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _LEAK_ACCURACY
 
 
-def _sample(records: Records) -> list[int]:
+def _sample_rows_by_class(records: RecordSet) -> list[int]:
     """Choose rows of each class by their ids, so that the order of the file changes nothing."""
     rows, taken, chosen = records.rows, Counter[str](), []
-    per_class = max(_SAMPLED // len({row.label for row in rows}), _FEWEST_SAMPLED_PER_CLASS)
+    per_class = max(_SAMPLE_ROWS // len({row.label for row in rows}), _MIN_SAMPLE_PER_CLASS)
     draws = [zlib.crc32(row.name.encode()) * 0x9E3779B97F4A7C15 % 2**64 for row in rows]
     for index in sorted(range(len(rows)), key=draws.__getitem__):
         if taken[label := rows[index].label] < per_class:
@@ -142,11 +140,11 @@ def _sample(records: Records) -> list[int]:
     return sorted(chosen, key=lambda index: zlib.crc32(str(draws[index]).encode()))
 
 
-def _log_choose(count: int, chosen: int) -> float:
-    return _log_orders([chosen, count - chosen])
+def _log_binomial(count: int, chosen: int) -> float:
+    return _log_multinomial([chosen, count - chosen])
 
 
-def _log_orders(sizes: Iterable[int]) -> float:
+def _log_multinomial(sizes: Iterable[int]) -> float:
     """Return the logarithm of the number of ways to deal labels into classes of given sizes."""
     sizes = list(sizes)
     return math.lgamma(sum(sizes) + 1) - math.fsum(math.lgamma(size + 1) for size in sizes)

@@ -3,77 +3,78 @@
 from heldout.custody.populations.kinds import Classification
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
-from heldout.files.class_names import Classes, as_number, as_written, class_name
+from heldout.files.class_names import ClassNameIndex, class_name, fold_case, respell_number
 from heldout.files.spelling import Misspelt, quoted
-from heldout.kinds.records.fingerprints import GAPS
+from heldout.kinds.records.fingerprints import MISSING_VALUES
 
-_ABSTENTIONS = "abstain", "abstained"
-_READ_AS_GAPS = {gap.casefold() for gap in GAPS} | {"none"}
+_ABSTENTION_WORDS = "abstain", "abstained"
+_READ_AS_MISSING = {gap.casefold() for gap in MISSING_VALUES} | {"none"}
 """The class names that pandas reads as missing values, and saves as empty cells."""
-_KEEP_AS_TEXT = "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
+_DTYPE_ADVICE = "Keep the classes as text. In pandas, read them with dtype=str, na_filter=False."
 
 
-class PredictedClasses:
+class PredictedClassReader:
     """A reader of predicted classes. Its errors quote no prediction, since those are sealed."""
 
     def __init__(self, kind: Classification) -> None:
-        self._classes, self._codes_kept = Classes(kind.classes), kind.codes_kept
+        self._classes, self._codes_kept = ClassNameIndex(kind.classes), kind.codes_kept
         self._meanings: dict[str, str | None] = {}
 
-    def read(self, text: str) -> str | None:
+    def parse_class(self, text: str) -> str | None:
         """Return the class that a prediction names, or None for an abstention."""
         if text not in self._meanings:
-            self._meanings[text] = self._find(text)
+            self._meanings[text] = self._match_class(text)
         return self._meanings[text]
 
-    def require_intact(self, file: str) -> None:
+    def refuse_mangled_classes(self, file: str) -> None:
         """Refuse predictions in which a class has been lost, or cannot be told from another."""
-        written = {as_written(text): name for text, name in self._meanings.items()}
-        self._require_gaps_kept(file, written)
-        self._require_codes_kept(file, {text: name for text, name in written.items() if name})
+        written = {fold_case(text): name for text, name in self._meanings.items()}
+        self._refuse_blanked_classes(file, written)
+        self._refuse_respelt_codes(file, {text: name for text, name in written.items() if name})
 
-    def _find(self, text: str) -> str | None:
+    def _match_class(self, text: str) -> str | None:
         name = class_name(text) if text else ""
-        found = self._classes.find(name)
+        found = self._classes.find_classes(name)
         if len(found) == 1:
             return found[0]
         if found:
             cause = "the prediction is a number that could be either of two classes."
-            raise Misspelt(cause, _KEEP_AS_TEXT, "ambiguous_class")
-        if name in _ABSTENTIONS or not spelling.optional(text):
+            raise Misspelt(cause, _DTYPE_ADVICE, "ambiguous_class")
+        if name in _ABSTENTION_WORDS or not spelling.optional(text):
             return None
         advice = f'Use "abstain", or one of: {format_list(sorted(self._classes.names), 30)}.'
         raise Misspelt("the prediction is no class of the population.", advice, "unknown_class")
 
-    def _require_gaps_kept(self, file: str, written: dict[str, str | None]) -> None:
-        lost = sorted((self._classes.names & _READ_AS_GAPS) - set(written.values()))
-        if lost and any(not name and text not in _ABSTENTIONS for text, name in written.items()):
+    def _refuse_blanked_classes(self, file: str, written: dict[str, str | None]) -> None:
+        lost = sorted((self._classes.names & _READ_AS_MISSING) - set(written.values()))
+        unanswered = {text for text, name in written.items() if not name}
+        if lost and unanswered - set(_ABSTENTION_WORDS):
             raise BadInput(
                 "ambiguous_class",
                 f"{file}: a prediction is empty, and may have been the class {quoted(lost[0])}.",
-                f'{_KEEP_AS_TEXT} Write "abstain" for an abstention.',
+                f'{_DTYPE_ADVICE} Write "abstain" for an abstention.',
             )
 
-    def _require_codes_kept(self, file: str, written: dict[str, str]) -> None:
+    def _refuse_respelt_codes(self, file: str, written: dict[str, str]) -> None:
         rewritten = {text: name for text, name in written.items() if text != name}
         # A class such as 1.10 would not have come through as a number.
-        kept = {name for name in written if name == written[name] and _is_code(name)}
+        kept = {name for name in written if name == written[name] and _is_numeric_code(name)}
         # Nor would a prediction such as 1.10, so beside 1.1 it means another class.
-        spelt = {class_name(text.replace(",", ".")) for text in written if as_number(text)}
+        spelt = {class_name(text.replace(",", ".")) for text in written if respell_number(text)}
         is_two_classes = self._codes_kept and any(
             name in spelt and class_name(text.replace(",", ".")) != name
             for text, name in rewritten.items()
         )
-        has_twin = any(len(self._classes.same_value_as(name)) > 1 for name in written.values())
+        has_twin = any(len(self._classes.find_by_value(name)) > 1 for name in written.values())
         if is_two_classes or any(name in kept for name in rewritten.values()):
             cause = "two predictions spell the same number, and only one spelling is a class"
         elif rewritten and not kept and has_twin:
             cause = "its predictions were saved as numbers, and two classes are the same number"
         else:
             return
-        raise BadInput("ambiguous_class", f"{file}: {cause}.", _KEEP_AS_TEXT)
+        raise BadInput("ambiguous_class", f"{file}: {cause}.", _DTYPE_ADVICE)
 
 
-def _is_code(name: str) -> bool:
+def _is_numeric_code(name: str) -> bool:
     """Return whether a class is a number that a tool would respell, such as 007 or 1.10."""
-    return as_number(name) not in (None, name.replace(",", "."))
+    return respell_number(name) not in (None, name.replace(",", "."))

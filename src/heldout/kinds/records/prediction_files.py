@@ -9,8 +9,8 @@ from heldout.errors import Invalid, format_count, format_list
 from heldout.files import spelling
 from heldout.files.file_io import as_text
 from heldout.files.spelling import Misspelt, quoted
-from heldout.kinds.records.predicted_classes import PredictedClasses
-from heldout.kinds.records.probabilities import COLUMNS, Probabilities
+from heldout.kinds.records.predicted_classes import PredictedClassReader
+from heldout.kinds.records.probabilities import PROBABILITY_COLUMNS, ProbabilityCollector
 from heldout.kinds.records.records_scoring import Predictions
 from heldout.kinds.records.rows import read_rows
 from heldout.kinds.sources import Output
@@ -22,10 +22,10 @@ def read_predictions(
     names, skipped = manifest.case_names(), manifest.skipped_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
-    probabilities, classes = Probabilities(kind.classes), PredictedClasses(kind)
+    probabilities, classes = ProbabilityCollector(kind.classes), PredictedClassReader(kind)
     first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
-        asked = (output.case_column, column), ("cost", *COLUMNS)
+        asked = (output.case_column, column), ("cost", *PROBABILITY_COLUMNS)
         place, rows = read_rows(as_text(data, file), file, *asked, has_content=False)
         for number, (name, text, cost, *stated), rest in rows:
             try:
@@ -33,33 +33,35 @@ def read_predictions(
                 if not ids and skipped.find(name):
                     continue
                 if len(ids) != 1 or ids[0] in predicted:
-                    raise _stray(f"{place} {number}", name, is_repeated=len(ids) == 1)
-                predicted[ids[0]] = answer = classes.read(text)
+                    raise _make_case_id_error(f"{place} {number}", name, is_repeated=len(ids) == 1)
+                predicted[ids[0]] = answer = classes.parse_class(text)
                 is_blank = is_blank and not text
-                if answer is not None and not probabilities.add(ids[0], answer, stated, rest):
+                if answer is not None and not probabilities.add_row(ids[0], answer, stated, rest):
                     first_lacking.setdefault("probability", (place, number))
                 if cost and spelling.optional(cost):
-                    costs.append(spelling.amount(cost))
+                    costs.append(spelling.parse_amount(cost))
                 else:
                     first_lacking.setdefault("cost", (place, number))
             except Misspelt as error:
                 raise error.at(f"{place} {number}") from None
-    _require_all(predicted, manifest, output)
+    _require_all_cases(predicted, manifest, output)
     if is_blank:
         message = f'{output.path}: the column "{column}" is empty in every row.'
         raise Invalid("missing_case", message, 'If the arm did abstain on all, write "abstain".')
-    classes.require_intact(str(output.path))
+    classes.refuse_mangled_classes(str(output.path))
     for what, given in ("probability", probabilities.by_case), ("cost", costs):
         if given and what in first_lacking:
             place, number = first_lacking[what]
             message = f"{place} {number}: this row has no {what}, but other rows have one."
             raise Invalid("partly_stated", message, "Give it on every row, or on none.")
-    probabilities.require_one_meaning(str(output.path))
+    probabilities.refuse_ambiguous_probabilities(str(output.path))
     total = spelling.plain(sum(costs, Decimal())) if costs else None
     return Predictions(predicted, probabilities.by_case or None, total)
 
 
-def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: Output) -> None:
+def _require_all_cases(
+    predicted: dict[str, str | None], manifest: Manifest, output: Output
+) -> None:
     if len(predicted) < len(manifest.cases):
         missing = sorted(case.names[0] for case in manifest.cases if case.id not in predicted)
         raise Invalid(
@@ -70,7 +72,7 @@ def _require_all(predicted: dict[str, str | None], manifest: Manifest, output: O
         )
 
 
-def _stray(where: str, name: str, *, is_repeated: bool) -> Invalid:
+def _make_case_id_error(where: str, name: str, *, is_repeated: bool) -> Invalid:
     if is_repeated:
         message = f"{where}: {quoted(name)} is in more than one row."
         return Invalid("duplicate_case", message, "Keep one row for each case.")

@@ -12,19 +12,19 @@ from heldout.custody.populations.kinds import Classification
 from heldout.custody.reservations.identities import record_key
 from heldout.errors import BadInput
 from heldout.kinds.balanced_draw import Cells, drawn
-from heldout.kinds.records.fingerprints import fingerprint
-from heldout.kinds.records.record_files import ListedRecord, Records
+from heldout.kinds.records.fingerprints import fingerprint_record
+from heldout.kinds.records.record_files import RecordRow, RecordSet
 from heldout.kinds.records.record_labels import (
     RecordCase,
     RecordLabels,
     assign_units,
-    find_repeated,
+    find_repeated_keys,
 )
 from heldout.kinds.records.rows import decode_object
 from heldout.kinds.sources import Omission
 from heldout.scoring.kind_scoring import LeftOut
 
-_BETWEEN_REPORTS = 10_000
+_ROWS_PER_BATCH = 10_000
 
 
 class AssembledRecords(NamedTuple):
@@ -33,13 +33,13 @@ class AssembledRecords(NamedTuple):
     manifest: Manifest
 
 
-def kind_of(records: Records) -> Classification:
+def build_record_kind(records: RecordSet) -> Classification:
     classes, slices = {r.label for r in records.rows}, {r.slice for r in records.rows}
     if not records.fields:
         raise BadInput(
             "no_content",
-            f"{records.where(records.rows[0])}: it has nothing but its id, label, group, slice "
-            "and row number.",
+            f"{records.locate_row(records.rows[0])}: it has nothing but its id, label, group, "
+            "slice and row number.",
             "Add what an arm is to see, by which heldout also knows a record that comes back.",
         )
     if max(len(classes), len(slices)) > MOST_CLASSES or len(records.fields) > 10_000:
@@ -49,17 +49,19 @@ def kind_of(records: Records) -> Classification:
     return Classification(names, records.fields, codes_kept=True, kept_fields=records.kept)
 
 
-def keys_of(ledger: str, records: Records, mapping: Iterable[tuple[str, str]] = ()) -> list[str]:
+def compute_record_keys(
+    records: RecordSet, ledger: str, mapping: Iterable[tuple[str, str]] = ()
+) -> list[str]:
     keys, rows, names = list[str](), records.rows, dict(mapping)
-    for start in range(0, len(rows), _BETWEEN_REPORTS):
+    for start in range(0, len(rows), _ROWS_PER_BATCH):
         progress.report("Fingerprinting records", start, len(rows))
-        contents = (decode_object(row.content) for row in rows[start : start + _BETWEEN_REPORTS])
-        keys += [record_key(ledger, fingerprint(content, names)) for content in contents]
+        contents = (decode_object(row.content) for row in rows[start : start + _ROWS_PER_BATCH])
+        keys += [record_key(ledger, fingerprint_record(content, names)) for content in contents]
     return keys
 
 
 def assemble_records(
-    records: Records, keys: Sequence[str], left_out: Sequence[tuple[str, Omission]] = ()
+    records: RecordSet, keys: Sequence[str], left_out: Sequence[tuple[str, Omission]] = ()
 ) -> AssembledRecords:
     """Return the records' kind, labels and manifest, in an order unrelated to the file's."""
     key, rows = secrets.token_bytes(32), records.rows
@@ -69,10 +71,8 @@ def assemble_records(
     cases, members, contents = [], [], []
     for index in order:
         case_id, row = ids[index], rows[index]
-        group = groups.get(row.group)
-        cases.append(
-            RecordCase(case_id, row.name, row.label, keys[index], group, row.slice or None)
-        )
+        group, slice_name = groups.get(row.group), row.slice or None
+        cases.append(RecordCase(case_id, row.name, row.label, keys[index], group, slice_name))
         members.append(Member(case_id, case_id, (row.name,)))
         contents.append(row.content)
     manifest = Manifest(
@@ -85,13 +85,14 @@ def assemble_records(
     )
     # Records that were left out are not named, since another population may hold them out.
     reasons = tuple(LeftOut("", reason) for reason in sorted(row.reason for _, row in left_out))
-    return AssembledRecords(kind_of(records), RecordLabels(tuple(cases), reasons), manifest)
+    labels = RecordLabels(tuple(cases), reasons)
+    return AssembledRecords(build_record_kind(records), labels, manifest)
 
 
-def parts_of(records: Sequence[ListedRecord], keys: list[str], count: int) -> list[int]:
+def assign_records_to_parts(records: Sequence[RecordRow], keys: list[str], count: int) -> list[int]:
     """Return each record's part. Records that share a group or their content stay together."""
     group_names = [record.group and f"group {record.group}" for record in records]
-    units = assign_units(group_names, keys, find_repeated(keys))
+    units = assign_units(group_names, keys, find_repeated_keys(keys))
     groups: dict[str, Cells] = defaultdict(Counter)
     for record, unit in zip(records, units, strict=True):
         groups[unit][record.slice, record.label] += 1

@@ -15,21 +15,21 @@ from msgspec.structs import replace
 
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
-from heldout.files.class_names import as_written, class_name
+from heldout.files.class_names import class_name, fold_case
 from heldout.files.file_io import read_text, too_deep
-from heldout.files.spelling import FAILED_FORMULAS, Misspelt
-from heldout.kinds.records.columns import Columns
-from heldout.kinds.records.fingerprints import GAPS, field_name
-from heldout.kinds.records.rows import Row, decode_object, read_rows
+from heldout.files.spelling import SPREADSHEET_ERRORS, Misspelt
+from heldout.kinds.records.columns import ColumnChecker
+from heldout.kinds.records.fingerprints import MISSING_VALUES, normalize_field
+from heldout.kinds.records.rows import ParsedRow, decode_object, read_rows
 from heldout.kinds.sources import Cases
 from heldout.ledger.encoding import digest, encode
 
-_NOT_CONTENT = "id", "label", "group", "slice"
-_AT_ONCE = 2000
-_encode = msgspec.json.Encoder().encode
+_RESERVED_COLUMNS = "id", "label", "group", "slice"
+_ROWS_PER_BATCH = 2000
+_encode_json = msgspec.json.Encoder().encode
 
 
-class ListedRecord(msgspec.Struct, gc=False):
+class RecordRow(msgspec.Struct, gc=False):
     row: int
     content: str
     """The record's fields as JSON text, which takes a fraction of a dictionary's memory."""
@@ -39,8 +39,8 @@ class ListedRecord(msgspec.Struct, gc=False):
     slice: str = ""
 
 
-class Records(NamedTuple):
-    rows: list[ListedRecord]
+class RecordSet(NamedTuple):
+    rows: list[RecordRow]
     fields: tuple[str, ...]
     """The names of the content columns, less empty ones, on which nothing could be compared."""
     place: str
@@ -52,43 +52,43 @@ class Records(NamedTuple):
     kept: tuple[str, ...] = ()
     """The fields that arms are to get even if they predict the label."""
 
-    def without_dropped(self) -> "Records":
+    def drop_columns(self) -> "RecordSet":
         if not self.dropped:
             return self
         rows = [replace(row, content=_drop_fields(row.content, self.dropped)) for row in self.rows]
         fields = tuple(field for field in self.fields if field not in self.dropped)
         return self._replace(rows=rows, fields=fields, dropped=())
 
-    def where(self, record: ListedRecord) -> str:
+    def locate_row(self, record: RecordRow) -> str:
         return f"{self.place} {record.row}"
 
 
-def read_records(path: Path, literal_classes: Iterable[str] = ()) -> Records:
+def read_records(path: Path, literal_classes: Iterable[str] = ()) -> RecordSet:
     """Read labelled records. `literal_classes` are labels such as NA that are real classes."""
-    labelled = partial(_labelled, set(map(as_written, literal_classes)))
+    labelled = partial(_parse_reserved_cells, set(map(fold_case, literal_classes)))
     place, rows = read_rows(
-        read_text(path), path, _NOT_CONTENT[:2], _NOT_CONTENT[2:], has_content=True
+        read_text(path), path, _RESERVED_COLUMNS[:2], _RESERVED_COLUMNS[2:], has_content=True
     )
-    records, first = _listed(path, place, rows, labelled), dict[str, ListedRecord]()
-    for record in records.rows:
-        if (other := first.setdefault(record.name, record)) is not record:
-            message = f"{records.where(record)}: its id is also at {records.where(other)}."
+    records, first = _collect_records(path, place, rows, labelled), dict[str, RecordRow]()
+    for row in records.rows:
+        if (other := first.setdefault(row.name, row)) is not row:
+            message = f"{records.locate_row(row)}: its id is also at {records.locate_row(other)}."
             raise BadInput("duplicate_id", message, "Give each record its own id.")
     for column in ("label", "slice"):
-        _require_unlike(records, column)
+        _refuse_similar_names(records, column)
     if len({record.label for record in records.rows}) < 2:
         message = f"{path}: its records have fewer than two classes."
         raise BadInput("no_cases", message, "Check its label column.")
     return records
 
 
-def read_training_set(path: Path) -> Records:
+def read_training_set(path: Path) -> RecordSet:
     """Read a training set, which needs only one of the columns `label` and `id`."""
 
-    def read(required: str) -> Records:
-        others = [name for name in _NOT_CONTENT if name != required]
+    def read(required: str) -> RecordSet:
+        others = [name for name in _RESERVED_COLUMNS if name != required]
         place, rows = read_rows(text, path, [required], others, has_content=True)
-        return _listed(path, place, rows, lambda *_: ())
+        return _collect_records(path, place, rows, lambda *_: ())
 
     text = read_text(path)
     try:
@@ -99,71 +99,69 @@ def read_training_set(path: Path) -> Records:
     return read("id")
 
 
-def _listed(
-    path: Path, place: str, rows: Iterator[Row], parse_cells: Callable[..., Iterable[str]]
-) -> Records:
-    listed, columns = list[ListedRecord](), Columns(path, place)
-    while batch := list(islice(rows, _AT_ONCE)):
+def _collect_records(
+    path: Path, place: str, rows: Iterator[ParsedRow], parse: Callable[..., Iterable[str]]
+) -> RecordSet:
+    listed, columns = list[RecordRow](), ColumnChecker(path, place)
+    while batch := list(islice(rows, _ROWS_PER_BATCH)):
         for number, named, content in batch:
             try:
-                listed.append(ListedRecord(number, _encode(content).decode(), *parse_cells(*named)))
+                listed.append(RecordRow(number, _encode_json(content).decode(), *parse(*named)))
             except Misspelt as error:
                 raise error.at(f"{place} {number}") from None
             except RecursionError:
                 raise too_deep(path) from None
-        columns.see([row[0] for row in batch], [row[2] for row in batch])
-    columns.require_plain_numbers()
-    if row_numbers := columns.row_numbers():
+        columns.add_rows([row[0] for row in batch], [row[2] for row in batch])
+    columns.refuse_ambiguous_numbers()
+    if row_numbers := columns.find_row_number_columns():
         for record in listed:
             kept = {k: v for k, v in decode_object(record.content).items() if k not in row_numbers}
-            record.content = _encode(kept).decode()
-    fields = {field_name(title) for title in columns.filled if title not in row_numbers}
-    return Records(listed, tuple(sorted(fields)), place)
+            record.content = _encode_json(kept).decode()
+    fields = {normalize_field(title) for title in columns.filled if title not in row_numbers}
+    return RecordSet(listed, tuple(sorted(fields)), place)
 
 
 def _drop_fields(content: str, fields: tuple[str, ...]) -> str:
     cells = decode_object(content).items()
-    return _encode({title: v for title, v in cells if field_name(title) not in fields}).decode()
+    return _encode_json({t: v for t, v in cells if normalize_field(t) not in fields}).decode()
 
 
-def _require_unlike(records: Records, column: str) -> None:
+def _refuse_similar_names(records: RecordSet, column: str) -> None:
     """Refuse nearly identical labels or slices, since a typo would make a class of its own."""
     last = {getattr(record, column): record for record in records.rows}
-    alike: dict[str, ListedRecord] = {}
+    alike: dict[str, RecordRow] = {}
     for name, record in last.items():
         plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
         if plain and (other := alike.setdefault(plain, record)) is not record:
             raise BadInput(
                 "bad_value",
-                f"{records.where(record)}: its {column} differs from that at "
-                f"{records.where(other)} only in case, in the width of letters, or by a full stop.",
+                f"{records.locate_row(record)}: its {column} differs from that at "
+                f"{records.locate_row(other)} only in case, in the width of letters, "
+                "or by a full stop.",
                 "Spell the two alike, or make them clearly different.",
             )
 
 
-def _labelled(
+def _parse_reserved_cells(
     literal: set[str], name: str, label: str, group: str, slice_name: str
 ) -> tuple[str, str, str, str]:
-    if (label in GAPS or label.casefold() in FAILED_FORMULAS) and as_written(label) not in literal:
+    looks_missing = label in MISSING_VALUES or label.casefold() in SPREADSHEET_ERRORS
+    if looks_missing and fold_case(label) not in literal:
         raise Misspelt(
             f'the label "{label}" usually marks a missing value.',
             f"Give the record a class. If this is one, give --literal-class {shlex.quote(label)}, "
             "which in Python is `literal_classes` of `Cases`.",
         )
-    return (
-        spelling.case_id(name),
-        class_name(label),
-        intern(spelling.optional(group)),
-        _slice(slice_name),
-    )
+    name, label = spelling.case_id(name), class_name(label)
+    return name, label, intern(spelling.optional(group)), _parse_slice(slice_name)
 
 
 @lru_cache(maxsize=4096)
-def _slice(text: str) -> str:
-    return "" if text in GAPS else spelling.slice_name(text)
+def _parse_slice(text: str) -> str:
+    return "" if text in MISSING_VALUES else spelling.slice_name(text)
 
 
-def read_records_of(source: Cases) -> Records:
+def read_record_cases(source: Cases) -> RecordSet:
     for option in ("families", "repository", "commit", "ecosystem", "family", "cwe"):
         if getattr(source, option):
             raise BadInput("usage", f"--{option} is not for records.", "Leave it out.")
@@ -171,23 +169,23 @@ def read_records_of(source: Cases) -> Records:
     default_slice = spelling.slice_name(source.slice or "")
     for row in records.rows:
         row.slice = row.slice or default_slice
-    dropped = _fields_named(records, "--drop-column", source.drop_columns)
-    kept = _fields_named(records, "--keep-column", source.keep_columns)
+    dropped = _find_named_fields(records, "--drop-column", source.drop_columns)
+    kept = _find_named_fields(records, "--keep-column", source.keep_columns)
     if both := sorted(set(dropped) & set(kept)):
         message = f"Both --drop-column and --keep-column name {format_list(both)}."
         raise BadInput("usage", message, "Give one or the other.")
     return records._replace(distinct_from=tuple(source.distinct_from), dropped=dropped, kept=kept)
 
 
-def _fields_named(records: Records, option: str, titles: tuple[str, ...]) -> tuple[str, ...]:
+def _find_named_fields(records: RecordSet, option: str, titles: tuple[str, ...]) -> tuple[str, ...]:
     for title in titles:
-        if field_name(title) not in records.fields:
+        if normalize_field(title) not in records.fields:
             message = f"{option} {title}: the records have no such column, or it is empty."
             raise BadInput("bad_value", message, f"Use one of: {format_list(records.fields, 40)}.")
-    return tuple(sorted(set(map(field_name, titles))))
+    return tuple(sorted(set(map(normalize_field, titles))))
 
 
-def as_listed(records: Records) -> str:
+def digest_record_set(records: RecordSet) -> str:
     """Digest a file's records and options, whatever the file's path and the order of its rows."""
     rows = (
         encode((r.name, r.label, r.group, r.slice, decode_object(r.content))) for r in records.rows

@@ -12,55 +12,66 @@ from heldout.custody.reservations.reserved_keys import obstacles
 from heldout.custody.reservations.rosters import listing
 from heldout.errors import Refused, format_count
 from heldout.kinds.kind_intake import FreezeRequest
-from heldout.kinds.records.copies.overlaps import Compared, compared, taken_on_trust
-from heldout.kinds.records.copies.record_search import RecordSearch
-from heldout.kinds.records.copies.sketch_matching import Copies
-from heldout.kinds.records.label_leaks import refuse_free_text, refuse_telling_columns
-from heldout.kinds.records.record_assembly import assemble_records, kind_of, parts_of
-from heldout.kinds.records.record_files import Records
-from heldout.kinds.records.record_labels import RecordUnits, record_census
+from heldout.kinds.records.copies.overlaps import (
+    ColumnComparison,
+    compare_columns,
+    require_stated_distinct,
+)
+from heldout.kinds.records.copies.record_search import RecordCopySearch
+from heldout.kinds.records.copies.sketch_matching import CopiesByRow
+from heldout.kinds.records.label_leaks import refuse_free_text_labels, refuse_leaking_columns
+from heldout.kinds.records.record_assembly import (
+    assemble_records,
+    assign_records_to_parts,
+    build_record_kind,
+)
+from heldout.kinds.records.record_files import RecordSet
+from heldout.kinds.records.record_labels import RecordUnits, take_record_census
 from heldout.kinds.sources import Omission
 from heldout.ledger.encoding import encode
 
-Used = dict[int, tuple[str, str]]
+UsedRecords = dict[int, tuple[str, str]]
 """The reason code and the cause for each record that cannot be held out, by its index."""
 
 
-class RecordFreeze:
+class RecordFreezeBuilder:
     """A builder of freeze events. It caches its work, or a large freeze would lose every race."""
 
-    def __init__(self, request: FreezeRequest, records: Records) -> None:
+    def __init__(self, request: FreezeRequest, records: RecordSet) -> None:
         self._names, self._records = request.parts, records
         self._visibility: Visibility = request.labels or "private"
         self._replaces, self._leave_out = request.lenders, request.leave_out_used
-        self._search, self._handed_out = RecordSearch(records), records.without_dropped()
+        self._search, self._handed_out = RecordCopySearch(records), records.drop_columns()
         self._cached: tuple[object, list[PopulationFrozen]] = None, []
         self._sketch = ""
 
-    def built(self, transaction: Transaction) -> tuple[list[PopulationFrozen], list[Omission]]:
+    def build_events(
+        self, transaction: Transaction
+    ) -> tuple[list[PopulationFrozen], list[Omission]]:
         state, records = transaction.state, self._records
-        refuse_free_text(records)
-        kind_of(self._handed_out)  # Refuses unusable records before the slow search.
-        others, used, stated_distinct = compared(state, records), Used(), tuple[str, ...]()
-        searched = set[str]()
+        refuse_free_text_labels(records)
+        build_record_kind(self._handed_out)  # Refuses unusable records before the slow search.
+        others, used = compare_columns(state, records), UsedRecords()
+        stated_distinct, searched = tuple[str, ...](), set[str]()
         # If the name is taken, the rule refuses it with a clearer message.
         if not state.get(POPULATIONS, self._names[0]):
             barred = barring(state, state.all(SKETCHES), self._replaces)
-            found = self._search.in_sets(transaction.view, barred, barred)
-            used = self._used(transaction, others, found.copies)
-            others = others.also_measuring(found.measured)
+            found = self._search.search_sets(transaction.view, barred, barred)
+            used = self._find_used_records(transaction, others, found.copies)
+            others = others.mark_measured(found.measured)
             unmeasured = barring(state, others.unmeasured, self._replaces)
-            taken_on_trust(state, records, unmeasured)
+            require_stated_distinct(state, records, unmeasured)
             stated_distinct = tuple(dict.fromkeys([*unmeasured, *found.vouched]))
-            waiting = self._search.in_proposals(transaction.view, of_training_sets=True)
+            waiting = self._search.search_proposals(transaction.view, of_training_sets=True)
             searched = found.sketches | {artifact for artifact, rows in waiting.items() if not rows}
         left_out = []
         for index, (reason, cause) in sorted(used.items()):
-            row = records.rows[index]
-            left_out.append((row.name, Omission(records.where(row), reason, f"it was {cause}")))
-        readers = [part.readers(state, transaction.time) for n in self._names for part in _parts(n)]
+            place = records.locate_row(row := records.rows[index])
+            left_out.append((row.name, Omission(place, reason, f"it was {cause}")))
+        sealed_parts = (part for name in self._names for part in _list_sealed_parts(name))
+        readers = [part.readers(state, transaction.time) for part in sealed_parts]
         if self._cached[0] != (used, readers):
-            self._cached = (used, readers), self._freezes(transaction, used, left_out)
+            self._cached = (used, readers), self._build_all_parts(transaction, used, left_out)
         sketch = Sketched(self._sketch, tuple(sorted(searched)))
         freezes = [
             replace(
@@ -70,8 +81,10 @@ class RecordFreeze:
         ]
         return freezes, [omission for _, omission in left_out]
 
-    def _used(self, transaction: Transaction, others: Compared, copies: Copies) -> Used:
-        records, used = self._records, Used()
+    def _find_used_records(
+        self, transaction: Transaction, others: ColumnComparison, copies: CopiesByRow
+    ) -> UsedRecords:
+        records, used = self._records, UsedRecords()
         for mapping in ((), *others.mappings, *others.guesses):
             keys = self._search.compute_keys(transaction.ledger, mapping)
             if found := obstacles(transaction.state, keys, self._replaces):
@@ -84,55 +97,56 @@ class RecordFreeze:
             raise Refused(
                 reason,
                 f"{format_count(len(used), 'record')} cannot be held out. "
-                f"{records.where(records.rows[index])} was {cause}.",
+                f"{records.locate_row(records.rows[index])} was {cause}.",
                 "That leaves no case." if is_all else "Remove them, or give --leave-out-used.",
                 records=len(used),
             )
         return used
 
-    def _freezes(
-        self, transaction: Transaction, used: Used, left_out: list[tuple[str, Omission]]
+    def _build_all_parts(
+        self, transaction: Transaction, used: UsedRecords, left_out: list[tuple[str, Omission]]
     ) -> list[PopulationFrozen]:
         records, dropped = self._handed_out, self._records.dropped
         mapping = tuple(zip(records.fields, records.fields, strict=True)) if dropped else ()
         every_key = self._search.compute_keys(transaction.ledger, mapping)
-        refuse_telling_columns(records, self._search.columns_without(), every_key)
+        refuse_leaking_columns(records, self._search.select_kept_columns(), every_key)
         indexes = [index for index in range(len(records.rows)) if index not in used]
         rows, keys = [records.rows[i] for i in indexes], [every_key[i] for i in indexes]
         # The parts share one sketch, so that it does not show how the records were split.
-        sketch = self._search.sketch(transaction.ledger, zip(indexes, keys, strict=True))
+        sketch = self._search.build_sketch(transaction.ledger, zip(indexes, keys, strict=True))
         self._sketch = transaction.put(sketch)
-        kind = kind_of(records._replace(rows=rows))
+        kind = build_record_kind(records._replace(rows=rows))
         pieces = [(rows, keys)]
         if len(self._names) > 1:
             pieces = [([], []) for _ in self._names]
-            for row, key, part in zip(rows, keys, parts_of(rows, keys, len(pieces)), strict=True):
+            parts = assign_records_to_parts(rows, keys, len(pieces))
+            for row, key, part in zip(rows, keys, parts, strict=True):
                 pieces[part][0].append(row)
                 pieces[part][1].append(key)
         freezes = []
         for name, (part_rows, part_keys) in zip(self._names, pieces, strict=True):
             piece = records._replace(rows=part_rows)
-            freezes.append(self._freeze(transaction, name, kind, piece, part_keys, left_out))
+            freezes.append(self._build_event(transaction, name, kind, piece, part_keys, left_out))
             left_out = []  # Only the first part reports them.
         return freezes
 
-    def _freeze(
+    def _build_event(
         self,
         transaction: Transaction,
         name: str,
         kind: Classification,
-        records: Records,
+        records: RecordSet,
         keys: list[str],
         left_out: list[tuple[str, Omission]],
     ) -> PopulationFrozen:
         from heldout.ledger.encryption import new_opening
 
         _, labels, manifest = assemble_records(records, keys, left_out)
-        census, contents, sealed = record_census(labels, kind), [labels, manifest], []
+        census, contents, sealed = take_record_census(labels, kind), [labels, manifest], []
         units = RecordUnits(labels).sources.default_units
         # To save memory, each form of a large part is freed before the next is made.
         del labels, manifest
-        for part in _parts(name):
+        for part in _list_sealed_parts(name):
             opening = new_opening(encode(contents.pop()), part.subject)
             sealed.append(
                 transaction.reseal(opening, part.readers(transaction.state, transaction.time))
@@ -152,5 +166,5 @@ class RecordFreeze:
         )
 
 
-def _parts(name: str) -> tuple[SealedPart, SealedPart]:
+def _list_sealed_parts(name: str) -> tuple[SealedPart, SealedPart]:
     return SealedPart("manifest", name, name), SealedPart("labels", name, name)

@@ -36,7 +36,7 @@ class RecordLabels(Record, frozen=True):
     left_out: tuple[LeftOut, ...]
 
 
-def record_census(labels: RecordLabels, kind: Classification) -> Census:
+def take_record_census(labels: RecordLabels, kind: Classification) -> Census:
     cases = labels.cases
     # A label outside the kind's classes must show, so that the reviewer's check fails on it.
     classes = Counter(dict.fromkeys(kind.classes, 0)) + Counter(case.label for case in cases)
@@ -61,12 +61,12 @@ class RecordUnits:
 
     def __init__(self, labels: RecordLabels) -> None:
         groups, keys = [case.group for case in labels.cases], [case.key for case in labels.cases]
-        repeated = find_repeated(keys)
+        repeated = find_repeated_keys(keys)
         units = assign_units(groups, keys, repeated) if any(groups) else None
         self._all = Grouping(units, keys if repeated else None)
         self.sources = Sources("group", len(set(units))) if units else Sources("case", 0)
 
-    def group(self, indexes: Sequence[int]) -> Grouping:
+    def select_grouping(self, indexes: Sequence[int]) -> Grouping:
         return Grouping(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
 
 
@@ -79,7 +79,7 @@ def assign_units(groups: Sequence[str | None], keys: list[str], repeated: set[st
     return [*map(joined.find, units)] if repeated else units
 
 
-def find_repeated(keys: Sequence[str]) -> set[str]:
+def find_repeated_keys(keys: Sequence[str]) -> set[str]:
     if len(set(keys)) == len(keys):
         return set()
     return {key for key, count in Counter(keys).items() if count > 1}

@@ -23,13 +23,13 @@ from heldout.kinds.kind_intake import (
     Reading,
 )
 from heldout.kinds.records.prediction_files import read_predictions
-from heldout.kinds.records.record_assembly import assemble_records, keys_of
-from heldout.kinds.records.record_files import as_listed, read_records_of
-from heldout.kinds.records.record_freezing import RecordFreeze
+from heldout.kinds.records.record_assembly import assemble_records, compute_record_keys
+from heldout.kinds.records.record_files import digest_record_set, read_record_cases
+from heldout.kinds.records.record_freezing import RecordFreezeBuilder
 from heldout.kinds.records.record_labels import RecordLabels
-from heldout.kinds.records.record_writer import exported, record_files
+from heldout.kinds.records.record_writer import export_records, pack_records_for_arm
 from heldout.kinds.records.records_scoring import Predictions
-from heldout.kinds.records.training_sets import influence_records, refuse_held_out
+from heldout.kinds.records.training_sets import influence_records, refuse_held_out_records
 from heldout.kinds.sources import Cases, Output
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode
@@ -42,8 +42,9 @@ class RecordIntake(KindIntake):
     ) -> tuple[BuildFreezes, Callable[[], str]]:
         if request.clones is not None:
             raise BadInput("usage", "--clones is not for records.", "Leave it out.")
-        records = read_records_of(cases)
-        return RecordFreeze(request, records).built, lambda: as_listed(records)
+        records = read_record_cases(cases)
+        builder = RecordFreezeBuilder(request, records)
+        return builder.build_events, lambda: digest_record_set(records)
 
     def check_freeze(
         self, reviewer: Transaction, freeze: PopulationFrozen, labels: RecordLabels, names: bytes
@@ -74,21 +75,21 @@ class RecordIntake(KindIntake):
         file: Path,
         paths: Mapping[str, str],
     ) -> bytes:
-        return exported(file, labels, manifest)
+        return export_records(file, labels, manifest)
 
     def pack_inputs(
         self, ledger: str, population: Population, manifest: Manifest
     ) -> dict[str, bytes]:
-        return record_files(ledger, population, manifest)
+        return pack_records_for_arm(ledger, population, manifest)
 
     def read_development_set(
         self, cases: Cases, view: View | None, *, reversal: bool
     ) -> DevelopmentSet:
-        records = read_records_of(cases)
+        records = read_record_cases(cases)
         if view:
-            refuse_held_out(view, records)
-        records = records.without_dropped()
-        return DevelopmentSet(*assemble_records(records, keys_of("", records)))
+            refuse_held_out_records(view, records)
+        records = records.drop_columns()
+        return DevelopmentSet(*assemble_records(records, compute_record_keys(records, "")))
 
     def digest_development_set(self, labels: RecordLabels, manifest: Manifest) -> str:
         return digest(encode(sorted((case.key, case.label) for case in labels.cases)))

@@ -17,7 +17,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import ABSTAINED, WHOLE_SCOPE, Census
 from heldout.custody.populations.kinds import Classification
 from heldout.errors import Invalid
-from heldout.kinds.records.record_labels import RecordLabels, RecordUnits, record_census
+from heldout.kinds.records.record_labels import RecordLabels, RecordUnits, take_record_census
 from heldout.scoring.calibration import Stated, calibration_of, risk_coverage_of
 from heldout.scoring.figures import CaseOutcome, Tallied
 from heldout.scoring.kind_scoring import NO_DECISION, ArmTally, KindScoring
@@ -45,7 +45,7 @@ class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
     observed_type = Predictions
 
     def take_census(self, labels: RecordLabels) -> Census:
-        return record_census(labels, self.kind)
+        return take_record_census(labels, self.kind)
 
     def find_sources(self, labels: RecordLabels) -> Sources:
         return RecordUnits(labels).sources
@@ -84,7 +84,7 @@ class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
 SCORING = RecordScoring
 
 
-class _Answers:
+class _SliceAnswers:
     """An arm's answers in one slice. Each case is visited once, since there may be millions."""
 
     def __init__(self) -> None:
@@ -95,7 +95,7 @@ class _Answers:
         self.stated = Stated([], [])
 
 
-class _Sheet(NamedTuple):
+class _GradedPredictions(NamedTuple):
     """One arm's answers, in the order of the labels."""
 
     predicted: list[str | None]
@@ -103,18 +103,18 @@ class _Sheet(NamedTuple):
     groups: list[str]
     units: RecordUnits
 
-    def read_trials(self, indexes: Sequence[int]) -> Trials:
+    def select_trials(self, indexes: Sequence[int]) -> Trials:
         distinct = {"groups": len({*map(self.groups.__getitem__, indexes)})}
         hits = [*map(self.is_right.__getitem__, indexes)]
-        return Trials(hits, distinct, self.units.group(indexes), cases=indexes)
+        return Trials(hits, distinct, self.units.select_grouping(indexes), cases=indexes)
 
 
 def _tally_arm(
     kind: Classification, labels: RecordLabels, observed: Predictions, units: RecordUnits
 ) -> Tallied:
     predicted, probabilities = observed.predicted, observed.probabilities or {}
-    by_slice, outcomes = defaultdict[str, _Answers](_Answers), []
-    sheet = _Sheet([], [], [case.group or case.key for case in labels.cases], units)
+    by_slice, outcomes = defaultdict[str, _SliceAnswers](_SliceAnswers), []
+    sheet = _GradedPredictions([], [], [case.group or case.key for case in labels.cases], units)
     for index, case in enumerate(labels.cases):
         part, label, answer = by_slice[case.slice or ""], case.label, predicted[case.id]
         sheet.predicted.append(answer := answer and intern(answer))
@@ -129,26 +129,28 @@ def _tally_arm(
             CaseOutcome(case.name, WHOLE_SCOPE, label, outcome, prediction=shown, slice=part_name)
         )
     outcomes.sort(key=attrgetter("case"))
-    slices = {name: _tally(kind, sheet, [by_slice[name]]) for name in sorted(by_slice) if name}
-    whole = _tally(kind, sheet, [*by_slice.values()])._replace(slices=slices)
+    slices = {s: _tally_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s}
+    whole = _tally_slices(kind, sheet, [*by_slice.values()])._replace(slices=slices)
     return Tallied({WHOLE_SCOPE: whole}, Tally(whole.counts, whole.trials), outcomes)
 
 
-def _tally(kind: Classification, sheet: _Sheet, parts: Sequence[_Answers]) -> Tally:
+def _tally_slices(
+    kind: Classification, sheet: _GradedPredictions, parts: Sequence[_SliceAnswers]
+) -> Tally:
     """Tally some slices. An abstention is a miss for accuracy and recall, but not precision."""
     classes, confusion, all_cases = {}, {}, array("q")
     for name in kind.classes:
-        cases = _join(part.by_label.get(name) for part in parts)
-        predicted_as = _join(part.by_prediction.get(name) for part in parts)
+        cases = _concatenate_indexes(part.by_label.get(name) for part in parts)
+        predicted_as = _concatenate_indexes(part.by_prediction.get(name) for part in parts)
         if cases or predicted_as:
             all_cases.extend(cases)
-            recall = sheet.read_trials(cases)._replace(applies=bool(cases))
+            recall = sheet.select_trials(cases)._replace(applies=bool(cases))
             trials: dict[Metric, Trials] = {
-                "precision": sheet.read_trials(predicted_as)._replace(flawless=recall.grouping),
+                "precision": sheet.select_trials(predicted_as)._replace(flawless=recall.grouping),
                 "recall": recall,
             }
             row = Counter(map(sheet.predicted.__getitem__, cases))
-            classes[name] = Tally(_counts(recall.hits, row[None]), trials)
+            classes[name] = Tally(_count_outcomes(recall.hits, row[None]), trials)
             confusion[name] = {other or ABSTAINED: count for other, count in row.items()}
     details: dict[str, Any] = {"confusion": confusion}
     right, wrong = zip(*(part.stated for part in parts), strict=True)
@@ -156,17 +158,18 @@ def _tally(kind: Classification, sheet: _Sheet, parts: Sequence[_Answers]) -> Ta
     if any(stated):
         details["calibration"] = calibration_of(stated)
         details["risk_coverage"] = risk_coverage_of(stated, len(all_cases))
-    accuracy = sheet.read_trials(all_cases)
+    accuracy = sheet.select_trials(all_cases)
     abstained = sum(len(part.by_prediction.get(None, ())) for part in parts)
-    return Tally(_counts(accuracy.hits, abstained), {"accuracy": accuracy}, details, classes)
+    counts = _count_outcomes(accuracy.hits, abstained)
+    return Tally(counts, {"accuracy": accuracy}, details, classes)
 
 
-def _counts(hits: Sequence[bool], abstained: int) -> dict[str, int]:
+def _count_outcomes(hits: Sequence[bool], abstained: int) -> dict[str, int]:
     correct = sum(hits)
     return {"correct": correct, "wrong": len(hits) - correct - abstained, "abstained": abstained}
 
 
-def _join(parts: Iterable[Sequence[int] | None]) -> Sequence[int]:
+def _concatenate_indexes(parts: Iterable[Sequence[int] | None]) -> Sequence[int]:
     whole = array("q")
     for part in filter(None, parts):
         whole.extend(part)

@@ -15,28 +15,28 @@ from heldout.files.tables import Table, column_name
 
 decode_object: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict[str, Any]).decode
 
-Row = tuple[int, list[str], dict[str, Any]]
+ParsedRow = tuple[int, list[str], dict[str, Any]]
 """A row's number, its requested cells as text (empty if absent), and its other cells by title."""
 
 
 def read_rows(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str], *, has_content: bool
-) -> tuple[str, Iterator[Row]]:
+) -> tuple[str, Iterator[ParsedRow]]:
     """Return the prefix of a row's place, such as "a.csv, row", and the rows of the file.
 
     `has_content` says that the text of the other columns will be kept.
     """
     if re.match(r"\s*(?:\[\s*)?\{", text) or path.suffix.lower() == ".jsonl":
-        return f"{path}, line", _lines(text, path, required, optional)
+        return f"{path}, line", _read_json_lines(text, path, required, optional)
     table = Table(text, path, required, optional)
     others, asked = table.take_the_rest(is_content=has_content), len(required) + len(optional)
     rows = ((n, row[:asked], dict(zip(others, row[asked:], strict=True))) for n, row in table)
     return f"{path}, row", rows
 
 
-def _lines(
+def _read_json_lines(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str]
-) -> Iterator[Row]:
+) -> Iterator[ParsedRow]:
     wanted = [*map(column_name, (*required, *optional))]
     layouts: dict[tuple[str, ...], list[str | None]] = {}
     for number, line in enumerate(re.finditer(r"([^\r\n]*)\r?\n?", text), 1):
@@ -47,8 +47,8 @@ def _lines(
         try:
             fields = decode_object(line[1])
             if (keys := tuple(fields)) not in layouts:
-                layouts[keys] = _layout(keys, wanted, len(required))
-            named = [_plain(fields.pop(key), key) if key else "" for key in layouts[keys]]
+                layouts[keys] = _find_json_keys(keys, wanted, len(required))
+            named = [_scalar_to_text(fields.pop(key), key) if key else "" for key in layouts[keys]]
         except msgspec.DecodeError:
             # The decoder's own words could quote a label.
             message = f"{path}, line {number}: this is not one JSON object."
@@ -61,7 +61,7 @@ def _lines(
         yield number, named, fields
 
 
-def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
+def _find_json_keys(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
     """Return the JSON key of each wanted column, or None for an optional one that is absent."""
     by_name = {column_name(key): key for key in keys}
     if len(by_name) < len(keys):
@@ -72,7 +72,7 @@ def _layout(keys: Sequence[str], wanted: list[str], required: int) -> list[str |
     return [by_name.get(name) for name in wanted]
 
 
-def _plain(value: object, key: str) -> str:
+def _scalar_to_text(value: object, key: str) -> str:
     if isinstance(value, dict | list):
         raise Misspelt(f'"{key}" is not a single value.', "Give one.", "bad_shape")
     return "" if value is None else str(value).strip()

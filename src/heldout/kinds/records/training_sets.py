@@ -17,10 +17,10 @@ from heldout.custody.reservations.rosters import listing
 from heldout.errors import BadInput, Refused, format_count
 from heldout.files import spelling
 from heldout.files.build_digests import digest_named
-from heldout.kinds.records.copies.overlaps import compared, taken_on_trust
-from heldout.kinds.records.copies.record_search import RecordSearch
-from heldout.kinds.records.record_assembly import keys_of, kind_of
-from heldout.kinds.records.record_files import Records, as_listed, read_training_set
+from heldout.kinds.records.copies.overlaps import compare_columns, require_stated_distinct
+from heldout.kinds.records.copies.record_search import RecordCopySearch
+from heldout.kinds.records.record_assembly import build_record_kind, compute_record_keys
+from heldout.kinds.records.record_files import RecordSet, digest_record_set, read_training_set
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.paths import PathName
@@ -47,20 +47,20 @@ def influence_records(
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
-    search = RecordSearch(records)
+    search = RecordCopySearch(records)
 
     @cache
     def build_sketch(ledger: str) -> bytes:
-        return search.sketch(ledger, enumerate(search.compute_keys(ledger, ())))
+        return search.build_sketch(ledger, enumerate(search.compute_keys(ledger, ())))
 
     def decide(transaction: Transaction) -> list[Event]:
         state, ledger_id = transaction.state, transaction.ledger
         sketched = [name for name in state.all(SKETCHES) if state.get(POPULATIONS, name)]
-        found = search.in_sets(transaction.view, sketched, spoilable(state, sketched))
-        waiting = search.in_proposals(transaction.view, of_training_sets=False)
-        others = compared(state, records).also_measuring(found.measured)
+        found = search.search_sets(transaction.view, sketched, spoilable(state, sketched))
+        waiting = search.search_proposals(transaction.view, of_training_sets=False)
+        others = compare_columns(state, records).mark_measured(found.measured)
         unmeasured = spoilable(state, others.unmeasured)
-        taken_on_trust(state, records, unmeasured)
+        require_stated_distinct(state, records, unmeasured)
         lists: list[Iterable[str]] = [
             search.compute_keys(ledger_id, mapping) for mapping in ((), *others.mappings)
         ]
@@ -81,24 +81,24 @@ def influence_records(
         return [transaction.propose(event)]
 
     commit = ledger.commit(
-        decide, idempotency_key, lambda: ("influence", as_listed(records), why, start, made)
+        decide, idempotency_key, lambda: ("influence", digest_record_set(records), why, start, made)
     )
     return describe_proposal(ledger, commit)
 
 
-def refuse_held_out(view: View, records: Records) -> None:
+def refuse_held_out_records(view: View, records: RecordSet) -> None:
     """Refuse development records if any of them is held out, or might be."""
-    kind_of(records)
+    build_record_kind(records)
     state, held = view.state, set[int]()
-    others, is_held = compared(state, records), cache(partial(is_reserved, state))
+    others, is_held = compare_columns(state, records), cache(partial(is_reserved, state))
     for mapping in ((), *others.mappings, *others.guesses):
-        keys = keys_of(view.checkpoint.ledger, records, mapping)
+        keys = compute_record_keys(records, view.checkpoint.ledger, mapping)
         known = known_among(state, keys)
         held.update(i for i, key in enumerate(keys) if key in known and is_held(known[key]))
     unopened = {name: row for name, row in state.all(POPULATIONS).items() if not row.opened}
     sketched = [name for name in state.all(SKETCHES) if name in unopened]
     holding = {name for name, row in unopened.items() if not row.replacements}
-    found = RecordSearch(records).in_sets(view, sketched, holding)
+    found = RecordCopySearch(records).search_sets(view, sketched, holding)
     known = known_among(state, set[str]().union(*found.copies.values()))
     held_keys = {key for key, identity in known.items() if is_held(identity)}
     held.update(row for row, originals in found.copies.items() if originals & held_keys)
@@ -106,8 +106,8 @@ def refuse_held_out(view: View, records: Records) -> None:
         raise Refused(
             "held_out",
             f"The ledger holds out {format_count(len(held), 'record')} of this file, such as "
-            f"{records.where(records.rows[min(held)])}.",
+            f"{records.locate_row(records.rows[min(held)])}.",
             "Leave them out. Only opening their population hands them to development.",
         )
-    unmeasured = others.also_measuring(found.measured).unmeasured
-    taken_on_trust(state, records, [name for name in unmeasured if name in holding])
+    unmeasured = others.mark_measured(found.measured).unmeasured
+    require_stated_distinct(state, records, [name for name in unmeasured if name in holding])

@@ -7,43 +7,43 @@ from typing import NamedTuple
 
 from heldout.custody.reservations.column_layouts import LAYOUTS, Layout, unlike
 from heldout.errors import BadInput, Refused, format_list
-from heldout.kinds.records.record_files import Records
+from heldout.kinds.records.record_files import RecordSet
 from heldout.ledger.state import State
 
-_MOST_RENAMINGS = 24
-Reading = tuple[tuple[str, str], ...]
+_MAX_COLUMN_MAPPINGS = 24
+ColumnMapping = tuple[tuple[str, str], ...]
 """Pairs of a column of the new records and the name that an earlier set has for it."""
 
 
-class Compared(NamedTuple):
+class ColumnComparison(NamedTuple):
     """How new records can be looked for in the earlier sets that have other columns."""
 
-    mappings: list[Reading]
+    mappings: list[ColumnMapping]
     """The column mappings that find every record of the sets in `measured`."""
-    guesses: list[Reading]
+    guesses: list[ColumnMapping]
     """Column mappings for the unmeasured sets, which can show an overlap but not rule one out."""
     measured: tuple[str, ...]
     unmeasured: list[str]
 
-    def also_measuring(self, names: Collection[str]) -> "Compared":
+    def mark_measured(self, names: Collection[str]) -> "ColumnComparison":
         """Count as measured the sets whose sketches could be searched on all their columns."""
         gained = tuple(name for name in self.unmeasured if name in names)
         rest = [name for name in self.unmeasured if name not in names]
         return self._replace(measured=self.measured + gained, unmeasured=rest)
 
 
-def compared(state: State, records: Records) -> Compared:
+def compare_columns(state: State, records: RecordSet) -> ColumnComparison:
     if unknown := [name for name in records.distinct_from if not state.get(LAYOUTS, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
         raise BadInput("bad_value", message, f"Use one of: {format_list(state.all(LAYOUTS))}.")
-    fields, mappings, guesses = set(records.fields), set[Reading](), set[Reading]()
+    fields, mappings, guesses = set(records.fields), set[ColumnMapping](), set[ColumnMapping]()
     measured, unmeasured = [], []
     # The event has the fields that are left, and must name each set that has others.
     kept = tuple(field for field in records.fields if field not in records.dropped)
     for name, layouts in unlike(state, kept).items():
         # A record that has gained a column is still the record that an earlier set held.
         subsets = [tuple(zip(old, old, strict=True)) for old in layouts if set(old) <= fields]
-        renamed = [*renamings(layouts[0], fields)]
+        renamed = [*guess_column_mappings(layouts[0], fields)]
         is_each_tried = len(layouts[0]) == 1 and len(renamed) == len(fields)
         if subsets or (is_each_tried and name not in records.distinct_from):
             mappings.update(subsets or renamed)
@@ -53,10 +53,11 @@ def compared(state: State, records: Records) -> Compared:
             unmeasured.append(name)
     if records.dropped:
         mappings.add(tuple(zip(kept, kept, strict=True)))
-    return Compared(sorted(mappings), sorted(guesses - mappings), tuple(measured), unmeasured)
+    guesses -= mappings
+    return ColumnComparison(sorted(mappings), sorted(guesses), tuple(measured), unmeasured)
 
 
-def taken_on_trust(state: State, records: Records, unmeasured: Iterable[str]) -> None:
+def require_stated_distinct(state: State, records: RecordSet, unmeasured: Iterable[str]) -> None:
     """Refuse unless --distinct-from names each unmeasured set, or one with the same columns."""
     layouts = {name: state.existing(LAYOUTS, name)[0] for name in unmeasured}
     vouched = {state.existing(LAYOUTS, name)[0] for name in records.distinct_from}
@@ -73,11 +74,11 @@ def taken_on_trust(state: State, records: Records, unmeasured: Iterable[str]) ->
             )
 
 
-def renamings(layout: Layout, fields: set[str]) -> Iterator[Reading]:
+def guess_column_mappings(layout: Layout, fields: set[str]) -> Iterator[ColumnMapping]:
     """Yield each way that new columns could be an earlier set's, or just one if there are many."""
     lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
     if 0 < len(lost) <= len(new):
         kept = [(name, name) for name in layout if name in fields]
-        is_few = math.perm(len(new), len(lost)) <= _MOST_RENAMINGS
+        is_few = math.perm(len(new), len(lost)) <= _MAX_COLUMN_MAPPINGS
         for names in permutations(new, len(lost)) if is_few else [new[: len(lost)]]:
             yield (*kept, *zip(names, lost, strict=True))

@@ -15,18 +15,19 @@ from collections.abc import Collection, Iterable
 
 from heldout.ledger.encoding import Record
 
-WORST_ABSOLUTE = 1.02e-4
-WORST_RELATIVE = 1.03e-5
+MAX_ABSOLUTE_ERROR = 1.02e-4
+MAX_RELATIVE_ERROR = 1.03e-5
 """Up to 1e16, two spellings of x are never more than WORST_ABSOLUTE + WORST_RELATIVE * x apart.
 Beyond that, they may be a thousand times as far."""
 
-_FEWEST_DECIMALS, _MOST_DECIMALS = 4, 10
-_MOST_DIGITS = 10
-_FLOAT32 = 2.0**-23
-_DOUBLE = 1e-14
+_MIN_DECIMALS, _MAX_DECIMALS = 4, 10
+_MAX_DIGITS = 10
+_FLOAT32_EPS = 2.0**-23
+_FLOAT64_ERROR = 1e-14
 """The relative error of a double, with the last digits that pandas gets wrong as it reads one."""
-_TINY, _SMALL = 1e-15, 1.0001e-5
-_RANGES = (0, _TINY, 3), (_TINY, _SMALL, 3), (_SMALL, 1e-4, 3), (1e11, 1e16, 6), (1e16, math.inf, 3)
+_TINY_SIZE, _SMALL_SIZE = 1e-15, 1.0001e-5
+_SMALL_RANGES = (0, _TINY_SIZE, 3), (_TINY_SIZE, _SMALL_SIZE, 3), (_SMALL_SIZE, 1e-4, 3)
+_SIZE_RANGES = *_SMALL_RANGES, (1e11, 1e16, 6), (1e16, math.inf, 3)
 """The ranges of size in which tools round to significant digits, and the fewest that they keep."""
 
 
@@ -50,25 +51,27 @@ def measure_precision(numbers: Collection[float]) -> Precision:
     sizes = [*map(abs, numbers)]
     singles = array("f", sizes)
     is_float32 = all(
-        _spells(x, single) for x, single in zip(sizes, singles, strict=True) if x > 1e-4
+        _is_saved_float32(x, single) for x, single in zip(sizes, singles, strict=True) if x > 1e-4
     )
-    small = [x for x in sizes if _TINY <= x < 0.999 * _SMALL]
-    decimals = _count_decimals((x for x in sizes if x > _SMALL), is_float32)
+    small = [x for x in sizes if _TINY_SIZE <= x < 0.999 * _SMALL_SIZE]
+    decimals = _count_decimals((x for x in sizes if x > _SMALL_SIZE), is_float32)
     return Precision(
         decimals=decimals,
         digits=tuple(
             _count_digits((x for x in sizes if low < x <= high), min_digits, is_float32)
-            for low, high, min_digits in _RANGES
+            for low, high, min_digits in _SIZE_RANGES
         ),
         is_float32=is_float32,
-        is_short_float32=all(map(_spells_shortly, sizes, singles)),
+        is_short_float32=all(map(_is_shortest_float32, sizes, singles)),
         is_partly_rounded=decimals is None and any(map(_looks_rounded, sizes, singles)),
         has_small=bool(small),
-        small_have_ten_decimals=all(math.isclose(x, round(x, 10), rel_tol=_FLOAT32) for x in small),
+        small_have_ten_decimals=all(
+            math.isclose(x, round(x, 10), rel_tol=_FLOAT32_EPS) for x in small
+        ),
     )
 
 
-class Tolerance:
+class RoundingTolerance:
     """How far a number of a new column may be from the same number in an earlier one.
 
     Columns that were rounded alike get none, so 0.1234 and 0.1235 stay two numbers. Only with
@@ -76,52 +79,56 @@ class Tolerance:
     """
 
     def __init__(self, earlier: Precision, new: Precision, *, may_round_apart: bool) -> None:
-        self._earlier, self._new = both = earlier, new
-        is_rounded_alike = _half_step(earlier) == _half_step(new) > 1e-9
-        is_loose = may_round_apart and any(map(uses_last_decimal, both))
+        both = earlier, new
+        is_rounded_alike = _bound_rounding(earlier) == _bound_rounding(new) > 1e-9
+        is_loose = may_round_apart and any(map(has_four_decimals, both))
         is_exact = is_rounded_alike and not is_loose
-        self._absolute = 0.0 if is_exact else 1.001 * sum(map(_half_step, both))
+        self._absolute = 0.0 if is_exact else 1.001 * sum(map(_bound_rounding, both))
         self._relative = 1e-15 if earlier.decimals == new.decimals == 0 else 1e-9
         singles = [(side.is_float32, side.is_short_float32) for side in both]
+        self._zero_error = max(self._absolute, _bound_small_error(new) if earlier.has_small else 0)
+        self._small_error = _bound_small_error(earlier) + _bound_small_error(new)
         is_joined = earlier.is_partly_rounded or new.is_partly_rounded
         # Where both are spelt alike, a float32 may add noise, but never reaches the next number.
         self._max_float32_error = 0.0
         if is_loose or is_joined or any((*singles[0], *singles[1])):
             is_alike = is_exact and singles[0] == singles[1]
-            self._max_float32_error = _half_step(new) if is_alike else math.inf
+            self._max_float32_error = _bound_rounding(new) if is_alike else math.inf
         self._ranges = [
             (low * 0.99, high * 1.01, sum(5.05 * 10.0**-count for count in digits if count))
-            for (low, high, _), *digits in zip(_RANGES, earlier.digits, new.digits, strict=True)
+            for (low, high, _), *digits in zip(
+                _SIZE_RANGES, earlier.digits, new.digits, strict=True
+            )
             if digits[0] != digits[1] or may_round_apart
         ]
 
-    def at(self, number: float) -> float:
+    def compute_max_error(self, number: float) -> float:
         size = abs(number)
         if not size:
-            return max(self._absolute, _small_error(self._new) if self._earlier.has_small else 0)
+            return self._zero_error
         cut = max((share for low, high, share in self._ranges if low < size <= high), default=0)
-        if size >= _SMALL * 0.999:
+        if size >= _SMALL_SIZE * 0.999:
             # R and spreadsheets keep 15 digits, even of a whole number.
-            share = self._relative + cut + (_DOUBLE if size > 1e14 else 0)
-            return self._absolute + share * size + min(_FLOAT32 * size, self._max_float32_error)
-        lost = _small_error(self._earlier) + _small_error(self._new) if size >= _TINY else 0
-        return lost + (_FLOAT32 + 1e-9 + cut) * size
+            share = self._relative + cut + (_FLOAT64_ERROR if size > 1e14 else 0)
+            return self._absolute + share * size + min(_FLOAT32_EPS * size, self._max_float32_error)
+        lost = self._small_error if size >= _TINY_SIZE else 0
+        return lost + (_FLOAT32_EPS + 1e-9 + cut) * size
 
 
-def uses_last_decimal(precision: Precision) -> bool:
-    return precision.decimals is None or precision.decimals >= _FEWEST_DECIMALS
+def has_four_decimals(precision: Precision) -> bool:
+    return precision.decimals is None or precision.decimals >= _MIN_DECIMALS
 
 
-def _half_step(precision: Precision) -> float:
+def _bound_rounding(precision: Precision) -> float:
     if precision.decimals is None:
         return 5e-11 if precision.is_partly_rounded else 0.0
     # Excel keeps nine decimals of most numbers, and ten of a few.
-    return 0.5 * 10.0 ** -min(max(precision.decimals, _FEWEST_DECIMALS), 9)
+    return 0.5 * 10.0 ** -min(max(precision.decimals, _MIN_DECIMALS), 9)
 
 
-def _small_error(precision: Precision) -> float:
+def _bound_small_error(precision: Precision) -> float:
     if not precision.has_small:
-        return max(_half_step(precision), 5.01e-11)  # Any that it had were rounded to zero.
+        return max(_bound_rounding(precision), 5.01e-11)  # Any that it had were rounded to zero.
     return 5.01e-11 if precision.small_have_ten_decimals or precision.is_partly_rounded else 0.0
 
 
@@ -129,42 +136,42 @@ def _count_decimals(sizes: Iterable[float], is_float32: bool) -> int | None:
     """Count the most decimals of any number. 0.1234000027 has four if it is a float32."""
     decimals = 0
     for x in sizes:
-        noise = _FLOAT32 / 2 * x + 5.01e-11 if is_float32 else 2e-15 * x
+        noise = _FLOAT32_EPS / 2 * x + 5.01e-11 if is_float32 else 2e-15 * x
         while abs(x - round(x, decimals)) > noise:
             decimals += 1
-            if decimals > _MOST_DECIMALS:
+            if decimals > _MAX_DECIMALS:
                 return None
     return decimals
 
 
 def _count_digits(sizes: Iterable[float], min_digits: int, is_float32: bool) -> int | None:
-    digits, noise = None, _FLOAT32 / 2 if is_float32 else _DOUBLE
+    digits, noise = None, _FLOAT32_EPS / 2 if is_float32 else _FLOAT64_ERROR
     for x in sizes:
         digits = digits or min_digits
         while not math.isclose(x, float(f"{x:.{digits}g}"), rel_tol=noise):
             digits += 1
-            if digits > _MOST_DIGITS:
+            if digits > _MAX_DIGITS:
                 return None
     return digits
 
 
-def _spells(x: float, single: float) -> bool:
+def _is_saved_float32(x: float, single: float) -> bool:
     """Return whether x is the float32 `single`, in full or as some tool rounds it."""
     if x == single:
         return True
     forms = ".10f", ".6g", ".9f", ".5f", ".4f", ".10g" if x > 1e16 or x < 1e9 else ".0f", ".17g"
-    return any(math.isclose(x, float(f"{single:{form}}"), rel_tol=_DOUBLE) for form in forms)
+    return any(math.isclose(x, float(f"{single:{form}}"), rel_tol=_FLOAT64_ERROR) for form in forms)
 
 
-def _spells_shortly(x: float, single: float) -> bool:
+def _is_shortest_float32(x: float, single: float) -> bool:
     """Return whether x is the shortest decimal that converts to the float32 `single`."""
     if x == single and x < 2**24 and x.is_integer():
         return True
     for digits in (6, 7, 8, 9):
         if array("f", [spelling := float(f"{single:.{digits}g}")])[0] == single:
-            return math.isclose(x, spelling, rel_tol=_DOUBLE)
+            return math.isclose(x, spelling, rel_tol=_FLOAT64_ERROR)
     return False
 
 
 def _looks_rounded(x: float, single: float) -> bool:
-    return x in (single, round(x, 10)) and x != round(x, _FEWEST_DECIMALS)
+    return x in (single, round(x, 10)) and x != round(x, _MIN_DECIMALS)

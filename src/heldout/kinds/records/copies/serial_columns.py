@@ -5,34 +5,34 @@ import re
 from collections.abc import Collection, Mapping
 from itertools import pairwise
 
-from heldout.kinds.records.copies.cells import Cells, loose_name
+from heldout.kinds.records.copies.cells import ColumnData, simplify_title
 
-_INDEX_NAME = re.compile(r"(?:row|record|line)(?:s|nr|no|num|number|id|idx|index|names?)?|idx|rn")
-_FEWEST_ROWS = 5
-_SPARSEST = 100
+_INDEX_TITLE = re.compile(r"(?:row|record|line)(?:s|nr|no|num|number|id|idx|index|names?)?|idx|rn")
+_MIN_ROWS = 5
+_MAX_MEAN_STEP = 100
 """The widest mean step between row numbers, in an index that was split or filtered."""
 _SPARE_BITS = 23
 """Extra bits of content, so that 100,000 other records match a record by chance 1% of the time."""
-_SAMPLED = 2000
+_SAMPLE_ROWS = 2000
 
 
-def without_serials(columns: Mapping[str, Cells]) -> dict[str, Cells]:
+def drop_serial_columns(columns: Mapping[str, ColumnData]) -> dict[str, ColumnData]:
     """Leave out the columns that number the records, if the others tell the records apart.
 
     In a time series of few possible readings they do not, and the number is part of the record.
     """
-    numbering = {name: cells for name, cells in columns.items() if may_number_rows(cells)}
-    named = {name for name in numbering if _INDEX_NAME.fullmatch(loose_name(name))}
+    numbering = {name: cells for name, cells in columns.items() if could_be_row_numbers(cells)}
+    named = {name for name in numbering if _INDEX_TITLE.fullmatch(simplify_title(name))}
     dense = {name for name, cells in numbering.items() if _is_dense(cells)}
     rest = [cells for name, cells in columns.items() if name not in named | dense]
-    left_out = named | dense if dense and _tell_records_apart(rest) else named
+    left_out = named | dense if dense and _can_tell_records_apart(rest) else named
     return {name: cells for name, cells in columns.items() if name not in left_out} or dict(columns)
 
 
-def may_number_rows(cells: Cells) -> bool:
+def could_be_row_numbers(cells: ColumnData) -> bool:
     """Return whether a column is whole numbers that never repeat, or count up in long runs."""
     numbers = cells.numbers
-    if len(numbers) < _FEWEST_ROWS or cells.has_dates or not all(map(float.is_integer, numbers)):
+    if len(numbers) < _MIN_ROWS or cells.has_dates or not all(map(float.is_integer, numbers)):
         return False
     # Tables that were joined end to end each count from the start.
     steps = sum(after == before + 1 for before, after in pairwise(numbers))
@@ -40,37 +40,37 @@ def may_number_rows(cells: Cells) -> bool:
     return min(numbers) >= 0 and (is_counting or len(set(numbers)) == len(numbers))
 
 
-def counts_from_the_start(cells: Cells) -> bool:
-    return may_number_rows(cells) and min(cells.numbers) <= 1 and _span(cells) <= 1
+def is_fresh_row_numbering(cells: ColumnData) -> bool:
+    return could_be_row_numbers(cells) and min(cells.numbers) <= 1 and _find_mean_step(cells) <= 1
 
 
-def _is_dense(cells: Cells) -> bool:
+def _is_dense(cells: ColumnData) -> bool:
     """Return whether numbers lie so close that measurements would repeat in 99.9% of columns."""
-    span = _span(cells)
-    return span <= 1 or (span <= _SPARSEST and len(cells.numbers) / 2 / span >= 7)
+    span = _find_mean_step(cells)
+    return span <= 1 or (span <= _MAX_MEAN_STEP and len(cells.numbers) / 2 / span >= 7)
 
 
-def _span(cells: Cells) -> float:
+def _find_mean_step(cells: ColumnData) -> float:
     return (max(cells.numbers) - min(cells.numbers) + 1) / len(cells.numbers)
 
 
-def _tell_records_apart(columns: Collection[Cells]) -> bool:
+def _can_tell_records_apart(columns: Collection[ColumnData]) -> bool:
     if not columns:
         return False
     rows = len(next(iter(columns)).words)
-    samples = [_sample(cells) for cells in columns]
-    bits = sum(map(_estimate_bits, columns, samples))
+    samples = [_sample_cells(cells) for cells in columns]
+    bits = sum(map(_estimate_entropy_bits, columns, samples))
     is_varied = len(set(zip(*samples, strict=True))) > len(samples[0]) / 2
     return is_varied and bits >= math.log2(rows) + _SPARE_BITS
 
 
-def _sample(cells: Cells) -> list[str]:
-    step = len(cells.words) // _SAMPLED + 1
+def _sample_cells(cells: ColumnData) -> list[str]:
+    step = len(cells.words) // _SAMPLE_ROWS + 1
     pairs = zip(cells.words[::step], cells.numbers[::step], strict=True)
     return [word if math.isnan(x) else f"{x:.15g}".lstrip("-0.") for word, x in pairs]
 
 
-def _estimate_bits(cells: Cells, sample: list[str]) -> float:
+def _estimate_entropy_bits(cells: ColumnData, sample: list[str]) -> float:
     """Estimate a column's entropy from its distinct values, or their length if few repeat."""
     distinct = set(sample)
     if len(distinct) < len(sample) / 2 or cells.has_dates:

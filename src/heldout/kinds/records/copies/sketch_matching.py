@@ -7,33 +7,37 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from itertools import product
 
-from heldout.kinds.records.copies.cells import Cells
-from heldout.kinds.records.copies.rounding import Tolerance, measure_precision, uses_last_decimal
+from heldout.kinds.records.copies.cells import ColumnData
+from heldout.kinds.records.copies.rounding import (
+    RoundingTolerance,
+    has_four_decimals,
+    measure_precision,
+)
 from heldout.kinds.records.copies.sketches import (
-    Column,
-    Sketch,
-    bin_at,
-    place_of,
-    positions,
-    reach,
-    words_by_row,
+    RecordSketch,
+    SketchColumn,
+    compute_bin_margin,
+    floor_to_bin,
+    join_words_by_row,
+    make_bucket_name,
+    scale_to_bins,
 )
 from heldout.kinds.records.dates import (
+    from_epoch_seconds,
     guess_time_unit,
-    in_seconds,
-    in_unit,
     measure_time_step,
     swap_day_and_month,
+    to_epoch_seconds,
 )
 
-Copies = dict[int, set[str]]
+CopiesByRow = dict[int, set[str]]
 """The reservation keys of the earlier records that each new record copies, by its row."""
-Numbers = tuple[float, ...]
-Allowance = Callable[[float], float]
+RecordNumbers = tuple[float, ...]
+ToleranceFn = Callable[[float], float]
 
-_MOST_ALIKE = 16
+_MAX_MATCHES = 16
 """The most different records that one may match before it counts as rounded too far."""
-_ENOUGH_TO_AGREE = 3
+_MIN_AGREEING_COLUMNS = 3
 """The number of columns in which different records do not nearly agree by chance."""
 
 
@@ -42,100 +46,102 @@ class TooFewDigits(Exception):
         self.row = row
 
 
-def find_copies(sketch: Sketch, columns: Sequence[Cells]) -> Copies:
+def find_copies(sketch: RecordSketch, columns: Sequence[ColumnData]) -> CopiesByRow:
     """Find the new records that a sketch holds. `columns` are in the order of the sketch's."""
-    copies, as_dates = Copies(), [*map(_as_dates, sketch.columns, columns)]
+    copies, as_dates = CopiesByRow(), [*map(_reinterpret_as_dates, sketch.columns, columns)]
     for variant in (columns,) if as_dates == [*columns] else (columns, as_dates):
         pairs = list(zip(sketch.columns, variant, strict=True))
-        tolerances = _allowances([pair for pair in pairs if pair[0].precision])
+        tolerances = _build_tolerances([pair for pair in pairs if pair[0].precision])
         is_unsure = any(cells.day_first or column.may_be_day_first for column, cells in pairs)
         for is_swapped in (False, True) if is_unsure else (False,):
-            aligned = [_align(column, cells, is_swapped) for column, cells in pairs]
-            for row, keys in _search(sketch, aligned, tolerances):
+            aligned = [_align_dates(column, cells, is_swapped) for column, cells in pairs]
+            for row, keys in _find_matching_rows(sketch, aligned, tolerances):
                 copies.setdefault(row, set()).update(keys)
     return copies
 
 
-def _as_dates(column: Column, cells: Cells) -> Cells:
+def _reinterpret_as_dates(column: SketchColumn, cells: ColumnData) -> ColumnData:
     """Read numbers as dates if the earlier column may count the same dates in another unit."""
     unit = guess_time_unit(cells.distinct_numbers()) if column.time_unit else None
     if cells.has_dates or unit in (None, column.time_unit):
         return cells
     dates = copy(cells)
-    dates.numbers, dates.has_dates = in_seconds(cells.numbers, unit), True
+    dates.numbers, dates.has_dates = to_epoch_seconds(cells.numbers, unit), True
     return dates
 
 
-def _align(column: Column, cells: Cells, is_swapped: bool) -> Cells:
+def _align_dates(column: SketchColumn, cells: ColumnData, is_swapped: bool) -> ColumnData:
     """Return the cells with their dates in the form that the earlier column has them."""
     aligned = copy(cells)
     if is_swapped and cells.day_first:
-        aligned.numbers = cells.with_days_first()
+        aligned.numbers = cells.read_dates_day_first()
     if column.has_dates and not cells.has_dates:
-        aligned.numbers = in_seconds(cells.numbers, guess_time_unit(cells.distinct_numbers()))
+        aligned.numbers = to_epoch_seconds(cells.numbers, guess_time_unit(cells.distinct_numbers()))
     if is_swapped and column.may_be_day_first and not cells.day_first:
         aligned.numbers = swap_day_and_month(aligned.numbers)
     if cells.has_dates and column.time_unit:
-        aligned.numbers = in_unit(aligned.numbers, column.time_unit)
+        aligned.numbers = from_epoch_seconds(aligned.numbers, column.time_unit)
     return aligned
 
 
-def _allowances(pairs: list[tuple[Column, Cells]]) -> list[Allowance]:
+def _build_tolerances(pairs: list[tuple[SketchColumn, ColumnData]]) -> list[ToleranceFn]:
     measured = [column for column, _ in pairs if not column.has_dates]
-    precise = sum(uses_last_decimal(column.precision) for column in measured if column.precision)
-    return [_allowance(column, cells, precise >= _ENOUGH_TO_AGREE) for column, cells in pairs]
+    precise = sum(has_four_decimals(column.precision) for column in measured if column.precision)
+    return [_build_tolerance(*pair, precise >= _MIN_AGREEING_COLUMNS) for pair in pairs]
 
 
-def _allowance(column: Column, cells: Cells, may_round_apart: bool) -> Allowance:
+def _build_tolerance(column: SketchColumn, cells: ColumnData, may_round_apart: bool) -> ToleranceFn:
     numbers = cells.distinct_numbers()
     if column.has_dates or cells.has_dates:
         step = measure_time_step(numbers, None if cells.has_dates else guess_time_unit(numbers))
         seconds = 1e-5 + (0 if step == column.time_step else max(step, column.time_step) / 1e6)
-        zero, one_step = in_unit([0, seconds], column.time_unit)
+        zero, one_step = from_epoch_seconds([0, seconds], column.time_unit)
         return lambda number: one_step - zero + 1e-14 * abs(number)
     assert column.precision
     precision = measure_precision(numbers)
-    return Tolerance(column.precision, precision, may_round_apart=may_round_apart).at
+    tolerance = RoundingTolerance(column.precision, precision, may_round_apart=may_round_apart)
+    return tolerance.compute_max_error
 
 
-def _search(
-    sketch: Sketch, columns: list[Cells], tolerances: list[Allowance]
+def _find_matching_rows(
+    sketch: RecordSketch, columns: list[ColumnData], tolerances: list[ToleranceFn]
 ) -> Iterator[tuple[int, list[str]]]:
-    count, margin = len(sketch.binned), reach(len(sketch.binned))
+    count, margin = len(sketch.binned), compute_bin_margin(len(sketch.binned))
     numbers = [new.numbers for c, new in zip(sketch.columns, columns, strict=True) if c.precision]
-    scaled = [positions(c, new, count) for c, new in zip(sketch.binned, numbers, strict=True)]
-    rows = zip(words_by_row(sketch.columns, columns), *scaled, *numbers, strict=True)
-    crowded, matched = dict[str, _Filed](), defaultdict[str, set[str]](set)
+    scaled = [scale_to_bins(c, new, count) for c, new in zip(sketch.binned, numbers, strict=True)]
+    rows = zip(join_words_by_row(sketch.columns, columns), *scaled, *numbers, strict=True)
+    crowded, matched = dict[str, _SketchBucket](), defaultdict[str, set[str]](set)
     for row, (words, *rest) in enumerate(rows):
-        choices = [{bin_at(x - margin), bin_at(x + margin)} for x in rest[:count]]
+        choices = [{floor_to_bin(x - margin), floor_to_bin(x + margin)} for x in rest[:count]]
         for bins in product(*choices):
-            if not (bucket := crowded.get(bucket_name := place_of(words, bins))):
-                if not (entries := sketch.filed_under(bucket_name)):
+            if not (bucket := crowded.get(bucket_name := make_bucket_name(words, bins))):
+                if not (entries := sketch.read_bucket(bucket_name)):
                     continue
-                bucket = _Filed(entries)
+                bucket = _SketchBucket(entries)
                 if len(entries) > 1:
                     crowded[bucket_name] = bucket
-            values = _without_gaps(rest[count:])
-            found = bucket.near(values, [f(x) for f, x in zip(tolerances, values, strict=True)])
+            values = _nan_to_zero(rest[count:])
+            allowed = [tolerance(x) for tolerance, x in zip(tolerances, values, strict=True)]
+            found = bucket.find_close_records(values, allowed)
             for keys in found:
                 matched[keys[0]].add(repr(values))
-                if max(len(found), len(matched[keys[0]])) > _MOST_ALIKE:
+                if max(len(found), len(matched[keys[0]])) > _MAX_MATCHES:
                     raise TooFewDigits(row)
                 yield row, keys
 
 
-class _Filed:
+class _SketchBucket:
     """The records in one bucket of a sketch, sorted by the column in which they differ most."""
 
-    def __init__(self, entries: list[tuple[Numbers, str]]) -> None:
-        self._keys = defaultdict[Numbers, list[str]](list)
+    def __init__(self, entries: list[tuple[RecordNumbers, str]]) -> None:
+        self._keys = defaultdict[RecordNumbers, list[str]](list)
         for numbers, key in entries:
-            self._keys[_without_gaps(numbers)].append(key)
+            self._keys[_nan_to_zero(numbers)].append(key)
         spread = [len(set(column)) for column in zip(*self._keys, strict=True)]
         self._column = spread.index(max(spread)) if spread else 0
         self._sorted = sorted(self._keys, key=self._sort_key)
 
-    def near(self, numbers: Numbers, allowed: list[float]) -> list[list[str]]:
+    def find_close_records(self, numbers: RecordNumbers, allowed: list[float]) -> list[list[str]]:
         """Return the keys of each different record whose numbers are all close enough."""
         middle, slack = self._sort_key(numbers), 2 * self._sort_key(allowed)
         start = bisect_left(self._sorted, middle - slack, key=self._sort_key)
@@ -150,6 +156,6 @@ class _Filed:
         return numbers[self._column] if numbers else 0.0
 
 
-def _without_gaps(numbers: Sequence[float]) -> Numbers:
+def _nan_to_zero(numbers: Sequence[float]) -> RecordNumbers:
     """Replace NaN with 0. The records in one bucket lack the same columns, so any number does."""
     return tuple(0.0 if math.isnan(x) else x for x in numbers)

@@ -22,25 +22,25 @@ from hashlib import sha256, shake_256
 import msgspec
 
 from heldout.errors import Invalid
-from heldout.kinds.records.copies.cells import Cells
+from heldout.kinds.records.copies.cells import ColumnData
 from heldout.kinds.records.copies.rounding import (
-    WORST_ABSOLUTE,
-    WORST_RELATIVE,
+    MAX_ABSOLUTE_ERROR,
+    MAX_RELATIVE_ERROR,
     Precision,
     measure_precision,
 )
-from heldout.kinds.records.copies.serial_columns import may_number_rows
+from heldout.kinds.records.copies.serial_columns import could_be_row_numbers
 from heldout.kinds.records.dates import TimeUnit, guess_time_unit, measure_time_step
 from heldout.ledger.encoding import Record, encode
 
-_TAG, _KEY = 12, 32
+_TAG_BYTES, _KEY_BYTES = 12, 32
 """The sizes of a sketch entry's first two parts: its bucket's tag, and its reservation key."""
-_EXACT_UP_TO = 2**23
+_MAX_EXACT_INTEGER = 2**23
 """The size up to which every tool keeps a whole number exactly, even as a float32."""
-_LONGEST_TIME_STEP = 61.0
+_MAX_TIME_STEP_SECONDS = 61.0
 
 
-class Column(Record, frozen=True):
+class SketchColumn(Record, frozen=True):
     name: str
     precision: Precision | None = None
     """How the column was rounded. None for words and small whole numbers, which need no bins."""
@@ -53,78 +53,81 @@ class Column(Record, frozen=True):
     may_number_rows: bool = False
 
 
-class Sketch:
+class RecordSketch:
     def __init__(self, ledger: str, data: bytes) -> None:
         self._ledger, self._data, self._start = ledger, data, data.find(b"\n") + 1
         try:
-            self.columns = msgspec.json.decode(data[: self._start], type=list[Column])
+            self.columns = msgspec.json.decode(data[: self._start], type=list[SketchColumn])
         except (msgspec.DecodeError, UnicodeDecodeError):
-            raise _damaged() from None
+            raise _make_bad_sketch_error() from None
         self.binned = [column for column in self.columns if column.precision]
         self._numbers = struct.Struct(f"<{len(self.binned)}d")
-        self._size = _TAG + _KEY + self._numbers.size
+        self._size = _TAG_BYTES + _KEY_BYTES + self._numbers.size
         if (len(data) - self._start) % self._size:
-            raise _damaged()
+            raise _make_bad_sketch_error()
         self.count = (len(data) - self._start) // self._size
         self._offsets: dict[bytes, int] = {}
 
-    def filed_under(self, bucket: str) -> list[tuple[tuple[float, ...], str]]:
+    def read_bucket(self, bucket: str) -> list[tuple[tuple[float, ...], str]]:
         """Return the numbers and the reservation key of each record in a bucket."""
         data, found = self._data, []
         if not self._offsets:
             starts = reversed(range(self._start, len(data), self._size))
-            self._offsets = {data[offset : offset + _TAG]: offset for offset in starts}
-        tag, secret = _derive(self._ledger, bucket)
+            self._offsets = {data[offset : offset + _TAG_BYTES]: offset for offset in starts}
+        tag, secret = _derive_bucket_keys(self._ledger, bucket)
         offset = self._offsets.get(tag, len(data))
-        while data[offset : offset + _TAG] == tag:
-            hidden = data[offset + _TAG + _KEY : offset + self._size]
-            key = data[offset + _TAG : offset + _TAG + _KEY]
-            found.append((self._numbers.unpack(_mask(hidden, secret + key)), key.hex()))
+        while data[offset : offset + _TAG_BYTES] == tag:
+            hidden = data[offset + _TAG_BYTES + _KEY_BYTES : offset + self._size]
+            key = data[offset + _TAG_BYTES : offset + _TAG_BYTES + _KEY_BYTES]
+            found.append((self._numbers.unpack(_xor_keystream(hidden, secret + key)), key.hex()))
             offset += self._size
         return found
 
 
-def write_sketch(
-    ledger: str, columns: Mapping[str, Cells], keys: Iterable[tuple[int, str]]
+def encode_sketch(
+    ledger: str, columns: Mapping[str, ColumnData], keys: Iterable[tuple[int, str]]
 ) -> bytes:
     """Encode a sketch of the records in `keys`, which pairs each row with its reservation key."""
-    described = [_describe(name, cells) for name, cells in sorted(columns.items())]
+    described = [_describe_column(name, cells) for name, cells in sorted(columns.items())]
     binned = [column for column in described if column.precision]
     wanted, entries = dict(keys), set[bytes]()
     pack = struct.Struct(f"<{len(binned)}d").pack
-    words = words_by_row(described, [columns[column.name] for column in described])
-    numbers = [columns[column.name].numbers for column in binned]
-    bins = [map(bin_at, positions(c, columns[c.name].numbers, len(binned))) for c in binned]
+    words = join_words_by_row(described, [columns[column.name] for column in described])
+    numbers, count = [columns[column.name].numbers for column in binned], len(binned)
+    bins = [map(floor_to_bin, scale_to_bins(c, columns[c.name].numbers, count)) for c in binned]
     for row, (text, *rest) in enumerate(zip(words, *bins, *numbers, strict=True)):
         if row in wanted:
-            tag, secret = _derive(ledger, place_of(text, rest[: len(binned)]))
+            tag, secret = _derive_bucket_keys(ledger, make_bucket_name(text, rest[:count]))
             key = bytes.fromhex(wanted[row])
-            entries.add(tag + key + _mask(pack(*rest[len(binned) :]), secret + key))
+            entries.add(tag + key + _xor_keystream(pack(*rest[count:]), secret + key))
     return b"".join([encode(described), b"\n", *sorted(entries)])
 
 
-def words_by_row(described: Sequence[Column], columns: Sequence[Cells]) -> Iterator[str]:
+def join_words_by_row(
+    described: Sequence[SketchColumn], columns: Sequence[ColumnData]
+) -> Iterator[str]:
     """Yield the part of each record that must be exactly the same in a copy, as one string."""
     by_column = (
-        cells.words if column.precision else map(_as_word, cells.words, cells.numbers)
+        cells.words if column.precision else map(_cell_to_word, cells.words, cells.numbers)
         for column, cells in zip(described, columns, strict=True)
     )
     return map("\t".join, zip(*by_column, strict=True))
 
 
-def positions(column: Column, numbers: Iterable[float], binned: int) -> Iterator[float]:
+def scale_to_bins(column: SketchColumn, numbers: Iterable[float], binned: int) -> Iterator[float]:
     """Yield where each number is, on a scale on which each bin has the width 1."""
     # Columns have their edges in different places, so that a common value is not near them all.
-    shift, width = zlib.crc32(column.name.encode()) / 2**32, 1 / reach(binned)
+    shift, width = zlib.crc32(column.name.encode()) / 2**32, 1 / compute_bin_margin(binned)
     if column.has_dates:
-        return (x / (_LONGEST_TIME_STEP * width) + shift for x in numbers)
+        return (x / (_MAX_TIME_STEP_SECONDS * width) + shift for x in numbers)
     # The scale is linear near zero, where errors are absolute, and logarithmic beyond. Its second
     # term makes the bins a thousand times as wide by 1e16.
-    knee, scale = WORST_RELATIVE / WORST_ABSOLUTE, 1 / (math.sqrt(2) * WORST_RELATIVE * width)
+    knee = MAX_RELATIVE_ERROR / MAX_ABSOLUTE_ERROR
+    scale = 1 / (math.sqrt(2) * MAX_RELATIVE_ERROR * width)
     return ((math.asinh(x * knee) - 0.999 * math.asinh(x / 1e14)) * scale + shift for x in numbers)
 
 
-def reach(binned: int) -> float:
+def compute_bin_margin(binned: int) -> float:
     """Return the share of a bin by which rounding can move a number.
 
     More columns get wider bins, so that a search tries fewer than two buckets for most records.
@@ -132,50 +135,50 @@ def reach(binned: int) -> float:
     return 1 / (4 * binned + 4)
 
 
-def bin_at(position: float) -> int | None:
+def floor_to_bin(position: float) -> int | None:
     return None if math.isnan(position) else math.floor(position)
 
 
-def place_of(words: str, bins: Iterable[int | None]) -> str:
+def make_bucket_name(words: str, bins: Iterable[int | None]) -> str:
     return f"{words}\n{[*bins]}"
 
 
-def _describe(name: str, cells: Cells) -> Column:
+def _describe_column(name: str, cells: ColumnData) -> SketchColumn:
     numbers = cells.distinct_numbers()
     if not numbers:
-        return Column(name)
+        return SketchColumn(name)
     unit = None if cells.has_dates else guess_time_unit(numbers)
     # A column of zeros may be small numbers that were rounded away.
-    is_whole = any(numbers) and all(x.is_integer() and abs(x) < _EXACT_UP_TO for x in numbers)
+    is_whole = any(numbers) and all(x.is_integer() and abs(x) < _MAX_EXACT_INTEGER for x in numbers)
     is_exact = is_whole and not cells.has_dates and not unit
-    return Column(
+    return SketchColumn(
         name,
         precision=None if is_exact else measure_precision(numbers),
         has_dates=cells.has_dates,
         may_be_day_first=bool(cells.day_first),
         time_step=measure_time_step(numbers, unit) if cells.has_dates or unit else 0,
         time_unit=unit,
-        may_number_rows=may_number_rows(cells),
+        may_number_rows=could_be_row_numbers(cells),
     )
 
 
-def _as_word(word: str, number: float) -> str:
+def _cell_to_word(word: str, number: float) -> str:
     if math.isnan(number):
         return word
     return str(whole if abs(number - (whole := round(number))) <= 5e-5 else number)
 
 
-def _derive(ledger: str, bucket: str) -> tuple[bytes, bytes]:
+def _derive_bucket_keys(ledger: str, bucket: str) -> tuple[bytes, bytes]:
     """Return the tag that an entry is filed under, and the secret that hides its numbers."""
     both = sha256(f"{ledger}\nsketch\n{bucket}".encode()).digest()
-    return both[:_TAG], both[_TAG:]
+    return both[:_TAG_BYTES], both[_TAG_BYTES:]
 
 
-def _mask(data: bytes, secret: bytes) -> bytes:
+def _xor_keystream(data: bytes, secret: bytes) -> bytes:
     stream = shake_256(secret).digest(len(data))
     return (int.from_bytes(data) ^ int.from_bytes(stream)).to_bytes(len(data))
 
 
-def _damaged() -> Invalid:
+def _make_bad_sketch_error() -> Invalid:
     message = "The stored sketch of a set of records is malformed."
     return Invalid("bad_keys", message, "Whoever proposed that set must explain.")

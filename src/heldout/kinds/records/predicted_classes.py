@@ -51,7 +51,7 @@ class PredictedClassReader:
         if lost and unanswered - set(_ABSTENTION_WORDS):
             raise BadInput(
                 "ambiguous_class",
-                f"{file}: a prediction is empty, and may have been the class {quoted(lost[0])}.",
+                f"{file}: an empty prediction may have been the class {quoted(lost[0])}.",
                 f'{_DTYPE_ADVICE} Write "abstain" for an abstention.',
             )
 

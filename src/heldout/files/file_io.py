@@ -1,4 +1,4 @@
-"""Bytes, text and JSON from users' files, within stated limits."""
+"""Reading and writing users' files as bytes, text, JSON or TOML, within size limits."""
 
 import errno
 import gzip
@@ -25,9 +25,9 @@ MIB = 1024 * 1024
 LARGEST_DATA = 512 * MIB
 LARGEST_SETTINGS = 4 * MIB
 DEEPEST = 64
-_FREELY_UNZIPPED, _MOST_GROWTH = 32 * MIB, 400
+_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * MIB, 400
 # tomllib takes quadratic time and memory over the parts of one key.
-_LONG_KEY = re.compile(
+_DEEP_TOML_KEY = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{DEEPEST}}}"
 )
 
@@ -51,15 +51,15 @@ def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
     with file_errors(path), path.open("rb") as file:
         if path.stat().st_size > limit:
             raise too_large(path, limit)
-        return _limited(file, path, limit)
+        return _read_within_limit(file, path, limit)
 
 
 def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
-    """Whole or not at all. An existing file gives way only if it is empty, or holds `replaces`."""
+    """Write a file atomically. Overwrite only one that is empty, or that contains `replaces`."""
     with file_errors(path):
         old = read_bytes(path) if path.is_file() else b""
-        gives_way = old in (b"", data) or (replaces and replaces in old)
-        if path.exists() and not (path.is_file() and gives_way):
+        may_overwrite = old in (b"", data) or (replaces and replaces in old)
+        if path.exists() and not (path.is_file() and may_overwrite):
             raise BadInput(
                 "file_exists", f"{path} exists, and holds something else.", "Give another name."
             )
@@ -69,7 +69,7 @@ def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
 
 @contextmanager
 def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
-    """To be filled with files. After a failure it is empty, so that the command can run again."""
+    """Create a folder to fill with files. Empty it on failure, so the command can run again."""
     with file_errors(folder):
         folder.mkdir(mode, parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -83,10 +83,11 @@ def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
 
 
 def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
-    """The text of a file that may be gzipped. It must have some."""
+    """Decode a file's bytes, which may be gzipped. Refuse a file that is empty or not text."""
     if data.startswith(b"\x1f\x8b"):
         try:
-            data = _limited(gzip.GzipFile(fileobj=io.BytesIO(data)), path, limit, len(data))
+            unzipped = gzip.GzipFile(fileobj=io.BytesIO(data))
+            data = _read_within_limit(unzipped, path, limit, len(data))
         except (OSError, EOFError, zlib.error):
             raise BadInput(
                 "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
@@ -112,7 +113,7 @@ def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and less any `.gz`."""
+    """Return a file's extension in lower case, ignoring any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -120,12 +121,12 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.ValidationError as error:
-        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Mend it.") from None
+        raise BadInput("bad_shape", f"{path}: this is not {what}. {error}.", "Fix it.") from None
     except msgspec.DecodeError as error:
         byte = re.search(r"\(byte (\d+)\)", str(error))
         line = text.encode()[: int(byte[1]) if byte else None].count(b"\n") + 1
         raise BadInput(
-            "bad_json", f"{path}, line {line}: {error}.", "Mend the file, or write it again."
+            "bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again."
         ) from None
     except RecursionError:
         raise too_deep(path) from None
@@ -136,43 +137,39 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    if _LONG_KEY.search(text):
+    if _DEEP_TOML_KEY.search(text):
         raise too_deep(path)
     try:
         document = tomllib.loads(text, parse_float=Decimal)
-        _require_bounded(document, path)
+        _check_toml_limits(document, path)
         return document
     except ValueError as error:
-        raise BadInput("bad_toml", f"{path}: {error}.", "Mend the TOML there.") from None
+        raise BadInput("bad_toml", f"{path}: {error}.", "Fix the TOML there.") from None
     except InvalidOperation:
-        raise BadInput(
-            "bad_toml", f"{path}: a number's exponent is too large.", "Mend it."
-        ) from None
+        message = f"{path}: a number's exponent is too large."
+        raise BadInput("bad_toml", message, "Fix it.") from None
     except RecursionError:
         raise too_deep(path) from None
 
 
-def _require_bounded(value: object, path: Path, depth: int = 1) -> None:
+def _check_toml_limits(value: object, path: Path, depth: int = 1) -> None:
     if isinstance(value, int) and value.bit_length() > 64:
         raise ValueError("a whole number has over 64 bits")
     if isinstance(value, dict | list):
         if depth > DEEPEST:
             raise too_deep(path)
         for part in value.values() if isinstance(value, dict) else value:
-            _require_bounded(part, path, depth + 1)
+            _check_toml_limits(part, path, depth + 1)
 
 
 def files_under(folder: Path) -> list[Path]:
-    """Every file, less hidden ones and those in hidden folders."""
+    """List every file under a folder, except hidden files and those in hidden folders."""
+
+    def is_hidden(path: Path) -> bool:
+        return any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
+
     with file_errors(folder):
-        return sorted(
-            path
-            for path in folder.rglob("*")
-            if not any(
-                part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts
-            )
-            and not path.is_dir()
-        )
+        return sorted(p for p in folder.rglob("*") if not is_hidden(p) and not p.is_dir())
 
 
 def too_large(path: Path, limit: int) -> BadInput:
@@ -184,16 +181,16 @@ def too_large(path: Path, limit: int) -> BadInput:
 
 
 def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
-    """Or half a megabyte could take gigabytes to parse. Only empty repetition zips so well."""
-    if unzipped > max(_FREELY_UNZIPPED, _MOST_GROWTH * zipped):
+    """Refuse a zip bomb: half a megabyte of repetition could take gigabytes to parse."""
+    if unzipped > max(_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO * zipped):
         raise BadInput(
             "too_large",
-            f"{path}: it unzips to over {_MOST_GROWTH} times its size.",
+            f"{path}: it unzips to over {_MAX_ZIP_RATIO} times its size.",
             "Check that this is the right file. If it is, compress it less, or not at all.",
         )
 
 
-def _limited(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
+def _read_within_limit(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
     content = io.BytesIO()
     while chunk := file.read(MIB):
         content.write(chunk)

@@ -14,7 +14,7 @@ from pathlib import Path
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import find_clone
 from heldout.curation.derivation.fixes import Fix, fix_of
-from heldout.curation.derivation.ordinary_changes import draw
+from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
 from heldout.errors import BadInput
 from heldout.files.spelling import repository
 
@@ -32,7 +32,8 @@ def miss(fix: Fix, path: str, line: int) -> str | None:
 
 def ordinary(clone: Clone, fix: Fix) -> str:
     try:
-        return f"{len(draw(clone, b'sample key', ORDINARY, [fix], (), 'javascript'))} ordinary"
+        drawn = draw_ordinary_changes(clone, b"sample key", ORDINARY, [fix], (), "javascript")
+        return f"{len(drawn)} ordinary"
     except BadInput as error:
         return f"no draw: {error.reason}"
 

@@ -1,4 +1,4 @@
-"""The guard as a test: `pytest --heldout-guard`, or `heldout_guard = true` in pytest's settings."""
+"""A pytest plugin that runs the guard as a test, by `--heldout-guard` or `heldout_guard = true`."""
 
 import os
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     purpose = "fail if the tree has a repository or a case that heldout has reserved"
     parser.getgroup("heldout").addoption("--heldout-guard", action="store_true", help=purpose)
     parser.addini("heldout_guard", purpose, type="bool", default=False)
-    parser.addini("heldout_census", "an exported census to guard by, instead of the ledger")
+    parser.addini("heldout_census", "an exported census for the guard to use, not the ledger")
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -24,7 +24,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_terminal_summary(terminalreporter: "TerminalReporter") -> None:
-    """A pass prints nothing, so what the guard did not look for is said here."""
+    """Print warnings of what the guard did not look for, since a passing test prints nothing."""
     for report in terminalreporter.stats.get("passed", ()):
         for name, caution in getattr(report, "user_properties", ()):
             if name == _CAUTION:
@@ -32,33 +32,33 @@ def pytest_terminal_summary(terminalreporter: "TerminalReporter") -> None:
 
 
 class _ExitCode:
-    """Makes pytest exit 3 if the guard could not look, since 1 would say that it found something.
+    """A plugin that makes pytest exit 3 if the guard could not run, since 1 means a finding.
 
     It goes by the test's report, which is all that a worker of pytest-xdist sends back.
     """
 
     def __init__(self) -> None:
-        self._is_unanswered = False
+        self._has_guard_error = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._is_unanswered |= _UNANSWERED in report.user_properties
+        self._has_guard_error |= _UNANSWERED in report.user_properties
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._is_unanswered:
+        if self._has_guard_error:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
 
 
 class GuardItem(pytest.Item):
     def runtest(self) -> None:
         self.user_properties.append(_UNANSWERED)
-        lines, is_answered = self._guard()
-        if is_answered:
+        lines, has_verdict = self._guard()
+        if has_verdict:
             self.user_properties.remove(_UNANSWERED)
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)
 
     def _guard(self) -> tuple[list[str], bool]:
-        """Return what there is to complain of, and whether that is a check's yes or no."""
+        """Run the guard. Return its failure messages, and whether it reached a verdict."""
         from heldout.client.connection import Connection
         from heldout.errors import HeldoutError, Refused
         from heldout.escaping import safe
@@ -71,7 +71,7 @@ class GuardItem(pytest.Item):
                 result = guard(ledger, root, census=root / census if census else None)
         except HeldoutError as error:
             return [safe(str(error))], isinstance(error, Refused)
-        self.user_properties += [(_CAUTION, safe(each)) for each in result.cautions]
+        self.user_properties += [(_CAUTION, safe(caution)) for caution in result.cautions]
         return [] if result.passed else [safe(line) for line in guard_lines(result)], True
 
     def reportinfo(self) -> tuple[str, None, str]:
@@ -82,8 +82,7 @@ class GuardItem(pytest.Item):
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.Item]) -> None:
     config = session.config
-    # A census is named only to be guarded by.
-    if config.getoption("heldout_guard") or any(
-        map(config.getini, ("heldout_guard", "heldout_census"))
-    ):
+    is_enabled = config.getoption("heldout_guard") or config.getini("heldout_guard")
+    # The guard is the only reason to name a census.
+    if is_enabled or config.getini("heldout_census"):
         items.append(GuardItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard"))

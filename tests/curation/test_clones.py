@@ -9,8 +9,8 @@ import pytest
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import fetch_clone, find_clone
 from heldout.curation.derivation.fixes import fix_of
-from heldout.curation.derivation.ordinary_changes import draw
-from heldout.curation.derivation.patches import patch_of
+from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
+from heldout.curation.derivation.patches import format_patch
 from heldout.curation.derivation.source_files import ecosystems_of
 from heldout.errors import BadInput
 from support.repositories import AUTHOR, Link, Repository, git
@@ -47,8 +47,14 @@ def reason(function, *arguments, **options):
 def everything(folder, commit):
     with Clone(folder) as clone:
         fix = fix_of(clone, [commit[:10]])
-        changes = draw(clone, b"sample key", 20, [fix])
-        return fix, changes, patch_of(clone, fix), ecosystems_of(clone, commit), clone.tree(commit)
+        changes = draw_ordinary_changes(clone, b"sample key", 20, [fix])
+        return (
+            fix,
+            changes,
+            format_patch(clone, fix),
+            ecosystems_of(clone, commit),
+            clone.tree(commit),
+        )
 
 
 def marking(file):

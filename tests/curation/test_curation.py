@@ -267,12 +267,16 @@ def test_a_sheets_diff_shows_every_mark_that_reorders_text(team):
 def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypatch, lie):
     from heldout.curation.derivation import derive
 
-    draw = derive.draw
+    draw = derive.draw_ordinary_changes
     with monkeypatch.context() as patch:
         if lie == "patch":
-            patch.setattr(derive, "patch_of", lambda *_: "+ a kinder diff\n")
+            patch.setattr(derive, "format_patch", lambda *_: "+ a kinder diff\n")
         else:
-            patch.setattr(derive, "draw", lambda clone, _, *rest: draw(clone, b"chosen", *rest))
+            patch.setattr(
+                derive,
+                "draw_ordinary_changes",
+                lambda clone, _, *rest: draw(clone, b"chosen", *rest),
+            )
         added(team, two)
     team.refused(
         "curation_contradicted", "curate", "check", "pop", "--clones=clones", by="reviewer"
@@ -505,6 +509,15 @@ def test_one_fix_under_two_advisories_or_two_names_is_one_case(team):
     assert (frozen["census"]["left_out"], frozen["census"]["inputs"]) == ({"duplicate": 2}, 22)
 
 
+def test_status_excludes_a_duplicate_in_a_used_repository_only_once(team):
+    made = repository("sample/one", 2)
+    added(team, [made, made])
+    team.ok(*fill_in(team), by="reviewer")
+    team.approve(team.influence("sample/one,influenced,a prompt"))
+    status = team.ok("curate", "status", "pop")
+    assert (status["accepted"], status["excluded"]) == (0, {"duplicate": 1, "influenced": 1})
+
+
 def test_a_deeper_clone_mends_a_shortfall_and_an_edited_advisory_keeps_its_review(team):
     made = repository("sample/one", folder="remote")
     clone = made.repository.clone("clones/sample/one", "--depth=15")
@@ -541,9 +554,9 @@ def test_a_new_draw_leaves_out_python_2(team):
 def test_an_earlier_draw_keeps_its_python_2(team, monkeypatch):
     from heldout.curation.derivation import batches
 
-    made, draw = with_python_2(), batches.repository_of
+    made, draw = with_python_2(), batches.derive_repository_facts
     with monkeypatch.context() as patch:
-        patch.setattr(batches, "repository_of", lambda *given: draw(*given[:-1], False))
+        patch.setattr(batches, "derive_repository_facts", lambda *given: draw(*given[:-1], False))
         assert added(team, made)["ordinary"] == 3
     assert added(team, made)["position"] is None
     assert team.ok("curate", "check", "pop", "--clones=clones")["ordinary"] == 3

@@ -7,7 +7,8 @@ import pytest
 from heldout.clones.clone import Clone
 from heldout.curation.derivation import ordinary_changes
 from heldout.curation.derivation.fixes import fix_of
-from heldout.curation.derivation.ordinary_changes import draw
+from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
+from heldout.curation.sealed_records import OrdinaryChange, make_place
 from support.repositories import Repository
 
 KEY = b"sample key"
@@ -28,7 +29,9 @@ def plain(count, start=0):
 def drawn(folder, count=100, fixes=(), key=KEY, **options):
     with Clone(folder) as clone:
         found = [fix_of(clone, [commit]) for commit in fixes]
-        return [change.commit for change in draw(clone, key, count, found, **options)]
+        return [
+            change.commit for change in draw_ordinary_changes(clone, key, count, found, **options)
+        ]
 
 
 def test_the_key_orders_the_draw_and_a_greater_count_extends_it(repository):
@@ -65,9 +68,9 @@ def test_touched_lines_are_on_the_head_side(repository):
     old, new = ("\n".join(letters) + "\n" for letters in ("abcdefgh", "bXYdeZfh"))
     parent, commit = repository.commits([{"b.py": old}, {"b.py": new, "test_b.py": new}])
     with Clone(repository.folder) as clone:
-        changes = draw(clone, KEY, 5, leave_out=[parent])
+        changes = draw_ordinary_changes(clone, KEY, 5, leave_out=[parent])
     spans = [(1, 1), (2, 3), (6, 6), (7, 7)]
-    assert changes == [(commit, parent, tuple(("b.py", *span) for span in spans))]
+    assert changes == [OrdinaryChange(commit, parent, tuple(make_place("b.py", *s) for s in spans))]
 
 
 def test_a_fix_and_what_brought_it_or_its_defect_in_are_left_out(repository):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from heldout.clones.clone import Clone
 from heldout.clones.diffs import LARGEST, aligned, hunks
 from heldout.curation.derivation.fixes import MOST_FILES, fix_of
-from heldout.curation.derivation.patches import patch_of
+from heldout.curation.derivation.patches import format_patch
 from heldout.curation.derivation.sites import Site
 from heldout.curation.derivation.source_files import ecosystems_of, why_not_source
 from heldout.errors import BadInput
@@ -483,7 +483,7 @@ def test_a_clone_may_lack_large_files_that_are_not_source(repository):
     with Clone(repository.clone("part", "--filter=blob:limit=1k")) as clone:
         found = fix_of(clone, [commit])
         assert brief(found.vulnerable) == "run 1-2"
-        assert patch_of(clone, found).count("[Not shown") == 2
+        assert format_patch(clone, found).count("[Not shown") == 2
 
 
 def test_ecosystems_count_only_source(repository):
@@ -500,7 +500,7 @@ def test_a_patch_shows_whole_sites_first_and_applies(repository):
 
     before, commit = repository.commits([files(BAD), files(GOOD)])
     with Clone(repository.folder) as clone:
-        patch, cut = (patch_of(clone, fix_of(clone, [commit]), most) for most in (9999, 100))
+        patch, cut = (format_patch(clone, fix_of(clone, [commit]), most) for most in (9999, 100))
     assert re.findall(r"(?m)^\+\+\+ b/(.*)", patch) == ["z.py", "NEWS.md"]
     assert " def long():" in patch and "far = 1" not in patch
     repository.git("read-tree", before)
@@ -514,7 +514,7 @@ def test_a_patch_cannot_steer_a_terminal(repository):
     after = {"a.py": GOOD + "# \x1b[2J\u202e\n", "\udce9": b"\xe9\n", "image": b"\0"}
     _, commit = repository.commits([{"a.py": BAD}, after])
     with Clone(repository.folder) as clone:
-        patch = patch_of(clone, fix_of(clone, [commit]))
+        patch = format_patch(clone, fix_of(clone, [commit]))
     assert patch.isascii() and r"+# \x1b[2J\u202e" in patch and "[Not shown: binary" in patch
 
 

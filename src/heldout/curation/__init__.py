@@ -1,1 +1,4 @@
-"""Deriving cases from the commits of a clone. Nothing in a repository is ever run."""
+"""Curation: deriving test cases from real fix commits, reviewing them, and freezing them.
+
+No code from a repository is ever run.
+"""

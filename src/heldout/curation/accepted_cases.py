@@ -1,13 +1,12 @@
-"""A curation's accepted fixes, and their ordinary changes, as the cases of a freeze."""
+"""Turning a curation's accepted fixes and their ordinary changes into the cases of a freeze."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple, cast
+from typing import cast
 
-from heldout.curation.derivation.derive import as_place
 from heldout.curation.licences.repository_licence import is_permissive
 from heldout.curation.review_state import Docket, Standing
-from heldout.curation.sealed_records import Candidate, OrdinaryChange
+from heldout.curation.sealed_records import Candidate, OrdinaryChange, make_place
 from heldout.kinds.detection.case_labels import Label
 from heldout.kinds.detection.cases.listing import Listed, Listing
 from heldout.kinds.sources import Omission
@@ -22,39 +21,37 @@ class Shortfall(Result, frozen=True):
     wanted: int
 
 
-class Curation(NamedTuple):
-    listing: Listing
-    shortfalls: list[Shortfall]
-
-
-def listing_of(docket: Docket) -> Curation:
-    assert docket.settings
+def listing_of(curation: Docket) -> tuple[Listing, list[Shortfall]]:
+    assert curation.settings
     cases, shortfalls = list[Listed](), list[Shortfall]()
-    skipped = [Omission(row.advisory, row.reason, row.detail) for row in docket.exclusions.values()]
-    changes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
-    for name, candidate, standing in _distinct(docket):
-        if standing.state == "accepted":
-            cases += _pairs(name, candidate, standing)
-            changes[candidate.repository, standing.ecosystem].add(
-                (candidate.before, candidate.after)
-            )
+    skipped = [Omission(e.advisory, e.reason, e.detail) for e in curation.exclusions.values()]
+    fixes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    for name, candidate, outcome in list_review_outcomes(curation):
+        if outcome.state == "accepted":
+            cases += _make_case_pairs(name, candidate, outcome)
+            fixes[candidate.repository, outcome.ecosystem].add((candidate.before, candidate.after))
         else:
-            skipped.append(Omission(name, standing.reason, standing.detail))
-    fixes, taken = _Known(docket.named), set[str]()
-    for (repository, ecosystem), own in sorted(changes.items()):
-        wanted = docket.settings.per_fix * len(own)
-        pool = docket.repositories[repository].drawn.get(ecosystem, ())
-        # Forks share commits, and each counts once.
-        drawn = [c for c in pool if c.commit not in fixes and c.commit not in taken][:wanted]
-        taken.update(change.commit for change in drawn)
-        cases += (_ordinary(repository, ecosystem, change) for change in drawn)
+            skipped.append(Omission(name, outcome.reason, outcome.detail))
+    named, used = curation.named_commits, set[str]()
+    hash_lengths = {len(commit) for commit in named}
+    for (repository, ecosystem), accepted in sorted(fixes.items()):
+        wanted = curation.settings.per_fix * len(accepted)
+        drawn = [
+            change
+            for change in curation.repositories[repository].drawn.get(ecosystem, ())
+            # Forks share commits, and a later batch may name one as a fix, even by a short hash.
+            if change.commit not in used
+            and not any(change.commit[:length] in named for length in hash_lengths)
+        ][:wanted]
+        used.update(change.commit for change in drawn)
+        cases += (_make_ordinary_case(repository, ecosystem, change) for change in drawn)
         if len(drawn) < wanted:
             shortfalls.append(Shortfall(repository, len(drawn), wanted))
-    licences = {repository: docket.licence(repository) for repository, _ in changes}
+    licences = {repository: curation.licence(repository) for repository, _ in fixes}
     listing = Listing(
         cases,
-        "public" if docket.is_public else "private",
-        docket.settings.kind,
+        "public" if curation.is_public else "private",
+        curation.settings.kind,
         tuple((row.where, row) for row in sorted(skipped, key=lambda r: (r.where, r.reason))),
         ids_name_inputs=True,
         licences=licences,
@@ -62,65 +59,57 @@ def listing_of(docket: Docket) -> Curation:
         # What is left out here may be in another population one day.
         unnamed=frozenset(row.where for row in skipped),
     )
-    return Curation(listing, shortfalls)
+    return listing, shortfalls
 
 
-def _distinct(docket: Docket) -> Iterator[tuple[str, Candidate, Standing]]:
-    """Two advisories on one fix, by its commits or by its lines, are one case in each family."""
-    advisories = Counter(candidate.advisory for candidate in docket.candidates.values())
+def list_review_outcomes(curation: Docket) -> Iterator[tuple[str, Candidate, Standing]]:
+    """Yield each candidate with its case name and review outcome, marking duplicates as excluded.
+
+    Two advisories with the same commits or changed lines make one case in each family.
+    """
+    advisories = Counter(candidate.advisory for candidate in curation.candidates.values())
     first: dict[tuple[object, str], str] = {}
-    for key, candidate in docket.in_order().items():
-        standing, name = docket.standing(key), candidate.advisory
-        name += f"@{candidate.repository}" * (advisories[name] > 1)
+    for candidate_id, candidate in curation.in_order().items():
+        outcome, name = curation.standing(candidate_id), candidate.advisory
+        if advisories[name] > 1:
+            name += f"@{candidate.repository}"
         lines = tuple(line for line in candidate.patch.split("\n") if line[:1] in ("+", "-"))
-        marks = [*candidate.commits, (candidate.repository, lines)]
-        earlier = {f: first[m, f] for f in standing.families for m in marks if (m, f) in first}
-        new = tuple(family for family in standing.families if family not in earlier)
-        first.update({(mark, family): name for family in new for mark in marks})
+        keys = [*candidate.commits, (candidate.repository, lines)]
+        earlier = {f: first[key, f] for f in outcome.families for key in keys if (key, f) in first}
+        new = tuple(family for family in outcome.families if family not in earlier)
+        first.update({(key, family): name for family in new for key in keys})
         if earlier and not new:
-            standing = Standing(
-                "excluded", "duplicate", f"it is the fix of {min(earlier.values())}"
-            )
-        yield name, candidate, standing._replace(families=new)
+            outcome = Standing("excluded", "duplicate", f"it is the fix of {min(earlier.values())}")
+        yield name, candidate, outcome._replace(families=new)
 
 
-class _Known:
-    """Commits that a later batch named as fixes, perhaps by short hashes, after the draw."""
-
-    def __init__(self, names: set[str]) -> None:
-        self._names, self._lengths = names, {len(name) for name in names}
-
-    def __contains__(self, commit: str) -> bool:
-        return any(commit[:length] in self._names for length in self._lengths)
-
-
-def _pairs(name: str, candidate: Candidate, standing: Standing) -> list[Listed]:
-    """The fixed case is the change from before to after, and the vulnerable case its reverse."""
+def _make_case_pairs(name: str, candidate: Candidate, outcome: Standing) -> list[Listed]:
+    """Return a fixed case (the fix's change) and a vulnerable case (its reverse) per family."""
     cases = []
-    for family in standing.families:
-        own = f".{family}" * (len(standing.families) > 1)
+    for family in outcome.families:
+        suffix = f".{family}" if len(outcome.families) > 1 else ""
         for label, side, sites, base, head in (
-            ("vulnerable", "prePatch", standing.vulnerable, candidate.after, candidate.before),
-            ("fixed", "postPatch", standing.fixed, candidate.before, candidate.after),
+            ("vulnerable", "prePatch", outcome.vulnerable, candidate.after, candidate.before),
+            ("fixed", "postPatch", outcome.fixed, candidate.before, candidate.after),
         ):
             case = Listed(
                 where=f"{name}, {side}",
-                name=f"{name}.{side}{own}",
+                name=f"{name}.{side}{suffix}",
                 label=cast(Label, label),
-                places=tuple(map(as_place, sites)),
+                places=tuple(make_place(site.path, site.line, site.end_line) for site in sites),
                 repository=candidate.repository,
                 commit=head,
                 base=base,
-                ecosystem=standing.ecosystem,
+                ecosystem=outcome.ecosystem,
                 family=family,
-                pair=f"{name}{own}",
+                pair=f"{name}{suffix}",
                 input_name=f"{name}.{side}",
             )
             cases.append(case)
     return cases
 
 
-def _ordinary(repository: str, ecosystem: str, change: OrdinaryChange) -> Listed:
+def _make_ordinary_case(repository: str, ecosystem: str, change: OrdinaryChange) -> Listed:
     name = f"{repository.replace('/', '__')}@{change.commit[:12]}.ordinary"
     return Listed(
         where=name,

@@ -1,4 +1,4 @@
-"""Deriving candidates from real fixes, and deriving them again to check them."""
+"""Adding candidate cases to a curation from real fixes, and deriving them again as a check."""
 
 import secrets
 from functools import partial
@@ -12,7 +12,7 @@ from heldout.clones.clone_folder import clone_of, clones_folder
 from heldout.curation.accepted_cases import Shortfall
 from heldout.curation.advisories.advisory_files import AdvisoryFormat, read_advisories
 from heldout.curation.derivation.batches import batch_of
-from heldout.curation.derivation.derive import derived_again, repository_of
+from heldout.curation.derivation.derive import derive_repository_facts, derived_again
 from heldout.curation.derivation.fixes import fix_of
 from heldout.curation.open_curation import docket_of, obstacle_to
 from heldout.curation.review_state import Docket
@@ -31,7 +31,8 @@ from heldout.paths import PathName
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.results import Result
 
-DEFAULT_ORDINARY, MOST_ORDINARY = 20, 1000
+DEFAULT_ORDINARY = 20
+MOST_ORDINARY = 1000
 
 
 class Site(Result, frozen=True):
@@ -43,26 +44,26 @@ class Site(Result, frozen=True):
 
 class Preview(Result, frozen=True):
     sites: list[Site]
-    """On the vulnerable side."""
+    """The functions that the fix changed, as they were before the fix."""
     fixed_sites: list[Site]
     before: str
     after: str
     left_out: dict[str, str]
-    """The changed files that hold no site, and why."""
+    """The changed files that were not searched for changed functions, each with the reason."""
     unparsed: list[str]
 
 
 class Added(Result, frozen=True):
     curation: str
     candidates: int
-    """Those that the curation did not have."""
+    """The number of candidates that were new to the curation."""
     ordinary: int
     reviews_void: int
-    """Reviewed candidates whose advisory was withdrawn, or now names other code."""
+    """The number of reviewed candidates whose advisory was withdrawn or now names other code."""
     excluded: list[Exclusion]
     shortfalls: list[Shortfall]
     position: int | None
-    """None if there was nothing new to record."""
+    """The ledger position of the commit, or None if there was nothing new to record."""
     next: list[NextStep]
 
 
@@ -73,7 +74,7 @@ class Rederived(Result, frozen=True):
 
 
 def preview_sites(clone: PathName, *commits: str) -> Preview:
-    """The functions that one fix changed. Needs no ledger."""
+    """Return the functions that the commits of one fix changed in a clone. No ledger is needed."""
     with Clone(Path(clone)) as opened:
         fix = fix_of(opened, [opened.resolve(commit, refs=True) for commit in commits])
     before, after = ([Site(*site) for site in side] for side in (fix.vulnerable, fix.fixed))
@@ -91,41 +92,49 @@ def add_candidates(
     ordinary: int | None = None,
     families: PathName | None = None,
 ) -> Added:
-    """Derive candidates from advisories, and seal them into the curation `name`. Safe to repeat.
+    """Derive candidate cases from advisories, and seal them into the curation `name` for review.
 
-    `clones` holds each repository at owner/name. `fetch` clones into it, or else into a cache.
-    `ordinary`, the changes to draw for each fix, and `families` are set by the first call.
+    `clones` is a folder with each repository at owner/name. `fetch` clones into that folder, or
+    else into a cache. The first call sets `ordinary`, the number of ordinary changes to draw for
+    each fix, and `families`, a table of CWE families. Repeating a call is safe.
     """
     spelling.name(name, "a curation")
     advisories, reader = read_advisories(source, format), ledger.begin(ledger.view())
     reader.require(CandidatesSealed.recorded_by, name, "add candidates")
-    docket, stream = docket_of(reader, name, empty=True), f"curation/{name}"
+    curation, stream = docket_of(reader, name, empty=True), f"curation/{name}"
     version = version_of(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
-    start = _settings(docket, ordinary, families, "public" if is_public else "private")
+    empty_batch = _settings(curation, ordinary, families, "public" if is_public else "private")
     folder = clones_folder(clones, fetch)
-    batch = batch_of(advisories, start, docket, folder, partial(obstacle_to, reader), fetch=fetch)
+    batch = batch_of(
+        advisories, empty_batch, curation, folder, partial(obstacle_to, reader), fetch=fetch
+    )
 
     def decide(transaction: Transaction) -> list[Event]:
-        if version_of(transaction.state, stream) != version and _differs(transaction, name, docket):
-            raise HeadMoved(
-                "curation_changed", f"{name} got other candidates meanwhile.", "Try again."
-            )
+        if version_of(transaction.state, stream) != version:
+            latest = docket_of(transaction, name, empty=True)
+            if (latest.key, latest.candidates) != (curation.key, curation.candidates):
+                message = f"Other candidates were added to {name} while this ran."
+                raise HeadMoved("curation_changed", message, "Try again.")
         sealed = transaction.seal(encode(batch), piece_part(name, "candidates", transaction.actor))
         return [CandidatesSealed(name, sealed, len(batch.candidates))]
 
-    commit = ledger.commit(decide) if _has_news(batch, docket) else None
-    reviewed = [key for key in docket.candidates if docket.attestations[key]]
-    docket.add_batch(0, batch)
+    commit = ledger.commit(decide) if _has_news(batch, curation) else None
+    reviewed = [key for key in curation.candidates if curation.attestations[key]]
+    curation.add_batch(0, batch)
     drawn = {row.name: max(map(len, row.drawn.values())) for row in batch.repositories}
-    wanted = {own: batch.per_fix * len(docket.in_repository(own)) for own in drawn}
+    wanted = {repo: batch.per_fix * len(curation.in_repository(repo)) for repo in drawn}
     return Added(
         curation=name,
         candidates=len(batch.candidates),
         ordinary=sum(drawn.values()),
-        reviews_void=sum(key not in docket.candidates for key in reviewed),
+        reviews_void=sum(key not in curation.candidates for key in reviewed),
         excluded=list(batch.exclusions),
-        shortfalls=[Shortfall(own, n, wanted[own]) for own, n in drawn.items() if n < wanted[own]],
+        shortfalls=[
+            Shortfall(repo, count, wanted[repo])
+            for repo, count in drawn.items()
+            if count < wanted[repo]
+        ],
         position=commit.position if commit else None,
         next=next_steps(ledger.view(), name),
     )
@@ -134,23 +143,35 @@ def add_candidates(
 def check_candidates(
     ledger: Connection, name: str, *, clones: PathName | None = None, fetch: bool = False
 ) -> Rederived:
-    """Derive every candidate and repeat every draw from one's own clones. Raises if any differs."""
-    docket, differing = docket_of(ledger.begin(ledger.view()), name), []
-    assert docket.settings
-    for done, (repository, facts) in enumerate(sorted(docket.repositories.items())):
-        progress.report("Reading repositories", done, len(docket.repositories))
-        own = docket.in_repository(repository)
+    """Derive a curation's candidates and ordinary changes again from your own clones.
+
+    Raises `Invalid` if any of them differs from what the curation holds.
+    """
+    curation, differing = docket_of(ledger.begin(ledger.view()), name), []
+    assert curation.settings
+    key, per_fix, ordinary = curation.key, curation.settings.per_fix, 0
+    for done, (repository, facts) in enumerate(sorted(curation.repositories.items())):
+        progress.report("Reading repositories", done, len(curation.repositories))
+        fixes = curation.in_repository(repository)
+        ordinary += sum(map(len, facts.drawn.values()))
         url = clone_url(repository) if fetch else None
         with clone_of(clones_folder(clones, fetch), repository, url) as clone:
-            differing += [key for key, each in own.items() if derived_again(clone, each) != each]
-            if own:
-                settings = facts.left_out, docket.key, docket.settings.per_fix
-                again = repository_of(
-                    clone, [*own.values()], *settings, facts.skips_python_2, facts.tip
-                ).drawn
+            differing += [
+                fix_id for fix_id, fix in fixes.items() if derived_again(clone, fix) != fix
+            ]
+            if fixes:
+                again = derive_repository_facts(
+                    clone,
+                    [*fixes.values()],
+                    facts.left_out,
+                    key,
+                    per_fix,
+                    facts.skips_python_2,
+                    facts.tip,
+                )
                 differing += [
                     f"the draw of {repository}"
-                    for ecosystem, drawn in again.items()
+                    for ecosystem, drawn in again.drawn.items()
                     if facts.drawn.get(ecosystem, ())[: len(drawn)] != drawn
                 ]
     if differing:
@@ -159,39 +180,33 @@ def check_candidates(
             f"These clones do not give what {name} holds: {format_list(differing)}.",
             "Accept none of them. Whoever added them must explain.",
         )
-    drawn = (len(each) for facts in docket.repositories.values() for each in facts.drawn.values())
-    return Rederived(name, len(docket.candidates), sum(drawn))
+    return Rederived(name, len(curation.candidates), ordinary)
 
 
 def _settings(
-    docket: Docket, ordinary: int | None, families: PathName | None, visibility: Visibility
+    curation: Docket, ordinary: int | None, families: PathName | None, visibility: Visibility
 ) -> Batch:
     if ordinary is not None and not 1 <= ordinary <= MOST_ORDINARY:
         advice = f"Give 1 to {MOST_ORDINARY}."
-        raise BadInput("bad_value", f"{ordinary} ordinary changes a fix will not do.", advice)
-    first, kind = docket.settings, read_families(Path(families or DEFAULT_TABLE))
+        raise BadInput("bad_value", f"--ordinary cannot be {ordinary}.", advice)
+    first, kind = curation.settings, read_families(Path(families or DEFAULT_TABLE))
     if not first:
-        settings = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY, kind
+        key, per_fix = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY
     elif ordinary in (None, first.per_fix) and (not families or kind == first.kind):
-        settings = first.key, first.per_fix, first.kind
+        key, per_fix, kind = first.key, first.per_fix, first.kind
     else:
         raise BadInput(
             "bad_value",
             "The curation began with another family table or number of ordinary changes.",
             "Leave out --families and --ordinary, or start another curation.",
         )
-    return Batch(*settings, visibility, (), (), (), ())
+    return Batch(key, per_fix, kind, visibility, (), (), (), ())
 
 
-def _has_news(batch: Batch, docket: Docket) -> bool:
+def _has_news(batch: Batch, curation: Docket) -> bool:
     return bool(
         batch.candidates
         or batch.repositories
-        or set(batch.exclusions).difference(docket.exclusions.values())
-        or set(batch.named) - docket.named
+        or set(batch.exclusions).difference(curation.exclusions.values())
+        or set(batch.named) - curation.named_commits
     )
-
-
-def _differs(transaction: Transaction, name: str, before: Docket) -> bool:
-    now = docket_of(transaction, name, empty=True)
-    return (now.key, now.candidates) != (before.key, before.candidates)

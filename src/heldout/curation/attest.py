@@ -1,4 +1,4 @@
-"""Reviewing candidates: what a reviewer sees, and recording what they attest."""
+"""Showing candidate cases to a reviewer, and recording the answers that they give."""
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
@@ -48,7 +48,7 @@ class CandidateShown(Result, frozen=True):
     candidate: Candidate
     source_files: dict[str, int]
     ecosystem: str
-    """What a review picked for the repository, or else the likeliest."""
+    """The ecosystem that a reviewer picked for the repository, or else the likeliest."""
     licence: str
     opaque: bool
     reviews: dict[str, Attestation]
@@ -56,7 +56,7 @@ class CandidateShown(Result, frozen=True):
 
 
 class Candidates(Result, frozen=True):
-    """These are labels."""
+    """A curation's candidates and exclusions. They reveal labels, so keep them private."""
 
     curation: str
     candidates: list[CandidateShown]
@@ -66,7 +66,7 @@ class Candidates(Result, frozen=True):
 class Attested(Result, frozen=True):
     curation: str
     reviews: int
-    """Recorded by this call. An answer that is on record already is not recorded again."""
+    """The number of reviews that this call recorded. Unchanged answers are not recorded again."""
     waiting: int
     next: list[NextStep]
 
@@ -77,39 +77,38 @@ class SheetWritten(Result, frozen=True):
 
 
 class Sitting:
-    """One reviewer's work on a curation. Each call of `attest` is one commit."""
+    """One reviewer's pass over a curation's candidates, which saves answers as they are given."""
 
     def __init__(self, ledger: Connection, name: str, *, conflicts: str = "none") -> None:
         self._ledger, self.name, self._conflicts = ledger, name, stated_conflicts(conflicts)
         reader = ledger.begin(ledger.view())
         self._step = reviewing_step(reader.step(), name)
         require_no_conflict(reader.state, self._conflicts)
-        self.docket = docket_of(reader, name, opinions=True)
+        self.curation = docket_of(reader, name, opinions=True)
         self._recorded = 0
 
     def waiting(self) -> list[str]:
-        """The candidates that wait, and that this reviewer did not produce."""
-        docket = self.docket
-        waiting = [key for key in docket.in_order() if docket.standing(key).state == "waiting"]
-        own = [key for key in waiting if not may_review(self._step, docket.batch_of[key])]
-        if waiting and own == waiting and not self._recorded:
+        """Return the ids of the unreviewed candidates that this reviewer did not produce."""
+        curation = self.curation
+        waiting = [key for key in curation.in_order() if curation.standing(key).state == "waiting"]
+        allowed = [key for key in waiting if may_review(self._step, curation.batch_positions[key])]
+        if waiting and not allowed and not self._recorded:
             raise Refused(
                 "own_candidate",
                 f"{self._step.actor} produced every candidate of {self.name} that waits.",
                 "Ask another reviewer.",
             )
-        return [key for key in waiting if key not in own]
-
-    def shown(self, candidate: str) -> CandidateShown:
-        return _shown(self.docket, find(self.docket, candidate))
+        return allowed
 
     def attest(self, given: Iterable[tuple[str, Answers]]) -> None:
-        """All or none. Each comes with its place, for messages."""
-        actor, docket = self._step.actor, self.docket
+        """Record all the answers in one commit. Each comes with its location, for messages."""
+        actor, curation = self._step.actor, self.curation
         new = [
-            a for a in _checked(docket, given) if docket.attestations[a.candidate].get(actor) != a
+            a
+            for a in _checked(curation, given)
+            if curation.attestations[a.candidate].get(actor) != a
         ]
-        batches = tuple(sorted({docket.batch_of[each.candidate] for each in new}))
+        batches = tuple(sorted({curation.batch_positions[review.candidate] for review in new}))
 
         def decide(transaction: Transaction) -> list[Event]:
             sealed = transaction.seal(encode(new), piece_part(self.name, "reviews", actor))
@@ -117,64 +116,71 @@ class Sitting:
 
         if new:
             self._ledger.commit(decide)
-            docket.add_reviews(actor, batches, new)
+            curation.add_reviews(actor, batches, new)
             self._recorded += len(new)
 
     def result(self) -> Attested:
-        waiting = sum(
-            self.docket.standing(key).state == "waiting" for key in self.docket.candidates
-        )
+        states = [self.curation.standing(key).state for key in self.curation.candidates]
         steps = next_steps(self._ledger.view(), self.name)
-        return Attested(self.name, self._recorded, waiting, steps)
+        return Attested(self.name, self._recorded, states.count("waiting"), steps)
 
 
 def candidates(ledger: Connection, name: str) -> Candidates:
-    """Every candidate with its diff and its standing, and every exclusion. Needs a key."""
-    docket = docket_of(ledger.begin(ledger.view()), name, opinions=True)
-    shown = [_shown(docket, key) for key in docket.in_order()]
-    return Candidates(name, shown, list(docket.exclusions.values()))
+    """Return a curation's candidates, with their diffs and reviews, and its exclusions.
+
+    These are labels, so reading them takes a key.
+    """
+    curation = docket_of(ledger.begin(ledger.view()), name, opinions=True)
+    shown = [describe_candidate(curation, key) for key in curation.in_order()]
+    return Candidates(name, shown, list(curation.exclusions.values()))
 
 
 def attest(
     ledger: Connection, name: str, answers: PathName | Sequence[Answers], *, conflicts: str
 ) -> Attested:
-    """Record reviews, from a filled-in table or as given. They replace one's earlier answers."""
-    sitting = Sitting(ledger, name, conflicts=conflicts)
+    """Record your reviews of a curation's candidates, replacing your earlier answers on them.
+
+    `answers` is a filled-in table from `write_sheet`, or a list of `Answers`.
+    """
+    session = Sitting(ledger, name, conflicts=conflicts)
     if isinstance(answers, str | PathLike):
         given = list(read_sheet(Path(answers)))
         if not given:
             raise BadInput("no_answers", f"{answers}: no row has an answer.", "Write yes or no.")
     else:
-        given = [(f"The answers on {each.candidate}", each) for each in answers]
-    sitting.attest(given)
-    return sitting.result()
+        given = [(f"The answers on {review.candidate}", review) for review in answers]
+    session.attest(given)
+    return session.result()
 
 
 def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten:
-    """Write a table of what waits for this reviewer, and each candidate's diff, to a new folder."""
-    sitting, folder = Sitting(ledger, name), Path(folder)
-    names = sitting.waiting()
-    files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet_of(sitting.docket, names)}
-    files |= {f"{key}.diff": "\n".join(dossier(sitting.shown(key))) + "\n" for key in names}
+    """Write a review table of the waiting candidates, and the diff of each, to a new folder."""
+    session, folder = Sitting(ledger, name), Path(folder)
+    waiting = session.waiting()
+    files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet_of(session.curation, waiting)}
+    files |= {
+        f"{key}.diff": "\n".join(dossier(describe_candidate(session.curation, key))) + "\n"
+        for key in waiting
+    }
     with new_folder(folder, 0o700):
         for file, text in files.items():
             with atomic_files.written(folder / file, 0o600) as out:
                 out.write(text.encode())
-    return SheetWritten(str(folder / "reviews.csv"), len(names))
+    return SheetWritten(str(folder / "reviews.csv"), len(waiting))
 
 
 def attach_opinion(
     ledger: Connection, name: str, candidate: str, file: PathName, *, model: str
 ) -> Recorded:
-    """Attach what a model said of a candidate, by its digest. It decides nothing."""
-    data, path = read_bytes(Path(file)), Path(file)
-    opinion_text = redacted(as_text(data, path))[:_LONGEST_OPINION]
-    said = stated_text(model, "--model"), digest(data), opinion_text
+    """Attach a model's opinion of a candidate for reviewers to read. It decides nothing."""
+    data = read_bytes(Path(file))
+    text = redacted(as_text(data, Path(file)))[:_LONGEST_OPINION]
+    model = stated_text(model, "--model")
 
     def decide(transaction: Transaction) -> list[Event]:
-        docket = docket_of(transaction, name, opinions=True)
-        opinion = Opinion(find(docket, candidate), *said)
-        if opinion in docket.opinions[opinion.candidate]:
+        curation = docket_of(transaction, name, opinions=True)
+        opinion = Opinion(find(curation, candidate), model, digest(data), text)
+        if opinion in curation.opinions[opinion.candidate]:
             return []
         part = piece_part(name, "opinion", transaction.actor)
         return [OpinionAttached(name, transaction.seal(encode(opinion), part))]
@@ -182,16 +188,17 @@ def attach_opinion(
     return outcome(ledger, ledger.commit(decide))
 
 
-def dossier(shown: CandidateShown) -> list[str]:
-    """All that a reviewer reads about a candidate. No line holds a control character but a tab."""
-    fix = shown.candidate
-    files = format_list(f"{name} {count}" for name, count in shown.source_files.items())
+def dossier(details: CandidateShown) -> list[str]:
+    """Return the lines that a reviewer reads about a candidate, with control characters escaped."""
+    fix = details.candidate
+    files = format_list(f"{name} {count}" for name, count in details.source_files.items())
+    opaque = ", held opaque" if details.opaque else ""
     lines = [
-        f"{fix.advisory} in {fix.repository}, candidate {shown.id}",
+        f"{fix.advisory} in {fix.repository}, candidate {details.id}",
         *fix.summary.splitlines(),
         f"Its advisory's families: {format_list(fix.families, 20)}.",
         f"From {fix.before} to {fix.after}",
-        f"Source files: {files}. Licence: {shown.licence}{', held opaque' * shown.opaque}.",
+        f"Source files: {files}. Licence: {details.licence}{opaque}.",
         *(f"Before: {s.function}, {s.path}:{s.line}-{s.end_line}" for s in fix.vulnerable),
         *(f"After:  {s.function}, {s.path}:{s.line}-{s.end_line}" for s in fix.fixed),
         *(f"{path} has syntax errors, so check its sites." for path in fix.unparsed),
@@ -202,49 +209,52 @@ def dossier(shown: CandidateShown) -> list[str]:
         "",
         *fix.patch.removesuffix("\n").split("\n"),
     ]
-    for opinion in shown.opinions:
+    for opinion in details.opinions:
         lines += ["", f"The opinion of {opinion.model}, which decides nothing ({opinion.digest}):"]
         lines += (f"  | {line}" for line in opinion.text.splitlines())
-    return [readable(line).removesuffix("\n") for line in lines]
+    return [readable(line) for line in lines]
 
 
-def _shown(docket: Docket, key: str) -> CandidateShown:
-    candidate, standing = docket.candidates[key], docket.standing(key)
-    licence = docket.licence(candidate.repository)
+def describe_candidate(curation: Docket, candidate_id: str) -> CandidateShown:
+    candidate, outcome = curation.candidates[candidate_id], curation.standing(candidate_id)
+    licence = curation.licence(candidate.repository)
     return CandidateShown(
-        key,
-        *standing[:3],
-        scopes=[f"{family}/{standing.ecosystem}" for family in standing.families],
+        id=candidate_id,
+        state=outcome.state,
+        reason=outcome.reason,
+        detail=outcome.detail,
+        scopes=[f"{family}/{outcome.ecosystem}" for family in outcome.families],
         candidate=candidate,
-        source_files=docket.repositories[candidate.repository].source_files,
-        ecosystem=docket.likely_ecosystem(candidate.repository),
+        source_files=curation.repositories[candidate.repository].source_files,
+        ecosystem=curation.likely_ecosystem(candidate.repository),
         licence=licence,
         opaque=not is_permissive(licence),
-        reviews=dict(docket.attestations[key]),
-        opinions=list(docket.opinions[key]),
+        reviews=dict(curation.attestations[candidate_id]),
+        opinions=list(curation.opinions[candidate_id]),
     )
 
 
-def _checked(docket: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attestation]:
-    """What one row says of a repository holds for its other rows, which must not say otherwise."""
-    rows, said = [], dict[tuple[str, str], tuple[str, str]]()
+def _checked(curation: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attestation]:
+    """Validate a reviewer's answers. All the answers on one repository must agree about it."""
+    rows, stated = [], dict[tuple[str, str], tuple[str, str]]()
     for where, answers in given:
         with located(where):
-            name = find(docket, answers.candidate)
-            repository = docket.candidates[name].repository
-            facts = {
-                (name, "answers"): where,
-                (repository, "ecosystem"): ecosystem_in(answers.ecosystem),
-                (repository, "licence"): answers.licence and spdx.licence(answers.licence),
-            }
-            for subject, value in facts.items():
-                if value and (first := said.setdefault(subject, (value, where)))[0] != value:
-                    cause = f"{first[1]} has other words on the {subject[1]} of {subject[0]}."
-                    raise Misspelt(cause, "Make the two agree.", "contradiction")
+            candidate_id = find(curation, answers.candidate)
+            repository = curation.candidates[candidate_id].repository
+            for topic, subject, value in (
+                ("answers", candidate_id, where),
+                ("ecosystem", repository, ecosystem_in(answers.ecosystem)),
+                ("licence", repository, answers.licence and spdx.licence(answers.licence)),
+            ):
+                if value:
+                    first_value, first_place = stated.setdefault((topic, subject), (value, where))
+                    if value != first_value:
+                        cause = f"this conflicts on the {topic} of {subject} with: {first_place}."
+                        raise Misspelt(cause, "Make the two agree.", "contradiction")
             rows.append((where, repository, answers))
     attestations = []
     for where, repository, answers in rows:
         with located(where):
-            ecosystem = said.get((repository, "ecosystem"), ("", ""))[0]
-            attestations.append(attestation_of(docket, answers._replace(ecosystem=ecosystem)))
+            ecosystem, _ = stated.get(("ecosystem", repository), ("", ""))
+            attestations.append(attestation_of(curation, answers._replace(ecosystem=ecosystem)))
     return attestations

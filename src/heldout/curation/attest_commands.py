@@ -3,6 +3,7 @@
 import shlex
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -19,12 +20,11 @@ if TYPE_CHECKING:
     from heldout.curation.attest import CandidateShown, Sitting
     from heldout.curation.review_answers import Answers
 
-CandidateId = Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id, or its advisory's.")]
-_QUESTIONS = (
-    "Is the defect there, before the fix?",
-    "Does the fix remove it?",
-    "Is it reachable in this repository?",
-)
+_REVIEW_QUESTIONS = {
+    "defect_is_there": "Is the defect there, before the fix?",
+    "fix_removes_it": "Does the fix remove it?",
+    "is_reachable": "Is it reachable in this repository?",
+}
 
 
 def review(
@@ -36,18 +36,18 @@ def review(
     ] = None,
     again: Annotated[
         list[str] | None,
-        typer.Option(metavar="CANDIDATE", help="Ask about this one, even if it was reviewed."),
+        typer.Option(metavar="CANDIDATE", help="Review this candidate again."),
     ] = None,
 ) -> CommandOutput:
-    """Attest to candidates, at a prompt or from a table. Stop when you like: answers are kept."""
+    """Review candidate fixes, at a prompt or from a table. Each answer is saved at once."""
     from heldout.curation import attest
 
     if table:
         done = attest.attest(ledger, name, table, conflicts=conflicts)
     else:
-        sitting = attest.Sitting(ledger, name, conflicts=conflicts)
-        _sit(sitting, [sitting.shown(each).id for each in again or ()])
-        done = sitting.result()
+        session = attest.Sitting(ledger, name, conflicts=conflicts)
+        _sit(session, again or [])
+        done = session.result()
     line = f"Recorded {format_count(done.reviews, 'review')}. Waiting: {done.waiting}."
     return CommandOutput(done, [line, *text.next_steps(done.next)])
 
@@ -57,7 +57,7 @@ def sheet(
     name: Name,
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
 ) -> CommandOutput:
-    """Write a table to fill in, with each waiting candidate's diff beside it."""
+    """Write a review table to fill in, and the diff of each waiting candidate, to a folder."""
     from heldout.curation import attest
 
     written = attest.write_sheet(ledger, name, folder)
@@ -71,7 +71,7 @@ def sheet(
 
 
 def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
-    """Show each candidate's standing, and every exclusion with its reason. These are labels."""
+    """List each candidate's review state, and each exclusion's reason. This shows labels."""
     from heldout.curation import attest
 
     found = attest.candidates(ledger, name)
@@ -82,7 +82,7 @@ def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
             (
                 (
                     *(row.id, row.candidate.advisory, row.candidate.repository),
-                    row.licence + " (opaque)" * row.opaque,
+                    f"{row.licence} (opaque)" if row.opaque else row.licence,
                     row.state,
                     " ".join(row.scopes) or f"{row.reason}: {row.detail}",
                 )
@@ -101,15 +101,15 @@ def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
 def assist(
     ledger: Connection,
     name: Name,
-    candidate: CandidateId,
+    candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id or advisory id.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="What the model said, as text.")],
     model: Annotated[str, typer.Option(help="The model's name and version.")],
 ) -> CommandOutput:
-    """Attach a model's opinion for the reviewer to read. It never decides."""
+    """Attach a model's opinion of a candidate for reviewers to read. It decides nothing."""
     from heldout.curation import attest
 
     done = attest.attach_opinion(ledger, name, candidate, file, model=model)
-    line = "Attached, and sealed." if done.events else "It was attached before."
+    line = "Attached the opinion." if done.events else "That opinion is already attached."
     return CommandOutput(done, [line, *text.next_steps(done.next)])
 
 
@@ -117,63 +117,59 @@ class _Skip(Exception):
     pass
 
 
-def _sit(sitting: "Sitting", again: list[str]) -> None:
-    """The prompt is on standard error, so that --json still prints one value."""
-    from heldout.curation.attest import dossier
+def _sit(session: "Sitting", again: list[str]) -> None:
+    # The prompt is on standard error, so that --json still prints one value.
+    from heldout.curation.attest import describe_candidate, dossier
+    from heldout.curation.review_answers import find
 
-    names = again or sitting.waiting()
-    for number, name in enumerate(names, 1):
-        shown = sitting.shown(name)
-        if shown.state != "waiting" and not again:
+    queue = [find(session.curation, name) for name in again] or session.waiting()
+    for number, candidate_id in enumerate(queue, 1):
+        details = describe_candidate(session.curation, candidate_id)
+        if details.state != "waiting" and not again:
             continue
         pause()
-        title, *rest = dossier(shown)
-        lines = [
-            "",
-            text.Heading(f"[{number}/{len(names)}] {title}"),
-            *map(text.diff_line, rest),
-            "",
-        ]
-        text.show(lines, sys.stderr)
+        title, *rest = dossier(details)
+        heading = text.Heading(f"[{number}/{len(queue)}] {title}")
+        text.show(["", heading, *map(text.diff_line, rest), ""], sys.stderr)
         try:
-            sitting.attest([(name, _asked(sitting, shown, bool(again)))])
+            session.attest([(candidate_id, _asked(session, details, bool(again)))])
         except _Skip:
             continue
         except EOFError:
             return
 
 
-def _asked(sitting: "Sitting", shown: "CandidateShown", again: bool) -> "Answers":
-    from heldout.curation import review_answers as typed
+def _asked(session: "Sitting", details: "CandidateShown", again: bool) -> "Answers":
+    from heldout.curation import review_answers
     from heldout.curation.licences import spdx
     from heldout.files import spelling
 
-    fix, given = shown.candidate, typed.Answers(shown.id)
-    if again or not sitting.docket.ecosystems(fix.repository):
+    fix, answers = details.candidate, review_answers.Answers(details.id)
+    if again or not session.curation.ecosystems(fix.repository):
         question = "The repository's ecosystem: python, javascript or polyglot"
-        ecosystem = typed.ecosystem_in(_ask(question, typed.ecosystem_in, shown.ecosystem))
+        typed = _ask(question, review_answers.ecosystem_in, details.ecosystem)
+        ecosystem = review_answers.ecosystem_in(typed)
         if ecosystem == "polyglot":
-            return given._replace(ecosystem=ecosystem)
-        licence = _ask("Its licence, in SPDX", spdx.licence, shown.licence)
-        given = given._replace(ecosystem=ecosystem or "", licence=licence)
-    for field, question in zip(given._fields[1:], _QUESTIONS, strict=False):
+            return answers._replace(ecosystem=ecosystem)
+        licence = _ask("Its licence, in SPDX", spdx.licence, details.licence)
+        answers = answers._replace(ecosystem=ecosystem or "", licence=licence)
+    for field, question in _REVIEW_QUESTIONS.items():
         answer = spelling.verdict(_ask(f"{question} y, n, s to skip or q to stop", _yes_or_no))
-        given = given._replace(**{field: answer})  # type: ignore[arg-type]
+        answers = answers._replace(**{field: answer})  # type: ignore[arg-type]
         if not answer:
-            sys.stderr.write("Why? Optional: ")
-            sys.stderr.flush()
-            return given._replace(note=sys.stdin.readline().strip()[:LONGEST_TEXT])
-    picked = given.ecosystem or shown.ecosystem
+            print("Why? Optional: ", end="", file=sys.stderr, flush=True)
+            return answers._replace(note=sys.stdin.readline().strip()[:LONGEST_TEXT])
+    picked = answers.ecosystem or details.ecosystem
     scopes = _ask(
         "Its families or CWEs",
-        lambda words: typed.families_in(sitting.docket, fix, words, picked),
+        lambda words: review_answers.families_in(session.curation, fix, words, picked),
         fix.suggestion(),
     )
-    functions = typed.suggest_functions(fix)
+    functions = review_answers.suggest_functions(fix)
     if len(fix.functions()) > 1:
         question = "The functions that belong to the fix"
-        functions = _ask(question, lambda words: typed.unrelated_in(fix, words), functions)
-    return given._replace(scopes=scopes, functions=functions)
+        functions = _ask(question, partial(review_answers.unrelated_in, fix), functions)
+    return answers._replace(scopes=scopes, functions=functions)
 
 
 def _yes_or_no(answer: str) -> None:
@@ -183,8 +179,8 @@ def _yes_or_no(answer: str) -> None:
 
 def _ask(question: str, check: Callable[[str], object], default: str = "") -> str:
     while True:
-        sys.stderr.write(text.safe(question + f" [{default}]" * bool(default)) + ": ")
-        sys.stderr.flush()
+        prompt = f"{question} [{default}]: " if default else f"{question}: "
+        print(text.safe(prompt), end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
         if not answer or answer.strip().casefold() == "q":
             raise EOFError

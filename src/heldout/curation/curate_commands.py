@@ -1,8 +1,8 @@
-"""Commands that take real fixes to a frozen population."""
+"""The `heldout curate` commands that turn real fixes into a frozen population."""
 
 import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,12 +15,9 @@ from heldout.terminal.proposal_text import exclusion_lines, proposed_lines
 from heldout.terminal.review_text import census_lines
 from heldout.terminal.source_options import Clones, DistinctFrom
 
-if TYPE_CHECKING:
-    from heldout.curation.accepted_cases import Shortfall
-
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
 Fetch = Annotated[
-    bool, typer.Option("--fetch", help="Clone or update them first: in DIR, or else in a cache.")
+    bool, typer.Option("--fetch", help="First clone or update, in --clones or else in a cache.")
 ]
 
 
@@ -29,32 +26,33 @@ def sites(
     clone: Annotated[str, typer.Argument(metavar="CLONE", help="A clone's folder.")],
     commits: Annotated[list[str], typer.Argument(metavar="COMMIT...", help="One fix's commits.")],
 ) -> CommandOutput:
-    """Show the functions that one fix changed. Needs no ledger."""
+    """Show the functions that one fix changed in a clone. No ledger is needed."""
     from heldout.curation import add_candidates
 
-    found = add_candidates.preview_sites(clone, *commits)
+    preview = add_candidates.preview_sites(clone, *commits)
 
     def lines() -> Iterator[str]:
-        yield f"From {found.before} to {found.after}"
+        yield f"From {preview.before} to {preview.after}"
         yield ""
         yield from text.table(
             ("side", "function", "path", "line>", "end_line>"),
             (
                 (side, site.function, site.path, site.line, site.end_line)
-                for side, own in (("vulnerable", found.sites), ("fixed", found.fixed_sites))
-                for site in own
+                for side, side_sites in (
+                    ("vulnerable", preview.sites),
+                    ("fixed", preview.fixed_sites),
+                )
+                for site in side_sites
             ),
         )
-        if found.left_out:
+        if preview.left_out:
+            files = format_list(f"{path} ({why})" for path, why in preview.left_out.items())
             yield ""
-            yield (
-                "No sites: "
-                f"{format_list(f'{path} ({why})' for path, why in found.left_out.items())}."
-            )
-        yield from text.cautions(f"{path} has syntax errors." for path in found.unparsed)
+            yield f"These files were left out: {files}."
+        yield from text.cautions(f"{path} has syntax errors." for path in preview.unparsed)
         yield from text.then("heldout curate add NAME ADVISORIES --clones DIR")
 
-    return CommandOutput(found, lines())
+    return CommandOutput(preview, lines())
 
 
 def add(
@@ -70,7 +68,7 @@ def add(
     fetch: Fetch = False,
     form: Annotated[
         Literal["osv", "ossf", "csv"] | None,
-        typer.Option("--format", case_sensitive=False, help="Default: as the content shows."),
+        typer.Option("--format", case_sensitive=False, help="Default: detected from the content."),
     ] = None,
     ordinary: Annotated[
         int | None,
@@ -102,7 +100,9 @@ def add(
         yield from exclusion_lines(
             "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
         )
-        yield from shortfall_lines(added.shortfalls)
+        if rows := [(row.repository, row.drawn, row.wanted) for row in added.shortfalls]:
+            yield ""
+            yield from text.table(("too few ordinary changes", "drawn>", "wanted>"), rows)
         yield from text.next_steps(added.next)
 
     return CommandOutput(added, lines())
@@ -116,51 +116,53 @@ def status(
         typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
     ] = None,
 ) -> CommandOutput:
-    """Count what is accepted, and how many more fixes a draft plan needs. Shows no label."""
+    """Count accepted fixes, and how many more a draft plan needs. This shows no labels."""
     from heldout.curation.curation_status import curation_status
     from heldout.custody.populations.census import FEWEST_VULNERABLE
 
-    now = curation_status(ledger, name, plan=plan)
+    counts = curation_status(ledger, name, plan=plan)
 
     def lines() -> Iterator[str]:
-        reasons = format_list((f"{reason} {count}" for reason, count in now.excluded.items()), 50)
-        yield f"{name}: {now.accepted} accepted, {now.waiting} waiting. Excluded: {reasons}."
-        if now.census.cases:
-            yield from census_lines(now.census, left_out=False)
-        if now.scopes:
+        reasons = format_list(
+            (f"{reason} {count}" for reason, count in counts.excluded.items()), 50
+        )
+        yield f"{name}: {counts.accepted} accepted, {counts.waiting} waiting. Excluded: {reasons}."
+        if counts.census.cases:
+            yield from census_lines(counts.census, left_out=False)
+        if counts.scopes:
             yield ""
             yield from text.table(
                 ("claimed scope", "accepted>", "more needed>"),
                 (
                     (scope, need.accepted, "no number will do" if need.more is None else need.more)
-                    for scope, need in now.scopes.items()
+                    for scope, need in counts.scopes.items()
                 ),
             )
-            yield "That is for perfect results to pass. A real detector needs room for mistakes."
-        if now.short_repositories:
-            short = format_count(now.short_repositories, "repository")
+            yield "These numbers assume a perfect detector. A real one needs more fixes to pass."
+        if counts.short_repositories:
+            short = format_count(counts.short_repositories, "repository")
             yield from text.cautions([f"Too few ordinary changes: {short}."])
-        if is_pilot(now.census):
-            lacking = format_count(FEWEST_VULNERABLE - now.census.vulnerable, "more accepted fix")
-            yield from text.cautions([f"It is a pilot without {lacking}."])
-        yield from text.next_steps(now.next)
+        if is_pilot(counts.census):
+            lacking = format_count(
+                FEWEST_VULNERABLE - counts.census.vulnerable, "more accepted fix"
+            )
+            yield from text.cautions([f"It stays a pilot until it has {lacking}."])
+        yield from text.next_steps(counts.next)
 
-    return CommandOutput(now, lines())
+    return CommandOutput(counts, lines())
 
 
 def check(
     ledger: Connection, name: Name, clones: Clones = None, fetch: Fetch = False
 ) -> CommandOutput:
-    """Derive every diff and repeat every draw from your own clones, to trust no one else's."""
+    """Verify a curation's diffs and ordinary changes, by deriving them from your own clones."""
     from heldout.curation import add_candidates
 
     done = add_candidates.check_candidates(ledger, name, clones=clones, fetch=fetch)
-    same = (
-        f"{format_count(done.candidates, 'candidate')} and "
-        f"{format_count(done.ordinary, 'ordinary change')}"
-    )
-    review = f"heldout curate review {name} --conflicts none"
-    return CommandOutput(done, [f"These clones give the same {same}.", *text.then(review)])
+    candidates = format_count(done.candidates, "candidate")
+    ordinary = format_count(done.ordinary, "ordinary change")
+    line = f"These clones give the same {candidates} and {ordinary}."
+    return CommandOutput(done, [line, *text.then(f"heldout curate review {name} --conflicts none")])
 
 
 def freeze(
@@ -176,7 +178,7 @@ def freeze(
     distinct_from: DistinctFrom = None,
     once: Once = None,
 ) -> CommandOutput:
-    """Propose to freeze the accepted fixes, with their ordinary changes."""
+    """Propose to freeze a curation's accepted fixes and ordinary changes as a population."""
     from heldout.curation.freeze_curation import freeze_curation
 
     frozen = freeze_curation(
@@ -195,7 +197,7 @@ def freeze(
 
 def dispute(
     ledger: Connection,
-    population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
+    population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     change: Annotated[
         str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")
     ],
@@ -203,27 +205,20 @@ def dispute(
     once: Once = None,
 ) -> CommandOutput:
     """Propose that an ordinary change was in fact vulnerable, which retires the population."""
-    from heldout.curation import dispute as disputing
+    from heldout.curation.dispute import dispute
 
-    made = disputing.dispute(ledger, population, change, evidence=evidence, idempotency_key=once)
-    return CommandOutput(made, proposed_lines(made))
+    proposed = dispute(ledger, population, change, evidence=evidence, idempotency_key=once)
+    return CommandOutput(proposed, proposed_lines(proposed))
 
 
 def evidence(
     ledger: Connection, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
 ) -> CommandOutput:
-    """Show the sealed finding of a dispute, before approving it."""
-    from heldout.curation import dispute as disputing
+    """Show the sealed evidence of a proposed dispute, to read before approving it."""
+    from heldout.curation.dispute import read_dispute
 
-    found = disputing.read_dispute(ledger, proposal)
-    at = f", {found.repository} at {found.commit}" if found.commit else ""
+    finding = read_dispute(ledger, proposal)
+    origin = f", {finding.repository} at {finding.commit}" if finding.commit else ""
     approve = f"heldout approve {shlex.quote(proposal)} --conflicts none"
-    lines = [f"Case {found.case}{at}", found.evidence, *text.then(approve, "or reject it")]
-    return CommandOutput(found, lines)
-
-
-def shortfall_lines(shortfalls: "list[Shortfall]") -> Iterator[str]:
-    if shortfalls:
-        yield ""
-        rows = ((row.repository, row.drawn, row.wanted) for row in shortfalls)
-        yield from text.table(("too few ordinary changes", "drawn>", "wanted>"), rows)
+    lines = [f"Case {finding.case}{origin}", finding.evidence, *text.then(approve, "or reject it")]
+    return CommandOutput(finding, lines)

@@ -1,11 +1,12 @@
-"""How far a curation has come, and how many more fixes a draft plan needs."""
+"""Counting a curation's reviewed fixes, and how many more a draft plan needs."""
 
+import math
 from collections import Counter
 from pathlib import Path
 
 from heldout.client.connection import Connection
 from heldout.config.plan_file import read_plan
-from heldout.curation.accepted_cases import listing_of
+from heldout.curation.accepted_cases import list_review_outcomes, listing_of
 from heldout.curation.open_curation import docket_of, obstacle_to
 from heldout.custody.plans.gates import Allowance
 from heldout.custody.plans.terms import Terms
@@ -25,22 +26,22 @@ from heldout.scoring.sufficiency import check_sufficiency
 class Need(Result, frozen=True):
     accepted: int
     more: int | None
-    """Accepted fixes that its gates still need. None if no number is enough."""
+    """How many more accepted fixes the scope's gates need, or None if no number is enough."""
 
 
 class CurationStatus(Result, frozen=True):
-    """Counts only: nothing here says which candidate is which."""
+    """A curation's progress as counts, which reveal no candidate's label."""
 
     curation: str
     waiting: int
     accepted: int
     excluded: dict[str, int]
     census: Census
-    """What a freeze would hold now."""
+    """The counts of the cases that freezing the curation now would give."""
     opaque_repositories: int
     short_repositories: int
     scopes: dict[str, Need]
-    """Those that the draft plan claims."""
+    """The fixes accepted and still needed, for each scope that the draft plan claims."""
     gates: list[Allowance]
     next: list[NextStep]
 
@@ -48,65 +49,68 @@ class CurationStatus(Result, frozen=True):
 def curation_status(
     ledger: Connection, name: str, *, plan: PathName | None = None
 ) -> CurationStatus:
-    """With a draft `plan`, how many more accepted fixes each of its scopes needs."""
+    """Count a curation's waiting, accepted and excluded candidates.
+
+    With a draft `plan`, also say how many more accepted fixes each of its scopes needs.
+    """
     terms = read_plan(Path(plan), draft=True) if plan else None
     reader = ledger.begin(ledger.view())
-    docket = docket_of(reader, name)
-    listed, shortfalls = listing_of(docket)
-    used = {r: why for r in listed.licences if (why := obstacle_to(reader, r))}
-    built = assemble(without(listed, used))
+    curation = docket_of(reader, name)
+    assert curation.settings
+    listing, shortfalls = listing_of(curation)
+    used = {repo: why for repo in listing.licences if (why := obstacle_to(reader, repo))}
+    built = assemble(without(listing, used))
     census = census_of(built.labels, built.kind)
-    standings = [docket.standing(key) for key in docket.candidates]
-    reasons = [row.reason for row in docket.exclusions.values()]
-    reasons += [standing.reason for standing in standings if standing.state == "excluded"]
-    states = Counter(standing.state for standing in standings)
-    reasons += ["duplicate"] * sum(row.reason == "duplicate" for _, row in listed.skipped)
-    for key, candidate in docket.candidates.items():
-        if candidate.repository in used and docket.standing(key).state == "accepted":
+    states, reasons = Counter[str](), [row.reason for row in curation.exclusions.values()]
+    for _, candidate, outcome in list_review_outcomes(curation):
+        if outcome.state == "excluded":
+            reasons.append(outcome.reason)
+        elif outcome.state == "accepted" and candidate.repository in used:
             reasons.append(used[candidate.repository][0])
-    for scope in terms.scopes if terms else ():
-        family = scope.partition("/")[0]
-        if scope not in census.scopes and not Families(built.kind).cwes_of(family):
-            advice = f"Use one of: {format_list((row.name for row in built.kind.families), 50)}."
-            raise BadInput("unknown_family", f'{plan}, scopes: "{family}" is no family.', advice)
-    gates = []
+        else:
+            states[outcome.state] += 1
+    gates, scopes = [], {}
     if terms:
+        for scope in terms.scopes:
+            family = scope.partition("/")[0]
+            if scope not in census.scopes and not Families(built.kind).cwes_of(family):
+                known = format_list((row.name for row in built.kind.families), 50)
+                message = f'{plan}, scopes: "{family}" is not a family.'
+                raise BadInput("unknown_family", message, f"Use one of: {known}.")
         gates = check_sufficiency(terms, built.kind, census, built.labels, Standard()).gates
-    assert docket.settings
+        per_fix = curation.settings.per_fix
+        scopes = {scope: _need(terms, scope, gates, census, per_fix) for scope in terms.scopes}
     return CurationStatus(
         curation=name,
         waiting=states["waiting"],
-        accepted=len(standings) + len(docket.exclusions) - states["waiting"] - len(reasons),
+        accepted=states["accepted"],
         excluded=dict(Counter(sorted(reasons))),
         census=census,
-        opaque_repositories=len(listed.opaque),
+        opaque_repositories=len(listing.opaque),
         short_repositories=len(shortfalls),
-        scopes={
-            scope: _need(draft, scope, gates, census, docket.settings.per_fix)
-            for draft in filter(None, [terms])
-            for scope in draft.scopes
-        },
+        scopes=scopes,
         gates=gates,
         next=next_steps(reader.view, name),
     )
 
 
 def _need(terms: Terms, scope: str, gates: list[Allowance], census: Census, per_fix: int) -> Need:
-    """A fix brings one case to every denominator, but many to that of ordinary changes.
+    """Return how many fixes a scope has accepted, and how many more its gates need.
 
-    Where repositories are the units, each further fix is taken to come from a new one.
+    A fix adds one case to each denominator, but `per_fix` ordinary changes. Where repositories are
+    the units, each further fix is assumed to come from a new repository.
     """
     accepted = census.scopes[scope].classes.get("vulnerable", 0) if scope in census.scopes else 0
-    own = [gate for gate in gates if gate.scope == scope]
-    if any(gate.more_cases is None for gate in own):
+    scope_gates = [gate for gate in gates if gate.scope == scope]
+    if any(gate.more_cases is None for gate in scope_gates):
         return Need(accepted, None)
     # A scope with no case yet will share the ordinary changes of its ecosystem.
     shared = 0 if accepted else (census.ordinary or {}).get(scope.partition("/")[2], 0)
-    more = [int(not accepted)]
-    for gate in own:
+    more = [0 if accepted else 1]
+    for gate in scope_gates:
         is_by_case = (gate.unit or terms.unit_of(gate.metric)) == "case"
         if gate.metric == "ordinary_alarm_rate" and is_by_case:
-            more.append(-((shared - (gate.more_cases or 0)) // per_fix))
+            more.append(math.ceil(((gate.more_cases or 0) - shared) / per_fix))
         elif is_by_case:
             more.append(gate.more_cases or 0)
         else:

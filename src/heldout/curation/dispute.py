@@ -1,4 +1,4 @@
-"""Finding that an ordinary change was in fact vulnerable."""
+"""Disputing a label: proposing that a change labelled ordinary was in fact vulnerable."""
 
 import msgspec
 
@@ -28,10 +28,10 @@ def dispute(
     evidence: str,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose that an ordinary change was vulnerable. Approval retires the population.
+    """Propose that an ordinary change was in fact vulnerable. Approval retires the population.
 
-    `change` is its case's id, as `score --cases` shows it, or its commit. It is sealed, with the
-    evidence.
+    `change` is the case's id, as `score --cases` shows it, or its commit. Both it and the evidence
+    are stored encrypted.
     """
     stated = stated_text(evidence, "--evidence")
 
@@ -46,11 +46,11 @@ def dispute(
 
 
 def read_dispute(ledger: Connection, proposal: str) -> Dispute:
-    """What a proposal of `dispute` claims. Needs a key."""
+    """Return the case and the evidence of a proposed dispute. Reading them takes a key."""
     reader = ledger.begin(ledger.view())
     action = get_or_refuse(reader.state, PROPOSALS, proposal).action
     if not isinstance(action, PopulationDisputed):
-        raise BadInput("bad_value", f"{proposal} disputes no label.", "Check the proposal's id.")
+        raise BadInput("bad_value", f"{proposal} is not a dispute.", "Check the proposal's id.")
     part = SealedPart("dispute", action.population, action.population)
     return decode_opening(
         reader.unseal(action.finding, part), msgspec.json.Decoder(Dispute), part.subject
@@ -60,15 +60,16 @@ def read_dispute(ledger: Connection, proposal: str) -> Dispute:
 def _ordinary(
     transaction: Transaction, name: str, change: str
 ) -> tuple[str, str | None, str | None]:
-    """Its case, repository and commit. A reviewer has no manifest, and so knows only the case."""
-    row = get_or_refuse(transaction.state, POPULATIONS, name)
-    labels = labels_of(transaction, row)
+    """Return the case name, repository and commit of the disputed ordinary change."""
+    # A reviewer cannot read the manifest, and so learns only the case.
+    population = get_or_refuse(transaction.state, POPULATIONS, name)
+    labels = labels_of(transaction, population)
     cases = labels.ordinary() if isinstance(labels, Labels) else []
     has_manifest = grant_for(
         transaction.state, transaction.actor, READERS["manifest"], name, transaction.time
     )
-    manifest = manifest_of(transaction, row) if has_manifest else None
-    inputs = {each.id: each for each in manifest.inputs} if manifest else {}
+    manifest = manifest_of(transaction, population) if has_manifest else None
+    inputs = {row.id: row for row in manifest.inputs} if manifest else {}
     ids = manifest.case_names().find(change) if manifest else []
     found = []
     for case in cases:
@@ -79,7 +80,7 @@ def _ordinary(
     if len(found) != 1:
         raise BadInput(
             "no_such_case",
-            f"That is {'several ordinary changes' if found else 'no ordinary change'} of {name}.",
+            f"That matches {'more than one' if found else 'no'} ordinary change of {name}.",
             "Give its id, as `score --cases` shows it. A custodian may give its commit instead.",
         )
     return found[0]

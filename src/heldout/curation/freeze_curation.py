@@ -42,21 +42,23 @@ def freeze_curation(
     distinct_from: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Frozen:
-    """Like `freeze`, for the accepted fixes of a curation and their ordinary changes.
+    """Propose to freeze a curation's accepted fixes and their ordinary changes, as `freeze` does.
 
-    `population` is the curation's name by default. Every other candidate is left out, with its
-    reason, and so is each repository that has been used since it was added.
+    `population` defaults to the curation's name. All other candidates are left out with a reason,
+    and so is each repository that has been used since it was added.
     """
-    name, lenders = population or curation, tuple(sorted(set(replaces)))
-    request = FreezeRequest(name, name_parts(name, parts), labels, lenders, True, clones)
-    build = prepare_case_freeze(request, lambda w: curated_source(w, curation, name), distinct_from)
+    name, replaced = population or curation, tuple(sorted(set(replaces)))
+    request = FreezeRequest(name, name_parts(name, parts), labels, replaced, True, clones)
+    build = prepare_case_freeze(
+        request, lambda transaction: curated_source(transaction, curation, name), distinct_from
+    )
     return propose_freeze(ledger, request, build, idempotency_key, lambda: (labels, curation))
 
 
 def curated_source(transaction: Transaction, curation: str, population: str) -> Source:
-    docket = docket_of(transaction, curation)
-    key = hmac.digest(docket.key, f"freeze {population}".encode(), "sha256")
-    listed = listing_of(docket).listing
+    contents = docket_of(transaction, curation)
+    key = hmac.digest(contents.key, f"freeze {population}".encode(), "sha256")
+    listed, _ = listing_of(contents)
     if not listed.cases:
         raise Refused(
             "nothing_accepted",
@@ -69,9 +71,10 @@ def curated_source(transaction: Transaction, curation: str, population: str) -> 
 def require_as_curated(
     transaction: Transaction, action: PopulationFrozen | PartsFrozen, names: Mapping[str, bytes]
 ) -> None:
-    """The salts come from the curation, so even the manifest is checked, and without opening it.
+    """Raise `Invalid` unless a proposed freeze holds exactly what its curation's reviews give.
 
-    `names` has the content of each of its lists of names.
+    The salts come from the curation, so even the manifest is checked without being decrypted.
+    `names` has the content of each of the freeze's lists of repository names.
     """
     freezes = freezes_in(action)
     claimed = next((freeze.curated for freeze in freezes if freeze.curated), None)

@@ -1,4 +1,4 @@
-"""Opening a curation's sealed parts, and asking the ledger about its repositories."""
+"""Decrypting a curation's records, and checking whether its repositories can still be held out."""
 
 from collections.abc import Iterator
 from typing import TypeVar
@@ -24,41 +24,42 @@ Content = TypeVar("Content")
 def docket_of(
     transaction: Transaction, name: str, *, opinions: bool = False, empty: bool = False
 ) -> Docket:
-    """With `empty`, a curation that has no candidates yet is no error."""
-    docket, is_new = Docket(), empty and transaction.state.get(CURATIONS, name) is None
+    """Decrypt a curation's candidates and reviews. With `empty`, it may have no candidates."""
+    curation, is_new = Docket(), empty and transaction.state.get(CURATIONS, name) is None
     for piece in () if is_new else pieces_of(transaction.state, name):
         if piece.kind == "candidates":
-            docket.add_batch(piece.position, _opened(transaction, name, piece, Batch))
+            curation.add_batch(piece.position, _opened(transaction, name, piece, Batch))
         elif piece.kind == "reviews":
-            given = _opened(transaction, name, piece, list[Attestation])
-            docket.add_reviews(piece.actor, piece.batches, given)
+            reviews = _opened(transaction, name, piece, list[Attestation])
+            curation.add_reviews(piece.actor, piece.batches, reviews)
         elif opinions:
             opinion = _opened(transaction, name, piece, Opinion)
-            docket.opinions[opinion.candidate].append(opinion)
-    if not (docket.settings or empty):
+            curation.opinions[opinion.candidate].append(opinion)
+    if not (curation.settings or empty):
         raise Refused(
             "no_candidates",
             f"The grant or key with which the candidates of {name} were added is no longer good.",
             "Add them again with `heldout curate add`.",
         )
-    return docket
+    return curation
 
 
 def paths_in(transaction: Transaction, name: str) -> Iterator[str]:
-    """Of every batch, even one that no longer counts."""
+    """Yield the file paths in all of a curation's batches, even those that no longer count."""
     for piece in transaction.state.existing(CURATIONS, name):
         if piece.kind == "candidates":
             batch = _opened(transaction, name, piece, Batch)
             for candidate in batch.candidates:
                 yield from (file_path(s.path) for s in (*candidate.vulnerable, *candidate.fixed))
-            changes = (c for row in batch.repositories for own in row.drawn.values() for c in own)
-            yield from (place.path for change in changes for place in change.touched)
+            draws = (draw for facts in batch.repositories for draw in facts.drawn.values())
+            yield from (place.path for draw in draws for change in draw for place in change.touched)
 
 
 def obstacle_to(reader: Transaction, repository: str) -> tuple[str, str] | None:
-    """A withdrawn population may yet lend its repositories, which only the freeze can know."""
-    lenders = [n for n, row in reader.state.all(POPULATIONS).items() if row.state == "withdrawn"]
-    return obstacle(reader.state, repository_key(reader.ledger, repository), lenders)
+    """Return why a repository cannot be held out, as a reason code and a phrase, or None."""
+    # A withdrawn population's repositories may pass to its replacement. Only the freeze can tell.
+    withdrawn = [n for n, row in reader.state.all(POPULATIONS).items() if row.state == "withdrawn"]
+    return obstacle(reader.state, repository_key(reader.ledger, repository), withdrawn)
 
 
 def _opened(transaction: Transaction, name: str, piece: Piece, shape: type[Content]) -> Content:
@@ -71,9 +72,9 @@ def _opened(transaction: Transaction, name: str, piece: Piece, shape: type[Conte
         raise
 
 
-def true_paths(reader: Transaction, row: Population, manifest: Manifest) -> dict[str, str]:
-    """For the opaque paths of an opened population's cases, which only its curation knows."""
-    if not (row.curation and any(each.opaque for each in manifest.inputs)):
+def true_paths(reader: Transaction, population: Population, manifest: Manifest) -> dict[str, str]:
+    """Return the real path for each opaque path of a population, which only its curation knows."""
+    if not (population.curation and any(source.opaque for source in manifest.inputs)):
         return {}
     key = path_key(bytes.fromhex(manifest.id_key))
-    return {opaque_path(key, path): path for path in paths_in(reader, row.curation)}
+    return {opaque_path(key, path): path for path in paths_in(reader, population.curation)}

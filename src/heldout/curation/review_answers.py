@@ -1,4 +1,4 @@
-"""A reviewer's answers as they type them, at the prompt or in a table."""
+"""Parsing a reviewer's answers on a candidate, as typed at the prompt or in a table."""
 
 import re
 from typing import NamedTuple
@@ -17,92 +17,85 @@ from heldout.kinds.detection.families import Families
 from heldout.ledger.encoding import LONGEST_TEXT
 from heldout.redaction import redacted
 
-ECOSYSTEMS = "python", "javascript"
+_ECOSYSTEM_CHOICES = "python", "javascript", POLYGLOT
+_ECOSYSTEM_ADVICE = f"Give one of: {format_list(_ECOSYSTEM_CHOICES)}."
 
 
 class Answers(NamedTuple):
-    """One candidate's review. After a False, all else may be left out."""
+    """A reviewer's answers on one candidate. After one False, the rest may be left out."""
 
     candidate: str
-    """Its own id, or its advisory's."""
+    """The id of the reviewed candidate, or of its advisory."""
     defect_is_there: bool | None = None
     fix_removes_it: bool | None = None
     is_reachable: bool | None = None
     scopes: str = ""
-    """Families, CWEs or family/ecosystem, with commas between them."""
+    """The fix's scopes, separated by commas. Each is a family, a CWE or family/ecosystem."""
     ecosystem: str = ""
-    """Of the repository: python, javascript or polyglot. Needed with its first accepted fix."""
+    """The repository's ecosystem (python, javascript or polyglot), needed with its first fix."""
     functions: str = ""
-    """Those that belong to the fix, with semicolons between them. By default, those suggested."""
+    """The functions that belong to the fix, separated by semicolons. Default: those suggested."""
     licence: str = ""
     note: str = ""
 
 
-def find(docket: Docket, name: str) -> str:
+def find(curation: Docket, name: str) -> str:
     folded = name.strip().casefold()
-    found = [k for k, c in docket.candidates.items() if folded in (k, c.advisory.casefold())]
+    found = [k for k, c in curation.candidates.items() if folded in (k, c.advisory.casefold())]
     if len(found) != 1:
-        cause = f"{quoted(name)} is {'several candidates' if found else 'no candidate'}."
+        cause = f"{quoted(name)} matches {'more than one' if found else 'no'} candidate."
         raise Misspelt(cause, "Use an id from `heldout curate list`.", "no_such_candidate")
     return found[0]
 
 
-def attestation_of(docket: Docket, answers: Answers) -> Attestation:
-    name = find(docket, answers.candidate)
-    candidate = docket.candidates[name]
+def attestation_of(curation: Docket, answers: Answers) -> Attestation:
+    candidate_id = find(curation, answers.candidate)
+    candidate = curation.candidates[candidate_id]
     if len(note := redacted(answers.note)) > LONGEST_TEXT:
         raise Misspelt(f"the note is over {LONGEST_TEXT} characters.", "Shorten it.")
     licence = spdx.licence(answers.licence) if answers.licence else None
-    attestation = Attestation(
-        name,
-        *answers[1:4],
-        ecosystem=ecosystem_in(answers.ecosystem),
-        licence=licence,
-        note=note or None,
+    ecosystem = ecosystem_in(answers.ecosystem)
+    verdicts = answers.defect_is_there, answers.fix_removes_it, answers.is_reachable
+    review = Attestation(
+        candidate_id, *verdicts, ecosystem=ecosystem, licence=licence, note=note or None
     )
-    if attestation.objection() or attestation.ecosystem == POLYGLOT:
-        return attestation
-    if None in answers[1:4]:
+    if review.objection() or ecosystem == POLYGLOT:
+        return review
+    if None in verdicts:
         raise Misspelt("not all three questions are answered.", "Answer each, or one with no.")
-    picked = (
-        [attestation.ecosystem]
-        if attestation.ecosystem
-        else docket.ecosystems(candidate.repository)
-    )
+    picked = [ecosystem] if ecosystem else curation.ecosystems(candidate.repository)
     if not picked:
-        advice = f"Give one of: {format_list([*ECOSYSTEMS, POLYGLOT])}."
-        raise Misspelt(f"no review has picked the ecosystem of {candidate.repository}.", advice)
-    families = families_in(docket, candidate, answers.scopes, picked[0])
-    return replace(
-        attestation, families=families, unrelated=unrelated_in(candidate, answers.functions)
-    )
+        cause = f"no review has picked the ecosystem of {candidate.repository}."
+        raise Misspelt(cause, _ECOSYSTEM_ADVICE)
+    families = families_in(curation, candidate, answers.scopes, picked[0])
+    unrelated = unrelated_in(candidate, answers.functions)
+    return replace(review, families=families, unrelated=unrelated)
 
 
 def ecosystem_in(text: str) -> str | None:
     ecosystem = spelling.ecosystem(text) if text.strip() else None
-    if ecosystem not in (None, POLYGLOT, *ECOSYSTEMS):
-        advice = f"Give one of: {format_list([*ECOSYSTEMS, POLYGLOT])}."
-        raise Misspelt(f"no sites are derived for {quoted(text)}.", advice)
+    if ecosystem not in (None, *_ECOSYSTEM_CHOICES):
+        raise Misspelt(f"curation does not support {quoted(text)}.", _ECOSYSTEM_ADVICE)
     return ecosystem
 
 
-def families_in(docket: Docket, candidate: Candidate, text: str, ecosystem: str) -> tuple[str, ...]:
-    """A misspelt family would be a scope of its own, which no finding could answer."""
-    assert docket.settings
-    kind, found = docket.settings.kind, set()
+def families_in(
+    curation: Docket, candidate: Candidate, text: str, ecosystem: str
+) -> tuple[str, ...]:
+    # Unknown names are refused: a misspelt family would be a scope that no finding could match.
+    assert curation.settings
+    kind, found = curation.settings.kind, set()
     families = Families(kind)
     for word in filter(None, re.split(r"[\s,;|]+", re.sub(r"(?i)cwe\s+", "cwe-", text))):
-        word, slash, own = word.partition("/")
-        if slash and spelling.ecosystem(own) != ecosystem:
-            cause = f"the scope is in {own}, and the repository's ecosystem is {ecosystem}."
+        word, slash, stated = word.partition("/")
+        if slash and spelling.ecosystem(stated) != ecosystem:
+            cause = f"the scope is in {stated}, and the repository's ecosystem is {ecosystem}."
             raise Misspelt(cause, "A repository has one ecosystem. Correct one of them.")
         family = spelling.family(f"cwe-{word}" if word.isdecimal() else word)
         cwes = families.cwes_of(family)
         if not cwes and (family not in candidate.families or family == ANY_FAMILY):
-            advice = (
-                f"Give a CWE, or one of: {format_list((row.name for row in kind.families), 50)}."
-            )
-            raise Misspelt(f"{quoted(word)} is not a family.", advice)
+            known = format_list((row.name for row in kind.families), 50)
+            raise Misspelt(f"{quoted(word)} is not a family.", f"Give a CWE, or one of: {known}.")
         found.add(families.of(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:
         raise Misspelt("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
@@ -114,7 +107,7 @@ def suggest_functions(candidate: Candidate) -> str:
 
 
 def unrelated_in(candidate: Candidate, text: str) -> tuple[str, ...]:
-    """Return the functions that the text leaves out, in one spelling, so that reviews can agree."""
+    """Return the changed functions that a reviewer's list omits, spelt so that reviews compare."""
     sites = candidate.sites()
     if text.strip() in ("", suggest_functions(candidate)):
         kept = set(_suggested(candidate))

@@ -1,4 +1,4 @@
-"""The table that a reviewer fills in."""
+"""Writing and reading the CSV table in which a reviewer answers for many candidates."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -24,24 +24,24 @@ _OTHER_NAMES = {
 }
 
 
-def sheet_of(docket: Docket, names: Sequence[str]) -> str:
-    """Suggestions are filled in. The three answers never are."""
+def sheet_of(curation: Docket, candidate_ids: Sequence[str]) -> str:
+    """Return a CSV review table with suggestions filled in, and the three answers left blank."""
 
-    def row(name: str) -> Sequence[str]:
-        candidate = docket.candidates[name]
+    def make_row(key: str) -> Sequence[str]:
+        candidate = curation.candidates[key]
         repository = candidate.repository
         return (
-            *(name, candidate.advisory, repository, "", "", "", candidate.suggestion()),
-            *(docket.likely_ecosystem(repository), suggest_functions(candidate)),
-            *(docket.licence(repository), "", candidate.summary),
+            *(key, candidate.advisory, repository, "", "", "", candidate.suggestion()),
+            *(curation.likely_ecosystem(repository), suggest_functions(candidate)),
+            *(curation.licence(repository), "", candidate.summary),
         )
 
     header = "candidate", "advisory", "repository", *_QUESTIONS, *_REST, "summary"
-    return as_csv(header, ([readable(cell)[:-1] for cell in row(name)] for name in names))
+    return as_csv(header, (list(map(readable, make_row(key))) for key in candidate_ids))
 
 
 def read_sheet(path: Path) -> Iterator[tuple[str, Answers]]:
-    """Each row that has an answer, with its place."""
+    """Yield the location and the answers of each row of a review table that has an answer."""
     table = Table(read_text(path), path, ("candidate", *_QUESTIONS), _REST)
     table.refuse_near_misses(_OTHER_NAMES)
     for row, (name, *cells) in table:
@@ -54,5 +54,5 @@ def read_sheet(path: Path) -> Iterator[tuple[str, Answers]]:
             message = f"{where}: an answer is neither yes nor no."
             raise BadInput("bad_value", message, "Write yes or no.") from None
         answers = Answers(name, there, removed, reachable, *map(spelling.optional, rest))
-        if any(each is not None for each in answers[1:4]) or answers.ecosystem.lower() == POLYGLOT:
+        if {there, removed, reachable} != {None} or answers.ecosystem.lower() == POLYGLOT:
             yield where, answers

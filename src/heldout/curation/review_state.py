@@ -1,4 +1,4 @@
-"""A curation with its seals opened: every candidate, and where its review stands."""
+"""A curation's decrypted contents: every candidate, and the outcome of its reviews."""
 
 import hmac
 from collections import defaultdict
@@ -31,19 +31,19 @@ class Standing(NamedTuple):
 
 
 class Docket:
-    """Takes the parts in the ledger's order. A later word on a thing replaces an earlier one."""
+    """A curation's candidates and reviews, added in ledger order. Later entries replace earlier."""
 
     def __init__(self) -> None:
         self.settings: Batch | None = None
-        """The first batch."""
+        """The curation's first batch of candidates, whose settings apply to every later batch."""
         self.is_public = False
         self.candidates: dict[str, Candidate] = {}
-        self.batch_of: dict[str, int] = {}
+        self.batch_positions: dict[str, int] = {}
         self.repositories: dict[str, Repository] = {}
         self.exclusions: dict[tuple[str, str | None], Exclusion] = {}
-        self.named: set[str] = set()
+        self.named_commits: set[str] = set()
         self.attestations: dict[str, dict[str, Attestation]] = defaultdict(dict)
-        """By candidate, and then by reviewer."""
+        """The reviewers' answers, by candidate id and then by reviewer."""
         self.opinions: dict[str, list[Opinion]] = defaultdict(list)
         self._ids: dict[tuple[str, str | None], str] = {}
         self._ecosystems: dict[str, dict[str, str]] = defaultdict(dict)
@@ -60,7 +60,7 @@ class Docket:
             if self.repositories.get(facts.name, facts).licence != facts.licence:
                 self._licences.pop(facts.name, None)
             self.repositories[facts.name] = facts
-        self.named.update(batch.named)
+        self.named_commits.update(batch.named)
         for exclusion in batch.exclusions:
             subject = exclusion.advisory, exclusion.repository
             if exclusion.reason == "withdrawn":
@@ -73,25 +73,25 @@ class Docket:
             self.candidates.pop(self._ids.get(subject, ""), None)
             self.exclusions.pop(subject, None)
             self.exclusions.pop((candidate.advisory, None), None)
-            name = self.id_of(candidate)
-            self._ids[subject] = name
-            self.candidates[name] = candidate
-            self.batch_of[name] = position
+            candidate_id = self.id_of(candidate)
+            self._ids[subject] = candidate_id
+            self.candidates[candidate_id] = candidate
+            self.batch_positions[candidate_id] = position
 
     def id_of(self, candidate: Candidate) -> str:
-        """It covers all that is attested to, so a review never carries over to other code."""
+        # The id covers all that is attested to, so a review never carries over to other code.
         code = encode(replace(candidate, summary="", families=()))
         return f"c-{hmac.digest(self.key, code, 'sha256')[:6].hex()}"
 
     def add_reviews(
-        self, reviewer: str, batches: tuple[int, ...], given: list[Attestation]
+        self, reviewer: str, batches: tuple[int, ...], attestations: list[Attestation]
     ) -> None:
-        for attestation in given:
+        for attestation in attestations:
             # The rule knows only the batches, so a review of any other candidate does not count.
-            name = attestation.candidate
-            if name in self.candidates and self.batch_of[name] in batches:
-                self.attestations[name][reviewer] = attestation
-                repository = self.candidates[name].repository
+            candidate_id = attestation.candidate
+            if candidate_id in self.candidates and self.batch_positions[candidate_id] in batches:
+                self.attestations[candidate_id][reviewer] = attestation
+                repository = self.candidates[candidate_id].repository
                 if attestation.ecosystem:
                     self._ecosystems[repository][reviewer] = attestation.ecosystem
                 if attestation.licence:
@@ -102,31 +102,31 @@ class Docket:
         return dict(sorted(rows, key=lambda row: (row[1].repository, row[1].advisory)))
 
     def in_repository(self, name: str) -> dict[str, Candidate]:
-        return {key: each for key, each in self.candidates.items() if each.repository == name}
+        return {key: fix for key, fix in self.candidates.items() if fix.repository == name}
 
     def ecosystems(self, repository: str) -> list[str]:
-        """What its reviewers picked."""
         return sorted(set(self._ecosystems[repository].values()))
 
     def likely_ecosystem(self, repository: str) -> str:
-        """What was picked, or else the one with most files. Only a reviewer can say polyglot."""
+        """Return the ecosystem that reviewers picked, or else that with the most source files."""
         files = self.repositories[repository].source_files
-        return (self.ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:] or [""])[0]
+        choices = self.ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:]
+        return choices[0] if choices else ""
 
     def licence(self, repository: str) -> str:
-        """Where reviewers differ, one that is not permissive."""
+        """Return a repository's licence. If reviewers differ, prefer one that is not permissive."""
         stated = sorted(self._licences[repository].values())
         return min(stated or [self.repositories[repository].licence], key=is_permissive)
 
-    def standing(self, name: str) -> Standing:
-        candidate, given = self.candidates[name], self.attestations[name]
+    def standing(self, candidate_id: str) -> Standing:
+        candidate, reviews = self.candidates[candidate_id], self.attestations[candidate_id]
         picked = self.ecosystems(candidate.repository)
         if POLYGLOT in picked:
             return Standing("excluded", "insufficient", "its repository is polyglot")
-        for reviewer, attestation in given.items():
+        for reviewer, attestation in reviews.items():
             if objection := attestation.objection():
                 return Standing("excluded", objection, attestation.note or f"so {reviewer} found")
-        answers = {(a.families, a.unrelated) for a in given.values() if a.accepts()}
+        answers = {(a.families, a.unrelated) for a in reviews.values() if a.accepts()}
         if not answers or not picked:
             return Standing("waiting", "unreviewed", "no reviewer has accepted it")
         if len(answers) > 1 or len(picked) > 1:

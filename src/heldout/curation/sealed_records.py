@@ -1,9 +1,10 @@
-"""What a curation's sealed parts hold."""
+"""The records that a curation stores encrypted: candidate fixes, reviews and disputes."""
 
 from collections.abc import Container
 
 from heldout.custody.model import Visibility
 from heldout.custody.populations.kinds import Detection
+from heldout.files.repository_paths import file_path
 from heldout.kinds.detection.case_labels import Place
 from heldout.ledger.encoding import Count, Record, Text
 
@@ -22,12 +23,12 @@ class FixSite(Record, frozen=True):
         return f"{self.function} in {self.path}"
 
     def is_among(self, names: Container[str]) -> bool:
-        """A function's bare name means it in every file."""
+        # A bare function name matches that function in every file.
         return self.function in names or self.full_name in names
 
 
 class Candidate(Record, frozen=True):
-    """A fix, with all that its reviewer must see. No clone is needed after it is derived."""
+    """A fix that may become a test case, with everything needed to review it without a clone."""
 
     advisory: str
     repository: str
@@ -39,13 +40,13 @@ class Candidate(Record, frozen=True):
     patch: str
     summary: str
     families: tuple[str, ...]
-    """What the advisory suggests. The review decides."""
+    """The defect families that the advisory suggests. The reviewer makes the final choice."""
     unparsed: tuple[str, ...] = ()
     given_before: bool = False
-    """Whether `before` came from the advisory, and not from the first commit's parent."""
+    """Whether the advisory named the vulnerable commit, which is otherwise the fix's parent."""
 
     def suggestion(self) -> str:
-        """None of several, since advisories are tagged with all that a defect might lead to."""
+        # Several are no guide, since advisories are tagged with all that a defect might lead to.
         return self.families[0] if len(self.families) == 1 else ""
 
     def sites(self) -> tuple[FixSite, ...]:
@@ -72,19 +73,19 @@ class Repository(Record, frozen=True):
     name: str
     licence: str
     source_files: dict[str, Count]
-    """By ecosystem."""
+    """The number of source files in each ecosystem."""
     tip: str
     left_out: tuple[str, ...]
-    """The commits that advisories name, none of which may be drawn."""
+    """The commits that advisories name, which must not be drawn as ordinary changes."""
     drawn: dict[str, tuple[OrdinaryChange, ...]]
-    """By ecosystem, in the order of the draw, and enough for every candidate to be accepted."""
+    """Each ecosystem's ordinary changes in draw order, enough for all candidates to be accepted."""
     skips_python_2: bool = False
     """Whether the draw leaves out changes to Python 2 files. Format version 1 drew those too."""
 
 
 class Batch(Record, frozen=True):
     key: str
-    """For the draw, the ids and the freeze's salts. A curation's first batch sets it."""
+    """The secret key for the draw, candidate ids and the freeze's salts, set by the first batch."""
     per_fix: Count
     kind: Detection
     visibility: Visibility
@@ -92,11 +93,11 @@ class Batch(Record, frozen=True):
     repositories: tuple[Repository, ...]
     exclusions: tuple[Exclusion, ...]
     named: tuple[str, ...]
-    """Every commit that its advisories name, in any repository."""
+    """Every commit that the batch's advisories name, in any repository."""
 
 
 class Attestation(Record, frozen=True):
-    """One reviewer's answers on one candidate. After a no, the rest may be left open."""
+    """One reviewer's answers on one candidate. After a "no", the other answers may be missing."""
 
     candidate: str
     defect_is_there: bool | None = None
@@ -104,12 +105,12 @@ class Attestation(Record, frozen=True):
     is_reachable: bool | None = None
     families: tuple[str, ...] = ()
     unrelated: tuple[str, ...] = ()
-    """Functions that the commit changed for other reasons, which are no sites.
+    """The functions that the commit changed for reasons other than the fix.
 
-    Each is a bare name, or where a namesake in another file is kept, `NAME in PATH`.
+    Each is a bare name, or `NAME in PATH` if a function of that name is kept in another file.
     """
     ecosystem: str | None = None
-    """Of the whole repository, or `polyglot`."""
+    """The ecosystem of the candidate's whole repository, or `polyglot`."""
     licence: str | None = None
     note: Text | None = None
 
@@ -138,3 +139,7 @@ class Dispute(Record, frozen=True):
     repository: str | None
     commit: str | None
     evidence: Text
+
+
+def make_place(path: str, line: int, end_line: int) -> Place:
+    return Place(file_path(path), line, end_line if end_line > line else None)

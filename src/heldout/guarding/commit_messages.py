@@ -1,9 +1,8 @@
-"""Commit messages: the one that a commit-msg hook is given, and those of a range of commits."""
+"""Reading commit messages for the guard: the draft in a commit-msg hook, or a range of commits."""
 
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from heldout.clones import git
 from heldout.errors import BadInput
@@ -13,14 +12,8 @@ _SCISSORS = b" ------------------------ >8 ------------------------"
 _AUTOMATIC_MARKS = b"#;@!$%^&|:"
 
 
-class Messages(NamedTuple):
-    texts: dict[str, bytes]
-    """By the file's path, or by the commit's id."""
-    unreadable: dict[str, str]
-
-
-def read_draft(file: Path) -> Messages:
-    """Return what git will keep of the file. Comments become empty, so no line moves."""
+def read_draft(file: Path) -> bytes:
+    """Return the text that git will keep of a draft commit message, with comment lines emptied."""
     if file.is_dir():
         raise BadInput(
             "usage",
@@ -31,15 +24,17 @@ def read_draft(file: Path) -> Messages:
     mark = settings.get(b"core.commentstring") or settings.get(b"core.commentchar") or b"#"
     if mark == b"auto":
         mark = _guess_mark(lines)
-    end = next((at for at, line in enumerate(lines) if line.rstrip() == mark + _SCISSORS), None)
+    end = next((i for i, line in enumerate(lines) if line.rstrip() == mark + _SCISSORS), None)
     lines = lines[:end]
-    if _drops_comments(settings.get(b"commit.cleanup", b"default")):
+    # With no editor, as in `git commit -m "#12 ..."`, git keeps comments, and tells its hooks so.
+    cleanup = settings.get(b"commit.cleanup", b"default")
+    if cleanup == b"strip" or (cleanup == b"default" and os.environ.get("GIT_EDITOR") != ":"):
         lines = [b"" if line.startswith(mark) else line for line in lines]
-    return Messages({str(file): b"\n".join(lines)}, {})
+    return b"\n".join(lines)
 
 
-def read_commits(folder: Path, revisions: str) -> Messages:
-    """Return the message of each commit in a range, such as origin/main..HEAD."""
+def read_commits(folder: Path, revisions: str) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Return the message of each commit in a range, and an error for each shallow clone's edge."""
     # Unlike `git log`, this heeds no setting that starts a program, such as log.showSignature.
     listing = "rev-list", "--reverse", "--encoding=UTF-8", "--format=%B%x00", "--end-of-options"
     try:
@@ -55,7 +50,7 @@ def read_commits(folder: Path, revisions: str) -> Messages:
     shallow = folder / os.fsdecode(git.run(folder, "rev-parse", "--git-path", "shallow")[0][:-1])
     ends = read_bytes(shallow).decode(errors="replace").split() if shallow.is_file() else []
     cause = "The clone is shallow, and lacks the commits before this one: `git fetch --unshallow`"
-    return Messages(texts, {commit: cause for commit in ends if commit in texts})
+    return texts, {commit: cause for commit in ends if commit in texts}
 
 
 def _read_settings() -> dict[bytes, bytes]:
@@ -66,12 +61,7 @@ def _read_settings() -> dict[bytes, bytes]:
 
 
 def _guess_mark(lines: list[bytes]) -> bytes:
-    """Git chose a mark that starts no line of the message, and ended its template with it."""
+    # Git chose a character that starts no line of the message, and ended its template with it.
     scissors = [line for line in lines if line[1:].rstrip() == _SCISSORS]
     last = (scissors or [line for line in reversed(lines) if line.strip()] or [b"#"])[0][:1]
     return last if last in _AUTOMATIC_MARKS else b"#"
-
-
-def _drops_comments(cleanup: bytes) -> bool:
-    """With no editor, as in `git commit -m "#12 ..."`, git keeps them, and tells its hooks so."""
-    return cleanup == b"strip" or (cleanup == b"default" and os.environ.get("GIT_EDITOR") != ":")

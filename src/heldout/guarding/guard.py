@@ -36,21 +36,21 @@ _ONLY_NAMES = "so the guard looked only for names."
 
 class Reference(Result, frozen=True):
     path: str
-    """For a message of a range of commits, the commit's id."""
+    """The path of the file that has the reference, or the commit id for a commit message."""
     line: int | None
-    """None where the path itself, or the whole file, is the reference."""
+    """The line number of the reference, or None if it is the path itself or the whole file."""
     kind: Kind
     repository: str | None
     identifier: str | None
-    """The advisory's id, or as much of the commit's as the text gives."""
+    """The advisory id that was found, or as much of the commit id as the text gives."""
     population: str | None
-    """Whose advisory, commit or file it is."""
+    """The population that holds out the advisory, commit or file that was found."""
 
 
 class Guarded(Result, frozen=True):
     passed: bool
     reason: str | None
-    """Why not: `reserved_reference`, `unreadable_file` or `nothing_read`."""
+    """Why the guard failed: `reserved_reference`, `unreadable_file` or `nothing_read`."""
     references: list[Reference]
     excepted: list[Reference]
     unreadable: dict[str, str]
@@ -58,18 +58,17 @@ class Guarded(Result, frozen=True):
     messages: int
     bytes: int
     names: int
-    """How many names were looked for."""
+    """The number of reserved repository names that the guard looked for."""
     position: int
-    """The ledger's position that those names are from."""
+    """The ledger position at which the reserved names were read."""
     looked_for: list[Kind]
     cautions: list[str]
-    """What was not looked for, and why."""
+    """Warnings that say what the guard could not look for, and why."""
 
 
 class _Sought(NamedTuple):
     watchlist: Watchlist
-    names: list[str]
-    """The reserved names that this user may see."""
+    full_names: dict[str, str]
     cases: HeldOutCases | None
     cautions: list[str]
 
@@ -77,7 +76,7 @@ class _Sought(NamedTuple):
 class Discovery(Result, frozen=True):
     repository: str
     state: str | None
-    """What the census says of it already."""
+    """The repository's state in the ledger's census, or None if the ledger does not know it."""
     mentions: int
     path: str
     line: int | None
@@ -89,7 +88,7 @@ class Discovered(Result, frozen=True):
     bytes: int
 
     def as_csv(self) -> str:
-        """The table that `influence` reads. Each row starts at the stricter disposition."""
+        """Return the repositories as a CSV table for `influence`, each marked as influenced."""
         rows = (
             (row.repository, "influenced", "", "", f"mentioned in {_place(row)}", row.state)
             for row in self.repositories
@@ -107,35 +106,35 @@ def guard(
     commits: str | None = None,
     sarif: PathName | None = None,
 ) -> Guarded:
-    """Look for reserved repositories: those of the exported `census` if given, or the ledger's.
+    """Search a development tree for reserved repositories. Check `passed` on the result.
 
-    With a key that may read them, look for the cases' advisories, commits and files too.
-    Check `passed`. With a census, the ledger is never opened. In place of the files, `staged` reads
-    git's index, `message` the file that a commit-msg hook is given, and `commits` the messages of a
-    range such as "origin/main..HEAD". `sarif` is a file to write.
+    With a key that may read the held-out cases, their advisories, commits and files are sought too.
+    `census` is an exported census to use instead of the ledger, which is then never opened.
+
+    Instead of the tree's files, `staged` reads git's index, `message` reads the file that a
+    commit-msg hook is given, and `commits` reads the messages of a range such as
+    "origin/main..HEAD". `sarif` is a file to write a report to.
     """
     if sum((staged, message is not None, commits is not None)) > 1:
         problem = "--staged, --message and --commits each say what to read."
         raise BadInput("usage", problem, "Give one of them, and run the guard again for another.")
     in_messages = message is not None or commits is not None
-    watchlist, names, cases, cautions = _gather(ledger, census, with_files=not in_messages)
+    watchlist, full_names, cases, cautions = _gather(ledger, census, with_files=not in_messages)
     find, allowed = ReservedNames(watchlist).find, set[Mention]()
     if in_messages:
-        texts, unreadable = (
-            read_commits(Path(folder), commits or "")
-            if message is None
-            else read_draft(Path(message))
-        )
+        if message is None:
+            texts, unreadable = read_commits(Path(folder), commits or "")
+        else:
+            texts, unreadable = {str(Path(message)): read_draft(Path(message))}, {}
         scanned, prefix = scan_messages(texts, find, cases), ""
     else:
         with closing((StagedTree if staged else Tree)(Path(folder))) as tree:
             scanned, prefix = scan(tree, find, cases=cases), tree.prefix
             if exceptions := set(watchlist.exceptions):
-                rows = _exact(tree, scanned.mentions).items()
-                allowed = {each for each, row in rows if row.key(watchlist.ledger) in exceptions}
+                entries = _exact(tree, scanned.mentions).items()
+                allowed = {m for m, entry in entries if entry.key(watchlist.ledger) in exceptions}
         unreadable = tree.unreadable
-    whole = _in_full(names)
-    references = [_reference(each, whole) for each in scanned.mentions if each not in allowed]
+    references = [_reference(m, full_names) for m in scanned.mentions if m not in allowed]
     # An empty message is git's to refuse.
     is_empty = not (scanned.files if in_messages else scanned.bytes)
     failures = {
@@ -153,7 +152,7 @@ def guard(
         passed=not reason,
         reason=reason,
         references=references,
-        excepted=[_reference(each, whole) for each in scanned.mentions if each in allowed],
+        excepted=[_reference(m, full_names) for m in scanned.mentions if m in allowed],
         unreadable={_shown(path): cause for path, cause in unreadable.items()},
         files=0 if in_messages else scanned.files,
         messages=scanned.files if in_messages else 0,
@@ -166,13 +165,14 @@ def guard(
 
 
 def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
-    """The repositories that a tree mentions and that have no disposition yet."""
+    """List the repositories that a development tree mentions and that have no disposition yet."""
     view, tree = ledger.view(), Tree(Path(folder))
-    whole = _in_full(_reserved_names(ledger) if ledger.key_holder() else [])
+    full_names = _in_full(ledger) if ledger.key_holder() else {}
     reserved = ReservedNames(watchlist_of(view))
 
     def find(text: bytes) -> list[tuple[int, str]]:
-        return [*mentioned(text), *((at, whole.get(n, n)) for at, n in reserved.find(text))]
+        names = [(offset, full_names.get(name, name)) for offset, name in reserved.find(text)]
+        return [*mentioned(text), *names]
 
     scanned = scan(tree, find)
     _require_whole(tree, scanned.bytes)
@@ -180,11 +180,11 @@ def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
     for mention in scanned.mentions:
         mentions.setdefault(mention.found.text, []).append(mention)
     rows = []
-    for name, own in sorted(mentions.items()):
+    for name, places in sorted(mentions.items()):
         _, identity = identity_named(view, name)
         if not identity.disposition:
             state = standing(view.state, identity) if identity.marks else None
-            rows.append(Discovery(name, state, len(own), _shown(own[0].path), own[0].line))
+            rows.append(Discovery(name, state, len(places), _shown(places[0].path), places[0].line))
     return Discovered(rows, scanned.files, scanned.bytes)
 
 
@@ -196,21 +196,24 @@ def allow(
     folder: PathName = ".",
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose that these files of the tree `folder` keep their references, as they are."""
-    why, view, top = stated_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
+    """Propose that the guard allow the references in these files, until the files change.
+
+    `folder` is the development tree that holds the files.
+    """
+    why, view, root = stated_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
     paths = []
     for file in map(Path, files):
         # The file itself may be a link, which the guard does not follow.
         full = file.parent.resolve() / file.name
-        if not full.is_relative_to(top) or not (full.is_file() or full.is_symlink()):
+        if not full.is_relative_to(root) or not (full.is_file() or full.is_symlink()):
             raise BadInput(
                 "unusable_file",
-                f"{file} is not a file under {top}.",
+                f"{file} is not a file under {root}.",
                 "Name each file: no exception covers a folder.",
             )
-        paths.append(full.relative_to(top).as_posix())
-    rows = inventory_of(view, None, top, paths, ledger.key_holder())
-    if not rows:
+        paths.append(full.relative_to(root).as_posix())
+    entries = inventory_of(view, None, root, paths, ledger.key_holder())
+    if not entries:
         raise Refused(
             "nothing_to_allow",
             "These files name no reserved repository, and no case that this key may read.",
@@ -218,10 +221,10 @@ def allow(
         )
 
     def decide(transaction: Transaction) -> list[Event]:
-        return [transaction.propose(FilesExcepted(transaction.roster(rows, digested), why))]
+        return [transaction.propose(FilesExcepted(transaction.roster(entries, digested), why))]
 
     return describe_proposal(
-        ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", rows, why))
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", entries, why))
     )
 
 
@@ -232,9 +235,9 @@ def inventory_of(
     paths: list[str] | None = None,
     holder: Transaction | None = None,
 ) -> list[Excepted]:
-    """Return each file that mentions a reserved name, or one of this population's, as it is now.
+    """Return an allowlist entry for each file that names a reserved repository, or a population's.
 
-    With `holder`, that includes the files that have an advisory, a commit or a file of its cases.
+    With `holder`, also include files that have an advisory, commit or file of the held-out cases.
     """
     tree, cases = Tree(folder), open_cases(holder, population)[0] if holder else None
     scanned = scan(tree, ReservedNames(watchlist_of(view, population)).find, paths, cases)
@@ -243,10 +246,10 @@ def inventory_of(
 
 
 def _gather(ledger: Connection, census: PathName | None, *, with_files: bool) -> _Sought:
-    """A key that cannot be used must not stop a commit, but the user has to hear of it."""
+    # An unusable key must not stop a commit, but the user has to hear of it.
     if census:
         caution = f"A census has no advisories, commits or files, {_ONLY_NAMES}"
-        return _Sought(read_watchlist(Path(census)), [], None, [caution])
+        return _Sought(read_watchlist(Path(census)), {}, None, [caution])
     view = ledger.view()
     try:
         holder = ledger.begin(view)
@@ -254,15 +257,15 @@ def _gather(ledger: Connection, census: PathName | None, *, with_files: bool) ->
         why = "No key was given"
         if error.reason != "no_key":
             why = f"The key cannot be used ({error.message.rstrip('.')})"
-        return _Sought(watchlist_of(view), [], None, [f"{why}, {_ONLY_NAMES}"])
+        return _Sought(watchlist_of(view), {}, None, [f"{why}, {_ONLY_NAMES}"])
     cases, cautions = open_cases(holder, with_files=with_files)
-    return _Sought(watchlist_of(view), _reserved_names(ledger), cases, cautions)
+    return _Sought(watchlist_of(view), _in_full(ledger), cases, cautions)
 
 
-def _reference(mention: Mention, whole: dict[str, str]) -> Reference:
+def _reference(mention: Mention, full_names: dict[str, str]) -> Reference:
     path, (text, kind, population) = _shown(mention.path), mention.found
     if kind == "repository":
-        return Reference(path, mention.line, kind, whole.get(text, text), None, None)
+        return Reference(path, mention.line, kind, full_names.get(text, text), None, None)
     return Reference(path, mention.line, kind, None, text or None, population)
 
 
@@ -270,14 +273,10 @@ def _place(row: Discovery) -> str:
     return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
 
 
-def _reserved_names(ledger: Connection) -> list[str]:
-    """Return those that this user may see."""
+def _in_full(ledger: Connection) -> dict[str, str]:
+    """Map each reserved name that this user may see, with or without its host, to the full name."""
     rows = census_of(ledger.view(), ledger.name_opener()).repositories
-    return [name for row in rows if row.reserved for name in row.names]
-
-
-def _in_full(names: list[str]) -> dict[str, str]:
-    """From each name as a file may give it, to the ledger's."""
+    names = [name for row in rows if row.reserved for name in row.names]
     return {without_host(name): name for name in names} | {name: name for name in names}
 
 
@@ -285,25 +284,24 @@ def _exact(tree: Tree, mentions: list[Mention]) -> dict[Mention, Excepted]:
     sha256 = cache(lambda path: sha256_of(tree.blocks(path)))
     with file_errors(tree.folder):
         return {
-            each: Excepted(_shown(tree.prefix + each.path), sha256(each.path), _subject(each.found))
-            for each in mentions
-            if each.path not in tree.unreadable
+            m: Excepted(_shown(tree.prefix + m.path), sha256(m.path), _subject(m.found))
+            for m in mentions
+            if m.path not in tree.unreadable
         }
 
 
 def _subject(found: Found) -> str:
-    """Anyone can test a guess against an exception's digest, so it never has a case's own id."""
+    # Anyone can test a guess against an exception's digest, so it never has a case's own id.
     return found.text if found.kind == "repository" else f"{found.kind} of {found.population}"
 
 
 def _require_whole(tree: Tree, read: int) -> None:
     if tree.unreadable:
         causes = format_list(f"{_shown(path)} ({cause})" for path, cause in tree.unreadable.items())
-        raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Mend that first.")
+        raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Fix that first.")
     if not read:
         raise Refused("nothing_read", f"Nothing was read in {tree.folder}.", "Check the folder.")
 
 
 def _shown(path: str) -> str:
-    """A file's name need not be UTF-8."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")

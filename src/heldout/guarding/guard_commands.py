@@ -1,4 +1,4 @@
-"""Commands that read a development tree."""
+"""The commands that search a development tree for repositories and held-out cases."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 _PLURALS = {"advisory": "advisories", "commit": "commits", "file": "files"}
 
-Folder = Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")]
-
 
 def guard(
     ledger: Connection,
@@ -26,7 +24,7 @@ def guard(
         typer.Argument(metavar="PATH", help="The development tree, or with --message, the file."),
     ] = ".",
     census: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Go by this export, and not by the ledger.")
+        str | None, typer.Option(metavar="FILE", help="Use this exported census, not the ledger.")
     ] = None,
     staged: Annotated[bool, typer.Option("--staged", help="Read git's index.")] = False,
     message: Annotated[
@@ -41,9 +39,9 @@ def guard(
     ] = None,
 ) -> CommandOutput:
     """Report each reference to a reserved repository or case, and exit 1 if there is one."""
-    from heldout.guarding import guard as guarding
+    from heldout.guarding.guard import guard
 
-    result = guarding.guard(
+    result = guard(
         ledger,
         path,
         census=census,
@@ -56,11 +54,14 @@ def guard(
     return CommandOutput(result, lines, int(not result.passed))
 
 
-def discover(ledger: Connection, folder: Folder = ".") -> CommandOutput:
+def discover(
+    ledger: Connection,
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")] = ".",
+) -> CommandOutput:
     """List the repositories that a tree mentions and that have no disposition, as CSV."""
-    from heldout.guarding import guard as guarding
+    from heldout.guarding.guard import discover
 
-    result = guarding.discover(ledger, folder)
+    result = discover(ledger, folder)
     found = format_count(len(result.repositories), "repository")
     notes = [
         f"Read {format_count(result.files, 'file')}, and found {found} with no disposition.",
@@ -71,28 +72,24 @@ def discover(ledger: Connection, folder: Folder = ".") -> CommandOutput:
 
 def allow(
     ledger: Connection,
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Each exact file.")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="The files to allow.")],
     reason: Why,
     tree: Annotated[str, typer.Option(metavar="DIR", help="The folder that is guarded.")] = ".",
     once: Once = None,
 ) -> CommandOutput:
-    """Propose that files may keep their references, for as long as they stay as they are."""
-    from heldout.guarding import guard as guarding
+    """Propose that the guard allow the references in these files, until the files change."""
+    from heldout.guarding.guard import allow
 
-    proposed = guarding.allow(ledger, files, reason=reason, folder=tree, idempotency_key=once)
+    proposed = allow(ledger, files, reason=reason, folder=tree, idempotency_key=once)
     return CommandOutput(proposed, proposed_lines(proposed))
 
 
 def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
     yield from (text.Row(_reference_line(row)) for row in result.references)
     yield from (text.Row(f"{path}: unread: {why}") for path, why in result.unreadable.items())
-    read = (
-        format_count(result.messages, "message")
-        if in_messages
-        else format_count(result.files, "file")
-    )
+    count, noun = (result.messages, "message") if in_messages else (result.files, "file")
     yield (
-        f"Read {read} and {format_count(result.bytes, 'byte')}, looking for "
+        f"Read {format_count(count, noun)} and {format_count(result.bytes, 'byte')}, looking for "
         f"{format_count(result.names, 'name')} reserved as of event {result.position}."
     )
     if kinds := [_PLURALS[kind] for kind in result.looked_for if kind in _PLURALS]:
@@ -109,7 +106,7 @@ def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str
         why = "only if one did" if in_messages else "or: heldout repository allow FILE"
         yield from text.then("heldout influence FILE", why)
     elif result.reason:
-        yield text.Failure(f"What was not read is not clean. [{result.reason}]")
+        yield text.Failure(f"The guard cannot pass what it did not read. [{result.reason}]")
         if in_messages:
             why = "with a range that has commits, all of them fetched"
             yield from text.then("heldout guard --commits RANGE", why)
@@ -121,11 +118,16 @@ def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str
             yield from text.then("heldout discover", "for the other repositories that it mentions")
 
 
-def _reference_line(row: "Reference") -> str:
-    if row.kind == "file":
-        return f"{row.path}: a copy of a file that is held out in {row.population}"
-    place = f"{row.path}:{row.line}" if row.line else f"{row.path} (the path)"
-    found = row.repository or f"the {row.kind} {row.identifier}, held out in {row.population}"
+def _reference_line(reference: "Reference") -> str:
+    if reference.kind == "file":
+        return f"{reference.path}: a copy of a file that is held out in {reference.population}"
+    place = (
+        f"{reference.path}:{reference.line}" if reference.line else f"{reference.path} (the path)"
+    )
+    found = (
+        reference.repository
+        or f"the {reference.kind} {reference.identifier}, held out in {reference.population}"
+    )
     return f"{place}: {found}"
 
 

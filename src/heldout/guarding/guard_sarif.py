@@ -1,4 +1,4 @@
-"""The guard's references as SARIF 2.1.0, for code scanning."""
+"""Writing the guard's findings as SARIF 2.1.0, for code scanning."""
 
 from collections.abc import Iterable
 from urllib.parse import quote
@@ -16,7 +16,7 @@ _MESSAGES = {
 def guard_sarif(
     places: Iterable[tuple[str, str, int | None]], *, is_complete: bool, in_messages: bool
 ) -> bytes:
-    """Each place is a kind of reference, a path and a line.
+    """Return a SARIF report with one result for each kind of reference, path and line.
 
     The messages quote nothing that was found, since SARIF goes to more readers than the ledger.
     """
@@ -25,7 +25,7 @@ def guard_sarif(
             "ruleId": f"reserved-{kind}",
             "level": "error",
             "message": {"text": _MESSAGES[kind]},
-            "locations": [_in_message(path) if in_messages else _in_file(path, line)],
+            "locations": [_make_sarif_location(path, line, in_messages)],
         }
         for kind, path, line in places
     ]
@@ -41,10 +41,8 @@ def guard_sarif(
     return to_json({"version": "2.1.0", "runs": [run]})
 
 
-def _in_file(path: str, line: int | None) -> object:
+def _make_sarif_location(path: str, line: int | None, is_message: bool) -> object:
+    if is_message:
+        return {"logicalLocations": [{"name": path, "kind": "commit message"}]}
     place = {"artifactLocation": {"uri": quote(path)}, "region": {"startLine": line or 1}}
     return {"physicalLocation": place}
-
-
-def _in_message(name: str) -> object:
-    return {"logicalLocations": [{"name": name, "kind": "commit message"}]}

@@ -1,4 +1,4 @@
-"""Gathering what this user's key may know of the held-out cases, for the guard to look for."""
+"""Loading the held-out cases that this user's key may read, for the guard to search for."""
 
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS, Population
@@ -12,10 +12,10 @@ from heldout.projections.repository_census import repositories_in
 def open_cases(
     holder: Transaction, only: str | None = None, *, with_files: bool = True
 ) -> tuple[HeldOutCases, list[str]]:
-    """Return the cases of each guarded population, or of one, and a caution for what is missing."""
+    """Return a matcher for the cases of guarded populations, and warnings of what it lacks."""
     from heldout.kinds.detection.cases.known_cases import identifiers_of
 
-    cases, closed, without_files = HeldOutCases(), [], []
+    cases, unreadable, without_files = HeldOutCases(), [], []
     for population in _guarded_populations(holder.state):
         if only not in (None, population.name):
             continue
@@ -25,24 +25,23 @@ def open_cases(
             if with_files and not blobs:
                 without_files.append(population.name)
         else:
-            closed.append(population.name)
+            unreadable.append(population.name)
     cautions = []
-    if closed:
+    if unreadable:
         cautions.append(
-            f"This key may not read the cases of {format_list(closed)}, "
+            f"This key may not read the cases of {format_list(unreadable)}, "
             "so the guard looked only for their repositories' names."
         )
     if without_files:
         cautions.append(
             f"The guard did not look for copied files of {format_list(without_files)}. "
-            "That takes a "
-            "freeze with --clones, and a custodian's or a reviewer's key."
+            "That takes a freeze with --clones, and a custodian's or a reviewer's key."
         )
     return cases, cautions
 
 
 def _guarded_populations(state: State) -> list[Population]:
-    """As with names, a population is guarded until it is opened, or has lent all that it held."""
+    # A population is guarded until it is opened, or replacements have taken all that it held.
     rows = [
         row
         for row in state.all(POPULATIONS).values()
@@ -50,5 +49,5 @@ def _guarded_populations(state: State) -> list[Population]:
     ]
     if not any(row.replacements for row in rows):
         return rows
-    holders = {row.name for each in repositories_in(state).values() for row in holding(state, each)}
+    holders = {row.name for repo in repositories_in(state).values() for row in holding(state, repo)}
     return [row for row in rows if not row.replacements or row.name in holders]

@@ -1,7 +1,7 @@
 """Finding what developers paste of a held-out case: its advisory's id, its commit or its file.
 
-A find says only what the text itself says, and which population it is of. It never names a case,
-and never completes a commit's id, so it cannot tell a label.
+A match gives only the matched text and its population. It never names a case or completes a
+commit's id, so it cannot reveal a label.
 """
 
 import re
@@ -29,7 +29,7 @@ _REST_OF_UUID = re.compile(rb"(?:-[0-9a-fA-F]{4}){3}-")
 
 class Found(NamedTuple):
     text: str
-    """A repository's name, or an id as far as the text gives it. Empty for a whole file."""
+    """The matched repository name, advisory id or commit id. It is empty for a copied file."""
     kind: Kind = "repository"
     population: str = ""
 
@@ -48,7 +48,7 @@ class HeldOutCases:
         commits: Iterable[str],
         blobs: Iterable[str],
     ) -> None:
-        for advisory in (each.lower().encode() for each in advisories):
+        for advisory in (name.lower().encode() for name in advisories):
             self._advisories[advisory].append(population)
             if (scheme := advisory.partition(b"-")[0]) not in self._schemes:
                 rest = rb"(?:-[a-z0-9]{4}){3}" if scheme == b"ghsa" else rb"-[0-9]{4}-[0-9]+"
@@ -60,7 +60,7 @@ class HeldOutCases:
 
     @property
     def kinds(self) -> list[Kind]:
-        """The kinds of which there is something to look for."""
+        """The kinds of reference (advisory, commit, file) that there are values to search for."""
         known: dict[Kind, object] = {
             "advisory": self._advisories,
             "commit": self._commits,
@@ -69,7 +69,7 @@ class HeldOutCases:
         return [kind for kind, values in known.items() if values]
 
     def find(self, text: bytes) -> list[tuple[int, Found]]:
-        """Return each advisory and commit in the text, with its offset."""
+        """Return each held-out advisory id and commit id in the text, with its offset."""
         return [*self._find_advisories(text), *self._find_commits(text)]
 
     def find_file(self, blob: str | None) -> list[Found]:
@@ -89,9 +89,8 @@ class HeldOutCases:
     def _find_commits(self, text: bytes) -> Iterator[tuple[int, Found]]:
         for run in _HEX_RUN.finditer(text.translate(_HEX_AS_H) if self._commits else b""):
             start, end = run.span()
-            for commit, population in self._commits.get(
-                text[start : start + _SHORTEST_COMMIT].lower(), ()
-            ):
+            prefix = text[start : start + _SHORTEST_COMMIT].lower()
+            for commit, population in self._commits.get(prefix, ()):
                 written = text[start:end].lower()
                 # The table of cases may have given the commit short, too.
                 is_same = commit.startswith(written) or written.startswith(commit)
@@ -104,7 +103,7 @@ def _starts_word(text: bytes, start: int) -> bool:
 
 
 def _may_be_commit(text: bytes, start: int, end: int) -> bool:
-    """Rule out what matches by chance in data: part of a word, of a fraction or of a UUID."""
+    """Return whether hex digits may be a commit id, and not part of a word, fraction or UUID."""
     if end - start > 64 or not _starts_word(text, start) or text[end : end + 1].isalpha():
         return False
     if text[start:end].isdigit() and (

@@ -54,12 +54,12 @@ def _names_in(word: str) -> tuple[str, ...]:
         # Before an advisory's id, any one separator may be the slash.
         advisory = _ADVISORY.search(word)
         name = word[: advisory.start()] if advisory else ""
-        return tuple(f"{name[:at]}/{name[at + 1 :]}" for at, c in enumerate(name) if c in "-_")
+        return tuple(f"{name[:i]}/{name[i + 1 :]}" for i, c in enumerate(name) if c in "-_")
     before = _BEFORE_OWNER.match(parts[0])
     owners = {parts[0], parts[0][before.end() :] if before else parts[0]}
     names = []
-    for at, part in enumerate(parts[1:], 1):
+    for i, part in enumerate(parts[1:], 1):
         ending = _ENDING.search(part)
         name = part[: ending.start()] if ending else part
-        names += ["/".join([owner, *parts[1:at], name]) for owner in owners]
+        names += ["/".join([owner, *parts[1:i], name]) for owner in owners]
     return tuple(names)

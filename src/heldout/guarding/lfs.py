@@ -30,29 +30,15 @@ def parse_pointer(data: bytes) -> Pointer | None:
     return Pointer(found["sha256"].decode(), bool(found["extensions"])) if found else None
 
 
-class LfsObjects:
-    """The local object stores of a tree's clone, and of the clones that are nested in it."""
-
-    def __init__(self) -> None:
-        self._stores: dict[Path, Path | None] = {}
-
-    def locate(self, pointer: Pointer, folder: Path) -> Path | None:
-        """Return where the clone that holds `folder` would keep the content."""
-        if folder not in self._stores:
-            self._stores[folder] = _find_store(folder)
-        store, name = self._stores[folder], pointer.sha256
-        return store / name[:2] / name[2:4] / name if store else None
-
-
 def is_plain_text(folder: Path, path: str) -> bool:
-    """Return whether .gitattributes says, by `-filter`, that this file is no pointer."""
+    """Return whether .gitattributes says, by `-filter`, that a file is not a Git LFS pointer."""
     try:
         return git.run(folder, "check-attr", "-z", "filter", "--", path)[0].endswith(b"\0unset\0")
     except BadInput:
         return False
 
 
-def _find_store(folder: Path) -> Path | None:
+def find_lfs_store(folder: Path) -> Path | None:
     try:
         common, _ = git.run(folder, "rev-parse", "--git-common-dir")
         chosen, _ = git.run(folder, "config", "--get", "lfs.storage")

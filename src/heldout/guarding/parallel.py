@@ -1,4 +1,4 @@
-"""Work spread over the machine's cores, where that is both safe and worth starting processes."""
+"""Running batches of work on several cores, where that is safe and worth starting processes."""
 
 import os
 import sys

@@ -60,20 +60,20 @@ class ReservedNames:
         assert leading
         plain = leading[0].strip("_") if leading[0].startswith("_") else leading[0]  # Emphasis.
         segments = re.split("[/:@]+", _trimmed(plain))
-        hosts = [at for at, segment in enumerate(segments[:-1]) if is_forge(segment.lstrip(".-"))]
+        hosts = [i for i, segment in enumerate(segments[:-1]) if is_forge(segment.lstrip(".-"))]
         if hosts and _VENDORED.isdisjoint(segments[hosts[-1] + 3 : -2]):
             # A forge's URL says exactly which repository it means, and no other part of it does.
             path = [
-                s for at, s in enumerate(segments[hosts[-1] + 1 :]) if at or not _is_port(s, word)
+                s for i, s in enumerate(segments[hosts[-1] + 1 :]) if i or not _is_port(s, word)
             ]
             name = canonical_name("/".join([segments[hosts[-1]].lstrip(".-"), *path]))
             yield from self._among(self._names, [name] if name else [])
         else:
-            endings = ["/".join(segments[at:]).lstrip(".-~") for at in range(len(segments) - 1)]
+            endings = ["/".join(segments[i:]).lstrip(".-~") for i in range(len(segments) - 1)]
             yield from self._among(self._hostless, endings[-20:])
 
     def _among(self, keys: frozenset[str], names: list[str]) -> list[str]:
-        """The first, and so the longest, of these names that is reserved."""
+        # The first of the names is the longest.
         return [name for name in names if repository_key(self._ledger, name) in keys][:1]
 
 

@@ -1,4 +1,4 @@
-"""Running a finder over a tree's files or over commit messages, and counting what was read."""
+"""Searching a tree's files or commit messages for repositories and held-out cases."""
 
 import codecs
 import json
@@ -16,7 +16,7 @@ from heldout.guarding.parallel import spread
 from heldout.guarding.work_tree import Tree
 
 Finder = Callable[[bytes], Iterable[tuple[int, str]]]
-"""Gives each repository that some text names, with its offset."""
+"""A function that returns each repository that some text names, with its offset."""
 
 _WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _ENCODED_SLASH = re.compile(rb"%2[fF]")
@@ -33,7 +33,7 @@ _Search = Callable[[bytes], list[tuple[int, Found]]]
 class Mention(NamedTuple):
     path: str
     line: int | None
-    """None where the path itself, or the whole file, is the mention."""
+    """The line number of the mention, or None if it is the path itself or the whole file."""
     found: Found
 
 
@@ -46,7 +46,7 @@ class Scanned(NamedTuple):
 def scan(
     tree: Tree, find: Finder, paths: list[str] | None = None, cases: HeldOutCases | None = None
 ) -> Scanned:
-    """What cannot be read is noted in `tree.unreadable`."""
+    """Search a tree's files and paths. Files that cannot be read are noted in `tree.unreadable`."""
     paths = tree.paths() if paths is None else paths
     batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
     mentions, files, size = [], 0, 0
@@ -60,8 +60,8 @@ def scan(
 
 
 def scan_messages(texts: dict[str, bytes], find: Finder, cases: HeldOutCases | None) -> Scanned:
-    """A message speaks of folders and files, so its lines are read as paths are."""
-    search = _search_for(find, cases)
+    # A message speaks of folders and files, so its lines are searched as paths are.
+    search = partial(_find_matches, find, cases)
     mentions = [
         Mention(name, line, found)
         for name, text in texts.items()
@@ -70,44 +70,41 @@ def scan_messages(texts: dict[str, bytes], find: Finder, cases: HeldOutCases | N
     return Scanned(mentions, len(texts), sum(map(len, texts.values())))
 
 
-def _search_for(find: Finder, cases: HeldOutCases | None) -> _Search:
-    def search(text: bytes) -> list[tuple[int, Found]]:
-        names = [(offset, Found(name)) for offset, name in find(text)]
-        return sorted(names + cases.find(text) if cases else names)
-
-    return search
+def _find_matches(find: Finder, cases: HeldOutCases | None, text: bytes) -> list[tuple[int, Found]]:
+    names = [(offset, Found(name)) for offset, name in find(text)]
+    return sorted(names + cases.find(text) if cases else names)
 
 
 def _batch(
     tree: Tree, find: Finder, cases: HeldOutCases | None, paths: list[str]
 ) -> tuple[Scanned, dict[str, str]]:
-    """What was read, and what could not be."""
+    """Search some of a tree's files. Return the result, and the error of each unreadable file."""
     mentions, present, size, unreadable = list[Mention](), [], 0, {}
-    search, files = _search_for(find, cases), cases if cases and "file" in cases.kinds else None
+    search = partial(_find_matches, find, cases)
+    files = cases if cases and "file" in cases.kinds else None
     for path in paths:
-        blocks, kept = tree.blocks(path), bytearray()
+        blocks, content = tree.blocks(path), bytearray()
         try:
-            found, read = _in_content(_keep(blocks, kept) if files else blocks, search)
+            found, read = _in_content(_keep(blocks, content) if files else blocks, search)
         except (FileNotFoundError, NotADirectoryError):
             continue  # Tracked, and deleted from the tree.
         except OSError as error:
             unreadable[path] = error.strerror or str(error)
             continue
         if found:
-            mentions += [Mention(path, line, each) for line, each in found]
+            mentions += [Mention(path, line, match) for line, match in found]
         if files:
-            mentions += [
-                Mention(path, None, each) for each in files.find_file(blob_id(bytes(kept)))
-            ]
+            copies = files.find_file(blob_id(bytes(content)))
+            mentions += [Mention(path, None, match) for match in copies]
         present.append(path)
         size += read
     in_paths = _in_names([(tree.prefix + path).replace("\n", " ") for path in present], search)
-    mentions += [Mention(present[line - 1], None, each) for line, each in in_paths]
+    mentions += [Mention(present[line - 1], None, match) for line, match in in_paths]
     return Scanned(mentions, len(present), size), unreadable
 
 
 def _keep(blocks: Iterator[bytes], kept: bytearray) -> Iterator[bytes]:
-    """Pass the blocks on, and keep them until the file is too large to have an id."""
+    """Yield a file's blocks, copying them into `kept` until the file is too large for a blob id."""
     for block in blocks:
         if len(kept) <= LARGEST_FILE:
             kept += block
@@ -140,9 +137,9 @@ def _in_content(blocks: Iterator[bytes], search: _Search) -> tuple[set[tuple[int
         if b"&" in text:
             text = _ENTITY_SLASH.sub(b"/", text)
         counted = 0
-        for offset, each in search(text):
+        for offset, match in search(text):
             line, counted = line + text.count(b"\n", counted, offset), offset
-            found.add((line, each))
+            found.add((line, match))
         if block:
             line += text.count(b"\n", counted)
     return found, size

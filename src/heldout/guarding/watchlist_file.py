@@ -1,4 +1,4 @@
-"""The exported census that the guard can run from."""
+"""Writing and reading the exported census file, which lets the guard run without the ledger."""
 
 from pathlib import Path
 

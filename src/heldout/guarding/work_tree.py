@@ -1,4 +1,4 @@
-"""The files of a development tree, as git sees them."""
+"""Listing and reading the files of a development tree, as git sees them."""
 
 import hashlib
 import os
@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from heldout.clones import git
@@ -22,10 +23,10 @@ _ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
 
 
 class Tree:
-    """Tracked files, and untracked ones that are not ignored. Paths are relative to `folder`."""
+    """A folder's tracked files, and its untracked ones that git does not ignore."""
 
     is_shareable = True
-    """Whether several processes can read it at once."""
+    """Whether several processes can read this tree of files at once."""
 
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
@@ -34,11 +35,11 @@ class Tree:
         self.unreadable: dict[str, str] = {}
         self._prefix = git.prefix_of(folder)
         self._base = f"{folder}/"
-        self._lfs = lfs.LfsObjects()
+        self._find_lfs_store = cache(lfs.find_lfs_store)
 
     @property
     def prefix(self) -> str:
-        """From the work tree's top to `folder`, so that a path means one file from anywhere."""
+        """The path from the git work tree's root to `folder`, which `list_paths` is relative to."""
         return self._prefix or ""
 
     def paths(self) -> list[str]:
@@ -70,17 +71,21 @@ class Tree:
         return file.parent, file.name
 
     def _find_content(self, path: str, pointer: lfs.Pointer) -> Path | None:
-        """Return a file that has exactly the content that the pointer names."""
+        """Return a local file that has exactly the content that a Git LFS pointer names."""
         if not pointer.is_transformed:
-            kept = self._lfs.locate(pointer, self._split(path)[0])
+            store, name = self._find_lfs_store(self._split(path)[0]), pointer.sha256
+            kept = store / name[:2] / name[2:4] / name if store else None
             for file in filter(None, (kept, self.folder / path)):
                 with suppress(OSError):
                     if sha256_of(_read(str(file))) == pointer.sha256:
                         return file
         return None
 
-    def _listed(self, inside: str, in_git: bool) -> list[str]:
-        folder, listing = self.folder / inside, ("ls-files", "-z", "--others", "--exclude-standard")
+    def _listed(self, subfolder: str, in_git: bool) -> list[str]:
+        folder, listing = (
+            self.folder / subfolder,
+            ("ls-files", "-z", "--others", "--exclude-standard"),
+        )
         if in_git:
             out, warnings = git.run(folder, *listing, "--stage", "-t")
         else:
@@ -91,12 +96,12 @@ class Tree:
                     folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
                 )
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
-            self.unreadable[inside + name.removeprefix(self.prefix)] = cause
+            self.unreadable[subfolder + name.removeprefix(self.prefix)] = cause
         paths = []
         for entry in os.fsdecode(out).split("\0")[:-1]:
             head = _ENTRY.match(entry)
             assert head
-            path = inside + entry[head.end() :]
+            path = subfolder + entry[head.end() :]
             if head[1] == "S" and not os.path.lexists(self._base + path):
                 self.unreadable[path] = "Outside the sparse checkout, which --staged can read"
             nested = path.endswith("/") or head[2] == _SUBMODULE.decode()
@@ -150,7 +155,7 @@ def _in_place_of(path: Path) -> Iterator[bytes]:
 
 
 class StagedTree(Tree):
-    """Everything in the index: what the next commit will hold."""
+    """The files in git's index, which the next commit will hold."""
 
     is_shareable = False
 

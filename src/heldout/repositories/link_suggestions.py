@@ -1,4 +1,4 @@
-"""Names that may be one repository, from local clones and saved GitHub API replies."""
+"""Finding repository names that may be one repository, from clones and GitHub API replies."""
 
 import os
 from collections import defaultdict
@@ -21,7 +21,7 @@ _RELATIVES = {
 
 
 def suggestions(paths: list[Path]) -> list[Link]:
-    """Each piece of evidence is shared by some names, and the first of them stands for the rest."""
+    """Link the repository names that share evidence, from the first name to each of the rest."""
     sharing: dict[tuple[str, object], set[str]] = defaultdict(set)
     sources = [source for path in paths for source in _sources(path)]
     for done, source in enumerate(sources):
@@ -82,7 +82,7 @@ def _replies(file: Path) -> Iterator[tuple[str, object, str | None]]:
         if reply is document and "__" in file.stem:
             others["renamed"] = canonical_name(file.stem.replace("__", "/", 1))
         for why, other in others.items():
-            yield from ((f"GitHub says: {why}", (name, other), each) for each in (name, other))
+            yield from ((f"GitHub says: {why}", (name, other), member) for member in (name, other))
 
 
 def _name(reply: object) -> str | None:

@@ -1,4 +1,4 @@
-"""Commands on what is known of repositories."""
+"""The commands that record and show what the ledger knows of repositories."""
 
 import shlex
 from collections.abc import Iterator
@@ -32,7 +32,8 @@ def influence(
         str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
     ] = None,
     shaped: Annotated[
-        str | None, typer.Option(metavar="FILE", help="What the set shaped, or its SHA-256.")
+        str | None,
+        typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256."),
     ] = None,
     distinct_from: source_options.DistinctFrom = None,
     once: Once = None,
@@ -41,15 +42,15 @@ def influence(
     from heldout.kinds.records import training_sets
     from heldout.repositories import repository_operations
 
+    others = distinct_from or ()
     if form == "records":
-        why = reason or "a training set"
         proposed = training_sets.influence_records(
             ledger,
             table,
-            reason=why,
+            reason=reason or "a training set",
             since=since,
             shaped=shaped,
-            distinct_from=distinct_from or (),
+            distinct_from=others,
             idempotency_key=once,
         )
     elif reason or since or shaped:
@@ -57,7 +58,6 @@ def influence(
             "usage", "--reason, --since and --shaped are for records.", "Give them as columns."
         )
     else:
-        others = distinct_from or ()
         proposed = repository_operations.influence(
             ledger, table, distinct_from=others, idempotency_key=once
         )
@@ -78,9 +78,8 @@ def census(
     if export:
         wrote = repository_operations.export_census(ledger, export, at=at)
         line = f"Wrote the digests of {format_count(wrote.names, 'reserved name')} to {wrote.file}."
-        return CommandOutput(
-            wrote, [line, *text.then(f"heldout guard --census {shlex.quote(export)}")]
-        )
+        command = f"heldout guard --census {shlex.quote(export)}"
+        return CommandOutput(wrote, [line, *text.then(command)])
     result = repository_operations.census(ledger, at=at)
 
     def lines() -> Iterator[str]:
@@ -89,17 +88,11 @@ def census(
         elif form == "csv":
             yield from text.csv_lines(repository_operations.census_csv(result))
         else:
-            rows = (
-                (
-                    row.repository * (not n),
-                    row.state * (not n),
-                    event.position,
-                    event.type,
-                    event.detail,
-                )
-                for row in result.repositories
-                for n, event in enumerate(row.events)
-            )
+            rows = []
+            for row in result.repositories:
+                for index, event in enumerate(row.events):
+                    name, state = ("", "") if index else (row.repository, row.state)
+                    rows.append((name, state, event.position, event.type, event.detail))
             if result.repositories or not result.unnamed:
                 yield from text.table(("repository", "state", "event>", "type", "detail"), rows)
             yield from _unnamed_lines(result)
@@ -143,7 +136,7 @@ def suggest(
         list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
     ],
 ) -> CommandOutput:
-    """Suggest links from local clones and saved GitHub API replies, as CSV."""
+    """Suggest names that may be one repository, from clones and GitHub API replies, as CSV."""
     from heldout.repositories import repository_operations
 
     result = repository_operations.suggest_links(ledger, paths)

@@ -1,4 +1,4 @@
-"""What is known of repositories: influence, links between names, and the census."""
+"""Recording and reading what is known of repositories: influence, links and the census."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +31,7 @@ class Suggested(Result, frozen=True):
     links: list[links.Link]
 
     def as_csv(self) -> str:
-        """The table that `link` reads."""
+        """Return the suggested repository links as the CSV table that `link` reads."""
         rows = ((row.repository, row.same_as, row.reason) for row in self.links)
         return as_csv(("repository", "same_as", "reason"), rows)
 
@@ -43,9 +43,10 @@ def influence(
     distinct_from: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose the dispositions in a table. `losses` says what approving them would open.
+    """Propose to record which repositories influenced development, from a table of dispositions.
 
-    `distinct_from` names populations whose repositories only look like some of these.
+    The result's `losses` says which populations an approval would open. `distinct_from` names
+    populations whose repositories only look like some of those in the table.
     """
     rows = roster_tables.read_influence(Path(table))
     return propose_influence(ledger, rows, distinct_from, idempotency_key)
@@ -57,7 +58,10 @@ def link(
     *,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose that names are one repository: a table, or (name, other name, reason) for each."""
+    """Propose that different names are one repository, such as after a rename or a fork.
+
+    `pairs` is the path of a table, or a (name, other name, reason) for each link.
+    """
     if isinstance(pairs, Sequence) and not isinstance(pairs, str):
         rows = [roster_tables.link(*pair) for pair in pairs]
     else:
@@ -71,18 +75,18 @@ def link(
 
 
 def suggest_links(ledger: Connection, paths: Sequence[PathName]) -> Suggested:
-    """Links that clones and saved GitHub API replies point to, and that the ledger lacks."""
+    """Return repository links that the ledger lacks, from clones and saved GitHub API replies."""
     view = ledger.view()
 
-    def identity(name: str) -> str:
+    def identify(name: str) -> str:
         return identity_named(view, name)[0]
 
     found = suggestions([Path(path) for path in paths])
-    return Suggested([row for row in found if identity(row.repository) != identity(row.same_as)])
+    return Suggested([row for row in found if identify(row.repository) != identify(row.same_as)])
 
 
 def census(ledger: Connection, *, at: int | None = None) -> RepositoryCensus:
-    """Every repository that the ledger knows, with its state and the events behind it.
+    """Return every repository that the ledger knows, with its state and the events behind it.
 
     Only a key holder gets their names. Anyone else gets counts.
     """
@@ -90,6 +94,7 @@ def census(ledger: Connection, *, at: int | None = None) -> RepositoryCensus:
 
 
 def census_csv(result: RepositoryCensus) -> str:
+    """Return the result of `census` as a CSV table, with one row for each repository."""
     return as_csv(
         ("repository", "state", "reserved", "disposition", "populations", "other_names", "events"),
         (
@@ -108,8 +113,8 @@ def census_csv(result: RepositoryCensus) -> str:
 
 
 def export_census(ledger: Connection, path: PathName, *, at: int | None = None) -> CensusExported:
-    """Write what the guard needs, as digests only, so that it can be committed."""
+    """Write the reserved names to a file for `guard`, as digests that are safe to commit."""
     watchlist = watchlist_of(ledger.view(at))
     write_watchlist(Path(path), watchlist)
-    counts = len(watchlist.names), len(watchlist.exceptions)
-    return CensusExported(str(path), watchlist.position, *counts)
+    names, exceptions = len(watchlist.names), len(watchlist.exceptions)
+    return CensusExported(str(path), watchlist.position, names, exceptions)

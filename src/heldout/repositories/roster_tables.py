@@ -1,4 +1,4 @@
-"""The tables that `influence` and `repository link` read."""
+"""Reading the CSV tables that `influence` and `repository link` take."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -31,15 +31,14 @@ def read_influence(path: Path) -> list[Influence]:
     required = "repository", "disposition", "reason"
     table = Table(read_text(path), path, required, ("influenced", "since", "shaped"))
     table.refuse_near_misses(_OTHER_NAMES)
-    rows, digest_of = [], cache(lambda file: digest_named(file, path.parent))
-    for row, (repository, disposition, reason, what, since, file) in table:
+    rows, find_digest = [], cache(lambda file: digest_named(file, path.parent))
+    for row, (repository, disposition, reason, targets, since, file) in table:
         try:
-            shaped = digest_of(file) if spelling.optional(file) else None
-            rows.append(_influence(repository, disposition, reason, what, since, shaped))
+            shaped = find_digest(file) if spelling.optional(file) else None
+            rows.append(_influence(repository, disposition, reason, targets, since, shaped))
         except BadInput as error:
-            raise BadInput(
-                error.reason, f"{path}, row {row}: {error.message}", error.advice
-            ) from None
+            message = f"{path}, row {row}: {error.message}"
+            raise BadInput(error.reason, message, error.advice) from None
     return _some(sorted(set(rows), key=lambda row: (row.repository, repr(row))), path)
 
 
@@ -59,16 +58,18 @@ def link(one: str, other: str, reason: str) -> Link:
 
 
 def _influence(
-    repository: str, disposition: str, reason: str, what: str, since: str, shaped: str | None
+    repository: str, disposition: str, reason: str, targets: str, since: str, shaped: str | None
 ) -> Influence:
     dispositions: dict[str, Disposition] = {word: word for word in get_args(Disposition)}
     known: dict[str, Target] = {word: word for word in get_args(Target)}
     if column_name(disposition) not in dispositions:
         cause = f"{spelling.quoted(disposition)} is not a disposition."
         raise Misspelt(cause, "Use influenced or enumerated_only.")
-    words = {word.removesuffix("s") for word in re.findall(r"\w+", spelling.optional(what).lower())}
+    words = {
+        word.removesuffix("s") for word in re.findall(r"\w+", spelling.optional(targets).lower())
+    }
     if not words <= known.keys():
-        cause = f"{spelling.quoted(what)} is not what a repository can influence."
+        cause = f"{spelling.quoted(targets)} is not what a repository can influence."
         raise Misspelt(cause, f"Use any of: {format_list(known)}.")
     if (words or shaped) and column_name(disposition) != "influenced":
         raise Misspelt("it is enumerated_only, yet influenced something.", "Say which is true.")

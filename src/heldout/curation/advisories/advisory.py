@@ -12,9 +12,9 @@ class Advisory(Result, frozen=True, kw_only=True):
     aliases: tuple[str, ...] = ()
     repository: str
     url: str | None
-    """To clone from, with no password. None for a name of the team's own."""
+    """The URL to clone from, without a password, or None for a private name with no known host."""
     commits: tuple[tuple[str, ...], ...]
-    """Alternatives, the likeliest first. Each holds the commits of one fix, perhaps shortened."""
+    """Alternative lists of the fix's commits, likeliest first. The hashes may be short."""
     before: str | None = None
     """The vulnerable commit, where the file names one."""
     introduced: tuple[str, ...] = ()
@@ -24,7 +24,7 @@ class Advisory(Result, frozen=True, kw_only=True):
     summary: str = ""
     licence: str | None = None
     source: str
-    """The file and the place in it, for messages."""
+    """The advisory's file and its location in that file, for error messages."""
 
     @property
     def all_commits(self) -> tuple[str, ...]:
@@ -33,11 +33,11 @@ class Advisory(Result, frozen=True, kw_only=True):
 
 class Broken(Result, frozen=True):
     id: str
-    """The record's id, or else its file's name and its place there."""
+    """The broken record's id, or else its file's name and its location there."""
     reason: str
     message: str
     commits: tuple[str, ...] = ()
-    """Those that could still be read. They may be fixes, so none is an ordinary change."""
+    """The commits that could be read from a broken record. They may be fixes, so none is drawn."""
     repository: str | None = None
 
 

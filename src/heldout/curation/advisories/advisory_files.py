@@ -1,4 +1,4 @@
-"""Known fixes from OSV records, OSSF's files or tables. A broken one stops nothing else."""
+"""Reading known fixes from OSV records, OSSF files or tables, and reporting the broken records."""
 
 import re
 from collections.abc import Iterator
@@ -20,8 +20,6 @@ from heldout.files.spelling import Misspelt, quoted
 from heldout.kinds.detection.cases.ossf import Cve, cve_folder
 from heldout.paths import PathName
 
-__all__ = ["Advisories", "Advisory", "AdvisoryFormat", "Broken", "read_advisories"]
-
 AdvisoryFormat = Literal["osv", "ossf", "csv"]
 _JSON = re.compile(r'\s*(\{|\[\s*[{\]"])')
 _YAML = re.compile(r"^(- +| {2})?(id|affected|references|modified):(\s|$)", re.MULTILINE)
@@ -30,7 +28,7 @@ _WHAT = {"osv": "an OSV record", "ossf": "an OSSF CVE file", None: "an OSV recor
 
 
 def read_advisories(path: PathName, format: AdvisoryFormat | None = None) -> Advisories:
-    """Raises BadInput only where `path` as a whole cannot be read, or holds nothing."""
+    """Read the advisories in a file or folder. Raise only if all of it is unreadable or empty."""
     if format not in (None, *get_args(AdvisoryFormat)):
         raise Misspelt(
             f"{quoted(str(format))} is not a format.",
@@ -39,12 +37,18 @@ def read_advisories(path: PathName, format: AdvisoryFormat | None = None) -> Adv
     path = Path(path)
     found = _folder(path, format) if path.is_dir() else _file(path, format)
     fixes, broken = dict[tuple[str, str], Advisory](), list[Broken]()
-    for row in found:
-        if isinstance(row, Broken):
-            broken.append(row)
-        elif (first := fixes.setdefault((row.id, row.repository), row)) is not row:
-            message = f"{row.source}: its id is also at {first.source}."
-            broken.append(Broken(row.id, "duplicate_id", message, row.all_commits, row.repository))
+    for advisory in found:
+        if isinstance(advisory, Broken):
+            broken.append(advisory)
+        elif (
+            first := fixes.setdefault((advisory.id, advisory.repository), advisory)
+        ) is not advisory:
+            message = f"{advisory.source}: its id is also at {first.source}."
+            broken.append(
+                Broken(
+                    advisory.id, "duplicate_id", message, advisory.all_commits, advisory.repository
+                )
+            )
     if not (fixes or broken):
         raise BadInput("no_advisories", f"{path}: it lists no fix.", "Check the path.")
     return Advisories(list(fixes.values()), broken)
@@ -63,21 +67,20 @@ def _folder(folder: Path, format: AdvisoryFormat | None) -> Iterator[Advisory | 
 def _file(file: Path, format: AdvisoryFormat | None) -> Iterator[Advisory | Broken]:
     text = read_text(file)
     suffix = suffix_of(file)
+    is_csv = suffix in (".csv", ".tsv")
     documents: list[object]
     if format != "csv" and _JSON.match(text):
         documents = [parse_json(text, file, object, "JSON")]
-    elif format != "csv" and suffix not in (".csv", ".tsv") and _is_yaml(text, suffix):
+    elif format != "csv" and not is_csv and (suffix in (".yaml", ".yml") or _YAML.search(text)):
         documents = parse_yaml(text, file)
-    elif format == "csv" or (format is None and (suffix in (".csv", ".tsv") or _is_table(text))):
+    elif format == "csv" or (format is None and (is_csv or _is_table(text))):
         yield from table_advisories(text, file)
         return
     else:
         raise _no_advisory(str(file), format)
-    yield from _records([row for each in documents for row in _unwrapped(each)], file, format)
-
-
-def _is_yaml(text: str, suffix: str) -> bool:
-    return suffix in (".yaml", ".yml") or bool(_YAML.search(text))
+    yield from _records(
+        [record for document in documents for record in _unwrapped(document)], file, format
+    )
 
 
 def _is_table(text: str) -> bool:
@@ -85,32 +88,32 @@ def _is_table(text: str) -> bool:
 
 
 def _unwrapped(document: object) -> list[object]:
-    """OSV's API answers a query with its records under "vulns"."""
+    # OSV's API answers a query with its records under "vulns".
     inner = document.get("vulns", document) if isinstance(document, dict) else document
     return inner if isinstance(inner, list) else [inner]
 
 
 def _records(
-    rows: list[Any], file: Path, format: Literal["osv", "ossf"] | None
+    records: list[Any], file: Path, format: Literal["osv", "ossf"] | None
 ) -> Iterator[Advisory | Broken]:
-    kinds = [kind if format in (None, kind := _kind(row)) else None for row in rows]
+    kinds = [kind if format in (None, kind := _kind(record)) else None for record in records]
     if not any(kinds):
         raise _no_advisory(str(file), format)
-    for number, (row, kind) in enumerate(zip(rows, kinds, strict=True), 1):
-        place = f", record {number}" if len(rows) > 1 else ""
+    for number, (record, kind) in enumerate(zip(records, kinds, strict=True), 1):
+        place = f", record {number}" if len(records) > 1 else ""
         where, unnamed = f"{file}{place}", f"{file.name}{place}"
         try:
             if kind == "osv":
-                yield from osv_advisories(msgspec.convert(row, Record), where)
+                yield from osv_advisories(msgspec.convert(record, Record), where)
             elif kind == "ossf":
-                yield ossf_advisory(msgspec.convert(row, Cve), where)
+                yield ossf_advisory(msgspec.convert(record, Cve), where)
             else:
                 yield Broken(unnamed, "not_an_advisory", _no_advisory(where, format).message)
         except msgspec.ValidationError as error:
-            name = row.get("id" if kind == "osv" else "CVE")
+            name = record.get("id" if kind == "osv" else "CVE")
             message = f"{where}: this is not {_WHAT[kind]}. {error}."
             name = name if name and isinstance(name, str) else unnamed
-            yield Broken(name, "bad_shape", message, legible_commits(" ".join(_texts(row))))
+            yield Broken(name, "bad_shape", message, legible_commits(" ".join(_texts(record))))
 
 
 def _kind(row: object) -> Literal["osv", "ossf"] | None:
@@ -122,7 +125,7 @@ def _kind(row: object) -> Literal["osv", "ossf"] | None:
 
 
 def _texts(record: object, depth: int = 8) -> Iterator[str]:
-    """The depth is that of an event, with room to spare."""
+    # The default depth reaches an OSV range's events, with room to spare.
     if isinstance(record, str):
         yield record
     elif depth and isinstance(record, dict | list):

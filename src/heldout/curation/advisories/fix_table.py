@@ -1,4 +1,4 @@
-"""The table of fixes: one row for each fix, or for each commit of a fix."""
+"""Reading a CSV table of known fixes, with one row for each fix or for each of its commits."""
 
 import re
 from collections import defaultdict
@@ -41,10 +41,10 @@ def table_advisories(text: str, path: Path) -> Iterator[Advisory | Broken]:
 
 
 def _row(cells: list[str], where: str) -> Advisory:
-    written, repository, name, cwe, family, ecosystem, *licences = map(spelling.optional, cells)
-    if not written and commit_link(repository):
-        written = repository
-    repository, commits = _commits(written, repository)
+    commit_cell, repository, name, cwe, family, ecosystem, *licences = map(spelling.optional, cells)
+    if not commit_cell and commit_link(repository):
+        commit_cell = repository
+    repository, commits = _commits(commit_cell, repository)
     canonical, licence = spelling.repository(repository), licences[0] or licences[1]
     return Advisory(
         id=spelling.case_id(name or f"{canonical}@{commits[0][:12]}"),
@@ -60,15 +60,15 @@ def _row(cells: list[str], where: str) -> Advisory:
 
 
 def _commits(cell: str, repository: str) -> tuple[str, tuple[str, ...]]:
-    """The repository as it was written, here or in a link, and the commits."""
+    """Return the repository and the commits that a table row names, as hashes or as links."""
     words = re.findall(r"[^\s,;|\[\]'\"]+", cell)
     if not words:
         raise Misspelt("the commit is empty.", "Fill it in.", "no_fix")
     links = [commit_link(word) for word in words]
     commits = [link.commit if link else commit_id(w) for w, link in zip(words, links, strict=True)]
-    own = commit_link(repository)
-    named = [link.repository for link in (own, *links) if link]
-    named += [repository] if repository and not own else []
+    repository_link = commit_link(repository)
+    named = [link.repository for link in (repository_link, *links) if link]
+    named += [repository] if repository and not repository_link else []
     if not named:
         raise Misspelt("it names no repository.", "Fill that in.", "no_repository")
     if len(set(map(spelling.repository, named))) > 1:
@@ -77,12 +77,14 @@ def _commits(cell: str, repository: str) -> tuple[str, tuple[str, ...]]:
 
 
 def _broken_row(cells: list[str], place: str, error: Misspelt, where: str) -> Broken:
-    written, repository, name, *_ = cells
-    link = commit_link(written)
-    known = canonical_name(link.repository if link else _legible(repository))
+    commit_cell, repository, name, *_ = cells
+    link = commit_link(commit_cell)
+    canonical = canonical_name(link.repository if link else _legible(repository))
     name = _legible(name)
     name = spelling.case_id(name) if name else place
-    return Broken(name, error.reason, error.at(where).message, legible_commits(written), known)
+    return Broken(
+        name, error.reason, error.at(where).message, legible_commits(commit_cell), canonical
+    )
 
 
 def _legible(cell: str) -> str:

@@ -9,27 +9,24 @@ from heldout.kinds.detection.cases.ossf import Cve
 
 
 def ossf_advisory(cve: Cve, where: str) -> Advisory | Broken:
+    explanations = (weakness.explanation for weakness in cve.prePatch.weaknesses)
     try:
-        return _advisory(cve, where)
+        if fault := cve.unpublished():
+            reason, cause = fault
+            raise Misspelt(f"{cause}.", "Leave it out.", reason)
+        if not cve.postPatch.commit:
+            raise Misspelt("it has no postPatch commit.", "Add one.", "no_fix")
+        return Advisory(
+            id=spelling.case_id(cve.CVE),
+            repository=spelling.repository(cve.repository),
+            url=clone_url(cve.repository),
+            commits=((commit_id(cve.postPatch.commit),),),
+            before=commit_id(cve.prePatch.commit) if cve.prePatch.commit else None,
+            cwes=spelling.all_cwes(cve.CWEs),
+            ecosystem="javascript",
+            summary="; ".join(dict.fromkeys(filter(None, explanations))),
+            source=where,
+        )
     except Misspelt as error:
         commits, repository = legible_commits(cve.postPatch.commit), canonical_name(cve.repository)
         return Broken(cve.CVE, error.reason, error.at(where).message, commits, repository)
-
-
-def _advisory(cve: Cve, where: str) -> Advisory:
-    if fault := cve.unpublished():
-        raise Misspelt(f"{fault[1]}.", "Leave it out.", fault[0])
-    if not cve.postPatch.commit:
-        raise Misspelt("it has no postPatch commit.", "Add one.", "no_fix")
-    explanations = (weakness.explanation for weakness in cve.prePatch.weaknesses)
-    return Advisory(
-        id=spelling.case_id(cve.CVE),
-        repository=spelling.repository(cve.repository),
-        url=clone_url(cve.repository),
-        commits=((commit_id(cve.postPatch.commit),),),
-        before=commit_id(cve.prePatch.commit) if cve.prePatch.commit else None,
-        cwes=spelling.all_cwes(cve.CWEs),
-        ecosystem="javascript",
-        summary="; ".join(dict.fromkeys(filter(None, explanations))),
-        source=where,
-    )

@@ -1,4 +1,4 @@
-"""OSV records: https://ossf.github.io/osv-schema/
+"""Reading known fixes from OSV records: https://ossf.github.io/osv-schema/
 
 The schema gives each cherry-pick of a fix its own `fixed` event, so each is an alternative. Some
 databases list the parts of one fix in the same way, and only the repository can tell which.
@@ -21,7 +21,7 @@ _LONGEST_SUMMARY = 300
 
 
 class _Specific(msgspec.Struct):
-    """The schema leaves this object to each database, so nothing in it can break a record."""
+    """An OSV record's `database_specific` object. Each database defines it, so any type passes."""
 
     cwe_ids: object = None
     cwes: object = None
@@ -67,7 +67,7 @@ class Record(msgspec.Struct):
 
 @dataclass
 class _Mentions:
-    """What a record says of one repository, as written."""
+    """The fixing and introducing commits that an OSV record gives for one repository."""
 
     url: str = ""
     fixed: list[str] = field(default_factory=list)
@@ -109,7 +109,7 @@ def _advisory(record: Record, mentions: _Mentions, where: str) -> Advisory:
 def _by_repository(record: Record) -> list[_Mentions]:
     found = defaultdict[str, _Mentions](_Mentions)
 
-    def of(url: str) -> _Mentions:
+    def get_mentions(url: str) -> _Mentions:
         mentions = found[canonical_name(url) or url]
         mentions.url = mentions.url or url
         return mentions
@@ -122,29 +122,30 @@ def _by_repository(record: Record) -> list[_Mentions]:
     # Links go first: in a record made from a CVE, `fixed` is often the next release's commit.
     for kind, link in links:
         if kind == "FIX":
-            of(link.repository).fixed.append(link.commit)
+            get_mentions(link.repository).fixed.append(link.commit)
         elif kind == "INTRODUCED":
-            of(link.repository).introduced.append(link.commit)
-    for affected, span in _git_ranges(record):
-        mentions = of(span.repo or "")
+            get_mentions(link.repository).introduced.append(link.commit)
+    ranges = ((entry, span) for entry in record.affected or () for span in entry.ranges or ())
+    for affected, span in ranges:
+        if span.type.upper() != "GIT":
+            continue
+        mentions = get_mentions(span.repo or "")
         mentions.ecosystems.add(_ecosystem(affected))
         mentions.fixed += [event.fixed for event in span.events or () if event.fixed]
         mentions.introduced += [event.introduced for event in span.events or () if event.introduced]
     if not any(mentions.fixed for mentions in found.values()):
         # GitHub's advisories have no GIT ranges, and link to their fixes as WEB.
         for kind, link in links:
-            if kind not in _NEVER_A_FIX and link.commit not in of(link.repository).introduced:
-                of(link.repository).fixed.append(link.commit)
+            if (
+                kind not in _NEVER_A_FIX
+                and link.commit not in get_mentions(link.repository).introduced
+            ):
+                get_mentions(link.repository).fixed.append(link.commit)
     return list(found.values())
 
 
-def _git_ranges(record: Record) -> Iterator[tuple[_Affected, _Range]]:
-    for affected in record.affected or ():
-        yield from ((affected, s) for s in affected.ranges or () if s.type.upper() == "GIT")
-
-
 def _distinct(written: list[str]) -> tuple[str, ...]:
-    """In order. A link may shorten an id that a range gives whole."""
+    # The order is kept. A link may shorten an id that a range gives whole.
     longest: dict[str, str] = {}
     for commit in map(commit_id, written):
         known = longest.setdefault(commit[:7], commit)
@@ -164,7 +165,7 @@ def _cwes(record: Record) -> tuple[int, ...]:
     values = [value for part in parts if part for value in (part.cwe_ids, part.cwes, part.CWE)]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     ids = [item.get("id", item.get("cweId")) if isinstance(item, dict) else item for item in items]
-    return tuple(sorted({number for each in ids for number in _legible_cwes(each)}))
+    return tuple(sorted({number for cwe_id in ids for number in _legible_cwes(cwe_id)}))
 
 
 def _legible_cwes(value: object) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""YAML in which every value is text or null, so that an all-digit commit id stays as written."""
+"""Parsing YAML with every scalar as text or null, so that an all-digit commit id is unchanged."""
 
 import re
 from pathlib import Path
@@ -12,7 +12,7 @@ MOST_VALUES = 500_000
 
 
 class _Loader(yaml.CBaseLoader):
-    """The base loader builds only text, lists and mappings, whatever a tag asks for."""
+    """A YAML loader that builds only text, lists and mappings, whatever a tag asks for."""
 
 
 _NULL = "tag:yaml.org,2002:null"
@@ -21,7 +21,7 @@ _Loader.add_constructor(_NULL, lambda loader, node: None)
 
 
 def parse_yaml(text: str, path: Path) -> list[object]:
-    """The file's documents, less empty ones."""
+    """Return the non-empty documents of a YAML file."""
     if len(text) > LARGEST_SETTINGS:
         raise too_large(path, LARGEST_SETTINGS)
     try:
@@ -35,8 +35,8 @@ def parse_yaml(text: str, path: Path) -> list[object]:
 
 
 def _require_bounded(text: str, path: Path) -> None:
-    """Goes by events, since libyaml's composer recurses in C and would overflow the stack."""
-    values, size_of = 0, dict[str | None, int]()
+    # This reads events, since libyaml's composer recurses in C and would overflow the stack.
+    values, anchor_sizes = 0, dict[str | None, int]()
     enclosing: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.CollectionStartEvent):
@@ -44,13 +44,13 @@ def _require_bounded(text: str, path: Path) -> None:
             values += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = enclosing.pop()
-            size_of[anchor] = values - start
+            anchor_sizes[anchor] = values - start
         elif isinstance(event, yaml.AliasEvent):
-            values += size_of.get(event.anchor, 1)
+            values += anchor_sizes.get(event.anchor, 1)
         elif isinstance(event, yaml.ScalarEvent):
             # An alias repeats a long text as cheaply as a short one.
-            size_of[event.anchor] = 1 + len(event.value) // 100
-            values += size_of[event.anchor]
+            anchor_sizes[event.anchor] = 1 + len(event.value) // 100
+            values += anchor_sizes[event.anchor]
         if len(enclosing) > DEEPEST:
             raise too_deep(path)
         if values > MOST_VALUES:

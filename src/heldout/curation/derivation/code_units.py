@@ -1,10 +1,9 @@
-"""A source file divided into units, so that each line of code belongs to exactly one.
+"""Dividing a source file into code units, so that each line of code belongs to exactly one.
 
-A unit is a function, less the named functions in it, or a statement outside any function.
+A unit is a function without the named functions inside it, or a statement outside any function.
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from heldout.curation.derivation.syntax import lines_held, parse
 
 MODULE, ANONYMOUS = "<module>", "<anonymous>"
 LONGEST = 200
-"""In lines of code. A longer function takes in no callback, and a longer statement is divided."""
+"""The length above which a statement is split, and a function's callbacks become separate units."""
 
 _NAMED_BY = {
     **dict.fromkeys(("variable_declarator", "public_field_definition"), "name"),
@@ -37,7 +36,7 @@ class Unit(NamedTuple):
     line: int
     end_line: int
     within: tuple[str, ...] = ()
-    """The names of the classes and functions around it, which tell namesakes apart."""
+    """The names of the enclosing classes and functions, which tell same-named functions apart."""
 
 
 class Outline:
@@ -51,13 +50,12 @@ class Outline:
         self.owner = {line: Unit(MODULE, line, line) for line in self.code}
         for unit in [self._unit(MODULE, lines) for lines in statements] + functions:
             self.owner |= dict.fromkeys(self._code_in(range(unit.line, unit.end_line + 1)), unit)
-        own = defaultdict(list)
+        self.units: dict[Unit, list[bytes]] = {}
         for line, unit in self.owner.items():
-            own[unit].append(self.code[line])
-        self.units: dict[Unit, list[bytes]] = dict(own)
+            self.units.setdefault(unit, []).append(self.code[line])
 
     def _functions(self, nodes: list[Node]) -> tuple[list[Unit], set[int]]:
-        """The functions that are units, and the ids of the wrappers' bodies and all above them."""
+        """Return the function units, and the node ids of module wrappers and their ancestors."""
         units: list[Unit] = []
         around: list[tuple[int, range]] = []
         wrappers: set[int] = set()
@@ -68,12 +66,13 @@ class Outline:
             if not around and _is_wrapper(node):
                 wrappers.update(n.id for n in _upwards(node.child_by_field_name("body")))
             elif name or self._stands_alone(lines, around[-1][1] if around else None):
-                units.append(self._unit(name or ANONYMOUS, lines)._replace(within=_within(node)))
+                within = tuple(filter(None, (_field(n, "name") for n in _upwards(node.parent))))
+                units.append(self._unit(name or ANONYMOUS, lines)._replace(within=within))
                 around.append((node.end_byte, lines))
         return units, wrappers
 
     def _stands_alone(self, callback: range, function: range | None) -> bool:
-        """A callback is mostly a loop's body or a next step: a part of the function around it."""
+        # A callback is usually a loop's body or a next step, and so part of the function around it.
         return len(callback) > 1 and (function is None or len(self._code_in(function)) > LONGEST)
 
     def _statements(self, root: Node, wrappers: set[int]) -> Iterator[range]:
@@ -88,7 +87,7 @@ class Outline:
                 yield lines
 
     def _unit(self, name: str, lines: range) -> Unit:
-        """Python's grammar counts the comments that follow a block as part of it."""
+        # Python's grammar counts the comments that follow a block as part of it.
         code = self._code_in(lines) or lines
         return Unit(name, code[0], code[-1])
 
@@ -113,7 +112,7 @@ def _name_and_lines(function: Node) -> tuple[str, range]:
 
 
 def _is_wrapper(function: Node) -> bool:
-    """Whether its body is module-level code: an IIFE, or the factory of a UMD or AMD module."""
+    """Return whether a function only wraps module-level code: an IIFE, or a UMD or AMD factory."""
     holder = _holder(function)
     if holder.type == "member_expression":
         return _field(holder, "property") in ("call", "apply")
@@ -127,10 +126,6 @@ def _is_wrapper(function: Node) -> bool:
     return is_inline or (callee.type == "identifier" and _text(callee) in _LOADERS)
 
 
-def _within(function: Node) -> tuple[str, ...]:
-    return tuple(filter(None, (_field(node, "name") for node in _upwards(function.parent))))
-
-
 def _holder(node: Node) -> Node:
     return next((n for n in _upwards(node.parent) if n.type not in _SEEN_THROUGH), node)
 
@@ -142,7 +137,7 @@ def _upwards(node: Node | None) -> Iterator[Node]:
 
 
 def _field(node: Node, field: str) -> str:
-    """The plain name: `set` for `exports.set` and for `exports["set"]`."""
+    """Return the plain name in a node's field: `set` for `exports.set` or `exports["set"]`."""
     child = node.child_by_field_name(field)
     if child and child.type in _LAST_PART:
         return _field(child, _LAST_PART[child.type])

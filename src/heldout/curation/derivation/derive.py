@@ -1,4 +1,4 @@
-"""From advisories and clones to candidates, their repositories' facts, and exclusions."""
+"""Deriving candidates from a clone, with its repository's licence and ordinary changes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,16 +10,14 @@ from heldout.clones.clone import Clone
 from heldout.clones.diffs import changed_files
 from heldout.curation.advisories.advisory import Advisory
 from heldout.curation.derivation.fixes import Fix, fix_of
-from heldout.curation.derivation.ordinary_changes import Touched, draw
-from heldout.curation.derivation.patches import patch_of
+from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
+from heldout.curation.derivation.patches import format_patch
 from heldout.curation.derivation.sites import Site
 from heldout.curation.derivation.source_files import changed_source, ecosystem_of, ecosystems_of
 from heldout.curation.licences.repository_licence import is_licence_file, licence_of
 from heldout.curation.licences.spdx import NOASSERTION
-from heldout.curation.sealed_records import Candidate, FixSite, OrdinaryChange, Repository
+from heldout.curation.sealed_records import Candidate, FixSite, Repository
 from heldout.errors import BadInput
-from heldout.files.repository_paths import file_path
-from heldout.kinds.detection.case_labels import Place
 from heldout.kinds.detection.families import Families
 from heldout.ledger.encoding import LONGEST_TEXT
 
@@ -42,7 +40,7 @@ def derived_again(clone: Clone, candidate: Candidate) -> Candidate:
     return replace(candidate, **_shown(clone, fix))
 
 
-def repository_of(
+def derive_repository_facts(
     clone: Clone,
     candidates: Sequence[Candidate],
     left_out: Sequence[str],
@@ -51,40 +49,32 @@ def repository_of(
     skips_python_2: bool,
     tip: str | None = None,
 ) -> Repository:
-    """The draw has a key of its own for each repository, so that forks do not share an order."""
     name, tip = candidates[0].repository, tip or clone.tip()
-    fixes = [_as_fix(candidate) for candidate in candidates]
-    drawn, every = {}, [*fixes, *_others(clone, fixes, left_out)]
-    for ecosystem in sorted({site.ecosystem for each in candidates for site in each.vulnerable}):
-        count, own_key = per_fix * len(fixes), key + name.encode()
-        drawn[ecosystem] = tuple(
-            OrdinaryChange(change.commit, change.parent, tuple(map(as_place, change.touched)))
-            for change in draw(
-                clone, own_key, count, every, left_out, ecosystem, tip, skips_python_2
-            )
+    fixes: list[Fix | Candidate] = [*candidates, *_others(clone, candidates, left_out)]
+    # Each repository has its own key, so that forks do not share an order.
+    key, count = key + name.encode(), per_fix * len(candidates)
+    drawn = {}
+    for ecosystem in sorted({site.ecosystem for fix in candidates for site in fix.vulnerable}):
+        changes = draw_ordinary_changes(
+            clone, key, count, fixes, left_out, ecosystem, tip, skips_python_2
         )
-    licence = _licence(clone, [tip, *(fix.after for fix in fixes)])
+        drawn[ecosystem] = tuple(changes)
+    licence = _licence(clone, [tip, *(fix.after for fix in candidates)])
     files = ecosystems_of(clone, tip)
     return Repository(name, licence, files, tip, tuple(left_out), drawn, skips_python_2)
 
 
-def as_place(span: Touched | FixSite) -> Place:
-    return Place(
-        file_path(span.path), span.line, span.end_line if span.end_line > span.line else None
-    )
-
-
-def _others(clone: Clone, fixes: Sequence[Fix], named: Sequence[str]) -> Iterator[Fix]:
-    """The fix of an excluded record is no candidate, but what it mended was still a defect."""
-    own = [commit for fix in fixes for commit in fix.commits]
+def _others(clone: Clone, fixes: Sequence[Candidate], named: Sequence[str]) -> Iterator[Fix]:
+    # The fix of an excluded record is not a candidate, but what it repaired was still a defect.
+    known = [commit for fix in fixes for commit in fix.commits]
     for name in named:
-        if not any(commit.startswith(name) for commit in own):
+        if not any(commit.startswith(name) for commit in known):
             with suppress(BadInput):
                 yield fix_of(clone, [name])
 
 
 def _likeliest(clone: Clone, advisory: Advisory) -> Fix:
-    """Alternatives on one line of history are parts of one fix. The others are backports."""
+    # Alternatives on one line of history are parts of one fix. The others are backports.
     known, faults = [], []
     for alternative in advisory.commits:
         try:
@@ -110,30 +100,22 @@ def _shown(clone: Clone, fix: Fix) -> dict[str, Any]:
     sides = [side for source in sources if not isinstance(source, str) for side in source]
     ecosystems = {side.path: ecosystem_of(side.language) for side in sides}
 
-    def sites(found: Sequence[Site]) -> tuple[FixSite, ...]:
+    def add_ecosystems(found: Sequence[Site]) -> tuple[FixSite, ...]:
         return tuple(FixSite(*site, ecosystems[site.path]) for site in found)
 
     return {
         "commits": fix.commits,
         "before": fix.before,
         "after": fix.after,
-        "vulnerable": sites(fix.vulnerable),
-        "fixed": sites(fix.fixed),
-        "patch": patch_of(clone, fix),
+        "vulnerable": add_ecosystems(fix.vulnerable),
+        "fixed": add_ecosystems(fix.fixed),
+        "patch": format_patch(clone, fix),
         "unparsed": fix.unparsed,
     }
 
 
-def _as_fix(candidate: Candidate) -> Fix:
-    vulnerable, fixed = (
-        tuple(Site(s.path, s.function, s.line, s.end_line) for s in side)
-        for side in (candidate.vulnerable, candidate.fixed)
-    )
-    return Fix(candidate.before, candidate.after, candidate.commits, vulnerable, fixed)
-
-
 def _licence(clone: Clone, commits: Sequence[str]) -> str:
-    """A repository that changed its licence is held to each."""
+    # A repository that changed its licence is held to each of them.
     found = set()
     for commit in commits:
         names = filter(is_licence_file, clone.top_files(commit))
@@ -142,4 +124,4 @@ def _licence(clone: Clone, commits: Sequence[str]) -> str:
         return NOASSERTION
     if len(found) == 1:
         return found.pop()
-    return " AND ".join(f"({each})" if " " in each else each for each in sorted(found))
+    return " AND ".join(f"({licence})" if " " in licence else licence for licence in sorted(found))

@@ -1,4 +1,4 @@
-"""From a fix's commits to its sites: the functions that it changed, before and after."""
+"""Finding a fix's sites: the functions that its commits changed, before and after."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -12,15 +12,8 @@ from heldout.curation.derivation.sites import Comparison, Pair, Site
 from heldout.curation.derivation.source_files import Why, changed_source, why_not_source
 from heldout.errors import BadInput, format_list
 
-__all__ = ["Fix", "LeftOutFile", "Site", "fix_of"]
-
 MOST_FILES = 300
-"""Of source, in one commit. A change to more is a release or a rewrite, which nobody can review."""
-
-
-class LeftOutFile(NamedTuple):
-    path: str
-    why: Why
+"""The most source files that a fix may change. More is a release or rewrite, too big to review."""
 
 
 class Fix(NamedTuple):
@@ -29,14 +22,14 @@ class Fix(NamedTuple):
     commits: tuple[str, ...]
     vulnerable: tuple[Site, ...]
     fixed: tuple[Site, ...]
-    """Empty if the fix only deletes whole functions or files."""
-    left_out: tuple[LeftOutFile, ...] = ()
+    """The changed functions after the fix. Empty if it only deletes whole functions or files."""
+    left_out: tuple[tuple[str, Why], ...] = ()
     unparsed: tuple[str, ...] = ()
     """Files with syntax errors, where a site may be narrower or wider than its function."""
 
 
 def fix_of(clone: Clone, commits: Sequence[str], before: str | None = None) -> Fix:
-    """With `before`, all that lies between it and the first commit is part of the fix."""
+    """Find the functions that a fix's commits changed. With `before`, start from that commit."""
     ordered, steps = steps_of(clone, commits, before)
     whole = Step(steps[0].before, steps[-1].after)
     if all(one.after == following.before for one, following in pairwise(steps)):
@@ -57,13 +50,13 @@ def fix_of(clone: Clone, commits: Sequence[str], before: str | None = None) -> F
 
 def _compared(
     clone: Clone, files: Iterable[ChangedFile]
-) -> tuple[list[Comparison], list[LeftOutFile]]:
+) -> tuple[list[Comparison], list[tuple[str, Why]]]:
     sources, left_out = [], []
     for file in files:
         source = changed_source(clone, file)
         if isinstance(source, str):
             is_odd = why_not_source(file.path) == "odd_path"
-            left_out.append(LeftOutFile(ascii(file.path)[1:-1] if is_odd else file.path, source))
+            left_out.append((ascii(file.path)[1:-1] if is_odd else file.path, source))
         else:
             sources.append(source)
         if len(sources) > MOST_FILES:
@@ -73,7 +66,8 @@ def _compared(
 
 
 def _with_gaps(pairs: list[Pair], files: list[Comparison]) -> list[Pair]:
-    """Only for a side with no site: a new import's gap is no place to look for the defect."""
+    """If one side of a fix has no site, add the places where whole units were added or removed."""
+    # Otherwise the gap for a new import, say, would count as a place to look for the defect.
     if any(pair.old for pair in pairs) and any(pair.new for pair in pairs):
         return pairs
     alone = set(pairs)
@@ -82,7 +76,7 @@ def _with_gaps(pairs: list[Pair], files: list[Comparison]) -> list[Pair]:
 
 
 def _own_part(clone: Clone, whole: Step, steps: dict[Step, list[Comparison]]) -> list[Pair]:
-    """Of all that changed from the first commit to the last, what the fix's own commits did."""
+    """Return the changes between a fix's first and last commits that its own commits made."""
     old: set[Site] = set()
     new: set[Site] = set()
     for step, files in steps.items():
@@ -96,12 +90,12 @@ def _own_part(clone: Clone, whole: Step, steps: dict[Step, list[Comparison]]) ->
         if (file.old and file.old.path in old_paths) or (file.new and file.new.path in new_paths)
     ]
     files, _ = _compared(clone, touched)
-    own = [p for file in files for p in file.changed() if p.old in old or p.new in new]
-    return _with_gaps(own, files)
+    by_fix = [p for file in files for p in file.changed() if p.old in old or p.new in new]
+    return _with_gaps(by_fix, files)
 
 
 def _carried(clone: Clone, step: Step, sites: set[Site]) -> set[Site]:
-    """Where the same units lie in another commit, if they do."""
+    """Return where the same code units lie in another commit, omitting those that are gone."""
     paths = {site.path for site in sites}
     moved = {f.old.path: f for f in changed_files(clone, *step) if f.old and f.old.path in paths}
     files, _ = _compared(clone, moved.values())
@@ -114,12 +108,13 @@ def _sorted(sites: Iterable[Site | None]) -> tuple[Site, ...]:
     return tuple(sorted(found, key=lambda s: (s.path, s.line, s.end_line, s.function)))
 
 
-def _no_site(commit: str, has_source: bool, adds: bool, left_out: list[LeftOutFile]) -> BadInput:
+def _no_site(
+    commit: str, has_source: bool, adds: bool, left_out: list[tuple[str, Why]]
+) -> BadInput:
     advice = "Check the fix's hash, or give its places in a case table."
     if not has_source:
-        kinds = format_list(
-            f"{n:,} {why}" for why, n in Counter(f.why for f in left_out).most_common()
-        )
+        counts = Counter(why for _, why in left_out)
+        kinds = format_list(f"{count:,} {why}" for why, count in counts.most_common())
         message = f"{commit[:12]} changes no Python, JavaScript or TypeScript source"
         return BadInput("no_source_change", f"{message} (files left out: {kinds}).", advice)
     what = "only adds functions or files" if adds else "changes only comments, layout or file names"

@@ -1,4 +1,4 @@
-"""A fix as a unified diff for a reviewer to read, with each of its sites shown whole."""
+"""Formatting a fix as a unified diff for a reviewer, with each changed function shown whole."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -15,22 +15,21 @@ LONGEST_PATCH = 60_000
 _CONTEXT, _LONGEST_LINE = 3, 2000
 
 
-def patch_of(clone: Clone, fix: Fix, most: int = LONGEST_PATCH) -> str:
-    """All from `fix.before` to `fix.after`, in `most` characters and a line that tells of a cut."""
+def format_patch(clone: Clone, fix: Fix, max_chars: int = LONGEST_PATCH) -> str:
+    """Return a fix's unified diff, cut off with a notice after `max_chars` characters."""
     files = sorted(changed_files(clone, fix.before, fix.after), key=lambda f: _rank(clone, fix, f))
-    shown: list[str] = []
+    patch = ""
     for done, file in enumerate(files):
         for line in map(readable, _file_patch(clone, fix, file)):
-            most -= len(line)
-            if most < 0:
-                rest, whole = format_count(len(files) - done, "file"), f"{fix.before} {fix.after}"
-                return "".join(shown) + f"[Cut, with {rest} to go. See: git diff {whole}]\n"
-            shown.append(line)
-    return "".join(shown)
+            if len(patch) + len(line) + 1 > max_chars:
+                rest, commits = format_count(len(files) - done, "file"), f"{fix.before} {fix.after}"
+                return f"{patch}[Cut, with {rest} to go. See: git diff {commits}]\n"
+            patch += f"{line}\n"
+    return patch
 
 
 def _rank(clone: Clone, fix: Fix, file: ChangedFile) -> tuple[int, str]:
-    if _sites_in(file.old, fix.vulnerable) or _sites_in(file.new, fix.fixed):
+    if _indexes(file.old, fix.vulnerable) or _indexes(file.new, fix.fixed):
         return 0, file.path
     entry = file.new or file.old
     assert entry
@@ -48,24 +47,24 @@ def _file_patch(clone: Clone, fix: Fix, file: ChangedFile) -> Iterator[str]:
         return
     rows = list(aligned(hunks(clone, old, new), len(old)))
     in_old, in_new = _indexes(file.old, fix.vulnerable), _indexes(file.new, fix.fixed)
-    wanted = {at for at, (a, b) in enumerate(rows) if a in in_old or b in in_new}
-    for at in [at for at, row in enumerate(rows) if None in row]:
-        wanted.update(range(at - _CONTEXT, at + _CONTEXT + 1))
-    old_at = new_at = 0
+    wanted = {index for index, (a, b) in enumerate(rows) if a in in_old or b in in_new}
+    for index in [index for index, row in enumerate(rows) if None in row]:
+        wanted.update(range(index - _CONTEXT, index + _CONTEXT + 1))
+    old_line = new_line = 0
     for is_wanted, group in groupby(enumerate(rows), lambda row: row[0] in wanted):
         run = [row for _, row in group]
         olds, news = sum(a is not None for a, _ in run), sum(b is not None for _, b in run)
         if is_wanted and any(None in row for row in run):
-            yield f"@@ -{old_at + bool(olds)},{olds} +{new_at + bool(news)},{news} @@"
+            yield f"@@ -{old_line + bool(olds)},{olds} +{new_line + bool(news)},{news} @@"
             yield from (_row(old, new, *row).decode(errors="backslashreplace") for row in run)
-        old_at, new_at = old_at + olds, new_at + news
+        old_line, new_line = old_line + olds, new_line + news
 
 
-def _row(old: list[bytes], new: list[bytes], a: int | None, b: int | None) -> bytes:
-    if a is not None:
-        return (b"-" if b is None else b" ") + old[a]
-    assert b is not None
-    return b"+" + new[b]
+def _row(old: list[bytes], new: list[bytes], old_index: int | None, new_index: int | None) -> bytes:
+    if old_index is not None:
+        return (b"-" if new_index is None else b" ") + old[old_index]
+    assert new_index is not None
+    return b"+" + new[new_index]
 
 
 def _lines(clone: Clone, entry: Entry | None) -> list[bytes] | None:
@@ -77,15 +76,12 @@ def _lines(clone: Clone, entry: Entry | None) -> list[bytes] | None:
     return None if b"\0" in text else lines_of(text)
 
 
-def _sites_in(entry: Entry | None, sites: tuple[Site, ...]) -> list[Site]:
-    return [site for site in sites if entry and site.path == entry.path]
-
-
 def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
-    return {at for site in _sites_in(entry, sites) for at in range(site.line - 1, site.end_line)}
+    in_file = (site for site in sites if entry and site.path == entry.path)
+    return {index for site in in_file for index in range(site.line - 1, site.end_line)}
 
 
 def readable(line: str) -> str:
     rest = len(line) - _LONGEST_LINE
     cut = f" [Cut, with {format_count(rest, 'character')} to go.]" if rest > 0 else ""
-    return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut + "\n"
+    return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut

@@ -1,4 +1,4 @@
-"""The units of one file that a change altered, on both of its sides."""
+"""Comparing two versions of a source file, to find the functions and statements that changed."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,14 +19,17 @@ class Site(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """One unit before and after. A new one has no old side, and a deleted one no new side."""
+    """The place of a code unit before and after a change. An added or deleted unit has one side."""
 
     old: Site | None
     new: Site | None
 
 
 class Comparison:
-    """Units are paired and then compared, since a diff can lay a new function's lines on an old."""
+    """Two versions of a source file, with their code units paired up.
+
+    Units are paired before they are compared, since a diff can align a new function with an old.
+    """
 
     def __init__(self, clone: Clone, file: ChangedSource) -> None:
         self.old, self.new = old, new = Outline(file.old), Outline(file.new)
@@ -44,7 +47,7 @@ class Comparison:
         return [self._pair(old, new) for old, new in self._units()]
 
     def gaps(self) -> list[Pair]:
-        """Whole units that came or went, each with the place of its gap on the other side."""
+        """Pair each added or deleted unit with the place on the other side where it is missing."""
         found = []
         for hunk in self._hunks:
             for unit in _whole_units(self.new, hunk.new):
@@ -65,7 +68,7 @@ class Comparison:
 
 
 def _partners(old: Outline, new: Outline, changes: list[Hunk]) -> dict[Unit, Unit]:
-    """By name where that is certain, and then by the most lines in common."""
+    """Match old code units to new ones by unique name, and then by the most lines in common."""
     new_names = _by_name(new)
     partners = {unit: new_names[key] for key, unit in _by_name(old).items() if key in new_names}
     shared = Counter(
@@ -91,7 +94,7 @@ def _by_name(outline: Outline) -> dict[tuple[str, ...], Unit]:
 
 
 def _words(outline: Outline, unit: Unit | None) -> list[bytes]:
-    """A unit's own code. One that is only a closing bracket counts as none."""
+    """Return a code unit's lines, or no lines if it has only closing brackets."""
     code = outline.units[unit] if unit else []
     return code if any(re.search(rb"[^\s)\]};]", line) for line in code) else []
 
@@ -102,13 +105,14 @@ def _whole_units(outline: Outline, indexes: range) -> list[Unit]:
 
 
 def _gap(outline: Outline, index: int, unit: Unit) -> Site | None:
-    """The function that holds a gap, or else its neighbouring line, if what fills it runs there."""
+    """Return the function around the place of a missing unit, or else the neighbouring line."""
     if not outline.numbers:
         return None
     line = outline.numbers[max(index - 1, 0)]
     holders = [u for u in outline.units if u.name != MODULE and u.line <= line < u.end_line]
     if index and holders:
         return _site(outline, max(holders, key=lambda holder: holder.line))
+    # Outside a function, only code that runs where it stands has a place.
     return Site(outline.path, MODULE, line, line) if unit.name in (MODULE, ANONYMOUS) else None
 
 

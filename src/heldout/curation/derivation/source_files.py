@@ -1,4 +1,4 @@
-"""Which files are a project's own source, and why the others are not."""
+"""Telling a project's own source files from its tests, docs, and vendored or generated code."""
 
 import re
 from collections import Counter
@@ -38,7 +38,9 @@ _PATHS: dict[Why, str] = {
     "generated": r"(^|/)(dist|__generated__)/|^build/|[.-](min|bundle)\.[cm]?js$|\.d\.[cm]?ts$"
     r"|_pb2(_grpc)?\.py$",
 }
-_BY_PATH = {why: re.compile(pattern, re.IGNORECASE) for why, pattern in _PATHS.items()}
+_NON_SOURCE_PATH_REGEXES = {
+    why: re.compile(pattern, re.IGNORECASE) for why, pattern in _PATHS.items()
+}
 _GENERATED = re.compile(
     rb"(?im)^\s*(#|//|/?\*+!?)\s*(@generated\b|.*\bgenerated\b.*\bdo not (edit|modify)"
     rb"|(this (file|code) (is|was) |code )?(auto-?|automatically )?generated (by|from|with)\b)"
@@ -53,7 +55,7 @@ class Source(NamedTuple):
 
 
 class ChangedSource(NamedTuple):
-    """A side that does not exist has the other's path and language, and no lines."""
+    """A source file before and after a change. A missing side has the same path, and no lines."""
 
     old: Source
     new: Source
@@ -64,15 +66,16 @@ def ecosystem_of(language: Language) -> str:
 
 
 def ecosystems_of(clone: Clone, commit: str) -> dict[str, int]:
-    """Source files per ecosystem, most first. They are judged by their paths and shebangs alone."""
+    """Count a commit's source files in each ecosystem, most first, by path and shebang alone."""
     entries = [entry for entry in clone.tree(commit) if not why_not_source(entry.path)]
     languages = filter(None, (_language(clone, entry) for entry in entries))
     return dict(Counter(sorted(map(ecosystem_of, languages))).most_common())
 
 
 def why_not_source(path: str) -> Why | None:
-    """As far as the path alone says."""
-    return next((why for why, pattern in _BY_PATH.items() if pattern.search(path)), None)
+    return next(
+        (why for why, pattern in _NON_SOURCE_PATH_REGEXES.items() if pattern.search(path)), None
+    )
 
 
 def source_of(clone: Clone, entry: Entry) -> Source | Why:
@@ -91,7 +94,7 @@ def source_of(clone: Clone, entry: Entry) -> Source | Why:
 
 
 def changed_source(clone: Clone, file: ChangedFile) -> ChangedSource | Why:
-    """Both sides must be source, or the other would look as if it were all new."""
+    # Both sides must be source, or the other would look as if it were all new.
     sides = []
     for entry in filter(None, file):
         source = source_of(clone, entry)

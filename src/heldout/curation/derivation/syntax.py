@@ -1,4 +1,4 @@
-"""A source file's syntax tree, and its lines without their comments."""
+"""Parsing a source file into a syntax tree, and into its lines of code without comments."""
 
 from functools import cache
 from typing import NamedTuple
@@ -46,9 +46,9 @@ _LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 class Syntax(NamedTuple):
     root: Node
     functions: list[Node]
-    """Each before those that it holds."""
+    """The file's function nodes, each before the functions that it contains."""
     code: dict[int, bytes]
-    """By line number, the lines that hold code, without what cannot change their meaning."""
+    """The lines of code by line number, without comments and insignificant whitespace."""
 
 
 def parse(source: Source) -> Syntax:
@@ -57,13 +57,14 @@ def parse(source: Source) -> Syntax:
     # Flow's types, which stand in .js files, are nearly TypeScript's.
     if root.has_error and language == "javascript" and not (typed := _root("tsx", data)).has_error:
         root, language = typed, "tsx"
-    found = tree_sitter.QueryCursor(_query(language)).captures(root)
+    query = _query(language, _PYTHON if language == "python" else _JAVASCRIPT)
+    found = tree_sitter.QueryCursor(query).captures(root)
     functions = sorted(found.get("function", []), key=lambda f: (f.start_byte, -f.end_byte))
     return Syntax(root, functions, _code(data, found, language))
 
 
 def is_python_2(source: Source) -> bool:
-    """Return whether it has syntax of Python 2 that Python 3 refuses.
+    """Return whether a source file has Python 2 syntax that Python 3 refuses.
 
     The interpreter's own parser is not asked, since a reviewer's may be of another version, and
     must repeat the same draw.
@@ -71,7 +72,7 @@ def is_python_2(source: Source) -> bool:
     if source.language != "python":
         return False
     root = _root("python", _encoded(source))
-    return bool(tree_sitter.QueryCursor(_python_2_query()).captures(root))
+    return bool(tree_sitter.QueryCursor(_query("python", _PYTHON_2)).captures(root))
 
 
 def lines_held(node: Node) -> range:
@@ -94,24 +95,19 @@ def _grammar(language: Language) -> tree_sitter.Language:
 
 
 @cache
-def _query(language: Language) -> tree_sitter.Query:
-    return tree_sitter.Query(_grammar(language), _PYTHON if language == "python" else _JAVASCRIPT)
+def _query(language: Language, query: str) -> tree_sitter.Query:
+    return tree_sitter.Query(_grammar(language), query)
 
 
-@cache
-def _python_2_query() -> tree_sitter.Query:
-    return tree_sitter.Query(_grammar("python"), _PYTHON_2)
-
-
-def _code(data: bytes, found: dict[str, list[Node]], language: Language) -> dict[int, bytes]:
-    remarks = found.get("comment", []) + found.get("docstring", [])
-    pieces, at = [], 0
-    for node in sorted(remarks, key=lambda node: node.start_byte):
-        pieces += [data[at : node.start_byte], b"\n" * data.count(b"\n", *node.byte_range)]
-        at = node.end_byte
-    lines = b"".join([*pieces, data[at:]]).split(b"\n")
-    docstrings = {node.start_byte for node in found.get("docstring", [])}
-    strings = [node for node in found.get("string", []) if node.start_byte not in docstrings]
+def _code(data: bytes, captures: dict[str, list[Node]], language: Language) -> dict[int, bytes]:
+    comments = captures.get("comment", []) + captures.get("docstring", [])
+    pieces, offset = [], 0
+    for node in sorted(comments, key=lambda node: node.start_byte):
+        pieces += [data[offset : node.start_byte], b"\n" * data.count(b"\n", *node.byte_range)]
+        offset = node.end_byte
+    lines = b"".join([*pieces, data[offset:]]).split(b"\n")
+    docstrings = {node.start_byte for node in captures.get("docstring", [])}
+    strings = [node for node in captures.get("string", []) if node.start_byte not in docstrings]
     literal = {line for node in strings for line in lines_held(node)[1:-1]}
     return {
         number: line if number in literal else _trimmed(line, language)

@@ -1,4 +1,4 @@
-"""Files in which a fix's commit only raises a version number, and so mends nothing."""
+"""Finding the files in which a fix's commit only raises a version number."""
 
 import re
 
@@ -12,7 +12,7 @@ _VERSION = re.compile(
 
 
 def find_version_bumps(candidate: Candidate) -> list[str]:
-    """Return their paths, as the candidate's own diff shows them.
+    """Return the paths of the files in which a candidate's diff only changes a version number.
 
     There are none if the fix would be left with no site, since the number may then be the flaw.
     """

@@ -1,4 +1,4 @@
-"""Which licences a file holds, word for word.
+"""Recognising the licences in a file by matching their texts word for word.
 
 The texts are choosealicense.com's, as `identify` ships them. Its own matcher allows 5% of a text
 to differ, which lets a rider such as "for Good, not Evil" pass for MIT.
@@ -44,13 +44,13 @@ _PARTS = re.compile(r"end of terms and conditions|copyright yyyy name of copyrig
 
 
 def licences_in(text: str) -> set[str]:
-    """SPDX ids. None at all if the file has more than their texts, titles and copyright lines."""
+    """Return the SPDX ids of the licences in a text, or none if the text has any other terms."""
     lines = "\n".join(_lines(text))
     flat, found = lines.replace("\n", " "), set()
     for name, opening, wording in _wordings():
         while opening in flat and (match := re.search(wording, flat)):
             start, end = match.span()
-            flat, lines = (f"{each[:start]}\n{each[end:]}" for each in (flat, lines))
+            flat, lines = (f"{copy[:start]}\n{copy[end:]}" for copy in (flat, lines))
             found.add(name)
     rest = _PARTS.sub("", lines).split("\n")
     return found if all(_says_nothing(line.strip()) for line in rest) else set()
@@ -62,7 +62,7 @@ def is_permissive_title(text: str) -> bool:
 
 
 def _lines(text: str) -> list[str]:
-    """Words alone, so that wrapping, quotes, bullets and Markdown do not count."""
+    # Only words are kept, so that wrapping, quotes, bullets and Markdown do not count.
     text = _ITEM_NUMBER.sub("", _ADDRESS.sub(" address ", text.casefold()))
     text = text.replace("©", " copyright ").replace("licence", "license")
     return [
@@ -80,7 +80,8 @@ def _says_nothing(line: str) -> bool:
 
 @cache
 def _wordings() -> list[tuple[str, str, str]]:
-    """Each with its first words, which spare compiling a pattern that cannot match."""
+    """Return each known licence's id, opening words and regex."""
+    # The opening words spare compiling a pattern that cannot match.
     # The longest go first, since one licence may hold another's words.
     parts = sorted(_parts(), key=lambda part: -len(part[1]))
     return [(name, text[:25], _pattern(text)) for name, text in parts]

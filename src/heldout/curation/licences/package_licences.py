@@ -1,4 +1,4 @@
-"""What a package's manifest says of its licence, as it was written."""
+"""Reading the licence that a package declares in package.json, pyproject.toml or setup.cfg."""
 
 import configparser
 import re
@@ -80,6 +80,6 @@ MANIFESTS: dict[str, Callable[[str], list[str]]] = {
 
 def declared_in(name: str, text: str) -> list[str]:
     try:
-        return [said.strip() for said in MANIFESTS[name](text) if said.strip()]
+        return [licence.strip() for licence in MANIFESTS[name](text) if licence.strip()]
     except (BadInput, ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
         raise Misspelt(f"{name} cannot be read.", "State the licence yourself.") from None

@@ -1,4 +1,4 @@
-"""A repository's licence, and whether it is clearly permissive.
+"""Detecting a repository's licence, and whether it is clearly permissive.
 
 A wrong "permissive" publishes a name, and a wrong NOASSERTION costs a reviewer a keystroke, so
 every doubt ends in NOASSERTION.
@@ -40,7 +40,7 @@ def is_permissive(expression: str) -> bool:
 
 
 def licence_of(files: Mapping[str, bytes]) -> str:
-    """An SPDX expression or NOASSERTION, from a repository's top-level files by name."""
+    """Return the SPDX expression, or NOASSERTION, that a repository's top-level files give."""
     picked = {name: data for name, data in files.items() if is_licence_file(name)}
     if any(len(data) > LARGEST_FILE for data in picked.values()):
         return NOASSERTION
@@ -55,7 +55,7 @@ def licence_of(files: Mapping[str, bytes]) -> str:
 
 
 def _allows(flat: str) -> bool:
-    """AND binds more tightly than OR. A name with WITH or "+" is not in the list."""
+    # AND binds more tightly than OR. A name with WITH or "+" is not in the list.
     return any(PERMISSIVE.issuperset(choice.split(" AND ")) for choice in flat.split(" OR "))
 
 
@@ -84,7 +84,9 @@ def _agreed(found: set[str], declared: set[str]) -> str:
     if declared and not all(map(is_permissive, found | declared)):
         return NOASSERTION
     # With no word on how they combine, all of them apply.
-    return " AND ".join(f"({one})" if " OR " in one else one for one in sorted(found | declared))
+    return " AND ".join(
+        f"({term})" if " OR " in term else term for term in sorted(found | declared)
+    )
 
 
 def _names(expressions: Iterable[str]) -> set[str]:

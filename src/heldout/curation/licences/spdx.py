@@ -1,4 +1,4 @@
-"""One spelling for an SPDX licence expression."""
+"""Normalizing SPDX licence expressions, so that each has one spelling."""
 
 import re
 from functools import lru_cache

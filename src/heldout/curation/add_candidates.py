@@ -105,10 +105,8 @@ def add_candidates(
     version = version_of(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
     empty_batch = _settings(curation, ordinary, families, "public" if is_public else "private")
-    folder = clones_folder(clones, fetch)
-    batch = batch_of(
-        advisories, empty_batch, curation, folder, partial(obstacle_to, reader), fetch=fetch
-    )
+    folder, find_obstacle = clones_folder(clones, fetch), partial(obstacle_to, reader)
+    batch = batch_of(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
 
     def decide(transaction: Transaction) -> list[Event]:
         if version_of(transaction.state, stream) != version:

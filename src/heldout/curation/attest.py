@@ -157,7 +157,8 @@ def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten
     """Write a review table of the waiting candidates, and the diff of each, to a new folder."""
     session, folder = Sitting(ledger, name), Path(folder)
     waiting = session.waiting()
-    files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet_of(session.curation, waiting)}
+    sheet = sheet_of(session.curation, waiting)
+    files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet}
     files |= {
         f"{key}.diff": "\n".join(dossier(describe_candidate(session.curation, key))) + "\n"
         for key in waiting
@@ -216,7 +217,8 @@ def dossier(details: CandidateShown) -> list[str]:
 
 
 def describe_candidate(curation: Docket, candidate_id: str) -> CandidateShown:
-    candidate, outcome = curation.candidates[candidate_id], curation.standing(candidate_id)
+    candidate = curation.candidates[candidate_id]
+    outcome = curation.standing(candidate_id)
     licence = curation.licence(candidate.repository)
     return CandidateShown(
         id=candidate_id,

@@ -109,6 +109,7 @@ class Docket:
 
     def likely_ecosystem(self, repository: str) -> str:
         """Return the ecosystem that reviewers picked, or else that with the most source files."""
+        # Only a reviewer can say polyglot.
         files = self.repositories[repository].source_files
         choices = self.ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:]
         return choices[0] if choices else ""

@@ -90,7 +90,7 @@ class Discovered(Result, frozen=True):
     def as_csv(self) -> str:
         """Return the repositories as a CSV table for `influence`, each marked as influenced."""
         rows = (
-            (row.repository, "influenced", "", "", f"mentioned in {_place(row)}", row.state)
+            (row.repository, "influenced", "", "", _place(row), row.state)
             for row in self.repositories
         )
         return as_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
@@ -270,7 +270,8 @@ def _reference(mention: Mention, full_names: dict[str, str]) -> Reference:
 
 
 def _place(row: Discovery) -> str:
-    return f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
+    place = f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
+    return f"mentioned in {place}"
 
 
 def _in_full(ledger: Connection) -> dict[str, str]:

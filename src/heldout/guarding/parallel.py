@@ -6,15 +6,17 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-Batch = TypeVar("Batch")
-Done = TypeVar("Done")
+BatchT = TypeVar("BatchT")
+ResultT = TypeVar("ResultT")
 
 _FEWEST_BATCHES = 4
 _MOST_WORKERS = 8
 _work: list[Callable[[Any], Any]] = []
 
 
-def spread(work: Callable[[Batch], Done], batches: list[Batch], shareable: bool) -> Iterator[Done]:
+def spread(
+    work: Callable[[BatchT], ResultT], batches: list[BatchT], shareable: bool
+) -> Iterator[ResultT]:
     # Only a fork starts quickly enough, and it is safe only on Linux and with no other thread.
     workers = 1
     if sys.platform == "linux" and threading.active_count() == 1:

@@ -112,8 +112,8 @@ def _gap(outline: Outline, index: int, unit: Unit) -> Site | None:
     holders = [u for u in outline.units if u.name != MODULE and u.line <= line < u.end_line]
     if index and holders:
         return _site(outline, max(holders, key=lambda holder: holder.line))
-    # Outside a function, only code that runs where it stands has a place.
-    return Site(outline.path, MODULE, line, line) if unit.name in (MODULE, ANONYMOUS) else None
+    runs_in_place = unit.name in (MODULE, ANONYMOUS)
+    return Site(outline.path, MODULE, line, line) if runs_in_place else None
 
 
 def _site(outline: Outline, unit: Unit) -> Site:

@@ -72,7 +72,8 @@ def is_python_2(source: Source) -> bool:
     if source.language != "python":
         return False
     root = _root("python", _encoded(source))
-    return bool(tree_sitter.QueryCursor(_query("python", _PYTHON_2)).captures(root))
+    query = _query("python", _PYTHON_2)
+    return bool(tree_sitter.QueryCursor(query).captures(root))
 
 
 def lines_held(node: Node) -> range:

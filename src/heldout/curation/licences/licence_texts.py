@@ -26,14 +26,15 @@ _TERMS = re.compile(
     r"|proprietary|confidential|prohibit\w*|forbid\w*|restrict\w*|[al]?gpl\w*|licens\w*)\b"
 )
 _LONGEST_NAME = 8
-_NAME = rf"(?:\w+ ){{1,{_LONGEST_NAME}}}?"
+_HOLDER_NAME = rf"(?:\w+ ){{1,{_LONGEST_NAME}}}?"
 # Where a holder writes their own name, and wordings that SPDX's templates also allow.
 _VARIABLE = {
-    "the authors or copyright holders be": f"(?:{_NAME})be",
-    "the copyright holders and contributors as is": f"(?:{_NAME})as is",
-    "the copyright holder or contributors be": f"(?:{_NAME})be",
+    "the authors or copyright holders be": f"(?:{_HOLDER_NAME})be",
+    "the copyright holders and contributors as is": f"(?:{_HOLDER_NAME})as is",
+    "the copyright holder or contributors be": f"(?:{_HOLDER_NAME})be",
     "neither the name of the copyright holder nor the names of its contributors may": (
-        f"(?:neither the names? of {_NAME}nor the names of {_NAME}may|the names? of {_NAME}may not)"
+        f"(?:neither the names? of {_HOLDER_NAME}nor the names of {_HOLDER_NAME}may"
+        f"|the names? of {_HOLDER_NAME}may not)"
     ),
     "license at address": "license at (?:apache org licenses license 2 0 )?address",
     "and or distribute this": "and (?:or )?distribute this",

@@ -320,7 +320,7 @@ def test_the_prompt_shows_the_diff_and_goes_on_where_it_stopped(team, monkeypatc
         ({"licence": "free"}, "not an SPDX"),
         ({"functions": "lookup"}, "changed no function"),
         ({"candidate": "c-000000000000"}, "no candidate"),
-        ({"candidate": "SAMPLE-0"}, "row 2 has other words"),
+        ({"candidate": "SAMPLE-0"}, "row 2 conflicts with this"),
     ],
 )
 def test_a_bad_row_is_named_and_nothing_is_recorded(team, two, cells, words):

@@ -251,7 +251,7 @@ def _checked(curation: Docket, given: Iterable[tuple[str, Answers]]) -> list[Att
                 if value:
                     first_value, first_place = stated.setdefault((topic, subject), (value, where))
                     if value != first_value:
-                        cause = f"this conflicts on the {topic} of {subject} with: {first_place}."
+                        cause = f"{first_place} conflicts with this on the {topic} of {subject}."
                         raise Misspelt(cause, "Make the two agree.", "contradiction")
             rows.append((where, repository, answers))
     attestations = []

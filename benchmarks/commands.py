@@ -12,8 +12,11 @@ from pathlib import Path
 
 from timing import LEDGERS, Step, approval, print_table, step, timed, two_ledgers
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
 import heldout
 from heldout.evidence import Writer, mark, transition
+from support.connections import get_connection
 
 USUAL = {"events": 10_000, "cases": 5_000, "SARIF bytes": 20_000_000}
 CWES = (22, 78, 79, 89, 94, 502, 601, 918)
@@ -114,9 +117,9 @@ def lengthen(location: str, events: int) -> None:
     with heldout.Ledger(location) as ledger:
         first = heldout.freeze(ledger, "past", heldout.Cases("past.csv", families="families.csv"))
         for _ in range(events // 2):
-            made = ledger.commit(lambda writing: [writing.propose(first.action)])
+            made = get_connection(ledger).commit(lambda writing: [writing.propose(first.action)])
             withdrawal = heldout.ProposalWithdrawn(made.stream.partition("/")[2])
-            ledger.commit(lambda _, event=withdrawal: [event])
+            get_connection(ledger).commit(lambda _, event=withdrawal: [event])
         heldout.withdraw(ledger, first.proposal)
 
 

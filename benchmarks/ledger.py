@@ -30,6 +30,7 @@ import heldout
 from heldout.ledger.keys import key_bytes
 from heldout.stores import slots
 from support import places
+from support.connections import get_connection
 
 BATCH, ROUNDS = 100, 9
 # typer checks arguments with pydantic, which imports most of itself on first use.
@@ -99,7 +100,7 @@ def replay(events):
         size, versions = ours.size(), set()
 
         def verified():
-            view = ours.ledger.replayed()
+            view = get_connection(ours.ledger).replayed()
             assert view.checkpoint.size == size
 
         def unverified():
@@ -143,8 +144,8 @@ def audit(events):
         for _ in range(count):
             ours.append(1)
         ours.close()
-        key, signed = key_bytes(ours.ledger.key.public), []
-        for commit in ours.ledger.log.store.commits(start):
+        key, signed = key_bytes(get_connection(ours.ledger).key.public), []
+        for commit in get_connection(ours.ledger).log.store.commits(start):
             text, _, line = commit.note.partition(b"\n\n")
             signed.append(b64decode(line.split()[-1])[4:] + text + b"\n")
 

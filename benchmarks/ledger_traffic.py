@@ -10,6 +10,7 @@ import heldout
 from heldout.custody.authority.grants import RoleGranted
 from heldout.custody.reviews.proposals import ProposalWithdrawn, proposal_of
 from heldout.custody.runs.leases import RUNS, RunLeased, RunRenewed, next_attempt
+from support.connections import get_connection
 
 STREAM, UNTIL = "run/p/a", "2030-01-01T00:00:00Z"
 ACTION = RoleGranted(actor="reviewer", role="runner", reason="a sample")
@@ -46,7 +47,7 @@ class Traffic:
             heldout.approve(reviewer, planned.proposal, conflicts="none")
         self._named = "p", planned.action.terms.digest(), "a"
         lease = next_attempt(None, secrets.token_hex(12))
-        ledger.commit(lambda _: [RunLeased(*self._named, lease, UNTIL)])
+        get_connection(ledger).commit(lambda _: [RunLeased(*self._named, lease, UNTIL)])
         # From here on the client starts from its cache, as on any day but its first.
         ledger.close()
         self._kinds = cycle([self._propose, self._withdraw, self._renew])
@@ -58,7 +59,7 @@ class Traffic:
         self._commit([self._renew])
 
     def size(self):
-        return self.ledger.view().checkpoint.size
+        return get_connection(self.ledger).view().checkpoint.size
 
     def close(self):
         self.ledger.close()
@@ -69,7 +70,7 @@ class Traffic:
             first = writing.view.checkpoint.size + 1
             return [kind(writing.state, position) for position, kind in enumerate(kinds, first)]
 
-        self.ledger.commit(decide)
+        get_connection(self.ledger).commit(decide)
 
     def _propose(self, state, position):
         self._proposal = proposal_of(ACTION, state, position)

@@ -17,9 +17,12 @@ from pathlib import Path
 
 from pymerkle import SqliteTree
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
 import heldout
 from heldout.client.transaction import Transaction
 from heldout.ledger.signed_notes import Checkpoint
+from support.connections import get_connection
 
 WARM = 500
 Prove = Callable[[int], object]
@@ -43,9 +46,9 @@ def write_ledger(events: int) -> list[Checkpoint]:
                 yield heldout.ProposalWithdrawn(proposal.proposal)
 
         for _ in range(events // 100):
-            ledger.commit(lambda writing: list(batch(writing)))
-            checkpoints.append(ledger.view().checkpoint)
-        bodies = ledger.log.store.bodies(1, checkpoints[-1].size)
+            get_connection(ledger).commit(lambda writing: list(batch(writing)))
+            checkpoints.append(get_connection(ledger).view().checkpoint)
+        bodies = get_connection(ledger).log.store.bodies(1, checkpoints[-1].size)
     with SqliteTree("peer.sqlite3") as tree:
         tree.append_entries(bodies)
         if tree.get_root() != checkpoints[-1].root:
@@ -72,10 +75,11 @@ def compare(events: int) -> Iterator[str]:
         @contextmanager
         def ours(kind: str = kind) -> Iterator[Prove]:
             with heldout.Ledger("ledger") as ledger:
+                log = get_connection(ledger).log
                 if kind == "inclusion":
-                    yield lambda position: ledger.log.prover().inclusion(position, end)
+                    yield lambda position: log.prover().inclusion(position, end)
                 else:
-                    yield lambda size: ledger.log.prover().consistency(by_size[size], end)
+                    yield lambda size: log.prover().consistency(by_size[size], end)
 
         @contextmanager
         def theirs(kind: str = kind) -> Iterator[Prove]:

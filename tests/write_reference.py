@@ -1,16 +1,12 @@
-"""Writes the two reference pages from the code: `python tests/write_reference.py`."""
+"""Writes the reference pages and the API's type lists: `python tests/write_reference.py`."""
 
-import ast
-import inspect
 import re
-from dataclasses import is_dataclass
 from pathlib import Path
 
 import typer
+from write_api import api_page, api_stub, list_clashes, result_types_module
 
-import heldout
 from heldout.cli.main import application
-from heldout.ledger.events import Event
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = {"ledger", "key", "as_json"}
@@ -56,59 +52,18 @@ def commands_page():
     return lines
 
 
-def signature(value):
-    """As the source has it, since each Python prints annotations in its own way."""
-    [node] = ast.parse(inspect.getsource(value)).body
-    if isinstance(node, ast.FunctionDef):
-        return f"({spaced(node.args)}) -> {ast.unparse(node.returns)}"
-    if start := [each for each in node.body if getattr(each, "name", "") == "__init__"]:
-        return f"({spaced(start[0].args).removeprefix('self, ')})"
-    return f"({', '.join(ast.unparse(f) for f in node.body if isinstance(f, ast.AnnAssign))})"
-
-
-def spaced(arguments):
-    return ast.unparse(arguments).replace("=", " = ")
-
-
-def described(name, value):
-    return ["", f"### {name}", "", f"`{name}{signature(value)}`", *summary(value)]
-
-
-def summary(value):
-    return ["", inspect.cleandoc(value.__doc__)] if value.__doc__ else []
-
-
-def api_page():
-    public = {name: getattr(heldout, name) for name in sorted(dir(heldout))}
-    classes = {name: value for name, value in public.items() if inspect.isclass(value)}
-    structs = {n: v for n, v in classes.items() if hasattr(v, "__struct_fields__")}
-    lines = [
-        "# Python reference",
-        "",
-        "All are names of `heldout`. [Python](python.md) shows how they fit together.",
-    ]
-    lines += ["A `PathName` is text or a path.", "", "## Functions"]
-    for name, value in public.items():
-        lines += described(name, value) if inspect.isfunction(value) else []
-    lines += ["", "## What functions take"]
-    for name, value in classes.items():
-        if is_dataclass(value) or issubclass(value, tuple | heldout.Ledger):
-            lines += described(name, value)
-    for title, is_event in (("Results", False), ("Events", True)):
-        lines += ["", f"## {title}", "", "| Class | Fields |", "|---|---|"]
-        for name, value in structs.items():
-            if issubclass(value, Event) == is_event:
-                lines.append(
-                    f"| `{name}` | {', '.join(f'`{f}`' for f in value.__struct_fields__)} |"
-                )
-    return lines
-
-
 def generated():
-    pages = {"docs/commands.md": commands_page(), "docs/api.md": api_page()}
+    pages = {
+        "docs/commands.md": commands_page(),
+        "docs/api.md": api_page(),
+        "src/heldout/api.pyi": api_stub(),
+        "src/heldout/result_types.py": result_types_module(),
+    }
     return {name: "\n".join(lines) + "\n" for name, lines in pages.items()}
 
 
 if __name__ == "__main__":
     for name, text in generated().items():
         (ROOT / name).write_text(text, encoding="utf-8")
+    for cls in list_clashes():
+        print(f"{cls.__module__}.{cls.__name__} is left out, since another class has its name.")

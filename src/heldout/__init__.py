@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from heldout.api import *  # noqa: F403
+    from heldout.result_types import *  # noqa: F403
 else:
-    # Loaded on first use, so that each command imports only what it needs.
+    _PUBLIC_MODULES = "heldout.api", "heldout.result_types"
+
+    # Names are loaded on first use, so that each command imports only what it needs.
     def __getattr__(name):
-        # `from heldout import git` asks here first, perhaps while the API is half loaded.
+        if name == "__all__":
+            return __dir__()
+        # `from heldout import progress` asks here first, perhaps while the API is half loaded.
         if name.isidentifier() and find_spec(f"heldout.{name}"):
             return import_module(f"heldout.{name}")
-        globals()[name] = public = getattr(import_module("heldout.api"), name)
-        return public
+        if not name.startswith("_"):
+            for module in map(import_module, _PUBLIC_MODULES):
+                if hasattr(module, name):
+                    return globals().setdefault(name, getattr(module, name))
+        raise AttributeError(f"module 'heldout' has no attribute {name!r}")
 
     def __dir__():
-        return import_module("heldout.api").__all__
+        modules = map(import_module, _PUBLIC_MODULES)
+        return [name for module in modules for name in vars(module) if not name.startswith("_")]

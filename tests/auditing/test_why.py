@@ -13,6 +13,7 @@ from heldout.client.proposing import propose
 from heldout.custody.model import PLANS
 from heldout.custody.runs.observations import commitments
 from support import samples
+from support.connections import get_connection
 
 
 @dataclass
@@ -165,13 +166,13 @@ class History:
 
         # The commands refuse to go on from a doubt, and `why` must answer for a client that did.
         def admit(ledger):
-            row = (state := ledger.view().state).existing(PLANS, name)
+            row = (state := get_connection(ledger).view().state).existing(PLANS, name)
             action = heldout.PlanAdmitted(name, row.digest, commitments(state, row))
-            return propose(ledger, action, None)
+            return propose(get_connection(ledger), action, None)
 
         def spend(ledger):
-            digest = ledger.view().state.existing(PLANS, name).digest
-            ledger.commit(lambda _: [heldout.PopulationSpent(name, name, digest)])
+            digest = get_connection(ledger).view().state.existing(PLANS, name).digest
+            get_connection(ledger).commit(lambda _: [heldout.PopulationSpent(name, name, digest)])
             heldout.spend(ledger, name)
 
         admitted = self.reviewed(admit, [plan, sealed])

@@ -21,6 +21,7 @@ from heldout.scoring.tallies import Tally
 from heldout.statistics.intervals import newcombe, six_places, wilson
 from support import forge, records, samples
 from support.cli import ok
+from support.connections import get_connection
 from support.samples import result, sarif, write
 
 HEADER = "id,label,path,line,cwe,ecosystem,slice\n"
@@ -253,8 +254,8 @@ def test_only_a_pin_that_may_lag_lets_a_history_end_early():
 
 def test_a_chain_that_was_verified_before_is_still_held_to_a_pin_at_its_end(team):
     with heldout.Ledger(team.ledger) as ledger:
-        chain = ledger.log.new_chain()
-        follow(chain, ledger.log.store.commits(0), [])
+        chain = get_connection(ledger).log.new_chain()
+        follow(chain, get_connection(ledger).log.store.commits(0), [])
     end = chain.checkpoint
     follow(chain, [], [Pin(end.ledger, end, "a pin")])
     with pytest.raises(Untrusted, match="are not those of"):

@@ -15,6 +15,7 @@ import heldout
 from heldout.ledger.state import HEADS
 from support import samples
 from support.cli import cli, refused
+from support.connections import get_connection
 from support.team import STAGES, Team
 
 actors = st.sampled_from(["custodian", "custodian", "both", "reviewer", "runner"])
@@ -192,7 +193,7 @@ class Custody(RuleBasedStateMachine):
     def heads_are_those_of_a_replay_from_nothing(self):
         end = len(self.events)
         assert [row["position"] for row in self.events] == list(range(1, end + 1))
-        replayed = self.follower.replayed(at=end)
+        replayed = get_connection(self.follower).replayed(at=end)
         assert self.team.ok("status") == self.team.ok("status", "--at", end)
         with heldout.Ledger(self.team.ledger) as cached:
             for stream, count in Counter(row["stream"] for row in self.events).items():

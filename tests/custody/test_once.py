@@ -9,6 +9,7 @@ from heldout.kinds.detection.findings import Findings
 from heldout.ledger.encoding import encode
 from support import forge, samples
 from support.cli import finish, start
+from support.connections import get_connection
 
 
 def spend_event(team):
@@ -268,7 +269,7 @@ def test_an_observations_totals_are_its_own(team):
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
-        writing = ledger.begin(ledger.view())
+        writing = get_connection(ledger).begin(get_connection(ledger).view())
         [only] = manifest_of(writing, writing.state.existing(POPULATIONS, "pop")).inputs
     seal_unchecked(team, Findings({only.id: ()}), Totals("findings", 1, 7))
     team.refused("totals_contradicted", "admit", "p")

@@ -9,6 +9,7 @@ import heldout
 from heldout.custody.authority.founding import Founder
 from support import forge, samples
 from support.cli import cli, ok, refused
+from support.connections import get_connection
 
 SOME_HOME = heldout.Home("folder", "0" * 64)
 
@@ -175,7 +176,10 @@ def test_a_ledger_is_created_once(team):
 
 
 def test_the_founder_is_a_custodian(team):
-    keys = {name: heldout.Ledger(key=team.key(name)).key.public for name in ("runner", "reviewer")}
+    keys = {
+        name: get_connection(heldout.Ledger(key=team.key(name))).key.public
+        for name in ("runner", "reviewer")
+    }
     forge.sql(team, "DELETE FROM events")
     forge.sql(team, "DELETE FROM commits")
     shutil.rmtree(team.folder / "state")

@@ -5,6 +5,7 @@ import pytest
 import heldout
 from support import arms, samples
 from support.cli import ok
+from support.connections import get_connection
 from support.team import Team
 
 
@@ -187,4 +188,4 @@ def test_what_can_be_used_is_never_discarded(team, stage, event, words):
     digest = team.reach(stage).ok("status")["plans"]["p"]["digest"]
     ledger = heldout.Ledger(team.ledger, team.key("custodian"))
     with ledger, pytest.raises(heldout.Refused, match=words):
-        ledger.commit(lambda _: [event("p", digest)])
+        get_connection(ledger).commit(lambda _: [event("p", digest)])

@@ -11,6 +11,7 @@ import pytest
 import heldout
 from support import samples
 from support.cli import cli, finish, ok, refused, start
+from support.connections import get_connection
 
 
 def test_a_projection_at_a_position_is_what_it_was_then(team):
@@ -85,12 +86,14 @@ def test_a_writer_that_loses_a_race_decides_again(team):
         attempts.append(writing.view.checkpoint.size)
         if len(attempts) == 1:
             with heldout.Ledger(team.ledger, team.key("both")) as rival:
-                rival.commit(lambda _: [heldout.PopulationOpened("pop", 9, "first")])
+                get_connection(rival).commit(
+                    lambda _: [heldout.PopulationOpened("pop", 9, "first")]
+                )
         return [heldout.PopulationOpened("pop", 9, "second")]
 
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.Refused, match="is opened"):
-            ledger.commit(decide)
+            get_connection(ledger).commit(decide)
         assert attempts == [9, 10]
         assert heldout.verify(ledger).events == 10
 
@@ -99,7 +102,7 @@ def test_an_event_that_could_not_be_read_back_is_never_written(team):
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         with pytest.raises(heldout.BadInput, match="cannot be recorded"):
-            ledger.commit(lambda _: [heldout.PopulationOpened("pop", 9, "")])
+            get_connection(ledger).commit(lambda _: [heldout.PopulationOpened("pop", 9, "")])
         assert heldout.head(ledger, "population/pop").state == "available"
 
 

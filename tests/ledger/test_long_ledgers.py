@@ -12,6 +12,7 @@ from heldout.auditing.explain import PROJECTIONS
 from heldout.custody.reviews.proposals import ProposalWithdrawn
 from heldout.custody.reviews.review_policy import PolicySet
 from support.cli import ok
+from support.connections import get_connection
 from support.sample_ledger import NAMES, take_every_step, write_key
 from support.team import Team
 from support.traffic import chatter, grow
@@ -42,7 +43,7 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
         new_client("short of memory")
         spilled = answers(), answers(at=70)
         with heldout.Ledger("ledger") as ledger:
-            assert ledger.replayed().state.base
+            assert get_connection(ledger).replayed().state.base
             assert heldout.verify(ledger).results == 5
     from_its_cache = answers()
     new_client("roomy")
@@ -72,16 +73,16 @@ def test_a_history_that_left_memory_is_exported_and_recovered_alike(team, new_cl
 def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         size = chatter(ledger, "its own").position
-        assert ledger.view().checkpoint.size == size
+        assert get_connection(ledger).view().checkpoint.size == size
         new_client("other")
         for _ in range(2):
-            assert grow(team, 1) == [ledger.view().checkpoint.size]
+            assert grow(team, 1) == [get_connection(ledger).view().checkpoint.size]
 
 
 @remote
 def test_a_writer_in_a_streak_does_not_ask_before_it_writes(streak):
     team, _, ledger = streak
-    ledger.log.store.since = lambda *_: pytest.fail("it asked")
+    get_connection(ledger).log.store.since = lambda *_: pytest.fail("it asked")
     positions = [chatter(ledger, "more").position for _ in range(3)]
     assert team.ok("verify")["events"] == positions[-1] == positions[0] + 2
 
@@ -99,7 +100,7 @@ def test_a_writer_in_a_streak_decides_again_if_it_had_missed_a_commit(streak, st
             return [withdrawal]
         return [writing.propose(PolicySet({}, True, "stale"))] * (stale == "writes")
 
-    assert ledger.commit(decide).position == made.position + 1
+    assert get_connection(ledger).commit(decide).position == made.position + 1
     assert team.state(made.stream) == "withdrawn"
 
 

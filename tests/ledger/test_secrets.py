@@ -10,6 +10,7 @@ from heldout.custody.populations.lifecycle import PopulationOpened
 from heldout.custody.runs.leases import results_of
 from heldout.ledger.encryption import unseal
 from support import arms, forge, samples
+from support.connections import get_connection
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = hashlib.sha256(b"a sample token").hexdigest()[:36]
@@ -21,7 +22,7 @@ def stored(team):
 
 
 def raw_files(team, sealed, subject, lines):
-    key = heldout.Ledger(key=team.key("custodian")).key
+    key = get_connection(heldout.Ledger(key=team.key("custodian"))).key
     opening = unseal(
         sealed, (team.ledger / "artifacts" / sealed.artifact).read_bytes(), key, subject
     )

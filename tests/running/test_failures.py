@@ -12,6 +12,7 @@ from heldout.running.lease_holder import leased
 from support import arms, samples
 from support.arms import arm, planned, run, scored
 from support.cli import ok
+from support.connections import get_connection
 
 pytestmark = pytest.mark.usefixtures("sandbox")
 
@@ -116,7 +117,7 @@ def test_an_amendment_must_leave_a_plan_that_makes_sense(team):
             "p", terms.digest(), replace(terms, tolerated_failures="1"), "x"
         )
         with pytest.raises(heldout.Refused, match="tolerated failure would hide"):
-            ledger.commit(lambda writing: [writing.propose(action)])
+            get_connection(ledger).commit(lambda writing: [writing.propose(action)])
 
 
 def test_whoever_has_had_the_inputs_cannot_change_the_launch(team):
@@ -152,14 +153,16 @@ def test_no_amendment_comes_under_a_run_and_no_first_failure_passes_for_a_second
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
         terms = heldout.log(ledger, type="plan.registered")[0].event.terms
         last = heldout.log(ledger, type="run.renewed")[-1].event
-        with leased(ledger, terms, "a", take_over=False):
+        with leased(get_connection(ledger), terms, "a", take_over=False):
             team.refused("run_unfinished", *AMEND)
             leasing = heldout.log(ledger, type="run.leased")[-1]
             lease = leasing.event.lease
             lease = replace(lease, sequence=lease.sequence + 1, predecessor=leasing.position)
             first = InputResult("0" * 24, "exit_code", "0" * 64, last.results[0].sealed, True)
             with pytest.raises(heldout.Refused, match="had not failed"):
-                ledger.commit(lambda _: [replace(last, lease=lease, results=(first,))])
+                get_connection(ledger).commit(
+                    lambda _: [replace(last, lease=lease, results=(first,))]
+                )
 
 
 def test_an_arm_that_fails_everywhere_reaches_its_amendment_at_the_second_run(team):

@@ -14,6 +14,7 @@ import pytest
 
 import heldout
 from support import places, proxies, samples, traffic
+from support.connections import get_connection
 from support.servers import MinIO, PostgreSQL
 from support.team import Team
 
@@ -138,7 +139,7 @@ def line_up(racers):
     """Holds each spend back until every racer is about to write it."""
     collisions = []
     together = threading.Barrier(len(racers), lambda: collisions.append(1), timeout=60)
-    for store in (racer.log.store for racer in racers):
+    for store in (get_connection(racer).log.store for racer in racers):
 
         def append(after, commits, append=store.append):
             if commits[0].filing[0][2] == "population.spent":

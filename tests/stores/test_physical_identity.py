@@ -16,6 +16,7 @@ import heldout
 from heldout.custody.reviews.review_policy import PolicySet
 from heldout.stores.locations import store_at
 from support import places
+from support.connections import get_connection
 from support.proxies import HttpProxy, PostgresProxy
 from support.servers import PASSWORD, PostgreSQL, minio_user
 from support.team import Team
@@ -38,7 +39,7 @@ def create(place):
 
 def identity_after_reading(ledger):
     heldout.status(ledger)
-    return ledger.log.store.physical_identity()
+    return get_connection(ledger).log.store.physical_identity()
 
 
 def switch(proxy, port):
@@ -81,7 +82,7 @@ def test_clients_that_knew_the_original_notice_a_restore(anywhere, tmp_path):
         anywhere.restore(anywhere.back_up())
         restored = identity(anywhere.url)
         with heldout.Ledger(team.ledger) as before_reading, heldout.Ledger(team.ledger) as later:
-            assert before_reading.log.store.physical_identity() == restored
+            assert get_connection(before_reading).log.store.physical_identity() == restored
             assert identity_after_reading(later) == restored
         assert identity_after_reading(running) == restored != original
 
@@ -188,7 +189,7 @@ def test_a_running_client_reads_the_folder_that_is_now_at_its_path(team):
         shell("mv ledger old && mv backup ledger")
         # What it has read so far is of the old folder, which the new one must not vouch for.
         with pytest.raises(heldout.StoreFailed, match="took the place"):
-            running.log.store.physical_identity()
+            get_connection(running).log.store.physical_identity()
         assert heldout.status(running).position == before
         shell("mv ledger backup && mv old ledger")
         assert identity_after_reading(running) == identity("ledger")
@@ -285,7 +286,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
     seen = []
 
     def decide(writing):
-        seen.append(ledger.log.store.physical_identity())
+        seen.append(get_connection(ledger).log.store.physical_identity())
         switch(proxy, other.port)
         return [writing.propose(PolicySet({}, True, "a test"))]
 
@@ -296,7 +297,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
         ) as ledger,
         pytest.raises(heldout.Refused, match="is a copy of the home"),
     ):
-        ledger.commit(decide)
+        get_connection(ledger).commit(decide)
     assert seen == [identity(schema.url)] != [identity(copy.url)]
     count = "SELECT count(*) FROM {s}.commits"
     assert copy.sql(count) == schema.sql(count) == [(1,)]

@@ -13,6 +13,7 @@ import heldout
 from heldout.progress import on_progress
 from support import samples
 from support.cli import cli, ok, refused
+from support.connections import get_connection
 from support.proxies import DROP_REPLY, DROP_REQUEST, REPEAT_REPLY, SWALLOW_REPLY, PostgresProxy
 from support.servers import PASSWORD, PostgreSQL
 from support.team import Team
@@ -101,7 +102,7 @@ def test_a_repeated_reply_acknowledges_nothing(team, proxy):
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         heldout.status(ledger)
         proxy.fault = once(REPEAT_REPLY, "always")
-        assert ledger.commit(decide).position == 11
+        assert get_connection(ledger).commit(decide).position == 11
     assert attempts == [9, 10]
 
 

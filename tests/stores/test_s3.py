@@ -13,6 +13,7 @@ import heldout
 from heldout.stores.slots import BLOCK
 from support import samples
 from support.cli import cli, ok, refused
+from support.connections import get_connection
 from support.proxies import (
     DROP_REPLY,
     DROP_REQUEST,
@@ -107,12 +108,12 @@ def test_a_repeated_reply_acknowledges_nothing(proxy, team):
         while rivals:
             rivals.pop()()
             proxy.fault = first(REPEAT_REPLY, on=lambda request: True)
-            ledger.log.store.put_artifact(b"its 200 comes again, for the commit")
+            get_connection(ledger).log.store.put_artifact(b"its 200 comes again, for the commit")
         return [heldout.PopulationOpened("pop", 9, "why")]
 
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        assert ledger.commit(decide).position == 11
+        assert get_connection(ledger).commit(decide).position == 11
     assert team.state() == "opened"
 
 
@@ -270,7 +271,7 @@ def test_the_manuals_policies_are_enough(tmp_path, bucket, policies, monkeypatch
     assert team.ok("probe")["passed"]
     team.reach("spent")
     with heldout.Ledger(team.ledger) as ledger, pytest.raises(heldout.StoreFailed, match="403"):
-        ledger.log.store.bucket.call("delete_object", bucket.keys("commits/")[-1])
+        get_connection(ledger).log.store.bucket.call("delete_object", bucket.keys("commits/")[-1])
     become("reader")
     for command in (
         ["head", "plan/p", "--after=1"],

@@ -18,6 +18,7 @@ from heldout.ledger.encoding import digest, encode
 from heldout.ledger.encryption import new_opening, seal
 from heldout.ledger.events import Entry
 from support.cli import refused
+from support.connections import get_connection
 
 
 def sql(team, statement, *values):
@@ -27,7 +28,7 @@ def sql(team, statement, *values):
 
 def view(team):
     with heldout.Ledger(team.ledger) as ledger:
-        return ledger.replayed()
+        return get_connection(ledger).replayed()
 
 
 def put(team, data):
@@ -43,7 +44,7 @@ def sealed(team, content, subject, to):
 
 
 def public_key(team, name):
-    return heldout.Ledger(key=team.key(name)).key.public
+    return get_connection(heldout.Ledger(key=team.key(name))).key.public
 
 
 def forge(team, *events, by="custodian", key=None, edit=None, **fields):
@@ -61,7 +62,7 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
     text = signed_notes.Checkpoint(
         leaves[0].hex(), len(leaves), merkle.EMPTY.extended(leaves).root()
     ).text()
-    note = signed_notes.sign(text, by, heldout.Ledger(key=team.key(key or by)).key)
+    note = signed_notes.sign(text, by, get_connection(heldout.Ledger(key=team.key(key or by))).key)
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
     return len(bodies)
 

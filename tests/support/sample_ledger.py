@@ -17,6 +17,7 @@ import heldout
 from heldout.custody.storage.home_changes import MUST_NOT_FAIL, MUST_PASS, Check
 from heldout.ledger.keys import PrivateKey
 from support import analysis, arms, fixes, records, samples
+from support.connections import get_connection
 
 NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
 
@@ -37,7 +38,9 @@ def write_sample_ledger(target):
         me = team["custodian-2"]
         # Only a bucket is ever probed, and the sample must be made with no server.
         found = dict.fromkeys(MUST_PASS + MUST_NOT_FAIL, Check("passed", "a sample check"))
-        me.commit(lambda _: [heldout.StoreProbed(me.log.store.as_home().id, found)])
+        get_connection(me).commit(
+            lambda _: [heldout.StoreProbed(get_connection(me).log.store.as_home().id, found)]
+        )
         heldout.copy(me, "second", move=True)
         heldout.status(stack.enter_context(heldout.Ledger("second")))
         stack.close()
@@ -206,6 +209,6 @@ def take_the_ways_out(team, approved):
     approved(heldout.amend_plan(me, amended, reason="a sample failure", despite_samples=True))
     approved(heldout.admit(me, "amended"))
     sealed = heldout.log(me, stream="observation/amended/a")[0].event.findings
-    me.log.store.set_aside(sealed.artifact)
+    get_connection(me).log.store.set_aside(sealed.artifact)
     heldout.recover(me, reason="a sample loss")
     heldout.run(me, "amended", clones="clones", despite_samples=True)

@@ -6,11 +6,14 @@ import time
 
 import heldout
 from heldout.custody.reviews.review_policy import PolicySet
+from support.connections import get_connection
 
 
 def chatter(ledger, text):
     """A proposal, which no number of others makes stale."""
-    return ledger.commit(lambda writing: [writing.propose(PolicySet({}, True, text))])
+    return get_connection(ledger).commit(
+        lambda writing: [writing.propose(PolicySet({}, True, text))]
+    )
 
 
 def grow(team, commits):

@@ -1,1 +1,1 @@
-"""One user's connection to a ledger, and the steps that every operation shares."""
+"""A user's connection to a ledger, and the steps that the operations share."""

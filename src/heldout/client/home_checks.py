@@ -1,4 +1,4 @@
-"""What a client checks before it signs that a copy is the ledger's home."""
+"""Checks made before a copy of a ledger is declared its home, the one store that takes writes."""
 
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -12,11 +12,11 @@ from heldout.ledger.home import Home, home_of
 from heldout.ledger.log import Log
 from heldout.stores.locations import store_at
 
-_RECOVER = "run `heldout store recover`, which assumes the worst of what is missing"
+_RECOVERY_ADVICE = "run `heldout store recover`, which assumes the worst of what is missing"
 
 
 def require_claimable(log: Log, view: View, claim: HomeClaimed) -> None:
-    """Refuse a claim that anything within this client's reach contradicts."""
+    """Refuse to make a copy the ledger's home if it lacks commits, or the old home exists."""
     home, size = home_of(view.state), view.checkpoint.size
     if not claim.home.is_same(log.store.bound_home()):
         raise Refused(
@@ -28,23 +28,25 @@ def require_claimable(log: Log, view: View, claim: HomeClaimed) -> None:
         raise Refused(
             "ledger_moved",
             f"This store was closed, and {home.describe()} may have taken any number of commits.",
-            f"Finish the move with `heldout copy --move`, claim a copy of that, or {_RECOVER}.",
+            f"Finish the move with `heldout copy --move`, claim a copy of that, "
+            f"or {_RECOVERY_ADVICE}.",
         )
     seen = log.memory.checkpoint(view.checkpoint.ledger)
     if seen and seen.size > size:
         raise Refused(
             "commits_missing",
             f"This copy ends at event {size}, and this client has seen {seen.size} events.",
-            f"Claim a newer copy, or {_RECOVER}.",
+            f"Claim a newer copy, or {_RECOVERY_ADVICE}.",
         )
     if names := released_unspent(view.state, log.store.get_artifact):
         raise spend_lost(log.store.location, names)
-    if place := next(filter(lambda place: _holds(place, home), _elsewhere(log, home)), None):
-        raise Refused(
-            "home_alive",
-            f"The ledger's home is still at {place}.",
-            "Go on there, or move it with `heldout copy --move`.",
-        )
+    for place in _elsewhere(log, home):
+        if _holds(place, home):
+            raise Refused(
+                "home_alive",
+                f"The ledger's home is still at {place}.",
+                "Keep using it there, or move it with `heldout copy --move`.",
+            )
 
 
 def require_attestable(log: Log, view: View, claim: HomeClaimed) -> None:
@@ -55,7 +57,8 @@ def require_attestable(log: Log, view: View, claim: HomeClaimed) -> None:
         raise Refused(
             "home_never_seen",
             "This client has never read the old home, so it cannot tell that nothing is missing.",
-            f"Approve on a machine that has. If there is none, a custodian must {_RECOVER}.",
+            "Approve on a machine that has. "
+            f"If there is none, a custodian must {_RECOVERY_ADVICE}.",
         )
 
 
@@ -65,7 +68,7 @@ def told_of_claim(log: Log, view: View) -> Iterator[str]:
         f"To approve is to attest that the old home, {home.describe()}, is gone for good, and "
         "that this copy lacks none of its commits. Otherwise a population could be spent twice."
     )
-    sizes = [met.size for place in _elsewhere(log, home) if (met := log.memory.met(place))]
+    sizes = [seen.size for place in _elsewhere(log, home) if (seen := log.memory.met(place))]
     if sizes:
         yield f"This client last read the old home at event {max(sizes)}. Ask who wrote after that."
 
@@ -75,7 +78,7 @@ def _elsewhere(log: Log, home: Home) -> list[str]:
 
 
 def _holds(place: str, home: Home) -> bool:
-    """Only a folder is looked for. A place that is remembered has no password for a server."""
+    # Only a folder can be checked, since a server's location is remembered without its password.
     with suppress(HeldoutError):
         if home.kind == "folder" and Path(place).is_dir():
             with closing(store_at(place)) as store:

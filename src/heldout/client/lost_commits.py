@@ -1,4 +1,4 @@
-"""What shows that a history lacks commits: a release in the store, or this client's memory."""
+"""Detecting that a ledger has lost commits, from released labels or from a client's own state."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,13 +17,14 @@ from heldout.ledger.state import HEADS, State
 
 
 class _Known(Record, frozen=True):
-    """What one client knew of the commits that a recovery lost."""
+    """One client's saved summary of the commits that were lost when a ledger was recovered."""
 
     seen: int
+    """How many events the client had seen before the recovery."""
     detailed: int
-    """How many of those events it had kept the outcome of."""
+    """How many events the client's cached state covered."""
     ended: dict[str, str]
-    """By population, how its result ended."""
+    """The word "retired" or "contaminated", for each population that had ended so."""
     others: tuple[str, ...]
 
 
@@ -31,9 +32,9 @@ def released_unspent(state: State, has_artifact: Callable[[str], object]) -> lis
     """Return the populations whose labels are released, although this history has no spend."""
     return [
         name
-        for name, row in state.all(POPULATIONS).items()
-        if row.state in ("available", "withdrawn") and not row.used_at
-        if has_artifact(row.labels.commitment)
+        for name, population in state.all(POPULATIONS).items()
+        if population.state in ("available", "withdrawn") and not population.used_at
+        if has_artifact(population.labels.commitment)
     ]
 
 
@@ -49,16 +50,18 @@ def require_no_lost_spend(log: Log, state: State) -> None:
 def spend_lost(location: str, populations: list[str]) -> Untrusted:
     return Untrusted(
         "spend_lost",
-        f"{location} holds the released labels of {format_list(populations)}, "
-        "and no spend of that. "
-        "So it lacks commits.",
+        f"{location} lacks commits: it holds the released labels of {format_list(populations)}, "
+        "but no record of the spend.",
         "Use the ledger's current copy, or bring this mirror up to date. If this is all that is "
         "left, a custodian must run `heldout store recover`.",
     )
 
 
 def remember_loss(log: Log, chain: Chain, recovery: int) -> Callable[[], None]:
-    """Read what this client knows that `chain` lacks. Returns what keeps it, for reviews."""
+    """Summarize the commits that this client saw and a recovery lost.
+
+    Returns a function that saves the summary, so that later reviews can show it.
+    """
     ledger = chain.checkpoint.ledger
     seen = log.memory.checkpoint(ledger)
     if not seen or seen.size < recovery:
@@ -72,27 +75,27 @@ def remember_loss(log: Log, chain: Chain, recovery: int) -> Callable[[], None]:
 
 
 def told_of_loss(log: Log, view: View, population: str) -> Iterator[str]:
-    """Yield what this client can tell a reviewer of the commits that the recoveries lost."""
+    """Yield sentences that tell a reviewer what this client saw of the lost commits."""
     loss, known = latest_loss(view.state), _known(log, view)
     if loss and loss.position not in known:
         yield (
             f"This client saw none of the commits that the recovery at event {loss.position} lost, "
             "so it cannot tell what they did. Ask those who wrote last."
         )
-    for recovery, each in known.items():
-        lost = format_count(each.seen - recovery + 1, "event")
+    for recovery, summary in known.items():
+        lost = format_count(summary.seen - recovery + 1, "event")
         yield f"This client saw {lost} that the recovery at event {recovery} lost."
-        if each.detailed < each.seen:
-            last = max(each.detailed, recovery - 1)
-            yield f"It has kept nothing of what the events after event {last} did."
-        if ending := each.ended.get(population):
+        if summary.detailed < summary.seen:
+            last = max(summary.detailed, recovery - 1)
+            yield f"It has no record of what the events after event {last} did."
+        if ending := summary.ended.get(population):
             yield f"In that history, {population} was {ending}."
-        yield from (f"In that history, {other}." for other in each.others)
+        yield from (f"In that history, {other}." for other in summary.others)
 
 
 def require_not_ended(log: Log, view: View, population: str) -> None:
-    for each in _known(log, view).values():
-        if ending := each.ended.get(population):
+    for summary in _known(log, view).values():
+        if ending := summary.ended.get(population):
             raise Refused(
                 "result_ended",
                 f"This client saw that {population} was {ending}, in a commit that was lost.",
@@ -106,9 +109,9 @@ def _known(log: Log, view: View) -> dict[int, _Known]:
 
 
 def _endings(old: State) -> Iterator[tuple[str, str]]:
-    for name, row in old.all(POPULATIONS).items():
-        if row.state == "retired" or row.contaminated:
-            yield name, "retired" if row.state == "retired" else "contaminated"
+    for name, population in old.all(POPULATIONS).items():
+        if population.state == "retired" or population.contaminated:
+            yield name, "retired" if population.state == "retired" else "contaminated"
 
 
 def _others(old: State, new: State) -> Iterator[str]:
@@ -116,7 +119,8 @@ def _others(old: State, new: State) -> Iterator[str]:
         if not new.get(PROPOSALS, proposal.id):
             yield f"a proposal waited, to {proposal.action.describe()}"
     for name, actor in old.all(ACTORS).items():
-        now = new.get(ACTORS, name)
-        doubted = {key.key for key in actor.keys if key.compromised_from}
-        if doubted - {key.key for key in (now.keys if now else ()) if key.compromised_from}:
+        recovered = new.get(ACTORS, name)
+        kept_keys = recovered.keys if recovered else ()
+        compromised = {key.key for key in actor.keys if key.compromised_from}
+        if compromised - {key.key for key in kept_keys if key.compromised_from}:
             yield f"a key of {name} was declared compromised"

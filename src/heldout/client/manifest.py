@@ -1,4 +1,4 @@
-"""The manifest: from users' own names to opaque ids. It holds no label."""
+"""A population's manifest, which maps users' own names to opaque ids. It holds no label."""
 
 import hmac
 import re
@@ -16,22 +16,24 @@ _WHOLE = re.compile(r"0{0,40}([0-9]{1,40})(?:[.,]00?)?")
 
 
 class Input(Record, frozen=True, gc=False):
+    """What an arm is run on, such as a repository at one commit."""
+
     id: str
     repository: str | None
     commit: str | None
     base: str | None = None
-    """With it, the input is the change from this commit to `commit`."""
+    """The earlier commit, if the input is the change from it to `commit`."""
     names: tuple[str, ...] = ()
     licence: str | None = None
     opaque: bool = False
-    """Then every path on it is replaced by `opaque_path`, in labels and in findings."""
+    """Whether the input's file paths are replaced by opaque ids, in labels and in findings."""
 
 
 class Member(Record, frozen=True, gc=False):
     id: str
     input: str
     names: tuple[str, ...]
-    """The user's id, and those of the duplicates that were merged into it."""
+    """The user's id for the case, and the ids of the duplicates that were merged into it."""
 
 
 class Manifest(Record, frozen=True):
@@ -39,10 +41,10 @@ class Manifest(Record, frozen=True):
     inputs: tuple[Input, ...]
     cases: tuple[Member, ...]
     skipped: tuple[str, ...]
-    """Names that were listed and left out. An observation may still speak of them."""
+    """The ids of cases that were listed but left out. An arm's output may still mention them."""
     ids_name_inputs: bool
     contents: tuple[str, ...] = ()
-    """Of records, in the order of `cases`, each as a JSON object."""
+    """The content of each record as a JSON object, in the order of `cases`."""
 
     def case_names(self) -> "Names":
         return Names(lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id)))
@@ -54,7 +56,7 @@ class Manifest(Record, frozen=True):
         )
 
     def for_a_runner(self) -> "Manifest":
-        """Return it with each opaque id as the first name, so that no error prints a user's id."""
+        """Return the manifest with opaque ids as first names, so that no error shows a user's."""
         inputs = tuple(
             replace(row, names=(row.id, *row.names)) if row.names else row for row in self.inputs
         )
@@ -68,55 +70,66 @@ class Manifest(Record, frozen=True):
         return sorted({row.repository for row in self.inputs if row.repository})
 
     def restore_names(self, by_opaque_id: Mapping[str, Value]) -> dict[str, Value]:
-        """Return the same values under the user's own ids, in the order of those."""
+        """Return a mapping with each opaque case id replaced by the user's own id, sorted."""
         names = {case.id: case.names[0] for case in self.cases}
         renamed = {names.get(key, key): value for key, value in by_opaque_id.items()}
         return dict(sorted(renamed.items()))
 
     def shown_inputs(self) -> dict[str, str]:
-        """Each input's opaque id, and what the user would name a file for it."""
-        names = {case.input: case.names[0] for case in sorted(self.cases, key=_name, reverse=True)}
+        """Return the name that the user would give each input's report, by the input's id."""
+        last_first = sorted(self.cases, key=lambda case: case.names[0], reverse=True)
+        names = {case.input: case.names[0] for case in last_first}
         names |= {row.id: row.names[0] for row in self.inputs if row.names}
         if not self.ids_name_inputs:
             per_repository = defaultdict(list)
             for row in self.inputs:
-                per_repository[row.repository].append(row)
+                if row.repository:
+                    per_repository[row.repository].append(row)
             for repository, rows in per_repository.items():
-                for row in rows if repository else ():
-                    at = f"@{_commits(row)}" if row.commit and len(rows) > 1 else ""
-                    names[row.id] = without_host(repository or "").replace("/", "__") + at
+                for row in rows:
+                    suffix = f"@{_commits(row)}" if row.commit and len(rows) > 1 else ""
+                    names[row.id] = without_host(repository).replace("/", "__") + suffix
         return names
 
 
 class Names:
-    """Looks a name up in each tier in turn: exactly, then in any letter case, then as a number."""
+    """An index from users' names to opaque ids.
 
-    def __init__(self, *tiers: Callable[[], Iterable[tuple[str, str]]]) -> None:
-        self._ways = [(spell, tier) for spell in (str, str.casefold, _as_number) for tier in tiers]
-        self._indexes: list[tuple[dict[str, str], dict[str, str]]] = []
+    A name is matched exactly, then in any letter case, then as a number. Each of those looks in
+    every source in turn, and builds its table on first use.
+    """
+
+    def __init__(self, *sources: Callable[[], Iterable[tuple[str, str]]]) -> None:
+        normalizers = str, str.casefold, _as_number
+        self._passes = [(normalize, source) for normalize in normalizers for source in sources]
+        self._tables: list[tuple[dict[str, str], dict[str, str]]] = []
 
     def find(self, name: str, unless: "Names | None" = None) -> list[str]:
-        """Two are enough to show that it is ambiguous. A closer match in `unless` gives none."""
-        for way, (spell, _) in enumerate(self._ways):
-            first, second = self._indexes[way] if way < len(self._indexes) else self._indexed(way)
-            if (key := spell(name)) in first:
+        """Return the id that a name matches, or two ids if the name is ambiguous.
+
+        Returns no id if the name matches nothing, or has a closer match in `unless`.
+        """
+        for n, (normalize, _) in enumerate(self._passes):
+            first, second = self._tables[n] if n < len(self._tables) else self._indexed(n)
+            if (key := normalize(name)) in first:
                 return [first[key], second[key]] if key in second else [first[key]]
-            if unless and key in unless._indexed(way)[0]:
+            if unless and key in unless._indexed(n)[0]:
                 break
         return []
 
-    def _indexed(self, way: int) -> tuple[dict[str, str], dict[str, str]]:
-        for spell, tier in self._ways[len(self._indexes) : way + 1]:
+    def _indexed(self, pass_number: int) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the first and the second id that each name matches in one pass."""
+        for normalize, source in self._passes[len(self._tables) : pass_number + 1]:
             first, second = dict[str, str](), dict[str, str]()
-            for name, target in tier():
-                if first.setdefault(key := spell(name), target) != target:
+            for name, target in source():
+                if first.setdefault(key := normalize(name), target) != target:
                     second.setdefault(key, target)
-            self._indexes.append((first, second))
-        return self._indexes[way]
+            self._tables.append((first, second))
+        return self._tables[pass_number]
 
 
 def _as_number(name: str) -> str:
-    """pandas and spreadsheets save the id 007 as 7, and in a column with a gap, as 7.0."""
+    """Return "7" for "007" or "7.0", since pandas and spreadsheets save ids in those forms."""
     number = _WHOLE.fullmatch(name)
     return number[1] if number else name
 
@@ -127,7 +140,7 @@ def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
 
 
 def path_key(id_key: bytes) -> bytes:
-    """Apart from the id key, since a worker gets it."""
+    """Derive the key that hides file paths, which a worker may get in place of the id key."""
     return hmac.digest(id_key, b"paths", "sha256")
 
 
@@ -137,10 +150,6 @@ def opaque_path(key: bytes, path: str) -> str:
 
 def _commits(row: Input) -> str:
     return f"{row.base}..{row.commit}" if row.base else row.commit or ""
-
-
-def _name(case: Member) -> str:
-    return case.names[0]
 
 
 def spellings_of(row: Input) -> list[str]:

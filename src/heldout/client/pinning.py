@@ -1,4 +1,4 @@
-"""A yes is given only on a ledger that the user has vouched for, by a pin or by signing in it."""
+"""Identifying the ledger that a user trusts: the one they pinned, or one they have signed in."""
 
 from contextlib import suppress
 
@@ -9,7 +9,10 @@ from heldout.ledger.pins import Pin
 
 
 class Vouching:
-    """Give `visit` to a replay from the first event, and then ask for the pin."""
+    """Finds the trusted ledger: the pin that was given, or a ledger that the user's key signed in.
+
+    Pass `visit` to a replay from the first event, and then call `find_pin`.
+    """
 
     def __init__(self, ledger: Connection, given: Pin | None) -> None:
         self._ledger, self._given = ledger, given

@@ -1,4 +1,4 @@
-"""What a plan is held to that only labels, a manifest or earlier releases can tell."""
+"""The checks of a plan that need its labels, its manifest or the results of earlier plans."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -25,7 +25,7 @@ from heldout.scoring.units import Linked, Sources
 
 
 def check_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
-    """Return what each gate allows in units, or None if this key cannot read the labels."""
+    """Return whether each gate has enough independent units, or None if labels are unreadable."""
     if not reader or terms.scoring == 1:
         return None
     population = reader.state.existing(POPULATIONS, terms.population)
@@ -40,24 +40,24 @@ def check_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
 
 
 def require_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
-    """Refuse a plan that a flawless arm would fail."""
-    checked = check_units(reader, terms)
-    if checked and checked.refusal:
-        raise checked.refusal
-    return checked
+    """Refuse a plan with so few independent units that even a flawless arm would fail."""
+    sufficiency = check_units(reader, terms)
+    if sufficiency and sufficiency.refusal:
+        raise sufficiency.refusal
+    return sufficiency
 
 
 def require_a_scope_left(reader: Transaction, plan: Plan, linked: Linked) -> None:
-    """Links since the plan was approved may have left it too few units for any claim."""
+    """Refuse a spend if repositories linked since approval leave every scope too few units."""
     terms = plan.terms
     population = reader.state.existing(POPULATIONS, terms.population)
     labels, standard = labels_of(reader, population), Standard(plan.tries, linked)
-    checked = check_sufficiency(terms, population.kind, population.census, labels, standard)
-    lost = {gate.scope for gate in checked.gates if gate.mistakes is None}
-    if checked.refusal and lost == {*terms.scopes}:
+    sufficiency = check_sufficiency(terms, population.kind, population.census, labels, standard)
+    lost = {gate.scope for gate in sufficiency.gates if gate.mistakes is None}
+    if sufficiency.refusal and lost == {*terms.scopes}:
         raise Insufficient(
             "insufficient",
-            f"Links have made some of its repositories one. {checked.refusal.message}",
+            f"Some repositories have been linked, and count as one. {sufficiency.refusal.message}",
             f"Hand it to development with `heldout population open {population.name}`.",
         )
 
@@ -69,15 +69,15 @@ def find_linked(reader: Transaction, population: Population) -> tuple[tuple[str,
 
 
 def find_linked_in(view: View, manifest: Manifest) -> tuple[tuple[str, ...], ...]:
-    """Return the opaque ids of the repositories that the ledger's links make one."""
+    """Return each group of repositories that the ledger has linked as one, by opaque id."""
     key, by_identity = bytes.fromhex(manifest.id_key), defaultdict(list)
-    for name in {row.repository for row in manifest.inputs if row.repository}:
+    for name in manifest.list_repositories():
         by_identity[identity_named(view, name)[0]].append(opaque_id(key, "group", name))
-    return tuple(sorted(tuple(sorted(own)) for own in by_identity.values() if len(own) > 1))
+    return tuple(sorted(tuple(sorted(ids)) for ids in by_identity.values() if len(ids) > 1))
 
 
 def list_claims(view: View, terms: Terms, sources: Sources | None) -> dict[str, ArmClaim]:
-    """Return what each candidate would claim, if the plan were registered now."""
+    """Return what a GO would claim for each candidate arm, if the plan were registered now."""
     count = view.state.existing(POPULATIONS, terms.population).units
     is_default = bool(sources and sources.default_unit == "case")
     holds_for = describe_units(terms, is_default, sources.number if sources else count)
@@ -89,15 +89,15 @@ def list_claims(view: View, terms: Terms, sources: Sources | None) -> dict[str, 
 
 
 def list_plan_cautions(
-    terms: Terms, checked: Sufficiency | None, claims: dict[str, ArmClaim]
+    terms: Terms, sufficiency: Sufficiency | None, claims: dict[str, ArmClaim]
 ) -> list[str]:
     cautions = list[str]()
     for arm, claim in claims.items():
-        lines = (*claim.describe_standard(), *claim.list_cautions())
-        is_alone = len(claims) == 1
-        cautions += (ln if is_alone or ln in claim.holds_for else f"{arm}: {ln}" for ln in lines)
-    if checked:
-        cautions += checked.cautions
+        for line in (*claim.describe_standard(), *claim.list_cautions()):
+            is_shared = len(claims) == 1 or line in claim.holds_for
+            cautions.append(line if is_shared else f"{arm}: {line}")
+    if sufficiency:
+        cautions += sufficiency.cautions
     elif terms.scoring == 1:
         cautions.append("It has scoring version 1, which takes every case for independent.")
     else:
@@ -109,7 +109,7 @@ def list_plan_cautions(
 
 
 def verdict_finder(view: View) -> FindVerdicts:
-    """Return what gives a plan's verdicts, even where format version 1 did not record them."""
+    """Return a function that gets a plan's verdicts, scoring it again if none were recorded."""
 
     @cache
     def measure(name: str) -> Verdicts | None:
@@ -117,7 +117,5 @@ def verdict_finder(view: View) -> FindVerdicts:
             return verdicts_of(remeasured(release_of(view.state, name), view.read_artifact))
         return None
 
-    def find(plan: Plan) -> Verdicts | None:
-        return plan.verdicts or measure(plan.terms.name)
-
-    return find
+    # Format version 1 recorded no verdicts.
+    return lambda plan: plan.verdicts or measure(plan.terms.name)

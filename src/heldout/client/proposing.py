@@ -27,7 +27,10 @@ from heldout.scoring.sufficiency import Sufficiency
 
 
 class Proposed(Review, frozen=True, kw_only=True):
+    """A proposal that was just made, as its reviewer will see it."""
+
     repeated: bool
+    """True if an earlier call with the same idempotency key had already made the proposal."""
     next: list[NextStep]
 
 
@@ -40,23 +43,23 @@ class Recorded(Result, frozen=True):
 
 
 def describe_proposal(
-    ledger: Connection, commit: Committed | None, checked: Sufficiency | None = None
+    ledger: Connection, commit: Committed | None, sufficiency: Sufficiency | None = None
 ) -> Proposed:
     """Return the result of a commit that made a proposal.
 
-    `checked` is the check of a plan's units, so that its labels are not opened again.
+    Pass `sufficiency` if a plan's units were just checked, so that its labels are not opened again.
     """
     assert commit
     view = ledger.view()
-    row = view.state.existing(PROPOSALS, commit.stream.removeprefix("proposal/"))
-    shown = review_locally(ledger, view, row, ledger.name_opener(), checked)
-    if row.state == "unreviewed":
+    proposal = view.state.existing(PROPOSALS, commit.stream.removeprefix("proposal/"))
+    review = review_locally(ledger, view, proposal, ledger.name_opener(), sufficiency)
+    if proposal.state == "unreviewed":
         effects = [event.summary for event in list_committed_events(ledger, commit)[1:]]
-        shown = replace(shown, effects=effects, obstacle=None)
+        review = replace(review, effects=effects, obstacle=None)
     return Proposed(
-        **asdict(shown),
+        **asdict(review),
         repeated=commit.repeated,
-        next=next_steps(view, row.action.concerns(view.state)),
+        next=next_steps(view, proposal.action.concerns(view.state)),
     )
 
 
@@ -66,15 +69,13 @@ def outcome(ledger: Connection, commit: Committed | None) -> Recorded:
 
 
 def either(ledger: Connection, commit: Committed | None) -> Proposed | Recorded:
-    return (
-        describe_proposal(ledger, commit)
-        if commit and commit.is_proposal
-        else outcome(ledger, commit)
-    )
+    if commit and commit.is_proposal:
+        return describe_proposal(ledger, commit)
+    return outcome(ledger, commit)
 
 
 def propose(ledger: Connection, action: Action, idempotency_key: str | None) -> Proposed:
-    commit = ledger.commit(lambda w: [w.propose(action)], idempotency_key, lambda: action)
+    commit = ledger.commit(lambda txn: [txn.propose(action)], idempotency_key, lambda: action)
     return describe_proposal(ledger, commit)
 
 
@@ -84,7 +85,7 @@ def stated_conflicts(text: str) -> str:
 
 
 def stated_text(text: str, option: str) -> str:
-    """Free text for an event, which anyone with the store or a bundle can read."""
+    """Return a user's free text with secrets redacted, since anyone with the ledger can read it."""
     stated = redacted(text.strip().encode(errors="replace").decode())
     if not 0 < len(stated) <= LONGEST_TEXT:
         raise BadInput(
@@ -100,24 +101,24 @@ def review_locally(
     view: View,
     proposal: Proposal,
     open_names: OpenNames,
-    checked: Sufficiency | None = None,
+    sufficiency: Sufficiency | None = None,
 ) -> Review:
-    """Add what this client knows, and the ledger does not, to the review of a waiting proposal."""
-    shown, told = review_of(view, proposal, open_names), list[str]()
-    match proposal.action if proposal.state == "pending" or checked else None:
+    """Return a proposal's review, with the cautions that only this client's key or state shows."""
+    review, cautions = review_of(view, proposal, open_names), list[str]()
+    match proposal.action if proposal.state == "pending" or sufficiency else None:
         case PlanRegistered(terms=terms):
-            checked = checked or check_units(ledger.key_holder(view), terms)
-            claims = list_claims(view, terms, checked.sources if checked else None)
-            shown = replace(shown, claims=claims)
-            told += list_plan_cautions(terms, checked, claims)
-            if checked:
-                obstacle = shown.obstacle or (checked.refusal and checked.refusal.message)
-                shown = replace(shown, gates=checked.gates, obstacle=obstacle)
+            sufficiency = sufficiency or check_units(ledger.key_holder(view), terms)
+            claims = list_claims(view, terms, sufficiency.sources if sufficiency else None)
+            review = replace(review, claims=claims)
+            cautions += list_plan_cautions(terms, sufficiency, claims)
+            if sufficiency:
+                obstacle = review.obstacle or (sufficiency.refusal and sufficiency.refusal.message)
+                review = replace(review, gates=sufficiency.gates, obstacle=obstacle)
         case HomeClaimed():
-            told += told_of_claim(ledger.log, view)
+            cautions += told_of_claim(ledger.log, view)
         case ResultConfirmed(population=population):
-            told += told_of_loss(ledger.log, view, population)
-    return replace(shown, cautions=[*shown.cautions, *told])
+            cautions += told_of_loss(ledger.log, view, population)
+    return replace(review, cautions=[*review.cautions, *cautions])
 
 
 def list_committed_events(ledger: Connection, commit: Committed) -> list[Logged]:

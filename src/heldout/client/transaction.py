@@ -1,4 +1,4 @@
-"""What an operation has at hand while it decides on a commit."""
+"""A transaction: the ledger's state and the user's key, for one attempt at a commit."""
 
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -33,7 +33,7 @@ class Transaction:
         confirm: Callable[[list[str]], None],
         earlier: "Transaction | None" = None,
     ) -> None:
-        """`earlier` is the attempt that lost a race, whose artifacts need not be made again."""
+        """Begin an attempt, reusing the artifacts of an `earlier` one that lost a race."""
         self._key, self._confirm = key, confirm
         self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
         self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
@@ -59,14 +59,16 @@ class Transaction:
     def step(self) -> Step:
         return self.view.step(self.actor, self.time)
 
-    def require(self, roles: tuple[Role, ...], population: str | None, to: str) -> None:
-        require_role(self.step(), roles, population, to)
+    def require(self, roles: tuple[Role, ...], population: str | None, action: str) -> None:
+        require_role(self.step(), roles, population, action)
 
-    def after(self, event: Event) -> "Transaction":
-        """For a second event of the same commit, which sees what the first did."""
-        later, step = copy(self), self.step()
-        step.admit(event)
-        later.view, later.state = self.view._replace(state=step.state), step.state
+    def after(self, *events: Event) -> "Transaction":
+        """Return a copy of the transaction whose state has these events applied."""
+        later = copy(self)
+        for event in events:
+            step = later.step()
+            step.admit(event)
+            later.view, later.state = later.view._replace(state=step.state), step.state
         return later
 
     def put(self, data: bytes) -> str:
@@ -77,13 +79,13 @@ class Transaction:
     def roster(
         self,
         rows: list[Row],
-        digested: Callable[[str, list[Row]], bytes],
+        encode_digests: Callable[[str, list[Row]], bytes],
         names: Iterable[str] = (),
         population: str | None = None,
     ) -> Roster:
-        """Seal the rows, and put their digests. `names` are those that get traces."""
+        """Store rows about repositories both encrypted and as digests. `names` get traces."""
         sealing = self.seal_names(encode(rows), names, population)
-        keys = self.put(digested(self.ledger, rows))
+        keys = self.put(encode_digests(self.ledger, rows))
         return Roster(keys, sealing.sealed.commitment, len(rows), sealing)
 
     def seal_names(
@@ -105,7 +107,7 @@ class Transaction:
         return self.open_names(listed)
 
     def can_open(self, sealed: Sealed, part: SealedPart) -> bool:
-        """Return whether this key has a copy of a part, and a grant that lets it read that."""
+        """Return whether a sealed part is encrypted to the user's key, and their role allows it."""
         grant = grant_for(self.state, self.actor, part.keeping_roles, part.population, self.time)
         return bool(grant) and self.key_id in served(self.state, sealed)
 
@@ -126,27 +128,27 @@ class Transaction:
         return sealed
 
     def unseal(self, sealed: Sealed, part: SealedPart) -> bytes:
-        """From the newest of this key's copies that opens: a bad copy must not bury a good one."""
+        """Decrypt a sealed part. If its newest copy is damaged, try the older ones."""
         from heldout.ledger.encryption import unseal
 
         self.require(part.keeping_roles, part.population, f"read {part.subject}")
-        own = [each for each in copies(self.state, sealed) if self.key_id in each.readers]
-        oldest, *newer = own or [sealed]
-        for each in reversed(newer):
+        readable = [copy for copy in copies(self.state, sealed) if self.key_id in copy.readers]
+        oldest, *newer = readable or [sealed]
+        for candidate in reversed(newer):
             with suppress(Refused):
-                return unseal(each, self.read(each.artifact), self._key, part.subject)
+                return unseal(candidate, self.read(candidate.artifact), self._key, part.subject)
         return unseal(oldest, self.read(oldest.artifact), self._key, part.subject)
 
     def propose(self, action: Action) -> ProposalMade:
         proposal = proposal_of(action, self.state, self.view.checkpoint.size + 1)
         if policy_of(self.state).solo:
             self.check(proposal)
-            if ending := losses(self.state, self.step().preview(action)):
-                self._confirm(ending)
+            if irreversible := losses(self.state, self.step().preview(action)):
+                self._confirm(irreversible)
         return proposal
 
     def check(self, event: Event) -> None:
-        """Refuse now what the commit would refuse, before any costly or private work."""
+        """Raise now if the rules would refuse an event, before any costly or private work."""
         self.step().admit(event)
 
 

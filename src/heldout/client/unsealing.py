@@ -1,4 +1,4 @@
-"""Opening a population's manifest and labels, frozen or only proposed."""
+"""Decrypting the manifest and the labels of a population that is frozen or only proposed."""
 
 import msgspec
 

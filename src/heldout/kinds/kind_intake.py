@@ -192,4 +192,4 @@ def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Obser
         return observed
     if observed.get_cost():
         raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
-    return replace(observed, cost=plain(amount(output.cost)))
+    return replace(observed, cost=plain(amount(str(output.cost))))

@@ -1,8 +1,11 @@
 """Where cases and observations come from, and how to read them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal
 
+from heldout.client.argument_checks import check_fields
 from heldout.paths import PathName
 from heldout.projections.results import Result
 
@@ -22,14 +25,17 @@ class Cases:
     family: str | None = None
     cwe: str | None = None
     slice: str | None = None
-    distinct_from: tuple[str, ...] = ()
+    distinct_from: Sequence[str] = ()
     """For records: earlier sets with other columns, which you know to share no record with them."""
-    literal_classes: tuple[str, ...] = ()
+    literal_classes: Sequence[str] = ()
     """For records: labels such as "NA" that are classes, and not marks for a missing value."""
-    drop_columns: tuple[str, ...] = ()
+    drop_columns: Sequence[str] = ()
     """For records: columns that no arm is to get."""
-    keep_columns: tuple[str, ...] = ()
+    keep_columns: Sequence[str] = ()
     """For records: columns that arms are to get even if one alone predicts the label."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
 
 @dataclass(frozen=True)
@@ -37,13 +43,16 @@ class Output:
     """What an arm wrote: SARIF, a table of verdicts, or a folder with one file for each input."""
 
     path: PathName
-    root: str | None = None
+    root: PathName | None = None
     """The folder that was scanned. `{input}` in it stands for each file's name."""
     case_column: str = "case"
     flagged_column: str = "flagged"
     """For records, the column of predictions, which is by default "prediction"."""
-    cost: str | None = None
+    cost: str | float | Decimal | None = None
     """What the arm cost in all, in any unit that the arms to be compared share."""
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
 
 class Omission(Result, frozen=True):

@@ -1,1 +1,1 @@
-"""Everything that a user can do, as typed functions. The command line only prints these."""
+"""The main steps of an evaluation, as functions. The command line prints their results."""

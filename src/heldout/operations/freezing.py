@@ -1,4 +1,4 @@
-"""Putting labelled cases into custody."""
+"""Freezing labelled cases as a held-out population."""
 
 from collections.abc import Sequence
 
@@ -6,15 +6,17 @@ from heldout.client.connection import Connection
 from heldout.custody.model import Visibility
 from heldout.kinds.freeze_proposal import Frozen, name_parts, propose_freeze
 from heldout.kinds.kind_intake import FreezeRequest, find_kind, load_intake
-from heldout.kinds.sources import Cases
+from heldout.kinds.plain_paths import as_cases
+from heldout.kinds.sources import CaseFormat, Cases
 from heldout.paths import PathName
 
 
 def freeze(
     ledger: Connection,
     name: str,
-    cases: Cases,
+    cases: PathName | Cases,
     *,
+    format: CaseFormat | None = None,
     labels: Visibility | None = None,
     parts: int = 1,
     replaces: Sequence[str] = (),
@@ -22,17 +24,25 @@ def freeze(
     clones: PathName | None = None,
     idempotency_key: str | None = None,
 ) -> Frozen:
-    """Propose a population, or with `parts`, the populations NAME-1, NAME-2 and so on.
+    """Propose to hold out labelled cases as the population `name`.
 
-    `labels` is "public" by default for the published benchmarks. `replaces` names withdrawn
-    populations that lend their repositories. `leave_out_used` leaves out, with that reason, the
-    cases of repositories that were frozen or influenced, where the default is to refuse.
-    With `clones`, each case's path is checked, and the paths of each input's files are sealed.
-    So are the ids of the files that hold cases, by which the guard knows a copy.
+    `cases` is a path, or a `Cases` with more options. A path is read as a detector's case table,
+    unless `format` says otherwise: a classifier's data needs `format="records"`.
+
+    - `labels` says whether the labels are published. The default is "public" for the published
+      benchmarks, and otherwise "private".
+    - `parts` splits the cases into the populations NAME-1, NAME-2 and so on.
+    - `replaces` names withdrawn populations whose repositories this one may use.
+    - `leave_out_used` leaves out the cases of repositories that were already frozen or that
+      influenced development. By default, such cases are refused.
+    - `clones` is a folder of git clones. With it, each case's path is checked, and each input's
+      list of files is sealed. So are the ids of the files that hold cases, by which the guard
+      recognizes a copy.
     """
     lenders = tuple(sorted(set(replaces)))
     request = FreezeRequest(name, name_parts(name, parts), labels, lenders, leave_out_used, clones)
-    build, digest_cases = load_intake(find_kind(cases)).prepare_freeze(cases, request)
+    with as_cases(cases, format) as source:
+        build, digest_cases = load_intake(find_kind(source)).prepare_freeze(source, request)
     return propose_freeze(
         ledger, request, build, idempotency_key, lambda: (labels, leave_out_used, digest_cases())
     )

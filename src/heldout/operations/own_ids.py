@@ -1,4 +1,4 @@
-"""The users' own ids of the cases that a score shows under opaque ones."""
+"""Translating the opaque case ids in a score back to the user's own ids."""
 
 from heldout.client.connection import Connection
 from heldout.client.unsealing import manifest_of
@@ -8,7 +8,7 @@ from heldout.errors import Refused
 
 
 def find_own_ids(ledger: Connection, population: str) -> dict[str, str]:
-    """Return each case's own id by its opaque one, or nothing for any key but a custodian's."""
+    """Return the user's id for each opaque case id. Only a custodian's key gets any."""
     reader = ledger.key_holder()
     if not reader:
         return {}

@@ -1,4 +1,4 @@
-"""Saying what is claimed, before any arm runs."""
+"""Proposing, checking and amending a plan, which states the claims before any arm runs."""
 
 from pathlib import Path
 
@@ -32,7 +32,7 @@ class PlanCheck(Result, frozen=True):
     gates: list[Allowance]
     cautions: list[str]
     claims: dict[str, ArmClaim]
-    """What a GO would say of each arm that could be authorized."""
+    """What a GO would claim, for each arm that could be authorized."""
 
 
 def plan(ledger: Connection, file: PathName, *, idempotency_key: str | None = None) -> Proposed:
@@ -85,13 +85,16 @@ def amend_plan(
 
 
 def check_plan(ledger: Connection, file: PathName) -> PlanCheck:
-    """What each gate would allow. It records nothing, and needs a key only to count units."""
+    """Check a plan, and return how many mistakes each of its gates would allow.
+
+    This records nothing. It needs a key only to count the repositories or groups of each gate.
+    """
     read, view = read_plan(Path(file)), ledger.view()
     state = view.state
     terms = _as_scored(state, read)
     _require_fitting(state, terms, file)
     population = require_registrable(State(state), terms)
-    cautions = [bar.message for bar in unauthorizing(state, population, terms)]
+    cautions = [obstacle.message for obstacle in unauthorizing(state, population, terms)]
     checked = require_units(ledger.key_holder(view), terms)
     claims = list_claims(view, terms, checked.sources if checked else None)
     cautions += plan_cautions(terms) + stage_cautions(state, terms)
@@ -104,7 +107,7 @@ def check_plan(ledger: Connection, file: PathName) -> PlanCheck:
 
 
 def _as_scored(state: State, terms: Terms) -> Terms:
-    """Once an arm could have seen the population, its plan keeps the scoring version it has."""
+    """Return the terms with the earlier plan's scoring version, if an arm could have seen cases."""
     population = get_or_refuse(state, POPULATIONS, terms.population)
     if population.seen and population.plan:
         return replace(terms, scoring=state.existing(PLANS, population.plan).terms.scoring)
@@ -112,7 +115,7 @@ def _as_scored(state: State, terms: Terms) -> Terms:
 
 
 def _refuse_if_amendable(transaction: Transaction, terms: Terms) -> None:
-    """A new plan would open a population that an amendment could save."""
+    """Refuse a new plan that would open its population, if an amendment would avoid that."""
     if live := transaction.state.get(PLANS, terms.name):
         try:
             transaction.step().preview(PlanAmended(terms.name, live.digest, terms, "a trial"))

@@ -1,4 +1,4 @@
-"""A population after its freeze: showing, withdrawing, opening, retiring and exporting it."""
+"""Showing, withdrawing, opening, retiring and exporting a frozen population."""
 
 from copy import deepcopy
 from pathlib import Path
@@ -33,7 +33,7 @@ class PopulationShown(Result, frozen=True):
     labels: Visibility
     census: Census
     repositories: list[str]
-    """Empty for a reader without a key."""
+    """The names of the population's repositories. The list is empty for a reader without a key."""
     curation: str | None
     plan: str | None
     replacements: list[str]
@@ -48,6 +48,7 @@ class CasesExported(Result, frozen=True):
 
 
 def population(ledger: Connection, name: str, *, at: int | None = None) -> PopulationShown:
+    """Return a population's state, counts and history, now or after the first `at` events."""
     view = ledger.view(at)
     row = get_or_refuse(view.state, POPULATIONS, name)
     return PopulationShown(
@@ -74,7 +75,8 @@ def withdraw_population(
 ) -> Proposed:
     """Propose to withdraw an available population. Its repositories stay reserved.
 
-    `inventory` is a tree. Its files that mention them now are excepted from the guard, as they are.
+    `inventory` is a source tree. The guard will allow those of its files that already mention the
+    repositories, for as long as they do not change.
     """
     why, view = stated_text(reason, "--reason"), ledger.view()
     get_or_refuse(view.state, POPULATIONS, name)
@@ -108,7 +110,7 @@ def retire_population(
 
 
 def open_population(ledger: Connection, name: str, *, reason: str | None = None) -> PopulationShown:
-    """Hand a population to development, for good. A spend that came before still stands."""
+    """Release a population for development, for good. An earlier spend's result stays valid."""
     why = stated_text(reason or "a custodian handed it to development", "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:

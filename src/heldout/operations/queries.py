@@ -1,4 +1,4 @@
-"""Heads, status and the log. None needs a key. `at` asks for the state after that many events."""
+"""Reading a ledger's heads, status and events. None of these needs a key."""
 
 import time
 from collections.abc import Callable
@@ -18,15 +18,17 @@ from heldout.projections.status import Status, status_of
 
 
 def head(ledger: Connection, stream: str, *, at: int | None = None) -> Head:
+    """Return the version and state of a stream such as "population/NAME", now or at event `at`."""
     return head_of(ledger.view(at).state, stream)
 
 
 def wait(
     ledger: Connection, stream: str, *, after: int | None = None, timeout: float | None = None
 ) -> Head:
-    """The head, once its version is past `after`: by default, the version that it has now.
+    """Wait until a stream's version is greater than `after`, and return its head.
 
-    A stream with no events is at version 0. `timeout` is in seconds.
+    `after` defaults to the current version, which is 0 for a stream with no events. Raises
+    `Refused` once `timeout` seconds have passed.
     """
     if not (stream in ("ledger", "store") or "/" in stream):
         head(ledger, stream)
@@ -36,18 +38,19 @@ def wait(
     while version_of(state, stream) <= after:
         if (refusal := ledger.not_home()) and refusal.reason == "ledger_moved":
             raise refusal
-        if (left := deadline - time.monotonic()) <= 0:
+        if (seconds_left := deadline - time.monotonic()) <= 0:
             raise Refused(
                 "timed_out",
                 f"{stream} is still at version {version_of(state, stream)}.",
                 refusal.message if refusal else "Wait again, or give a longer --timeout.",
             )
-        time.sleep(min(left, ledger.log.store.poll_seconds))
+        time.sleep(min(seconds_left, ledger.log.store.poll_seconds))
         state = ledger.view().state
     return head_of(state, stream)
 
 
 def status(ledger: Connection, *, at: int | None = None) -> Status:
+    """Return the populations, plans and waiting proposals, now or after the first `at` events."""
     view = ledger.view(at)
     return status_of(view, ledger.time(view, at))
 
@@ -60,17 +63,17 @@ def log(
     actor: str | None = None,
     at: int | None = None,
 ) -> list[Logged]:
-    """The events, verified from the first."""
-    events, wanted = list[Logged](), matching(stream, type, actor)
+    """Verify the ledger from its first event, and return the events that match the filters."""
+    events, matches = list[Logged](), matching(stream, type, actor)
 
-    def keep(chain: Chain, admitted: Admitted) -> None:
+    def collect(chain: Chain, admitted: Admitted) -> None:
         events.extend(
             logged(entry, leaf)
             for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True)
-            if wanted(entry) and (at is None or entry.position <= at)
+            if matches(entry) and (at is None or entry.position <= at)
         )
 
-    chain = ledger.log.replay(visit=keep)
+    chain = ledger.log.replay(visit=collect)
     require_position(at, chain.tree.size)
     if actor:
         get_or_refuse(chain.state, ACTORS, actor)

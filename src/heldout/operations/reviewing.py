@@ -40,26 +40,27 @@ from heldout.scoring.kind_scoring import load_scoring
 
 
 class Closed(Result, frozen=True):
+    """The result of approving, rejecting or withdrawing a proposal."""
+
     proposal: str
     state: str
     summary: str
     effects: list[str]
-    """What was recorded with it. Nothing, while a proposal needs more approvals."""
+    """The events that an approval caused. There are none while it needs more approvals."""
     position: int
     repeated: bool
     next: list[NextStep]
 
 
 def review(ledger: Connection, proposal: str, *, at: int | None = None) -> Review:
-    """What approving one proposal will do."""
+    """Return what approving a proposal would do, with any cautions and obstacles."""
     view = ledger.view(at)
-    return review_locally(
-        ledger, view, get_or_refuse(view.state, PROPOSALS, proposal), ledger.name_opener()
-    )
+    found = get_or_refuse(view.state, PROPOSALS, proposal)
+    return review_locally(ledger, view, found, ledger.name_opener())
 
 
 def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
-    """Every proposal that waits, oldest first."""
+    """Return the review of every proposal that is waiting, oldest first."""
     view, open_names = ledger.view(at), ledger.name_opener()
     return [review_locally(ledger, view, row, open_names) for row in pending(view.state)]
 
@@ -67,30 +68,31 @@ def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
 def approve(
     ledger: Connection, proposal: str, *, conflicts: str, idempotency_key: str | None = None
 ) -> Closed:
-    """Approve, and so record, what was proposed. `conflicts` is "none", or what they are.
+    """Approve a proposal. It takes effect once it has enough approvals.
 
-    Raises HeadMoved if the proposal is stale.
+    `conflicts` describes the reviewer's conflicts of interest, or is "none". Raises `HeadMoved` if
+    what the proposal was based on has changed.
     """
     stated = stated_conflicts(conflicts)
 
-    def approval(transaction: Transaction) -> Event:
+    def make_approval(transaction: Transaction) -> Event:
         row = get_or_refuse(transaction.state, PROPOSALS, proposal)
         event = ProposalApproved(row.id, row.content(), stated)
         transaction.check(event)
-        if isinstance(row.action, PlanAdmitted):
-            require_no_correction(
-                transaction.state, get_or_refuse(transaction.state, PLANS, row.action.plan)
-            )
-        elif isinstance(row.action, PlanRegistered):
-            require_units(transaction, row.action.terms)
-        elif isinstance(row.action, HomeClaimed):
-            require_attestable(ledger.log, transaction.view, row.action)
-        elif isinstance(row.action, ResultConfirmed):
-            require_not_ended(ledger.log, transaction.view, row.action.population)
+        match row.action:
+            case PlanAdmitted(plan=plan):
+                state = transaction.state
+                require_no_correction(state, get_or_refuse(state, PLANS, plan))
+            case PlanRegistered(terms=terms):
+                require_units(transaction, terms)
+            case HomeClaimed():
+                require_attestable(ledger.log, transaction.view, row.action)
+            case ResultConfirmed(population=population):
+                require_not_ended(ledger.log, transaction.view, population)
         _recompute(transaction, row.action)
         return event
 
-    return _close(ledger, proposal, approval, idempotency_key, ("approve", stated))
+    return _close(ledger, proposal, make_approval, idempotency_key, ("approve", stated))
 
 
 def reject(
@@ -100,6 +102,7 @@ def reject(
     reason: str | None = None,
     idempotency_key: str | None = None,
 ) -> Closed:
+    """Reject a waiting proposal, as its reviewer."""
     event = ProposalRejected(proposal, stated_text(reason, "--reason") if reason else None)
     return _close(ledger, proposal, lambda _: event, idempotency_key, event)
 
@@ -111,7 +114,7 @@ def withdraw(
     reason: str | None = None,
     idempotency_key: str | None = None,
 ) -> Closed:
-    """Take back one's own proposal."""
+    """Withdraw a waiting proposal that you made."""
     event = ProposalWithdrawn(proposal, stated_text(reason, "--reason") if reason else None)
     return _close(ledger, proposal, lambda _: event, idempotency_key, event)
 
@@ -119,27 +122,30 @@ def withdraw(
 def _close(
     ledger: Connection,
     proposal: str,
-    event: Callable[[Transaction], Event],
+    make_event: Callable[[Transaction], Event],
     idempotency_key: str | None,
     request: object,
 ) -> Closed:
     waiting = ledger.view().state.get(PROPOSALS, proposal)
     is_claim = bool(waiting and isinstance(waiting.action, HomeClaimed))
     commit = ledger.commit(
-        lambda w: [event(w)], idempotency_key, lambda: (proposal, request), at_mirror=is_claim
+        lambda txn: [make_event(txn)],
+        idempotency_key,
+        lambda: (proposal, request),
+        at_mirror=is_claim,
     )
     assert commit
     view = ledger.view()
     row = view.state.existing(PROPOSALS, proposal)
     steps = next_steps(view, row.action.concerns(view.state))
     effects = [event.summary for event in list_committed_events(ledger, commit)[1:]]
-    facts = row.action.describe(), effects, commit.position, commit.repeated, steps
-    return Closed(row.id, row.state, *facts)
+    summary = row.action.describe()
+    return Closed(row.id, row.state, summary, effects, commit.position, commit.repeated, steps)
 
 
 def _recompute(transaction: Transaction, action: Action) -> None:
-    """The reviewer signs commitments, censuses and keys, and so checks each against its source."""
-    names = {each.address: _opened_names(transaction, each) for each in action.name_lists()}
+    """Check a proposal's digests and counts against its sealed data, before the reviewer signs."""
+    names = {item.address: _opened_names(transaction, item) for item in action.name_lists()}
     expected = action.digests(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.curation.freeze_curation import require_as_curated
@@ -170,6 +176,6 @@ def _recompute(transaction: Transaction, action: Action) -> None:
 
 def _opened_names(transaction: Transaction, listed: NameList) -> bytes:
     if listed.sealing and listed.sealing.sealed.commitment != listed.address:
-        message = "The names that it seals are not the ones that it commits to."
+        message = "The proposal's sealed names do not match the commitment that it gives for them."
         raise Invalid("keys_contradicted", message, "Reject it.")
     return transaction.open_names(listed)

@@ -15,6 +15,10 @@ def score(
     at: int | None = None,
     trust: PathName | None = None,
 ) -> Score:
-    """A NO-GO is a score like any other. `cases` and `findings` add a row for each."""
+    """Return the score of a spent plan. A NO-GO is returned like any other score, and not raised.
+
+    `cases` adds each case's outcome, and `findings` each finding. `trust` is the ledger's id or a
+    checkpoint file.
+    """
     pin = read_pin(trust)
     return score_of(ledger.replayed(at, pin), plan, pin, cases=cases, findings=findings)

@@ -1,4 +1,4 @@
-"""Sealing what the arms said, and admitting it."""
+"""Sealing each arm's output in the ledger, and admitting the sealed outputs for scoring."""
 
 from pathlib import Path
 
@@ -24,6 +24,7 @@ from heldout.errors import Invalid
 from heldout.files.file_io import as_text
 from heldout.files.zipping import zipped
 from heldout.kinds.kind_intake import Reading, load_intake, observe, read_files
+from heldout.kinds.plain_paths import as_output
 from heldout.kinds.sources import Output
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
@@ -41,13 +42,13 @@ from heldout.scoring.openings import read_observation, require_cost, require_who
 _GIVE_CWES = "Give the rules their CWEs in the reports, as tags such as CWE-89."
 _WITHOUT_THE_PLAN = {
     "several_locations": "Leave each result the one location that is its finding.",
-    "execution_failed": "Mend the cause and scan again.",
+    "execution_failed": "Fix the cause and scan again.",
     "version_contradicted": "Run the planned version.",
     "no_family": _GIVE_CWES,
     "no_claimed_family": f"{_GIVE_CWES} If this is really the result, give --yes.",
     "family_without_cwe": "Seal a `case, flagged` table instead.",
 }
-"""What to do about each refusal whose usual advice is to change the plan."""
+"""Advice by reason code, for when the usual advice to change the plan would open the population."""
 
 
 class SealCheck(Result, frozen=True):
@@ -57,8 +58,9 @@ class SealCheck(Result, frozen=True):
     paths_checked: bool
     """Whether the reports' paths were checked against their inputs' files."""
     mended_inputs: int
+    """How many inputs had paths in their reports that were corrected to match their files."""
     unread_files: int
-    """The files that the arm says it could not read. A case in one counts against it."""
+    """How many files the arm says it could not read. A case in such a file counts against it."""
     unread_inputs: int
 
 
@@ -73,12 +75,13 @@ def check_seal(
     ledger: Connection,
     plan: str,
     arm: str,
-    output: Output,
+    output: PathName | Output,
     *,
     clones: PathName | None = None,
     outside_families: bool = False,
 ) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
+    output = as_output(output)
     reading = _reading(ledger.begin(ledger.view()), plan, arm, clones)
     observed = _checked(read_files(output, reading), output, reading, outside_families)
     return _summary(observed, reading)
@@ -88,7 +91,7 @@ def seal(
     ledger: Connection,
     plan: str,
     arm: str,
-    output: Output,
+    output: PathName | Output,
     *,
     clones: PathName | None = None,
     outside_families: bool = False,
@@ -97,12 +100,14 @@ def seal(
 ) -> SealedObservation | Proposed:
     """Seal an arm's output. If the arm has another observation already, propose to replace it.
 
+    `output` is the path of a file or a folder, or an `Output` with more options.
     With `clones`, the reports' paths are checked against their inputs' files. `outside_families`
     confirms findings that all lie outside the claimed families, which are otherwise refused.
     """
+    output = as_output(output)
     why = stated_text(reason, "--reason") if reason else None
     before = ledger.begin(ledger.view())
-    # A retry finds its answer even if the plan has moved on, so it is only read here.
+    # A retry must get its earlier result even if the plan has moved on, so that is not checked.
     reading = _reading(before, plan, arm, clones, retry=bool(idempotency_key))
     files = read_files(output, reading)
     observed = _checked(files, output, reading, outside_families)
@@ -111,20 +116,20 @@ def seal(
         (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
         for number, file in enumerate(files)
     )
-    of, population = f"{plan}/{arm}", reading.terms.population
-    fingerprint = ledger.key.fingerprint(of.encode() + content)
+    subject, population = f"{plan}/{arm}", reading.terms.population
+    fingerprint = ledger.key.fingerprint(subject.encode() + content)
 
     def decide(transaction: Transaction) -> list[Event]:
-        redoing = steps_to_redo(transaction.state, parts_of(transaction.state, plan).plan, arm)
-        earlier = None if redoing else observation_of(transaction.state, of)
+        redo_events = steps_to_redo(transaction.state, parts_of(transaction.state, plan).plan, arm)
+        earlier = None if redo_events else observation_of(transaction.state, subject)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        sealed = transaction.seal(content, SealedPart("observation", of, population))
-        kept = transaction.seal(raw, SealedPart("raw", of, population))
-        fields = plan, reading.terms.digest(), arm, sealed, summary.totals, kept, fingerprint
+        sealed = transaction.seal(content, SealedPart("observation", subject, population))
+        sealed_raw = transaction.seal(raw, SealedPart("raw", subject, population))
+        fields = plan, reading.terms.digest(), arm, sealed, summary.totals, sealed_raw, fingerprint
         if earlier:
             return [transaction.propose(ObservationReplaced(*fields, why))]
-        return [*redoing, ObservationSealed(*fields)]
+        return [*redo_events, ObservationSealed(*fields)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
     if commit and commit.is_proposal:
@@ -132,30 +137,32 @@ def seal(
     view = ledger.view()
     return SealedObservation(
         **asdict(summary),
-        commitment=view.state.existing(OBSERVATIONS, of).findings.commitment,
-        position=view.state.existing(HEADS, f"observation/{of}").position,
+        commitment=view.state.existing(OBSERVATIONS, subject).findings.commitment,
+        position=view.state.existing(HEADS, f"observation/{subject}").position,
         repeated=not commit or commit.repeated,
         next=next_steps(view, reading.terms.population),
     )
 
 
 def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) -> Proposed:
-    """Propose to bind the exact observation of every planned arm, once blind runs are collected."""
+    """Propose to fix every arm's sealed output as the one that will be scored.
+
+    The results of finished blind runs are first collected and sealed.
+    """
 
     def collect(transaction: Transaction) -> list[Event]:
-        row = parts_of(transaction.state, plan).plan
-        for obstacle in to_redo(transaction.state, row) if _is_live(transaction, plan) else ():
-            raise obstacle.refusal()
-        if _is_live(transaction, plan) and must_admit_again(transaction.state, row):
-            return [AdmissionAnnulled(plan, row.digest)]
+        row, population, _ = parts_of(transaction.state, plan)
+        if population.state == "available" and population.plan == plan:
+            for obstacle in to_redo(transaction.state, row):
+                raise obstacle.refusal()
+            if must_admit_again(transaction.state, row):
+                return [AdmissionAnnulled(plan, row.digest)]
         if row.state != "registered":
             return []
-        events, after = collected(transaction, plan), transaction
-        for event in events:
-            after = after.after(event)
+        events = collected(transaction, plan)
         # An observation cannot be taken back, so it is checked before it is recorded.
         if events:
-            _require_measurable(after, plan)
+            _require_measurable(transaction.after(*events), plan)
         return events
 
     def decide(transaction: Transaction) -> list[Event]:
@@ -174,15 +181,8 @@ def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
 
 
 def observation_opening(transaction: Transaction, parts: Release, arm: str) -> bytes:
-    of = f"{parts.plan.terms.name}/{arm}"
-    return transaction.unseal(
-        parts.observations[arm].findings, SealedPart("observation", of, parts.population.name)
-    )
-
-
-def _is_live(transaction: Transaction, plan: str) -> bool:
-    population = parts_of(transaction.state, plan).population
-    return population.state == "available" and population.plan == plan
+    part = SealedPart("observation", f"{parts.plan.terms.name}/{arm}", parts.population.name)
+    return transaction.unseal(parts.observations[arm].findings, part)
 
 
 def _reading(
@@ -191,10 +191,8 @@ def _reading(
     row, population, _ = parts_of(transaction.state, plan)
     transaction.require(ObservationSealed.recorded_by, population.name, "seal")
     if not retry:
-        after = transaction
-        for event in steps_to_redo(transaction.state, row, arm):
-            after = after.after(event)
-        unadmitted_plan(after.state, plan)
+        redo_events = steps_to_redo(transaction.state, row, arm)
+        unadmitted_plan(transaction.after(*redo_events).state, plan)
     require_arm(row.terms, arm)
     if not retry:
         require_ready(transaction.state, row.terms)
@@ -206,8 +204,15 @@ def _reading(
     files_of = load_intake(population.kind).find_file_lists(
         transaction, population.name, manifest, clones
     )
-    facts = manifest, population.kind, population.census, row.terms, arm
-    return Reading(*facts, files_of, bool(population.seen))
+    return Reading(
+        manifest,
+        population.kind,
+        population.census,
+        row.terms,
+        arm,
+        files_of,
+        bool(population.seen),
+    )
 
 
 def _checked(
@@ -239,7 +244,7 @@ def _summary(observed: Observed, reading: Reading) -> SealCheck:
 
 
 def _require_measurable(transaction: Transaction, plan: str) -> None:
-    """A runner's client is not trusted to have made the checks. These need no label."""
+    """Repeat the label-free checks of each sealed output, since a runner may have skipped them."""
     parts = parts_of(transaction.state, plan)
     manifest = manifest_of(transaction, parts.population)
     terms, kind = parts.plan.terms, parts.population.kind

@@ -1,6 +1,7 @@
-"""How many cases a gate or a margin needs. This reads no ledger."""
+"""Calculating how many cases a gate or a comparison needs. This reads no ledger."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import partial
 from typing import Any
@@ -12,20 +13,22 @@ from heldout.custody.plans.terms import CONFIDENCE
 from heldout.custody.plans.tries import divide_error
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import BadInput, Refused
-from heldout.statistics.power import MOST_CASES, Cells, Claim, Gate, Margin, Needed, needed
+from heldout.statistics.power import MOST_CASES, Cells, Gate, Margin, needed
 from heldout.statistics.unit_power import MOST_UNITS, Design, units_for_gate, units_for_margin
 
 Share = str | float | Decimal
 
 
 class Sized(Struct, frozen=True, omit_defaults=True):
+    """The number of cases that a claim needs, with the assumptions behind that number."""
+
     cases: int
     power: float
-    """At `cases`, to six places."""
+    """The chance that the claim passes with this many cases, to six decimal places."""
     checked_to: int
-    """Every size from `cases` to this has the target power. One case fewer does not.
+    """The largest size checked: every size from `cases` to this one has the target power.
 
-    With units, power is simulated, and this is `cases`.
+    One case fewer than `cases` does not. With units, power is simulated, and this equals `cases`.
     """
     target_power: str
     confidence: str
@@ -33,7 +36,7 @@ class Sized(Struct, frozen=True, omit_defaults=True):
     at_least: str | None = None
     at_most: str | None = None
     mistakes: int | None = None
-    """The most that the gate allows in `cases`."""
+    """The most mistakes that the gate allows among that many cases."""
     margin: str | None = None
     baseline: str | None = None
     disagree: str | None = None
@@ -59,21 +62,25 @@ def size(
     arms: int = 1,
     attempt: int = 1,
 ) -> Sized:
-    """The cases needed to meet one of `at_least`, `at_most`, `margin` and `better_by`.
+    """Return how many cases one claim needs: `at_least`, `at_most`, `margin` or `better_by`.
 
-    `expect` is the true rate. In a comparison, `baseline` is the other arm's (by default the same),
-    and `disagree` is the share of cases where just one arm is right (by default, as if the arms
-    were independent). Cases come `cases_per_unit` to a repository or group, with `correlation`
-    between two of one unit. `arms` could be authorized, and this is the build's try number
-    `attempt`. Raises `Refused` if no number up to a million cases or 2,000 units is enough.
+    - `expect` is the arm's true rate.
+    - `baseline` is the other arm's rate in a comparison. By default it is the same.
+    - `disagree` is the share of cases on which just one arm is right. By default, the arms are
+      taken to be independent.
+    - `cases_per_unit` is the number of cases in each repository or group, and `correlation` is
+      the correlation between two of them.
+    - `arms` is how many arms could be authorized, and `attempt` is which try of the build this is.
+
+    Raises `Refused` if no number up to a million cases or 2,000 units is enough.
     """
     if [at_least, at_most, margin, better_by].count(None) != 3:
         advice = "Give one of --at-least, --at-most, --margin and --better-by."
-        raise BadInput("usage", "This sizes one claim.", advice)
+        raise BadInput("usage", "A size is calculated for exactly one claim.", advice)
     is_gate = margin is None and better_by is None
     if is_gate and (baseline, disagree) != (None, None):
         advice = "Give --baseline and --disagree only with --margin or --better-by."
-        raise BadInput("usage", "A gate has one arm.", advice)
+        raise BadInput("usage", "A gate judges one arm, so it has no baseline.", advice)
     limits = ("cases-per-unit", cases_per_unit, 1000), ("arms", arms, 1000), ("try", attempt, 30)
     for name, count, most in limits:
         if not 1 <= count <= most:
@@ -81,17 +88,17 @@ def size(
     rate = _share("expect", expect)
     target = _share("power", power, CONFIDENCE, "from 0.5 to 0.999999")
     stated = _plain(_share("confidence", confidence, CONFIDENCE, "from 0.5 to 0.999999"))
-    level, alike = divide_error(stated, arms, attempt), _share("correlation", correlation)
-    design = Design(cases_per_unit, float(alike), level, FEWEST_UNITS)
+    level, within_unit = divide_error(stated, arms, attempt), _share("correlation", correlation)
+    design = Design(cases_per_unit, float(within_unit), level, FEWEST_UNITS)
     claim: Gate | Margin
     if is_gate:
         side, given = ("at_least", at_least) if at_most is None else ("at_most", at_most)
         bound = _share(side, given)
         limit, wrong = (1 - bound, 1 - rate) if at_most is None else (bound, rate)
-        words, shares = f"{side.replace('_', ' ')} {bound:f}", {side: bound}
-        _require_room(limit - wrong, words, rate)
+        claim_text, shares = f"{side.replace('_', ' ')} {bound:f}", {side: bound}
+        _require_room(limit - wrong, claim_text, rate)
         claim = Gate(limit, wrong, level)
-        in_units = partial(units_for_gate, design, limit, float(wrong))
+        find_units = partial(units_for_gate, design, limit, float(wrong))
     else:
         key, given = ("margin", margin) if better_by is None else ("better_by", better_by)
         amount = _share(key, given, f"(?!1)(?:{FRACTION})", "from 0 to below 1")
@@ -99,24 +106,26 @@ def size(
         other = rate if baseline is None else _share("baseline", baseline)
         cells = _cells(rate, other, None if disagree is None else _share("disagree", disagree))
         what = "a margin" if better_by is None else "an advantage"
-        words = f"{what} of {amount:f} against a baseline of {other:f}"
-        _require_room(rate - other + allowed, words, rate)
+        claim_text = f"{what} of {amount:f} against a baseline of {other:f}"
+        _require_room(rate - other + allowed, claim_text, rate)
         claim = Margin(allowed, cells, level)
-        in_units = partial(units_for_margin, design, -allowed, cells)
+        find_units = partial(units_for_margin, design, -allowed, cells)
         shares = {key: amount, "baseline": other, "disagree": cells.candidate + cells.baseline}
     details: dict[str, Any] = {name: _plain(share) for name, share in shares.items()}
     if cases_per_unit == 1:
-        cases, chance, checked_to = _needed(claim, target, words, rate)
+        if not (exact := needed(claim, float(target))):
+            raise _out_of_reach(f"{MOST_CASES:,} cases", claim_text, rate)
+        cases, chance, checked_to = exact
         details["mistakes"] = claim.allowed(cases) if isinstance(claim, Gate) else None
-    elif found := in_units(float(target)):
+    elif found := find_units(float(target)):
         cases = checked_to = found.units * cases_per_unit
         chance = found.power
         details |= {"units": found.units, "cases_per_unit": cases_per_unit}
-        details["correlation"] = _plain(alike)
+        details["correlation"] = _plain(within_unit)
     else:
-        raise _out_of_reach(f"{MOST_UNITS:,} units", words, rate)
-    facts = checked_to, _plain(target), level, _plain(rate)
-    return Sized(cases, round(float(chance), 6), *facts, **details)
+        raise _out_of_reach(f"{MOST_UNITS:,} units", claim_text, rate)
+    reached = round(float(chance), 6)
+    return Sized(cases, reached, checked_to, _plain(target), level, _plain(rate), **details)
 
 
 def _cells(candidate: Decimal, baseline: Decimal, disagree: Decimal | None) -> Cells:
@@ -144,16 +153,10 @@ def _require_room(room: Decimal, claim: str, rate: Decimal) -> None:
         )
 
 
-def _needed(claim: Claim, target: Decimal, words: str, rate: Decimal) -> Needed:
-    if found := needed(claim, float(target)):
-        return found
-    raise _out_of_reach(f"{MOST_CASES:,} cases", words, rate)
-
-
-def _out_of_reach(most: str, words: str, rate: Decimal) -> Refused:
+def _out_of_reach(limit: str, claim_text: str, rate: Decimal) -> Refused:
     return Refused(
         "out_of_reach",
-        f"It takes over {most} to show {words} if the true rate is {rate:f}.",
+        f"It takes over {limit} to show {claim_text} if the true rate is {rate:f}.",
         "Loosen the claim, or ask for less --power.",
     )
 
@@ -161,8 +164,9 @@ def _out_of_reach(most: str, words: str, rate: Decimal) -> Refused:
 def _share(
     name: str, given: Share | None, pattern: str = FRACTION, span: str = "from 0 to 1"
 ) -> Decimal:
-    """Held to what a plan can say. A float is rounded first, since 1 - 0.9 is not quite 0.1."""
-    try:
+    """Parse a fraction, and refuse one that a plan file could not state."""
+    with suppress(InvalidOperation):
+        # A float is rounded first, since 1 - 0.9 is not quite 0.1.
         share = Decimal(f"{given:.12g}" if isinstance(given, float) else str(given))
         if (
             share.is_finite()
@@ -170,8 +174,6 @@ def _share(
             and re.fullmatch(pattern, _plain(share))
         ):
             return share.normalize()
-    except InvalidOperation:
-        pass
     raise BadInput(
         "bad_value",
         f'--{name.replace("_", "-")} "{given}" cannot be used.',

@@ -1,4 +1,4 @@
-"""The two ways to see behind a seal: spending and opening. Each is recorded and read back first."""
+"""Spending a population and opening an observation. Each is recorded before it reveals data."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -33,7 +33,6 @@ from heldout.scoring.openings import read_observation
 from heldout.scoring.score import measured_release, remeasured, result_digest, verdicts_of
 
 _CLOCKS_DIFFER_BY = 600
-"""Seconds."""
 
 
 class Spent(Result, frozen=True):
@@ -41,36 +40,38 @@ class Spent(Result, frozen=True):
     population: str
     position: int
     committed: bool
-    """False if the spend was on record already, and this call at most finished its release."""
+    """Whether this call recorded the spend. If not, it at most finished an earlier call's work."""
     next: list[NextStep]
 
 
 class Opened(Result, frozen=True):
-    """Holds `findings` by input, or `flagged` by case, under the user's own names."""
+    """An arm's output under the user's own names: `findings` by input, or `flagged` by case."""
 
     population: str
     plan: str
     arm: str
     findings: dict[str, list[RankedFinding]] | None
     flagged: Mapping[str, bool | str | None] | None
-    """For records, the predictions."""
+    """Whether the arm flagged each case, or for records, its prediction."""
 
 
 def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) -> Spent:
-    """Commit the spend, read it back, and release. After a crash, call it again.
+    """Use up a plan's population: record the spend, then release the labels and the outputs.
 
-    Raises Invalid, after the release, if what was sealed cannot be measured.
+    After a crash, call it again. Raises `Invalid`, after the release, if the sealed outputs cannot
+    be measured.
     """
+    artifacts, latest_time = set[str](), ""
 
-    def commit(transaction: Transaction) -> list[Event]:
+    def decide_spend(transaction: Transaction) -> list[Event]:
         parts = parts_of(transaction.state, plan)
         transaction.require(PopulationSpent.recorded_by, parts.population.name, "spend")
         if parts.population.spent_at and parts.population.plan == plan:
             return []
-        is_behind = max(times[0], transaction.view.time) > now(_CLOCKS_DIFFER_BY)
+        is_behind = max(latest_time, transaction.view.time) > now(_CLOCKS_DIFFER_BY)
         linked = find_linked(transaction, parts.population) if parts.plan.terms.scoring > 1 else ()
         event = PopulationSpent(parts.population.name, plan, parts.plan.digest, is_behind, linked)
-        _require_worthwhile(ledger, transaction, parts, event, named)
+        _require_worthwhile(ledger, transaction, parts, event, artifacts)
         if linked:
             require_a_scope_left(transaction, parts.plan, linked)
         # A part that will not open would waste the spend. Nothing in them is read yet.
@@ -81,34 +82,31 @@ def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
                 transaction.read(sealed.artifact)
         return [event]
 
-    def release(transaction: Transaction) -> list[Event]:
+    def decide_release(transaction: Transaction) -> list[Event]:
         parts = parts_of(transaction.state, plan)
         if parts.plan.state == "released":
             return []
-        sealed = (
-            plan,
-            parts.population.labels.commitment,
-            commitments(transaction.state, parts.plan),
-        )
-        transaction.check(PlanReleased(*sealed, None))
+        labels = parts.population.labels.commitment
+        outputs = commitments(transaction.state, parts.plan)
+        transaction.check(PlanReleased(plan, labels, outputs, None))
         # Each is opened twice, so that its bytes are not held while the arms are measured.
         openings = _openings(transaction, parts)
         measured = measured_release(parts, lambda address: dict(openings)[address]())
-        event = PlanReleased(*sealed, result_digest(measured), verdicts_of(measured))
+        event = PlanReleased(plan, labels, outputs, result_digest(measured), verdicts_of(measured))
         del measured
         for _, unseal in openings:
             transaction.put(unseal())
         return [event]
 
     def visit(_: Chain, admitted: Admitted) -> None:
-        named.update(*(entry.event.artifacts() for entry in admitted.entries))
-        times[0] = max(times[0], admitted.entries[0].time)
+        nonlocal latest_time
+        artifacts.update(*(entry.event.artifacts() for entry in admitted.entries))
+        latest_time = max(latest_time, admitted.entries[0].time)
 
-    named, times = set[str](), [""]
     ledger.log.distrust_cache(visit=visit)
     require_no_lost_spend(ledger.log, ledger.view().state)
-    recorded = ledger.commit(commit, idempotency_key, lambda: ("spend", plan), read_back=True)
-    released = ledger.commit(release)
+    recorded = ledger.commit(decide_spend, idempotency_key, lambda: ("spend", plan), read_back=True)
+    released = ledger.commit(decide_release)
     view = ledger.view()
     parts = parts_of(view.state, plan)
     if not released or parts.plan.result is None:
@@ -123,13 +121,13 @@ def spend(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
 
 
 def known_bars(ledger: Connection, plan: str) -> list[str]:
-    """Return why the result would never authorize, where the plan may be spent all the same."""
+    """Return the reasons why a plan that can be spent could never authorize a release."""
     state = ledger.view().state
     row, population, _ = parts_of(state, plan)
     if population.state != "available" or row.state != "admitted":
         return []
-    bars = unauthorizing(state, population, row.terms)
-    return [bar.message for bar in bars if bar.reason != "compromised"]
+    obstacles = unauthorizing(state, population, row.terms)
+    return [obstacle.message for obstacle in obstacles if obstacle.reason != "compromised"]
 
 
 def _require_worthwhile(
@@ -137,11 +135,11 @@ def _require_worthwhile(
     transaction: Transaction,
     parts: Release,
     event: PopulationSpent,
-    named: set[str],
+    artifacts: set[str],
 ) -> None:
     """Refuse a spend whose result could never authorize or be verified, or should wait.
 
-    `named` has every artifact that an event names.
+    `artifacts` has the address of every artifact that an event refers to.
     """
     spent = transaction.after(event)
     for obstacle in obstacles_to_spending(transaction.state, parts.plan):
@@ -150,9 +148,9 @@ def _require_worthwhile(
         raise Refused(
             "compromised",
             f"A spend under your key or grant could never authorize, since {doubt.describe()}.",
-            "Have another custodian spend it, or mend what `heldout role list` marks.",
+            "Have another custodian spend it, or fix what `heldout role list` marks.",
         )
-    missing = named.difference(ledger.log.store.artifact_addresses())
+    missing = artifacts.difference(ledger.log.store.artifact_addresses())
     for address in sorted(missing - transaction.state.all(LOST_ARTIFACTS).keys()):
         transaction.read(address)
 
@@ -163,7 +161,7 @@ def open_observation(
     """Record that the population is opened, for good, and then show one arm's observation."""
     why = stated_text(reason or f"a custodian looked at the observation of {arm}", "--reason")
 
-    def commit(transaction: Transaction) -> list[Event]:
+    def decide(transaction: Transaction) -> list[Event]:
         parts = parts_of(transaction.state, plan)
         require_arm(parts.plan.terms, arm)
         if arm not in parts.observations:
@@ -175,7 +173,7 @@ def open_observation(
         row = parts.population
         return [] if row.opened else [PopulationOpened(row.name, row.predecessor, why)]
 
-    ledger.commit(commit, read_back=True)
+    ledger.commit(decide, read_back=True)
     reader = ledger.begin(ledger.view())
     parts = parts_of(reader.state, plan)
     population, kind = parts.population, parts.population.kind
@@ -188,11 +186,12 @@ def open_observation(
 
 
 def _openings(transaction: Transaction, parts: Release) -> list[tuple[str, Callable[[], bytes]]]:
-    """Each part's commitment, and how to open it. A forged part may repeat a commitment."""
+    """Return the labels' and each observation's commitment, with a function that decrypts it."""
+    # This is not a dict, since a forged part may repeat a commitment.
     name, labels = parts.population.name, parts.population.labels
     observations = [
-        (own.findings.commitment, partial(observation_opening, transaction, parts, arm))
-        for arm, own in parts.observations.items()
+        (sealed.findings.commitment, partial(observation_opening, transaction, parts, arm))
+        for arm, sealed in parts.observations.items()
     ]
-    own_part = SealedPart("labels", name, name)
-    return [(labels.commitment, partial(transaction.unseal, labels, own_part)), *observations]
+    part = SealedPart("labels", name, name)
+    return [(labels.commitment, partial(transaction.unseal, labels, part)), *observations]

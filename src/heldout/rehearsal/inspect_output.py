@@ -1,6 +1,7 @@
 """One output of a detector, read as `seal` would read it. Nothing here needs a ledger."""
 
 from collections.abc import Mapping, Sequence
+from os import fspath
 from pathlib import Path
 
 from msgspec import UNSET
@@ -49,7 +50,7 @@ class EvidenceCheck(Result, frozen=True):
 def findings(
     file: PathName,
     *,
-    root: str | None = None,
+    root: PathName | None = None,
     plan: PathName | None = None,
     arm: str | None = None,
 ) -> Report:
@@ -65,6 +66,7 @@ def findings(
         evidence = read.sound()
         found = [*map(RankedFinding.of, ranked(planned, (), evidence))]
         return Report(found, 0, None, list(evidence.end.unread), {})
+    root = fspath(root) if root else None
     scan = read_sarif(read_text(path), path, root, conventions)
     if root:
         scan.require_inside(root)

@@ -22,19 +22,20 @@ from heldout.kinds.kind_intake import (
     observe,
     read_files,
 )
-from heldout.kinds.sources import Cases, Omission, Output
+from heldout.kinds.plain_paths import as_cases, as_output
+from heldout.kinds.sources import CaseFormat, Cases, Omission, Output
 from heldout.paths import PathName
-from heldout.projections.results import Result
 from heldout.scoring.comparison import Comparison
 from heldout.scoring.kind_scoring import load_scoring
 from heldout.scoring.measurement import ArmFigures, Measured, Standard, measure, shown
 from heldout.scoring.observed import Observed
+from heldout.scoring.score_table import ScoreTable
 
 if TYPE_CHECKING:
     from heldout.running.open_runs import Budgets
 
 
-class Rehearsal(Result, frozen=True):
+class Rehearsal(ScoreTable, frozen=True):
     plan: str
     confidence: str
     census: Census
@@ -58,9 +59,10 @@ class Development(NamedTuple):
 
 def rehearse(
     plan: PathName,
-    source: Cases,
-    arms: Mapping[str, Output],
+    source: PathName | Cases,
+    arms: Mapping[str, PathName | Output],
     *,
+    format: CaseFormat | None = None,
     cases: bool = False,
     findings: bool = False,
     clones: PathName | None = None,
@@ -69,11 +71,15 @@ def rehearse(
 ) -> Rehearsal:
     """Score development data with the readers, checks and matching of a real spend.
 
+    `source` and `format` are as for `freeze`, and each value of `arms` is an output as for `seal`.
     With `clones`, each arm that has a command and is not among `arms` is run, in the open, and
     the paths in the output of the others are checked against their inputs' files.
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
-    with nullcontext(ledger) if ledger else Connection() as configured:
+    with (
+        as_cases(source, format) as source,
+        nullcontext(ledger) if ledger else Connection() as configured,
+    ):
         data = development(configured, plan, source)
     measured = measure_development(data, arms, clones, jobs, decide=False)
     return rehearsal_of(data, measured, cases=cases, findings=findings)
@@ -81,7 +87,7 @@ def rehearse(
 
 def measure_development(
     data: Development,
-    arms: Mapping[str, Output],
+    arms: Mapping[str, PathName | Output],
     clones: PathName | None,
     jobs: int | None,
     *,
@@ -94,6 +100,7 @@ def measure_development(
         files_of = list_files_in(clones, built.manifest.inputs).files_of
     for arm, output in arms.items():
         require_arm(terms, arm)
+        output = as_output(output)
         reading = Reading(built.manifest, built.kind, census, terms, arm, files_of)
         observed[arm] = observe(read_files(output, reading), output, reading)
     left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
@@ -124,9 +131,10 @@ def rehearsal_of(
 
 def budget(
     plan: PathName,
-    source: Cases,
+    source: PathName | Cases,
     *,
     clones: PathName,
+    format: CaseFormat | None = None,
     percentile: float = 95,
     arms: Sequence[str] = (),
     jobs: int | None = None,
@@ -137,7 +145,10 @@ def budget(
 
     if not 0 < percentile <= 100:
         raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
-    with nullcontext(ledger) if ledger else Connection() as configured:
+    with (
+        as_cases(source, format) as source,
+        nullcontext(ledger) if ledger else Connection() as configured,
+    ):
         _, _, terms, built, *_ = development(configured, plan, source)
     done = open_runs.in_the_open(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms

@@ -21,7 +21,8 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Unit
 from heldout.errors import BadInput, format_list
 from heldout.kinds.kind_intake import load_intake
-from heldout.kinds.sources import Cases, Output
+from heldout.kinds.plain_paths import as_cases
+from heldout.kinds.sources import CaseFormat, Cases, Output
 from heldout.paths import PathName
 from heldout.rehearsal.rehearse import (
     Rehearsal,
@@ -46,10 +47,11 @@ class StageResult(Rehearsal, frozen=True):
 def rehearse_stage(
     ledger: Connection,
     plan: PathName,
-    source: Cases,
+    source: PathName | Cases,
     stage: str,
-    arms: Mapping[str, Output] | None = None,
+    arms: Mapping[str, PathName | Output] | None = None,
     *,
+    format: CaseFormat | None = None,
     clones: PathName | None = None,
     jobs: int | None = None,
     cases: bool = False,
@@ -76,7 +78,10 @@ def rehearse_stage(
         unit=terms.unit,
         gate_units=(planned.stages or {})[name].gate_units,
     )
-    data = development(ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal)
+    with as_cases(source, format) as source:
+        data = development(
+            ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal
+        )
     measured = measure_development(data, arms or {}, clones, jobs, decide=True)
     done = rehearsal_of(data, measured, cases=cases, findings=findings)
     reached = tuple(

@@ -24,13 +24,13 @@ from heldout.ledger.state import version_of
 from heldout.projections.arm_history import COMPARISON, FindVerdicts, get_recorded_verdicts
 from heldout.projections.claims import ArmClaim, describe_units, make_claim
 from heldout.projections.releases import Release, release_of
-from heldout.projections.results import Result
 from heldout.projections.signers import Provenance, provenance
 from heldout.scoring.comparison import Comparison
 from heldout.scoring.kind_scoring import AnyLabels, load_scoring
 from heldout.scoring.measurement import ArmFigures, Measured, MeasuredArm, Standard, measure, shown
 from heldout.scoring.observed import Cost
 from heldout.scoring.openings import read_labels, read_observation, require_whole
+from heldout.scoring.score_table import ScoreTable
 from heldout.scoring.units import Linked
 
 
@@ -53,7 +53,7 @@ class ArmScore(ArmFigures, frozen=True, kw_only=True):
     """Scoring version 1 has none."""
 
 
-class Score(Result, frozen=True):
+class Score(ScoreTable, frozen=True):
     plan: str
     plan_digest: str
     population: str

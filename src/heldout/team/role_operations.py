@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from heldout.client.argument_checks import check_fields
 from heldout.client.connection import Connection
 from heldout.client.proposing import (
     Proposed,
@@ -49,6 +50,9 @@ class Holder:
     populations: Sequence[str] = ()
     since: str | None = None
     until: str | None = None
+
+    def __post_init__(self) -> None:
+        check_fields(self)
 
 
 def roles(ledger: Connection, *, at: int | None = None) -> Authority:

@@ -171,7 +171,7 @@ def read_records_of(source: Cases) -> Records:
     return records._replace(distinct_from=tuple(source.distinct_from), dropped=dropped, kept=kept)
 
 
-def _fields_named(records: Records, option: str, titles: tuple[str, ...]) -> tuple[str, ...]:
+def _fields_named(records: Records, option: str, titles: Iterable[str]) -> tuple[str, ...]:
     for title in titles:
         if field_name(title) not in records.fields:
             message = f"{option} {title}: the records have no content in such a column."

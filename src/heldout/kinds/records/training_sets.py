@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from hashlib import sha256
 from itertools import chain
+from os import fspath
 from pathlib import Path
 
 from heldout.client.connection import Connection
@@ -34,7 +35,7 @@ def influence_records(
     *,
     reason: str,
     since: str | None = None,
-    shaped: str | None = None,
+    shaped: PathName | None = None,
     distinct_from: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Proposed:
@@ -44,7 +45,7 @@ def influence_records(
     Refuses if it lacks columns of a population, unless `distinct_from` names that.
     """
     why, start = stated_text(reason, "--reason"), spelling.optional_time(since)
-    made = digest_named(shaped, Path()) if shaped else None
+    made = digest_named(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from os import fspath
 from pathlib import Path
 
 from heldout import progress
@@ -77,7 +78,7 @@ def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Fin
     reports = Reports(manifest, reading.terms, reading.arm, reading.kind, reading.files_of)
     for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
         progress.report("Reading reports", done, len(files))
-        root = output.root and output.root.replace("{input}", _stem(file, folder))
+        root = fspath(output.root or "").replace("{input}", _stem(file, folder)) or None
         findings = reports.read(as_text(files[file], file), file, input_id, root)
         others = sources.setdefault(input_id, [])
         # Two CVEs of OSSF's can share a commit, and each names a report of it.

@@ -1,0 +1,54 @@
+"""What a plain path means where a function also takes `Cases` or `Output`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from heldout.errors import BadInput
+from heldout.kinds.sources import CaseFormat, Cases, Output
+from heldout.paths import PathName
+
+
+def as_output(output: PathName | Output) -> Output:
+    return output if isinstance(output, Output) else Output(output)
+
+
+@contextmanager
+def as_cases(source: PathName | Cases, format: CaseFormat | None) -> Iterator[Cases]:
+    """Yield the source as `Cases`. If the block refuses a plain path to records, say why."""
+    if isinstance(source, Cases):
+        if format:
+            message = "`format` was given together with a `Cases`, which has its own."
+            raise BadInput("usage", message, "Pass `Cases(path, format=...)` alone.")
+        yield source
+        return
+    try:
+        yield Cases(source, format) if format else Cases(source)
+    except BadInput as error:
+        if format or not _looks_like_records(Path(source)):
+            raise
+        message = (
+            f"{source} looks like a table of records, but it was read as a detector's cases. "
+            f"{error.message}"
+        )
+        advice = f'If it holds records, pass format="records". Otherwise: {error.advice}'
+        raise BadInput(error.reason, message, advice, **error.details) from None
+
+
+def _looks_like_records(path: Path) -> bool:
+    """Return whether a file is JSON Lines, or a table with content and no column of a case's."""
+    from heldout.files.file_io import read_text
+    from heldout.files.tables import Table, column_name
+    from heldout.kinds.detection.cases.case_table import COLUMNS, OTHER_NAMES
+
+    # A pipe cannot be read a second time.
+    if not path.is_file():
+        return False
+    if path.name.lower().removesuffix(".gz").endswith(".jsonl"):
+        return True
+    try:
+        table = Table(read_text(path), path, ["label"], ["id", "slice"])
+        others = set(map(column_name, table.take_the_rest(is_content=False)))
+    except BadInput:
+        return False
+    return bool(others) and others.isdisjoint([*COLUMNS, *OTHER_NAMES])

@@ -24,10 +24,7 @@ GENERATED = "tests/write_reference.py writes this file."
 MODULES = [import_module(name) for name in heldout._PUBLIC_MODULES if "result_types" not in name]
 """The hand-written lists of public names."""
 PUBLIC = {
-    name: value
-    for module in MODULES
-    for name, value in vars(module).items()
-    if not name.startswith("_")
+    name: value for module in MODULES for name, value in vars(module).items() if name[0].isalpha()
 }
 
 

@@ -25,4 +25,5 @@ else:
 
     def __dir__():
         modules = map(import_module, _PUBLIC_MODULES)
-        return [name for module in modules for name in vars(module) if not name.startswith("_")]
+        # Private names begin with "_", and those that pytest adds to a module with "@".
+        return [name for module in modules for name in vars(module) if name[0].isalpha()]

@@ -134,11 +134,12 @@ def _cells(candidate: Decimal, baseline: Decimal, disagree: Decimal | None) -> C
         disagree = total - 2 * candidate * baseline
     least, most = abs(lead), min(total, 2 - total)
     if not least <= disagree <= most:
+        span = f"{_plain(least)} to {_plain(most)}"
         raise BadInput(
             "bad_value",
             f"Arms that are right on {candidate:f} and {baseline:f} of the cases "
             f"cannot disagree on {disagree:f} of them.",
-            f"Give --disagree from {_plain(least)} to {_plain(most)}, or leave it out.",
+            f"Give --disagree from {span}, or leave it out.",
         )
     both = (total - disagree) / 2
     return Cells(both, candidate - both, baseline - both, 1 - both - disagree)

@@ -191,4 +191,4 @@ def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Obser
         return observed
     if observed.get_cost():
         raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
-    return replace(observed, cost=plain(parse_amount(output.cost)))
+    return replace(observed, cost=plain(parse_amount(str(output.cost))))

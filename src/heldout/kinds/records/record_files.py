@@ -177,7 +177,7 @@ def read_record_cases(source: Cases) -> RecordSet:
     return records._replace(distinct_from=tuple(source.distinct_from), dropped=dropped, kept=kept)
 
 
-def _find_named_fields(records: RecordSet, option: str, titles: tuple[str, ...]) -> tuple[str, ...]:
+def _find_named_fields(records: RecordSet, option: str, titles: Iterable[str]) -> tuple[str, ...]:
     for title in titles:
         if normalize_field(title) not in records.fields:
             message = f"{option} {title}: the records have no such column, or it is empty."

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import cache, partial
 from itertools import chain
+from os import fspath
 from pathlib import Path
 
 from heldout.client.connection import Connection
@@ -32,7 +33,7 @@ def influence_records(
     *,
     reason: str,
     since: str | None = None,
-    shaped: str | None = None,
+    shaped: PathName | None = None,
     distinct_from: Sequence[str] = (),
     idempotency_key: str | None = None,
 ) -> Proposed:
@@ -43,7 +44,7 @@ def influence_records(
     training set that lacks columns of a population, unless `distinct_from` names that population.
     """
     why, start = stated_text(reason, "--reason"), spelling.optional_time(since)
-    made = digest_named(shaped, Path()) if shaped else None
+    made = digest_named(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")

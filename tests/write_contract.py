@@ -25,9 +25,9 @@ from heldout.custody.reservations.links import Link
 from heldout.custody.reservations.name_lists import Traces
 from heldout.custody.rulebook import CustodyEvent
 from heldout.kinds.detection.case_labels import Labels
+from heldout.kinds.detection.cases.file_lists import FileList
 from heldout.kinds.detection.cases.identifiers import Identifiers
 from heldout.kinds.detection.findings import DetectorOutput, Said
-from heldout.kinds.detection.output.path_checks import FileList
 from heldout.kinds.records.record_labels import RecordLabels
 from heldout.kinds.records.records_scoring import Predictions
 from support.sample_ledger import write_sample_ledger

@@ -13,7 +13,7 @@ from heldout.custody.populations.census import FEWEST_UNITS, Census
 from heldout.errors import BadInput, format_list
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.cases.assembly import assemble
-from heldout.kinds.detection.cases.case_readers import without
+from heldout.kinds.detection.cases.listing import without
 from heldout.kinds.detection.families import Families
 from heldout.paths import PathName
 from heldout.projections.next_steps import NextStep, next_steps

@@ -104,8 +104,8 @@ def measure_development(
             ledger, plan, terms, built.kind, built.manifest, clones, jobs, left
         )
         for arm, done in ran.items():
-            observed[arm] = open_runs.observed_in(done, terms.arms[arm], built.manifest)
-            require_worked(observed[arm], arm, terms)
+            observed[arm] = findings = open_runs.observed_in(done, terms.arms[arm], built.manifest)
+            require_worked(findings, arm, terms)
     return measure(
         terms, built.kind, built.labels, observed, Standard(None, built.linked), decide=decide
     )

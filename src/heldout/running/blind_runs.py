@@ -42,13 +42,17 @@ from heldout.custody.runs.leases import (
 )
 from heldout.custody.runs.outcomes import Outcome, Reason, is_final, outcome_of
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
-from heldout.kinds.detection.cases.file_lists import check_inputs, list_files, seal_file_list
+from heldout.kinds.detection.cases.file_lists import (
+    FileList,
+    check_inputs,
+    list_files_in,
+    seal_file_list,
+)
 from heldout.kinds.detection.families import Families
 from heldout.kinds.detection.findings import Findings
 from heldout.kinds.detection.output.detector_output import require_answerable
 from heldout.kinds.detection.output.evidence_intake import bases_in
 from heldout.kinds.detection.output.input_reports import conventions_of
-from heldout.kinds.detection.output.path_checks import FileList
 from heldout.kinds.kind_intake import Reading, load_intake
 from heldout.ledger.client_state import default_folder, missing_folder
 from heldout.ledger.events import Event
@@ -195,7 +199,7 @@ def hand_out(
     elif clones is None:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     else:
-        listed = list_files(manifest.inputs, Path(clones))
+        listed = list_files_in(clones, manifest.inputs)
         write = partial(write_inputs, manifest.inputs, Path(clones))
     if not row.opened:
         ledger.commit(decide, read_back=True)

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.kinds.detection.case_labels import Case, Labels
-from heldout.kinds.detection.matching.combined_answers import combined, with_failures
+from heldout.kinds.detection.matching.arm_answers import combine_answers
+from heldout.kinds.detection.matching.combined_answers import with_failures
 from heldout.kinds.detection.matching.match_findings import Answers
 from support import samples
 from support.cli import ok
@@ -69,7 +70,7 @@ def test_a_components_failure_never_helps_a_combined_arm(components, at_least):
             )
             for said, failed in components
         ]
-        whole = combined(parts, at_least)
+        whole = combine_answers(parts, at_least)
         return (whole.flagged ^ {"vulnerable"}) | set(whole.alarms["ordinary"])
 
     assert mistakes(False) <= mistakes(True)

@@ -1,4 +1,4 @@
-"""The census that a detector population's labels give."""
+"""Counting a detector population's cases by scope, for its public census."""
 
 from collections import Counter
 
@@ -7,42 +7,43 @@ from heldout.custody.populations.census import Census, ScopeCensus, census_key
 from heldout.custody.populations.kinds import Detection
 from heldout.kinds.detection.case_labels import Case, Labels
 from heldout.kinds.detection.families import Families
-from heldout.kinds.detection.matching.answer_sheet import Sheet, flawless_answers
+from heldout.kinds.detection.matching.answer_sheet import Sheet, make_flawless_answers
 
 
 def census_of(labels: Labels, kind: Detection) -> Census:
-    unlocated, families, ordinary = labels.unlocated(), Families(kind), labels.ordinary()
-    vulnerable = {case.input for case in labels.cases if case.label == "vulnerable"}
+    unlocated, ordinary = labels.find_unlocated_fixes(), labels.ordinary()
+    families = Families(kind)
+    vulnerable_inputs = {case.input for case in labels.cases if case.label == "vulnerable"}
     return Census(
         inputs=len({case.input for case in labels.cases}),
         scopes={
-            scope: _scope_census(cases, unlocated, families, ordinary)
-            for scope, cases in labels.by_scope().items()
+            scope: _build_scope_census(cases, unlocated, families, ordinary)
+            for scope, cases in labels.group_by_scope().items()
         },
         left_out=dict(Counter(row.reason for row in labels.left_out)),
         ordinary=dict(Counter(case.ecosystem for case in ordinary)) or None,
-        vulnerable_changes=len(vulnerable) if labels.of_changes else None,
+        vulnerable_changes=len(vulnerable_inputs) if labels.of_changes else None,
     )
 
 
-def _scope_census(
+def _build_scope_census(
     cases: list[Case], unlocated: set[str], families: Families, ordinary: list[Case]
 ) -> ScopeCensus:
     ordinary = [case for case in ordinary if case.ecosystem == cases[0].ecosystem]
     classes: Counter[str] = Counter(case.label for case in cases)
-    counting = [case for case in cases if case.id not in unlocated]
-    every = [*cases, *ordinary]
-    sheet = Sheet(every, None, unlocated, flawless_answers(every))
+    located = [case for case in cases if case.id not in unlocated]
+    asked = [*cases, *ordinary]
+    sheet = Sheet(asked, None, unlocated, make_flawless_answers(asked))
     denominators = {
-        metric: len(own.of_cases.cases(sheet))
-        for metric, own in METRICS.items()
-        if own.of_cases and own.of_cases.in_census
+        metric: len(definition.of_cases.cases(sheet))
+        for metric, definition in METRICS.items()
+        if definition.of_cases and definition.of_cases.in_census
     }
     has_cwes = bool(families.cwes_of(cases[0].family))
     remarks = {
-        "unlocated": len(cases) - len(counting),
-        "placeless": sum(not case.places for case in (*counting, *ordinary)),
-        "without_cwe": 0 if has_cwes else sum(not case.accepts for case in counting),
+        "unlocated": len(cases) - len(located),
+        "placeless": sum(not case.places for case in (*located, *ordinary)),
+        "without_cwe": 0 if has_cwes else sum(not case.accepts for case in located),
         "family_by_order": sum(case.family_by_order for case in cases),
     }
     return ScopeCensus(

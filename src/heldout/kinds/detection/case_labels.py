@@ -1,4 +1,4 @@
-"""A detector population's labels."""
+"""The labelled cases of a population that tests detectors."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from heldout.scoring.kind_scoring import LeftOut
 
 Label = Literal["vulnerable", "fixed", "safe", "ordinary"]
 ANY_FAMILY = "any"
-"""That of an ordinary change, which is asked about every family of its ecosystem."""
+"""The family given to an ordinary change, which is tested for every family of its ecosystem."""
 
 
 class Place(Record, frozen=True, gc=False):
@@ -17,19 +17,19 @@ class Place(Record, frozen=True, gc=False):
     line: Count | None = None
     end_line: Count | None = None
     any_folder: bool = False
-    """OWASP's rule: `path` is a file's base name, less its extension."""
+    """Whether `path` is only a file's base name without its extension, as OWASP gives it."""
 
 
 class Case(Record, frozen=True, gc=False):
     id: str
     name: str
-    """The user's own id."""
+    """The id that the user gave the case."""
     input: str
     label: Label
     family: str
     ecosystem: str
     rank: Count
-    """Breaks ties in matching: the case's order by path, line and the user's id."""
+    """The case's position by path, line and user's id, which breaks ties in matching."""
     places: tuple[Place, ...] = ()
     accepts: tuple[Count, ...] = ()
     fix: str | None = None
@@ -37,7 +37,7 @@ class Case(Record, frozen=True, gc=False):
     slice: str | None = None
     family_by_order: bool = False
     group: str | None = None
-    """Its repository, as an opaque id."""
+    """The opaque id of the case's repository."""
 
     @property
     def scope(self) -> str:
@@ -49,10 +49,10 @@ class Labels(Record, frozen=True):
     left_out: tuple[LeftOut, ...]
     of_changes: bool = False
 
-    def unlocated(self) -> set[str]:
-        """Fixed cases with no place, where silence would mean nothing.
+    def find_unlocated_fixes(self) -> set[str]:
+        """Return the ids of the fixed cases with no place, where silence would mean nothing.
 
-        Where no case has a place, arms give a verdict on each, so places are not missed.
+        There are none if no case has a place, since arms then give a verdict on each case.
         """
         if not any(case.places for case in self.cases):
             return set()
@@ -61,20 +61,20 @@ class Labels(Record, frozen=True):
     def ordinary(self) -> list[Case]:
         return [case for case in self.cases if case.label == "ordinary"]
 
-    def by_scope(self) -> dict[str, list[Case]]:
-        """All but the ordinary changes."""
+    def group_by_scope(self) -> dict[str, list[Case]]:
+        # Ordinary changes belong to no one scope.
         scopes = defaultdict(list)
         for case in self.cases:
             if case.label != "ordinary":
                 scopes[case.scope].append(case)
         return dict(sorted(scopes.items()))
 
-    def asked_by_scope(self) -> dict[str, list[Case]]:
-        """Return each scope's cases, and then the ordinary changes of its ecosystem."""
+    def list_scope_cases(self) -> dict[str, list[Case]]:
+        """Return each scope's cases, followed by the ordinary changes of its ecosystem."""
         ordinary = self.ordinary()
         return {
             scope: [*cases, *(case for case in ordinary if case.ecosystem == cases[0].ecosystem)]
-            for scope, cases in self.by_scope().items()
+            for scope, cases in self.group_by_scope().items()
         }
 
 
@@ -86,8 +86,8 @@ def split_by_slice(cases: Sequence[Case]) -> dict[str, list[Case]]:
     return dict(sorted(slices.items()))
 
 
-def asked_by_input(cases: Sequence[Case]) -> dict[str, list[Case]]:
-    """All but the ordinary changes, in the order in which they get findings."""
+def group_by_input(cases: Sequence[Case]) -> dict[str, list[Case]]:
+    """Group cases by input, in the order in which they get findings. Omit ordinary changes."""
     by_input = defaultdict(list)
     for case in sorted(cases, key=lambda case: (case.label != "vulnerable", case.rank)):
         if case.label != "ordinary":
@@ -95,7 +95,7 @@ def asked_by_input(cases: Sequence[Case]) -> dict[str, list[Case]]:
     return dict(by_input)
 
 
-def located_pairs(cases: Sequence[Case], unlocated: set[str]) -> list[tuple[str, str]]:
-    """The ids of each vulnerable case of one scope and of its fix, where the fix has a place."""
+def list_located_pairs(cases: Sequence[Case], unlocated: set[str]) -> list[tuple[str, str]]:
+    """Return the id of each vulnerable case with the id of its fix, if the fix has a place."""
     fixes = {case.id for case in cases if case.label == "fixed"} - unlocated
     return [(c.id, c.fix) for c in cases if c.label == "vulnerable" and c.fix and c.fix in fixes]

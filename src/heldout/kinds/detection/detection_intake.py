@@ -22,24 +22,27 @@ from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.cases.assembly import assemble
 from heldout.kinds.detection.cases.case_freezing import Source, digest_listing, prepare_case_freeze
-from heldout.kinds.detection.cases.case_readers import read_listing
-from heldout.kinds.detection.cases.case_table import COLUMNS, list_case_rows
-from heldout.kinds.detection.cases.file_lists import list_files_in, sealed_file_list
+from heldout.kinds.detection.cases.case_readers import read_case_listing
+from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, list_case_rows
+from heldout.kinds.detection.cases.file_lists import list_files_in, open_sealed_file_list
 from heldout.kinds.detection.cases.known_cases import (
     propose_influence,
     refuse_held_out_cases,
-    require_new_freeze,
+    refuse_known_cases,
 )
-from heldout.kinds.detection.cases.pairs import both_ways
+from heldout.kinds.detection.cases.pairs import reverse_fixes
 from heldout.kinds.detection.family_checks import require_known_families
-from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts, count_unread_inputs
-from heldout.kinds.detection.matching.evidence_soundness import require_enough_calls, require_sound
+from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts
+from heldout.kinds.detection.matching.evidence_soundness import (
+    require_enough_calls,
+    require_valid_evidence,
+)
 from heldout.kinds.detection.output.detector_output import (
     list_detector_files,
     read_detector_output,
     require_claimed_family,
 )
-from heldout.kinds.detection.output.evidence_intake import require_named_sides
+from heldout.kinds.detection.output.evidence_intake import require_unambiguous_proofs
 from heldout.kinds.kind_intake import (
     BuildFreezes,
     DevelopmentSet,
@@ -61,14 +64,14 @@ class DetectionIntake(KindIntake):
     def prepare_freeze(
         self, cases: Cases, request: FreezeRequest
     ) -> tuple[BuildFreezes, Callable[[], str]]:
-        listed = read_listing(cases)
-        build = prepare_case_freeze(request, lambda _: Source(listed), cases.distinct_from)
-        return build, lambda: digest_listing(listed)
+        listing = read_case_listing(cases)
+        build = prepare_case_freeze(request, lambda _: Source(listing), cases.distinct_from)
+        return build, lambda: digest_listing(listing)
 
     def check_freeze(
         self, reviewer: Transaction, freeze: PopulationFrozen, labels: Labels, names: bytes
     ) -> None:
-        require_new_freeze(reviewer, freeze, labels, read_names(names))
+        refuse_known_cases(reviewer, freeze, labels, read_names(names))
 
     def check_plan(self, population: Population, terms: Terms, file: PathName) -> None:
         require_known_families(population, terms, file)
@@ -78,7 +81,7 @@ class DetectionIntake(KindIntake):
     ) -> FilesOf | None:
         if clones is not None:
             return list_files_in(clones, manifest.inputs).files_of
-        files = sealed_file_list(reader, population)
+        files = open_sealed_file_list(reader, population)
         return files.files_of if files else None
 
     def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
@@ -92,28 +95,28 @@ class DetectionIntake(KindIntake):
     def check_before_sealing(
         self, observed: DetectorOutput, reading: Reading, *, confirmed: bool
     ) -> None:
-        require_enough_calls(observed, reading.arm, reading.terms)
-        if not confirmed:
-            require_claimed_family(observed, reading)
+        if isinstance(observed, Findings):
+            require_enough_calls(observed, reading.arm, reading.terms)
+            if not confirmed:
+                require_claimed_family(observed, reading)
 
     def check_before_admitting(self, observed: DetectorOutput, reading: Reading) -> None:
-        require_enough_calls(observed, reading.arm, reading.terms)
         if isinstance(observed, Findings):
-            require_named_sides(observed.evidence or {}, reading.arm, reading.manifest)
+            require_enough_calls(observed, reading.arm, reading.terms)
+            require_unambiguous_proofs(observed.evidence or {}, reading.arm, reading.manifest)
 
     def count_path_remarks(self, observed: DetectorOutput) -> tuple[int, int, int] | None:
         if isinstance(observed, Verdicts):
             return None
-        mended = sum(observed.path_check(key) == "mended" for key in observed.inputs)
-        unread = sum(len(observed.unread(key)) for key in observed.inputs)
-        return mended, unread, count_unread_inputs(observed)
+        unread = sum(len(observed.get_unread_files(key)) for key in observed.inputs)
+        return observed.count_corrected_reports(), unread, observed.count_unread_inputs()
 
     def show_observation(
         self, observed: DetectorOutput, reading: Reading, paths: Mapping[str, str]
     ) -> OpenedObservation:
         if isinstance(observed, Verdicts):
             return OpenedObservation(answers=reading.manifest.restore_names(observed.flagged))
-        require_sound(observed, reading.arm, reading.terms)
+        require_valid_evidence(observed, reading.arm, reading.terms)
         names, evidence = reading.manifest.shown_inputs(), observed.evidence or {}
         arm = reading.terms.arms[reading.arm]
         findings = {
@@ -134,13 +137,13 @@ class DetectionIntake(KindIntake):
         paths: Mapping[str, str],
     ) -> bytes:
         rows = list_case_rows(kind, labels, manifest, paths)
-        return as_csv(COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode()
+        return as_csv(CASE_TABLE_COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))).encode()
 
     def read_development_set(
         self, cases: Cases, view: View | None, *, reversal: bool
     ) -> DevelopmentSet:
-        listing = read_listing(cases)
-        kind, labels, manifest, left_out = assemble(both_ways(listing) if reversal else listing)
+        listing = read_case_listing(cases)
+        kind, labels, manifest, left_out = assemble(reverse_fixes(listing) if reversal else listing)
         if view:
             census = census_of(labels, kind)
             refuse_held_out_cases(view, manifest.list_repositories(), census, cases.distinct_from)

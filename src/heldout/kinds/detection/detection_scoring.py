@@ -9,18 +9,13 @@ from heldout.custody.populations.census import Census
 from heldout.custody.populations.kinds import Detection
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_labels import Case, Labels, split_by_slice
-from heldout.kinds.detection.case_units import CaseUnits, link_largest
-from heldout.kinds.detection.findings import (
-    DetectorOutput,
-    Verdicts,
-    count_by_family,
-    count_unread_inputs,
-)
-from heldout.kinds.detection.matching.answer_sheet import Sheet, flawless_answers
+from heldout.kinds.detection.case_units import CaseUnits, link_largest_repositories
+from heldout.kinds.detection.findings import DetectorOutput, Verdicts, count_by_family
+from heldout.kinds.detection.matching.answer_sheet import Sheet, make_flawless_answers
 from heldout.kinds.detection.matching.detector_tallies import tally_arms
 from heldout.kinds.detection.matching.evidence_soundness import (
-    require_sound,
-    require_verdicts_suffice,
+    require_plan_accepts_verdicts,
+    require_valid_evidence,
     require_worked,
 )
 from heldout.scoring.figures import Tallied
@@ -47,15 +42,15 @@ class DetectionScoring(KindScoring[Detection, Labels, DetectorOutput]):
 
     def tally_flawless(self, labels: Labels, linked: Linked) -> tuple[Tallied, Sources]:
         units = CaseUnits(labels, linked)
-        answers, unlocated = flawless_answers(labels.cases), labels.unlocated()
+        answers, unlocated = make_flawless_answers(labels.cases), labels.find_unlocated_fixes()
         metrics = [name for name, metric in METRICS.items() if metric.of_cases]
 
         def tally(cases: list[Case], scope: str) -> Tally:
             sheet = Sheet(cases, scope, unlocated, answers, proved=answers.flagged)
-            return Tally({}, {metric: sheet.read_trials(metric, units) for metric in metrics})
+            return Tally({}, {metric: sheet.build_trials(metric, units) for metric in metrics})
 
         scopes = {}
-        for scope, cases in labels.asked_by_scope().items():
+        for scope, cases in labels.list_scope_cases().items():
             slices = {name: tally(part, scope) for name, part in split_by_slice(cases).items()}
             scopes[scope] = tally(cases, scope)._replace(slices=slices)
         return Tallied(scopes, Tally({}, {}), []), units.sources
@@ -63,7 +58,7 @@ class DetectionScoring(KindScoring[Detection, Labels, DetectorOutput]):
     def count_totals(self, observed: DetectorOutput, inputs: int, terms: Terms, arm: str) -> Totals:
         if isinstance(observed, Verdicts):
             return Totals("verdicts", inputs, sum(observed.flagged.values()))
-        unread = count_unread_inputs(observed) if terms.scoring > 1 else 0
+        unread = observed.count_unread_inputs() if terms.scoring > 1 else 0
         if observed.ran is not None:
             return Totals("findings", inputs, unread_inputs=unread or None)
         families = count_by_family(observed, terms, arm, self.kind) if terms.scoring > 1 else None
@@ -72,15 +67,16 @@ class DetectionScoring(KindScoring[Detection, Labels, DetectorOutput]):
 
     def require_measurable(self, observed: DetectorOutput, terms: Terms, arm: str) -> None:
         if isinstance(observed, Verdicts):
-            require_verdicts_suffice(arm, terms)
-        require_sound(observed, arm, terms)
-        require_worked(observed, arm, terms)
+            require_plan_accepts_verdicts(arm, terms)
+        else:
+            require_valid_evidence(observed, arm, terms)
+            require_worked(observed, arm, terms)
 
     def list_inputs(self, labels: Labels) -> set[str]:
         return {case.input for case in labels.cases}
 
     def assume_links(self, labels: Labels, linked: Linked, further: int) -> Linked:
-        return link_largest(labels, linked, further)
+        return link_largest_repositories(labels, linked, further)
 
 
 SCORING = DetectionScoring

@@ -1,4 +1,4 @@
-"""CWEs and the families that they belong to."""
+"""Looking up the vulnerability family of a CWE, and the CWEs of a family."""
 
 import re
 from collections import defaultdict
@@ -10,33 +10,33 @@ from heldout.custody.populations.kinds import Detection
 
 UNCLASSIFIED = "unclassified"
 NO_FAMILY = "none"
-"""A plan maps a rule to this to say that its findings are of no family."""
-_OWN_FAMILY = re.compile("cwe-([1-9][0-9]{0,8})")
+"""The family name by which a plan says that a rule's findings belong to no family."""
+_SINGLE_CWE_FAMILY = re.compile("cwe-([1-9][0-9]{0,8})")
 
 
 class Families:
-    """A frozen family table. Families may overlap, and a CWE that it lacks is its own family."""
+    """A table of CWE families, which may overlap. An unlisted CWE is a family by itself."""
 
     def __init__(self, kind: Detection) -> None:
         self._cwes = {family.name: frozenset(family.cwes) for family in kind.families}
         self._order = {name: index for index, name in enumerate(self._cwes)}
-        self._of_cwe = defaultdict(list)
+        self._by_cwe = defaultdict(list)
         for name, cwes in self._cwes.items():
             for cwe in cwes:
-                self._of_cwe[cwe].append(name)
+                self._by_cwe[cwe].append(name)
 
     def cwes_of(self, family: str) -> frozenset[int]:
         if family in self._cwes:
             return self._cwes[family]
-        own = _OWN_FAMILY.fullmatch(family)
-        return frozenset([int(own[1])] if own else [])
+        single = _SINGLE_CWE_FAMILY.fullmatch(family)
+        return frozenset([int(single[1])] if single else [])
 
     def of(self, cwes: Iterable[int]) -> list[str]:
-        """The families of these CWEs: the table's in its order, and then the rest by number."""
-        names = [name for cwe in sorted(cwes) for name in self._of_cwe.get(cwe, [f"cwe-{cwe}"])]
+        """Return the families of some CWEs: in the table's order, then unlisted CWEs by number."""
+        names = [name for cwe in sorted(cwes) for name in self._by_cwe.get(cwe, [f"cwe-{cwe}"])]
         return sorted(dict.fromkeys(names), key=lambda n: self._order.get(n, len(self._order)))
 
     def of_findings(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
-        """Gives a finding's families: the one that the plan gives its rule, or its CWEs'."""
+        """Return a function that gives a finding's families, by its mapped rule or its CWEs."""
         mapped = {row.rule: [row.family] for row in arm.rules}
         return lambda finding: frozenset(mapped.get(finding.rule) or self.of(finding.cwes))

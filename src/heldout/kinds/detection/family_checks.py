@@ -11,14 +11,15 @@ from heldout.paths import PathName
 
 
 def require_known_families(population: Population, terms: Terms, file: PathName) -> None:
-    """A rule mapped to a misspelt family would match nothing, and waste the spend."""
+    """Refuse a plan that maps a rule to an unknown family, or has no contract for a scope."""
     assert isinstance(population.kind, Detection)
     families = Families(population.kind)
     present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
     for name, arm in terms.arms.items():
-        for scope in _uncovered(terms, name, families):
+        for scope in _find_scopes_without_contract(terms, name, families):
             message = f"{file}, arms.{name}.contracts: none is for the claimed scope {scope}."
             raise BadInput("bad_plan", message, "Add one with its CWEs and its ecosystem.")
+        # A rule mapped to a misspelt family would match nothing, and waste the spend.
         for row in arm.rules:
             if row.family not in (*present, NO_FAMILY) and not families.cwes_of(row.family):
                 raise BadInput(
@@ -28,13 +29,13 @@ def require_known_families(population: Population, terms: Terms, file: PathName)
                 )
 
 
-def _uncovered(terms: Terms, name: str, families: Families) -> Iterator[str]:
-    """An engine may serve a combined arm in some scopes alone."""
+def _find_scopes_without_contract(terms: Terms, name: str, families: Families) -> Iterator[str]:
+    # A component of a combined arm may cover only some scopes.
     arm = terms.arms[name]
     for scope in terms.scopes if arm.contracts and not terms.is_component(name) else ():
         family, _, ecosystem = scope.partition("/")
         cwes = families.cwes_of(family)
-        is_free = terms.match.any_family or not cwes or family in (r.family for r in arm.rules)
-        fitting = (each for each in arm.contracts if ecosystem in each.ecosystems)
-        if not any(is_free or cwes.intersection(each.cwes) for each in fitting):
+        any_fits = terms.match.any_family or not cwes or family in (r.family for r in arm.rules)
+        contracts = (contract for contract in arm.contracts if ecosystem in contract.ecosystems)
+        if not any(any_fits or cwes.intersection(contract.cwes) for contract in contracts):
             yield scope

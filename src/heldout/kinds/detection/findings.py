@@ -1,4 +1,4 @@
-"""A detector's observation: its findings or verdicts, without snippets or messages."""
+"""The stored form of a detector's output: findings or verdicts, with no snippets or messages."""
 
 from collections import Counter
 from collections.abc import Sequence, Set
@@ -15,8 +15,8 @@ from heldout.ledger.encoding import Count, Record, digest, encode
 from heldout.scoring.observed import Amount, Cost, Observed, declare_cost
 
 PathCheck = Literal["checked", "mended", "in_named_folder"]
-"""What is known of a report's paths: they were checked against the input's files, they were mended
-to fit those, or all lie in one folder that is named for the input."""
+"""What is known of a report's paths: they were checked against the input's files, they were
+corrected to fit those files, or they all lie in one folder that is named for the input."""
 
 
 class Ran(Record, frozen=True, gc=False):
@@ -30,11 +30,11 @@ class Ran(Record, frozen=True, gc=False):
     """The files that the arm said it failed on."""
     paths: PathCheck | None = None
     strays: tuple[str, ...] = ()
-    """The paths of findings that are no file of the input, but have a file's base name."""
+    """The reported paths that are not files of the input, but share a file's base name."""
 
 
-class Remarks(Record, frozen=True, gc=False):
-    """What was noted of one report that was not run blind."""
+class ReportRemarks(Record, frozen=True, gc=False):
+    """The unread files and path checks of one report that did not come from a blind run."""
 
     unread: tuple[str, ...] = ()
     paths: PathCheck | None = None
@@ -43,34 +43,36 @@ class Remarks(Record, frozen=True, gc=False):
 
 class Findings(Observed, frozen=True, tag="findings"):
     inputs: dict[str, tuple[Finding, ...]]
-    """By the input's opaque id. An input that was scanned and is clean has an empty entry."""
+    """The findings on each input, by its opaque id. A clean input has an empty entry."""
     ran: dict[str, Ran] | None = None
     cost: Amount | None = None
     evidence: dict[str, Evidence] | None = None
-    remarks: dict[str, Remarks] | None = None
+    remarks: dict[str, ReportRemarks] | None = None
 
-    def has_report(self, key: str) -> bool:
-        return not self.ran or self.ran[key].reason == "reported"
+    def has_report(self, input_id: str) -> bool:
+        return not self.ran or self.ran[input_id].reason == "reported"
 
-    def unread(self, key: str) -> tuple[str, ...]:
-        own = (self.evidence or {}).get(key)
-        return own.end.unread if own else self._noted(key).unread
+    def get_remarks(self, input_id: str) -> Ran | ReportRemarks:
+        if self.ran:
+            return self.ran[input_id]
+        return (self.remarks or {}).get(input_id, ReportRemarks())
 
-    def path_check(self, key: str) -> PathCheck | None:
-        return self._noted(key).paths
+    def get_unread_files(self, input_id: str) -> tuple[str, ...]:
+        evidence = (self.evidence or {}).get(input_id)
+        return evidence.end.unread if evidence else self.get_remarks(input_id).unread
 
-    def strays(self, key: str) -> tuple[str, ...]:
-        return self._noted(key).strays
+    def count_unread_inputs(self) -> int:
+        return sum(bool(self.get_unread_files(key)) for key in self.inputs)
+
+    def count_corrected_reports(self) -> int:
+        return sum(self.get_remarks(key).paths == "mended" for key in self.inputs)
 
     def has_excused_fault(self) -> bool:
         failed = (outcome_of(ran.reason) == "instrument" for ran in (self.ran or {}).values())
-        return any(failed) or any(self._noted(key).unread for key in self.inputs)
+        return any(failed) or any(self.get_remarks(key).unread for key in self.inputs)
 
-    def _noted(self, key: str) -> Ran | Remarks:
-        return self.ran[key] if self.ran else (self.remarks or {}).get(key, Remarks())
-
-    def late(self) -> set[str] | None:
-        """None if it was not timed."""
+    def find_late_inputs(self) -> set[str] | None:
+        """Return the inputs that were late or got no report, or None if the arm was not timed."""
         if self.ran is None:
             return None
         return {key for key, ran in self.ran.items() if ran.late or not self.has_report(key)}
@@ -100,7 +102,7 @@ class Findings(Observed, frozen=True, tag="findings"):
 
 class Verdicts(Observed, frozen=True, tag="verdicts"):
     flagged: dict[str, bool]
-    """By the case's opaque id."""
+    """Whether the detector flagged each case, by the case's opaque id."""
     cost: Amount | None = None
 
     def covers(self, inputs: set[str], cases: set[str]) -> bool:
@@ -114,7 +116,7 @@ DetectorOutput = Findings | Verdicts
 
 
 class Said(Record, frozen=True):
-    """The first line of a sealed result. The zip of all that the arm wrote follows it."""
+    """An arm's result on one input, stored as the line before the zip of all that it wrote."""
 
     input: str
     ran: Ran
@@ -128,10 +130,11 @@ class Said(Record, frozen=True):
         return self.evidence.end.unread if self.evidence else self.ran.unread
 
 
-def gathered(said: Sequence[Said]) -> Findings:
-    evidence = {each.input: each.evidence for each in said if each.evidence}
-    findings, ran = {s.input: s.findings for s in said}, {s.input: s.ran for s in said}
-    return Findings(findings, ran, evidence=evidence or None)
+def gathered(results: Sequence[Said]) -> Findings:
+    findings = {result.input: result.findings for result in results}
+    runs = {result.input: result.ran for result in results}
+    evidence = {result.input: result.evidence for result in results if result.evidence}
+    return Findings(findings, runs, evidence=evidence or None)
 
 
 def commitment_to(
@@ -140,19 +143,15 @@ def commitment_to(
     return digest(encode((input_id, ran, findings, *filter(None, [evidence]))))
 
 
-def count_unread_inputs(observed: Findings) -> int:
-    return sum(bool(observed.unread(key)) for key in observed.inputs)
-
-
 def count_by_family(
     observed: Findings, terms: Terms, arm: str, kind: Detection
 ) -> dict[str, int] | None:
-    """Count the findings of each claimed family. There is no count where families do not matter."""
+    """Count the findings of each claimed family. Return None if the plan ignores families."""
     if terms.match.any_family or not terms.scopes:
         return None
     families_of = Families(kind).of_findings(terms.arms[arm])
-    alike = Counter((f.rule, f.cwes) for own in observed.inputs.values() for f in own)
+    by_rule = Counter((f.rule, f.cwes) for found in observed.inputs.values() for f in found)
     counts = Counter[str]()
-    for (rule, cwes), count in alike.items():
+    for (rule, cwes), count in by_rule.items():
         counts.update(dict.fromkeys(families_of(Finding(None, None, rule, cwes)), count))
     return {family: counts[family] for scope in terms.scopes for family in scope.split("/")[:1]}

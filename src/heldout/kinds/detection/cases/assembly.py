@@ -1,4 +1,4 @@
-"""From listed cases to labels and a manifest. The order of the listing changes nothing."""
+"""Building labels and a manifest from listed cases. The listing's order changes nothing."""
 
 import secrets
 from collections import defaultdict
@@ -13,54 +13,55 @@ from heldout.custody.populations.kinds import Detection
 from heldout.errors import BadInput
 from heldout.kinds.detection.case_labels import ANY_FAMILY, Case, Labels, Place
 from heldout.kinds.detection.cases.listing import Listed, Listing
-from heldout.kinds.detection.cases.pairs import fixes
+from heldout.kinds.detection.cases.pairs import find_fixes
 from heldout.kinds.detection.families import UNCLASSIFIED, Families
 from heldout.kinds.sources import Omission
 from heldout.scoring.kind_scoring import LeftOut
 
 
-class Assembled(NamedTuple):
+class AssembledCases(NamedTuple):
     kind: Detection
     labels: Labels
     manifest: Manifest
     omissions: list[Omission]
 
 
-def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
-    """`key` is for the opaque ids, and is random by default."""
+def assemble(listing: Listing, key: bytes | None = None) -> AssembledCases:
+    """Build a population's labels and manifest. `key` makes the opaque ids; None is random."""
     assert listing.families
     progress.report("Assembling cases")
     dropped = [
-        (LeftOut(name * (name not in listing.unnamed), row.reason), row)
+        (LeftOut("" if name in listing.unnamed else name, row.reason), row)
         for name, row in listing.skipped
     ]
-    cases = _by_id(listing.cases, dropped)
-    fix_of, opaque = fixes(cases), {n for n in cases if cases[n].repository in listing.opaque}
-    by_order = _classify(cases, fix_of, Families(listing.families))
+    cases = _merge_rows_by_id(listing.cases, dropped)
+    fix_of = find_fixes(cases)
+    opaque = {name for name, case in cases.items() if case.repository in listing.opaque}
+    by_order = _assign_families(cases, fix_of, Families(listing.families))
     merged = _merge_duplicates(cases, fix_of, dropped, listing.ids_name_defects)
 
     key = key or secrets.token_bytes(32)
     case_ids = {name: opaque_id(key, "case", name) for name in cases}
-    inputs = _inputs(listing, cases, key)
-    named = {case.repository for case in cases.values()}
-    groups = {name: opaque_id(key, "group", name) for name in named if name}
+    inputs = _build_inputs(listing, cases, key)
+    repositories = {case.repository for case in cases.values()}
+    groups = {name: opaque_id(key, "group", name) for name in repositories if name}
     frozen = [
         Case(
             id=case_ids[case.name],
             name=case_ids[case.name] if case.name in opaque else case.name,
-            input=inputs[_source(case)].id,
+            input=inputs[_get_input_key(case)].id,
             label=case.label,
             family=case.family or "",
             ecosystem=case.ecosystem or "",
             rank=rank,
-            places=_obscured(case.places, key) if case.name in opaque else case.places,
+            places=_hide_paths(case.places, key) if case.name in opaque else case.places,
             accepts=case.accepts,
             fix=case_ids[fix_of[case.name]] if case.name in fix_of else None,
             slice=case.slice,
             family_by_order=case.name in by_order,
             group=groups.get(case.repository or ""),
         )
-        for rank, case in enumerate(sorted(cases.values(), key=_rank))
+        for rank, case in enumerate(sorted(cases.values(), key=_case_sort_key))
     ]
     frozen.sort(key=lambda case: case.id)
     names = {case_id: name for name, case_id in case_ids.items()}
@@ -81,18 +82,18 @@ def assemble(listing: Listing, key: bytes | None = None) -> Assembled:
         key=lambda row: (row.name, row.reason, row.kept or ""),
     )
     labels = Labels(tuple(frozen), tuple(left_out), any(case.base for case in cases.values()))
-    return Assembled(listing.families, labels, manifest, [omission for _, omission in dropped])
+    return AssembledCases(listing.families, labels, manifest, [omission for _, omission in dropped])
 
 
-def _source(case: Listed) -> tuple[str | None, str | None, str | None]:
+def _get_input_key(case: Listed) -> tuple[str | None, str | None, str | None]:
     return case.repository, case.commit, case.base
 
 
-def _inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[object, Input]:
+def _build_inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[object, Input]:
     names = defaultdict(set)
     for case in listing.cases:
         if case.input_name:
-            names[_source(case)].add(case.input_name)
+            names[_get_input_key(case)].add(case.input_name)
     return {
         source: Input(
             opaque_id(key, "input", *source),
@@ -101,23 +102,25 @@ def _inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[obje
             licence=listing.licences.get(source[0] or ""),
             opaque=source[0] in listing.opaque,
         )
-        for source in set(map(_source, cases.values()))
+        for source in set(map(_get_input_key, cases.values()))
     }
 
 
-def _obscured(places: tuple[Place, ...], key: bytes) -> tuple[Place, ...]:
+def _hide_paths(places: tuple[Place, ...], key: bytes) -> tuple[Place, ...]:
     hidden = (replace(place, path=opaque_path(path_key(key), place.path)) for place in places)
-    return tuple(sorted(hidden, key=_place_order))
+    return tuple(sorted(hidden, key=_place_sort_key))
 
 
-def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dict[str, Listed]:
-    """Rows with one id are one case with several places, if they agree on all else."""
+def _merge_rows_by_id(
+    rows: list[Listed], dropped: list[tuple[LeftOut, Omission]]
+) -> dict[str, Listed]:
+    """Merge rows that share an id into one case with several places. Refuse rows that differ."""
     cases: dict[str, Listed] = {}
     places: dict[str, set[Place]] = defaultdict(set)
-    for row in listed:
-        again = row.name in cases
+    for row in rows:
+        is_repeat = row.name in cases
         first = cases.setdefault(row.name, copy(row))
-        if again:
+        if is_repeat:
             if replace(row, where=first.where, places=first.places) != first:
                 raise BadInput(
                     "duplicate_id",
@@ -126,17 +129,20 @@ def _by_id(listed: list[Listed], dropped: list[tuple[LeftOut, Omission]]) -> dic
                 )
             detail = f"it has the id of {first.where}, and is merged into that case"
             dropped.append((LeftOut(row.name, "same_id"), Omission(row.where, "same_id", detail)))
-        if again or len(row.places) > 1:
+        if is_repeat or len(row.places) > 1:
             places[row.name].update(first.places, row.places)
-    for name, own in places.items():
-        cases[name].places = tuple(sorted(own, key=_place_order))
+    for name, case_places in places.items():
+        cases[name].places = tuple(sorted(case_places, key=_place_sort_key))
     return dict(sorted(cases.items()))
 
 
-def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Families) -> set[str]:
-    """Give each case its family. Returns those for which the table's order decided."""
-    for vulnerable, fixed in ((cases[one], cases[other]) for one, other in fix_of.items()):
-        # A fixed case asks its pair's question again, at a place of its own.
+def _assign_families(
+    cases: dict[str, Listed], fix_of: dict[str, str], families: Families
+) -> set[str]:
+    """Give each case its family. Return the cases that fitted several, and took the first."""
+    pairs = [(cases[name], cases[fix]) for name, fix in fix_of.items()]
+    for vulnerable, fixed in pairs:
+        # A fixed case is tested for the same flaw as its pair, at its own place.
         if not (fixed.family or fixed.cwes):
             fixed.family, fixed.cwes = vulnerable.family, vulnerable.cwes
         fixed.accepts = fixed.accepts or vulnerable.accepts
@@ -161,7 +167,7 @@ def _classify(cases: dict[str, Listed], fix_of: dict[str, str], families: Famili
         elif not case.accepts and not families.cwes_of(case.family).issuperset(case.cwes):
             # The user named both, so a finding of either is an answer.
             case.accepts = tuple(sorted(families.cwes_of(case.family).union(case.cwes)))
-    for vulnerable, fixed in ((cases[one], cases[other]) for one, other in fix_of.items()):
+    for vulnerable, fixed in pairs:
         if (vulnerable.family, vulnerable.ecosystem) != (fixed.family, fixed.ecosystem):
             raise BadInput(
                 "bad_pair",
@@ -177,21 +183,21 @@ def _merge_duplicates(
     cases: dict[str, Listed],
     fix_of: dict[str, str],
     dropped: list[tuple[LeftOut, Omission]],
-    distinct: bool,
+    keep_all: bool,
 ) -> dict[str, list[str]]:
-    """Of cases that ask the same question, keep the first by id. Returns each keeper's others."""
+    """Keep the first of cases that test the same thing. Return the ids merged into each one."""
     kept_for: dict[str, str] = {}
-    asked: dict[object, Listed] = {}
-    asked_in_slice: dict[object, Listed] = {}
+    first_case: dict[object, Listed] = {}
+    first_in_slice: dict[object, Listed] = {}
     vulnerable_of = {fixed: vulnerable for vulnerable, fixed in fix_of.items()}
     # Located cases go first: an unlocated fix is a duplicate only if its pair was one.
     for case in sorted(cases.values(), key=lambda case: not case.places):
         pair = vulnerable_of.get(case.name)
         if not case.places and not pair:
             continue
-        spot = case.places or kept_for.get(pair or "", pair)
-        question = *_source(case), spot, case.family, case.ecosystem, case.accepts
-        first = asked.setdefault(question, case)
+        location = case.places or kept_for.get(pair or "", pair)
+        question = *_get_input_key(case), location, case.family, case.ecosystem, case.accepts
+        first = first_case.setdefault(question, case)
         if first.label != case.label:
             raise BadInput(
                 "contradiction",
@@ -199,8 +205,8 @@ def _merge_duplicates(
                 "in the same repository and commit.",
                 "Keep the right one, or give each its own commit.",
             )
-        first = asked_in_slice.setdefault((question, case.slice), case)
-        if first is case or distinct:
+        first = first_in_slice.setdefault((question, case.slice), case)
+        if first is case or keep_all:
             continue
         kept_for[case.name] = first.name
         omission = Omission(case.where, "duplicate", f"it is merged with {first.where}")
@@ -215,10 +221,10 @@ def _merge_duplicates(
     return merged
 
 
-def _place_order(place: Place) -> tuple[str, int, int]:
+def _place_sort_key(place: Place) -> tuple[str, int, int]:
     return place.path, place.line or 0, place.end_line or 0
 
 
-def _rank(case: Listed) -> tuple[str, int, str]:
-    path, line, _ = _place_order(case.places[0]) if case.places else ("", 0, 0)
+def _case_sort_key(case: Listed) -> tuple[str, int, str]:
+    path, line, _ = _place_sort_key(case.places[0]) if case.places else ("", 0, 0)
     return path, line, case.name

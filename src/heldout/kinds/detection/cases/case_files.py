@@ -1,4 +1,4 @@
-"""The ids of the files that hold a population's cases, by which the guard knows a copy."""
+"""Hashing the files that hold a population's cases, so that the guard can find copies."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,10 +14,10 @@ from heldout.kinds.detection.case_labels import Place
 from heldout.kinds.detection.cases.listing import Listed
 
 
-def identify_case_files(cases: Iterable[Listed], inputs: Sequence[Input], clones: Path) -> set[str]:
-    """Return the id of every version, at any input's commit or base, of each file with a case.
+def hash_case_files(cases: Iterable[Listed], inputs: Sequence[Input], clones: Path) -> set[str]:
+    """Return the blob id of each file that holds a case, at every input's commit and base.
 
-    Taking only each case's own version would tell labels: a fix with no place, or an ordinary
+    Taking only each case's own version would reveal labels: a fix with no place, or an ordinary
     change, would be the one whose file the guard does not find.
     """
     commits: dict[str, set[str]] = defaultdict(set)
@@ -30,25 +30,25 @@ def identify_case_files(cases: Iterable[Listed], inputs: Sequence[Input], clones
     for done, repository in enumerate(sorted(commits)):
         progress.report("Reading the cases' files", done, len(commits))
         with clone_of(clones, repository) as clone:
-            blobs = set(_find_blobs(clone, commits[repository], places[repository]))
+            blobs = set(_find_case_blobs(clone, commits[repository], places[repository]))
             ids.update(blob_id(clone.blob(b)) for b in blobs if clone.size(b) <= LARGEST_FILE)
     return set(filter(None, ids))
 
 
-def _find_blobs(clone: Clone, commits: set[str], places: set[Place]) -> Iterator[str]:
-    """Commits share most of their folders, so each is read once."""
+def _find_case_blobs(clone: Clone, commits: set[str], places: set[Place]) -> Iterator[str]:
+    # Commits share most of their folders, so each folder is read once.
     paths = {place.path for place in places if not place.any_folder}
     stems = {place.path for place in places if place.any_folder}
     folders = {str(folder) for path in paths for folder in PurePosixPath(path).parents}
-    whole = (commit if len(commit) in (40, 64) else clone.resolve(commit) for commit in commits)
-    seen = {(clone.tree_id(commit), "") for commit in whole}
+    full_ids = (commit if len(commit) in (40, 64) else clone.resolve(commit) for commit in commits)
+    seen = {(clone.tree_id(commit), "") for commit in full_ids}
     waiting = list(seen)
     while waiting:
         tree, prefix = waiting.pop()
         for entry in entries_in(clone.blob(tree), tree):
-            path, inner = tree_path(prefix + entry.path), (entry.id, f"{prefix}{entry.path}/")
+            path, subtree = tree_path(prefix + entry.path), (entry.id, f"{prefix}{entry.path}/")
             if entry.is_file and (path in paths or entry.path.rsplit(".", 1)[0] in stems):
                 yield entry.id
-            elif entry.is_folder and (stems or path in folders) and inner not in seen:
-                seen.add(inner)
-                waiting.append(inner)
+            elif entry.is_folder and (stems or path in folders) and subtree not in seen:
+                seen.add(subtree)
+                waiting.append(subtree)

@@ -11,26 +11,23 @@ from heldout.client.transaction import Transaction
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Visibility
 from heldout.custody.populations.candidates import Curated
-from heldout.custody.populations.freeze import (
-    PopulationFrozen,
-)
+from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.reservations.identities import identity_named, repository_key
 from heldout.custody.reservations.reserved_keys import obstacle
 from heldout.custody.reservations.rosters import listing
 from heldout.errors import Refused, format_count
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_units import CaseUnits
-from heldout.kinds.detection.cases.assembly import Assembled, assemble
-from heldout.kinds.detection.cases.case_readers import without
-from heldout.kinds.detection.cases.case_splitting import split
+from heldout.kinds.detection.cases.assembly import AssembledCases, assemble
+from heldout.kinds.detection.cases.case_splitting import split_cases
 from heldout.kinds.detection.cases.file_lists import (
     list_files_in,
     require_case_files,
     seal_file_list,
 )
-from heldout.kinds.detection.cases.identifiers import identifiers_in
-from heldout.kinds.detection.cases.known_cases import refuse_frozen_ids, require_new_freeze
-from heldout.kinds.detection.cases.listing import Listing
+from heldout.kinds.detection.cases.identifiers import collect_identifiers
+from heldout.kinds.detection.cases.known_cases import refuse_frozen_ids, refuse_known_cases
+from heldout.kinds.detection.cases.listing import Listing, without
 from heldout.kinds.kind_intake import BuildFreezes, FreezeRequest
 from heldout.kinds.sources import Omission
 from heldout.ledger.encoding import digest, encode
@@ -40,21 +37,22 @@ class Source(NamedTuple):
     listing: Listing
     curated: Curated | None = None
     key: bytes | None = None
-    """Fixes the ids and the salts, which are otherwise random."""
+    """The key from which opaque ids and salts are derived. With None, they are random."""
 
-    def assembled(self, used: Mapping[str, tuple[str, str]]) -> Assembled:
+    def assembled(self, used: Mapping[str, tuple[str, str]]) -> AssembledCases:
         # Runners read the id key, so no salt may follow from it.
         id_key = hmac.digest(self.key, b"ids", "sha256") if self.key else None
         return assemble(without(self.listing, used), id_key)
 
 
 def used_in(
-    transaction: Transaction, listed: Listing, lenders: tuple[str, ...], leave_out: bool
+    transaction: Transaction, listed: Listing, replaces: tuple[str, ...], leave_out: bool
 ) -> dict[str, tuple[str, str]]:
-    """Each repository that cannot be held out, and why. The rule knows only their digests."""
+    """Return the repositories that cannot be held out, each with a reason code and a phrase."""
+    # The rule knows only digests, so the names are checked here.
     repositories = sorted({case.repository for case in listed.cases if case.repository})
     keys = {name: repository_key(transaction.ledger, name) for name in repositories}
-    used = {name: why for name in keys if (why := obstacle(transaction.state, keys[name], lenders))}
+    used = {n: why for n in keys if (why := obstacle(transaction.state, keys[n], replaces))}
     if used and (not leave_out or len(used) == len(keys)):
         advice = "Remove their cases, or give --leave-out-used."
         raise Refused(
@@ -68,27 +66,24 @@ def used_in(
     return used
 
 
-def pieces_in(transaction: Transaction, whole: Assembled, parts: int) -> list[Assembled]:
-    return (
-        split(whole, parts, lambda r: identity_named(transaction.view, r)[0])
-        if parts > 1
-        else [whole]
-    )
+def pieces_in(transaction: Transaction, whole: AssembledCases, parts: int) -> list[AssembledCases]:
+    if parts == 1:
+        return [whole]
+    return split_cases(whole, parts, lambda name: identity_named(transaction.view, name)[0])
 
 
-def frozen(
+def _build_freeze_event(
     transaction: Transaction,
     name: str,
-    built: Assembled,
+    built: AssembledCases,
     source: Source,
     visibility: Visibility,
-    lenders: tuple[str, ...],
+    replaces: tuple[str, ...],
 ) -> PopulationFrozen:
     repositories = built.manifest.list_repositories()
     sealing = transaction.seal_names(listing(repositories), repositories, name)
-    manifest, labels = (
-        transaction.seal(*each) for each in list_sealed_contents(name, built, source)
-    )
+    contents = list_sealed_contents(name, built, source)
+    manifest, labels = (transaction.seal(content, part, salt) for content, part, salt in contents)
     return PopulationFrozen(
         name,
         built.kind,
@@ -98,7 +93,7 @@ def frozen(
         labels,
         keys=transaction.put(listing(repository_key(transaction.ledger, r) for r in repositories)),
         names=sealing.sealed.commitment,
-        replaces=lenders,
+        replaces=replaces,
         curated=source.curated,
         sealing=sealing,
         units=CaseUnits(built.labels).sources.default_units,
@@ -106,7 +101,7 @@ def frozen(
 
 
 def list_sealed_contents(
-    name: str, built: Assembled, source: Source
+    name: str, built: AssembledCases, source: Source
 ) -> list[tuple[bytes, SealedPart, str | None]]:
     parts = SealedPart("manifest", name, name), SealedPart("labels", name, name)
     key = source.key
@@ -115,40 +110,41 @@ def list_sealed_contents(
 
 
 def prepare_case_freeze(
-    request: FreezeRequest, source_of: Callable[[Transaction], Source], distinct_from: Sequence[str]
+    request: FreezeRequest,
+    get_source: Callable[[Transaction], Source],
+    distinct_from: Sequence[str],
 ) -> BuildFreezes:
-    _, names, labels, lenders, leave_out_used, clones = request
-    kept: dict[object, Assembled] = {}
+    _, names, labels, replaces, leave_out_used, clones = request
+    cache: dict[object, AssembledCases] = {}
 
     def build(transaction: Transaction) -> tuple[list[PopulationFrozen], list[Omission]]:
-        # The rule has a better word for a name that is taken.
-        taken, source = transaction.state.get(POPULATIONS, names[0]), source_of(transaction)
-        used = {} if taken else used_in(transaction, source.listing, lenders, leave_out_used)
-        # Kept across attempts, so that its random ids and its sealed parts are too.
-        if (key := (source.curated, *used.items())) not in kept:
-            kept[key] = source.assembled(used)
-        whole, visibility = kept[key], labels or source.listing.visibility
-        if not taken:
-            refuse_frozen_ids(transaction, whole, names, (*lenders, *distinct_from))
+        # If the name is taken, the rule's refusal is clearer than any of these checks.
+        is_taken, source = transaction.state.get(POPULATIONS, names[0]), get_source(transaction)
+        used = {} if is_taken else used_in(transaction, source.listing, replaces, leave_out_used)
+        # Cached across attempts, so that the random ids and the sealed parts stay the same.
+        if (key := (source.curated, *used.items())) not in cache:
+            cache[key] = source.assembled(used)
+        whole, visibility = cache[key], labels or source.listing.visibility
+        if not is_taken:
+            refuse_frozen_ids(transaction, whole, names, (*replaces, *distinct_from))
         pieces = zip(names, pieces_in(transaction, whole, len(names)), strict=True)
         freezes = []
-        for own, piece in pieces:
-            event = frozen(transaction, own, piece, source, visibility, lenders)
+        for name, piece in pieces:
+            event = _build_freeze_event(transaction, name, piece, source, visibility, replaces)
             cases, inputs, blobs = source.listing.cases, piece.manifest.inputs, set[str]()
             if clones is not None:
-                from heldout.kinds.detection.cases.case_files import identify_case_files
+                from heldout.kinds.detection.cases.case_files import hash_case_files
 
                 files = list_files_in(clones, inputs)
                 require_case_files(cases, inputs, files)
-                event = replace(event, files=seal_file_list(transaction, own, files))
-                blobs = identify_case_files(cases, inputs, Path(clones))
-            known_by = encode(identifiers_in(piece.manifest, cases, blobs))
-            identifiers = transaction.seal(known_by, SealedPart("identifiers", own, own))
+                event = replace(event, files=seal_file_list(transaction, name, files))
+                blobs = hash_case_files(cases, inputs, Path(clones))
+            encoded = encode(collect_identifiers(piece.manifest, cases, blobs))
+            identifiers = transaction.seal(encoded, SealedPart("identifiers", name, name))
             event = replace(event, identifiers=identifiers, distinct_from=tuple(distinct_from))
-            if not taken:
-                require_new_freeze(
-                    transaction, event, piece.labels, piece.manifest.list_repositories()
-                )
+            if not is_taken:
+                repositories = piece.manifest.list_repositories()
+                refuse_known_cases(transaction, event, piece.labels, repositories)
             freezes.append(event)
         return freezes, whole.omissions
 
@@ -156,6 +152,6 @@ def prepare_case_freeze(
 
 
 def digest_listing(listed: Listing) -> str:
-    """The same wherever the file lies, and in whatever order it lists the cases."""
+    """Return a digest of listed cases that ignores their order and their file's location."""
     rows = sorted(encode(replace(case, where="")) for case in listed.cases)
     return digest(b"".join(rows) + encode(listed.families))

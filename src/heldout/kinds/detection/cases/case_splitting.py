@@ -1,4 +1,4 @@
-"""One set of cases as several populations, by a keyed draw that keeps repositories whole."""
+"""Splitting cases into several populations, by a keyed draw that keeps repositories whole."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -7,11 +7,13 @@ from msgspec.structs import replace
 
 from heldout.errors import BadInput
 from heldout.kinds.balanced_draw import Cells, drawn
-from heldout.kinds.detection.cases.assembly import Assembled
+from heldout.kinds.detection.cases.assembly import AssembledCases
 
 
-def split(whole: Assembled, count: int, identity: Callable[[str], str]) -> list[Assembled]:
-    """`identity` gives the same word for names that are linked."""
+def split_cases(
+    whole: AssembledCases, count: int, identity: Callable[[str], str]
+) -> list[AssembledCases]:
+    """Split cases into `count` parts. `identity` gives linked repositories the same key."""
     group_of = {row.id: identity(row.repository or "") for row in whole.manifest.inputs}
     groups: dict[str, Cells] = defaultdict(Counter)
     input_of = {case.id: case.input for case in whole.labels.cases}
@@ -31,26 +33,26 @@ def split(whole: Assembled, count: int, identity: Callable[[str], str]) -> list[
         )
     part_of = drawn(groups, count, bytes.fromhex(whole.manifest.id_key))
     inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
-    return [_part(whole, own, is_first=not number) for number, own in enumerate(inputs)]
+    return [_extract_part(whole, ids, is_first=not number) for number, ids in enumerate(inputs)]
 
 
-def _part(whole: Assembled, inputs: set[str], *, is_first: bool) -> Assembled:
+def _extract_part(whole: AssembledCases, inputs: set[str], *, is_first: bool) -> AssembledCases:
     cases = tuple(case for case in whole.labels.cases if case.input in inputs)
     # A rank among all the parts would show where the others' cases fall between these.
-    ranks = {rank: place for place, rank in enumerate(sorted(case.rank for case in cases))}
+    ranks = {rank: position for position, rank in enumerate(sorted(case.rank for case in cases))}
     cases = tuple(replace(case, rank=ranks[case.rank]) for case in cases)
-    own, everyone = {case.name for case in cases}, {case.name for case in whole.labels.cases}
-    # A merged case goes with its keeper, or one part's release would name another's cases.
+    names, all_names = {case.name for case in cases}, {case.name for case in whole.labels.cases}
+    # A merged case goes with the kept one, or one part's release would name another's cases.
     left_out = tuple(
         row
         for row in whole.labels.left_out
-        if (row.kept or row.name) in own or (is_first and (row.kept or row.name) not in everyone)
+        if (row.kept or row.name) in names or (is_first and (row.kept or row.name) not in all_names)
     )
     manifest = replace(
         whole.manifest,
         inputs=tuple(row for row in whole.manifest.inputs if row.id in inputs),
         cases=tuple(row for row in whole.manifest.cases if row.input in inputs),
     )
-    return Assembled(
+    return AssembledCases(
         whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, []
     )

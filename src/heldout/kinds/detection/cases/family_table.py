@@ -1,4 +1,4 @@
-"""Family tables: TOML or JSON that lists each family's CWEs, or a `family, cwe` table."""
+"""Reading a table of CWE families: TOML, JSON, or `family, cwe` rows."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ DEFAULT_TABLE = Path(__file__).with_name("families.toml")
 
 def read_families(path: Path) -> Detection:
     families: dict[str, set[int]] = {}
-    for where, name, text in _entries(path):
+    for where, name, text in _read_family_entries(path):
         with located(f"{path}, {where}"):
             if not (cwes := spelling.cwes(text)):
                 raise Misspelt("the family has no CWE.", "List its CWEs, or remove it.")
@@ -26,8 +26,8 @@ def read_families(path: Path) -> Detection:
     return Detection(tuple(Family(name, tuple(sorted(cwes))) for name, cwes in families.items()))
 
 
-def _entries(path: Path) -> Iterator[tuple[str, str, str]]:
-    """Each entry's place, family, and CWEs as text."""
+def _read_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
+    """Yield each family's position in the file, its name, and its CWEs as text."""
     if suffix_of(path) == ".toml":
         document = read_toml(path)
     elif suffix_of(path) == ".json":

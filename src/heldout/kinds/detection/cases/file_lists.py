@@ -1,5 +1,6 @@
-"""The paths of each input's files: sealing them, and finding them to check a report against."""
+"""Listing the files of each input from its clone, and sealing the list to check reports by."""
 
+from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -16,45 +17,81 @@ from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import FILE_LISTS
 from heldout.errors import BadInput, HeldoutError, format_count, format_list
 from heldout.kinds.detection.cases.listing import Listed
-from heldout.kinds.detection.output.path_checks import FileList, pack_files
-from heldout.ledger.encoding import encode
+from heldout.ledger.encoding import Count, Record, encode
 from heldout.ledger.sealed_part import Sealed
 from heldout.paths import PathName
 from heldout.scoring.openings import decode_opening
 
 
-def list_files_in(clones: PathName, inputs: Iterable[Input]) -> FileList:
-    return list_files(list(inputs), Path(clones))
+class RepositoryFiles(Record, frozen=True):
+    paths: tuple[str, ...]
+    """Every file path that any input from this repository has."""
+    lacking: dict[str, tuple[Count, ...]]
+    """For each input, the indexes of the repository's paths that the input does not have."""
+
+
+class FileList(Record, frozen=True):
+    """The file paths of every input of a population, grouped by repository."""
+
+    repositories: tuple[RepositoryFiles, ...]
+
+    def files_of(self, input_id: str) -> set[str]:
+        files = next(row for row in self.repositories if input_id in row.lacking)
+        return set(files.paths).difference(files.paths[index] for index in files.lacking[input_id])
+
+
+def list_files_in(clones: PathName, inputs: Sequence[Input]) -> FileList:
+    """Return the paths of each input's files. Refuse an input that could not be checked out."""
+    by_repository = groupby(_load_input_trees(inputs, Path(clones)), lambda row: row[0].repository)
+    return FileList(
+        tuple(
+            _pack_file_paths((source.id, trees.paths(source.commit)) for source, trees in rows)
+            for _, rows in by_repository
+        )
+    )
+
+
+def _pack_file_paths(inputs: Iterable[tuple[str, Iterable[str]]]) -> RepositoryFiles:
+    # Paths are held as numbers to save memory, since a repository's commits share most of them.
+    numbers: dict[str, int] = {}
+    by_input = {
+        key: array("I", (numbers.setdefault(path, len(numbers)) for path in paths))
+        for key, paths in inputs
+    }
+    paths = tuple(sorted(numbers))
+    order = [numbers[path] for path in paths]
+    lacking = {}
+    for key, packed in by_input.items():
+        present = set(packed)
+        lacking[key] = tuple(index for index, number in enumerate(order) if number not in present)
+    return RepositoryFiles(paths, lacking)
 
 
 def seal_file_list(transaction: Transaction, population: str, files: FileList) -> Sealed:
     return transaction.seal(encode(files), SealedPart("files", population, population))
 
 
-def sealed_file_list(transaction: Transaction, population: str) -> FileList | None:
-    """Return the list that the freeze or `inputs` sealed, if this key has a copy of it."""
-    sealed, part = (
-        transaction.state.get(FILE_LISTS, population),
-        SealedPart("files", population, population),
-    )
+def open_sealed_file_list(transaction: Transaction, population: str) -> FileList | None:
+    """Return a population's sealed list of input files, or None if this key cannot open one."""
+    sealed = transaction.state.get(FILE_LISTS, population)
+    part = SealedPart("files", population, population)
     if not (sealed and transaction.can_open(sealed, part)):
         return None
-    return decode_opening(
-        transaction.unseal(sealed, part), msgspec.json.Decoder(FileList), part.subject
-    )
+    opening = transaction.unseal(sealed, part)
+    return decode_opening(opening, msgspec.json.Decoder(FileList), part.subject)
 
 
 def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: FileList) -> None:
-    """No finding could ever answer a case whose path is no file of its input."""
+    """Refuse a case whose path is not a file of its input, since no finding could match it."""
     ids = {(row.repository, row.commit, row.base): row.id for row in inputs}
     by_input: dict[str, list[Listed]] = {}
     for case in cases:
         if key := ids.get((case.repository, case.commit, case.base)):
             by_input.setdefault(key, []).append(case)
     wrong = []
-    for key, own in by_input.items():
+    for key, input_cases in by_input.items():
         present = files.files_of(key)
-        for case in own:
+        for case in input_cases:
             if any(not p.any_folder and p.path not in present for p in case.places):
                 wrong.append(case.where)
     if wrong:
@@ -67,43 +104,29 @@ def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: 
 
 
 def check_inputs(inputs: Sequence[Input], clones: Path) -> None:
-    for _ in _checked(inputs, clones):
+    for _ in _load_input_trees(inputs, clones):
         pass
 
 
-def list_files(inputs: Sequence[Input], clones: Path) -> FileList:
-    """Return the paths of each input's files. Refuses an input that could not be laid out."""
-    by_repository = groupby(_checked(inputs, clones), lambda row: row[0].repository)
-    return FileList(
-        tuple(
-            pack_files((source.id, trees.paths(source.commit)) for source, trees in own)
-            for _, own in by_repository
-        )
-    )
-
-
-def _checked(inputs: Sequence[Input], clones: Path) -> Iterator[tuple[Input, Trees]]:
-    if not all(source.repository and source.commit for source in inputs):
-        raise BadInput(
-            "no_commit",
-            "Not every input has a repository and a commit to look up in the clones.",
-            "Run the detector yourself, and use `heldout seal` without --clones.",
-        )
-    for source, trees in _with_trees(inputs, clones, "Checking inputs"):
-        try:
-            trees.check(source.commit, source.base)
-        except HeldoutError as error:
-            error.message = f"{source.repository}: {error.message}"
-            raise
-        yield source, trees
-
-
-def _with_trees(inputs: Sequence[Input], clones: Path, work: str) -> Iterator[tuple[Input, Trees]]:
+def _load_input_trees(inputs: Sequence[Input], clones: Path) -> Iterator[tuple[Input, Trees]]:
+    """Yield each input with its repository's git trees, after checking its commits."""
     by_repository = defaultdict(list)
     for source in inputs:
-        by_repository[source.repository or ""].append(source)
-    for done, (name, own) in enumerate(sorted(by_repository.items())):
-        progress.report(work, done, len(by_repository))
+        if not (source.repository and source.commit):
+            raise BadInput(
+                "no_commit",
+                "Not every input has a repository and a commit to look up in the clones.",
+                "Run the detector yourself, and use `heldout seal` without --clones.",
+            )
+        by_repository[source.repository].append(source)
+    for done, (name, sources) in enumerate(sorted(by_repository.items())):
+        progress.report("Checking inputs", done, len(by_repository))
         with clone_of(clones, name) as clone:
             trees = Trees(clone)
-            yield from ((source, trees) for source in own)
+            for source in sources:
+                try:
+                    trees.check(source.commit, source.base)
+                except HeldoutError as error:
+                    error.message = f"{name}: {error.message}"
+                    raise
+                yield source, trees

@@ -1,7 +1,7 @@
-"""What a population's cases can be recognised by, whatever their repository is called."""
+"""Recognising a population's cases by commit, advisory or place, under any repository name."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 
 from heldout.client.manifest import Manifest
@@ -9,74 +9,78 @@ from heldout.kinds.detection.case_labels import Labels, Place
 from heldout.kinds.detection.cases.listing import Listed
 from heldout.ledger.encoding import Record
 
-_ADVISORY = re.compile(
+_ADVISORY_ID = re.compile(
     r"(?<![A-Z0-9])(?:GHSA(?:-[A-Z0-9]{4}){3}|[A-Z]{2,10}-(?:19|20)[0-9]{2}-[0-9]+)", re.IGNORECASE
 )
-_SHORTEST_COMMIT = 7
-_Where = tuple[tuple[Place, ...], str]
+_MIN_COMMIT_ID_LENGTH = 7
+_CaseLocation = tuple[tuple[Place, ...], str]
 
 
 class Identifiers(Record, frozen=True):
-    """These would let a reader test a guess at a label, so they are sealed."""
+    """The commits, advisories and files by which a population's cases can be recognised.
+
+    They are sealed, since they would let a reader test a guess at a label.
+    """
 
     commits: tuple[str, ...]
     advisories: tuple[str, ...]
-    """Such as CVE-2030-0001, in upper case."""
+    """Advisory ids in upper case, such as CVE-2030-0001."""
     blobs: tuple[str, ...] = ()
     """Git's id of each version of each file that holds a case, as `blob_id` gives it."""
 
 
-def identifiers_in(
+def collect_identifiers(
     manifest: Manifest, listed: Iterable[Listed] = (), blobs: Iterable[str] = ()
 ) -> Identifiers:
-    """A table may give the advisory only as the name of a pair, which `listed` still has."""
-    commits = {each for row in manifest.inputs for each in (row.commit, row.base) if each}
+    commits = {commit for row in manifest.inputs for commit in (row.commit, row.base) if commit}
     names = {name for case in manifest.cases for name in case.names}
+    # A table may give the advisory only as the name of a pair, which the manifest lacks.
     names |= {case.pair for case in listed if case.pair and case.name in names}
-    advisories = {found.upper() for name in names for found in _ADVISORY.findall(name)}
+    advisories = {found.upper() for name in names for found in _ADVISORY_ID.findall(name)}
     return Identifiers(tuple(sorted(commits)), tuple(sorted(advisories)), tuple(sorted(blobs)))
 
 
 def count_shared_commits(ours: Iterable[str], theirs: Iterable[str]) -> int:
-    """Either side may have written a commit's id short."""
-    by_start = defaultdict(list)
+    """Count the commits that two lists share. Either list may abbreviate a commit's id."""
+    by_prefix = defaultdict(list)
     for commit in theirs:
-        if len(commit) >= _SHORTEST_COMMIT:
-            by_start[commit[:_SHORTEST_COMMIT]].append(commit)
+        if len(commit) >= _MIN_COMMIT_ID_LENGTH:
+            by_prefix[commit[:_MIN_COMMIT_ID_LENGTH]].append(commit)
     return sum(
-        any(commit.startswith(other) or other.startswith(commit) for other in alike)
+        any(commit.startswith(other) or other.startswith(commit) for other in others)
         for commit in ours
-        if (alike := by_start.get(commit[:_SHORTEST_COMMIT]))
+        if (others := by_prefix.get(commit[:_MIN_COMMIT_ID_LENGTH]))
     )
 
 
 def count_same_places(ours: Labels, theirs: Labels) -> int:
-    """Return how many cases are at the same places, where that is too many to be chance.
+    """Count the cases that two populations have at the same places, if too many to be chance.
 
-    That is so where they are half the cases of the smaller side, of two repositories or of the two
-    populations, and are at least two with lines or three without.
+    Each pair of repositories is compared, and then the whole populations. Shared cases count if
+    they are half of the smaller side, and number at least two with lines or three without.
     """
-    own, other = _by_repository(ours), _by_repository(theirs)
-    holders = defaultdict(list)
-    for group, places in other.items():
-        for where in places:
-            holders[where].append(group)
-    found = set[_Where]()
-    for places in own.values():
+    our_places, their_places = _index_case_places(ours), _index_case_places(theirs)
+    groups_at = defaultdict(list)
+    for group, places in their_places.items():
+        for location in places:
+            groups_at[location].append(group)
+    found = set[_CaseLocation]()
+    for places in our_places.values():
         shared = defaultdict(set)
-        for where in places:
-            for group in holders.get(where, ()):
-                shared[group].add(where)
+        for location in places:
+            for group in groups_at.get(location, ()):
+                shared[group].add(location)
         for group, common in shared.items():
-            if _is_telling(common, len(places), len(other[group])):
+            if _is_overlap_significant(common, len(places), len(their_places[group])):
                 found |= common
-    everywhere = set[_Where]().union(*own.values())
-    if _is_telling(common := everywhere & holders.keys(), len(everywhere), len(holders)):
+    everywhere = set[_CaseLocation]().union(*our_places.values())
+    common = everywhere & groups_at.keys()
+    if _is_overlap_significant(common, len(everywhere), len(groups_at)):
         found |= common
     return len(found)
 
 
-def _by_repository(labels: Labels) -> dict[str | None, set[_Where]]:
+def _index_case_places(labels: Labels) -> dict[str | None, set[_CaseLocation]]:
     groups = defaultdict(set)
     for case in labels.cases:
         if case.places and case.label != "ordinary":
@@ -86,6 +90,6 @@ def _by_repository(labels: Labels) -> dict[str | None, set[_Where]]:
     return groups
 
 
-def _is_telling(common: set[_Where], *sizes: int) -> bool:
-    has_lines = Counter(any(place.line for place in places) for places, _ in common)
-    return 2 * len(common) >= min(sizes) and (has_lines[True] >= 2 or len(common) >= 3)
+def _is_overlap_significant(common: set[_CaseLocation], *sizes: int) -> bool:
+    with_lines = sum(any(place.line for place in places) for places, _ in common)
+    return 2 * len(common) >= min(sizes) and (with_lines >= 2 or len(common) >= 3)

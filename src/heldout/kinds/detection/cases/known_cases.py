@@ -1,4 +1,4 @@
-"""Recognising repositories and cases that the ledger has met, under another name or under none.
+"""Refusing repositories and cases that the ledger already knows, under another name or none.
 
 The rules know only digests of exact names. So the custodian's client makes these checks, and the
 reviewer's makes them again.
@@ -14,31 +14,23 @@ from heldout.client.transaction import Transaction
 from heldout.client.unsealing import labels_of, manifest_of
 from heldout.custody.authority.actors import grant_for
 from heldout.custody.authority.part_readers import READERS, SealedPart
-from heldout.custody.model import (
-    IDENTIFIERS,
-    PLANS,
-    POPULATIONS,
-    Population,
-)
+from heldout.custody.model import IDENTIFIERS, PLANS, POPULATIONS, Population
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.freeze import (
-    PopulationFrozen,
-    freezes_in,
-)
+from heldout.custody.populations.freeze import PopulationFrozen, freezes_in
 from heldout.custody.populations.kinds import Detection
-from heldout.custody.reservations import influence as influences
 from heldout.custody.reservations.identities import Identity, identity_named, repository_key
+from heldout.custody.reservations.influence import Influence, InfluenceRecorded, digested
 from heldout.custody.reservations.name_lists import Trace, name_list_at
 from heldout.custody.reservations.reserved_keys import holding, is_reserved
 from heldout.custody.reviews.proposals import pending
 from heldout.errors import Refused, format_count, format_list
 from heldout.kinds.detection.case_labels import Labels
-from heldout.kinds.detection.cases.assembly import Assembled
+from heldout.kinds.detection.cases.assembly import AssembledCases
 from heldout.kinds.detection.cases.identifiers import (
     Identifiers,
+    collect_identifiers,
     count_same_places,
     count_shared_commits,
-    identifiers_in,
 )
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest
@@ -49,22 +41,21 @@ from heldout.projections.repository_census import statements
 from heldout.projections.traces import lookalikes
 from heldout.scoring.openings import decode_opening, read_labels
 
-INFLUENCE = "influence"
-"""What --distinct-from calls the repositories that are known only to have had influence."""
+_INFLUENCE_SOURCE_NAME = "influence"
+"""The value of --distinct-from for repositories that influenced an arm and were never frozen."""
 
 
-def require_new_freeze(
+def refuse_known_cases(
     transaction: Transaction, freeze: PopulationFrozen, labels: Labels, names: Sequence[str]
 ) -> None:
     """Refuse a freeze whose names or cases may be ones that the ledger already has."""
     cleared = *freeze.replaces, *freeze.distinct_from
     require_clear_names(transaction, names, cleared)
-    sealed = freeze.identifiers
-    ours = _open_identifiers(transaction, freeze.population, sealed) if sealed else None
+    ours = _open_identifiers(transaction, freeze.population, freeze.identifiers)
     for row in transaction.state.all(POPULATIONS).values():
-        has_lent = row.replacements and not row.used_at
-        if isinstance(row.kind, Detection) and not has_lent and row.name not in cleared:
-            for shared in _shared_with(transaction, row, labels, ours):
+        was_replaced = row.replacements and not row.used_at
+        if isinstance(row.kind, Detection) and not was_replaced and row.name not in cleared:
+            for shared in _describe_overlaps(transaction, row, labels, ours):
                 raise Refused(
                     "already_frozen",
                     f"These cases are in {row.name} under another name: they share {shared}.",
@@ -76,23 +67,23 @@ def require_new_freeze(
 def require_clear_names(
     transaction: Transaction, names: Sequence[str], cleared: Collection[str]
 ) -> None:
-    """A new name that is a known one, respelt, would escape all that is known of that."""
+    """Refuse a repository name that looks like a known one, since it would escape its history."""
 
-    def is_wanted(identity: Identity) -> bool:
-        return not set(users_of(transaction.state, identity)).issubset(cleared)
+    def is_uncleared(identity: Identity) -> bool:
+        return not set(_list_repository_users(transaction.state, identity)).issubset(cleared)
 
-    for name, trace, identity in lookalikes(transaction.view, names, is_wanted):
-        users = users_of(transaction.state, identity)
-        raise unclear(name, _name_of(transaction, trace, identity), users)
+    for name, trace, identity in lookalikes(transaction.view, names, is_uncleared):
+        users = _list_repository_users(transaction.state, identity)
+        raise _unclear_name_error(name, _find_repository_name(transaction, trace, identity), users)
 
 
-def users_of(state: State, identity: Identity) -> list[str]:
-    """Return what --distinct-from must name to tell a new repository from this one."""
+def _list_repository_users(state: State, identity: Identity) -> list[str]:
+    """Return the --distinct-from values that declare a new repository distinct from this one."""
     frozen = [population.name for population in holding(state, identity)]
-    return frozen or ([INFLUENCE] if identity.influenced_at or identity.burnt else [])
+    return frozen or ([_INFLUENCE_SOURCE_NAME] if identity.influenced_at or identity.burnt else [])
 
 
-def unclear(name: str, known: str | None, users: Sequence[str]) -> Refused:
+def _unclear_name_error(name: str, known: str | None, users: Sequence[str]) -> Refused:
     options = " ".join(f"--distinct-from {user}" for user in users)
     return Refused(
         "name_unclear",
@@ -104,40 +95,38 @@ def unclear(name: str, known: str | None, users: Sequence[str]) -> Refused:
 
 
 def identifiers_of(transaction: Transaction, population: Population) -> Identifiers | None:
-    """Return what its cases are known by, or None if this key may not read that."""
+    """Return a population's commit, advisory and file ids, or None if this key lacks access."""
     name = population.name
-    sealed = transaction.state.get(IDENTIFIERS, name)
-    if sealed and (found := _open_identifiers(transaction, name, sealed)):
+    if found := _open_identifiers(transaction, name, transaction.state.get(IDENTIFIERS, name)):
         return found
     if transaction.can_open(population.manifest, SealedPart("manifest", name, name)):
-        return identifiers_in(manifest_of(transaction, population))
+        return collect_identifiers(manifest_of(transaction, population))
     return None
 
 
 def _open_identifiers(
-    transaction: Transaction, population: str, sealed: Sealed
+    transaction: Transaction, population: str, sealed: Sealed | None
 ) -> Identifiers | None:
     part = SealedPart("identifiers", population, population)
-    if not transaction.can_open(sealed, part):
+    if not (sealed and transaction.can_open(sealed, part)):
         return None
-    return decode_opening(
-        transaction.unseal(sealed, part), msgspec.json.Decoder(Identifiers), part.subject
-    )
+    opening = transaction.unseal(sealed, part)
+    return decode_opening(opening, msgspec.json.Decoder(Identifiers), part.subject)
 
 
-def _shared_with(
+def _describe_overlaps(
     transaction: Transaction, population: Population, labels: Labels, ours: Identifiers | None
 ) -> Iterator[str]:
     theirs = identifiers_of(transaction, population) if ours and ours.commits else None
     if ours and theirs and (commits := count_shared_commits(ours.commits, theirs.commits)):
         yield format_count(commits, "commit")
-    earlier = _labels_if_readable(transaction, population)
+    earlier = _open_labels_if_readable(transaction, population)
     if isinstance(earlier, Labels) and (places := count_same_places(labels, earlier)):
         yield f"the places of {format_count(places, 'case')}"
 
 
-def _labels_if_readable(transaction: Transaction, population: Population) -> object:
-    """Another custodian's population may be beyond this one's grant, until it is released."""
+def _open_labels_if_readable(transaction: Transaction, population: Population) -> object:
+    # Another custodian's population may be outside this actor's grant until it is released.
     name, plan = population.name, transaction.state.get(PLANS, population.plan or "")
     if transaction.can_open(population.labels, SealedPart("labels", name, name)):
         return labels_of(transaction, population)
@@ -147,7 +136,7 @@ def _labels_if_readable(transaction: Transaction, population: Population) -> obj
     return None
 
 
-def _name_of(transaction: Transaction, trace: Trace, identity: Identity) -> str | None:
+def _find_repository_name(transaction: Transaction, trace: Trace, identity: Identity) -> str | None:
     for mark in identity.marks:
         if listed := transaction.names_if_readable(name_list_at(transaction.state, mark.names)):
             for name, _ in statements(mark, listed):
@@ -157,28 +146,28 @@ def _name_of(transaction: Transaction, trace: Trace, identity: Identity) -> str 
 
 
 def refuse_frozen_ids(
-    transaction: Transaction, built: Assembled, names: list[str], lenders: tuple[str, ...]
+    transaction: Transaction, built: AssembledCases, names: list[str], replaces: tuple[str, ...]
 ) -> None:
-    """Cases with no repository reserve no key, so only their ids can show that they are back."""
-    named = bool(built.manifest.list_repositories())
+    """Refuse cases whose ids were frozen before, when no repository tells the two sets apart."""
+    has_repositories = bool(built.manifest.list_repositories())
     ids = {name for case in built.manifest.cases for name in case.names}
-    frozen = transaction.state.all(POPULATIONS).values()
+    state = transaction.state
+    frozen = state.all(POPULATIONS).values()
     earlier: dict[str, Population | PopulationFrozen] = {
-        **{f.population: f for row in pending(transaction.state) for f in freezes_in(row.action)},
+        **{f.population: f for row in pending(state) for f in freezes_in(row.action)},
         **{row.name: row for row in frozen if row.used_at or not row.replacements},
     }
     for name, population in earlier.items():
         if not isinstance(population.kind, Detection):
             continue
-        if name in (*names, *lenders) or (named and population.keys != digest(b"")):
+        if name in (*names, *replaces) or (has_repositories and population.keys != digest(b"")):
             continue
-        # Another custodian's population may be beyond this one's grant.
-        if not grant_for(
-            transaction.state, transaction.actor, READERS["manifest"], name, transaction.time
-        ):
+        # Another custodian's population may be outside this actor's grant.
+        if not grant_for(state, transaction.actor, READERS["manifest"], name, transaction.time):
             continue
-        theirs = {own for case in manifest_of(transaction, population).cases for own in case.names}
-        if ids == theirs or (not named and ids <= theirs):
+        manifest = manifest_of(transaction, population)
+        theirs = {alias for case in manifest.cases for alias in case.names}
+        if ids == theirs or (not has_repositories and ids <= theirs):
             raise Refused(
                 "already_frozen",
                 f"Every one of these ids is in the freeze of {name}, "
@@ -201,13 +190,12 @@ def refuse_held_out_cases(
             repositories=held,
         )
 
-    def is_wanted(identity: Identity) -> bool:
-        return is_reserved(state, identity) and not set(users_of(state, identity)) <= {
-            *distinct_from
-        }
+    def is_uncleared(identity: Identity) -> bool:
+        users = _list_repository_users(state, identity) if is_reserved(state, identity) else []
+        return not set(users).issubset(distinct_from)
 
-    for name, _, identity in lookalikes(view, repositories, is_wanted):
-        raise unclear(name, None, users_of(state, identity))
+    for name, _, identity in lookalikes(view, repositories, is_uncleared):
+        raise _unclear_name_error(name, None, _list_repository_users(state, identity))
     # With no repository to go by, the same counts in every scope are all that can tell.
     for row in () if repositories else state.all(POPULATIONS).values():
         if not (row.opened or row.replacements) and row.census.scopes == census.scopes:
@@ -220,16 +208,15 @@ def refuse_held_out_cases(
 
 def propose_influence(
     ledger: Connection,
-    rows: list[influences.Influence],
+    rows: list[Influence],
     distinct_from: Sequence[str],
     idempotency_key: str | None,
 ) -> Proposed:
     def decide(transaction: Transaction) -> list[Event]:
         names = [row.repository for row in rows]
         require_clear_names(transaction, names, distinct_from)
-        roster = transaction.roster(rows, influences.digested, names)
-        return [transaction.propose(influences.InfluenceRecorded(roster, tuple(distinct_from)))]
+        roster = transaction.roster(rows, digested, names)
+        return [transaction.propose(InfluenceRecorded(roster, tuple(distinct_from)))]
 
-    return describe_proposal(
-        ledger, ledger.commit(decide, idempotency_key, lambda: ("influence", rows))
-    )
+    commit = ledger.commit(decide, idempotency_key, lambda: ("influence", rows))
+    return describe_proposal(ledger, commit)

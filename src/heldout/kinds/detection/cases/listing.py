@@ -14,7 +14,7 @@ from heldout.kinds.sources import Omission
 
 class Listed(msgspec.Struct, gc=False):
     where: str
-    """The file and the place in it, for messages."""
+    """The file and row that list the case, for messages."""
     name: str
     label: Label
     places: tuple[Place, ...] = ()
@@ -27,19 +27,19 @@ class Listed(msgspec.Struct, gc=False):
     pair: str | None = None
     slice: str | None = None
     base: str | None = None
-    """With it, the input is the change from this commit to `commit`."""
+    """The commit that a change starts from, if the input is a change and not a whole tree."""
     input_name: str | None = None
-    """What a report on its input may be named, where that is not the case's own id."""
+    """A name, other than the case's id, that a report on the case's input may have."""
 
 
 class Listing(NamedTuple):
     cases: list[Listed]
     visibility: Visibility
-    """What the labels are unless the user says otherwise."""
+    """Whether the labels count as public or private, unless the user says otherwise."""
     families: Detection | None = None
-    """The table that the format brings with it."""
+    """The table of CWE families, if the file format comes with one."""
     skipped: tuple[tuple[str, Omission], ...] = ()
-    """Each with the name that an observation would use for it."""
+    """The entries that are not cases, each with the name that an arm's output would give it."""
     ids_name_inputs: bool = False
     ids_name_defects: bool = False
     """Whether two ids at one place are two defects, and so are not merged."""
@@ -47,18 +47,33 @@ class Listing(NamedTuple):
     opaque: frozenset[str] = frozenset()
     """The repositories whose names, paths and ids must not be released."""
     unnamed: frozenset[str] = frozenset()
-    """The same for ids among `skipped`."""
+    """The ids of the skipped cases that must not be released."""
 
 
-_LABELS: dict[str, Label] = {label: label for label in get_args(Label)}
+_LABELS_BY_NAME: dict[str, Label] = {label: label for label in get_args(Label)}
 
 
 def parse_label(text: str) -> Label:
     word = text.casefold()
     if word in YES_NO:
         return "vulnerable" if YES_NO[word] else "safe"
-    if word not in _LABELS:
+    if word not in _LABELS_BY_NAME:
         raise Misspelt(
             f"{quoted(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
         )
-    return _LABELS[word]
+    return _LABELS_BY_NAME[word]
+
+
+def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:
+    """Skip the cases of some repositories, each given with a reason code and a phrase."""
+    kept, skipped, unnamed = [], list(listing.skipped), set(listing.unnamed)
+    for case in listing.cases:
+        if (case.repository or "") not in repositories:
+            kept.append(case)
+            continue
+        reason, phrase = repositories[case.repository or ""]
+        skipped.append((case.name, Omission(case.where, reason, f"{case.repository} was {phrase}")))
+        # Labels are released one day, and must not name cases that another population holds.
+        if reason == "already_reserved" or case.repository in listing.opaque:
+            unnamed.add(case.name)
+    return listing._replace(cases=kept, skipped=tuple(skipped), unnamed=frozenset(unnamed))

@@ -1,4 +1,4 @@
-"""A folder of the OpenSSF CVE Benchmark's files. Each CVE is a vulnerable case and its fix."""
+"""Reading the OpenSSF CVE Benchmark's files. Each CVE is a vulnerable case and its fix."""
 
 from pathlib import Path
 from typing import Annotated
@@ -15,31 +15,31 @@ from heldout.kinds.detection.cases.listing import Listed, Listing
 from heldout.kinds.sources import Omission
 
 
-class _Location(msgspec.Struct):
+class _OssfLocation(msgspec.Struct):
     file: str
     line: Annotated[int, msgspec.Meta(ge=1, lt=10**9)] | None = None
 
 
-class _Weakness(msgspec.Struct):
-    location: _Location
+class _OssfWeakness(msgspec.Struct):
+    location: _OssfLocation
     explanation: str | None = None
 
 
-class _Side(msgspec.Struct):
+class _OssfRevision(msgspec.Struct):
     commit: str = ""
-    weaknesses: tuple[_Weakness, ...] = ()
+    weaknesses: tuple[_OssfWeakness, ...] = ()
 
 
 class Cve(msgspec.Struct):
     CVE: str
     repository: str = ""
     state: str = "PUBLISHED"
-    prePatch: _Side = msgspec.field(default_factory=_Side)
-    postPatch: _Side = msgspec.field(default_factory=_Side)
+    prePatch: _OssfRevision = msgspec.field(default_factory=_OssfRevision)
+    postPatch: _OssfRevision = msgspec.field(default_factory=_OssfRevision)
     CWEs: tuple[str, ...] = ()
 
     def unpublished(self) -> tuple[str, str] | None:
-        """A reason code and its cause, if the benchmark does not count this file."""
+        """Return a reason code and a phrase if this CVE is not published, or else None."""
         if self.state.strip().upper() == "PUBLISHED":
             return None
         return "unpublished", f"its state is {self.state}"
@@ -50,10 +50,9 @@ def cve_folder(path: Path) -> Path:
 
 
 def read_ossf(path: Path) -> Listing:
-    folder = cve_folder(path)
-    files = (
-        [f for f in files_under(folder) if f.suffix.lower() == ".json"] if path.is_dir() else [path]
-    )
+    files = [path]
+    if path.is_dir():
+        files = [file for file in files_under(cve_folder(path)) if file.suffix.lower() == ".json"]
     cases, skipped = list[Listed](), list[tuple[str, Omission]]()
     for done, file in enumerate(files):
         text = read_text(file, LARGEST_SETTINGS)
@@ -62,21 +61,21 @@ def read_ossf(path: Path) -> Listing:
             skipped.append((file.name, Omission(str(file), "not_a_cve", 'it has no "CVE" field')))
             continue
         cve = parse_json(text, file, Cve, "an OSSF CVE file")
-        sides: dict[str, tuple[Label, _Side]] = {
+        sides: dict[str, tuple[Label, _OssfRevision]] = {
             "prePatch": ("vulnerable", cve.prePatch),
             "postPatch": ("fixed", cve.postPatch),
         }
         for key, (label, side) in sides.items():
             where, name = f"{file}, {key}", f"{cve.CVE}.{key}"
-            if fault := _fault(cve, side):
+            if fault := _find_skip_reason(cve, side):
                 skipped.append((name, Omission(where, *fault)))
                 continue
             with located(where):
-                cases.append(_case(cve, side, where, name, label))
+                cases.append(_build_ossf_case(cve, side, where, name, label))
     return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 
-def _fault(cve: Cve, side: _Side) -> tuple[str, str] | None:
+def _find_skip_reason(cve: Cve, side: _OssfRevision) -> tuple[str, str] | None:
     if fault := cve.unpublished():
         return fault
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
@@ -84,7 +83,7 @@ def _fault(cve: Cve, side: _Side) -> tuple[str, str] | None:
     return None
 
 
-def _case(cve: Cve, side: _Side, where: str, name: str, label: Label) -> Listed:
+def _build_ossf_case(cve: Cve, side: _OssfRevision, where: str, name: str, label: Label) -> Listed:
     return Listed(
         where=where,
         name=spelling.case_id(name),

@@ -1,4 +1,4 @@
-"""The OWASP Benchmark's expected-results CSV."""
+"""Reading cases from the OWASP Benchmark's expected-results CSV."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Which fixed case belongs to which vulnerable one."""
+"""Pairing each vulnerable case with its fixed case."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -9,20 +9,21 @@ from heldout.errors import BadInput
 from heldout.kinds.detection.cases.listing import Listed, Listing
 
 
-def fixes(cases: dict[str, Listed]) -> dict[str, str]:
-    """Each paired vulnerable case's id, and its fix's."""
+def find_fixes(cases: dict[str, Listed]) -> dict[str, str]:
+    """Return the id of each paired vulnerable case, mapped to the id of its fixed case."""
     fix_of: dict[str, str] = {}
-    for one, other in _couples(cases):
+    for one, other in _resolve_pair_column(cases):
         vulnerable, fixed = (one, other) if one.label == "vulnerable" else (other, one)
         if (vulnerable.label, fixed.label) != ("vulnerable", "fixed"):
-            raise _bad(one, f"its pair, at {other.where}, does not make one vulnerable, one fixed")
+            cause = f"it and its pair, at {other.where}, must be one vulnerable and one fixed case"
+            raise _bad_pair_error(one, cause)
         if fix_of.setdefault(vulnerable.name, fixed.name) != fixed.name:
-            raise _bad(vulnerable, "it is paired with two fixed cases")
+            raise _bad_pair_error(vulnerable, "it is paired with two fixed cases")
     return fix_of
 
 
-def _couples(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Listed]]:
-    """A `pair` value is a word that two cases share, or else the other case's id."""
+def _resolve_pair_column(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Listed]]:
+    """Yield the paired cases. A `pair` value is a word that both share, or the other's id."""
     sharing = defaultdict(list)
     for case in cases.values():
         if case.pair:
@@ -33,10 +34,10 @@ def _couples(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Listed]]:
         elif word in cases and (others := [case for case in group if case.name != word]):
             yield from ((case, cases[word]) for case in others)
         else:
-            raise _bad(group[-1], "its pair value does not lead to exactly one other case")
+            raise _bad_pair_error(group[-1], "its pair value must name exactly one other case")
 
 
-def _bad(case: Listed, cause: str) -> BadInput:
+def _bad_pair_error(case: Listed, cause: str) -> BadInput:
     return BadInput(
         "bad_pair",
         f"{case.where}: {cause}.",
@@ -44,13 +45,14 @@ def _bad(case: Listed, cause: str) -> BadInput:
     )
 
 
-def both_ways(listing: Listing) -> Listing:
-    """Only its pairs: each fixed case on the fix, and each vulnerable one on the fix undone."""
+def reverse_fixes(listing: Listing) -> Listing:
+    """Turn each pair into two changes: the fix (a fixed case) and its reversal (vulnerable)."""
     cases = {case.name: case for case in listing.cases}
     base_of: dict[str, str] = {}
-    for one, other in ((cases[name], cases[fix]) for name, fix in sorted(fixes(cases).items())):
+    for name, fix in sorted(find_fixes(cases).items()):
+        one, other = cases[name], cases[fix]
         if not (one.commit and other.commit) or one.commit == other.commit:
-            raise _bad(one, "it and its pair need a commit each, for the fix to be reversed")
+            raise _bad_pair_error(one, "it and its pair need a commit each to reverse the fix")
         base_of |= {one.name: other.commit, other.name: one.commit}
     if not base_of:
         raise BadInput("no_pairs", "The cases have no pair to reverse.", "Give a `pair` column.")

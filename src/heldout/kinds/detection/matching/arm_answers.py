@@ -1,6 +1,6 @@
-"""Which cases each arm answers, at each rung. Only a proof's promotion needs a label."""
+"""Finding which cases each arm answers at each rung, including arms that combine others."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -10,195 +10,214 @@ from msgspec.structs import replace
 from heldout.analysis.arbitration import Arbiter
 from heldout.analysis.evidence_records import Finding
 from heldout.analysis.ladder import Ranked, ranked
-from heldout.custody.plans.arms import Arm, Combination
+from heldout.custody.plans.arms import Combination
 from heldout.custody.plans.terms import MODEL_RUNGS, Rung, Terms
-from heldout.custody.populations.kinds import Detection
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.families import Families
-from heldout.kinds.detection.findings import Findings, Verdicts
-from heldout.kinds.detection.matching.combined_answers import combined, failed_cases, with_failures
-from heldout.kinds.detection.matching.exploit_proofs import Promoted, promoted
-from heldout.kinds.detection.matching.match_findings import Answers, by_verdicts, match
+from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts
+from heldout.kinds.detection.matching.combined_answers import failed_cases, with_failures
+from heldout.kinds.detection.matching.exploit_proofs import PromotedProofs, promote_proofs
+from heldout.kinds.detection.matching.match_findings import Answers, Matcher, make_verdict_answers
 
 
-class Claim(NamedTuple):
-    """One finding of one plain arm, as it stands in this arm."""
+class ArmClaim(NamedTuple):
+    """A finding with the arm that made it and its rung, which a combined arm may have changed."""
 
     arm: str
     ranked: Ranked
     has_proof: bool = False
-    """Whether a promoted proof is at it."""
+    """Whether an accepted exploit proof backs the finding."""
     families: Mapping[Rung, frozenset[str]] = {}
-    """Where a rung is for only some of its families."""
+    """For a rung that the finding reaches in only some of its families, those families."""
 
 
-class Answered(NamedTuple):
-    at: dict[Rung, Answers]
-    """By the findings at each rung and above, before any promotion."""
-    claims: Callable[[], dict[str, list[Claim]]]
-    """By input. Verdicts and votes have none."""
-    proofs: Promoted
+class ArmAnswers(NamedTuple):
+    by_rung: dict[Rung, Answers]
+    """The answers given by the findings at each rung and above, before proofs are counted."""
+    get_claims: Callable[[], dict[str, list[ArmClaim]]] = dict
+    """A function that returns the arm's findings by input. Verdicts and votes have none."""
+    proofs: PromotedProofs = PromotedProofs()
     replies: Sequence[bool] | None = None
     """Whether each reply of a language model was valid."""
 
     @property
     def answers(self) -> Answers:
-        return self.at["suspicion"]
+        return self.by_rung["suspicion"]
 
 
-class Answering:
-    def __init__(self, terms: Terms, kind: Detection, labels: Labels) -> None:
-        self._terms, self._labels, self._families = terms, labels, Families(kind)
-        self._rungs: tuple[Rung, ...] = ("suspicion", *MODEL_RUNGS * terms.has_ladder)
+class AnswerBuilder:
+    def __init__(self, terms: Terms, families: Families, labels: Labels) -> None:
+        self._terms, self._labels, self._families = terms, labels, families
+        self._rungs: list[Rung] = ["suspicion", *(MODEL_RUNGS if terms.has_ladder else ())]
+        self.matchers = {n: Matcher(families, terms.match, arm) for n, arm in terms.arms.items()}
 
     @cached_property
-    def _ecosystems(self) -> dict[str, set[str]]:
+    def _ecosystems_by_input(self) -> dict[str, set[str]]:
         by_input = defaultdict(set)
         for case in self._labels.cases:
             by_input[case.input].add(case.ecosystem)
         return by_input
 
-    def of_all(
-        self, observed: Mapping[str, Findings | Verdicts], doubtful: Mapping[str, set[str]]
-    ) -> dict[str, Answered]:
-        """Each observed arm, and each combined arm whose components all are.
+    def answer_all_arms(
+        self, observed: Mapping[str, DetectorOutput], doubtful: Mapping[str, set[str]]
+    ) -> dict[str, ArmAnswers]:
+        """Return the answers of each observed arm, and of combinations of observed arms.
 
         `doubtful` has, by arm, the cases at which it has a finding under a doubtful path.
         """
-        arms = {n: self._plain(n, own, doubtful.get(n, set())) for n, own in observed.items()}
+        arms = {}
+        for name, output in observed.items():
+            if isinstance(output, Verdicts):
+                silence = make_verdict_answers(self._labels, Verdicts({}))
+                arms[name] = ArmAnswers(dict.fromkeys(self._rungs, silence))
+                arms[name].by_rung["suspicion"] = make_verdict_answers(self._labels, output)
+            else:
+                arms[name] = self._answer_by_findings(name, output, doubtful.get(name, set()))
         for name, combination in (self._terms.combined or {}).items():
             if observed.keys() >= set(combination.components()):
                 parts = [arms[part] for part in combination.components()]
-                whole = (
-                    self._arbitrated(combination, arms, observed[combination.engine])
-                    if combination.engine
-                    else self._voted(parts, combination.at_least)
-                )
-                arms[name] = _keeping(whole, parts)
+                if combination.engine:
+                    whole = self._answer_by_engine(combination, arms, observed[combination.engine])
+                else:
+                    whole = self._answer_by_vote(parts, combination.at_least)
+                arms[name] = _inherit_proofs_and_replies(whole, parts)
         return arms
 
-    def _plain(self, name: str, observed: Findings | Verdicts, doubtful: set[str]) -> Answered:
-        if isinstance(observed, Verdicts):
-            nothing = by_verdicts(self._labels, Verdicts({}))
-            said = {"suspicion": by_verdicts(self._labels, observed)}
-            return Answered(
-                {rung: said.get(rung, nothing) for rung in self._rungs}, dict, Promoted()
-            )
+    def _answer_by_findings(self, name: str, observed: Findings, doubtful: set[str]) -> ArmAnswers:
         arm, evidence = self._terms.arms[name], observed.evidence or {}
+        labels, matcher = self._labels, self.matchers[name]
 
         @cache
-        def ladder() -> dict[str, list[Ranked]]:
-            return {k: ranked(arm, own, evidence.get(k)) for k, own in observed.inputs.items()}
+        def rank_findings() -> dict[str, list[Ranked]]:
+            return {k: ranked(arm, found, evidence.get(k)) for k, found in observed.inputs.items()}
 
-        found = self._match(observed.inputs, arm)
-        failed = failed_cases(self._labels, observed, found.flagged)
-        # A slip in a path must not hide a false alarm.
+        answers = matcher.match_cases(labels.cases, observed.inputs)
+        # A wrong path must not hide a false alarm.
         doubted = {
             case.id
-            for case in (self._labels.cases if doubtful else ())
-            if case.id in doubtful and case.label != "vulnerable" and not found.has_raised(case.id)
+            for case in (labels.cases if doubtful else ())
+            if case.id in doubtful
+            and case.label != "vulnerable"
+            and not answers.has_flag_or_alarm(case.id)
         }
-        at = {self._rungs[0]: found}
-        for rung in self._rungs[1:]:
-            own = {k: tuple(r.finding for r in rs if r.reaches(rung)) for k, rs in ladder().items()}
-            at[rung] = self._match(own, arm)
-        late = observed.late()
-        at = {
-            r: with_failures(a, self._labels, failed | doubted, late, doubted)
-            for r, a in at.items()
-        }
-        proofs = Promoted()
+        failed = failed_cases(labels, observed, answers.flagged) | doubted
+        late, by_rung = observed.find_late_inputs(), {}
+        for rung in self._rungs:
+            if rung != "suspicion":
+                findings = {
+                    key: [row.finding for row in rows if row.reaches(rung)]
+                    for key, rows in rank_findings().items()
+                }
+                answers = matcher.match_cases(labels.cases, findings)
+            by_rung[rung] = with_failures(answers, labels, failed, late, doubted)
+        proofs, answers = PromotedProofs(), by_rung["suspicion"]
         if arm.proofs:
-            facts = self._labels, self._families, self._terms.match, arm
-            proofs = promoted(*facts, evidence, ladder(), at["suspicion"])
+            proofs = promote_proofs(labels, matcher, evidence, rank_findings(), answers)
 
         @cache
-        def claims() -> dict[str, list[Claim]]:
+        def get_claims() -> dict[str, list[ArmClaim]]:
             return {
-                key: [Claim(name, r, (key, n) in proofs.findings) for n, r in enumerate(rs)]
-                for key, rs in ladder().items()
+                key: [ArmClaim(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
+                for key, rows in rank_findings().items()
             }
 
-        calls = (c for own in evidence.values() for each in own.questions for c in each.calls)
+        calls = (call for e in evidence.values() for q in e.questions for call in q.calls)
         replies = [call.answer is not None for call in calls] if arm.language_models else None
-        return Answered(at, claims, proofs, replies)
+        return ArmAnswers(by_rung, get_claims, proofs, replies)
 
-    def _voted(self, parts: list[Answered], at_least: int) -> Answered:
-        at = {rung: combined([p.at[rung] for p in parts], at_least) for rung in self._rungs}
-        return Answered(at, dict, Promoted())
+    def _answer_by_vote(self, parts: list[ArmAnswers], at_least: int) -> ArmAnswers:
+        votes = {rung: [part.by_rung[rung] for part in parts] for rung in self._rungs}
+        return ArmAnswers({rung: combine_answers(votes[rung], at_least) for rung in votes})
 
-    def _arbitrated(
-        self, combination: Combination, arms: dict[str, Answered], engine: Findings | Verdicts
-    ) -> Answered:
+    def _answer_by_engine(
+        self, combination: Combination, arms: dict[str, ArmAnswers], engine: DetectorOutput
+    ) -> ArmAnswers:
+        """Return a combined arm's answers, after its engine has ruled on each arm's findings."""
         assert combination.engine and isinstance(engine, Findings)
-        name, at = combination.engine, {}
-        claims = {key: self._ruled(combination, arms, engine, key) for key in engine.inputs}
-        together = combined([arms[part].answers for part in combination.components()], 1)
-        doubted, late = together.doubted, together.late
+        claims = {k: self._arbitrate_claims(combination, arms, engine, k) for k in engine.inputs}
+        union = combine_answers([arms[part].answers for part in combination.components()], 1)
+        late, doubted, by_rung = union.late, union.doubted, {}
         for rung in self._rungs:
+            parts = []
             # Each arm's claims are matched by themselves, or one flaw would answer two cases.
-            parts = [self._standing(claims, part, rung) for part in combination.of]
-            # Where the engine failed a claim stands, but silence at a higher rung is no answer.
-            lacking = arms[name].answers.failed if rung != "suspicion" else frozenset()
-            failures = ({*arms[part].answers.failed, *lacking} for part in combination.of)
-            each = zip(parts, failures, strict=True)
-            at[rung] = combined(
-                [with_failures(a, self._labels, f, late, doubted) for a, f in each], 1
-            )
-        return Answered(at, lambda: claims, Promoted())
+            for part in combination.of:
+                answers = self._match_claims(claims, part, rung)
+                failed = set(arms[part].answers.failed)
+                # Where the engine failed a claim stands, but silence at a higher rung is no answer.
+                if rung != "suspicion":
+                    failed.update(arms[combination.engine].answers.failed)
+                parts.append(with_failures(answers, self._labels, failed, late, doubted))
+            by_rung[rung] = combine_answers(parts, 1)
+        return ArmAnswers(by_rung, lambda: claims)
 
-    def _standing(self, claims: dict[str, list[Claim]], arm: str, rung: Rung) -> Answers:
-        findings = {
-            key: tuple(
-                self._narrowed(claim, rung)
-                for claim in own
-                if claim.arm == arm and claim.ranked.reaches(rung)
-            )
-            for key, own in claims.items()
-        }
-        return self._match(findings, self._terms.arms[arm])
+    def _match_claims(self, claims: dict[str, list[ArmClaim]], arm: str, rung: Rung) -> Answers:
+        findings = {}
+        for key, rows in claims.items():
+            reaching = (claim for claim in rows if claim.arm == arm and claim.ranked.reaches(rung))
+            findings[key] = [self._narrow_cwes(claim, rung) for claim in reaching]
+        return self.matchers[arm].match_cases(self._labels.cases, findings)
 
-    def _ruled(
-        self, combination: Combination, arms: dict[str, Answered], engine: Findings, key: str
-    ) -> list[Claim]:
+    def _arbitrate_claims(
+        self, combination: Combination, arms: dict[str, ArmAnswers], engine: Findings, key: str
+    ) -> list[ArmClaim]:
         name = combination.engine or ""
         arbiter = Arbiter(
             self._terms.arms[name],
             engine.inputs[key] if engine.has_report(key) else None,
             (engine.evidence or {}).get(key),
-            engine.unread(key),
-            self._ecosystems[key],
+            engine.get_unread_files(key),
+            self._ecosystems_by_input[key],
             self._families.of_findings(self._terms.arms[name]),
         )
-        own = arms[name].claims()[key]
-        proved = {claim.ranked.finding for claim in own if claim.has_proof}
-        # The engine's own keep their rungs, or one that a language model decided could rise.
-        claims = own * (name in combination.of)
+        engine_claims = arms[name].get_claims()[key]
+        proved = {claim.ranked.finding for claim in engine_claims if claim.has_proof}
+        # The engine's claims keep their rungs, or one that a language model decided could rise.
+        claims = [*engine_claims] if name in combination.of else []
         for part in (part for part in combination.of if part != name):
             families_of = self._families.of_findings(self._terms.arms[part])
-            for claim in arms[part].claims()[key]:
+            for claim in arms[part].get_claims()[key]:
                 finding = claim.ranked.finding
-                ruled = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
-                has_proof = claim.has_proof or not proved.isdisjoint(ruled.by)
-                claims.append(Claim(part, ruled.claim, has_proof, ruled.families))
+                ruling = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
+                has_proof = claim.has_proof or not proved.isdisjoint(ruling.by)
+                claims.append(ArmClaim(part, ruling.claim, has_proof, ruling.families))
         return claims
 
-    def _narrowed(self, claim: Claim, rung: Rung) -> Finding:
-        finding, of = claim.ranked.finding, self._families.of
+    def _narrow_cwes(self, claim: ArmClaim, rung: Rung) -> Finding:
+        """Return a claim's finding with only the CWEs whose families reach this rung."""
+        finding = claim.ranked.finding
         if (families := claim.families.get(rung)) is None:
             return finding
-        return replace(finding, cwes=tuple(c for c in finding.cwes if families & {*of([c])}))
-
-    def _match(self, findings: dict[str, tuple[Finding, ...]], arm: Arm) -> Answers:
-        return match(self._labels.cases, Findings(findings), self._families, self._terms.match, arm)
+        cwes = (cwe for cwe in finding.cwes if families.intersection(self._families.of([cwe])))
+        return replace(finding, cwes=tuple(cwes))
 
 
-def _keeping(whole: Answered, parts: list[Answered]) -> Answered:
-    """A combined arm keeps its components' proofs of the cases that it flags, and has no others."""
+def _inherit_proofs_and_replies(whole: ArmAnswers, parts: list[ArmAnswers]) -> ArmAnswers:
+    # A combined arm keeps its components' proofs of the cases that it flags, and has no others.
     cases = set[str]().union(*(part.proofs.cases for part in parts)) & whole.answers.flagged
     cases -= set[str]().union(*(part.proofs.doubted for part in parts))
     asked = [part.replies for part in parts if part.replies is not None]
     return whole._replace(
-        proofs=Promoted(cases, set(), sum(part.proofs.offered for part in parts)),
+        proofs=PromotedProofs(cases, set(), sum(part.proofs.offered for part in parts)),
         replies=[reply for replies in asked for reply in replies] if asked else None,
+    )
+
+
+def combine_answers(parts: Sequence[Answers], at_least: int) -> Answers:
+    """Flag each case that at least `at_least` of several arms flagged."""
+    # A failure has already been given its worst answer, so it can only do harm.
+    votes = Counter(case for part in parts for case in part.flagged)
+    alarms = {}
+    for case in parts[0].alarms:
+        raised = Counter(scope for part in parts for scope in part.alarms[case])
+        alarms[case] = sorted(scope for scope, count in raised.items() if count >= at_least)
+    lates = [part.late for part in parts if part.late is not None]
+    has_failures = any(part.before_failures for part in parts)
+    return Answers(
+        {case for case, count in votes.items() if count >= at_least},
+        None,
+        alarms,
+        set[str]().union(*(part.failed for part in parts)),
+        set[str]().union(*lates) if len(lates) == len(parts) else None,
+        set[str]().union(*(part.doubted for part in parts)),
+        combine_answers([part.reported for part in parts], at_least) if has_failures else None,
     )

@@ -1,7 +1,6 @@
-"""What the answers of several arms, and an arm's failures, come to."""
+"""Counting an arm's failures as wrong answers, and telling them from its real mistakes."""
 
-from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from functools import cache
 
 from heldout.analysis.coverage import is_within
@@ -11,19 +10,20 @@ from heldout.kinds.detection.matching.match_findings import Answers
 
 
 def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[str]:
-    """Those on an input that failed, or unanswered where the arm read nothing."""
+    """Return the cases on a failed input, and the unflagged ones in a file that was not read."""
     if observed.ran is None and observed.evidence is None and observed.remarks is None:
         return set()
 
     @cache
-    def unread(key: str) -> tuple[set[str], set[str]]:
-        paths = observed.unread(key)
+    def get_unread(key: str) -> tuple[set[str], set[str]]:
+        paths = observed.get_unread_files(key)
         return set(paths), {path.rpartition("/")[2].rpartition(".")[0] for path in paths}
 
     def is_unread(case: Case) -> bool:
-        own, (paths, names) = (observed.evidence or {}).get(case.input), unread(case.input)
-        if own and not own.end.bytes.get(case.ecosystem):
+        evidence = (observed.evidence or {}).get(case.input)
+        if evidence and not evidence.end.bytes.get(case.ecosystem):
             return True
+        paths, names = get_unread(case.input)
         return any(is_within(p.path, names if p.any_folder else paths) for p in case.places)
 
     return {
@@ -40,10 +40,10 @@ def with_failures(
     late: Set[str] | None,
     doubted: Set[str] = frozenset(),
 ) -> Answers:
-    """On a case where it failed, an arm is taken to have given the wrong answer."""
+    """Return an arm's answers with each case that it failed on counted as answered wrongly."""
     if not failed:
         return answers._replace(late=late)
-    cases, scopes = [case for case in labels.cases if case.id in failed], labels.by_scope()
+    cases, scopes = [case for case in labels.cases if case.id in failed], labels.group_by_scope()
     alarms = {
         case.id: [scope for scope in scopes if scope.endswith(f"/{case.ecosystem}")]
         for case in cases
@@ -61,10 +61,10 @@ def with_failures(
     )
 
 
-def with_benefit_of_doubt(
+def give_benefit_of_doubt(
     answers: Answers, labels: Labels, doubtful: Set[str], late: Set[str] | None, scoring: int
 ) -> Answers:
-    """Give a baseline the right answer on these cases, so that no slip of its helps a candidate.
+    """Give a baseline the right answer on these cases, so that its faults help no candidate.
 
     From scoring version 2, an alarm that it really raised on an ordinary change stands.
     """
@@ -80,21 +80,43 @@ def with_benefit_of_doubt(
     )
 
 
-def combined(parts: Sequence[Answers], at_least: int) -> Answers:
-    """Case by case. A failure has already been given its worst answer, so it can only do harm."""
-    votes = Counter(case for part in parts for case in part.flagged)
-    alarms = {}
-    for case in parts[0].alarms:
-        raised = Counter(scope for part in parts for scope in part.alarms[case])
-        alarms[case] = sorted(scope for scope, count in raised.items() if count >= at_least)
-    lates = [part.late for part in parts if part.late is not None]
-    has_failures = any(part.before_failures for part in parts)
-    return Answers(
-        {case for case, count in votes.items() if count >= at_least},
-        None,
-        alarms,
-        set[str]().union(*(part.failed for part in parts)),
-        set[str]().union(*lates) if len(lates) == len(parts) else None,
-        set[str]().union(*(part.doubted for part in parts)),
-        combined([part.reported for part in parts], at_least) if has_failures else None,
-    )
+class Unread:
+    """The wrong answers that an arm gave only because it could not read a file or an input."""
+
+    def __init__(self, answers: Answers, scoring: int) -> None:
+        self._answers = answers
+        # Scoring version 1 does not tell these from other wrong answers.
+        self._cases = answers.failed - answers.doubted if scoring > 1 else frozenset[str]()
+
+    def explains(self, case: Case) -> bool:
+        """Return whether a case is a miss or a false alarm only because it was not read."""
+        if case.id not in self._cases:
+            return False
+        if case.label == "vulnerable":
+            return case.id not in self._answers.flagged
+        return self._is_flagged_only_by_failure(case.id)
+
+    def explains_alarm(self, change: Case, scope: str | None) -> bool:
+        # A change may also touch a file that was read, and have a real alarm there.
+        return (
+            change.id in self._cases
+            and self._answers.has_alarm(change, scope)
+            and not self._answers.reported.has_alarm(change, scope)
+        )
+
+    def explains_pair(self, case: Case) -> bool:
+        """Return whether a pair is wrong only because one or both of its cases were not read."""
+        flagged, fix = self._answers.flagged, case.fix or ""
+        missed, alarmed = self.explains(case), self._is_flagged_only_by_failure(fix)
+        is_otherwise_right = (missed or case.id in flagged) and (alarmed or fix not in flagged)
+        return (missed or alarmed) and is_otherwise_right
+
+    def explains_no_proof(self, case: Case) -> bool:
+        # A proof needs both sides of the pair.
+        is_found = case.id in self._answers.flagged
+        return self.explains(case) or (is_found and case.fix in self._cases)
+
+    def _is_flagged_only_by_failure(self, case: str) -> bool:
+        answers = self._answers
+        is_flagged = case in self._cases and case in answers.flagged
+        return is_flagged and case not in answers.reported.flagged

@@ -1,16 +1,16 @@
-"""Misses that a slip may have caused: a finding was there, but under another path or family."""
+"""Finding the cases at which an arm has a finding, but under a doubtful path or another family."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Set
+from collections import Counter, defaultdict
+from collections.abc import Set
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from heldout.analysis.evidence_records import Finding
-from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Match
-from heldout.kinds.detection.case_labels import Case, Labels, asked_by_input
-from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.case_labels import Case, Labels, group_by_input
 from heldout.kinds.detection.matching.match_findings import Answers, Matcher
-from heldout.kinds.detection.matching.path_alignment import Aligned
+from heldout.kinds.detection.matching.path_alignment import AlignedFindings
 from heldout.scoring.finding_details import OtherFamily, Slips
 
 
@@ -20,47 +20,68 @@ class NearMisses(NamedTuple):
     """The ids of the missed cases that the arm may well have found."""
 
 
-def near_misses(
-    aligned: Aligned,
-    labels: Labels,
-    answers: Answers,
-    in_doubt: Set[str],
-    families: Families,
-    rule: Match,
-    arm: Arm,
+def find_near_misses(
+    aligned: AlignedFindings, labels: Labels, answers: Answers, in_doubt: Set[str], matcher: Matcher
 ) -> NearMisses:
-    """`in_doubt` has the cases at which there is a finding under a doubtful path."""
+    """Describe the misses that have a finding of another family, or one with a doubtful path.
+
+    `in_doubt` has the cases at which there is a finding under a doubtful path.
+    """
     vulnerable = {case.id: case for case in labels.cases if case.label == "vulnerable"}
-    missed = asked_by_input([c for c in vulnerable.values() if c.id not in answers.flagged])
-    by_family, by_place = (
-        Matcher(families, rule, arm),
-        Matcher(families, Match(rule.lines, True), arm),
-    )
+    missed = group_by_input([c for c in vulnerable.values() if c.id not in answers.flagged])
     doubtful = {case for case in in_doubt if case in vulnerable and case not in answers.flagged}
-    others = [
-        (case, finding)
-        for case, finding in _pairs(by_place, missed, aligned.observed.inputs)
-        if not by_family.is_of(finding, case)
-    ]
+    by_place, others = matcher.with_rule(Match(matcher.rule.lines, any_family=True)), []
+    for key in missed.keys() & aligned.observed.inputs.keys():
+        findings = aligned.observed.inputs[key]
+        near = by_place.find_candidates(missed[key], findings)
+        pairs = ((case, findings[index]) for case in missed[key] for index in near[case.id])
+        others += [(case, f) for case, f in pairs if not matcher.fits_case_family(f, case)]
     rules = Counter(row[1:] for row in {(c.id, c.scope, f.rule, f.cwes) for c, f in others})
-    observed = aligned.observed
     slips = Slips(
-        mended_inputs=sum(observed.path_check(key) == "mended" for key in observed.inputs),
+        mended_inputs=aligned.observed.count_corrected_reports(),
         path_changes=aligned.changes,
         doubtful_misses=len(doubtful),
         doubtful_alarms=len((in_doubt & answers.failed) - vulnerable.keys()),
         other_family_misses=len({case.id for case, _ in others}),
         other_family=[OtherFamily(*row, count) for row, count in sorted(rules.items())],
     )
-    # A finding that nothing gives a family may be of the case's.
-    families_of = families.of_findings(arm)
+    # A finding with no family at all may be of the case's family.
+    families_of = matcher.families.of_findings(matcher.arm)
     return NearMisses(slips, doubtful | {c.id for c, f in others if not families_of(f)})
 
 
-def _pairs(
-    matcher: Matcher, cases: Mapping[str, list[Case]], found: Mapping[str, tuple[Finding, ...]]
-) -> Iterator[tuple[Case, Finding]]:
-    """Yield each case with each finding that could answer it."""
-    for key in cases.keys() & found.keys():
-        near = matcher.candidates(cases[key], found[key])
-        yield from ((case, found[key][at]) for case in cases[key] for at in near[case.id])
+def find_doubtful_cases(aligned: AlignedFindings, labels: Labels, matcher: Matcher) -> set[str]:
+    """Return the cases that a finding would answer, if its doubtful path meant their file."""
+    cases = defaultdict[tuple[str, str], list[Case]](list)
+    for case in labels.cases if aligned.possible_files else ():
+        for place in case.places:
+            cases[case.input, place.path].append(case)
+    # An ordinary change counts for a finding of any family, in the changed lines only.
+    change_matcher, found = matcher.with_rule(Match(0, any_family=True)), set[str]()
+    for key, possible_files in aligned.possible_files.items():
+        for files, findings in _group_findings_by_files(
+            possible_files, aligned.observed.inputs[key]
+        ):
+            # One name stands for all these files, so that no finding is copied for each.
+            near = [
+                replace(c, places=tuple(replace(p, path="?") for p in c.places if p.path == file))
+                for file in files
+                for c in cases.get((key, file), ())
+            ]
+            moved = [replace(finding, path="?") for finding in findings]
+            changes = [case for case in near if case.label == "ordinary"]
+            labelled = [case for case in near if case.label != "ordinary"]
+            found |= change_matcher.find_answerable_cases(changes, moved)
+            found |= matcher.find_answerable_cases(labelled, moved)
+    return found
+
+
+def _group_findings_by_files(
+    possible_files: dict[str, list[str]], findings: tuple[Finding, ...]
+) -> list[tuple[list[str], list[Finding]]]:
+    # Paths with one base name often share the very same list.
+    groups: dict[int, tuple[list[str], list[Finding]]] = {}
+    for finding in findings:
+        if files := possible_files.get(finding.path or ""):
+            groups.setdefault(id(files), (files, []))[1].append(finding)
+    return list(groups.values())

@@ -1,4 +1,4 @@
-"""Changes of prefix that tie a report's paths to a set of files."""
+"""Finding the changes of prefix that make a report's paths match a set of files."""
 
 import re
 from collections import defaultdict
@@ -6,79 +6,81 @@ from collections.abc import Collection, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
+MIN_MATCHING_PATHS = 3
+"""The number of paths that a change of prefix must fit, for the fit to be more than chance."""
 # A path in one of these is of another project, whatever it has in common with this one's files.
-_INSTALLED = re.compile("(^|/)(node_modules|site-packages|dist-packages)/")
+_DEPENDENCY_FOLDER = re.compile("(^|/)(node_modules|site-packages|dist-packages)/")
 
 
 class PrefixChange(NamedTuple):
     dropped: int
-    """How many leading folders it takes off each path."""
+    """The number of leading folders to remove from each path."""
     added: str
-    """What it then puts before each. It is empty, or ends in a slash."""
+    """The prefix to put before each path, which is empty or ends in a slash."""
 
     def apply(self, path: str) -> str:
         return self.added + path.split("/", self.dropped)[-1]
 
     @property
-    def is_one_sided(self) -> bool:
+    def only_adds_or_drops(self) -> bool:
         return not (self.dropped and self.added)
 
 
-AS_WRITTEN = PrefixChange(0, "")
+NO_PREFIX_CHANGE = PrefixChange(0, "")
 
 
-class Endings:
-    """Files, by each of the ways in which their paths end."""
-
+class PathSuffixIndex:
     def __init__(self, files: Iterable[str], paths: Iterable[str]) -> None:
-        """Only the files that have the base name of one of `paths` are kept."""
-        names = set(map(base_name, paths))
-        self._whole = {file for file in files if base_name(file) in names}
-        self._files: dict[str, list[str]] = defaultdict(list)
-        for file in sorted(self._whole):
-            for ending in _endings(file):
-                self._files[ending].append(file)
+        # Only the files that share a base name with one of `paths` are indexed.
+        names = set(map(_get_base_name, paths))
+        self._files = {file for file in files if _get_base_name(file) in names}
+        self._by_suffix: dict[str, list[str]] = defaultdict(list)
+        for file in sorted(self._files):
+            for suffix in _list_path_suffixes(file):
+                self._by_suffix[suffix].append(file)
 
-    def ending_with(self, path: str) -> list[str]:
-        return self._files.get(path, [])
+    def find_files_ending_with(self, path: str) -> list[str]:
+        return self._by_suffix.get(path, [])
 
-    def ending_of(self, path: str) -> list[str]:
-        """Return the files whose whole path is how this one ends."""
-        if _INSTALLED.search(path):
+    def find_same_base_name(self, path: str) -> list[str]:
+        return self.find_files_ending_with(_get_base_name(path))
+
+    def find_suffix_files(self, path: str) -> list[str]:
+        """Return the files whose whole path is a suffix of the given path."""
+        if _DEPENDENCY_FOLDER.search(path):
             return []
-        return [ending for ending in _endings(path) if ending in self._whole]
+        return [suffix for suffix in _list_path_suffixes(path) if suffix in self._files]
 
-    def nearest_to(self, path: str) -> list[str]:
-        """Return the files that share the longest ending with this path, if only its base name."""
-        endings = () if _INSTALLED.search(path) else _endings(path)
-        return next(filter(None, map(self.ending_with, endings)), [])
+    def find_closest_files(self, path: str) -> list[str]:
+        """Return the files that share the longest suffix with a path, even just its base name."""
+        suffixes = () if _DEPENDENCY_FOLDER.search(path) else _list_path_suffixes(path)
+        return next(filter(None, map(self.find_files_ending_with, suffixes)), [])
 
-    def related_to(self, path: str) -> list[str]:
-        """Return the files that this path may mean, with a prefix too many or too few."""
-        return sorted({*self.ending_with(path), *self.ending_of(path)})
+    def find_related_files(self, path: str) -> list[str]:
+        """Return the files that a path may mean, if it has a prefix too many or too few."""
+        return sorted({*self.find_files_ending_with(path), *self.find_suffix_files(path)})
 
-    def changes(self, paths: Collection[str]) -> dict[PrefixChange, set[str]]:
-        """Return each change of one whole report that ties it to a file, with those files."""
-        ties: dict[PrefixChange, set[str]] = defaultdict(set)
-        shared = _shared_folders(paths)
+    def find_prefix_changes(self, paths: Collection[str]) -> dict[PrefixChange, set[str]]:
+        """Return each change of prefix that turns some paths into files, with those files."""
+        matches: dict[PrefixChange, set[str]] = defaultdict(set)
+        shared = _count_common_leading_folders(paths)
         for path in paths:
-            most = 0 if _INSTALLED.search(path) else shared
-            for dropped, ending in enumerate(_endings(path)[: most + 1]):
-                for file in self.ending_with(ending):
-                    ties[PrefixChange(dropped, file.removesuffix(ending))].add(file)
-        return dict(ties)
+            max_dropped = 0 if _DEPENDENCY_FOLDER.search(path) else shared
+            for dropped, suffix in enumerate(_list_path_suffixes(path)[: max_dropped + 1]):
+                for file in self.find_files_ending_with(suffix):
+                    matches[PrefixChange(dropped, file.removesuffix(suffix))].add(file)
+        return dict(matches)
 
 
-def base_name(path: str) -> str:
+def _get_base_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def _shared_folders(paths: Collection[str]) -> int:
-    """Return how many leading folders all the paths have in common."""
+def _count_common_leading_folders(paths: Collection[str]) -> int:
     levels = zip(*(path.split("/")[:-1] for path in paths), strict=False)
     return len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
 
 
-def _endings(path: str) -> list[str]:
+def _list_path_suffixes(path: str) -> list[str]:
     parts = path.split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]

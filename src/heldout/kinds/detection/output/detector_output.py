@@ -1,50 +1,45 @@
-"""From an arm's files to its observation, refusing without labels whatever would waste a spend."""
+"""Reading a detector's files, and refusing without labels any output that would waste a spend."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from pathlib import Path
 
 from heldout import progress
-from heldout.analysis.evidence_records import Finding
 from heldout.client.manifest import Manifest
-from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import Detection
 from heldout.errors import Invalid, format_count, format_list
 from heldout.files.file_io import as_text, files_under
-from heldout.files.spelling import quoted
 from heldout.kinds.detection.findings import (
     DetectorOutput,
     Findings,
-    Remarks,
-    Verdicts,
+    ReportRemarks,
     count_by_family,
 )
 from heldout.kinds.detection.matching.evidence_soundness import (
-    require_verdicts_suffice,
+    require_plan_accepts_verdicts,
     require_worked,
 )
-from heldout.kinds.detection.output.input_reports import Report, Reports
+from heldout.kinds.detection.output.input_reports import InputReport, ReportReader
 from heldout.kinds.detection.output.verdict_table import read_verdicts
 from heldout.kinds.kind_intake import TABLE_FILE, Reading
 from heldout.kinds.sources import Output
-from heldout.scoring.observed import Observed
 
-_MAP_RULES = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
-_SARIF = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
-_JSON = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
+_MAP_RULES_ADVICE = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
+_SARIF_SUFFIX = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
+_JSON_SUFFIX = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
 EVIDENCE = re.compile(r"(\.evidence)?\.jsonl(\.gz)?$", re.IGNORECASE)
 
 
 def list_detector_files(folder: Path, reading: Reading) -> list[Path]:
-    """Return a folder's evidence, reports or tables, passing over any other file."""
+    """Return a folder's evidence files, reports or tables, and ignore any other file."""
     names, everything = reading.manifest.input_names(), files_under(folder)
     if reading.terms.arms[reading.arm].contracts:
         return [file for file in everything if EVIDENCE.search(file.name)]
     reports = [
         file
         for file in everything
-        if _SARIF.search(file.name) or (_JSON.search(file.name) and names.find(_stem(file, folder)))
+        if _SARIF_SUFFIX.search(file.name)
+        or (_JSON_SUFFIX.search(file.name) and names.find(_strip_suffix(file, folder)))
     ]
     return reports or [file for file in everything if TABLE_FILE.search(file.name)]
 
@@ -54,9 +49,9 @@ def read_detector_output(
 ) -> DetectorOutput:
     file, data = next(iter(files.items()))
     is_evidence = reading.terms.arms[reading.arm].contracts
-    named = is_evidence or _SARIF.search(file.name) or _JSON.search(file.name)
+    named = is_evidence or _SARIF_SUFFIX.search(file.name) or _JSON_SUFFIX.search(file.name)
     if named or (not TABLE_FILE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):
-        observed = _findings(files, output, reading)
+        observed = _read_findings(files, output, reading)
         require_answerable(observed, reading)
         require_worked(observed, reading.arm, reading.terms)
         return observed
@@ -66,52 +61,54 @@ def read_detector_output(
             f"{file} is evidence, and the plan gives {reading.arm} no contract to hold it to.",
             "List its `contracts` in the plan.",
         )
-    require_verdicts_suffice(reading.arm, reading.terms)
-    return _verdicts(files, output, reading.manifest)
+    require_plan_accepts_verdicts(reading.arm, reading.terms)
+    return read_verdicts(files, output, reading.manifest)
 
 
-def _findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
+def _read_findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
     manifest, folder = reading.manifest, Path(output.path)
-    found: dict[str, Report] = {}
+    found: dict[str, InputReport] = {}
     sources: dict[str, list[Path]] = {}
-    reports = Reports(manifest, reading.terms, reading.arm, reading.kind, reading.files_of)
-    for done, (file, input_id) in enumerate(_inputs_of(list(files), folder, manifest).items()):
+    reader = ReportReader(reading)
+    input_ids = _match_files_to_inputs(list(files), folder, manifest)
+    for done, (file, input_id) in enumerate(input_ids.items()):
         progress.report("Reading reports", done, len(files))
-        root = output.root and output.root.replace("{input}", _stem(file, folder))
-        findings = reports.read(as_text(files[file], file), file, input_id, root)
+        stem = _strip_suffix(file, folder)
+        root = output.root and output.root.replace("{input}", stem)
+        report = reader.read_report(as_text(files[file], file), file, input_id, root)
         others = sources.setdefault(input_id, [])
-        # Two CVEs of OSSF's can share a commit, and each names a report of it.
-        renamed = all(_stem(file, folder).lower() != _stem(f, folder).lower() for f in others)
-        if others and not (manifest.ids_name_inputs and renamed and found[input_id] == findings):
+        # Two OSSF CVEs can share a commit, and each may have its own copy of the report.
+        renamed = all(stem.lower() != _strip_suffix(f, folder).lower() for f in others)
+        if others and not (manifest.ids_name_inputs and renamed and found[input_id] == report):
             raise Invalid(
                 "duplicate_input",
                 f"{others[0]} and {file} are reports on the same input.",
                 "Keep one. An input is a repository at a commit, and may carry several cases.",
             )
         others.append(file)
-        found[input_id] = findings
+        found[input_id] = report
     if len(found) < len(manifest.inputs):
-        missing = sorted(name for own, name in manifest.shown_inputs().items() if own not in found)
+        missing = sorted(name for key, name in manifest.shown_inputs().items() if key not in found)
         raise Invalid(
             "missing_input",
             f"{output.path} has no report on {format_count(len(missing), 'input')}: "
             f"{format_list(missing)}.",
-            f"Give a folder with one file for each, named like {missing[0]}.{reports.suffix}.",
+            f"Give a folder with one file for each, named like {missing[0]}.{reader.suffix}.",
             missing=missing,
         )
-    reports.require_alignable()
-    evidence = {key: own.evidence for key, own in found.items() if own.evidence}
-    remarks = {key: own.remarks for key, own in found.items() if own.remarks != Remarks()}
-    inputs = {key: own.findings for key, own in found.items()}
+    reader.require_checkable_paths()
+    evidence = {key: row.evidence for key, row in found.items() if row.evidence}
+    remarks = {key: row.remarks for key, row in found.items() if row.remarks != ReportRemarks()}
+    inputs = {key: row.findings for key, row in found.items()}
     return Findings(inputs, evidence=evidence or None, remarks=remarks or None)
 
 
-def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
+def _match_files_to_inputs(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
     if files == [folder] and len(manifest.inputs) == 1:
         return {folder: manifest.inputs[0].id}
     names, inputs = manifest.input_names(), {}
     for file in files:
-        name = _stem(file, folder)
+        name = _strip_suffix(file, folder)
         # A report may lie in a subfolder, or be the one report in a folder named for its input.
         within, _, base = name.rpartition("/")
         ids = names.find(name) or names.find(base) or names.find(within)
@@ -126,42 +123,6 @@ def _inputs_of(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path
     return inputs
 
 
-def _verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> Verdicts:
-    names, skipped = manifest.case_names(), set(manifest.skipped)
-    own_names = {case.id: case.names for case in manifest.cases}
-    flagged: dict[str, bool] = {}
-    seen: set[str] = set()
-    for file, data in files.items():
-        rows = read_verdicts(as_text(data, file), file, output.case_column, output.flagged_column)
-        for row, name, verdict in rows:
-            ids = names.find(name)
-            if len(ids) != 1:
-                if name in skipped:
-                    continue
-                raise Invalid(
-                    "unknown_case",
-                    f"{file}, row {row}: {quoted(name)} is not one case of the population.",
-                    "Use the ids that the cases were frozen with.",
-                )
-            # Cases that the freeze merged may each have a row, if the rows agree.
-            spoken = name if name in own_names[ids[0]] else own_names[ids[0]][0]
-            if spoken in seen or flagged.setdefault(ids[0], verdict) != verdict:
-                raise Invalid(
-                    "duplicate_case",
-                    f"{file}, row {row}: {quoted(name)}, or one merged with it, has another row.",
-                    "Keep one row for each case.",
-                )
-            seen.add(spoken)
-    if missing := sorted(case.names[0] for case in manifest.cases if case.id not in flagged):
-        raise Invalid(
-            "missing_case",
-            f"{output.path} has no verdict on {format_count(len(missing), 'case')}: "
-            f"{format_list(missing)}.",
-            "Give every case a row, flagged or not: a missing row is never taken for silence.",
-        )
-    return Verdicts(flagged)
-
-
 def require_answerable(observed: Findings, reading: Reading) -> None:
     terms, census = reading.terms, reading.census
     if placeless := census.remark("placeless"):
@@ -173,51 +134,42 @@ def require_answerable(observed: Findings, reading: Reading) -> None:
     if terms.match.any_family:
         return
     rules = {row.rule: row.family for row in terms.arms[reading.arm].rules}
-    require_families([f for own in observed.inputs.values() for f in own], terms, reading.arm)
+    findings = [finding for found in observed.inputs.values() for finding in found]
+    if findings and not any(finding.cwes or finding.rule in rules for finding in findings):
+        message = "No finding has a CWE or a mapped rule, so none could match."
+        raise Invalid("no_family", message, _MAP_RULES_ADVICE.format(reading.arm))
     for name in terms.scopes:
         scope, family = census.scopes.get(name), name.partition("/")[0]
         if scope and scope.remarks.get("without_cwe") and family not in rules.values():
             raise Invalid(
                 "family_without_cwe",
                 f"No CWE leads to the family {family}, so no finding could match in {name}.",
-                _MAP_RULES.format(reading.arm),
+                _MAP_RULES_ADVICE.format(reading.arm),
             )
 
 
-def require_families(findings: Sequence[Finding], terms: Terms, arm: str) -> None:
-    rules = {row.rule for row in terms.arms[arm].rules}
-    if findings and not (
-        terms.match.any_family or any(f.cwes or f.rule in rules for f in findings)
-    ):
-        message = "No finding has a CWE or a mapped rule, so none could match."
-        raise Invalid("no_family", message, _MAP_RULES.format(arm))
-
-
-def require_claimed_family(observed: Observed, reading: Reading) -> None:
-    """Refuse output that would score zero, and is more often a slip than a result."""
-    if not isinstance(observed, Findings):
-        return
+def require_claimed_family(observed: Findings, reading: Reading) -> None:
+    """Refuse findings that would score zero, which is more often a mistake than a result."""
     assert isinstance(reading.kind, Detection)
     counts = count_by_family(observed, reading.terms, reading.arm, reading.kind)
     total = sum(map(len, observed.inputs.values()))
-    if not total and all(map(observed.unread, observed.inputs)):
+    if not total and all(map(observed.get_unread_files, observed.inputs)):
         raise Invalid(
             "nothing_read",
             "The output has no finding, and every report names files that the arm could not read.",
-            "`heldout findings` shows them. Mend the cause, or if this is the result, give --yes.",
+            "`heldout findings` shows them. Fix the cause, or if this is the result, give --yes.",
         )
     if total and counts and not any(counts.values()):
         raise Invalid(
             "no_claimed_family",
             f"The output has {format_count(total, 'finding')}, "
-            f"and none is of {format_list(counts)}, "
-            "so it would score zero.",
+            f"and none is of {format_list(counts)}, so it would score zero.",
             "`heldout findings` shows each one's rule and CWEs. "
-            f"{_MAP_RULES.format(reading.arm)} If this is really the result, give --yes.",
+            f"{_MAP_RULES_ADVICE.format(reading.arm)} If this is really the result, give --yes.",
         )
 
 
-def _stem(file: Path, folder: Path) -> str:
+def _strip_suffix(file: Path, folder: Path) -> str:
     name = file.name if file == folder else file.relative_to(folder).as_posix()
-    suffix = next((kind for kind in (_SARIF, EVIDENCE) if kind.search(name)), _JSON)
+    suffix = next((kind for kind in (_SARIF_SUFFIX, EVIDENCE) if kind.search(name)), _JSON_SUFFIX)
     return unicodedata.normalize("NFC", suffix.sub("", name))

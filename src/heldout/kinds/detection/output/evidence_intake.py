@@ -1,4 +1,4 @@
-"""From a detector's evidence on one input to what is sealed of it."""
+"""Preparing a detector's evidence on one input to be sealed."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -21,16 +21,18 @@ def read_evidence(text: str, path: Path, arm: Arm) -> Read:
 
 
 def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:
-    """For each input, those whose tree is its base: for a fix's reversal, the fix."""
+    """Return, for each input that is a change, the inputs whose commit is its base."""
     by_tree = defaultdict(list)
     for row in manifest.inputs:
         by_tree[row.repository, row.commit].append(row.id)
     return {row.id: tuple(by_tree[row.repository, row.base or ""]) for row in manifest.inputs}
 
 
-def require_named_sides(evidence: Mapping[str, Evidence], arm: str, manifest: Manifest) -> None:
-    """A proof against many inputs at once would bind to whichever of them is the fix."""
-    sides = [(key, ids) for key, own in evidence.items() for ids in (own.others or {}).values()]
+def require_unambiguous_proofs(
+    evidence: Mapping[str, Evidence], arm: str, manifest: Manifest
+) -> None:
+    """Refuse a proof against several inputs, which would bind to whichever one is the fix."""
+    sides = [(key, ids) for key, row in evidence.items() for ids in (row.others or {}).values()]
     bases = bases_in(manifest) if sides else {}
     if any(len(ids) > 1 and ids != bases[key] for key, ids in sides):
         raise Invalid(
@@ -47,7 +49,7 @@ def sealable(
     path_key: bytes | None,
     inputs_named: Callable[[str], tuple[str, ...]],
 ) -> Evidence:
-    """`path_key` hides the paths, for an input that is held by opaque reference."""
+    """Return evidence in the form that is sealed. `path_key` hides an opaque input's paths."""
     names = {proof.other for question in evidence.questions for proof in question.proofs}
     hide = partial(opaque_path, path_key) if path_key else None
     others = {name: inputs_named(name) for name in sorted(names)}

@@ -1,4 +1,4 @@
-"""One input's SARIF or evidence, as it is sealed."""
+"""Reading one input's SARIF or evidence into the form that is sealed."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -9,46 +9,46 @@ from msgspec.structs import replace
 
 from heldout.analysis.contract_checks import Declared
 from heldout.analysis.evidence_records import Evidence, Finding
-from heldout.client.manifest import Manifest, opaque_path, path_key, spellings_of
+from heldout.client.manifest import opaque_path, path_key, spellings_of
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.kinds import Detection, Kind
 from heldout.errors import BadInput, Invalid
 from heldout.files.spelling import quoted
-from heldout.kinds.detection.findings import PathCheck, Remarks
+from heldout.kinds.detection.findings import PathCheck, ReportRemarks
 from heldout.kinds.detection.output.evidence_intake import BASE, bases_in, read_evidence, sealable
 from heldout.kinds.detection.output.path_checks import (
-    Fitted,
+    CheckedScan,
     fit_scan,
     require_fitting,
-    require_own_input,
+    require_report_of_input,
 )
 from heldout.kinds.detection.sarif.sarif_reader import Conventions, Scan, read_sarif
-from heldout.kinds.kind_intake import FilesOf
+from heldout.kinds.kind_intake import Reading
 
 
-class Report(NamedTuple):
+class InputReport(NamedTuple):
     findings: tuple[Finding, ...]
     evidence: Evidence | None = None
-    remarks: Remarks = Remarks()
+    remarks: ReportRemarks = ReportRemarks()
 
 
 def conventions_of(terms: Terms, arm: str, kind: Kind | None) -> Conventions:
-    """A plan of scoring version 1 keeps the first location, and the CWEs that a tool states."""
-    own = terms.arms[arm]
+    planned = terms.arms[arm]
+    # Scoring version 1 keeps the first location, and the CWEs that a tool states.
     if terms.scoring == 1:
-        return Conventions("first", own.accepted_notifications)
+        return Conventions("first", planned.accepted_notifications)
     as_stated = terms.match.stated_cwes or (isinstance(kind, Detection) and kind.stated_cwes)
-    return Conventions(own.locations, own.accepted_notifications, corrects_cwes=not as_stated)
+    return Conventions(planned.locations, planned.accepted_notifications, not as_stated)
 
 
-class Reports:
-    """Reads one arm's SARIF, or its evidence, an input at a time."""
+class ReportReader:
+    """A reader of one arm's SARIF or evidence files, one input at a time."""
 
-    def __init__(
-        self, manifest: Manifest, terms: Terms, name: str, kind: Kind, files_of: FilesOf | None
-    ) -> None:
-        self._name, self._arm, self._files_of = name, terms.arms[name], files_of
-        self._conventions, self._aligns = conventions_of(terms, name, kind), terms.scoring > 1
+    def __init__(self, reading: Reading) -> None:
+        manifest, terms, name = reading.manifest, reading.terms, reading.arm
+        self._name, self._arm, self._files_of = name, terms.arms[name], reading.files_of
+        self._conventions = conventions_of(terms, name, reading.kind)
+        self._aligns = terms.scoring > 1
         self.suffix = "jsonl" if self._arm.contracts else "sarif"
         key = path_key(bytes.fromhex(manifest.id_key))
         self._path_keys = {row.id: key for row in manifest.inputs if row.opaque}
@@ -56,49 +56,51 @@ class Reports:
         self._has_bases = any(self._bases.values())
         self._names, self._inputs = manifest.input_names(), {row.id: row for row in manifest.inputs}
 
-    def read(self, text: str, file: Path, input_id: str, root: str | None) -> Report:
+    def read_report(self, text: str, file: Path, input_id: str, root: str | None) -> InputReport:
         key = self._path_keys.get(input_id)
         files = self._files_of(input_id) if self._files_of else None
         if self._arm.contracts:
-            sound = read_evidence(text, file, self._arm).sound()
+            evidence = read_evidence(text, file, self._arm).sound()
             if files is not None:
-                require_fitting(sound, files, str(file))
-            own = sealable(sound, self._arm, input_id, key, partial(self._named, file, input_id))
-            remarks = Remarks(paths=None if files is None else "checked")
-            return Report(Declared.by(self._arm).findings(own), own, remarks)
+                require_fitting(evidence, files, str(file))
+            resolve = partial(self._resolve_other_side, file, input_id)
+            sealed = sealable(evidence, self._arm, input_id, key, resolve)
+            remarks = ReportRemarks(paths=None if files is None else "checked")
+            return InputReport(Declared.by(self._arm).findings(sealed), sealed, remarks)
         scan = read_sarif(text, file, root, self._conventions)
         scan.require_inside(root)
         scan.require_success()
-        self._require_version(scan)
+        self._require_planned_version(scan)
         if renamed := scan.renamed_rules(self._arm.engine):
             raise Invalid("no_listed_rule", f"{file}: {renamed}", "Use the ids in its SARIF.")
         if files is None:
-            fitted = Fitted(scan.findings, scan.unread, self._named_folder(scan, input_id))
+            check = self._detect_named_folder(scan, input_id)
+            checked = CheckedScan(scan.findings, scan.unread, check)
         else:
-            fitted = fit_scan(scan, files)
-            require_own_input(scan, fitted, files)
-        unread, strays = (normalized_paths(own, key) for own in (fitted.unread, fitted.strays))
-        remarks = Remarks(unread, fitted.paths, strays)
-        return Report(normalized(fitted.findings, key), None, remarks)
+            checked = fit_scan(scan, files)
+            require_report_of_input(scan, checked, files)
+        unread = normalized_paths(checked.unread, key)
+        remarks = ReportRemarks(unread, checked.paths, normalized_paths(checked.strays, key))
+        return InputReport(normalized(checked.findings, key), None, remarks)
 
-    def require_alignable(self) -> None:
-        """The paths of an input that is held by opaque reference are digests to the score."""
+    def require_checkable_paths(self) -> None:
+        """Refuse to hash unchecked paths, since a score could not correct them afterwards."""
         if self._path_keys and self._aligns and not self._files_of:
             raise BadInput(
                 "clones_needed",
-                "Some inputs are held by opaque reference, so no score could mend their paths.",
+                "Some inputs are held by opaque reference, so no score could correct their paths.",
                 "Give --clones DIR, so that they are checked now.",
             )
 
-    def _named_folder(self, scan: Scan, input_id: str) -> PathCheck | None:
-        """After `bandit -r shop` every path starts with shop/, but so may a package's own."""
+    def _detect_named_folder(self, scan: Scan, input_id: str) -> PathCheck | None:
+        # After `bandit -r shop` every path starts with shop/, but so may a package's real paths.
         paths = {finding.path for finding in scan.findings if finding.path} | scan.unread
         folders = {path.partition("/")[0] if "/" in path else "" for path in paths}
         names = {name.casefold() for name in spellings_of(self._inputs[input_id])}
         is_named = len(folders) == 1 and min(folders).casefold() in names
         return "in_named_folder" if is_named and self._aligns else None
 
-    def _require_version(self, scan: Scan) -> None:
+    def _require_planned_version(self, scan: Scan) -> None:
         planned = self._arm.reported_version()
         if stated := scan.other_version(planned):
             raise Invalid(
@@ -109,7 +111,8 @@ class Reports:
                 "give tool_version.",
             )
 
-    def _named(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
+    def _resolve_other_side(self, file: Path, input_id: str, name: str) -> tuple[str, ...]:
+        """Return the ids of the inputs that a proof names as its other side."""
         if name == BASE and self._has_bases:
             return self._bases[input_id]
         if len(ids := self._names.find(name)) != 1:
@@ -122,7 +125,7 @@ class Reports:
 
 
 def normalized(findings: Iterable[Finding], key: bytes | None) -> tuple[Finding, ...]:
-    """`key` hides the paths, for an input that is held by opaque reference."""
+    """Sort findings. With `key`, first hash their paths, as an opaque input requires."""
     if key:
         findings = [replace(f, path=f.path and opaque_path(key, f.path)) for f in findings]
     return tuple(sorted(findings, key=Finding.order))

@@ -1,24 +1,60 @@
-"""A `case, flagged` table."""
+"""Reading a detector's verdicts from `case, flagged` tables."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from heldout.errors import BadInput
+from heldout.client.manifest import Manifest
+from heldout.errors import BadInput, Invalid, format_count, format_list
 from heldout.files import spelling
-from heldout.files.spelling import Misspelt
+from heldout.files.file_io import as_text
+from heldout.files.spelling import Misspelt, quoted
 from heldout.files.tables import Table, column_name
+from heldout.kinds.detection.findings import Verdicts
+from heldout.kinds.sources import Output
 
 
-def read_verdicts(
-    text: str, path: Path, case_column: str, flagged_column: str
-) -> Iterator[tuple[int, str, bool]]:
-    """Each row's number, case and verdict. Other columns are dropped."""
-    if column_name(case_column) == column_name(flagged_column):
-        raise BadInput(
-            "bad_value", "The case and the verdict cannot be one column.", "Name two columns."
+def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> Verdicts:
+    names, skipped = manifest.case_names(), set(manifest.skipped)
+    aliases = {case.id: case.names for case in manifest.cases}
+    flagged: dict[str, bool] = {}
+    seen: set[str] = set()
+    for file, data in files.items():
+        for row, name, verdict in _read_verdict_rows(as_text(data, file), file, output):
+            ids = names.find(name)
+            if len(ids) != 1:
+                if name in skipped:
+                    continue
+                raise Invalid(
+                    "unknown_case",
+                    f"{file}, row {row}: {quoted(name)} is not one case of the population.",
+                    "Use the ids that the cases were frozen with.",
+                )
+            # Cases that the freeze merged may each have a row, if the rows agree.
+            alias = name if name in aliases[ids[0]] else aliases[ids[0]][0]
+            if alias in seen or flagged.setdefault(ids[0], verdict) != verdict:
+                raise Invalid(
+                    "duplicate_case",
+                    f"{file}, row {row}: {quoted(name)}, or one merged with it, has another row.",
+                    "Keep one row for each case.",
+                )
+            seen.add(alias)
+    if missing := sorted(case.names[0] for case in manifest.cases if case.id not in flagged):
+        raise Invalid(
+            "missing_case",
+            f"{output.path} has no verdict on {format_count(len(missing), 'case')}: "
+            f"{format_list(missing)}.",
+            "Give every case a row, flagged or not: a missing row is never taken for silence.",
         )
+    return Verdicts(flagged)
+
+
+def _read_verdict_rows(text: str, path: Path, output: Output) -> Iterator[tuple[int, str, bool]]:
+    """Yield each row's number, case and verdict, and ignore the other columns."""
+    if column_name(output.case_column) == column_name(output.flagged_column):
+        message = "The case and the verdict cannot be one column."
+        raise BadInput("bad_value", message, "Name two columns.")
     try:
-        table = Table(text, path, (case_column, flagged_column))
+        table = Table(text, path, (output.case_column, output.flagged_column))
     except BadInput as error:
         error.advice += " --case-column and --flagged-column pick others."
         raise

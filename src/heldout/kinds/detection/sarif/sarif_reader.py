@@ -1,6 +1,6 @@
-"""SARIF 2.1.0, reduced to findings. Section numbers are those of the OASIS standard.
+"""Reading findings from SARIF 2.1.0. Section numbers are those of the OASIS standard.
 
-No message from here quotes a path, a line or a rule: each would be a finding.
+No message from here quotes a path, a line or a rule, since that would reveal a finding.
 """
 
 from dataclasses import dataclass, field
@@ -12,17 +12,22 @@ from heldout.custody.plans.arms import Engine, Locations
 from heldout.errors import BadInput, Invalid, format_list
 from heldout.files.file_io import parse_json
 from heldout.files.repository_paths import leaves_repository
-from heldout.kinds.detection.sarif import sarif_model as sarif
-from heldout.kinds.detection.sarif.producers import find_producer
-from heldout.kinds.detection.sarif.sarif_failures import Failure, Problems
-from heldout.kinds.detection.sarif.sarif_paths import Paths
-from heldout.kinds.detection.sarif.sarif_rules import Rules
+from heldout.kinds.detection.sarif.producers import find_tool_quirks
+from heldout.kinds.detection.sarif.sarif_failures import ScanFailure, ScanProblems
+from heldout.kinds.detection.sarif.sarif_model import (
+    SarifLog,
+    SarifPhysicalLocation,
+    SarifResult,
+    SarifRun,
+)
+from heldout.kinds.detection.sarif.sarif_paths import SarifPathResolver
+from heldout.kinds.detection.sarif.sarif_rules import SarifRuleResolver
 
-_Place = tuple[str | None, int | None]
+_PathAndLine = tuple[str | None, int | None]
 
 
 class Conventions(NamedTuple):
-    """What a plan decides about reading one arm's SARIF."""
+    """The settings that a plan gives for reading one arm's SARIF."""
 
     locations: Locations | None = None
     accepted_notifications: tuple[str, ...] = ()
@@ -34,39 +39,37 @@ class Scan:
     path: Path
     findings: list[Finding] = field(default_factory=list)
     versions: list[set[str]] = field(default_factory=list)
-    """For each run that states any, the versions that it gives for its tool."""
+    """The tool versions that each run states, for the runs that state any."""
     dropped: int = 0
-    """Results that are not findings: suppressed, absent, or of a kind other than `fail`."""
-    failure: Failure | None = None
+    """The number of results that are suppressed, absent, or of a kind other than `fail`."""
+    failure: ScanFailure | None = None
     outside: str | None = None
-    """The place of the first result whose path is not inside the repository."""
+    """The position in the report of the first result whose path is outside the repository."""
     unread: set[str] = field(default_factory=set)
     """The files that the tool says it could not read."""
     rules: set[str] = field(default_factory=set)
-    """Those that it describes, whether or not they found anything."""
+    """The ids of the rules that the report describes, whether or not they found anything."""
     corrections: dict[str, tuple[int, ...]] = field(default_factory=dict)
-    """The right CWEs of those of its findings' rules for which the tool states others."""
+    """The right CWEs of each reported rule for which the tool states wrong ones."""
 
     def renamed_rules(self, engine: Engine | None) -> str | None:
-        """By default Semgrep puts a rule's folder before its id, and the plan's lists then miss."""
+        """Return a message if the tool prefixes the plan's rule ids, as Semgrep does by default."""
         listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
-        renamed = [r for r in sorted(listed) if any(own.endswith(f".{r}") for own in self.rules)]
-        return (
-            f"The tool puts a prefix before the plan's rule {format_list(renamed)}."
-            if renamed
-            else None
-        )
+        renamed = [r for r in sorted(listed) if any(rule.endswith(f".{r}") for rule in self.rules)]
+        if not renamed:
+            return None
+        return f"The tool puts a prefix before the plan's rule {format_list(renamed)}."
 
     def require_success(self) -> None:
         if self.failure:
-            advice = "Mend what failed, and run the tool again."
+            advice = "Fix what failed, and run the tool again."
             if self.failure.may_be_accepted:
                 advice += " If it is harmless, list it in the arm's accepted_notifications."
             message = f"{self.path}: {self.failure.cause}, so its silence means nothing."
             raise Invalid("execution_failed", message, advice)
 
     def other_version(self, planned: str) -> str | None:
-        """One that the report states, if any of its runs is not of the planned version."""
+        """Return a tool version that the report states instead of the planned one, if any."""
         others = (
             min(stated)
             for stated in self.versions
@@ -85,65 +88,64 @@ class Scan:
 
 
 def read_sarif(text: str, path: Path, root: str | None, conventions: Conventions) -> Scan:
-    log = parse_json(text, path, sarif.Log, "SARIF 2.1.0")
+    log = parse_json(text, path, SarifLog, "SARIF 2.1.0")
     if log.version != "2.1.0":
         raise BadInput(
             "bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that."
         )
-    scan = Scan(path, failure=None if log.runs else Failure("it has no run"))
+    scan = Scan(path, failure=None if log.runs else ScanFailure("it has no run"))
     for number, run in enumerate(log.runs or ()):
-        _RunReader(scan, run, f"runs[{number}]", root, conventions).read()
+        _SarifRunReader(scan, run, f"runs[{number}]", root, conventions).read_run()
     return scan
 
 
-class _RunReader:
-    """Adds one run of a report to its scan."""
-
+class _SarifRunReader:
     def __init__(
-        self, scan: Scan, run: sarif.Run, where: str, root: str | None, conventions: Conventions
+        self, scan: Scan, run: SarifRun, where: str, root: str | None, conventions: Conventions
     ) -> None:
         self._scan, self._run, self._where, self._conventions = scan, run, where, conventions
-        self._producer = find_producer(run.tool.driver.name)
-        self._rules, self._paths = Rules(run), Paths(run, root, self._producer)
+        self._quirks = find_tool_quirks(run.tool.driver.name)
+        self._rules = SarifRuleResolver(run)
+        self._paths = SarifPathResolver(run, root, self._quirks)
 
-    def read(self) -> None:
+    def read_run(self) -> None:
         scan, driver = self._scan, self._run.tool.driver
         accepted = self._conventions.accepted_notifications
-        problems = Problems(self._run, self._where, self._producer, self._paths, accepted)
+        problems = ScanProblems(self._run, self._where, self._quirks, self._paths, accepted)
         scan.failure = scan.failure or next(iter(problems.failures), None)
         scan.unread |= problems.unread
-        scan.rules |= self._rules.names()
+        scan.rules |= self._rules.descriptors.list_ids()
         if stated := {version for version in (driver.version, driver.semantic_version) if version}:
             scan.versions.append(stated)
         for index, result in enumerate(self._run.results or ()):
             if _is_finding(result):
-                self._add(result, index)
+                self._add_findings(result, index)
             else:
                 scan.dropped += 1
 
-    def _add(self, result: sarif.Result, index: int) -> None:
-        scan, (rule, cwes) = self._scan, self._rules.of(result)
-        corrected = self._producer.corrected_cwes(rule)
+    def _add_findings(self, result: SarifResult, index: int) -> None:
+        scan, (rule, cwes) = self._scan, self._rules.find_rule_and_cwes(result)
+        corrected = self._quirks.get_corrected_cwes(rule)
         if corrected and corrected != cwes:
             scan.corrections[rule] = corrected
             cwes = corrected if self._conventions.corrects_cwes else cwes
-        for file, line in self._places(result, index):
+        for file, line in self._choose_locations(result, index):
             if file and not scan.outside and leaves_repository(file):
                 scan.outside = f"{self._where}.results[{index}]"
-            if file and rule in self._producer.unread_rules:
+            if file and rule in self._quirks.unread_rules:
                 scan.unread.add(file)
             else:
                 scan.findings.append(Finding(file, line, rule, cwes))
 
-    def _places(self, result: sarif.Result, index: int) -> list[_Place]:
+    def _choose_locations(self, result: SarifResult, index: int) -> list[_PathAndLine]:
         physical = (location.physical_location for location in result.locations or ())
-        places = [self._place(each, index) for each in physical if each and each.artifact_location]
+        places = [self._get_path_and_line(p, index) for p in physical if p and p.artifact_location]
         if not places:
             target = result.analysis_target
-            return [(self._paths.of(target) if target else None, None)]
+            return [(self._paths.resolve_location(target) if target else None, None)]
         if len(places) == 1:
             return places
-        choice = self._conventions.locations or self._producer.locations
+        choice = self._conventions.locations or self._quirks.locations
         if choice is None and len(set(places)) > 1:
             raise Invalid(
                 "several_locations",
@@ -156,14 +158,14 @@ class _RunReader:
             return list(dict.fromkeys(places))
         return places[-1:] if choice == "last" else places[:1]
 
-    def _place(self, place: sarif.PhysicalLocation, index: int) -> _Place:
+    def _get_path_and_line(self, place: SarifPhysicalLocation, index: int) -> _PathAndLine:
         assert place.artifact_location
-        file, region = self._paths.of(place.artifact_location), place.region
+        file, region = self._paths.resolve_location(place.artifact_location), place.region
         if region and region.start_line and region.start_line > 0:
             return file, region.start_line
         if not region or max(region.char_offset, region.byte_offset) < 0:
             return file, None
-        if (line := self._paths.line_at_offset(place.artifact_location, region)) is None:
+        if (line := self._paths.find_line_at_offset(place.artifact_location, region)) is None:
             raise Invalid(
                 "no_line",
                 f"{self._scan.path}, {self._where}.results[{index}]: the region has an offset and "
@@ -173,7 +175,7 @@ class _RunReader:
         return file, line
 
 
-def _is_finding(result: sarif.Result) -> bool:
-    """What the tool would show its user as a problem."""
+def _is_finding(result: SarifResult) -> bool:
+    """Return whether a tool would show this SARIF result to its user as a problem."""
     suppressed = any(row.status in (None, "accepted") for row in result.suppressions or ())
     return result.kind in (None, "fail") and result.baseline_state != "absent" and not suppressed

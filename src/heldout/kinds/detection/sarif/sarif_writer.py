@@ -1,4 +1,4 @@
-"""A score's findings as SARIF 2.1.0: a run for each arm, and each result with its rung."""
+"""Writing a score's findings as SARIF 2.1.0, with a run for each arm."""
 
 from collections.abc import Mapping
 from urllib.parse import quote
@@ -8,8 +8,8 @@ from heldout.scoring.finding_details import ScoredFinding
 from heldout.scoring.measurement import ArmFigures
 
 MARK = b'"writtenBy":"heldout"'
-"""In every such file, so that a new one may replace it."""
-_DROPPED = {
+"""The bytes that mark a SARIF file as written by heldout, so that it may be overwritten."""
+_ENGINE_SUPPRESSION = {
     "kind": "external",
     "justification": "The arbitrating engine says that it is satisfied.",
 }
@@ -17,14 +17,14 @@ _DROPPED = {
 
 def findings_sarif(arms: Mapping[str, ArmFigures]) -> bytes:
     runs = [
-        {"tool": {"driver": {"name": name}}, "results": [*map(_result, arm.findings or ())]}
+        {"tool": {"driver": {"name": name}}, "results": [*map(_to_sarif_result, found or ())]}
         for name, arm in arms.items()
-        if arm.findings is not None
+        if (found := arm.findings) is not None
     ]
     return to_json({"version": "2.1.0", "runs": runs, "properties": {"writtenBy": "heldout"}})
 
 
-def _result(finding: ScoredFinding) -> dict[str, object]:
+def _to_sarif_result(finding: ScoredFinding) -> dict[str, object]:
     place: dict[str, object] = {"artifactLocation": {"uri": quote(finding.path or "")}}
     place |= {"region": {"startLine": finding.line}} if finding.line else {}
     names = "rung", "ground", "arm", "input", "cases"
@@ -34,6 +34,6 @@ def _result(finding: ScoredFinding) -> dict[str, object]:
         "level": "note" if finding.rung == "suspicion" else "warning",
         "message": {"text": f"{finding.rung} ({finding.ground})"},
         "locations": [{"physicalLocation": place}] if finding.path else [],
-        "suppressions": [_DROPPED] if finding.dropped else [],
+        "suppressions": [_ENGINE_SUPPRESSION] if finding.dropped else [],
         "properties": properties | {"tags": [f"CWE-{cwe}" for cwe in finding.cwes]},
     }

@@ -87,7 +87,7 @@ def test_a_word_for_nothing_is_not_a_path(nothing):
         ("v,safe,b.py,1,89", "duplicate_id", "row 2"),
         ("w,safe,a.py,1,564", "contradiction", "row 2"),
         ("s,fixed,b.py,1,89,nobody", "bad_pair", "exactly one other"),
-        ("s,safe,b.py,1,89,v", "bad_pair", "one vulnerable, one fixed"),
+        ("s,safe,b.py,1,89,v", "bad_pair", "one vulnerable and one fixed"),
         ("s,fixed,b.py,1,79,v", "bad_pair", "scope"),
     ],
 )

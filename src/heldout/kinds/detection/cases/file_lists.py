@@ -97,7 +97,7 @@ def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: 
     if wrong:
         raise BadInput(
             "no_such_file",
-            f"The path of {format_count(len(wrong), 'case')} is no file of its commit: "
+            f"The path of {format_count(len(wrong), 'case')} is not a file in its commit: "
             f"{format_list(wrong)}.",
             "Write each path from the repository's root, and check the commits.",
         )

@@ -60,7 +60,7 @@ def refuse_known_cases(
                     "already_frozen",
                     f"These cases are in {row.name} under another name: they share {shared}.",
                     "Cases are held out once. Leave them out, or link the two names with `heldout "
-                    f"repository link`. If they are others, give --distinct-from {row.name}.",
+                    f"repository link`. If they differ, give --distinct-from {row.name}.",
                 )
 
 

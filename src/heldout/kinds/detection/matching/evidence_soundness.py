@@ -17,7 +17,7 @@ def require_valid_evidence(observed: Findings, arm: str, terms: Terms) -> None:
     reported = {key for key in observed.inputs if planned.contracts and observed.has_report(key)}
     unbacked = (found for key, found in observed.inputs.items() if key not in reported)
     if by_input.keys() != reported or (planned.contracts and any(unbacked)):
-        message = f"The evidence of {arm} is not on exactly the inputs that its plan calls for."
+        message = f"The evidence of {arm} does not cover exactly the inputs that its plan requires."
         raise Invalid("evidence_missing", message, _REHEARSE_ADVICE)
     declared = Declared.by(planned)
     for key, evidence in by_input.items():
@@ -28,7 +28,7 @@ def require_valid_evidence(observed: Findings, arm: str, terms: Terms) -> None:
             message = f"The evidence of {arm} was sealed with its free text, which a release shows."
             raise Invalid("bad_evidence", message, _REHEARSE_ADVICE)
         if evidence.input != key or declared.findings(evidence) != observed.inputs[key]:
-            message = f"The evidence of {arm} is not of its input, or does not give its findings."
+            message = f"The evidence of {arm} is for another input, or contradicts its findings."
             raise Invalid("evidence_contradicted", message, _REHEARSE_ADVICE)
 
 
@@ -38,7 +38,7 @@ def require_worked(observed: Findings, arm: str, terms: Terms) -> None:
     if planned.engine and not planned.contracts:
         rules = {finding.rule for found in observed.inputs.values() for finding in found}
         if rules and rules.isdisjoint((*planned.engine.entails, *planned.engine.corroborates)):
-            message = f"No finding of {arm} has a rule that the plan lists, so none could rise."
+            message = f"No finding of {arm} has a rule that the plan lists for a higher rung."
             raise Invalid("no_listed_rule", message, "`heldout findings` shows the rules' ids.")
     all_evidence = (observed.evidence or {}).values()
     for ecosystem in terms.ecosystems_of(arm):

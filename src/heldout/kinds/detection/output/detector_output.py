@@ -58,7 +58,7 @@ def read_detector_output(
     if re.match(rb'[^\n]{0,4000}"type" *: *"header"', data):
         raise Invalid(
             "undeclared_evidence",
-            f"{file} is evidence, and the plan gives {reading.arm} no contract to hold it to.",
+            f"{file} is evidence, and the plan gives {reading.arm} no contract to check it by.",
             "List its `contracts` in the plan.",
         )
     require_plan_accepts_verdicts(reading.arm, reading.terms)

@@ -391,7 +391,7 @@ def test_a_freeze_goes_stale_when_a_review_comes_or_stops_counting(team, two):
 def test_approving_a_freeze_builds_it_again_from_the_reviews(team, two, monkeypatch, lie):
     added(team, two)
     team.ok(*fill_in(team), by="reviewer")
-    assemble = case_freezing.assemble
+    assemble = case_freezing.assemble_cases
 
     def falsified(listing, key):
         built, edit = assemble(listing, key), msgspec.structs.replace
@@ -402,7 +402,7 @@ def test_approving_a_freeze_builds_it_again_from_the_reviews(team, two, monkeypa
         return built._replace(labels=edit(built.labels, cases=cases))
 
     with monkeypatch.context() as patch:
-        patch.setattr(case_freezing, "assemble", falsified)
+        patch.setattr(case_freezing, "assemble_cases", falsified)
         proposal = team.ok("curate", "freeze", "pop")["proposal"]
     team.refused("curation_contradicted", "approve", proposal, "--conflicts=none", by="reviewer")
 

@@ -12,7 +12,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import FEWEST_UNITS, Census
 from heldout.errors import BadInput, format_list
 from heldout.kinds.detection.case_census import census_of
-from heldout.kinds.detection.cases.assembly import assemble
+from heldout.kinds.detection.cases.assembly import assemble_cases
 from heldout.kinds.detection.cases.listing import without
 from heldout.kinds.detection.families import Families
 from heldout.paths import PathName
@@ -54,7 +54,7 @@ def curation_status(
     docket = docket_of(reader, name)
     listed, shortfalls = listing_of(docket)
     used = {r: why for r in listed.licences if (why := obstacle_to(reader, r))}
-    built = assemble(without(listed, used))
+    built = assemble_cases(without(listed, used))
     census = census_of(built.labels, built.kind)
     standings = [docket.standing(key) for key in docket.candidates]
     reasons = [row.reason for row in docket.exclusions.values()]

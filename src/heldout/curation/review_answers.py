@@ -103,7 +103,7 @@ def families_in(docket: Docket, candidate: Candidate, text: str, ecosystem: str)
                 f"Give a CWE, or one of: {format_list((row.name for row in kind.families), 50)}."
             )
             raise Misspelt(f"{quoted(word)} is not a family.", advice)
-        found.add(families.of(cwes)[0] if cwes and family.startswith("cwe-") else family)
+        found.add(families.find_families(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:
         raise Misspelt("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
     return tuple(sorted(found))

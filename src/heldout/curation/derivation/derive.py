@@ -26,7 +26,7 @@ from heldout.ledger.encoding import LONGEST_TEXT
 
 def candidate_of(clone: Clone, advisory: Advisory, families: Families) -> Candidate:
     fix = _likeliest(clone, advisory)
-    suggested = [advisory.family] if advisory.family else families.of(advisory.cwes)
+    suggested = [advisory.family] if advisory.family else families.find_families(advisory.cwes)
     return Candidate(
         advisory=advisory.id,
         repository=advisory.repository,

@@ -20,7 +20,7 @@ from heldout.custody.reservations.rosters import read_names
 from heldout.files.csv_out import as_csv
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_labels import Labels
-from heldout.kinds.detection.cases.assembly import assemble
+from heldout.kinds.detection.cases.assembly import assemble_cases
 from heldout.kinds.detection.cases.case_freezing import Source, digest_listing, prepare_case_freeze
 from heldout.kinds.detection.cases.case_readers import read_case_listing
 from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, list_case_rows
@@ -143,7 +143,9 @@ class DetectionIntake(KindIntake):
         self, cases: Cases, view: View | None, *, reversal: bool
     ) -> DevelopmentSet:
         listing = read_case_listing(cases)
-        kind, labels, manifest, left_out = assemble(reverse_fixes(listing) if reversal else listing)
+        kind, labels, manifest, left_out = assemble_cases(
+            reverse_fixes(listing) if reversal else listing
+        )
         if view:
             census = census_of(labels, kind)
             refuse_held_out_cases(view, manifest.list_repositories(), census, cases.distinct_from)

@@ -31,7 +31,7 @@ class Families:
         single = _SINGLE_CWE_FAMILY.fullmatch(family)
         return frozenset([int(single[1])] if single else [])
 
-    def of(self, cwes: Iterable[int]) -> list[str]:
+    def find_families(self, cwes: Iterable[int]) -> list[str]:
         """Return the families of some CWEs: in the table's order, then unlisted CWEs by number."""
         names = [name for cwe in sorted(cwes) for name in self._by_cwe.get(cwe, [f"cwe-{cwe}"])]
         return sorted(dict.fromkeys(names), key=lambda n: self._order.get(n, len(self._order)))
@@ -39,4 +39,6 @@ class Families:
     def of_findings(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
         """Return a function that gives a finding's families, by its mapped rule or its CWEs."""
         mapped = {row.rule: [row.family] for row in arm.rules}
-        return lambda finding: frozenset(mapped.get(finding.rule) or self.of(finding.cwes))
+        return lambda finding: frozenset(
+            mapped.get(finding.rule) or self.find_families(finding.cwes)
+        )

@@ -26,7 +26,7 @@ class AssembledCases(NamedTuple):
     omissions: list[Omission]
 
 
-def assemble(listing: Listing, key: bytes | None = None) -> AssembledCases:
+def assemble_cases(listing: Listing, key: bytes | None = None) -> AssembledCases:
     """Build a population's labels and manifest. `key` makes the opaque ids; None is random."""
     assert listing.families
     progress.report("Assembling cases")
@@ -160,7 +160,7 @@ def _assign_families(
         if case.label == "ordinary":
             case.family, case.accepts = ANY_FAMILY, ()
         elif case.family is None:
-            candidates = families.of(case.cwes)
+            candidates = families.find_families(case.cwes)
             case.family = candidates[0] if candidates else UNCLASSIFIED
             if len(candidates) > 1:
                 by_order.add(case.name)

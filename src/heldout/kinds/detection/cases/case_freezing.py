@@ -18,7 +18,7 @@ from heldout.custody.reservations.rosters import listing
 from heldout.errors import Refused, format_count
 from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.case_units import CaseUnits
-from heldout.kinds.detection.cases.assembly import AssembledCases, assemble
+from heldout.kinds.detection.cases.assembly import AssembledCases, assemble_cases
 from heldout.kinds.detection.cases.case_splitting import split_cases
 from heldout.kinds.detection.cases.file_lists import (
     list_files_in,
@@ -42,7 +42,7 @@ class Source(NamedTuple):
     def assembled(self, used: Mapping[str, tuple[str, str]]) -> AssembledCases:
         # Runners read the id key, so no salt may follow from it.
         id_key = hmac.digest(self.key, b"ids", "sha256") if self.key else None
-        return assemble(without(self.listing, used), id_key)
+        return assemble_cases(without(self.listing, used), id_key)
 
 
 def used_in(

@@ -20,7 +20,7 @@ from heldout.kinds.detection.matching.exploit_proofs import PromotedProofs, prom
 from heldout.kinds.detection.matching.match_findings import Answers, Matcher, make_verdict_answers
 
 
-class ArmClaim(NamedTuple):
+class RankedClaim(NamedTuple):
     """A finding with the arm that made it and its rung, which a combined arm may have changed."""
 
     arm: str
@@ -34,7 +34,7 @@ class ArmClaim(NamedTuple):
 class ArmAnswers(NamedTuple):
     by_rung: dict[Rung, Answers]
     """The answers given by the findings at each rung and above, before proofs are counted."""
-    get_claims: Callable[[], dict[str, list[ArmClaim]]] = dict
+    get_claims: Callable[[], dict[str, list[RankedClaim]]] = dict
     """A function that returns the arm's findings by input. Verdicts and votes have none."""
     proofs: PromotedProofs = PromotedProofs()
     replies: Sequence[bool] | None = None
@@ -115,9 +115,9 @@ class AnswerBuilder:
             proofs = promote_proofs(labels, matcher, evidence, rank_findings(), answers)
 
         @cache
-        def get_claims() -> dict[str, list[ArmClaim]]:
+        def get_claims() -> dict[str, list[RankedClaim]]:
             return {
-                key: [ArmClaim(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
+                key: [RankedClaim(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
                 for key, rows in rank_findings().items()
             }
 
@@ -150,7 +150,7 @@ class AnswerBuilder:
             by_rung[rung] = combine_answers(parts, 1)
         return ArmAnswers(by_rung, lambda: claims)
 
-    def _match_claims(self, claims: dict[str, list[ArmClaim]], arm: str, rung: Rung) -> Answers:
+    def _match_claims(self, claims: dict[str, list[RankedClaim]], arm: str, rung: Rung) -> Answers:
         findings = {}
         for key, rows in claims.items():
             reaching = (claim for claim in rows if claim.arm == arm and claim.ranked.reaches(rung))
@@ -159,7 +159,7 @@ class AnswerBuilder:
 
     def _arbitrate_claims(
         self, combination: Combination, arms: dict[str, ArmAnswers], engine: Findings, key: str
-    ) -> list[ArmClaim]:
+    ) -> list[RankedClaim]:
         name = combination.engine or ""
         arbiter = Arbiter(
             self._terms.arms[name],
@@ -179,15 +179,19 @@ class AnswerBuilder:
                 finding = claim.ranked.finding
                 ruling = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
                 has_proof = claim.has_proof or not proved.isdisjoint(ruling.by)
-                claims.append(ArmClaim(part, ruling.claim, has_proof, ruling.families))
+                claims.append(RankedClaim(part, ruling.claim, has_proof, ruling.families))
         return claims
 
-    def _narrow_cwes(self, claim: ArmClaim, rung: Rung) -> Finding:
+    def _narrow_cwes(self, claim: RankedClaim, rung: Rung) -> Finding:
         """Return a claim's finding with only the CWEs whose families reach this rung."""
         finding = claim.ranked.finding
         if (families := claim.families.get(rung)) is None:
             return finding
-        cwes = (cwe for cwe in finding.cwes if families.intersection(self._families.of([cwe])))
+        cwes = (
+            cwe
+            for cwe in finding.cwes
+            if families.intersection(self._families.find_families([cwe]))
+        )
         return replace(finding, cwes=tuple(cwes))
 
 

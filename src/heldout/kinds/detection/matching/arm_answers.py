@@ -20,7 +20,7 @@ from heldout.kinds.detection.matching.exploit_proofs import PromotedProofs, prom
 from heldout.kinds.detection.matching.match_findings import Answers, Matcher, make_verdict_answers
 
 
-class RankedClaim(NamedTuple):
+class ArmFinding(NamedTuple):
     """A finding with the arm that made it and its rung, which a combined arm may have changed."""
 
     arm: str
@@ -34,7 +34,7 @@ class RankedClaim(NamedTuple):
 class ArmAnswers(NamedTuple):
     by_rung: dict[Rung, Answers]
     """The answers given by the findings at each rung and above, before proofs are counted."""
-    get_claims: Callable[[], dict[str, list[RankedClaim]]] = dict
+    get_claims: Callable[[], dict[str, list[ArmFinding]]] = dict
     """A function that returns the arm's findings by input. Verdicts and votes have none."""
     proofs: PromotedProofs = PromotedProofs()
     replies: Sequence[bool] | None = None
@@ -115,9 +115,9 @@ class AnswerBuilder:
             proofs = promote_proofs(labels, matcher, evidence, rank_findings(), answers)
 
         @cache
-        def get_claims() -> dict[str, list[RankedClaim]]:
+        def get_claims() -> dict[str, list[ArmFinding]]:
             return {
-                key: [RankedClaim(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
+                key: [ArmFinding(name, r, (key, i) in proofs.findings) for i, r in enumerate(rows)]
                 for key, rows in rank_findings().items()
             }
 
@@ -150,7 +150,7 @@ class AnswerBuilder:
             by_rung[rung] = combine_answers(parts, 1)
         return ArmAnswers(by_rung, lambda: claims)
 
-    def _match_claims(self, claims: dict[str, list[RankedClaim]], arm: str, rung: Rung) -> Answers:
+    def _match_claims(self, claims: dict[str, list[ArmFinding]], arm: str, rung: Rung) -> Answers:
         findings = {}
         for key, rows in claims.items():
             reaching = (claim for claim in rows if claim.arm == arm and claim.ranked.reaches(rung))
@@ -159,7 +159,7 @@ class AnswerBuilder:
 
     def _arbitrate_claims(
         self, combination: Combination, arms: dict[str, ArmAnswers], engine: Findings, key: str
-    ) -> list[RankedClaim]:
+    ) -> list[ArmFinding]:
         name = combination.engine or ""
         arbiter = Arbiter(
             self._terms.arms[name],
@@ -179,10 +179,10 @@ class AnswerBuilder:
                 finding = claim.ranked.finding
                 ruling = arbiter.rule_on(finding, families_of(finding), combination.lines or 0)
                 has_proof = claim.has_proof or not proved.isdisjoint(ruling.by)
-                claims.append(RankedClaim(part, ruling.claim, has_proof, ruling.families))
+                claims.append(ArmFinding(part, ruling.claim, has_proof, ruling.families))
         return claims
 
-    def _narrow_cwes(self, claim: RankedClaim, rung: Rung) -> Finding:
+    def _narrow_cwes(self, claim: ArmFinding, rung: Rung) -> Finding:
         """Return a claim's finding with only the CWEs whose families reach this rung."""
         finding = claim.ranked.finding
         if (families := claim.families.get(rung)) is None:

@@ -10,7 +10,7 @@ from heldout.analysis.evidence_records import Evidence, Question
 from heldout.analysis.ladder import Ground
 from heldout.custody.plans.terms import RUNGS, Rung, Terms
 from heldout.kinds.detection.case_labels import Case, Labels, group_by_input, list_located_pairs
-from heldout.kinds.detection.matching.arm_answers import ArmAnswers, RankedClaim
+from heldout.kinds.detection.matching.arm_answers import ArmAnswers, ArmFinding
 from heldout.kinds.detection.matching.match_findings import Matcher
 from heldout.scoring.finding_details import Analysis, Gap, GapReason, ScoredFinding, Tier
 from heldout.scoring.kind_scoring import FindingDetails
@@ -111,14 +111,14 @@ class ArmExplainer(FindingDetails):
                 detail = undecided if reason == "indeterminate" else None
                 yield Gap(scope, case.name, fix.name, reason, detail)
 
-    def _get_final_rung(self, claim: RankedClaim, cases: list[Case]) -> tuple[Rung, Ground]:
+    def _get_final_rung(self, claim: ArmFinding, cases: list[Case]) -> tuple[Rung, Ground]:
         is_proved = claim.has_proof and any(case.id in self._arm.proofs.cases for case in cases)
         if is_proved and claim.ranked.reaches("suspicion"):
             return "execution_confirmed", "proof"
         return claim.ranked.rung, claim.ranked.ground
 
     def _describe_finding(
-        self, claim: RankedClaim, input_id: str, cases: list[Case]
+        self, claim: ArmFinding, input_id: str, cases: list[Case]
     ) -> ScoredFinding:
         finding = claim.ranked.finding
         return ScoredFinding(
@@ -141,8 +141,8 @@ class ArmExplainer(FindingDetails):
         }
 
     def _pair_with_cases(
-        self, claims: list[RankedClaim], input_id: str
-    ) -> Iterator[tuple[RankedClaim, list[Case]]]:
+        self, claims: list[ArmFinding], input_id: str
+    ) -> Iterator[tuple[ArmFinding, list[Case]]]:
         """Yield each of an input's findings with the cases at its place and of its family."""
         cases = self._cases_by_input.get(input_id, [])
         for arm in dict.fromkeys(claim.arm for claim in claims):

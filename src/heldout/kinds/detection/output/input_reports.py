@@ -119,7 +119,7 @@ class ReportReader:
             raise Invalid(
                 "unknown_input",
                 f"{file}: a proof's other side, {quoted(name)}, is not one input.",
-                f'Name it as you would its report, or where inputs are changes, write "{BASE}".',
+                f'Name it as you would its report. If inputs are changes, write "{BASE}".',
             )
         return (ids[0],)
 

@@ -13,8 +13,8 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import FEWEST_UNITS, Census
 from heldout.errors import BadInput, format_list
 from heldout.kinds.detection.case_census import census_of
-from heldout.kinds.detection.cases.assembly import assemble
-from heldout.kinds.detection.cases.case_readers import without
+from heldout.kinds.detection.cases.assembly import assemble_cases
+from heldout.kinds.detection.cases.listing import without
 from heldout.kinds.detection.families import Families
 from heldout.paths import PathName
 from heldout.projections.next_steps import NextStep, next_steps
@@ -59,7 +59,7 @@ def curation_status(
     assert curation.settings
     listing, shortfalls = listing_of(curation)
     used = {repo: why for repo in listing.licences if (why := obstacle_to(reader, repo))}
-    built = assemble(without(listing, used))
+    built = assemble_cases(without(listing, used))
     census = census_of(built.labels, built.kind)
     states, reasons = Counter[str](), [row.reason for row in curation.exclusions.values()]
     for _, candidate, outcome in list_review_outcomes(curation):

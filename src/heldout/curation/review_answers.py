@@ -96,7 +96,7 @@ def families_in(
         if not cwes and (family not in candidate.families or family == ANY_FAMILY):
             known = format_list((row.name for row in kind.families), 50)
             raise Misspelt(f"{quoted(word)} is not a family.", f"Give a CWE, or one of: {known}.")
-        found.add(families.of(cwes)[0] if cwes and family.startswith("cwe-") else family)
+        found.add(families.find_families(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:
         raise Misspelt("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
     return tuple(sorted(found))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 import heldout
 from heldout.analysis.evidence_records import Finding
 from heldout.analysis.sealed_evidence import rebound
-from heldout.config.contract_file import shipped
+from heldout.config.readers import list_shipped_contracts
 from heldout.evidence import transition
 from heldout.running.attempts import Attempt
 from support import analysis, arms, fixes, samples
@@ -278,7 +278,7 @@ def test_an_undeclared_decision_after_a_call_is_one_fault():
     ],
 )
 def test_an_incomplete_transition_must_be_optional_and_no_step_of_a_finding(need, kinds, expected):
-    contract = shipped()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
+    contract = list_shipped_contracts()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
     write("own.toml", contract.replace('call = "if_present"', f'call = "{need}"'))
 
     def question(out):

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 import heldout
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import read_plan
 from heldout.errors import Untrusted
 from heldout.ledger import merkle, merkle_proofs, signed_notes
 from heldout.ledger.keys import PrivateKey

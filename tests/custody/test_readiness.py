@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import read_plan
 from heldout.custody.plans.readiness import StageRehearsed, bases_of
 from heldout.files.build_digests import digest_of
 from support import arms, forge, records, samples

@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import read_plan
 from heldout.custody.plans.readiness import Reached, StageRehearsed, bases_of
 from support import forge, samples
 from support.samples import write

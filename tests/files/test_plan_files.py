@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import read_plan
 from heldout.custody.plans.arms import Arm, ArmFile, RuleFamily
 from heldout.custody.plans.terms import Match, Terms
 from support.cli import ok, refused

@@ -366,7 +366,7 @@ def test_a_virtual_environment_works_with_no_fuss(copies, monkeypatch, tmp_path)
         ('command = ["scan"]', "no argument has {input}"),
         ('command = ["scan", "{input}", "-o={out}"]', "{out} stands for nothing"),
         ("seconds = 5", "for an arm that has a command"),
-        ('command = ["scan", "{input}"]\nbudget_exit_codes = [0]', "exit codes of its own"),
+        ('command = ["scan", "{input}"]\nbudget_exit_codes = [0]', "has two meanings"),
         ('command = ["scan", "{input}"]\npass_environment = ["HELDOUT_KEY"]', "not a variable"),
         ('command = ["scan", "{input}"]\non_time = { tiny = 1 }', "no such key"),
         ('[arms.u]\ncombine = "union"\nof = ["a", "b"]', "two or more plain arms"),

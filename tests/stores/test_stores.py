@@ -118,7 +118,7 @@ def test_every_kind_of_step_works(anywhere):
         take_every_step(team)
         reader = team["job"]
         assert heldout.verify(reader).results == 5
-        with pytest.raises(heldout.Refused, match="no sound PROMOTE"):
+        with pytest.raises(heldout.Refused, match="no valid PROMOTE"):
             heldout.authorize(reader, "main-1.0")
         heldout.export(reader, "main-1.0", "bundle.zip")
         assert heldout.replay("bundle.zip") == heldout.score(reader, "main-1.0")

@@ -1,116 +1,106 @@
-"""A family contract in TOML: one of the user's, or one that heldout ships."""
+"""The model of a family contract's file, and the stored contract that it gives."""
 
 import re
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Any, get_args
+from typing import Annotated
 
-from heldout.config.sections import Section, plain_text
-from heldout.custody.plans.contracts import (
-    WORD,
-    Conclusion,
-    Contract,
-    Field,
-    Need,
-    Residual,
-    Ruling,
-    Type,
+import msgspec
+from pydantic import BeforeValidator, Field, StrictBool, StrictInt
+
+from heldout.config.toml_model import (
+    BadKey,
+    String,
+    TomlModel,
+    TrimmedText,
+    at_key,
+    parse_with,
 )
-from heldout.errors import BadInput, format_list
+from heldout.custody.plans.contracts import WORD, WORD_RULE, Conclusion, Contract, Need, Type
 from heldout.files import spelling
-from heldout.files.file_io import read_toml
-
-_SHIPPED = Path(__file__).with_name("contracts")
-WORD_RULE = "up to 64 lower-case letters, digits and underscores, from a letter"
 
 
-def shipped() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_SHIPPED.glob("*.toml"))}
-
-
-def read_contract(name: str, folder: Path) -> Contract:
-    """`name` is a shipped contract's, or the path of a .toml file from `folder`."""
-    path = folder / plain_text(name) if name.lower().endswith(".toml") else shipped().get(name)
-    if path is None:
-        raise BadInput(
-            "bad_contract",
-            f"heldout ships no contract {spelling.quoted(name)}, only {format_list(shipped())}.",
-            "Give one of those, or the path of a .toml file.",
-        )
-    top = Section(path, "", read_toml(path), *Contract.__struct_fields__, reason="bad_contract")
-    contract = _contract(top)
-    for key, cause in contract.contradictions():
-        raise top.error(key, cause, "See docs/evidence.md.")
-    return contract
-
-
-def _contract(top: Section) -> Contract:
-    with top.at("name"):
-        name = spelling.family(top.text("name"))
-    with top.at("cwes"):
-        cwes = spelling.all_cwes(map(str, top.get("cwes", list)))
-    with top.at("ecosystems"):
-        ecosystems = tuple(sorted({*map(spelling.ecosystem, top.texts("ecosystems"))}))
-    if not (cwes and ecosystems):
-        key = "ecosystems" if cwes else "cwes"
-        raise top.error(key, "it is missing or empty.", "List what the contract is for.")
-    transitions, reasons = top.section("transitions"), top.section("reasons")
-    return Contract(
-        name=name,
-        version=top.number("version", top.get("version", int), 0, 10**9),
-        cwes=cwes,
-        ecosystems=ecosystems,
-        parts=_words(top, "parts"),
-        objects=_words(top, "objects"),
-        constraints=_words(top, "constraints"),
-        transitions={key: _choice(transitions, key, Need) for key in _keys(transitions)},
-        decisions={key: _ruling(own) for key, own in _tables(top, "decisions", Ruling)},
-        reasons={key: reasons.text(key) for key in _keys(reasons)},
-        fields={key: _field(own) for key, own in _tables(top, "fields", Field)} or None,
-        residuals={key: _residual(own) for key, own in _tables(top, "residuals", Residual)} or None,
-    )
-
-
-def _ruling(own: Section) -> Ruling:
-    needs = _words(own, "parts"), _words(own, "constraints")
-    return Ruling(_choice(own, "outcome", Conclusion), *needs)
-
-
-def _field(own: Section) -> Field:
-    return Field(_choice(own, "type", Type), _words(own, "words"), own.get("optional", bool, False))
-
-
-def _residual(own: Section) -> Residual:
-    answers, needs = own.section("answers"), _words(own, "needs")
-    if not needs or len(answers.values) < 2:
-        key = "answers" if needs else "needs"
-        raise own.error(key, "it has too few.", "Give a transition, and two answers or more.")
-    return Residual(own.text("asks"), needs, {key: answers.text(key) for key in _keys(answers)})
-
-
-def _tables(top: Section, key: str, shape: Any) -> Iterator[tuple[str, Section]]:
-    tables = top.section(key)
-    return ((name, tables.section(name, *shape.__struct_fields__)) for name in _keys(tables))
-
-
-def _choice(section: Section, key: str, choices: Any) -> Any:
-    if (word := section.values.get(key)) not in get_args(choices):
-        cause = "it is missing, or none of the words for it."
-        raise section.error(
-            key, cause, f"Use one of these, in quotes: {format_list(get_args(choices))}."
-        )
+def _check_word(word: str) -> str:
+    if not re.fullmatch(WORD, word):
+        raise BadKey("", f"{spelling.quoted(word)} is not a word.", f"Use {WORD_RULE}.")
     return word
 
 
-def _keys(section: Section) -> list[str]:
-    return [_checked(section, key, [key])[0] for key in sorted(section.values)]
+_AS_SET = parse_with(lambda items: sorted(set(items)))
+_Word = Annotated[String, parse_with(_check_word)]
+_TrimmedWord = Annotated[TrimmedText, parse_with(_check_word)]
+_Words = Annotated[list[_Word], _AS_SET]
 
 
-def _words(section: Section, key: str) -> tuple[str, ...]:
-    return tuple(sorted({*_checked(section, key, section.texts(key))}))
+class FieldSpec(TomlModel):
+    """A value that each recognized packet of evidence states."""
+
+    type: Type
+    """Either "boolean", "integer", "word" or "text"."""
+    words: _Words = []
+    """The allowed values, for the type "word"."""
+    optional: StrictBool = False
+    """Whether a packet may leave the field out."""
 
 
-def _checked(section: Section, key: str, words: Sequence[str]) -> Sequence[str]:
-    for word in (word for word in words if not re.fullmatch(WORD, word)):
-        raise section.error(key, f"{spelling.quoted(word)} is not a word.", f"Use {WORD_RULE}.")
-    return words
+class DecisionSpec(TomlModel):
+    """A decision that a detector may reach, and what its packet of evidence must then have."""
+
+    outcome: Conclusion
+    """Either "violated", "satisfied" or "indeterminate"."""
+    parts: _Words = []
+    """The parts that the packet must all have."""
+    constraints: _Words = []
+    """The constraints of which the packet must have at least one."""
+
+
+class ResidualSpec(TomlModel):
+    """A question that a detector may put to a language model."""
+
+    asks: TrimmedText
+    """The question, as a sentence."""
+    needs: Annotated[_Words, Field(min_length=1)]
+    """The transitions that must be complete before the question is asked."""
+    answers: Annotated[dict[_Word, _TrimmedWord], Field(min_length=2)]
+    """The decision that each of two or more answers leads to."""
+
+
+class ContractFile(TomlModel):
+    """All the words that a detector's evidence may use for one family of flaws."""
+
+    name: Annotated[TrimmedText, parse_with(spelling.family)]
+    """The contract's name, such as "taint-flow"."""
+    version: Annotated[StrictInt, Field(ge=0, le=10**9)]
+    """A whole number, which must change whenever an approved contract does."""
+    cwes: list[Annotated[int | str, BeforeValidator(lambda cwe: str(cwe))]]
+    """The list of CWEs that the contract is for."""
+    ecosystems: Annotated[list[Annotated[String, parse_with(spelling.ecosystem)]], _AS_SET]
+    """The list of ecosystems that the contract is for."""
+    parts: _Words = []
+    """The kinds of part that a packet may name, such as a source or a sink."""
+    objects: _Words = []
+    """The kinds of object that a packet may follow, such as a tainted value."""
+    constraints: _Words = []
+    """The kinds of constraint that a packet may name, such as a sanitizer."""
+    transitions: dict[_Word, Need] = {}
+    """The kinds of step in a flow, each with whether it must be present and complete."""
+    decisions: dict[_Word, DecisionSpec] = {}
+    """The decisions that the detector may reach, by name."""
+    reasons: dict[_Word, TrimmedText] = {}
+    """The reasons for an indeterminate decision, each with a sentence."""
+    fields: dict[_Word, FieldSpec] = {}
+    """The values that a recognized packet states, by name."""
+    residuals: dict[_Word, ResidualSpec] = {}
+    """The questions that a language model may be asked, by name."""
+
+
+def build_contract(spec: ContractFile) -> Contract:
+    with at_key("cwes"):
+        cwes = spelling.all_cwes(map(str, spec.cwes))
+    if not (cwes and spec.ecosystems):
+        key = "ecosystems" if cwes else "cwes"
+        raise BadKey(key, "it is missing or empty.", "List what the contract is for.")
+    changes = {"cwes": cwes, "fields": spec.fields or None, "residuals": spec.residuals or None}
+    stored = msgspec.to_builtins(dict(spec) | changes, enc_hook=dict, order="sorted")
+    contract = msgspec.convert(stored, Contract)
+    for key, cause in contract.contradictions():
+        raise BadKey(key, cause, "See docs/evidence.md.")
+    return contract

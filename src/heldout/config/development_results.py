@@ -13,26 +13,27 @@ from heldout.files.spelling import plain
 from heldout.ledger.encoding import Count
 
 
-class _Rate(msgspec.Struct):
+class _PrintedRate(msgspec.Struct):
     hits: Count
     of: Count
 
 
-class _Figures(msgspec.Struct):
-    metrics: dict[Metric, _Rate]
-    classes: dict[str, "_Figures"] = {}
+class _PrintedFigures(msgspec.Struct):
+    metrics: dict[Metric, _PrintedRate]
+    classes: dict[str, "_PrintedFigures"] = {}
 
 
-class _Arm(msgspec.Struct):
-    scopes: dict[str, _Figures]
+class _PrintedArm(msgspec.Struct):
+    scopes: dict[str, _PrintedFigures]
 
 
-class _Rehearsal(msgspec.Struct):
-    arms: dict[str, _Arm]
+class _PrintedRehearsal(msgspec.Struct):
+    arms: dict[str, _PrintedArm]
 
 
-def read_development(path: Path, arm: str) -> tuple[Figure, ...]:
-    arms = parse_json(read_text(path), path, _Rehearsal, "what `rehearse --json` prints").arms
+def read_development_results(path: Path, arm: str) -> tuple[Figure, ...]:
+    expected = "what `rehearse --json` prints"
+    arms = parse_json(read_text(path), path, _PrintedRehearsal, expected).arms
     if arm not in arms:
         raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {format_list(arms)}.")
     return tuple(

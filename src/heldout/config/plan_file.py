@@ -1,124 +1,177 @@
-"""The plan file. A key that heldout does not know is refused: it may be a misspelt claim."""
+"""The model of a plan file, and the stored terms that it gives."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
 from msgspec.structs import replace
+from pydantic import Discriminator, Field, StrictBool, StrictInt, Tag
 
-from heldout.config.arm_sections import arm_in, combination_in, is_combination
-from heldout.config.gate_sections import GATED, class_gates_in, gates_in, rung_gates_in, unit_in
-from heldout.config.sections import Section
-from heldout.custody.plans.arms import FRACTION
+from heldout.config.arm_specs import ArmSpec, CombinedArmSpec, build_arm, build_combination
+from heldout.config.gate_specs import GatesSpec, build_class_gates, build_gates, build_rung_gates
+from heldout.config.toml_model import (
+    OTHER_TAG,
+    TABLE_TAG,
+    BadKey,
+    Number,
+    Proportion,
+    String,
+    TomlModel,
+    TrimmedText,
+    UnitName,
+    ValueOrTable,
+    at_key,
+    parse_decimal,
+    parse_with,
+    sort_unique,
+)
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.terms import CONFIDENCE, CURRENT_SCORING, Compare, Match, Minimum, Terms
 from heldout.custody.populations.census import WHOLE_SCOPE
 from heldout.custody.populations.kinds import find_rules
 from heldout.files import spelling
-from heldout.files.file_io import read_toml
 
-_KEYS = (
-    *("name", "population", "scopes", "accept_public", "confidence", "match", "gates", "arms"),
-    *("require_blind", "tolerated_failures", "compare", "minimum", "blocking_slices"),
-    *("unit", "candidate"),
-)
-_DIFFERENCE = r"0|0\.[0-9]{0,11}[1-9]"
+_Difference = Annotated[Number, parse_decimal(r"0|0\.[0-9]{0,11}[1-9]", "from 0 to under 1")]
+_CaseCount = Annotated[StrictInt, Field(ge=0, le=10**12)]
 
 
-def read_plan(
-    path: Path, *, rehearsal: bool = False, draft: bool = False, default_scope: str | None = None
+class MatchSpec(TomlModel):
+    """The rule that matches a detector's findings to labelled cases."""
+
+    lines: Annotated[StrictInt, Field(ge=0, le=10**9 - 1)] = 0
+    """How many lines from the labelled ones a finding may be."""
+    any_family: StrictBool = False
+    """Whether a finding's place alone decides, whatever its family."""
+    stated_cwes: StrictBool = False
+    """Whether to go by the CWEs that tools state, with no known correction."""
+
+
+class CompareSpec(TomlModel):
+    """A claim that one arm is no worse than another, or is better."""
+
+    candidate: TrimmedText
+    """The name of the arm that is to ship."""
+    baseline: TrimmedText
+    """The name of the arm that the candidate is compared with."""
+    margin: _Difference | None = None
+    """How much worse than the baseline the candidate may be, such as 0.03."""
+    better_by: ValueOrTable[_Difference, dict[Metric, _Difference]] = {}
+    """How much better the candidate must be, on every gated metric or by metric."""
+    lower_cost: StrictBool = False
+    """Whether the candidate's recorded cost must be below the baseline's."""
+
+
+class MinimumSpec(TomlModel):
+    """The fewest cases that a population must have in each claimed scope."""
+
+    cases: _CaseCount = 0
+    """The fewest cases in all."""
+    per_class: _CaseCount = 0
+    """The fewest cases of each class."""
+    per_slice: _CaseCount = 0
+    """The fewest cases in each slice."""
+
+
+def _choose_arm_model(arm: object) -> str:
+    keys = dict(arm) if isinstance(arm, Mapping | TomlModel) else {}
+    return OTHER_TAG if keys.keys() & {"combine", "of", "engine"} else TABLE_TAG
+
+
+_AnyArm = Annotated[
+    Annotated[ArmSpec, Tag(TABLE_TAG)] | Annotated[CombinedArmSpec, Tag(OTHER_TAG)],
+    Discriminator(_choose_arm_model),
+]
+
+
+class PlanFile(TomlModel):
+    """What is claimed, of which arms and on which population. A rehearsal needs only `arms`."""
+
+    name: Annotated[String, parse_with(spelling.name, "a plan")] | None = None
+    """The plan's name, of up to 64 letters, digits, dots, hyphens and underscores."""
+    population: Annotated[String, parse_with(spelling.name, "a population")] | None = None
+    """The name of the frozen population that the plan will spend."""
+    scopes: list[Annotated[String, parse_with(spelling.scope)]] | None = None
+    """The claimed scopes, each as "family/ecosystem", or "all" for records."""
+    accept_public: StrictBool = False
+    """Whether a score on public labels may authorize."""
+    confidence: Annotated[Number, parse_decimal(CONFIDENCE, "from 0.5 to 0.999999")] = "0.95"
+    """The confidence of the intervals, from 0.5 to 0.999999."""
+    match: MatchSpec | None = None
+    """The rule that matches a detector's findings to cases."""
+    gates: GatesSpec | None = None
+    """The bounds that an arm must clear for a GO."""
+    arms: dict[Annotated[String, parse_with(spelling.name, "an arm")], _AnyArm] = {}
+    """The detectors or classifiers to measure, by name."""
+    require_blind: StrictBool = False
+    """Whether every arm must be run by `heldout run`, so that nobody sees its output."""
+    tolerated_failures: Proportion = "0"
+    """The share of a run's inputs that may overrun, or fail twice."""
+    compare: CompareSpec | None = None
+    """The comparison of a candidate arm with a baseline."""
+    minimum: MinimumSpec | None = None
+    """The fewest cases that the population must have in each claimed scope."""
+    blocking_slices: list[Annotated[String, parse_with(spelling.slice_name)]] = []
+    """The slices that must each pass every gate and comparison."""
+    unit: UnitName | None = None
+    """What counts as independent in the intervals, by default as the population says."""
+    candidate: TrimmedText | None = None
+    """The one arm that may be authorized, in a plan with no `compare`."""
+
+
+def build_terms(
+    plan: PlanFile, folder: Path, required: tuple[str, ...], scope: str | None, *, hashes: bool
 ) -> Terms:
-    """A rehearsal needs only the arms and the matching rule, and a draft only scopes and gates."""
-    top = Section(path, "", read_toml(path), *_KEYS)
-    if default_scope or {"accuracy", "classes"} & top.section("gates").values.keys():
-        top.values.setdefault("scopes", [default_scope or WHOLE_SCOPE])
-    needed = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
-    for key in ("arms",) if rehearsal else needed:
-        if not top.values.get(key):
-            raise top.error(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
-    terms = _terms(top, hashes=not (rehearsal or draft))
-    if not draft:
-        for key, cause in terms.of_arms() if rehearsal else terms.contradictions():
-            raise top.error(key, cause, "See docs/files.md.")
-    return terms
-
-
-def _terms(top: Section, *, hashes: bool) -> Terms:
-    confidence = top.decimal("confidence", CONFIDENCE, "from 0.5 to 0.999999", default="0.95")
-    arms = top.section("arms")
-    for arm in arms.values:
-        with arms.at(arm):
-            spelling.name(arm, "an arm")
-    plain = [arm for arm in sorted(arms.values) if not is_combination(arms, arm)]
-    combined = {a: combination_in(arms, a, plain) for a in sorted(arms.values) if a not in plain}
-    tolerated = top.decimal("tolerated_failures", FRACTION, "from 0 to 1", default="0")
-    with top.at("name"):
-        name = spelling.name(top.get("name", str, "rehearsal"), "a plan")
-    with top.at("population"):
-        population = spelling.name(top.get("population", str, "development"), "a population")
-    with top.at("scopes"):
-        scopes = tuple(sorted({spelling.scope(scope) for scope in top.texts("scopes")}))
-    with top.at("blocking_slices"):
-        blocking = {spelling.slice_name(each) for each in top.texts("blocking_slices")} - {""}
-    gates = top.section("gates", *GATED, "classes", "rungs")
-    bounds = gates_in(gates, has_findings=find_rules(scopes).has_findings)
+    """Return a plan's stored terms. `scope` is claimed if the plan names no scopes."""
+    gates = plan.gates or GatesSpec()
+    if plan.scopes is None and (scope or gates.accuracy or gates.classes is not None):
+        plan = plan.model_copy(update={"scopes": [scope or WHOLE_SCOPE]})
+    for key in required:
+        if not (gates.model_fields_set if key == "gates" else getattr(plan, key)):
+            raise BadKey(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
+    scopes = sort_unique(plan.scopes or ())
+    with at_key("gates"):
+        scope_gates = build_gates(gates, has_findings=find_rules(scopes).has_findings)
+    plain_arms = sorted(name for name, spec in plan.arms.items() if isinstance(spec, ArmSpec))
+    arms, combined = {}, {}
+    for name, spec in sorted(plan.arms.items()):
+        with at_key(f"arms.{name}"):
+            if isinstance(spec, ArmSpec):
+                arms[name] = build_arm(spec, name, folder, scopes, scope_gates, hashes=hashes)
+            else:
+                combined[name] = build_combination(spec, plain_arms)
+    minimum = dict(plan.minimum or ())
     terms = Terms(
-        name=name,
-        population=population,
+        name=plan.name or "rehearsal",
+        population=plan.population or "development",
         scopes=scopes,
-        accept_public=top.get("accept_public", bool, False),
-        match=_match(top.section("match", "lines", "any_family", "stated_cwes")),
-        gates=bounds.bounds,
-        confidence=confidence,
-        arms={arm: arm_in(arms, arm, hashes=hashes, scopes=scopes, gates=bounds) for arm in plain},
+        accept_public=plan.accept_public,
+        match=Match(**dict(plan.match or MatchSpec())),
+        gates=scope_gates.bounds,
+        confidence=str(plan.confidence),
+        arms=arms,
         scoring=CURRENT_SCORING,
-        require_blind=top.get("require_blind", bool, False),
-        tolerated_failures=None if tolerated == "0" else tolerated,
+        require_blind=plan.require_blind,
+        tolerated_failures=None if plan.tolerated_failures == "0" else str(plan.tolerated_failures),
         combined=combined or None,
-        class_gates=tuple(class_gates_in(gates.section("classes"))),
-        minimum=_minimum(top),
-        blocking_slices=tuple(sorted(blocking)),
-        rung_gates=tuple(rung_gates_in(gates)),
-        unit=unit_in(top),
-        gate_units=bounds.units or None,
-        candidate=top.text("candidate") if "candidate" in top.values else None,
+        class_gates=tuple(build_class_gates(gates)),
+        minimum=Minimum(**minimum) if any(minimum.values()) else None,
+        blocking_slices=sort_unique(filter(None, plan.blocking_slices)),
+        rung_gates=tuple(build_rung_gates(gates)),
+        unit=plan.unit,
+        gate_units=scope_gates.units or None,
+        candidate=plan.candidate,
     )
-    return replace(terms, compare=_compare(top, terms))
+    return replace(terms, compare=_build_compare(plan.compare, terms)) if plan.compare else terms
 
 
-def _match(section: Section) -> Match:
-    lines = section.get("lines", int, 0)
-    if not 0 <= lines < 10**9:
-        raise section.error("lines", "this is not a distance in lines.", "Use 0 or more.")
-    return Match(lines, *(section.get(key, bool, False) for key in ("any_family", "stated_cwes")))
-
-
-def _compare(top: Section, terms: Terms) -> Compare | None:
-    if "compare" not in top.values:
-        return None
-    section = top.section("compare", "candidate", "baseline", "margin", "better_by", "lower_cost")
-    better_by = _better_by(section, terms)
-    is_better_on_all = better_by and not isinstance(section.values["better_by"], dict)
-    if "margin" not in section.values and not is_better_on_all:
-        raise section.error(
-            "margin", "it is missing.", "Give how much worse will do, such as 0.03."
-        )
-    margin = section.decimal("margin", _DIFFERENCE, "from 0 to under 1", default="0")
-    arms = section.text("candidate"), section.text("baseline")
-    return Compare(*arms, margin, section.get("lower_cost", bool, False), better_by or None)
-
-
-def _better_by(compare: Section, terms: Terms) -> dict[Metric, str]:
-    """One amount is for every gated metric, and a table is for those that it names."""
-    if "better_by" not in compare.values:
-        return {}
-    gated = [gate.metric for gate in terms.list_gates() if not gate.rung]
-    if not isinstance(compare.values["better_by"], dict):
-        return dict.fromkeys(gated, compare.decimal("better_by", _DIFFERENCE, "from 0 to under 1"))
-    table = compare.section("better_by", *METRICS)
-    named = (metric for metric in METRICS if metric in table.values)
-    return {metric: table.decimal(metric, _DIFFERENCE, "from 0 to under 1") for metric in named}
-
-
-def _minimum(top: Section) -> Minimum | None:
-    section = top.section("minimum", *Minimum.__struct_fields__)
-    least = {key: section.number(key, 0, 0, 10**12) for key in Minimum.__struct_fields__}
-    return Minimum(**least) if any(least.values()) else None
+def _build_compare(spec: CompareSpec, terms: Terms) -> Compare:
+    if isinstance(spec.better_by, dict):
+        better_by = {name: str(spec.better_by[name]) for name in METRICS if name in spec.better_by}
+    else:
+        better_by = {g.metric: str(spec.better_by) for g in terms.list_gates() if not g.rung}
+    is_better_on_all = better_by and not isinstance(spec.better_by, dict)
+    if spec.margin is None and not is_better_on_all:
+        advice = "Give how much worse will do, such as 0.03."
+        raise BadKey("compare.margin", "it is missing.", advice)
+    margin = str(spec.margin or 0)
+    return Compare(spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None)

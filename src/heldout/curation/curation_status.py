@@ -1,10 +1,9 @@
 """How far a curation has come, and how many more fixes a draft plan needs."""
 
 from collections import Counter
-from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, describe_source, read_plan
 from heldout.curation.accepted_cases import listing_of
 from heldout.curation.open_curation import docket_of, obstacle_to
 from heldout.custody.plans.gates import Allowance
@@ -15,7 +14,6 @@ from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.cases.assembly import assemble
 from heldout.kinds.detection.cases.case_readers import without
 from heldout.kinds.detection.families import Families
-from heldout.paths import PathName
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.results import Result
 from heldout.scoring.measurement import Standard
@@ -46,10 +44,10 @@ class CurationStatus(Result, frozen=True):
 
 
 def curation_status(
-    ledger: Connection, name: str, *, plan: PathName | None = None
+    ledger: Connection, name: str, *, plan: PlanSource | None = None
 ) -> CurationStatus:
     """With a draft `plan`, how many more accepted fixes each of its scopes needs."""
-    terms = read_plan(Path(plan), draft=True) if plan else None
+    terms = None if plan is None or plan == "" else read_plan(plan, draft=True)
     reader = ledger.begin(ledger.view())
     docket = docket_of(reader, name)
     listed, shortfalls = listing_of(docket)
@@ -68,7 +66,8 @@ def curation_status(
         family = scope.partition("/")[0]
         if scope not in census.scopes and not Families(built.kind).cwes_of(family):
             advice = f"Use one of: {format_list((row.name for row in built.kind.families), 50)}."
-            raise BadInput("unknown_family", f'{plan}, scopes: "{family}" is no family.', advice)
+            message = f'{describe_source(plan)}, scopes: "{family}" is no family.'
+            raise BadInput("unknown_family", message, advice)
     gates = []
     if terms:
         gates = check_sufficiency(terms, built.kind, census, built.labels, Standard()).gates

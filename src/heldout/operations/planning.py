@@ -1,14 +1,12 @@
 """Saying what is claimed, before any arm runs."""
 
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from heldout.client.connection import Connection
 from heldout.client.plan_checks import list_claims, list_plan_cautions, require_units
 from heldout.client.proposing import Proposed, describe_proposal, stated_text
 from heldout.client.transaction import Transaction
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, describe_source, find_base_folder, read_plan
 from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse, unadmitted_plan
 from heldout.custody.plans.amendments import PlanAmended
 from heldout.custody.plans.gates import Allowance, allowances
@@ -20,7 +18,6 @@ from heldout.errors import HeadMoved, Refused
 from heldout.kinds.kind_intake import load_intake
 from heldout.ledger.events import Event
 from heldout.ledger.state import State
-from heldout.paths import PathName
 from heldout.projections.claims import ArmClaim
 from heldout.projections.results import Result
 from heldout.scoring.sufficiency import Sufficiency
@@ -35,9 +32,9 @@ class PlanCheck(Result, frozen=True):
     """What a GO would say of each arm that could be authorized."""
 
 
-def plan(ledger: Connection, file: PathName, *, idempotency_key: str | None = None) -> Proposed:
+def plan(ledger: Connection, file: PlanSource, *, idempotency_key: str | None = None) -> Proposed:
     """Propose a plan. Raises Insufficient if even perfect results could not pass it."""
-    read, checked = read_plan(Path(file)), list[Sufficiency | None]([None])
+    read, checked = read_plan(file), list[Sufficiency | None]([None])
 
     def decide(transaction: Transaction) -> list[Event]:
         terms = _as_scored(transaction.state, read)
@@ -53,7 +50,7 @@ def plan(ledger: Connection, file: PathName, *, idempotency_key: str | None = No
 
 def amend_plan(
     ledger: Connection,
-    file: PathName,
+    file: PlanSource,
     *,
     reason: str,
     despite_samples: bool = False,
@@ -64,7 +61,7 @@ def amend_plan(
     `file` is the plan's file, with another tolerance, other accepted notifications, or another
     way to launch the arm that failed. That is tried on the samples, unless `despite_samples`.
     """
-    read, why = read_plan(Path(file)), stated_text(reason, "--reason")
+    read, why = read_plan(file), stated_text(reason, "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         terms = _as_scored(transaction.state, read)
@@ -78,15 +75,15 @@ def amend_plan(
 
         before.check(*decide(before))
         for arm in (arm for arm, own in read.arms.items() if own != live.terms.arms[arm]):
-            try_relaunch(ledger, _as_scored(before.state, read), arm, Path(file).parent)
+            try_relaunch(ledger, _as_scored(before.state, read), arm, find_base_folder(file))
     return describe_proposal(
         ledger, ledger.commit(decide, idempotency_key, lambda: ("amend", read, why))
     )
 
 
-def check_plan(ledger: Connection, file: PathName) -> PlanCheck:
+def check_plan(ledger: Connection, file: PlanSource) -> PlanCheck:
     """What each gate would allow. It records nothing, and needs a key only to count units."""
-    read, view = read_plan(Path(file)), ledger.view()
+    read, view = read_plan(file), ledger.view()
     state = view.state
     terms = _as_scored(state, read)
     _require_fitting(state, terms, file)
@@ -125,6 +122,6 @@ def _refuse_if_amendable(transaction: Transaction, terms: Terms) -> None:
         )
 
 
-def _require_fitting(state: State, terms: Terms, file: PathName) -> None:
+def _require_fitting(state: State, terms: Terms, file: PlanSource) -> None:
     population = get_or_refuse(state, POPULATIONS, terms.population)
-    load_intake(population.kind).check_plan(population, terms, file)
+    load_intake(population.kind).check_plan(population, terms, describe_source(file))

@@ -8,8 +8,14 @@ from msgspec import UNSET
 from heldout.analysis.contract_checks import Declared
 from heldout.analysis.coverage import Funnel, funnel_of
 from heldout.analysis.ladder import ranked
-from heldout.config.contract_file import read_contract, shipped
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import (
+    ContractSource,
+    PlanSource,
+    describe_source,
+    list_shipped_contracts,
+    read_contract,
+    read_plan,
+)
 from heldout.custody.model import require_arm
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
@@ -50,7 +56,7 @@ def findings(
     file: PathName,
     *,
     root: str | None = None,
-    plan: PathName | None = None,
+    plan: PlanSource | None = None,
     arm: str | None = None,
 ) -> Report:
     """The findings of SARIF, or of evidence in a .jsonl file. Only a plan lifts their rungs.
@@ -77,8 +83,8 @@ def findings(
 def check_evidence(
     file: PathName,
     *,
-    contracts: Sequence[PathName] = (),
-    plan: PathName | None = None,
+    contracts: Sequence[ContractSource] = (),
+    plan: PlanSource | None = None,
     arm: str | None = None,
 ) -> EvidenceCheck:
     """Every fault of an evidence file, by line. Check `valid`.
@@ -106,26 +112,26 @@ def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
     write_file(Path(file), findings_sarif(arms), replaces=MARK)
 
 
-def _chosen(plan: PathName | None, arm: str | None) -> tuple[Terms, str] | None:
+def _chosen(plan: PlanSource | None, arm: str | None) -> tuple[Terms, str] | None:
     if plan is None and arm is None:
         return None
     if plan is None:
         raise BadInput("usage", "--arm is an arm of a plan.", "Give --plan PLAN.toml too.")
-    terms = read_plan(Path(plan), rehearsal=True)
+    terms = read_plan(plan, rehearsal=True)
     if arm is None and len(terms.arms) > 1:
-        raise BadInput(
-            "arm_needed", f"{plan} has {format_list(terms.arms)}.", "Name one with --arm."
-        )
+        message = f"{describe_source(plan)} has {format_list(terms.arms)}."
+        raise BadInput("arm_needed", message, "Name one with --arm.")
     require_arm(terms, arm := arm or next(iter(terms.arms)))
     return terms, arm
 
 
-def _evidence(path: Path, planned: Arm | None, files: Sequence[PathName]) -> tuple[Read, Arm]:
+def _evidence(path: Path, planned: Arm | None, files: Sequence[ContractSource]) -> tuple[Read, Arm]:
     if planned:
         return read_evidence(read_text(path), path, planned), planned
     lines = Lines(read_text(path), path)
-    stock = [name for name in shipped() if not lines.header or name in lines.header.contracts]
-    contracts = [read_contract(str(name), Path()) for name in (*stock, *files)]
+    shipped = list_shipped_contracts()
+    stock = [name for name in shipped if not lines.header or name in lines.header.contracts]
+    contracts = [read_contract(source, Path()) for source in (*stock, *files)]
     named = set(lines.header.contracts if lines.header else ())
     if unknown := sorted(named - {contract.name for contract in contracts}):
         message = (

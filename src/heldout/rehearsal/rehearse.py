@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from heldout.client.connection import Connection
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, describe_source, read_plan
 from heldout.custody.model import require_arm
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
@@ -49,7 +48,7 @@ class Development(NamedTuple):
     """Cases that no ledger at hand holds out, and the plan to try on them."""
 
     ledger: Connection
-    plan: PathName
+    plan: PlanSource
     terms: Terms
     built: DevelopmentSet
     census: Census
@@ -57,7 +56,7 @@ class Development(NamedTuple):
 
 
 def rehearse(
-    plan: PathName,
+    plan: PlanSource,
     source: Cases,
     arms: Mapping[str, Output],
     *,
@@ -123,7 +122,7 @@ def rehearsal_of(
 
 
 def budget(
-    plan: PathName,
+    plan: PlanSource,
     source: Cases,
     *,
     clones: PathName,
@@ -148,7 +147,7 @@ def budget(
 
 def development(
     ledger: Connection,
-    plan: PathName,
+    plan: PlanSource,
     source: Cases,
     terms: Terms | None = None,
     *,
@@ -156,9 +155,9 @@ def development(
 ) -> Development:
     """`terms` stand in for the plan file's."""
     kind = find_kind(source)
-    terms = terms or read_plan(Path(plan), rehearsal=True, default_scope=kind.only_scope)
+    terms = terms or read_plan(plan, rehearsal=True, default_scope=kind.only_scope)
     if terms.scopes and terms.kind_rules is not load_implementation(kind, "rules"):
-        message = f"{plan}: its scopes are not those of cases in the format {source.format}."
+        message = f"{describe_source(plan)}: its scopes do not fit the format {source.format}."
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
     view = ledger.view_if_any()
     built = load_intake(kind).read_development_set(source, view, reversal=reversal)

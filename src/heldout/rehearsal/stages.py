@@ -1,12 +1,11 @@
 """Recording a readiness stage: a rehearsal that is judged, and bound to the arm's files."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from msgspec.structs import astuple
 
 from heldout.client.connection import Connection
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, read_plan
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.readiness import (
     REHEARSED_CASES,
@@ -45,7 +44,7 @@ class StageResult(Rehearsal, frozen=True):
 
 def rehearse_stage(
     ledger: Connection,
-    plan: PathName,
+    plan: PlanSource,
     source: Cases,
     stage: str,
     arms: Mapping[str, Output] | None = None,
@@ -59,7 +58,7 @@ def rehearse_stage(
 
     An arm with a command is run on `clones`. For any other, give its output in `arms`.
     """
-    terms = read_plan(Path(plan))
+    terms = read_plan(plan)
     arm, name = _named(terms, stage)
     planned, basis = terms.arms[arm], bases_of(terms, arm)[name]
     is_run, is_given = clones is not None and not arms, clones is None and [*(arms or ())] == [arm]

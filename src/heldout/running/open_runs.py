@@ -11,7 +11,7 @@ from heldout import progress
 from heldout.analysis.ladder import ranked
 from heldout.client.connection import Connection
 from heldout.client.manifest import Input, Manifest
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, find_base_folder, is_path, read_plan
 from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse
 from heldout.custody.plans.arms import Arm, SizeClass, size_class
 from heldout.custody.plans.terms import Terms
@@ -78,19 +78,18 @@ class Budgets(Result, frozen=True):
 
 
 def check_run(
-    ledger: Connection, plan: PathName, *, arms: Sequence[str] = (), files: PathName | None = None
+    ledger: Connection, plan: PlanSource, *, arms: Sequence[str] = (), files: PathName | None = None
 ) -> Trial:
     """Try each arm on made-up samples, and show what it says. Needs no key, and records nothing.
 
-    `plan` is a plan's name, or a .toml file that need not have been proposed. Check `passed`.
+    `plan` is a plan's name, or a .toml file, dict or model that need not have been proposed.
+    Check `passed`.
     """
-    is_file = Path(plan).suffix.lower() == ".toml"
+    is_file = not is_path(plan) or Path(plan).suffix.lower() == ".toml"
     terms = (
-        read_plan(Path(plan))
-        if is_file
-        else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
+        read_plan(plan) if is_file else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
     )
-    home, tried = files or (Path(plan).parent if is_file else "."), {}
+    home, tried = files or (find_base_folder(plan) if is_file else "."), {}
     families = Families(kind := _kind_of(ledger, terms))
     for arm in commanded(terms, arms):
         progress.report(f"Trying {arm}")
@@ -125,7 +124,7 @@ def _kind_of(ledger: Connection, terms: Terms) -> Detection:
 
 def in_the_open(
     ledger: Connection,
-    plan: PathName,
+    plan: PlanSource,
     terms: Terms,
     kind: Kind,
     manifest: Manifest,
@@ -134,7 +133,7 @@ def in_the_open(
     arms: Sequence[str],
 ) -> dict[str, dict[str, Attempt]]:
     """Each arm's attempt at each input, which no ledger may hold out."""
-    home, names = Path(plan).parent, manifest.shown_inputs()
+    home, names = find_base_folder(plan), manifest.shown_inputs()
     settings = {
         arm: setting_of(ledger, terms, arm, home, clones, kind) for arm in commanded(terms, arms)
     }

@@ -1,4 +1,4 @@
-"""Whether one build may ship, judged from the events and the release, never from a cache."""
+"""Checking whether one build may ship, from the events and the release and never from a cache."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -25,7 +25,7 @@ from heldout.paths import PathName
 from heldout.scoring.authorization import Authorization, authorization, require_build
 from heldout.scoring.recheck import recheck
 from heldout.scoring.score import score_of
-from heldout.shipping.promotion_checks import held_back
+from heldout.shipping.promotion_checks import find_promotion_refusals
 
 
 def authorize(
@@ -38,24 +38,28 @@ def authorize(
     files: Sequence[PathName] | None = None,
     trust: PathName | None = None,
 ) -> Authorization:
-    """Returns only for a GO that still stands, on every claimed scope or on the one named.
+    """Return an arm's authorization to ship, or raise Refused unless its GO still stands.
 
-    `files` is the build's files, or the one folder that the plan's paths are relative to. The
-    ledger must be pinned: by `trust`, by HELDOUT_TRUST, or because the user's key has signed in it.
+    The GO must hold on every claimed scope, or on `scope` if that is given. `version` and `files`
+    are checked against the plan: give the build's files, or the one folder that the plan's paths
+    are relative to. The ledger must be pinned: by `trust`, by HELDOUT_TRUST, or because the user's
+    key has signed in it.
     """
-    vouching = Vouching(ledger, given := read_pin(trust))
-    view, pin = ledger.open_log(given).replay(given, vouching.visit).view(), vouching.pin()
+    vouching = Vouching(ledger, given_pin := read_pin(trust))
+    view = ledger.open_log(given_pin).replay(given_pin, vouching.visit).view()
+    pin = vouching.pin()
     # A mirror may lack the very event that ended the GO, and has no way to know.
     ledger.log.require_home(view.state)
     require_no_lost_spend(ledger.log, view.state)
     terms = get_or_refuse(view.state, PLANS, plan).terms
     arm = choose_arm(terms, arm)
-    others = [*build_faults(terms, arm, version, files), *under_review(view, terms)]
-    wanted, find_verdicts = None if scope is None else spelling.scope(scope), verdict_finder(view)
-    others += held_back(view.state, terms, arm, wanted, now())
-    scored = score_of(view, plan, pin, find_verdicts=find_verdicts)
+    refusals = check_build(terms, arm, version, files)
+    refusals += check_pending_proposals(view, terms)
+    scope, find_verdicts = None if scope is None else spelling.scope(scope), verdict_finder(view)
+    refusals += find_promotion_refusals(view.state, terms, arm, scope, now())
+    score = score_of(view, plan, pin, find_verdicts=find_verdicts)
     result = authorization(
-        scored, arm, wanted, others, lambda own: recheck(view, scored, arm, own, find_verdicts)
+        score, arm, scope, refusals, lambda scopes: recheck(view, score, arm, scopes, find_verdicts)
     )
     if not pin:
         raise unpinned()
@@ -81,9 +85,10 @@ def choose_arm(terms: Terms, arm: str | None) -> str:
     return arm
 
 
-def build_faults(
+def check_build(
     terms: Terms, arm: str, version: str | None, files: Sequence[PathName] | None
 ) -> list[Refused]:
+    """Return a refusal, in a list, if a build's version or files are not the planned ones."""
     planned = terms.build_of(arm)
     build = None if files is None else build_at([Path(file) for file in files], planned.files)
     try:
@@ -93,24 +98,25 @@ def build_faults(
     return []
 
 
-def under_review(view: View, terms: Terms) -> Iterator[Refused]:
-    """Yield a refusal for each waiting proposal that would end this population's result."""
+def check_pending_proposals(view: View, terms: Terms) -> Iterator[Refused]:
+    """Yield a refusal for each pending proposal that would invalidate the plan's result."""
     for name in waiting_on(view, terms):
         action = view.state.existing(PROPOSALS, name).action
         if not isinstance(action, KeyCompromised):
             yield Refused(
                 "review_pending",
-                f"The proposal to {action.describe()} waits, and may end this result.",
+                f"A proposal to {action.describe()} awaits review, and may end this result.",
                 f"It must be approved, rejected or withdrawn first: `heldout review {name}`.",
             )
 
 
 def waiting_on(view: View, terms: Terms) -> list[str]:
-    """The proposals that would end a result: those that block a spend, and two that do not."""
+    """Return the ids of pending proposals that would invalidate the plan's result if approved."""
+    # These two kinds do not block a spend.
     others = [
-        row.id
-        for row in pending(view.state)
-        if isinstance(row.action, KeyCompromised)
-        or (isinstance(row.action, PopulationRetired) and row.action.population == terms.population)
+        proposal.id
+        for proposal in pending(view.state)
+        if isinstance(action := proposal.action, KeyCompromised)
+        or (isinstance(action, PopulationRetired) and action.population == terms.population)
     ]
     return blocking(view.state, terms.population, view.read_artifact) + others

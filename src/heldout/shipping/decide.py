@@ -1,9 +1,8 @@
-"""May the new version ship? The evidence that this takes, and the decision."""
+"""Deciding whether a plan's candidate may ship, and setting the evidence that this needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import deepcopy
 from datetime import datetime
-from pathlib import Path
 from typing import cast, get_args
 
 from msgspec.structs import replace
@@ -21,7 +20,7 @@ from heldout.client.proposing import (
     stated_text,
 )
 from heldout.client.transaction import Transaction
-from heldout.config.criteria_files import Request, read_policy, read_request
+from heldout.config.readers import PolicySource, RequestSource, read_policy, read_request
 from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.criteria import (
     CriterionReviewed,
@@ -47,6 +46,7 @@ from heldout.ledger.encoding import LONGEST_TEXT
 from heldout.ledger.events import Event
 from heldout.ledger.log import now
 from heldout.ledger.pins import Pin
+from heldout.ledger.state import State
 from heldout.paths import PathName
 from heldout.projections.claims import ArmClaim
 from heldout.projections.results import Result
@@ -55,11 +55,13 @@ from heldout.scoring.comparison import Comparison
 from heldout.scoring.promotion import score_faults
 from heldout.scoring.recheck import recheck
 from heldout.scoring.score import score_of
-from heldout.shipping.authorize import build_faults, choose_arm, under_review, waiting_on
-from heldout.shipping.evidence_screening import screen
+from heldout.shipping.authorize import check_build, check_pending_proposals, choose_arm, waiting_on
+from heldout.shipping.evidence_screening import AcceptedEvidence, screen_evidence
 
 
 class Decision(Result, frozen=True):
+    """A PROMOTE, HOLD or ROLLBACK for a plan's candidate, with the checks behind it."""
+
     decision: Verdict
     plan: str
     candidate: str
@@ -69,15 +71,15 @@ class Decision(Result, frozen=True):
     faults: list[Fault]
     """Every check that failed or is unknown."""
     policy: str | None
-    """None where the ledger has no evidence policy, so that no evidence is needed."""
+    """The evidence policy's digest, or None if the ledger has none and needs no evidence."""
     evidence: list[Shown]
     comparison: Comparison | None
     claim: ArmClaim | None
-    """None where there is no score."""
+    """What a GO says of the candidate, or None if the plan has no score."""
     waiting: list[str]
-    """Proposals that may yet end the result."""
+    """The ids of pending proposals that would invalidate the result if approved."""
     position: int | None
-    """None if it was only checked."""
+    """The position of the event that recorded the decision, or None if it was only checked."""
     ledger: Provenance
 
 
@@ -92,77 +94,90 @@ def decide(
     *,
     arm: str | None = None,
     scopes: Sequence[str] = (),
-    evidence: PathName | None = None,
+    evidence: RequestSource | None = None,
     upstream: str | None = None,
     check: bool = False,
     version: str | None = None,
     files: Sequence[PathName] | None = None,
     trust: PathName | None = None,
 ) -> Decision:
-    """Record PROMOTE, HOLD or ROLLBACK for the plan's candidate. Check `decision`.
+    """Decide PROMOTE, HOLD or ROLLBACK for a plan's candidate, and record the decision.
 
-    `scopes` limits it to some of the claimed ones.
-    `evidence` is a request file, and `upstream` an earlier gate's verdict, which stands until
-    another is given. With `check`, it needs no key, runs no judge and records nothing.
-    `arm`, `version`, `files` and the need for a pin are as for `authorize`.
+    A HOLD raises nothing, so check the result's `decision`. `scopes` limits the decision to some
+    claimed scopes. `evidence` is a request: a TOML file's path, a dict or a `RequestFile`.
+    `upstream` is an earlier gate's verdict, which stands until another is given. With `check`,
+    no key is needed, no judge runs and nothing is recorded. `arm`, `version`, `files` and `trust`
+    are as for `authorize`.
     """
-    stated, given = _verdict(upstream), read_pin(trust)
-    request = read_request(Path(evidence)) if evidence else Request(None, [])
-    wanted = tuple(sorted({spelling.scope(scope) for scope in scopes}))
-    opinions: dict[Shown, Shown] = {}
+    stated_upstream = None if upstream is None else _parse_upstream_verdict(upstream)
+    given_pin = read_pin(trust)
+    request = None if evidence is None or evidence == "" else read_request(evidence)
+    chosen_scopes = tuple(sorted({spelling.scope(scope) for scope in scopes}))
+    judged: dict[Shown, Shown] = {}
 
-    def weighed(view: View, time: str) -> tuple[Decision, list[tuple[Shown, bytes]]]:
-        screened = screen(view.state, plan, request, datetime.fromisoformat(time))
-        facts = _of_the_result(ledger, view, plan, arm, wanted, pin, version, files)
-        faults = [*facts.faults, *screened.faults]
-        shown = [opinions.get(row, row) for row, _ in screened.sound]
-        earlier = upstream_of(view.state, plan, stated)
+    def make_decision(view: View, time: str) -> tuple[Decision, list[AcceptedEvidence]]:
+        faults, accepted = screen_evidence(view.state, plan, request, datetime.fromisoformat(time))
+        result = _check_result(ledger, view, plan, arm, chosen_scopes, pin, version, files)
+        faults = [*result.faults, *faults]
+        shown = [judged.get(record, record) for record, _ in accepted]
+        earlier = upstream_of(view.state, plan, stated_upstream)
         verdict = verdict_of(earlier, tuple(faults))
-        whole = replace(facts, decision=verdict, upstream=earlier, faults=faults, evidence=shown)
-        return whole, screened.sound
+        result = replace(result, decision=verdict, upstream=earlier, faults=faults, evidence=shown)
+        return result, accepted
 
-    vouching = Vouching(ledger, given)
-    ledger.open_log(given).distrust_cache(given, vouching.visit)
+    vouching = Vouching(ledger, given_pin)
+    ledger.open_log(given_pin).distrust_cache(given_pin, vouching.visit)
     pin = vouching.pin()
     require_no_lost_spend(ledger.log, ledger.view().state)
     if check:
-        return weighed(ledger.view(), now())[0]
+        return make_decision(ledger.view(), now())[0]
     reader = ledger.begin(ledger.view())
     ledger.log.require_home(reader.state)
-    reader.require(
-        PlanDecided.recorded_by, get_or_refuse(reader.state, PLANS, plan).terms.population, "decide"
-    )
+    population = get_or_refuse(reader.state, PLANS, plan).terms.population
+    reader.require(PlanDecided.recorded_by, population, "decide")
     if not pin:
         raise unpinned()
     policy = evidence_policy(reader.state)
     if policy and policy.judge:
-        from heldout.shipping.relevance_judge import opinion_of
+        from heldout.shipping.relevance_judge import ask_judge
 
-        for row, data in weighed(reader.view, reader.time)[1]:
-            opinion = opinion_of(policy.judge, policy.criteria[row.criterion], row, data)
-            opinions[row] = replace(row, opinion=opinion)
-        ledger.commit(lambda transaction: _queries(transaction, plan, [*opinions.values()]))
-    made: list[Decision] = []
+        for record, content in make_decision(reader.view, reader.time)[1]:
+            opinion = ask_judge(policy.judge, policy.criteria[record.criterion], record, content)
+            judged[record] = replace(record, opinion=opinion)
+        ledger.commit(lambda latest: _open_judge_reviews(latest.state, plan, judged.values()))
+    attempts: list[Decision] = []
 
-    def record(transaction: Transaction) -> list[Event]:
-        made[:] = [own := weighed(transaction.view, transaction.time)[0]]
-        facts = tuple(own.faults), tuple(own.evidence), own.policy, own.upstream
+    def record_decision(transaction: Transaction) -> list[Event]:
+        attempts.append(result := make_decision(transaction.view, transaction.time)[0])
         has_comparison = get_or_refuse(transaction.state, PLANS, plan).terms.compare
-        about = None if has_comparison else own.candidate
-        return [PlanDecided(plan, own.decision, *facts, about, wanted)]
+        event = PlanDecided(
+            plan,
+            result.decision,
+            faults=tuple(result.faults),
+            evidence=tuple(result.evidence),
+            policy=result.policy,
+            upstream=result.upstream,
+            arm=None if has_comparison else result.candidate,
+            scopes=chosen_scopes,
+        )
+        return [event]
 
-    commit = ledger.commit(record, read_back=True)
-    return replace(made[0], position=commit.position if commit else None)
+    commit = ledger.commit(record_decision, read_back=True)
+    return replace(attempts[-1], position=commit.position if commit else None)
 
 
 def set_evidence_policy(
-    ledger: Connection, file: PathName, *, idempotency_key: str | None = None
+    ledger: Connection, file: PolicySource, *, idempotency_key: str | None = None
 ) -> Proposed:
-    """Propose what every later decision must be shown. It replaces the policy before it."""
-    return propose(ledger, EvidencePolicySet(read_policy(Path(file))), idempotency_key)
+    """Propose a new evidence policy, which says what every later shipping decision needs.
+
+    `file` is a TOML file's path, a dict or a `PolicyFile`.
+    """
+    return propose(ledger, EvidencePolicySet(read_policy(file)), idempotency_key)
 
 
 def current_evidence_policy(ledger: Connection) -> PolicyShown:
+    """Return the ledger's evidence policy and its digest. Both are None if there is no policy."""
     policy = deepcopy(evidence_policy(ledger.view().state))
     return PolicyShown(policy.digest() if policy else None, policy)
 
@@ -178,14 +193,17 @@ def review_criterion(
     until: str | None = None,
     idempotency_key: str | None = None,
 ) -> Recorded:
-    """Approve one criterion for one plan, or refuse it. This replaces one's earlier word."""
-    said = holds, stated_text(reason, "--reason"), stated_conflicts(conflicts)
-    end = spelling.optional_time(until)
-    event = CriterionReviewed(plan, criterion, *said, end)
+    """Approve a criterion of the evidence policy for one plan, or with `holds=False`, refuse it.
+
+    This replaces the same reviewer's earlier review. An approval expires at the date `until`.
+    """
+    reason, conflicts = stated_text(reason, "--reason"), stated_conflicts(conflicts)
+    expires = spelling.optional_time(until)
+    event = CriterionReviewed(plan, criterion, holds, reason, conflicts, expires)
     return outcome(ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event))
 
 
-def _of_the_result(
+def _check_result(
     ledger: Connection,
     view: View,
     plan: str,
@@ -195,7 +213,7 @@ def _of_the_result(
     version: str | None,
     files: Sequence[PathName] | None,
 ) -> Decision:
-    """All but the evidence and the verdict."""
+    """Return a provisional HOLD that lists the faults of the plan's custody and of its score."""
     terms, policy = get_or_refuse(view.state, PLANS, plan).terms, evidence_policy(view.state)
     if not (terms.compare or policy):
         raise BadInput(
@@ -213,22 +231,21 @@ def _of_the_result(
     arm, comparison, claim = choose_arm(terms, arm), None, None
     refusals = [
         *filter(None, [ledger.log.not_home(view.state)]),
-        *build_faults(terms, arm, version, files),
-        *under_review(view, terms),
+        *check_build(terms, arm, version, files),
+        *check_pending_proposals(view, terms),
         *([] if pin else [unpinned()]),
     ]
-    faults = [Fault("custody", each.reason, each.message[:LONGEST_TEXT]) for each in refusals]
+    result_faults = []
     try:
         score = score_of(view, plan, pin, find_verdicts=(find_verdicts := verdict_finder(view)))
-        claim, by_units = recheck(view, score, arm, scopes, find_verdicts)
-        faults, comparison = (
-            [*faults, *score_faults(score, arm, scopes), *by_units],
-            score.comparison,
-        )
+        claim, unit_faults = recheck(view, score, arm, scopes, find_verdicts)
+        result_faults = [*score_faults(score, arm, scopes), *unit_faults]
+        comparison = score.comparison
     except Untrusted:
         raise
     except Refused as refusal:
-        faults.append(Fault("custody", refusal.reason, refusal.message[:LONGEST_TEXT]))
+        refusals.append(refusal)
+    faults = [Fault("custody", error.reason, error.message[:LONGEST_TEXT]) for error in refusals]
     return Decision(
         decision="HOLD",
         plan=plan,
@@ -236,7 +253,7 @@ def _of_the_result(
         version=terms.build_of(arm).version,
         scopes=list(scopes),
         upstream=None,
-        faults=faults,
+        faults=faults + result_faults,
         policy=policy.digest() if policy else None,
         evidence=[],
         comparison=comparison,
@@ -247,25 +264,21 @@ def _of_the_result(
     )
 
 
-def _queries(transaction: Transaction, plan: str, judged: list[Shown]) -> list[Event]:
-    policy = evidence_policy(transaction.state)
+def _open_judge_reviews(state: State, plan: str, judged: Iterable[Shown]) -> list[Event]:
+    """Return an event for each piece of evidence that an advisory judge newly doubts."""
+    policy = evidence_policy(state)
     if not (policy and policy.judge and policy.judge.mode == "advisory"):
         return []
     return [
-        EvidenceQueried(plan, row.criterion, row.digest)
-        for row in judged
-        if row.opinion
-        and row.opinion.relevant is False
-        and row.digest
-        not in (q.evidence for q in queries_on(transaction.state, plan, row.criterion))
+        EvidenceQueried(plan, item.criterion, item.digest)
+        for item in judged
+        if item.opinion and item.opinion.relevant is False
+        if all(q.evidence != item.digest for q in queries_on(state, plan, item.criterion))
     ]
 
 
-def _verdict(text: str | None) -> Verdict | None:
-    if text is not None and text.strip().upper() not in get_args(Verdict):
-        raise BadInput(
-            "bad_value",
-            f"--upstream is {spelling.quoted(text)}.",
-            "Give PROMOTE, HOLD or ROLLBACK.",
-        )
-    return None if text is None else cast(Verdict, text.strip().upper())
+def _parse_upstream_verdict(text: str) -> Verdict:
+    if (verdict := text.strip().upper()) not in get_args(Verdict):
+        message = f"--upstream is {spelling.quoted(text)}, which is not a verdict."
+        raise BadInput("bad_value", message, "Give PROMOTE, HOLD or ROLLBACK.")
+    return cast(Verdict, verdict)

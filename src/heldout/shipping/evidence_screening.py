@@ -1,12 +1,12 @@
-"""Holding evidence to its policy, by its own bytes. Whatever is in doubt is a fault."""
+"""Checking a request's evidence against the policy. Whatever is in doubt is a fault."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from heldout.config.criteria_files import Item, Request
 from heldout.custody.plans.criteria import (
     Criterion,
     evidence_policy,
@@ -16,137 +16,143 @@ from heldout.custody.plans.criteria import (
 )
 from heldout.custody.plans.decisions import Decided, Fault, Shown
 from heldout.errors import BadInput, format_count
+from heldout.files import spelling
 from heldout.files.file_io import read_bytes
 from heldout.ledger.encoding import digest
 from heldout.ledger.state import State
 from heldout.shipping.junit import read_junit
 
-_ZONES = timedelta(hours=14)
-"""A report's time often has no zone, and so may seem to lie this far ahead."""
-Defect = tuple[str, str]
+if TYPE_CHECKING:
+    from heldout.config.policy_files import EvidenceSpec, RequestFile
+
+# A report's time often has no zone, and so may seem to lie this far ahead.
+_MAX_ZONE_OFFSET = timedelta(hours=14)
+_Defect = tuple[str, str]
+"""A reason code, and the end of a sentence that says what is wrong with a piece of evidence."""
 
 
-class Screened(NamedTuple):
-    faults: list[Fault]
-    sound: list[tuple[Shown, bytes]]
+class AcceptedEvidence(NamedTuple):
+    record: Shown
+    content: bytes
 
 
-class _Sound(NamedTuple):
-    data: bytes
-    until: datetime | None
-
-
-def find_lapses(state: State, plan: str, decided: Decided, now: datetime) -> Iterator[Fault]:
-    """Yield what has expired, or has been put in doubt, since a PROMOTE under today's policy."""
+def find_lapsed_evidence(
+    state: State, plan: str, decision: Decided, now: datetime
+) -> Iterator[Fault]:
+    """Yield a fault for evidence or approvals that expired or came into doubt after a PROMOTE."""
     policy = evidence_policy(state)
     for name, criterion in policy.criteria.items() if policy else ():
-        for row in (row for row in decided.evidence if row.criterion == name):
+        for item in (item for item in decision.evidence if item.criterion == name):
             # Format version 1 recorded no end, but the evidence is no newer than the decision.
-            until = _time(row.until) if row.until else None
-            if aged := _aged(criterion, _time(decided.time), until, now):
-                yield _fault(name, aged[0], f"{row.name}: {aged[1]}")
-        yield from (
-            _fault(name, *each) for each in _of_reviewers(state, plan, name, criterion, now)
-        )
+            made, expires = _parse_stored_time(decision.time), _parse_stored_time(item.until)
+            if defect := _check_age(criterion, made, expires, now):
+                yield _make_fault(name, item.name, *defect)
+        yield from _check_approvals(state, plan, name, criterion, now)
 
 
-def screen(state: State, plan: str, request: Request, now: datetime) -> Screened:
+def screen_evidence(
+    state: State, plan: str, request: "RequestFile | None", now: datetime
+) -> tuple[list[Fault], list[AcceptedEvidence]]:
+    """Check a request against the evidence policy. Return the faults and the accepted files."""
     policy = evidence_policy(state)
-    faults, sound = list[Fault](), list[tuple[Shown, bytes]]()
-    if request.policy and request.policy != (policy and policy.digest()):
-        faults.append(
-            Fault("evidence", "wrong_policy", "The request pins another policy than the ledger's.")
-        )
-    criteria = policy.criteria if policy else {}
-    given = Counter(key for item in request.items for key in (item[:2], item.digest))
-    for item in request.items:
-        is_repeated = given[item[:2]] > 1 or given[item.digest] > 1
-        found = (
-            ("duplicate", "it is given twice")
-            if is_repeated
-            else _screened(item, plan, criteria, now)
-        )
-        if isinstance(found, _Sound):
-            until = f"{found.until.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}" if found.until else None
-            sound.append((Shown(item.criterion, item.name, item.digest, until=until), found.data))
+    criteria, items = policy.criteria if policy else {}, request.evidence if request else []
+    faults, accepted = list[Fault](), list[AcceptedEvidence]()
+    if request and request.policy and request.policy != (policy and policy.digest()):
+        message = "The request pins another policy than the ledger's."
+        faults.append(Fault("evidence", "wrong_policy", message))
+    names = Counter((item.criterion, item.name) for item in items)
+    digests = Counter(item.sha256 for item in items)
+    for item in items:
+        if names[item.criterion, item.name] > 1 or digests[item.sha256] > 1:
+            faults.append(_make_fault(item.criterion, item.name, "duplicate", "is given twice"))
+        elif isinstance(result := _screen_file(item, plan, criteria, now), AcceptedEvidence):
+            accepted.append(result)
         else:
-            faults.append(_fault(item.criterion, found[0], f"{item.name}: {found[1]}"))
+            faults.append(_make_fault(item.criterion, item.name, *result))
     for name, criterion in criteria.items():
-        absent = (own for own in criterion.needs if not given[name, own])
-        faults += (_fault(name, "missing", f"{own} is not given") for own in absent)
-        faults += (_fault(name, *each) for each in _of_reviewers(state, plan, name, criterion, now))
-    return Screened(faults, sound)
+        absent = (need for need in criterion.needs if (name, need) not in names)
+        faults += (_make_fault(name, need, "missing", "is not given") for need in absent)
+        faults += _check_approvals(state, plan, name, criterion, now)
+    return faults, accepted
 
 
-def _screened(
-    item: Item, plan: str, criteria: dict[str, Criterion], now: datetime
-) -> _Sound | Defect:
+def _screen_file(
+    item: "EvidenceSpec", plan: str, criteria: dict[str, Criterion], now: datetime
+) -> AcceptedEvidence | _Defect:
     criterion = criteria.get(item.criterion)
     if not criterion or item.name not in criterion.needs:
-        return "wrong_criterion", "the policy does not ask for it under this criterion"
-    need, made = criterion.needs[item.name], item.made
+        return "wrong_criterion", "is not asked for by the policy"
+    need, made, path = criterion.needs[item.name], item.made, Path(item.path)
     try:
-        data = read_bytes(item.path) if item.path.is_file() else b""
+        content = read_bytes(path) if path.is_file() else b""
     except (BadInput, OSError):
-        data = b""
-    if not data:
-        return "missing", "its file is absent, empty or unreadable"
-    if {item.digest, need.digest or item.digest} != {digest(data)}:
-        return "digest_mismatch", "its bytes are not those that were pinned"
+        content = b""
+    if not content:
+        return "missing", "is a file that is absent, empty or unreadable"
+    if {item.sha256, need.digest or item.sha256} != {digest(content)}:
+        return "digest_mismatch", "does not have the SHA-256 that was pinned"
     if need.kind == "junit":
         try:
-            report = read_junit(data)
+            report = read_junit(content)
         except BadInput as error:
-            return "failed", f"the report is not JUnit XML: {error.message}"
+            return "failed", f"is not JUnit XML: {error.message}"
         if report.fault:
-            return "failed", f"the report does not pass: {report.fault}"
-        for key, own in (("heldout.criterion", item.criterion), ("heldout.plan", plan)):
-            if report.properties.get(key, {own}) != {own}:
-                return "wrong_criterion", f"its property {key} says that it is for another"
+            return "failed", f"does not pass: {report.fault}"
+        for key, expected in (("heldout.criterion", item.criterion), ("heldout.plan", plan)):
+            if report.properties.get(key, {expected}) != {expected}:
+                return "wrong_criterion", f"has a property {key} that is not {expected}"
         made = min(filter(None, (made, report.started)), default=None)
+    if defect := _check_age(criterion, made, item.expires, now):
+        return defect
     ends = [item.expires] if item.expires else []
     if made and criterion.valid_days:
         with suppress(OverflowError):
             ends.append(made + timedelta(days=criterion.valid_days))
-    return _aged(criterion, made, item.expires, now) or _Sound(data, min(ends, default=None))
+    until = spelling.stamp(min(ends)) if ends else None
+    return AcceptedEvidence(Shown(item.criterion, item.name, item.sha256, until=until), content)
 
 
-def _aged(
+def _check_age(
     criterion: Criterion, made: datetime | None, expires: datetime | None, now: datetime
-) -> Defect | None:
+) -> _Defect | None:
     if criterion.valid_days:
-        if not made or made - now > _ZONES:
-            return "undated", "it does not say when it was made, or says the future"
+        if not made or made - now > _MAX_ZONE_OFFSET:
+            return "undated", "has no date, or a date in the future"
         if now - made >= timedelta(days=criterion.valid_days):
-            return "expired", f"it is {format_count(criterion.valid_days, 'day')} old or more"
-    return ("expired", "its time is up") if expires and now >= expires else None
+            return "expired", f"is {format_count(criterion.valid_days, 'day')} old or more"
+    return ("expired", "has expired") if expires and now >= expires else None
 
 
-def _of_reviewers(
+def _check_approvals(
     state: State, plan: str, name: str, criterion: Criterion, now: datetime
-) -> Iterator[Defect]:
-    words = words_on(state, plan, name)
-    yield from (("failed", f"{word.actor} refuses it") for word in words if not word.holds)
-    approvals = [word for word in words if word.holds]
-    fresh = [
-        w
-        for w in approvals
-        if not _aged(criterion, _time(w.time), _time(w.until) if w.until else None, now)
-    ]
-    if (count := people_in(state, fresh)) < criterion.approvals:
+) -> Iterator[Fault]:
+    approvals, unexpired = [], []
+    for review in words_on(state, plan, name):
+        made, expires = _parse_stored_time(review.time), _parse_stored_time(review.until)
+        if not review.holds:
+            yield _make_fault(name, None, "failed", f"was refused by {review.actor}")
+            continue
+        approvals.append(review)
+        if not _check_age(criterion, made, expires, now):
+            unexpired.append(review)
+    if (count := people_in(state, unexpired)) < criterion.approvals:
         reason = "expired" if people_in(state, approvals) >= criterion.approvals else "missing"
-        yield reason, f"it has {count} of {format_count(criterion.approvals, 'approval')} in force"
+        needed = format_count(criterion.approvals, "approval")
+        yield _make_fault(name, None, reason, f"needs {needed}, and has {count} in force")
     if is_under_review(state, plan, name):
-        yield "under_review", "the policy's judge doubts its evidence, and no reviewer has answered"
+        cause = "has evidence that the policy's judge doubts, and no reviewer has answered"
+        yield _make_fault(name, None, "under_review", cause)
 
 
-def _time(claimed: str) -> datetime:
-    """One that no calendar has is long past."""
+def _parse_stored_time(text: str | None) -> datetime | None:
+    """Parse an event's time. A date that no calendar has counts as long past."""
     try:
-        return datetime.fromisoformat(claimed)
+        return datetime.fromisoformat(text) if text else None
     except ValueError:
-        return datetime.fromisoformat("1970-01-01T00:00:00Z")
+        return datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def _fault(criterion: str, reason: str, cause: str) -> Fault:
-    return Fault(f"evidence {criterion}", f"evidence_{reason}", f"{cause[:1900]}.")
+def _make_fault(criterion: str, evidence: str | None, reason: str, cause: str) -> Fault:
+    subject = f'The evidence "{evidence}" for the' if evidence else "The"
+    message = f'{subject} criterion "{criterion}" {cause[:1700]}.'
+    return Fault(f"evidence {criterion}", f"evidence_{reason}", message)

@@ -1,4 +1,4 @@
-"""The elements of a JUnit XML report, without the tests' own output."""
+"""Parsing a JUnit XML report into elements, without the tests' captured output."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,25 +13,25 @@ SUITES = "testsuites", "testsuite"
 @dataclass(slots=True)
 class Element:
     tag: str
-    """In lower case, with no namespace. A comment is the element `#comment`."""
+    """The XML tag in lower case with no namespace, or `#comment` for a comment."""
     attributes: dict[str, str]
     line: int
     children: list["Element"] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
-    """Kept only for a property, a comment and a suite's standard error."""
+    """The element's text, kept only for a property, a comment and a suite's standard error."""
 
     def get(self, attribute: str) -> str:
         return self.attributes.get(attribute, "").strip()
 
     def count(self, attribute: str) -> int:
-        """Return an attribute's whole number, or 0 if there is no such attribute."""
+        """Return an XML attribute as an integer, or 0 if the attribute is absent."""
         try:
             return int(self.get(attribute) or 0)
         except ValueError:
             raise not_junit(self.line, f'"{attribute}" is not a whole number') from None
 
     def find(self, *tags: str) -> Iterator["Element"]:
-        """Yield this element and those at any depth inside it, if they have one of the tags."""
+        """Yield each element with one of the tags, from this element and all its descendants."""
         if self.tag in tags:
             yield self
         for child in self.children:
@@ -43,33 +43,33 @@ def not_junit(line: int, cause: str) -> Misspelt:
 
 
 def parse_report(data: bytes) -> Element:
-    """Return the root element. Raises Misspelt unless it is a suite, in well-formed XML."""
+    """Return a JUnit report's root element. Raise BadInput unless it is a well-formed suite."""
     parser, document = expat.ParserCreate(), Element("#document", {}, 0)
-    opened = [document]
+    stack = [document]
 
-    def start(tag: str, attributes: dict[str, str]) -> None:
+    def open_element(tag: str, attributes: dict[str, str]) -> None:
         element = Element(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
-        if len(opened) == 1 and element.tag not in SUITES:
+        if len(stack) == 1 and element.tag not in SUITES:
             raise not_junit(element.line, f"its root is {quoted(tag)}, which is not a test suite")
-        if len(opened) > DEEPEST:
+        if len(stack) > DEEPEST:
             raise not_junit(element.line, "elements are nested too deeply")
-        opened[-1].children.append(element)
-        opened.append(element)
+        stack[-1].children.append(element)
+        stack.append(element)
 
     def keep_text(text: str) -> None:
-        tag = opened[-1].tag
-        if tag == "property" or (tag == "system-err" and opened[-2].tag in SUITES):
-            opened[-1].text.append(text)
+        tag = stack[-1].tag
+        if tag == "property" or (tag == "system-err" and stack[-2].tag in SUITES):
+            stack[-1].text.append(text)
 
     def keep_comment(text: str) -> None:
-        opened[-1].children.append(Element("#comment", {}, parser.CurrentLineNumber, text=[text]))
+        stack[-1].children.append(Element("#comment", {}, parser.CurrentLineNumber, text=[text]))
 
     def refuse_doctype(*_declaration: object) -> None:
         raise not_junit(parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities")
 
     parser.StartDoctypeDeclHandler = refuse_doctype
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _tag: opened.pop()
+    parser.StartElementHandler = open_element
+    parser.EndElementHandler = lambda _tag: stack.pop()
     parser.CharacterDataHandler = keep_text
     parser.CommentHandler = keep_comment
     try:

@@ -1,4 +1,4 @@
-"""Whether the recorded decisions and the evidence policy let an arm ship now."""
+"""Checking whether the recorded decisions and the evidence policy let an arm ship now."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -9,17 +9,17 @@ from heldout.custody.plans.decisions import DECISIONS
 from heldout.custody.plans.terms import Terms
 from heldout.errors import Refused, format_list
 from heldout.ledger.state import State
-from heldout.shipping.evidence_screening import find_lapses
+from heldout.shipping.evidence_screening import find_lapsed_evidence
 
 
-def held_back(
+def find_promotion_refusals(
     state: State, terms: Terms, arm: str, scope: str | None, time: str
 ) -> Iterator[Refused]:
     plan, policy = terms.name, evidence_policy(state)
     last = state.get(DECISIONS, f"{plan}/{arm}")
     option = "" if terms.list_candidates() == [arm] else f" --arm {arm}"
     option += f" --scope {scope}" if scope else ""
-    decide = f"A custodian must run `heldout decide {plan}{option} --evidence REQUEST.toml`."
+    advice = f"A custodian must run `heldout decide {plan}{option} --evidence REQUEST.toml`."
     if last and last.decision != "PROMOTE":
         yield Refused(
             f"decided_{last.decision.lower()}",
@@ -40,9 +40,9 @@ def held_back(
     wanted = {scope} & {*terms.scopes} if scope else {*terms.scopes}
     is_covered = last and last.policy == policy.digest() and wanted <= {*last.scopes}
     if not (last and is_covered) or doubts(state, [last.position]):
-        message = f"The ledger has an evidence policy, and {arm} has no sound PROMOTE under it."
-        yield Refused("not_promoted", message, decide)
+        message = f"The ledger has an evidence policy, and {arm} has no valid PROMOTE under it."
+        yield Refused("not_promoted", message, advice)
         return
-    for fault in find_lapses(state, plan, last, datetime.fromisoformat(time)):
-        message = f"The PROMOTE at event {last.position} has lapsed: {fault.check}: {fault.message}"
-        yield Refused(fault.reason, message, decide)
+    for fault in find_lapsed_evidence(state, plan, last, datetime.fromisoformat(time)):
+        message = f"The PROMOTE at event {last.position} no longer holds. {fault.message}"
+        yield Refused(fault.reason, message, advice)

@@ -14,22 +14,21 @@ from heldout.running import scratch_folders
 from heldout.running.process_watcher import watch
 from heldout.running.sandbox import Launch
 
-_MOST_TEXT, _MOST_REPLY, _MOST_MEMORY = 100_000, 1 << 20, 1 << 36
+_MAX_EVIDENCE_BYTES, _MAX_REPLY_BYTES, _MAX_MEMORY_BYTES = 100_000, 1 << 20, 1 << 36
 
 
-class _Reply(msgspec.Struct):
+class _JudgeReply(msgspec.Struct):
     relevant: bool
     reason: str = ""
 
 
-def opinion_of(judge: Judge, criterion: Criterion, shown: Shown, data: bytes) -> Opinion:
-    """A judge that fails has no opinion, which neither clears nor doubts anything."""
-    text = data[:_MOST_TEXT].decode(errors="replace")
+def ask_judge(judge: Judge, criterion: Criterion, evidence: Shown, data: bytes) -> Opinion:
+    """Run the policy's judge on one piece of evidence. A judge that fails has no opinion."""
     question = {
-        "criterion": shown.criterion,
+        "criterion": evidence.criterion,
         "about": criterion.about,
-        "name": shown.name,
-        "text": text,
+        "name": evidence.name,
+        "text": data[:_MAX_EVIDENCE_BYTES].decode(errors="replace"),
     }
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("HELDOUT_")
@@ -38,13 +37,12 @@ def opinion_of(judge: Judge, criterion: Criterion, shown: Shown, data: bytes) ->
         (folder / "stdin").write_bytes(msgspec.json.encode(question))
         launch = Launch(list(judge.command), environment, Path.cwd(), "")
         try:
-            watched = watch(launch, folder, judge.seconds, _MOST_MEMORY, Event())
+            process = watch(launch, folder, judge.seconds, _MAX_MEMORY_BYTES, Event())
             with (folder / "stdout").open("rb") as out:
-                reply = msgspec.json.decode(out.read(_MOST_REPLY), type=_Reply)
+                reply = msgspec.json.decode(out.read(_MAX_REPLY_BYTES), type=_JudgeReply)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return Opinion(None, "the judge did not start, or gave no such JSON")
-    if watched.code or watched.overrun:
+            return Opinion(None, "the judge did not start, or did not print the expected JSON")
+    if process.code or process.overrun:
         return Opinion(None, "the judge failed, or ran out of time")
-    return Opinion(
-        reply.relevant, redacted(reply.reason.strip())[:LONGEST_TEXT] or "no reason given"
-    )
+    reason = redacted(reply.reason.strip())[:LONGEST_TEXT]
+    return Opinion(reply.relevant, reason or "no reason given")

@@ -1,7 +1,7 @@
 """Commands that decide whether a candidate ships, and on what evidence."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -23,7 +23,12 @@ from heldout.terminal.source_options import Arm, Files, Version
 if TYPE_CHECKING:
     from heldout.shipping.decide import Decision
 
-_MEANING = {"PROMOTE": "may ship", "HOLD": "must not ship", "ROLLBACK": "must be withdrawn"}
+_VERDICT_WORDS = {
+    "PROMOTE": "may ship",
+    "HOLD": "must not ship",
+    "ROLLBACK": "must be withdrawn",
+}
+_PENDING_PROPOSAL = "The proposal {} awaits review, and may end this result."
 
 
 def decide(
@@ -49,9 +54,9 @@ def decide(
     trust: Trust = None,
 ) -> CommandOutput:
     """Record whether the plan's candidate may ship. Exit 0 only for PROMOTE."""
-    from heldout.shipping import decide as shipping
+    from heldout.shipping.decide import decide
 
-    made = shipping.decide(
+    result = decide(
         ledger,
         plan,
         arm=arm,
@@ -63,8 +68,8 @@ def decide(
         files=files or None,
         trust=trust,
     )
-    lines = map(text.Row, _markdown(made)) if markdown else _lines(made)
-    return CommandOutput(made, lines, 0 if made.decision == "PROMOTE" else 1)
+    lines = map(text.Row, _format_as_markdown(result)) if markdown else _format_as_text(result)
+    return CommandOutput(result, lines, 0 if result.decision == "PROMOTE" else 1)
 
 
 def policy(
@@ -75,14 +80,14 @@ def policy(
     once: Once = None,
 ) -> CommandOutput:
     """Show what evidence a decision needs, or propose a new policy."""
-    from heldout.shipping import decide as shipping
+    from heldout.shipping.decide import current_evidence_policy, set_evidence_policy
 
     if file:
-        proposed = shipping.set_evidence_policy(ledger, file, idempotency_key=once)
+        proposed = set_evidence_policy(ledger, file, idempotency_key=once)
         return CommandOutput(proposed, proposed_lines(proposed))
-    now = shipping.current_evidence_policy(ledger)
-    lines = policy_lines(now.policy) if now.policy else ["No evidence is needed."]
-    return CommandOutput(now, [*lines, *text.then("heldout decide PLAN --evidence REQUEST.toml")])
+    shown = current_evidence_policy(ledger)
+    lines = policy_lines(shown.policy) if shown.policy else ["No evidence is needed."]
+    return CommandOutput(shown, [*lines, *text.then("heldout decide PLAN --evidence REQUEST.toml")])
 
 
 def approve(
@@ -96,96 +101,103 @@ def approve(
     once: Once = None,
 ) -> CommandOutput:
     """Approve a criterion for one plan, as a reviewer. This also answers a judge's doubt."""
-    from heldout.shipping import decide as shipping
+    from heldout.shipping.decide import review_criterion
 
-    said = {"reason": reason, "conflicts": conflicts}
-    done = shipping.review_criterion(
-        ledger, plan, criterion, **said, holds=not refuse, until=until, idempotency_key=once
+    recorded = review_criterion(
+        ledger,
+        plan,
+        criterion,
+        reason=reason,
+        conflicts=conflicts,
+        holds=not refuse,
+        until=until,
+        idempotency_key=once,
     )
-    lines = [f"Recorded: {event.summary}." for event in done.events]
-    return CommandOutput(done, [*lines, *text.then(f"heldout decide {plan} --check")])
+    lines = [f"Recorded: {event.summary}." for event in recorded.events]
+    return CommandOutput(recorded, [*lines, *text.then(f"heldout decide {plan} --check")])
 
 
-def _verdict(made: "Decision") -> str:
-    return f"{made.decision}: {made.candidate} {made.version} {_MEANING[made.decision]}"
+def _format_verdict(result: "Decision") -> str:
+    meaning = _VERDICT_WORDS[result.decision]
+    return f"{result.decision}: {result.candidate} {result.version} {meaning}"
 
 
-def _remarks(made: "Decision") -> Iterator[str]:
-    yield f"Recorded as event {made.position}." if made.position else "Nothing was recorded."
-    if made.claim and len(made.scopes) < made.claim.scopes:
-        yield f"This is only about {', '.join(made.scopes)}."
-    if made.upstream:
-        yield f"The gate before this one said {made.upstream}."
-    if not made.policy:
+def _list_decision_notes(result: "Decision") -> Iterator[str]:
+    yield f"Recorded as event {result.position}." if result.position else "Nothing was recorded."
+    if result.claim and len(result.scopes) < result.claim.scopes:
+        yield f"This decision covers only {', '.join(result.scopes)}."
+    if result.upstream:
+        yield f"An earlier gate said {result.upstream}."
+    if not result.policy:
         yield "The ledger has no evidence policy, so no evidence was needed."
-    yield from (f"The proposal {name} waits, and may end this." for name in made.waiting)
-    yield from made.ledger.describe_claims()
-    if made.claim:
-        yield made.claim.describe_gates()
-        yield from (*made.claim.describe_standard(), *made.claim.list_cautions())
+    yield from map(_PENDING_PROPOSAL.format, result.waiting)
+    yield from result.ledger.describe_claims()
+    if result.claim:
+        yield result.claim.describe_gates()
+        yield from (*result.claim.describe_standard(), *result.claim.list_cautions())
 
 
-def _evidence(made: "Decision") -> list[tuple[str, ...]]:
+def _list_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:
     words = {True: "relevant", False: "not relevant", None: "no opinion"}
-    return [
-        (
-            row.criterion,
-            row.name,
-            row.digest[:12],
-            f"{words[o.relevant]}: {o.reason}" if (o := row.opinion) else "",
-        )
-        for row in made.evidence
-    ]
+    for item in result.evidence:
+        opinion = f"{words[item.opinion.relevant]}: {item.opinion.reason}" if item.opinion else ""
+        yield item.criterion, item.name, item.digest[:12], opinion
 
 
-def _lines(made: "Decision") -> Iterator[str]:
-    yield (text.Heading if made.decision == "PROMOTE" else text.Failure)(_verdict(made))
-    yield from _remarks(made)
-    yield from (text.Caution(f"! {f.check}: {f.message} [{f.reason}]") for f in made.faults)
-    yield from comparison_lines(made.comparison)
-    if made.evidence:
+def _format_as_text(result: "Decision") -> Iterator[str]:
+    yield (text.Heading if result.decision == "PROMOTE" else text.Failure)(_format_verdict(result))
+    yield from _list_decision_notes(result)
+    for fault in result.faults:
+        # Only a comparison's message does not say where it failed.
+        place = f"{fault.check}: " if fault.check.startswith("comparison ") else ""
+        yield text.Caution(f"! {place}{fault.message} [{fault.reason}]")
+    yield from comparison_lines(result.comparison)
+    if result.evidence:
         yield ""
-        yield from text.table(("criterion", "sound evidence", "digest", "judge"), _evidence(made))
+        header = "criterion", "accepted evidence", "digest", "judge"
+        yield from text.table(header, list(_list_evidence_rows(result)))
     yield ""
-    yield from provenance_lines(made.ledger)
-    yield from text.then(f"heldout report {made.plan} --output report.html")
+    yield from provenance_lines(result.ledger)
+    yield from text.then(f"heldout report {result.plan} --output report.html")
 
 
-def _markdown(made: "Decision") -> Iterator[str]:
-    def plain(cell: object) -> str:
-        # CommonMark lets a backslash escape any ASCII punctuation.
-        return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", text.safe(str(cell)))
-
-    def table(header: tuple[str, ...], rows: list[tuple[object, ...]]) -> Iterator[str]:
-        for row in ((), header, ("---",) * len(header), *rows) if rows else ():
-            yield f"| {' | '.join(map(plain, row))} |" if row else ""
-
-    yield from (
-        f"## {plain(_verdict(made))}",
-        "",
-        plain(" ".join([f"Plan {made.plan}.", *_remarks(made)])),
-    )
-    yield from table(
-        ("Failed check", "Reason", "Why"), [(f.check, f.reason, f.message) for f in made.faults]
-    )
-    tests: list[tuple[object, ...]] = [
+def _format_as_markdown(result: "Decision") -> Iterator[str]:
+    yield f"## {_escape_markdown(_format_verdict(result))}"
+    yield ""
+    yield _escape_markdown(" ".join([f"Plan {result.plan}.", *_list_decision_notes(result)]))
+    faults = [(fault.check, fault.reason, fault.message) for fault in result.faults]
+    yield from _format_markdown_table(("Failed check", "Reason", "Why"), faults)
+    tests = [
         (
-            *(t.place(), t.metric, f"{t.advantage:+.4f}"),
-            *(f"{t.low:+.4f} to {t.high:+.4f}", "pass" if t.passed else "FAIL"),
-            f"{t.cases:,} ({distinct_text(t.distinct)})",
-            f"{t.units.effective if t.units else t.cases:,}",
+            test.place(),
+            test.metric,
+            f"{test.advantage:+.4f}",
+            f"{test.low:+.4f} to {test.high:+.4f}",
+            "pass" if test.passed else "FAIL",
+            f"{test.cases:,} ({distinct_text(test.distinct)})",
+            f"{test.units.effective if test.units else test.cases:,}",
         )
-        for t in (made.comparison.tests if made.comparison else ())
-        if t.blocks
+        for test in (result.comparison.tests if result.comparison else ())
+        if test.blocks
     ]
-    yield from table(
-        ("Where", "Metric", "Advantage", "Interval", "Test", "Cases", "Effective"), tests
-    )
-    yield from table(("Criterion", "Sound evidence", "Digest", "Judge"), [*_evidence(made)])
-    yield from (
-        "",
-        f"Ledger {made.ledger.id} at event {made.ledger.size}, trusted by: {made.ledger.trust}.",
-    )
+    header = "Where", "Metric", "Advantage", "Interval", "Test", "Cases", "Effective"
+    yield from _format_markdown_table(header, tests)
+    evidence = list(_list_evidence_rows(result))
+    yield from _format_markdown_table(("Criterion", "Evidence", "Digest", "Judge"), evidence)
+    ledger = result.ledger
+    yield from ("", f"Ledger {ledger.id} at event {ledger.size}, trusted by: {ledger.trust}.")
+
+
+def _format_markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    if rows:
+        yield ""
+        for row in (header, ["---"] * len(header), *rows):
+            yield f"| {' | '.join(map(_escape_markdown, row))} |"
+
+
+def _escape_markdown(cell: str) -> str:
+    # CommonMark lets a backslash escape any ASCII punctuation.
+    return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", text.safe(cell))
 
 
 def authorize(
@@ -197,10 +209,10 @@ def authorize(
     files: Files = None,
     trust: Trust = None,
 ) -> CommandOutput:
-    """Exit 0 only for a GO that still stands."""
-    from heldout.shipping import authorize as deciding
+    """Check that an arm may ship. Exit 0 only for a GO that still stands."""
+    from heldout.shipping.authorize import authorize
 
-    result = deciding.authorize(
+    result = authorize(
         ledger, plan, arm=arm, scope=scope, version=version, files=files or None, trust=trust
     )
     lines = [
@@ -208,7 +220,7 @@ def authorize(
         f"measured on {result.labels} labels.",
         *claim_lines(result.claim),
         *replaced_lines(result.replacements),
-        *text.cautions(f"The proposal {name} waits, and may end this." for name in result.waiting),
+        *text.cautions(map(_PENDING_PROPOSAL.format, result.waiting)),
         "",
         *provenance_lines(result.ledger),
         *text.then(f"heldout export {plan} bundle.zip", "for an auditor"),

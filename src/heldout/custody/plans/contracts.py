@@ -11,6 +11,7 @@ from heldout.ledger.encoding import Count, Record, Text, whole
 from heldout.ledger.state import State, Table
 
 WORD = "[a-z][a-z0-9_]{0,63}"
+WORD_RULE = "up to 64 lower-case letters, digits and underscores, from a letter"
 Word = Annotated[str, whole(WORD)]
 Type = Literal["boolean", "integer", "word", "text"]
 Need = Literal["required", "if_present", "optional"]

@@ -23,8 +23,7 @@ from heldout.analysis.evidence_records import (
     Question,
 )
 from heldout.analysis.sealed_evidence import rebound, with_paths
-from heldout.config.contract_file import WORD_RULE
-from heldout.custody.plans.contracts import WORD
+from heldout.custody.plans.contracts import WORD, WORD_RULE
 from heldout.custody.populations.census import SLUG
 from heldout.errors import Invalid, format_count
 from heldout.files.repository_paths import file_path, leaves_repository

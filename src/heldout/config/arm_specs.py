@@ -1,0 +1,344 @@
+"""The models of a plan file's [arms.NAME] tables, and the stored arms that they give."""
+
+import re
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec.structs import replace
+from pydantic import BeforeValidator, Field, SkipValidation, StrictBool, StrictInt, model_validator
+
+from heldout.config.development_results import read_development_results
+from heldout.config.gate_specs import Gates, StageGatesSpec, build_gates
+from heldout.config.readers import read_contract
+from heldout.config.toml_model import (
+    ANY_CASE,
+    BadKey,
+    Number,
+    PlainText,
+    Proportion,
+    Sha256,
+    String,
+    TomlModel,
+    TrimmedText,
+    ValueOrTable,
+    at_key,
+    parse_decimal,
+    parse_with,
+    require_no_secret,
+    require_plain_text,
+    sort_unique,
+)
+from heldout.custody.plans.arms import (
+    LONGEST_ARGUMENT,
+    VARIABLE,
+    Arm,
+    ArmFile,
+    Combination,
+    Command,
+    Engine,
+    Figure,
+    Isolation,
+    LanguageModel,
+    Locations,
+    RuleFamily,
+    SizeClass,
+    Stage,
+)
+from heldout.custody.plans.metrics import Metric
+from heldout.custody.populations.kinds import KindRules, find_rules
+from heldout.errors import format_list
+from heldout.files import spelling
+from heldout.files.build_digests import Build, stated_digest
+from heldout.files.repository_paths import file_path
+
+_EXIT_CODE_KEYS = "exit_codes", "budget_exit_codes", "insufficient_exit_codes"
+_LAUNCH_KEYS = "seconds", "memory_mb", "on_time", "tools", "environment", "pass_environment"
+_PLACEHOLDER = re.compile(r"(?:^|=)(\{\w+\})(?:$|/)")
+_PLACEHOLDERS = "{input}", "{base}", "{output}"
+
+
+def _refuse_type(kind: type, cause: str, advice: str) -> BeforeValidator:
+    """Return a pydantic validator that explains a common mistake: a value of the type `kind`."""
+
+    def check(value: object) -> object:
+        if isinstance(value, kind):
+            raise BadKey("", cause, advice)
+        return value
+
+    return BeforeValidator(check)
+
+
+def _check_command(arguments: list[str]) -> list[str]:
+    advice = f"Use {format_list(_PLACEHOLDERS)}."
+    for match in map(_PLACEHOLDER.search, arguments):
+        if match and match[1] not in _PLACEHOLDERS:
+            raise BadKey("", f"{match[1]} stands for nothing.", advice)
+    if not any("{input}" in argument for argument in arguments[1:]):
+        raise BadKey("", "no argument has {input}.", advice)
+    line = " ".join(arguments)
+    if not arguments[0] or "\0" in line or max(map(len, arguments)) > LONGEST_ARGUMENT:
+        cause = f"it has no program, a NUL, or an argument over {LONGEST_ARGUMENT} characters."
+        raise BadKey("", cause, "Correct it.")
+    require_no_secret(line)
+    return arguments
+
+
+def _check_variable(name: str) -> str:
+    if not re.fullmatch(VARIABLE, name):
+        cause = f"{spelling.quoted(name)} is not a variable that an arm may have."
+        raise BadKey("", cause, "Correct it.")
+    return name
+
+
+_AS_LIST = 'Write a list: ["tool", "{input}", "--output", "{output}"].'
+_NO_SHELL = _refuse_type(str, "a command is never a string for a shell.", _AS_LIST)
+_NO_TABLE = _refuse_type(dict, "this is not a family.", "Put quotes around a rule with a dot.")
+_EMPTY_IS_UNSET = BeforeValidator(lambda word: None if word == "" else word)
+_SECONDS = r"(?!0$)[0-9]{1,6}(\.[0-9]{1,3})?"
+_Seconds = Annotated[Number, parse_decimal(_SECONDS, "of seconds above 0, with at most 3 places")]
+_FilePath = Annotated[PlainText, parse_with(file_path)]
+_Variable = Annotated[String, parse_with(_check_variable)]
+_ExitCodes = list[Annotated[StrictInt, Field(ge=0, le=255)]]
+_CombiningRule = Literal["union", "intersection", "arbitrate"] | int
+_ModelName = Annotated[String, parse_with(spelling.name, "a language model")]
+
+
+class LanguageModelSpec(TomlModel):
+    """A language model that an arm calls. Each part is a SHA-256, or a path to hash."""
+
+    model: TrimmedText
+    """The path or SHA-256 of the model, or of a file with a hosted model's exact id."""
+    program: TrimmedText
+    """The path or SHA-256 of the program that calls the model."""
+    prompt: TrimmedText
+    """The path or SHA-256 of the prompt."""
+    configuration: TrimmedText
+    """The path or SHA-256 of the model's settings."""
+
+
+class StageSpec(TomlModel):
+    """A rehearsal that an arm must pass before it is admitted."""
+
+    gates: StageGatesSpec | None = None
+    """What the rehearsal must reach, by default the plan's gates that fit the arm."""
+    files: list[Annotated[String, parse_with(file_path)]] = []
+    """The arm's files that this stage vouches for, by default all."""
+    after: list[String] = []
+    """The stages that must pass first."""
+
+
+class ArmSpec(TomlModel):
+    """One detector or classifier that a plan measures."""
+
+    version: TrimmedText
+    """The arm's version, as text in quotes."""
+    tool_version: TrimmedText | None = None
+    """The version that the arm's SARIF states, if that is not `version`."""
+    files: ValueOrTable[list[_FilePath], dict[_FilePath, Sha256]] = []
+    """The files or folders to hash, relative to the plan, or a table of paths and SHA-256s."""
+    rules: dict[PlainText, Annotated[TrimmedText, parse_with(spelling.family), _NO_TABLE]] = {}
+    """The family of each rule id, which replaces the CWEs that the rule states."""
+    development: ValueOrTable[TrimmedText, dict[Metric, Proportion]] = {}
+    """The results on development data: a file from `rehearse --json`, or figures by metric."""
+    command: Annotated[list[String], parse_with(_check_command), _NO_SHELL] | None = None
+    """The program and arguments of a blind run, with {input}, {base} and {output}."""
+    locations: Annotated[Annotated[Locations, ANY_CASE] | None, _EMPTY_IS_UNSET] = None
+    """Which of a SARIF result's several locations are findings."""
+    accepted_notifications: list[PlainText] = []
+    """The SARIF errors that do not fail a scan, each by its id or its first words."""
+    exit_codes: Annotated[_ExitCodes, Field(min_length=1)] = [0]
+    """The exit codes by which the command says that it finished."""
+    budget_exit_codes: _ExitCodes = []
+    """The exit codes by which the command says that it used up a budget of its own."""
+    insufficient_exit_codes: _ExitCodes = []
+    """The exit codes by which the command says that it cannot judge an input."""
+    seconds: Annotated[StrictInt, Field(ge=1, le=7 * 86400)] = 600
+    """The command's time limit for one input."""
+    memory_mb: Annotated[StrictInt, Field(ge=1, le=1 << 24)] = 4096
+    """The command's memory limit for one input, over all its processes."""
+    on_time: dict[SizeClass, _Seconds] = {}
+    """The seconds after which a run counts as late, by the size of its input."""
+    tools: list[PlainText] = []
+    """Other programs and folders that the command needs, whose content is not checked."""
+    environment: dict[_Variable, TrimmedText] = {}
+    """The environment variables to set for the command."""
+    pass_environment: list[_Variable] = []
+    """The environment variables to take from the runner, such as an API key."""
+    isolation: Annotated[Isolation, ANY_CASE] = "sandbox"
+    """Whether the command runs in a sandbox, in one that has the network, or unconfined."""
+    contracts: list[String] = []
+    """The family contracts of the arm's evidence, each a shipped name or a .toml file."""
+    deterministic: StrictBool = False
+    """Whether the same input always gives the same findings."""
+    entails: list[PlainText] = []
+    """The rule ids whose findings have the rung model_entailed."""
+    corroborates: list[PlainText] = []
+    """The rule ids whose findings have the rung model_corroborated."""
+    language_models: dict[_ModelName, LanguageModelSpec] = {}
+    """The language models that the arm calls, by name."""
+    proofs: StrictBool = False
+    """Whether the arm's evidence may hold execution proofs."""
+    stages: dict[Annotated[String, parse_with(spelling.name, "a stage")], StageSpec] | None = None
+    """The rehearsals that the arm must pass, by name."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _skip_unread_keys(cls, table: Any, info: Any) -> Any:
+        """Drop the keys that a rehearsal or a draft does not read, which may be unfinished."""
+        if not (isinstance(table, Mapping) and info.context == {"hashes": False}):
+            return table
+        is_run = table.get("command") is not None or table.get("stages") is not None
+        return {**table, "development": None, "files": table.get("files") if is_run else None}
+
+
+class CombinedArmSpec(TomlModel):
+    """An arm whose findings are derived from those of other arms."""
+
+    combine: Annotated[_CombiningRule, SkipValidation, ANY_CASE]
+    """Either "union", "intersection", "arbitrate", or how many of the arms must agree."""
+    of: list[String]
+    """The names of the arms to combine."""
+    version: TrimmedText | None = None
+    """The combination's version, by default those of its arms joined by "+"."""
+    engine: TrimmedText | None = None
+    """For "arbitrate", the deterministic arm that judges the others' findings."""
+    lines: Annotated[StrictInt, Field(ge=0, le=10**6)] | None = None
+    """For "arbitrate", how many lines from a finding the engine's result still counts."""
+
+
+def build_arm(
+    spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...], gates: Gates, *, hashes: bool
+) -> Arm:
+    build, files = Build(folder), tuple[ArmFile, ...]()
+    language_models = dict(_hash_language_models(spec, build))
+    if hashes or spec.command or spec.stages is not None:
+        with at_key("files"):
+            files = _hash_files(spec, build)
+    with at_key("contracts"):
+        contracts = [read_contract(contract, folder) for contract in spec.contracts]
+    with at_key("development"):
+        development = tuple(_list_development_figures(spec, name, folder, scopes))
+    arm = Arm(
+        version=spec.version,
+        tool_version=spec.tool_version,
+        files=files,
+        within=build.within if files and build.within else None,
+        rules=tuple(RuleFamily(*rule) for rule in sorted(spec.rules.items())),
+        command=_build_command(spec),
+        development=development,
+        contracts=tuple(sorted(contracts, key=lambda contract: contract.name)),
+        engine=_build_engine(spec),
+        language_models=language_models or None,
+        proofs=spec.proofs,
+        locations=spec.locations,
+        accepted_notifications=sort_unique(spec.accepted_notifications),
+    )
+    return replace(arm, stages=dict(_build_stages(spec, arm, find_rules(scopes), gates)) or None)
+
+
+def build_combination(spec: CombinedArmSpec, plain_arms: list[str]) -> Combination:
+    parts, rule = sort_unique(spec.of), str(spec.combine)
+    least, in_words = (1, "one") if rule == "arbitrate" else (2, "two")
+    if len(parts) < least or not set(parts) <= set(plain_arms):
+        cause = f"this is not {in_words} or more plain arms."
+        raise BadKey("of", cause, f"Choose from: {format_list(plain_arms)}.")
+    votes = {"union": 1, "arbitrate": 1, "intersection": len(parts)}.get(rule, spec.combine)
+    if type(votes) is not int or not 1 <= votes <= len(parts):
+        advice = f'Write "union", "intersection", "arbitrate", or a count up to {len(parts)}.'
+        raise BadKey("combine", "this is no way to combine arms.", advice)
+    if rule == "arbitrate" and not spec.engine:
+        raise BadKey("engine", "it is missing.", "Name the deterministic arm that arbitrates.")
+    for key in ("engine", "lines"):
+        if rule != "arbitrate" and getattr(spec, key) is not None:
+            raise BadKey(key, 'this is only for combine = "arbitrate".', "Take it out.")
+    return Combination(parts, votes, spec.version, spec.engine, spec.lines or None)
+
+
+def _hash_language_models(spec: ArmSpec, build: Build) -> Iterator[tuple[str, LanguageModel]]:
+    for name, model in sorted(spec.language_models.items()):
+        digests = {}
+        for part, text in model:
+            with at_key(f"language_models.{name}.{part}"):
+                digests[part] = stated_digest(text) or build.add(file_path(text))
+        yield name, LanguageModel(**digests)
+
+
+def _hash_files(spec: ArmSpec, build: Build) -> tuple[ArmFile, ...]:
+    stated, paths = (spec.files, []) if isinstance(spec.files, dict) else ({}, spec.files)
+    for path in paths:
+        build.add(path)
+    # A script beside the plan is the arm itself. An installed program differs between machines.
+    if spec.command and re.fullmatch(r"\./(?!.*\b\.?bin/).+", spec.command[0]):
+        build.add(file_path(require_plain_text(spec.command[0])))
+    return tuple(ArmFile(path, digest) for path, digest in sorted((build.digests | stated).items()))
+
+
+def _list_development_figures(
+    spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...]
+) -> list[Figure]:
+    if isinstance(spec.development, str):
+        figures = read_development_results(folder / spec.development, name)
+        return [figure for figure in figures if figure.scope in scopes]
+    stated = sorted(spec.development.items())
+    return [Figure(scope, metric, str(value)) for scope in scopes for metric, value in stated]
+
+
+def _build_command(spec: ArmSpec) -> Command | None:
+    if not spec.command:
+        for key in (*_EXIT_CODE_KEYS, *_LAUNCH_KEYS, "isolation"):
+            if key in spec.model_fields_set:
+                cause = "this is for an arm that has a command."
+                raise BadKey(key, cause, "Add one, or take this out.")
+        return None
+    codes, taken = {key: sort_unique(getattr(spec, key)) for key in _EXIT_CODE_KEYS}, set[int]()
+    for key in codes:
+        if shared := taken.intersection(codes[key]):
+            raise BadKey(key, f"the exit code {min(shared)} has two meanings.", "List it once.")
+        taken.update(codes[key])
+    for name, value in spec.environment.items():
+        with at_key(f"environment.{name}"):
+            require_no_secret(f"{name}={value}")
+    on_time = {size: int(Decimal(limit) * 1000) for size, limit in sorted(spec.on_time.items())}
+    return Command(
+        arguments=tuple(spec.command),
+        seconds=spec.seconds,
+        memory_mb=spec.memory_mb,
+        isolation=spec.isolation,
+        on_time=on_time or None,
+        tools=tuple(spec.tools),
+        environment=spec.environment or None,
+        pass_environment=tuple(spec.pass_environment),
+        **codes,
+    )
+
+
+def _build_engine(spec: ArmSpec) -> Engine | None:
+    if spec.deterministic:
+        return Engine(sort_unique(spec.entails), sort_unique(spec.corroborates))
+    if spec.entails or spec.corroborates:
+        key = "entails" if spec.entails else "corroborates"
+        advice = "Add deterministic = true, if the same input always gives the same findings."
+        raise BadKey(key, "only a deterministic arm rises above suspicion.", advice)
+    return None
+
+
+def _build_stages(
+    spec: ArmSpec, arm: Arm, kind: KindRules, plan_gates: Gates
+) -> Iterator[tuple[str, Stage]]:
+    metrics = kind.list_stage_metrics(arm)
+    inherited = Gates(
+        {metric: bound for metric, bound in plan_gates.bounds.items() if metric in metrics},
+        {metric: unit for metric, unit in plan_gates.units.items() if metric in metrics},
+    )
+    for name, stage in sorted((spec.stages or {}).items()):
+        is_reversal = name == "reversal"
+        default = Gates({"pair_accuracy": "0.5"}, {}) if is_reversal else inherited
+        with at_key(f"stages.{name}.gates"):
+            stated = build_gates(stage.gates, has_findings=kind.has_findings)
+            bounds, units = stated if stated.bounds else default
+            if not bounds:
+                raise BadKey("", "it is missing.", "Give what the rehearsal must reach.")
+        files = sort_unique(stage.files or (file.path for file in arm.identity()))
+        yield name, Stage(bounds, files, sort_unique(stage.after), is_reversal, units or None)

@@ -1,0 +1,125 @@
+"""Reading a plan, a contract, a policy or a request from a path, a dict or a model.
+
+pydantic is slow to import, so each function imports the models only when it is called.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, Union
+
+from heldout.custody.plans.contracts import Contract
+from heldout.custody.plans.criteria import EvidencePolicy
+from heldout.custody.plans.terms import Terms
+from heldout.errors import BadInput, format_list
+from heldout.files.file_io import read_toml
+from heldout.files.spelling import quoted
+from heldout.paths import PathName
+
+if TYPE_CHECKING:
+    from heldout.config.contract_file import ContractFile
+    from heldout.config.plan_file import PlanFile
+    from heldout.config.policy_files import PolicyFile, RequestFile
+    from heldout.config.toml_model import TomlModel
+
+PlanSource = Union[PathName, Mapping[str, Any], "PlanFile"]
+ContractSource = Union[PathName, Mapping[str, Any], "ContractFile"]
+PolicySource = Union[PathName, Mapping[str, Any], "PolicyFile"]
+RequestSource = Union[PathName, Mapping[str, Any], "RequestFile"]
+_Model = TypeVar("_Model", bound="TomlModel")
+
+
+def read_plan(
+    source: PlanSource,
+    *,
+    rehearsal: bool = False,
+    draft: bool = False,
+    default_scope: str | None = None,
+) -> Terms:
+    """Return a plan's terms. A rehearsal needs only arms, and a draft only scopes and gates."""
+    from heldout.config.plan_file import PlanFile, build_terms
+    from heldout.config.toml_model import BadKey
+
+    required = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
+    hashes, folder = not (rehearsal or draft), find_base_folder(source)
+    with _validate(PlanFile, source, "plan", hashes=hashes) as plan:
+        terms = build_terms(
+            plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes
+        )
+        if not draft:
+            for key, cause in terms.of_arms() if rehearsal else terms.contradictions():
+                raise BadKey(key, cause, "See docs/files.md.")
+        return terms
+
+
+def read_contract(source: ContractSource, folder: Path) -> Contract:
+    """Return a contract, given a shipped one's name, a .toml path from `folder`, or its content."""
+    from heldout.config.contract_file import ContractFile, build_contract
+    from heldout.config.toml_model import require_plain_text
+
+    if is_path(source):
+        name, shipped = str(source), list_shipped_contracts()
+        is_file = name.lower().endswith(".toml")
+        if not is_file and name not in shipped:
+            cause = f"heldout ships no contract {quoted(name)}, only {format_list(shipped)}."
+            raise BadInput("bad_contract", cause, "Give one of those, or the path of a .toml file.")
+        source = folder / require_plain_text(name) if is_file else shipped[name]
+    with _validate(ContractFile, source, "contract") as contract:
+        return build_contract(contract)
+
+
+def read_policy(source: PolicySource) -> EvidencePolicy:
+    from heldout.config.policy_files import PolicyFile, build_policy
+
+    with _validate(PolicyFile, source, "policy") as policy:
+        return build_policy(policy)
+
+
+def read_request(source: RequestSource) -> "RequestFile":
+    """Return a request for a decision, with its evidence's paths from the current folder."""
+    from heldout.config.policy_files import RequestFile
+
+    with _validate(RequestFile, source, "request") as request:
+        folder, items = find_base_folder(source), request.evidence
+        items[:] = [item.model_copy(update={"path": str(folder / item.path)}) for item in items]
+        return request
+
+
+def list_shipped_contracts() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("contracts/*.toml"))}
+
+
+def is_path(source: object) -> TypeGuard[PathName]:
+    return isinstance(source, str | os.PathLike)
+
+
+def find_base_folder(source: object) -> Path:
+    """Return where a file's relative paths start: its folder, or for a dict the current one."""
+    return Path(source).parent if is_path(source) else Path()
+
+
+def describe_source(source: object, noun: str = "plan") -> str:
+    """Return what an error calls a file: its path, or for a dict or a model "the plan"."""
+    return str(Path(source)) if is_path(source) else f"the {noun}"
+
+
+@contextmanager
+def _validate(model: type[_Model], source: object, noun: str, **context: bool) -> Iterator[_Model]:
+    """Yield a file as a model. Turn its errors, and the block's, into BadInput naming the file."""
+    from pydantic import ValidationError
+
+    from heldout.config.toml_model import BadKey, explain_error
+    from heldout.redaction import redacted
+
+    content = read_toml(Path(source)) if is_path(source) else source
+    if not isinstance(content, Mapping | model):
+        advice = f"Give the path of a TOML file, a dict or a {model.__name__}."
+        raise BadInput(f"bad_{noun}", f"The {noun} has the type {type(source).__name__}.", advice)
+    try:
+        yield model.model_validate(content, context=context)
+    except (ValidationError, BadKey) as error:
+        fault = error if isinstance(error, BadKey) else explain_error(error)
+        reason = f"bad_{noun}" if fault.reason == "bad_value" else fault.reason
+        message = f"{describe_source(source, noun)}, {redacted(fault.key)}: {fault.message}"
+        raise BadInput(reason, message, fault.advice) from None

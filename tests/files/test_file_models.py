@@ -88,6 +88,8 @@ def test_a_number_keeps_its_digits(bound, digits):
         (with_arm(files={"a": "b"}), "arms.a.files.a: this is not a SHA-256."),
         (with_arm(comand=[]), 'arms.a.comand: there is no such key here. Did you mean "command"?'),
         (PlanFile(**PLAN).model_copy(update={"unit": "file"}), "unit: there is no such choice."),
+        (with_arm(command=["\ud800", "{input}"]), "arms.a.command: "),
+        (PLAN | {"\ud800": 1}, "there is no such key here."),
         (RequestFile(), "The plan has the type RequestFile."),
         (5, "Give the path of a TOML file, a dict or a PlanFile."),
     ],

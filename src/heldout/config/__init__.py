@@ -1,1 +1,1 @@
-"""The files that users write by hand: plans, contracts, policies and requests."""
+"""The pydantic models of the files that users write: plans, contracts, policies and requests."""

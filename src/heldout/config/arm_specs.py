@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from pydantic import BeforeValidator, Field, SkipValidation, StrictBool, StrictInt, model_validator
 
 from heldout.config.development_results import read_development_results
-from heldout.config.gate_specs import Gates, StageGatesSpec, build_gates
+from heldout.config.gate_specs import GateBounds, StageGatesSpec, build_gates
 from heldout.config.readers import read_contract
 from heldout.config.toml_model import (
     ANY_CASE,
@@ -77,10 +77,10 @@ def _check_command(arguments: list[str]) -> list[str]:
             raise BadKey("", f"{match[1]} stands for nothing.", advice)
     if not any("{input}" in argument for argument in arguments[1:]):
         raise BadKey("", "no argument has {input}.", advice)
-    line = " ".join(arguments)
-    if not arguments[0] or "\0" in line or max(map(len, arguments)) > LONGEST_ARGUMENT:
-        cause = f"it has no program, a NUL, or an argument over {LONGEST_ARGUMENT} characters."
-        raise BadKey("", cause, "Correct it.")
+    line, longest = " ".join(arguments), max(map(len, arguments))
+    if not arguments[0] or re.search(r"[\0\ud800-\udfff]", line) or longest > LONGEST_ARGUMENT:
+        advice = f"Keep each argument to {LONGEST_ARGUMENT} characters of valid text, with no NUL."
+        raise BadKey("", "it has no program, or an argument that cannot be passed.", advice)
     require_no_secret(line)
     return arguments
 
@@ -209,7 +209,7 @@ class CombinedArmSpec(TomlModel):
 
 
 def build_arm(
-    spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...], gates: Gates, *, hashes: bool
+    spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...], gates: GateBounds, hashes: bool
 ) -> Arm:
     build, files = Build(folder), tuple[ArmFile, ...]()
     language_models = dict(_hash_language_models(spec, build))
@@ -325,16 +325,16 @@ def _build_engine(spec: ArmSpec) -> Engine | None:
 
 
 def _build_stages(
-    spec: ArmSpec, arm: Arm, kind: KindRules, plan_gates: Gates
+    spec: ArmSpec, arm: Arm, kind: KindRules, plan_gates: GateBounds
 ) -> Iterator[tuple[str, Stage]]:
     metrics = kind.list_stage_metrics(arm)
-    inherited = Gates(
+    inherited = GateBounds(
         {metric: bound for metric, bound in plan_gates.bounds.items() if metric in metrics},
         {metric: unit for metric, unit in plan_gates.units.items() if metric in metrics},
     )
     for name, stage in sorted((spec.stages or {}).items()):
         is_reversal = name == "reversal"
-        default = Gates({"pair_accuracy": "0.5"}, {}) if is_reversal else inherited
+        default = GateBounds({"pair_accuracy": "0.5"}, {}) if is_reversal else inherited
         with at_key(f"stages.{name}.gates"):
             stated = build_gates(stage.gates, has_findings=kind.has_findings)
             bounds, units = stated if stated.bounds else default

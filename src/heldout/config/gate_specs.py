@@ -84,15 +84,15 @@ class GatesSpec(StageGatesSpec, use_attribute_docstrings=True):  # type: ignore[
     """The gates on the findings at a rung and above, by rung."""
 
 
-class Gates(NamedTuple):
+class GateBounds(NamedTuple):
     """Each gated metric's bound, and the units of the gates that state one."""
 
     bounds: dict[Metric, str]
     units: dict[Metric, Unit]
 
 
-def build_gates(spec: TomlModel | None, *, has_findings: bool) -> Gates:
-    gates = Gates({}, {})
+def build_gates(spec: TomlModel | None, *, has_findings: bool) -> GateBounds:
+    gates = GateBounds({}, {})
     for metric in _GATED_METRICS:
         if not (gate := getattr(spec, metric, None)):
             continue

@@ -43,7 +43,7 @@ def read_plan(
 
     required = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
     hashes, folder = not (rehearsal or draft), find_base_folder(source)
-    with _validate(PlanFile, source, "plan", hashes=hashes) as plan:
+    with _load_model(PlanFile, source, "plan", hashes=hashes) as plan:
         terms = build_terms(
             plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes
         )
@@ -65,14 +65,14 @@ def read_contract(source: ContractSource, folder: Path) -> Contract:
             cause = f"heldout ships no contract {quoted(name)}, only {format_list(shipped)}."
             raise BadInput("bad_contract", cause, "Give one of those, or the path of a .toml file.")
         source = folder / require_plain_text(name) if is_file else shipped[name]
-    with _validate(ContractFile, source, "contract") as contract:
+    with _load_model(ContractFile, source, "contract") as contract:
         return build_contract(contract)
 
 
 def read_policy(source: PolicySource) -> EvidencePolicy:
     from heldout.config.policy_files import PolicyFile, build_policy
 
-    with _validate(PolicyFile, source, "policy") as policy:
+    with _load_model(PolicyFile, source, "policy") as policy:
         return build_policy(policy)
 
 
@@ -80,7 +80,7 @@ def read_request(source: RequestSource) -> "RequestFile":
     """Return a request for a decision, with its evidence's paths from the current folder."""
     from heldout.config.policy_files import RequestFile
 
-    with _validate(RequestFile, source, "request") as request:
+    with _load_model(RequestFile, source, "request") as request:
         folder, items = find_base_folder(source), request.evidence
         items[:] = [item.model_copy(update={"path": str(folder / item.path)}) for item in items]
         return request
@@ -105,7 +105,7 @@ def describe_source(source: object, noun: str = "plan") -> str:
 
 
 @contextmanager
-def _validate(model: type[_Model], source: object, noun: str, **context: bool) -> Iterator[_Model]:
+def _load_model(model: type[_Model], source: object, noun: str, **flags: bool) -> Iterator[_Model]:
     """Yield a file as a model. Turn its errors, and the block's, into BadInput naming the file."""
     from pydantic import ValidationError
 
@@ -117,7 +117,7 @@ def _validate(model: type[_Model], source: object, noun: str, **context: bool) -
         advice = f"Give the path of a TOML file, a dict or a {model.__name__}."
         raise BadInput(f"bad_{noun}", f"The {noun} has the type {type(source).__name__}.", advice)
     try:
-        yield model.model_validate(content, context=context)
+        yield model.model_validate(content, context=flags)
     except (ValidationError, BadKey) as error:
         fault = error if isinstance(error, BadKey) else explain_error(error)
         reason = f"bad_{noun}" if fault.reason == "bad_value" else fault.reason

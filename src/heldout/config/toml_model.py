@@ -54,7 +54,8 @@ class BadKey(BadInput, ValueError):
         self.key = key
 
     def __str__(self) -> str:
-        return f"{redacted(self.key)}: {super().__str__()}".removeprefix(": ")
+        text = f"{redacted(self.key)}: {super().__str__()}".removeprefix(": ")
+        return text.encode(errors="replace").decode()  # pydantic fails on a lone surrogate.
 
 
 @contextmanager

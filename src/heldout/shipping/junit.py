@@ -75,7 +75,7 @@ def _find_report_faults(
 def _sum_suite_counts(suite: Element, attribute: str) -> int:
     """Return the count in a test suite's attribute, or else the sum over its nested suites."""
     if suite.get(attribute):
-        return suite.count(attribute)
+        return suite.read_count(attribute)
     nested = (child for child in suite.children if child.tag in SUITES)
     return sum(_sum_suite_counts(child, attribute) for child in nested)
 
@@ -92,11 +92,11 @@ def _count_tests(suite: Element, runners: list[RunnerQuirks]) -> _TestCounts:
         else:
             part = _TestCounts(failed=any(child.find(*_FAILURE_TAGS)))
         ran, failed, skipped = ran + part.ran, failed + part.failed, skipped + part.skipped
-    unlisted_skips = max(suite.count("skipped") - skipped, 0)
-    if suite.get("tests") and suite.count("tests") <= unlisted_skips:
+    unlisted_skips = max(suite.read_count("skipped") - skipped, 0)
+    if suite.get("tests") and suite.read_count("tests") <= unlisted_skips:
         # The suite itself says that none of the cases that it lists was run.
         ran, skipped = 0, skipped + ran
-    claims = suite.count("failures"), suite.count("errors")
+    claims = suite.read_count("failures"), suite.read_count("errors")
     if min(claims) < 0:
         raise not_junit(suite.line, "a count of failures is negative")
     excused = sum(runner.count_excused_failures(suite) for runner in runners)

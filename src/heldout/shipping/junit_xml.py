@@ -23,7 +23,7 @@ class Element:
     def get(self, attribute: str) -> str:
         return self.attributes.get(attribute, "").strip()
 
-    def count(self, attribute: str) -> int:
+    def read_count(self, attribute: str) -> int:
         """Return an XML attribute as an integer, or 0 if the attribute is absent."""
         try:
             return int(self.get(attribute) or 0)

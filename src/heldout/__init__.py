@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from heldout.api import *  # noqa: F403
+    from heldout.file_models import *  # noqa: F403
     from heldout.result_types import *  # noqa: F403
 else:
-    _PUBLIC_MODULES = "heldout.api", "heldout.result_types"
+    _PUBLIC_MODULES = "heldout.api", "heldout.result_types", "heldout.file_models"
 
     # Names are loaded on first use, so that each command imports only what it needs.
     def __getattr__(name):

@@ -2,10 +2,9 @@
 
 import math
 from collections import Counter
-from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.config.plan_file import read_plan
+from heldout.config.readers import PlanSource, describe_source, read_plan
 from heldout.curation.accepted_cases import list_review_outcomes, listing_of
 from heldout.curation.open_curation import docket_of, obstacle_to
 from heldout.custody.plans.gates import Allowance
@@ -16,7 +15,6 @@ from heldout.kinds.detection.case_census import census_of
 from heldout.kinds.detection.cases.assembly import assemble_cases
 from heldout.kinds.detection.cases.listing import without
 from heldout.kinds.detection.families import Families
-from heldout.paths import PathName
 from heldout.projections.next_steps import NextStep, next_steps
 from heldout.projections.results import Result
 from heldout.scoring.measurement import Standard
@@ -47,13 +45,13 @@ class CurationStatus(Result, frozen=True):
 
 
 def curation_status(
-    ledger: Connection, name: str, *, plan: PathName | None = None
+    ledger: Connection, name: str, *, plan: PlanSource | None = None
 ) -> CurationStatus:
     """Count a curation's waiting, accepted and excluded candidates.
 
     With a draft `plan`, also say how many more accepted fixes each of its scopes needs.
     """
-    terms = read_plan(Path(plan), draft=True) if plan else None
+    terms = None if plan is None else read_plan(plan, draft=True)
     reader = ledger.begin(ledger.view())
     curation = docket_of(reader, name)
     assert curation.settings
@@ -75,7 +73,7 @@ def curation_status(
             family = scope.partition("/")[0]
             if scope not in census.scopes and not Families(built.kind).cwes_of(family):
                 known = format_list((row.name for row in built.kind.families), 50)
-                message = f'{plan}, scopes: "{family}" is not a family.'
+                message = f'{describe_source(plan)}, scopes: "{family}" is not a family.'
                 raise BadInput("unknown_family", message, f"Use one of: {known}.")
         gates = check_sufficiency(terms, built.kind, census, built.labels, Standard()).gates
         per_fix = curation.settings.per_fix

@@ -39,7 +39,7 @@ def _looks_like_records(path: Path) -> bool:
     """Return whether a file is JSON Lines, or a table with content and no column of a case's."""
     from heldout.files.file_io import read_text
     from heldout.files.tables import Table, column_name
-    from heldout.kinds.detection.cases.case_table import COLUMNS, OTHER_NAMES
+    from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, OTHER_NAMES
 
     # A pipe cannot be read a second time.
     if not path.is_file():
@@ -51,4 +51,4 @@ def _looks_like_records(path: Path) -> bool:
         others = set(map(column_name, table.take_the_rest(is_content=False)))
     except BadInput:
         return False
-    return bool(others) and others.isdisjoint([*COLUMNS, *OTHER_NAMES])
+    return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *OTHER_NAMES])

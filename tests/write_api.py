@@ -197,6 +197,9 @@ def list_fields(cls, *, inherited=True):
 def describe_public_name(name):
     value = PUBLIC[name]
     lines = ["", f"### {name}"]
+    if fields := getattr(value, "model_fields", None):
+        notes = [f"- `{key}`: {field.description}" for key, field in fields.items()]
+        return [*lines, "", inspect.getdoc(value), "", *notes]
     if inspect.isfunction(value) or not issubclass(value, Exception | api.LedgerApplication):
         lines += ["", f"`{name}{format_signature(value)}`"]
     elif issubclass(value, api.HeldoutError):

@@ -62,7 +62,7 @@ def resolve_annotations(value):
         for name, origin in list_imports(owner.__module__).items()
         if not hasattr(sys.modules[owner.__module__], name)
     }
-    return get_type_hints(value, localns=lazy or None)
+    return get_type_hints(value, localns=PUBLIC | lazy)
 
 
 @cache

@@ -33,10 +33,7 @@ from support import places
 
 BATCH, ROUNDS = 100, 9
 # typer checks arguments with pydantic, which imports most of itself on first use.
-LIBRARIES = (
-    "import eventsourcing.persistence, msgspec, nacl.bindings, pydantic, sqlite3, typer;"
-    "pydantic.TypeAdapter(str)"
-)
+LIBRARIES = "import msgspec, nacl.bindings, pydantic, sqlite3, typer; pydantic.TypeAdapter(str)"
 
 
 def folder():

@@ -6,33 +6,14 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
-from uuid import uuid4
 
 import pytest
 from eventsourcing.persistence import NotSupportedError
-from eventsourcing.tests import persistence
 
 import heldout
-from heldout.stores.folder import FolderStore
 from support import forge
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "follow.py"
-
-
-class TestFolderStore(persistence.ApplicationRecorderTestCase):
-    """The library's own contract, beneath the signing layer."""
-
-    def new_originator_id(self):
-        return str(uuid4())
-
-    def create_recorder(self):
-        store = FolderStore(Path(str(uuid4())))
-        store.create()
-        self.addCleanup(store.close)
-        return store
-
-    def test_subscribe(self):
-        self.optional_test_insert_subscribe()
 
 
 @contextmanager

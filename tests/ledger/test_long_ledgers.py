@@ -4,29 +4,16 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import heldout
 from heldout.auditing.explain import PROJECTIONS
-from heldout.custody.reviews.proposals import ProposalWithdrawn
-from heldout.custody.reviews.review_policy import PolicySet
 from support.cli import ok
 from support.sample_ledger import NAMES, take_every_step, write_key
 from support.team import Team
 from support.traffic import chatter, grow
-
-remote = pytest.mark.parametrize("kind", ["postgresql", "s3"])
-
-
-@pytest.fixture
-def streak(tmp_path, place, kind, monkeypatch):
-    """A writer whose last commit counts as a moment ago, however slow this machine is."""
-    monkeypatch.setattr("heldout.ledger.pacing._MOMENT", 600)
-    team = Team(tmp_path, where := place(kind))
-    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        chatter(ledger, "the tail")
-        yield team, where, ledger
 
 
 def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
@@ -78,38 +65,23 @@ def test_an_open_ledger_sees_each_commit_of_another_client(team, new_client):
             assert grow(team, 1) == [ledger.view().checkpoint.size]
 
 
-@remote
-def test_a_writer_in_a_streak_does_not_ask_before_it_writes(streak):
-    team, _, ledger = streak
-    ledger.log.store.since = lambda *_: pytest.fail("it asked")
-    positions = [chatter(ledger, "more").position for _ in range(3)]
-    assert team.ok("verify")["events"] == positions[-1] == positions[0] + 2
-
-
-@remote
-@pytest.mark.parametrize("stale", ["refuses", "does nothing", "writes"])
-def test_a_writer_in_a_streak_decides_again_if_it_had_missed_a_commit(streak, stale):
-    team, _, ledger = streak
-    with heldout.Ledger(team.ledger, team.key("custodian")) as rival:
-        made = chatter(rival, "a rival")
-    withdrawal = ProposalWithdrawn(made.stream.removeprefix("proposal/"))
-
-    def decide(writing):
-        if stale == "refuses" or writing.view.checkpoint.size == made.position:
-            return [withdrawal]
-        return [writing.propose(PolicySet({}, True, "stale"))] * (stale == "writes")
-
-    assert ledger.commit(decide).position == made.position + 1
-    assert team.state(made.stream) == "withdrawn"
-
-
-@remote
+@pytest.mark.parametrize("kind", ["postgresql", "s3"])
 @pytest.mark.parametrize("harm", ["deleted", "replaced"])
-def test_a_writer_in_a_streak_acknowledges_nothing_past_a_lost_tail(streak, harm):
-    _, where, ledger = streak
-    where.delete_tail() if harm == "deleted" else where.edit("the tail", "the tale")
-    with pytest.raises(heldout.Untrusted):
-        chatter(ledger, "more")
+def test_a_writer_in_a_streak_stores_nothing_past_a_lost_tail(
+    tmp_path, place, kind, harm, monkeypatch
+):
+    # With this clock, no time passes between one commit and the next.
+    monkeypatch.setattr("heldout.ledger.pacing.time", SimpleNamespace(monotonic=lambda: 1.0))
+    team = Team(tmp_path, where := place(kind))
+    with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
+        chatter(ledger, "the tail")
+        where.delete_tail() if harm == "deleted" else where.edit("the tail", "the tale")
+        # S3 would accept the next object even though the one before it is gone.
+        list_stored = where.keys if kind == "s3" else team.files
+        before = list_stored()
+        with pytest.raises(heldout.Untrusted):
+            chatter(ledger, "more")
+        assert list_stored() == before
 
 
 def test_the_benchmark_runs_every_row(server):

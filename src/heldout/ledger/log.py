@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed
+from heldout.errors import BadInput, HeadMoved, StoreFailed
 from heldout.ledger.chain import Admitted, Chain, Rulebook, View
 from heldout.ledger.client_state import ClientState
 from heldout.ledger.events import Event, Request
@@ -33,7 +33,6 @@ class Log(Reader):
     def __init__(self, store: Store, memory: ClientState, rulebook: Rulebook) -> None:
         super().__init__(store, memory, rulebook)
         self._pace = Pace()
-        self._was_read_back = False
 
     def require_home(self, state: State) -> None:
         if refusal := self.not_home(state):
@@ -67,18 +66,16 @@ class Log(Reader):
         with self._lock:
             while time.monotonic() < deadline:
                 self._pace.wait()
-                own = None if read_back else self._just_written()
-                chain, is_unasked = own or self._caught_up(), bool(own)
-                size, admitted = chain.tree.size, None
-                try:
-                    admitted = self._decided(chain, key, decide, kept, at_mirror)
-                except (Refused, BadInput, HeadMoved):
-                    if not is_unasked or self._caught_up().tree.size == size:
-                        raise
-                if admitted is None:
-                    if not is_unasked or self._caught_up().tree.size == size:
-                        return None
-                elif self._wrote(chain, admitted, is_unasked, read_back):
+                chain = self._caught_up()
+                chain.make_room()
+                if not at_mirror:
+                    self.require_home(chain.state)
+                if not (decision := decide(chain.view())):
+                    return None
+                size, admitted = chain.tree.size, self._drafted(chain, key, decision, kept)
+                if self.store.append(size, [rows_of(admitted)]):
+                    with _recorded(admitted):
+                        self._take_in(chain, admitted, read_back)
                     self._pace.won(size, admitted.tree.size)
                     return admitted
                 self._pace.lost()
@@ -104,41 +101,6 @@ class Log(Reader):
             "See it with `heldout status`, or give another --ledger.",
         )
 
-    def _just_written(self) -> Chain | None:
-        """Straight after its own commit, a writer saves a round trip by not catching up first.
-
-        The store then checks the log's end with the write. Any other answer, such as a refusal,
-        stands only once catching up has found nothing new.
-        """
-        is_worth_it = self.store.is_remote and self._pace.has_just_won()
-        # What was read back, such as a spend, may be followed by labels. Those wait for a look.
-        return self._chain if is_worth_it and not self._was_read_back else None
-
-    def _decided(
-        self,
-        chain: Chain,
-        key: PrivateKey,
-        decide: Callable[[View], Decision | None],
-        kept: set[str],
-        at_mirror: bool,
-    ) -> Admitted | None:
-        chain.make_room()
-        if not at_mirror:
-            self.require_home(chain.state)
-        decision = decide(chain.view())
-        return self._drafted(chain, key, decision, kept) if decision else None
-
-    def _wrote(self, chain: Chain, admitted: Admitted, is_unasked: bool, read_back: bool) -> bool:
-        after, rows = chain.tree.size, rows_of(admitted)
-        if is_unasked:
-            outcome = self.store.append_unasked(after, chain.tail, rows)
-        else:
-            outcome = "won" if self.store.append(after, [rows]) else "lost"
-        if outcome != "lost":
-            with _recorded(admitted):
-                self._take_in(chain, admitted, read_back or outcome == "unchecked")
-        return outcome != "lost"
-
     def _drafted(
         self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
     ) -> Admitted:
@@ -162,7 +124,7 @@ class Log(Reader):
         return admitted
 
     def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
-        self._chain, self._was_read_back = None, read_back
+        self._chain = None
         if read_back:
             self.catch_up(
                 chain, Pin(chain.checkpoint.ledger, admitted.checkpoint, "the commit just made")

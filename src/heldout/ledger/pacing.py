@@ -12,7 +12,6 @@ _WINNERS_REST = 12
 _LONGEST_WAIT = 1.0
 _RIVALS_LINGER = 3.0
 _STREAK_WINS, _STREAK_SECONDS = 64, 2.0
-_MOMENT = 0.01
 
 
 class Pace:
@@ -20,7 +19,7 @@ class Pace:
         self._losses = self._wins = self._size = 0
         self._attempt = 0.0
         """How long one takes when there is little to catch up on."""
-        self._began = self._ready = self._streak = self._rivals_until = self._won = 0.0
+        self._began = self._ready = self._streak = self._rivals_until = 0.0
 
     def wait(self) -> None:
         """Before each attempt. A writer that comes now and then never waits."""
@@ -31,10 +30,6 @@ class Pace:
             self._streak = now
         self._began = time.monotonic()
 
-    def has_just_won(self) -> bool:
-        """A moment ago, and with no rival about."""
-        return self._rivals_until < self._won and self._began - self._won < _MOMENT
-
     def lost(self) -> None:
         self._losses += 1
         now = self._streak = self._ended()
@@ -43,7 +38,7 @@ class Pace:
         self._rest(now, 0 if self._losses % 2 else random.uniform(0, 4))
 
     def won(self, after: int, size: int) -> None:
-        now = self._won = self._ended()
+        now = self._ended()
         if 0 < self._size < after:
             self._streak, self._rivals_until = now, now + _RIVALS_LINGER
         self._losses, self._wins, self._size = 0, self._wins + 1, size

@@ -1,34 +1,41 @@
 """The log as a read-only eventsourcing recorder that hands out verified events only."""
 
+import threading
 from bisect import bisect_left
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from heapq import merge
 from itertools import islice
-from threading import Lock
 from typing import Any
 from uuid import UUID
 
-from eventsourcing.persistence import Notification, NotSupportedError, StoredEvent
+from eventsourcing.persistence import (
+    ApplicationRecorder,
+    Notification,
+    NotSupportedError,
+    StoredEvent,
+    Subscription,
+)
 
 from heldout.ledger.chain import Admitted, Chain, damaged
 from heldout.ledger.log import Log
 from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.polling import PolledRecorder
 
 _PAGE = 500
 
 
-class VerifiedRecorder(PolledRecorder):
+class VerifiedRecorder(ApplicationRecorder):
     """Keeps its own digests and indexes, so the store can neither alter nor hide an event."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._lock = Lock()
+        self._lock = threading.Lock()
         self._forget()
 
-    def interval(self) -> float:
-        return self._log.store.poll_seconds
+    def subscribe(
+        self, gt: int | None = None, topics: Sequence[str] = ()
+    ) -> Subscription[ApplicationRecorder]:
+        return _Polling(self, gt, topics, self._log.store.poll_seconds)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
         raise NotSupportedError("Events are signed and ruled on: append with heldout's functions.")
@@ -102,3 +109,29 @@ class VerifiedRecorder(PolledRecorder):
             filed = entry.stream, entry.version, entry.event.topic()
             notifications.append(Notification(*filed, body, position))
         return notifications
+
+
+class _Polling(Subscription[ApplicationRecorder]):
+    def __init__(
+        self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str], seconds: float
+    ) -> None:
+        super().__init__(recorder, gt, topics)
+        self._ready: deque[Notification] = deque()
+        self._stopped = threading.Event()
+        self._seconds = seconds
+
+    def stop(self) -> None:
+        super().stop()
+        self._stopped.set()
+
+    def __next__(self) -> Notification:
+        while not self._stopped.is_set():
+            if self._ready:
+                self._last_notification_id = self._ready[0].id
+                return self._ready.popleft()
+            self._ready += self._recorder.select_notifications(
+                self._last_notification_id, _PAGE, topics=self._topics, inclusive_of_start=False
+            )
+            if not self._ready:
+                self._stopped.wait(self._seconds)
+        raise StopIteration

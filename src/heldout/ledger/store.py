@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Literal, NamedTuple, Protocol, TypeVar
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,8 +13,6 @@ from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home
 
 Read = TypeVar("Read")
-Outcome = Literal["lost", "won", "unchecked"]
-"""An unchecked commit is written, and must be read back before anyone is told so."""
 
 
 class Rows(NamedTuple):
@@ -42,7 +40,6 @@ class Source(Protocol):
 
 class Store(ABC):
     poll_seconds: ClassVar[float]
-    is_remote: ClassVar[bool] = True
     location: str
     """For people. It never holds a password."""
     place: str
@@ -81,10 +78,6 @@ class Store(ABC):
 
         Of two writers with the very same bytes, one still gets False.
         """
-
-    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
-        """Append, and in the same round trip check what `since` would have."""
-        return "unchecked" if self.append(after, [rows]) else "lost"
 
     @abstractmethod
     def commits(self, after: int) -> Iterator[Commit]:

@@ -4,15 +4,12 @@ import os
 import secrets
 import sqlite3
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from threading import RLock
-from typing import Any, NamedTuple
-from uuid import UUID
-
-from eventsourcing.persistence import IntegrityError, Notification, StoredEvent
+from typing import NamedTuple
 
 from heldout import progress
 from heldout.errors import StoreFailed
@@ -21,7 +18,6 @@ from heldout.ledger.chain import Admitted, Commit, damaged
 from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp
 from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
-from heldout.ledger.polling import PolledRecorder
 from heldout.ledger.store import (
     Ending,
     Rows,
@@ -43,7 +39,6 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
     "CREATE TABLE IF NOT EXISTS home (token TEXT NOT NULL)",
 )
-_EVENTS = "SELECT stream, version, topic, CAST(body AS BLOB), position FROM events"
 _SIZE = "SELECT coalesce(max(position), 0) FROM events"
 _PAGE = 1000
 _ADVICE = (
@@ -59,11 +54,8 @@ class _Opened(NamedTuple):
     """The device and inode that the path led to."""
 
 
-class FolderStore(Store, PolledRecorder):
-    """Beneath the signatures it is an eventsourcing recorder, with events filed by stream."""
-
+class FolderStore(Store):
     poll_seconds = 0.05
-    is_remote = False
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -239,8 +231,10 @@ class FolderStore(Store, PolledRecorder):
 
     def first_body(self) -> bytes | None:
         self._close_if_replaced()
-        first = self.select_notifications(None, 1)
-        return first[0].state or b"" if first else None
+        rows = self._database.rows(
+            "SELECT CAST(body AS BLOB) FROM events WHERE position >= 0 ORDER BY position LIMIT 1"
+        )
+        return (rows[0][0] or b"") if rows else None
 
     def filing_check(self) -> Callable[[Admitted], None]:
         query = "SELECT position, stream, version, topic FROM events WHERE position BETWEEN ? AND ?"
@@ -260,54 +254,7 @@ class FolderStore(Store, PolledRecorder):
     def ending(self) -> Ending:
         self._close_if_replaced()
         [(size, note)] = self._database.rows("SELECT max(size), CAST(note AS BLOB) FROM commits")
-        return Ending(self.max_notification_id() or 0, size or 0, note or b"")
-
-    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
-        filing = [(str(e.originator_id), e.originator_version, e.topic) for e in stored_events]
-        with self._database.transaction() as connection:
-            after = connection.execute(_SIZE).fetchone()[0]
-            try:
-                _insert(connection, after, filing, [event.state for event in stored_events])
-            except sqlite3.IntegrityError as error:
-                raise IntegrityError(error) from None
-        return list(range(after + 1, after + 1 + len(stored_events)))
-
-    def select_events(
-        self,
-        originator_id: UUID | str,
-        *,
-        gt: int | None = None,
-        lte: int | None = None,
-        desc: bool = False,
-        limit: int | None = None,
-    ) -> Sequence[StoredEvent]:
-        rows = self._database.rows(
-            f"{_EVENTS} WHERE stream = ? AND version > coalesce(?, -1)"
-            f" AND version <= coalesce(?, version) ORDER BY version {'DESC' if desc else ''}"
-            " LIMIT coalesce(?, -1)",
-            *(str(originator_id), gt, lte, limit),
-        )
-        return [StoredEvent(*row[:4]) for row in rows]
-
-    def select_notifications(
-        self,
-        start: int | None,
-        limit: int,
-        stop: int | None = None,
-        topics: Sequence[str] = (),
-        *,
-        inclusive_of_start: bool = True,
-    ) -> Sequence[Notification]:
-        among = f"AND topic IN ({', '.join('?' * len(topics))})" if topics else ""
-        rows = self._database.rows(
-            f"{_EVENTS} WHERE position >= ? AND position <= coalesce(?, position) {among}"
-            " ORDER BY position LIMIT ?",
-            *((start or 0) + (not inclusive_of_start), stop, *topics, limit),
-        )
-        return [Notification(*row) for row in rows]
-
-    def max_notification_id(self) -> int | None:
-        return self._database.rows(_SIZE)[0][0] or None
+        return Ending(self._database.rows(_SIZE)[0][0], size or 0, note or b"")
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
@@ -356,18 +303,9 @@ class FolderStore(Store, PolledRecorder):
 
 def _commit(connection: sqlite3.Connection, after: int, commits: Sequence[Rows]) -> None:
     for (bodies, note), filing in commits:
-        _insert(connection, after, filing, bodies)
+        connection.executemany(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+            [(at, *filed, body) for at, filed, body in zip(count(after + 1), filing, bodies)],
+        )
         after += len(bodies)
         connection.execute("INSERT INTO commits VALUES (?, ?)", (after, note))
-
-
-def _insert(
-    connection: sqlite3.Connection,
-    after: int,
-    filing: Iterable[tuple[str, int, str]],
-    bodies: Iterable[bytes],
-) -> None:
-    connection.executemany(
-        "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-        [(at, *filed, body) for at, filed, body in zip(count(after + 1), filing, bodies)],
-    )

@@ -14,7 +14,6 @@ from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.store import (
     Ending,
-    Outcome,
     Rows,
     Store,
     checked_artifact,
@@ -59,12 +58,6 @@ _IS_SAME_STORE = "(%(identity)s::text IS NULL OR {identity} = %(identity)s::text
 _APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
         %(afters)b::bigint[], %(sizes)b::bigint[], %(events)b::bytea[], %(notes)b::bytea[])
     WHERE {_END} = %(after)b AND {_IS_SAME_STORE} AND {_DURABLY}"""
-_APPEND_UNASKED = f"""INSERT INTO {{s}}.commits SELECT
-        %(after)b, %(size)b, %(body)b, %(note)b, %(attempt)b
-    FROM (SELECT * FROM {{s}}.commits ORDER BY size DESC LIMIT 1) AS last
-    WHERE size = %(after)b AND sha256(events || note) = %(tail)b
-        AND {_IS_SAME_STORE} AND {_DURABLY}
-    ON CONFLICT DO NOTHING RETURNING {{echo}}"""
 _SELF = """(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery(),
     {identity}"""
 _PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
@@ -139,14 +132,6 @@ class PostgresStore(Store):
                 if self._rows(_APPEND + quietly + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
-
-    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
-        values = self._values(after, [rows])
-        [size], [body], [note] = values["sizes"], values["events"], values["notes"]
-        values.update(size=size, body=body, note=note, tail=tail)
-        with self._writing():
-            is_there = self._rows(_APPEND_UNASKED, **values) or self._holds(values)
-        return "won" if is_there else "lost"
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         if kept == end:

@@ -3,7 +3,6 @@
 import re
 import secrets
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -16,7 +15,6 @@ from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.store import (
     Ending,
-    Outcome,
     Rows,
     Source,
     Store,
@@ -73,7 +71,6 @@ class BucketStore(Store):
         self._seen = _Bookmark()
         self._is_identity_checked = False
         """False while the identity is only a bookmark's, which may be of a store that is gone."""
-        self._beside = ThreadPoolExecutor(1)
         self._written: dict[int, Slot] = {}
         """Our own latest slots, by their place in a block, which a pack need not fetch again."""
 
@@ -121,22 +118,6 @@ class BucketStore(Store):
             with suppress(StoreFailed):
                 self.pack()
         return True
-
-    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
-        """A create can succeed past a deleted predecessor, so a listing goes beside it."""
-        mark = self._mark_at(after)
-        if not mark or mark.tail != tail:
-            return "lost"
-        listing = self._beside.submit(self._listed_from, mark)
-        try:
-            if not self.append(after, [rows]):
-                return "lost"
-        finally:
-            wait([listing])
-        listed = None if listing.exception() else listing.result()
-        if listed and self._check_same_store(listed) and max(listed) <= mark.number + 1:
-            return "won"
-        return "unchecked"
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         remains = Remains(self.bucket)
@@ -244,7 +225,6 @@ class BucketStore(Store):
         return filter(_is_address, self.bucket.keys("artifacts/"))
 
     def close(self) -> None:
-        self._beside.shutdown()
         self.bucket.client.close()
 
     def _read_token(self) -> str:
@@ -254,15 +234,13 @@ class BucketStore(Store):
         self._is_identity_checked = True
         return self._seen.token
 
-    def _check_same_store(self, listed: dict[int, list[Version]]) -> bool:
+    def _check_same_store(self, listed: dict[int, list[Version]]) -> None:
         """Forget the token unless this listing is of the same objects as the one before it."""
         landmark = self._seen.landmark
-        is_same = landmark is not None and landmark == _find_landmark(listed, landmark.number)
-        if not is_same:
+        if not landmark or landmark != _find_landmark(listed, landmark.number):
             self._seen.token = self._seen.identity = None
         self._seen.landmark = _find_landmark(listed, max(listed, default=0))
         self._is_identity_checked = True
-        return is_same
 
     def _placed(self, after: int) -> Iterator[tuple[int, Commit]]:
         shelf = Shelf(self.bucket)
@@ -274,7 +252,7 @@ class BucketStore(Store):
                 self._seen.marks.clear()
             self._remember(shelf.tail.mark)
 
-    def _listed_from(self, mark: Mark) -> dict[int, list[Version]] | None:
+    def _after(self, mark: Mark) -> list[Slot] | None:
         """One listing shows that the slot is as it was, and what follows. None if in any doubt."""
         first, landmark = mark.number, self._seen.landmark
         # Slots that this client has just written have not been listed yet.
@@ -289,11 +267,6 @@ class BucketStore(Store):
             or not is_listed(mark, listed)
             or any(map(disturbance, listed.values()))
         ):
-            return None
-        return listed
-
-    def _after(self, mark: Mark) -> list[Slot] | None:
-        if not (listed := self._listed_from(mark)):
             return None
         self._check_same_store(listed)
         numbers = range(mark.number + 1, max(listed) + 1)

@@ -1,0 +1,141 @@
+"""eventsourcing's own reading tests, on the recorder that users' projections get."""
+
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+from uuid import uuid4
+
+import msgspec
+import pytest
+from eventsourcing.persistence import IntegrityError, StoredEvent
+from eventsourcing.tests import persistence
+
+from heldout.ledger.chain import EPOCHS, Rulebook
+from heldout.ledger.client_state import ClientState
+from heldout.ledger.events import Entry, Event
+from heldout.ledger.home import HOMES, Home
+from heldout.ledger.keys import PrivateKey
+from heldout.ledger.log import Decision, Log
+from heldout.ledger.recorder import VerifiedRecorder
+from heldout.ledger.state import version_of
+from heldout.ledger.store import unless_absent
+from heldout.stores.locations import store_at
+
+KEY = PrivateKey(bytes(32))
+
+
+class SampleEvent(Event, frozen=True):
+    """One of the library's sample events, under a rule that admits anything."""
+
+    originator: str
+    payload: bytes
+    home: Home
+
+    @property
+    def stream(self):
+        return self.originator
+
+    def permit(self, step):
+        pass
+
+    def apply(self, step):
+        step.state.put(HOMES, "now", self.home)
+        step.state.put(EPOCHS, "all", ())
+        return "open"
+
+
+EVENT_TYPES = {
+    topic: msgspec.defstruct(topic, [], bases=(SampleEvent,), tag=topic, frozen=True)
+    for topic in ("topic1", "topic2", "topic3", "topic4")
+}
+decode = msgspec.json.Decoder(Entry[reduce(or_, EVENT_TYPES.values())]).decode
+
+
+class SigningRecorder(VerifiedRecorder):
+    """Lets the library's tests write, as signed commits. Every read is the real recorder's.
+
+    It bridges three differences. Here a stored event is a whole entry, a stream's versions start
+    at 1, and an empty store is not a ledger.
+    """
+
+    def __init__(self, log):
+        super().__init__(log)
+        self.log, self.first_versions = log, {}
+
+    def insert_events(self, stored_events, **kwargs):
+        if not stored_events:
+            return []
+        view, versions = unless_absent(self.log.current), {}
+        for event in stored_events:
+            stream = event.originator_id
+            first = self.first_versions.setdefault(stream, event.originator_version)
+            versions.setdefault(stream, version_of(view.state, stream) if view else 0)
+            if event.originator_version != first + versions[stream]:
+                raise IntegrityError
+            versions[stream] += 1
+        home = self.log.store.bound_home()
+        events = [EVENT_TYPES[e.topic](e.originator_id, e.state, home) for e in stored_events]
+        if not view:
+            self.log.begin(KEY, Decision("writer", events))
+            return list(range(1, len(events) + 1))
+        commit = self.log.append(KEY, lambda _: Decision("writer", events))
+        return [entry.position for entry in commit.entries]
+
+    def select_events(self, *arguments, **options):
+        found = self.unwrap(super().select_events, arguments, options)
+        return [StoredEvent(e.originator_id, e.originator_version, e.topic, e.state) for e in found]
+
+    def select_notifications(self, *arguments, **options):
+        return self.unwrap(super().select_notifications, arguments, options)
+
+    def max_notification_id(self):
+        return unless_absent(super().max_notification_id)
+
+    def unwrap(self, select, arguments, options):
+        return [
+            replace(
+                row,
+                state=decode(row.state).event.payload,
+                originator_version=row.originator_version
+                + self.first_versions[row.originator_id]
+                - 1,
+            )
+            for row in unless_absent(lambda: select(*arguments, **options)) or []
+        ]
+
+
+@pytest.fixture
+def recorder(anywhere):
+    store = store_at(anywhere.url)
+    store.create()
+    log = Log(store, ClientState(None, "sample"), Rulebook(decode, lambda *_: KEY.public))
+    yield SigningRecorder(log)
+    log.close()
+
+
+def library_tests(test_case, recorder):
+    class Tests(test_case):
+        def new_originator_id(self):
+            return str(uuid4())
+
+        def create_recorder(self):
+            return recorder
+
+    return Tests()
+
+
+def test_streams_are_selected_as_the_library_expects(recorder):
+    def insert_without_positions(events):
+        SigningRecorder.insert_events(recorder, events)
+
+    recorder.insert_events = insert_without_positions
+    library_tests(persistence.AggregateRecorderTestCase, recorder).test_insert_and_select()
+
+
+def test_notifications_are_selected_as_the_library_expects(recorder):
+    library_tests(persistence.ApplicationRecorderTestCase, recorder).test_insert_select()
+
+
+def test_subscriptions_work_as_the_library_expects(recorder):
+    tests = library_tests(persistence.ApplicationRecorderTestCase, recorder)
+    tests.optional_test_insert_subscribe()

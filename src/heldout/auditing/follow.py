@@ -1,6 +1,7 @@
 """The ledger as an eventsourcing application, for users' own projections."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from eventsourcing.application import Application
 from eventsourcing.persistence import (
@@ -20,6 +21,9 @@ from heldout.ledger.recorder import VerifiedRecorder
 from heldout.operations.queries import matching
 from heldout.projections.heads import Logged, logged
 
+if TYPE_CHECKING:
+    from boto3 import Session
+
 
 class _EntryMapper(Mapper[str]):
     def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
@@ -35,6 +39,12 @@ class LedgerApplication(Application[str]):
     name = "heldout"
     log_section_size = 1000
 
+    def __init__(
+        self, env: Mapping[str, str] | None = None, *, session: "Session | None" = None
+    ) -> None:
+        self._session = session
+        super().__init__(env)
+
     def construct_factory(self, env: Environment) -> InfrastructureFactory:
         # The user's PERSISTENCE_MODULE is meant for their view, and must not reach the ledger.
         return InfrastructureFactory.construct(Environment())
@@ -43,7 +53,7 @@ class LedgerApplication(Application[str]):
         return _EntryMapper(JSONTranscoder())
 
     def construct_recorder(self) -> ApplicationRecorder:
-        self._ledger = Connection(self.env.get("HELDOUT_LEDGER"))
+        self._ledger = Connection(self.env.get("HELDOUT_LEDGER"), session=self._session)
         return VerifiedRecorder(self._ledger.log)
 
     def close(self) -> None:
@@ -61,7 +71,7 @@ def follow(
     """Like `log`, but then waits for each new event, on the subscription that projections use."""
     wanted = matching(stream, type, actor)
     with (
-        LedgerApplication(ledger.environment()) as app,
+        LedgerApplication(ledger.environment(), session=ledger.session) as app,
         app.recorder.subscribe(topics=[type] if type else ()) as subscription,
     ):
         for notification in subscription:

@@ -7,7 +7,7 @@ from functools import cache, cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations.name_lists import NameList, OpenNames
@@ -25,6 +25,9 @@ from heldout.ledger.pins import Pin
 from heldout.ledger.store import Store, unless_absent
 from heldout.paths import PathName
 from heldout.stores.locations import is_remote, store_at
+
+if TYPE_CHECKING:
+    from boto3 import Session
 
 Passphrase = str | Callable[[], str] | None
 
@@ -48,6 +51,7 @@ class Connection:
 
     `location` is a folder, or a postgresql:// or s3:// URL. It, `key` and `passphrase` default to
     HELDOUT_LEDGER (or the nearest .heldout, here or above), HELDOUT_KEY and HELDOUT_PASSPHRASE.
+    `session` is a `boto3.Session` for every S3 access, in place of the default credentials.
     Nothing is opened until it is needed. Use it in a `with` block.
     """
 
@@ -56,7 +60,10 @@ class Connection:
         location: PathName | None = None,
         key: PathName | None = None,
         passphrase: Passphrase = None,
+        *,
+        session: "Session | None" = None,
     ) -> None:
+        self.session = session
         chosen = location or os.environ.get("HELDOUT_LEDGER")
         self._given, self._is_chosen = os.fspath(chosen or _nearest_ledger()), bool(chosen)
         self.location = without_passwords(self._given)
@@ -91,7 +98,7 @@ class Connection:
         """
         with self._opening:
             if not self._log:
-                store = store_at(self._given)
+                store = store_at(self._given, self.session)
                 self._without_folder = missing_folder() if pin else None
                 folder = None if self._without_folder else default_folder()
                 self._log = Log(store, ClientState(folder, _edition()), RULEBOOK)

@@ -55,7 +55,7 @@ def copy(
     `go_on` hears of that first, and may raise. After any interruption, call it again.
     """
     pin = read_pin(trust)
-    with closing(Connection(destination)) as other:
+    with closing(Connection(destination, session=ledger.session)) as other:
         target = other.log.store
         if _is_same_store(ledger.log.store, target):
             raise BadInput("same_store", "That is the store to copy from.", "Give another place.")

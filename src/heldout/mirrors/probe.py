@@ -45,5 +45,5 @@ def checks_at(store: Store) -> dict[str, Check]:
         return {}
     from heldout.stores.bucket_probe import checks_of
 
-    found = checks_of(store.location.removeprefix("s3://"))
+    found = checks_of(store)
     return {name: Check(outcome, text[:LONGEST_TEXT]) for name, (outcome, text) in found.items()}

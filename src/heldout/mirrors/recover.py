@@ -89,7 +89,9 @@ def recover(
     known = given.ledger if given else met.ledger if met else log.claimed_id()
     ends = [at for at in (log.memory.checkpoint(known), given.checkpoint if given else None) if at]
     with ExitStack() as stack, log.expecting_ledger():
-        sources = [stack.enter_context(closing(_source(os.fspath(path)))) for path in copies]
+        sources = [
+            stack.enter_context(closing(_source(ledger, os.fspath(path)))) for path in copies
+        ]
         salvage = Salvage(RULEBOOK, log.store, sources, ends)
         chain = salvage.chain
         if not chain.tree.size and salvage.fault:
@@ -193,15 +195,18 @@ def claim_home(
         return [binding_of(log.store)]
 
     if copies:
-        _add_later_commits(log, copies)
+        _add_later_commits(ledger, copies)
     log.distrust_cache()
     return either(ledger, ledger.commit(decide, idempotency_key, lambda: why, at_mirror=True))
 
 
-def _add_later_commits(log: Log, copies: Sequence[PathName]) -> None:
+def _add_later_commits(ledger: Connection, copies: Sequence[PathName]) -> None:
     """Bring a mirror up to date. A home that lacks commits is left for `recover`."""
+    log = ledger.log
     with ExitStack() as stack, log.expecting_ledger():
-        sources = [stack.enter_context(closing(_source(os.fspath(path)))) for path in copies]
+        sources = [
+            stack.enter_context(closing(_source(ledger, os.fspath(path)))) for path in copies
+        ]
         salvage = Salvage(RULEBOOK, log.store, sources, [])
         if salvage.fault:
             raise salvage.fault
@@ -222,9 +227,9 @@ def _as_new_home(store: Store) -> Home:
     return store.bound_home()
 
 
-def _source(location: str) -> Store | Bundle:
+def _source(ledger: Connection, location: str) -> Store | Bundle:
     is_store = is_remote(location) or Path(location).is_dir()
-    return store_at(location) if is_store else Bundle(Path(location))
+    return store_at(location, ledger.session) if is_store else Bundle(Path(location))
 
 
 def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[str]]:

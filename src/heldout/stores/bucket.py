@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from hashlib import md5
 from typing import Any, NamedTuple
 
+import boto3
 import botocore.session
 import msgspec
 from botocore import exceptions as botocore_errors
@@ -94,7 +95,7 @@ class Versioning(msgspec.Struct):
 class Bucket:
     """`url` is what follows the scheme. Keys are relative to its prefix."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, session: boto3.Session | None = None) -> None:
         parts = _URL.fullmatch(url)
         folders = [name for name in parts[2].split("/") if name] if parts else []
         if not parts or {".", ".."} & {*folders}:
@@ -114,7 +115,7 @@ class Bucket:
                 "Use a general purpose bucket.",
             )
         self._is_google = False
-        self.client = self._new_client()
+        self.client = self._new_client(session)
         self.endpoint = without_passwords(self.client.meta.endpoint_url)
         self.versioning = Versioning()
         self.is_known = False
@@ -220,7 +221,7 @@ class Bucket:
         self.versioning.has_ids |= reply.get("VersionId", "null") != "null"
         return reply
 
-    def _new_client(self) -> Any:
+    def _new_client(self, session: boto3.Session | None) -> Any:
         # botocore's own retry turns a write that succeeded into a 412. Only total_max_attempts
         # counts the first try.
         config = Config(
@@ -231,14 +232,11 @@ class Bucket:
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
-        session: Any = botocore.session.Session()
-        # Times are only compared, and parsing them is most of the work of a long listing.
-        session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
-        # botocore reads only AWS_DEFAULT_REGION. Amazon's other tools prefer this one.
-        if region := os.environ.get("AWS_REGION"):
-            session.set_config_variable("region", region)
+        if not isinstance(session, boto3.Session | None):
+            message = f"`session` has the type {type(session).__name__}."
+            raise BadInput("bad_value", message, "Give a boto3.Session.")
         try:
-            client = session.create_client("s3", config=config)
+            client = (session or _create_default_session()).client("s3", config=config)
         except Exception as error:
             raise _not_sent(self.location, error) from None
         client.meta.events.unregister("before-call.s3", add_expect_header)
@@ -275,12 +273,22 @@ class Bucket:
     def _row(self, row: dict[str, Any]) -> Version:
         key, is_latest = row["Key"].removeprefix(self.prefix), row.get("IsLatest", True)
         facts = row.get("ETag", ""), row.get("Size", 0), is_latest, "Size" in row
-        return Version(key, row.get("VersionId"), *facts, row.get("LastModified", ""))
+        return Version(key, row.get("VersionId"), *facts, str(row.get("LastModified", "")))
+
+
+def _create_default_session() -> boto3.Session:
+    core = botocore.session.Session()
+    # Times are only compared, and parsing them is most of the work of a long listing. A caller's
+    # session is left as it is, since its other clients expect datetimes.
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=str)
+    # boto3 reads only AWS_DEFAULT_REGION. Amazon's other tools prefer AWS_REGION.
+    return boto3.Session(botocore_session=core, region_name=os.environ.get("AWS_REGION") or None)
 
 
 def _identify_object(reply: dict[str, Any]) -> str | None:
     """The server sets an object's time and version id, so a tool that copies it gets new ones."""
-    if not (modified := reply.get("LastModified")):
+    # The header's own text is the same for every client, however its session parses times.
+    if not (modified := reply["ResponseMetadata"]["HTTPHeaders"].get("last-modified")):
         return None
     # An object from before versioning was turned on has no id, and afterwards the id "null".
     identity = f"written {modified} version {reply.get('VersionId') or 'null'}"

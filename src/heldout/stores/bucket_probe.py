@@ -8,10 +8,12 @@ from contextlib import closing, suppress
 from threading import Barrier, BrokenBarrierError
 from typing import Any, Literal
 
+from boto3 import Session
+
 from heldout import progress
 from heldout.errors import HeldoutError
 from heldout.ledger.chain import Commit
-from heldout.ledger.store import Rows
+from heldout.ledger.store import Rows, Store
 from heldout.stores.bucket import Bucket, Denial, Doubt, Throttled
 from heldout.stores.retry import Backoff, silence_seconds
 from heldout.stores.s3 import BucketStore
@@ -26,11 +28,12 @@ _KEPT = "home", "commits/", "artifacts/", "recoveries/"
 _OFFLINE = "GLACIER", "DEEP_ARCHIVE"
 
 
-def checks_of(ledger: str) -> dict[str, Found]:
+def checks_of(store: Store) -> dict[str, Found]:
     """A check that cannot be carried out has failed, unless it says itself why it is untested."""
+    assert isinstance(store, BucketStore)
     folder = f"probes/{secrets.token_hex(8)}/"
-    url = f"{ledger}/{folder}"
-    with closing((scratch := Bucket(url)).client):
+    url = f"{store.bucket.url}/{folder}"
+    with closing((scratch := Bucket(url, store.session)).client):
         # A wrong address, or credentials that may not write, say nothing about the server.
         # The read comes first, since its reply can show that this service must get no write.
         scratch.get("first")
@@ -41,7 +44,7 @@ def checks_of(ledger: str) -> dict[str, Found]:
             "race": lambda: _race(scratch),
             "read-after-write": lambda: _read_after_write(scratch),
             "list-after-write": lambda: _list_after_write(scratch),
-            "fresh-client": lambda: _fresh_client(f"{url}ledger"),
+            "fresh-client": lambda: _fresh_client(f"{url}ledger", store.session),
             "versions": lambda: _versions(scratch),
             "lifecycle": lambda: _lifecycle(scratch, scratch.prefix.removesuffix(folder)),
         }
@@ -174,12 +177,12 @@ def _list_after_write(bucket: Bucket) -> Found:
     return "passed", "10 objects were listed at once"
 
 
-def _fresh_client(url: str) -> Found:
+def _fresh_client(url: str, session: Session | None) -> Found:
     bodies = [b'{"n":%d}' % number for number in range(3)]
-    with closing(BucketStore(url)) as writer:
+    with closing(BucketStore(url, session)) as writer:
         for after, body in enumerate(bodies):
             writer.append(after, [Rows(Commit([body], b"probe"), ())])
-    with closing(BucketStore(url)) as reader:
+    with closing(BucketStore(url, session)) as reader:
         if [commit.bodies[0] for commit in reader.commits(0)] != bodies:
             return "failed", "a new client did not find the commits that another had made"
     return "passed", "a new client found every commit from the bucket alone"

@@ -4,9 +4,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from heldout.errors import BadInput
 from heldout.ledger.store import Store
+
+if TYPE_CHECKING:
+    from boto3 import Session
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+._-]+)://", re.IGNORECASE)
 # A mistyped URL, or what a path object makes of one, must not become a folder.
@@ -21,7 +25,7 @@ def is_remote(location: str) -> bool:
     return bool(_MEANT_AS_URL.search(location))
 
 
-def store_at(location: str) -> Store:
+def store_at(location: str, session: "Session | None" = None) -> Store:
     """Reads nothing yet. Each driver is imported only for a location that needs it."""
     if not is_remote(location):
         from heldout.stores.folder import FolderStore
@@ -39,7 +43,7 @@ def store_at(location: str) -> Store:
     if scheme == "s3":
         with _extra("s3"):
             from heldout.stores.s3 import BucketStore
-        return BucketStore(rest)
+        return BucketStore(rest, session)
     raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _FORMS)
 
 

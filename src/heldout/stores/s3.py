@@ -8,6 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+from boto3 import Session
 
 from heldout.errors import StoreFailed, Untrusted
 from heldout.ledger.chain import Admitted, Commit, damaged
@@ -64,8 +65,8 @@ class _Bookmark(msgspec.Struct):
 class BucketStore(Store):
     poll_seconds = 0.5
 
-    def __init__(self, url: str) -> None:
-        self.bucket = Bucket(url)
+    def __init__(self, url: str, session: Session | None = None) -> None:
+        self.bucket, self.session = Bucket(url, session), session
         self.location = self.bucket.location
         self.place = f"{self.location} {self.bucket.endpoint}"
         self._seen = _Bookmark()

@@ -2,7 +2,10 @@
 
 import hashlib
 import io
+import tomllib
 import zipfile
+from importlib.metadata import version
+from pathlib import Path
 
 import heldout
 from heldout.custody.model import OBSERVATIONS, POPULATIONS
@@ -88,3 +91,8 @@ def test_a_replay_never_redacts(team):
     forge.forge(team, PopulationOpened("pop", predecessor, TOKEN))
     team.ok("verify")
     assert team.ok("log")["events"][-1]["event"]["reason"] == TOKEN
+
+
+def test_the_scanner_is_pinned_to_the_version_that_these_tests_ran_on():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert f"redact-secret=={version('redact-secret')}" in project["dependencies"]

@@ -30,9 +30,9 @@ def main() -> None:
     threading.excepthook = note_failure
     code = None
     try:
-        from heldout.cli import main as cli
+        import heldout.cli.main
 
-        code = cli.main()
+        code = heldout.cli.main.main()
     except KeyboardInterrupt:
         code = _INTERRUPTED
     except BaseException as error:
@@ -47,7 +47,7 @@ def main() -> None:
 
 
 def _report(error: BaseException, as_json: bool) -> None:
-    """Name the kind of error and its place. Its own text could quote a label or a password."""
+    """Print an error's type and source line, but not its text, which could quote a secret."""
     import json
     import traceback
 
@@ -70,7 +70,7 @@ def _report(error: BaseException, as_json: bool) -> None:
 
 
 def _flush_output() -> bool:
-    """Return whether everything that was printed has been written."""
+    """Flush stdout and stderr, and return whether both succeeded."""
     is_flushed = True
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:

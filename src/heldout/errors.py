@@ -1,4 +1,4 @@
-"""Every way that heldout says no. Each error has a stable reason code and says what to do next."""
+"""heldout's errors, each with a stable reason code and advice, and helpers to word them."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ class HeldoutError(Exception):
 
 
 class Refused(HeldoutError):
-    """A rule or a check said no."""
+    """The error raised when a rule or a check refuses an action."""
 
     exit_code = 1
 
@@ -59,7 +59,7 @@ class StoreFailed(HeldoutError):
 
 
 def without_passwords(text: str) -> str:
-    """A URL can end up in any message: as a mistyped argument, or in what a driver says."""
+    """Mask passwords in URLs and connection strings, which any message might quote."""
     text = re.sub(
         r"(//[^\s:/]{0,200}:|:/[^\s:/]{1,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text
     )
@@ -68,7 +68,7 @@ def without_passwords(text: str) -> str:
 
 
 def format_list(names: Iterable[object], most: int = 8) -> str:
-    """A list that is short enough for one message."""
+    """Join names with commas, showing at most `most` and counting the rest."""
     shown = [str(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest if shown else "none"

@@ -1,4 +1,4 @@
-"""Characters that would act on a terminal or a page are shown as their escapes."""
+"""Escaping of characters that could control a terminal or reorder the text of a page."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Writes heldout's evidence. It needs only the standard library, so a detector can copy it."""
+"""A writer of evidence files. It needs only the standard library, so a detector can copy it."""
 
 import hashlib
 import json
@@ -9,7 +9,7 @@ Record = Mapping[str, Any]
 
 
 def mark(kind: str, path: str, line: int) -> Record:
-    """A part, an object or a constraint."""
+    """Return the record of a part, an object or a constraint at a line of a source file."""
     return {"kind": kind, "path": path, "line": line}
 
 
@@ -22,10 +22,10 @@ def digest(data: bytes) -> str:
 
 
 class Writer:
-    """The evidence on one input. Call `end` last: without it, the file counts as cut short."""
+    """A writer of the evidence on one input. Without `end`, the file counts as cut short."""
 
     def __init__(self, file: TextIO, version: str, contracts: Mapping[str, int]) -> None:
-        """`version` is the detector's, and `contracts` has the version of each that it uses."""
+        """Write the header, with the detector's version and that of each contract that it uses."""
         self._file = file
         self._write("header", format=1, version=version, contracts=dict(contracts))
 
@@ -45,10 +45,10 @@ class Writer:
         objects: Sequence[Record] = (),
         constraints: Sequence[Record] = (),
     ) -> str:
-        """What was observed for one question. Returns the digest that the other lines name."""
+        """Write what was observed for one question, and return the digest that identifies it."""
+        about = {"contract": contract, "cwe": cwe, "ecosystem": ecosystem, "recognized": recognized}
         place = {"path": path, "line": line, "column": column}
         seen = {"parts": parts, "transitions": transitions, "objects": objects}
-        about = {"contract": contract, "cwe": cwe, "ecosystem": ecosystem, "recognized": recognized}
         return self._write(
             "packet", **about, **place, **seen, constraints=constraints, fields=dict(fields or {})
         )
@@ -76,7 +76,7 @@ class Writer:
         failed: bool = False,
         note: str | None = None,
     ) -> None:
-        """`by` has the digests of a language model. `answer` is None for an invalid reply."""
+        """Write a call to the model that `by` identifies. `answer` is None for an invalid reply."""
         self._write(
             "call",
             packet=packet,
@@ -90,7 +90,10 @@ class Writer:
     def proof(
         self, packet: str, test: str, here: Record, there: Record, other: str = "base"
     ) -> None:
-        """Each side is like {"test": "failed", "control": "passed"}. `test` is a digest."""
+        """Write the outcomes of the test with digest `test` on this version and on another.
+
+        `here` and `there` are like {"test": "failed", "control": "passed"}.
+        """
         self._write("proof", packet=packet, test=test, here=here, there=there, other=other)
 
     def end(
@@ -101,7 +104,7 @@ class Writer:
         skipped: Sequence[str] = (),
         unsupported: bool = False,
     ) -> None:
-        """`read` has the bytes of each ecosystem, and `unread` the files that it failed on."""
+        """Write the last line: the bytes read per ecosystem, and the files that were not read."""
         self._write(
             "end", bytes=dict(read), unread=unread, skipped=skipped, unsupported=unsupported
         )

@@ -1,4 +1,4 @@
-"""What callers may give for a path, and where heldout keeps files of its own."""
+"""The type of path arguments, and the folders in which heldout keeps a user's files."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ PathName = str | os.PathLike[str]
 
 
 def home_folder() -> Path | None:
-    """Return None for a user who has neither HOME nor an entry in the password database."""
+    # A user may have neither HOME nor an entry in the password database.
     try:
         return Path.home()
     except RuntimeError:
@@ -21,7 +21,7 @@ def chosen_folder(variable: str) -> Path | None:
 
 
 def own_folder(variable: str, default: str) -> Path | None:
-    """Return heldout's folder under the variable's, or else under `default` in the home folder."""
+    """Return heldout's folder under an XDG variable's path, or else under `~/default`."""
     if base := chosen_folder(variable):
         return base / "heldout"
     home = home_folder()

@@ -1,11 +1,11 @@
-"""Long work says how far it is. Nobody listens unless a caller asks to."""
+"""Progress reports from long operations, sent to an optional listener."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 Listener = Callable[[str, int, int | None], None]
-"""Takes what is being done, how much is done, and the total where that is known."""
+"""A progress callback that takes the work's name, the amount done, and the total if known."""
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 

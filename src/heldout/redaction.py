@@ -1,4 +1,4 @@
-"""Secrets in free text, which must not be signed or sealed: nothing can be taken out later.
+"""Removal of secrets from free text before it is signed or sealed, and so made permanent.
 
 Never call this on replay. A newer library would find other spans, and change old bytes.
 """
@@ -8,12 +8,12 @@ import re
 from redact_secret import WholeInputLimits, scan
 
 _MARK = "[redacted]"
-# Whoever calls has its own limit of size.
+# Each caller limits the size of its own input.
 _UNLIMITED = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
 
 
 def redacted(text: str) -> str:
-    """Even what the library would only warn of goes, since a reason can spare a word."""
+    """Replace each likely secret with "[redacted]", even one that the scanner only warns of."""
     kept, start = [], 0
     # In JSON, an escaped line end would hide the start of a token. No length changes here.
     plain = re.sub(r"\\[nrt]", " \n", text.encode(errors="replace").decode())

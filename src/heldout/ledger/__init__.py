@@ -1,1 +1,1 @@
-"""A signed, append-only log with artifacts. It knows nothing of populations."""
+"""A signed, append-only log with artifacts, independent of what its events mean."""

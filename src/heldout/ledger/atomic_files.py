@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all, and stay after a power cut."""
+"""Atomic file writes that survive a power cut."""
 
 import errno
 import os
@@ -41,7 +41,7 @@ def _sync(descriptor: int) -> None:
     if sys.platform == "darwin":
         import fcntl
 
-        # There fsync leaves the bytes in the drive's cache. Not every file system can do better.
+        # On macOS, fsync leaves the bytes in the drive's cache. Some file systems lack this call.
         try:
             fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""The verified history. Nothing becomes state except through here, and nothing here does I/O."""
+"""Verification of commits, which is the only way to change ledger state. It does no I/O."""
 
 from collections import deque
 from collections.abc import Callable, Container, Sequence
@@ -24,11 +24,11 @@ GET_A_SOUND_COPY = (
 
 @dataclass(frozen=True)
 class Rulebook:
-    """What gives a ledger its meaning."""
+    """The functions that decode a ledger's events and choose the key to verify each commit."""
 
     decode: Callable[[bytes], Entry[Event]]
     signer: Callable[[State, Entry[Event]], PublicKey | None]
-    """The key that must have signed a commit, given the state before it and its first entry."""
+    """A function from the state and a commit's first entry to the key that must have signed."""
 
 
 class Commit(NamedTuple):
@@ -42,7 +42,7 @@ class Commit(NamedTuple):
 
 
 class View(NamedTuple):
-    """The ledger at one position."""
+    """A snapshot of the ledger's state and checkpoint at one position."""
 
     checkpoint: Checkpoint
     state: State
@@ -50,16 +50,16 @@ class View(NamedTuple):
 
     @property
     def time(self) -> str:
-        """What the last commit claims."""
+        """The timestamp of the last commit, as its signer stated it."""
         return self.state.existing(_CLOCK, "latest")
 
     def step(self, actor: str, time: str | None = None) -> Step:
-        """A scratch commit that comes next, by default at the time that the last one claims."""
+        """Start a trial of the next commit, by default with the time of the last commit."""
         return Step(self.state, actor, time or self.time, self.checkpoint.size, self.read_artifact)
 
 
 class Admitted(msgspec.Struct, frozen=True):
-    """A commit that has passed every check, and what it makes of the chain."""
+    """A commit that passed every check, with the Merkle tree and state changes that it produces."""
 
     commit: Commit
     entries: list[Entry[Event]]
@@ -71,7 +71,7 @@ class Admitted(msgspec.Struct, frozen=True):
 
 
 class Answered(Record, frozen=True):
-    """Where the commit that used an idempotency key is."""
+    """The location in the log of the commit that used an idempotency key."""
 
     fingerprint: str
     stream: str
@@ -81,14 +81,14 @@ class Answered(Record, frozen=True):
 REQUESTS = Table("request", Answered)
 NODES = Table("node", bytes)
 EPOCHS = Table("epoch", tuple[str, ...])
-"""Under "all", the digests of the ledger's own events: its first, and each recovery."""
+"""The digests of the ledger's first event and of each recovery event, under the key "all"."""
 _CLOCK = Table("clock", str)
 STRIDE = Struct(">Q32s")
 HELD_BYTES = 64 << 20
-"""The state that this much of events leaves takes up to four times as much memory."""
+"""The bytes of events after which state moves to disk. State takes up to four times as much."""
 
 Spill = Callable[[State, int], State]
-"""Moves the state at a position out of memory."""
+"""A function that moves the state at a position from memory to disk."""
 
 
 class Chain:
@@ -97,17 +97,17 @@ class Chain:
     ) -> None:
         self.rulebook = rulebook
         self.read_artifact = read_artifact
-        self._spill, self._held = spill, 0
+        self._spill, self._unspilled_bytes = spill, 0
         self.is_resumed = False
         self.state = State()
         self.tree = merkle.EMPTY
         self.checkpoint = Checkpoint("", 0, self.tree.root())
         self.note = b""
         self.signers: dict[str, PublicKey] = {}
-        """The key that each actor last signed with."""
+        """The public key that each actor last signed with."""
         self._tail: Commit | bytes = b""
         self.trail = bytearray()
-        """The size and root after each commit that the client's memory has not yet been given."""
+        """The tree size and root after each commit that is not yet saved in the client state."""
 
     @property
     def tail(self) -> bytes:
@@ -119,7 +119,7 @@ class Chain:
     def resume(
         self, ledger: str, tree: merkle.Tree, note: bytes, tail: bytes, state: State
     ) -> None:
-        """Start from what this client verified before."""
+        """Continue from a position that this client verified and cached earlier."""
         self.tree, self.note, self._tail, self.state = tree, note, tail, state
         self.checkpoint, self.is_resumed = Checkpoint(ledger, tree.size, tree.root()), True
 
@@ -133,11 +133,11 @@ class Chain:
         self.tree, self.note, self._tail = admitted.tree, admitted.commit.note, admitted.commit
         self.checkpoint = admitted.checkpoint
         self.trail += STRIDE.pack(self.tree.size, self.checkpoint.root)
-        self._held += sum(map(len, admitted.commit.bodies))
+        self._unspilled_bytes += sum(map(len, admitted.commit.bodies))
 
     def make_room(self) -> None:
-        if self._spill and self._held > HELD_BYTES:
-            self.state, self._held = self._spill(self.state, self.tree.size), 0
+        if self._spill and self._unspilled_bytes > HELD_BYTES:
+            self.state, self._unspilled_bytes = self._spill(self.state, self.tree.size), 0
 
     def draft(
         self,
@@ -148,7 +148,7 @@ class Chain:
         request: Request | None,
         read_artifact: ReadArtifact,
     ) -> Admitted:
-        """Admit and sign new events, with their consequences, as the next commit."""
+        """Run the rules on new events and their consequences, and sign them as the next commit."""
         step = self._step(actor, time, read_artifact)
         waiting = deque(events)
         entries: list[Entry[Event]] = []
@@ -156,28 +156,30 @@ class Chain:
         state, owed = step.state, step.owed
         while waiting or owed:
             event = owed[0] if owed else waiting.popleft()
-            word, stream = step.admit(event), event.stream
+            stream_state, stream = step.admit(event), event.stream
             version, is_last = version_of(state, stream) + 1, not (waiting or owed)
             entry = Entry(step.position, stream, version, actor, time, is_last, event, request)
             bodies.append(body := self._readable(entry))
             leaves.append(leaf := merkle.leaf_hash(body))
             entries.append(entry)
-            _record(state, entry, word, leaf)
+            _record(state, entry, stream_state, leaf)
             request = None
         tree, checkpoint, nodes = self._grown(leaves)
         note = signed_notes.sign(checkpoint.text(), actor, key)
         return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
 
-    def verify(self, commit: Commit, sound: Container[Claim] = ()) -> Admitted:
+    def verify(self, commit: Commit, verified: Container[Claim] = ()) -> Admitted:
         """Check the next stored commit, in the steps that ledger/README.md numbers.
 
-        `sound` has the signatures that were checked ahead of it.
+        `verified` holds signatures that are already known to be valid.
         """
         first = self.tree.size + 1
-        entries = [self._decoded(body, at) for at, body in enumerate(commit.bodies, first)]
+        entries = [
+            self._decoded(body, position) for position, body in enumerate(commit.bodies, first)
+        ]
         leaves = [merkle.leaf_hash(body) for body in commit.bodies]
         tree, checkpoint, nodes = self._grown(leaves)
-        self._check_signature(entries[0], commit.note, checkpoint, sound)
+        self._check_signature(entries[0], commit.note, checkpoint, verified)
         _check_boundaries(entries)
         step = self._replayed(entries, leaves)
         if step.owed:
@@ -186,7 +188,7 @@ class Chain:
         return Admitted(commit, entries, leaves, tree, checkpoint, nodes, step.state)
 
     def view_within(self, admitted: Admitted, position: int) -> View:
-        """A lasting view, from part of the way into a commit."""
+        """Return a snapshot of the ledger at a position in the middle of a commit."""
         count = position - self.tree.size
         state = State(self.state.base)
         state.absorb(self.state)
@@ -231,13 +233,13 @@ class Chain:
         return entry
 
     def _check_signature(
-        self, first: Entry[Event], note: bytes, checkpoint: Checkpoint, sound: Container[Claim]
+        self, first: Entry[Event], note: bytes, checkpoint: Checkpoint, verified: Container[Claim]
     ) -> None:
         key = self.rulebook.signer(self.state, first)
         text = checkpoint.text()
         if key:
             claim = note, text, first.actor, key
-            if claim in sound or signed_notes.is_exactly_signed(*claim):
+            if claim in verified or signed_notes.is_exactly_signed(*claim):
                 self.signers[first.actor] = key
                 return
         if note.startswith(text):
@@ -252,9 +254,9 @@ class Chain:
         step = self._step(entries[0].actor, entries[0].time, self.read_artifact)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
-                word = step.admit(entry.event)
+                stream_state = step.admit(entry.event)
                 _require_next(step.state, entry)
-                _record(step.state, entry, word, leaf)
+                _record(step.state, entry, stream_state, leaf)
             except Untrusted:
                 raise
             except (Refused, HeadMoved, BadInput) as error:
@@ -275,31 +277,31 @@ def _require_next(state: State, entry: Entry[Event]) -> None:
         )
 
 
-def _record(state: State, entry: Entry[Event], word: str, leaf: bytes) -> None:
+def _record(state: State, entry: Entry[Event], stream_state: str, leaf: bytes) -> None:
     stream = entry.stream
-    state.put(HEADS, stream, Head(stream, entry.version, word, entry.position, leaf.hex()))
+    state.put(HEADS, stream, Head(stream, entry.version, stream_state, entry.position, leaf.hex()))
     if stream == "ledger":
         state.put(EPOCHS, "all", (*(state.get(EPOCHS, "all") or ()), leaf.hex()))
     if request := entry.request:
-        used = f"{entry.actor}/{request.key}"
-        if state.get(REQUESTS, used):
+        row_key = f"{entry.actor}/{request.key}"
+        if state.get(REQUESTS, row_key):
             raise Refused(
                 "request_repeated", "Its idempotency key was used before.", "Use another."
             )
-        state.put(REQUESTS, used, Answered(request.fingerprint, stream, entry.position))
+        state.put(REQUESTS, row_key, Answered(request.fingerprint, stream, entry.position))
 
 
 def _check_boundaries(entries: list[Entry[Event]]) -> None:
     first, last = entries[0], entries[-1]
     for entry in entries:
         if entry.ends_commit != (entry is last):
-            raise damaged("bad_commit", entry.position, "it puts its commit's end elsewhere")
+            raise damaged("bad_commit", entry.position, "its end-of-commit flag is wrong")
         if entry.actor != first.actor or entry.time != first.time:
             raise damaged("bad_commit", entry.position, "its actor or time is not its commit's")
 
 
 def damaged(reason: str, first: int, cause: str, last: int = 0, **details: object) -> Untrusted:
-    """An error that names the event, or the commit where no one event can be told from the rest."""
+    """Build the error for a damaged event, or for a range if the exact event is unknown."""
     if last <= first:
         place = f"Event {first}"
     elif last - first < 8:

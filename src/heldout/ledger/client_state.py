@@ -1,4 +1,4 @@
-"""What this client remembers, outside any ledger: ids, checkpoints, and state that it verified."""
+"""The local database of ledger ids, checkpoints and cached state that this client verified."""
 
 import os
 import sqlite3
@@ -21,7 +21,7 @@ from heldout.paths import chosen_folder, own_folder
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS places (
         place BLOB PRIMARY KEY, ledger TEXT NOT NULL, size INTEGER NOT NULL, bookmark BLOB)""",
-    # The last is the checkpoint. The others tell a mirror that lags from a fork.
+    # The last root is the checkpoint. The others tell a mirror that lags from a fork.
     """CREATE TABLE IF NOT EXISTS roots (
         ledger BLOB, size INTEGER, root BLOB NOT NULL,
         PRIMARY KEY (ledger, size)) WITHOUT ROWID""",
@@ -60,7 +60,7 @@ def default_folder() -> Path:
 
 
 def missing_folder() -> StoreFailed | None:
-    """Return the failure to make the default folder, unless the user has chosen another."""
+    """Try to make the default state folder, and return any error. Skip a user-chosen folder."""
     if chosen_folder("XDG_STATE_HOME"):
         return None
     try:
@@ -79,7 +79,7 @@ def _make(folder: Path) -> None:
 
 
 class Met(NamedTuple):
-    """The ledger that this client met at a place, and how much of it was there."""
+    """The id and size of the ledger that this client last saw at a store location."""
 
     ledger: str
     size: int
@@ -87,17 +87,18 @@ class Met(NamedTuple):
 
 
 class Left(NamedTuple):
-    """The home that the remembered history has left, by a claim or by a recovery at a mirror."""
+    """The store that was the ledger's home until a claim or a recovery at a mirror."""
 
     detour: Detour
     seen: Checkpoint | None
     is_untouched: bool
-    """True if nothing has been built on the other history, so that giving it up loses nothing."""
+    """True if nothing was committed at the new home, so that abandoning it loses nothing."""
 
 
 class ClientState:
-    """The checkpoints hold each ledger to one history, so its cached state never goes wrong.
+    """A client's local record of the checkpoints and cached state that it has verified.
 
+    The checkpoints hold each ledger to one history, so its cached state never goes wrong.
     `edition` names the code that derives state. Each edition has a cache of its own.
     With no folder, everything is forgotten at `close`.
     """
@@ -122,12 +123,11 @@ class ClientState:
         return Met(*rows[0]) if rows else None
 
     def knew_unbound(self, place: str) -> bool:
-        """Return whether this client met the ledger here before homes were bound."""
+        """Return whether this client used the location under format version 1."""
         query = "SELECT 1 FROM places WHERE place = ?1 AND ?1 NOT IN (SELECT * FROM new_places)"
         return bool(self._database.rows(query, os.fsencode(place)))
 
     def places_of(self, home: Home) -> list[str]:
-        """Return the places at which this client has found that very home."""
         query = "SELECT place FROM homes WHERE id = ? AND physical = ?"
         rows = self._database.rows(query, home.id, home.physical or "")
         return [os.fsdecode(place) for (place,) in rows]
@@ -154,7 +154,7 @@ class ClientState:
         """Return what this client knew of the commits that each recovery lost."""
         return self._database.rows("SELECT recovery, known FROM losses WHERE ledger = ?", ledger)
 
-    def meet(self, place: str, at: Checkpoint) -> None:
+    def meet(self, place: str, checkpoint: Checkpoint) -> None:
         self._database.rows(
             "INSERT OR IGNORE INTO new_places SELECT ?1 WHERE ?1 NOT IN (SELECT place FROM places)",
             os.fsencode(place),
@@ -162,7 +162,7 @@ class ClientState:
         self._database.rows(
             "INSERT INTO places VALUES (?, ?, ?, NULL) ON CONFLICT DO UPDATE"
             " SET size = max(size, excluded.size) WHERE ledger = excluded.ledger",
-            *(os.fsencode(place), at.ledger, at.size),
+            *(os.fsencode(place), checkpoint.ledger, checkpoint.size),
         )
 
     def keep_bookmark(self, place: str, bookmark: bytes) -> None:
@@ -170,15 +170,15 @@ class ClientState:
         self._database.rows(query, bookmark, os.fsencode(place))
 
     def forget(self, place: str) -> str | None:
-        """Forget which ledger was here. Its checkpoint is kept."""
-        met = self.met(place)
+        """Forget which ledger was at a location, and return its id. Its checkpoints are kept."""
+        known = self.met(place)
         self._database.rows("DELETE FROM places WHERE place = ?", os.fsencode(place))
-        return met.ledger if met else None
+        return known.ledger if known else None
 
-    def has_passed(self, at: Checkpoint) -> bool:
-        """Whether a commit ended there, in the history that this client is held to."""
+    def has_passed(self, checkpoint: Checkpoint) -> bool:
         query = "SELECT 1 FROM roots WHERE ledger = ? AND size = ? AND root = ?"
-        return bool(self._database.rows(query, bytes.fromhex(at.ledger), at.size, at.root))
+        ledger, size, root = checkpoint
+        return bool(self._database.rows(query, bytes.fromhex(ledger), size, root))
 
     def checkpoint(self, ledger: str) -> Checkpoint | None:
         query = "SELECT size, root FROM roots WHERE ledger = ? ORDER BY size DESC LIMIT 1"
@@ -186,12 +186,12 @@ class ClientState:
         return Checkpoint(ledger, *rows[0]) if rows else None
 
     def epochs(self, ledger: str) -> set[str]:
-        """Every recovery of this ledger that this client has seen, in any history."""
+        """Return the digests of the first event and of every recovery that this client has seen."""
         rows = self._database.rows("SELECT digest FROM epochs WHERE ledger = ?", ledger)
         return {digest for (digest,) in rows}
 
     def advance(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
-        """Compare and swap. False if another process has moved the checkpoint elsewhere."""
+        """Save the chain's checkpoint, or return False if another process saved another first."""
         new = chain.checkpoint
         with self._database.transaction() as connection:
             if self.checkpoint(new.ledger) not in (old, new):
@@ -201,19 +201,19 @@ class ClientState:
         return True
 
     def start_over(self, chain: Chain) -> None:
-        """Take another history of a ledger, verified from its first event, for the true one."""
+        """Replace the remembered history of a ledger with another, verified from its start."""
         ledger = chain.checkpoint.ledger
         with self._database.transaction() as connection:
-            given_up, left = self.checkpoint(ledger), self.detour(ledger)
+            abandoned, former = self.checkpoint(ledger), self.detour(ledger)
             # A new cache, since another process may still be reading rows of the old one.
             connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
             connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))
             connection.execute("UPDATE places SET size = 0 WHERE ledger = ?", (ledger,))
             self._caches.clear()
             self._pin(connection, chain, 0)
-            if given_up and not self.has_passed(given_up):
+            if abandoned and not self.has_passed(abandoned):
                 # After one drill upon another, the way back still leads to the same history.
-                seen = left.seen if left and left.is_untouched else given_up
+                seen = former.seen if former and former.is_untouched else abandoned
                 query = "UPDATE detours SET size = ?2, root = ?3 WHERE ledger = ?1 AND size < ?2"
                 connection.executemany(query, [seen] if seen else [])
 
@@ -223,24 +223,24 @@ class ClientState:
     def _drop(self, cache: str) -> None:
         self._database.rows("DELETE FROM tips WHERE cache = ?", cache)
 
-    def _pin(self, connection: sqlite3.Connection, chain: Chain, known: int) -> None:
-        at, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
-        epochs = [(at.ledger, digest) for digest in chain.state.existing(EPOCHS, "all")]
+    def _pin(self, connection: sqlite3.Connection, chain: Chain, saved_size: int) -> None:
+        latest, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
+        epochs = [(latest.ledger, digest) for digest in chain.state.existing(EPOCHS, "all")]
         connection.executemany("INSERT OR IGNORE INTO epochs VALUES (?, ?)", epochs)
-        strides = STRIDE.iter_unpack(bytes(chain.trail) or STRIDE.pack(at.size, at.root))
+        roots = STRIDE.iter_unpack(bytes(chain.trail) or STRIDE.pack(latest.size, latest.root))
         connection.executemany(
             "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
-            ((ledger, size, root) for size, root in strides if size > known),
+            ((ledger, size, root) for size, root in roots if size > saved_size),
         )
         if not (detour := detour_of(chain.state)):
-            connection.execute("DELETE FROM detours WHERE ledger = ?", (at.ledger,))
+            connection.execute("DELETE FROM detours WHERE ledger = ?", (latest.ledger,))
             return
         query = "SELECT size, root FROM roots WHERE ledger = ? AND size = ?"
         seen = connection.execute(query, (ledger, detour.start)).fetchone() or (0, None)
         connection.execute(
             "INSERT INTO detours VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
             " SET detour = ?2, size = ?3, root = ?4 WHERE detour != ?2",
-            (at.ledger, msgspec.json.encode(detour), *seen),
+            (latest.ledger, msgspec.json.encode(detour), *seen),
         )
 
     def cached_size(self, ledger: str, at_most: int) -> int:
@@ -259,7 +259,7 @@ class ClientState:
             chain.resume(ledger, tree, note, tail, State(rows))
 
     def save(self, chain: Chain) -> None:
-        """Keep what a chain has changed since it was resumed."""
+        """Write to the cache the state that a chain has changed since it was resumed."""
         cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
         with self._database.transaction() as connection:
             connection.execute(
@@ -273,7 +273,7 @@ class ClientState:
         self._database.close()
 
     def _cache(self, ledger: str) -> str:
-        """Fixed when a chain is resumed, so that it is saved where it came from."""
+        # The name is fixed when a chain is resumed, so that it is saved where it came from.
         if ledger not in self._caches:
             query = "SELECT count(*) FROM restarts WHERE ledger = ?"
             [(restarts,)] = self._database.rows(query, ledger)

@@ -1,9 +1,9 @@
-"""One SQLite connection that threads may share, and whose failures are ours."""
+"""Thread-safe SQLite access that reports every failure as `StoreFailed`."""
 
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -12,13 +12,12 @@ from heldout.errors import StoreFailed
 
 BUSY_SECONDS = 60
 _READ_ONLY_TRIES = 20
-_COUNT_TABLES = "SELECT count(*) FROM sqlite_master WHERE type = 'table'"
 Stamp = tuple[int, int]
-"""The first changes with any other connection's commit, and the second with each own write."""
+"""Two counters that reveal database writes: by other connections, and by this connection."""
 
 
 class Database:
-    """With no path it is a temporary file, which SQLite unlinks at once."""
+    """A thread-safe SQLite connection. With no path, it opens a temporary file."""
 
     def __init__(self, path: Path | None, mode: str, synchronous: str, advice: str) -> None:
         self._path, self._advice = path or "A temporary file", advice
@@ -36,8 +35,8 @@ class Database:
             self.rows(f"PRAGMA {setting}")
 
     def create(self, schema: Sequence[str]) -> None:
-        """Make the tables that are not there yet: one a statement."""
-        if self.tables() >= len(schema):
+        """Create any missing tables. Each statement in `schema` must create exactly one."""
+        if count_tables(self) >= len(schema):
             return
         deadline = time.monotonic() + BUSY_SECONDS
         with self._guarded():
@@ -54,11 +53,8 @@ class Database:
             for statement in schema:
                 connection.execute(statement)
 
-    def tables(self) -> int:
-        return int(self.rows(_COUNT_TABLES)[0][0])
-
     def stamp(self, earlier: Stamp | None = None) -> Stamp:
-        """With `earlier`, only its own writes are brought up to date."""
+        """Return the write counters. With `earlier`, refresh only this connection's counter."""
         others = earlier[0] if earlier else self.rows("PRAGMA data_version")[0][0]
         return others, self._connection.total_changes
 
@@ -103,11 +99,8 @@ class ReadOnlyDatabase:
         self._path, self._advice = path.resolve(), advice
         self._wal, self._index = Path(f"{self._path}-wal"), Path(f"{self._path}-shm")
 
-    def tables(self) -> int:
-        return int(self.rows(_COUNT_TABLES)[0][0])
-
     def rows(self, query: str, *values: object) -> list[Any]:
-        """The answer holds every commit that was made before the call."""
+        """Run a query on a new connection, which sees every commit made before the call."""
         deadline, failures = time.monotonic() + BUSY_SECONDS, 0
         while time.monotonic() < deadline:
             before = self._describe_files()
@@ -133,15 +126,14 @@ class ReadOnlyDatabase:
         raise StoreFailed("store_failed", message, self._advice)
 
     def close(self) -> None:
-        """No connection outlasts its query."""
+        """Do nothing, since each query closes its own connection."""
 
     def _describe_files(self) -> tuple[int, ...]:
-        """Return the size of the WAL, followed by what a write to the main file changes."""
+        """Return the size of the WAL file, then the main file's inode, size and times."""
         try:
-            try:
+            wal_size = 0
+            with suppress(FileNotFoundError):
                 wal_size = self._wal.stat().st_size
-            except FileNotFoundError:
-                wal_size = 0
             main = self._path.stat()
         except OSError as error:
             message = f"{error.filename}: {error.strerror}."
@@ -155,3 +147,7 @@ class ReadOnlyDatabase:
             f"client must be able to read both that file and {self._index.name}.",
             "Run `heldout status` once where the folder can be written. Do not delete either file.",
         )
+
+
+def count_tables(database: Database | ReadOnlyDatabase) -> int:
+    return int(database.rows("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])

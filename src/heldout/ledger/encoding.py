@@ -1,4 +1,4 @@
-"""Stored values and their one encoding.
+"""The field types of stored records, and their canonical JSON encoding.
 
 The encoding is the subset of RFC 8785 with ASCII keys, safe integers and no floats. The field types
 below keep every record inside that subset, where sorted compact JSON is the canonical form.
@@ -23,13 +23,14 @@ Name = Annotated[str, whole(NAME)]
 Digest = Annotated[str, whole("[0-9a-f]{64}")]
 Text = Annotated[str, Meta(min_length=1, max_length=LONGEST_TEXT)]
 Time = Annotated[str, whole("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
-"""In UTC, so that the order of the text is the order in time."""
+"""A UTC timestamp as text, which sorts in time order."""
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 
 
 class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """A stored value. It is in no cycle, so the garbage collector need not walk a ledger's worth.
+    """The base class of immutable stored values.
 
+    A record is in no reference cycle, so the garbage collector need not track it.
     A field at its default is left out, so a later version can add a field and keep old bytes
     canonical. msgspec compares defaults by identity: use only None, False and ().
     """

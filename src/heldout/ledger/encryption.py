@@ -19,24 +19,24 @@ _SMALLEST_CLASS = 64 * 1024
 
 
 def new_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
-    """A salt that is given must be as secret as the content."""
+    """Prefix content with a salt and its subject. A given salt must be kept secret too."""
     return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
 
 
 class _Padded:
-    """Reads as an opening, a newline and spaces up to `size`, with no copy of the whole."""
+    """A file-like reader of plaintext, a newline and padding spaces, which makes no full copy."""
 
     def __init__(self, opening: bytes, size: int) -> None:
-        self._opening, self._size, self._at = opening, size, 0
+        self._opening, self._size, self._offset = opening, size, 0
 
-    def read(self, most: int) -> bytes:
-        start, self._at = self._at, min(self._at + most, self._size)
-        end = b"\n" * (start <= len(self._opening) < self._at)
-        return (self._opening[start : self._at] + end).ljust(self._at - start)
+    def read(self, count: int) -> bytes:
+        start, self._offset = self._offset, min(self._offset + count, self._size)
+        newline = b"\n" if start <= len(self._opening) < self._offset else b""
+        return (self._opening[start : self._offset] + newline).ljust(self._offset - start)
 
 
 def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
-    """Returns the public reference and the ciphertext to store."""
+    """Pad and encrypt plaintext for its readers. Return its public record and the ciphertext."""
     # age shows a payload's length, so pad to a power of two.
     size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
     recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
@@ -56,7 +56,7 @@ def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, byte
 
 
 def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
-    """The opening, once it is whole and matches its commitment."""
+    """Decrypt a sealed part, check it against its commitment, and return the salted plaintext."""
     padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh())
     try:
         # This writes plaintext before it meets a truncated tail, so none leaves here until it ends.

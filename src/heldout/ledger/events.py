@@ -1,4 +1,4 @@
-"""Events, the entries that carry them, and the step in which their rules run."""
+"""The base class of events, their log entries, and the context in which their rules run."""
 
 from collections.abc import Callable
 from functools import cache
@@ -12,7 +12,7 @@ ReadArtifact = Callable[[str], bytes]
 
 
 class Event(Record, frozen=True, tag_field="type"):
-    """Something that happened, with the rule that admits it. Its tag is `name/schema version`."""
+    """A recorded fact, with the rule that admits it. Its tag is `name/schema version`."""
 
     @classmethod
     @cache
@@ -24,7 +24,7 @@ class Event(Record, frozen=True, tag_field="type"):
         raise NotImplementedError
 
     def permit(self, step: "Step") -> None:
-        """Refuse an actor who may not record this. Not asked of another event's consequence."""
+        """Refuse an actor who may not record this event. Consequences skip this check."""
         raise Refused(
             "not_direct",
             f"{self.topic()} can only follow from another event.",
@@ -32,15 +32,15 @@ class Event(Record, frozen=True, tag_field="type"):
         )
 
     def apply(self, step: "Step") -> str:
-        """Refuse the event, or change the state. Returns the stream's new state, in a word."""
+        """Check the event's rules, update the state, and return the stream's new status word."""
         raise NotImplementedError
 
     def describe(self) -> str:
-        """What the event does, as a phrase in the imperative."""
+        """Describe what the event does, as a phrase in the imperative."""
         raise NotImplementedError
 
     def artifacts(self) -> tuple[str, ...]:
-        """The artifacts that must be in the store before this event is."""
+        """Return the addresses of the artifacts that must be stored before this event is."""
         return ()
 
 
@@ -55,7 +55,7 @@ Carried = TypeVar("Carried", bound=Event, covariant=True)
 
 
 class Entry(Record, Generic[Carried], frozen=True):
-    """An event in its place in the log. Its encoding is a leaf of the Merkle tree."""
+    """An event with its position, actor and time. Its encoding is a leaf of the Merkle tree."""
 
     position: Count
     stream: str
@@ -77,21 +77,21 @@ class Entry(Record, Generic[Carried], frozen=True):
 
 
 class Grounds(Record, frozen=True):
-    """Who signed an event, and the positions of the events that it stands on."""
+    """The actor who signed an event, and the positions of the events that it depends on."""
 
     actor: str
     commit: int
-    """The position of its commit's first event."""
+    """The position of the first event in the same commit."""
     grant: int | None
     by: tuple[int, ...]
-    """What brought it about, if it follows from other events."""
+    """The positions of the events that caused this event, if it is a consequence."""
     on: tuple[int, ...]
-    """What else its rule relied on."""
+    """The positions of the other events that this event's rule relied on."""
 
 
 _GROUNDS = Table("grounds", dict[int, Grounds])
 _PAGE = 32
-"""Every event has grounds, so a row holds those of many: the cache pays by the row."""
+"""The number of events whose provenance shares a row, since the cache pays by the row."""
 
 
 def grounds_of(state: State, position: int) -> Grounds:
@@ -99,30 +99,30 @@ def grounds_of(state: State, position: int) -> Grounds:
 
 
 class Step:
-    """All that a rule may see and do while one commit is admitted."""
+    """The context that rules read and update while the events of one commit are checked."""
 
     def __init__(self, state: State, actor: str, time: str, start: int, read: ReadArtifact) -> None:
         self.state = State(state)
         self.actor = actor
         self.time = time
-        """What the actor claims."""
+        """The commit's timestamp, as the actor stated it."""
         self.start = self.position = start
-        """`start` is the position before the commit, and `position` that of the current event."""
+        """The log position before the commit (`start`), and of the current event (`position`)."""
         self.read_artifact = read
         self.owed: list[Event] = []
         self._causes: list[tuple[int, ...]] = []
         self.grant: int | None = None
-        """Set by `permit`: the event that gave the actor the right to record this one."""
+        """The position of the event that gave the actor the right to record the current event."""
         self.relies_on: tuple[int, ...] = ()
         self._grounds: dict[int, Grounds] = {}
 
     def then(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
-        """Require this event to follow in the same commit. Its cause is the current event."""
+        """Require `consequence` to follow the current event in the same commit."""
         self.owed.append(consequence)
         self._causes.append(causes or (self.position,))
 
     def admit(self, event: Event) -> str:
-        """Run the next event's rule. Appending and replaying both come through here."""
+        """Run the next event's rule, on append or on replay, and return the stream's status."""
         self.position = position = self.position + 1
         self.grant, self.relies_on = None, ()
         causes = self._causes.pop(0) if self.owed else ()
@@ -134,7 +134,7 @@ class Step:
                 f"{event.topic()} is not exactly what the event before it calls for.",
                 "Record the event as it was approved.",
             )
-        word = event.apply(self)
+        stream_state = event.apply(self)
         if not (self._grounds and position % _PAGE):
             # A copy, since the rows below this step never change.
             page = str(position // _PAGE)
@@ -142,10 +142,10 @@ class Step:
             self.state.put(_GROUNDS, page, self._grounds)
         grounds = Grounds(self.actor, self.start + 1, self.grant, causes, self.relies_on)
         self._grounds[position] = grounds
-        return word
+        return stream_state
 
     def preview(self, event: Event) -> list[Event]:
-        """The event and all its consequences, if it came next. Changes nothing."""
+        """Return an event and all its consequences as if it came next, without changing state."""
         trial = Step(self.state, self.actor, self.time, self.position, self.read_artifact)
         trial.then(event)
         events = []

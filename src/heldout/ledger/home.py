@@ -7,18 +7,17 @@ from heldout.ledger.encoding import Digest, Record, Text, digest
 from heldout.ledger.state import State, Table
 
 StoreKind = Literal["folder", "postgresql", "s3"]
-_IF_GONE = "If the home is gone for good, see `heldout store claim`."
 
 
 class Home(Record, frozen=True):
-    """A store, as the log names it."""
+    """The identity of the one store in which a ledger may be written."""
 
     kind: StoreKind
     id: Digest
     location: Text | None = None
-    """For people. A folder has none, since it may be renamed."""
+    """The store's URL, for display. A folder has none, since it may be renamed."""
     physical: Digest | None = None
-    """Of what no copy of the store shares with it. A home of format version 1 is unbound."""
+    """A digest that tells the store from its copies. Format version 1 homes have none."""
 
     def describe(self) -> str:
         return self.location or "a folder"
@@ -28,25 +27,25 @@ class Home(Record, frozen=True):
 
 
 class Detour(Record, frozen=True):
-    """Where a history began to be written away from its home, by a claim or by a recovery."""
+    """The point at which a claim or a recovery began to write a ledger away from its home."""
 
     start: int
-    """The number of events before that."""
+    """The number of events in the log when it left its home store."""
     home: Home
     is_claim: bool
-    """True while there are only claims that were not approved."""
+    """True if the ledger left its home only by claims that are not yet approved."""
 
 
 HOMES = Table("home", Home)
-"""Under "now" the home, and under "before" the one that it last moved from."""
+"""The table of the ledger's current home store ("now") and its previous one ("before")."""
 DETOURS = Table("detour", tuple[Detour, ...])
-"""Under "latest", one or none."""
+"""The table of the latest departure from the home store, if any, under the key "latest"."""
 
 
 def home_id(token: str, *names: str) -> str:
-    """The token is random and stays in its store, so no copy of the log can make a home.
+    """Compute a store's id from its random token and from names that a copy would not share.
 
-    `names` are those of the store's own that a copy made with other tools would not share.
+    The token stays in its store, so no copy of the log can make a home.
     """
     return digest("\n".join(["heldout home", token, *names]).encode())
 
@@ -70,7 +69,7 @@ def moved_away(location: str, home: Home) -> Refused:
 
 
 def not_home(location: str, here: Home, home: Home) -> Refused:
-    """Return why a store that is not known to be the home takes no writes."""
+    """Build the refusal for a write to a store that is not known to be the ledger's home."""
     if here.id == home.id and not home.physical:
         return Refused(
             "home_unbound",
@@ -78,12 +77,12 @@ def not_home(location: str, here: Home, home: Home) -> Refused:
             "has not used it here before.",
             "Have a custodian run `heldout store claim`, best on a machine that has used it.",
         )
-    what = "is a mirror, which may lag"
+    cause = "is a mirror, which may lag"
     if here.id == home.id:
-        what = "is a copy of the home, or was restored, so it is a mirror and may lag"
+        cause = "is a copy of the home, or was restored, so it is a mirror and may lag"
     return Refused(
         "mirror",
-        f"{location} {what}. The ledger's home is {home.describe()}.",
-        f"Give its home as --ledger. {_IF_GONE}",
+        f"{location} {cause}. The ledger's home is {home.describe()}.",
+        "Give its home as --ledger. If the home is gone for good, see `heldout store claim`.",
         home=home.location,
     )

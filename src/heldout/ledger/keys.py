@@ -17,7 +17,7 @@ _WIRE_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
 PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
 
 PublicKey = Annotated[str, whole(PUBLIC_KEY)]
-"""A line of a .pub file, less its comment."""
+"""An OpenSSH Ed25519 public key: the line of a .pub file, without its comment."""
 
 
 @cache
@@ -26,7 +26,7 @@ def key_bytes(key: PublicKey) -> bytes:
 
 
 def is_usable(key: PublicKey) -> bool:
-    """False for a point that no private key has: nothing could be sealed to it."""
+    """Return whether the key is a valid curve point, so that data can be encrypted to it."""
     return bindings.crypto_core_ed25519_is_valid_point(key_bytes(key))
 
 
@@ -50,7 +50,7 @@ class PrivateKey:
         return bindings.crypto_sign(message, self._secret)[: bindings.crypto_sign_BYTES]
 
     def fingerprint(self, data: bytes) -> str:
-        """A digest that only this key's holder can compute, so that nobody can test guesses."""
+        """Return an HMAC of the data under this private key, so that nobody can test guesses."""
         return hmac.digest(self._seed, b"heldout fingerprint\n" + data, "sha256").hex()
 
     def to_openssh(self, passphrase: str | None = None) -> bytes:

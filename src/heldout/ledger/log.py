@@ -1,8 +1,7 @@
-"""A store, read through verification and written by compare-and-swap."""
+"""Appending to a verified log by compare-and-swap."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from heldout.errors import BadInput, HeadMoved, StoreFailed
@@ -21,7 +20,7 @@ _PATIENCE_SECONDS = 120
 
 
 class Decision(NamedTuple):
-    """What to commit next. Of `artifacts`, only those that the events name are stored."""
+    """The actor, events and artifacts of the next commit. Unreferenced artifacts are dropped."""
 
     actor: str
     events: Sequence[Event]
@@ -32,17 +31,17 @@ class Decision(NamedTuple):
 class Log(Reader):
     def __init__(self, store: Store, memory: ClientState, rulebook: Rulebook) -> None:
         super().__init__(store, memory, rulebook)
-        self._pace = Pace()
+        self._pacer = Pace()
 
     def require_home(self, state: State) -> None:
         if refusal := self.not_home(state):
             raise refusal
 
     def rewrite(self, key: PrivateKey, salvage: Salvage, decision: Decision) -> None:
-        """Put a salvaged history in the store, with the commit that records having done so."""
+        """Write a recovered history to the store, with the commit that records the recovery."""
         with self._lock:
             admitted = self._drafted(salvage.chain, key, decision, set())
-            commits = [rows_of(each) for each in (*salvage.added, admitted)]
+            commits = [rows_of(commit) for commit in (*salvage.added, admitted)]
             if not self.store.rewrite(salvage.kept, salvage.end, commits):
                 raise HeadMoved("store_moved", "The store changed meanwhile.", "Run it again.")
             salvage.chain.extend(admitted)
@@ -62,23 +61,29 @@ class Log(Reader):
         is for the commits by which a mirror is claimed as the home.
         """
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        kept: set[str] = set()
+        stored: set[str] = set()
         with self._lock:
             while time.monotonic() < deadline:
-                self._pace.wait()
+                self._pacer.wait()
                 chain = self._caught_up()
                 chain.make_room()
                 if not at_mirror:
                     self.require_home(chain.state)
                 if not (decision := decide(chain.view())):
                     return None
-                size, admitted = chain.tree.size, self._drafted(chain, key, decision, kept)
+                size, admitted = chain.tree.size, self._drafted(chain, key, decision, stored)
                 if self.store.append(size, [rows_of(admitted)]):
-                    with _recorded(admitted):
+                    try:
                         self._take_in(chain, admitted, read_back)
-                    self._pace.won(size, admitted.tree.size)
+                    except StoreFailed as error:
+                        raise StoreFailed(
+                            "outcome_unknown",
+                            f"The store took event {size + 1}, then failed. {error.message}",
+                            "When it answers again, `heldout status` shows what is left to do.",
+                        ) from None
+                    self._pacer.won(size, admitted.tree.size)
                     return admitted
-                self._pace.lost()
+                self._pacer.lost()
         raise StoreFailed(
             "too_busy",
             f"Other writers won every race for {_PATIENCE_SECONDS} seconds. Nothing was recorded.",
@@ -86,13 +91,14 @@ class Log(Reader):
         )
 
     def begin(self, key: PrivateKey, decision: Decision) -> str | None:
-        """Write the first commit. Returns the ledger that this client met here before, if any."""
+        """Write the first commit. Return the id of any ledger that was seen here before."""
         with self._lock:
             chain = self.new_chain()
             if self.store.first_body() is None:
                 # Forgotten first: a crash after the commit must not leave the old id pinned here.
                 before = self.memory.forget(self.store.place)
-                if self.store.append(0, [rows_of(self._drafted(chain, key, decision, set()))]):
+                first = self._drafted(chain, key, decision, set())
+                if self.store.append(0, [rows_of(first)]):
                     self._caught_up()
                     return before
         raise BadInput(
@@ -102,9 +108,9 @@ class Log(Reader):
         )
 
     def _drafted(
-        self, chain: Chain, key: PrivateKey, decision: Decision, kept: set[str]
+        self, chain: Chain, key: PrivateKey, decision: Decision, stored: set[str]
     ) -> Admitted:
-        """`kept` has the artifacts that an earlier attempt made sure of."""
+        """Sign a commit, and store those of its artifacts that are not yet in `stored`."""
         new = decision.artifacts
         admitted = chain.draft(
             decision.events,
@@ -115,12 +121,12 @@ class Log(Reader):
             lambda address: new[address] if address in new else self.store.read_artifact(address),
         )
         # Artifacts go first, so that a crash leaves an orphan and never a dangling event.
-        for address in {a for entry in admitted.entries for a in entry.event.artifacts()} - kept:
+        for address in {a for entry in admitted.entries for a in entry.event.artifacts()} - stored:
             if address in new:
                 self.store.put_artifact(new[address])
             else:
                 self.store.read_artifact(address)
-            kept.add(address)
+            stored.add(address)
         return admitted
 
     def _take_in(self, chain: Chain, admitted: Admitted, read_back: bool) -> None:
@@ -137,21 +143,9 @@ class Log(Reader):
             else:
                 self.catch_up(chain)
         # The chain has our own writes. Only those of others leave something to catch up on.
-        self._stamped = self._stamped and self._stamps(*self._stamped)
+        self._last_stamps = self._last_stamps and self._stamps(*self._last_stamps)
         self._chain = chain
 
 
-@contextmanager
-def _recorded(admitted: Admitted) -> Iterator[None]:
-    try:
-        yield
-    except StoreFailed as error:
-        raise StoreFailed(
-            "outcome_unknown",
-            f"The store took event {admitted.entries[0].position}, then failed. {error.message}",
-            "When it answers again, `heldout status` shows what is left to do.",
-        ) from None
-
-
-def now(later: int = 0) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + later))
+def now(offset_seconds: int = 0) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + offset_seconds))

@@ -6,7 +6,7 @@ from hashlib import sha256
 from heldout.ledger.encoding import Record
 
 KEPT_WIDTH = 8
-"""Proofs need the hashes of subtrees. Narrower ones are cheaper to compute again than to keep."""
+"""The fewest leaves of a subtree whose hash is cached. Smaller ones are cheaper to recompute."""
 
 
 def leaf_hash(data: bytes) -> bytes:
@@ -18,21 +18,21 @@ def node_hash(left: bytes, right: bytes) -> bytes:
 
 
 class Tree(Record, frozen=True):
-    """The roots of a tree's complete subtrees, largest first: all that appending needs."""
+    """A Merkle tree, held as the roots of its complete subtrees, largest first."""
 
     size: int
     peaks: tuple[bytes, ...]
 
-    def extended(self, leaves: Iterable[bytes], kept: dict[str, bytes] | None = None) -> "Tree":
-        """`kept` gets each wide subtree that this completes, by the range of its leaves."""
+    def extended(self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None) -> "Tree":
+        """Return the tree with more leaves, and put each new large subtree's hash in `cache`."""
         size, peaks = self.size, list(self.peaks)
         for node in leaves:
             # Each trailing 1 bit of the size is a subtree as wide as the new one.
             width = 1
             while size & width:
                 node, width = node_hash(peaks.pop(), node), 2 * width
-                if width >= KEPT_WIDTH and kept is not None:
-                    kept[f"{size + 1 - width}-{size + 1}"] = node
+                if width >= KEPT_WIDTH and cache is not None:
+                    cache[f"{size + 1 - width}-{size + 1}"] = node
             peaks.append(node)
             size += 1
         return Tree(size, tuple(peaks))

@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 from heldout.ledger.merkle import node_hash
 
 Subtree = Callable[[int, int], bytes]
-"""The hash of the leaves from the first index up to the second."""
+"""A function that returns the Merkle hash of the leaves between two indexes."""
 
 
 def split(count: int) -> int:
-    """The largest power of two below `count`."""
+    """Return the largest power of two below `count`."""
     return 1 << (count - 1).bit_length() - 1
 
 
@@ -39,7 +39,7 @@ def prove_consistency(subtree: Subtree, old: int, new: int) -> list[bytes]:
         path.append(subtree(middle, high) if old <= middle else subtree(low, middle))
         low, high = (low, middle) if old <= middle else (middle, high)
     # Where the old tree is a whole subtree of the new, the checker has its root already.
-    return [*[subtree(low, high)] * bool(low), *path[::-1]]
+    return [subtree(low, high), *path[::-1]] if low else path[::-1]
 
 
 def check_consistency(
@@ -57,16 +57,16 @@ def check_consistency(
 
 
 def _climb(node: bytes, index: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes] | None:
-    """The root of the tree that ends at this node, and the root of the whole tree."""
-    upto = whole = node
+    """Hash along a proof path. Return the roots of the tree up to `node` and of all of it."""
+    prefix_root = full_root = node
     for sibling in path:
         if not last or len(sibling) != 32:
             return None
         if index & 1 or index == last:
-            upto, whole = node_hash(sibling, upto), node_hash(sibling, whole)
+            prefix_root, full_root = node_hash(sibling, prefix_root), node_hash(sibling, full_root)
             while index and not index & 1:
                 index, last = index >> 1, last >> 1
         else:
-            whole = node_hash(whole, sibling)
+            full_root = node_hash(full_root, sibling)
         index, last = index >> 1, last >> 1
-    return None if last else (upto, whole)
+    return None if last else (prefix_root, full_root)

@@ -1,4 +1,4 @@
-"""What is already known of a history, and what it means when the history does not fit."""
+"""Trusted ledger ids and checkpoints, and the errors for a history that contradicts them."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ _AFTER_RECOVERY = (
 
 
 class Pin(NamedTuple):
-    """A ledger's id and perhaps a checkpoint of it, from somewhere other than the store."""
+    """A trusted ledger id and optional checkpoint, obtained from somewhere other than the store."""
 
     ledger: str
     checkpoint: Checkpoint | None
     source: str
     advice: str = _FIND_THE_REAL_ONE
     words: frozenset[bytes] | None = None
-    """Of the note that gave the checkpoint, among which the commit's signature must be."""
+    """The words of the pinned checkpoint's note, which must include the commit's signature."""
     may_lag: bool = False
 
     def check_step(self, before: int, reached: Checkpoint, note: bytes) -> None:

@@ -12,7 +12,7 @@ _MOST_REMEMBERED = 200_000
 
 
 class Prover:
-    """Wide subtrees come from the verified state, and narrow ones from the store's events."""
+    """A builder of Merkle proofs, from cached hashes of large subtrees and from stored events."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -23,7 +23,7 @@ class Prover:
         return self.inclusion(position, self.view.checkpoint)[0]
 
     def inclusion(self, position: int, under: Checkpoint) -> tuple[bytes, list[bytes]]:
-        """An event's bytes and its proof, checked, since the store had a hand in both."""
+        """Return an event's bytes and inclusion proof, checked because the store is not trusted."""
         body = self._store.bodies(position, position)[0]
         path = merkle_proofs.prove_inclusion(self._subtree, position - 1, under.size)
         if not merkle_proofs.check_inclusion(
@@ -47,11 +47,11 @@ class Prover:
         return path
 
     def require_extends(self, pin: Pin) -> Checkpoint:
-        now = self.view.checkpoint
-        pin.check_step(now.size, now, b"")
-        pin.check_end(now.size)
+        latest = self.view.checkpoint
+        pin.check_step(latest.size, latest, b"")
+        pin.check_end(latest.size)
         assert pin.checkpoint
-        self.consistency(pin.checkpoint, now)
+        self.consistency(pin.checkpoint, latest)
         return pin.checkpoint
 
     def _subtree(self, low: int, high: int) -> bytes:

@@ -1,4 +1,4 @@
-"""A store, read through verification and held to what this client has seen."""
+"""Reading a store, verifying each commit and checking it against this client's checkpoints."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,16 +29,16 @@ class Reader:
         self._rulebook = rulebook
         self._lock = RLock()
         self._chain: Chain | None = None
-        self._stamped: tuple[Stamp, ...] = ()
+        self._last_stamps: tuple[Stamp, ...] = ()
         self._prover = Prover(store)
-        self._latest: State | None = None
+        self._latest_state: State | None = None
         self._noted_home: Home | None = None
-        if met := memory.met(store.place):
-            store.resume(met.bookmark or b"")
+        if known := memory.met(store.place):
+            store.resume(known.bookmark or b"")
 
     def not_home(self, state: State | None = None) -> Refused | None:
-        """Why this store takes no writes, by default as last read. None at the home."""
-        if not (state := state or self._latest):
+        """Return why this store refuses writes, or None if it is the ledger's home."""
+        if not (state := state or self._latest_state):
             return None
         home, store = home_of(state), self.store
         if self.is_home(home):
@@ -56,25 +56,26 @@ class Reader:
         return not_home(store.location, store.as_home(), home)
 
     def is_home(self, home: Home) -> bool:
-        """Only this client's memory can tell a home that is unbound from its copies."""
+        # Only the client state can tell an unbound home from its copies.
         is_known = home.physical or self.memory.knew_unbound(self.store.place)
         return self.store.may_be(home) and bool(is_known)
 
     def has_left(self, state: State) -> bool:
-        """Return whether this store was the home before the present one."""
         before = state.get(HOMES, "before")
-        is_copy = before and before.id == home_of(state).id
-        return bool(before and not (is_copy and not before.physical) and self.store.may_be(before))
+        # An unbound home cannot be told from a copy of it that has become the home.
+        if not before or (before.id == home_of(state).id and not before.physical):
+            return False
+        return self.store.may_be(before)
 
-    def return_home(self, left: Left, ledger: str) -> bool:
-        """Go back to this store's history, if it holds all that was seen before the detour.
+    def return_home(self, former: Left, ledger: str) -> bool:
+        """Switch back to a former home's history if it lacks nothing, and return whether it did.
 
-        The store must be that history's home, and not one that another detour has made.
+        The store must be that history's home, and not a home made by another claim or recovery.
         """
         chain = self.new_chain()
-        follow(chain, self.store.commits(0), [Pin(ledger, left.seen, _SEEN)])
-        detour, seen = detour_of(chain.state), left.seen.size if left.seen else 0
-        is_new = detour and (detour == left.detour or detour.start >= seen)
+        follow(chain, self.store.commits(0), [Pin(ledger, former.seen, _SEEN)])
+        detour, seen = detour_of(chain.state), former.seen.size if former.seen else 0
+        is_new = detour and (detour == former.detour or detour.start >= seen)
         if is_new or not self.is_home(home_of(chain.state)):
             return False
         self.start_over(chain)
@@ -82,22 +83,22 @@ class Reader:
 
     @contextmanager
     def expecting_ledger(self) -> Iterator[None]:
-        """A ledger that this client remembers here must be restored, and not started anew."""
+        """Turn "no ledger" into advice to restore it, if this client has seen a ledger here."""
         try:
             yield
         except BadInput as error:
-            met = self.memory.met(self.store.place) if error.reason == "no_ledger" else None
-            if met:
-                raise ledger_missing(self.store.location, met.ledger) from None
+            known = self.memory.met(self.store.place) if error.reason == "no_ledger" else None
+            if known:
+                raise ledger_missing(self.store.location, known.ledger) from None
             raise
 
     def current(self, pin: Pin | None = None) -> View:
-        """The latest state: what this client verified before, and every commit since."""
+        """Return the latest state, from the cache plus the verified commits that follow it."""
         with self._lock:
             return self._caught_up(pin).view()
 
     def replay(self, pin: Pin | None = None, visit: Visit | None = None) -> Chain:
-        """Verify everything from the first event, with no cache."""
+        """Verify the whole log from its first event, without using the cache."""
         chain = self.new_chain()
         try:
             self.catch_up(chain, pin, visit)
@@ -105,8 +106,8 @@ class Reader:
             # Having seen the damage, this client must stop at it too, and not read on by its cache.
             if "position" in error.details:
                 self._chain = None
-                met = self.memory.met(self.store.place)
-                self.memory.drop_cache(met.ledger if met else chain.checkpoint.ledger)
+                known = self.memory.met(self.store.place)
+                self.memory.drop_cache(known.ledger if known else chain.checkpoint.ledger)
             raise
         return chain
 
@@ -121,7 +122,7 @@ class Reader:
         return note
 
     def remembered(self, ledger: str) -> State:
-        """What this client last cached, whatever has become of the store."""
+        """Return the state that this client last cached, without reading the store."""
         chain = self.new_chain()
         self.memory.resume(chain, ledger)
         return chain.state
@@ -132,20 +133,20 @@ class Reader:
             self.memory.start_over(chain)
 
     def distrust_cache(self, pin: Pin | None = None, visit: Visit | None = None) -> None:
-        """From now on, decide on a state that was replayed from the first event."""
+        """Replay the log from its first event, and use that state in place of the cached state."""
         with self._lock:
             self._chain = self.replay(pin, visit)
 
     def at(self, positions: Sequence[int], pin: Pin | None = None) -> list[View]:
-        """The state after exactly that many events, in a history that verifies to its end."""
+        """Verify the whole log, and return a snapshot of the state at each given position."""
         views = {}
 
-        def keep(chain: Chain, admitted: Admitted) -> None:
+        def collect_views(chain: Chain, admitted: Admitted) -> None:
             for position in positions:
                 if chain.tree.size < position <= admitted.tree.size:
                     views[position] = chain.view_within(admitted, position)
 
-        size = self.replay(pin, keep).tree.size
+        size = self.replay(pin, collect_views).tree.size
         for position in positions:
             require_position(position, size)
         return [views[position] for position in positions]
@@ -159,29 +160,29 @@ class Reader:
             self._catch_up(chain, pin, visit)
 
     def _catch_up(self, chain: Chain, pin: Pin | None, visit: Visit | None) -> None:
-        met = self.memory.met(self.store.place)
-        ledger = chain.checkpoint.ledger or (met.ledger if met else self.claimed_id())
+        known = self.memory.met(self.store.place)
+        ledger = chain.checkpoint.ledger or (known.ledger if known else self.claimed_id())
         pins = [pin] if pin else []
-        left = self.memory.detour(ledger)
-        if left and left.is_untouched and self.is_home(left.detour.home):
-            self.return_home(left, ledger)
-        if met:
+        former = self.memory.detour(ledger)
+        if former and former.is_untouched and self.is_home(former.detour.home):
+            self.return_home(former, ledger)
+        if known:
             advice = "If it was replaced on purpose, run `heldout store forget`."
-            pins.append(Pin(met.ledger, None, "the ledger that this client met here", advice))
+            pins.append(Pin(known.ledger, None, "the ledger that this client saw here", advice))
         while True:
-            # Read before the store is, so that a sound store is never behind it.
+            # Read before the store is, so that an honest store is never behind it.
             seen = self.memory.checkpoint(ledger)
-            commits = self._commits_for(chain, seen, pins[-1:] if met else [])
+            commits = self._commits_for(chain, seen, pins[-1:] if known else [])
             ahead = seen if seen and seen.size >= chain.tree.size else None
             follow(chain, commits, [*pins, Pin(ledger, ahead, _SEEN, may_lag=True)], visit)
-            self._latest = chain.state
+            self._latest_state = chain.state
             if seen and chain.tree.size <= seen.size:
-                self._check_lag(chain, seen, met.size if met else 0)
-                if not met or met.size < chain.tree.size:
+                self._check_lag(chain, seen, known.size if known else 0)
+                if not known or known.size < chain.tree.size:
                     self.memory.meet(self.store.place, chain.checkpoint)
             elif not self.memory.advance(seen, chain, self.store.place):
                 continue
-            if not met or met.size < chain.tree.size:
+            if not known or known.size < chain.tree.size:
                 self.not_home(chain.state)  # which notes a home, for the review of a later claim
             chain.trail.clear()
             return
@@ -196,7 +197,7 @@ class Reader:
                     # A resumed chain adds to the cache, and a whole one starts it.
                     if cached < chain.tree.size and bool(cached) == chain.is_resumed:
                         self.memory.save(chain)
-                if self._latest and (bookmark := self.store.bookmark()):
+                if self._latest_state and (bookmark := self.store.bookmark()):
                     self.memory.keep_bookmark(self.store.place, bookmark)
             self._chain = None
             self.store.close()
@@ -207,20 +208,19 @@ class Reader:
         chain, self._chain = self._chain, None
         with self.expecting_ledger():
             stamps = self._stamps()
-        if chain and not pin and stamps and stamps == self._stamped:
+        if chain and not pin and stamps and stamps == self._last_stamps:
             self._chain = chain
             return chain
         if chain is None:
             chain = self.new_chain()
             # A store that is new to this client is verified from its first event.
-            if met := self.memory.met(self.store.place):
-                self.memory.resume(chain, met.ledger, met.size)
+            if known := self.memory.met(self.store.place):
+                self.memory.resume(chain, known.ledger, known.size)
         self.catch_up(chain, pin)
-        self._chain, self._stamped = chain, stamps
+        self._chain, self._last_stamps = chain, stamps
         return chain
 
     def _stamps(self, store: Stamp | None = None, memory: Stamp | None = None) -> tuple[Stamp, ...]:
-        """While these stay the same, catching up would read what it read before."""
         stamp = self.store.stamp(store)
         return (stamp, self.memory.stamp(memory)) if stamp else ()
 
@@ -233,18 +233,18 @@ class Reader:
     def _commits_for(
         self, chain: Chain, seen: Checkpoint | None, pins: list[Pin]
     ) -> Iterator[Commit]:
-        """Where the store or the checkpoint does not plainly fit the chain, go by the events."""
+        """Return the commits that a chain lacks, replaying first if the store may differ."""
         size = chain.tree.size
         if size:
-            unplaced = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
-            if not unplaced and (commits := self.store.since(size, chain.tail)) is not None:
+            is_off_chain = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
+            if not is_off_chain and (commits := self.store.since(size, chain.tail)) is not None:
                 return commits
-            known = [Pin(at.ledger, at, _SEEN) for at in (seen, chain.checkpoint) if at]
+            known = [Pin(point.ledger, point, _SEEN) for point in (seen, chain.checkpoint) if point]
             follow(self.new_chain(), self.store.commits(0), [*pins, *known])
         return self.store.commits(size)
 
     def _check_lag(self, chain: Chain, seen: Checkpoint, seen_here: int) -> None:
-        """Only a mirror may be behind what this client has seen, and never behind itself."""
+        """Refuse a store that is behind what this client has seen, unless it is a mirror."""
         size = chain.tree.size
         if size < seen.size:
             if not size or size < seen_here or not self.not_home(chain.state):

@@ -25,7 +25,7 @@ _PAGE = 500
 
 
 class VerifiedRecorder(ApplicationRecorder):
-    """Keeps its own digests and indexes, so the store can neither alter nor hide an event."""
+    """An eventsourcing recorder whose own digests and indexes expose an altered or hidden event."""
 
     def __init__(self, log: Log) -> None:
         self._log = log

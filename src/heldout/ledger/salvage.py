@@ -1,4 +1,4 @@
-"""The longest history that a damaged store and its copies can prove together."""
+"""Rebuilding the longest verifiable history from a damaged store and its copies."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from heldout.ledger.store import Source, Store
 
 
 class Salvage:
-    """`wanted` are checkpoints to look out for on the way."""
+    """The longest history that can be verified from a damaged store and its copies."""
 
     def __init__(
         self,
@@ -28,11 +28,11 @@ class Salvage:
         self.unreached = set(wanted)
         self._claimed = claimed if claimed and claimed.size == signed >= self.end else None
         self.is_whole = False
-        """Whether the history holds all that the store had, however damaged."""
+        """Whether the rebuilt history holds every event that the damaged store had."""
         self.named: set[str] = set()
-        """The artifacts that the history names."""
+        """The addresses of the artifacts that the rebuilt history refers to."""
         self.added: list[Admitted] = []
-        """The commits after those that the store could prove alone."""
+        """The recovered commits that follow the last commit that the damaged store could verify."""
         self.fault = self._take(sources[0], None)
         self.kept = self.chain.tree.size
         size = -1
@@ -44,7 +44,7 @@ class Salvage:
         # Where the last note is what was damaged, the events themselves can show it.
         if not self.is_whole and self.kept < self.end >= signed:
             with suppress(Untrusted):
-                added = [body for each in self.added for body in each.commit.bodies]
+                added = [body for later in self.added for body in later.commit.bodies]
                 self.is_whole = (
                     store.bodies(self.kept + 1, self.end) == added[: self.end - self.kept]
                 )

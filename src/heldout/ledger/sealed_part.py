@@ -1,4 +1,4 @@
-"""What everyone may know of a sealed part."""
+"""The public record of encrypted content: its commitment, its address and its readers."""
 
 from heldout.errors import Invalid
 from heldout.ledger.encoding import Count, Digest, Record
@@ -8,11 +8,12 @@ class Sealed(Record, frozen=True):
     commitment: Digest
     artifact: Digest
     readers: tuple[Count, ...]
-    """The keys that it is sealed to, each by the position at which it came into the ledger."""
+    """The keys that can decrypt the content, each as the log position at which it was added."""
 
 
 def content_of(opening: bytes, subject: str) -> bytes:
-    """A reference is public, so anyone could copy it into an event about something else."""
+    """Return the content of a decrypted part, after checking that its header names `subject`."""
+    # A reference is public, so anyone could copy it into an event about something else.
     header, _, content = opening.partition(b"\n")
     if header[65:] != subject.encode():
         raise Invalid(

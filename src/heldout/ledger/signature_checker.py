@@ -1,4 +1,4 @@
-"""Many signatures at once, in threads or in a second process that runs this module."""
+"""Parallel signature checks, in threads or in a child process that runs this module."""
 
 import os
 import pickle
@@ -20,12 +20,12 @@ _ISOLATION = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"
 
 
 def sound_claims(claims: list[Claim]) -> set[Claim]:
-    waiting, sound = iter(claims), set[Claim]()
+    waiting, valid = iter(claims), set[Claim]()
 
     def check() -> None:
         for claim in waiting:
             if is_exactly_signed(*claim):
-                sound.add(claim)
+                valid.add(claim)
 
     threads = [Thread(target=check) for _ in range(min(_THREADS - 1, len(claims) // 16))]
     for thread in threads:
@@ -33,22 +33,22 @@ def sound_claims(claims: list[Claim]) -> set[Claim]:
     check()
     for thread in threads:
         thread.join()
-    return sound
+    return valid
 
 
 class Checker:
-    """Answers in the order asked. If its process is not there, the work is done in this one."""
+    """A queue of signature batches, checked in a child process if there is one, or else locally."""
 
     def __init__(self) -> None:
         self._process: Popen[bytes] | None = None
-        self._asked: deque[tuple[list[Claim], bool]] = deque()
+        self._pending: deque[tuple[list[Claim], bool]] = deque()
         self.is_ready = False
-        """Whether to hand claims over. Until then, its process has time to start."""
+        """Whether the child process has had time to start, so that signatures may be sent to it."""
 
     def start(self) -> None:
         from subprocess import DEVNULL, PIPE, Popen
 
-        # In a frozen program, that is the program itself.
+        # In a frozen program, sys.executable is the program itself.
         if not sys.executable or hasattr(sys, "frozen"):
             return
         flags = [flag for name, flag in _ISOLATION.items() if getattr(sys.flags, name)]
@@ -58,7 +58,7 @@ class Checker:
             self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
     def ask(self, claims: list[Claim]) -> None:
-        self._asked.append((claims, self.is_ready))
+        self._pending.append((claims, self.is_ready))
         if self.is_ready and self._process and (pipe := self._process.stdin):
             try:
                 pickle.dump(claims, pipe)
@@ -67,7 +67,7 @@ class Checker:
                 self.close()
 
     def answer(self) -> set[Claim]:
-        claims, was_sent = self._asked.popleft()
+        claims, was_sent = self._pending.popleft()
         if was_sent and self._process and (pipe := self._process.stdout):
             reply = pipe.read(len(_reply(bytes(len(claims)))))
             if reply == _reply(verdicts := reply[: len(claims)]):
@@ -83,16 +83,16 @@ class Checker:
 
 
 def _reply(verdicts: bytes) -> bytes:
-    """With a digest, since whatever else the process prints would shift them onto other claims."""
+    # The digest exposes stray output, which would shift the verdicts onto other signatures.
     return verdicts + sha256(verdicts).digest()
 
 
 def _serve() -> None:
-    """An answer is too short to fill its pipe, so neither side can wait for the other for ever."""
+    # A reply is too short to fill its pipe, so the two processes cannot deadlock.
     with suppress(EOFError):
         while True:
-            sound = sound_claims(claims := pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(_reply(bytes(claim in sound for claim in claims)))
+            valid = sound_claims(claims := pickle.load(sys.stdin.buffer))
+            sys.stdout.buffer.write(_reply(bytes(claim in valid for claim in claims)))
             sys.stdout.buffer.flush()
 
 

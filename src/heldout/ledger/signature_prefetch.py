@@ -19,7 +19,7 @@ from heldout.ledger.signed_notes import Claim, claim_of
 
 _FEWEST, _MOST, _MOST_BYTES = 16, 128, 1 << 20
 _START, _HAND_OVER = 4, 8
-"""After so many full pages. The process takes about that long between the two to start."""
+"""The full pages read before the checking process is started, and before it is given work."""
 _AHEAD = 2
 
 Page = list[Commit]
@@ -28,28 +28,30 @@ Page = list[Commit]
 def checked_pages(
     commits: Iterable[Commit], keys: Mapping[str, PublicKey]
 ) -> Generator[tuple[Page, set[Claim]], None, None]:
-    """Each with the sound signatures of those in `keys`, which may grow between pages."""
-    asked, full = deque[Page](), 0
+    """Yield pages of commits, each with the signatures that were verified against `keys`."""
+    # The caller may add to `keys` between pages.
+    pending, full_pages = deque[Page](), 0
     with closing(Checker()) as checker:
         try:
             for page in _pages(commits):
-                full += len(page) == _MOST
-                if full == _START and len(page) == _MOST:
+                full_pages += len(page) == _MOST
+                if full_pages == _START and len(page) == _MOST:
                     checker.start()
-                checker.is_ready = full >= _HAND_OVER
+                checker.is_ready = full_pages >= _HAND_OVER
                 claims = (claim_of(commit.note, keys) for commit in page)
                 checker.ask([*filter(None, claims)])
-                asked.append(page)
-                if len(asked) > _AHEAD * checker.is_ready:
-                    yield asked.popleft(), checker.answer()
+                pending.append(page)
+                if len(pending) > (_AHEAD if checker.is_ready else 0):
+                    yield pending.popleft(), checker.answer()
         except HeldoutError:
-            yield from ((page, checker.answer()) for page in asked)
+            yield from ((page, checker.answer()) for page in pending)
             raise
-        yield from ((page, checker.answer()) for page in asked)
+        yield from ((page, checker.answer()) for page in pending)
 
 
 def _pages(commits: Iterable[Commit]) -> Iterator[Page]:
-    """Short ones first, while keys are unknown. A failure to read comes after what was read."""
+    """Yield commits in growing pages. On a read error, yield what was read before raising."""
+    # The first pages are short, since few keys are known yet.
     page, size, length = Page(), 0, _FEWEST
     try:
         for commit in commits:

@@ -15,9 +15,8 @@ _SIGNATURE = re.compile(rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za
 _CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
 _MOST_SIGNATURES = 100
 LINES = 5
-"""In a checkpoint with one signature."""
 Claim = tuple[bytes, bytes, str, PublicKey]
-"""That a note is this text, signed under this name by this key."""
+"""A signature to check: the note, its expected text, the signer's name and the public key."""
 
 
 class Checkpoint(NamedTuple):
@@ -32,7 +31,7 @@ class Checkpoint(NamedTuple):
 
 
 def checkpoint_in(note: bytes) -> Checkpoint | None:
-    """What a note claims, whoever signed it."""
+    """Parse the checkpoint in a signed note, without checking any signature."""
     match = _CHECKPOINT.match(note)
     return Checkpoint(match[1].decode(), int(match[2]), b64decode(match[3])) if match else None
 
@@ -42,7 +41,8 @@ def sign(text: bytes, name: str, key: PrivateKey) -> bytes:
 
 
 def is_exactly_signed(note: bytes, text: bytes, name: str, key: PublicKey) -> bool:
-    """Anyone could add a second signature line, and no stored byte may go unchecked."""
+    """Return whether a note is exactly this text with one valid signature by this key."""
+    # Anyone could add a second signature line, and no stored byte may go unchecked.
     try:
         signature = a2b_base64(note.rpartition(b" ")[2])[4:]
     except ValueError:
@@ -51,14 +51,14 @@ def is_exactly_signed(note: bytes, text: bytes, name: str, key: PublicKey) -> bo
 
 
 def claim_of(note: bytes, keys: Mapping[str, PublicKey]) -> Claim | None:
-    """What a note says of itself, if `keys` has the signer that it names."""
+    """Return a note's signature for checking, or None if its signer is not in `keys`."""
     text, _, line = note.rpartition(b"\n\xe2\x80\x94 ")
     name = line.partition(b" ")[0].decode(errors="replace")
     return (note, text, name, keys[name]) if name in keys else None
 
 
 def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
-    """The text of a well-formed note that this key signed. Other keys' signatures are ignored."""
+    """Return the text of a note that this key signed, or None. Ignore other signatures."""
     text, _, block = note.rpartition(b"\n\n")
     *lines, rest = block.split(b"\n", _MOST_SIGNATURES)
     if not text or rest or _CONTROL.search(note):

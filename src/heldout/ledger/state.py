@@ -1,4 +1,4 @@
-"""What the events so far add up to: typed tables of immutable rows."""
+"""The state derived from events: typed tables of immutable rows."""
 
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -23,7 +23,7 @@ class Rows(Protocol):
 
 
 class State:
-    """Changes on top of earlier rows. A refused commit drops its layer, and so leaves no trace."""
+    """A layer of changed rows over earlier state. A refused commit simply drops its layer."""
 
     __slots__ = ("_layers", "base", "changes")
 
@@ -31,7 +31,7 @@ class State:
         self.changes: Layer = {}
         self._layers: tuple[Layer, ...]
         self.base: Rows | None
-        """The rows beneath every layer that is in memory."""
+        """The rows on disk that lie beneath all the in-memory layers."""
         if isinstance(below, State):
             self._layers, self.base = (self.changes, *below._layers), below.base
         else:
@@ -45,14 +45,13 @@ class State:
         return self.base.get(table, key) if self.base else None
 
     def existing(self, table: Table[Row], key: str) -> Row:
-        """A row that another row or a rule has already vouched for."""
         row = self.get(table, key)
         if row is None:
             raise KeyError(f"{table.name}/{key}")
         return row
 
     def all(self, table: Table[Row]) -> dict[str, Row]:
-        """Every row, in the order of the keys."""
+        """Return every row of a table, sorted by key."""
         rows = self.base.all(table) if self.base else {}
         for layer in reversed(self._layers):
             rows |= layer.get(table, {})
@@ -66,10 +65,7 @@ class State:
 
     def absorb(self, layer: "State") -> None:
         for table, rows in layer.changes.items():
-            if table in self.changes:
-                self.changes[table].update(rows)
-            else:
-                self.changes[table] = dict(rows)
+            self.changes.setdefault(table, {}).update(rows)
 
 
 class Head(Record, frozen=True):

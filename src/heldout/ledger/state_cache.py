@@ -1,4 +1,4 @@
-"""State in SQLite: the client's cache, and what a long history has no room for in memory."""
+"""Ledger state in SQLite: the client's cache, and the overflow of a long history."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,25 +20,25 @@ pack = msgspec.msgpack.Encoder().encode
 
 
 class SavedRows:
-    """The rows as they were at one size. `discard` is called if they turn out to be damaged."""
+    """The cached state rows as of one log size. `discard` is called if they are damaged."""
 
     def __init__(
         self, database: Database, cache: str, size: int, discard: Callable[[], object]
     ) -> None:
         self.database, self._cache, self._size, self._discard = database, cache, size, discard
-        self._read: dict[tuple[Table[Any], str], Any] = {}
+        self._memo: dict[tuple[Table[Any], str], Any] = {}
 
     def get(self, table: Table[Row], key: str) -> Row | None:
         row: Row | None
         try:
-            row = self._read[table, key]
+            row = self._memo[table, key]
         except KeyError:
             rows = self.database.rows(
                 "SELECT value FROM rows WHERE cache = ? AND kind = ? AND key = ? AND size <= ?"
                 " ORDER BY size DESC LIMIT 1",
                 *(self._cache, table.name, key, self._size),
             )
-            row = self._read[table, key] = self.decoded(rows[0][0], table.row) if rows else None
+            row = self._memo[table, key] = self.decoded(rows[0][0], table.row) if rows else None
         return row
 
     def all(self, table: Table[Row]) -> dict[str, Row]:
@@ -63,7 +63,7 @@ class SavedRows:
 
 
 class _Spilled(SavedRows):
-    """Changes to the rows `below`, in a file that only this process can reach."""
+    """Changed state rows that were moved from memory to a private temporary database."""
 
     def __init__(self, database: Database, size: int, below: Rows | None) -> None:
         super().__init__(database, "", size, discard=lambda: None)
@@ -84,7 +84,7 @@ class _Spilled(SavedRows):
 
 
 def spilled(state: State, size: int) -> State:
-    """The same rows, with none in memory. `state` stays as it is, for those who still read it."""
+    """Return a copy of the state whose rows are on disk. The original stays readable."""
     if isinstance(state.base, _Spilled):
         database, below = state.base.database, state.base.below
     else:
@@ -96,7 +96,7 @@ def spilled(state: State, size: int) -> State:
 
 
 def changed_rows(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
-    """For INSERT_ROW: all that a state has changed, whether or not it is still in memory."""
+    """Yield a database row for each change in a state, whether it is in memory or on disk."""
     if isinstance(state.base, _Spilled):
         yield from state.base.rows_for(cache, size)
     yield from _packed(state, cache, size)

@@ -1,4 +1,4 @@
-"""What a store must do. It is not trusted to do it: everything that it returns is verified."""
+"""The interface of a ledger store. No store is trusted, so all that it returns is verified."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -18,15 +18,15 @@ Read = TypeVar("Read")
 class Rows(NamedTuple):
     commit: Commit
     filing: Sequence[tuple[str, int, str]]
-    """Each event's stream, version and type, for a store that files them so."""
+    """Each event's stream, version and type, for a store that indexes events by them."""
 
 
 class Ending(NamedTuple):
-    """What a store claims of its end, however damaged it is."""
+    """The last position and last signed checkpoint in a store, read without verification."""
 
     size: int
     signed: int
-    """The greatest size that has a note."""
+    """The last log position that has a signed checkpoint."""
     note: bytes
 
 
@@ -41,28 +41,28 @@ class Source(Protocol):
 class Store(ABC):
     poll_seconds: ClassVar[float]
     location: str
-    """For people. It never holds a password."""
+    """The store's path or URL, for display. It never holds a password."""
     place: str
-    """What a client remembers the store by."""
+    """The key under which the client state records this store."""
 
     @abstractmethod
     def create(self) -> None:
-        """Make an empty store, unless there is one."""
+        """Create an empty store, unless one exists."""
 
     def bookmark(self) -> bytes:
-        """Whatever saves a round trip next time. The client keeps it, and may lose it."""
+        """Return hints that save a round trip next time. The client may lose them safely."""
         return b""
 
     def resume(self, bookmark: bytes) -> None:
-        """Says that this client has been here before, with what `bookmark` gave then."""
+        """Note that this client has used the store before, and load the hints that it saved."""
 
     def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
-        """Stays the same only while nothing is written. None where reading costs no more."""
+        """Return counters that change on every write, or None if a read is just as cheap."""
         return None
 
     @abstractmethod
     def as_home(self) -> Home:
-        """What the log calls this store, less its physical identity."""
+        """Return the record that names this store as a home, without its physical identity."""
 
     @abstractmethod
     def physical_identity(self) -> str:
@@ -74,56 +74,56 @@ class Store(ABC):
 
     @abstractmethod
     def append(self, after: int, commits: Sequence[Rows]) -> bool:
-        """Durably add all of these or none. False if the log no longer ends at `after`.
+        """Durably append all commits or none. Return False unless the log ended at `after`.
 
         Of two writers with the very same bytes, one still gets False.
         """
 
     @abstractmethod
     def commits(self, after: int) -> Iterator[Commit]:
-        """The commits that follow position `after`, up to the end as it is now."""
+        """Yield the commits that follow position `after`, up to the current end of the log."""
 
     @abstractmethod
     def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
-        """Like `commits`, but None unless a commit with this fingerprint still ends at `size`."""
+        """Return the commits after `size`, or None if the one there lacks fingerprint `tail`."""
 
     @abstractmethod
     def note_at(self, size: int) -> bytes | None:
-        """The note of the commit that ends at this position."""
+        """Return the signed checkpoint of the commit that ends at this position."""
 
     @abstractmethod
     def first_body(self) -> bytes | None:
-        """None if the store is empty."""
+        """Return the bytes of the first event in the log, or None if the store is empty."""
 
     @abstractmethod
     def bodies(self, first: int, last: int) -> list[bytes]:
-        """Of the events from one position to another, both included."""
+        """Return the bytes of the events from position `first` to `last`, inclusive."""
 
     def filing_check(self) -> Callable[[Admitted], None]:
-        """For an audit. Gets each commit in turn, and refuses damage that reading it passed by."""
+        """Return an audit function that checks the store's indexes against each commit in turn."""
         return lambda admitted: None
 
     @abstractmethod
     def ending(self) -> Ending: ...
 
     def remains(self) -> list[Source]:
-        """For recovery: what the store still has of commits and artifacts that it lost."""
+        """Return sources of lost commits and artifacts, such as old versions, for a recovery."""
         return []
 
     @abstractmethod
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
-        """For recovery: set aside all after `kept` and add these, as one write.
+        """Set aside the events after position `kept` and append `commits`, in one write.
 
-        False if the size of the store's `ending` is no longer `end`.
+        Return False if the log no longer ends at `end`.
         """
 
     @abstractmethod
     def set_aside(self, address: str) -> None:
-        """For recovery: move a damaged artifact out of the way, and keep it."""
+        """Move a damaged artifact out of the way, without deleting its bytes."""
 
     @abstractmethod
     def put_artifact(self, data: bytes) -> None:
-        """Durably keep `data` under its digest. Never replaces anything."""
+        """Durably store an artifact under its digest, never replacing an existing one."""
 
     @abstractmethod
     def get_artifact(self, address: str) -> bytes | None: ...
@@ -135,11 +135,11 @@ class Store(ABC):
     def close(self) -> None: ...
 
     def bound_home(self) -> Home:
-        """Return what the log calls this store, if this is where it is written."""
+        """Return the record that names this store as a home, with its physical identity."""
         return replace(self.as_home(), physical=digest(self.physical_identity().encode()))
 
     def may_be(self, home: Home) -> bool:
-        """Return whether this is that home. Any plain copy may be one that is unbound."""
+        """Return whether this store matches a home. Any copy matches a home that is unbound."""
         if home.id != self.as_home().id:
             return False
         try:
@@ -177,7 +177,7 @@ def no_ledger(location: str) -> BadInput:
 def ledger_missing(location: str, ledger: str) -> BadInput:
     return BadInput(
         "ledger_missing",
-        f"There is nothing at {location}, where this client has met the ledger {ledger}.",
+        f"There is nothing at {location}, where this client has seen the ledger {ledger}.",
         "Restore it, as docs/recovery.md says, or give its new place as --ledger. A new ledger "
         "would know nothing of what was spent. If it is not wanted, run `heldout store forget`.",
     )
@@ -194,7 +194,6 @@ def replaced_while_read(location: str) -> StoreFailed:
 
 
 def unless_absent(read: Callable[[], Read]) -> Read | None:
-    """None where there is no ledger."""
     try:
         return read()
     except BadInput as error:

@@ -1,1 +1,1 @@
-"""The places where a ledger can be kept. None of them is trusted."""
+"""The folder, PostgreSQL and S3 stores that can hold a ledger."""

@@ -1,4 +1,4 @@
-"""Objects under one prefix of an S3 bucket, through retries that know what they are retrying."""
+"""Access to the objects under one prefix of an S3 bucket, with retries that are safe."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from botocore.parsers import ResponseParserError
 from urllib3.exceptions import HTTPError
 
 from heldout.errors import BadInput, StoreFailed, without_passwords
-from heldout.stores.retry import Backoff, outcome_unknown, silence_seconds
+from heldout.stores.retry import Backoff, outcome_unknown, silence_seconds, summarize_error
 
 THREADS = 16
 _URL = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{1,254})((?:/+[^/\x00-\x1f?#@]+)*)/*")
@@ -39,7 +39,7 @@ _ADVICE = (
     "docs/stores.md lists the permissions that are needed."
 )
 _CREDENTIALS_ADVICE = (
-    "Renew the credentials, or mend the AWS variables and files and any credential_process there."
+    "Renew the credentials, or fix the AWS variables and files and any credential_process there."
 )
 # Amazon reserves these endings for directory buckets and their access points.
 _DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")
@@ -47,25 +47,25 @@ _GOOGLE_HEADER = "x-guploader-uploadid"
 
 
 class Denial(StoreFailed):
-    """The server said no, and would say so again."""
+    """An error reply from the S3 server that a retry would not change."""
 
     status: int
     code: str
 
 
 class Doubt(StoreFailed):
-    """A request that may or may not have been carried out."""
+    """The failure of a request that the server may or may not have carried out."""
 
 
 class Throttled(Doubt):
-    """The server answered 429, as R2 does to a second write to one key within a second."""
+    """An HTTP 429 reply, such as R2 gives to a second write to one key within a second."""
 
 
 class Held(NamedTuple):
     data: bytes
     etag: str
     identity: str | None = None
-    """What tells the object from its copies. Only a GET gives it."""
+    """The object's write time and version, which its copies do not share. Only a GET sets this."""
 
 
 class Version(NamedTuple):
@@ -75,15 +75,15 @@ class Version(NamedTuple):
     size: int
     is_latest: bool
     is_object: bool
-    """False for a delete marker."""
-    modified: str = ""
+    """True for a version that holds data, and False for a delete marker."""
+    modified: str
 
 
 class Versioning(msgspec.Struct):
-    """What the server has shown of it so far."""
+    """What the server's replies have shown so far about whether the bucket keeps versions."""
 
     refusal: int | None = None
-    """The status with which a listing of versions was refused."""
+    """The HTTP status with which the server refused to list object versions, if it did."""
     has_ids: bool = False
 
     @property
@@ -93,7 +93,7 @@ class Versioning(msgspec.Struct):
 
 
 class Bucket:
-    """`url` is what follows the scheme. Keys are relative to its prefix."""
+    """An S3 client for the keys under one prefix. `url` is BUCKET/PREFIX, with no scheme."""
 
     def __init__(self, url: str, session: boto3.Session | None = None) -> None:
         parts = _URL.fullmatch(url)
@@ -122,7 +122,8 @@ class Bucket:
         self._replies: deque[str] = deque(maxlen=8 * THREADS)
 
     def get(self, key: str, version: str | None = None) -> Held | None:
-        """Only a 404 means absent. Without s3:ListBucket, a missing key gets a 403."""
+        """Fetch an object, or return None on a 404. A 403 is never taken to mean absent."""
+        # Without s3:ListBucket, a missing key gets a 403.
         try:
             reply = self.call("get_object", key, **({"VersionId": version} if version else {}))
         except Denial as denial:
@@ -135,7 +136,7 @@ class Bucket:
         return Held(reply["Body"], reply["ETag"], _identify_object(reply))
 
     def create(self, key: str, data: bytes) -> Held:
-        """What the key holds once it holds anything: `data`, or what was there first."""
+        """Create an object unless its key exists, and return whatever the key then holds."""
         backoff, is_in_doubt = Backoff(), False
         try:
             while True:
@@ -146,15 +147,15 @@ class Bucket:
                     if isinstance(error, Denial) and error.status not in (409, 412):
                         raise
                     is_in_doubt = True
-                    if held := self.get(key):
-                        return held
+                    if existing := self.get(key):
+                        return existing
                     if not backoff.again():
                         raise
         except StoreFailed as error:
             raise (outcome_unknown(error) if is_in_doubt else error) from None
 
     def put(self, key: str, data: bytes, **condition: str) -> dict[str, Any]:
-        """One try. Object Lock demands the checksum."""
+        """Send one PUT request with no retry, and with the checksum that Object Lock demands."""
         if self._is_google:
             raise BadInput(
                 "unsupported_store",
@@ -166,11 +167,10 @@ class Bucket:
         return self.once("put_object", key, Body=data, ContentMD5=checksum, **condition)
 
     def keys(self, folder: str) -> Iterator[str]:
-        """The names in a folder that have a current object."""
         return (row.key.removeprefix(folder) for row in self._current(folder, ""))
 
     def versions(self, folder: str, after: str = "") -> Iterator[Version]:
-        """Delete markers too, and of each key's objects the newest first. A page at a time."""
+        """Yield the object versions and delete markers in a folder, each key's newest first."""
         if self.versioning.is_on or not self.versioning.refusal:
             try:
                 yield from self._versions(folder, after)
@@ -189,7 +189,7 @@ class Bucket:
         yield from self._current(folder, after)
 
     def call(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
-        """A request that is safe to repeat."""
+        """Send an S3 request that is safe to repeat, retrying while its outcome is unknown."""
         backoff = Backoff()
         while True:
             try:
@@ -199,7 +199,7 @@ class Bucket:
                     raise
 
     def once(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
-        what = f"{self.location}: {operation}{f' of {key}' if key else ''}"
+        request = f"{self.location}: {operation}{f' of {key}' if key else ''}"
         if key is not None:
             parameters["Key"] = self.prefix + key
         try:
@@ -208,15 +208,17 @@ class Bucket:
                 reply["Body"] = reply["Body"].read()
         except botocore_errors.ClientError as error:
             self.is_known = True
-            raise _answered(what, error.response) from None
+            raise _answered(request, error.response) from None
         except _LOST as error:
             self._replies.clear()
             self.client.close()
-            raise Doubt("store_failed", f"{what}: {_cause(error)}.", _ADVICE) from None
+            raise Doubt("store_failed", f"{request}: {summarize_error(error)}.", _ADVICE) from None
         except Exception as error:
-            raise _not_sent(what, error) from None
+            raise _not_sent(request, error) from None
         if (field := _ALWAYS_THERE.get(operation)) and field not in reply:
-            raise Doubt("store_failed", f"{what}: the reply is not that of an S3 server.", _ADVICE)
+            raise Doubt(
+                "store_failed", f"{request}: the reply is not that of an S3 server.", _ADVICE
+            )
         self.is_known = True
         self.versioning.has_ids |= reply.get("VersionId", "null") != "null"
         return reply
@@ -271,9 +273,15 @@ class Bucket:
             page = {"ContinuationToken": reply["NextContinuationToken"]}
 
     def _row(self, row: dict[str, Any]) -> Version:
-        key, is_latest = row["Key"].removeprefix(self.prefix), row.get("IsLatest", True)
-        facts = row.get("ETag", ""), row.get("Size", 0), is_latest, "Size" in row
-        return Version(key, row.get("VersionId"), *facts, str(row.get("LastModified", "")))
+        return Version(
+            key=row["Key"].removeprefix(self.prefix),
+            id=row.get("VersionId"),
+            etag=row.get("ETag", ""),
+            size=row.get("Size", 0),
+            is_latest=row.get("IsLatest", True),
+            is_object="Size" in row,
+            modified=str(row.get("LastModified", "")),
+        )
 
 
 def _create_default_session() -> boto3.Session:
@@ -286,7 +294,7 @@ def _create_default_session() -> boto3.Session:
 
 
 def _identify_object(reply: dict[str, Any]) -> str | None:
-    """The server sets an object's time and version id, so a tool that copies it gets new ones."""
+    """Return an object's write time and version id, which the server sets anew for a copy."""
     # The header's own text is the same for every client, however its session parses times.
     if not (modified := reply["ResponseMetadata"]["HTTPHeaders"].get("last-modified")):
         return None
@@ -296,9 +304,9 @@ def _identify_object(reply: dict[str, Any]) -> str | None:
     return f"{identity} replica" if reply.get("ReplicationStatus") == "REPLICA" else identity
 
 
-def _answered(what: str, reply: Any) -> StoreFailed:
+def _answered(request: str, reply: Any) -> StoreFailed:
     status, code = reply["ResponseMetadata"]["HTTPStatusCode"], reply["Error"].get("Code", "")
-    message = f"{what}: {status} {code}: {reply['Error'].get('Message', '').rstrip('.')}."
+    message = f"{request}: {status} {code}: {reply['Error'].get('Message', '').rstrip('.')}."
     if status == 429:
         return Throttled("store_failed", message, _ADVICE)
     if status == 408 or (status >= 500 and status != 501) or code == "RequestTimeout":
@@ -308,15 +316,13 @@ def _answered(what: str, reply: Any) -> StoreFailed:
     return denial
 
 
-def _not_sent(what: str, error: Exception) -> Exception:
-    """botocore passes on whatever a source of credentials raises: RuntimeError if they expired."""
+def _not_sent(request: str, error: Exception) -> Exception:
+    # botocore passes on whatever a source of credentials raises, such as RuntimeError.
     if isinstance(error, MemoryError):
         return error
     if isinstance(error, botocore_errors.BotoCoreError):
-        return StoreFailed("store_failed", f"{what}: {_cause(error)}.", _ADVICE)
-    message = f"{what}: the AWS credentials or settings cannot be used: {_cause(error)}."
+        return StoreFailed("store_failed", f"{request}: {summarize_error(error)}.", _ADVICE)
+    message = (
+        f"{request}: the AWS credentials or settings cannot be used: {summarize_error(error)}."
+    )
     return StoreFailed("store_failed", message, _CREDENTIALS_ADVICE)
-
-
-def _cause(error: Exception) -> str:
-    return str(error).partition("\n")[0].rstrip(".")

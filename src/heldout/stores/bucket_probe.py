@@ -1,8 +1,8 @@
-"""Tries what the commit protocol rests on, against the real server, away from the ledger's keys."""
+"""Checks that an S3 server has the guarantees that commits need, run on scratch keys."""
 
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from threading import Barrier, BrokenBarrierError
@@ -22,14 +22,14 @@ Found = tuple[Literal["passed", "failed", "untested"], str]
 
 WRITERS, ROUNDS = 12, 10
 _TRIES = 3
+# R2 takes one write to a key a second: https://developers.cloudflare.com/r2/platform/limits/
 _SECONDS_BETWEEN_WRITES = 1
-"""R2 takes one write to a key in this time: https://developers.cloudflare.com/r2/platform/limits/"""
 _KEPT = "home", "commits/", "artifacts/", "recoveries/"
 _OFFLINE = "GLACIER", "DEEP_ARCHIVE"
 
 
 def checks_of(store: Store) -> dict[str, Found]:
-    """A check that cannot be carried out has failed, unless it says itself why it is untested."""
+    """Run every check on a bucket and return the outcomes. A check that raises has failed."""
     assert isinstance(store, BucketStore)
     folder = f"probes/{secrets.token_hex(8)}/"
     url = f"{store.bucket.url}/{folder}"
@@ -69,7 +69,7 @@ def _is_accepted(bucket: Bucket, key: str, data: bytes, **condition: str) -> boo
 
 
 def _is_accepted_in_turn(bucket: Bucket, key: str, data: bytes, **condition: str) -> bool:
-    """Wait out a 429, which says nothing of the condition."""
+    """Return whether a conditional write is accepted, retrying while the server throttles it."""
     backoff = Backoff()
     while True:
         try:
@@ -81,8 +81,8 @@ def _is_accepted_in_turn(bucket: Bucket, key: str, data: bytes, **condition: str
 
 
 def _holds(bucket: Bucket, key: str, data: bytes) -> bool:
-    held = bucket.get(key)
-    return held is not None and held.data == data
+    stored = bucket.get(key)
+    return stored is not None and stored.data == data
 
 
 def _conditional_create(bucket: Bucket) -> Found:
@@ -120,7 +120,7 @@ def _conditional_update(bucket: Bucket) -> Found:
 def _race(bucket: Bucket) -> Found:
     start = Barrier(WRITERS, timeout=silence_seconds())
 
-    def line_up(**_: object) -> None:
+    def wait_for_all_writers(**_: object) -> None:
         with suppress(BrokenBarrierError):
             start.wait()
 
@@ -133,14 +133,16 @@ def _race(bucket: Bucket) -> Found:
             return "unknown"
 
     # Held back until all are signed, so that they reach the server together.
-    bucket.client.meta.events.register("before-send.s3.PutObject", line_up)
+    bucket.client.meta.events.register("before-send.s3.PutObject", wait_for_all_writers)
     decided = 0
     try:
         with ThreadPoolExecutor(WRITERS) as pool:
             for key in (f"race/{number}" for number in range(ROUNDS)):
                 bodies = [secrets.token_bytes(1 << 16) for _ in range(WRITERS)]
                 answers = list(pool.map(write, [key] * WRITERS, bodies))
-                won = [body for body, said in zip(bodies, answers, strict=True) if said == "won"]
+                won = [
+                    body for body, answer in zip(bodies, answers, strict=True) if answer == "won"
+                ]
                 if len(won) > 1:
                     return "failed", f"{len(won)} of {WRITERS} racing writers all created one key"
                 if won and not _holds(bucket, key, won[0]):
@@ -148,12 +150,12 @@ def _race(bucket: Bucket) -> Found:
                 unjudged = answers.count("unknown")
                 if "throttled" in answers:
                     # A limit on one key decides a race. A limit on all writes only prevents it.
-                    apart = [f"{key}-{writer}" for writer in range(WRITERS)]
-                    if "throttled" in list(pool.map(write, apart, [b""] * WRITERS)):
+                    separate_keys = [f"{key}-{writer}" for writer in range(WRITERS)]
+                    if "throttled" in list(pool.map(write, separate_keys, [b""] * WRITERS)):
                         unjudged += answers.count("throttled")
                 decided += bool(won) and unjudged < WRITERS / 2
     finally:
-        bucket.client.meta.events.unregister("before-send.s3.PutObject", line_up)
+        bucket.client.meta.events.unregister("before-send.s3.PutObject", wait_for_all_writers)
     if decided < ROUNDS / 2:
         return "untested", f"only {decided} of {ROUNDS} races got answers enough to judge"
     return "passed", f"{decided} races of {WRITERS} writers had one winner each"
@@ -214,19 +216,20 @@ def _lifecycle(bucket: Bucket, prefix: str) -> Found:
             raise
         rules = []
     for rule in rules:
-        for harm in _harms(rule, prefix):
+        if harm := _harms(rule, prefix):
             return "failed", f'the lifecycle rule "{rule.get("ID", "")}" would {harm} the ledger'
     return "passed", "no lifecycle rule expires or archives the ledger"
 
 
-def _harms(rule: dict[str, Any], prefix: str) -> Iterator[str]:
-    chosen = rule.get("Filter", {})
-    chosen = chosen.get("And", chosen)
-    start = chosen.get("Prefix") or rule.get("Prefix") or ""
+def _harms(rule: dict[str, Any], prefix: str) -> str | None:
+    rule_filter = rule.get("Filter", {})
+    rule_filter = rule_filter.get("And", rule_filter)
+    start = rule_filter.get("Prefix") or rule.get("Prefix") or ""
     touches = any((prefix + k).startswith(start) or start.startswith(prefix + k) for k in _KEPT)
     # Our objects have no tags. A filter by size may match any of them.
-    if rule.get("Status") == "Enabled" and touches and not {"Tag", "Tags"} & chosen.keys():
+    if rule.get("Status") == "Enabled" and touches and not {"Tag", "Tags"} & rule_filter.keys():
         if {"Days", "Date"} & rule.get("Expiration", {}).keys():
-            yield "expire"
+            return "expire"
         if any(move.get("StorageClass") in _OFFLINE for move in rule.get("Transitions", ())):
-            yield "archive"
+            return "archive"
+    return None

@@ -1,4 +1,4 @@
-"""One look at a bucket: which slots count, and their commits, from packs where those hold up."""
+"""Reading a bucket's commits as of one listing, from packs where those are valid."""
 
 import re
 from bisect import bisect_right
@@ -31,7 +31,7 @@ _PACKS_AT_ONCE = 8
 
 
 class Shelf:
-    """With `every_object`, no slot is taken from a pack unless the slot's own object agrees."""
+    """A reader of one listing of a bucket. `every_object` checks packs against the originals."""
 
     def __init__(self, bucket: Bucket, *, every_object: bool = False) -> None:
         self._bucket, self._every_object = bucket, every_object
@@ -47,25 +47,27 @@ class Shelf:
             # A pack outlives the slots that were deleted from under it, and tells of them.
             claimed = self._unpacked(block_of(packed))
             self.last = max([self.last, *(slot.mark.number for slot in claimed)])
-        self._void = [void for name in bucket.keys("recoveries/") if (void := self._voided(name))]
+        self._voided_ranges = [
+            void for name in bucket.keys("recoveries/") if (void := self._voided(name))
+        ]
         self.tail: Slot | None = None
-        """The last slot, once reading has reached it."""
+        """The last commit object in the bucket, once reading has reached it."""
 
     def commits(self, after: int) -> Iterator[Commit]:
-        """Those that end after this position. The first may begin before it."""
+        """Yield the commits that end after a position. The first may begin before it."""
         return (commit for _, commit in self.placed(after))
 
     def placed(self, after: int) -> Iterator[tuple[int, Commit]]:
-        """Each commit with the position that it follows."""
+        """Yield each commit that ends after a position, with the position that it follows."""
         position, fault, slot = after, None, None
         for number, found in self.slots(self._holding(after + 1)):
             if isinstance(found, str):
-                # Damage before `after` is passed over, which the next sound slot will show.
+                # Damage before `after` is passed over, which the next intact slot will show.
                 fault = fault or f"{key_of(number)} {found}"
                 continue
             slot = found
             if slot.after > position or (slot.after < position and position > after):
-                fault = fault or f"{key_of(number)} does not follow from it"
+                fault = fault or f"{key_of(number)} does not follow the commit before it"
                 break
             fault, start = None, slot.after
             for commit in slot.commits:
@@ -78,7 +80,7 @@ class Shelf:
         self.tail = slot
 
     def slots(self, first: int = 1) -> Iterator[tuple[int, Slot | str]]:
-        """Each slot that counts, or what is wrong with it."""
+        """Yield the number of each live commit object, with its content or else its fault."""
         blocks, missing = self._blocks(first), 0
         while window := list(islice(blocks, _PACKS_AT_ONCE)):
             for numbers, packed in zip(window, in_parallel(self._packed, window), strict=True):
@@ -102,31 +104,31 @@ class Shelf:
 
     def live(self, block: int) -> list[int]:
         numbers = range(block * BLOCK + 1, min((block + 1) * BLOCK, self.last) + 1)
-        return [n for n in numbers if not any(n in void for void in self._void)]
+        return [n for n in numbers if not any(n in void for void in self._voided_ranges)]
 
     def _blocks(self, first: int) -> Iterator[list[int]]:
         while first <= self.last:
-            if void := next((void for void in self._void if first in void), None):
+            if void := next((void for void in self._voided_ranges if first in void), None):
                 first = void.stop
             else:
                 yield self.live(block_of(first))
                 first = (block_of(first) + 1) * BLOCK + 1
 
     def _holding(self, position: int) -> int:
-        """The number of the slot that holds a position, or of one before it."""
+        """Return the number of the commit object that holds a position, or of an earlier one."""
 
-        def start_of(number: int) -> int:
-            while void := next((void for void in self._void if number in void), None):
+        def find_start_position(number: int) -> int:
+            while void := next((void for void in self._voided_ranges if number in void), None):
                 number = void.stop
             slot = self.slot(number)
             return position if isinstance(slot, str) else slot.after
 
         if position == 1:
             return 1
-        return max(1, bisect_right(range(1, self.last + 1), position - 1, key=start_of))
+        return max(1, bisect_right(range(1, self.last + 1), position - 1, key=find_start_position))
 
     def _packed(self, numbers: list[int]) -> dict[int, Slot]:
-        """A pack counts if its digests chain up to a slot that is really there."""
+        """Return a pack's commit objects, if their digests chain up to an object that exists."""
         slots = [
             slot for slot in self._unpacked(block_of(numbers[0])) if slot.mark.number in numbers
         ]
@@ -149,23 +151,22 @@ class Shelf:
         return any(version.etag == etag for version in versions)
 
     def _unpacked(self, block: int) -> list[Slot]:
-        held = self._bucket.get(pack_key(block)) if block in self.packs else None
-        slots = (decoded(Held(line, "")) for line in held.data.splitlines(True)) if held else ()
+        pack = self._bucket.get(pack_key(block)) if block in self.packs else None
+        slots = (decoded(Held(line, "")) for line in pack.data.splitlines(True)) if pack else ()
         return [slot for slot in slots if slot and block_of(slot.mark.number) == block]
 
     def _voided(self, permit: str) -> range | None:
-        """A permit counts once the very slot that it was written for is there."""
+        """Return the object numbers that a recovery voided, if the recovery's own commit exists."""
         match = _PERMIT.fullmatch(permit)
         if not match or int(match[2]) > self.last:
             return None
-        held = self._bucket.get(key_of(int(match[2])))
-        return (
-            range(int(match[1]), int(match[2])) if held and digest(held.data) == match[3] else None
-        )
+        stored = self._bucket.get(key_of(int(match[2])))
+        is_written = stored and digest(stored.data) == match[3]
+        return range(int(match[1]), int(match[2])) if is_written else None
 
 
 class Remains(Shelf):
-    """For recovery: each slot as it was first written, from an old version or from a pack."""
+    """A reader for recovery that finds each commit as first written, in old versions or packs."""
 
     def __init__(self, bucket: Bucket) -> None:
         super().__init__(bucket, every_object=True)
@@ -174,7 +175,7 @@ class Remains(Shelf):
         return next(reversed(self.written(number)), "is missing")
 
     def written(self, number: int) -> list[Slot]:
-        """All that can still be read of what a slot has held, the newest first."""
+        """Return every readable version of a commit object, newest first."""
         versions = [
             v.id if v.id != "null" or not v.is_latest else None
             for v in self.listed.get(number, ())
@@ -191,15 +192,15 @@ def permit_key(void: range, data: bytes) -> str:
 
 
 def fetched(bucket: Bucket, number: int, version: str | None = None) -> Slot | str:
-    held = bucket.get(key_of(number), version)
-    if not held:
+    stored = bucket.get(key_of(number), version)
+    if not stored:
         return "is missing"
-    slot = decoded(held)
+    slot = decoded(stored)
     return slot if slot and slot.mark.number == number else "is damaged"
 
 
-def in_parallel(get: Callable[..., Got], items: Sequence[object]) -> list[Got]:
+def in_parallel(function: Callable[..., Got], items: Sequence[object]) -> list[Got]:
     if len(items) < 3:
-        return [*map(get, items)]
+        return [*map(function, items)]
     with ThreadPoolExecutor(THREADS) as pool:
-        return list(pool.map(get, items))
+        return list(pool.map(function, items))

@@ -21,7 +21,7 @@ _STATX = struct.Struct("=I76xqI164x")
 
 
 def identify_file(path: Path) -> str:
-    """Where the file system or this machine gives no birth time, the inode stands alone.
+    """Return a file's inode number and, where the system records it, its birth time.
 
     The file is never opened, because closing it would drop this process's SQLite locks on it.
     """
@@ -38,7 +38,7 @@ def identify_file(path: Path) -> str:
 
 
 def _read_linux_birth_time(path: Path) -> int:
-    """Return nanoseconds since 1970, or 0 if the time is unknown. `os.stat` does not give it."""
+    """Return a file's birth time in nanoseconds, which `os.stat` lacks, or 0 if it is unknown."""
     if not (statx := _find_statx()):
         return 0
     result = ctypes.create_string_buffer(_STATX.size)
@@ -54,5 +54,5 @@ def _read_linux_birth_time(path: Path) -> int:
 
 @cache
 def _find_statx() -> Any:
-    """glibc has it since 2.28, and musl since 1.2.5."""
+    """Return the C library's statx function, or None before glibc 2.28 and musl 1.2.5."""
     return getattr(ctypes.CDLL(None, use_errno=True), "statx", None)

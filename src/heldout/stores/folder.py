@@ -15,7 +15,7 @@ from heldout import progress
 from heldout.errors import StoreFailed
 from heldout.ledger import atomic_files
 from heldout.ledger.chain import Admitted, Commit, damaged
-from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp
+from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp, count_tables
 from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.store import (
@@ -50,8 +50,7 @@ _ADVICE = (
 
 class _Opened(NamedTuple):
     database: Database | ReadOnlyDatabase
-    file: tuple[int, int]
-    """The device and inode that the path led to."""
+    device_and_inode: tuple[int, int]
 
 
 class FolderStore(Store):
@@ -80,7 +79,7 @@ class FolderStore(Store):
                 database = Database(self._file, "mode=rw", "FULL", _ADVICE)
             else:
                 database = ReadOnlyDatabase(self._file, _ADVICE)
-            if not database.tables():
+            if not count_tables(database):
                 database.close()
                 raise no_ledger(self.location)
             self._openings += 1
@@ -97,9 +96,9 @@ class FolderStore(Store):
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
     def _close_if_replaced(self) -> bool:
-        """A connection would go on reading a file that a restore has taken away."""
+        """Close the database if a restore has replaced its file, and return whether it had."""
         with self._lock:
-            if self._opened and self._opened.file != self._find_file():
+            if self._opened and self._opened.device_and_inode != self._find_file():
                 self.close()
                 return True
             return False
@@ -116,8 +115,8 @@ class FolderStore(Store):
         self.close()
         with closing(Database(self._file, "mode=rwc", "FULL", _ADVICE)) as database:
             database.create(_SCHEMA)
-            name = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
-            database.rows(name, secrets.token_hex(32))
+            insert_token = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
+            database.rows(insert_token, secrets.token_hex(32))
             self._open()
 
     def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
@@ -126,9 +125,9 @@ class FolderStore(Store):
         database = self._database
         if isinstance(database, ReadOnlyDatabase):
             return None
-        others, own = database.stamp(earlier)
+        other_writes, own_writes = database.stamp(earlier)
         # Each connection counts from the same start, so the stamp also says which one it is.
-        return (others if earlier else (self._openings << 32) + others), own
+        return (other_writes if earlier else (self._openings << 32) + other_writes), own_writes
 
     def as_home(self) -> Home:
         [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
@@ -171,7 +170,7 @@ class FolderStore(Store):
         )
         rows = self._database.rows(query, first, last)
         if len(rows) <= last - first:
-            raise damaged("missing_event", first, "something here is missing", last=last)
+            raise damaged("missing_event", first, "at least one event is missing", last=last)
         return [body or b"" for (body,) in rows]
 
     def commits(self, after: int) -> Iterator[Commit]:
@@ -243,11 +242,12 @@ class FolderStore(Store):
         def check(admitted: Admitted) -> None:
             nonlocal rows
             for entry in admitted.entries:
-                if (at := entry.position) not in rows:
-                    rows = {row[0]: row for row in self._database.rows(query, at, at + _PAGE)}
-                if rows.get(at) != (at, entry.stream, entry.version, entry.event.topic()):
-                    cause = "the store files it under another stream, version or type"
-                    raise damaged("bad_event", entry.position, cause)
+                if (position := entry.position) not in rows:
+                    page = self._database.rows(query, position, position + _PAGE)
+                    rows = {row[0]: row[1:] for row in page}
+                if rows.get(position) != (entry.stream, entry.version, entry.event.topic()):
+                    cause = "the store indexes it under another stream, version or type"
+                    raise damaged("bad_event", position, cause)
 
         return check
 
@@ -259,8 +259,8 @@ class FolderStore(Store):
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
         with self._files():
-            if (kept := self.get_artifact(address)) is not None:
-                checked_artifact(address, kept)
+            if (existing := self.get_artifact(address)) is not None:
+                checked_artifact(address, existing)
                 # Whoever wrote it may have died before its name was durable.
                 atomic_files.sync_folder(self._artifacts)
                 return

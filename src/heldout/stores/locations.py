@@ -1,4 +1,4 @@
-"""From what a user gives as a ledger's location, to its store."""
+"""Choosing the store for a ledger's location: a folder, or a PostgreSQL or S3 URL."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ def is_remote(location: str) -> bool:
 
 
 def store_at(location: str, session: "Session | None" = None) -> Store:
-    """Reads nothing yet. Each driver is imported only for a location that needs it."""
+    """Return the store for a path or URL, importing only its driver and reading nothing yet."""
     if not is_remote(location):
         from heldout.stores.folder import FolderStore
 

@@ -68,7 +68,7 @@ _PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT J
 
 
 class _Description(NamedTuple):
-    """What the server says of itself with each page of commits."""
+    """The token, database name, standby status and identity that a PostgreSQL store reports."""
 
     token: str | None
     database: str
@@ -82,7 +82,7 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self._server = Server(url)
         self.location, self.place = self._server.location, self._server.place
-        self._self: _Description | None = None
+        self._description: _Description | None = None
         self._why_no_identity: str | None = None
 
     def resume(self, bookmark: bytes) -> None:
@@ -91,29 +91,31 @@ class PostgresStore(Store):
     def create(self) -> None:
         schema = self._server.schema
 
-        def make(connection: psycopg.Connection[Any]) -> None:
+        def create_tables(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [schema])
-                has = (
+                exists_query = (
                     "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %(s)s), EXISTS"
                     " (SELECT FROM pg_tables WHERE (schemaname, tablename) = (%(s)s, 'home'))"
                 )
-                [(has_schema, has_tables)] = connection.execute(has, {"s": schema}).fetchall()
+                [(has_schema, has_tables)] = connection.execute(
+                    exists_query, {"s": schema}
+                ).fetchall()
                 # IF NOT EXISTS would still ask for the right to create schemas.
                 if not has_schema:
                     connection.execute(self._server.statement("CREATE SCHEMA {s}"))
                 if not has_tables:
                     connection.execute(self._server.statement(_TABLES))
-                    name = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
-                    connection.execute(name, [secrets.token_hex(32)])
+                    insert_token = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
+                    connection.execute(insert_token, [secrets.token_hex(32)])
 
-        self._server.run(make)
-        self._self = None
+        self._server.run(create_tables)
+        self._description = None
 
     def as_home(self) -> Home:
         token, database, is_standby, _ = self._describe()
         # A standby has the token and may lag, which is what a mirror is.
-        names = [database, self._server.schema, *["standby"] * is_standby]
+        names = [database, self._server.schema, *(["standby"] if is_standby else [])]
         return Home("postgresql", home_id(token or "", *names), self.location)
 
     def physical_identity(self) -> str:
@@ -128,8 +130,8 @@ class PostgresStore(Store):
         with self._writing():
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
-                quietly = " ON CONFLICT DO NOTHING" * (len(commits) == 1)
-                if self._rows(_APPEND + quietly + " RETURNING {echo}", **values):
+                on_conflict = " ON CONFLICT DO NOTHING" if len(commits) == 1 else ""
+                if self._rows(_APPEND + on_conflict + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
 
@@ -142,7 +144,7 @@ class PostgresStore(Store):
             INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note
             FROM cut"""
 
-        def replace(connection: psycopg.Connection[Any]) -> None:
+        def cut_and_append(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute(statement("LOCK TABLE {s}.commits IN EXCLUSIVE MODE"))
                 is_due = f"SELECT {_END} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
@@ -152,8 +154,8 @@ class PostgresStore(Store):
                         raise psycopg.Rollback
 
         with self._writing():
-            self._server.run(replace)
-            self._server.doubts += 1
+            self._server.run(cut_and_append)
+            self._server.unanswered += 1
             return self._holds(values)
 
     def commits(self, after: int) -> Iterator[Commit]:
@@ -223,26 +225,26 @@ class PostgresStore(Store):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        doubts = self._server.doubts
+        before = self._server.unanswered
         try:
             yield
         except StoreFailed as error:
-            raise (outcome_unknown(error) if self._server.doubts > doubts else error) from None
+            raise (outcome_unknown(error) if self._server.unanswered > before else error) from None
 
     def _holds(self, values: dict[str, Any]) -> bool:
         query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"
         return bool(self._server.rows(query, **values))
 
     def _page(self, after: int) -> tuple[int, list[Any]]:
-        """The log's end, and the commits from the one that ends at `after`, in one round trip."""
+        """Return the log's size and a page of commits, from the one that ends at `after`."""
         rows = self._rows(_PAGE, after=after)
-        self._self = _Description(*rows[0][:4])
+        self._description = _Description(*rows[0][:4])
         return rows[0][4], [row[5:] for row in rows if row[5] is not None]
 
     def _describe(self) -> _Description:
-        if not self._self:
-            self._self = _Description(*self._rows(f"SELECT {_SELF}, {{echo}}")[0])
-        return self._self
+        if not self._description:
+            self._description = _Description(*self._rows(f"SELECT {_SELF}, {{echo}}")[0])
+        return self._description
 
     def _rows(self, query: str, **values: object) -> list[Any]:
         """Run a query that has `{identity}` in it, which is NULL if the server withholds that."""
@@ -258,9 +260,9 @@ class PostgresStore(Store):
         return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY)
 
     def _following(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
-        store = self._self
+        store = self._description
         while position < end:
-            if self._self != store:
+            if self._description != store:
                 raise replaced_while_read(self.location)
             progress.report("Verifying events", position, end)
             rows = [row for row in rows if row[1] > position]
@@ -277,7 +279,7 @@ class PostgresStore(Store):
             rows = self._page(position)[1] if position < end else []
 
     def _values(self, after: int, commits: Sequence[Rows]) -> dict[str, Any]:
-        """An event holds no line break. `attempt` tells this write from an identical one."""
+        # An event holds no line break. `attempt` tells this write from an identical one.
         ends = [after]
         for commit, _ in commits:
             ends.append(ends[-1] + len(commit.bodies))
@@ -287,6 +289,6 @@ class PostgresStore(Store):
             "sizes": ends[1:],
             "events": [b"\n".join(commit.bodies) for commit, _ in commits],
             "notes": [commit.note for commit, _ in commits],
-            "identity": self._self.identity if self._self else None,
+            "identity": self._description.identity if self._description else None,
             "attempt": secrets.token_bytes(16),
         }

@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, which outlasts restarts and lost or repeated replies."""
+"""A PostgreSQL connection that survives restarts and lost or repeated replies."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.ledger.store import no_ledger
-from heldout.stores.retry import Backoff, silence_seconds
+from heldout.stores.retry import Backoff, silence_seconds, summarize_error
 
 Returned = TypeVar("Returned")
 
@@ -31,20 +31,20 @@ _FULL_ADVICE = "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or rai
 
 
 class _Connection(psycopg.Connection[Any]):
-    """libpq would wait for ever for a reply that something on the way has dropped."""
+    """A psycopg connection that times out on a lost reply, where libpq would wait for ever."""
 
     def wait(self, gen: PQGen[Returned], *arguments: Any, **options: Any) -> Returned:
         return super().wait(_impatient(gen), *arguments, **options)
 
 
 def _impatient(steps: PQGen[Returned]) -> PQGen[Returned]:
-    heard = time.monotonic()
+    last_reply_at = time.monotonic()
     try:
         wanted = next(steps)
         while True:
             if ready := (yield wanted):
-                heard = time.monotonic()
-            elif time.monotonic() - heard > silence_seconds():
+                last_reply_at = time.monotonic()
+            elif time.monotonic() - last_reply_at > silence_seconds():
                 raise psycopg.OperationalError("the server does not answer")
             wanted = steps.send(ready)
     except StopIteration as end:
@@ -53,7 +53,7 @@ def _impatient(steps: PQGen[Returned]) -> PQGen[Returned]:
 
 
 class Server:
-    """`url` is what follows the scheme. In a statement, `{s}` stands for the ledger's schema."""
+    """A reconnecting PostgreSQL client. In its statements, `{s}` stands for the ledger's schema."""
 
     def __init__(self, url: str) -> None:
         self._settings, self.schema = _parsed(url)
@@ -61,23 +61,24 @@ class Server:
             self._settings.get(name) or os.environ.get(variable, "")
             for name, variable in (("host", "PGHOST"), ("port", "PGPORT"), ("dbname", "PGDATABASE"))
         )
-        self.location = f"postgresql://{host}{':' * bool(port)}{port}/{database}"
-        self.location += f"?schema={self.schema}" * (self.schema != "heldout")
+        address = f"{host}:{port}" if port else host
+        query = "" if self.schema == "heldout" else f"?schema={self.schema}"
+        self.location = f"postgresql://{address}/{database}{query}"
         # Without a database, libpq takes the user's name, or what a service file gives.
         unnamed = [self._settings.get(name, "") for name in ("hostaddr", "service", "user")]
         self.place = " ".join([self.location, *unnamed[: 2 if database else 3]])
-        self._quoted = sql.Identifier(self.schema).as_string()
+        self._quoted_schema = sql.Identifier(self.schema).as_string()
         self._connection: _Connection | None = None
         self.is_known = False
         self._lock = RLock()
-        self.doubts = 0
-        """How many requests may have been carried out although no answer came."""
+        self.unanswered = 0
+        """The number of requests that got no reply, and so may or may not have been carried out."""
 
     def statement(self, text: str) -> bytes:
-        return text.replace("{s}", self._quoted).encode()
+        return text.replace("{s}", self._quoted_schema).encode()
 
     def rows(self, query: str, **values: object) -> list[Any]:
-        """`{echo}` ends the query's columns: its name tells this reply from a repeated one."""
+        """Run a query whose last column is `{echo}`, a random name that exposes a stale reply."""
 
         def fetch(connection: psycopg.Connection[Any]) -> list[Any]:
             echo = f"e{secrets.token_hex(8)}"
@@ -93,15 +94,15 @@ class Server:
         return self.run(fetch)
 
     def run(self, work: Callable[[psycopg.Connection[Any]], Returned]) -> Returned:
-        """`work` may run several times, so it must be safe to repeat."""
-        backoff, turned_away = Backoff(), 0
+        """Call `work` with a connection, retrying on loss. The call must be safe to repeat."""
+        backoff, failed_logins = Backoff(), 0
         with self._lock:
             while True:
                 try:
                     return work(self._connection or self._connected())
                 except psycopg.Error as error:
                     is_lost = not error.sqlstate or isinstance(error, psycopg.OperationalError)
-                    self.doubts += bool(is_lost and self._connection)
+                    self.unanswered += bool(is_lost and self._connection)
                     # An error has no echo, so a repeat of it must find no connection to come by.
                     self.close()
                     if isinstance(error, psycopg.IntegrityError):
@@ -110,9 +111,10 @@ class Server:
                     if _FULL.search(str(error)):
                         self.is_known = True
                     elif login and (login.needs_password or login.used_password):
-                        # A wrong password will not mend itself, and many tries may lock the role.
-                        turned_away += 1
-                    if not (is_lost and turned_away < 3 and backoff.again(is_known=self.is_known)):
+                        # A wrong password stays wrong, and many tries may lock the role.
+                        failed_logins += 1
+                    may_retry = is_lost and failed_logins < 3
+                    if not (may_retry and backoff.again(is_known=self.is_known)):
                         raise self._failed(error) from None
 
     def close(self) -> None:
@@ -137,14 +139,14 @@ class Server:
         if isinstance(error, psycopg.errors.UndefinedTable):
             return no_ledger(self.location)
         is_denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
-        cause = str(error).partition("\n")[0].rstrip(".")
         reason = "access_denied" if is_denied else "store_failed"
         advice = _FULL_ADVICE if _FULL.search(str(error)) else _ADVICE
-        return StoreFailed(reason, f"{self.location}: {cause}.", advice)
+        return StoreFailed(reason, f"{self.location}: {summarize_error(error)}.", advice)
 
 
 def _parsed(url: str) -> tuple[dict[str, Any], str]:
-    """No error quotes the URL, since a misread part of it may be a part of the password."""
+    """Parse a URL without its scheme into libpq settings and a schema name."""
+    # No error quotes the URL, since a misread part of it may be a part of the password.
     named = _SCHEMA.search(url)
     schema = unquote(named[1]) if named else "heldout"
     if not re.fullmatch("[a-z_][a-z0-9_]{0,62}", schema):

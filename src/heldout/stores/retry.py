@@ -1,4 +1,4 @@
-"""How long to keep trying a server, and what to say when that runs out."""
+"""Timeouts and backoff for requests to a remote store."""
 
 import os
 import random
@@ -19,27 +19,27 @@ def patience_seconds() -> float:
 
 
 def silence_seconds() -> float:
-    """A reply that has not begun after this long is taken for lost."""
+    """Return the seconds after which a reply that has not begun counts as lost."""
     return patience_seconds() / 3
 
 
 class Backoff:
-    """The waits between the tries of one request: exponential, with full jitter."""
+    """Exponential backoff with full jitter between the tries of one request."""
 
     def __init__(self) -> None:
         self._tries = 0
         self._deadline = 0.0
 
     def again(self, *, is_known: bool = True) -> bool:
-        """Wait, and say whether to try again. A server never reached is most likely mistyped."""
+        """Sleep before the next try and return True, or return False if it is time to give up."""
         self._tries += 1
-        self._deadline = self._deadline or time.monotonic() + patience_seconds()
+        limit = patience_seconds()
+        self._deadline = self._deadline or time.monotonic() + limit
         left = self._deadline - time.monotonic()
+        # A server that has never answered is most likely mistyped.
         if left <= 0 or (not is_known and self._tries >= _FIRST_CONTACT_TRIES):
             return False
-        progress.report(
-            "Waiting for the store", int(patience_seconds() - left), int(patience_seconds())
-        )
+        progress.report("Waiting for the store", int(limit - left), int(limit))
         time.sleep(min(left, random.uniform(0, 0.02 * 2 ** min(self._tries, 6))))
         return True
 
@@ -51,3 +51,7 @@ def outcome_unknown(failure: StoreFailed) -> StoreFailed:
         "When the store answers again, look at `heldout log`. A command that was given an "
         "--idempotency-key can simply be repeated.",
     )
+
+
+def summarize_error(error: Exception) -> str:
+    return str(error).partition("\n")[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""A ledger under one prefix of an S3 bucket. Nothing there is ever written twice."""
+"""The S3 store: a ledger under one prefix of a bucket, in objects that are never rewritten."""
 
 import re
 import secrets
@@ -41,11 +41,11 @@ from heldout.stores.slots import (
 
 _LARGEST_PACK = 32 << 20
 _LOOK_BACK = 4
-"""How many slots earlier a listing may start, so as to include the landmark."""
+"""How many objects earlier a listing may start, to include one that was listed before."""
 
 
 class _Landmark(NamedTuple):
-    """A slot as it was listed. A copy of it has the same ETag, but another time or version."""
+    """A commit object's number, time and version in a listing, which tell it from a copy."""
 
     number: int
     modified: str
@@ -53,7 +53,7 @@ class _Landmark(NamedTuple):
 
 
 class _Bookmark(msgspec.Struct):
-    """What was last seen. The token and its identity hold while listings show the landmark."""
+    """A client's saved hints about a bucket, valid while listings show the same `landmark`."""
 
     marks: list[Mark] = []
     token: str | None = None
@@ -71,9 +71,9 @@ class BucketStore(Store):
         self.place = f"{self.location} {self.bucket.endpoint}"
         self._seen = _Bookmark()
         self._is_identity_checked = False
-        """False while the identity is only a bookmark's, which may be of a store that is gone."""
+        """False while the store's identity comes only from a bookmark, which may be stale."""
         self._written: dict[int, Slot] = {}
-        """Our own latest slots, by their place in a block, which a pack need not fetch again."""
+        """This client's latest commit objects, kept so that writing a pack need not fetch them."""
 
     def resume(self, bookmark: bytes) -> None:
         self.bucket.is_known = True
@@ -87,8 +87,9 @@ class BucketStore(Store):
         return msgspec.msgpack.encode(self._seen)
 
     def create(self) -> None:
-        held = self.bucket.get("home") or self.bucket.create("home", secrets.token_hex(32).encode())
-        self._seen = _Bookmark(token=held.data.hex(), identity=held.identity)
+        if not (token := self.bucket.get("home")):
+            token = self.bucket.create("home", secrets.token_hex(32).encode())
+        self._seen = _Bookmark(token=token.data.hex(), identity=token.identity)
 
     def as_home(self) -> Home:
         token = self._seen.token or self._read_token()
@@ -112,7 +113,7 @@ class BucketStore(Store):
         if not before:
             return False
         number = before.number + 1
-        if not self._wrote(number, encoded(number, before, _commits(commits))):
+        if not self._wrote(number, encoded(number, before, (rows.commit for rows in commits))):
             return False
         if number % BLOCK == 0:
             # A pack is a convenience. Whoever fills the next block writes any that is missing.
@@ -132,16 +133,16 @@ class BucketStore(Store):
                 carried = slot.commits
                 break
             before = slot.mark
-        # The sound commits of a slot that is set aside are written again.
-        size, again = before.size, []
+        # The intact commits of a slot that is set aside are written again.
+        size, rewritten = before.size, []
         for commit in carried:
             if size < kept:
-                again.append(commit)
+                rewritten.append(commit)
                 size += len(commit.bodies)
         if size != kept:
             return False
         void = range(before.number + 1, remains.last + 1)
-        data = encoded(void.stop, before, [*again, *_commits(commits)])
+        data = encoded(void.stop, before, [*rewritten, *(rows.commit for rows in commits)])
         if void:
             self.bucket.create(permit_key(void, data), b"")
         return self._wrote(void.stop, data)
@@ -163,9 +164,9 @@ class BucketStore(Store):
         return commit.note if commit else None
 
     def first_body(self) -> bytes | None:
-        shelf = Shelf(self.bucket)
-        slot = shelf.first_slot()
-        commit = slot.commits[0] if isinstance(slot, Slot) else next(shelf.commits(0), None)
+        snapshot = Shelf(self.bucket)
+        slot = snapshot.first_slot()
+        commit = slot.commits[0] if isinstance(slot, Slot) else next(snapshot.commits(0), None)
         return commit.bodies[0] if commit else None
 
     def bodies(self, first: int, last: int) -> list[bytes]:
@@ -197,14 +198,15 @@ class BucketStore(Store):
         return [_OldVersions(self.bucket)]
 
     def pack(self) -> None:
-        """Write a pack for each full block that lacks one."""
-        shelf = Shelf(self.bucket)
-        own = {s.mark.number: s for s in self._written.values() if is_listed(s.mark, shelf.listed)}
-        for block in sorted(set(range(shelf.last // BLOCK)) - shelf.packs):
-            numbers = shelf.live(block)
+        """Write a pack, one object of many commits, for each full block that lacks one."""
+        snapshot = Shelf(self.bucket)
+        intact = (slot for slot in self._written.values() if is_listed(slot.mark, snapshot.listed))
+        cached = {slot.mark.number: slot for slot in intact}
+        for block in sorted(set(range(snapshot.last // BLOCK)) - snapshot.packs):
+            numbers = snapshot.live(block)
             listed = self.bucket.versions(key_of(block * BLOCK + 1).rpartition("/")[0] + "/")
             if numbers and sum(version.size for version in listed) <= _LARGEST_PACK:
-                slots = in_parallel(lambda number: own.get(number) or shelf.slot(number), numbers)
+                slots = in_parallel(lambda n: cached.get(n) or snapshot.slot(n), numbers)
                 if all(isinstance(slot, Slot) for slot in slots):
                     data = b"".join(slot.data for slot in slots if isinstance(slot, Slot))
                     self.bucket.create(pack_key(block), data)
@@ -214,13 +216,13 @@ class BucketStore(Store):
         checked_artifact(address, self.bucket.create(f"artifacts/{address}", data).data)
 
     def set_aside(self, address: str) -> None:
-        if held := self.bucket.get(f"artifacts/{address}"):
-            self.bucket.create(f"recoveries/artifacts/{address}-{digest(held.data)}", held.data)
+        if stored := self.bucket.get(f"artifacts/{address}"):
+            self.bucket.create(f"recoveries/artifacts/{address}-{digest(stored.data)}", stored.data)
             self.bucket.call("delete_object", f"artifacts/{address}")
 
     def get_artifact(self, address: str) -> bytes | None:
-        held = self.bucket.get(f"artifacts/{address}")
-        return held.data if held else None
+        stored = self.bucket.get(f"artifacts/{address}")
+        return stored.data if stored else None
 
     def artifact_addresses(self) -> Iterator[str]:
         return filter(_is_address, self.bucket.keys("artifacts/"))
@@ -229,14 +231,14 @@ class BucketStore(Store):
         self.bucket.client.close()
 
     def _read_token(self) -> str:
-        held = self.bucket.get("home")
-        self._seen.token = held.data.hex() if held else ""
-        self._seen.identity = held.identity if held else None
+        token = self.bucket.get("home")
+        self._seen.token = token.data.hex() if token else ""
+        self._seen.identity = token.identity if token else None
         self._is_identity_checked = True
         return self._seen.token
 
     def _check_same_store(self, listed: dict[int, list[Version]]) -> None:
-        """Forget the token unless this listing is of the same objects as the one before it."""
+        """Forget the store's cached identity unless this listing matches the previous one."""
         landmark = self._seen.landmark
         if not landmark or landmark != _find_landmark(listed, landmark.number):
             self._seen.token = self._seen.identity = None
@@ -244,17 +246,17 @@ class BucketStore(Store):
         self._is_identity_checked = True
 
     def _placed(self, after: int) -> Iterator[tuple[int, Commit]]:
-        shelf = Shelf(self.bucket)
-        self._check_same_store(shelf.listed)
-        yield from shelf.placed(after)
-        if shelf.tail:
+        snapshot = Shelf(self.bucket)
+        self._check_same_store(snapshot.listed)
+        yield from snapshot.placed(after)
+        if snapshot.tail:
             # The store may have been emptied and filled again since the marks were made.
-            if shelf.tail.mark not in self._seen.marks:
+            if snapshot.tail.mark not in self._seen.marks:
                 self._seen.marks.clear()
-            self._remember(shelf.tail.mark)
+            self._remember(snapshot.tail.mark)
 
     def _after(self, mark: Mark) -> list[Slot] | None:
-        """One listing shows that the slot is as it was, and what follows. None if in any doubt."""
+        """Fetch the commit objects after a known one, or return None if the listing looks wrong."""
         first, landmark = mark.number, self._seen.landmark
         # Slots that this client has just written have not been listed yet.
         if landmark and first - _LOOK_BACK <= landmark.number < first:
@@ -281,12 +283,12 @@ class BucketStore(Store):
         return self._mark_at(size) if size else Mark()
 
     def _wrote(self, number: int, data: bytes) -> bool:
-        held = self.bucket.create(key_of(number), data)
-        if held.data == data and (slot := decoded(Held(data, held.etag))):
+        stored = self.bucket.create(key_of(number), data)
+        if stored.data == data and (slot := decoded(Held(data, stored.etag))):
             self._remember(slot.mark)
             if len(data) * BLOCK <= _LARGEST_PACK:
                 self._written[number % BLOCK] = slot
-        return held.data == data
+        return stored.data == data
 
     def _mark_at(self, size: int) -> Mark | None:
         return next((mark for mark in self._seen.marks if mark.size == size), None)
@@ -306,8 +308,8 @@ class _OldVersions:
         key = f"artifacts/{address}"
         old = (v.id for v in self._bucket.versions(key) if v.is_object and not v.is_latest)
         found = (self._bucket.get(key, version) for version in old)
-        sound = (held.data for held in found if held and digest(held.data) == address)
-        return checked_artifact(address, next(sound, None))
+        intact = (stored.data for stored in found if stored and digest(stored.data) == address)
+        return checked_artifact(address, next(intact, None))
 
     def artifact_addresses(self) -> Iterator[str]:
         old = {
@@ -323,10 +325,6 @@ def _find_landmark(listed: dict[int, list[Version]], number: int) -> _Landmark |
     return None
 
 
-def _commits(commits: Sequence[Rows]) -> list[Commit]:
-    return [rows.commit for rows in commits]
-
-
 def _ending_at(size: int, placed: Iterator[tuple[int, Commit]]) -> Commit | None:
     with suppress(Untrusted):
         for start, commit in islice(placed, 1):
@@ -335,9 +333,9 @@ def _ending_at(size: int, placed: Iterator[tuple[int, Commit]]) -> Commit | None
 
 
 def _ending(remains: Remains) -> Ending:
-    for slot in remains.written(remains.last) if remains.last else ():
-        return Ending(slot.mark.size, slot.mark.size, slot.commits[-1].note)
-    return Ending(0, 0, b"")
+    if not (remains.last and (slots := remains.written(remains.last))):
+        return Ending(0, 0, b"")
+    return Ending(slots[0].mark.size, slots[0].mark.size, slots[0].commits[-1].note)
 
 
 def _is_address(name: str) -> bool:

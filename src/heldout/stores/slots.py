@@ -1,4 +1,4 @@
-"""The numbered objects that hold a bucket's commits. ledger/README.md gives the layout."""
+"""Slots: the numbered S3 objects that hold a ledger's commits. See ledger/README.md."""
 
 import re
 import secrets
@@ -13,7 +13,7 @@ from heldout.ledger.encoding import digest
 from heldout.stores.bucket import Held, Version
 
 BLOCK = 250
-"""How many slots share a folder and a pack. Some servers read a whole folder to list any of it."""
+"""The number of commit objects per folder and pack. Some servers list large folders slowly."""
 _KEY = re.compile(r"commits/\d{10}/(\d{12})")
 
 
@@ -27,26 +27,26 @@ class _Object(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     after: int
     previous: str
     attempt: str
-    """Random, so that a writer can tell its own object from another with the same commit."""
+    """A random token by which a writer tells its object from another with the same commit."""
     commits: list[_Commit]
 
 
 class Mark(NamedTuple):
-    """All that is needed to recognise a slot in a listing, and to write the next."""
+    """The facts needed to recognise a commit object in a listing, and to write the next one."""
 
     number: int = 0
     size: int = 0
     digest: str = ""
     etag: str = ""
     tail: bytes = b""
-    """The fingerprint of its last commit."""
+    """The fingerprint of the last commit in this object."""
 
 
 class Slot(NamedTuple):
     mark: Mark
     after: int
     previous: str
-    """The digest of the slot that it follows."""
+    """The digest of the preceding commit object."""
     commits: list[Commit]
     data: bytes
 
@@ -72,17 +72,19 @@ def encoded(number: int, before: Mark, commits: Iterable[Commit]) -> bytes:
     return msgspec.json.encode(slot) + b"\n"
 
 
-def decoded(held: Held) -> Slot | None:
+def decoded(stored: Held) -> Slot | None:
     try:
-        slot = _decode(held.data)
+        slot = _decode(stored.data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-    commits = [Commit([*map(bytes, each.events)], each.note.encode()) for each in slot.commits]
+    commits = [
+        Commit([*map(bytes, commit.events)], commit.note.encode()) for commit in slot.commits
+    ]
     if not commits or not all(commit.bodies for commit in commits):
         return None
     size = slot.after + sum(len(commit.bodies) for commit in commits)
-    mark = Mark(slot.number, size, digest(held.data), held.etag, commits[-1].fingerprint())
-    return Slot(mark, slot.after, slot.previous, commits, held.data)
+    mark = Mark(slot.number, size, digest(stored.data), stored.etag, commits[-1].fingerprint())
+    return Slot(mark, slot.after, slot.previous, commits, stored.data)
 
 
 def are_linked(before: Mark | None, slots: Sequence[Slot]) -> bool:
@@ -100,13 +102,13 @@ def by_number(versions: Iterable[Version]) -> dict[int, list[Version]]:
 
 
 def is_listed(mark: Mark, listed: dict[int, list[Version]]) -> bool:
-    """Whether the slot is still as it was."""
     versions = listed.get(mark.number, [])
     return mark.etag in (version.etag for version in versions) and not disturbance(versions)
 
 
 def disturbance(versions: Sequence[Version]) -> str | None:
-    """A create succeeds over a delete marker, so only a slot's versions show that it was reused."""
+    """Return "was deleted" or "was replaced" if an object's versions show that, or else None."""
+    # A create succeeds over a delete marker, so only the versions show that a key was reused.
     if any(version.is_latest and not version.is_object for version in versions):
         return "was deleted"
     return "was replaced" if len({v.etag for v in versions if v.is_object}) > 1 else None

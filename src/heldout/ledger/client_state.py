@@ -258,7 +258,7 @@ class ClientState:
             tree, tail = rows.decoded(tip, tuple[Tree, bytes])
             chain.resume(ledger, tree, note, tail, State(rows))
 
-    def save(self, chain: Chain) -> None:
+    def save_to_cache(self, chain: Chain) -> None:
         """Write to the cache the state that a chain has changed since it was resumed."""
         cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
         with self._database.transaction() as connection:

@@ -51,10 +51,10 @@ class Request(Record, frozen=True):
     fingerprint: Digest
 
 
-Carried = TypeVar("Carried", bound=Event, covariant=True)
+EventType = TypeVar("EventType", bound=Event, covariant=True)
 
 
-class Entry(Record, Generic[Carried], frozen=True):
+class Entry(Record, Generic[EventType], frozen=True):
     """An event with its position, actor and time. Its encoding is a leaf of the Merkle tree."""
 
     position: Count
@@ -63,7 +63,7 @@ class Entry(Record, Generic[Carried], frozen=True):
     actor: Name
     time: Time
     ends_commit: bool
-    event: Carried
+    event: EventType
     request: Request | None = None
 
     # These two make an entry a domain event to the eventsourcing library.

@@ -16,7 +16,7 @@ from heldout.ledger.salvage import Salvage
 from heldout.ledger.state import State
 from heldout.ledger.store import Store, rows_of
 
-_PATIENCE_SECONDS = 120
+_MAX_RACE_SECONDS = 120
 
 
 class Decision(NamedTuple):
@@ -60,7 +60,7 @@ class Log(Reader):
         With `read_back`, the state takes in the commit only as the store returns it. `at_mirror`
         is for the commits by which a mirror is claimed as the home.
         """
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _MAX_RACE_SECONDS
         stored: set[str] = set()
         with self._lock:
             while time.monotonic() < deadline:
@@ -86,7 +86,7 @@ class Log(Reader):
                 self._pacer.lost()
         raise StoreFailed(
             "too_busy",
-            f"Other writers won every race for {_PATIENCE_SECONDS} seconds. Nothing was recorded.",
+            f"Other writers won every race for {_MAX_RACE_SECONDS} seconds. Nothing was recorded.",
             "Run the command again.",
         )
 

@@ -87,8 +87,7 @@ class Reader:
         try:
             yield
         except BadInput as error:
-            known = self.memory.met(self.store.place) if error.reason == "no_ledger" else None
-            if known:
+            if error.reason == "no_ledger" and (known := self.memory.met(self.store.place)):
                 raise ledger_missing(self.store.location, known.ledger) from None
             raise
 
@@ -183,7 +182,8 @@ class Reader:
             elif not self.memory.advance(seen, chain, self.store.place):
                 continue
             if not known or known.size < chain.tree.size:
-                self.not_home(chain.state)  # which notes a home, for the review of a later claim
+                # This remembers a home, for the review of a later claim.
+                self.not_home(chain.state)
             chain.trail.clear()
             return
 
@@ -196,7 +196,7 @@ class Reader:
                     cached = self.memory.cached_size(chain.checkpoint.ledger, chain.tree.size)
                     # A resumed chain adds to the cache, and a whole one starts it.
                     if cached < chain.tree.size and bool(cached) == chain.is_resumed:
-                        self.memory.save(chain)
+                        self.memory.save_to_cache(chain)
                 if self._latest_state and (bookmark := self.store.bookmark()):
                     self.memory.keep_bookmark(self.store.place, bookmark)
             self._chain = None
@@ -237,7 +237,8 @@ class Reader:
         size = chain.tree.size
         if size:
             is_off_chain = seen and seen.size < size and STRIDE.pack(*seen[1:]) not in chain.trail
-            if not is_off_chain and (commits := self.store.since(size, chain.tail)) is not None:
+            commits = None if is_off_chain else self.store.since(size, chain.tail)
+            if commits is not None:
                 return commits
             known = [Pin(point.ledger, point, _SEEN) for point in (seen, chain.checkpoint) if point]
             follow(self.new_chain(), self.store.commits(0), [*pins, *known])

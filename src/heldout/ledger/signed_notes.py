@@ -47,7 +47,8 @@ def is_exactly_signed(note: bytes, text: bytes, name: str, key: PublicKey) -> bo
         signature = a2b_base64(note.rpartition(b" ")[2])[4:]
     except ValueError:
         return False
-    return note == _note(text, name, key, signature) and has_signed(key, text, signature)
+    is_exact = note == _note(text, name, key, signature)
+    return is_exact and has_signed(key, text, signature)
 
 
 def claim_of(note: bytes, keys: Mapping[str, PublicKey]) -> Claim | None:
@@ -81,8 +82,8 @@ def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
 
 
 def _note(text: bytes, name: str, key: PublicKey, signature: bytes) -> bytes:
-    line = b"\xe2\x80\x94 %s %s\n" % (name.encode(), b64encode(_key_id(name, key) + signature))
-    return text + b"\n" + line
+    encoded = b64encode(_key_id(name, key) + signature)
+    return b"%s\n\xe2\x80\x94 %s %s\n" % (text, name.encode(), encoded)
 
 
 @cache

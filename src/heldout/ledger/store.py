@@ -12,7 +12,7 @@ from heldout.ledger.database import Stamp
 from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home
 
-Read = TypeVar("Read")
+ReadResult = TypeVar("ReadResult")
 
 
 class Rows(NamedTuple):
@@ -85,7 +85,7 @@ class Store(ABC):
 
     @abstractmethod
     def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
-        """Return the commits after `size`, or None if the one there lacks fingerprint `tail`."""
+        """Return the commits after `size`, or None unless `tail` fingerprints the one there."""
 
     @abstractmethod
     def note_at(self, size: int) -> bytes | None:
@@ -118,7 +118,7 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         """Move a damaged artifact out of the way, without deleting its bytes."""
 
     @abstractmethod
@@ -193,7 +193,7 @@ def replaced_while_read(location: str) -> StoreFailed:
     return StoreFailed("store_failed", message, "Run the command again.")
 
 
-def unless_absent(read: Callable[[], Read]) -> Read | None:
+def unless_absent(read: Callable[[], ReadResult]) -> ReadResult | None:
     try:
         return read()
     except BadInput as error:

@@ -115,7 +115,7 @@ def recover(
         if not go_on(Recovered(*facts, False, [])):
             return Recovered(*facts, False, [])
         for address in (*repaired, *lost):
-            log.store.set_aside(address)
+            log.store.quarantine_artifact(address)
         for data in repaired.values():
             log.store.put_artifact(data)
         decision = Decision(transaction.actor, [event], None, transaction.artifacts)

@@ -24,7 +24,7 @@ from heldout.stores.slots import (
     pack_key,
 )
 
-Got = TypeVar("Got")
+MapResult = TypeVar("MapResult")
 
 _PERMIT = re.compile(r"(\d{12})-(\d{12})-([0-9a-f]{64})")
 _PACKS_AT_ONCE = 8
@@ -60,7 +60,7 @@ class Shelf:
     def placed(self, after: int) -> Iterator[tuple[int, Commit]]:
         """Yield each commit that ends after a position, with the position that it follows."""
         position, fault, slot = after, None, None
-        for number, found in self.slots(self._holding(after + 1)):
+        for number, found in self.read_slots(self._holding(after + 1)):
             if isinstance(found, str):
                 # Damage before `after` is passed over, which the next intact slot will show.
                 fault = fault or f"{key_of(number)} {found}"
@@ -79,7 +79,7 @@ class Shelf:
             raise damaged("missing_event", position + 1, fault)
         self.tail = slot
 
-    def slots(self, first: int = 1) -> Iterator[tuple[int, Slot | str]]:
+    def read_slots(self, first: int = 1) -> Iterator[tuple[int, Slot | str]]:
         """Yield the number of each live commit object, with its content or else its fault."""
         blocks, missing = self._blocks(first), 0
         while window := list(islice(blocks, _PACKS_AT_ONCE)):
@@ -199,7 +199,7 @@ def fetched(bucket: Bucket, number: int, version: str | None = None) -> Slot | s
     return slot if slot and slot.mark.number == number else "is damaged"
 
 
-def in_parallel(function: Callable[..., Got], items: Sequence[object]) -> list[Got]:
+def in_parallel(function: Callable[..., MapResult], items: Sequence[object]) -> list[MapResult]:
     if len(items) < 3:
         return [*map(function, items)]
     with ThreadPoolExecutor(THREADS) as pool:

@@ -269,7 +269,7 @@ class FolderStore(Store):
             with atomic_files.written(self._artifacts / address) as file:
                 file.write(data)
 
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         with self._files():
             if (file := self._artifacts / address).exists():
                 file.replace(file.with_suffix(".set-aside"))

@@ -24,7 +24,7 @@ from heldout.stores.postgresql_connection import Server
 from heldout.stores.retry import outcome_unknown
 
 # Positions come from the writer, and `after` is the key, so no sequence can leave a gap.
-_TABLES = """
+_CREATE_TABLES_SQL = """
     CREATE TABLE {s}.home (token text NOT NULL);
     CREATE TABLE {s}.commits (
         after bigint PRIMARY KEY,
@@ -34,14 +34,14 @@ _TABLES = """
         attempt bytea NOT NULL);
     CREATE TABLE {s}.artifacts (address text PRIMARY KEY, data bytea NOT NULL);
     CREATE TABLE {s}.set_aside (name text NOT NULL, data bytea NOT NULL, note bytea)"""
-_END = "(SELECT coalesce(max(size), 0) FROM {s}.commits)"
+_LOG_SIZE_SQL = "(SELECT coalesce(max(size), 0) FROM {s}.commits)"
 # A server that is set not to wait for its disk is made to, for this transaction.
-_DURABLY = """CASE current_setting('synchronous_commit')
+_FORCE_SYNC_SQL = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END"""
 # A restore makes new tables, or at least writes the token's row in a new transaction (its xmin).
 # A promotion starts a new timeline, which only pg_control_recovery() shows until the next
 # checkpoint. That is read first, as the checkpoint clears it. Aurora refuses the WAL functions.
-_IDENTITY = """concat_ws(' ',
+_IDENTITY_SQL = """concat_ws(' ',
     'cluster', (pg_control_system()).system_identifier,
     'timeline', greatest(
         (pg_control_recovery()).min_recovery_end_timeline, (pg_control_checkpoint()).timeline_id),
@@ -54,13 +54,14 @@ _GRANT_ADVICE = (
     "pg_control_checkpoint() and pg_control_recovery(), or keep the home in another store."
 )
 # A new connection may lead to another server, which must not get a commit meant for the last one.
-_IS_SAME_STORE = "(%(identity)s::text IS NULL OR {identity} = %(identity)s::text)"
-_APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
+_SAME_STORE_SQL = "(%(identity)s::text IS NULL OR {identity} = %(identity)s::text)"
+_APPEND_SQL = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
         %(afters)b::bigint[], %(sizes)b::bigint[], %(events)b::bytea[], %(notes)b::bytea[])
-    WHERE {_END} = %(after)b AND {_IS_SAME_STORE} AND {_DURABLY}"""
-_SELF = """(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery(),
+    WHERE {_LOG_SIZE_SQL} = %(after)b AND {_SAME_STORE_SQL} AND {_FORCE_SYNC_SQL}"""
+_DESCRIBE_SQL = """(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery(),
     {identity}"""
-_PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
+_COMMIT_PAGE_SQL = f"""SELECT {_DESCRIBE_SQL}, {_LOG_SIZE_SQL}, c.*, {{echo}}
+    FROM (SELECT) AS always LEFT JOIN (
         SELECT after, size,
             CASE size WHEN %(after)b THEN sha256(events || note) ELSE events END, note
         FROM {{s}}.commits WHERE size >= %(after)b ORDER BY size LIMIT 500) AS c ON true
@@ -105,7 +106,7 @@ class PostgresStore(Store):
                 if not has_schema:
                     connection.execute(self._server.statement("CREATE SCHEMA {s}"))
                 if not has_tables:
-                    connection.execute(self._server.statement(_TABLES))
+                    connection.execute(self._server.statement(_CREATE_TABLES_SQL))
                     insert_token = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
                     connection.execute(insert_token, [secrets.token_hex(32)])
 
@@ -131,7 +132,7 @@ class PostgresStore(Store):
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
                 on_conflict = " ON CONFLICT DO NOTHING" if len(commits) == 1 else ""
-                if self._rows(_APPEND + on_conflict + " RETURNING {echo}", **values):
+                if self._rows(_APPEND_SQL + on_conflict + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
 
@@ -139,7 +140,7 @@ class PostgresStore(Store):
         if kept == end:
             return self.append(kept, commits)
         values, statement = self._values(kept, commits), self._server.statement
-        append = statement(self._fill_in_identity(_APPEND))
+        append = statement(self._fill_in_identity(_APPEND_SQL))
         cut = """WITH cut AS (DELETE FROM {s}.commits WHERE size NOT BETWEEN 1 AND %s RETURNING *)
             INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note
             FROM cut"""
@@ -147,7 +148,9 @@ class PostgresStore(Store):
         def cut_and_append(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute(statement("LOCK TABLE {s}.commits IN EXCLUSIVE MODE"))
-                is_due = f"SELECT {_END} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
+                is_due = (
+                    f"SELECT {_LOG_SIZE_SQL} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
+                )
                 if connection.execute(statement(is_due), [end, values["attempt"]]).fetchall()[0][0]:
                     connection.execute(statement(cut), [kept])
                     if not connection.execute(append, values).rowcount:
@@ -199,12 +202,12 @@ class PostgresStore(Store):
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
-        insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b WHERE {_DURABLY}
-            ON CONFLICT DO NOTHING RETURNING {{echo}}"""
+        insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b
+            WHERE {_FORCE_SYNC_SQL} ON CONFLICT DO NOTHING RETURNING {{echo}}"""
         if not self._server.rows(insert, address=address, data=data):
             checked_artifact(address, self.get_artifact(address))
 
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         move = """WITH gone AS (DELETE FROM {s}.artifacts WHERE address = %(address)s RETURNING *)
             INSERT INTO {s}.set_aside SELECT 'artifacts/' || address, data FROM gone
             RETURNING {echo}"""
@@ -237,13 +240,13 @@ class PostgresStore(Store):
 
     def _page(self, after: int) -> tuple[int, list[Any]]:
         """Return the log's size and a page of commits, from the one that ends at `after`."""
-        rows = self._rows(_PAGE, after=after)
+        rows = self._rows(_COMMIT_PAGE_SQL, after=after)
         self._description = _Description(*rows[0][:4])
         return rows[0][4], [row[5:] for row in rows if row[5] is not None]
 
     def _describe(self) -> _Description:
         if not self._description:
-            self._description = _Description(*self._rows(f"SELECT {_SELF}, {{echo}}")[0])
+            self._description = _Description(*self._rows(f"SELECT {_DESCRIBE_SQL}, {{echo}}")[0])
         return self._description
 
     def _rows(self, query: str, **values: object) -> list[Any]:
@@ -257,7 +260,7 @@ class PostgresStore(Store):
             return self._server.rows(self._fill_in_identity(query), **values)
 
     def _fill_in_identity(self, query: str) -> str:
-        return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY)
+        return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY_SQL)
 
     def _following(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
         store = self._description

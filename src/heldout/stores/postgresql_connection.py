@@ -18,7 +18,7 @@ from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.ledger.store import no_ledger
 from heldout.stores.retry import Backoff, silence_seconds, summarize_error
 
-Returned = TypeVar("Returned")
+WorkResult = TypeVar("WorkResult")
 
 _SCHEMA = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
 _ADVICE = "Check the URL, the server and the role. docs/stores.md lists what each role needs."
@@ -33,11 +33,11 @@ _FULL_ADVICE = "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or rai
 class _Connection(psycopg.Connection[Any]):
     """A psycopg connection that times out on a lost reply, where libpq would wait for ever."""
 
-    def wait(self, gen: PQGen[Returned], *arguments: Any, **options: Any) -> Returned:
+    def wait(self, gen: PQGen[WorkResult], *arguments: Any, **options: Any) -> WorkResult:
         return super().wait(_impatient(gen), *arguments, **options)
 
 
-def _impatient(steps: PQGen[Returned]) -> PQGen[Returned]:
+def _impatient(steps: PQGen[WorkResult]) -> PQGen[WorkResult]:
     last_reply_at = time.monotonic()
     try:
         wanted = next(steps)
@@ -48,7 +48,7 @@ def _impatient(steps: PQGen[Returned]) -> PQGen[Returned]:
                 raise psycopg.OperationalError("the server does not answer")
             wanted = steps.send(ready)
     except StopIteration as end:
-        result: Returned = end.value
+        result: WorkResult = end.value
         return result
 
 
@@ -93,7 +93,7 @@ class Server:
 
         return self.run(fetch)
 
-    def run(self, work: Callable[[psycopg.Connection[Any]], Returned]) -> Returned:
+    def run(self, work: Callable[[psycopg.Connection[Any]], WorkResult]) -> WorkResult:
         """Call `work` with a connection, retrying on loss. The call must be safe to repeat."""
         backoff, failed_logins = Backoff(), 0
         with self._lock:

@@ -126,7 +126,7 @@ class BucketStore(Store):
         if _ending(remains).size != end:
             return False
         before, carried = Mark(), list[Commit]()
-        for _, slot in Shelf(self.bucket, every_object=True).slots():
+        for _, slot in Shelf(self.bucket, every_object=True).read_slots():
             if isinstance(slot, str) or slot.after != before.size:
                 break
             if slot.mark.size > kept:
@@ -215,7 +215,7 @@ class BucketStore(Store):
         address = digest(data)
         checked_artifact(address, self.bucket.create(f"artifacts/{address}", data).data)
 
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         if stored := self.bucket.get(f"artifacts/{address}"):
             self.bucket.create(f"recoveries/artifacts/{address}-{digest(stored.data)}", stored.data)
             self.bucket.call("delete_object", f"artifacts/{address}")

@@ -96,7 +96,8 @@ def are_linked(before: Mark | None, slots: Sequence[Slot]) -> bool:
 def by_number(versions: Iterable[Version]) -> dict[int, list[Version]]:
     slots: dict[int, list[Version]] = {}
     for version in versions:
-        if (match := _KEY.fullmatch(version.key)) and key_of(int(match[1])) == version.key:
+        match = _KEY.fullmatch(version.key)
+        if match and key_of(int(match[1])) == version.key:
             slots.setdefault(int(match[1]), []).append(version)
     return slots
 

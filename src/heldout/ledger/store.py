@@ -69,7 +69,7 @@ class Store(ABC):
         """Return text that is the same for every client of this store, and differs for its copies.
 
         It describes the store that the log was last read from, so ask after reading. A store that
-        cannot be told from its copies raises `Refused` (`no_identity`), and can still be read.
+        cannot be told from its copies raises `Refused` ("no_identity"), and can still be read.
         """
 
     @abstractmethod

@@ -206,6 +206,6 @@ def take_the_ways_out(team, approved):
     approved(heldout.amend_plan(me, amended, reason="a sample failure", despite_samples=True))
     approved(heldout.admit(me, "amended"))
     sealed = heldout.log(me, stream="observation/amended/a")[0].event.findings
-    me.log.store.set_aside(sealed.artifact)
+    me.log.store.quarantine_artifact(sealed.artifact)
     heldout.recover(me, reason="a sample loss")
     heldout.run(me, "amended", clones="clones", despite_samples=True)

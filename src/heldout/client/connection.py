@@ -93,7 +93,7 @@ class Connection:
         """
         with self._opening:
             if not self._log:
-                store = store_at(self._given)
+                store = store_at(self._given, self.session)
                 self._no_folder_error = missing_folder() if pin else None
                 folder = None if self._no_folder_error else default_folder()
                 self._log = Log(store, ClientState(folder, _edition()), RULEBOOK)

@@ -4,24 +4,20 @@ import os
 import secrets
 import sqlite3
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from threading import RLock
-from typing import Any, NamedTuple
-from uuid import UUID
-
-from eventsourcing.persistence import IntegrityError, Notification, StoredEvent
+from typing import NamedTuple
 
 from heldout import progress
 from heldout.errors import StoreFailed
 from heldout.ledger import atomic_files
 from heldout.ledger.chain import Admitted, Commit, damaged
-from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp
+from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp, count_tables
 from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
-from heldout.ledger.polling import PolledRecorder
 from heldout.ledger.store import (
     Ending,
     Rows,
@@ -43,7 +39,6 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
     "CREATE TABLE IF NOT EXISTS home (token TEXT NOT NULL)",
 )
-_EVENTS = "SELECT stream, version, topic, CAST(body AS BLOB), position FROM events"
 _SIZE = "SELECT coalesce(max(position), 0) FROM events"
 _PAGE = 1000
 _ADVICE = (
@@ -55,15 +50,11 @@ _ADVICE = (
 
 class _Opened(NamedTuple):
     database: Database | ReadOnlyDatabase
-    file: tuple[int, int]
-    """The device and inode that the path led to."""
+    device_and_inode: tuple[int, int]
 
 
-class FolderStore(Store, PolledRecorder):
-    """Beneath the signatures it is an eventsourcing recorder, with events filed by stream."""
-
+class FolderStore(Store):
     poll_seconds = 0.05
-    is_remote = False
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -88,7 +79,7 @@ class FolderStore(Store, PolledRecorder):
                 database = Database(self._file, "mode=rw", "FULL", _ADVICE)
             else:
                 database = ReadOnlyDatabase(self._file, _ADVICE)
-            if not database.tables():
+            if not count_tables(database):
                 database.close()
                 raise no_ledger(self.location)
             self._openings += 1
@@ -105,9 +96,9 @@ class FolderStore(Store, PolledRecorder):
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
     def _close_if_replaced(self) -> bool:
-        """A connection would go on reading a file that a restore has taken away."""
+        """Close the database if a restore has replaced its file, and return whether it had."""
         with self._lock:
-            if self._opened and self._opened.file != self._find_file():
+            if self._opened and self._opened.device_and_inode != self._find_file():
                 self.close()
                 return True
             return False
@@ -124,8 +115,8 @@ class FolderStore(Store, PolledRecorder):
         self.close()
         with closing(Database(self._file, "mode=rwc", "FULL", _ADVICE)) as database:
             database.create(_SCHEMA)
-            name = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
-            database.rows(name, secrets.token_hex(32))
+            insert_token = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
+            database.rows(insert_token, secrets.token_hex(32))
             self._open()
 
     def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
@@ -134,9 +125,9 @@ class FolderStore(Store, PolledRecorder):
         database = self._database
         if isinstance(database, ReadOnlyDatabase):
             return None
-        others, own = database.stamp(earlier)
+        other_writes, own_writes = database.stamp(earlier)
         # Each connection counts from the same start, so the stamp also says which one it is.
-        return (others if earlier else (self._openings << 32) + others), own
+        return (other_writes if earlier else (self._openings << 32) + other_writes), own_writes
 
     def as_home(self) -> Home:
         [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
@@ -179,7 +170,7 @@ class FolderStore(Store, PolledRecorder):
         )
         rows = self._database.rows(query, first, last)
         if len(rows) <= last - first:
-            raise damaged("missing_event", first, "something here is missing", last=last)
+            raise damaged("missing_event", first, "at least one event is missing", last=last)
         return [body or b"" for (body,) in rows]
 
     def commits(self, after: int) -> Iterator[Commit]:
@@ -239,8 +230,10 @@ class FolderStore(Store, PolledRecorder):
 
     def first_body(self) -> bytes | None:
         self._close_if_replaced()
-        first = self.select_notifications(None, 1)
-        return first[0].state or b"" if first else None
+        rows = self._database.rows(
+            "SELECT CAST(body AS BLOB) FROM events WHERE position >= 0 ORDER BY position LIMIT 1"
+        )
+        return (rows[0][0] or b"") if rows else None
 
     def filing_check(self) -> Callable[[Admitted], None]:
         query = "SELECT position, stream, version, topic FROM events WHERE position BETWEEN ? AND ?"
@@ -249,71 +242,25 @@ class FolderStore(Store, PolledRecorder):
         def check(admitted: Admitted) -> None:
             nonlocal rows
             for entry in admitted.entries:
-                if (at := entry.position) not in rows:
-                    rows = {row[0]: row for row in self._database.rows(query, at, at + _PAGE)}
-                if rows.get(at) != (at, entry.stream, entry.version, entry.event.topic()):
-                    cause = "the store files it under another stream, version or type"
-                    raise damaged("bad_event", entry.position, cause)
+                if (position := entry.position) not in rows:
+                    page = self._database.rows(query, position, position + _PAGE)
+                    rows = {row[0]: row[1:] for row in page}
+                if rows.get(position) != (entry.stream, entry.version, entry.event.topic()):
+                    cause = "the store indexes it under another stream, version or type"
+                    raise damaged("bad_event", position, cause)
 
         return check
 
     def ending(self) -> Ending:
         self._close_if_replaced()
         [(size, note)] = self._database.rows("SELECT max(size), CAST(note AS BLOB) FROM commits")
-        return Ending(self.max_notification_id() or 0, size or 0, note or b"")
-
-    def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> Sequence[int]:
-        filing = [(str(e.originator_id), e.originator_version, e.topic) for e in stored_events]
-        with self._database.transaction() as connection:
-            after = connection.execute(_SIZE).fetchone()[0]
-            try:
-                _insert(connection, after, filing, [event.state for event in stored_events])
-            except sqlite3.IntegrityError as error:
-                raise IntegrityError(error) from None
-        return list(range(after + 1, after + 1 + len(stored_events)))
-
-    def select_events(
-        self,
-        originator_id: UUID | str,
-        *,
-        gt: int | None = None,
-        lte: int | None = None,
-        desc: bool = False,
-        limit: int | None = None,
-    ) -> Sequence[StoredEvent]:
-        rows = self._database.rows(
-            f"{_EVENTS} WHERE stream = ? AND version > coalesce(?, -1)"
-            f" AND version <= coalesce(?, version) ORDER BY version {'DESC' if desc else ''}"
-            " LIMIT coalesce(?, -1)",
-            *(str(originator_id), gt, lte, limit),
-        )
-        return [StoredEvent(*row[:4]) for row in rows]
-
-    def select_notifications(
-        self,
-        start: int | None,
-        limit: int,
-        stop: int | None = None,
-        topics: Sequence[str] = (),
-        *,
-        inclusive_of_start: bool = True,
-    ) -> Sequence[Notification]:
-        among = f"AND topic IN ({', '.join('?' * len(topics))})" if topics else ""
-        rows = self._database.rows(
-            f"{_EVENTS} WHERE position >= ? AND position <= coalesce(?, position) {among}"
-            " ORDER BY position LIMIT ?",
-            *((start or 0) + (not inclusive_of_start), stop, *topics, limit),
-        )
-        return [Notification(*row) for row in rows]
-
-    def max_notification_id(self) -> int | None:
-        return self._database.rows(_SIZE)[0][0] or None
+        return Ending(self._database.rows(_SIZE)[0][0], size or 0, note or b"")
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
         with self._files():
-            if (kept := self.get_artifact(address)) is not None:
-                checked_artifact(address, kept)
+            if (existing := self.get_artifact(address)) is not None:
+                checked_artifact(address, existing)
                 # Whoever wrote it may have died before its name was durable.
                 atomic_files.sync_folder(self._artifacts)
                 return
@@ -322,7 +269,7 @@ class FolderStore(Store, PolledRecorder):
             with atomic_files.written(self._artifacts / address) as file:
                 file.write(data)
 
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         with self._files():
             if (file := self._artifacts / address).exists():
                 file.replace(file.with_suffix(".set-aside"))
@@ -356,18 +303,9 @@ class FolderStore(Store, PolledRecorder):
 
 def _commit(connection: sqlite3.Connection, after: int, commits: Sequence[Rows]) -> None:
     for (bodies, note), filing in commits:
-        _insert(connection, after, filing, bodies)
+        connection.executemany(
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
+            [(at, *filed, body) for at, filed, body in zip(count(after + 1), filing, bodies)],
+        )
         after += len(bodies)
         connection.execute("INSERT INTO commits VALUES (?, ?)", (after, note))
-
-
-def _insert(
-    connection: sqlite3.Connection,
-    after: int,
-    filing: Iterable[tuple[str, int, str]],
-    bodies: Iterable[bytes],
-) -> None:
-    connection.executemany(
-        "INSERT INTO events VALUES (?, ?, ?, ?, ?)",
-        [(at, *filed, body) for at, filed, body in zip(count(after + 1), filing, bodies)],
-    )

@@ -1,12 +1,16 @@
-"""From what a user gives as a ledger's location, to its store."""
+"""Choosing the store for a ledger's location: a folder, or a PostgreSQL or S3 URL."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from heldout.errors import BadInput
 from heldout.ledger.store import Store
+
+if TYPE_CHECKING:
+    from boto3 import Session
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+._-]+)://", re.IGNORECASE)
 # A mistyped URL, or what a path object makes of one, must not become a folder.
@@ -21,8 +25,8 @@ def is_remote(location: str) -> bool:
     return bool(_MEANT_AS_URL.search(location))
 
 
-def store_at(location: str) -> Store:
-    """Reads nothing yet. Each driver is imported only for a location that needs it."""
+def store_at(location: str, session: "Session | None" = None) -> Store:
+    """Return the store for a path or URL, importing only its driver and reading nothing yet."""
     if not is_remote(location):
         from heldout.stores.folder import FolderStore
 
@@ -39,7 +43,7 @@ def store_at(location: str) -> Store:
     if scheme == "s3":
         with _extra("s3"):
             from heldout.stores.s3 import BucketStore
-        return BucketStore(rest)
+        return BucketStore(rest, session)
     raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _FORMS)
 
 

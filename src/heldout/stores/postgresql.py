@@ -14,7 +14,6 @@ from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home, home_id
 from heldout.ledger.store import (
     Ending,
-    Outcome,
     Rows,
     Store,
     checked_artifact,
@@ -25,7 +24,7 @@ from heldout.stores.postgresql_connection import Server
 from heldout.stores.retry import outcome_unknown
 
 # Positions come from the writer, and `after` is the key, so no sequence can leave a gap.
-_TABLES = """
+_CREATE_TABLES_SQL = """
     CREATE TABLE {s}.home (token text NOT NULL);
     CREATE TABLE {s}.commits (
         after bigint PRIMARY KEY,
@@ -35,14 +34,14 @@ _TABLES = """
         attempt bytea NOT NULL);
     CREATE TABLE {s}.artifacts (address text PRIMARY KEY, data bytea NOT NULL);
     CREATE TABLE {s}.set_aside (name text NOT NULL, data bytea NOT NULL, note bytea)"""
-_END = "(SELECT coalesce(max(size), 0) FROM {s}.commits)"
+_LOG_SIZE_SQL = "(SELECT coalesce(max(size), 0) FROM {s}.commits)"
 # A server that is set not to wait for its disk is made to, for this transaction.
-_DURABLY = """CASE current_setting('synchronous_commit')
+_FORCE_SYNC_SQL = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END"""
 # A restore makes new tables, or at least writes the token's row in a new transaction (its xmin).
 # A promotion starts a new timeline, which only pg_control_recovery() shows until the next
 # checkpoint. That is read first, as the checkpoint clears it. Aurora refuses the WAL functions.
-_IDENTITY = """concat_ws(' ',
+_IDENTITY_SQL = """concat_ws(' ',
     'cluster', (pg_control_system()).system_identifier,
     'timeline', greatest(
         (pg_control_recovery()).min_recovery_end_timeline, (pg_control_checkpoint()).timeline_id),
@@ -55,19 +54,14 @@ _GRANT_ADVICE = (
     "pg_control_checkpoint() and pg_control_recovery(), or keep the home in another store."
 )
 # A new connection may lead to another server, which must not get a commit meant for the last one.
-_IS_SAME_STORE = "(%(identity)s::text IS NULL OR {identity} = %(identity)s::text)"
-_APPEND = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
+_SAME_STORE_SQL = "(%(identity)s::text IS NULL OR {identity} = %(identity)s::text)"
+_APPEND_SQL = f"""INSERT INTO {{s}}.commits SELECT *, %(attempt)b FROM unnest(
         %(afters)b::bigint[], %(sizes)b::bigint[], %(events)b::bytea[], %(notes)b::bytea[])
-    WHERE {_END} = %(after)b AND {_IS_SAME_STORE} AND {_DURABLY}"""
-_APPEND_UNASKED = f"""INSERT INTO {{s}}.commits SELECT
-        %(after)b, %(size)b, %(body)b, %(note)b, %(attempt)b
-    FROM (SELECT * FROM {{s}}.commits ORDER BY size DESC LIMIT 1) AS last
-    WHERE size = %(after)b AND sha256(events || note) = %(tail)b
-        AND {_IS_SAME_STORE} AND {_DURABLY}
-    ON CONFLICT DO NOTHING RETURNING {{echo}}"""
-_SELF = """(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery(),
+    WHERE {_LOG_SIZE_SQL} = %(after)b AND {_SAME_STORE_SQL} AND {_FORCE_SYNC_SQL}"""
+_DESCRIBE_SQL = """(SELECT min(token) FROM {s}.home), current_database()::text, pg_is_in_recovery(),
     {identity}"""
-_PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT JOIN (
+_COMMIT_PAGE_SQL = f"""SELECT {_DESCRIBE_SQL}, {_LOG_SIZE_SQL}, c.*, {{echo}}
+    FROM (SELECT) AS always LEFT JOIN (
         SELECT after, size,
             CASE size WHEN %(after)b THEN sha256(events || note) ELSE events END, note
         FROM {{s}}.commits WHERE size >= %(after)b ORDER BY size LIMIT 500) AS c ON true
@@ -75,7 +69,7 @@ _PAGE = f"""SELECT {_SELF}, {_END}, c.*, {{echo}} FROM (SELECT) AS always LEFT J
 
 
 class _Description(NamedTuple):
-    """What the server says of itself with each page of commits."""
+    """The token, database name, standby status and identity that a PostgreSQL store reports."""
 
     token: str | None
     database: str
@@ -89,7 +83,7 @@ class PostgresStore(Store):
     def __init__(self, url: str) -> None:
         self._server = Server(url)
         self.location, self.place = self._server.location, self._server.place
-        self._self: _Description | None = None
+        self._description: _Description | None = None
         self._why_no_identity: str | None = None
 
     def resume(self, bookmark: bytes) -> None:
@@ -98,29 +92,31 @@ class PostgresStore(Store):
     def create(self) -> None:
         schema = self._server.schema
 
-        def make(connection: psycopg.Connection[Any]) -> None:
+        def create_tables(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [schema])
-                has = (
+                exists_query = (
                     "SELECT EXISTS (SELECT FROM pg_namespace WHERE nspname = %(s)s), EXISTS"
                     " (SELECT FROM pg_tables WHERE (schemaname, tablename) = (%(s)s, 'home'))"
                 )
-                [(has_schema, has_tables)] = connection.execute(has, {"s": schema}).fetchall()
+                [(has_schema, has_tables)] = connection.execute(
+                    exists_query, {"s": schema}
+                ).fetchall()
                 # IF NOT EXISTS would still ask for the right to create schemas.
                 if not has_schema:
                     connection.execute(self._server.statement("CREATE SCHEMA {s}"))
                 if not has_tables:
-                    connection.execute(self._server.statement(_TABLES))
-                    name = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
-                    connection.execute(name, [secrets.token_hex(32)])
+                    connection.execute(self._server.statement(_CREATE_TABLES_SQL))
+                    insert_token = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
+                    connection.execute(insert_token, [secrets.token_hex(32)])
 
-        self._server.run(make)
-        self._self = None
+        self._server.run(create_tables)
+        self._description = None
 
     def as_home(self) -> Home:
         token, database, is_standby, _ = self._describe()
         # A standby has the token and may lag, which is what a mirror is.
-        names = [database, self._server.schema, *["standby"] * is_standby]
+        names = [database, self._server.schema, *(["standby"] if is_standby else [])]
         return Home("postgresql", home_id(token or "", *names), self.location)
 
     def physical_identity(self) -> str:
@@ -135,40 +131,34 @@ class PostgresStore(Store):
         with self._writing():
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
-                quietly = " ON CONFLICT DO NOTHING" * (len(commits) == 1)
-                if self._rows(_APPEND + quietly + " RETURNING {echo}", **values):
+                on_conflict = " ON CONFLICT DO NOTHING" if len(commits) == 1 else ""
+                if self._rows(_APPEND_SQL + on_conflict + " RETURNING {echo}", **values):
                     return True
             return self._holds(values)
-
-    def append_unasked(self, after: int, tail: bytes, rows: Rows) -> Outcome:
-        values = self._values(after, [rows])
-        [size], [body], [note] = values["sizes"], values["events"], values["notes"]
-        values.update(size=size, body=body, note=note, tail=tail)
-        with self._writing():
-            is_there = self._rows(_APPEND_UNASKED, **values) or self._holds(values)
-        return "won" if is_there else "lost"
 
     def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
         if kept == end:
             return self.append(kept, commits)
         values, statement = self._values(kept, commits), self._server.statement
-        append = statement(self._fill_in_identity(_APPEND))
+        append = statement(self._fill_in_identity(_APPEND_SQL))
         cut = """WITH cut AS (DELETE FROM {s}.commits WHERE size NOT BETWEEN 1 AND %s RETURNING *)
             INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note
             FROM cut"""
 
-        def replace(connection: psycopg.Connection[Any]) -> None:
+        def cut_and_append(connection: psycopg.Connection[Any]) -> None:
             with connection.transaction():
                 connection.execute(statement("LOCK TABLE {s}.commits IN EXCLUSIVE MODE"))
-                is_due = f"SELECT {_END} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
+                is_due = (
+                    f"SELECT {_LOG_SIZE_SQL} = %s AND %s NOT IN (SELECT attempt FROM {{s}}.commits)"
+                )
                 if connection.execute(statement(is_due), [end, values["attempt"]]).fetchall()[0][0]:
                     connection.execute(statement(cut), [kept])
                     if not connection.execute(append, values).rowcount:
                         raise psycopg.Rollback
 
         with self._writing():
-            self._server.run(replace)
-            self._server.doubts += 1
+            self._server.run(cut_and_append)
+            self._server.unanswered += 1
             return self._holds(values)
 
     def commits(self, after: int) -> Iterator[Commit]:
@@ -212,12 +202,12 @@ class PostgresStore(Store):
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
-        insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b WHERE {_DURABLY}
-            ON CONFLICT DO NOTHING RETURNING {{echo}}"""
+        insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b
+            WHERE {_FORCE_SYNC_SQL} ON CONFLICT DO NOTHING RETURNING {{echo}}"""
         if not self._server.rows(insert, address=address, data=data):
             checked_artifact(address, self.get_artifact(address))
 
-    def set_aside(self, address: str) -> None:
+    def quarantine_artifact(self, address: str) -> None:
         move = """WITH gone AS (DELETE FROM {s}.artifacts WHERE address = %(address)s RETURNING *)
             INSERT INTO {s}.set_aside SELECT 'artifacts/' || address, data FROM gone
             RETURNING {echo}"""
@@ -238,26 +228,26 @@ class PostgresStore(Store):
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        doubts = self._server.doubts
+        before = self._server.unanswered
         try:
             yield
         except StoreFailed as error:
-            raise (outcome_unknown(error) if self._server.doubts > doubts else error) from None
+            raise (outcome_unknown(error) if self._server.unanswered > before else error) from None
 
     def _holds(self, values: dict[str, Any]) -> bool:
         query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"
         return bool(self._server.rows(query, **values))
 
     def _page(self, after: int) -> tuple[int, list[Any]]:
-        """The log's end, and the commits from the one that ends at `after`, in one round trip."""
-        rows = self._rows(_PAGE, after=after)
-        self._self = _Description(*rows[0][:4])
+        """Return the log's size and a page of commits, from the one that ends at `after`."""
+        rows = self._rows(_COMMIT_PAGE_SQL, after=after)
+        self._description = _Description(*rows[0][:4])
         return rows[0][4], [row[5:] for row in rows if row[5] is not None]
 
     def _describe(self) -> _Description:
-        if not self._self:
-            self._self = _Description(*self._rows(f"SELECT {_SELF}, {{echo}}")[0])
-        return self._self
+        if not self._description:
+            self._description = _Description(*self._rows(f"SELECT {_DESCRIBE_SQL}, {{echo}}")[0])
+        return self._description
 
     def _rows(self, query: str, **values: object) -> list[Any]:
         """Run a query that has `{identity}` in it, which is NULL if the server withholds that."""
@@ -270,12 +260,12 @@ class PostgresStore(Store):
             return self._server.rows(self._fill_in_identity(query), **values)
 
     def _fill_in_identity(self, query: str) -> str:
-        return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY)
+        return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY_SQL)
 
     def _following(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
-        store = self._self
+        store = self._description
         while position < end:
-            if self._self != store:
+            if self._description != store:
                 raise replaced_while_read(self.location)
             progress.report("Verifying events", position, end)
             rows = [row for row in rows if row[1] > position]
@@ -292,7 +282,7 @@ class PostgresStore(Store):
             rows = self._page(position)[1] if position < end else []
 
     def _values(self, after: int, commits: Sequence[Rows]) -> dict[str, Any]:
-        """An event holds no line break. `attempt` tells this write from an identical one."""
+        # An event holds no line break. `attempt` tells this write from an identical one.
         ends = [after]
         for commit, _ in commits:
             ends.append(ends[-1] + len(commit.bodies))
@@ -302,6 +292,6 @@ class PostgresStore(Store):
             "sizes": ends[1:],
             "events": [b"\n".join(commit.bodies) for commit, _ in commits],
             "notes": [commit.note for commit, _ in commits],
-            "identity": self._self.identity if self._self else None,
+            "identity": self._description.identity if self._description else None,
             "attempt": secrets.token_bytes(16),
         }

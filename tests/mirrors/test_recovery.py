@@ -176,7 +176,7 @@ def test_a_client_accepts_only_a_recovery_that_admits_to_what_it_lost(team):
     team.ok("spend", "p")
     team.ok(*RECOVER, "--restored")
     restore(team)
-    assert "No recovery admits" in team.refused("rolled_back", "store", "accept")["advice"]
+    assert "No recovery records" in team.refused("rolled_back", "store", "accept")["advice"]
 
 
 @pytest.mark.parametrize("harm", ["events", "fork", "note"])

@@ -27,7 +27,7 @@ _PANELS: dict[str, dict[str, str]] = {
         "spend": "cli.custody_commands.spend",
         "score": "cli.score_commands.score",
         "decide": "shipping.shipping_commands.decide",
-        "report": "reporting.report_commands.report",
+        "report": "reporting.report_commands.report_command",
         "export": "cli.score_commands.export",
     },
     "For custodians": {
@@ -40,7 +40,7 @@ _PANELS: dict[str, dict[str, str]] = {
         "open": "cli.custody_commands.open_observation",
         "inputs": "running.run_commands.inputs",
         "copy": "mirrors.mirror_commands.copy",
-        "probe": "mirrors.mirror_commands.probe",
+        "probe": "mirrors.mirror_commands.probe_command",
     },
     "For reviewers": {
         "review": "cli.review_commands.review",
@@ -61,7 +61,7 @@ _PANELS: dict[str, dict[str, str]] = {
     },
     "For detector developers": {
         "guard": "guarding.guard_commands.guard",
-        "rehearse": "rehearsal.rehearsal_commands.rehearse",
+        "rehearse": "rehearsal.rehearsal_commands.rehearse_command",
         "budget": "rehearsal.rehearsal_commands.budget",
         "findings": "rehearsal.inspection_commands.findings",
     },
@@ -91,7 +91,7 @@ _NOUNS: dict[str, dict[str, str]] = {
         "open": "cli.population_commands.open_population",
         "retire": "cli.population_commands.retire",
         "export": "cli.population_commands.export",
-        "confirm": "mirrors.recovery_commands.confirm_result",
+        "confirm": "mirrors.recovery_commands.confirm_result_command",
     },
     "repository": {
         "link": "repositories.repository_commands.link",
@@ -115,7 +115,7 @@ _NOUNS: dict[str, dict[str, str]] = {
     },
     "store": {
         "claim": "mirrors.recovery_commands.claim",
-        "recover": "mirrors.recovery_commands.recover",
+        "recover": "mirrors.recovery_commands.recover_command",
         "accept": "mirrors.recovery_commands.accept",
         "forget": "team.setup_commands.forget",
     },

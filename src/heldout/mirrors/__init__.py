@@ -1,1 +1,1 @@
-"""Copying a ledger, moving its home, and recovering from a damaged store."""
+"""Copy a ledger, move its home, and recover from a damaged store."""

@@ -1,4 +1,4 @@
-"""Mirrors, and moving a ledger's home to one."""
+"""Copy a ledger to a read-only mirror, and optionally make the mirror its new home."""
 
 import pickle
 from collections.abc import Callable, Iterator
@@ -49,10 +49,10 @@ def copy(
     trust: PathName | None = None,
     go_on: Callable[[str], None] = lambda warning: None,
 ) -> Copied:
-    """Verify the ledger, and make a mirror of it or bring one up to date. That needs no key.
+    """Verify the ledger, and create or update a read-only mirror of it. This needs no key.
 
     With `move`, a custodian then makes the mirror the home, and this store takes no more writes.
-    `go_on` hears of that first, and may raise. After any interruption, call it again.
+    `go_on` gets a warning before the move, and may raise to stop it. If interrupted, call again.
     """
     pin = read_pin(trust)
     with closing(Connection(destination)) as other:
@@ -64,9 +64,16 @@ def copy(
         else:
             events, artifacts = _mirror(ledger.log, other.log, pin)
         view = other.view()
-        at, steps = view.checkpoint, next_steps(view) if move else []
-        facts = at.size, at.root.hex(), events, artifacts, move
-        return Copied(at.ledger, target.location, *facts, steps)
+        return Copied(
+            ledger=view.checkpoint.ledger,
+            destination=target.location,
+            size=view.checkpoint.size,
+            root=view.checkpoint.root.hex(),
+            events_added=events,
+            artifacts_added=artifacts,
+            moved=move,
+            next=next_steps(view) if move else [],
+        )
 
 
 def _move(
@@ -94,23 +101,24 @@ def _move(
     try:
         events, artifacts = _mirror(ledger.log, mirror, pin, hands_over=True)
     except StoreFailed as error:
-        error.advice = "The old home is closed. Mend that, and run the same command to finish."
+        error.advice = "The old home is closed. Fix the error, and run the same command to finish."
         raise
     return added[0] + events, added[1] + artifacts
 
 
 def _require_fit(target: Store) -> None:
     checks = checks_at(target)
-    for name in faults(checks) if checks else ():
+    if checks and (failed := faults(checks)):
         raise Refused(
             "probe_failed",
-            f"{target.location} cannot be a home: {checks[name].found}. Nothing was moved.",
+            f"{target.location} cannot be a home: {checks[failed[0]].found}. Nothing was moved.",
             "`heldout probe`, with that as --ledger, shows every check.",
         )
 
 
 def _require_writable(target: Store) -> None:
-    """A mirror that was up to date has taken no write yet. A bucket took the probe's."""
+    """Test that the store accepts writes, with an append that adds nothing."""
+    # An up-to-date mirror has taken no write yet. A bucket was tested by the probe.
     if target.as_home().kind != "s3":
         target.append(-1, [Rows(Commit([b""], b""), [("", 0, "")])])
 
@@ -118,7 +126,7 @@ def _require_writable(target: Store) -> None:
 def _mirror(
     source: Log, mirror: Log, pin: Pin | None, *, hands_over: bool = False
 ) -> tuple[int, int]:
-    """Nothing is written until all of the source has verified. Returns what was added."""
+    """Verify the whole source, copy what the mirror lacks, and count the events and artifacts."""
     target, is_new = mirror.store, _is_empty(mirror.store)
     present = set(source.store.artifact_addresses())
     with file_errors(Path(gettempdir())), TemporaryFile() as spool:
@@ -144,7 +152,7 @@ def _mirror(
 
 
 class _Lacking:
-    """Holds the destination's commits to the source's, and spools those that it lacks."""
+    """A temporary file of the commits that a mirror lacks, filled by comparing it to the source."""
 
     def __init__(self, target: Store, is_new: bool, spool: IO[bytes]) -> None:
         self.target, self._spool = target, spool
@@ -197,7 +205,7 @@ def _would_revive(target: Store) -> Refused:
         "destination_is_home",
         f"{target.location} is or was the ledger's home, and no copy can show all that it held.",
         "For a backup, copy to an empty place. To finish a move, give --move at the old home. "
-        "To mend the home, run `heldout store recover --from COPY` there.",
+        "To repair the home, run `heldout store recover --from COPY` there.",
     )
 
 
@@ -210,7 +218,7 @@ def _commits_of(target: Store) -> Iterator[Commit]:
 
 
 def _copy_artifacts(source: Store, target: Store, addresses: set[str]) -> int:
-    """Orphans too, from which a recovery learns what a lost commit reserved."""
+    # Orphans are copied too, since a recovery learns from them what a lost commit reserved.
     had = set(target.artifact_addresses())
     for done, address in enumerate(sorted(addresses)):
         progress.report("Copying artifacts", done, len(addresses))

@@ -1,4 +1,4 @@
-"""Commands that copy a ledger, and that test a bucket."""
+"""The commands `copy` and `probe`, which mirror a ledger and test an S3 bucket."""
 
 import shlex
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ def copy(
     trust: Trust = None,
     yes: Yes = False,
 ) -> CommandOutput:
-    """Make a mirror, which can be read and not written, or bring one up to date."""
+    """Create or update a read-only mirror of the ledger."""
     from heldout.mirrors import copy_ledger
 
     done = copy_ledger.copy(
@@ -32,11 +32,9 @@ def copy(
     )
 
     def lines() -> Iterator[str]:
-        added = (
-            format_count(done.events_added, "event"),
-            format_count(done.artifacts_added, "artifact"),
-        )
-        yield f"Added {' and '.join(added)} to {done.destination}"
+        events = format_count(done.events_added, "event")
+        artifacts = format_count(done.artifacts_added, "artifact")
+        yield f"Added {events} and {artifacts} to {done.destination}"
         yield f"It holds {format_count(done.size, 'event')}, with the same root: {done.root}"
         if done.moved:
             yield "It is now the ledger's home. Everyone must give it as --ledger from here on."
@@ -48,26 +46,26 @@ def copy(
     return CommandOutput(done, lines(), is_about_stores=True)
 
 
-def probe(ledger: Connection) -> CommandOutput:
+def probe_command(ledger: Connection) -> CommandOutput:
     """Test whether an S3 bucket can keep a ledger safely. A spend there needs a pass."""
-    from heldout.mirrors import probe as probing
+    from heldout.mirrors.probe import probe
 
-    done = probing.probe(ledger)
+    done = probe(ledger)
 
     def lines() -> Iterator[str]:
         if done.checks:
-            rows = (
-                (name, check.outcome + " (not needed)" * is_spare(name), check.found)
-                for name, check in done.checks.items()
-            )
+            rows = []
+            for name, check in done.checks.items():
+                is_optional = check.outcome == "failed" and name not in done.faults
+                outcome = "failed (not needed)" if is_optional else check.outcome
+                rows.append((name, outcome, check.found))
             yield from text.table(("check", "outcome", "found"), rows)
             yield ""
             if done.passed:
                 yield f"{done.location} passed. Untested: {format_list(done.untested)}."
             else:
-                yield text.Failure(
-                    f"{done.location} failed: {format_list(done.faults)}. [probe_failed]"
-                )
+                faults = format_list(done.faults)
+                yield text.Failure(f"{done.location} failed: {faults}. [probe_failed]")
             unrecorded = "Nothing was recorded, since no ledger has its home here."
             yield f"Recorded as event {done.position}." if done.position else unrecorded
         else:
@@ -76,8 +74,5 @@ def probe(ledger: Connection) -> CommandOutput:
             yield from text.next_steps(done.next)
         elif done.passed:
             yield from text.then("heldout init", "if it is empty, or `heldout copy --move` to it")
-
-    def is_spare(name: str) -> bool:
-        return done.checks[name].outcome == "failed" and name not in done.faults
 
     return CommandOutput(done, lines(), 0 if done.passed else 1, is_about_stores=True)

@@ -1,4 +1,4 @@
-"""Finding out whether a bucket can be a ledger's home."""
+"""Test whether an S3 bucket can safely be a ledger's home."""
 
 from heldout.client.connection import Connection
 from heldout.custody.storage.home_changes import Check, StoreProbed, faults
@@ -12,19 +12,20 @@ class Probed(Result, frozen=True):
     location: str
     passed: bool
     faults: list[str]
-    """The checks that the protocol rests on, and that did not pass."""
+    """The names of the required checks that did not pass."""
     untested: list[str]
     checks: dict[str, Check]
-    """Empty for a folder or a database, which need no probe."""
+    """The result of each check, by name. Empty for a folder or a database, which need no probe."""
     position: int | None
-    """Of its event. None where no ledger has its home here yet."""
+    """The position of the event that records the probe, or None if the bucket is not a home."""
     next: list[NextStep]
 
 
 def probe(ledger: Connection) -> Probed:
-    """Test the bucket. At a ledger's home this takes a custodian's key, and is recorded.
+    """Test whether the ledger's S3 bucket is safe to write to. Check `passed`.
 
-    Check `passed`: a failure is recorded too, and stops every spend until a probe passes.
+    At a ledger's home this needs a custodian's key, and the result is recorded. A failure blocks
+    every spend until a probe passes.
     """
     store, view = ledger.log.store, unless_absent(ledger.view)
     records = view is not None and not ledger.not_home() and store.as_home().kind == "s3"

@@ -1,10 +1,12 @@
-"""Going on after a store was damaged or restored, on the record."""
+"""Recover a ledger whose store was damaged, restored from a backup, or lost."""
 
 import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from heldout.auditing.bundle import Bundle
 from heldout.client.connection import Connection, binding_of
@@ -53,7 +55,7 @@ from heldout.stores.locations import is_remote, store_at
 class Recovered(Result, frozen=True):
     found: str
     kept: int
-    """The events that the store could prove alone."""
+    """The number of events that verified in the store itself, without any copy."""
     supplied: int
     commits_lost: bool
     lost_artifacts: list[str]
@@ -65,9 +67,9 @@ class Recovered(Result, frozen=True):
 class Accepted(Result, frozen=True):
     recovery: int | None
     actor: str | None
-    """Both are None where the client went back to the intact home, after a drill at a mirror."""
+    """Who recorded the recovery. None, like `recovery`, after a drill at a mirror."""
     forgotten: int
-    """How many events this client had seen of the other history."""
+    """The number of events that this client had seen in the history that it gave up."""
 
 
 def recover(
@@ -79,15 +81,17 @@ def recover(
     trust: PathName | None = None,
     go_on: Callable[[Recovered], bool] = lambda _: True,
 ) -> Recovered:
-    """Keep what verifies, add what `copies` (ledgers or bundles) can prove, and record it.
+    """Recover a damaged store: keep the commits that verify, add those in `copies`, and record it.
 
-    `restored` says that the store is an old backup. `trust` is a checkpoint known to have existed.
-    `go_on` sees what would be recorded, and can say no.
+    `copies` are ledgers or bundles. `restored` says that the store is an old backup. `trust` is a
+    checkpoint known to have existed. `go_on` gets a preview, and returns False to cancel.
     """
     why, log = stated_text(reason, "--reason"), ledger.log
     given, met = read_pin(trust), log.memory.met(log.store.place)
     known = given.ledger if given else met.ledger if met else log.claimed_id()
-    ends = [at for at in (log.memory.checkpoint(known), given.checkpoint if given else None) if at]
+    ends = [
+        end for end in (log.memory.checkpoint(known), given.checkpoint if given else None) if end
+    ]
     with ExitStack() as stack, log.expecting_ledger():
         sources = [stack.enter_context(closing(_source(os.fspath(path)))) for path in copies]
         salvage = Salvage(RULEBOOK, log.store, sources, ends)
@@ -108,34 +112,34 @@ def recover(
         burnt = _burnt(ledger, transaction, salvage) if commits_lost else None
         event = LedgerRecovered(why, found[:LONGEST_TEXT], burnt, tuple(lost), home)
         transaction.check(event)
-        effects = [each.describe() for each in transaction.step().preview(event)]
-        facts = found, salvage.kept, chain.tree.size - salvage.kept, commits_lost, lost, effects
-        if not go_on(Recovered(*facts, False, [])):
-            return Recovered(*facts, False, [])
+        effects = [effect.describe() for effect in transaction.step().preview(event)]
+        supplied = chain.tree.size - salvage.kept
+        preview = Recovered(found, salvage.kept, supplied, commits_lost, lost, effects, False, [])
+        if not go_on(preview):
+            return preview
         for address in (*repaired, *lost):
             log.store.set_aside(address)
         for data in repaired.values():
             log.store.put_artifact(data)
         decision = Decision(transaction.actor, [event], None, transaction.artifacts)
-        keep = remember_loss(log, chain, chain.tree.size + 1)
+        save_loss = remember_loss(log, chain, chain.tree.size + 1)
         log.rewrite(ledger.key, salvage, decision)
-        keep()
-    return Recovered(*facts, True, next_steps(ledger.view()))
+        save_loss()
+    return replace(preview, recorded=True, next=next_steps(ledger.view()))
 
 
 def accept_recovery(ledger: Connection) -> Accepted:
-    """Give up the history that this client saw, for one whose recovery admits to losing commits.
+    """Accept a recorded recovery that lost commits which this client had already seen.
 
-    At a home that is intact, give up the history of a recovery drill at a mirror.
+    At an intact home, this instead drops the history of a recovery drill at a mirror.
     """
     log = ledger.log
     chain, digests = log.new_chain(), dict[int, str]()
 
     def note_digests(_: Chain, admitted: Admitted) -> None:
-        own = zip(admitted.entries, admitted.leaves, strict=True)
-        digests.update(
-            {entry.position: leaf.hex() for entry, leaf in own if entry.stream == "ledger"}
-        )
+        for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True):
+            if entry.stream == "ledger":
+                digests[entry.position] = leaf.hex()
 
     follow(chain, log.store.commits(0), [], note_digests)
     seen, loss = log.memory.checkpoint(chain.checkpoint.ledger), latest_loss(chain.state)
@@ -149,12 +153,12 @@ def accept_recovery(ledger: Connection) -> Accepted:
                 return Accepted(None, None, seen.size)
         # A recovery that this client had seen already explains nothing that went missing since.
         if loss and digests[loss.position] not in log.memory.epochs(seen.ledger):
-            keep = remember_loss(log, chain, loss.position)
+            save_loss = remember_loss(log, chain, loss.position)
             log.start_over(chain)
-            keep()
+            save_loss()
             return Accepted(loss.position, " and ".join(loss.people), seen.size)
         error.advice = (
-            "No recovery admits to that loss. A custodian must run `heldout store recover`."
+            "No recovery records that loss. A custodian must run `heldout store recover`."
         )
         raise
     raise Refused("nothing_to_accept", "This client accepts the ledger already.", "Go on as usual.")
@@ -163,7 +167,7 @@ def accept_recovery(ledger: Connection) -> Accepted:
 def confirm_result(
     ledger: Connection, population: str, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed:
-    """Propose that a result from before a recovery still stands."""
+    """Propose that a population's result from before a recovery is still valid."""
     action = ResultConfirmed(population, stated_text(reason, "--reason"))
     require_not_ended(ledger.log, ledger.view(), population)
     return propose(ledger, action, idempotency_key)
@@ -176,9 +180,9 @@ def claim_home(
     copies: Sequence[PathName] = (),
     idempotency_key: str | None = None,
 ) -> Proposed | Recorded:
-    """Propose that this copy is the home, since the old one is gone and nothing is missing.
+    """Propose that this complete copy becomes the ledger's home, because the old home is gone.
 
-    `copies` are ledgers or bundles with later commits, which this copy is first given.
+    `copies` are ledgers or bundles with later commits, which are first added to this copy.
     A home of format version 1 that this client has used here is bound at once, with no review.
     """
     why, log = stated_text(reason, "--reason"), ledger.log
@@ -215,7 +219,7 @@ def _add_later_commits(log: Log, copies: Sequence[PathName]) -> None:
 
 
 def _as_new_home(store: Store) -> Home:
-    """A bucket that has lost its token is given another."""
+    """Return the store's identity as a home, first giving a bucket a new token if it has none."""
     with suppress(Refused):
         return store.bound_home()
     store.create()
@@ -228,7 +232,7 @@ def _source(location: str) -> Store | Bundle:
 
 
 def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[str]]:
-    """Of the damaged and the missing ones, those that a copy has, and those that none has."""
+    """Return the damaged or missing artifacts that a copy can replace, and the addresses lost."""
     repaired, lost = {}, []
     given_up = salvage.chain.state.all(LOST_ARTIFACTS)
     for address in sorted(salvage.named.union(store.artifact_addresses()) - given_up.keys()):
@@ -244,29 +248,37 @@ def _artifacts(store: Store, salvage: Salvage) -> tuple[dict[str, bytes], list[s
 
 def _found(log: Log, salvage: Salvage, artifacts: int, restored: bool, released: list[str]) -> str:
     state = salvage.chain.state
-    role = "was closed by a move" if log.has_left(state) else "is a mirror"
-    faults = [
-        f"This store {role}, and the home, {home_of(state).describe()}, may have later commits."
-        * (not log.is_home(home_of(state))),
-        f"The labels of {format_list(released)} were released, and the spend is lost."
-        * bool(released),
-        salvage.fault.message if salvage.fault else "",
-        *(f"A checkpoint of {at.size} events is not in this history." for at in salvage.unreached),
-        "A copy has later commits." * bool(salvage.added and not salvage.fault),
-        f"Damaged or missing: {format_count(artifacts, 'artifact')}." * bool(artifacts),
-        "The store was restored from a backup." * restored,
-    ]
-    if not any(faults):
+    faults = []
+    if not log.is_home(home := home_of(state)):
+        role = "was closed by a move" if log.has_left(state) else "is a mirror"
+        faults.append(
+            f"This store {role}, and the home, {home.describe()}, may have later commits."
+        )
+    if released:
+        faults.append(
+            f"The labels of {format_list(released)} were released, and the spend is lost."
+        )
+    if salvage.fault:
+        faults.append(salvage.fault.message)
+    for checkpoint in salvage.unreached:
+        faults.append(f"A checkpoint of {checkpoint.size} events is not in this history.")
+    if salvage.added and not salvage.fault:
+        faults.append("A copy has later commits.")
+    if artifacts:
+        faults.append(f"Damaged or missing: {format_count(artifacts, 'artifact')}.")
+    if restored:
+        faults.append("The store was restored from a backup.")
+    if not faults:
         raise Refused(
             "nothing_to_recover",
             "The ledger verifies, and holds all that this client has seen of it.",
             "If it was restored from a backup, say so with --restored.",
         )
-    return " ".join(fault for fault in faults if fault)
+    return " ".join(faults)
 
 
 def _burnt(ledger: Connection, transaction: Transaction, salvage: Salvage) -> Roster:
-    """The keys of every freeze that left a trace, and of any influence or link that was lost."""
+    """Store a list of the repositories that lost commits may have frozen, influenced or linked."""
     keys, names = set[str](), set[str]()
     for source in salvage.sources:
         for address in source.artifact_addresses():
@@ -291,11 +303,8 @@ def _keys_in(data: bytes, *, is_lost: bool) -> list[str]:
     found = []
     if is_lost:
         with suppress(Invalid):
-            found = [
-                row.repository
-                for row in read_rows(data, Influence)
-                if row.disposition == "influenced"
-            ]
+            rows = read_rows(data, Influence)
+            found = [row.repository for row in rows if row.disposition == "influenced"]
         with suppress(Invalid):
             found += [key for row in read_rows(data, Link) for key in (row.repository, row.same_as)]
     # The lists with names have the same shape.

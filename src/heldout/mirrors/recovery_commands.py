@@ -22,7 +22,7 @@ Copies = Annotated[
 _OR_CLAIM = "If this is a copy that lacks nothing, `heldout store claim` opens no population."
 
 
-def recover(
+def recover_command(
     ledger: Connection,
     reason: Why,
     copies: Copies = None,
@@ -33,8 +33,8 @@ def recover(
     trust: Trust = None,
     yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
 ) -> CommandOutput:
-    """Go on from what still verifies. If commits stay lost, available populations open."""
-    from heldout.mirrors import recover as recovering
+    """Recover a damaged or restored store. If commits stay lost, available populations open."""
+    from heldout.mirrors.recover import recover
 
     def go_on(planned: "Recovered") -> bool:
         if not check and planned.commits_lost:
@@ -45,20 +45,17 @@ def recover(
             confirm(warning, yes)
         return not check
 
-    result = recovering.recover(
+    result = recover(
         ledger, reason=reason, copies=copies or (), restored=restored, trust=trust, go_on=go_on
     )
 
     def lines() -> Iterator[str]:
         yield f"Found: {result.found}"
-        yield (
-            f"The store proves {format_count(result.kept, 'event')}, "
-            f"and copies add {result.supplied}."
-        )
+        kept = format_count(result.kept, "event")
+        yield f"The store proves {kept}, and copies add {result.supplied}."
         if result.lost_artifacts:
-            yield text.Caution(
-                f"! No copy has these artifacts: {format_list(result.lost_artifacts)}."
-            )
+            lost = format_list(result.lost_artifacts)
+            yield text.Caution(f"! No copy has these artifacts: {lost}.")
         yield "Recorded:" if result.recorded else "Nothing was recorded. Without --check, it would:"
         yield from (f"  - {effect}" for effect in result.effects)
         if result.recorded and result.commits_lost:
@@ -73,9 +70,9 @@ def recover(
 
 def accept(ledger: Connection) -> CommandOutput:
     """Accept a recovery that lost commits which this client had seen, or end a drill."""
-    from heldout.mirrors import recover as recovering
+    from heldout.mirrors.recover import accept_recovery
 
-    result = recovering.accept_recovery(ledger)
+    result = accept_recovery(ledger)
     if not result.recovery:
         return CommandOutput(
             result, ["Gave up the history of the mirror, and went back to this home's."]
@@ -92,16 +89,18 @@ def accept(ledger: Connection) -> CommandOutput:
 def claim(
     ledger: Connection, reason: Why, copies: Copies = None, once: Once = None
 ) -> CommandOutput:
-    """Propose that this copy is the home, since the old one is gone and nothing is missing."""
-    from heldout.mirrors import recover as recovering
+    """Propose that this complete copy becomes the home, because the old home is gone."""
+    from heldout.mirrors.recover import claim_home
 
-    result = recovering.claim_home(ledger, reason=reason, copies=copies or (), idempotency_key=once)
+    result = claim_home(ledger, reason=reason, copies=copies or (), idempotency_key=once)
     return shown(result)._replace(is_about_stores=True)
 
 
-def confirm_result(ledger: Connection, name: Name, reason: Why, once: Once = None) -> CommandOutput:
-    """Propose that its result still stands, after a recovery."""
-    from heldout.mirrors import recover as recovering
+def confirm_result_command(
+    ledger: Connection, name: Name, reason: Why, once: Once = None
+) -> CommandOutput:
+    """Propose that a population's result is still valid after a recovery."""
+    from heldout.mirrors.recover import confirm_result
 
-    proposed = recovering.confirm_result(ledger, name, reason=reason, idempotency_key=once)
+    proposed = confirm_result(ledger, name, reason=reason, idempotency_key=once)
     return CommandOutput(proposed, proposed_lines(proposed))

@@ -1,1 +1,1 @@
-"""Scoring development data with the same code as a real spend."""
+"""Score development data with the same code that scores held-out data."""

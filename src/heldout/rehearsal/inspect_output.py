@@ -1,4 +1,4 @@
-"""One output of a detector, read as `seal` would read it. Nothing here needs a ledger."""
+"""Read one output file of a detector as `seal` would, without a ledger."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,20 +30,20 @@ from heldout.scoring.measurement import ArmFigures
 class Report(Result, frozen=True):
     findings: list[RankedFinding]
     dropped: int
-    """Results that are suppressed, absent, or of a kind other than `fail`."""
+    """The number of SARIF results that are suppressed, absent, or not of the kind `fail`."""
     failure: str | None
-    """Why `seal` would not take this for a finished scan."""
+    """The reason why `seal` would reject the scan as unfinished, if any."""
     unread: list[str]
     """The files that the tool says it could not read."""
     corrections: dict[str, tuple[int, ...]]
-    """The CWEs that a plan gives those of these rules whose tool states others."""
+    """The CWEs that scoring uses in place of those that the tool states, by rule."""
 
 
 class EvidenceCheck(Result, frozen=True):
     valid: bool
     faults: list[EvidenceFault]
     funnel: Funnel | None
-    """Of the whole file, if it is valid."""
+    """The counts of questions at each stage of analysis, or None if the file is invalid."""
 
 
 def findings(
@@ -53,9 +53,9 @@ def findings(
     plan: PathName | None = None,
     arm: str | None = None,
 ) -> Report:
-    """The findings of SARIF, or of evidence in a .jsonl file. Only a plan lifts their rungs.
+    """Return the findings in a SARIF report or a .jsonl evidence file, as heldout reads them.
 
-    Without a plan, each has the CWEs that its tool states.
+    Without `plan`, each finding has the CWEs that its tool states, and no rung is raised.
     """
     path, planned, conventions = Path(file), None, Conventions()
     if chosen := _chosen(plan, arm):
@@ -68,9 +68,9 @@ def findings(
     scan = read_sarif(read_text(path), path, root, conventions)
     if root:
         scan.require_inside(root)
-    own = ranked(planned or Arm(""), scan.findings, None)
+    ranking = ranked(planned or Arm(""), scan.findings, None)
     failure = scan.failure.cause if scan.failure else None
-    found = [*map(RankedFinding.of, own)]
+    found = [*map(RankedFinding.of, ranking)]
     return Report(found, scan.dropped, failure, sorted(scan.unread), scan.corrections)
 
 
@@ -81,16 +81,14 @@ def check_evidence(
     plan: PathName | None = None,
     arm: str | None = None,
 ) -> EvidenceCheck:
-    """Every fault of an evidence file, by line. Check `valid`.
+    """Validate an evidence file, and return every error with its line. Check `valid`.
 
-    It is held to the arm of a plan file, or else to `contracts` and those that heldout ships.
+    The contracts are those of the arm in `plan`, or else `contracts` and the built-in ones.
     """
     chosen = _chosen(plan, arm)
     planned = chosen[0].arms[chosen[1]] if chosen else None
     if planned and (contracts or not planned.contracts):
-        message = (
-            f"With a plan, the contracts are those of its arm, which has {len(planned.contracts)}."
-        )
+        message = f"With a plan, only its arm's contracts apply. It has {len(planned.contracts)}."
         raise BadInput("usage", message, "List them in the plan, or give only --contract.")
     read, planned = _evidence(Path(file), planned, contracts)
     if read.faults:
@@ -100,7 +98,7 @@ def check_evidence(
 
 
 def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
-    """`arms` are those of a score or a rehearsal that was asked for its `findings`."""
+    """Write as SARIF the `arms` of a score or a rehearsal that was made with `findings=True`."""
     if any(arm.findings is UNSET for arm in arms.values()):
         raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
     write_file(Path(file), findings_sarif(arms), replaces=MARK)

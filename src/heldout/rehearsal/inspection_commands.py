@@ -1,4 +1,4 @@
-"""Commands that read one output of a detector."""
+"""The commands `findings` and `evidence check`, which read one output file of a detector."""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -33,18 +33,14 @@ def findings(
     def lines() -> Iterator[str]:
         yield from text.table(FINDING, map(finding_cells, report.findings))
         yield ""
-        yield (
-            f"{format_count(len(report.findings), 'finding')}, "
-            f"and {format_count(report.dropped, 'result')} "
-            "suppressed or not a failure."
-        )
+        found = format_count(len(report.findings), "finding")
+        yield f"{found}, and {format_count(report.dropped, 'result')} suppressed or not a failure."
         if report.unread:
             yield text.Caution(f"! The tool could not read {format_list(report.unread)}.")
         if report.corrections and not plan:
-            each = (
-                f"{r} is CWE {format_list(cwes)}" for r, cwes in sorted(report.corrections.items())
-            )
-            yield f"These are the CWEs that the tool states. In a score, {'; '.join(each)}."
+            corrections = sorted(report.corrections.items())
+            fixes = (f"{rule} is CWE {format_list(cwes)}" for rule, cwes in corrections)
+            yield f"These are the CWEs that the tool states. In a score, {'; '.join(fixes)}."
         if report.failure:
             yield text.Failure(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
         yield from text.then(_REHEARSE)
@@ -63,7 +59,7 @@ def check(
     plan: Plan = None,
     arm: Arm = None,
 ) -> CommandOutput:
-    """List every fault of a detector's evidence, by line. Needs no ledger. Exits 1 on any."""
+    """Validate a detector's evidence file, and list its errors by line. Exits 1 on any."""
     from heldout.rehearsal import inspect_output
 
     checked = inspect_output.check_evidence(file, contracts=contract or (), plan=plan, arm=arm)
@@ -76,6 +72,6 @@ def check(
             yield from funnel_lines({"this file": checked.funnel})
         else:
             yield text.Failure(f"It has {format_count(len(checked.faults), 'fault')}.")
-        yield from text.then(_REHEARSE if checked.valid else "the same command, once it is mended")
+        yield from text.then(_REHEARSE if checked.valid else "the same command, once it is fixed")
 
     return CommandOutput(checked, lines(), 0 if checked.valid else 1)

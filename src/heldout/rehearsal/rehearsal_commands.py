@@ -1,4 +1,4 @@
-"""Commands for development data."""
+"""The commands `rehearse` and `budget`, which score and time arms on development data."""
 
 import shlex
 from collections.abc import Iterator
@@ -17,10 +17,7 @@ from heldout.terminal import source_options, text
 from heldout.terminal.analysis_text import readiness_lines
 from heldout.terminal.command import CommandOutput, PerCase, assignments
 from heldout.terminal.proposal_text import omission_lines
-from heldout.terminal.score_text import (
-    arm_lines,
-    comparison_lines,
-)
+from heldout.terminal.score_text import arm_lines, comparison_lines
 from heldout.terminal.source_options import PerFinding, Sarif
 
 if TYPE_CHECKING:
@@ -28,7 +25,7 @@ if TYPE_CHECKING:
     from heldout.rehearsal.stages import StageResult
 
 
-def rehearse(
+def rehearse_command(
     ledger: Connection,
     plan: Annotated[str, typer.Argument(metavar="PLAN-FILE", help="The plan, in TOML.")],
     path: source_options.CasesPath,
@@ -67,7 +64,7 @@ def rehearse(
 ) -> CommandOutput:
     """Score development data, with no decisions. Refuses cases that the ledger holds out."""
     from heldout.kinds.sources import Cases, Output
-    from heldout.rehearsal import rehearse as rehearsing
+    from heldout.rehearsal import rehearse
 
     if not (arm or clones):
         raise BadInput("usage", "There is nothing to score.", "Give --arm NAME=FILE, or --clones.")
@@ -91,18 +88,17 @@ def rehearse(
     if stage:
         from heldout.rehearsal.stages import rehearse_stage
 
-        staged = saving(
-            rehearse_stage(ledger, plan, source, stage, outputs, **options), sarif, findings
-        )
+        staged = rehearse_stage(ledger, plan, source, stage, outputs, **options)
+        staged = saving(staged, sarif, findings)
         return CommandOutput(staged, _stage_lines(staged, plan), 0 if staged.passed else 1)
-    result = rehearsing.rehearse(plan, source, outputs, ledger=ledger, **options)
+    result = rehearse.rehearse(plan, source, outputs, ledger=ledger, **options)
     result = saving(result, sarif, findings)
 
     def lines() -> Iterator[str]:
         size = format_count(result.census.cases, "case")
         yield text.Heading(f"A rehearsal on {size}. It decides nothing.")
         if not result.ledger:
-            yield f"No ledger is at {ledger.location}, so none was asked if it holds these out."
+            yield f"No ledger is at {ledger.location}, so these cases may be held out elsewhere."
         yield from _measured_lines(result)
         yield from text.then("heldout freeze NAME CASES", "with cases that development never saw")
 
@@ -154,11 +150,11 @@ def budget(
         for name, arm in found.arms.items():
             yield text.Row(f'[arms."{name}".on_time]')
             for size, row in arm.on_time.items():
-                of = f"percentile {percentile:g} of {format_count(row.runs, 'run')}"
-                known = f"{size} = {row.seconds}  # {of}"
-                yield text.Row(known if row.seconds else f"# {size}: too many failed for {of}")
-            most = f"The longest took {arm.longest} s, and the largest {arm.memory_mb} MB."
-            yield text.Row(f"# {most} Not completed: {arm.not_completed}.")
+                basis = f"percentile {percentile:g} of {format_count(row.runs, 'run')}"
+                known = f"{size} = {row.seconds}  # {basis}"
+                yield text.Row(known if row.seconds else f"# {size}: too many failed for {basis}")
+            peaks = f"The longest took {arm.longest} s, and the largest {arm.memory_mb} MB."
+            yield text.Row(f"# {peaks} Not completed: {arm.not_completed}.")
 
     notes = text.then(
         f"heldout plan {shlex.quote(plan)} --check", "with those lines, and an on_time_rate gate"
@@ -170,7 +166,7 @@ Scored = TypeVar("Scored", bound="Score | Rehearsal")
 
 
 def saving(result: Scored, sarif: str | None, findings: bool) -> Scored:
-    """Writes the findings as SARIF, and then keeps them only if they were asked for too."""
+    """Write the findings to the file `sarif`, then drop them unless `findings` is true."""
     if sarif:
         from heldout.rehearsal.inspect_output import write_sarif
 

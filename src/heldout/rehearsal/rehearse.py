@@ -1,4 +1,4 @@
-"""Looking at development data. It needs no ledger, and decides nothing."""
+"""Score or time arms on development data. This needs no ledger, and decides nothing."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -40,13 +40,13 @@ class Rehearsal(Result, frozen=True):
     census: Census
     left_out: list[Omission]
     ledger: str | None
-    """The ledger that holds none of these cases out. None if there was none to ask."""
+    """The id of the ledger that was checked not to hold these cases out, if there was a ledger."""
     arms: dict[str, ArmFigures]
     comparison: Comparison | None
 
 
 class Development(NamedTuple):
-    """Cases that no ledger at hand holds out, and the plan to try on them."""
+    """Development cases that are not held out, with the plan to rehearse on them."""
 
     ledger: Connection
     plan: PathName
@@ -114,12 +114,18 @@ def measure_development(
 def rehearsal_of(
     data: Development, measured: Measured, *, cases: bool, findings: bool
 ) -> Rehearsal:
-    _, _, terms, built, census, checked = data
-    results = {
-        arm: shown(own, terms, cases=cases, findings=findings) for arm, own in measured.arms.items()
-    }
-    facts = census, [*built.left_out], checked, results, measured.comparison
-    return Rehearsal(terms.name, terms.confidence, *facts)
+    return Rehearsal(
+        plan=data.terms.name,
+        confidence=data.terms.confidence,
+        census=data.census,
+        left_out=[*data.built.left_out],
+        ledger=data.checked,
+        arms={
+            name: shown(arm, data.terms, cases=cases, findings=findings)
+            for name, arm in measured.arms.items()
+        },
+        comparison=measured.comparison,
+    )
 
 
 def budget(
@@ -132,7 +138,10 @@ def budget(
     jobs: int | None = None,
     ledger: Connection | None = None,
 ) -> "Budgets":
-    """Time the arms on development data, for each class of size. Refuses as `rehearse` does."""
+    """Time the arms on development data, and suggest a time budget for each size of input.
+
+    Refuses cases that `ledger` holds out, as `rehearse` does.
+    """
     from heldout.running import open_runs
 
     if not 0 < percentile <= 100:
@@ -142,7 +151,7 @@ def budget(
     done = open_runs.in_the_open(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
     )
-    budgets = {arm: open_runs.budget_of([*own.values()], percentile) for arm, own in done.items()}
+    budgets = {arm: open_runs.budget_of([*ran.values()], percentile) for arm, ran in done.items()}
     return open_runs.Budgets(percentile, budgets)
 
 
@@ -154,7 +163,7 @@ def development(
     *,
     reversal: bool = False,
 ) -> Development:
-    """`terms` stand in for the plan file's."""
+    """Read the development cases and the plan. `terms`, if given, replace the plan file."""
     kind = find_kind(source)
     terms = terms or read_plan(Path(plan), rehearsal=True, default_scope=kind.only_scope)
     if terms.scopes and terms.kind_rules is not load_implementation(kind, "rules"):

@@ -1,4 +1,4 @@
-"""Recording a readiness stage: a rehearsal that is judged, and bound to the arm's files."""
+"""Record a readiness stage: a rehearsal that passes or fails, tied to the arm's files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,7 +38,7 @@ class StageResult(Rehearsal, frozen=True):
     passed: bool
     position: int
     readiness: list[Readiness]
-    """Of every stage of the plan, after this one."""
+    """The state of every stage of the plan, after this stage was recorded."""
     influence: str | None
     """The proposal to record that these cases influenced development, on their first use."""
 
@@ -55,7 +55,7 @@ def rehearse_stage(
     cases: bool = False,
     findings: bool = False,
 ) -> StageResult:
-    """Rehearse one stage, STAGE or ARM/STAGE, and record how it ended. Check `passed`.
+    """Rehearse a readiness stage (STAGE or ARM/STAGE), and record the result. Check `passed`.
 
     An arm with a command is run on `clones`. For any other, give its output in `arms`.
     """
@@ -65,7 +65,7 @@ def rehearse_stage(
     is_run, is_given = clones is not None and not arms, clones is None and [*(arms or ())] == [arm]
     if not (is_run if planned.command else is_given):
         advice = "Give --clones DIR alone." if planned.command else f"Give --arm {arm}=FILE alone."
-        message = "A stage runs an arm that has a command, so that its files made the output."
+        message = "A stage must run an arm that has a command, and needs the output of any other."
         raise BadInput("usage", message, advice)
     reader = ledger.begin(ledger.view())
     reader.require(StageRehearsed.recorded_by, None, "record a stage")
@@ -80,10 +80,10 @@ def rehearse_stage(
     measured = measure_development(data, arms or {}, clones, jobs, decide=True)
     done = rehearsal_of(data, measured, cases=cases, findings=findings)
     reached = tuple(
-        _reached(scope, metric, tally.trials[metric], (own.units or {})[metric].unit)
-        for scope, own in done.arms[arm].scopes.items()
+        _reached(scope, metric, tally.trials[metric], (figures.units or {})[metric].unit)
+        for scope, figures in done.arms[arm].scopes.items()
         for tally in [measured.arms[arm].tallies[scope]]
-        for metric in own.metrics
+        for metric in figures.metrics
         if scope in basis.scopes and metric in basis.gates
     )
     intake, manifest = load_intake(data.built.kind), data.built.manifest
@@ -110,13 +110,13 @@ def _reached(scope: str, metric: Metric, trials: Trials, unit: Unit) -> Reached:
 
 
 def _named(terms: Terms, stage: str) -> tuple[str, str]:
-    known = [(arm, name) for arm, own in terms.arms.items() for name in own.stages or ()]
-    meant = [pair for pair in known if stage in (pair[1], "/".join(pair))]
-    if len(meant) != 1:
+    known = [(arm, name) for arm, build in terms.arms.items() for name in build.stages or ()]
+    matches = [pair for pair in known if stage in (pair[1], "/".join(pair))]
+    if len(matches) != 1:
         raise BadInput(
             "no_such_stage",
-            f'"{stage}" is not one stage of {terms.name}, which has: '
+            f'"{stage}" does not name exactly one stage of {terms.name}, which has: '
             f"{format_list(map('/'.join, known))}.",
             "Give one of those, or add [arms.ARM.stages.STAGE] to the plan.",
         )
-    return meant[0]
+    return matches[0]

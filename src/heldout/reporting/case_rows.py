@@ -9,14 +9,14 @@ from heldout.scoring.score import Score
 
 
 def cases_json(score: Score) -> str:
-    """Few rows differ in more than their case, so each is its case and an index into `kinds`."""
+    """Encode each case's outcomes as JSON, with repeated rows stored once in `kinds`."""
     kinds, rows = dict[tuple[str, ...], int](), list[list[str | int]]()
     for outcomes in zip(*(arm.cases or () for arm in score.arms.values()), strict=True):
-        own = (
+        cells = (
             (arm, row.scope, row.slice or "", row.label, row.outcome, "; ".join(_notes(row)))
             for arm, row in zip(score.arms, outcomes, strict=True)
         )
-        rows.append([safe(outcomes[0].case), *(kinds.setdefault(k, len(kinds)) for k in own)])
+        rows.append([safe(outcomes[0].case), *(kinds.setdefault(k, len(kinds)) for k in cells)])
     data = {"kinds": [[safe(word) for word in kind] for kind in kinds], "cases": rows}
     # Only "<" can end a script element or open a comment in it (HTML, section 4.12.1.3).
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
@@ -30,7 +30,7 @@ def _notes(row: CaseOutcome) -> Iterator[str]:
     if row.indeterminate:
         yield f"indeterminate: {row.indeterminate}"
     if row.failed:
-        yield "counted against the arm for want of an answer"
+        yield "counted as an error, because the arm gave no answer"
     if row.alarms:
         yield f"alarms in {', '.join(row.alarms)}"
     if row.flagged_by:

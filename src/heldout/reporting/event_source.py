@@ -1,4 +1,4 @@
-"""Where a report's events came from, and so how far it can be behind the ledger."""
+"""The origin of a report's events, and the warnings that the report may be out of date."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,30 +13,30 @@ class Source(NamedTuple):
     note: bytes
     """The signed checkpoint."""
     bundle: str | None = None
-    """The file's name without its folder, which is no business of the page's readers."""
+    """The bundle's file name, without its folder, which readers should not see."""
     is_away: bool = False
-    """True of a mirror, and of a home that the ledger has left."""
+    """Whether the events come from a mirror or a former home of the ledger."""
     waiting: Sequence[str] = ()
-    """The proposals that may end the plan's result."""
-    by_units: Sequence[str] = ()
-    """What `authorize` holds against a result that took every case for independent."""
+    """The names of the pending proposals that may invalidate the plan's result."""
+    unit_faults: Sequence[str] = ()
+    """The objections of `authorize` to a result that treated all cases as independent."""
 
-    def doubts(self) -> Iterator[str]:
+    def list_warnings(self) -> Iterator[str]:
         ends = f"It ends at event {self.view.checkpoint.size}, and a later event may have"
         if self.bundle:
             yield f"This comes from a bundle, which may be old. {ends} ended the result."
         if self.is_away:
             yield f"This comes from a mirror or a former home of the ledger. {ends} changed it."
         yield from (claim.describe() for claim in claims_in(self.view.state))
-        yield from self.by_units
+        yield from self.unit_faults
         for name in self.waiting:
             yield f"The proposal {name} waits for review, and may end this result."
 
-    def command(self, plan: str | None) -> str:
-        """What checks the page's figures again."""
+    def format_verify_command(self, plan: str | None) -> str:
+        """Return the shell command that verifies the report's figures."""
         ledger, size, _ = self.view.checkpoint
         if self.bundle:
-            words = ["replay", "./" * self.bundle.startswith("-") + self.bundle]
+            words = ["replay", f"./{self.bundle}" if self.bundle.startswith("-") else self.bundle]
         else:
             words = ["score", plan, "--at", str(size)] if plan else ["verify"]
         return shlex.join(["heldout", *words, "--trust", ledger])

@@ -1,17 +1,17 @@
-"""The project's terms, for a reader who knows no statistics."""
+"""Plain explanations of the report's terms, for a reader who knows no statistics."""
 
 from heldout.analysis.ladder import Ground
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Rung
 from heldout.scoring.finding_details import GapReason
 
-RUNGS: dict[Rung, str] = {
+RUNG_MEANINGS: dict[Rung, str] = {
     "suspicion": "a claim, and no more",
     "model_corroborated": "a program model agrees with it",
     "model_entailed": "the program model alone establishes it",
     "execution_confirmed": "a test fails on the flaw and passes on its fix",
 }
-GROUNDS: dict[Ground, str] = {
+RUNG_EXPLANATIONS: dict[Ground, str] = {
     "not_deterministic": "The plan does not declare the arm deterministic",
     "language_model": "A language model had a say",
     "rule_unlisted": "The plan does not list its rule",
@@ -25,7 +25,7 @@ GROUNDS: dict[Ground, str] = {
     "engine_entails": "The engine establishes it",
     "proof": "A promoted execution proof",
 }
-GAPS: dict[GapReason, str] = {
+GAP_EXPLANATIONS: dict[GapReason, str] = {
     "failed": "it gave no answer on one side",
     "flags_both": "it flagged the fix too",
     "reversed": "it flagged only the fix",
@@ -34,7 +34,7 @@ GAPS: dict[GapReason, str] = {
     "no_question": "it never asked about this place",
     "silent": "it said nothing",
 }
-OUTCOMES = {
+OUTCOME_LABELS = {
     "TP": "found (TP)",
     "FN": "missed (FN)",
     "FP": "falsely flagged (FP)",
@@ -42,8 +42,6 @@ OUTCOMES = {
 }
 
 
-def reason(arm: Arm, word: str) -> str:
-    """With its contract's sentence."""
-    return " ".join(
-        [f"{word}.", *[c.reasons[word] for c in arm.contracts if word in c.reasons][:1]]
-    )
+def explain_reason_code(arm: Arm, code: str) -> str:
+    sentences = [contract.reasons[code] for contract in arm.contracts if code in contract.reasons]
+    return " ".join([f"{code}.", *sentences[:1]])

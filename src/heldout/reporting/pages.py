@@ -1,4 +1,4 @@
-"""The two pages. Users' text reaches them only through `_visible` and Jinja's autoescaping."""
+"""Render the HTML reports. All user text passes through Jinja's autoescaping and `finalize`."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ from heldout.reporting.verdict import verdict_of
 from heldout.scoring.score import Score
 
 MARK = b'<meta name="generator" content="heldout report">'
-"""In every report, so that a new one may replace it."""
+"""The tag that marks a file as a heldout report, which a new report may overwrite."""
 
 
 def of_plan(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> bytes:
@@ -44,24 +44,23 @@ def of_plan(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> by
         timeline=timeline_of(state, score.population, entries),
         cases=Markup(cases_json(score)),
         ledger=score.ledger,
-        command=source.command(score.plan),
+        command=source.format_verify_command(score.plan),
     )
 
 
 def of_ledger(source: Source, pin: Pin | None, open_names: OpenNames) -> bytes:
-    """Grants are judged at the last event's time, since a clock would change the bytes."""
+    # Grants are judged at the last event's time, since a clock would change the bytes.
     view = source.view
+    populations = view.state.all(POPULATIONS)
     return _render(
         "ledger.html",
         source,
         status=status_of(view, view.time),
-        contaminated=[
-            name for name, row in view.state.all(POPULATIONS).items() if row.contaminated
-        ],
+        contaminated=[name for name, row in populations.items() if row.contaminated],
         census=census_of(view, open_names),
         authority=authority_of(view.state, view.time),
         ledger=provenance(view, pin),
-        command=source.command(None),
+        command=source.format_verify_command(None),
     )
 
 

@@ -1,4 +1,4 @@
-"""Where things stand on a plot, and how its figures are written. Nothing is measured here."""
+"""Compute the axes and points of the report's plots, and format their percentages."""
 
 import math
 from collections.abc import Iterable
@@ -14,56 +14,58 @@ class Axis(NamedTuple):
     low: float
     high: float
 
-    def at(self, value: float | str) -> str:
-        """As a share of the width, so that a plot stretches and its text does not."""
+    def to_percent(self, value: float | str) -> str:
+        """Return a value's position as a percentage of the width, so that plots can stretch."""
         return f"{(float(value) - self.low) / (self.high - self.low):.2%}"
 
 
-def rate_axis(parts: Iterable[Figures]) -> Axis:
-    """One axis for all that stands together, so that its intervals can be compared by eye."""
+def fit_rate_axis(parts: Iterable[Figures]) -> Axis:
+    """Return one axis that covers all the intervals and gates, so that they can be compared."""
     values = list[float]()
-    for part in (own for whole in parts for own in (whole, *(whole.classes or {}).values())):
+    for part in (part for whole in parts for part in (whole, *(whole.classes or {}).values())):
         values += (x for r in part.metrics.values() for x in (r.low, r.high) if x is not None)
         values += (float(gate.bound) for gate in (part.gates or {}).values())
-    low, high = _around(values or [0, 1], 10)
+    low, high = _fit_axis(values or [0, 1], 10)
     return Axis(max(low, 0), min(high, 1))
 
 
-def slice_axis(scopes: Iterable[Figures]) -> Axis:
-    return rate_axis(part for scope in scopes for part in (scope.slices or {}).values())
+def fit_slice_axis(scopes: Iterable[Figures]) -> Axis:
+    return fit_rate_axis(part for scope in scopes for part in (scope.slices or {}).values())
 
 
-def advantage_axis(comparison: Comparison) -> Axis:
+def fit_advantage_axis(comparison: Comparison) -> Axis:
     bounds = [bound for test in comparison.tests for bound in (test.low, test.high)]
     bounds += (float(test.better_by) for test in comparison.tests if test.better_by)
-    return _around([0, -float(comparison.margin), *bounds], 50)
+    return _fit_axis([0, -float(comparison.margin), *bounds], 50)
 
 
-def _around(values: list[float], steps: int) -> Axis:
+def _fit_axis(values: list[float], steps: int) -> Axis:
     low, high = math.ceil(min(values) * steps) - 1, math.floor(max(values) * steps) + 1
     return Axis(low / steps, high / steps)
 
 
-def reliability(calibration: Calibration) -> list[tuple[float, float]]:
+def list_calibration_points(calibration: Calibration) -> list[tuple[float, float]]:
     return [(row.mean_probability, row.correct / row.cases) for row in calibration.bins]
 
 
-def risks(points: list[Coverage]) -> list[tuple[float, float]]:
+def list_risk_points(points: list[Coverage]) -> list[tuple[float, float]]:
     return [(point.coverage, point.risk) for point in points]
 
 
-def top_risk(points: list[Coverage]) -> float:
+def choose_risk_axis_max(points: list[Coverage]) -> float:
     return next(top for top in (0.02, 0.1, 0.2, 0.5, 1) if all(p.risk <= top for p in points))
 
 
-def percent(share: float, rounding: str = ROUND_HALF_EVEN, sign: str = "") -> str:
+def format_percent(share: float, rounding: str = ROUND_HALF_EVEN, sign: str = "") -> str:
     return f"{(Decimal(str(share)) * 100).quantize(Decimal('0.1'), rounding):{sign}f}"
 
 
-def span(low: float, high: float, sign: str = "") -> str:
-    """Rounded outwards, so that an interval never seems to clear a gate that it failed."""
-    return f"{percent(low, ROUND_FLOOR, sign)} to {percent(high, ROUND_CEILING, sign)}"
+def format_interval(low: float, high: float, sign: str = "") -> str:
+    """Format an interval rounded outwards, so that it never seems to clear a failed gate."""
+    return (
+        f"{format_percent(low, ROUND_FLOOR, sign)} to {format_percent(high, ROUND_CEILING, sign)}"
+    )
 
 
-def exact_percent(share: float | str) -> str:
+def format_exact_percent(share: float | str) -> str:
     return f"{(Decimal(str(share)) * 100).normalize():f}"

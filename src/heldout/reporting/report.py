@@ -1,4 +1,4 @@
-"""A report on a plan, a bundle or the ledger. It goes by the verified events, never by a cache."""
+"""Write a report on a plan, a bundle or the ledger, from verified events and never a cache."""
 
 import os
 import zipfile
@@ -23,7 +23,7 @@ from heldout.shipping.authorize import waiting_on
 class Reported(Result, frozen=True):
     report: str
     plan: str | None
-    """None for a report on the whole ledger."""
+    """The plan that the report covers, or None for a report on the whole ledger."""
     ledger: str
     size: int
 
@@ -31,30 +31,33 @@ class Reported(Result, frozen=True):
 def report(
     ledger: Connection, subject: PathName | None, output: PathName, *, trust: PathName | None = None
 ) -> Reported:
-    """`subject` is a plan's name, a bundle's path, or None for the whole ledger.
+    """Write a self-contained HTML report to `output`, which may replace only another report.
 
-    A bundle needs no ledger, so `ledger` is then never opened. `output` replaces only a report.
+    `subject` is a plan's name, a bundle's path, or None for the whole ledger. For a bundle,
+    `ledger` is never opened.
     """
     from heldout.reporting import pages
 
     pin, entries = read_pin(trust), list[Entry[Event]]()
     score: Score | None = None
-    by_units = list[str]()
+    unit_faults = list[str]()
 
-    def keep(_: Chain, admitted: Admitted) -> None:
+    def collect_entries(_: Chain, admitted: Admitted) -> None:
         entries.extend(admitted.entries)
 
-    def check_units(view: View, own: Score) -> None:
-        terms = view.state.existing(PLANS, own.plan).terms
+    def check_units(view: View, scored: Score) -> None:
+        terms = view.state.existing(PLANS, scored.plan).terms
         for arm in terms.list_candidates():
-            faults = recheck(view, own, arm, terms.scopes, get_recorded_verdicts).faults
-            by_units.extend(f"{arm}: {fault.message}" for fault in faults)
+            faults = recheck(view, scored, arm, terms.scopes, get_recorded_verdicts).faults
+            unit_faults.extend(f"{arm}: {fault.message}" for fault in faults)
 
     if subject is not None and _is_bundle(subject):
-        score, chain = read_bundle(subject, pin, cases=True, visit=keep, inspect=check_units)
+        score, chain = read_bundle(
+            subject, pin, cases=True, visit=collect_entries, inspect=check_units
+        )
         source = Source(chain.view(), chain.note, bundle=Path(subject).name)
     else:
-        chain = ledger.log.replay(pin, keep)
+        chain = ledger.log.replay(pin, collect_entries)
         view = chain.view()
         source = Source(view, chain.note, is_away=bool(ledger.log.not_home(view.state)))
         if subject is not None:
@@ -63,7 +66,7 @@ def report(
             source = source._replace(waiting=waiting_on(view, terms))
             check_units(view, score)
     page = (
-        pages.of_plan(source._replace(by_units=by_units), score, entries)
+        pages.of_plan(source._replace(unit_faults=unit_faults), score, entries)
         if score
         else pages.of_ledger(source, pin, ledger.name_opener())
     )
@@ -73,7 +76,7 @@ def report(
 
 
 def _is_bundle(subject: PathName) -> bool:
-    """A plan's name may have dots, and may be that of some other file or folder."""
+    # A plan's name may have dots, and may also be the name of some other file or folder.
     if not isinstance(subject, str) or os.sep in subject or subject.lower().endswith(".zip"):
         return True
     return os.path.isfile(subject) and zipfile.is_zipfile(subject)  # noqa: PTH113

@@ -1,4 +1,4 @@
-"""The command that writes a page for people."""
+"""The command `report`, which writes an HTML page."""
 
 from typing import Annotated
 
@@ -15,13 +15,13 @@ Subject = Annotated[
 Output = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to write.")]
 
 
-def report(
+def report_command(
     ledger: Connection, subject: Subject = None, *, output: Output, trust: Trust = None
 ) -> CommandOutput:
-    """Write one HTML page that works offline. Any verdict exits 0."""
-    from heldout.reporting import report as reporting
+    """Write a report as one HTML page that works offline. Exits 0 on any verdict."""
+    from heldout.reporting.report import report
 
-    result = reporting.report(ledger, subject, output, trust=trust)
+    result = report(ledger, subject, output, trust=trust)
     lines = [f"Wrote {result.report}, on {result.plan or 'the ledger'} as of event {result.size}."]
     if result.plan:
         lines += text.then(f"heldout export {result.plan} bundle.zip", "on the ledger, as proof")

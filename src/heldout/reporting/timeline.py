@@ -1,4 +1,4 @@
-"""The events behind one population and its plans, with who signed each."""
+"""List the events that concern one population and its plans, with the signer of each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Moment(NamedTuple):
 
 
 def timeline_of(state: State, population: str, entries: Sequence[Entry[Event]]) -> list[Moment]:
-    """A run's renewals are one line, even where another arm's fall between them."""
+    """List a population's events, merging the lease renewals of each run into one row."""
     groups, renewals = list[list[Entry[Event]]](), dict[str, list[Entry[Event]]]()
     for entry in _concerning(state, population, entries):
         if not isinstance(entry.event, RunRenewed):
@@ -43,39 +43,38 @@ def _moment(group: list[Entry[Event]]) -> Moment:
     first, event = group[0], group[0].event
     what = event.describe()
     if isinstance(event, RunRenewed) and len(group) > 1:
-        what = (
-            f"renew the lease on {event.arm} for {event.plan}, {format_count(len(group), 'time')}"
-        )
+        times = format_count(len(group), "time")
+        what = f"renew the lease on {event.arm} for {event.plan}, {times}"
     return Moment(first.position, group[-1].position, first.time, first.actor, event.topic(), what)
 
 
 def _concerning(
     state: State, population: str, entries: Sequence[Entry[Event]]
 ) -> list[Entry[Event]]:
-    plans = [name for name, plan in state.all(PLANS).items() if plan.terms.population == population]
+    plans = [
+        plan.terms for plan in state.all(PLANS).values() if plan.terms.population == population
+    ]
     curation = state.existing(POPULATIONS, population).curation
     streams = {"ledger", f"population/{population}"}
-    streams |= {f"{kind}/{plan}" for kind in _OF_A_PLAN for plan in plans}
-    streams |= {f"curation/{curation}"} if curation else set()
-    if any(state.existing(PLANS, plan).terms.compare for plan in plans):
+    streams |= {f"{kind}/{plan.name}" for kind in _OF_A_PLAN for plan in plans}
+    if curation:
+        streams.add(f"curation/{curation}")
+    if any(plan.compare for plan in plans):
         streams.add("evidence")
+    arms = [(plan, arm) for plan in plans for arm in plan.arms]
+    staged = {(arm, basis.files) for plan, arm in arms for basis in bases_of(plan, arm).values()}
 
-    terms = [state.existing(PLANS, plan).terms for plan in plans]
-    staged = {
-        (a, basis.files) for own in terms for a in own.arms for basis in bases_of(own, a).values()
-    }
-
-    def is_ours(event: Event) -> bool:
+    def is_relevant(event: Event) -> bool:
         if isinstance(event, StageRehearsed):
             return (event.arm, event.basis.files) in staged
         return "/".join(event.stream.split("/")[:2]) in streams or isinstance(event, KeyCompromised)
 
-    positions = {entry.position for entry in entries if is_ours(entry.event)}
+    positions = {entry.position for entry in entries if is_relevant(entry.event)}
     # An event on another stream, such as an influence, belongs here if it caused one of ours.
     for entry in reversed(entries):
         if entry.position in positions:
             positions.update(grounds_of(state, entry.position).by)
-    proposals = {f"proposal/{p.id}" for p in state.all(PROPOSALS).values() if is_ours(p.action)}
+    proposals = {f"proposal/{p.id}" for p in state.all(PROPOSALS).values() if is_relevant(p.action)}
     proposals |= {
         e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")
     }

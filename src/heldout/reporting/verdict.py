@@ -1,4 +1,4 @@
-"""The verdict in plain words. One that may no longer stand never reads as permission."""
+"""Word a report's verdict, so that a result that may no longer hold never reads as a GO."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
@@ -20,20 +20,26 @@ class Verdict(NamedTuple):
     meaning: str
     decided: Decided | None
     doubts: list[str]
-    """What may have ended the result. The score's bars are what did."""
+    """Warnings about events that may have invalidated the result."""
 
-    def caveat(self, score: Score, arm: str) -> str | None:
-        """What must stand beside each GO of this arm, wherever the page shows one."""
+    def find_caveat(self, score: Score, arm: str) -> str | None:
+        """Return the warning to show beside each GO of an arm, or None if the GO holds."""
         is_held = self.decided and self.decided.decision != "PROMOTE" and self.decided.arm == arm
-        own = score.arms[arm]
-        is_worse = any(comparison_faults(score.comparison, arm, own.scopes))
-        if score.bars or own.shaped or is_held or is_worse or (own.claim and not own.claim.arms):
+        figures = score.arms[arm]
+        is_worse = any(comparison_faults(score.comparison, arm, figures.scopes))
+        if (
+            score.bars
+            or figures.shaped
+            or is_held
+            or is_worse
+            or (figures.claim and not figures.claim.arms)
+        ):
             return "permits nothing"
         return "may not stand" if self.doubts else None
 
 
 def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> Verdict:
-    decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.doubts())
+    decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.list_warnings())
     unsure += [
         f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped
     ]
@@ -45,10 +51,14 @@ def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) ->
     return Verdict(*_of_decision(score, decided, bool(unsure)), decided, unsure)
 
 
-def _since(source: Source, plan: str, at: int, entries: Sequence[Entry[Event]]) -> Iterator[str]:
-    for doubt in doubts(source.view.state, [at])[:1]:
+def _since(
+    source: Source, plan: str, position: int, entries: Sequence[Entry[Event]]
+) -> Iterator[str]:
+    for doubt in doubts(source.view.state, [position])[:1]:
         yield f"The decision is in doubt, since {doubt.describe()}."
-    if later := [e.position for e in entries[at:] if e.stream in ("evidence", f"evidence/{plan}")]:
+    if later := [
+        e.position for e in entries[position:] if e.stream in ("evidence", f"evidence/{plan}")
+    ]:
         yield f"The evidence or its policy changed after the decision, at event {later[0]}."
 
 

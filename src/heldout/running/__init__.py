@@ -1,1 +1,1 @@
-"""Laying inputs out, and running an arm on one of them with nobody looking."""
+"""Run detectors in a sandbox on a population's inputs, and seal their output."""

@@ -1,4 +1,4 @@
-"""What an arm's program needs in sight: itself, its interpreter, and their installations."""
+"""Find the programs, interpreters and libraries that a detector needs inside its sandbox."""
 
 import os
 import shutil
@@ -9,27 +9,26 @@ from typing import NamedTuple
 from heldout.custody.plans.arms import Command
 from heldout.errors import BadInput
 
-_OF_AN_INSTALLATION = "bin", "lib", "lib64"
-_OF_AN_ENVIRONMENT = "pyvenv.cfg", "libexec", "share", "include", "etc", "ssl"
+_INSTALL_DIRS = "bin", "lib", "lib64"
+_VENV_PARTS = *_INSTALL_DIRS, "pyvenv.cfg", "libexec", "share", "include", "etc", "ssl"
 _SYSTEM_PATH = "/usr/local/bin", "/usr/bin", "/bin"
 
 
 class Tools(NamedTuple):
     program: Path
     needed: list[Path]
-    """Each is to be seen at its own path."""
+    """The files and folders to mount in the sandbox, each at its real path."""
     search_path: str
 
 
 def tools_of(command: Command, home: Path) -> Tools:
-    """`home` is what the plan's paths are relative to."""
+    """Find the command's program and the files that it needs. Paths are relative to `home`."""
     program = _found(command.arguments[0], home)
     declared = [_found(name, home) for name in command.tools]
     needed = list(dict.fromkeys(need for tool in (program, *declared) for need in _needs(tool, 0)))
     folders = [path if path.is_dir() else path.parent for path in needed if _is_on_path(path)]
-    return Tools(
-        program, needed, os.pathsep.join(dict.fromkeys([*map(str, folders), *_SYSTEM_PATH]))
-    )
+    search_path = os.pathsep.join(dict.fromkeys([*map(str, folders), *_SYSTEM_PATH]))
+    return Tools(program, needed, search_path)
 
 
 def _found(name: str, home: Path) -> Path:
@@ -64,19 +63,19 @@ def _needs(path: Path, depth: int) -> Iterator[Path]:
 
 
 def _installation(prefix: Path, depth: int) -> Iterator[Path]:
-    """Only its own folders, since a prefix may be a project's folder, or ~/.local."""
+    """Yield the folders of the Python, conda or Node installation at `prefix`."""
+    # Never the whole prefix, which may be a project's folder or ~/.local.
     is_environment = (prefix / "pyvenv.cfg").is_file() or (prefix / "conda-meta").is_dir()
     if is_environment or any(prefix.glob("lib/python3*")) or (prefix / "lib/node_modules").is_dir():
-        names = _OF_AN_INSTALLATION + _OF_AN_ENVIRONMENT * is_environment
+        names = _VENV_PARTS if is_environment else _INSTALL_DIRS
         yield from (prefix / name for name in names if (prefix / name).exists())
-    link = prefix / "bin" / "python"
     if (prefix / "pyvenv.cfg").is_file() and depth < 6:
         # With copies in place of links, only this file leads to the base interpreter.
         for line in (prefix / "pyvenv.cfg").read_text(errors="replace").splitlines():
             key, _, value = line.partition("=")
             if key.strip() == "home":
                 yield from _installation(Path(value.strip()).parent, 6)
-        yield from _needs(link, 6)
+        yield from _needs(prefix / "bin" / "python", 6)
 
 
 def _interpreters(script: Path) -> Iterator[Path]:

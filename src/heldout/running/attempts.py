@@ -1,4 +1,4 @@
-"""One arm on one input: lay it out, run the arm, and read what it wrote."""
+"""Run one detector on one input in the sandbox, and parse the report that it wrote."""
 
 import os
 import stat
@@ -31,11 +31,11 @@ from heldout.running.sandbox import REPORT, Sandbox
 
 _LONGEST_LOG = 1 << 20
 LayOut = Callable[[Path], Mapping[str, int]]
-"""Writes the folders `base` and `input`, and returns the size of each file in the second."""
+"""A function that writes the folders `base` and `input`, and returns each input file's size."""
 
 
 class Setting(NamedTuple):
-    """All that a worker needs to run an arm. Its paths must be the same there."""
+    """The configuration that a worker needs to run an arm. Its paths must exist on the worker."""
 
     arm: Arm
     home: Path
@@ -52,15 +52,15 @@ class Attempt(NamedTuple):
     memory: int = 0
     exit_code: int | None = None
     written: dict[str, bytes] = {}  # noqa: RUF012
-    """Its report, standard output and standard error."""
+    """The arm's report, standard output and standard error, by file name."""
     unread: Collection[str] = ()
     paths: PathCheck | None = None
     strays: Collection[str] = ()
     evidence: Evidence | None = None
     fault: str | None = None
-    """What is wrong with its report. Only a run in the open may show it."""
+    """The error in the arm's report. Only a run on public data may show this text."""
     is_plan_at_fault: bool = False
-    """True if that fault does not depend on the input, so that the plan or the tool must change."""
+    """Whether the error would occur on any input, so that the plan or the tool must change."""
 
     def said(
         self,
@@ -70,10 +70,10 @@ class Attempt(NamedTuple):
         salt: str = "",
         path_key: bytes | None = None,
     ) -> Said:
-        """`bases` are the inputs whose tree is this one's base."""
+        """Convert the attempt to a result to seal. `bases` are the ids of the base inputs."""
         assert arm.command
         timing = round(self.seconds * 1000), self._is_late(arm.command)
-        unread, strays = (normalized_paths(own, path_key) for own in (self.unread, self.strays))
+        unread, strays = (normalized_paths(p, path_key) for p in (self.unread, self.strays))
         ran = Ran(salt, self.reason, *timing, unread, self.paths, strays)
         findings = normalized(self.findings, path_key)
         evidence = self.evidence and sealable(
@@ -81,29 +81,30 @@ class Attempt(NamedTuple):
         )
         return Said(input_id, ran, findings, self.memory, self.size, evidence)
 
+    def read_log(self, name: str) -> str:
+        return self.written.get(name, b"").decode(errors="replace")
+
     def _is_late(self, command: Command) -> bool:
-        """A class with no budget has that of the next smaller one that has, or else larger."""
+        """Return whether the run exceeded the time budget for inputs of its size."""
+        # A size class with no budget takes the nearest smaller one's, or else a larger one's.
         classes, budgets = get_args(SizeClass), command.on_time or {}
-        own = classes.index(size_class(self.size))
-        nearest = (budgets[n] for n in (*classes[own::-1], *classes[own:]) if n in budgets)
+        index = classes.index(size_class(self.size))
+        nearest = (budgets[n] for n in (*classes[index::-1], *classes[index:]) if n in budgets)
         return self.seconds * 1000 > next(nearest, 2**53)
 
 
 def prepare(setting: Setting) -> None:
-    """Refuse, before anything is recorded, an arm that could not start here."""
+    """Refuse an arm whose sandbox cannot start on this machine, before anything is recorded."""
     require_planned_files(setting.arm, setting.home)
     sandbox = _sandbox(setting)
     scratch_folders.sweep(scratch_folders.WORK)
-    with (
-        file_errors(Path("the temporary folder")),
-        scratch_folders.held(scratch_folders.new_name()) as folder,
-    ):
+    with file_errors(Path("the temporary folder")), scratch_folders.held() as folder:
         for side in ("input", "base"):
             (folder / side).mkdir()
         if watch(sandbox.launch(folder, ["true"]), folder, 60, 1 << 30, Event()).code:
-            said = (folder / "stderr").read_text(errors="replace").strip()[:300]
+            stderr = (folder / "stderr").read_text(errors="replace").strip()[:300]
             advice = "It needs user namespaces, which a container or AppArmor may forbid."
-            raise BadInput("no_sandbox", f"The sandbox does not start: {said}", advice)
+            raise BadInput("no_sandbox", f"The sandbox does not start: {stderr}", advice)
 
 
 def require_planned_files(arm: Arm, home: Path) -> None:
@@ -128,10 +129,10 @@ def from_clones(clones: Path, source: Input) -> LayOut:
 
 
 def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
-    """Never raises for what the arm or the input does: an error's words could tell of either."""
+    """Run an arm on one input. Return a failure without raising, as an error could leak data."""
     command = setting.arm.command
     assert command
-    with scratch_folders.held(scratch_folders.new_name()) as folder:
+    with scratch_folders.held() as folder:
         try:
             sizes = lay_out(folder)
         except HeldoutError as error:
@@ -191,13 +192,13 @@ def _of_scan(arm: Arm, scan: Scan, files: Set[str]) -> Attempt:
     if scan.failure:
         return Attempt("execution_failed", fault=f"In its report, {scan.failure.cause}.")
     if scan.outside:
-        return Attempt("path_outside_input", fault=f"The path of {scan.outside} is not in it.")
+        return Attempt("path_outside_input", fault=f"The path of {scan.outside} is outside it.")
     findings, unread, paths, strays = fit_scan(scan, files)
     return Attempt("reported", findings, unread=unread, paths=paths, strays=strays)
 
 
 def _unreported(command: Command, watched: Watched, report: bytes) -> Reason | None:
-    """Why there is no report to read."""
+    """Return the reason why a finished process left no usable report, or None if it left one."""
     if watched.overrun:
         return watched.overrun
     if watched.code in command.budget_exit_codes:
@@ -212,13 +213,14 @@ def _unreported(command: Command, watched: Watched, report: bytes) -> Reason | N
     return "disk_limit" if len(report) > LARGEST_DATA else None
 
 
-def _read(file: Path, most: int) -> bytes:
-    """The arm may have left a link to any file of ours, or a pipe that never ends."""
+def _read(file: Path, limit: int) -> bytes:
+    """Read up to `limit` bytes of a regular file, or return no bytes for anything else."""
+    # The arm may have left a link to one of our files, or a pipe that never ends.
     flags = os.O_NOFOLLOW | os.O_NONBLOCK
     with suppress(OSError), open(file, "rb", opener=lambda n, f: os.open(n, f | flags)) as opened:
-        facts = os.fstat(opened.fileno())
-        if stat.S_ISREG(facts.st_mode):
-            return opened.read(min(most, facts.st_size))
+        status = os.fstat(opened.fileno())
+        if stat.S_ISREG(status.st_mode):
+            return opened.read(min(limit, status.st_size))
     return b""
 
 

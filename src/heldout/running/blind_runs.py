@@ -1,4 +1,4 @@
-"""Running a plan's arms with nobody seeing their output, and handing inputs to those who would."""
+"""Run a plan's arms with nobody seeing their output, or export the inputs to run elsewhere."""
 
 import time
 from collections import Counter, deque
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -72,24 +71,17 @@ _MOST_FAULTS_IN_A_ROW = 10
 _Pending = Future[Finished | None]
 
 
-class _Done(NamedTuple):
-    """How many inputs one call ran, and how many of them had a file that the arm could not read."""
-
-    inputs: int = 0
-    with_unread: int = 0
-
-
 class ArmRun(Result, frozen=True):
     outcome: Outcome
     reason: Reason
     attempts: int
     inputs: int
     ran: int
-    """By this call."""
+    """The number of inputs that this call ran."""
     outcomes: dict[Outcome, int]
     reasons: dict[Reason, int]
     unread_inputs: int
-    """Of those that this call ran, the inputs in which the arm could not read some file."""
+    """The number of inputs run by this call in which the arm could not read some file."""
 
 
 class RunResult(Result, frozen=True):
@@ -120,35 +112,35 @@ def run(
     take_over: bool = False,
     despite_samples: bool = False,
 ) -> RunResult:
-    """Run each arm that has a command, or those named, and seal every result. Safe to repeat.
+    """Run the plan's arms on the held-out inputs, and seal each result unseen. Repeat to resume.
 
-    Check `completed`. `files` is the folder that the plan's paths are relative to. `scheduler` is a
-    Dask cluster's address. `take_over` takes a lease whose owner is dead on another machine.
-    `despite_samples` runs an arm that fails on the samples, such as one that must build a project.
+    Check `completed`. `arms` defaults to every arm with a command. `files` is the folder that the
+    plan's paths are relative to. `scheduler` is a Dask cluster's address. `take_over` takes the
+    lease of a runner that died on another machine. `despite_samples` runs an arm that fails on the
+    samples, such as one that must build a project.
     """
     reader = ledger.begin(ledger.view())
     ledger.log.require_home(reader.state)
-    row = live_plan(reader.state, plan)
-    terms, population = row.terms, reader.state.existing(POPULATIONS, row.terms.population)
+    live = live_plan(reader.state, plan)
+    terms, population = live.terms, reader.state.existing(POPULATIONS, live.terms.population)
     reader.require(RunLeased.recorded_by, terms.population, "run arms")
     chosen, manifest = commanded(terms, arms), manifest_of(reader, population)
     chosen = [arm for arm in chosen if arms or not _is_sealed_by_hand(reader.state, terms, arm)]
-    if not any(why_unusable(reader.state, row, arm) for arm in chosen):
+    if not any(why_unusable(reader.state, live, arm) for arm in chosen):
         unadmitted_plan(reader.state, plan)
-    due = [arm for arm in chosen if _is_due(reader.state, row, arm)]
+    due = [arm for arm in chosen if _is_due(reader.state, live, arm)]
     settings = {
         arm: setting_of(ledger, terms, arm, files, clones, population.kind)
         for arm in commanded(terms, ())
     }
-    ran = {arm: _Done() for arm in chosen}
+    ran: dict[str, list[bool]] = {arm: [] for arm in chosen}
     with cluster(scheduler, jobs) if scheduler else local(jobs) as workers:
-        # The first lease fixes the plan for good, so all that can be found out beforehand is.
+        # The first lease fixes the plan for good, so every check comes before it.
         if due:
             require_ready(reader.state, terms)
         for arm in due:
-            require_answerable(
-                Findings({}), Reading(manifest, population.kind, population.census, terms, arm)
-            )
+            reading = Reading(manifest, population.kind, population.census, terms, arm)
+            require_answerable(Findings({}), reading)
             workers.prepare(settings[arm])
             _require_provable(terms, arm, manifest)
         check_inputs(manifest.inputs if due else (), Path(clones))
@@ -161,15 +153,15 @@ def run(
                 left = _jobs(ledger.begin(ledger.view()), terms, arm, manifest, settings[arm])
                 ran[arm] = _work_through(left, workers, holder, f"Running {arm}")
     view = ledger.view()
-    shown = {arm: _shown(view.state, terms, arm, len(manifest.inputs), ran[arm]) for arm in chosen}
-    completed = all(each.outcome == "completed" for each in shown.values())
-    return RunResult(plan, completed, shown, next_steps(view, terms.population))
+    runs = {arm: _shown(view.state, terms, arm, len(manifest.inputs), ran[arm]) for arm in chosen}
+    completed = all(result.outcome == "completed" for result in runs.values())
+    return RunResult(plan, completed, runs, next_steps(view, terms.population))
 
 
 def hand_out(
     ledger: Connection, population: str, folder: PathName, *, clones: PathName | None = None
 ) -> HandedOut:
-    """Write every input to a new folder, for detectors that run elsewhere. This fixes the plan."""
+    """Write every input to a new folder, for detectors that run elsewhere. This locks the plan."""
     reader, target = ledger.begin(ledger.view()), Path(folder).absolute()
     row = get_or_refuse(reader.state, POPULATIONS, population)
     reader.require(InputsHandedOut.recorded_by, population, "hand out inputs")
@@ -245,7 +237,7 @@ def _require_provable(terms: Terms, arm: str, manifest: Manifest) -> None:
 
 
 def _can_start(workers: Workers, setting: Setting) -> bool:
-    """An arm that was not asked for may be meant for another machine."""
+    # An arm that was not asked for may be meant for another machine.
     try:
         workers.prepare(setting)
     except HeldoutError:
@@ -261,7 +253,7 @@ def _try_on_samples(
     population: Population,
     lenient: bool,
 ) -> None:
-    """Refuse what a sample shows to be wrong with the plan, while the plan can still change."""
+    """Run an arm on sample code, and refuse a faulty plan while the plan can still change."""
     if population.seen and not setting.arm.contracts:
         return
     assert isinstance(population.kind, Detection)
@@ -284,50 +276,50 @@ def _is_sealed_by_hand(state: State, terms: Terms, arm: str) -> bool:
 
 
 def _is_due(state: State, plan: Plan, arm: str) -> bool:
-    of = f"{plan.terms.name}/{arm}"
-    run = state.get(RUNS, of)
+    run_id = f"{plan.terms.name}/{arm}"
+    run = state.get(RUNS, run_id)
     if not run or run.until or why_unusable(state, plan, arm):
         return True
-    return has_work_left(state, plan.terms, run) and not observation_of(state, of)
+    return has_work_left(state, plan.terms, run) and not observation_of(state, run_id)
 
 
 def _jobs(
     reader: Transaction, terms: Terms, arm: str, manifest: Manifest, setting: Setting
 ) -> list[Job]:
-    """In keyed order: what has failed once, what was never tried, and what has failed twice."""
-    of, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
-    readers = SealedPart("result", of, terms.population).readers(reader.state, reader.time)
+    """List the inputs left to run: those that failed once, then new ones, then repeat failures."""
+    run_id, key, jobs = f"{terms.name}/{arm}", bytes.fromhex(manifest.id_key), []
+    readers = SealedPart("result", run_id, terms.population).readers(reader.state, reader.time)
     bases = bases_in(manifest) if setting.arm.proofs else {}
     for source in manifest.inputs:
-        token = opaque_id(key, "token", of, source.id).removeprefix("token-")
-        earlier = result_for(reader.state, of, token)
+        token = opaque_id(key, "token", run_id, source.id).removeprefix("token-")
+        earlier = result_for(reader.state, run_id, token)
         if not (earlier and is_final(earlier.reason)):
             # A worker is told nothing that it does not need, such as the user's names.
-            bare = replace(source, names=(), licence=None)
-            hiding = path_key(key) if source.opaque else None
-            own_bases = bases.get(source.id, ())
-            job = Job(setting, of, bare, token, hiding, readers, own_bases, bool(earlier))
-            turn = 1 if not earlier else 2 if earlier.repeated else 0
-            jobs.append((turn, token, job))
+            unnamed = replace(source, names=(), licence=None)
+            hiding_key = path_key(key) if source.opaque else None
+            base_ids = bases.get(source.id, ())
+            job = Job(setting, run_id, unnamed, token, hiding_key, readers, base_ids, bool(earlier))
+            priority = 1 if not earlier else 2 if earlier.repeated else 0
+            jobs.append((priority, token, job))
     return [job for *_, job in sorted(jobs, key=lambda row: row[:2])]
 
 
-def _work_through(jobs: list[Job], workers: Workers, holder: Leaseholder, title: str) -> _Done:
-    """Each result is committed as it comes."""
-    waiting, running, done, faults = deque(jobs), set[_Pending](), _Done(), 0
+def _work_through(jobs: list[Job], workers: Workers, holder: Leaseholder, title: str) -> list[bool]:
+    """Run the jobs, committing each result. Return whether each finished job had unread files."""
+    waiting, running, has_unread, faults = deque(jobs), set[_Pending](), list[bool](), 0
     ready: set[_Pending] = set()
-    # A second failure is what tells that an input is at fault, so it never stops the run.
+    # A second failure shows that the input is at fault, so it never stops the run.
     retried = {job.token for job in jobs if job.has_failed}
     try:
         while running or (waiting and faults < _MOST_FAULTS_IN_A_ROW):
-            progress.report(title, done.inputs, len(jobs))
+            progress.report(title, len(has_unread), len(jobs))
             # One more than can run, so that no worker waits for a commit.
             room = workers.width() + 1 - len(running) if faults < _MOST_FAULTS_IN_A_ROW else 0
             for _ in range(min(room, len(waiting))):
                 running.add(workers.executor.submit(work, waiting.popleft(), workers.stop))
-            due = holder.renewed + RENEW_SECONDS - time.monotonic()
-            ready, running = wait(running, max(due, 0), FIRST_COMPLETED)
-            results = [_result(each) for each in ready]
+            timeout = holder.renewed + RENEW_SECONDS - time.monotonic()
+            ready, running = wait(running, max(timeout, 0), FIRST_COMPLETED)
+            results = [_result(future) for future in ready]
             # Dask runs a finished job again if its worker dies while its future is still held.
             ready.clear()
             for ended in results:
@@ -337,28 +329,35 @@ def _work_through(jobs: list[Job], workers: Workers, holder: Leaseholder, title:
                     faults += 1
             if (finished := [*filter(None, results)]) or not results:
                 holder.renew(finished)
-                unread = sum(ended.has_unread for ended in finished)
-                done = _Done(done.inputs + len(finished), done.with_unread + unread)
+                has_unread += (ended.has_unread for ended in finished)
             if not results and not workers.width():
                 break
     except KeyboardInterrupt:
-        holder.renew([*filter(None, (_result(each) for each in ready | running if each.done()))])
+        holder.renew([*filter(None, (_result(f) for f in ready | running if f.done()))])
         raise
     finally:
-        for each in running:
-            each.cancel()
-    return done
+        for future in running:
+            future.cancel()
+    return has_unread
 
 
 def _result(future: _Pending) -> Finished | None:
-    """A job whose worker was lost has none, and its input is left for the next attempt."""
+    """Return a job's result, or None if its worker was lost and the input must be run again."""
     return None if future.cancelled() or future.exception() else future.result()
 
 
-def _shown(state: State, terms: Terms, arm: str, inputs: int, ran: _Done) -> ArmRun:
+def _shown(state: State, terms: Terms, arm: str, inputs: int, has_unread: list[bool]) -> ArmRun:
     run = state.existing(RUNS, f"{terms.name}/{arm}")
     reasons = +Counter[Reason](run.counts | {"inputs_left": inputs - sum(run.counts.values())})
     outcomes = Counter(map(outcome_of, reasons.elements()))
     reason = standing_of(state, terms, run)
-    facts = run.lease.attempt, inputs, ran.inputs, dict(outcomes), dict(reasons), ran.with_unread
-    return ArmRun(outcome_of(reason), reason, *facts)
+    return ArmRun(
+        outcome=outcome_of(reason),
+        reason=reason,
+        attempts=run.lease.attempt,
+        inputs=inputs,
+        ran=len(has_unread),
+        outcomes=dict(outcomes),
+        reasons=dict(reasons),
+        unread_inputs=sum(has_unread),
+    )

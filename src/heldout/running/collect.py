@@ -1,6 +1,4 @@
-"""From a completed run's sealed results to the arm's observation. Nothing of it is shown."""
-
-from collections.abc import Iterator
+"""Combine the sealed per-input results of a completed run into one sealed observation."""
 
 import msgspec
 
@@ -30,26 +28,23 @@ def collected(transaction: Transaction, plan: str) -> list[Event]:
     ]
 
 
-def open_results(transaction: Transaction, terms: Terms, arm: str) -> Iterator[tuple[Said, bytes]]:
-    """Yield each result of the arm's run, with the zip of what the arm wrote."""
-    of = f"{terms.name}/{arm}"
-    results = results_of(transaction.state, of)
-    for done, result in enumerate(results):
-        progress.report(f"Reading the results of {arm}", done, len(results))
-        yield open_result(transaction, result, SealedPart("result", of, terms.population))
-
-
 def open_result(
     transaction: Transaction, result: InputResult, part: SealedPart
 ) -> tuple[Said, bytes]:
+    """Decrypt one input's result, and return it with a zip of the arm's report and logs."""
     header, line, written = transaction.unseal(result.sealed, part).split(b"\n", 2)
     return decode_opening(header + b"\n" + line, msgspec.json.Decoder(Said), part.subject), written
 
 
 def _observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
-    observed = gathered([said for said, _ in open_results(transaction, terms, arm)])
-    part = SealedPart("observation", f"{terms.name}/{arm}", terms.population)
+    run_id = f"{terms.name}/{arm}"
+    results, outputs = results_of(transaction.state, run_id), list[Said]()
+    part = SealedPart("result", run_id, terms.population)
+    for result in results:
+        progress.report(f"Reading the results of {arm}", len(outputs), len(results))
+        outputs.append(open_result(transaction, result, part)[0])
+    observed = gathered(outputs)
     kind = transaction.state.existing(POPULATIONS, terms.population).kind
     totals = load_scoring(kind).count_totals(observed, len(observed.inputs), terms, arm)
-    sealed = transaction.seal(encode(observed), part)
+    sealed = transaction.seal(encode(observed), SealedPart("observation", run_id, terms.population))
     return ObservationSealed(terms.name, terms.digest(), arm, sealed, totals)

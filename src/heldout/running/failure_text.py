@@ -1,4 +1,4 @@
-"""The failures of a blind run, for people."""
+"""Format the inputs that a blind run failed on for the terminal."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,26 +14,26 @@ _LAST_LINES = 10
 
 
 def failure_lines(found: "Failures", folder: str | None) -> Iterator[str]:
-    whole = [row for row in found.failures if row.reason != "reported"]
-    partial = [row for row in found.failures if row.reason == "reported"]
+    failed = [row for row in found.failures if row.reason != "reported"]
+    partly_read = [row for row in found.failures if row.reason == "reported"]
     yield text.Heading(
-        f"{found.arm} failed on {format_count(len(whole), 'input')}, "
-        f"and could not read some file in {format_count(len(partial), 'input')}."
+        f"{found.arm} failed on {format_count(len(failed), 'input')}, "
+        f"and could not read some file in {format_count(len(partly_read), 'input')}."
     )
-    for row in whole:
+    for row in failed:
         yield from ("", text.Heading(f"{row.input}: {row.outcome} [{row.reason}]"))
         if row.fault:
             yield f"  {row.fault}"
         yield from (text.Row(f"  stderr | {ln}") for ln in row.stderr.splitlines()[-_LAST_LINES:])
-    yield from _unread_lines(partial)
+    yield from _unread_lines(partly_read)
     if folder:
-        yield from ("", f"Each one's report and logs are in {folder}.")
+        yield from ("", f"The reports and logs are in {folder}.")
     elif found.failures:
         yield from text.then("the same command, with --output DIR", "for each whole report and log")
 
 
 def _unread_lines(rows: "list[FailedInput]") -> Iterator[str]:
-    """One old file may be unread in every input of its repository, and matter in none."""
+    # One old file may be unread in every input of its repository, and matter in none.
     if harmful := [row for row in rows if row.cases]:
         yield ""
         yield from text.table(
@@ -45,7 +45,6 @@ def _unread_lines(rows: "list[FailedInput]") -> Iterator[str]:
         yield ""
         yield (
             f"In {format_count(len(harmless), 'input')}, no case lies in an unread file, "
-            "so nothing "
-            "counts against the arm. "
+            "so nothing counts against the arm. "
             f"Those files are {format_list(p for p, _ in files.most_common())}."
         )

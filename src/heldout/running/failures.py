@@ -1,4 +1,4 @@
-"""Showing which inputs a blind run failed on, once its population is opened or spent."""
+"""List the inputs that a blind run failed on, once its population is opened or spent."""
 
 import io
 import zipfile
@@ -36,13 +36,13 @@ class FailedInput(Result, frozen=True):
     input: str
     outcome: Outcome
     reason: Reason
-    """`reported` for an input that was completed, less some files."""
+    """The reason code of the failure, or `reported` if only some files went unread."""
     unread: list[str]
     """The files that the arm said it could not read."""
     cases: list[str]
-    """The ids of the cases that have a place in those files, or of all on an input that failed."""
+    """The ids of the cases in the unread files, or of all the cases if the whole input failed."""
     fault: str | None
-    """What was wrong with its report."""
+    """The error in the arm's report, if there was one."""
     report: str
     stdout: str
     stderr: str
@@ -60,7 +60,7 @@ def failures(
 ) -> Failures:
     """Return the inputs that an arm's blind run failed on, in whole or in part. Records nothing.
 
-    The population must be opened or spent. `folder` gets each one's report and logs as files.
+    The population must be opened or spent. Give `folder` to save the reports and logs there.
     """
     reader = ledger.begin(ledger.replayed())
     parts = require_run(reader, plan, arm)
@@ -88,41 +88,43 @@ def require_run(reader: Transaction, plan: str, arm: str) -> Release:
 
 
 def _failed_inputs(reader: Transaction, parts: Release, arm: str) -> Iterator[FailedInput]:
-    of, manifest = f"{parts.plan.terms.name}/{arm}", manifest_of(reader, parts.population)
+    run_id, manifest = f"{parts.plan.terms.name}/{arm}", manifest_of(reader, parts.population)
     names, paths = manifest.shown_inputs(), true_paths(reader, parts.population, manifest)
     labels = labels_of(reader, parts.population)
     assert isinstance(labels, Labels)
-    own_ids = {case.id: case.names[0] for case in manifest.cases}
+    user_ids = {case.id: case.names[0] for case in manifest.cases}
     opaque = {row.id for row in manifest.inputs if row.opaque}
-    for result in results_of(reader.state, of):
+    part = SealedPart("result", run_id, parts.population.name)
+    for result in results_of(reader.state, run_id):
         # A key that came after the run was collected gets only the results that failed.
         if result.reason == "reported" and reader.key_id not in served(reader.state, result.sealed):
             continue
-        said, written = open_result(reader, result, SealedPart("result", of, parts.population.name))
-        if said.ran.reason == "reported" and not said.unread:
+        output, written = open_result(reader, result, part)
+        if output.ran.reason == "reported" and not output.unread:
             continue
         with zipfile.ZipFile(io.BytesIO(written)) as archive:
             texts = {name: archive.read(name).decode() for name in archive.namelist()}
-        if said.input in opaque and not paths.keys() >= set(said.unread):
+        if output.input in opaque and not paths.keys() >= set(output.unread):
             paths |= _unread_paths_in(texts.get(REPORT, ""), parts, arm, manifest)
         yield FailedInput(
-            names.get(said.input, said.input),
-            outcome_of(said.ran.reason),
-            said.ran.reason,
-            sorted(paths.get(path, path) for path in said.unread),
-            sorted(own_ids[case] for case in _affected_cases(said, labels)),
+            names.get(output.input, output.input),
+            outcome_of(output.ran.reason),
+            output.ran.reason,
+            sorted(paths.get(path, path) for path in output.unread),
+            sorted(user_ids[case] for case in _affected_cases(output, labels)),
             texts.get(FAULT),
             *(texts.get(name, "") for name in (REPORT, "stdout", "stderr")),
         )
 
 
-def _affected_cases(said: Said, labels: Labels) -> set[str]:
-    own = tuple(case for case in labels.cases if case.input == said.input)
-    return failed_cases(Labels(own, ()), gathered([said]), flagged=set())
+def _affected_cases(output: Said, labels: Labels) -> set[str]:
+    cases = tuple(case for case in labels.cases if case.input == output.input)
+    return failed_cases(Labels(cases, ()), gathered([output]), flagged=set())
 
 
 def _unread_paths_in(report: str, parts: Release, arm: str, manifest: Manifest) -> dict[str, str]:
-    """Return the true paths behind the digests. The curation knows only those of its cases."""
+    """Map the digest of each path that the report lists as unread back to the real path."""
+    # The curation knows only the paths of its cases.
     terms, name = parts.plan.terms, Path("its output")
     written: Sequence[str] = ()
     with suppress(HeldoutError):
@@ -131,7 +133,7 @@ def _unread_paths_in(report: str, parts: Release, arm: str, manifest: Manifest) 
         else:
             conventions = conventions_of(terms, arm, parts.population.kind)
             written = sorted(read_sarif(report, name, None, conventions).unread)
-    # Each still starts with the folder in which the input lay.
+    # Each path still starts with the folder that held the input.
     endings = (path.split("/", n)[-1] for path in written for n in range(path.count("/") + 1))
     key = path_key(bytes.fromhex(manifest.id_key))
     return {opaque_path(key, path): path for path in endings}
@@ -142,9 +144,5 @@ def _write(found: list[FailedInput], folder: Path) -> None:
         for number, row in enumerate(found, 1):
             # An input's name is the user's text, so only plain characters of it name a file.
             name = "".join(c if c.isalnum() or c in "._-@" else "_" for c in row.input)[:100]
-            for ending, text in (
-                ("report", row.report),
-                ("stdout", row.stdout),
-                ("stderr", row.stderr),
-            ):
-                (folder / f"{number}-{name}.{ending}").write_text(text, encoding="utf-8")
+            for field in ("report", "stdout", "stderr"):
+                (folder / f"{number}-{name}.{field}").write_text(getattr(row, field), "utf-8")

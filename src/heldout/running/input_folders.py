@@ -1,4 +1,4 @@
-"""A population's inputs as folders: checking that they can be, and handing them out."""
+"""Write a population's inputs to a new folder, with checksums."""
 
 import os
 import shutil
@@ -15,8 +15,6 @@ from heldout.errors import BadInput
 from heldout.files.file_io import file_errors
 from heldout.ledger.encoding import digest
 
-CHECKSUMS = "SHA256SUMS"
-
 
 def require_new(folder: Path) -> None:
     with file_errors(folder):
@@ -27,7 +25,7 @@ def require_new(folder: Path) -> None:
 
 
 def write_inputs(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
-    """All or nothing. Returns the number of files."""
+    """Write each input's base and head trees, all or nothing, and return the number of files."""
     with _whole(folder) as (partial, lines):
         # In keyed order, or the times at which they were made would show which belong together.
         for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
@@ -52,13 +50,13 @@ def write_files(files: dict[str, bytes], folder: Path) -> int:
 
 @contextmanager
 def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
-    """A folder to fill, and its checksums to add to."""
+    """Yield a temporary folder and a list of checksum lines, and publish both as `folder`."""
     lines: list[bytes] = []
     with file_errors(folder):
         partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
         try:
             yield partial, lines
-            (partial / CHECKSUMS).write_bytes(b"".join(lines))
+            (partial / "SHA256SUMS").write_bytes(b"".join(lines))
             # Windows renames nothing onto a folder, even an empty one.
             if folder.exists():
                 folder.rmdir()
@@ -68,6 +66,7 @@ def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
 
 
 def _line(path: str, data: bytes) -> bytes:
-    """As sha256sum writes it."""
+    """Format a file's checksum line as sha256sum does."""
     escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
-    return os.fsencode("\\" * (escaped != path) + f"{digest(data)}  {escaped}\n")
+    line = f"{digest(data)}  {escaped}\n"
+    return os.fsencode(line if escaped == path else "\\" + line)

@@ -1,4 +1,4 @@
-"""What a worker does with one input. It has public keys only, and seals all that the arm wrote."""
+"""A worker's job: run an arm on one input, and encrypt the output with public keys only."""
 
 import secrets
 from threading import Event
@@ -18,14 +18,13 @@ FAULT = "fault"
 
 class Job(NamedTuple):
     setting: Setting
-    of: str
-    """PLAN/ARM."""
+    run_id: str  # PLAN/ARM
     source: Input
     token: str
     path_key: bytes | None
     readers: dict[int, str]
     bases: tuple[str, ...] = ()
-    """For an arm with proofs, the inputs whose tree is this one's base."""
+    """The ids of the inputs that hold this input's base tree, for an arm with proofs."""
     has_failed: bool = False
 
 
@@ -33,7 +32,7 @@ class Finished(NamedTuple):
     result: InputResult
     ciphertext: bytes
     has_unread: bool
-    """Whether the arm could not read some file. This is only ever shown as a sum."""
+    """Whether the arm could not read some file. Users see only the total over all inputs."""
 
 
 def work(job: Job, stop: Event | None = None) -> Finished | None:
@@ -43,17 +42,17 @@ def work(job: Job, stop: Event | None = None) -> Finished | None:
     try:
         done = attempt(setting, from_clones(setting.clones, job.source), stop or Event())
     except Exception:
-        # Its text could quote the arm's output, so all that is told is that it happened.
+        # The error's text could quote the arm's output, so it is dropped.
         done = Attempt("runner_fault")
     if done.reason == "inputs_left":
         return None
-    said = done.said(setting.arm, job.source.id, job.bases, secrets.token_hex(32), job.path_key)
-    written = {name: data.decode(errors="replace") for name, data in done.written.items()}
+    output = done.said(setting.arm, job.source.id, job.bases, secrets.token_hex(32), job.path_key)
+    written = {name: done.read_log(name) for name in done.written}
     if done.fault:
         written[FAULT] = done.fault
     raw = zipped(written.items())
-    opening = new_opening(encode(said) + b"\n" + raw, f"result/{job.of}")
+    opening = new_opening(encode(output) + b"\n" + raw, f"result/{job.run_id}")
     sealed, ciphertext = seal(opening, job.readers)
-    commitment = commitment_to(said.input, said.ran, said.findings, said.evidence)
+    commitment = commitment_to(output.input, output.ran, output.findings, output.evidence)
     result = InputResult(job.token, done.reason, commitment, sealed)
-    return Finished(result, ciphertext, bool(said.unread))
+    return Finished(result, ciphertext, bool(output.unread))

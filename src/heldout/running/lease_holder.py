@@ -1,4 +1,4 @@
-"""Holding the lease on one arm's run."""
+"""Take, renew and end the lease that lets one runner at a time run an arm."""
 
 import secrets
 import time
@@ -34,20 +34,20 @@ RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 class Leaseholder:
     def __init__(self, ledger: Connection, terms: Terms, arm: str, owner: str) -> None:
         self._ledger, self._terms, self._owner = ledger, terms, owner
-        self._of, self._named = f"{terms.name}/{arm}", (terms.name, terms.digest(), arm)
+        self._run_id, self._subject = f"{terms.name}/{arm}", (terms.name, terms.digest(), arm)
         self.renewed = 0.0
 
     def take(self, take_over: bool) -> None:
-        """A takeover is of the owner that was found first, so two resumers get one winner."""
-        found = self._ledger.view().state.get(RUNS, self._of)
+        # Only the owner seen here can be displaced, so two resuming runners get one winner.
+        found = self._ledger.view().state.get(RUNS, self._run_id)
         holder = found.lease.owner if found and found.until else None
         is_free = bool(holder) and (take_over or scratch_folders.is_abandoned(f"lease-{holder}"))
 
         def decide(transaction: Transaction) -> list[Event]:
-            run = transaction.state.get(RUNS, self._of)
+            run = transaction.state.get(RUNS, self._run_id)
             by_force = bool(is_free and run and run.until and run.lease.owner == holder)
             lease = next_attempt(run, self._owner)
-            return [RunLeased(*self._named, lease, now(_LEASE_SECONDS), by_force)]
+            return [RunLeased(*self._subject, lease, now(_LEASE_SECONDS), by_force)]
 
         self._commit(decide, read_back=True)
         if holder:
@@ -58,29 +58,29 @@ class Leaseholder:
             transaction.artifacts.update({row.sealed.artifact: data for row, data, _ in finished})
             # After an interruption, some may be on record already.
             results = tuple(
-                replace(row, repeated=is_repeat(transaction.state, self._of, row))
+                replace(row, repeated=is_repeat(transaction.state, self._run_id, row))
                 for row, *_ in finished
-                if not (earlier := result_for(transaction.state, self._of, row.token))
+                if not (earlier := result_for(transaction.state, self._run_id, row.token))
                 or earlier.sealed != row.sealed
             )
-            return [
-                RunRenewed(*self._named, self._lease(transaction), now(_LEASE_SECONDS), results)
-            ]
+            lease = self._lease(transaction)
+            return [RunRenewed(*self._subject, lease, now(_LEASE_SECONDS), results)]
 
         self._commit(decide)
 
     def end(self) -> None:
         def decide(transaction: Transaction) -> list[Event]:
-            reason = standing_of(
-                transaction.state, self._terms, transaction.state.existing(RUNS, self._of)
-            )
-            return [RunEnded(*self._named, self._lease(transaction), outcome_of(reason), reason)]
+            run = transaction.state.existing(RUNS, self._run_id)
+            reason = standing_of(transaction.state, self._terms, run)
+            return [RunEnded(*self._subject, self._lease(transaction), outcome_of(reason), reason)]
 
         self._commit(decide)
 
     def _lease(self, transaction: Transaction) -> Lease:
-        """With our own name on it, which the rule refuses if the run is no longer ours."""
-        return replace(transaction.state.existing(RUNS, self._of).following(), owner=self._owner)
+        """Return the next lease in our name, which the rules refuse if another runner took over."""
+        return replace(
+            transaction.state.existing(RUNS, self._run_id).following(), owner=self._owner
+        )
 
     def _commit(
         self, decide: Callable[[Transaction], list[Event]], *, read_back: bool = False
@@ -91,7 +91,8 @@ class Leaseholder:
 
 @contextmanager
 def leased(ledger: Connection, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Leaseholder]:
-    """The folder's lock shows a later run on this machine whether the owner is still alive."""
+    """Hold the lease on an arm's run for the length of a `with` block."""
+    # The folder's lock shows a later run on this machine whether the owner is still alive.
     owner = secrets.token_hex(12)
     with scratch_folders.held(f"lease-{owner}"):
         holder = Leaseholder(ledger, terms, arm, owner)

@@ -1,4 +1,4 @@
-"""Running arms in the open: on a harmless sample, and on development data."""
+"""Run arms with their output visible, on made-up samples or on development data."""
 
 import math
 from collections.abc import Sequence
@@ -47,10 +47,10 @@ class ArmTrial(Result, frozen=True):
     seconds: float
     findings: list[RankedFinding]
     fault: str | None
-    """What is wrong with its report."""
+    """The error in the arm's report, if there was one."""
     stdout: str
     stderr: str
-    """The end of each."""
+    """The last 2,000 characters of standard error. `stdout` is cut in the same way."""
 
 
 class Trial(Result, frozen=True):
@@ -61,14 +61,14 @@ class Trial(Result, frozen=True):
 class ClassBudget(Result, frozen=True):
     runs: int
     seconds: float | None
-    """None if too many of its runs did not complete for the percentile to be known."""
+    """The run time at the chosen percentile, or None if too many runs failed to know it."""
 
 
 class ArmBudget(Result, frozen=True):
     on_time: dict[SizeClass, ClassBudget]
     longest: float
     memory_mb: int
-    """The most that a run was seen to use."""
+    """The peak memory of any run, in megabytes."""
     not_completed: int
 
 
@@ -100,15 +100,22 @@ def check_run(
         if unread := [e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)]:
             done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {unread[-1]}.")
         require_right_families(done.findings, terms, arm, families)
-        logs = [done.written.get(n, b"").decode(errors="replace") for n in ("stdout", "stderr")]
         found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]
-        facts = done.reason, done.exit_code, round(done.seconds, 3), found, done.fault
-        tried[arm] = ArmTrial(outcome_of(done.reason), *facts, logs[0][-_SHOWN:], logs[1][-_SHOWN:])
+        tried[arm] = ArmTrial(
+            outcome=outcome_of(done.reason),
+            reason=done.reason,
+            exit_code=done.exit_code,
+            seconds=round(done.seconds, 3),
+            findings=found,
+            fault=done.fault,
+            stdout=done.read_log("stdout")[-_SHOWN:],
+            stderr=done.read_log("stderr")[-_SHOWN:],
+        )
     return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
 
 
 def try_relaunch(ledger: Connection, terms: Terms, arm: str, files: Path) -> None:
-    """Refuse a new launch that fails on the samples, since a plan has only one amendment."""
+    """Refuse an arm's amended command if it fails on the samples. A plan gets one amendment."""
     kind = _kind_of(ledger, terms)
     prepare(setting := setting_of(ledger, terms, arm, files, None, kind))
     require_working(run_on_samples(setting, samples_for(terms, Families(kind))), arm, lenient=False)
@@ -133,7 +140,7 @@ def in_the_open(
     jobs: int | None,
     arms: Sequence[str],
 ) -> dict[str, dict[str, Attempt]]:
-    """Each arm's attempt at each input, which no ledger may hold out."""
+    """Run each arm on each development input, and return the attempts by arm and input id."""
     home, names = Path(plan).parent, manifest.shown_inputs()
     settings = {
         arm: setting_of(ledger, terms, arm, home, clones, kind) for arm in commanded(terms, arms)
@@ -143,15 +150,14 @@ def in_the_open(
     with local(jobs) as workers:
         for arm, setting in settings.items():
             prepare(setting)
-            one = partial(_briefly, setting, Path(clones), workers.stop or Event())
-            each = workers.executor.map(one, manifest.inputs)
-            for source, finished in zip(manifest.inputs, each, strict=True):
+            run_one = partial(_briefly, setting, Path(clones), workers.stop or Event())
+            attempts = workers.executor.map(run_one, manifest.inputs)
+            for source, finished in zip(manifest.inputs, attempts, strict=True):
                 if outcome_of(finished.reason) not in ("completed", *TOLERABLE):
-                    said = finished.written["stderr"].decode(errors="replace")
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",
-                        finished.fault or f"Its last words: {said!r}",
+                        finished.fault or f"Its last words: {finished.read_log('stderr')!r}",
                     )
                 done[arm][source.id] = finished
                 progress.report(f"Running {arm}", len(done[arm]), len(manifest.inputs))
@@ -159,23 +165,23 @@ def in_the_open(
 
 
 def observed_in(done: dict[str, Attempt], arm: Arm, manifest: Manifest) -> Findings:
-    """As a blind run would have it, except that any share of overruns is tolerated."""
+    """Combine an arm's attempts into findings as a blind run does, but allow any overruns."""
     bases = bases_in(manifest)
-    return gathered([each.said(arm, key, bases[key]) for key, each in done.items()])
+    return gathered([run.said(arm, key, bases[key]) for key, run in done.items()])
 
 
 def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
-    """By nearest rank. A run that did not complete counts as slower than any that did."""
+    """Compute the nearest-rank percentile of run time for each input size. Failures are slowest."""
     on_time = {}
     for name in get_args(SizeClass):
-        own = [each for each in done if size_class(each.size) == name]
-        times = sorted(each.seconds if each.reason == "reported" else math.inf for each in own)
+        in_class = [run for run in done if size_class(run.size) == name]
+        times = sorted(run.seconds if run.reason == "reported" else math.inf for run in in_class)
         if times:
             seconds = times[math.ceil(percentile * len(times) / 100) - 1]
             known = math.ceil(seconds * 1000) / 1000 if seconds < math.inf else None
             on_time[name] = ClassBudget(len(times), known)
-    longest, memory = max(each.seconds for each in done), max(each.memory for each in done)
-    failed = sum(each.reason != "reported" for each in done)
+    longest, memory = max(run.seconds for run in done), max(run.memory for run in done)
+    failed = sum(run.reason != "reported" for run in done)
     return ArmBudget(on_time, round(longest, 3), math.ceil(memory / 2**20), failed)
 
 

@@ -1,4 +1,4 @@
-"""Running a process to its end or to a limit, and ending it with all its children."""
+"""Run a process under time, memory and disk limits, and kill it with all its children."""
 
 import math
 import os
@@ -26,11 +26,11 @@ class Watched(NamedTuple):
     overrun: Reason | None
     seconds: float
     memory: int
-    """The most bytes that were seen in use."""
+    """The peak memory use, in bytes."""
 
 
 class _Table:
-    """Who is whose child, read once for all the arms that are running."""
+    """A cache of each process's children, shared by all the running arms."""
 
     def __init__(self) -> None:
         self._lock = Lock()
@@ -57,7 +57,7 @@ _TABLE = _Table()
 
 
 def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event) -> Watched:
-    """Its standard output and error go to files of those names in `scratch`, as its input may."""
+    """Run a command under limits, with files in `scratch` as its stdin, stdout and stderr."""
     given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
     with (
         given.open("rb") as source,
@@ -88,7 +88,7 @@ def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event)
 
 
 def _wait_for(pid: int) -> None:
-    """It is left unreaped, so that its id is still its own when the rest are ended."""
+    """Wait for a process to exit without reaping it, so that its id cannot be reused yet."""
     if hasattr(os, "waitid"):
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
         return
@@ -123,7 +123,7 @@ class _Guard(Thread):
         self.end_all()
 
     def end_all(self) -> None:
-        """In the sandbox, the end of its first process is the end of all. Outside, none is sure."""
+        # In the sandbox, killing the first process kills all. Outside it, some may escape.
         with suppress(OSError):
             os.killpg(self._pid, signal.SIGKILL)
         for process in self._family:
@@ -156,18 +156,18 @@ class _Guard(Thread):
         total = 0
         for process in self._family:
             with suppress(psutil.Error):
-                facts = process.memory_full_info() if exactly else process.memory_info()
-                total += getattr(facts, "pss", facts.rss)
+                usage = process.memory_full_info() if exactly else process.memory_info()
+                total += getattr(usage, "pss", usage.rss)
         return total
 
 
 def _unspent_seconds() -> float:
-    """A clock that stands still while this thread works, so a slow measure is no suspension."""
+    """Read a clock that excludes this thread's CPU time, so slow work is not taken for a pause."""
     return time.monotonic() - time.thread_time()
 
 
 def _on_disk(scratch: Path) -> float:
-    """Folders too deep to measure count as too much."""
+    """Return the bytes that the arm has written to disk, or infinity if folders nest too deep."""
     total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE]
     for folder, depth in queue:
         if depth > _DEEPEST or len(folder) > 3500:
@@ -175,5 +175,6 @@ def _on_disk(scratch: Path) -> float:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 total += entry.stat(follow_symlinks=False).st_blocks * 512
-                queue += [(entry.path, depth + 1)] * entry.is_dir(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    queue.append((entry.path, depth + 1))
     return total + sum((scratch / name).stat().st_size for name in ("stdout", "stderr"))

@@ -1,4 +1,4 @@
-"""Commands that run the arms, or hand their inputs out."""
+"""The commands `run` and `inputs`, which run a plan's arms or export its inputs."""
 
 import gc
 import signal
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Arms = Annotated[
     list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
 ]
-Clones = Annotated[str, typer.Option(metavar="DIR", help="Holds each at DIR/owner/name.")]
+Clones = Annotated[str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")]
 
 
 class _RunInterrupted(HeldoutError):
@@ -51,7 +51,7 @@ def run(
     ] = False,
     despite_samples: source_options.DespiteSamples = False,
 ) -> CommandOutput:
-    """Run the arms with nobody seeing their output, and seal it. Run it again to resume."""
+    """Run a plan's arms and seal their output unseen. Run it again to resume."""
     from heldout.running import blind_runs, open_runs
 
     if check:
@@ -95,12 +95,12 @@ def run(
 
 def inputs(
     ledger: Connection,
-    population: Annotated[str, typer.Argument(metavar="POPULATION", help="Its name.")],
+    population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
     clones: source_options.Clones = None,
     yes: Yes = False,
 ) -> CommandOutput:
-    """Write the inputs under opaque names, for detectors that run elsewhere. Fixes the plan."""
+    """Write the inputs under opaque names, for detectors that run elsewhere. Locks the plan."""
     from heldout.running import blind_runs
 
     confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
@@ -118,7 +118,7 @@ def inputs(
 
 @contextmanager
 def _ending_like_ctrl_c() -> Iterator[None]:
-    """A job scheduler, or a closed terminal, then ends the run on the record."""
+    """Treat SIGTERM and SIGHUP like Ctrl-C, so that the end of the run is still recorded."""
     with ExitStack() as restoring:
         if threading.current_thread() is threading.main_thread():
             for ending in {signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)}:
@@ -135,19 +135,19 @@ def _ending_like_ctrl_c() -> Iterator[None]:
 def _trial_lines(trial: "Trial", plan: str) -> Iterator[str]:
     for name, arm in trial.arms.items():
         style = text.Heading if arm.outcome == "completed" else text.Failure
-        facts = f"Exit code {arm.exit_code} after {arm.seconds} s"
-        yield style(f"{name}: {arm.outcome} [{arm.reason}]. {facts}.")
+        ending = f"Exit code {arm.exit_code} after {arm.seconds} s"
+        yield style(f"{name}: {arm.outcome} [{arm.reason}]. {ending}.")
         if arm.outcome == "completed":
             for row in arm.findings:
-                yield text.Row(
-                    f"  {row.path}:{row.line}  {row.rule}  CWE {list(row.cwes)}  {row.rung}"
-                )
+                place = f"{row.path}:{row.line}"
+                yield text.Row(f"  {place}  {row.rule}  CWE {list(row.cwes)}  {row.rung}")
             if not arm.findings:
                 yield "  It finds nothing in the samples of the claimed families."
         else:
-            yield from [f"  {arm.fault}"] * bool(arm.fault)
+            if arm.fault:
+                yield f"  {arm.fault}"
             for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
                 yield from (text.Row(f"  {stream} | {line}") for line in printed.splitlines())
     is_file = plan.lower().endswith(".toml")
     onwards = f"heldout plan {plan}" if is_file else f"heldout run {plan} --clones DIR"
-    yield from text.then(onwards if trial.passed else "the same command, once that is mended")
+    yield from text.then(onwards if trial.passed else "the same command, once that is fixed")

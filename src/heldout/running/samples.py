@@ -1,4 +1,4 @@
-"""Trying an arm on made-up code, before it may see anything that is held out.
+"""Try a detector on made-up code with known flaws, before it sees any held-out input.
 
 samples.toml has a flaw of each common family. An arm that flags one under another family would
 miss every such case that it really found.
@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
 
 import msgspec
 
@@ -37,14 +36,8 @@ class Sample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     flawed: str
 
 
-class _Mislabelled(NamedTuple):
-    finding: Finding
-    family: str
-    """The claimed family of the sample that it flags."""
-
-
 def samples_for(terms: Terms, families: Families) -> dict[Sample, str]:
-    """Return the samples of the claimed scopes, each with its claimed family."""
+    """Return the code samples for the scopes that the plan claims, each with its flaw family."""
     return {
         sample: family
         for family, _, ecosystem in (scope.partition("/") for scope in terms.scopes)
@@ -62,35 +55,33 @@ def run_on_samples(
 
 
 def require_working(done: Attempt, arm: str, *, lenient: bool) -> None:
-    """Refuse an arm that failed on the samples. `lenient` passes what may be due to the samples."""
+    """Refuse an arm that failed on the samples. `lenient` excuses faults that samples may cause."""
     if done.reason in ("reported", "arm_declined") or (lenient and not done.is_plan_at_fault):
         return
-    said = done.written.get("stderr", b"").decode(errors="replace").strip()[-300:]
-    cause = done.fault or f"Its exit code was {done.exit_code}, and it last said {said!r}."
-    otherwise = " If it works only on real projects, give --despite-samples."
-    raise Invalid(
-        "run_not_completed",
-        f"{arm} fails on a sample, as {done.reason}. {cause} Nothing was recorded.",
-        "Mend the plan, and try it with `heldout run PLAN.toml --check`."
-        + otherwise * (not done.is_plan_at_fault),
-    )
+    stderr = done.read_log("stderr").strip()[-300:]
+    cause = done.fault or f"Its exit code was {done.exit_code}, and it last said {stderr!r}."
+    message = f"{arm} fails on a sample, as {done.reason}. {cause} Nothing was recorded."
+    advice = "Fix the plan, and try it with `heldout run PLAN.toml --check`."
+    if not done.is_plan_at_fault:
+        advice += " If it works only on real projects, give --despite-samples."
+    raise Invalid("run_not_completed", message, advice)
 
 
 def require_right_families(
     findings: Sequence[Finding], terms: Terms, arm: str, families: Families
 ) -> None:
-    """Refuse an arm that flags a sample only under other families, and say what mends that."""
+    """Refuse an arm that reports a sample's flaw under the wrong family, and suggest a fix."""
     wrong = list(_mislabelled(findings, terms, arm, families))
     if not wrong:
         return
     families_of = families.of_findings(terms.arms[arm])
     calls = dict.fromkeys(
-        f"{each.finding.rule} flags a sample of {each.family} as "
-        f"{format_list(sorted(families_of(each.finding))) if each.finding.cwes else 'no family'}"
-        for each in wrong
+        f"{finding.rule} flags a sample of {family} as "
+        f"{format_list(sorted(families_of(finding))) if finding.cwes else 'no family'}"
+        for finding, family in wrong
     )
     rules = {row.rule: row.family for row in terms.arms[arm].rules}
-    rules |= {each.finding.rule: each.family for each in wrong}
+    rules |= {finding.rule: family for finding, family in wrong}
     pairs = (f'{msgspec.json.encode(rule).decode()} = "{rules[rule]}"' for rule in sorted(rules))
     line = f"rules = {{ {', '.join(pairs)} }}"
     raise Invalid(
@@ -105,14 +96,14 @@ def require_right_families(
 
 def _mislabelled(
     findings: Sequence[Finding], terms: Terms, arm: str, families: Families
-) -> Iterator[_Mislabelled]:
+) -> Iterator[tuple[Finding, str]]:
     matcher = Matcher(families, terms.match, terms.arms[arm])
     decided = {row.rule for row in terms.arms[arm].rules}
     for sample, family in samples_for(terms, families).items():
         lines = range(sample.line, sample.end_line + 1)
         there = [f for f in findings if f.path == sample.path and f.line in lines]
         if not any(matcher.fits(f.rule, f.cwes, family, families.cwes_of(family)) for f in there):
-            yield from (_Mislabelled(f, family) for f in there if f.rule not in decided)
+            yield from ((f, family) for f in there if f.rule not in decided)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The command line that starts an arm, in bubblewrap unless its plan says otherwise."""
+"""Build the command line that starts an arm, in bubblewrap unless its plan says otherwise."""
 
 import os
 import re
@@ -34,11 +34,11 @@ class Launch(NamedTuple):
     environment: dict[str, str]
     folder: Path
     input: str
-    """What `{input}` stood for."""
+    """The path that replaced `{input}` in the arm's command."""
 
 
 class Sandbox:
-    """`home` is what the plan's paths are relative to, and `private` what no arm may see."""
+    """An arm's sandbox, which hides the `private` paths. Plan paths are relative to `home`."""
 
     def __init__(self, arm: Arm, home: Path, private: Sequence[Path]) -> None:
         assert arm.command
@@ -49,12 +49,11 @@ class Sandbox:
             mounts = _mounts(arm, self._tools, home, [path.resolve() for path in private])
             self._bubblewrap = [_bubblewrap(), *_isolation(arm.command), *mounts]
         if absent := [name for name in arm.command.pass_environment if name not in os.environ]:
-            raise BadInput(
-                "missing_tool", f"The plan passes on {absent[0]}, which is not set.", "Set it."
-            )
+            message = f"The plan passes on {absent[0]}, which is not set."
+            raise BadInput("missing_tool", message, "Set it.")
 
     def launch(self, scratch: Path, arguments: Sequence[str] | None = None) -> Launch:
-        """`scratch` has the folders `input` and `base`. `arguments` stand in for the arm's."""
+        """Build the command that runs the arm, or `arguments`, on the trees in `scratch`."""
         for name in WRITABLE:
             (scratch / name).mkdir()
         top = "" if self._bubblewrap else str(scratch)
@@ -63,9 +62,9 @@ class Sandbox:
             "base": f"{top}/base",
             "output": f"{top}/output/{REPORT}",
         }
-        own = [str(self._tools.program), *self._command.arguments[1:]]
+        planned = [str(self._tools.program), *self._command.arguments[1:]]
         filled = [
-            re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or own
+            re.sub("{(input|base|output)}", lambda m: places[m[1]], a) for a in arguments or planned
         ]
         environment = {
             "PATH": self._tools.search_path,
@@ -90,7 +89,7 @@ class Sandbox:
 
 
 def _under_the_tools(scratch: Path) -> Iterator[str]:
-    """Mounted first, since a tool may lie in /tmp, and the plan's files lie in /work."""
+    # These come first, since a tool may lie in /tmp, and the plan's files lie in /work.
     yield from ("--dev", "/dev", "--proc", "/proc")
     yield from ("--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/work", "/work")
 
@@ -145,7 +144,7 @@ def _mounts(arm: Arm, tools: Tools, home: Path, private: list[Path]) -> Iterator
                 yield from ("--symlink", str(path.readlink()), str(inside))
             else:
                 yield from ("--ro-bind", str(path), str(inside))
-    # What a folder's digest passes over must not be there to change the arm.
+    # Hide the subfolders that a digest skips, or they could change the arm unnoticed.
     for file in arm.files:
         for part in undigested(home / file.path):
             inside = Path(os.path.normpath(Path("/work", file.path, part)))
@@ -160,6 +159,6 @@ def _require_harmless(path: Path, inside: Path, private: list[Path]) -> None:
     if exposed or covered:
         raise Refused(
             "tool_too_wide",
-            f"To show the arm {path} would show it {(exposed or covered)[0]} too.",
+            f"Mounting {path} would also show the arm {(exposed or covered)[0]}.",
             "Keep tools and files apart from the ledger, the keys and the clones, or name less.",
         )

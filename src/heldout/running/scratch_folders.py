@@ -1,4 +1,4 @@
-"""Folders that last as long as their process. What a killed one leaves, the next one removes."""
+"""Temporary folders that a process locks while it lives, so that the next can clean up."""
 
 import os
 import secrets
@@ -24,21 +24,17 @@ def root() -> Path:
         )
     folder = Path(tempfile.gettempdir()).resolve() / f"heldout-runs-{os.getuid()}"
     folder.mkdir(mode=0o700, exist_ok=True)
-    facts = folder.lstat()
-    if (facts.st_uid, facts.st_mode) != (os.getuid(), stat.S_IFDIR | 0o700):
+    status = folder.lstat()
+    if (status.st_uid, status.st_mode) != (os.getuid(), stat.S_IFDIR | 0o700):
         raise BadInput(
-            "unusable_file", f"{folder} is not yours alone.", "Remove it, or set TMPDIR."
+            "unusable_file", f"{folder} is not private to you.", "Remove it, or set TMPDIR."
         )
     return folder
 
 
-def new_name() -> str:
-    return WORK + secrets.token_hex(8)
-
-
 @contextmanager
-def held(name: str) -> Iterator[Path]:
-    folder = root() / name
+def held(name: str | None = None) -> Iterator[Path]:
+    folder = root() / (name or WORK + secrets.token_hex(8))
     with ExitStack() as stack:
         # A sweep must not come between making it and locking it.
         with _locked(root(), shared=True):
@@ -49,7 +45,7 @@ def held(name: str) -> Iterator[Path]:
 
 
 def is_abandoned(name: str) -> bool:
-    """Whether its holder was a process on this machine, and is dead."""
+    """Return whether the scratch folder exists and the process that locked it has died."""
     with suppress(OSError), _locked(root() / name, shared=True, wait=False):
         return True
     return False
@@ -74,10 +70,10 @@ def _remove(folder: Path) -> None:
 def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     import fcntl
 
-    how = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
+    flags = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, how)
+        fcntl.flock(descriptor, flags)
         yield
     finally:
         os.close(descriptor)

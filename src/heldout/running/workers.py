@@ -1,4 +1,4 @@
-"""Where jobs run: on this machine's cores, or on a Dask cluster."""
+"""Pools of workers that run jobs, on this machine's cores or on a Dask cluster."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -14,10 +14,10 @@ from heldout.running.attempts import Setting, prepare
 class Workers(NamedTuple):
     executor: Executor
     width: Callable[[], int]
-    """How many jobs can run at once."""
+    """A function that returns how many jobs can run at once."""
     prepare: Callable[[Setting], None]
     stop: Event | None
-    """Ends the jobs that are running. A cluster's run on to their limits, and are thrown away."""
+    """The event that stops running jobs. None on a cluster, whose jobs run on and are discarded."""
 
 
 def cores() -> int:
@@ -26,7 +26,7 @@ def cores() -> int:
 
 @contextmanager
 def local(jobs: int | None) -> Iterator[Workers]:
-    """Threads, since the work is in the arms' own processes."""
+    # Threads are enough, since the work is done in the arms' processes.
     if jobs is not None and jobs < 1:
         raise BadInput("bad_value", f"There cannot be {jobs} jobs.", "Give 1 or more.")
     width, stop = jobs or cores(), Event()
@@ -68,6 +68,5 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
 
 
 def _unreachable(address: str, how: str) -> StoreFailed:
-    return StoreFailed(
-        "no_cluster", f"The Dask scheduler {address} {how}.", "Start it, or its workers."
-    )
+    message = f"The Dask scheduler {address} {how}."
+    return StoreFailed("no_cluster", message, "Start it, or its workers.")

@@ -34,7 +34,7 @@ def opinion_of(judge: Judge, criterion: Criterion, shown: Shown, data: bytes) ->
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("HELDOUT_")
     }
-    with scratch_folders.held(scratch_folders.new_name()) as folder:
+    with scratch_folders.held() as folder:
         (folder / "stdin").write_bytes(msgspec.json.encode(question))
         launch = Launch(list(judge.command), environment, Path.cwd(), "")
         try:

@@ -2,7 +2,6 @@
 
 import ast
 import inspect
-import re
 from dataclasses import is_dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import typer
 import heldout
 from heldout.cli.main import application
 from heldout.ledger.events import Event
+from heldout.terminal.help_text import format_placeholder
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = {"ledger", "key", "as_json"}
@@ -20,39 +20,40 @@ def cell(text):
     return " ".join((text or "").split()).replace("|", "\\|")
 
 
-def commands(group, prefix="heldout"):
-    for name, command in group.commands.items():
-        if hasattr(command, "commands"):
-            yield from commands(command, f"{prefix} {name}")
-        else:
-            yield f"{prefix} {name}", command
-
-
-def stand_in(command, parameter):
-    choices = re.search(r"Literal\[(.*?)\]", str(command.callback.__annotations__[parameter.name]))
-    if choices:
-        return "\\|".join(re.findall(r"\w+", choices[1]))
-    return parameter.metavar or parameter.name.upper()
-
-
 def command_lines(name, command):
-    own = [each for each in command.params if each.name not in SHARED]
-    arguments = [stand_in(command, each) for each in own if each.param_type_name == "argument"]
-    yield from ("", f"## {' '.join([name, *arguments])}", "", cell(command.help))
-    yield from ["", "| Takes | Meaning |", "|---|---|"] * bool(own)
-    for each in own:
-        words, meaning = stand_in(command, each), cell(each.help)
-        if each.param_type_name == "option":
-            words = each.opts[0] + f" {words}" * (not each.is_flag)
-            default = f" Default: `{each.default}`." * (each.default not in (None, False))
-            meaning = f"Required. {meaning}" if each.required else meaning + default
-        yield f"| `{words}` | {meaning.strip()} |"
+    arguments, rows = [], []
+    for parameter in command.params:
+        if parameter.name in SHARED:
+            continue
+        words, meaning = format_placeholder(command, parameter), parameter.help or ""
+        if parameter.param_type_name == "argument":
+            words = words or parameter.metavar or parameter.name.upper()
+            arguments.append(cell(words))
+        else:
+            words = f"{parameter.opts[0]} {words}"
+            if parameter.required:
+                meaning = f"Required. {meaning}"
+            elif parameter.default not in (None, False):
+                meaning += f" Default: `{parameter.default}`."
+        rows.append(f"| `{cell(words)}` | {cell(meaning)} |")
+    yield from ("", f"### {' '.join([f'heldout {name}', *arguments])}", "", cell(command.help))
+    if rows:
+        yield from ("", "| Takes | Meaning |", "|---|---|", *rows)
 
 
 def commands_page():
     lines = ["# Commands", "", "Each also takes the [shared options](cli.md#shared-options)."]
-    for name, command in sorted(commands(typer.main.get_command(application()))):
-        lines += command_lines(name, command)
+    sections = {}
+    for name, command in typer.main.get_command(application()).commands.items():
+        if hasattr(command, "commands"):
+            title = command.help.partition(":")[0]
+            sections[title] = {f"{name} {verb}": each for verb, each in command.commands.items()}
+        else:
+            sections.setdefault(command.rich_help_panel, {})[name] = command
+    for title, commands in sections.items():
+        lines += ["", f"## {title}"]
+        for name, command in commands.items():
+            lines += command_lines(name, command)
     return lines
 
 

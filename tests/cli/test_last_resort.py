@@ -71,12 +71,15 @@ def test_output_that_cannot_be_written_is_neither_yes_nor_no(team, fault):
         ["authorize", "p", *team.options()],
         ["authorize", "p", "--json", *team.options()],
         ["authorize", "p", "--version=other", "--json", *team.options()],
+        ["log", *team.options()],
         ["log", "--follow", *team.options()],
         ["--help"],
         ["--version"],
     ):
         ran = run_with(1, fault, *arguments)
-        assert (ran.code, len(ran.err.splitlines())) == (4, 2), (arguments, ran.err)
+        # A closed pipe is not reported, though a refusal still is.
+        is_quiet = fault == "broken" and "--version=other" not in arguments
+        assert (ran.code, len(ran.err.splitlines())) == (4, 0 if is_quiet else 2), arguments
 
 
 def test_nothing_is_recorded_when_standard_output_is_closed(team):

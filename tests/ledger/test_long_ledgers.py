@@ -59,7 +59,7 @@ def test_a_copy_in_many_batches_is_whole(team, anywhere, monkeypatch):
 def test_a_history_that_left_memory_is_exported_and_recovered_alike(team, new_client, monkeypatch):
     team.reach("spent").ok("export", "p", "held.zip")
     monkeypatch.setattr("heldout.ledger.chain.HELD_BYTES", 1000)
-    monkeypatch.setattr("heldout.auditing.bundle._HELD", 100)
+    monkeypatch.setattr("heldout.auditing.bundle._MAX_BUFFER_BYTES", 100)
     team.ok("export", "p", "spooled.zip")
     assert Path("spooled.zip").read_bytes() == Path("held.zip").read_bytes()
     assert "absent" in team.refused("unusable_file", "export", "p", "absent/b.zip")["message"]

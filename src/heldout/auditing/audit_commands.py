@@ -18,11 +18,11 @@ from heldout.terminal.score_text import provenance_lines
 _LONGEST_CELL = 100
 
 
-def verify(ledger: Connection, trust: Trust = None) -> CommandOutput:
+def verify_ledger(ledger: Connection, trust: Trust = None) -> CommandOutput:
     """Check every signature, rule, artifact and recorded result."""
-    from heldout.auditing import verify as auditing
+    from heldout.auditing.verify import verify
 
-    result = auditing.verify(ledger, trust=trust)
+    result = verify(ledger, trust=trust)
     lines = [
         f"Verified {format_count(result.events, 'event')} in "
         f"{format_count(result.commits, 'commit')}, "
@@ -39,11 +39,11 @@ def verify(ledger: Connection, trust: Trust = None) -> CommandOutput:
     return CommandOutput(result, lines)
 
 
-def checkpoint(ledger: Connection) -> CommandOutput:
+def print_checkpoint(ledger: Connection) -> CommandOutput:
     """Print a signed note that pins the history so far, to publish or mail."""
-    from heldout.auditing import verify as auditing
+    from heldout.auditing.verify import checkpoint
 
-    result = auditing.checkpoint(ledger)
+    result = checkpoint(ledger)
     notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
     return CommandOutput(result, map(text.Row, result.note.splitlines()), notes=notes)
 
@@ -61,22 +61,18 @@ def why(
     words = {"event": "", "follows": "cause:", "grant": "grant:", "key": "key:"}
 
     def lines() -> Iterator[str]:
-        yield from text.table(
-            ("event>", "signed by", "what"),
-            (
-                (
-                    row.position,
-                    row.actor,
-                    f"{'  ' * row.depth}{words[row.relation]} {row.summary}"[1:],
-                )
-                for row in result.chain
-            ),
-        )
+        rows = []
+        for link in result.chain:
+            indent = "  " * link.depth
+            what = f"{indent}{words[link.relation]} {link.summary}".removeprefix(" ")
+            rows.append((link.position, link.actor, what))
+        yield from text.table(("event>", "signed by", "what"), rows)
         grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
-        was_approved = any(at < position for at in then.approvals)
+        was_approved = any(approval < position for approval in then.approvals)
         review = f", with {format_count(len(then.approvals), 'approval')}" if was_approved else ""
+        solo = ", unreviewed" if then.solo else ""
         yield ""
-        yield f"Then: it was authorized, {grant}{review}{', unreviewed' * then.solo}."
+        yield f"Then: it was authorized, {grant}{review}{solo}."
         if result.now.good:
             yield "Now: that authority is still good."
         else:
@@ -89,8 +85,8 @@ def why(
 
 def diff(
     ledger: Connection,
-    start: Annotated[int, typer.Argument(metavar="A", help="A position.")],
-    end: Annotated[int, typer.Argument(metavar="B", help="Another.")],
+    start: Annotated[int, typer.Argument(metavar="A", help="The earlier event's position.")],
+    end: Annotated[int, typer.Argument(metavar="B", help="The later event's position.")],
     projection: Annotated[
         list[str] | None,
         typer.Option(
@@ -98,27 +94,30 @@ def diff(
         ),
     ] = None,
 ) -> CommandOutput:
-    """Show how projections changed between two positions."""
+    """Show how the ledger's status, census and roles changed between two events."""
     from heldout.auditing import explain
 
     result = explain.diff(ledger, start, end, *projection or ())
 
     def cell(value: object) -> str:
         whole = json.dumps(value, ensure_ascii=False)
-        return whole[:_LONGEST_CELL] + "… (--json has all)" * (len(whole) > _LONGEST_CELL)
+        return (
+            whole if len(whole) <= _LONGEST_CELL else f"{whole[:_LONGEST_CELL]}… (--json has all)"
+        )
 
     def lines() -> Iterator[str]:
         for change in result.changes:
             yield text.Heading(" ".join(change.path))
             sides = ("-", change.before), ("+", change.after)
             yield from (text.Row(f"  {sign} {cell(v)}") for sign, v in sides if v is not None)
-        yield from ["Nothing changed."] * (not result.changes)
+        if not result.changes:
+            yield "Nothing changed."
         yield from text.then(f"heldout log --at {max(start, end)}")
 
     return CommandOutput(result, lines())
 
 
-def prove(
+def write_or_check_receipt(
     ledger: Connection,
     positions: Annotated[
         list[int] | None, typer.Argument(metavar="POSITION...", help="Events to prove, in order.")
@@ -129,14 +128,14 @@ def prove(
     under: Annotated[
         str | None, typer.Option(metavar="CHECKPOINT", help="Prove under this, not the latest.")
     ] = None,
-    output: Annotated[str | None, typer.Option(metavar="FILE", help="Default: print it.")] = None,
+    output: Annotated[str | None, typer.Option(metavar="FILE", help="Where to save it.")] = None,
     check: Annotated[
-        str | None, typer.Option(metavar="RECEIPT", help="Check one instead, with no ledger.")
+        str | None, typer.Option(metavar="RECEIPT", help="Check a receipt instead, with no ledger.")
     ] = None,
     trust: Trust = None,
 ) -> CommandOutput:
     """Write a small receipt for events, or for two checkpoints, that checks offline."""
-    from heldout.auditing import prove as proving
+    from heldout.auditing.prove import prove
     from heldout.files.file_io import write_file
 
     is_proving = positions or since or under or output
@@ -144,7 +143,7 @@ def prove(
         raise BadInput("usage", "--check goes with --trust alone.", "See `heldout prove --help`.")
     if check:
         return _checked(check, trust)
-    receipt = proving.prove(ledger, positions or (), since=since, under=under)
+    receipt = prove(ledger, positions or (), since=since, under=under)
     data = msgspec.json.format(to_json(receipt), indent=1)
     notes = text.then(
         f"heldout prove --check {output or 'FILE'} --trust CHECKPOINT", "on any machine"
@@ -159,17 +158,19 @@ def prove(
 
 
 def _checked(file: str, trust: str | None) -> CommandOutput:
-    from heldout.auditing import prove as proving
+    from heldout.auditing.prove import check_receipt
 
-    proved = proving.check_receipt(file, trust=trust)
-    rows = [(row.position, row.actor, row.type, row.summary) for row in proved.events]
-    unpinned = f"This is unpinned: only {proved.key} vouches for it. Give --trust."
+    proved = check_receipt(file, trust=trust)
     lines = [
         f"The receipt holds for ledger {proved.ledger}, "
-        f"as {proved.signer} signed it at event {proved.size}.",
-        *[f"That extends the checkpoint of {proved.extends} events."] * bool(proved.extends),
-        *(["", *text.table(("event>", "actor", "type", "what"), rows)] if rows else []),
-        *text.cautions([unpinned] * (proved.trust == "unpinned")),
-        *text.then("heldout replay BUNDLE", "to check the rules and the score as well"),
+        f"as {proved.signer} signed it at event {proved.size}."
     ]
+    if proved.extends:
+        lines.append(f"That extends the checkpoint of {proved.extends} events.")
+    if rows := [(row.position, row.actor, row.type, row.summary) for row in proved.events]:
+        lines += ["", *text.table(("event>", "actor", "type", "what"), rows)]
+    if proved.trust == "unpinned":
+        unpinned = f"! This is unpinned: only {proved.key} vouches for it. Give --trust."
+        lines.append(text.Caution(unpinned))
+    lines += text.then("heldout replay BUNDLE", "to check the rules and the score as well")
     return CommandOutput(proved, lines)

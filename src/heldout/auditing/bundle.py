@@ -36,12 +36,15 @@ from heldout.ledger.store import checked_artifact
 INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
 LARGEST_BUNDLE = 4096 * MIB
 _SMALLEST_EVENT, _LARGEST_EVENT = 64, 64 * MIB
-_HELD = 16 * MIB
+_MAX_BUFFER_BYTES = 16 * MIB
 _ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
 class Index(Record, frozen=True):
-    """Unsigned, so each field is checked against the events. The digests only name the damage."""
+    """A bundle's table of contents: its plan, its checkpoint and its members' digests.
+
+    It is unsigned, so each field is checked against the events. The digests only locate damage.
+    """
 
     format: Literal[1]
     plan: Name
@@ -57,11 +60,14 @@ class Index(Record, frozen=True):
 
 
 class BundleWriter:
-    """A long history waits in nameless files beside the bundle. Use it within `file_errors`."""
+    """A writer of a bundle's zip file, which buffers a long history in temporary files.
+
+    It raises OSError, which the caller must translate.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        spool = partial(SpooledTemporaryFile[bytes], _HELD, dir=str(path.parent))
+        spool = partial(SpooledTemporaryFile[bytes], _MAX_BUFFER_BYTES, dir=str(path.parent))
         self._log = {EVENTS: spool(), SIGNATURES: spool()}
 
     def add(self, commit: Commit) -> None:
@@ -69,7 +75,7 @@ class BundleWriter:
         self._log[SIGNATURES].write(commit.note)
 
     def write(self, plan: str, end: Checkpoint, artifacts: Iterable[bytes]) -> None:
-        """The same ledger position always gives the same members."""
+        """Write the zip file. The same ledger position always gives the same members."""
         digests = map(_digest_of, self._log.values())
         index = Index(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
         with (
@@ -101,7 +107,7 @@ def _add(archive: zipfile.ZipFile, name: str, content: IO[bytes]) -> None:
 
 
 class Bundle:
-    """Reads members into memory by their known names. Nothing is ever extracted."""
+    """A reader of a bundle's zip file, which loads members by name and never extracts them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -141,9 +147,9 @@ class Bundle:
         return index
 
     def changed_members(self, index: Index) -> list[str]:
-        """Which of the log's two members are not as the index says."""
+        """Return the names of the log files whose digests differ from those in the index."""
         recorded = {EVENTS: index.events, SIGNATURES: index.signatures}
-        return [name for name, was in recorded.items() if self._digest(name) != was]
+        return [name for name in recorded if self._digest(name) != recorded[name]]
 
     def commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
         events, signatures, done = self._lines(EVENTS, _SMALLEST_EVENT), self._lines(SIGNATURES), 0
@@ -169,7 +175,7 @@ class Bundle:
         return (name.removeprefix("artifacts/") for name in names if name.startswith("artifacts/"))
 
     def require_all_read(self) -> None:
-        """A member that the replay did not need is one that nothing vouches for."""
+        """Refuse a bundle with a member that the replay did not read, and so did not verify."""
         if self._unread:
             raise self.damaged(format_list(sorted(self._unread)), "it is no part of this replay")
 

@@ -26,12 +26,14 @@ from heldout.scoring.score import Score, score_of
 
 
 class Projection(NamedTuple):
+    """A view of the ledger: its JSON type, and the function that computes it."""
+
     shape: Any
-    of: Callable[[View, OpenNames], object]
+    compute: Callable[[View, OpenNames], object]
 
 
 def _scores(view: View, _: OpenNames) -> dict[str, Score | None]:
-    """None for a release that is invalid."""
+    """Return each released plan's score, or None where its release is invalid."""
     scores: dict[str, Score | None] = {}
     for name, plan in view.state.all(PLANS).items():
         if plan.state == "released":
@@ -63,33 +65,44 @@ class Change(Result, frozen=True):
 
 
 class Difference(Result, frozen=True):
+    """The changes in the ledger's projections between two event positions."""
+
     start: int
     end: int
     changes: list[Change]
 
 
 def why(ledger: Connection, position: int, *, at: int | None = None) -> Why:
-    """What authorized an event, and whether that is still good now, or at position `at`."""
+    """Return the grants and approvals that authorized the event at `position`.
+
+    The result also says whether they are still good now, or after the first `at` events.
+    """
     view, prover = ledger.view(at), ledger.log.prover()
     require_position(position, view.checkpoint.size)
-    entry_at = cache(lambda number: RULEBOOK.decode(prover.body(number)))
-    return why_of(view.state, position, ledger.time(view, at), entry_at)
+    read_entry = cache(lambda number: RULEBOOK.decode(prover.body(number)))
+    return why_of(view.state, position, ledger.time(view, at), read_entry)
 
 
 def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes:
-    """The exact bytes of a projection, which depend on the store alone and on no key."""
+    """Return the exact JSON bytes of a projection, which depend on the store and on no key.
+
+    `name` is status, census, roles, heads, reviews, scores or watchlist.
+    """
     view = ledger.replayed(at)
-    return to_json(_named(name).of(view, opener_of_unsealed(view.read_artifact)))
+    return to_json(_named(name).compute(view, opener_of_unsealed(view.read_artifact)))
 
 
 def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
-    """How projections changed between two positions. By default: status, census and roles."""
+    """Return how the named projections changed between two event positions.
+
+    With no names, compare status, census and roles.
+    """
     chosen = {name: _named(name) for name in names or _USUAL}
-    names_of = ledger.name_opener()
+    open_names = ledger.name_opener()
     before, after = (
         {
-            name: msgspec.json.decode(to_json(each.of(view, names_of)))
-            for name, each in chosen.items()
+            name: msgspec.json.decode(to_json(kind.compute(view, open_names)))
+            for name, kind in chosen.items()
         }
         for view in ledger.log.at([start, end])
     )
@@ -116,7 +129,10 @@ def _changes(path: list[str], before: Any, after: Any) -> Iterator[Change]:
 
 
 def _keyed(value: Any) -> dict[str, Any] | None:
-    """A list of rows goes by each row's first field, so that one new row is one change."""
+    """Return a JSON value as a dictionary to compare key by key, or None if it cannot be one.
+
+    A list of rows is keyed by each row's first field, so that one new row is one change.
+    """
     if isinstance(value, list) and all(isinstance(row, dict) and row for row in value):
         rows = {str(next(iter(row.values()))): row for row in value}
         return rows if len(rows) == len(value) else None

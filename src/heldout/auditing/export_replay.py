@@ -1,4 +1,4 @@
-"""One file that proves a score, and its replay with no ledger and no key."""
+"""Exporting a bundle that proves a score, and replaying it with no ledger and no key."""
 
 import zipfile
 from collections.abc import Callable
@@ -23,6 +23,8 @@ from heldout.scoring.score import Score, remeasured, score_of
 
 
 class Exported(Result, frozen=True):
+    """The path of a bundle that was written, with its plan, ledger id and number of events."""
+
     bundle: str
     plan: str
     ledger: str
@@ -30,7 +32,10 @@ class Exported(Result, frozen=True):
 
 
 def export(ledger: Connection, plan: str, path: PathName) -> Exported:
-    """Write every event so far, the artifacts that their rules read, and this plan's release."""
+    """Write a zip file from which anyone can verify a spent plan's score.
+
+    It holds every event so far, the artifacts that their rules read, and the plan's release.
+    """
     target, store = Path(path), ledger.log.store
     with file_errors(target):
         if target.exists() and not _is_replaceable(target):
@@ -55,7 +60,11 @@ def export(ledger: Connection, plan: str, path: PathName) -> Exported:
 def replay(
     path: PathName, *, cases: bool = False, findings: bool = False, trust: PathName | None = None
 ) -> Score:
-    """Verify a bundle and score it again. Without `trust`, nothing says whose ledger it is."""
+    """Verify a bundle and compute its score again, with no ledger and no key.
+
+    `trust` is a ledger id or a checkpoint file. Without it, nothing says whose ledger this is.
+    `cases` and `findings` add each case's outcome and each finding.
+    """
     return read_bundle(path, read_pin(trust), cases=cases, findings=findings)[0]
 
 
@@ -68,7 +77,10 @@ def read_bundle(
     visit: Visit | None = None,
     inspect: Callable[[View, Score], None] = lambda view, score: None,
 ) -> tuple[Score, Chain]:
-    """The bundle is closed by then, so only `inspect` can still read an artifact."""
+    """Verify a bundle, and return its score and its replayed history.
+
+    The bundle is closed on return, so only the `inspect` callback can read its artifacts.
+    """
     with closing(Bundle(Path(path))) as bundle:
         try:
             index = bundle.index()
@@ -100,7 +112,7 @@ def _history(bundle: Bundle, index: Index, pin: Pin | None, visit: Visit | None)
 
 
 def _is_replaceable(path: Path) -> bool:
-    """An older bundle, or the empty file that `mktemp` leaves."""
+    """Return whether a path is an older bundle, or the empty file that `mktemp` leaves."""
     if not path.is_file() or not zipfile.is_zipfile(path):
         return path.is_file() and not path.stat().st_size
     with closing(Bundle(path)) as bundle:

@@ -27,8 +27,9 @@ class _EntryMapper(Mapper[str]):
 
 
 class LedgerApplication(Application[str]):
-    """Give this to `ProjectionRunner`, with the ledger's location as HELDOUT_LEDGER in `env`.
+    """The ledger as a read-only eventsourcing application, for your own projections.
 
+    Give it to `ProjectionRunner`, with the ledger's location as HELDOUT_LEDGER in `env`.
     Each domain event is an `Entry`, and its topic is the event's type: "population.spent".
     """
 
@@ -58,7 +59,7 @@ def follow(
     type: str | None = None,
     actor: str | None = None,
 ) -> Iterator[Logged]:
-    """Like `log`, but then waits for each new event, on the subscription that projections use."""
+    """Yield the ledger's events that match the filters, and then wait for each new event."""
     wanted = matching(stream, type, actor)
     with (
         LedgerApplication(ledger.environment()) as app,

@@ -1,4 +1,4 @@
-"""Small proofs that check offline."""
+"""Making and checking receipts, which prove offline that events are in the ledger."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,7 +26,7 @@ from heldout.projections.signers import Trust, trust_of
 
 
 class Proved(Result, frozen=True):
-    """Exists only if the receipt holds. The events are in the order in which they happened."""
+    """What a valid receipt proves: a signed checkpoint, and its events in order."""
 
     ledger: str
     size: int
@@ -45,9 +45,10 @@ def prove(
     since: PathName | None = None,
     under: PathName | None = None,
 ) -> Receipt:
-    """Prove that events are in the log, and that it extends the checkpoint file `since`.
+    """Return a receipt that proves that the events at `positions` are in the ledger.
 
-    The proof is under the checkpoint file `under`, or the latest checkpoint.
+    With the checkpoint file `since`, it also proves that the ledger extends that checkpoint.
+    The proof is under the checkpoint file `under`, or else under the latest checkpoint.
     """
     if not positions and since is None:
         raise BadInput("usage", "There is nothing to prove.", "Give a position, or --since.")
@@ -63,13 +64,13 @@ def prove(
     key = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).key
     note = ledger.log.note_at(end, grounds.actor, key)
 
-    def included(position: int) -> Included:
+    def prove_event(position: int) -> Included:
         body, path = prover.inclusion(position, end)
         return Included(position, body.decode(), tuple(path))
 
-    events = tuple(map(included, sorted(set(positions))))
+    events = tuple(map(prove_event, sorted(set(positions))))
     extends = Extended(old.text().decode(), tuple(prover.consistency(old, end))) if old else None
-    return Receipt(1, note.decode(), grounds.actor, key, included(1), events, extends)
+    return Receipt(1, note.decode(), grounds.actor, key, prove_event(1), events, extends)
 
 
 def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
@@ -93,8 +94,8 @@ def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
         last = max((entry.position for entry, _ in entries), default=1)
         _require_pinned(pin, end, old if old and last <= old.size else None)
     events = [logged(*row) for row in sorted(entries, key=lambda row: row[0].position)]
-    facts = receipt.signer, receipt.key, trust_of(pin)
-    return Proved(end.ledger, end.size, *facts, events, old.size if old else None)
+    extends = old.size if old else None
+    return Proved(end.ledger, end.size, receipt.signer, receipt.key, trust_of(pin), events, extends)
 
 
 def _checkpoint(prover: Prover, file: PathName) -> Checkpoint:
@@ -124,7 +125,10 @@ def _extends(old: Checkpoint, end: Checkpoint, extended: Extended) -> bool:
 
 
 def _require_pinned(pin: Pin, end: Checkpoint, old: Checkpoint | None) -> None:
-    """An id is not enough: any key, a retired one too, can sign a tree with a real first event."""
+    """Refuse a receipt unless the trusted checkpoint covers its events.
+
+    A ledger id is not enough: any key, even a retired one, can sign a tree with a real first event.
+    """
     pin.check_step(end.size, end, b"")
     if not pin.checkpoint or pin.checkpoint not in (end, old):
         raise Untrusted(

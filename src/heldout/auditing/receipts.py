@@ -21,12 +21,14 @@ class Extended(Record, frozen=True):
 
 
 class Receipt(Record, frozen=True):
+    """A proof, which can be checked offline, that events are under a signed checkpoint."""
+
     format: Literal[1]
     note: str
     signer: Name
     key: PublicKey
     first: Included
-    """Its digest is the ledger's id, and it holds the first keys."""
+    """The ledger's first event, whose digest is the ledger's id and which holds the first keys."""
     events: tuple[Included, ...]
     extends: Extended | None = None
 

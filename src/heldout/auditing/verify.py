@@ -22,14 +22,14 @@ from heldout.scoring.score import remeasured, score_of
 
 
 class Verified(Result, frozen=True):
-    """Exists only if everything passed. A failure is raised as Untrusted, and names its place."""
+    """The counts and cautions from verifying a whole ledger that passed every check."""
 
     events: int
     commits: int
     artifacts: int
     results: int
     time_runs_backwards: list[int]
-    """Commits that claim an earlier time than the one before. Order comes from position."""
+    """The positions of commits that claim an earlier time than the commit before them."""
     cautions: list[str]
     not_ruled_out: list[str]
     ledger: Provenance
@@ -37,19 +37,24 @@ class Verified(Result, frozen=True):
 
 
 class SignedCheckpoint(Result, frozen=True):
+    """A signed note that pins a ledger's first `size` events."""
+
     ledger: str
     size: int
     note: str
 
 
 def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
-    """Check every signature, rule and artifact, and compute every recorded result again."""
+    """Check every signature, rule and artifact, and compute every recorded result again.
+
+    `trust` is a ledger id or a checkpoint file. A failure raises `Untrusted`, and names its place.
+    """
     pin = read_pin(trust)
     store = ledger.open_log(pin).store
     audit = _Audit(store)
     view = ledger.log.replay(pin, audit.visit).view()
     lost = view.state.all(LOST_ARTIFACTS).keys()
-    addresses = sorted((audit.named - lost).union(store.artifact_addresses()))
+    addresses = sorted((audit.artifacts - lost).union(store.artifact_addresses()))
     for done, address in enumerate(addresses):
         progress.report("Verifying artifacts", done, len(addresses))
         store.read_artifact(address)
@@ -73,14 +78,20 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
     if lost:
         audit.cautions.append(f"A recovery gave up these artifacts as lost: {format_list(lost)}.")
     size = view.checkpoint.size
-    doubts = audit.backwards, audit.cautions, _not_ruled_out(pin, size)
     return Verified(
-        size, audit.commits, len(addresses), len(measured), *doubts, provenance(view, pin)
+        events=size,
+        commits=audit.commits,
+        artifacts=len(addresses),
+        results=len(measured),
+        time_runs_backwards=audit.backwards,
+        cautions=audit.cautions,
+        not_ruled_out=_not_ruled_out(pin, size),
+        ledger=provenance(view, pin),
     )
 
 
 def checkpoint(ledger: Connection) -> SignedCheckpoint:
-    """The latest commit's signed note. In someone else's hands, it pins all history so far."""
+    """Return the latest commit's signed note. Kept by someone else, it pins the history so far."""
     chain = ledger.log.replay()
     return SignedCheckpoint(chain.checkpoint.ledger, chain.tree.size, chain.note.decode())
 
@@ -89,7 +100,7 @@ class _Audit:
     def __init__(self, store: Store) -> None:
         self._check_filing = store.filing_check()
         self._time = ""
-        self.named: set[str] = set()
+        self.artifacts: set[str] = set()
         self.promoted: dict[int, PlanDecided] = {}
         self.commits = 0
         self.backwards: list[int] = []
@@ -103,7 +114,7 @@ class _Audit:
             self.backwards.append(first.position)
         self._time = first.time
         for entry in admitted.entries:
-            self.named.update(entry.event.artifacts())
+            self.artifacts.update(entry.event.artifacts())
             if isinstance(entry.event, PlanDecided) and entry.event.decision == "PROMOTE":
                 self.promoted[entry.position] = entry.event
             if isinstance(entry.event, HomeClaimed | KeyCompromised | LedgerRecovered):
@@ -111,15 +122,17 @@ class _Audit:
 
 
 def _require_promotable(view: View, decided: PlanDecided, position: int) -> None:
-    """A rule never scores, so this is where a PROMOTE is held to its release."""
+    """Refuse a recorded PROMOTE that the plan's score does not support. No rule checks this."""
     plan = decided.plan
     terms = view.state.existing(PLANS, plan).terms
     arm = decided.arm or terms.list_candidates()[0]
     try:
-        is_sound = not any(result_faults(score_of(view, plan), arm, decided.scopes or terms.scopes))
+        is_supported = not any(
+            result_faults(score_of(view, plan), arm, decided.scopes or terms.scopes)
+        )
     except Invalid:
-        is_sound = False
-    if not is_sound:
+        is_supported = False
+    if not is_supported:
         message = (
             f"Event {position} promotes the candidate of {plan}, which its score does not bear out."
         )

@@ -61,12 +61,16 @@ def freeze(
     from heldout.kinds.sources import Cases
     from heldout.operations import freezing
 
-    filling = repository, commit, ecosystem, family, cwe, slice
     cases = Cases(
         path,
         form,
         families,
-        *filling,
+        repository=repository,
+        commit=commit,
+        ecosystem=ecosystem,
+        family=family,
+        cwe=cwe,
+        slice=slice,
         distinct_from=tuple(distinct_from or ()),
         literal_classes=tuple(literal_class or ()),
         drop_columns=tuple(drop_column or ()),
@@ -98,7 +102,7 @@ def plan(
     despite_samples: source_options.DespiteSamples = False,
     once: Once = None,
 ) -> CommandOutput:
-    """Propose what is claimed: arms, scopes, matching and gates."""
+    """Propose a plan, which fixes what is claimed: arms, scopes, matching and gates."""
     from heldout.operations import planning
 
     if amend != bool(reason) or (amend and check):
@@ -158,32 +162,32 @@ def seal(
         passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
         again = text.then("the same command, without --check")
         return CommandOutput(checked, [passed, *_path_lines(checked), *again])
-    sealing_it = partial(
+    try_seal = partial(
         sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once
     )
     try:
-        sealed = sealing_it(outside_families=yes)
+        sealed = try_seal(outside_families=yes)
     except Invalid as refusal:
         if refusal.reason != "no_claimed_family" or not at_terminal():
             raise
         confirm(refusal.message, yes)
-        sealed = sealing_it(outside_families=True)
+        sealed = try_seal(outside_families=True)
     if not isinstance(sealed, sealing.SealedObservation):
         return CommandOutput(sealed, proposed_lines(sealed))
     lines = [
         f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe()}.",
         *_path_lines(sealed),
         f"Commitment: {sealed.commitment}",
-        *[REPEATED] * sealed.repeated,
-        *text.next_steps(sealed.next),
     ]
-    return CommandOutput(sealed, lines)
+    if sealed.repeated:
+        lines.append(REPEATED)
+    return CommandOutput(sealed, [*lines, *text.next_steps(sealed.next)])
 
 
 def _path_lines(checked: "SealCheck") -> Iterator[str]:
     if checked.mended_inputs:
         reports = format_count(checked.mended_inputs, "report")
-        yield f"The paths of {reports} were mended to fit the inputs' files."
+        yield f"The paths of {reports} were corrected to match the inputs' files."
     elif checked.paths_checked:
         yield "The paths were checked against the inputs' files."
     elif checked.totals.form == "findings":
@@ -196,7 +200,7 @@ def _path_lines(checked: "SealCheck") -> Iterator[str]:
 
 
 def admit(ledger: Connection, plan: PlanName, once: Once = None) -> CommandOutput:
-    """Propose to bind the exact observation of every arm."""
+    """Propose to make every arm's sealed output final, so that the plan can be spent."""
     from heldout.operations import sealing
 
     proposed = sealing.admit(ledger, plan, idempotency_key=once)

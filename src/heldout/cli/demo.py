@@ -24,13 +24,17 @@ _SCRIPT = (
     ("HELDOUT_KEY is the custodian's.", "init --as custodian --reviewer reviewer=reviewer.pub", 0),
     ("The labels go into custody, encrypted.", "freeze sample cases.csv", 0),
     ("Someone else must approve each proposal.", _APPROVE, 0),
-    ("The claim is fixed before the detector's output is.", "plan plan.toml", 0),
+    ("The plan fixes the claim before the detector's output is sealed.", "plan plan.toml", 0),
     ("", _APPROVE, 0),
-    ("Only totals of the output show.", "seal sample-1.0 detector detector/", 0),
-    ("", "admit sample-1.0", 0),
+    (
+        "The output is sealed, and only its totals are shown.",
+        "seal sample-1.0 detector detector/",
+        0,
+    ),
+    ("Admission makes the sealed output final.", "admit sample-1.0", 0),
     ("", _APPROVE, 0),
     ("The population is spent, once.", "spend sample-1.0", 0),
-    ("", "score sample-1.0", 0),
+    ("Each scope gets a GO or a NO-GO.", "score sample-1.0", 0),
     ("A release job asks about one scope.", "authorize sample-1.0 --scope sqli/python", 0),
     ("The other is refused, with exit code 1.", "authorize sample-1.0 --scope xss/python", 1),
     ("An auditor needs one file, and no key.", "export sample-1.0 bundle.zip", 0),
@@ -51,7 +55,7 @@ def demo(
     from heldout.cli.demo_files import write_sample
     from heldout.files.file_io import new_folder
 
-    names = (Path("heldout-demo" + f"-{n}" * (n > 1)) for n in count(1))
+    names = (Path(f"heldout-demo-{n}" if n > 1 else "heldout-demo") for n in count(1))
     folder = folder or next(name for name in names if not name.exists())
     with new_folder(folder):
         write_sample(folder)
@@ -64,7 +68,7 @@ def demo(
     steps = []
     for remark, template, expected in _SCRIPT:
         command = template.format(**known)
-        remarks = [f"# {remark}"] * bool(remark)
+        remarks = [f"# {remark}"] if remark else []
         text.show(["", *remarks, text.Heading(f"$ heldout {command}")], stream)
         done = subprocess.run(
             [sys.executable, "-m", "heldout", *command.split()],

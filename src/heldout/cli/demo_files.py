@@ -24,9 +24,14 @@ _FAMILIES = {"sqli": (89, 28, 1), "xss": (79, 17, 4)}
 
 
 def write_sample(folder: Path) -> None:
-    """Each repository has one vulnerable and one safe case of each family, and a report."""
+    """Write the demo's cases, plan and SARIF reports into a folder.
+
+    Each repository has a report, and one vulnerable and one safe case of each family.
+    """
     rows = ["id,repository,path,line,cwe,ecosystem,label"]
-    rules = [{"id": f, "properties": {"tags": [f"CWE-{own[0]}"]}} for f, own in _FAMILIES.items()]
+    rules = [
+        {"id": f, "properties": {"tags": [f"CWE-{counts[0]}"]}} for f, counts in _FAMILIES.items()
+    ]
     tool = {"driver": {"name": "sample detector", "version": "1.0", "rules": rules}}
     (folder / "detector").mkdir()
     for number in range(_REPOSITORIES):

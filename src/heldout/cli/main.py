@@ -11,6 +11,7 @@ import typer
 from heldout.errors import BadInput, HeldoutError, StoreFailed
 from heldout.terminal import text
 from heldout.terminal.command import Command, CommandOutput, print_json, register
+from heldout.terminal.help_text import PlainHelpGroup
 
 # Each is `package.module.function`, imported only when its command is built.
 _PANELS: dict[str, dict[str, str]] = {
@@ -48,12 +49,12 @@ _PANELS: dict[str, dict[str, str]] = {
     },
     "For auditors": {
         "replay": "cli.score_commands.replay",
-        "verify": "auditing.audit_commands.verify",
+        "verify": "auditing.audit_commands.verify_ledger",
         "log": "cli.query_commands.log",
-        "checkpoint": "auditing.audit_commands.checkpoint",
+        "checkpoint": "auditing.audit_commands.print_checkpoint",
         "why": "auditing.audit_commands.why",
         "diff": "auditing.audit_commands.diff",
-        "prove": "auditing.audit_commands.prove",
+        "prove": "auditing.audit_commands.write_or_check_receipt",
     },
     "For scoring jobs": {
         "head": "cli.query_commands.head",
@@ -122,8 +123,13 @@ _NOUNS: dict[str, dict[str, str]] = {
 }
 
 _ABOUT = {
-    "evidence": "A detector's evidence, and a decision's",
-    "curate": "From real fixes to a population",
+    "curate": "Build a population from real fixes",
+    "evidence": "Work with the evidence of a detector or a decision",
+    "population": "Manage a frozen population",
+    "repository": "Manage repositories",
+    "role": "Manage roles",
+    "key": "Manage keys",
+    "store": "Manage where the ledger is stored",
 }
 _SEE_THE_LOG = "A write is recorded whole or not at all, and `heldout log` shows which."
 
@@ -133,9 +139,10 @@ class _Interrupted(HeldoutError):
 
 
 def application(only: str | None = None) -> typer.Typer:
-    """With `only`, that command alone: building all the others would slow every start."""
+    """Build the typer application: with every command, or for a fast start with `only` one."""
     known = only in _NOUNS or any(only in commands for commands in _PANELS.values())
     app = typer.Typer(
+        cls=PlainHelpGroup,
         add_completion=not known,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["--help", "-h"]},
@@ -147,7 +154,7 @@ def application(only: str | None = None) -> typer.Typer:
                 register(app, name, _command(path), panel)
     for noun, commands in _NOUNS.items():
         if noun == only or not known:
-            group = typer.Typer(help=f"{_ABOUT.get(noun, f'On a {noun}')}: {', '.join(commands)}.")
+            group = typer.Typer(cls=PlainHelpGroup, help=f"{_ABOUT[noun]}: {', '.join(commands)}.")
             for name, path in commands.items():
                 register(group, name, _command(path))
             app.add_typer(group, name=noun, rich_help_panel="More")
@@ -161,6 +168,7 @@ def _command(path: str) -> Command:
 
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit code. A fault in heldout itself is raised."""
+    is_quiet = False
     try:
         return _invoke(arguments or ["--help"])
     except HeldoutError as error:
@@ -172,17 +180,19 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         place = error.filename or "The output, or a temporary file"
         failure = StoreFailed("system_failed", f"{place}: {error.strerror or error}.", _SEE_THE_LOG)
-    return _report(failure, "--json" in arguments)
+        # A reader such as `head` closes the pipe on purpose. The exit code is still no answer.
+        is_quiet = isinstance(error, BrokenPipeError)
+    return _report(failure, "--json" in arguments, is_quiet=is_quiet)
 
 
 def _invoke(arguments: list[str]) -> int:
-    """Return a command's own exit code. typer has codes too, and its 1 is not our "no"."""
+    """Parse and run a command line, and return the command's exit code rather than typer's."""
     app = application(arguments[0])
     try:
         outcome = app(arguments, prog_name="heldout", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "heldout")
-        order = "Options go after the command. " * arguments[0].startswith("--")
+        order = "Options go after the command. " if arguments[0].startswith("--") else ""
         raise BadInput("usage", error.format_message(), f"{order}See `{command} --help`.") from None
     except SystemExit as ending:
         # typer and rich both answer a broken pipe with exit code 1.
@@ -237,21 +247,22 @@ def _reopen_closed_streams() -> None:
             setattr(sys, name, os.fdopen(descriptor, mode))
 
 
-def _report(error: HeldoutError, as_json: bool) -> int:
-    """Print an error wherever that can be done, and return the exit code."""
+def _report(error: HeldoutError, as_json: bool, *, is_quiet: bool = False) -> int:
+    """Print an error to the streams that can still be written, and return the exit code."""
     is_written = True
+    lines = [text.Failure(f"{error.message} [{error.reason}]"), error.advice]
     try:
-        text.show([text.Failure(f"{error.message} [{error.reason}]"), error.advice], sys.stderr)
+        text.show([] if is_quiet else lines, sys.stderr)
     except OSError:
         is_written = False
     if as_json:
-        words = {
+        fields = {
             "reason": error.reason,
             "message": text.safe(error.message),
             "advice": error.advice,
         }
         try:
-            print_json({"error": words | error.details})
+            print_json({"error": fields | error.details})
         except OSError:
             is_written = False
     return error.exit_code if is_written else max(error.exit_code, StoreFailed.exit_code)

@@ -16,21 +16,21 @@ from heldout.terminal.source_options import Name
 
 
 def show(ledger: Connection, name: Name, at: At = None) -> CommandOutput:
-    """Show a population's case census and its life so far."""
+    """Show a population's state, case counts and history."""
     from heldout.operations import populations
 
-    shown = populations.population(ledger, name, at=at)
+    population = populations.population(ledger, name, at=at)
 
     def lines() -> Iterator[str]:
-        yield text.Heading(f"{name} is {shown.state}, and its labels are {shown.labels}")
-        yield from census_lines(shown.census)
-        if shown.repositories:
-            yield f"Repositories: {format_list(shown.repositories)}"
+        yield text.Heading(f"{name} is {population.state}, and its labels are {population.labels}")
+        yield from census_lines(population.census)
+        if population.repositories:
+            yield f"Repositories: {format_list(population.repositories)}"
         yield ""
-        yield from text.table(("event>", "type"), ((t.position, t.type) for t in shown.events))
+        yield from text.table(("event>", "type"), ((t.position, t.type) for t in population.events))
         yield from text.then("heldout status")
 
-    return CommandOutput(shown, lines())
+    return CommandOutput(population, lines())
 
 
 def withdraw(
@@ -39,11 +39,11 @@ def withdraw(
     reason: Why,
     inventory: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Let this tree's present references to it stand."),
+        typer.Option(metavar="DIR", help="Allow the references that this folder already has."),
     ] = None,
     once: Once = None,
 ) -> CommandOutput:
-    """Propose to withdraw it unspent. If no arm saw it, `freeze --replaces` can then mend it."""
+    """Propose to withdraw an unspent population. If no arm saw it, a freeze can replace it."""
     from heldout.operations import populations
 
     proposed = populations.withdraw_population(
@@ -55,18 +55,18 @@ def withdraw(
 def open_population(
     ledger: Connection, name: Name, reason: Reason = None, yes: Yes = False
 ) -> CommandOutput:
-    """Hand it to development, for good. A spend that came before still stands."""
+    """Open a population to development, for good. An earlier spend stays valid."""
     from heldout.operations import populations
 
     if populations.population(ledger, name).state != "opened":
         confirm(f"This opens {name} to development, for good.", yes)
-    shown = populations.open_population(ledger, name, reason=reason)
+    opened = populations.open_population(ledger, name, reason=reason)
     line = f"{name} is opened. The guard lets its repositories pass, and none is held out again."
-    return CommandOutput(shown, [line, *text.then(f"heldout population export {name} FILE.csv")])
+    return CommandOutput(opened, [line, *text.then(f"heldout population export {name} FILE.csv")])
 
 
 def retire(ledger: Connection, name: Name, reason: Why, once: Once = None) -> CommandOutput:
-    """Propose to retire it. That is final, and its result then authorizes nothing."""
+    """Propose to retire a population. That is final, and its result then authorizes nothing."""
     from heldout.operations import populations
 
     proposed = populations.retire_population(ledger, name, reason=reason, idempotency_key=once)

@@ -60,7 +60,7 @@ def head(
     ledger: Connection,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
     at: At = None,
-    wait: Annotated[bool, typer.Option("--wait", help="First wait until it moves.")] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="First wait for a new event.")] = False,
     after: Annotated[
         int | None,
         typer.Option(min=0, metavar="VERSION", help="Wait until its version is past this one."),
@@ -69,14 +69,16 @@ def head(
         float | None, typer.Option(min=0, metavar="SECONDS", help="Wait no longer, and exit 1.")
     ] = None,
 ) -> CommandOutput:
-    """Show a stream's version, state and last digest, or wait for it to move."""
+    """Show an event stream's version, state and last digest, or wait for its next event."""
     if not wait and after is None and timeout is None:
         found = queries.head(ledger, stream, at=at)
     elif at is None:
         gc.enable()
         found = queries.wait(ledger, stream, after=after, timeout=timeout)
     else:
-        raise BadInput("usage", "The past does not move.", "Give --at, or wait, but not both.")
+        raise BadInput(
+            "usage", "A past position cannot be waited on.", "Give --at, or wait, but not both."
+        )
     row = found.stream, found.version, found.state, found.position, found.digest
     lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
     return CommandOutput(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
@@ -87,19 +89,19 @@ def log(
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
     kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
     actor: Annotated[str | None, typer.Option(help="Only this actor's.")] = None,
-    follow: Annotated[
-        bool, typer.Option("--follow", help="Then wait for more. JSON comes a line an event.")
+    keep_waiting: Annotated[
+        bool, typer.Option("--follow", help="Then wait for more. JSON has one event per line.")
     ] = False,
     at: At = None,
 ) -> CommandOutput:
-    """Show the events, verified from the first."""
-    if follow:
-        from heldout.auditing import follow as following
+    """Show the ledger's events, verified from the first."""
+    if keep_waiting:
+        from heldout.auditing import follow
 
         if at is not None:
-            raise BadInput("usage", "--follow has no end, and --at is one.", "Give one of them.")
+            raise BadInput("usage", "--follow cannot be used with --at.", "Give one of them.")
         gc.enable()
-        later = following.follow(ledger, stream=stream, type=kind, actor=actor)
+        later = follow.follow(ledger, stream=stream, type=kind, actor=actor)
         rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
         return CommandOutput(later, map(text.Row, rows), endless=True)
     events = queries.log(ledger, stream=stream, type=kind, actor=actor, at=at)

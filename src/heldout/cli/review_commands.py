@@ -1,4 +1,4 @@
-"""Commands on proposals."""
+"""Commands that review, approve, reject and withdraw proposals."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
@@ -27,22 +27,26 @@ def review(
     """Show what approving a proposal will do."""
     from heldout.operations import reviewing
 
-    one = reviewing.review(ledger, proposal, at=at) if proposal else None
-    shown = [one] if one else reviewing.reviews(ledger, at=at)
+    chosen = reviewing.review(ledger, proposal, at=at) if proposal else None
+    reviews = [chosen] if chosen else reviewing.reviews(ledger, at=at)
 
     def lines() -> Iterator[str]:
-        for number, row in enumerate(shown):
-            yield from ["", ""] * bool(number)
-            yield from review_lines(row, in_full=bool(one))
-            approve = f"heldout approve {row.proposal} --conflicts none"
-            reject = f"heldout reject {row.proposal} --reason TEXT"
+        for number, row in enumerate(reviews):
+            if number:
+                yield from ("", "")
+            yield from review_lines(row, in_full=bool(chosen))
+            approval = f"heldout approve {row.proposal} --conflicts none"
+            rejection = f"heldout reject {row.proposal} --reason TEXT"
             if row.state in ("pending", "stale"):
-                yield from text.then(*([reject] if row.obstacle else [approve, f"or: {reject}"]))
-        if not any(row.state in ("pending", "stale") for row in shown):
-            yield from ["No proposal waits."] * (not shown)
+                yield from text.then(
+                    *([rejection] if row.obstacle else [approval, f"or: {rejection}"])
+                )
+        if not reviews:
+            yield "No proposal waits."
+        if not any(row.state in ("pending", "stale") for row in reviews):
             yield from text.then("heldout status")
 
-    return CommandOutput(one or {"proposals": shown}, lines())
+    return CommandOutput(chosen or {"proposals": reviews}, lines())
 
 
 def approve(
@@ -84,12 +88,7 @@ def _closed(closed: "Closed") -> CommandOutput:
     line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
     if closed.state == "pending":
         line = f"Your approval of {closed.proposal} is recorded. It needs another reviewer's too."
-    return CommandOutput(
-        closed,
-        [
-            line,
-            *(f"  - and so: {effect}" for effect in closed.effects[1:]),
-            *[REPEATED] * closed.repeated,
-            *text.next_steps(closed.next),
-        ],
-    )
+    lines = [line, *(f"  - and so: {effect}" for effect in closed.effects[1:])]
+    if closed.repeated:
+        lines.append(REPEATED)
+    return CommandOutput(closed, [*lines, *text.next_steps(closed.next)])

@@ -1,4 +1,4 @@
-"""Commands that score, authorize and audit."""
+"""Commands that score a plan, export its bundle and replay a bundle."""
 
 import re
 import shlex
@@ -61,10 +61,8 @@ def export(ledger: Connection, plan: PlanName, path: BundlePath) -> CommandOutpu
     from heldout.auditing import export_replay
 
     result = export_replay.export(ledger, plan, path)
-    line = (
-        f"Wrote {result.bundle}, "
-        f"with {format_count(result.size, 'event')} and the release of {plan}."
-    )
+    events = format_count(result.size, "event")
+    line = f"Wrote {result.bundle}, with {events} and the release of {plan}."
     replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
     return CommandOutput(result, [line, *text.then(replaying)])
 
@@ -83,7 +81,7 @@ def _with_own_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
 
 
 def _scored(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
-    """`own_ids` replace opaque ones in the text alone, so that the JSON is the same for all."""
+    """Return a score as a command's output. Only the text, not the JSON, shows the user's ids."""
 
     def lines() -> Iterator[str]:
         yield from score_lines(_with_own_ids(result, own_ids) if own_ids else result)
@@ -100,7 +98,7 @@ def _scored(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
             if not arm.claim or arm.claim.arms
         ]
         export = f"heldout export {result.plan} bundle.zip"
-        deciding = [f"heldout decide {result.plan}"] * bool(result.comparison)
-        yield from text.then([*deciding, *passed, export][0], "on the ledger")
+        step = f"heldout decide {result.plan}" if result.comparison else [*passed, export][0]
+        yield from text.then(step, "on the ledger")
 
     return CommandOutput(result, lines())

@@ -11,6 +11,7 @@ from heldout.custody.plans.tries import describe_confidence
 from heldout.custody.populations.census import FEWEST_UNITS
 from heldout.errors import format_count
 from heldout.terminal.command import CommandOutput
+from heldout.terminal.text import format_points
 
 
 def _share(about: str) -> OptionInfo:
@@ -33,11 +34,11 @@ def size(
         _share("Cases where just one arm is right. Default: as for independent arms (cautious)."),
     ] = None,
     power: Annotated[str, _share("The chance of passing that you want.")] = "0.8",
-    confidence: Annotated[str, _share("Of the two-sided interval, as in the plan.")] = "0.95",
+    confidence: Annotated[str, _share("The two-sided confidence level, as in the plan.")] = "0.95",
     cases_per_unit: Annotated[
         int, typer.Option(metavar="N", help="The cases in each repository or group.")
     ] = 1,
-    correlation: Annotated[str, _share("Between two cases of one unit.")] = "0.1",
+    correlation: Annotated[str, _share("The correlation between two cases of one unit.")] = "0.1",
     arms: Annotated[int, typer.Option(metavar="N", help="Arms that could be authorized.")] = 1,
     attempt: Annotated[
         int, typer.Option("--try", metavar="N", help="Which try of this build it is.")
@@ -46,7 +47,7 @@ def size(
     """Say how many cases a gate or a margin needs for a given power. Needs no ledger."""
     from heldout.operations import sizing
 
-    done = sizing.size(
+    need = sizing.size(
         expect=expect,
         at_least=at_least,
         at_most=at_most,
@@ -63,37 +64,38 @@ def size(
     )
 
     def lines() -> Iterator[str]:
-        if done.baseline:
-            claim = f"A margin of {done.margin}" if done.margin else f"A lead of {done.better_by}"
+        if need.baseline:
+            points = format_points(need.margin or need.better_by or "0")
+            claim = f"A margin of {points}" if need.margin else f"A lead of {points}"
             given = (
-                f"the candidate's true rate is {done.expect}, the baseline's is {done.baseline} "
-                f"and they disagree on {done.disagree} of the cases"
+                f"the candidate's true rate is {need.expect}, the baseline's is {need.baseline} "
+                f"and they disagree on {need.disagree} of the cases"
             )
             if disagree is None:
                 given += ", as independent arms would"
         else:
             claim = "A gate of at " + (
-                f"least {done.at_least}" if done.at_least else f"most {done.at_most}"
+                f"least {need.at_least}" if need.at_least else f"most {need.at_most}"
             )
-            given = f"the true rate is {done.expect}"
-            if done.mistakes is not None:
-                given += f", and then allows {format_count(done.mistakes, 'mistake')}"
+            given = f"the true rate is {need.expect}"
+            if need.mistakes is not None:
+                given += f", and then allows {format_count(need.mistakes, 'mistake')}"
         chance = (
-            f"The chance of passing at confidence {describe_confidence(done.confidence)} "
-            f"is {done.power:g}"
+            f"The chance of passing at confidence {describe_confidence(need.confidence)} "
+            f"is {need.power:g}"
         )
-        if done.units:
-            units = f"{format_count(done.units, 'unit')} of {format_count(cases_per_unit, 'case')}"
-            yield f"{claim} needs {units}, which is {done.cases:,} in all, if {given}."
-            yield f"{chance}, by simulation, with a correlation of {done.correlation} in each unit."
+        if need.units:
+            units = f"{format_count(need.units, 'unit')} of {format_count(cases_per_unit, 'case')}"
+            yield f"{claim} needs {units}, which is {need.cases:,} in all, if {given}."
+            yield f"{chance}, by simulation, with a correlation of {need.correlation} in each unit."
             return
-        yield f"{claim} needs {format_count(done.cases, 'case')} if {given}."
+        yield f"{claim} needs {format_count(need.cases, 'case')} if {given}."
         yield (
-            f"{chance}, and stays at {done.target_power} or above as far as every size was "
-            f"checked, to {done.checked_to:,}."
+            f"{chance}, and stays at {need.target_power} or above as far as every size was "
+            f"checked, to {need.checked_to:,}."
         )
-        if done.cases < FEWEST_UNITS:
+        if need.cases < FEWEST_UNITS:
             yield f"Outside a pilot, a claim needs at least {FEWEST_UNITS}."
         yield "This is for independent cases. If several share a unit, give --cases-per-unit."
 
-    return CommandOutput(done, lines())
+    return CommandOutput(need, lines())

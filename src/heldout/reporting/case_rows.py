@@ -30,7 +30,7 @@ def _notes(row: CaseOutcome) -> Iterator[str]:
     if row.indeterminate:
         yield f"indeterminate: {row.indeterminate}"
     if row.failed:
-        yield "counted against the arm for want of an answer"
+        yield "counted as wrong, because its file could not be parsed or its input failed"
     if row.alarms:
         yield f"alarms in {', '.join(row.alarms)}"
     if row.flagged_by:

@@ -203,8 +203,9 @@ def authorize(
     result = deciding.authorize(
         ledger, plan, arm=arm, scope=scope, version=version, files=files or None, trust=trust
     )
+    scopes = ", ".join("the whole set" if name == "all" else name for name in result.scopes)
     lines = [
-        f"Authorized: {result.arm} {result.version} is GO on {', '.join(result.scopes)}, "
+        f"Authorized: {result.arm} {result.version} is GO on {scopes}, "
         f"measured on {result.labels} labels.",
         *claim_lines(result.claim),
         *replaced_lines(result.replacements),

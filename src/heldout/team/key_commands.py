@@ -1,4 +1,4 @@
-"""Commands on keys."""
+"""Commands that rotate, replace and revoke actors' keys."""
 
 from typing import Annotated
 
@@ -14,7 +14,7 @@ def rotate(
     ledger: Connection,
     new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
 ) -> CommandOutput:
-    """Retire your key for a new one, which gets the sealed parts."""
+    """Replace your key with a new one, which can read the same sealed data."""
     from heldout.team import key_operations
 
     return shown(
@@ -73,7 +73,7 @@ def reseal(
         str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
     ] = None,
 ) -> CommandOutput:
-    """Seal the parts that you can read to the keys that may read them and lack them."""
+    """Encrypt the sealed data that you can read for the entitled keys that lack it."""
     from heldout.team import key_operations
 
     return shown(key_operations.reseal(ledger, again_for=again_for))

@@ -1,4 +1,4 @@
-"""Rotating, replacing and giving up keys, and getting the sealed parts to new ones."""
+"""Rotating, replacing and revoking keys, and encrypting sealed data for new keys."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from heldout.paths import PathName
 
 
 def rotate_key(ledger: Connection, new_key: PathName, *, passphrase: Passphrase = None) -> Recorded:
-    """Retire the ledger's key for one's own new private key, which gets the sealed parts."""
+    """Replace your key with the private key file `new_key`, which gets your sealed data."""
     # The private half, so that nobody locks themselves out with a key that they do not hold.
     public = Connection(key=new_key, passphrase=passphrase).key.public
 
@@ -49,25 +49,26 @@ def declare_compromised(
     only_that_key: bool = False,
     idempotency_key: str | None = None,
 ) -> Proposed | Recorded:
-    """Someone else may have held the actor's keys from `position` on, or from now.
+    """Declare that an actor's keys may have been stolen, from the event at `position` or from now.
 
-    Ending one's own key from now, with no `replacement`, is recorded at once. All else is proposed.
+    Ending your own key from now, with no `replacement`, is recorded at once. All else is proposed.
+    `only_that_key` spares the keys that replaced the stolen key under review.
     """
     key = read_public_key(Path(replacement)) if replacement else None
-    facts = stated_text(reason, "--reason"), key, only_that_key
+    details = stated_text(reason, "--reason"), key, only_that_key
 
     def decide(transaction: Transaction) -> list[Event]:
         start = transaction.view.checkpoint.size + 1 if position is None else position
-        event = KeyCompromised(actor, start, *facts)
+        event = KeyCompromised(actor, start, *details)
         at_once = transaction.actor == actor and position is None and not key
         return [event if at_once else transaction.propose(event)]
 
-    commit = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, facts))
+    commit = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, details))
     return either(ledger, commit)
 
 
 def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
-    """Seal every part that one can read to the keys that may read it and lack it.
+    """Encrypt the sealed data that you can read for the keys that are entitled to it and lack it.
 
     `again_for` names an actor whose recorded copies do not open, and who gets new ones.
     """
@@ -75,7 +76,7 @@ def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
 
 
 def resealing(transaction: Transaction, only: str | None, *, again: bool = False) -> list[Event]:
-    state, made = transaction.state, []
+    state, copies = transaction.state, []
     wanted = get_or_refuse(state, ACTORS, only).keys[-1].id if only else None
     for part, sealed in sealed_parts(state):
         # A grant that has yet to begin gets its parts when it has, by a later resealing.
@@ -88,5 +89,5 @@ def resealing(transaction: Transaction, only: str | None, *, again: bool = False
             keys |= part.keepers(state, transaction.time)  # A rotation passes a spare copy on too.
         keys = {number: key for number, key in keys.items() if wanted in (None, number)}
         if keys and transaction.can_open(sealed, part):
-            made.append(transaction.reseal(transaction.unseal(sealed, part), keys))
-    return [PartsResealed(tuple(made))] if made else []
+            copies.append(transaction.reseal(transaction.unseal(sealed, part), keys))
+    return [PartsResealed(tuple(copies))] if copies else []

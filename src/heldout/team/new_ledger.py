@@ -1,4 +1,4 @@
-"""Keys, and a new ledger."""
+"""Generating a key pair, creating a ledger, and forgetting which ledger a location held."""
 
 import secrets
 from collections.abc import Mapping
@@ -25,21 +25,27 @@ from heldout.projections.results import Result
 
 
 class KeyPair(Result, frozen=True):
+    """The two files of a new key, and its public half as text."""
+
     private_file: str
     public_file: str
     public_key: str
 
 
 class Founded(Result, frozen=True):
+    """A new ledger's id, location and first actors."""
+
     ledger: str
     location: str
     actors: list[Founder]
     replaces: str | None
-    """The ledger that this client had met at this location."""
+    """The id of a different ledger that this client saw at this location before."""
     next: list[NextStep]
 
 
 class Forgotten(Result, frozen=True):
+    """A location, and the id of the ledger that this client no longer expects there."""
+
     location: str
     ledger: str | None
 
@@ -104,6 +110,6 @@ def init(
 
 
 def forget(ledger: Connection) -> Forgotten:
-    """Accept whichever ledger is at this location now. No checkpoint is ever forgotten."""
+    """Forget which ledger was at this location, so that another is accepted. Checkpoints stay."""
     log = ledger.log
     return Forgotten(log.store.location, log.memory.forget(log.store.place))

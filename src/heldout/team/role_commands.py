@@ -1,7 +1,7 @@
-"""Commands on roles."""
+"""Commands that list, grant, delegate and end roles, and set the review policy."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,15 +11,12 @@ from heldout.terminal import text
 from heldout.terminal.command import At, CommandOutput, Once, Why, assignments
 from heldout.terminal.proposal_text import shown
 
-if TYPE_CHECKING:
-    pass
-
 Actor = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
 Role = Annotated[Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")]
 GrantId = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
 PublicKey = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
 Populations = Annotated[
-    list[str] | None, typer.Option("--population", help="Only for this one. Repeatable.")
+    list[str] | None, typer.Option("--population", help="Only for this population. Repeatable.")
 ]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
@@ -29,42 +26,32 @@ def list_roles(ledger: Connection, at: At = None) -> CommandOutput:
     """Show the grants, the keys and the policy."""
     from heldout.team import role_operations
 
-    now = role_operations.roles(ledger, at=at)
+    authority = role_operations.roles(ledger, at=at)
 
     def lines() -> Iterator[str]:
-        yield from text.table(
-            ("grant>", "actor", "role", "state", "populations", "since", "until", "under>"),
-            (
-                (
-                    g.grant,
-                    g.actor,
-                    g.role,
-                    g.state,
-                    " ".join(g.populations),
-                    g.since,
-                    g.until,
-                    g.parent,
-                )
-                for g in now.grants
-            ),
+        header = "grant>", "actor", "role", "state", "populations", "since", "until", "under>"
+        grants = (
+            (g.grant, g.actor, g.role, g.state, " ".join(g.populations), g.since, g.until, g.parent)
+            for g in authority.grants
         )
-        yield from text.cautions(now.cautions())
+        yield from text.table(header, grants)
+        yield from text.cautions(authority.cautions())
         yield ""
-        rows = ((key.actor, key.state, key.position, key.key) for key in now.keys)
+        rows = ((key.actor, key.state, key.position, key.key) for key in authority.keys)
         yield from text.table(("actor", "key is", "event>", "key"), rows)
         yield ""
         more = format_list(
-            (f"{kind} {count}" for kind, count in sorted(now.approvals.items())), 100
+            (f"{kind} {count}" for kind, count in sorted(authority.approvals.items())), 100
         )
-        if now.solo:
+        if authority.solo:
             yield "Its founder works alone, so nothing is reviewed."
         else:
             yield f"Proposals that need more than one approval: {more}."
-            does = "disqualifies" if now.conflicts_disqualify else "is recorded"
-            yield f"A disclosed conflict {does}."
+            effect = "disqualifies" if authority.conflicts_disqualify else "is recorded"
+            yield f"A disclosed conflict {effect}."
         yield from text.then("heldout why GRANT")
 
-    return CommandOutput(now, lines())
+    return CommandOutput(authority, lines())
 
 
 def grant(
@@ -76,7 +63,7 @@ def grant(
     populations: Populations = None,
     since: Since = None,
     until: Until = None,
-    replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="To amend it.")] = None,
+    replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="A grant to amend.")] = None,
     once: Once = None,
 ) -> CommandOutput:
     """Propose to give an actor a role."""

@@ -40,7 +40,10 @@ from heldout.team.key_operations import resealing
 
 @dataclass(frozen=True)
 class Holder:
-    """Who gets a role, within what limits. A time with no zone is UTC, and `until` is excluded."""
+    """An actor who is to get a role, and the limits of the grant.
+
+    A time with no zone is UTC, and `until` is excluded.
+    """
 
     name: str
     role: Role
@@ -52,6 +55,7 @@ class Holder:
 
 
 def roles(ledger: Connection, *, at: int | None = None) -> Authority:
+    """Return the grants, keys and review policy, now or after the first `at` events."""
     view = ledger.view(at)
     return authority_of(view.state, ledger.time(view, at))
 
@@ -64,7 +68,7 @@ def grant(
     replaces: int | None = None,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose a grant. One that `replaces` another is how that one is amended or narrowed."""
+    """Propose to give an actor a role. To amend or narrow a grant, give its id as `replaces`."""
     action = RoleGranted(**_fields(holder, reason), replaces=replaces)
     return propose(ledger, action, idempotency_key)
 
@@ -72,16 +76,18 @@ def grant(
 def delegate(
     ledger: Connection, holder: Holder, *, reason: str, idempotency_key: str | None = None
 ) -> Recorded:
-    """Pass on part of one's own grant at once, with the sealed parts that it may read.
+    """Pass on part of your own grant at once, with the sealed data that the role may read.
 
-    Limits that `holder` leaves out are the parent's.
+    Limits that `holder` leaves out are those of your grant.
     """
     fields = _fields(holder, reason)
 
     def decide(transaction: Transaction) -> list[Event]:
-        own = transaction.state.existing(ACTORS, transaction.actor).grants
+        held = transaction.state.existing(ACTORS, transaction.actor).grants
         events = []
-        for parent in (transaction.state.existing(GRANTS, str(number)) for number in reversed(own)):
+        for parent in (
+            transaction.state.existing(GRANTS, str(number)) for number in reversed(held)
+        ):
             limits = {name: getattr(parent, name) for name in ("populations", "since", "until")}
             given = {name: value for name, value in fields.items() if value}
             event = RoleDelegated(**limits | given, parent=parent.id)
@@ -102,19 +108,21 @@ def delegate(
 def suspend(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
+    """Propose to suspend a grant, and with it the grants delegated from it."""
     return _change(ledger, RoleSuspended, grant, reason, idempotency_key)
 
 
 def resume(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
+    """Propose to resume a suspended grant."""
     return _change(ledger, RoleResumed, grant, reason, idempotency_key)
 
 
 def revoke(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
-    """Propose to revoke a grant. One's own delegation is revoked at once."""
+    """Propose to end a grant for good. A grant that you delegated ends at once."""
     return _change(ledger, RoleRevoked, grant, reason, idempotency_key)
 
 
@@ -126,7 +134,10 @@ def set_policy(
     conflicts_disqualify: bool | None = None,
     idempotency_key: str | None = None,
 ) -> Proposed:
-    """Propose to change the policy. `approvals` goes by event type, or "all". The rest stays."""
+    """Propose how many approvals proposals need, and whether a conflict disqualifies a reviewer.
+
+    `approvals` maps an event type, or "all", to a count. Settings that are left out stay the same.
+    """
     kinds = sorted(event.topic() for event in get_args(Action))
     wanted = dict(approvals or {})
     if unknown := wanted.keys() - {*kinds, "all"}:
@@ -139,8 +150,10 @@ def set_policy(
     def decide(transaction: Transaction) -> list[Event]:
         policy = policy_of(transaction.state)
         counts = {kind: n for kind, n in (policy.approvals | wanted).items() if n != 1}
-        bar = policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
-        return [transaction.propose(PolicySet(counts, bar, why))]
+        disqualify = (
+            policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
+        )
+        return [transaction.propose(PolicySet(counts, disqualify, why))]
 
     request = "policy", wanted, conflicts_disqualify, why
     return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: request))

@@ -22,7 +22,7 @@ Holders = Annotated[
 def keygen(
     ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Writes FILE and FILE.pub.")],
-    passphrase: Annotated[bool, typer.Option("--passphrase", help="Ask for one.")] = False,
+    passphrase: Annotated[bool, typer.Option("--passphrase", help="Encrypt the key.")] = False,
 ) -> CommandOutput:
     """Make a key. Any ssh-ed25519 key that you have will do as well."""
     from heldout.team import new_ledger
@@ -68,7 +68,9 @@ def init(
         yield f"Created a ledger at {founded.location}"
         yield f"Its id is {founded.ledger}. Give that to auditors, for --trust."
         if founded.replaces:
-            yield from text.cautions([f"This client had met another here: {founded.replaces}."])
+            yield from text.cautions(
+                [f"This client saw another ledger here before: {founded.replaces}."]
+            )
         yield ""
         rows = ((actor.name, ", ".join(actor.roles)) for actor in founded.actors)
         yield from text.table(("actor", "roles"), rows)

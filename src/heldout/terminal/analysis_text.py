@@ -1,4 +1,4 @@
-"""Rungs, funnels, gaps and readiness, for people."""
+"""Terminal text for a detector's findings, coverage funnels, missed pairs and readiness stages."""
 
 from __future__ import annotations
 
@@ -22,14 +22,12 @@ def finding_cells(row: RankedFinding) -> tuple[object, ...]:
 
 
 def finding_lines(findings: Iterable[ScoredFinding]) -> Iterator[str]:
+    rows = []
+    for finding in findings:
+        cases = format_list(finding.cases, 3) + (" (dropped)" if finding.dropped else "")
+        rows.append((finding.input, *finding_cells(finding), cases))
     yield ""
-    yield from text.table(
-        ("input", *FINDING, "cases"),
-        (
-            (row.input, *finding_cells(row), format_list(row.cases, 3) + " (dropped)" * row.dropped)
-            for row in findings
-        ),
-    )
+    yield from text.table(("input", *FINDING, "cases"), rows)
 
 
 def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
@@ -38,14 +36,11 @@ def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
         rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
         yield from text.table(("rung", "ground", "findings>"), rows)
     if analysis.dropped:
-        yield (
-            f"Dropped, since the engine says satisfied: {format_count(analysis.dropped, 'claim')}."
-        )
+        claims = format_count(analysis.dropped, "claim")
+        yield f"The arm's own engine found the contract satisfied, and so dropped {claims}."
     if analysis.proofs:
-        yield (
-            f"Promoted: {analysis.promoted:,} of "
-            f"{format_count(analysis.proofs, 'execution proof')}."
-        )
+        proofs = format_count(analysis.proofs, "execution proof")
+        yield f"Promoted: {analysis.promoted:,} of {proofs}."
     if gaps := analysis.gaps if in_full else analysis.gaps[:_MOST_GAPS]:
         yield ""
         yield from text.table(
@@ -65,15 +60,17 @@ def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
         ("funnel", *stages, "first at zero", "determinate>"),
         (
             (
-                *(name, *(count for _, count in own.stages), own.first_zero or "none"),
-                "n/a" if own.determinate_share is None else f"{own.determinate_share:.6f}",
+                *(name, *(count for _, count in funnel.stages), funnel.first_zero or "none"),
+                "n/a" if funnel.determinate_share is None else f"{funnel.determinate_share:.6f}",
             )
-            for name, own in funnels.items()
+            for name, funnel in funnels.items()
         ),
     )
-    for name, own in funnels.items():
-        if own.indeterminate:
-            reasons = format_list((f"{reason} {n}" for reason, n in own.indeterminate.items()), 30)
+    for name, funnel in funnels.items():
+        if funnel.indeterminate:
+            reasons = format_list(
+                (f"{reason} {n}" for reason, n in funnel.indeterminate.items()), 30
+            )
             yield f"Indeterminate in {name}: {reasons}."
 
 

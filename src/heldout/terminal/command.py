@@ -1,4 +1,4 @@
-"""What every command shares: its options, its two kinds of output, and its progress."""
+"""What every command shares: common options, prompts, and printing as text or as JSON."""
 
 import inspect
 import os
@@ -13,11 +13,12 @@ from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
 from heldout.projections.results import to_json
 from heldout.terminal import text
+from heldout.terminal.help_text import PlainHelpCommand
 from heldout.terminal.progress_meter import metered, pause
 
 _SHARED = "Options of every command"
 
-At = Annotated[int | None, typer.Option(metavar="N", help="As it was after the first N events.")]
+At = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
 Trust = Annotated[
     str | None,
     typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST."),
@@ -36,53 +37,56 @@ PerCase = Annotated[bool, typer.Option("--cases", help="Also show each case's ou
 
 
 class CommandOutput(NamedTuple):
-    """A command's result, for programs and for people. `lines` is read only for people."""
+    """A command's result: a value to print as JSON, lines to print as text, and an exit code."""
 
     value: object
     lines: Iterable[str]
     exit_code: int = 0
     notes: Iterable[str] = ()
-    """For standard error, where standard output is a file to be saved."""
+    """Lines for standard error, which must stay out of output that is saved to a file."""
     endless: bool = False
-    """Then `value` is an iterator, and each item and line is printed as it comes."""
+    """Whether the output is a stream whose items are printed as they arrive."""
     is_about_stores: bool = False
-    """Then it needs no warning that it was read from a mirror."""
+    """Whether to omit the warning that the ledger was read from a mirror."""
 
 
 Command = Callable[..., CommandOutput]
 
 
 def register(app: typer.Typer, name: str, run: Command, panel: str | None = None) -> None:
-    """Add `run` as a command. Its first parameter gets the ledger that the shared options name."""
+    """Add a function as a command, with the options --ledger, --key and --json.
+
+    The function's first parameter gets the connection to the ledger that those options name.
+    """
 
     def wrapper(
         ledger: str | None, key: str | None, as_json: bool, **arguments: Any
     ) -> CommandOutput:
-        with Connection(ledger, key, passphrase_prompt("the key")) as opened, metered():
-            opened.confirm = lambda losses: confirm(" ".join(losses), yes=False)
+        with Connection(ledger, key, passphrase_prompt("the key")) as connection, metered():
+            connection.confirm = lambda losses: confirm(" ".join(losses), yes=False)
             try:
-                shown = run(opened, **arguments)
+                output = run(connection, **arguments)
             except SystemExit as ending:
                 raise RuntimeError("A library tried to end the program.") from ending
-            if not shown.is_about_stores and (away := opened.not_home()):
+            if not output.is_about_stores and (refusal := connection.not_home()):
                 pause()
-                text.show([text.Caution(f"! {away.message}")], sys.stderr)
-        if shown.endless:
-            for item in cast(Iterable[Any], shown.value if as_json else shown.lines):
+                text.show([text.Caution(f"! {refusal.message}")], sys.stderr)
+        if output.endless:
+            for item in cast(Iterable[Any], output.value if as_json else output.lines):
                 print_json(item) if as_json else text.show([item])
         elif as_json:
-            print_json(shown.value)
+            print_json(output.value)
         else:
-            text.show(shown.lines)
-            text.show(shown.notes, sys.stderr)
-        return shown
+            text.show(output.lines)
+            text.show(output.notes, sys.stderr)
+        return output
 
-    own = list(inspect.signature(run).parameters.values())[1:]
-    parameters = [*own, *inspect.signature(_shared).parameters.values()]
+    specific = list(inspect.signature(run).parameters.values())[1:]
+    parameters = [*specific, *inspect.signature(_shared).parameters.values()]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     wrapper.__doc__ = run.__doc__
-    app.command(name, rich_help_panel=panel)(wrapper)
+    app.command(name, cls=PlainHelpCommand, rich_help_panel=panel)(wrapper)
 
 
 def print_json(value: object) -> None:
@@ -95,7 +99,7 @@ def at_terminal() -> bool:
 
 
 def confirm(warning: str, yes: bool) -> None:
-    """Only a person at a terminal is asked."""
+    """Ask a person at a terminal whether to go on despite a warning, and refuse on a no."""
     if not yes and at_terminal():
         pause()
         if not typer.confirm(f"{text.safe(warning)} Go on?", err=True):
@@ -103,13 +107,15 @@ def confirm(warning: str, yes: bool) -> None:
 
 
 def assignments(values: list[str] | None, option: str) -> dict[str, str]:
-    """The values of a repeated NAME=FILE option."""
+    """Parse the values of a repeated NAME=FILE option into a dictionary."""
     named: dict[str, str] = {}
     for value in values or ():
         name, _, file = value.partition("=")
         if not (name and file) or name in named:
             raise BadInput(
-                "bad_value", f'{option} "{value}" cannot be used.', "Write NAME=FILE, once a name."
+                "bad_value",
+                f'{option} "{value}" cannot be used.',
+                "Write NAME=FILE, and give each name once.",
             )
         # A shell leaves a ~ alone after NAME=.
         named[name] = os.path.expanduser(file)  # noqa: PTH111
@@ -138,11 +144,11 @@ def _shared(
         bool, typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED)
     ] = False,
 ) -> None:
-    """Exists for its signature."""
+    """Declare, by this signature alone, the options that every command takes."""
 
 
 def passphrase_prompt(whose: str) -> Callable[[], str] | None:
-    """None where the environment has the passphrase."""
+    """Return a function that asks for a passphrase, or None if HELDOUT_PASSPHRASE is set."""
 
     def ask() -> str:
         pause()

@@ -18,6 +18,7 @@ _drawing = Lock()
 
 @contextmanager
 def metered() -> Iterator[None]:
+    """Show an animated progress bar during the block, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
         return
@@ -40,7 +41,7 @@ def metered() -> Iterator[None]:
 
 @contextmanager
 def logged() -> Iterator[None]:
-    """Where there is no terminal, print a line as counted work starts, and then now and again."""
+    """Print a progress line now and then during the block, if standard error is no terminal."""
     if sys.stderr.isatty():
         yield
         return
@@ -59,7 +60,7 @@ def logged() -> Iterator[None]:
 
 
 def pause() -> None:
-    """Clear the meter for a prompt. The next report of progress brings it back."""
+    """Hide the progress bar for a prompt, until progress is next reported."""
     _paused.set()
     with _drawing:
         pass

@@ -1,4 +1,4 @@
-"""A proposal, for the person who made it or must review it."""
+"""Terminal text that describes a proposal to the person who made it or must review it."""
 
 import json
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import WHOLE_SCOPE, Census
 from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
 from heldout.errors import format_count, format_list
-from heldout.projections.proposal_review import Review
+from heldout.projections.proposal_review import FrozenPart, Review
 from heldout.terminal import text
 
 _MOST_ROWS = 10
@@ -26,16 +26,14 @@ _MOST_ROWS = 10
 def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
     yield from text.cautions(review.losses)
     yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
-    yield from text.cautions(review.cautions[len(review.losses) :])
-    action = review.action
-    for part in review.parts:
-        yield from ["", text.Heading(part.population)] * (len(review.parts) > 1)
-        yield from census_lines(part.census)
-        if names := part.repositories:
-            shown = format_list(names, len(names) if in_full else 5)
-            yield f"Reserves {format_count(len(names), 'repository')}: {shown}"
-        elif part.reserves:
-            yield f"Reserves {format_count(part.reserves, 'repository')}."
+    cautions, effects, action = review.cautions[len(review.losses) :], review.effects, review.action
+    if len(review.parts) > 1 and not in_full:
+        yield from _summarize_parts(review, cautions)
+        in_table = tuple(f"freeze {part.population}: " for part in review.parts)
+        effects = [effect for effect in effects if not effect.startswith(in_table)]
+    else:
+        yield from text.cautions(cautions)
+        yield from _format_each_part(review.parts, in_full)
     if review.overlap:
         yield ""
         yield from text.table(("population", "records also in this set>"), review.overlap.items())
@@ -63,7 +61,7 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
     yield ""
     if review.state == "unreviewed":
         yield "Nothing waits for review in this ledger, so this was recorded at once:"
-        yield from (f"  - {effect}" for effect in review.effects)
+        yield from (f"  - {effect}" for effect in effects)
     elif review.obstacle:
         yield text.Caution(f"It cannot be approved. {review.obstacle}")
     else:
@@ -71,20 +69,66 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
             needs = format_count(review.approvals_needed, "approval")
             yield f"It needs {needs}, and has those of: {format_list(review.approved_by)}."
         yield "Approving it will:"
-        yield from (f"  - {effect}" for effect in review.effects)
+        yield from (f"  - {effect}" for effect in effects)
+
+
+def _format_each_part(parts: list[FrozenPart], in_full: bool) -> Iterator[str]:
+    for part in parts:
+        if len(parts) > 1:
+            yield from ("", text.Heading(part.population))
+        yield from census_lines(part.census)
+        if names := part.repositories:
+            listed = format_list(names, len(names) if in_full else 5)
+            yield f"Reserves {format_count(len(names), 'repository')}: {listed}"
+        elif part.reserves:
+            yield f"Reserves {format_count(part.reserves, 'repository')}."
+
+
+def _summarize_parts(review: Review, cautions: list[str]) -> Iterator[str]:
+    """Yield each distinct caution of a split freeze once, and a table with a row for each part."""
+    names = {part.population for part in review.parts}
+    parts_by_caution: dict[str, list[str]] = {}
+    for caution in cautions:
+        name, _, message = caution.partition(": ")
+        if name in names:
+            parts_by_caution.setdefault(message, []).append(name)
+        else:
+            parts_by_caution[caution] = []
+    yield from text.cautions(
+        f"{format_list(parts, len(parts))}: {message}" if parts else message
+        for message, parts in parts_by_caution.items()
+    )
+    rows = []
+    for part in review.parts:
+        census = part.census
+        row = [part.population, census.cases]
+        if WHOLE_SCOPE in census.scopes:
+            rows.append([*row, len(census.scopes[WHOLE_SCOPE].classes), None, None, None])
+        else:
+            rows.append([*row, None, census.vulnerable, len(census.scopes), part.reserves])
+    by_kind = "classes>", "vulnerable>", "scopes>", "repositories>"
+    yield ""
+    yield from text.table(("part", "cases>", *by_kind), rows, optional=by_kind)
+    yield f"`heldout review {review.proposal}` shows each part in full."
 
 
 def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
     if records := census.scopes.get(WHOLE_SCOPE):
         for title, counts in (("class", records.classes), ("slice", records.slices)):
             if counts:
+                rows = ((unquote(key), count) for key, count in sorted(counts.items()))
                 yield ""
-                yield from text.table(
-                    (title, "records>"), ((unquote(k), n) for k, n in sorted(counts.items()))
-                )
+                yield from text.table((title, "records>"), rows)
     else:
         yield from _scope_lines(census)
-    yield from _total_lines(census, left_out)
+    yield ""
+    yield f"{format_count(census.cases, 'case')} on {format_count(census.inputs, 'input')}."
+    if census.ordinary:
+        changes = (f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
+        yield f"Of these, ordinary changes: {format_list(changes)}."
+    if census.left_out and left_out:
+        reasons = (f"{reason} {count}" for reason, count in sorted(census.left_out.items()))
+        yield f"Left out or merged: {format_list(reasons)}."
 
 
 def _scope_lines(census: Census) -> Iterator[str]:
@@ -98,49 +142,32 @@ def _scope_lines(census: Census) -> Iterator[str]:
     yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
 
 
-def _total_lines(census: Census, left_out: bool) -> Iterator[str]:
-    yield ""
-    yield f"{format_count(census.cases, 'case')} on {format_count(census.inputs, 'input')}."
-    if census.ordinary:
-        each = format_list(
-            f"{count:,} in {name}" for name, count in sorted(census.ordinary.items())
-        )
-        yield f"Of these, ordinary changes: {each}."
-    if census.left_out and left_out:
-        reasons = format_list(
-            f"{reason} {count}" for reason, count in sorted(census.left_out.items())
-        )
-        yield f"Left out or merged: {reasons}."
-
-
 def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
     yield from ("", f"Digest: {policy.digest()}")
     for name, criterion in policy.criteria.items():
         yield f"{name}: {criterion.about}"
-        for own, need in criterion.needs.items():
-            yield f"  {need.kind} {own}  {need.digest or ''}".rstrip()
-        yield from [f"  {format_count(criterion.approvals, 'approval')}"] * bool(
-            criterion.approvals
-        )
+        for evidence, need in criterion.needs.items():
+            yield f"  {need.kind} {evidence}  {need.digest or ''}".rstrip()
+        if criterion.approvals:
+            yield f"  {format_count(criterion.approvals, 'approval')}"
         if days := criterion.valid_days:
             yield f"  each under {format_count(days, 'day')} old"
     if judge := policy.judge:
-        runs = json.dumps(judge.command, ensure_ascii=False)
+        command = json.dumps(judge.command, ensure_ascii=False)
         yield text.Caution(
-            f"! Whoever decides will run this {judge.mode} judge, unconfined: {runs}"
+            f"! Whoever decides will run this {judge.mode} judge, unconfined: {command}"
         )
 
 
 def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
-    has_units = any(gate.unit for gate in gates)
     rows = []
     for gate in gates:
-        units = count_units(gate.units or 0, gate.unit) if gate.unit else ""
-        counts = (gate.cases, gate.effective or "", units) if has_units else (gate.cases,)
+        units = count_units(gate.units or 0, gate.unit) if gate.unit else None
+        counts = gate.cases, gate.effective or None, units
         rows.append((gate.place(), gate.describe(), *counts, _allowed(gate)))
-    titles = ("cases>", "effective>", "units") if has_units else ("cases>",)
+    header = "claimed scope", "gate", "cases>", "effective>", "units", "allows"
     yield ""
-    yield from text.table(("claimed scope", "gate", *titles, "allows"), rows)
+    yield from text.table(header, rows, optional=("effective>", "units"))
     if any(gate.units not in (None, gate.cases) for gate in gates):
         yield (
             "effective is what a flawless result would be worth, in independent cases. "
@@ -174,13 +201,14 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
     if terms.unit:
         yield f"Unit:       {terms.unit}"
     yield f"Public labels are {'accepted' if terms.accept_public else 'not accepted'}."
-    yield from ["Every arm must be run blind."] * terms.require_blind
+    if terms.require_blind:
+        yield "Every arm must be run blind."
     if compare := terms.compare:
-        cheaper = ", and must cost less" * compare.lower_cost
-        by = f"{compare.margin}{cheaper}"
-        yield f"{compare.candidate} may be worse than {compare.baseline} by {by}."
+        cheaper = ", and must cost less" if compare.lower_cost else ""
+        worse = f"at most {text.format_points(compare.margin)} worse"
+        yield f"{compare.candidate} may be {worse} than {compare.baseline}{cheaper}."
         for metric, amount in (compare.better_by or {}).items():
-            yield f"On {metric} it must instead be better, by at least {amount}."
+            yield f"On {metric} it must instead be at least {text.format_points(amount)} better."
     if terms.candidate:
         yield f"Only {terms.candidate} can be authorized."
     if terms.blocking_slices:
@@ -198,7 +226,7 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         yield from (f"  rule {row.rule} is of the family {row.family}" for row in arm.rules)
         if arm.locations:
             yield f"  of a result's several locations, the findings are: {arm.locations}"
-        yield from (f"  accepts the notification {each}" for each in arm.accepted_notifications)
+        yield from (f"  accepts the notification {notice}" for notice in arm.accepted_notifications)
         if arm.development:
             yield f"  binds {format_count(len(arm.development), 'development figure')}"
         if arm.command:
@@ -213,8 +241,8 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
 
 def _analysis_lines(arm: Arm) -> Iterator[str]:
     if arm.contracts:
-        names = format_list(f"{each.name} {each.version}" for each in arm.contracts)
-        yield f"  gives evidence under {names}" + ", with execution proofs" * arm.proofs
+        names = format_list(f"{contract.name} {contract.version}" for contract in arm.contracts)
+        yield f"  gives evidence under {names}" + (", with execution proofs" if arm.proofs else "")
     if engine := arm.engine:
         yield "  is deterministic, by the plan's word alone"
         yield from (f"  rule {rule} entails" for rule in engine.entails)
@@ -222,7 +250,7 @@ def _analysis_lines(arm: Arm) -> Iterator[str]:
     yield from (f"  {part.path}  {part.digest}" for part in arm.identity()[len(arm.files) :])
     for name, stage in (arm.stages or {}).items():
         gates = format_list(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
-        after = f", after {format_list(stage.after)}" * bool(stage.after)
+        after = f", after {format_list(stage.after)}" if stage.after else ""
         yield f"  stage {name}{after}: {gates}, for {format_list(stage.files, 100)}"
 
 
@@ -230,5 +258,5 @@ def _settings_lines(settings: Struct, *left_out: str) -> Iterator[str]:
     names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
     for name, value in asdict(settings).items():
         if value and name not in left_out:
-            shown = json.dumps(to_builtins(value), ensure_ascii=False)
-            yield text.Row(f"  {names.get(name, name)} = {shown}")
+            as_json = json.dumps(to_builtins(value), ensure_ascii=False)
+            yield text.Row(f"  {names.get(name, name)} = {as_json}")

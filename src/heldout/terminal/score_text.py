@@ -1,8 +1,8 @@
-"""Scores and their provenance, for people."""
+"""Terminal text for a plan's score, a comparison of arms, and the ledger that they came from."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from heldout.custody.plans.gates import distinct_text, lacks_units
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from heldout.projections.claims import ArmClaim
     from heldout.projections.signers import Provenance
     from heldout.scoring.comparison import Comparison
-    from heldout.scoring.figures import CaseOutcome, Figures, Rate
+    from heldout.scoring.figures import CaseOutcome, Figures, Rate, Units
     from heldout.scoring.measurement import ArmFigures
     from heldout.scoring.score import ArmScore, Score
 
@@ -43,19 +43,24 @@ _COMPARISON_HEADER = (
     *("where", "metric", "cases>", "effective>", "left out>", "forgiven>"),
     *("advantage>", "low>", "high>", "test", "distinct"),
 )
-_ONLY_IF_FILLED = "effective>", "unread", "overfitting gap>", "left out>", "forgiven>"
+_ONLY_IF_FILLED = "effective>", "unread", "overfitting gap>", "left out>", "forgiven>", "distinct"
 _MOST_CLASSES = 20
 
 
 def score_lines(score: Score) -> Iterator[str]:
     yield text.Heading(f"Plan {score.plan} on {score.population}, whose labels are {score.labels}")
     yield f"Registered at event {score.registered_at}, and spent at event {score.spent_at}."
-    yield from text.cautions(bar.message for bar in score.bars)
-    yield from ["Its inputs were handed out, to be run elsewhere."] * score.inputs_handed_out
+    yield from text.cautions(blocker.message for blocker in score.bars)
+    if score.inputs_handed_out:
+        yield "Its inputs were handed out, to be run elsewhere."
     if score.amendment:
         yield from text.cautions([score.amendment.describe()])
     for name, arm in score.arms.items():
-        decided = [f"{scope} {row.decision}" for scope, row in arm.scopes.items() if row.decision]
+        decided = [
+            row.decision if scope == WHOLE_SCOPE else f"{scope} {row.decision}"
+            for scope, row in arm.scopes.items()
+            if row.decision
+        ]
         yield ""
         yield text.Heading(f"Arm {name} {arm.build.version}: {', '.join(decided)}")
         if arm.claim:
@@ -93,29 +98,27 @@ def _origin_lines(arm: ArmScore) -> Iterator[str]:
     for reason, count in sorted(arm.failures.items()):
         yield text.Caution(f"! It failed on {format_count(count, 'input')} ({reason}).")
     if arm.failed_cases:
-        cases = format_count(arm.failed_cases, "case")
         yield text.Caution(
-            f"! It is taken to be wrong on {cases}, whose input or file it could not read."
+            f"! It is counted as wrong on {format_count(arm.failed_cases, 'case')}, "
+            "because a file could not be parsed or an input failed."
         )
 
 
 def replaced_lines(replacements: int) -> Iterator[str]:
     if replacements:
-        yield from text.cautions(
-            [
-                f"Its sealed observation was replaced {format_count(replacements, 'time')}, "
-                "under review."
-            ]
-        )
+        times = format_count(replacements, "time")
+        yield text.Caution(f"! Its sealed observation was replaced {times}, under review.")
 
 
 def arm_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
     scopes = sorted(arm.scopes.items(), key=lambda item: not item[1].decision)
-    rows = [row for name, scope in scopes for row in _rows(name, scope)]
+    if records := arm.scopes.get(WHOLE_SCOPE):
+        rows = [*_rows("the whole set", records)]
+    else:
+        rows = [row for name, scope in scopes for row in _rows(name, scope)]
+        rows += _rows("all (decides nothing)", arm.aggregate)
     yield ""
-    records = arm.scopes.get(WHOLE_SCOPE)
-    rows += () if records else _rows("all (decides nothing)", arm.aggregate)
-    yield from _table(_HEADER, rows)
+    yield from text.table(_HEADER, rows, _ONLY_IF_FILLED)
     yield from _method_lines(arm, confidence)
     if any(row[_HEADER.index("unread")] for row in rows):
         yield (
@@ -126,7 +129,7 @@ def arm_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
         yield from text.cautions(arm.slips.describe())
     if records:
         yield from _record_lines(records)
-    yield from funnel_lines({name: own.funnel for name, own in scopes if own.funnel})
+    yield from funnel_lines({name: scope.funnel for name, scope in scopes if scope.funnel})
     if arm.analysis:
         yield from analysis_lines(arm.analysis, in_full=bool(arm.cases))
     if arm.cases:
@@ -142,9 +145,9 @@ def arm_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
 def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
     line = f"low and high are bounds at confidence {confidence}"
     raised = [
-        f"{describe_confidence(own.confidence)} on {name}"
-        for name, own in arm.scopes.items()
-        if own.confidence
+        describe_confidence(scope.confidence) + ("" if name == WHOLE_SCOPE else f" on {name}")
+        for name, scope in arm.scopes.items()
+        if scope.confidence
     ]
     yield f"{line}, raised to {format_list(raised)}." if raised else f"{line}."
     figures = [part for scope in arm.scopes.values() for part in scope.walk()]
@@ -154,16 +157,7 @@ def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
             "since cases of one unit tend to fail together."
         )
     else:
-        yield "This plan has scoring version 1, which takes every case for independent."
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> Iterator[str]:
-    kept = [
-        at
-        for at, title in enumerate(header)
-        if title not in _ONLY_IF_FILLED or any(row[at] for row in rows)
-    ]
-    return text.table([header[at] for at in kept], ([row[at] for at in kept] for row in rows))
+        yield "This plan has scoring version 1, which treats every case as independent."
 
 
 def _outcome(row: CaseOutcome) -> str:
@@ -202,7 +196,7 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
         text.Heading(f"{comparison.candidate} {verdict} {comparison.describe_claim()}"),
         "",
     )
-    yield from _table(
+    yield from text.table(
         _COMPARISON_HEADER,
         [
             (
@@ -211,27 +205,31 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
                 *(test.left_out or "", test.forgiven or ""),
                 *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
                 ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
-                distinct_text(test.distinct),
+                _format_distinct(test.distinct, test.units or None, test.cases),
             )
             for test in comparison.tests
         ],
+        _ONLY_IF_FILLED,
     )
+    yield f"advantage is how far {comparison.candidate} is ahead. 0.01 is 1 point."
     if comparison.baseline_doubts:
         yield comparison.describe_doubts()
     if cost := comparison.lower_cost:
-        own = (
+        costs = (
             f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline)
         )
-        yield f"Lower cost, {' against '.join(own)}: {'pass' if cost.passed else 'FAIL'}"
+        yield f"Lower cost, {' against '.join(costs)}: {'pass' if cost.passed else 'FAIL'}"
 
 
 def _record_lines(figures: Figures) -> Iterator[str]:
-    confusion, said = figures.confusion or {}, figures.predicted_classes()
-    if len(said) <= _MOST_CLASSES:
+    confusion, predicted = figures.confusion or {}, figures.predicted_classes()
+    if len(predicted) <= _MOST_CLASSES:
         yield ""
-        rows = ((label, *(row.get(key, 0) for key in said)) for label, row in confusion.items())
+        rows = (
+            (label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items()
+        )
         yield from text.table(
-            ("true, and predicted", *(f"{text.safe(key)}>" for key in said)), rows
+            ("true, and predicted", *(f"{text.safe(key)}>" for key in predicted)), rows
         )
     if calibration := figures.calibration:
         yield ""
@@ -252,6 +250,16 @@ def _unread_share(metric: Metric, rate: Rate) -> str:
     return f"{rate.unread:,} of {format_count(rate.of - rate.hits, 'miss')}"
 
 
+def _format_distinct(distinct: dict[str, int], units: Units | None, cases: int) -> str:
+    """Return how many inputs, repositories or groups a figure covers, or "" if ungrouped."""
+    # Records that have no group column are each a group by themselves.
+    if units:
+        is_ungrouped = units.unit == "case" and distinct.get("groups") == units.count
+    else:
+        is_ungrouped = distinct.get("groups") == cases
+    return "" if is_ungrouped else distinct_text(distinct)
+
+
 def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[object, ...]]:
     blank, gates, gaps = [""] * 6, figures.gates or {}, figures.overfitting_gap or {}
     yield indent + name, *blank, getattr(figures, "decision", None) or "", "", "", ""
@@ -263,16 +271,16 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
         units = (figures.units or {}).get(metric)
         if gate and units and not gate.passed and lacks_units(units.count, units.unit):
             verdict += f", on fewer than {FEWEST_UNITS} units"
-        judged = f"{METRICS[metric].describe_gate(gate.bound)}: {verdict}" if gate else ""
+        gate_cell = f"{METRICS[metric].describe_gate(gate.bound)}: {verdict}" if gate else ""
         shares = rate.hits / (rate.of or 1), rate.low, rate.high
         bounds = [
             units.effective if units else "",
             *(f"{x:.6f}" if rate.of else "n/a" for x in shares),
         ]
-        distinct = distinct_text(figures.distinct[metric])
+        distinct = _format_distinct(figures.distinct[metric], units, rate.of)
         gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
         unread = _unread_share(metric, rate)
-        yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, judged, unread, distinct, gap
+        yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, gate_cell, unread, distinct, gap
     remarks = {
         "findings on no case": figures.unmatched_findings,
         "unlocated fixed cases": not name.endswith(" or above") and figures.counts.get("unlocated"),
@@ -282,5 +290,5 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
     for rung, part in figures.telling_rungs():
         yield from _rows(f"{rung} or above", part, indent + "  ")
     for title, parts in (("class", figures.classes), ("slice", figures.slices)):
-        for own, part in (parts or {}).items():
-            yield from _rows(f"{title} {own}", part, indent + "  ")
+        for part_name, part in (parts or {}).items():
+            yield from _rows(f"{title} {part_name}", part, indent + "  ")

@@ -1,4 +1,4 @@
-"""The options that say how to read cases and arms' output, which `rehearse` shares."""
+"""Command-line arguments and options that several commands share."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,9 @@ CasesPath = Annotated[
 ]
 Format = Annotated[
     Literal["csv", "owasp", "ossf", "realvuln", "records"],
-    typer.Option("--format", case_sensitive=False, help="What CASES is.", rich_help_panel=_CASES),
+    typer.Option(
+        "--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES
+    ),
 ]
 FamilyTable = Annotated[
     str | None,
@@ -77,59 +79,36 @@ DespiteSamples = Annotated[
     bool, typer.Option("--despite-samples", help="Go on although an arm fails on the samples.")
 ]
 Jobs = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Inputs at once. Default: one to a core.")
+    int | None,
+    typer.Option(min=1, metavar="N", help="Inputs to run at once. Default: one per core."),
 ]
-
-
 ArmName = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
-
-
 Check = Annotated[bool, typer.Option("--check", help="Run the checks, and record nothing.")]
-
-
 Labels = Annotated[
     Literal["private", "public"] | None,
     typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
 ]
-
-
 Parts = Annotated[
     int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
 ]
-
-
 Replaces = Annotated[
     list[str] | None,
-    typer.Option(metavar="NAME", help="A withdrawn population that lends its repositories."),
+    typer.Option(metavar="NAME", help="A withdrawn population whose repositories to reuse."),
 ]
-
-
 FreezeClones = Annotated[
     str | None,
     typer.Option(
         metavar="DIR", help="Check the cases' paths, and seal a list of each input's files."
     ),
 ]
-
-
 PerFinding = Annotated[
     bool, typer.Option("--findings", help="Also show each finding and its rung.")
 ]
-
-
 Sarif = Annotated[str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")]
-
-
 Arm = Annotated[str | None, typer.Option(help="Needed if the plan has several candidates.")]
-
-
 Version = Annotated[str | None, typer.Option(help="The version that is to ship.")]
-
-
 Files = Annotated[
     list[str] | None,
     typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
 ]
-
-
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The population.")]

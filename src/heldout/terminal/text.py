@@ -1,11 +1,12 @@
-"""Lines and tables for people. Every line goes out through `show`, so users' text stays text."""
+"""Lines and tables for the terminal. Printing escapes control characters in users' text."""
 
 import os
 import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from decimal import Decimal
 from typing import TextIO
 
 from heldout.escaping import safe as safe
@@ -20,11 +21,11 @@ class Heading(str):
 
 
 class Row(str):
-    """A line that must not be wrapped: of a table, or a command to copy."""
+    """A line that must not be wrapped, such as a table row or a command to copy."""
 
 
 class Titles(Heading, Row):
-    pass
+    """The bold first row of a table."""
 
 
 class Caution(Heading):
@@ -44,11 +45,12 @@ class Removed(Heading, Row):
 
 
 def diff_line(line: str) -> str:
-    kinds: dict[str, type[str]] = {"+": Added, "-": Removed, " ": Row, "@": Titles}
-    return kinds.get(line[:1], str)(line.expandtabs(4))
+    styles: dict[str, type[str]] = {"+": Added, "-": Removed, " ": Row, "@": Titles}
+    return styles.get(line[:1], str)(line.expandtabs(4))
 
 
 def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """Print lines with control characters escaped. At a terminal, also wrap and colour them."""
     stream = stream or sys.stdout
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
     width = shutil.get_terminal_size().columns if stream.isatty() else None
@@ -66,22 +68,34 @@ def show(lines: Iterable[str], stream: TextIO | None = None) -> None:
     stream.flush()
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
-    """Never cut or wrapped, so that ids can be copied. A title ending in > aligns right."""
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], optional: Collection[str] = ()
+) -> Iterator[str]:
+    """Yield a table's aligned lines, never cut or wrapped, so that ids can be copied.
+
+    A title that ends in > aligns right. A column named in `optional` is left out if it is empty.
+    """
     titles = [title.removesuffix(">") for title in header]
     cells = [["" if cell is None else safe(str(cell)) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
     layout = "  ".join(
-        f"{{:{'>' if title.endswith('>') else '<'}{width}}}"
-        for title, width in zip(header, widths, strict=True)
+        f"{{{index}:{'>' if title.endswith('>') else '<'}{widths[index]}}}"
+        for index, title in enumerate(header)
+        if title not in optional or any(row[index] for row in cells)
     )
     yield Titles(layout.format(*titles).rstrip())
     for row in cells:
         yield Row(layout.format(*row).rstrip())
 
 
+def format_points(share: str) -> str:
+    """Return a share as percentage points: "0.05" is "5 points"."""
+    points = (Decimal(share) * 100).normalize()
+    return "1 point" if points == 1 else f"{points:f} points"
+
+
 def csv_lines(table: str) -> Iterator[str]:
-    """A line end inside a cell is escaped with the other controls."""
+    """Split CSV text into printable rows. A line break inside a cell stays in its row."""
     return map(Row, table.removesuffix("\r\n").split("\r\n"))
 
 
@@ -97,7 +111,8 @@ def next_steps(steps: list[NextStep]) -> Iterator[str]:
     yield ""
     for step in steps:
         who = f", for {' or '.join(step.who)}" if step.who else ""
-        yield Row(f"Next{who}: {step.command}" + f"    # {step.why}" * bool(step.why))
+        why = f"    # {step.why}" if step.why else ""
+        yield Row(f"Next{who}: {step.command}{why}")
 
 
 def _styled(words: str, style: str) -> str:

@@ -186,6 +186,7 @@ def test_bandits_unread_files_are_counted_before_the_spend_and_named_after_it(cl
     assert (shown.count(".ordinary"), shown.count("old one.py")) == (1, 2)
     assert "In 3 inputs, no case lies in an unread file" in shown
 
+    assert "because a file could not be parsed or an input failed" in team.cli("score", "p").out
     assert "SAMPLE-0.prePatch" in team.cli("score", "p", "--cases").out
     others = team.cli("score", "p", "--cases", by="runner").out
     assert "SAMPLE-0" not in others and "With a custodian's key" in others

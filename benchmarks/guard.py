@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import heldout
-from heldout.guarding.reserved_names import ReservedNames
-from heldout.guarding.scanning import scan
+from heldout.guarding.reserved_names import ReservedNameFinder
+from heldout.guarding.scanning import scan_tree
 from heldout.guarding.watchlist_file import read_watchlist
-from heldout.guarding.work_tree import Tree
+from heldout.guarding.work_tree import WorkTree
 
 SIZE = 100_000_000
 SUFFIXES = {".py", ".js", ".ts", ".json", ".md", ".rst", ".txt", ".html", ".c", ".h"}
@@ -91,7 +91,7 @@ def compare(chosen: list[str]) -> dict[str, float]:
         {
             "`rg -F -i -f`": lines_of("rg", "-n", "-F", "-i", "-f", "names.txt", "tree"),
             "The scan": lambda: len(
-                scan(Tree(Path("tree")), ReservedNames(watchlist).find).mentions
+                scan_tree(WorkTree(Path("tree")), ReservedNameFinder(watchlist).find).mentions
             ),
             "`guard --census`": lines_of(*guard, "--census", "census.json"),
             "`guard`": lines_of(*guard, "--ledger", location),
@@ -108,7 +108,9 @@ def main() -> None:
         os.chdir(folder)
         os.environ["XDG_STATE_HOME"] = folder
         files = [file for file in copy_tree(source) if file.suffix == ".py"]
-        for file, name in zip(random.Random(2).sample(files, PLANTED), everything, strict=False):
+        for file, name in zip(
+            random.Random(2).to_cluster_sample(files, PLANTED), everything, strict=False
+        ):
             with file.open("a") as out:
                 out.write(f"\n# https://github.com/{name.title()}\n")
         heldout.keygen("c")

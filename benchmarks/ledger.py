@@ -27,7 +27,7 @@ from ledger_traffic import STREAM, Traffic, write_inputs
 from nacl.bindings import crypto_sign_open
 
 import heldout
-from heldout.ledger.keys import key_bytes
+from heldout.ledger.keys import decode_public_key
 from heldout.stores import slots
 from support import places
 from support.connections import get_connection
@@ -97,7 +97,7 @@ def replay(events):
         size, versions = ours.size(), set()
 
         def verified():
-            view = get_connection(ours.ledger).replayed()
+            view = get_connection(ours.ledger).replay_from_start()
             assert view.checkpoint.size == size
 
         def unverified():
@@ -141,8 +141,8 @@ def audit(events):
         for _ in range(count):
             ours.append(1)
         ours.close()
-        key, signed = key_bytes(get_connection(ours.ledger).key.public), []
-        for commit in get_connection(ours.ledger).log.store.commits(start):
+        key, signed = decode_public_key(get_connection(ours.ledger).key.public), []
+        for commit in get_connection(ours.ledger).log.store.read_commits(start):
             text, _, line = commit.note.partition(b"\n\n")
             signed.append(b64decode(line.split()[-1])[4:] + text + b"\n")
 
@@ -160,7 +160,7 @@ def audit(events):
 def commit_s3(events):
     """A round is a full block, so it pays for one pack."""
     os.environ["AWS_ENDPOINT_URL"] = endpoint = os.environ["TEST_S3_ENDPOINT"]
-    place, times = places.Prefix(endpoint), min(slots.BLOCK, events // 100 + 1)
+    place, times = places.Prefix(endpoint), min(slots.SLOTS_PER_BLOCK, events // 100 + 1)
     with closing(Traffic(place)) as ours:
         due = ours.size() + 5 * times
         costs = in_turn(

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 import heldout
 from heldout.custody.authority.grants import RoleGranted
-from heldout.custody.reviews.proposals import ProposalWithdrawn, proposal_of
-from heldout.custody.runs.leases import RUNS, RunLeased, RunRenewed, next_attempt
+from heldout.custody.reviews.proposals import ProposalWithdrawn, make_proposal
+from heldout.custody.runs.leases import RUNS, RunLeased, RunRenewed, make_attempt_lease
 from support.connections import get_connection
 
 STREAM, UNTIL = "run/p/a", "2030-01-01T00:00:00Z"
@@ -46,7 +46,7 @@ class Traffic:
             planned = heldout.plan(ledger, "plan.toml")
             heldout.approve(reviewer, planned.proposal, conflicts="none")
         self._named = "p", planned.action.terms.digest(), "a"
-        lease = next_attempt(None, secrets.token_hex(12))
+        lease = make_attempt_lease(None, secrets.token_hex(12))
         get_connection(ledger).commit(lambda _: [RunLeased(*self._named, lease, UNTIL)])
         # From here on the client starts from its cache, as on any day but its first.
         ledger.close()
@@ -66,20 +66,20 @@ class Traffic:
 
     def _commit(self, kinds):
         def decide(writing):
-            self._lease = writing.state.existing(RUNS, "p/a").following()
+            self._next_lease = writing.state.get_existing(RUNS, "p/a").make_next_lease()
             first = writing.view.checkpoint.size + 1
             return [kind(writing.state, position) for position, kind in enumerate(kinds, first)]
 
         get_connection(self.ledger).commit(decide)
 
     def _propose(self, state, position):
-        self._proposal = proposal_of(ACTION, state, position)
+        self._proposal = make_proposal(ACTION, state, position)
         return self._proposal
 
     def _withdraw(self, state, position):
         return ProposalWithdrawn(self._proposal.proposal)
 
     def _renew(self, state, position):
-        lease = self._lease
-        self._lease = replace(lease, sequence=lease.sequence + 1, predecessor=position)
+        lease = self._next_lease
+        self._next_lease = replace(lease, sequence=lease.sequence + 1, predecessor=position)
         return RunRenewed(*self._named, lease, UNTIL)

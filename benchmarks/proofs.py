@@ -48,7 +48,7 @@ def write_ledger(events: int) -> list[Checkpoint]:
         for _ in range(events // 100):
             get_connection(ledger).commit(lambda writing: list(batch(writing)))
             checkpoints.append(get_connection(ledger).view().checkpoint)
-        bodies = get_connection(ledger).log.store.bodies(1, checkpoints[-1].size)
+        bodies = get_connection(ledger).log.store.read_events(1, checkpoints[-1].size)
     with SqliteTree("peer.sqlite3") as tree:
         tree.append_entries(bodies)
         if tree.get_root() != checkpoints[-1].root:
@@ -77,9 +77,9 @@ def compare(events: int) -> Iterator[str]:
             with heldout.Ledger("ledger") as ledger:
                 log = get_connection(ledger).log
                 if kind == "inclusion":
-                    yield lambda position: log.prover().inclusion(position, end)
+                    yield lambda position: log.get_prover().prove_inclusion(position, end)
                 else:
-                    yield lambda size: log.prover().consistency(by_size[size], end)
+                    yield lambda size: log.get_prover().prove_consistency(by_size[size], end)
 
         @contextmanager
         def theirs(kind: str = kind) -> Iterator[Prove]:

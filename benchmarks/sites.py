@@ -13,10 +13,10 @@ from pathlib import Path
 
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import find_clone
-from heldout.curation.derivation.fixes import Fix, fix_of
+from heldout.curation.derivation.fixes import Fix, derive_fix
 from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
 from heldout.errors import BadInput
-from heldout.files.spelling import repository
+from heldout.files.spelling import parse_repository
 
 ORDINARY = 20
 
@@ -45,7 +45,7 @@ def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     started = time.perf_counter()
     try:
         with Clone(folder) as clone:
-            fix = fix_of(clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"])
+            fix = derive_fix(clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"])
             changes = ordinary(clone, fix)
     except BadInput as error:
         print(f"{record['CVE']:17} 0/{len(weak)}  {error.reason}: {error.message}")
@@ -71,7 +71,7 @@ def main() -> None:
     results = []
     for file in sorted(given.cves.rglob("CVE-*.json"))[given.first :: given.every]:
         record = json.loads(file.read_bytes())
-        if folder := find_clone(given.clones, repository(record["repository"])):
+        if folder := find_clone(given.clones, parse_repository(record["repository"])):
             results.append(measure(record, folder))
     if not results:
         parser.error("no record has a clone in that folder")

@@ -13,21 +13,21 @@ from typing import get_args
 import msgspec
 
 import heldout
-from heldout.analysis.evidence_records import Line
-from heldout.auditing.bundle import Index
+from heldout.analysis.evidence_records import EvidenceLine
+from heldout.auditing.bundle import BundleIndex
 from heldout.auditing.explain import PROJECTIONS
 from heldout.client.manifest import Manifest
-from heldout.curation.sealed_records import Attestation, Batch, Dispute, Opinion
+from heldout.curation.sealed_records import Attestation, CandidateBatch, Dispute, ModelOpinion
 from heldout.custody.plans.contracts import Contract
-from heldout.custody.reservations.guard_allowlist import Excepted
-from heldout.custody.reservations.influence import Influence
-from heldout.custody.reservations.links import Link
-from heldout.custody.reservations.name_lists import Traces
+from heldout.custody.reservations.get_name_lists import Traces
+from heldout.custody.reservations.guard_allowlist import AllowedReference
+from heldout.custody.reservations.influence import InfluenceRow
+from heldout.custody.reservations.links import RepositoryLink
 from heldout.custody.rulebook import CustodyEvent
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.cases.file_lists import FileList
-from heldout.kinds.detection.cases.identifiers import Identifiers
-from heldout.kinds.detection.findings import DetectorOutput, Said
+from heldout.kinds.detection.cases.identifiers import CaseIdentifiers
+from heldout.kinds.detection.findings import DetectorOutput, SealedRunResult
 from heldout.kinds.records.record_labels import RecordLabels
 from heldout.kinds.records.records_scoring import Predictions
 from support.sample_ledger import write_sample_ledger
@@ -44,21 +44,21 @@ STORED = {
     "manifest": Manifest,
     "files": FileList,
     "labels": Labels,
-    "identifiers": Identifiers,
+    "identifiers": CaseIdentifiers,
     "traces": Traces,
     "observation": DetectorOutput | Predictions,
-    "candidates": Batch,
+    "candidates": CandidateBatch,
     "reviews": list[Attestation],
-    "opinion": Opinion,
+    "opinion": ModelOpinion,
     "dispute": Dispute,
-    "result": Said,
+    "result": SealedRunResult,
     "record-labels": RecordLabels,
-    "influence-rows": list[Influence],
-    "link-rows": list[Link],
-    "exception-rows": list[Excepted],
-    "evidence": Line,
+    "influence-rows": list[InfluenceRow],
+    "link-rows": list[RepositoryLink],
+    "exception-rows": list[AllowedReference],
+    "evidence": EvidenceLine,
     "contract": Contract,
-    "bundle": Index,
+    "bundle": BundleIndex,
     "receipt": heldout.Receipt,
 }
 EVENTS = get_args(CustodyEvent)

@@ -5,7 +5,7 @@ from pathlib import Path
 import typer
 from write_api import api_page, api_stub, list_clashes, result_types_module
 
-from heldout.cli.main import application
+from heldout.cli.main import build_cli_app
 from heldout.terminal.help_text import format_placeholder
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,7 +40,7 @@ def command_lines(name, command):
 def commands_page():
     lines = ["# Commands", "", "Each also takes the [shared options](cli.md#shared-options)."]
     sections = {}
-    for name, command in typer.main.get_command(application()).commands.items():
+    for name, command in typer.main.get_command(build_cli_app()).commands.items():
         if hasattr(command, "commands"):
             title = command.help.partition(":")[0]
             sections[title] = {f"{name} {verb}": each for verb, each in command.commands.items()}

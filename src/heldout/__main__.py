@@ -10,8 +10,8 @@ import sys
 import threading
 from contextlib import suppress
 
-_FAILED, _INTERRUPTED = 4, 130
-_ADVICE = (
+_EXIT_FAILED, _EXIT_INTERRUPTED = 4, 130
+_INTERNAL_ERROR_ADVICE = (
     "This is a fault in heldout or in its installation, and not an answer. `heldout log` shows "
     "whether a write was recorded. Set HELDOUT_TRACEBACK=1 for the details."
 )
@@ -34,24 +34,24 @@ def main() -> None:
 
         code = heldout.cli.main.main()
     except KeyboardInterrupt:
-        code = _INTERRUPTED
+        code = _EXIT_INTERRUPTED
     except BaseException as error:
         failures.insert(0, error)
     if failures:
         with suppress(BaseException):
             # A command that came to its end has printed its one JSON value.
-            _report(failures[0], as_json=code is None and "--json" in sys.argv)
+            _report_crash(failures[0], as_json=code is None and "--json" in sys.argv)
     is_flushed = _flush_output()
     gc.freeze()
-    sys.exit(code if code == _INTERRUPTED or (is_flushed and not failures) else _FAILED)
+    sys.exit(code if code == _EXIT_INTERRUPTED or (is_flushed and not failures) else _EXIT_FAILED)
 
 
-def _report(error: BaseException, as_json: bool) -> None:
+def _report_crash(error: BaseException, as_json: bool) -> None:
     """Print an error's type and source line, but not its text, which could quote a secret."""
     import json
     import traceback
 
-    from heldout.escaping import safe
+    from heldout.escaping import escape_controls
 
     place = traceback.extract_tb(error.__traceback__)[-1]
     reason = "internal_error"
@@ -64,9 +64,15 @@ def _report(error: BaseException, as_json: bool) -> None:
         with suppress(OSError):
             if os.environ.get("HELDOUT_TRACEBACK"):
                 traceback.print_exception(error)
-            print(f"{safe(message)} [{reason}]\n{_ADVICE}", file=sys.stderr)
+            print(
+                f"{escape_controls(message)} [{reason}]\n{_INTERNAL_ERROR_ADVICE}", file=sys.stderr
+            )
     if as_json:
-        print(json.dumps({"error": {"reason": reason, "message": message, "advice": _ADVICE}}))
+        print(
+            json.dumps(
+                {"error": {"reason": reason, "message": message, "advice": _INTERNAL_ERROR_ADVICE}}
+            )
+        )
 
 
 def _flush_output() -> bool:

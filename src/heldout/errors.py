@@ -11,7 +11,7 @@ class HeldoutError(Exception):
     exit_code: ClassVar[int]
 
     def __init__(self, reason: str, message: str, advice: str, **details: object) -> None:
-        message = without_passwords(message)
+        message = mask_passwords(message)
         super().__init__(reason, message, advice)
         self.reason = reason
         self.message = message
@@ -58,7 +58,7 @@ class StoreFailed(HeldoutError):
     exit_code = 4
 
 
-def without_passwords(text: str) -> str:
+def mask_passwords(text: str) -> str:
     """Mask passwords in URLs and connection strings, which any message might quote."""
     text = re.sub(
         r"(//[^\s:/]{0,200}:|:/[^\s:/]{1,200}:)(?!\d+/\S*\s)[^\n]{0,500}@", r"\1***@", text

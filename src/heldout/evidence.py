@@ -27,7 +27,7 @@ class Writer:
     def __init__(self, file: TextIO, version: str, contracts: Mapping[str, int]) -> None:
         """Write the header, with the detector's version and that of each contract that it uses."""
         self._file = file
-        self._write("header", format=1, version=version, contracts=dict(contracts))
+        self._write_record("header", format=1, version=version, contracts=dict(contracts))
 
     def packet(
         self,
@@ -49,7 +49,7 @@ class Writer:
         about = {"contract": contract, "cwe": cwe, "ecosystem": ecosystem, "recognized": recognized}
         place = {"path": path, "line": line, "column": column}
         seen = {"parts": parts, "transitions": transitions, "objects": objects}
-        return self._write(
+        return self._write_record(
             "packet", **about, **place, **seen, constraints=constraints, fields=dict(fields or {})
         )
 
@@ -62,7 +62,7 @@ class Writer:
         reason: str | None = None,
         note: str | None = None,
     ) -> None:
-        self._write(
+        self._write_record(
             "decision", packet=packet, decision=decision, steps=[*steps], reason=reason, note=note
         )
 
@@ -77,7 +77,7 @@ class Writer:
         note: str | None = None,
     ) -> None:
         """Write a call to the model that `by` identifies. `answer` is None for an invalid reply."""
-        self._write(
+        self._write_record(
             "call",
             packet=packet,
             question=question,
@@ -94,7 +94,7 @@ class Writer:
 
         `here` and `there` are like {"test": "failed", "control": "passed"}.
         """
-        self._write("proof", packet=packet, test=test, here=here, there=there, other=other)
+        self._write_record("proof", packet=packet, test=test, here=here, there=there, other=other)
 
     def end(
         self,
@@ -105,12 +105,16 @@ class Writer:
         unsupported: bool = False,
     ) -> None:
         """Write the last line: the bytes read per ecosystem, and the files that were not read."""
-        self._write(
+        self._write_record(
             "end", bytes=dict(read), unread=unread, skipped=skipped, unsupported=unsupported
         )
 
-    def _write(self, kind: str, /, **values: object) -> str:
-        record = {k: v for k, v in values.items() if v not in (None, (), [], {}) or k in _KEPT}
+    def _write_record(self, kind: str, /, **values: object) -> str:
+        record = {
+            k: v
+            for k, v in values.items()
+            if v not in (None, (), [], {}) or k in _FIELDS_KEPT_WHEN_EMPTY
+        }
         record["type"] = kind
         canonical = json.dumps(record, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
         # Escaped, so that the file's encoding does not matter.
@@ -118,4 +122,4 @@ class Writer:
         return digest(canonical.encode(errors="replace"))
 
 
-_KEPT = "answer", "bytes", "contracts"
+_FIELDS_KEPT_WHEN_EMPTY = "answer", "bytes", "contracts"

@@ -6,7 +6,7 @@ from pathlib import Path
 PathName = str | os.PathLike[str]
 
 
-def home_folder() -> Path | None:
+def find_home_folder() -> Path | None:
     # A user may have neither HOME nor an entry in the password database.
     try:
         return Path.home()
@@ -14,15 +14,15 @@ def home_folder() -> Path | None:
         return None
 
 
-def chosen_folder(variable: str) -> Path | None:
+def read_xdg_folder(variable: str) -> Path | None:
     """Return the folder that an XDG variable names. The specification ignores a relative path."""
     base = Path(os.environ.get(variable, ""))
     return base if base.is_absolute() else None
 
 
-def own_folder(variable: str, default: str) -> Path | None:
+def find_heldout_folder(variable: str, default: str) -> Path | None:
     """Return heldout's folder under an XDG variable's path, or else under `~/default`."""
-    if base := chosen_folder(variable):
+    if base := read_xdg_folder(variable):
         return base / "heldout"
-    home = home_folder()
+    home = find_home_folder()
     return home / default / "heldout" if home else None

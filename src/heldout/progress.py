@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[[str, int, int | None], None]
+ProgressListener = Callable[[str, int, int | None], None]
 """A progress callback that takes the work's name, the amount done, and the total if known."""
 
-_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_listener: ContextVar[ProgressListener | None] = ContextVar("listener", default=None)
 
 
 def report(work: str, done: int = 0, total: int | None = None) -> None:
@@ -16,7 +16,7 @@ def report(work: str, done: int = 0, total: int | None = None) -> None:
 
 
 @contextmanager
-def on_progress(listener: Listener) -> Iterator[None]:
+def on_progress(listener: ProgressListener) -> Iterator[None]:
     """Send the progress of everything inside the block to `listener`."""
     token = _listener.set(listener)
     try:

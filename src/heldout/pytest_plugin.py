@@ -8,8 +8,8 @@ import pytest
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
-_UNANSWERED = ("heldout_guard", "unanswered")
-_CAUTION = "heldout_guard_caution"
+_GUARD_ERROR_PROPERTY = ("heldout_guard", "unanswered")
+_GUARD_WARNING_PROPERTY = "heldout_guard_caution"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -20,18 +20,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.pluginmanager.register(_ExitCode())
+    config.pluginmanager.register(_GuardExitCodePlugin())
 
 
 def pytest_terminal_summary(terminalreporter: "TerminalReporter") -> None:
     """Print warnings of what the guard did not look for, since a passing test prints nothing."""
     for report in terminalreporter.stats.get("passed", ()):
         for name, caution in getattr(report, "user_properties", ()):
-            if name == _CAUTION:
+            if name == _GUARD_WARNING_PROPERTY:
                 terminalreporter.write_line(f"heldout: {caution}")
 
 
-class _ExitCode:
+class _GuardExitCodePlugin:
     """A plugin that makes pytest exit 3 if the guard could not run, since 1 means a finding.
 
     It goes by the test's report, which is all that a worker of pytest-xdist sends back.
@@ -41,38 +41,42 @@ class _ExitCode:
         self._has_guard_error = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._has_guard_error |= _UNANSWERED in report.user_properties
+        self._has_guard_error |= _GUARD_ERROR_PROPERTY in report.user_properties
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._has_guard_error:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
 
 
-class GuardItem(pytest.Item):
+class GuardTestItem(pytest.Item):
     def runtest(self) -> None:
-        self.user_properties.append(_UNANSWERED)
-        lines, has_verdict = self._guard()
+        self.user_properties.append(_GUARD_ERROR_PROPERTY)
+        lines, has_verdict = self._run_guard()
         if has_verdict:
-            self.user_properties.remove(_UNANSWERED)
+            self.user_properties.remove(_GUARD_ERROR_PROPERTY)
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)
 
-    def _guard(self) -> tuple[list[str], bool]:
+    def _run_guard(self) -> tuple[list[str], bool]:
         """Run the guard. Return its failure messages, and whether it reached a verdict."""
         from heldout.client.connection import Connection
         from heldout.errors import HeldoutError, Refused
-        from heldout.escaping import safe
+        from heldout.escaping import escape_controls
         from heldout.guarding.guard import guard
-        from heldout.guarding.guard_commands import guard_lines
+        from heldout.guarding.guard_commands import format_guard_result
 
         root, census = self.config.rootpath, self.config.getini("heldout_census")
         try:
             with Connection(os.environ.get("HELDOUT_LEDGER") or root / ".heldout") as ledger:
                 result = guard(ledger, root, census=root / census if census else None)
         except HeldoutError as error:
-            return [safe(str(error))], isinstance(error, Refused)
-        self.user_properties += [(_CAUTION, safe(caution)) for caution in result.cautions]
-        return [] if result.passed else [safe(line) for line in guard_lines(result)], True
+            return [escape_controls(str(error))], isinstance(error, Refused)
+        self.user_properties += [
+            (_GUARD_WARNING_PROPERTY, escape_controls(caution)) for caution in result.cautions
+        ]
+        return [] if result.passed else [
+            escape_controls(line) for line in format_guard_result(result)
+        ], True
 
     def reportinfo(self) -> tuple[str, None, str]:
         return str(self.config.rootpath), None, "heldout guard"
@@ -85,4 +89,6 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
     is_enabled = config.getoption("heldout_guard") or config.getini("heldout_guard")
     # The guard is the only reason to name a census.
     if is_enabled or config.getini("heldout_census"):
-        items.append(GuardItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard"))
+        items.append(
+            GuardTestItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard")
+        )

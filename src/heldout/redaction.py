@@ -7,17 +7,17 @@ import re
 
 from redact_secret import WholeInputLimits, scan
 
-_MARK = "[redacted]"
+_REDACTION_MARK = "[redacted]"
 # Each caller limits the size of its own input.
-_UNLIMITED = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
+_NO_SCAN_LIMITS = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
 
 
-def redacted(text: str) -> str:
+def redact_secrets(text: str) -> str:
     """Replace each likely secret with "[redacted]", even one that the scanner only warns of."""
     kept, start = [], 0
     # In JSON, an escaped line end would hide the start of a token. No length changes here.
     plain = re.sub(r"\\[nrt]", " \n", text.encode(errors="replace").decode())
-    for found in scan(plain, limits=_UNLIMITED):
+    for found in scan(plain, limits=_NO_SCAN_LIMITS):
         kept.append(text[start : found.start])
         start = found.end
-    return _MARK.join([*kept, text[start:]])
+    return _REDACTION_MARK.join([*kept, text[start:]])

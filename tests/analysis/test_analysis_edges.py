@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import heldout
 from heldout.analysis.evidence_records import Finding
-from heldout.analysis.sealed_evidence import rebound
+from heldout.analysis.sealed_evidence import replace_packet
 from heldout.config.readers import list_shipped_contracts
 from heldout.evidence import transition
 from heldout.running.attempts import Attempt
@@ -209,7 +209,7 @@ def test_evidence_on_a_repository_held_by_opaque_reference_names_no_path(team):
 
 
 def with_a_text_field(question):
-    return rebound(question, replace(question.packet, fields={"operation": "words"}))
+    return replace_packet(question, replace(question.packet, fields={"operation": "words"}))
 
 
 def with_a_note_on_its_call(question):

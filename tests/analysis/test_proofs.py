@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from heldout.analysis.evidence_records import Proof, Side
+from heldout.analysis.evidence_records import Proof, TreeTestResults
 from heldout.running import collect
 from support import analysis, arms
 from support.analysis import ENGINE, PATH, asked, text
@@ -221,7 +221,7 @@ def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
         observed = honest(said)
         own = observed.evidence[key := sorted(observed.evidence)[target]]
         [question] = own.questions
-        sides = (Side(**side) for side in (analysis.FAILS, analysis.PASSES))
+        sides = (TreeTestResults(**side) for side in (analysis.FAILS, analysis.PASSES))
         proof = Proof(question.decision.packet, "e" * 64, *sides, "0")
         forged = replace(
             own, questions=(replace(question, proofs=(proof,)),), others={"0": (*observed.inputs,)}

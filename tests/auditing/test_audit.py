@@ -75,9 +75,9 @@ def test_a_real_first_event_in_a_strangers_tree_is_not_pinned_by_the_id(team):
     receipt = team.reach("frozen").ok("prove", 2)
     bodies = [row["body"].encode() for row in (receipt["first"], *receipt["events"])]
     leaves, stranger = [merkle.leaf_hash(body) for body in bodies], PrivateKey(b"x" * 32)
-    text = signed_notes.Checkpoint(team.id, 2, merkle.EMPTY.extended(leaves).root()).text()
+    text = signed_notes.Checkpoint(team.id, 2, merkle.EMPTY_TREE.with_leaves(leaves).root()).text()
     receipt |= {
-        "note": signed_notes.sign(text, receipt["signer"], stranger).decode(),
+        "note": signed_notes.sign_note(text, receipt["signer"], stranger).decode(),
         "key": stranger.public,
     }
     for index, row in enumerate((receipt["first"], *receipt["events"])):

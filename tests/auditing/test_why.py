@@ -9,9 +9,9 @@ from hashlib import sha256
 import pytest
 
 import heldout
-from heldout.client.proposing import propose
+from heldout.client.proposing import commit_proposal
 from heldout.custody.model import PLANS
-from heldout.custody.runs.observations import commitments
+from heldout.custody.runs.observations import list_commitments
 from support import samples
 from support.connections import get_connection
 
@@ -145,7 +145,7 @@ class History:
             )
             # The reviewer alone vouches for this, as the producer's key may be the one in doubt.
             fact = self.facts[at]
-            fact.signed_under, fact.rests_on = fact.signed_under[1:], {at - 1}
+            fact.signed_under, fact.list_base_streams = fact.signed_under[1:], {at - 1}
         self.stolen[victim.actor] = start
         for grant in self.grants:
             thief = grant.parent and self.stolen.get(grant.parent.actor)
@@ -166,12 +166,12 @@ class History:
 
         # The commands refuse to go on from a doubt, and `why` must answer for a client that did.
         def admit(ledger):
-            row = (state := get_connection(ledger).view().state).existing(PLANS, name)
-            action = heldout.PlanAdmitted(name, row.digest, commitments(state, row))
-            return propose(get_connection(ledger), action, None)
+            row = (state := get_connection(ledger).view().state).get_existing(PLANS, name)
+            action = heldout.PlanAdmitted(name, row.digest, list_commitments(state, row))
+            return commit_proposal(get_connection(ledger), action, None)
 
         def spend(ledger):
-            digest = get_connection(ledger).view().state.existing(PLANS, name).digest
+            digest = get_connection(ledger).view().state.get_existing(PLANS, name).digest
             get_connection(ledger).commit(lambda _: [heldout.PopulationSpent(name, name, digest)])
             heldout.spend(ledger, name)
 
@@ -183,7 +183,9 @@ class History:
         fact = self.facts[position]
         seen.add(position)
         own = position > 6 and position >= self.stolen.get(fact.actor, 10**9)
-        return own or any(self.is_doubtful(at, seen) for at in fact.rests_on if at not in seen)
+        return own or any(
+            self.is_doubtful(at, seen) for at in fact.list_base_streams if at not in seen
+        )
 
 
 @pytest.mark.parametrize("seed", range(4))

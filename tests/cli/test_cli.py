@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import heldout
-from heldout.cli.main import application
+from heldout.cli.main import build_cli_app
 from support import samples
 from support.cli import cli, finish, ok, refused, start
 
@@ -24,7 +24,7 @@ def test_the_demo_runs_the_main_path(tmp_path):
     refused("file_exists", "demo", "heldout-demo")
 
 
-@pytest.mark.parametrize("name", [row.name for row in application().registered_commands])
+@pytest.mark.parametrize("name", [row.name for row in build_cli_app().registered_commands])
 def test_every_command_takes_the_shared_options(name):
     ran = cli(name, "--help")
     assert ran.code == 0

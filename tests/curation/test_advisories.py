@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from heldout.curation.advisories.advisory_files import read_advisories
 from heldout.errors import BadInput
-from heldout.files.commit_links import clone_url, commit_link
+from heldout.files.commit_links import derive_clone_url, parse_commit_url
 from support.samples import write
 
 A, B, C = "a" * 40, "b" * 40, "c" * 40
@@ -230,5 +230,5 @@ def test_a_fix_is_never_read_in_part(second, reasons):
     ],
 )
 def test_links_to_commits(link, url):
-    repository, commit = commit_link(link)
-    assert (clone_url(repository), commit) == (url, A)
+    repository, commit = parse_commit_url(link)
+    assert (derive_clone_url(repository), commit) == (url, A)

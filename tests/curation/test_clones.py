@@ -8,10 +8,10 @@ import pytest
 
 from heldout.clones.clone import Clone
 from heldout.clones.clone_folder import fetch_clone, find_clone
-from heldout.curation.derivation.fixes import fix_of
+from heldout.curation.derivation.fixes import derive_fix
 from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
 from heldout.curation.derivation.patches import format_patch
-from heldout.curation.derivation.source_files import ecosystems_of
+from heldout.curation.derivation.source_files import count_source_files
 from heldout.errors import BadInput
 from support.repositories import AUTHOR, Link, Repository, git
 
@@ -46,14 +46,14 @@ def reason(function, *arguments, **options):
 
 def everything(folder, commit):
     with Clone(folder) as clone:
-        fix = fix_of(clone, [commit[:10]])
+        fix = derive_fix(clone, [commit[:10]])
         changes = draw_ordinary_changes(clone, b"sample key", 20, [fix])
         return (
             fix,
             changes,
             format_patch(clone, fix),
-            ecosystems_of(clone, commit),
-            clone.tree(commit),
+            count_source_files(clone, commit),
+            clone.list_tree(commit),
         )
 
 
@@ -106,8 +106,8 @@ def test_a_clone_still_answers_after_git_has_stopped(repository):
     lost = repository.git("rev-parse", f"{inside}~:src")
     (repository.folder / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
     with Clone(repository.folder) as clone:
-        assert reason(fix_of, clone, [inside]) == "missing_object"
-        assert fix_of(clone, [outside]).vulnerable == (("b.py", "run", 1, 2),)
+        assert reason(derive_fix, clone, [inside]) == "missing_object"
+        assert derive_fix(clone, [outside]).vulnerable == (("b.py", "run", 1, 2),)
 
 
 def test_a_partial_clone_does_not_run_its_remotes_program(repository):
@@ -157,14 +157,21 @@ def test_a_revision_is_a_hash_and_nothing_else(repository):
     repository.git("branch", commit[:8], root)
     repository.git("tag", "-a", "-m", "Sample", "v1.0", root)
     with Clone(repository.folder) as clone:
-        assert clone.resolve(commit[:8].upper()) == clone.resolve(commit[:8], refs=True) == commit
-        assert [clone.resolve(name, refs=True) for name in ("HEAD", "v1.0")] == [commit, root]
-        assert reason(clone.resolve, "HEAD") == "bad_commit"
+        assert (
+            clone.resolve_commit(commit[:8].upper())
+            == clone.resolve_commit(commit[:8], refs=True)
+            == commit
+        )
+        assert [clone.resolve_commit(name, refs=True) for name in ("HEAD", "v1.0")] == [
+            commit,
+            root,
+        ]
+        assert reason(clone.resolve_commit, "HEAD") == "bad_commit"
         for text in ("", "--all", "HEAD~1", "main..main", ":/Sample", f"{commit}\n", "@{0}"):
-            assert reason(clone.resolve, text, refs=True) == "bad_commit"
-        assert reason(clone.resolve, "f" * 40) == "missing_commit"
-        assert reason(clone.resolve, "absent", refs=True) == "missing_commit"
-        assert reason(clone.resolve, clone.tree_id(commit)) == "not_a_commit"
+            assert reason(clone.resolve_commit, text, refs=True) == "bad_commit"
+        assert reason(clone.resolve_commit, "f" * 40) == "missing_commit"
+        assert reason(clone.resolve_commit, "absent", refs=True) == "missing_commit"
+        assert reason(clone.resolve_commit, clone.read_tree_id(commit)) == "not_a_commit"
 
 
 def test_an_ambiguous_hash_is_refused(repository):
@@ -177,22 +184,24 @@ def test_an_ambiguous_hash_is_refused(repository):
     for commit in (text, seen[short]):
         repository.git("hash-object", "-w", "-t", "commit", "--stdin", given=commit.encode())
     with Clone(repository.folder) as clone:
-        assert reason(clone.resolve, short) == "ambiguous_commit"
+        assert reason(clone.resolve_commit, short) == "ambiguous_commit"
 
 
 def test_a_commits_files(repository):
     commit = repository.commit({"LICENSE": "a", "src/\udce9\n": b"\xff", "link": Link("LICENSE")})
     unsafe = repository.commit({".GIT/config": ""})
     with Clone(repository.folder) as clone:
-        assert [(e.path, e.mode, clone.blob(e.id)) for e in clone.tree(commit)] == [
+        assert [(e.path, e.mode, clone.read_object(e.id)) for e in clone.list_tree(commit)] == [
             ("LICENSE", "100644", b"a"),
             ("link", "120000", b"LICENSE"),
             ("src/\udce9\n", "100644", b"\xff"),
         ]
-        assert clone.top_files(commit) == ["LICENSE"]
-        assert clone.read(commit, "src/\udce9\n") == b"\xff"
-        assert {clone.read(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")} == {None}
-        assert reason(clone.tree, unsafe) == "unsafe_path"
+        assert clone.list_top_files(commit) == ["LICENSE"]
+        assert clone.read_file(commit, "src/\udce9\n") == b"\xff"
+        assert {clone.read_file(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")} == {
+            None
+        }
+        assert reason(clone.list_tree, unsafe) == "unsafe_path"
 
 
 def test_a_clone_is_found_in_any_letter_case(tmp_path):
@@ -208,7 +217,7 @@ def test_a_cache_is_cloned_and_then_fetched(repository):
         commit = repository.commit({"a.py": text})
         fetch_clone(repository.url, target)
         with Clone(target) as clone:
-            assert clone.tip() == commit
+            assert clone.find_default_tip() == commit
     assert list(target.parent.iterdir()) == [target]
     assert reason(fetch_clone, repository.url + "-other", target) == "not_a_cache"
     git(target, "config", "core.alternateRefsCommand", "sample")

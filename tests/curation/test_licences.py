@@ -7,7 +7,11 @@ import pytest
 from identify.vendor.licenses import LICENSES
 
 from heldout.curation.licences import spdx
-from heldout.curation.licences.repository_licence import is_licence_file, is_permissive, licence_of
+from heldout.curation.licences.repository_licence import (
+    detect_licence,
+    is_licence_file,
+    is_permissive,
+)
 from heldout.errors import BadInput
 
 TEXTS = dict(LICENSES)
@@ -16,7 +20,7 @@ UNKNOWN = "NOASSERTION"
 
 
 def of(files):
-    return licence_of({name: text.encode() for name, text in files.items()})
+    return detect_licence({name: text.encode() for name, text in files.items()})
 
 
 def npm(licence):
@@ -136,8 +140,8 @@ def test_or_needs_one_and_and_needs_all(expression, permissive):
 
 
 def test_a_typed_expression_has_one_spelling():
-    assert spdx.licence(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
-    assert spdx.licence("noassertion") == UNKNOWN
+    assert spdx.parse_licence(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
+    assert spdx.parse_licence("noassertion") == UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -145,5 +149,5 @@ def test_a_typed_expression_has_one_spelling():
 )
 def test_a_bad_expression_is_refused(text, cause):
     with pytest.raises(BadInput, match=cause) as error:
-        spdx.licence(text)
+        spdx.parse_licence(text)
     assert error.value.reason == "bad_licence"

@@ -6,7 +6,7 @@ import pytest
 
 from heldout.clones.clone import Clone
 from heldout.curation.derivation import ordinary_changes
-from heldout.curation.derivation.fixes import fix_of
+from heldout.curation.derivation.fixes import derive_fix
 from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
 from heldout.curation.sealed_records import OrdinaryChange, make_place
 from support.repositories import Repository
@@ -28,7 +28,7 @@ def plain(count, start=0):
 
 def drawn(folder, count=100, fixes=(), key=KEY, **options):
     with Clone(folder) as clone:
-        found = [fix_of(clone, [commit]) for commit in fixes]
+        found = [derive_fix(clone, [commit]) for commit in fixes]
         return [
             change.commit for change in draw_ordinary_changes(clone, key, count, found, **options)
         ]
@@ -117,7 +117,9 @@ def test_a_shallow_clones_edge_is_not_drawn(repository):
 def test_a_long_history_is_not_diffed_beyond_the_draw(repository, monkeypatch):
     repository.commits(plain(2000))
     diffed, real = [], ordinary_changes.changed_files
-    monkeypatch.setattr(ordinary_changes, "changed_files", lambda *a: diffed.append(a) or real(*a))
+    monkeypatch.setattr(
+        ordinary_changes, "list_changed_files", lambda *a: diffed.append(a) or real(*a)
+    )
     assert len(drawn(repository.folder, 20)) == len(diffed) == 20
 
 

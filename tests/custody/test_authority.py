@@ -22,7 +22,7 @@ def clock(monkeypatch):
             "client.transaction",
             "team.role_operations",
         ):
-            monkeypatch.setattr(f"heldout.{module}.now", lambda: time)
+            monkeypatch.setattr(f"heldout.{module}.utc_timestamp", lambda: time)
 
     return set_to
 

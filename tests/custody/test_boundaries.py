@@ -11,14 +11,14 @@ from heldout.config.readers import read_plan
 from heldout.errors import Untrusted
 from heldout.ledger import merkle, merkle_proofs, signed_notes
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.pinned_replay import follow
+from heldout.ledger.pinned_replay import replay_commits
 from heldout.ledger.pins import Pin
-from heldout.scoring.comparison import Paired, comparison_of
-from heldout.scoring.figures import Tallied
+from heldout.scoring.comparison import ComparisonTest, compare_arms
+from heldout.scoring.figures import PopulationTally
 from heldout.scoring.kind_scoring import ArmTally
 from heldout.scoring.observed import Cost
 from heldout.scoring.tallies import Tally
-from heldout.statistics.intervals import newcombe, six_places, wilson
+from heldout.statistics.intervals import newcombe_interval, round_to_six_places, wilson_interval
 from support import forge, records, samples
 from support.cli import ok
 from support.connections import get_connection
@@ -60,9 +60,13 @@ def outcomes(score):
 
 def test_the_ends_of_an_interval_are_exact_and_zero_has_no_sign():
     for of in range(1, 60):
-        assert (wilson(0, of, "0.95")[0], wilson(of, of, "0.95")[1]) == (0, 1)
-        assert newcombe(0, of, 0, 0, "0.95")[1] == 1 == -newcombe(0, 0, of, 0, "0.95")[0]
-    assert str(six_places(Decimal("-1e-9"))) == "0.0"
+        assert (wilson_interval(0, of, "0.95")[0], wilson_interval(of, of, "0.95")[1]) == (0, 1)
+        assert (
+            newcombe_interval(0, of, 0, 0, "0.95")[1]
+            == 1
+            == -newcombe_interval(0, 0, of, 0, "0.95")[0]
+        )
+    assert str(round_to_six_places(Decimal("-1e-9"))) == "0.0"
 
 
 def test_a_finding_with_no_line_is_not_near_the_first_line_and_one_on_it_is():
@@ -123,7 +127,7 @@ def test_the_advantage_is_the_difference_over_all_the_cases():
     [test] = compared(rows, RECALL, a=ours, b=theirs)["tests"]
     cells = [test[key] for key in ("both", "candidate_only", "baseline_only", "neither")]
     assert (cells, test["advantage"]) == ([1, 3, 2, 4], 0.1)
-    assert msgspec.convert(test, Paired).cases == 10
+    assert msgspec.convert(test, ComparisonTest).cases == 10
 
 
 def test_what_a_comparison_tests():
@@ -185,9 +189,9 @@ def test_a_class_is_compared_only_on_its_own_gates():
 def test_a_cost_is_not_lower_than_one_that_is_unknown_or_in_another_unit(theirs):
     plan = write("plan.toml", COMPARE + "lower_cost = true\n" + ARMS)
     terms, ours = read_plan(plan, rehearsal=True), Cost("1", "declared")
-    arms = dict.fromkeys("ab", ArmTally(Tallied({}, Tally({}, {}), [])))
+    arms = dict.fromkeys("ab", ArmTally(PopulationTally({}, Tally({}, {}), [])))
     for costs in ({"a": ours, "b": theirs}, {"a": theirs, "b": ours}):
-        assert not comparison_of(terms, arms, costs, None).lower_cost.passed
+        assert not compare_arms(terms, arms, costs, None).lower_cost.passed
 
 
 def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):
@@ -196,7 +200,11 @@ def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):
     plan = samples.plan_file().read_text().replace("recall =", gate)
     gates = team.ok("plan", write("p.toml", plan), "--check")["gates"]
     [most] = [gate["mistakes"] for gate in gates if gate["metric"] == "precision"]
-    assert wilson(40, 40 + most, "0.95")[0] >= Decimal("0.6") > wilson(40, 41 + most, "0.95")[0]
+    assert (
+        wilson_interval(40, 40 + most, "0.95")[0]
+        >= Decimal("0.6")
+        > wilson_interval(40, 41 + most, "0.95")[0]
+    )
 
 
 def test_what_a_population_lacks_counts_as_no_cases(team):
@@ -237,29 +245,29 @@ def test_a_proof_cannot_climb_past_the_root_or_move_bytes_between_hashes():
 
 def test_a_note_has_one_spelling():
     key = PrivateKey(b"1" * 32)
-    note = signed_notes.sign(b"text\n", "us", key)
+    note = signed_notes.sign_note(b"text\n", "us", key)
     spare = note[:-3] + bytes([note[-3] + 1]) + b"=\n"
     assert b64decode(spare.split()[-1]) == b64decode(note.split()[-1])
-    for other in (spare, note + b"more", signed_notes.sign(b"\n", "us", key)):
-        assert signed_notes.signed_text(other, "us", key.public) is None
+    for other in (spare, note + b"more", signed_notes.sign_note(b"\n", "us", key)):
+        assert signed_notes.verify_note(other, "us", key.public) is None
 
 
 def test_only_a_pin_that_may_lag_lets_a_history_end_early():
     pin = Pin("a", signed_notes.Checkpoint("a", 5, b""), "a pin")
-    pin.check_end(5)
-    pin._replace(may_lag=True).check_end(4)
+    pin.check_final_size(5)
+    pin._replace(may_lag=True).check_final_size(4)
     with pytest.raises(Untrusted):
-        pin.check_end(4)
+        pin.check_final_size(4)
 
 
 def test_a_chain_that_was_verified_before_is_still_held_to_a_pin_at_its_end(team):
     with heldout.Ledger(team.ledger) as ledger:
         chain = get_connection(ledger).log.new_chain()
-        follow(chain, get_connection(ledger).log.store.commits(0), [])
+        replay_commits(chain, get_connection(ledger).log.store.read_commits(0), [])
     end = chain.checkpoint
-    follow(chain, [], [Pin(end.ledger, end, "a pin")])
+    replay_commits(chain, [], [Pin(end.ledger, end, "a pin")])
     with pytest.raises(Untrusted, match="are not those of"):
-        follow(chain, [], [Pin(end.ledger, end._replace(root=bytes(32)), "a pin")])
+        replay_commits(chain, [], [Pin(end.ledger, end._replace(root=bytes(32)), "a pin")])
 
 
 def test_a_plan_spends_only_its_own_population(team):

@@ -13,7 +13,7 @@ OWNER, LATER = "a" * 24, "2099-01-01T00:00:00Z"
 
 
 def test_an_idle_lease_is_renewed(team, sandbox, monkeypatch):
-    monkeypatch.setattr(blind_runs, "RENEW_SECONDS", 0.2)
+    monkeypatch.setattr(blind_runs, "LEASE_RENEW_SECONDS", 0.2)
     run(planned(team, arm("time.sleep(1)\ndetect()"), count=1))
     renewals = team.ok("log", "--type=run.renewed")["events"]
     assert sum("results" not in each["event"] for each in renewals) >= 2
@@ -26,7 +26,7 @@ def named(team):
 def leased(team, until=LATER):
     event = heldout.RunLeased(*named(team), Lease(1, 0, 1, OWNER), until)
     forge.forge(team, event, heldout.PopulationSeen("pop"))
-    return forge.view(team).state.existing(RUNS, "p/a").following()
+    return forge.view(team).state.get_existing(RUNS, "p/a").make_next_lease()
 
 
 def result(team, token, reason="reported"):
@@ -86,7 +86,7 @@ def test_a_run_ends_as_its_results_say(team):
 
 def test_a_finished_run_is_not_leased_again(team, sandbox):
     run(planned(team))
-    lease = replace(forge.view(team).state.existing(RUNS, "p/a").following(), attempt=2)
+    lease = replace(forge.view(team).state.get_existing(RUNS, "p/a").make_next_lease(), attempt=2)
     forge.breaks("run_finished", team, heldout.RunLeased(*named(team), lease, LATER))
 
 

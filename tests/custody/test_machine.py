@@ -193,7 +193,7 @@ class Custody(RuleBasedStateMachine):
     def heads_are_those_of_a_replay_from_nothing(self):
         end = len(self.events)
         assert [row["position"] for row in self.events] == list(range(1, end + 1))
-        replayed = get_connection(self.follower).replayed(at=end)
+        replayed = get_connection(self.follower).replay_from_start(at=end)
         assert self.team.ok("status") == self.team.ok("status", "--at", end)
         with heldout.Ledger(self.team.ledger) as cached:
             for stream, count in Counter(row["stream"] for row in self.events).items():

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, Totals
+from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, ObservationTotals
 from heldout.kinds.detection.findings import Findings
 from heldout.ledger.encoding import encode
 from support import forge, samples
@@ -18,8 +18,8 @@ def spend_event(team):
 
 def release_event(team, **changes):
     state = forge.view(team).state
-    labels = state.existing(POPULATIONS, "pop").labels.commitment
-    arms = {"a": state.existing(OBSERVATIONS, "p/a").findings.commitment}
+    labels = state.get_existing(POPULATIONS, "pop").labels.commitment
+    arms = {"a": state.get_existing(OBSERVATIONS, "p/a").findings.commitment}
     return replace(heldout.PlanReleased("p", labels, arms, None), **changes)
 
 
@@ -246,7 +246,7 @@ def test_a_replacement_needs_something_to_replace(team):
 def seal_unchecked(team, observed, totals):
     """What a runner with a client of their own could seal."""
     sealed = forge.sealed(team, encode(observed), "observation/p/a", "custodian")
-    digest = forge.view(team).state.existing(PLANS, "p").terms.digest()
+    digest = forge.view(team).state.get_existing(PLANS, "p").terms.digest()
     event = heldout.ObservationSealed("p", digest, "a", sealed, totals, sealed, digest)
     forge.forge(team, event, heldout.PopulationSeen("pop"), by="runner")
     return heldout.PlanAdmitted("p", digest, {"a": sealed.commitment})
@@ -254,7 +254,9 @@ def seal_unchecked(team, observed, totals):
 
 def test_an_unread_input_is_invalid_and_never_silence(team):
     team.reach("planned")
-    admission = forge.proposal(team, seal_unchecked(team, Findings({}), Totals("findings", 1, 0)))
+    admission = forge.proposal(
+        team, seal_unchecked(team, Findings({}), ObservationTotals("findings", 1, 0))
+    )
     team.refused("unread_input", "admit", "p", code=1)
     forge.forge(team, admission)
     team.approve({"proposal": admission.proposal})
@@ -265,11 +267,11 @@ def test_an_unread_input_is_invalid_and_never_silence(team):
 
 
 def test_an_observations_totals_are_its_own(team):
-    from heldout.client.unsealing import manifest_of
+    from heldout.client.unsealing import unseal_manifest
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
         writing = get_connection(ledger).begin(get_connection(ledger).view())
-        [only] = manifest_of(writing, writing.state.existing(POPULATIONS, "pop")).inputs
-    seal_unchecked(team, Findings({only.id: ()}), Totals("findings", 1, 7))
+        [only] = unseal_manifest(writing, writing.state.get_existing(POPULATIONS, "pop")).inputs
+    seal_unchecked(team, Findings({only.id: ()}), ObservationTotals("findings", 1, 7))
     team.refused("totals_contradicted", "admit", "p")

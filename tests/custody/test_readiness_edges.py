@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from heldout.config.readers import read_plan
-from heldout.custody.plans.readiness import Reached, StageRehearsed, bases_of
+from heldout.custody.plans.readiness import StageMeasurement, StageRehearsed, build_stage_bases
 from support import forge, samples
 from support.samples import write
 
@@ -45,8 +45,8 @@ def rehearsal(stage):
     ids=["sound", "more hits than cases", "no gate", "no scope"],
 )
 def test_a_stage_passes_only_on_possible_figures_for_some_gate(team, plan, hits, changes, state):
-    basis = replace(bases_of(read_plan(plan), "a")["first"], **changes)
-    reached = (Reached("sqli/python", "recall", hits, 40),)
+    basis = replace(build_stage_bases(read_plan(plan), "a")["first"], **changes)
+    reached = (StageMeasurement("sqli/python", "recall", hits, 40),)
     forge.forge(team, StageRehearsed("a", "first", basis, "0" * 64, reached))
     assert team.state("stage/a/first") == state
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from heldout.custody.reservations.repository_names import canonical_name
+from heldout.custody.reservations.repository_names import canonicalize_repository
 from support import samples
 
 LONGEST = "git.example.org" + "/a" * 991 + "/ab"
@@ -13,8 +13,8 @@ HUGE = "git.example.org" + "/a" * 65_000
 
 def test_the_limit_is_on_the_name_and_not_on_its_spelling():
     assert len(LONGEST) == 2000
-    assert canonical_name(f"https://{LONGEST}.git?{'x' * 5000}") == LONGEST
-    assert canonical_name(LONGEST + "c") is None
+    assert canonicalize_repository(f"https://{LONGEST}.git?{'x' * 5000}") == LONGEST
+    assert canonicalize_repository(LONGEST + "c") is None
 
 
 def test_the_longest_name_can_be_frozen_linked_and_influenced(team):

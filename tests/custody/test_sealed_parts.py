@@ -32,6 +32,6 @@ def test_every_sealed_value_of_an_event_is_declared_and_named_as_an_artifact(tmp
             held, topic = find_sealed_values(event), event.topic()
             assert {sealed.artifact for sealed in held} <= set(event.artifacts()), topic
             if isinstance(event, ReviewedEvent) and held:
-                assert held == {sealed for _, sealed in event.sealed_parts(state)}, topic
+                assert held == {sealed for _, sealed in event.list_sealed_parts(state)}, topic
                 checked.add(topic)
     assert checked >= {"population.frozen", "population.disputed", "observation.replaced"}

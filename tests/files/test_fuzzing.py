@@ -19,14 +19,14 @@ from hypothesis import strategies as st
 from write_contract import ROOT, SAMPLE
 
 import heldout
-from heldout.custody.reservations.repository_names import canonical_name
+from heldout.custody.reservations.repository_names import canonicalize_repository
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Untrusted
 from heldout.ledger import merkle, merkle_proofs, signed_notes
 from heldout.ledger.chain import Chain, Commit
 from heldout.ledger.encoding import encode
 from heldout.ledger.keys import PrivateKey
-from heldout.stores.locations import store_at
+from heldout.stores.locations import open_store
 from support.samples import write
 
 KEY = PrivateKey(b"1" * 32)
@@ -78,21 +78,23 @@ def reshaped(draw, whole, others):
 @given(st.data())
 def test_a_damaged_note_never_gives_a_text_that_was_not_signed(data):
     checkpoint = signed_notes.Checkpoint("a" * 64, 10, b"r" * 32)
-    note = signed_notes.sign(checkpoint.text(), "us", KEY)
+    note = signed_notes.sign_note(checkpoint.text(), "us", KEY)
     changed = data.draw(damaged(note))
-    if (text := signed_notes.signed_text(changed, "us", KEY.public)) is not None:
+    if (text := signed_notes.verify_note(changed, "us", KEY.public)) is not None:
         # Only a line with someone else's signature may have been added.
         assert text == checkpoint.text()
         assert note.splitlines()[-1] in changed.splitlines() and changed.endswith(b"\n")
-    if claim := signed_notes.claim_of(changed, {"us": KEY.public}):
-        assert not signed_notes.is_exactly_signed(*claim)
-    if claimed := signed_notes.checkpoint_in(changed):
+    if claim := signed_notes.parse_signature_claim(changed, {"us": KEY.public}):
+        assert not signed_notes.has_only_valid_signature(*claim)
+    if claimed := signed_notes.parse_checkpoint(changed):
         ledger, size, root = changed.split(b"\n")[:3]
         assert claimed == (ledger.decode(), int(size), b64decode(root))
 
 
 def subtree(low, high):
-    return merkle.EMPTY.extended(merkle.leaf_hash(b"%d" % n) for n in range(low, high)).root()
+    return merkle.EMPTY_TREE.with_leaves(
+        merkle.leaf_hash(b"%d" % n) for n in range(low, high)
+    ).root()
 
 
 @examples(300)
@@ -139,8 +141,8 @@ def test_a_changed_receipt_never_proves_what_the_ledger_does_not_hold(team):
 @pytest.fixture
 def sample(tmp_path):
     """The commits of a ledger that has every type of event, and its artifacts."""
-    with closing(store_at(str(shutil.copytree(SAMPLE, tmp_path / "sample")))) as store:
-        yield list(store.commits(0)), store.read_artifact
+    with closing(open_store(str(shutil.copytree(SAMPLE, tmp_path / "sample")))) as store:
+        yield list(store.read_commits(0)), store.read_artifact
 
 
 def test_no_damaged_commit_is_admitted(sample):
@@ -154,11 +156,11 @@ def test_no_damaged_commit_is_admitted(sample):
         at = data.draw(st.integers(0, len(parts) - 1))
         parts[at] = data.draw(damaged(parts[at]))
         with pytest.raises(Untrusted):
-            chain.verify(Commit(parts[:-1], parts[-1]))
+            chain.verify_commit(Commit(parts[:-1], parts[-1]))
 
     for commit in commits:
         check(commit)
-        chain.extend(chain.verify(commit))
+        chain.apply_commit(chain.verify_commit(commit))
 
 
 def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(sample):
@@ -172,19 +174,19 @@ def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(
         bodies = list(commit.bodies)
         at = data.draw(st.integers(0, len(bodies) - 1))
         bodies[at] = data.draw(reshaped(bodies[at], values))
-        tree = chain.tree.extended(leaves := [*map(merkle.leaf_hash, bodies)])
+        tree = chain.tree.with_leaves(leaves := [*map(merkle.leaf_hash, bodies)])
         end = signed_notes.Checkpoint(
             chain.checkpoint.ledger or leaves[0].hex(), tree.size, tree.root()
         )
-        note = signed_notes.sign(end.text(), json.loads(bodies[0])["actor"], KEY)
+        note = signed_notes.sign_note(end.text(), json.loads(bodies[0])["actor"], KEY)
         with suppress(Untrusted):
-            assert [*map(encode, chain.verify(Commit(bodies, note)).entries)] == bodies
+            assert [*map(encode, chain.verify_commit(Commit(bodies, note)).entries)] == bodies
 
     for commit in commits:
         chain.rulebook = replace(RULEBOOK, signer=lambda state, entry: KEY.public)
         check(commit)
         chain.rulebook = RULEBOOK
-        chain.extend(chain.verify(commit))
+        chain.apply_commit(chain.verify_commit(commit))
 
 
 def test_changed_evidence_is_read_or_has_faults():
@@ -249,12 +251,12 @@ WORDS = [
 @example("a/b.git.git")
 @given(st.lists(st.sampled_from(WORDS), max_size=12).map("".join) | st.text())
 def test_a_repositorys_name_is_one_safe_relative_path(text):
-    if (name := canonical_name(text)) is not None:
+    if (name := canonicalize_repository(text)) is not None:
         assert all(re.fullmatch(r"\.*[a-z0-9_-][a-z0-9_.-]*", part) for part in name.split("/"))
-        assert canonical_name(name) == name
+        assert canonicalize_repository(name) == name
 
 
 @pytest.mark.parametrize("start", ["", "https://", "a.io/api/v4/projects/", "a.io:"])
 def test_a_very_long_name_is_refused_at_once(start):
     for word in ("/", "a/", "@", "a:", "%2f", "a.com-"):
-        assert canonical_name(start + word * 100_000 + "!\n!") is None
+        assert canonicalize_repository(start + word * 100_000 + "!\n!") is None

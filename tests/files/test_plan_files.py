@@ -6,7 +6,7 @@ import pytest
 
 from heldout.config.readers import read_plan
 from heldout.custody.plans.arms import Arm, ArmFile, RuleFamily
-from heldout.custody.plans.terms import Match, Terms
+from heldout.custody.plans.terms import MatchingRule, Terms
 from support.cli import ok, refused
 from support.samples import case_table, plan_file, report, write
 
@@ -54,7 +54,7 @@ def test_every_key_reaches_the_terms():
         scopes=("sqli/python", "xss/javascript"),
         accept_public=True,
         confidence="0.99",
-        match=Match(3, any_family=True),
+        match=MatchingRule(3, any_family=True),
         gates={
             "recall": "0.6",
             "false_alarm_rate": "0.3",
@@ -71,7 +71,11 @@ def test_every_key_reaches_the_terms():
 
 def test_defaults():
     terms = read_plan(plan_file())
-    assert (terms.accept_public, terms.confidence, terms.match) == (False, "0.95", Match(0, False))
+    assert (terms.accept_public, terms.confidence, terms.match) == (
+        False,
+        "0.95",
+        MatchingRule(0, False),
+    )
 
 
 @pytest.mark.parametrize(

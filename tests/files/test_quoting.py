@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.errors import BadInput
-from heldout.files.csv_out import as_csv
+from heldout.files.csv_writer import format_csv
 from heldout.kinds.records.record_files import read_records, read_training_set
 from heldout.kinds.records.rows import decode_object
 from support import records
@@ -214,4 +214,4 @@ def test_a_csv_from_pandas_is_read_exactly_or_refused(written):
 
 @given(ANY_VALUES)
 def test_heldout_reads_the_tables_that_it_writes(written):
-    assert texts(as_csv(HEADER, rows_of(written))) == written
+    assert texts(format_csv(HEADER, rows_of(written))) == written

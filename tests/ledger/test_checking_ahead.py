@@ -19,7 +19,11 @@ WAYS = "in threads", "in a process", "with no process", "as its process dies", "
 @pytest.fixture(params=WAYS)
 def checking(request, monkeypatch):
     """Gives the signatures that this process checks."""
-    checked, others, answer = [], set(psutil.Process().children()), signature_checker.Checker.answer
+    checked, others, answer = (
+        [],
+        set(psutil.Process().children()),
+        signature_checker.SignatureChecker.collect_batch,
+    )
 
     def started():
         return set(psutil.Process().children()) - others
@@ -29,18 +33,24 @@ def checking(request, monkeypatch):
             child.kill()
         return answer(self)
 
-    def has_signed(*claim, real=signed_notes.has_signed):
+    def has_signed(*claim, real=signed_notes.is_valid_signature):
         checked.append(claim)
         return real(*claim)
 
-    monkeypatch.setattr(signed_notes, "has_signed", has_signed)
+    monkeypatch.setattr(signed_notes, "is_valid_signature", has_signed)
     if request.param != "in threads":
-        for name, value in {"_MOST": 16, "_START": 1, "_HAND_OVER": 2}.items():
+        for name, value in {
+            "_MAX_PAGE_COMMITS": 16,
+            "_PAGES_BEFORE_SPAWN": 1,
+            "_PAGES_BEFORE_HANDOVER": 2,
+        }.items():
             monkeypatch.setattr(signature_prefetch, name, value)
     if request.param == "with no process":
         monkeypatch.setattr(sys, "executable", "/no/such/python")
     if request.param == "as its process dies":
-        monkeypatch.setattr(signature_checker.Checker, "answer", answer_after_a_kill)
+        monkeypatch.setattr(
+            signature_checker.SignatureChecker, "collect_batch", answer_after_a_kill
+        )
     if request.param == "as it chatters":
         hook = write("site/sitecustomize.py", "print('Tracing enabled', flush=True)")
         monkeypatch.setenv("PYTHONPATH", str(hook.parent), prepend=os.pathsep)

@@ -23,15 +23,15 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
             return [heldout.projection(ledger, name, at=at) for name in PROJECTIONS]
 
     with monkeypatch.context() as patch, ExitStack() as stack:
-        patch.setattr("heldout.ledger.chain.HELD_BYTES", 3000)
+        patch.setattr("heldout.ledger.chain.SPILL_THRESHOLD_BYTES", 3000)
         for name in NAMES:
             write_key(name)
         take_every_step({n: stack.enter_context(heldout.Ledger("ledger", n)) for n in NAMES})
         new_client("short of memory")
         spilled = answers(), answers(at=70)
         with heldout.Ledger("ledger") as ledger:
-            assert get_connection(ledger).replayed().state.base
-            assert heldout.verify(ledger).results == 5
+            assert get_connection(ledger).replay_from_start().state.base
+            assert heldout.verify_commit(ledger).results == 5
     from_its_cache = answers()
     new_client("roomy")
     assert spilled == (answers(), answers(at=70)) == (from_its_cache, spilled[1])
@@ -46,7 +46,7 @@ def test_a_copy_in_many_batches_is_whole(team, anywhere, monkeypatch):
 
 def test_a_history_that_left_memory_is_exported_and_recovered_alike(team, new_client, monkeypatch):
     team.reach("spent").ok("export", "p", "held.zip")
-    monkeypatch.setattr("heldout.ledger.chain.HELD_BYTES", 1000)
+    monkeypatch.setattr("heldout.ledger.chain.SPILL_THRESHOLD_BYTES", 1000)
     monkeypatch.setattr("heldout.auditing.bundle._MAX_BUFFER_BYTES", 100)
     team.ok("export", "p", "spooled.zip")
     assert Path("spooled.zip").read_bytes() == Path("held.zip").read_bytes()

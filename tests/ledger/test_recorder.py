@@ -10,16 +10,16 @@ import pytest
 from eventsourcing.persistence import IntegrityError, StoredEvent
 from eventsourcing.tests import persistence
 
-from heldout.ledger.chain import EPOCHS, Rulebook
+from heldout.ledger.chain import EPOCH_DIGESTS, Rulebook
 from heldout.ledger.client_state import ClientState
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.home import HOMES, Home
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import Decision, Log
+from heldout.ledger.log import CommitRequest, Log
 from heldout.ledger.recorder import VerifiedRecorder
-from heldout.ledger.state import version_of
-from heldout.ledger.store import unless_absent
-from heldout.stores.locations import store_at
+from heldout.ledger.state import get_stream_version
+from heldout.ledger.store import none_if_no_ledger
+from heldout.stores.locations import open_store
 
 KEY = PrivateKey(bytes(32))
 
@@ -40,7 +40,7 @@ class SampleEvent(Event, frozen=True):
 
     def apply(self, step):
         step.state.put(HOMES, "now", self.home)
-        step.state.put(EPOCHS, "all", ())
+        step.state.put(EPOCH_DIGESTS, "all", ())
         return "open"
 
 
@@ -65,20 +65,20 @@ class SigningRecorder(VerifiedRecorder):
     def insert_events(self, stored_events, **kwargs):
         if not stored_events:
             return []
-        view, versions = unless_absent(self.log.current), {}
+        view, versions = none_if_no_ledger(self.log.read_latest_view), {}
         for event in stored_events:
             stream = event.originator_id
             first = self.first_versions.setdefault(stream, event.originator_version)
-            versions.setdefault(stream, version_of(view.state, stream) if view else 0)
+            versions.setdefault(stream, get_stream_version(view.state, stream) if view else 0)
             if event.originator_version != first + versions[stream]:
                 raise IntegrityError
             versions[stream] += 1
-        home = self.log.store.bound_home()
+        home = self.log.store.get_bound_home()
         events = [EVENT_TYPES[e.topic](e.originator_id, e.state, home) for e in stored_events]
         if not view:
-            self.log.begin(KEY, Decision("writer", events))
+            self.log.write_first_commit(KEY, CommitRequest("writer", events))
             return list(range(1, len(events) + 1))
-        commit = self.log.append(KEY, lambda _: Decision("writer", events))
+        commit = self.log.append(KEY, lambda _: CommitRequest("writer", events))
         return [entry.position for entry in commit.entries]
 
     def select_events(self, *arguments, **options):
@@ -89,7 +89,7 @@ class SigningRecorder(VerifiedRecorder):
         return self.unwrap(super().select_notifications, arguments, options)
 
     def max_notification_id(self):
-        return unless_absent(super().max_notification_id)
+        return none_if_no_ledger(super().max_notification_id)
 
     def unwrap(self, select, arguments, options):
         return [
@@ -100,14 +100,14 @@ class SigningRecorder(VerifiedRecorder):
                 + self.first_versions[row.originator_id]
                 - 1,
             )
-            for row in unless_absent(lambda: select(*arguments, **options)) or []
+            for row in none_if_no_ledger(lambda: select(*arguments, **options)) or []
         ]
 
 
 @pytest.fixture
 def recorder(anywhere):
-    store = store_at(anywhere.url)
-    store.create()
+    store = open_store(anywhere.url)
+    store.create_if_missing()
     log = Log(store, ClientState(None, "sample"), Rulebook(decode, lambda *_: KEY.public))
     yield SigningRecorder(log)
     log.close()

@@ -10,8 +10,8 @@ from pathlib import Path
 import heldout
 from heldout.custody.model import OBSERVATIONS, POPULATIONS
 from heldout.custody.populations.lifecycle import PopulationOpened
-from heldout.custody.runs.leases import results_of
-from heldout.ledger.encryption import unseal
+from heldout.custody.runs.leases import list_run_results
+from heldout.ledger.encryption import decrypt_opening
 from support import arms, forge, samples
 from support.connections import get_connection
 
@@ -26,7 +26,7 @@ def stored(team):
 
 def raw_files(team, sealed, subject, lines):
     key = get_connection(heldout.Ledger(key=team.key("custodian"))).key
-    opening = unseal(
+    opening = decrypt_opening(
         sealed, (team.ledger / "artifacts" / sealed.artifact).read_bytes(), key, subject
     )
     with zipfile.ZipFile(io.BytesIO(bytes(opening).split(b"\n", lines)[lines])) as archive:
@@ -60,7 +60,9 @@ def test_a_reason_loses_each_secret_whole_and_keeps_the_rest(team):
 def test_a_raw_report_is_sealed_without_its_secrets(team):
     leaking = samples.result("secret/v0.py") | {"message": {"text": f"Hard-coded\n{TOKEN}"}}
     team.reach("planned").ok("seal", "p", "a", samples.sarif("a.sarif", [leaking]))
-    raw = raw_files(team, forge.view(team).state.existing(OBSERVATIONS, "p/a").raw, "raw/p/a", 1)
+    raw = raw_files(
+        team, forge.view(team).state.get_existing(OBSERVATIONS, "p/a").raw, "raw/p/a", 1
+    )
     assert "Hard-coded\\n[redacted]" in raw and BODY not in raw
 
 
@@ -73,7 +75,9 @@ def test_so_is_what_a_blind_arm_prints(team, monkeypatch):
         count=1,
     )
     assert arms.run(team).code == 0
-    raw = raw_files(team, results_of(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2)
+    raw = raw_files(
+        team, list_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2
+    )
     assert "using [redacted]" in raw and BODY not in raw
 
 
@@ -88,7 +92,9 @@ def test_a_plan_with_a_secret_is_refused_without_repeating_it(team):
 
 
 def test_a_replay_never_redacts(team):
-    predecessor = forge.view(team.reach("frozen")).state.existing(POPULATIONS, "pop").predecessor
+    predecessor = (
+        forge.view(team.reach("frozen")).state.get_existing(POPULATIONS, "pop").predecessor
+    )
     forge.forge(team, PopulationOpened("pop", predecessor, TOKEN))
     team.ok("verify")
     assert team.ok("log")["events"][-1]["event"]["reason"] == TOKEN

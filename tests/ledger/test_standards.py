@@ -19,7 +19,7 @@ from heldout.ledger import merkle, merkle_proofs, signed_notes
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Entry
 from heldout.ledger.keys import PrivateKey
-from heldout.statistics.intervals import wilson, z_score
+from heldout.statistics.intervals import wilson_interval, z_score
 from support import forge
 
 
@@ -39,14 +39,16 @@ def tree_hash(leaves):
 def test_published_merkle_roots(vectors):
     published = vectors("rfc6962_merkle")
     leaves = [merkle.leaf_hash(bytes.fromhex(leaf)) for leaf in published["leaves_hex"]]
-    roots = [merkle.EMPTY.extended(leaves[:size]).root().hex() for size in range(9)]
+    roots = [merkle.EMPTY_TREE.with_leaves(leaves[:size]).root().hex() for size in range(9)]
     assert roots == published["roots_by_size"]
 
 
 @given(st.lists(st.binary(max_size=4), max_size=70), st.integers(0, 70))
 def test_the_root_does_not_depend_on_how_leaves_are_batched(leaves, cut):
     hashes = [merkle.leaf_hash(leaf) for leaf in leaves]
-    assert merkle.EMPTY.extended(hashes[:cut]).extended(hashes[cut:]).root() == tree_hash(leaves)
+    assert merkle.EMPTY_TREE.with_leaves(hashes[:cut]).with_leaves(
+        hashes[cut:]
+    ).root() == tree_hash(leaves)
 
 
 def test_published_signed_notes(vectors):
@@ -54,10 +56,10 @@ def test_published_signed_notes(vectors):
         name, _, key = example["vkey"].split("+", 2)
         wire = b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + b64decode(key)[1:]
         public, note = "ssh-ed25519 " + b64encode(wire).decode(), example["note"].encode()
-        assert signed_notes.signed_text(note, name, public) == example["text"].encode()
+        assert signed_notes.verify_note(note, name, public) == example["text"].encode()
         for at in range(len(note)):
             changed = note[:at] + bytes([note[at] ^ 1]) + note[at + 1 :]
-            assert signed_notes.signed_text(changed, name, public) is None
+            assert signed_notes.verify_note(changed, name, public) is None
 
 
 @given(
@@ -102,20 +104,20 @@ def test_published_rfc_8785_cases_within_the_subset_and_refusals_outside_it(vect
 def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_character():
     ours, theirs = PrivateKey(b"1" * 32), PrivateKey(b"2" * 32)
     text = b"two\n\nparagraphs\n"
-    note = signed_notes.sign(text, "us", ours)
+    note = signed_notes.sign_note(text, "us", ours)
     others = b"".join(
-        signed_notes.sign(text, name, theirs)[len(text) + 1 :]
+        signed_notes.sign_note(text, name, theirs)[len(text) + 1 :]
         for name in ["us", *"abcdefghijklmnop"]
     )
-    assert signed_notes.signed_text(note + others, "us", ours.public) == text
-    bad = signed_notes.sign(b"other\n", "us", ours).partition(b"\n\n")[2]
+    assert signed_notes.verify_note(note + others, "us", ours.public) == text
+    bad = signed_notes.sign_note(b"other\n", "us", ours).partition(b"\n\n")[2]
     for refused in (
         text + b"\n" + others,
         note + bad,
         note[:-1],
-        signed_notes.sign(b"a\tb\n", "us", ours),
+        signed_notes.sign_note(b"a\tb\n", "us", ours),
     ):
-        assert signed_notes.signed_text(refused, "us", ours.public) is None
+        assert signed_notes.verify_note(refused, "us", ours.public) is None
 
 
 def test_published_proofs_and_refusals(vectors):
@@ -163,7 +165,7 @@ def test_a_real_ledger_is_canonical_and_its_checkpoint_is_the_rfcs_root(team):
 
 def test_published_wilson_intervals(vectors):
     for case in vectors("wilson")["cases"]:
-        bounds = [float(bound) for bound in wilson(case["k"], case["n"], "0.95")]
+        bounds = [float(bound) for bound in wilson_interval(case["k"], case["n"], "0.95")]
         assert [round(bound, 4) for bound in bounds] == case["published"]
         assert bounds == pytest.approx(case["recomputed"], abs=1e-14)
 
@@ -177,6 +179,6 @@ def test_z_is_the_normal_quantile(confidence):
 @given(st.integers(1, 10**7).flatmap(lambda of: st.tuples(st.integers(0, of), st.just(of))))
 def test_an_interval_holds_its_estimate_and_stays_in_range(ratio):
     hits, of = ratio
-    low, high = wilson(hits, of, "0.95")
+    low, high = wilson_interval(hits, of, "0.95")
     assert 0 <= low <= Decimal(hits) / of <= high <= 1
     assert (low == 0, high == 1) == (hits == 0, hits == of)

@@ -6,7 +6,11 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.custody.storage.home_changes import MUST_NOT_FAIL, MUST_PASS, Check
+from heldout.custody.storage.home_changes import (
+    OPTIONAL_PROBE_CHECKS,
+    REQUIRED_PROBE_CHECKS,
+    ProbeCheck,
+)
 from heldout.custody.storage.recovery import LedgerRecovered
 from heldout.stores.folder import FolderStore
 from support import forge, samples
@@ -14,7 +18,9 @@ from support.cli import cli, finish, ok, refused, start
 from support.team import Team
 
 BUCKET = heldout.Home("s3", "1" * 64, "s3://sample/ledger")
-PASSED = dict.fromkeys(MUST_PASS + MUST_NOT_FAIL, Check("passed", "a sample check"))
+PASSED = dict.fromkeys(
+    REQUIRED_PROBE_CHECKS + OPTIONAL_PROBE_CHECKS, ProbeCheck("passed", "a sample check")
+)
 
 
 def at(team, location):
@@ -208,7 +214,9 @@ def test_a_spend_in_a_bucket_needs_its_latest_probe_to_have_passed(team, doubt):
         forge.forge(team, heldout.LedgerMoved(heldout.Home("s3", "2" * 64, "s3://sample/other")))
     elif doubt:
         outcome = "untested" if doubt == "race" else "failed"
-        forge.forge(team, heldout.StoreProbed(BUCKET.id, PASSED | {doubt: Check(outcome, "so")}))
+        forge.forge(
+            team, heldout.StoreProbed(BUCKET.id, PASSED | {doubt: ProbeCheck(outcome, "so")})
+        )
     forge.breaks("probe_needed", team, heldout.PopulationSpent("pop", "p", digest))
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from heldout.cli.demo_files import write_sample
-from heldout.files.build_digests import digest_of
+from heldout.cli.demo_files import write_demo_files
+from heldout.files.build_digests import digest_path
 from support import analysis, arms, fixes, records, samples
 from support.cli import cli, ok
 from support.manual import ROOT, Page, blocks, commands_on
@@ -40,7 +40,7 @@ def named_for(page):
 def page(request, tmp_path, monkeypatch):
     """The page that the test is named for, beside the demo's files. `rest` ends each test."""
     [name] = (name for name in PAGES if commands_on(name) and named_for(name) == request.node.name)
-    write_sample(tmp_path)
+    write_demo_files(tmp_path)
     monkeypatch.setenv("HELDOUT_KEY", "custodian")
     for key in () if name == "README.md" else ("custodian", "reviewer", "ci", "auditor"):
         ok("keygen", key)
@@ -182,7 +182,10 @@ def test_decisions(page):
     now = ok("log")["events"][-1]["time"]
     report = write("junit.xml", f'<testsuite timestamp="{now}"><testcase name="a"/></testsuite>')
     digests = iter(
-        [ok("evidence", "policy")["digest"], *map(digest_of, (report, write("card.md", "A card.")))]
+        [
+            ok("evidence", "policy")["digest"],
+            *map(digest_path, (report, write("card.md", "A card."))),
+        ]
     )
     write("request.toml", re.sub("DIGEST", lambda _: next(digests), page.block("toml", 2)))
     with pytest.MonkeyPatch.context() as patch:
@@ -307,7 +310,7 @@ def test_analysis(page):
         write(name, name)
     said = analysis.text(analysis.asked(line=1), analysis.asked(answers=["no"]))
     for part, own in analysis.MODEL.items():
-        said = said.replace(own, digest_of(Path("ask", part)))
+        said = said.replace(own, digest_path(Path("ask", part)))
     command = json.dumps([sys.executable, "-c", f"print({said!r})", "{input}"])
     top = 'name = "p"\npopulation = "pop"\nscopes = ["sqli/python"]\nunit = "case"\n'
     replies, _, model = model.partition("\n\n")
@@ -324,7 +327,7 @@ def test_analysis(page):
 
 
 def test_the_python_example(tmp_path):
-    write_sample(tmp_path)
+    write_demo_files(tmp_path)
     [example] = blocks("docs/python.md", "python")
     assert runpy.run_path(write("example.py", example))["score"].plan == "sample-1.0"
 

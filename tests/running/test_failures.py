@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 import heldout
 from heldout.custody.runs.leases import InputResult
-from heldout.running.lease_holder import leased
+from heldout.running.lease_holder import hold_run_lease
 from support import arms, samples
 from support.arms import arm, planned, run, scored
 from support.cli import ok
@@ -153,7 +153,7 @@ def test_no_amendment_comes_under_a_run_and_no_first_failure_passes_for_a_second
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
         terms = heldout.log(ledger, type="plan.registered")[0].event.terms
         last = heldout.log(ledger, type="run.renewed")[-1].event
-        with leased(get_connection(ledger), terms, "a", take_over=False):
+        with hold_run_lease(get_connection(ledger), terms, "a", take_over=False):
             team.refused("run_unfinished", *AMEND)
             leasing = heldout.log(ledger, type="run.leased")[-1]
             lease = leasing.event.lease

@@ -6,11 +6,11 @@ from importlib.resources import files
 
 import pytest
 
-from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
-from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
+from heldout.kinds.detection.families import FamilyTable
 
 SAMPLES = tomllib.loads((files("heldout.running") / "samples.toml").read_text("utf-8"))["samples"]
-FAMILIES = Families(read_families(DEFAULT_TABLE))
+FAMILIES = FamilyTable(read_families(DEFAULT_FAMILIES_PATH))
 
 
 def test_no_two_samples_share_a_path():

@@ -120,15 +120,15 @@ def test_a_score_says_when_someone_could_see_the_output(team):
 def test_an_arm_that_misbehaves_ends_as_it_should_and_leaks_nothing(
     team, tmp_path, monkeypatch, capfd, code, settings, outcome, reason
 ):
-    monkeypatch.setattr(process_watcher, "MOST_PROCESSES", 40)
-    monkeypatch.setattr(process_watcher, "MOST_ON_DISK", 1 << 23)
+    monkeypatch.setattr(process_watcher, "MAX_PROCESSES", 40)
+    monkeypatch.setattr(process_watcher, "MAX_DISK_BYTES", 1 << 23)
     monkeypatch.setenv("REPORT", str(samples.report().absolute()))
     marker = f"marked {os.getpid()} {time.monotonic_ns()}"
     planned(team, arm(f"{code}\n# {marker}", settings=settings), count=1)
     ran = run(team)
     assert (ran.json["arms"]["a"]["outcome"], reasons(ran)) == (outcome, {reason: 2})
     assert (ran.code, team.state("run/p/a")) == (int(outcome != "completed"), outcome)
-    assert (left_running(marker), list(scratch_folders.root().iterdir())) == ([], [])
+    assert (left_running(marker), list(scratch_folders.ensure_scratch_root().iterdir())) == ([], [])
     shown = ran.out + ran.err + "".join(capfd.readouterr())
     kept = b"".join(
         [*team.files().values(), (tmp_path / "state/heldout/client.sqlite3").read_bytes()]
@@ -150,7 +150,7 @@ def test_an_arm_sees_its_input_and_its_tools_and_nothing_else(team, tmp_path, mo
         "clones",
         "state",
         "cases.csv",
-        scratch_folders.root(),
+        scratch_folders.ensure_scratch_root(),
     ]
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setblocking(False)

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from heldout.statistics.intervals import wilson
+from heldout.statistics.intervals import wilson_interval
 from support import samples
 
 
@@ -18,7 +18,7 @@ def test_a_plan_shows_what_each_gate_allows(team):
         "recall": 9,
         "false_alarm_rate": 9,
     }
-    assert wilson(31, 40, "0.95")[0] >= Decimal("0.6") > wilson(30, 40, "0.95")[0]
+    assert wilson_interval(31, 40, "0.95")[0] >= Decimal("0.6") > wilson_interval(30, 40, "0.95")[0]
     assert "9 misses" in team.cli("plan", "p.toml").out
 
 
@@ -90,7 +90,7 @@ def test_the_plan_says_whether_findings_on_no_case_count_as_false(team, count, d
 def test_the_confidence_level_is_the_plans(team):
     team.reach("spent", top="confidence = 0.99")
     recall = team.ok("score", "p")["arms"]["a"]["scopes"]["sqli/python"]["metrics"]["recall"]
-    assert recall["low"] == round(float(wilson(38, 40, "0.99")[0]), 6) < 0.8
+    assert recall["low"] == round(float(wilson_interval(38, 40, "0.99")[0]), 6) < 0.8
 
 
 def test_a_pilot_is_scored_and_never_authorizes(team):

@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.errors import BadInput
-from heldout.shipping.junit import JUnit, read_junit
+from heldout.shipping.junit import JUnitSummary, read_junit
 from support import records, samples
 
 REPORTS = Path(__file__).parents[1] / "junit_reports"
@@ -196,7 +196,7 @@ def test_every_property_is_kept_and_the_earliest_suite_is_the_start():
         <testsuite timestamp="2026-03-01T18:00:00+09:00">
           <testcase name="a"><property name="commit"> b </property></testcase>
         </testsuite></testsuites>"""
-    ) == JUnit(1, 0, 0, {"commit": {"A", "b"}}, datetime(2026, 3, 1, 9, tzinfo=UTC))
+    ) == JUnitSummary(1, 0, 0, {"commit": {"A", "b"}}, datetime(2026, 3, 1, 9, tzinfo=UTC))
 
 
 @pytest.mark.parametrize(

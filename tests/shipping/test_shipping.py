@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import heldout
-from heldout.custody.plans.decisions import Fault
+from heldout.custody.plans.decisions import FailedCheck
 from heldout.shipping import decide
 from support import forge, records, samples
 from support.cli import cli, ok, refused
@@ -304,7 +304,7 @@ def test_whoever_proposed_a_plan_does_not_approve_its_evidence(team):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"upstream": "HOLD"}, {"faults": (Fault("a", "b", "c"),)}, {"decision": "ROLLBACK"}],
+    [{"upstream": "HOLD"}, {"faults": (FailedCheck("a", "b", "c"),)}, {"decision": "ROLLBACK"}],
 )
 def test_a_decision_follows_from_its_checks(team, fields):
     forge.breaks(

@@ -9,9 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from heldout.statistics.clusters import Sample, independent_sample, interval, is_within
-from heldout.statistics.differences import Pairs, advantage_interval
-from heldout.statistics.intervals import paired_interval, wilson
+from heldout.statistics.clusters import (
+    ClusterSample,
+    cluster_interval,
+    independent_sample,
+    shows_rate_at_most,
+)
+from heldout.statistics.differences import TwoArmSample, advantage_interval
+from heldout.statistics.intervals import paired_interval, wilson_interval
 
 LEVELS = st.sampled_from(["0.8", "0.95", "0.9975"])
 SIZES = st.sampled_from([1, 2, 3, 5, 20, 200])
@@ -24,12 +29,12 @@ CLOSE = Decimal("2e-12")
 
 
 def sample(units):
-    return Sample(Counter(units), sum(size for size, _ in units))
+    return ClusterSample(Counter(units), sum(size for size, _ in units))
 
 
 @given(st.integers(0, 300), st.integers(0, 300), LEVELS)
 def test_cases_that_stand_alone_get_wilsons_interval(hits, misses, level):
-    assert interval(independent_sample(hits, hits + misses + 1), level) == wilson(
+    assert cluster_interval(independent_sample(hits, hits + misses + 1), level) == wilson_interval(
         hits, hits + misses + 1, level
     )
 
@@ -37,8 +42,8 @@ def test_cases_that_stand_alone_get_wilsons_interval(hits, misses, level):
 @given(st.integers(0, 60), st.integers(1, 60), st.integers(2, 9), LEVELS)
 def test_copies_change_nothing(hits, misses, copies, level):
     units = +Counter({(copies, copies): hits, (copies, 0): misses})
-    ours = interval(Sample(units, (hits + misses) * copies**2), level)
-    assert ours == pytest.approx(wilson(hits, hits + misses, level), abs=CLOSE)
+    ours = cluster_interval(ClusterSample(units, (hits + misses) * copies**2), level)
+    assert ours == pytest.approx(wilson_interval(hits, hits + misses, level), abs=CLOSE)
 
 
 @settings(max_examples=300)
@@ -47,7 +52,7 @@ def test_one_more_hit_never_lowers_a_bound(units, data, level):
     at = data.draw(st.integers(0, len(units) - 1))
     size, hits = units[at]
     better = [*units[:at], (size, min(hits + 1, size)), *units[at + 1 :]]
-    before, after = interval(sample(units), level), interval(sample(better), level)
+    before, after = cluster_interval(sample(units), level), cluster_interval(sample(better), level)
     assert before[0] <= after[0] and before[1] <= after[1]
 
 
@@ -63,7 +68,7 @@ def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units,
 
     def low(rows):
         called = [(found + alarms, found) for found, alarms in rows if found + alarms]
-        return interval(sample(called)._replace(frame=frame), level)[0] if called else 0
+        return cluster_interval(sample(called)._replace(frame=frame), level)[0] if called else 0
 
     assert low(rows) <= low([*rows[:at], better, *rows[at + 1 :]]) + CLOSE
 
@@ -71,9 +76,12 @@ def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units,
 @given(UNITS, LEVELS)
 def test_it_holds_wilsons_interval_and_agrees_with_its_test(units, level):
     own = sample(units)
-    (low, high), (least, most) = interval(own, level), wilson(own.hits, own.cases, level)
+    (low, high), (least, most) = (
+        cluster_interval(own, level),
+        wilson_interval(own.hits, own.cases, level),
+    )
     assert low <= least + CLOSE and most <= high + CLOSE
-    assert is_within(own, high, level) and not is_within(own, high - CLOSE, level)
+    assert shows_rate_at_most(own, high, level) and not shows_rate_at_most(own, high - CLOSE, level)
 
 
 def test_with_many_units_the_variance_is_that_of_survey_sampling():
@@ -82,20 +90,24 @@ def test_with_many_units_the_variance_is_that_of_survey_sampling():
     own, count = sample(units), len(units)
     rate = own.hits / own.cases
     variance = sum((hits - rate * size) ** 2 for size, hits in units) * count / (count - 1)
-    low, high = interval(own, "0.95")
+    low, high = cluster_interval(own, "0.95")
     assert float(high - low) / 2 == pytest.approx(1.96 * variance**0.5 / own.cases, rel=0.01)
 
 
 def test_mistakes_that_gather_in_few_units_cost_more():
     spread, gathered = [(10, 1)] * 30, [(10, 10)] * 3 + [(10, 0)] * 27
-    assert interval(sample(spread), "0.95")[1] < 0.2 < interval(sample(gathered), "0.95")[1]
+    assert (
+        cluster_interval(sample(spread), "0.95")[1]
+        < 0.2
+        < cluster_interval(sample(gathered), "0.95")[1]
+    )
 
 
 @given(st.tuples(*[st.integers(0, 40)] * 4).filter(any), st.integers(2, 5))
 def test_copies_never_narrow_a_comparison(table, copies):
     kinds = [(copies, a * copies, copies, b * copies) for a in (0, 1) for b in (0, 1)]
     units, alike = +Counter(dict(zip(kinds, table, strict=True))), sum(table) * copies**2
-    pairs = Pairs(units, (alike, alike), tuple(count * copies for count in table))
+    pairs = TwoArmSample(units, (alike, alike), tuple(count * copies for count in table))
     (low, high), (least, most) = advantage_interval(pairs, "0.95"), paired_interval(*table, "0.95")
     assert low <= least + CLOSE and most <= high + CLOSE
 

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.statistics.intervals import newcombe, paired_interval, wilson
-from heldout.statistics.power import Cells, Margin
+from heldout.statistics.intervals import newcombe_interval, paired_interval, wilson_interval
+from heldout.statistics.power import CellShares, MarginPower
 from support.cli import cli, ok, refused
 
 
 def gate_passes(side, bound, hits, of):
-    low, high = wilson(hits, of, "0.95")
+    low, high = wilson_interval(hits, of, "0.95")
     return low >= Decimal(bound) if side == "at_least" else high <= Decimal(bound)
 
 
@@ -26,18 +26,20 @@ def margin_passes(margin, table, confidence="0.95"):
 
 
 def cells(shares):
-    return Cells(*map(Decimal, shares.split()))
+    return CellShares(*map(Decimal, shares.split()))
 
 
 def test_newcombe_gives_the_published_intervals_of_method_10(data):
     vectors = json.loads((data / "vectors" / "newcombe_paired.json").read_text())
     assert vectors["cases"]
     for case in vectors["cases"]:
-        found = [float(end) for end in newcombe(*(case[cell] for cell in "efgh"), "0.95")]
+        found = [float(end) for end in newcombe_interval(*(case[cell] for cell in "efgh"), "0.95")]
         assert found == pytest.approx(case["published"], abs=10 ** -case["decimals"])
         assert found == pytest.approx(case["recomputed"], abs=1e-9)
     other = vectors["method_8_must_not_match"]
-    for found, published in zip(newcombe(*other["cells"], "0.95"), other["interval"], strict=True):
+    for found, published in zip(
+        newcombe_interval(*other["cells"], "0.95"), other["interval"], strict=True
+    ):
         assert abs(float(found) - published) > 1e-3
 
 
@@ -88,13 +90,13 @@ def test_a_margins_power_is_the_sum_over_every_table_that_passes(shares, margin,
         if margin_passes(margin, table, confidence)
     )
     assert 0.01 < power < 0.99
-    found = Margin(Decimal(margin), cells(shares), confidence).power(n)
+    found = MarginPower(Decimal(margin), cells(shares), confidence).power(n)
     assert found == pytest.approx(power, abs=1e-8)
 
 
 def test_a_margin_needs_the_size_after_the_last_dip_in_power():
     sized = heldout.size(margin=0.2, expect=0.5, disagree=1)
-    claim = Margin(Decimal("0.2"), cells("0 0.5 0.5 0"), "0.95")
+    claim = MarginPower(Decimal("0.2"), cells("0 0.5 0.5 0"), "0.95")
     enough = [claim.power(n) >= 0.8 for n in range(1, sized.checked_to + 1)]
     assert all(enough[sized.cases - 1 :])
     assert not enough[sized.cases - 2]

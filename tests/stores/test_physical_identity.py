@@ -14,7 +14,7 @@ import pytest
 
 import heldout
 from heldout.custody.reviews.review_policy import PolicySet
-from heldout.stores.locations import store_at
+from heldout.stores.locations import open_store
 from support import places
 from support.connections import get_connection
 from support.proxies import HttpProxy, PostgresProxy
@@ -27,19 +27,19 @@ S3_SERVERS = "TEST_S3_ENDPOINT", "TEST_GARAGE_ENDPOINT", "TEST_SEAWEEDFS_ENDPOIN
 
 
 def identity(url):
-    with closing(store_at(str(url))) as store:
-        return store.physical_identity()
+    with closing(open_store(str(url))) as store:
+        return store.get_physical_id()
 
 
 def create(place):
-    with closing(store_at(place.url)) as store:
-        store.create()
-        return store.physical_identity()
+    with closing(open_store(place.url)) as store:
+        store.create_if_missing()
+        return store.get_physical_id()
 
 
 def identity_after_reading(ledger):
     heldout.status(ledger)
-    return get_connection(ledger).log.store.physical_identity()
+    return get_connection(ledger).log.store.get_physical_id()
 
 
 def switch(proxy, port):
@@ -82,7 +82,7 @@ def test_clients_that_knew_the_original_notice_a_restore(anywhere, tmp_path):
         anywhere.restore(anywhere.back_up())
         restored = identity(anywhere.url)
         with heldout.Ledger(team.ledger) as before_reading, heldout.Ledger(team.ledger) as later:
-            assert get_connection(before_reading).log.store.physical_identity() == restored
+            assert get_connection(before_reading).log.store.get_physical_id() == restored
             assert identity_after_reading(later) == restored
         assert identity_after_reading(running) == restored != original
 
@@ -159,8 +159,7 @@ def test_another_user_sees_the_same_through_a_mount(home, needs, tmp_path, mount
     Path("mounted").mkdir()
     sandbox = ["bwrap", "--unshare-user", "--uid", "54321", "--dev-bind", "/", "/"]
     script = (
-        "from heldout.stores.locations import store_at;"
-        "print(store_at('mounted').physical_identity())"
+        "from heldout.stores.locations import store_at;print(store_at('mounted').get_physical_id())"
     )
     command = [*sandbox, mount, "ledger", tmp_path / "mounted", sys.executable, "-c", script]
     assert subprocess.check_output(command, text=True).strip() == home
@@ -189,7 +188,7 @@ def test_a_running_client_reads_the_folder_that_is_now_at_its_path(team):
         shell("mv ledger old && mv backup ledger")
         # What it has read so far is of the old folder, which the new one must not vouch for.
         with pytest.raises(heldout.StoreFailed, match="took the place"):
-            get_connection(running).log.store.physical_identity()
+            get_connection(running).log.store.get_physical_id()
         assert heldout.status(running).position == before
         shell("mv ledger backup && mv old ledger")
         assert identity_after_reading(running) == identity("ledger")
@@ -286,7 +285,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
     seen = []
 
     def decide(writing):
-        seen.append(get_connection(ledger).log.store.physical_identity())
+        seen.append(get_connection(ledger).log.store.get_physical_id())
         switch(proxy, other.port)
         return [writing.propose(PolicySet({}, True, "a test"))]
 

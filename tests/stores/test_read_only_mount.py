@@ -126,7 +126,7 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
             connection.executescript(statement)
 
     write("PRAGMA journal_mode=WAL; CREATE TABLE notes (note)")
-    read, writes = Database.rows, ["INSERT INTO notes VALUES (zeroblob(10000))"]
+    read, writes = Database.query, ["INSERT INTO notes VALUES (zeroblob(10000))"]
 
     def read_while_a_writer_passes(database, query):
         rows = read(database, query)
@@ -134,5 +134,5 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
             write(writes.pop())
         return rows
 
-    monkeypatch.setattr(Database, "rows", read_while_a_writer_passes)
-    assert ReadOnlyDatabase(tmp_path / "file", "").rows("SELECT count(*) FROM notes") == [(1,)]
+    monkeypatch.setattr(Database, "query", read_while_a_writer_passes)
+    assert ReadOnlyDatabase(tmp_path / "file", "").query("SELECT count(*) FROM notes") == [(1,)]

@@ -12,8 +12,8 @@ import heldout
 from heldout.auditing.explain import PROJECTIONS
 from heldout.ledger.chain import Commit
 from heldout.ledger.encoding import digest
-from heldout.ledger.store import Rows
-from heldout.stores.locations import store_at
+from heldout.ledger.store import IndexedCommit
+from heldout.stores.locations import open_store
 from support import places, samples
 from support.cli import cli, finish, ok, refused, start
 from support.sample_ledger import NAMES, take_every_step, write_key
@@ -23,14 +23,14 @@ from support.team import Team
 def rows(after, count, tag=""):
     numbers = range(after + 1, after + count + 1)
     bodies = [b'{"n":%d,"tag":"%s"}' % (n, tag.encode()) for n in numbers]
-    return Rows(
+    return IndexedCommit(
         Commit(bodies, f"note {after + count}\n".encode()), [("s", n, "t") for n in numbers]
     )
 
 
 def opened(place):
-    store = store_at(place.url)
-    store.create()
+    store = open_store(place.url)
+    store.create_if_missing()
     return closing(store)
 
 
@@ -47,7 +47,7 @@ def team(tmp_path, anywhere):
 def test_what_was_appended_is_read_from_any_position(place, kind, writes):
     where, commits, ends = place(kind), [], [0]
     with opened(where) as store:
-        assert store.first_body() is None
+        assert store.read_first_event() is None
         for counts in writes:
             after, first = ends[-1], len(commits)
             for count in counts:
@@ -57,16 +57,18 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
     expected = [each.commit for each in commits]
     bodies = [body for each, _ in expected for body in each]
     with opened(where) as store:
-        assert store.first_body() == bodies[0]
-        assert store.ending() == (ends[-1], ends[-1], expected[-1][1])
-        assert list(store.commits(0)) == expected
+        assert store.read_first_event() == bodies[0]
+        assert store.read_log_end() == (ends[-1], ends[-1], expected[-1][1])
+        assert list(store.read_commits(0)) == expected
         for index, end in enumerate(ends[1:], 1):
-            assert list(store.since(end, expected[index - 1].fingerprint())) == expected[index:]
-            assert store.since(end, b"another commit") is None
-            assert store.bodies(end // 2 + 1, end) == bodies[end // 2 : end]
-        assert store.note_at(ends[-1] + 1) is None
+            assert (
+                list(store.read_since(end, expected[index - 1].fingerprint())) == expected[index:]
+            )
+            assert store.read_since(end, b"another commit") is None
+            assert store.read_events(end // 2 + 1, end) == bodies[end // 2 : end]
+        assert store.read_note(ends[-1] + 1) is None
         with pytest.raises(heldout.Untrusted):
-            store.bodies(1, ends[-1] + 1)
+            store.read_events(1, ends[-1] + 1)
 
 
 def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
@@ -75,7 +77,7 @@ def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
         assert other.append(2, [rows(2, 2)])
         for after in (0, 1, 2, 3, 5):
             assert not store.append(after, [rows(after, 1, "late")])
-        assert store.ending().size == 4
+        assert store.read_log_end().size == 4
 
 
 def test_of_writers_with_the_very_same_bytes_one_wins(anywhere):
@@ -97,7 +99,7 @@ def test_an_artifact_is_kept_once_and_never_replaced(anywhere):
         assert store.get_artifact(digest(data)) is None
         for each in (data, data, b""):
             store.put_artifact(each)
-        assert list(store.artifact_addresses()) == sorted([digest(data), digest(b"")])
+        assert list(store.list_artifacts()) == sorted([digest(data), digest(b"")])
         assert (store.read_artifact(digest(data)), store.read_artifact(digest(b""))) == (data, b"")
         anywhere.spoil_artifact(digest(data))
         with pytest.raises(heldout.Untrusted, match="does not match"):
@@ -117,7 +119,7 @@ def test_every_kind_of_step_works(anywhere):
         team = {name: stack.enter_context(heldout.Ledger(anywhere.url, name)) for name in NAMES}
         take_every_step(team)
         reader = team["job"]
-        assert heldout.verify(reader).results == 5
+        assert heldout.verify_commit(reader).results == 5
         with pytest.raises(heldout.Refused, match="no valid PROMOTE"):
             heldout.authorize(reader, "main-1.0")
         heldout.export(reader, "main-1.0", "bundle.zip")

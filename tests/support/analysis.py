@@ -5,7 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 from heldout.evidence import Writer, mark, transition
-from heldout.kinds.kind_intake import observe
+from heldout.kinds.kind_intake import build_observation
 from heldout.operations import sealing
 from support import samples
 
@@ -93,7 +93,9 @@ def scored(team, *options):
 
 def seal_unchecked(team, output, change):
     """As another client could: `change` gets the observation after it has been checked."""
-    with mock.patch.object(sealing, "observe", lambda *given: change(observe(*given))):
+    with mock.patch.object(
+        sealing, "build_observation", lambda *given: change(build_observation(*given))
+    ):
         team.ok("seal", "p", "a", output)
 
 

@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stderr, redirect_stdout
 from typing import NamedTuple
 
-from heldout.cli.main import run
+from heldout.cli.main import run_command_line
 
 
 class Ran(NamedTuple):
@@ -23,7 +23,7 @@ class Ran(NamedTuple):
 def cli(*arguments):
     out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8") for _ in range(2))
     with redirect_stdout(out), redirect_stderr(err):
-        code = run([str(argument) for argument in arguments])
+        code = run_command_line([str(argument) for argument in arguments])
     out.flush()
     err.flush()
     return Ran(code, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())

@@ -12,10 +12,10 @@ import msgspec
 import heldout
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.reviews.approvals import ProposalApproved
-from heldout.custody.reviews.proposals import PROPOSALS, proposal_of
+from heldout.custody.reviews.proposals import PROPOSALS, make_proposal
 from heldout.ledger import merkle, signed_notes
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.encryption import new_opening, seal
+from heldout.ledger.encryption import encrypt_opening, make_salted_opening
 from heldout.ledger.events import Entry
 from support.cli import refused
 from support.connections import get_connection
@@ -28,7 +28,7 @@ def sql(team, statement, *values):
 
 def view(team):
     with heldout.Ledger(team.ledger) as ledger:
-        return get_connection(ledger).replayed()
+        return get_connection(ledger).replay_from_start()
 
 
 def put(team, data):
@@ -37,8 +37,8 @@ def put(team, data):
 
 
 def sealed(team, content, subject, to):
-    key = view(team).state.existing(ACTORS, to).keys[-1]
-    part, ciphertext = seal(new_opening(content, subject), {key.id: key.key})
+    key = view(team).state.get_existing(ACTORS, to).keys[-1]
+    part, ciphertext = encrypt_opening(make_salted_opening(content, subject), {key.id: key.key})
     put(team, ciphertext)
     return part
 
@@ -60,21 +60,23 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
         sql(team, "INSERT INTO events VALUES (?, ?, ?, ?, ?)", *place, event.topic(), bodies[-1])
     leaves = [merkle.leaf_hash(body) for body in bodies]
     text = signed_notes.Checkpoint(
-        leaves[0].hex(), len(leaves), merkle.EMPTY.extended(leaves).root()
+        leaves[0].hex(), len(leaves), merkle.EMPTY_TREE.with_leaves(leaves).root()
     ).text()
-    note = signed_notes.sign(text, by, get_connection(heldout.Ledger(key=team.key(key or by))).key)
+    note = signed_notes.sign_note(
+        text, by, get_connection(heldout.Ledger(key=team.key(key or by))).key
+    )
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
     return len(bodies)
 
 
 def proposal(team, action):
     now = view(team)
-    return proposal_of(action, now.state, now.checkpoint.size + 1)
+    return make_proposal(action, now.state, now.checkpoint.size + 1)
 
 
 def approval(team, proposed):
     """The approval of a proposal, and the event that it brings about."""
-    row = view(team).state.existing(PROPOSALS, proposed["proposal"])
+    row = view(team).state.get_existing(PROPOSALS, proposed["proposal"])
     return ProposalApproved(row.id, row.content(), "none"), row.action
 
 

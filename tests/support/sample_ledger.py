@@ -14,7 +14,11 @@ from hashlib import sha256
 from pathlib import Path
 
 import heldout
-from heldout.custody.storage.home_changes import MUST_NOT_FAIL, MUST_PASS, Check
+from heldout.custody.storage.home_changes import (
+    OPTIONAL_PROBE_CHECKS,
+    REQUIRED_PROBE_CHECKS,
+    ProbeCheck,
+)
 from heldout.ledger.keys import PrivateKey
 from support import analysis, arms, fixes, records, samples
 from support.connections import get_connection
@@ -37,9 +41,13 @@ def write_sample_ledger(target):
         take_every_step(team)
         me = team["custodian-2"]
         # Only a bucket is ever probed, and the sample must be made with no server.
-        found = dict.fromkeys(MUST_PASS + MUST_NOT_FAIL, Check("passed", "a sample check"))
+        found = dict.fromkeys(
+            REQUIRED_PROBE_CHECKS + OPTIONAL_PROBE_CHECKS, ProbeCheck("passed", "a sample check")
+        )
         get_connection(me).commit(
-            lambda _: [heldout.StoreProbed(get_connection(me).log.store.as_home().id, found)]
+            lambda _: [
+                heldout.StoreProbed(get_connection(me).log.store.get_unbound_home().id, found)
+            ]
         )
         heldout.copy(me, "second", move=True)
         heldout.status(stack.enter_context(heldout.Ledger("second")))

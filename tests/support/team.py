@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from heldout.stores.locations import store_at
+from heldout.stores.locations import open_store
 from support import samples
 from support.cli import cli, ok, refused
 
@@ -50,8 +50,8 @@ class Team:
 
     def files(self):
         if "://" in str(self.ledger):
-            with closing(store_at(self.ledger)) as store:
-                return store.ending(), list(store.artifact_addresses())
+            with closing(open_store(self.ledger)) as store:
+                return store.read_log_end(), list(store.list_artifacts())
         return {path: path.read_bytes() for path in Path(self.ledger).rglob("*") if path.is_file()}
 
     def approve(self, proposed, by="reviewer"):

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from heldout.analysis.evidence_records import (
-    Call,
-    Decision,
+    ArmDecision,
     Evidence,
+    EvidenceLine,
     Finding,
-    Line,
+    ModelCall,
     Packet,
     Proof,
     Question,
@@ -17,16 +17,16 @@ from heldout.custody.plans.arms import Arm, LanguageModel
 from heldout.custody.plans.contracts import Conclusion, Contract
 from heldout.errors import format_list
 
-_TYPES = {"boolean": bool, "integer": int, "word": str, "text": str}
+_PYTHON_TYPE_BY_FIELD_TYPE = {"boolean": bool, "integer": int, "word": str, "text": str}
 
 
 class Breach(NamedTuple):
-    record: Line
+    record: EvidenceLine
     reason: str
     cause: str
 
 
-class Declared:
+class Declarations:
     """The contracts, language models and proofs that evidence may use. `models=None` allows any."""
 
     def __init__(
@@ -36,27 +36,27 @@ class Declared:
         self.models, self.proofs = models, proofs
 
     @classmethod
-    def by(cls, arm: Arm) -> "Declared":
+    def from_arm(cls, arm: Arm) -> "Declarations":
         return cls(arm.contracts, set((arm.language_models or {}).values()), arm.proofs)
 
-    def outcome(self, question: Question) -> Conclusion:
+    def get_outcome(self, question: Question) -> Conclusion:
         return (
             self.contracts[question.packet.contract].decisions[question.decision.decision].outcome
         )
 
-    def finding(self, question: Question) -> Finding:
+    def make_finding(self, question: Question) -> Finding:
         packet = question.packet
-        rule = self.contracts[packet.contract].rule(question.decision.decision)
+        rule = self.contracts[packet.contract].format_rule_id(question.decision.decision)
         return Finding(packet.path, packet.line, rule, (packet.cwe,))
 
-    def findings(self, evidence: Evidence) -> tuple[Finding, ...]:
-        violated = (q for q in evidence.questions if self.outcome(q) == "violated")
-        return tuple(sorted(map(self.finding, violated), key=Finding.order))
+    def list_findings(self, evidence: Evidence) -> tuple[Finding, ...]:
+        violated = (q for q in evidence.questions if self.get_outcome(q) == "violated")
+        return tuple(sorted(map(self.make_finding, violated), key=Finding.sort_key))
 
 
-def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
+def find_breaches(evidence: Evidence, declared: Declarations) -> Iterator[Breach]:
     for question in evidence.questions:
-        yield from _of_question(question, declared)
+        yield from _check_question(question, declared)
     end = evidence.end
     ecosystems = {name for contract in declared.contracts.values() for name in contract.ecosystems}
     yield from _undeclared(end, "ecosystem", end.bytes, ecosystems)
@@ -72,29 +72,33 @@ def breaches(evidence: Evidence, declared: Declared) -> Iterator[Breach]:
         yield Breach(end, "nothing_read", cause)
 
 
-def _of_question(question: Question, declared: Declared) -> Iterator[Breach]:
+def _check_question(question: Question, declared: Declarations) -> Iterator[Breach]:
     packet, packet_digest = question.packet, question.packet.digest()
-    records: list[Decision | Call | Proof] = [question.decision, *question.calls, *question.proofs]
+    records: list[ArmDecision | ModelCall | Proof] = [
+        question.decision,
+        *question.calls,
+        *question.proofs,
+    ]
     for record in records:
         if record.packet != packet_digest:
             yield Breach(record, "unbound", "its `packet` field is not the packet's digest")
     if not (contract := declared.contracts.get(packet.contract)):
         yield from _undeclared(packet, "contract", [packet.contract], declared.contracts)
         return
-    yield from _of_packet(packet, contract)
-    yield from _of_decision(question, contract)
+    yield from _check_packet(packet, contract)
+    yield from _check_decision(question, contract)
     for call in question.calls:
-        yield from _of_call(call, packet, contract, declared)
+        yield from _check_model_call(call, packet, contract, declared)
     answered = [(call.question, call.by) for call in question.calls if call.answer]
     if len({*answered}) < len(answered):
         cause = "one model has several valid replies to one question, which would pad their share"
         yield Breach(question.calls[-1], "call_repeated", cause)
-    yield from _of_answers(question, contract)
+    yield from _check_model_answers(question, contract)
     for proof in question.proofs:
-        yield from _of_proof(proof, declared)
+        yield from _check_proof(proof, declared)
 
 
-def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
+def _check_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
     yield from _undeclared(packet, "CWE", [packet.cwe], contract.cwes)
     yield from _undeclared(packet, "ecosystem", [packet.ecosystem], contract.ecosystems)
     for section in ("parts", "transitions", "objects", "constraints"):
@@ -106,14 +110,14 @@ def _of_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
         if name not in given:
             if packet.recognized and not field.optional:
                 yield Breach(packet, "bad_field", f"it is recognized, and lacks the field {name}")
-        elif type(given[name]) is not _TYPES[field.type]:
+        elif type(given[name]) is not _PYTHON_TYPE_BY_FIELD_TYPE[field.type]:
             yield Breach(packet, "bad_field", f"the field {name} is not of the type {field.type}")
         elif field.words and given[name] not in field.words:
             cause = f"the field {name} is none of: {format_list(field.words, 30)}"
             yield Breach(packet, "bad_field", cause)
 
 
-def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
+def _check_decision(question: Question, contract: Contract) -> Iterator[Breach]:
     packet, record = question.packet, question.decision
     if not (ruling := contract.decisions.get(record.decision)):
         yield from _undeclared(record, "decision", [record.decision], contract.decisions)
@@ -123,7 +127,7 @@ def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
         cause = "an indeterminate decision must give a reason, and no other may"
         reasons = format_list(contract.reasons, 30)
         yield Breach(record, "bad_reason", f"{cause}. The reasons are: {reasons}")
-    yield from _of_steps(question, ruling.outcome)
+    yield from _check_steps(question, ruling.outcome)
     if ruling.outcome == "indeterminate":
         return
     must = f"{record.decision} is {ruling.outcome}, and must be indeterminate"
@@ -131,7 +135,9 @@ def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
         yield Breach(record, "not_determinate", f"{must}: the operation is not recognized")
     needs = contract.transitions
     present = {step.kind for step in packet.transitions if needs.get(step.kind) == "if_present"}
-    if lacking := _lacking(packet, {*present, *(k for k in needs if needs[k] == "required")}):
+    if lacking := _describe_missing(
+        packet, {*present, *(k for k in needs if needs[k] == "required")}
+    ):
         yield Breach(record, "not_determinate", f"{must}: {lacking}")
     if absent := sorted({*ruling.parts} - {part.kind for part in packet.parts}):
         yield Breach(
@@ -142,7 +148,7 @@ def _of_decision(question: Question, contract: Contract) -> Iterator[Breach]:
         yield Breach(record, "unsupported", f"{record.decision} needs the constraint {needed}")
 
 
-def _of_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
+def _check_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
     record, transitions = question.decision, question.packet.transitions
     if outcome == "violated" and not record.steps:
         yield Breach(record, "bad_steps", f"{record.decision} is violated, and no steps show it")
@@ -152,8 +158,8 @@ def _of_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
             yield Breach(record, "bad_steps", cause)
 
 
-def _of_call(
-    call: Call, packet: Packet, contract: Contract, declared: Declared
+def _check_model_call(
+    call: ModelCall, packet: Packet, contract: Contract, declared: Declarations
 ) -> Iterator[Breach]:
     if declared.models is not None and call.by not in declared.models:
         cause = "the plan declares no language model with these four digests"
@@ -164,11 +170,11 @@ def _of_call(
         yield from _undeclared(call, "residual question", [call.question], contract.residuals or ())
         return
     yield from _undeclared(call, "answer", filter(None, [call.answer]), residual.answers)
-    if lacking := _lacking(packet, residual.needs):
+    if lacking := _describe_missing(packet, residual.needs):
         yield Breach(call, "asked_too_soon", f"{call.question} may not be asked yet: {lacking}")
 
 
-def _of_answers(question: Question, contract: Contract) -> Iterator[Breach]:
+def _check_model_answers(question: Question, contract: Contract) -> Iterator[Breach]:
     record, residuals = question.decision, contract.residuals or {}
     ruling = contract.decisions.get(record.decision)
     if not question.calls or not ruling or ruling.outcome == "indeterminate":
@@ -185,7 +191,7 @@ def _of_answers(question: Question, contract: Contract) -> Iterator[Breach]:
         yield Breach(record, "answer_ignored", cause)
 
 
-def _of_proof(proof: Proof, declared: Declared) -> Iterator[Breach]:
+def _check_proof(proof: Proof, declared: Declarations) -> Iterator[Breach]:
     if not declared.proofs:
         yield Breach(proof, "undeclared_proof", "the plan does not give this arm proofs = true")
     if proof.here.test == proof.there.test:
@@ -194,7 +200,7 @@ def _of_proof(proof: Proof, declared: Declared) -> Iterator[Breach]:
         yield Breach(proof, "not_differential", "its control did not pass on both sides")
 
 
-def _lacking(packet: Packet, kinds: Iterable[str]) -> str:
+def _describe_missing(packet: Packet, kinds: Iterable[str]) -> str:
     states = {step.kind: "" for step in packet.transitions}
     states |= {step.kind: "incomplete" for step in packet.transitions if not step.complete}
     faults = ((kind, states.get(kind, "missing")) for kind in sorted(kinds))
@@ -202,7 +208,7 @@ def _lacking(packet: Packet, kinds: Iterable[str]) -> str:
 
 
 def _undeclared(
-    record: Line, what: str, used: Iterable[str | int], known: Collection[str | int]
+    record: EvidenceLine, what: str, used: Iterable[str | int], known: Collection[str | int]
 ) -> Iterator[Breach]:
     """Yield a breach for each word in `used` that is not in `known`."""
     for word in dict.fromkeys(word for word in used if word not in known):

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from heldout.analysis.contract_checks import Declared
+from heldout.analysis.contract_checks import Declarations
 from heldout.analysis.evidence_records import Question
 from heldout.projections.results import Result
 
 
-class Funnel(Result, frozen=True):
+class CoverageFunnel(Result, frozen=True):
     stages: list[tuple[str, int]]
     """Each stage's count, in order. Only complete transitions and determinate outcomes count."""
     first_zero: str | None
@@ -18,9 +18,11 @@ class Funnel(Result, frozen=True):
     """The number of undecided questions, by reason."""
 
 
-def funnel_of(bytes_read: int, questions: Sequence[Question], declared: Declared) -> Funnel:
+def count_funnel_stages(
+    bytes_read: int, questions: Sequence[Question], declared: Declarations
+) -> CoverageFunnel:
     packets = [question.packet for question in questions]
-    outcomes = Counter(map(declared.outcome, questions))
+    outcomes = Counter(map(declared.get_outcome, questions))
     determinate = outcomes["violated"] + outcomes["satisfied"]
     stages = {
         "bytes": bytes_read,
@@ -33,7 +35,7 @@ def funnel_of(bytes_read: int, questions: Sequence[Question], declared: Declared
         "findings": outcomes["violated"],
     }
     reasons = Counter(q.decision.reason for q in questions if q.decision.reason)
-    return Funnel(
+    return CoverageFunnel(
         list(stages.items()),
         next((stage for stage, count in stages.items() if not count), None),
         round(determinate / len(packets), 6) if packets else None,
@@ -41,7 +43,7 @@ def funnel_of(bytes_read: int, questions: Sequence[Question], declared: Declared
     )
 
 
-def is_within(path: str, paths: Set[str]) -> bool:
+def is_under_any_path(path: str, paths: Set[str]) -> bool:
     while path and path not in paths:
         path = path.rpartition("/")[0]
     return bool(path)

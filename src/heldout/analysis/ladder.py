@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from heldout.analysis.contract_checks import Declared
+from heldout.analysis.contract_checks import Declarations
 from heldout.analysis.evidence_records import Evidence, Finding, Question
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import RUNGS, Rung
 
-Ground = Literal[
+RungReason = Literal[
     "not_deterministic",
     "language_model",
     "rule_unlisted",
@@ -26,29 +26,35 @@ Ground = Literal[
 """The reason why a finding has its rung. `engine_satisfied` means that it is dropped."""
 
 
-class Ranked(NamedTuple):
+class FindingWithRung(NamedTuple):
     finding: Finding
     rung: Rung
-    ground: Ground
+    ground: RungReason
     question: Question | None = None
 
     def reaches(self, rung: Rung) -> bool:
         return self.ground != "engine_satisfied" and RUNGS.index(self.rung) >= RUNGS.index(rung)
 
 
-def ranked(arm: Arm, findings: Sequence[Finding], evidence: Evidence | None) -> list[Ranked]:
+def rank_findings(
+    arm: Arm, findings: Sequence[Finding], evidence: Evidence | None
+) -> list[FindingWithRung]:
     """Rank an arm's findings on one input. Only labels can give `execution_confirmed`, later."""
     if evidence is None:
-        return [Ranked(finding, *_rung(arm, finding.rule)) for finding in findings]
-    declared, rows = Declared.by(arm), []
+        return [FindingWithRung(finding, *_choose_rung(arm, finding.rule)) for finding in findings]
+    declared, rows = Declarations.from_arm(arm), []
     for question in evidence.questions:
-        if declared.outcome(question) == "violated":
-            finding = declared.finding(question)
-            rows.append(Ranked(finding, *_rung(arm, finding.rule, bool(question.calls)), question))
-    return sorted(rows, key=lambda row: row.finding.order())
+        if declared.get_outcome(question) == "violated":
+            finding = declared.make_finding(question)
+            rows.append(
+                FindingWithRung(
+                    finding, *_choose_rung(arm, finding.rule, bool(question.calls)), question
+                )
+            )
+    return sorted(rows, key=lambda row: row.finding.sort_key())
 
 
-def _rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, Ground]:
+def _choose_rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, RungReason]:
     if was_asked:
         return "suspicion", "language_model"
     if not arm.engine:

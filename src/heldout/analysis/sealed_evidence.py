@@ -5,15 +5,22 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from heldout.analysis.contract_checks import Declared
-from heldout.analysis.evidence_records import Call, Decision, Evidence, Mark, Packet, Question
+from heldout.analysis.contract_checks import Declarations
+from heldout.analysis.evidence_records import (
+    ArmDecision,
+    CodeLocation,
+    Evidence,
+    ModelCall,
+    Packet,
+    Question,
+)
 from heldout.ledger.encoding import encode
 
-MarkT = TypeVar("MarkT", bound=Mark)
-Rename = Callable[[str], str]
+MarkT = TypeVar("MarkT", bound=CodeLocation)
+RenamePath = Callable[[str], str]
 
 
-def rebound(question: Question, packet: Packet) -> Question:
+def replace_packet(question: Question, packet: Packet) -> Question:
     """Return the question with another packet, and with its records bound to that one's digest."""
     digest = packet.digest()
     return Question(
@@ -24,7 +31,7 @@ def rebound(question: Question, packet: Packet) -> Question:
     )
 
 
-def with_paths(packet: Packet, rename: Rename) -> Packet:
+def rename_paths(packet: Packet, rename: RenamePath) -> Packet:
     def rename_all(marks: tuple[MarkT, ...]) -> tuple[MarkT, ...]:
         return tuple(replace(mark, path=rename(mark.path)) for mark in marks)
 
@@ -38,11 +45,11 @@ def with_paths(packet: Packet, rename: Rename) -> Packet:
     )
 
 
-def to_seal(
+def redact_evidence(
     evidence: Evidence,
-    declared: Declared,
+    declared: Declarations,
     input_id: str,
-    hide: Rename | None,
+    hide: RenamePath | None,
     others: Mapping[str, tuple[str, ...]],
 ) -> Evidence:
     """Return evidence with no free text, and with numbers for the names of proofs' second trees.
@@ -52,34 +59,38 @@ def to_seal(
     trees = {name: "+".join(inputs) or "none" for name, inputs in others.items()}
     numbers = {tree: str(number) for number, tree in enumerate(sorted({*trees.values()}))}
     alias = {name: numbers[tree] for name, tree in trees.items()}
-    questions = sorted((_bare(q, declared, hide, alias) for q in evidence.questions), key=encode)
+    questions = sorted(
+        (_redact_question(q, declared, hide, alias) for q in evidence.questions), key=encode
+    )
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}
     return Evidence(tuple(questions), replace(evidence.end, unread=unread), input_id, known or None)
 
 
-def has_free_text(evidence: Evidence, declared: Declared) -> bool:
+def has_free_text(evidence: Evidence, declared: Declarations) -> bool:
     for question in evidence.questions:
         fields = question.packet.fields or {}
-        records: list[Decision | Call] = [question.decision, *question.calls]
-        if fields != _blanked(question.packet, declared) or any(r.note for r in records):
+        records: list[ArmDecision | ModelCall] = [question.decision, *question.calls]
+        if fields != _blank_free_text(question.packet, declared) or any(r.note for r in records):
             return True
     return not all(proof.other.isdigit() for q in evidence.questions for proof in q.proofs)
 
 
-def _blanked(packet: Packet, declared: Declared) -> dict[str, bool | int | str]:
+def _blank_free_text(packet: Packet, declared: Declarations) -> dict[str, bool | int | str]:
     types = declared.contracts[packet.contract].fields or {}
     return {k: "" if types[k].type == "text" else v for k, v in (packet.fields or {}).items()}
 
 
-def _bare(
-    question: Question, declared: Declared, hide: Rename | None, alias: Mapping[str, str]
+def _redact_question(
+    question: Question, declared: Declarations, hide: RenamePath | None, alias: Mapping[str, str]
 ) -> Question:
-    packet = with_paths(question.packet, hide) if hide else question.packet
+    packet = rename_paths(question.packet, hide) if hide else question.packet
     redacted = Question(
         packet,
         replace(question.decision, note=None),
         tuple(replace(call, note=None) for call in question.calls),
         tuple(replace(proof, other=alias[proof.other]) for proof in question.proofs),
     )
-    return rebound(redacted, replace(packet, fields=_blanked(packet, declared) or None))
+    return replace_packet(
+        redacted, replace(packet, fields=_blank_free_text(packet, declared) or None)
+    )

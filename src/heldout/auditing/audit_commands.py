@@ -12,13 +12,13 @@ from heldout.client.connection import Connection
 from heldout.errors import BadInput, format_count
 from heldout.projections.results import to_json
 from heldout.terminal import text
-from heldout.terminal.command import At, CommandOutput, Trust
-from heldout.terminal.score_text import provenance_lines
+from heldout.terminal.command import AtOption, CommandOutput, TrustOption
+from heldout.terminal.score_text import format_provenance
 
-_LONGEST_CELL = 100
+_MAX_CELL_CHARS = 100
 
 
-def verify_ledger(ledger: Connection, trust: Trust = None) -> CommandOutput:
+def verify_ledger(ledger: Connection, trust: TrustOption = None) -> CommandOutput:
     """Check every signature, rule, artifact and recorded result."""
     from heldout.auditing.verify import verify
 
@@ -28,13 +28,15 @@ def verify_ledger(ledger: Connection, trust: Trust = None) -> CommandOutput:
         f"{format_count(result.commits, 'commit')}, "
         f"{format_count(result.artifacts, 'artifact')} and "
         f"{format_count(result.results, 'result')}.",
-        *text.cautions(result.cautions),
+        *text.format_cautions(result.cautions),
         "",
-        *provenance_lines(result.ledger),
+        *format_provenance(result.ledger),
         "",
         "This could not rule out:",
         *(f"  - {doubt}" for doubt in result.not_ruled_out),
-        *text.then("heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"),
+        *text.format_next_step(
+            "heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"
+        ),
     ]
     return CommandOutput(result, lines)
 
@@ -44,14 +46,14 @@ def print_checkpoint(ledger: Connection) -> CommandOutput:
     from heldout.auditing.verify import checkpoint
 
     result = checkpoint(ledger)
-    notes = text.then("heldout verify --trust FILE", "with this note saved as FILE")
-    return CommandOutput(result, map(text.Row, result.note.splitlines()), notes=notes)
+    notes = text.format_next_step("heldout verify --trust FILE", "with this note saved as FILE")
+    return CommandOutput(result, map(text.UnwrappedLine, result.note.splitlines()), notes=notes)
 
 
-def why(
+def show_event_authority(
     ledger: Connection,
     position: Annotated[int, typer.Argument(metavar="POSITION", help="From `heldout log`.")],
-    at: At = None,
+    at: AtOption = None,
 ) -> CommandOutput:
     """Show the grants and approvals behind an event, and whether they are still good."""
     from heldout.auditing import explain
@@ -66,7 +68,7 @@ def why(
             indent = "  " * link.depth
             what = f"{indent}{words[link.relation]} {link.summary}".removeprefix(" ")
             rows.append((link.position, link.actor, what))
-        yield from text.table(("event>", "signed by", "what"), rows)
+        yield from text.format_table(("event>", "signed by", "what"), rows)
         grant = f"under grant {then.grant}" if then.grant else "and needed no grant"
         was_approved = any(approval < position for approval in then.approvals)
         review = f", with {format_count(len(then.approvals), 'approval')}" if was_approved else ""
@@ -76,14 +78,14 @@ def why(
         if result.now.good:
             yield "Now: that authority is still good."
         else:
-            yield text.Failure("Now: that authority is no longer good.")
+            yield text.ErrorLine("Now: that authority is no longer good.")
             yield from (f"  - {problem.message}" for problem in result.now.problems)
-        yield from text.then(f"heldout prove {position}")
+        yield from text.format_next_step(f"heldout prove {position}")
 
     return CommandOutput(result, lines())
 
 
-def diff(
+def show_ledger_diff(
     ledger: Connection,
     start: Annotated[int, typer.Argument(metavar="A", help="The earlier event's position.")],
     end: Annotated[int, typer.Argument(metavar="B", help="The later event's position.")],
@@ -102,17 +104,21 @@ def diff(
     def cell(value: object) -> str:
         whole = json.dumps(value, ensure_ascii=False)
         return (
-            whole if len(whole) <= _LONGEST_CELL else f"{whole[:_LONGEST_CELL]}… (--json has all)"
+            whole
+            if len(whole) <= _MAX_CELL_CHARS
+            else f"{whole[:_MAX_CELL_CHARS]}… (--json has all)"
         )
 
     def lines() -> Iterator[str]:
         for change in result.changes:
             yield text.Heading(" ".join(change.path))
             sides = ("-", change.before), ("+", change.after)
-            yield from (text.Row(f"  {sign} {cell(v)}") for sign, v in sides if v is not None)
+            yield from (
+                text.UnwrappedLine(f"  {sign} {cell(v)}") for sign, v in sides if v is not None
+            )
         if not result.changes:
             yield "Nothing changed."
-        yield from text.then(f"heldout log --at {max(start, end)}")
+        yield from text.format_next_step(f"heldout log --at {max(start, end)}")
 
     return CommandOutput(result, lines())
 
@@ -132,7 +138,7 @@ def write_or_check_receipt(
     check: Annotated[
         str | None, typer.Option(metavar="RECEIPT", help="Check a receipt instead, with no ledger.")
     ] = None,
-    trust: Trust = None,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Write a small receipt for events, or for two checkpoints, that checks offline."""
     from heldout.auditing.prove import prove
@@ -142,10 +148,10 @@ def write_or_check_receipt(
     if (check and is_proving) or (trust and not check):
         raise BadInput("usage", "--check goes with --trust alone.", "See `heldout prove --help`.")
     if check:
-        return _checked(check, trust)
+        return _show_receipt_check(check, trust)
     receipt = prove(ledger, positions or (), since=since, under=under)
     data = msgspec.json.format(to_json(receipt), indent=1)
-    notes = text.then(
+    notes = text.format_next_step(
         f"heldout prove --check {output or 'FILE'} --trust CHECKPOINT", "on any machine"
     )
     if output:
@@ -153,11 +159,13 @@ def write_or_check_receipt(
         return CommandOutput(receipt, [f"Wrote {output}.", *notes])
     # In ASCII, so that no character of it is escaped on its way to the terminal.
     return CommandOutput(
-        receipt, map(text.Row, json.dumps(json.loads(data), indent=1).split("\n")), notes=notes
+        receipt,
+        map(text.UnwrappedLine, json.dumps(json.loads(data), indent=1).split("\n")),
+        notes=notes,
     )
 
 
-def _checked(file: str, trust: str | None) -> CommandOutput:
+def _show_receipt_check(file: str, trust: str | None) -> CommandOutput:
     from heldout.auditing.prove import check_receipt
 
     proved = check_receipt(file, trust=trust)
@@ -168,9 +176,11 @@ def _checked(file: str, trust: str | None) -> CommandOutput:
     if proved.extends:
         lines.append(f"That extends the checkpoint of {proved.extends} events.")
     if rows := [(row.position, row.actor, row.type, row.summary) for row in proved.events]:
-        lines += ["", *text.table(("event>", "actor", "type", "what"), rows)]
+        lines += ["", *text.format_table(("event>", "actor", "type", "what"), rows)]
     if proved.trust == "unpinned":
         unpinned = f"! This is unpinned: only {proved.key} vouches for it. Give --trust."
         lines.append(text.Caution(unpinned))
-    lines += text.then("heldout replay BUNDLE", "to check the rules and the score as well")
+    lines += text.format_next_step(
+        "heldout replay BUNDLE", "to check the rules and the score as well"
+    )
     return CommandOutput(proved, lines)

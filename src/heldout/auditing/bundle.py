@@ -20,27 +20,27 @@ import msgspec
 from heldout import progress
 from heldout.errors import BadInput, Untrusted, format_list
 from heldout.files.file_io import (
-    LARGEST_DATA,
-    LARGEST_SETTINGS,
+    MAX_DATA_BYTES,
+    MAX_SETTINGS_BYTES,
     MIB,
-    file_errors,
-    require_plausible,
-    too_large,
+    refuse_zip_bomb,
+    too_large_error,
+    translate_os_errors,
 )
 from heldout.ledger import atomic_files, signed_notes
 from heldout.ledger.chain import Commit
 from heldout.ledger.encoding import Count, Digest, Name, Record, digest, encode
 from heldout.ledger.signed_notes import Checkpoint
-from heldout.ledger.store import checked_artifact
+from heldout.ledger.store import verify_artifact
 
-INDEX, EVENTS, SIGNATURES = "bundle.json", "events.jsonl", "signatures.txt"
-LARGEST_BUNDLE = 4096 * MIB
-_SMALLEST_EVENT, _LARGEST_EVENT = 64, 64 * MIB
+INDEX_FILE, EVENTS_FILE, SIGNATURES_FILE = "bundle.json", "events.jsonl", "signatures.txt"
+MAX_BUNDLE_BYTES = 4096 * MIB
+_MIN_EVENT_BYTES, _MAX_EVENT_BYTES = 64, 64 * MIB
 _MAX_BUFFER_BYTES = 16 * MIB
-_ADVICE = "Do not rely on this bundle. Ask for a new export."
+_BAD_BUNDLE_ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
-class Index(Record, frozen=True):
+class BundleIndex(Record, frozen=True):
     """A bundle's table of contents: its plan, its checkpoint and its members' digests.
 
     It is unsigned, so each field is checked against the events. The digests only locate damage.
@@ -54,7 +54,7 @@ class Index(Record, frozen=True):
     events: Digest
     signatures: Digest
 
-    def fits(self, checkpoint: Checkpoint) -> bool:
+    def matches_checkpoint(self, checkpoint: Checkpoint) -> bool:
         root = b64encode(checkpoint.root).decode()
         return (self.ledger, self.size, self.root) == (checkpoint.ledger, checkpoint.size, root)
 
@@ -68,37 +68,37 @@ class BundleWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         spool = partial(SpooledTemporaryFile[bytes], _MAX_BUFFER_BYTES, dir=str(path.parent))
-        self._log = {EVENTS: spool(), SIGNATURES: spool()}
+        self._log = {EVENTS_FILE: spool(), SIGNATURES_FILE: spool()}
 
-    def add(self, commit: Commit) -> None:
-        self._log[EVENTS].write(b"\n".join(commit.bodies) + b"\n")
-        self._log[SIGNATURES].write(commit.note)
+    def add_commit(self, commit: Commit) -> None:
+        self._log[EVENTS_FILE].write(b"\n".join(commit.bodies) + b"\n")
+        self._log[SIGNATURES_FILE].write(commit.note)
 
-    def write(self, plan: str, end: Checkpoint, artifacts: Iterable[bytes]) -> None:
+    def write_zip(self, plan: str, end: Checkpoint, artifacts: Iterable[bytes]) -> None:
         """Write the zip file. The same ledger position always gives the same members."""
-        digests = map(_digest_of, self._log.values())
-        index = Index(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
+        digests = map(_hash_temp_file, self._log.values())
+        index = BundleIndex(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
         with (
-            atomic_files.written(self._path) as file,
+            atomic_files.write_atomically(self._path) as file,
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         ):
-            _add(archive, INDEX, io.BytesIO(encode(index)))
+            _add_zip_member(archive, INDEX_FILE, io.BytesIO(encode(index)))
             for name, spool in self._log.items():
-                _add(archive, name, spool)
+                _add_zip_member(archive, name, spool)
             for data in artifacts:
-                _add(archive, f"artifacts/{digest(data)}", io.BytesIO(data))
+                _add_zip_member(archive, f"artifacts/{digest(data)}", io.BytesIO(data))
 
     def close(self) -> None:
         for spool in self._log.values():
             spool.close()
 
 
-def _digest_of(spool: SpooledTemporaryFile[bytes]) -> str:
+def _hash_temp_file(spool: SpooledTemporaryFile[bytes]) -> str:
     spool.seek(0)
     return hashlib.file_digest(spool, "sha256").hexdigest()
 
 
-def _add(archive: zipfile.ZipFile, name: str, content: IO[bytes]) -> None:
+def _add_zip_member(archive: zipfile.ZipFile, name: str, content: IO[bytes]) -> None:
     is_large = content.seek(0, io.SEEK_END) > zipfile.ZIP64_LIMIT // 2
     content.seek(0)
     with archive.open(name, "w", force_zip64=is_large) as member:
@@ -106,12 +106,12 @@ def _add(archive: zipfile.ZipFile, name: str, content: IO[bytes]) -> None:
     archive.getinfo(name).external_attr = 0o644 << 16
 
 
-class Bundle:
+class BundleReader:
     """A reader of a bundle's zip file, which loads members by name and never extracts them."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with file_errors(path):
+        with translate_os_errors(path):
             try:
                 self._archive, self._size = zipfile.ZipFile(path), path.stat().st_size
             except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
@@ -120,70 +120,84 @@ class Bundle:
                     f"{path}: this is not a whole zip file ({error}).",
                     "Give a file that `heldout export` wrote.",
                 ) from None
-        self._unread = Counter(m.filename for m in self._archive.infolist() if not _is_folder(m))
+        self._unread = Counter(
+            m.filename for m in self._archive.infolist() if not _is_artifacts_folder(m)
+        )
 
     def close(self) -> None:
         self._archive.close()
 
-    def has(self, name: str) -> bool:
+    def has_member(self, name: str) -> bool:
         return name in self._archive.namelist()
 
-    def index(self) -> Index:
+    def read_index(self) -> BundleIndex:
         unzipped = sum(member.file_size for member in self._archive.infolist())
-        if unzipped > LARGEST_BUNDLE:
-            raise too_large(self.path, LARGEST_BUNDLE)
-        require_plausible(self.path, self._size, unzipped)
+        if unzipped > MAX_BUNDLE_BYTES:
+            raise too_large_error(self.path, MAX_BUNDLE_BYTES)
+        refuse_zip_bomb(self.path, self._size, unzipped)
         if twice := [name for name, count in self._unread.items() if count > 1]:
-            raise self.damaged(twice[0], "there are two members of this name")
-        data = self._read(INDEX, LARGEST_SETTINGS)
+            raise self.make_damage_error(twice[0], "there are two members of this name")
+        data = self._read_member(INDEX_FILE, MAX_SETTINGS_BYTES)
         try:
-            index = msgspec.json.decode(data, type=Index)
+            index = msgspec.json.decode(data, type=BundleIndex)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise self.damaged(
-                INDEX, f"it is damaged, or needs a newer heldout ({error})"
+            raise self.make_damage_error(
+                INDEX_FILE, f"it is damaged, or needs a newer heldout ({error})"
             ) from None
         if encode(index) != data:
-            raise self.damaged(INDEX, "its bytes are not in canonical form")
+            raise self.make_damage_error(INDEX_FILE, "its bytes are not in canonical form")
         return index
 
-    def changed_members(self, index: Index) -> list[str]:
+    def list_changed_members(self, index: BundleIndex) -> list[str]:
         """Return the names of the log files whose digests differ from those in the index."""
-        recorded = {EVENTS: index.events, SIGNATURES: index.signatures}
-        return [name for name in recorded if self._digest(name) != recorded[name]]
+        recorded = {EVENTS_FILE: index.events, SIGNATURES_FILE: index.signatures}
+        return [name for name in recorded if self._hash_member(name) != recorded[name]]
 
-    def commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
-        events, signatures, done = self._lines(EVENTS, _SMALLEST_EVENT), self._lines(SIGNATURES), 0
-        while lines := list(islice(signatures, signed_notes.LINES)):
+    def read_commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
+        events, signatures, done = (
+            self._read_lines(EVENTS_FILE, _MIN_EVENT_BYTES),
+            self._read_lines(SIGNATURES_FILE),
+            0,
+        )
+        while lines := list(islice(signatures, signed_notes.SIGNED_CHECKPOINT_LINES)):
             end = lines[1].strip() if len(lines) > 1 else b""
             if not (end.isdigit() and len(end) < 17 and int(end) > done):
-                raise self.damaged(SIGNATURES, f"the note after event {done} has no valid size")
+                raise self.make_damage_error(
+                    SIGNATURES_FILE, f"the note after event {done} has no valid size"
+                )
             bodies = [line[:-1] for line in islice(events, int(end) - done)]
             if done + len(bodies) != int(end):
-                raise self.damaged(EVENTS, f"it ends before event {int(end)}, which is signed")
+                raise self.make_damage_error(
+                    EVENTS_FILE, f"it ends before event {int(end)}, which is signed"
+                )
             done = int(end)
             progress.report("Verifying events", done, size)
             if done > after:
                 yield Commit(bodies, b"".join(lines))
         if next(events, None) is not None:
-            raise self.damaged(EVENTS, f"no signature covers event {done + 1}")
+            raise self.make_damage_error(EVENTS_FILE, f"no signature covers event {done + 1}")
 
     def read_artifact(self, address: str) -> bytes:
-        return checked_artifact(address, self._read(f"artifacts/{address}", 2 * LARGEST_DATA))
+        return verify_artifact(
+            address, self._read_member(f"artifacts/{address}", 2 * MAX_DATA_BYTES)
+        )
 
-    def artifact_addresses(self) -> Iterator[str]:
+    def list_artifacts(self) -> Iterator[str]:
         names = self._archive.namelist()
         return (name.removeprefix("artifacts/") for name in names if name.startswith("artifacts/"))
 
     def require_all_read(self) -> None:
         """Refuse a bundle with a member that the replay did not read, and so did not verify."""
         if self._unread:
-            raise self.damaged(format_list(sorted(self._unread)), "it is no part of this replay")
+            raise self.make_damage_error(
+                format_list(sorted(self._unread)), "it is no part of this replay"
+            )
 
-    def damaged(self, member: str, cause: str) -> Untrusted:
-        return Untrusted("bad_bundle", f"{member}: {cause}.", _ADVICE, member=member)
+    def make_damage_error(self, member: str, cause: str) -> Untrusted:
+        return Untrusted("bad_bundle", f"{member}: {cause}.", _BAD_BUNDLE_ADVICE, member=member)
 
     @contextmanager
-    def _member(self, name: str) -> Iterator[zipfile.ZipExtFile]:
+    def _open_member(self, name: str) -> Iterator[zipfile.ZipExtFile]:
         self._unread.pop(name, None)
         try:
             # Other methods decompress without a bound on memory.
@@ -193,7 +207,7 @@ class Bundle:
                 assert isinstance(file, zipfile.ZipExtFile)
                 yield file
         except KeyError:
-            raise self.damaged(name, "it is missing") from None
+            raise self.make_damage_error(name, "it is missing") from None
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -202,25 +216,25 @@ class Bundle:
             OSError,
             ValueError,
         ) as error:
-            raise self.damaged(name, f"it cannot be unpacked ({error})") from None
+            raise self.make_damage_error(name, f"it cannot be unpacked ({error})") from None
 
-    def _read(self, name: str, limit: int) -> bytes:
-        with self._member(name) as file:
+    def _read_member(self, name: str, limit: int) -> bytes:
+        with self._open_member(name) as file:
             if self._archive.getinfo(name).file_size > limit:
-                raise too_large(self.path / name, limit)
+                raise too_large_error(self.path / name, limit)
             return b"".join(iter(lambda: file.read(MIB), b""))
 
-    def _digest(self, name: str) -> str:
-        with self._member(name) as file:
+    def _hash_member(self, name: str) -> str:
+        with self._open_member(name) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def _lines(self, name: str, shortest: int = 0) -> Iterator[bytes]:
-        with self._member(name) as file:
-            for line in iter(lambda: file.readline(_LARGEST_EVENT), b""):
+    def _read_lines(self, name: str, shortest: int = 0) -> Iterator[bytes]:
+        with self._open_member(name) as file:
+            for line in iter(lambda: file.readline(_MAX_EVENT_BYTES), b""):
                 if len(line) < shortest or not line.endswith(b"\n"):
-                    raise self.damaged(name, "a line is cut short, or too long")
+                    raise self.make_damage_error(name, "a line is cut short, or too long")
                 yield line
 
 
-def _is_folder(member: zipfile.ZipInfo) -> bool:
+def _is_artifacts_folder(member: zipfile.ZipInfo) -> bool:
     return member.filename == "artifacts/" and not member.file_size

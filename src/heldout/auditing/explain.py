@@ -8,57 +8,58 @@ import msgspec
 
 from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
-from heldout.custody.reservations.name_lists import OpenNames, opener_of_unsealed
-from heldout.custody.reviews.proposals import pending
+from heldout.custody.reservations.name_lists import NameListOpener, make_unsealed_opener
+from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Invalid, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.reader import require_position
 from heldout.ledger.state import HEADS, Head
-from heldout.projections.proposal_review import Review, review_of
-from heldout.projections.repository_census import RepositoryCensus, census_of
+from heldout.projections.proposal_review import Review, make_review
+from heldout.projections.repository_census import RepositoryCensus, take_repository_census
 from heldout.projections.results import Result, to_json
-from heldout.projections.role_status import Authority, authority_of
-from heldout.projections.status import Status, status_of
-from heldout.projections.watchlist import Watchlist, watchlist_of
-from heldout.projections.why import Why, why_of
-from heldout.scoring.score import Score, score_of
+from heldout.projections.role_status import Authority, summarize_authority
+from heldout.projections.status import Status, make_status
+from heldout.projections.watchlist import Watchlist, make_watchlist
+from heldout.projections.why import Why, explain_event
+from heldout.scoring.score import Score, compute_score
 
 
 class Projection(NamedTuple):
     """A view of the ledger: its JSON type, and the function that computes it."""
 
     shape: Any
-    compute: Callable[[View, OpenNames], object]
+    compute: Callable[[View, NameListOpener], object]
 
 
-def _scores(view: View, _: OpenNames) -> dict[str, Score | None]:
+def _score_released_plans(view: View, _: NameListOpener) -> dict[str, Score | None]:
     """Return each released plan's score, or None where its release is invalid."""
     scores: dict[str, Score | None] = {}
-    for name, plan in view.state.all(PLANS).items():
+    for name, plan in view.state.get_all(PLANS).items():
         if plan.state == "released":
             try:
-                scores[name] = score_of(view, name, cases=True)
+                scores[name] = compute_score(view, name, cases=True)
             except Invalid:
                 scores[name] = None
     return scores
 
 
 PROJECTIONS = {
-    "status": Projection(Status, lambda view, _: status_of(view, view.time)),
-    "census": Projection(RepositoryCensus, census_of),
-    "roles": Projection(Authority, lambda view, _: authority_of(view.state, view.time)),
-    "heads": Projection(dict[str, Head], lambda view, _: view.state.all(HEADS)),
+    "status": Projection(Status, lambda view, _: make_status(view, view.time)),
+    "census": Projection(RepositoryCensus, take_repository_census),
+    "roles": Projection(Authority, lambda view, _: summarize_authority(view.state, view.time)),
+    "heads": Projection(dict[str, Head], lambda view, _: view.state.get_all(HEADS)),
     "reviews": Projection(
-        list[Review], lambda v, names: [review_of(v, row, names) for row in pending(v.state)]
+        list[Review],
+        lambda v, names: [make_review(v, row, names) for row in list_pending_proposals(v.state)],
     ),
-    "scores": Projection(dict[str, Score | None], _scores),
-    "watchlist": Projection(Watchlist, lambda view, _: watchlist_of(view)),
+    "scores": Projection(dict[str, Score | None], _score_released_plans),
+    "watchlist": Projection(Watchlist, lambda view, _: make_watchlist(view)),
 }
-_USUAL = ("status", "census", "roles")
+_DEFAULT_PROJECTIONS = ("status", "census", "roles")
 
 
-class Change(Result, frozen=True):
+class ProjectionChange(Result, frozen=True):
     path: list[str]
     before: Any
     after: Any
@@ -69,7 +70,7 @@ class Difference(Result, frozen=True):
 
     start: int
     end: int
-    changes: list[Change]
+    changes: list[ProjectionChange]
 
 
 def why(ledger: Connection, position: int, *, at: int | None = None) -> Why:
@@ -77,10 +78,10 @@ def why(ledger: Connection, position: int, *, at: int | None = None) -> Why:
 
     The result also says whether they are still good now, or after the first `at` events.
     """
-    view, prover = ledger.view(at), ledger.log.prover()
+    view, prover = ledger.view(at), ledger.log.get_prover()
     require_position(position, view.checkpoint.size)
-    read_entry = cache(lambda number: RULEBOOK.decode(prover.body(number)))
-    return why_of(view.state, position, ledger.time(view, at), read_entry)
+    read_entry = cache(lambda number: RULEBOOK.decode(prover.read_event_bytes(number)))
+    return explain_event(view.state, position, ledger.get_query_time(view, at), read_entry)
 
 
 def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes:
@@ -88,8 +89,8 @@ def projection(ledger: Connection, name: str, *, at: int | None = None) -> bytes
 
     `name` is status, census, roles, heads, reviews, scores or watchlist.
     """
-    view = ledger.replayed(at)
-    return to_json(_named(name).compute(view, opener_of_unsealed(view.read_artifact)))
+    view = ledger.replay_from_start(at)
+    return to_json(_get_projection(name).compute(view, make_unsealed_opener(view.read_artifact)))
 
 
 def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
@@ -97,19 +98,19 @@ def diff(ledger: Connection, start: int, end: int, *names: str) -> Difference:
 
     With no names, compare status, census and roles.
     """
-    chosen = {name: _named(name) for name in names or _USUAL}
-    open_names = ledger.name_opener()
+    chosen = {name: _get_projection(name) for name in names or _DEFAULT_PROJECTIONS}
+    open_names = ledger.make_name_list_decrypter()
     before, after = (
         {
             name: msgspec.json.decode(to_json(kind.compute(view, open_names)))
             for name, kind in chosen.items()
         }
-        for view in ledger.log.at([start, end])
+        for view in ledger.log.read_views_at([start, end])
     )
-    return Difference(start, end, list(_changes([], before, after)))
+    return Difference(start, end, list(_diff_json([], before, after)))
 
 
-def _named(name: str) -> Projection:
+def _get_projection(name: str) -> Projection:
     if name not in PROJECTIONS:
         raise BadInput(
             "bad_value", f'There is no projection "{name}".', f"Use: {format_list(PROJECTIONS)}."
@@ -117,18 +118,18 @@ def _named(name: str) -> Projection:
     return PROJECTIONS[name]
 
 
-def _changes(path: list[str], before: Any, after: Any) -> Iterator[Change]:
+def _diff_json(path: list[str], before: Any, after: Any) -> Iterator[ProjectionChange]:
     if before == after:
         return
-    old, new = _keyed(before), _keyed(after)
+    old, new = _index_rows(before), _index_rows(after)
     if old is None or new is None:
-        yield Change(path, before, after)
+        yield ProjectionChange(path, before, after)
         return
     for key in {**old, **new}:
-        yield from _changes([*path, key], old.get(key), new.get(key))
+        yield from _diff_json([*path, key], old.get(key), new.get(key))
 
 
-def _keyed(value: Any) -> dict[str, Any] | None:
+def _index_rows(value: Any) -> dict[str, Any] | None:
     """Return a JSON value as a dictionary to compare key by key, or None if it cannot be one.
 
     A list of rows is keyed by each row's first field, so that one new row is one change.

@@ -18,8 +18,8 @@ from heldout.custody.rulebook import RULEBOOK
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.recorder import VerifiedRecorder
-from heldout.operations.queries import matching
-from heldout.projections.heads import Logged, logged
+from heldout.operations.queries import make_event_filter
+from heldout.projections.heads import Logged, make_log_row
 
 if TYPE_CHECKING:
     from boto3 import Session
@@ -70,11 +70,11 @@ def follow(
     actor: str | None = None,
 ) -> Iterator[Logged]:
     """Yield the ledger's events that match the filters, and then wait for each new event."""
-    wanted = matching(stream, type, actor)
+    wanted = make_event_filter(stream, type, actor)
     with (
-        LedgerApplication(ledger.environment(), session=ledger.session) as app,
+        LedgerApplication(ledger.make_environment_variables(), session=ledger.session) as app,
         app.recorder.subscribe(topics=[type] if type else ()) as subscription,
     ):
         for notification in subscription:
             if wanted(entry := RULEBOOK.decode(notification.state)):
-                yield logged(entry, leaf_hash(notification.state))
+                yield make_log_row(entry, leaf_hash(notification.state))

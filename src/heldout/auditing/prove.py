@@ -5,24 +5,24 @@ from pathlib import Path
 
 import msgspec
 
-from heldout.auditing.receipts import Extended, Included, Receipt, read_receipt
+from heldout.auditing.receipts import ConsistencyProof, InclusionProof, Receipt, read_receipt
 from heldout.client.connection import Connection
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.authority.founding import LedgerCreated
 from heldout.custody.rulebook import RULEBOOK
 from heldout.errors import BadInput, Untrusted
-from heldout.files.key_files import pin_in
+from heldout.files.key_files import parse_trust_pin
 from heldout.ledger import merkle_proofs, signed_notes
-from heldout.ledger.events import Entry, Event, grounds_of
+from heldout.ledger.events import Entry, Event, get_provenance
 from heldout.ledger.merkle import leaf_hash
 from heldout.ledger.pins import Pin
-from heldout.ledger.prover import Prover
+from heldout.ledger.prover import MerkleProver
 from heldout.ledger.reader import require_position
 from heldout.ledger.signed_notes import Checkpoint
 from heldout.paths import PathName
-from heldout.projections.heads import Logged, logged
+from heldout.projections.heads import Logged, make_log_row
 from heldout.projections.results import Result
-from heldout.projections.signers import Trust, trust_of
+from heldout.projections.signers import TrustLevel, get_trust_level
 
 
 class Proved(Result, frozen=True):
@@ -32,7 +32,7 @@ class Proved(Result, frozen=True):
     size: int
     signer: str
     key: str
-    trust: Trust
+    trust: TrustLevel
     events: list[Logged]
     extends: int | None
     """The size of the earlier checkpoint that this one extends."""
@@ -52,75 +52,91 @@ def prove(
     """
     if not positions and since is None:
         raise BadInput("usage", "There is nothing to prove.", "Give a position, or --since.")
-    prover = ledger.log.prover()
+    prover = ledger.log.get_prover()
     state = prover.view.state
-    end = prover.view.checkpoint if under is None else _checkpoint(prover, under)
-    old = None if since is None else _checkpoint(prover, since)
+    end = prover.view.checkpoint if under is None else _read_checkpoint_file(prover, under)
+    old = None if since is None else _read_checkpoint_file(prover, since)
     if old and old.size > end.size:
         raise BadInput("usage", "--since is later than --under.", "Swap them.")
     for position in positions:
         require_position(position, end.size)
-    grounds = grounds_of(state, end.size)
-    key = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).key
-    note = ledger.log.note_at(end, grounds.actor, key)
+    grounds = get_provenance(state, end.size)
+    key = state.get_existing(ACTORS, grounds.actor).find_signing_key(grounds.commit).key
+    note = ledger.log.read_signed_checkpoint(end, grounds.actor, key)
 
-    def prove_event(position: int) -> Included:
-        body, path = prover.inclusion(position, end)
-        return Included(position, body.decode(), tuple(path))
+    def prove_event(position: int) -> InclusionProof:
+        body, path = prover.prove_inclusion(position, end)
+        return InclusionProof(position, body.decode(), tuple(path))
 
     events = tuple(map(prove_event, sorted(set(positions))))
-    extends = Extended(old.text().decode(), tuple(prover.consistency(old, end))) if old else None
+    extends = (
+        ConsistencyProof(old.text().decode(), tuple(prover.prove_consistency(old, end)))
+        if old
+        else None
+    )
     return Receipt(1, note.decode(), grounds.actor, key, prove_event(1), events, extends)
 
 
 def check_receipt(path: PathName, *, trust: PathName | None = None) -> Proved:
     """Check a receipt with no ledger. It proves inclusion and order, and runs no rule."""
     # A receipt is seldom made for the checkpoint that HELDOUT_TRUST may hold.
-    receipt, pin = read_receipt(Path(path)), pin_in(trust, "--trust") if trust else None
-    text = signed_notes.signed_text(receipt.note.encode(), receipt.signer, receipt.key)
-    end = signed_notes.checkpoint_in(text or b"")
+    receipt, pin = read_receipt(Path(path)), parse_trust_pin(trust, "--trust") if trust else None
+    text = signed_notes.verify_note(receipt.note.encode(), receipt.signer, receipt.key)
+    end = signed_notes.parse_checkpoint(text or b"")
     if end is None or end.text() != text:
-        raise _bad(path, f"its checkpoint is not signed by {receipt.signer}")
-    first, *entries = (_entry(path, row, end) for row in (receipt.first, *receipt.events))
+        raise _make_receipt_error(path, f"its checkpoint is not signed by {receipt.signer}")
+    first, *entries = (
+        _verify_included_event(path, row, end) for row in (receipt.first, *receipt.events)
+    )
     created = first[0].event
     if first[1].hex() != end.ledger or not isinstance(created, LedgerCreated):
-        raise _bad(path, "its first event is not that of its ledger")
+        raise _make_receipt_error(path, "its first event is not that of its ledger")
     old = None
     if receipt.extends:
-        old = signed_notes.checkpoint_in(receipt.extends.checkpoint.encode())
-        if not old or old.ledger != end.ledger or not _extends(old, end, receipt.extends):
-            raise _bad(path, "its checkpoint does not extend the earlier one")
+        old = signed_notes.parse_checkpoint(receipt.extends.checkpoint.encode())
+        if (
+            not old
+            or old.ledger != end.ledger
+            or not _extends_checkpoint(old, end, receipt.extends)
+        ):
+            raise _make_receipt_error(path, "its checkpoint does not extend the earlier one")
     if pin:
         last = max((entry.position for entry, _ in entries), default=1)
         _require_pinned(pin, end, old if old and last <= old.size else None)
-    events = [logged(*row) for row in sorted(entries, key=lambda row: row[0].position)]
+    events = [make_log_row(*row) for row in sorted(entries, key=lambda row: row[0].position)]
     extends = old.size if old else None
-    return Proved(end.ledger, end.size, receipt.signer, receipt.key, trust_of(pin), events, extends)
+    return Proved(
+        end.ledger, end.size, receipt.signer, receipt.key, get_trust_level(pin), events, extends
+    )
 
 
-def _checkpoint(prover: Prover, file: PathName) -> Checkpoint:
-    pin = pin_in(file, "--trust")
+def _read_checkpoint_file(prover: MerkleProver, file: PathName) -> Checkpoint:
+    pin = parse_trust_pin(file, "--trust")
     if not pin.checkpoint:
         raise BadInput(
             "bad_trust", f"{file} is no checkpoint.", "Save `heldout checkpoint`'s note."
         )
-    return prover.require_extends(pin._replace(source=f"the checkpoint {file}"))
+    return prover.require_extends_pin(pin._replace(source=f"the checkpoint {file}"))
 
 
-def _entry(path: PathName, row: Included, end: Checkpoint) -> tuple[Entry[Event], bytes]:
+def _verify_included_event(
+    path: PathName, row: InclusionProof, end: Checkpoint
+) -> tuple[Entry[Event], bytes]:
     leaf = leaf_hash(row.body.encode())
     if not merkle_proofs.check_inclusion(leaf, row.position - 1, end.size, row.proof, end.root):
-        raise _bad(path, f"event {row.position} is not under its checkpoint")
+        raise _make_receipt_error(path, f"event {row.position} is not under its checkpoint")
     try:
         entry = RULEBOOK.decode(row.body.encode())
     except (msgspec.DecodeError, RecursionError):
-        raise _bad(path, f"event {row.position} is damaged, or needs a newer heldout") from None
+        raise _make_receipt_error(
+            path, f"event {row.position} is damaged, or needs a newer heldout"
+        ) from None
     if entry.position != row.position:
-        raise _bad(path, f"event {row.position} claims another position")
+        raise _make_receipt_error(path, f"event {row.position} claims another position")
     return entry, leaf
 
 
-def _extends(old: Checkpoint, end: Checkpoint, extended: Extended) -> bool:
+def _extends_checkpoint(old: Checkpoint, end: Checkpoint, extended: ConsistencyProof) -> bool:
     return merkle_proofs.check_consistency(old.size, old.root, end.size, end.root, extended.proof)
 
 
@@ -129,7 +145,7 @@ def _require_pinned(pin: Pin, end: Checkpoint, old: Checkpoint | None) -> None:
 
     A ledger id is not enough: any key, even a retired one, can sign a tree with a real first event.
     """
-    pin.check_step(end.size, end, b"")
+    pin.check_commit(end.size, end, b"")
     if not pin.checkpoint or pin.checkpoint not in (end, old):
         raise Untrusted(
             "not_pinned",
@@ -138,5 +154,5 @@ def _require_pinned(pin: Pin, end: Checkpoint, old: Checkpoint | None) -> None:
         )
 
 
-def _bad(path: PathName, cause: str) -> Untrusted:
+def _make_receipt_error(path: PathName, cause: str) -> Untrusted:
     return Untrusted("bad_receipt", f"{path}: {cause}.", "Do not rely on it. Ask for a new one.")

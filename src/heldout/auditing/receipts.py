@@ -8,13 +8,13 @@ from heldout.ledger.encoding import Count, Name, Record
 from heldout.ledger.keys import PublicKey
 
 
-class Included(Record, frozen=True):
+class InclusionProof(Record, frozen=True):
     position: Count
     body: str
     proof: tuple[bytes, ...]
 
 
-class Extended(Record, frozen=True):
+class ConsistencyProof(Record, frozen=True):
     checkpoint: str
     """The earlier checkpoint's three lines."""
     proof: tuple[bytes, ...]
@@ -27,10 +27,10 @@ class Receipt(Record, frozen=True):
     note: str
     signer: Name
     key: PublicKey
-    first: Included
+    first: InclusionProof
     """The ledger's first event, whose digest is the ledger's id and which holds the first keys."""
-    events: tuple[Included, ...]
-    extends: Extended | None = None
+    events: tuple[InclusionProof, ...]
+    extends: ConsistencyProof | None = None
 
 
 def read_receipt(path: Path) -> Receipt:

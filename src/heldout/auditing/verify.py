@@ -9,16 +9,16 @@ from heldout.custody.plans.decisions import PlanDecided
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import LOST_ARTIFACTS, LedgerRecovered
 from heldout.errors import Invalid, Untrusted, format_list
-from heldout.files.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain, View
+from heldout.files.key_files import read_trust_pin
+from heldout.ledger.chain import Chain, VerifiedCommit, View
 from heldout.ledger.pins import Pin
 from heldout.ledger.store import Store
 from heldout.paths import PathName
-from heldout.projections.releases import release_of
+from heldout.projections.releases import require_released_plan
 from heldout.projections.results import Result
-from heldout.projections.signers import Provenance, provenance
-from heldout.scoring.promotion import result_faults
-from heldout.scoring.score import remeasured, score_of
+from heldout.projections.signers import Provenance, get_ledger_provenance
+from heldout.scoring.promotion import find_result_faults
+from heldout.scoring.score import compute_score, remeasure_and_verify
 
 
 class Verified(Result, frozen=True):
@@ -49,21 +49,21 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
 
     `trust` is a ledger id or a checkpoint file. A failure raises `Untrusted`, and names its place.
     """
-    pin = read_pin(trust)
+    pin = read_trust_pin(trust)
     store = ledger.open_log(pin).store
-    audit = _Audit(store)
-    view = ledger.log.replay(pin, audit.visit).view()
-    lost = view.state.all(LOST_ARTIFACTS).keys()
-    addresses = sorted((audit.artifacts - lost).union(store.artifact_addresses()))
+    audit = _CommitAuditor(store)
+    view = ledger.log.replay(pin, audit.audit_commit).view()
+    lost = view.state.get_all(LOST_ARTIFACTS).keys()
+    addresses = sorted((audit.artifacts - lost).union(store.list_artifacts()))
     for done, address in enumerate(addresses):
         progress.report("Verifying artifacts", done, len(addresses))
         store.read_artifact(address)
     require_no_lost_spend(ledger.log, view.state)
     measured = set()
-    for name, plan in view.state.all(PLANS).items():
+    for name, plan in view.state.get_all(PLANS).items():
         if plan.state == "released":
             try:
-                remeasured(release_of(view.state, name), store.read_artifact)
+                remeasure_and_verify(require_released_plan(view.state, name), store.read_artifact)
                 measured.add(name)
             except Untrusted as error:
                 if error.details.get("artifact") not in lost:
@@ -85,8 +85,8 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
         results=len(measured),
         time_runs_backwards=audit.backwards,
         cautions=audit.cautions,
-        not_ruled_out=_not_ruled_out(pin, size),
-        ledger=provenance(view, pin),
+        not_ruled_out=_list_remaining_risks(pin, size),
+        ledger=get_ledger_provenance(view, pin),
     )
 
 
@@ -96,9 +96,9 @@ def checkpoint(ledger: Connection) -> SignedCheckpoint:
     return SignedCheckpoint(chain.checkpoint.ledger, chain.tree.size, chain.note.decode())
 
 
-class _Audit:
+class _CommitAuditor:
     def __init__(self, store: Store) -> None:
-        self._check_filing = store.filing_check()
+        self._check_filing = store.make_index_checker()
         self._time = ""
         self.artifacts: set[str] = set()
         self.promoted: dict[int, PlanDecided] = {}
@@ -106,7 +106,7 @@ class _Audit:
         self.backwards: list[int] = []
         self.cautions: list[str] = []
 
-    def visit(self, chain: Chain, admitted: Admitted) -> None:
+    def audit_commit(self, chain: Chain, admitted: VerifiedCommit) -> None:
         self._check_filing(admitted)
         self.commits += 1
         first = admitted.entries[0]
@@ -124,11 +124,11 @@ class _Audit:
 def _require_promotable(view: View, decided: PlanDecided, position: int) -> None:
     """Refuse a recorded PROMOTE that the plan's score does not support. No rule checks this."""
     plan = decided.plan
-    terms = view.state.existing(PLANS, plan).terms
+    terms = view.state.get_existing(PLANS, plan).terms
     arm = decided.arm or terms.list_candidates()[0]
     try:
         is_supported = not any(
-            result_faults(score_of(view, plan), arm, decided.scopes or terms.scopes)
+            find_result_faults(compute_score(view, plan), arm, decided.scopes or terms.scopes)
         )
     except Invalid:
         is_supported = False
@@ -141,7 +141,7 @@ def _require_promotable(view: View, decided: PlanDecided, position: int) -> None
         )
 
 
-def _not_ruled_out(pin: Pin | None, size: int) -> list[str]:
+def _list_remaining_risks(pin: Pin | None, size: int) -> list[str]:
     if pin and pin.checkpoint:
         doubts = [f"that events after the checkpoint's {pin.checkpoint.size} were cut or rewritten"]
     else:

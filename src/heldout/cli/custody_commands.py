@@ -9,53 +9,60 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, Invalid, Refused, format_count
-from heldout.running.failure_text import failure_lines
+from heldout.running.failure_text import format_run_failures
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import FINDING, finding_cells
+from heldout.terminal.analysis_text import FINDING_COLUMNS, format_finding_cells
 from heldout.terminal.command import (
     CommandOutput,
-    Once,
-    PlanName,
-    Reason,
-    Yes,
-    at_terminal,
-    confirm,
+    IdempotencyKeyOption,
+    PlanArgument,
+    ReasonOption,
+    YesOption,
+    ask_to_confirm,
+    is_interactive,
 )
-from heldout.terminal.proposal_text import REPEATED, proposed_lines
-from heldout.terminal.review_text import allowance_lines
-from heldout.terminal.source_options import ArmName, Check, FreezeClones, Labels, Parts, Replaces
+from heldout.terminal.proposal_text import ALREADY_RECORDED_NOTE, format_new_proposal
+from heldout.terminal.review_text import format_allowances
+from heldout.terminal.source_options import (
+    ArmArgument,
+    CheckOnlyOption,
+    FreezeClonesOption,
+    LabelsOption,
+    PartsOption,
+    ReplacesOption,
+)
 
 if TYPE_CHECKING:
     from heldout.operations.sealing import SealCheck
 
 
-def freeze(
+def freeze_population(
     ledger: Connection,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the population.")],
-    path: source_options.CasesPath,
-    labels: Labels = None,
-    parts: Parts = 1,
-    replaces: Replaces = None,
+    path: source_options.CasesArgument,
+    labels: LabelsOption = None,
+    parts: PartsOption = 1,
+    replaces: ReplacesOption = None,
     leave_out_used: Annotated[
         bool,
         typer.Option(
             "--leave-out-used", help="Leave out repositories that were frozen or influenced."
         ),
     ] = False,
-    clones: FreezeClones = None,
-    form: source_options.Format = "csv",
-    families: source_options.FamilyTable = None,
-    repository: source_options.Repository = None,
-    commit: source_options.Commit = None,
-    ecosystem: source_options.Ecosystem = None,
-    family: source_options.Family = None,
-    cwe: source_options.Cwe = None,
-    slice: source_options.Slice = None,
-    distinct_from: source_options.DistinctFrom = None,
-    literal_class: source_options.LiteralClass = None,
-    drop_column: source_options.DropColumn = None,
-    keep_column: source_options.KeepColumn = None,
-    once: Once = None,
+    clones: FreezeClonesOption = None,
+    form: source_options.FormatOption = "csv",
+    families: source_options.FamilyTableOption = None,
+    repository: source_options.RepositoryOption = None,
+    commit: source_options.CommitOption = None,
+    ecosystem: source_options.EcosystemOption = None,
+    family: source_options.FamilyOption = None,
+    cwe: source_options.CweOption = None,
+    slice: source_options.SliceOption = None,
+    distinct_from: source_options.DistinctFromOption = None,
+    literal_class: source_options.LiteralClassOption = None,
+    drop_column: source_options.DropColumnOption = None,
+    keep_column: source_options.KeepColumnOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to put labelled cases into custody."""
     from heldout.kinds.sources import Cases
@@ -87,20 +94,20 @@ def freeze(
         clones=clones,
         idempotency_key=once,
     )
-    return CommandOutput(frozen, proposed_lines(frozen, frozen.left_out))
+    return CommandOutput(frozen, format_new_proposal(frozen, frozen.left_out))
 
 
-def plan(
+def propose_plan(
     ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="The plan, in TOML.")],
-    check: Check = False,
+    check: CheckOnlyOption = False,
     amend: Annotated[
         bool,
         typer.Option("--amend", help="Amend the live plan, once, after a failure that repeats."),
     ] = False,
-    reason: Reason = None,
-    despite_samples: source_options.DespiteSamples = False,
-    once: Once = None,
+    reason: ReasonOption = None,
+    despite_samples: source_options.DespiteSamplesOption = False,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose a plan, which fixes what is claimed: arms, scopes, matching and gates."""
     from heldout.operations import planning
@@ -111,24 +118,24 @@ def plan(
         proposed = planning.amend_plan(
             ledger, file, reason=reason, despite_samples=despite_samples, idempotency_key=once
         )
-        return CommandOutput(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, format_new_proposal(proposed))
     if not check:
         proposed = planning.plan(ledger, file, idempotency_key=once)
-        return CommandOutput(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, format_new_proposal(proposed))
     checked = planning.check_plan(ledger, file)
     lines = [
         f"Every claimed scope of {checked.plan} could pass. Nothing was recorded.",
-        *text.cautions(checked.cautions),
-        *allowance_lines(checked.gates),
-        *text.then(f"heldout plan {shlex.quote(file)}"),
+        *text.format_cautions(checked.cautions),
+        *format_allowances(checked.gates),
+        *text.format_next_step(f"heldout plan {shlex.quote(file)}"),
     ]
     return CommandOutput(checked, lines)
 
 
-def seal(
+def seal_output(
     ledger: Connection,
-    plan: PlanName,
-    arm: ArmName,
+    plan: PlanArgument,
+    arm: ArmArgument,
     path: Annotated[
         str,
         typer.Argument(
@@ -136,21 +143,21 @@ def seal(
             help="SARIF, evidence, a table of answers, or a folder of them.",
         ),
     ],
-    check: Check = False,
-    reason: Reason = None,
+    check: CheckOnlyOption = False,
+    reason: ReasonOption = None,
     clones: Annotated[
         str | None, typer.Option(metavar="DIR", help="Check the paths against these clones.")
     ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Seal findings that all lie outside the claimed families.")
     ] = False,
-    root: source_options.Root = None,
-    case_column: source_options.CaseColumn = "case",
-    flagged_column: source_options.FlaggedColumn = "flagged",
+    root: source_options.RootOption = None,
+    case_column: source_options.CaseColumnOption = "case",
+    flagged_column: source_options.FlaggedColumnOption = "flagged",
     cost: Annotated[
         str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")
     ] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Check an arm's output and seal it. Sealing again proposes a replacement."""
     from heldout.kinds.sources import Output
@@ -160,31 +167,31 @@ def seal(
     if check:
         checked = sealing.check_seal(ledger, plan, arm, output, clones=clones, outside_families=yes)
         passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
-        again = text.then("the same command, without --check")
-        return CommandOutput(checked, [passed, *_path_lines(checked), *again])
+        again = text.format_next_step("the same command, without --check")
+        return CommandOutput(checked, [passed, *_format_path_checks(checked), *again])
     try_seal = partial(
         sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once
     )
     try:
         sealed = try_seal(outside_families=yes)
     except Invalid as refusal:
-        if refusal.reason != "no_claimed_family" or not at_terminal():
+        if refusal.reason != "no_claimed_family" or not is_interactive():
             raise
-        confirm(refusal.message, yes)
+        ask_to_confirm(refusal.message, yes)
         sealed = try_seal(outside_families=True)
     if not isinstance(sealed, sealing.SealedObservation):
-        return CommandOutput(sealed, proposed_lines(sealed))
+        return CommandOutput(sealed, format_new_proposal(sealed))
     lines = [
         f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe()}.",
-        *_path_lines(sealed),
+        *_format_path_checks(sealed),
         f"Commitment: {sealed.commitment}",
     ]
     if sealed.repeated:
-        lines.append(REPEATED)
-    return CommandOutput(sealed, [*lines, *text.next_steps(sealed.next)])
+        lines.append(ALREADY_RECORDED_NOTE)
+    return CommandOutput(sealed, [*lines, *text.format_next_steps(sealed.next)])
 
 
-def _path_lines(checked: "SealCheck") -> Iterator[str]:
+def _format_path_checks(checked: "SealCheck") -> Iterator[str]:
     if checked.mended_inputs:
         reports = format_count(checked.mended_inputs, "report")
         yield f"The paths of {reports} were corrected to match the inputs' files."
@@ -199,31 +206,38 @@ def _path_lines(checked: "SealCheck") -> Iterator[str]:
         )
 
 
-def admit(ledger: Connection, plan: PlanName, once: Once = None) -> CommandOutput:
+def propose_admission(
+    ledger: Connection, plan: PlanArgument, once: IdempotencyKeyOption = None
+) -> CommandOutput:
     """Propose to make every arm's sealed output final, so that the plan can be spent."""
     from heldout.operations import sealing
 
     proposed = sealing.admit(ledger, plan, idempotency_key=once)
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def spend(ledger: Connection, plan: PlanName, yes: Yes = False, once: Once = None) -> CommandOutput:
+def spend_population(
+    ledger: Connection,
+    plan: PlanArgument,
+    yes: YesOption = False,
+    once: IdempotencyKeyOption = None,
+) -> CommandOutput:
     """Spend the population, once, and release its labels. After a crash, run it again."""
     from heldout.operations import spending
 
-    if at_terminal() and (bars := spending.known_bars(ledger, plan)):
-        confirm(" ".join(bars), yes)
+    if is_interactive() and (bars := spending.list_authorization_obstacles(ledger, plan)):
+        ask_to_confirm(" ".join(bars), yes)
     spent = spending.spend(ledger, plan, idempotency_key=once)
     was = "is now" if spent.committed else "was already"
     line = f"{spent.population} {was} spent on {plan}, at event {spent.position}, and released."
-    return CommandOutput(spent, [line, *text.next_steps(spent.next)])
+    return CommandOutput(spent, [line, *text.format_next_steps(spent.next)])
 
 
 def open_observation(
     ledger: Connection,
-    plan: PlanName,
-    arm: ArmName,
-    reason: Reason = None,
+    plan: PlanArgument,
+    arm: ArmArgument,
+    reason: ReasonOption = None,
     failures: Annotated[
         bool,
         typer.Option("--failures", help="Show the inputs that its blind run failed on, and why."),
@@ -249,33 +263,33 @@ def open_observation(
         yield ""
         if opened.flagged is not None:
             rows = ((case, str(verdict).lower()) for case, verdict in opened.flagged.items())
-            yield from text.table(("case", "flagged"), rows)
+            yield from text.format_table(("case", "flagged"), rows)
         else:
-            yield from text.table(
-                ("input", *FINDING),
+            yield from text.format_table(
+                ("input", *FINDING_COLUMNS),
                 (
-                    (name, *finding_cells(row))
+                    (name, *format_finding_cells(row))
                     for name, findings in (opened.findings or {}).items()
                     for row in findings
                 ),
             )
-        yield from text.then("heldout status")
+        yield from text.format_next_step("heldout status")
 
     return CommandOutput(opened, lines())
 
 
 def _confirm_opening(ledger: Connection, plan: str, yes: bool) -> None:
-    from heldout.projections.releases import parts_of
+    from heldout.projections.releases import get_plan_parts
 
-    population = parts_of(ledger.view().state, plan).population
+    population = get_plan_parts(ledger.view().state, plan).population
     if yes or population.opened:
         return
     warning = f"This opens {population.name} to development, for good."
-    if not at_terminal():
+    if not is_interactive():
         raise Refused(
             "not_confirmed", f"{warning} Nothing was recorded.", "If you mean that, give --yes."
         )
-    confirm(warning, yes)
+    ask_to_confirm(warning, yes)
 
 
 def _show_failures(
@@ -284,10 +298,12 @@ def _show_failures(
     from heldout.operations import populations
     from heldout.running import failures
 
-    population = failures.require_run(ledger.begin(ledger.view()), plan, arm).population
+    population = failures.require_blind_run(
+        ledger.begin_transaction(ledger.view()), plan, arm
+    ).population
     if not population.spent_at:
         _confirm_opening(ledger, plan, yes)
         why = reason or f"a custodian looked at the failures of {arm}"
         populations.open_population(ledger, population.name, reason=why)
     found = failures.failures(ledger, plan, arm, folder=folder)
-    return CommandOutput(found, failure_lines(found, folder))
+    return CommandOutput(found, format_run_failures(found, folder))

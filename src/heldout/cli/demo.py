@@ -15,24 +15,24 @@ from heldout.client.connection import Connection
 from heldout.errors import StoreFailed
 from heldout.terminal import text
 from heldout.terminal.command import CommandOutput
-from heldout.terminal.progress_meter import pause
+from heldout.terminal.progress_meter import pause_progress_bar
 
-_APPROVE = "approve {proposal} --conflicts none --key reviewer"
-_SCRIPT = (
+_APPROVE_COMMAND = "approve {proposal} --conflicts none --key reviewer"
+_DEMO_STEPS = (
     ("The custodian and the reviewer each need a key.", "keygen custodian", 0),
     ("", "keygen reviewer", 0),
     ("HELDOUT_KEY is the custodian's.", "init --as custodian --reviewer reviewer=reviewer.pub", 0),
     ("The labels go into custody, encrypted.", "freeze sample cases.csv", 0),
-    ("Someone else must approve each proposal.", _APPROVE, 0),
+    ("Someone else must approve each proposal.", _APPROVE_COMMAND, 0),
     ("The plan fixes the claim before the detector's output is sealed.", "plan plan.toml", 0),
-    ("", _APPROVE, 0),
+    ("", _APPROVE_COMMAND, 0),
     (
         "The output is sealed, and only its totals are shown.",
         "seal sample-1.0 detector detector/",
         0,
     ),
     ("Admission makes the sealed output final.", "admit sample-1.0", 0),
-    ("", _APPROVE, 0),
+    ("", _APPROVE_COMMAND, 0),
     ("The population is spent, once.", "spend sample-1.0", 0),
     ("Each scope gets a GO or a NO-GO.", "score sample-1.0", 0),
     ("A release job asks about one scope.", "authorize sample-1.0 --scope sqli/python", 0),
@@ -41,10 +41,10 @@ _SCRIPT = (
     ("", "replay bundle.zip --trust {ledger}", 0),
     ("", "verify --trust {ledger}", 0),
 )
-_LEARNT = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64})"}
+_ID_PATTERNS = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64})"}
 
 
-def demo(
+def run_demo(
     ledger: Connection,
     folder: Annotated[
         Path | None,
@@ -52,24 +52,26 @@ def demo(
     ] = None,
 ) -> CommandOutput:
     """See the whole path: write sample files, and run the real commands on them."""
-    from heldout.cli.demo_files import write_sample
-    from heldout.files.file_io import new_folder
+    from heldout.cli.demo_files import write_demo_files
+    from heldout.files.file_io import create_output_folder
 
     names = (Path(f"heldout-demo-{n}" if n > 1 else "heldout-demo") for n in count(1))
     folder = folder or next(name for name in names if not name.exists())
-    with new_folder(folder):
-        write_sample(folder)
-    pause()
+    with create_output_folder(folder):
+        write_demo_files(folder)
+    pause_progress_bar()
     # With --json, standard output is for the one JSON value.
     stream = sys.stderr if "--json" in sys.argv else sys.stdout
-    text.show([f"Wrote sample cases, a plan and a sample detector's reports to {folder}."], stream)
+    text.print_lines(
+        [f"Wrote sample cases, a plan and a sample detector's reports to {folder}."], stream
+    )
     environment = os.environ | {"HELDOUT_LEDGER": ".heldout", "HELDOUT_KEY": "custodian"}
     known: dict[str, str] = {}
     steps = []
-    for remark, template, expected in _SCRIPT:
+    for remark, template, expected in _DEMO_STEPS:
         command = template.format(**known)
         remarks = [f"# {remark}"] if remark else []
-        text.show(["", *remarks, text.Heading(f"$ heldout {command}")], stream)
+        text.print_lines(["", *remarks, text.Heading(f"$ heldout {command}")], stream)
         done = subprocess.run(
             [sys.executable, "-m", "heldout", *command.split()],
             cwd=folder,
@@ -78,16 +80,18 @@ def demo(
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        text.show(map(text.Row, done.stdout.splitlines()), stream)
+        text.print_lines(map(text.UnwrappedLine, done.stdout.splitlines()), stream)
         if done.returncode != expected:
             raise StoreFailed(
                 "demo_failed",
                 f"`heldout {command}` exited with {done.returncode}.",
                 "Its own message, above, says why.",
             )
-        known |= {k: hit[1] for k, rule in _LEARNT.items() if (hit := re.search(rule, done.stdout))}
+        known |= {
+            k: hit[1] for k, rule in _ID_PATTERNS.items() if (hit := re.search(rule, done.stdout))
+        }
         steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
     look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"
     return CommandOutput(
-        {"folder": str(folder), "steps": steps}, text.then(look, "the demo is over")
+        {"folder": str(folder), "steps": steps}, text.format_next_step(look, "the demo is over")
     )

@@ -11,15 +11,21 @@ from heldout.errors import BadInput
 from heldout.operations import queries
 from heldout.projections.status import Status
 from heldout.terminal import text
-from heldout.terminal.command import At, CommandOutput
+from heldout.terminal.command import AtOption, CommandOutput
 
 
-def status(ledger: Connection, at: At = None) -> CommandOutput:
+def show_status(ledger: Connection, at: AtOption = None) -> CommandOutput:
     """Show where each population and plan stands, and who must run what next."""
-    now, is_away = queries.status(ledger, at=at), ledger.not_home()
+    now, is_away = queries.status(ledger, at=at), ledger.find_not_home_refusal()
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("population", "state", "cases>", "labels", "plan"): [
-            (name, row.state, row.cases, row.labels + ", pilot" * row.pilot, row.plan)
+            (
+                name,
+                row.state,
+                row.cases,
+                f"{row.labels}, pilot" if row.pilot else row.labels,
+                row.plan,
+            )
             for name, row in now.populations.items()
         ],
         ("plan", "state", "population", "sealed", "not sealed"): [
@@ -43,20 +49,19 @@ def status(ledger: Connection, at: At = None) -> CommandOutput:
         for header, rows in tables.items():
             if rows:
                 yield ""
-                yield from text.table(header, rows)
-        yield from text.cautions(
-            ["Its founder works alone, so nothing here is reviewed."] * now.solo
-        )
-        yield from text.cautions(
+                yield from text.format_table(header, rows)
+        if now.solo:
+            yield text.Caution("! Its founder works alone, so nothing here is reviewed.")
+        yield from text.format_cautions(
             f"Grant {g.grant}, {g.actor}'s as {g.role}, is overdue since {g.until}. "
             "Revoke it: a holder who backdates can still use it."
             for g in now.overdue
         )
-        yield from text.cautions(now.cautions)
+        yield from text.format_cautions(now.cautions)
         for row in now.proposals:
-            yield from text.cautions(f"{row.proposal}: {loss}" for loss in row.losses)
-        steps = text.then("heldout status", "at the ledger's home") if is_away else None
-        yield from steps or text.next_steps(now.next)
+            yield from text.format_cautions(f"{row.proposal}: {loss}" for loss in row.losses)
+        steps = text.format_next_step("heldout status", "at the ledger's home") if is_away else None
+        yield from steps or text.format_next_steps(now.next)
 
     return CommandOutput(now, lines())
 
@@ -69,10 +74,10 @@ def _list_verdict_rows(status: Status) -> Iterator[tuple[str, str, str]]:
             yield name, "", f"none: see `heldout score {name}`"
 
 
-def head(
+def show_stream_head(
     ledger: Connection,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
-    at: At = None,
+    at: AtOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="First wait for a new event.")] = False,
     after: Annotated[
         int | None,
@@ -93,11 +98,13 @@ def head(
             "usage", "A past position cannot be waited on.", "Give --at, or wait, but not both."
         )
     row = found.stream, found.version, found.state, found.position, found.digest
-    lines = text.table(("stream", "version>", "state", "event>", "digest"), [row])
-    return CommandOutput(found, [*lines, *text.then(f"heldout log --stream {found.stream}")])
+    lines = text.format_table(("stream", "version>", "state", "event>", "digest"), [row])
+    return CommandOutput(
+        found, [*lines, *text.format_next_step(f"heldout log --stream {found.stream}")]
+    )
 
 
-def log(
+def show_log(
     ledger: Connection,
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
     kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
@@ -105,7 +112,7 @@ def log(
     keep_waiting: Annotated[
         bool, typer.Option("--follow", help="Then wait for more. JSON has one event per line.")
     ] = False,
-    at: At = None,
+    at: AtOption = None,
 ) -> CommandOutput:
     """Show the ledger's events, verified from the first."""
     if keep_waiting:
@@ -116,14 +123,14 @@ def log(
         gc.enable()
         later = follow.follow(ledger, stream=stream, type=kind, actor=actor)
         rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
-        return CommandOutput(later, map(text.Row, rows), endless=True)
+        return CommandOutput(later, map(text.UnwrappedLine, rows), endless=True)
     events = queries.log(ledger, stream=stream, type=kind, actor=actor, at=at)
 
     def lines() -> Iterator[str]:
-        yield from text.table(
+        yield from text.format_table(
             ("event>", "claimed time", "actor", "type", "what"),
             ((row.position, row.time, row.actor, row.type, row.summary) for row in events),
         )
-        yield from text.then("heldout status")
+        yield from text.format_next_step("heldout status")
 
     return CommandOutput({"events": events}, lines())

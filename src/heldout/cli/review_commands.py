@@ -7,22 +7,30 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.terminal import text
-from heldout.terminal.command import At, CommandOutput, Once, Reason, Yes, at_terminal, confirm
-from heldout.terminal.proposal_text import REPEATED
-from heldout.terminal.review_text import review_lines
+from heldout.terminal.command import (
+    AtOption,
+    CommandOutput,
+    IdempotencyKeyOption,
+    ReasonOption,
+    YesOption,
+    ask_to_confirm,
+    is_interactive,
+)
+from heldout.terminal.proposal_text import ALREADY_RECORDED_NOTE
+from heldout.terminal.review_text import format_review
 
 if TYPE_CHECKING:
     from heldout.operations.reviewing import Closed
 
-ProposalId = Annotated[str, typer.Argument(metavar="ID", help="The proposal's id.")]
+ProposalArgument = Annotated[str, typer.Argument(metavar="ID", help="The proposal's id.")]
 
 
-def review(
+def show_proposals(
     ledger: Connection,
     proposal: Annotated[
         str | None, typer.Argument(metavar="ID", help="One proposal. Default: all that wait.")
     ] = None,
-    at: At = None,
+    at: AtOption = None,
 ) -> CommandOutput:
     """Show what approving a proposal will do."""
     from heldout.operations import reviewing
@@ -34,61 +42,73 @@ def review(
         for number, row in enumerate(reviews):
             if number:
                 yield from ("", "")
-            yield from review_lines(row, in_full=bool(chosen))
+            yield from format_review(row, in_full=bool(chosen))
             approval = f"heldout approve {row.proposal} --conflicts none"
             rejection = f"heldout reject {row.proposal} --reason TEXT"
             if row.state in ("pending", "stale"):
-                yield from text.then(
+                yield from text.format_next_step(
                     *([rejection] if row.obstacle else [approval, f"or: {rejection}"])
                 )
         if not reviews:
             yield "No proposal waits."
         if not any(row.state in ("pending", "stale") for row in reviews):
-            yield from text.then("heldout status")
+            yield from text.format_next_step("heldout status")
 
     return CommandOutput(chosen or {"proposals": reviews}, lines())
 
 
-def approve(
+def approve_proposal(
     ledger: Connection,
-    proposal: ProposalId,
+    proposal: ProposalArgument,
     conflicts: Annotated[
         str, typer.Option(help='Your conflicts of interest in this proposal, or "none".')
     ],
-    yes: Yes = False,
-    once: Once = None,
+    yes: YesOption = False,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Approve someone else's proposal. A freeze, a plan and an admission each need this."""
     from heldout.operations import reviewing
 
-    if at_terminal() and (losses := reviewing.review(ledger, proposal).losses):
-        confirm(" ".join(losses), yes)
-    return _closed(reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once))
+    if is_interactive() and (losses := reviewing.review(ledger, proposal).losses):
+        ask_to_confirm(" ".join(losses), yes)
+    return _make_review_output(
+        reviewing.approve(ledger, proposal, conflicts=conflicts, idempotency_key=once)
+    )
 
 
-def reject(
-    ledger: Connection, proposal: ProposalId, reason: Reason = None, once: Once = None
+def reject_proposal(
+    ledger: Connection,
+    proposal: ProposalArgument,
+    reason: ReasonOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Reject someone else's proposal."""
     from heldout.operations import reviewing
 
-    return _closed(reviewing.reject(ledger, proposal, reason=reason, idempotency_key=once))
+    return _make_review_output(
+        reviewing.reject(ledger, proposal, reason=reason, idempotency_key=once)
+    )
 
 
-def withdraw(
-    ledger: Connection, proposal: ProposalId, reason: Reason = None, once: Once = None
+def withdraw_proposal(
+    ledger: Connection,
+    proposal: ProposalArgument,
+    reason: ReasonOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Take back your own proposal."""
     from heldout.operations import reviewing
 
-    return _closed(reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once))
+    return _make_review_output(
+        reviewing.withdraw(ledger, proposal, reason=reason, idempotency_key=once)
+    )
 
 
-def _closed(closed: "Closed") -> CommandOutput:
+def _make_review_output(closed: "Closed") -> CommandOutput:
     line = f"{closed.state.capitalize()} {closed.proposal}, the proposal to {closed.summary}."
     if closed.state == "pending":
         line = f"Your approval of {closed.proposal} is recorded. It needs another reviewer's too."
     lines = [line, *(f"  - and so: {effect}" for effect in closed.effects[1:])]
     if closed.repeated:
-        lines.append(REPEATED)
-    return CommandOutput(closed, [*lines, *text.next_steps(closed.next)])
+        lines.append(ALREADY_RECORDED_NOTE)
+    return CommandOutput(closed, [*lines, *text.format_next_steps(closed.next)])

@@ -10,53 +10,59 @@ from msgspec.structs import replace
 
 from heldout.client.connection import Connection
 from heldout.errors import format_count
-from heldout.rehearsal.rehearsal_commands import saving
+from heldout.rehearsal.rehearsal_commands import export_sarif_if_asked
 from heldout.terminal import text
-from heldout.terminal.command import At, CommandOutput, PerCase, PlanName, Trust
-from heldout.terminal.score_text import score_lines
-from heldout.terminal.source_options import PerFinding, Sarif
+from heldout.terminal.command import (
+    AtOption,
+    CommandOutput,
+    PlanArgument,
+    ShowCasesOption,
+    TrustOption,
+)
+from heldout.terminal.score_text import format_score
+from heldout.terminal.source_options import SarifOption, ShowFindingsOption
 
 if TYPE_CHECKING:
     from heldout.scoring.score import Score
 
-_OPAQUE_ID = re.compile("case-[0-9a-f]{24}")
-BundlePath = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
+_OPAQUE_ID_PATTERN = re.compile("case-[0-9a-f]{24}")
+BundleArgument = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
 
 
-def score(
+def show_score(
     ledger: Connection,
-    plan: PlanName,
-    cases: PerCase = False,
-    findings: PerFinding = False,
-    sarif: Sarif = None,
-    at: At = None,
-    trust: Trust = None,
+    plan: PlanArgument,
+    cases: ShowCasesOption = False,
+    findings: ShowFindingsOption = False,
+    sarif: SarifOption = None,
+    at: AtOption = None,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
     from heldout.operations import own_ids, score_plan
 
     listed = findings or bool(sarif)
     result = score_plan.score(ledger, plan, cases=cases, findings=listed, at=at, trust=trust)
-    ids = own_ids.find_own_ids(ledger, result.population) if _has_opaque_ids(result) else {}
-    return _scored(saving(result, sarif, findings), ids)
+    ids = own_ids.find_user_case_ids(ledger, result.population) if _has_opaque_ids(result) else {}
+    return _make_score_output(export_sarif_if_asked(result, sarif, findings), ids)
 
 
-def replay(
+def replay_bundle(
     ledger: Connection,
-    path: BundlePath,
-    cases: PerCase = False,
-    findings: PerFinding = False,
-    sarif: Sarif = None,
-    trust: Trust = None,
+    path: BundleArgument,
+    cases: ShowCasesOption = False,
+    findings: ShowFindingsOption = False,
+    sarif: SarifOption = None,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Verify a bundle and score it again, with no ledger and no key."""
     from heldout.auditing import export_replay
 
     result = export_replay.replay(path, cases=cases, findings=findings or bool(sarif), trust=trust)
-    return _scored(saving(result, sarif, findings), {})
+    return _make_score_output(export_sarif_if_asked(result, sarif, findings), {})
 
 
-def export(ledger: Connection, plan: PlanName, path: BundlePath) -> CommandOutput:
+def export_bundle(ledger: Connection, plan: PlanArgument, path: BundleArgument) -> CommandOutput:
     """Write one file that proves a plan's score."""
     from heldout.auditing import export_replay
 
@@ -64,15 +70,15 @@ def export(ledger: Connection, plan: PlanName, path: BundlePath) -> CommandOutpu
     events = format_count(result.size, "event")
     line = f"Wrote {result.bundle}, with {events} and the release of {plan}."
     replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
-    return CommandOutput(result, [line, *text.then(replaying)])
+    return CommandOutput(result, [line, *text.format_next_step(replaying)])
 
 
 def _has_opaque_ids(result: "Score") -> bool:
     rows = (row for arm in result.arms.values() for row in arm.cases or ())
-    return any(_OPAQUE_ID.fullmatch(row.case) for row in rows)
+    return any(_OPAQUE_ID_PATTERN.fullmatch(row.case) for row in rows)
 
 
-def _with_own_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
+def _restore_case_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
     arms = {}
     for name, arm in result.arms.items():
         rows = (replace(row, case=ids.get(row.case, row.case)) for row in arm.cases or ())
@@ -80,11 +86,11 @@ def _with_own_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
     return replace(result, arms=arms)
 
 
-def _scored(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
+def _make_score_output(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
     """Return a score as a command's output. Only the text, not the JSON, shows the user's ids."""
 
     def lines() -> Iterator[str]:
-        yield from score_lines(_with_own_ids(result, own_ids) if own_ids else result)
+        yield from format_score(_restore_case_ids(result, own_ids) if own_ids else result)
         if own_ids:
             yield "Your key shows the cases under your own ids. The JSON and a bundle do not."
         elif _has_opaque_ids(result):
@@ -99,6 +105,6 @@ def _scored(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
         ]
         export = f"heldout export {result.plan} bundle.zip"
         step = f"heldout decide {result.plan}" if result.comparison else [*passed, export][0]
-        yield from text.then(step, "on the ledger")
+        yield from text.format_next_step(step, "on the ledger")
 
     return CommandOutput(result, lines())

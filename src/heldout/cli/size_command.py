@@ -8,37 +8,49 @@ from typer.models import OptionInfo
 
 from heldout.client.connection import Connection
 from heldout.custody.plans.tries import describe_confidence
-from heldout.custody.populations.census import FEWEST_UNITS
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
 from heldout.errors import format_count
 from heldout.terminal.command import CommandOutput
 from heldout.terminal.text import format_points
 
 
-def _share(about: str) -> OptionInfo:
+def _make_share_option(about: str) -> OptionInfo:
     option: OptionInfo = typer.Option(metavar="SHARE", help=about)
     return option
 
 
-def size(
+def show_sample_size(
     ledger: Connection,
     expect: Annotated[
-        str, _share("The true rate that you expect; with --margin, the candidate's.")
+        str, _make_share_option("The true rate that you expect; with --margin, the candidate's.")
     ],
-    at_least: Annotated[str | None, _share("A gate on the lower bound.")] = None,
-    at_most: Annotated[str | None, _share("A gate on the upper bound.")] = None,
-    margin: Annotated[str | None, _share("How far the candidate may trail the baseline.")] = None,
-    better_by: Annotated[str | None, _share("How far the candidate must lead it.")] = None,
-    baseline: Annotated[str | None, _share("The baseline's true rate. Default: --expect.")] = None,
+    at_least: Annotated[str | None, _make_share_option("A gate on the lower bound.")] = None,
+    at_most: Annotated[str | None, _make_share_option("A gate on the upper bound.")] = None,
+    margin: Annotated[
+        str | None, _make_share_option("How far the candidate may trail the baseline.")
+    ] = None,
+    better_by: Annotated[
+        str | None, _make_share_option("How far the candidate must lead it.")
+    ] = None,
+    baseline: Annotated[
+        str | None, _make_share_option("The baseline's true rate. Default: --expect.")
+    ] = None,
     disagree: Annotated[
         str | None,
-        _share("Cases where just one arm is right. Default: as for independent arms (cautious)."),
+        _make_share_option(
+            "Cases where just one arm is right. Default: as for independent arms (cautious)."
+        ),
     ] = None,
-    power: Annotated[str, _share("The chance of passing that you want.")] = "0.8",
-    confidence: Annotated[str, _share("The two-sided confidence level, as in the plan.")] = "0.95",
+    power: Annotated[str, _make_share_option("The chance of passing that you want.")] = "0.8",
+    confidence: Annotated[
+        str, _make_share_option("The two-sided confidence level, as in the plan.")
+    ] = "0.95",
     cases_per_unit: Annotated[
         int, typer.Option(metavar="N", help="The cases in each repository or group.")
     ] = 1,
-    correlation: Annotated[str, _share("The correlation between two cases of one unit.")] = "0.1",
+    correlation: Annotated[
+        str, _make_share_option("The correlation between two cases of one unit.")
+    ] = "0.1",
     arms: Annotated[int, typer.Option(metavar="N", help="Arms that could be authorized.")] = 1,
     attempt: Annotated[
         int, typer.Option("--try", metavar="N", help="Which try of this build it is.")
@@ -94,8 +106,8 @@ def size(
             f"{chance}, and stays at {need.target_power} or above as far as every size was "
             f"checked, to {need.checked_to:,}."
         )
-        if need.cases < FEWEST_UNITS:
-            yield f"Outside a pilot, a claim needs at least {FEWEST_UNITS}."
+        if need.cases < MIN_INDEPENDENT_UNITS:
+            yield f"Outside a pilot, a claim needs at least {MIN_INDEPENDENT_UNITS}."
         yield "This is for independent cases. If several share a unit, give --cases-per-unit."
 
     return CommandOutput(need, lines())

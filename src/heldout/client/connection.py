@@ -10,21 +10,21 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from heldout.client.transaction import Transaction
-from heldout.custody.reservations.name_lists import NameList, OpenNames
+from heldout.custody.reservations.name_lists import NameList, NameListOpener
 from heldout.custody.rulebook import RULEBOOK
-from heldout.custody.storage.home_changes import HomeBound, may_bind
-from heldout.errors import BadInput, Refused, StoreFailed, without_passwords
-from heldout.ledger.chain import REQUESTS, Admitted, View
-from heldout.ledger.client_state import ClientState, default_folder, missing_folder
+from heldout.custody.storage.home_changes import HomeBound, may_bind_home
+from heldout.errors import BadInput, Refused, StoreFailed, mask_passwords
+from heldout.ledger.chain import IDEMPOTENCY_KEYS, VerifiedCommit, View
+from heldout.ledger.client_state import ClientState, default_state_folder, find_state_folder_error
 from heldout.ledger.encoding import digest, encode
 from heldout.ledger.events import Event, Request
-from heldout.ledger.home import home_of
+from heldout.ledger.home import get_home
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import Decision, Log, now
+from heldout.ledger.log import CommitRequest, Log, utc_timestamp
 from heldout.ledger.pins import Pin
-from heldout.ledger.store import Store, unless_absent
+from heldout.ledger.store import Store, none_if_no_ledger
 from heldout.paths import PathName
-from heldout.stores.locations import is_remote, store_at
+from heldout.stores.locations import is_remote_location, open_store
 
 if TYPE_CHECKING:
     from boto3 import Session
@@ -32,14 +32,14 @@ if TYPE_CHECKING:
 Passphrase = str | Callable[[], str] | None
 
 
-class Committed(NamedTuple):
+class CommitResult(NamedTuple):
     """The stream and position of a commit's first event."""
 
     stream: str
     position: int
     repeated: bool
     """True if the commit was made by an earlier call with the same idempotency key."""
-    admitted: Admitted | None = None
+    admitted: VerifiedCommit | None = None
 
     @property
     def is_proposal(self) -> bool:
@@ -59,8 +59,8 @@ class Connection:
     ) -> None:
         self.session = session
         chosen = location or os.environ.get("HELDOUT_LEDGER")
-        self._given, self._is_chosen = os.fspath(chosen or _nearest_ledger()), bool(chosen)
-        self.location = without_passwords(self._given)
+        self._given, self._is_chosen = os.fspath(chosen or _find_nearest_ledger()), bool(chosen)
+        self.location = mask_passwords(self._given)
         self._key_file = key or os.environ.get("HELDOUT_KEY")
         self._passphrase = passphrase or os.environ.get("HELDOUT_PASSPHRASE")
         self._log: Log | None = None
@@ -93,22 +93,22 @@ class Connection:
         """
         with self._opening:
             if not self._log:
-                store = store_at(self._given, self.session)
-                self._no_folder_error = missing_folder() if pin else None
-                folder = None if self._no_folder_error else default_folder()
-                self._log = Log(store, ClientState(folder, _edition()), RULEBOOK)
+                store = open_store(self._given, self.session)
+                self._no_folder_error = find_state_folder_error() if pin else None
+                folder = None if self._no_folder_error else default_state_folder()
+                self._log = Log(store, ClientState(folder, _digest_rule_source_code()), RULEBOOK)
             return self._log
 
-    def not_home(self) -> Refused | None:
+    def find_not_home_refusal(self) -> Refused | None:
         """Return a refusal if the store last read is a mirror, or the ledger has moved from it."""
-        return self._log.not_home() if self._log else None
+        return self._log.find_write_refusal() if self._log else None
 
-    def local_paths(self) -> list[Path]:
+    def list_local_paths(self) -> list[Path]:
         """Return the absolute paths of the key file and, if it is local, the ledger's folder."""
-        paths = None if is_remote(self._given) else self._given, self._key_file
+        paths = None if is_remote_location(self._given) else self._given, self._key_file
         return [Path(path).absolute() for path in paths if path]
 
-    def environment(self) -> dict[str, str]:
+    def make_environment_variables(self) -> dict[str, str]:
         """Return the environment variables that name this ledger. They may hold a password."""
         return {"HELDOUT_LEDGER": self._given}
 
@@ -126,40 +126,40 @@ class Connection:
 
     def view(self, at: int | None = None) -> View:
         """Return the ledger's current state, or its state after the first `at` events."""
-        return self.log.current() if at is None else self.log.at([at])[0]
+        return self.log.read_latest_view() if at is None else self.log.read_views_at([at])[0]
 
-    def view_if_any(self) -> View | None:
+    def view_if_ledger_exists(self) -> View | None:
         """Return the latest view, or None if no ledger was named and none was found."""
-        return self.view() if self._is_chosen else unless_absent(self.view)
+        return self.view() if self._is_chosen else none_if_no_ledger(self.view)
 
-    def key_holder(self, view: View | None = None) -> Transaction | None:
+    def begin_if_key_is_valid(self, view: View | None = None) -> Transaction | None:
         """Begin a transaction, or return None if the user has no key that this ledger accepts."""
         view = view or self.view()
         try:
-            return self.begin(view) if self._key_file else None
+            return self.begin_transaction(view) if self._key_file else None
         except (BadInput, Refused):
             return None
 
-    def name_opener(self) -> OpenNames:
+    def make_name_list_decrypter(self) -> NameListOpener:
         """Return a function that decrypts a list of repository names, if the user's key can."""
-        get_reader = cache(self.key_holder)
+        get_reader = cache(self.begin_if_key_is_valid)
 
         def open_names(listed: NameList) -> bytes | None:
             reader = get_reader()
-            return reader.names_if_readable(listed) if reader else None
+            return reader.read_name_list_if_allowed(listed) if reader else None
 
         return cache(open_names)
 
-    def replayed(self, at: int | None = None, pin: Pin | None = None) -> View:
+    def replay_from_start(self, at: int | None = None, pin: Pin | None = None) -> View:
         """Return the ledger's state by replaying its events, without using any cache."""
         log = self.open_log(pin)
-        return log.replay(pin).view() if at is None else log.at([at], pin)[0]
+        return log.replay(pin).view() if at is None else log.read_views_at([at], pin)[0]
 
-    def time(self, view: View, at: int | None) -> str:
+    def get_query_time(self, view: View, at: int | None) -> str:
         """Return the current time, or the time of `view` if a past position was asked for."""
-        return now() if at is None else view.time
+        return utc_timestamp() if at is None else view.time
 
-    def begin(self, view: View) -> Transaction:
+    def begin_transaction(self, view: View) -> Transaction:
         return Transaction(self.key, view, self.confirm)
 
     def commit(
@@ -170,7 +170,7 @@ class Connection:
         *,
         read_back: bool = False,
         at_mirror: bool = False,
-    ) -> Committed | None:
+    ) -> CommitResult | None:
         """Append the events that `decide` returns. It is called again if another writer wins.
 
         `request` returns the operation's arguments, which tell a retry from a different request
@@ -183,20 +183,26 @@ class Connection:
             key = digest(os.fsencode(idempotency_key))
             keyed_request = Request(key, self.key.fingerprint(encode((key, request()))))
         transaction: Transaction | None = None
-        earlier: Committed | None = None
+        earlier: CommitResult | None = None
         is_binding = False
 
-        def attempt(view: View) -> Decision | None:
+        def attempt(view: View) -> CommitRequest | None:
             nonlocal earlier, transaction, is_binding
             transaction = Transaction(self.key, view, self.confirm, transaction)
-            earlier = _answered(transaction, keyed_request) if keyed_request else None
+            earlier = (
+                _find_commit_by_idempotency_key(transaction, keyed_request)
+                if keyed_request
+                else None
+            )
             events = () if earlier else decide(transaction)
-            is_binding = bool(events) and not at_mirror and _must_bind(transaction, events)
+            is_binding = (
+                bool(events) and not at_mirror and _must_bind_home_first(transaction, events)
+            )
             if not events:
                 return None
             if is_binding:
-                return Decision(transaction.actor, [binding_of(self.log.store)])
-            return Decision(transaction.actor, events, keyed_request, transaction.artifacts)
+                return CommitRequest(transaction.actor, [make_home_bound_event(self.log.store)])
+            return CommitRequest(transaction.actor, events, keyed_request, transaction.artifacts)
 
         append = partial(self.log.append, read_back=read_back, at_mirror=at_mirror)
         admitted = append(self.key, attempt)
@@ -204,22 +210,24 @@ class Connection:
             admitted = append(self.key, attempt)
         if admitted is None:
             return earlier
-        return Committed(admitted.entries[0].stream, admitted.entries[0].position, False, admitted)
+        return CommitResult(
+            admitted.entries[0].stream, admitted.entries[0].position, False, admitted
+        )
 
 
-def binding_of(store: Store) -> HomeBound:
-    return HomeBound(store.bound_home().physical or "")
+def make_home_bound_event(store: Store) -> HomeBound:
+    return HomeBound(store.get_bound_home().physical or "")
 
 
-def _must_bind(transaction: Transaction, events: Sequence[Event]) -> bool:
+def _must_bind_home_first(transaction: Transaction, events: Sequence[Event]) -> bool:
     """Return whether a version 1 ledger must record its store's identity before these events."""
-    if home_of(transaction.state).physical or isinstance(events[0], HomeBound):
+    if get_home(transaction.state).physical or isinstance(events[0], HomeBound):
         return False
-    transaction.step().admit(events[0])
-    return may_bind(transaction.state, transaction.actor)
+    transaction.make_rule_step().admit(events[0])
+    return may_bind_home(transaction.state, transaction.actor)
 
 
-def _nearest_ledger() -> Path:
+def _find_nearest_ledger() -> Path:
     """Look for .heldout in the current folder and each one above, as git looks for .git."""
     here = Path(".heldout")
     with suppress(OSError):
@@ -229,19 +237,21 @@ def _nearest_ledger() -> Path:
     return here
 
 
-def _answered(transaction: Transaction, request: Request) -> Committed | None:
-    earlier = transaction.state.get(REQUESTS, f"{transaction.actor}/{request.key}")
+def _find_commit_by_idempotency_key(
+    transaction: Transaction, request: Request
+) -> CommitResult | None:
+    earlier = transaction.state.get(IDEMPOTENCY_KEYS, f"{transaction.actor}/{request.key}")
     if earlier and earlier.fingerprint != request.fingerprint:
         raise BadInput(
             "idempotency_key_reused",
             f"This idempotency key was used for another request, at event {earlier.position}.",
             "Use a new key for a new request.",
         )
-    return Committed(earlier.stream, earlier.position, True) if earlier else None
+    return CommitResult(earlier.stream, earlier.position, True) if earlier else None
 
 
 @cache
-def _edition() -> str:
+def _digest_rule_source_code() -> str:
     """Return a digest of the rules' source. Cached state is valid only for that code."""
     package, hasher = Path(__file__).parent.parent, sha256()
     for pattern in ("ledger/*.py", "statistics/*.py", "custody/**/*.py", "kinds/*/*_rules.py"):

@@ -4,44 +4,44 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
-from heldout.client.lost_commits import released_unspent, spend_lost
+from heldout.client.lost_commits import list_released_without_spend, make_lost_spend_error
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.errors import HeldoutError, Refused
 from heldout.ledger.chain import View
-from heldout.ledger.home import Home, home_of
+from heldout.ledger.home import Home, get_home
 from heldout.ledger.log import Log
-from heldout.stores.locations import store_at
+from heldout.stores.locations import open_store
 
 _RECOVERY_ADVICE = "run `heldout store recover`, which assumes the worst of what is missing"
 
 
-def require_claimable(log: Log, view: View, claim: HomeClaimed) -> None:
+def require_valid_home_claim(log: Log, view: View, claim: HomeClaimed) -> None:
     """Refuse to make a copy the ledger's home if it lacks commits, or the old home exists."""
-    home, size = home_of(view.state), view.checkpoint.size
-    if not claim.home.is_same(log.store.bound_home()):
+    home, size = get_home(view.state), view.checkpoint.size
+    if not claim.home.is_same(log.store.get_bound_home()):
         raise Refused(
             "claimed_elsewhere",
             f"That claim is for another store than {log.store.location}.",
             "Review it where it was proposed.",
         )
-    if log.has_left(view.state):
+    if log.is_previous_home(view.state):
         raise Refused(
             "ledger_moved",
             f"This store was closed, and {home.describe()} may have taken any number of commits.",
             f"Finish the move with `heldout copy --move`, claim a copy of that, "
             f"or {_RECOVERY_ADVICE}.",
         )
-    seen = log.memory.checkpoint(view.checkpoint.ledger)
+    seen = log.client_state.latest_checkpoint(view.checkpoint.ledger)
     if seen and seen.size > size:
         raise Refused(
             "commits_missing",
             f"This copy ends at event {size}, and this client has seen {seen.size} events.",
             f"Claim a newer copy, or {_RECOVERY_ADVICE}.",
         )
-    if names := released_unspent(view.state, log.store.get_artifact):
-        raise spend_lost(log.store.location, names)
-    for place in _elsewhere(log, home):
-        if _holds(place, home):
+    if names := list_released_without_spend(view.state, log.store.get_artifact):
+        raise make_lost_spend_error(log.store.location, names)
+    for place in _list_other_home_locations(log, home):
+        if _may_be_home_folder(place, home):
             raise Refused(
                 "home_alive",
                 f"The ledger's home is still at {place}.",
@@ -49,11 +49,11 @@ def require_claimable(log: Log, view: View, claim: HomeClaimed) -> None:
             )
 
 
-def require_attestable(log: Log, view: View, claim: HomeClaimed) -> None:
-    require_claimable(log, view, claim)
-    home = home_of(view.state)
+def require_approvable_home_claim(log: Log, view: View, claim: HomeClaimed) -> None:
+    require_valid_home_claim(log, view, claim)
+    home = get_home(view.state)
     # No client can have seen an unbound home and know that it was not a copy.
-    if home.physical and not log.memory.places_of(home):
+    if home.physical and not log.client_state.list_home_locations(home):
         raise Refused(
             "home_never_seen",
             "This client has never read the old home, so it cannot tell that nothing is missing.",
@@ -62,25 +62,31 @@ def require_attestable(log: Log, view: View, claim: HomeClaimed) -> None:
         )
 
 
-def told_of_claim(log: Log, view: View) -> Iterator[str]:
-    home = home_of(view.state)
+def list_home_claim_cautions(log: Log, view: View) -> Iterator[str]:
+    home = get_home(view.state)
     yield (
         f"To approve is to attest that the old home, {home.describe()}, is gone for good, and "
         "that this copy lacks none of its commits. Otherwise a population could be spent twice."
     )
-    sizes = [seen.size for place in _elsewhere(log, home) if (seen := log.memory.met(place))]
+    sizes = [
+        seen.size
+        for place in _list_other_home_locations(log, home)
+        if (seen := log.client_state.find_location(place))
+    ]
     if sizes:
         yield f"This client last read the old home at event {max(sizes)}. Ask who wrote after that."
 
 
-def _elsewhere(log: Log, home: Home) -> list[str]:
-    return [place for place in log.memory.places_of(home) if place != log.store.place]
+def _list_other_home_locations(log: Log, home: Home) -> list[str]:
+    return [
+        place for place in log.client_state.list_home_locations(home) if place != log.store.place
+    ]
 
 
-def _holds(place: str, home: Home) -> bool:
+def _may_be_home_folder(place: str, home: Home) -> bool:
     # Only a folder can be checked, since a server's location is remembered without its password.
     with suppress(HeldoutError):
         if home.kind == "folder" and Path(place).is_dir():
-            with closing(store_at(place)) as store:
-                return store.may_be(home)
+            with closing(open_store(place)) as store:
+                return store.may_be_home(home)
     return False

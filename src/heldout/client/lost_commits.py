@@ -7,8 +7,8 @@ import msgspec
 
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.model import POPULATIONS
-from heldout.custody.reviews.proposals import PROPOSALS, pending
-from heldout.custody.storage.recovery import latest_loss
+from heldout.custody.reviews.proposals import PROPOSALS, list_pending_proposals
+from heldout.custody.storage.recovery import get_latest_commit_loss
 from heldout.errors import HeldoutError, Refused, Untrusted, format_count, format_list
 from heldout.ledger.chain import Chain, View
 from heldout.ledger.encoding import Record, encode
@@ -16,7 +16,7 @@ from heldout.ledger.log import Log
 from heldout.ledger.state import HEADS, State
 
 
-class _Known(Record, frozen=True):
+class _LostCommitsSummary(Record, frozen=True):
     """One client's saved summary of the commits that were lost when a ledger was recovered."""
 
     seen: int
@@ -28,11 +28,11 @@ class _Known(Record, frozen=True):
     others: tuple[str, ...]
 
 
-def released_unspent(state: State, has_artifact: Callable[[str], object]) -> list[str]:
+def list_released_without_spend(state: State, has_artifact: Callable[[str], object]) -> list[str]:
     """Return the populations whose labels are released, although this history has no spend."""
     return [
         name
-        for name, population in state.all(POPULATIONS).items()
+        for name, population in state.get_all(POPULATIONS).items()
         if population.state in ("available", "withdrawn") and not population.used_at
         if has_artifact(population.labels.commitment)
     ]
@@ -41,13 +41,15 @@ def released_unspent(state: State, has_artifact: Callable[[str], object]) -> lis
 def require_no_lost_spend(log: Log, state: State) -> None:
     has_artifact = log.store.get_artifact
     # Another client may have spent one since the state was read.
-    if names := set(released_unspent(state, has_artifact)):
-        names.intersection_update(released_unspent(log.current().state, has_artifact))
+    if names := set(list_released_without_spend(state, has_artifact)):
+        names.intersection_update(
+            list_released_without_spend(log.read_latest_view().state, has_artifact)
+        )
     if names:
-        raise spend_lost(log.store.location, sorted(names))
+        raise make_lost_spend_error(log.store.location, sorted(names))
 
 
-def spend_lost(location: str, populations: list[str]) -> Untrusted:
+def make_lost_spend_error(location: str, populations: list[str]) -> Untrusted:
     return Untrusted(
         "spend_lost",
         f"{location} lacks commits: it holds the released labels of {format_list(populations)}, "
@@ -57,26 +59,31 @@ def spend_lost(location: str, populations: list[str]) -> Untrusted:
     )
 
 
-def remember_loss(log: Log, chain: Chain, recovery: int) -> Callable[[], None]:
+def summarize_lost_commits(log: Log, chain: Chain, recovery: int) -> Callable[[], None]:
     """Summarize the commits that this client saw and a recovery lost.
 
     Returns a function that saves the summary, so that later reviews can show it.
     """
     ledger = chain.checkpoint.ledger
-    seen = log.memory.checkpoint(ledger)
+    seen = log.client_state.latest_checkpoint(ledger)
     if not seen or seen.size < recovery:
         return lambda: None
-    known = _Known(seen.size, 0, {}, ())
+    known = _LostCommitsSummary(seen.size, 0, {}, ())
     with suppress(HeldoutError):
-        old = log.remembered(ledger)
-        size = max((head.position for head in old.all(HEADS).values()), default=0)
-        known = _Known(seen.size, size, dict(_endings(old)), tuple(_others(old, chain.state)))
-    return lambda: log.memory.keep_loss(ledger, recovery, encode(known))
+        old = log.read_cached_state(ledger)
+        size = max((head.position for head in old.get_all(HEADS).values()), default=0)
+        known = _LostCommitsSummary(
+            seen.size,
+            size,
+            dict(_list_ended_populations(old)),
+            tuple(_describe_other_lost_events(old, chain.state)),
+        )
+    return lambda: log.client_state.save_lost_commits(ledger, recovery, encode(known))
 
 
-def told_of_loss(log: Log, view: View, population: str) -> Iterator[str]:
+def list_lost_commit_cautions(log: Log, view: View, population: str) -> Iterator[str]:
     """Yield sentences that tell a reviewer what this client saw of the lost commits."""
-    loss, known = latest_loss(view.state), _known(log, view)
+    loss, known = get_latest_commit_loss(view.state), _load_lost_commit_summaries(log, view)
     if loss and loss.position not in known:
         yield (
             f"This client saw none of the commits that the recovery at event {loss.position} lost, "
@@ -93,8 +100,8 @@ def told_of_loss(log: Log, view: View, population: str) -> Iterator[str]:
         yield from (f"In that history, {other}." for other in summary.others)
 
 
-def require_not_ended(log: Log, view: View, population: str) -> None:
-    for summary in _known(log, view).values():
+def require_not_ended_in_lost_commits(log: Log, view: View, population: str) -> None:
+    for summary in _load_lost_commit_summaries(log, view).values():
         if ending := summary.ended.get(population):
             raise Refused(
                 "result_ended",
@@ -103,22 +110,24 @@ def require_not_ended(log: Log, view: View, population: str) -> None:
             )
 
 
-def _known(log: Log, view: View) -> dict[int, _Known]:
-    kept = log.memory.losses(view.checkpoint.ledger)
-    return {recovery: msgspec.json.decode(data, type=_Known) for recovery, data in kept}
+def _load_lost_commit_summaries(log: Log, view: View) -> dict[int, _LostCommitsSummary]:
+    kept = log.client_state.read_lost_commits(view.checkpoint.ledger)
+    return {
+        recovery: msgspec.json.decode(data, type=_LostCommitsSummary) for recovery, data in kept
+    }
 
 
-def _endings(old: State) -> Iterator[tuple[str, str]]:
-    for name, population in old.all(POPULATIONS).items():
+def _list_ended_populations(old: State) -> Iterator[tuple[str, str]]:
+    for name, population in old.get_all(POPULATIONS).items():
         if population.state == "retired" or population.contaminated:
             yield name, "retired" if population.state == "retired" else "contaminated"
 
 
-def _others(old: State, new: State) -> Iterator[str]:
-    for proposal in pending(old):
+def _describe_other_lost_events(old: State, new: State) -> Iterator[str]:
+    for proposal in list_pending_proposals(old):
         if not new.get(PROPOSALS, proposal.id):
             yield f"a proposal waited, to {proposal.action.describe()}"
-    for name, actor in old.all(ACTORS).items():
+    for name, actor in old.get_all(ACTORS).items():
         recovered = new.get(ACTORS, name)
         kept_keys = recovered.keys if recovered else ()
         compromised = {key.key for key in actor.keys if key.compromised_from}

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from heldout.custody.reservations.repository_names import without_host
+from heldout.custody.reservations.repository_names import strip_host
 from heldout.ledger.encoding import Record
 
 Value = TypeVar("Value")
-_WHOLE = re.compile(r"0{0,40}([0-9]{1,40})(?:[.,]00?)?")
+_WHOLE_NUMBER_PATTERN = re.compile(r"0{0,40}([0-9]{1,40})(?:[.,]00?)?")
 
 
 class Input(Record, frozen=True, gc=False):
@@ -29,7 +29,7 @@ class Input(Record, frozen=True, gc=False):
     """Whether the input's file paths are replaced by opaque ids, in labels and in findings."""
 
 
-class Member(Record, frozen=True, gc=False):
+class ManifestCase(Record, frozen=True, gc=False):
     id: str
     input: str
     names: tuple[str, ...]
@@ -39,23 +39,25 @@ class Member(Record, frozen=True, gc=False):
 class Manifest(Record, frozen=True):
     id_key: str
     inputs: tuple[Input, ...]
-    cases: tuple[Member, ...]
+    cases: tuple[ManifestCase, ...]
     skipped: tuple[str, ...]
     """The ids of cases that were listed but left out. An arm's output may still mention them."""
     ids_name_inputs: bool
     contents: tuple[str, ...] = ()
     """The content of each record as a JSON object, in the order of `cases`."""
 
-    def case_names(self) -> "Names":
-        return Names(lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id)))
-
-    def input_names(self) -> "Names":
-        return Names(
-            lambda: ((n, case.input) for case in self.cases for n in (*case.names, case.id)),
-            lambda: ((name, row.id) for row in self.inputs for name in spellings_of(row)),
+    def index_case_names(self) -> "NameIndex":
+        return NameIndex(
+            lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id))
         )
 
-    def for_a_runner(self) -> "Manifest":
+    def index_input_names(self) -> "NameIndex":
+        return NameIndex(
+            lambda: ((n, case.input) for case in self.cases for n in (*case.names, case.id)),
+            lambda: ((name, row.id) for row in self.inputs for name in list_input_aliases(row)),
+        )
+
+    def hide_user_ids(self) -> "Manifest":
         """Return the manifest with opaque ids as first names, so that no error shows a user's."""
         inputs = tuple(
             replace(row, names=(row.id, *row.names)) if row.names else row for row in self.inputs
@@ -63,19 +65,19 @@ class Manifest(Record, frozen=True):
         cases = tuple(replace(case, names=(case.id, *case.names)) for case in self.cases)
         return replace(self, inputs=inputs, cases=cases)
 
-    def skipped_names(self) -> "Names":
-        return Names(lambda: zip(self.skipped, self.skipped, strict=True))
+    def index_skipped_names(self) -> "NameIndex":
+        return NameIndex(lambda: zip(self.skipped, self.skipped, strict=True))
 
     def list_repositories(self) -> list[str]:
         return sorted({row.repository for row in self.inputs if row.repository})
 
-    def restore_names(self, by_opaque_id: Mapping[str, Value]) -> dict[str, Value]:
+    def restore_user_ids(self, by_opaque_id: Mapping[str, Value]) -> dict[str, Value]:
         """Return a mapping with each opaque case id replaced by the user's own id, sorted."""
         names = {case.id: case.names[0] for case in self.cases}
         renamed = {names.get(key, key): value for key, value in by_opaque_id.items()}
         return dict(sorted(renamed.items()))
 
-    def shown_inputs(self) -> dict[str, str]:
+    def make_input_display_names(self) -> dict[str, str]:
         """Return the name that the user would give each input's report, by the input's id."""
         last_first = sorted(self.cases, key=lambda case: case.names[0], reverse=True)
         names = {case.input: case.names[0] for case in last_first}
@@ -87,12 +89,12 @@ class Manifest(Record, frozen=True):
                     per_repository[row.repository].append(row)
             for repository, rows in per_repository.items():
                 for row in rows:
-                    suffix = f"@{_commits(row)}" if row.commit and len(rows) > 1 else ""
-                    names[row.id] = without_host(repository).replace("/", "__") + suffix
+                    suffix = f"@{_format_commit_range(row)}" if row.commit and len(rows) > 1 else ""
+                    names[row.id] = strip_host(repository).replace("/", "__") + suffix
         return names
 
 
-class Names:
+class NameIndex:
     """An index from users' names to opaque ids.
 
     A name is matched exactly, then in any letter case, then as a number. Each of those looks in
@@ -100,24 +102,26 @@ class Names:
     """
 
     def __init__(self, *sources: Callable[[], Iterable[tuple[str, str]]]) -> None:
-        normalizers = str, str.casefold, _as_number
+        normalizers = str, str.casefold, _normalize_numeric_id
         self._passes = [(normalize, source) for normalize in normalizers for source in sources]
         self._tables: list[tuple[dict[str, str], dict[str, str]]] = []
 
-    def find(self, name: str, unless: "Names | None" = None) -> list[str]:
+    def find(self, name: str, unless: "NameIndex | None" = None) -> list[str]:
         """Return the id that a name matches, or two ids if the name is ambiguous.
 
         Returns no id if the name matches nothing, or has a closer match in `unless`.
         """
         for n, (normalize, _) in enumerate(self._passes):
-            first, second = self._tables[n] if n < len(self._tables) else self._indexed(n)
+            first, second = (
+                self._tables[n] if n < len(self._tables) else self._build_lookup_tables(n)
+            )
             if (key := normalize(name)) in first:
                 return [first[key], second[key]] if key in second else [first[key]]
-            if unless and key in unless._indexed(n)[0]:
+            if unless and key in unless._build_lookup_tables(n)[0]:
                 break
         return []
 
-    def _indexed(self, pass_number: int) -> tuple[dict[str, str], dict[str, str]]:
+    def _build_lookup_tables(self, pass_number: int) -> tuple[dict[str, str], dict[str, str]]:
         """Return the first and the second id that each name matches in one pass."""
         for normalize, source in self._passes[len(self._tables) : pass_number + 1]:
             first, second = dict[str, str](), dict[str, str]()
@@ -128,38 +132,38 @@ class Names:
         return self._tables[pass_number]
 
 
-def _as_number(name: str) -> str:
+def _normalize_numeric_id(name: str) -> str:
     """Return "7" for "007" or "7.0", since pandas and spreadsheets save ids in those forms."""
-    number = _WHOLE.fullmatch(name)
+    number = _WHOLE_NUMBER_PATTERN.fullmatch(name)
     return number[1] if number else name
 
 
-def opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
+def make_opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
     message = "\0".join([kind, *[part or "" for part in parts]]).encode()
     return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
 
 
-def path_key(id_key: bytes) -> bytes:
+def derive_path_key(id_key: bytes) -> bytes:
     """Derive the key that hides file paths, which a worker may get in place of the id key."""
     return hmac.digest(id_key, b"paths", "sha256")
 
 
-def opaque_path(key: bytes, path: str) -> str:
-    return opaque_id(key, "path", path)
+def make_opaque_path(key: bytes, path: str) -> str:
+    return make_opaque_id(key, "path", path)
 
 
-def _commits(row: Input) -> str:
+def _format_commit_range(row: Input) -> str:
     return f"{row.base}..{row.commit}" if row.base else row.commit or ""
 
 
-def spellings_of(row: Input) -> list[str]:
+def list_input_aliases(row: Input) -> list[str]:
     """Return the names that a user might give an input's report or folder."""
     names = []
     if row.repository:
-        short = without_host(row.repository)
+        short = strip_host(row.repository)
         joined = [short.replace("/", joint) for joint in ("/", "__", "_", "-")]
         names = [row.repository, *joined, short.rpartition("/")[2]]
     if row.commit:
-        ends = {row.commit, _commits(row)}
+        ends = {row.commit, _format_commit_range(row)}
         names += [*(f"{name}@{end}" for name in names for end in ends), *ends]
     return [row.id, *row.names, *names]

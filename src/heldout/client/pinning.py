@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
-from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.chain import Chain, VerifiedCommit
 from heldout.ledger.pins import Pin
 
 
-class Vouching:
+class TrustPinFinder:
     """Finds the trusted ledger: the pin that was given, or a ledger that the user's key signed in.
 
     Pass `visit` to a replay from the first event, and then call `find_pin`.
@@ -18,12 +18,12 @@ class Vouching:
         self._ledger, self._given = ledger, given
         self._id, self._signers = "", set[str]()
 
-    def visit(self, chain: Chain, admitted: Admitted) -> None:
+    def visit(self, chain: Chain, admitted: VerifiedCommit) -> None:
         # Anyone can name a public key in a ledger of their own, so only a signature counts.
         self._id = admitted.checkpoint.ledger
         self._signers.add(chain.signers[admitted.entries[0].actor])
 
-    def pin(self) -> Pin | None:
+    def find_pin(self) -> Pin | None:
         if not self._given:
             with suppress(BadInput):
                 if self._ledger.key.public in self._signers:
@@ -31,7 +31,7 @@ class Vouching:
         return self._given
 
 
-def unpinned() -> Refused:
+def make_unpinned_error() -> Refused:
     return Refused(
         "unpinned",
         "Nothing shows that this is the ledger that you mean, and anyone can make one with a GO.",

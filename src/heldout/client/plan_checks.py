@@ -4,54 +4,54 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 
-from heldout.client.manifest import Manifest, opaque_id
+from heldout.client.manifest import Manifest, make_opaque_id
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import labels_of, manifest_of
+from heldout.client.unsealing import unseal_labels, unseal_manifest
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Plan, Population
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import find_tries
-from heldout.custody.populations.spend import count_links
-from heldout.custody.reservations.identities import identity_named
+from heldout.custody.plans.tries import find_earlier_tries
+from heldout.custody.populations.spend import count_merged_repositories
+from heldout.custody.reservations.identities import find_identity_by_name
 from heldout.errors import HeldoutError, Insufficient
 from heldout.ledger.chain import View
 from heldout.projections.arm_history import FindVerdicts, Verdicts
-from heldout.projections.claims import ArmClaim, describe_units, make_claim
-from heldout.projections.releases import release_of
-from heldout.scoring.measurement import Standard
-from heldout.scoring.score import remeasured, verdicts_of
-from heldout.scoring.sufficiency import Sufficiency, check_sufficiency
-from heldout.scoring.units import Linked, Sources
+from heldout.projections.claims import ArmClaim, describe_unit_caveat, make_arm_claim
+from heldout.projections.releases import require_released_plan
+from heldout.scoring.measurement import ScoringContext
+from heldout.scoring.score import extract_verdicts, remeasure_and_verify
+from heldout.scoring.sufficiency import SufficiencyCheck, check_sufficiency
+from heldout.scoring.units import CaseSources, LinkedRepos
 
 
-def check_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
+def check_enough_units(reader: Transaction | None, terms: Terms) -> SufficiencyCheck | None:
     """Return whether each gate has enough independent units, or None if labels are unreadable."""
     if not reader or terms.scoring == 1:
         return None
-    population = reader.state.existing(POPULATIONS, terms.population)
+    population = reader.state.get_existing(POPULATIONS, terms.population)
     name = population.name
-    if not reader.can_open(population.labels, SealedPart("labels", name, name)):
+    if not reader.can_unseal(population.labels, SealedPart("labels", name, name)):
         return None
-    can_link = reader.can_open(population.manifest, SealedPart("manifest", name, name))
-    linked = find_linked(reader, population) if can_link else ()
-    standard = Standard(find_tries(reader.state, terms), linked)
-    labels = labels_of(reader, population)
+    can_link = reader.can_unseal(population.manifest, SealedPart("manifest", name, name))
+    linked = find_linked_repositories(reader, population) if can_link else ()
+    standard = ScoringContext(find_earlier_tries(reader.state, terms), linked)
+    labels = unseal_labels(reader, population)
     return check_sufficiency(terms, population.kind, population.census, labels, standard)
 
 
-def require_units(reader: Transaction | None, terms: Terms) -> Sufficiency | None:
+def require_enough_units(reader: Transaction | None, terms: Terms) -> SufficiencyCheck | None:
     """Refuse a plan with so few independent units that even a flawless arm would fail."""
-    sufficiency = check_units(reader, terms)
+    sufficiency = check_enough_units(reader, terms)
     if sufficiency and sufficiency.refusal:
         raise sufficiency.refusal
     return sufficiency
 
 
-def require_a_scope_left(reader: Transaction, plan: Plan, linked: Linked) -> None:
+def require_a_passable_scope(reader: Transaction, plan: Plan, linked: LinkedRepos) -> None:
     """Refuse a spend if repositories linked since approval leave every scope too few units."""
     terms = plan.terms
-    population = reader.state.existing(POPULATIONS, terms.population)
-    labels, standard = labels_of(reader, population), Standard(plan.tries, linked)
+    population = reader.state.get_existing(POPULATIONS, terms.population)
+    labels, standard = unseal_labels(reader, population), ScoringContext(plan.tries, linked)
     sufficiency = check_sufficiency(terms, population.kind, population.census, labels, standard)
     lost = {gate.scope for gate in sufficiency.gates if gate.mistakes is None}
     if sufficiency.refusal and lost == {*terms.scopes}:
@@ -62,38 +62,40 @@ def require_a_scope_left(reader: Transaction, plan: Plan, linked: Linked) -> Non
         )
 
 
-def find_linked(reader: Transaction, population: Population) -> tuple[tuple[str, ...], ...]:
-    if not count_links(reader.state, population, reader.read):
+def find_linked_repositories(
+    reader: Transaction, population: Population
+) -> tuple[tuple[str, ...], ...]:
+    if not count_merged_repositories(reader.state, population, reader.read):
         return ()
-    return find_linked_in(reader.view, manifest_of(reader, population))
+    return group_linked_repositories(reader.view, unseal_manifest(reader, population))
 
 
-def find_linked_in(view: View, manifest: Manifest) -> tuple[tuple[str, ...], ...]:
+def group_linked_repositories(view: View, manifest: Manifest) -> tuple[tuple[str, ...], ...]:
     """Return each group of repositories that the ledger has linked as one, by opaque id."""
     key, by_identity = bytes.fromhex(manifest.id_key), defaultdict(list)
     for name in manifest.list_repositories():
-        by_identity[identity_named(view, name)[0]].append(opaque_id(key, "group", name))
+        by_identity[find_identity_by_name(view, name)[0]].append(make_opaque_id(key, "group", name))
     return tuple(sorted(tuple(sorted(ids)) for ids in by_identity.values() if len(ids) > 1))
 
 
-def list_claims(view: View, terms: Terms, sources: Sources | None) -> dict[str, ArmClaim]:
+def list_arm_claims(view: View, terms: Terms, sources: CaseSources | None) -> dict[str, ArmClaim]:
     """Return what a GO would claim for each candidate arm, if the plan were registered now."""
-    count = view.state.existing(POPULATIONS, terms.population).units
+    count = view.state.get_existing(POPULATIONS, terms.population).units
     is_default = bool(sources and sources.default_unit == "case")
-    holds_for = describe_units(terms, is_default, sources.number if sources else count)
-    tries, find_verdicts = find_tries(view.state, terms), verdict_finder(view)
+    holds_for = describe_unit_caveat(terms, is_default, sources.number if sources else count)
+    tries, find_verdicts = find_earlier_tries(view.state, terms), make_verdict_finder(view)
     return {
-        arm: make_claim(view.state, terms, arm, tries, holds_for, find_verdicts)
+        arm: make_arm_claim(view.state, terms, arm, tries, holds_for, find_verdicts)
         for arm in terms.list_candidates()
     }
 
 
 def list_plan_cautions(
-    terms: Terms, sufficiency: Sufficiency | None, claims: dict[str, ArmClaim]
+    terms: Terms, sufficiency: SufficiencyCheck | None, claims: dict[str, ArmClaim]
 ) -> list[str]:
     cautions = list[str]()
     for arm, claim in claims.items():
-        for line in (*claim.describe_standard(), *claim.list_cautions()):
+        for line in (*claim.describe_raised_confidence(), *claim.list_cautions()):
             is_shared = len(claims) == 1 or line in claim.holds_for
             cautions.append(line if is_shared else f"{arm}: {line}")
     if sufficiency:
@@ -108,13 +110,15 @@ def list_plan_cautions(
     return list(dict.fromkeys(cautions))
 
 
-def verdict_finder(view: View) -> FindVerdicts:
+def make_verdict_finder(view: View) -> FindVerdicts:
     """Return a function that gets a plan's verdicts, scoring it again if none were recorded."""
 
     @cache
     def measure(name: str) -> Verdicts | None:
         with suppress(HeldoutError):
-            return verdicts_of(remeasured(release_of(view.state, name), view.read_artifact))
+            return extract_verdicts(
+                remeasure_and_verify(require_released_plan(view.state, name), view.read_artifact)
+            )
         return None
 
     # Format version 1 recorded no verdicts.

@@ -5,22 +5,22 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from heldout.custody.authority.actors import ACTORS, KEY_HOLDERS, Role, grant_for, require_role
-from heldout.custody.authority.part_readers import SealedPart, names_part
-from heldout.custody.reservations.name_lists import NameList, NameSealing, encode_traces
+from heldout.custody.authority.actors import ACTORS, KEY_HOLDERS, Role, find_grant, require_role
+from heldout.custody.authority.part_readers import SealedPart, make_names_part
+from heldout.custody.reservations.name_lists import NameList, SealedNames, encode_traces
 from heldout.custody.reservations.rosters import Roster
-from heldout.custody.reviews.proposals import Action, ProposalMade, proposal_of
-from heldout.custody.reviews.review_policy import policy_of
-from heldout.custody.storage.resealing import copies, served
+from heldout.custody.reviews.proposals import Action, ProposalMade, make_proposal
+from heldout.custody.reviews.review_policy import get_review_policy
+from heldout.custody.storage.resealing import find_keys_with_copy, list_sealed_copies
 from heldout.errors import Refused
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode
 from heldout.ledger.events import Event, ReadArtifact, Step
 from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import now
-from heldout.ledger.sealed_part import Sealed, content_of
+from heldout.ledger.log import utc_timestamp
+from heldout.ledger.sealed_part import Sealed, extract_content
 from heldout.ledger.state import Row
-from heldout.projections.proposal_review import losses
+from heldout.projections.proposal_review import describe_permanent_losses
 
 
 class Transaction:
@@ -38,9 +38,9 @@ class Transaction:
         self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
         self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
         # A method would make a cycle, which keeps the artifacts until the collector next runs.
-        self.read = partial(_read, self.artifacts, view.read_artifact)
+        self.read = partial(_read_artifact, self.artifacts, view.read_artifact)
         self.view, self.state = view._replace(read_artifact=self.read), view.state
-        self.ledger, self.time = view.checkpoint.ledger, now()
+        self.ledger, self.time = view.checkpoint.ledger, utc_timestamp()
         actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, key.public) or "")
         if actor is None:
             raise Refused(
@@ -56,27 +56,27 @@ class Transaction:
             )
         self.actor, self.key_id = actor.name, actor.working_key.id
 
-    def step(self) -> Step:
-        return self.view.step(self.actor, self.time)
+    def make_rule_step(self) -> Step:
+        return self.view.begin_step(self.actor, self.time)
 
-    def require(self, roles: tuple[Role, ...], population: str | None, action: str) -> None:
-        require_role(self.step(), roles, population, action)
+    def require_role(self, roles: tuple[Role, ...], population: str | None, action: str) -> None:
+        require_role(self.make_rule_step(), roles, population, action)
 
-    def after(self, *events: Event) -> "Transaction":
+    def copy_with_events(self, *events: Event) -> "Transaction":
         """Return a copy of the transaction whose state has these events applied."""
         later = copy(self)
         for event in events:
-            step = later.step()
+            step = later.make_rule_step()
             step.admit(event)
             later.view, later.state = later.view._replace(state=step.state), step.state
         return later
 
-    def put(self, data: bytes) -> str:
+    def add_artifact(self, data: bytes) -> str:
         address = digest(data)
         self.artifacts[address] = data
         return address
 
-    def roster(
+    def store_roster(
         self,
         rows: list[Row],
         encode_digests: Callable[[str, list[Row]], bytes],
@@ -85,72 +85,80 @@ class Transaction:
     ) -> Roster:
         """Store rows about repositories both encrypted and as digests. `names` get traces."""
         sealing = self.seal_names(encode(rows), names, population)
-        keys = self.put(encode_digests(self.ledger, rows))
+        keys = self.add_artifact(encode_digests(self.ledger, rows))
         return Roster(keys, sealing.sealed.commitment, len(rows), sealing)
 
     def seal_names(
         self, content: bytes, names: Iterable[str], population: str | None
-    ) -> NameSealing:
-        sealed = self.seal(content, names_part(population))
-        return NameSealing(sealed, self.put(encode_traces(self.ledger, names)))
+    ) -> SealedNames:
+        sealed = self.seal(content, make_names_part(population))
+        return SealedNames(sealed, self.add_artifact(encode_traces(self.ledger, names)))
 
-    def open_names(self, listed: NameList) -> bytes:
+    def read_name_list(self, listed: NameList) -> bytes:
         if not listed.sealing:
             return self.read(listed.address)
-        part = names_part(listed.population)
-        return content_of(self.unseal(listed.sealing.sealed, part), part.subject)
+        part = make_names_part(listed.population)
+        return extract_content(self.unseal(listed.sealing.sealed, part), part.subject)
 
-    def names_if_readable(self, listed: NameList) -> bytes | None:
+    def read_name_list_if_allowed(self, listed: NameList) -> bytes | None:
         sealing = listed.sealing
-        if sealing and not self.can_open(sealing.sealed, names_part(listed.population)):
+        if sealing and not self.can_unseal(sealing.sealed, make_names_part(listed.population)):
             return None
-        return self.open_names(listed)
+        return self.read_name_list(listed)
 
-    def can_open(self, sealed: Sealed, part: SealedPart) -> bool:
+    def can_unseal(self, sealed: Sealed, part: SealedPart) -> bool:
         """Return whether a sealed part is encrypted to the user's key, and their role allows it."""
-        grant = grant_for(self.state, self.actor, part.keeping_roles, part.population, self.time)
-        return bool(grant) and self.key_id in served(self.state, sealed)
+        grant = find_grant(self.state, self.actor, part.keeper_roles, part.population, self.time)
+        return bool(grant) and self.key_id in find_keys_with_copy(self.state, sealed)
 
     def seal(self, content: bytes, part: SealedPart, salt: str | None = None) -> Sealed:
-        from heldout.ledger.encryption import new_opening
+        from heldout.ledger.encryption import make_salted_opening
 
-        readers = part.first_readers(self.state, self.time)
+        readers = part.choose_recipient_keys(self.state, self.time)
         # Kept across attempts, so that a large part does not lose every race.
         key = content, part, tuple(readers)
         if key not in self._seals:
-            self._seals[key] = self.reseal(new_opening(content, part.subject, salt), readers)
+            self._seals[key] = self.reseal(
+                make_salted_opening(content, part.subject, salt), readers
+            )
         return self._seals[key]
 
     def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:
-        from heldout.ledger.encryption import seal
+        from heldout.ledger.encryption import encrypt_opening
 
-        sealed, self.artifacts[sealed.artifact] = seal(opening, readers)
+        sealed, self.artifacts[sealed.artifact] = encrypt_opening(opening, readers)
         return sealed
 
     def unseal(self, sealed: Sealed, part: SealedPart) -> bytes:
         """Decrypt a sealed part. If its newest copy is damaged, try the older ones."""
-        from heldout.ledger.encryption import unseal
+        from heldout.ledger.encryption import decrypt_opening
 
-        self.require(part.keeping_roles, part.population, f"read {part.subject}")
-        readable = [copy for copy in copies(self.state, sealed) if self.key_id in copy.readers]
+        self.require_role(part.keeper_roles, part.population, f"read {part.subject}")
+        readable = [
+            copy for copy in list_sealed_copies(self.state, sealed) if self.key_id in copy.readers
+        ]
         oldest, *newer = readable or [sealed]
         for candidate in reversed(newer):
             with suppress(Refused):
-                return unseal(candidate, self.read(candidate.artifact), self._key, part.subject)
-        return unseal(oldest, self.read(oldest.artifact), self._key, part.subject)
+                return decrypt_opening(
+                    candidate, self.read(candidate.artifact), self._key, part.subject
+                )
+        return decrypt_opening(oldest, self.read(oldest.artifact), self._key, part.subject)
 
     def propose(self, action: Action) -> ProposalMade:
-        proposal = proposal_of(action, self.state, self.view.checkpoint.size + 1)
-        if policy_of(self.state).solo:
-            self.check(proposal)
-            if irreversible := losses(self.state, self.step().preview(action)):
+        proposal = make_proposal(action, self.state, self.view.checkpoint.size + 1)
+        if get_review_policy(self.state).solo:
+            self.check_event(proposal)
+            if irreversible := describe_permanent_losses(
+                self.state, self.make_rule_step().preview_consequences(action)
+            ):
                 self._confirm(irreversible)
         return proposal
 
-    def check(self, event: Event) -> None:
+    def check_event(self, event: Event) -> None:
         """Raise now if the rules would refuse an event, before any costly or private work."""
-        self.step().admit(event)
+        self.make_rule_step().admit(event)
 
 
-def _read(new: dict[str, bytes], stored: ReadArtifact, address: str) -> bytes:
+def _read_artifact(new: dict[str, bytes], stored: ReadArtifact, address: str) -> bytes:
     return new[address] if address in new else stored(address)

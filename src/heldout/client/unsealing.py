@@ -7,21 +7,25 @@ from heldout.client.transaction import Transaction
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import Population
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.scoring.kind_scoring import AnyLabels
+from heldout.scoring.kind_scoring import PopulationLabels
 from heldout.scoring.openings import decode_opening, read_labels
 
 
-def manifest_of(transaction: Transaction, population: Population | PopulationFrozen) -> Manifest:
-    name = _name_of(population)
+def unseal_manifest(
+    transaction: Transaction, population: Population | PopulationFrozen
+) -> Manifest:
+    name = _get_population_name(population)
     opening = transaction.unseal(population.manifest, SealedPart("manifest", name, name))
     return decode_opening(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
-def labels_of(transaction: Transaction, population: Population | PopulationFrozen) -> AnyLabels:
-    name = _name_of(population)
+def unseal_labels(
+    transaction: Transaction, population: Population | PopulationFrozen
+) -> PopulationLabels:
+    name = _get_population_name(population)
     opening = transaction.unseal(population.labels, SealedPart("labels", name, name))
     return read_labels(opening, name, population.kind, population.census)
 
 
-def _name_of(population: Population | PopulationFrozen) -> str:
+def _get_population_name(population: Population | PopulationFrozen) -> str:
     return population.name if isinstance(population, Population) else population.population

@@ -2,16 +2,16 @@
 
 import hashlib
 
-LARGEST_FILE = 16 * 1024 * 1024
+MAX_SOURCE_FILE_BYTES = 16 * 1024 * 1024
 _MIN_NONBLANK_BYTES = 100
 
 
-def blob_id(content: bytes) -> str | None:
+def compute_blob_id(content: bytes) -> str | None:
     """Return git's SHA-1 id of the file with LF line ends, so that a CRLF checkout has it too.
 
     A file has none if it is so short that anyone might write the same, or too large to be source.
     """
-    if len(content) > LARGEST_FILE:
+    if len(content) > MAX_SOURCE_FILE_BYTES:
         return None
     if len(content.translate(None, b" \t\r\n")) < _MIN_NONBLANK_BYTES:
         return None

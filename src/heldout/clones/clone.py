@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from heldout.clones import git
-from heldout.clones.borrowed_objects import Scratch
+from heldout.clones.scratch_repository import ScratchRepository
 from heldout.errors import BadInput, format_list
-from heldout.files.spelling import quoted
+from heldout.files.spelling import quote_value
 
-HASH = re.compile("[0-9a-fA-F]{4,64}")
+GIT_HASH_PATTERN = re.compile("[0-9a-fA-F]{4,64}")
 _GIT_REF_NAME = re.compile(r"(?!.*\.\.)\w[\w./+-]*")
 _UNSAFE_PATH = re.compile(r"(^|[/\\])(\.{0,2}|\.git[. ]*|git~1)([/\\]|$)", re.IGNORECASE)
 _GIT_FOLDER_MODE = "40000"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     path: str
     """The path in the tree. Bytes that are not UTF-8 are kept as surrogates."""
     mode: str
@@ -48,7 +48,9 @@ class Clone:
             )
         shallow = Path(common, "shallow")
         self.is_shallow = shallow.is_file()
-        self.scratch = Scratch(folder, Path(common, "objects").absolute(), shallow, algorithm)
+        self.scratch = ScratchRepository(
+            folder, Path(common, "objects").absolute(), shallow, algorithm
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -56,56 +58,58 @@ class Clone:
     def __exit__(self, *_: object) -> None:
         self.scratch.close()
 
-    def resolve(self, revision: str, *, refs: bool = False) -> str:
+    def resolve_commit(self, revision: str, *, refs: bool = False) -> str:
         """Return the full commit id for a short hash or, with `refs`, for a name such as HEAD."""
-        if HASH.fullmatch(revision):
-            names = self.scratch.run("rev-parse", f"--disambiguate={revision.lower()}").split()
+        if GIT_HASH_PATTERN.fullmatch(revision):
+            names = self.scratch.run_git("rev-parse", f"--disambiguate={revision.lower()}").split()
             if names or not refs:
                 return self._require_one_commit(revision, [name.decode() for name in names])
         if not (refs and _GIT_REF_NAME.fullmatch(revision)):
             advice = "Give 4 to 64 hexadecimal digits" + (", a branch or a tag." if refs else ".")
-            raise BadInput("bad_commit", f"{quoted(revision)} cannot name a commit.", advice)
+            raise BadInput("bad_commit", f"{quote_value(revision)} cannot name a commit.", advice)
         found = self._run_rev_parse("--verify", "--quiet", revision)
         return self._require_one_commit(revision, found.split())
 
-    def tip(self) -> str:
+    def find_default_tip(self) -> str:
         """Return the default branch's commit. A work tree's HEAD may be on any other branch."""
         remote = self._run_rev_parse("--verify", "--quiet", "refs/remotes/origin/HEAD")
-        return self.resolve(remote or "HEAD", refs=True)
+        return self.resolve_commit(remote or "HEAD", refs=True)
 
-    def commit_of(self, name: str) -> str | None:
+    def peel_to_commit(self, name: str) -> str | None:
         """Return the commit that a git object is or tags, or None if it is neither."""
-        kind, _ = self.scratch.describe(_require_hash(name)) or (None, 0)
+        kind, _ = self.scratch.stat_object(_require_hash(name)) or (None, 0)
         if kind == "tag":
-            return self.commit_of(self._read_header_ids(name, b"object")[0])
+            return self.peel_to_commit(self._read_header_ids(name, b"object")[0])
         return name if kind == "commit" else None
 
-    def parents(self, commit: str) -> list[str]:
+    def read_parents(self, commit: str) -> list[str]:
         """Return the parents that a commit names, even if a shallow clone lacks them."""
         return self._read_header_ids(commit, b"parent")
 
-    def has(self, name: str) -> bool:
-        return self.scratch.describe(_require_hash(name)) is not None
+    def has_object(self, name: str) -> bool:
+        return self.scratch.stat_object(_require_hash(name)) is not None
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         commits = _require_hash(older), _require_hash(newer)
-        return self.scratch.holds("merge-base", "--is-ancestor", *commits)
+        return self.scratch.check_with_git("merge-base", "--is-ancestor", *commits)
 
-    def tree_id(self, commit: str) -> str:
+    def read_tree_id(self, commit: str) -> str:
         trees = self._read_header_ids(commit, b"tree")
         if not trees:
             raise BadInput("not_a_commit", f"{commit} is not a commit.", "Give a commit's hash.")
-        if not self.has(trees[0]):
-            raise self.scratch.missing(f"it lacks the tree of {commit}")
+        if not self.has_object(trees[0]):
+            raise self.scratch.make_missing_error(f"it lacks the tree of {commit}")
         return trees[0]
 
-    def tree(self, commit: str) -> list[Entry]:
+    def list_tree(self, commit: str) -> list[TreeEntry]:
         """List a commit's files, links and submodules. Refuse a path with `..` or `.git`."""
         entries = []
-        for row in self.scratch.run("ls-tree", "-r", "-z", self.tree_id(commit)).split(b"\0")[:-1]:
+        for row in self.scratch.run_git("ls-tree", "-r", "-z", self.read_tree_id(commit)).split(
+            b"\0"
+        )[:-1]:
             head, _, path = row.partition(b"\t")
             mode, _, name = head.decode().split()
-            entries.append(Entry(decode_git_path(path), mode, name))
+            entries.append(TreeEntry(decode_git_path(path), mode, name))
         if unsafe := [ascii(entry.path) for entry in entries if is_unsafe_path(entry.path)]:
             raise BadInput(
                 "unsafe_path",
@@ -114,27 +118,29 @@ class Clone:
             )
         return entries
 
-    def top_files(self, commit: str) -> list[str]:
-        return [entry.path for entry in self._read_entries(self.tree_id(commit)) if entry.is_file]
+    def list_top_files(self, commit: str) -> list[str]:
+        return [
+            entry.path for entry in self._read_entries(self.read_tree_id(commit)) if entry.is_file
+        ]
 
-    def read(self, commit: str, path: str) -> bytes | None:
+    def read_file(self, commit: str, path: str) -> bytes | None:
         """Return a regular file's bytes at a commit, or else None. Links are not followed."""
-        found: Entry | None = Entry("", _GIT_FOLDER_MODE, self.tree_id(commit))
+        found: TreeEntry | None = TreeEntry("", _GIT_FOLDER_MODE, self.read_tree_id(commit))
         for part in path.split("/"):
             inside = self._read_entries(found.id) if found and found.is_folder else []
             found = next((entry for entry in inside if entry.path == part), None)
-        return self.blob(found.id) if found and found.is_file else None
+        return self.read_object(found.id) if found and found.is_file else None
 
-    def blob(self, name: str) -> bytes:
-        data = self.scratch.content(_require_hash(name))
+    def read_object(self, name: str) -> bytes:
+        data = self.scratch.read_content(_require_hash(name))
         if data is None:
-            raise self.scratch.missing(f"it lacks {name}")
+            raise self.scratch.make_missing_error(f"it lacks {name}")
         return data
 
-    def size(self, name: str) -> int:
-        found = self.scratch.describe(_require_hash(name))
+    def read_object_size(self, name: str) -> int:
+        found = self.scratch.stat_object(_require_hash(name))
         if found is None:
-            raise self.scratch.missing(f"it lacks {name}")
+            raise self.scratch.make_missing_error(f"it lacks {name}")
         return found[1]
 
     def _run_rev_parse(self, *arguments: str) -> str:
@@ -143,29 +149,31 @@ class Clone:
         return "" if code else os.fsdecode(out).removesuffix("\n")
 
     def _require_one_commit(self, revision: str, names: list[str]) -> str:
-        commits = sorted(set(filter(None, map(self.commit_of, names))))
+        commits = sorted(set(filter(None, map(self.peel_to_commit, names))))
         if len(commits) == 1:
             return commits[0]
         if commits:
             message = f"{revision} could be any of {format_list(commits)}."
             raise BadInput("ambiguous_commit", message, "Give more of the hash.")
-        if kinds := [found[0] for found in map(self.scratch.describe, names) if found]:
+        if kinds := [found[0] for found in map(self.scratch.stat_object, names) if found]:
             message = f"{revision} is a {kinds[0]}, not a commit."
             raise BadInput("not_a_commit", message, "Give a commit's hash.")
         advice = "It is shallow: run `git fetch --unshallow`." if self.is_shallow else "Fetch it."
         raise BadInput("missing_commit", f"{self.folder} has no commit {revision}.", advice)
 
     def _read_header_ids(self, commit: str, field: bytes) -> list[str]:
-        header = self.blob(commit).partition(b"\n\n")[0]
+        header = self.read_object(commit).partition(b"\n\n")[0]
         return [name.decode() for name in re.findall(rb"(?m)^%s ([0-9a-f]+)$" % field, header)]
 
-    def _read_entries(self, tree: str) -> list[Entry]:
-        return entries_in(self.blob(tree), tree)
+    def _read_entries(self, tree: str) -> list[TreeEntry]:
+        return parse_tree_entries(self.read_object(tree), tree)
 
 
-def entries_in(data: bytes, tree: str) -> list[Entry]:
+def parse_tree_entries(data: bytes, tree: str) -> list[TreeEntry]:
     rows = re.findall(rb"(?s)0*([0-7]+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), data)
-    return [Entry(decode_git_path(path), mode.decode(), name.hex()) for mode, path, name in rows]
+    return [
+        TreeEntry(decode_git_path(path), mode.decode(), name.hex()) for mode, path, name in rows
+    ]
 
 
 def is_unsafe_path(path: str) -> bool:
@@ -177,6 +185,8 @@ def decode_git_path(path: bytes) -> str:
 
 
 def _require_hash(name: str) -> str:
-    if not HASH.fullmatch(name):
-        raise BadInput("bad_commit", f"{quoted(name)} is not a hash.", "Give hexadecimal digits.")
+    if not GIT_HASH_PATTERN.fullmatch(name):
+        raise BadInput(
+            "bad_commit", f"{quote_value(name)} is not a hash.", "Give hexadecimal digits."
+        )
     return name

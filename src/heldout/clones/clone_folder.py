@@ -10,7 +10,7 @@ from pathlib import Path
 from heldout.clones import git
 from heldout.clones.clone import Clone
 from heldout.errors import BadInput
-from heldout.paths import PathName, own_folder
+from heldout.paths import PathName, find_heldout_folder
 
 _CLONABLE_URL = re.compile(r"https://[^/@\s]+/[^\s?#]+|file:///[^\x00-\x1f]+")
 # What `git clone --bare` writes. Any other setting could name a program, or another source.
@@ -23,7 +23,7 @@ _NO_GC_SETTINGS = ("gc.auto=0", "maintenance.auto=false")
 _TIMEOUT_SETTINGS = ("http.lowSpeedLimit=1", "http.lowSpeedTime=120")
 
 
-def clones_folder(clones: PathName | None, fetch: bool) -> Path:
+def choose_clones_folder(clones: PathName | None, fetch: bool) -> Path:
     if clones is not None:
         if not (fetch or Path(clones).is_dir()):
             raise BadInput("unusable_file", f"{clones} is not a folder.", "Check --clones.")
@@ -35,7 +35,7 @@ def clones_folder(clones: PathName | None, fetch: bool) -> Path:
             "Give --clones DIR, with each at DIR/owner/name, or --fetch to clone into a cache.",
         )
     advice = "Give --clones DIR as well, or set XDG_CACHE_HOME to the full path of a folder."
-    if not (user_cache := own_folder("XDG_CACHE_HOME", ".cache")):
+    if not (user_cache := find_heldout_folder("XDG_CACHE_HOME", ".cache")):
         raise BadInput("no_clones", "This user has no home folder to keep clones in.", advice)
     cache = user_cache / "clones"
     try:
@@ -135,7 +135,7 @@ def _is_clone(folder: Path) -> bool:
 
 
 @contextmanager
-def clone_of(folder: Path, name: str, fetch_from: str | None = None) -> Iterator[Clone]:
+def open_clone(folder: Path, name: str, fetch_from: str | None = None) -> Iterator[Clone]:
     found = find_clone(folder, name)
     if fetch_from:
         try:

@@ -11,24 +11,24 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from heldout.clones.clone import Clone, Entry, entries_in, is_unsafe_path
+from heldout.clones.clone import Clone, TreeEntry, is_unsafe_path, parse_tree_entries
 from heldout.errors import BadInput, Insufficient
-from heldout.files.repository_paths import file_path
+from heldout.files.repository_paths import normalize_path
 
 MAX_FILES, MAX_TREE_BYTES, _MAX_FOLDER_DEPTH = 500_000, 4 << 30, 100
 _MAX_PATH_BYTES = 3000
-LONG_AGO = 946_684_800
+FIXED_FILE_TIME = 946_684_800
 """The time that every written file gets, 2000-01-01. Some archivers refuse a time before 1980."""
 
 
-class Trees:
+class CommitFileWriter:
     def __init__(self, clone: Clone) -> None:
         self._clone = clone
-        self._folders: dict[str, list[Entry]] = {}
+        self._folders: dict[str, list[TreeEntry]] = {}
         self._totals: dict[str, tuple[int, int, int]] = {}
-        self._size = cache(clone.size)
+        self._size = cache(clone.read_object_size)
 
-    def check(self, head: str | None, base: str | None) -> None:
+    def require_writable(self, head: str | None, base: str | None) -> None:
         """Refuse commits that could not be written out, reading no file and each tree once."""
         for commit in filter(None, (head, base)):
             files, size, longest = self._measure_tree(self._find_root_tree(commit), 0)
@@ -39,7 +39,7 @@ class Trees:
                     f"is empty, or has over {MAX_FILES:,} files or {MAX_TREE_BYTES >> 30} GiB"
                 )
 
-    def paths(self, commit: str | None) -> set[str]:
+    def list_paths(self, commit: str | None) -> set[str]:
         """Return the paths of a commit's files. Call `require_writable` first."""
         return set(self._walk_paths(self._find_root_tree(commit), "")) if commit else set()
 
@@ -48,14 +48,14 @@ class Trees:
             if entry.is_folder:
                 yield from self._walk_paths(entry.id, f"{prefix}{entry.path}/")
             elif entry.is_file:
-                yield tree_path(prefix + entry.path)
+                yield normalize_tree_path(prefix + entry.path)
 
-    def lay_out(self, commit: str | None, folder: Path) -> Iterator[tuple[str, bytes]]:
+    def write_files(self, commit: str | None, folder: Path) -> Iterator[tuple[str, bytes]]:
         """Write a commit's regular files to a new folder, and yield each path and its bytes."""
         folder.mkdir()
         if commit:
             yield from self._write_tree(self._find_root_tree(commit), os.fspath(folder), "")
-        os.utime(folder, (LONG_AGO, LONG_AGO))
+        os.utime(folder, (FIXED_FILE_TIME, FIXED_FILE_TIME))
 
     def _write_tree(self, tree: str, top: str, prefix: str) -> Iterator[tuple[str, bytes]]:
         for entry in self._read_safe_entries(tree):
@@ -72,7 +72,7 @@ class Trees:
                     continue
             except FileExistsError:
                 raise _make_tree_error("has two paths that collide on this file system") from None
-            os.utime(path, (LONG_AGO, LONG_AGO))
+            os.utime(path, (FIXED_FILE_TIME, FIXED_FILE_TIME))
 
     def _measure_tree(self, tree: str, depth: int) -> tuple[int, int, int]:
         """Return a tree's number of files, their total bytes, and its longest path's length."""
@@ -93,13 +93,13 @@ class Trees:
         return self._totals[tree]
 
     def _find_root_tree(self, commit: str) -> str:
-        whole = commit if len(commit) in (40, 64) else self._clone.resolve(commit)
+        whole = commit if len(commit) in (40, 64) else self._clone.resolve_commit(commit)
         header = re.match(rb"tree ([0-9a-f]+)\n", self._read_verified_object("commit", whole))
         return header[1].decode() if header else ""
 
-    def _read_safe_entries(self, tree: str) -> list[Entry]:
+    def _read_safe_entries(self, tree: str) -> list[TreeEntry]:
         if tree not in self._folders:
-            entries = entries_in(self._read_verified_object("tree", tree), tree)
+            entries = parse_tree_entries(self._read_verified_object("tree", tree), tree)
             names = [entry.path for entry in entries]
             if any("/" in n or is_unsafe_path(n) or len(os.fsencode(n)) > 255 for n in names):
                 raise _make_tree_error(
@@ -111,7 +111,7 @@ class Trees:
         return self._folders[tree]
 
     def _read_verified_object(self, kind: str, name: str) -> bytes:
-        data = self._clone.blob(name)
+        data = self._clone.read_object(name)
         hashed = hashlib.new("sha1" if len(name) == 40 else "sha256", usedforsecurity=False)
         hashed.update(f"{kind} {len(data)}\0".encode())
         hashed.update(data)
@@ -121,11 +121,11 @@ class Trees:
         return data
 
 
-def tree_path(path: str) -> str:
+def normalize_tree_path(path: str) -> str:
     """Normalize a git path to match a report's. A name that is not UTF-8 matches no report."""
     if path.isascii() and "\\" not in path:
         return path
-    return file_path(path.encode(errors="replace").decode())
+    return normalize_path(path.encode(errors="replace").decode())
 
 
 def _create_file(path: str, data: bytes, mode: int) -> None:

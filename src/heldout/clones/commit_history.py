@@ -11,16 +11,16 @@ from heldout.errors import BadInput
 MAX_FIX_COMMITS = 30
 
 
-class Step(NamedTuple):
+class CommitRange(NamedTuple):
     before: str
     after: str
 
 
-def steps_of(
+def order_fix_commits(
     clone: Clone, revisions: Sequence[str], before: str | None
-) -> tuple[list[str], list[Step]]:
+) -> tuple[list[str], list[CommitRange]]:
     """Return a fix's commits, oldest first, and the changes that they make up."""
-    commits = sorted({clone.resolve(revision) for revision in revisions})
+    commits = sorted({clone.resolve_commit(revision) for revision in revisions})
     if not commits:
         raise BadInput("no_commit", "The fix names no commit.", "Give at least one.")
     if len(commits) > MAX_FIX_COMMITS:
@@ -29,7 +29,7 @@ def steps_of(
     precedes = cache(lambda older, newer: older == newer or clone.is_ancestor(older, newer))
     ordered = sorted(commits, key=lambda commit: sum(precedes(other, commit) for other in commits))
     # A merge stands for the commits that it brought in.
-    merges = {c: parents[0] for c in ordered if len(parents := clone.parents(c)) > 1}
+    merges = {c: parents[0] for c in ordered if len(parents := clone.read_parents(c)) > 1}
     outer = [
         commit
         for commit in ordered
@@ -41,18 +41,20 @@ def steps_of(
     for older, newer in pairwise(outer):
         if not precedes(older, newer):
             raise _make_ancestry_error(clone, "separate_histories", older, newer)
-    start = _require_first_parent(clone, outer[0]) if before is None else clone.resolve(before)
+    start = (
+        _require_first_parent(clone, outer[0]) if before is None else clone.resolve_commit(before)
+    )
     if before is not None and (start == outer[0] or not precedes(start, outer[0])):
         raise _make_ancestry_error(clone, "not_before_fix", start, outer[0])
-    later = [Step(_require_first_parent(clone, commit), commit) for commit in outer[1:]]
-    return ordered, [Step(start, outer[0]), *later]
+    later = [CommitRange(_require_first_parent(clone, commit), commit) for commit in outer[1:]]
+    return ordered, [CommitRange(start, outer[0]), *later]
 
 
-class Mainline:
+class FirstParentHistory:
     """The chain of first parents from a commit back to the start of its history."""
 
     def __init__(self, clone: Clone, tip: str) -> None:
-        rows = clone.scratch.run("rev-list", "--parents", tip, "--").decode().splitlines()
+        rows = clone.scratch.run_git("rev-list", "--parents", tip, "--").decode().splitlines()
         graph = {commit: parents for commit, *parents in map(str.split, rows)}
         self.parent: dict[str, str] = {}
         """The first parent of each commit in the chain, except a root or a shallow edge."""
@@ -70,17 +72,17 @@ class Mainline:
 
 
 def _require_first_parent(clone: Clone, commit: str) -> str:
-    parents = clone.parents(commit)
+    parents = clone.read_parents(commit)
     if not parents:
         message = f"{commit[:12]} is a first commit, so nothing before it was vulnerable."
         raise BadInput("root_commit", message, "Check the fix's hash.")
-    if not clone.has(parents[0]):
+    if not clone.has_object(parents[0]):
         raise _make_shallow_error(clone, f"the parent of {commit[:12]}")
     return parents[0]
 
 
 def _make_ancestry_error(clone: Clone, reason: str, older: str, newer: str) -> BadInput:
-    if clone.is_shallow and not clone.scratch.holds("merge-base", older, newer):
+    if clone.is_shallow and not clone.scratch.check_with_git("merge-base", older, newer):
         return _make_shallow_error(clone, f"the history between {older[:12]} and {newer[:12]}")
     advice = {
         "separate_histories": "If one is a backport, give only the commits of one branch.",

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heldout.clones.clone import Clone, Entry, decode_git_path
+from heldout.clones.clone import Clone, TreeEntry, decode_git_path
 
-LARGEST = 1024 * 1024
+MAX_DIFF_FILE_BYTES = 1024 * 1024
 
 _RAW_DIFF_ARGS = ("--raw", "-z", "--no-abbrev")
 # Stated, since their defaults differ between versions of git.
@@ -16,8 +16,8 @@ _HUNK_HEADER = re.compile(rb"(?m)^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
 
 class ChangedFile(NamedTuple):
-    old: Entry | None
-    new: Entry | None
+    old: TreeEntry | None
+    new: TreeEntry | None
 
     @property
     def path(self) -> str:
@@ -33,12 +33,14 @@ class Hunk(NamedTuple):
     new: range
 
 
-def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
-    listing = clone.scratch.compare(clone.tree_id(before), clone.tree_id(after), *_RAW_DIFF_ARGS)
+def list_changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
+    listing = clone.scratch.diff_trees(
+        clone.read_tree_id(before), clone.read_tree_id(after), *_RAW_DIFF_ARGS
+    )
     fields, files = listing.split(b"\0")[:-1], []
     for head, path in zip(fields[::2], map(decode_git_path, fields[1::2]), strict=True):
         old_mode, new_mode, old_id, new_id, status = head[1:].decode().split()
-        old, new = Entry(path, old_mode, old_id), Entry(path, new_mode, new_id)
+        old, new = TreeEntry(path, old_mode, old_id), TreeEntry(path, new_mode, new_id)
         files.append(ChangedFile(None if status == "A" else old, None if status == "D" else new))
     renames = _find_renames(clone, files)
     gone = {index for rename in renames for index in rename}
@@ -46,32 +48,32 @@ def changed_files(clone: Clone, before: str, after: str) -> list[ChangedFile]:
     return kept + [ChangedFile(files[old].old, files[new].new) for old, new in renames]
 
 
-def is_readable(clone: Clone, entry: Entry) -> bool:
-    return clone.has(entry.id) and clone.size(entry.id) <= LARGEST
+def is_diffable(clone: Clone, entry: TreeEntry) -> bool:
+    return clone.has_object(entry.id) and clone.read_object_size(entry.id) <= MAX_DIFF_FILE_BYTES
 
 
-def lines_of(text: bytes) -> list[bytes]:
+def split_lines(text: bytes) -> list[bytes]:
     """Split a file into lines as git does. Line ends are dropped, so changing them is no change."""
     lines = text.replace(b"\r\n", b"\n").split(b"\n")
     return lines if lines[-1] else lines[:-1]
 
 
-def hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
+def compute_hunks(clone: Clone, old: list[bytes], new: list[bytes]) -> list[Hunk]:
     if old == new:
         return []
     if not old or not new:
         return [Hunk(range(len(old)), range(len(new)))]
     scratch = clone.scratch
     with (
-        scratch.tree_holding(b"\n".join([*old, b""])) as old_tree,
-        scratch.tree_holding(b"\n".join([*new, b""])) as new_tree,
+        scratch.write_one_file_tree(b"\n".join([*old, b""])) as old_tree,
+        scratch.write_one_file_tree(b"\n".join([*new, b""])) as new_tree,
     ):
-        patch = scratch.compare(old_tree, new_tree, *_PATCH_ARGS)
+        patch = scratch.diff_trees(old_tree, new_tree, *_PATCH_ARGS)
     headers = _HUNK_HEADER.findall(patch)
     return [Hunk(_parse_hunk_range(*h[:2]), _parse_hunk_range(*h[2:])) for h in headers]
 
 
-def aligned(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
+def align_lines(changes: list[Hunk], old_length: int) -> Iterator[tuple[int | None, int | None]]:
     """Yield each line's old and new index, in patch order. A changed line has None on one side."""
     old = new = 0
     for hunk in changes:
@@ -90,11 +92,14 @@ def _find_renames(clone: Clone, files: list[ChangedFile]) -> list[tuple[int, int
         return []
     # Left to itself, git would read every added or deleted file, however big.
     old, new = (
-        {i: entry.id for i, entry in side.items() if entry.is_file and is_readable(clone, entry)}
+        {i: entry.id for i, entry in side.items() if entry.is_file and is_diffable(clone, entry)}
         for side in (deleted, added)
     )
-    with clone.scratch.tree_of(old) as old_tree, clone.scratch.tree_of(new) as new_tree:
-        rows = clone.scratch.compare(old_tree, new_tree, *_RENAME_DIFF_ARGS).splitlines()
+    with (
+        clone.scratch.write_temp_tree(old) as old_tree,
+        clone.scratch.write_temp_tree(new) as new_tree,
+    ):
+        rows = clone.scratch.diff_trees(old_tree, new_tree, *_RENAME_DIFF_ARGS).splitlines()
     return [(int(source), int(target)) for _, source, target in map(bytes.split, rows)]
 
 

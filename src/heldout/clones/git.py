@@ -32,7 +32,7 @@ _KEPT_ENV_VARS = ("GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH")
 _NO_USER_FILES = ("-c", f"core.attributesFile={os.devnull}", "-c", f"core.hooksPath={os.devnull}")
 
 
-def start(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:
+def start_git(folder: Path, *arguments: str, index: str | None = None) -> subprocess.Popen[bytes]:
     environment = {k: v for k, v in os.environ.items() if k not in _REPO_ENV_VARS} | _BASE_GIT_ENV
     if index:
         environment["GIT_INDEX_FILE"] = index
@@ -60,9 +60,9 @@ def find_first_error(printed: bytes) -> str:
     return next((x for x in lines if x.startswith(("fatal:", "error:"))), lines[0]).rstrip(".")
 
 
-def run(folder: Path, *arguments: str, index: str | None = None) -> tuple[bytes, str]:
+def run_git(folder: Path, *arguments: str, index: str | None = None) -> tuple[bytes, str]:
     """Run git in a folder, and return its output and warnings. Exit code 1 means "none found"."""
-    with start(folder, *arguments, index=index) as process:
+    with start_git(folder, *arguments, index=index) as process:
         out, err = process.communicate()
     warnings = err.decode(errors="replace").strip()
     if process.returncode not in (0, 1):
@@ -72,10 +72,10 @@ def run(folder: Path, *arguments: str, index: str | None = None) -> tuple[bytes,
     return out, warnings
 
 
-def prefix_of(folder: Path) -> str | None:
+def find_work_tree_prefix(folder: Path) -> str | None:
     """Return a folder's path in its git work tree: "" at the top, or None outside any."""
     try:
-        return os.fsdecode(run(folder, "rev-parse", "--show-prefix")[0]).removesuffix("\n")
+        return os.fsdecode(run_git(folder, "rev-parse", "--show-prefix")[0]).removesuffix("\n")
     except BadInput as error:
         if error.reason != "not_a_clone":
             raise

@@ -31,27 +31,27 @@ from heldout.config.toml_model import (
     sort_unique,
 )
 from heldout.custody.plans.arms import (
-    LONGEST_ARGUMENT,
-    VARIABLE,
+    MAX_ARGUMENT_CHARS,
+    VARIABLE_PATTERN,
     Arm,
+    ArmCommand,
     ArmFile,
-    Combination,
-    Command,
-    Engine,
-    Figure,
+    CombinedArm,
+    DeterministicRules,
+    DevelopmentResult,
     Isolation,
     LanguageModel,
-    Locations,
+    ReadinessStage,
     RuleFamily,
+    SarifLocationChoice,
     SizeClass,
-    Stage,
 )
 from heldout.custody.plans.metrics import Metric
-from heldout.custody.populations.kinds import KindRules, find_rules
+from heldout.custody.populations.kinds import KindRules, find_kind_rules
 from heldout.errors import format_list
 from heldout.files import spelling
-from heldout.files.build_digests import Build, stated_digest
-from heldout.files.repository_paths import file_path
+from heldout.files.build_digests import BuildDigests, parse_sha256
+from heldout.files.repository_paths import normalize_path
 
 _EXIT_CODE_KEYS = "exit_codes", "budget_exit_codes", "insufficient_exit_codes"
 _LAUNCH_KEYS = "seconds", "memory_mb", "on_time", "tools", "environment", "pass_environment"
@@ -78,16 +78,18 @@ def _check_command(arguments: list[str]) -> list[str]:
     if not any("{input}" in argument for argument in arguments[1:]):
         raise BadKey("", "no argument has {input}.", advice)
     line, longest = " ".join(arguments), max(map(len, arguments))
-    if not arguments[0] or re.search(r"[\0\ud800-\udfff]", line) or longest > LONGEST_ARGUMENT:
-        advice = f"Keep each argument to {LONGEST_ARGUMENT} characters of valid text, with no NUL."
+    if not arguments[0] or re.search(r"[\0\ud800-\udfff]", line) or longest > MAX_ARGUMENT_CHARS:
+        advice = (
+            f"Keep each argument to {MAX_ARGUMENT_CHARS} characters of valid text, with no NUL."
+        )
         raise BadKey("", "it has no program, or an argument that cannot be passed.", advice)
     require_no_secret(line)
     return arguments
 
 
 def _check_variable(name: str) -> str:
-    if not re.fullmatch(VARIABLE, name):
-        cause = f"{spelling.quoted(name)} is not a variable that an arm may have."
+    if not re.fullmatch(VARIABLE_PATTERN, name):
+        cause = f"{spelling.quote_value(name)} is not a variable that an arm may have."
         raise BadKey("", cause, "Correct it.")
     return name
 
@@ -98,11 +100,11 @@ _NO_TABLE = _refuse_type(dict, "this is not a family.", "Put quotes around a rul
 _EMPTY_IS_UNSET = BeforeValidator(lambda word: None if word == "" else word)
 _SECONDS = r"(?!0$)[0-9]{1,6}(\.[0-9]{1,3})?"
 _Seconds = Annotated[Number, parse_decimal(_SECONDS, "of seconds above 0, with at most 3 places")]
-_FilePath = Annotated[PlainText, parse_with(file_path)]
+_FilePath = Annotated[PlainText, parse_with(normalize_path)]
 _Variable = Annotated[String, parse_with(_check_variable)]
 _ExitCodes = list[Annotated[StrictInt, Field(ge=0, le=255)]]
 _CombiningRule = Literal["union", "intersection", "arbitrate"] | int
-_ModelName = Annotated[String, parse_with(spelling.name, "a language model")]
+_ModelName = Annotated[String, parse_with(spelling.parse_name, "a language model")]
 
 
 class LanguageModelSpec(TomlModel):
@@ -123,7 +125,7 @@ class StageSpec(TomlModel):
 
     gates: StageGatesSpec | None = None
     """What the rehearsal must reach, by default the plan's gates that fit the arm."""
-    files: list[Annotated[String, parse_with(file_path)]] = []
+    files: list[Annotated[String, parse_with(normalize_path)]] = []
     """The arm's files that this stage vouches for, by default all."""
     after: list[String] = []
     """The stages that must pass first."""
@@ -138,13 +140,15 @@ class ArmSpec(TomlModel):
     """The version that the arm's SARIF states, if that is not `version`."""
     files: ValueOrTable[list[_FilePath], dict[_FilePath, Sha256]] = []
     """The files or folders to hash, relative to the plan, or a table of paths and SHA-256s."""
-    rules: dict[PlainText, Annotated[TrimmedText, parse_with(spelling.family), _NO_TABLE]] = {}
+    rules: dict[
+        PlainText, Annotated[TrimmedText, parse_with(spelling.parse_family), _NO_TABLE]
+    ] = {}
     """The family of each rule id, which replaces the CWEs that the rule states."""
     development: ValueOrTable[TrimmedText, dict[Metric, Proportion]] = {}
     """The results on development data: a file from `rehearse --json`, or figures by metric."""
     command: Annotated[list[String], parse_with(_check_command), _NO_SHELL] | None = None
     """The program and arguments of a blind run, with {input}, {base} and {output}."""
-    locations: Annotated[Annotated[Locations, ANY_CASE] | None, _EMPTY_IS_UNSET] = None
+    locations: Annotated[Annotated[SarifLocationChoice, ANY_CASE] | None, _EMPTY_IS_UNSET] = None
     """Which of a SARIF result's several locations are findings."""
     accepted_notifications: list[PlainText] = []
     """The SARIF errors that do not fail a scan, each by its id or its first words."""
@@ -180,7 +184,9 @@ class ArmSpec(TomlModel):
     """The language models that the arm calls, by name."""
     proofs: StrictBool = False
     """Whether the arm's evidence may hold execution proofs."""
-    stages: dict[Annotated[String, parse_with(spelling.name, "a stage")], StageSpec] | None = None
+    stages: (
+        dict[Annotated[String, parse_with(spelling.parse_name, "a stage")], StageSpec] | None
+    ) = None
     """The rehearsals that the arm must pass, by name."""
 
     @model_validator(mode="before")
@@ -211,7 +217,7 @@ class CombinedArmSpec(TomlModel):
 def build_arm(
     spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...], gates: GateBounds, hashes: bool
 ) -> Arm:
-    build, files = Build(folder), tuple[ArmFile, ...]()
+    build, files = BuildDigests(folder), tuple[ArmFile, ...]()
     language_models = dict(_hash_language_models(spec, build))
     if hashes or spec.command or spec.stages is not None:
         with at_key("files"):
@@ -235,10 +241,12 @@ def build_arm(
         locations=spec.locations,
         accepted_notifications=sort_unique(spec.accepted_notifications),
     )
-    return replace(arm, stages=dict(_build_stages(spec, arm, find_rules(scopes), gates)) or None)
+    return replace(
+        arm, stages=dict(_build_stages(spec, arm, find_kind_rules(scopes), gates)) or None
+    )
 
 
-def build_combination(spec: CombinedArmSpec, plain_arms: list[str]) -> Combination:
+def build_combination(spec: CombinedArmSpec, plain_arms: list[str]) -> CombinedArm:
     parts, rule = sort_unique(spec.of), str(spec.combine)
     least, in_words = (1, "one") if rule == "arbitrate" else (2, "two")
     if len(parts) < least or not set(parts) <= set(plain_arms):
@@ -253,39 +261,43 @@ def build_combination(spec: CombinedArmSpec, plain_arms: list[str]) -> Combinati
     for key in ("engine", "lines"):
         if rule != "arbitrate" and getattr(spec, key) is not None:
             raise BadKey(key, 'this is only for combine = "arbitrate".', "Take it out.")
-    return Combination(parts, votes, spec.version, spec.engine, spec.lines or None)
+    return CombinedArm(parts, votes, spec.version, spec.engine, spec.lines or None)
 
 
-def _hash_language_models(spec: ArmSpec, build: Build) -> Iterator[tuple[str, LanguageModel]]:
+def _hash_language_models(
+    spec: ArmSpec, build: BuildDigests
+) -> Iterator[tuple[str, LanguageModel]]:
     for name, model in sorted(spec.language_models.items()):
         digests = {}
         for part, text in model:
             with at_key(f"language_models.{name}.{part}"):
-                digests[part] = stated_digest(text) or build.add(file_path(text))
+                digests[part] = parse_sha256(text) or build.add_path(normalize_path(text))
         yield name, LanguageModel(**digests)
 
 
-def _hash_files(spec: ArmSpec, build: Build) -> tuple[ArmFile, ...]:
+def _hash_files(spec: ArmSpec, build: BuildDigests) -> tuple[ArmFile, ...]:
     stated, paths = (spec.files, []) if isinstance(spec.files, dict) else ({}, spec.files)
     for path in paths:
-        build.add(path)
+        build.add_path(path)
     # A script beside the plan is the arm itself. An installed program differs between machines.
     if spec.command and re.fullmatch(r"\./(?!.*\b\.?bin/).+", spec.command[0]):
-        build.add(file_path(require_plain_text(spec.command[0])))
+        build.add_path(normalize_path(require_plain_text(spec.command[0])))
     return tuple(ArmFile(path, digest) for path, digest in sorted((build.digests | stated).items()))
 
 
 def _list_development_figures(
     spec: ArmSpec, name: str, folder: Path, scopes: tuple[str, ...]
-) -> list[Figure]:
+) -> list[DevelopmentResult]:
     if isinstance(spec.development, str):
         figures = read_development_results(folder / spec.development, name)
         return [figure for figure in figures if figure.scope in scopes]
     stated = sorted(spec.development.items())
-    return [Figure(scope, metric, str(value)) for scope in scopes for metric, value in stated]
+    return [
+        DevelopmentResult(scope, metric, str(value)) for scope in scopes for metric, value in stated
+    ]
 
 
-def _build_command(spec: ArmSpec) -> Command | None:
+def _build_command(spec: ArmSpec) -> ArmCommand | None:
     if not spec.command:
         for key in (*_EXIT_CODE_KEYS, *_LAUNCH_KEYS, "isolation"):
             if key in spec.model_fields_set:
@@ -301,7 +313,7 @@ def _build_command(spec: ArmSpec) -> Command | None:
         with at_key(f"environment.{name}"):
             require_no_secret(f"{name}={value}")
     on_time = {size: int(Decimal(limit) * 1000) for size, limit in sorted(spec.on_time.items())}
-    return Command(
+    return ArmCommand(
         arguments=tuple(spec.command),
         seconds=spec.seconds,
         memory_mb=spec.memory_mb,
@@ -314,9 +326,9 @@ def _build_command(spec: ArmSpec) -> Command | None:
     )
 
 
-def _build_engine(spec: ArmSpec) -> Engine | None:
+def _build_engine(spec: ArmSpec) -> DeterministicRules | None:
     if spec.deterministic:
-        return Engine(sort_unique(spec.entails), sort_unique(spec.corroborates))
+        return DeterministicRules(sort_unique(spec.entails), sort_unique(spec.corroborates))
     if spec.entails or spec.corroborates:
         key = "entails" if spec.entails else "corroborates"
         advice = "Add deterministic = true, if the same input always gives the same findings."
@@ -326,7 +338,7 @@ def _build_engine(spec: ArmSpec) -> Engine | None:
 
 def _build_stages(
     spec: ArmSpec, arm: Arm, kind: KindRules, plan_gates: GateBounds
-) -> Iterator[tuple[str, Stage]]:
+) -> Iterator[tuple[str, ReadinessStage]]:
     metrics = kind.list_stage_metrics(arm)
     inherited = GateBounds(
         {metric: bound for metric, bound in plan_gates.bounds.items() if metric in metrics},
@@ -340,5 +352,8 @@ def _build_stages(
             bounds, units = stated if stated.bounds else default
             if not bounds:
                 raise BadKey("", "it is missing.", "Give what the rehearsal must reach.")
-        files = sort_unique(stage.files or (file.path for file in arm.identity()))
-        yield name, Stage(bounds, files, sort_unique(stage.after), is_reversal, units or None)
+        files = sort_unique(stage.files or (file.path for file in arm.list_identity_files()))
+        yield (
+            name,
+            ReadinessStage(bounds, files, sort_unique(stage.after), is_reversal, units or None),
+        )

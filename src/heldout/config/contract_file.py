@@ -14,13 +14,20 @@ from heldout.config.toml_model import (
     at_key,
     parse_with,
 )
-from heldout.custody.plans.contracts import WORD, WORD_RULE, Conclusion, Contract, Need, Type
+from heldout.custody.plans.contracts import (
+    CONTRACT_WORD_PATTERN,
+    WORD_RULE,
+    Conclusion,
+    Contract,
+    ContractFieldType,
+    TransitionRequirement,
+)
 from heldout.files import spelling
 
 
 def _check_word(word: str) -> str:
-    if not re.fullmatch(WORD, word):
-        raise BadKey("", f"{spelling.quoted(word)} is not a word.", f"Use {WORD_RULE}.")
+    if not re.fullmatch(CONTRACT_WORD_PATTERN, word):
+        raise BadKey("", f"{spelling.quote_value(word)} is not a word.", f"Use {WORD_RULE}.")
     return word
 
 
@@ -33,7 +40,7 @@ _Words = Annotated[list[_Word], _AS_SET]
 class FieldSpec(TomlModel):
     """A value that each recognized packet of evidence states."""
 
-    type: Type
+    type: ContractFieldType
     """Either "boolean", "integer", "word" or "text"."""
     words: _Words = []
     """The allowed values, for the type "word"."""
@@ -66,13 +73,13 @@ class ResidualSpec(TomlModel):
 class ContractFile(TomlModel):
     """All the words that a detector's evidence may use for one family of flaws."""
 
-    name: Annotated[TrimmedText, parse_with(spelling.family)]
+    name: Annotated[TrimmedText, parse_with(spelling.parse_family)]
     """The contract's name, such as "taint-flow"."""
     version: Annotated[StrictInt, Field(ge=0, le=10**9)]
     """A whole number, which must change whenever an approved contract does."""
     cwes: list[Annotated[int | str, BeforeValidator(lambda cwe: str(cwe))]]
     """The list of CWEs that the contract is for."""
-    ecosystems: Annotated[list[Annotated[String, parse_with(spelling.ecosystem)]], _AS_SET]
+    ecosystems: Annotated[list[Annotated[String, parse_with(spelling.parse_ecosystem)]], _AS_SET]
     """The list of ecosystems that the contract is for."""
     parts: _Words = []
     """The kinds of part that a packet may name, such as a source or a sink."""
@@ -80,7 +87,7 @@ class ContractFile(TomlModel):
     """The kinds of object that a packet may follow, such as a tainted value."""
     constraints: _Words = []
     """The kinds of constraint that a packet may name, such as a sanitizer."""
-    transitions: dict[_Word, Need] = {}
+    transitions: dict[_Word, TransitionRequirement] = {}
     """The kinds of step in a flow, each with whether it must be present and complete."""
     decisions: dict[_Word, DecisionSpec] = {}
     """The decisions that the detector may reach, by name."""
@@ -94,13 +101,13 @@ class ContractFile(TomlModel):
 
 def build_contract(spec: ContractFile) -> Contract:
     with at_key("cwes"):
-        cwes = spelling.all_cwes(map(str, spec.cwes))
+        cwes = spelling.parse_cwe_lists(map(str, spec.cwes))
     if not (cwes and spec.ecosystems):
         key = "ecosystems" if cwes else "cwes"
         raise BadKey(key, "it is missing or empty.", "List what the contract is for.")
     changes = {"cwes": cwes, "fields": spec.fields or None, "residuals": spec.residuals or None}
     stored = msgspec.to_builtins(dict(spec) | changes, enc_hook=dict, order="sorted")
     contract = msgspec.convert(stored, Contract)
-    for key, cause in contract.contradictions():
+    for key, cause in contract.find_contradictions():
         raise BadKey(key, cause, "See docs/evidence.md.")
     return contract

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from heldout.custody.plans.arms import Figure
+from heldout.custody.plans.arms import DevelopmentResult
 from heldout.custody.plans.metrics import Metric
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import parse_json, read_text
-from heldout.files.spelling import plain
+from heldout.files.spelling import format_decimal
 from heldout.ledger.encoding import Count
 
 
@@ -31,13 +31,15 @@ class _PrintedRehearsal(msgspec.Struct):
     arms: dict[str, _PrintedArm]
 
 
-def read_development_results(path: Path, arm: str) -> tuple[Figure, ...]:
+def read_development_results(path: Path, arm: str) -> tuple[DevelopmentResult, ...]:
     expected = "what `rehearse --json` prints"
     arms = parse_json(read_text(path), path, _PrintedRehearsal, expected).arms
     if arm not in arms:
         raise BadInput("bad_value", f'{path} has no arm "{arm}".', f"It has: {format_list(arms)}.")
     return tuple(
-        Figure(scope, metric, plain(round(Decimal(rate.hits) / rate.of, 12)), name)
+        DevelopmentResult(
+            scope, metric, format_decimal(round(Decimal(rate.hits) / rate.of, 12)), name
+        )
         for scope, whole in sorted(arms[arm].scopes.items())
         for name, figures in [(None, whole), *sorted(whole.classes.items())]
         for metric, rate in sorted(figures.metrics.items())

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BeforeValidator, Field, StrictBool, create_model, field_validator
 
 from heldout.config.toml_model import BadKey, Proportion, String, TomlModel, UnitName, at_key
-from heldout.custody.plans.metrics import BY_RUNG, METRICS, OF_CLASSES, Metric
+from heldout.custody.plans.metrics import CLASS_METRICS, METRICS, RUNG_METRICS, Metric
 from heldout.custody.plans.terms import ClassGate, RungGate
 from heldout.custody.populations.census import Unit
-from heldout.files.class_names import class_name
+from heldout.files.class_names import parse_class_name
 
 # A gate on precision says with `count_unmatched` whether unmatched findings count.
 _GATED_METRICS = [name for name, metric in METRICS.items() if not metric.counts_unmatched]
@@ -51,11 +51,11 @@ def _define_gates(metrics: Iterable[Metric]) -> Any:
     return create_model("MetricGates", __base__=_MetricGates, **fields)
 
 
-class ClassGatesSpec(_define_gates(OF_CLASSES)):  # type: ignore[misc]
+class ClassGatesSpec(_define_gates(CLASS_METRICS)):  # type: ignore[misc]
     """The gates on one class of records, by metric."""
 
 
-class RungGatesSpec(_define_gates(BY_RUNG)):  # type: ignore[misc]
+class RungGatesSpec(_define_gates(RUNG_METRICS)):  # type: ignore[misc]
     """The gates on the findings at one rung of the evidence ladder and above, by metric."""
 
 
@@ -118,7 +118,7 @@ def build_class_gates(spec: GatesSpec) -> Iterator[ClassGate]:
     first_spellings: dict[str, str] = {}
     for key, table in sorted((spec.classes or {}).items()):
         with at_key(f"gates.classes.{key}"):
-            name = class_name(key)
+            name = parse_class_name(key)
             if first_spellings.setdefault(name, key) != key:
                 raise BadKey("", f'it is the class "{first_spellings[name]}" again.', "Keep one.")
             bounds, units = build_gates(table, has_findings=False)

@@ -26,9 +26,16 @@ from heldout.config.toml_model import (
     sort_unique,
 )
 from heldout.custody.plans.metrics import METRICS, Metric
-from heldout.custody.plans.terms import CONFIDENCE, CURRENT_SCORING, Compare, Match, Minimum, Terms
+from heldout.custody.plans.terms import (
+    CONFIDENCE_PATTERN,
+    SCORING_VERSION,
+    ComparisonTerms,
+    MatchingRule,
+    MinimumCases,
+    Terms,
+)
 from heldout.custody.populations.census import WHOLE_SCOPE
-from heldout.custody.populations.kinds import find_rules
+from heldout.custody.populations.kinds import find_kind_rules
 from heldout.files import spelling
 
 _Difference = Annotated[Number, parse_decimal(r"0|0\.[0-9]{0,11}[1-9]", "from 0 to under 1")]
@@ -86,21 +93,23 @@ _AnyArm = Annotated[
 class PlanFile(TomlModel):
     """What is claimed, of which arms and on which population. A rehearsal needs only `arms`."""
 
-    name: Annotated[String, parse_with(spelling.name, "a plan")] | None = None
+    name: Annotated[String, parse_with(spelling.parse_name, "a plan")] | None = None
     """The plan's name, of up to 64 letters, digits, dots, hyphens and underscores."""
-    population: Annotated[String, parse_with(spelling.name, "a population")] | None = None
+    population: Annotated[String, parse_with(spelling.parse_name, "a population")] | None = None
     """The name of the frozen population that the plan will spend."""
-    scopes: list[Annotated[String, parse_with(spelling.scope)]] | None = None
+    scopes: list[Annotated[String, parse_with(spelling.parse_scope)]] | None = None
     """The claimed scopes, each as "family/ecosystem", or "all" for records."""
     accept_public: StrictBool = False
     """Whether a score on public labels may authorize."""
-    confidence: Annotated[Number, parse_decimal(CONFIDENCE, "from 0.5 to 0.999999")] = "0.95"
+    confidence: Annotated[Number, parse_decimal(CONFIDENCE_PATTERN, "from 0.5 to 0.999999")] = (
+        "0.95"
+    )
     """The confidence of the intervals, from 0.5 to 0.999999."""
     match: MatchSpec | None = None
     """The rule that matches a detector's findings to cases."""
     gates: GatesSpec | None = None
     """The bounds that an arm must clear for a GO."""
-    arms: dict[Annotated[String, parse_with(spelling.name, "an arm")], _AnyArm] = {}
+    arms: dict[Annotated[String, parse_with(spelling.parse_name, "an arm")], _AnyArm] = {}
     """The detectors or classifiers to measure, by name."""
     require_blind: StrictBool = False
     """Whether every arm must be run by `heldout run`, so that nobody sees its output."""
@@ -110,7 +119,7 @@ class PlanFile(TomlModel):
     """The comparison of a candidate arm with a baseline."""
     minimum: MinimumSpec | None = None
     """The fewest cases that the population must have in each claimed scope."""
-    blocking_slices: list[Annotated[String, parse_with(spelling.slice_name)]] = []
+    blocking_slices: list[Annotated[String, parse_with(spelling.parse_slice_name)]] = []
     """The slices that must each pass every gate and comparison."""
     unit: UnitName | None = None
     """What counts as independent in the intervals, by default as the population says."""
@@ -130,7 +139,7 @@ def build_terms(
             raise BadKey(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
     scopes = sort_unique(plan.scopes or ())
     with at_key("gates"):
-        scope_gates = build_gates(gates, has_findings=find_rules(scopes).has_findings)
+        scope_gates = build_gates(gates, has_findings=find_kind_rules(scopes).has_findings)
     plain_arms = sorted(name for name, spec in plan.arms.items() if isinstance(spec, ArmSpec))
     arms, combined = {}, {}
     for name, spec in sorted(plan.arms.items()):
@@ -145,16 +154,16 @@ def build_terms(
         population=plan.population or "development",
         scopes=scopes,
         accept_public=plan.accept_public,
-        match=Match(**dict(plan.match or MatchSpec())),
+        match=MatchingRule(**dict(plan.match or MatchSpec())),
         gates=scope_gates.bounds,
         confidence=str(plan.confidence),
         arms=arms,
-        scoring=CURRENT_SCORING,
+        scoring=SCORING_VERSION,
         require_blind=plan.require_blind,
         tolerated_failures=None if plan.tolerated_failures == "0" else str(plan.tolerated_failures),
         combined=combined or None,
         class_gates=tuple(build_class_gates(gates)),
-        minimum=Minimum(**minimum) if any(minimum.values()) else None,
+        minimum=MinimumCases(**minimum) if any(minimum.values()) else None,
         blocking_slices=sort_unique(filter(None, plan.blocking_slices)),
         rung_gates=tuple(build_rung_gates(gates)),
         unit=plan.unit,
@@ -164,7 +173,7 @@ def build_terms(
     return replace(terms, compare=_build_compare(plan.compare, terms)) if plan.compare else terms
 
 
-def _build_compare(spec: CompareSpec, terms: Terms) -> Compare:
+def _build_compare(spec: CompareSpec, terms: Terms) -> ComparisonTerms:
     if isinstance(spec.better_by, dict):
         better_by = {name: str(spec.better_by[name]) for name in METRICS if name in spec.better_by}
     else:
@@ -174,4 +183,6 @@ def _build_compare(spec: CompareSpec, terms: Terms) -> Compare:
         advice = "Give how much worse will do, such as 0.03."
         raise BadKey("compare.margin", "it is missing.", advice)
     margin = str(spec.margin or 0)
-    return Compare(spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None)
+    return ComparisonTerms(
+        spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None
+    )

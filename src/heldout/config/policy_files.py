@@ -17,7 +17,12 @@ from heldout.config.toml_model import (
     at_key,
     parse_with,
 )
-from heldout.custody.plans.criteria import Criterion, EvidencePolicy, Judge, Need
+from heldout.custody.plans.criteria import (
+    Criterion,
+    EvidenceJudge,
+    EvidencePolicy,
+    RequiredEvidence,
+)
 from heldout.files import spelling
 
 
@@ -30,10 +35,10 @@ def _parse_time(value: object) -> datetime:
         return datetime(value.year, value.month, value.day, tzinfo=UTC)
     if not isinstance(value, str):
         raise BadKey("", "this is not a date.", "Write it like 2026-03-31.")
-    return datetime.fromisoformat(spelling.stamp(spelling.moment(value.strip())))
+    return datetime.fromisoformat(spelling.format_utc_time(spelling.parse_datetime(value.strip())))
 
 
-_AS_NAME = parse_with(spelling.name, "evidence")
+_AS_NAME = parse_with(spelling.parse_name, "evidence")
 _Name = Annotated[String, _AS_NAME]
 _Time = Annotated[datetime, BeforeValidator(_parse_time, json_schema_input_type=str)]
 
@@ -103,13 +108,13 @@ def build_policy(spec: PolicyFile) -> EvidencePolicy:
     criteria = {name: _build_criterion(name, row) for name, row in sorted(spec.criteria.items())}
     if not (judge := spec.judge):
         return EvidencePolicy(criteria)
-    return EvidencePolicy(criteria, Judge(tuple(judge.command), judge.mode, judge.seconds))
+    return EvidencePolicy(criteria, EvidenceJudge(tuple(judge.command), judge.mode, judge.seconds))
 
 
 def _build_criterion(name: str, spec: CriterionSpec) -> Criterion:
     pinned = spec.files if isinstance(spec.files, dict) else {}
-    needs = dict.fromkeys(spec.junit, Need("junit"))
-    needs |= {file: Need("file", pinned.get(file)) for file in spec.files}
+    needs = dict.fromkeys(spec.junit, RequiredEvidence("junit"))
+    needs |= {file: RequiredEvidence("file", pinned.get(file)) for file in spec.files}
     if len(needs) < len(spec.junit) + len(spec.files) or not (needs or spec.approvals):
         cause = "it needs no evidence, or names one piece twice."
         raise BadKey(f"criteria.{name}", cause, "Give it junit, files or approvals.")

@@ -14,7 +14,7 @@ from heldout.custody.plans.criteria import EvidencePolicy
 from heldout.custody.plans.terms import Terms
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_toml
-from heldout.files.spelling import quoted
+from heldout.files.spelling import quote_value
 from heldout.paths import PathName
 
 if TYPE_CHECKING:
@@ -48,7 +48,9 @@ def read_plan(
             plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes
         )
         if not draft:
-            for key, cause in terms.of_arms() if rehearsal else terms.contradictions():
+            for key, cause in (
+                terms.find_arm_contradictions() if rehearsal else terms.find_contradictions()
+            ):
                 raise BadKey(key, cause, "See docs/files.md.")
         return terms
 
@@ -62,7 +64,7 @@ def read_contract(source: ContractSource, folder: Path) -> Contract:
         name, shipped = str(source), list_shipped_contracts()
         is_file = name.lower().endswith(".toml")
         if not is_file and name not in shipped:
-            cause = f"heldout ships no contract {quoted(name)}, only {format_list(shipped)}."
+            cause = f"heldout ships no contract {quote_value(name)}, only {format_list(shipped)}."
             raise BadInput("bad_contract", cause, "Give one of those, or the path of a .toml file.")
         source = folder / require_plain_text(name) if is_file else shipped[name]
     with _load_model(ContractFile, source, "contract") as contract:
@@ -110,7 +112,7 @@ def _load_model(model: type[_Model], source: object, noun: str, **flags: bool) -
     from pydantic import ValidationError
 
     from heldout.config.toml_model import BadKey, explain_error
-    from heldout.redaction import redacted
+    from heldout.redaction import redact_secrets
 
     content = read_toml(Path(source)) if is_path(source) else source
     if not isinstance(content, Mapping | model):
@@ -121,5 +123,5 @@ def _load_model(model: type[_Model], source: object, noun: str, **flags: bool) -
     except (ValidationError, BadKey) as error:
         fault = error if isinstance(error, BadKey) else explain_error(error)
         reason = f"bad_{noun}" if fault.reason == "bad_value" else fault.reason
-        message = f"{describe_source(source, noun)}, {redacted(fault.key)}: {fault.message}"
+        message = f"{describe_source(source, noun)}, {redact_secrets(fault.key)}: {fault.message}"
         raise BadInput(reason, message, fault.advice) from None

@@ -21,13 +21,13 @@ from pydantic import (
     model_validator,
 )
 
-from heldout.custody.plans.arms import FRACTION
+from heldout.custody.plans.arms import FRACTION_PATTERN
 from heldout.custody.populations.census import Unit
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
-from heldout.files.build_digests import stated_digest
-from heldout.ledger.encoding import LONGEST_TEXT
-from heldout.redaction import redacted
+from heldout.files.build_digests import parse_sha256
+from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.redaction import redact_secrets
 
 _Other = TypeVar("_Other")
 _Table = TypeVar("_Table")
@@ -50,11 +50,11 @@ class BadKey(BadInput, ValueError):
     """A refused value and its dotted key. It is a ValueError so that pydantic will locate it."""
 
     def __init__(self, key: str, cause: str, advice: str, reason: str = "bad_value") -> None:
-        super().__init__(reason, redacted(cause), redacted(advice))
+        super().__init__(reason, redact_secrets(cause), redact_secrets(advice))
         self.key = key
 
     def __str__(self) -> str:
-        text = f"{redacted(self.key)}: {super().__str__()}".removeprefix(": ")
+        text = f"{redact_secrets(self.key)}: {super().__str__()}".removeprefix(": ")
         return text.encode(errors="replace").decode()  # pydantic fails on a lone surrogate.
 
 
@@ -140,8 +140,10 @@ def parse_decimal(pattern: str, span: str) -> BeforeValidator:
     def parse(value: object) -> str:
         text = str(Decimal(str(value)) if isinstance(value, float) else value)
         is_number = re.fullmatch(r"[0-9]*\.?[0-9]{1,20}(E-[0-9]{1,2})?", text)
-        if not (is_number and re.fullmatch(pattern, digits := spelling.plain(Decimal(text)))):
-            cause = f"{spelling.quoted(redacted(text))} is not a number {span}."
+        if not (
+            is_number and re.fullmatch(pattern, digits := spelling.format_decimal(Decimal(text)))
+        ):
+            cause = f"{spelling.quote_value(redact_secrets(text))} is not a number {span}."
             raise BadKey("", cause, "Correct it.")
         return digits
 
@@ -149,15 +151,15 @@ def parse_decimal(pattern: str, span: str) -> BeforeValidator:
 
 
 def require_plain_text(text: str) -> str:
-    if not 0 < len(text) <= LONGEST_TEXT or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
-        cause = f"text is empty, has a control character, or is over {LONGEST_TEXT} characters."
+    if not 0 < len(text) <= MAX_TEXT_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
+        cause = f"text is empty, has a control character, or is over {MAX_TEXT_CHARS} characters."
         raise BadKey("", cause, "Correct it.")
     return require_no_secret(text)
 
 
 def require_no_secret(text: str) -> str:
     # A setting cannot be redacted and still work.
-    if redacted(text) != text:
+    if redact_secrets(text) != text:
         cause = "it holds what looks like a secret, and anyone with the ledger could read it."
         raise BadKey("", cause, "Take it out. An arm gets a secret through pass_environment.")
     return text
@@ -168,7 +170,7 @@ def sort_unique(items: Iterable[Any]) -> tuple[Any, ...]:
 
 
 def _parse_sha256(text: str) -> str:
-    if not (digest := stated_digest(text)):
+    if not (digest := parse_sha256(text)):
         raise BadKey("", "this is not a SHA-256.", "Write its 64 hex digits.")
     return digest
 
@@ -181,7 +183,9 @@ PlainText = Annotated[String, parse_with(require_plain_text)]
 TrimmedText = Annotated[String, parse_with(str.strip), parse_with(require_plain_text)]
 Sha256 = Annotated[TrimmedText, parse_with(_parse_sha256)]
 Number = str | float | Decimal
-Proportion = Annotated[Number, parse_decimal(FRACTION, "from 0 to 1, with at most 12 places")]
+Proportion = Annotated[
+    Number, parse_decimal(FRACTION_PATTERN, "from 0 to 1, with at most 12 places")
+]
 UnitName = Annotated[Unit, ANY_CASE]
 ValueOrTable = Annotated[
     Annotated[_Other, Tag(OTHER_TAG)] | Annotated[_Table, Tag(TABLE_TAG)],

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import cast
 
 from heldout.curation.licences.repository_licence import is_permissive
-from heldout.curation.review_state import Docket, Standing
+from heldout.curation.review_state import CurationState, ReviewOutcome
 from heldout.curation.sealed_records import Candidate, OrdinaryChange, make_place
 from heldout.kinds.detection.case_labels import Label
-from heldout.kinds.detection.cases.listing import Listed, Listing
+from heldout.kinds.detection.cases.listing import CaseListing, ListedCase
 from heldout.kinds.sources import Omission
 from heldout.projections.results import Result
 
 
-class Shortfall(Result, frozen=True):
+class DrawShortfall(Result, frozen=True):
     """A repository whose history has too few ordinary changes."""
 
     repository: str
@@ -21,9 +21,9 @@ class Shortfall(Result, frozen=True):
     wanted: int
 
 
-def listing_of(curation: Docket) -> tuple[Listing, list[Shortfall]]:
+def list_accepted_cases(curation: CurationState) -> tuple[CaseListing, list[DrawShortfall]]:
     assert curation.settings
-    cases, shortfalls = list[Listed](), list[Shortfall]()
+    cases, shortfalls = list[ListedCase](), list[DrawShortfall]()
     skipped = [Omission(e.advisory, e.reason, e.detail) for e in curation.exclusions.values()]
     fixes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
     for name, candidate, outcome in list_review_outcomes(curation):
@@ -46,9 +46,9 @@ def listing_of(curation: Docket) -> tuple[Listing, list[Shortfall]]:
         used.update(change.commit for change in drawn)
         cases += (_make_ordinary_case(repository, ecosystem, change) for change in drawn)
         if len(drawn) < wanted:
-            shortfalls.append(Shortfall(repository, len(drawn), wanted))
-    licences = {repository: curation.licence(repository) for repository, _ in fixes}
-    listing = Listing(
+            shortfalls.append(DrawShortfall(repository, len(drawn), wanted))
+    licences = {repository: curation.get_licence(repository) for repository, _ in fixes}
+    listing = CaseListing(
         cases,
         "public" if curation.is_public else "private",
         curation.settings.kind,
@@ -62,15 +62,15 @@ def listing_of(curation: Docket) -> tuple[Listing, list[Shortfall]]:
     return listing, shortfalls
 
 
-def list_review_outcomes(curation: Docket) -> Iterator[tuple[str, Candidate, Standing]]:
+def list_review_outcomes(curation: CurationState) -> Iterator[tuple[str, Candidate, ReviewOutcome]]:
     """Yield each candidate with its case name and review outcome, marking duplicates as excluded.
 
     Two advisories with the same commits or changed lines make one case in each family.
     """
     advisories = Counter(candidate.advisory for candidate in curation.candidates.values())
     first: dict[tuple[object, str], str] = {}
-    for candidate_id, candidate in curation.in_order().items():
-        outcome, name = curation.standing(candidate_id), candidate.advisory
+    for candidate_id, candidate in curation.sort_candidates().items():
+        outcome, name = curation.get_outcome(candidate_id), candidate.advisory
         if advisories[name] > 1:
             name += f"@{candidate.repository}"
         lines = tuple(line for line in candidate.patch.split("\n") if line[:1] in ("+", "-"))
@@ -79,11 +79,13 @@ def list_review_outcomes(curation: Docket) -> Iterator[tuple[str, Candidate, Sta
         new = tuple(family for family in outcome.families if family not in earlier)
         first.update({(key, family): name for family in new for key in keys})
         if earlier and not new:
-            outcome = Standing("excluded", "duplicate", f"it is the fix of {min(earlier.values())}")
+            outcome = ReviewOutcome(
+                "excluded", "duplicate", f"it is the fix of {min(earlier.values())}"
+            )
         yield name, candidate, outcome._replace(families=new)
 
 
-def _make_case_pairs(name: str, candidate: Candidate, outcome: Standing) -> list[Listed]:
+def _make_case_pairs(name: str, candidate: Candidate, outcome: ReviewOutcome) -> list[ListedCase]:
     """Return a fixed case (the fix's change) and a vulnerable case (its reverse) per family."""
     cases = []
     for family in outcome.families:
@@ -92,7 +94,7 @@ def _make_case_pairs(name: str, candidate: Candidate, outcome: Standing) -> list
             ("vulnerable", "prePatch", outcome.vulnerable, candidate.after, candidate.before),
             ("fixed", "postPatch", outcome.fixed, candidate.before, candidate.after),
         ):
-            case = Listed(
+            case = ListedCase(
                 where=f"{name}, {side}",
                 name=f"{name}.{side}{suffix}",
                 label=cast(Label, label),
@@ -109,9 +111,9 @@ def _make_case_pairs(name: str, candidate: Candidate, outcome: Standing) -> list
     return cases
 
 
-def _make_ordinary_case(repository: str, ecosystem: str, change: OrdinaryChange) -> Listed:
+def _make_ordinary_case(repository: str, ecosystem: str, change: OrdinaryChange) -> ListedCase:
     name = f"{repository.replace('/', '__')}@{change.commit[:12]}.ordinary"
-    return Listed(
+    return ListedCase(
         where=name,
         name=name,
         label="ordinary",

@@ -8,34 +8,34 @@ from heldout import progress
 from heldout.client.connection import Connection
 from heldout.client.transaction import Transaction
 from heldout.clones.clone import Clone
-from heldout.clones.clone_folder import clone_of, clones_folder
-from heldout.curation.accepted_cases import Shortfall
+from heldout.clones.clone_folder import choose_clones_folder, open_clone
+from heldout.curation.accepted_cases import DrawShortfall
 from heldout.curation.advisories.advisory_files import AdvisoryFormat, read_advisories
-from heldout.curation.derivation.batches import batch_of
-from heldout.curation.derivation.derive import derive_repository_facts, derived_again
-from heldout.curation.derivation.fixes import fix_of
-from heldout.curation.open_curation import docket_of, obstacle_to
-from heldout.curation.review_state import Docket
-from heldout.curation.sealed_records import Batch, Exclusion
-from heldout.custody.authority.part_readers import piece_part
+from heldout.curation.derivation.batches import derive_batch
+from heldout.curation.derivation.derive import derive_repository_facts, rederive_candidate
+from heldout.curation.derivation.fixes import derive_fix
+from heldout.curation.open_curation import find_reuse_obstacle, load_curation
+from heldout.curation.review_state import CurationState
+from heldout.curation.sealed_records import CandidateBatch, Exclusion
+from heldout.custody.authority.part_readers import make_curation_part
 from heldout.custody.model import Visibility
 from heldout.custody.populations.candidates import CandidatesSealed
 from heldout.errors import BadInput, HeadMoved, Invalid, format_list
 from heldout.files import spelling
-from heldout.files.commit_links import clone_url
-from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
+from heldout.files.commit_links import derive_clone_url
+from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.ledger.state import version_of
+from heldout.ledger.state import get_stream_version
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.results import Result
 
-DEFAULT_ORDINARY = 20
-MOST_ORDINARY = 1000
+DEFAULT_ORDINARY_PER_FIX = 20
+MAX_ORDINARY_PER_FIX = 1000
 
 
-class Site(Result, frozen=True):
+class PreviewSite(Result, frozen=True):
     path: str
     function: str
     line: int
@@ -43,9 +43,9 @@ class Site(Result, frozen=True):
 
 
 class Preview(Result, frozen=True):
-    sites: list[Site]
+    sites: list[PreviewSite]
     """The functions that the fix changed, as they were before the fix."""
-    fixed_sites: list[Site]
+    fixed_sites: list[PreviewSite]
     before: str
     after: str
     left_out: dict[str, str]
@@ -61,7 +61,7 @@ class Added(Result, frozen=True):
     reviews_void: int
     """The number of reviewed candidates whose advisory was withdrawn or now names other code."""
     excluded: list[Exclusion]
-    shortfalls: list[Shortfall]
+    shortfalls: list[DrawShortfall]
     position: int | None
     """The ledger position of the commit, or None if there was nothing new to record."""
     next: list[NextStep]
@@ -76,8 +76,8 @@ class Rederived(Result, frozen=True):
 def preview_sites(clone: PathName, *commits: str) -> Preview:
     """Return the functions that the commits of one fix changed in a clone. No ledger is needed."""
     with Clone(Path(clone)) as opened:
-        fix = fix_of(opened, [opened.resolve(commit, refs=True) for commit in commits])
-    before, after = ([Site(*site) for site in side] for side in (fix.vulnerable, fix.fixed))
+        fix = derive_fix(opened, [opened.resolve_commit(commit, refs=True) for commit in commits])
+    before, after = ([PreviewSite(*site) for site in side] for side in (fix.vulnerable, fix.fixed))
     return Preview(before, after, fix.before, fix.after, dict(fix.left_out), list(fix.unparsed))
 
 
@@ -98,30 +98,35 @@ def add_candidates(
     else into a cache. The first call sets `ordinary`, the number of ordinary changes to draw for
     each fix, and `families`, a table of CWE families. Repeating a call is safe.
     """
-    spelling.name(name, "a curation")
-    advisories, reader = read_advisories(source, format), ledger.begin(ledger.view())
-    reader.require(CandidatesSealed.recorded_by, name, "add candidates")
-    curation, stream = docket_of(reader, name, empty=True), f"curation/{name}"
-    version = version_of(reader.state, stream)
+    spelling.parse_name(name, "a curation")
+    advisories, reader = read_advisories(source, format), ledger.begin_transaction(ledger.view())
+    reader.require_role(CandidatesSealed.recorded_by, name, "add candidates")
+    curation, stream = load_curation(reader, name, empty=True), f"curation/{name}"
+    version = get_stream_version(reader.state, stream)
     is_public = any(advisory.before for advisory in advisories.fixes)
-    empty_batch = _settings(curation, ordinary, families, "public" if is_public else "private")
-    folder, find_obstacle = clones_folder(clones, fetch), partial(obstacle_to, reader)
-    batch = batch_of(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
+    empty_batch = _start_batch(curation, ordinary, families, "public" if is_public else "private")
+    folder, find_obstacle = (
+        choose_clones_folder(clones, fetch),
+        partial(find_reuse_obstacle, reader),
+    )
+    batch = derive_batch(advisories, empty_batch, curation, folder, find_obstacle, fetch=fetch)
 
     def decide(transaction: Transaction) -> list[Event]:
-        if version_of(transaction.state, stream) != version:
-            latest = docket_of(transaction, name, empty=True)
+        if get_stream_version(transaction.state, stream) != version:
+            latest = load_curation(transaction, name, empty=True)
             if (latest.key, latest.candidates) != (curation.key, curation.candidates):
                 message = f"Other candidates were added to {name} while this ran."
                 raise HeadMoved("curation_changed", message, "Try again.")
-        sealed = transaction.seal(encode(batch), piece_part(name, "candidates", transaction.actor))
+        sealed = transaction.seal(
+            encode(batch), make_curation_part(name, "candidates", transaction.actor)
+        )
         return [CandidatesSealed(name, sealed, len(batch.candidates))]
 
-    commit = ledger.commit(decide) if _has_news(batch, curation) else None
+    commit = ledger.commit(decide) if _has_new_content(batch, curation) else None
     reviewed = [key for key in curation.candidates if curation.attestations[key]]
     curation.add_batch(0, batch)
     drawn = {row.name: max(map(len, row.drawn.values())) for row in batch.repositories}
-    wanted = {repo: batch.per_fix * len(curation.in_repository(repo)) for repo in drawn}
+    wanted = {repo: batch.per_fix * len(curation.filter_by_repository(repo)) for repo in drawn}
     return Added(
         curation=name,
         candidates=len(batch.candidates),
@@ -129,12 +134,12 @@ def add_candidates(
         reviews_void=sum(key not in curation.candidates for key in reviewed),
         excluded=list(batch.exclusions),
         shortfalls=[
-            Shortfall(repo, count, wanted[repo])
+            DrawShortfall(repo, count, wanted[repo])
             for repo, count in drawn.items()
             if count < wanted[repo]
         ],
         position=commit.position if commit else None,
-        next=next_steps(ledger.view(), name),
+        next=list_next_steps(ledger.view(), name),
     )
 
 
@@ -145,17 +150,17 @@ def check_candidates(
 
     Raises `Invalid` if any of them differs from what the curation holds.
     """
-    curation, differing = docket_of(ledger.begin(ledger.view()), name), []
+    curation, differing = load_curation(ledger.begin_transaction(ledger.view()), name), []
     assert curation.settings
     key, per_fix, ordinary = curation.key, curation.settings.per_fix, 0
     for done, (repository, facts) in enumerate(sorted(curation.repositories.items())):
         progress.report("Reading repositories", done, len(curation.repositories))
-        fixes = curation.in_repository(repository)
+        fixes = curation.filter_by_repository(repository)
         ordinary += sum(map(len, facts.drawn.values()))
-        url = clone_url(repository) if fetch else None
-        with clone_of(clones_folder(clones, fetch), repository, url) as clone:
+        url = derive_clone_url(repository) if fetch else None
+        with open_clone(choose_clones_folder(clones, fetch), repository, url) as clone:
             differing += [
-                fix_id for fix_id, fix in fixes.items() if derived_again(clone, fix) != fix
+                fix_id for fix_id, fix in fixes.items() if rederive_candidate(clone, fix) != fix
             ]
             if fixes:
                 again = derive_repository_facts(
@@ -181,15 +186,15 @@ def check_candidates(
     return Rederived(name, len(curation.candidates), ordinary)
 
 
-def _settings(
-    curation: Docket, ordinary: int | None, families: PathName | None, visibility: Visibility
-) -> Batch:
-    if ordinary is not None and not 1 <= ordinary <= MOST_ORDINARY:
-        advice = f"Give 1 to {MOST_ORDINARY}."
+def _start_batch(
+    curation: CurationState, ordinary: int | None, families: PathName | None, visibility: Visibility
+) -> CandidateBatch:
+    if ordinary is not None and not 1 <= ordinary <= MAX_ORDINARY_PER_FIX:
+        advice = f"Give 1 to {MAX_ORDINARY_PER_FIX}."
         raise BadInput("bad_value", f"--ordinary cannot be {ordinary}.", advice)
-    first, kind = curation.settings, read_families(Path(families or DEFAULT_TABLE))
+    first, kind = curation.settings, read_families(Path(families or DEFAULT_FAMILIES_PATH))
     if not first:
-        key, per_fix = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY
+        key, per_fix = secrets.token_hex(32), ordinary or DEFAULT_ORDINARY_PER_FIX
     elif ordinary in (None, first.per_fix) and (not families or kind == first.kind):
         key, per_fix, kind = first.key, first.per_fix, first.kind
     else:
@@ -198,10 +203,10 @@ def _settings(
             "The curation began with another family table or number of ordinary changes.",
             "Leave out --families and --ordinary, or start another curation.",
         )
-    return Batch(key, per_fix, kind, visibility, (), (), (), ())
+    return CandidateBatch(key, per_fix, kind, visibility, (), (), (), ())
 
 
-def _has_news(batch: Batch, curation: Docket) -> bool:
+def _has_new_content(batch: CandidateBatch, curation: CurationState) -> bool:
     return bool(
         batch.candidates
         or batch.repositories

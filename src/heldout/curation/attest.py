@@ -6,40 +6,50 @@ from pathlib import Path
 from typing import Literal
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Recorded, outcome, stated_conflicts, stated_text
+from heldout.client.proposing import (
+    Recorded,
+    clean_conflicts_text,
+    clean_free_text,
+    describe_recorded_commit,
+)
 from heldout.client.transaction import Transaction
-from heldout.curation.derivation.patches import readable
+from heldout.curation.derivation.patches import sanitize_line
 from heldout.curation.derivation.version_bumps import find_version_bumps
 from heldout.curation.licences import spdx
 from heldout.curation.licences.repository_licence import is_permissive
-from heldout.curation.open_curation import docket_of
-from heldout.curation.review_answers import Answers, attestation_of, ecosystem_in, find
-from heldout.curation.review_sheet import read_sheet, sheet_of
-from heldout.curation.review_state import Docket
-from heldout.curation.sealed_records import Attestation, Candidate, Exclusion, Opinion
-from heldout.custody.authority.part_readers import piece_part
+from heldout.curation.open_curation import load_curation
+from heldout.curation.review_answers import (
+    Answers,
+    build_attestation,
+    find_candidate_id,
+    parse_ecosystem,
+)
+from heldout.curation.review_sheet import format_review_sheet, read_review_sheet
+from heldout.curation.review_state import CurationState
+from heldout.curation.sealed_records import Attestation, Candidate, Exclusion, ModelOpinion
+from heldout.custody.authority.part_readers import make_curation_part
 from heldout.custody.populations.candidates import (
     CandidatesReviewed,
     OpinionAttached,
-    may_review,
-    reviewing_step,
+    may_review_batch,
+    permit_candidate_review,
 )
 from heldout.custody.reviews.review_policy import require_no_conflict
 from heldout.errors import BadInput, Refused, format_list
-from heldout.files.file_io import as_text, new_folder, read_bytes
-from heldout.files.spelling import Misspelt, located
+from heldout.files.file_io import create_output_folder, decode_text, read_bytes
+from heldout.files.spelling import BadValue, prefix_errors
 from heldout.ledger import atomic_files
 from heldout.ledger.encoding import digest, encode
 from heldout.ledger.events import Event
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.results import Result
-from heldout.redaction import redacted
+from heldout.redaction import redact_secrets
 
-_LONGEST_OPINION = 32 * 1024
+_MAX_OPINION_CHARS = 32 * 1024
 
 
-class CandidateShown(Result, frozen=True):
+class CandidateDetails(Result, frozen=True):
     id: str
     state: Literal["waiting", "accepted", "excluded"]
     reason: str
@@ -52,14 +62,14 @@ class CandidateShown(Result, frozen=True):
     licence: str
     opaque: bool
     reviews: dict[str, Attestation]
-    opinions: list[Opinion]
+    opinions: list[ModelOpinion]
 
 
 class Candidates(Result, frozen=True):
     """A curation's candidates and exclusions. They reveal labels, so keep them private."""
 
     curation: str
-    candidates: list[CandidateShown]
+    candidates: list[CandidateDetails]
     exclusions: list[Exclusion]
 
 
@@ -76,22 +86,28 @@ class SheetWritten(Result, frozen=True):
     candidates: int
 
 
-class Sitting:
+class ReviewSession:
     """One reviewer's pass over a curation's candidates, which saves answers as they are given."""
 
     def __init__(self, ledger: Connection, name: str, *, conflicts: str = "none") -> None:
-        self._ledger, self.name, self._conflicts = ledger, name, stated_conflicts(conflicts)
-        reader = ledger.begin(ledger.view())
-        self._step = reviewing_step(reader.step(), name)
+        self._ledger, self.name, self._conflicts = ledger, name, clean_conflicts_text(conflicts)
+        reader = ledger.begin_transaction(ledger.view())
+        self._step = permit_candidate_review(reader.make_rule_step(), name)
         require_no_conflict(reader.state, self._conflicts)
-        self.curation = docket_of(reader, name, opinions=True)
+        self.curation = load_curation(reader, name, opinions=True)
         self._recorded = 0
 
-    def waiting(self) -> list[str]:
+    def list_unreviewed(self) -> list[str]:
         """Return the ids of the unreviewed candidates that this reviewer did not produce."""
         curation = self.curation
-        waiting = [key for key in curation.in_order() if curation.standing(key).state == "waiting"]
-        allowed = [key for key in waiting if may_review(self._step, curation.batch_positions[key])]
+        waiting = [
+            key
+            for key in curation.sort_candidates()
+            if curation.get_outcome(key).state == "waiting"
+        ]
+        allowed = [
+            key for key in waiting if may_review_batch(self._step, curation.batch_positions[key])
+        ]
         if waiting and not allowed and not self._recorded:
             raise Refused(
                 "own_candidate",
@@ -100,18 +116,18 @@ class Sitting:
             )
         return allowed
 
-    def attest(self, given: Iterable[tuple[str, Answers]]) -> None:
+    def record_answers(self, given: Iterable[tuple[str, Answers]]) -> None:
         """Record all the answers in one commit. Each comes with its location, for messages."""
         actor, curation = self._step.actor, self.curation
         new = [
             a
-            for a in _checked(curation, given)
+            for a in _build_attestations(curation, given)
             if curation.attestations[a.candidate].get(actor) != a
         ]
         batches = tuple(sorted({curation.batch_positions[review.candidate] for review in new}))
 
         def decide(transaction: Transaction) -> list[Event]:
-            sealed = transaction.seal(encode(new), piece_part(self.name, "reviews", actor))
+            sealed = transaction.seal(encode(new), make_curation_part(self.name, "reviews", actor))
             return [CandidatesReviewed(self.name, sealed, batches, len(new), self._conflicts)]
 
         if new:
@@ -119,9 +135,9 @@ class Sitting:
             curation.add_reviews(actor, batches, new)
             self._recorded += len(new)
 
-    def result(self) -> Attested:
-        states = [self.curation.standing(key).state for key in self.curation.candidates]
-        steps = next_steps(self._ledger.view(), self.name)
+    def summarize_reviews(self) -> Attested:
+        states = [self.curation.get_outcome(key).state for key in self.curation.candidates]
+        steps = list_next_steps(self._ledger.view(), self.name)
         return Attested(self.name, self._recorded, states.count("waiting"), steps)
 
 
@@ -130,8 +146,8 @@ def candidates(ledger: Connection, name: str) -> Candidates:
 
     These are labels, so reading them takes a key.
     """
-    curation = docket_of(ledger.begin(ledger.view()), name, opinions=True)
-    shown = [describe_candidate(curation, key) for key in curation.in_order()]
+    curation = load_curation(ledger.begin_transaction(ledger.view()), name, opinions=True)
+    shown = [describe_candidate(curation, key) for key in curation.sort_candidates()]
     return Candidates(name, shown, list(curation.exclusions.values()))
 
 
@@ -142,30 +158,30 @@ def attest(
 
     `answers` is a filled-in table from `write_sheet`, or a list of `Answers`.
     """
-    session = Sitting(ledger, name, conflicts=conflicts)
+    session = ReviewSession(ledger, name, conflicts=conflicts)
     if isinstance(answers, str | PathLike):
-        given = list(read_sheet(Path(answers)))
+        given = list(read_review_sheet(Path(answers)))
         if not given:
             raise BadInput("no_answers", f"{answers}: no row has an answer.", "Write yes or no.")
     else:
         given = [(f"The answers on {review.candidate}", review) for review in answers]
-    session.attest(given)
-    return session.result()
+    session.record_answers(given)
+    return session.summarize_reviews()
 
 
 def write_sheet(ledger: Connection, name: str, folder: PathName) -> SheetWritten:
     """Write a review table of the waiting candidates, and the diff of each, to a new folder."""
-    session, folder = Sitting(ledger, name), Path(folder)
-    waiting = session.waiting()
-    sheet = sheet_of(session.curation, waiting)
+    session, folder = ReviewSession(ledger, name), Path(folder)
+    waiting = session.list_unreviewed()
+    sheet = format_review_sheet(session.curation, waiting)
     files = {".gitignore": "*\n", "reviews.csv": "\ufeff" + sheet}
     files |= {
-        f"{key}.diff": "\n".join(dossier(describe_candidate(session.curation, key))) + "\n"
+        f"{key}.diff": "\n".join(format_candidate(describe_candidate(session.curation, key))) + "\n"
         for key in waiting
     }
-    with new_folder(folder, 0o700):
+    with create_output_folder(folder, 0o700):
         for file, text in files.items():
-            with atomic_files.written(folder / file, 0o600) as out:
+            with atomic_files.write_atomically(folder / file, 0o600) as out:
                 out.write(text.encode())
     return SheetWritten(str(folder / "reviews.csv"), len(waiting))
 
@@ -175,21 +191,21 @@ def attach_opinion(
 ) -> Recorded:
     """Attach a model's opinion of a candidate for reviewers to read. It decides nothing."""
     data = read_bytes(Path(file))
-    text = redacted(as_text(data, Path(file)))[:_LONGEST_OPINION]
-    model = stated_text(model, "--model")
+    text = redact_secrets(decode_text(data, Path(file)))[:_MAX_OPINION_CHARS]
+    model = clean_free_text(model, "--model")
 
     def decide(transaction: Transaction) -> list[Event]:
-        curation = docket_of(transaction, name, opinions=True)
-        opinion = Opinion(find(curation, candidate), model, digest(data), text)
+        curation = load_curation(transaction, name, opinions=True)
+        opinion = ModelOpinion(find_candidate_id(curation, candidate), model, digest(data), text)
         if opinion in curation.opinions[opinion.candidate]:
             return []
-        part = piece_part(name, "opinion", transaction.actor)
+        part = make_curation_part(name, "opinion", transaction.actor)
         return [OpinionAttached(name, transaction.seal(encode(opinion), part))]
 
-    return outcome(ledger, ledger.commit(decide))
+    return describe_recorded_commit(ledger, ledger.commit(decide))
 
 
-def dossier(details: CandidateShown) -> list[str]:
+def format_candidate(details: CandidateDetails) -> list[str]:
     """Return the lines that a reviewer reads about a candidate, with control characters escaped."""
     fix = details.candidate
     files = format_list(f"{name} {count}" for name, count in details.source_files.items())
@@ -213,14 +229,14 @@ def dossier(details: CandidateShown) -> list[str]:
     for opinion in details.opinions:
         lines += ["", f"The opinion of {opinion.model}, which decides nothing ({opinion.digest}):"]
         lines += (f"  | {line}" for line in opinion.text.splitlines())
-    return [readable(line) for line in lines]
+    return [sanitize_line(line) for line in lines]
 
 
-def describe_candidate(curation: Docket, candidate_id: str) -> CandidateShown:
+def describe_candidate(curation: CurationState, candidate_id: str) -> CandidateDetails:
     candidate = curation.candidates[candidate_id]
-    outcome = curation.standing(candidate_id)
-    licence = curation.licence(candidate.repository)
-    return CandidateShown(
+    outcome = curation.get_outcome(candidate_id)
+    licence = curation.get_licence(candidate.repository)
+    return CandidateDetails(
         id=candidate_id,
         state=outcome.state,
         reason=outcome.reason,
@@ -228,7 +244,7 @@ def describe_candidate(curation: Docket, candidate_id: str) -> CandidateShown:
         scopes=[f"{family}/{outcome.ecosystem}" for family in outcome.families],
         candidate=candidate,
         source_files=curation.repositories[candidate.repository].source_files,
-        ecosystem=curation.likely_ecosystem(candidate.repository),
+        ecosystem=curation.guess_ecosystem(candidate.repository),
         licence=licence,
         opaque=not is_permissive(licence),
         reviews=dict(curation.attestations[candidate_id]),
@@ -236,27 +252,29 @@ def describe_candidate(curation: Docket, candidate_id: str) -> CandidateShown:
     )
 
 
-def _checked(curation: Docket, given: Iterable[tuple[str, Answers]]) -> list[Attestation]:
+def _build_attestations(
+    curation: CurationState, given: Iterable[tuple[str, Answers]]
+) -> list[Attestation]:
     """Validate a reviewer's answers. All the answers on one repository must agree about it."""
     rows, stated = [], dict[tuple[str, str], tuple[str, str]]()
     for where, answers in given:
-        with located(where):
-            candidate_id = find(curation, answers.candidate)
+        with prefix_errors(where):
+            candidate_id = find_candidate_id(curation, answers.candidate)
             repository = curation.candidates[candidate_id].repository
             for topic, subject, value in (
                 ("answers", candidate_id, where),
-                ("ecosystem", repository, ecosystem_in(answers.ecosystem)),
-                ("licence", repository, answers.licence and spdx.licence(answers.licence)),
+                ("ecosystem", repository, parse_ecosystem(answers.ecosystem)),
+                ("licence", repository, answers.licence and spdx.parse_licence(answers.licence)),
             ):
                 if value:
                     first_value, first_place = stated.setdefault((topic, subject), (value, where))
                     if value != first_value:
                         cause = f"{first_place} conflicts with this on the {topic} of {subject}."
-                        raise Misspelt(cause, "Make the two agree.", "contradiction")
+                        raise BadValue(cause, "Make the two agree.", "contradiction")
             rows.append((where, repository, answers))
     attestations = []
     for where, repository, answers in rows:
-        with located(where):
+        with prefix_errors(where):
             ecosystem, _ = stated.get(("ecosystem", repository), ("", ""))
-            attestations.append(attestation_of(curation, answers._replace(ecosystem=ecosystem)))
+            attestations.append(build_attestation(curation, answers._replace(ecosystem=ecosystem)))
     return attestations

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.curation.curate_commands import Name
+from heldout.curation.curate_commands import CurationArgument
 from heldout.errors import BadInput, format_count
-from heldout.ledger.encoding import LONGEST_TEXT
+from heldout.escaping import escape_controls
+from heldout.ledger.encoding import MAX_TEXT_CHARS
 from heldout.terminal import text
 from heldout.terminal.command import CommandOutput
-from heldout.terminal.progress_meter import pause
+from heldout.terminal.progress_meter import pause_progress_bar
 
 if TYPE_CHECKING:
-    from heldout.curation.attest import CandidateShown, Sitting
+    from heldout.curation.attest import CandidateDetails, ReviewSession
     from heldout.curation.review_answers import Answers
 
 _REVIEW_QUESTIONS = {
@@ -27,9 +28,9 @@ _REVIEW_QUESTIONS = {
 }
 
 
-def review(
+def review_candidates(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
     table: Annotated[
         str | None, typer.Option(metavar="FILE", help="A table from `curate sheet`, filled in.")
@@ -45,16 +46,16 @@ def review(
     if table:
         done = attest.attest(ledger, name, table, conflicts=conflicts)
     else:
-        session = attest.Sitting(ledger, name, conflicts=conflicts)
-        _sit(session, again or [])
-        done = session.result()
+        session = attest.ReviewSession(ledger, name, conflicts=conflicts)
+        _ask_for_reviews(session, again or [])
+        done = session.summarize_reviews()
     line = f"Recorded {format_count(done.reviews, 'review')}. Waiting: {done.waiting}."
-    return CommandOutput(done, [line, *text.next_steps(done.next)])
+    return CommandOutput(done, [line, *text.format_next_steps(done.next)])
 
 
-def sheet(
+def write_review_sheet(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
 ) -> CommandOutput:
     """Write a review table to fill in, and the diff of each waiting candidate, to a folder."""
@@ -64,20 +65,20 @@ def sheet(
     command = f"heldout curate review {name} --table {shlex.quote(written.table)} --conflicts none"
     lines = [
         f"Wrote {written.table}, and the diffs of {format_count(written.candidates, 'candidate')}.",
-        *text.cautions(["These are labels, unsealed. Delete the folder when you are done."]),
-        *text.then(command, "once you have filled in the three answers with yes or no"),
+        *text.format_cautions(["These are labels, unsealed. Delete the folder when you are done."]),
+        *text.format_next_step(command, "once you have filled in the three answers with yes or no"),
     ]
     return CommandOutput(written, lines)
 
 
-def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
+def list_candidates(ledger: Connection, name: CurationArgument) -> CommandOutput:
     """List each candidate's review state, and each exclusion's reason. This shows labels."""
     from heldout.curation import attest
 
     found = attest.candidates(ledger, name)
 
     def lines() -> Iterator[str]:
-        yield from text.table(
+        yield from text.format_table(
             ("candidate", "advisory", "repository", "licence", "state", "scopes or reason"),
             (
                 (
@@ -92,15 +93,15 @@ def list_candidates(ledger: Connection, name: Name) -> CommandOutput:
         if found.exclusions:
             yield ""
             rows = ((row.advisory, row.reason, row.detail) for row in found.exclusions)
-            yield from text.table(("excluded", "reason", "why"), rows)
-        yield from text.then(f"heldout curate status {name}")
+            yield from text.format_table(("excluded", "reason", "why"), rows)
+        yield from text.format_next_step(f"heldout curate status {name}")
 
     return CommandOutput(found, lines())
 
 
-def assist(
+def attach_model_opinion(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id or advisory id.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="What the model said, as text.")],
     model: Annotated[str, typer.Option(help="The model's name and version.")],
@@ -110,85 +111,95 @@ def assist(
 
     done = attest.attach_opinion(ledger, name, candidate, file, model=model)
     line = "Attached the opinion." if done.events else "That opinion is already attached."
-    return CommandOutput(done, [line, *text.next_steps(done.next)])
+    return CommandOutput(done, [line, *text.format_next_steps(done.next)])
 
 
-class _Skip(Exception):
+class _SkipCandidate(Exception):
     pass
 
 
-def _sit(session: "Sitting", again: list[str]) -> None:
+def _ask_for_reviews(session: "ReviewSession", again: list[str]) -> None:
     # The prompt is on standard error, so that --json still prints one value.
-    from heldout.curation.attest import describe_candidate, dossier
-    from heldout.curation.review_answers import find
+    from heldout.curation.attest import describe_candidate, format_candidate
+    from heldout.curation.review_answers import find_candidate_id
 
-    queue = [find(session.curation, name) for name in again] or session.waiting()
+    queue = [
+        find_candidate_id(session.curation, name) for name in again
+    ] or session.list_unreviewed()
     for number, candidate_id in enumerate(queue, 1):
         details = describe_candidate(session.curation, candidate_id)
         if details.state != "waiting" and not again:
             continue
-        pause()
-        title, *rest = dossier(details)
+        pause_progress_bar()
+        title, *rest = format_candidate(details)
         heading = text.Heading(f"[{number}/{len(queue)}] {title}")
-        text.show(["", heading, *map(text.diff_line, rest), ""], sys.stderr)
+        text.print_lines(["", heading, *map(text.style_diff_line, rest), ""], sys.stderr)
         try:
-            session.attest([(candidate_id, _asked(session, details, bool(again)))])
-        except _Skip:
+            session.record_answers(
+                [(candidate_id, _ask_for_answers(session, details, bool(again)))]
+            )
+        except _SkipCandidate:
             continue
         except EOFError:
             return
 
 
-def _asked(session: "Sitting", details: "CandidateShown", again: bool) -> "Answers":
+def _ask_for_answers(
+    session: "ReviewSession", details: "CandidateDetails", again: bool
+) -> "Answers":
     from heldout.curation import review_answers
     from heldout.curation.licences import spdx
     from heldout.files import spelling
 
     fix, answers = details.candidate, review_answers.Answers(details.id)
-    if again or not session.curation.ecosystems(fix.repository):
+    if again or not session.curation.get_ecosystems(fix.repository):
         question = "The repository's ecosystem: python, javascript or polyglot"
-        typed = _ask(question, review_answers.ecosystem_in, details.ecosystem)
-        ecosystem = review_answers.ecosystem_in(typed)
+        typed = _ask_until_valid(question, review_answers.parse_ecosystem, details.ecosystem)
+        ecosystem = review_answers.parse_ecosystem(typed)
         if ecosystem == "polyglot":
             return answers._replace(ecosystem=ecosystem)
-        licence = _ask("Its licence, in SPDX", spdx.licence, details.licence)
+        licence = _ask_until_valid("Its licence, in SPDX", spdx.parse_licence, details.licence)
         answers = answers._replace(ecosystem=ecosystem or "", licence=licence)
     for field, question in _REVIEW_QUESTIONS.items():
-        answer = spelling.verdict(_ask(f"{question} y, n, s to skip or q to stop", _yes_or_no))
+        answer = spelling.parse_verdict(
+            _ask_until_valid(f"{question} y, n, s to skip or q to stop", _check_yes_or_no)
+        )
         answers = answers._replace(**{field: answer})  # type: ignore[arg-type]
         if not answer:
             print("Why? Optional: ", end="", file=sys.stderr, flush=True)
-            return answers._replace(note=sys.stdin.readline().strip()[:LONGEST_TEXT])
+            return answers._replace(note=sys.stdin.readline().strip()[:MAX_TEXT_CHARS])
     picked = answers.ecosystem or details.ecosystem
-    scopes = _ask(
+    scopes = _ask_until_valid(
         "Its families or CWEs",
-        lambda words: review_answers.families_in(session.curation, fix, words, picked),
-        fix.suggestion(),
+        lambda words: review_answers.parse_families(session.curation, fix, words, picked),
+        fix.suggest_family(),
     )
     functions = review_answers.suggest_functions(fix)
-    if len(fix.functions()) > 1:
+    if len(fix.list_function_names()) > 1:
         question = "The functions that belong to the fix"
-        functions = _ask(question, partial(review_answers.unrelated_in, fix), functions)
+        functions = _ask_until_valid(
+            question, partial(review_answers.find_unrelated_functions, fix), functions
+        )
     return answers._replace(scopes=scopes, functions=functions)
 
 
-def _yes_or_no(answer: str) -> None:
+def _check_yes_or_no(answer: str) -> None:
     if answer.casefold() not in ("y", "yes", "n", "no"):
         raise BadInput("bad_value", "That is neither yes nor no.", "Type y or n.")
 
 
-def _ask(question: str, check: Callable[[str], object], default: str = "") -> str:
+def _ask_until_valid(question: str, check: Callable[[str], object], default: str = "") -> str:
     while True:
         prompt = f"{question} [{default}]: " if default else f"{question}: "
-        print(text.safe(prompt), end="", file=sys.stderr, flush=True)
+        print(escape_controls(prompt), end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
         if not answer or answer.strip().casefold() == "q":
             raise EOFError
         if answer.strip().casefold() == "s":
-            raise _Skip
+            raise _SkipCandidate
         try:
             check(answer := answer.strip() or default)
         except BadInput as error:
-            text.show([text.Caution(str(error))], sys.stderr)
+            text.print_lines([text.Caution(str(error))], sys.stderr)
         else:
             return answer

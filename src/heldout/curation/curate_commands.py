@@ -10,18 +10,18 @@ from heldout.client.connection import Connection
 from heldout.custody.populations.kinds import is_pilot
 from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.command import CommandOutput, Once
-from heldout.terminal.proposal_text import exclusion_lines, proposed_lines
-from heldout.terminal.review_text import census_lines
-from heldout.terminal.source_options import Clones, DistinctFrom
+from heldout.terminal.command import CommandOutput, IdempotencyKeyOption
+from heldout.terminal.proposal_text import format_exclusions, format_new_proposal
+from heldout.terminal.review_text import format_census
+from heldout.terminal.source_options import ClonesOption, DistinctFromOption
 
-Name = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
-Fetch = Annotated[
+CurationArgument = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
+FetchOption = Annotated[
     bool, typer.Option("--fetch", help="First clone or update, in --clones or else in a cache.")
 ]
 
 
-def sites(
+def show_changed_functions(
     ledger: Connection,
     clone: Annotated[str, typer.Argument(metavar="CLONE", help="A clone's folder.")],
     commits: Annotated[list[str], typer.Argument(metavar="COMMIT...", help="One fix's commits.")],
@@ -34,7 +34,7 @@ def sites(
     def lines() -> Iterator[str]:
         yield f"From {preview.before} to {preview.after}"
         yield ""
-        yield from text.table(
+        yield from text.format_table(
             ("side", "function", "path", "line>", "end_line>"),
             (
                 (side, site.function, site.path, site.line, site.end_line)
@@ -49,23 +49,23 @@ def sites(
             files = format_list(f"{path} ({why})" for path, why in preview.left_out.items())
             yield ""
             yield f"These files were left out: {files}."
-        yield from text.cautions(f"{path} has syntax errors." for path in preview.unparsed)
-        yield from text.then("heldout curate add NAME ADVISORIES --clones DIR")
+        yield from text.format_cautions(f"{path} has syntax errors." for path in preview.unparsed)
+        yield from text.format_next_step("heldout curate add NAME ADVISORIES --clones DIR")
 
     return CommandOutput(preview, lines())
 
 
-def add(
+def add_from_advisories(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     source: Annotated[
         str,
         typer.Argument(
             metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."
         ),
     ],
-    clones: Clones = None,
-    fetch: Fetch = False,
+    clones: ClonesOption = None,
+    fetch: FetchOption = False,
     form: Annotated[
         Literal["osv", "ossf", "csv"] | None,
         typer.Option("--format", case_sensitive=False, help="Default: detected from the content."),
@@ -96,21 +96,23 @@ def add(
         new = format_count(added.candidates, "new candidate")
         yield f"Added {new} to {name}, with {format_count(added.ordinary, 'ordinary change')}."
         if void := added.reviews_void:
-            yield from text.cautions([f"It replaced {format_count(void, 'reviewed candidate')}."])
-        yield from exclusion_lines(
+            yield from text.format_cautions(
+                [f"It replaced {format_count(void, 'reviewed candidate')}."]
+            )
+        yield from format_exclusions(
             "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
         )
         if rows := [(row.repository, row.drawn, row.wanted) for row in added.shortfalls]:
             yield ""
-            yield from text.table(("too few ordinary changes", "drawn>", "wanted>"), rows)
-        yield from text.next_steps(added.next)
+            yield from text.format_table(("too few ordinary changes", "drawn>", "wanted>"), rows)
+        yield from text.format_next_steps(added.next)
 
     return CommandOutput(added, lines())
 
 
-def status(
+def show_curation_status(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     plan: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
@@ -118,7 +120,7 @@ def status(
 ) -> CommandOutput:
     """Count accepted fixes, and how many more a draft plan needs. This shows no labels."""
     from heldout.curation.curation_status import curation_status
-    from heldout.custody.populations.census import FEWEST_VULNERABLE
+    from heldout.custody.populations.census import MIN_CASES_TO_AUTHORIZE
 
     counts = curation_status(ledger, name, plan=plan)
 
@@ -128,10 +130,10 @@ def status(
         )
         yield f"{name}: {counts.accepted} accepted, {counts.waiting} waiting. Excluded: {reasons}."
         if counts.census.cases:
-            yield from census_lines(counts.census, left_out=False)
+            yield from format_census(counts.census, left_out=False)
         if counts.scopes:
             yield ""
-            yield from text.table(
+            yield from text.format_table(
                 ("claimed scope", "accepted>", "more needed>"),
                 (
                     (scope, need.accepted, "no number will do" if need.more is None else need.more)
@@ -141,19 +143,22 @@ def status(
             yield "These numbers assume a perfect detector. A real one needs more fixes to pass."
         if counts.short_repositories:
             short = format_count(counts.short_repositories, "repository")
-            yield from text.cautions([f"Too few ordinary changes: {short}."])
+            yield from text.format_cautions([f"Too few ordinary changes: {short}."])
         if is_pilot(counts.census):
             lacking = format_count(
-                FEWEST_VULNERABLE - counts.census.vulnerable, "more accepted fix"
+                MIN_CASES_TO_AUTHORIZE - counts.census.vulnerable, "more accepted fix"
             )
-            yield from text.cautions([f"It stays a pilot until it has {lacking}."])
-        yield from text.next_steps(counts.next)
+            yield from text.format_cautions([f"It stays a pilot until it has {lacking}."])
+        yield from text.format_next_steps(counts.next)
 
     return CommandOutput(counts, lines())
 
 
-def check(
-    ledger: Connection, name: Name, clones: Clones = None, fetch: Fetch = False
+def check_curation(
+    ledger: Connection,
+    name: CurationArgument,
+    clones: ClonesOption = None,
+    fetch: FetchOption = False,
 ) -> CommandOutput:
     """Verify a curation's diffs and ordinary changes, by deriving them from your own clones."""
     from heldout.curation import add_candidates
@@ -162,21 +167,23 @@ def check(
     candidates = format_count(done.candidates, "candidate")
     ordinary = format_count(done.ordinary, "ordinary change")
     line = f"These clones give the same {candidates} and {ordinary}."
-    return CommandOutput(done, [line, *text.then(f"heldout curate review {name} --conflicts none")])
+    return CommandOutput(
+        done, [line, *text.format_next_step(f"heldout curate review {name} --conflicts none")]
+    )
 
 
-def freeze(
+def propose_curation_freeze(
     ledger: Connection,
-    name: Name,
+    name: CurationArgument,
     population: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="Default: the curation's name.")
     ] = None,
-    labels: source_options.Labels = None,
-    parts: source_options.Parts = 1,
-    replaces: source_options.Replaces = None,
-    clones: source_options.FreezeClones = None,
-    distinct_from: DistinctFrom = None,
-    once: Once = None,
+    labels: source_options.LabelsOption = None,
+    parts: source_options.PartsOption = 1,
+    replaces: source_options.ReplacesOption = None,
+    clones: source_options.FreezeClonesOption = None,
+    distinct_from: DistinctFromOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to freeze a curation's accepted fixes and ordinary changes as a population."""
     from heldout.curation.freeze_curation import freeze_curation
@@ -192,26 +199,26 @@ def freeze(
         distinct_from=distinct_from or (),
         idempotency_key=once,
     )
-    return CommandOutput(frozen, proposed_lines(frozen, frozen.left_out))
+    return CommandOutput(frozen, format_new_proposal(frozen, frozen.left_out))
 
 
-def dispute(
+def propose_dispute(
     ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     change: Annotated[
         str, typer.Argument(metavar="CHANGE", help="An ordinary change: its id, or its commit.")
     ],
     evidence: Annotated[str, typer.Option(help="What shows that it was vulnerable. It is sealed.")],
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that an ordinary change was in fact vulnerable, which retires the population."""
     from heldout.curation.dispute import dispute
 
     proposed = dispute(ledger, population, change, evidence=evidence, idempotency_key=once)
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def evidence(
+def show_dispute_evidence(
     ledger: Connection, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
 ) -> CommandOutput:
     """Show the sealed evidence of a proposed dispute, to read before approving it."""
@@ -220,5 +227,9 @@ def evidence(
     finding = read_dispute(ledger, proposal)
     origin = f", {finding.repository} at {finding.commit}" if finding.commit else ""
     approve = f"heldout approve {shlex.quote(proposal)} --conflicts none"
-    lines = [f"Case {finding.case}{origin}", finding.evidence, *text.then(approve, "or reject it")]
+    lines = [
+        f"Case {finding.case}{origin}",
+        finding.evidence,
+        *text.format_next_step(approve, "or reject it"),
+    ]
     return CommandOutput(finding, lines)

@@ -4,12 +4,12 @@ import msgspec
 
 from heldout.client.connection import Connection
 from heldout.client.manifest import Input
-from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import labels_of, manifest_of
+from heldout.client.unsealing import unseal_labels, unseal_manifest
 from heldout.curation.sealed_records import Dispute
-from heldout.custody.authority.actors import grant_for
-from heldout.custody.authority.part_readers import READERS, SealedPart
+from heldout.custody.authority.actors import find_grant
+from heldout.custody.authority.part_readers import READER_ROLES, SealedPart
 from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.disputes import PopulationDisputed
 from heldout.custody.reviews.proposals import PROPOSALS
@@ -33,11 +33,11 @@ def dispute(
     `change` is the case's id, as `score --cases` shows it, or its commit. Both it and the evidence
     are stored encrypted.
     """
-    stated = stated_text(evidence, "--evidence")
+    stated = clean_free_text(evidence, "--evidence")
 
     def decide(transaction: Transaction) -> list[Event]:
-        transaction.require(PopulationDisputed.proposed_by, population, "dispute a label")
-        finding = Dispute(*_ordinary(transaction, population, change.strip()), stated)
+        transaction.require_role(PopulationDisputed.proposed_by, population, "dispute a label")
+        finding = Dispute(*_find_ordinary_case(transaction, population, change.strip()), stated)
         sealed = transaction.seal(encode(finding), SealedPart("dispute", population, population))
         return [transaction.propose(PopulationDisputed(population, sealed))]
 
@@ -47,7 +47,7 @@ def dispute(
 
 def read_dispute(ledger: Connection, proposal: str) -> Dispute:
     """Return the case and the evidence of a proposed dispute. Reading them takes a key."""
-    reader = ledger.begin(ledger.view())
+    reader = ledger.begin_transaction(ledger.view())
     action = get_or_refuse(reader.state, PROPOSALS, proposal).action
     if not isinstance(action, PopulationDisputed):
         raise BadInput("bad_value", f"{proposal} is not a dispute.", "Check the proposal's id.")
@@ -57,20 +57,20 @@ def read_dispute(ledger: Connection, proposal: str) -> Dispute:
     )
 
 
-def _ordinary(
+def _find_ordinary_case(
     transaction: Transaction, name: str, change: str
 ) -> tuple[str, str | None, str | None]:
     """Return the case name, repository and commit of the disputed ordinary change."""
     # A reviewer cannot read the manifest, and so learns only the case.
     population = get_or_refuse(transaction.state, POPULATIONS, name)
-    labels = labels_of(transaction, population)
-    cases = labels.ordinary() if isinstance(labels, Labels) else []
-    has_manifest = grant_for(
-        transaction.state, transaction.actor, READERS["manifest"], name, transaction.time
+    labels = unseal_labels(transaction, population)
+    cases = labels.list_ordinary_changes() if isinstance(labels, Labels) else []
+    has_manifest = find_grant(
+        transaction.state, transaction.actor, READER_ROLES["manifest"], name, transaction.time
     )
-    manifest = manifest_of(transaction, population) if has_manifest else None
+    manifest = unseal_manifest(transaction, population) if has_manifest else None
     inputs = {row.id: row for row in manifest.inputs} if manifest else {}
-    ids = manifest.case_names().find(change) if manifest else []
+    ids = manifest.index_case_names().find(change) if manifest else []
     found = []
     for case in cases:
         source = inputs.get(case.input) or Input(case.input, None, None)

@@ -5,28 +5,28 @@ from collections.abc import Mapping, Sequence
 
 from heldout.client.connection import Connection
 from heldout.client.transaction import Transaction
-from heldout.curation.accepted_cases import listing_of
-from heldout.curation.open_curation import docket_of
+from heldout.curation.accepted_cases import list_accepted_cases
+from heldout.curation.open_curation import load_curation
 from heldout.custody.model import Visibility
-from heldout.custody.populations.candidates import curated
+from heldout.custody.populations.candidates import snapshot_curation
 from heldout.custody.populations.freeze import (
     PartsFrozen,
     PopulationFrozen,
-    freezes_in,
+    list_freezes,
 )
-from heldout.custody.reservations.rosters import listing
+from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Invalid, Refused
 from heldout.kinds.detection.cases.case_freezing import (
-    Source,
+    FreezeSource,
+    find_used_repositories,
     list_sealed_contents,
-    pieces_in,
     prepare_case_freeze,
-    used_in,
+    split_into_parts,
 )
-from heldout.kinds.freeze_proposal import Frozen, name_parts, propose_freeze
+from heldout.kinds.freeze_proposal import Frozen, list_part_names, propose_freeze
 from heldout.kinds.kind_intake import FreezeRequest
 from heldout.ledger.encoding import digest
-from heldout.ledger.encryption import new_opening
+from heldout.ledger.encryption import make_salted_opening
 from heldout.paths import PathName
 
 
@@ -48,27 +48,27 @@ def freeze_curation(
     and so is each repository that has been used since it was added.
     """
     name, replaced = population or curation, tuple(sorted(set(replaces)))
-    request = FreezeRequest(name, name_parts(name, parts), labels, replaced, True, clones)
+    request = FreezeRequest(name, list_part_names(name, parts), labels, replaced, True, clones)
     build = prepare_case_freeze(
-        request, lambda transaction: curated_source(transaction, curation, name), distinct_from
+        request, lambda transaction: _load_curated_cases(transaction, curation, name), distinct_from
     )
     return propose_freeze(ledger, request, build, idempotency_key, lambda: (labels, curation))
 
 
-def curated_source(transaction: Transaction, curation: str, population: str) -> Source:
-    contents = docket_of(transaction, curation)
+def _load_curated_cases(transaction: Transaction, curation: str, population: str) -> FreezeSource:
+    contents = load_curation(transaction, curation)
     key = hmac.digest(contents.key, f"freeze {population}".encode(), "sha256")
-    listed, _ = listing_of(contents)
+    listed, _ = list_accepted_cases(contents)
     if not listed.cases:
         raise Refused(
             "nothing_accepted",
             f"No candidate of {curation} is accepted.",
             f"A reviewer must run `heldout curate review {curation}`.",
         )
-    return Source(listed, curated(transaction.state, curation), key)
+    return FreezeSource(listed, snapshot_curation(transaction.state, curation), key)
 
 
-def require_as_curated(
+def require_freeze_matches_curation(
     transaction: Transaction, action: PopulationFrozen | PartsFrozen, names: Mapping[str, bytes]
 ) -> None:
     """Raise `Invalid` unless a proposed freeze holds exactly what its curation's reviews give.
@@ -76,20 +76,27 @@ def require_as_curated(
     The salts come from the curation, so even the manifest is checked without being decrypted.
     `names` has the content of each of the freeze's lists of repository names.
     """
-    freezes = freezes_in(action)
+    freezes = list_freezes(action)
     claimed = next((freeze.curated for freeze in freezes if freeze.curated), None)
     if not claimed:
         return
     name = action.name if isinstance(action, PartsFrozen) else action.population
-    source = curated_source(transaction, claimed.curation, name)
-    used = used_in(transaction, source.listing, freezes[0].replaces, leave_out=True)
-    whole = source.assembled(used)
-    for freeze, built in zip(freezes, pieces_in(transaction, whole, len(freezes)), strict=True):
+    source = _load_curated_cases(transaction, claimed.curation, name)
+    used = find_used_repositories(transaction, source.listing, freezes[0].replaces, leave_out=True)
+    whole = source.assemble_unused_cases(used)
+    for freeze, built in zip(
+        freezes, split_into_parts(transaction, whole, len(freezes)), strict=True
+    ):
         commitments = [
-            digest(new_opening(content, part.subject, salt))
+            digest(make_salted_opening(content, part.subject, salt))
             for content, part, salt in list_sealed_contents(freeze.population, built, source)
         ]
-        expected = claimed, built.kind, listing(built.manifest.list_repositories()), commitments
+        expected = (
+            claimed,
+            built.kind,
+            encode_sorted_lines(built.manifest.list_repositories()),
+            commitments,
+        )
         stated = [freeze.manifest.commitment, freeze.labels.commitment]
         if (freeze.curated, freeze.kind, names[freeze.names], stated) != expected:
             raise Invalid(

@@ -5,35 +5,37 @@ from typing import TypeVar
 
 import msgspec
 
-from heldout.client.manifest import Manifest, opaque_path, path_key
+from heldout.client.manifest import Manifest, derive_path_key, make_opaque_path
 from heldout.client.transaction import Transaction
-from heldout.curation.review_state import Docket
-from heldout.curation.sealed_records import Attestation, Batch, Opinion
-from heldout.custody.authority.part_readers import piece_part
+from heldout.curation.review_state import CurationState
+from heldout.curation.sealed_records import Attestation, CandidateBatch, ModelOpinion
+from heldout.custody.authority.part_readers import make_curation_part
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.populations.candidates import CURATIONS, Piece, pieces_of
-from heldout.custody.reservations.identities import repository_key
-from heldout.custody.reservations.reserved_keys import obstacle
+from heldout.custody.populations.candidates import CURATIONS, CurationPart, list_curation_parts
+from heldout.custody.reservations.identities import hash_repository_name
+from heldout.custody.reservations.reserved_keys import find_holdout_obstacle
 from heldout.errors import Invalid, Refused
-from heldout.files.repository_paths import file_path
+from heldout.files.repository_paths import normalize_path
 from heldout.scoring.openings import decode_opening
 
 Content = TypeVar("Content")
 
 
-def docket_of(
+def load_curation(
     transaction: Transaction, name: str, *, opinions: bool = False, empty: bool = False
-) -> Docket:
+) -> CurationState:
     """Decrypt a curation's candidates and reviews. With `empty`, it may have no candidates."""
-    curation, is_new = Docket(), empty and transaction.state.get(CURATIONS, name) is None
-    for piece in () if is_new else pieces_of(transaction.state, name):
+    curation, is_new = CurationState(), empty and transaction.state.get(CURATIONS, name) is None
+    for piece in () if is_new else list_curation_parts(transaction.state, name):
         if piece.kind == "candidates":
-            curation.add_batch(piece.position, _opened(transaction, name, piece, Batch))
+            curation.add_batch(
+                piece.position, _unseal_piece(transaction, name, piece, CandidateBatch)
+            )
         elif piece.kind == "reviews":
-            reviews = _opened(transaction, name, piece, list[Attestation])
+            reviews = _unseal_piece(transaction, name, piece, list[Attestation])
             curation.add_reviews(piece.actor, piece.batches, reviews)
         elif opinions:
-            opinion = _opened(transaction, name, piece, Opinion)
+            opinion = _unseal_piece(transaction, name, piece, ModelOpinion)
             curation.opinions[opinion.candidate].append(opinion)
     if not (curation.settings or empty):
         raise Refused(
@@ -44,26 +46,34 @@ def docket_of(
     return curation
 
 
-def paths_in(transaction: Transaction, name: str) -> Iterator[str]:
+def _list_batch_paths(transaction: Transaction, name: str) -> Iterator[str]:
     """Yield the file paths in all of a curation's batches, even those that no longer count."""
-    for piece in transaction.state.existing(CURATIONS, name):
+    for piece in transaction.state.get_existing(CURATIONS, name):
         if piece.kind == "candidates":
-            batch = _opened(transaction, name, piece, Batch)
+            batch = _unseal_piece(transaction, name, piece, CandidateBatch)
             for candidate in batch.candidates:
-                yield from (file_path(s.path) for s in (*candidate.vulnerable, *candidate.fixed))
+                yield from (
+                    normalize_path(s.path) for s in (*candidate.vulnerable, *candidate.fixed)
+                )
             draws = (draw for facts in batch.repositories for draw in facts.drawn.values())
             yield from (place.path for draw in draws for change in draw for place in change.touched)
 
 
-def obstacle_to(reader: Transaction, repository: str) -> tuple[str, str] | None:
+def find_reuse_obstacle(reader: Transaction, repository: str) -> tuple[str, str] | None:
     """Return why a repository cannot be held out, as a reason code and a phrase, or None."""
     # A withdrawn population's repositories may pass to its replacement. Only the freeze can tell.
-    withdrawn = [n for n, row in reader.state.all(POPULATIONS).items() if row.state == "withdrawn"]
-    return obstacle(reader.state, repository_key(reader.ledger, repository), withdrawn)
+    withdrawn = [
+        n for n, row in reader.state.get_all(POPULATIONS).items() if row.state == "withdrawn"
+    ]
+    return find_holdout_obstacle(
+        reader.state, hash_repository_name(reader.ledger, repository), withdrawn
+    )
 
 
-def _opened(transaction: Transaction, name: str, piece: Piece, shape: type[Content]) -> Content:
-    part = piece_part(name, piece.kind, piece.actor)
+def _unseal_piece(
+    transaction: Transaction, name: str, piece: CurationPart, shape: type[Content]
+) -> Content:
+    part = make_curation_part(name, piece.kind, piece.actor)
     try:
         opening = transaction.unseal(piece.sealed, part)
         return decode_opening(opening, msgspec.json.Decoder(shape), part.subject)
@@ -72,9 +82,13 @@ def _opened(transaction: Transaction, name: str, piece: Piece, shape: type[Conte
         raise
 
 
-def true_paths(reader: Transaction, population: Population, manifest: Manifest) -> dict[str, str]:
+def map_opaque_paths(
+    reader: Transaction, population: Population, manifest: Manifest
+) -> dict[str, str]:
     """Return the real path for each opaque path of a population, which only its curation knows."""
     if not (population.curation and any(source.opaque for source in manifest.inputs)):
         return {}
-    key = path_key(bytes.fromhex(manifest.id_key))
-    return {opaque_path(key, path): path for path in paths_in(reader, population.curation)}
+    key = derive_path_key(bytes.fromhex(manifest.id_key))
+    return {
+        make_opaque_path(key, path): path for path in _list_batch_paths(reader, population.curation)
+    }

@@ -7,15 +7,15 @@ from msgspec.structs import replace
 
 from heldout.curation.derivation.version_bumps import find_version_bumps
 from heldout.curation.licences import spdx
-from heldout.curation.review_state import Docket
+from heldout.curation.review_state import CurationState
 from heldout.curation.sealed_records import POLYGLOT, Attestation, Candidate
 from heldout.errors import format_list
 from heldout.files import spelling
-from heldout.files.spelling import Misspelt, quoted
+from heldout.files.spelling import BadValue, quote_value
 from heldout.kinds.detection.case_labels import ANY_FAMILY
-from heldout.kinds.detection.families import Families
-from heldout.ledger.encoding import LONGEST_TEXT
-from heldout.redaction import redacted
+from heldout.kinds.detection.families import FamilyTable
+from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.redaction import redact_secrets
 
 _ECOSYSTEM_CHOICES = "python", "javascript", POLYGLOT
 _ECOSYSTEM_ADVICE = f"Give one of: {format_list(_ECOSYSTEM_CHOICES)}."
@@ -39,99 +39,101 @@ class Answers(NamedTuple):
     note: str = ""
 
 
-def find(curation: Docket, name: str) -> str:
+def find_candidate_id(curation: CurationState, name: str) -> str:
     folded = name.strip().casefold()
     found = [k for k, c in curation.candidates.items() if folded in (k, c.advisory.casefold())]
     if len(found) != 1:
-        cause = f"{quoted(name)} matches {'more than one' if found else 'no'} candidate."
-        raise Misspelt(cause, "Use an id from `heldout curate list`.", "no_such_candidate")
+        cause = f"{quote_value(name)} matches {'more than one' if found else 'no'} candidate."
+        raise BadValue(cause, "Use an id from `heldout curate list`.", "no_such_candidate")
     return found[0]
 
 
-def attestation_of(curation: Docket, answers: Answers) -> Attestation:
-    candidate_id = find(curation, answers.candidate)
+def build_attestation(curation: CurationState, answers: Answers) -> Attestation:
+    candidate_id = find_candidate_id(curation, answers.candidate)
     candidate = curation.candidates[candidate_id]
-    if len(note := redacted(answers.note)) > LONGEST_TEXT:
-        raise Misspelt(f"the note is over {LONGEST_TEXT} characters.", "Shorten it.")
-    licence = spdx.licence(answers.licence) if answers.licence else None
-    ecosystem = ecosystem_in(answers.ecosystem)
+    if len(note := redact_secrets(answers.note)) > MAX_TEXT_CHARS:
+        raise BadValue(f"the note is over {MAX_TEXT_CHARS} characters.", "Shorten it.")
+    licence = spdx.parse_licence(answers.licence) if answers.licence else None
+    ecosystem = parse_ecosystem(answers.ecosystem)
     verdicts = answers.defect_is_there, answers.fix_removes_it, answers.is_reachable
     review = Attestation(
         candidate_id, *verdicts, ecosystem=ecosystem, licence=licence, note=note or None
     )
-    if review.objection() or ecosystem == POLYGLOT:
+    if review.find_objection() or ecosystem == POLYGLOT:
         return review
     if None in verdicts:
-        raise Misspelt("not all three questions are answered.", "Answer each, or one with no.")
-    picked = [ecosystem] if ecosystem else curation.ecosystems(candidate.repository)
+        raise BadValue("not all three questions are answered.", "Answer each, or one with no.")
+    picked = [ecosystem] if ecosystem else curation.get_ecosystems(candidate.repository)
     if not picked:
         cause = f"no review has picked the ecosystem of {candidate.repository}."
-        raise Misspelt(cause, _ECOSYSTEM_ADVICE)
-    families = families_in(curation, candidate, answers.scopes, picked[0])
-    unrelated = unrelated_in(candidate, answers.functions)
+        raise BadValue(cause, _ECOSYSTEM_ADVICE)
+    families = parse_families(curation, candidate, answers.scopes, picked[0])
+    unrelated = find_unrelated_functions(candidate, answers.functions)
     return replace(review, families=families, unrelated=unrelated)
 
 
-def ecosystem_in(text: str) -> str | None:
-    ecosystem = spelling.ecosystem(text) if text.strip() else None
+def parse_ecosystem(text: str) -> str | None:
+    ecosystem = spelling.parse_ecosystem(text) if text.strip() else None
     if ecosystem not in (None, *_ECOSYSTEM_CHOICES):
-        raise Misspelt(f"curation does not support {quoted(text)}.", _ECOSYSTEM_ADVICE)
+        raise BadValue(f"curation does not support {quote_value(text)}.", _ECOSYSTEM_ADVICE)
     return ecosystem
 
 
-def families_in(
-    curation: Docket, candidate: Candidate, text: str, ecosystem: str
+def parse_families(
+    curation: CurationState, candidate: Candidate, text: str, ecosystem: str
 ) -> tuple[str, ...]:
     # Unknown names are refused: a misspelt family would be a scope that no finding could match.
     assert curation.settings
     kind, found = curation.settings.kind, set()
-    families = Families(kind)
+    families = FamilyTable(kind)
     for word in filter(None, re.split(r"[\s,;|]+", re.sub(r"(?i)cwe\s+", "cwe-", text))):
         word, slash, stated = word.partition("/")
-        if slash and spelling.ecosystem(stated) != ecosystem:
+        if slash and spelling.parse_ecosystem(stated) != ecosystem:
             cause = f"the scope is in {stated}, and the repository's ecosystem is {ecosystem}."
-            raise Misspelt(cause, "A repository has one ecosystem. Correct one of them.")
-        family = spelling.family(f"cwe-{word}" if word.isdecimal() else word)
-        cwes = families.cwes_of(family)
+            raise BadValue(cause, "A repository has one ecosystem. Correct one of them.")
+        family = spelling.parse_family(f"cwe-{word}" if word.isdecimal() else word)
+        cwes = families.get_cwes(family)
         if not cwes and (family not in candidate.families or family == ANY_FAMILY):
             known = format_list((row.name for row in kind.families), 50)
-            raise Misspelt(f"{quoted(word)} is not a family.", f"Give a CWE, or one of: {known}.")
+            raise BadValue(
+                f"{quote_value(word)} is not a family.", f"Give a CWE, or one of: {known}."
+            )
         found.add(families.find_families(cwes)[0] if cwes and family.startswith("cwe-") else family)
     if not found:
-        raise Misspelt("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
+        raise BadValue("an accepted fix needs a scope.", 'Give its family, such as "sqli".')
     return tuple(sorted(found))
 
 
 def suggest_functions(candidate: Candidate) -> str:
-    return "; ".join(_suggested(candidate))
+    return "; ".join(_list_suggested_functions(candidate))
 
 
-def unrelated_in(candidate: Candidate, text: str) -> tuple[str, ...]:
+def find_unrelated_functions(candidate: Candidate, text: str) -> tuple[str, ...]:
     """Return the changed functions that a reviewer's list omits, spelt so that reviews compare."""
-    sites = candidate.sites()
+    sites = candidate.list_sites()
     if text.strip() in ("", suggest_functions(candidate)):
-        kept = set(_suggested(candidate))
+        kept = set(_list_suggested_functions(candidate))
     else:
-        kept = _functions_in(candidate, text)
-    if not any(site.is_among(kept) for site in candidate.vulnerable):
-        raise Misspelt("that leaves no site before the fix.", "Keep one, or answer no.")
-    namesakes = {site.function for site in sites if site.is_among(kept)}
-    dropped = (site for site in sites if not site.is_among(kept))
+        kept = _parse_function_names(candidate, text)
+    if not any(site.matches_any_name(kept) for site in candidate.vulnerable):
+        raise BadValue("that leaves no site before the fix.", "Keep one, or answer no.")
+    namesakes = {site.function for site in sites if site.matches_any_name(kept)}
+    dropped = (site for site in sites if not site.matches_any_name(kept))
     return tuple(sorted({s.full_name if s.function in namesakes else s.function for s in dropped}))
 
 
-def _suggested(candidate: Candidate) -> list[str]:
+def _list_suggested_functions(candidate: Candidate) -> list[str]:
     bumps = find_version_bumps(candidate)
-    return list(dict.fromkeys(s.full_name for s in candidate.sites() if s.path not in bumps))
+    return list(dict.fromkeys(s.full_name for s in candidate.list_sites() if s.path not in bumps))
 
 
-def _functions_in(candidate: Candidate, text: str) -> set[str]:
-    known = {name for site in candidate.sites() for name in (site.function, site.full_name)}
+def _parse_function_names(candidate: Candidate, text: str) -> set[str]:
+    known = {name for site in candidate.list_sites() for name in (site.function, site.full_name)}
     names = set[str]()
     for piece in map(str.strip, text.split(";")):
         # Commas separate names too, unless a path has one.
         names.update([piece] if piece in known else map(str.strip, piece.split(",")))
     if unknown := names - known - {""}:
-        advice = f"Keep some of: {'; '.join(candidate.functions())}."
-        raise Misspelt(f"the fix changed no function {quoted(min(unknown))}.", advice)
+        advice = f"Keep some of: {'; '.join(candidate.list_function_names())}."
+        raise BadValue(f"the fix changed no function {quote_value(min(unknown))}.", advice)
     return names

@@ -10,17 +10,17 @@ from heldout.curation.licences.repository_licence import is_permissive
 from heldout.curation.sealed_records import (
     POLYGLOT,
     Attestation,
-    Batch,
     Candidate,
+    CandidateBatch,
     Exclusion,
     FixSite,
-    Opinion,
-    Repository,
+    ModelOpinion,
+    RepositoryFacts,
 )
 from heldout.ledger.encoding import encode
 
 
-class Standing(NamedTuple):
+class ReviewOutcome(NamedTuple):
     state: Literal["waiting", "accepted", "excluded"]
     reason: str = ""
     detail: str = ""
@@ -30,21 +30,21 @@ class Standing(NamedTuple):
     fixed: tuple[FixSite, ...] = ()
 
 
-class Docket:
+class CurationState:
     """A curation's candidates and reviews, added in ledger order. Later entries replace earlier."""
 
     def __init__(self) -> None:
-        self.settings: Batch | None = None
+        self.settings: CandidateBatch | None = None
         """The curation's first batch of candidates, whose settings apply to every later batch."""
         self.is_public = False
         self.candidates: dict[str, Candidate] = {}
         self.batch_positions: dict[str, int] = {}
-        self.repositories: dict[str, Repository] = {}
+        self.repositories: dict[str, RepositoryFacts] = {}
         self.exclusions: dict[tuple[str, str | None], Exclusion] = {}
         self.named_commits: set[str] = set()
         self.attestations: dict[str, dict[str, Attestation]] = defaultdict(dict)
         """The reviewers' answers, by candidate id and then by reviewer."""
-        self.opinions: dict[str, list[Opinion]] = defaultdict(list)
+        self.opinions: dict[str, list[ModelOpinion]] = defaultdict(list)
         self._ids: dict[tuple[str, str | None], str] = {}
         self._ecosystems: dict[str, dict[str, str]] = defaultdict(dict)
         self._licences: dict[str, dict[str, str]] = defaultdict(dict)
@@ -53,7 +53,7 @@ class Docket:
     def key(self) -> bytes:
         return bytes.fromhex(self.settings.key) if self.settings else b""
 
-    def add_batch(self, position: int, batch: Batch) -> None:
+    def add_batch(self, position: int, batch: CandidateBatch) -> None:
         self.settings = self.settings or batch
         self.is_public |= batch.visibility == "public"
         for facts in batch.repositories:
@@ -73,12 +73,12 @@ class Docket:
             self.candidates.pop(self._ids.get(subject, ""), None)
             self.exclusions.pop(subject, None)
             self.exclusions.pop((candidate.advisory, None), None)
-            candidate_id = self.id_of(candidate)
+            candidate_id = self.hash_candidate(candidate)
             self._ids[subject] = candidate_id
             self.candidates[candidate_id] = candidate
             self.batch_positions[candidate_id] = position
 
-    def id_of(self, candidate: Candidate) -> str:
+    def hash_candidate(self, candidate: Candidate) -> str:
         # The id covers all that is attested to, so a review never carries over to other code.
         code = encode(replace(candidate, summary="", families=()))
         return f"c-{hmac.digest(self.key, code, 'sha256')[:6].hex()}"
@@ -97,47 +97,51 @@ class Docket:
                 if attestation.licence:
                     self._licences[repository][reviewer] = attestation.licence
 
-    def in_order(self) -> dict[str, Candidate]:
+    def sort_candidates(self) -> dict[str, Candidate]:
         rows = self.candidates.items()
         return dict(sorted(rows, key=lambda row: (row[1].repository, row[1].advisory)))
 
-    def in_repository(self, name: str) -> dict[str, Candidate]:
+    def filter_by_repository(self, name: str) -> dict[str, Candidate]:
         return {key: fix for key, fix in self.candidates.items() if fix.repository == name}
 
-    def ecosystems(self, repository: str) -> list[str]:
+    def get_ecosystems(self, repository: str) -> list[str]:
         return sorted(set(self._ecosystems[repository].values()))
 
-    def likely_ecosystem(self, repository: str) -> str:
+    def guess_ecosystem(self, repository: str) -> str:
         """Return the ecosystem that reviewers picked, or else that with the most source files."""
         # Only a reviewer can say polyglot.
         files = self.repositories[repository].source_files
-        choices = self.ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:]
+        choices = self.get_ecosystems(repository) or sorted(files, key=files.__getitem__)[-1:]
         return choices[0] if choices else ""
 
-    def licence(self, repository: str) -> str:
+    def get_licence(self, repository: str) -> str:
         """Return a repository's licence. If reviewers differ, prefer one that is not permissive."""
         stated = sorted(self._licences[repository].values())
         return min(stated or [self.repositories[repository].licence], key=is_permissive)
 
-    def standing(self, candidate_id: str) -> Standing:
+    def get_outcome(self, candidate_id: str) -> ReviewOutcome:
         candidate, reviews = self.candidates[candidate_id], self.attestations[candidate_id]
-        picked = self.ecosystems(candidate.repository)
+        picked = self.get_ecosystems(candidate.repository)
         if POLYGLOT in picked:
-            return Standing("excluded", "insufficient", "its repository is polyglot")
+            return ReviewOutcome("excluded", "insufficient", "its repository is polyglot")
         for reviewer, attestation in reviews.items():
-            if objection := attestation.objection():
-                return Standing("excluded", objection, attestation.note or f"so {reviewer} found")
-        answers = {(a.families, a.unrelated) for a in reviews.values() if a.accepts()}
+            if objection := attestation.find_objection():
+                return ReviewOutcome(
+                    "excluded", objection, attestation.note or f"so {reviewer} found"
+                )
+        answers = {(a.families, a.unrelated) for a in reviews.values() if a.accepts_candidate()}
         if not answers or not picked:
-            return Standing("waiting", "unreviewed", "no reviewer has accepted it")
+            return ReviewOutcome("waiting", "unreviewed", "no reviewer has accepted it")
         if len(answers) > 1 or len(picked) > 1:
             what = "its scopes or sites" if len(answers) > 1 else "its repository's ecosystem"
-            return Standing("excluded", "reviewers_disagree", f"they differ on {what}")
+            return ReviewOutcome("excluded", "reviewers_disagree", f"they differ on {what}")
         [(families, unrelated)], [ecosystem] = answers, picked
         vulnerable, fixed = (
-            tuple(s for s in side if s.ecosystem == ecosystem and not s.is_among(unrelated))
+            tuple(s for s in side if s.ecosystem == ecosystem and not s.matches_any_name(unrelated))
             for side in (candidate.vulnerable, candidate.fixed)
         )
         if not vulnerable:
-            return Standing("excluded", "other_ecosystem", f"none of its sites is in {ecosystem}")
-        return Standing("accepted", "", "", families, ecosystem, vulnerable, fixed)
+            return ReviewOutcome(
+                "excluded", "other_ecosystem", f"none of its sites is in {ecosystem}"
+            )
+        return ReviewOutcome("accepted", "", "", families, ecosystem, vulnerable, fixed)

@@ -3,9 +3,9 @@
 from collections.abc import Container
 
 from heldout.custody.model import Visibility
-from heldout.custody.populations.kinds import Detection
-from heldout.files.repository_paths import file_path
-from heldout.kinds.detection.case_labels import Place
+from heldout.custody.populations.kinds import DetectionKind
+from heldout.files.repository_paths import normalize_path
+from heldout.kinds.detection.case_labels import CodePlace
 from heldout.ledger.encoding import Count, Record, Text
 
 POLYGLOT = "polyglot"
@@ -22,7 +22,7 @@ class FixSite(Record, frozen=True):
     def full_name(self) -> str:
         return f"{self.function} in {self.path}"
 
-    def is_among(self, names: Container[str]) -> bool:
+    def matches_any_name(self, names: Container[str]) -> bool:
         # A bare function name matches that function in every file.
         return self.function in names or self.full_name in names
 
@@ -45,15 +45,15 @@ class Candidate(Record, frozen=True):
     given_before: bool = False
     """Whether the advisory named the vulnerable commit, which is otherwise the fix's parent."""
 
-    def suggestion(self) -> str:
+    def suggest_family(self) -> str:
         # Several are no guide, since advisories are tagged with all that a defect might lead to.
         return self.families[0] if len(self.families) == 1 else ""
 
-    def sites(self) -> tuple[FixSite, ...]:
+    def list_sites(self) -> tuple[FixSite, ...]:
         return *self.vulnerable, *self.fixed
 
-    def functions(self) -> list[str]:
-        return list(dict.fromkeys(site.full_name for site in self.sites()))
+    def list_function_names(self) -> list[str]:
+        return list(dict.fromkeys(site.full_name for site in self.list_sites()))
 
 
 class Exclusion(Record, frozen=True):
@@ -66,10 +66,10 @@ class Exclusion(Record, frozen=True):
 class OrdinaryChange(Record, frozen=True):
     commit: str
     parent: str
-    touched: tuple[Place, ...]
+    touched: tuple[CodePlace, ...]
 
 
-class Repository(Record, frozen=True):
+class RepositoryFacts(Record, frozen=True):
     name: str
     licence: str
     source_files: dict[str, Count]
@@ -83,14 +83,14 @@ class Repository(Record, frozen=True):
     """Whether the draw leaves out changes to Python 2 files. Format version 1 drew those too."""
 
 
-class Batch(Record, frozen=True):
+class CandidateBatch(Record, frozen=True):
     key: str
     """The secret key for the draw, candidate ids and the freeze's salts, set by the first batch."""
     per_fix: Count
-    kind: Detection
+    kind: DetectionKind
     visibility: Visibility
     candidates: tuple[Candidate, ...]
-    repositories: tuple[Repository, ...]
+    repositories: tuple[RepositoryFacts, ...]
     exclusions: tuple[Exclusion, ...]
     named: tuple[str, ...]
     """Every commit that the batch's advisories name, in any repository."""
@@ -114,7 +114,7 @@ class Attestation(Record, frozen=True):
     licence: str | None = None
     note: Text | None = None
 
-    def objection(self) -> str | None:
+    def find_objection(self) -> str | None:
         answers = {
             "no_defect": self.defect_is_there,
             "not_fixed": self.fix_removes_it,
@@ -122,12 +122,12 @@ class Attestation(Record, frozen=True):
         }
         return next((reason for reason, answer in answers.items() if answer is False), None)
 
-    def accepts(self) -> bool:
+    def accepts_candidate(self) -> bool:
         answers = self.defect_is_there, self.fix_removes_it, self.is_reachable
         return all(answers) and bool(self.families)
 
 
-class Opinion(Record, frozen=True):
+class ModelOpinion(Record, frozen=True):
     candidate: str
     model: str
     digest: str
@@ -141,5 +141,5 @@ class Dispute(Record, frozen=True):
     evidence: Text
 
 
-def make_place(path: str, line: int, end_line: int) -> Place:
-    return Place(file_path(path), line, end_line if end_line > line else None)
+def make_place(path: str, line: int, end_line: int) -> CodePlace:
+    return CodePlace(normalize_path(path), line, end_line if end_line > line else None)

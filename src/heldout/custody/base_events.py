@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from heldout.custody.authority.actors import Role, require_role
-from heldout.custody.authority.part_readers import PartKind, SealedPart, names_part
+from heldout.custody.authority.part_readers import PartKind, SealedPart, make_names_part
 from heldout.custody.reservations.name_lists import NameList
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
@@ -13,8 +13,8 @@ from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State
 
 
-class Scoped(Event, frozen=True):
-    def concerns(self, state: State) -> str | None:
+class ScopedEvent(Event, frozen=True):
+    def find_population(self, state: State) -> str | None:
         """Return the population that this event is about, or None for the whole ledger."""
         return None
 
@@ -23,28 +23,30 @@ class Scoped(Event, frozen=True):
         return None
 
 
-class OnPopulation(Scoped, frozen=True):
+class PopulationEvent(ScopedEvent, frozen=True):
     population: Name
 
     @property
     def stream(self) -> str:
         return f"population/{self.population}"
 
-    def concerns(self, state: State) -> str | None:
+    def find_population(self, state: State) -> str | None:
         return self.population
 
 
-class DirectEvent(Scoped, frozen=True):
+class DirectEvent(ScopedEvent, frozen=True):
     """An event that an actor records directly, with no review."""
 
     recorded_by: ClassVar[tuple[Role, ...]]
 
     def permit(self, step: Step) -> None:
         purpose = f"record {self.topic()}"
-        step.grant = require_role(step, self.recorded_by, self.concerns(step.state), purpose).id
+        step.grant = require_role(
+            step, self.recorded_by, self.find_population(step.state), purpose
+        ).id
 
 
-class ReviewedEvent(Scoped, frozen=True):
+class ReviewedEvent(ScopedEvent, frozen=True):
     """An event that only the approval of its proposal can bring about."""
 
     proposed_by: ClassVar[tuple[Role, ...]] = ("custodian",)
@@ -52,53 +54,55 @@ class ReviewedEvent(Scoped, frozen=True):
     keeps_sealed_parts: ClassVar[bool] = True
     """Whether the event's sealed parts must still be resealed for new keys after its approval."""
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         """Return the streams in which a new event makes a proposal of this event stale."""
         return (self.stream,)
 
-    def barred(self, state: State) -> set[str]:
+    def find_barred_reviewers(self, state: State) -> set[str]:
         """Return the actors who may neither approve nor reject this event, whoever proposed it."""
         return set()
 
-    def when_proposed(self, step: Step) -> None:
+    def apply_on_proposal(self, step: Step) -> None:
         """Change the state as soon as this event is proposed, before any approval."""
 
-    def new_key(self) -> str | None:
+    def get_new_key(self) -> str | None:
         return None
 
     def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
         """Return the sealed values that this event holds for its population, by kind of part."""
         return {}
 
-    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+    def list_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
         """Yield each sealed part that this event holds, so that new keys get a copy."""
         for kind, sealed in self.get_sealed_fields().items():
             if sealed:
-                population = self.concerns(state)
+                population = self.find_population(state)
                 yield SealedPart(kind, population or "", population), sealed
-        for names in self.name_lists():
+        for names in self.get_name_lists():
             if names.sealing:
-                yield names_part(names.population), names.sealing.sealed
+                yield make_names_part(names.population), names.sealing.sealed
 
     def artifacts(self) -> tuple[str, ...]:
         sealed = (part.artifact for part in self.get_sealed_fields().values() if part)
-        return *sealed, *(address for names in self.name_lists() for address in names.artifacts())
+        return *sealed, *(
+            address for names in self.get_name_lists() for address in names.artifacts()
+        )
 
     def list_cautions(self, view: View) -> Iterable[str]:
         """Return what a reviewer must check before approving this event."""
         return ()
 
-    def name_lists(self) -> tuple[NameList, ...]:
+    def get_name_lists(self) -> tuple[NameList, ...]:
         return ()
 
-    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         """Return, by address, the lists of digests that this event's lists of names must give."""
         return {}
 
-    def puts_in_doubt(self) -> str | None:
+    def get_disputed_population(self) -> str | None:
         """Return the population that must not be spent while this event waits for review."""
         return None
 
-    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
+    def read_affected_keys(self, read: ReadArtifact) -> list[str]:
         """Return the keys whose populations must not be spent while this event waits for review."""
         return []

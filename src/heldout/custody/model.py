@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from heldout.custody.base_events import Scoped
+from heldout.custody.base_events import ScopedEvent
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census, Slug
 from heldout.custody.populations.kinds import Kind
@@ -67,7 +67,7 @@ class Amendment(Record, frozen=True):
     changes: tuple[str, ...]
     reason: str
 
-    def relaunches(self, arm: str) -> bool:
+    def changes_arm(self, arm: str) -> bool:
         return any(key.startswith(f"arms.{arm}.") for key in self.changes)
 
     def describe(self) -> str:
@@ -77,7 +77,7 @@ class Amendment(Record, frozen=True):
         )
 
 
-class Discard(Record, frozen=True):
+class DiscardedOutput(Record, frozen=True):
     position: int
     cause: str
     held: str
@@ -108,7 +108,7 @@ class Plan(Record, frozen=True):
     """Whether each arm is GO in each scope, once released. Format version 1 did not record this."""
 
 
-class Totals(Record, frozen=True):
+class ObservationTotals(Record, frozen=True):
     """The counts that are public about an arm's sealed observation."""
 
     form: Literal["findings", "verdicts", "predictions"]
@@ -137,7 +137,7 @@ class Totals(Record, frozen=True):
 class Observation(Record, frozen=True):
     findings: Sealed
     raw: Sealed | None
-    totals: Totals
+    totals: ObservationTotals
     fingerprint: str | None
     replacements: int
     results: str | None = None
@@ -150,10 +150,10 @@ class Observation(Record, frozen=True):
 POPULATIONS = Table("population", Population)
 PLANS = Table("plan", Plan)
 OBSERVATIONS = Table("observation", Observation)
-_DISCARDS = Table("discards", tuple[Discard, ...])
+_DISCARDS = Table("discards", tuple[DiscardedOutput, ...])
 FILE_LISTS = Table("file list", Sealed)
 """The sealed paths of each input's files, by population. Reports are checked against them."""
-IDENTIFIERS = Table("identifiers", Sealed)
+CASE_IDENTIFIERS = Table("identifiers", Sealed)
 """The sealed commits, advisories and files of each population's cases."""
 
 
@@ -163,13 +163,14 @@ def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
     if row is None:
         raise BadInput(
             f"no_such_{table.name}",
-            f'The ledger has no {table.name} "{name}". It has: {format_list(state.all(table))}.',
+            f'The ledger has no {table.name} "{name}". It has: '
+            f"{format_list(state.get_all(table))}.",
             "If it was only proposed, it needs approval first: `heldout status` shows what waits.",
         )
     return row
 
 
-def available_population(state: State, name: str) -> Population:
+def require_available(state: State, name: str) -> Population:
     # No state leads back to `available`, so this check makes a population good only once.
     population = get_or_refuse(state, POPULATIONS, name)
     if population.state != "available":
@@ -181,10 +182,10 @@ def available_population(state: State, name: str) -> Population:
     return population
 
 
-def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
+def require_live_plan(state: State, name: str, digest: str | None = None) -> Plan:
     """Return a plan that can still be spent, and refuse if its terms no longer match `digest`."""
     plan = get_or_refuse(state, PLANS, name)
-    population = available_population(state, plan.terms.population)
+    population = require_available(state, plan.terms.population)
     if population.plan != name:
         raise Refused(
             "plan_replaced",
@@ -198,8 +199,8 @@ def live_plan(state: State, name: str, digest: str | None = None) -> Plan:
     return plan
 
 
-def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
-    plan = live_plan(state, name, digest)
+def require_unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
+    plan = require_live_plan(state, name, digest)
     if plan.state == "admitted":
         raise Refused(
             "already_admitted",
@@ -209,18 +210,18 @@ def unadmitted_plan(state: State, name: str, digest: str | None = None) -> Plan:
     return plan
 
 
-class OnPlan(Scoped, frozen=True):
+class PlanEvent(ScopedEvent, frozen=True):
     plan: Name
 
     @property
     def stream(self) -> str:
         return f"plan/{self.plan}"
 
-    def concerns(self, state: State) -> str | None:
+    def find_population(self, state: State) -> str | None:
         return get_or_refuse(state, PLANS, self.plan).terms.population
 
 
-class ArmEvent(OnPlan, frozen=True):
+class ArmEvent(PlanEvent, frozen=True):
     plan_digest: Digest
     arm: Name
 
@@ -240,20 +241,20 @@ def require_arm(terms: Terms, arm: str) -> None:
         )
 
 
-def observations(state: State, terms: Terms) -> dict[str, Observation]:
-    found = {arm: observation_of(state, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
+def list_observations(state: State, terms: Terms) -> dict[str, Observation]:
+    found = {arm: find_observation(state, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
     return {arm: observation for arm, observation in found.items() if observation}
 
 
-def observation_of(state: State, arm_key: str) -> Observation | None:
+def find_observation(state: State, arm_key: str) -> Observation | None:
     """Return the observation of PLAN/ARM, unless there is none or it was discarded."""
     row = state.get(OBSERVATIONS, arm_key)
     return None if row is None or row.discarded else row
 
 
-def discards_of(state: State, arm_key: str) -> tuple[Discard, ...]:
+def list_discards(state: State, arm_key: str) -> tuple[DiscardedOutput, ...]:
     return state.get(_DISCARDS, arm_key) or ()
 
 
-def note_discard(state: State, arm_key: str, discard: Discard) -> None:
-    state.put(_DISCARDS, arm_key, (*discards_of(state, arm_key), discard))
+def record_discard(state: State, arm_key: str, discard: DiscardedOutput) -> None:
+    state.put(_DISCARDS, arm_key, (*list_discards(state, arm_key), discard))

@@ -74,11 +74,11 @@ CustodyEvent = (
 )
 
 
-def _signer(state: State, entry: Entry[Event]) -> PublicKey | None:
+def _find_signer_key(state: State, entry: Entry[Event]) -> PublicKey | None:
     if entry.position == 1 and isinstance(entry.event, LedgerCreated):
         return next((actor.key for actor in entry.event.actors if actor.name == entry.actor), None)
     actor = state.get(ACTORS, entry.actor)
     return key.key if actor and (key := actor.working_key) else None
 
 
-RULEBOOK = Rulebook(msgspec.json.Decoder(Entry[CustodyEvent]).decode, _signer)
+RULEBOOK = Rulebook(msgspec.json.Decoder(Entry[CustodyEvent]).decode, _find_signer_key)

@@ -10,18 +10,18 @@ from pathlib import Path, PurePosixPath
 from heldout import progress
 from heldout.custody.plans.arms import ArmFile
 from heldout.errors import BadInput
-from heldout.files.file_io import file_errors
+from heldout.files.file_io import translate_os_errors
 
 _IGNORED_NAMES = {".git", "__pycache__"}
 _MAX_FILES_PER_FOLDER = 100_000
 
 
-def digest_of(path: Path, within: set[str] | None = None) -> str:
+def digest_path(path: Path, within: set[str] | None = None) -> str:
     """Return the SHA-256 of a file, or of the names and digests of everything in a folder.
 
     The digest of each thing in the folder, at any depth, is added to `within`.
     """
-    with file_errors(path):
+    with translate_os_errors(path):
         if not path.is_dir():
             progress.report(f"Hashing {path.name}")
             if path.exists() and not path.is_file():
@@ -31,14 +31,14 @@ def digest_of(path: Path, within: set[str] | None = None) -> str:
         listing = hashlib.sha256(b"folder\0")
         for child in sorted(path.iterdir(), key=lambda child: os.fsencode(child.name)):
             if child.name not in _IGNORED_NAMES:
-                child_digest = digest_of(child, within)
+                child_digest = digest_path(child, within)
                 listing.update(os.fsencode(child.name) + b"\0" + child_digest.encode())
                 if within is not None:
                     within.add(child_digest)
         return listing.hexdigest()
 
 
-class Build:
+class BuildDigests:
     """The files that a plan names for one arm, each hashed once."""
 
     def __init__(self, folder: Path) -> None:
@@ -46,9 +46,9 @@ class Build:
         self.digests: dict[str, str] = {}
         self.within: dict[str, tuple[str, ...]] = {}
 
-    def add(self, path: str) -> str:
+    def add_path(self, path: str) -> str:
         if path not in self.digests:
-            self.digests[path] = digest_of(self._folder / path, inner := set[str]())
+            self.digests[path] = digest_path(self._folder / path, inner := set[str]())
             if len(inner) > _MAX_FILES_PER_FOLDER:
                 raise BadInput(
                     "too_large",
@@ -60,36 +60,36 @@ class Build:
         return self.digests[path]
 
 
-def stated_digest(text: str) -> str | None:
+def parse_sha256(text: str) -> str | None:
     stated = re.fullmatch("(?:sha256:)?([0-9a-f]{64})", text.lower())
     return stated[1] if stated else None
 
 
-def digest_named(text: str, folder: Path) -> str:
+def resolve_digest(text: str, folder: Path) -> str:
     """Return the text if it is a SHA-256, or else the digest of the file or folder at that path."""
-    return stated_digest(text) or digest_of(folder / text)
+    return parse_sha256(text) or digest_path(folder / text)
 
 
-def undigested(path: Path) -> Iterator[Path]:
+def list_ignored_paths(path: Path) -> Iterator[Path]:
     """Yield the relative paths in a folder that its digest ignores, such as .git."""
     for child in sorted(path.iterdir()) if path.is_dir() else ():
         if child.name in _IGNORED_NAMES:
             yield Path(child.name)
         else:
-            yield from (child.name / part for part in undigested(child))
+            yield from (child.name / part for part in list_ignored_paths(child))
 
 
-def stamp_of(path: Path) -> tuple[object, ...]:
+def read_change_stamp(path: Path) -> tuple[object, ...]:
     """Return file metadata that changes whenever the path's digest could, without reading it."""
-    with file_errors(path):
+    with translate_os_errors(path):
         stat = path.stat()
         if not path.is_dir():
             return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         children = (c for c in sorted(path.iterdir()) if c.name not in _IGNORED_NAMES)
-        return tuple((child.name, stamp_of(child)) for child in children)
+        return tuple((child.name, read_change_stamp(child)) for child in children)
 
 
-def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]:
+def digest_build_files(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]:
     """Digest a build's files, under the names that the plan has for them.
 
     `paths` is the files themselves, or the one folder that the plan's paths are relative to.
@@ -98,8 +98,8 @@ def build_at(paths: Sequence[Path], planned: Sequence[ArmFile]) -> list[ArmFile]
     if len(paths) == 1 and relative:
         present = [file.path for file in planned if (paths[0] / file.path).exists()]
         if present:
-            return [ArmFile(name, digest_of(paths[0] / name)) for name in present]
-    return [ArmFile(_match_planned_path(path, planned), digest_of(path)) for path in paths]
+            return [ArmFile(name, digest_path(paths[0] / name)) for name in present]
+    return [ArmFile(_match_planned_path(path, planned), digest_path(path)) for path in paths]
 
 
 def _match_planned_path(path: Path, planned: Sequence[ArmFile]) -> str:

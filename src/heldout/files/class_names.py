@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from heldout.custody.populations.census import ABSTAINED
 from heldout.files import spelling
-from heldout.files.spelling import Misspelt
+from heldout.files.spelling import BadValue
 
 NUMBER_REGEX = re.compile(
     r"[+-]?(?:[0-9]{1,400}\.?[0-9]{0,400}|\.[0-9]{1,400})(?:[eE][+-]?[0-9]{1,3})?"
@@ -21,19 +21,19 @@ _DECIMAL_COMMA = re.compile(r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?[0-9]+,[0-9
 
 
 @lru_cache(maxsize=4096)
-def class_name(text: str) -> str:
+def parse_class_name(text: str) -> str:
     """Normalize a class's name: `Spam` is `spam` and `1.0` is `1`, but `1.10` is not `1.1`."""
     name = fold_case(text)
     if NUMBER_REGEX.fullmatch(name) and not _NUMERIC_CODE.search(name):
-        name = spelling.plain(Decimal(name))
+        name = spelling.format_decimal(Decimal(name))
     if not name:
-        raise Misspelt("the class is empty.", "Give it a name.")
+        raise BadValue("the class is empty.", "Give it a name.")
     if len(name) > 100 or not name.isprintable():
         cause = "the class is over 100 characters, or has a control character."
-        raise Misspelt(cause, "Give it a plain name.")
+        raise BadValue(cause, "Give it a plain name.")
     if name == ABSTAINED:
         cause = f'a score uses "{ABSTAINED}" for an abstention, so it cannot name a class.'
-        raise Misspelt(cause, "Leave out the brackets.")
+        raise BadValue(cause, "Leave out the brackets.")
     return name
 
 
@@ -45,7 +45,7 @@ def fold_case(text: str) -> str:
 def respell_number(name: str) -> str | None:
     """Return the shortest spelling of a name's value, or None if the name is not a number."""
     number = name.replace(",", ".") if _DECIMAL_COMMA.fullmatch(name) else name
-    return spelling.plain(Decimal(number)) if NUMBER_REGEX.fullmatch(number) else None
+    return spelling.format_decimal(Decimal(number)) if NUMBER_REGEX.fullmatch(number) else None
 
 
 class ClassNameIndex:

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from heldout.custody.reservations.repository_names import canonical_name
-from heldout.files.spelling import Misspelt, quoted
+from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.files.spelling import BadValue, quote_value
 
 _COMMIT_HASH = "[0-9a-f]{7,64}"
 # GitHub and its pull requests, GitLab, Gitea, Bitbucket, cgit and Gitiles.
@@ -23,29 +23,31 @@ class CommitLink(NamedTuple):
     commit: str
 
 
-def commit_link(text: str) -> CommitLink | None:
+def parse_commit_url(text: str) -> CommitLink | None:
     link = _COMMIT_URL.fullmatch(text.strip()[:_MAX_URL_CHARS])
-    return CommitLink(link[1], link[2].lower()) if link and canonical_name(link[1]) else None
+    return (
+        CommitLink(link[1], link[2].lower()) if link and canonicalize_repository(link[1]) else None
+    )
 
 
-def commit_id(text: str) -> str:
+def parse_commit_id(text: str) -> str:
     if not re.fullmatch(_COMMIT_HASH, word := text.strip().lower()):
         # A URL may hold a password.
-        raise Misspelt(
-            f"{quoted(text.rpartition('@')[2])} is not a commit id.",
+        raise BadValue(
+            f"{quote_value(text.rpartition('@')[2])} is not a commit id.",
             "Write 7 to 64 hexadecimal digits.",
             "bad_commit",
         )
     return word
 
 
-def legible_commits(text: str) -> tuple[str, ...]:
+def find_commit_ids(text: str) -> tuple[str, ...]:
     """Return whatever looks like a commit id in text that is otherwise unusable."""
     return tuple(dict.fromkeys(re.findall(rf"(?<![\w-]){_COMMIT_HASH}\b", text.lower())))
 
 
-def clone_url(text: str) -> str | None:
-    name = canonical_name(text) or ""
+def derive_clone_url(text: str) -> str | None:
+    name = canonicalize_repository(text) or ""
     if "/" not in name:
         return None
     if "." not in name.partition("/")[0]:
@@ -53,4 +55,4 @@ def clone_url(text: str) -> str | None:
     # The name has lost the port, the letter case and any "~", which a host may need.
     web = _HTTP_URL.match(text.strip())
     written = "https://" + "/".join(web[1].split("/")[: name.count("/") + 1]) if web else ""
-    return written if canonical_name(written) == name else f"https://{name}"
+    return written if canonicalize_repository(written) == name else f"https://{name}"

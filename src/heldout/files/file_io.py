@@ -22,22 +22,25 @@ from heldout.ledger import atomic_files
 Parsed = TypeVar("Parsed")
 
 MIB = 1024 * 1024
-LARGEST_DATA = 512 * MIB
-LARGEST_SETTINGS = 4 * MIB
-DEEPEST = 64
+MAX_DATA_BYTES = 512 * MIB
+MAX_SETTINGS_BYTES = 4 * MIB
+MAX_NESTING_DEPTH = 64
 _SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * MIB, 400
 # tomllib takes quadratic time and memory over the parts of one key.
 _DEEP_TOML_KEY = re.compile(
-    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)""" + f"{{{DEEPEST}}}"
+    r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
+    + f"{{{MAX_NESTING_DEPTH}}}"
 )
 
 
 @contextmanager
-def file_errors(path: Path) -> Iterator[None]:
+def translate_os_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        place = path if atomic_files.PARTIAL in str(error.filename) else error.filename or path
+        place = (
+            path if atomic_files.PARTIAL_PREFIX in str(error.filename) else error.filename or path
+        )
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         raise BadInput(
             "unusable_file",
@@ -46,31 +49,31 @@ def file_errors(path: Path) -> Iterator[None]:
         ) from None
 
 
-def read_bytes(path: Path, limit: int = LARGEST_DATA) -> bytes:
+def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:
     progress.report(f"Reading {path.name}")
-    with file_errors(path), path.open("rb") as file:
+    with translate_os_errors(path), path.open("rb") as file:
         if path.stat().st_size > limit:
-            raise too_large(path, limit)
+            raise too_large_error(path, limit)
         return _read_within_limit(file, path, limit)
 
 
 def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
     """Write a file atomically. Overwrite only one that is empty, or that contains `replaces`."""
-    with file_errors(path):
+    with translate_os_errors(path):
         old = read_bytes(path) if path.is_file() else b""
         may_overwrite = old in (b"", data) or (replaces and replaces in old)
         if path.exists() and not (path.is_file() and may_overwrite):
             raise BadInput(
                 "file_exists", f"{path} exists, and holds something else.", "Give another name."
             )
-        with atomic_files.written(path) as file:
+        with atomic_files.write_atomically(path) as file:
             file.write(data)
 
 
 @contextmanager
-def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
+def create_output_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
     """Create a folder to fill with files. Empty it on failure, so the command can run again."""
-    with file_errors(folder):
+    with translate_os_errors(folder):
         folder.mkdir(mode, parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise BadInput("file_exists", f"{folder} is not empty.", "Give a new folder.")
@@ -82,7 +85,7 @@ def new_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
             raise
 
 
-def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
+def decode_text(data: bytes, path: Path, limit: int = MAX_DATA_BYTES) -> str:
     """Decode a file's bytes, which may be gzipped. Refuse a file that is empty or not text."""
     if data.startswith(b"\x1f\x8b"):
         try:
@@ -108,11 +111,11 @@ def as_text(data: bytes, path: Path, limit: int = LARGEST_DATA) -> str:
     return text
 
 
-def read_text(path: Path, limit: int = LARGEST_DATA) -> str:
-    return as_text(read_bytes(path, limit), path, limit)
+def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
+    return decode_text(read_bytes(path, limit), path, limit)
 
 
-def suffix_of(path: Path) -> str:
+def get_file_extension(path: Path) -> str:
     """Return a file's extension in lower case, ignoring any `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
@@ -129,16 +132,16 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
             "bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again."
         ) from None
     except RecursionError:
-        raise too_deep(path) from None
+        raise too_deep_error(path) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path, LARGEST_SETTINGS), path)
+    return parse_toml(read_text(path, MAX_SETTINGS_BYTES), path)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
     if _DEEP_TOML_KEY.search(text):
-        raise too_deep(path)
+        raise too_deep_error(path)
     try:
         document = tomllib.loads(text, parse_float=Decimal)
         _check_toml_limits(document, path)
@@ -149,30 +152,30 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         message = f"{path}: a number's exponent is too large."
         raise BadInput("bad_toml", message, "Fix it.") from None
     except RecursionError:
-        raise too_deep(path) from None
+        raise too_deep_error(path) from None
 
 
 def _check_toml_limits(value: object, path: Path, depth: int = 1) -> None:
     if isinstance(value, int) and value.bit_length() > 64:
         raise ValueError("a whole number has over 64 bits")
     if isinstance(value, dict | list):
-        if depth > DEEPEST:
-            raise too_deep(path)
+        if depth > MAX_NESTING_DEPTH:
+            raise too_deep_error(path)
         for part in value.values() if isinstance(value, dict) else value:
             _check_toml_limits(part, path, depth + 1)
 
 
-def files_under(folder: Path) -> list[Path]:
+def list_visible_files(folder: Path) -> list[Path]:
     """List every file under a folder, except hidden files and those in hidden folders."""
 
     def is_hidden(path: Path) -> bool:
         return any(part.startswith((".", "__MACOSX")) for part in path.relative_to(folder).parts)
 
-    with file_errors(folder):
+    with translate_os_errors(folder):
         return sorted(p for p in folder.rglob("*") if not is_hidden(p) and not p.is_dir())
 
 
-def too_large(path: Path, limit: int) -> BadInput:
+def too_large_error(path: Path, limit: int) -> BadInput:
     return BadInput(
         "too_large",
         f"{path}: the content is over the limit of {limit // MIB:,} MiB.",
@@ -180,7 +183,7 @@ def too_large(path: Path, limit: int) -> BadInput:
     )
 
 
-def require_plausible(path: Path, zipped: int, unzipped: int) -> None:
+def refuse_zip_bomb(path: Path, zipped: int, unzipped: int) -> None:
     """Refuse a zip bomb: half a megabyte of repetition could take gigabytes to parse."""
     if unzipped > max(_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO * zipped):
         raise BadInput(
@@ -195,13 +198,13 @@ def _read_within_limit(file: io.BufferedIOBase, path: Path, limit: int, zipped: 
     while chunk := file.read(MIB):
         content.write(chunk)
         if content.tell() > limit:
-            raise too_large(path, limit)
+            raise too_large_error(path, limit)
         if zipped:
-            require_plausible(path, zipped, content.tell())
+            refuse_zip_bomb(path, zipped, content.tell())
     return content.getvalue()
 
 
-def too_deep(path: Path) -> BadInput:
+def too_deep_error(path: Path) -> BadInput:
     return BadInput(
         "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
     )

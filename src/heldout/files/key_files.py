@@ -6,19 +6,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from heldout.errors import BadInput
-from heldout.files.file_io import LARGEST_SETTINGS, read_bytes, read_text
-from heldout.ledger.keys import PUBLIC_KEY, PrivateKey, PublicKey
+from heldout.files.file_io import MAX_SETTINGS_BYTES, read_bytes, read_text
+from heldout.ledger.keys import PUBLIC_KEY_PATTERN, PrivateKey, PublicKey
 from heldout.ledger.pins import Pin
-from heldout.ledger.signed_notes import checkpoint_in
+from heldout.ledger.signed_notes import parse_checkpoint
 from heldout.paths import PathName
 
 
 def read_private_key(path: Path, passphrase: Callable[[], str | None]) -> PrivateKey:
-    return PrivateKey.from_openssh(read_bytes(path, LARGEST_SETTINGS), str(path), passphrase)
+    return PrivateKey.from_openssh(read_bytes(path, MAX_SETTINGS_BYTES), str(path), passphrase)
 
 
 def read_public_key(path: Path) -> PublicKey:
-    keys = re.findall(rf"^[ \t]*({PUBLIC_KEY})(?:\s|$)", read_text(path, LARGEST_SETTINGS), re.M)
+    keys = re.findall(
+        rf"^[ \t]*({PUBLIC_KEY_PATTERN})(?:\s|$)", read_text(path, MAX_SETTINGS_BYTES), re.M
+    )
     if len(keys) != 1:
         raise BadInput(
             "bad_key",
@@ -28,25 +30,25 @@ def read_public_key(path: Path) -> PublicKey:
     return str(keys[0])
 
 
-def read_pin(trust: PathName | None) -> Pin | None:
+def read_trust_pin(trust: PathName | None) -> Pin | None:
     """Return the ledger to trust, from --trust or else from HELDOUT_TRUST."""
     if trust is not None:
-        return pin_in(trust, "--trust")
+        return parse_trust_pin(trust, "--trust")
     chosen = os.environ.get("HELDOUT_TRUST")
-    return pin_in(chosen, "HELDOUT_TRUST") if chosen else None
+    return parse_trust_pin(chosen, "HELDOUT_TRUST") if chosen else None
 
 
-def pin_in(trust: PathName, option: str) -> Pin:
+def parse_trust_pin(trust: PathName, option: str) -> Pin:
     """Return the pin for a ledger's id, or for a file that holds an id or a checkpoint."""
     text = str(trust)
     # Path.is_file would raise for a text that is too long to be a name.
     if not _is_ledger_id(text) and os.path.isfile(trust):  # noqa: PTH113
-        text = read_text(Path(trust), LARGEST_SETTINGS)
+        text = read_text(Path(trust), MAX_SETTINGS_BYTES)
     advice = "Ask whoever gave you the pin for the right ledger or bundle."
     if _is_ledger_id(text):
         return Pin(text.strip().lower(), None, f"the one given to {option}", advice)
     # Mail may change line ends.
-    if checkpoint := checkpoint_in("".join(f"{word}\n" for word in text.split()).encode()):
+    if checkpoint := parse_checkpoint("".join(f"{word}\n" for word in text.split()).encode()):
         words, source = frozenset(text.encode().split()), f"the checkpoint given to {option}"
         return Pin(checkpoint.ledger, checkpoint, source, advice, words)
     raise BadInput(

@@ -20,14 +20,14 @@ SPREADSHEET_FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[
 """A cell that a spreadsheet would run. heldout escapes it with an apostrophe, and unescapes it."""
 
 
-def column_name(cell: str) -> str:
+def normalize_title(cell: str) -> str:
     """Normalize a column's title to snake case, but keep a minus sign, as in `p_-1`."""
     return re.sub(
         r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
     )
 
 
-class Table:
+class TableReader:
     """A reader that yields each row's number and its stripped cells, in the order asked for.
 
     Errors never quote the header: in a file that has none, that would be a row of data.
@@ -39,15 +39,15 @@ class Table:
         self.path = path
         # StringIO would hold four bytes for each character.
         self._data = text.encode(errors="surrogatepass")
-        self._required = [*map(column_name, required)]
-        self._wanted = [*self._required, *map(column_name, optional)]
+        self._required = [*map(normalize_title, required)]
+        self._wanted = [*self._required, *map(normalize_title, optional)]
         self._named = set(self._wanted)
         self._content = set[str]()
         self._header_row, self._separator, self._titles = self._find_header(required)
-        self._header = [*map(column_name, self._titles)]
+        self._header = [*map(normalize_title, self._titles)]
         self._refuse_duplicate_columns()
 
-    def take_the_rest(self, *, is_content: bool) -> list[str]:
+    def include_other_columns(self, *, is_content: bool) -> list[str]:
         """Read every other titled column too, and return those columns' titles.
 
         `is_content` says that their text will be kept, so that each quote in it matters.
@@ -64,27 +64,29 @@ class Table:
         counts = Counter(self._header)
         for name in self._wanted:
             if counts[name] > 1:
-                raise self.error(self._header_row, f'two columns are named "{name}".', "Keep one.")
+                raise self.make_error(
+                    self._header_row, f'two columns are named "{name}".', "Keep one."
+                )
 
-    def refuse_near_misses(self, other_names: Mapping[str, str]) -> None:
+    def refuse_misspelt_columns(self, other_names: Mapping[str, str]) -> None:
         """Refuse a misspelt optional column, which would be dropped and silently change results."""
         absent = [name for name in self._wanted if name not in self._header]
         for name in self._header:
             close = get_close_matches(name, absent, 1, 0.8) or [other_names.get(name, "")]
             if name not in self._wanted and close[0] in absent:
-                raise self.error(
+                raise self.make_error(
                     self._header_row,
                     f'the column "{name}" would be ignored, but looks like "{close[0]}".',
                     f'Rename it to "{close[0]}", or to something clearly different.',
                 )
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        for row, cells, fault in self.with_faults():
+        for row, cells, fault in self.read_rows_with_faults():
             if fault:
-                raise self.error(row, *fault)
+                raise self.make_error(row, *fault)
             yield row, cells
 
-    def with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
+    def read_rows_with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
         """Yield each row's number and cells, with a cause and advice if it has too many cells."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
@@ -114,9 +116,9 @@ class Table:
                         picked = [*map(_unescape_formula, picked)]
                     yield row, picked, fault
         except csv.Error as error:
-            raise self.error(row + 1, f"{error}.", "Check the quotes in that row.") from None
+            raise self.make_error(row + 1, f"{error}.", "Check the quotes in that row.") from None
 
-    def error(self, row: int, cause: str, advice: str) -> BadInput:
+    def make_error(self, row: int, cause: str, advice: str) -> BadInput:
         return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
 
     def _open_after_line(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
@@ -145,14 +147,14 @@ class Table:
         for row, line in enumerate(islice(self._open_after_line(0), _HEADER_SEARCH_ROWS), 1):
             if len(line) > _MAX_HEADER_CHARS:
                 cause = f"it has over {_MAX_HEADER_CHARS:,} characters, too many for a header."
-                raise self.error(row, cause, "Check that this is the right file.")
+                raise self.make_error(row, cause, "Check that this is the right file.")
             for separator in _COLUMN_SEPARATORS:
                 try:
                     titles = next(read_cells([line], separator, "doubled"), [])
                 except csv.Error:
                     continue
-                header = {*map(column_name, set(titles))}
-                missing = [name for name in required if column_name(name) not in header]
+                header = {*map(normalize_title, set(titles))}
+                missing = [name for name in required if normalize_title(name) not in header]
                 if not missing:
                     return row, separator, titles
                 fewest_missing = min(fewest_missing, missing, key=len)

@@ -4,14 +4,14 @@ import io
 import zipfile
 from collections.abc import Iterable
 
-from heldout.redaction import redacted
+from heldout.redaction import redact_secrets
 
 
-def zipped(files: Iterable[tuple[str, str]]) -> bytes:
+def zip_with_redaction(files: Iterable[tuple[str, str]]) -> bytes:
     """Zip pairs of a name and a text, redacting any secret that a snippet or a log may hold."""
     raw = io.BytesIO()
     with zipfile.ZipFile(raw, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, text in files:
-            content = redacted(text).encode(errors="replace")
+            content = redact_secrets(text).encode(errors="replace")
             archive.writestr(name.encode(errors="replace").decode(), content)
     return raw.getvalue()

@@ -7,39 +7,43 @@ from pathlib import Path
 from typing import NamedTuple
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.custody.reservations.guard_allowlist import Excepted, FilesExcepted, digested
-from heldout.custody.reservations.identities import identity_named
-from heldout.custody.reservations.repository_names import without_host
+from heldout.custody.reservations.guard_allowlist import (
+    AllowedReference,
+    FilesExcepted,
+    encode_allowlist_keys,
+)
+from heldout.custody.reservations.identities import find_identity_by_name
+from heldout.custody.reservations.repository_names import strip_host
 from heldout.errors import BadInput, Refused, format_list
-from heldout.files.csv_out import as_csv
-from heldout.files.file_io import file_errors, write_file
-from heldout.guarding.commit_messages import read_commits, read_draft
-from heldout.guarding.guard_sarif import guard_sarif
-from heldout.guarding.guarded_cases import open_cases
-from heldout.guarding.held_out_cases import Found, HeldOutCases, Kind
-from heldout.guarding.repository_urls import mentioned
-from heldout.guarding.reserved_names import ReservedNames
-from heldout.guarding.scanning import Mention, scan, scan_messages
+from heldout.files.csv_writer import format_csv
+from heldout.files.file_io import translate_os_errors, write_file
+from heldout.guarding.commit_messages import read_commit_messages, read_draft_message
+from heldout.guarding.guard_sarif import format_guard_sarif
+from heldout.guarding.guarded_cases import load_guarded_cases
+from heldout.guarding.held_out_cases import CaseMatcher, GuardMatch, ReferenceKind
+from heldout.guarding.repository_urls import find_repository_urls
+from heldout.guarding.reserved_names import ReservedNameFinder
+from heldout.guarding.scanning import Mention, scan_messages, scan_tree
 from heldout.guarding.watchlist_file import read_watchlist
-from heldout.guarding.work_tree import StagedTree, Tree, sha256_of
+from heldout.guarding.work_tree import StagedTree, WorkTree, compute_sha256
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.paths import PathName
-from heldout.projections.repository_census import census_of, standing
+from heldout.projections.repository_census import get_repository_state, take_repository_census
 from heldout.projections.results import Result
-from heldout.projections.watchlist import Watchlist, watchlist_of
+from heldout.projections.watchlist import Watchlist, make_watchlist
 
-_ONLY_NAMES = "so the guard looked only for names."
+_NAMES_ONLY_WARNING = "so the guard looked only for names."
 
 
-class Reference(Result, frozen=True):
+class GuardReference(Result, frozen=True):
     path: str
     """The path of the file that has the reference, or the commit id for a commit message."""
     line: int | None
     """The line number of the reference, or None if it is the path itself or the whole file."""
-    kind: Kind
+    kind: ReferenceKind
     repository: str | None
     identifier: str | None
     """The advisory id that was found, or as much of the commit id as the text gives."""
@@ -51,8 +55,8 @@ class Guarded(Result, frozen=True):
     passed: bool
     reason: str | None
     """Why the guard failed: `reserved_reference`, `unreadable_file` or `nothing_read`."""
-    references: list[Reference]
-    excepted: list[Reference]
+    references: list[GuardReference]
+    excepted: list[GuardReference]
     unreadable: dict[str, str]
     files: int
     messages: int
@@ -61,19 +65,19 @@ class Guarded(Result, frozen=True):
     """The number of reserved repository names that the guard looked for."""
     position: int
     """The ledger position at which the reserved names were read."""
-    looked_for: list[Kind]
+    looked_for: list[ReferenceKind]
     cautions: list[str]
     """Warnings that say what the guard could not look for, and why."""
 
 
-class _Sought(NamedTuple):
+class _GuardTargets(NamedTuple):
     watchlist: Watchlist
     full_names: dict[str, str]
-    cases: HeldOutCases | None
+    cases: CaseMatcher | None
     cautions: list[str]
 
 
-class Discovery(Result, frozen=True):
+class RepositoryMention(Result, frozen=True):
     repository: str
     state: str | None
     """The repository's state in the ledger's census, or None if the ledger does not know it."""
@@ -83,17 +87,19 @@ class Discovery(Result, frozen=True):
 
 
 class Discovered(Result, frozen=True):
-    repositories: list[Discovery]
+    repositories: list[RepositoryMention]
     files: int
     bytes: int
 
     def as_csv(self) -> str:
         """Return the repositories as a CSV table for `influence`, each marked as influenced."""
         rows = (
-            (row.repository, "influenced", "", "", _place(row), row.state)
+            (row.repository, "influenced", "", "", _describe_mention(row), row.state)
             for row in self.repositories
         )
-        return as_csv(("repository", "disposition", "influenced", "since", "reason", "state"), rows)
+        return format_csv(
+            ("repository", "disposition", "influenced", "since", "reason", "state"), rows
+        )
 
 
 def guard(
@@ -119,22 +125,26 @@ def guard(
         problem = "--staged, --message and --commits each say what to read."
         raise BadInput("usage", problem, "Give one of them, and run the guard again for another.")
     in_messages = message is not None or commits is not None
-    watchlist, full_names, cases, cautions = _gather(ledger, census, with_files=not in_messages)
-    find, allowed = ReservedNames(watchlist).find, set[Mention]()
+    watchlist, full_names, cases, cautions = _load_targets(
+        ledger, census, with_files=not in_messages
+    )
+    find, allowed = ReservedNameFinder(watchlist).find_names, set[Mention]()
     if in_messages:
         if message is None:
-            texts, unreadable = read_commits(Path(folder), commits or "")
+            texts, unreadable = read_commit_messages(Path(folder), commits or "")
         else:
-            texts, unreadable = {str(Path(message)): read_draft(Path(message))}, {}
+            texts, unreadable = {str(Path(message)): read_draft_message(Path(message))}, {}
         scanned, prefix = scan_messages(texts, find, cases), ""
     else:
-        with closing((StagedTree if staged else Tree)(Path(folder))) as tree:
-            scanned, prefix = scan(tree, find, cases=cases), tree.prefix
+        with closing((StagedTree if staged else WorkTree)(Path(folder))) as tree:
+            scanned, prefix = scan_tree(tree, find, cases=cases), tree.prefix
             if exceptions := set(watchlist.exceptions):
-                entries = _exact(tree, scanned.mentions).items()
-                allowed = {m for m, entry in entries if entry.key(watchlist.ledger) in exceptions}
+                entries = _make_allowlist_entries(tree, scanned.mentions).items()
+                allowed = {
+                    m for m, entry in entries if entry.compute_key(watchlist.ledger) in exceptions
+                }
         unreadable = tree.unreadable
-    references = [_reference(m, full_names) for m in scanned.mentions if m not in allowed]
+    references = [_make_reference(m, full_names) for m in scanned.mentions if m not in allowed]
     # An empty message is git's to refuse.
     is_empty = not (scanned.files if in_messages else scanned.bytes)
     failures = {
@@ -144,16 +154,16 @@ def guard(
     }
     reason = next((name for name, failed in failures.items() if failed), None)
     if sarif:
-        places = [(row.kind, _shown(prefix) + row.path, row.line) for row in references]
+        places = [(row.kind, _escape_path(prefix) + row.path, row.line) for row in references]
         is_complete = not (is_empty or unreadable)
-        report = guard_sarif(places, is_complete=is_complete, in_messages=in_messages)
+        report = format_guard_sarif(places, is_complete=is_complete, in_messages=in_messages)
         write_file(Path(sarif), report, replaces=b'"runs"')
     return Guarded(
         passed=not reason,
         reason=reason,
         references=references,
-        excepted=[_reference(m, full_names) for m in scanned.mentions if m in allowed],
-        unreadable={_shown(path): cause for path, cause in unreadable.items()},
+        excepted=[_make_reference(m, full_names) for m in scanned.mentions if m in allowed],
+        unreadable={_escape_path(path): cause for path, cause in unreadable.items()},
         files=0 if in_messages else scanned.files,
         messages=scanned.files if in_messages else 0,
         bytes=scanned.bytes,
@@ -166,25 +176,29 @@ def guard(
 
 def discover(ledger: Connection, folder: PathName = ".") -> Discovered:
     """List the repositories that a development tree mentions and that have no disposition yet."""
-    view, tree = ledger.view(), Tree(Path(folder))
-    full_names = _in_full(ledger) if ledger.key_holder() else {}
-    reserved = ReservedNames(watchlist_of(view))
+    view, tree = ledger.view(), WorkTree(Path(folder))
+    full_names = _map_to_full_names(ledger) if ledger.begin_if_key_is_valid() else {}
+    reserved = ReservedNameFinder(make_watchlist(view))
 
     def find(text: bytes) -> list[tuple[int, str]]:
-        names = [(offset, full_names.get(name, name)) for offset, name in reserved.find(text)]
-        return [*mentioned(text), *names]
+        names = [(offset, full_names.get(name, name)) for offset, name in reserved.find_names(text)]
+        return [*find_repository_urls(text), *names]
 
-    scanned = scan(tree, find)
-    _require_whole(tree, scanned.bytes)
+    scanned = scan_tree(tree, find)
+    _require_all_files_read(tree, scanned.bytes)
     mentions: dict[str, list[Mention]] = {}
     for mention in scanned.mentions:
         mentions.setdefault(mention.found.text, []).append(mention)
     rows = []
     for name, places in sorted(mentions.items()):
-        _, identity = identity_named(view, name)
+        _, identity = find_identity_by_name(view, name)
         if not identity.disposition:
-            state = standing(view.state, identity) if identity.marks else None
-            rows.append(Discovery(name, state, len(places), _shown(places[0].path), places[0].line))
+            state = get_repository_state(view.state, identity) if identity.marks else None
+            rows.append(
+                RepositoryMention(
+                    name, state, len(places), _escape_path(places[0].path), places[0].line
+                )
+            )
     return Discovered(rows, scanned.files, scanned.bytes)
 
 
@@ -200,7 +214,7 @@ def allow(
 
     `folder` is the development tree that holds the files.
     """
-    why, view, root = stated_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
+    why, view, root = clean_free_text(reason, "--reason"), ledger.view(), Path(folder).resolve()
     paths = []
     for file in map(Path, files):
         # The file itself may be a link, which the guard does not follow.
@@ -212,7 +226,7 @@ def allow(
                 "Name each file: no exception covers a folder.",
             )
         paths.append(full.relative_to(root).as_posix())
-    entries = inventory_of(view, None, root, paths, ledger.key_holder())
+    entries = list_referencing_files(view, None, root, paths, ledger.begin_if_key_is_valid())
     if not entries:
         raise Refused(
             "nothing_to_allow",
@@ -221,88 +235,102 @@ def allow(
         )
 
     def decide(transaction: Transaction) -> list[Event]:
-        return [transaction.propose(FilesExcepted(transaction.roster(entries, digested), why))]
+        return [
+            transaction.propose(
+                FilesExcepted(transaction.store_roster(entries, encode_allowlist_keys), why)
+            )
+        ]
 
     return describe_proposal(
         ledger, ledger.commit(decide, idempotency_key, lambda: ("allow", entries, why))
     )
 
 
-def inventory_of(
+def list_referencing_files(
     view: View,
     population: str | None,
     folder: Path,
     paths: list[str] | None = None,
     holder: Transaction | None = None,
-) -> list[Excepted]:
+) -> list[AllowedReference]:
     """Return an allowlist entry for each file that names a reserved repository, or a population's.
 
     With `holder`, also include files that have an advisory, commit or file of the held-out cases.
     """
-    tree, cases = Tree(folder), open_cases(holder, population)[0] if holder else None
-    scanned = scan(tree, ReservedNames(watchlist_of(view, population)).find, paths, cases)
-    _require_whole(tree, scanned.files)
-    return list(dict.fromkeys(_exact(tree, scanned.mentions).values()))
+    tree, cases = WorkTree(folder), load_guarded_cases(holder, population)[0] if holder else None
+    scanned = scan_tree(
+        tree, ReservedNameFinder(make_watchlist(view, population)).find_names, paths, cases
+    )
+    _require_all_files_read(tree, scanned.files)
+    return list(dict.fromkeys(_make_allowlist_entries(tree, scanned.mentions).values()))
 
 
-def _gather(ledger: Connection, census: PathName | None, *, with_files: bool) -> _Sought:
+def _load_targets(
+    ledger: Connection, census: PathName | None, *, with_files: bool
+) -> _GuardTargets:
     # An unusable key must not stop a commit, but the user has to hear of it.
     if census:
-        caution = f"A census has no advisories, commits or files, {_ONLY_NAMES}"
-        return _Sought(read_watchlist(Path(census)), {}, None, [caution])
+        caution = f"A census has no advisories, commits or files, {_NAMES_ONLY_WARNING}"
+        return _GuardTargets(read_watchlist(Path(census)), {}, None, [caution])
     view = ledger.view()
     try:
-        holder = ledger.begin(view)
+        holder = ledger.begin_transaction(view)
     except (BadInput, Refused) as error:
         why = "No key was given"
         if error.reason != "no_key":
             why = f"The key cannot be used ({error.message.rstrip('.')})"
-        return _Sought(watchlist_of(view), {}, None, [f"{why}, {_ONLY_NAMES}"])
-    cases, cautions = open_cases(holder, with_files=with_files)
-    return _Sought(watchlist_of(view), _in_full(ledger), cases, cautions)
+        return _GuardTargets(make_watchlist(view), {}, None, [f"{why}, {_NAMES_ONLY_WARNING}"])
+    cases, cautions = load_guarded_cases(holder, with_files=with_files)
+    return _GuardTargets(make_watchlist(view), _map_to_full_names(ledger), cases, cautions)
 
 
-def _reference(mention: Mention, full_names: dict[str, str]) -> Reference:
-    path, (text, kind, population) = _shown(mention.path), mention.found
+def _make_reference(mention: Mention, full_names: dict[str, str]) -> GuardReference:
+    path, (text, kind, population) = _escape_path(mention.path), mention.found
     if kind == "repository":
-        return Reference(path, mention.line, kind, full_names.get(text, text), None, None)
-    return Reference(path, mention.line, kind, None, text or None, population)
+        return GuardReference(path, mention.line, kind, full_names.get(text, text), None, None)
+    return GuardReference(path, mention.line, kind, None, text or None, population)
 
 
-def _place(row: Discovery) -> str:
+def _describe_mention(row: RepositoryMention) -> str:
     place = f"{row.path}:{row.line}" if row.line else f"the path {row.path}"
     return f"mentioned in {place}"
 
 
-def _in_full(ledger: Connection) -> dict[str, str]:
+def _map_to_full_names(ledger: Connection) -> dict[str, str]:
     """Map each reserved name that this user may see, with or without its host, to the full name."""
-    rows = census_of(ledger.view(), ledger.name_opener()).repositories
+    rows = take_repository_census(ledger.view(), ledger.make_name_list_decrypter()).repositories
     names = [name for row in rows if row.reserved for name in row.names]
-    return {without_host(name): name for name in names} | {name: name for name in names}
+    return {strip_host(name): name for name in names} | {name: name for name in names}
 
 
-def _exact(tree: Tree, mentions: list[Mention]) -> dict[Mention, Excepted]:
-    sha256 = cache(lambda path: sha256_of(tree.blocks(path)))
-    with file_errors(tree.folder):
+def _make_allowlist_entries(
+    tree: WorkTree, mentions: list[Mention]
+) -> dict[Mention, AllowedReference]:
+    sha256 = cache(lambda path: compute_sha256(tree.read_blocks(path)))
+    with translate_os_errors(tree.folder):
         return {
-            m: Excepted(_shown(tree.prefix + m.path), sha256(m.path), _subject(m.found))
+            m: AllowedReference(
+                _escape_path(tree.prefix + m.path), sha256(m.path), _describe_match(m.found)
+            )
             for m in mentions
             if m.path not in tree.unreadable
         }
 
 
-def _subject(found: Found) -> str:
+def _describe_match(found: GuardMatch) -> str:
     # Anyone can test a guess against an exception's digest, so it never has a case's own id.
     return found.text if found.kind == "repository" else f"{found.kind} of {found.population}"
 
 
-def _require_whole(tree: Tree, read: int) -> None:
+def _require_all_files_read(tree: WorkTree, read: int) -> None:
     if tree.unreadable:
-        causes = format_list(f"{_shown(path)} ({cause})" for path, cause in tree.unreadable.items())
+        causes = format_list(
+            f"{_escape_path(path)} ({cause})" for path, cause in tree.unreadable.items()
+        )
         raise Refused("unreadable_file", f"These cannot be read: {causes}.", "Fix that first.")
     if not read:
         raise Refused("nothing_read", f"Nothing was read in {tree.folder}.", "Check the folder.")
 
 
-def _shown(path: str) -> str:
+def _escape_path(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -8,16 +8,16 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, Once, Why
-from heldout.terminal.proposal_text import proposed_lines
+from heldout.terminal.command import CommandOutput, IdempotencyKeyOption, RequiredReasonOption
+from heldout.terminal.proposal_text import format_new_proposal
 
 if TYPE_CHECKING:
-    from heldout.guarding.guard import Guarded, Reference
+    from heldout.guarding.guard import Guarded, GuardReference
 
-_PLURALS = {"advisory": "advisories", "commit": "commits", "file": "files"}
+_KIND_PLURALS = {"advisory": "advisories", "commit": "commits", "file": "files"}
 
 
-def guard(
+def run_guard(
     ledger: Connection,
     path: Annotated[
         str,
@@ -50,11 +50,11 @@ def guard(
         commits=commits,
         sarif=sarif,
     )
-    lines = guard_lines(result, in_messages=message or commits is not None)
+    lines = format_guard_result(result, in_messages=message or commits is not None)
     return CommandOutput(result, lines, int(not result.passed))
 
 
-def discover(
+def discover_repositories(
     ledger: Connection,
     folder: Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")] = ".",
 ) -> CommandOutput:
@@ -65,60 +65,66 @@ def discover(
     found = format_count(len(result.repositories), "repository")
     notes = [
         f"Read {format_count(result.files, 'file')}, and found {found} with no disposition.",
-        *text.then("heldout influence FILE", "with this table saved, and each row checked"),
+        *text.format_next_step(
+            "heldout influence FILE", "with this table saved, and each row checked"
+        ),
     ]
-    return CommandOutput(result, text.csv_lines(result.as_csv()), notes=notes)
+    return CommandOutput(result, text.split_csv_rows(result.as_csv()), notes=notes)
 
 
-def allow(
+def propose_guard_exception(
     ledger: Connection,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="The files to allow.")],
-    reason: Why,
+    reason: RequiredReasonOption,
     tree: Annotated[str, typer.Option(metavar="DIR", help="The folder that is guarded.")] = ".",
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that the guard allow the references in these files, until the files change."""
     from heldout.guarding.guard import allow
 
     proposed = allow(ledger, files, reason=reason, folder=tree, idempotency_key=once)
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def guard_lines(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
-    yield from (text.Row(_reference_line(row)) for row in result.references)
-    yield from (text.Row(f"{path}: unread: {why}") for path, why in result.unreadable.items())
+def format_guard_result(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
+    yield from (text.UnwrappedLine(_format_reference(row)) for row in result.references)
+    yield from (
+        text.UnwrappedLine(f"{path}: unread: {why}") for path, why in result.unreadable.items()
+    )
     count, noun = (result.messages, "message") if in_messages else (result.files, "file")
     yield (
         f"Read {format_count(count, noun)} and {format_count(result.bytes, 'byte')}, looking for "
         f"{format_count(result.names, 'name')} reserved as of event {result.position}."
     )
-    if kinds := [_PLURALS[kind] for kind in result.looked_for if kind in _PLURALS]:
-        yield f"With this key, the guard also looked for the cases' {_listed(kinds)}."
-    yield from text.cautions(result.cautions)
+    if kinds := [_KIND_PLURALS[kind] for kind in result.looked_for if kind in _KIND_PLURALS]:
+        yield f"With this key, the guard also looked for the cases' {_join_with_and(kinds)}."
+    yield from text.format_cautions(result.cautions)
     if result.excepted:
         yield f"Reviewed exceptions cover {format_count(len(result.excepted), 'reference')}."
     if result.references:
         found = format_count(len(result.references), "reference")
         cases = "" if all(row.repository for row in result.references) else " or their cases"
-        yield text.Failure(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
+        yield text.ErrorLine(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
         remedy = "Reword each message" if in_messages else "Remove each"
         yield f"{remedy}. If one informed a decision, record that, which opens its population."
         why = "only if one did" if in_messages else "or: heldout repository allow FILE"
-        yield from text.then("heldout influence FILE", why)
+        yield from text.format_next_step("heldout influence FILE", why)
     elif result.reason:
-        yield text.Failure(f"The guard cannot pass what it did not read. [{result.reason}]")
+        yield text.ErrorLine(f"The guard cannot pass what it did not read. [{result.reason}]")
         if in_messages:
             why = "with a range that has commits, all of them fetched"
-            yield from text.then("heldout guard --commits RANGE", why)
+            yield from text.format_next_step("heldout guard --commits RANGE", why)
         else:
-            yield from text.then("heldout guard DIR", "once all of it can be read")
+            yield from text.format_next_step("heldout guard DIR", "once all of it can be read")
     else:
         yield "No reference to a reserved repository."
         if not in_messages:
-            yield from text.then("heldout discover", "for the other repositories that it mentions")
+            yield from text.format_next_step(
+                "heldout discover", "for the other repositories that it mentions"
+            )
 
 
-def _reference_line(reference: "Reference") -> str:
+def _format_reference(reference: "GuardReference") -> str:
     if reference.kind == "file":
         return f"{reference.path}: a copy of a file that is held out in {reference.population}"
     place = (
@@ -131,5 +137,5 @@ def _reference_line(reference: "Reference") -> str:
     return f"{place}: {found}"
 
 
-def _listed(words: list[str]) -> str:
+def _join_with_and(words: list[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else words[0]

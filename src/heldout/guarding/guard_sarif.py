@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 from heldout.projections.results import to_json
 
-_MESSAGES = {
+_SARIF_RULE_MESSAGES = {
     "repository": "This names a repository that is reserved for a held-out evaluation.",
     "advisory": "This names the advisory of a case that is reserved for a held-out evaluation.",
     "commit": "This names a commit that is reserved for a held-out evaluation.",
@@ -13,7 +13,7 @@ _MESSAGES = {
 }
 
 
-def guard_sarif(
+def format_guard_sarif(
     places: Iterable[tuple[str, str, int | None]], *, is_complete: bool, in_messages: bool
 ) -> bytes:
     """Return a SARIF report with one result for each kind of reference, path and line.
@@ -24,14 +24,14 @@ def guard_sarif(
         {
             "ruleId": f"reserved-{kind}",
             "level": "error",
-            "message": {"text": _MESSAGES[kind]},
+            "message": {"text": _SARIF_RULE_MESSAGES[kind]},
             "locations": [_make_sarif_location(path, line, in_messages)],
         }
         for kind, path, line in places
     ]
     rules = [
         {"id": f"reserved-{kind}", "shortDescription": {"text": text}}
-        for kind, text in _MESSAGES.items()
+        for kind, text in _SARIF_RULE_MESSAGES.items()
     ]
     run = {
         "tool": {"driver": {"name": "heldout guard", "rules": rules}},

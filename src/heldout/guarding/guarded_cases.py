@@ -2,26 +2,26 @@
 
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.reservations.reserved_keys import holding
+from heldout.custody.reservations.reserved_keys import list_holding_populations
 from heldout.errors import format_list
-from heldout.guarding.held_out_cases import HeldOutCases
+from heldout.guarding.held_out_cases import CaseMatcher
 from heldout.ledger.state import State
-from heldout.projections.repository_census import repositories_in
+from heldout.projections.repository_census import find_repositories
 
 
-def open_cases(
+def load_guarded_cases(
     holder: Transaction, only: str | None = None, *, with_files: bool = True
-) -> tuple[HeldOutCases, list[str]]:
+) -> tuple[CaseMatcher, list[str]]:
     """Return a matcher for the cases of guarded populations, and warnings of what it lacks."""
-    from heldout.kinds.detection.cases.known_cases import identifiers_of
+    from heldout.kinds.detection.cases.known_cases import read_case_identifiers
 
-    cases, unreadable, without_files = HeldOutCases(), [], []
-    for population in _guarded_populations(holder.state):
+    cases, unreadable, without_files = CaseMatcher(), [], []
+    for population in _list_guarded_populations(holder.state):
         if only not in (None, population.name):
             continue
-        if known := identifiers_of(holder, population):
+        if known := read_case_identifiers(holder, population):
             blobs = known.blobs if with_files else ()
-            cases.add(population.name, known.advisories, known.commits, blobs)
+            cases.add_population(population.name, known.advisories, known.commits, blobs)
             if with_files and not blobs:
                 without_files.append(population.name)
         else:
@@ -40,14 +40,18 @@ def open_cases(
     return cases, cautions
 
 
-def _guarded_populations(state: State) -> list[Population]:
+def _list_guarded_populations(state: State) -> list[Population]:
     # A population is guarded until it is opened, or replacements have taken all that it held.
     rows = [
         row
-        for row in state.all(POPULATIONS).values()
+        for row in state.get_all(POPULATIONS).values()
         if row.kind.rules.has_repositories and not row.opened
     ]
     if not any(row.replacements for row in rows):
         return rows
-    holders = {row.name for repo in repositories_in(state).values() for row in holding(state, repo)}
+    holders = {
+        row.name
+        for repo in find_repositories(state).values()
+        for row in list_holding_populations(state, repo)
+    }
     return [row for row in rows if not row.replacements or row.name in holders]

@@ -10,38 +10,38 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-Kind = Literal["repository", "advisory", "commit", "file"]
+ReferenceKind = Literal["repository", "advisory", "commit", "file"]
 
-_SHORTEST_COMMIT = 7
-_COMMIT = re.compile(f"[0-9a-f]{{{_SHORTEST_COMMIT},64}}")
+_MIN_HASH_DIGITS = 7
+_COMMIT_HASH = re.compile(f"[0-9a-f]{{{_MIN_HASH_DIGITS},64}}")
 # With each hexadecimal digit made an "h", the engine can skip to a literal.
-_HEX_AS_H = bytes(ord("h" if chr(byte) in string.hexdigits else " ") for byte in range(256))
-_HEX_RUN = re.compile(b"h" * _SHORTEST_COMMIT + b"h*")
-_ONE_SPELLING = bytes.maketrans(
+_HEX_TO_H = bytes(ord("h" if chr(byte) in string.hexdigits else " ") for byte in range(256))
+_HEX_RUN = re.compile(b"h" * _MIN_HASH_DIGITS + b"h*")
+_TO_LOWERCASE_AND_HYPHENS = bytes.maketrans(
     f"{string.ascii_uppercase}_".encode(), f"{string.ascii_lowercase}-".encode()
 )
 # A letter may precede a commit in `git describe`, and at the end of an escape.
-_STARTS_WORD = re.compile(rb"(?:^|[^A-Za-z]|-g|\\[nrt]|\[[0-9;]*m)\Z")
-_AFTER_POINT = re.compile(rb"[0-9]\.\Z")
+_WORD_START = re.compile(rb"(?:^|[^A-Za-z]|-g|\\[nrt]|\[[0-9;]*m)\Z")
+_DECIMAL_POINT = re.compile(rb"[0-9]\.\Z")
 _FRACTION = re.compile(rb"\.[0-9]")
 _REST_OF_UUID = re.compile(rb"(?:-[0-9a-fA-F]{4}){3}-")
 
 
-class Found(NamedTuple):
+class GuardMatch(NamedTuple):
     text: str
     """The matched repository name, advisory id or commit id. It is empty for a copied file."""
-    kind: Kind = "repository"
+    kind: ReferenceKind = "repository"
     population: str = ""
 
 
-class HeldOutCases:
+class CaseMatcher:
     def __init__(self) -> None:
         self._advisories: dict[bytes, list[str]] = defaultdict(list)
         self._schemes: dict[bytes, re.Pattern[bytes]] = {}
         self._commits: dict[bytes, list[tuple[bytes, str]]] = defaultdict(list)
         self._blobs: dict[str, list[str]] = defaultdict(list)
 
-    def add(
+    def add_population(
         self,
         population: str,
         advisories: Iterable[str],
@@ -53,30 +53,32 @@ class HeldOutCases:
             if (scheme := advisory.partition(b"-")[0]) not in self._schemes:
                 rest = rb"(?:-[a-z0-9]{4}){3}" if scheme == b"ghsa" else rb"-[0-9]{4}-[0-9]+"
                 self._schemes[scheme] = re.compile(re.escape(scheme) + rest)
-        for commit in filter(_COMMIT.fullmatch, map(str.lower, commits)):
-            self._commits[commit[:_SHORTEST_COMMIT].encode()].append((commit.encode(), population))
+        for commit in filter(_COMMIT_HASH.fullmatch, map(str.lower, commits)):
+            self._commits[commit[:_MIN_HASH_DIGITS].encode()].append((commit.encode(), population))
         for blob in blobs:
             self._blobs[blob].append(population)
 
     @property
-    def kinds(self) -> list[Kind]:
+    def kinds(self) -> list[ReferenceKind]:
         """The kinds of reference (advisory, commit, file) that there are values to search for."""
-        known: dict[Kind, object] = {
+        known: dict[ReferenceKind, object] = {
             "advisory": self._advisories,
             "commit": self._commits,
             "file": self._blobs,
         }
         return [kind for kind, values in known.items() if values]
 
-    def find(self, text: bytes) -> list[tuple[int, Found]]:
+    def find_case_ids(self, text: bytes) -> list[tuple[int, GuardMatch]]:
         """Return each held-out advisory id and commit id in the text, with its offset."""
         return [*self._find_advisories(text), *self._find_commits(text)]
 
-    def find_file(self, blob: str | None) -> list[Found]:
-        return [Found("", "file", population) for population in self._blobs.get(blob or "", ())]
+    def find_copied_file(self, blob: str | None) -> list[GuardMatch]:
+        return [
+            GuardMatch("", "file", population) for population in self._blobs.get(blob or "", ())
+        ]
 
-    def _find_advisories(self, text: bytes) -> Iterator[tuple[int, Found]]:
-        plain = text.translate(_ONE_SPELLING) if self._schemes else b""
+    def _find_advisories(self, text: bytes) -> Iterator[tuple[int, GuardMatch]]:
+        plain = text.translate(_TO_LOWERCASE_AND_HYPHENS) if self._schemes else b""
         for pattern in self._schemes.values():
             for match in pattern.finditer(plain):
                 start = match.start()
@@ -84,22 +86,22 @@ class HeldOutCases:
                 # testCVE_2030_0001 has an id in it, and django-2030-0001 has none of Go's.
                 if _starts_word(text, start) or (before.islower() and first.isupper()):
                     for population in self._advisories.get(match[0], ()):
-                        yield start, Found(match[0].decode().upper(), "advisory", population)
+                        yield start, GuardMatch(match[0].decode().upper(), "advisory", population)
 
-    def _find_commits(self, text: bytes) -> Iterator[tuple[int, Found]]:
-        for run in _HEX_RUN.finditer(text.translate(_HEX_AS_H) if self._commits else b""):
+    def _find_commits(self, text: bytes) -> Iterator[tuple[int, GuardMatch]]:
+        for run in _HEX_RUN.finditer(text.translate(_HEX_TO_H) if self._commits else b""):
             start, end = run.span()
-            prefix = text[start : start + _SHORTEST_COMMIT].lower()
+            prefix = text[start : start + _MIN_HASH_DIGITS].lower()
             for commit, population in self._commits.get(prefix, ()):
                 written = text[start:end].lower()
                 # The table of cases may have given the commit short, too.
                 is_same = commit.startswith(written) or written.startswith(commit)
                 if is_same and _may_be_commit(text, start, end):
-                    yield start, Found(written.decode(), "commit", population)
+                    yield start, GuardMatch(written.decode(), "commit", population)
 
 
 def _starts_word(text: bytes, start: int) -> bool:
-    return bool(_STARTS_WORD.search(text[max(0, start - 12) : start]))
+    return bool(_WORD_START.search(text[max(0, start - 12) : start]))
 
 
 def _may_be_commit(text: bytes, start: int, end: int) -> bool:
@@ -107,7 +109,7 @@ def _may_be_commit(text: bytes, start: int, end: int) -> bool:
     if end - start > 64 or not _starts_word(text, start) or text[end : end + 1].isalpha():
         return False
     if text[start:end].isdigit() and (
-        _AFTER_POINT.search(text[max(0, start - 2) : start]) or _FRACTION.match(text, end)
+        _DECIMAL_POINT.search(text[max(0, start - 2) : start]) or _FRACTION.match(text, end)
     ):
         return False
     return not (end - start == 8 and _REST_OF_UUID.match(text, end))

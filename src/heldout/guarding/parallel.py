@@ -9,27 +9,27 @@ from typing import Any, TypeVar
 BatchT = TypeVar("BatchT")
 ResultT = TypeVar("ResultT")
 
-_FEWEST_BATCHES = 4
-_MOST_WORKERS = 8
-_work: list[Callable[[Any], Any]] = []
+_MIN_PARALLEL_BATCHES = 4
+_MAX_WORKERS = 8
+_worker_jobs: list[Callable[[Any], Any]] = []
 
 
-def spread(
+def map_in_parallel(
     work: Callable[[BatchT], ResultT], batches: list[BatchT], shareable: bool
 ) -> Iterator[ResultT]:
     # Only a fork starts quickly enough, and it is safe only on Linux and with no other thread.
     workers = 1
     if sys.platform == "linux" and threading.active_count() == 1:
-        workers = min(len(os.sched_getaffinity(0)), _MOST_WORKERS)
-    if not shareable or workers < 2 or len(batches) < _FEWEST_BATCHES:
+        workers = min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+    if not shareable or workers < 2 or len(batches) < _MIN_PARALLEL_BATCHES:
         yield from map(work, batches)
         return
     from concurrent.futures import ProcessPoolExecutor
     from multiprocessing import get_context
 
-    with ProcessPoolExecutor(workers, get_context("fork"), _work.append, (work,)) as pool:
-        yield from pool.map(_do, batches)
+    with ProcessPoolExecutor(workers, get_context("fork"), _worker_jobs.append, (work,)) as pool:
+        yield from pool.map(_run_worker_batch, batches)
 
 
-def _do(batch: object) -> Any:
-    return _work[-1](batch)
+def _run_worker_batch(batch: object) -> Any:
+    return _worker_jobs[-1](batch)

@@ -15,14 +15,16 @@ from heldout.clones import git
 from heldout.errors import BadInput
 from heldout.guarding import lfs
 
-BLOCK = 4 * 1024 * 1024
-_SUBMODULE = b"160000"
+READ_BLOCK_BYTES = 4 * 1024 * 1024
+_GIT_SUBMODULE_MODE = b"160000"
 # Follow no link, and do not wait on a pipe.
-_FLAGS = sum(getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
-_ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
+_OPEN_FLAGS = sum(
+    getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY")
+)
+_LS_FILES_ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
 
 
-class Tree:
+class WorkTree:
     """A folder's tracked files, and its untracked ones that git does not ignore."""
 
     is_shareable = True
@@ -33,7 +35,7 @@ class Tree:
             raise BadInput("unusable_file", f"{folder} is not a folder.", "Give the tree's folder.")
         self.folder = folder
         self.unreadable: dict[str, str] = {}
-        self._prefix = git.prefix_of(folder)
+        self._prefix = git.find_work_tree_prefix(folder)
         self._base = f"{folder}/"
         self._find_lfs_store = cache(lfs.find_lfs_store)
 
@@ -42,18 +44,18 @@ class Tree:
         """The path from the git work tree's root to `folder`, which `list_paths` is relative to."""
         return self._prefix or ""
 
-    def paths(self) -> list[str]:
-        return self._listed("", self._prefix is not None)
+    def list_paths(self) -> list[str]:
+        return self._list_git_files("", self._prefix is not None)
 
-    def blocks(self, path: str) -> Iterator[bytes]:
+    def read_blocks(self, path: str) -> Iterator[bytes]:
         """Yield a file's content, even where Git LFS has left a pointer. Raises OSError."""
-        stored = self._stored(path)
+        stored = self._read_raw_blocks(path)
         first = next(stored, b"")
-        if len(first) < lfs.LARGEST_POINTER and (pointer := lfs.parse_pointer(first)):
+        if len(first) < lfs.MAX_LFS_POINTER_BYTES and (pointer := lfs.parse_lfs_pointer(first)):
             first += b"".join(stored)
-            if content := self._find_content(path, pointer):
-                first, stored = b"", _read(str(content))
-            elif not lfs.is_plain_text(*self._split(path)):
+            if content := self._find_lfs_content(path, pointer):
+                first, stored = b"", _read_file_blocks(str(content))
+            elif not lfs.is_lfs_filter_unset(*self._split_for_git(path)):
                 raise OSError(0, "Git LFS has no readable copy of it here: run `git lfs pull`")
         if first:
             yield first
@@ -62,99 +64,99 @@ class Tree:
     def close(self) -> None:
         pass
 
-    def _stored(self, path: str) -> Iterator[bytes]:
-        return _read(self._base + path)
+    def _read_raw_blocks(self, path: str) -> Iterator[bytes]:
+        return _read_file_blocks(self._base + path)
 
-    def _split(self, path: str) -> tuple[Path, str]:
+    def _split_for_git(self, path: str) -> tuple[Path, str]:
         """Return a folder of the clone that has this file, and the file's path from there."""
         file = self.folder / path
         return file.parent, file.name
 
-    def _find_content(self, path: str, pointer: lfs.Pointer) -> Path | None:
+    def _find_lfs_content(self, path: str, pointer: lfs.LfsPointer) -> Path | None:
         """Return a local file that has exactly the content that a Git LFS pointer names."""
         if not pointer.is_transformed:
-            store, name = self._find_lfs_store(self._split(path)[0]), pointer.sha256
+            store, name = self._find_lfs_store(self._split_for_git(path)[0]), pointer.sha256
             kept = store / name[:2] / name[2:4] / name if store else None
             for file in filter(None, (kept, self.folder / path)):
                 with suppress(OSError):
-                    if sha256_of(_read(str(file))) == pointer.sha256:
+                    if compute_sha256(_read_file_blocks(str(file))) == pointer.sha256:
                         return file
         return None
 
-    def _listed(self, subfolder: str, in_git: bool) -> list[str]:
+    def _list_git_files(self, subfolder: str, in_git: bool) -> list[str]:
         folder, listing = (
             self.folder / subfolder,
             ("ls-files", "-z", "--others", "--exclude-standard"),
         )
         if in_git:
-            out, warnings = git.run(folder, *listing, "--stage", "-t")
+            out, warnings = git.run_git(folder, *listing, "--stage", "-t")
         else:
             # An empty repository elsewhere lets git apply the folder's own ignore files.
             with tempfile.TemporaryDirectory() as empty:
-                git.run(Path(empty), "init", "-q", "--bare", "--template=")
-                out, warnings = git.run(
+                git.run_git(Path(empty), "init", "-q", "--bare", "--template=")
+                out, warnings = git.run_git(
                     folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
                 )
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
             self.unreadable[subfolder + name.removeprefix(self.prefix)] = cause
         paths = []
         for entry in os.fsdecode(out).split("\0")[:-1]:
-            head = _ENTRY.match(entry)
+            head = _LS_FILES_ENTRY.match(entry)
             assert head
             path = subfolder + entry[head.end() :]
             if head[1] == "S" and not os.path.lexists(self._base + path):
                 self.unreadable[path] = "Outside the sparse checkout, which --staged can read"
-            nested = path.endswith("/") or head[2] == _SUBMODULE.decode()
+            nested = path.endswith("/") or head[2] == _GIT_SUBMODULE_MODE.decode()
             if nested and (self.folder / path / ".git").exists():
-                paths += self._listed(path.rstrip("/") + "/", True)
+                paths += self._list_git_files(path.rstrip("/") + "/", True)
             paths.append(path.rstrip("/"))
         return sorted(set(paths))
 
 
-def sha256_of(blocks: Iterable[bytes]) -> str:
+def compute_sha256(blocks: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     for block in blocks:
         digest.update(block)
     return digest.hexdigest()
 
 
-def _read(file: str) -> Iterator[bytes]:
+def _read_file_blocks(file: str) -> Iterator[bytes]:
     """Yield a file's bytes, a link's target, or a nested clone's remotes. Raises OSError."""
     try:
         # Windows would follow a link, and cannot open a folder.
         is_link = not hasattr(os, "O_NOFOLLOW") and Path(file).is_symlink()
-        descriptor = None if is_link else os.open(file, _FLAGS)
+        descriptor = None if is_link else os.open(file, _OPEN_FLAGS)
     except OSError:
         if not (Path(file).is_symlink() or (sys.platform == "win32" and Path(file).is_dir())):
             raise
         descriptor = None
     if descriptor is None:
-        yield from _in_place_of(Path(file))
+        yield from _read_link_or_remotes(Path(file))
         return
     try:
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode):
             left = status.st_size
-            while left > 0 and (block := os.read(descriptor, min(left, BLOCK))):
+            while left > 0 and (block := os.read(descriptor, min(left, READ_BLOCK_BYTES))):
                 left -= len(block)
                 yield block
         elif stat.S_ISDIR(status.st_mode):
-            yield from _in_place_of(Path(file))
+            yield from _read_link_or_remotes(Path(file))
         else:
             raise OSError(0, "Not a regular file")
     finally:
         os.close(descriptor)
 
 
-def _in_place_of(path: Path) -> Iterator[bytes]:
+def _read_link_or_remotes(path: Path) -> Iterator[bytes]:
     if path.is_symlink():
         yield os.fsencode(path.readlink())
     elif (path / ".git").exists():
         # A clone need not name itself in any of its files.
-        yield git.run(path, "config", "--local", "--get-regexp", r"^remote\..*url$")[0]
+        yield git.run_git(path, "config", "--local", "--get-regexp", r"^remote\..*url$")[0]
 
 
-class StagedTree(Tree):
+class StagedTree(WorkTree):
     """The files in git's index, which the next commit will hold."""
 
     is_shareable = False
@@ -163,22 +165,22 @@ class StagedTree(Tree):
         super().__init__(folder)
         # `git commit -a` gives its hook an index of its own.
         index = os.environ.get("GIT_INDEX_FILE")
-        out, _ = git.run(
+        out, _ = git.run_git(
             folder, "ls-files", "-z", "--stage", index=index and str(Path(index).absolute())
         )
         entries = [entry.partition(b"\t") for entry in out.split(b"\0")[:-1]]
         self._blobs = {os.fsdecode(path): head.split() for head, _, path in entries}
-        self._reader = git.start(folder, "cat-file", "--batch")
+        self._reader = git.start_git(folder, "cat-file", "--batch")
 
-    def paths(self) -> list[str]:
+    def list_paths(self) -> list[str]:
         return sorted(self._blobs)
 
-    def _split(self, path: str) -> tuple[Path, str]:
+    def _split_for_git(self, path: str) -> tuple[Path, str]:
         return self.folder, path
 
-    def _stored(self, path: str) -> Iterator[bytes]:
+    def _read_raw_blocks(self, path: str) -> Iterator[bytes]:
         mode, blob, _ = self._blobs[path]
-        if mode == _SUBMODULE:
+        if mode == _GIT_SUBMODULE_MODE:
             return
         ask, answer = self._reader.stdin, self._reader.stdout
         assert ask and answer
@@ -188,7 +190,7 @@ class StagedTree(Tree):
         if len(header) != 3:
             raise OSError(0, "Git does not have its content")
         left = int(header[2])
-        while left and (block := answer.read(min(left, BLOCK))):
+        while left and (block := answer.read(min(left, READ_BLOCK_BYTES))):
             left -= len(block)
             yield block
         if answer.read(1) != b"\n":

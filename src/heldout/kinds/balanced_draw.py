@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from heldout.client.manifest import opaque_id
+from heldout.client.manifest import make_opaque_id
 
-Cells = Counter[tuple[str, str]]
+StratumCounts = Counter[tuple[str, str]]
 """The number of cases in each stratum, which is a scope or slice, and a class."""
 
 
-def drawn(groups: dict[str, Cells], parts: int, key: bytes) -> dict[str, int]:
+def assign_groups_to_parts(
+    groups: dict[str, StratumCounts], parts: int, key: bytes
+) -> dict[str, int]:
     """Give each group, largest first, to the part with the fewest cases of its strata so far."""
-    totals, sizes, part_of = Cells(), [0] * parts, {}
+    totals, sizes, part_of = StratumCounts(), [0] * parts, {}
     for counts in groups.values():
         totals.update(counts)
     loads = {stratum: [0] * parts for stratum in totals}
-    for group in sorted(groups, key=lambda g: (-groups[g].total(), opaque_id(key, "draw", g))):
+    for group in sorted(groups, key=lambda g: (-groups[g].total(), make_opaque_id(key, "draw", g))):
         strata = groups[group].items()
         # Most groups are one record. With one stratum, the loads rank the parts as shares do.
         shares: Iterable[float] = loads[next(iter(groups[group]))]

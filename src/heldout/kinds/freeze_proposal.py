@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, require_lender
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, require_replaceable
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.kind_intake import BuildFreezes, FreezeRequest
@@ -21,11 +21,11 @@ class Frozen(Proposed, frozen=True, kw_only=True):
     left_out: list[Omission]
 
 
-def name_parts(name: str, parts: int) -> list[str]:
+def list_part_names(name: str, parts: int) -> list[str]:
     if not 1 <= parts <= _MAX_PARTS:
         raise BadInput("bad_value", f"There cannot be {parts} parts.", f"Give 1 to {_MAX_PARTS}.")
     names = [f"{name}-{number}" for number in range(1, parts + 1)] if parts > 1 else [name]
-    spelling.name(names[-1], "a population")
+    spelling.parse_name(names[-1], "a population")
     return names
 
 
@@ -42,11 +42,11 @@ def propose_freeze(
 
     def decide(transaction: Transaction) -> list[Event]:
         is_whole = len(parts) == 1
-        transaction.require(
+        transaction.require_role(
             PopulationFrozen.proposed_by, name if is_whole else None, "freeze cases"
         )
         for replaced in replaces:
-            require_lender(transaction.state, replaced, parts[0])
+            require_replaceable(transaction.state, replaced, parts[0])
         freezes, omissions[:] = build(transaction)
         return [transaction.propose(freezes[0] if is_whole else PartsFrozen(name, tuple(freezes)))]
 

@@ -16,24 +16,24 @@ from heldout.custody.model import Population, Visibility
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import KINDS, Kind, load_implementation
+from heldout.custody.populations.kinds import KINDS, Kind, load_kind_implementation
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_bytes
-from heldout.files.spelling import Misspelt, parse_amount, plain
+from heldout.files.spelling import BadValue, format_decimal, parse_amount
 from heldout.kinds.sources import Cases, Omission, Output
 from heldout.ledger.chain import View
 from heldout.paths import PathName
 from heldout.scoring.finding_details import RankedFinding
-from heldout.scoring.kind_scoring import AnyLabels
-from heldout.scoring.observed import Observed
-from heldout.scoring.units import Linked
+from heldout.scoring.kind_scoring import PopulationLabels
+from heldout.scoring.observed import ArmOutput
+from heldout.scoring.units import LinkedRepos
 
-FilesOf = Callable[[str], Set[str]]
+ListInputFiles = Callable[[str], Set[str]]
 """A function that returns the paths of an input's files, given the input's opaque id."""
-TABLE_FILE = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
+TABLE_FILE_NAME = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
 
 
-class Reading(NamedTuple):
+class ArmOutputContext(NamedTuple):
     """What must be known, without labels, to read one arm's output."""
 
     manifest: Manifest
@@ -41,7 +41,7 @@ class Reading(NamedTuple):
     census: Census
     terms: Terms
     arm: str
-    files_of: FilesOf | None = None
+    files_of: ListInputFiles | None = None
     """A function that lists each input's files, or None if they are not known."""
     is_plan_fixed: bool = False
     """Whether an arm could have seen the population, so that the plan can no longer change."""
@@ -66,10 +66,10 @@ class DevelopmentSet(NamedTuple):
     """Labelled cases that are not held out, on which a plan can be rehearsed."""
 
     kind: Kind
-    labels: AnyLabels
+    labels: PopulationLabels
     manifest: Manifest
     left_out: Sequence[Omission] = ()
-    linked: Linked = ()
+    linked: LinkedRepos = ()
 
 
 class OpenedObservation(NamedTuple):
@@ -99,31 +99,35 @@ class KindIntake(ABC):
 
     def find_file_lists(
         self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
-    ) -> FilesOf | None:
+    ) -> ListInputFiles | None:
         """Return a function that lists each input's files, or None if they are not known."""
         return None
 
     @abstractmethod
-    def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
+    def list_output_files(self, folder: Path, reading: ArmOutputContext) -> list[Path]:
         """Return the files of a folder that hold an arm's output."""
 
     @abstractmethod
-    def read_output(self, files: dict[Path, bytes], output: Output, reading: Reading) -> Any:
+    def read_output(
+        self, files: dict[Path, bytes], output: Output, reading: ArmOutputContext
+    ) -> Any:
         """Return an arm's observation. Refuse, without labels, whatever would waste a spend."""
 
-    def check_before_sealing(self, observed: Any, reading: Reading, *, confirmed: bool) -> None:
+    def check_before_sealing(
+        self, observed: Any, reading: ArmOutputContext, *, confirmed: bool
+    ) -> None:
         """Refuse output that may be rehearsed but not sealed. `confirmed` means --yes."""
 
-    def check_before_admitting(self, observed: Any, reading: Reading) -> None:
+    def check_before_admitting(self, observed: Any, reading: ArmOutputContext) -> None:
         """Repeat the checks on an arm's output that the replay cannot make."""
 
-    def count_path_remarks(self, observed: Any) -> tuple[int, int, int] | None:
+    def count_path_problems(self, observed: Any) -> tuple[int, int, int] | None:
         """Count the inputs with corrected paths, the unread files and the unread inputs."""
         return None
 
     @abstractmethod
-    def show_observation(
-        self, observed: Any, reading: Reading, paths: Mapping[str, str]
+    def restore_observation_names(
+        self, observed: Any, reading: ArmOutputContext, paths: Mapping[str, str]
     ) -> OpenedObservation:
         """Restore the user's names in an observation. `paths` maps opaque paths to real ones."""
 
@@ -157,21 +161,21 @@ class KindIntake(ABC):
 
 
 def load_intake(kind: Kind | type[Kind]) -> KindIntake:
-    intake: KindIntake = load_implementation(
+    intake: KindIntake = load_kind_implementation(
         kind if isinstance(kind, type) else type(kind), "intake"
     )
     return intake
 
 
-def find_kind(cases: Cases) -> type[Kind]:
+def find_population_kind(cases: Cases) -> type[Kind]:
     for kind in KINDS:
         if cases.format in kind.formats:
             return kind
     formats = format_list(name for kind in KINDS for name in kind.formats)
-    raise Misspelt(f'"{cases.format}" is not a format.', f"Use one of: {formats}.")
+    raise BadValue(f'"{cases.format}" is not a format.', f"Use one of: {formats}.")
 
 
-def read_files(output: Output, reading: Reading) -> dict[Path, bytes]:
+def read_output_files(output: Output, reading: ArmOutputContext) -> dict[Path, bytes]:
     """Read an arm's output file, or the output files in a folder."""
     path = Path(output.path)
     files = load_intake(reading.kind).list_output_files(path, reading) if path.is_dir() else [path]
@@ -184,11 +188,13 @@ def read_files(output: Output, reading: Reading) -> dict[Path, bytes]:
     return {file: read_bytes(file) for file in files}
 
 
-def observe(files: dict[Path, bytes], output: Output, reading: Reading) -> Observed:
+def build_observation(
+    files: dict[Path, bytes], output: Output, reading: ArmOutputContext
+) -> ArmOutput:
     """Return an arm's observation, with the cost that was given for it."""
-    observed: Observed = load_intake(reading.kind).read_output(files, output, reading)
+    observed: ArmOutput = load_intake(reading.kind).read_output(files, output, reading)
     if output.cost is None:
         return observed
     if observed.get_cost():
         raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
-    return replace(observed, cost=plain(parse_amount(str(output.cost))))
+    return replace(observed, cost=format_decimal(parse_amount(str(output.cost))))

@@ -38,8 +38,8 @@ def as_cases(source: PathName | Cases, format: CaseFormat | None) -> Iterator[Ca
 def _looks_like_records(path: Path) -> bool:
     """Return whether a file is JSON Lines, or a table with content and no column of a case's."""
     from heldout.files.file_io import read_text
-    from heldout.files.tables import Table, column_name
-    from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, OTHER_NAMES
+    from heldout.files.tables import TableReader, normalize_title
+    from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, COLUMN_ALIASES
 
     # A pipe cannot be read a second time.
     if not path.is_file():
@@ -47,8 +47,8 @@ def _looks_like_records(path: Path) -> bool:
     if path.name.lower().removesuffix(".gz").endswith(".jsonl"):
         return True
     try:
-        table = Table(read_text(path), path, ["label"], ["id", "slice"])
-        others = set(map(column_name, table.take_the_rest(is_content=False)))
+        table = TableReader(read_text(path), path, ["label"], ["id", "slice"])
+        others = set(map(normalize_title, table.include_other_columns(is_content=False)))
     except BadInput:
         return False
-    return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *OTHER_NAMES])
+    return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *COLUMN_ALIASES])

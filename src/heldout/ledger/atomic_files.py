@@ -9,17 +9,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL = ".partial-"
+PARTIAL_PREFIX = ".partial-"
 
 
 @contextmanager
-def written(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    partial = path.with_name(PARTIAL + secrets.token_hex(8))
+def write_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
-            _sync(file.fileno())
+            _sync_descriptor(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
@@ -31,12 +31,12 @@ def sync_folder(folder: Path) -> None:
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            _sync(descriptor)
+            _sync_descriptor(descriptor)
         finally:
             os.close(descriptor)
 
 
-def _sync(descriptor: int) -> None:
+def _sync_descriptor(descriptor: int) -> None:
     os.fsync(descriptor)
     if sys.platform == "darwin":
         import fcntl

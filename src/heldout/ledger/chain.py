@@ -14,10 +14,10 @@ from heldout.ledger import merkle, signed_notes
 from heldout.ledger.encoding import Record, encode
 from heldout.ledger.events import Entry, Event, ReadArtifact, Request, Step
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.signed_notes import Checkpoint, Claim
-from heldout.ledger.state import HEADS, Head, State, Table, version_of
+from heldout.ledger.signed_notes import Checkpoint, SignatureClaim
+from heldout.ledger.state import HEADS, Head, State, Table, get_stream_version
 
-GET_A_SOUND_COPY = (
+DAMAGED_COPY_ADVICE = (
     "Build nothing on this copy. A custodian can start with `heldout store recover --check`."
 )
 
@@ -51,26 +51,26 @@ class View(NamedTuple):
     @property
     def time(self) -> str:
         """The timestamp of the last commit, as its signer stated it."""
-        return self.state.existing(_CLOCK, "latest")
+        return self.state.get_existing(_COMMIT_TIME, "latest")
 
-    def step(self, actor: str, time: str | None = None) -> Step:
+    def begin_step(self, actor: str, time: str | None = None) -> Step:
         """Start a trial of the next commit, by default with the time of the last commit."""
         return Step(self.state, actor, time or self.time, self.checkpoint.size, self.read_artifact)
 
 
-class Admitted(msgspec.Struct, frozen=True):
+class VerifiedCommit(msgspec.Struct, frozen=True):
     """A commit that passed every check, with the Merkle tree and state changes that it produces."""
 
     commit: Commit
     entries: list[Entry[Event]]
     leaves: list[bytes]
-    tree: merkle.Tree
+    tree: merkle.MerkleTree
     checkpoint: Checkpoint
     nodes: dict[str, bytes]
     changes: State
 
 
-class Answered(Record, frozen=True):
+class IdempotencyRecord(Record, frozen=True):
     """The location in the log of the commit that used an idempotency key."""
 
     fingerprint: str
@@ -78,29 +78,29 @@ class Answered(Record, frozen=True):
     position: int
 
 
-REQUESTS = Table("request", Answered)
-NODES = Table("node", bytes)
-EPOCHS = Table("epoch", tuple[str, ...])
+IDEMPOTENCY_KEYS = Table("request", IdempotencyRecord)
+MERKLE_NODES = Table("node", bytes)
+EPOCH_DIGESTS = Table("epoch", tuple[str, ...])
 """The digests of the ledger's first event and of each recovery event, under the key "all"."""
-_CLOCK = Table("clock", str)
-STRIDE = Struct(">Q32s")
-HELD_BYTES = 64 << 20
+_COMMIT_TIME = Table("clock", str)
+SIZE_AND_ROOT = Struct(">Q32s")
+SPILL_THRESHOLD_BYTES = 64 << 20
 """The bytes of events after which state moves to disk. State takes up to four times as much."""
 
-Spill = Callable[[State, int], State]
+SpillFunction = Callable[[State, int], State]
 """A function that moves the state at a position from memory to disk."""
 
 
 class Chain:
     def __init__(
-        self, rulebook: Rulebook, read_artifact: ReadArtifact, spill: Spill | None = None
+        self, rulebook: Rulebook, read_artifact: ReadArtifact, spill: SpillFunction | None = None
     ) -> None:
         self.rulebook = rulebook
         self.read_artifact = read_artifact
         self._spill, self._unspilled_bytes = spill, 0
         self.is_resumed = False
         self.state = State()
-        self.tree = merkle.EMPTY
+        self.tree = merkle.EMPTY_TREE
         self.checkpoint = Checkpoint("", 0, self.tree.root())
         self.note = b""
         self.signers: dict[str, PublicKey] = {}
@@ -110,14 +110,14 @@ class Chain:
         """The tree size and root after each commit that is not yet saved in the client state."""
 
     @property
-    def tail(self) -> bytes:
+    def last_fingerprint(self) -> bytes:
         """The fingerprint of the last commit."""
         if isinstance(self._tail, Commit):
             self._tail = self._tail.fingerprint()
         return self._tail
 
     def resume(
-        self, ledger: str, tree: merkle.Tree, note: bytes, tail: bytes, state: State
+        self, ledger: str, tree: merkle.MerkleTree, note: bytes, tail: bytes, state: State
     ) -> None:
         """Continue from a position that this client verified and cached earlier."""
         self.tree, self.note, self._tail, self.state = tree, note, tail, state
@@ -126,20 +126,20 @@ class Chain:
     def view(self) -> View:
         return View(self.checkpoint, self.state, self.read_artifact)
 
-    def extend(self, admitted: Admitted) -> None:
-        self.state.absorb(admitted.changes)
+    def apply_commit(self, admitted: VerifiedCommit) -> None:
+        self.state.merge_changes(admitted.changes)
         if admitted.nodes:
-            self.state.changes.setdefault(NODES, {}).update(admitted.nodes)
+            self.state.changes.setdefault(MERKLE_NODES, {}).update(admitted.nodes)
         self.tree, self.note, self._tail = admitted.tree, admitted.commit.note, admitted.commit
         self.checkpoint = admitted.checkpoint
-        self.trail += STRIDE.pack(self.tree.size, self.checkpoint.root)
+        self.trail += SIZE_AND_ROOT.pack(self.tree.size, self.checkpoint.root)
         self._unspilled_bytes += sum(map(len, admitted.commit.bodies))
 
-    def make_room(self) -> None:
-        if self._spill and self._unspilled_bytes > HELD_BYTES:
+    def spill_if_large(self) -> None:
+        if self._spill and self._unspilled_bytes > SPILL_THRESHOLD_BYTES:
             self.state, self._unspilled_bytes = self._spill(self.state, self.tree.size), 0
 
-    def draft(
+    def draft_commit(
         self,
         events: Sequence[Event],
         actor: str,
@@ -147,9 +147,9 @@ class Chain:
         time: str,
         request: Request | None,
         read_artifact: ReadArtifact,
-    ) -> Admitted:
+    ) -> VerifiedCommit:
         """Run the rules on new events and their consequences, and sign them as the next commit."""
-        step = self._step(actor, time, read_artifact)
+        step = self._begin_step(actor, time, read_artifact)
         waiting = deque(events)
         entries: list[Entry[Event]] = []
         bodies, leaves = [], []
@@ -157,56 +157,66 @@ class Chain:
         while waiting or owed:
             event = owed[0] if owed else waiting.popleft()
             stream_state, stream = step.admit(event), event.stream
-            version, is_last = version_of(state, stream) + 1, not (waiting or owed)
+            version, is_last = get_stream_version(state, stream) + 1, not (waiting or owed)
             entry = Entry(step.position, stream, version, actor, time, is_last, event, request)
-            bodies.append(body := self._readable(entry))
+            bodies.append(body := self._encode_entry(entry))
             leaves.append(leaf := merkle.leaf_hash(body))
             entries.append(entry)
-            _record(state, entry, stream_state, leaf)
+            _record_entry(state, entry, stream_state, leaf)
             request = None
-        tree, checkpoint, nodes = self._grown(leaves)
-        note = signed_notes.sign(checkpoint.text(), actor, key)
-        return Admitted(Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state)
+        tree, checkpoint, nodes = self._extend_tree(leaves)
+        note = signed_notes.sign_note(checkpoint.text(), actor, key)
+        return VerifiedCommit(
+            Commit(bodies, note), entries, leaves, tree, checkpoint, nodes, step.state
+        )
 
-    def verify(self, commit: Commit, verified: Container[Claim] = ()) -> Admitted:
+    def verify_commit(
+        self, commit: Commit, verified: Container[SignatureClaim] = ()
+    ) -> VerifiedCommit:
         """Check the next stored commit, in the steps that ledger/README.md numbers.
 
         `verified` holds signatures that are already known to be valid.
         """
         first = self.tree.size + 1
         entries = [
-            self._decoded(body, position) for position, body in enumerate(commit.bodies, first)
+            self._decode_entry(body, position) for position, body in enumerate(commit.bodies, first)
         ]
         leaves = [merkle.leaf_hash(body) for body in commit.bodies]
-        tree, checkpoint, nodes = self._grown(leaves)
+        tree, checkpoint, nodes = self._extend_tree(leaves)
         self._check_signature(entries[0], commit.note, checkpoint, verified)
-        _check_boundaries(entries)
-        step = self._replayed(entries, leaves)
+        _check_commit_boundaries(entries)
+        step = self._replay_entries(entries, leaves)
         if step.owed:
             owed = step.owed[0].topic()
-            raise damaged("broken_rule", tree.size, f"its commit lacks the {owed} that must follow")
-        return Admitted(commit, entries, leaves, tree, checkpoint, nodes, step.state)
+            raise damage_error(
+                "broken_rule", tree.size, f"its commit lacks the {owed} that must follow"
+            )
+        return VerifiedCommit(commit, entries, leaves, tree, checkpoint, nodes, step.state)
 
-    def view_within(self, admitted: Admitted, position: int) -> View:
+    def view_inside_commit(self, admitted: VerifiedCommit, position: int) -> View:
         """Return a snapshot of the ledger at a position in the middle of a commit."""
         count = position - self.tree.size
         state = State(self.state.base)
-        state.absorb(self.state)
-        state.absorb(self._replayed(admitted.entries[:count], admitted.leaves[:count]).state)
-        return View(self._grown(admitted.leaves[:count])[1], state, self.read_artifact)
+        state.merge_changes(self.state)
+        state.merge_changes(
+            self._replay_entries(admitted.entries[:count], admitted.leaves[:count]).state
+        )
+        return View(self._extend_tree(admitted.leaves[:count])[1], state, self.read_artifact)
 
-    def _step(self, actor: str, time: str, read_artifact: ReadArtifact) -> Step:
+    def _begin_step(self, actor: str, time: str, read_artifact: ReadArtifact) -> Step:
         step = Step(self.state, actor, time, self.tree.size, read_artifact)
-        step.state.put(_CLOCK, "latest", time)
+        step.state.put(_COMMIT_TIME, "latest", time)
         return step
 
-    def _grown(self, leaves: list[bytes]) -> tuple[merkle.Tree, Checkpoint, dict[str, bytes]]:
+    def _extend_tree(
+        self, leaves: list[bytes]
+    ) -> tuple[merkle.MerkleTree, Checkpoint, dict[str, bytes]]:
         nodes: dict[str, bytes] = {}
-        tree = self.tree.extended(leaves, nodes)
+        tree = self.tree.with_leaves(leaves, nodes)
         ledger = self.checkpoint.ledger or leaves[0].hex()
         return tree, Checkpoint(ledger, tree.size, tree.root()), nodes
 
-    def _readable(self, entry: Entry[Event]) -> bytes:
+    def _encode_entry(self, entry: Entry[Event]) -> bytes:
         # Types are checked on decoding only, and one unreadable event would end the ledger.
         try:
             body = encode(entry)
@@ -220,56 +230,60 @@ class Chain:
             ) from None
         return body
 
-    def _decoded(self, body: bytes, position: int) -> Entry[Event]:
+    def _decode_entry(self, body: bytes, position: int) -> Entry[Event]:
         try:
             entry = self.rulebook.decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             cause = f"it is damaged, or needs a newer heldout ({error})"
-            raise damaged("bad_event", position, cause) from None
+            raise damage_error("bad_event", position, cause) from None
         if encode(entry) != body:
-            raise damaged("bad_event", position, "its bytes are not in canonical form")
+            raise damage_error("bad_event", position, "its bytes are not in canonical form")
         if entry.position != position:
-            raise damaged("bad_event", position, f"it claims position {entry.position}")
+            raise damage_error("bad_event", position, f"it claims position {entry.position}")
         return entry
 
     def _check_signature(
-        self, first: Entry[Event], note: bytes, checkpoint: Checkpoint, verified: Container[Claim]
+        self,
+        first: Entry[Event],
+        note: bytes,
+        checkpoint: Checkpoint,
+        verified: Container[SignatureClaim],
     ) -> None:
         key = self.rulebook.signer(self.state, first)
         text = checkpoint.text()
         if key:
             claim = note, text, first.actor, key
-            if claim in verified or signed_notes.is_exactly_signed(*claim):
+            if claim in verified or signed_notes.has_only_valid_signature(*claim):
                 self.signers[first.actor] = key
                 return
         if note.startswith(text):
             reason, cause = "bad_signature", f"the signature is not {first.actor}'s"
-        elif not key or signed_notes.signed_text(note, first.actor, key) is None:
+        elif not key or signed_notes.verify_note(note, first.actor, key) is None:
             reason, cause = "bad_signature", "the signature, or what it signs, was changed"
         else:
             reason, cause = "bad_event", f"the bytes are not the ones that {first.actor} signed"
-        raise damaged(reason, first.position, cause, last=checkpoint.size)
+        raise damage_error(reason, first.position, cause, last=checkpoint.size)
 
-    def _replayed(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
-        step = self._step(entries[0].actor, entries[0].time, self.read_artifact)
+    def _replay_entries(self, entries: list[Entry[Event]], leaves: list[bytes]) -> Step:
+        step = self._begin_step(entries[0].actor, entries[0].time, self.read_artifact)
         for entry, leaf in zip(entries, leaves, strict=True):
             try:
                 stream_state = step.admit(entry.event)
-                _require_next(step.state, entry)
-                _record(step.state, entry, stream_state, leaf)
+                _require_next_version(step.state, entry)
+                _record_entry(step.state, entry, stream_state, leaf)
             except Untrusted:
                 raise
             except (Refused, HeadMoved, BadInput) as error:
                 cause = f"{entry.event.topic()} breaks the rule {error.reason}. {error.message}"
-                raise damaged(
+                raise damage_error(
                     "broken_rule", entry.position, cause.removesuffix("."), rule=error.reason
                 ) from None
         return step
 
 
-def _require_next(state: State, entry: Entry[Event]) -> None:
+def _require_next_version(state: State, entry: Entry[Event]) -> None:
     stream = entry.event.stream
-    if entry.stream != stream or entry.version != version_of(state, stream) + 1:
+    if entry.stream != stream or entry.version != get_stream_version(state, stream) + 1:
         raise HeadMoved(
             "wrong_version",
             f"It does not follow the head of {stream}.",
@@ -277,30 +291,38 @@ def _require_next(state: State, entry: Entry[Event]) -> None:
         )
 
 
-def _record(state: State, entry: Entry[Event], stream_state: str, leaf: bytes) -> None:
+def _record_entry(state: State, entry: Entry[Event], stream_state: str, leaf: bytes) -> None:
     stream = entry.stream
     state.put(HEADS, stream, Head(stream, entry.version, stream_state, entry.position, leaf.hex()))
     if stream == "ledger":
-        state.put(EPOCHS, "all", (*(state.get(EPOCHS, "all") or ()), leaf.hex()))
+        state.put(EPOCH_DIGESTS, "all", (*(state.get(EPOCH_DIGESTS, "all") or ()), leaf.hex()))
     if request := entry.request:
         row_key = f"{entry.actor}/{request.key}"
-        if state.get(REQUESTS, row_key):
+        if state.get(IDEMPOTENCY_KEYS, row_key):
             raise Refused(
                 "request_repeated", "Its idempotency key was used before.", "Use another."
             )
-        state.put(REQUESTS, row_key, Answered(request.fingerprint, stream, entry.position))
+        state.put(
+            IDEMPOTENCY_KEYS,
+            row_key,
+            IdempotencyRecord(request.fingerprint, stream, entry.position),
+        )
 
 
-def _check_boundaries(entries: list[Entry[Event]]) -> None:
+def _check_commit_boundaries(entries: list[Entry[Event]]) -> None:
     first, last = entries[0], entries[-1]
     for entry in entries:
         if entry.ends_commit != (entry is last):
-            raise damaged("bad_commit", entry.position, "its end-of-commit flag is wrong")
+            raise damage_error("bad_commit", entry.position, "its end-of-commit flag is wrong")
         if entry.actor != first.actor or entry.time != first.time:
-            raise damaged("bad_commit", entry.position, "its actor or time is not its commit's")
+            raise damage_error(
+                "bad_commit", entry.position, "its actor or time is not its commit's"
+            )
 
 
-def damaged(reason: str, first: int, cause: str, last: int = 0, **details: object) -> Untrusted:
+def damage_error(
+    reason: str, first: int, cause: str, last: int = 0, **details: object
+) -> Untrusted:
     """Build the error for a damaged event, or for a range if the exact event is unknown."""
     if last <= first:
         place = f"Event {first}"
@@ -311,7 +333,7 @@ def damaged(reason: str, first: int, cause: str, last: int = 0, **details: objec
     return Untrusted(
         reason,
         f"{place}: {cause}.",
-        GET_A_SOUND_COPY,
+        DAMAGED_COPY_ADVICE,
         position=first,
         last_position=max(first, last),
         **details,

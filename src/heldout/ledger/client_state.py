@@ -9,14 +9,20 @@ from typing import NamedTuple
 import msgspec
 
 from heldout.errors import StoreFailed
-from heldout.ledger.chain import EPOCHS, STRIDE, Chain
-from heldout.ledger.database import Database, Stamp
-from heldout.ledger.home import Detour, Home, detour_of
-from heldout.ledger.merkle import Tree
+from heldout.ledger.chain import EPOCH_DIGESTS, SIZE_AND_ROOT, Chain
+from heldout.ledger.database import ChangeStamp, Database
+from heldout.ledger.home import Home, HomeDeparture, find_home_departure
+from heldout.ledger.merkle import MerkleTree
 from heldout.ledger.signed_notes import Checkpoint
 from heldout.ledger.state import State
-from heldout.ledger.state_cache import INSERT_ROW, ROWS, SavedRows, changed_rows, pack
-from heldout.paths import chosen_folder, own_folder
+from heldout.ledger.state_cache import (
+    CREATE_ROWS_TABLE,
+    INSERT_ROW,
+    CachedRows,
+    encode_changes,
+    encode_msgpack,
+)
+from heldout.paths import find_heldout_folder, read_xdg_folder
 
 _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS places (
@@ -33,7 +39,7 @@ _SCHEMA = (
     """CREATE TABLE IF NOT EXISTS tips (
         cache TEXT, size INTEGER, tree BLOB NOT NULL, note BLOB NOT NULL,
         PRIMARY KEY (cache, size)) WITHOUT ROWID""",
-    ROWS,
+    CREATE_ROWS_TABLE,
     # Format version 1 wrote none of the rest.
     "CREATE TABLE IF NOT EXISTS new_places (place BLOB PRIMARY KEY)",
     """CREATE TABLE IF NOT EXISTS homes (
@@ -43,7 +49,7 @@ _SCHEMA = (
         ledger TEXT PRIMARY KEY, detour BLOB NOT NULL, size INTEGER NOT NULL, root BLOB)""",
     "CREATE TABLE IF NOT EXISTS losses (ledger TEXT, recovery INTEGER, known BLOB NOT NULL)",
 )
-_ADVICE = (
+_STATE_FOLDER_ADVICE = (
     "heldout keeps its checkpoints there. Check that its disk has room and that it is writable. "
     "If you point XDG_STATE_HOME elsewhere, copy that folder there."
 )
@@ -53,24 +59,24 @@ _NO_FOLDER_ADVICE = (
 )
 
 
-def default_folder() -> Path:
-    if folder := own_folder("XDG_STATE_HOME", ".local/state"):
+def default_state_folder() -> Path:
+    if folder := find_heldout_folder("XDG_STATE_HOME", ".local/state"):
         return folder
     raise StoreFailed("store_failed", "This user has no home folder.", _NO_FOLDER_ADVICE)
 
 
-def missing_folder() -> StoreFailed | None:
+def find_state_folder_error() -> StoreFailed | None:
     """Try to make the default state folder, and return any error. Skip a user-chosen folder."""
-    if chosen_folder("XDG_STATE_HOME"):
+    if read_xdg_folder("XDG_STATE_HOME"):
         return None
     try:
-        _make(default_folder())
+        _make_state_folder(default_state_folder())
     except StoreFailed as failure:
         return failure
     return None
 
 
-def _make(folder: Path) -> None:
+def _make_state_folder(folder: Path) -> None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -78,7 +84,7 @@ def _make(folder: Path) -> None:
         raise StoreFailed("store_failed", message, _NO_FOLDER_ADVICE) from None
 
 
-class Met(NamedTuple):
+class KnownLocation(NamedTuple):
     """The id and size of the ledger that this client last saw at a store location."""
 
     ledger: str
@@ -86,10 +92,10 @@ class Met(NamedTuple):
     bookmark: bytes | None
 
 
-class Left(NamedTuple):
+class FormerHome(NamedTuple):
     """The store that was the ledger's home until a claim or a recovery at a mirror."""
 
-    detour: Detour
+    detour: HomeDeparture
     seen: Checkpoint | None
     is_untouched: bool
     """True if nothing was committed at the new home, so that abandoning it loses nothing."""
@@ -107,132 +113,138 @@ class ClientState:
         self._edition = edition
         self._caches: dict[str, str] = {}
         if folder:
-            _make(folder)
+            _make_state_folder(folder)
             file = folder.resolve() / "client.sqlite3"
-            self._database = Database(file, "mode=rwc", "NORMAL", _ADVICE)
+            self._database = Database(file, "mode=rwc", "NORMAL", _STATE_FOLDER_ADVICE)
         else:
             self._database = Database(None, "", "OFF", _NO_FOLDER_ADVICE)
-        self._database.create(_SCHEMA)
+        self._database.create_tables(_SCHEMA)
 
-    def stamp(self, earlier: Stamp | None = None) -> Stamp:
-        return self._database.stamp(earlier)
+    def read_change_stamp(self, earlier: ChangeStamp | None = None) -> ChangeStamp:
+        return self._database.read_change_stamp(earlier)
 
-    def met(self, place: str) -> Met | None:
+    def find_location(self, place: str) -> KnownLocation | None:
         query = "SELECT ledger, size, bookmark FROM places WHERE place = ?"
-        rows = self._database.rows(query, os.fsencode(place))
-        return Met(*rows[0]) if rows else None
+        rows = self._database.query(query, os.fsencode(place))
+        return KnownLocation(*rows[0]) if rows else None
 
-    def knew_unbound(self, place: str) -> bool:
+    def was_seen_before_binding(self, place: str) -> bool:
         """Return whether this client used the location under format version 1."""
         query = "SELECT 1 FROM places WHERE place = ?1 AND ?1 NOT IN (SELECT * FROM new_places)"
-        return bool(self._database.rows(query, os.fsencode(place)))
+        return bool(self._database.query(query, os.fsencode(place)))
 
-    def places_of(self, home: Home) -> list[str]:
+    def list_home_locations(self, home: Home) -> list[str]:
         query = "SELECT place FROM homes WHERE id = ? AND physical = ?"
-        rows = self._database.rows(query, home.id, home.physical or "")
+        rows = self._database.query(query, home.id, home.physical or "")
         return [os.fsdecode(place) for (place,) in rows]
 
-    def note_home(self, home: Home, place: str) -> None:
-        if place not in self.places_of(home):
+    def remember_home(self, home: Home, place: str) -> None:
+        if place not in self.list_home_locations(home):
             row = home.id, home.physical or "", os.fsencode(place)
-            self._database.rows("INSERT OR IGNORE INTO homes VALUES (?, ?, ?)", *row)
+            self._database.query("INSERT OR IGNORE INTO homes VALUES (?, ?, ?)", *row)
 
-    def detour(self, ledger: str) -> Left | None:
+    def find_former_home(self, ledger: str) -> FormerHome | None:
         query = "SELECT detour, size, root FROM detours WHERE ledger = ?"
-        for data, size, root in self._database.rows(query, ledger):
-            detour = msgspec.json.decode(data, type=Detour)
+        for data, size, root in self._database.query(query, ledger):
+            detour = msgspec.json.decode(data, type=HomeDeparture)
             query = "SELECT 1 FROM roots WHERE ledger = ? AND size > ? LIMIT 2"
-            later = self._database.rows(query, bytes.fromhex(ledger), detour.start)
+            later = self._database.query(query, bytes.fromhex(ledger), detour.start)
             seen = Checkpoint(ledger, size, root) if root else None
-            return Left(detour, seen, detour.is_claim or len(later) < 2)
+            return FormerHome(detour, seen, detour.is_claim or len(later) < 2)
         return None
 
-    def keep_loss(self, ledger: str, recovery: int, known: bytes) -> None:
-        self._database.rows("INSERT INTO losses VALUES (?, ?, ?)", ledger, recovery, known)
+    def save_lost_commits(self, ledger: str, recovery: int, known: bytes) -> None:
+        self._database.query("INSERT INTO losses VALUES (?, ?, ?)", ledger, recovery, known)
 
-    def losses(self, ledger: str) -> list[tuple[int, bytes]]:
+    def read_lost_commits(self, ledger: str) -> list[tuple[int, bytes]]:
         """Return what this client knew of the commits that each recovery lost."""
-        return self._database.rows("SELECT recovery, known FROM losses WHERE ledger = ?", ledger)
+        return self._database.query("SELECT recovery, known FROM losses WHERE ledger = ?", ledger)
 
-    def meet(self, place: str, checkpoint: Checkpoint) -> None:
-        self._database.rows(
+    def remember_location(self, place: str, checkpoint: Checkpoint) -> None:
+        self._database.query(
             "INSERT OR IGNORE INTO new_places SELECT ?1 WHERE ?1 NOT IN (SELECT place FROM places)",
             os.fsencode(place),
         )
-        self._database.rows(
+        self._database.query(
             "INSERT INTO places VALUES (?, ?, ?, NULL) ON CONFLICT DO UPDATE"
             " SET size = max(size, excluded.size) WHERE ledger = excluded.ledger",
             *(os.fsencode(place), checkpoint.ledger, checkpoint.size),
         )
 
-    def keep_bookmark(self, place: str, bookmark: bytes) -> None:
+    def save_bookmark(self, place: str, bookmark: bytes) -> None:
         query = "UPDATE places SET bookmark = ?1 WHERE place = ?2 AND bookmark IS NOT ?1"
-        self._database.rows(query, bookmark, os.fsencode(place))
+        self._database.query(query, bookmark, os.fsencode(place))
 
-    def forget(self, place: str) -> str | None:
+    def forget_location(self, place: str) -> str | None:
         """Forget which ledger was at a location, and return its id. Its checkpoints are kept."""
-        known = self.met(place)
-        self._database.rows("DELETE FROM places WHERE place = ?", os.fsencode(place))
+        known = self.find_location(place)
+        self._database.query("DELETE FROM places WHERE place = ?", os.fsencode(place))
         return known.ledger if known else None
 
-    def has_passed(self, checkpoint: Checkpoint) -> bool:
+    def has_seen_checkpoint(self, checkpoint: Checkpoint) -> bool:
         query = "SELECT 1 FROM roots WHERE ledger = ? AND size = ? AND root = ?"
         ledger, size, root = checkpoint
-        return bool(self._database.rows(query, bytes.fromhex(ledger), size, root))
+        return bool(self._database.query(query, bytes.fromhex(ledger), size, root))
 
-    def checkpoint(self, ledger: str) -> Checkpoint | None:
+    def latest_checkpoint(self, ledger: str) -> Checkpoint | None:
         query = "SELECT size, root FROM roots WHERE ledger = ? ORDER BY size DESC LIMIT 1"
-        rows = self._database.rows(query, bytes.fromhex(ledger))
+        rows = self._database.query(query, bytes.fromhex(ledger))
         return Checkpoint(ledger, *rows[0]) if rows else None
 
-    def epochs(self, ledger: str) -> set[str]:
+    def list_epoch_digests(self, ledger: str) -> set[str]:
         """Return the digests of the first event and of every recovery that this client has seen."""
-        rows = self._database.rows("SELECT digest FROM epochs WHERE ledger = ?", ledger)
+        rows = self._database.query("SELECT digest FROM epochs WHERE ledger = ?", ledger)
         return {digest for (digest,) in rows}
 
-    def advance(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
+    def advance_checkpoint(self, old: Checkpoint | None, chain: Chain, place: str) -> bool:
         """Save the chain's checkpoint, or return False if another process saved another first."""
         new = chain.checkpoint
         with self._database.transaction() as connection:
-            if self.checkpoint(new.ledger) not in (old, new):
+            if self.latest_checkpoint(new.ledger) not in (old, new):
                 return False
-            self._pin(connection, chain, old.size if old else 0)
-            self.meet(place, new)
+            self._save_checkpoints(connection, chain, old.size if old else 0)
+            self.remember_location(place, new)
         return True
 
-    def start_over(self, chain: Chain) -> None:
+    def replace_history(self, chain: Chain) -> None:
         """Replace the remembered history of a ledger with another, verified from its start."""
         ledger = chain.checkpoint.ledger
         with self._database.transaction() as connection:
-            abandoned, former = self.checkpoint(ledger), self.detour(ledger)
+            abandoned, former = self.latest_checkpoint(ledger), self.find_former_home(ledger)
             # A new cache, since another process may still be reading rows of the old one.
             connection.execute("INSERT INTO restarts VALUES (?)", (ledger,))
             connection.execute("DELETE FROM roots WHERE ledger = ?", (bytes.fromhex(ledger),))
             connection.execute("UPDATE places SET size = 0 WHERE ledger = ?", (ledger,))
             self._caches.clear()
-            self._pin(connection, chain, 0)
-            if abandoned and not self.has_passed(abandoned):
+            self._save_checkpoints(connection, chain, 0)
+            if abandoned and not self.has_seen_checkpoint(abandoned):
                 # After one drill upon another, the way back still leads to the same history.
                 seen = former.seen if former and former.is_untouched else abandoned
                 query = "UPDATE detours SET size = ?2, root = ?3 WHERE ledger = ?1 AND size < ?2"
                 connection.executemany(query, [seen] if seen else [])
 
     def drop_cache(self, ledger: str) -> None:
-        self._drop(self._cache(ledger))
+        self._drop_named_cache(self._get_cache_name(ledger))
 
-    def _drop(self, cache: str) -> None:
-        self._database.rows("DELETE FROM tips WHERE cache = ?", cache)
+    def _drop_named_cache(self, cache: str) -> None:
+        self._database.query("DELETE FROM tips WHERE cache = ?", cache)
 
-    def _pin(self, connection: sqlite3.Connection, chain: Chain, saved_size: int) -> None:
+    def _save_checkpoints(
+        self, connection: sqlite3.Connection, chain: Chain, saved_size: int
+    ) -> None:
         latest, ledger = chain.checkpoint, bytes.fromhex(chain.checkpoint.ledger)
-        epochs = [(latest.ledger, digest) for digest in chain.state.existing(EPOCHS, "all")]
+        epochs = [
+            (latest.ledger, digest) for digest in chain.state.get_existing(EPOCH_DIGESTS, "all")
+        ]
         connection.executemany("INSERT OR IGNORE INTO epochs VALUES (?, ?)", epochs)
-        roots = STRIDE.iter_unpack(bytes(chain.trail) or STRIDE.pack(latest.size, latest.root))
+        roots = SIZE_AND_ROOT.iter_unpack(
+            bytes(chain.trail) or SIZE_AND_ROOT.pack(latest.size, latest.root)
+        )
         connection.executemany(
             "INSERT OR REPLACE INTO roots VALUES (?, ?, ?)",
             ((ledger, size, root) for size, root in roots if size > saved_size),
         )
-        if not (detour := detour_of(chain.state)):
+        if not (detour := find_home_departure(chain.state)):
             connection.execute("DELETE FROM detours WHERE ledger = ?", (latest.ledger,))
             return
         query = "SELECT size, root FROM roots WHERE ledger = ? AND size = ?"
@@ -243,42 +255,49 @@ class ClientState:
             (latest.ledger, msgspec.json.encode(detour), *seen),
         )
 
-    def cached_size(self, ledger: str, at_most: int) -> int:
+    def find_cached_size(self, ledger: str, at_most: int) -> int:
         query = "SELECT coalesce(max(size), 0) FROM tips WHERE cache = ? AND size <= ?"
-        return int(self._database.rows(query, self._cache(ledger), at_most)[0][0])
+        return int(self._database.query(query, self._get_cache_name(ledger), at_most)[0][0])
 
-    def resume(self, chain: Chain, ledger: str, at_most: int = sys.maxsize) -> None:
+    def resume_from_cache(self, chain: Chain, ledger: str, at_most: int = sys.maxsize) -> None:
         self._caches.clear()
-        if size := self.cached_size(ledger, at_most):
-            cache = self._cache(ledger)
-            [(tip, note)] = self._database.rows(
+        if size := self.find_cached_size(ledger, at_most):
+            cache = self._get_cache_name(ledger)
+            [(tip, note)] = self._database.query(
                 "SELECT tree, note FROM tips WHERE cache = ? AND size = ?", cache, size
             )
-            rows = SavedRows(self._database, self._number(cache), size, lambda: self._drop(cache))
-            tree, tail = rows.decoded(tip, tuple[Tree, bytes])
+            rows = CachedRows(
+                self._database,
+                self._get_cache_number(cache),
+                size,
+                lambda: self._drop_named_cache(cache),
+            )
+            tree, tail = rows.decode_row(tip, tuple[MerkleTree, bytes])
             chain.resume(ledger, tree, note, tail, State(rows))
 
     def save_to_cache(self, chain: Chain) -> None:
         """Write to the cache the state that a chain has changed since it was resumed."""
-        cache, size = self._cache(chain.checkpoint.ledger), chain.tree.size
+        cache, size = self._get_cache_name(chain.checkpoint.ledger), chain.tree.size
         with self._database.transaction() as connection:
             connection.execute(
                 "INSERT OR IGNORE INTO tips VALUES (?, ?, ?, ?)",
-                (cache, size, pack((chain.tree, chain.tail)), chain.note),
+                (cache, size, encode_msgpack((chain.tree, chain.last_fingerprint)), chain.note),
             )
             connection.execute("INSERT OR IGNORE INTO caches VALUES (NULL, ?)", (cache,))
-            connection.executemany(INSERT_ROW, changed_rows(chain.state, self._number(cache), size))
+            connection.executemany(
+                INSERT_ROW, encode_changes(chain.state, self._get_cache_number(cache), size)
+            )
 
     def close(self) -> None:
         self._database.close()
 
-    def _cache(self, ledger: str) -> str:
+    def _get_cache_name(self, ledger: str) -> str:
         # The name is fixed when a chain is resumed, so that it is saved where it came from.
         if ledger not in self._caches:
             query = "SELECT count(*) FROM restarts WHERE ledger = ?"
-            [(restarts,)] = self._database.rows(query, ledger)
+            [(restarts,)] = self._database.query(query, ledger)
             self._caches[ledger] = f"{ledger} {self._edition} {restarts}"
         return self._caches[ledger]
 
-    def _number(self, cache: str) -> str:
-        return str(self._database.rows("SELECT number FROM caches WHERE name = ?", cache)[0][0])
+    def _get_cache_number(self, cache: str) -> str:
+        return str(self._database.query("SELECT number FROM caches WHERE name = ?", cache)[0][0])

@@ -10,9 +10,9 @@ from typing import Any
 
 from heldout.errors import StoreFailed
 
-BUSY_SECONDS = 60
-_READ_ONLY_TRIES = 20
-Stamp = tuple[int, int]
+LOCK_TIMEOUT_SECONDS = 60
+_MAX_READ_ONLY_TRIES = 20
+ChangeStamp = tuple[int, int]
 """Two counters that reveal database writes: by other connections, and by this connection."""
 
 
@@ -22,24 +22,24 @@ class Database:
     def __init__(self, path: Path | None, mode: str, synchronous: str, advice: str) -> None:
         self._path, self._advice = path or "A temporary file", advice
         self._lock = RLock()
-        with self._guarded():
+        with self._translate_errors():
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?{mode}" if path else "",
                 uri=True,
-                timeout=BUSY_SECONDS,
+                timeout=LOCK_TIMEOUT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
         # Without fullfsync, macOS leaves a commit in the drive's cache.
         for setting in (f"synchronous={synchronous}", "fullfsync=ON", "trusted_schema=OFF"):
-            self.rows(f"PRAGMA {setting}")
+            self.query(f"PRAGMA {setting}")
 
-    def create(self, schema: Sequence[str]) -> None:
+    def create_tables(self, schema: Sequence[str]) -> None:
         """Create any missing tables. Each statement in `schema` must create exactly one."""
         if count_tables(self) >= len(schema):
             return
-        deadline = time.monotonic() + BUSY_SECONDS
-        with self._guarded():
+        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
+        with self._translate_errors():
             while True:
                 try:
                     self._connection.execute("PRAGMA journal_mode=WAL")
@@ -53,22 +53,22 @@ class Database:
             for statement in schema:
                 connection.execute(statement)
 
-    def stamp(self, earlier: Stamp | None = None) -> Stamp:
+    def read_change_stamp(self, earlier: ChangeStamp | None = None) -> ChangeStamp:
         """Return the write counters. With `earlier`, refresh only this connection's counter."""
-        others = earlier[0] if earlier else self.rows("PRAGMA data_version")[0][0]
+        others = earlier[0] if earlier else self.query("PRAGMA data_version")[0][0]
         return others, self._connection.total_changes
 
-    def rows(self, query: str, *values: object) -> list[Any]:
+    def query(self, query: str, *values: object) -> list[Any]:
         with self._lock:
             try:
                 return self._connection.execute(query, values).fetchall()
             except (sqlite3.Error, UnicodeDecodeError) as error:
-                raise self._failed(error) from None
+                raise self._to_store_error(error) from None
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         # IMMEDIATE takes the write lock first, so what is read inside still holds at the commit.
-        with self._lock, self._guarded(), self._connection:
+        with self._lock, self._translate_errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
@@ -77,13 +77,13 @@ class Database:
             self._connection.close()
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise self._failed(error) from None
+            raise self._to_store_error(error) from None
 
-    def _failed(self, error: Exception) -> StoreFailed:
+    def _to_store_error(self, error: Exception) -> StoreFailed:
         return StoreFailed("store_failed", f"{self._path}: {error}.", self._advice)
 
 
@@ -99,24 +99,24 @@ class ReadOnlyDatabase:
         self._path, self._advice = path.resolve(), advice
         self._wal, self._index = Path(f"{self._path}-wal"), Path(f"{self._path}-shm")
 
-    def rows(self, query: str, *values: object) -> list[Any]:
+    def query(self, query: str, *values: object) -> list[Any]:
         """Run a query on a new connection, which sees every commit made before the call."""
-        deadline, failures = time.monotonic() + BUSY_SECONDS, 0
+        deadline, failures = time.monotonic() + LOCK_TIMEOUT_SECONDS, 0
         while time.monotonic() < deadline:
-            before = self._describe_files()
+            before = self._stat_database_files()
             has_wal = before[0] > 0
             mode = "mode=ro" if has_wal else "mode=ro&immutable=1"
             try:
                 with closing(Database(self._path, mode, "OFF", self._advice)) as database:
-                    rows = database.rows(query, *values)
+                    rows = database.query(query, *values)
                 # An immutable file is read with no lock, so a writer may have torn the answer.
-                if has_wal or self._describe_files() == before:
+                if has_wal or self._stat_database_files() == before:
                     return rows
             except StoreFailed as error:
                 # A writer that is just opening or closing leaves the files unreadable for a moment.
-                failures = failures + 1 if self._describe_files() == before else 0
-                if failures == _READ_ONLY_TRIES:
-                    raise (self._wal_unreadable(error) if has_wal else error) from None
+                failures = failures + 1 if self._stat_database_files() == before else 0
+                if failures == _MAX_READ_ONLY_TRIES:
+                    raise (self._unreadable_wal_error(error) if has_wal else error) from None
             time.sleep(0.01)
         message = f"{self._path} changed during every attempt to read it."
         raise StoreFailed("store_failed", message, "Run the command again.")
@@ -128,7 +128,7 @@ class ReadOnlyDatabase:
     def close(self) -> None:
         """Do nothing, since each query closes its own connection."""
 
-    def _describe_files(self) -> tuple[int, ...]:
+    def _stat_database_files(self) -> tuple[int, ...]:
         """Return the size of the WAL file, then the main file's inode, size and times."""
         try:
             wal_size = 0
@@ -140,7 +140,7 @@ class ReadOnlyDatabase:
             raise StoreFailed("store_failed", message, self._advice) from None
         return wal_size, main.st_ino, main.st_size, main.st_mtime_ns, main.st_ctime_ns
 
-    def _wal_unreadable(self, error: StoreFailed) -> StoreFailed:
+    def _unreadable_wal_error(self, error: StoreFailed) -> StoreFailed:
         return StoreFailed(
             "store_failed",
             f"{error.message} The latest commits may be only in {self._wal.name}, and a read-only "
@@ -150,4 +150,4 @@ class ReadOnlyDatabase:
 
 
 def count_tables(database: Database | ReadOnlyDatabase) -> int:
-    return int(database.rows("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])
+    return int(database.query("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])

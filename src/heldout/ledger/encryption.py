@@ -13,17 +13,17 @@ import pyrage
 from heldout.errors import Invalid, Refused
 from heldout.ledger.encoding import digest
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.sealed_part import Sealed, content_of
+from heldout.ledger.sealed_part import Sealed, extract_content
 
-_SMALLEST_CLASS = 64 * 1024
+_MIN_PADDED_BYTES = 64 * 1024
 
 
-def new_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
+def make_salted_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
     """Prefix content with a salt and its subject. A given salt must be kept secret too."""
     return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
 
 
-class _Padded:
+class _PaddedReader:
     """A file-like reader of plaintext, a newline and padding spaces, which makes no full copy."""
 
     def __init__(self, opening: bytes, size: int) -> None:
@@ -35,16 +35,16 @@ class _Padded:
         return (self._opening[start : self._offset] + newline).ljust(self._offset - start)
 
 
-def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
+def encrypt_opening(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
     """Pad and encrypt plaintext for its readers. Return its public record and the ciphertext."""
     # age shows a payload's length, so pad to a power of two.
-    size_class = max(_SMALLEST_CLASS, 1 << len(opening).bit_length())
+    size_class = max(_MIN_PADDED_BYTES, 1 << len(opening).bit_length())
     recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
     # The whole-buffer call holds three copies. This one drops an error in its last write, which
     # cannot happen here: the room for that write is already taken.
     out = io.BytesIO(bytes(size_class + size_class // 4096 + 1024 * (len(recipients) + 1)))
     try:
-        pyrage.encrypt_io(_Padded(opening, size_class), out, recipients)
+        pyrage.encrypt_io(_PaddedReader(opening, size_class), out, recipients)
     except pyrage.EncryptError as error:
         # Ctrl-C arrives in `read`, and pyrage keeps only the name of what that raised.
         if str(error).startswith("KeyboardInterrupt"):
@@ -55,7 +55,7 @@ def seal(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, byte
     return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
 
 
-def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
+def decrypt_opening(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
     """Decrypt a sealed part, check it against its commitment, and return the salted plaintext."""
     padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh())
     try:
@@ -75,5 +75,5 @@ def unseal(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> by
             f"Artifact {part.artifact}, {subject}, does not match its commitment.",
             "Do not approve or spend it. Whoever sealed it must seal it again.",
         )
-    content_of(opening, subject)
+    extract_content(opening, subject)
     return opening

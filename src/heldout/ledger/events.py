@@ -76,7 +76,7 @@ class Entry(Record, Generic[EventType], frozen=True):
         return self.version
 
 
-class Grounds(Record, frozen=True):
+class EventProvenance(Record, frozen=True):
     """The actor who signed an event, and the positions of the events that it depends on."""
 
     actor: str
@@ -89,13 +89,13 @@ class Grounds(Record, frozen=True):
     """The positions of the other events that this event's rule relied on."""
 
 
-_GROUNDS = Table("grounds", dict[int, Grounds])
-_PAGE = 32
+_PROVENANCE = Table("grounds", dict[int, EventProvenance])
+_PROVENANCE_PER_ROW = 32
 """The number of events whose provenance shares a row, since the cache pays by the row."""
 
 
-def grounds_of(state: State, position: int) -> Grounds:
-    return state.existing(_GROUNDS, str(position // _PAGE))[position]
+def get_provenance(state: State, position: int) -> EventProvenance:
+    return state.get_existing(_PROVENANCE, str(position // _PROVENANCE_PER_ROW))[position]
 
 
 class Step:
@@ -114,9 +114,9 @@ class Step:
         self.grant: int | None = None
         """The position of the event that gave the actor the right to record the current event."""
         self.relies_on: tuple[int, ...] = ()
-        self._grounds: dict[int, Grounds] = {}
+        self._grounds: dict[int, EventProvenance] = {}
 
-    def then(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
+    def add_consequence(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
         """Require `consequence` to follow the current event in the same commit."""
         self.owed.append(consequence)
         self._causes.append(causes or (self.position,))
@@ -135,19 +135,19 @@ class Step:
                 "Record the event as it was approved.",
             )
         stream_state = event.apply(self)
-        if not (self._grounds and position % _PAGE):
+        if not (self._grounds and position % _PROVENANCE_PER_ROW):
             # A copy, since the rows below this step never change.
-            page = str(position // _PAGE)
-            self._grounds = {**(self.state.get(_GROUNDS, page) or {})}
-            self.state.put(_GROUNDS, page, self._grounds)
-        grounds = Grounds(self.actor, self.start + 1, self.grant, causes, self.relies_on)
+            page = str(position // _PROVENANCE_PER_ROW)
+            self._grounds = {**(self.state.get(_PROVENANCE, page) or {})}
+            self.state.put(_PROVENANCE, page, self._grounds)
+        grounds = EventProvenance(self.actor, self.start + 1, self.grant, causes, self.relies_on)
         self._grounds[position] = grounds
         return stream_state
 
-    def preview(self, event: Event) -> list[Event]:
+    def preview_consequences(self, event: Event) -> list[Event]:
         """Return an event and all its consequences as if it came next, without changing state."""
         trial = Step(self.state, self.actor, self.time, self.position, self.read_artifact)
-        trial.then(event)
+        trial.add_consequence(event)
         events = []
         while trial.owed:
             events.append(trial.owed[0])

@@ -26,7 +26,7 @@ class Home(Record, frozen=True):
         return (self.id, self.physical) == (other.id, other.physical)
 
 
-class Detour(Record, frozen=True):
+class HomeDeparture(Record, frozen=True):
     """The point at which a claim or a recovery began to write a ledger away from its home."""
 
     start: int
@@ -38,11 +38,11 @@ class Detour(Record, frozen=True):
 
 HOMES = Table("home", Home)
 """The table of the ledger's current home store ("now") and its previous one ("before")."""
-DETOURS = Table("detour", tuple[Detour, ...])
+HOME_DEPARTURES = Table("detour", tuple[HomeDeparture, ...])
 """The table of the latest departure from the home store, if any, under the key "latest"."""
 
 
-def home_id(token: str, *names: str) -> str:
+def compute_home_id(token: str, *names: str) -> str:
     """Compute a store's id from its random token and from names that a copy would not share.
 
     The token stays in its store, so no copy of the log can make a home.
@@ -50,15 +50,15 @@ def home_id(token: str, *names: str) -> str:
     return digest("\n".join(["heldout home", token, *names]).encode())
 
 
-def home_of(state: State) -> Home:
-    return state.existing(HOMES, "now")
+def get_home(state: State) -> Home:
+    return state.get_existing(HOMES, "now")
 
 
-def detour_of(state: State) -> Detour | None:
-    return next(iter(state.get(DETOURS, "latest") or ()), None)
+def find_home_departure(state: State) -> HomeDeparture | None:
+    return next(iter(state.get(HOME_DEPARTURES, "latest") or ()), None)
 
 
-def moved_away(location: str, home: Home) -> Refused:
+def ledger_moved_error(location: str, home: Home) -> Refused:
     return Refused(
         "ledger_moved",
         f"The ledger has moved from {location} to {home.describe()}.",
@@ -68,7 +68,7 @@ def moved_away(location: str, home: Home) -> Refused:
     )
 
 
-def not_home(location: str, here: Home, home: Home) -> Refused:
+def not_home_error(location: str, here: Home, home: Home) -> Refused:
     """Build the refusal for a write to a store that is not known to be the ledger's home."""
     if here.id == home.id and not home.physical:
         return Refused(

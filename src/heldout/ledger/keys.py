@@ -10,31 +10,31 @@ from nacl import bindings
 from nacl.exceptions import BadSignatureError
 
 from heldout.errors import BadInput
-from heldout.ledger.encoding import whole
+from heldout.ledger.encoding import must_match
 
 # RFC 8709, section 4: two length-prefixed strings, "ssh-ed25519" and the 32 bytes of the key.
-_WIRE_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
-PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
+_SSH_KEY_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
+PUBLIC_KEY_PATTERN = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
 
-PublicKey = Annotated[str, whole(PUBLIC_KEY)]
+PublicKey = Annotated[str, must_match(PUBLIC_KEY_PATTERN)]
 """An OpenSSH Ed25519 public key: the line of a .pub file, without its comment."""
 
 
 @cache
-def key_bytes(key: PublicKey) -> bytes:
-    return b64decode(key.split()[1])[len(_WIRE_PREFIX) :]
+def decode_public_key(key: PublicKey) -> bytes:
+    return b64decode(key.split()[1])[len(_SSH_KEY_PREFIX) :]
 
 
-def is_usable(key: PublicKey) -> bool:
+def is_valid_public_key(key: PublicKey) -> bool:
     """Return whether the key is a valid curve point, so that data can be encrypted to it."""
-    return bindings.crypto_core_ed25519_is_valid_point(key_bytes(key))
+    return bindings.crypto_core_ed25519_is_valid_point(decode_public_key(key))
 
 
-def has_signed(key: PublicKey, message: bytes, signature: bytes) -> bool:
+def is_valid_signature(key: PublicKey, message: bytes, signature: bytes) -> bool:
     if len(signature) != bindings.crypto_sign_BYTES:
         return False
     try:
-        bindings.crypto_sign_open(signature + message, key_bytes(key))
+        bindings.crypto_sign_open(signature + message, decode_public_key(key))
     except BadSignatureError:
         return False
     return True
@@ -44,7 +44,7 @@ class PrivateKey:
     def __init__(self, seed: bytes) -> None:
         public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self._seed = seed
-        self.public: PublicKey = "ssh-ed25519 " + b64encode(_WIRE_PREFIX + public).decode()
+        self.public: PublicKey = "ssh-ed25519 " + b64encode(_SSH_KEY_PREFIX + public).decode()
 
     def sign(self, message: bytes) -> bytes:
         return bindings.crypto_sign(message, self._secret)[: bindings.crypto_sign_BYTES]

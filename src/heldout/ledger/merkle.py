@@ -5,7 +5,7 @@ from hashlib import sha256
 
 from heldout.ledger.encoding import Record
 
-KEPT_WIDTH = 8
+MIN_CACHED_SUBTREE_LEAVES = 8
 """The fewest leaves of a subtree whose hash is cached. Smaller ones are cheaper to recompute."""
 
 
@@ -17,13 +17,15 @@ def node_hash(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
 
 
-class Tree(Record, frozen=True):
+class MerkleTree(Record, frozen=True):
     """A Merkle tree, held as the roots of its complete subtrees, largest first."""
 
     size: int
     peaks: tuple[bytes, ...]
 
-    def extended(self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None) -> "Tree":
+    def with_leaves(
+        self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None
+    ) -> "MerkleTree":
         """Return the tree with more leaves, and put each new large subtree's hash in `cache`."""
         size, peaks = self.size, list(self.peaks)
         for node in leaves:
@@ -31,11 +33,11 @@ class Tree(Record, frozen=True):
             width = 1
             while size & width:
                 node, width = node_hash(peaks.pop(), node), 2 * width
-                if width >= KEPT_WIDTH and cache is not None:
+                if width >= MIN_CACHED_SUBTREE_LEAVES and cache is not None:
                     cache[f"{size + 1 - width}-{size + 1}"] = node
             peaks.append(node)
             size += 1
-        return Tree(size, tuple(peaks))
+        return MerkleTree(size, tuple(peaks))
 
     def root(self) -> bytes:
         if not self.peaks:
@@ -46,4 +48,4 @@ class Tree(Record, frozen=True):
         return node
 
 
-EMPTY = Tree(0, ())
+EMPTY_TREE = MerkleTree(0, ())

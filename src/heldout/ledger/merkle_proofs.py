@@ -7,19 +7,19 @@ from collections.abc import Callable, Sequence
 
 from heldout.ledger.merkle import node_hash
 
-Subtree = Callable[[int, int], bytes]
+SubtreeHasher = Callable[[int, int], bytes]
 """A function that returns the Merkle hash of the leaves between two indexes."""
 
 
-def split(count: int) -> int:
+def left_subtree_size(count: int) -> int:
     """Return the largest power of two below `count`."""
     return 1 << (count - 1).bit_length() - 1
 
 
-def prove_inclusion(subtree: Subtree, index: int, size: int) -> list[bytes]:
+def prove_inclusion(subtree: SubtreeHasher, index: int, size: int) -> list[bytes]:
     path, low, high = [], 0, size
     while high - low > 1:
-        middle = low + split(high - low)
+        middle = low + left_subtree_size(high - low)
         path.append(subtree(middle, high) if index < middle else subtree(low, middle))
         low, high = (low, middle) if index < middle else (middle, high)
     return path[::-1]
@@ -28,14 +28,14 @@ def prove_inclusion(subtree: Subtree, index: int, size: int) -> list[bytes]:
 def check_inclusion(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> bool:
     if not 0 <= index < size or len(leaf) != 32:
         return False
-    roots = _climb(leaf, index, size - 1, path)
+    roots = _compute_roots(leaf, index, size - 1, path)
     return roots is not None and roots[1] == root
 
 
-def prove_consistency(subtree: Subtree, old: int, new: int) -> list[bytes]:
+def prove_consistency(subtree: SubtreeHasher, old: int, new: int) -> list[bytes]:
     path, low, high = [], 0, new
     while high != old:
-        middle = low + split(high - low)
+        middle = low + left_subtree_size(high - low)
         path.append(subtree(middle, high) if old <= middle else subtree(low, middle))
         low, high = (low, middle) if old <= middle else (middle, high)
     # Where the old tree is a whole subtree of the new, the checker has its root already.
@@ -53,10 +53,12 @@ def check_consistency(
     index, last = old - 1, new - 1
     while index & 1:
         index, last = index >> 1, last >> 1
-    return _climb(start, index, last, rest) == (old_root, new_root)
+    return _compute_roots(start, index, last, rest) == (old_root, new_root)
 
 
-def _climb(node: bytes, index: int, last: int, path: Sequence[bytes]) -> tuple[bytes, bytes] | None:
+def _compute_roots(
+    node: bytes, index: int, last: int, path: Sequence[bytes]
+) -> tuple[bytes, bytes] | None:
     """Hash along a proof path. Return the roots of the tree up to `node` and of all of it."""
     prefix_root = full_root = node
     for sibling in path:

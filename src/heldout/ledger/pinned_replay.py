@@ -3,30 +3,30 @@
 from collections.abc import Callable, Iterable
 from contextlib import closing
 
-from heldout.ledger.chain import Admitted, Chain, Commit
+from heldout.ledger.chain import Chain, Commit, VerifiedCommit
 from heldout.ledger.pins import Pin
-from heldout.ledger.signature_prefetch import checked_pages
+from heldout.ledger.signature_prefetch import verify_pages_ahead
 
-Visit = Callable[[Chain, Admitted], None]
+CommitVisitor = Callable[[Chain, VerifiedCommit], None]
 """A callback that gets each verified commit just before the chain applies it."""
 
 
-def follow(
-    chain: Chain, commits: Iterable[Commit], pins: list[Pin], visit: Visit | None = None
+def replay_commits(
+    chain: Chain, commits: Iterable[Commit], pins: list[Pin], visit: CommitVisitor | None = None
 ) -> None:
     """Verify and apply commits, checking each pin. No pin may lie before the chain's position."""
     if size := chain.tree.size:
         for pin in pins:
-            pin.check_step(size - 1, chain.checkpoint, chain.note)
-    with closing(checked_pages(commits, chain.signers)) as pages:
+            pin.check_commit(size - 1, chain.checkpoint, chain.note)
+    with closing(verify_pages_ahead(commits, chain.signers)) as pages:
         for page, verified in pages:
             for commit in page:
-                admitted = chain.verify(commit, verified)
+                admitted = chain.verify_commit(commit, verified)
                 for pin in pins:
-                    pin.check_step(chain.tree.size, admitted.checkpoint, commit.note)
+                    pin.check_commit(chain.tree.size, admitted.checkpoint, commit.note)
                 if visit:
                     visit(chain, admitted)
-                chain.extend(admitted)
-            chain.make_room()
+                chain.apply_commit(admitted)
+            chain.spill_if_large()
     for pin in pins:
-        pin.check_end(chain.tree.size)
+        pin.check_final_size(chain.tree.size)

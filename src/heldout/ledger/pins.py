@@ -5,8 +5,8 @@ from typing import NamedTuple
 from heldout.errors import Untrusted
 from heldout.ledger.signed_notes import Checkpoint
 
-_FIND_THE_REAL_ONE = "Use the ledger's current copy, and tell the custodians."
-_AFTER_RECOVERY = (
+_WRONG_LEDGER_ADVICE = "Use the ledger's current copy, and tell the custodians."
+_FORK_ADVICE = (
     "Use the ledger's current copy, and tell the custodians. After a recorded recovery, or a "
     "drill at a mirror, run `heldout store accept`, and give --trust a new checkpoint."
 )
@@ -18,12 +18,12 @@ class Pin(NamedTuple):
     ledger: str
     checkpoint: Checkpoint | None
     source: str
-    advice: str = _FIND_THE_REAL_ONE
+    advice: str = _WRONG_LEDGER_ADVICE
     words: frozenset[bytes] | None = None
     """The words of the pinned checkpoint's note, which must include the commit's signature."""
     may_lag: bool = False
 
-    def check_step(self, before: int, reached: Checkpoint, note: bytes) -> None:
+    def check_commit(self, before: int, reached: Checkpoint, note: bytes) -> None:
         if reached.ledger != self.ledger:
             raise Untrusted(
                 "wrong_ledger",
@@ -34,12 +34,12 @@ class Pin(NamedTuple):
         if not pinned or not before < pinned.size <= reached.size:
             return
         if pinned != reached:
-            raise forked(pinned.size, self.source)
+            raise forked_history_error(pinned.size, self.source)
         if self.words is not None and note.split()[-1] not in self.words:
             message = f"The signature on {self.source} is not the one in the ledger."
             raise Untrusted("bad_signature", message, "Get the checkpoint again.")
 
-    def check_end(self, size: int) -> None:
+    def check_final_size(self, size: int) -> None:
         if self.checkpoint and size < self.checkpoint.size and not self.may_lag:
             raise Untrusted(
                 "rolled_back",
@@ -50,7 +50,5 @@ class Pin(NamedTuple):
             )
 
 
-def forked(size: int, source: str) -> Untrusted:
-    return Untrusted(
-        "forked", f"The first {size} events are not those of {source}.", _AFTER_RECOVERY
-    )
+def forked_history_error(size: int, source: str) -> Untrusted:
+    return Untrusted("forked", f"The first {size} events are not those of {source}.", _FORK_ADVICE)

@@ -17,11 +17,11 @@ from eventsourcing.persistence import (
     Subscription,
 )
 
-from heldout.ledger.chain import Admitted, Chain, damaged
+from heldout.ledger.chain import Chain, VerifiedCommit, damage_error
 from heldout.ledger.log import Log
 from heldout.ledger.merkle import leaf_hash
 
-_PAGE = 500
+_PAGE_EVENTS = 500
 
 
 class VerifiedRecorder(ApplicationRecorder):
@@ -30,12 +30,12 @@ class VerifiedRecorder(ApplicationRecorder):
     def __init__(self, log: Log) -> None:
         self._log = log
         self._lock = threading.Lock()
-        self._forget()
+        self._reset_indexes()
 
     def subscribe(
         self, gt: int | None = None, topics: Sequence[str] = ()
     ) -> Subscription[ApplicationRecorder]:
-        return _Polling(self, gt, topics, self._log.store.poll_seconds)
+        return _PollingSubscription(self, gt, topics, self._log.store.poll_seconds)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
         raise NotSupportedError("Events are signed and ruled on: append with heldout's functions.")
@@ -50,9 +50,9 @@ class VerifiedRecorder(ApplicationRecorder):
         limit: int | None = None,
     ) -> Sequence[StoredEvent]:
         with self._lock:
-            self._catch_up()
+            self._index_new_commits()
             positions = self._by_stream.get(str(originator_id), [])[gt:lte]
-            return self._read((positions[::-1] if desc else positions)[:limit])
+            return self._read_notifications((positions[::-1] if desc else positions)[:limit])
 
     def select_notifications(
         self,
@@ -65,53 +65,61 @@ class VerifiedRecorder(ApplicationRecorder):
     ) -> Sequence[Notification]:
         first = max(1, (start or 0) + (not inclusive_of_start))
         with self._lock:
-            everything = range(1, self._catch_up() + 1)
+            everything = range(1, self._index_new_commits() + 1)
             indexes = [self._by_topic.get(topic, []) for topic in set(topics)]
             tails = [index[bisect_left(index, first) :][:limit] for index in indexes]
             chosen = merge(*tails) if topics else everything[first - 1 :]
-            return self._read([at for at in islice(chosen, limit) if stop is None or at <= stop])
+            return self._read_notifications(
+                [at for at in islice(chosen, limit) if stop is None or at <= stop]
+            )
 
     def max_notification_id(self) -> int | None:
         with self._lock:
-            return self._catch_up()
+            return self._index_new_commits()
 
-    def _forget(self) -> None:
+    def _reset_indexes(self) -> None:
         self._chain = self._log.new_chain()
         self._leaves: list[bytes] = []
         self._by_stream: dict[str, list[int]] = defaultdict(list)
         self._by_topic: dict[str, list[int]] = defaultdict(list)
 
-    def _catch_up(self) -> int:
+    def _index_new_commits(self) -> int:
         try:
-            self._log.catch_up(self._chain, visit=self._index)
+            self._log.catch_up(self._chain, visit=self._index_commit)
         except BaseException:
-            self._forget()
+            self._reset_indexes()
             raise
         return self._chain.tree.size
 
-    def _index(self, chain: Chain, admitted: Admitted) -> None:
+    def _index_commit(self, chain: Chain, admitted: VerifiedCommit) -> None:
         self._leaves += admitted.leaves
         for entry in admitted.entries:
             self._by_stream[entry.stream].append(entry.position)
             self._by_topic[entry.event.topic()].append(entry.position)
 
-    def _read(self, positions: list[int]) -> list[Notification]:
+    def _read_notifications(self, positions: list[int]) -> list[Notification]:
         bodies: dict[int, bytes] = {}
         notifications = []
         for index, position in enumerate(positions):
             if position not in bodies:
-                near = [at for at in positions[index:][:_PAGE] if abs(at - position) < _PAGE]
-                bodies = dict(enumerate(self._log.store.bodies(min(near), max(near)), min(near)))
+                near = [
+                    at
+                    for at in positions[index:][:_PAGE_EVENTS]
+                    if abs(at - position) < _PAGE_EVENTS
+                ]
+                bodies = dict(
+                    enumerate(self._log.store.read_events(min(near), max(near)), min(near))
+                )
             body = bodies[position]
             if leaf_hash(body) != self._leaves[position - 1]:
-                raise damaged("bad_event", position, "it changed after it was verified")
+                raise damage_error("bad_event", position, "it changed after it was verified")
             entry = self._chain.rulebook.decode(body)
             filed = entry.stream, entry.version, entry.event.topic()
             notifications.append(Notification(*filed, body, position))
         return notifications
 
 
-class _Polling(Subscription[ApplicationRecorder]):
+class _PollingSubscription(Subscription[ApplicationRecorder]):
     def __init__(
         self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str], seconds: float
     ) -> None:
@@ -130,7 +138,10 @@ class _Polling(Subscription[ApplicationRecorder]):
                 self._last_notification_id = self._ready[0].id
                 return self._ready.popleft()
             self._ready += self._recorder.select_notifications(
-                self._last_notification_id, _PAGE, topics=self._topics, inclusive_of_start=False
+                self._last_notification_id,
+                _PAGE_EVENTS,
+                topics=self._topics,
+                inclusive_of_start=False,
             )
             if not self._ready:
                 self._stopped.wait(self._seconds)

@@ -10,24 +10,24 @@ from itertools import compress
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from heldout.ledger.signed_notes import Claim, is_exactly_signed
+from heldout.ledger.signed_notes import SignatureClaim, has_only_valid_signature
 
 if TYPE_CHECKING:
     from subprocess import Popen
 
-_THREADS = min(os.cpu_count() or 1, 4)
-_ISOLATION = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
+_MAX_THREADS = min(os.cpu_count() or 1, 4)
+_ISOLATION_FLAGS = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
 
 
-def sound_claims(claims: list[Claim]) -> set[Claim]:
-    waiting, valid = iter(claims), set[Claim]()
+def select_valid_signatures(claims: list[SignatureClaim]) -> set[SignatureClaim]:
+    waiting, valid = iter(claims), set[SignatureClaim]()
 
     def check() -> None:
         for claim in waiting:
-            if is_exactly_signed(*claim):
+            if has_only_valid_signature(*claim):
                 valid.add(claim)
 
-    threads = [Thread(target=check) for _ in range(min(_THREADS - 1, len(claims) // 16))]
+    threads = [Thread(target=check) for _ in range(min(_MAX_THREADS - 1, len(claims) // 16))]
     for thread in threads:
         thread.start()
     check()
@@ -36,28 +36,28 @@ def sound_claims(claims: list[Claim]) -> set[Claim]:
     return valid
 
 
-class Checker:
+class SignatureChecker:
     """A queue of signature batches, checked in a child process if there is one, or else locally."""
 
     def __init__(self) -> None:
         self._process: Popen[bytes] | None = None
-        self._pending: deque[tuple[list[Claim], bool]] = deque()
+        self._pending: deque[tuple[list[SignatureClaim], bool]] = deque()
         self.is_ready = False
         """Whether the child process has had time to start, so that signatures may be sent to it."""
 
-    def start(self) -> None:
+    def start_process(self) -> None:
         from subprocess import DEVNULL, PIPE, Popen
 
         # In a frozen program, sys.executable is the program itself.
         if not sys.executable or hasattr(sys, "frozen"):
             return
-        flags = [flag for name, flag in _ISOLATION.items() if getattr(sys.flags, name)]
+        flags = [flag for name, flag in _ISOLATION_FLAGS.items() if getattr(sys.flags, name)]
         # -P, or it would import from the working folder, which may be anyone's.
         command = [sys.executable, *flags, "-P", "-m", __name__]
         with suppress(OSError):
             self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
-    def ask(self, claims: list[Claim]) -> None:
+    def submit_batch(self, claims: list[SignatureClaim]) -> None:
         self._pending.append((claims, self.is_ready))
         if self.is_ready and self._process and (pipe := self._process.stdin):
             try:
@@ -66,14 +66,14 @@ class Checker:
             except OSError:
                 self.close()
 
-    def answer(self) -> set[Claim]:
+    def collect_batch(self) -> set[SignatureClaim]:
         claims, was_sent = self._pending.popleft()
         if was_sent and self._process and (pipe := self._process.stdout):
-            reply = pipe.read(len(_reply(bytes(len(claims)))))
-            if reply == _reply(verdicts := reply[: len(claims)]):
+            reply = pipe.read(len(_encode_verdicts(bytes(len(claims)))))
+            if reply == _encode_verdicts(verdicts := reply[: len(claims)]):
                 return set(compress(claims, verdicts))
             self.close()
-        return sound_claims(claims)
+        return select_valid_signatures(claims)
 
     def close(self) -> None:
         if process := self._process:
@@ -82,19 +82,19 @@ class Checker:
                 process.kill()
 
 
-def _reply(verdicts: bytes) -> bytes:
+def _encode_verdicts(verdicts: bytes) -> bytes:
     # The digest exposes stray output, which would shift the verdicts onto other signatures.
     return verdicts + sha256(verdicts).digest()
 
 
-def _serve() -> None:
+def _serve_signature_checks() -> None:
     # A reply is too short to fill its pipe, so the two processes cannot deadlock.
     with suppress(EOFError):
         while True:
-            valid = sound_claims(claims := pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(_reply(bytes(claim in valid for claim in claims)))
+            valid = select_valid_signatures(claims := pickle.load(sys.stdin.buffer))
+            sys.stdout.buffer.write(_encode_verdicts(bytes(claim in valid for claim in claims)))
             sys.stdout.buffer.flush()
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve_signature_checks()

@@ -14,52 +14,52 @@ from contextlib import closing
 from heldout.errors import HeldoutError
 from heldout.ledger.chain import Commit
 from heldout.ledger.keys import PublicKey
-from heldout.ledger.signature_checker import Checker
-from heldout.ledger.signed_notes import Claim, claim_of
+from heldout.ledger.signature_checker import SignatureChecker
+from heldout.ledger.signed_notes import SignatureClaim, parse_signature_claim
 
-_FEWEST, _MOST, _MOST_BYTES = 16, 128, 1 << 20
-_START, _HAND_OVER = 4, 8
+_MIN_PAGE_COMMITS, _MAX_PAGE_COMMITS, _MAX_PAGE_BYTES = 16, 128, 1 << 20
+_PAGES_BEFORE_SPAWN, _PAGES_BEFORE_HANDOVER = 4, 8
 """The full pages read before the checking process is started, and before it is given work."""
-_AHEAD = 2
+_PREFETCH_PAGES = 2
 
-Page = list[Commit]
+CommitPage = list[Commit]
 
 
-def checked_pages(
+def verify_pages_ahead(
     commits: Iterable[Commit], keys: Mapping[str, PublicKey]
-) -> Generator[tuple[Page, set[Claim]], None, None]:
+) -> Generator[tuple[CommitPage, set[SignatureClaim]], None, None]:
     """Yield pages of commits, each with the signatures that were verified against `keys`."""
     # The caller may add to `keys` between pages.
-    pending, full_pages = deque[Page](), 0
-    with closing(Checker()) as checker:
+    pending, full_pages = deque[CommitPage](), 0
+    with closing(SignatureChecker()) as checker:
         try:
-            for page in _pages(commits):
-                full_pages += len(page) == _MOST
-                if full_pages == _START and len(page) == _MOST:
-                    checker.start()
-                checker.is_ready = full_pages >= _HAND_OVER
-                claims = (claim_of(commit.note, keys) for commit in page)
-                checker.ask([*filter(None, claims)])
+            for page in _split_into_pages(commits):
+                full_pages += len(page) == _MAX_PAGE_COMMITS
+                if full_pages == _PAGES_BEFORE_SPAWN and len(page) == _MAX_PAGE_COMMITS:
+                    checker.start_process()
+                checker.is_ready = full_pages >= _PAGES_BEFORE_HANDOVER
+                claims = (parse_signature_claim(commit.note, keys) for commit in page)
+                checker.submit_batch([*filter(None, claims)])
                 pending.append(page)
-                if len(pending) > (_AHEAD if checker.is_ready else 0):
-                    yield pending.popleft(), checker.answer()
+                if len(pending) > (_PREFETCH_PAGES if checker.is_ready else 0):
+                    yield pending.popleft(), checker.collect_batch()
         except HeldoutError:
-            yield from ((page, checker.answer()) for page in pending)
+            yield from ((page, checker.collect_batch()) for page in pending)
             raise
-        yield from ((page, checker.answer()) for page in pending)
+        yield from ((page, checker.collect_batch()) for page in pending)
 
 
-def _pages(commits: Iterable[Commit]) -> Iterator[Page]:
+def _split_into_pages(commits: Iterable[Commit]) -> Iterator[CommitPage]:
     """Yield commits in growing pages. On a read error, yield what was read before raising."""
     # The first pages are short, since few keys are known yet.
-    page, size, length = Page(), 0, _FEWEST
+    page, size, length = CommitPage(), 0, _MIN_PAGE_COMMITS
     try:
         for commit in commits:
             page.append(commit)
             size += sum(map(len, commit.bodies)) + len(commit.note)
-            if len(page) == length or size > _MOST_BYTES:
+            if len(page) == length or size > _MAX_PAGE_BYTES:
                 yield page
-                page, size, length = [], 0, min(2 * length, _MOST)
+                page, size, length = [], 0, min(2 * length, _MAX_PAGE_COMMITS)
     except HeldoutError:
         yield page
         raise

@@ -8,14 +8,16 @@ from functools import cache
 from hashlib import sha256
 from typing import NamedTuple
 
-from heldout.ledger.keys import PrivateKey, PublicKey, has_signed, key_bytes
+from heldout.ledger.keys import PrivateKey, PublicKey, decode_public_key, is_valid_signature
 
-_CHECKPOINT = re.compile(rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n")
-_SIGNATURE = re.compile(rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))")
-_CONTROL = re.compile(rb"[\x00-\x09\x0b-\x1f]")
-_MOST_SIGNATURES = 100
-LINES = 5
-Claim = tuple[bytes, bytes, str, PublicKey]
+_CHECKPOINT_PATTERN = re.compile(rb"([0-9a-f]{64})\n([1-9][0-9]{0,15})\n([A-Za-z0-9+/]{43}=)\n")
+_SIGNATURE_LINE = re.compile(
+    rb"\xe2\x80\x94 ([^\s+]+) ((?:[A-Za-z0-9+/]{4})+(?:[A-Za-z0-9+/=]{4}))"
+)
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x09\x0b-\x1f]")
+_MAX_SIGNATURES = 100
+SIGNED_CHECKPOINT_LINES = 5
+SignatureClaim = tuple[bytes, bytes, str, PublicKey]
 """A signature to check: the note, its expected text, the signer's name and the public key."""
 
 
@@ -30,43 +32,43 @@ class Checkpoint(NamedTuple):
         return b"%s\n%d\n%s\n" % (self.ledger.encode(), self.size, b64encode(self.root))
 
 
-def checkpoint_in(note: bytes) -> Checkpoint | None:
+def parse_checkpoint(note: bytes) -> Checkpoint | None:
     """Parse the checkpoint in a signed note, without checking any signature."""
-    match = _CHECKPOINT.match(note)
+    match = _CHECKPOINT_PATTERN.match(note)
     return Checkpoint(match[1].decode(), int(match[2]), b64decode(match[3])) if match else None
 
 
-def sign(text: bytes, name: str, key: PrivateKey) -> bytes:
-    return _note(text, name, key.public, key.sign(text))
+def sign_note(text: bytes, name: str, key: PrivateKey) -> bytes:
+    return _format_note(text, name, key.public, key.sign(text))
 
 
-def is_exactly_signed(note: bytes, text: bytes, name: str, key: PublicKey) -> bool:
+def has_only_valid_signature(note: bytes, text: bytes, name: str, key: PublicKey) -> bool:
     """Return whether a note is exactly this text with one valid signature by this key."""
     # Anyone could add a second signature line, and no stored byte may go unchecked.
     try:
         signature = a2b_base64(note.rpartition(b" ")[2])[4:]
     except ValueError:
         return False
-    is_exact = note == _note(text, name, key, signature)
-    return is_exact and has_signed(key, text, signature)
+    is_exact = note == _format_note(text, name, key, signature)
+    return is_exact and is_valid_signature(key, text, signature)
 
 
-def claim_of(note: bytes, keys: Mapping[str, PublicKey]) -> Claim | None:
+def parse_signature_claim(note: bytes, keys: Mapping[str, PublicKey]) -> SignatureClaim | None:
     """Return a note's signature for checking, or None if its signer is not in `keys`."""
     text, _, line = note.rpartition(b"\n\xe2\x80\x94 ")
     name = line.partition(b" ")[0].decode(errors="replace")
     return (note, text, name, keys[name]) if name in keys else None
 
 
-def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
+def verify_note(note: bytes, name: str, key: PublicKey) -> bytes | None:
     """Return the text of a note that this key signed, or None. Ignore other signatures."""
     text, _, block = note.rpartition(b"\n\n")
-    *lines, rest = block.split(b"\n", _MOST_SIGNATURES)
-    if not text or rest or _CONTROL.search(note):
+    *lines, rest = block.split(b"\n", _MAX_SIGNATURES)
+    if not text or rest or _CONTROL_CHARACTER.search(note):
         return None
     text, is_signed = text + b"\n", False
     for line in lines:
-        match = _SIGNATURE.fullmatch(line)
+        match = _SIGNATURE_LINE.fullmatch(line)
         try:
             signature = b64decode(match[2], validate=True) if match else b""
         except ValueError:
@@ -74,18 +76,18 @@ def signed_text(note: bytes, name: str, key: PublicKey) -> bytes | None:
         # Base64 has spare bits at its end, which must not hide a changed byte.
         if not match or b64encode(signature) != match[2]:
             return None
-        if match[1] == name.encode() and signature[:4] == _key_id(name, key):
-            if not has_signed(key, text, signature[4:]):
+        if match[1] == name.encode() and signature[:4] == _compute_key_id(name, key):
+            if not is_valid_signature(key, text, signature[4:]):
                 return None
             is_signed = True
     return text if is_signed else None
 
 
-def _note(text: bytes, name: str, key: PublicKey, signature: bytes) -> bytes:
-    encoded = b64encode(_key_id(name, key) + signature)
+def _format_note(text: bytes, name: str, key: PublicKey, signature: bytes) -> bytes:
+    encoded = b64encode(_compute_key_id(name, key) + signature)
     return b"%s\n\xe2\x80\x94 %s %s\n" % (text, name.encode(), encoded)
 
 
 @cache
-def _key_id(name: str, key: PublicKey) -> bytes:
-    return sha256(name.encode() + b"\n\x01" + key_bytes(key)).digest()[:4]
+def _compute_key_id(name: str, key: PublicKey) -> bytes:
+    return sha256(name.encode() + b"\n\x01" + decode_public_key(key)).digest()[:4]

@@ -13,13 +13,13 @@ class Table(Generic[Row]):
         self.row = row
 
 
-Layer = dict[Table[Any], dict[str, Any]]
+ChangeLayer = dict[Table[Any], dict[str, Any]]
 
 
-class Rows(Protocol):
+class RowSource(Protocol):
     def get(self, table: Table[Row], key: str) -> Row | None: ...
 
-    def all(self, table: Table[Row]) -> dict[str, Row]: ...
+    def get_all(self, table: Table[Row]) -> dict[str, Row]: ...
 
 
 class State:
@@ -27,10 +27,10 @@ class State:
 
     __slots__ = ("_layers", "base", "changes")
 
-    def __init__(self, below: Rows | None = None) -> None:
-        self.changes: Layer = {}
-        self._layers: tuple[Layer, ...]
-        self.base: Rows | None
+    def __init__(self, below: RowSource | None = None) -> None:
+        self.changes: ChangeLayer = {}
+        self._layers: tuple[ChangeLayer, ...]
+        self.base: RowSource | None
         """The rows on disk that lie beneath all the in-memory layers."""
         if isinstance(below, State):
             self._layers, self.base = (self.changes, *below._layers), below.base
@@ -44,15 +44,15 @@ class State:
                 return row
         return self.base.get(table, key) if self.base else None
 
-    def existing(self, table: Table[Row], key: str) -> Row:
+    def get_existing(self, table: Table[Row], key: str) -> Row:
         row = self.get(table, key)
         if row is None:
             raise KeyError(f"{table.name}/{key}")
         return row
 
-    def all(self, table: Table[Row]) -> dict[str, Row]:
+    def get_all(self, table: Table[Row]) -> dict[str, Row]:
         """Return every row of a table, sorted by key."""
-        rows = self.base.all(table) if self.base else {}
+        rows = self.base.get_all(table) if self.base else {}
         for layer in reversed(self._layers):
             rows |= layer.get(table, {})
         return {key: rows[key] for key in sorted(rows)}
@@ -63,7 +63,7 @@ class State:
         else:
             self.changes[table] = {key: row}
 
-    def absorb(self, layer: "State") -> None:
+    def merge_changes(self, layer: "State") -> None:
         for table, rows in layer.changes.items():
             self.changes.setdefault(table, {}).update(rows)
 
@@ -81,6 +81,6 @@ class Head(Record, frozen=True):
 HEADS = Table("head", Head)
 
 
-def version_of(state: State, stream: str) -> int:
+def get_stream_version(state: State, stream: str) -> int:
     head = state.get(HEADS, stream)
     return head.version if head else 0

@@ -7,19 +7,19 @@ import msgspec
 
 from heldout.errors import StoreFailed
 from heldout.ledger.database import Database
-from heldout.ledger.state import Row, Rows, State, Table
+from heldout.ledger.state import Row, RowSource, State, Table
 
 # A row is a key's value at one size and is never changed, so readers need no lock.
-ROWS = """CREATE TABLE IF NOT EXISTS rows (
+CREATE_ROWS_TABLE = """CREATE TABLE IF NOT EXISTS rows (
     cache TEXT, kind TEXT, key TEXT, size INTEGER, value BLOB NOT NULL,
     PRIMARY KEY (cache, kind, key, size)) WITHOUT ROWID"""
 INSERT_ROW = "INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?, ?)"
-_NO_ROOM = "A long ledger needs a temporary file. Point TMPDIR at a folder with room."
+_TEMPORARY_FILE_ADVICE = "A long ledger needs a temporary file. Point TMPDIR at a folder with room."
 
-pack = msgspec.msgpack.Encoder().encode
+encode_msgpack = msgspec.msgpack.Encoder().encode
 
 
-class SavedRows:
+class CachedRows:
     """The cached state rows as of one log size. `discard` is called if they are damaged."""
 
     def __init__(
@@ -33,24 +33,24 @@ class SavedRows:
         try:
             row = self._memo[table, key]
         except KeyError:
-            rows = self.database.rows(
+            rows = self.database.query(
                 "SELECT value FROM rows WHERE cache = ? AND kind = ? AND key = ? AND size <= ?"
                 " ORDER BY size DESC LIMIT 1",
                 *(self._cache, table.name, key, self._size),
             )
-            row = self._memo[table, key] = self.decoded(rows[0][0], table.row) if rows else None
+            row = self._memo[table, key] = self.decode_row(rows[0][0], table.row) if rows else None
         return row
 
-    def all(self, table: Table[Row]) -> dict[str, Row]:
+    def get_all(self, table: Table[Row]) -> dict[str, Row]:
         # With max(), SQLite takes the other columns from the row that has the maximum.
-        rows = self.database.rows(
+        rows = self.database.query(
             "SELECT key, value, max(size) FROM rows WHERE cache = ? AND kind = ? AND size <= ?"
             " GROUP BY key",
             *(self._cache, table.name, self._size),
         )
-        return {key: self.decoded(value, table.row) for key, value, _ in rows}
+        return {key: self.decode_row(value, table.row) for key, value, _ in rows}
 
-    def decoded(self, value: bytes, row: type[Row]) -> Row:
+    def decode_row(self, value: bytes, row: type[Row]) -> Row:
         try:
             return msgspec.msgpack.decode(value, type=row)
         except (msgspec.DecodeError, UnicodeDecodeError, TypeError):
@@ -62,10 +62,10 @@ class SavedRows:
             ) from None
 
 
-class _Spilled(SavedRows):
+class _SpilledRows(CachedRows):
     """Changed state rows that were moved from memory to a private temporary database."""
 
-    def __init__(self, database: Database, size: int, below: Rows | None) -> None:
+    def __init__(self, database: Database, size: int, below: RowSource | None) -> None:
         super().__init__(database, "", size, discard=lambda: None)
         self.below = below
 
@@ -73,36 +73,36 @@ class _Spilled(SavedRows):
         row = super().get(table, key)
         return self.below.get(table, key) if row is None and self.below else row
 
-    def all(self, table: Table[Row]) -> dict[str, Row]:
-        return (self.below.all(table) if self.below else {}) | super().all(table)
+    def get_all(self, table: Table[Row]) -> dict[str, Row]:
+        return (self.below.get_all(table) if self.below else {}) | super().get_all(table)
 
-    def rows_for(self, cache: str, size: int) -> Iterator[tuple[object, ...]]:
+    def export_rows(self, cache: str, size: int) -> Iterator[tuple[object, ...]]:
         query = "SELECT kind, key, value, max(size) FROM rows WHERE size <= ? GROUP BY cache, 1, 2"
         with self.database.transaction() as connection:
             for kind, key, value, _ in connection.execute(query, [self._size]):
                 yield cache, kind, key, size, value
 
 
-def spilled(state: State, size: int) -> State:
+def spill_state(state: State, size: int) -> State:
     """Return a copy of the state whose rows are on disk. The original stays readable."""
-    if isinstance(state.base, _Spilled):
+    if isinstance(state.base, _SpilledRows):
         database, below = state.base.database, state.base.below
     else:
-        database, below = Database(None, "", "OFF", _NO_ROOM), state.base
-        database.rows(ROWS)
+        database, below = Database(None, "", "OFF", _TEMPORARY_FILE_ADVICE), state.base
+        database.query(CREATE_ROWS_TABLE)
     with database.transaction() as connection:
-        connection.executemany(INSERT_ROW, _packed(state, "", size))
-    return State(_Spilled(database, size, below))
+        connection.executemany(INSERT_ROW, _encode_memory_changes(state, "", size))
+    return State(_SpilledRows(database, size, below))
 
 
-def changed_rows(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
+def encode_changes(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
     """Yield a database row for each change in a state, whether it is in memory or on disk."""
-    if isinstance(state.base, _Spilled):
-        yield from state.base.rows_for(cache, size)
-    yield from _packed(state, cache, size)
+    if isinstance(state.base, _SpilledRows):
+        yield from state.base.export_rows(cache, size)
+    yield from _encode_memory_changes(state, cache, size)
 
 
-def _packed(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
+def _encode_memory_changes(state: State, cache: str, size: int) -> Iterator[tuple[object, ...]]:
     for table, rows in state.changes.items():
         for key in sorted(rows):
-            yield cache, table.name, key, size, pack(rows[key])
+            yield cache, table.name, key, size, encode_msgpack(rows[key])

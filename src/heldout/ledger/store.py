@@ -7,21 +7,21 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 from msgspec.structs import replace
 
 from heldout.errors import BadInput, Refused, StoreFailed, Untrusted
-from heldout.ledger.chain import GET_A_SOUND_COPY, Admitted, Commit
-from heldout.ledger.database import Stamp
+from heldout.ledger.chain import DAMAGED_COPY_ADVICE, Commit, VerifiedCommit
+from heldout.ledger.database import ChangeStamp
 from heldout.ledger.encoding import digest
 from heldout.ledger.home import Home
 
 ReadResult = TypeVar("ReadResult")
 
 
-class Rows(NamedTuple):
+class IndexedCommit(NamedTuple):
     commit: Commit
     filing: Sequence[tuple[str, int, str]]
     """Each event's stream, version and type, for a store that indexes events by them."""
 
 
-class Ending(NamedTuple):
+class LogEnd(NamedTuple):
     """The last position and last signed checkpoint in a store, read without verification."""
 
     size: int
@@ -30,12 +30,12 @@ class Ending(NamedTuple):
     note: bytes
 
 
-class Source(Protocol):
-    def commits(self, after: int) -> Iterator[Commit]: ...
+class CommitSource(Protocol):
+    def read_commits(self, after: int) -> Iterator[Commit]: ...
 
     def read_artifact(self, address: str) -> bytes: ...
 
-    def artifact_addresses(self) -> Iterator[str]: ...
+    def list_artifacts(self) -> Iterator[str]: ...
 
 
 class Store(ABC):
@@ -46,26 +46,26 @@ class Store(ABC):
     """The key under which the client state records this store."""
 
     @abstractmethod
-    def create(self) -> None:
+    def create_if_missing(self) -> None:
         """Create an empty store, unless one exists."""
 
-    def bookmark(self) -> bytes:
+    def make_bookmark(self) -> bytes:
         """Return hints that save a round trip next time. The client may lose them safely."""
         return b""
 
-    def resume(self, bookmark: bytes) -> None:
+    def load_bookmark(self, bookmark: bytes) -> None:
         """Note that this client has used the store before, and load the hints that it saved."""
 
-    def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
+    def read_change_stamp(self, earlier: ChangeStamp | None = None) -> ChangeStamp | None:
         """Return counters that change on every write, or None if a read is just as cheap."""
         return None
 
     @abstractmethod
-    def as_home(self) -> Home:
+    def get_unbound_home(self) -> Home:
         """Return the record that names this store as a home, without its physical identity."""
 
     @abstractmethod
-    def physical_identity(self) -> str:
+    def get_physical_id(self) -> str:
         """Return text that is the same for every client of this store, and differs for its copies.
 
         It describes the store that the log was last read from, so ask after reading. A store that
@@ -73,45 +73,45 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def append(self, after: int, commits: Sequence[Rows]) -> bool:
+    def append(self, after: int, commits: Sequence[IndexedCommit]) -> bool:
         """Durably append all commits or none. Return False unless the log ended at `after`.
 
         Of two writers with the very same bytes, one still gets False.
         """
 
     @abstractmethod
-    def commits(self, after: int) -> Iterator[Commit]:
+    def read_commits(self, after: int) -> Iterator[Commit]:
         """Yield the commits that follow position `after`, up to the current end of the log."""
 
     @abstractmethod
-    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
+    def read_since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
         """Return the commits after `size`, or None unless `tail` fingerprints the one there."""
 
     @abstractmethod
-    def note_at(self, size: int) -> bytes | None:
+    def read_note(self, size: int) -> bytes | None:
         """Return the signed checkpoint of the commit that ends at this position."""
 
     @abstractmethod
-    def first_body(self) -> bytes | None:
+    def read_first_event(self) -> bytes | None:
         """Return the bytes of the first event in the log, or None if the store is empty."""
 
     @abstractmethod
-    def bodies(self, first: int, last: int) -> list[bytes]:
+    def read_events(self, first: int, last: int) -> list[bytes]:
         """Return the bytes of the events from position `first` to `last`, inclusive."""
 
-    def filing_check(self) -> Callable[[Admitted], None]:
+    def make_index_checker(self) -> Callable[[VerifiedCommit], None]:
         """Return an audit function that checks the store's indexes against each commit in turn."""
         return lambda admitted: None
 
     @abstractmethod
-    def ending(self) -> Ending: ...
+    def read_log_end(self) -> LogEnd: ...
 
-    def remains(self) -> list[Source]:
+    def list_salvage_sources(self) -> list[CommitSource]:
         """Return sources of lost commits and artifacts, such as old versions, for a recovery."""
         return []
 
     @abstractmethod
-    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+    def replace_tail(self, kept: int, end: int, commits: Sequence[IndexedCommit]) -> bool:
         """Set aside the events after position `kept` and append `commits`, in one write.
 
         Return False if the log no longer ends at `end`.
@@ -129,44 +129,44 @@ class Store(ABC):
     def get_artifact(self, address: str) -> bytes | None: ...
 
     @abstractmethod
-    def artifact_addresses(self) -> Iterator[str]: ...
+    def list_artifacts(self) -> Iterator[str]: ...
 
     @abstractmethod
     def close(self) -> None: ...
 
-    def bound_home(self) -> Home:
+    def get_bound_home(self) -> Home:
         """Return the record that names this store as a home, with its physical identity."""
-        return replace(self.as_home(), physical=digest(self.physical_identity().encode()))
+        return replace(self.get_unbound_home(), physical=digest(self.get_physical_id().encode()))
 
-    def may_be(self, home: Home) -> bool:
+    def may_be_home(self, home: Home) -> bool:
         """Return whether this store matches a home. Any copy matches a home that is unbound."""
-        if home.id != self.as_home().id:
+        if home.id != self.get_unbound_home().id:
             return False
         try:
-            return not home.physical or home.is_same(self.bound_home())
+            return not home.physical or home.is_same(self.get_bound_home())
         except Refused:
             return False
 
     def read_artifact(self, address: str) -> bytes:
-        return checked_artifact(address, self.get_artifact(address))
+        return verify_artifact(address, self.get_artifact(address))
 
 
-def rows_of(admitted: Admitted) -> Rows:
+def index_commit(admitted: VerifiedCommit) -> IndexedCommit:
     filing = [(entry.stream, entry.version, entry.event.topic()) for entry in admitted.entries]
-    return Rows(admitted.commit, filing)
+    return IndexedCommit(admitted.commit, filing)
 
 
-def checked_artifact(address: str, data: bytes | None) -> bytes:
+def verify_artifact(address: str, data: bytes | None) -> bytes:
     if data is None:
         reason, cause = "missing_artifact", "is missing"
     elif digest(data) != address:
         reason, cause = "bad_artifact", "does not match its digest"
     else:
         return data
-    raise Untrusted(reason, f"artifacts/{address} {cause}.", GET_A_SOUND_COPY, artifact=address)
+    raise Untrusted(reason, f"artifacts/{address} {cause}.", DAMAGED_COPY_ADVICE, artifact=address)
 
 
-def no_ledger(location: str) -> BadInput:
+def no_ledger_error(location: str) -> BadInput:
     return BadInput(
         "no_ledger",
         f"There is no ledger at {location}.",
@@ -174,7 +174,7 @@ def no_ledger(location: str) -> BadInput:
     )
 
 
-def ledger_missing(location: str, ledger: str) -> BadInput:
+def ledger_missing_error(location: str, ledger: str) -> BadInput:
     return BadInput(
         "ledger_missing",
         f"There is nothing at {location}, where this client has seen the ledger {ledger}.",
@@ -183,17 +183,17 @@ def ledger_missing(location: str, ledger: str) -> BadInput:
     )
 
 
-def no_identity(location: str, cause: str, advice: str) -> Refused:
+def no_identity_error(location: str, cause: str, advice: str) -> Refused:
     message = f"{location} cannot be told from a copy of it, so it cannot be a home: {cause}."
     return Refused("no_identity", message, advice)
 
 
-def replaced_while_read(location: str) -> StoreFailed:
+def store_replaced_error(location: str) -> StoreFailed:
     message = f"Another store took the place of {location} while it was being read."
     return StoreFailed("store_failed", message, "Run the command again.")
 
 
-def unless_absent(read: Callable[[], ReadResult]) -> ReadResult | None:
+def none_if_no_ledger(read: Callable[[], ReadResult]) -> ReadResult | None:
     try:
         return read()
     except BadInput as error:

@@ -11,19 +11,19 @@ from typing import IO
 
 from heldout import progress
 from heldout.client.connection import Connection
-from heldout.custody.storage.home_changes import LedgerMoved, faults
+from heldout.custody.storage.home_changes import LedgerMoved, list_failed_probe_checks
 from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import BadInput, HeadMoved, Refused, StoreFailed, Untrusted
-from heldout.files.file_io import file_errors
-from heldout.files.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain, Commit
-from heldout.ledger.home import Home, home_of
+from heldout.files.file_io import translate_os_errors
+from heldout.files.key_files import read_trust_pin
+from heldout.ledger.chain import Chain, Commit, VerifiedCommit
+from heldout.ledger.home import Home, get_home
 from heldout.ledger.log import Log
 from heldout.ledger.pins import Pin
-from heldout.ledger.store import Rows, Store, rows_of, unless_absent
-from heldout.mirrors.probe import checks_at
+from heldout.ledger.store import IndexedCommit, Store, index_commit, none_if_no_ledger
+from heldout.mirrors.probe import run_bucket_checks
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.results import Result
 
 _BATCH_BYTES = 1 << 20
@@ -54,15 +54,15 @@ def copy(
     With `move`, a custodian then makes the mirror the home, and this store takes no more writes.
     `go_on` gets a warning before the move, and may raise to stop it. If interrupted, call again.
     """
-    pin = read_pin(trust)
+    pin = read_trust_pin(trust)
     with closing(Connection(destination, session=ledger.session)) as other:
         target = other.log.store
         if _is_same_store(ledger.log.store, target):
             raise BadInput("same_store", "That is the store to copy from.", "Give another place.")
         if move:
-            events, artifacts = _move(ledger, other.log, pin, go_on)
+            events, artifacts = _move_ledger_home(ledger, other.log, pin, go_on)
         else:
-            events, artifacts = _mirror(ledger.log, other.log, pin)
+            events, artifacts = _update_mirror(ledger.log, other.log, pin)
         view = other.view()
         return Copied(
             ledger=view.checkpoint.ledger,
@@ -72,20 +72,20 @@ def copy(
             events_added=events,
             artifacts_added=artifacts,
             moved=move,
-            next=next_steps(view) if move else [],
+            next=list_next_steps(view) if move else [],
         )
 
 
-def _move(
+def _move_ledger_home(
     ledger: Connection, mirror: Log, pin: Pin | None, go_on: Callable[[str], None]
 ) -> tuple[int, int]:
     view, source, target = ledger.view(), ledger.log.store, mirror.store
-    ledger.begin(view).require(LedgerMoved.recorded_by, None, "move the ledger")
+    ledger.begin_transaction(view).require_role(LedgerMoved.recorded_by, None, "move the ledger")
     added = 0, 0
-    if ledger.log.has_left(view.state) and _may_be(target, home_of(view.state)):
-        if _is_empty(target):
-            raise _would_revive(target)
-        if not mirror.not_home(mirror.current().state):
+    if ledger.log.is_previous_home(view.state) and _store_may_be_home(target, get_home(view.state)):
+        if _is_store_empty(target):
+            raise _destination_is_home_error(target)
+        if not mirror.find_write_refusal(mirror.read_latest_view().state):
             return added
         go_on(
             f"This finishes the move to {target.location}. If that has taken writes since, and "
@@ -94,21 +94,21 @@ def _move(
     else:
         ledger.log.require_home(view.state)
         go_on(f"{target.location} will be the home, and {source.location} will take no writes.")
-        _require_fit(target)
-        added = _mirror(ledger.log, mirror, pin)
+        _require_probe_passes(target)
+        added = _update_mirror(ledger.log, mirror, pin)
         _require_writable(target)
-        ledger.commit(lambda _: [LedgerMoved(target.bound_home())], read_back=True)
+        ledger.commit(lambda _: [LedgerMoved(target.get_bound_home())], read_back=True)
     try:
-        events, artifacts = _mirror(ledger.log, mirror, pin, hands_over=True)
+        events, artifacts = _update_mirror(ledger.log, mirror, pin, hands_over=True)
     except StoreFailed as error:
         error.advice = "The old home is closed. Fix the error, and run the same command to finish."
         raise
     return added[0] + events, added[1] + artifacts
 
 
-def _require_fit(target: Store) -> None:
-    checks = checks_at(target)
-    if checks and (failed := faults(checks)):
+def _require_probe_passes(target: Store) -> None:
+    checks = run_bucket_checks(target)
+    if checks and (failed := list_failed_probe_checks(checks)):
         raise Refused(
             "probe_failed",
             f"{target.location} cannot be a home: {checks[failed[0]].found}. Nothing was moved.",
@@ -119,88 +119,90 @@ def _require_fit(target: Store) -> None:
 def _require_writable(target: Store) -> None:
     """Test that the store accepts writes, with an append that adds nothing."""
     # An up-to-date mirror has taken no write yet. A bucket was tested by the probe.
-    if target.as_home().kind != "s3":
-        target.append(-1, [Rows(Commit([b""], b""), [("", 0, "")])])
+    if target.get_unbound_home().kind != "s3":
+        target.append(-1, [IndexedCommit(Commit([b""], b""), [("", 0, "")])])
 
 
-def _mirror(
+def _update_mirror(
     source: Log, mirror: Log, pin: Pin | None, *, hands_over: bool = False
 ) -> tuple[int, int]:
     """Verify the whole source, copy what the mirror lacks, and count the events and artifacts."""
-    target, is_new = mirror.store, _is_empty(mirror.store)
-    present = set(source.store.artifact_addresses())
-    with file_errors(Path(gettempdir())), TemporaryFile() as spool:
-        lacking = _Lacking(target, is_new, spool)
-        chain = source.replay(pin, lacking.visit)
+    target, is_new = mirror.store, _is_store_empty(mirror.store)
+    present = set(source.store.list_artifacts())
+    with translate_os_errors(Path(gettempdir())), TemporaryFile() as spool:
+        lacking = _MissingCommitSpool(target, is_new, spool)
+        chain = source.replay(pin, lacking.compare_commit)
         lacking.finish()
-        if _may_be(target, home_of(chain.state)) and not hands_over:
-            raise _would_revive(target)
+        if _store_may_be_home(target, get_home(chain.state)) and not hands_over:
+            raise _destination_is_home_error(target)
         if is_new:
-            target.create()
-            mirror.memory.forget(target.place)
-        named = lacking.named - chain.state.all(LOST_ARTIFACTS).keys()
+            target.create_if_missing()
+            mirror.client_state.forget_location(target.place)
+        named = lacking.named - chain.state.get_all(LOST_ARTIFACTS).keys()
         artifacts = _copy_artifacts(source.store, target, present | named)
         size = lacking.start
-        for batch in lacking.batches():
+        for batch in lacking.read_batches():
             progress.report("Copying events", size, chain.tree.size)
             if not target.append(size, batch):
                 message = f"Another copy is writing to {target.location}."
                 raise HeadMoved("store_moved", message, "Try again once it has finished.")
             size += sum(len(rows.commit.bodies) for rows in batch)
-    mirror.current(Pin(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied"))
+    mirror.read_latest_view(
+        Pin(chain.checkpoint.ledger, chain.checkpoint, "the ledger that was copied")
+    )
     return lacking.events, artifacts
 
 
-class _Lacking:
+class _MissingCommitSpool:
     """A temporary file of the commits that a mirror lacks, filled by comparing it to the source."""
 
     def __init__(self, target: Store, is_new: bool, spool: IO[bytes]) -> None:
         self.target, self._spool = target, spool
-        self._may_be = cache(partial(_may_be, target))
+        self._may_be = cache(partial(_store_may_be_home, target))
         self.named: set[str] = set()
-        self._theirs: Iterator[Commit] = iter(()) if is_new else _commits_of(target)
-        self._batch: list[Rows] = []
+        self._theirs: Iterator[Commit] = iter(()) if is_new else _read_mirror_commits(target)
+        self._batch: list[IndexedCommit] = []
         self._bytes = self._batches = 0
         self.start = self.events = 0
 
-    def visit(self, chain: Chain, admitted: Admitted) -> None:
+    def compare_commit(self, chain: Chain, admitted: VerifiedCommit) -> None:
         self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())
         theirs = next(self._theirs, None)
         if theirs is None:
             # Or a copy that stopped here would leave a home that has forgotten what it did.
-            if chain.tree.size and self._may_be(home_of(chain.state)):
-                raise _would_revive(self.target)
+            if chain.tree.size and self._may_be(get_home(chain.state)):
+                raise _destination_is_home_error(self.target)
             self.events += len(admitted.entries)
-            self._batch.append(rows_of(admitted))
+            self._batch.append(index_commit(admitted))
             self._bytes += sum(map(len, admitted.commit.bodies))
             if self._bytes > _BATCH_BYTES:
-                self._flush()
+                self._flush_batch()
         elif theirs == admitted.commit:
             self.start = admitted.tree.size
         else:
             what = "another history of this ledger" if self.start else "another ledger"
-            raise self._differs(f"holds {what}, from event {self.start + 1}")
+            raise self._mismatch_error(f"holds {what}, from event {self.start + 1}")
 
     def finish(self) -> None:
         if any(islice(self._theirs, 1)):
-            raise self._differs("has later commits than this store")
-        self._flush()
+            raise self._mismatch_error("has later commits than this store")
+        self._flush_batch()
 
-    def batches(self) -> Iterator[list[Rows]]:
+    def read_batches(self) -> Iterator[list[IndexedCommit]]:
         self._spool.seek(0)
         return (pickle.load(self._spool) for _ in range(self._batches))
 
-    def _flush(self) -> None:
+    def _flush_batch(self) -> None:
         if self._batch:
             pickle.dump(self._batch, self._spool)
             self._batch, self._bytes, self._batches = [], 0, self._batches + 1
 
-    def _differs(self, how: str) -> Refused:
+    def _mismatch_error(self, how: str) -> Refused:
         message = f"{self.target.location} {how}. Nothing was copied."
         return Refused("destination_differs", message, "Copy to an empty place.")
 
 
-def _would_revive(target: Store) -> Refused:
+def _destination_is_home_error(target: Store) -> Refused:
     return Refused(
         "destination_is_home",
         f"{target.location} is or was the ledger's home, and no copy can show all that it held.",
@@ -209,9 +211,9 @@ def _would_revive(target: Store) -> Refused:
     )
 
 
-def _commits_of(target: Store) -> Iterator[Commit]:
+def _read_mirror_commits(target: Store) -> Iterator[Commit]:
     try:
-        yield from target.commits(0)
+        yield from target.read_commits(0)
     except Untrusted as error:
         message = f"{target.location} is damaged. {error.message}"
         raise Refused("destination_differs", message, "Copy to an empty place.") from None
@@ -219,7 +221,7 @@ def _commits_of(target: Store) -> Iterator[Commit]:
 
 def _copy_artifacts(source: Store, target: Store, addresses: set[str]) -> int:
     # Orphans are copied too, since a recovery learns from them what a lost commit reserved.
-    had = set(target.artifact_addresses())
+    had = set(target.list_artifacts())
     for done, address in enumerate(sorted(addresses)):
         progress.report("Copying artifacts", done, len(addresses))
         if address not in had:
@@ -232,16 +234,16 @@ def _copy_artifacts(source: Store, target: Store, addresses: set[str]) -> int:
     return len(addresses - had)
 
 
-def _is_empty(target: Store) -> bool:
-    return unless_absent(target.first_body) is None
+def _is_store_empty(target: Store) -> bool:
+    return none_if_no_ledger(target.read_first_event) is None
 
 
-def _may_be(target: Store, home: Home) -> bool:
-    return bool(unless_absent(lambda: target.may_be(home)))
+def _store_may_be_home(target: Store, home: Home) -> bool:
+    return bool(none_if_no_ledger(lambda: target.may_be_home(home)))
 
 
 def _is_same_store(source: Store, target: Store) -> bool:
     try:
-        return _may_be(target, source.bound_home())
+        return _store_may_be_home(target, source.get_bound_home())
     except Refused:
-        return _may_be(target, source.as_home())
+        return _store_may_be_home(target, source.get_unbound_home())

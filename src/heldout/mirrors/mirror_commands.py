@@ -9,10 +9,10 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, Trust, Yes, confirm
+from heldout.terminal.command import CommandOutput, TrustOption, YesOption, ask_to_confirm
 
 
-def copy(
+def copy_ledger_command(
     ledger: Connection,
     destination: Annotated[
         str,
@@ -21,14 +21,18 @@ def copy(
     move: Annotated[
         bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")
     ] = False,
-    trust: Trust = None,
-    yes: Yes = False,
+    trust: TrustOption = None,
+    yes: YesOption = False,
 ) -> CommandOutput:
     """Create or update a read-only mirror of the ledger."""
     from heldout.mirrors import copy_ledger
 
     done = copy_ledger.copy(
-        ledger, destination, move=move, trust=trust, go_on=lambda warning: confirm(warning, yes)
+        ledger,
+        destination,
+        move=move,
+        trust=trust,
+        go_on=lambda warning: ask_to_confirm(warning, yes),
     )
 
     def lines() -> Iterator[str]:
@@ -38,10 +42,12 @@ def copy(
         yield f"It holds {format_count(done.size, 'event')}, with the same root: {done.root}"
         if done.moved:
             yield "It is now the ledger's home. Everyone must give it as --ledger from here on."
-            yield from text.next_steps(done.next)
+            yield from text.format_next_steps(done.next)
         else:
             yield "It is a mirror: it takes no writes, and the same command brings it up to date."
-            yield from text.then(f"heldout verify --ledger {shlex.quote(done.destination)}")
+            yield from text.format_next_step(
+                f"heldout verify --ledger {shlex.quote(done.destination)}"
+            )
 
     return CommandOutput(done, lines(), is_about_stores=True)
 
@@ -59,20 +65,22 @@ def probe_command(ledger: Connection) -> CommandOutput:
                 is_optional = check.outcome == "failed" and name not in done.faults
                 outcome = "failed (not needed)" if is_optional else check.outcome
                 rows.append((name, outcome, check.found))
-            yield from text.table(("check", "outcome", "found"), rows)
+            yield from text.format_table(("check", "outcome", "found"), rows)
             yield ""
             if done.passed:
                 yield f"{done.location} passed. Untested: {format_list(done.untested)}."
             else:
                 faults = format_list(done.faults)
-                yield text.Failure(f"{done.location} failed: {faults}. [probe_failed]")
+                yield text.ErrorLine(f"{done.location} failed: {faults}. [probe_failed]")
             unrecorded = "Nothing was recorded, since no ledger has its home here."
             yield f"Recorded as event {done.position}." if done.position else unrecorded
         else:
             yield f"{done.location} needs no probe: only a bucket does."
         if done.next:
-            yield from text.next_steps(done.next)
+            yield from text.format_next_steps(done.next)
         elif done.passed:
-            yield from text.then("heldout init", "if it is empty, or `heldout copy --move` to it")
+            yield from text.format_next_step(
+                "heldout init", "if it is empty, or `heldout copy --move` to it"
+            )
 
     return CommandOutput(done, lines(), 0 if done.passed else 1, is_about_stores=True)

@@ -1,10 +1,10 @@
 """Test whether an S3 bucket can safely be a ledger's home."""
 
 from heldout.client.connection import Connection
-from heldout.custody.storage.home_changes import Check, StoreProbed, faults
-from heldout.ledger.encoding import LONGEST_TEXT
-from heldout.ledger.store import Store, unless_absent
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.custody.storage.home_changes import ProbeCheck, StoreProbed, list_failed_probe_checks
+from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.ledger.store import Store, none_if_no_ledger
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.results import Result
 
 
@@ -14,7 +14,7 @@ class Probed(Result, frozen=True):
     faults: list[str]
     """The names of the required checks that did not pass."""
     untested: list[str]
-    checks: dict[str, Check]
+    checks: dict[str, ProbeCheck]
     """The result of each check, by name. Empty for a folder or a database, which need no probe."""
     position: int | None
     """The position of the event that records the probe, or None if the bucket is not a home."""
@@ -27,24 +27,30 @@ def probe(ledger: Connection) -> Probed:
     At a ledger's home this needs a custodian's key, and the result is recorded. A failure blocks
     every spend until a probe passes.
     """
-    store, view = ledger.log.store, unless_absent(ledger.view)
-    records = view is not None and not ledger.not_home() and store.as_home().kind == "s3"
+    store, view = ledger.log.store, none_if_no_ledger(ledger.view)
+    records = (
+        view is not None
+        and not ledger.find_not_home_refusal()
+        and store.get_unbound_home().kind == "s3"
+    )
     if view and records:
-        ledger.begin(view).require(StoreProbed.recorded_by, None, "record a probe")
-    checks, position = checks_at(store), None
+        ledger.begin_transaction(view).require_role(StoreProbed.recorded_by, None, "record a probe")
+    checks, position = run_bucket_checks(store), None
     if records:
-        committed = ledger.commit(lambda _: [StoreProbed(store.as_home().id, checks)])
+        committed = ledger.commit(lambda _: [StoreProbed(store.get_unbound_home().id, checks)])
         position = committed.position if committed else None
-    failed = faults(checks) if checks else []
+    failed = list_failed_probe_checks(checks) if checks else []
     untested = [name for name, check in checks.items() if check.outcome == "untested"]
-    steps = next_steps(ledger.view()) if view and not ledger.not_home() else []
+    steps = list_next_steps(ledger.view()) if view and not ledger.find_not_home_refusal() else []
     return Probed(store.location, not failed, failed, untested, checks, position, steps)
 
 
-def checks_at(store: Store) -> dict[str, Check]:
+def run_bucket_checks(store: Store) -> dict[str, ProbeCheck]:
     if not store.location.startswith("s3://"):
         return {}
-    from heldout.stores.bucket_probe import checks_of
+    from heldout.stores.bucket_probe import probe_bucket
 
-    found = checks_of(store)
-    return {name: Check(outcome, text[:LONGEST_TEXT]) for name, (outcome, text) in found.items()}
+    found = probe_bucket(store)
+    return {
+        name: ProbeCheck(outcome, text[:MAX_TEXT_CHARS]) for name, (outcome, text) in found.items()
+    }

@@ -8,29 +8,38 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import Refused, format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, Once, Trust, Why, at_terminal, confirm
-from heldout.terminal.proposal_text import proposed_lines, shown
-from heldout.terminal.source_options import Name
+from heldout.terminal.command import (
+    CommandOutput,
+    IdempotencyKeyOption,
+    RequiredReasonOption,
+    TrustOption,
+    ask_to_confirm,
+    is_interactive,
+)
+from heldout.terminal.proposal_text import format_new_proposal, make_write_output
+from heldout.terminal.source_options import PopulationArgument
 
 if TYPE_CHECKING:
     from heldout.mirrors.recover import Recovered
 
-Copies = Annotated[
+LedgerCopiesOption = Annotated[
     list[str] | None,
     typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
 ]
-_OR_CLAIM = "If this is a copy that lacks nothing, `heldout store claim` opens no population."
+_CLAIM_HOME_ADVICE = (
+    "If this is a copy that lacks nothing, `heldout store claim` opens no population."
+)
 
 
 def recover_command(
     ledger: Connection,
-    reason: Why,
-    copies: Copies = None,
+    reason: RequiredReasonOption,
+    copies: LedgerCopiesOption = None,
     restored: Annotated[
         bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
-    trust: Trust = None,
+    trust: TrustOption = None,
     yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
 ) -> CommandOutput:
     """Recover a damaged or restored store. If commits stay lost, available populations open."""
@@ -38,11 +47,13 @@ def recover_command(
 
     def go_on(planned: "Recovered") -> bool:
         if not check and planned.commits_lost:
-            warning = f"{planned.found} This will {'; '.join(planned.effects)}. {_OR_CLAIM}"
-            if not (yes or at_terminal()):
+            warning = (
+                f"{planned.found} This will {'; '.join(planned.effects)}. {_CLAIM_HOME_ADVICE}"
+            )
+            if not (yes or is_interactive()):
                 advice = "Supply the lost commits with --from, or give --yes to go on without them."
                 raise Refused("commits_lost", warning, advice)
-            confirm(warning, yes)
+            ask_to_confirm(warning, yes)
         return not check
 
     result = recover(
@@ -62,13 +73,13 @@ def recover_command(
             yield "Every other client that saw a lost commit must run `heldout store accept`."
             yield "Hand out a new checkpoint, too."
         elif result.commits_lost:
-            yield _OR_CLAIM
-        yield from text.next_steps(result.next)
+            yield _CLAIM_HOME_ADVICE
+        yield from text.format_next_steps(result.next)
 
     return CommandOutput(result, lines())
 
 
-def accept(ledger: Connection) -> CommandOutput:
+def accept_recovery_command(ledger: Connection) -> CommandOutput:
     """Accept a recovery that lost commits which this client had seen, or end a drill."""
     from heldout.mirrors.recover import accept_recovery
 
@@ -82,25 +93,32 @@ def accept(ledger: Connection) -> CommandOutput:
         f"and gave up a history of {format_count(result.forgotten, 'event')}."
     )
     return CommandOutput(
-        result, [line, *text.then("heldout role list", "a revocation may have been lost")]
+        result,
+        [line, *text.format_next_step("heldout role list", "a revocation may have been lost")],
     )
 
 
-def claim(
-    ledger: Connection, reason: Why, copies: Copies = None, once: Once = None
+def claim_home_command(
+    ledger: Connection,
+    reason: RequiredReasonOption,
+    copies: LedgerCopiesOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that this complete copy becomes the home, because the old home is gone."""
     from heldout.mirrors.recover import claim_home
 
     result = claim_home(ledger, reason=reason, copies=copies or (), idempotency_key=once)
-    return shown(result)._replace(is_about_stores=True)
+    return make_write_output(result)._replace(is_about_stores=True)
 
 
 def confirm_result_command(
-    ledger: Connection, name: Name, reason: Why, once: Once = None
+    ledger: Connection,
+    name: PopulationArgument,
+    reason: RequiredReasonOption,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that a population's result is still valid after a recovery."""
     from heldout.mirrors.recover import confirm_result
 
     proposed = confirm_result(ledger, name, reason=reason, idempotency_key=once)
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))

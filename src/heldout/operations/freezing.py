@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from heldout.client.connection import Connection
 from heldout.custody.model import Visibility
-from heldout.kinds.freeze_proposal import Frozen, name_parts, propose_freeze
-from heldout.kinds.kind_intake import FreezeRequest, find_kind, load_intake
+from heldout.kinds.freeze_proposal import Frozen, list_part_names, propose_freeze
+from heldout.kinds.kind_intake import FreezeRequest, find_population_kind, load_intake
 from heldout.kinds.plain_paths import as_cases
 from heldout.kinds.sources import CaseFormat, Cases
 from heldout.paths import PathName
@@ -40,9 +40,13 @@ def freeze(
       recognizes a copy.
     """
     lenders = tuple(sorted(set(replaces)))
-    request = FreezeRequest(name, name_parts(name, parts), labels, lenders, leave_out_used, clones)
+    request = FreezeRequest(
+        name, list_part_names(name, parts), labels, lenders, leave_out_used, clones
+    )
     with as_cases(cases, format) as source:
-        build, digest_cases = load_intake(find_kind(source)).prepare_freeze(source, request)
+        build, digest_cases = load_intake(find_population_kind(source)).prepare_freeze(
+            source, request
+        )
     return propose_freeze(
         ledger, request, build, idempotency_key, lambda: (labels, leave_out_used, digest_cases())
     )

@@ -1,21 +1,21 @@
 """Translating the opaque case ids in a score back to the user's own ids."""
 
 from heldout.client.connection import Connection
-from heldout.client.unsealing import manifest_of
-from heldout.custody.authority.actors import grant_for
+from heldout.client.unsealing import unseal_manifest
+from heldout.custody.authority.actors import find_grant
 from heldout.custody.model import POPULATIONS
 from heldout.errors import Refused
 
 
-def find_own_ids(ledger: Connection, population: str) -> dict[str, str]:
+def find_user_case_ids(ledger: Connection, population: str) -> dict[str, str]:
     """Return the user's id for each opaque case id. Only a custodian's key gets any."""
-    reader = ledger.key_holder()
+    reader = ledger.begin_if_key_is_valid()
     if not reader:
         return {}
-    if not grant_for(reader.state, reader.actor, ("custodian",), population, reader.time):
+    if not find_grant(reader.state, reader.actor, ("custodian",), population, reader.time):
         return {}
     try:
-        manifest = manifest_of(reader, reader.state.existing(POPULATIONS, population))
+        manifest = unseal_manifest(reader, reader.state.get_existing(POPULATIONS, population))
     except Refused:
         # A score needs no sealed part, so one that this key cannot open must not stop it.
         return {}

@@ -4,10 +4,10 @@ from copy import deepcopy
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import labels_of, manifest_of
-from heldout.curation.open_curation import true_paths
+from heldout.client.unsealing import unseal_labels, unseal_manifest
+from heldout.curation.open_curation import map_opaque_paths
 from heldout.custody.model import POPULATIONS, LifecycleStep, Visibility, get_or_refuse
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.lifecycle import (
@@ -15,12 +15,12 @@ from heldout.custody.populations.lifecycle import (
     PopulationRetired,
     PopulationWithdrawn,
 )
-from heldout.custody.reservations.guard_allowlist import digested
-from heldout.custody.reservations.name_lists import name_list_at
-from heldout.custody.reservations.rosters import read_names
+from heldout.custody.reservations.guard_allowlist import encode_allowlist_keys
+from heldout.custody.reservations.name_lists import get_name_list
+from heldout.custody.reservations.rosters import decode_names
 from heldout.errors import Refused
 from heldout.files.file_io import write_file
-from heldout.guarding.guard import inventory_of
+from heldout.guarding.guard import list_referencing_files
 from heldout.kinds.kind_intake import load_intake
 from heldout.ledger.events import Event
 from heldout.paths import PathName
@@ -56,7 +56,9 @@ def population(ledger: Connection, name: str, *, at: int | None = None) -> Popul
         state=row.state,
         labels=row.visibility,
         census=deepcopy(row.census),
-        repositories=read_names(ledger.name_opener()(name_list_at(view.state, row.names)) or b""),
+        repositories=decode_names(
+            ledger.make_name_list_decrypter()(get_name_list(view.state, row.names)) or b""
+        ),
         curation=row.curation,
         plan=row.plan,
         replacements=list(row.replacements),
@@ -78,15 +80,21 @@ def withdraw_population(
     `inventory` is a source tree. The guard will allow those of its files that already mention the
     repositories, for as long as they do not change.
     """
-    why, view = stated_text(reason, "--reason"), ledger.view()
+    why, view = clean_free_text(reason, "--reason"), ledger.view()
     get_or_refuse(view.state, POPULATIONS, name)
     files = []
     if inventory:
-        files = inventory_of(view, name, Path(inventory), holder=ledger.key_holder())
+        files = list_referencing_files(
+            view, name, Path(inventory), holder=ledger.begin_if_key_is_valid()
+        )
 
     def decide(transaction: Transaction) -> list[Event]:
-        roster = transaction.roster(files, digested, population=name) if files else None
-        predecessor = transaction.state.existing(POPULATIONS, name).predecessor
+        roster = (
+            transaction.store_roster(files, encode_allowlist_keys, population=name)
+            if files
+            else None
+        )
+        predecessor = transaction.state.get_existing(POPULATIONS, name).predecessor
         return [transaction.propose(PopulationWithdrawn(name, predecessor, why, roster))]
 
     return describe_proposal(
@@ -98,7 +106,7 @@ def retire_population(
     ledger: Connection, name: str, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose to retire a population, which is final. Its result then authorizes nothing."""
-    why = stated_text(reason, "--reason")
+    why = clean_free_text(reason, "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         predecessor = get_or_refuse(transaction.state, POPULATIONS, name).predecessor
@@ -111,7 +119,7 @@ def retire_population(
 
 def open_population(ledger: Connection, name: str, *, reason: str | None = None) -> PopulationShown:
     """Release a population for development, for good. An earlier spend's result stays valid."""
-    why = stated_text(reason or "a custodian handed it to development", "--reason")
+    why = clean_free_text(reason or "a custodian handed it to development", "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         row = get_or_refuse(transaction.state, POPULATIONS, name)
@@ -123,7 +131,7 @@ def open_population(ledger: Connection, name: str, *, reason: str | None = None)
 
 def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported:
     """Write an opened population as a case table, for `rehearse`."""
-    reader = ledger.begin(ledger.replayed())
+    reader = ledger.begin_transaction(ledger.replay_from_start())
     row = get_or_refuse(reader.state, POPULATIONS, name)
     if not row.opened:
         raise Refused(
@@ -131,7 +139,7 @@ def export_cases(ledger: Connection, name: str, path: PathName) -> CasesExported
             f"The population {name} is {row.state}, and was never handed to development.",
             f"`heldout population open {name}` does that, for good.",
         )
-    labels, manifest = labels_of(reader, row), manifest_of(reader, row)
-    file, paths = Path(path), true_paths(reader, row, manifest)
+    labels, manifest = unseal_labels(reader, row), unseal_manifest(reader, row)
+    file, paths = Path(path), map_opaque_paths(reader, row, manifest)
     write_file(file, load_intake(row.kind).export_cases(row.kind, labels, manifest, file, paths))
     return CasesExported(name, str(path), len(labels.cases))

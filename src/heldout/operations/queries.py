@@ -9,17 +9,17 @@ from heldout.custody.authority.actors import ACTORS
 from heldout.custody.model import get_or_refuse
 from heldout.custody.rulebook import CustodyEvent
 from heldout.errors import BadInput, Refused, format_list
-from heldout.ledger.chain import Admitted, Chain
+from heldout.ledger.chain import Chain, VerifiedCommit
 from heldout.ledger.events import Entry, Event
 from heldout.ledger.reader import require_position
-from heldout.ledger.state import Head, version_of
-from heldout.projections.heads import Logged, head_of, logged
-from heldout.projections.status import Status, status_of
+from heldout.ledger.state import Head, get_stream_version
+from heldout.projections.heads import Logged, get_stream_head, make_log_row
+from heldout.projections.status import Status, make_status
 
 
 def head(ledger: Connection, stream: str, *, at: int | None = None) -> Head:
     """Return the version and state of a stream such as "population/NAME", now or at event `at`."""
-    return head_of(ledger.view(at).state, stream)
+    return get_stream_head(ledger.view(at).state, stream)
 
 
 def wait(
@@ -34,25 +34,25 @@ def wait(
         head(ledger, stream)
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     state = ledger.view().state
-    after = version_of(state, stream) if after is None else after
-    while version_of(state, stream) <= after:
-        if (refusal := ledger.not_home()) and refusal.reason == "ledger_moved":
+    after = get_stream_version(state, stream) if after is None else after
+    while get_stream_version(state, stream) <= after:
+        if (refusal := ledger.find_not_home_refusal()) and refusal.reason == "ledger_moved":
             raise refusal
         if (seconds_left := deadline - time.monotonic()) <= 0:
             raise Refused(
                 "timed_out",
-                f"{stream} is still at version {version_of(state, stream)}.",
+                f"{stream} is still at version {get_stream_version(state, stream)}.",
                 refusal.message if refusal else "Wait again, or give a longer --timeout.",
             )
         time.sleep(min(seconds_left, ledger.log.store.poll_seconds))
         state = ledger.view().state
-    return head_of(state, stream)
+    return get_stream_head(state, stream)
 
 
 def status(ledger: Connection, *, at: int | None = None) -> Status:
     """Return the populations, plans and waiting proposals, now or after the first `at` events."""
     view = ledger.view(at)
-    return status_of(view, ledger.time(view, at))
+    return make_status(view, ledger.get_query_time(view, at))
 
 
 def log(
@@ -64,11 +64,11 @@ def log(
     at: int | None = None,
 ) -> list[Logged]:
     """Verify the ledger from its first event, and return the events that match the filters."""
-    events, matches = list[Logged](), matching(stream, type, actor)
+    events, matches = list[Logged](), make_event_filter(stream, type, actor)
 
-    def collect(chain: Chain, admitted: Admitted) -> None:
+    def collect(chain: Chain, admitted: VerifiedCommit) -> None:
         events.extend(
-            logged(entry, leaf)
+            make_log_row(entry, leaf)
             for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True)
             if matches(entry) and (at is None or entry.position <= at)
         )
@@ -78,11 +78,11 @@ def log(
     if actor:
         get_or_refuse(chain.state, ACTORS, actor)
     if stream:
-        head_of(chain.state, stream)
+        get_stream_head(chain.state, stream)
     return events
 
 
-def matching(
+def make_event_filter(
     stream: str | None, type: str | None, actor: str | None
 ) -> Callable[[Entry[Event]], bool]:
     topics = sorted(event.topic() for event in get_args(CustodyEvent))

@@ -3,36 +3,36 @@
 from collections.abc import Callable
 
 from heldout.client.connection import Connection
-from heldout.client.home_checks import require_attestable
-from heldout.client.lost_commits import require_not_ended
-from heldout.client.plan_checks import require_units
+from heldout.client.home_checks import require_approvable_home_claim
+from heldout.client.lost_commits import require_not_ended_in_lost_commits
+from heldout.client.plan_checks import require_enough_units
 from heldout.client.proposing import (
+    clean_conflicts_text,
+    clean_free_text,
     list_committed_events,
-    review_locally,
-    stated_conflicts,
-    stated_text,
+    make_proposal_review,
 )
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import labels_of
+from heldout.client.unsealing import unseal_labels
 from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.registration import PlanRegistered
-from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, freezes_in
-from heldout.custody.reservations.influence import Influence, InfluenceRecorded
+from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, list_freezes
+from heldout.custody.reservations.influence import InfluenceRecorded, InfluenceRow
 from heldout.custody.reservations.name_lists import NameList
-from heldout.custody.reservations.rosters import read_rows
+from heldout.custody.reservations.rosters import decode_rows
 from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.reviews.proposals import (
     PROPOSALS,
     Action,
     ProposalWithdrawn,
-    pending,
+    list_pending_proposals,
 )
 from heldout.custody.runs.observations import PlanAdmitted
 from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import ResultConfirmed
 from heldout.errors import Invalid
 from heldout.ledger.events import Event
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.proposal_review import Review
 from heldout.projections.results import Result
 from heldout.projections.spend_obstacles import require_no_correction
@@ -56,13 +56,16 @@ def review(ledger: Connection, proposal: str, *, at: int | None = None) -> Revie
     """Return what approving a proposal would do, with any cautions and obstacles."""
     view = ledger.view(at)
     found = get_or_refuse(view.state, PROPOSALS, proposal)
-    return review_locally(ledger, view, found, ledger.name_opener())
+    return make_proposal_review(ledger, view, found, ledger.make_name_list_decrypter())
 
 
 def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
     """Return the review of every proposal that is waiting, oldest first."""
-    view, open_names = ledger.view(at), ledger.name_opener()
-    return [review_locally(ledger, view, row, open_names) for row in pending(view.state)]
+    view, open_names = ledger.view(at), ledger.make_name_list_decrypter()
+    return [
+        make_proposal_review(ledger, view, row, open_names)
+        for row in list_pending_proposals(view.state)
+    ]
 
 
 def approve(
@@ -73,26 +76,26 @@ def approve(
     `conflicts` describes the reviewer's conflicts of interest, or is "none". Raises `HeadMoved` if
     what the proposal was based on has changed.
     """
-    stated = stated_conflicts(conflicts)
+    stated = clean_conflicts_text(conflicts)
 
     def make_approval(transaction: Transaction) -> Event:
         row = get_or_refuse(transaction.state, PROPOSALS, proposal)
-        event = ProposalApproved(row.id, row.content(), stated)
-        transaction.check(event)
+        event = ProposalApproved(row.id, row.compute_content_digest(), stated)
+        transaction.check_event(event)
         match row.action:
             case PlanAdmitted(plan=plan):
                 state = transaction.state
                 require_no_correction(state, get_or_refuse(state, PLANS, plan))
             case PlanRegistered(terms=terms):
-                require_units(transaction, terms)
+                require_enough_units(transaction, terms)
             case HomeClaimed():
-                require_attestable(ledger.log, transaction.view, row.action)
+                require_approvable_home_claim(ledger.log, transaction.view, row.action)
             case ResultConfirmed(population=population):
-                require_not_ended(ledger.log, transaction.view, population)
-        _recompute(transaction, row.action)
+                require_not_ended_in_lost_commits(ledger.log, transaction.view, population)
+        _verify_proposal_digests(transaction, row.action)
         return event
 
-    return _close(ledger, proposal, make_approval, idempotency_key, ("approve", stated))
+    return _close_proposal(ledger, proposal, make_approval, idempotency_key, ("approve", stated))
 
 
 def reject(
@@ -103,8 +106,8 @@ def reject(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Reject a waiting proposal, as its reviewer."""
-    event = ProposalRejected(proposal, stated_text(reason, "--reason") if reason else None)
-    return _close(ledger, proposal, lambda _: event, idempotency_key, event)
+    event = ProposalRejected(proposal, clean_free_text(reason, "--reason") if reason else None)
+    return _close_proposal(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
 def withdraw(
@@ -115,11 +118,11 @@ def withdraw(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Withdraw a waiting proposal that you made."""
-    event = ProposalWithdrawn(proposal, stated_text(reason, "--reason") if reason else None)
-    return _close(ledger, proposal, lambda _: event, idempotency_key, event)
+    event = ProposalWithdrawn(proposal, clean_free_text(reason, "--reason") if reason else None)
+    return _close_proposal(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
-def _close(
+def _close_proposal(
     ledger: Connection,
     proposal: str,
     make_event: Callable[[Transaction], Event],
@@ -136,35 +139,38 @@ def _close(
     )
     assert commit
     view = ledger.view()
-    row = view.state.existing(PROPOSALS, proposal)
-    steps = next_steps(view, row.action.concerns(view.state))
+    row = view.state.get_existing(PROPOSALS, proposal)
+    steps = list_next_steps(view, row.action.find_population(view.state))
     effects = [event.summary for event in list_committed_events(ledger, commit)[1:]]
     summary = row.action.describe()
     return Closed(row.id, row.state, summary, effects, commit.position, commit.repeated, steps)
 
 
-def _recompute(transaction: Transaction, action: Action) -> None:
+def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
     """Check a proposal's digests and counts against its sealed data, before the reviewer signs."""
-    names = {item.address: _opened_names(transaction, item) for item in action.name_lists()}
-    expected = action.digests(transaction.ledger, names.__getitem__)
+    names = {
+        item.address: _read_verified_name_list(transaction, item)
+        for item in action.get_name_lists()
+    }
+    expected = action.compute_digest_lists(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
-        from heldout.curation.freeze_curation import require_as_curated
+        from heldout.curation.freeze_curation import require_freeze_matches_curation
         from heldout.kinds.kind_intake import load_intake
 
-        labelled = [(freeze, labels_of(transaction, freeze)) for freeze in freezes_in(action)]
-        transaction.step().preview(action)
+        labelled = [(freeze, unseal_labels(transaction, freeze)) for freeze in list_freezes(action)]
+        transaction.make_rule_step().preview_consequences(action)
         for freeze, labels in labelled:
             sources = load_scoring(freeze.kind).find_sources(labels)
-            if freeze.units not in (None, sources.default_units):
+            if freeze.units not in (None, sources.default_unit_count):
                 message = "The labels do not have that number of repositories or groups."
                 raise Invalid("census_contradicted", message, "Reject it.")
             load_intake(freeze.kind).check_freeze(transaction, freeze, labels, names[freeze.names])
-        require_as_curated(transaction, action, names)
+        require_freeze_matches_curation(transaction, action, names)
     elif isinstance(action, InfluenceRecorded):
-        from heldout.kinds.detection.cases.known_cases import require_clear_names
+        from heldout.kinds.detection.cases.known_cases import refuse_lookalike_names
 
-        rows = read_rows(names[action.roster.names], Influence)
-        require_clear_names(transaction, [row.repository for row in rows], action.distinct_from)
+        rows = decode_rows(names[action.roster.names], InfluenceRow)
+        refuse_lookalike_names(transaction, [row.repository for row in rows], action.distinct_from)
     for address, content in expected.items():
         if transaction.read(address) != content:
             raise Invalid(
@@ -174,8 +180,8 @@ def _recompute(transaction: Transaction, action: Action) -> None:
             )
 
 
-def _opened_names(transaction: Transaction, listed: NameList) -> bytes:
+def _read_verified_name_list(transaction: Transaction, listed: NameList) -> bytes:
     if listed.sealing and listed.sealing.sealed.commitment != listed.address:
         message = "The proposal's sealed names do not match the commitment that it gives for them."
         raise Invalid("keys_contradicted", message, "Reject it.")
-    return transaction.open_names(listed)
+    return transaction.read_name_list(listed)

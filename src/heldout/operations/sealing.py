@@ -5,47 +5,58 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import manifest_of
-from heldout.custody.authority.actors import grant_for
+from heldout.client.unsealing import unseal_manifest
+from heldout.custody.authority.actors import find_grant
 from heldout.custody.authority.part_readers import SealedPart
-from heldout.custody.model import OBSERVATIONS, Totals, observation_of, require_arm, unadmitted_plan
-from heldout.custody.plans.readiness import require_ready
-from heldout.custody.runs.discards import AdmissionAnnulled, must_admit_again, steps_to_redo
+from heldout.custody.model import (
+    OBSERVATIONS,
+    ObservationTotals,
+    find_observation,
+    require_arm,
+    require_unadmitted_plan,
+)
+from heldout.custody.plans.readiness import require_stages_passed
+from heldout.custody.runs.discards import AdmissionAnnulled, list_discard_events, must_admit_again
 from heldout.custody.runs.observations import (
     ObservationReplaced,
     ObservationSealed,
     PlanAdmitted,
-    commitments,
+    list_commitments,
 )
 from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import Invalid
-from heldout.files.file_io import as_text
-from heldout.files.zipping import zipped
-from heldout.kinds.kind_intake import Reading, load_intake, observe, read_files
+from heldout.files.file_io import decode_text
+from heldout.files.zipping import zip_with_redaction
+from heldout.kinds.kind_intake import (
+    ArmOutputContext,
+    build_observation,
+    load_intake,
+    read_output_files,
+)
 from heldout.kinds.plain_paths import as_output
 from heldout.kinds.sources import Output
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
 from heldout.ledger.state import HEADS
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, next_steps
-from heldout.projections.releases import Release, parts_of
+from heldout.projections.next_steps import NextStep, list_next_steps
+from heldout.projections.releases import PlanParts, get_plan_parts
 from heldout.projections.results import Result
-from heldout.projections.spend_obstacles import require_no_correction, to_redo
-from heldout.running.collect import collected
+from heldout.projections.spend_obstacles import find_unusable_observations, require_no_correction
+from heldout.running.collect import seal_completed_runs
 from heldout.scoring.kind_scoring import load_scoring
-from heldout.scoring.observed import Observed
-from heldout.scoring.openings import read_observation, require_cost, require_whole
+from heldout.scoring.observed import ArmOutput
+from heldout.scoring.openings import read_observation, require_complete, require_cost_if_compared
 
-_GIVE_CWES = "Give the rules their CWEs in the reports, as tags such as CWE-89."
-_WITHOUT_THE_PLAN = {
+_MISSING_CWE_ADVICE = "Give the rules their CWEs in the reports, as tags such as CWE-89."
+_ADVICE_WHEN_PLAN_IS_FIXED = {
     "several_locations": "Leave each result the one location that is its finding.",
     "execution_failed": "Fix the cause and scan again.",
     "version_contradicted": "Run the planned version.",
-    "no_family": _GIVE_CWES,
-    "no_claimed_family": f"{_GIVE_CWES} If this is really the result, give --yes.",
+    "no_family": _MISSING_CWE_ADVICE,
+    "no_claimed_family": f"{_MISSING_CWE_ADVICE} If this is really the result, give --yes.",
     "family_without_cwe": "Seal a `case, flagged` table instead.",
 }
 """Advice by reason code, for when the usual advice to change the plan would open the population."""
@@ -54,7 +65,7 @@ _WITHOUT_THE_PLAN = {
 class SealCheck(Result, frozen=True):
     plan: str
     arm: str
-    totals: Totals
+    totals: ObservationTotals
     paths_checked: bool
     """Whether the reports' paths were checked against their inputs' files."""
     mended_inputs: int
@@ -82,9 +93,11 @@ def check_seal(
 ) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
     output = as_output(output)
-    reading = _reading(ledger.begin(ledger.view()), plan, arm, clones)
-    observed = _checked(read_files(output, reading), output, reading, outside_families)
-    return _summary(observed, reading)
+    reading = _prepare_to_read_output(ledger.begin_transaction(ledger.view()), plan, arm, clones)
+    observed = _parse_and_check_output(
+        read_output_files(output, reading), output, reading, outside_families
+    )
+    return _summarize_observation(observed, reading)
 
 
 def seal(
@@ -105,23 +118,25 @@ def seal(
     confirms findings that all lie outside the claimed families, which are otherwise refused.
     """
     output = as_output(output)
-    why = stated_text(reason, "--reason") if reason else None
-    before = ledger.begin(ledger.view())
+    why = clean_free_text(reason, "--reason") if reason else None
+    before = ledger.begin_transaction(ledger.view())
     # A retry must get its earlier result even if the plan has moved on, so that is not checked.
-    reading = _reading(before, plan, arm, clones, retry=bool(idempotency_key))
-    files = read_files(output, reading)
-    observed = _checked(files, output, reading, outside_families)
-    summary, content = _summary(observed, reading), encode(observed)
-    raw = zipped(
-        (f"{number}/{file.name.removesuffix('.gz')}", as_text(files[file], file))
+    reading = _prepare_to_read_output(before, plan, arm, clones, retry=bool(idempotency_key))
+    files = read_output_files(output, reading)
+    observed = _parse_and_check_output(files, output, reading, outside_families)
+    summary, content = _summarize_observation(observed, reading), encode(observed)
+    raw = zip_with_redaction(
+        (f"{number}/{file.name.removesuffix('.gz')}", decode_text(files[file], file))
         for number, file in enumerate(files)
     )
     subject, population = f"{plan}/{arm}", reading.terms.population
     fingerprint = ledger.key.fingerprint(subject.encode() + content)
 
     def decide(transaction: Transaction) -> list[Event]:
-        redo_events = steps_to_redo(transaction.state, parts_of(transaction.state, plan).plan, arm)
-        earlier = None if redo_events else observation_of(transaction.state, subject)
+        redo_events = list_discard_events(
+            transaction.state, get_plan_parts(transaction.state, plan).plan, arm
+        )
+        earlier = None if redo_events else find_observation(transaction.state, subject)
         if earlier and earlier.fingerprint == fingerprint:
             return []
         sealed = transaction.seal(content, SealedPart("observation", subject, population))
@@ -137,10 +152,10 @@ def seal(
     view = ledger.view()
     return SealedObservation(
         **asdict(summary),
-        commitment=view.state.existing(OBSERVATIONS, subject).findings.commitment,
-        position=view.state.existing(HEADS, f"observation/{subject}").position,
+        commitment=view.state.get_existing(OBSERVATIONS, subject).findings.commitment,
+        position=view.state.get_existing(HEADS, f"observation/{subject}").position,
         repeated=not commit or commit.repeated,
-        next=next_steps(view, reading.terms.population),
+        next=list_next_steps(view, reading.terms.population),
     )
 
 
@@ -151,25 +166,25 @@ def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
     """
 
     def collect(transaction: Transaction) -> list[Event]:
-        row, population, _ = parts_of(transaction.state, plan)
+        row, population, _ = get_plan_parts(transaction.state, plan)
         if population.state == "available" and population.plan == plan:
-            for obstacle in to_redo(transaction.state, row):
-                raise obstacle.refusal()
+            for obstacle in find_unusable_observations(transaction.state, row):
+                raise obstacle.make_refusal()
             if must_admit_again(transaction.state, row):
                 return [AdmissionAnnulled(plan, row.digest)]
         if row.state != "registered":
             return []
-        events = collected(transaction, plan)
+        events = seal_completed_runs(transaction, plan)
         # An observation cannot be taken back, so it is checked before it is recorded.
         if events:
-            _require_measurable(transaction.after(*events), plan)
+            _require_measurable(transaction.copy_with_events(*events), plan)
         return events
 
     def decide(transaction: Transaction) -> list[Event]:
-        row = unadmitted_plan(transaction.state, plan)
-        action = PlanAdmitted(plan, row.digest, commitments(transaction.state, row))
+        row = require_unadmitted_plan(transaction.state, plan)
+        action = PlanAdmitted(plan, row.digest, list_commitments(transaction.state, row))
         proposal = transaction.propose(action)
-        transaction.check(proposal)
+        transaction.check_event(proposal)
         require_no_correction(transaction.state, row)
         _require_measurable(transaction, plan)
         return [proposal]
@@ -180,31 +195,31 @@ def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
     )
 
 
-def observation_opening(transaction: Transaction, parts: Release, arm: str) -> bytes:
+def unseal_observation(transaction: Transaction, parts: PlanParts, arm: str) -> bytes:
     part = SealedPart("observation", f"{parts.plan.terms.name}/{arm}", parts.population.name)
     return transaction.unseal(parts.observations[arm].findings, part)
 
 
-def _reading(
+def _prepare_to_read_output(
     transaction: Transaction, plan: str, arm: str, clones: PathName | None, *, retry: bool = False
-) -> Reading:
-    row, population, _ = parts_of(transaction.state, plan)
-    transaction.require(ObservationSealed.recorded_by, population.name, "seal")
+) -> ArmOutputContext:
+    row, population, _ = get_plan_parts(transaction.state, plan)
+    transaction.require_role(ObservationSealed.recorded_by, population.name, "seal")
     if not retry:
-        redo_events = steps_to_redo(transaction.state, row, arm)
-        unadmitted_plan(transaction.after(*redo_events).state, plan)
+        redo_events = list_discard_events(transaction.state, row, arm)
+        require_unadmitted_plan(transaction.copy_with_events(*redo_events).state, plan)
     require_arm(row.terms, arm)
     if not retry:
-        require_ready(transaction.state, row.terms)
-    manifest = manifest_of(transaction, population)
-    if not grant_for(
+        require_stages_passed(transaction.state, row.terms)
+    manifest = unseal_manifest(transaction, population)
+    if not find_grant(
         transaction.state, transaction.actor, ("custodian",), population.name, transaction.time
     ):
-        manifest = manifest.for_a_runner()
+        manifest = manifest.hide_user_ids()
     files_of = load_intake(population.kind).find_file_lists(
         transaction, population.name, manifest, clones
     )
-    return Reading(
+    return ArmOutputContext(
         manifest,
         population.kind,
         population.census,
@@ -215,44 +230,44 @@ def _reading(
     )
 
 
-def _checked(
-    files: dict[Path, bytes], output: Output, reading: Reading, outside_families: bool
-) -> Observed:
+def _parse_and_check_output(
+    files: dict[Path, bytes], output: Output, reading: ArmOutputContext, outside_families: bool
+) -> ArmOutput:
     try:
-        observed = observe(files, output, reading)
-        require_cost(observed, reading.arm, reading.terms)
+        observed = build_observation(files, output, reading)
+        require_cost_if_compared(observed, reading.arm, reading.terms)
         load_intake(reading.kind).check_before_sealing(
             observed, reading, confirmed=outside_families
         )
     except Invalid as error:
-        if reading.is_plan_fixed and error.reason in _WITHOUT_THE_PLAN:
+        if reading.is_plan_fixed and error.reason in _ADVICE_WHEN_PLAN_IS_FIXED:
             name = reading.terms.population
             error.advice = (
                 f"An arm could have seen {name}, so keep the plan: a new one would open it. "
-                f"{_WITHOUT_THE_PLAN[error.reason]}"
+                f"{_ADVICE_WHEN_PLAN_IS_FIXED[error.reason]}"
             )
         raise
     return observed
 
 
-def _summary(observed: Observed, reading: Reading) -> SealCheck:
+def _summarize_observation(observed: ArmOutput, reading: ArmOutputContext) -> SealCheck:
     terms, arm, kind = reading.terms, reading.arm, reading.kind
     totals = load_scoring(kind).count_totals(observed, reading.census.inputs, terms, arm)
-    if counts := load_intake(kind).count_path_remarks(observed):
+    if counts := load_intake(kind).count_path_problems(observed):
         return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
     return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
 
 
 def _require_measurable(transaction: Transaction, plan: str) -> None:
     """Repeat the label-free checks of each sealed output, since a runner may have skipped them."""
-    parts = parts_of(transaction.state, plan)
-    manifest = manifest_of(transaction, parts.population)
+    parts = get_plan_parts(transaction.state, plan)
+    manifest = unseal_manifest(transaction, parts.population)
     terms, kind = parts.plan.terms, parts.population.kind
     inputs, cases = {row.input for row in manifest.cases}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
         if sealed.raw and not transaction.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
             transaction.read(sealed.raw.artifact)
-        observed = read_observation(observation_opening(transaction, parts, arm), plan, arm, kind)
-        require_whole(observed, arm, sealed, terms, kind, inputs, cases)
-        reading = Reading(manifest, kind, parts.population.census, terms, arm)
+        observed = read_observation(unseal_observation(transaction, parts, arm), plan, arm, kind)
+        require_complete(observed, arm, sealed, terms, kind, inputs, cases)
+        reading = ArmOutputContext(manifest, kind, parts.population.census, terms, arm)
         load_intake(kind).check_before_admitting(observed, reading)

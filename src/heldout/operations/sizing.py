@@ -8,13 +8,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from heldout.custody.plans.arms import FRACTION
-from heldout.custody.plans.terms import CONFIDENCE
-from heldout.custody.plans.tries import divide_error
-from heldout.custody.populations.census import FEWEST_UNITS
+from heldout.custody.plans.arms import FRACTION_PATTERN
+from heldout.custody.plans.terms import CONFIDENCE_PATTERN
+from heldout.custody.plans.tries import divide_error_rate
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
 from heldout.errors import BadInput, Refused
-from heldout.statistics.power import MOST_CASES, Cells, Gate, Margin, needed
-from heldout.statistics.unit_power import MOST_UNITS, Design, units_for_gate, units_for_margin
+from heldout.statistics.power import MAX_CASES, CellShares, GatePower, MarginPower, find_sample_size
+from heldout.statistics.unit_power import MAX_UNITS, ClusterDesign, units_for_gate, units_for_margin
 
 Share = str | float | Decimal
 
@@ -85,56 +85,69 @@ def size(
     for name, count, most in limits:
         if not 1 <= count <= most:
             raise BadInput("bad_value", f"--{name} {count} cannot be used.", f"Give 1 to {most:,}.")
-    rate = _share("expect", expect)
-    target = _share("power", power, CONFIDENCE, "from 0.5 to 0.999999")
-    stated = _plain(_share("confidence", confidence, CONFIDENCE, "from 0.5 to 0.999999"))
-    level, within_unit = divide_error(stated, arms, attempt), _share("correlation", correlation)
-    design = Design(cases_per_unit, float(within_unit), level, FEWEST_UNITS)
-    claim: Gate | Margin
+    rate = _parse_fraction("expect", expect)
+    target = _parse_fraction("power", power, CONFIDENCE_PATTERN, "from 0.5 to 0.999999")
+    stated = _format_decimal(
+        _parse_fraction("confidence", confidence, CONFIDENCE_PATTERN, "from 0.5 to 0.999999")
+    )
+    level, within_unit = (
+        divide_error_rate(stated, arms, attempt),
+        _parse_fraction("correlation", correlation),
+    )
+    design = ClusterDesign(cases_per_unit, float(within_unit), level, MIN_INDEPENDENT_UNITS)
+    claim: GatePower | MarginPower
     if is_gate:
         side, given = ("at_least", at_least) if at_most is None else ("at_most", at_most)
-        bound = _share(side, given)
+        bound = _parse_fraction(side, given)
         limit, wrong = (1 - bound, 1 - rate) if at_most is None else (bound, rate)
         claim_text, shares = f"{side.replace('_', ' ')} {bound:f}", {side: bound}
-        _require_room(limit - wrong, claim_text, rate)
-        claim = Gate(limit, wrong, level)
+        _require_rate_beats_claim(limit - wrong, claim_text, rate)
+        claim = GatePower(limit, wrong, level)
         find_units = partial(units_for_gate, design, limit, float(wrong))
     else:
         key, given = ("margin", margin) if better_by is None else ("better_by", better_by)
-        amount = _share(key, given, f"(?!1)(?:{FRACTION})", "from 0 to below 1")
+        amount = _parse_fraction(key, given, f"(?!1)(?:{FRACTION_PATTERN})", "from 0 to below 1")
         allowed = amount if better_by is None else -amount
-        other = rate if baseline is None else _share("baseline", baseline)
-        cells = _cells(rate, other, None if disagree is None else _share("disagree", disagree))
+        other = rate if baseline is None else _parse_fraction("baseline", baseline)
+        cells = _make_contingency_table(
+            rate, other, None if disagree is None else _parse_fraction("disagree", disagree)
+        )
         what = "a margin" if better_by is None else "an advantage"
         claim_text = f"{what} of {amount:f} against a baseline of {other:f}"
-        _require_room(rate - other + allowed, claim_text, rate)
-        claim = Margin(allowed, cells, level)
+        _require_rate_beats_claim(rate - other + allowed, claim_text, rate)
+        claim = MarginPower(allowed, cells, level)
         find_units = partial(units_for_margin, design, -allowed, cells)
         shares = {key: amount, "baseline": other, "disagree": cells.candidate + cells.baseline}
-    details: dict[str, Any] = {name: _plain(share) for name, share in shares.items()}
+    details: dict[str, Any] = {name: _format_decimal(share) for name, share in shares.items()}
     if cases_per_unit == 1:
-        if not (exact := needed(claim, float(target))):
-            raise _out_of_reach(f"{MOST_CASES:,} cases", claim_text, rate)
+        if not (exact := find_sample_size(claim, float(target))):
+            raise _make_too_many_cases_error(f"{MAX_CASES:,} cases", claim_text, rate)
         cases, chance, checked_to = exact
-        details["mistakes"] = claim.allowed(cases) if isinstance(claim, Gate) else None
+        details["mistakes"] = (
+            claim.count_allowed_mistakes(cases) if isinstance(claim, GatePower) else None
+        )
     elif found := find_units(float(target)):
         cases = checked_to = found.units * cases_per_unit
         chance = found.power
         details |= {"units": found.units, "cases_per_unit": cases_per_unit}
-        details["correlation"] = _plain(within_unit)
+        details["correlation"] = _format_decimal(within_unit)
     else:
-        raise _out_of_reach(f"{MOST_UNITS:,} units", claim_text, rate)
+        raise _make_too_many_cases_error(f"{MAX_UNITS:,} units", claim_text, rate)
     reached = round(float(chance), 6)
-    return Sized(cases, reached, checked_to, _plain(target), level, _plain(rate), **details)
+    return Sized(
+        cases, reached, checked_to, _format_decimal(target), level, _format_decimal(rate), **details
+    )
 
 
-def _cells(candidate: Decimal, baseline: Decimal, disagree: Decimal | None) -> Cells:
+def _make_contingency_table(
+    candidate: Decimal, baseline: Decimal, disagree: Decimal | None
+) -> CellShares:
     lead, total = candidate - baseline, candidate + baseline
     if disagree is None:
         disagree = total - 2 * candidate * baseline
     least, most = abs(lead), min(total, 2 - total)
     if not least <= disagree <= most:
-        span = f"{_plain(least)} to {_plain(most)}"
+        span = f"{_format_decimal(least)} to {_format_decimal(most)}"
         raise BadInput(
             "bad_value",
             f"Arms that are right on {candidate:f} and {baseline:f} of the cases "
@@ -142,10 +155,10 @@ def _cells(candidate: Decimal, baseline: Decimal, disagree: Decimal | None) -> C
             f"Give --disagree from {span}, or leave it out.",
         )
     both = (total - disagree) / 2
-    return Cells(both, candidate - both, baseline - both, 1 - both - disagree)
+    return CellShares(both, candidate - both, baseline - both, 1 - both - disagree)
 
 
-def _require_room(room: Decimal, claim: str, rate: Decimal) -> None:
+def _require_rate_beats_claim(room: Decimal, claim: str, rate: Decimal) -> None:
     if room <= 0:
         raise Refused(
             "out_of_reach",
@@ -154,7 +167,7 @@ def _require_room(room: Decimal, claim: str, rate: Decimal) -> None:
         )
 
 
-def _out_of_reach(limit: str, claim_text: str, rate: Decimal) -> Refused:
+def _make_too_many_cases_error(limit: str, claim_text: str, rate: Decimal) -> Refused:
     return Refused(
         "out_of_reach",
         f"It takes over {limit} to show {claim_text} if the true rate is {rate:f}.",
@@ -162,8 +175,8 @@ def _out_of_reach(limit: str, claim_text: str, rate: Decimal) -> Refused:
     )
 
 
-def _share(
-    name: str, given: Share | None, pattern: str = FRACTION, span: str = "from 0 to 1"
+def _parse_fraction(
+    name: str, given: Share | None, pattern: str = FRACTION_PATTERN, span: str = "from 0 to 1"
 ) -> Decimal:
     """Parse a fraction, and refuse one that a plan file could not state."""
     with suppress(InvalidOperation):
@@ -172,15 +185,15 @@ def _share(
         if (
             share.is_finite()
             and abs(share.adjusted()) < 99
-            and re.fullmatch(pattern, _plain(share))
+            and re.fullmatch(pattern, _format_decimal(share))
         ):
             return share.normalize()
     raise BadInput(
         "bad_value",
         f'--{name.replace("_", "-")} "{given}" cannot be used.',
-        f"Give a decimal {span}, with at most {6 if pattern == CONFIDENCE else 12} places.",
+        f"Give a decimal {span}, with at most {6 if pattern == CONFIDENCE_PATTERN else 12} places.",
     )
 
 
-def _plain(share: Decimal) -> str:
+def _format_decimal(share: Decimal) -> str:
     return f"{share.normalize():f}"

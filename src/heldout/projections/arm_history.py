@@ -7,19 +7,19 @@ from typing import Literal
 from heldout.custody.model import POPULATIONS, Plan
 from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.metrics import METRICS
-from heldout.custody.plans.terms import Compare, Terms
-from heldout.custody.plans.tries import Tries, is_same_build, list_tried_plans
+from heldout.custody.plans.terms import ComparisonTerms, Terms
+from heldout.custody.plans.tries import EarlierTries, is_same_build, list_tried_plans
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
-COMPARISON = "comparison"
+COMPARISON_KEY = "comparison"
 """The key of a candidate's comparison among its verdicts by scope. No scope has this name."""
 Verdicts = Mapping[str, Mapping[str, bool]]
 """Whether the result is GO, by arm and then by scope."""
 FindVerdicts = Callable[[Plan], Verdicts | None]
 
 
-class Earlier(Result, frozen=True):
+class EarlierResult(Result, frozen=True):
     plan: str
     population: str
     arm: str
@@ -51,29 +51,29 @@ def get_recorded_verdicts(plan: Plan) -> Verdicts | None:
     return plan.verdicts
 
 
-def find_history(
-    state: State, terms: Terms, arm: str, tries: Tries | None, find_verdicts: FindVerdicts
-) -> tuple[list[Earlier], list[str]]:
+def find_arm_history(
+    state: State, terms: Terms, arm: str, tries: EarlierTries | None, find_verdicts: FindVerdicts
+) -> tuple[list[EarlierResult], list[str]]:
     """Return an arm's or build's results before this plan's spend, and how the plan is weaker."""
-    spent_at = state.existing(POPULATIONS, terms.population).spent_at
+    spent_at = state.get_existing(POPULATIONS, terms.population).spent_at
     counted = {name for names in (tries or {}).get(arm, {}).values() for name in names}
-    build, rows, last = terms.build_of(arm), [], None
-    for plan in sorted(list_tried_plans(state), key=lambda plan: _used_at(state, plan)):
+    build, rows, last = terms.resolve_arm_build(arm), [], None
+    for plan in sorted(list_tried_plans(state), key=lambda plan: _use_time_key(state, plan)):
         old = plan.terms
-        population = state.existing(POPULATIONS, old.population)
+        population = state.get_existing(POPULATIONS, old.population)
         is_earlier = population.used_at and (not spent_at or population.used_at < spent_at)
         if old.population == terms.population or not (is_earlier or old.name in counted):
             continue
         for name in old.list_arms():
-            old_build = old.build_of(name)
+            old_build = old.resolve_arm_build(name)
             same_build = is_same_build((arm, build), (name, old_build))
             if not same_build and name != arm:
                 continue
             was_spent = is_earlier and population.spent_at
             verdicts = dict((find_verdicts(plan) or {}).get(name, {})) if was_spent else {}
-            passed_comparison = verdicts.pop(COMPARISON, None)
+            passed_comparison = verdicts.pop(COMPARISON_KEY, None)
             rows.append(
-                Earlier(
+                EarlierResult(
                     old.name,
                     old.population,
                     name,
@@ -88,25 +88,27 @@ def find_history(
                 last = old
     if not last:
         return rows, []
-    return rows, [f"This is weaker than {last.name}: {how}." for how in _find_weaker(last, terms)]
+    return rows, [
+        f"This is weaker than {last.name}: {how}." for how in _find_weaker_terms(last, terms)
+    ]
 
 
-def _used_at(state: State, plan: Plan) -> tuple[bool, int]:
-    used_at = state.existing(POPULATIONS, plan.terms.population).used_at
+def _use_time_key(state: State, plan: Plan) -> tuple[bool, int]:
+    used_at = state.get_existing(POPULATIONS, plan.terms.population).used_at
     return not used_at, used_at or plan.registered_at
 
 
-def _find_weaker(old: Terms, new: Terms) -> Iterator[str]:
+def _find_weaker_terms(old: Terms, new: Terms) -> Iterator[str]:
     gates = {gate.describe_metric(): gate for gate in new.list_gates()}
     for before in old.list_gates():
-        name, limit_of = before.describe_metric(), METRICS[before.metric].limit_of
-        bound = new.bounds(before.of_class, before.rung).get(before.metric)
+        name, limit_of = before.describe_metric(), METRICS[before.metric].compute_mistake_limit
+        bound = new.get_gate_bounds(before.of_class, before.rung).get(before.metric)
         bound = gates[name].bound if name in gates else bound
         if not bound:
             yield f"the gate {before.describe()} is gone"
         elif limit_of(bound) > limit_of(before.bound):
             yield f"the gate on {name} went from {before.bound} to {bound}"
-        unit = new.unit_of(before.metric, before.of_class, before.rung)
+        unit = new.get_stated_unit(before.metric, before.of_class, before.rung)
         if bound and unit == "case" and before.unit != "case" and old.scoring > 1:
             yield f"the gate on {name} now counts each case as independent"
     if Decimal(new.confidence) < Decimal(old.confidence):
@@ -114,14 +116,14 @@ def _find_weaker(old: Terms, new: Terms) -> Iterator[str]:
     if old.compare and not new.compare:
         yield "there is no comparison any more"
     elif old.compare and new.compare:
-        yield from _find_weaker_comparison(old.compare, new.compare)
+        yield from _describe_weaker_comparison(old.compare, new.compare)
     if new.match.lines > old.match.lines or new.match.any_family > old.match.any_family:
         yield "more findings match a case"
     for name in sorted({*old.blocking_slices} - {*new.blocking_slices}):
         yield f"the slice {name} no longer blocks"
 
 
-def _find_weaker_comparison(old: Compare, new: Compare) -> Iterator[str]:
+def _describe_weaker_comparison(old: ComparisonTerms, new: ComparisonTerms) -> Iterator[str]:
     if Decimal(new.margin) > Decimal(old.margin):
         yield f"the margin went from {old.margin} to {new.margin}"
     for metric, before in sorted((old.better_by or {}).items()):

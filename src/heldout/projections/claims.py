@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 
 from heldout.custody.model import POPULATIONS
-from heldout.custody.plans.constant_answers import describe_constants
+from heldout.custody.plans.constant_answers import describe_constant_answers
 from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import Tries, confidence_for, describe_confidence
+from heldout.custody.plans.tries import EarlierTries, compute_confidence, describe_confidence
 from heldout.errors import format_count, format_list, pluralize
 from heldout.ledger.state import State
 from heldout.projections.arm_history import (
-    Earlier,
+    EarlierResult,
     FindVerdicts,
-    find_history,
+    find_arm_history,
     get_recorded_verdicts,
 )
 from heldout.projections.results import Result
 
-_MOST_SHOWN = 5
+_MAX_RESULTS_SHOWN = 5
 
 
 class ArmClaim(Result, frozen=True):
@@ -32,7 +32,7 @@ class ArmClaim(Result, frozen=True):
     """The confidence level by scope, once raised for earlier tries and other arms."""
     holds_for: list[str]
     """Sentences that limit what the claim holds for."""
-    earlier: list[Earlier]
+    earlier: list[EarlierResult]
     weaker: list[str]
     """Sentences that say where this plan asks less than the arm's last plan did."""
 
@@ -41,7 +41,7 @@ class ArmClaim(Result, frozen=True):
         apart = ", and each is judged by itself" if self.scopes > 1 else ""
         return f"Its gates are {format_list(self.gates, 100)}. {claimed}{apart}."
 
-    def describe_standard(self) -> Iterator[str]:
+    def describe_raised_confidence(self) -> Iterator[str]:
         if not self.arms:
             yield "The plan names another arm as its candidate, so this one is never authorized."
         for number in sorted(set(self.tries.values())):
@@ -55,35 +55,35 @@ class ArmClaim(Result, frozen=True):
                 yield f"On {places} the confidence is {level}, since {' and '.join(causes)}."
 
     def list_cautions(self) -> list[str]:
-        earlier = [row.describe() for row in self.earlier[-_MOST_SHOWN:]]
+        earlier = [row.describe() for row in self.earlier[-_MAX_RESULTS_SHOWN:]]
         if rest := len(self.earlier) - len(earlier):
             earlier.append(f"The JSON also has {format_count(rest, 'older result')}.")
         return [*self.holds_for, *earlier, *self.weaker]
 
 
-def make_claim(
+def make_arm_claim(
     state: State,
     terms: Terms,
     arm: str,
-    tries: Tries | None,
+    tries: EarlierTries | None,
     holds_for: list[str],
     find_verdicts: FindVerdicts = get_recorded_verdicts,
 ) -> ArmClaim:
     earlier_tries = (tries or {}).get(arm, {})
-    census = state.existing(POPULATIONS, terms.population).census
+    census = state.get_existing(POPULATIONS, terms.population).census
     sharing = len(terms.list_candidates()) if terms.scoring > 1 else 1
     return ArmClaim(
         [gate.describe() for gate in terms.list_gates()],
         len(terms.scopes),
         sharing if terms.may_authorize(arm) else 0,
         {scope: len(earlier_tries.get(scope, ())) + 1 for scope in terms.scopes},
-        {scope: confidence_for(terms, tries, arm, scope) for scope in terms.scopes},
-        [*holds_for, *describe_constants(terms, census)],
-        *find_history(state, terms, arm, tries, find_verdicts),
+        {scope: compute_confidence(terms, tries, arm, scope) for scope in terms.scopes},
+        [*holds_for, *describe_constant_answers(terms, census)],
+        *find_arm_history(state, terms, arm, tries, find_verdicts),
     )
 
 
-def describe_units(terms: Terms, by_default: bool, sources: int | None) -> list[str]:
+def describe_unit_caveat(terms: Terms, by_default: bool, sources: int | None) -> list[str]:
     """Describe the limit on a claim whose gates count each case as independent, if any do.
 
     `by_default` is whether that is the population's default. `sources` is its number of
@@ -95,10 +95,10 @@ def describe_units(terms: Terms, by_default: bool, sources: int | None) -> list[
         return []
     metrics = format_list(gate.describe_metric() for gate in by_case)
     subject = "This" if by_case == gates else f"The gate on {metrics}"
-    return [f"{subject} counts each case as independent, so {describe_sources(terms, sources)}"]
+    return [f"{subject} counts each case as independent, so {describe_claim_limit(terms, sources)}"]
 
 
-def describe_sources(terms: Terms, sources: int | None) -> str:
+def describe_claim_limit(terms: Terms, sources: int | None) -> str:
     noun = terms.kind_rules.unit
     if sources == 0:
         return "it holds only for more cases from the same source."

@@ -18,7 +18,7 @@ class Logged(Result, frozen=True):
     event: Event
 
 
-def logged(entry: Entry[Event], leaf: bytes) -> Logged:
+def make_log_row(entry: Entry[Event], leaf: bytes) -> Logged:
     return Logged(
         position=entry.position,
         type=entry.event.topic(),
@@ -32,10 +32,12 @@ def logged(entry: Entry[Event], leaf: bytes) -> Logged:
     )
 
 
-def head_of(state: State, stream: str) -> Head:
+def get_stream_head(state: State, stream: str) -> Head:
     head = state.get(HEADS, stream)
     if head is None:
-        others = [name for name in state.all(HEADS) if name.startswith(("population/", "plan/"))]
+        others = [
+            name for name in state.get_all(HEADS) if name.startswith(("population/", "plan/"))
+        ]
         raise BadInput(
             "no_such_stream",
             f'The stream "{stream}" has no events.',

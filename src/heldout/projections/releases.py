@@ -9,26 +9,26 @@ from heldout.custody.model import (
     Plan,
     Population,
     get_or_refuse,
-    observations,
+    list_observations,
 )
 from heldout.errors import Refused
 from heldout.ledger.state import State
 
 
-class Release(NamedTuple):
+class PlanParts(NamedTuple):
     plan: Plan
     population: Population
     observations: dict[str, Observation]
 
 
-def parts_of(state: State, name: str) -> Release:
+def get_plan_parts(state: State, name: str) -> PlanParts:
     plan = get_or_refuse(state, PLANS, name)
-    population = state.existing(POPULATIONS, plan.terms.population)
-    return Release(plan, population, observations(state, plan.terms))
+    population = state.get_existing(POPULATIONS, plan.terms.population)
+    return PlanParts(plan, population, list_observations(state, plan.terms))
 
 
-def release_of(state: State, name: str) -> Release:
-    release = parts_of(state, name)
+def require_released_plan(state: State, name: str) -> PlanParts:
+    release = get_plan_parts(state, name)
     if release.plan.state != "released":
         unfinished = release.plan.state == "admitted" and release.population.spent_at
         raise Refused(

@@ -2,45 +2,52 @@
 
 from typing import Literal
 
-from heldout.custody.authority.actors import ACTORS, GRANTS, Grant, GrantState, Role, lineage
-from heldout.custody.authority.compromises import Doubt, doubts
-from heldout.custody.reviews.review_policy import policy_of
+from heldout.custody.authority.actors import (
+    ACTORS,
+    GRANTS,
+    Grant,
+    GrantState,
+    Role,
+    walk_delegation_chain,
+)
+from heldout.custody.authority.compromises import SuspectSignature, find_suspect_signatures
+from heldout.custody.reviews.review_policy import get_review_policy
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
-GrantStanding = GrantState | Literal["parent_ended", "overdue", "not_yet"]
+EffectiveGrantState = GrantState | Literal["parent_ended", "overdue", "not_yet"]
 KeyState = Literal["working", "retired", "compromised"]
 
 
-class GrantShown(Result, frozen=True):
+class GrantStatus(Result, frozen=True):
     grant: int
     actor: str
     role: Role
-    state: GrantStanding
+    state: EffectiveGrantState
     populations: list[str]
     since: str | None
     until: str | None
     parent: int | None
-    doubts: list[Doubt]
+    doubts: list[SuspectSignature]
 
 
-class KeyShown(Result, frozen=True):
+class KeyStatus(Result, frozen=True):
     key: str
     actor: str
     position: int
     state: KeyState
     compromised_from: int | None
-    doubts: list[Doubt]
+    doubts: list[SuspectSignature]
 
 
 class Authority(Result, frozen=True):
     solo: bool
     approvals: dict[str, int]
     conflicts_disqualify: bool
-    grants: list[GrantShown]
-    keys: list[KeyShown]
+    grants: list[GrantStatus]
+    keys: list[KeyStatus]
 
-    def cautions(self) -> list[str]:
+    def list_cautions(self) -> list[str]:
         """List the grants and keys that must be replaced before new results can authorize."""
         active = [grant for grant in self.grants if grant.state == "active"]
         actors = {grant.actor for grant in active}
@@ -58,37 +65,37 @@ class Authority(Result, frozen=True):
         return cautions + [f"{k.actor} has no working key." for k in newest if k.state != "working"]
 
 
-def authority_of(state: State, time: str) -> Authority:
-    policy = policy_of(state)
+def summarize_authority(state: State, time: str) -> Authority:
+    policy = get_review_policy(state)
     keys = []
-    for actor in state.all(ACTORS).values():
+    for actor in state.get_all(ACTORS).values():
         for key in actor.keys:
             usual: KeyState = "working" if key is actor.keys[-1] else "retired"
             now = "compromised" if key.compromised_from else usual
-            found = doubts(state, [key.id])
-            keys.append(KeyShown(key.key, actor.name, key.id, now, key.compromised_from, found))
+            found = find_suspect_signatures(state, [key.id])
+            keys.append(KeyStatus(key.key, actor.name, key.id, now, key.compromised_from, found))
     grants = [
-        GrantShown(
+        GrantStatus(
             grant.id,
             grant.actor,
             grant.role,
-            grant_standing(state, grant, time),
+            get_effective_grant_state(state, grant, time),
             list(grant.populations),
             grant.since,
             grant.until,
             grant.parent,
-            doubts(state, [grant.id, *grant.resumed_at[-1:]]),
+            find_suspect_signatures(state, [grant.id, *grant.resumed_at[-1:]]),
         )
-        for grant in sorted(state.all(GRANTS).values(), key=lambda grant: grant.id)
+        for grant in sorted(state.get_all(GRANTS).values(), key=lambda grant: grant.id)
     ]
     return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
 
 
-def grant_standing(state: State, grant: Grant, time: str) -> GrantStanding:
+def get_effective_grant_state(state: State, grant: Grant, time: str) -> EffectiveGrantState:
     if grant.state != "active":
         return grant.state
-    if any(parent.state != "active" for parent in lineage(state, grant.parent)):
+    if any(parent.state != "active" for parent in walk_delegation_chain(state, grant.parent)):
         return "parent_ended"
-    if grant.holds_at(time):
+    if grant.covers_time(time):
         return "active"
     return "overdue" if grant.until and grant.until <= time else "not_yet"

@@ -5,13 +5,13 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.authority.actors import ACTORS, GRANTS, Role, stands
-from heldout.custody.storage.home_changes import Claim, claims_in
+from heldout.custody.authority.actors import ACTORS, GRANTS, Role, is_grant_active
+from heldout.custody.storage.home_changes import HomeClaim, list_home_claims
 from heldout.ledger.chain import View
 from heldout.ledger.pins import Pin
 from heldout.projections.results import Result
 
-Trust = Literal["unpinned", "id", "checkpoint"]
+TrustLevel = Literal["unpinned", "id", "checkpoint"]
 
 
 class Signer(Result, frozen=True):
@@ -24,29 +24,35 @@ class Provenance(Result, frozen=True):
     id: str
     size: int
     root: str
-    trust: Trust
+    trust: TrustLevel
     signers: list[Signer]
-    claims: list[Claim] | UnsetType = UNSET
+    claims: list[HomeClaim] | UnsetType = UNSET
     """Each time that a reviewer approved making a copy of the ledger its home."""
 
-    def describe_claims(self) -> list[str]:
+    def describe_home_claims(self) -> list[str]:
         return [claim.describe() for claim in self.claims or ()]
 
 
-def trust_of(pin: Pin | None) -> Trust:
+def get_trust_level(pin: Pin | None) -> TrustLevel:
     return "unpinned" if pin is None else "checkpoint" if pin.checkpoint else "id"
 
 
-def provenance(view: View, pin: Pin | None) -> Provenance:
+def get_ledger_provenance(view: View, pin: Pin | None) -> Provenance:
     state = view.state
     signers = [
         Signer(
             actor.name,
             actor.keys[-1].key,
-            sorted({state.existing(GRANTS, str(n)).role for n in actor.grants if stands(state, n)}),
+            sorted(
+                {
+                    state.get_existing(GRANTS, str(n)).role
+                    for n in actor.grants
+                    if is_grant_active(state, n)
+                }
+            ),
         )
-        for actor in state.all(ACTORS).values()
+        for actor in state.get_all(ACTORS).values()
     ]
     ledger, size, root = view.checkpoint
-    claims = claims_in(state) or UNSET
-    return Provenance(ledger, size, b64encode(root).decode(), trust_of(pin), signers, claims)
+    claims = list_home_claims(state) or UNSET
+    return Provenance(ledger, size, b64encode(root).decode(), get_trust_level(pin), signers, claims)

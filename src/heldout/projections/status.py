@@ -5,18 +5,23 @@ from copy import deepcopy
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.authority.compromises import doubts
-from heldout.custody.model import PLANS, POPULATIONS, Plan, Visibility, observations
+from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.model import PLANS, POPULATIONS, Plan, Visibility, list_observations
 from heldout.custody.populations.kinds import is_pilot
-from heldout.custody.reviews.review_policy import policy_of
+from heldout.custody.reviews.review_policy import get_review_policy
 from heldout.errors import format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.state import HEADS, State
-from heldout.projections.arm_history import COMPARISON
-from heldout.projections.next_steps import NextStep, run_states, steps_after, tried_proposals
-from heldout.projections.proposal_review import Standing, standing
+from heldout.projections.arm_history import COMPARISON_KEY
+from heldout.projections.next_steps import (
+    NextStep,
+    derive_next_steps,
+    get_run_states,
+    preview_proposals,
+)
+from heldout.projections.proposal_review import ReviewState, get_proposal_state
 from heldout.projections.results import Result
-from heldout.projections.role_status import GrantShown, authority_of
+from heldout.projections.role_status import GrantStatus, summarize_authority
 
 
 class PopulationStatus(Result, frozen=True):
@@ -43,7 +48,7 @@ class PlanStatus(Result, frozen=True):
 
     def describe_verdict(self, arm: str) -> str:
         scopes = dict((self.verdicts or {})[arm])
-        failed = "" if scopes.pop(COMPARISON, True) else ", and it failed its comparison"
+        failed = "" if scopes.pop(COMPARISON_KEY, True) else ", and it failed its comparison"
         if all(scopes.values()):
             return "GO on its gates, but it failed its comparison" if failed else "GO"
         if not any(scopes.values()):
@@ -55,7 +60,7 @@ class PlanStatus(Result, frozen=True):
 
 class ProposalStatus(Result, frozen=True):
     proposal: str
-    state: Standing
+    state: ReviewState
     producer: str
     summary: str
     losses: list[str]
@@ -68,16 +73,16 @@ class Status(Result, frozen=True):
     plans: dict[str, PlanStatus]
     proposals: list[ProposalStatus]
     solo: bool
-    overdue: list[GrantShown]
+    overdue: list[GrantStatus]
     cautions: list[str]
     """Warnings about whatever depends on a compromised key."""
     next: list[NextStep]
 
 
-def status_of(view: View, time: str) -> Status:
+def make_status(view: View, time: str) -> Status:
     """Return the ledger's status. `time` only decides which grants are overdue."""
     state = view.state
-    authority, previews = authority_of(state, time), tried_proposals(view, None)
+    authority, previews = summarize_authority(state, time), preview_proposals(view, None)
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
@@ -85,35 +90,44 @@ def status_of(view: View, time: str) -> Status:
             name: PopulationStatus(
                 row.state, row.visibility, row.census.cases, is_pilot(row.census), row.plan
             )
-            for name, row in state.all(POPULATIONS).items()
+            for name, row in state.get_all(POPULATIONS).items()
         },
-        plans={name: _plan_status(state, plan) for name, plan in state.all(PLANS).items()},
+        plans={name: _make_plan_status(state, plan) for name, plan in state.get_all(PLANS).items()},
         proposals=[
             ProposalStatus(
-                row.id, standing(state, row), row.producer, row.action.describe(), preview.losses
+                row.id,
+                get_proposal_state(state, row),
+                row.producer,
+                row.action.describe(),
+                preview.losses,
             )
             for row, preview in previews
         ],
-        solo=policy_of(state).solo,
-        cautions=[*authority.cautions(), *_doubtful(state)],
+        solo=get_review_policy(state).solo,
+        cautions=[*authority.list_cautions(), *_warn_of_compromised_populations(state)],
         overdue=[grant for grant in authority.grants if grant.state == "overdue"],
-        next=steps_after(view, None, previews),
+        next=derive_next_steps(view, None, previews),
     )
 
 
-def _plan_status(state: State, plan: Plan) -> PlanStatus:
-    terms, sealed = plan.terms, observations(state, plan.terms)
-    unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), run_states(state, terms)
+def _make_plan_status(state: State, plan: Plan) -> PlanStatus:
+    terms, sealed = plan.terms, list_observations(state, plan.terms)
+    unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), get_run_states(state, terms)
     verdicts = deepcopy(plan.verdicts) or UNSET
     return PlanStatus(
         plan.state, terms.population, plan.digest, list(sealed), unsealed, runs, verdicts
     )
 
 
-def _doubtful(state: State) -> Iterator[str]:
-    for name, population in state.all(POPULATIONS).items():
-        roots = [population.turns[0].position, state.existing(HEADS, f"population/{name}").position]
+def _warn_of_compromised_populations(state: State) -> Iterator[str]:
+    for name, population in state.get_all(POPULATIONS).items():
+        roots = [
+            population.turns[0].position,
+            state.get_existing(HEADS, f"population/{name}").position,
+        ]
         if population.plan:
-            roots.append(state.existing(HEADS, f"plan/{population.plan}").position)
-        if population.state in ("available", "spent") and (found := doubts(state, roots)):
+            roots.append(state.get_existing(HEADS, f"plan/{population.plan}").position)
+        if population.state in ("available", "spent") and (
+            found := find_suspect_signatures(state, roots)
+        ):
             yield f"{name} cannot be relied on, since {found[0].describe()}."

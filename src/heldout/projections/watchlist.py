@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from heldout.custody.reservations.guard_allowlist import EXCEPTIONS
+from heldout.custody.reservations.guard_allowlist import GUARD_ALLOWLIST
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Record
-from heldout.projections.traces import reserved_traces
+from heldout.projections.traces import list_reserved_name_traces
 
 
 class Watchlist(Record, frozen=True):
@@ -23,8 +23,8 @@ class Watchlist(Record, frozen=True):
     exceptions: tuple[str, ...]
 
 
-def watchlist_of(view: View, population: str | None = None) -> Watchlist:
-    traces = reserved_traces(view, population)
+def make_watchlist(view: View, population: str | None = None) -> Watchlist:
+    traces = list_reserved_name_traces(view, population)
     keys = {trace.key for trace in traces}
     return Watchlist(
         format=1,
@@ -34,5 +34,5 @@ def watchlist_of(view: View, population: str | None = None) -> Watchlist:
         hostless=tuple(sorted({trace.hostless for trace in traces if trace.hostless} - keys)),
         anchors=tuple(sorted({anchor for trace in traces for anchor in trace.anchors})),
         has_words=any(trace.is_word for trace in traces),
-        exceptions=tuple(view.state.all(EXCEPTIONS)),
+        exceptions=tuple(view.state.get_all(GUARD_ALLOWLIST)),
     )

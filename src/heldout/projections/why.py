@@ -3,23 +3,23 @@
 from collections.abc import Callable
 from typing import Literal
 
-from heldout.custody.authority.actors import ACTORS, lineage
-from heldout.custody.authority.compromises import doubts
+from heldout.custody.authority.actors import ACTORS, walk_delegation_chain
+from heldout.custody.authority.compromises import find_suspect_signatures
 from heldout.custody.reviews.approvals import ProposalApproved
 from heldout.custody.reviews.proposals import PROPOSALS, ProposalMade
-from heldout.custody.reviews.review_policy import policy_of
-from heldout.ledger.events import Entry, Event, grounds_of
+from heldout.custody.reviews.review_policy import get_review_policy
+from heldout.ledger.events import Entry, Event, get_provenance
 from heldout.ledger.state import State
 from heldout.projections.results import Result
-from heldout.projections.role_status import grant_standing
+from heldout.projections.role_status import get_effective_grant_state
 
-Relation = Literal["event", "follows", "grant", "key"]
+LinkRelation = Literal["event", "follows", "grant", "key"]
 
 
-class Link(Result, frozen=True):
+class AuthorityLink(Result, frozen=True):
     position: int
     depth: int
-    relation: Relation
+    relation: LinkRelation
     """How this event relates to the nearest row above it that has a smaller depth."""
     type: str
     actor: str
@@ -27,7 +27,7 @@ class Link(Result, frozen=True):
     summary: str
 
 
-class Then(Result, frozen=True):
+class AuthorityWhenRecorded(Result, frozen=True):
     grant: int | None
     """The grant that the actor used. None for the founding, or a step that needs no role."""
     proposal: int | None
@@ -37,40 +37,45 @@ class Then(Result, frozen=True):
     authorized: bool = True
 
 
-class Problem(Result, frozen=True):
+class AuthorityProblem(Result, frozen=True):
     reason: str
     position: int
     """The log position of the grant, or of the doubtful signature."""
     message: str
 
 
-class Now(Result, frozen=True):
+class AuthorityNow(Result, frozen=True):
     good: bool
-    problems: list[Problem]
+    problems: list[AuthorityProblem]
 
 
 class Why(Result, frozen=True):
     position: int
-    then: Then
-    now: Now
-    chain: list[Link]
+    then: AuthorityWhenRecorded
+    now: AuthorityNow
+    chain: list[AuthorityLink]
 
 
-def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]) -> Why:
-    causes = _signed_for(state, position)
-    grants = {cause: grounds_of(state, cause).grant for cause in causes}
+def explain_event(
+    state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]
+) -> Why:
+    causes = _find_causing_events(state, position)
+    grants = {cause: get_provenance(state, cause).grant for cause in causes}
     problems = []
-    for grant in {row.id: row for used in grants.values() for row in lineage(state, used)}.values():
-        status = grant_standing(state, grant, time)
+    for grant in {
+        row.id: row for used in grants.values() for row in walk_delegation_chain(state, used)
+    }.values():
+        status = get_effective_grant_state(state, grant, time)
         # A parent grant that has ended is reported in its own right.
         if status not in ("active", "parent_ended", "not_yet"):
             since = grant.until if status == "overdue" else f"event {grant.changed_at}"
             message = (
                 f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {status} since {since}"
             )
-            problems.append(Problem(status, grant.id, message))
+            problems.append(AuthorityProblem(status, grant.id, message))
     problems += [
-        Problem("compromised", d.position, d.describe()) for d in doubts(state, [position])
+        AuthorityProblem("compromised", d.position, d.describe())
+        for d in find_suspect_signatures(state, [position])
     ]
     events = {cause: entry_at(cause).event for cause in causes}
     proposals = [
@@ -78,40 +83,51 @@ def why_of(state: State, position: int, time: str, entry_at: Callable[[int], Ent
         for event in events.values()
         if isinstance(event, ProposalMade | ProposalApproved)
     ]
-    then = Then(
-        grant=grants[max(cause for cause in causes if not grounds_of(state, cause).by)],
-        proposal=state.existing(PROPOSALS, proposals[0]).position if proposals else None,
+    then = AuthorityWhenRecorded(
+        grant=grants[max(cause for cause in causes if not get_provenance(state, cause).by)],
+        proposal=state.get_existing(PROPOSALS, proposals[0]).position if proposals else None,
         approvals=[cause for cause in causes if isinstance(events[cause], ProposalApproved)],
-        solo=policy_of(state).solo,
+        solo=get_review_policy(state).solo,
     )
     problems.sort(key=lambda problem: (problem.position, problem.reason))
-    return Why(position, then, Now(not problems, problems), _chain(state, position, entry_at))
+    return Why(
+        position,
+        then,
+        AuthorityNow(not problems, problems),
+        _trace_authority(state, position, entry_at),
+    )
 
 
-def _signed_for(state: State, position: int) -> list[int]:
+def _find_causing_events(state: State, position: int) -> list[int]:
     positions = [position]
     for effect in positions:
-        positions += [cause for cause in grounds_of(state, effect).by if cause not in positions]
+        positions += [cause for cause in get_provenance(state, effect).by if cause not in positions]
     return sorted(positions)
 
 
-def _chain(state: State, position: int, entry_at: Callable[[int], Entry[Event]]) -> list[Link]:
+def _trace_authority(
+    state: State, position: int, entry_at: Callable[[int], Entry[Event]]
+) -> list[AuthorityLink]:
     """List the events that authorize an event, depth first. Each is expanded only once."""
     links, seen = [], set()
-    stack: list[tuple[int, int, Relation]] = [(position, 0, "event")]
+    stack: list[tuple[int, int, LinkRelation]] = [(position, 0, "event")]
     while stack:
         current, depth, relation = stack.pop()
-        entry, grounds = entry_at(current), grounds_of(state, current)
+        entry, grounds = entry_at(current), get_provenance(state, current)
         topic, summary = entry.event.topic(), entry.event.describe()
-        links.append(Link(current, depth, relation, topic, entry.actor, entry.time, summary))
+        links.append(
+            AuthorityLink(current, depth, relation, topic, entry.actor, entry.time, summary)
+        )
         if current in seen:
             continue
         seen.add(current)
-        causes: list[tuple[int, Relation]] = [(cause, "follows") for cause in sorted(grounds.by)]
+        causes: list[tuple[int, LinkRelation]] = [
+            (cause, "follows") for cause in sorted(grounds.by)
+        ]
         if grounds.grant:
             causes.append((grounds.grant, "grant"))
-        actor = state.existing(ACTORS, grounds.actor)
-        if not grounds.by and (key := actor.key_at(grounds.commit)) is not actor.keys[0]:
+        actor = state.get_existing(ACTORS, grounds.actor)
+        if not grounds.by and (key := actor.find_signing_key(grounds.commit)) is not actor.keys[0]:
             causes.append((key.id, "key"))
         stack += [(cause, depth + 1, how) for cause, how in reversed(causes) if cause > 1]
     return links

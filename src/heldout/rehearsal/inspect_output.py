@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec import UNSET
 
-from heldout.analysis.contract_checks import Declared
-from heldout.analysis.coverage import Funnel, funnel_of
-from heldout.analysis.ladder import ranked
+from heldout.analysis.contract_checks import Declarations
+from heldout.analysis.coverage import CoverageFunnel, count_funnel_stages
+from heldout.analysis.ladder import rank_findings
 from heldout.config.readers import (
     ContractSource,
     PlanSource,
@@ -22,12 +22,16 @@ from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_text, write_file
-from heldout.kinds.detection.output.detector_output import EVIDENCE
-from heldout.kinds.detection.output.evidence_file import EvidenceFault, Lines, Read
+from heldout.kinds.detection.output.detector_output import EVIDENCE_SUFFIX
+from heldout.kinds.detection.output.evidence_file import (
+    CheckedEvidence,
+    EvidenceFault,
+    EvidenceParser,
+)
 from heldout.kinds.detection.output.evidence_intake import read_evidence
-from heldout.kinds.detection.output.input_reports import conventions_of
-from heldout.kinds.detection.sarif.sarif_reader import Conventions, read_sarif
-from heldout.kinds.detection.sarif.sarif_writer import MARK, findings_sarif
+from heldout.kinds.detection.output.input_reports import get_sarif_settings
+from heldout.kinds.detection.sarif.sarif_reader import SarifSettings, read_sarif
+from heldout.kinds.detection.sarif.sarif_writer import WRITTEN_BY_MARKER, format_findings_as_sarif
 from heldout.paths import PathName
 from heldout.projections.results import Result
 from heldout.scoring.finding_details import RankedFinding
@@ -49,7 +53,7 @@ class Report(Result, frozen=True):
 class EvidenceCheck(Result, frozen=True):
     valid: bool
     faults: list[EvidenceFault]
-    funnel: Funnel | None
+    funnel: CoverageFunnel | None
     """The counts of questions at each stage of analysis, or None if the file is invalid."""
 
 
@@ -64,21 +68,21 @@ def findings(
 
     Without `plan`, each finding has the CWEs that its tool states, and no rung is raised.
     """
-    path, planned, conventions = Path(file), None, Conventions()
-    if chosen := _chosen(plan, arm):
-        planned, conventions = chosen[0].arms[chosen[1]], conventions_of(*chosen, None)
-    if planned.contracts if planned else EVIDENCE.search(path.name):
-        read, planned = _evidence(path, planned, ())
-        evidence = read.sound()
-        found = [*map(RankedFinding.of, ranked(planned, (), evidence))]
+    path, planned, conventions = Path(file), None, SarifSettings()
+    if chosen := _read_plan_and_arm(plan, arm):
+        planned, conventions = chosen[0].arms[chosen[1]], get_sarif_settings(*chosen, None)
+    if planned.contracts if planned else EVIDENCE_SUFFIX.search(path.name):
+        read, planned = _read_evidence_file(path, planned, ())
+        evidence = read.get_valid_evidence()
+        found = [*map(RankedFinding.from_ranked, rank_findings(planned, (), evidence))]
         return Report(found, 0, None, list(evidence.end.unread), {})
     root = fspath(root) if root else None
     scan = read_sarif(read_text(path), path, root, conventions)
     if root:
-        scan.require_inside(root)
-    ranking = ranked(planned or Arm(""), scan.findings, None)
+        scan.require_inside_root(root)
+    ranking = rank_findings(planned or Arm(""), scan.findings, None)
     failure = scan.failure.cause if scan.failure else None
-    found = [*map(RankedFinding.of, ranking)]
+    found = [*map(RankedFinding.from_ranked, ranking)]
     return Report(found, scan.dropped, failure, sorted(scan.unread), scan.corrections)
 
 
@@ -93,26 +97,28 @@ def check_evidence(
 
     The contracts are those of the arm in `plan`, or else `contracts` and the built-in ones.
     """
-    chosen = _chosen(plan, arm)
+    chosen = _read_plan_and_arm(plan, arm)
     planned = chosen[0].arms[chosen[1]] if chosen else None
     if planned and (contracts or not planned.contracts):
         message = f"With a plan, only its arm's contracts apply. It has {len(planned.contracts)}."
         raise BadInput("usage", message, "List them in the plan, or give only --contract.")
-    read, planned = _evidence(Path(file), planned, contracts)
+    read, planned = _read_evidence_file(Path(file), planned, contracts)
     if read.faults:
         return EvidenceCheck(False, read.faults, None)
     size = sum(read.evidence.end.bytes.values())
-    return EvidenceCheck(True, [], funnel_of(size, read.evidence.questions, Declared.by(planned)))
+    return EvidenceCheck(
+        True, [], count_funnel_stages(size, read.evidence.questions, Declarations.from_arm(planned))
+    )
 
 
 def write_sarif(arms: Mapping[str, ArmFigures], file: PathName) -> None:
     """Write as SARIF the `arms` of a score or a rehearsal that was made with `findings=True`."""
     if any(arm.findings is UNSET for arm in arms.values()):
         raise BadInput("usage", "These arms come without their findings.", "Give findings=True.")
-    write_file(Path(file), findings_sarif(arms), replaces=MARK)
+    write_file(Path(file), format_findings_as_sarif(arms), replaces=WRITTEN_BY_MARKER)
 
 
-def _chosen(plan: PlanSource | None, arm: str | None) -> tuple[Terms, str] | None:
+def _read_plan_and_arm(plan: PlanSource | None, arm: str | None) -> tuple[Terms, str] | None:
     if plan is None and arm is None:
         return None
     if plan is None:
@@ -125,10 +131,12 @@ def _chosen(plan: PlanSource | None, arm: str | None) -> tuple[Terms, str] | Non
     return terms, arm
 
 
-def _evidence(path: Path, planned: Arm | None, files: Sequence[ContractSource]) -> tuple[Read, Arm]:
+def _read_evidence_file(
+    path: Path, planned: Arm | None, files: Sequence[ContractSource]
+) -> tuple[CheckedEvidence, Arm]:
     if planned:
         return read_evidence(read_text(path), path, planned), planned
-    lines = Lines(read_text(path), path)
+    lines = EvidenceParser(read_text(path), path)
     shipped = list_shipped_contracts()
     stock = [name for name in shipped if not lines.header or name in lines.header.contracts]
     contracts = [read_contract(source, Path()) for source in (*stock, *files)]
@@ -138,5 +146,5 @@ def _evidence(path: Path, planned: Arm | None, files: Sequence[ContractSource]) 
             f"{path} is under the contract {format_list(unknown)}, which heldout does not ship."
         )
         raise BadInput("bad_contract", message, "Give --plan, or to `evidence check`, --contract.")
-    read = lines.held_to(Declared(contracts, None, True), None)
+    read = lines.check_contracts(Declarations(contracts, None, True), None)
     return read, Arm("", contracts=tuple(contracts))

@@ -8,22 +8,24 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import FINDING, finding_cells, funnel_lines
+from heldout.terminal.analysis_text import FINDING_COLUMNS, format_finding_cells, format_funnels
 from heldout.terminal.command import CommandOutput
 
-Plan = Annotated[
+PlanFileOption = Annotated[
     str | None, typer.Option(metavar="PLAN.toml", help="Read it as an arm of this plan file.")
 ]
-Arm = Annotated[str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")]
-_REHEARSE = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
+PlanArmOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")
+]
+_REHEARSE_HINT = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
 
 
-def findings(
+def show_findings_command(
     ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="SARIF, or evidence in .jsonl.")],
-    root: source_options.Root = None,
-    plan: Plan = None,
-    arm: Arm = None,
+    root: source_options.RootOption = None,
+    plan: PlanFileOption = None,
+    arm: PlanArmOption = None,
 ) -> CommandOutput:
     """Show a report's findings as heldout reads them. Exits 1 if the scan failed."""
     from heldout.rehearsal import inspect_output
@@ -31,7 +33,7 @@ def findings(
     report = inspect_output.findings(file, root=root, plan=plan, arm=arm)
 
     def lines() -> Iterator[str]:
-        yield from text.table(FINDING, map(finding_cells, report.findings))
+        yield from text.format_table(FINDING_COLUMNS, map(format_finding_cells, report.findings))
         yield ""
         found = format_count(len(report.findings), "finding")
         yield f"{found}, and {format_count(report.dropped, 'result')} suppressed or not a failure."
@@ -42,13 +44,13 @@ def findings(
             fixes = (f"{rule} is CWE {format_list(cwes)}" for rule, cwes in corrections)
             yield f"These are the CWEs that the tool states. In a score, {'; '.join(fixes)}."
         if report.failure:
-            yield text.Failure(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
-        yield from text.then(_REHEARSE)
+            yield text.ErrorLine(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
+        yield from text.format_next_step(_REHEARSE_HINT)
 
     return CommandOutput(report, lines(), 1 if report.failure else 0)
 
 
-def check(
+def check_evidence_command(
     ledger: Connection,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")
@@ -56,8 +58,8 @@ def check(
     contract: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A contract of your own. Repeatable.")
     ] = None,
-    plan: Plan = None,
-    arm: Arm = None,
+    plan: PlanFileOption = None,
+    arm: PlanArmOption = None,
 ) -> CommandOutput:
     """Validate a detector's evidence file, and list its errors by line. Exits 1 on any."""
     from heldout.rehearsal import inspect_output
@@ -66,12 +68,16 @@ def check(
 
     def lines() -> Iterator[str]:
         for fault in checked.faults:
-            yield text.Row(f"{file}, line {fault.line}: {fault.message}. [{fault.reason}]")
+            yield text.UnwrappedLine(
+                f"{file}, line {fault.line}: {fault.message}. [{fault.reason}]"
+            )
         if checked.funnel:
             yield f"{file} is valid."
-            yield from funnel_lines({"this file": checked.funnel})
+            yield from format_funnels({"this file": checked.funnel})
         else:
-            yield text.Failure(f"It has {format_count(len(checked.faults), 'fault')}.")
-        yield from text.then(_REHEARSE if checked.valid else "the same command, once it is fixed")
+            yield text.ErrorLine(f"It has {format_count(len(checked.faults), 'fault')}.")
+        yield from text.format_next_step(
+            _REHEARSE_HINT if checked.valid else "the same command, once it is fixed"
+        )
 
     return CommandOutput(checked, lines(), 0 if checked.valid else 1)

@@ -9,16 +9,16 @@ from msgspec import UNSET
 from msgspec.structs import replace
 
 from heldout.client.connection import Connection
-from heldout.custody.plans.readiness import rehearsal_for
+from heldout.custody.plans.readiness import format_rehearse_command
 from heldout.errors import BadInput, format_count
-from heldout.running.run_commands import Arms, Clones
+from heldout.running.run_commands import ArmsOption, RequiredClonesOption
 from heldout.scoring.score import Score
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import readiness_lines
-from heldout.terminal.command import CommandOutput, PerCase, assignments
-from heldout.terminal.proposal_text import omission_lines
-from heldout.terminal.score_text import arm_lines, comparison_lines
-from heldout.terminal.source_options import PerFinding, Sarif
+from heldout.terminal.analysis_text import format_readiness
+from heldout.terminal.command import CommandOutput, ShowCasesOption, parse_assignments
+from heldout.terminal.proposal_text import format_omissions
+from heldout.terminal.score_text import format_arm_figures, format_comparison
+from heldout.terminal.source_options import SarifOption, ShowFindingsOption
 
 if TYPE_CHECKING:
     from heldout.rehearsal.rehearse import Rehearsal
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 def rehearse_command(
     ledger: Connection,
     plan: Annotated[str, typer.Argument(metavar="PLAN-FILE", help="The plan, in TOML.")],
-    path: source_options.CasesPath,
+    path: source_options.CasesArgument,
     arm: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=FILE-OR-FOLDER", help="An arm's output. Repeatable."),
@@ -42,25 +42,25 @@ def rehearse_command(
             metavar="[ARM/]STAGE", help="Judge it as this readiness stage, and record it."
         ),
     ] = None,
-    jobs: source_options.Jobs = None,
-    cases: PerCase = False,
-    findings: PerFinding = False,
-    sarif: Sarif = None,
-    form: source_options.Format = "csv",
-    families: source_options.FamilyTable = None,
-    repository: source_options.Repository = None,
-    commit: source_options.Commit = None,
-    ecosystem: source_options.Ecosystem = None,
-    family: source_options.Family = None,
-    cwe: source_options.Cwe = None,
-    slice: source_options.Slice = None,
-    distinct_from: source_options.DistinctFrom = None,
-    literal_class: source_options.LiteralClass = None,
-    drop_column: source_options.DropColumn = None,
-    keep_column: source_options.KeepColumn = None,
-    root: source_options.Root = None,
-    case_column: source_options.CaseColumn = "case",
-    flagged_column: source_options.FlaggedColumn = "flagged",
+    jobs: source_options.JobsOption = None,
+    cases: ShowCasesOption = False,
+    findings: ShowFindingsOption = False,
+    sarif: SarifOption = None,
+    form: source_options.FormatOption = "csv",
+    families: source_options.FamilyTableOption = None,
+    repository: source_options.RepositoryOption = None,
+    commit: source_options.CommitOption = None,
+    ecosystem: source_options.EcosystemOption = None,
+    family: source_options.FamilyOption = None,
+    cwe: source_options.CweOption = None,
+    slice: source_options.SliceOption = None,
+    distinct_from: source_options.DistinctFromOption = None,
+    literal_class: source_options.LiteralClassOption = None,
+    drop_column: source_options.DropColumnOption = None,
+    keep_column: source_options.KeepColumnOption = None,
+    root: source_options.RootOption = None,
+    case_column: source_options.CaseColumnOption = "case",
+    flagged_column: source_options.FlaggedColumnOption = "flagged",
 ) -> CommandOutput:
     """Score development data, with no decisions. Refuses cases that the ledger holds out."""
     from heldout.kinds.sources import Cases, Output
@@ -81,7 +81,7 @@ def rehearse_command(
     )
     outputs = {
         name: Output(file, root, case_column, flagged_column)
-        for name, file in assignments(arm, "--arm").items()
+        for name, file in parse_assignments(arm, "--arm").items()
     }
     options: dict[str, Any] = {"cases": cases, "findings": findings or bool(sarif)}
     options |= {"clones": clones, "jobs": jobs}
@@ -89,53 +89,57 @@ def rehearse_command(
         from heldout.rehearsal.stages import rehearse_stage
 
         staged = rehearse_stage(ledger, plan, source, stage, outputs, **options)
-        staged = saving(staged, sarif, findings)
-        return CommandOutput(staged, _stage_lines(staged, plan), 0 if staged.passed else 1)
+        staged = export_sarif_if_asked(staged, sarif, findings)
+        return CommandOutput(staged, _format_stage_result(staged, plan), 0 if staged.passed else 1)
     result = rehearse.rehearse(plan, source, outputs, ledger=ledger, **options)
-    result = saving(result, sarif, findings)
+    result = export_sarif_if_asked(result, sarif, findings)
 
     def lines() -> Iterator[str]:
         size = format_count(result.census.cases, "case")
         yield text.Heading(f"A rehearsal on {size}. It decides nothing.")
         if not result.ledger:
             yield f"No ledger is at {ledger.location}, so these cases may be held out elsewhere."
-        yield from _measured_lines(result)
-        yield from text.then("heldout freeze NAME CASES", "with cases that development never saw")
+        yield from _format_rehearsal(result)
+        yield from text.format_next_step(
+            "heldout freeze NAME CASES", "with cases that development never saw"
+        )
 
     return CommandOutput(result, lines())
 
 
-def _measured_lines(result: "Rehearsal") -> Iterator[str]:
-    yield from omission_lines(result.left_out)
+def _format_rehearsal(result: "Rehearsal") -> Iterator[str]:
+    yield from format_omissions(result.left_out)
     for name, measured in result.arms.items():
         yield from ("", text.Heading(f"Arm {name}"))
-        yield from arm_lines(measured, result.confidence)
-    yield from comparison_lines(result.comparison)
+        yield from format_arm_figures(measured, result.confidence)
+    yield from format_comparison(result.comparison)
 
 
-def _stage_lines(result: "StageResult", plan: str) -> Iterator[str]:
-    style, ending = (text.Heading, "passed") if result.passed else (text.Failure, "failed")
+def _format_stage_result(result: "StageResult", plan: str) -> Iterator[str]:
+    style, ending = (text.Heading, "passed") if result.passed else (text.ErrorLine, "failed")
     yield style(f"{result.arm} {ending} the stage {result.stage}, at event {result.position}.")
-    yield from _measured_lines(result)
-    yield from readiness_lines(result.readiness)
+    yield from _format_rehearsal(result)
+    yield from format_readiness(result.readiness)
     if result.influence:
         yield f"The proposal {result.influence} records that these cases influenced development."
-    left = (f"heldout {rehearsal_for(s)}" for s in result.readiness if s.state != "passed")
-    yield from text.then(next(left, f"heldout plan {shlex.quote(plan)}"))
+    left = (
+        f"heldout {format_rehearse_command(s)}" for s in result.readiness if s.state != "passed"
+    )
+    yield from text.format_next_step(next(left, f"heldout plan {shlex.quote(plan)}"))
 
 
-def budget(
+def time_budget_command(
     ledger: Connection,
     plan: Annotated[str, typer.Argument(metavar="PLAN.toml", help="A plan file with commands.")],
-    path: source_options.CasesPath,
-    clones: Clones,
+    path: source_options.CasesArgument,
+    clones: RequiredClonesOption,
     percentile: Annotated[float, typer.Option(help="The share to be on time, of 100.")] = 95,
-    arms: Arms = None,
-    jobs: source_options.Jobs = None,
-    form: source_options.Format = "csv",
-    repository: source_options.Repository = None,
-    commit: source_options.Commit = None,
-    ecosystem: source_options.Ecosystem = None,
+    arms: ArmsOption = None,
+    jobs: source_options.JobsOption = None,
+    form: source_options.FormatOption = "csv",
+    repository: source_options.RepositoryOption = None,
+    commit: source_options.CommitOption = None,
+    ecosystem: source_options.EcosystemOption = None,
 ) -> CommandOutput:
     """Time the arms on development cases, and give a budget for each size of input."""
     from heldout.kinds.sources import Cases
@@ -148,24 +152,28 @@ def budget(
 
     def lines() -> Iterator[str]:
         for name, arm in found.arms.items():
-            yield text.Row(f'[arms."{name}".on_time]')
+            yield text.UnwrappedLine(f'[arms."{name}".on_time]')
             for size, row in arm.on_time.items():
                 basis = f"percentile {percentile:g} of {format_count(row.runs, 'run')}"
                 known = f"{size} = {row.seconds}  # {basis}"
-                yield text.Row(known if row.seconds else f"# {size}: too many failed for {basis}")
+                yield text.UnwrappedLine(
+                    known if row.seconds else f"# {size}: too many failed for {basis}"
+                )
             peaks = f"The longest took {arm.longest} s, and the largest {arm.memory_mb} MB."
-            yield text.Row(f"# {peaks} Not completed: {arm.not_completed}.")
+            yield text.UnwrappedLine(f"# {peaks} Not completed: {arm.not_completed}.")
 
-    notes = text.then(
+    notes = text.format_next_step(
         f"heldout plan {shlex.quote(plan)} --check", "with those lines, and an on_time_rate gate"
     )
     return CommandOutput(found, lines(), notes=notes)
 
 
-Scored = TypeVar("Scored", bound="Score | Rehearsal")
+ScoreOrRehearsal = TypeVar("ScoreOrRehearsal", bound="Score | Rehearsal")
 
 
-def saving(result: Scored, sarif: str | None, findings: bool) -> Scored:
+def export_sarif_if_asked(
+    result: ScoreOrRehearsal, sarif: str | None, findings: bool
+) -> ScoreOrRehearsal:
     """Write the findings to the file `sarif`, then drop them unless `findings` is true."""
     if sarif:
         from heldout.rehearsal.inspect_output import write_sarif

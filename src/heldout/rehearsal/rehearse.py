@@ -9,25 +9,31 @@ from heldout.config.readers import PlanSource, describe_source, read_plan
 from heldout.custody.model import require_arm
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.kinds import load_implementation
+from heldout.custody.populations.kinds import load_kind_implementation
 from heldout.errors import BadInput
-from heldout.kinds.detection.cases.file_lists import list_files_in
-from heldout.kinds.detection.matching.evidence_soundness import require_worked
+from heldout.kinds.detection.cases.file_lists import list_input_files
+from heldout.kinds.detection.matching.output_checks import require_arm_worked
 from heldout.kinds.kind_intake import (
+    ArmOutputContext,
     DevelopmentSet,
-    Reading,
-    find_kind,
+    build_observation,
+    find_population_kind,
     load_intake,
-    observe,
-    read_files,
+    read_output_files,
 )
 from heldout.kinds.plain_paths import as_cases, as_output
 from heldout.kinds.sources import CaseFormat, Cases, Omission, Output
 from heldout.paths import PathName
-from heldout.scoring.comparison import Comparison
+from heldout.scoring.comparison import ArmComparison
 from heldout.scoring.kind_scoring import load_scoring
-from heldout.scoring.measurement import ArmFigures, Measured, Standard, measure, shown
-from heldout.scoring.observed import Observed
+from heldout.scoring.measurement import (
+    ArmFigures,
+    Measurement,
+    ScoringContext,
+    measure_arms,
+    select_arm_figures,
+)
+from heldout.scoring.observed import ArmOutput
 from heldout.scoring.score_table import ScoreTable
 
 if TYPE_CHECKING:
@@ -42,10 +48,10 @@ class Rehearsal(ScoreTable, frozen=True):
     ledger: str | None
     """The id of the ledger that was checked not to hold these cases out, if there was a ledger."""
     arms: dict[str, ArmFigures]
-    comparison: Comparison | None
+    comparison: ArmComparison | None
 
 
-class Development(NamedTuple):
+class RehearsalInputs(NamedTuple):
     """Development cases that are not held out, with the plan to rehearse on them."""
 
     ledger: Connection
@@ -79,46 +85,48 @@ def rehearse(
         as_cases(source, format) as source,
         nullcontext(ledger) if ledger else Connection() as configured,
     ):
-        data = development(configured, plan, source)
+        data = load_rehearsal_inputs(configured, plan, source)
     measured = measure_development(data, arms, clones, jobs, decide=False)
-    return rehearsal_of(data, measured, cases=cases, findings=findings)
+    return build_rehearsal_result(data, measured, cases=cases, findings=findings)
 
 
 def measure_development(
-    data: Development,
+    data: RehearsalInputs,
     arms: Mapping[str, PathName | Output],
     clones: PathName | None,
     jobs: int | None,
     *,
     decide: bool,
-) -> Measured:
+) -> Measurement:
     ledger, plan, terms, built, census, _ = data
-    observed: dict[str, Observed] = {}
+    observed: dict[str, ArmOutput] = {}
     files_of = None
     if clones is not None and arms:
-        files_of = list_files_in(clones, built.manifest.inputs).files_of
+        files_of = list_input_files(clones, built.manifest.inputs).get_input_files
     for arm, output in arms.items():
         require_arm(terms, arm)
         output = as_output(output)
-        reading = Reading(built.manifest, built.kind, census, terms, arm, files_of)
-        observed[arm] = observe(read_files(output, reading), output, reading)
+        reading = ArmOutputContext(built.manifest, built.kind, census, terms, arm, files_of)
+        observed[arm] = build_observation(read_output_files(output, reading), output, reading)
     left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
     if clones is not None and (left or not arms):
         from heldout.running import open_runs
 
-        ran = open_runs.in_the_open(
+        ran = open_runs.run_on_development_set(
             ledger, plan, terms, built.kind, built.manifest, clones, jobs, left
         )
         for arm, done in ran.items():
-            observed[arm] = findings = open_runs.observed_in(done, terms.arms[arm], built.manifest)
-            require_worked(findings, arm, terms)
-    return measure(
-        terms, built.kind, built.labels, observed, Standard(None, built.linked), decide=decide
+            observed[arm] = findings = open_runs.combine_attempts(
+                done, terms.arms[arm], built.manifest
+            )
+            require_arm_worked(findings, arm, terms)
+    return measure_arms(
+        terms, built.kind, built.labels, observed, ScoringContext(None, built.linked), decide=decide
     )
 
 
-def rehearsal_of(
-    data: Development, measured: Measured, *, cases: bool, findings: bool
+def build_rehearsal_result(
+    data: RehearsalInputs, measured: Measurement, *, cases: bool, findings: bool
 ) -> Rehearsal:
     return Rehearsal(
         plan=data.terms.name,
@@ -127,7 +135,7 @@ def rehearsal_of(
         left_out=[*data.built.left_out],
         ledger=data.checked,
         arms={
-            name: shown(arm, data.terms, cases=cases, findings=findings)
+            name: select_arm_figures(arm, data.terms, cases=cases, findings=findings)
             for name, arm in measured.arms.items()
         },
         comparison=measured.comparison,
@@ -157,29 +165,33 @@ def budget(
         as_cases(source, format) as source,
         nullcontext(ledger) if ledger else Connection() as configured,
     ):
-        _, _, terms, built, *_ = development(configured, plan, source)
-    done = open_runs.in_the_open(
+        _, _, terms, built, *_ = load_rehearsal_inputs(configured, plan, source)
+    done = open_runs.run_on_development_set(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
     )
-    budgets = {arm: open_runs.budget_of([*ran.values()], percentile) for arm, ran in done.items()}
+    budgets = {
+        arm: open_runs.compute_time_budget([*ran.values()], percentile) for arm, ran in done.items()
+    }
     return open_runs.Budgets(percentile, budgets)
 
 
-def development(
+def load_rehearsal_inputs(
     ledger: Connection,
     plan: PlanSource,
     source: Cases,
     terms: Terms | None = None,
     *,
     reversal: bool = False,
-) -> Development:
+) -> RehearsalInputs:
     """Read the development cases and the plan. `terms`, if given, replace the plan file."""
-    kind = find_kind(source)
+    kind = find_population_kind(source)
     terms = terms or read_plan(plan, rehearsal=True, default_scope=kind.only_scope)
-    if terms.scopes and terms.kind_rules is not load_implementation(kind, "rules"):
+    if terms.scopes and terms.kind_rules is not load_kind_implementation(kind, "rules"):
         message = f"{describe_source(plan)}: its scopes do not fit the format {source.format}."
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
-    view = ledger.view_if_any()
+    view = ledger.view_if_ledger_exists()
     built = load_intake(kind).read_development_set(source, view, reversal=reversal)
     census = load_scoring(built.kind).take_census(built.labels)
-    return Development(ledger, plan, terms, built, census, view.checkpoint.ledger if view else None)
+    return RehearsalInputs(
+        ledger, plan, terms, built, census, view.checkpoint.ledger if view else None
+    )

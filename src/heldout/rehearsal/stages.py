@@ -9,11 +9,11 @@ from heldout.config.readers import PlanSource, read_plan
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.readiness import (
     REHEARSED_CASES,
-    Reached,
-    Readiness,
+    StageMeasurement,
+    StageReadiness,
     StageRehearsed,
-    bases_of,
-    readiness_of,
+    build_stage_bases,
+    list_stage_readiness,
     require_prerequisites,
 )
 from heldout.custody.plans.terms import Terms
@@ -25,11 +25,11 @@ from heldout.kinds.sources import CaseFormat, Cases, Output
 from heldout.paths import PathName
 from heldout.rehearsal.rehearse import (
     Rehearsal,
-    development,
+    build_rehearsal_result,
+    load_rehearsal_inputs,
     measure_development,
-    rehearsal_of,
 )
-from heldout.scoring.tallies import Trials
+from heldout.scoring.tallies import MetricTrials
 
 
 class StageResult(Rehearsal, frozen=True):
@@ -37,7 +37,7 @@ class StageResult(Rehearsal, frozen=True):
     stage: str
     passed: bool
     position: int
-    readiness: list[Readiness]
+    readiness: list[StageReadiness]
     """The state of every stage of the plan, after this stage was recorded."""
     influence: str | None
     """The proposal to record that these cases influenced development, on their first use."""
@@ -61,15 +61,15 @@ def rehearse_stage(
     An arm with a command is run on `clones`. For any other, give its output in `arms`.
     """
     terms = read_plan(plan)
-    arm, name = _named(terms, stage)
-    planned, basis = terms.arms[arm], bases_of(terms, arm)[name]
+    arm, name = _find_stage(terms, stage)
+    planned, basis = terms.arms[arm], build_stage_bases(terms, arm)[name]
     is_run, is_given = clones is not None and not arms, clones is None and [*(arms or ())] == [arm]
     if not (is_run if planned.command else is_given):
         advice = "Give --clones DIR alone." if planned.command else f"Give --arm {arm}=FILE alone."
         message = "A stage must run an arm that has a command, and needs the output of any other."
         raise BadInput("usage", message, advice)
-    reader = ledger.begin(ledger.view())
-    reader.require(StageRehearsed.recorded_by, None, "record a stage")
+    reader = ledger.begin_transaction(ledger.view())
+    reader.require_role(StageRehearsed.recorded_by, None, "record a stage")
     require_prerequisites(reader.state, arm, basis)
     alone = Terms(
         *(terms.name, terms.population, terms.scopes, False, terms.match, basis.gates),
@@ -78,13 +78,15 @@ def rehearse_stage(
         gate_units=(planned.stages or {})[name].gate_units,
     )
     with as_cases(source, format) as source:
-        data = development(
+        data = load_rehearsal_inputs(
             ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal
         )
     measured = measure_development(data, arms or {}, clones, jobs, decide=True)
-    done = rehearsal_of(data, measured, cases=cases, findings=findings)
+    done = build_rehearsal_result(data, measured, cases=cases, findings=findings)
     reached = tuple(
-        _reached(scope, metric, tally.trials[metric], (figures.units or {})[metric].unit)
+        _summarize_stage_metric(
+            scope, metric, tally.trials[metric], (figures.units or {})[metric].unit
+        )
         for scope, figures in done.arms[arm].scopes.items()
         for tally in [measured.arms[arm].tallies[scope]]
         for metric in figures.metrics
@@ -99,21 +101,23 @@ def rehearse_stage(
         influence = proposal.proposal if proposal else None
     commit = ledger.commit(lambda _: [event])
     assert commit
-    stages = readiness_of(ledger.view().state, terms)
+    stages = list_stage_readiness(ledger.view().state, terms)
     return StageResult(
-        *astuple(done), arm, name, event.passed(), commit.position, stages, influence
+        *astuple(done), arm, name, event.has_passed(), commit.position, stages, influence
     )  # type: ignore[call-arg]
 
 
-def _reached(scope: str, metric: Metric, trials: Trials, unit: Unit) -> Reached:
-    sample = trials.sample(unit)
+def _summarize_stage_metric(
+    scope: str, metric: Metric, trials: MetricTrials, unit: Unit
+) -> StageMeasurement:
+    sample = trials.to_cluster_sample(unit)
     units = tuple(sorted((size, hits, count) for (size, hits), count in sample.units.items()))
-    return Reached(
+    return StageMeasurement(
         scope, metric, sample.hits, sample.cases, unit, units, sample.alike, sample.frame
     )
 
 
-def _named(terms: Terms, stage: str) -> tuple[str, str]:
+def _find_stage(terms: Terms, stage: str) -> tuple[str, str]:
     known = [(arm, name) for arm, build in terms.arms.items() for name in build.stages or ()]
     matches = [pair for pair in known if stage in (pair[1], "/".join(pair))]
     if len(matches) != 1:

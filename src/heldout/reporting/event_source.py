@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from heldout.custody.storage.home_changes import claims_in
+from heldout.custody.storage.home_changes import list_home_claims
 from heldout.ledger.chain import View
 
 
-class Source(NamedTuple):
+class ReportSource(NamedTuple):
     view: View
     note: bytes
     """The signed checkpoint."""
@@ -27,7 +27,7 @@ class Source(NamedTuple):
             yield f"This comes from a bundle, which may be old. {ends} ended the result."
         if self.is_away:
             yield f"This comes from a mirror or a former home of the ledger. {ends} changed it."
-        yield from (claim.describe() for claim in claims_in(self.view.state))
+        yield from (claim.describe() for claim in list_home_claims(self.view.state))
         yield from self.unit_faults
         for name in self.waiting:
             yield f"The proposal {name} waits for review, and may end this result."

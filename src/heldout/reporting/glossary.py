@@ -1,9 +1,9 @@
 """Plain explanations of the report's terms, for a reader who knows no statistics."""
 
-from heldout.analysis.ladder import Ground
+from heldout.analysis.ladder import RungReason
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Rung
-from heldout.scoring.finding_details import GapReason
+from heldout.scoring.finding_details import UnresolvedPairReason
 
 RUNG_MEANINGS: dict[Rung, str] = {
     "suspicion": "a claim, and no more",
@@ -11,7 +11,7 @@ RUNG_MEANINGS: dict[Rung, str] = {
     "model_entailed": "the program model alone establishes it",
     "execution_confirmed": "a test fails on the flaw and passes on its fix",
 }
-RUNG_EXPLANATIONS: dict[Ground, str] = {
+RUNG_EXPLANATIONS: dict[RungReason, str] = {
     "not_deterministic": "The plan does not declare the arm deterministic",
     "language_model": "A language model had a say",
     "rule_unlisted": "The plan does not list its rule",
@@ -25,7 +25,7 @@ RUNG_EXPLANATIONS: dict[Ground, str] = {
     "engine_entails": "The engine establishes it",
     "proof": "A promoted execution proof",
 }
-GAP_EXPLANATIONS: dict[GapReason, str] = {
+GAP_EXPLANATIONS: dict[UnresolvedPairReason, str] = {
     "failed": "it gave no answer on one side",
     "flags_both": "it flagged the fix too",
     "reversed": "it flagged only the fix",

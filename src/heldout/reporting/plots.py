@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 from typing import NamedTuple
 
-from heldout.scoring.calibration import Calibration, Coverage
-from heldout.scoring.comparison import Comparison
+from heldout.scoring.calibration import Calibration, RiskCoveragePoint
+from heldout.scoring.comparison import ArmComparison
 from heldout.scoring.figures import Figures
 
 
@@ -33,7 +33,7 @@ def fit_slice_axis(scopes: Iterable[Figures]) -> Axis:
     return fit_rate_axis(part for scope in scopes for part in (scope.slices or {}).values())
 
 
-def fit_advantage_axis(comparison: Comparison) -> Axis:
+def fit_advantage_axis(comparison: ArmComparison) -> Axis:
     bounds = [bound for test in comparison.tests for bound in (test.low, test.high)]
     bounds += (float(test.better_by) for test in comparison.tests if test.better_by)
     return _fit_axis([0, -float(comparison.margin), *bounds], 50)
@@ -48,11 +48,11 @@ def list_calibration_points(calibration: Calibration) -> list[tuple[float, float
     return [(row.mean_probability, row.correct / row.cases) for row in calibration.bins]
 
 
-def list_risk_points(points: list[Coverage]) -> list[tuple[float, float]]:
+def list_risk_points(points: list[RiskCoveragePoint]) -> list[tuple[float, float]]:
     return [(point.coverage, point.risk) for point in points]
 
 
-def choose_risk_axis_max(points: list[Coverage]) -> float:
+def choose_risk_axis_max(points: list[RiskCoveragePoint]) -> float:
     return next(top for top in (0.02, 0.1, 0.2, 0.5, 1) if all(p.risk <= top for p in points))
 
 

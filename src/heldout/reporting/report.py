@@ -8,16 +8,16 @@ from heldout.auditing.export_replay import read_bundle
 from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
 from heldout.files.file_io import write_file
-from heldout.files.key_files import read_pin
-from heldout.ledger.chain import Admitted, Chain, View
+from heldout.files.key_files import read_trust_pin
+from heldout.ledger.chain import Chain, VerifiedCommit, View
 from heldout.ledger.events import Entry, Event
 from heldout.paths import PathName
 from heldout.projections.arm_history import get_recorded_verdicts
 from heldout.projections.results import Result
-from heldout.reporting.event_source import Source
-from heldout.scoring.recheck import recheck
-from heldout.scoring.score import Score, score_of
-from heldout.shipping.authorize import waiting_on
+from heldout.reporting.event_source import ReportSource
+from heldout.scoring.recheck import recheck_claim
+from heldout.scoring.score import Score, compute_score
+from heldout.shipping.authorize import list_invalidating_proposals
 
 
 class Reported(Result, frozen=True):
@@ -38,39 +38,41 @@ def report(
     """
     from heldout.reporting import pages
 
-    pin, entries = read_pin(trust), list[Entry[Event]]()
+    pin, entries = read_trust_pin(trust), list[Entry[Event]]()
     score: Score | None = None
     unit_faults = list[str]()
 
-    def collect_entries(_: Chain, admitted: Admitted) -> None:
+    def collect_entries(_: Chain, admitted: VerifiedCommit) -> None:
         entries.extend(admitted.entries)
 
     def check_units(view: View, scored: Score) -> None:
-        terms = view.state.existing(PLANS, scored.plan).terms
+        terms = view.state.get_existing(PLANS, scored.plan).terms
         for arm in terms.list_candidates():
-            faults = recheck(view, scored, arm, terms.scopes, get_recorded_verdicts).faults
+            faults = recheck_claim(view, scored, arm, terms.scopes, get_recorded_verdicts).faults
             unit_faults.extend(f"{arm}: {fault.message}" for fault in faults)
 
     if subject is not None and _is_bundle(subject):
         score, chain = read_bundle(
             subject, pin, cases=True, visit=collect_entries, inspect=check_units
         )
-        source = Source(chain.view(), chain.note, bundle=Path(subject).name)
+        source = ReportSource(chain.view(), chain.note, bundle=Path(subject).name)
     else:
         chain = ledger.log.replay(pin, collect_entries)
         view = chain.view()
-        source = Source(view, chain.note, is_away=bool(ledger.log.not_home(view.state)))
+        source = ReportSource(
+            view, chain.note, is_away=bool(ledger.log.find_write_refusal(view.state))
+        )
         if subject is not None:
-            score = score_of(view, os.fspath(subject), pin, cases=True)
-            terms = view.state.existing(PLANS, score.plan).terms
-            source = source._replace(waiting=waiting_on(view, terms))
+            score = compute_score(view, os.fspath(subject), pin, cases=True)
+            terms = view.state.get_existing(PLANS, score.plan).terms
+            source = source._replace(waiting=list_invalidating_proposals(view, terms))
             check_units(view, score)
     page = (
-        pages.of_plan(source._replace(unit_faults=unit_faults), score, entries)
+        pages.render_plan_report(source._replace(unit_faults=unit_faults), score, entries)
         if score
-        else pages.of_ledger(source, pin, ledger.name_opener())
+        else pages.render_ledger_report(source, pin, ledger.make_name_list_decrypter())
     )
-    write_file(Path(output), page, replaces=pages.MARK)
+    write_file(Path(output), page, replaces=pages.REPORT_META_TAG)
     plan = score.plan if score else None
     return Reported(os.fspath(output), plan, chain.checkpoint.ledger, chain.checkpoint.size)
 

@@ -6,17 +6,21 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, Trust
+from heldout.terminal.command import CommandOutput, TrustOption
 
-Subject = Annotated[
+ReportSubjectArgument = Annotated[
     str | None,
     typer.Argument(metavar="[PLAN-OR-BUNDLE]", help="A plan, or a .zip file. Default: the ledger."),
 ]
-Output = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to write.")]
+HtmlOutputOption = Annotated[str, typer.Option(metavar="FILE", help="The HTML page to write.")]
 
 
 def report_command(
-    ledger: Connection, subject: Subject = None, *, output: Output, trust: Trust = None
+    ledger: Connection,
+    subject: ReportSubjectArgument = None,
+    *,
+    output: HtmlOutputOption,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Write a report as one HTML page that works offline. Exits 0 on any verdict."""
     from heldout.reporting.report import report
@@ -24,8 +28,10 @@ def report_command(
     result = report(ledger, subject, output, trust=trust)
     lines = [f"Wrote {result.report}, on {result.plan or 'the ledger'} as of event {result.size}."]
     if result.plan:
-        lines += text.then(f"heldout export {result.plan} bundle.zip", "on the ledger, as proof")
+        lines += text.format_next_step(
+            f"heldout export {result.plan} bundle.zip", "on the ledger, as proof"
+        )
     else:
-        lines += text.cautions(["It names held-out repositories: keep it from developers."])
-        lines += text.then("heldout status")
+        lines += text.format_cautions(["It names held-out repositories: keep it from developers."])
+        lines += text.format_next_step("heldout status")
     return CommandOutput(result, lines)

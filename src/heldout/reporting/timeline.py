@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from heldout.custody.authority.key_changes import KeyCompromised
 from heldout.custody.model import PLANS, POPULATIONS
-from heldout.custody.plans.readiness import StageRehearsed, bases_of
+from heldout.custody.plans.readiness import StageRehearsed, build_stage_bases
 from heldout.custody.reviews.proposals import PROPOSALS
 from heldout.custody.runs.leases import RunRenewed
 from heldout.errors import format_count
-from heldout.ledger.events import Entry, Event, grounds_of
+from heldout.ledger.events import Entry, Event, get_provenance
 from heldout.ledger.state import State
 
-_OF_A_PLAN = "plan", "observation", "run", "inputs", "evidence", "decision"
+_PLAN_STREAM_PREFIXES = "plan", "observation", "run", "inputs", "evidence", "decision"
 
 
-class Moment(NamedTuple):
+class TimelineRow(NamedTuple):
     first: int
     last: int
     time: str
@@ -24,10 +24,12 @@ class Moment(NamedTuple):
     what: str
 
 
-def timeline_of(state: State, population: str, entries: Sequence[Entry[Event]]) -> list[Moment]:
+def build_timeline(
+    state: State, population: str, entries: Sequence[Entry[Event]]
+) -> list[TimelineRow]:
     """List a population's events, merging the lease renewals of each run into one row."""
     groups, renewals = list[list[Entry[Event]]](), dict[str, list[Entry[Event]]]()
-    for entry in _concerning(state, population, entries):
+    for entry in _select_population_events(state, population, entries):
         if not isinstance(entry.event, RunRenewed):
             renewals.pop(entry.stream, None)
             groups.append([entry])
@@ -36,33 +38,37 @@ def timeline_of(state: State, population: str, entries: Sequence[Entry[Event]]) 
         else:
             renewals[entry.stream] = [entry]
             groups.append(renewals[entry.stream])
-    return [_moment(group) for group in groups]
+    return [_make_timeline_row(group) for group in groups]
 
 
-def _moment(group: list[Entry[Event]]) -> Moment:
+def _make_timeline_row(group: list[Entry[Event]]) -> TimelineRow:
     first, event = group[0], group[0].event
     what = event.describe()
     if isinstance(event, RunRenewed) and len(group) > 1:
         times = format_count(len(group), "time")
         what = f"renew the lease on {event.arm} for {event.plan}, {times}"
-    return Moment(first.position, group[-1].position, first.time, first.actor, event.topic(), what)
+    return TimelineRow(
+        first.position, group[-1].position, first.time, first.actor, event.topic(), what
+    )
 
 
-def _concerning(
+def _select_population_events(
     state: State, population: str, entries: Sequence[Entry[Event]]
 ) -> list[Entry[Event]]:
     plans = [
-        plan.terms for plan in state.all(PLANS).values() if plan.terms.population == population
+        plan.terms for plan in state.get_all(PLANS).values() if plan.terms.population == population
     ]
-    curation = state.existing(POPULATIONS, population).curation
+    curation = state.get_existing(POPULATIONS, population).curation
     streams = {"ledger", f"population/{population}"}
-    streams |= {f"{kind}/{plan.name}" for kind in _OF_A_PLAN for plan in plans}
+    streams |= {f"{kind}/{plan.name}" for kind in _PLAN_STREAM_PREFIXES for plan in plans}
     if curation:
         streams.add(f"curation/{curation}")
     if any(plan.compare for plan in plans):
         streams.add("evidence")
     arms = [(plan, arm) for plan in plans for arm in plan.arms]
-    staged = {(arm, basis.files) for plan, arm in arms for basis in bases_of(plan, arm).values()}
+    staged = {
+        (arm, basis.files) for plan, arm in arms for basis in build_stage_bases(plan, arm).values()
+    }
 
     def is_relevant(event: Event) -> bool:
         if isinstance(event, StageRehearsed):
@@ -73,8 +79,10 @@ def _concerning(
     # An event on another stream, such as an influence, belongs here if it caused one of ours.
     for entry in reversed(entries):
         if entry.position in positions:
-            positions.update(grounds_of(state, entry.position).by)
-    proposals = {f"proposal/{p.id}" for p in state.all(PROPOSALS).values() if is_relevant(p.action)}
+            positions.update(get_provenance(state, entry.position).by)
+    proposals = {
+        f"proposal/{p.id}" for p in state.get_all(PROPOSALS).values() if is_relevant(p.action)
+    }
     proposals |= {
         e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")
     }

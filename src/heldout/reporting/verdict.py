@@ -3,22 +3,22 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from heldout.custody.authority.compromises import doubts
-from heldout.custody.plans.criteria import evidence_policy
-from heldout.custody.plans.decisions import DECISIONS, Decided
+from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.plans.criteria import get_evidence_policy
+from heldout.custody.plans.decisions import DECISIONS, RecordedDecision
 from heldout.ledger.events import Entry, Event
-from heldout.reporting.event_source import Source
-from heldout.scoring.promotion import comparison_faults
+from heldout.reporting.event_source import ReportSource
+from heldout.scoring.promotion import find_comparison_faults
 from heldout.scoring.score import Score
 
-Tone = Literal["good", "bad", "unsure"]
+VerdictTone = Literal["good", "bad", "unsure"]
 
 
-class Verdict(NamedTuple):
-    tone: Tone
+class ReportVerdict(NamedTuple):
+    tone: VerdictTone
     headline: str
     meaning: str
-    decided: Decided | None
+    decided: RecordedDecision | None
     doubts: list[str]
     """Warnings about events that may have invalidated the result."""
 
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
         """Return the warning to show beside each GO of an arm, or None if the GO holds."""
         is_held = self.decided and self.decided.decision != "PROMOTE" and self.decided.arm == arm
         figures = score.arms[arm]
-        is_worse = any(comparison_faults(score.comparison, arm, figures.scopes))
+        is_worse = any(find_comparison_faults(score.comparison, arm, figures.scopes))
         if (
             score.bars
             or figures.shaped
@@ -38,23 +38,27 @@ class Verdict(NamedTuple):
         return "may not stand" if self.doubts else None
 
 
-def verdict_of(source: Source, score: Score, entries: Sequence[Entry[Event]]) -> Verdict:
+def build_report_verdict(
+    source: ReportSource, score: Score, entries: Sequence[Entry[Event]]
+) -> ReportVerdict:
     decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.list_warnings())
     unsure += [
         f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped
     ]
     if not decided:
-        needs_evidence = bool(evidence_policy(source.view.state))
-        return Verdict(*_of_gates(score, bool(unsure), needs_evidence), None, unsure)
+        needs_evidence = bool(get_evidence_policy(source.view.state))
+        return ReportVerdict(
+            *_describe_gate_results(score, bool(unsure), needs_evidence), None, unsure
+        )
     if decided.decision == "PROMOTE":
-        unsure += _since(source, score.plan, decided.position, entries)
-    return Verdict(*_of_decision(score, decided, bool(unsure)), decided, unsure)
+        unsure += _warn_of_later_changes(source, score.plan, decided.position, entries)
+    return ReportVerdict(*_describe_ship_decision(score, decided, bool(unsure)), decided, unsure)
 
 
-def _since(
-    source: Source, plan: str, position: int, entries: Sequence[Entry[Event]]
+def _warn_of_later_changes(
+    source: ReportSource, plan: str, position: int, entries: Sequence[Entry[Event]]
 ) -> Iterator[str]:
-    for doubt in doubts(source.view.state, [position])[:1]:
+    for doubt in find_suspect_signatures(source.view.state, [position])[:1]:
         yield f"The decision is in doubt, since {doubt.describe()}."
     if later := [
         e.position for e in entries[position:] if e.stream in ("evidence", f"evidence/{plan}")
@@ -62,7 +66,9 @@ def _since(
         yield f"The evidence or its policy changed after the decision, at event {later[0]}."
 
 
-def _of_decision(score: Score, decided: Decided, is_unsure: bool) -> tuple[Tone, str, str]:
+def _describe_ship_decision(
+    score: Score, decided: RecordedDecision, is_unsure: bool
+) -> tuple[VerdictTone, str, str]:
     def with_version(arm: str) -> str:
         return f"{arm} (version {score.arms[arm].build.version})"
 
@@ -86,7 +92,9 @@ def _of_decision(score: Score, decided: Decided, is_unsure: bool) -> tuple[Tone,
     return "good", f"PROMOTE: the decision was to ship {candidate}", meaning
 
 
-def _of_gates(score: Score, is_unsure: bool, needs_evidence: bool) -> tuple[Tone, str, str]:
+def _describe_gate_results(
+    score: Score, is_unsure: bool, needs_evidence: bool
+) -> tuple[VerdictTone, str, str]:
     arms = [arm for arm in score.arms.values() if not arm.claim or arm.claim.arms]
     decisions = [scope.decision for arm in arms for scope in arm.scopes.values() if scope.decision]
     passed = decisions.count("GO")

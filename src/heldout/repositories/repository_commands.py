@@ -9,14 +9,20 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.command import At, CommandOutput, Once, Reason, print_json
-from heldout.terminal.proposal_text import proposed_lines
+from heldout.terminal.command import (
+    AtOption,
+    CommandOutput,
+    IdempotencyKeyOption,
+    ReasonOption,
+    print_json,
+)
+from heldout.terminal.proposal_text import format_new_proposal
 
 if TYPE_CHECKING:
     from heldout.projections.repository_census import RepositoryCensus
 
 
-def influence(
+def propose_influence_table(
     ledger: Connection,
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
@@ -27,7 +33,7 @@ def influence(
             "--format", case_sensitive=False, help="With records, TABLE is a training set."
         ),
     ] = "csv",
-    reason: Reason = None,
+    reason: ReasonOption = None,
     since: Annotated[
         str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
     ] = None,
@@ -35,8 +41,8 @@ def influence(
         str | None,
         typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256."),
     ] = None,
-    distinct_from: source_options.DistinctFrom = None,
-    once: Once = None,
+    distinct_from: source_options.DistinctFromOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to record which repositories, or which records, influenced development."""
     from heldout.kinds.records import training_sets
@@ -61,16 +67,16 @@ def influence(
         proposed = repository_operations.influence(
             ledger, table, distinct_from=others, idempotency_key=once
         )
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def census(
+def show_census(
     ledger: Connection,
     form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
     export: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
     ] = None,
-    at: At = None,
+    at: AtOption = None,
 ) -> CommandOutput:
     """Show every repository's state, and the events behind it."""
     from heldout.repositories import repository_operations
@@ -79,14 +85,14 @@ def census(
         wrote = repository_operations.export_census(ledger, export, at=at)
         line = f"Wrote the digests of {format_count(wrote.names, 'reserved name')} to {wrote.file}."
         command = f"heldout guard --census {shlex.quote(export)}"
-        return CommandOutput(wrote, [line, *text.then(command)])
+        return CommandOutput(wrote, [line, *text.format_next_step(command)])
     result = repository_operations.census(ledger, at=at)
 
     def lines() -> Iterator[str]:
         if form == "json":
             print_json(result)
         elif form == "csv":
-            yield from text.csv_lines(repository_operations.census_csv(result))
+            yield from text.split_csv_rows(repository_operations.census_csv(result))
         else:
             rows = []
             for row in result.repositories:
@@ -94,20 +100,24 @@ def census(
                     name, state = ("", "") if index else (row.repository, row.state)
                     rows.append((name, state, event.position, event.type, event.detail))
             if result.repositories or not result.unnamed:
-                yield from text.table(("repository", "state", "event>", "type", "detail"), rows)
-            yield from _unnamed_lines(result)
-            yield from text.then("heldout guard DIR")
+                yield from text.format_table(
+                    ("repository", "state", "event>", "type", "detail"), rows
+                )
+            yield from _format_hidden_counts(result)
+            yield from text.format_next_step("heldout guard DIR")
 
-    return CommandOutput(result, lines(), notes=_unnamed_lines(result) if form == "csv" else ())
+    return CommandOutput(
+        result, lines(), notes=_format_hidden_counts(result) if form == "csv" else ()
+    )
 
 
-def _unnamed_lines(result: "RepositoryCensus") -> Iterator[str]:
+def _format_hidden_counts(result: "RepositoryCensus") -> Iterator[str]:
     if result.unnamed:
         counts = format_list((f"{count:,} {state}" for state, count in result.unnamed.items()), 20)
         yield f"Repositories that are named only to a key holder: {counts}."
 
 
-def link(
+def propose_repository_link(
     ledger: Connection,
     names: Annotated[
         list[str],
@@ -115,8 +125,8 @@ def link(
             metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."
         ),
     ],
-    reason: Reason = None,
-    once: Once = None,
+    reason: ReasonOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that several names are one repository: a rename, a mirror or a fork."""
     from heldout.repositories import repository_operations
@@ -127,10 +137,10 @@ def link(
         raise BadInput("usage", "A link needs two names and a reason.", advice)
     pairs = [(first, other, reason or "") for other in others]
     proposed = repository_operations.link(ledger, pairs or first, idempotency_key=once)
-    return CommandOutput(proposed, proposed_lines(proposed))
+    return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def suggest(
+def show_link_suggestions(
     ledger: Connection,
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
@@ -142,6 +152,8 @@ def suggest(
     result = repository_operations.suggest_links(ledger, paths)
     notes = [
         f"Found {format_count(len(result.links), 'link')} that the ledger lacks.",
-        *text.then("heldout repository link FILE", "with this table saved, and each row checked"),
+        *text.format_next_step(
+            "heldout repository link FILE", "with this table saved, and each row checked"
+        ),
     ]
-    return CommandOutput(result, text.csv_lines(result.as_csv()), notes=notes)
+    return CommandOutput(result, text.split_csv_rows(result.as_csv()), notes=notes)

@@ -7,18 +7,18 @@ from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations import links
-from heldout.custody.reservations.identities import identity_named
-from heldout.custody.reservations.links import Link
-from heldout.files.csv_out import as_csv
+from heldout.custody.reservations.identities import find_identity_by_name
+from heldout.custody.reservations.links import RepositoryLink
+from heldout.files.csv_writer import format_csv
 from heldout.guarding.watchlist_file import write_watchlist
 from heldout.kinds.detection.cases.known_cases import propose_influence
 from heldout.ledger.events import Event
 from heldout.paths import PathName
-from heldout.projections.repository_census import RepositoryCensus, census_of
+from heldout.projections.repository_census import RepositoryCensus, take_repository_census
 from heldout.projections.results import Result
-from heldout.projections.watchlist import watchlist_of
+from heldout.projections.watchlist import make_watchlist
 from heldout.repositories import roster_tables
-from heldout.repositories.link_suggestions import suggestions
+from heldout.repositories.link_suggestions import find_likely_links
 
 
 class CensusExported(Result, frozen=True):
@@ -29,12 +29,12 @@ class CensusExported(Result, frozen=True):
 
 
 class Suggested(Result, frozen=True):
-    links: list[Link]
+    links: list[RepositoryLink]
 
     def as_csv(self) -> str:
         """Return the suggested repository links as the CSV table that `link` reads."""
         rows = ((row.repository, row.same_as, row.reason) for row in self.links)
-        return as_csv(("repository", "same_as", "reason"), rows)
+        return format_csv(("repository", "same_as", "reason"), rows)
 
 
 def influence(
@@ -49,7 +49,7 @@ def influence(
     The result's `losses` says which populations an approval would open. `distinct_from` names
     populations whose repositories only look like some of those in the table.
     """
-    rows = roster_tables.read_influence(Path(table))
+    rows = roster_tables.read_influence_table(Path(table))
     return propose_influence(ledger, rows, distinct_from, idempotency_key)
 
 
@@ -64,12 +64,14 @@ def link(
     `pairs` is the path of a table, or a (name, other name, reason) for each link.
     """
     if isinstance(pairs, Sequence) and not isinstance(pairs, str):
-        rows = [roster_tables.link(*pair) for pair in pairs]
+        rows = [roster_tables.parse_link(*pair) for pair in pairs]
     else:
-        rows = roster_tables.read_links(Path(pairs))
+        rows = roster_tables.read_link_table(Path(pairs))
 
     def decide(transaction: Transaction) -> list[Event]:
-        roster = transaction.roster(rows, links.digested, links.names_in(rows))
+        roster = transaction.store_roster(
+            rows, links.encode_hashed_links, links.list_linked_names(rows)
+        )
         return [transaction.propose(links.RepositoriesLinked(roster))]
 
     return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
@@ -80,9 +82,9 @@ def suggest_links(ledger: Connection, paths: Sequence[PathName]) -> Suggested:
     view = ledger.view()
 
     def identify(name: str) -> str:
-        return identity_named(view, name)[0]
+        return find_identity_by_name(view, name)[0]
 
-    found = suggestions([Path(path) for path in paths])
+    found = find_likely_links([Path(path) for path in paths])
     return Suggested([row for row in found if identify(row.repository) != identify(row.same_as)])
 
 
@@ -91,12 +93,12 @@ def census(ledger: Connection, *, at: int | None = None) -> RepositoryCensus:
 
     Only a key holder gets their names. Anyone else gets counts.
     """
-    return census_of(ledger.view(at), ledger.name_opener())
+    return take_repository_census(ledger.view(at), ledger.make_name_list_decrypter())
 
 
 def census_csv(result: RepositoryCensus) -> str:
     """Return the result of `census` as a CSV table, with one row for each repository."""
-    return as_csv(
+    return format_csv(
         ("repository", "state", "reserved", "disposition", "populations", "other_names", "events"),
         (
             (
@@ -115,7 +117,7 @@ def census_csv(result: RepositoryCensus) -> str:
 
 def export_census(ledger: Connection, path: PathName, *, at: int | None = None) -> CensusExported:
     """Write the reserved names to a file for `guard`, as digests that are safe to commit."""
-    watchlist = watchlist_of(ledger.view(at))
+    watchlist = make_watchlist(ledger.view(at))
     write_watchlist(Path(path), watchlist)
     names, exceptions = len(watchlist.names), len(watchlist.exceptions)
     return CensusExported(str(path), watchlist.position, names, exceptions)

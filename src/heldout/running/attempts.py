@@ -9,43 +9,47 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple, get_args
 
-from heldout.analysis.contract_checks import Declared
+from heldout.analysis.contract_checks import Declarations
 from heldout.analysis.evidence_records import Evidence, Finding
 from heldout.client.manifest import Input
-from heldout.clones.clone_folder import clone_of
-from heldout.clones.commit_files import Trees, tree_path
-from heldout.custody.plans.arms import Arm, ArmFile, Command, SizeClass, size_class
-from heldout.custody.runs.outcomes import Reason
+from heldout.clones.clone_folder import open_clone
+from heldout.clones.commit_files import CommitFileWriter, normalize_tree_path
+from heldout.custody.plans.arms import Arm, ArmCommand, ArmFile, SizeClass, classify_input_size
+from heldout.custody.runs.outcomes import RunReason
 from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
-from heldout.files.build_digests import digest_of, stamp_of
-from heldout.files.file_io import LARGEST_DATA, as_text, file_errors
-from heldout.files.spelling import quoted
-from heldout.kinds.detection.findings import PathCheck, Ran, Said
-from heldout.kinds.detection.output.evidence_intake import BASE, read_evidence, sealable
-from heldout.kinds.detection.output.input_reports import normalized, normalized_paths
-from heldout.kinds.detection.output.path_checks import fit_scan, require_fitting
-from heldout.kinds.detection.sarif.sarif_reader import Conventions, Scan, read_sarif
+from heldout.files.build_digests import digest_path, read_change_stamp
+from heldout.files.file_io import MAX_DATA_BYTES, decode_text, translate_os_errors
+from heldout.files.spelling import quote_value
+from heldout.kinds.detection.findings import InputRun, PathCheck, SealedRunResult
+from heldout.kinds.detection.output.evidence_intake import (
+    BASE_SIDE,
+    prepare_for_sealing,
+    read_evidence,
+)
+from heldout.kinds.detection.output.input_reports import normalize_findings, normalize_paths
+from heldout.kinds.detection.output.path_checks import correct_scan_paths, require_rooted_paths
+from heldout.kinds.detection.sarif.sarif_reader import SarifScan, SarifSettings, read_sarif
 from heldout.running import scratch_folders
-from heldout.running.process_watcher import Watched, watch
-from heldout.running.sandbox import REPORT, Sandbox
+from heldout.running.process_watcher import ProcessResult, run_with_limits
+from heldout.running.sandbox import REPORT_FILE_NAME, Sandbox
 
-_LONGEST_LOG = 1 << 20
-LayOut = Callable[[Path], Mapping[str, int]]
+_MAX_LOG_BYTES = 1 << 20
+InputWriter = Callable[[Path], Mapping[str, int]]
 """A function that writes the folders `base` and `input`, and returns each input file's size."""
 
 
-class Setting(NamedTuple):
+class ArmRunConfig(NamedTuple):
     """The configuration that a worker needs to run an arm. Its paths must exist on the worker."""
 
     arm: Arm
     home: Path
     clones: Path | None
     private: tuple[Path, ...]
-    conventions: Conventions
+    conventions: SarifSettings
 
 
 class Attempt(NamedTuple):
-    reason: Reason
+    reason: RunReason
     findings: Sequence[Finding] = ()
     size: int = 0
     seconds: float = 0
@@ -62,46 +66,51 @@ class Attempt(NamedTuple):
     is_plan_at_fault: bool = False
     """Whether the error would occur on any input, so that the plan or the tool must change."""
 
-    def said(
+    def to_input_result(
         self,
         arm: Arm,
         input_id: str,
         bases: tuple[str, ...],
         salt: str = "",
         path_key: bytes | None = None,
-    ) -> Said:
+    ) -> SealedRunResult:
         """Convert the attempt to a result to seal. `bases` are the ids of the base inputs."""
         assert arm.command
         timing = round(self.seconds * 1000), self._is_late(arm.command)
-        unread, strays = (normalized_paths(p, path_key) for p in (self.unread, self.strays))
-        ran = Ran(salt, self.reason, *timing, unread, self.paths, strays)
-        findings = normalized(self.findings, path_key)
-        evidence = self.evidence and sealable(
-            self.evidence, arm, input_id, path_key, lambda name: bases if name == BASE else ()
+        unread, strays = (normalize_paths(p, path_key) for p in (self.unread, self.strays))
+        ran = InputRun(salt, self.reason, *timing, unread, self.paths, strays)
+        findings = normalize_findings(self.findings, path_key)
+        evidence = self.evidence and prepare_for_sealing(
+            self.evidence, arm, input_id, path_key, lambda name: bases if name == BASE_SIDE else ()
         )
-        return Said(input_id, ran, findings, self.memory, self.size, evidence)
+        return SealedRunResult(input_id, ran, findings, self.memory, self.size, evidence)
 
     def read_log(self, name: str) -> str:
         return self.written.get(name, b"").decode(errors="replace")
 
-    def _is_late(self, command: Command) -> bool:
+    def _is_late(self, command: ArmCommand) -> bool:
         """Return whether the run exceeded the time budget for inputs of its size."""
         # A size class with no budget takes the nearest smaller one's, or else a larger one's.
         classes, budgets = get_args(SizeClass), command.on_time or {}
-        index = classes.index(size_class(self.size))
+        index = classes.index(classify_input_size(self.size))
         nearest = (budgets[n] for n in (*classes[index::-1], *classes[index:]) if n in budgets)
         return self.seconds * 1000 > next(nearest, 2**53)
 
 
-def prepare(setting: Setting) -> None:
+def require_arm_can_start(setting: ArmRunConfig) -> None:
     """Refuse an arm whose sandbox cannot start on this machine, before anything is recorded."""
     require_planned_files(setting.arm, setting.home)
-    sandbox = _sandbox(setting)
-    scratch_folders.sweep(scratch_folders.WORK)
-    with file_errors(Path("the temporary folder")), scratch_folders.held() as folder:
+    sandbox = _make_sandbox(setting)
+    scratch_folders.remove_abandoned_folders(scratch_folders.SCRATCH_PREFIX)
+    with (
+        translate_os_errors(Path("the temporary folder")),
+        scratch_folders.hold_scratch_folder() as folder,
+    ):
         for side in ("input", "base"):
             (folder / side).mkdir()
-        if watch(sandbox.launch(folder, ["true"]), folder, 60, 1 << 30, Event()).code:
+        if run_with_limits(
+            sandbox.build_command(folder, ["true"]), folder, 60, 1 << 30, Event()
+        ).code:
             stderr = (folder / "stderr").read_text(errors="replace").strip()[:300]
             advice = "It needs user namespaces, which a container or AppArmor may forbid."
             raise BadInput("no_sandbox", f"The sandbox does not start: {stderr}", advice)
@@ -109,7 +118,7 @@ def prepare(setting: Setting) -> None:
 
 def require_planned_files(arm: Arm, home: Path) -> None:
     for file in arm.files:
-        if not _is_as_planned(file, home, stamp_of(home / file.path)):
+        if not _has_planned_digest(file, home, read_change_stamp(home / file.path)):
             raise Refused(
                 "changed_files",
                 f"{home / file.path} does not have the digest that the plan gives it.",
@@ -117,22 +126,22 @@ def require_planned_files(arm: Arm, home: Path) -> None:
             )
 
 
-def from_clones(clones: Path, source: Input) -> LayOut:
+def make_input_writer(clones: Path, source: Input) -> InputWriter:
     def lay_out(folder: Path) -> dict[str, int]:
-        with clone_of(clones, source.repository or "") as clone:
-            trees = Trees(clone)
-            sum(1 for _ in trees.lay_out(source.base, folder / "base"))
-            written = trees.lay_out(source.commit, folder / "input")
-            return {tree_path(path): len(data) for path, data in written}
+        with open_clone(clones, source.repository or "") as clone:
+            trees = CommitFileWriter(clone)
+            sum(1 for _ in trees.write_files(source.base, folder / "base"))
+            written = trees.write_files(source.commit, folder / "input")
+            return {normalize_tree_path(path): len(data) for path, data in written}
 
     return lay_out
 
 
-def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
+def run_arm_on_input(setting: ArmRunConfig, lay_out: InputWriter, stop: Event) -> Attempt:
     """Run an arm on one input. Return a failure without raising, as an error could leak data."""
     command = setting.arm.command
     assert command
-    with scratch_folders.held() as folder:
+    with scratch_folders.hold_scratch_folder() as folder:
         try:
             sizes = lay_out(folder)
         except HeldoutError as error:
@@ -141,37 +150,43 @@ def attempt(setting: Setting, lay_out: LayOut, stop: Event) -> Attempt:
             )
         try:
             require_planned_files(setting.arm, setting.home)
-            launch = _sandbox(setting).launch(folder)
-            watched = watch(launch, folder, command.seconds, command.memory_mb << 20, stop)
+            launch = _make_sandbox(setting).build_command(folder)
+            watched = run_with_limits(
+                launch, folder, command.seconds, command.memory_mb << 20, stop
+            )
         except (HeldoutError, OSError) as error:
             is_changed = isinstance(error, Refused) and error.reason == "changed_files"
             return Attempt("changed_files" if is_changed else "cannot_start")
         is_printed = not any("{output}" in argument for argument in command.arguments)
-        report = _read(folder / ("stdout" if is_printed else f"output/{REPORT}"), LARGEST_DATA + 1)
-        logs = {name: _read(folder / name, _LONGEST_LOG) for name in ("stdout", "stderr")}
-    return _judged(setting, watched, report, launch.input, sizes.keys())._replace(
+        report = _read_regular_file(
+            folder / ("stdout" if is_printed else f"output/{REPORT_FILE_NAME}"), MAX_DATA_BYTES + 1
+        )
+        logs = {
+            name: _read_regular_file(folder / name, _MAX_LOG_BYTES) for name in ("stdout", "stderr")
+        }
+    return _parse_arm_output(setting, watched, report, launch.input, sizes.keys())._replace(
         size=sum(sizes.values()),
         seconds=watched.seconds,
         memory=watched.memory,
         exit_code=watched.code,
-        written={REPORT: report, **logs},
+        written={REPORT_FILE_NAME: report, **logs},
     )
 
 
-def _judged(
-    setting: Setting, watched: Watched, report: bytes, root: str, files: Set[str]
+def _parse_arm_output(
+    setting: ArmRunConfig, watched: ProcessResult, report: bytes, root: str, files: Set[str]
 ) -> Attempt:
     arm, name = setting.arm, Path("its output")
     assert arm.command
-    if reason := _unreported(arm.command, watched, report):
+    if reason := _find_failure_reason(arm.command, watched, report):
         return Attempt(reason)
     try:
-        text = as_text(report, name)
+        text = decode_text(report, name)
         if not arm.contracts:
-            return _of_scan(arm, read_sarif(text, name, root, setting.conventions), files)
-        evidence = read_evidence(text, name, arm).sound()
-        require_fitting(evidence, files, str(name))
-        findings = Declared.by(arm).findings(evidence)
+            return _check_sarif_scan(arm, read_sarif(text, name, root, setting.conventions), files)
+        evidence = read_evidence(text, name, arm).get_valid_evidence()
+        require_rooted_paths(evidence, files, str(name))
+        findings = Declarations.from_arm(arm).list_findings(evidence)
         return Attempt("reported", findings, paths="checked", evidence=evidence)
     except HeldoutError as error:
         if error.reason == "wrong_paths":
@@ -183,21 +198,26 @@ def _judged(
         return Attempt("bad_report", fault=error.message)
 
 
-def _of_scan(arm: Arm, scan: Scan, files: Set[str]) -> Attempt:
-    if renamed := scan.renamed_rules(arm.engine):
+def _check_sarif_scan(arm: Arm, scan: SarifScan, files: Set[str]) -> Attempt:
+    if renamed := scan.describe_prefixed_rules(arm.engine):
         return Attempt("bad_report", fault=renamed, is_plan_at_fault=True)
-    if stated := scan.other_version(planned := arm.reported_version()):
-        fault = f"Its report states the version {quoted(stated)}, and the plan {quoted(planned)}."
+    if stated := scan.find_unplanned_version(planned := arm.get_reported_version()):
+        fault = (
+            f"Its report states the version {quote_value(stated)}, "
+            f"and the plan {quote_value(planned)}."
+        )
         return Attempt("wrong_version", fault=fault, is_plan_at_fault=True)
     if scan.failure:
         return Attempt("execution_failed", fault=f"In its report, {scan.failure.cause}.")
     if scan.outside:
         return Attempt("path_outside_input", fault=f"The path of {scan.outside} is outside it.")
-    findings, unread, paths, strays = fit_scan(scan, files)
+    findings, unread, paths, strays = correct_scan_paths(scan, files)
     return Attempt("reported", findings, unread=unread, paths=paths, strays=strays)
 
 
-def _unreported(command: Command, watched: Watched, report: bytes) -> Reason | None:
+def _find_failure_reason(
+    command: ArmCommand, watched: ProcessResult, report: bytes
+) -> RunReason | None:
     """Return the reason why a finished process left no usable report, or None if it left one."""
     if watched.overrun:
         return watched.overrun
@@ -210,10 +230,10 @@ def _unreported(command: Command, watched: Watched, report: bytes) -> Reason | N
         return "exit_code" if 0 <= watched.code <= 128 else "signal"
     if not report.strip():
         return "no_report"
-    return "disk_limit" if len(report) > LARGEST_DATA else None
+    return "disk_limit" if len(report) > MAX_DATA_BYTES else None
 
 
-def _read(file: Path, limit: int) -> bytes:
+def _read_regular_file(file: Path, limit: int) -> bytes:
     """Read up to `limit` bytes of a regular file, or return no bytes for anything else."""
     # The arm may have left a link to one of our files, or a pipe that never ends.
     flags = os.O_NOFOLLOW | os.O_NONBLOCK
@@ -224,11 +244,15 @@ def _read(file: Path, limit: int) -> bytes:
     return b""
 
 
-def _sandbox(setting: Setting) -> Sandbox:
-    private = [*setting.private, scratch_folders.root(), *filter(None, [setting.clones])]
+def _make_sandbox(setting: ArmRunConfig) -> Sandbox:
+    private = [
+        *setting.private,
+        scratch_folders.ensure_scratch_root(),
+        *filter(None, [setting.clones]),
+    ]
     return Sandbox(setting.arm, setting.home, private)
 
 
 @lru_cache(maxsize=1024)
-def _is_as_planned(file: ArmFile, home: Path, stamp: object) -> bool:
-    return digest_of(home / file.path) == file.digest
+def _has_planned_digest(file: ArmFile, home: Path, stamp: object) -> bool:
+    return digest_path(home / file.path) == file.digest

@@ -10,10 +10,10 @@ from heldout.terminal import text
 if TYPE_CHECKING:
     from heldout.running.failures import FailedInput, Failures
 
-_LAST_LINES = 10
+_MAX_STDERR_LINES = 10
 
 
-def failure_lines(found: "Failures", folder: str | None) -> Iterator[str]:
+def format_run_failures(found: "Failures", folder: str | None) -> Iterator[str]:
     failed = [row for row in found.failures if row.reason != "reported"]
     partly_read = [row for row in found.failures if row.reason == "reported"]
     yield text.Heading(
@@ -24,19 +24,24 @@ def failure_lines(found: "Failures", folder: str | None) -> Iterator[str]:
         yield from ("", text.Heading(f"{row.input}: {row.outcome} [{row.reason}]"))
         if row.fault:
             yield f"  {row.fault}"
-        yield from (text.Row(f"  stderr | {ln}") for ln in row.stderr.splitlines()[-_LAST_LINES:])
-    yield from _unread_lines(partly_read)
+        yield from (
+            text.UnwrappedLine(f"  stderr | {ln}")
+            for ln in row.stderr.splitlines()[-_MAX_STDERR_LINES:]
+        )
+    yield from _format_unread_files(partly_read)
     if folder:
         yield from ("", f"The reports and logs are in {folder}.")
     elif found.failures:
-        yield from text.then("the same command, with --output DIR", "for each whole report and log")
+        yield from text.format_next_step(
+            "the same command, with --output DIR", "for each whole report and log"
+        )
 
 
-def _unread_lines(rows: "list[FailedInput]") -> Iterator[str]:
+def _format_unread_files(rows: "list[FailedInput]") -> Iterator[str]:
     # One old file may be unread in every input of its repository, and matter in none.
     if harmful := [row for row in rows if row.cases]:
         yield ""
-        yield from text.table(
+        yield from text.format_table(
             ("case in an unread file", "unread files of its input"),
             ((case, format_list(row.unread)) for row in harmful for case in row.cases),
         )

@@ -9,50 +9,53 @@ from pathlib import Path
 
 from heldout import progress
 from heldout.client.manifest import Input
-from heldout.clones.clone_folder import clone_of
-from heldout.clones.commit_files import LONG_AGO, Trees
+from heldout.clones.clone_folder import open_clone
+from heldout.clones.commit_files import FIXED_FILE_TIME, CommitFileWriter
 from heldout.errors import BadInput
-from heldout.files.file_io import file_errors
+from heldout.files.file_io import translate_os_errors
 from heldout.ledger.encoding import digest
 
 
-def require_new(folder: Path) -> None:
-    with file_errors(folder):
+def require_new_folder(folder: Path) -> None:
+    with translate_os_errors(folder):
         if os.path.lexists(folder) and (folder.is_symlink() or any(folder.iterdir())):
             raise BadInput("file_exists", f"{folder} is there already.", "Give a new folder.")
         folder.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder.parent).close()
 
 
-def write_inputs(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
+def write_input_trees(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
     """Write each input's base and head trees, all or nothing, and return the number of files."""
-    with _whole(folder) as (partial, lines):
+    with _write_folder_atomically(folder) as (partial, lines):
         # In keyed order, or the times at which they were made would show which belong together.
         for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
             progress.report("Writing inputs", done, len(inputs))
             (partial / source.id).mkdir()
-            with clone_of(clones, source.repository or "") as clone:
-                trees = Trees(clone)
+            with open_clone(clones, source.repository or "") as clone:
+                trees = CommitFileWriter(clone)
                 for side, commit in (("base", source.base), ("head", source.commit)):
-                    files = trees.lay_out(commit, partial / source.id / side)
-                    lines += (_line(f"{source.id}/{side}/{name}", data) for name, data in files)
-            os.utime(partial / source.id, (LONG_AGO, LONG_AGO))
+                    files = trees.write_files(commit, partial / source.id / side)
+                    lines += (
+                        _format_checksum_line(f"{source.id}/{side}/{name}", data)
+                        for name, data in files
+                    )
+            os.utime(partial / source.id, (FIXED_FILE_TIME, FIXED_FILE_TIME))
     return len(lines)
 
 
-def write_files(files: dict[str, bytes], folder: Path) -> int:
-    with _whole(folder) as (partial, lines):
+def write_input_files(files: dict[str, bytes], folder: Path) -> int:
+    with _write_folder_atomically(folder) as (partial, lines):
         for name, data in files.items():
             (partial / name).write_bytes(data)
-            lines.append(_line(name, data))
+            lines.append(_format_checksum_line(name, data))
     return len(lines)
 
 
 @contextmanager
-def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
+def _write_folder_atomically(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
     """Yield a temporary folder and a list of checksum lines, and publish both as `folder`."""
     lines: list[bytes] = []
-    with file_errors(folder):
+    with translate_os_errors(folder):
         partial = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
         try:
             yield partial, lines
@@ -65,7 +68,7 @@ def _whole(folder: Path) -> Iterator[tuple[Path, list[bytes]]]:
             shutil.rmtree(partial, ignore_errors=True)
 
 
-def _line(path: str, data: bytes) -> bytes:
+def _format_checksum_line(path: str, data: bytes) -> bytes:
     """Format a file's checksum line as sha256sum does."""
     escaped = path.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")
     line = f"{digest(data)}  {escaped}\n"

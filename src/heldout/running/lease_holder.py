@@ -16,19 +16,19 @@ from heldout.custody.runs.leases import (
     RunEnded,
     RunLeased,
     RunRenewed,
-    is_repeat,
-    next_attempt,
-    result_for,
-    standing_of,
+    find_input_result,
+    is_repeated_failure,
+    make_attempt_lease,
+    summarize_run,
 )
-from heldout.custody.runs.outcomes import outcome_of
+from heldout.custody.runs.outcomes import classify_reason
 from heldout.errors import HeldoutError
 from heldout.ledger.events import Event
-from heldout.ledger.log import now
+from heldout.ledger.log import utc_timestamp
 from heldout.running import scratch_folders
-from heldout.running.jobs import Finished
+from heldout.running.jobs import JobResult
 
-RENEW_SECONDS, _LEASE_SECONDS = 60, 180
+LEASE_RENEW_SECONDS, _LEASE_SECONDS = 60, 180
 
 
 class Leaseholder:
@@ -37,49 +37,55 @@ class Leaseholder:
         self._run_id, self._subject = f"{terms.name}/{arm}", (terms.name, terms.digest(), arm)
         self.renewed = 0.0
 
-    def take(self, take_over: bool) -> None:
+    def take_lease(self, take_over: bool) -> None:
         # Only the owner seen here can be displaced, so two resuming runners get one winner.
         found = self._ledger.view().state.get(RUNS, self._run_id)
         holder = found.lease.owner if found and found.until else None
-        is_free = bool(holder) and (take_over or scratch_folders.is_abandoned(f"lease-{holder}"))
+        is_free = bool(holder) and (
+            take_over or scratch_folders.is_folder_abandoned(f"lease-{holder}")
+        )
 
         def decide(transaction: Transaction) -> list[Event]:
             run = transaction.state.get(RUNS, self._run_id)
             by_force = bool(is_free and run and run.until and run.lease.owner == holder)
-            lease = next_attempt(run, self._owner)
-            return [RunLeased(*self._subject, lease, now(_LEASE_SECONDS), by_force)]
+            lease = make_attempt_lease(run, self._owner)
+            return [RunLeased(*self._subject, lease, utc_timestamp(_LEASE_SECONDS), by_force)]
 
         self._commit(decide, read_back=True)
         if holder:
-            scratch_folders.sweep(f"lease-{holder}")
+            scratch_folders.remove_abandoned_folders(f"lease-{holder}")
 
-    def renew(self, finished: Sequence[Finished]) -> None:
+    def renew_lease(self, finished: Sequence[JobResult]) -> None:
         def decide(transaction: Transaction) -> list[Event]:
             transaction.artifacts.update({row.sealed.artifact: data for row, data, _ in finished})
             # After an interruption, some may be on record already.
             results = tuple(
-                replace(row, repeated=is_repeat(transaction.state, self._run_id, row))
+                replace(row, repeated=is_repeated_failure(transaction.state, self._run_id, row))
                 for row, *_ in finished
-                if not (earlier := result_for(transaction.state, self._run_id, row.token))
+                if not (earlier := find_input_result(transaction.state, self._run_id, row.token))
                 or earlier.sealed != row.sealed
             )
-            lease = self._lease(transaction)
-            return [RunRenewed(*self._subject, lease, now(_LEASE_SECONDS), results)]
+            lease = self._next_lease(transaction)
+            return [RunRenewed(*self._subject, lease, utc_timestamp(_LEASE_SECONDS), results)]
 
         self._commit(decide)
 
-    def end(self) -> None:
+    def end_run(self) -> None:
         def decide(transaction: Transaction) -> list[Event]:
-            run = transaction.state.existing(RUNS, self._run_id)
-            reason = standing_of(transaction.state, self._terms, run)
-            return [RunEnded(*self._subject, self._lease(transaction), outcome_of(reason), reason)]
+            run = transaction.state.get_existing(RUNS, self._run_id)
+            reason = summarize_run(transaction.state, self._terms, run)
+            return [
+                RunEnded(
+                    *self._subject, self._next_lease(transaction), classify_reason(reason), reason
+                )
+            ]
 
         self._commit(decide)
 
-    def _lease(self, transaction: Transaction) -> Lease:
+    def _next_lease(self, transaction: Transaction) -> Lease:
         """Return the next lease in our name, which the rules refuse if another runner took over."""
         return replace(
-            transaction.state.existing(RUNS, self._run_id).following(), owner=self._owner
+            transaction.state.get_existing(RUNS, self._run_id).make_next_lease(), owner=self._owner
         )
 
     def _commit(
@@ -90,17 +96,19 @@ class Leaseholder:
 
 
 @contextmanager
-def leased(ledger: Connection, terms: Terms, arm: str, *, take_over: bool) -> Iterator[Leaseholder]:
+def hold_run_lease(
+    ledger: Connection, terms: Terms, arm: str, *, take_over: bool
+) -> Iterator[Leaseholder]:
     """Hold the lease on an arm's run for the length of a `with` block."""
     # The folder's lock shows a later run on this machine whether the owner is still alive.
     owner = secrets.token_hex(12)
-    with scratch_folders.held(f"lease-{owner}"):
+    with scratch_folders.hold_scratch_folder(f"lease-{owner}"):
         holder = Leaseholder(ledger, terms, arm, owner)
-        holder.take(take_over)
+        holder.take_lease(take_over)
         try:
             yield holder
         except BaseException:
             with suppress(HeldoutError):
-                holder.end()
+                holder.end_run()
             raise
-        holder.end()
+        holder.end_run()

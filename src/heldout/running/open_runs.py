@@ -8,41 +8,47 @@ from threading import Event
 from typing import get_args
 
 from heldout import progress
-from heldout.analysis.ladder import ranked
+from heldout.analysis.ladder import rank_findings
 from heldout.client.connection import Connection
 from heldout.client.manifest import Input, Manifest
 from heldout.config.readers import PlanSource, find_base_folder, is_path, read_plan
 from heldout.custody.model import PLANS, POPULATIONS, get_or_refuse
-from heldout.custody.plans.arms import Arm, SizeClass, size_class
+from heldout.custody.plans.arms import Arm, SizeClass, classify_input_size
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.kinds import Detection, Kind
-from heldout.custody.runs.outcomes import TOLERABLE, Outcome, Reason, outcome_of
+from heldout.custody.populations.kinds import DetectionKind, Kind
+from heldout.custody.runs.outcomes import TOLERABLE_OUTCOMES, RunOutcome, RunReason, classify_reason
 from heldout.errors import Invalid
-from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
-from heldout.kinds.detection.cases.file_lists import check_inputs
-from heldout.kinds.detection.families import Families
-from heldout.kinds.detection.findings import Findings, gathered
-from heldout.kinds.detection.output.evidence_intake import bases_in
+from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
+from heldout.kinds.detection.cases.file_lists import check_input_commits
+from heldout.kinds.detection.families import FamilyTable
+from heldout.kinds.detection.findings import Findings, merge_input_results
+from heldout.kinds.detection.output.evidence_intake import find_base_inputs
 from heldout.paths import PathName
 from heldout.projections.results import Result
-from heldout.running.attempts import Attempt, Setting, attempt, from_clones, prepare
-from heldout.running.blind_runs import commanded, setting_of
-from heldout.running.samples import (
-    ECOSYSTEMS,
-    require_right_families,
-    require_working,
-    run_on_samples,
-    samples_for,
+from heldout.running.attempts import (
+    ArmRunConfig,
+    Attempt,
+    make_input_writer,
+    require_arm_can_start,
+    run_arm_on_input,
 )
-from heldout.running.workers import local
+from heldout.running.blind_runs import make_run_config, select_runnable_arms
+from heldout.running.samples import (
+    SAMPLE_ECOSYSTEMS,
+    require_right_families,
+    require_samples_ran,
+    run_on_samples,
+    select_flaw_samples,
+)
+from heldout.running.workers import start_thread_pool
 from heldout.scoring.finding_details import RankedFinding
 
-_SHOWN = 2000
+_MAX_LOG_CHARS = 2000
 
 
 class ArmTrial(Result, frozen=True):
-    outcome: Outcome
-    reason: Reason
+    outcome: RunOutcome
+    reason: RunReason
     exit_code: int | None
     seconds: float
     findings: list[RankedFinding]
@@ -90,46 +96,57 @@ def check_run(
         read_plan(plan) if is_file else get_or_refuse(ledger.view().state, PLANS, str(plan)).terms
     )
     home, tried = files or (find_base_folder(plan) if is_file else "."), {}
-    families = Families(kind := _kind_of(ledger, terms))
-    for arm in commanded(terms, arms):
+    families = FamilyTable(kind := _load_family_table(ledger, terms))
+    for arm in select_runnable_arms(terms, arms):
         progress.report(f"Trying {arm}")
-        prepare(setting := setting_of(ledger, terms, arm, home, None, kind))
-        done = run_on_samples(setting, samples_for(terms, families))
-        read = done.evidence.end.bytes if done.evidence else dict.fromkeys(ECOSYSTEMS, 1)
-        if unread := [e for e in terms.ecosystems_of(arm) if e in ECOSYSTEMS and not read.get(e)]:
+        require_arm_can_start(setting := make_run_config(ledger, terms, arm, home, None, kind))
+        done = run_on_samples(setting, select_flaw_samples(terms, families))
+        read = done.evidence.end.bytes if done.evidence else dict.fromkeys(SAMPLE_ECOSYSTEMS, 1)
+        if unread := [
+            e
+            for e in terms.list_contract_ecosystems(arm)
+            if e in SAMPLE_ECOSYSTEMS and not read.get(e)
+        ]:
             done = done._replace(reason="bad_evidence", fault=f"It read no bytes of {unread[-1]}.")
         require_right_families(done.findings, terms, arm, families)
-        found = [*map(RankedFinding.of, ranked(terms.arms[arm], done.findings, done.evidence))]
+        found = [
+            *map(
+                RankedFinding.from_ranked,
+                rank_findings(terms.arms[arm], done.findings, done.evidence),
+            )
+        ]
         tried[arm] = ArmTrial(
-            outcome=outcome_of(done.reason),
+            outcome=classify_reason(done.reason),
             reason=done.reason,
             exit_code=done.exit_code,
             seconds=round(done.seconds, 3),
             findings=found,
             fault=done.fault,
-            stdout=done.read_log("stdout")[-_SHOWN:],
-            stderr=done.read_log("stderr")[-_SHOWN:],
+            stdout=done.read_log("stdout")[-_MAX_LOG_CHARS:],
+            stderr=done.read_log("stderr")[-_MAX_LOG_CHARS:],
         )
     return Trial(all(each.outcome == "completed" for each in tried.values()), tried)
 
 
-def try_relaunch(ledger: Connection, terms: Terms, arm: str, files: Path) -> None:
+def check_amended_command(ledger: Connection, terms: Terms, arm: str, files: Path) -> None:
     """Refuse an arm's amended command if it fails on the samples. A plan gets one amendment."""
-    kind = _kind_of(ledger, terms)
-    prepare(setting := setting_of(ledger, terms, arm, files, None, kind))
-    require_working(run_on_samples(setting, samples_for(terms, Families(kind))), arm, lenient=False)
+    kind = _load_family_table(ledger, terms)
+    require_arm_can_start(setting := make_run_config(ledger, terms, arm, files, None, kind))
+    require_samples_ran(
+        run_on_samples(setting, select_flaw_samples(terms, FamilyTable(kind))), arm, lenient=False
+    )
 
 
-def _kind_of(ledger: Connection, terms: Terms) -> Detection:
+def _load_family_table(ledger: Connection, terms: Terms) -> DetectionKind:
     """Return the family table of the plan's population, or the default if it is not frozen yet."""
-    view = ledger.view_if_any()
+    view = ledger.view_if_ledger_exists()
     population = view and view.state.get(POPULATIONS, terms.population)
-    if population and isinstance(population.kind, Detection):
+    if population and isinstance(population.kind, DetectionKind):
         return population.kind
-    return read_families(DEFAULT_TABLE)
+    return read_families(DEFAULT_FAMILIES_PATH)
 
 
-def in_the_open(
+def run_on_development_set(
     ledger: Connection,
     plan: PlanSource,
     terms: Terms,
@@ -140,19 +157,20 @@ def in_the_open(
     arms: Sequence[str],
 ) -> dict[str, dict[str, Attempt]]:
     """Run each arm on each development input, and return the attempts by arm and input id."""
-    home, names = find_base_folder(plan), manifest.shown_inputs()
+    home, names = find_base_folder(plan), manifest.make_input_display_names()
     settings = {
-        arm: setting_of(ledger, terms, arm, home, clones, kind) for arm in commanded(terms, arms)
+        arm: make_run_config(ledger, terms, arm, home, clones, kind)
+        for arm in select_runnable_arms(terms, arms)
     }
-    check_inputs(manifest.inputs, Path(clones))
+    check_input_commits(manifest.inputs, Path(clones))
     done: dict[str, dict[str, Attempt]] = {arm: {} for arm in settings}
-    with local(jobs) as workers:
+    with start_thread_pool(jobs) as workers:
         for arm, setting in settings.items():
-            prepare(setting)
-            run_one = partial(_briefly, setting, Path(clones), workers.stop or Event())
+            require_arm_can_start(setting)
+            run_one = partial(_run_with_short_log, setting, Path(clones), workers.stop or Event())
             attempts = workers.executor.map(run_one, manifest.inputs)
             for source, finished in zip(manifest.inputs, attempts, strict=True):
-                if outcome_of(finished.reason) not in ("completed", *TOLERABLE):
+                if classify_reason(finished.reason) not in ("completed", *TOLERABLE_OUTCOMES):
                     raise Invalid(
                         "run_not_completed",
                         f"{arm} failed on {names[source.id]}, as {finished.reason}.",
@@ -163,17 +181,19 @@ def in_the_open(
     return done
 
 
-def observed_in(done: dict[str, Attempt], arm: Arm, manifest: Manifest) -> Findings:
+def combine_attempts(done: dict[str, Attempt], arm: Arm, manifest: Manifest) -> Findings:
     """Combine an arm's attempts into findings as a blind run does, but allow any overruns."""
-    bases = bases_in(manifest)
-    return gathered([run.said(arm, key, bases[key]) for key, run in done.items()])
+    bases = find_base_inputs(manifest)
+    return merge_input_results(
+        [run.to_input_result(arm, key, bases[key]) for key, run in done.items()]
+    )
 
 
-def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
+def compute_time_budget(done: Sequence[Attempt], percentile: float) -> ArmBudget:
     """Compute the nearest-rank percentile of run time for each input size. Failures are slowest."""
     on_time = {}
     for name in get_args(SizeClass):
-        in_class = [run for run in done if size_class(run.size) == name]
+        in_class = [run for run in done if classify_input_size(run.size) == name]
         times = sorted(run.seconds if run.reason == "reported" else math.inf for run in in_class)
         if times:
             seconds = times[math.ceil(percentile * len(times) / 100) - 1]
@@ -184,6 +204,6 @@ def budget_of(done: Sequence[Attempt], percentile: float) -> ArmBudget:
     return ArmBudget(on_time, round(longest, 3), math.ceil(memory / 2**20), failed)
 
 
-def _briefly(setting: Setting, clones: Path, stop: Event, source: Input) -> Attempt:
-    done = attempt(setting, from_clones(clones, source), stop)
+def _run_with_short_log(setting: ArmRunConfig, clones: Path, stop: Event, source: Input) -> Attempt:
+    done = run_arm_on_input(setting, make_input_writer(clones, source), stop)
     return done._replace(written={"stderr": done.written.get("stderr", b"")[-500:]})

@@ -13,23 +13,23 @@ from typing import NamedTuple
 
 import psutil
 
-from heldout.custody.runs.outcomes import Reason
-from heldout.running.sandbox import WRITABLE, Launch
+from heldout.custody.runs.outcomes import RunReason
+from heldout.running.sandbox import WRITABLE_DIRS, LaunchCommand
 
-MOST_PROCESSES, MOST_ON_DISK = 512, 4 << 30
-_POLL_SECONDS, _DISK_EVERY = 0.05, 10
-_SUSPENDED_SECONDS, _DEEPEST = 2.5, 200
+MAX_PROCESSES, MAX_DISK_BYTES = 512, 4 << 30
+_POLL_SECONDS, _POLLS_PER_DISK_CHECK = 0.05, 10
+_MAX_SUSPEND_SECONDS, _MAX_FOLDER_DEPTH = 2.5, 200
 
 
-class Watched(NamedTuple):
+class ProcessResult(NamedTuple):
     code: int
-    overrun: Reason | None
+    overrun: RunReason | None
     seconds: float
     memory: int
     """The peak memory use, in bytes."""
 
 
-class _Table:
+class _ProcessTree:
     """A cache of each process's children, shared by all the running arms."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _Table:
         self._children: dict[int, list[psutil.Process]] = {}
         self._good_until = 0.0
 
-    def below(self, pids: list[int]) -> set[psutil.Process]:
+    def find_descendants(self, pids: list[int]) -> set[psutil.Process]:
         with self._lock:
             if (now := time.monotonic()) > self._good_until:
                 self._children = defaultdict(list)
@@ -53,10 +53,12 @@ class _Table:
             return found
 
 
-_TABLE = _Table()
+_PROCESS_TREE = _ProcessTree()
 
 
-def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event) -> Watched:
+def run_with_limits(
+    launch: LaunchCommand, scratch: Path, seconds: int, memory: int, stop: Event
+) -> ProcessResult:
     """Run a command under limits, with files in `scratch` as its stdin, stdout and stderr."""
     given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
     with (
@@ -74,20 +76,20 @@ def watch(launch: Launch, scratch: Path, seconds: int, memory: int, stop: Event)
             env=launch.environment,
             start_new_session=True,
         )
-    guard = _Guard(process.pid, scratch, began + seconds, memory, stop)
+    guard = _ResourceWatchdog(process.pid, scratch, began + seconds, memory, stop)
     guard.start()
     try:
-        _wait_for(process.pid)
+        _wait_for_exit(process.pid)
     finally:
         elapsed = time.monotonic() - began
         guard.over.set()
         guard.join()
-        guard.end_all()
+        guard.kill_processes()
         process.wait()
-    return Watched(process.returncode, guard.overrun, elapsed, guard.peak)
+    return ProcessResult(process.returncode, guard.overrun, elapsed, guard.peak)
 
 
-def _wait_for(pid: int) -> None:
+def _wait_for_exit(pid: int) -> None:
     """Wait for a process to exit without reaping it, so that its id cannot be reused yet."""
     if hasattr(os, "waitid"):
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
@@ -98,31 +100,31 @@ def _wait_for(pid: int) -> None:
             time.sleep(_POLL_SECONDS / 10)
 
 
-class _Guard(Thread):
+class _ResourceWatchdog(Thread):
     def __init__(self, pid: int, scratch: Path, deadline: float, memory: int, stop: Event) -> None:
         super().__init__(daemon=True)
         self._pid, self._scratch, self._deadline, self._memory = pid, scratch, deadline, memory
         self._stopping, self.over = stop, Event()
         self._family: set[psutil.Process] = set()
         self._polls = self.peak = 0
-        self.overrun: Reason | None = None
+        self.overrun: RunReason | None = None
 
     def run(self) -> None:
-        clock = _unspent_seconds()
+        clock = _read_idle_clock()
         while not self.overrun:
             is_over = self.over.wait(_POLL_SECONDS)
             try:
-                overrun = None if is_over else self._measure()
+                overrun = None if is_over else self._check_limits()
             except Exception:
                 overrun = "runner_fault"
-            before, clock = clock, _unspent_seconds()
+            before, clock = clock, _read_idle_clock()
             # While this process was suspended, the arm was neither timed nor watched.
-            self.overrun = "inputs_left" if clock - before > _SUSPENDED_SECONDS else overrun
+            self.overrun = "inputs_left" if clock - before > _MAX_SUSPEND_SECONDS else overrun
             if is_over and not self.overrun:
                 return
-        self.end_all()
+        self.kill_processes()
 
-    def end_all(self) -> None:
+    def kill_processes(self) -> None:
         # In the sandbox, killing the first process kills all. Outside it, some may escape.
         with suppress(OSError):
             os.killpg(self._pid, signal.SIGKILL)
@@ -130,29 +132,32 @@ class _Guard(Thread):
             with suppress(psutil.Error):
                 process.kill()
 
-    def _measure(self) -> Reason | None:
+    def _check_limits(self) -> RunReason | None:
         self._polls += 1
         # Those seen before are kept, since one whose parent has gone is nobody's child.
         known = {process for process in self._family if process.is_running()}
         with suppress(psutil.Error):
             known.add(psutil.Process(self._pid))
-        self._family = known | _TABLE.below([process.pid for process in known])
+        self._family = known | _PROCESS_TREE.find_descendants([process.pid for process in known])
         if self._stopping.is_set():
             return "inputs_left"
         if time.monotonic() > self._deadline:
             return "time_limit"
-        if len(self._family) > MOST_PROCESSES:
+        if len(self._family) > MAX_PROCESSES:
             return "process_limit"
-        used = self._in_use(exactly=False)
+        used = self._measure_memory(exactly=False)
         # The quick sum counts shared pages once for each process.
-        used = self._in_use(exactly=True) if used > self._memory else used
+        used = self._measure_memory(exactly=True) if used > self._memory else used
         self.peak = max(self.peak, used)
         if used > self._memory:
             return "memory_limit"
-        is_full = not self._polls % _DISK_EVERY and _on_disk(self._scratch) > MOST_ON_DISK
+        is_full = (
+            not self._polls % _POLLS_PER_DISK_CHECK
+            and _measure_disk_use(self._scratch) > MAX_DISK_BYTES
+        )
         return "disk_limit" if is_full else None
 
-    def _in_use(self, *, exactly: bool) -> int:
+    def _measure_memory(self, *, exactly: bool) -> int:
         total = 0
         for process in self._family:
             with suppress(psutil.Error):
@@ -161,16 +166,16 @@ class _Guard(Thread):
         return total
 
 
-def _unspent_seconds() -> float:
+def _read_idle_clock() -> float:
     """Read a clock that excludes this thread's CPU time, so slow work is not taken for a pause."""
     return time.monotonic() - time.thread_time()
 
 
-def _on_disk(scratch: Path) -> float:
+def _measure_disk_use(scratch: Path) -> float:
     """Return the bytes that the arm has written to disk, or infinity if folders nest too deep."""
-    total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE]
+    total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE_DIRS]
     for folder, depth in queue:
-        if depth > _DEEPEST or len(folder) > 3500:
+        if depth > _MAX_FOLDER_DEPTH or len(folder) > 3500:
             return math.inf
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:

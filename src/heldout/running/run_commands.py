@@ -12,55 +12,57 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, HeldoutError, format_count
 from heldout.terminal import source_options, text
-from heldout.terminal.command import CommandOutput, Yes, confirm
-from heldout.terminal.progress_meter import logged
+from heldout.terminal.command import CommandOutput, YesOption, ask_to_confirm
+from heldout.terminal.progress_meter import log_progress
 
 if TYPE_CHECKING:
     from heldout.running.open_runs import Trial
 
-Arms = Annotated[
+ArmsOption = Annotated[
     list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
 ]
-Clones = Annotated[str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")]
+RequiredClonesOption = Annotated[
+    str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")
+]
 
 
 class _RunInterrupted(HeldoutError):
     exit_code = 130
 
 
-def run(
+def run_arms_command(
     ledger: Connection,
     plan: Annotated[
         str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")
     ],
-    clones: source_options.Clones = None,
+    clones: source_options.ClonesOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")
     ] = False,
-    arms: Arms = None,
+    arms: ArmsOption = None,
     files: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here."),
     ] = None,
-    jobs: source_options.Jobs = None,
+    jobs: source_options.JobsOption = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Take the lease of a runner that died elsewhere.")
     ] = False,
-    despite_samples: source_options.DespiteSamples = False,
+    despite_samples: source_options.DespiteSamplesOption = False,
 ) -> CommandOutput:
     """Run a plan's arms and seal their output unseen. Run it again to resume."""
     from heldout.running import blind_runs, open_runs
 
     if check:
         trial = open_runs.check_run(ledger, plan, arms=arms or (), files=files)
-        return CommandOutput(trial, _trial_lines(trial, plan), 0 if trial.passed else 1)
+        return CommandOutput(trial, _format_sample_trial(trial, plan), 0 if trial.passed else 1)
     if not clones:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
-    with _ending_like_ctrl_c(), logged():
+    with _treat_signals_as_ctrl_c(), log_progress():
         done = blind_runs.run(
             ledger,
             plan,
@@ -74,36 +76,38 @@ def run(
         )
 
     def lines() -> Iterator[str]:
-        from heldout.custody.runs.outcomes import outcome_of
+        from heldout.custody.runs.outcomes import classify_reason
 
         for name, arm in done.arms.items():
-            style = text.Heading if arm.outcome == "completed" else text.Failure
+            style = text.Heading if arm.outcome == "completed" else text.ErrorLine
             now = f"ran {arm.ran} of {format_count(arm.inputs, 'input')}"
             yield style(f"{name}: {arm.outcome} [{arm.reason}]. Attempt {arm.attempts}, {now}.")
-            rows = ((outcome_of(reason), reason, n) for reason, n in sorted(arm.reasons.items()))
-            yield from text.table(("outcome", "reason", "inputs>"), rows)
+            rows = (
+                (classify_reason(reason), reason, n) for reason, n in sorted(arm.reasons.items())
+            )
+            yield from text.format_table(("outcome", "reason", "inputs>"), rows)
             if arm.unread_inputs:
                 yield text.Caution(
                     f"! It could not read a file in {arm.unread_inputs:,} of the "
                     f"{format_count(arm.ran, 'input')} that it ran now. "
                     "Each case in such a file counts against it."
                 )
-        yield from text.next_steps(done.next)
+        yield from text.format_next_steps(done.next)
 
     return CommandOutput(done, lines(), 0 if done.completed else 1)
 
 
-def inputs(
+def write_inputs_command(
     ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
-    clones: source_options.Clones = None,
-    yes: Yes = False,
+    clones: source_options.ClonesOption = None,
+    yes: YesOption = False,
 ) -> CommandOutput:
     """Write the inputs under opaque names, for detectors that run elsewhere. Locks the plan."""
     from heldout.running import blind_runs
 
-    confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
+    ask_to_confirm(f"After this, any change to the plan of {population} opens it for good.", yes)
     done = blind_runs.hand_out(ledger, population, folder, clones=clones)
     lines = [
         f"Wrote {format_count(done.inputs, 'input')} to {folder}, "
@@ -111,13 +115,13 @@ def inputs(
         "Answer with a table of `case, prediction`, and if you like, `probability`."
         if done.records
         else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
-        *text.next_steps(done.next),
+        *text.format_next_steps(done.next),
     ]
     return CommandOutput(done, lines)
 
 
 @contextmanager
-def _ending_like_ctrl_c() -> Iterator[None]:
+def _treat_signals_as_ctrl_c() -> Iterator[None]:
     """Treat SIGTERM and SIGHUP like Ctrl-C, so that the end of the run is still recorded."""
     with ExitStack() as restoring:
         if threading.current_thread() is threading.main_thread():
@@ -132,22 +136,26 @@ def _ending_like_ctrl_c() -> Iterator[None]:
             raise _RunInterrupted("interrupted", message, "Run it again to go on.") from None
 
 
-def _trial_lines(trial: "Trial", plan: str) -> Iterator[str]:
+def _format_sample_trial(trial: "Trial", plan: str) -> Iterator[str]:
     for name, arm in trial.arms.items():
-        style = text.Heading if arm.outcome == "completed" else text.Failure
+        style = text.Heading if arm.outcome == "completed" else text.ErrorLine
         ending = f"Exit code {arm.exit_code} after {arm.seconds} s"
         yield style(f"{name}: {arm.outcome} [{arm.reason}]. {ending}.")
         if arm.outcome == "completed":
             for row in arm.findings:
                 place = f"{row.path}:{row.line}"
-                yield text.Row(f"  {place}  {row.rule}  CWE {list(row.cwes)}  {row.rung}")
+                yield text.UnwrappedLine(f"  {place}  {row.rule}  CWE {list(row.cwes)}  {row.rung}")
             if not arm.findings:
                 yield "  It finds nothing in the samples of the claimed families."
         else:
             if arm.fault:
                 yield f"  {arm.fault}"
             for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
-                yield from (text.Row(f"  {stream} | {line}") for line in printed.splitlines())
+                yield from (
+                    text.UnwrappedLine(f"  {stream} | {line}") for line in printed.splitlines()
+                )
     is_file = plan.lower().endswith(".toml")
     onwards = f"heldout plan {plan}" if is_file else f"heldout run {plan} --clones DIR"
-    yield from text.then(onwards if trial.passed else "the same command, once that is fixed")
+    yield from text.format_next_step(
+        onwards if trial.passed else "the same command, once that is fixed"
+    )

@@ -14,18 +14,18 @@ import msgspec
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.terms import Terms
 from heldout.errors import Invalid, format_list
-from heldout.kinds.detection.families import NO_FAMILY, Families
-from heldout.kinds.detection.matching.match_findings import Matcher
-from heldout.running.attempts import Attempt, Setting, attempt
+from heldout.kinds.detection.families import NO_FAMILY, FamilyTable
+from heldout.kinds.detection.matching.match_findings import FindingMatcher
+from heldout.running.attempts import ArmRunConfig, Attempt, run_arm_on_input
 
-ECOSYSTEMS = "python", "javascript"
-_SOUND_FILES = {
+SAMPLE_ECOSYSTEMS = "python", "javascript"
+_FLAWLESS_FILES = {
     "app.py": "def double(text):\n    return 2 * int(text)\n",
     "app.js": "exports.double = (text) => 2 * Number(text);\n",
 }
 
 
-class Sample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class FlawSample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     family: str
     cwe: int
     ecosystem: str
@@ -36,25 +36,25 @@ class Sample(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     flawed: str
 
 
-def samples_for(terms: Terms, families: Families) -> dict[Sample, str]:
+def select_flaw_samples(terms: Terms, families: FamilyTable) -> dict[FlawSample, str]:
     """Return the code samples for the scopes that the plan claims, each with its flaw family."""
     return {
         sample: family
         for family, _, ecosystem in (scope.partition("/") for scope in terms.scopes)
-        for sample in _all_samples()
+        for sample in _load_flaw_samples()
         if ecosystem in (sample.ecosystem, "unspecified")
-        and (sample.family == family or sample.cwe in families.cwes_of(family))
+        and (sample.family == family or sample.cwe in families.get_cwes(family))
     }
 
 
 def run_on_samples(
-    setting: Setting, samples: Iterable[Sample], stop: Event | None = None
+    setting: ArmRunConfig, samples: Iterable[FlawSample], stop: Event | None = None
 ) -> Attempt:
     """Run the arm once, on a change that brings in the flaw of each sample."""
-    return attempt(setting, partial(_lay_out, list(samples)), stop or Event())
+    return run_arm_on_input(setting, partial(_write_sample_trees, list(samples)), stop or Event())
 
 
-def require_working(done: Attempt, arm: str, *, lenient: bool) -> None:
+def require_samples_ran(done: Attempt, arm: str, *, lenient: bool) -> None:
     """Refuse an arm that failed on the samples. `lenient` excuses faults that samples may cause."""
     if done.reason in ("reported", "arm_declined") or (lenient and not done.is_plan_at_fault):
         return
@@ -68,13 +68,13 @@ def require_working(done: Attempt, arm: str, *, lenient: bool) -> None:
 
 
 def require_right_families(
-    findings: Sequence[Finding], terms: Terms, arm: str, families: Families
+    findings: Sequence[Finding], terms: Terms, arm: str, families: FamilyTable
 ) -> None:
     """Refuse an arm that reports a sample's flaw under the wrong family, and suggest a fix."""
-    wrong = list(_mislabelled(findings, terms, arm, families))
+    wrong = list(_find_mislabelled_findings(findings, terms, arm, families))
     if not wrong:
         return
-    families_of = families.of_findings(terms.arms[arm])
+    families_of = families.make_family_lookup(terms.arms[arm])
     calls = dict.fromkeys(
         f"{finding.rule} flags a sample of {family} as "
         f"{format_list(sorted(families_of(finding))) if finding.cwes else 'no family'}"
@@ -94,28 +94,30 @@ def require_right_families(
     )
 
 
-def _mislabelled(
-    findings: Sequence[Finding], terms: Terms, arm: str, families: Families
+def _find_mislabelled_findings(
+    findings: Sequence[Finding], terms: Terms, arm: str, families: FamilyTable
 ) -> Iterator[tuple[Finding, str]]:
-    matcher = Matcher(families, terms.match, terms.arms[arm])
+    matcher = FindingMatcher(families, terms.match, terms.arms[arm])
     decided = {row.rule for row in terms.arms[arm].rules}
-    for sample, family in samples_for(terms, families).items():
+    for sample, family in select_flaw_samples(terms, families).items():
         lines = range(sample.line, sample.end_line + 1)
         there = [f for f in findings if f.path == sample.path and f.line in lines]
-        if not any(matcher.fits(f.rule, f.cwes, family, families.cwes_of(family)) for f in there):
+        if not any(
+            matcher.fits_family(f.rule, f.cwes, family, families.get_cwes(family)) for f in there
+        ):
             yield from ((f, family) for f in there if f.rule not in decided)
 
 
 @cache
-def _all_samples() -> list[Sample]:
+def _load_flaw_samples() -> list[FlawSample]:
     text = Path(__file__).with_name("samples.toml").read_bytes()
-    return msgspec.toml.decode(text, type=dict[str, list[Sample]])["samples"]
+    return msgspec.toml.decode(text, type=dict[str, list[FlawSample]])["samples"]
 
 
-def _lay_out(samples: Sequence[Sample], folder: Path) -> dict[str, int]:
+def _write_sample_trees(samples: Sequence[FlawSample], folder: Path) -> dict[str, int]:
     sides = {
-        "base": _SOUND_FILES | {sample.path: sample.safe for sample in samples},
-        "input": _SOUND_FILES | {sample.path: sample.flawed for sample in samples},
+        "base": _FLAWLESS_FILES | {sample.path: sample.safe for sample in samples},
+        "input": _FLAWLESS_FILES | {sample.path: sample.flawed for sample in samples},
     }
     for side, files in sides.items():
         (folder / side).mkdir()

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from heldout.errors import BadInput
 
-WORK = "input-"
+SCRATCH_PREFIX = "input-"
 
 
-def root() -> Path:
+def ensure_scratch_root() -> Path:
     if os.name != "posix":
         raise BadInput(
             "no_sandbox",
@@ -33,32 +33,36 @@ def root() -> Path:
 
 
 @contextmanager
-def held(name: str | None = None) -> Iterator[Path]:
-    folder = root() / (name or WORK + secrets.token_hex(8))
+def hold_scratch_folder(name: str | None = None) -> Iterator[Path]:
+    folder = ensure_scratch_root() / (name or SCRATCH_PREFIX + secrets.token_hex(8))
     with ExitStack() as stack:
         # A sweep must not come between making it and locking it.
-        with _locked(root(), shared=True):
+        with _lock_folder(ensure_scratch_root(), shared=True):
             folder.mkdir()
-            stack.enter_context(_locked(folder))
-        stack.callback(_remove, folder)
+            stack.enter_context(_lock_folder(folder))
+        stack.callback(_force_remove_folder, folder)
         yield folder
 
 
-def is_abandoned(name: str) -> bool:
+def is_folder_abandoned(name: str) -> bool:
     """Return whether the scratch folder exists and the process that locked it has died."""
-    with suppress(OSError), _locked(root() / name, shared=True, wait=False):
+    with suppress(OSError), _lock_folder(ensure_scratch_root() / name, shared=True, wait=False):
         return True
     return False
 
 
-def sweep(prefix: str) -> None:
-    with _locked(root()):
-        dead = [folder for folder in root().glob(f"{prefix}*") if is_abandoned(folder.name)]
+def remove_abandoned_folders(prefix: str) -> None:
+    with _lock_folder(ensure_scratch_root()):
+        dead = [
+            folder
+            for folder in ensure_scratch_root().glob(f"{prefix}*")
+            if is_folder_abandoned(folder.name)
+        ]
     for folder in dead:
-        _remove(folder)
+        _force_remove_folder(folder)
 
 
-def _remove(folder: Path) -> None:
+def _force_remove_folder(folder: Path) -> None:
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
     # An arm may have made folders too deep for that, or taken away the right to empty them.
@@ -67,7 +71,7 @@ def _remove(folder: Path) -> None:
 
 
 @contextmanager
-def _locked(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
+def _lock_folder(folder: Path, *, shared: bool = False, wait: bool = True) -> Iterator[None]:
     import fcntl
 
     flags = (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)

@@ -8,38 +8,38 @@ from threading import Event
 from typing import NamedTuple
 
 from heldout.errors import BadInput, StoreFailed
-from heldout.running.attempts import Setting, prepare
+from heldout.running.attempts import ArmRunConfig, require_arm_can_start
 
 
-class Workers(NamedTuple):
+class WorkerPool(NamedTuple):
     executor: Executor
     width: Callable[[], int]
     """A function that returns how many jobs can run at once."""
-    prepare: Callable[[Setting], None]
+    prepare: Callable[[ArmRunConfig], None]
     stop: Event | None
     """The event that stops running jobs. None on a cluster, whose jobs run on and are discarded."""
 
 
-def cores() -> int:
+def count_cpu_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
-def local(jobs: int | None) -> Iterator[Workers]:
+def start_thread_pool(jobs: int | None) -> Iterator[WorkerPool]:
     # Threads are enough, since the work is done in the arms' processes.
     if jobs is not None and jobs < 1:
         raise BadInput("bad_value", f"There cannot be {jobs} jobs.", "Give 1 or more.")
-    width, stop = jobs or cores(), Event()
+    width, stop = jobs or count_cpu_cores(), Event()
     with ThreadPoolExecutor(width) as pool:
         try:
-            yield Workers(pool, lambda: width, prepare, stop)
+            yield WorkerPool(pool, lambda: width, require_arm_can_start, stop)
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
 
 
 @contextmanager
-def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
+def connect_dask_cluster(address: str, jobs: int | None) -> Iterator[WorkerPool]:
     try:
         from distributed import Client
     except ImportError:
@@ -48,7 +48,7 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
     try:
         client = Client(address, set_as_default=False, timeout="10s")
     except (OSError, ValueError):
-        raise _unreachable(address, "does not answer") from None
+        raise _no_cluster_error(address, "does not answer") from None
 
     def width() -> int:
         try:
@@ -57,16 +57,16 @@ def cluster(address: str, jobs: int | None) -> Iterator[Workers]:
         except OSError:
             return 0
 
-    def prepare_all(setting: Setting) -> None:
+    def prepare_all(setting: ArmRunConfig) -> None:
         if not width():
-            raise _unreachable(address, "has no worker")
-        client.run(prepare, setting)
+            raise _no_cluster_error(address, "has no worker")
+        client.run(require_arm_can_start, setting)
 
     with client:
         # A job is not a pure function, and must never be answered from another's result.
-        yield Workers(client.get_executor(pure=False), width, prepare_all, None)
+        yield WorkerPool(client.get_executor(pure=False), width, prepare_all, None)
 
 
-def _unreachable(address: str, how: str) -> StoreFailed:
+def _no_cluster_error(address: str, how: str) -> StoreFailed:
     message = f"The Dask scheduler {address} {how}."
     return StoreFailed("no_cluster", message, "Start it, or its workers.")

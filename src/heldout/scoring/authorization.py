@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 
 from heldout.custody.plans.arms import Arm, ArmFile
 from heldout.custody.plans.gates import describe_stratum
-from heldout.custody.reservations.lineage import require_unshaped
+from heldout.custody.reservations.lineage import refuse_shaped_arm
 from heldout.errors import Refused, format_list
 from heldout.projections.claims import ArmClaim
 from heldout.projections.results import Result
 from heldout.projections.signers import Provenance
-from heldout.scoring.promotion import comparison_faults
-from heldout.scoring.recheck import Rechecked
+from heldout.scoring.promotion import find_comparison_faults
+from heldout.scoring.recheck import RecheckedClaim
 from heldout.scoring.score import Score
 
 
@@ -31,12 +31,12 @@ class Authorization(Result, frozen=True):
     authorized: bool = True
 
 
-def authorization(
+def authorize_arm(
     score: Score,
     arm: str,
     scope: str | None,
     others: Sequence[Refused],
-    recheck: Callable[[list[str]], Rechecked],
+    recheck: Callable[[list[str]], RecheckedClaim],
 ) -> Authorization:
     """Return permission to ship an arm, or raise `Refused` with the first reason against it.
 
@@ -45,7 +45,7 @@ def authorization(
     result = score.arms[arm]
     for bar in score.bars:
         raise Refused(bar.reason, bar.message, bar.advice)
-    require_unshaped(arm, score.population, result.shaped)
+    refuse_shaped_arm(arm, score.population, result.shaped)
     for other in others:
         raise Refused(other.reason, other.message, other.advice)
     claimed = [name for name, row in result.scopes.items() if row.decision]
@@ -64,7 +64,7 @@ def authorization(
             scopes=failed,
         )
     claim, faults = recheck(scopes)
-    for fault in (*comparison_faults(score.comparison, arm, scopes), *faults):
+    for fault in (*find_comparison_faults(score.comparison, arm, scopes), *faults):
         raise Refused(fault.reason, fault.message, "Measure a better build, or more new cases.")
     return Authorization(
         score.plan,
@@ -79,7 +79,7 @@ def authorization(
     )
 
 
-def require_build(
+def require_measured_build(
     arm: str, measured: Arm, version: str | None, files: Sequence[ArmFile] | None
 ) -> None:
     advice = "Ship the build that was measured, or measure this one on new cases."

@@ -5,19 +5,19 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from heldout.projections.results import Result
-from heldout.statistics.intervals import six_places
+from heldout.statistics.intervals import round_to_six_places
 
-MILLION, _BINS, _STEPS = 10**6, 10, 20
+MILLION, _BIN_COUNT, _MAX_CURVE_POINTS = 10**6, 10, 20
 
 
-class Stated(NamedTuple):
+class StatedProbabilities(NamedTuple):
     """The probabilities that an arm gave to its right answers and to its wrong ones, ascending."""
 
     right: list[int]
     wrong: list[int]
 
 
-class Bin(Result, frozen=True):
+class CalibrationBin(Result, frozen=True):
     low: float
     high: float
     cases: int
@@ -30,10 +30,10 @@ class Calibration(Result, frozen=True):
     """The expected calibration error, over ten bins of equal width that are weighted by cases."""
     brier: float
     """The Brier score of the probability that the arm gave to its predicted class."""
-    bins: list[Bin]
+    bins: list[CalibrationBin]
 
 
-class Coverage(Result, frozen=True):
+class RiskCoveragePoint(Result, frozen=True):
     """The coverage and error rate of an arm that answers only at or above a probability."""
 
     threshold: float
@@ -43,11 +43,14 @@ class Coverage(Result, frozen=True):
     risk: float
 
 
-def calibration_of(stated: Stated) -> Calibration:
+def measure_calibration(stated: StatedProbabilities) -> Calibration:
     bins, gap, squares = [], 0, 0
-    for index in range(_BINS):
+    for index in range(_BIN_COUNT):
         # The last bin takes in a probability of 1.
-        low, high = index * MILLION // _BINS, (index + 1) * MILLION // _BINS + (index == _BINS - 1)
+        low, high = (
+            index * MILLION // _BIN_COUNT,
+            (index + 1) * MILLION // _BIN_COUNT + (index == _BIN_COUNT - 1),
+        )
         right, wrong = (
             values[bisect_left(values, low) : bisect_left(values, high)] for values in stated
         )
@@ -55,23 +58,27 @@ def calibration_of(stated: Stated) -> Calibration:
             mass = sum(right) + sum(wrong)
             squares += sum([(MILLION - p) * (MILLION - p) for p in right] + [p * p for p in wrong])
             gap += abs(mass - len(right) * MILLION)
-            mean = _share(mass, cases * MILLION)
-            bins.append(Bin(index / _BINS, (index + 1) / _BINS, cases, len(right), mean))
+            mean = _round_ratio(mass, cases * MILLION)
+            bins.append(
+                CalibrationBin(
+                    index / _BIN_COUNT, (index + 1) / _BIN_COUNT, cases, len(right), mean
+                )
+            )
     whole = sum(map(len, stated)) * MILLION
-    return Calibration(_share(gap, whole), _share(squares, whole * MILLION), bins)
+    return Calibration(_round_ratio(gap, whole), _round_ratio(squares, whole * MILLION), bins)
 
 
-def risk_coverage_of(stated: Stated, cases: int) -> list[Coverage]:
+def compute_risk_coverage(stated: StatedProbabilities, cases: int) -> list[RiskCoveragePoint]:
     """Return up to twenty points of the risk-coverage curve. Tied answers stay together."""
     every, points = sorted(stated.right + stated.wrong), []
-    ranks = (-(-step * len(every) // _STEPS) for step in range(1, _STEPS + 1))
+    ranks = (-(-step * len(every) // _MAX_CURVE_POINTS) for step in range(1, _MAX_CURVE_POINTS + 1))
     for threshold in dict.fromkeys(every[-rank] for rank in ranks):
         answered = len(every) - bisect_left(every, threshold)
         wrong = len(stated.wrong) - bisect_left(stated.wrong, threshold)
-        coverage, risk = _share(answered, cases), _share(wrong, answered)
-        points.append(Coverage(threshold / MILLION, answered, wrong, coverage, risk))
+        coverage, risk = _round_ratio(answered, cases), _round_ratio(wrong, answered)
+        points.append(RiskCoveragePoint(threshold / MILLION, answered, wrong, coverage, risk))
     return points
 
 
-def _share(part: int, whole: int) -> float:
-    return six_places(Decimal(part) / whole)
+def _round_ratio(part: int, whole: int) -> float:
+    return round_to_six_places(Decimal(part) / whole)

@@ -9,29 +9,29 @@ from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.plans.gates import describe_stratum, lacks_units
-from heldout.custody.plans.metrics import METRICS, Definition, Metric
-from heldout.custody.plans.terms import Compare, Rung, Terms
+from heldout.custody.plans.gates import describe_stratum, has_too_few_units
+from heldout.custody.plans.metrics import METRICS, Metric, MetricDefinition
+from heldout.custody.plans.terms import ComparisonTerms, Rung, Terms
 from heldout.custody.populations.census import Unit
-from heldout.custody.populations.kinds import find_rules
+from heldout.custody.populations.kinds import find_kind_rules
 from heldout.errors import format_count
 from heldout.projections.results import Result
-from heldout.scoring.figures import Judge, Stratum, Units, gated
+from heldout.scoring.figures import GateJudge, Stratum, UnitCount, get_stratum_bounds
 from heldout.scoring.kind_scoring import ArmTally
 from heldout.scoring.observed import Cost
-from heldout.scoring.tallies import Tally, Trials
+from heldout.scoring.tallies import MetricTrials, Tally
 from heldout.statistics.differences import (
-    Pairs,
+    TwoArmSample,
     advantage_interval,
-    advantage_of,
     count_effective_pairs,
+    get_advantage,
 )
-from heldout.statistics.intervals import newcombe, six_places
+from heldout.statistics.intervals import newcombe_interval, round_to_six_places
 
-_IN_ANY_SLICE: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
+_FALLBACK_SLICE_METRICS: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
 
 
-class Paired(Result, frozen=True):
+class ComparisonTest(Result, frozen=True):
     """The comparison of a candidate with its baseline, on one metric in one stratum.
 
     `both` to `neither` count the cases by which arms got them right. They are 0 where the arms have
@@ -62,10 +62,10 @@ class Paired(Result, frozen=True):
     """The candidate's hits and cases, and then the baseline's."""
     better_by: str | UnsetType = UNSET
     """The lead that the candidate must show, in a test where the margin does not apply."""
-    units: Units | UnsetType = UNSET
+    units: UnitCount | UnsetType = UNSET
     rung: Rung | UnsetType = UNSET
 
-    def place(self) -> str:
+    def describe_place(self) -> str:
         return describe_stratum(self.scope, self.slice, self.of_class, self.rung or None)
 
     @property
@@ -75,22 +75,22 @@ class Paired(Result, frozen=True):
 
     @property
     def lacks_units(self) -> bool:
-        return bool(self.units and lacks_units(self.units.count, self.units.unit))
+        return bool(self.units and has_too_few_units(self.units.count, self.units.unit))
 
 
-class CostCheck(Result, frozen=True):
+class CostComparison(Result, frozen=True):
     candidate: Cost | None
     baseline: Cost | None
     passed: bool
 
 
-class Comparison(Result, frozen=True):
+class ArmComparison(Result, frozen=True):
     candidate: str
     baseline: str
     margin: str
     non_inferior: bool
-    tests: list[Paired]
-    lower_cost: CostCheck | None
+    tests: list[ComparisonTest]
+    lower_cost: CostComparison | None
     """The comparison of the arms' costs, if the plan claims that the candidate's is lower."""
     baseline_doubts: int | UnsetType = UNSET
     """The number of cases on which the baseline failed, or has a finding that is in doubt."""
@@ -106,7 +106,7 @@ class Comparison(Result, frozen=True):
         claim = f"better than {self.baseline} by {amounts}"
         return f"{claim}, and otherwise {within}" if has_others else claim
 
-    def describe_doubts(self) -> str:
+    def describe_baseline_doubts(self) -> str:
         cases = format_count(self.baseline_doubts or 0, "case")
         sentences = [
             f"These figures may differ from the arms' own, because on {cases} {self.baseline} "
@@ -123,7 +123,7 @@ class Comparison(Result, frozen=True):
         return " ".join(sentences)
 
 
-class _Sides(NamedTuple):
+class _ArmTallies(NamedTuple):
     """The candidate's and the baseline's tallies for one scope, class or slice."""
 
     candidate: Tally
@@ -132,12 +132,12 @@ class _Sides(NamedTuple):
     """The baseline's tally, with each doubt settled in its favour."""
 
 
-def comparison_of(
+def compare_arms(
     terms: Terms,
     arms: Mapping[str, ArmTally],
     costs: Mapping[str, Cost | None],
-    judge_of: Callable[[str, str], Judge],
-) -> Comparison | None:
+    judge_of: Callable[[str, str], GateJudge],
+) -> ArmComparison | None:
     """Compare the plan's candidate with its baseline. `judge_of` takes an arm and a scope."""
     compare = terms.compare
     if not (compare and compare.candidate in arms and compare.baseline in arms):
@@ -149,17 +149,21 @@ def comparison_of(
         test
         for scope in ours
         if scope in terms.scopes or not terms.scopes
-        for test in _tests(
+        for test in _compare_stratum(
             judge_of(compare.candidate, scope),
             compare,
             Stratum(scope),
-            _Sides(ours[scope], theirs[scope], favoured[scope]),
+            _ArmTallies(ours[scope], theirs[scope], favoured[scope]),
         )
     ]
     blocking = [test.passed for test in tests if test.blocks]
-    cost = _cost(costs[compare.candidate], costs[compare.baseline]) if compare.lower_cost else None
+    cost = (
+        _compare_costs(costs[compare.candidate], costs[compare.baseline])
+        if compare.lower_cost
+        else None
+    )
     non_inferior = bool(blocking) and all(blocking)
-    return Comparison(
+    return ArmComparison(
         compare.candidate,
         compare.baseline,
         compare.margin,
@@ -170,81 +174,87 @@ def comparison_of(
     )
 
 
-def _tests(judge: Judge, compare: Compare, stratum: Stratum, sides: _Sides) -> Iterator[Paired]:
-    for metric in _metrics(judge.terms, stratum, sides):
-        yield _test(judge, compare, stratum, metric, sides)
+def _compare_stratum(
+    judge: GateJudge, compare: ComparisonTerms, stratum: Stratum, sides: _ArmTallies
+) -> Iterator[ComparisonTest]:
+    for metric in _choose_metrics(judge.terms, stratum, sides):
+        yield _compare_metric(judge, compare, stratum, metric, sides)
     for name in sides.candidate.classes:
         if name in sides.baseline.classes:
-            inner = _Sides(*(side.classes[name] for side in sides))
-            yield from _tests(judge, compare, stratum._replace(of_class=name), inner)
+            inner = _ArmTallies(*(side.classes[name] for side in sides))
+            yield from _compare_stratum(judge, compare, stratum._replace(of_class=name), inner)
     for name in sides.candidate.slices:
-        inner = _Sides(*(side.slices[name] for side in sides))
-        yield from _tests(judge, compare, stratum._replace(slice=name), inner)
+        inner = _ArmTallies(*(side.slices[name] for side in sides))
+        yield from _compare_stratum(judge, compare, stratum._replace(slice=name), inner)
     for rung, tally in sides.candidate.rungs.items() if judge.terms.scoring > 1 else ():
         # A baseline that cannot reach a rung has no figure there to fall short of.
         if theirs := sides.baseline.rungs.get(rung):
-            inner = _Sides(tally, theirs, sides.favoured.rungs.get(rung, theirs))
-            yield from _tests(judge, compare, stratum._replace(rung=rung), inner)
+            inner = _ArmTallies(tally, theirs, sides.favoured.rungs.get(rung, theirs))
+            yield from _compare_stratum(judge, compare, stratum._replace(rung=rung), inner)
 
 
-def _test(
-    judge: Judge, compare: Compare, stratum: Stratum, metric: Metric, sides: _Sides
-) -> Paired:
+def _compare_metric(
+    judge: GateJudge, compare: ComparisonTerms, stratum: Stratum, metric: Metric, sides: _ArmTallies
+) -> ComparisonTest:
     definition, unit = METRICS[metric], judge.choose_unit(metric, stratum)
     ours, theirs, favoured = (side.trials[metric] for side in sides)
     left_out, forgiven = frozenset[int](), 0
     if definition.is_paired:
         # As a tie, a case that neither arm read would be evidence that the two are alike.
         left_out = frozenset(ours.unread & theirs.unread)
-        ours, theirs, favoured = (arm.leave_out(left_out) for arm in (ours, theirs, favoured))
+        ours, theirs, favoured = (arm.leave_out_cases(left_out) for arm in (ours, theirs, favoured))
         forgiven = sum(map(ne, favoured.hits, theirs.hits)) if judge.terms.scoring > 1 else 0
-    pairs = _pair(definition, ours, favoured, unit)
+    pairs = _pair_trials(definition, ours, favoured, unit)
     our_errors, their_errors = pairs.split_by_arm()
     both_have_cases = bool(our_errors.units and their_errors.units)
     better_by = None if stratum.slice or stratum.rung else (compare.better_by or {}).get(metric)
     min_advantage = Decimal(better_by) if better_by else -Decimal(compare.margin)
-    advantage = advantage_of(pairs) if both_have_cases else Decimal(0)
+    advantage = get_advantage(pairs) if both_have_cases else Decimal(0)
     low, high, effective = Decimal(-1), Decimal(1), 0
     if pairs.table and our_errors.units and not unit:
-        low, high = newcombe(*pairs.table, judge.confidence)
+        low, high = newcombe_interval(*pairs.table, judge.confidence)
     elif both_have_cases:
         low, high = advantage_interval(pairs, judge.confidence)
         effective = count_effective_pairs(pairs, low, judge.confidence)
-    is_enough = both_have_cases and not lacks_units(our_errors.unit_count, unit or "case")
+    is_enough = both_have_cases and not has_too_few_units(our_errors.unit_count, unit or "case")
     # Where hits and mistakes are opposites, this turns the mistakes back into hits.
-    samples = map(definition.mistakes_in, (our_errors, their_errors))
+    samples = map(definition.count_mistakes, (our_errors, their_errors))
     our_rate, their_rate = ((sample.hits, sample.cases) for sample in samples)
-    return Paired(
+    return ComparisonTest(
         stratum.scope or "",
         stratum.slice,
         stratum.of_class,
         metric,
         *(pairs.table or (0, 0, 0, 0)),
         distinct=ours.distinct,
-        advantage=six_places(advantage),
-        low=six_places(low),
-        high=six_places(high),
+        advantage=round_to_six_places(advantage),
+        low=round_to_six_places(low),
+        high=round_to_six_places(high),
         passed=is_enough and low >= min_advantage,
         blocks=stratum.slice is None or stratum.slice in judge.terms.blocking_slices,
         left_out=len(left_out) or UNSET,
         forgiven=forgiven or UNSET,
         rates=UNSET if pairs.table else (our_rate, their_rate),
         better_by=better_by or UNSET,
-        units=Units(unit, our_errors.unit_count, effective) if unit else UNSET,
+        units=UnitCount(unit, our_errors.unit_count, effective) if unit else UNSET,
         rung=stratum.rung or UNSET,
     )
 
 
-def _pair(definition: Definition, ours: Trials, theirs: Trials, unit: Unit | None) -> Pairs:
+def _pair_trials(
+    definition: MetricDefinition, ours: MetricTrials, theirs: MetricTrials, unit: Unit | None
+) -> TwoArmSample:
     hit_is_right, table = definition.side == "at_least", None
-    alike = ours.count_alike(unit), theirs.count_alike(unit)
+    alike = ours.sum_squared_duplicate_sizes(unit), theirs.sum_squared_duplicate_sizes(unit)
     if definition.is_paired:
         cells = Counter(zip(ours.hits, theirs.hits, strict=True))
         right, wrong = hit_is_right, not hit_is_right
         table = cells[right, right], cells[right, wrong], cells[wrong, right], cells[wrong, wrong]
-        if not ours.grouping.of(unit):
+        if not ours.grouping.get_unit_ids(unit):
             one_case_units = (1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 1, 1)
-            return Pairs(+Counter(dict(zip(one_case_units, table, strict=True))), alike, table)
+            return TwoArmSample(
+                +Counter(dict(zip(one_case_units, table, strict=True))), alike, table
+            )
     (sizes, hits), (their_sizes, their_hits) = ours.count_by_unit(unit), theirs.count_by_unit(unit)
     names = [*(sizes.keys() | their_sizes.keys())]
     columns = (map(c.get, names, repeat(0)) for c in (sizes, hits, their_sizes, their_hits))
@@ -253,10 +263,10 @@ def _pair(definition: Definition, ours: Trials, theirs: Trials, unit: Unit | Non
         (m, m - a, n, n - b) if hit_is_right else (m, a, n, b): count
         for (m, a, n, b), count in Counter(zip(*columns, strict=True)).items()
     }
-    return Pairs(units, alike, table)
+    return TwoArmSample(units, alike, table)
 
 
-def _metrics(terms: Terms, stratum: Stratum, sides: _Sides) -> list[Metric]:
+def _choose_metrics(terms: Terms, stratum: Stratum, sides: _ArmTallies) -> list[Metric]:
 
     def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
         # A baseline that has no case of a metric has no figure to fall short of.
@@ -266,7 +276,7 @@ def _metrics(terms: Terms, stratum: Stratum, sides: _Sides) -> list[Metric]:
         ]
 
     # Scoring version 1 compares only the metrics that have the same cases for both arms.
-    bounds = gated(terms, stratum, sides.candidate)
+    bounds = get_stratum_bounds(terms, stratum, sides.candidate)
     metrics = [metric for metric in bounds if METRICS[metric].is_paired or terms.scoring > 1]
     if stratum.rung:
         return with_cases(metrics)
@@ -279,12 +289,14 @@ def _metrics(terms: Terms, stratum: Stratum, sides: _Sides) -> list[Metric]:
         "pair_accuracy",
         "accuracy",
     }:
-        metrics.append(find_rules([stratum.scope or ""]).main_metric)
+        metrics.append(find_kind_rules([stratum.scope or ""]).main_metric)
     # A slice to which no gate applies must not pass merely because nothing was tested.
-    found = with_cases(metrics) or with_cases(_IN_ANY_SLICE if stratum.slice else ())
+    found = with_cases(metrics) or with_cases(_FALLBACK_SLICE_METRICS if stratum.slice else ())
     return list(dict.fromkeys([*found, *lead_metrics]))
 
 
-def _cost(ours: Cost | None, theirs: Cost | None) -> CostCheck:
-    is_lower = ours and theirs and ours.unit == theirs.unit and ours.exactly() < theirs.exactly()
-    return CostCheck(ours, theirs, bool(is_lower))
+def _compare_costs(ours: Cost | None, theirs: Cost | None) -> CostComparison:
+    is_lower = (
+        ours and theirs and ours.unit == theirs.unit and ours.to_decimal() < theirs.to_decimal()
+    )
+    return CostComparison(ours, theirs, bool(is_lower))

@@ -1,5 +1,7 @@
 """Turns hits and misses into rates, gate results and verdicts, for any kind of population."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple
@@ -7,19 +9,23 @@ from typing import Literal, NamedTuple
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
-from heldout.analysis.coverage import Funnel
-from heldout.custody.plans.gates import count_units, passes
-from heldout.custody.plans.metrics import METRICS, Metric, Side
+from heldout.analysis.coverage import CoverageFunnel
+from heldout.custody.plans.gates import (
+    format_distinct_counts,
+    format_unit_count,
+    passes_gate,
+)
+from heldout.custody.plans.metrics import METRICS, GateDirection, Metric
 from heldout.custody.plans.terms import Rung, Terms
 from heldout.custody.populations.census import Unit
 from heldout.projections.results import Result
-from heldout.scoring.calibration import Calibration, Coverage
+from heldout.scoring.calibration import Calibration, RiskCoveragePoint
 from heldout.scoring.tallies import Tally
-from heldout.statistics.clusters import Sample, count_effective_cases
-from heldout.statistics.intervals import six_places
+from heldout.statistics.clusters import ClusterSample, count_effective_cases
+from heldout.statistics.intervals import round_to_six_places
 
 
-class Rate(Result, frozen=True):
+class RateEstimate(Result, frozen=True):
     """A measured rate with its confidence interval. With no cases, it has no bounds."""
 
     hits: int
@@ -30,13 +36,13 @@ class Rate(Result, frozen=True):
     """The number of mistakes that come only from an unread file or a failed input."""
 
 
-class Gate(Result, frozen=True):
-    side: Side
+class GateResult(Result, frozen=True):
+    side: GateDirection
     bound: str
     passed: bool
 
 
-class Units(Result, frozen=True):
+class UnitCount(Result, frozen=True):
     """The number of independent units, such as repositories, behind a figure."""
 
     unit: Unit
@@ -45,33 +51,33 @@ class Units(Result, frozen=True):
     """The effective sample size: how many independent cases would give the same bound."""
 
     def describe(self) -> str:
-        return count_units(self.count, self.unit)
+        return format_unit_count(self.count, self.unit)
 
 
 class Figures(Result, frozen=True, kw_only=True):
     """The counts, rates and gate results for one set of cases, such as a slice or a class."""
 
     counts: dict[str, int]
-    metrics: dict[Metric, Rate]
+    metrics: dict[Metric, RateEstimate]
     distinct: dict[Metric, dict[str, int]]
     """How many inputs, repositories or groups each figure's cases come from."""
-    units: dict[Metric, Units] | UnsetType = UNSET
+    units: dict[Metric, UnitCount] | UnsetType = UNSET
     """The independent units behind each metric. Scoring version 1 does not count them."""
     unmatched_findings: int | None = None
-    gates: dict[Metric, Gate] | UnsetType = UNSET
+    gates: dict[Metric, GateResult] | UnsetType = UNSET
     overfitting_gap: dict[Metric, float] | UnsetType = UNSET
     """For each metric, the plan's figure on development data less the held-out figure."""
     classes: dict[str, "Figures"] | UnsetType = UNSET
     slices: dict[str, "Figures"] | UnsetType = UNSET
     rungs: dict[Rung, "Figures"] | UnsetType = UNSET
     """The figures for each rung, counting only the findings at that rung or above."""
-    funnel: Funnel | UnsetType = UNSET
+    funnel: CoverageFunnel | UnsetType = UNSET
     confusion: dict[str, dict[str, int]] | UnsetType = UNSET
     """The confusion matrix, by true class and then by predicted class."""
     calibration: Calibration | UnsetType = UNSET
-    risk_coverage: list[Coverage] | UnsetType = UNSET
+    risk_coverage: list[RiskCoveragePoint] | UnsetType = UNSET
 
-    def telling_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
+    def find_informative_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
         """Yield the rungs that are gated, or whose rates differ from the whole and higher rungs."""
         rungs = [*(self.rungs or {}).items()]
         for index, (rung, figures) in enumerate(rungs):
@@ -80,19 +86,21 @@ class Figures(Result, frozen=True, kw_only=True):
             if figures.gates or not repeats:
                 yield rung, figures
 
-    def predicted_classes(self) -> list[str]:
+    def list_predicted_classes(self) -> list[str]:
         """Return the confusion matrix's columns: each class, then abstention if there was any."""
         rows = self.confusion or {}
         return [*rows, *sorted({key for row in rows.values() for key in row} - {*rows})]
 
-    def walk(self) -> Iterator["Figures"]:
+    def walk_strata(self) -> Iterator["Figures"]:
         yield self
         for parts in (self.classes, self.slices, self.rungs):
             for part in (parts or {}).values():
-                yield from part.walk()
+                yield from part.walk_strata()
 
     def passes(self) -> bool:
-        return all(gate.passed for part in self.walk() for gate in (part.gates or {}).values())
+        return all(
+            gate.passed for part in self.walk_strata() for gate in (part.gates or {}).values()
+        )
 
 
 class ScopeScore(Figures, frozen=True, kw_only=True):
@@ -122,7 +130,7 @@ class CaseOutcome(Result, frozen=True, gc=False):
     """The arm's reason, if it examined the case and could not decide."""
 
 
-class Tallied(NamedTuple):
+class PopulationTally(NamedTuple):
     """One arm's hits and misses on a whole population, before any gate is applied."""
 
     scopes: dict[str, Tally]
@@ -139,7 +147,7 @@ class Stratum(NamedTuple):
     rung: Rung | None = None
 
 
-class Judge:
+class GateJudge:
     """Turns one arm's tallies into figures and verdicts, at one confidence level.
 
     `default_unit` is the population's unit, or None to treat every case as independent.
@@ -154,7 +162,9 @@ class Judge:
             return None
         if not (METRICS[metric].of_cases or METRICS[metric].of_records):
             return "case"
-        return self.terms.unit_of(metric, stratum.of_class, stratum.rung) or self._default_unit
+        return (
+            self.terms.get_stated_unit(metric, stratum.of_class, stratum.rung) or self._default_unit
+        )
 
     def score_scope(self, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
         figures = self.make_figures(Stratum(scope), tally, judged=claimed)
@@ -166,18 +176,20 @@ class Judge:
         )
 
     def make_figures(self, stratum: Stratum, tally: Tally, *, judged: bool) -> Figures:
-        bounds = gated(self.terms, stratum, tally) if judged else {}
+        bounds = get_stratum_bounds(self.terms, stratum, tally) if judged else {}
         rates, units, gates = {}, {}, {}
         for metric, trials in tally.trials.items():
             unit = self.choose_unit(metric, stratum)
-            sample = trials.sample(unit)
-            rates[metric], effective = self._measure(metric, sample, len(trials.unread))
+            sample = trials.to_cluster_sample(unit)
+            rates[metric], effective = self._estimate_rate(metric, sample, len(trials.unread))
             if unit:
-                units[metric] = Units(unit, sample.supporting_units, effective)
+                units[metric] = UnitCount(unit, sample.supporting_units, effective)
             if bound := bounds.pop(metric, None):
-                passed = passes(self.confidence, metric, bound, sample, unit or "case")
-                gates[metric] = Gate(METRICS[metric].side, bound, passed)
-        gates |= {metric: Gate(METRICS[metric].side, b, False) for metric, b in bounds.items()}
+                passed = passes_gate(self.confidence, metric, bound, sample, unit or "case")
+                gates[metric] = GateResult(METRICS[metric].side, bound, passed)
+        gates |= {
+            metric: GateResult(METRICS[metric].side, b, False) for metric, b in bounds.items()
+        }
         classes = {
             name: self.make_figures(stratum._replace(of_class=name), part, judged=judged)
             for name, part in tally.classes.items()
@@ -197,30 +209,42 @@ class Judge:
             distinct={metric: trials.distinct for metric, trials in tally.trials.items()},
             units=units or UNSET,
             gates=gates or UNSET,
-            overfitting_gap=self._find_gaps(stratum, rates) or UNSET,
+            overfitting_gap=self._find_overfitting(stratum, rates) or UNSET,
             classes=classes or UNSET,
             slices=slices or UNSET,
             rungs=rungs or UNSET,
             **tally.details,
         )
 
-    def _measure(self, metric: Metric, sample: Sample, unread: int) -> tuple[Rate, int]:
+    def _estimate_rate(
+        self, metric: Metric, sample: ClusterSample, unread: int
+    ) -> tuple[RateEstimate, int]:
         """Return a rate with its interval, and its effective sample size."""
         if not sample.units:
-            return Rate(0, 0, None, None), 0
+            return RateEstimate(0, 0, None, None), 0
         definition = METRICS[metric]
         low, high = definition.interval(sample, self.confidence)
-        worst = definition.limit_of(low if definition.side == "at_least" else high)
-        effective = count_effective_cases(definition.mistakes_in(sample), worst, self.confidence)
-        rate = Rate(sample.hits, sample.cases, six_places(low), six_places(high), unread or UNSET)
+        worst = definition.compute_mistake_limit(low if definition.side == "at_least" else high)
+        effective = count_effective_cases(definition.count_mistakes(sample), worst, self.confidence)
+        rate = RateEstimate(
+            sample.hits,
+            sample.cases,
+            round_to_six_places(low),
+            round_to_six_places(high),
+            unread or UNSET,
+        )
         return rate, effective
 
-    def _find_gaps(self, stratum: Stratum, rates: dict[Metric, Rate]) -> dict[Metric, float]:
+    def _find_overfitting(
+        self, stratum: Stratum, rates: dict[Metric, RateEstimate]
+    ) -> dict[Metric, float]:
         development = (
-            () if stratum.slice or stratum.rung else self.terms.build_of(self.arm).development
+            ()
+            if stratum.slice or stratum.rung
+            else self.terms.resolve_arm_build(self.arm).development
         )
         return {
-            row.metric: six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
+            row.metric: round_to_six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
             for row in development
             if (row.scope, row.of_class) == (stratum.scope, stratum.of_class)
             and (rate := rates.get(row.metric))
@@ -228,11 +252,21 @@ class Judge:
         }
 
 
-def gated(terms: Terms, stratum: Stratum, tally: Tally) -> dict[Metric, str]:
+def get_stratum_bounds(terms: Terms, stratum: Stratum, tally: Tally) -> dict[Metric, str]:
     """Return the gates' bounds for a stratum. A slice gets only the gates that it has cases for."""
-    bounds = terms.bounds(stratum.of_class, stratum.rung)
+    bounds = terms.get_gate_bounds(stratum.of_class, stratum.rung)
     if "valid_reply_rate" not in tally.trials:
         bounds.pop("valid_reply_rate", None)
     return {
         m: bound for m, bound in bounds.items() if stratum.slice is None or tally.trials[m].applies
     }
+
+
+def format_source_counts(distinct: dict[str, int], units: UnitCount | None, cases: int) -> str:
+    """Return how many inputs, repositories or groups a figure covers, or "" if ungrouped."""
+    # Records that have no group column are each a group by themselves.
+    if units:
+        is_ungrouped = units.unit == "case" and distinct.get("groups") == units.count
+    else:
+        is_ungrouped = distinct.get("groups") == cases
+    return "" if is_ungrouped else format_distinct_counts(distinct)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from heldout.analysis.ladder import Ground, Ranked
+from heldout.analysis.ladder import FindingWithRung, RungReason
 from heldout.custody.plans.terms import Rung
 from heldout.errors import format_count, format_list
 from heldout.projections.results import Result
 
-GapReason = Literal[
+UnresolvedPairReason = Literal[
     "failed",
     "reversed",
     "flags_both",
@@ -26,10 +26,10 @@ class RankedFinding(Result, frozen=True, gc=False):
     rule: str
     cwes: tuple[int, ...]
     rung: Rung
-    ground: Ground
+    ground: RungReason
 
     @classmethod
-    def of(cls, ranked: Ranked) -> "RankedFinding":
+    def from_ranked(cls, ranked: FindingWithRung) -> "RankedFinding":
         found = ranked.finding
         return cls(found.path, found.line, found.rule, found.cwes, ranked.rung, ranked.ground)
 
@@ -43,33 +43,33 @@ class ScoredFinding(RankedFinding, frozen=True, gc=False):
     dropped: bool
 
 
-class Tier(Result, frozen=True):
+class FindingsPerRung(Result, frozen=True):
     rung: Rung
-    ground: Ground
+    ground: RungReason
     findings: int
 
 
-class Gap(Result, frozen=True):
+class UnresolvedPair(Result, frozen=True):
     """A vulnerable case and its fixed version, which the arm could not tell apart."""
 
     scope: str
     vulnerable: str
     fixed: str
-    reason: GapReason
+    reason: UnresolvedPairReason
     detail: str | None
     """The reason that the detector gave, if its decision was indeterminate."""
 
 
-class Analysis(Result, frozen=True):
-    tiers: list[Tier]
+class FindingAnalysis(Result, frozen=True):
+    tiers: list[FindingsPerRung]
     dropped: int
     """The number of claimed findings that the engine contradicted."""
     proofs: int
     promoted: int
-    gaps: list[Gap]
+    gaps: list[UnresolvedPair]
 
 
-class PathChange(Result, frozen=True):
+class PathPrefixChange(Result, frozen=True):
     """A change of prefix that scoring made to an arm's paths, to align them with the cases."""
 
     dropped_folders: int
@@ -78,7 +78,7 @@ class PathChange(Result, frozen=True):
     """The number of inputs whose reports had their paths changed in this way."""
 
 
-class OtherFamily(Result, frozen=True):
+class WrongFamilyRule(Result, frozen=True):
     """A rule whose findings were at the place of missed cases, but in a different family."""
 
     scope: str
@@ -87,18 +87,18 @@ class OtherFamily(Result, frozen=True):
     misses: int
 
 
-class Slips(Result, frozen=True):
+class NearMissSummary(Result, frozen=True):
     """A summary of the corrections to an arm's paths, and of its near misses."""
 
     mended_inputs: int
     """The number of reports whose paths were corrected to fit the files, before the spend."""
-    path_changes: list[PathChange]
+    path_changes: list[PathPrefixChange]
     doubtful_misses: int
     """The number of misses with a finding whose path may have meant the case's file."""
     doubtful_alarms: int
     """The number of false alarms from a finding whose path only may mean the case's file."""
     other_family_misses: int
-    other_family: list[OtherFamily]
+    other_family: list[WrongFamilyRule]
 
     def describe(self) -> Iterator[str]:
         if self.mended_inputs:

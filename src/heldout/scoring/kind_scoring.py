@@ -4,25 +4,25 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
-from heldout.custody.model import Totals
+from heldout.custody.model import ObservationTotals
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.kinds import Kind, load_implementation
+from heldout.custody.populations.kinds import Kind, load_kind_implementation
 from heldout.ledger.encoding import Record
-from heldout.scoring.figures import Tallied
-from heldout.scoring.finding_details import Analysis, ScoredFinding, Slips
-from heldout.scoring.observed import Observed
-from heldout.scoring.units import Linked, Sources
+from heldout.scoring.figures import PopulationTally
+from heldout.scoring.finding_details import FindingAnalysis, NearMissSummary, ScoredFinding
+from heldout.scoring.observed import ArmOutput
+from heldout.scoring.units import CaseSources, LinkedRepos
 
 
-class LeftOut(Record, frozen=True):
+class LeftOutCase(Record, frozen=True):
     name: str
     reason: str
     kept: str | None = None
     """For a case that was merged into another, the user's id of the case that was kept."""
 
 
-NO_DECISION = "This is no verdict on any arm. Whoever sealed it must explain."
+NO_VERDICT_ADVICE = "This is no verdict on any arm. Whoever sealed it must explain."
 
 
 class LabelledCase(Protocol):
@@ -33,13 +33,13 @@ class LabelledCase(Protocol):
     def group(self) -> str | None: ...
 
 
-class AnyLabels(Protocol):
+class PopulationLabels(Protocol):
     @property
     def cases(self) -> Sequence[LabelledCase]: ...
 
 
 class FindingDetails(Protocol):
-    def analysis(self) -> Analysis: ...
+    def analysis(self) -> FindingAnalysis: ...
 
     def findings(self) -> list[ScoredFinding] | None: ...
 
@@ -47,17 +47,17 @@ class FindingDetails(Protocol):
 class ArmTally(NamedTuple):
     """One arm's hits and misses, with any details that explain them."""
 
-    tallied: Tallied
-    favoured: Tallied | None = None
+    tallied: PopulationTally
+    favoured: PopulationTally | None = None
     """For a baseline, the tally with each doubt settled in its favour. Comparisons use this."""
     doubts: int = 0
     details: FindingDetails | None = None
-    slips: Slips | None = None
+    slips: NearMissSummary | None = None
 
 
 KindT = TypeVar("KindT", bound=Kind)
-LabelsT = TypeVar("LabelsT", bound=AnyLabels)
-ObservedT = TypeVar("ObservedT", bound=Observed)
+LabelsT = TypeVar("LabelsT", bound=PopulationLabels)
+ObservedT = TypeVar("ObservedT", bound=ArmOutput)
 
 
 class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
@@ -73,20 +73,24 @@ class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
     def take_census(self, labels: LabelsT) -> Census: ...
 
     @abstractmethod
-    def find_sources(self, labels: LabelsT) -> Sources: ...
+    def find_sources(self, labels: LabelsT) -> CaseSources: ...
 
     @abstractmethod
-    def tally(
-        self, terms: Terms, labels: LabelsT, observed: Mapping[str, ObservedT], linked: Linked
-    ) -> tuple[dict[str, ArmTally], Sources]:
+    def tally_arms(
+        self, terms: Terms, labels: LabelsT, observed: Mapping[str, ObservedT], linked: LinkedRepos
+    ) -> tuple[dict[str, ArmTally], CaseSources]:
         """Count the hits and misses of each arm that is observed, or whose components all are."""
 
     @abstractmethod
-    def tally_flawless(self, labels: LabelsT, linked: Linked) -> tuple[Tallied, Sources]:
+    def tally_flawless_arm(
+        self, labels: LabelsT, linked: LinkedRepos
+    ) -> tuple[PopulationTally, CaseSources]:
         """Tally an arm that is always right, to see whether a plan could pass at all."""
 
     @abstractmethod
-    def count_totals(self, observed: ObservedT, inputs: int, terms: Terms, arm: str) -> Totals:
+    def count_totals(
+        self, observed: ObservedT, inputs: int, terms: Terms, arm: str
+    ) -> ObservationTotals:
         """Return the counts that are made public about an observation when it is sealed."""
 
     @abstractmethod
@@ -96,11 +100,11 @@ class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
     def list_inputs(self, labels: LabelsT) -> set[str]:
         return {case.id for case in labels.cases}
 
-    def assume_links(self, labels: LabelsT, linked: Linked, further: int) -> Linked:
+    def assume_worst_links(self, labels: LabelsT, linked: LinkedRepos, further: int) -> LinkedRepos:
         """Add the worst case of `further` links between repositories whose ends are unknown."""
         return linked
 
 
 def load_scoring(kind: Kind) -> KindScoring[Any, Any, Any]:
-    scoring: KindScoring[Any, Any, Any] = load_implementation(type(kind), "scoring")(kind)
+    scoring: KindScoring[Any, Any, Any] = load_kind_implementation(type(kind), "scoring")(kind)
     return scoring

@@ -9,58 +9,67 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.custody.plans.decisions import Fault
-from heldout.custody.plans.gates import describe_stratum, lacks_units
-from heldout.custody.populations.census import FEWEST_UNITS
-from heldout.custody.populations.spend import count_links
+from heldout.custody.plans.decisions import FailedCheck
+from heldout.custody.plans.gates import describe_stratum, has_too_few_units
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
+from heldout.custody.populations.spend import count_merged_repositories
 from heldout.errors import Invalid, format_list
 from heldout.ledger.chain import View
 from heldout.projections.arm_history import FindVerdicts
-from heldout.projections.claims import ArmClaim, describe_sources, describe_units, make_claim
-from heldout.projections.releases import release_of
-from heldout.scoring.measurement import Measured
-from heldout.scoring.promotion import describe_failure
-from heldout.scoring.score import Score, measured_release
+from heldout.projections.claims import (
+    ArmClaim,
+    describe_claim_limit,
+    describe_unit_caveat,
+    make_arm_claim,
+)
+from heldout.projections.releases import require_released_plan
+from heldout.scoring.measurement import Measurement
+from heldout.scoring.promotion import make_comparison_fault
+from heldout.scoring.score import Score, measure_release
 
-_REASON = "not_shown_by_units"
+_RECHECK_REASON_CODE = "not_shown_by_units"
 
 
-class Rechecked(NamedTuple):
+class RecheckedClaim(NamedTuple):
     claim: ArmClaim
-    faults: list[Fault]
+    faults: list[FailedCheck]
 
 
-def recheck(
+def recheck_claim(
     view: View, score: Score, arm: str, scopes: Collection[str], find_verdicts: FindVerdicts
-) -> Rechecked:
+) -> RecheckedClaim:
     """Return an arm's claim, and the faults that current intervals find in its GO."""
-    release, claim = release_of(view.state, score.plan), score.arms[arm].claim
+    release, claim = require_released_plan(view.state, score.plan), score.arms[arm].claim
     terms, recorded = release.plan.terms, sum(len(group) - 1 for group in release.plan.linked)
-    further = count_links(view.state, release.population, view.read_artifact) - recorded
+    further = (
+        count_merged_repositories(view.state, release.population, view.read_artifact) - recorded
+    )
     if claim and not further:
-        return Rechecked(claim, [])
+        return RecheckedClaim(claim, [])
     read = view.read_artifact
-    measured = measured_release(release, read, counts_units=True, further_links=further)
+    measured = measure_release(release, read, counts_units=True, further_links=further)
     assert not isinstance(measured, Invalid)
     sources, limits = measured.sources, []
-    if few := sorted(set(_find_short_of_units(measured, arm, scopes))):
+    if few := sorted(set(_find_metrics_lacking_units(measured, arm, scopes))):
         limits.append(
-            f"For {format_list(few)} it has fewer than {FEWEST_UNITS} independent units, "
-            f"so {describe_sources(terms, sources.number)}"
+            f"For {format_list(few)} it has fewer than {MIN_INDEPENDENT_UNITS} independent units, "
+            f"so {describe_claim_limit(terms, sources.number)}"
         )
     if not claim:
-        holds_for = describe_units(terms, sources.default_unit == "case", sources.number)
-        claim = make_claim(view.state, terms, arm, None, holds_for, find_verdicts)
+        holds_for = describe_unit_caveat(terms, sources.default_unit == "case", sources.number)
+        claim = make_arm_claim(view.state, terms, arm, None, holds_for, find_verdicts)
     cause = "took every case for independent" if terms.scoring == 1 else "came before later links"
-    faults = _find_faults(score, measured, arm, scopes, cause)
-    return Rechecked(replace(claim, holds_for=[*claim.holds_for, *limits]), [*faults])
+    faults = _find_overturned_passes(score, measured, arm, scopes, cause)
+    return RecheckedClaim(replace(claim, holds_for=[*claim.holds_for, *limits]), [*faults])
 
 
-def _find_short_of_units(measured: Measured, arm: str, scopes: Collection[str]) -> Iterator[str]:
+def _find_metrics_lacking_units(
+    measured: Measurement, arm: str, scopes: Collection[str]
+) -> Iterator[str]:
     for scope in scopes:
-        for figures in measured.arms[arm].scopes[scope].walk():
+        for figures in measured.arms[arm].scopes[scope].walk_strata():
             for metric, units in (figures.units or {}).items():
-                if metric in (figures.gates or {}) and lacks_units(units.count, units.unit):
+                if metric in (figures.gates or {}) and has_too_few_units(units.count, units.unit):
                     yield metric
     comparison = measured.comparison
     for test in comparison.tests if comparison and comparison.candidate == arm else ():
@@ -68,26 +77,26 @@ def _find_short_of_units(measured: Measured, arm: str, scopes: Collection[str]) 
             yield test.metric
 
 
-def _find_faults(
-    score: Score, measured: Measured, arm: str, scopes: Collection[str], cause: str
-) -> Iterator[Fault]:
+def _find_overturned_passes(
+    score: Score, measured: Measurement, arm: str, scopes: Collection[str], cause: str
+) -> Iterator[FailedCheck]:
     for scope in (scope for scope in scopes if score.arms[arm].scopes[scope].decision == "GO"):
-        for figures in measured.arms[arm].scopes[scope].walk():
+        for figures in measured.arms[arm].scopes[scope].walk_strata():
             for metric, gate in (figures.gates or {}).items():
                 units, rate = (figures.units or {})[metric], figures.metrics[metric]
-                if not gate.passed and units.count >= FEWEST_UNITS:
+                if not gate.passed and units.count >= MIN_INDEPENDENT_UNITS:
                     message = (
                         f"Its GO on {describe_stratum(scope)} {cause}. Over its "
                         f"{units.describe()}, {metric} lies between {rate.low} and {rate.high}, "
                         f"which does not show {gate.side.replace('_', ' ')} {gate.bound}."
                     )
-                    yield Fault(f"gates {scope}", _REASON, message)
+                    yield FailedCheck(f"gates {scope}", _RECHECK_REASON_CODE, message)
     old, new = score.comparison, measured.comparison
     if old and new and new.candidate == arm:
         for before, test in zip(old.tests, new.tests, strict=True):
-            has_units = test.units and test.units.count >= FEWEST_UNITS
+            has_units = test.units and test.units.count >= MIN_INDEPENDENT_UNITS
             newly_fails = before.passed and not test.passed
             if test.blocks and test.scope in scopes and newly_fails and has_units:
-                fault = describe_failure(new, test)
+                fault = make_comparison_fault(new, test)
                 message = f"Its comparison {cause}. {fault.message}"
-                yield Fault(fault.check, _REASON, message)
+                yield FailedCheck(fault.check, _RECHECK_REASON_CODE, message)

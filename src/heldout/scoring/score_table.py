@@ -5,10 +5,10 @@ from html import escape
 from typing import Any, Protocol
 
 from heldout.errors import format_count
-from heldout.escaping import safe
+from heldout.escaping import escape_controls
 from heldout.projections.results import Result
-from heldout.scoring.comparison import Comparison
-from heldout.scoring.figures import Figures, Rate, ScopeScore
+from heldout.scoring.comparison import ArmComparison
+from heldout.scoring.figures import Figures, RateEstimate, ScopeScore
 from heldout.scoring.measurement import ArmFigures
 
 _MAX_REPR_SCOPES = 6
@@ -25,7 +25,7 @@ class _Scored(Protocol):
     @property
     def arms(self) -> Mapping[str, ArmFigures]: ...
     @property
-    def comparison(self) -> Comparison | None: ...
+    def comparison(self) -> ArmComparison | None: ...
 
 
 class ScoreTable(Result, frozen=True):
@@ -62,7 +62,7 @@ class ScoreTable(Result, frozen=True):
         ]
         if len(scopes) > _MAX_REPR_SCOPES:
             lines.append(f"and {len(scopes) - _MAX_REPR_SCOPES:,} more, which rows() lists")
-        return "<" + "\n  ".join(map(safe, [title, *lines, *remarks])) + ">"
+        return "<" + "\n  ".join(map(escape_controls, [title, *lines, *remarks])) + ">"
 
     def _repr_html_(self: _Scored) -> str:
         rows = [row for row in _list_rows(self) if row["of"] or row["side"]]
@@ -102,7 +102,7 @@ def _flatten(figures: Figures, place: Mapping[str, str | None]) -> Iterator[dict
     gates = figures.gates or {}
     # A gate that nothing could be measured for has no rate, and still fails.
     for metric in dict.fromkeys([*figures.metrics, *gates]):
-        rate, gate = figures.metrics.get(metric, Rate(0, 0, None, None)), gates.get(metric)
+        rate, gate = figures.metrics.get(metric, RateEstimate(0, 0, None, None)), gates.get(metric)
         yield {
             **place,
             "metric": metric,
@@ -140,7 +140,7 @@ def _summarize_scope(scope: ScopeScore) -> str:
     main = [metric for metric in rates if metric in (scope.gates or {})] or list(rates)
     words = [f"{metric} {rates[metric].hits:,}/{rates[metric].of:,}" for metric in main]
     summary = ", ".join(words[:_MAX_REPR_METRICS]) or "nothing measured"
-    gates = [gate for figures in scope.walk() for gate in (figures.gates or {}).values()]
+    gates = [gate for figures in scope.walk_strata() for gate in (figures.gates or {}).values()]
     if failed := sum(not gate.passed for gate in gates):
         summary = f"{failed} of {format_count(len(gates), 'gate')} failed; {summary}"
     return f"{scope.decision} ({summary})" if scope.decision else summary
@@ -149,4 +149,4 @@ def _summarize_scope(scope: ScopeScore) -> str:
 def _format_cell(value: object) -> str:
     if value is None:
         return ""
-    return f"{value:.6g}" if isinstance(value, float) else escape(safe(str(value)))
+    return f"{value:.6g}" if isinstance(value, float) else escape(escape_controls(str(value)))

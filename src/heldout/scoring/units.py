@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 from heldout.custody.populations.census import Unit
 
-Linked = Sequence[Sequence[str]]
+LinkedRepos = Sequence[Sequence[str]]
 """Groups of opaque repository ids, where each group is really one repository."""
 
 
-class Merging:
+class UnionFind:
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
 
-    def find(self, name: str) -> str:
+    def find_root(self, name: str) -> str:
         while (parent := self._parents.get(name, name)) != name:
             self._parents[name] = name = self._parents.get(parent, parent)
         return name
 
-    def join(self, one: str, other: str) -> None:
-        if (one := self.find(one)) != (other := self.find(other)):
+    def union(self, one: str, other: str) -> None:
+        if (one := self.find_root(one)) != (other := self.find_root(other)):
             self._parents[one] = other
 
 
-class Grouping(NamedTuple):
+class CaseGrouping(NamedTuple):
     """The unit and the set of duplicates that each case belongs to, in the order of the cases."""
 
     units: Sequence[Hashable] | None = None
@@ -31,14 +31,14 @@ class Grouping(NamedTuple):
     sets: Sequence[Hashable] | None = None
     """Each case's fix or content, if any is shared. Cases that share it are always one unit."""
 
-    def of(self, unit: Unit | None) -> Sequence[Hashable] | None:
+    def get_unit_ids(self, unit: Unit | None) -> Sequence[Hashable] | None:
         """Return the id of each case's unit, or None if every case is independent."""
         if not unit:
             return None
         return self.sets if unit == "case" else self.units or self.sets
 
 
-class Sources(NamedTuple):
+class CaseSources(NamedTuple):
     """A population's default unit of independence, and its number of repositories or groups."""
 
     default_unit: Unit
@@ -46,5 +46,5 @@ class Sources(NamedTuple):
     """The number of repositories or groups, or 0 if the cases name none."""
 
     @property
-    def default_units(self) -> int | None:
+    def default_unit_count(self) -> int | None:
         return None if self.default_unit == "case" else self.number

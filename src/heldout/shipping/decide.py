@@ -9,15 +9,15 @@ from msgspec.structs import replace
 
 from heldout.client.connection import Connection
 from heldout.client.lost_commits import require_no_lost_spend
-from heldout.client.pinning import Vouching, unpinned
-from heldout.client.plan_checks import verdict_finder
+from heldout.client.pinning import TrustPinFinder, make_unpinned_error
+from heldout.client.plan_checks import make_verdict_finder
 from heldout.client.proposing import (
     Proposed,
     Recorded,
-    outcome,
-    propose,
-    stated_conflicts,
-    stated_text,
+    clean_conflicts_text,
+    clean_free_text,
+    commit_proposal,
+    describe_recorded_commit,
 )
 from heldout.client.transaction import Transaction
 from heldout.config.readers import PolicySource, RequestSource, read_policy, read_request
@@ -27,53 +27,58 @@ from heldout.custody.plans.criteria import (
     EvidencePolicy,
     EvidencePolicySet,
     EvidenceQueried,
-    evidence_policy,
-    queries_on,
+    get_evidence_policy,
+    list_judge_queries,
 )
 from heldout.custody.plans.decisions import (
-    Fault,
+    FailedCheck,
     PlanDecided,
-    Shown,
-    Verdict,
-    upstream_of,
-    verdict_of,
+    ReleaseVerdict,
+    ScreenedEvidence,
+    derive_verdict,
+    resolve_upstream_verdict,
 )
 from heldout.errors import BadInput, Refused, Untrusted, format_list
 from heldout.files import spelling
-from heldout.files.key_files import read_pin
+from heldout.files.key_files import read_trust_pin
 from heldout.ledger.chain import View
-from heldout.ledger.encoding import LONGEST_TEXT
+from heldout.ledger.encoding import MAX_TEXT_CHARS
 from heldout.ledger.events import Event
-from heldout.ledger.log import now
+from heldout.ledger.log import utc_timestamp
 from heldout.ledger.pins import Pin
 from heldout.ledger.state import State
 from heldout.paths import PathName
 from heldout.projections.claims import ArmClaim
 from heldout.projections.results import Result
-from heldout.projections.signers import Provenance, provenance
-from heldout.scoring.comparison import Comparison
-from heldout.scoring.promotion import score_faults
-from heldout.scoring.recheck import recheck
-from heldout.scoring.score import score_of
-from heldout.shipping.authorize import check_build, check_pending_proposals, choose_arm, waiting_on
+from heldout.projections.signers import Provenance, get_ledger_provenance
+from heldout.scoring.comparison import ArmComparison
+from heldout.scoring.promotion import find_score_faults
+from heldout.scoring.recheck import recheck_claim
+from heldout.scoring.score import compute_score
+from heldout.shipping.authorize import (
+    check_build,
+    check_pending_proposals,
+    choose_arm,
+    list_invalidating_proposals,
+)
 from heldout.shipping.evidence_screening import AcceptedEvidence, screen_evidence
 
 
 class Decision(Result, frozen=True):
     """A PROMOTE, HOLD or ROLLBACK for a plan's candidate, with the checks behind it."""
 
-    decision: Verdict
+    decision: ReleaseVerdict
     plan: str
     candidate: str
     version: str
     scopes: list[str]
-    upstream: Verdict | None
-    faults: list[Fault]
+    upstream: ReleaseVerdict | None
+    faults: list[FailedCheck]
     """Every check that failed or is unknown."""
     policy: str | None
     """The evidence policy's digest, or None if the ledger has none and needs no evidence."""
-    evidence: list[Shown]
-    comparison: Comparison | None
+    evidence: list[ScreenedEvidence]
+    comparison: ArmComparison | None
     claim: ArmClaim | None
     """What a GO says of the candidate, or None if the plan has no score."""
     waiting: list[str]
@@ -110,34 +115,34 @@ def decide(
     are as for `authorize`.
     """
     stated_upstream = None if upstream is None else _parse_upstream_verdict(upstream)
-    given_pin = read_pin(trust)
+    given_pin = read_trust_pin(trust)
     request = None if evidence is None or evidence == "" else read_request(evidence)
-    chosen_scopes = tuple(sorted({spelling.scope(scope) for scope in scopes}))
-    judged: dict[Shown, Shown] = {}
+    chosen_scopes = tuple(sorted({spelling.parse_scope(scope) for scope in scopes}))
+    judged: dict[ScreenedEvidence, ScreenedEvidence] = {}
 
     def make_decision(view: View, time: str) -> tuple[Decision, list[AcceptedEvidence]]:
         faults, accepted = screen_evidence(view.state, plan, request, datetime.fromisoformat(time))
         result = _check_result(ledger, view, plan, arm, chosen_scopes, pin, version, files)
         faults = [*result.faults, *faults]
         shown = [judged.get(record, record) for record, _ in accepted]
-        earlier = upstream_of(view.state, plan, stated_upstream)
-        verdict = verdict_of(earlier, tuple(faults))
+        earlier = resolve_upstream_verdict(view.state, plan, stated_upstream)
+        verdict = derive_verdict(earlier, tuple(faults))
         result = replace(result, decision=verdict, upstream=earlier, faults=faults, evidence=shown)
         return result, accepted
 
-    vouching = Vouching(ledger, given_pin)
-    ledger.open_log(given_pin).distrust_cache(given_pin, vouching.visit)
-    pin = vouching.pin()
+    vouching = TrustPinFinder(ledger, given_pin)
+    ledger.open_log(given_pin).stop_using_cache(given_pin, vouching.visit)
+    pin = vouching.find_pin()
     require_no_lost_spend(ledger.log, ledger.view().state)
     if check:
-        return make_decision(ledger.view(), now())[0]
-    reader = ledger.begin(ledger.view())
+        return make_decision(ledger.view(), utc_timestamp())[0]
+    reader = ledger.begin_transaction(ledger.view())
     ledger.log.require_home(reader.state)
     population = get_or_refuse(reader.state, PLANS, plan).terms.population
-    reader.require(PlanDecided.recorded_by, population, "decide")
+    reader.require_role(PlanDecided.recorded_by, population, "decide")
     if not pin:
-        raise unpinned()
-    policy = evidence_policy(reader.state)
+        raise make_unpinned_error()
+    policy = get_evidence_policy(reader.state)
     if policy and policy.judge:
         from heldout.shipping.relevance_judge import ask_judge
 
@@ -173,12 +178,12 @@ def set_evidence_policy(
 
     `file` is a TOML file's path, a dict or a `PolicyFile`.
     """
-    return propose(ledger, EvidencePolicySet(read_policy(file)), idempotency_key)
+    return commit_proposal(ledger, EvidencePolicySet(read_policy(file)), idempotency_key)
 
 
 def current_evidence_policy(ledger: Connection) -> PolicyShown:
     """Return the ledger's evidence policy and its digest. Both are None if there is no policy."""
-    policy = deepcopy(evidence_policy(ledger.view().state))
+    policy = deepcopy(get_evidence_policy(ledger.view().state))
     return PolicyShown(policy.digest() if policy else None, policy)
 
 
@@ -197,10 +202,12 @@ def review_criterion(
 
     This replaces the same reviewer's earlier review. An approval expires at the date `until`.
     """
-    reason, conflicts = stated_text(reason, "--reason"), stated_conflicts(conflicts)
-    expires = spelling.optional_time(until)
+    reason, conflicts = clean_free_text(reason, "--reason"), clean_conflicts_text(conflicts)
+    expires = spelling.parse_optional_time(until)
     event = CriterionReviewed(plan, criterion, holds, reason, conflicts, expires)
-    return outcome(ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event))
+    return describe_recorded_commit(
+        ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event)
+    )
 
 
 def _check_result(
@@ -214,7 +221,7 @@ def _check_result(
     files: Sequence[PathName] | None,
 ) -> Decision:
     """Return a provisional HOLD that lists the faults of the plan's custody and of its score."""
-    terms, policy = get_or_refuse(view.state, PLANS, plan).terms, evidence_policy(view.state)
+    terms, policy = get_or_refuse(view.state, PLANS, plan).terms, get_evidence_policy(view.state)
     if not (terms.compare or policy):
         raise BadInput(
             "no_comparison",
@@ -230,27 +237,31 @@ def _check_result(
     scopes = scopes or terms.scopes
     arm, comparison, claim = choose_arm(terms, arm), None, None
     refusals = [
-        *filter(None, [ledger.log.not_home(view.state)]),
+        *filter(None, [ledger.log.find_write_refusal(view.state)]),
         *check_build(terms, arm, version, files),
         *check_pending_proposals(view, terms),
-        *([] if pin else [unpinned()]),
+        *([] if pin else [make_unpinned_error()]),
     ]
     result_faults = []
     try:
-        score = score_of(view, plan, pin, find_verdicts=(find_verdicts := verdict_finder(view)))
-        claim, unit_faults = recheck(view, score, arm, scopes, find_verdicts)
-        result_faults = [*score_faults(score, arm, scopes), *unit_faults]
+        score = compute_score(
+            view, plan, pin, find_verdicts=(find_verdicts := make_verdict_finder(view))
+        )
+        claim, unit_faults = recheck_claim(view, score, arm, scopes, find_verdicts)
+        result_faults = [*find_score_faults(score, arm, scopes), *unit_faults]
         comparison = score.comparison
     except Untrusted:
         raise
     except Refused as refusal:
         refusals.append(refusal)
-    faults = [Fault("custody", error.reason, error.message[:LONGEST_TEXT]) for error in refusals]
+    faults = [
+        FailedCheck("custody", error.reason, error.message[:MAX_TEXT_CHARS]) for error in refusals
+    ]
     return Decision(
         decision="HOLD",
         plan=plan,
         candidate=arm,
-        version=terms.build_of(arm).version,
+        version=terms.resolve_arm_build(arm).version,
         scopes=list(scopes),
         upstream=None,
         faults=faults + result_faults,
@@ -258,27 +269,27 @@ def _check_result(
         evidence=[],
         comparison=comparison,
         claim=claim,
-        waiting=waiting_on(view, terms),
+        waiting=list_invalidating_proposals(view, terms),
         position=None,
-        ledger=provenance(view, pin),
+        ledger=get_ledger_provenance(view, pin),
     )
 
 
-def _open_judge_reviews(state: State, plan: str, judged: Iterable[Shown]) -> list[Event]:
+def _open_judge_reviews(state: State, plan: str, judged: Iterable[ScreenedEvidence]) -> list[Event]:
     """Return an event for each piece of evidence that an advisory judge newly doubts."""
-    policy = evidence_policy(state)
+    policy = get_evidence_policy(state)
     if not (policy and policy.judge and policy.judge.mode == "advisory"):
         return []
     return [
         EvidenceQueried(plan, item.criterion, item.digest)
         for item in judged
         if item.opinion and item.opinion.relevant is False
-        if all(q.evidence != item.digest for q in queries_on(state, plan, item.criterion))
+        if all(q.evidence != item.digest for q in list_judge_queries(state, plan, item.criterion))
     ]
 
 
-def _parse_upstream_verdict(text: str) -> Verdict:
-    if (verdict := text.strip().upper()) not in get_args(Verdict):
-        message = f"--upstream is {spelling.quoted(text)}, which is not a verdict."
+def _parse_upstream_verdict(text: str) -> ReleaseVerdict:
+    if (verdict := text.strip().upper()) not in get_args(ReleaseVerdict):
+        message = f"--upstream is {spelling.quote_value(text)}, which is not a verdict."
         raise BadInput("bad_value", message, "Give PROMOTE, HOLD or ROLLBACK.")
-    return cast(Verdict, verdict)
+    return cast(ReleaseVerdict, verdict)

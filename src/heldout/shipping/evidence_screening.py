@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from heldout.custody.plans.criteria import (
     Criterion,
-    evidence_policy,
+    count_distinct_reviewers,
+    get_evidence_policy,
     is_under_review,
-    people_in,
-    words_on,
+    list_criterion_reviews,
 )
-from heldout.custody.plans.decisions import Decided, Fault, Shown
+from heldout.custody.plans.decisions import FailedCheck, RecordedDecision, ScreenedEvidence
 from heldout.errors import BadInput, format_count
 from heldout.files import spelling
 from heldout.files.file_io import read_bytes
@@ -32,15 +32,15 @@ _Defect = tuple[str, str]
 
 
 class AcceptedEvidence(NamedTuple):
-    record: Shown
+    record: ScreenedEvidence
     content: bytes
 
 
 def find_lapsed_evidence(
-    state: State, plan: str, decision: Decided, now: datetime
-) -> Iterator[Fault]:
+    state: State, plan: str, decision: RecordedDecision, now: datetime
+) -> Iterator[FailedCheck]:
     """Yield a fault for evidence or approvals that expired or came into doubt after a PROMOTE."""
-    policy = evidence_policy(state)
+    policy = get_evidence_policy(state)
     for name, criterion in policy.criteria.items() if policy else ():
         for item in (item for item in decision.evidence if item.criterion == name):
             # Format version 1 recorded no end, but the evidence is no newer than the decision.
@@ -52,14 +52,14 @@ def find_lapsed_evidence(
 
 def screen_evidence(
     state: State, plan: str, request: "RequestFile | None", now: datetime
-) -> tuple[list[Fault], list[AcceptedEvidence]]:
+) -> tuple[list[FailedCheck], list[AcceptedEvidence]]:
     """Check a request against the evidence policy. Return the faults and the accepted files."""
-    policy = evidence_policy(state)
+    policy = get_evidence_policy(state)
     criteria, items = policy.criteria if policy else {}, request.evidence if request else []
-    faults, accepted = list[Fault](), list[AcceptedEvidence]()
+    faults, accepted = list[FailedCheck](), list[AcceptedEvidence]()
     if request and request.policy and request.policy != (policy and policy.digest()):
         message = "The request pins another policy than the ledger's."
-        faults.append(Fault("evidence", "wrong_policy", message))
+        faults.append(FailedCheck("evidence", "wrong_policy", message))
     names = Counter((item.criterion, item.name) for item in items)
     digests = Counter(item.sha256 for item in items)
     for item in items:
@@ -108,8 +108,10 @@ def _screen_file(
     if made and criterion.valid_days:
         with suppress(OverflowError):
             ends.append(made + timedelta(days=criterion.valid_days))
-    until = spelling.stamp(min(ends)) if ends else None
-    return AcceptedEvidence(Shown(item.criterion, item.name, item.sha256, until=until), content)
+    until = spelling.format_utc_time(min(ends)) if ends else None
+    return AcceptedEvidence(
+        ScreenedEvidence(item.criterion, item.name, item.sha256, until=until), content
+    )
 
 
 def _check_age(
@@ -125,9 +127,9 @@ def _check_age(
 
 def _check_approvals(
     state: State, plan: str, name: str, criterion: Criterion, now: datetime
-) -> Iterator[Fault]:
+) -> Iterator[FailedCheck]:
     approvals, unexpired = [], []
-    for review in words_on(state, plan, name):
+    for review in list_criterion_reviews(state, plan, name):
         made, expires = _parse_stored_time(review.time), _parse_stored_time(review.until)
         if not review.holds:
             yield _make_fault(name, None, "failed", f"was refused by {review.actor}")
@@ -135,8 +137,12 @@ def _check_approvals(
         approvals.append(review)
         if not _check_age(criterion, made, expires, now):
             unexpired.append(review)
-    if (count := people_in(state, unexpired)) < criterion.approvals:
-        reason = "expired" if people_in(state, approvals) >= criterion.approvals else "missing"
+    if (count := count_distinct_reviewers(state, unexpired)) < criterion.approvals:
+        reason = (
+            "expired"
+            if count_distinct_reviewers(state, approvals) >= criterion.approvals
+            else "missing"
+        )
         needed = format_count(criterion.approvals, "approval")
         yield _make_fault(name, None, reason, f"needs {needed}, and has {count} in force")
     if is_under_review(state, plan, name):
@@ -152,7 +158,7 @@ def _parse_stored_time(text: str | None) -> datetime | None:
         return datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def _make_fault(criterion: str, evidence: str | None, reason: str, cause: str) -> Fault:
+def _make_fault(criterion: str, evidence: str | None, reason: str, cause: str) -> FailedCheck:
     subject = f'The evidence "{evidence}" for the' if evidence else "The"
     message = f'{subject} criterion "{criterion}" {cause[:1700]}.'
-    return Fault(f"evidence {criterion}", f"evidence_{reason}", message)
+    return FailedCheck(f"evidence {criterion}", f"evidence_{reason}", message)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from heldout.errors import format_count
 from heldout.shipping.junit_runners import RUNNER_QUIRKS, JUnitOutcome, RunnerQuirks
-from heldout.shipping.junit_xml import SUITES, Element, not_junit, parse_report
+from heldout.shipping.junit_xml import SUITE_TAGS, XmlElement, bad_junit_error, parse_junit_xml
 
 # flakyFailure and flakyError are not here: they mark a test that passed in the end.
 _FAILURE_TAGS = "failure", "error", "rerunfailure", "rerunerror"
@@ -19,7 +19,7 @@ _PASS_WORDS = {"", "run", "completed", "pass", "passed", "success", "ok"}
 _SKIP_WORDS = {"notrun", "disabled", "skip", "skipped", "suppressed", "ignored", "pending", "todo"}
 
 
-class JUnit(NamedTuple):
+class JUnitSummary(NamedTuple):
     ran: int
     """The number of test cases that were run, whether they passed or not."""
     failed: int
@@ -39,9 +39,9 @@ class _TestCounts(NamedTuple):
     skipped: int = 0
 
 
-def read_junit(data: bytes) -> JUnit:
+def read_junit(data: bytes) -> JUnitSummary:
     """Summarize a JUnit XML report. Raise BadInput if its XML, counts or times are unreadable."""
-    root = parse_report(data)
+    root = parse_junit_xml(data)
     # A merged report may be the work of several runners.
     runners = [runner for runner in RUNNER_QUIRKS if runner.wrote_report(root)]
     counts, properties = _count_tests(root, runners), defaultdict[str, set[str]](set)
@@ -49,13 +49,15 @@ def read_junit(data: bytes) -> JUnit:
         if "name" in element.attributes:
             value = element.attributes.get("value", "".join(element.text).strip())
             properties[element.attributes["name"].lower()].add(value)
-    starts = [_parse_start_time(suite) for suite in root.find(*SUITES) if suite.get("timestamp")]
+    starts = [
+        _parse_start_time(suite) for suite in root.find(*SUITE_TAGS) if suite.get("timestamp")
+    ]
     fault = next(_find_report_faults(root, counts, runners), None)
-    return JUnit(*counts, dict(properties), min(starts, default=None), fault)
+    return JUnitSummary(*counts, dict(properties), min(starts, default=None), fault)
 
 
 def _find_report_faults(
-    root: Element, counts: _TestCounts, runners: list[RunnerQuirks]
+    root: XmlElement, counts: _TestCounts, runners: list[RunnerQuirks]
 ) -> Iterator[str]:
     if counts.failed:
         yield f"it has {format_count(counts.failed, 'failure')} in {counts.ran:,} tests run"
@@ -72,18 +74,18 @@ def _find_report_faults(
             yield f"it counts {claimed} tests and lists {len(cases)}, as when a run is cut short"
 
 
-def _sum_suite_counts(suite: Element, attribute: str) -> int:
+def _sum_suite_counts(suite: XmlElement, attribute: str) -> int:
     """Return the count in a test suite's attribute, or else the sum over its nested suites."""
     if suite.get(attribute):
         return suite.read_count(attribute)
-    nested = (child for child in suite.children if child.tag in SUITES)
+    nested = (child for child in suite.children if child.tag in SUITE_TAGS)
     return sum(_sum_suite_counts(child, attribute) for child in nested)
 
 
-def _count_tests(suite: Element, runners: list[RunnerQuirks]) -> _TestCounts:
+def _count_tests(suite: XmlElement, runners: list[RunnerQuirks]) -> _TestCounts:
     ran = failed = skipped = 0
     for child in suite.children:
-        if child.tag in SUITES:
+        if child.tag in SUITE_TAGS:
             part = _count_tests(child, runners)
         elif child.tag == "testcase":
             outcome = _find_test_outcome(child, runners)
@@ -98,12 +100,12 @@ def _count_tests(suite: Element, runners: list[RunnerQuirks]) -> _TestCounts:
         ran, skipped = 0, skipped + ran
     claims = suite.read_count("failures"), suite.read_count("errors")
     if min(claims) < 0:
-        raise not_junit(suite.line, "a count of failures is negative")
+        raise bad_junit_error(suite.line, "a count of failures is negative")
     excused = sum(runner.count_excused_failures(suite) for runner in runners)
     return _TestCounts(ran, max(failed, sum(claims) - excused), skipped)
 
 
-def _find_test_outcome(case: Element, runners: list[RunnerQuirks]) -> JUnitOutcome:
+def _find_test_outcome(case: XmlElement, runners: list[RunnerQuirks]) -> JUnitOutcome:
     for runner in runners:
         if outcome := runner.find_outcome(case):
             return outcome
@@ -112,15 +114,15 @@ def _find_test_outcome(case: Element, runners: list[RunnerQuirks]) -> JUnitOutco
     return "skipped" if _is_marked_skipped(case) else "passed"
 
 
-def _is_marked_skipped(case: Element) -> bool:
+def _is_marked_skipped(case: XmlElement) -> bool:
     return any(case.find(*_SKIP_TAGS)) or bool(_read_statuses(case) & _SKIP_WORDS)
 
 
-def _read_statuses(case: Element) -> set[str]:
+def _read_statuses(case: XmlElement) -> set[str]:
     return {case.get("status").lower(), case.get("result").lower()}
 
 
-def _parse_start_time(suite: Element) -> datetime:
+def _parse_start_time(suite: XmlElement) -> datetime:
     """Parse a test suite's ISO 8601 or email-style timestamp. An unknown zone counts as UTC."""
     stamp = suite.get("timestamp")
     try:
@@ -131,4 +133,4 @@ def _parse_start_time(suite: Element) -> datetime:
             moment = parsedate_to_datetime(stamp)
         return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     except (ValueError, OverflowError):
-        raise not_junit(suite.line, "the timestamp is not a date and time") from None
+        raise bad_junit_error(suite.line, "the timestamp is not a date and time") from None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from heldout.shipping.junit_xml import SUITES, Element
+from heldout.shipping.junit_xml import SUITE_TAGS, XmlElement
 
 JUnitOutcome = Literal["passed", "failed", "skipped"]
 
@@ -28,38 +28,38 @@ _CTEST_START_ERRORS = (
 @dataclass(frozen=True)
 class RunnerQuirks:
     name: str
-    wrote_report: Callable[[Element], bool]
+    wrote_report: Callable[[XmlElement], bool]
     """A test of whether this runner wrote a JUnit report, given the report's root element."""
     counts_cases: bool = True
     """Whether a suite's `tests` attribute is the number of its test cases."""
-    find_outcome: Callable[[Element], JUnitOutcome | None] = lambda _case: None
+    find_outcome: Callable[[XmlElement], JUnitOutcome | None] = lambda _case: None
     """A function that gives a test case's outcome where the common rules would be wrong."""
-    count_excused_failures: Callable[[Element], int] = lambda _suite: 0
+    count_excused_failures: Callable[[XmlElement], int] = lambda _suite: 0
     """A function that counts the failures that a suite claims and that did not fail the run."""
-    find_fault: Callable[[Element], str | None] = lambda _root: None
+    find_fault: Callable[[XmlElement], str | None] = lambda _root: None
     """A function that says why a test run failed, where its test cases do not show that."""
 
 
-def _match_any_suite(test: Callable[[Element], object]) -> Callable[[Element], bool]:
-    return lambda root: any(map(test, root.find(*SUITES)))
+def _match_any_suite(test: Callable[[XmlElement], object]) -> Callable[[XmlElement], bool]:
+    return lambda root: any(map(test, root.find(*SUITE_TAGS)))
 
 
-def _read_node_totals(root: Element) -> dict[str, int]:
+def _read_node_totals(root: XmlElement) -> dict[str, int]:
     comments = (child.text[0] for child in root.children if child.tag == "#comment")
     return {total[1]: int(total[2]) for total in map(_NODE_TOTAL_LINE.fullmatch, comments) if total}
 
 
-def _is_todo_test(case: Element) -> bool:
+def _is_todo_test(case: XmlElement) -> bool:
     return any(skip.get("type") == "todo" for skip in case.find("skipped"))
 
 
-def _find_node_outcome(case: Element) -> JUnitOutcome | None:
+def _find_node_outcome(case: XmlElement) -> JUnitOutcome | None:
     # A test marked as to do may fail. A file with no test in it is listed as a test.
     is_empty_file = re.fullmatch(r"\S+\.[cm]?[jt]s", case.get("name")) and not case.children
     return "skipped" if _is_todo_test(case) or is_empty_file else None
 
 
-def _find_node_fault(root: Element) -> str | None:
+def _find_node_fault(root: XmlElement) -> str | None:
     # Only the totals show that a test with subtests failed, or that every suite was empty.
     totals = _read_node_totals(root)
     if totals.get("fail") or totals.get("cancelled"):
@@ -67,18 +67,18 @@ def _find_node_fault(root: Element) -> str | None:
     return None if totals.get("pass") else "its totals count no test that passed"
 
 
-def _find_ctest_outcome(case: Element) -> JUnitOutcome | None:
+def _find_ctest_outcome(case: XmlElement) -> JUnitOutcome | None:
     # CTest fails the run for a test that it could not start, yet writes it as skipped.
     reasons = (skip.get("message") for skip in case.find("skipped"))
     return "failed" if any(why.startswith(_CTEST_START_ERRORS) for why in reasons) else None
 
 
-def _find_phpunit_outcome(case: Element) -> JUnitOutcome | None:
+def _find_phpunit_outcome(case: XmlElement) -> JUnitOutcome | None:
     # PHPUnit 9 lists a class that has no tests as one test with a warning.
     return "skipped" if [child.tag for child in case.children] == ["warning"] else None
 
 
-def _find_dotnet_fault(root: Element) -> str | None:
+def _find_dotnet_fault(root: XmlElement) -> str | None:
     # The logger lists only the tests that finished, and writes a crash to standard error.
     texts = ("".join(stream.text) for stream in root.find("system-err"))
     has_error = any(re.search("^Error - ", text, re.MULTILINE) for text in texts)

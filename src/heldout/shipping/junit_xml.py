@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from xml.parsers import expat
 
-from heldout.files.file_io import DEEPEST
-from heldout.files.spelling import Misspelt, quoted
+from heldout.files.file_io import MAX_NESTING_DEPTH
+from heldout.files.spelling import BadValue, quote_value
 
-SUITES = "testsuites", "testsuite"
+SUITE_TAGS = "testsuites", "testsuite"
 
 
 @dataclass(slots=True)
-class Element:
+class XmlElement:
     tag: str
     """The XML tag in lower case with no namespace, or `#comment` for a comment."""
     attributes: dict[str, str]
     line: int
-    children: list["Element"] = field(default_factory=list)
+    children: list["XmlElement"] = field(default_factory=list)
     text: list[str] = field(default_factory=list)
     """The element's text, kept only for a property, a comment and a suite's standard error."""
 
@@ -28,9 +28,9 @@ class Element:
         try:
             return int(self.get(attribute) or 0)
         except ValueError:
-            raise not_junit(self.line, f'"{attribute}" is not a whole number') from None
+            raise bad_junit_error(self.line, f'"{attribute}" is not a whole number') from None
 
-    def find(self, *tags: str) -> Iterator["Element"]:
+    def find(self, *tags: str) -> Iterator["XmlElement"]:
         """Yield each element with one of the tags, from this element and all its descendants."""
         if self.tag in tags:
             yield self
@@ -38,34 +38,38 @@ class Element:
             yield from child.find(*tags)
 
 
-def not_junit(line: int, cause: str) -> Misspelt:
-    return Misspelt(f"line {line}: {cause}", "Give the test runner's JUnit XML.", "bad_junit")
+def bad_junit_error(line: int, cause: str) -> BadValue:
+    return BadValue(f"line {line}: {cause}", "Give the test runner's JUnit XML.", "bad_junit")
 
 
-def parse_report(data: bytes) -> Element:
+def parse_junit_xml(data: bytes) -> XmlElement:
     """Return a JUnit report's root element. Raise BadInput unless it is a well-formed suite."""
-    parser, document = expat.ParserCreate(), Element("#document", {}, 0)
+    parser, document = expat.ParserCreate(), XmlElement("#document", {}, 0)
     stack = [document]
 
     def open_element(tag: str, attributes: dict[str, str]) -> None:
-        element = Element(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
-        if len(stack) == 1 and element.tag not in SUITES:
-            raise not_junit(element.line, f"its root is {quoted(tag)}, which is not a test suite")
-        if len(stack) > DEEPEST:
-            raise not_junit(element.line, "elements are nested too deeply")
+        element = XmlElement(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
+        if len(stack) == 1 and element.tag not in SUITE_TAGS:
+            raise bad_junit_error(
+                element.line, f"its root is {quote_value(tag)}, which is not a test suite"
+            )
+        if len(stack) > MAX_NESTING_DEPTH:
+            raise bad_junit_error(element.line, "elements are nested too deeply")
         stack[-1].children.append(element)
         stack.append(element)
 
     def keep_text(text: str) -> None:
         tag = stack[-1].tag
-        if tag == "property" or (tag == "system-err" and stack[-2].tag in SUITES):
+        if tag == "property" or (tag == "system-err" and stack[-2].tag in SUITE_TAGS):
             stack[-1].text.append(text)
 
     def keep_comment(text: str) -> None:
-        stack[-1].children.append(Element("#comment", {}, parser.CurrentLineNumber, text=[text]))
+        stack[-1].children.append(XmlElement("#comment", {}, parser.CurrentLineNumber, text=[text]))
 
     def refuse_doctype(*_declaration: object) -> None:
-        raise not_junit(parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities")
+        raise bad_junit_error(
+            parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities"
+        )
 
     parser.StartDoctypeDeclHandler = refuse_doctype
     parser.StartElementHandler = open_element
@@ -76,8 +80,8 @@ def parse_report(data: bytes) -> Element:
         parser.Parse(data, True)
     except expat.ExpatError as error:
         cause = f"the XML is damaged or cut short ({expat.ErrorString(error.code)})"
-        raise not_junit(error.lineno, cause) from None
+        raise bad_junit_error(error.lineno, cause) from None
     except (ValueError, LookupError, OverflowError, Warning):
         # The declaration can name any of Python's codecs, and each objects in its own way.
-        raise not_junit(1, "its encoding cannot be read") from None
-    return next(document.find(*SUITES))
+        raise bad_junit_error(1, "its encoding cannot be read") from None
+    return next(document.find(*SUITE_TAGS))

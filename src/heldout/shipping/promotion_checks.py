@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from heldout.custody.authority.compromises import doubts
-from heldout.custody.plans.criteria import evidence_policy, refused_criteria
+from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.plans.criteria import get_evidence_policy, list_refused_criteria
 from heldout.custody.plans.decisions import DECISIONS
 from heldout.custody.plans.terms import Terms
 from heldout.errors import Refused, format_list
@@ -15,7 +15,7 @@ from heldout.shipping.evidence_screening import find_lapsed_evidence
 def find_promotion_refusals(
     state: State, terms: Terms, arm: str, scope: str | None, time: str
 ) -> Iterator[Refused]:
-    plan, policy = terms.name, evidence_policy(state)
+    plan, policy = terms.name, get_evidence_policy(state)
     last = state.get(DECISIONS, f"{plan}/{arm}")
     option = "" if terms.list_candidates() == [arm] else f" --arm {arm}"
     option += f" --scope {scope}" if scope else ""
@@ -26,7 +26,7 @@ def find_promotion_refusals(
             f"The latest decision on {plan}, event {last.position}, is {last.decision}.",
             f"Mend what `heldout decide {plan}{option} --check` shows, and decide again.",
         )
-    if refused := refused_criteria(state, plan):
+    if refused := list_refused_criteria(state, plan):
         message = f"A reviewer has refused {format_list(refused)} for {plan}."
         yield Refused("criterion_refused", message, "It stands until that reviewer approves.")
     if not policy:
@@ -39,7 +39,7 @@ def find_promotion_refusals(
         return
     wanted = {scope} & {*terms.scopes} if scope else {*terms.scopes}
     is_covered = last and last.policy == policy.digest() and wanted <= {*last.scopes}
-    if not (last and is_covered) or doubts(state, [last.position]):
+    if not (last and is_covered) or find_suspect_signatures(state, [last.position]):
         message = f"The ledger has an evidence policy, and {arm} has no valid PROMOTE under it."
         yield Refused("not_promoted", message, advice)
         return

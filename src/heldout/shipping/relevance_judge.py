@@ -6,13 +6,13 @@ from threading import Event
 
 import msgspec
 
-from heldout.custody.plans.criteria import Criterion, Judge
-from heldout.custody.plans.decisions import Opinion, Shown
-from heldout.ledger.encoding import LONGEST_TEXT
-from heldout.redaction import redacted
+from heldout.custody.plans.criteria import Criterion, EvidenceJudge
+from heldout.custody.plans.decisions import JudgeOpinion, ScreenedEvidence
+from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.redaction import redact_secrets
 from heldout.running import scratch_folders
-from heldout.running.process_watcher import watch
-from heldout.running.sandbox import Launch
+from heldout.running.process_watcher import run_with_limits
+from heldout.running.sandbox import LaunchCommand
 
 _MAX_EVIDENCE_BYTES, _MAX_REPLY_BYTES, _MAX_MEMORY_BYTES = 100_000, 1 << 20, 1 << 36
 
@@ -22,7 +22,9 @@ class _JudgeReply(msgspec.Struct):
     reason: str = ""
 
 
-def ask_judge(judge: Judge, criterion: Criterion, evidence: Shown, data: bytes) -> Opinion:
+def ask_judge(
+    judge: EvidenceJudge, criterion: Criterion, evidence: ScreenedEvidence, data: bytes
+) -> JudgeOpinion:
     """Run the policy's judge on one piece of evidence. A judge that fails has no opinion."""
     question = {
         "criterion": evidence.criterion,
@@ -33,16 +35,16 @@ def ask_judge(judge: Judge, criterion: Criterion, evidence: Shown, data: bytes) 
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith("HELDOUT_")
     }
-    with scratch_folders.held() as folder:
+    with scratch_folders.hold_scratch_folder() as folder:
         (folder / "stdin").write_bytes(msgspec.json.encode(question))
-        launch = Launch(list(judge.command), environment, Path.cwd(), "")
+        launch = LaunchCommand(list(judge.command), environment, Path.cwd(), "")
         try:
-            process = watch(launch, folder, judge.seconds, _MAX_MEMORY_BYTES, Event())
+            process = run_with_limits(launch, folder, judge.seconds, _MAX_MEMORY_BYTES, Event())
             with (folder / "stdout").open("rb") as out:
                 reply = msgspec.json.decode(out.read(_MAX_REPLY_BYTES), type=_JudgeReply)
         except (OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return Opinion(None, "the judge did not start, or did not print the expected JSON")
+            return JudgeOpinion(None, "the judge did not start, or did not print the expected JSON")
     if process.code or process.overrun:
-        return Opinion(None, "the judge failed, or ran out of time")
-    reason = redacted(reply.reason.strip())[:LONGEST_TEXT]
-    return Opinion(reply.relevant, reason or "no reason given")
+        return JudgeOpinion(None, "the judge failed, or ran out of time")
+    reason = redact_secrets(reply.reason.strip())[:MAX_TEXT_CHARS]
+    return JudgeOpinion(reply.relevant, reason or "no reason given")

@@ -7,20 +7,27 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.custody.plans.gates import distinct_text
+from heldout.escaping import escape_controls
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, Once, PlanName, Trust, Why
-from heldout.terminal.proposal_text import proposed_lines
-from heldout.terminal.review_text import policy_lines
-from heldout.terminal.score_text import (
-    claim_lines,
-    comparison_lines,
-    provenance_lines,
-    replaced_lines,
+from heldout.terminal.command import (
+    CommandOutput,
+    IdempotencyKeyOption,
+    PlanArgument,
+    RequiredReasonOption,
+    TrustOption,
 )
-from heldout.terminal.source_options import Arm, Files, Version
+from heldout.terminal.proposal_text import format_new_proposal
+from heldout.terminal.review_text import format_evidence_policy
+from heldout.terminal.score_text import (
+    format_claim,
+    format_comparison,
+    format_provenance,
+    warn_of_replacements,
+)
+from heldout.terminal.source_options import ArmOption, BuildFilesOption, VersionOption
 
 if TYPE_CHECKING:
+    from heldout.scoring.comparison import ComparisonTest
     from heldout.shipping.decide import Decision
 
 _VERDICT_WORDS = {
@@ -31,10 +38,10 @@ _VERDICT_WORDS = {
 _PENDING_PROPOSAL = "The proposal {} awaits review, and may end this result."
 
 
-def decide(
+def decide_shipping(
     ledger: Connection,
-    plan: PlanName,
-    arm: Arm = None,
+    plan: PlanArgument,
+    arm: ArmOption = None,
     scope: Annotated[
         list[str] | None, typer.Option(help="A claimed scope to decide on. Default: all.")
     ] = None,
@@ -49,9 +56,9 @@ def decide(
         bool, typer.Option("--check", help="Needs no key, and records nothing.")
     ] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a CI job's summary.")] = False,
-    version: Version = None,
-    files: Files = None,
-    trust: Trust = None,
+    version: VersionOption = None,
+    files: BuildFilesOption = None,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Record whether the plan's candidate may ship. Exit 0 only for PROMOTE."""
     from heldout.shipping.decide import decide
@@ -68,37 +75,43 @@ def decide(
         files=files or None,
         trust=trust,
     )
-    lines = map(text.Row, _format_as_markdown(result)) if markdown else _format_as_text(result)
+    lines = (
+        map(text.UnwrappedLine, _format_as_markdown(result))
+        if markdown
+        else _format_as_text(result)
+    )
     return CommandOutput(result, lines, 0 if result.decision == "PROMOTE" else 1)
 
 
-def policy(
+def show_or_set_evidence_policy(
     ledger: Connection,
     file: Annotated[
         str | None, typer.Argument(metavar="[FILE]", help="A policy in TOML, to propose.")
     ] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Show what evidence a decision needs, or propose a new policy."""
     from heldout.shipping.decide import current_evidence_policy, set_evidence_policy
 
     if file:
         proposed = set_evidence_policy(ledger, file, idempotency_key=once)
-        return CommandOutput(proposed, proposed_lines(proposed))
+        return CommandOutput(proposed, format_new_proposal(proposed))
     shown = current_evidence_policy(ledger)
-    lines = policy_lines(shown.policy) if shown.policy else ["No evidence is needed."]
-    return CommandOutput(shown, [*lines, *text.then("heldout decide PLAN --evidence REQUEST.toml")])
+    lines = format_evidence_policy(shown.policy) if shown.policy else ["No evidence is needed."]
+    return CommandOutput(
+        shown, [*lines, *text.format_next_step("heldout decide PLAN --evidence REQUEST.toml")]
+    )
 
 
-def approve(
+def approve_criterion(
     ledger: Connection,
-    plan: PlanName,
+    plan: PlanArgument,
     criterion: Annotated[str, typer.Argument(metavar="CRITERION", help="One of the policy's.")],
-    reason: Why,
+    reason: RequiredReasonOption,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
     refuse: Annotated[bool, typer.Option("--refuse", help="Say that it is not met.")] = False,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="When it expires.")] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Approve a criterion for one plan, as a reviewer. This also answers a judge's doubt."""
     from heldout.shipping.decide import review_criterion
@@ -114,7 +127,9 @@ def approve(
         idempotency_key=once,
     )
     lines = [f"Recorded: {event.summary}." for event in recorded.events]
-    return CommandOutput(recorded, [*lines, *text.then(f"heldout decide {plan} --check")])
+    return CommandOutput(
+        recorded, [*lines, *text.format_next_step(f"heldout decide {plan} --check")]
+    )
 
 
 def _format_verdict(result: "Decision") -> str:
@@ -131,10 +146,10 @@ def _list_decision_notes(result: "Decision") -> Iterator[str]:
     if not result.policy:
         yield "The ledger has no evidence policy, so no evidence was needed."
     yield from map(_PENDING_PROPOSAL.format, result.waiting)
-    yield from result.ledger.describe_claims()
+    yield from result.ledger.describe_home_claims()
     if result.claim:
         yield result.claim.describe_gates()
-        yield from (*result.claim.describe_standard(), *result.claim.list_cautions())
+        yield from (*result.claim.describe_raised_confidence(), *result.claim.list_cautions())
 
 
 def _list_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:
@@ -145,20 +160,22 @@ def _list_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:
 
 
 def _format_as_text(result: "Decision") -> Iterator[str]:
-    yield (text.Heading if result.decision == "PROMOTE" else text.Failure)(_format_verdict(result))
+    yield (text.Heading if result.decision == "PROMOTE" else text.ErrorLine)(
+        _format_verdict(result)
+    )
     yield from _list_decision_notes(result)
     for fault in result.faults:
         # Only a comparison's message does not say where it failed.
         place = f"{fault.check}: " if fault.check.startswith("comparison ") else ""
         yield text.Caution(f"! {place}{fault.message} [{fault.reason}]")
-    yield from comparison_lines(result.comparison)
+    yield from format_comparison(result.comparison)
     if result.evidence:
         yield ""
         header = "criterion", "accepted evidence", "digest", "judge"
-        yield from text.table(header, list(_list_evidence_rows(result)))
+        yield from text.format_table(header, list(_list_evidence_rows(result)))
     yield ""
-    yield from provenance_lines(result.ledger)
-    yield from text.then(f"heldout report {result.plan} --output report.html")
+    yield from format_provenance(result.ledger)
+    yield from text.format_next_step(f"heldout report {result.plan} --output report.html")
 
 
 def _format_as_markdown(result: "Decision") -> Iterator[str]:
@@ -169,12 +186,12 @@ def _format_as_markdown(result: "Decision") -> Iterator[str]:
     yield from _format_markdown_table(("Failed check", "Reason", "Why"), faults)
     tests = [
         (
-            test.place(),
+            test.describe_place(),
             test.metric,
             f"{test.advantage:+.4f}",
             f"{test.low:+.4f} to {test.high:+.4f}",
             "pass" if test.passed else "FAIL",
-            f"{test.cases:,} ({distinct_text(test.distinct)})",
+            _format_compared_cases(test),
             f"{test.units.effective if test.units else test.cases:,}",
         )
         for test in (result.comparison.tests if result.comparison else ())
@@ -197,17 +214,17 @@ def _format_markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]])
 
 def _escape_markdown(cell: str) -> str:
     # CommonMark lets a backslash escape any ASCII punctuation.
-    return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", text.safe(cell))
+    return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", escape_controls(cell))
 
 
-def authorize(
+def authorize_build(
     ledger: Connection,
-    plan: PlanName,
-    arm: Arm = None,
+    plan: PlanArgument,
+    arm: ArmOption = None,
     scope: Annotated[str | None, typer.Option(help="One claimed scope. Default: all.")] = None,
-    version: Version = None,
-    files: Files = None,
-    trust: Trust = None,
+    version: VersionOption = None,
+    files: BuildFilesOption = None,
+    trust: TrustOption = None,
 ) -> CommandOutput:
     """Check that an arm may ship. Exit 0 only for a GO that still stands."""
     from heldout.shipping.authorize import authorize
@@ -219,11 +236,18 @@ def authorize(
     lines = [
         f"Authorized: {result.arm} {result.version} is GO on {scopes}, "
         f"measured on {result.labels} labels.",
-        *claim_lines(result.claim),
-        *replaced_lines(result.replacements),
-        *text.cautions(map(_PENDING_PROPOSAL.format, result.waiting)),
+        *format_claim(result.claim),
+        *warn_of_replacements(result.replacements),
+        *text.format_cautions(map(_PENDING_PROPOSAL.format, result.waiting)),
         "",
-        *provenance_lines(result.ledger),
-        *text.then(f"heldout export {plan} bundle.zip", "for an auditor"),
+        *format_provenance(result.ledger),
+        *text.format_next_step(f"heldout export {plan} bundle.zip", "for an auditor"),
     ]
     return CommandOutput(result, lines)
+
+
+def _format_compared_cases(test: "ComparisonTest") -> str:
+    from heldout.scoring.figures import format_source_counts
+
+    sources = format_source_counts(test.distinct, test.units or None, test.cases)
+    return f"{test.cases:,} ({sources})" if sources else f"{test.cases:,}"

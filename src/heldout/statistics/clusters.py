@@ -11,15 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal, localcontext
 from typing import NamedTuple
 
-from heldout.statistics.intervals import EXACT, Count, wilson, z_score
+from heldout.statistics.intervals import DECIMAL_CONTEXT, CaseCount, wilson_interval, z_score
 
-_STEPS = 10**12
+_GRID_STEPS = 10**12
 """The grid steps from 0 to 1. Every confidence bound lies on this grid, as every gate does."""
-_SHARE_IN_A_CLUMP = Decimal(1) / 3
+_CLUMP_SHARE_OF_UNIT = Decimal(1) / 3
 """The share of a unit that is assumed to fail with one mistake. More would cost too much power."""
 
 
-class Sample(NamedTuple):
+class ClusterSample(NamedTuple):
     """A sample of hits and misses, grouped into clusters (units)."""
 
     units: Mapping[tuple[int, int], int]
@@ -54,50 +54,50 @@ class Sample(NamedTuple):
         """The number of units that support a claim. A unit of false alarms alone does not count."""
         return sum(count for (_, hits), count in self.units.items() if hits or not self.frame)
 
-    def flip(self) -> "Sample":
+    def invert_hits(self) -> "ClusterSample":
         flipped = {(size, size - hits): count for (size, hits), count in self.units.items()}
         return self._replace(units=flipped)
 
 
-def independent_sample(hits: int, cases: int) -> Sample:
-    return Sample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
+def independent_sample(hits: int, cases: int) -> ClusterSample:
+    return ClusterSample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
 
 
-def is_within(sample: Sample, limit: Decimal, confidence: str) -> bool:
+def shows_rate_at_most(sample: ClusterSample, limit: Decimal, confidence: str) -> bool:
     """Return whether the sample shows that the true rate of hits is at most `limit`.
 
     The test is monotone: turning a hit into a miss never makes it fail.
     """
     if sample.is_independent:
-        return wilson(sample.hits, sample.cases, confidence)[1] <= limit
-    with localcontext(EXACT):
-        return _rate_test(sample, confidence)(limit)
+        return wilson_interval(sample.hits, sample.cases, confidence)[1] <= limit
+    with localcontext(DECIMAL_CONTEXT):
+        return _make_rate_test(sample, confidence)(limit)
 
 
-def interval(sample: Sample, confidence: str) -> tuple[Decimal, Decimal]:
+def cluster_interval(sample: ClusterSample, confidence: str) -> tuple[Decimal, Decimal]:
     """Return a clustered rate's two-sided interval, which is Wilson's for independent cases."""
     if sample.is_independent:
-        return wilson(sample.hits, sample.cases, confidence)
-    with localcontext(EXACT):
-        max_miss_rate = least_limit(_rate_test(sample.flip(), confidence), 0)
-        return 1 - max_miss_rate, least_limit(_rate_test(sample, confidence), 0)
+        return wilson_interval(sample.hits, sample.cases, confidence)
+    with localcontext(DECIMAL_CONTEXT):
+        max_miss_rate = find_least_limit(_make_rate_test(sample.invert_hits(), confidence), 0)
+        return 1 - max_miss_rate, find_least_limit(_make_rate_test(sample, confidence), 0)
 
 
-def count_effective_cases(sample: Sample, upper: Decimal, confidence: str) -> int:
+def count_effective_cases(sample: ClusterSample, upper: Decimal, confidence: str) -> int:
     """Return how many independent cases with the same rate would give the same upper bound."""
     if sample.is_independent or sample.hits == sample.cases:
         return sample.unit_count
-    with localcontext(EXACT):
+    with localcontext(DECIMAL_CONTEXT):
         gap = upper - Decimal(sample.hits) / sample.cases
         return min(round(z_score(confidence) ** 2 * upper * (1 - upper) / gap**2), sample.cases)
 
 
-class Totals:
+class ClusterScoreTest:
     """A score test of a rate of mistakes, whose variance comes from each unit's totals."""
 
     def __init__(
         self,
-        rows: Sequence[tuple[Count, Count, int]],
+        rows: Sequence[tuple[CaseCount, CaseCount, int]],
         copies: Decimal,
         confidence: str,
         frame: tuple[int, int] | None = None,
@@ -119,11 +119,13 @@ class Totals:
         neighbours = max(typical_size - copies, Decimal(0))
         # False alarms can gather even in a unit of two real cases.
         expected = (
-            copies + neighbours * _SHARE_IN_A_CLUMP + (min(neighbours, Decimal(1)) if frame else 0)
+            copies
+            + neighbours * _CLUMP_SHARE_OF_UNIT
+            + (min(neighbours, Decimal(1)) if frame else 0)
         )
         self.clump = max(expected, max(Decimal(mistakes) for _, mistakes, _ in rows) - 1)
 
-    def has_room(self, limit: Decimal, skew: Decimal) -> bool:
+    def accepts_limit(self, limit: Decimal, skew: Decimal) -> bool:
         """Return whether the residuals' sum R is at least z * sqrt(sum of squares + R * skew).
 
         A unit's residual is the mistakes expected at the rate `limit`, less those observed. A large
@@ -144,18 +146,18 @@ class Totals:
         return total >= 0 and total * total >= critical * squares
 
 
-def least_limit(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
+def find_least_limit(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
     """Return the least limit from `lowest` to 1 that a test accepts."""
-    steps = range(lowest * _STEPS, _STEPS)
-    found = bisect_left(steps, True, key=lambda step: accepts(Decimal(step) / _STEPS))
-    return Decimal(steps.start + found) / _STEPS
+    steps = range(lowest * _GRID_STEPS, _GRID_STEPS)
+    found = bisect_left(steps, True, key=lambda step: accepts(Decimal(step) / _GRID_STEPS))
+    return Decimal(steps.start + found) / _GRID_STEPS
 
 
-def _rate_test(sample: Sample, confidence: str) -> Callable[[Decimal], bool]:
+def _make_rate_test(sample: ClusterSample, confidence: str) -> Callable[[Decimal], bool]:
     cases, hits, z = sample.cases, sample.hits, z_score(confidence)
     copies = Decimal(sample.alike) / cases
     rows = [(*unit, count) for unit, count in sorted(sample.units.items())]
-    totals = Totals(rows, copies, confidence, sample.frame)
+    totals = ClusterScoreTest(rows, copies, confidence, sample.frame)
 
     def accepts(limit: Decimal) -> bool:
         residual, skew = cases * limit - hits, 1 - 2 * limit
@@ -165,7 +167,7 @@ def _rate_test(sample: Sample, confidence: str) -> Callable[[Decimal], bool]:
             limit >= totals.flawless_limit
             # Units never make the interval narrower than Wilson's on the distinct cases.
             and residual >= z * (sample.alike * limit * (1 - limit)).sqrt()
-            and totals.has_room(limit, skew * copies + clumping)
+            and totals.accepts_limit(limit, skew * copies + clumping)
         )
 
     return accepts

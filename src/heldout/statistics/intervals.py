@@ -4,16 +4,16 @@ from decimal import ROUND_HALF_EVEN, Context, Decimal, localcontext
 from functools import cache
 from itertools import count
 
-EXACT = Context(prec=50, rounding=ROUND_HALF_EVEN)
-_NEGLIGIBLE = Decimal("1e-30")
+DECIMAL_CONTEXT = Context(prec=50, rounding=ROUND_HALF_EVEN)
+_NEWTON_TOLERANCE = Decimal("1e-30")
 _PI = Decimal("3.14159265358979323846264338327950288419716939937510")
 # An effective number of cases need not be whole.
-Count = int | Decimal
+CaseCount = int | Decimal
 
 
-def wilson(hits: Count, trials: Count, confidence: str) -> tuple[Decimal, Decimal]:
+def wilson_interval(hits: CaseCount, trials: CaseCount, confidence: str) -> tuple[Decimal, Decimal]:
     """Return the two-sided Wilson interval, no continuity correction (Newcombe 1998, method 3)."""
-    with localcontext(EXACT):
+    with localcontext(DECIMAL_CONTEXT):
         z = z_score(confidence)
         centre = 2 * hits + z * z
         spread = z * (z * z + Decimal(4 * hits * (trials - hits)) / trials).sqrt()
@@ -24,18 +24,18 @@ def wilson(hits: Count, trials: Count, confidence: str) -> tuple[Decimal, Decima
     return low, high
 
 
-def newcombe(
-    both: Count, first: Count, second: Count, neither: Count, confidence: str
+def newcombe_interval(
+    both: CaseCount, first: CaseCount, second: CaseCount, neither: CaseCount, confidence: str
 ) -> tuple[Decimal, Decimal]:
     """Return the interval for a difference of paired proportions (Newcombe 1998, method 10).
 
     The arguments are the cells of the 2x2 table. The difference is the first less the second.
     """
     total = both + first + second + neither
-    with localcontext(EXACT):
+    with localcontext(DECIMAL_CONTEXT):
         one, other = Decimal(both + first) / total, Decimal(both + second) / total
         (low, high), (other_low, other_high) = (
-            wilson(both + only, total, confidence) for only in (first, second)
+            wilson_interval(both + only, total, confidence) for only in (first, second)
         )
         margins = (both + first) * (second + neither) * (both + second) * (first + neither)
         determinant = Decimal(both * neither - first * second)
@@ -53,37 +53,39 @@ def newcombe(
 
 
 def paired_interval(
-    both: Count, first: Count, second: Count, neither: Count, confidence: str
+    both: CaseCount, first: CaseCount, second: CaseCount, neither: CaseCount, confidence: str
 ) -> tuple[Decimal, Decimal]:
     """Return Newcombe's paired interval, widened by Wilson's bounds on the discordant pairs.
 
     Newcombe's alone is too narrow where two arms nearly always agree, and are often both wrong.
     """
-    low, high = newcombe(both, first, second, neither, confidence)
-    with localcontext(EXACT):
+    low, high = newcombe_interval(both, first, second, neither, confidence)
+    with localcontext(DECIMAL_CONTEXT):
         total = Decimal(both + first + second + neither)
-        max_first, max_second = (wilson(only, total, confidence)[1] for only in (first, second))
+        max_first, max_second = (
+            wilson_interval(only, total, confidence)[1] for only in (first, second)
+        )
         return min(low, first / total - max_second), max(high, max_first - second / total)
 
 
-def six_places(bound: Decimal) -> float:
+def round_to_six_places(bound: Decimal) -> float:
     """Round to six decimal places, for display. Gates are judged on the unrounded bound."""
-    return float(bound.quantize(Decimal("0.000001"), context=EXACT)) + 0.0
+    return float(bound.quantize(Decimal("0.000001"), context=DECIMAL_CONTEXT)) + 0.0
 
 
 @cache
 def z_score(confidence: str) -> Decimal:
     """Return the normal distribution's two-sided critical value, by Newton's method."""
-    with localcontext(EXACT):
+    with localcontext(DECIMAL_CONTEXT):
         z, step = Decimal(0), Decimal(1)
-        while abs(step) > _NEGLIGIBLE:
+        while abs(step) > _NEWTON_TOLERANCE:
             density = (-z * z / 2).exp() / (2 * _PI).sqrt()
-            step = Decimal(confidence) / (2 * density) - _mass_over_density(z)
+            step = Decimal(confidence) / (2 * density) - _normal_mass_over_density(z)
             z += step
         return z
 
 
-def _mass_over_density(z: Decimal) -> Decimal:
+def _normal_mass_over_density(z: Decimal) -> Decimal:
     """Return the normal mass from 0 to z over the density at z: z + z^3/3 + z^5/(3*5) + ..."""
     total = term = z
     for odd in count(3, 2):

@@ -10,21 +10,21 @@ from math import exp, lgamma, log
 from random import Random
 from typing import NamedTuple
 
-from heldout.statistics.clusters import Sample, is_within
-from heldout.statistics.differences import Pairs, shows_advantage
-from heldout.statistics.power import Cells
+from heldout.statistics.clusters import ClusterSample, shows_rate_at_most
+from heldout.statistics.differences import TwoArmSample, shows_advantage
+from heldout.statistics.power import CellShares
 
-MOST_UNITS = 2000
-DRAWS = 1000
-_SURE = 1e-9
+MAX_UNITS = 2000
+_SIMULATION_RUNS = 1000
+_CORRELATION_EPSILON = 1e-9
 
 
-class Found(NamedTuple):
+class UnitsNeeded(NamedTuple):
     units: int
     power: float
 
 
-class Design(NamedTuple):
+class ClusterDesign(NamedTuple):
     size: int
     """The number of cases in each unit."""
     correlation: float
@@ -32,19 +32,25 @@ class Design(NamedTuple):
     fewest_units: int
 
 
-def units_for_gate(design: Design, limit: Decimal, rate: float, power: float) -> Found | None:
+def units_for_gate(
+    design: ClusterDesign, limit: Decimal, rate: float, power: float
+) -> UnitsNeeded | None:
     """Return the units needed to show an error rate of at most `limit`, if it is truly `rate`."""
     size = design.size
     outcomes = [(mistakes, size - mistakes) for mistakes in range(size + 1)]
 
     def passes(drawn: Mapping[tuple[int, ...], int]) -> bool:
         units = {(size, mistakes): count for (mistakes, _), count in drawn.items()}
-        return is_within(Sample(units, size * sum(drawn.values())), limit, design.confidence)
+        return shows_rate_at_most(
+            ClusterSample(units, size * sum(drawn.values())), limit, design.confidence
+        )
 
-    return _search(design, outcomes, (rate, 1 - rate), passes, power)
+    return _simulate_units_needed(design, outcomes, (rate, 1 - rate), passes, power)
 
 
-def units_for_margin(design: Design, least: Decimal, cells: Cells, power: float) -> Found | None:
+def units_for_margin(
+    design: ClusterDesign, least: Decimal, cells: CellShares, power: float
+) -> UnitsNeeded | None:
     """Return the units needed to show that the candidate's advantage is at least `least`."""
     size, ties = design.size, cells.both + cells.neither
     outcomes = [(a, b, size - a - b) for a in range(size + 1) for b in range(size + 1 - a)]
@@ -55,22 +61,26 @@ def units_for_margin(design: Design, least: Decimal, cells: Cells, power: float)
         neither = round(tied * cells.neither / ties) if ties else 0
         units = {(size, lost, size, won): count for (won, lost, _), count in drawn.items()}
         cases = wins + losses + tied
-        pairs = Pairs(units, (cases, cases), (tied - neither, wins, losses, neither))
+        pairs = TwoArmSample(units, (cases, cases), (tied - neither, wins, losses, neither))
         return shows_advantage(pairs, least, design.confidence)
 
     shares = float(cells.candidate), float(cells.baseline), float(ties)
-    return _search(design, outcomes, shares, passes, power)
+    return _simulate_units_needed(design, outcomes, shares, passes, power)
 
 
-def _search(
-    design: Design,
+def _simulate_units_needed(
+    design: ClusterDesign,
     outcomes: Sequence[tuple[int, ...]],
     shares: tuple[float, ...],
     passes: Callable[[Mapping[tuple[int, ...], int]], bool],
     target: float,
-) -> Found | None:
-    weights = [*accumulate(_chance(counts, shares, design.correlation) for counts in outcomes)]
-    generators = [Random(seed) for seed in range(DRAWS)]
+) -> UnitsNeeded | None:
+    weights = [
+        *accumulate(
+            _dirichlet_multinomial_pmf(counts, shares, design.correlation) for counts in outcomes
+        )
+    ]
+    generators = [Random(seed) for seed in range(_SIMULATION_RUNS)]
     draws = [list[tuple[int, ...]]() for _ in generators]
 
     @cache
@@ -78,26 +88,28 @@ def _search(
         # Each draw grows from a smaller one, so that power rises smoothly with the units.
         for generator, draw in zip(generators, draws, strict=True):
             draw += generator.choices(outcomes, cum_weights=weights, k=max(units - len(draw), 0))
-        return sum(passes(Counter(draw[:units])) for draw in draws) / DRAWS
+        return sum(passes(Counter(draw[:units])) for draw in draws) / _SIMULATION_RUNS
 
     low = high = design.fewest_units
     while power(high) < target:
-        if high == MOST_UNITS:
+        if high == MAX_UNITS:
             return None
-        low, high = high + 1, min(2 * high, MOST_UNITS)
+        low, high = high + 1, min(2 * high, MAX_UNITS)
     units = bisect_left(range(high), True, low, key=lambda units: power(units) >= target)
-    return Found(units, power(units))
+    return UnitsNeeded(units, power(units))
 
 
-def _chance(counts: tuple[int, ...], shares: tuple[float, ...], correlation: float) -> float:
+def _dirichlet_multinomial_pmf(
+    counts: tuple[int, ...], shares: tuple[float, ...], correlation: float
+) -> float:
     if any(count and not share for count, share in zip(counts, shares, strict=True)):
         return 0
     size = sum(counts)
     possible = [(count, share) for count, share in zip(counts, shares, strict=True) if share]
     log_choose = lgamma(size + 1) - sum(lgamma(count + 1) for count in counts)
-    if correlation < _SURE:
+    if correlation < _CORRELATION_EPSILON:
         return exp(log_choose + sum(count * log(share) for count, share in possible))
-    concentration = max(1 - correlation, _SURE) / correlation
+    concentration = max(1 - correlation, _CORRELATION_EPSILON) / correlation
     log_rising = sum(
         lgamma(n + concentration * share) - lgamma(concentration * share) for n, share in possible
     )

@@ -17,12 +17,12 @@ from botocore.handlers import add_expect_header
 from botocore.parsers import ResponseParserError
 from urllib3.exceptions import HTTPError
 
-from heldout.errors import BadInput, StoreFailed, without_passwords
-from heldout.stores.retry import Backoff, outcome_unknown, silence_seconds, summarize_error
+from heldout.errors import BadInput, StoreFailed, mask_passwords
+from heldout.stores.retry import Backoff, get_reply_timeout, outcome_unknown_error, summarize_error
 
-THREADS = 16
-_URL = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{1,254})((?:/+[^/\x00-\x1f?#@]+)*)/*")
-_LOST = (
+MAX_PARALLEL_REQUESTS = 16
+_BUCKET_URL_PATTERN = re.compile(r"([A-Za-z0-9][A-Za-z0-9._-]{1,254})((?:/+[^/\x00-\x1f?#@]+)*)/*")
+_CONNECTION_ERRORS = (
     botocore_errors.ConnectionError,
     botocore_errors.HTTPClientError,
     botocore_errors.IncompleteReadError,
@@ -30,11 +30,11 @@ _LOST = (
     ResponseParserError,
     HTTPError,
 )
-_ALWAYS_THERE = {
+_REQUIRED_REPLY_FIELDS = {
     **dict.fromkeys(("get_object", "put_object"), "ETag"),
     **dict.fromkeys(("list_objects_v2", "list_object_versions"), "IsTruncated"),
 }
-_ADVICE = (
+_S3_ADVICE = (
     "Check the bucket's name, AWS_ENDPOINT_URL and the credentials. "
     "docs/stores.md lists the permissions that are needed."
 )
@@ -42,33 +42,33 @@ _CREDENTIALS_ADVICE = (
     "Renew the credentials, or fix the AWS variables and files and any credential_process there."
 )
 # Amazon reserves these endings for directory buckets and their access points.
-_DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")
+_DIRECTORY_BUCKET_SUFFIXES = ("--x-s3", "--xa-s3")
 _GOOGLE_HEADER = "x-guploader-uploadid"
 
 
-class Denial(StoreFailed):
+class RequestRejected(StoreFailed):
     """An error reply from the S3 server that a retry would not change."""
 
     status: int
     code: str
 
 
-class Doubt(StoreFailed):
+class RequestInDoubt(StoreFailed):
     """The failure of a request that the server may or may not have carried out."""
 
 
-class Throttled(Doubt):
+class RequestThrottled(RequestInDoubt):
     """An HTTP 429 reply, such as R2 gives to a second write to one key within a second."""
 
 
-class Held(NamedTuple):
+class S3Object(NamedTuple):
     data: bytes
     etag: str
     identity: str | None = None
     """The object's write time and version, which its copies do not share. Only a GET sets this."""
 
 
-class Version(NamedTuple):
+class ObjectVersion(NamedTuple):
     key: str
     id: str | None
     etag: str
@@ -79,7 +79,7 @@ class Version(NamedTuple):
     modified: str
 
 
-class Versioning(msgspec.Struct):
+class VersioningStatus(msgspec.Struct):
     """What the server's replies have shown so far about whether the bucket keeps versions."""
 
     refusal: int | None = None
@@ -96,7 +96,7 @@ class Bucket:
     """An S3 client for the keys under one prefix. `url` is BUCKET/PREFIX, with no scheme."""
 
     def __init__(self, url: str, session: boto3.Session | None = None) -> None:
-        parts = _URL.fullmatch(url)
+        parts = _BUCKET_URL_PATTERN.fullmatch(url)
         folders = [name for name in parts[2].split("/") if name] if parts else []
         if not parts or {".", ".."} & {*folders}:
             raise BadInput(
@@ -108,53 +108,55 @@ class Bucket:
         self.name, self.prefix = parts[1], "".join(f"{name}/" for name in folders)
         self.url = f"{self.name}/{self.prefix}".removesuffix("/")
         self.location = f"s3://{self.url}"
-        if self.name.endswith(_DIRECTORY_BUCKETS):
+        if self.name.endswith(_DIRECTORY_BUCKET_SUFFIXES):
             raise BadInput(
                 "unsupported_store",
                 f"{self.location} is in a directory bucket, which cannot list its keys in order.",
                 "Use a general purpose bucket.",
             )
         self._is_google = False
-        self.client = self._new_client(session)
-        self.endpoint = without_passwords(self.client.meta.endpoint_url)
-        self.versioning = Versioning()
+        self.client = self._create_client(session)
+        self.endpoint = mask_passwords(self.client.meta.endpoint_url)
+        self.versioning = VersioningStatus()
         self.is_known = False
-        self._replies: deque[str] = deque(maxlen=8 * THREADS)
+        self._replies: deque[str] = deque(maxlen=8 * MAX_PARALLEL_REQUESTS)
 
-    def get(self, key: str, version: str | None = None) -> Held | None:
+    def get_object(self, key: str, version: str | None = None) -> S3Object | None:
         """Fetch an object, or return None on a 404. A 403 is never taken to mean absent."""
         # Without s3:ListBucket, a missing key gets a 403.
         try:
-            reply = self.call("get_object", key, **({"VersionId": version} if version else {}))
-        except Denial as denial:
+            reply = self.call_with_retries(
+                "get_object", key, **({"VersionId": version} if version else {})
+            )
+        except RequestRejected as denial:
             if denial.code != "NoSuchKey":
                 raise
             return None
         if self.versioning.is_on and self.versioning.refusal:
             # What was listed before this showed that there are versions had no delete markers.
-            list(self.versions(key))
-        return Held(reply["Body"], reply["ETag"], _identify_object(reply))
+            list(self.list_versions(key))
+        return S3Object(reply["Body"], reply["ETag"], _identify_object(reply))
 
-    def create(self, key: str, data: bytes) -> Held:
+    def put_if_absent(self, key: str, data: bytes) -> S3Object:
         """Create an object unless its key exists, and return whatever the key then holds."""
         backoff, is_in_doubt = Backoff(), False
         try:
             while True:
                 try:
-                    return Held(data, self.put(key, data, IfNoneMatch="*")["ETag"])
-                except (Denial, Doubt) as error:
+                    return S3Object(data, self.put_once(key, data, IfNoneMatch="*")["ETag"])
+                except (RequestRejected, RequestInDoubt) as error:
                     # A 412 may answer a repeat of our own write, and a 409 says nothing at all.
-                    if isinstance(error, Denial) and error.status not in (409, 412):
+                    if isinstance(error, RequestRejected) and error.status not in (409, 412):
                         raise
                     is_in_doubt = True
-                    if existing := self.get(key):
+                    if existing := self.get_object(key):
                         return existing
-                    if not backoff.again():
+                    if not backoff.wait_to_retry():
                         raise
         except StoreFailed as error:
-            raise (outcome_unknown(error) if is_in_doubt else error) from None
+            raise (outcome_unknown_error(error) if is_in_doubt else error) from None
 
-    def put(self, key: str, data: bytes, **condition: str) -> dict[str, Any]:
+    def put_once(self, key: str, data: bytes, **condition: str) -> dict[str, Any]:
         """Send one PUT request with no retry, and with the checksum that Object Lock demands."""
         if self._is_google:
             raise BadInput(
@@ -164,19 +166,19 @@ class Bucket:
                 "Use another store, such as PostgreSQL. `heldout copy` can still read this one.",
             )
         checksum = b64encode(md5(data, usedforsecurity=False).digest()).decode()
-        return self.once("put_object", key, Body=data, ContentMD5=checksum, **condition)
+        return self.call_once("put_object", key, Body=data, ContentMD5=checksum, **condition)
 
-    def keys(self, folder: str) -> Iterator[str]:
-        return (row.key.removeprefix(folder) for row in self._current(folder, ""))
+    def list_keys(self, folder: str) -> Iterator[str]:
+        return (row.key.removeprefix(folder) for row in self._list_current_objects(folder, ""))
 
-    def versions(self, folder: str, after: str = "") -> Iterator[Version]:
+    def list_versions(self, folder: str, after: str = "") -> Iterator[ObjectVersion]:
         """Yield the object versions and delete markers in a folder, each key's newest first."""
         if self.versioning.is_on or not self.versioning.refusal:
             try:
-                yield from self._versions(folder, after)
+                yield from self._list_all_versions(folder, after)
                 self.versioning.refusal = None
                 return
-            except Denial as denial:
+            except RequestRejected as denial:
                 if denial.status not in (403, 501):
                     raise
                 self.versioning.refusal = denial.status
@@ -186,19 +188,23 @@ class Bucket:
                 f"{self.location} keeps versions, which these credentials cannot list.",
                 "Allow s3:ListBucketVersions, without which a deleted commit is not seen.",
             )
-        yield from self._current(folder, after)
+        yield from self._list_current_objects(folder, after)
 
-    def call(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
+    def call_with_retries(
+        self, operation: str, key: str | None = None, **parameters: Any
+    ) -> dict[str, Any]:
         """Send an S3 request that is safe to repeat, retrying while its outcome is unknown."""
         backoff = Backoff()
         while True:
             try:
-                return self.once(operation, key, **parameters)
-            except Doubt:
-                if not backoff.again(is_known=self.is_known):
+                return self.call_once(operation, key, **parameters)
+            except RequestInDoubt:
+                if not backoff.wait_to_retry(is_known=self.is_known):
                     raise
 
-    def once(self, operation: str, key: str | None = None, **parameters: Any) -> dict[str, Any]:
+    def call_once(
+        self, operation: str, key: str | None = None, **parameters: Any
+    ) -> dict[str, Any]:
         request = f"{self.location}: {operation}{f' of {key}' if key else ''}"
         if key is not None:
             parameters["Key"] = self.prefix + key
@@ -208,29 +214,31 @@ class Bucket:
                 reply["Body"] = reply["Body"].read()
         except botocore_errors.ClientError as error:
             self.is_known = True
-            raise _answered(request, error.response) from None
-        except _LOST as error:
+            raise _translate_error_reply(request, error.response) from None
+        except _CONNECTION_ERRORS as error:
             self._replies.clear()
             self.client.close()
-            raise Doubt("store_failed", f"{request}: {summarize_error(error)}.", _ADVICE) from None
+            raise RequestInDoubt(
+                "store_failed", f"{request}: {summarize_error(error)}.", _S3_ADVICE
+            ) from None
         except Exception as error:
-            raise _not_sent(request, error) from None
-        if (field := _ALWAYS_THERE.get(operation)) and field not in reply:
-            raise Doubt(
-                "store_failed", f"{request}: the reply is not that of an S3 server.", _ADVICE
+            raise _translate_client_error(request, error) from None
+        if (field := _REQUIRED_REPLY_FIELDS.get(operation)) and field not in reply:
+            raise RequestInDoubt(
+                "store_failed", f"{request}: the reply is not that of an S3 server.", _S3_ADVICE
             )
         self.is_known = True
         self.versioning.has_ids |= reply.get("VersionId", "null") != "null"
         return reply
 
-    def _new_client(self, session: boto3.Session | None) -> Any:
+    def _create_client(self, session: boto3.Session | None) -> Any:
         # botocore's own retry turns a write that succeeded into a 412. Only total_max_attempts
         # counts the first try.
         config = Config(
             retries={"total_max_attempts": 1, "mode": "standard"},
-            connect_timeout=silence_seconds(),
-            read_timeout=silence_seconds(),
-            max_pool_connections=THREADS,
+            connect_timeout=get_reply_timeout(),
+            read_timeout=get_reply_timeout(),
+            max_pool_connections=MAX_PARALLEL_REQUESTS,
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
@@ -240,7 +248,7 @@ class Bucket:
         try:
             client = (session or _create_default_session()).client("s3", config=config)
         except Exception as error:
-            raise _not_sent(self.location, error) from None
+            raise _translate_client_error(self.location, error) from None
         client.meta.events.unregister("before-call.s3", add_expect_header)
         client.meta.events.register_first("before-parse.s3", self._check_reply)
         return client
@@ -253,27 +261,31 @@ class Bucket:
                 raise ResponseParserError("the reply is to another request")
             self._replies.append(request)
 
-    def _versions(self, folder: str, after: str) -> Iterator[Version]:
+    def _list_all_versions(self, folder: str, after: str) -> Iterator[ObjectVersion]:
         page = {"KeyMarker": self.prefix + after} if after else {}
         while True:
-            reply = self.call("list_object_versions", Prefix=self.prefix + folder, **page)
-            yield from map(self._row, reply.get("Versions", []) + reply.get("DeleteMarkers", []))
+            reply = self.call_with_retries(
+                "list_object_versions", Prefix=self.prefix + folder, **page
+            )
+            yield from map(
+                self._parse_listing_row, reply.get("Versions", []) + reply.get("DeleteMarkers", [])
+            )
             if not reply.get("IsTruncated"):
                 return
             markers = "KeyMarker", "VersionIdMarker"
             page = {name: reply[f"Next{name}"] for name in markers if reply.get(f"Next{name}")}
 
-    def _current(self, folder: str, after: str) -> Iterator[Version]:
+    def _list_current_objects(self, folder: str, after: str) -> Iterator[ObjectVersion]:
         page = {"StartAfter": self.prefix + after} if after else {}
         while True:
-            reply = self.call("list_objects_v2", Prefix=self.prefix + folder, **page)
-            yield from map(self._row, reply.get("Contents", []))
+            reply = self.call_with_retries("list_objects_v2", Prefix=self.prefix + folder, **page)
+            yield from map(self._parse_listing_row, reply.get("Contents", []))
             if not reply.get("IsTruncated"):
                 return
             page = {"ContinuationToken": reply["NextContinuationToken"]}
 
-    def _row(self, row: dict[str, Any]) -> Version:
-        return Version(
+    def _parse_listing_row(self, row: dict[str, Any]) -> ObjectVersion:
+        return ObjectVersion(
             key=row["Key"].removeprefix(self.prefix),
             id=row.get("VersionId"),
             etag=row.get("ETag", ""),
@@ -304,24 +316,26 @@ def _identify_object(reply: dict[str, Any]) -> str | None:
     return f"{identity} replica" if reply.get("ReplicationStatus") == "REPLICA" else identity
 
 
-def _answered(request: str, reply: Any) -> StoreFailed:
+def _translate_error_reply(request: str, reply: Any) -> StoreFailed:
     status, code = reply["ResponseMetadata"]["HTTPStatusCode"], reply["Error"].get("Code", "")
     message = f"{request}: {status} {code}: {reply['Error'].get('Message', '').rstrip('.')}."
     if status == 429:
-        return Throttled("store_failed", message, _ADVICE)
+        return RequestThrottled("store_failed", message, _S3_ADVICE)
     if status == 408 or (status >= 500 and status != 501) or code == "RequestTimeout":
-        return Doubt("store_failed", message, _ADVICE)
-    denial = Denial("access_denied" if status == 403 else "store_failed", message, _ADVICE)
+        return RequestInDoubt("store_failed", message, _S3_ADVICE)
+    denial = RequestRejected(
+        "access_denied" if status == 403 else "store_failed", message, _S3_ADVICE
+    )
     denial.status, denial.code = status, code
     return denial
 
 
-def _not_sent(request: str, error: Exception) -> Exception:
+def _translate_client_error(request: str, error: Exception) -> Exception:
     # botocore passes on whatever a source of credentials raises, such as RuntimeError.
     if isinstance(error, MemoryError):
         return error
     if isinstance(error, botocore_errors.BotoCoreError):
-        return StoreFailed("store_failed", f"{request}: {summarize_error(error)}.", _ADVICE)
+        return StoreFailed("store_failed", f"{request}: {summarize_error(error)}.", _S3_ADVICE)
     message = (
         f"{request}: the AWS credentials or settings cannot be used: {summarize_error(error)}."
     )

@@ -16,7 +16,7 @@ from typing import Any
 # From <fcntl.h> and <linux/stat.h>. They are the same on every architecture.
 _AT_FDCWD = -100
 _STATX_BTIME = 0x800
-_STATX = struct.Struct("=I76xqI164x")
+_STATX_STRUCT = struct.Struct("=I76xqI164x")
 """The fields stx_mask, stx_btime.tv_sec and stx_btime.tv_nsec of `struct statx`."""
 
 
@@ -41,14 +41,14 @@ def _read_linux_birth_time(path: Path) -> int:
     """Return a file's birth time in nanoseconds, which `os.stat` lacks, or 0 if it is unknown."""
     if not (statx := _find_statx()):
         return 0
-    result = ctypes.create_string_buffer(_STATX.size)
+    result = ctypes.create_string_buffer(_STATX_STRUCT.size)
     if statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, result):
         code = ctypes.get_errno()
         # An old kernel lacks the call, and an old container runtime forbids it.
         if code in (errno.ENOSYS, errno.EPERM):
             return 0
         raise OSError(code, os.strerror(code), str(path))
-    fields, seconds, nanoseconds = _STATX.unpack(result.raw)
+    fields, seconds, nanoseconds = _STATX_STRUCT.unpack(result.raw)
     return int(seconds * 1_000_000_000 + nanoseconds) if fields & _STATX_BTIME else 0
 
 

@@ -14,17 +14,17 @@ from typing import NamedTuple
 from heldout import progress
 from heldout.errors import StoreFailed
 from heldout.ledger import atomic_files
-from heldout.ledger.chain import Admitted, Commit, damaged
-from heldout.ledger.database import Database, ReadOnlyDatabase, Stamp, count_tables
+from heldout.ledger.chain import Commit, VerifiedCommit, damage_error
+from heldout.ledger.database import ChangeStamp, Database, ReadOnlyDatabase, count_tables
 from heldout.ledger.encoding import digest
-from heldout.ledger.home import Home, home_id
+from heldout.ledger.home import Home, compute_home_id
 from heldout.ledger.store import (
-    Ending,
-    Rows,
+    IndexedCommit,
+    LogEnd,
     Store,
-    checked_artifact,
-    no_ledger,
-    replaced_while_read,
+    no_ledger_error,
+    store_replaced_error,
+    verify_artifact,
 )
 from heldout.stores.file_identity import identify_file
 
@@ -39,8 +39,8 @@ _SCHEMA = (
     "CREATE TABLE IF NOT EXISTS commits (size INTEGER PRIMARY KEY, note BLOB NOT NULL)",
     "CREATE TABLE IF NOT EXISTS home (token TEXT NOT NULL)",
 )
-_SIZE = "SELECT coalesce(max(position), 0) FROM events"
-_PAGE = 1000
+_LOG_SIZE_QUERY = "SELECT coalesce(max(position), 0) FROM events"
+_PAGE_ROWS = 1000
 _ADVICE = (
     "Check the disk and the folder's permissions. If this was a write, "
     "`heldout log` shows whether it was recorded. "
@@ -48,7 +48,7 @@ _ADVICE = (
 )
 
 
-class _Opened(NamedTuple):
+class _OpenDatabase(NamedTuple):
     database: Database | ReadOnlyDatabase
     device_and_inode: tuple[int, int]
 
@@ -61,19 +61,19 @@ class FolderStore(Store):
         self.location = self.place = str(self._folder)
         self._artifacts, self._file = self._folder / "artifacts", self._folder / "ledger.sqlite3"
         self._lock = RLock()
-        self._opened: _Opened | None = None
+        self._opened: _OpenDatabase | None = None
         self._openings = 0
 
     @property
     def _database(self) -> Database | ReadOnlyDatabase:
-        return (self._opened or self._open()).database
+        return (self._opened or self._open_database()).database
 
-    def _open(self) -> _Opened:
+    def _open_database(self) -> _OpenDatabase:
         with self._lock:
             if self._opened:
                 return self._opened
-            if not (file := self._find_file()):
-                raise no_ledger(self.location)
+            if not (file := self._find_database_inode()):
+                raise no_ledger_error(self.location)
             database: Database | ReadOnlyDatabase
             if os.access(self._folder, os.W_OK):
                 database = Database(self._file, "mode=rw", "FULL", _ADVICE)
@@ -81,77 +81,79 @@ class FolderStore(Store):
                 database = ReadOnlyDatabase(self._file, _ADVICE)
             if not count_tables(database):
                 database.close()
-                raise no_ledger(self.location)
+                raise no_ledger_error(self.location)
             self._openings += 1
-            self._opened = _Opened(database, file)
+            self._opened = _OpenDatabase(database, file)
             return self._opened
 
-    def _find_file(self) -> tuple[int, int] | None:
+    def _find_database_inode(self) -> tuple[int, int] | None:
         try:
             status = self._file.stat()
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise self._failed(error) from None
+            raise self._to_store_error(error) from None
         return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
     def _close_if_replaced(self) -> bool:
         """Close the database if a restore has replaced its file, and return whether it had."""
         with self._lock:
-            if self._opened and self._opened.device_and_inode != self._find_file():
+            if self._opened and self._opened.device_and_inode != self._find_database_inode():
                 self.close()
                 return True
             return False
 
-    def create(self) -> None:
-        with self._files():
+    def create_if_missing(self) -> None:
+        with self._translate_os_errors():
             self._folder.mkdir(parents=True, exist_ok=True)
             # It names the held-out repositories, so it must not slip into a commit.
-            if all(path.name.startswith(atomic_files.PARTIAL) for path in self._folder.iterdir()):
-                with atomic_files.written(self._folder / ".gitignore") as ignore:
+            if all(
+                path.name.startswith(atomic_files.PARTIAL_PREFIX) for path in self._folder.iterdir()
+            ):
+                with atomic_files.write_atomically(self._folder / ".gitignore") as ignore:
                     ignore.write(b"*\n")
             self._artifacts.mkdir(exist_ok=True)
             atomic_files.sync_folder(self._folder.parent)
         self.close()
         with closing(Database(self._file, "mode=rwc", "FULL", _ADVICE)) as database:
-            database.create(_SCHEMA)
+            database.create_tables(_SCHEMA)
             insert_token = "INSERT INTO home SELECT ? WHERE NOT EXISTS (SELECT 1 FROM home)"
-            database.rows(insert_token, secrets.token_hex(32))
-            self._open()
+            database.query(insert_token, secrets.token_hex(32))
+            self._open_database()
 
-    def stamp(self, earlier: Stamp | None = None) -> Stamp | None:
+    def read_change_stamp(self, earlier: ChangeStamp | None = None) -> ChangeStamp | None:
         if earlier is None:
             self._close_if_replaced()
         database = self._database
         if isinstance(database, ReadOnlyDatabase):
             return None
-        other_writes, own_writes = database.stamp(earlier)
+        other_writes, own_writes = database.read_change_stamp(earlier)
         # Each connection counts from the same start, so the stamp also says which one it is.
         return (other_writes if earlier else (self._openings << 32) + other_writes), own_writes
 
-    def as_home(self) -> Home:
-        [(token,)] = self._database.rows("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
-        return Home("folder", home_id(token.decode(errors="replace")))
+    def get_unbound_home(self) -> Home:
+        [(token,)] = self._database.query("SELECT CAST(coalesce(min(token), '') AS BLOB) FROM home")
+        return Home("folder", compute_home_id(token.decode(errors="replace")))
 
-    def physical_identity(self) -> str:
-        self._open()
+    def get_physical_id(self) -> str:
+        self._open_database()
         # A copy made of hard links has the same file, and a git checkout keeps the same folder.
-        with self._files():
+        with self._translate_os_errors():
             folder, file = identify_file(self._folder), identify_file(self._file)
         if self._close_if_replaced():
-            raise replaced_while_read(self.location)
+            raise store_replaced_error(self.location)
         return f"folder {folder} file {file}"
 
-    def append(self, after: int, commits: Sequence[Rows]) -> bool:
+    def append(self, after: int, commits: Sequence[IndexedCommit]) -> bool:
         with self._database.transaction() as connection:
-            if connection.execute(_SIZE).fetchone()[0] != after:
+            if connection.execute(_LOG_SIZE_QUERY).fetchone()[0] != after:
                 return False
-            _commit(connection, after, commits)
+            _insert_commits(connection, after, commits)
         return True
 
-    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+    def replace_tail(self, kept: int, end: int, commits: Sequence[IndexedCommit]) -> bool:
         with self._database.transaction() as connection:
-            if connection.execute(_SIZE).fetchone()[0] != end:
+            if connection.execute(_LOG_SIZE_QUERY).fetchone()[0] != end:
                 return False
             connection.execute("CREATE TABLE IF NOT EXISTS set_aside (cut, position, body, note)")
             for table, key, cells in (
@@ -161,46 +163,48 @@ class FolderStore(Store):
                 lost = f"FROM {table} WHERE {key} NOT BETWEEN 1 AND {kept}"
                 connection.execute(f"INSERT INTO set_aside SELECT {kept}, {key}, {cells} {lost}")
                 connection.execute(f"DELETE {lost}")
-            _commit(connection, kept, commits)
+            _insert_commits(connection, kept, commits)
         return True
 
-    def bodies(self, first: int, last: int) -> list[bytes]:
+    def read_events(self, first: int, last: int) -> list[bytes]:
         query = (
             "SELECT CAST(body AS BLOB) FROM events WHERE position BETWEEN ? AND ? ORDER BY position"
         )
-        rows = self._database.rows(query, first, last)
+        rows = self._database.query(query, first, last)
         if len(rows) <= last - first:
-            raise damaged("missing_event", first, "at least one event is missing", last=last)
+            raise damage_error("missing_event", first, "at least one event is missing", last=last)
         return [body or b"" for (body,) in rows]
 
-    def commits(self, after: int) -> Iterator[Commit]:
+    def read_commits(self, after: int) -> Iterator[Commit]:
         self._close_if_replaced()
-        [(start, end, signed)] = self._database.rows(
-            f"SELECT (SELECT min(position) FROM events), ({_SIZE}),"
+        [(start, end, signed)] = self._database.query(
+            f"SELECT (SELECT min(position) FROM events), ({_LOG_SIZE_QUERY}),"
             " (SELECT coalesce(max(size), 0) FROM commits)"
         )
         if end and start != 1:
-            raise damaged("missing_event", 1, f"the log starts at {start} instead")
+            raise damage_error("missing_event", 1, f"the log starts at {start} instead")
         while after < signed:
             progress.report("Verifying events", after, signed)
-            for commit in self._page(after, signed):
+            for commit in self._read_commit_page(after, signed):
                 yield commit
                 after += len(commit.bodies)
         if end > signed:
-            raise damaged("bad_signature", signed + 1, "no signature covers this", last=end)
+            raise damage_error("bad_signature", signed + 1, "no signature covers this", last=end)
 
-    def _page(self, after: int, end: int) -> Iterator[Commit]:
+    def _read_commit_page(self, after: int, end: int) -> Iterator[Commit]:
         # Rows are only ever added, so two queries agree without a transaction around them.
-        notes = self._database.rows(
+        notes = self._database.query(
             "SELECT size, CAST(note AS BLOB) FROM commits WHERE size > ? AND size <= ?"
             " ORDER BY size LIMIT ?",
-            *(after, end, _PAGE),
+            *(after, end, _PAGE_ROWS),
         )
         if not notes:
-            raise damaged("bad_signature", after + 1, "its signature vanished while it was read")
-        near = [row for row in notes if row[0] <= after + _PAGE] or notes[:1]
+            raise damage_error(
+                "bad_signature", after + 1, "its signature vanished while it was read"
+            )
+        near = [row for row in notes if row[0] <= after + _PAGE_ROWS] or notes[:1]
         bodies = dict(
-            self._database.rows(
+            self._database.query(
                 "SELECT position, CAST(body AS BLOB) FROM events"
                 " WHERE position > ? AND position <= ?",
                 *(after, near[-1][0]),
@@ -210,77 +214,77 @@ class FolderStore(Store):
             try:
                 commit = Commit([bodies[at] or b"" for at in range(after + 1, size + 1)], note)
             except KeyError as gap:
-                raise damaged("missing_event", gap.args[0], "it is missing") from None
+                raise damage_error("missing_event", gap.args[0], "it is missing") from None
             yield commit
             after = size
 
-    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
+    def read_since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
         self._close_if_replaced()
-        rows = self._database.rows(
+        rows = self._database.query(
             "SELECT CAST(body AS BLOB) FROM events WHERE position <= ?1 AND position >"
             " (SELECT coalesce(max(size), 0) FROM commits WHERE size < ?1) ORDER BY position",
             size,
         )
-        commit = Commit([body or b"" for (body,) in rows], self.note_at(size) or b"")
-        return self.commits(size) if commit.fingerprint() == tail else None
+        commit = Commit([body or b"" for (body,) in rows], self.read_note(size) or b"")
+        return self.read_commits(size) if commit.fingerprint() == tail else None
 
-    def note_at(self, size: int) -> bytes | None:
-        rows = self._database.rows("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
+    def read_note(self, size: int) -> bytes | None:
+        rows = self._database.query("SELECT CAST(note AS BLOB) FROM commits WHERE size = ?", size)
         return rows[0][0] if rows else None
 
-    def first_body(self) -> bytes | None:
+    def read_first_event(self) -> bytes | None:
         self._close_if_replaced()
-        rows = self._database.rows(
+        rows = self._database.query(
             "SELECT CAST(body AS BLOB) FROM events WHERE position >= 0 ORDER BY position LIMIT 1"
         )
         return (rows[0][0] or b"") if rows else None
 
-    def filing_check(self) -> Callable[[Admitted], None]:
+    def make_index_checker(self) -> Callable[[VerifiedCommit], None]:
         query = "SELECT position, stream, version, topic FROM events WHERE position BETWEEN ? AND ?"
         rows: dict[int, object] = {}
 
-        def check(admitted: Admitted) -> None:
+        def check(admitted: VerifiedCommit) -> None:
             nonlocal rows
             for entry in admitted.entries:
                 if (position := entry.position) not in rows:
-                    page = self._database.rows(query, position, position + _PAGE)
+                    page = self._database.query(query, position, position + _PAGE_ROWS)
                     rows = {row[0]: row[1:] for row in page}
                 if rows.get(position) != (entry.stream, entry.version, entry.event.topic()):
                     cause = "the store indexes it under another stream, version or type"
-                    raise damaged("bad_event", position, cause)
+                    raise damage_error("bad_event", position, cause)
 
         return check
 
-    def ending(self) -> Ending:
+    def read_log_end(self) -> LogEnd:
         self._close_if_replaced()
-        [(size, note)] = self._database.rows("SELECT max(size), CAST(note AS BLOB) FROM commits")
-        return Ending(self._database.rows(_SIZE)[0][0], size or 0, note or b"")
+        [(size, note)] = self._database.query("SELECT max(size), CAST(note AS BLOB) FROM commits")
+        return LogEnd(self._database.query(_LOG_SIZE_QUERY)[0][0], size or 0, note or b"")
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
-        with self._files():
+        with self._translate_os_errors():
             if (existing := self.get_artifact(address)) is not None:
-                checked_artifact(address, existing)
+                verify_artifact(address, existing)
                 # Whoever wrote it may have died before its name was durable.
                 atomic_files.sync_folder(self._artifacts)
                 return
             # Tools that copy a ledger may leave out an empty folder.
             self._artifacts.mkdir(exist_ok=True)
-            with atomic_files.written(self._artifacts / address) as file:
+            with atomic_files.write_atomically(self._artifacts / address) as file:
                 file.write(data)
 
     def quarantine_artifact(self, address: str) -> None:
-        with self._files():
+        with self._translate_os_errors():
             if (file := self._artifacts / address).exists():
                 file.replace(file.with_suffix(".set-aside"))
 
     def get_artifact(self, address: str) -> bytes | None:
         path = self._artifacts / address
-        with self._files():
+        with self._translate_os_errors():
             return path.read_bytes() if path.is_file() else None
 
-    def artifact_addresses(self) -> Iterator[str]:
-        with self._files():
+    def list_artifacts(self) -> Iterator[str]:
+        with self._translate_os_errors():
             yield from sorted(path.name for path in self._artifacts.glob("[0-9a-f]" * 64))
 
     def close(self) -> None:
@@ -290,18 +294,20 @@ class FolderStore(Store):
                 opened.database.close()
 
     @contextmanager
-    def _files(self) -> Iterator[None]:
+    def _translate_os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
-            raise self._failed(error) from None
+            raise self._to_store_error(error) from None
 
-    def _failed(self, error: OSError) -> StoreFailed:
+    def _to_store_error(self, error: OSError) -> StoreFailed:
         place = error.filename or self.location
         return StoreFailed("store_failed", f"{place}: {error.strerror}.", _ADVICE)
 
 
-def _commit(connection: sqlite3.Connection, after: int, commits: Sequence[Rows]) -> None:
+def _insert_commits(
+    connection: sqlite3.Connection, after: int, commits: Sequence[IndexedCommit]
+) -> None:
     for (bodies, note), filing in commits:
         connection.executemany(
             "INSERT INTO events VALUES (?, ?, ?, ?, ?)",

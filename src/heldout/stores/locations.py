@@ -12,43 +12,45 @@ from heldout.ledger.store import Store
 if TYPE_CHECKING:
     from boto3 import Session
 
-_URL = re.compile(r"\s*([a-z][a-z0-9+._-]+)://", re.IGNORECASE)
+_URL_SCHEME_PATTERN = re.compile(r"\s*([a-z][a-z0-9+._-]+)://", re.IGNORECASE)
 # A mistyped URL, or what a path object makes of one, must not become a folder.
-_MEANT_AS_URL = re.compile(
+_URL_LIKE_PATTERN = re.compile(
     r"://|:[^/\\]*@|^\s*(postgres(ql)?(\+\w+)?|s3)(:|//)|(^|\s)(host|dbname|password)\s*=",
     re.IGNORECASE,
 )
-_FORMS = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
+_LOCATION_ADVICE = "Give a folder, postgresql://USER@HOST/DATABASE or s3://BUCKET/PREFIX."
 
 
-def is_remote(location: str) -> bool:
-    return bool(_MEANT_AS_URL.search(location))
+def is_remote_location(location: str) -> bool:
+    return bool(_URL_LIKE_PATTERN.search(location))
 
 
-def store_at(location: str, session: "Session | None" = None) -> Store:
+def open_store(location: str, session: "Session | None" = None) -> Store:
     """Return the store for a path or URL, importing only its driver and reading nothing yet."""
-    if not is_remote(location):
+    if not is_remote_location(location):
         from heldout.stores.folder import FolderStore
 
         return FolderStore(Path(location))
-    url = _URL.match(location)
+    url = _URL_SCHEME_PATTERN.match(location)
     if not url:
-        raise BadInput("bad_location", "That location is neither a folder nor a URL.", _FORMS)
+        raise BadInput(
+            "bad_location", "That location is neither a folder nor a URL.", _LOCATION_ADVICE
+        )
     scheme, rest = url[1].lower(), location[url.end() :].strip()
     # SQLAlchemy's URLs name a driver, as in postgresql+psycopg://. The database is the same.
     if scheme.partition("+")[0] in ("postgresql", "postgres"):
-        with _extra("postgresql"):
+        with _require_extra("postgresql"):
             from heldout.stores.postgresql import PostgresStore
         return PostgresStore(rest)
     if scheme == "s3":
-        with _extra("s3"):
+        with _require_extra("s3"):
             from heldout.stores.s3 import BucketStore
         return BucketStore(rest, session)
-    raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _FORMS)
+    raise BadInput("unknown_store", f"heldout has no store for {scheme}:// URLs.", _LOCATION_ADVICE)
 
 
 @contextmanager
-def _extra(name: str) -> Iterator[None]:
+def _require_extra(name: str) -> Iterator[None]:
     try:
         yield
     except ImportError:

@@ -9,19 +9,19 @@ import psycopg
 
 from heldout import progress
 from heldout.errors import StoreFailed
-from heldout.ledger.chain import Commit, damaged
+from heldout.ledger.chain import Commit, damage_error
 from heldout.ledger.encoding import digest
-from heldout.ledger.home import Home, home_id
+from heldout.ledger.home import Home, compute_home_id
 from heldout.ledger.store import (
-    Ending,
-    Rows,
+    IndexedCommit,
+    LogEnd,
     Store,
-    checked_artifact,
-    no_identity,
-    replaced_while_read,
+    no_identity_error,
+    store_replaced_error,
+    verify_artifact,
 )
-from heldout.stores.postgresql_connection import Server
-from heldout.stores.retry import outcome_unknown
+from heldout.stores.postgresql_connection import PostgresClient
+from heldout.stores.retry import outcome_unknown_error
 
 # Positions come from the writer, and `after` is the key, so no sequence can leave a gap.
 _CREATE_TABLES_SQL = """
@@ -68,7 +68,7 @@ _COMMIT_PAGE_SQL = f"""SELECT {_DESCRIBE_SQL}, {_LOG_SIZE_SQL}, c.*, {{echo}}
     ORDER BY size"""
 
 
-class _Description(NamedTuple):
+class _ServerDescription(NamedTuple):
     """The token, database name, standby status and identity that a PostgreSQL store reports."""
 
     token: str | None
@@ -81,15 +81,15 @@ class PostgresStore(Store):
     poll_seconds = 0.1
 
     def __init__(self, url: str) -> None:
-        self._server = Server(url)
+        self._server = PostgresClient(url)
         self.location, self.place = self._server.location, self._server.place
-        self._description: _Description | None = None
+        self._description: _ServerDescription | None = None
         self._why_no_identity: str | None = None
 
-    def resume(self, bookmark: bytes) -> None:
+    def load_bookmark(self, bookmark: bytes) -> None:
         self._server.is_known = True
 
-    def create(self) -> None:
+    def create_if_missing(self) -> None:
         schema = self._server.schema
 
         def create_tables(connection: psycopg.Connection[Any]) -> None:
@@ -104,42 +104,44 @@ class PostgresStore(Store):
                 ).fetchall()
                 # IF NOT EXISTS would still ask for the right to create schemas.
                 if not has_schema:
-                    connection.execute(self._server.statement("CREATE SCHEMA {s}"))
+                    connection.execute(self._server.fill_in_schema("CREATE SCHEMA {s}"))
                 if not has_tables:
-                    connection.execute(self._server.statement(_CREATE_TABLES_SQL))
-                    insert_token = self._server.statement("INSERT INTO {s}.home VALUES (%s)")
+                    connection.execute(self._server.fill_in_schema(_CREATE_TABLES_SQL))
+                    insert_token = self._server.fill_in_schema("INSERT INTO {s}.home VALUES (%s)")
                     connection.execute(insert_token, [secrets.token_hex(32)])
 
-        self._server.run(create_tables)
+        self._server.run_with_retries(create_tables)
         self._description = None
 
-    def as_home(self) -> Home:
-        token, database, is_standby, _ = self._describe()
+    def get_unbound_home(self) -> Home:
+        token, database, is_standby, _ = self._describe_server()
         # A standby has the token and may lag, which is what a mirror is.
         names = [database, self._server.schema, *(["standby"] if is_standby else [])]
-        return Home("postgresql", home_id(token or "", *names), self.location)
+        return Home("postgresql", compute_home_id(token or "", *names), self.location)
 
-    def physical_identity(self) -> str:
-        if identity := self._describe().identity:
+    def get_physical_id(self) -> str:
+        if identity := self._describe_server().identity:
             return identity
-        raise no_identity(
+        raise no_identity_error(
             self.location, f'the server says "{self._why_no_identity}"', _GRANT_ADVICE
         )
 
-    def append(self, after: int, commits: Sequence[Rows]) -> bool:
-        values = self._values(after, commits)
-        with self._writing():
+    def append(self, after: int, commits: Sequence[IndexedCommit]) -> bool:
+        values = self._bind_append_values(after, commits)
+        with self._flag_unknown_outcome():
             # Sent again after a lost reply, it waits for the first one's fate, and then fails.
             with suppress(psycopg.IntegrityError):
                 on_conflict = " ON CONFLICT DO NOTHING" if len(commits) == 1 else ""
-                if self._rows(_APPEND_SQL + on_conflict + " RETURNING {echo}", **values):
+                if self._query_with_identity(
+                    _APPEND_SQL + on_conflict + " RETURNING {echo}", **values
+                ):
                     return True
-            return self._holds(values)
+            return self._was_attempt_stored(values)
 
-    def rewrite(self, kept: int, end: int, commits: Sequence[Rows]) -> bool:
+    def replace_tail(self, kept: int, end: int, commits: Sequence[IndexedCommit]) -> bool:
         if kept == end:
             return self.append(kept, commits)
-        values, statement = self._values(kept, commits), self._server.statement
+        values, statement = self._bind_append_values(kept, commits), self._server.fill_in_schema
         append = statement(self._fill_in_identity(_APPEND_SQL))
         cut = """WITH cut AS (DELETE FROM {s}.commits WHERE size NOT BETWEEN 1 AND %s RETURNING *)
             INSERT INTO {s}.set_aside SELECT concat('commits/', after, '-', size), events, note
@@ -156,29 +158,29 @@ class PostgresStore(Store):
                     if not connection.execute(append, values).rowcount:
                         raise psycopg.Rollback
 
-        with self._writing():
-            self._server.run(cut_and_append)
+        with self._flag_unknown_outcome():
+            self._server.run_with_retries(cut_and_append)
             self._server.unanswered += 1
-            return self._holds(values)
+            return self._was_attempt_stored(values)
 
-    def commits(self, after: int) -> Iterator[Commit]:
-        yield from self._following(after, *self._page(after))
+    def read_commits(self, after: int) -> Iterator[Commit]:
+        yield from self._stream_commits(after, *self._read_commit_page(after))
 
-    def since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
-        end, rows = self._page(size)
+    def read_since(self, size: int, tail: bytes) -> Iterator[Commit] | None:
+        end, rows = self._read_commit_page(size)
         is_there = rows and rows[0][1:3] == (size, tail)
-        return self._following(size, end, rows) if is_there else None
+        return self._stream_commits(size, end, rows) if is_there else None
 
-    def note_at(self, size: int) -> bytes | None:
-        rows = self._server.rows("SELECT note, {echo} FROM {s}.commits WHERE size = %(n)b", n=size)
+    def read_note(self, size: int) -> bytes | None:
+        rows = self._server.query("SELECT note, {echo} FROM {s}.commits WHERE size = %(n)b", n=size)
         return rows[0][0] if rows else None
 
-    def first_body(self) -> bytes | None:
-        rows = self._server.rows("SELECT events, {echo} FROM {s}.commits ORDER BY size LIMIT 1")
+    def read_first_event(self) -> bytes | None:
+        rows = self._server.query("SELECT events, {echo} FROM {s}.commits ORDER BY size LIMIT 1")
         return rows[0][0].partition(b"\n")[0] if rows else None
 
-    def bodies(self, first: int, last: int) -> list[bytes]:
-        rows = self._server.rows(
+    def read_events(self, first: int, last: int) -> list[bytes]:
+        rows = self._server.query(
             "SELECT after, events, {echo} FROM {s}.commits WHERE size >= %(first)b AND size <="
             " (SELECT min(size) FROM {s}.commits WHERE size >= %(last)b)",
             first=first,
@@ -192,96 +194,102 @@ class PostgresStore(Store):
         try:
             return [found[position] for position in range(first, last + 1)]
         except KeyError as gap:
-            raise damaged("missing_event", gap.args[0], "it is missing") from None
+            raise damage_error("missing_event", gap.args[0], "it is missing") from None
 
-    def ending(self) -> Ending:
-        rows = self._server.rows(
+    def read_log_end(self) -> LogEnd:
+        rows = self._server.query(
             "SELECT size, size, note, {echo} FROM {s}.commits ORDER BY 1 DESC LIMIT 1"
         )
-        return Ending(*rows[0]) if rows else Ending(0, 0, b"")
+        return LogEnd(*rows[0]) if rows else LogEnd(0, 0, b"")
 
     def put_artifact(self, data: bytes) -> None:
         address = digest(data)
         insert = f"""INSERT INTO {{s}}.artifacts SELECT %(address)s, %(data)b
             WHERE {_FORCE_SYNC_SQL} ON CONFLICT DO NOTHING RETURNING {{echo}}"""
-        if not self._server.rows(insert, address=address, data=data):
-            checked_artifact(address, self.get_artifact(address))
+        if not self._server.query(insert, address=address, data=data):
+            verify_artifact(address, self.get_artifact(address))
 
     def quarantine_artifact(self, address: str) -> None:
         move = """WITH gone AS (DELETE FROM {s}.artifacts WHERE address = %(address)s RETURNING *)
             INSERT INTO {s}.set_aside SELECT 'artifacts/' || address, data FROM gone
             RETURNING {echo}"""
         if self.get_artifact(address) is not None:
-            self._server.rows(move, address=address)
+            self._server.query(move, address=address)
 
     def get_artifact(self, address: str) -> bytes | None:
         query = "SELECT data, {echo} FROM {s}.artifacts WHERE address = %(address)s"
-        rows = self._server.rows(query, address=address)
+        rows = self._server.query(query, address=address)
         return rows[0][0] if rows else None
 
-    def artifact_addresses(self) -> Iterator[str]:
+    def list_artifacts(self) -> Iterator[str]:
         query = "SELECT address, {echo} FROM {s}.artifacts WHERE address ~ '^[0-9a-f]{64}$'"
-        return iter(sorted(address for (address,) in self._server.rows(query)))
+        return iter(sorted(address for (address,) in self._server.query(query)))
 
     def close(self) -> None:
         self._server.close()
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def _flag_unknown_outcome(self) -> Iterator[None]:
         before = self._server.unanswered
         try:
             yield
         except StoreFailed as error:
-            raise (outcome_unknown(error) if self._server.unanswered > before else error) from None
+            raise (
+                outcome_unknown_error(error) if self._server.unanswered > before else error
+            ) from None
 
-    def _holds(self, values: dict[str, Any]) -> bool:
+    def _was_attempt_stored(self, values: dict[str, Any]) -> bool:
         query = "SELECT {echo} FROM {s}.commits WHERE after = %(after)b AND attempt = %(attempt)b"
-        return bool(self._server.rows(query, **values))
+        return bool(self._server.query(query, **values))
 
-    def _page(self, after: int) -> tuple[int, list[Any]]:
+    def _read_commit_page(self, after: int) -> tuple[int, list[Any]]:
         """Return the log's size and a page of commits, from the one that ends at `after`."""
-        rows = self._rows(_COMMIT_PAGE_SQL, after=after)
-        self._description = _Description(*rows[0][:4])
+        rows = self._query_with_identity(_COMMIT_PAGE_SQL, after=after)
+        self._description = _ServerDescription(*rows[0][:4])
         return rows[0][4], [row[5:] for row in rows if row[5] is not None]
 
-    def _describe(self) -> _Description:
+    def _describe_server(self) -> _ServerDescription:
         if not self._description:
-            self._description = _Description(*self._rows(f"SELECT {_DESCRIBE_SQL}, {{echo}}")[0])
+            self._description = _ServerDescription(
+                *self._query_with_identity(f"SELECT {_DESCRIBE_SQL}, {{echo}}")[0]
+            )
         return self._description
 
-    def _rows(self, query: str, **values: object) -> list[Any]:
+    def _query_with_identity(self, query: str, **values: object) -> list[Any]:
         """Run a query that has `{identity}` in it, which is NULL if the server withholds that."""
         try:
-            return self._server.rows(self._fill_in_identity(query), **values)
+            return self._server.query(self._fill_in_identity(query), **values)
         except StoreFailed as error:
             if "pg_control_" not in error.message:
                 raise
             self._why_no_identity = error.message.removeprefix(f"{self.location}: ").rstrip(".")
-            return self._server.rows(self._fill_in_identity(query), **values)
+            return self._server.query(self._fill_in_identity(query), **values)
 
     def _fill_in_identity(self, query: str) -> str:
         return query.replace("{identity}", "NULL::text" if self._why_no_identity else _IDENTITY_SQL)
 
-    def _following(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
+    def _stream_commits(self, position: int, end: int, rows: list[Any]) -> Iterator[Commit]:
         store = self._description
         while position < end:
             if self._description != store:
-                raise replaced_while_read(self.location)
+                raise store_replaced_error(self.location)
             progress.report("Verifying events", position, end)
             rows = [row for row in rows if row[1] > position]
             if not rows:
-                raise damaged("missing_event", position + 1, "it vanished while it was read")
+                raise damage_error("missing_event", position + 1, "it vanished while it was read")
             for after, size, events, note in rows:
                 if after != position:
-                    raise damaged("missing_event", position + 1, "it is missing")
+                    raise damage_error("missing_event", position + 1, "it is missing")
                 commit = Commit(events.split(b"\n"), note)
                 if after + len(commit.bodies) != size:
-                    raise damaged("bad_commit", after + 1, "its row has another size", last=size)
+                    raise damage_error(
+                        "bad_commit", after + 1, "its row has another size", last=size
+                    )
                 yield commit
                 position = size
-            rows = self._page(position)[1] if position < end else []
+            rows = self._read_commit_page(position)[1] if position < end else []
 
-    def _values(self, after: int, commits: Sequence[Rows]) -> dict[str, Any]:
+    def _bind_append_values(self, after: int, commits: Sequence[IndexedCommit]) -> dict[str, Any]:
         # An event holds no line break. `attempt` tells this write from an identical one.
         ends = [after]
         for commit, _ in commits:

@@ -15,36 +15,38 @@ from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 
 from heldout.errors import BadInput, HeldoutError, StoreFailed
-from heldout.ledger.store import no_ledger
-from heldout.stores.retry import Backoff, silence_seconds, summarize_error
+from heldout.ledger.store import no_ledger_error
+from heldout.stores.retry import Backoff, get_reply_timeout, summarize_error
 
 WorkResult = TypeVar("WorkResult")
 
-_SCHEMA = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
+_SCHEMA_OPTION = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
 _ADVICE = "Check the URL, the server and the role. docs/stores.md lists what each role needs."
 # libpq gives no SQLSTATE for a failed connection, so these are the server's words for the limits of
 # the server, of its reserved slots and of a role or a database, and then PgBouncer's.
-_FULL = re.compile(
+_SERVER_FULL = re.compile(
     "too many clients|remaining connection slots|too many connections|no more connections allowed"
 )
-_FULL_ADVICE = "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or raise the limit."
+_SERVER_FULL_ADVICE = (
+    "Try again later, give HELDOUT_STORE_TIMEOUT more seconds, or raise the limit."
+)
 
 
-class _Connection(psycopg.Connection[Any]):
+class _TimeoutConnection(psycopg.Connection[Any]):
     """A psycopg connection that times out on a lost reply, where libpq would wait for ever."""
 
     def wait(self, gen: PQGen[WorkResult], *arguments: Any, **options: Any) -> WorkResult:
-        return super().wait(_impatient(gen), *arguments, **options)
+        return super().wait(_with_reply_timeout(gen), *arguments, **options)
 
 
-def _impatient(steps: PQGen[WorkResult]) -> PQGen[WorkResult]:
+def _with_reply_timeout(steps: PQGen[WorkResult]) -> PQGen[WorkResult]:
     last_reply_at = time.monotonic()
     try:
         wanted = next(steps)
         while True:
             if ready := (yield wanted):
                 last_reply_at = time.monotonic()
-            elif time.monotonic() - last_reply_at > silence_seconds():
+            elif time.monotonic() - last_reply_at > get_reply_timeout():
                 raise psycopg.OperationalError("the server does not answer")
             wanted = steps.send(ready)
     except StopIteration as end:
@@ -52,11 +54,11 @@ def _impatient(steps: PQGen[WorkResult]) -> PQGen[WorkResult]:
         return result
 
 
-class Server:
+class PostgresClient:
     """A reconnecting PostgreSQL client. In its statements, `{s}` stands for the ledger's schema."""
 
     def __init__(self, url: str) -> None:
-        self._settings, self.schema = _parsed(url)
+        self._settings, self.schema = _parse_postgres_url(url)
         host, port, database = (
             self._settings.get(name) or os.environ.get(variable, "")
             for name, variable in (("host", "PGHOST"), ("port", "PGPORT"), ("dbname", "PGDATABASE"))
@@ -68,21 +70,21 @@ class Server:
         unnamed = [self._settings.get(name, "") for name in ("hostaddr", "service", "user")]
         self.place = " ".join([self.location, *unnamed[: 2 if database else 3]])
         self._quoted_schema = sql.Identifier(self.schema).as_string()
-        self._connection: _Connection | None = None
+        self._connection: _TimeoutConnection | None = None
         self.is_known = False
         self._lock = RLock()
         self.unanswered = 0
         """The number of requests that got no reply, and so may or may not have been carried out."""
 
-    def statement(self, text: str) -> bytes:
+    def fill_in_schema(self, text: str) -> bytes:
         return text.replace("{s}", self._quoted_schema).encode()
 
-    def rows(self, query: str, **values: object) -> list[Any]:
+    def query(self, query: str, **values: object) -> list[Any]:
         """Run a query whose last column is `{echo}`, a random name that exposes a stale reply."""
 
         def fetch(connection: psycopg.Connection[Any]) -> list[Any]:
             echo = f"e{secrets.token_hex(8)}"
-            text = self.statement(query.replace("{echo}", f"NULL AS {echo}"))
+            text = self.fill_in_schema(query.replace("{echo}", f"NULL AS {echo}"))
             cursor = connection.execute(text, values, binary=True)
             result = cursor.pgresult
             if not (
@@ -91,15 +93,15 @@ class Server:
                 raise psycopg.OperationalError("the reply is to another request")
             return [row[:-1] for row in cursor.fetchall()]
 
-        return self.run(fetch)
+        return self.run_with_retries(fetch)
 
-    def run(self, work: Callable[[psycopg.Connection[Any]], WorkResult]) -> WorkResult:
+    def run_with_retries(self, work: Callable[[psycopg.Connection[Any]], WorkResult]) -> WorkResult:
         """Call `work` with a connection, retrying on loss. The call must be safe to repeat."""
         backoff, failed_logins = Backoff(), 0
         with self._lock:
             while True:
                 try:
-                    return work(self._connection or self._connected())
+                    return work(self._connection or self._connect())
                 except psycopg.Error as error:
                     is_lost = not error.sqlstate or isinstance(error, psycopg.OperationalError)
                     self.unanswered += bool(is_lost and self._connection)
@@ -108,14 +110,14 @@ class Server:
                     if isinstance(error, psycopg.IntegrityError):
                         raise
                     login = error.pgconn
-                    if _FULL.search(str(error)):
+                    if _SERVER_FULL.search(str(error)):
                         self.is_known = True
                     elif login and (login.needs_password or login.used_password):
                         # A wrong password stays wrong, and many tries may lock the role.
                         failed_logins += 1
                     may_retry = is_lost and failed_logins < 3
-                    if not (may_retry and backoff.again(is_known=self.is_known)):
-                        raise self._failed(error) from None
+                    if not (may_retry and backoff.wait_to_retry(is_known=self.is_known)):
+                        raise self._translate_error(error) from None
 
     def close(self) -> None:
         with self._lock:
@@ -123,31 +125,33 @@ class Server:
                 self._connection.close()
             self._connection = None
 
-    def _connected(self) -> _Connection:
+    def _connect(self) -> _TimeoutConnection:
         defaults: dict[str, Any] = {
-            "connect_timeout": round(silence_seconds()),
+            "connect_timeout": round(get_reply_timeout()),
             "application_name": "heldout",
         }
         # With the encoding SQL_ASCII, psycopg would return bytes in place of text.
         settings: dict[str, Any] = defaults | self._settings | {"client_encoding": "UTF8"}
         # No prepared statements, which a connection pooler may not keep.
-        self._connection = _Connection.connect(autocommit=True, prepare_threshold=None, **settings)
+        self._connection = _TimeoutConnection.connect(
+            autocommit=True, prepare_threshold=None, **settings
+        )
         self.is_known = True
         return self._connection
 
-    def _failed(self, error: psycopg.Error) -> HeldoutError:
+    def _translate_error(self, error: psycopg.Error) -> HeldoutError:
         if isinstance(error, psycopg.errors.UndefinedTable):
-            return no_ledger(self.location)
+            return no_ledger_error(self.location)
         is_denied = isinstance(error, psycopg.errors.InsufficientPrivilege)
         reason = "access_denied" if is_denied else "store_failed"
-        advice = _FULL_ADVICE if _FULL.search(str(error)) else _ADVICE
+        advice = _SERVER_FULL_ADVICE if _SERVER_FULL.search(str(error)) else _ADVICE
         return StoreFailed(reason, f"{self.location}: {summarize_error(error)}.", advice)
 
 
-def _parsed(url: str) -> tuple[dict[str, Any], str]:
+def _parse_postgres_url(url: str) -> tuple[dict[str, Any], str]:
     """Parse a URL without its scheme into libpq settings and a schema name."""
     # No error quotes the URL, since a misread part of it may be a part of the password.
-    named = _SCHEMA.search(url)
+    named = _SCHEMA_OPTION.search(url)
     schema = unquote(named[1]) if named else "heldout"
     if not re.fullmatch("[a-z_][a-z0-9_]{0,62}", schema):
         raise BadInput(
@@ -158,7 +162,7 @@ def _parsed(url: str) -> tuple[dict[str, Any], str]:
     try:
         if "@" in url and not re.fullmatch("[^@/?]*@[^@]*", url):
             raise psycopg.ProgrammingError
-        settings = conninfo_to_dict("postgresql://" + _SCHEMA.sub("", url).rstrip("?&"))
+        settings = conninfo_to_dict("postgresql://" + _SCHEMA_OPTION.sub("", url).rstrip("?&"))
         if not re.fullmatch(
             "[0-9,]*", f"{settings.get('port', '')}{settings.get('connect_timeout', '')}"
         ):

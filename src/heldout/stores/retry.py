@@ -7,20 +7,22 @@ import time
 from heldout import progress
 from heldout.errors import BadInput, StoreFailed
 
-SETTING = "HELDOUT_STORE_TIMEOUT"
-_FIRST_CONTACT_TRIES = 3
+TIMEOUT_VARIABLE = "HELDOUT_STORE_TIMEOUT"
+_MAX_FIRST_CONTACT_TRIES = 3
 
 
-def patience_seconds() -> float:
-    given = os.environ.get(SETTING) or "30"
+def get_retry_seconds() -> float:
+    given = os.environ.get(TIMEOUT_VARIABLE) or "30"
     if not given.replace(".", "", 1).isdecimal() or not 0 < float(given) <= 86400:
-        raise BadInput("bad_value", f'{SETTING} is "{given}".', "Give a number of seconds.")
+        raise BadInput(
+            "bad_value", f'{TIMEOUT_VARIABLE} is "{given}".', "Give a number of seconds."
+        )
     return float(given)
 
 
-def silence_seconds() -> float:
+def get_reply_timeout() -> float:
     """Return the seconds after which a reply that has not begun counts as lost."""
-    return patience_seconds() / 3
+    return get_retry_seconds() / 3
 
 
 class Backoff:
@@ -30,21 +32,21 @@ class Backoff:
         self._tries = 0
         self._deadline = 0.0
 
-    def again(self, *, is_known: bool = True) -> bool:
+    def wait_to_retry(self, *, is_known: bool = True) -> bool:
         """Sleep before the next try and return True, or return False if it is time to give up."""
         self._tries += 1
-        limit = patience_seconds()
+        limit = get_retry_seconds()
         self._deadline = self._deadline or time.monotonic() + limit
         left = self._deadline - time.monotonic()
         # A server that has never answered is most likely mistyped.
-        if left <= 0 or (not is_known and self._tries >= _FIRST_CONTACT_TRIES):
+        if left <= 0 or (not is_known and self._tries >= _MAX_FIRST_CONTACT_TRIES):
             return False
         progress.report("Waiting for the store", int(limit - left), int(limit))
         time.sleep(min(left, random.uniform(0, 0.02 * 2 ** min(self._tries, 6))))
         return True
 
 
-def outcome_unknown(failure: StoreFailed) -> StoreFailed:
+def outcome_unknown_error(failure: StoreFailed) -> StoreFailed:
     return StoreFailed(
         "outcome_unknown",
         f"Whether the write was recorded is unknown. {failure.message}",

@@ -10,28 +10,28 @@ import msgspec
 
 from heldout.ledger.chain import Commit
 from heldout.ledger.encoding import digest
-from heldout.stores.bucket import Held, Version
+from heldout.stores.bucket import ObjectVersion, S3Object
 
-BLOCK = 250
+SLOTS_PER_BLOCK = 250
 """The number of commit objects per folder and pack. Some servers list large folders slowly."""
-_KEY = re.compile(r"commits/\d{10}/(\d{12})")
+_SLOT_KEY = re.compile(r"commits/\d{10}/(\d{12})")
 
 
-class _Commit(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+class _CommitJson(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     events: list[msgspec.Raw]
     note: str
 
 
-class _Object(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+class _SlotJson(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     number: int
     after: int
     previous: str
     attempt: str
     """A random token by which a writer tells its object from another with the same commit."""
-    commits: list[_Commit]
+    commits: list[_CommitJson]
 
 
-class Mark(NamedTuple):
+class SlotSummary(NamedTuple):
     """The facts needed to recognise a commit object in a listing, and to write the next one."""
 
     number: int = 0
@@ -43,7 +43,7 @@ class Mark(NamedTuple):
 
 
 class Slot(NamedTuple):
-    mark: Mark
+    mark: SlotSummary
     after: int
     previous: str
     """The digest of the preceding commit object."""
@@ -51,30 +51,30 @@ class Slot(NamedTuple):
     data: bytes
 
 
-_decode = msgspec.json.Decoder(_Object).decode
+_decode_slot_json = msgspec.json.Decoder(_SlotJson).decode
 
 
-def block_of(number: int) -> int:
-    return (number - 1) // BLOCK
+def find_block(number: int) -> int:
+    return (number - 1) // SLOTS_PER_BLOCK
 
 
-def key_of(number: int) -> str:
-    return f"commits/{block_of(number):010d}/{number:012d}"
+def format_slot_key(number: int) -> str:
+    return f"commits/{find_block(number):010d}/{number:012d}"
 
 
-def pack_key(block: int) -> str:
+def format_pack_key(block: int) -> str:
     return f"packs/{block:010d}"
 
 
-def encoded(number: int, before: Mark, commits: Iterable[Commit]) -> bytes:
-    listed = [_Commit([*map(msgspec.Raw, bodies)], note.decode()) for bodies, note in commits]
-    slot = _Object(number, before.size, before.digest, secrets.token_hex(16), listed)
+def encode_slot(number: int, before: SlotSummary, commits: Iterable[Commit]) -> bytes:
+    listed = [_CommitJson([*map(msgspec.Raw, bodies)], note.decode()) for bodies, note in commits]
+    slot = _SlotJson(number, before.size, before.digest, secrets.token_hex(16), listed)
     return msgspec.json.encode(slot) + b"\n"
 
 
-def decoded(stored: Held) -> Slot | None:
+def decode_slot(stored: S3Object) -> Slot | None:
     try:
-        slot = _decode(stored.data)
+        slot = _decode_slot_json(stored.data)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
     commits = [
@@ -83,31 +83,33 @@ def decoded(stored: Held) -> Slot | None:
     if not commits or not all(commit.bodies for commit in commits):
         return None
     size = slot.after + sum(len(commit.bodies) for commit in commits)
-    mark = Mark(slot.number, size, digest(stored.data), stored.etag, commits[-1].fingerprint())
+    mark = SlotSummary(
+        slot.number, size, digest(stored.data), stored.etag, commits[-1].fingerprint()
+    )
     return Slot(mark, slot.after, slot.previous, commits, stored.data)
 
 
-def are_linked(before: Mark | None, slots: Sequence[Slot]) -> bool:
+def are_slots_chained(before: SlotSummary | None, slots: Sequence[Slot]) -> bool:
     pairs = [(a.mark, b) for a, b in pairwise(slots)]
     pairs += [(before, slots[0])] if before and slots else []
     return all((b.previous, b.after) == (a.digest, a.size) for a, b in pairs)
 
 
-def by_number(versions: Iterable[Version]) -> dict[int, list[Version]]:
-    slots: dict[int, list[Version]] = {}
+def group_by_slot_number(versions: Iterable[ObjectVersion]) -> dict[int, list[ObjectVersion]]:
+    slots: dict[int, list[ObjectVersion]] = {}
     for version in versions:
-        match = _KEY.fullmatch(version.key)
-        if match and key_of(int(match[1])) == version.key:
+        match = _SLOT_KEY.fullmatch(version.key)
+        if match and format_slot_key(int(match[1])) == version.key:
             slots.setdefault(int(match[1]), []).append(version)
     return slots
 
 
-def is_listed(mark: Mark, listed: dict[int, list[Version]]) -> bool:
+def is_slot_unchanged(mark: SlotSummary, listed: dict[int, list[ObjectVersion]]) -> bool:
     versions = listed.get(mark.number, [])
-    return mark.etag in (version.etag for version in versions) and not disturbance(versions)
+    return mark.etag in (version.etag for version in versions) and not describe_tampering(versions)
 
 
-def disturbance(versions: Sequence[Version]) -> str | None:
+def describe_tampering(versions: Sequence[ObjectVersion]) -> str | None:
     """Return "was deleted" or "was replaced" if an object's versions show that, or else None."""
     # A create succeeds over a delete marker, so only the versions show that a key was reused.
     if any(version.is_latest and not version.is_object for version in versions):

@@ -5,42 +5,47 @@ from typing import Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.team.role_commands import Actor
-from heldout.terminal.command import CommandOutput, Once, Why, passphrase_prompt
-from heldout.terminal.proposal_text import shown
+from heldout.team.role_commands import ActorArgument
+from heldout.terminal.command import (
+    CommandOutput,
+    IdempotencyKeyOption,
+    RequiredReasonOption,
+    make_passphrase_prompt,
+)
+from heldout.terminal.proposal_text import make_write_output
 
 
-def rotate(
+def rotate_own_key(
     ledger: Connection,
     new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
 ) -> CommandOutput:
     """Replace your key with a new one, which can read the same sealed data."""
     from heldout.team import key_operations
 
-    return shown(
-        key_operations.rotate_key(ledger, new, passphrase=passphrase_prompt("the new key"))
+    return make_write_output(
+        key_operations.rotate_key(ledger, new, passphrase=make_passphrase_prompt("the new key"))
     )
 
 
-def replace(
+def propose_new_key(
     ledger: Connection,
-    name: Actor,
+    name: ActorArgument,
     public_key: Annotated[str, typer.Argument(metavar="FILE.pub", help="Their new public key.")],
-    reason: Why,
-    once: Once = None,
+    reason: RequiredReasonOption,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose a new key for an actor who lost theirs."""
     from heldout.team import key_operations
 
-    return shown(
+    return make_write_output(
         key_operations.replace_key(ledger, name, public_key, reason=reason, idempotency_key=once)
     )
 
 
-def compromised(
+def declare_key_stolen(
     ledger: Connection,
-    name: Actor,
-    reason: Why,
+    name: ActorArgument,
+    reason: RequiredReasonOption,
     position: Annotated[
         int | None,
         typer.Option("--from", metavar="N", help="The first event that a thief could have signed."),
@@ -49,12 +54,12 @@ def compromised(
         bool, typer.Option("--only-that-key", help="Spare the keys that replaced it under review.")
     ] = False,
     replacement: Annotated[str | None, typer.Option(metavar="FILE.pub", help="A new key.")] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Declare a key stolen. With no --from, you can end your own at once."""
     from heldout.team import key_operations
 
-    return shown(
+    return make_write_output(
         key_operations.declare_compromised(
             ledger,
             name,
@@ -67,7 +72,7 @@ def compromised(
     )
 
 
-def reseal(
+def reseal_for_keys(
     ledger: Connection,
     again_for: Annotated[
         str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
@@ -76,4 +81,4 @@ def reseal(
     """Encrypt the sealed data that you can read for the entitled keys that lack it."""
     from heldout.team import key_operations
 
-    return shown(key_operations.reseal(ledger, again_for=again_for))
+    return make_write_output(key_operations.reseal(ledger, again_for=again_for))

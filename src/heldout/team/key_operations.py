@@ -3,12 +3,24 @@
 from pathlib import Path
 
 from heldout.client.connection import Connection, Passphrase
-from heldout.client.proposing import Proposed, Recorded, either, outcome, propose, stated_text
+from heldout.client.proposing import (
+    Proposed,
+    Recorded,
+    clean_free_text,
+    commit_proposal,
+    describe_commit,
+    describe_recorded_commit,
+)
 from heldout.client.transaction import Transaction
 from heldout.custody.authority.actors import ACTORS
 from heldout.custody.authority.key_changes import KeyCompromised, KeyReplaced, KeyRotated
 from heldout.custody.model import get_or_refuse
-from heldout.custody.storage.resealing import PartsResealed, lacking, sealed_parts, served
+from heldout.custody.storage.resealing import (
+    PartsResealed,
+    find_keys_with_copy,
+    find_keys_without_copy,
+    list_live_sealed_parts,
+)
 from heldout.files.key_files import read_public_key
 from heldout.ledger.events import Event
 from heldout.paths import PathName
@@ -21,9 +33,9 @@ def rotate_key(ledger: Connection, new_key: PathName, *, passphrase: Passphrase 
 
     def decide(transaction: Transaction) -> list[Event]:
         event = KeyRotated(transaction.actor, public)
-        return [event, *resealing(transaction.after(event), transaction.actor)]
+        return [event, *make_reseal_events(transaction.copy_with_events(event), transaction.actor)]
 
-    return outcome(ledger, ledger.commit(decide))
+    return describe_recorded_commit(ledger, ledger.commit(decide))
 
 
 def replace_key(
@@ -35,8 +47,10 @@ def replace_key(
     idempotency_key: str | None = None,
 ) -> Proposed:
     """Propose a new key for an actor who lost theirs."""
-    action = KeyReplaced(actor, read_public_key(Path(public_key)), stated_text(reason, "--reason"))
-    return propose(ledger, action, idempotency_key)
+    action = KeyReplaced(
+        actor, read_public_key(Path(public_key)), clean_free_text(reason, "--reason")
+    )
+    return commit_proposal(ledger, action, idempotency_key)
 
 
 def declare_compromised(
@@ -55,7 +69,7 @@ def declare_compromised(
     `only_that_key` spares the keys that replaced the stolen key under review.
     """
     key = read_public_key(Path(replacement)) if replacement else None
-    details = stated_text(reason, "--reason"), key, only_that_key
+    details = clean_free_text(reason, "--reason"), key, only_that_key
 
     def decide(transaction: Transaction) -> list[Event]:
         start = transaction.view.checkpoint.size + 1 if position is None else position
@@ -64,7 +78,7 @@ def declare_compromised(
         return [event if at_once else transaction.propose(event)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("stolen", actor, position, details))
-    return either(ledger, commit)
+    return describe_commit(ledger, commit)
 
 
 def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
@@ -72,22 +86,28 @@ def reseal(ledger: Connection, *, again_for: str | None = None) -> Recorded:
 
     `again_for` names an actor whose recorded copies do not open, and who gets new ones.
     """
-    return outcome(ledger, ledger.commit(lambda w: resealing(w, again_for, again=bool(again_for))))
+    return describe_recorded_commit(
+        ledger, ledger.commit(lambda w: make_reseal_events(w, again_for, again=bool(again_for)))
+    )
 
 
-def resealing(transaction: Transaction, only: str | None, *, again: bool = False) -> list[Event]:
+def make_reseal_events(
+    transaction: Transaction, only: str | None, *, again: bool = False
+) -> list[Event]:
     state, copies = transaction.state, []
     wanted = get_or_refuse(state, ACTORS, only).keys[-1].id if only else None
-    for part, sealed in sealed_parts(state):
+    for part, sealed in list_live_sealed_parts(state):
         # A grant that has yet to begin gets its parts when it has, by a later resealing.
         keys = (
-            part.readers(state, transaction.time)
+            part.find_reader_keys(state, transaction.time)
             if again
-            else lacking(state, part, sealed, transaction.time)
+            else find_keys_without_copy(state, part, sealed, transaction.time)
         )
-        if only == transaction.actor and wanted not in served(state, sealed):
-            keys |= part.keepers(state, transaction.time)  # A rotation passes a spare copy on too.
+        if only == transaction.actor and wanted not in find_keys_with_copy(state, sealed):
+            keys |= part.find_keeper_keys(
+                state, transaction.time
+            )  # A rotation passes a spare copy on too.
         keys = {number: key for number, key in keys.items() if wanted in (None, number)}
-        if keys and transaction.can_open(sealed, part):
+        if keys and transaction.can_unseal(sealed, part):
             copies.append(transaction.reseal(transaction.unseal(sealed, part), keys))
     return [PartsResealed(tuple(copies))] if copies else []

@@ -11,16 +11,16 @@ from heldout.custody.authority.actors import Role
 from heldout.custody.authority.founding import Founder, LedgerCreated
 from heldout.errors import BadInput
 from heldout.files import spelling
-from heldout.files.file_io import file_errors
+from heldout.files.file_io import translate_os_errors
 from heldout.files.key_files import read_public_key
 from heldout.ledger import atomic_files
 from heldout.ledger.events import Step
 from heldout.ledger.home import Home
 from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.log import Decision, now
+from heldout.ledger.log import CommitRequest, utc_timestamp
 from heldout.ledger.state import State
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, next_steps
+from heldout.projections.next_steps import NextStep, list_next_steps
 from heldout.projections.results import Result
 
 
@@ -54,15 +54,15 @@ def keygen(path: PathName, *, passphrase: str | None = None) -> KeyPair:
     """Write a new OpenSSH Ed25519 key to `path` and `path`.pub. Never replaces a file."""
     private, public = Path(path), Path(f"{Path(path)}.pub")
     key = PrivateKey(secrets.token_bytes(32))
-    with file_errors(private):
+    with translate_os_errors(private):
         for file in (private, public):
             if file.exists() or file.is_symlink():
                 raise BadInput("file_exists", f"{file} already exists.", "Give another name.")
         private.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with atomic_files.written(public) as out:
+            with atomic_files.write_atomically(public) as out:
                 out.write(f"{key.public}\n".encode())
-            with atomic_files.written(private, 0o600) as out:
+            with atomic_files.write_atomically(private, 0o600) as out:
                 out.write(key.to_openssh(passphrase))
         finally:
             # Half a pair would be of no use, and would stand in the way of another try.
@@ -95,21 +95,23 @@ def init(
         for actor, file in (files or {}).items():
             roles.setdefault((actor, read_public_key(Path(file))), set()).add(role)
     actors = [
-        Founder(spelling.name(actor, "an actor"), key, tuple(sorted(held)))
+        Founder(spelling.parse_name(actor, "an actor"), key, tuple(sorted(held)))
         for (actor, key), held in roles.items()
     ]
     created = LedgerCreated(secrets.token_hex(32), tuple(actors), Home("folder", "0" * 64), solo)
     # Tried first, so that a refusal leaves no empty store behind.
-    Step(State(), name, now(), 0, lambda address: b"").preview(created)
+    Step(State(), name, utc_timestamp(), 0, lambda address: b"").preview_consequences(created)
     log = ledger.log
-    log.store.create()
-    created = replace(created, home=log.store.bound_home())
-    replaces = log.begin(ledger.key, Decision(name, [created]))
-    view = log.current()
-    return Founded(view.checkpoint.ledger, log.store.location, actors, replaces, next_steps(view))
+    log.store.create_if_missing()
+    created = replace(created, home=log.store.get_bound_home())
+    replaces = log.write_first_commit(ledger.key, CommitRequest(name, [created]))
+    view = log.read_latest_view()
+    return Founded(
+        view.checkpoint.ledger, log.store.location, actors, replaces, list_next_steps(view)
+    )
 
 
 def forget(ledger: Connection) -> Forgotten:
     """Forget which ledger was at this location, so that another is accepted. Checkpoints stay."""
     log = ledger.log
-    return Forgotten(log.store.location, log.memory.forget(log.store.place))
+    return Forgotten(log.store.location, log.client_state.forget_location(log.store.place))

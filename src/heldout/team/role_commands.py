@@ -8,21 +8,33 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, format_list
 from heldout.terminal import text
-from heldout.terminal.command import At, CommandOutput, Once, Why, assignments
-from heldout.terminal.proposal_text import shown
+from heldout.terminal.command import (
+    AtOption,
+    CommandOutput,
+    IdempotencyKeyOption,
+    RequiredReasonOption,
+    parse_assignments,
+)
+from heldout.terminal.proposal_text import make_write_output
 
-Actor = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
-Role = Annotated[Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")]
-GrantId = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
-PublicKey = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
-Populations = Annotated[
+ActorArgument = Annotated[str, typer.Argument(metavar="NAME", help="The actor.")]
+RoleArgument = Annotated[
+    Literal["custodian", "reviewer", "runner"], typer.Argument(help="The role.")
+]
+GrantArgument = Annotated[int, typer.Argument(metavar="GRANT", help="From `heldout role list`.")]
+PublicKeyOption = Annotated[str | None, typer.Option(metavar="FILE.pub", help="For a new actor.")]
+PopulationsOption = Annotated[
     list[str] | None, typer.Option("--population", help="Only for this population. Repeatable.")
 ]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")]
+SinceOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From this time, UTC by default.")
+]
+UntilOption = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Up to, and not at, this time.")
+]
 
 
-def list_roles(ledger: Connection, at: At = None) -> CommandOutput:
+def list_roles(ledger: Connection, at: AtOption = None) -> CommandOutput:
     """Show the grants, the keys and the policy."""
     from heldout.team import role_operations
 
@@ -34,11 +46,11 @@ def list_roles(ledger: Connection, at: At = None) -> CommandOutput:
             (g.grant, g.actor, g.role, g.state, " ".join(g.populations), g.since, g.until, g.parent)
             for g in authority.grants
         )
-        yield from text.table(header, grants)
-        yield from text.cautions(authority.cautions())
+        yield from text.format_table(header, grants)
+        yield from text.format_cautions(authority.list_cautions())
         yield ""
         rows = ((key.actor, key.state, key.position, key.key) for key in authority.keys)
-        yield from text.table(("actor", "key is", "event>", "key"), rows)
+        yield from text.format_table(("actor", "key is", "event>", "key"), rows)
         yield ""
         more = format_list(
             (f"{kind} {count}" for kind, count in sorted(authority.approvals.items())), 100
@@ -49,75 +61,98 @@ def list_roles(ledger: Connection, at: At = None) -> CommandOutput:
             yield f"Proposals that need more than one approval: {more}."
             effect = "disqualifies" if authority.conflicts_disqualify else "is recorded"
             yield f"A disclosed conflict {effect}."
-        yield from text.then("heldout why GRANT")
+        yield from text.format_next_step("heldout why GRANT")
 
     return CommandOutput(authority, lines())
 
 
-def grant(
+def grant_role(
     ledger: Connection,
-    name: Actor,
-    role: Role,
-    reason: Why,
-    public_key: PublicKey = None,
-    populations: Populations = None,
-    since: Since = None,
-    until: Until = None,
+    name: ActorArgument,
+    role: RoleArgument,
+    reason: RequiredReasonOption,
+    public_key: PublicKeyOption = None,
+    populations: PopulationsOption = None,
+    since: SinceOption = None,
+    until: UntilOption = None,
     replaces: Annotated[int | None, typer.Option(metavar="GRANT", help="A grant to amend.")] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to give an actor a role."""
     from heldout.team import role_operations
 
     holder = role_operations.Holder(name, role, public_key, populations or (), since, until)
-    return shown(
+    return make_write_output(
         role_operations.grant(
             ledger, holder, reason=reason, replaces=replaces, idempotency_key=once
         )
     )
 
 
-def delegate(
+def delegate_role(
     ledger: Connection,
-    name: Actor,
-    role: Role,
-    reason: Why,
-    public_key: PublicKey = None,
-    populations: Populations = None,
-    until: Until = None,
-    once: Once = None,
+    name: ActorArgument,
+    role: RoleArgument,
+    reason: RequiredReasonOption,
+    public_key: PublicKeyOption = None,
+    populations: PopulationsOption = None,
+    until: UntilOption = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Pass on a narrower part of your own grant, at once. It ends with yours."""
     from heldout.team import role_operations
 
     holder = role_operations.Holder(name, role, public_key, populations or (), until=until)
-    return shown(role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once))
+    return make_write_output(
+        role_operations.delegate(ledger, holder, reason=reason, idempotency_key=once)
+    )
 
 
-def suspend(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
+def suspend_grant(
+    ledger: Connection,
+    grant: GrantArgument,
+    reason: RequiredReasonOption,
+    once: IdempotencyKeyOption = None,
+) -> CommandOutput:
     """Propose to suspend a grant, and so its delegations."""
     from heldout.team import role_operations
 
-    return shown(role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once))
+    return make_write_output(
+        role_operations.suspend(ledger, grant, reason=reason, idempotency_key=once)
+    )
 
 
-def resume(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
+def resume_grant(
+    ledger: Connection,
+    grant: GrantArgument,
+    reason: RequiredReasonOption,
+    once: IdempotencyKeyOption = None,
+) -> CommandOutput:
     """Propose to resume a suspended grant."""
     from heldout.team import role_operations
 
-    return shown(role_operations.resume(ledger, grant, reason=reason, idempotency_key=once))
+    return make_write_output(
+        role_operations.resume(ledger, grant, reason=reason, idempotency_key=once)
+    )
 
 
-def revoke(ledger: Connection, grant: GrantId, reason: Why, once: Once = None) -> CommandOutput:
+def revoke_grant(
+    ledger: Connection,
+    grant: GrantArgument,
+    reason: RequiredReasonOption,
+    once: IdempotencyKeyOption = None,
+) -> CommandOutput:
     """Propose to end a grant for good. Your own delegation ends at once."""
     from heldout.team import role_operations
 
-    return shown(role_operations.revoke(ledger, grant, reason=reason, idempotency_key=once))
+    return make_write_output(
+        role_operations.revoke(ledger, grant, reason=reason, idempotency_key=once)
+    )
 
 
-def policy(
+def set_review_policy(
     ledger: Connection,
-    reason: Why,
+    reason: RequiredReasonOption,
     approvals: Annotated[
         list[str] | None,
         typer.Option(metavar="TYPE=N", help="Such as population.frozen=2, or all=2. Repeatable."),
@@ -125,15 +160,15 @@ def policy(
     conflicts: Annotated[
         Literal["disqualify", "record"] | None, typer.Option(help="What a disclosed conflict does.")
     ] = None,
-    once: Once = None,
+    once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose how many approvals proposals need, and whether a conflict disqualifies."""
     from heldout.team import role_operations
 
-    counts = assignments(approvals, "--approvals")
+    counts = parse_assignments(approvals, "--approvals")
     if not all(count.isdecimal() and len(count) < 3 and int(count) for count in counts.values()):
         raise BadInput("bad_value", "--approvals needs a count from 1 to 99.", "Write TYPE=N.")
-    return shown(
+    return make_write_output(
         role_operations.set_policy(
             ledger,
             reason=reason,

@@ -10,14 +10,14 @@ from heldout.client.connection import Connection
 from heldout.client.proposing import (
     Proposed,
     Recorded,
+    clean_free_text,
+    commit_proposal,
+    describe_commit,
     describe_proposal,
-    either,
-    outcome,
-    propose,
-    stated_text,
+    describe_recorded_commit,
 )
 from heldout.client.transaction import Transaction
-from heldout.custody.authority.actors import ACTORS, GRANTS, Role, stands
+from heldout.custody.authority.actors import ACTORS, GRANTS, Role, is_grant_active
 from heldout.custody.authority.grants import (
     RoleDelegated,
     RoleGranted,
@@ -28,15 +28,15 @@ from heldout.custody.authority.grants import (
 )
 from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.proposals import Action
-from heldout.custody.reviews.review_policy import PolicySet, policy_of
+from heldout.custody.reviews.review_policy import PolicySet, get_review_policy
 from heldout.errors import BadInput, Refused, format_list
 from heldout.files import spelling
 from heldout.files.key_files import read_public_key
 from heldout.ledger.events import Event
-from heldout.ledger.log import now
+from heldout.ledger.log import utc_timestamp
 from heldout.paths import PathName
-from heldout.projections.role_status import Authority, authority_of
-from heldout.team.key_operations import resealing
+from heldout.projections.role_status import Authority, summarize_authority
+from heldout.team.key_operations import make_reseal_events
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Holder:
 def roles(ledger: Connection, *, at: int | None = None) -> Authority:
     """Return the grants, keys and review policy, now or after the first `at` events."""
     view = ledger.view(at)
-    return authority_of(view.state, ledger.time(view, at))
+    return summarize_authority(view.state, ledger.get_query_time(view, at))
 
 
 def grant(
@@ -73,8 +73,8 @@ def grant(
     idempotency_key: str | None = None,
 ) -> Proposed:
     """Propose to give an actor a role. To amend or narrow a grant, give its id as `replaces`."""
-    action = RoleGranted(**_fields(holder, reason), replaces=replaces)
-    return propose(ledger, action, idempotency_key)
+    action = RoleGranted(**_parse_grant_fields(holder, reason), replaces=replaces)
+    return commit_proposal(ledger, action, idempotency_key)
 
 
 def delegate(
@@ -84,18 +84,20 @@ def delegate(
 
     Limits that `holder` leaves out are those of your grant.
     """
-    fields = _fields(holder, reason)
+    fields = _parse_grant_fields(holder, reason)
 
     def decide(transaction: Transaction) -> list[Event]:
-        held = transaction.state.existing(ACTORS, transaction.actor).grants
+        held = transaction.state.get_existing(ACTORS, transaction.actor).grants
         events = []
         for parent in (
-            transaction.state.existing(GRANTS, str(number)) for number in reversed(held)
+            transaction.state.get_existing(GRANTS, str(number)) for number in reversed(held)
         ):
             limits = {name: getattr(parent, name) for name in ("populations", "since", "until")}
             given = {name: value for name, value in fields.items() if value}
             event = RoleDelegated(**limits | given, parent=parent.id)
-            if stands(transaction.state, parent.id) and parent.holds_at(transaction.time):
+            if is_grant_active(transaction.state, parent.id) and parent.covers_time(
+                transaction.time
+            ):
                 events.append((not event.is_narrower_than(parent), event))
         if not events:
             raise Refused(
@@ -104,30 +106,32 @@ def delegate(
                 "`heldout role list` shows the grants.",
             )
         event = min(events, key=lambda pair: pair[0])[1]
-        return [event, *resealing(transaction.after(event), holder.name)]
+        return [event, *make_reseal_events(transaction.copy_with_events(event), holder.name)]
 
-    return outcome(ledger, ledger.commit(decide, idempotency_key, lambda: ("delegate", fields)))
+    return describe_recorded_commit(
+        ledger, ledger.commit(decide, idempotency_key, lambda: ("delegate", fields))
+    )
 
 
 def suspend(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     """Propose to suspend a grant, and with it the grants delegated from it."""
-    return _change(ledger, RoleSuspended, grant, reason, idempotency_key)
+    return _change_grant(ledger, RoleSuspended, grant, reason, idempotency_key)
 
 
 def resume(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     """Propose to resume a suspended grant."""
-    return _change(ledger, RoleResumed, grant, reason, idempotency_key)
+    return _change_grant(ledger, RoleResumed, grant, reason, idempotency_key)
 
 
 def revoke(
     ledger: Connection, grant: int, *, reason: str, idempotency_key: str | None = None
 ) -> Proposed | Recorded:
     """Propose to end a grant for good. A grant that you delegated ends at once."""
-    return _change(ledger, RoleRevoked, grant, reason, idempotency_key)
+    return _change_grant(ledger, RoleRevoked, grant, reason, idempotency_key)
 
 
 def set_policy(
@@ -149,10 +153,10 @@ def set_policy(
         raise BadInput("bad_value", message, f"Use all, or: {format_list(kinds, len(kinds))}.")
     if "all" in wanted:
         wanted = dict.fromkeys(kinds, wanted.pop("all")) | wanted
-    why = stated_text(reason, "--reason")
+    why = clean_free_text(reason, "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
-        policy = policy_of(transaction.state)
+        policy = get_review_policy(transaction.state)
         counts = {kind: n for kind, n in (policy.approvals | wanted).items() if n != 1}
         disqualify = (
             policy.conflicts_disqualify if conflicts_disqualify is None else conflicts_disqualify
@@ -163,14 +167,14 @@ def set_policy(
     return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: request))
 
 
-def _change(
+def _change_grant(
     ledger: Connection,
     kind: type[RoleSuspended | RoleResumed | RoleRevoked],
     number: int,
     reason: str,
     idempotency_key: str | None,
 ) -> Proposed | Recorded:
-    why = stated_text(reason, "--reason")
+    why = clean_free_text(reason, "--reason")
 
     def decide(transaction: Transaction) -> list[Event]:
         event = kind(get_or_refuse(transaction.state, GRANTS, str(number)).actor, number, why)
@@ -178,20 +182,20 @@ def _change(
         return [event if at_once else transaction.propose(event)]
 
     commit = ledger.commit(decide, idempotency_key, lambda: (kind.topic(), number, why))
-    return either(ledger, commit)
+    return describe_commit(ledger, commit)
 
 
-def _fields(holder: Holder, reason: str) -> dict[str, Any]:
-    since, until = map(spelling.optional_time, (holder.since, holder.until))
-    if until and until <= now():
+def _parse_grant_fields(holder: Holder, reason: str) -> dict[str, Any]:
+    since, until = map(spelling.parse_optional_time, (holder.since, holder.until))
+    if until and until <= utc_timestamp():
         raise BadInput("bad_value", f"The grant would have ended at {until}.", "Give a later end.")
     return {
-        "actor": spelling.name(holder.name, "an actor"),
+        "actor": spelling.parse_name(holder.name, "an actor"),
         "role": holder.role,
-        "reason": stated_text(reason, "--reason"),
+        "reason": clean_free_text(reason, "--reason"),
         "key": read_public_key(Path(holder.public_key)) if holder.public_key else None,
         "populations": tuple(
-            sorted({spelling.name(n, "a population") for n in holder.populations})
+            sorted({spelling.parse_name(n, "a population") for n in holder.populations})
         ),
         "since": since,
         "until": until,

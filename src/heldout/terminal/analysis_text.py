@@ -9,41 +9,41 @@ from heldout.errors import format_count, format_list
 from heldout.terminal import text
 
 if TYPE_CHECKING:
-    from heldout.analysis.coverage import Funnel
-    from heldout.custody.plans.readiness import Readiness
-    from heldout.scoring.finding_details import Analysis, RankedFinding, ScoredFinding
+    from heldout.analysis.coverage import CoverageFunnel
+    from heldout.custody.plans.readiness import StageReadiness
+    from heldout.scoring.finding_details import FindingAnalysis, RankedFinding, ScoredFinding
 
-FINDING = "path", "line>", "rule", "cwes", "rung", "ground"
-_MOST_GAPS = 20
+FINDING_COLUMNS = "path", "line>", "rule", "cwes", "rung", "ground"
+_MAX_GAPS_SHOWN = 20
 
 
-def finding_cells(row: RankedFinding) -> tuple[object, ...]:
+def format_finding_cells(row: RankedFinding) -> tuple[object, ...]:
     return row.path, row.line, row.rule, " ".join(map(str, row.cwes)), row.rung, row.ground
 
 
-def finding_lines(findings: Iterable[ScoredFinding]) -> Iterator[str]:
+def format_finding_table(findings: Iterable[ScoredFinding]) -> Iterator[str]:
     rows = []
     for finding in findings:
         cases = format_list(finding.cases, 3) + (" (dropped)" if finding.dropped else "")
-        rows.append((finding.input, *finding_cells(finding), cases))
+        rows.append((finding.input, *format_finding_cells(finding), cases))
     yield ""
-    yield from text.table(("input", *FINDING, "cases"), rows)
+    yield from text.format_table(("input", *FINDING_COLUMNS, "cases"), rows)
 
 
-def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
+def format_analysis(analysis: FindingAnalysis, *, in_full: bool) -> Iterator[str]:
     if analysis.tiers:
         yield ""
         rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
-        yield from text.table(("rung", "ground", "findings>"), rows)
+        yield from text.format_table(("rung", "ground", "findings>"), rows)
     if analysis.dropped:
         claims = format_count(analysis.dropped, "claim")
         yield f"The arm's own engine found the contract satisfied, and so dropped {claims}."
     if analysis.proofs:
         proofs = format_count(analysis.proofs, "execution proof")
         yield f"Promoted: {analysis.promoted:,} of {proofs}."
-    if gaps := analysis.gaps if in_full else analysis.gaps[:_MOST_GAPS]:
+    if gaps := analysis.gaps if in_full else analysis.gaps[:_MAX_GAPS_SHOWN]:
         yield ""
-        yield from text.table(
+        yield from text.format_table(
             ("gap: a pair not told apart", "its fix", "scope", "reason", "detail"),
             ((gap.vulnerable, gap.fixed, gap.scope, gap.reason, gap.detail) for gap in gaps),
         )
@@ -51,12 +51,12 @@ def analysis_lines(analysis: Analysis, *, in_full: bool) -> Iterator[str]:
         yield f"--cases lists the other {format_count(rest, 'gap')}."
 
 
-def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
+def format_funnels(funnels: Mapping[str, CoverageFunnel]) -> Iterator[str]:
     if not funnels:
         return
     stages = (f"{stage}>" for stage, _ in next(iter(funnels.values())).stages)
     yield ""
-    yield from text.table(
+    yield from text.format_table(
         ("funnel", *stages, "first at zero", "determinate>"),
         (
             (
@@ -74,10 +74,10 @@ def funnel_lines(funnels: Mapping[str, Funnel]) -> Iterator[str]:
             yield f"Indeterminate in {name}: {reasons}."
 
 
-def readiness_lines(stages: Sequence[Readiness]) -> Iterator[str]:
+def format_readiness(stages: Sequence[StageReadiness]) -> Iterator[str]:
     if stages:
         yield ""
-        yield from text.table(
+        yield from text.format_table(
             ("stage", "state", "event>", "failures>", "changed"),
             (
                 (f"{s.arm}/{s.stage}", s.state, s.position, s.failures, ", ".join(s.changed))

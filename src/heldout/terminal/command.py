@@ -11,29 +11,32 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
+from heldout.escaping import escape_controls
 from heldout.projections.results import to_json
 from heldout.terminal import text
 from heldout.terminal.help_text import PlainHelpCommand
-from heldout.terminal.progress_meter import metered, pause
+from heldout.terminal.progress_meter import pause_progress_bar, show_progress_bar
 
-_SHARED = "Options of every command"
+_SHARED_OPTIONS_TITLE = "Options of every command"
 
-At = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
-Trust = Annotated[
+AtOption = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
+TrustOption = Annotated[
     str | None,
     typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST."),
 ]
-Once = Annotated[
+IdempotencyKeyOption = Annotated[
     str | None,
     typer.Option(
         "--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."
     ),
 ]
-Reason = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
-Why = Annotated[str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")]
-PlanName = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
-PerCase = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
+ReasonOption = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
+RequiredReasonOption = Annotated[
+    str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")
+]
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")]
+PlanArgument = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
+ShowCasesOption = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
 
 
 class CommandOutput(NamedTuple):
@@ -50,10 +53,12 @@ class CommandOutput(NamedTuple):
     """Whether to omit the warning that the ledger was read from a mirror."""
 
 
-Command = Callable[..., CommandOutput]
+CommandFunction = Callable[..., CommandOutput]
 
 
-def register(app: typer.Typer, name: str, run: Command, panel: str | None = None) -> None:
+def register_command(
+    app: typer.Typer, name: str, run: CommandFunction, panel: str | None = None
+) -> None:
     """Add a function as a command, with the options --ledger, --key and --json.
 
     The function's first parameter gets the connection to the ledger that those options name.
@@ -62,27 +67,30 @@ def register(app: typer.Typer, name: str, run: Command, panel: str | None = None
     def wrapper(
         ledger: str | None, key: str | None, as_json: bool, **arguments: Any
     ) -> CommandOutput:
-        with Connection(ledger, key, passphrase_prompt("the key")) as connection, metered():
-            connection.confirm = lambda losses: confirm(" ".join(losses), yes=False)
+        with (
+            Connection(ledger, key, make_passphrase_prompt("the key")) as connection,
+            show_progress_bar(),
+        ):
+            connection.confirm = lambda losses: ask_to_confirm(" ".join(losses), yes=False)
             try:
                 output = run(connection, **arguments)
             except SystemExit as ending:
                 raise RuntimeError("A library tried to end the program.") from ending
-            if not output.is_about_stores and (refusal := connection.not_home()):
-                pause()
-                text.show([text.Caution(f"! {refusal.message}")], sys.stderr)
+            if not output.is_about_stores and (refusal := connection.find_not_home_refusal()):
+                pause_progress_bar()
+                text.print_lines([text.Caution(f"! {refusal.message}")], sys.stderr)
         if output.endless:
             for item in cast(Iterable[Any], output.value if as_json else output.lines):
-                print_json(item) if as_json else text.show([item])
+                print_json(item) if as_json else text.print_lines([item])
         elif as_json:
             print_json(output.value)
         else:
-            text.show(output.lines)
-            text.show(output.notes, sys.stderr)
+            text.print_lines(output.lines)
+            text.print_lines(output.notes, sys.stderr)
         return output
 
     specific = list(inspect.signature(run).parameters.values())[1:]
-    parameters = [*specific, *inspect.signature(_shared).parameters.values()]
+    parameters = [*specific, *inspect.signature(_declare_shared_options).parameters.values()]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     wrapper.__doc__ = run.__doc__
@@ -94,19 +102,19 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def at_terminal() -> bool:
+def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def confirm(warning: str, yes: bool) -> None:
+def ask_to_confirm(warning: str, yes: bool) -> None:
     """Ask a person at a terminal whether to go on despite a warning, and refuse on a no."""
-    if not yes and at_terminal():
-        pause()
-        if not typer.confirm(f"{text.safe(warning)} Go on?", err=True):
+    if not yes and is_interactive():
+        pause_progress_bar()
+        if not typer.confirm(f"{escape_controls(warning)} Go on?", err=True):
             raise Refused("not_confirmed", "Nothing was recorded.", "Answer y, or give --yes.")
 
 
-def assignments(values: list[str] | None, option: str) -> dict[str, str]:
+def parse_assignments(values: list[str] | None, option: str) -> dict[str, str]:
     """Parse the values of a repeated NAME=FILE option into a dictionary."""
     named: dict[str, str] = {}
     for value in values or ():
@@ -122,14 +130,14 @@ def assignments(values: list[str] | None, option: str) -> dict[str, str]:
     return named
 
 
-def _shared(
+def _declare_shared_options(
     *,
     ledger: Annotated[
         str | None,
         typer.Option(
             metavar="LOCATION",
             help="A folder, postgresql://… or s3://… Default: HELDOUT_LEDGER, or .heldout.",
-            rich_help_panel=_SHARED,
+            rich_help_panel=_SHARED_OPTIONS_TITLE,
         ),
     ] = None,
     key: Annotated[
@@ -137,21 +145,22 @@ def _shared(
         typer.Option(
             metavar="FILE",
             help="Your private key; reading needs none. Default: HELDOUT_KEY.",
-            rich_help_panel=_SHARED,
+            rich_help_panel=_SHARED_OPTIONS_TITLE,
         ),
     ] = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED)
+        bool,
+        typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_TITLE),
     ] = False,
 ) -> None:
     """Declare, by this signature alone, the options that every command takes."""
 
 
-def passphrase_prompt(whose: str) -> Callable[[], str] | None:
+def make_passphrase_prompt(whose: str) -> Callable[[], str] | None:
     """Return a function that asks for a passphrase, or None if HELDOUT_PASSPHRASE is set."""
 
     def ask() -> str:
-        pause()
+        pause_progress_bar()
         return getpass(f"Passphrase for {whose}: ") if sys.stdin.isatty() else ""
 
     return None if "HELDOUT_PASSPHRASE" in os.environ else ask

@@ -6,18 +6,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Lock, Thread
 
-from heldout.escaping import safe
+from heldout.escaping import escape_controls
 from heldout.progress import on_progress
-from heldout.terminal.text import show
+from heldout.terminal.text import print_lines
 
-_QUIET_SECONDS = 0.7
+_SECONDS_BEFORE_BAR = 0.7
 _SECONDS_BETWEEN_LINES = 30
-_paused = Event()
-_drawing = Lock()
+_bar_paused = Event()
+_drawing_lock = Lock()
 
 
 @contextmanager
-def metered() -> Iterator[None]:
+def show_progress_bar() -> Iterator[None]:
     """Show an animated progress bar during the block, if standard error is a terminal."""
     if not sys.stderr.isatty():
         yield
@@ -27,9 +27,9 @@ def metered() -> Iterator[None]:
 
     def listen(work: str, done: int, total: int | None) -> None:
         latest[0] = work, done, total
-        _paused.clear()
+        _bar_paused.clear()
 
-    thread = Thread(target=_watch, args=(latest, finished), daemon=True)
+    thread = Thread(target=_run_progress_thread, args=(latest, finished), daemon=True)
     thread.start()
     try:
         with on_progress(listen):
@@ -40,7 +40,7 @@ def metered() -> Iterator[None]:
 
 
 @contextmanager
-def logged() -> Iterator[None]:
+def log_progress() -> Iterator[None]:
     """Print a progress line now and then during the block, if standard error is no terminal."""
     if sys.stderr.isatty():
         yield
@@ -53,27 +53,27 @@ def logged() -> Iterator[None]:
             printed_at[work] = now
             # A log that can no longer be written is no reason to end a long run.
             with suppress(OSError):
-                show([f"{work}: {done:,} of {total:,}"], sys.stderr)
+                print_lines([f"{work}: {done:,} of {total:,}"], sys.stderr)
 
     with on_progress(listen):
         yield
 
 
-def pause() -> None:
+def pause_progress_bar() -> None:
     """Hide the progress bar for a prompt, until progress is next reported."""
-    _paused.set()
-    with _drawing:
+    _bar_paused.set()
+    with _drawing_lock:
         pass
 
 
-def _watch(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
-    while not finished.wait(_QUIET_SECONDS):
-        with _drawing:
-            if not _paused.is_set():
-                _draw(latest, finished)
+def _run_progress_thread(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+    while not finished.wait(_SECONDS_BEFORE_BAR):
+        with _drawing_lock:
+            if not _bar_paused.is_set():
+                _draw_progress_bar(latest, finished)
 
 
-def _draw(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
+def _draw_progress_bar(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
@@ -81,7 +81,7 @@ def _draw(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
     columns = SpinnerColumn(), words, BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as meter:
         task = meter.add_task("", total=None)
-        while not finished.wait(0.1) and not _paused.is_set():
+        while not finished.wait(0.1) and not _bar_paused.is_set():
             work, done, total = latest[0]
             meter.tasks[0].total = total
-            meter.update(task, description=safe(work), completed=done)
+            meter.update(task, description=escape_controls(work), completed=done)

@@ -10,21 +10,21 @@ from msgspec.structs import asdict, astuple
 from heldout.custody.plans.amendments import PlanAmended
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.criteria import EvidencePolicy, EvidencePolicySet
-from heldout.custody.plans.gates import Allowance, count_units
+from heldout.custody.plans.gates import GateAllowance, format_unit_count
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import WHOLE_SCOPE, Census
 from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
 from heldout.errors import format_count, format_list
-from heldout.projections.proposal_review import FrozenPart, Review
+from heldout.projections.proposal_review import ProposedPopulation, Review
 from heldout.terminal import text
 
-_MOST_ROWS = 10
+_MAX_ROWS_SHOWN = 10
 
 
-def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
-    yield from text.cautions(review.losses)
+def format_review(review: Review, *, in_full: bool = False) -> Iterator[str]:
+    yield from text.format_cautions(review.losses)
     yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
     cautions, effects, action = review.cautions[len(review.losses) :], review.effects, review.action
     if len(review.parts) > 1 and not in_full:
@@ -32,30 +32,32 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         in_table = tuple(f"freeze {part.population}: " for part in review.parts)
         effects = [effect for effect in effects if not effect.startswith(in_table)]
     else:
-        yield from text.cautions(cautions)
+        yield from text.format_cautions(cautions)
         yield from _format_each_part(review.parts, in_full)
     if review.overlap:
         yield ""
-        yield from text.table(("population", "records also in this set>"), review.overlap.items())
+        yield from text.format_table(
+            ("population", "records also in this set>"), review.overlap.items()
+        )
     if listed := [*review.dispositions, *review.links, *review.files]:
-        rows = listed if in_full else listed[:_MOST_ROWS]
+        rows = listed if in_full else listed[:_MAX_ROWS_SHOWN]
         yield ""
-        yield from text.table(rows[0].__struct_fields__, map(_cells, rows))
+        yield from text.format_table(rows[0].__struct_fields__, map(_format_row_cells, rows))
         if rest := len(listed) - len(rows):
             yield f"`heldout review {review.proposal}` shows the other {format_count(rest, 'row')}."
     if isinstance(action, PlanRegistered):
-        yield from _terms_lines(action.terms)
-        yield from allowance_lines(review.gates)
+        yield from _format_plan_terms(action.terms)
+        yield from format_allowances(review.gates)
     elif isinstance(action, PlanAdmitted):
         yield ""
-        yield from text.table(("arm", "commitment"), action.observations.items())
+        yield from text.format_table(("arm", "commitment"), action.observations.items())
         for arm, totals in (review.observations or {}).items():
             yield f"The observation of {arm} is {totals.describe()}."
     elif isinstance(action, PlanAmended):
         yield f"It changes {format_list(review.changes or (), 100)}. The plan would then be this:"
-        yield from _terms_lines(action.terms)
+        yield from _format_plan_terms(action.terms)
     elif isinstance(action, EvidencePolicySet):
-        yield from policy_lines(action.policy)
+        yield from format_evidence_policy(action.policy)
     elif isinstance(action, ObservationReplaced):
         yield f"New commitment: {action.findings.commitment}"
     yield ""
@@ -72,11 +74,11 @@ def review_lines(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield from (f"  - {effect}" for effect in effects)
 
 
-def _format_each_part(parts: list[FrozenPart], in_full: bool) -> Iterator[str]:
+def _format_each_part(parts: list[ProposedPopulation], in_full: bool) -> Iterator[str]:
     for part in parts:
         if len(parts) > 1:
             yield from ("", text.Heading(part.population))
-        yield from census_lines(part.census)
+        yield from format_census(part.census)
         if names := part.repositories:
             listed = format_list(names, len(names) if in_full else 5)
             yield f"Reserves {format_count(len(names), 'repository')}: {listed}"
@@ -94,7 +96,7 @@ def _summarize_parts(review: Review, cautions: list[str]) -> Iterator[str]:
             parts_by_caution.setdefault(message, []).append(name)
         else:
             parts_by_caution[caution] = []
-    yield from text.cautions(
+    yield from text.format_cautions(
         f"{format_list(parts, len(parts))}: {message}" if parts else message
         for message, parts in parts_by_caution.items()
     )
@@ -108,19 +110,19 @@ def _summarize_parts(review: Review, cautions: list[str]) -> Iterator[str]:
             rows.append([*row, None, census.vulnerable, len(census.scopes), part.reserves])
     by_kind = "classes>", "vulnerable>", "scopes>", "repositories>"
     yield ""
-    yield from text.table(("part", "cases>", *by_kind), rows, optional=by_kind)
+    yield from text.format_table(("part", "cases>", *by_kind), rows, optional=by_kind)
     yield f"`heldout review {review.proposal}` shows each part in full."
 
 
-def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
+def format_census(census: Census, *, left_out: bool = True) -> Iterator[str]:
     if records := census.scopes.get(WHOLE_SCOPE):
         for title, counts in (("class", records.classes), ("slice", records.slices)):
             if counts:
                 rows = ((unquote(key), count) for key, count in sorted(counts.items()))
                 yield ""
-                yield from text.table((title, "records>"), rows)
+                yield from text.format_table((title, "records>"), rows)
     else:
-        yield from _scope_lines(census)
+        yield from _format_scope_table(census)
     yield ""
     yield f"{format_count(census.cases, 'case')} on {format_count(census.inputs, 'input')}."
     if census.ordinary:
@@ -131,7 +133,7 @@ def census_lines(census: Census, *, left_out: bool = True) -> Iterator[str]:
         yield f"Left out or merged: {format_list(reasons)}."
 
 
-def _scope_lines(census: Census) -> Iterator[str]:
+def _format_scope_table(census: Census) -> Iterator[str]:
     classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
     rows = [
         (name, *(scope.classes.get(label, 0) for label in classes))
@@ -139,10 +141,10 @@ def _scope_lines(census: Census) -> Iterator[str]:
     ]
     totals = [sum(scope.classes.get(c, 0) for scope in census.scopes.values()) for c in classes]
     yield ""
-    yield from text.table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
+    yield from text.format_table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
 
 
-def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
+def format_evidence_policy(policy: EvidencePolicy) -> Iterator[str]:
     yield from ("", f"Digest: {policy.digest()}")
     for name, criterion in policy.criteria.items():
         yield f"{name}: {criterion.about}"
@@ -159,15 +161,17 @@ def policy_lines(policy: EvidencePolicy) -> Iterator[str]:
         )
 
 
-def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
+def format_allowances(gates: list[GateAllowance]) -> Iterator[str]:
     rows = []
     for gate in gates:
-        units = count_units(gate.units or 0, gate.unit) if gate.unit else None
+        units = format_unit_count(gate.units or 0, gate.unit) if gate.unit else None
         counts = gate.cases, gate.effective or None, units
-        rows.append((gate.place(), gate.describe(), *counts, _allowed(gate)))
+        rows.append(
+            (gate.describe_place(), gate.describe(), *counts, _describe_allowed_mistakes(gate))
+        )
     header = "claimed scope", "gate", "cases>", "effective>", "units", "allows"
     yield ""
-    yield from text.table(header, rows, optional=("effective>", "units"))
+    yield from text.format_table(header, rows, optional=("effective>", "units"))
     if any(gate.units not in (None, gate.cases) for gate in gates):
         yield (
             "effective is what a flawless result would be worth, in independent cases. "
@@ -175,11 +179,11 @@ def allowance_lines(gates: list[Allowance]) -> Iterator[str]:
         )
 
 
-def _cells(row: Struct) -> list[object]:
+def _format_row_cells(row: Struct) -> list[object]:
     return [" ".join(cell) if isinstance(cell, tuple) else cell for cell in astuple(row)]
 
 
-def _allowed(gate: Allowance) -> str:
+def _describe_allowed_mistakes(gate: GateAllowance) -> str:
     measure = METRICS[gate.metric]
     if measure.mistakes_add and gate.bound == "0":
         return "anything"
@@ -189,7 +193,7 @@ def _allowed(gate: Allowance) -> str:
     return at_most + format_count(gate.mistakes or 0, measure.mistake) + with_all_found
 
 
-def _terms_lines(terms: Terms) -> Iterator[str]:
+def _format_plan_terms(terms: Terms) -> Iterator[str]:
     family = "of any family" if terms.match.any_family else "of the case's family"
     yield ""
     yield f"Digest:     {terms.digest()}"
@@ -230,16 +234,16 @@ def _terms_lines(terms: Terms) -> Iterator[str]:
         if arm.development:
             yield f"  binds {format_count(len(arm.development), 'development figure')}"
         if arm.command:
-            yield from _settings_lines(arm.command)
-        yield from _analysis_lines(arm)
+            yield from _format_settings(arm.command)
+        yield from _format_arm_analysis(arm)
     if bound := terms.gates.get("valid_reply_rate"):
         yield f"At least {bound} of a language model's replies must be valid."
     for contract in {c.name: c for arm in terms.arms.values() for c in arm.contracts}.values():
         yield f"Contract {contract.name}, version {contract.version}"
-        yield from _settings_lines(contract, "name", "version")
+        yield from _format_settings(contract, "name", "version")
 
 
-def _analysis_lines(arm: Arm) -> Iterator[str]:
+def _format_arm_analysis(arm: Arm) -> Iterator[str]:
     if arm.contracts:
         names = format_list(f"{contract.name} {contract.version}" for contract in arm.contracts)
         yield f"  gives evidence under {names}" + (", with execution proofs" if arm.proofs else "")
@@ -247,16 +251,18 @@ def _analysis_lines(arm: Arm) -> Iterator[str]:
         yield "  is deterministic, by the plan's word alone"
         yield from (f"  rule {rule} entails" for rule in engine.entails)
         yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
-    yield from (f"  {part.path}  {part.digest}" for part in arm.identity()[len(arm.files) :])
+    yield from (
+        f"  {part.path}  {part.digest}" for part in arm.list_identity_files()[len(arm.files) :]
+    )
     for name, stage in (arm.stages or {}).items():
         gates = format_list(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
         after = f", after {format_list(stage.after)}" if stage.after else ""
         yield f"  stage {name}{after}: {gates}, for {format_list(stage.files, 100)}"
 
 
-def _settings_lines(settings: Struct, *left_out: str) -> Iterator[str]:
+def _format_settings(settings: Struct, *left_out: str) -> Iterator[str]:
     names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
     for name, value in asdict(settings).items():
         if value and name not in left_out:
             as_json = json.dumps(to_builtins(value), ensure_ascii=False)
-            yield text.Row(f"  {names.get(name, name)} = {as_json}")
+            yield text.UnwrappedLine(f"  {names.get(name, name)} = {as_json}")

@@ -5,28 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from heldout.custody.plans.gates import distinct_text, lacks_units
+from heldout.custody.plans.gates import has_too_few_units
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.tries import describe_confidence
-from heldout.custody.populations.census import FEWEST_UNITS, WHOLE_SCOPE
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, WHOLE_SCOPE
 from heldout.errors import format_count, format_list
+from heldout.escaping import escape_controls
+from heldout.scoring.figures import format_source_counts
 from heldout.terminal import text
 from heldout.terminal.analysis_text import (
-    analysis_lines,
-    finding_lines,
-    funnel_lines,
-    readiness_lines,
+    format_analysis,
+    format_finding_table,
+    format_funnels,
+    format_readiness,
 )
 
 if TYPE_CHECKING:
     from heldout.projections.claims import ArmClaim
     from heldout.projections.signers import Provenance
-    from heldout.scoring.comparison import Comparison
-    from heldout.scoring.figures import CaseOutcome, Figures, Rate, Units
+    from heldout.scoring.comparison import ArmComparison
+    from heldout.scoring.figures import CaseOutcome, Figures, RateEstimate
     from heldout.scoring.measurement import ArmFigures
     from heldout.scoring.score import ArmScore, Score
 
-_HEADER = (
+_SCORE_HEADER = (
     "scope and metric",
     "hits>",
     "of>",
@@ -43,18 +45,25 @@ _COMPARISON_HEADER = (
     *("where", "metric", "cases>", "effective>", "left out>", "forgiven>"),
     *("advantage>", "low>", "high>", "test", "distinct"),
 )
-_ONLY_IF_FILLED = "effective>", "unread", "overfitting gap>", "left out>", "forgiven>", "distinct"
-_MOST_CLASSES = 20
+_HIDE_IF_EMPTY_COLUMNS = (
+    "effective>",
+    "unread",
+    "overfitting gap>",
+    "left out>",
+    "forgiven>",
+    "distinct",
+)
+_MAX_CLASSES_SHOWN = 20
 
 
-def score_lines(score: Score) -> Iterator[str]:
+def format_score(score: Score) -> Iterator[str]:
     yield text.Heading(f"Plan {score.plan} on {score.population}, whose labels are {score.labels}")
     yield f"Registered at event {score.registered_at}, and spent at event {score.spent_at}."
-    yield from text.cautions(blocker.message for blocker in score.bars)
+    yield from text.format_cautions(blocker.message for blocker in score.bars)
     if score.inputs_handed_out:
         yield "Its inputs were handed out, to be run elsewhere."
     if score.amendment:
-        yield from text.cautions([score.amendment.describe()])
+        yield from text.format_cautions([score.amendment.describe()])
     for name, arm in score.arms.items():
         decided = [
             row.decision if scope == WHOLE_SCOPE else f"{scope} {row.decision}"
@@ -64,23 +73,23 @@ def score_lines(score: Score) -> Iterator[str]:
         yield ""
         yield text.Heading(f"Arm {name} {arm.build.version}: {', '.join(decided)}")
         if arm.claim:
-            yield from claim_lines(arm.claim)
-        yield from _origin_lines(arm)
-        yield from replaced_lines(arm.replacements)
-        yield from arm_lines(arm, score.confidence)
-    yield from comparison_lines(score.comparison)
-    yield from readiness_lines(score.readiness)
+            yield from format_claim(arm.claim)
+        yield from _format_arm_origin(arm)
+        yield from warn_of_replacements(arm.replacements)
+        yield from format_arm_figures(arm, score.confidence)
+    yield from format_comparison(score.comparison)
+    yield from format_readiness(score.readiness)
     yield ""
-    yield from provenance_lines(score.ledger)
+    yield from format_provenance(score.ledger)
 
 
-def claim_lines(claim: ArmClaim) -> Iterator[str]:
+def format_claim(claim: ArmClaim) -> Iterator[str]:
     yield claim.describe_gates()
-    yield from claim.describe_standard()
-    yield from text.cautions(claim.list_cautions())
+    yield from claim.describe_raised_confidence()
+    yield from text.format_cautions(claim.list_cautions())
 
 
-def _origin_lines(arm: ArmScore) -> Iterator[str]:
+def _format_arm_origin(arm: ArmScore) -> Iterator[str]:
     if arm.combines:
         yield f"It is {arm.combines.describe()}."
     if arm.shaped:
@@ -104,45 +113,45 @@ def _origin_lines(arm: ArmScore) -> Iterator[str]:
         )
 
 
-def replaced_lines(replacements: int) -> Iterator[str]:
+def warn_of_replacements(replacements: int) -> Iterator[str]:
     if replacements:
         times = format_count(replacements, "time")
         yield text.Caution(f"! Its sealed observation was replaced {times}, under review.")
 
 
-def arm_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
+def format_arm_figures(arm: ArmFigures, confidence: str) -> Iterator[str]:
     scopes = sorted(arm.scopes.items(), key=lambda item: not item[1].decision)
     if records := arm.scopes.get(WHOLE_SCOPE):
-        rows = [*_rows("the whole set", records)]
+        rows = [*_build_metric_rows("the whole set", records)]
     else:
-        rows = [row for name, scope in scopes for row in _rows(name, scope)]
-        rows += _rows("all (decides nothing)", arm.aggregate)
+        rows = [row for name, scope in scopes for row in _build_metric_rows(name, scope)]
+        rows += _build_metric_rows("all (decides nothing)", arm.aggregate)
     yield ""
-    yield from text.table(_HEADER, rows, _ONLY_IF_FILLED)
-    yield from _method_lines(arm, confidence)
-    if any(row[_HEADER.index("unread")] for row in rows):
+    yield from text.format_table(_SCORE_HEADER, rows, _HIDE_IF_EMPTY_COLUMNS)
+    yield from _explain_intervals(arm, confidence)
+    if any(row[_SCORE_HEADER.index("unread")] for row in rows):
         yield (
             "unread says how much of a figure comes only from files that the arm could not read, "
             "or inputs that it failed on. Those count against it."
         )
     if arm.slips:
-        yield from text.cautions(arm.slips.describe())
+        yield from text.format_cautions(arm.slips.describe())
     if records:
-        yield from _record_lines(records)
-    yield from funnel_lines({name: scope.funnel for name, scope in scopes if scope.funnel})
+        yield from _format_classifier_tables(records)
+    yield from format_funnels({name: scope.funnel for name, scope in scopes if scope.funnel})
     if arm.analysis:
-        yield from analysis_lines(arm.analysis, in_full=bool(arm.cases))
+        yield from format_analysis(arm.analysis, in_full=bool(arm.cases))
     if arm.cases:
         yield ""
-        yield from text.table(
+        yield from text.format_table(
             ("case", "scope", "label", "outcome"),
-            ((row.case, row.scope, row.label, _outcome(row)) for row in arm.cases),
+            ((row.case, row.scope, row.label, _format_case_outcome(row)) for row in arm.cases),
         )
     if arm.findings:
-        yield from finding_lines(arm.findings)
+        yield from format_finding_table(arm.findings)
 
 
-def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
+def _explain_intervals(arm: ArmFigures, confidence: str) -> Iterator[str]:
     line = f"low and high are bounds at confidence {confidence}"
     raised = [
         describe_confidence(scope.confidence) + ("" if name == WHOLE_SCOPE else f" on {name}")
@@ -150,7 +159,7 @@ def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
         if scope.confidence
     ]
     yield f"{line}, raised to {format_list(raised)}." if raised else f"{line}."
-    figures = [part for scope in arm.scopes.values() for part in scope.walk()]
+    figures = [part for scope in arm.scopes.values() for part in scope.walk_strata()]
     if any(part.units for part in figures):
         yield (
             "effective is how many independent cases a figure is worth, "
@@ -160,7 +169,7 @@ def _method_lines(arm: ArmFigures, confidence: str) -> Iterator[str]:
         yield "This plan has scoring version 1, which treats every case as independent."
 
 
-def _outcome(row: CaseOutcome) -> str:
+def _format_case_outcome(row: CaseOutcome) -> str:
     remarks = (
         row.failed and "failed",
         row.rung,
@@ -169,9 +178,9 @@ def _outcome(row: CaseOutcome) -> str:
     return row.outcome + "".join(f" ({remark})" for remark in remarks if remark)
 
 
-def provenance_lines(ledger: Provenance) -> Iterator[str]:
+def format_provenance(ledger: Provenance) -> Iterator[str]:
     yield f"Ledger {ledger.id}, at event {ledger.size}"
-    yield from text.cautions(ledger.describe_claims())
+    yield from text.format_cautions(ledger.describe_home_claims())
     if ledger.trust == "checkpoint":
         yield "Pinned: it extends the checkpoint that you gave."
     elif ledger.trust == "id":
@@ -181,13 +190,13 @@ def provenance_lines(ledger: Provenance) -> Iterator[str]:
             "! This is unpinned: anyone can make a ledger with fresh keys. Check the signers, "
             "or give --trust."
         )
-        yield from text.table(
+        yield from text.format_table(
             ("signer", "roles", "key"),
             ((actor.name, ", ".join(actor.roles), actor.key) for actor in ledger.signers),
         )
 
 
-def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
+def format_comparison(comparison: ArmComparison | None) -> Iterator[str]:
     if not comparison:
         return
     verdict = "is" if comparison.non_inferior else "is NOT shown to be"
@@ -196,24 +205,24 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
         text.Heading(f"{comparison.candidate} {verdict} {comparison.describe_claim()}"),
         "",
     )
-    yield from text.table(
+    yield from text.format_table(
         _COMPARISON_HEADER,
         [
             (
-                *(test.place(), test.metric),
+                *(test.describe_place(), test.metric),
                 *(test.cases, test.units.effective if test.units else ""),
                 *(test.left_out or "", test.forgiven or ""),
                 *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
                 ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
-                _format_distinct(test.distinct, test.units or None, test.cases),
+                format_source_counts(test.distinct, test.units or None, test.cases),
             )
             for test in comparison.tests
         ],
-        _ONLY_IF_FILLED,
+        _HIDE_IF_EMPTY_COLUMNS,
     )
     yield f"advantage is how far {comparison.candidate} is ahead. 0.01 is 1 point."
     if comparison.baseline_doubts:
-        yield comparison.describe_doubts()
+        yield comparison.describe_baseline_doubts()
     if cost := comparison.lower_cost:
         costs = (
             f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline)
@@ -221,28 +230,28 @@ def comparison_lines(comparison: Comparison | None) -> Iterator[str]:
         yield f"Lower cost, {' against '.join(costs)}: {'pass' if cost.passed else 'FAIL'}"
 
 
-def _record_lines(figures: Figures) -> Iterator[str]:
-    confusion, predicted = figures.confusion or {}, figures.predicted_classes()
-    if len(predicted) <= _MOST_CLASSES:
+def _format_classifier_tables(figures: Figures) -> Iterator[str]:
+    confusion, predicted = figures.confusion or {}, figures.list_predicted_classes()
+    if len(predicted) <= _MAX_CLASSES_SHOWN:
         yield ""
         rows = (
             (label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items()
         )
-        yield from text.table(
-            ("true, and predicted", *(f"{text.safe(key)}>" for key in predicted)), rows
+        yield from text.format_table(
+            ("true, and predicted", *(f"{escape_controls(key)}>" for key in predicted)), rows
         )
     if calibration := figures.calibration:
         yield ""
         error, brier = calibration.expected_error, calibration.brier
         yield f"Expected calibration error {error}, Brier score {brier}."
         points = (figures.risk_coverage or [])[::-1][::4][::-1]
-        yield from text.table(
+        yield from text.format_table(
             ("answering from probability>", "coverage>", "risk>"),
             ([f"{x:.6f}" for x in (p.threshold, p.coverage, p.risk)] for p in points),
         )
 
 
-def _unread_share(metric: Metric, rate: Rate) -> str:
+def _format_unread_share(metric: Metric, rate: RateEstimate) -> str:
     if not rate.unread:
         return ""
     if METRICS[metric].side == "at_most":
@@ -250,17 +259,9 @@ def _unread_share(metric: Metric, rate: Rate) -> str:
     return f"{rate.unread:,} of {format_count(rate.of - rate.hits, 'miss')}"
 
 
-def _format_distinct(distinct: dict[str, int], units: Units | None, cases: int) -> str:
-    """Return how many inputs, repositories or groups a figure covers, or "" if ungrouped."""
-    # Records that have no group column are each a group by themselves.
-    if units:
-        is_ungrouped = units.unit == "case" and distinct.get("groups") == units.count
-    else:
-        is_ungrouped = distinct.get("groups") == cases
-    return "" if is_ungrouped else distinct_text(distinct)
-
-
-def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[object, ...]]:
+def _build_metric_rows(
+    name: str, figures: Figures, indent: str = ""
+) -> Iterator[tuple[object, ...]]:
     blank, gates, gaps = [""] * 6, figures.gates or {}, figures.overfitting_gap or {}
     yield indent + name, *blank, getattr(figures, "decision", None) or "", "", "", ""
     for metric, rate in figures.metrics.items():
@@ -269,17 +270,17 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
             continue
         verdict = "pass" if gate and gate.passed else "FAIL"
         units = (figures.units or {}).get(metric)
-        if gate and units and not gate.passed and lacks_units(units.count, units.unit):
-            verdict += f", on fewer than {FEWEST_UNITS} units"
+        if gate and units and not gate.passed and has_too_few_units(units.count, units.unit):
+            verdict += f", on fewer than {MIN_INDEPENDENT_UNITS} units"
         gate_cell = f"{METRICS[metric].describe_gate(gate.bound)}: {verdict}" if gate else ""
         shares = rate.hits / (rate.of or 1), rate.low, rate.high
         bounds = [
             units.effective if units else "",
             *(f"{x:.6f}" if rate.of else "n/a" for x in shares),
         ]
-        distinct = _format_distinct(figures.distinct[metric], units, rate.of)
+        distinct = format_source_counts(figures.distinct[metric], units, rate.of)
         gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
-        unread = _unread_share(metric, rate)
+        unread = _format_unread_share(metric, rate)
         yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, gate_cell, unread, distinct, gap
     remarks = {
         "findings on no case": figures.unmatched_findings,
@@ -287,8 +288,8 @@ def _rows(name: str, figures: Figures, indent: str = "") -> Iterator[tuple[objec
         "abstentions": figures.counts.get("abstained"),
     }
     yield from ((f"{indent}  {what}", n, *blank, "", "", "") for what, n in remarks.items() if n)
-    for rung, part in figures.telling_rungs():
-        yield from _rows(f"{rung} or above", part, indent + "  ")
+    for rung, part in figures.find_informative_rungs():
+        yield from _build_metric_rows(f"{rung} or above", part, indent + "  ")
     for title, parts in (("class", figures.classes), ("slice", figures.slices)):
         for part_name, part in (parts or {}).items():
-            yield from _rows(f"{title} {part_name}", part, indent + "  ")
+            yield from _build_metric_rows(f"{title} {part_name}", part, indent + "  ")

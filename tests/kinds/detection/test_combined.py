@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from heldout.kinds.detection.case_labels import Case, Labels
 from heldout.kinds.detection.matching.arm_answers import combine_answers
-from heldout.kinds.detection.matching.combined_answers import with_failures
-from heldout.kinds.detection.matching.match_findings import Answers
+from heldout.kinds.detection.matching.failed_answers import penalize_failures
+from heldout.kinds.detection.matching.match_findings import CaseAnswers
 from support import samples
 from support.cli import ok
 
@@ -62,8 +62,8 @@ NAMES = st.sets(st.sampled_from([case.id for case in CASES]))
 def test_a_components_failure_never_helps_a_combined_arm(components, at_least):
     def mistakes(has_failures):
         parts = [
-            with_failures(
-                Answers(said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}),
+            penalize_failures(
+                CaseAnswers(said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}),
                 Labels(CASES, ()),
                 failed if has_failures else set(),
                 set(),

@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.model import PLANS, Totals
+from heldout.custody.model import PLANS, ObservationTotals
 from heldout.kinds.records import record_freezing as operations
 from heldout.kinds.records.records_scoring import Predictions
 from heldout.ledger.encoding import encode
@@ -233,11 +233,11 @@ def test_admission_checks_what_a_runners_own_client_sealed(team, said, reason):
     sealed = forge.sealed(
         team, encode(Predictions(dict.fromkeys(cases, said))), "observation/p/new", "custodian"
     )
-    digest = forge.view(team).state.existing(PLANS, "p").terms.digest()
+    digest = forge.view(team).state.get_existing(PLANS, "p").terms.digest()
     forge.forge(
         team,
         heldout.ObservationSealed(
-            "p", digest, "new", sealed, Totals("predictions", 200, 200), sealed
+            "p", digest, "new", sealed, ObservationTotals("predictions", 200, 200), sealed
         ),
     )
     team.refused(reason, "admit", "p")

@@ -31,7 +31,7 @@ class Advisory(Result, frozen=True, kw_only=True):
         return tuple(commit for fix in self.commits for commit in fix)
 
 
-class Broken(Result, frozen=True):
+class BadAdvisory(Result, frozen=True):
     id: str
     """The broken record's id, or else its file's name and its location there."""
     reason: str
@@ -41,6 +41,6 @@ class Broken(Result, frozen=True):
     repository: str | None = None
 
 
-class Advisories(NamedTuple):
+class ParsedAdvisories(NamedTuple):
     fixes: list[Advisory]
-    broken: list[Broken]
+    broken: list[BadAdvisory]

@@ -10,17 +10,22 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from heldout.curation.advisories.advisory import Advisory, Broken
-from heldout.custody.reservations.repository_names import canonical_name
+from heldout.curation.advisories.advisory import Advisory, BadAdvisory
+from heldout.custody.reservations.repository_names import canonicalize_repository
 from heldout.files import spelling
-from heldout.files.commit_links import clone_url, commit_id, commit_link, legible_commits
-from heldout.files.spelling import Misspelt
+from heldout.files.commit_links import (
+    derive_clone_url,
+    find_commit_ids,
+    parse_commit_id,
+    parse_commit_url,
+)
+from heldout.files.spelling import BadValue
 
-_NEVER_A_FIX = {"INTRODUCED", "EVIDENCE", "DETECTION"}
-_LONGEST_SUMMARY = 300
+_NON_FIX_LINK_TYPES = {"INTRODUCED", "EVIDENCE", "DETECTION"}
+_MAX_SUMMARY_CHARS = 300
 
 
-class _Specific(msgspec.Struct):
+class _OsvExtras(msgspec.Struct):
     """An OSV record's `database_specific` object. Each database defines it, so any type passes."""
 
     cwe_ids: object = None
@@ -28,45 +33,45 @@ class _Specific(msgspec.Struct):
     CWE: object = None
 
 
-class _Event(msgspec.Struct):
+class _OsvRangeEvent(msgspec.Struct):
     introduced: str | None = None
     fixed: str | None = None
 
 
-class _Range(msgspec.Struct):
+class _OsvRange(msgspec.Struct):
     type: str
     repo: str | None = None
-    events: tuple[_Event, ...] | None = None
+    events: tuple[_OsvRangeEvent, ...] | None = None
 
 
-class _Package(msgspec.Struct):
+class _OsvPackage(msgspec.Struct):
     ecosystem: str | None = None
 
 
-class _Affected(msgspec.Struct):
-    package: _Package | None = None
-    ranges: tuple[_Range, ...] | None = None
-    database_specific: _Specific | None = None
+class _OsvAffected(msgspec.Struct):
+    package: _OsvPackage | None = None
+    ranges: tuple[_OsvRange, ...] | None = None
+    database_specific: _OsvExtras | None = None
 
 
-class _Reference(msgspec.Struct):
+class _OsvReference(msgspec.Struct):
     url: str
     type: str = "WEB"
 
 
-class Record(msgspec.Struct):
+class OsvRecord(msgspec.Struct):
     id: str
     withdrawn: str | None = None
     aliases: tuple[str, ...] | None = None
     summary: str | None = None
     details: str | None = None
-    affected: tuple[_Affected, ...] | None = None
-    references: tuple[_Reference, ...] | None = None
-    database_specific: _Specific | None = None
+    affected: tuple[_OsvAffected, ...] | None = None
+    references: tuple[_OsvReference, ...] | None = None
+    database_specific: _OsvExtras | None = None
 
 
 @dataclass
-class _Mentions:
+class _RepoCommits:
     """The fixing and introducing commits that an OSV record gives for one repository."""
 
     url: str = ""
@@ -75,49 +80,51 @@ class _Mentions:
     ecosystems: set[str | None] = field(default_factory=set)
 
 
-def osv_advisories(record: Record, where: str) -> Iterator[Advisory | Broken]:
-    fixed = [mentions for mentions in _by_repository(record) if mentions.fixed]
-    for mentions in fixed or [_Mentions()]:
+def parse_osv_record(record: OsvRecord, where: str) -> Iterator[Advisory | BadAdvisory]:
+    fixed = [mentions for mentions in _group_by_repository(record) if mentions.fixed]
+    for mentions in fixed or [_RepoCommits()]:
         try:
-            yield _advisory(record, mentions, where)
-        except Misspelt as error:
-            commits = legible_commits(" ".join(mentions.fixed))
-            repository = canonical_name(mentions.url)
-            yield Broken(record.id, error.reason, error.at(where).message, commits, repository)
+            yield _build_advisory(record, mentions, where)
+        except BadValue as error:
+            commits = find_commit_ids(" ".join(mentions.fixed))
+            repository = canonicalize_repository(mentions.url)
+            yield BadAdvisory(
+                record.id, error.reason, error.with_location(where).message, commits, repository
+            )
 
 
-def _advisory(record: Record, mentions: _Mentions, where: str) -> Advisory:
+def _build_advisory(record: OsvRecord, mentions: _RepoCommits, where: str) -> Advisory:
     if record.withdrawn:
-        raise Misspelt("the record is withdrawn.", "Leave it out.", "withdrawn")
+        raise BadValue("the record is withdrawn.", "Leave it out.", "withdrawn")
     if not mentions.fixed:
-        raise Misspelt("no GIT range or link names a fix commit.", "Add one.", "no_fix")
-    ecosystems = mentions.ecosystems or {_ecosystem(row) for row in record.affected or ()}
+        raise BadValue("no GIT range or link names a fix commit.", "Add one.", "no_fix")
+    ecosystems = mentions.ecosystems or {_get_ecosystem(row) for row in record.affected or ()}
     return Advisory(
-        id=spelling.case_id(record.id.strip()),
+        id=spelling.parse_case_id(record.id.strip()),
         aliases=record.aliases or (),
-        repository=spelling.repository(mentions.url),
-        url=clone_url(mentions.url),
-        commits=tuple((commit,) for commit in _distinct(mentions.fixed)),
-        introduced=_distinct([commit for commit in mentions.introduced if commit != "0"]),
-        cwes=_cwes(record),
+        repository=spelling.parse_repository(mentions.url),
+        url=derive_clone_url(mentions.url),
+        commits=tuple((commit,) for commit in _dedupe_commits(mentions.fixed)),
+        introduced=_dedupe_commits([commit for commit in mentions.introduced if commit != "0"]),
+        cwes=_collect_cwes(record),
         ecosystem=next(iter(ecosystems)) if len(ecosystems) == 1 else None,
-        summary=" ".join((record.summary or record.details or "").split())[:_LONGEST_SUMMARY],
+        summary=" ".join((record.summary or record.details or "").split())[:_MAX_SUMMARY_CHARS],
         source=where,
     )
 
 
-def _by_repository(record: Record) -> list[_Mentions]:
-    found = defaultdict[str, _Mentions](_Mentions)
+def _group_by_repository(record: OsvRecord) -> list[_RepoCommits]:
+    found = defaultdict[str, _RepoCommits](_RepoCommits)
 
-    def get_mentions(url: str) -> _Mentions:
-        mentions = found[canonical_name(url) or url]
+    def get_mentions(url: str) -> _RepoCommits:
+        mentions = found[canonicalize_repository(url) or url]
         mentions.url = mentions.url or url
         return mentions
 
     links = [
         (reference.type.upper(), link)
         for reference in record.references or ()
-        if (link := commit_link(reference.url))
+        if (link := parse_commit_url(reference.url))
     ]
     # Links go first: in a record made from a CVE, `fixed` is often the next release's commit.
     for kind, link in links:
@@ -130,24 +137,24 @@ def _by_repository(record: Record) -> list[_Mentions]:
         if span.type.upper() != "GIT":
             continue
         mentions = get_mentions(span.repo or "")
-        mentions.ecosystems.add(_ecosystem(affected))
+        mentions.ecosystems.add(_get_ecosystem(affected))
         mentions.fixed += [event.fixed for event in span.events or () if event.fixed]
         mentions.introduced += [event.introduced for event in span.events or () if event.introduced]
     if not any(mentions.fixed for mentions in found.values()):
         # GitHub's advisories have no GIT ranges, and link to their fixes as WEB.
         for kind, link in links:
             if (
-                kind not in _NEVER_A_FIX
+                kind not in _NON_FIX_LINK_TYPES
                 and link.commit not in get_mentions(link.repository).introduced
             ):
                 get_mentions(link.repository).fixed.append(link.commit)
     return list(found.values())
 
 
-def _distinct(written: list[str]) -> tuple[str, ...]:
+def _dedupe_commits(written: list[str]) -> tuple[str, ...]:
     # The order is kept. A link may shorten an id that a range gives whole.
     longest: dict[str, str] = {}
-    for commit in map(commit_id, written):
+    for commit in map(parse_commit_id, written):
         known = longest.setdefault(commit[:7], commit)
         if commit.startswith(known):
             longest[commit[:7]] = commit
@@ -156,20 +163,24 @@ def _distinct(written: list[str]) -> tuple[str, ...]:
     return tuple(longest.values())
 
 
-def _ecosystem(affected: _Affected) -> str | None:
-    return spelling.language_of(affected.package.ecosystem or "") if affected.package else None
+def _get_ecosystem(affected: _OsvAffected) -> str | None:
+    return (
+        spelling.find_registry_language(affected.package.ecosystem or "")
+        if affected.package
+        else None
+    )
 
 
-def _cwes(record: Record) -> tuple[int, ...]:
+def _collect_cwes(record: OsvRecord) -> tuple[int, ...]:
     parts = [record.database_specific, *(row.database_specific for row in record.affected or ())]
     values = [value for part in parts if part for value in (part.cwe_ids, part.cwes, part.CWE)]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
     ids = [item.get("id", item.get("cweId")) if isinstance(item, dict) else item for item in items]
-    return tuple(sorted({number for cwe_id in ids for number in _legible_cwes(cwe_id)}))
+    return tuple(sorted({number for cwe_id in ids for number in _parse_cwes_leniently(cwe_id)}))
 
 
-def _legible_cwes(value: object) -> tuple[int, ...]:
+def _parse_cwes_leniently(value: object) -> tuple[int, ...]:
     try:
-        return spelling.cwes(str(value)) if isinstance(value, str | int) else ()
-    except Misspelt:
+        return spelling.parse_cwes(str(value)) if isinstance(value, str | int) else ()
+    except BadValue:
         return ()

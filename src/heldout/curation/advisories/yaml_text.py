@@ -6,27 +6,32 @@ from pathlib import Path
 import yaml
 
 from heldout.errors import BadInput
-from heldout.files.file_io import DEEPEST, LARGEST_SETTINGS, too_deep, too_large
+from heldout.files.file_io import (
+    MAX_NESTING_DEPTH,
+    MAX_SETTINGS_BYTES,
+    too_deep_error,
+    too_large_error,
+)
 
-MOST_VALUES = 500_000
+MAX_YAML_VALUES = 500_000
 
 
-class _Loader(yaml.CBaseLoader):
+class _YamlLoader(yaml.CBaseLoader):
     """A YAML loader that builds only text, lists and mappings, whatever a tag asks for."""
 
 
-_NULL = "tag:yaml.org,2002:null"
-yaml.add_implicit_resolver(_NULL, re.compile("(~|null|Null|NULL|)$"), None, _Loader)
-_Loader.add_constructor(_NULL, lambda loader, node: None)
+_NULL_TAG = "tag:yaml.org,2002:null"
+yaml.add_implicit_resolver(_NULL_TAG, re.compile("(~|null|Null|NULL|)$"), None, _YamlLoader)
+_YamlLoader.add_constructor(_NULL_TAG, lambda loader, node: None)
 
 
 def parse_yaml(text: str, path: Path) -> list[object]:
     """Return the non-empty documents of a YAML file."""
-    if len(text) > LARGEST_SETTINGS:
-        raise too_large(path, LARGEST_SETTINGS)
+    if len(text) > MAX_SETTINGS_BYTES:
+        raise too_large_error(path, MAX_SETTINGS_BYTES)
     try:
-        _require_bounded(text, path)
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+        _check_yaml_limits(text, path)
+        return [document for document in yaml.load_all(text, _YamlLoader) if document is not None]
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -34,11 +39,11 @@ def parse_yaml(text: str, path: Path) -> list[object]:
         raise BadInput("bad_yaml", f"{where}: {cause}.", "Mend the YAML there.") from None
 
 
-def _require_bounded(text: str, path: Path) -> None:
+def _check_yaml_limits(text: str, path: Path) -> None:
     # This reads events, since libyaml's composer recurses in C and would overflow the stack.
     values, anchor_sizes = 0, dict[str | None, int]()
     enclosing: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, _YamlLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             enclosing.append((event.anchor, values))
             values += 1
@@ -51,11 +56,11 @@ def _require_bounded(text: str, path: Path) -> None:
             # An alias repeats a long text as cheaply as a short one.
             anchor_sizes[event.anchor] = 1 + len(event.value) // 100
             values += anchor_sizes[event.anchor]
-        if len(enclosing) > DEEPEST:
-            raise too_deep(path)
-        if values > MOST_VALUES:
+        if len(enclosing) > MAX_NESTING_DEPTH:
+            raise too_deep_error(path)
+        if values > MAX_YAML_VALUES:
             raise BadInput(
                 "too_large",
-                f"{path}: it has over {MOST_VALUES:,} values, with its aliases written out.",
+                f"{path}: it has over {MAX_YAML_VALUES:,} values, with its aliases written out.",
                 "Check that this is the right file.",
             )

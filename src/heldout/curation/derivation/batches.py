@@ -8,26 +8,26 @@ from msgspec.structs import replace
 
 from heldout import progress
 from heldout.clones.clone import Clone
-from heldout.clones.clone_folder import clone_of
-from heldout.curation.advisories.advisory import Advisories, Advisory
-from heldout.curation.derivation.derive import candidate_of, derive_repository_facts
+from heldout.clones.clone_folder import open_clone
+from heldout.curation.advisories.advisory import Advisory, ParsedAdvisories
+from heldout.curation.derivation.derive import derive_candidate, derive_repository_facts
 from heldout.curation.licences.repository_licence import is_permissive
 from heldout.curation.licences.spdx import NOASSERTION
-from heldout.curation.review_state import Docket
-from heldout.curation.sealed_records import Batch, Candidate, Exclusion, Repository
+from heldout.curation.review_state import CurationState
+from heldout.curation.sealed_records import Candidate, CandidateBatch, Exclusion, RepositoryFacts
 from heldout.errors import BadInput
-from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.families import FamilyTable
 
 
-def batch_of(
-    advisories: Advisories,
-    start: Batch,
-    curation: Docket,
+def derive_batch(
+    advisories: ParsedAdvisories,
+    start: CandidateBatch,
+    curation: CurationState,
     clones: Path,
     find_obstacle: Callable[[str], tuple[str, str] | None],
     *,
     fetch: bool,
-) -> Batch:
+) -> CandidateBatch:
     """Return the empty batch `start`, filled with what the advisories add to the curation."""
     exclusions = [Exclusion(b.id, b.repository, b.reason, b.message) for b in advisories.broken]
     by_repository, named = defaultdict(list), defaultdict[str, set[str]](set)
@@ -39,8 +39,8 @@ def batch_of(
         if broken.repository in curation.repositories:
             by_repository.setdefault(broken.repository, [])
     withdrawn = {(row.advisory, row.repository) for row in exclusions if row.reason == "withdrawn"}
-    candidates, repositories = list[Candidate](), list[Repository]()
-    families = Families(start.kind)
+    candidates, repositories = list[Candidate](), list[RepositoryFacts]()
+    families = FamilyTable(start.kind)
     for done, (name, fixes) in enumerate(sorted(by_repository.items())):
         progress.report("Reading repositories", done, len(by_repository))
         derived, failed = [], []
@@ -48,19 +48,25 @@ def batch_of(
             if obstacle := find_obstacle(name):
                 reason, phrase = obstacle
                 raise BadInput(reason, f"{name} was {phrase}.", "")
-            with clone_of(clones, name, fixes[0].url if fetch and fixes else None) as clone:
+            with open_clone(clones, name, fixes[0].url if fetch and fixes else None) as clone:
                 for advisory in fixes:
                     try:
-                        derived.append(candidate_of(clone, advisory, families))
+                        derived.append(derive_candidate(clone, advisory, families))
                     except BadInput as error:
                         failed.append(Exclusion(advisory.id, name, error.reason, error.message))
-                new = [fix for fix in derived if curation.id_of(fix) not in curation.candidates]
-                latest = {c.advisory: c for c in (*curation.in_repository(name).values(), *new)}
+                new = [
+                    fix
+                    for fix in derived
+                    if curation.hash_candidate(fix) not in curation.candidates
+                ]
+                latest = {
+                    c.advisory: c for c in (*curation.filter_by_repository(name).values(), *new)
+                }
                 kept = [c for c in latest.values() if (c.advisory, name) not in withdrawn]
                 # Draw again even with nothing new: there may be more to leave out, or more history.
                 if kept:
                     left_out = named[name] | named[""]
-                    facts = _repository(clone, fixes, kept, left_out, start, curation)
+                    facts = _update_repository_facts(clone, fixes, kept, left_out, start, curation)
                     if facts != curation.repositories.get(name):
                         repositories.append(facts)
                     candidates += new
@@ -78,14 +84,14 @@ def batch_of(
     )
 
 
-def _repository(
+def _update_repository_facts(
     clone: Clone,
     advisories: list[Advisory],
     candidates: list[Candidate],
     left_out: set[str],
-    start: Batch,
-    curation: Docket,
-) -> Repository:
+    start: CandidateBatch,
+    curation: CurationState,
+) -> RepositoryFacts:
     earlier = curation.repositories.get(candidates[0].repository)
     left_out = left_out.union(earlier.left_out if earlier else ())
     key = bytes.fromhex(start.key)

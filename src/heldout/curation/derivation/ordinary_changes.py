@@ -5,17 +5,21 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
 
-from heldout.clones.clone import HASH, Clone
-from heldout.clones.commit_history import Mainline
-from heldout.clones.diffs import ChangedFile, Hunk, changed_files, hunks
+from heldout.clones.clone import GIT_HASH_PATTERN, Clone
+from heldout.clones.commit_history import FirstParentHistory
+from heldout.clones.diffs import ChangedFile, Hunk, compute_hunks, list_changed_files
 from heldout.curation.derivation.fixes import Fix
-from heldout.curation.derivation.source_files import ChangedSource, changed_source, ecosystem_of
+from heldout.curation.derivation.source_files import (
+    ChangedSource,
+    get_ecosystem,
+    read_changed_source,
+)
 from heldout.curation.derivation.syntax import is_python_2
 from heldout.curation.sealed_records import Candidate, OrdinaryChange, make_place
-from heldout.kinds.detection.case_labels import Place
+from heldout.kinds.detection.case_labels import CodePlace
 
-_Edits = list[tuple[ChangedSource, list[Hunk]]]
-_Patch = frozenset[tuple[bytes, bytes]]
+_FileEdits = list[tuple[ChangedSource, list[Hunk]]]
+_PatchFingerprint = frozenset[tuple[bytes, bytes]]
 
 
 def draw_ordinary_changes(
@@ -33,87 +37,106 @@ def draw_ordinary_changes(
     `leave_out` may hold short hashes, hashes that the clone lacks, and text that is not a hash.
     `skips_python_2` leaves out each change that touches a file which is then in Python 2.
     """
-    mainline = Mainline(clone, clone.tip() if tip is None else clone.resolve(tip))
-    known = _named(clone, leave_out) | {c for fix in fixes for c in _commits_of(clone, fix)}
-    related = known | {commit for fix in fixes for commit in _blamed(clone, fix)}
+    mainline = FirstParentHistory(
+        clone, clone.find_default_tip() if tip is None else clone.resolve_commit(tip)
+    )
+    known = _expand_hashes(clone, leave_out) | {
+        c for fix in fixes for c in _list_fix_commits(clone, fix)
+    }
+    related = known | {commit for fix in fixes for commit in _blame_fixed_lines(clone, fix)}
     excluded = {mainline.brought_by[commit] for commit in related if commit in mainline.brought_by}
     order = sorted(
         mainline.parent.keys() - excluded,
         key=lambda commit: hmac.digest(key, commit.encode(), "sha256"),
     )
-    copies = _patches(clone, known, fixes, ecosystem)
+    copies = _fingerprint_fixes(clone, known, fixes, ecosystem)
 
     def generate_changes() -> Iterator[OrdinaryChange]:
         for commit in order:
             parent = mainline.parent[commit]
-            edits = _edits(clone, changed_files(clone, parent, commit), ecosystem)
+            edits = _diff_sources(clone, list_changed_files(clone, parent, commit), ecosystem)
             if skips_python_2 and any(is_python_2(file.new) for file, lines in edits if lines):
                 continue
-            if (touched := _touched(edits)) and _patch(edits) not in copies:
+            if (touched := _list_touched_places(edits)) and _fingerprint_patch(edits) not in copies:
                 yield OrdinaryChange(commit, parent, touched)
 
     return list(islice(generate_changes(), max(count, 0)))
 
 
-def _named(clone: Clone, names: Collection[str]) -> set[str]:
+def _expand_hashes(clone: Clone, names: Collection[str]) -> set[str]:
     """Return every commit that the given hashes could mean. Excluding too many costs little."""
-    options = [f"--disambiguate={name.lower()}" for name in sorted(names) if HASH.fullmatch(name)]
+    options = [
+        f"--disambiguate={name.lower()}"
+        for name in sorted(names)
+        if GIT_HASH_PATTERN.fullmatch(name)
+    ]
     found = []
     for start in range(0, len(options), 300):
-        found += clone.scratch.run("rev-parse", *options[start : start + 300]).decode().split()
-    return set(filter(None, map(clone.commit_of, found)))
+        found += clone.scratch.run_git("rev-parse", *options[start : start + 300]).decode().split()
+    return set(filter(None, map(clone.peel_to_commit, found)))
 
 
-def _commits_of(clone: Clone, fix: Fix | Candidate) -> list[str]:
+def _list_fix_commits(clone: Clone, fix: Fix | Candidate) -> list[str]:
     """Return a fix's commits, and any between the stated vulnerable commit and the fix."""
-    span = f"{clone.resolve(fix.before)}..{clone.resolve(fix.commits[0])}"
-    return [*fix.commits, *clone.scratch.run("rev-list", span, "--").decode().split()]
+    span = f"{clone.resolve_commit(fix.before)}..{clone.resolve_commit(fix.commits[0])}"
+    return [*fix.commits, *clone.scratch.run_git("rev-list", span, "--").decode().split()]
 
 
-def _blamed(clone: Clone, fix: Fix | Candidate) -> Iterator[str]:
+def _blame_fixed_lines(clone: Clone, fix: Fix | Candidate) -> Iterator[str]:
     """Yield the commits that wrote the lines that a fix changed, or those around an insertion."""
     paths = {site.path for site in fix.vulnerable}
     files = [
-        f for f in changed_files(clone, fix.before, fix.after) if f.old and f.old.path in paths
+        f for f in list_changed_files(clone, fix.before, fix.after) if f.old and f.old.path in paths
     ]
-    for file, changes in _edits(clone, files, None):
+    for file, changes in _diff_sources(clone, files, None):
         changed = {i + 1 for h in changes for i in h.old or (h.old.start - 1, h.old.start)}
         sites = [site for site in fix.vulnerable if site.path == file.old.path]
-        spans = [f"-L{a},{b}" for a, b in _runs(changed, [(s.line, s.end_line) for s in sites])]
+        spans = [
+            f"-L{a},{b}"
+            for a, b in _find_line_ranges(changed, [(s.line, s.end_line) for s in sites])
+        ]
         # Without -w, blame stops at whoever last indented a line. With it, it misses them.
         for spacing in ((), ("-w",)) if spans else ():
             blame = ("blame", "--first-parent", "--incremental", *spacing, *spans)
-            out = clone.scratch.run(*blame, fix.before, "--", file.old.path)
+            out = clone.scratch.run_git(*blame, fix.before, "--", file.old.path)
             yield from map(bytes.decode, re.findall(rb"(?m)^([0-9a-f]{40,64}) \d+ \d+ \d+$", out))
 
 
-def _runs(lines: set[int], sites: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+def _find_line_ranges(lines: set[int], sites: list[tuple[int, int]]) -> Iterator[tuple[int, int]]:
     inside = {line for first, last in sites for line in range(first, last + 1) if line in lines}
     firsts = sorted(line for line in inside if line - 1 not in inside)
     return zip(firsts, sorted(line for line in inside if line + 1 not in inside), strict=True)
 
 
-def _patches(
+def _fingerprint_fixes(
     clone: Clone, known: set[str], fixes: Sequence[Fix | Candidate], ecosystem: str | None
-) -> set[_Patch]:
+) -> set[_PatchFingerprint]:
     """Return the fingerprints that a cherry-pick, squash or revert of a known commit would have."""
     steps = {(fix.before, fix.after) for fix in fixes}
-    steps |= {(parent, c) for c in known for parent in clone.parents(c)[:1] if clone.has(parent)}
-    patches = {_patch(_edits(clone, changed_files(clone, *step), ecosystem)) for step in steps}
+    steps |= {
+        (parent, c)
+        for c in known
+        for parent in clone.read_parents(c)[:1]
+        if clone.has_object(parent)
+    }
+    patches = {
+        _fingerprint_patch(_diff_sources(clone, list_changed_files(clone, *step), ecosystem))
+        for step in steps
+    }
     reverts = {frozenset((new, old) for old, new in patch) for patch in patches}
     return (patches | reverts) - {frozenset()}
 
 
-def _edits(clone: Clone, files: list[ChangedFile], ecosystem: str | None) -> _Edits:
-    sources = (changed_source(clone, file) for file in files)
+def _diff_sources(clone: Clone, files: list[ChangedFile], ecosystem: str | None) -> _FileEdits:
+    sources = (read_changed_source(clone, file) for file in files)
     return [
-        (source, hunks(clone, source.old.lines, source.new.lines))
+        (source, compute_hunks(clone, source.old.lines, source.new.lines))
         for source in sources
-        if not isinstance(source, str) and ecosystem in (None, ecosystem_of(source.new.language))
+        if not isinstance(source, str) and ecosystem in (None, get_ecosystem(source.new.language))
     ]
 
 
-def _patch(edits: _Edits) -> _Patch:
+def _fingerprint_patch(edits: _FileEdits) -> _PatchFingerprint:
     """Fingerprint a change as git-patch-id(1) does, ignoring paths, context and non-source."""
     sides = (
         (
@@ -125,7 +148,7 @@ def _patch(edits: _Edits) -> _Patch:
     return frozenset((old, new) for old, new in sides if old != new)
 
 
-def _touched(edits: _Edits) -> tuple[Place, ...]:
+def _list_touched_places(edits: _FileEdits) -> tuple[CodePlace, ...]:
     # A pure deletion touches the line before its gap, or the first line if there is none.
     spans = {
         (file.new.path, h.new.start + 1 if h.new else h.new.start or 1, h.new.stop or 1)

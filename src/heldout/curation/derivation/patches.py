@@ -3,24 +3,34 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from heldout.clones.clone import Clone, Entry
-from heldout.clones.diffs import ChangedFile, aligned, changed_files, hunks, is_readable, lines_of
+from heldout.clones.clone import Clone, TreeEntry
+from heldout.clones.diffs import (
+    ChangedFile,
+    align_lines,
+    compute_hunks,
+    is_diffable,
+    list_changed_files,
+    split_lines,
+)
 from heldout.curation.derivation.fixes import Fix
-from heldout.curation.derivation.sites import Site
-from heldout.curation.derivation.source_files import source_of
+from heldout.curation.derivation.sites import CodeSite
+from heldout.curation.derivation.source_files import read_source_file
 from heldout.errors import format_count
-from heldout.escaping import safe
+from heldout.escaping import escape_controls
 
-LONGEST_PATCH = 60_000
-_CONTEXT, _LONGEST_LINE = 3, 2000
+MAX_PATCH_CHARS = 60_000
+_CONTEXT_LINES, _MAX_LINE_CHARS = 3, 2000
 
 
-def format_patch(clone: Clone, fix: Fix, max_chars: int = LONGEST_PATCH) -> str:
+def format_patch(clone: Clone, fix: Fix, max_chars: int = MAX_PATCH_CHARS) -> str:
     """Return a fix's unified diff, cut off with a notice after `max_chars` characters."""
-    files = sorted(changed_files(clone, fix.before, fix.after), key=lambda f: _rank(clone, fix, f))
+    files = sorted(
+        list_changed_files(clone, fix.before, fix.after),
+        key=lambda f: _rank_diff_file(clone, fix, f),
+    )
     patch = ""
     for done, file in enumerate(files):
-        for line in map(readable, _file_patch(clone, fix, file)):
+        for line in map(sanitize_line, _format_file_diff(clone, fix, file)):
             if len(patch) + len(line) + 1 > max_chars:
                 rest, commits = format_count(len(files) - done, "file"), f"{fix.before} {fix.after}"
                 return f"{patch}[Cut, with {rest} to go. See: git diff {commits}]\n"
@@ -28,60 +38,64 @@ def format_patch(clone: Clone, fix: Fix, max_chars: int = LONGEST_PATCH) -> str:
     return patch
 
 
-def _rank(clone: Clone, fix: Fix, file: ChangedFile) -> tuple[int, str]:
-    if _indexes(file.old, fix.vulnerable) or _indexes(file.new, fix.fixed):
+def _rank_diff_file(clone: Clone, fix: Fix, file: ChangedFile) -> tuple[int, str]:
+    if _get_site_lines(file.old, fix.vulnerable) or _get_site_lines(file.new, fix.fixed):
         return 0, file.path
     entry = file.new or file.old
     assert entry
-    source = source_of(clone, entry)
+    source = read_source_file(clone, entry)
     # A test often shows the attack, so it comes before the rest.
     return 1 if not isinstance(source, str) else 2 if source == "test" else 3, file.path
 
 
-def _file_patch(clone: Clone, fix: Fix, file: ChangedFile) -> Iterator[str]:
+def _format_file_diff(clone: Clone, fix: Fix, file: ChangedFile) -> Iterator[str]:
     yield f"--- a/{file.old.path}" if file.old else "--- /dev/null"
     yield f"+++ b/{file.new.path}" if file.new else "+++ /dev/null"
-    old, new = _lines(clone, file.old), _lines(clone, file.new)
+    old, new = _read_text_lines(clone, file.old), _read_text_lines(clone, file.new)
     if old is None or new is None:
         yield "[Not shown: binary, too large, a submodule, or not in the clone.]"
         return
-    rows = list(aligned(hunks(clone, old, new), len(old)))
-    in_old, in_new = _indexes(file.old, fix.vulnerable), _indexes(file.new, fix.fixed)
+    rows = list(align_lines(compute_hunks(clone, old, new), len(old)))
+    in_old, in_new = _get_site_lines(file.old, fix.vulnerable), _get_site_lines(file.new, fix.fixed)
     wanted = {index for index, (a, b) in enumerate(rows) if a in in_old or b in in_new}
     for index in [index for index, row in enumerate(rows) if None in row]:
-        wanted.update(range(index - _CONTEXT, index + _CONTEXT + 1))
+        wanted.update(range(index - _CONTEXT_LINES, index + _CONTEXT_LINES + 1))
     old_line = new_line = 0
     for is_wanted, group in groupby(enumerate(rows), lambda row: row[0] in wanted):
         run = [row for _, row in group]
         olds, news = sum(a is not None for a, _ in run), sum(b is not None for _, b in run)
         if is_wanted and any(None in row for row in run):
             yield f"@@ -{old_line + bool(olds)},{olds} +{new_line + bool(news)},{news} @@"
-            yield from (_row(old, new, *row).decode(errors="backslashreplace") for row in run)
+            yield from (
+                _format_diff_line(old, new, *row).decode(errors="backslashreplace") for row in run
+            )
         old_line, new_line = old_line + olds, new_line + news
 
 
-def _row(old: list[bytes], new: list[bytes], old_index: int | None, new_index: int | None) -> bytes:
+def _format_diff_line(
+    old: list[bytes], new: list[bytes], old_index: int | None, new_index: int | None
+) -> bytes:
     if old_index is not None:
         return (b"-" if new_index is None else b" ") + old[old_index]
     assert new_index is not None
     return b"+" + new[new_index]
 
 
-def _lines(clone: Clone, entry: Entry | None) -> list[bytes] | None:
+def _read_text_lines(clone: Clone, entry: TreeEntry | None) -> list[bytes] | None:
     if not entry:
         return []
-    if entry.mode == "160000" or not is_readable(clone, entry):
+    if entry.mode == "160000" or not is_diffable(clone, entry):
         return None
-    text = clone.blob(entry.id)
-    return None if b"\0" in text else lines_of(text)
+    text = clone.read_object(entry.id)
+    return None if b"\0" in text else split_lines(text)
 
 
-def _indexes(entry: Entry | None, sites: tuple[Site, ...]) -> set[int]:
+def _get_site_lines(entry: TreeEntry | None, sites: tuple[CodeSite, ...]) -> set[int]:
     in_file = (site for site in sites if entry and site.path == entry.path)
     return {index for site in in_file for index in range(site.line - 1, site.end_line)}
 
 
-def readable(line: str) -> str:
-    rest = len(line) - _LONGEST_LINE
+def sanitize_line(line: str) -> str:
+    rest = len(line) - _MAX_LINE_CHARS
     cut = f" [Cut, with {format_count(rest, 'character')} to go.]" if rest > 0 else ""
-    return "\t".join(map(safe, line[:_LONGEST_LINE].split("\t"))) + cut
+    return "\t".join(map(escape_controls, line[:_MAX_LINE_CHARS].split("\t"))) + cut

@@ -5,15 +5,15 @@ from collections import Counter
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple
 
-from heldout.clones.clone import Clone, Entry
-from heldout.clones.diffs import LARGEST, ChangedFile, lines_of
+from heldout.clones.clone import Clone, TreeEntry
+from heldout.clones.diffs import MAX_DIFF_FILE_BYTES, ChangedFile, split_lines
 
 Language = Literal["python", "javascript", "typescript", "tsx"]
-Why = Literal[
+SkipReason = Literal[
     "test", "docs", "vendored", "generated", "other_language", "too_large", "binary", "odd_path"
 ]
 
-_SUFFIXES: dict[str, Language] = {
+_LANGUAGE_BY_SUFFIX: dict[str, Language] = {
     **dict.fromkeys((".py", ".pyw"), "python"),
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "javascript"),
     **dict.fromkeys((".ts", ".mts", ".cts"), "typescript"),
@@ -24,7 +24,7 @@ _SHEBANGS: dict[Language, bytes] = {
     "typescript": rb"#!.*\b(ts-node|tsx|deno|bun)\b",
     "javascript": rb"#!.*\bnode(js)?\b",
 }
-_PATHS: dict[Why, str] = {
+_NON_SOURCE_PATHS: dict[SkipReason, str] = {
     # Stored text cannot hold the surrogates, and a case's path reads a backslash as a slash.
     "odd_path": r"[\x00-\x1f\x7f\\\ud800-\udfff]|(^|/)(\.{0,2}|\.git)(/|$)",
     "vendored": r"(^|/)(_?vendor(s|ed)?|node_modules|bower_components|jspm_packages|\.yarn"
@@ -39,16 +39,16 @@ _PATHS: dict[Why, str] = {
     r"|_pb2(_grpc)?\.py$",
 }
 _NON_SOURCE_PATH_REGEXES = {
-    why: re.compile(pattern, re.IGNORECASE) for why, pattern in _PATHS.items()
+    why: re.compile(pattern, re.IGNORECASE) for why, pattern in _NON_SOURCE_PATHS.items()
 }
-_GENERATED = re.compile(
+_GENERATED_FILE_MARKER = re.compile(
     rb"(?im)^\s*(#|//|/?\*+!?)\s*(@generated\b|.*\bgenerated\b.*\bdo not (edit|modify)"
     rb"|(this (file|code) (is|was) |code )?(auto-?|automatically )?generated (by|from|with)\b)"
 )
-_MINIFIED_LINE = 250
+_MINIFIED_MEAN_LINE_BYTES = 250
 
 
-class Source(NamedTuple):
+class SourceFile(NamedTuple):
     path: str
     language: Language
     lines: list[bytes]
@@ -57,47 +57,47 @@ class Source(NamedTuple):
 class ChangedSource(NamedTuple):
     """A source file before and after a change. A missing side has the same path, and no lines."""
 
-    old: Source
-    new: Source
+    old: SourceFile
+    new: SourceFile
 
 
-def ecosystem_of(language: Language) -> str:
+def get_ecosystem(language: Language) -> str:
     return "python" if language == "python" else "javascript"
 
 
-def ecosystems_of(clone: Clone, commit: str) -> dict[str, int]:
+def count_source_files(clone: Clone, commit: str) -> dict[str, int]:
     """Count a commit's source files in each ecosystem, most first, by path and shebang alone."""
-    entries = [entry for entry in clone.tree(commit) if not why_not_source(entry.path)]
-    languages = filter(None, (_language(clone, entry) for entry in entries))
-    return dict(Counter(sorted(map(ecosystem_of, languages))).most_common())
+    entries = [entry for entry in clone.list_tree(commit) if not classify_path(entry.path)]
+    languages = filter(None, (_detect_language(clone, entry) for entry in entries))
+    return dict(Counter(sorted(map(get_ecosystem, languages))).most_common())
 
 
-def why_not_source(path: str) -> Why | None:
+def classify_path(path: str) -> SkipReason | None:
     return next(
         (why for why, pattern in _NON_SOURCE_PATH_REGEXES.items() if pattern.search(path)), None
     )
 
 
-def source_of(clone: Clone, entry: Entry) -> Source | Why:
-    if why := why_not_source(entry.path):
+def read_source_file(clone: Clone, entry: TreeEntry) -> SourceFile | SkipReason:
+    if why := classify_path(entry.path):
         return why
-    language = _language(clone, entry)
+    language = _detect_language(clone, entry)
     if not language:
         return "other_language"
-    if clone.size(entry.id) > LARGEST:
+    if clone.read_object_size(entry.id) > MAX_DIFF_FILE_BYTES:
         return "too_large"
-    text = clone.blob(entry.id)
+    text = clone.read_object(entry.id)
     if b"\0" in text:
         return "binary"
-    lines = lines_of(text)
-    return "generated" if _is_generated(lines) else Source(entry.path, language, lines)
+    lines = split_lines(text)
+    return "generated" if _is_generated(lines) else SourceFile(entry.path, language, lines)
 
 
-def changed_source(clone: Clone, file: ChangedFile) -> ChangedSource | Why:
+def read_changed_source(clone: Clone, file: ChangedFile) -> ChangedSource | SkipReason:
     # Both sides must be source, or the other would look as if it were all new.
     sides = []
     for entry in filter(None, file):
-        source = source_of(clone, entry)
+        source = read_source_file(clone, entry)
         if isinstance(source, str):
             return source
         sides.append(source)
@@ -105,18 +105,18 @@ def changed_source(clone: Clone, file: ChangedFile) -> ChangedSource | Why:
     return ChangedSource(sides[0] if file.old else absent, sides[-1] if file.new else absent)
 
 
-def _language(clone: Clone, entry: Entry) -> Language | None:
+def _detect_language(clone: Clone, entry: TreeEntry) -> Language | None:
     suffix = PurePosixPath(entry.path).suffix.lower()
     if not entry.is_file:
         return None
-    if suffix or clone.size(entry.id) > LARGEST:
-        return _SUFFIXES.get(suffix)
-    start = clone.blob(entry.id)[:200]
+    if suffix or clone.read_object_size(entry.id) > MAX_DIFF_FILE_BYTES:
+        return _LANGUAGE_BY_SUFFIX.get(suffix)
+    start = clone.read_object(entry.id)[:200]
     return next((name for name, shebang in _SHEBANGS.items() if re.match(shebang, start)), None)
 
 
 def _is_generated(lines: list[bytes]) -> bool:
     # Up to three long lines in a longer file are more often data or a pattern than minified code.
     lengths = sorted(map(len, lines))[: -3 if len(lines) > 10 else None]
-    is_minified = sum(lengths) > max(1000, _MINIFIED_LINE * len(lengths))
-    return is_minified or any(_GENERATED.match(line[:200]) for line in lines[:5])
+    is_minified = sum(lengths) > max(1000, _MINIFIED_MEAN_LINE_BYTES * len(lengths))
+    return is_minified or any(_GENERATED_FILE_MARKER.match(line[:200]) for line in lines[:5])

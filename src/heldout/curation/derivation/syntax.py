@@ -9,7 +9,7 @@ import tree_sitter_python
 import tree_sitter_typescript
 from tree_sitter import Node
 
-from heldout.curation.derivation.source_files import Language, Source
+from heldout.curation.derivation.source_files import Language, SourceFile
 
 _GRAMMARS = {
     "python": tree_sitter_python.language,
@@ -17,13 +17,13 @@ _GRAMMARS = {
     "typescript": tree_sitter_typescript.language_typescript,
     "tsx": tree_sitter_typescript.language_tsx,
 }
-_PYTHON = """
+_PYTHON_QUERY = """
 [(function_definition) (lambda)] @function
 (comment) @comment
 (expression_statement . (string) .) @docstring
 (string) @string
 """
-_JAVASCRIPT = """
+_JAVASCRIPT_QUERY = """
 [(function_declaration) (function_expression) (arrow_function) (method_definition)
  (generator_function_declaration) (generator_function)] @function
 (comment) @comment
@@ -31,7 +31,7 @@ _JAVASCRIPT = """
 """
 # The grammar reads Python 2 as well. These are its common forms that Python 3 refuses.
 # `print >>f, x` is not among them, and from Python 3.14 neither is `except OneError, Another`.
-_PYTHON_2 = r"""
+_PYTHON_2_QUERY = r"""
 (print_statement . argument: (_) @form (#not-match? @form "^[-+*(\\[]"))
 (exec_statement) @form
 (raise_statement (expression_list) @form)
@@ -40,10 +40,10 @@ _PYTHON_2 = r"""
 ((string_start) @form (#match? @form "^(`|[uU][rR])"))
 """
 # The grammars stop at a byte that is not UTF-8. Read as Latin-1, it is a letter like any other.
-_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
+_SURROGATES_TO_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
-class Syntax(NamedTuple):
+class ParsedSource(NamedTuple):
     root: Node
     functions: list[Node]
     """The file's function nodes, each before the functions that it contains."""
@@ -51,19 +51,23 @@ class Syntax(NamedTuple):
     """The lines of code by line number, without comments and insignificant whitespace."""
 
 
-def parse(source: Source) -> Syntax:
-    data, language = _encoded(source), source.language
-    root = _root(language, data)
+def parse_source(source: SourceFile) -> ParsedSource:
+    data, language = _encode_for_parser(source), source.language
+    root = _parse_tree(language, data)
     # Flow's types, which stand in .js files, are nearly TypeScript's.
-    if root.has_error and language == "javascript" and not (typed := _root("tsx", data)).has_error:
+    if (
+        root.has_error
+        and language == "javascript"
+        and not (typed := _parse_tree("tsx", data)).has_error
+    ):
         root, language = typed, "tsx"
-    query = _query(language, _PYTHON if language == "python" else _JAVASCRIPT)
+    query = _compile_query(language, _PYTHON_QUERY if language == "python" else _JAVASCRIPT_QUERY)
     found = tree_sitter.QueryCursor(query).captures(root)
     functions = sorted(found.get("function", []), key=lambda f: (f.start_byte, -f.end_byte))
-    return Syntax(root, functions, _code(data, found, language))
+    return ParsedSource(root, functions, _extract_code_lines(data, found, language))
 
 
-def is_python_2(source: Source) -> bool:
+def is_python_2(source: SourceFile) -> bool:
     """Return whether a source file has Python 2 syntax that Python 3 refuses.
 
     The interpreter's own parser is not asked, since a reviewer's may be of another version, and
@@ -71,36 +75,38 @@ def is_python_2(source: Source) -> bool:
     """
     if source.language != "python":
         return False
-    root = _root("python", _encoded(source))
-    query = _query("python", _PYTHON_2)
+    root = _parse_tree("python", _encode_for_parser(source))
+    query = _compile_query("python", _PYTHON_2_QUERY)
     return bool(tree_sitter.QueryCursor(query).captures(root))
 
 
-def lines_held(node: Node) -> range:
+def get_node_line_range(node: Node) -> range:
     (first, _), (last, column) = node.start_point, node.end_point
     return range(first + 1, last + 2 if column or last == first else last + 1)
 
 
-def _encoded(source: Source) -> bytes:
+def _encode_for_parser(source: SourceFile) -> bytes:
     text = b"\n".join([*source.lines, b""]).decode("utf-8-sig", "surrogateescape")
-    return text.translate(_LATIN_1).encode()
+    return text.translate(_SURROGATES_TO_LATIN_1).encode()
 
 
-def _root(language: Language, data: bytes) -> Node:
-    return tree_sitter.Parser(_grammar(language)).parse(data).root_node
+def _parse_tree(language: Language, data: bytes) -> Node:
+    return tree_sitter.Parser(_load_grammar(language)).parse(data).root_node
 
 
 @cache
-def _grammar(language: Language) -> tree_sitter.Language:
+def _load_grammar(language: Language) -> tree_sitter.Language:
     return tree_sitter.Language(_GRAMMARS[language]())
 
 
 @cache
-def _query(language: Language, query: str) -> tree_sitter.Query:
-    return tree_sitter.Query(_grammar(language), query)
+def _compile_query(language: Language, query: str) -> tree_sitter.Query:
+    return tree_sitter.Query(_load_grammar(language), query)
 
 
-def _code(data: bytes, captures: dict[str, list[Node]], language: Language) -> dict[int, bytes]:
+def _extract_code_lines(
+    data: bytes, captures: dict[str, list[Node]], language: Language
+) -> dict[int, bytes]:
     comments = captures.get("comment", []) + captures.get("docstring", [])
     pieces, offset = [], 0
     for node in sorted(comments, key=lambda node: node.start_byte):
@@ -109,14 +115,14 @@ def _code(data: bytes, captures: dict[str, list[Node]], language: Language) -> d
     lines = b"".join([*pieces, data[offset:]]).split(b"\n")
     docstrings = {node.start_byte for node in captures.get("docstring", [])}
     strings = [node for node in captures.get("string", []) if node.start_byte not in docstrings]
-    literal = {line for node in strings for line in lines_held(node)[1:-1]}
+    literal = {line for node in strings for line in get_node_line_range(node)[1:-1]}
     return {
-        number: line if number in literal else _trimmed(line, language)
+        number: line if number in literal else _trim_code_line(line, language)
         for number, line in enumerate(lines, 1)
         if number in literal or line.strip()
     }
 
 
-def _trimmed(line: bytes, language: Language) -> bytes:
+def _trim_code_line(line: bytes, language: Language) -> bytes:
     # A method that is added to an object puts a comma after the one before it.
     return line.rstrip() if language == "python" else line.strip().removesuffix(b",")

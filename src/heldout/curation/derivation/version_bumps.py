@@ -4,8 +4,8 @@ import re
 
 from heldout.curation.sealed_records import Candidate
 
-_FILE = re.compile(r"(?m)^--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)$")
-_VERSION = re.compile(
+_DIFF_FILE_HEADER = re.compile(r"(?m)^--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)$")
+_VERSION_ASSIGNMENT_LINE = re.compile(
     r"""(?i)[-+]\s*((export |const |let |var )+|(module\.)?exports\.)?_*version(_info)?_*"""
     r"""\s*[=:]\s*(["']v?\d[\w.+-]*["']|\(\d[\d, ]*\))[,;]?\s*"""
 )
@@ -16,15 +16,15 @@ def find_version_bumps(candidate: Candidate) -> list[str]:
 
     There are none if the fix would be left with no site, since the number may then be the flaw.
     """
-    _, *pieces = _FILE.split(candidate.patch)
+    _, *pieces = _DIFF_FILE_HEADER.split(candidate.patch)
     files = zip(pieces[::2], pieces[1::2], strict=True)
     bumps = {path for path, diff in files if _only_sets_a_version(diff)}
     if all(site.path in bumps for site in candidate.vulnerable):
         return []
-    return sorted(bumps.intersection(site.path for site in candidate.sites()))
+    return sorted(bumps.intersection(site.path for site in candidate.list_sites()))
 
 
 def _only_sets_a_version(diff: str) -> bool:
     # A line that starts with a bracket says that the diff was cut, or is not shown.
     changed = [line for line in diff.split("\n") if line.startswith(("+", "-", "["))]
-    return bool(changed) and all(map(_VERSION.fullmatch, changed))
+    return bool(changed) and all(map(_VERSION_ASSIGNMENT_LINE.fullmatch, changed))

@@ -11,24 +11,24 @@ from itertools import dropwhile
 
 from identify.vendor.licenses import LICENSES
 
-_ADDRESS = re.compile(r"https?://[^\s<>()\[\]]+|(?<![\w.+-])[\w.+-]+@[\w.-]+")
-_ITEM_NUMBER = re.compile(r"^[ \t(]*[0-9][.)]\s", re.MULTILINE)
+_URL_OR_EMAIL = re.compile(r"https?://[^\s<>()\[\]]+|(?<![\w.+-])[\w.+-]+@[\w.-]+")
+_LIST_ITEM_NUMBER = re.compile(r"^[ \t(]*[0-9][.)]\s", re.MULTILINE)
 _TITLE_WORDS = frozenset(
     """the this is project software licensed released under license licenses agreement version
     mit expat isc bsd new revised simplified modified clause apache zlib unlicense osi approved
     iscl 0 2 3 all rights reserved""".split()  # noqa: SIM905
 )
-_PERMISSIVE_NAMES = frozenset(("mit", "isc", "bsd", "apache", "zlib", "unlicense"))
-_NOTICE = re.compile(r"(\w+ ){0,2}copyright\b|(c )?(19|20)[0-9]{2}\b")
-_NOTICE_WORDS = frozenset(("copyright", "c", "and", "contributors", "address", "present", "inc"))
-_TERMS = re.compile(
+_PERMISSIVE_LICENCE_WORDS = frozenset(("mit", "isc", "bsd", "apache", "zlib", "unlicense"))
+_COPYRIGHT_NOTICE = re.compile(r"(\w+ ){0,2}copyright\b|(c )?(19|20)[0-9]{2}\b")
+_COPYRIGHT_WORDS = frozenset(("copyright", "c", "and", "contributors", "address", "present", "inc"))
+_RESTRICTIVE_WORDS = re.compile(
     r"\b(not?|non\w*|only|use[sd]?|may|must|shall|except|unless|without|\w*commercial\w*|commons"
     r"|proprietary|confidential|prohibit\w*|forbid\w*|restrict\w*|[al]?gpl\w*|licens\w*)\b"
 )
-_LONGEST_NAME = 8
-_HOLDER_NAME = rf"(?:\w+ ){{1,{_LONGEST_NAME}}}?"
+_MAX_NAME_WORDS = 8
+_HOLDER_NAME = rf"(?:\w+ ){{1,{_MAX_NAME_WORDS}}}?"
 # Where a holder writes their own name, and wordings that SPDX's templates also allow.
-_VARIABLE = {
+_WORDING_VARIANTS = {
     "the authors or copyright holders be": f"(?:{_HOLDER_NAME})be",
     "the copyright holders and contributors as is": f"(?:{_HOLDER_NAME})as is",
     "the copyright holder or contributors be": f"(?:{_HOLDER_NAME})be",
@@ -41,60 +41,64 @@ _VARIABLE = {
     "permission notice shall": "permission notice (?:including the next paragraph )?shall",
 }
 # What follows the terms says how to apply them, and projects keep it, cut it or fill it in.
-_PARTS = re.compile(r"end of terms and conditions|copyright yyyy name of copyright owner")
+_APPENDIX_MARKER = re.compile(r"end of terms and conditions|copyright yyyy name of copyright owner")
 
 
-def licences_in(text: str) -> set[str]:
+def match_licence_texts(text: str) -> set[str]:
     """Return the SPDX ids of the licences in a text, or none if the text has any other terms."""
-    lines = "\n".join(_lines(text))
+    lines = "\n".join(_normalize_lines(text))
     flat, found = lines.replace("\n", " "), set()
-    for name, opening, wording in _wordings():
+    for name, opening, wording in _build_licence_patterns():
         while opening in flat and (match := re.search(wording, flat)):
             start, end = match.span()
             flat, lines = (f"{copy[:start]}\n{copy[end:]}" for copy in (flat, lines))
             found.add(name)
-    rest = _PARTS.sub("", lines).split("\n")
-    return found if all(_says_nothing(line.strip()) for line in rest) else set()
+    rest = _APPENDIX_MARKER.sub("", lines).split("\n")
+    return found if all(_is_title_or_copyright(line.strip()) for line in rest) else set()
 
 
 def is_permissive_title(text: str) -> bool:
-    words = set(" ".join(_lines(text)).split())
-    return words <= _TITLE_WORDS and bool(words & _PERMISSIVE_NAMES)
+    words = set(" ".join(_normalize_lines(text)).split())
+    return words <= _TITLE_WORDS and bool(words & _PERMISSIVE_LICENCE_WORDS)
 
 
-def _lines(text: str) -> list[str]:
+def _normalize_lines(text: str) -> list[str]:
     # Only words are kept, so that wrapping, quotes, bullets and Markdown do not count.
-    text = _ITEM_NUMBER.sub("", _ADDRESS.sub(" address ", text.casefold()))
+    text = _LIST_ITEM_NUMBER.sub("", _URL_OR_EMAIL.sub(" address ", text.casefold()))
     text = text.replace("©", " copyright ").replace("licence", "license")
     return [
         words for line in text.splitlines() if (words := " ".join(re.findall(r"[^\W_]+", line)))
     ]
 
 
-def _says_nothing(line: str) -> bool:
+def _is_title_or_copyright(line: str) -> bool:
     words = line.split()
     if _TITLE_WORDS.issuperset(words):
         return True
-    names = [w for w in words if not (w.isdigit() or w in _NOTICE_WORDS or w in _TITLE_WORDS)]
-    return bool(_NOTICE.match(line)) and len(names) <= _LONGEST_NAME and not _TERMS.search(line)
+    names = [w for w in words if not (w.isdigit() or w in _COPYRIGHT_WORDS or w in _TITLE_WORDS)]
+    return (
+        bool(_COPYRIGHT_NOTICE.match(line))
+        and len(names) <= _MAX_NAME_WORDS
+        and not _RESTRICTIVE_WORDS.search(line)
+    )
 
 
 @cache
-def _wordings() -> list[tuple[str, str, str]]:
+def _build_licence_patterns() -> list[tuple[str, str, str]]:
     """Return each known licence's id, opening words and regex."""
     # The opening words spare compiling a pattern that cannot match.
     # The longest go first, since one licence may hold another's words.
-    parts = sorted(_parts(), key=lambda part: -len(part[1]))
-    return [(name, text[:25], _pattern(text)) for name, text in parts]
+    parts = sorted(_split_known_licences(), key=lambda part: -len(part[1]))
+    return [(name, text[:25], _make_licence_regex(text)) for name, text in parts]
 
 
-def _parts() -> Iterator[tuple[str, str]]:
+def _split_known_licences() -> Iterator[tuple[str, str]]:
     for name, text in LICENSES:
-        body = " ".join(dropwhile(_says_nothing, _lines(text)))
-        yield from ((name, part.strip()) for part in _PARTS.split(body) if part.strip())
+        body = " ".join(dropwhile(_is_title_or_copyright, _normalize_lines(text)))
+        yield from ((name, part.strip()) for part in _APPENDIX_MARKER.split(body) if part.strip())
 
 
-def _pattern(words: str) -> str:
-    for usual, variable in _VARIABLE.items():
+def _make_licence_regex(words: str) -> str:
+    for usual, variable in _WORDING_VARIANTS.items():
         words = words.replace(usual, variable)
     return rf"{words}\b"

@@ -9,77 +9,77 @@ import msgspec
 
 from heldout.errors import BadInput
 from heldout.files.file_io import parse_toml
-from heldout.files.spelling import Misspelt
+from heldout.files.spelling import BadValue
 
 
-class _Typed(msgspec.Struct):
+class _NpmLicenceObject(msgspec.Struct):
     type: str
 
 
-class _Npm(msgspec.Struct):
-    license: str | _Typed | list[str | _Typed] | None = None
-    licenses: str | _Typed | list[str | _Typed] | None = None
+class _NpmPackageJson(msgspec.Struct):
+    license: str | _NpmLicenceObject | list[str | _NpmLicenceObject] | None = None
+    licenses: str | _NpmLicenceObject | list[str | _NpmLicenceObject] | None = None
 
 
-class _Pep621(msgspec.Struct):
+class _Pep621Licence(msgspec.Struct):
     text: str = ""
     file: str = ""
 
 
-class _Project(msgspec.Struct):
-    license: str | _Pep621 = ""
+class _PythonProject(msgspec.Struct):
+    license: str | _Pep621Licence = ""
     classifiers: tuple[str, ...] = ()
 
 
-class _Tools(msgspec.Struct):
-    poetry: _Project = msgspec.field(default_factory=_Project)
+class _PyprojectTools(msgspec.Struct):
+    poetry: _PythonProject = msgspec.field(default_factory=_PythonProject)
 
 
 class _Pyproject(msgspec.Struct):
-    project: _Project = msgspec.field(default_factory=_Project)
-    tool: _Tools = msgspec.field(default_factory=_Tools)
+    project: _PythonProject = msgspec.field(default_factory=_PythonProject)
+    tool: _PyprojectTools = msgspec.field(default_factory=_PyprojectTools)
 
 
-def _package_json(text: str) -> list[str]:
-    package = msgspec.json.decode(text, type=_Npm)
+def _read_npm_licences(text: str) -> list[str]:
+    package = msgspec.json.decode(text, type=_NpmPackageJson)
     values = package.license, package.licenses
     # npm's old list does not say whether it is a choice, so each entry stands alone.
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]
-    return [item.type if isinstance(item, _Typed) else item for item in items if item]
+    return [item.type if isinstance(item, _NpmLicenceObject) else item for item in items if item]
 
 
-def _pyproject_toml(text: str) -> list[str]:
+def _read_pyproject_licences(text: str) -> list[str]:
     document = msgspec.convert(parse_toml(text, Path("pyproject.toml")), _Pyproject)
-    return [*_of_project(document.project), *_of_project(document.tool.poetry)]
+    return [*_list_licences(document.project), *_list_licences(document.tool.poetry)]
 
 
-def _setup_cfg(text: str) -> list[str]:
+def _read_setup_cfg_licences(text: str) -> list[str]:
     settings = configparser.ConfigParser(interpolation=None)
     # configparser takes quadratic time over a run of spaces inside a line.
     settings.read_string(re.sub(r"(?<=\S)[^\S\n]+", " ", text))
     licence, classifiers = (
         settings.get("metadata", key, fallback="") for key in ("license", "classifiers")
     )
-    return _of_project(_Project(licence, tuple(map(str.strip, classifiers.splitlines()))))
+    return _list_licences(_PythonProject(licence, tuple(map(str.strip, classifiers.splitlines()))))
 
 
-def _of_project(project: _Project) -> list[str]:
+def _list_licences(project: _PythonProject) -> list[str]:
     licence = project.license
-    if isinstance(licence, _Pep621):
+    if isinstance(licence, _Pep621Licence):
         licence = licence.text or (licence.file and f"SEE LICENSE IN {licence.file}")
     classifiers = [row for row in project.classifiers if row.startswith("License ::")]
     return [licence, *(row.rpartition("::")[2] for row in classifiers)]
 
 
-MANIFESTS: dict[str, Callable[[str], list[str]]] = {
-    "package.json": _package_json,
-    "pyproject.toml": _pyproject_toml,
-    "setup.cfg": _setup_cfg,
+MANIFEST_READERS: dict[str, Callable[[str], list[str]]] = {
+    "package.json": _read_npm_licences,
+    "pyproject.toml": _read_pyproject_licences,
+    "setup.cfg": _read_setup_cfg_licences,
 }
 
 
-def declared_in(name: str, text: str) -> list[str]:
+def read_declared_licences(name: str, text: str) -> list[str]:
     try:
-        return [licence.strip() for licence in MANIFESTS[name](text) if licence.strip()]
+        return [licence.strip() for licence in MANIFEST_READERS[name](text) if licence.strip()]
     except (BadInput, ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
-        raise Misspelt(f"{name} cannot be read.", "State the licence yourself.") from None
+        raise BadValue(f"{name} cannot be read.", "State the licence yourself.") from None

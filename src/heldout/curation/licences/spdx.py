@@ -3,13 +3,13 @@
 import re
 from functools import lru_cache
 
-from heldout.files.spelling import Misspelt, quoted
+from heldout.files.spelling import BadValue, quote_value
 
 NOASSERTION = "NOASSERTION"
 
 
 @lru_cache(maxsize=4096)
-def licence(text: str) -> str:
+def parse_licence(text: str) -> str:
     from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
     if text.strip().upper() == NOASSERTION:
@@ -18,9 +18,9 @@ def licence(text: str) -> str:
         expression = canonicalize_license_expression(text)
     except InvalidLicenseExpression as error:
         unknown = re.match("Unknown license.*?: '(.*)'", str(error))
-        cause = f": SPDX does not list {quoted(unknown[1])}" if unknown else ""
-        raise Misspelt(
-            f"{quoted(text)} is not an SPDX licence expression{cause}.",
+        cause = f": SPDX does not list {quote_value(unknown[1])}" if unknown else ""
+        raise BadValue(
+            f"{quote_value(text)} is not an SPDX licence expression{cause}.",
             'Write it like "MIT", "Apache-2.0 OR BSD-3-Clause" or "NOASSERTION".',
             "bad_licence",
         ) from None

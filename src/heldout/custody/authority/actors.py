@@ -5,14 +5,14 @@ from typing import Literal
 
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Record
-from heldout.ledger.events import Step, grounds_of
+from heldout.ledger.events import Step, get_provenance
 from heldout.ledger.state import State, Table
 
 Role = Literal["custodian", "reviewer", "runner"]
 GrantState = Literal["active", "suspended", "revoked", "replaced", "void"]
 
 
-class Key(Record, frozen=True):
+class ActorKey(Record, frozen=True):
     id: int
     """The position of the event that added this key to the ledger."""
     key: str
@@ -23,15 +23,15 @@ class Key(Record, frozen=True):
 
 class Actor(Record, frozen=True):
     name: str
-    keys: tuple[Key, ...]
+    keys: tuple[ActorKey, ...]
     """The actor's keys, oldest first. All but the last are retired."""
     grants: tuple[int, ...] = ()
 
     @property
-    def working_key(self) -> Key | None:
+    def working_key(self) -> ActorKey | None:
         return None if self.keys[-1].compromised_from else self.keys[-1]
 
-    def key_at(self, position: int) -> Key:
+    def find_signing_key(self, position: int) -> ActorKey:
         return next((key for key in reversed(self.keys) if key.id < position), self.keys[0])
 
 
@@ -50,10 +50,10 @@ class Grant(Record, frozen=True):
     changed_at: int | None = None
     resumed_at: tuple[int, ...] = ()
 
-    def holds_at(self, time: str) -> bool:
+    def covers_time(self, time: str) -> bool:
         return (self.since or time) <= time and (self.until is None or time < self.until)
 
-    def covers(self, population: str | None) -> bool:
+    def covers_population(self, population: str | None) -> bool:
         return not self.populations or population in self.populations
 
 
@@ -62,46 +62,48 @@ GRANTS = Table("grant", Grant)
 KEY_HOLDERS = Table("key", str)
 
 
-def lineage(state: State, grant: int | None) -> Iterator[Grant]:
+def walk_delegation_chain(state: State, grant: int | None) -> Iterator[Grant]:
     while grant is not None:
-        row = state.existing(GRANTS, str(grant))
+        row = state.get_existing(GRANTS, str(grant))
         yield row
         grant = row.parent
 
 
-def stands(state: State, grant: int | None) -> bool:
+def is_grant_active(state: State, grant: int | None) -> bool:
     """Return whether a grant, and every grant that it was delegated from, is active."""
-    return all(row.state == "active" for row in lineage(state, grant))
+    return all(row.state == "active" for row in walk_delegation_chain(state, grant))
 
 
-def principals(state: State, actor: str, grant: int | None) -> set[str]:
+def find_principals(state: State, actor: str, grant: int | None) -> set[str]:
     """Return an actor and all who delegated the grant to them. They count as one person."""
-    return {actor, *(row.actor for row in lineage(state, grant))}
+    return {actor, *(row.actor for row in walk_delegation_chain(state, grant))}
 
 
-def people_behind(state: State, position: int) -> set[str]:
-    grounds = grounds_of(state, position)
-    return principals(state, grounds.actor, grounds.grant)
+def find_event_principals(state: State, position: int) -> set[str]:
+    grounds = get_provenance(state, position)
+    return find_principals(state, grounds.actor, grounds.grant)
 
 
-def by_different_people(state: State, positions: Iterable[int], excluded: Set[str]) -> list[int]:
+def keep_one_per_person(state: State, positions: Iterable[int], excluded: Set[str]) -> list[int]:
     """Return the positions of these events, less each that a person already counted is behind."""
     people, kept = {*excluded}, []
     for position in positions:
-        if people.isdisjoint(signers := people_behind(state, position)):
+        if people.isdisjoint(signers := find_event_principals(state, position)):
             kept.append(position)
             people |= signers
     return kept
 
 
-def still_counts(state: State, position: int) -> bool:
+def is_still_authorized(state: State, position: int) -> bool:
     """Return whether the grant and the key behind a proposal or an approval are still valid."""
-    grounds = grounds_of(state, position)
-    stolen_from = state.existing(ACTORS, grounds.actor).key_at(grounds.commit).compromised_from
-    return stands(state, grounds.grant) and not (stolen_from and stolen_from <= position)
+    grounds = get_provenance(state, position)
+    stolen_from = (
+        state.get_existing(ACTORS, grounds.actor).find_signing_key(grounds.commit).compromised_from
+    )
+    return is_grant_active(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 
 
-def grant_for(
+def find_grant(
     state: State, actor: str, roles: tuple[Role, ...], population: str | None, time: str | None
 ) -> Grant | None:
     """Return the grant that gives an actor one of these roles for a population, if there is one.
@@ -109,37 +111,37 @@ def grant_for(
     With no `time`, any time will do. The newest grant that is not a delegation is preferred.
     """
     best = None
-    for grant_id in state.existing(ACTORS, actor).grants:
-        grant = state.existing(GRANTS, str(grant_id))
+    for grant_id in state.get_existing(ACTORS, actor).grants:
+        grant = state.get_existing(GRANTS, str(grant_id))
         if (
             grant.role in roles
-            and grant.covers(population)
+            and grant.covers_population(population)
             and grant.state == "active"
-            and (not grant.parent or stands(state, grant.parent))
-            and (not time or grant.holds_at(time))
+            and (not grant.parent or is_grant_active(state, grant.parent))
+            and (not time or grant.covers_time(time))
             and (not grant.parent or not best or best.parent)
         ):
             best = grant
     return best
 
 
-def holders(
+def list_role_holders(
     state: State, roles: tuple[Role, ...], population: str | None, time: str | None = None
 ) -> list[Actor]:
     return [
         actor
-        for actor in state.all(ACTORS).values()
-        if actor.working_key and grant_for(state, actor.name, roles, population, time)
+        for actor in state.get_all(ACTORS).values()
+        if actor.working_key and find_grant(state, actor.name, roles, population, time)
     ]
 
 
 def require_role(
     step: Step, roles: tuple[Role, ...], population: str | None, purpose: str
 ) -> Grant:
-    grant = grant_for(step.state, step.actor, roles, population, step.time)
+    grant = find_grant(step.state, step.actor, roles, population, step.time)
     if grant is None:
         where = f"for {population}" if population else "for the whole ledger"
-        able = holders(step.state, roles, population, step.time)
+        able = list_role_holders(step.state, roles, population, step.time)
         raise Refused(
             "role_missing",
             f"To {purpose} takes a grant as {' or '.join(roles)} {where}, "

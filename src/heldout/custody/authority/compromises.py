@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from heldout.custody.authority.actors import ACTORS, lineage
+from heldout.custody.authority.actors import ACTORS, walk_delegation_chain
 from heldout.ledger.encoding import Record
-from heldout.ledger.events import grounds_of
+from heldout.ledger.events import get_provenance
 from heldout.ledger.state import State
 
 
-class Doubt(Record, frozen=True):
+class SuspectSignature(Record, frozen=True):
     """A signature by a key that someone else may have held."""
 
     position: int
@@ -20,21 +20,21 @@ class Doubt(Record, frozen=True):
         return f"event {self.position} was signed with {key}"
 
 
-def doubts(state: State, positions: Iterable[int]) -> list[Doubt]:
+def find_suspect_signatures(state: State, positions: Iterable[int]) -> list[SuspectSignature]:
     """Return the signatures by compromised keys on these events and on all that they depend on."""
-    actors = state.all(ACTORS)
+    actors = state.get_all(ACTORS)
     if not any(key.compromised_from for actor in actors.values() for key in actor.keys):
         return []
     found, queue = [], list(positions)
     seen = set(queue)
     for position in queue:
-        grounds = grounds_of(state, position)
-        key = actors[grounds.actor].key_at(grounds.commit)
+        grounds = get_provenance(state, position)
+        key = actors[grounds.actor].find_signing_key(grounds.commit)
         # The ledger's id pins the first commit, whoever signed it.
         if key.compromised_from and position >= key.compromised_from and grounds.commit > 1:
-            found.append(Doubt(position, grounds.actor, key.compromised_from))
+            found.append(SuspectSignature(position, grounds.actor, key.compromised_from))
         sources = [*grounds.by, *grounds.on, min(key.id, grounds.commit)]
-        for grant in lineage(state, grounds.grant):
+        for grant in walk_delegation_chain(state, grounds.grant):
             resumptions = [resumed for resumed in grant.resumed_at if resumed < position]
             sources += [grant.id, *resumptions[-1:]]
         fresh = set(sources) - seen

@@ -2,7 +2,7 @@
 
 from heldout.custody.authority.actors import Role
 from heldout.custody.authority.grants import RoleGranted
-from heldout.custody.reviews.review_policy import POLICY, Policy
+from heldout.custody.reviews.review_policy import REVIEW_POLICY, ReviewPolicy
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Name, Record
 from heldout.ledger.events import Event, Step
@@ -45,11 +45,13 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
                 "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
             )
         step.state.put(HOMES, "now", self.home)
-        step.state.put(POLICY, "current", Policy({}, False, self.solo, step.position))
+        step.state.put(REVIEW_POLICY, "current", ReviewPolicy({}, False, self.solo, step.position))
         for founder in self.actors:
             for index, role in enumerate(founder.roles):
                 key = founder.key if index == 0 else None
-                step.then(RoleGranted(founder.name, role=role, reason="a first grant", key=key))
+                step.add_consequence(
+                    RoleGranted(founder.name, role=role, reason="a first grant", key=key)
+                )
         return "open"
 
     def describe(self) -> str:

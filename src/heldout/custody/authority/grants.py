@@ -10,13 +10,13 @@ from heldout.custody.authority.actors import (
     Grant,
     GrantState,
     Role,
-    lineage,
-    stands,
+    is_grant_active,
+    walk_delegation_chain,
 )
-from heldout.custody.authority.key_changes import OnActor, add_key, signing_key
+from heldout.custody.authority.key_changes import ActorEvent, add_key, require_signing_key_id
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.model import get_or_refuse
-from heldout.custody.reviews.review_policy import require_working
+from heldout.custody.reviews.review_policy import require_working_team
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Count, Name, Text, Time
 from heldout.ledger.events import Step
@@ -24,7 +24,7 @@ from heldout.ledger.keys import PublicKey
 from heldout.ledger.state import State
 
 
-class _NewGrant(OnActor, frozen=True, kw_only=True):
+class _NewGrantEvent(ActorEvent, frozen=True, kw_only=True):
     role: Role
     reason: Text
     key: PublicKey | None = None
@@ -33,7 +33,9 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
     since: Time | None = None
     until: Time | None = None
 
-    def _add(self, step: Step, parent: int | None = None, vouched_by: int | None = None) -> str:
+    def _add_grant(
+        self, step: Step, parent: int | None = None, vouched_by: int | None = None
+    ) -> str:
         if bool(self.key) == bool(step.state.get(ACTORS, self.actor)):
             raise Refused(
                 "actor_exists" if self.key else "key_needed",
@@ -46,44 +48,46 @@ class _NewGrant(OnActor, frozen=True, kw_only=True):
             add_key(step, self.actor, self.key, vouched_by)
         limits = self.populations, self.since, self.until
         grant = Grant(step.position, self.actor, self.role, "active", *limits, parent, vouched_by)
-        actor = step.state.existing(ACTORS, self.actor)
+        actor = step.state.get_existing(ACTORS, self.actor)
         step.state.put(GRANTS, str(grant.id), grant)
         step.state.put(ACTORS, actor.name, replace(actor, grants=(*actor.grants, grant.id)))
         return "active"
 
-    def _terms(self) -> str:
+    def _describe_grant(self) -> str:
         populations = f" for {format_list(self.populations, 100)}" if self.populations else ""
         since = f" from {self.since}" if self.since else ""
         until = f" until {self.until}" if self.until else ""
         return f"{self.actor} a {self.role}{populations}{since}{until}"
 
 
-class RoleGranted(_NewGrant, ReviewedEvent, frozen=True, kw_only=True, tag="role.granted/1"):
+class RoleGranted(_NewGrantEvent, ReviewedEvent, frozen=True, kw_only=True, tag="role.granted/1"):
     proposed_by = ("custodian", "reviewer")
 
     replaces: Count | None = None
 
-    def new_key(self) -> str | None:
+    def get_new_key(self) -> str | None:
         return self.key
 
     def apply(self, step: Step) -> str:
-        stream_state = self._add(step)
+        stream_state = self._add_grant(step)
         if self.replaces is not None:
-            _change(step, self.actor, self.replaces, ("active", "suspended"), "replaced")
+            _change_grant_state(
+                step, self.actor, self.replaces, ("active", "suspended"), "replaced"
+            )
         return stream_state
 
     def describe(self) -> str:
         instead = "" if self.replaces is None else f", in place of grant {self.replaces}"
-        return f"make {self._terms()}{instead} ({self.reason})"
+        return f"make {self._describe_grant()}{instead} ({self.reason})"
 
 
-class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"):
+class RoleDelegated(_NewGrantEvent, frozen=True, kw_only=True, tag="role.delegated/1"):
     parent: Count
 
     def permit(self, step: Step) -> None:
         parent = get_or_refuse(step.state, GRANTS, str(self.parent))
-        held = parent.actor == step.actor and stands(step.state, parent.id)
-        if not held or not parent.holds_at(step.time):
+        held = parent.actor == step.actor and is_grant_active(step.state, parent.id)
+        if not held or not parent.covers_time(step.time):
             raise Refused(
                 "role_missing",
                 f"{step.actor} does not hold grant {parent.id} at {step.time}.",
@@ -92,18 +96,18 @@ class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"
         step.grant = parent.id
 
     def apply(self, step: Step) -> str:
-        if not self.is_narrower_than(step.state.existing(GRANTS, str(self.parent))):
+        if not self.is_narrower_than(step.state.get_existing(GRANTS, str(self.parent))):
             raise Refused(
                 "not_narrower",
                 f"A delegation must be narrower than its parent, grant {self.parent}.",
                 "Limit its populations or its time, within the parent's.",
             )
-        return self._add(step, self.parent, signing_key(step))
+        return self._add_grant(step, self.parent, require_signing_key_id(step))
 
     def is_narrower_than(self, parent: Grant) -> bool:
         within = (
             (self.role == parent.role or (parent.role, self.role) == ("custodian", "runner"))
-            and all(map(parent.covers, self.populations or [None]))
+            and all(map(parent.covers_population, self.populations or [None]))
             and (self.since or "") >= (parent.since or "")
             and (parent.until is None or (self.until or "~") <= parent.until)
         )
@@ -111,10 +115,10 @@ class RoleDelegated(_NewGrant, frozen=True, kw_only=True, tag="role.delegated/1"
         return within and reach != (parent.role, set(parent.populations), parent.until)
 
     def describe(self) -> str:
-        return f"make {self._terms()}, under grant {self.parent} ({self.reason})"
+        return f"make {self._describe_grant()}, under grant {self.parent} ({self.reason})"
 
 
-class _GrantChanged(OnActor, ReviewedEvent, frozen=True):
+class _GrantChangeEvent(ActorEvent, ReviewedEvent, frozen=True):
     proposed_by = ("custodian", "reviewer")
     verb: ClassVar[str]
     before: ClassVar[tuple[GrantState, ...]]
@@ -123,30 +127,30 @@ class _GrantChanged(OnActor, ReviewedEvent, frozen=True):
     grant: Count
     reason: Text
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         # Otherwise a holder could make their revocation stale by rotating their key.
         return ()
 
     def apply(self, step: Step) -> str:
-        _change(step, self.actor, self.grant, self.before, self.becomes)
-        return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
+        _change_grant_state(step, self.actor, self.grant, self.before, self.becomes)
+        return "active" if step.state.get_existing(ACTORS, self.actor).working_key else "keyless"
 
     def describe(self) -> str:
         return f"{self.verb} grant {self.grant}, of {self.actor} ({self.reason})"
 
 
-class RoleSuspended(_GrantChanged, frozen=True, tag="role.suspended/1"):
+class RoleSuspended(_GrantChangeEvent, frozen=True, tag="role.suspended/1"):
     verb, before, becomes = "suspend", ("active",), "suspended"
 
 
-class RoleResumed(_GrantChanged, frozen=True, tag="role.resumed/1"):
+class RoleResumed(_GrantChangeEvent, frozen=True, tag="role.resumed/1"):
     verb, before, becomes = "resume", ("suspended",), "active"
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         return (self.stream,)
 
 
-class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
+class RoleRevoked(_GrantChangeEvent, frozen=True, tag="role.revoked/1"):
     verb, before, becomes = "revoke", ("active", "suspended"), "revoked"
 
     def permit(self, step: Step) -> None:
@@ -157,10 +161,10 @@ class RoleRevoked(_GrantChanged, frozen=True, tag="role.revoked/1"):
 
 def is_delegator(state: State, actor: str, grant: int) -> bool:
     parent = get_or_refuse(state, GRANTS, str(grant)).parent
-    return any(ancestor.actor == actor for ancestor in lineage(state, parent))
+    return any(ancestor.actor == actor for ancestor in walk_delegation_chain(state, parent))
 
 
-def _change(
+def _change_grant_state(
     step: Step, actor: str, grant_id: int, before: tuple[GrantState, ...], becomes: GrantState
 ) -> None:
     grant = get_or_refuse(step.state, GRANTS, str(grant_id))
@@ -174,4 +178,4 @@ def _change(
     resumed_at = (*grant.resumed_at, step.position) if becomes == "active" else grant.resumed_at
     changed = replace(grant, state=becomes, changed_at=step.position, resumed_at=resumed_at)
     step.state.put(GRANTS, str(grant_id), changed)
-    require_working(step.state)
+    require_working_team(step.state)

@@ -5,14 +5,21 @@ No key serves two actors. A retired key still verifies its past, and signs nothi
 
 from msgspec.structs import replace
 
-from heldout.custody.authority.actors import ACTORS, GRANTS, KEY_HOLDERS, Actor, Key, principals
+from heldout.custody.authority.actors import (
+    ACTORS,
+    GRANTS,
+    KEY_HOLDERS,
+    Actor,
+    ActorKey,
+    find_principals,
+)
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.model import get_or_refuse
-from heldout.custody.reviews.review_policy import require_working
+from heldout.custody.reviews.review_policy import require_working_team
 from heldout.errors import Refused
 from heldout.ledger.encoding import Count, Name, Text
 from heldout.ledger.events import Event, Step
-from heldout.ledger.keys import PublicKey, is_usable
+from heldout.ledger.keys import PublicKey, is_valid_public_key
 from heldout.ledger.state import State, Table
 
 PROPOSED_KEYS = Table("proposed_key", bool)
@@ -32,20 +39,20 @@ def add_key(step: Step, name: str, key: PublicKey, vouched_by: int | None = None
             f"The key for {name} is named in a proposal, and so needs a review.",
             "Make another with `heldout keygen NAME`.",
         )
-    if not is_usable(key):
+    if not is_valid_public_key(key):
         raise Refused(
             "key_unusable",
             f"{name}'s key is not a valid Ed25519 point.",
             "Copy the .pub file again.",
         )
     actor = step.state.get(ACTORS, name) or Actor(name, ())
-    keys = (*actor.keys, Key(step.position, key, vouched_by))
+    keys = (*actor.keys, ActorKey(step.position, key, vouched_by))
     step.state.put(ACTORS, name, replace(actor, keys=keys))
     step.state.put(KEY_HOLDERS, key, name)
 
 
-def signing_key(step: Step) -> int:
-    key = step.state.existing(ACTORS, step.actor).key_at(step.start + 1)
+def require_signing_key_id(step: Step) -> int:
+    key = step.state.get_existing(ACTORS, step.actor).find_signing_key(step.start + 1)
     if key.compromised_from:
         raise Refused(
             "key_retired", "A compromised key cannot add keys or grants.", "Have it replaced."
@@ -53,53 +60,53 @@ def signing_key(step: Step) -> int:
     return key.id
 
 
-class OnActor(Event, frozen=True):
+class ActorEvent(Event, frozen=True):
     actor: Name
 
     @property
     def stream(self) -> str:
         return f"actor/{self.actor}"
 
-    def barred(self, state: State) -> set[str]:
+    def find_barred_reviewers(self, state: State) -> set[str]:
         """Return the actor, and whoever delegated to them and so may hold their key."""
         actor = state.get(ACTORS, self.actor)
         grants = actor.grants if actor else ()
-        return {self.actor}.union(*(principals(state, self.actor, grant) for grant in grants))
+        return {self.actor}.union(*(find_principals(state, self.actor, grant) for grant in grants))
 
 
-class KeyRotated(OnActor, frozen=True, tag="key.rotated/1"):
+class KeyRotated(ActorEvent, frozen=True, tag="key.rotated/1"):
     """An actor's change of their own key, signed with the old key."""
 
     key: PublicKey
 
     def permit(self, step: Step) -> None:
-        _require_own(step, self.actor)
+        _require_own_key(step, self.actor)
 
     def apply(self, step: Step) -> str:
-        add_key(step, self.actor, self.key, signing_key(step))
+        add_key(step, self.actor, self.key, require_signing_key_id(step))
         return "active"
 
     def describe(self) -> str:
         return f"rotate the key of {self.actor} to {self.key}"
 
 
-class _ByOthers(OnActor, ReviewedEvent, frozen=True):
+class _ReviewedKeyChange(ActorEvent, ReviewedEvent, frozen=True):
     proposed_by = ("custodian", "reviewer")
     # The producer may be signing with the very key that is in doubt, so reviewers alone vouch.
     rests_on_producer = False
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         # Otherwise a thief could make the proposal stale by rotating the key.
         return ()
 
 
-class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
+class KeyReplaced(_ReviewedKeyChange, frozen=True, tag="key.replaced/1"):
     """A new key for an actor who lost theirs."""
 
     key: PublicKey
     reason: Text
 
-    def new_key(self) -> str | None:
+    def get_new_key(self) -> str | None:
         return self.key
 
     def apply(self, step: Step) -> str:
@@ -111,7 +118,7 @@ class KeyReplaced(_ByOthers, frozen=True, tag="key.replaced/1"):
         return f"replace the key of {self.actor} with {self.key} ({self.reason})"
 
 
-class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
+class KeyCompromised(_ReviewedKeyChange, frozen=True, tag="key.compromised/1"):
     """A declaration that someone else may have held an actor's keys from `position` on."""
 
     position: Count
@@ -119,14 +126,14 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
     replacement: PublicKey | None = None
     only_that_key: bool = False
 
-    def new_key(self) -> str | None:
+    def get_new_key(self) -> str | None:
         return self.replacement
 
     def permit(self, step: Step) -> None:
         # Giving up one's key from now on needs no review. Undoing its past costs others too.
         if self.replacement or self.position != step.position:
             Event.permit(self, step)
-        _require_own(step, self.actor)
+        _require_own_key(step, self.actor)
 
     def apply(self, step: Step) -> str:
         actor = get_or_refuse(step.state, ACTORS, self.actor)
@@ -136,13 +143,13 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
                 f"There is no position {self.position} yet.",
                 "Give the first event that the thief could have signed.",
             )
-        first = actor.key_at(self.position).id
+        first = actor.find_signing_key(self.position).id
         later = [key.id for key in actor.keys if key.id > first and not self.only_that_key]
-        _condemn(step, {first: self.position} | {key_id: key_id for key_id in later})
+        _mark_keys_compromised(step, {first: self.position} | {key_id: key_id for key_id in later})
         if self.replacement:
             add_key(step, self.actor, self.replacement)
-        require_working(step.state)
-        return "active" if step.state.existing(ACTORS, self.actor).working_key else "keyless"
+        require_working_team(step.state)
+        return "active" if step.state.get_existing(ACTORS, self.actor).working_key else "keyless"
 
     def describe(self) -> str:
         instead = f", and replace it with {self.replacement}" if self.replacement else ""
@@ -154,7 +161,7 @@ class KeyCompromised(_ByOthers, frozen=True, tag="key.compromised/1"):
         return f"Approving this ends every result that {signed}."
 
 
-def _require_own(step: Step, actor: str) -> None:
+def _require_own_key(step: Step, actor: str) -> None:
     if step.actor != actor:
         raise Refused(
             "not_own_key",
@@ -163,9 +170,9 @@ def _require_own(step: Step, actor: str) -> None:
         )
 
 
-def _condemn(step: Step, since: dict[int, int]) -> None:
+def _mark_keys_compromised(step: Step, since: dict[int, int]) -> None:
     """Mark keys as compromised, and void the keys and grants that they alone added afterwards."""
-    actors = step.state.all(ACTORS).values()
+    actors = step.state.get_all(ACTORS).values()
     for key in sorted((key for actor in actors for key in actor.keys), key=lambda key: key.id):
         if key.vouched_by in since and key.id >= since[key.vouched_by]:
             since[key.id] = key.id
@@ -177,6 +184,6 @@ def _condemn(step: Step, since: dict[int, int]) -> None:
             for key in actor.keys
         )
         step.state.put(ACTORS, actor.name, replace(actor, keys=keys))
-    for name, grant in step.state.all(GRANTS).items():
+    for name, grant in step.state.get_all(GRANTS).items():
         if grant.vouched_by in since and grant.id >= since[grant.vouched_by]:
             step.state.put(GRANTS, name, replace(grant, state="void", changed_at=step.position))

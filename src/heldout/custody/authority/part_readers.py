@@ -2,14 +2,14 @@
 
 from typing import Literal, NamedTuple, get_args
 
-from heldout.custody.authority.actors import Role, holders
+from heldout.custody.authority.actors import Role, list_role_holders
 from heldout.ledger.state import State
 
-PieceKind = Literal["candidates", "reviews", "opinion"]
-_OfAPopulation = Literal["names", "manifest", "files", "labels", "identifiers", "dispute"]
-PartKind = _OfAPopulation | Literal["observation", "raw", "result"] | PieceKind
+CurationPartKind = Literal["candidates", "reviews", "opinion"]
+_PopulationPartKind = Literal["names", "manifest", "files", "labels", "identifiers", "dispute"]
+PartKind = _PopulationPartKind | Literal["observation", "raw", "result"] | CurationPartKind
 
-READERS: dict[PartKind, tuple[Role, ...]] = {
+READER_ROLES: dict[PartKind, tuple[Role, ...]] = {
     "names": ("custodian", "reviewer", "runner"),
     "identifiers": ("custodian", "reviewer"),
     "manifest": ("custodian", "runner"),
@@ -19,7 +19,7 @@ READERS: dict[PartKind, tuple[Role, ...]] = {
     "raw": ("custodian",),
     "result": ("custodian",),
     "dispute": ("custodian", "reviewer"),
-    **dict.fromkeys(get_args(PieceKind), ("custodian", "reviewer")),
+    **dict.fromkeys(get_args(CurationPartKind), ("custodian", "reviewer")),
 }
 
 
@@ -33,31 +33,33 @@ class SealedPart(NamedTuple):
     def subject(self) -> str:
         return f"{self.kind}/{self.owner}"
 
-    def readers(self, state: State, time: str | None) -> dict[int, str]:
-        return self._keys(state, READERS[self.kind], time)
+    def find_reader_keys(self, state: State, time: str | None) -> dict[int, str]:
+        return self._find_role_keys(state, READER_ROLES[self.kind], time)
 
     @property
-    def keeping_roles(self) -> tuple[Role, ...]:
+    def keeper_roles(self) -> tuple[Role, ...]:
         """The roles that may hold and pass on a copy of this part. Reviewers may keep manifests."""
         spare: tuple[Role, ...] = ("reviewer",) if self.kind == "manifest" else ()
-        return (*READERS[self.kind], *spare)
+        return (*READER_ROLES[self.kind], *spare)
 
-    def keepers(self, state: State, time: str | None) -> dict[int, str]:
-        return self._keys(state, self.keeping_roles, time)
+    def find_keeper_keys(self, state: State, time: str | None) -> dict[int, str]:
+        return self._find_role_keys(state, self.keeper_roles, time)
 
-    def first_readers(self, state: State, time: str | None) -> dict[int, str]:
+    def choose_recipient_keys(self, state: State, time: str | None) -> dict[int, str]:
         """Return the keys to seal a new part to, with a spare in case one key is lost."""
-        readers = self.readers(state, time)
-        return readers if len(readers) > 1 else self.keepers(state, time)
+        readers = self.find_reader_keys(state, time)
+        return readers if len(readers) > 1 else self.find_keeper_keys(state, time)
 
-    def _keys(self, state: State, roles: tuple[Role, ...], time: str | None) -> dict[int, str]:
-        actors = holders(state, roles, self.population, time)
+    def _find_role_keys(
+        self, state: State, roles: tuple[Role, ...], time: str | None
+    ) -> dict[int, str]:
+        actors = list_role_holders(state, roles, self.population, time)
         return {actor.keys[-1].id: actor.keys[-1].key for actor in actors}
 
 
-def names_part(population: str | None) -> SealedPart:
+def make_names_part(population: str | None) -> SealedPart:
     return SealedPart("names", population or "", population)
 
 
-def piece_part(curation: str, kind: PieceKind, actor: str) -> SealedPart:
+def make_curation_part(curation: str, kind: CurationPartKind, actor: str) -> SealedPart:
     return SealedPart(kind, f"{curation}/{actor}", curation)

@@ -14,43 +14,43 @@ from heldout.custody.model import (
     OBSERVATIONS,
     PLANS,
     Amendment,
-    OnPlan,
-    discards_of,
-    observations,
-    unadmitted_plan,
+    PlanEvent,
+    list_discards,
+    list_observations,
+    require_unadmitted_plan,
 )
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
-from heldout.custody.runs.leases import RUNS, may_be_amended_for
+from heldout.custody.runs.leases import RUNS, is_arm_amendable
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Digest, Record, Text
 from heldout.ledger.events import Step
-from heldout.ledger.state import State, version_of
+from heldout.ledger.state import State, get_stream_version
 
-_OF_THE_LAUNCH = (
+_AMENDABLE_COMMAND_FIELDS = (
     *("arguments", "exit_codes", "budget_exit_codes", "insufficient_exit_codes", "seconds"),
     *("memory_mb", "tools", "environment", "pass_environment"),
 )
 
 
-class PlanAmended(OnPlan, ReviewedEvent, frozen=True, tag="plan.amended/1"):
+class PlanAmended(PlanEvent, ReviewedEvent, frozen=True, tag="plan.amended/1"):
     plan_digest: Digest
     """The digest of the plan's terms before this amendment."""
     terms: Terms
     reason: Text
 
     def apply(self, step: Step) -> str:
-        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
         if plan.amendment:
             raise Refused(
                 "already_amended",
                 f"{self.plan} has had its one amendment, at event {plan.amendment.position}.",
                 "`heldout status` shows the next step.",
             )
-        _require_cause(step.state, plan.terms)
-        _require_allowed(step.state, plan.terms, self.terms)
+        _require_repeated_failure(step.state, plan.terms)
+        _require_allowed_changes(step.state, plan.terms, self.terms)
         step.relies_on = (plan.registered_at,)
-        changes = tuple(changed_keys(plan.terms, self.terms))
+        changes = tuple(list_changed_settings(plan.terms, self.terms))
         amendment = Amendment(step.position, plan.digest, changes, self.reason)
         amended = replace(plan, terms=self.terms, digest=self.terms.digest(), amendment=amendment)
         step.state.put(PLANS, self.plan, amended)
@@ -60,27 +60,27 @@ class PlanAmended(OnPlan, ReviewedEvent, frozen=True, tag="plan.amended/1"):
         return f"amend {self.plan}, once, which every score will show ({self.reason})"
 
 
-def changed_keys(old: Terms, new: Terms) -> Iterator[str]:
+def list_changed_settings(old: Terms, new: Terms) -> Iterator[str]:
     """Yield each setting in which two plans differ, named much as a plan file names it."""
-    yield from _differing(replace(old, arms=new.arms), new, "")
+    yield from _list_differing_fields(replace(old, arms=new.arms), new, "")
     if old.arms.keys() != new.arms.keys():
         yield "arms"
     for name in sorted(old.arms.keys() & new.arms.keys()):
         before, after = old.arms[name], new.arms[name]
         if before.command and after.command:
-            yield from _differing(before.command, after.command, f"arms.{name}.")
+            yield from _list_differing_fields(before.command, after.command, f"arms.{name}.")
             before = replace(before, command=after.command)
-        yield from _differing(before, after, f"arms.{name}.")
+        yield from _list_differing_fields(before, after, f"arms.{name}.")
 
 
-def _differing(old: Record, new: Record, prefix: str) -> Iterator[str]:
+def _list_differing_fields(old: Record, new: Record, prefix: str) -> Iterator[str]:
     for field in old.__struct_fields__:
         if getattr(old, field) != getattr(new, field):
             yield prefix + ("command" if field == "arguments" else field)
 
 
-def _require_cause(state: State, terms: Terms) -> None:
-    if not any(may_be_amended_for(state, terms, arm) for arm in terms.arms):
+def _require_repeated_failure(state: State, terms: Terms) -> None:
+    if not any(is_arm_amendable(state, terms, arm) for arm in terms.arms):
         raise Refused(
             "nothing_to_amend",
             f"No arm of {terms.name} has failed twice on one input, blind and in the sandbox.",
@@ -95,14 +95,16 @@ def _require_cause(state: State, terms: Terms) -> None:
         )
 
 
-def _require_allowed(state: State, old: Terms, new: Terms) -> None:
+def _require_allowed_changes(state: State, old: Terms, new: Terms) -> None:
     # An arm whose results are collected would never run the new command.
     uncollected = (
-        new.arms.keys() - observations(state, old).keys() if _is_unseen(state, old) else ()
+        new.arms.keys() - list_observations(state, old).keys()
+        if _are_inputs_unseen(state, old)
+        else ()
     )
     arms = {
-        name: _relaunched(arm, new.arms[name])
-        if name in uncollected and may_be_amended_for(state, old, name)
+        name: _apply_amendable_settings(arm, new.arms[name])
+        if name in uncollected and is_arm_amendable(state, old, name)
         else arm
         for name, arm in old.arms.items()
     }
@@ -110,31 +112,33 @@ def _require_allowed(state: State, old: Terms, new: Terms) -> None:
     higher = max(tolerances, key=lambda share: Decimal(share or 0))
     allowed = replace(old, tolerated_failures=higher, arms=arms)
     if new != allowed or new == old:
-        changed = format_list(changed_keys(allowed, new))
+        changed = format_list(list_changed_settings(allowed, new))
         raise Refused(
             "not_amendable",
             "This changes nothing." if new == old else f"An amendment cannot change {changed}.",
             "It may raise tolerated_failures. While nobody has had the inputs, it may also change "
             "the accepted notifications and the launch of an arm that failed twice.",
         )
-    for key, cause in new.contradictions():
+    for key, cause in new.find_contradictions():
         raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
 
 
-def _is_unseen(state: State, terms: Terms) -> bool:
+def _are_inputs_unseen(state: State, terms: Terms) -> bool:
     """Return whether nobody has had the plan's inputs, or an arm's output, to fit a command to."""
     for name, arm in terms.arms.items():
         arm_key = f"{terms.name}/{name}"
         sealed, was_run = state.get(OBSERVATIONS, arm_key), state.get(RUNS, arm_key)
         ran_unconfined = was_run and arm.command and arm.command.isolation != "sandbox"
-        was_by_hand = any(discard.was_sealed_by_hand for discard in discards_of(state, arm_key))
+        was_by_hand = any(discard.was_sealed_by_hand for discard in list_discards(state, arm_key))
         if ran_unconfined or was_by_hand or (sealed and not sealed.results):
             return False
-    return not version_of(state, f"inputs/{terms.name}")
+    return not get_stream_version(state, f"inputs/{terms.name}")
 
 
-def _relaunched(old: Arm, new: Arm) -> Arm:
+def _apply_amendable_settings(old: Arm, new: Arm) -> Arm:
     command = old.command
     if command and new.command:
-        command = replace(command, **{key: getattr(new.command, key) for key in _OF_THE_LAUNCH})
+        command = replace(
+            command, **{key: getattr(new.command, key) for key in _AMENDABLE_COMMAND_FIELDS}
+        )
     return replace(old, command=command, accepted_notifications=new.accepted_notifications)

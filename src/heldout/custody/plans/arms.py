@@ -10,20 +10,20 @@ from heldout.custody.plans.contracts import Contract
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.populations.census import Label, Scope, Slug, Unit
 from heldout.errors import format_count, format_list
-from heldout.ledger.encoding import Count, Digest, Name, Record, Text, whole
+from heldout.ledger.encoding import Count, Digest, Name, Record, Text, must_match
 
-FRACTION = r"0|1|0\.[0-9]{0,11}[1-9]"
-Fraction = Annotated[str, whole(FRACTION)]
-LONGEST_ARGUMENT = 20_000
-VARIABLE = "(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}"
-Variable = Annotated[str, whole(VARIABLE)]
+FRACTION_PATTERN = r"0|1|0\.[0-9]{0,11}[1-9]"
+Fraction = Annotated[str, must_match(FRACTION_PATTERN)]
+MAX_ARGUMENT_CHARS = 20_000
+VARIABLE_PATTERN = "(?!HELDOUT_)[A-Za-z_][A-Za-z0-9_]{0,99}"
+VariableName = Annotated[str, must_match(VARIABLE_PATTERN)]
 Isolation = Literal["sandbox", "network", "none"]
-Locations = Literal["first", "last", "each"]
+SarifLocationChoice = Literal["first", "last", "each"]
 """Which of a SARIF result's several locations are findings."""
 SizeClass = Literal["small", "medium", "large", "huge"]
 
 
-def size_class(size: int) -> SizeClass:
+def classify_input_size(size: int) -> SizeClass:
     limits: dict[SizeClass, int] = {"small": 10**6, "medium": 10**7, "large": 10**8}
     return next((name for name, limit in limits.items() if size < limit), "huge")
 
@@ -38,9 +38,9 @@ class RuleFamily(Record, frozen=True):
     family: Slug
 
 
-class Command(Record, frozen=True):
+class ArmCommand(Record, frozen=True):
     arguments: Annotated[
-        tuple[Annotated[str, Meta(max_length=LONGEST_ARGUMENT)], ...], Meta(min_length=1)
+        tuple[Annotated[str, Meta(max_length=MAX_ARGUMENT_CHARS)], ...], Meta(min_length=1)
     ]
     exit_codes: tuple[Count, ...]
     seconds: Count
@@ -51,11 +51,11 @@ class Command(Record, frozen=True):
     on_time: dict[SizeClass, Count] | None = None
     """The milliseconds within which a run is on time, by size of input. A late run is not ended."""
     tools: tuple[Text, ...] = ()
-    environment: dict[Variable, Text] | None = None
-    pass_environment: tuple[Variable, ...] = ()
+    environment: dict[VariableName, Text] | None = None
+    pass_environment: tuple[VariableName, ...] = ()
 
 
-class Combination(Record, frozen=True):
+class CombinedArm(Record, frozen=True):
     of: Annotated[tuple[Name, ...], Meta(min_length=1)]
     at_least: Annotated[int, Meta(ge=1, le=1000)]
     version: Text | None = None
@@ -64,7 +64,7 @@ class Combination(Record, frozen=True):
     lines: Count | None = None
     """How many lines from a claimed finding the arbitrating arm's decision still counts."""
 
-    def components(self) -> tuple[str, ...]:
+    def list_component_arms(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.of, *filter(None, [self.engine])]))
 
     def describe(self) -> str:
@@ -75,14 +75,14 @@ class Combination(Record, frozen=True):
         return f"{words.get(self.at_least, f'at least {self.at_least}')} of {', '.join(self.of)}"
 
 
-class Figure(Record, frozen=True):
+class DevelopmentResult(Record, frozen=True):
     scope: Scope
     metric: Metric
     value: Fraction
     of_class: Label | None = None
 
 
-class Engine(Record, frozen=True):
+class DeterministicRules(Record, frozen=True):
     """A deterministic arm's rules that entail or corroborate a finding. Others only suspect."""
 
     entails: tuple[Text, ...] = ()
@@ -96,7 +96,7 @@ class LanguageModel(Record, frozen=True, gc=False):
     configuration: Digest
 
 
-class Stage(Record, frozen=True):
+class ReadinessStage(Record, frozen=True):
     """A rehearsal that an arm must pass before it is admitted."""
 
     gates: Annotated[dict[Metric, Fraction], Meta(min_length=1)]
@@ -113,21 +113,21 @@ class Arm(Record, frozen=True):
     rules: tuple[RuleFamily, ...] = ()
     tool_version: Text | None = None
     """The version that the arm's reports state, if that is not the arm's own version."""
-    command: Command | None = None
-    development: tuple[Figure, ...] = ()
+    command: ArmCommand | None = None
+    development: tuple[DevelopmentResult, ...] = ()
     contracts: tuple[Contract, ...] = ()
     """The contracts that the arm's evidence follows. An arm with none reports SARIF instead."""
-    engine: Engine | None = None
+    engine: DeterministicRules | None = None
     language_models: dict[Name, LanguageModel] | None = None
     proofs: bool = False
-    stages: dict[Name, Stage] | None = None
+    stages: dict[Name, ReadinessStage] | None = None
     within: dict[Text, tuple[Digest, ...]] | None = None
     """For each folder among the arm's files, the digest of every file in that folder."""
-    locations: Locations | None = None
+    locations: SarifLocationChoice | None = None
     accepted_notifications: tuple[Text, ...] = ()
     """The errors that the arm's SARIF may report without failing the scan, by id or first words."""
 
-    def identity(self) -> tuple[ArmFile, ...]:
+    def list_identity_files(self) -> tuple[ArmFile, ...]:
         """Return the files that identify an arm, with each language model's digests as files."""
         return self.files + tuple(
             ArmFile(f"language_models.{name}.{part}", digest)
@@ -135,20 +135,20 @@ class Arm(Record, frozen=True):
             for part, digest in zip(model.__struct_fields__, astuple(model), strict=True)
         )
 
-    def reported_version(self) -> str:
+    def get_reported_version(self) -> str:
         return self.tool_version or self.version
 
-    def stages_in_order(self) -> list[str]:
+    def list_stages_in_order(self) -> list[str]:
         """Return stage names, prerequisites first, less any in a loop or after an unknown stage."""
         stages, order = self.stages or {}, list[str]()
         while ready := [n for n in stages if n not in order and {*stages[n].after} <= {*order}]:
             order += sorted(ready)
         return order
 
-    def contradictions(self) -> Iterator[tuple[str, str]]:
-        yield from self._of_evidence()
-        stages, names = self.stages or {}, {file.path for file in self.identity()}
-        for name in sorted(stages.keys() - {*self.stages_in_order()}):
+    def find_contradictions(self) -> Iterator[tuple[str, str]]:
+        yield from self._find_evidence_contradictions()
+        stages, names = self.stages or {}, {file.path for file in self.list_identity_files()}
+        for name in sorted(stages.keys() - {*self.list_stages_in_order()}):
             yield f"stages.{name}.after", "it names an unknown stage, or forms a loop."
         for name, stage in stages.items():
             if not stage.files:
@@ -160,13 +160,15 @@ class Arm(Record, frozen=True):
         if stages and (uncovered := names.difference(*(stage.files for stage in stages.values()))):
             yield "stages", f"no stage vouches for {format_list(sorted(uncovered))}."
 
-    def _of_evidence(self) -> Iterator[tuple[str, str]]:
+    def _find_evidence_contradictions(self) -> Iterator[tuple[str, str]]:
         if not self.contracts and (self.language_models or self.proofs):
             yield "contracts", "calls to a language model, and proofs, come only as evidence."
         if len({contract.name for contract in self.contracts}) < len(self.contracts):
             yield "contracts", "two contracts have the same name."
         for contract in self.contracts:
-            yield from (("contracts", f"{key}: {why}") for key, why in contract.contradictions())
+            yield from (
+                ("contracts", f"{key}: {why}") for key, why in contract.find_contradictions()
+            )
         if self.language_models and not any(contract.residuals for contract in self.contracts):
             yield "language_models", "no contract has a residual question for one to answer."
         if not self.engine:
@@ -175,7 +177,7 @@ class Arm(Record, frozen=True):
         if not listed or len({*listed}) < len(listed):
             yield "entails", "a deterministic arm lists its rules, here or in corroborates, once."
         possible = [
-            contract.rule(name)
+            contract.format_rule_id(name)
             for contract in self.contracts
             for name, ruling in contract.decisions.items()
             if ruling.outcome == "violated"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from heldout.custody.plans.gates import describe_stratum, passes
-from heldout.custody.plans.metrics import METRICS, Hits, Metric
+from heldout.custody.plans.gates import describe_stratum, passes_gate
+from heldout.custody.plans.metrics import METRICS, ConstantScore, Metric
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.kinds import ConstantAnswer, is_pilot
@@ -11,8 +11,8 @@ from heldout.errors import Refused
 from heldout.statistics.clusters import independent_sample
 
 
-def require_telling_gates(terms: Terms, census: Census) -> None:
-    for scope, constant in _find_passing(terms, census):
+def refuse_trivial_gates(terms: Terms, census: Census) -> None:
+    for scope, constant in _find_passing_constants(terms, census):
         if constant.can_be_gated and not is_pilot(census):
             raise Refused(
                 "constant_passes",
@@ -22,16 +22,16 @@ def require_telling_gates(terms: Terms, census: Census) -> None:
             )
 
 
-def describe_constants(terms: Terms, census: Census) -> list[str]:
+def describe_constant_answers(terms: Terms, census: Census) -> list[str]:
     return [
         f"An arm that {constant.description} would pass these gates "
         f"on {describe_stratum(scope)} too."
         + ("" if constant.can_be_gated else " The population has too few cases to rule that out.")
-        for scope, constant in _find_passing(terms, census)
+        for scope, constant in _find_passing_constants(terms, census)
     ]
 
 
-def _find_passing(terms: Terms, census: Census) -> Iterator[tuple[str, ConstantAnswer]]:
+def _find_passing_constants(terms: Terms, census: Census) -> Iterator[tuple[str, ConstantAnswer]]:
     for scope in terms.scopes:
         if scope_census := census.scopes.get(scope):
             found = terms.kind_rules.find_constant_answers(terms, scope_census)
@@ -43,9 +43,9 @@ def would_constant_pass(
 ) -> bool:
     """Return whether an arm that always (`is_given`) or never gives an answer passes a gate."""
     definition = METRICS[metric]
-    scored: Hits = definition.if_always if is_given else definition.if_never
+    scored: ConstantScore = definition.if_always if is_given else definition.if_never
     if scored == "its_share":
-        return passes(terms.confidence, metric, bound, independent_sample(share, total))
+        return passes_gate(terms.confidence, metric, bound, independent_sample(share, total))
     # Whether a flawless figure passes is for the check of sufficiency to say.
     is_flawless = (scored == "all") == (definition.side == "at_least")
-    return is_flawless or definition.limit_of(bound) >= 1
+    return is_flawless or definition.compute_mistake_limit(bound) >= 1

@@ -7,38 +7,38 @@ from msgspec import Meta
 
 from heldout.custody.populations.census import Slug
 from heldout.errors import Refused
-from heldout.ledger.encoding import Count, Record, Text, whole
+from heldout.ledger.encoding import Count, Record, Text, must_match
 from heldout.ledger.state import State, Table
 
-WORD = "[a-z][a-z0-9_]{0,63}"
+CONTRACT_WORD_PATTERN = "[a-z][a-z0-9_]{0,63}"
 WORD_RULE = "up to 64 lower-case letters, digits and underscores, from a letter"
-Word = Annotated[str, whole(WORD)]
-Type = Literal["boolean", "integer", "word", "text"]
-Need = Literal["required", "if_present", "optional"]
+ContractWord = Annotated[str, must_match(CONTRACT_WORD_PATTERN)]
+ContractFieldType = Literal["boolean", "integer", "word", "text"]
+TransitionRequirement = Literal["required", "if_present", "optional"]
 Conclusion = Literal["violated", "satisfied", "indeterminate"]
 
 
-class Field(Record, frozen=True):
-    type: Type
-    words: tuple[Word, ...] = ()
+class ContractField(Record, frozen=True):
+    type: ContractFieldType
+    words: tuple[ContractWord, ...] = ()
     optional: bool = False
 
 
-class Ruling(Record, frozen=True):
+class ContractDecision(Record, frozen=True):
     """The outcome of one of a contract's decisions, and what an evidence packet needs for it."""
 
     outcome: Conclusion
-    parts: tuple[Word, ...] = ()
+    parts: tuple[ContractWord, ...] = ()
     """The parts that an evidence packet must all have for this decision."""
-    constraints: tuple[Word, ...] = ()
+    constraints: tuple[ContractWord, ...] = ()
     """The constraints of which an evidence packet must have at least one for this decision."""
 
 
-class Residual(Record, frozen=True):
+class ResidualQuestion(Record, frozen=True):
     asks: Text
-    needs: Annotated[tuple[Word, ...], Meta(min_length=1)]
+    needs: Annotated[tuple[ContractWord, ...], Meta(min_length=1)]
     """The transitions that must be present and complete before the question may be asked."""
-    answers: Annotated[dict[Word, Word], Meta(min_length=2)]
+    answers: Annotated[dict[ContractWord, ContractWord], Meta(min_length=2)]
     """The possible answers to the question, each with the decision that it leads to."""
 
 
@@ -47,19 +47,19 @@ class Contract(Record, frozen=True):
     version: Count
     cwes: Annotated[tuple[Count, ...], Meta(min_length=1)]
     ecosystems: Annotated[tuple[Slug, ...], Meta(min_length=1)]
-    parts: tuple[Word, ...]
-    objects: tuple[Word, ...]
-    constraints: tuple[Word, ...]
-    transitions: dict[Word, Need]
-    decisions: dict[Word, Ruling]
-    reasons: dict[Word, Text]
-    fields: dict[Word, Field] | None = None
-    residuals: dict[Word, Residual] | None = None
+    parts: tuple[ContractWord, ...]
+    objects: tuple[ContractWord, ...]
+    constraints: tuple[ContractWord, ...]
+    transitions: dict[ContractWord, TransitionRequirement]
+    decisions: dict[ContractWord, ContractDecision]
+    reasons: dict[ContractWord, Text]
+    fields: dict[ContractWord, ContractField] | None = None
+    residuals: dict[ContractWord, ResidualQuestion] | None = None
 
-    def rule(self, decision: str) -> str:
+    def format_rule_id(self, decision: str) -> str:
         return f"{self.name}/{decision}"
 
-    def contradictions(self) -> Iterator[tuple[str, str]]:
+    def find_contradictions(self) -> Iterator[tuple[str, str]]:
         """Yield each inconsistency in the contract, as the key to look at and the reason."""
         outcomes = {ruling.outcome for ruling in self.decisions.values()}
         if not outcomes >= {"violated", "indeterminate"} or not self.reasons:
@@ -69,11 +69,11 @@ class Contract(Record, frozen=True):
         for name, field in (self.fields or {}).items():
             if bool(field.words) != (field.type == "word"):
                 yield f"fields.{name}", 'the type "word" lists its words, and no other does.'
-        for key, used, kind in self._uses():
+        for key, used, kind in self._list_word_references():
             for word in sorted({*used} - {*getattr(self, kind)}):
                 yield key, f"{word} is not among the contract's {kind}."
 
-    def _uses(self) -> Iterator[tuple[str, Iterable[str], str]]:
+    def _list_word_references(self) -> Iterator[tuple[str, Iterable[str], str]]:
         for name, ruling in self.decisions.items():
             yield f"decisions.{name}.parts", ruling.parts, "parts"
             yield f"decisions.{name}.constraints", ruling.constraints, "constraints"

@@ -7,34 +7,34 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from heldout.custody.plans.metrics import METRICS, Metric, Side
-from heldout.custody.plans.terms import MODEL_RUNGS, Minimum, Rung, Terms
+from heldout.custody.plans.metrics import METRICS, GateDirection, Metric
+from heldout.custody.plans.terms import GATEABLE_RUNGS, MinimumCases, Rung, Terms
 from heldout.custody.populations.census import (
-    FEWEST_UNITS,
+    MIN_INDEPENDENT_UNITS,
     WHOLE_SCOPE,
     Census,
     ScopeCensus,
     Unit,
-    census_key,
+    encode_census_key,
 )
 from heldout.errors import Insufficient, format_count, format_list, pluralize
 from heldout.ledger.encoding import Record
-from heldout.statistics.clusters import Sample, independent_sample
+from heldout.statistics.clusters import ClusterSample, independent_sample
 
-_BEYOND_REACH = 2**50
-BY_CASE = (
+_MAX_CASES_SEARCHED = 2**50
+TOO_FEW_UNITS_ADVICE = (
     'Add cases from other repositories or groups, or say unit = "case" in the plan or in that '
     "gate. The claim then holds only for those that the population has."
 )
-_ABSENT = ScopeCensus({}, {}, {})
+_EMPTY_SCOPE_CENSUS = ScopeCensus({}, {}, {})
 
 
-class Allowance(Record, frozen=True):
+class GateAllowance(Record, frozen=True):
     """How many mistakes one gate allows in one scope, worked out from the census alone."""
 
     scope: str
     metric: Metric
-    side: Side
+    side: GateDirection
     bound: str
     cases: int
     mistakes: int | None
@@ -54,7 +54,7 @@ class Allowance(Record, frozen=True):
     def describe(self) -> str:
         return f"{self.metric} {METRICS[self.metric].describe_gate(self.bound)}"
 
-    def place(self) -> str:
+    def describe_place(self) -> str:
         return describe_stratum(self.scope, self.slice, self.of_class, self.rung)
 
 
@@ -76,69 +76,72 @@ def format_stratum_id(
     return ", ".join(filter(None, (*parts, rung and f"{rung} or above")))
 
 
-def distinct_text(distinct: dict[str, int]) -> str:
+def format_distinct_counts(distinct: dict[str, int]) -> str:
     singular = {"inputs": "input", "repositories": "repository", "groups": "group"}
     return ", ".join(format_count(count, singular[noun]) for noun, count in distinct.items())
 
 
-def count_units(count: int, unit: Unit) -> str:
+def format_unit_count(count: int, unit: Unit) -> str:
     return format_count(count, "distinct case" if unit == "case" else unit)
 
 
-def passes(
-    confidence: str, metric: Metric, bound: str, sample: Sample, unit: Unit = "case"
+def passes_gate(
+    confidence: str, metric: Metric, bound: str, sample: ClusterSample, unit: Unit = "case"
 ) -> bool:
     """Return whether a sample passes a gate, judged unrounded. An empty sample never does."""
     definition = METRICS[metric]
-    limit = definition.limit_of(bound)
-    if not sample.units or (limit < 1 and lacks_units(sample.supporting_units, unit)):
+    limit = definition.compute_mistake_limit(bound)
+    if not sample.units or (limit < 1 and has_too_few_units(sample.supporting_units, unit)):
         return False
-    return definition.is_within(definition.mistakes_in(sample), limit, confidence)
+    return definition.is_within(definition.count_mistakes(sample), limit, confidence)
 
 
-def lacks_units(count: int, unit: Unit) -> bool:
-    return unit != "case" and count < FEWEST_UNITS
+def has_too_few_units(count: int, unit: Unit) -> bool:
+    return unit != "case" and count < MIN_INDEPENDENT_UNITS
 
 
-def allowances(
+def compute_gate_allowances(
     terms: Terms, census: Census, confidences: Mapping[str, str] | None = None
-) -> list[Allowance]:
+) -> list[GateAllowance]:
     """Return what each gate allows, at the scope's confidence if given, or else the plan's."""
-    gates: list[Allowance] = []
+    gates: list[GateAllowance] = []
     for scope in terms.scopes:
         confidence = (confidences or {}).get(scope, terms.confidence)
-        gates += _in_scope(replace(terms, confidence=confidence), scope, census)
+        gates += _compute_scope_allowances(replace(terms, confidence=confidence), scope, census)
     return gates
 
 
 def require_sufficient(terms: Terms, census: Census, confidences: Mapping[str, str]) -> None:
-    gates = allowances(terms, census, confidences)
-    faults = [_shortfall(gate, census) for gate in gates if gate.mistakes is None]
-    faults += (fault for scope in terms.scopes for fault in _too_few(terms, scope, census))
+    gates = compute_gate_allowances(terms, census, confidences)
+    faults = [_describe_shortfall(gate, census) for gate in gates if gate.mistakes is None]
+    faults += (
+        fault for scope in terms.scopes for fault in _describe_unmet_minimums(terms, scope, census)
+    )
     if faults:
         advice = "Claim fewer scopes, loosen the gate or add cases."
-        raise insufficient(terms, faults, gates, confidences, advice)
+        raise make_insufficient_error(terms, faults, gates, confidences, advice)
 
 
 def require_enough_units(terms: Terms, units: int | None) -> None:
     # Only the total is public. A client that can read the labels checks each gate's units.
-    if units is None or units >= FEWEST_UNITS:
+    if units is None or units >= MIN_INDEPENDENT_UNITS:
         return
     for gate in terms.list_gates():
-        is_claim = METRICS[gate.metric].limit_of(gate.bound) < 1
+        is_claim = METRICS[gate.metric].compute_mistake_limit(gate.bound) < 1
         if is_claim and gate.metric != "valid_reply_rate" and gate.unit != "case":
             raise Insufficient(
                 "insufficient",
-                f"{terms.population} has {count_units(units, terms.kind_rules.unit)}, and a claim "
-                f"needs {FEWEST_UNITS}, since the cases of one tend to fail together.",
-                f"{BY_CASE} {terms.population} is unspent.",
+                f"{terms.population} has {format_unit_count(units, terms.kind_rules.unit)}, "
+                "and a claim "
+                f"needs {MIN_INDEPENDENT_UNITS}, since the cases of one tend to fail together.",
+                f"{TOO_FEW_UNITS_ADVICE} {terms.population} is unspent.",
             )
 
 
-def insufficient(
+def make_insufficient_error(
     terms: Terms,
     faults: list[str],
-    gates: list[Allowance],
+    gates: list[GateAllowance],
     confidences: Mapping[str, str],
     advice: str,
 ) -> Insufficient:
@@ -154,40 +157,45 @@ def insufficient(
     )
 
 
-def _in_scope(terms: Terms, scope: str, census: Census) -> Iterator[Allowance]:
-    counts = census.scopes.get(scope, _ABSENT)
+def _compute_scope_allowances(terms: Terms, scope: str, census: Census) -> Iterator[GateAllowance]:
+    counts = census.scopes.get(scope, _EMPTY_SCOPE_CENSUS)
     # No census can tell how many calls an arm will make.
     gates = [
-        _of_proofs(terms, scope, bound, counts)
+        _compute_proof_allowance(terms, scope, bound, counts)
         if metric == "demonstrated_rate"
         else replace(
-            _allowance(terms, scope, metric, bound, counts.denominators.get(metric, 0)), rung=rung
+            _compute_allowance(terms, scope, metric, bound, counts.denominators.get(metric, 0)),
+            rung=rung,
         )
-        for rung in (None, *MODEL_RUNGS)
+        for rung in (None, *GATEABLE_RUNGS)
         for metric in METRICS
-        if (bound := terms.bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
+        if (bound := terms.get_gate_bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
     ]
     names = {*map(unquote, counts.classes), *(gate.of_class for gate in terms.class_gates)}
     for name in sorted(names) if terms.kind_rules.class_metrics else ():
-        cases = counts.classes.get(census_key(name), 0)
-        for metric, bound in sorted(terms.bounds(name).items()):
-            gates.append(replace(_allowance(terms, scope, metric, bound, cases), of_class=name))
+        cases = counts.classes.get(encode_census_key(name), 0)
+        for metric, bound in sorted(terms.get_gate_bounds(name).items()):
+            gates.append(
+                replace(_compute_allowance(terms, scope, metric, bound, cases), of_class=name)
+            )
     yield from gates
     # Only a slice's size is public, so this is the most that it could have of any denominator.
     claims = dict.fromkeys(
         (gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate"
     )
     for name in terms.blocking_slices:
-        size = (counts.slices or {}).get(census_key(name), 0)
+        size = (counts.slices or {}).get(encode_census_key(name), 0)
         for metric, bound in claims:
-            yield replace(_allowance(terms, scope, metric, bound, size), slice=name)
+            yield replace(_compute_allowance(terms, scope, metric, bound, size), slice=name)
 
 
-def _of_proofs(terms: Terms, scope: str, bound: str, counts: ScopeCensus) -> Allowance:
+def _compute_proof_allowance(
+    terms: Terms, scope: str, bound: str, counts: ScopeCensus
+) -> GateAllowance:
     # Only a pair can have a proof, and every vulnerable case counts.
     vulnerable = counts.denominators.get("recall", 0)
     fixes = max(counts.classes.get("fixed", 0), counts.denominators.get("pair_accuracy", 0))
-    gate = _allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
+    gate = _compute_allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
     if gate.mistakes is None:
         return gate
     if (spare := gate.mistakes - max(vulnerable - fixes, 0)) >= 0:
@@ -195,8 +203,11 @@ def _of_proofs(terms: Terms, scope: str, bound: str, counts: ScopeCensus) -> All
     return replace(gate, cases=fixes, mistakes=None, more_cases=-spare)
 
 
-def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
-    counts, least = census.scopes.get(scope, _ABSENT), terms.minimum or Minimum(0, 0, 0)
+def _describe_unmet_minimums(terms: Terms, scope: str, census: Census) -> Iterator[str]:
+    counts, least = (
+        census.scopes.get(scope, _EMPTY_SCOPE_CENSUS),
+        terms.minimum or MinimumCases(0, 0, 0),
+    )
     whole, slices = describe_stratum(scope), counts.slices or {}
     distinct = sum(counts.classes.values()) - counts.remarks.get("repeated", 0)
     sizes = [(whole, distinct, max(least.cases, 1))]
@@ -204,7 +215,7 @@ def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
         sizes.append((describe_stratum(scope, of_class=unquote(key)), cases, least.per_class))
     for key, cases in slices.items():
         sizes.append((describe_stratum(scope, slice=unquote(key)), cases, least.per_slice))
-    only_gates_classes = terms.kind_rules.class_metrics and not terms.bounds()
+    only_gates_classes = terms.kind_rules.class_metrics and not terms.get_gate_bounds()
     for place, cases, wanted in sizes:
         if cases < wanted and (terms.minimum or only_gates_classes):
             yield f"{place} has {format_count(cases, 'case')}, and the plan wants {wanted}."
@@ -212,7 +223,9 @@ def _too_few(terms: Terms, scope: str, census: Census) -> Iterator[str]:
         yield f"{whole} has no slices, and the plan wants {least.per_slice} cases in each."
 
 
-def _allowance(terms: Terms, scope: str, metric: Metric, bound: str, cases: int) -> Allowance:
+def _compute_allowance(
+    terms: Terms, scope: str, metric: Metric, bound: str, cases: int
+) -> GateAllowance:
     definition = METRICS[metric]
     side = definition.side
 
@@ -223,33 +236,35 @@ def _allowance(terms: Terms, scope: str, metric: Metric, bound: str, cases: int)
             sample = independent_sample(total - mistakes if side == "at_least" else mistakes, total)
         else:
             return False
-        return passes(terms.confidence, metric, bound, sample)
+        return passes_gate(terms.confidence, metric, bound, sample)
 
     if passes_with(0, cases):
-        too_many = find_least(lambda mistakes: not passes_with(mistakes, cases))
-        return Allowance(scope, metric, side, bound, cases, (too_many or _BEYOND_REACH) - 1, 0)
-    needed = find_least(lambda total: passes_with(0, total))
+        too_many = find_least_satisfying(lambda mistakes: not passes_with(mistakes, cases))
+        return GateAllowance(
+            scope, metric, side, bound, cases, (too_many or _MAX_CASES_SEARCHED) - 1, 0
+        )
+    needed = find_least_satisfying(lambda total: passes_with(0, total))
     more_cases = None if needed is None else needed - cases
-    return Allowance(scope, metric, side, bound, cases, None, more_cases)
+    return GateAllowance(scope, metric, side, bound, cases, None, more_cases)
 
 
-def find_least(holds: Callable[[int], bool]) -> int | None:
+def find_least_satisfying(holds: Callable[[int], bool]) -> int | None:
     """Return the least number that satisfies `holds`, given that all greater numbers do too."""
     upper = 1
     while not holds(upper):
-        if upper >= _BEYOND_REACH:
+        if upper >= _MAX_CASES_SEARCHED:
             return None
         upper *= 2
     return bisect_left(range(upper), True, key=holds)
 
 
-def _shortfall(gate: Allowance, census: Census) -> str:
+def _describe_shortfall(gate: GateAllowance, census: Census) -> str:
     claim = gate.describe()
     if gate.more_cases is None:
-        return f"{gate.place()}: no number of cases can show {claim}."
+        return f"{gate.describe_place()}: no number of cases can show {claim}."
     noun = "case" if gate.of_class or gate.slice else METRICS[gate.metric].counts
     has = f"it has {gate.cases}"
     if gate.scope not in census.scopes:
         has = f"the population has no such scope, only {format_list(sorted(census.scopes))}"
     more = f"{gate.more_cases} more {noun if gate.more_cases == 1 else pluralize(noun)}"
-    return f"{gate.place()} needs {more} for {claim} ({has})."
+    return f"{gate.describe_place()} needs {more} for {claim} ({has})."

@@ -5,53 +5,55 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from heldout.statistics import clusters
-from heldout.statistics.clusters import Sample
+from heldout.statistics.clusters import ClusterSample
 
 if TYPE_CHECKING:
     from heldout.kinds.detection.case_labels import Case
-    from heldout.kinds.detection.matching.answer_sheet import Sheet
+    from heldout.kinds.detection.matching.answer_sheet import AnswerSheet
 
-Side = Literal["at_least", "at_most"]
-Hits = Literal["none", "all", "its_share"]
+GateDirection = Literal["at_least", "at_most"]
+ConstantScore = Literal["none", "all", "its_share"]
 """What a constant answer scores. `its_share` is the share of the cases that have that answer."""
 
 
-class OfCases(NamedTuple):
+class DetectionMeasure(NamedTuple):
     """How a metric is read from a detector's answers."""
 
-    cases: Callable[["Sheet"], Sequence["Case"]]
-    is_hit: Callable[["Sheet", "Case"], bool]
-    is_unread: Callable[["Sheet", "Case"], bool] = lambda sheet, case: sheet.unread.explains(case)
+    cases: Callable[["AnswerSheet"], Sequence["Case"]]
+    is_hit: Callable[["AnswerSheet", "Case"], bool]
+    is_unread: Callable[["AnswerSheet", "Case"], bool] = lambda sheet, case: (
+        sheet.unread.explains_mistake(case)
+    )
     """Whether the case went against the arm only because the arm could not read a file."""
-    is_shown: Callable[["Sheet"], bool] = lambda _: True
+    is_shown: Callable[["AnswerSheet"], bool] = lambda _: True
     """Whether a score shows the metric even if the plan has no gate on it."""
     by_rung: bool = True
     in_census: bool = True
 
 
-class Definition(NamedTuple):
-    side: Side
+class MetricDefinition(NamedTuple):
+    side: GateDirection
     meaning: str
     counts: str
     """A noun for what the metric's denominator counts, given perfect results."""
     mistake: str
-    if_never: Hits
+    if_never: ConstantScore
     """What an arm scores on the metric if it flags nothing, or never predicts the class."""
-    if_always: Hits
-    of_cases: OfCases | None = None
+    if_always: ConstantScore
+    of_cases: DetectionMeasure | None = None
     of_records: Literal["scope", "class"] | None = None
     is_paired: bool = True
     """Whether two arms are measured on the same cases, and can be compared case by case."""
     mistakes_add: bool = False
     """Whether a mistake adds a case to the denominator, as a false alarm does in precision."""
     counts_unmatched: bool = False
-    interval: Callable[[Sample, str], tuple[Decimal, Decimal]] = clusters.interval
-    is_within: Callable[[Sample, Decimal, str], bool] = clusters.is_within
+    interval: Callable[[ClusterSample, str], tuple[Decimal, Decimal]] = clusters.cluster_interval
+    is_within: Callable[[ClusterSample, Decimal, str], bool] = clusters.shows_rate_at_most
 
-    def mistakes_in(self, sample: Sample) -> Sample:
-        return sample.flip() if self.side == "at_least" else sample
+    def count_mistakes(self, sample: ClusterSample) -> ClusterSample:
+        return sample.invert_hits() if self.side == "at_least" else sample
 
-    def limit_of(self, bound: str | Decimal) -> Decimal:
+    def compute_mistake_limit(self, bound: str | Decimal) -> Decimal:
         """Return the rate of mistakes that a bound allows."""
         return 1 - Decimal(bound) if self.side == "at_least" else Decimal(bound)
 
@@ -59,99 +61,101 @@ class Definition(NamedTuple):
         return f"{self.side.replace('_', ' ')} {bound}"
 
 
-_CALLED = OfCases(
-    lambda sheet: sheet.called,
+_PRECISION_MEASURE = DetectionMeasure(
+    lambda sheet: sheet.flagged_cases,
     lambda sheet, case: case.label == "vulnerable" and sheet.is_flagged(case),
 )
-METRICS: dict[str, Definition] = {
-    "recall": Definition(
+METRICS: dict[str, MetricDefinition] = {
+    "recall": MetricDefinition(
         "at_least",
         "of the real cases, the share that it found",
         counts="vulnerable case",
         mistake="miss",
         if_never="none",
         if_always="all",
-        of_cases=OfCases(
+        of_cases=DetectionMeasure(
             lambda sheet: sheet.vulnerable, lambda sheet, case: sheet.is_flagged(case)
         ),
         of_records="class",
     ),
-    "false_alarm_rate": Definition(
+    "false_alarm_rate": MetricDefinition(
         "at_most",
         "of the safe or fixed cases, the share that it flagged",
         counts="safe or located fixed case",
         mistake="false alarm",
         if_never="none",
         if_always="all",
-        of_cases=OfCases(lambda sheet: sheet.sound, lambda sheet, case: sheet.is_flagged(case)),
+        of_cases=DetectionMeasure(
+            lambda sheet: sheet.safe_or_fixed, lambda sheet, case: sheet.is_flagged(case)
+        ),
     ),
-    "precision": Definition(
+    "precision": MetricDefinition(
         "at_least",
         "of the cases that it picked, the share that were right",
         counts="vulnerable case",
         mistake="false alarm",
         if_never="none",
         if_always="its_share",
-        of_cases=_CALLED,
+        of_cases=_PRECISION_MEASURE,
         of_records="class",
         is_paired=False,
         mistakes_add=True,
     ),
-    "precision_with_unmatched": Definition(
+    "precision_with_unmatched": MetricDefinition(
         "at_least",
         "precision, with each finding on no case counted as wrong",
         counts="vulnerable case",
         mistake="false finding",
         if_never="none",
         if_always="none",
-        of_cases=_CALLED._replace(is_shown=lambda _: False),
+        of_cases=_PRECISION_MEASURE._replace(is_shown=lambda _: False),
         is_paired=False,
         mistakes_add=True,
         counts_unmatched=True,
     ),
-    "pair_accuracy": Definition(
+    "pair_accuracy": MetricDefinition(
         "at_least",
         "the share of pairs where it flagged the flaw and not its fix",
         counts="located pair",
         mistake="wrong pair",
         if_never="none",
         if_always="none",
-        of_cases=OfCases(
-            lambda sheet: sheet.paired,
+        of_cases=DetectionMeasure(
+            lambda sheet: sheet.paired_cases,
             lambda sheet, case: sheet.is_flagged(case) and not sheet.is_fix_flagged(case),
-            lambda sheet, case: sheet.unread.explains_pair(case),
+            lambda sheet, case: sheet.unread.explains_wrong_pair(case),
         ),
     ),
-    "ordinary_alarm_rate": Definition(
+    "ordinary_alarm_rate": MetricDefinition(
         "at_most",
         "of the ordinary changes, the share that raised an alarm",
         counts="ordinary change",
         mistake="alarm",
         if_never="none",
         if_always="all",
-        of_cases=OfCases(
+        of_cases=DetectionMeasure(
             lambda sheet: sheet.ordinary,
             lambda sheet, case: sheet.has_alarm(case),
             lambda sheet, case: sheet.unread.explains_alarm(case, sheet.scope),
             is_shown=lambda sheet: bool(sheet.ordinary),
         ),
     ),
-    "on_time_rate": Definition(
+    "on_time_rate": MetricDefinition(
         "at_least",
         "the share of inputs that it answered in time",
         counts="input",
         mistake="late input",
         if_never="all",
         if_always="all",
-        of_cases=OfCases(
-            lambda sheet: sheet.timed,
+        of_cases=DetectionMeasure(
+            lambda sheet: sheet.timed_cases,
             lambda sheet, case: sheet.is_on_time(case),
             lambda sheet, case: case.input in sheet.lost,
             is_shown=lambda sheet: sheet.answers.late is not None,
             by_rung=False,
         ),
     ),
-    "accuracy": Definition(
+    "accuracy": MetricDefinition(
         "at_least",
         "the share of records that it got right",
         counts="record",
@@ -160,14 +164,14 @@ METRICS: dict[str, Definition] = {
         if_always="its_share",
         of_records="scope",
     ),
-    "demonstrated_rate": Definition(
+    "demonstrated_rate": MetricDefinition(
         "at_least",
         "of the real cases, the share that it proved by running a test",
         counts="pair",
         mistake="unproved pair",
         if_never="none",
         if_always="none",
-        of_cases=OfCases(
+        of_cases=DetectionMeasure(
             lambda sheet: sheet.vulnerable,
             lambda sheet, case: sheet.is_proved(case),
             lambda sheet, case: not sheet.is_proved(case) and sheet.unread.explains_no_proof(case),
@@ -177,7 +181,7 @@ METRICS: dict[str, Definition] = {
         ),
     ),
     # Its cases are an arm's calls, which belong to no scope and no unit.
-    "valid_reply_rate": Definition(
+    "valid_reply_rate": MetricDefinition(
         "at_least",
         "the share of its language model's replies that could be read",
         counts="call",
@@ -192,7 +196,7 @@ if TYPE_CHECKING:
 else:
     # Decoders and JSON schemas accept exactly the names above.
     Metric = Literal[tuple(METRICS)]
-BY_RUNG = tuple(
+RUNG_METRICS = tuple(
     name for name, metric in METRICS.items() if metric.of_cases and metric.of_cases.by_rung
 )
-OF_CLASSES = tuple(name for name, metric in METRICS.items() if metric.of_records == "class")
+CLASS_METRICS = tuple(name for name, metric in METRICS.items() if metric.of_records == "class")

@@ -1,20 +1,20 @@
 """Warnings about a plan, and the reasons why its result can never authorize a release."""
 
-from heldout.custody.authority.compromises import doubts
+from heldout.custody.authority.compromises import find_suspect_signatures
 from heldout.custody.model import Population
-from heldout.custody.plans.readiness import readiness_of
+from heldout.custody.plans.readiness import list_stage_readiness
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import FEWEST_VULNERABLE
+from heldout.custody.populations.census import MIN_CASES_TO_AUTHORIZE
 from heldout.custody.populations.census_cautions import describe_pilot
 from heldout.custody.populations.kinds import is_pilot
-from heldout.custody.reviews.review_policy import policy_of
-from heldout.custody.storage.recovery import is_unconfirmed
+from heldout.custody.reviews.review_policy import get_review_policy
+from heldout.custody.storage.recovery import is_result_unconfirmed
 from heldout.errors import format_count, format_list
 from heldout.ledger.encoding import Record
 from heldout.ledger.state import HEADS, State
 
 
-class Bar(Record, frozen=True):
+class AuthorizationBlocker(Record, frozen=True):
     """A reason why a result authorizes nothing, whatever its decisions."""
 
     reason: str
@@ -22,61 +22,71 @@ class Bar(Record, frozen=True):
     advice: str
 
 
-def unauthorizing(state: State, population: Population, terms: Terms) -> list[Bar]:
+def list_authorization_blockers(
+    state: State, population: Population, terms: Terms
+) -> list[AuthorizationBlocker]:
     blockers, advice = [], "Measure again on new cases."
-    if policy_of(state).solo:
+    if get_review_policy(state).solo:
         message = "This is unreviewed: the ledger's founder works alone, so it never authorizes."
-        blockers.append(Bar("unreviewed", message, "Start a ledger that has a reviewer."))
-    if is_unconfirmed(state, population):
+        blockers.append(
+            AuthorizationBlocker("unreviewed", message, "Start a ledger that has a reviewer.")
+        )
+    if is_result_unconfirmed(state, population):
         confirm = (
             f"A custodian can run `heldout population confirm {population.name} --reason TEXT`."
         )
         message = "Commits were lost after this spend, and one may have ended its result."
-        blockers.append(Bar("unconfirmed", message, confirm))
+        blockers.append(AuthorizationBlocker("unconfirmed", message, confirm))
     streams = [f"plan/{terms.name}", *(f"observation/{terms.name}/{arm}" for arm in terms.arms)]
     heads = [state.get(HEADS, stream) for stream in streams if population.plan == terms.name]
     roots = [population.frozen_at, population.confirmed_at or 1]
-    if suspect := doubts(state, [*roots, *(head.position for head in heads if head)]):
+    if suspect := find_suspect_signatures(
+        state, [*roots, *(head.position for head in heads if head)]
+    ):
         repair = "Fix what `heldout role list` marks, and only then measure on new cases."
         message = f"This never authorizes, since {suspect[0].describe()}."
-        blockers.append(Bar("compromised", message, repair))
+        blockers.append(AuthorizationBlocker("compromised", message, repair))
     if population.state == "retired":
         blockers.append(
-            Bar("retired", f"{population.name} is retired, and authorizes nothing.", advice)
+            AuthorizationBlocker(
+                "retired", f"{population.name} is retired, and authorizes nothing.", advice
+            )
         )
     if population.contaminated:
         message = f"{population.name} is contaminated: it was not held out up to its spend."
-        blockers.append(Bar("contaminated", message, advice))
+        blockers.append(AuthorizationBlocker("contaminated", message, advice))
     if is_pilot(population.census):
-        advice = f"Freeze at least {FEWEST_VULNERABLE} vulnerable cases for a real claim."
-        blockers.append(Bar("pilot", describe_pilot(population.census), advice))
+        advice = f"Freeze at least {MIN_CASES_TO_AUTHORIZE} vulnerable cases for a real claim."
+        blockers.append(AuthorizationBlocker("pilot", describe_pilot(population.census), advice))
     if population.visibility == "public" and not terms.accept_public:
         message = "The labels are public and the plan lacks `accept_public = true`, "
         advice = "Say so in the plan before any arm runs, or use private labels."
-        blockers.append(Bar("public_labels", message + "so it never authorizes.", advice))
+        blockers.append(
+            AuthorizationBlocker("public_labels", message + "so it never authorizes.", advice)
+        )
     return blockers
 
 
-def plan_cautions(terms: Terms) -> list[str]:
-    cautions = _isolation(terms)
+def list_terms_cautions(terms: Terms) -> list[str]:
+    cautions = _describe_weak_isolation(terms)
     for rung in dict.fromkeys(gate.rung for gate in terms.rung_gates):
-        if below := [arm for arm in terms.list_arms() if not terms.can_reach(arm, rung)]:
+        if below := [arm for arm in terms.list_arms() if not terms.can_reach_rung(arm, rung)]:
             cautions.append(f"{format_list(below)} cannot reach {rung}, and so will be NO-GO.")
     return cautions
 
 
-def stage_cautions(state: State, terms: Terms) -> list[str]:
+def list_stage_cautions(state: State, terms: Terms) -> list[str]:
     return [
         f"{terms.name} cannot go on while {stage.describe()}."
         if stage.state != "passed"
         else f"On these files, {stage.arm} failed {stage.stage} "
         f"{format_count(stage.failures, 'time')}."
-        for stage in readiness_of(state, terms)
+        for stage in list_stage_readiness(state, terms)
         if stage.state != "passed" or stage.failures
     ]
 
 
-def _isolation(terms: Terms) -> list[str]:
+def _describe_weak_isolation(terms: Terms) -> list[str]:
     reaches = {
         "network": "the network, and so look its inputs up or send them out",
         "none": "all that its runner can: the ledger, the key, other inputs and the network",

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from heldout.custody.base_events import DirectEvent
 from heldout.custody.plans.arms import ArmFile, Fraction
-from heldout.custody.plans.gates import passes
+from heldout.custody.plans.gates import passes_gate
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.terms import Confidence, Terms
 from heldout.custody.populations.census import Scope, Unit
@@ -14,10 +14,10 @@ from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record, digest, encode
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
-from heldout.statistics.clusters import Sample, independent_sample
+from heldout.statistics.clusters import ClusterSample, independent_sample
 
 
-class Basis(Record, frozen=True):
+class StageBasis(Record, frozen=True):
     """The files, gates and settings that a stage's result holds for. A change makes it stale."""
 
     files: tuple[ArmFile, ...]
@@ -35,7 +35,7 @@ class Basis(Record, frozen=True):
         return digest(encode(self))
 
 
-class Reached(Record, frozen=True):
+class StageMeasurement(Record, frozen=True):
     scope: Scope
     metric: Metric
     hits: Count
@@ -47,23 +47,23 @@ class Reached(Record, frozen=True):
     alike: Count | None = None
     frame: tuple[Count, Count] | None = None
 
-    def passes(self, confidence: str, bound: str) -> bool:
+    def passes_gate(self, confidence: str, bound: str) -> bool:
         sample = independent_sample(self.hits, self.of)
         if self.unit:
             units = {(size, hits): count for size, hits, count in self.units if 0 <= hits <= size}
             units = {key: count for key, count in units.items() if key[0] and count}
             frame = self.frame if self.frame and 0 < self.frame[0] <= self.frame[1] else None
-            sample = Sample(units, self.alike or 0, frame)
+            sample = ClusterSample(units, self.alike or 0, frame)
         adds_up = (sample.hits, sample.cases) == (self.hits, self.of) and sample.alike >= self.of
-        return adds_up and passes(confidence, self.metric, bound, sample, self.unit or "case")
+        return adds_up and passes_gate(confidence, self.metric, bound, sample, self.unit or "case")
 
 
-class Rehearsed(Record, frozen=True):
+class RehearsalOutcome(Record, frozen=True):
     position: int
     passed: bool
 
 
-class Readiness(Record, frozen=True):
+class StageReadiness(Record, frozen=True):
     arm: str
     stage: str
     state: Literal["passed", "failed", "stale", "missing"]
@@ -78,15 +78,15 @@ class Readiness(Record, frozen=True):
         return f"the stage {self.stage} of {self.arm} is {self.state}{since}"
 
 
-class _Latest(NamedTuple):
+class _LatestRehearsal(NamedTuple):
     position: int
-    basis: Basis
+    basis: StageBasis
 
 
-_REHEARSED = Table("rehearsed", Rehearsed)
-_FAILURES = Table("failures", int)
+_REHEARSAL_OUTCOMES = Table("rehearsed", RehearsalOutcome)
+_STAGE_FAILURE_COUNTS = Table("failures", int)
 REHEARSED_CASES = Table("rehearsed cases", bool)
-_LATEST = Table("stage", _Latest)
+_LATEST_REHEARSALS = Table("stage", _LatestRehearsal)
 
 
 class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
@@ -94,41 +94,52 @@ class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
 
     arm: Name
     stage: Name
-    basis: Basis
+    basis: StageBasis
     cases: Digest
     """The digest of the development cases that the stage was rehearsed on."""
-    reached: tuple[Reached, ...]
+    reached: tuple[StageMeasurement, ...]
 
     @property
     def stream(self) -> str:
         return f"stage/{self.arm}/{self.stage}"
 
-    def passed(self) -> bool:
+    def has_passed(self) -> bool:
         basis, rows = self.basis, {(r.scope, r.metric): r for r in self.reached if r.hits <= r.of}
         return bool(basis.scopes and basis.gates) and all(
-            (row := rows.get((scope, metric))) and row.passes(basis.confidence, bound)
+            (row := rows.get((scope, metric))) and row.passes_gate(basis.confidence, bound)
             for scope in basis.scopes
             for metric, bound in basis.gates.items()
         )
 
     def apply(self, step: Step) -> str:
         step.relies_on = require_prerequisites(step.state, self.arm, self.basis)
-        state, key, passed = step.state, f"{self.arm}/{self.stage}", self.passed()
-        state.put(_REHEARSED, f"{key}/{self.basis.digest()}", Rehearsed(step.position, passed))
-        files_key = _on_files(self.arm, self.stage, self.basis)
-        state.put(_FAILURES, files_key, (state.get(_FAILURES, files_key) or 0) + (not passed))
+        state, key, passed = step.state, f"{self.arm}/{self.stage}", self.has_passed()
+        state.put(
+            _REHEARSAL_OUTCOMES,
+            f"{key}/{self.basis.digest()}",
+            RehearsalOutcome(step.position, passed),
+        )
+        files_key = _make_failure_count_key(self.arm, self.stage, self.basis)
+        state.put(
+            _STAGE_FAILURE_COUNTS,
+            files_key,
+            (state.get(_STAGE_FAILURE_COUNTS, files_key) or 0) + (not passed),
+        )
         state.put(REHEARSED_CASES, self.cases, True)
-        state.put(_LATEST, key, _Latest(step.position, self.basis))
+        state.put(_LATEST_REHEARSALS, key, _LatestRehearsal(step.position, self.basis))
         return "passed" if passed else "failed"
 
     def describe(self) -> str:
-        ending = "passed" if self.passed() else "failed"
+        ending = "passed" if self.has_passed() else "failed"
         return f"record that {self.arm} {ending} the stage {self.stage}"
 
 
-def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ...]:
+def require_prerequisites(state: State, arm: str, basis: StageBasis) -> tuple[int, ...]:
     """Refuse unless every prerequisite stage has passed, and return the positions of the passes."""
-    rows = {name: state.get(_REHEARSED, f"{arm}/{name}/{key}") for name, key in basis.after.items()}
+    rows = {
+        name: state.get(_REHEARSAL_OUTCOMES, f"{arm}/{name}/{key}")
+        for name, key in basis.after.items()
+    }
     if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
         raise Refused(
             "prerequisite_unmet",
@@ -138,21 +149,21 @@ def require_prerequisites(state: State, arm: str, basis: Basis) -> tuple[int, ..
     return tuple(sorted(row.position for row in rows.values() if row))
 
 
-def bases_of(terms: Terms, arm_name: str) -> dict[str, Basis]:
+def build_stage_bases(terms: Terms, arm_name: str) -> dict[str, StageBasis]:
     """Return what each stage of an arm must be passed on, by stage name, prerequisites first."""
-    arm, bases = terms.arms[arm_name], dict[str, Basis]()
+    arm, bases = terms.arms[arm_name], dict[str, StageBasis]()
     # A version is the only pin on an installed tool.
-    tool = arm.reported_version()
+    tool = arm.get_reported_version()
     declared = tool, arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
     reading = arm.locations, arm.accepted_notifications
-    for name in arm.stages_in_order():
+    for name in arm.list_stages_in_order():
         stage = (arm.stages or {})[name]
         stated = stage.gate_units or {}
         units: dict[Metric, Unit | Literal["default"]] = {
             metric: stated.get(metric) or terms.unit or "default" for metric in stage.gates
         }
-        bases[name] = Basis(
-            tuple(file for file in arm.identity() if file.path in stage.files),
+        bases[name] = StageBasis(
+            tuple(file for file in arm.list_identity_files() if file.path in stage.files),
             {earlier: bases[earlier].digest() for earlier in stage.after},
             terms.scopes,
             stage.gates,
@@ -163,45 +174,45 @@ def bases_of(terms: Terms, arm_name: str) -> dict[str, Basis]:
     return bases
 
 
-def readiness_of(state: State, terms: Terms) -> list[Readiness]:
+def list_stage_readiness(state: State, terms: Terms) -> list[StageReadiness]:
     return [
-        _readiness(state, arm, stage, basis)
+        _assess_stage(state, arm, stage, basis)
         for arm in sorted(terms.arms)
-        for stage, basis in bases_of(terms, arm).items()
+        for stage, basis in build_stage_bases(terms, arm).items()
     ]
 
 
-def require_ready(state: State, terms: Terms) -> tuple[int, ...]:
+def require_stages_passed(state: State, terms: Terms) -> tuple[int, ...]:
     """Refuse a plan unless all its stages have passed, and return the positions of the passes."""
-    stages = readiness_of(state, terms)
+    stages = list_stage_readiness(state, terms)
     if unready := [stage for stage in stages if stage.state != "passed"]:
         raise Refused(
             "not_ready",
             f"{terms.name} is not ready: {format_list((s.describe() for s in unready), 4)}.",
-            f"Run `heldout {rehearsal_for(unready[0])}`.",
+            f"Run `heldout {format_rehearse_command(unready[0])}`.",
         )
     return tuple(stage.position for stage in stages if stage.position)
 
 
-def rehearsal_for(stage: Readiness) -> str:
+def format_rehearse_command(stage: StageReadiness) -> str:
     return f"rehearse PLAN.toml CASES --stage {stage.arm}/{stage.stage}"
 
 
-def _readiness(state: State, arm: str, stage: str, basis: Basis) -> Readiness:
-    failures = state.get(_FAILURES, _on_files(arm, stage, basis)) or 0
-    if row := state.get(_REHEARSED, f"{arm}/{stage}/{basis.digest()}"):
+def _assess_stage(state: State, arm: str, stage: str, basis: StageBasis) -> StageReadiness:
+    failures = state.get(_STAGE_FAILURE_COUNTS, _make_failure_count_key(arm, stage, basis)) or 0
+    if row := state.get(_REHEARSAL_OUTCOMES, f"{arm}/{stage}/{basis.digest()}"):
         ending: Literal["passed", "failed"] = "passed" if row.passed else "failed"
-        return Readiness(arm, stage, ending, row.position, failures, ())
-    if not (latest := state.get(_LATEST, f"{arm}/{stage}")):
-        return Readiness(arm, stage, "missing", None, 0, ())
+        return StageReadiness(arm, stage, ending, row.position, failures, ())
+    if not (latest := state.get(_LATEST_REHEARSALS, f"{arm}/{stage}")):
+        return StageReadiness(arm, stage, "missing", None, 0, ())
     earlier = latest.basis
     changed = sorted({file.path for file in {*basis.files} ^ {*earlier.files}})
     stages = {name for name, _ in basis.after.items() ^ earlier.after.items()}
     changed += [f"the stage {name}" for name in sorted(stages)]
     if replace(earlier, files=basis.files, after=basis.after) != basis:
         changed.append("the plan's terms")
-    return Readiness(arm, stage, "stale", latest.position, failures, tuple(changed))
+    return StageReadiness(arm, stage, "stale", latest.position, failures, tuple(changed))
 
 
-def _on_files(arm: str, stage: str, basis: Basis) -> str:
+def _make_failure_count_key(arm: str, stage: str, basis: StageBasis) -> str:
     return f"{arm}/{stage}/{digest(encode(basis.files))}"

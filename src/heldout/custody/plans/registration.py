@@ -7,16 +7,20 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import OnPopulation, ReviewedEvent
-from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, available_population
-from heldout.custody.plans.constant_answers import require_telling_gates
+from heldout.custody.base_events import PopulationEvent, ReviewedEvent
+from heldout.custody.model import PLANS, POPULATIONS, Plan, Population, require_available
+from heldout.custody.plans.constant_answers import refuse_trivial_gates
 from heldout.custody.plans.contracts import register_contract
 from heldout.custody.plans.gates import require_enough_units, require_sufficient
-from heldout.custody.plans.plan_cautions import plan_cautions, stage_cautions, unauthorizing
+from heldout.custody.plans.plan_cautions import (
+    list_authorization_blockers,
+    list_stage_cautions,
+    list_terms_cautions,
+)
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import find_tries, strictest_confidences
+from heldout.custody.plans.tries import find_earlier_tries, find_max_confidences
 from heldout.custody.populations.lifecycle import PlanEnded, PopulationOpened
-from heldout.custody.reservations.lineage import require_unshaped, shaped_files
+from heldout.custody.reservations.lineage import list_shaped_files, refuse_shaped_arm
 from heldout.errors import Refused, format_count
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
@@ -31,10 +35,10 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
     def stream(self) -> str:
         return f"plan/{self.terms.name}"
 
-    def concerns(self, state: State) -> str | None:
+    def find_population(self, state: State) -> str | None:
         return self.terms.population
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         return self.stream, f"population/{self.terms.population}"
 
     def apply(self, step: Step) -> str:
@@ -56,7 +60,7 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
         step.relies_on = (population.frozen_at,)
         if population.seen:
             reason = "its plan was changed after an arm could have seen it"
-            step.then(PopulationOpened(terms.population, population.predecessor, reason))
+            step.add_consequence(PopulationOpened(terms.population, population.predecessor, reason))
             # The plan that the arms saw stays on record under its name.
             if terms.name != population.plan:
                 step.state.put(
@@ -64,9 +68,9 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
                 )
             return "void"
         if population.plan and population.plan != terms.name:
-            step.then(PlanEnded(population.plan, "replaced"))
-        step.then(PopulationPlanned(terms.population, terms.name))
-        tries = find_tries(step.state, terms) or None
+            step.add_consequence(PlanEnded(population.plan, "replaced"))
+        step.add_consequence(PopulationPlanned(terms.population, terms.name))
+        tries = find_earlier_tries(step.state, terms) or None
         plan = Plan(terms, terms.digest(), "registered", step.position, tries=tries)
         step.state.put(PLANS, terms.name, plan)
         return "registered"
@@ -80,37 +84,38 @@ class PlanRegistered(ReviewedEvent, frozen=True, tag="plan.registered/1"):
         )
 
     def list_cautions(self, view: View) -> Iterator[str]:
-        population = view.state.existing(POPULATIONS, self.terms.population)
+        population = view.state.get_existing(POPULATIONS, self.terms.population)
         yield from (
-            blocker.message for blocker in unauthorizing(view.state, population, self.terms)
+            blocker.message
+            for blocker in list_authorization_blockers(view.state, population, self.terms)
         )
-        yield from plan_cautions(self.terms)
-        yield from stage_cautions(view.state, self.terms)
+        yield from list_terms_cautions(self.terms)
+        yield from list_stage_cautions(view.state, self.terms)
 
 
 def require_registrable(state: State, terms: Terms) -> Population:
     """Refuse a plan that cannot be registered, or store its contracts and return its population."""
     for arm in terms.arms:
-        require_unshaped(arm, terms.population, shaped_files(state, terms, arm))
-    population = available_population(state, terms.population)
-    for key, cause in terms.contradictions():
+        refuse_shaped_arm(arm, terms.population, list_shaped_files(state, terms, arm))
+    population = require_available(state, terms.population)
+    for key, cause in terms.find_contradictions():
         raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
-    confidences = strictest_confidences(terms, find_tries(state, terms))
+    confidences = find_max_confidences(terms, find_earlier_tries(state, terms))
     require_sufficient(terms, population.census, confidences)
     if terms.scoring > 1:
         require_enough_units(terms, population.units)
-        require_telling_gates(terms, population.census)
+        refuse_trivial_gates(terms, population.census)
     for build in terms.arms.values():
         for contract in build.contracts:
             register_contract(state, contract)
     return population
 
 
-class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
+class PopulationPlanned(PopulationEvent, frozen=True, tag="population.planned/1"):
     plan: Name
 
     def apply(self, step: Step) -> str:
-        population = step.state.existing(POPULATIONS, self.population)
+        population = step.state.get_existing(POPULATIONS, self.population)
         step.state.put(POPULATIONS, self.population, replace(population, plan=self.plan))
         return population.state
 
@@ -119,13 +124,13 @@ class PopulationPlanned(OnPopulation, frozen=True, tag="population.planned/1"):
 
 
 def mark_seen(step: Step, population: str) -> None:
-    if not step.state.existing(POPULATIONS, population).seen:
-        step.then(PopulationSeen(population))
+    if not step.state.get_existing(POPULATIONS, population).seen:
+        step.add_consequence(PopulationSeen(population))
 
 
-class PopulationSeen(OnPopulation, frozen=True, tag="population.seen/1"):
+class PopulationSeen(PopulationEvent, frozen=True, tag="population.seen/1"):
     def apply(self, step: Step) -> str:
-        population = step.state.existing(POPULATIONS, self.population)
+        population = step.state.get_existing(POPULATIONS, self.population)
         step.state.put(POPULATIONS, self.population, replace(population, seen=True))
         return population.state
 

@@ -5,21 +5,21 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
-from heldout.custody.plans.arms import Arm, Combination, Fraction
-from heldout.custody.plans.metrics import BY_RUNG, METRICS, Metric
+from heldout.custody.plans.arms import Arm, CombinedArm, Fraction
+from heldout.custody.plans.metrics import METRICS, RUNG_METRICS, Metric
 from heldout.custody.populations.census import Label, Scope, Unit
-from heldout.custody.populations.kinds import KindRules, find_rules
-from heldout.ledger.encoding import Count, Name, Record, digest, encode, whole
+from heldout.custody.populations.kinds import KindRules, find_kind_rules
+from heldout.ledger.encoding import Count, Name, Record, digest, encode, must_match
 
-CONFIDENCE = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
-Confidence = Annotated[str, whole(CONFIDENCE)]
+CONFIDENCE_PATTERN = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
+Confidence = Annotated[str, must_match(CONFIDENCE_PATTERN)]
 Rung = Literal["suspicion", "model_corroborated", "model_entailed", "execution_confirmed"]
 RUNGS: tuple[Rung, ...] = get_args(Rung)
-MODEL_RUNGS = RUNGS[1:3]
+GATEABLE_RUNGS = RUNGS[1:3]
 """The evidence rungs that can be gated. The top rung cannot, since it has no false alarms."""
 
-Scoring = Literal[1, 2]
-CURRENT_SCORING: Scoring = 2
+ScoringVersion = Literal[1, 2]
+SCORING_VERSION: ScoringVersion = 2
 """The version of the scoring rules that a new plan gets. The manual says how versions differ."""
 
 
@@ -39,7 +39,7 @@ class ClassGate(Record, frozen=True):
     unit: Unit | None = None
 
 
-class Compare(Record, frozen=True):
+class ComparisonTerms(Record, frozen=True):
     candidate: Name
     baseline: Name
     margin: Fraction
@@ -48,7 +48,7 @@ class Compare(Record, frozen=True):
     """The metrics on which the candidate must be better, and by how much."""
 
 
-class Minimum(Record, frozen=True):
+class MinimumCases(Record, frozen=True):
     """The fewest cases that a plan accepts in each claimed scope, class and slice."""
 
     cases: Count
@@ -56,7 +56,7 @@ class Minimum(Record, frozen=True):
     per_slice: Count
 
 
-class Match(Record, frozen=True):
+class MatchingRule(Record, frozen=True):
     lines: Count
     any_family: bool
     stated_cwes: bool = False
@@ -84,20 +84,20 @@ class Terms(Record, frozen=True):
     population: Name
     scopes: Annotated[tuple[Scope, ...], Meta(min_length=1)]
     accept_public: bool
-    match: Match
+    match: MatchingRule
     gates: dict[Metric, Fraction]
     confidence: Confidence
     arms: Annotated[dict[Name, Arm], Meta(min_length=1)]
-    scoring: Scoring
+    scoring: ScoringVersion
     """The version of the scoring rules, so that a later fix cannot change an old replay."""
     require_blind: bool = False
     tolerated_failures: Fraction | None = None
     """The share of a run's inputs that may overrun, or fail twice."""
-    combined: dict[Name, Combination] | None = None
+    combined: dict[Name, CombinedArm] | None = None
     """The arms that are derived from other arms after the release, and so have no observation."""
     class_gates: tuple[ClassGate, ...] = ()
-    compare: Compare | None = None
-    minimum: Minimum | None = None
+    compare: ComparisonTerms | None = None
+    minimum: MinimumCases | None = None
     blocking_slices: tuple[Label, ...] = ()
     rung_gates: tuple[RungGate, ...] = ()
     unit: Unit | None = None
@@ -108,14 +108,16 @@ class Terms(Record, frozen=True):
 
     @property
     def kind_rules(self) -> KindRules:
-        return find_rules(self.scopes)
+        return find_kind_rules(self.scopes)
 
     @property
     def has_ladder(self) -> bool:
         """Whether any arm gives evidence or is deterministic, so that a score shows rungs."""
         return any(arm.contracts or arm.engine for arm in self.arms.values())
 
-    def bounds(self, of_class: str | None = None, rung: Rung | None = None) -> dict[Metric, str]:
+    def get_gate_bounds(
+        self, of_class: str | None = None, rung: Rung | None = None
+    ) -> dict[Metric, str]:
         """Return the bound of each gate on a whole scope, or else on one class or one rung."""
         if rung:
             return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
@@ -125,7 +127,7 @@ class Terms(Record, frozen=True):
         class_gates = (gate for gate in self.class_gates if gate.of_class == of_class)
         return bounds | {gate.metric: gate.bound for gate in class_gates}
 
-    def unit_of(
+    def get_stated_unit(
         self, metric: Metric, of_class: str | None = None, rung: Rung | None = None
     ) -> Unit | None:
         """Return the unit that the plan states for a gate or a figure, if it states one."""
@@ -142,7 +144,7 @@ class Terms(Record, frozen=True):
         ]
         order = list(METRICS)
         places.sort(key=lambda row: (row[2] or "", row[3] or "", order.index(row[0])))
-        return [PlannedGate(*row, self.unit_of(row[0], *row[2:])) for row in places]
+        return [PlannedGate(*row, self.get_stated_unit(row[0], *row[2:])) for row in places]
 
     def list_arms(self) -> list[str]:
         return [*self.arms, *(self.combined or ())]
@@ -155,33 +157,35 @@ class Terms(Record, frozen=True):
     def may_authorize(self, arm: str) -> bool:
         return self.scoring == 1 or arm in self.list_candidates()
 
-    def gates_anywhere(self, metric: Metric) -> bool:
+    def has_gate_on_metric(self, metric: Metric) -> bool:
         return metric in self.gates or any(gate.metric == metric for gate in self.rung_gates)
 
-    def components(self, arm: str) -> tuple[str, ...]:
+    def list_component_arms(self, arm: str) -> tuple[str, ...]:
         """Return the plain arms that a combined arm is made of, or a plain arm by itself."""
         combination = (self.combined or {}).get(arm)
-        return combination.components() if combination else (arm,)
+        return combination.list_component_arms() if combination else (arm,)
 
     def is_component(self, arm: str) -> bool:
-        return any(arm in combined.components() for combined in (self.combined or {}).values())
+        return any(
+            arm in combined.list_component_arms() for combined in (self.combined or {}).values()
+        )
 
-    def ecosystems_of(self, arm: str) -> list[str]:
+    def list_contract_ecosystems(self, arm: str) -> list[str]:
         """Return the claimed ecosystems that one of the arm's contracts covers."""
         known = {name for contract in self.arms[arm].contracts for name in contract.ecosystems}
         return sorted(known.intersection(scope.partition("/")[2] for scope in self.scopes))
 
-    def can_reach(self, arm: str, rung: Rung) -> bool:
+    def can_reach_rung(self, arm: str, rung: Rung) -> bool:
         if not (combination := (self.combined or {}).get(arm)):
             engine = self.arms[arm].engine
             return bool(engine and (engine.entails or rung != "model_entailed"))
         parts = [combination.engine] if combination.engine else combination.of
-        return sum(self.can_reach(part, rung) for part in parts) >= combination.at_least
+        return sum(self.can_reach_rung(part, rung) for part in parts) >= combination.at_least
 
-    def build_of(self, arm: str) -> Arm:
+    def resolve_arm_build(self, arm: str) -> Arm:
         if not (combination := (self.combined or {}).get(arm)):
             return self.arms[arm]
-        parts = {part: self.arms[part] for part in combination.components()}
+        parts = {part: self.arms[part] for part in combination.list_component_arms()}
         models = {
             f"{part}.{name}": model
             for part, build in parts.items()
@@ -194,7 +198,7 @@ class Terms(Record, frozen=True):
             proofs=any(build.proofs for build in parts.values()),
         )
 
-    def contradictions(self) -> Iterator[tuple[str, str]]:
+    def find_contradictions(self) -> Iterator[tuple[str, str]]:
         """Yield each setting that no result could satisfy, as its plan file key and the reason."""
         if not (self.gates.keys() - {"valid_reply_rate"} or self.class_gates or self.rung_gates):
             yield "gates", "a plan needs at least one gate on what its arms find."
@@ -214,14 +218,14 @@ class Terms(Record, frozen=True):
             yield "require_blind", "every arm needs a command, to be run blind."
         if "on_time_rate" in self.gates and not self.require_blind:
             yield "gates.on_time_rate", "only a blind run is timed, so this needs require_blind."
-        if self.gates_anywhere("precision_with_unmatched") and self.combined:
+        if self.has_gate_on_metric("precision_with_unmatched") and self.combined:
             yield "gates.precision", "a combined arm has no findings of its own to count."
-        if self.gates_anywhere("precision_with_unmatched") and self.tolerated_failures:
+        if self.has_gate_on_metric("precision_with_unmatched") and self.tolerated_failures:
             yield "gates.precision", "a tolerated failure would hide findings that must be counted."
-        yield from self.of_arms()
-        yield from self._of_the_ladder()
+        yield from self.find_arm_contradictions()
+        yield from self._find_evidence_contradictions()
 
-    def of_arms(self) -> Iterator[tuple[str, str]]:
+    def find_arm_contradictions(self) -> Iterator[tuple[str, str]]:
         for name, combined in (self.combined or {}).items():
             parts = set(combined.of) & self.arms.keys()
             least = 1 if combined.engine else max(combined.at_least, 2)
@@ -232,7 +236,7 @@ class Terms(Record, frozen=True):
             ):
                 yield f"arms.{name}.engine", "it must name an arm with deterministic = true."
         for name, arm in self.arms.items():
-            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.contradictions())
+            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.find_contradictions())
             for stage_name, stage in (arm.stages or {}).items():
                 gates_key = f"arms.{name}.stages.{stage_name}.gates"
                 if unfit := stage.gates.keys() - self.kind_rules.list_stage_metrics(arm):
@@ -240,7 +244,7 @@ class Terms(Record, frozen=True):
                 if not stage.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
                     yield gates_key, "a stage needs a gate on what the arm finds."
 
-    def _of_the_ladder(self) -> Iterator[tuple[str, str]]:
+    def _find_evidence_contradictions(self) -> Iterator[tuple[str, str]]:
         arms = self.arms.values()
         if any(arm.language_models for arm in arms) != ("valid_reply_rate" in self.gates):
             yield "gates.valid_reply_rate", "a plan has it exactly if it has a language model."
@@ -248,9 +252,9 @@ class Terms(Record, frozen=True):
             yield "gates.demonstrated_rate", "no arm has proofs = true."
         for gate in self.rung_gates:
             key = f"gates.rungs.{gate.rung}"
-            if gate.rung not in MODEL_RUNGS or gate.metric not in BY_RUNG:
+            if gate.rung not in GATEABLE_RUNGS or gate.metric not in RUNG_METRICS:
                 yield key, f"{gate.metric} cannot be gated there."
-            if not any(self.can_reach(arm, gate.rung) for arm in self.arms):
+            if not any(self.can_reach_rung(arm, gate.rung) for arm in self.arms):
                 yield key, "no arm is deterministic, with a rule that reaches it."
 
     def digest(self) -> str:

@@ -6,39 +6,39 @@ from urllib.parse import quote
 from msgspec import Meta
 
 from heldout.custody.plans.metrics import Metric
-from heldout.ledger.encoding import Count, Record, whole
+from heldout.ledger.encoding import Count, Record, must_match
 
-SLUG = "[a-z0-9][a-z0-9._-]{0,63}"
-Slug = Annotated[str, whole(SLUG)]
-Scope = Annotated[str, whole(f"{SLUG}(?:/{SLUG})?")]
+SLUG_PATTERN = "[a-z0-9][a-z0-9._-]{0,63}"
+Slug = Annotated[str, must_match(SLUG_PATTERN)]
+Scope = Annotated[str, must_match(f"{SLUG_PATTERN}(?:/{SLUG_PATTERN})?")]
 
-Key = Annotated[str, whole("[ -~]{1,1200}")]
+CensusKey = Annotated[str, must_match("[ -~]{1,1200}")]
 Label = Annotated[str, Meta(min_length=1, max_length=100)]
 
 Unit = Literal["repository", "group", "case"]
 """What a confidence interval counts as independent: repositories, groups or single cases."""
 
-FEWEST_UNITS = 10
-FEWEST_VULNERABLE = 40
-MOST_CLASSES = 2000
+MIN_INDEPENDENT_UNITS = 10
+MIN_CASES_TO_AUTHORIZE = 40
+MAX_CLASSES = 2000
 WHOLE_SCOPE = "all"
 """The only scope of a population that is not divided by family and ecosystem."""
 ABSTAINED = "(abstained)"
 """What a score calls an abstention. No class may have this name."""
 
 
-def census_key(name: str) -> str:
+def encode_census_key(name: str) -> str:
     """Percent-encode a class's or a slice's name, since a census key must be ASCII."""
     return quote(name, safe=" !#$&'()*+,/:;<=>?@[]^{|}")
 
 
 class ScopeCensus(Record, frozen=True):
-    classes: dict[Key, Count]
+    classes: dict[CensusKey, Count]
     denominators: dict[Metric, Count]
     """How many cases each metric is measured over, given perfect results. Zeros are left out."""
     remarks: dict[Slug, Count]
     """Counts that mean something only to the population's kind. Zeros are left out."""
-    slices: dict[Key, Count] | None = None
+    slices: dict[CensusKey, Count] | None = None
     """The size of each slice. Counts by class would reveal the labels of a small slice."""
 
 
@@ -65,7 +65,7 @@ class Census(Record, frozen=True):
 
     @property
     def distinct(self) -> int:
-        return self.cases - self.remark("repeated")
+        return self.cases - self.sum_remarks("repeated")
 
-    def remark(self, name: str) -> int:
+    def sum_remarks(self, name: str) -> int:
         return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())

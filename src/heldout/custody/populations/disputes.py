@@ -6,7 +6,7 @@ No label is ever edited.
 from collections.abc import Mapping
 
 from heldout.custody.authority.part_readers import PartKind
-from heldout.custody.base_events import OnPopulation, ReviewedEvent
+from heldout.custody.base_events import PopulationEvent, ReviewedEvent
 from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationRetired
 from heldout.errors import Refused
@@ -14,18 +14,18 @@ from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
 
 
-class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="population.disputed/1"):
+class PopulationDisputed(PopulationEvent, ReviewedEvent, frozen=True, tag="population.disputed/1"):
     proposed_by = ("custodian", "reviewer")
     keeps_sealed_parts = False
 
     finding: Sealed
     """The disputed case and its evidence, sealed because the proposal may be rejected."""
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         # A dispute is as true after a spend as before.
         return ()
 
-    def puts_in_doubt(self) -> str | None:
+    def get_disputed_population(self) -> str | None:
         return self.population
 
     def apply(self, step: Step) -> str:
@@ -37,7 +37,7 @@ class PopulationDisputed(OnPopulation, ReviewedEvent, frozen=True, tag="populati
                 "For any other mistake in its labels, use `heldout population retire`.",
             )
         reason = "one of its ordinary changes was in fact vulnerable"
-        step.then(PopulationRetired(self.population, population.predecessor, reason))
+        step.add_consequence(PopulationRetired(self.population, population.predecessor, reason))
         return population.state
 
     def describe(self) -> str:

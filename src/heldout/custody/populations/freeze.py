@@ -6,29 +6,34 @@ from typing import Annotated
 from msgspec import Meta
 
 from heldout.custody.authority.part_readers import PartKind, SealedPart
-from heldout.custody.base_events import OnPopulation, ReviewedEvent
+from heldout.custody.base_events import PopulationEvent, ReviewedEvent
 from heldout.custody.model import (
+    CASE_IDENTIFIERS,
     FILE_LISTS,
-    IDENTIFIERS,
     POPULATIONS,
     LifecycleStep,
     Population,
     Visibility,
     get_or_refuse,
 )
-from heldout.custody.populations.candidates import Curated, freeze_from
-from heldout.custody.populations.census import FEWEST_UNITS, Census
-from heldout.custody.populations.census_cautions import population_cautions
+from heldout.custody.populations.candidates import CurationSnapshot, record_curation_freeze
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, Census
+from heldout.custody.populations.census_cautions import list_census_cautions
 from heldout.custody.populations.kinds import Kind
 from heldout.custody.populations.lifecycle import ReplacementBound
 from heldout.custody.reservations.column_layouts import (
     SKETCHES,
-    Sketched,
-    barring,
-    file_sketch,
+    SketchReference,
+    list_barring_sets,
+    record_sketch,
 )
-from heldout.custody.reservations.name_lists import NameList, NameSealing, keep_name_lists
-from heldout.custody.reservations.rosters import checked_key, listing, read_keys, read_names
+from heldout.custody.reservations.name_lists import NameList, SealedNames, store_name_lists
+from heldout.custody.reservations.rosters import (
+    decode_keys,
+    decode_names,
+    encode_sorted_lines,
+    hash_canonical_name,
+)
 from heldout.errors import Refused, format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Name, Text
@@ -37,7 +42,7 @@ from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State
 
 
-class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population.frozen/1"):
+class PopulationFrozen(PopulationEvent, ReviewedEvent, frozen=True, tag="population.frozen/1"):
     kind: Kind
     visibility: Visibility
     census: Census
@@ -46,21 +51,21 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
     keys: Digest
     names: Digest
     replaces: tuple[Name, ...] = ()
-    curated: Curated | None = None
+    curated: CurationSnapshot | None = None
     compared_with: tuple[Text, ...] = ()
     """The sets with other columns that the producer's client searched for these records."""
     distinct_from: tuple[Text, ...] = ()
     """The sets or populations that, on the word of the producer alone, hold other cases."""
     files: Sealed | None = None
     """The sealed paths of each input's files, if the clones were available at the freeze."""
-    sealing: NameSealing | None = None
+    sealing: SealedNames | None = None
     identifiers: Sealed | None = None
     """The sealed commits, advisories and files by which the cases can be recognised."""
-    sketch: Sketched | None = None
+    sketch: SketchReference | None = None
     units: Count | None = None
     """How many repositories or groups the cases come in. None if each case is its own unit."""
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         return self.stream, *(f"population/{name}" for name in self.replaces)
 
     def apply(self, step: Step) -> str:
@@ -74,12 +79,12 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             get_or_refuse(step.state, POPULATIONS, name).predecessor for name in self.replaces
         )
         if self.curated:
-            freeze_from(step, self.curated)
-        _borrow(step, self.replaces, (self.population,))
-        self.kind.rules.reserve(step, self, read_keys(step.read_artifact(self.keys)))
+            record_curation_freeze(step, self.curated)
+        _bind_replacements(step, self.replaces, (self.population,))
+        self.kind.rules.reserve(step, self, decode_keys(step.read_artifact(self.keys)))
         if self.sketch:
-            to_search = barring(step.state, step.state.all(SKETCHES), self.replaces)
-            file_sketch(step.state, self.population, self.sketch, to_search)
+            to_search = list_barring_sets(step.state, step.state.get_all(SKETCHES), self.replaces)
+            record_sketch(step.state, self.population, self.sketch, to_search)
         population = Population(
             name=self.population,
             state="available",
@@ -95,8 +100,8 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
             units=self.units,
         )
         step.state.put(POPULATIONS, self.population, population)
-        keep_name_lists(step.state, self.name_lists())
-        for table, part in ((FILE_LISTS, self.files), (IDENTIFIERS, self.identifiers)):
+        store_name_lists(step.state, self.get_name_lists())
+        for table, part in ((FILE_LISTS, self.files), (CASE_IDENTIFIERS, self.identifiers)):
             if part:
                 step.state.put(table, self.population, part)
         return population.state
@@ -123,21 +128,23 @@ class PopulationFrozen(OnPopulation, ReviewedEvent, frozen=True, tag="population
 
     def count_repositories(self, view: View) -> int:
         has_repositories = self.kind.rules.has_repositories
-        return len(read_keys(view.read_artifact(self.keys))) if has_repositories else 0
+        return len(decode_keys(view.read_artifact(self.keys))) if has_repositories else 0
 
     def list_cautions(self, view: View) -> Iterator[str]:
         return _list_freeze_cautions(view, (self,))
 
-    def name_lists(self) -> tuple[NameList, ...]:
+    def get_name_lists(self) -> tuple[NameList, ...]:
         return (NameList(self.names, self.sealing, self.population),)
 
-    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         # A record has no name. Its key is checked against the labels.
         if not self.kind.rules.has_repositories:
             return {self.names: b""}
-        names = read_names(read(self.names))
-        traces = self.name_lists()[0].traced(ledger, names)
-        return {self.keys: listing(checked_key(ledger, name) for name in names)} | traces
+        names = decode_names(read(self.names))
+        traces = self.get_name_lists()[0].compute_trace_artifact(ledger, names)
+        return {
+            self.keys: encode_sorted_lines(hash_canonical_name(ledger, name) for name in names)
+        } | traces
 
 
 class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
@@ -150,14 +157,14 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
     def stream(self) -> str:
         return f"parts/{self.name}"
 
-    def rests_on(self) -> tuple[str, ...]:
-        return tuple(stream for part in self.parts for stream in part.rests_on())
+    def list_base_streams(self) -> tuple[str, ...]:
+        return tuple(stream for part in self.parts for stream in part.list_base_streams())
 
     def apply(self, step: Step) -> str:
         replaced = tuple(name for part in self.parts for name in part.replaces)
-        _borrow(step, replaced, tuple(part.population for part in self.parts))
+        _bind_replacements(step, replaced, tuple(part.population for part in self.parts))
         for part in self.parts:
-            step.then(part)
+            step.add_consequence(part)
         return "frozen"
 
     def describe(self) -> str:
@@ -167,26 +174,28 @@ class PartsFrozen(ReviewedEvent, frozen=True, tag="parts.frozen/1"):
     def artifacts(self) -> tuple[str, ...]:
         return tuple(address for part in self.parts for address in part.artifacts())
 
-    def sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
-        return (sealed for part in self.parts for sealed in part.sealed_parts(state))
+    def list_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+        return (sealed for part in self.parts for sealed in part.list_sealed_parts(state))
 
     def list_cautions(self, view: View) -> Iterator[str]:
         return _list_freeze_cautions(view, self.parts)
 
-    def name_lists(self) -> tuple[NameList, ...]:
-        return tuple(names for part in self.parts for names in part.name_lists())
+    def get_name_lists(self) -> tuple[NameList, ...]:
+        return tuple(names for part in self.parts for names in part.get_name_lists())
 
-    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
-        return dict(item for part in self.parts for item in part.digests(ledger, read).items())
+    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        return dict(
+            item for part in self.parts for item in part.compute_digest_lists(ledger, read).items()
+        )
 
 
-def freezes_in(action: object) -> tuple[PopulationFrozen, ...]:
+def list_freezes(action: object) -> tuple[PopulationFrozen, ...]:
     if isinstance(action, PartsFrozen):
         return action.parts
     return (action,) if isinstance(action, PopulationFrozen) else ()
 
 
-def require_lender(state: State, name: str, replacement: str) -> Population:
+def require_replaceable(state: State, name: str, replacement: str) -> Population:
     withdrawn = get_or_refuse(state, POPULATIONS, name)
     if withdrawn.state != "withdrawn" or withdrawn.used_at:
         was = "withdrawn, but its cases may have been seen"
@@ -204,25 +213,28 @@ def require_lender(state: State, name: str, replacement: str) -> Population:
     return withdrawn
 
 
-def _borrow(step: Step, replaced: tuple[str, ...], replacements: tuple[str, ...]) -> None:
+def _bind_replacements(
+    step: Step, replaced: tuple[str, ...], replacements: tuple[str, ...]
+) -> None:
     for name in sorted(set(replaced)):
-        withdrawn = require_lender(step.state, name, replacements[0])
+        withdrawn = require_replaceable(step.state, name, replacements[0])
         if not withdrawn.replacements:
-            step.then(ReplacementBound(name, withdrawn.predecessor, replacements))
+            step.add_consequence(ReplacementBound(name, withdrawn.predecessor, replacements))
 
 
 def _list_freeze_cautions(view: View, freezes: tuple[PopulationFrozen, ...]) -> Iterator[str]:
     for freeze in freezes:
         prefix = f"{freeze.population}: " if len(freezes) > 1 else ""
-        for caution in population_cautions(freeze.census, freeze.count_repositories(view)):
+        for caution in list_census_cautions(freeze.census, freeze.count_repositories(view)):
             yield prefix + caution
-        if freeze.units is not None and freeze.units < FEWEST_UNITS:
+        if freeze.units is not None and freeze.units < MIN_INDEPENDENT_UNITS:
             units = format_count(freeze.units, freeze.kind.rules.unit)
             yield (
-                f"{prefix}It has {units}, and a claim about others needs {FEWEST_UNITS}. A plan "
+                f"{prefix}It has {units}, and a claim about others needs {MIN_INDEPENDENT_UNITS}. "
+                "A plan "
                 'on it must say unit = "case", and then holds only for those that it has.'
             )
     yield from freezes[0].kind.rules.list_freeze_cautions(freezes[0])
     for name in sorted({old for freeze in freezes for old in freeze.replaces}):
-        why = view.state.existing(POPULATIONS, name).withdrawal
+        why = view.state.get_existing(POPULATIONS, name).withdrawal
         yield f"Check that {name} is still fit to lend. It was approved to {why}."

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, get_args
 from msgspec import Meta
 
 from heldout.custody.populations.census import (
-    FEWEST_VULNERABLE,
-    MOST_CLASSES,
+    MAX_CLASSES,
+    MIN_CASES_TO_AUTHORIZE,
     WHOLE_SCOPE,
     Census,
     Label,
@@ -42,34 +42,34 @@ class _StoredKind(Record, frozen=True, tag_field="type"):
 
     @property
     def rules(self) -> "KindRules":
-        rules: KindRules = load_implementation(type(self), "rules")
+        rules: KindRules = load_kind_implementation(type(self), "rules")
         return rules
 
 
-class Family(Record, frozen=True):
+class CweFamily(Record, frozen=True):
     name: Slug
     cwes: tuple[Count, ...]
 
 
-class Detection(_StoredKind, frozen=True, tag="detection"):
+class DetectionKind(_StoredKind, frozen=True, tag="detection"):
     """A population that tests vulnerability detectors, with its table of CWE families."""
 
     package = "detection"
     formats = ("csv", "owasp", "ossf", "realvuln")
 
-    families: tuple[Family, ...]
+    families: tuple[CweFamily, ...]
     stated_cwes: bool = False
     """Whether a benchmark goes by the CWE that a tool states, even where that is wrong."""
 
 
-class Classification(_StoredKind, frozen=True, tag="classification"):
+class ClassificationKind(_StoredKind, frozen=True, tag="classification"):
     """A population of records that each belong to one class."""
 
     package = "records"
     formats = ("records",)
     only_scope = WHOLE_SCOPE
 
-    classes: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=MOST_CLASSES)]
+    classes: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=MAX_CLASSES)]
     fields: tuple[str, ...]
     codes_kept: bool = False
     """True if the labels 1.1 and 1.10 would have been frozen as two classes."""
@@ -77,7 +77,7 @@ class Classification(_StoredKind, frozen=True, tag="classification"):
     """The fields that the producer gives to arms even if they predict the label."""
 
 
-Kind = Detection | Classification
+Kind = DetectionKind | ClassificationKind
 KINDS: tuple[type[Kind], ...] = get_args(Kind)
 
 
@@ -132,19 +132,19 @@ class KindRules(ABC):
 
 
 @cache
-def load_implementation(kind: type[_StoredKind], part: str) -> Any:
+def load_kind_implementation(kind: type[_StoredKind], part: str) -> Any:
     """Import and return the rules, scoring or intake object of a kind of population."""
     module = import_module(f"heldout.kinds.{kind.package}.{kind.package}_{part}")
     return getattr(module, part.upper())
 
 
-def find_rules(scopes: Collection[str]) -> KindRules:
+def find_kind_rules(scopes: Collection[str]) -> KindRules:
     """Return the rules of the kind that has these scopes, for a plan or census on its own."""
-    kind = next((kind for kind in KINDS if kind.only_scope in scopes), Detection)
-    rules: KindRules = load_implementation(kind, "rules")
+    kind = next((kind for kind in KINDS if kind.only_scope in scopes), DetectionKind)
+    rules: KindRules = load_kind_implementation(kind, "rules")
     return rules
 
 
 def is_pilot(census: Census) -> bool:
     """Return whether a population is too small for its result ever to authorize."""
-    return find_rules(census.scopes).count_towards_claim(census)[0] < FEWEST_VULNERABLE
+    return find_kind_rules(census.scopes).count_towards_claim(census)[0] < MIN_CASES_TO_AUTHORIZE

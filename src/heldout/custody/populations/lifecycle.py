@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import DirectEvent, OnPopulation, ReviewedEvent
+from heldout.custody.base_events import DirectEvent, PopulationEvent, ReviewedEvent
 from heldout.custody.model import (
     PLANS,
     POPULATIONS,
@@ -16,24 +16,28 @@ from heldout.custody.model import (
     PopulationState,
     get_or_refuse,
 )
-from heldout.custody.reservations.guard_allowlist import Excepted, digested, except_files
-from heldout.custody.reservations.identities import known_among
+from heldout.custody.reservations.guard_allowlist import (
+    AllowedReference,
+    add_to_allowlist,
+    encode_allowlist_keys,
+)
+from heldout.custody.reservations.identities import find_known_identities
 from heldout.custody.reservations.name_lists import NameList
-from heldout.custody.reservations.rosters import Roster, read_keys, read_rows
+from heldout.custody.reservations.rosters import Roster, decode_keys, decode_rows
 from heldout.errors import HeadMoved, Refused, format_count, format_list
 from heldout.ledger.encoding import Count, Name, Text
 from heldout.ledger.events import Event, ReadArtifact, Step
 from heldout.ledger.state import State
 
 
-class LifecycleEvent(OnPopulation, frozen=True):
+class LifecycleEvent(PopulationEvent, frozen=True):
     """An event that changes a population's state, and names the position of the last such event."""
 
     after: ClassVar[tuple[PopulationState, ...]]
 
     predecessor: Count
 
-    def _turn(self, step: Step, **changes: Any) -> str:
+    def _advance_lifecycle(self, step: Step, **changes: Any) -> str:
         before = get_or_refuse(step.state, POPULATIONS, self.population)
         if before.state not in self.after:
             raise Refused(
@@ -51,7 +55,7 @@ class LifecycleEvent(OnPopulation, frozen=True):
         turns = (*before.turns, LifecycleStep(step.position, self.topic()))
         updated = replace(before, turns=turns, **changes)
         if before.state == "available" and before.plan:
-            step.then(PlanEnded(before.plan, "void"))
+            step.add_consequence(PlanEnded(before.plan, "void"))
         if not updated.used_at and (updated.seen or updated.state in ("opened", "retired")):
             updated = replace(updated, used_at=step.position)
         step.state.put(POPULATIONS, updated.name, updated)
@@ -68,7 +72,9 @@ class PopulationOpened(LifecycleEvent, DirectEvent, frozen=True, tag="population
 
     def apply(self, step: Step) -> str:
         population = get_or_refuse(step.state, POPULATIONS, self.population)
-        if population.state == "withdrawn" and (others := _still_holding(step, population)):
+        if population.state == "withdrawn" and (
+            others := _list_available_overlaps(step, population)
+        ):
             raise Refused(
                 "population_lent",
                 f"The cases or repositories of {population.name} are "
@@ -76,10 +82,10 @@ class PopulationOpened(LifecycleEvent, DirectEvent, frozen=True, tag="population
                 "Open it once those are spent, withdrawn or opened.",
             )
         # Its replacements have much the same cases, so those can no longer be passed on.
-        for successor in _heirs(step.state, population):
+        for successor in _list_all_replacements(step.state, population):
             used_at = successor.used_at or step.position
             step.state.put(POPULATIONS, successor.name, replace(successor, used_at=used_at))
-        return self._turn(step, state="opened", opened=True)
+        return self._advance_lifecycle(step, state="opened", opened=True)
 
     def describe(self) -> str:
         return f"open {self.population} to development, for good ({self.reason})"
@@ -99,8 +105,8 @@ class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="popul
 
     def apply(self, step: Step) -> str:
         if self.inventory:
-            except_files(step, self.inventory)
-        return self._turn(step, state="withdrawn", withdrawal=self.describe())
+            add_to_allowlist(step, self.inventory)
+        return self._advance_lifecycle(step, state="withdrawn", withdrawal=self.describe())
 
     def describe(self) -> str:
         rows = self.inventory.rows if self.inventory else 0
@@ -109,21 +115,21 @@ class PopulationWithdrawn(LifecycleEvent, ReviewedEvent, frozen=True, tag="popul
 
     def describe_loss(self, state: State) -> str | None:
         name = self.population
-        if state.existing(POPULATIONS, name).seen:
+        if state.get_existing(POPULATIONS, name).seen:
             return f"An arm could have seen {name}, so no replacement can have its repositories."
         return None
 
     def artifacts(self) -> tuple[str, ...]:
         return (self.inventory.keys, *super().artifacts()) if self.inventory else ()
 
-    def name_lists(self) -> tuple[NameList, ...]:
-        return (self.inventory.name_list(self.population),) if self.inventory else ()
+    def get_name_lists(self) -> tuple[NameList, ...]:
+        return (self.inventory.make_name_list(self.population),) if self.inventory else ()
 
-    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
         if not self.inventory:
             return {}
-        rows = read_rows(read(self.inventory.names), Excepted)
-        return {self.inventory.keys: digested(ledger, rows)}
+        rows = decode_rows(read(self.inventory.names), AllowedReference)
+        return {self.inventory.keys: encode_allowlist_keys(ledger, rows)}
 
 
 class ReplacementBound(LifecycleEvent, frozen=True, tag="population.replacement_bound/1"):
@@ -132,7 +138,7 @@ class ReplacementBound(LifecycleEvent, frozen=True, tag="population.replacement_
     replacements: tuple[Name, ...]
 
     def apply(self, step: Step) -> str:
-        return self._turn(step, replacements=self.replacements)
+        return self._advance_lifecycle(step, replacements=self.replacements)
 
     def describe(self) -> str:
         return f"lend the repositories of {self.population} to {format_list(self.replacements)}"
@@ -144,7 +150,7 @@ class PopulationContaminated(LifecycleEvent, frozen=True, tag="population.contam
     reason: Text
 
     def apply(self, step: Step) -> str:
-        return self._turn(step, contaminated=True)
+        return self._advance_lifecycle(step, contaminated=True)
 
     def describe(self) -> str:
         return f"end what the spend of {self.population} authorizes ({self.reason})"
@@ -160,14 +166,14 @@ class PopulationRetired(LifecycleEvent, ReviewedEvent, frozen=True, tag="populat
     reason: Text
 
     def apply(self, step: Step) -> str:
-        return self._turn(step, state="retired")
+        return self._advance_lifecycle(step, state="retired")
 
     def describe(self) -> str:
         return f"retire {self.population}, for good ({self.reason})"
 
     def describe_loss(self, state: State) -> str | None:
         name = self.population
-        is_opened = state.existing(POPULATIONS, name).opened
+        is_opened = state.get_existing(POPULATIONS, name).opened
         kept = "" if is_opened else " Its repositories stay reserved."
         return f"Approving this retires {name}, which then authorizes nothing, ever.{kept}"
 
@@ -181,7 +187,7 @@ class PlanEnded(Event, frozen=True, tag="plan.ended/1"):
         return f"plan/{self.plan}"
 
     def apply(self, step: Step) -> str:
-        plan = step.state.existing(PLANS, self.plan)
+        plan = step.state.get_existing(PLANS, self.plan)
         step.state.put(PLANS, self.plan, replace(plan, state=self.state))
         return self.state
 
@@ -189,17 +195,19 @@ class PlanEnded(Event, frozen=True, tag="plan.ended/1"):
         return f"end the plan {self.plan}, as {self.state}"
 
 
-def _heirs(state: State, population: Population) -> list[Population]:
+def _list_all_replacements(state: State, population: Population) -> list[Population]:
     names = list(population.replacements)
     for name in names:
-        names += [n for n in state.existing(POPULATIONS, name).replacements if n not in names]
-    return [state.existing(POPULATIONS, name) for name in names]
+        names += [n for n in state.get_existing(POPULATIONS, name).replacements if n not in names]
+    return [state.get_existing(POPULATIONS, name) for name in names]
 
 
-def _still_holding(step: Step, population: Population) -> list[str]:
+def _list_available_overlaps(step: Step, population: Population) -> list[str]:
     """Return the available populations that replace a population or share a repository with it."""
-    keys = read_keys(step.read_artifact(population.keys))
-    identities = known_among(step.state, keys).values()
+    keys = decode_keys(step.read_artifact(population.keys))
+    identities = find_known_identities(step.state, keys).values()
     sharing = {name for identity in identities for name in identity.populations}
-    sharing.update(successor.name for successor in _heirs(step.state, population))
-    return sorted(n for n in sharing if step.state.existing(POPULATIONS, n).state == "available")
+    sharing.update(successor.name for successor in _list_all_replacements(step.state, population))
+    return sorted(
+        n for n in sharing if step.state.get_existing(POPULATIONS, n).state == "available"
+    )

@@ -2,23 +2,23 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import DirectEvent, OnPopulation
+from heldout.custody.base_events import DirectEvent, PopulationEvent
 from heldout.custody.model import (
     PLANS,
     POPULATIONS,
     LifecycleStep,
-    OnPlan,
+    PlanEvent,
     Population,
     get_or_refuse,
-    live_plan,
+    require_live_plan,
 )
-from heldout.custody.plans.readiness import require_ready
+from heldout.custody.plans.readiness import require_stages_passed
 from heldout.custody.populations.census import Scope
-from heldout.custody.reservations.identities import identity_of, known_among
-from heldout.custody.reservations.rosters import read_keys
-from heldout.custody.reviews.proposals import pending
-from heldout.custody.runs.observations import commitments
-from heldout.custody.storage.home_changes import require_probe
+from heldout.custody.reservations.identities import find_identity, find_known_identities
+from heldout.custody.reservations.rosters import decode_keys
+from heldout.custody.reviews.proposals import list_pending_proposals
+from heldout.custody.runs.observations import list_commitments
+from heldout.custody.storage.home_changes import require_passed_probe
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Name
 from heldout.ledger.events import ReadArtifact, Step
@@ -27,7 +27,7 @@ from heldout.ledger.state import HEADS, State
 _END_OF_TIME = "9999-12-31T23:59:59Z"
 
 
-class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.spent/1"):
+class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population.spent/1"):
     recorded_by = ("custodian",)
 
     plan: Name
@@ -38,17 +38,19 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
     """The groups of the population's repositories, by opaque id, that links have joined."""
 
     def apply(self, step: Step) -> str:
-        plan = live_plan(step.state, self.plan, self.plan_digest)  # of an available population
+        plan = require_live_plan(
+            step.state, self.plan, self.plan_digest
+        )  # of an available population
         if plan.state != "admitted" or plan.terms.population != self.population:
             raise Refused(
                 "not_admitted",
                 f"{self.plan} is not admitted for {self.population}.",
                 f"Run `heldout admit {self.plan}`, and have it approved.",
             )
-        require_probe(step.state)
-        require_ready(step.state, plan.terms)
-        population = step.state.existing(POPULATIONS, self.population)
-        if waiting := blocking(step.state, self.population, step.read_artifact):
+        require_passed_probe(step.state)
+        require_stages_passed(step.state, plan.terms)
+        population = step.state.get_existing(POPULATIONS, self.population)
+        if waiting := list_blocking_proposals(step.state, self.population, step.read_artifact):
             raise Refused(
                 "influence_pending",
                 f"The proposal {waiting[0]} may show that {self.population} is unfit.",
@@ -56,7 +58,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
             )
         expected = 0
         if plan.terms.scoring > 1:
-            expected = count_links(step.state, population, step.read_artifact)
+            expected = count_merged_repositories(step.state, population, step.read_artifact)
         if len({name for names in self.linked for name in names}) - len(self.linked) != expected:
             raise Refused(
                 "links_left_out",
@@ -64,7 +66,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
                 f"Run `heldout spend {self.plan}`.",
             )
         step.state.put(PLANS, self.plan, replace(plan, linked=self.linked))
-        step.relies_on = (step.state.existing(HEADS, f"plan/{self.plan}").position,)
+        step.relies_on = (step.state.get_existing(HEADS, f"plan/{self.plan}").position,)
         spent = replace(
             population,
             state="spent",
@@ -81,7 +83,7 @@ class PopulationSpent(OnPopulation, DirectEvent, frozen=True, tag="population.sp
         return f"spend {self.population} on {self.plan}" + (slow if self.clock_behind else "")
 
 
-class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
+class PlanReleased(PlanEvent, DirectEvent, frozen=True, tag="plan.released/1"):
     """The release of a spent plan's labels and observations, each stored at its commitment."""
 
     recorded_by = ("custodian",)
@@ -97,7 +99,7 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
 
     def apply(self, step: Step) -> str:
         plan = get_or_refuse(step.state, PLANS, self.plan)
-        population = step.state.existing(POPULATIONS, plan.terms.population)
+        population = step.state.get_existing(POPULATIONS, plan.terms.population)
         # The spend must be in an earlier commit, or it could not have been read back.
         if not (0 < (population.spent_at or 0) <= step.start) or plan.state != "admitted":
             raise Refused(
@@ -105,7 +107,7 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
                 f"{self.plan} is not a spent plan that waits for its release.",
                 f"Run `heldout spend {self.plan}`.",
             )
-        committed = population.labels.commitment, commitments(step.state, plan)
+        committed = population.labels.commitment, list_commitments(step.state, plan)
         if (self.labels, self.observations) != committed:
             raise Refused(
                 "wrong_release",
@@ -124,22 +126,24 @@ class PlanReleased(OnPlan, DirectEvent, frozen=True, tag="plan.released/1"):
         return self.labels, *self.observations.values()
 
 
-def count_links(state: State, population: Population, read: ReadArtifact) -> int:
+def count_merged_repositories(state: State, population: Population, read: ReadArtifact) -> int:
     """Return how many fewer repositories than repository names a population has, given links."""
     if not population.kind.rules.has_repositories:
         return 0
-    keys = read_keys(read(population.keys))
-    return len(keys) - len({identity_of(state, key)[0] for key in keys})
+    keys = decode_keys(read(population.keys))
+    return len(keys) - len({find_identity(state, key)[0] for key in keys})
 
 
-def blocking(state: State, population: str, read: ReadArtifact) -> list[str]:
+def list_blocking_proposals(state: State, population: str, read: ReadArtifact) -> list[str]:
     """Return the ids of the pending disputes, influences and links that hold up a spend."""
     return [
         proposal.id
-        for proposal in pending(state)
-        if proposal.action.puts_in_doubt() == population
+        for proposal in list_pending_proposals(state)
+        if proposal.action.get_disputed_population() == population
         or any(
             population in identity.populations
-            for identity in known_among(state, proposal.action.keys_at_stake(read)).values()
+            for identity in find_known_identities(
+                state, proposal.action.read_affected_keys(read)
+            ).values()
         )
     ]

@@ -11,12 +11,12 @@ from heldout.errors import HeadMoved, format_list
 from heldout.ledger.encoding import Digest, Record
 from heldout.ledger.state import State, Table
 
-Layout = tuple[str, ...]
-LAYOUTS = Table("layouts", tuple[Layout, ...])
+ColumnLayout = tuple[str, ...]
+COLUMN_LAYOUTS = Table("layouts", tuple[ColumnLayout, ...])
 """The columns that each set of records is keyed under, by population or `training/POSITION`."""
 
 
-class Sketched(Record, frozen=True):
+class SketchReference(Record, frozen=True):
     """A reference to the artifact that clients search for rounded copies of a set's records."""
 
     artifact: Digest  # No rule reads it.
@@ -24,28 +24,34 @@ class Sketched(Record, frozen=True):
     """The sketches of recorded and of proposed sets that the producer's client searched."""
 
 
-SKETCHES = Table("sketch", Sketched)
+SKETCHES = Table("sketch", SketchReference)
 
 
-def unlike(state: State, fields: Layout) -> dict[str, tuple[Layout, ...]]:
-    return {name: layouts for name, layouts in state.all(LAYOUTS).items() if fields not in layouts}
+def find_other_layouts(state: State, fields: ColumnLayout) -> dict[str, tuple[ColumnLayout, ...]]:
+    return {
+        name: layouts
+        for name, layouts in state.get_all(COLUMN_LAYOUTS).items()
+        if fields not in layouts
+    }
 
 
-def barring(state: State, names: Iterable[str], replaced: tuple[str, ...]) -> list[str]:
+def list_barring_sets(state: State, names: Iterable[str], replaced: tuple[str, ...]) -> list[str]:
     """Return the named sets whose records a freeze may not hold: all but those replaced unseen."""
     rows = ((name, state.get(POPULATIONS, name)) for name in names if name not in replaced)
     return [name for name, row in rows if not (row and row.replacements and not row.used_at)]
 
 
-def spoilable(state: State, names: Iterable[str]) -> list[str]:
+def list_populations_at_risk(state: State, names: Iterable[str]) -> list[str]:
     """Return the named populations that a training set could open, or whose result it could end."""
     rows = (row for name in names if (row := state.get(POPULATIONS, name)))
     return [r.name for r in rows if r.state == "available" or (r.spent_at and r.state != "retired")]
 
 
-def file_sketch(state: State, name: str, sketch: Sketched, to_search: Iterable[str]) -> None:
+def record_sketch(
+    state: State, name: str, sketch: SketchReference, to_search: Iterable[str]
+) -> None:
     # Of two sets that waited for review together, it is enough that one searched the other.
-    others = {other_name: state.existing(SKETCHES, other_name) for other_name in to_search}
+    others = {other_name: state.get_existing(SKETCHES, other_name) for other_name in to_search}
     missed = [
         other_name
         for other_name, other in others.items()
@@ -61,7 +67,7 @@ def file_sketch(state: State, name: str, sketch: Sketched, to_search: Iterable[s
     state.put(SKETCHES, name, sketch)
 
 
-def require_compared(required: Iterable[str], covered: tuple[str, ...]) -> None:
+def require_sets_compared(required: Iterable[str], covered: tuple[str, ...]) -> None:
     if missed := sorted(set(required) - set(covered)):
         raise HeadMoved(
             "proposal_stale",
@@ -70,7 +76,7 @@ def require_compared(required: Iterable[str], covered: tuple[str, ...]) -> None:
         )
 
 
-def describe_unmeasured(sets: tuple[str, ...]) -> Iterator[str]:
+def describe_unmeasured_overlap(sets: tuple[str, ...]) -> Iterator[str]:
     """Yield the reviewer's caution for `--distinct-from` on records."""
     if sets:
         yield (

@@ -15,7 +15,7 @@ from heldout.ledger.state import State, Table
 Disposition = Literal["enumerated_only", "influenced"]
 
 
-class Mark(Record, frozen=True):
+class IdentityMention(Record, frozen=True):
     """An event that named a repository or record, with the address of its list of names, if any."""
 
     position: int
@@ -33,11 +33,11 @@ class Identity(Record, frozen=True):
     """The earliest time claimed for an influence. Empty if one has no date."""
     burnt: bool = False
     """Whether a recovery barred this identity, since a lost commit may have used it."""
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[IdentityMention, ...] = ()
     shaped: tuple[str, ...] = ()
     """The digests of the files that this repository or record is known to have shaped."""
 
-    def joined(self, other: "Identity") -> "Identity":
+    def merge_with(self, other: "Identity") -> "Identity":
         """Return the union of two identities, with the stricter value of each field."""
         positions = [at for at in (self.influenced_at, other.influenced_at) if at]
         times = [at for at in (self.influenced_since, other.influenced_since) if at is not None]
@@ -54,94 +54,102 @@ class Identity(Record, frozen=True):
 
 
 IDENTITIES = Table("identity", Identity)
-_FILED_UNDER = Table("alias", str)
-_UNKNOWN = Identity()
+_ROOT_KEYS = Table("alias", str)
+_UNKNOWN_IDENTITY = Identity()
 # Records come a million to an event, which says the same of each. So they have no row apiece.
-_SAID = Table("said", Identity)
+_RECORD_IDENTITY_BY_EVENT = Table("said", Identity)
 """What each event says of every one of its records, by the position of the event."""
-_SHELVES = Table("shelf", dict[int, str])
+_RECORD_KEY_BUCKETS = Table("shelf", dict[int, str])
 """The keys of each event's records, by the keys' first four digits and the event's position."""
 # Fewer keys are quicker looked up one by one than against every repository.
-_FEW = 100
-_shelf_of = itemgetter(slice(4))
+_MIN_KEYS_FOR_BULK_LOOKUP = 100
+_get_bucket_prefix = itemgetter(slice(4))
 
 
-def repository_key(ledger: str, repository: str) -> str:
+def hash_repository_name(ledger: str, repository: str) -> str:
     """Return a repository's reservation key, salted so that ledgers cannot be compared."""
     return digest(f"{ledger}\nrepository\n{repository}".encode())
 
 
-def record_key(ledger: str, fingerprint: str) -> str:
+def hash_record_fingerprint(ledger: str, fingerprint: str) -> str:
     return digest(f"{ledger}\nrecord\n{fingerprint}".encode())
 
 
-def identity_of(state: State, key: str) -> tuple[str, Identity]:
+def find_identity(state: State, key: str) -> tuple[str, Identity]:
     """Return the root key of a repository or record, and what the ledger knows of it."""
-    root = state.get(_FILED_UNDER, key) or key
+    root = state.get(_ROOT_KEYS, key) or key
     identity = state.get(IDENTITIES, root)
-    for position, keys in (state.get(_SHELVES, _shelf_of(key)) or {}).items():
+    for position, keys in (state.get(_RECORD_KEY_BUCKETS, _get_bucket_prefix(key)) or {}).items():
         if key in keys:
-            recorded = state.existing(_SAID, str(position))
-            identity = identity.joined(recorded) if identity else recorded
-    return root, identity or _UNKNOWN
+            recorded = state.get_existing(_RECORD_IDENTITY_BY_EVENT, str(position))
+            identity = identity.merge_with(recorded) if identity else recorded
+    return root, identity or _UNKNOWN_IDENTITY
 
 
-def known_among(state: State, keys: Iterable[str]) -> dict[str, Identity]:
+def find_known_identities(state: State, keys: Iterable[str]) -> dict[str, Identity]:
     keys, events = list(keys), dict[str, tuple[int, ...]]()
-    if len(keys) < _FEW:
-        identities = {key: identity_of(state, key)[1] for key in keys}
-        return {key: identity for key, identity in identities.items() if identity is not _UNKNOWN}
-    by_event = state.all(_SAID)
-    stored = state.all(IDENTITIES).keys() | state.all(_FILED_UNDER).keys()
-    for prefix, group in _shelved(keys if by_event else ()):
-        if bucket := state.get(_SHELVES, prefix):
+    if len(keys) < _MIN_KEYS_FOR_BULK_LOOKUP:
+        identities = {key: find_identity(state, key)[1] for key in keys}
+        return {
+            key: identity
+            for key, identity in identities.items()
+            if identity is not _UNKNOWN_IDENTITY
+        }
+    by_event = state.get_all(_RECORD_IDENTITY_BY_EVENT)
+    stored = state.get_all(IDENTITIES).keys() | state.get_all(_ROOT_KEYS).keys()
+    for prefix, group in _group_by_prefix(keys if by_event else ()):
+        if bucket := state.get(_RECORD_KEY_BUCKETS, prefix):
             wanted = set(group)
             for position, held in bucket.items():
                 for key in sorted(wanted.intersection(held.split())):
                     events[key] = (*events.get(key, ()), position)
     # Most records have one history, so each history is worked out once.
     history = cache(
-        lambda positions: reduce(Identity.joined, (by_event[str(p)] for p in positions))
+        lambda positions: reduce(Identity.merge_with, (by_event[str(p)] for p in positions))
     )
     known = {key: history(positions) for key, positions in events.items()}
-    return known | {key: identity_of(state, key)[1] for key in sorted(stored.intersection(keys))}
+    return known | {key: find_identity(state, key)[1] for key in sorted(stored.intersection(keys))}
 
 
-def file_records(state: State, keys: Iterable[str], position: int, identity: Identity) -> None:
-    state.put(_SAID, str(position), identity)
-    for prefix, group in _shelved(keys):
-        bucket = state.get(_SHELVES, prefix) or {}
-        state.put(_SHELVES, prefix, bucket | {position: " ".join(group)})
+def store_record_keys(state: State, keys: Iterable[str], position: int, identity: Identity) -> None:
+    state.put(_RECORD_IDENTITY_BY_EVENT, str(position), identity)
+    for prefix, group in _group_by_prefix(keys):
+        bucket = state.get(_RECORD_KEY_BUCKETS, prefix) or {}
+        state.put(_RECORD_KEY_BUCKETS, prefix, bucket | {position: " ".join(group)})
 
 
-def _shelved(keys: Iterable[str]) -> Iterator[tuple[str, Iterator[str]]]:
-    return groupby(sorted(keys), _shelf_of)
+def _group_by_prefix(keys: Iterable[str]) -> Iterator[tuple[str, Iterator[str]]]:
+    return groupby(sorted(keys), _get_bucket_prefix)
 
 
-def identity_named(view: View, repository: str) -> tuple[str, Identity]:
-    return identity_of(view.state, repository_key(view.checkpoint.ledger, repository))
+def find_identity_by_name(view: View, repository: str) -> tuple[str, Identity]:
+    return find_identity(view.state, hash_repository_name(view.checkpoint.ledger, repository))
 
 
-def all_identities(state: State) -> dict[str, Identity]:
-    held = (keys for bucket in state.all(_SHELVES).values() for keys in bucket.values())
-    return filed_singly(state) | known_among(state, (k for keys in held for k in keys.split()))
+def list_all_identities(state: State) -> dict[str, Identity]:
+    held = (
+        keys for bucket in state.get_all(_RECORD_KEY_BUCKETS).values() for keys in bucket.values()
+    )
+    return list_root_identities(state) | find_known_identities(
+        state, (k for keys in held for k in keys.split())
+    )
 
 
-def filed_singly(state: State) -> dict[str, Identity]:
+def list_root_identities(state: State) -> dict[str, Identity]:
     """Return the identities that have their own row: repositories, and records a recovery burnt."""
-    aliases = state.all(_FILED_UNDER)
-    return {root: row for root, row in state.all(IDENTITIES).items() if root not in aliases}
+    aliases = state.get_all(_ROOT_KEYS)
+    return {root: row for root, row in state.get_all(IDENTITIES).items() if root not in aliases}
 
 
-def merge(state: State, keys: list[str], mark: Mark) -> None:
+def merge_identities(state: State, keys: list[str], mark: IdentityMention) -> None:
     """Merge the identities of these keys into one, stored under the key with the most aliases."""
-    sides = dict(identity_of(state, key) for key in keys)
+    sides = dict(find_identity(state, key) for key in keys)
     root = max(sides, key=lambda key: len(sides[key].aliases))
-    merged = sides.pop(root).joined(Identity(marks=(mark,)))
+    merged = sides.pop(root).merge_with(Identity(marks=(mark,)))
     aliases = list(merged.aliases)
     for key, side in sides.items():
-        merged = merged.joined(replace(side, aliases=()))
+        merged = merged.merge_with(replace(side, aliases=()))
         for alias in (key, *side.aliases):
-            state.put(_FILED_UNDER, alias, root)
+            state.put(_ROOT_KEYS, alias, root)
             aliases.append(alias)
     state.put(IDENTITIES, root, replace(merged, aliases=tuple(aliases)))

@@ -12,48 +12,55 @@ from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.model import POPULATIONS, Population
 from heldout.custody.populations.lifecycle import PopulationContaminated, PopulationOpened
 from heldout.custody.reservations.column_layouts import (
-    LAYOUTS,
+    COLUMN_LAYOUTS,
     SKETCHES,
-    Sketched,
-    describe_unmeasured,
-    file_sketch,
-    require_compared,
-    spoilable,
-    unlike,
+    SketchReference,
+    describe_unmeasured_overlap,
+    find_other_layouts,
+    list_populations_at_risk,
+    record_sketch,
+    require_sets_compared,
 )
 from heldout.custody.reservations.identities import (
     IDENTITIES,
     Disposition,
     Identity,
-    Mark,
-    file_records,
-    identity_of,
-    known_among,
+    IdentityMention,
+    find_identity,
+    find_known_identities,
+    store_record_keys,
 )
-from heldout.custody.reservations.lineage import note_shaped
-from heldout.custody.reservations.name_lists import describe_lookalikes, keep_name_lists
-from heldout.custody.reservations.rosters import RosterEvent, checked_key, read_keys, read_rows
+from heldout.custody.reservations.lineage import record_shaped_files
+from heldout.custody.reservations.name_lists import describe_lookalikes, store_name_lists
+from heldout.custody.reservations.rosters import (
+    RosterEvent,
+    decode_keys,
+    decode_rows,
+    hash_canonical_name,
+)
 from heldout.errors import format_count, pluralize
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Record, Text, Time, encode
 from heldout.ledger.events import ReadArtifact, Step
 
-Target = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
+InfluenceTarget = Literal["prompt", "example", "fact", "rule", "threshold", "matcher", "model"]
 
 
-class Influence(Record, frozen=True):
+class InfluenceRow(Record, frozen=True):
     """How one repository influenced development. The public copy has a hashed name, no reason."""
 
     repository: Text
     disposition: Disposition
-    influenced: tuple[Target, ...] = ()
+    influenced: tuple[InfluenceTarget, ...] = ()
     since: Time | None = None
     reason: Text | None = None
     shaped: Digest | None = None
 
 
-def digested(ledger: str, rows: list[Influence]) -> bytes:
-    keyed = [replace(r, repository=checked_key(ledger, r.repository), reason=None) for r in rows]
+def encode_hashed_influences(ledger: str, rows: list[InfluenceRow]) -> bytes:
+    keyed = [
+        replace(r, repository=hash_canonical_name(ledger, r.repository), reason=None) for r in rows
+    ]
     # In the order of the names, the keys would hint at them.
     return encode(sorted(keyed, key=encode))
 
@@ -65,24 +72,24 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
     """The populations with similar repository names, which the producer says are unrelated."""
 
     def apply(self, step: Step) -> str:
-        marks = (Mark(step.position, self.topic(), self.roster.names),)
-        keep_name_lists(step.state, self.name_lists())
+        marks = (IdentityMention(step.position, self.topic(), self.roster.names),)
+        store_name_lists(step.state, self.get_name_lists())
         touched = {}
-        for row in read_rows(step.read_artifact(self.roster.keys), Influence):
+        for row in decode_rows(step.read_artifact(self.roster.keys), InfluenceRow):
             update = Identity(disposition=row.disposition, marks=marks)
-            root, identity = identity_of(step.state, row.repository)
+            root, identity = find_identity(step.state, row.repository)
             if row.disposition == "influenced":
                 update = replace(
                     update, influenced_at=step.position, influenced_since=row.since or ""
                 )
                 update = replace(update, shaped=(row.shaped,) if row.shaped else ())
-                touched[root] = identity.joined(update)
-            step.state.put(IDENTITIES, root, identity.joined(update))
-        reckon(step, touched.values())
+                touched[root] = identity.merge_with(update)
+            step.state.put(IDENTITIES, root, identity.merge_with(update))
+        spoil_populations(step, touched.values())
         return "recorded"
 
-    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
-        rows = read_rows(read(self.roster.keys), Influence)
+    def read_affected_keys(self, read: ReadArtifact) -> list[str]:
+        rows = decode_rows(read(self.roster.keys), InfluenceRow)
         return [row.repository for row in rows if row.disposition == "influenced"]
 
     def describe(self) -> str:
@@ -91,10 +98,12 @@ class InfluenceRecorded(RosterEvent, frozen=True, tag="influence.recorded/1"):
     def list_cautions(self, view: View) -> Iterator[str]:
         return describe_lookalikes(self.distinct_from)
 
-    def digests(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
-        rows = read_rows(read(self.roster.names), Influence)
-        traces = self.roster.name_list().traced(ledger, (row.repository for row in rows))
-        return {self.roster.keys: digested(ledger, rows)} | traces
+    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+        rows = decode_rows(read(self.roster.names), InfluenceRow)
+        traces = self.roster.make_name_list().compute_trace_artifact(
+            ledger, (row.repository for row in rows)
+        )
+        return {self.roster.keys: encode_hashed_influences(ledger, rows)} | traces
 
 
 class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
@@ -112,68 +121,75 @@ class RecordsInfluenced(ReviewedEvent, frozen=True, tag="records.influenced/1"):
     """The sets with other columns that were compared. `keys` covers their columns too."""
     distinct_from: tuple[Text, ...] = ()
     """The populations that the training set could not be compared with."""
-    sketch: Sketched | None = None
+    sketch: SketchReference | None = None
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         return ()
 
     def apply(self, step: Step) -> str:
-        state, keys = step.state, self.keys_at_stake(step.read_artifact)
-        others = unlike(state, self.fields)
-        require_compared(spoilable(state, others), self.compared_with + self.distinct_from)
+        state, keys = step.state, self.read_affected_keys(step.read_artifact)
+        others = find_other_layouts(state, self.fields)
+        require_sets_compared(
+            list_populations_at_risk(state, others), self.compared_with + self.distinct_from
+        )
         narrower = {
             layout
             for name in others.keys() & self.compared_with
             for layout in others[name]
             if set(layout) < set(self.fields)
         }
-        state.put(LAYOUTS, f"training/{step.position}", (self.fields, *sorted(narrower)))
+        state.put(COLUMN_LAYOUTS, f"training/{step.position}", (self.fields, *sorted(narrower)))
         if self.sketch:
-            to_search = spoilable(state, state.all(SKETCHES))
-            file_sketch(state, f"training/{step.position}", self.sketch, to_search)
+            to_search = list_populations_at_risk(state, state.get_all(SKETCHES))
+            record_sketch(state, f"training/{step.position}", self.sketch, to_search)
         update = Identity(
             disposition="influenced",
             influenced_at=step.position,
             influenced_since=self.since or "",
-            marks=(Mark(step.position, self.topic(), ""),),
+            marks=(IdentityMention(step.position, self.topic(), ""),),
             shaped=(self.shaped,) if self.shaped else (),
         )
-        touched = {identity.joined(update) for identity in {*known_among(state, keys).values()}}
-        file_records(state, keys, step.position, update)
-        reckon(step, sorted(touched, key=encode))
+        touched = {
+            identity.merge_with(update)
+            for identity in {*find_known_identities(state, keys).values()}
+        }
+        store_record_keys(state, keys, step.position, update)
+        spoil_populations(step, sorted(touched, key=encode))
         return "recorded"
 
-    def keys_at_stake(self, read: ReadArtifact) -> list[str]:
-        return read_keys(read(self.keys))
+    def read_affected_keys(self, read: ReadArtifact) -> list[str]:
+        return decode_keys(read(self.keys))
 
     def describe(self) -> str:
         what = f"shaped the file {self.shaped}" if self.shaped else "influenced development"
         return f"record that {format_count(self.rows, 'record')} {what} ({self.reason})"
 
     def list_cautions(self, view: View) -> Iterator[str]:
-        return describe_unmeasured(self.distinct_from)
+        return describe_unmeasured_overlap(self.distinct_from)
 
     def artifacts(self) -> tuple[str, ...]:
         return (self.keys, self.sketch.artifact) if self.sketch else (self.keys,)
 
 
-def reckon(step: Step, identities: Iterable[Identity]) -> None:
+def spoil_populations(step: Step, identities: Iterable[Identity]) -> None:
     """Open each population that these identities spoil, or mark its spend as contaminated."""
     reasons: dict[str, str] = {}
     for identity in identities:
-        populations = [step.state.existing(POPULATIONS, name) for name in identity.populations]
+        populations = [step.state.get_existing(POPULATIONS, name) for name in identity.populations]
         for population in populations:
-            note_shaped(step.state, population.name, identity.shaped)
+            record_shaped_files(step.state, population.name, identity.shaped)
             others = [other for other in populations if other is not population]
-            if reason := _spoilt(population, identity, others):
+            if reason := _explain_why_spoilt(population, identity, others):
                 reasons.setdefault(population.name, reason)
     for name, reason in sorted(reasons.items()):
-        population = step.state.existing(POPULATIONS, name)
+        population = step.state.get_existing(POPULATIONS, name)
         event = PopulationOpened if population.state == "available" else PopulationContaminated
-        step.then(event(name, population.predecessor, reason))
+        step.add_consequence(event(name, population.predecessor, reason))
 
 
-def _spoilt(population: Population, identity: Identity, others: list[Population]) -> str | None:
+def _explain_why_spoilt(
+    population: Population, identity: Identity, others: list[Population]
+) -> str | None:
     if population.state == "available":
         influenced = identity.influenced_at is not None or identity.burnt
         sharing = [other for other in others if other.state == "available" or other.used_at]

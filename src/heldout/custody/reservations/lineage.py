@@ -9,29 +9,33 @@ from heldout.custody.plans.terms import Terms
 from heldout.errors import Refused, format_list
 from heldout.ledger.state import State, Table
 
-_SHAPED = Table("shaped", bool)
+_SHAPED_FILES = Table("shaped", bool)
 
 
-def note_shaped(state: State, population: str, digests: Sequence[str]) -> None:
+def record_shaped_files(state: State, population: str, digests: Sequence[str]) -> None:
     for digest in digests:
-        state.put(_SHAPED, f"{population}/{digest}", True)
+        state.put(_SHAPED_FILES, f"{population}/{digest}", True)
 
 
-def shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
+def list_shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
     def is_shaped(digest: str) -> bool:
-        return bool(state.get(_SHAPED, f"{terms.population}/{digest}"))
+        return bool(state.get(_SHAPED_FILES, f"{terms.population}/{digest}"))
 
     inner = {
         f"{digest} in {folder}"
-        for part in terms.components(arm)
+        for part in terms.list_component_arms(arm)
         for folder, digests in (terms.arms[part].within or {}).items()
         for digest in filter(is_shaped, digests)
     }
-    listed = [file.path for file in terms.build_of(arm).identity() if is_shaped(file.digest)]
+    listed = [
+        file.path
+        for file in terms.resolve_arm_build(arm).list_identity_files()
+        if is_shaped(file.digest)
+    ]
     return listed + sorted(inner)
 
 
-def require_unshaped(arm: str, population: str, shaped: Sequence[str]) -> None:
+def refuse_shaped_arm(arm: str, population: str, shaped: Sequence[str]) -> None:
     if shaped:
         raise Refused(
             "arm_shaped",

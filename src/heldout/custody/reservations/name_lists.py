@@ -8,19 +8,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2s
 
-from heldout.custody.reservations.identities import repository_key
-from heldout.custody.reservations.repository_names import without_host
+from heldout.custody.reservations.identities import hash_repository_name
+from heldout.custody.reservations.repository_names import strip_host
 from heldout.errors import format_list
 from heldout.ledger.encoding import Digest, Record, encode
 from heldout.ledger.events import ReadArtifact
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
 
-ENDINGS = (".git", ".svg", ".png")
+URL_SUFFIXES = (".git", ".svg", ".png")
 """The suffixes that a clone's or a badge's URL puts after a repository's name."""
 
 
-class NameSealing(Record, frozen=True):
+class SealedNames(Record, frozen=True):
     sealed: Sealed
     traces: Digest
 
@@ -28,7 +28,7 @@ class NameSealing(Record, frozen=True):
 class NameList(Record, frozen=True):
     address: str
     """The artifact of a list that is stored in the clear, or the commitment to a sealed one."""
-    sealing: NameSealing | None
+    sealing: SealedNames | None
     population: str | None
     """The population that the list belongs to, which decides whose grants cover it."""
 
@@ -37,32 +37,32 @@ class NameList(Record, frozen=True):
             return self.sealing.sealed.artifact, self.sealing.traces
         return (self.address,)
 
-    def traced(self, ledger: str, names: Iterable[str]) -> dict[str, bytes]:
+    def compute_trace_artifact(self, ledger: str, names: Iterable[str]) -> dict[str, bytes]:
         """Return the address and the expected bytes of the public digests of these sealed names."""
         return {self.sealing.traces: encode_traces(ledger, names)} if self.sealing else {}
 
 
-OpenNames = Callable[[NameList], bytes | None]
+NameListOpener = Callable[[NameList], bytes | None]
 """A function that returns a name list's bytes, or None if the reader may not see them."""
 NAME_LISTS = Table("names", NameList)
 """The sealed lists of repository names of approved events, by address."""
 
 
-def keep_name_lists(state: State, lists: Iterable[NameList]) -> None:
+def store_name_lists(state: State, lists: Iterable[NameList]) -> None:
     for names in lists:
         if names.sealing:
             state.put(NAME_LISTS, names.address, names)
 
 
-def name_list_at(state: State, address: str) -> NameList:
+def get_name_list(state: State, address: str) -> NameList:
     return state.get(NAME_LISTS, address) or NameList(address, None, None)
 
 
-def opener_of_unsealed(read: ReadArtifact) -> OpenNames:
+def make_unsealed_opener(read: ReadArtifact) -> NameListOpener:
     return lambda listed: None if listed.sealing else read(listed.address)
 
 
-class Trace(Record, frozen=True):
+class NameTrace(Record, frozen=True):
     """The public digests by which one repository name can be recognised."""
 
     key: Digest
@@ -77,27 +77,29 @@ class Trace(Record, frozen=True):
     last: str
     """A short digest of the repository name's last part, with all separators made alike."""
 
-    def is_like(self, other: "Trace") -> bool:
+    def resembles(self, other: "NameTrace") -> bool:
         """Return whether two names may well be two spellings of one repository."""
         if self.is_word or other.is_word:
             return self.loosely == other.loosely or self.last == other.last
         return self.loosely == other.loosely
 
 
-class Traces(Record, frozen=True):
-    names: tuple[Trace, ...]
+class NameTraces(Record, frozen=True):
+    names: tuple[NameTrace, ...]
 
 
-def trace_of(ledger: str, name: str) -> Trace:
-    short = without_host(name)
+def compute_name_trace(ledger: str, name: str) -> NameTrace:
+    short = strip_host(name)
     # The anchor is the last slash, with the one character before it and all after it.
     end = name[max(0, name.rfind("/") - 1) :].encode()
     last = short.rpartition("/")[2] if "/" in short else short.rpartition("__")[2]
-    loose = (repository_key(ledger, re.sub("[/_.-]+", " ", text))[:16] for text in (short, last))
-    return Trace(
-        repository_key(ledger, name),
-        repository_key(ledger, short) if short != name and "/" in short else None,
-        tuple(anchor_digests(ledger, [end + suffix.encode() for suffix in ("", *ENDINGS)])),
+    loose = (
+        hash_repository_name(ledger, re.sub("[/_.-]+", " ", text))[:16] for text in (short, last)
+    )
+    return NameTrace(
+        hash_repository_name(ledger, name),
+        hash_repository_name(ledger, short) if short != name and "/" in short else None,
+        tuple(hash_anchors(ledger, [end + suffix.encode() for suffix in ("", *URL_SUFFIXES)])),
         "/" not in name,
         *loose,
     )
@@ -105,11 +107,11 @@ def trace_of(ledger: str, name: str) -> Trace:
 
 def encode_traces(ledger: str, names: Iterable[str]) -> bytes:
     # Sorted by key, since the order of the names would hint at the names.
-    traces = (trace_of(ledger, name) for name in set(names))
-    return encode(Traces(tuple(sorted(traces, key=lambda trace: trace.key))))
+    traces = (compute_name_trace(ledger, name) for name in set(names))
+    return encode(NameTraces(tuple(sorted(traces, key=lambda trace: trace.key))))
 
 
-def anchor_digests(ledger: str, anchors: Iterable[bytes]) -> list[str]:
+def hash_anchors(ledger: str, anchors: Iterable[bytes]) -> list[str]:
     salt = ledger[:32].encode()
     return [blake2s(salt + anchor.lower().rstrip(b"_")).hexdigest()[:8] for anchor in anchors]
 

@@ -8,40 +8,48 @@ from collections.abc import Iterable
 from functools import cache
 
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.reservations.identities import Identity, identity_of, known_among
+from heldout.custody.reservations.identities import Identity, find_identity, find_known_identities
 from heldout.errors import Refused, format_count
 from heldout.ledger.state import State
 
 
-def holding(state: State, identity: Identity) -> list[Population]:
+def list_holding_populations(state: State, identity: Identity) -> list[Population]:
     """Return the populations that froze an identity, less any that passed it to a replacement."""
-    frozen = [state.existing(POPULATIONS, name) for name in identity.populations]
+    frozen = [state.get_existing(POPULATIONS, name) for name in identity.populations]
     return [row for row in frozen if not any(n in identity.populations for n in row.replacements)]
 
 
 def is_reserved(state: State, identity: Identity) -> bool:
     """Return whether an unopened population holds an identity, even a spent or withdrawn one."""
-    return any(not population.opened for population in holding(state, identity))
+    return any(not population.opened for population in list_holding_populations(state, identity))
 
 
-def obstacle(state: State, key: str, replaced: Iterable[str] = ()) -> tuple[str, str] | None:
+def find_holdout_obstacle(
+    state: State, key: str, replaced: Iterable[str] = ()
+) -> tuple[str, str] | None:
     """Return why a reservation key cannot be held out, as a reason code and a phrase, or None."""
-    return _obstacle(state, identity_of(state, key)[1], replaced)
+    return _find_identity_obstacle(state, find_identity(state, key)[1], replaced)
 
 
-def obstacles(
+def find_holdout_obstacles(
     state: State, keys: Iterable[str], replaced: tuple[str, ...]
 ) -> dict[str, tuple[str, str]]:
-    explain = cache(lambda identity: _obstacle(state, identity, replaced))
-    return {key: why for key, known in known_among(state, keys).items() if (why := explain(known))}
+    explain = cache(lambda identity: _find_identity_obstacle(state, identity, replaced))
+    return {
+        key: why
+        for key, known in find_known_identities(state, keys).items()
+        if (why := explain(known))
+    }
 
 
-def _obstacle(state: State, identity: Identity, replaced: Iterable[str]) -> tuple[str, str] | None:
-    for population in holding(state, identity):
+def _find_identity_obstacle(
+    state: State, identity: Identity, replaced: Iterable[str]
+) -> tuple[str, str] | None:
+    for population in list_holding_populations(state, identity):
         if population.name not in replaced:
             return "already_reserved", f"frozen in {population.name}"
     for name in identity.populations:
-        if state.existing(POPULATIONS, name).used_at:
+        if state.get_existing(POPULATIONS, name).used_at:
             return "already_reserved", f"frozen in {name}"
     if identity.disposition == "influenced":
         return "influenced", f"influenced, at event {identity.influenced_at}"

@@ -11,9 +11,9 @@ from typing import TypeVar
 import msgspec
 
 from heldout.custody.base_events import ReviewedEvent
-from heldout.custody.reservations.identities import repository_key
-from heldout.custody.reservations.name_lists import NameList, NameSealing
-from heldout.custody.reservations.repository_names import canonical_name
+from heldout.custody.reservations.identities import hash_repository_name
+from heldout.custody.reservations.name_lists import NameList, SealedNames
+from heldout.custody.reservations.repository_names import canonicalize_repository
 from heldout.errors import Invalid
 from heldout.ledger.encoding import Count, Digest, Record
 
@@ -24,9 +24,9 @@ class Roster(Record, frozen=True):
     keys: Digest
     names: Digest
     rows: Count
-    sealing: NameSealing | None = None
+    sealing: SealedNames | None = None
 
-    def name_list(self, population: str | None = None) -> NameList:
+    def make_name_list(self, population: str | None = None) -> NameList:
         return NameList(self.names, self.sealing, population)
 
 
@@ -35,46 +35,46 @@ class RosterEvent(ReviewedEvent, frozen=True):
 
     roster: Roster
 
-    def rests_on(self) -> tuple[str, ...]:
+    def list_base_streams(self) -> tuple[str, ...]:
         return ()
 
     def artifacts(self) -> tuple[str, ...]:
         return self.roster.keys, *super().artifacts()
 
-    def name_lists(self) -> tuple[NameList, ...]:
-        return (self.roster.name_list(),)
+    def get_name_lists(self) -> tuple[NameList, ...]:
+        return (self.roster.make_name_list(),)
 
 
-def checked_key(ledger: str, name: str) -> str:
+def hash_canonical_name(ledger: str, name: str) -> str:
     # Any other spelling would have another key, and so escape its reservation.
-    if canonical_name(name) != name:
-        raise _bad("A repository's name is not in its canonical spelling.")
-    return repository_key(ledger, name)
+    if canonicalize_repository(name) != name:
+        raise _make_bad_keys_error("A repository's name is not in its canonical spelling.")
+    return hash_repository_name(ledger, name)
 
 
-def listing(lines: Iterable[str]) -> bytes:
+def encode_sorted_lines(lines: Iterable[str]) -> bytes:
     return "\n".join([*sorted(set(lines)), ""]).encode()
 
 
-def read_keys(data: bytes) -> list[str]:
+def decode_keys(data: bytes) -> list[str]:
     # A regular expression takes ten times as long, and this runs on every replay.
     newlines = b"\n" * ceil(len(data) / 65)
     if not data.translate(None, b"0123456789abcdef") == data[64::65] == newlines:
-        raise _bad("An artifact that should list digests does not.")
+        raise _make_bad_keys_error("An artifact that should list digests does not.")
     return data.decode().split()
 
 
-def read_names(data: bytes) -> list[str]:
+def decode_names(data: bytes) -> list[str]:
     return data.decode(errors="replace").splitlines()
 
 
-def read_rows(data: bytes, row: type[Row]) -> list[Row]:
+def decode_rows(data: bytes, row: type[Row]) -> list[Row]:
     try:
         rows: list[Row] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise _bad("An artifact that should list repositories does not.") from None
+        raise _make_bad_keys_error("An artifact that should list repositories does not.") from None
     return rows
 
 
-def _bad(message: str) -> Invalid:
+def _make_bad_keys_error(message: str) -> Invalid:
     return Invalid("bad_keys", message, "Reject the proposal, and have it made again.")

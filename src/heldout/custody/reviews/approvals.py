@@ -5,42 +5,46 @@ A review is by someone else with the role, of exact content, and as often as the
 
 from msgspec.structs import replace
 
-from heldout.custody.authority.actors import by_different_people, people_behind, principals
+from heldout.custody.authority.actors import (
+    find_event_principals,
+    find_principals,
+    keep_one_per_person,
+)
 from heldout.custody.base_events import DirectEvent
 from heldout.custody.model import get_or_refuse
 from heldout.custody.reviews.proposals import (
     PROPOSALS,
     Approval,
-    OnProposal,
-    Outcome,
     Proposal,
-    counting_approvals,
+    ProposalEvent,
+    ProposalState,
+    list_valid_approvals,
     require_approvable,
 )
-from heldout.custody.reviews.review_policy import approvals_needed, require_no_conflict
+from heldout.custody.reviews.review_policy import count_approvals_needed, require_no_conflict
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Text
 from heldout.ledger.events import Step
 from heldout.ledger.state import State
 
 
-class _Review(OnProposal, DirectEvent, frozen=True):
+class _ReviewEvent(ProposalEvent, DirectEvent, frozen=True):
     recorded_by = ("reviewer",)
 
-    def concerns(self, state: State) -> str | None:
-        return get_or_refuse(state, PROPOSALS, self.proposal).action.concerns(state)
+    def find_population(self, state: State) -> str | None:
+        return get_or_refuse(state, PROPOSALS, self.proposal).action.find_population(state)
 
-    def _under_review(self, step: Step) -> Proposal:
-        proposal = self._waiting(step)
-        reviewers = principals(step.state, step.actor, step.grant)
-        if shared := reviewers & people_behind(step.state, proposal.position):
+    def _require_reviewable(self, step: Step) -> Proposal:
+        proposal = self._require_pending(step)
+        reviewers = find_principals(step.state, step.actor, step.grant)
+        if shared := reviewers & find_event_principals(step.state, proposal.position):
             raise Refused(
                 "own_proposal",
                 f"{min(shared)} is behind the proposal {proposal.id}, and cannot review it, "
                 "in person or by a delegate.",
                 f"Ask another reviewer, or run `heldout withdraw {proposal.id}`.",
             )
-        if shared := reviewers & proposal.action.barred(step.state):
+        if shared := reviewers & proposal.action.find_barred_reviewers(step.state):
             raise Refused(
                 "own_grant",
                 f"The proposal {proposal.id} concerns {min(shared)}, who cannot review it.",
@@ -49,13 +53,13 @@ class _Review(OnProposal, DirectEvent, frozen=True):
         return proposal
 
 
-class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
+class ProposalApproved(_ReviewEvent, frozen=True, tag="proposal.approved/1"):
     content: Digest
     conflicts: Text
 
     def apply(self, step: Step) -> str:
-        proposal = self._under_review(step)
-        if self.content != proposal.content():
+        proposal = self._require_reviewable(step)
+        if self.content != proposal.compute_content_digest():
             raise Refused(
                 "wrong_content",
                 f"The approval is not of what {proposal.id} proposes.",
@@ -63,11 +67,11 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
             )
         require_approvable(step.state, proposal)
         state, action = step.state, proposal.action
-        people = principals(state, step.actor, step.grant)
+        people = find_principals(state, step.actor, step.grant)
         require_no_conflict(state, self.conflicts)
-        earlier = counting_approvals(state, proposal)
-        counted = [step.position, *by_different_people(state, earlier, people)]
-        is_enough = len(counted) >= approvals_needed(state, action, proposal.producer)
+        earlier = list_valid_approvals(state, proposal)
+        counted = [step.position, *keep_one_per_person(state, earlier, people)]
+        is_enough = len(counted) >= count_approvals_needed(state, action, proposal.producer)
         if len(counted) <= len(earlier) and not is_enough:
             raise Refused(
                 "already_approved",
@@ -76,20 +80,20 @@ class ProposalApproved(_Review, frozen=True, tag="proposal.approved/1"):
             )
         if is_enough:
             causes = [*counted, proposal.position] if action.rests_on_producer else counted
-            step.then(action, tuple(causes))
+            step.add_consequence(action, tuple(causes))
         approvals = (*proposal.approvals, Approval(step.position, self.conflicts != "none"))
-        outcome: Outcome = "approved" if is_enough else "pending"
-        return self._keep(step, replace(proposal, approvals=approvals), outcome)
+        outcome: ProposalState = "approved" if is_enough else "pending"
+        return self._save_proposal(step, replace(proposal, approvals=approvals), outcome)
 
     def describe(self) -> str:
         return f"approve {self.proposal} (conflicts: {self.conflicts})"
 
 
-class ProposalRejected(_Review, frozen=True, tag="proposal.rejected/1"):
+class ProposalRejected(_ReviewEvent, frozen=True, tag="proposal.rejected/1"):
     reason: Text | None = None
 
     def apply(self, step: Step) -> str:
-        return self._keep(step, self._under_review(step), "rejected")
+        return self._save_proposal(step, self._require_reviewable(step), "rejected")
 
     def describe(self) -> str:
         return f"reject {self.proposal} ({self.reason or 'no reason given'})"

@@ -8,34 +8,34 @@ from msgspec.structs import replace
 from heldout.custody.authority.actors import ACTORS, GRANTS, Role
 from heldout.custody.base_events import ReviewedEvent
 from heldout.errors import Refused, format_count, format_list
-from heldout.ledger.encoding import Record, Text, whole
+from heldout.ledger.encoding import Record, Text, must_match
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
 
 
-class Policy(Record, frozen=True):
+class ReviewPolicy(Record, frozen=True):
     approvals: dict[str, int]
     """How many approvals each type of proposed event needs. A type that is not listed needs one."""
     conflicts_disqualify: bool
     solo: bool
     position: int
 
-    def needs(self, topic: str) -> int:
+    def count_required_approvals(self, topic: str) -> int:
         # Otherwise one reviewer could lower what two were meant to decide.
         if topic == PolicySet.topic():
             return max(self.approvals.values(), default=1)
         return self.approvals.get(topic, 1)
 
 
-POLICY = Table("policy", Policy)
+REVIEW_POLICY = Table("policy", ReviewPolicy)
 
 
-def policy_of(state: State) -> Policy:
-    return state.existing(POLICY, "current")
+def get_review_policy(state: State) -> ReviewPolicy:
+    return state.get_existing(REVIEW_POLICY, "current")
 
 
 def require_no_conflict(state: State, conflicts: str) -> None:
-    if conflicts != "none" and policy_of(state).conflicts_disqualify:
+    if conflicts != "none" and get_review_policy(state).conflicts_disqualify:
         raise Refused(
             "conflict_disqualifies",
             "Under this ledger's policy, a reviewer with a conflict cannot approve or attest.",
@@ -47,19 +47,19 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
     stream = "policy"
     proposed_by = ("custodian", "reviewer")
 
-    approvals: dict[Annotated[str, whole("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
+    approvals: dict[Annotated[str, must_match("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
     conflicts_disqualify: bool
     reason: Text
 
     def apply(self, step: Step) -> str:
         policy = replace(
-            policy_of(step.state),
+            get_review_policy(step.state),
             approvals=dict(self.approvals),
             conflicts_disqualify=self.conflicts_disqualify,
             position=step.position,
         )
-        step.state.put(POLICY, "current", policy)
-        require_working(step.state)
+        step.state.put(REVIEW_POLICY, "current", policy)
+        require_working_team(step.state)
         return "set"
 
     def describe(self) -> str:
@@ -68,23 +68,28 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
         return f"set the policy: more than one approval for {needs}; a conflict {conflicts}"
 
 
-def approvals_needed(state: State, action: ReviewedEvent, producer: str) -> int:
-    policy = policy_of(state)
-    needed = 0 if policy.solo else policy.needs(action.topic())
+def count_approvals_needed(state: State, action: ReviewedEvent, producer: str) -> int:
+    policy = get_review_policy(state)
+    needed = 0 if policy.solo else policy.count_required_approvals(action.topic())
     if action.rests_on_producer:
         return needed
     # A key's owner cannot approve its replacement, and must not be the reviewer who is missing.
-    able = _unlimited(state, "reviewer") - action.barred(state) - {producer}
+    able = (
+        _find_unlimited_holders(state, "reviewer")
+        - action.find_barred_reviewers(state)
+        - {producer}
+    )
     return min(needed, max(1, len(able)))
 
 
-def require_working(state: State) -> None:
+def require_working_team(state: State) -> None:
     """Refuse a change that leaves the ledger without a custodian and enough other reviewers."""
-    policy = policy_of(state)
-    needed = 0 if policy.solo else policy.needs(PolicySet.topic())
-    reviewers = _unlimited(state, "reviewer")
+    policy = get_review_policy(state)
+    needed = 0 if policy.solo else policy.count_required_approvals(PolicySet.topic())
+    reviewers = _find_unlimited_holders(state, "reviewer")
     if not any(
-        len(reviewers - {custodian}) >= needed for custodian in _unlimited(state, "custodian")
+        len(reviewers - {custodian}) >= needed
+        for custodian in _find_unlimited_holders(state, "custodian")
     ):
         raise Refused(
             "no_working_team",
@@ -95,12 +100,12 @@ def require_working(state: State) -> None:
         )
 
 
-def _unlimited(state: State, role: Role) -> set[str]:
+def _find_unlimited_holders(state: State, role: Role) -> set[str]:
     # Only grants with no limit count, so that no clock and no delegation decides the answer.
     return {
         grant.actor
-        for grant in state.all(GRANTS).values()
+        for grant in state.get_all(GRANTS).values()
         if (grant.role, grant.state) == (role, "active")
         and not (grant.populations or grant.since or grant.until or grant.parent)
-        and state.existing(ACTORS, grant.actor).working_key
+        and state.get_existing(ACTORS, grant.actor).working_key
     }

@@ -6,7 +6,7 @@ rules tell that from the ledger alone, and the new one is admitted under review 
 
 from msgspec.structs import replace
 
-from heldout.custody.authority.compromises import doubts
+from heldout.custody.authority.compromises import find_suspect_signatures
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.base_events import DirectEvent
 from heldout.custody.model import (
@@ -14,17 +14,17 @@ from heldout.custody.model import (
     PLANS,
     POPULATIONS,
     ArmEvent,
-    Discard,
-    OnPlan,
+    DiscardedOutput,
     Plan,
-    live_plan,
-    note_discard,
-    observation_of,
+    PlanEvent,
+    find_observation,
+    record_discard,
     require_arm,
-    unadmitted_plan,
+    require_live_plan,
+    require_unadmitted_plan,
 )
-from heldout.custody.runs.leases import RUNS, results_of, standing_of
-from heldout.custody.runs.outcomes import is_final
+from heldout.custody.runs.leases import RUNS, list_run_results, summarize_run
+from heldout.custody.runs.outcomes import is_final_reason
 from heldout.custody.storage.resealing import is_readable
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest
@@ -32,20 +32,20 @@ from heldout.ledger.events import Event, Step
 from heldout.ledger.state import HEADS, State
 
 
-class AdmissionAnnulled(OnPlan, DirectEvent, frozen=True, tag="plan.annulled/1"):
+class AdmissionAnnulled(PlanEvent, DirectEvent, frozen=True, tag="plan.annulled/1"):
     recorded_by = ("custodian", "runner")
 
     plan_digest: Digest
 
     def apply(self, step: Step) -> str:
-        plan = live_plan(step.state, self.plan, self.plan_digest)
+        plan = require_live_plan(step.state, self.plan, self.plan_digest)
         if not must_admit_again(step.state, plan):
             raise Refused(
                 "admission_stands",
                 f"{self.plan} has no admission that is unusable.",
                 "`heldout status` shows the next step.",
             )
-        step.relies_on = (_terms_at(plan),)
+        step.relies_on = (_get_terms_position(plan),)
         step.state.put(PLANS, self.plan, replace(plan, state="registered"))
         return "registered"
 
@@ -61,21 +61,26 @@ class ObservationDiscarded(ArmEvent, DirectEvent, frozen=True, tag="observation.
         return f"observation/{self.arm_key}"
 
     def apply(self, step: Step) -> str:
-        plan, arm_key = unadmitted_plan(step.state, self.plan, self.plan_digest), self.arm_key
+        plan, arm_key = (
+            require_unadmitted_plan(step.state, self.plan, self.plan_digest),
+            self.arm_key,
+        )
         require_arm(plan.terms, self.arm)
-        if not (cause := why_unusable(step.state, plan, self.arm)):
+        if not (cause := explain_unusable_output(step.state, plan, self.arm)):
             raise Refused(
                 "observation_stands",
                 f"{self.arm} has no sealed output that is unusable.",
                 "Seal other output to propose a replacement, which is reviewed.",
             )
         step.relies_on = (plan.registered_at,)
-        observation, run = observation_of(step.state, arm_key), step.state.get(RUNS, arm_key)
+        observation, run = find_observation(step.state, arm_key), step.state.get(RUNS, arm_key)
         held = [f"{n:,} {reason}" for reason, n in sorted(run.counts.items())] if run else []
         if observation:
             held = held or [observation.totals.describe()]
             step.state.put(OBSERVATIONS, arm_key, replace(observation, discarded=True))
-        note_discard(step.state, arm_key, Discard(step.position, cause, ", ".join(held), not run))
+        record_discard(
+            step.state, arm_key, DiscardedOutput(step.position, cause, ", ".join(held), not run)
+        )
         if run:
             empty = replace(run, counts={}, repeated={}, until=None, round=run.round + 1)
             step.state.put(RUNS, arm_key, replace(empty, position=step.position))
@@ -85,24 +90,28 @@ class ObservationDiscarded(ArmEvent, DirectEvent, frozen=True, tag="observation.
         return f"discard the output of {self.arm} for {self.plan}, which can no longer be used"
 
 
-def why_unusable(state: State, plan: Plan, arm: str) -> str | None:
+def explain_unusable_output(state: State, plan: Plan, arm: str) -> str | None:
     arm_key, population = f"{plan.terms.name}/{arm}", plan.terms.population
-    if observation := observation_of(state, arm_key):
+    if observation := find_observation(state, arm_key):
         part, parts = SealedPart("observation", arm_key, population), [observation.findings]
-        position = state.existing(HEADS, f"observation/{arm_key}").position
+        position = state.get_existing(HEADS, f"observation/{arm_key}").position
     elif run := state.get(RUNS, arm_key):
         # Otherwise losing a file would be a way to run again what had failed for good.
-        reason = standing_of(state, plan.terms, run)
-        if reason != "reported" and is_final(reason):
+        reason = summarize_run(state, plan.terms, run)
+        if reason != "reported" and is_final_reason(reason):
             return None
         part = SealedPart("result", arm_key, population)
-        parts = [result.sealed for result in results_of(state, arm_key)]
+        parts = [result.sealed for result in list_run_results(state, arm_key)]
         position = run.position
     else:
         return None
     if not all(is_readable(state, part, sealed) for sealed in parts):
         return f"no custodian can read the sealed output of {arm}"
-    if parts and doubts(state, [position]) and not is_in_doubt(state, plan):
+    if (
+        parts
+        and find_suspect_signatures(state, [position])
+        and not is_plan_compromised(state, plan)
+    ):
         return f"the sealed output of {arm} rests on a compromised key"
     return None
 
@@ -110,21 +119,21 @@ def why_unusable(state: State, plan: Plan, arm: str) -> str | None:
 def must_admit_again(state: State, plan: Plan) -> bool:
     if plan.state != "admitted":
         return False
-    admission = state.existing(HEADS, f"plan/{plan.terms.name}").position
-    if doubts(state, [admission]) and not is_in_doubt(state, plan):
+    admission = state.get_existing(HEADS, f"plan/{plan.terms.name}").position
+    if find_suspect_signatures(state, [admission]) and not is_plan_compromised(state, plan):
         return True
-    return any(why_unusable(state, plan, arm) for arm in plan.terms.arms)
+    return any(explain_unusable_output(state, plan, arm) for arm in plan.terms.arms)
 
 
-def is_in_doubt(state: State, plan: Plan) -> bool:
+def is_plan_compromised(state: State, plan: Plan) -> bool:
     """Return whether a plan's freeze or terms rest on a compromised key, which nothing repairs."""
-    frozen_at = state.existing(POPULATIONS, plan.terms.population).frozen_at
-    return bool(doubts(state, [frozen_at, _terms_at(plan)]))
+    frozen_at = state.get_existing(POPULATIONS, plan.terms.population).frozen_at
+    return bool(find_suspect_signatures(state, [frozen_at, _get_terms_position(plan)]))
 
 
-def steps_to_redo(state: State, plan: Plan, arm: str) -> list[Event]:
+def list_discard_events(state: State, plan: Plan, arm: str) -> list[Event]:
     """Return the events that must come before this arm can be sealed or run again, if any."""
-    if not why_unusable(state, plan, arm):
+    if not explain_unusable_output(state, plan, arm):
         return []
     discarded = ObservationDiscarded(plan.terms.name, plan.digest, arm)
     if plan.state == "admitted":
@@ -132,5 +141,5 @@ def steps_to_redo(state: State, plan: Plan, arm: str) -> list[Event]:
     return [discarded]
 
 
-def _terms_at(plan: Plan) -> int:
+def _get_terms_position(plan: Plan) -> int:
     return plan.amendment.position if plan.amendment else plan.registered_at

@@ -14,28 +14,35 @@ from heldout.custody.model import (
     PLANS,
     POPULATIONS,
     ArmEvent,
-    OnPlan,
-    observation_of,
+    PlanEvent,
+    find_observation,
     require_arm,
-    unadmitted_plan,
+    require_unadmitted_plan,
 )
-from heldout.custody.plans.readiness import require_ready
+from heldout.custody.plans.readiness import require_stages_passed
 from heldout.custody.plans.registration import mark_seen
 from heldout.custody.plans.terms import Terms
-from heldout.custody.runs.outcomes import TOLERABLE, Outcome, Reason, is_final, outcome_of, overall
+from heldout.custody.runs.outcomes import (
+    TOLERABLE_OUTCOMES,
+    RunOutcome,
+    RunReason,
+    classify_reason,
+    compute_overall_reason,
+    is_final_reason,
+)
 from heldout.errors import HeadMoved, Invalid, Refused, format_count
-from heldout.ledger.encoding import Count, Digest, Record, Time, digest, whole
+from heldout.ledger.encoding import Count, Digest, Record, Time, digest, must_match
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
 
-Token = Annotated[str, whole("[0-9a-f]{24}")]
+OpaqueToken = Annotated[str, must_match("[0-9a-f]{24}")]
 
 
 class InputResult(Record, frozen=True):
-    token: Token
+    token: OpaqueToken
     """An opaque id for the input, which only a holder of the manifest can resolve."""
-    reason: Reason
+    reason: RunReason
     commitment: Digest
     """The commitment to what the release will say of the arm's result on this input."""
     sealed: Sealed
@@ -48,76 +55,84 @@ class Lease(Record, frozen=True):
     predecessor: Count
     """The position of the run's last event, or 0."""
     attempt: Count
-    owner: Token
+    owner: OpaqueToken
 
 
-class Run(Record, frozen=True):
+class RunState(Record, frozen=True):
     lease: Lease
     position: int
     actor: str
     until: str | None
     """When the run's lease expires. None once its attempt has ended."""
-    counts: dict[Reason, int]
-    repeated: dict[Reason, int]
+    counts: dict[RunReason, int]
+    repeated: dict[RunReason, int]
     """How many inputs have had an instrument failure more than once, by reason."""
     round: int = 0
     """How often the run's results were discarded, so that it began again."""
 
-    def following(self) -> Lease:
+    def make_next_lease(self) -> Lease:
         return replace(self.lease, sequence=self.lease.sequence + 1, predecessor=self.position)
 
 
-RUNS = Table("run", Run)
-_RESULTS = Table("result", InputResult)
+RUNS = Table("run", RunState)
+_INPUT_RESULTS = Table("result", InputResult)
 
 
-def next_attempt(run: Run | None, owner: str) -> Lease:
+def make_attempt_lease(run: RunState | None, owner: str) -> Lease:
     if run is None:
         return Lease(1, 0, 1, owner)
-    return replace(run.following(), attempt=run.lease.attempt + 1, owner=owner)
+    return replace(run.make_next_lease(), attempt=run.lease.attempt + 1, owner=owner)
 
 
-def result_for(state: State, arm_key: str, token: str) -> InputResult | None:
-    return state.get(_RESULTS, _prefix(state, arm_key) + token)
+def find_input_result(state: State, arm_key: str, token: str) -> InputResult | None:
+    return state.get(_INPUT_RESULTS, _make_result_key_prefix(state, arm_key) + token)
 
 
-def results_of(state: State, arm_key: str) -> list[InputResult]:
-    prefix = _prefix(state, arm_key)
-    return [row for key, row in state.all(_RESULTS).items() if key.startswith(prefix)]
+def list_run_results(state: State, arm_key: str) -> list[InputResult]:
+    prefix = _make_result_key_prefix(state, arm_key)
+    return [row for key, row in state.get_all(_INPUT_RESULTS).items() if key.startswith(prefix)]
 
 
-def _prefix(state: State, arm_key: str) -> str:
+def _make_result_key_prefix(state: State, arm_key: str) -> str:
     run = state.get(RUNS, arm_key)
     return f"{arm_key}/{run.round if run else 0}/"
 
 
-def is_repeat(state: State, arm_key: str, result: InputResult) -> bool:
-    earlier = result_for(state, arm_key, result.token)
-    return bool(earlier and outcome_of(earlier.reason) == outcome_of(result.reason) == "instrument")
+def is_repeated_failure(state: State, arm_key: str, result: InputResult) -> bool:
+    earlier = find_input_result(state, arm_key, result.token)
+    return bool(
+        earlier
+        and classify_reason(earlier.reason) == classify_reason(result.reason) == "instrument"
+    )
 
 
-def results_digest(commitments: list[str]) -> str:
+def hash_commitments(commitments: list[str]) -> str:
     return digest("".join(sorted(commitments)).encode())
 
 
-def standing_of(state: State, terms: Terms, run: Run) -> Reason:
-    inputs = state.existing(POPULATIONS, terms.population).census.inputs
-    return overall(run.counts, run.repeated, inputs, terms.tolerated_failures)
+def summarize_run(state: State, terms: Terms, run: RunState) -> RunReason:
+    inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
+    return compute_overall_reason(run.counts, run.repeated, inputs, terms.tolerated_failures)
 
 
-def is_stuck(state: State, terms: Terms, run: Run) -> bool:
+def is_run_stuck(state: State, terms: Terms, run: RunState) -> bool:
     """Return whether more inputs keep failing than the plan tolerates."""
-    inputs = state.existing(POPULATIONS, terms.population).census.inputs
-    lasting = {reason: n for reason, n in run.counts.items() if is_final(reason)} | run.repeated
-    return overall(lasting, run.repeated, inputs, terms.tolerated_failures) in run.repeated
+    inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
+    lasting = {
+        reason: n for reason, n in run.counts.items() if is_final_reason(reason)
+    } | run.repeated
+    return (
+        compute_overall_reason(lasting, run.repeated, inputs, terms.tolerated_failures)
+        in run.repeated
+    )
 
 
-def has_work_left(state: State, terms: Terms, run: Run) -> bool:
-    inputs = state.existing(POPULATIONS, terms.population).census.inputs
-    return sum(n for reason, n in run.counts.items() if is_final(reason)) < inputs
+def has_work_left(state: State, terms: Terms, run: RunState) -> bool:
+    inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
+    return sum(n for reason, n in run.counts.items() if is_final_reason(reason)) < inputs
 
 
-class _OnRun(ArmEvent, DirectEvent, frozen=True):
+class _RunEvent(ArmEvent, DirectEvent, frozen=True):
     recorded_by = ("custodian", "runner")
 
     lease: Lease
@@ -126,10 +141,13 @@ class _OnRun(ArmEvent, DirectEvent, frozen=True):
     def stream(self) -> str:
         return f"run/{self.arm_key}"
 
-    def _owned(self, step: Step) -> tuple[Terms, Run]:
-        terms = unadmitted_plan(step.state, self.plan, self.plan_digest).terms
+    def _require_lease(self, step: Step) -> tuple[Terms, RunState]:
+        terms = require_unadmitted_plan(step.state, self.plan, self.plan_digest).terms
         run = step.state.get(RUNS, self.arm_key)
-        if not (run and run.until) or (run.following(), run.actor) != (self.lease, step.actor):
+        if not (run and run.until) or (run.make_next_lease(), run.actor) != (
+            self.lease,
+            step.actor,
+        ):
             raise HeadMoved(
                 "lease_lost",
                 f"This process does not own the run of {self.arm}, so nothing more was sealed.",
@@ -139,22 +157,22 @@ class _OnRun(ArmEvent, DirectEvent, frozen=True):
         return terms, replace(run, lease=self.lease, position=step.position)
 
 
-class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
+class RunLeased(_RunEvent, frozen=True, tag="run.leased/1"):
     until: Time
     takes_over: bool = False
     """Whether the run is taken from an owner whose lease has not expired."""
 
     def apply(self, step: Step) -> str:
-        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_arm(plan.terms, self.arm)
         run = step.state.get(RUNS, self.arm_key)
-        if not plan.terms.arms[self.arm].command or observation_of(step.state, self.arm_key):
+        if not plan.terms.arms[self.arm].command or find_observation(step.state, self.arm_key):
             raise Refused(
                 "not_to_be_run",
                 f"{self.arm} has no command in {self.plan}, or has an observation already.",
                 "`heldout status` shows the next step.",
             )
-        if self.lease != next_attempt(run, self.lease.owner):
+        if self.lease != make_attempt_lease(run, self.lease.owner):
             raise HeadMoved("lease_moved", f"The run of {self.arm} has moved on.", "Try again.")
         if run and run.until and step.time < run.until and not self.takes_over:
             raise HeadMoved(
@@ -168,9 +186,9 @@ class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
                 f"Every input has a final outcome for {self.arm}, and none is run again.",
                 "`heldout status` shows the next step.",
             )
-        require_ready(step.state, plan.terms)
+        require_stages_passed(step.state, plan.terms)
         step.relies_on = (run.position if run else plan.registered_at,)
-        leased = Run(self.lease, step.position, step.actor, self.until, counts={}, repeated={})
+        leased = RunState(self.lease, step.position, step.actor, self.until, counts={}, repeated={})
         if run:
             leased = replace(leased, counts=run.counts, repeated=run.repeated, round=run.round)
         step.state.put(RUNS, self.arm_key, leased)
@@ -182,28 +200,28 @@ class RunLeased(_OnRun, frozen=True, tag="run.leased/1"):
         return f"start attempt {self.lease.attempt} at running {self.arm} for {self.plan}{how}"
 
 
-class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
+class RunRenewed(_RunEvent, frozen=True, tag="run.renewed/1"):
     until: Time
     results: tuple[InputResult, ...] = ()
 
     def apply(self, step: Step) -> str:
-        terms, run = self._owned(step)
+        terms, run = self._require_lease(step)
         if self.results:
-            run = self._with_results(step, terms, run)
+            run = self._record_results(step, terms, run)
         step.state.put(RUNS, self.arm_key, replace(run, until=self.until))
         return "running"
 
-    def _with_results(self, step: Step, terms: Terms, run: Run) -> Run:
+    def _record_results(self, step: Step, terms: Terms, run: RunState) -> RunState:
         counts, repeated = Counter(run.counts), Counter(run.repeated)
         for result in self.results:
-            if result.repeated and not is_repeat(step.state, self.arm_key, result):
+            if result.repeated and not is_repeated_failure(step.state, self.arm_key, result):
                 raise Refused(
                     "not_repeated",
                     "That result is marked as a repeated failure, and its input had not failed.",
                     "Run the input again first.",
                 )
-            if earlier := result_for(step.state, self.arm_key, result.token):
-                if is_final(earlier.reason):
+            if earlier := find_input_result(step.state, self.arm_key, result.token):
+                if is_final_reason(earlier.reason):
                     raise Refused(
                         "outcome_final",
                         "That input has a final outcome, and is never run again.",
@@ -213,8 +231,12 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
                 repeated[earlier.reason] -= earlier.repeated
             counts[result.reason] += 1
             repeated[result.reason] += result.repeated
-            step.state.put(_RESULTS, _prefix(step.state, self.arm_key) + result.token, result)
-        if counts.total() > step.state.existing(POPULATIONS, terms.population).census.inputs:
+            step.state.put(
+                _INPUT_RESULTS,
+                _make_result_key_prefix(step.state, self.arm_key) + result.token,
+                result,
+            )
+        if counts.total() > step.state.get_existing(POPULATIONS, terms.population).census.inputs:
             raise Refused(
                 "too_many_results", "There are more results than inputs.", "Seal one for each."
             )
@@ -229,14 +251,14 @@ class RunRenewed(_OnRun, frozen=True, tag="run.renewed/1"):
         return tuple(result.sealed.artifact for result in self.results)
 
 
-class RunEnded(_OnRun, frozen=True, tag="run.ended/1"):
-    outcome: Outcome
-    reason: Reason
+class RunEnded(_RunEvent, frozen=True, tag="run.ended/1"):
+    outcome: RunOutcome
+    reason: RunReason
 
     def apply(self, step: Step) -> str:
-        terms, run = self._owned(step)
-        reason = standing_of(step.state, terms, run)
-        if (self.outcome, self.reason) != (outcome_of(reason), reason):
+        terms, run = self._require_lease(step)
+        reason = summarize_run(step.state, terms, run)
+        if (self.outcome, self.reason) != (classify_reason(reason), reason):
             raise Refused(
                 "wrong_outcome",
                 "That outcome is not what the run's results add up to.",
@@ -249,7 +271,7 @@ class RunEnded(_OnRun, frozen=True, tag="run.ended/1"):
         return f"end the run of {self.arm} for {self.plan}: {self.outcome} ({self.reason})"
 
 
-class InputsHandedOut(OnPlan, DirectEvent, frozen=True, tag="inputs.handed_out/1"):
+class InputsHandedOut(PlanEvent, DirectEvent, frozen=True, tag="inputs.handed_out/1"):
     recorded_by = ("custodian", "runner")
 
     plan_digest: Digest
@@ -261,9 +283,9 @@ class InputsHandedOut(OnPlan, DirectEvent, frozen=True, tag="inputs.handed_out/1
         return f"inputs/{self.plan}"
 
     def apply(self, step: Step) -> str:
-        plan = unadmitted_plan(step.state, self.plan, self.plan_digest)
+        plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
         require_not_blind(plan.terms)
-        require_ready(step.state, plan.terms)
+        require_stages_passed(step.state, plan.terms)
         step.relies_on = (plan.registered_at,)
         if self.files and not step.state.get(FILE_LISTS, plan.terms.population):
             step.state.put(FILE_LISTS, plan.terms.population, self.files)
@@ -286,45 +308,49 @@ def require_not_blind(terms: Terms) -> None:
         )
 
 
-def may_be_amended_for(state: State, terms: Terms, arm: str) -> bool:
+def is_arm_amendable(state: State, terms: Terms, arm: str) -> bool:
     """Return whether the arm has a repeated failure, and nobody can have seen why."""
     run, command = state.get(RUNS, f"{terms.name}/{arm}"), terms.arms[arm].command
     return bool(run and run.repeated and command and command.isolation == "sandbox")
 
 
-def way_forward(state: State, terms: Terms, arm: str) -> tuple[str, str]:
+def suggest_run_command(state: State, terms: Terms, arm: str) -> tuple[str, str]:
     """Return the `heldout` command to give next for an incomplete run, and the reason for it."""
     run, rerun = state.get(RUNS, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR"
     if not run or run.until:
         return rerun, "to go on"
-    amendment, inspect = state.existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
-    reason = standing_of(state, terms, run)
+    amendment, inspect = state.get_existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
+    reason = summarize_run(state, terms, run)
     failed = f"{arm} has failed twice on {format_count(sum(run.repeated.values()), 'input')}"
-    can_amend = not amendment and may_be_amended_for(state, terms, arm)
+    can_amend = not amendment and is_arm_amendable(state, terms, arm)
     how = "change tolerated_failures, accepted_notifications or its command in the file"
     amend = "plan PLAN.toml --amend --reason TEXT", f"{failed}: {how}"
-    if is_final(reason):
-        if can_amend and outcome_of(reason) in TOLERABLE:
+    if is_final_reason(reason):
+        if can_amend and classify_reason(reason) in TOLERABLE_OUTCOMES:
             return amend
         why = f"{arm} has final failures that the plan does not tolerate"
         return f"population open {terms.population}", f"{why}; then `heldout {inspect} --failures`"
-    if not is_stuck(state, terms, run):
+    if not is_run_stuck(state, terms, run):
         return rerun, "to try once more what failed or is left"
-    if amendment and amendment.position > run.position and amendment.relaunches(arm):
+    if amendment and amendment.position > run.position and amendment.changes_arm(arm):
         return rerun, "to try what failed, as amended"
     why = f"{failed}. Unless this machine is the cause, all that is left is to see why"
     return amend if can_amend else (f"{inspect} --failures", why)
 
 
-def completed_run(state: State, terms: Terms, arm: str) -> Run:
+def require_completed_run(state: State, terms: Terms, arm: str) -> RunState:
     run = state.get(RUNS, f"{terms.name}/{arm}")
-    reason = standing_of(state, terms, run) if run else "inputs_left"
+    reason = summarize_run(state, terms, run) if run else "inputs_left"
     if not run or run.until or reason != "reported":
-        command, why = way_forward(state, terms, arm)
+        command, why = suggest_run_command(state, terms, arm)
         raise Invalid(
             "run_not_completed",
             f"The run of {arm} is not completed: "
-            + ("it has not ended." if run and run.until else f"{outcome_of(reason)} ({reason})."),
+            + (
+                "it has not ended."
+                if run and run.until
+                else f"{classify_reason(reason)} ({reason})."
+            ),
             f"Run `heldout {command}` ({why}).",
         )
     return run

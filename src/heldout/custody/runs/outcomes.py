@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal
 
-Outcome = Literal[
+RunOutcome = Literal[
     "completed", "insufficient", "timeout", "budget", "resource", "instrument", "interrupted"
 ]
-Reason = Literal[
+RunReason = Literal[
     "reported",
     "arm_declined",
     "unusable_tree",
@@ -32,7 +32,7 @@ Reason = Literal[
     "inputs_left",
 ]
 
-_OUTCOMES: dict[Reason, Outcome] = {
+_OUTCOME_BY_REASON: dict[RunReason, RunOutcome] = {
     "reported": "completed",
     "arm_declined": "insufficient",
     "unusable_tree": "insufficient",
@@ -43,33 +43,36 @@ _OUTCOMES: dict[Reason, Outcome] = {
     "disk_limit": "resource",
     "inputs_left": "interrupted",
 }
-TOLERABLE = "timeout", "budget", "resource"
+TOLERABLE_OUTCOMES = "timeout", "budget", "resource"
 
 
-def outcome_of(reason: Reason) -> Outcome:
-    return _OUTCOMES.get(reason, "instrument")
+def classify_reason(reason: RunReason) -> RunOutcome:
+    return _OUTCOME_BY_REASON.get(reason, "instrument")
 
 
-def is_final(reason: Reason) -> bool:
+def is_final_reason(reason: RunReason) -> bool:
     """Return whether a result is the arm's own doing, so that its input is never run again."""
-    return outcome_of(reason) not in ("instrument", "interrupted")
+    return classify_reason(reason) not in ("instrument", "interrupted")
 
 
-def overall(
-    counts: Mapping[Reason, int], repeated: Mapping[Reason, int], inputs: int, tolerated: str | None
-) -> Reason:
+def compute_overall_reason(
+    counts: Mapping[RunReason, int],
+    repeated: Mapping[RunReason, int],
+    inputs: int,
+    tolerated: str | None,
+) -> RunReason:
     """Return the reason that stands for a whole run: `reported` only if it may be admitted.
 
     `repeated` counts the instrument failures that have happened more than once on their input.
     """
     ranked = [reason for reason, n in Counter(dict(sorted(counts.items()))).most_common() if n]
-    overruns = [reason for reason in ranked if outcome_of(reason) in TOLERABLE]
+    overruns = [reason for reason in ranked if classify_reason(reason) in TOLERABLE_OUTCOMES]
     room = Decimal(tolerated or 0) * inputs - sum(counts[reason] for reason in overruns)
-    blocking = [reason for reason in ranked if outcome_of(reason) == "insufficient"]
+    blocking = [reason for reason in ranked if classify_reason(reason) == "insufficient"]
     if room < 0:
         blocking += overruns
     excused = repeated if sum(repeated.values()) <= room else {}
-    blocking += [r for r in ranked if not is_final(r) and counts[r] > excused.get(r, 0)]
+    blocking += [r for r in ranked if not is_final_reason(r) and counts[r] > excused.get(r, 0)]
     if blocking:
         return blocking[0]
     return "reported" if sum(counts.values()) == inputs else "inputs_left"

@@ -3,16 +3,16 @@
 from collections import Counter
 
 from heldout.custody.plans.metrics import METRICS
-from heldout.custody.populations.census import Census, ScopeCensus, census_key
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.census import Census, ScopeCensus, encode_census_key
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.kinds.detection.case_labels import Case, Labels
-from heldout.kinds.detection.families import Families
-from heldout.kinds.detection.matching.answer_sheet import Sheet, make_flawless_answers
+from heldout.kinds.detection.families import FamilyTable
+from heldout.kinds.detection.matching.answer_sheet import AnswerSheet, make_flawless_answers
 
 
-def census_of(labels: Labels, kind: Detection) -> Census:
-    unlocated, ordinary = labels.find_unlocated_fixes(), labels.ordinary()
-    families = Families(kind)
+def build_census(labels: Labels, kind: DetectionKind) -> Census:
+    unlocated, ordinary = labels.find_unlocated_fixes(), labels.list_ordinary_changes()
+    families = FamilyTable(kind)
     vulnerable_inputs = {case.input for case in labels.cases if case.label == "vulnerable"}
     return Census(
         inputs=len({case.input for case in labels.cases}),
@@ -27,19 +27,19 @@ def census_of(labels: Labels, kind: Detection) -> Census:
 
 
 def _build_scope_census(
-    cases: list[Case], unlocated: set[str], families: Families, ordinary: list[Case]
+    cases: list[Case], unlocated: set[str], families: FamilyTable, ordinary: list[Case]
 ) -> ScopeCensus:
     ordinary = [case for case in ordinary if case.ecosystem == cases[0].ecosystem]
     classes: Counter[str] = Counter(case.label for case in cases)
     located = [case for case in cases if case.id not in unlocated]
     asked = [*cases, *ordinary]
-    sheet = Sheet(asked, None, unlocated, make_flawless_answers(asked))
+    sheet = AnswerSheet(asked, None, unlocated, make_flawless_answers(asked))
     denominators = {
         metric: len(definition.of_cases.cases(sheet))
         for metric, definition in METRICS.items()
         if definition.of_cases and definition.of_cases.in_census
     }
-    has_cwes = bool(families.cwes_of(cases[0].family))
+    has_cwes = bool(families.get_cwes(cases[0].family))
     remarks = {
         "unlocated": len(cases) - len(located),
         "placeless": sum(not case.places for case in (*located, *ordinary)),
@@ -50,5 +50,5 @@ def _build_scope_census(
         dict(classes),
         {metric: count for metric, count in denominators.items() if count},
         {remark: count for remark, count in remarks.items() if count},
-        dict(Counter(census_key(case.slice) for case in cases if case.slice)) or None,
+        dict(Counter(encode_census_key(case.slice) for case in cases if case.slice)) or None,
     )

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Literal
 
 from heldout.ledger.encoding import Count, Record
-from heldout.scoring.kind_scoring import LeftOut
+from heldout.scoring.kind_scoring import LeftOutCase
 
 Label = Literal["vulnerable", "fixed", "safe", "ordinary"]
 ANY_FAMILY = "any"
 """The family given to an ordinary change, which is tested for every family of its ecosystem."""
 
 
-class Place(Record, frozen=True, gc=False):
+class CodePlace(Record, frozen=True, gc=False):
     path: str
     line: Count | None = None
     end_line: Count | None = None
@@ -30,7 +30,7 @@ class Case(Record, frozen=True, gc=False):
     ecosystem: str
     rank: Count
     """The case's position by path, line and user's id, which breaks ties in matching."""
-    places: tuple[Place, ...] = ()
+    places: tuple[CodePlace, ...] = ()
     accepts: tuple[Count, ...] = ()
     fix: str | None = None
     """On a vulnerable case, the id of its fixed pair."""
@@ -46,7 +46,7 @@ class Case(Record, frozen=True, gc=False):
 
 class Labels(Record, frozen=True):
     cases: tuple[Case, ...]
-    left_out: tuple[LeftOut, ...]
+    left_out: tuple[LeftOutCase, ...]
     of_changes: bool = False
 
     def find_unlocated_fixes(self) -> set[str]:
@@ -58,7 +58,7 @@ class Labels(Record, frozen=True):
             return set()
         return {case.id for case in self.cases if case.label == "fixed" and not case.places}
 
-    def ordinary(self) -> list[Case]:
+    def list_ordinary_changes(self) -> list[Case]:
         return [case for case in self.cases if case.label == "ordinary"]
 
     def group_by_scope(self) -> dict[str, list[Case]]:
@@ -71,7 +71,7 @@ class Labels(Record, frozen=True):
 
     def list_scope_cases(self) -> dict[str, list[Case]]:
         """Return each scope's cases, followed by the ordinary changes of its ecosystem."""
-        ordinary = self.ordinary()
+        ordinary = self.list_ordinary_changes()
         return {
             scope: [*cases, *(case for case in ordinary if case.ecosystem == cases[0].ecosystem)]
             for scope, cases in self.group_by_scope().items()

@@ -4,40 +4,40 @@ from collections import Counter
 from collections.abc import Sequence
 
 from heldout.kinds.detection.case_labels import Case, Labels
-from heldout.scoring.units import Grouping, Linked, Merging, Sources
+from heldout.scoring.units import CaseGrouping, CaseSources, LinkedRepos, UnionFind
 
 
 class CaseUnits:
-    def __init__(self, labels: Labels, linked: Linked = ()) -> None:
-        self._repositories, self._fixes = Merging(), Merging()
+    def __init__(self, labels: Labels, linked: LinkedRepos = ()) -> None:
+        self._repositories, self._fixes = UnionFind(), UnionFind()
         for names in linked:
             for name in names:
-                self._repositories.join(names[0], name)
+                self._repositories.union(names[0], name)
         by_id = {case.id: case for case in labels.cases}
         for case in labels.cases:
             if labels.of_changes:
-                self._fixes.join(case.id, case.input)
+                self._fixes.union(case.id, case.input)
             if fix := by_id.get(case.fix or ""):
-                self._repositories.join(case.group or "", fix.group or "")
-                self._fixes.join(case.id, fix.id)
+                self._repositories.union(case.group or "", fix.group or "")
+                self._fixes.union(case.id, fix.id)
                 if case.input != fix.input:
-                    self._fixes.join(case.id, " ".join(sorted((case.input, fix.input))))
+                    self._fixes.union(case.id, " ".join(sorted((case.input, fix.input))))
         repositories = {self.find_repository(case.group) for case in labels.cases if case.group}
         # Only OWASP's generated tests are found by their base name.
         is_generated = any(place.any_folder for case in labels.cases for place in case.places)
         is_by_repository = repositories and not is_generated
-        self.sources = Sources("repository" if is_by_repository else "case", len(repositories))
+        self.sources = CaseSources("repository" if is_by_repository else "case", len(repositories))
 
     def find_repository(self, group: str | None) -> str:
-        return self._repositories.find(group or "")
+        return self._repositories.find_root(group or "")
 
-    def group_cases(self, cases: Sequence[Case]) -> Grouping:
-        fixes = [self._fixes.find(case.id) for case in cases]
+    def group_cases(self, cases: Sequence[Case]) -> CaseGrouping:
+        fixes = [self._fixes.find_root(case.id) for case in cases]
         repositories = [self.find_repository(case.group) for case in cases]
-        return Grouping(repositories, fixes)
+        return CaseGrouping(repositories, fixes)
 
 
-def link_largest_repositories(labels: Labels, linked: Linked, further: int) -> Linked:
+def link_largest_repositories(labels: Labels, linked: LinkedRepos, further: int) -> LinkedRepos:
     """Add `further` links with unknown ends, as if they joined the largest repositories."""
     units = CaseUnits(labels, linked)
     sizes = Counter(units.find_repository(case.group) for case in labels.cases)

@@ -6,12 +6,17 @@ from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.constant_answers import would_constant_pass
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import FEWEST_UNITS, Census, ScopeCensus
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, Census, ScopeCensus
 from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.populations.kinds import ConstantAnswer, KindRules
-from heldout.custody.reservations.identities import IDENTITIES, Identity, Mark, identity_of
+from heldout.custody.reservations.identities import (
+    IDENTITIES,
+    Identity,
+    IdentityMention,
+    find_identity,
+)
 from heldout.custody.reservations.name_lists import describe_lookalikes
-from heldout.custody.reservations.reserved_keys import obstacle, refuse_used_keys
+from heldout.custody.reservations.reserved_keys import find_holdout_obstacle, refuse_used_keys
 from heldout.ledger.events import Step
 
 
@@ -52,20 +57,22 @@ class DetectionRules(KindRules):
             )
 
         if passes_all(flags=False):
-            can_be_gated = vulnerable >= FEWEST_UNITS
+            can_be_gated = vulnerable >= MIN_INDEPENDENT_UNITS
             yield ConstantAnswer("flags nothing", can_be_gated, "Add a gate on recall")
         if passes_all(flags=True):
-            can_be_gated = max(safe, sizes.get("ordinary_alarm_rate", 0)) >= FEWEST_UNITS
-            rate = "false_alarm_rate" if safe >= FEWEST_UNITS else "ordinary_alarm_rate"
+            can_be_gated = max(safe, sizes.get("ordinary_alarm_rate", 0)) >= MIN_INDEPENDENT_UNITS
+            rate = "false_alarm_rate" if safe >= MIN_INDEPENDENT_UNITS else "ordinary_alarm_rate"
             yield ConstantAnswer("flags everything", can_be_gated, f"Add a gate on {rate}")
 
     def reserve(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:
-        found = [why for key in keys if (why := obstacle(step.state, key, freeze.replaces))]
+        found = [
+            why for key in keys if (why := find_holdout_obstacle(step.state, key, freeze.replaces))
+        ]
         refuse_used_keys(found, self.key_noun, freeze.population)
-        mark = Mark(step.position, freeze.topic(), freeze.names)
+        mark = IdentityMention(step.position, freeze.topic(), freeze.names)
         frozen = Identity(populations=(freeze.population,), marks=(mark,))
-        for root, identity in dict(identity_of(step.state, key) for key in keys).items():
-            step.state.put(IDENTITIES, root, identity.joined(frozen))
+        for root, identity in dict(find_identity(step.state, key) for key in keys).items():
+            step.state.put(IDENTITIES, root, identity.merge_with(frozen))
 
     def list_freeze_cautions(self, freeze: PopulationFrozen) -> Iterator[str]:
         return describe_lookalikes(freeze.distinct_from)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.arms import Arm
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.kinds import DetectionKind
 
 UNCLASSIFIED = "unclassified"
 NO_FAMILY = "none"
@@ -14,10 +14,10 @@ NO_FAMILY = "none"
 _SINGLE_CWE_FAMILY = re.compile("cwe-([1-9][0-9]{0,8})")
 
 
-class Families:
+class FamilyTable:
     """A table of CWE families, which may overlap. An unlisted CWE is a family by itself."""
 
-    def __init__(self, kind: Detection) -> None:
+    def __init__(self, kind: DetectionKind) -> None:
         self._cwes = {family.name: frozenset(family.cwes) for family in kind.families}
         self._order = {name: index for index, name in enumerate(self._cwes)}
         self._by_cwe = defaultdict(list)
@@ -25,7 +25,7 @@ class Families:
             for cwe in cwes:
                 self._by_cwe[cwe].append(name)
 
-    def cwes_of(self, family: str) -> frozenset[int]:
+    def get_cwes(self, family: str) -> frozenset[int]:
         if family in self._cwes:
             return self._cwes[family]
         single = _SINGLE_CWE_FAMILY.fullmatch(family)
@@ -36,7 +36,7 @@ class Families:
         names = [name for cwe in sorted(cwes) for name in self._by_cwe.get(cwe, [f"cwe-{cwe}"])]
         return sorted(dict.fromkeys(names), key=lambda n: self._order.get(n, len(self._order)))
 
-    def of_findings(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
+    def make_family_lookup(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
         """Return a function that gives a finding's families, by its mapped rule or its CWEs."""
         mapped = {row.rule: [row.family] for row in arm.rules}
         return lambda finding: frozenset(

@@ -7,23 +7,23 @@ from typing import Literal
 
 from heldout.analysis.evidence_records import Evidence, Finding
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.kinds import Detection
-from heldout.custody.runs.leases import results_digest
-from heldout.custody.runs.outcomes import Reason, outcome_of
-from heldout.kinds.detection.families import Families
+from heldout.custody.populations.kinds import DetectionKind
+from heldout.custody.runs.leases import hash_commitments
+from heldout.custody.runs.outcomes import RunReason, classify_reason
+from heldout.kinds.detection.families import FamilyTable
 from heldout.ledger.encoding import Count, Record, digest, encode
-from heldout.scoring.observed import Amount, Cost, Observed, declare_cost
+from heldout.scoring.observed import ArmOutput, Cost, CostAmount, make_declared_cost
 
 PathCheck = Literal["checked", "mended", "in_named_folder"]
 """What is known of a report's paths: they were checked against the input's files, they were
 corrected to fit those files, or they all lie in one folder that is named for the input."""
 
 
-class Ran(Record, frozen=True, gc=False):
+class InputRun(Record, frozen=True, gc=False):
     """How a blind run ended on one input."""
 
     salt: str
-    reason: Reason
+    reason: RunReason
     milliseconds: Count
     late: bool = False
     unread: tuple[str, ...] = ()
@@ -41,18 +41,18 @@ class ReportRemarks(Record, frozen=True, gc=False):
     strays: tuple[str, ...] = ()
 
 
-class Findings(Observed, frozen=True, tag="findings"):
+class Findings(ArmOutput, frozen=True, tag="findings"):
     inputs: dict[str, tuple[Finding, ...]]
     """The findings on each input, by its opaque id. A clean input has an empty entry."""
-    ran: dict[str, Ran] | None = None
-    cost: Amount | None = None
+    ran: dict[str, InputRun] | None = None
+    cost: CostAmount | None = None
     evidence: dict[str, Evidence] | None = None
     remarks: dict[str, ReportRemarks] | None = None
 
     def has_report(self, input_id: str) -> bool:
         return not self.ran or self.ran[input_id].reason == "reported"
 
-    def get_remarks(self, input_id: str) -> Ran | ReportRemarks:
+    def get_remarks(self, input_id: str) -> InputRun | ReportRemarks:
         if self.ran:
             return self.ran[input_id]
         return (self.remarks or {}).get(input_id, ReportRemarks())
@@ -67,8 +67,8 @@ class Findings(Observed, frozen=True, tag="findings"):
     def count_corrected_reports(self) -> int:
         return sum(self.get_remarks(key).paths == "mended" for key in self.inputs)
 
-    def has_excused_fault(self) -> bool:
-        failed = (outcome_of(ran.reason) == "instrument" for ran in (self.ran or {}).values())
+    def has_unread_file_or_failure(self) -> bool:
+        failed = (classify_reason(ran.reason) == "instrument" for ran in (self.ran or {}).values())
         return any(failed) or any(self.get_remarks(key).unread for key in self.inputs)
 
     def find_late_inputs(self) -> set[str] | None:
@@ -77,12 +77,12 @@ class Findings(Observed, frozen=True, tag="findings"):
             return None
         return {key for key, ran in self.ran.items() if ran.late or not self.has_report(key)}
 
-    def covers(self, inputs: set[str], cases: set[str]) -> bool:
+    def covers_exactly(self, inputs: set[str], cases: set[str]) -> bool:
         return self.inputs.keys() == inputs
 
     def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
         if self.ran is None:
-            return declare_cost(self.cost)
+            return make_declared_cost(self.cost)
         total = sum(ran.milliseconds for key, ran in self.ran.items() if key not in leaving_out)
         return Cost(f"{Decimal(total) / 1000:f}", "seconds")
 
@@ -95,61 +95,64 @@ class Findings(Observed, frozen=True, tag="findings"):
         if self.ran.keys() != self.inputs.keys():
             return ""
         evidence = self.evidence or {}
-        return results_digest(
-            [commitment_to(k, self.ran[k], self.inputs[k], evidence.get(k)) for k in self.inputs]
+        return hash_commitments(
+            [
+                digest_input_result(k, self.ran[k], self.inputs[k], evidence.get(k))
+                for k in self.inputs
+            ]
         )
 
 
-class Verdicts(Observed, frozen=True, tag="verdicts"):
+class Verdicts(ArmOutput, frozen=True, tag="verdicts"):
     flagged: dict[str, bool]
     """Whether the detector flagged each case, by the case's opaque id."""
-    cost: Amount | None = None
+    cost: CostAmount | None = None
 
-    def covers(self, inputs: set[str], cases: set[str]) -> bool:
+    def covers_exactly(self, inputs: set[str], cases: set[str]) -> bool:
         return self.flagged.keys() == cases
 
     def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
-        return declare_cost(self.cost)
+        return make_declared_cost(self.cost)
 
 
 DetectorOutput = Findings | Verdicts
 
 
-class Said(Record, frozen=True):
+class SealedRunResult(Record, frozen=True):
     """An arm's result on one input, stored as the line before the zip of all that it wrote."""
 
     input: str
-    ran: Ran
+    ran: InputRun
     findings: tuple[Finding, ...]
     memory: Count
     size: Count
     evidence: Evidence | None = None
 
     @property
-    def unread(self) -> tuple[str, ...]:
+    def unread_files(self) -> tuple[str, ...]:
         return self.evidence.end.unread if self.evidence else self.ran.unread
 
 
-def gathered(results: Sequence[Said]) -> Findings:
+def merge_input_results(results: Sequence[SealedRunResult]) -> Findings:
     findings = {result.input: result.findings for result in results}
     runs = {result.input: result.ran for result in results}
     evidence = {result.input: result.evidence for result in results if result.evidence}
     return Findings(findings, runs, evidence=evidence or None)
 
 
-def commitment_to(
-    input_id: str, ran: Ran, findings: tuple[Finding, ...], evidence: Evidence | None
+def digest_input_result(
+    input_id: str, ran: InputRun, findings: tuple[Finding, ...], evidence: Evidence | None
 ) -> str:
     return digest(encode((input_id, ran, findings, *filter(None, [evidence]))))
 
 
 def count_by_family(
-    observed: Findings, terms: Terms, arm: str, kind: Detection
+    observed: Findings, terms: Terms, arm: str, kind: DetectionKind
 ) -> dict[str, int] | None:
     """Count the findings of each claimed family. Return None if the plan ignores families."""
     if terms.match.any_family or not terms.scopes:
         return None
-    families_of = Families(kind).of_findings(terms.arms[arm])
+    families_of = FamilyTable(kind).make_family_lookup(terms.arms[arm])
     by_rule = Counter((f.rule, f.cwes) for found in observed.inputs.values() for f in found)
     counts = Counter[str]()
     for (rule, cwes), count in by_rule.items():

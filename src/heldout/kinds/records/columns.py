@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from heldout.errors import BadInput
-from heldout.files.spelling import quoted
+from heldout.files.spelling import quote_value
 from heldout.kinds.records.fingerprints import MISSING_VALUES, normalize_field
 
 _UNTITLED_COLUMN = re.compile(r"|unnamed(?::_|\.\.)[0-9.]+|\.\.\.[0-9]+|_index_level_[0-9]+_")
@@ -66,7 +66,7 @@ class ColumnChecker:
             if min(seen) > 1 or max(seen) - min(seen) >= self._row_count:
                 raise BadInput(
                     "ambiguous_column",
-                    f"{self._path}: the column {quoted(title)} has a different "
+                    f"{self._path}: the column {quote_value(title)} has a different "
                     "whole number in every row, like row numbers from R or pandas.",
                     "If it numbers the rows, remove it. If it is content, give it another name.",
                 )
@@ -113,7 +113,7 @@ class ColumnChecker:
     def _make_ambiguity_error(self, title: str, row: int, mark: str) -> BadInput:
         return BadInput(
             "ambiguous_number",
-            f"{self._place} {row}: {quoted(title)} has a number like 1{mark}234, "
+            f"{self._place} {row}: {quote_value(title)} has a number like 1{mark}234, "
             f'where "{mark}" may be a decimal mark or may separate thousands.',
             "Save the file with no thousands separator, and with a decimal point.",
         )

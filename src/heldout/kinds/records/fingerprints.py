@@ -13,8 +13,8 @@ from typing import Any
 
 from heldout.files import spelling
 from heldout.files.class_names import NUMBER_REGEX
-from heldout.files.file_io import too_deep
-from heldout.files.tables import column_name
+from heldout.files.file_io import too_deep_error
+from heldout.files.tables import normalize_title
 from heldout.kinds.records.dates import normalize_date
 from heldout.ledger.encoding import digest, encode
 
@@ -31,7 +31,7 @@ _GROUPED_DIGITS = re.compile(
 _BOOLEAN_OR_NUMBER = re.compile(rf"true|false|{NUMBER_REGEX.pattern}")
 _KEPT_DIGITS = 10
 _round_digits = Context(prec=_KEPT_DIGITS).create_decimal
-normalize_field = lru_cache(maxsize=65536)(column_name)
+normalize_field = lru_cache(maxsize=65536)(normalize_title)
 
 
 def fingerprint_record(content: dict[str, Any], mapping: Mapping[str, str] | None = None) -> str:
@@ -48,7 +48,7 @@ def fingerprint_record(content: dict[str, Any], mapping: Mapping[str, str] | Non
     try:
         values = _normalize_cells(content.values())
     except RecursionError:
-        raise too_deep(Path("a record")) from None
+        raise too_deep_error(Path("a record")) from None
     filled = dict(zip(names, values, strict=True))
     if "" in values:
         filled = {name: value for name, value in filled.items() if value != ""}
@@ -101,8 +101,8 @@ def _normalize_cell(value: str | float | None) -> str:
         return "" if words in _EMPTY_TEXTS else _lowercase_keyword(words)
     if (number := _normalize_separators(words)) is None:
         return words
-    number = spelling.plain(Decimal(number))
-    return spelling.plain(_round_digits(number)) if "." in number else number
+    number = spelling.format_decimal(Decimal(number))
+    return spelling.format_decimal(_round_digits(number)) if "." in number else number
 
 
 def normalize_number(text: str) -> str | None:

@@ -1,10 +1,10 @@
 """The class that each prediction means, though pandas or a spreadsheet may have rewritten it."""
 
-from heldout.custody.populations.kinds import Classification
+from heldout.custody.populations.kinds import ClassificationKind
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
-from heldout.files.class_names import ClassNameIndex, class_name, fold_case, respell_number
-from heldout.files.spelling import Misspelt, quoted
+from heldout.files.class_names import ClassNameIndex, fold_case, parse_class_name, respell_number
+from heldout.files.spelling import BadValue, quote_value
 from heldout.kinds.records.fingerprints import MISSING_VALUES
 
 _ABSTENTION_WORDS = "abstain", "abstained"
@@ -16,7 +16,7 @@ _DTYPE_ADVICE = "Keep the classes as text. In pandas, read them with dtype=str, 
 class PredictedClassReader:
     """A reader of predicted classes. Its errors quote no prediction, since those are sealed."""
 
-    def __init__(self, kind: Classification) -> None:
+    def __init__(self, kind: ClassificationKind) -> None:
         self._classes, self._codes_kept = ClassNameIndex(kind.classes), kind.codes_kept
         self._meanings: dict[str, str | None] = {}
 
@@ -33,17 +33,17 @@ class PredictedClassReader:
         self._refuse_respelt_codes(file, {text: name for text, name in written.items() if name})
 
     def _match_class(self, text: str) -> str | None:
-        name = class_name(text) if text else ""
+        name = parse_class_name(text) if text else ""
         found = self._classes.find_classes(name)
         if len(found) == 1:
             return found[0]
         if found:
             cause = "the prediction is a number that could be either of two classes."
-            raise Misspelt(cause, _DTYPE_ADVICE, "ambiguous_class")
-        if name in _ABSTENTION_WORDS or not spelling.optional(text):
+            raise BadValue(cause, _DTYPE_ADVICE, "ambiguous_class")
+        if name in _ABSTENTION_WORDS or not spelling.blank_if_missing(text):
             return None
         advice = f'Use "abstain", or one of: {format_list(sorted(self._classes.names), 30)}.'
-        raise Misspelt("the prediction is no class of the population.", advice, "unknown_class")
+        raise BadValue("the prediction is no class of the population.", advice, "unknown_class")
 
     def _refuse_blanked_classes(self, file: str, written: dict[str, str | None]) -> None:
         lost = sorted((self._classes.names & _READ_AS_MISSING) - set(written.values()))
@@ -51,7 +51,7 @@ class PredictedClassReader:
         if lost and unanswered - set(_ABSTENTION_WORDS):
             raise BadInput(
                 "ambiguous_class",
-                f"{file}: an empty prediction may have been the class {quoted(lost[0])}.",
+                f"{file}: an empty prediction may have been the class {quote_value(lost[0])}.",
                 f'{_DTYPE_ADVICE} Write "abstain" for an abstention.',
             )
 
@@ -60,9 +60,11 @@ class PredictedClassReader:
         # A class such as 1.10 would not have come through as a number.
         kept = {name for name in written if name == written[name] and _is_numeric_code(name)}
         # Nor would a prediction such as 1.10, so beside 1.1 it means another class.
-        spelt = {class_name(text.replace(",", ".")) for text in written if respell_number(text)}
+        spelt = {
+            parse_class_name(text.replace(",", ".")) for text in written if respell_number(text)
+        }
         is_two_classes = self._codes_kept and any(
-            name in spelt and class_name(text.replace(",", ".")) != name
+            name in spelt and parse_class_name(text.replace(",", ".")) != name
             for text, name in rewritten.items()
         )
         has_twin = any(len(self._classes.find_by_value(name)) > 1 for name in written.values())

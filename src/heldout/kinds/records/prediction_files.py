@@ -4,11 +4,11 @@ from decimal import Decimal
 from pathlib import Path
 
 from heldout.client.manifest import Manifest
-from heldout.custody.populations.kinds import Classification
+from heldout.custody.populations.kinds import ClassificationKind
 from heldout.errors import Invalid, format_count, format_list
 from heldout.files import spelling
-from heldout.files.file_io import as_text
-from heldout.files.spelling import Misspelt, quoted
+from heldout.files.file_io import decode_text
+from heldout.files.spelling import BadValue, quote_value
 from heldout.kinds.records.predicted_classes import PredictedClassReader
 from heldout.kinds.records.probabilities import PROBABILITY_COLUMNS, ProbabilityCollector
 from heldout.kinds.records.records_scoring import Predictions
@@ -17,19 +17,19 @@ from heldout.kinds.sources import Output
 
 
 def read_predictions(
-    files: dict[Path, bytes], output: Output, manifest: Manifest, kind: Classification
+    files: dict[Path, bytes], output: Output, manifest: Manifest, kind: ClassificationKind
 ) -> Predictions:
-    names, skipped = manifest.case_names(), manifest.skipped_names()
+    names, skipped = manifest.index_case_names(), manifest.index_skipped_names()
     column = "prediction" if output.flagged_column == "flagged" else output.flagged_column
     predicted, costs = dict[str, str | None](), list[Decimal]()
     probabilities, classes = ProbabilityCollector(kind.classes), PredictedClassReader(kind)
     first_lacking, is_blank = dict[str, tuple[str, int]](), True
     for file, data in files.items():
         asked = (output.case_column, column), ("cost", *PROBABILITY_COLUMNS)
-        place, rows = read_rows(as_text(data, file), file, *asked, has_content=False)
+        place, rows = read_rows(decode_text(data, file), file, *asked, has_content=False)
         for number, (name, text, cost, *stated), rest in rows:
             try:
-                ids = names.find(name := spelling.case_id(name), unless=skipped)
+                ids = names.find(name := spelling.parse_case_id(name), unless=skipped)
                 if not ids and skipped.find(name):
                     continue
                 if len(ids) != 1 or ids[0] in predicted:
@@ -38,12 +38,12 @@ def read_predictions(
                 is_blank = is_blank and not text
                 if answer is not None and not probabilities.add_row(ids[0], answer, stated, rest):
                     first_lacking.setdefault("probability", (place, number))
-                if cost and spelling.optional(cost):
+                if cost and spelling.blank_if_missing(cost):
                     costs.append(spelling.parse_amount(cost))
                 else:
                     first_lacking.setdefault("cost", (place, number))
-            except Misspelt as error:
-                raise error.at(f"{place} {number}") from None
+            except BadValue as error:
+                raise error.with_location(f"{place} {number}") from None
     _require_all_cases(predicted, manifest, output)
     if is_blank:
         message = f'{output.path}: the column "{column}" is empty in every row.'
@@ -55,7 +55,7 @@ def read_predictions(
             message = f"{place} {number}: this row has no {what}, but other rows have one."
             raise Invalid("partly_stated", message, "Give it on every row, or on none.")
     probabilities.refuse_ambiguous_probabilities(str(output.path))
-    total = spelling.plain(sum(costs, Decimal())) if costs else None
+    total = spelling.format_decimal(sum(costs, Decimal())) if costs else None
     return Predictions(predicted, probabilities.by_case or None, total)
 
 
@@ -74,7 +74,7 @@ def _require_all_cases(
 
 def _make_case_id_error(where: str, name: str, *, is_repeated: bool) -> Invalid:
     if is_repeated:
-        message = f"{where}: {quoted(name)} is in more than one row."
+        message = f"{where}: {quote_value(name)} is in more than one row."
         return Invalid("duplicate_case", message, "Keep one row for each case.")
-    message = f"{where}: {quoted(name)} does not name exactly one case of the population."
+    message = f"{where}: {quote_value(name)} does not name exactly one case of the population."
     return Invalid("unknown_case", message, "Use the ids that it was frozen or handed out with.")

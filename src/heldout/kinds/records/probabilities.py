@@ -10,8 +10,8 @@ from typing import Any
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.files.class_names import ClassNameIndex, fold_case, respell_number
-from heldout.files.spelling import Misspelt
-from heldout.files.tables import column_name
+from heldout.files.spelling import BadValue
+from heldout.files.tables import normalize_title
 from heldout.scoring.calibration import MILLION
 
 PROBABILITY_COLUMNS = "probability_of_prediction", "probability", "confidence"
@@ -71,23 +71,23 @@ class ProbabilityCollector:
         }
         classes, by_spelling = ClassNameIndex(self._classes), defaultdict[str, list[str]](list)
         for name in self._classes:
-            by_spelling[column_name(name)].append(name)
+            by_spelling[normalize_title(name)].append(name)
         columns, unknown = dict[str, tuple[str, bool]](), list[str]()
         for name, title in found.items():
-            meant = classes.find_classes(name) or by_spelling[column_name(name)]
+            meant = classes.find_classes(name) or by_spelling[normalize_title(name)]
             if not meant:
                 unknown.append(name)
             elif len(meant) == 1 and meant[0] not in columns:
                 columns[meant[0]] = title, False
             else:
-                raise Misspelt(
+                raise BadValue(
                     f'"{title}" fits two classes, or the class of another column.',
                     "Spell the class in each column's name as the labels spell it.",
                     "ambiguous_probability",
                 )
         numbered = [name for name in unknown if (respell_number(name) or "").isdigit()]
         if columns and numbered:
-            raise Misspelt(
+            raise BadValue(
                 f'"{found[min(numbered)]}" names no class, so the numbers may be positions.',
                 "Name each for its class, and leave out those of other classes.",
                 "ambiguous_probability",
@@ -103,10 +103,10 @@ def _parse_millionths(text: str) -> int | None:
         return round(float(text) * MILLION)
     if text == "1,000":  # A probability cannot be a thousand.
         return MILLION
-    if not spelling.optional(text):
+    if not spelling.blank_if_missing(text):
         return None
     if (probability := spelling.parse_amount(text)) > Decimal("1.000001"):
-        raise Misspelt("the probability is over 1.", "Give it from 0 to 1.")
+        raise BadValue("the probability is over 1.", "Give it from 0 to 1.")
     return min(round(probability * MILLION), MILLION)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from heldout import progress
-from heldout.client.manifest import Manifest, Member, opaque_id
-from heldout.custody.populations.census import MOST_CLASSES
-from heldout.custody.populations.kinds import Classification
-from heldout.custody.reservations.identities import record_key
+from heldout.client.manifest import Manifest, ManifestCase, make_opaque_id
+from heldout.custody.populations.census import MAX_CLASSES
+from heldout.custody.populations.kinds import ClassificationKind
+from heldout.custody.reservations.identities import hash_record_fingerprint
 from heldout.errors import BadInput
-from heldout.kinds.balanced_draw import Cells, drawn
+from heldout.kinds.balanced_draw import StratumCounts, assign_groups_to_parts
 from heldout.kinds.records.fingerprints import fingerprint_record
 from heldout.kinds.records.record_files import RecordRow, RecordSet
 from heldout.kinds.records.record_labels import (
@@ -22,18 +22,18 @@ from heldout.kinds.records.record_labels import (
 )
 from heldout.kinds.records.rows import decode_object
 from heldout.kinds.sources import Omission
-from heldout.scoring.kind_scoring import LeftOut
+from heldout.scoring.kind_scoring import LeftOutCase
 
 _ROWS_PER_BATCH = 10_000
 
 
 class AssembledRecords(NamedTuple):
-    kind: Classification
+    kind: ClassificationKind
     labels: RecordLabels
     manifest: Manifest
 
 
-def build_record_kind(records: RecordSet) -> Classification:
+def build_record_kind(records: RecordSet) -> ClassificationKind:
     classes, slices = {r.label for r in records.rows}, {r.slice for r in records.rows}
     if not records.fields:
         raise BadInput(
@@ -42,11 +42,11 @@ def build_record_kind(records: RecordSet) -> Classification:
             "slice and row number.",
             "Add what an arm is to see, by which heldout also knows a record that comes back.",
         )
-    if max(len(classes), len(slices)) > MOST_CLASSES or len(records.fields) > 10_000:
-        message = f"There are over {MOST_CLASSES:,} classes or slices, or over 10,000 fields."
+    if max(len(classes), len(slices)) > MAX_CLASSES or len(records.fields) > 10_000:
+        message = f"There are over {MAX_CLASSES:,} classes or slices, or over 10,000 fields."
         raise BadInput("too_large", message, "Check the label and slice columns.")
     names = tuple(sorted(classes))
-    return Classification(names, records.fields, codes_kept=True, kept_fields=records.kept)
+    return ClassificationKind(names, records.fields, codes_kept=True, kept_fields=records.kept)
 
 
 def compute_record_keys(
@@ -56,7 +56,10 @@ def compute_record_keys(
     for start in range(0, len(rows), _ROWS_PER_BATCH):
         progress.report("Fingerprinting records", start, len(rows))
         contents = (decode_object(row.content) for row in rows[start : start + _ROWS_PER_BATCH])
-        keys += [record_key(ledger, fingerprint_record(content, names)) for content in contents]
+        keys += [
+            hash_record_fingerprint(ledger, fingerprint_record(content, names))
+            for content in contents
+        ]
     return keys
 
 
@@ -65,15 +68,15 @@ def assemble_records(
 ) -> AssembledRecords:
     """Return the records' kind, labels and manifest, in an order unrelated to the file's."""
     key, rows = secrets.token_bytes(32), records.rows
-    groups = {name: opaque_id(key, "group", name) for name in {r.group for r in rows} if name}
-    ids = [opaque_id(key, "case", row.name) for row in rows]
+    groups = {name: make_opaque_id(key, "group", name) for name in {r.group for r in rows} if name}
+    ids = [make_opaque_id(key, "case", row.name) for row in rows]
     order = sorted(range(len(rows)), key=ids.__getitem__)
     cases, members, contents = [], [], []
     for index in order:
         case_id, row = ids[index], rows[index]
         group, slice_name = groups.get(row.group), row.slice or None
         cases.append(RecordCase(case_id, row.name, row.label, keys[index], group, slice_name))
-        members.append(Member(case_id, case_id, (row.name,)))
+        members.append(ManifestCase(case_id, case_id, (row.name,)))
         contents.append(row.content)
     manifest = Manifest(
         id_key=key.hex(),
@@ -84,7 +87,7 @@ def assemble_records(
         contents=tuple(contents),
     )
     # Records that were left out are not named, since another population may hold them out.
-    reasons = tuple(LeftOut("", reason) for reason in sorted(row.reason for _, row in left_out))
+    reasons = tuple(LeftOutCase("", reason) for reason in sorted(row.reason for _, row in left_out))
     labels = RecordLabels(tuple(cases), reasons)
     return AssembledRecords(build_record_kind(records), labels, manifest)
 
@@ -93,11 +96,11 @@ def assign_records_to_parts(records: Sequence[RecordRow], keys: list[str], count
     """Return each record's part. Records that share a group or their content stay together."""
     group_names = [record.group and f"group {record.group}" for record in records]
     units = assign_units(group_names, keys, find_repeated_keys(keys))
-    groups: dict[str, Cells] = defaultdict(Counter)
+    groups: dict[str, StratumCounts] = defaultdict(Counter)
     for record, unit in zip(records, units, strict=True):
         groups[unit][record.slice, record.label] += 1
     if len(groups) < count:
         message = f"{count} parts need as many groups, and the records have {len(groups)}."
         raise BadInput("cannot_split", message, "A group stays whole. Ask for fewer parts.")
-    part_of = drawn(groups, count, secrets.token_bytes(32))
+    part_of = assign_groups_to_parts(groups, count, secrets.token_bytes(32))
     return [part_of[unit] for unit in units]

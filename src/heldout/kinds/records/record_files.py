@@ -15,9 +15,9 @@ from msgspec.structs import replace
 
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
-from heldout.files.class_names import class_name, fold_case
-from heldout.files.file_io import read_text, too_deep
-from heldout.files.spelling import SPREADSHEET_ERRORS, Misspelt
+from heldout.files.class_names import fold_case, parse_class_name
+from heldout.files.file_io import read_text, too_deep_error
+from heldout.files.spelling import SPREADSHEET_ERRORS, BadValue
 from heldout.kinds.records.columns import ColumnChecker
 from heldout.kinds.records.fingerprints import MISSING_VALUES, normalize_field
 from heldout.kinds.records.rows import ParsedRow, decode_object, read_rows
@@ -107,10 +107,10 @@ def _collect_records(
         for number, named, content in batch:
             try:
                 listed.append(RecordRow(number, _encode_json(content).decode(), *parse(*named)))
-            except Misspelt as error:
-                raise error.at(f"{place} {number}") from None
+            except BadValue as error:
+                raise error.with_location(f"{place} {number}") from None
             except RecursionError:
-                raise too_deep(path) from None
+                raise too_deep_error(path) from None
         columns.add_rows([row[0] for row in batch], [row[2] for row in batch])
     columns.refuse_ambiguous_numbers()
     if row_numbers := columns.find_row_number_columns():
@@ -147,18 +147,18 @@ def _parse_reserved_cells(
 ) -> tuple[str, str, str, str]:
     looks_missing = label in MISSING_VALUES or label.casefold() in SPREADSHEET_ERRORS
     if looks_missing and fold_case(label) not in literal:
-        raise Misspelt(
+        raise BadValue(
             f'the label "{label}" usually marks a missing value.',
             f"Give the record a class. If this is one, give --literal-class {shlex.quote(label)}, "
             "which in Python is `literal_classes` of `Cases`.",
         )
-    name, label = spelling.case_id(name), class_name(label)
-    return name, label, intern(spelling.optional(group)), _parse_slice(slice_name)
+    name, label = spelling.parse_case_id(name), parse_class_name(label)
+    return name, label, intern(spelling.blank_if_missing(group)), _parse_slice(slice_name)
 
 
 @lru_cache(maxsize=4096)
 def _parse_slice(text: str) -> str:
-    return "" if text in MISSING_VALUES else spelling.slice_name(text)
+    return "" if text in MISSING_VALUES else spelling.parse_slice_name(text)
 
 
 def read_record_cases(source: Cases) -> RecordSet:
@@ -166,7 +166,7 @@ def read_record_cases(source: Cases) -> RecordSet:
         if getattr(source, option):
             raise BadInput("usage", f"--{option} is not for records.", "Leave it out.")
     records = read_records(Path(source.path), source.literal_classes)
-    default_slice = spelling.slice_name(source.slice or "")
+    default_slice = spelling.parse_slice_name(source.slice or "")
     for row in records.rows:
         row.slice = row.slice or default_slice
     dropped = _find_named_fields(records, "--drop-column", source.drop_columns)

@@ -6,10 +6,10 @@ from heldout.client.transaction import Transaction
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Visibility
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import Classification
-from heldout.custody.reservations.column_layouts import SKETCHES, Sketched, barring
-from heldout.custody.reservations.reserved_keys import obstacles
-from heldout.custody.reservations.rosters import listing
+from heldout.custody.populations.kinds import ClassificationKind
+from heldout.custody.reservations.column_layouts import SKETCHES, SketchReference, list_barring_sets
+from heldout.custody.reservations.reserved_keys import find_holdout_obstacles
+from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Refused, format_count
 from heldout.kinds.kind_intake import FreezeRequest
 from heldout.kinds.records.copies.overlaps import (
@@ -55,11 +55,11 @@ class RecordFreezeBuilder:
         stated_distinct, searched = tuple[str, ...](), set[str]()
         # If the name is taken, the rule refuses it with a clearer message.
         if not state.get(POPULATIONS, self._names[0]):
-            barred = barring(state, state.all(SKETCHES), self._replaces)
+            barred = list_barring_sets(state, state.get_all(SKETCHES), self._replaces)
             found = self._search.search_sets(transaction.view, barred, barred)
             used = self._find_used_records(transaction, others, found.copies)
             others = others.mark_measured(found.measured)
-            unmeasured = barring(state, others.unmeasured, self._replaces)
+            unmeasured = list_barring_sets(state, others.unmeasured, self._replaces)
             require_stated_distinct(state, records, unmeasured)
             stated_distinct = tuple(dict.fromkeys([*unmeasured, *found.vouched]))
             waiting = self._search.search_proposals(transaction.view, of_training_sets=True)
@@ -69,10 +69,10 @@ class RecordFreezeBuilder:
             place = records.locate_row(row := records.rows[index])
             left_out.append((row.name, Omission(place, reason, f"it was {cause}")))
         sealed_parts = (part for name in self._names for part in _list_sealed_parts(name))
-        readers = [part.readers(state, transaction.time) for part in sealed_parts]
+        readers = [part.find_reader_keys(state, transaction.time) for part in sealed_parts]
         if self._cached[0] != (used, readers):
             self._cached = (used, readers), self._build_all_parts(transaction, used, left_out)
-        sketch = Sketched(self._sketch, tuple(sorted(searched)))
+        sketch = SketchReference(self._sketch, tuple(sorted(searched)))
         freezes = [
             replace(
                 freeze, compared_with=others.measured, distinct_from=stated_distinct, sketch=sketch
@@ -87,9 +87,11 @@ class RecordFreezeBuilder:
         records, used = self._records, UsedRecords()
         for mapping in ((), *others.mappings, *others.guesses):
             keys = self._search.compute_keys(transaction.ledger, mapping)
-            if found := obstacles(transaction.state, keys, self._replaces):
+            if found := find_holdout_obstacles(transaction.state, keys, self._replaces):
                 used |= {index: found[key] for index, key in enumerate(keys) if key in found}
-        found = obstacles(transaction.state, set[str]().union(*copies.values()), self._replaces)
+        found = find_holdout_obstacles(
+            transaction.state, set[str]().union(*copies.values()), self._replaces
+        )
         used |= {row: found[key] for row in copies for key in sorted(copies[row]) if key in found}
         is_all = len(used) == len(records.rows)
         if used and (is_all or not self._leave_out):
@@ -114,7 +116,7 @@ class RecordFreezeBuilder:
         rows, keys = [records.rows[i] for i in indexes], [every_key[i] for i in indexes]
         # The parts share one sketch, so that it does not show how the records were split.
         sketch = self._search.build_sketch(transaction.ledger, zip(indexes, keys, strict=True))
-        self._sketch = transaction.put(sketch)
+        self._sketch = transaction.add_artifact(sketch)
         kind = build_record_kind(records._replace(rows=rows))
         pieces = [(rows, keys)]
         if len(self._names) > 1:
@@ -134,22 +136,24 @@ class RecordFreezeBuilder:
         self,
         transaction: Transaction,
         name: str,
-        kind: Classification,
+        kind: ClassificationKind,
         records: RecordSet,
         keys: list[str],
         left_out: list[tuple[str, Omission]],
     ) -> PopulationFrozen:
-        from heldout.ledger.encryption import new_opening
+        from heldout.ledger.encryption import make_salted_opening
 
         _, labels, manifest = assemble_records(records, keys, left_out)
         census, contents, sealed = take_record_census(labels, kind), [labels, manifest], []
-        units = RecordUnits(labels).sources.default_units
+        units = RecordUnits(labels).sources.default_unit_count
         # To save memory, each form of a large part is freed before the next is made.
         del labels, manifest
         for part in _list_sealed_parts(name):
-            opening = new_opening(encode(contents.pop()), part.subject)
+            opening = make_salted_opening(encode(contents.pop()), part.subject)
             sealed.append(
-                transaction.reseal(opening, part.readers(transaction.state, transaction.time))
+                transaction.reseal(
+                    opening, part.find_reader_keys(transaction.state, transaction.time)
+                )
             )
             del opening
         return PopulationFrozen(
@@ -159,8 +163,8 @@ class RecordFreezeBuilder:
             census=census,
             manifest=sealed[0],
             labels=sealed[1],
-            keys=transaction.put(listing(keys)),
-            names=transaction.put(b""),
+            keys=transaction.add_artifact(encode_sorted_lines(keys)),
+            names=transaction.add_artifact(b""),
             replaces=self._replaces,
             units=units,
         )

@@ -6,11 +6,11 @@ from sys import intern
 
 from msgspec.structs import force_setattr
 
-from heldout.custody.populations.census import WHOLE_SCOPE, Census, ScopeCensus, census_key
-from heldout.custody.populations.kinds import Classification
+from heldout.custody.populations.census import WHOLE_SCOPE, Census, ScopeCensus, encode_census_key
+from heldout.custody.populations.kinds import ClassificationKind
 from heldout.ledger.encoding import Record
-from heldout.scoring.kind_scoring import LeftOut
-from heldout.scoring.units import Grouping, Merging, Sources
+from heldout.scoring.kind_scoring import LeftOutCase
+from heldout.scoring.units import CaseGrouping, CaseSources, UnionFind
 
 
 class RecordCase(Record, frozen=True, gc=False):
@@ -33,10 +33,10 @@ class RecordCase(Record, frozen=True, gc=False):
 
 class RecordLabels(Record, frozen=True):
     cases: tuple[RecordCase, ...]
-    left_out: tuple[LeftOut, ...]
+    left_out: tuple[LeftOutCase, ...]
 
 
-def take_record_census(labels: RecordLabels, kind: Classification) -> Census:
+def take_record_census(labels: RecordLabels, kind: ClassificationKind) -> Census:
     cases = labels.cases
     # A label outside the kind's classes must show, so that the reviewer's check fails on it.
     classes = Counter(dict.fromkeys(kind.classes, 0)) + Counter(case.label for case in cases)
@@ -46,10 +46,10 @@ def take_record_census(labels: RecordLabels, kind: Classification) -> Census:
     }
     slices = Counter(case.slice for case in cases if case.slice)
     scope = ScopeCensus(
-        {census_key(name): count for name, count in classes.items()},
+        {encode_census_key(name): count for name, count in classes.items()},
         {"accuracy": len(cases)},
         {remark: count for remark, count in remarks.items() if count},
-        {census_key(name): count for name, count in slices.items()} or None,
+        {encode_census_key(name): count for name, count in slices.items()} or None,
     )
     return Census(
         len(cases), {WHOLE_SCOPE: scope}, dict(Counter(r.reason for r in labels.left_out))
@@ -63,20 +63,20 @@ class RecordUnits:
         groups, keys = [case.group for case in labels.cases], [case.key for case in labels.cases]
         repeated = find_repeated_keys(keys)
         units = assign_units(groups, keys, repeated) if any(groups) else None
-        self._all = Grouping(units, keys if repeated else None)
-        self.sources = Sources("group", len(set(units))) if units else Sources("case", 0)
+        self._all = CaseGrouping(units, keys if repeated else None)
+        self.sources = CaseSources("group", len(set(units))) if units else CaseSources("case", 0)
 
-    def select_grouping(self, indexes: Sequence[int]) -> Grouping:
-        return Grouping(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
+    def select_grouping(self, indexes: Sequence[int]) -> CaseGrouping:
+        return CaseGrouping(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
 
 
 def assign_units(groups: Sequence[str | None], keys: list[str], repeated: set[str]) -> list[str]:
     """Return each record's group, or else its key. Groups that share a record become one unit."""
-    units, joined = [group or key for group, key in zip(groups, keys, strict=True)], Merging()
+    units, joined = [group or key for group, key in zip(groups, keys, strict=True)], UnionFind()
     for group, key in zip(groups, keys, strict=True):
         if group and key in repeated:
-            joined.join(key, group)
-    return [*map(joined.find, units)] if repeated else units
+            joined.union(key, group)
+    return [*map(joined.find_root, units)] if repeated else units
 
 
 def find_repeated_keys(keys: Sequence[str]) -> set[str]:

@@ -9,10 +9,10 @@ import msgspec
 
 from heldout.client.manifest import Manifest
 from heldout.custody.model import Population
-from heldout.custody.reservations.identities import record_key
-from heldout.custody.reservations.rosters import listing
+from heldout.custody.reservations.identities import hash_record_fingerprint
+from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Invalid
-from heldout.files.csv_out import as_csv
+from heldout.files.csv_writer import format_csv
 from heldout.kinds.records.fingerprints import fingerprint_record, normalize_field
 from heldout.kinds.records.record_labels import RecordLabels
 from heldout.kinds.records.rows import decode_object
@@ -27,9 +27,9 @@ def pack_records_for_arm(
     """Return the files that an arm gets: opaque ids and content, with no label, group or slice."""
     keys, titles = [], dict[str, Any]()
     for content in map(decode_object, manifest.contents):
-        keys.append(record_key(ledger, fingerprint_record(content)))
+        keys.append(hash_record_fingerprint(ledger, fingerprint_record(content)))
         titles |= content
-    if digest(listing(keys)) != population.keys:
+    if digest(encode_sorted_lines(keys)) != population.keys:
         raise Invalid(
             "keys_contradicted",
             f"The records of {population.name} are not those that it reserved.",
@@ -72,4 +72,4 @@ def _encode_csv(header: list[str], rows: Iterable[dict[str, Any]]) -> bytes:
             for value in map(row.get, header)
         ]
 
-    return as_csv(header, map(cells, rows)).encode()
+    return format_csv(header, map(cells, rows)).encode()

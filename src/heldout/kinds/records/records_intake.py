@@ -9,18 +9,18 @@ from heldout.client.proposing import Proposed
 from heldout.client.transaction import Transaction
 from heldout.custody.model import Population
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import Classification, Kind
-from heldout.custody.reservations.rosters import listing
+from heldout.custody.populations.kinds import ClassificationKind, Kind
+from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import BadInput, Invalid
-from heldout.files.file_io import files_under
+from heldout.files.file_io import list_visible_files
 from heldout.kinds.kind_intake import (
-    TABLE_FILE,
+    TABLE_FILE_NAME,
+    ArmOutputContext,
     BuildFreezes,
     DevelopmentSet,
     FreezeRequest,
     KindIntake,
     OpenedObservation,
-    Reading,
 )
 from heldout.kinds.records.prediction_files import read_predictions
 from heldout.kinds.records.record_assembly import assemble_records, compute_record_keys
@@ -33,7 +33,7 @@ from heldout.kinds.records.training_sets import influence_records, refuse_held_o
 from heldout.kinds.sources import Cases, Output
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.log import now
+from heldout.ledger.log import utc_timestamp
 
 
 class RecordIntake(KindIntake):
@@ -49,23 +49,23 @@ class RecordIntake(KindIntake):
     def check_freeze(
         self, reviewer: Transaction, freeze: PopulationFrozen, labels: RecordLabels, names: bytes
     ) -> None:
-        if reviewer.read(freeze.keys) != listing(case.key for case in labels.cases):
+        if reviewer.read(freeze.keys) != encode_sorted_lines(case.key for case in labels.cases):
             message = "The reservation keys are not those of the records."
             raise Invalid("keys_contradicted", message, "Reject it.")
 
-    def list_output_files(self, folder: Path, reading: Reading) -> list[Path]:
-        return [file for file in files_under(folder) if TABLE_FILE.search(file.name)]
+    def list_output_files(self, folder: Path, reading: ArmOutputContext) -> list[Path]:
+        return [file for file in list_visible_files(folder) if TABLE_FILE_NAME.search(file.name)]
 
     def read_output(
-        self, files: dict[Path, bytes], output: Output, reading: Reading
+        self, files: dict[Path, bytes], output: Output, reading: ArmOutputContext
     ) -> Predictions:
-        assert isinstance(reading.kind, Classification)
+        assert isinstance(reading.kind, ClassificationKind)
         return read_predictions(files, output, reading.manifest, reading.kind)
 
-    def show_observation(
-        self, observed: Predictions, reading: Reading, paths: Mapping[str, str]
+    def restore_observation_names(
+        self, observed: Predictions, reading: ArmOutputContext, paths: Mapping[str, str]
     ) -> OpenedObservation:
-        return OpenedObservation(answers=reading.manifest.restore_names(observed.predicted))
+        return OpenedObservation(answers=reading.manifest.restore_user_ids(observed.predicted))
 
     def export_cases(
         self,
@@ -98,7 +98,11 @@ class RecordIntake(KindIntake):
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed:
         return influence_records(
-            ledger, cases.path, reason=reason, since=now(), distinct_from=cases.distinct_from
+            ledger,
+            cases.path,
+            reason=reason,
+            since=utc_timestamp(),
+            distinct_from=cases.distinct_from,
         )
 
 

@@ -5,30 +5,30 @@ from urllib.parse import unquote
 
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.constant_answers import would_constant_pass
-from heldout.custody.plans.metrics import METRICS, OF_CLASSES, Metric
+from heldout.custody.plans.metrics import CLASS_METRICS, METRICS, Metric
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census, ScopeCensus
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import Classification, ConstantAnswer, KindRules
+from heldout.custody.populations.kinds import ClassificationKind, ConstantAnswer, KindRules
 from heldout.custody.reservations.column_layouts import (
-    LAYOUTS,
-    barring,
-    describe_unmeasured,
-    require_compared,
-    unlike,
+    COLUMN_LAYOUTS,
+    describe_unmeasured_overlap,
+    find_other_layouts,
+    list_barring_sets,
+    require_sets_compared,
 )
-from heldout.custody.reservations.identities import Identity, Mark, file_records
-from heldout.custody.reservations.reserved_keys import obstacles, refuse_used_keys
+from heldout.custody.reservations.identities import Identity, IdentityMention, store_record_keys
+from heldout.custody.reservations.reserved_keys import find_holdout_obstacles, refuse_used_keys
 from heldout.errors import format_list
 from heldout.ledger.events import Step
-from heldout.statistics.intervals import wilson
+from heldout.statistics.intervals import wilson_interval
 
 
 class RecordRules(KindRules):
     unit = "group"
     key_noun = "record"
     main_metric = "accuracy"
-    class_metrics = OF_CLASSES
+    class_metrics = CLASS_METRICS
 
     def count_towards_claim(self, census: Census) -> tuple[int, str]:
         return census.distinct, "distinct record"
@@ -57,34 +57,38 @@ class RecordRules(KindRules):
                 for metric, bound in bounds.items()
             )
 
-        needed_classes = {name for name in sizes if not passes_all(terms.bounds(name), False, 0)}
+        needed_classes = {
+            name for name in sizes if not passes_all(terms.get_gate_bounds(name), False, 0)
+        }
         for name, count in sizes.items():
-            bounds = terms.bounds() | terms.bounds(name)
+            bounds = terms.get_gate_bounds() | terms.get_gate_bounds(name)
             if needed_classes <= {name} and passes_all(bounds, True, count):
-                lowest = wilson(count, total, terms.confidence)[0]
-                can_be_gated = lowest < wilson(distinct, distinct, terms.confidence)[0]
+                lowest = wilson_interval(count, total, terms.confidence)[0]
+                can_be_gated = lowest < wilson_interval(distinct, distinct, terms.confidence)[0]
                 remedy = f"Gate accuracy above {lowest:.6f}, or gate the recall of another class"
                 yield ConstantAnswer(f'always answers "{name}"', can_be_gated, remedy)
 
     def reserve(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:
-        assert isinstance(freeze.kind, Classification)
+        assert isinstance(freeze.kind, ClassificationKind)
         state, name, fields = step.state, freeze.population, freeze.kind.fields
-        refuse_used_keys([*obstacles(state, keys, freeze.replaces).values()], self.key_noun, name)
-        mark = Mark(step.position, freeze.topic(), "")
-        file_records(state, keys, step.position, Identity(populations=(name,), marks=(mark,)))
-        to_compare = barring(state, unlike(state, fields), freeze.replaces)
-        require_compared(to_compare, freeze.compared_with + freeze.distinct_from)
-        state.put(LAYOUTS, name, (fields,))
+        refuse_used_keys(
+            [*find_holdout_obstacles(state, keys, freeze.replaces).values()], self.key_noun, name
+        )
+        mark = IdentityMention(step.position, freeze.topic(), "")
+        store_record_keys(state, keys, step.position, Identity(populations=(name,), marks=(mark,)))
+        to_compare = list_barring_sets(state, find_other_layouts(state, fields), freeze.replaces)
+        require_sets_compared(to_compare, freeze.compared_with + freeze.distinct_from)
+        state.put(COLUMN_LAYOUTS, name, (fields,))
 
     def list_freeze_cautions(self, freeze: PopulationFrozen) -> Iterator[str]:
-        assert isinstance(freeze.kind, Classification)
+        assert isinstance(freeze.kind, ClassificationKind)
         if kept := freeze.kind.kept_fields:
             yield (
                 f"The producer kept {format_list(kept, 10_000)} with --keep-column, though "
                 "that alone may predict the label. Check that a model will have it in use."
             )
         yield f"Check that none of these tells the label: {format_list(freeze.kind.fields, 40)}."
-        yield from describe_unmeasured(freeze.distinct_from)
+        yield from describe_unmeasured_overlap(freeze.distinct_from)
 
 
 RULES = RecordRules()

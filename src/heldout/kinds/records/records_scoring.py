@@ -11,52 +11,56 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import UNSET, Meta
 
-from heldout.custody.model import Totals
+from heldout.custody.model import ObservationTotals
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import ABSTAINED, WHOLE_SCOPE, Census
-from heldout.custody.populations.kinds import Classification
+from heldout.custody.populations.kinds import ClassificationKind
 from heldout.errors import Invalid
 from heldout.kinds.records.record_labels import RecordLabels, RecordUnits, take_record_census
-from heldout.scoring.calibration import Stated, calibration_of, risk_coverage_of
-from heldout.scoring.figures import CaseOutcome, Tallied
-from heldout.scoring.kind_scoring import NO_DECISION, ArmTally, KindScoring
-from heldout.scoring.observed import Amount, Cost, Observed, declare_cost
-from heldout.scoring.tallies import Tally, Trials
-from heldout.scoring.units import Linked, Sources
+from heldout.scoring.calibration import (
+    StatedProbabilities,
+    compute_risk_coverage,
+    measure_calibration,
+)
+from heldout.scoring.figures import CaseOutcome, PopulationTally
+from heldout.scoring.kind_scoring import NO_VERDICT_ADVICE, ArmTally, KindScoring
+from heldout.scoring.observed import ArmOutput, Cost, CostAmount, make_declared_cost
+from heldout.scoring.tallies import MetricTrials, Tally
+from heldout.scoring.units import CaseSources, LinkedRepos
 
 
-class Predictions(Observed, frozen=True, tag="predictions"):
+class Predictions(ArmOutput, frozen=True, tag="predictions"):
     predicted: dict[str, str | None]
     """The predicted class by the case's opaque id. None is an abstention."""
     probabilities: dict[str, Annotated[int, Meta(ge=0, le=10**6)]] | None = None
     """The probability of each case's predicted class, in millionths."""
-    cost: Amount | None = None
+    cost: CostAmount | None = None
 
-    def covers(self, inputs: set[str], cases: set[str]) -> bool:
+    def covers_exactly(self, inputs: set[str], cases: set[str]) -> bool:
         return self.predicted.keys() == cases
 
     def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
-        return declare_cost(self.cost)
+        return make_declared_cost(self.cost)
 
 
-class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
+class RecordScoring(KindScoring[ClassificationKind, RecordLabels, Predictions]):
     labels_type = RecordLabels
     observed_type = Predictions
 
     def take_census(self, labels: RecordLabels) -> Census:
         return take_record_census(labels, self.kind)
 
-    def find_sources(self, labels: RecordLabels) -> Sources:
+    def find_sources(self, labels: RecordLabels) -> CaseSources:
         return RecordUnits(labels).sources
 
-    def tally(
+    def tally_arms(
         self,
         terms: Terms,
         labels: RecordLabels,
         observed: Mapping[str, Predictions],
-        linked: Linked,
-    ) -> tuple[dict[str, ArmTally], Sources]:
+        linked: LinkedRepos,
+    ) -> tuple[dict[str, ArmTally], CaseSources]:
         units = RecordUnits(labels)
         arms = {
             arm: ArmTally(_tally_arm(self.kind, labels, predictions, units))
@@ -64,21 +68,25 @@ class RecordScoring(KindScoring[Classification, RecordLabels, Predictions]):
         }
         return arms, units.sources
 
-    def tally_flawless(self, labels: RecordLabels, linked: Linked) -> tuple[Tallied, Sources]:
+    def tally_flawless_arm(
+        self, labels: RecordLabels, linked: LinkedRepos
+    ) -> tuple[PopulationTally, CaseSources]:
         units = RecordUnits(labels)
         predictions = Predictions({case.id: case.label for case in labels.cases})
         return _tally_arm(self.kind, labels, predictions, units), units.sources
 
-    def count_totals(self, observed: Predictions, inputs: int, terms: Terms, arm: str) -> Totals:
+    def count_totals(
+        self, observed: Predictions, inputs: int, terms: Terms, arm: str
+    ) -> ObservationTotals:
         answers = sum(answer is not None for answer in observed.predicted.values())
-        return Totals("predictions", inputs, answers)
+        return ObservationTotals("predictions", inputs, answers)
 
     def require_measurable(self, observed: Predictions, terms: Terms, arm: str) -> None:
         answered = {case for case, answer in observed.predicted.items() if answer is not None}
         stated = answered if observed.probabilities is None else observed.probabilities.keys()
         if stated != answered or {*observed.predicted.values()} - {None, *self.kind.classes}:
             message = f"The predictions of {arm} do not fit the classes of this population."
-            raise Invalid("wrong_kind", message, NO_DECISION)
+            raise Invalid("wrong_kind", message, NO_VERDICT_ADVICE)
 
 
 SCORING = RecordScoring
@@ -92,7 +100,7 @@ class _SliceAnswers:
         """The indexes of the cases with each label."""
         self.by_prediction: dict[str | None, array[int]] = defaultdict(partial(array, "q"))
         """The indexes of the cases with each prediction."""
-        self.stated = Stated([], [])
+        self.stated = StatedProbabilities([], [])
 
 
 class _GradedPredictions(NamedTuple):
@@ -103,15 +111,15 @@ class _GradedPredictions(NamedTuple):
     groups: list[str]
     units: RecordUnits
 
-    def select_trials(self, indexes: Sequence[int]) -> Trials:
+    def select_trials(self, indexes: Sequence[int]) -> MetricTrials:
         distinct = {"groups": len({*map(self.groups.__getitem__, indexes)})}
         hits = [*map(self.is_right.__getitem__, indexes)]
-        return Trials(hits, distinct, self.units.select_grouping(indexes), cases=indexes)
+        return MetricTrials(hits, distinct, self.units.select_grouping(indexes), cases=indexes)
 
 
 def _tally_arm(
-    kind: Classification, labels: RecordLabels, observed: Predictions, units: RecordUnits
-) -> Tallied:
+    kind: ClassificationKind, labels: RecordLabels, observed: Predictions, units: RecordUnits
+) -> PopulationTally:
     predicted, probabilities = observed.predicted, observed.probabilities or {}
     by_slice, outcomes = defaultdict[str, _SliceAnswers](_SliceAnswers), []
     sheet = _GradedPredictions([], [], [case.group or case.key for case in labels.cases], units)
@@ -131,11 +139,11 @@ def _tally_arm(
     outcomes.sort(key=attrgetter("case"))
     slices = {s: _tally_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s}
     whole = _tally_slices(kind, sheet, [*by_slice.values()])._replace(slices=slices)
-    return Tallied({WHOLE_SCOPE: whole}, Tally(whole.counts, whole.trials), outcomes)
+    return PopulationTally({WHOLE_SCOPE: whole}, Tally(whole.counts, whole.trials), outcomes)
 
 
 def _tally_slices(
-    kind: Classification, sheet: _GradedPredictions, parts: Sequence[_SliceAnswers]
+    kind: ClassificationKind, sheet: _GradedPredictions, parts: Sequence[_SliceAnswers]
 ) -> Tally:
     """Tally some slices. An abstention is a miss for accuracy and recall, but not precision."""
     classes, confusion, all_cases = {}, {}, array("q")
@@ -145,7 +153,7 @@ def _tally_slices(
         if cases or predicted_as:
             all_cases.extend(cases)
             recall = sheet.select_trials(cases)._replace(applies=bool(cases))
-            trials: dict[Metric, Trials] = {
+            trials: dict[Metric, MetricTrials] = {
                 "precision": sheet.select_trials(predicted_as)._replace(flawless=recall.grouping),
                 "recall": recall,
             }
@@ -154,10 +162,10 @@ def _tally_slices(
             confusion[name] = {other or ABSTAINED: count for other, count in row.items()}
     details: dict[str, Any] = {"confusion": confusion}
     right, wrong = zip(*(part.stated for part in parts), strict=True)
-    stated = Stated(sorted(chain(*right)), sorted(chain(*wrong)))
+    stated = StatedProbabilities(sorted(chain(*right)), sorted(chain(*wrong)))
     if any(stated):
-        details["calibration"] = calibration_of(stated)
-        details["risk_coverage"] = risk_coverage_of(stated, len(all_cases))
+        details["calibration"] = measure_calibration(stated)
+        details["risk_coverage"] = compute_risk_coverage(stated, len(all_cases))
     accuracy = sheet.select_trials(all_cases)
     abstained = sum(len(part.by_prediction.get(None, ())) for part in parts)
     counts = _count_outcomes(accuracy.hits, abstained)

@@ -9,9 +9,9 @@ import msgspec
 
 from heldout import progress
 from heldout.errors import BadInput, format_list
-from heldout.files.file_io import too_deep
-from heldout.files.spelling import Misspelt
-from heldout.files.tables import Table, column_name
+from heldout.files.file_io import too_deep_error
+from heldout.files.spelling import BadValue
+from heldout.files.tables import TableReader, normalize_title
 
 decode_object: Callable[[str], dict[str, Any]] = msgspec.json.Decoder(dict[str, Any]).decode
 
@@ -28,8 +28,11 @@ def read_rows(
     """
     if re.match(r"\s*(?:\[\s*)?\{", text) or path.suffix.lower() == ".jsonl":
         return f"{path}, line", _read_json_lines(text, path, required, optional)
-    table = Table(text, path, required, optional)
-    others, asked = table.take_the_rest(is_content=has_content), len(required) + len(optional)
+    table = TableReader(text, path, required, optional)
+    others, asked = (
+        table.include_other_columns(is_content=has_content),
+        len(required) + len(optional),
+    )
     rows = ((n, row[:asked], dict(zip(others, row[asked:], strict=True))) for n, row in table)
     return f"{path}, row", rows
 
@@ -37,7 +40,7 @@ def read_rows(
 def _read_json_lines(
     text: str, path: Path, required: Sequence[str], optional: Sequence[str]
 ) -> Iterator[ParsedRow]:
-    wanted = [*map(column_name, (*required, *optional))]
+    wanted = [*map(normalize_title, (*required, *optional))]
     layouts: dict[tuple[str, ...], list[str | None]] = {}
     for number, line in enumerate(re.finditer(r"([^\r\n]*)\r?\n?", text), 1):
         if not number % 10_000:
@@ -54,25 +57,25 @@ def _read_json_lines(
             message = f"{path}, line {number}: this is not one JSON object."
             advice = "Write each record on a line of its own, in no list, and with null for NaN."
             raise BadInput("bad_json", message, advice) from None
-        except Misspelt as error:
-            raise error.at(f"{path}, line {number}") from None
+        except BadValue as error:
+            raise error.with_location(f"{path}, line {number}") from None
         except RecursionError:
-            raise too_deep(path) from None
+            raise too_deep_error(path) from None
         yield number, named, fields
 
 
 def _find_json_keys(keys: Sequence[str], wanted: list[str], required: int) -> list[str | None]:
     """Return the JSON key of each wanted column, or None for an optional one that is absent."""
-    by_name = {column_name(key): key for key in keys}
+    by_name = {normalize_title(key): key for key in keys}
     if len(by_name) < len(keys):
-        raise Misspelt("two fields' names differ only in spelling.", "Rename one.", "bad_shape")
+        raise BadValue("two fields' names differ only in spelling.", "Rename one.", "bad_shape")
     if missing := [f'"{name}"' for name in wanted[:required] if name not in by_name]:
         advice = f"Each line needs: {format_list(wanted[:required])}."
-        raise Misspelt(f"it has no {format_list(missing)}.", advice, "missing_column")
+        raise BadValue(f"it has no {format_list(missing)}.", advice, "missing_column")
     return [by_name.get(name) for name in wanted]
 
 
 def _scalar_to_text(value: object, key: str) -> str:
     if isinstance(value, dict | list):
-        raise Misspelt(f'"{key}" is not a single value.', "Give one.", "bad_shape")
+        raise BadValue(f'"{key}" is not a single value.', "Give one.", "bad_shape")
     return "" if value is None else str(value).strip()

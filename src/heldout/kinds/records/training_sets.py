@@ -7,17 +7,21 @@ from os import fspath
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, describe_proposal, stated_text
+from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS
-from heldout.custody.reservations.column_layouts import SKETCHES, Sketched, spoilable
-from heldout.custody.reservations.identities import known_among
+from heldout.custody.reservations.column_layouts import (
+    SKETCHES,
+    SketchReference,
+    list_populations_at_risk,
+)
+from heldout.custody.reservations.identities import find_known_identities
 from heldout.custody.reservations.influence import RecordsInfluenced
 from heldout.custody.reservations.reserved_keys import is_reserved
-from heldout.custody.reservations.rosters import listing
+from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import BadInput, Refused, format_count
 from heldout.files import spelling
-from heldout.files.build_digests import digest_named
+from heldout.files.build_digests import resolve_digest
 from heldout.kinds.records.copies.overlaps import compare_columns, require_stated_distinct
 from heldout.kinds.records.copies.record_search import RecordCopySearch
 from heldout.kinds.records.record_assembly import build_record_kind, compute_record_keys
@@ -43,8 +47,8 @@ def influence_records(
     is the path or SHA-256 of the file that the records shaped, such as a fitted model. Refuses a
     training set that lacks columns of a population, unless `distinct_from` names that population.
     """
-    why, start = stated_text(reason, "--reason"), spelling.optional_time(since)
-    made = digest_named(fspath(shaped), Path()) if shaped else None
+    why, start = clean_free_text(reason, "--reason"), spelling.parse_optional_time(since)
+    made = resolve_digest(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
@@ -56,11 +60,13 @@ def influence_records(
 
     def decide(transaction: Transaction) -> list[Event]:
         state, ledger_id = transaction.state, transaction.ledger
-        sketched = [name for name in state.all(SKETCHES) if state.get(POPULATIONS, name)]
-        found = search.search_sets(transaction.view, sketched, spoilable(state, sketched))
+        sketched = [name for name in state.get_all(SKETCHES) if state.get(POPULATIONS, name)]
+        found = search.search_sets(
+            transaction.view, sketched, list_populations_at_risk(state, sketched)
+        )
         waiting = search.search_proposals(transaction.view, of_training_sets=False)
         others = compare_columns(state, records).mark_measured(found.measured)
-        unmeasured = spoilable(state, others.unmeasured)
+        unmeasured = list_populations_at_risk(state, others.unmeasured)
         require_stated_distinct(state, records, unmeasured)
         lists: list[Iterable[str]] = [
             search.compute_keys(ledger_id, mapping) for mapping in ((), *others.mappings)
@@ -69,7 +75,7 @@ def influence_records(
         lists += (keys for copies in (found.copies, *waiting.values()) for keys in copies.values())
         searched = tuple(sorted(found.sketches | waiting.keys()))
         event = RecordsInfluenced(
-            keys=transaction.put(listing(chain.from_iterable(lists))),
+            keys=transaction.add_artifact(encode_sorted_lines(chain.from_iterable(lists))),
             rows=len(records.rows),
             fields=records.fields,
             reason=why,
@@ -77,7 +83,7 @@ def influence_records(
             shaped=made,
             compared_with=others.measured,
             distinct_from=tuple(dict.fromkeys([*unmeasured, *found.vouched])),
-            sketch=Sketched(transaction.put(build_sketch(ledger_id)), searched),
+            sketch=SketchReference(transaction.add_artifact(build_sketch(ledger_id)), searched),
         )
         return [transaction.propose(event)]
 
@@ -94,13 +100,13 @@ def refuse_held_out_records(view: View, records: RecordSet) -> None:
     others, is_held = compare_columns(state, records), cache(partial(is_reserved, state))
     for mapping in ((), *others.mappings, *others.guesses):
         keys = compute_record_keys(records, view.checkpoint.ledger, mapping)
-        known = known_among(state, keys)
+        known = find_known_identities(state, keys)
         held.update(i for i, key in enumerate(keys) if key in known and is_held(known[key]))
-    unopened = {name: row for name, row in state.all(POPULATIONS).items() if not row.opened}
-    sketched = [name for name in state.all(SKETCHES) if name in unopened]
+    unopened = {name: row for name, row in state.get_all(POPULATIONS).items() if not row.opened}
+    sketched = [name for name in state.get_all(SKETCHES) if name in unopened]
     holding = {name for name, row in unopened.items() if not row.replacements}
     found = RecordCopySearch(records).search_sets(view, sketched, holding)
-    known = known_among(state, set[str]().union(*found.copies.values()))
+    known = find_known_identities(state, set[str]().union(*found.copies.values()))
     held_keys = {key for key, identity in known.items() if is_held(identity)}
     held.update(row for row, originals in found.copies.items() if originals & held_keys)
     if held:

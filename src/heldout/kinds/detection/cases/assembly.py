@@ -8,43 +8,50 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout import progress
-from heldout.client.manifest import Input, Manifest, Member, opaque_id, opaque_path, path_key
-from heldout.custody.populations.kinds import Detection
+from heldout.client.manifest import (
+    Input,
+    Manifest,
+    ManifestCase,
+    derive_path_key,
+    make_opaque_id,
+    make_opaque_path,
+)
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.errors import BadInput
-from heldout.kinds.detection.case_labels import ANY_FAMILY, Case, Labels, Place
-from heldout.kinds.detection.cases.listing import Listed, Listing
+from heldout.kinds.detection.case_labels import ANY_FAMILY, Case, CodePlace, Labels
+from heldout.kinds.detection.cases.listing import CaseListing, ListedCase
 from heldout.kinds.detection.cases.pairs import find_fixes
-from heldout.kinds.detection.families import UNCLASSIFIED, Families
+from heldout.kinds.detection.families import UNCLASSIFIED, FamilyTable
 from heldout.kinds.sources import Omission
-from heldout.scoring.kind_scoring import LeftOut
+from heldout.scoring.kind_scoring import LeftOutCase
 
 
 class AssembledCases(NamedTuple):
-    kind: Detection
+    kind: DetectionKind
     labels: Labels
     manifest: Manifest
     omissions: list[Omission]
 
 
-def assemble_cases(listing: Listing, key: bytes | None = None) -> AssembledCases:
+def assemble_cases(listing: CaseListing, key: bytes | None = None) -> AssembledCases:
     """Build a population's labels and manifest. `key` makes the opaque ids; None is random."""
     assert listing.families
     progress.report("Assembling cases")
     dropped = [
-        (LeftOut("" if name in listing.unnamed else name, row.reason), row)
+        (LeftOutCase("" if name in listing.unnamed else name, row.reason), row)
         for name, row in listing.skipped
     ]
     cases = _merge_rows_by_id(listing.cases, dropped)
     fix_of = find_fixes(cases)
     opaque = {name for name, case in cases.items() if case.repository in listing.opaque}
-    by_order = _assign_families(cases, fix_of, Families(listing.families))
+    by_order = _assign_families(cases, fix_of, FamilyTable(listing.families))
     merged = _merge_duplicates(cases, fix_of, dropped, listing.ids_name_defects)
 
     key = key or secrets.token_bytes(32)
-    case_ids = {name: opaque_id(key, "case", name) for name in cases}
+    case_ids = {name: make_opaque_id(key, "case", name) for name in cases}
     inputs = _build_inputs(listing, cases, key)
     repositories = {case.repository for case in cases.values()}
-    groups = {name: opaque_id(key, "group", name) for name in repositories if name}
+    groups = {name: make_opaque_id(key, "group", name) for name in repositories if name}
     frozen = [
         Case(
             id=case_ids[case.name],
@@ -69,14 +76,14 @@ def assemble_cases(listing: Listing, key: bytes | None = None) -> AssembledCases
         id_key=key.hex(),
         inputs=tuple(sorted(inputs.values(), key=lambda row: row.id)),
         cases=tuple(
-            Member(c.id, c.input, (names[c.id], *merged.get(names[c.id], ()))) for c in frozen
+            ManifestCase(c.id, c.input, (names[c.id], *merged.get(names[c.id], ()))) for c in frozen
         ),
         skipped=tuple(sorted(name for name, _ in listing.skipped)),
         ids_name_inputs=listing.ids_name_inputs,
     )
     left_out = sorted(
         (
-            LeftOut("", row.reason, case_ids.get(row.kept or "")) if row.name in opaque else row
+            LeftOutCase("", row.reason, case_ids.get(row.kept or "")) if row.name in opaque else row
             for row, _ in dropped
         ),
         key=lambda row: (row.name, row.reason, row.kept or ""),
@@ -85,18 +92,20 @@ def assemble_cases(listing: Listing, key: bytes | None = None) -> AssembledCases
     return AssembledCases(listing.families, labels, manifest, [omission for _, omission in dropped])
 
 
-def _get_input_key(case: Listed) -> tuple[str | None, str | None, str | None]:
+def _get_input_key(case: ListedCase) -> tuple[str | None, str | None, str | None]:
     return case.repository, case.commit, case.base
 
 
-def _build_inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dict[object, Input]:
+def _build_inputs(
+    listing: CaseListing, cases: dict[str, ListedCase], key: bytes
+) -> dict[object, Input]:
     names = defaultdict(set)
     for case in listing.cases:
         if case.input_name:
             names[_get_input_key(case)].add(case.input_name)
     return {
         source: Input(
-            opaque_id(key, "input", *source),
+            make_opaque_id(key, "input", *source),
             *source,
             names=tuple(sorted(names.get(source, ()))),
             licence=listing.licences.get(source[0] or ""),
@@ -106,17 +115,19 @@ def _build_inputs(listing: Listing, cases: dict[str, Listed], key: bytes) -> dic
     }
 
 
-def _hide_paths(places: tuple[Place, ...], key: bytes) -> tuple[Place, ...]:
-    hidden = (replace(place, path=opaque_path(path_key(key), place.path)) for place in places)
+def _hide_paths(places: tuple[CodePlace, ...], key: bytes) -> tuple[CodePlace, ...]:
+    hidden = (
+        replace(place, path=make_opaque_path(derive_path_key(key), place.path)) for place in places
+    )
     return tuple(sorted(hidden, key=_place_sort_key))
 
 
 def _merge_rows_by_id(
-    rows: list[Listed], dropped: list[tuple[LeftOut, Omission]]
-) -> dict[str, Listed]:
+    rows: list[ListedCase], dropped: list[tuple[LeftOutCase, Omission]]
+) -> dict[str, ListedCase]:
     """Merge rows that share an id into one case with several places. Refuse rows that differ."""
-    cases: dict[str, Listed] = {}
-    places: dict[str, set[Place]] = defaultdict(set)
+    cases: dict[str, ListedCase] = {}
+    places: dict[str, set[CodePlace]] = defaultdict(set)
     for row in rows:
         is_repeat = row.name in cases
         first = cases.setdefault(row.name, copy(row))
@@ -128,7 +139,9 @@ def _merge_rows_by_id(
                     "Give each case its own id. Rows of one case may differ only in their place.",
                 )
             detail = f"it has the id of {first.where}, and is merged into that case"
-            dropped.append((LeftOut(row.name, "same_id"), Omission(row.where, "same_id", detail)))
+            dropped.append(
+                (LeftOutCase(row.name, "same_id"), Omission(row.where, "same_id", detail))
+            )
         if is_repeat or len(row.places) > 1:
             places[row.name].update(first.places, row.places)
     for name, case_places in places.items():
@@ -137,7 +150,7 @@ def _merge_rows_by_id(
 
 
 def _assign_families(
-    cases: dict[str, Listed], fix_of: dict[str, str], families: Families
+    cases: dict[str, ListedCase], fix_of: dict[str, str], families: FamilyTable
 ) -> set[str]:
     """Give each case its family. Return the cases that fitted several, and took the first."""
     pairs = [(cases[name], cases[fix]) for name, fix in fix_of.items()]
@@ -164,9 +177,9 @@ def _assign_families(
             case.family = candidates[0] if candidates else UNCLASSIFIED
             if len(candidates) > 1:
                 by_order.add(case.name)
-        elif not case.accepts and not families.cwes_of(case.family).issuperset(case.cwes):
+        elif not case.accepts and not families.get_cwes(case.family).issuperset(case.cwes):
             # The user named both, so a finding of either is an answer.
-            case.accepts = tuple(sorted(families.cwes_of(case.family).union(case.cwes)))
+            case.accepts = tuple(sorted(families.get_cwes(case.family).union(case.cwes)))
     for vulnerable, fixed in pairs:
         if (vulnerable.family, vulnerable.ecosystem) != (fixed.family, fixed.ecosystem):
             raise BadInput(
@@ -180,15 +193,15 @@ def _assign_families(
 
 
 def _merge_duplicates(
-    cases: dict[str, Listed],
+    cases: dict[str, ListedCase],
     fix_of: dict[str, str],
-    dropped: list[tuple[LeftOut, Omission]],
+    dropped: list[tuple[LeftOutCase, Omission]],
     keep_all: bool,
 ) -> dict[str, list[str]]:
     """Keep the first of cases that test the same thing. Return the ids merged into each one."""
     kept_for: dict[str, str] = {}
-    first_case: dict[object, Listed] = {}
-    first_in_slice: dict[object, Listed] = {}
+    first_case: dict[object, ListedCase] = {}
+    first_in_slice: dict[object, ListedCase] = {}
     vulnerable_of = {fixed: vulnerable for vulnerable, fixed in fix_of.items()}
     # Located cases go first: an unlocated fix is a duplicate only if its pair was one.
     for case in sorted(cases.values(), key=lambda case: not case.places):
@@ -210,7 +223,7 @@ def _merge_duplicates(
             continue
         kept_for[case.name] = first.name
         omission = Omission(case.where, "duplicate", f"it is merged with {first.where}")
-        dropped.append((LeftOut(case.name, "duplicate", first.name), omission))
+        dropped.append((LeftOutCase(case.name, "duplicate", first.name), omission))
     merged = defaultdict(list)
     for name, kept in sorted(kept_for.items()):
         del cases[name]
@@ -221,10 +234,10 @@ def _merge_duplicates(
     return merged
 
 
-def _place_sort_key(place: Place) -> tuple[str, int, int]:
+def _place_sort_key(place: CodePlace) -> tuple[str, int, int]:
     return place.path, place.line or 0, place.end_line or 0
 
 
-def _case_sort_key(case: Listed) -> tuple[str, int, str]:
+def _case_sort_key(case: ListedCase) -> tuple[str, int, str]:
     path, line, _ = _place_sort_key(case.places[0]) if case.places else ("", 0, 0)
     return path, line, case.name

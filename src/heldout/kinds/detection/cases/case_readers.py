@@ -3,18 +3,18 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.detection.cases.case_table import read_case_table
-from heldout.kinds.detection.cases.family_table import DEFAULT_TABLE, read_families
-from heldout.kinds.detection.cases.listing import Listing
+from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
+from heldout.kinds.detection.cases.listing import CaseListing
 from heldout.kinds.detection.cases.ossf import read_ossf
 from heldout.kinds.detection.cases.owasp import read_owasp
 from heldout.kinds.detection.cases.realvuln import read_realvuln
 from heldout.kinds.sources import CaseFormat, Cases
 
-_CASE_READERS_BY_FORMAT: dict[CaseFormat, Callable[[Path], Listing]] = {
+_CASE_READERS_BY_FORMAT: dict[CaseFormat, Callable[[Path], CaseListing]] = {
     "csv": read_case_table,
     "owasp": read_owasp,
     "ossf": read_ossf,
@@ -23,7 +23,7 @@ _CASE_READERS_BY_FORMAT: dict[CaseFormat, Callable[[Path], Listing]] = {
 _DEFAULT_ECOSYSTEM_BY_FORMAT = {"csv": "unspecified", "ossf": "javascript"}
 
 
-def read_case_listing(source: Cases) -> Listing:
+def read_case_listing(source: Cases) -> CaseListing:
     """Read a user's cases, and give them a family table and any missing ecosystem."""
     for option, given in (
         ("--literal-class", source.literal_classes),
@@ -33,12 +33,12 @@ def read_case_listing(source: Cases) -> Listing:
         if given:
             raise BadInput("usage", f"{option} is for records.", "Leave it out.")
     options: list[tuple[str, str | None, Callable[[str], object]]] = [
-        ("repository", source.repository, spelling.repository),
-        ("commit", source.commit, spelling.commit),
-        ("ecosystem", source.ecosystem, spelling.ecosystem),
-        ("family", source.family, spelling.family),
-        ("cwes", source.cwe, spelling.cwes),
-        ("slice", source.slice, spelling.slice_name),
+        ("repository", source.repository, spelling.parse_repository),
+        ("commit", source.commit, spelling.parse_revision),
+        ("ecosystem", source.ecosystem, spelling.parse_ecosystem),
+        ("family", source.family, spelling.parse_family),
+        ("cwes", source.cwe, spelling.parse_cwes),
+        ("slice", source.slice, spelling.parse_slice_name),
     ]
     defaults = {field: parse(text) for field, text, parse in options if text}
     listing = _CASE_READERS_BY_FORMAT[source.format](Path(source.path))
@@ -60,7 +60,7 @@ def read_case_listing(source: Cases) -> Listing:
                 setattr(case, field, value)
     kind = listing.families
     if source.families or not kind:
-        kind = read_families(Path(source.families or DEFAULT_TABLE))
+        kind = read_families(Path(source.families or DEFAULT_FAMILIES_PATH))
     # These benchmarks publish figures that go by the CWE that a tool states.
     is_benchmark = source.format in ("owasp", "realvuln")
-    return listing._replace(families=Detection(kind.families, stated_cwes=is_benchmark))
+    return listing._replace(families=DetectionKind(kind.families, stated_cwes=is_benchmark))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from heldout.errors import BadInput
-from heldout.kinds.balanced_draw import Cells, drawn
+from heldout.kinds.balanced_draw import StratumCounts, assign_groups_to_parts
 from heldout.kinds.detection.cases.assembly import AssembledCases
 
 
@@ -15,7 +15,7 @@ def split_cases(
 ) -> list[AssembledCases]:
     """Split cases into `count` parts. `identity` gives linked repositories the same key."""
     group_of = {row.id: identity(row.repository or "") for row in whole.manifest.inputs}
-    groups: dict[str, Cells] = defaultdict(Counter)
+    groups: dict[str, StratumCounts] = defaultdict(Counter)
     input_of = {case.id: case.input for case in whole.labels.cases}
     for case in whole.labels.cases:
         groups[group_of[case.input]][case.scope, case.label] += 1
@@ -31,7 +31,7 @@ def split_cases(
             f"{count} parts need as many repositories, and the cases have {len(groups)}.",
             "A repository stays whole. Ask for fewer parts.",
         )
-    part_of = drawn(groups, count, bytes.fromhex(whole.manifest.id_key))
+    part_of = assign_groups_to_parts(groups, count, bytes.fromhex(whole.manifest.id_key))
     inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
     return [_extract_part(whole, ids, is_first=not number) for number, ids in enumerate(inputs)]
 

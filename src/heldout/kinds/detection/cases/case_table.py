@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from heldout.client.manifest import Manifest
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.files import spelling
 from heldout.files.file_io import read_text
-from heldout.files.repository_paths import case_path
-from heldout.files.spelling import Misspelt, located
-from heldout.files.tables import Table
-from heldout.kinds.detection.case_labels import Labels, Place
-from heldout.kinds.detection.cases.listing import Listed, Listing, parse_label
-from heldout.kinds.detection.families import Families
+from heldout.files.repository_paths import parse_case_path
+from heldout.files.spelling import BadValue, prefix_errors
+from heldout.files.tables import TableReader
+from heldout.kinds.detection.case_labels import CodePlace, Labels
+from heldout.kinds.detection.cases.listing import CaseListing, ListedCase, parse_label
+from heldout.kinds.detection.families import FamilyTable
 
 _OPTIONAL_COLUMNS = (
     *("path", "line", "end_line", "repository", "commit", "ecosystem"),
@@ -21,7 +21,7 @@ _OPTIONAL_COLUMNS = (
 )
 CASE_TABLE_COLUMNS = ("id", "label", *_OPTIONAL_COLUMNS)
 _ANY_FOLDER_PATTERN = re.compile(r"\*\*/([^/]+)\.\*")
-OTHER_NAMES = {
+COLUMN_ALIASES = {
     **dict.fromkeys(("file", "filename", "file_name", "file_path", "filepath"), "path"),
     **dict.fromkeys(("start_line", "startline", "line_number", "lineno", "line_start"), "line"),
     **dict.fromkeys(("repo", "repo_url", "repository_url"), "repository"),
@@ -33,65 +33,65 @@ OTHER_NAMES = {
 }
 
 
-def read_case_table(path: Path) -> Listing:
-    table = Table(read_text(path), path, ("id", "label"), _OPTIONAL_COLUMNS)
-    table.refuse_near_misses(OTHER_NAMES)
+def read_case_table(path: Path) -> CaseListing:
+    table = TableReader(read_text(path), path, ("id", "label"), _OPTIONAL_COLUMNS)
+    table.refuse_misspelt_columns(COLUMN_ALIASES)
     cases, source = [], str(path)
     for row, cells in table:
         where = f"{source}, row {row}"
         name, label, *optional, slice_name = cells
-        with located(where):
+        with prefix_errors(where):
             file, first, last, repository, commit, ecosystem, family, cwe, accepts, pair, base = (
-                map(spelling.optional, optional)
+                map(spelling.blank_if_missing, optional)
             )
-            case = Listed(
+            case = ListedCase(
                 where=where,
-                name=spelling.case_id(name),
+                name=spelling.parse_case_id(name),
                 label=parse_label(label),
                 places=parse_places(file, first, last),
-                repository=spelling.repository(repository) if repository else None,
-                commit=spelling.commit(commit) if commit else None,
-                ecosystem=spelling.ecosystem(ecosystem) if ecosystem else None,
-                family=spelling.family(family) if family else None,
-                cwes=spelling.cwes(cwe),
-                accepts=spelling.cwes(accepts),
-                pair=spelling.case_id(pair) if pair else None,
-                slice=spelling.slice_name(slice_name) or None,
-                base=spelling.commit(base) if base else None,
+                repository=spelling.parse_repository(repository) if repository else None,
+                commit=spelling.parse_revision(commit) if commit else None,
+                ecosystem=spelling.parse_ecosystem(ecosystem) if ecosystem else None,
+                family=spelling.parse_family(family) if family else None,
+                cwes=spelling.parse_cwes(cwe),
+                accepts=spelling.parse_cwes(accepts),
+                pair=spelling.parse_case_id(pair) if pair else None,
+                slice=spelling.parse_slice_name(slice_name) or None,
+                base=spelling.parse_revision(base) if base else None,
             )
         cases.append(case)
-    return Listing(cases, "private")
+    return CaseListing(cases, "private")
 
 
-def _format_place_cells(place: Place | None) -> tuple[str | None, int | None, int | None]:
+def _format_place_cells(place: CodePlace | None) -> tuple[str | None, int | None, int | None]:
     if place is None:
         return None, None, None
     return f"**/{place.path}.*" if place.any_folder else place.path, place.line, place.end_line
 
 
-def parse_places(file: str, first: str, last: str) -> tuple[Place, ...]:
+def parse_places(file: str, first: str, last: str) -> tuple[CodePlace, ...]:
     if (first and not file) or (last and not first):
-        raise Misspelt("it has a line with no path, or an end_line with no line.", "Fill that in.")
+        raise BadValue("it has a line with no path, or an end_line with no line.", "Fill that in.")
     if not file:
         return ()
-    line = spelling.line(first) if first else None
-    end = spelling.line(last) if last else line
+    line = spelling.parse_line_number(first) if first else None
+    end = spelling.parse_line_number(last) if last else line
     if line and end and end < line:
-        raise Misspelt("its end_line comes before its line.", "Swap them.")
+        raise BadValue("its end_line comes before its line.", "Swap them.")
     anywhere = _ANY_FOLDER_PATTERN.fullmatch(file)
-    path = anywhere[1] if anywhere else case_path(file)
-    return (Place(path, line, None if end == line else end, any_folder=bool(anywhere)),)
+    path = anywhere[1] if anywhere else parse_case_path(file)
+    return (CodePlace(path, line, None if end == line else end, any_folder=bool(anywhere)),)
 
 
 def list_case_rows(
-    kind: Detection, labels: Labels, manifest: Manifest, paths: Mapping[str, str]
+    kind: DetectionKind, labels: Labels, manifest: Manifest, paths: Mapping[str, str]
 ) -> Iterator[list[object]]:
-    inputs, families = {row.id: row for row in manifest.inputs}, Families(kind)
+    inputs, families = {row.id: row for row in manifest.inputs}, FamilyTable(kind)
     names = {case.id: case.names for case in manifest.cases}
     for case in labels.cases:
         source = inputs[case.input]
         # The accepted CWEs are spelt out, so that the table needs no family table beside it.
-        accepts = " ".join(map(str, case.accepts or sorted(families.cwes_of(case.family))))
+        accepts = " ".join(map(str, case.accepts or sorted(families.get_cwes(case.family))))
         pair = names[case.fix][0] if case.fix else None
         shared = source.repository, source.commit, case.ecosystem, case.family, None, accepts
         # A merged case is written again under each of its ids, as arms may use any.

@@ -4,36 +4,46 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from heldout.custody.populations.kinds import Detection, Family
+from heldout.custody.populations.kinds import CweFamily, DetectionKind
 from heldout.errors import BadInput
 from heldout.files import spelling
-from heldout.files.file_io import LARGEST_SETTINGS, parse_json, read_text, read_toml, suffix_of
-from heldout.files.spelling import Misspelt, located
-from heldout.files.tables import Table
+from heldout.files.file_io import (
+    MAX_SETTINGS_BYTES,
+    get_file_extension,
+    parse_json,
+    read_text,
+    read_toml,
+)
+from heldout.files.spelling import BadValue, prefix_errors
+from heldout.files.tables import TableReader
 
-DEFAULT_TABLE = Path(__file__).with_name("families.toml")
+DEFAULT_FAMILIES_PATH = Path(__file__).with_name("families.toml")
 
 
-def read_families(path: Path) -> Detection:
+def read_families(path: Path) -> DetectionKind:
     families: dict[str, set[int]] = {}
     for where, name, text in _read_family_entries(path):
-        with located(f"{path}, {where}"):
-            if not (cwes := spelling.cwes(text)):
-                raise Misspelt("the family has no CWE.", "List its CWEs, or remove it.")
-            families.setdefault(spelling.family(name), set()).update(cwes)
+        with prefix_errors(f"{path}, {where}"):
+            if not (cwes := spelling.parse_cwes(text)):
+                raise BadValue("the family has no CWE.", "List its CWEs, or remove it.")
+            families.setdefault(spelling.parse_family(name), set()).update(cwes)
     if not families:
         raise BadInput("no_families", f"{path}: it lists no family.", "Add one with its CWEs.")
-    return Detection(tuple(Family(name, tuple(sorted(cwes))) for name, cwes in families.items()))
+    return DetectionKind(
+        tuple(CweFamily(name, tuple(sorted(cwes))) for name, cwes in families.items())
+    )
 
 
 def _read_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield each family's position in the file, its name, and its CWEs as text."""
-    if suffix_of(path) == ".toml":
+    if get_file_extension(path) == ".toml":
         document = read_toml(path)
-    elif suffix_of(path) == ".json":
-        document = parse_json(read_text(path, LARGEST_SETTINGS), path, dict[str, Any], "a table")
+    elif get_file_extension(path) == ".json":
+        document = parse_json(read_text(path, MAX_SETTINGS_BYTES), path, dict[str, Any], "a table")
     else:
-        for row, (name, cwe) in Table(read_text(path, LARGEST_SETTINGS), path, ("family", "cwe")):
+        for row, (name, cwe) in TableReader(
+            read_text(path, MAX_SETTINGS_BYTES), path, ("family", "cwe")
+        ):
             yield f"row {row}", name, cwe
         return
     families = document.get("families")
@@ -41,4 +51,4 @@ def _read_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
         cwes = value.get("cwes", "") if isinstance(value, dict) else value
         listed = cwes if isinstance(cwes, list) else [cwes]
         words = ("…" if isinstance(cwe, dict | list) else str(cwe) for cwe in listed)
-        yield f"family {spelling.quoted(name)}", name, ", ".join(words)
+        yield f"family {spelling.quote_value(name)}", name, ", ".join(words)

@@ -11,12 +11,12 @@ import msgspec
 from heldout import progress
 from heldout.client.manifest import Input
 from heldout.client.transaction import Transaction
-from heldout.clones.clone_folder import clone_of
-from heldout.clones.commit_files import Trees
+from heldout.clones.clone_folder import open_clone
+from heldout.clones.commit_files import CommitFileWriter
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import FILE_LISTS
 from heldout.errors import BadInput, HeldoutError, format_count, format_list
-from heldout.kinds.detection.cases.listing import Listed
+from heldout.kinds.detection.cases.listing import ListedCase
 from heldout.ledger.encoding import Count, Record, encode
 from heldout.ledger.sealed_part import Sealed
 from heldout.paths import PathName
@@ -35,17 +35,17 @@ class FileList(Record, frozen=True):
 
     repositories: tuple[RepositoryFiles, ...]
 
-    def files_of(self, input_id: str) -> set[str]:
+    def get_input_files(self, input_id: str) -> set[str]:
         files = next(row for row in self.repositories if input_id in row.lacking)
         return set(files.paths).difference(files.paths[index] for index in files.lacking[input_id])
 
 
-def list_files_in(clones: PathName, inputs: Sequence[Input]) -> FileList:
+def list_input_files(clones: PathName, inputs: Sequence[Input]) -> FileList:
     """Return the paths of each input's files. Refuse an input that could not be checked out."""
     by_repository = groupby(_load_input_trees(inputs, Path(clones)), lambda row: row[0].repository)
     return FileList(
         tuple(
-            _pack_file_paths((source.id, trees.paths(source.commit)) for source, trees in rows)
+            _pack_file_paths((source.id, trees.list_paths(source.commit)) for source, trees in rows)
             for _, rows in by_repository
         )
     )
@@ -75,22 +75,24 @@ def open_sealed_file_list(transaction: Transaction, population: str) -> FileList
     """Return a population's sealed list of input files, or None if this key cannot open one."""
     sealed = transaction.state.get(FILE_LISTS, population)
     part = SealedPart("files", population, population)
-    if not (sealed and transaction.can_open(sealed, part)):
+    if not (sealed and transaction.can_unseal(sealed, part)):
         return None
     opening = transaction.unseal(sealed, part)
     return decode_opening(opening, msgspec.json.Decoder(FileList), part.subject)
 
 
-def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: FileList) -> None:
+def require_case_files(
+    cases: Iterable[ListedCase], inputs: Iterable[Input], files: FileList
+) -> None:
     """Refuse a case whose path is not a file of its input, since no finding could match it."""
     ids = {(row.repository, row.commit, row.base): row.id for row in inputs}
-    by_input: dict[str, list[Listed]] = {}
+    by_input: dict[str, list[ListedCase]] = {}
     for case in cases:
         if key := ids.get((case.repository, case.commit, case.base)):
             by_input.setdefault(key, []).append(case)
     wrong = []
     for key, input_cases in by_input.items():
-        present = files.files_of(key)
+        present = files.get_input_files(key)
         for case in input_cases:
             if any(not p.any_folder and p.path not in present for p in case.places):
                 wrong.append(case.where)
@@ -103,12 +105,14 @@ def require_case_files(cases: Iterable[Listed], inputs: Iterable[Input], files: 
         )
 
 
-def check_inputs(inputs: Sequence[Input], clones: Path) -> None:
+def check_input_commits(inputs: Sequence[Input], clones: Path) -> None:
     for _ in _load_input_trees(inputs, clones):
         pass
 
 
-def _load_input_trees(inputs: Sequence[Input], clones: Path) -> Iterator[tuple[Input, Trees]]:
+def _load_input_trees(
+    inputs: Sequence[Input], clones: Path
+) -> Iterator[tuple[Input, CommitFileWriter]]:
     """Yield each input with its repository's git trees, after checking its commits."""
     by_repository = defaultdict(list)
     for source in inputs:
@@ -121,11 +125,11 @@ def _load_input_trees(inputs: Sequence[Input], clones: Path) -> Iterator[tuple[I
         by_repository[source.repository].append(source)
     for done, (name, sources) in enumerate(sorted(by_repository.items())):
         progress.report("Checking inputs", done, len(by_repository))
-        with clone_of(clones, name) as clone:
-            trees = Trees(clone)
+        with open_clone(clones, name) as clone:
+            trees = CommitFileWriter(clone)
             for source in sources:
                 try:
-                    trees.check(source.commit, source.base)
+                    trees.require_writable(source.commit, source.base)
                 except HeldoutError as error:
                     error.message = f"{name}: {error.message}"
                     raise

@@ -5,18 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from heldout.client.manifest import Manifest
-from heldout.kinds.detection.case_labels import Labels, Place
-from heldout.kinds.detection.cases.listing import Listed
+from heldout.kinds.detection.case_labels import CodePlace, Labels
+from heldout.kinds.detection.cases.listing import ListedCase
 from heldout.ledger.encoding import Record
 
 _ADVISORY_ID = re.compile(
     r"(?<![A-Z0-9])(?:GHSA(?:-[A-Z0-9]{4}){3}|[A-Z]{2,10}-(?:19|20)[0-9]{2}-[0-9]+)", re.IGNORECASE
 )
 _MIN_COMMIT_ID_LENGTH = 7
-_CaseLocation = tuple[tuple[Place, ...], str]
+_CaseLocation = tuple[tuple[CodePlace, ...], str]
 
 
-class Identifiers(Record, frozen=True):
+class CaseIdentifiers(Record, frozen=True):
     """The commits, advisories and files by which a population's cases can be recognised.
 
     They are sealed, since they would let a reader test a guess at a label.
@@ -30,14 +30,14 @@ class Identifiers(Record, frozen=True):
 
 
 def collect_identifiers(
-    manifest: Manifest, listed: Iterable[Listed] = (), blobs: Iterable[str] = ()
-) -> Identifiers:
+    manifest: Manifest, listed: Iterable[ListedCase] = (), blobs: Iterable[str] = ()
+) -> CaseIdentifiers:
     commits = {commit for row in manifest.inputs for commit in (row.commit, row.base) if commit}
     names = {name for case in manifest.cases for name in case.names}
     # A table may give the advisory only as the name of a pair, which the manifest lacks.
     names |= {case.pair for case in listed if case.pair and case.name in names}
     advisories = {found.upper() for name in names for found in _ADVISORY_ID.findall(name)}
-    return Identifiers(tuple(sorted(commits)), tuple(sorted(advisories)), tuple(sorted(blobs)))
+    return CaseIdentifiers(tuple(sorted(commits)), tuple(sorted(advisories)), tuple(sorted(blobs)))
 
 
 def count_shared_commits(ours: Iterable[str], theirs: Iterable[str]) -> int:

@@ -11,23 +11,31 @@ import msgspec
 from heldout.client.connection import Connection
 from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import labels_of, manifest_of
-from heldout.custody.authority.actors import grant_for
-from heldout.custody.authority.part_readers import READERS, SealedPart
-from heldout.custody.model import IDENTIFIERS, PLANS, POPULATIONS, Population
+from heldout.client.unsealing import unseal_labels, unseal_manifest
+from heldout.custody.authority.actors import find_grant
+from heldout.custody.authority.part_readers import READER_ROLES, SealedPart
+from heldout.custody.model import CASE_IDENTIFIERS, PLANS, POPULATIONS, Population
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.freeze import PopulationFrozen, freezes_in
-from heldout.custody.populations.kinds import Detection
-from heldout.custody.reservations.identities import Identity, identity_named, repository_key
-from heldout.custody.reservations.influence import Influence, InfluenceRecorded, digested
-from heldout.custody.reservations.name_lists import Trace, name_list_at
-from heldout.custody.reservations.reserved_keys import holding, is_reserved
-from heldout.custody.reviews.proposals import pending
+from heldout.custody.populations.freeze import PopulationFrozen, list_freezes
+from heldout.custody.populations.kinds import DetectionKind
+from heldout.custody.reservations.identities import (
+    Identity,
+    find_identity_by_name,
+    hash_repository_name,
+)
+from heldout.custody.reservations.influence import (
+    InfluenceRecorded,
+    InfluenceRow,
+    encode_hashed_influences,
+)
+from heldout.custody.reservations.name_lists import NameTrace, get_name_list
+from heldout.custody.reservations.reserved_keys import is_reserved, list_holding_populations
+from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.errors import Refused, format_count, format_list
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.cases.assembly import AssembledCases
 from heldout.kinds.detection.cases.identifiers import (
-    Identifiers,
+    CaseIdentifiers,
     collect_identifiers,
     count_same_places,
     count_shared_commits,
@@ -37,8 +45,8 @@ from heldout.ledger.encoding import digest
 from heldout.ledger.events import Event
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State
-from heldout.projections.repository_census import statements
-from heldout.projections.traces import lookalikes
+from heldout.projections.repository_census import parse_mentions
+from heldout.projections.traces import find_lookalike_names
 from heldout.scoring.openings import decode_opening, read_labels
 
 _INFLUENCE_SOURCE_NAME = "influence"
@@ -50,11 +58,11 @@ def refuse_known_cases(
 ) -> None:
     """Refuse a freeze whose names or cases may be ones that the ledger already has."""
     cleared = *freeze.replaces, *freeze.distinct_from
-    require_clear_names(transaction, names, cleared)
+    refuse_lookalike_names(transaction, names, cleared)
     ours = _open_identifiers(transaction, freeze.population, freeze.identifiers)
-    for row in transaction.state.all(POPULATIONS).values():
+    for row in transaction.state.get_all(POPULATIONS).values():
         was_replaced = row.replacements and not row.used_at
-        if isinstance(row.kind, Detection) and not was_replaced and row.name not in cleared:
+        if isinstance(row.kind, DetectionKind) and not was_replaced and row.name not in cleared:
             for shared in _describe_overlaps(transaction, row, labels, ours):
                 raise Refused(
                     "already_frozen",
@@ -64,7 +72,7 @@ def refuse_known_cases(
                 )
 
 
-def require_clear_names(
+def refuse_lookalike_names(
     transaction: Transaction, names: Sequence[str], cleared: Collection[str]
 ) -> None:
     """Refuse a repository name that looks like a known one, since it would escape its history."""
@@ -72,14 +80,14 @@ def require_clear_names(
     def is_uncleared(identity: Identity) -> bool:
         return not set(_list_repository_users(transaction.state, identity)).issubset(cleared)
 
-    for name, trace, identity in lookalikes(transaction.view, names, is_uncleared):
+    for name, trace, identity in find_lookalike_names(transaction.view, names, is_uncleared):
         users = _list_repository_users(transaction.state, identity)
         raise _unclear_name_error(name, _find_repository_name(transaction, trace, identity), users)
 
 
 def _list_repository_users(state: State, identity: Identity) -> list[str]:
     """Return the --distinct-from values that declare a new repository distinct from this one."""
-    frozen = [population.name for population in holding(state, identity)]
+    frozen = [population.name for population in list_holding_populations(state, identity)]
     return frozen or ([_INFLUENCE_SOURCE_NAME] if identity.influenced_at or identity.burnt else [])
 
 
@@ -94,30 +102,32 @@ def _unclear_name_error(name: str, known: str | None, users: Sequence[str]) -> R
     )
 
 
-def identifiers_of(transaction: Transaction, population: Population) -> Identifiers | None:
+def read_case_identifiers(
+    transaction: Transaction, population: Population
+) -> CaseIdentifiers | None:
     """Return a population's commit, advisory and file ids, or None if this key lacks access."""
     name = population.name
-    if found := _open_identifiers(transaction, name, transaction.state.get(IDENTIFIERS, name)):
+    if found := _open_identifiers(transaction, name, transaction.state.get(CASE_IDENTIFIERS, name)):
         return found
-    if transaction.can_open(population.manifest, SealedPart("manifest", name, name)):
-        return collect_identifiers(manifest_of(transaction, population))
+    if transaction.can_unseal(population.manifest, SealedPart("manifest", name, name)):
+        return collect_identifiers(unseal_manifest(transaction, population))
     return None
 
 
 def _open_identifiers(
     transaction: Transaction, population: str, sealed: Sealed | None
-) -> Identifiers | None:
+) -> CaseIdentifiers | None:
     part = SealedPart("identifiers", population, population)
-    if not (sealed and transaction.can_open(sealed, part)):
+    if not (sealed and transaction.can_unseal(sealed, part)):
         return None
     opening = transaction.unseal(sealed, part)
-    return decode_opening(opening, msgspec.json.Decoder(Identifiers), part.subject)
+    return decode_opening(opening, msgspec.json.Decoder(CaseIdentifiers), part.subject)
 
 
 def _describe_overlaps(
-    transaction: Transaction, population: Population, labels: Labels, ours: Identifiers | None
+    transaction: Transaction, population: Population, labels: Labels, ours: CaseIdentifiers | None
 ) -> Iterator[str]:
-    theirs = identifiers_of(transaction, population) if ours and ours.commits else None
+    theirs = read_case_identifiers(transaction, population) if ours and ours.commits else None
     if ours and theirs and (commits := count_shared_commits(ours.commits, theirs.commits)):
         yield format_count(commits, "commit")
     earlier = _open_labels_if_readable(transaction, population)
@@ -128,19 +138,23 @@ def _describe_overlaps(
 def _open_labels_if_readable(transaction: Transaction, population: Population) -> object:
     # Another custodian's population may be outside this actor's grant until it is released.
     name, plan = population.name, transaction.state.get(PLANS, population.plan or "")
-    if transaction.can_open(population.labels, SealedPart("labels", name, name)):
-        return labels_of(transaction, population)
+    if transaction.can_unseal(population.labels, SealedPart("labels", name, name)):
+        return unseal_labels(transaction, population)
     if plan and plan.result:
         opening = transaction.read(population.labels.commitment)
         return read_labels(opening, name, population.kind, population.census)
     return None
 
 
-def _find_repository_name(transaction: Transaction, trace: Trace, identity: Identity) -> str | None:
+def _find_repository_name(
+    transaction: Transaction, trace: NameTrace, identity: Identity
+) -> str | None:
     for mark in identity.marks:
-        if listed := transaction.names_if_readable(name_list_at(transaction.state, mark.names)):
-            for name, _ in statements(mark, listed):
-                if repository_key(transaction.ledger, name) == trace.key:
+        if listed := transaction.read_name_list_if_allowed(
+            get_name_list(transaction.state, mark.names)
+        ):
+            for name, _ in parse_mentions(mark, listed):
+                if hash_repository_name(transaction.ledger, name) == trace.key:
                     return name
     return None
 
@@ -152,20 +166,26 @@ def refuse_frozen_ids(
     has_repositories = bool(built.manifest.list_repositories())
     ids = {name for case in built.manifest.cases for name in case.names}
     state = transaction.state
-    frozen = state.all(POPULATIONS).values()
+    frozen = state.get_all(POPULATIONS).values()
     earlier: dict[str, Population | PopulationFrozen] = {
-        **{f.population: f for row in pending(state) for f in freezes_in(row.action)},
+        **{
+            f.population: f
+            for row in list_pending_proposals(state)
+            for f in list_freezes(row.action)
+        },
         **{row.name: row for row in frozen if row.used_at or not row.replacements},
     }
     for name, population in earlier.items():
-        if not isinstance(population.kind, Detection):
+        if not isinstance(population.kind, DetectionKind):
             continue
         if name in (*names, *replaces) or (has_repositories and population.keys != digest(b"")):
             continue
         # Another custodian's population may be outside this actor's grant.
-        if not grant_for(state, transaction.actor, READERS["manifest"], name, transaction.time):
+        if not find_grant(
+            state, transaction.actor, READER_ROLES["manifest"], name, transaction.time
+        ):
             continue
-        manifest = manifest_of(transaction, population)
+        manifest = unseal_manifest(transaction, population)
         theirs = {alias for case in manifest.cases for alias in case.names}
         if ids == theirs or (not has_repositories and ids <= theirs):
             raise Refused(
@@ -180,7 +200,7 @@ def refuse_held_out_cases(
     view: View, repositories: list[str], census: Census, distinct_from: Sequence[str]
 ) -> None:
     state = view.state
-    held = [r for r in repositories if is_reserved(state, identity_named(view, r)[1])]
+    held = [r for r in repositories if is_reserved(state, find_identity_by_name(view, r)[1])]
     if held:
         raise Refused(
             "held_out",
@@ -194,10 +214,10 @@ def refuse_held_out_cases(
         users = _list_repository_users(state, identity) if is_reserved(state, identity) else []
         return not set(users).issubset(distinct_from)
 
-    for name, _, identity in lookalikes(view, repositories, is_uncleared):
+    for name, _, identity in find_lookalike_names(view, repositories, is_uncleared):
         raise _unclear_name_error(name, None, _list_repository_users(state, identity))
     # With no repository to go by, the same counts in every scope are all that can tell.
-    for row in () if repositories else state.all(POPULATIONS).values():
+    for row in () if repositories else state.get_all(POPULATIONS).values():
         if not (row.opened or row.replacements) and row.census.scopes == census.scopes:
             raise Refused(
                 "held_out",
@@ -208,14 +228,14 @@ def refuse_held_out_cases(
 
 def propose_influence(
     ledger: Connection,
-    rows: list[Influence],
+    rows: list[InfluenceRow],
     distinct_from: Sequence[str],
     idempotency_key: str | None,
 ) -> Proposed:
     def decide(transaction: Transaction) -> list[Event]:
         names = [row.repository for row in rows]
-        require_clear_names(transaction, names, distinct_from)
-        roster = transaction.roster(rows, digested, names)
+        refuse_lookalike_names(transaction, names, distinct_from)
+        roster = transaction.store_roster(rows, encode_hashed_influences, names)
         return [transaction.propose(InfluenceRecorded(roster, tuple(distinct_from)))]
 
     commit = ledger.commit(decide, idempotency_key, lambda: ("influence", rows))

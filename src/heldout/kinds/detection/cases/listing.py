@@ -6,18 +6,18 @@ from typing import NamedTuple, get_args
 import msgspec
 
 from heldout.custody.model import Visibility
-from heldout.custody.populations.kinds import Detection
-from heldout.files.spelling import YES_NO, Misspelt, quoted
-from heldout.kinds.detection.case_labels import Label, Place
+from heldout.custody.populations.kinds import DetectionKind
+from heldout.files.spelling import BOOLEAN_WORDS, BadValue, quote_value
+from heldout.kinds.detection.case_labels import CodePlace, Label
 from heldout.kinds.sources import Omission
 
 
-class Listed(msgspec.Struct, gc=False):
+class ListedCase(msgspec.Struct, gc=False):
     where: str
     """The file and row that list the case, for messages."""
     name: str
     label: Label
-    places: tuple[Place, ...] = ()
+    places: tuple[CodePlace, ...] = ()
     repository: str | None = None
     commit: str | None = None
     ecosystem: str | None = None
@@ -32,11 +32,11 @@ class Listed(msgspec.Struct, gc=False):
     """A name, other than the case's id, that a report on the case's input may have."""
 
 
-class Listing(NamedTuple):
-    cases: list[Listed]
+class CaseListing(NamedTuple):
+    cases: list[ListedCase]
     visibility: Visibility
     """Whether the labels count as public or private, unless the user says otherwise."""
-    families: Detection | None = None
+    families: DetectionKind | None = None
     """The table of CWE families, if the file format comes with one."""
     skipped: tuple[tuple[str, Omission], ...] = ()
     """The entries that are not cases, each with the name that an arm's output would give it."""
@@ -55,16 +55,18 @@ _LABELS_BY_NAME: dict[str, Label] = {label: label for label in get_args(Label)}
 
 def parse_label(text: str) -> Label:
     word = text.casefold()
-    if word in YES_NO:
-        return "vulnerable" if YES_NO[word] else "safe"
+    if word in BOOLEAN_WORDS:
+        return "vulnerable" if BOOLEAN_WORDS[word] else "safe"
     if word not in _LABELS_BY_NAME:
-        raise Misspelt(
-            f"{quoted(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
+        raise BadValue(
+            f"{quote_value(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
         )
     return _LABELS_BY_NAME[word]
 
 
-def without(listing: Listing, repositories: Mapping[str, tuple[str, str]]) -> Listing:
+def skip_repositories(
+    listing: CaseListing, repositories: Mapping[str, tuple[str, str]]
+) -> CaseListing:
     """Skip the cases of some repositories, each given with a reason code and a phrase."""
     kept, skipped, unnamed = [], list(listing.skipped), set(listing.unnamed)
     for case in listing.cases:

@@ -7,11 +7,11 @@ import msgspec
 
 from heldout import progress
 from heldout.files import spelling
-from heldout.files.file_io import LARGEST_SETTINGS, files_under, parse_json, read_text
-from heldout.files.repository_paths import case_path
-from heldout.files.spelling import located
-from heldout.kinds.detection.case_labels import Label, Place
-from heldout.kinds.detection.cases.listing import Listed, Listing
+from heldout.files.file_io import MAX_SETTINGS_BYTES, list_visible_files, parse_json, read_text
+from heldout.files.repository_paths import parse_case_path
+from heldout.files.spelling import prefix_errors
+from heldout.kinds.detection.case_labels import CodePlace, Label
+from heldout.kinds.detection.cases.listing import CaseListing, ListedCase
 from heldout.kinds.sources import Omission
 
 
@@ -30,7 +30,7 @@ class _OssfRevision(msgspec.Struct):
     weaknesses: tuple[_OssfWeakness, ...] = ()
 
 
-class Cve(msgspec.Struct):
+class OssfCve(msgspec.Struct):
     CVE: str
     repository: str = ""
     state: str = "PUBLISHED"
@@ -38,29 +38,33 @@ class Cve(msgspec.Struct):
     postPatch: _OssfRevision = msgspec.field(default_factory=_OssfRevision)
     CWEs: tuple[str, ...] = ()
 
-    def unpublished(self) -> tuple[str, str] | None:
+    def explain_unpublished(self) -> tuple[str, str] | None:
         """Return a reason code and a phrase if this CVE is not published, or else None."""
         if self.state.strip().upper() == "PUBLISHED":
             return None
         return "unpublished", f"its state is {self.state}"
 
 
-def cve_folder(path: Path) -> Path:
+def find_cve_folder(path: Path) -> Path:
     return path / "CVEs" if (path / "CVEs").is_dir() else path
 
 
-def read_ossf(path: Path) -> Listing:
+def read_ossf(path: Path) -> CaseListing:
     files = [path]
     if path.is_dir():
-        files = [file for file in files_under(cve_folder(path)) if file.suffix.lower() == ".json"]
-    cases, skipped = list[Listed](), list[tuple[str, Omission]]()
+        files = [
+            file
+            for file in list_visible_files(find_cve_folder(path))
+            if file.suffix.lower() == ".json"
+        ]
+    cases, skipped = list[ListedCase](), list[tuple[str, Omission]]()
     for done, file in enumerate(files):
-        text = read_text(file, LARGEST_SETTINGS)
+        text = read_text(file, MAX_SETTINGS_BYTES)
         progress.report("Reading CVE files", done, len(files))
         if '"CVE"' not in text and not file.name.upper().startswith("CVE-") and file != path:
             skipped.append((file.name, Omission(str(file), "not_a_cve", 'it has no "CVE" field')))
             continue
-        cve = parse_json(text, file, Cve, "an OSSF CVE file")
+        cve = parse_json(text, file, OssfCve, "an OSSF CVE file")
         sides: dict[str, tuple[Label, _OssfRevision]] = {
             "prePatch": ("vulnerable", cve.prePatch),
             "postPatch": ("fixed", cve.postPatch),
@@ -70,31 +74,33 @@ def read_ossf(path: Path) -> Listing:
             if fault := _find_skip_reason(cve, side):
                 skipped.append((name, Omission(where, *fault)))
                 continue
-            with located(where):
+            with prefix_errors(where):
                 cases.append(_build_ossf_case(cve, side, where, name, label))
-    return Listing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
+    return CaseListing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 
-def _find_skip_reason(cve: Cve, side: _OssfRevision) -> tuple[str, str] | None:
-    if fault := cve.unpublished():
+def _find_skip_reason(cve: OssfCve, side: _OssfRevision) -> tuple[str, str] | None:
+    if fault := cve.explain_unpublished():
         return fault
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
         return "incomplete", "it lacks a repository, a commit or a weakness"
     return None
 
 
-def _build_ossf_case(cve: Cve, side: _OssfRevision, where: str, name: str, label: Label) -> Listed:
-    return Listed(
+def _build_ossf_case(
+    cve: OssfCve, side: _OssfRevision, where: str, name: str, label: Label
+) -> ListedCase:
+    return ListedCase(
         where=where,
-        name=spelling.case_id(name),
+        name=spelling.parse_case_id(name),
         label=label,
         # The benchmark writes some paths with a slash for the repository's root.
         places=tuple(
-            Place(case_path(weakness.location.file.lstrip("/")), weakness.location.line)
+            CodePlace(parse_case_path(weakness.location.file.lstrip("/")), weakness.location.line)
             for weakness in side.weaknesses
         ),
-        repository=spelling.repository(cve.repository),
-        commit=spelling.commit(side.commit),
-        cwes=spelling.all_cwes(cve.CWEs),
+        repository=spelling.parse_repository(cve.repository),
+        commit=spelling.parse_revision(side.commit),
+        cwes=spelling.parse_cwe_lists(cve.CWEs),
         pair=cve.CVE if cve.postPatch.commit else None,
     )

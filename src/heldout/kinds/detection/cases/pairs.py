@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from heldout.errors import BadInput
-from heldout.kinds.detection.cases.listing import Listed, Listing
+from heldout.kinds.detection.cases.listing import CaseListing, ListedCase
 
 
-def find_fixes(cases: dict[str, Listed]) -> dict[str, str]:
+def find_fixes(cases: dict[str, ListedCase]) -> dict[str, str]:
     """Return the id of each paired vulnerable case, mapped to the id of its fixed case."""
     fix_of: dict[str, str] = {}
     for one, other in _resolve_pair_column(cases):
@@ -22,7 +22,7 @@ def find_fixes(cases: dict[str, Listed]) -> dict[str, str]:
     return fix_of
 
 
-def _resolve_pair_column(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Listed]]:
+def _resolve_pair_column(cases: dict[str, ListedCase]) -> Iterator[tuple[ListedCase, ListedCase]]:
     """Yield the paired cases. A `pair` value is a word that both share, or the other's id."""
     sharing = defaultdict(list)
     for case in cases.values():
@@ -37,7 +37,7 @@ def _resolve_pair_column(cases: dict[str, Listed]) -> Iterator[tuple[Listed, Lis
             raise _bad_pair_error(group[-1], "its pair value must name exactly one other case")
 
 
-def _bad_pair_error(case: Listed, cause: str) -> BadInput:
+def _bad_pair_error(case: ListedCase, cause: str) -> BadInput:
     return BadInput(
         "bad_pair",
         f"{case.where}: {cause}.",
@@ -45,7 +45,7 @@ def _bad_pair_error(case: Listed, cause: str) -> BadInput:
     )
 
 
-def reverse_fixes(listing: Listing) -> Listing:
+def reverse_fixes(listing: CaseListing) -> CaseListing:
     """Turn each pair into two changes: the fix (a fixed case) and its reversal (vulnerable)."""
     cases = {case.name: case for case in listing.cases}
     base_of: dict[str, str] = {}

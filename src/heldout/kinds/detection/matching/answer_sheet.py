@@ -8,18 +8,18 @@ from functools import cached_property
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.kinds.detection.case_labels import Case, list_located_pairs
 from heldout.kinds.detection.case_units import CaseUnits
-from heldout.kinds.detection.matching.combined_answers import Unread
-from heldout.kinds.detection.matching.match_findings import Answers
-from heldout.scoring.tallies import Trials
-from heldout.scoring.units import Grouping
+from heldout.kinds.detection.matching.failed_answers import UnreadCases
+from heldout.kinds.detection.matching.match_findings import CaseAnswers
+from heldout.scoring.tallies import MetricTrials
+from heldout.scoring.units import CaseGrouping
 
 
 @dataclass
-class Sheet:
+class AnswerSheet:
     cases: Sequence[Case]
     scope: str | None
     unlocated: set[str]
-    answers: Answers
+    answers: CaseAnswers
     scoring: int = 1
     proved: Set[str] | None = None
     """The cases that the arm proved by running a test, or None if it offers no proofs."""
@@ -27,32 +27,32 @@ class Sheet:
     """The inputs that count as late only because the arm failed on them."""
 
     def __post_init__(self) -> None:
-        self.unread: Unread = Unread(self.answers, self.scoring)
+        self.unread: UnreadCases = UnreadCases(self.answers, self.scoring)
         self.vulnerable: list[Case] = [case for case in self.cases if case.label == "vulnerable"]
         self.ordinary: list[Case] = [case for case in self.cases if case.label == "ordinary"]
 
     @cached_property
-    def sound(self) -> list[Case]:
+    def safe_or_fixed(self) -> list[Case]:
         cases = (case for case in self.cases if case.label in ("fixed", "safe"))
         return [case for case in cases if case.id not in self.unlocated]
 
     @cached_property
-    def called(self) -> list[Case]:
+    def flagged_cases(self) -> list[Case]:
         """The flagged cases, plus unanswered vulnerable ones so that failing is never free."""
         return [
             case
-            for case in (*self.vulnerable, *self.sound)
+            for case in (*self.vulnerable, *self.safe_or_fixed)
             if self.is_flagged(case)
             or (case.id in self.answers.failed and case.label == "vulnerable")
         ]
 
     @property
-    def paired(self) -> list[Case]:
+    def paired_cases(self) -> list[Case]:
         fixes = dict(list_located_pairs(self.cases, self.unlocated))
         return [case for case in self.vulnerable if case.id in fixes]
 
     @property
-    def timed(self) -> list[Case]:
+    def timed_cases(self) -> list[Case]:
         """One case for each input, or none if the arm was not timed."""
         return [] if self.answers.late is None else [*{c.input: c for c in self.cases}.values()]
 
@@ -71,7 +71,7 @@ class Sheet:
     def is_proved(self, case: Case) -> bool:
         return case.id in (self.proved or ())
 
-    def build_trials(self, metric: Metric, units: CaseUnits) -> Trials:
+    def build_trials(self, metric: Metric, units: CaseUnits) -> MetricTrials:
         definition = METRICS[metric]
         assert definition.of_cases
         cases = definition.of_cases.cases(self)
@@ -84,7 +84,7 @@ class Sheet:
         if definition.counts_unmatched:
             for group, count in (self.answers.unmatched or {}).get(self.scope, {}).items():
                 extra[units.find_repository(group)] += count
-        return Trials(
+        return MetricTrials(
             [definition.of_cases.is_hit(self, case) for case in cases],
             {name: len(set(ids)) for name, ids in sources.items()},
             units.group_cases(cases),
@@ -92,11 +92,13 @@ class Sheet:
             bool(cases if definition.is_paired else self.vulnerable),
             unread,
             sources if unread else {},
-            flawless=units.group_cases(self.vulnerable) if definition.mistakes_add else Grouping(),
+            flawless=units.group_cases(self.vulnerable)
+            if definition.mistakes_add
+            else CaseGrouping(),
         )
 
 
-def make_flawless_answers(cases: Sequence[Case]) -> Answers:
+def make_flawless_answers(cases: Sequence[Case]) -> CaseAnswers:
     found = {case.id for case in cases if case.label == "vulnerable"}
     quiet = {case.id: list[str]() for case in cases if case.label == "ordinary"}
-    return Answers(found, {}, quiet, late=frozenset())
+    return CaseAnswers(found, {}, quiet, late=frozenset())

@@ -9,36 +9,36 @@ from typing import Any
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from heldout.custody.plans.metrics import BY_RUNG, METRICS, Metric
+from heldout.custody.plans.metrics import METRICS, RUNG_METRICS, Metric
 from heldout.custody.plans.terms import Rung, Terms
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.kinds.detection.case_labels import Case, Labels, split_by_slice
 from heldout.kinds.detection.case_units import CaseUnits
-from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.families import FamilyTable
 from heldout.kinds.detection.findings import DetectorOutput, Findings
-from heldout.kinds.detection.matching.answer_sheet import Sheet
+from heldout.kinds.detection.matching.answer_sheet import AnswerSheet
 from heldout.kinds.detection.matching.arm_answers import AnswerBuilder, ArmAnswers
-from heldout.kinds.detection.matching.combined_answers import give_benefit_of_doubt
 from heldout.kinds.detection.matching.explanation import ArmExplainer
-from heldout.kinds.detection.matching.match_findings import Answers
+from heldout.kinds.detection.matching.failed_answers import give_benefit_of_doubt
+from heldout.kinds.detection.matching.match_findings import CaseAnswers
 from heldout.kinds.detection.matching.near_misses import find_doubtful_cases, find_near_misses
 from heldout.kinds.detection.matching.path_alignment import align_paths
-from heldout.scoring.figures import CaseOutcome, Tallied
+from heldout.scoring.figures import CaseOutcome, PopulationTally
 from heldout.scoring.kind_scoring import ArmTally
 from heldout.scoring.observed import is_favoured_baseline
-from heldout.scoring.tallies import Tally, Trials
+from heldout.scoring.tallies import MetricTrials, Tally
 
 _CASE_OUTCOMES = "TP", "FN", "FP", "TN", "unlocated"
 
 
 def tally_arms(
     terms: Terms,
-    kind: Detection,
+    kind: DetectionKind,
     labels: Labels,
     observed: Mapping[str, DetectorOutput],
     units: CaseUnits,
 ) -> dict[str, ArmTally]:
-    builder = AnswerBuilder(terms, Families(kind), labels)
+    builder = AnswerBuilder(terms, FamilyTable(kind), labels)
     observed, matchers, aligned, in_doubt = dict(observed), builder.matchers, {}, {}
     for name, output in observed.items():
         if isinstance(output, Findings) and terms.scoring > 1:
@@ -52,11 +52,14 @@ def tally_arms(
     }
     for name, arm in arms.items():
         evidence, combination = None, (terms.combined or {}).get(name)
-        if isinstance(report := observed.get(name), Findings) and terms.build_of(name).contracts:
+        if (
+            isinstance(report := observed.get(name), Findings)
+            and terms.resolve_arm_build(name).contracts
+        ):
             evidence = report.evidence or {}
         explainer = ArmExplainer(terms, labels, matchers, name, arm, evidence)
         parts = {part: arms[part].answers for part in (combination.of if combination else ())}
-        plain = terms.components(name)
+        plain = terms.list_component_arms(name)
         reports = [output for part in plain if isinstance(output := observed[part], Findings)]
         slow = _find_slow_inputs(reports)
         lost = set[str]().union(*(report.list_failed_inputs() for report in reports)) - slow
@@ -101,7 +104,7 @@ class _ArmOutcomeCounter:
     units: CaseUnits
     name: str
     explainer: ArmExplainer
-    parts: dict[str, Answers]
+    parts: dict[str, CaseAnswers]
     """The answers of each component of a combined arm."""
     arm: ArmAnswers
     lost: set[str]
@@ -109,13 +112,15 @@ class _ArmOutcomeCounter:
 
     def __post_init__(self) -> None:
         self._unlocated, gates = self.labels.find_unlocated_fixes(), self.terms.gates
-        self._has_proofs = self.terms.build_of(self.name).proofs or "demonstrated_rate" in gates
+        self._has_proofs = (
+            self.terms.resolve_arm_build(self.name).proofs or "demonstrated_rate" in gates
+        )
 
-    def tally_population(self) -> Tallied:
+    def tally_population(self) -> PopulationTally:
         by_scope = self.labels.list_scope_cases()
         scopes = {scope: self._tally_with_slices(cases, scope) for scope, cases in by_scope.items()}
         outcomes = sorted(map(self._describe_outcome, self.labels.cases), key=lambda row: row.case)
-        return Tallied(scopes, self._tally_with_slices(self.labels.cases, None), outcomes)
+        return PopulationTally(scopes, self._tally_with_slices(self.labels.cases, None), outcomes)
 
     def _tally_with_slices(self, cases: Sequence[Case], scope: str | None) -> Tally:
         # A finding on no case is in no slice, so each slice answers for all of them.
@@ -132,29 +137,35 @@ class _ArmOutcomeCounter:
         # All calls count in every scope, since a reply's validity does not depend on scope.
         if (replies := self.arm.replies) is not None:
             calls = [(self.name, number) for number in range(len(replies))]
-            whole.trials["valid_reply_rate"] = Trials(replies, {}, cases=calls)
+            whole.trials["valid_reply_rate"] = MetricTrials(replies, {}, cases=calls)
         rungs: dict[Rung, Tally] = {}
         for rung, answers in self.arm.by_rung.items():
             if rung == "suspicion":
                 continue
-            if self.terms.can_reach(self.name, rung):
-                rungs[rung] = self._tally_answers(cases, scope, answers, BY_RUNG)
+            if self.terms.can_reach_rung(self.name, rung):
+                rungs[rung] = self._tally_answers(cases, scope, answers, RUNG_METRICS)
             # At a rung that it cannot reach, an arm's silence would pass any gate on false alarms.
-            elif nothing := {metric: Trials([], {}) for metric in self.terms.bounds(rung=rung)}:
+            elif nothing := {
+                metric: MetricTrials([], {}) for metric in self.terms.get_gate_bounds(rung=rung)
+            }:
                 rungs[rung] = Tally(dict.fromkeys(_CASE_OUTCOMES, 0), nothing)
         return whole._replace(rungs=rungs)
 
     def _tally_answers(
-        self, cases: Sequence[Case], scope: str | None, answers: Answers, metrics: Iterable[Metric]
+        self,
+        cases: Sequence[Case],
+        scope: str | None,
+        answers: CaseAnswers,
+        metrics: Iterable[Metric],
     ) -> Tally:
         proved = self.arm.proofs.cases if self._has_proofs else None
         scoring, trials = self.terms.scoring, {}
-        sheet = Sheet(cases, scope, self._unlocated, answers, scoring, proved, self.lost)
+        sheet = AnswerSheet(cases, scope, self._unlocated, answers, scoring, proved, self.lost)
         for metric in metrics:
             rule = METRICS[metric]
             if not rule.of_cases or (rule.counts_unmatched and answers.unmatched is None):
                 continue
-            if rule.of_cases.is_shown(sheet) or self.terms.gates_anywhere(metric):
+            if rule.of_cases.is_shown(sheet) or self.terms.has_gate_on_metric(metric):
                 trials[metric] = sheet.build_trials(metric, self.units)
         found = Counter(self._classify_outcome(case, answers) for case in cases)
         return Tally({outcome: found[outcome] for outcome in _CASE_OUTCOMES}, trials)
@@ -186,7 +197,7 @@ class _ArmOutcomeCounter:
         ]
         return reached[-1] if reached else UNSET
 
-    def _classify_outcome(self, case: Case, answers: Answers) -> str:
+    def _classify_outcome(self, case: Case, answers: CaseAnswers) -> str:
         if case.label == "ordinary":
             return "alarm" if answers.alarms[case.id] else "quiet"
         if case.id in self._unlocated:

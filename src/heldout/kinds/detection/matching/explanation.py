@@ -4,15 +4,21 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from heldout.analysis.contract_checks import Declared
-from heldout.analysis.coverage import Funnel, funnel_of
+from heldout.analysis.contract_checks import Declarations
+from heldout.analysis.coverage import CoverageFunnel, count_funnel_stages
 from heldout.analysis.evidence_records import Evidence, Question
-from heldout.analysis.ladder import Ground
+from heldout.analysis.ladder import RungReason
 from heldout.custody.plans.terms import RUNGS, Rung, Terms
 from heldout.kinds.detection.case_labels import Case, Labels, group_by_input, list_located_pairs
 from heldout.kinds.detection.matching.arm_answers import ArmAnswers, ArmFinding
-from heldout.kinds.detection.matching.match_findings import Matcher
-from heldout.scoring.finding_details import Analysis, Gap, GapReason, ScoredFinding, Tier
+from heldout.kinds.detection.matching.match_findings import FindingMatcher
+from heldout.scoring.finding_details import (
+    FindingAnalysis,
+    FindingsPerRung,
+    ScoredFinding,
+    UnresolvedPair,
+    UnresolvedPairReason,
+)
 from heldout.scoring.kind_scoring import FindingDetails
 
 
@@ -21,37 +27,37 @@ class ArmExplainer(FindingDetails):
         self,
         terms: Terms,
         labels: Labels,
-        matchers: Mapping[str, Matcher],
+        matchers: Mapping[str, FindingMatcher],
         name: str,
         arm: ArmAnswers,
         evidence: dict[str, Evidence] | None,  # By input. None unless the arm has contracts.
     ) -> None:
         self._labels, self._matchers = labels, matchers
         self._name, self._arm, self._evidence = name, arm, evidence
-        self._declared = Declared.by(terms.build_of(name))
+        self._declared = Declarations.from_arm(terms.resolve_arm_build(name))
         self._questions = dict(self._find_case_questions(evidence)) if evidence else {}
 
     @cached_property
     def _cases_by_input(self) -> dict[str, list[Case]]:
         return group_by_input(self._labels.cases)
 
-    def build_funnel(self, cases: Sequence[Case]) -> Funnel | None:
+    def build_funnel(self, cases: Sequence[Case]) -> CoverageFunnel | None:
         """Count what the arm read, asked and decided in one scope, which the first case has."""
         if self._evidence is None:
             return None
         family, ecosystem, matcher = cases[0].family, cases[0].ecosystem, self._matchers[self._name]
-        cwes = matcher.families.cwes_of(family).union(*(case.accepts for case in cases))
+        cwes = matcher.families.get_cwes(family).union(*(case.accepts for case in cases))
         inputs = sorted(self._evidence.keys() & {case.input for case in cases})
         questions = [
             question
             for key in inputs
             for question in self._evidence[key].questions
-            for site in [self._declared.finding(question)]
+            for site in [self._declared.make_finding(question)]
             if question.packet.ecosystem == ecosystem
-            and matcher.fits(site.rule, site.cwes, family, cwes)
+            and matcher.fits_family(site.rule, site.cwes, family, cwes)
         ]
         size = sum(self._evidence[key].end.bytes.get(ecosystem, 0) for key in inputs)
-        return funnel_of(size, questions, self._declared)
+        return count_funnel_stages(size, questions, self._declared)
 
     def find_undecided_reason(self, case: Case) -> str | None:
         """Return why the arm could not decide a case that it did not flag."""
@@ -69,7 +75,7 @@ class ArmExplainer(FindingDetails):
         ]
         return listed if claims else None
 
-    def analysis(self) -> Analysis:
+    def analysis(self) -> FindingAnalysis:
         tiers = []
         for key, claims in self._arm.get_claims().items():
             with_proofs = self._pair_with_cases([c for c in claims if c.has_proof], key)
@@ -77,15 +83,15 @@ class ArmExplainer(FindingDetails):
             tiers += [self._get_final_rung(claim, []) for claim in claims if not claim.has_proof]
         kept = Counter(tier for tier in tiers if tier[1] != "engine_satisfied")
         order = sorted(kept, key=lambda tier: (-RUNGS.index(tier[0]), tier[1]))
-        return Analysis(
-            tiers=[Tier(*tier, kept[tier]) for tier in order],
+        return FindingAnalysis(
+            tiers=[FindingsPerRung(*tier, kept[tier]) for tier in order],
             dropped=len(tiers) - kept.total(),
             proofs=self._arm.proofs.offered,
             promoted=len(self._arm.proofs.cases),
             gaps=list(self._explain_wrong_pairs()),
         )
 
-    def _explain_wrong_pairs(self) -> Iterator[Gap]:
+    def _explain_wrong_pairs(self) -> Iterator[UnresolvedPair]:
         answers, unlocated = self._arm.answers, self._labels.find_unlocated_fixes()
         contradicted = self._find_contradicted_cases()
         for scope, cases in self._labels.group_by_scope().items():
@@ -96,8 +102,8 @@ class ArmExplainer(FindingDetails):
                 if is_found and not is_alarm:
                     continue
                 undecided = self.find_undecided_reason(case)
-                outcomes = map(self._declared.outcome, self._questions.get(case.id, ()))
-                reasons: dict[GapReason, object] = {
+                outcomes = map(self._declared.get_outcome, self._questions.get(case.id, ()))
+                reasons: dict[UnresolvedPairReason, object] = {
                     "failed": case.id in answers.failed or fix.id in answers.failed,
                     "flags_both": is_found,
                     "reversed": is_alarm,
@@ -109,9 +115,9 @@ class ArmExplainer(FindingDetails):
                 }
                 reason = next(reason for reason, holds in reasons.items() if holds)
                 detail = undecided if reason == "indeterminate" else None
-                yield Gap(scope, case.name, fix.name, reason, detail)
+                yield UnresolvedPair(scope, case.name, fix.name, reason, detail)
 
-    def _get_final_rung(self, claim: ArmFinding, cases: list[Case]) -> tuple[Rung, Ground]:
+    def _get_final_rung(self, claim: ArmFinding, cases: list[Case]) -> tuple[Rung, RungReason]:
         is_proved = claim.has_proof and any(case.id in self._arm.proofs.cases for case in cases)
         if is_proved and claim.ranked.reaches("suspicion"):
             return "execution_confirmed", "proof"
@@ -161,7 +167,7 @@ class ArmExplainer(FindingDetails):
         matcher = self._matchers[self._name]
         for key, cases in self._cases_by_input.items():
             if evidence := by_input.get(key):
-                sites = [self._declared.finding(question) for question in evidence.questions]
+                sites = [self._declared.make_finding(question) for question in evidence.questions]
                 for case_id, near in matcher.find_candidates(cases, sites).items():
                     if near:
                         yield case_id, [evidence.questions[index] for index in near]

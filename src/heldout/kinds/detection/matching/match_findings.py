@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.arms import Arm
-from heldout.custody.plans.terms import Match
+from heldout.custody.plans.terms import MatchingRule
 from heldout.kinds.detection.case_labels import Case, Labels, group_by_input
-from heldout.kinds.detection.families import Families
+from heldout.kinds.detection.families import FamilyTable
 from heldout.kinds.detection.findings import Verdicts
 
 
-class Answers(NamedTuple):
+class CaseAnswers(NamedTuple):
     flagged: set[str]
     """The ids of the cases that the arm flagged."""
     unmatched: Mapping[str | None, Mapping[str | None, int]] | None
@@ -35,10 +35,10 @@ class Answers(NamedTuple):
     """The inputs that the arm did not answer in time, or None if it was not timed."""
     doubted: Set[str] = frozenset()
     """The cases that count as failed because a finding's path may or may not mean their file."""
-    before_failures: "Answers | None" = None
+    before_failures: "CaseAnswers | None" = None
 
     @property
-    def reported(self) -> "Answers":
+    def reported(self) -> "CaseAnswers":
         """The answers that the findings alone give, with no failure counted as a wrong answer."""
         return self.before_failures or self
 
@@ -53,28 +53,30 @@ class Answers(NamedTuple):
         return scope in scopes if scope else bool(scopes)
 
 
-def make_verdict_answers(labels: Labels, observed: Verdicts) -> Answers:
+def make_verdict_answers(labels: Labels, observed: Verdicts) -> CaseAnswers:
     # A verdict names no family, so a flagged ordinary change is an alarm in every family.
     flagged = {case_id for case_id, verdict in observed.flagged.items() if verdict}
     scopes = labels.group_by_scope()
     alarms = {
         case.id: [s for s in scopes if s.endswith(f"/{case.ecosystem}") and case.id in flagged]
-        for case in labels.ordinary()
+        for case in labels.list_ordinary_changes()
     }
-    return Answers(flagged, None, alarms)
+    return CaseAnswers(flagged, None, alarms)
 
 
-class Matcher:
+class FindingMatcher:
     """The test of whether a finding is at a case's place and of its family, for one arm."""
 
-    def __init__(self, families: Families, rule: Match, arm: Arm) -> None:
+    def __init__(self, families: FamilyTable, rule: MatchingRule, arm: Arm) -> None:
         self.families, self.rule, self.arm = families, rule, arm
         self._family_of_rule = {row.rule: row.family for row in arm.rules}
 
-    def with_rule(self, rule: Match) -> "Matcher":
-        return Matcher(self.families, rule, self.arm)
+    def with_rule(self, rule: MatchingRule) -> "FindingMatcher":
+        return FindingMatcher(self.families, rule, self.arm)
 
-    def fits(self, rule: str, cwes: tuple[int, ...], family: str, accepted: Set[int]) -> bool:
+    def fits_family(
+        self, rule: str, cwes: tuple[int, ...], family: str, accepted: Set[int]
+    ) -> bool:
         if self.rule.any_family:
             return True
         if rule in self._family_of_rule:
@@ -82,7 +84,9 @@ class Matcher:
         return not accepted.isdisjoint(cwes)
 
     def fits_case_family(self, finding: Finding, case: Case) -> bool:
-        return self.fits(finding.rule, finding.cwes, case.family, self._get_accepted_cwes(case))
+        return self.fits_family(
+            finding.rule, finding.cwes, case.family, self._get_accepted_cwes(case)
+        )
 
     def find_candidates(
         self, cases: list[Case], findings: Sequence[Finding]
@@ -94,7 +98,9 @@ class Matcher:
             candidates[case.id] = [
                 index
                 for index in lookup.find_near_case(case, self.rule.lines)
-                if self.fits(findings[index].rule, findings[index].cwes, case.family, accepted)
+                if self.fits_family(
+                    findings[index].rule, findings[index].cwes, case.family, accepted
+                )
             ]
         return candidates
 
@@ -109,10 +115,10 @@ class Matcher:
 
     def match_cases(
         self, cases: Sequence[Case], by_input: Mapping[str, Sequence[Finding]]
-    ) -> Answers:
+    ) -> CaseAnswers:
         cases_by_input, scope_cwes = group_by_input(cases), defaultdict[str, set[int]](set)
         for case in chain.from_iterable(cases_by_input.values()):
-            scope_cwes[case.scope] |= self.families.cwes_of(case.family).union(case.accepts)
+            scope_cwes[case.scope] |= self.families.get_cwes(case.family).union(case.accepts)
         flagged, unmatched = set[str](), defaultdict[str | None, Counter[str | None]](Counter)
         for input_id, asked in cases_by_input.items():
             findings, repository = by_input[input_id], asked[0].group
@@ -129,14 +135,14 @@ class Matcher:
                     unmatched[scope][repository] += sum(
                         count
                         for (rule, cwes), count in spare.items()
-                        if self.fits(rule, cwes, family, scope_cwes[scope])
+                        if self.fits_family(rule, cwes, family, scope_cwes[scope])
                     )
         changes = (case for case in cases if case.label == "ordinary")
         alarms = {c.id: self._list_alarm_scopes(c, by_input[c.input], scope_cwes) for c in changes}
-        return Answers(flagged, dict(unmatched), alarms)
+        return CaseAnswers(flagged, dict(unmatched), alarms)
 
     def _get_accepted_cwes(self, case: Case) -> frozenset[int]:
-        return frozenset(case.accepts) or self.families.cwes_of(case.family)
+        return frozenset(case.accepts) or self.families.get_cwes(case.family)
 
     def _list_alarm_scopes(
         self, change: Case, findings: Sequence[Finding], scope_cwes: dict[str, set[int]]
@@ -148,7 +154,7 @@ class Matcher:
             scope
             for scope, cwes in sorted(scope_cwes.items())
             if scope.endswith(f"/{change.ecosystem}")
-            and any(self.fits(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
+            and any(self.fits_family(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
         ]
 
 

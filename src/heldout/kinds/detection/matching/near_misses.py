@@ -7,21 +7,25 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from heldout.analysis.evidence_records import Finding
-from heldout.custody.plans.terms import Match
+from heldout.custody.plans.terms import MatchingRule
 from heldout.kinds.detection.case_labels import Case, Labels, group_by_input
-from heldout.kinds.detection.matching.match_findings import Answers, Matcher
+from heldout.kinds.detection.matching.match_findings import CaseAnswers, FindingMatcher
 from heldout.kinds.detection.matching.path_alignment import AlignedFindings
-from heldout.scoring.finding_details import OtherFamily, Slips
+from heldout.scoring.finding_details import NearMissSummary, WrongFamilyRule
 
 
 class NearMisses(NamedTuple):
-    slips: Slips
+    slips: NearMissSummary
     doubtful: set[str]
     """The ids of the missed cases that the arm may well have found."""
 
 
 def find_near_misses(
-    aligned: AlignedFindings, labels: Labels, answers: Answers, in_doubt: Set[str], matcher: Matcher
+    aligned: AlignedFindings,
+    labels: Labels,
+    answers: CaseAnswers,
+    in_doubt: Set[str],
+    matcher: FindingMatcher,
 ) -> NearMisses:
     """Describe the misses that have a finding of another family, or one with a doubtful path.
 
@@ -30,34 +34,36 @@ def find_near_misses(
     vulnerable = {case.id: case for case in labels.cases if case.label == "vulnerable"}
     missed = group_by_input([c for c in vulnerable.values() if c.id not in answers.flagged])
     doubtful = {case for case in in_doubt if case in vulnerable and case not in answers.flagged}
-    by_place, others = matcher.with_rule(Match(matcher.rule.lines, any_family=True)), []
+    by_place, others = matcher.with_rule(MatchingRule(matcher.rule.lines, any_family=True)), []
     for key in missed.keys() & aligned.observed.inputs.keys():
         findings = aligned.observed.inputs[key]
         near = by_place.find_candidates(missed[key], findings)
         pairs = ((case, findings[index]) for case in missed[key] for index in near[case.id])
         others += [(case, f) for case, f in pairs if not matcher.fits_case_family(f, case)]
     rules = Counter(row[1:] for row in {(c.id, c.scope, f.rule, f.cwes) for c, f in others})
-    slips = Slips(
+    slips = NearMissSummary(
         mended_inputs=aligned.observed.count_corrected_reports(),
         path_changes=aligned.changes,
         doubtful_misses=len(doubtful),
         doubtful_alarms=len((in_doubt & answers.failed) - vulnerable.keys()),
         other_family_misses=len({case.id for case, _ in others}),
-        other_family=[OtherFamily(*row, count) for row, count in sorted(rules.items())],
+        other_family=[WrongFamilyRule(*row, count) for row, count in sorted(rules.items())],
     )
     # A finding with no family at all may be of the case's family.
-    families_of = matcher.families.of_findings(matcher.arm)
+    families_of = matcher.families.make_family_lookup(matcher.arm)
     return NearMisses(slips, doubtful | {c.id for c, f in others if not families_of(f)})
 
 
-def find_doubtful_cases(aligned: AlignedFindings, labels: Labels, matcher: Matcher) -> set[str]:
+def find_doubtful_cases(
+    aligned: AlignedFindings, labels: Labels, matcher: FindingMatcher
+) -> set[str]:
     """Return the cases that a finding would answer, if its doubtful path meant their file."""
     cases = defaultdict[tuple[str, str], list[Case]](list)
     for case in labels.cases if aligned.possible_files else ():
         for place in case.places:
             cases[case.input, place.path].append(case)
     # An ordinary change counts for a finding of any family, in the changed lines only.
-    change_matcher, found = matcher.with_rule(Match(0, any_family=True)), set[str]()
+    change_matcher, found = matcher.with_rule(MatchingRule(0, any_family=True)), set[str]()
     for key, possible_files in aligned.possible_files.items():
         for files, findings in _group_findings_by_files(
             possible_files, aligned.observed.inputs[key]

@@ -21,7 +21,7 @@ from heldout.kinds.detection.matching.path_prefixes import (
     PathSuffixIndex,
     PrefixChange,
 )
-from heldout.scoring.finding_details import PathChange
+from heldout.scoring.finding_details import PathPrefixChange
 
 _JVM_SOURCE_ROOT = re.compile("(^|/)src/(main|test)/(java|kotlin|scala|groovy)/$")
 _HASHED_PATH = re.compile("path-[0-9a-f]{24}")
@@ -30,7 +30,7 @@ _FilesByChange = Mapping[PrefixChange, set[str]]
 
 class AlignedFindings(NamedTuple):
     observed: Findings
-    changes: list[PathChange]
+    changes: list[PathPrefixChange]
     possible_files: dict[str, dict[str, list[str]]]
     """For each input and each doubtful path in its report, the case files that it may mean."""
 
@@ -88,7 +88,7 @@ def align_paths(observed: Findings, labels: Labels) -> AlignedFindings:
         unread.update(*map(list_files, unread - report.files))
         if new:
             moved = (replace(f, path=f.path and new.get(f.path, f.path)) for f in inputs[key])
-            inputs[key] = tuple(sorted(moved, key=Finding.order))
+            inputs[key] = tuple(sorted(moved, key=Finding.sort_key))
         if key in evidence:
             evidence[key] = _rewrite_evidence_paths(evidence[key], new, tuple(sorted(unread)))
         elif unread:
@@ -96,7 +96,7 @@ def align_paths(observed: Findings, labels: Labels) -> AlignedFindings:
         paths = {finding.path for finding in inputs[key]} - report.files
         possible[key] = {path: found for path in paths if path and (found := list_files(path))}
     aligned = replace(observed, inputs=inputs, evidence=evidence or None, remarks=remarks or None)
-    changes = [PathChange(*change, len(keys)) for change, keys in sorted(changed.items())]
+    changes = [PathPrefixChange(*change, len(keys)) for change, keys in sorted(changed.items())]
     return AlignedFindings(aligned, changes, {k: paths for k, paths in possible.items() if paths})
 
 

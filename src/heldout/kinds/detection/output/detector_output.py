@@ -7,54 +7,56 @@ from pathlib import Path
 
 from heldout import progress
 from heldout.client.manifest import Manifest
-from heldout.custody.populations.kinds import Detection
+from heldout.custody.populations.kinds import DetectionKind
 from heldout.errors import Invalid, format_count, format_list
-from heldout.files.file_io import as_text, files_under
+from heldout.files.file_io import decode_text, list_visible_files
 from heldout.kinds.detection.findings import (
     DetectorOutput,
     Findings,
     ReportRemarks,
     count_by_family,
 )
-from heldout.kinds.detection.matching.evidence_soundness import (
+from heldout.kinds.detection.matching.output_checks import (
+    require_arm_worked,
     require_plan_accepts_verdicts,
-    require_worked,
 )
 from heldout.kinds.detection.output.input_reports import InputReport, ReportReader
 from heldout.kinds.detection.output.verdict_table import read_verdicts
-from heldout.kinds.kind_intake import TABLE_FILE, Reading
+from heldout.kinds.kind_intake import TABLE_FILE_NAME, ArmOutputContext
 from heldout.kinds.sources import Output
 
 _MAP_RULES_ADVICE = "In the plan, map rules to families in [arms.{}.rules], or set any_family."
 _SARIF_SUFFIX = re.compile(r"\.sarif(\.json)?(\.gz)?$", re.IGNORECASE)
 _JSON_SUFFIX = re.compile(r"\.json(\.gz)?$", re.IGNORECASE)
-EVIDENCE = re.compile(r"(\.evidence)?\.jsonl(\.gz)?$", re.IGNORECASE)
+EVIDENCE_SUFFIX = re.compile(r"(\.evidence)?\.jsonl(\.gz)?$", re.IGNORECASE)
 
 
-def list_detector_files(folder: Path, reading: Reading) -> list[Path]:
+def list_detector_files(folder: Path, reading: ArmOutputContext) -> list[Path]:
     """Return a folder's evidence files, reports or tables, and ignore any other file."""
-    names, everything = reading.manifest.input_names(), files_under(folder)
+    names, everything = reading.manifest.index_input_names(), list_visible_files(folder)
     if reading.terms.arms[reading.arm].contracts:
-        return [file for file in everything if EVIDENCE.search(file.name)]
+        return [file for file in everything if EVIDENCE_SUFFIX.search(file.name)]
     reports = [
         file
         for file in everything
         if _SARIF_SUFFIX.search(file.name)
         or (_JSON_SUFFIX.search(file.name) and names.find(_strip_suffix(file, folder)))
     ]
-    return reports or [file for file in everything if TABLE_FILE.search(file.name)]
+    return reports or [file for file in everything if TABLE_FILE_NAME.search(file.name)]
 
 
 def read_detector_output(
-    files: dict[Path, bytes], output: Output, reading: Reading
+    files: dict[Path, bytes], output: Output, reading: ArmOutputContext
 ) -> DetectorOutput:
     file, data = next(iter(files.items()))
     is_evidence = reading.terms.arms[reading.arm].contracts
     named = is_evidence or _SARIF_SUFFIX.search(file.name) or _JSON_SUFFIX.search(file.name)
-    if named or (not TABLE_FILE.search(file.name) and re.match(r"\s*\{", as_text(data, file))):
+    if named or (
+        not TABLE_FILE_NAME.search(file.name) and re.match(r"\s*\{", decode_text(data, file))
+    ):
         observed = _read_findings(files, output, reading)
-        require_answerable(observed, reading)
-        require_worked(observed, reading.arm, reading.terms)
+        require_matchable_cases(observed, reading)
+        require_arm_worked(observed, reading.arm, reading.terms)
         return observed
     if re.match(rb'[^\n]{0,4000}"type" *: *"header"', data):
         raise Invalid(
@@ -66,7 +68,7 @@ def read_detector_output(
     return read_verdicts(files, output, reading.manifest)
 
 
-def _read_findings(files: dict[Path, bytes], output: Output, reading: Reading) -> Findings:
+def _read_findings(files: dict[Path, bytes], output: Output, reading: ArmOutputContext) -> Findings:
     manifest, folder = reading.manifest, Path(output.path)
     found: dict[str, InputReport] = {}
     sources: dict[str, list[Path]] = {}
@@ -76,7 +78,7 @@ def _read_findings(files: dict[Path, bytes], output: Output, reading: Reading) -
         progress.report("Reading reports", done, len(files))
         stem = _strip_suffix(file, folder)
         root = fspath(output.root or "").replace("{input}", stem) or None
-        report = reader.read_report(as_text(files[file], file), file, input_id, root)
+        report = reader.read_report(decode_text(files[file], file), file, input_id, root)
         others = sources.setdefault(input_id, [])
         # Two OSSF CVEs can share a commit, and each may have its own copy of the report.
         renamed = all(stem.lower() != _strip_suffix(f, folder).lower() for f in others)
@@ -89,7 +91,9 @@ def _read_findings(files: dict[Path, bytes], output: Output, reading: Reading) -
         others.append(file)
         found[input_id] = report
     if len(found) < len(manifest.inputs):
-        missing = sorted(name for key, name in manifest.shown_inputs().items() if key not in found)
+        missing = sorted(
+            name for key, name in manifest.make_input_display_names().items() if key not in found
+        )
         raise Invalid(
             "missing_input",
             f"{output.path} has no report on {format_count(len(missing), 'input')}: "
@@ -107,7 +111,7 @@ def _read_findings(files: dict[Path, bytes], output: Output, reading: Reading) -
 def _match_files_to_inputs(files: list[Path], folder: Path, manifest: Manifest) -> dict[Path, str]:
     if files == [folder] and len(manifest.inputs) == 1:
         return {folder: manifest.inputs[0].id}
-    names, inputs = manifest.input_names(), {}
+    names, inputs = manifest.index_input_names(), {}
     for file in files:
         name = _strip_suffix(file, folder)
         # A report may lie in a subfolder, or be the one report in a folder named for its input.
@@ -124,9 +128,9 @@ def _match_files_to_inputs(files: list[Path], folder: Path, manifest: Manifest) 
     return inputs
 
 
-def require_answerable(observed: Findings, reading: Reading) -> None:
+def require_matchable_cases(observed: Findings, reading: ArmOutputContext) -> None:
     terms, census = reading.terms, reading.census
-    if placeless := census.remark("placeless"):
+    if placeless := census.sum_remarks("placeless"):
         raise Invalid(
             "cases_without_place",
             f"No finding could answer the {format_count(placeless, 'case')} frozen with no path.",
@@ -149,9 +153,9 @@ def require_answerable(observed: Findings, reading: Reading) -> None:
             )
 
 
-def require_claimed_family(observed: Findings, reading: Reading) -> None:
+def require_claimed_family(observed: Findings, reading: ArmOutputContext) -> None:
     """Refuse findings that would score zero, which is more often a mistake than a result."""
-    assert isinstance(reading.kind, Detection)
+    assert isinstance(reading.kind, DetectionKind)
     counts = count_by_family(observed, reading.terms, reading.arm, reading.kind)
     total = sum(map(len, observed.inputs.values()))
     if not total and all(map(observed.get_unread_files, observed.inputs)):
@@ -172,5 +176,7 @@ def require_claimed_family(observed: Findings, reading: Reading) -> None:
 
 def _strip_suffix(file: Path, folder: Path) -> str:
     name = file.name if file == folder else file.relative_to(folder).as_posix()
-    suffix = next((kind for kind in (_SARIF_SUFFIX, EVIDENCE) if kind.search(name)), _JSON_SUFFIX)
+    suffix = next(
+        (kind for kind in (_SARIF_SUFFIX, EVIDENCE_SUFFIX) if kind.search(name)), _JSON_SUFFIX
+    )
     return unicodedata.normalize("NFC", suffix.sub("", name))

@@ -10,24 +10,24 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from heldout.analysis.contract_checks import Declared, breaches
+from heldout.analysis.contract_checks import Declarations, find_breaches
 from heldout.analysis.evidence_records import (
-    Call,
-    Decision,
-    End,
+    ArmDecision,
     Evidence,
-    Header,
-    Line,
+    EvidenceEnd,
+    EvidenceHeader,
+    EvidenceLine,
+    ModelCall,
     Packet,
     Proof,
     Question,
 )
-from heldout.analysis.sealed_evidence import rebound, with_paths
-from heldout.custody.plans.contracts import WORD, WORD_RULE
-from heldout.custody.populations.census import SLUG
+from heldout.analysis.sealed_evidence import rename_paths, replace_packet
+from heldout.custody.plans.contracts import CONTRACT_WORD_PATTERN, WORD_RULE
+from heldout.custody.populations.census import SLUG_PATTERN
 from heldout.errors import Invalid, format_count
-from heldout.files.repository_paths import file_path, leaves_repository
-from heldout.ledger.encoding import LONGEST_TEXT, digest, encode
+from heldout.files.repository_paths import is_outside_repository, normalize_path
+from heldout.ledger.encoding import MAX_TEXT_CHARS, digest, encode
 from heldout.projections.results import Result
 
 _MAX_LINE_CHARS = 1 << 20
@@ -44,13 +44,13 @@ class EvidenceFault(Result, frozen=True):
     message: str
 
 
-class Read(NamedTuple):
+class CheckedEvidence(NamedTuple):
     path: Path
     evidence: Evidence
     """The parsed evidence, which is valid only if there are no faults."""
     faults: list[EvidenceFault]
 
-    def sound(self) -> Evidence:
+    def get_valid_evidence(self) -> Evidence:
         for fault in self.faults:
             raise Invalid(
                 "bad_evidence",
@@ -62,11 +62,11 @@ class Read(NamedTuple):
 
 class _NumberedRecord(NamedTuple):
     number: int
-    record: Line
+    record: EvidenceLine
     digest: str
 
 
-class Lines:
+class EvidenceParser:
     """The records of an evidence file, before they are checked against any contract."""
 
     def __init__(self, text: str, path: Path) -> None:
@@ -75,22 +75,22 @@ class Lines:
         self._lines = list(self._parse_lines(text))
         self._is_parsed = not self._faults
         first = self._lines[0].record if self._lines else None
-        self.header = first if isinstance(first, Header) else None
+        self.header = first if isinstance(first, EvidenceHeader) else None
 
-    def held_to(self, declared: Declared, version: str | None) -> Read:
+    def check_contracts(self, declared: Declarations, version: str | None) -> CheckedEvidence:
         """Check the evidence against the declared contracts and the planned detector `version`."""
         # A line that could not be read would make others look wrong that are not.
         if not self._is_parsed:
-            return Read(self._path, Evidence((), End({})), self._faults)
+            return CheckedEvidence(self._path, Evidence((), EvidenceEnd({})), self._faults)
         self._check_header_and_end(declared, version)
         numbers: dict[int, int] = {}
         evidence = Evidence(tuple(self._build_questions(numbers)), self._build_end_record())
         numbers[id(evidence.end)] = self._lines[-1].number
-        for record, reason, cause in breaches(evidence, declared):
-            if record is not evidence.end or isinstance(self._lines[-1].record, End):
+        for record, reason, cause in find_breaches(evidence, declared):
+            if record is not evidence.end or isinstance(self._lines[-1].record, EvidenceEnd):
                 self._add_fault(numbers[id(record)], reason, cause)
         faults = sorted(self._faults, key=lambda fault: fault.line)
-        return Read(self._path, evidence, faults)
+        return CheckedEvidence(self._path, evidence, faults)
 
     def _parse_lines(self, text: str) -> Iterator[_NumberedRecord]:
         # Not splitlines, which also splits at characters that JSON lets a string hold.
@@ -106,7 +106,7 @@ class Lines:
     def _parse_line(self, number: int, line: str) -> _NumberedRecord | None:
         try:
             value: Any = msgspec.json.decode(line)
-            record: Line = msgspec.convert(value, Line)
+            record: EvidenceLine = msgspec.convert(value, EvidenceLine)
             json.loads(line, object_pairs_hook=_refuse_repeated_keys)
         except msgspec.ValidationError as error:
             self._add_fault(number, "bad_shape", _reword_validation_error(str(error)))
@@ -118,13 +118,13 @@ class Lines:
             return _NumberedRecord(number, record, packet_digest)
         return None
 
-    def _check_header_and_end(self, declared: Declared, version: str | None) -> None:
+    def _check_header_and_end(self, declared: Declarations, version: str | None) -> None:
         first, last = self._lines[0], self._lines[-1]
         for row in self._lines:
-            if isinstance(row.record, Header) != (row is first):
+            if isinstance(row.record, EvidenceHeader) != (row is first):
                 cause = "the first line is the header, and no other"
                 self._add_fault(row.number, "bad_frame", cause)
-            if isinstance(row.record, End) != (row is last):
+            if isinstance(row.record, EvidenceEnd) != (row is last):
                 cause = "the last line is the end, and no other. Without it, a file is cut short"
                 self._add_fault(row.number, "bad_frame", cause)
         if not self.header:
@@ -146,7 +146,7 @@ class Lines:
         """Yield each packet with its decision. Fill `numbers` with each record's line, by id()."""
         packets, bound = dict[str, _NumberedRecord](), defaultdict[str, list[_NumberedRecord]](list)
         for row in self._lines:
-            if isinstance(row.record, Decision | Call | Proof):
+            if isinstance(row.record, ArmDecision | ModelCall | Proof):
                 bound[row.record.packet].append(row)
             elif row.digest and (twin := packets.setdefault(row.digest, row)) is not row:
                 cause = f"it repeats line {twin.number}. Give each its `column`"
@@ -161,8 +161,8 @@ class Lines:
     def _build_question(
         self, first: _NumberedRecord, bound: list[_NumberedRecord], numbers: dict[int, int]
     ) -> Question | None:
-        decisions = [(n, r) for n, r, _ in bound if isinstance(r, Decision)]
-        calls = [(n, r) for n, r, _ in bound if isinstance(r, Call)]
+        decisions = [(n, r) for n, r, _ in bound if isinstance(r, ArmDecision)]
+        calls = [(n, r) for n, r, _ in bound if isinstance(r, ModelCall)]
         proofs = [(n, r) for n, r, _ in bound if isinstance(r, Proof)]
         if len(decisions) != 1:
             has = format_count(len(decisions), "decision")
@@ -170,27 +170,27 @@ class Lines:
             self._add_fault(first.number, "undecided", cause)
             return None
         assert isinstance(first.record, Packet)
-        packet = with_paths(first.record, lambda path: self._normalize_path(path, first.number))
+        packet = rename_paths(first.record, lambda path: self._normalize_path(path, first.number))
         rest = tuple(call for _, call in calls), tuple(proof for _, proof in proofs)
-        question = rebound(Question(packet, decisions[0][1], *rest), packet)
+        question = replace_packet(Question(packet, decisions[0][1], *rest), packet)
         records = packet, question.decision, *question.calls, *question.proofs
         lines = first.number, *(row[0] for row in (*decisions, *calls, *proofs))
         numbers.update(zip(map(id, records), lines, strict=True))
         return question
 
-    def _build_end_record(self) -> End:
+    def _build_end_record(self) -> EvidenceEnd:
         number, end, _ = self._lines[-1]
-        if not isinstance(end, End):
-            return End({})
+        if not isinstance(end, EvidenceEnd):
+            return EvidenceEnd({})
         return replace(end, unread=tuple(self._normalize_path(path, number) for path in end.unread))
 
     def _normalize_path(self, path: str, number: int) -> str:
         if path in self._normalized:
             return self._normalized[path]
-        plain = file_path(path)
+        plain = normalize_path(path)
         # A folder could not be told from a file once its path is hidden.
         is_folder = plain == "." or path.endswith(("/", "\\"))
-        if is_folder or leaves_repository(plain) or len(plain) > LONGEST_TEXT:
+        if is_folder or is_outside_repository(plain) or len(plain) > MAX_TEXT_CHARS:
             cause = "a path on this line is not that of one file, relative to the input's root"
             self._add_fault(number, "bad_path", cause)
         else:
@@ -209,7 +209,10 @@ def _refuse_repeated_keys(pairs: list[tuple[str, object]]) -> None:
 
 
 def _reword_validation_error(error: str) -> str:
-    spelt = {WORD: f"a word of the contract: {WORD_RULE}", SLUG: "a name in lower case"}
+    spelt = {
+        CONTRACT_WORD_PATTERN: f"a word of the contract: {WORD_RULE}",
+        SLUG_PATTERN: "a name in lower case",
+    }
     rule = next((words for pattern, words in spelt.items() if pattern in error), "64 hex digits")
     error = re.sub("`str` matching regex '.*'", rule, error)
     return re.sub(r" - at `\$\.?(.*)`", r", at \1", error)

@@ -5,22 +5,24 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from heldout.analysis.contract_checks import Declared
+from heldout.analysis.contract_checks import Declarations
 from heldout.analysis.evidence_records import Evidence
-from heldout.analysis.sealed_evidence import to_seal
-from heldout.client.manifest import Manifest, opaque_path
+from heldout.analysis.sealed_evidence import redact_evidence
+from heldout.client.manifest import Manifest, make_opaque_path
 from heldout.custody.plans.arms import Arm
 from heldout.errors import Invalid
-from heldout.kinds.detection.output.evidence_file import Lines, Read
+from heldout.kinds.detection.output.evidence_file import CheckedEvidence, EvidenceParser
 
-BASE = "base"
-
-
-def read_evidence(text: str, path: Path, arm: Arm) -> Read:
-    return Lines(text, path).held_to(Declared.by(arm), arm.reported_version())
+BASE_SIDE = "base"
 
 
-def bases_in(manifest: Manifest) -> dict[str, tuple[str, ...]]:
+def read_evidence(text: str, path: Path, arm: Arm) -> CheckedEvidence:
+    return EvidenceParser(text, path).check_contracts(
+        Declarations.from_arm(arm), arm.get_reported_version()
+    )
+
+
+def find_base_inputs(manifest: Manifest) -> dict[str, tuple[str, ...]]:
     """Return, for each input that is a change, the inputs whose commit is its base."""
     by_tree = defaultdict(list)
     for row in manifest.inputs:
@@ -33,7 +35,7 @@ def require_unambiguous_proofs(
 ) -> None:
     """Refuse a proof against several inputs, which would bind to whichever one is the fix."""
     sides = [(key, ids) for key, row in evidence.items() for ids in (row.others or {}).values()]
-    bases = bases_in(manifest) if sides else {}
+    bases = find_base_inputs(manifest) if sides else {}
     if any(len(ids) > 1 and ids != bases[key] for key, ids in sides):
         raise Invalid(
             "evidence_contradicted",
@@ -42,7 +44,7 @@ def require_unambiguous_proofs(
         )
 
 
-def sealable(
+def prepare_for_sealing(
     evidence: Evidence,
     arm: Arm,
     input_id: str,
@@ -51,6 +53,6 @@ def sealable(
 ) -> Evidence:
     """Return evidence in the form that is sealed. `path_key` hides an opaque input's paths."""
     names = {proof.other for question in evidence.questions for proof in question.proofs}
-    hide = partial(opaque_path, path_key) if path_key else None
+    hide = partial(make_opaque_path, path_key) if path_key else None
     others = {name: inputs_named(name) for name in sorted(names)}
-    return to_seal(evidence, Declared.by(arm), input_id, hide, others)
+    return redact_evidence(evidence, Declarations.from_arm(arm), input_id, hide, others)

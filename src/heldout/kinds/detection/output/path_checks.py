@@ -17,7 +17,7 @@ from heldout.kinds.detection.matching.path_prefixes import (
     NO_PREFIX_CHANGE,
     PathSuffixIndex,
 )
-from heldout.kinds.detection.sarif.sarif_reader import Scan
+from heldout.kinds.detection.sarif.sarif_reader import SarifScan
 
 _ROOT_ADVICE = "Scan from the repository's root, or give the folder that was scanned as --root."
 
@@ -30,7 +30,7 @@ class CheckedScan(NamedTuple):
     """The reported paths that are not files of the input, but share a file's base name."""
 
 
-def fit_scan(scan: Scan, files: Set[str]) -> CheckedScan:
+def correct_scan_paths(scan: SarifScan, files: Set[str]) -> CheckedScan:
     """Return a scan with its paths corrected to fit the files. Refuse ambiguous paths."""
     paths = {finding.path for finding in scan.findings if finding.path}
     new = _correct_paths(paths, files, str(scan.path))
@@ -51,7 +51,7 @@ def fit_scan(scan: Scan, files: Set[str]) -> CheckedScan:
     return CheckedScan(findings, unread, "mended" if new else "checked", strays)
 
 
-def require_fitting(evidence: Evidence, files: Set[str], where: str) -> None:
+def require_rooted_paths(evidence: Evidence, files: Set[str], where: str) -> None:
     # Evidence names its parts by digests that cover their paths, so no path can be corrected.
     paths = {question.packet.path for question in evidence.questions}
     if _correct_paths(paths, files, where):
@@ -59,7 +59,7 @@ def require_fitting(evidence: Evidence, files: Set[str], where: str) -> None:
         raise Invalid("wrong_paths", message, "Have the detector write them from there.")
 
 
-def require_report_of_input(scan: Scan, fitted: CheckedScan, files: Set[str]) -> None:
+def require_report_of_input(scan: SarifScan, fitted: CheckedScan, files: Set[str]) -> None:
     """Refuse a report that names none of the input's files, as it may be of another input."""
     paths = {finding.path for finding in fitted.findings if finding.path}
     if len(paths) >= MIN_MATCHING_PATHS and paths.isdisjoint(files):

@@ -6,27 +6,27 @@ from pathlib import Path
 from heldout.client.manifest import Manifest
 from heldout.errors import BadInput, Invalid, format_count, format_list
 from heldout.files import spelling
-from heldout.files.file_io import as_text
-from heldout.files.spelling import Misspelt, quoted
-from heldout.files.tables import Table, column_name
+from heldout.files.file_io import decode_text
+from heldout.files.spelling import BadValue, quote_value
+from heldout.files.tables import TableReader, normalize_title
 from heldout.kinds.detection.findings import Verdicts
 from heldout.kinds.sources import Output
 
 
 def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> Verdicts:
-    names, skipped = manifest.case_names(), set(manifest.skipped)
+    names, skipped = manifest.index_case_names(), set(manifest.skipped)
     aliases = {case.id: case.names for case in manifest.cases}
     flagged: dict[str, bool] = {}
     seen: set[str] = set()
     for file, data in files.items():
-        for row, name, verdict in _read_verdict_rows(as_text(data, file), file, output):
+        for row, name, verdict in _read_verdict_rows(decode_text(data, file), file, output):
             ids = names.find(name)
             if len(ids) != 1:
                 if name in skipped:
                     continue
                 raise Invalid(
                     "unknown_case",
-                    f"{file}, row {row}: {quoted(name)} is not one case of the population.",
+                    f"{file}, row {row}: {quote_value(name)} is not one case of the population.",
                     "Use the ids that the cases were frozen with.",
                 )
             # Cases that the freeze merged may each have a row, if the rows agree.
@@ -34,7 +34,8 @@ def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) 
             if alias in seen or flagged.setdefault(ids[0], verdict) != verdict:
                 raise Invalid(
                     "duplicate_case",
-                    f"{file}, row {row}: {quoted(name)}, or one merged with it, has another row.",
+                    f"{file}, row {row}: {quote_value(name)}, or one merged with it, "
+                    "has another row.",
                     "Keep one row for each case.",
                 )
             seen.add(alias)
@@ -50,16 +51,16 @@ def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) 
 
 def _read_verdict_rows(text: str, path: Path, output: Output) -> Iterator[tuple[int, str, bool]]:
     """Yield each row's number, case and verdict, and ignore the other columns."""
-    if column_name(output.case_column) == column_name(output.flagged_column):
+    if normalize_title(output.case_column) == normalize_title(output.flagged_column):
         message = "The case and the verdict cannot be one column."
         raise BadInput("bad_value", message, "Name two columns.")
     try:
-        table = Table(text, path, (output.case_column, output.flagged_column))
+        table = TableReader(text, path, (output.case_column, output.flagged_column))
     except BadInput as error:
         error.advice += " --case-column and --flagged-column pick others."
         raise
     for row, (case, flagged) in table:
         try:
-            yield row, spelling.case_id(case), spelling.verdict(flagged)
-        except Misspelt as error:
-            raise error.at(f"{path}, row {row}") from None
+            yield row, spelling.parse_case_id(case), spelling.parse_verdict(flagged)
+        except BadValue as error:
+            raise error.with_location(f"{path}, row {row}") from None

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from heldout.custody.plans.arms import Locations
+from heldout.custody.plans.arms import SarifLocationChoice
 
 
 class ToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -16,7 +16,7 @@ class ToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Other names of the same tool."""
     encodes_paths: bool = True
     """Whether the tool percent-encodes paths. If not, a file named a%20b must not be decoded."""
-    locations: Locations | None = None
+    locations: SarifLocationChoice | None = None
     """Which of a result's several locations are findings."""
     unread_rules: frozenset[str] = frozenset()
     """The rules whose results are not findings, but say that the tool could not read a file."""

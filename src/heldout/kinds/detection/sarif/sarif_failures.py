@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from heldout.files.repository_paths import leaves_repository
+from heldout.files.repository_paths import is_outside_repository
 from heldout.kinds.detection.sarif.producers import ToolQuirks
 from heldout.kinds.detection.sarif.sarif_model import (
     SarifInvocation,
@@ -71,7 +71,7 @@ class ScanProblems:
             if level == "error":
                 is_accepted = self._is_accepted(name, note)
                 is_explained |= is_accepted or self._quirks.fails_on_any_error
-                if not (is_accepted or (files and not any(map(leaves_repository, files)))):
+                if not (is_accepted or (files and not any(map(is_outside_repository, files)))):
                     shown = f' "{name}"' if _PRINTABLE_ID.fullmatch(name) else ""
                     cause = f"{where} has an error notification{shown} about no file under its root"
                     yield ScanFailure(cause, may_be_accepted=True)

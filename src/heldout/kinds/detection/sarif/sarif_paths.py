@@ -4,7 +4,7 @@ import re
 from functools import cached_property
 from urllib.parse import unquote
 
-from heldout.files.repository_paths import file_path, leaves_repository
+from heldout.files.repository_paths import is_outside_repository, normalize_path
 from heldout.kinds.detection.sarif.producers import ToolQuirks
 from heldout.kinds.detection.sarif.sarif_model import SarifArtifactLocation, SarifRegion, SarifRun
 from heldout.kinds.detection.sarif.sarif_references import get_item_or_none
@@ -79,16 +79,16 @@ class SarifPathResolver:
         if path == root:
             return "."
         inside = path.removeprefix(root.rstrip("/") + "/")
-        return inside if inside != path or leaves_repository(path) else f"../{path}"
+        return inside if inside != path or is_outside_repository(path) else f"../{path}"
 
     def _decode_uri(self, uri: str) -> str:
         return _normalize_path(unquote(uri) if self._encoded else uri)
 
 
 def _normalize_path(text: str) -> str:
-    path = file_path(_FILE_URI_PREFIX.sub("", text))
+    path = normalize_path(_FILE_URI_PREFIX.sub("", text))
     return _WINDOWS_DRIVE.sub(lambda drive: drive[1].upper() + ":", path)
 
 
 def _is_absolute(path: str) -> bool:
-    return leaves_repository(path) and not path.startswith("..")
+    return is_outside_repository(path) and not path.startswith("..")

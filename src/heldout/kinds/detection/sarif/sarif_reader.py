@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from heldout.analysis.evidence_records import Finding
-from heldout.custody.plans.arms import Engine, Locations
+from heldout.custody.plans.arms import DeterministicRules, SarifLocationChoice
 from heldout.errors import BadInput, Invalid, format_list
 from heldout.files.file_io import parse_json
-from heldout.files.repository_paths import leaves_repository
+from heldout.files.repository_paths import is_outside_repository
 from heldout.kinds.detection.sarif.producers import find_tool_quirks
 from heldout.kinds.detection.sarif.sarif_failures import ScanFailure, ScanProblems
 from heldout.kinds.detection.sarif.sarif_model import (
@@ -26,16 +26,16 @@ from heldout.kinds.detection.sarif.sarif_rules import SarifRuleResolver
 _PathAndLine = tuple[str | None, int | None]
 
 
-class Conventions(NamedTuple):
+class SarifSettings(NamedTuple):
     """The settings that a plan gives for reading one arm's SARIF."""
 
-    locations: Locations | None = None
+    locations: SarifLocationChoice | None = None
     accepted_notifications: tuple[str, ...] = ()
     corrects_cwes: bool = False
 
 
 @dataclass
-class Scan:
+class SarifScan:
     path: Path
     findings: list[Finding] = field(default_factory=list)
     versions: list[set[str]] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Scan:
     corrections: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """The right CWEs of each reported rule for which the tool states wrong ones."""
 
-    def renamed_rules(self, engine: Engine | None) -> str | None:
+    def describe_prefixed_rules(self, engine: DeterministicRules | None) -> str | None:
         """Return a message if the tool prefixes the plan's rule ids, as Semgrep does by default."""
         listed = {*engine.entails, *engine.corroborates} - self.rules if engine else set()
         renamed = [r for r in sorted(listed) if any(rule.endswith(f".{r}") for rule in self.rules)]
@@ -68,7 +68,7 @@ class Scan:
             message = f"{self.path}: {self.failure.cause}, so its silence means nothing."
             raise Invalid("execution_failed", message, advice)
 
-    def other_version(self, planned: str) -> str | None:
+    def find_unplanned_version(self, planned: str) -> str | None:
         """Return a tool version that the report states instead of the planned one, if any."""
         others = (
             min(stated)
@@ -77,7 +77,7 @@ class Scan:
         )
         return next(others, None)
 
-    def require_inside(self, root: str | None) -> None:
+    def require_inside_root(self, root: str | None) -> None:
         if self.outside:
             cause = f"is outside --root {root}" if root else "is absolute, or leaves the repository"
             raise Invalid(
@@ -87,13 +87,13 @@ class Scan:
             )
 
 
-def read_sarif(text: str, path: Path, root: str | None, conventions: Conventions) -> Scan:
+def read_sarif(text: str, path: Path, root: str | None, conventions: SarifSettings) -> SarifScan:
     log = parse_json(text, path, SarifLog, "SARIF 2.1.0")
     if log.version != "2.1.0":
         raise BadInput(
             "bad_shape", f"{path}: this is not SARIF version 2.1.0.", "Have the tool write that."
         )
-    scan = Scan(path, failure=None if log.runs else ScanFailure("it has no run"))
+    scan = SarifScan(path, failure=None if log.runs else ScanFailure("it has no run"))
     for number, run in enumerate(log.runs or ()):
         _SarifRunReader(scan, run, f"runs[{number}]", root, conventions).read_run()
     return scan
@@ -101,7 +101,12 @@ def read_sarif(text: str, path: Path, root: str | None, conventions: Conventions
 
 class _SarifRunReader:
     def __init__(
-        self, scan: Scan, run: SarifRun, where: str, root: str | None, conventions: Conventions
+        self,
+        scan: SarifScan,
+        run: SarifRun,
+        where: str,
+        root: str | None,
+        conventions: SarifSettings,
     ) -> None:
         self._scan, self._run, self._where, self._conventions = scan, run, where, conventions
         self._quirks = find_tool_quirks(run.tool.driver.name)
@@ -130,7 +135,7 @@ class _SarifRunReader:
             scan.corrections[rule] = corrected
             cwes = corrected if self._conventions.corrects_cwes else cwes
         for file, line in self._choose_locations(result, index):
-            if file and not scan.outside and leaves_repository(file):
+            if file and not scan.outside and is_outside_repository(file):
                 scan.outside = f"{self._where}.results[{index}]"
             if file and rule in self._quirks.unread_rules:
                 scan.unread.add(file)

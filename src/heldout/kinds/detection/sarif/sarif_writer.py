@@ -7,7 +7,7 @@ from heldout.projections.results import to_json
 from heldout.scoring.finding_details import ScoredFinding
 from heldout.scoring.measurement import ArmFigures
 
-MARK = b'"writtenBy":"heldout"'
+WRITTEN_BY_MARKER = b'"writtenBy":"heldout"'
 """The bytes that mark a SARIF file as written by heldout, so that it may be overwritten."""
 _ENGINE_SUPPRESSION = {
     "kind": "external",
@@ -15,7 +15,7 @@ _ENGINE_SUPPRESSION = {
 }
 
 
-def findings_sarif(arms: Mapping[str, ArmFigures]) -> bytes:
+def format_findings_as_sarif(arms: Mapping[str, ArmFigures]) -> bytes:
     runs = [
         {"tool": {"driver": {"name": name}}, "results": [*map(_to_sarif_result, found or ())]}
         for name, arm in arms.items()

@@ -5,7 +5,11 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import permutations
 from typing import NamedTuple
 
-from heldout.custody.reservations.column_layouts import LAYOUTS, Layout, unlike
+from heldout.custody.reservations.column_layouts import (
+    COLUMN_LAYOUTS,
+    ColumnLayout,
+    find_other_layouts,
+)
 from heldout.errors import BadInput, Refused, format_list
 from heldout.kinds.records.record_files import RecordSet
 from heldout.ledger.state import State
@@ -33,14 +37,16 @@ class ColumnComparison(NamedTuple):
 
 
 def compare_columns(state: State, records: RecordSet) -> ColumnComparison:
-    if unknown := [name for name in records.distinct_from if not state.get(LAYOUTS, name)]:
+    if unknown := [name for name in records.distinct_from if not state.get(COLUMN_LAYOUTS, name)]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
-        raise BadInput("bad_value", message, f"Use one of: {format_list(state.all(LAYOUTS))}.")
+        raise BadInput(
+            "bad_value", message, f"Use one of: {format_list(state.get_all(COLUMN_LAYOUTS))}."
+        )
     fields, mappings, guesses = set(records.fields), set[ColumnMapping](), set[ColumnMapping]()
     measured, unmeasured = [], []
     # The event has the fields that are left, and must name each set that has others.
     kept = tuple(field for field in records.fields if field not in records.dropped)
-    for name, layouts in unlike(state, kept).items():
+    for name, layouts in find_other_layouts(state, kept).items():
         # A record that has gained a column is still the record that an earlier set held.
         subsets = [tuple(zip(old, old, strict=True)) for old in layouts if set(old) <= fields]
         renamed = [*guess_column_mappings(layouts[0], fields)]
@@ -59,8 +65,8 @@ def compare_columns(state: State, records: RecordSet) -> ColumnComparison:
 
 def require_stated_distinct(state: State, records: RecordSet, unmeasured: Iterable[str]) -> None:
     """Refuse unless --distinct-from names each unmeasured set, or one with the same columns."""
-    layouts = {name: state.existing(LAYOUTS, name)[0] for name in unmeasured}
-    vouched = {state.existing(LAYOUTS, name)[0] for name in records.distinct_from}
+    layouts = {name: state.get_existing(COLUMN_LAYOUTS, name)[0] for name in unmeasured}
+    vouched = {state.get_existing(COLUMN_LAYOUTS, name)[0] for name in records.distinct_from}
     for name, layout in layouts.items():
         if layout not in vouched:
             lost = sorted(set(layout) - set(records.fields))
@@ -74,7 +80,7 @@ def require_stated_distinct(state: State, records: RecordSet, unmeasured: Iterab
             )
 
 
-def guess_column_mappings(layout: Layout, fields: set[str]) -> Iterator[ColumnMapping]:
+def guess_column_mappings(layout: ColumnLayout, fields: set[str]) -> Iterator[ColumnMapping]:
     """Yield each way that new columns could be an earlier set's, or just one if there are many."""
     lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
     if 0 < len(lost) <= len(new):

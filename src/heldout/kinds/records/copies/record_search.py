@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
-from heldout.custody.populations.freeze import freezes_in
+from heldout.custody.populations.freeze import list_freezes
 from heldout.custody.reservations.column_layouts import SKETCHES
 from heldout.custody.reservations.influence import RecordsInfluenced
-from heldout.custody.reviews.proposals import pending
+from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.custody.storage.recovery import LOST_ARTIFACTS
 from heldout.errors import Refused
 from heldout.kinds.records.copies.cells import (
@@ -81,7 +81,7 @@ class RecordCopySearch:
         """Search the named sets. Refuse if a `required` one is in doubt and not stated distinct."""
         found = SearchResult({}, set(), [], set())
         for name in names:
-            artifact = view.state.existing(SKETCHES, name).artifact
+            artifact = view.state.get_existing(SKETCHES, name).artifact
             searched = self._search_artifact(view, artifact)
             if searched.doubt and name in required:
                 if name not in self._records.distinct_from:
@@ -98,8 +98,8 @@ class RecordCopySearch:
     def search_proposals(self, view: View, *, of_training_sets: bool) -> dict[str, CopiesByRow]:
         """Search the sets that wait for review, so that approving one leaves the other fresh."""
         sketches = []
-        for proposal in pending(view.state):
-            sketches += [freeze.sketch for freeze in freezes_in(proposal.action)]
+        for proposal in list_pending_proposals(view.state):
+            sketches += [freeze.sketch for freeze in list_freezes(proposal.action)]
             if of_training_sets and isinstance(proposal.action, RecordsInfluenced):
                 sketches.append(proposal.action.sketch)
         results = {s.artifact: self._search_artifact(view, s.artifact) for s in sketches if s}

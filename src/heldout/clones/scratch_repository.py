@@ -25,7 +25,7 @@ _NO_OBJECT_ERROR = re.compile(
 )
 
 
-class Scratch:
+class ScratchRepository:
     def __init__(self, folder: Path, objects: Path, shallow: Path, algorithm: str) -> None:
         self._folder, self._algorithm = folder, algorithm
         self._temporary = tempfile.TemporaryDirectory(prefix="heldout-")
@@ -46,26 +46,26 @@ class Scratch:
         if shallow.is_file():
             shutil.copyfile(shallow, home / "shallow")
 
-    def run(self, *arguments: str) -> bytes:
+    def run_git(self, *arguments: str) -> bytes:
         code, out, error = git.run_isolated_git(*self._git, *arguments)
         if code:
             raise self._make_git_error(error)
         return out
 
-    def holds(self, *arguments: str) -> bool:
+    def check_with_git(self, *arguments: str) -> bool:
         """Run a git command that answers yes with exit code 0, and no with exit code 1."""
         code, _, error = git.run_isolated_git(*self._git, *arguments)
         if code not in (0, 1):
             raise self._make_git_error(error)
         return code == 0
 
-    def describe(self, name: str) -> tuple[str, int] | None:
+    def stat_object(self, name: str) -> tuple[str, int] | None:
         """Return a git object's type and size without reading it, or None if it is missing."""
         with self._query_git(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
             _, *found = _read_whole_line(answer).split()
         return (found[0].decode(), int(found[1])) if len(found) == 2 else None
 
-    def content(self, name: str) -> bytes | None:
+    def read_content(self, name: str) -> bytes | None:
         with self._query_git(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
             _, *found = _read_whole_line(answer).split()
             if len(found) != 2:
@@ -74,7 +74,7 @@ class Scratch:
             _read_whole_line(answer)
         return data
 
-    def compare(self, old_tree: str, new_tree: str, *options: str) -> bytes:
+    def diff_trees(self, old_tree: str, new_tree: str, *options: str) -> bytes:
         """Return git's diff of two trees."""
         # git-diff-tree(1) repeats a line that names no object, which marks an answer's end.
         question, lines = f"{old_tree} {new_tree}\n".encode(), []
@@ -87,15 +87,18 @@ class Scratch:
         return b"".join(lines) + line.removesuffix(self._end)
 
     @contextmanager
-    def tree_of(self, blobs: dict[str, str]) -> Iterator[str]:
+    def write_temp_tree(self, blobs: dict[str, str]) -> Iterator[str]:
         """Write a temporary tree of blob ids by name, so that git can compare any files."""
         rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
         with self._write_temp_object(b"tree", b"".join(rows)) as tree:
             yield tree
 
     @contextmanager
-    def tree_holding(self, text: bytes) -> Iterator[str]:
-        with self._write_temp_object(b"blob", text) as blob, self.tree_of({"text": blob}) as tree:
+    def write_one_file_tree(self, text: bytes) -> Iterator[str]:
+        with (
+            self._write_temp_object(b"blob", text) as blob,
+            self.write_temp_tree({"text": blob}) as tree,
+        ):
             yield tree
 
     def close(self) -> None:
@@ -103,7 +106,7 @@ class Scratch:
             self._stop_process(command)
         self._temporary.cleanup()
 
-    def missing(self, what: str) -> BadInput:
+    def make_missing_error(self, what: str) -> BadInput:
         return BadInput(
             "missing_object",
             f"{self._folder} is partial or damaged: {what}.",
@@ -133,7 +136,7 @@ class Scratch:
 
     def _make_git_error(self, error: str) -> BadInput:
         if _NO_OBJECT_ERROR.search(error.lower()):
-            return self.missing(f"git says: {error}")
+            return self.make_missing_error(f"git says: {error}")
         return BadInput("git_failed", f"{self._folder}: git says: {error}.", "Clone it again.")
 
     @contextmanager

@@ -8,7 +8,7 @@ from itertools import chain
 from heldout.files.tables import SPREADSHEET_FORMULA
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+def format_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     out = io.StringIO()
     usual, all_quoted = csv.writer(out), csv.writer(out, quoting=csv.QUOTE_ALL)
     for row in chain([header], rows):

@@ -3,13 +3,13 @@
 from collections.abc import Set
 from functools import cache
 
-from heldout.analysis.coverage import is_within
+from heldout.analysis.coverage import is_under_any_path
 from heldout.kinds.detection.case_labels import Case, Labels
 from heldout.kinds.detection.findings import Findings
-from heldout.kinds.detection.matching.match_findings import Answers
+from heldout.kinds.detection.matching.match_findings import CaseAnswers
 
 
-def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[str]:
+def find_failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[str]:
     """Return the cases on a failed input, and the unflagged ones in a file that was not read."""
     if observed.ran is None and observed.evidence is None and observed.remarks is None:
         return set()
@@ -24,7 +24,7 @@ def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[s
         if evidence and not evidence.end.bytes.get(case.ecosystem):
             return True
         paths, names = get_unread(case.input)
-        return any(is_within(p.path, names if p.any_folder else paths) for p in case.places)
+        return any(is_under_any_path(p.path, names if p.any_folder else paths) for p in case.places)
 
     return {
         case.id
@@ -33,13 +33,13 @@ def failed_cases(labels: Labels, observed: Findings, flagged: set[str]) -> set[s
     }
 
 
-def with_failures(
-    answers: Answers,
+def penalize_failures(
+    answers: CaseAnswers,
     labels: Labels,
     failed: set[str],
     late: Set[str] | None,
     doubted: Set[str] = frozenset(),
-) -> Answers:
+) -> CaseAnswers:
     """Return an arm's answers with each case that it failed on counted as answered wrongly."""
     if not failed:
         return answers._replace(late=late)
@@ -62,8 +62,8 @@ def with_failures(
 
 
 def give_benefit_of_doubt(
-    answers: Answers, labels: Labels, doubtful: Set[str], late: Set[str] | None, scoring: int
-) -> Answers:
+    answers: CaseAnswers, labels: Labels, doubtful: Set[str], late: Set[str] | None, scoring: int
+) -> CaseAnswers:
     """Give a baseline the right answer on these cases, so that its faults help no candidate.
 
     From scoring version 2, an alarm that it really raised on an ordinary change stands.
@@ -80,15 +80,15 @@ def give_benefit_of_doubt(
     )
 
 
-class Unread:
+class UnreadCases:
     """The wrong answers that an arm gave only because it could not read a file or an input."""
 
-    def __init__(self, answers: Answers, scoring: int) -> None:
+    def __init__(self, answers: CaseAnswers, scoring: int) -> None:
         self._answers = answers
         # Scoring version 1 does not tell these from other wrong answers.
         self._cases = answers.failed - answers.doubted if scoring > 1 else frozenset[str]()
 
-    def explains(self, case: Case) -> bool:
+    def explains_mistake(self, case: Case) -> bool:
         """Return whether a case is a miss or a false alarm only because it was not read."""
         if case.id not in self._cases:
             return False
@@ -104,17 +104,17 @@ class Unread:
             and not self._answers.reported.has_alarm(change, scope)
         )
 
-    def explains_pair(self, case: Case) -> bool:
+    def explains_wrong_pair(self, case: Case) -> bool:
         """Return whether a pair is wrong only because one or both of its cases were not read."""
         flagged, fix = self._answers.flagged, case.fix or ""
-        missed, alarmed = self.explains(case), self._is_flagged_only_by_failure(fix)
+        missed, alarmed = self.explains_mistake(case), self._is_flagged_only_by_failure(fix)
         is_otherwise_right = (missed or case.id in flagged) and (alarmed or fix not in flagged)
         return (missed or alarmed) and is_otherwise_right
 
     def explains_no_proof(self, case: Case) -> bool:
         # A proof needs both sides of the pair.
         is_found = case.id in self._answers.flagged
-        return self.explains(case) or (is_found and case.fix in self._cases)
+        return self.explains_mistake(case) or (is_found and case.fix in self._cases)
 
     def _is_flagged_only_by_failure(self, case: str) -> bool:
         answers = self._answers

@@ -1,8 +1,8 @@
 """Checking that a detector's output can be scored under its plan. No check needs a label."""
 
-from heldout.analysis.contract_checks import Declared, breaches
+from heldout.analysis.contract_checks import Declarations, find_breaches
 from heldout.analysis.sealed_evidence import has_free_text
-from heldout.custody.plans.gates import passes
+from heldout.custody.plans.gates import passes_gate
 from heldout.custody.plans.terms import Terms
 from heldout.errors import Insufficient, Invalid, format_list
 from heldout.kinds.detection.findings import Findings
@@ -19,20 +19,20 @@ def require_valid_evidence(observed: Findings, arm: str, terms: Terms) -> None:
     if by_input.keys() != reported or (planned.contracts and any(unbacked)):
         message = f"The evidence of {arm} does not cover exactly the inputs that its plan requires."
         raise Invalid("evidence_missing", message, _REHEARSE_ADVICE)
-    declared = Declared.by(planned)
+    declared = Declarations.from_arm(planned)
     for key, evidence in by_input.items():
-        if reasons := sorted({breach.reason for breach in breaches(evidence, declared)}):
+        if reasons := sorted({breach.reason for breach in find_breaches(evidence, declared)}):
             message = f"The evidence of {arm} breaks its contracts: {format_list(reasons)}."
             raise Invalid("bad_evidence", message, _REHEARSE_ADVICE)
         if has_free_text(evidence, declared):
             message = f"The evidence of {arm} was sealed with its free text, which a release shows."
             raise Invalid("bad_evidence", message, _REHEARSE_ADVICE)
-        if evidence.input != key or declared.findings(evidence) != observed.inputs[key]:
+        if evidence.input != key or declared.list_findings(evidence) != observed.inputs[key]:
             message = f"The evidence of {arm} is for another input, or contradicts its findings."
             raise Invalid("evidence_contradicted", message, _REHEARSE_ADVICE)
 
 
-def require_worked(observed: Findings, arm: str, terms: Terms) -> None:
+def require_arm_worked(observed: Findings, arm: str, terms: Terms) -> None:
     """Refuse an arm that read nothing, never called its model, or matched no listed rule."""
     planned = terms.arms[arm]
     if planned.engine and not planned.contracts:
@@ -41,7 +41,7 @@ def require_worked(observed: Findings, arm: str, terms: Terms) -> None:
             message = f"No finding of {arm} has a rule that the plan lists for a higher rung."
             raise Invalid("no_listed_rule", message, "`heldout findings` shows the rules' ids.")
     all_evidence = (observed.evidence or {}).values()
-    for ecosystem in terms.ecosystems_of(arm):
+    for ecosystem in terms.list_contract_ecosystems(arm):
         if not any(evidence.end.bytes.get(ecosystem) for evidence in all_evidence):
             raise Invalid("nothing_read", f"{arm} read no bytes of {ecosystem}.", _REHEARSE_ADVICE)
     if planned.language_models and not _count_model_calls(observed):
@@ -52,7 +52,9 @@ def require_enough_calls(observed: Findings, arm: str, terms: Terms) -> None:
     if not terms.arms[arm].language_models:
         return
     calls, bound = _count_model_calls(observed), terms.gates["valid_reply_rate"]
-    if not passes(terms.confidence, "valid_reply_rate", bound, independent_sample(calls, calls)):
+    if not passes_gate(
+        terms.confidence, "valid_reply_rate", bound, independent_sample(calls, calls)
+    ):
         raise Insufficient(
             "insufficient",
             f"{arm} made too few calls for any replies to pass valid_reply_rate.",
@@ -65,14 +67,14 @@ def _count_model_calls(observed: Findings) -> int:
 
 
 def require_plan_accepts_verdicts(arm: str, terms: Terms) -> None:
-    if terms.gates_anywhere("precision_with_unmatched"):
+    if terms.has_gate_on_metric("precision_with_unmatched"):
         raise Invalid(
             "findings_needed",
             f"The plan counts findings that answer no case, and {arm} gave only verdicts.",
             "Seal SARIF, or set `count_unmatched = false` in the plan.",
         )
     planned, combined = terms.arms[arm], (terms.combined or {}).values()
-    is_arbitrated = any(row.engine and arm in row.components() for row in combined)
+    is_arbitrated = any(row.engine and arm in row.list_component_arms() for row in combined)
     if planned.contracts or planned.engine or is_arbitrated:
         raise Invalid(
             "findings_needed",

@@ -19,10 +19,10 @@ from heldout.auditing.explain import PROJECTIONS
 from heldout.client.manifest import Manifest
 from heldout.curation.sealed_records import Attestation, CandidateBatch, Dispute, ModelOpinion
 from heldout.custody.plans.contracts import Contract
-from heldout.custody.reservations.get_name_lists import Traces
 from heldout.custody.reservations.guard_allowlist import AllowedReference
 from heldout.custody.reservations.influence import InfluenceRow
 from heldout.custody.reservations.links import RepositoryLink
+from heldout.custody.reservations.name_lists import Traces
 from heldout.custody.rulebook import CustodyEvent
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.cases.file_lists import FileList

@@ -1,7 +1,5 @@
 """Turns hits and misses into rates, gate results and verdicts, for any kind of population."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from decimal import Decimal
 from typing import Literal, NamedTuple

@@ -150,7 +150,7 @@ def main_path(location: str) -> Iterator[Step]:
 
 
 def reading(location: str) -> Iterator[Step]:
-    yield step("verify", heldout.verify_commit)
+    yield step("verify", heldout.verify)
     yield step("checkpoint", heldout.checkpoint)
     yield step("log", heldout.log)
     yield step("diff 3 9", heldout.diff, 3, 9)

@@ -108,9 +108,7 @@ def main() -> None:
         os.chdir(folder)
         os.environ["XDG_STATE_HOME"] = folder
         files = [file for file in copy_tree(source) if file.suffix == ".py"]
-        for file, name in zip(
-            random.Random(2).to_cluster_sample(files, PLANTED), everything, strict=False
-        ):
+        for file, name in zip(random.Random(2).sample(files, PLANTED), everything, strict=False):
             with file.open("a") as out:
                 out.write(f"\n# https://github.com/{name.title()}\n")
         heldout.keygen("c")

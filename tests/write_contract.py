@@ -22,7 +22,7 @@ from heldout.custody.plans.contracts import Contract
 from heldout.custody.reservations.guard_allowlist import AllowedReference
 from heldout.custody.reservations.influence import InfluenceRow
 from heldout.custody.reservations.links import RepositoryLink
-from heldout.custody.reservations.name_lists import Traces
+from heldout.custody.reservations.name_lists import NameTraces
 from heldout.custody.rulebook import CustodyEvent
 from heldout.kinds.detection.case_labels import Labels
 from heldout.kinds.detection.cases.file_lists import FileList
@@ -45,7 +45,7 @@ STORED = {
     "files": FileList,
     "labels": Labels,
     "identifiers": CaseIdentifiers,
-    "traces": Traces,
+    "traces": NameTraces,
     "observation": DetectorOutput | Predictions,
     "candidates": CandidateBatch,
     "reviews": list[Attestation],

@@ -137,14 +137,14 @@ def test_a_blind_run_is_scored_with_a_failed_input_and_a_proof_against_no_input(
 
 
 def test_a_runner_cannot_seal_a_finding_that_no_evidence_backs(team, monkeypatch):
-    def said(attempt, *given, honest=Attempt.said):
+    def said(attempt, *given, honest=Attempt.to_input_result):
         invented = [Finding(PATH, 1, "taint-flow/flows", (89,))]
         return honest(attempt if attempt.evidence else attempt._replace(findings=invented), *given)
 
     code = f"sys.exit(9) if 'sound' in text else output.write_text({text()!r})"
     settings = 'isolation = "none"\ncontracts = ["taint-flow"]\nbudget_exit_codes = [9]'
     arms.planned(team, arms.arm(code, settings=settings), count=1, top="tolerated_failures = 0.5")
-    monkeypatch.setattr(Attempt, "said", said)
+    monkeypatch.setattr(Attempt, "to_input_result", said)
     assert arms.run(team).code == 0
     team.refused("evidence_missing", "admit", "p")
 

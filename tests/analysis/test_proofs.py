@@ -217,7 +217,7 @@ def test_a_proof_against_every_input_at_once_is_not_admitted(team):
 @settings(max_examples=4)
 @given(st.integers(0, 3))
 def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
-    def gathered(said, honest=collect.gathered):
+    def gathered(said, honest=collect.merge_input_results):
         observed = honest(said)
         own = observed.evidence[key := sorted(observed.evidence)[target]]
         [question] = own.questions
@@ -233,7 +233,7 @@ def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
     settings = 'isolation = "none"\ncontracts = ["taint-flow"]\nproofs = true'
     arms.planned(team, arms.arm(f"output.write_text({text(asked(line=1))!r})", settings=settings))
     assert arms.run(team).code == 0
-    with mock.patch.object(collect, "gathered", gathered):
+    with mock.patch.object(collect, "merge_input_results", gathered):
         team.refused("run_contradicted", "admit", "p")
         analysis.spend_unchecked(team)
     team.ok("export", "p", "bundle.zip")

@@ -145,7 +145,7 @@ class History:
             )
             # The reviewer alone vouches for this, as the producer's key may be the one in doubt.
             fact = self.facts[at]
-            fact.signed_under, fact.list_base_streams = fact.signed_under[1:], {at - 1}
+            fact.signed_under, fact.rests_on = fact.signed_under[1:], {at - 1}
         self.stolen[victim.actor] = start
         for grant in self.grants:
             thief = grant.parent and self.stolen.get(grant.parent.actor)
@@ -183,9 +183,7 @@ class History:
         fact = self.facts[position]
         seen.add(position)
         own = position > 6 and position >= self.stolen.get(fact.actor, 10**9)
-        return own or any(
-            self.is_doubtful(at, seen) for at in fact.list_base_streams if at not in seen
-        )
+        return own or any(self.is_doubtful(at, seen) for at in fact.rests_on if at not in seen)
 
 
 @pytest.mark.parametrize("seed", range(4))

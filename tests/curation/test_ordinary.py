@@ -116,7 +116,7 @@ def test_a_shallow_clones_edge_is_not_drawn(repository):
 
 def test_a_long_history_is_not_diffed_beyond_the_draw(repository, monkeypatch):
     repository.commits(plain(2000))
-    diffed, real = [], ordinary_changes.changed_files
+    diffed, real = [], ordinary_changes.list_changed_files
     monkeypatch.setattr(
         ordinary_changes, "list_changed_files", lambda *a: diffed.append(a) or real(*a)
     )

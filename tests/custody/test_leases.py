@@ -100,9 +100,11 @@ def test_a_plan_that_no_result_could_satisfy_is_refused(team):
 
 def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatch):
     run(planned(team))
-    gathered = collect.gathered
+    gathered = collect.merge_input_results
     monkeypatch.setattr(
-        collect, "gathered", lambda said: gathered([replace(s, findings=()) for s in said])
+        collect,
+        "merge_input_results",
+        lambda said: gathered([replace(s, findings=()) for s in said]),
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:

@@ -6,6 +6,7 @@ import heldout
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.reviews.proposals import ProposalMade
 from heldout.ledger.sealed_part import Sealed
+from support.connections import get_connection
 from support.sample_ledger import write_sample_ledger
 
 
@@ -25,7 +26,7 @@ def test_every_sealed_value_of_an_event_is_declared_and_named_as_an_artifact(tmp
     write_sample_ledger(tmp_path / "sample")
     checked = set()
     with heldout.Ledger(tmp_path / "sample") as ledger:
-        state = ledger.view().state
+        state = get_connection(ledger).view().state
         events = [row.event for row in heldout.log(ledger)]
         events += [event.action for event in events if isinstance(event, ProposalMade)]
         for event in events:

@@ -95,7 +95,7 @@ def test_a_writer_that_loses_a_race_decides_again(team):
         with pytest.raises(heldout.Refused, match="is opened"):
             get_connection(ledger).commit(decide)
         assert attempts == [9, 10]
-        assert heldout.verify_commit(ledger).events == 10
+        assert heldout.verify(ledger).events == 10
 
 
 def test_an_event_that_could_not_be_read_back_is_never_written(team):

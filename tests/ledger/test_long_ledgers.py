@@ -31,7 +31,7 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
         spilled = answers(), answers(at=70)
         with heldout.Ledger("ledger") as ledger:
             assert get_connection(ledger).replay_from_start().state.base
-            assert heldout.verify_commit(ledger).results == 5
+            assert heldout.verify(ledger).results == 5
     from_its_cache = answers()
     new_client("roomy")
     assert spilled == (answers(), answers(at=70)) == (from_its_cache, spilled[1])

@@ -57,9 +57,7 @@ def browse(needs):
     """Opens report.html. It must ask for nothing else, log nothing and open no dialog."""
     needs("chromium")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.build_command(
-            executable_path=shutil.which("chromium"), args=QUIET
-        )
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page, url, heard = browser.new_page(), Path("report.html").absolute().as_uri(), []
         for event in ("console", "pageerror", "dialog"):
             page.on(event, lambda what: heard.append(what))

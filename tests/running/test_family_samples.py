@@ -19,7 +19,7 @@ def test_no_two_samples_share_a_path():
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["path"])
 def test_a_sample_names_the_family_of_its_cwe_and_lines_that_hold_code(sample):
-    assert FAMILIES.of([sample["cwe"]]) == [sample["family"]]
+    assert FAMILIES.find_families([sample["cwe"]]) == [sample["family"]]
     assert sample["safe"] != sample["flawed"]
     lines = sample["flawed"].splitlines()
     assert 1 <= sample["line"] <= sample["end_line"] <= len(lines)

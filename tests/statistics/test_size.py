@@ -90,14 +90,14 @@ def test_a_margins_power_is_the_sum_over_every_table_that_passes(shares, margin,
         if margin_passes(margin, table, confidence)
     )
     assert 0.01 < power < 0.99
-    found = MarginPower(Decimal(margin), cells(shares), confidence).power(n)
+    found = MarginPower(Decimal(margin), cells(shares), confidence).compute_power(n)
     assert found == pytest.approx(power, abs=1e-8)
 
 
 def test_a_margin_needs_the_size_after_the_last_dip_in_power():
     sized = heldout.size(margin=0.2, expect=0.5, disagree=1)
     claim = MarginPower(Decimal("0.2"), cells("0 0.5 0.5 0"), "0.95")
-    enough = [claim.power(n) >= 0.8 for n in range(1, sized.checked_to + 1)]
+    enough = [claim.compute_power(n) >= 0.8 for n in range(1, sized.checked_to + 1)]
     assert all(enough[sized.cases - 1 :])
     assert not enough[sized.cases - 2]
     assert any(enough[: sized.cases - 2])

@@ -41,7 +41,7 @@ def ledger(team, session):
 
 def test_the_session_writes_reads_follows_and_probes_at_the_same_home(ledger):
     position = chatter(ledger, "signed with the session").position
-    assert heldout.verify_commit(ledger).events == position
+    assert heldout.verify(ledger).events == position
     with closing(heldout.follow(ledger)) as following:
         assert next(following).position == 1
     probed = heldout.probe(ledger)
@@ -78,7 +78,7 @@ def test_the_session_is_left_as_it_was(ledger, session):
 def test_another_store_accepts_a_session_and_never_uses_it(tmp_path, place, session, kind):
     session.client = lambda *_, **__: pytest.fail("the session was used")
     with heldout.Ledger(Team(tmp_path, place(kind)).ledger, session=session) as ledger:
-        assert heldout.verify_commit(ledger).events
+        assert heldout.verify(ledger).events
 
 
 def test_anything_but_a_session_is_bad_input():

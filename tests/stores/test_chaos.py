@@ -131,7 +131,7 @@ def test_a_race_for_one_spend_has_exactly_one_winner(kind, place):
                 assert len({each.position for each in spent}) == 1
                 winners[sum(each.committed for each in spent)] += 1
             assert len(collisions) == len(heldout.log(me, type="population.spent")) == 10
-            assert heldout.verify_commit(me).results == 10
+            assert heldout.verify(me).results == 10
     assert winners == {1: RACES}
 
 

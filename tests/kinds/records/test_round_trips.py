@@ -128,7 +128,7 @@ def test_a_rounded_copy_opens_its_population_and_is_not_rehearsed(team):
 @pytest.mark.parametrize("first", WRITERS)
 def test_each_writers_records_are_found_in_every_others_file(team, first):
     team.reviewed("freeze", "pop", save(measured(), first), RECORDS)
-    mixed = pd.concat([measured()[:25], measured(seed=1)]).to_cluster_sample(frac=1, random_state=0)
+    mixed = pd.concat([measured()[:25], measured(seed=1)]).sample(frac=1, random_state=0)
     found = {w: overlap(team, save(mixed.reset_index(drop=True), w)) for w in WRITERS}
     assert found == dict.fromkeys(WRITERS, 25)
 
@@ -208,7 +208,7 @@ def test_a_running_index_of_any_name_may_be_renumbered_renamed_or_left_out(team,
 
 def test_an_index_that_a_split_left_gaps_in_is_an_index(team):
     frame = measured(400).assign(k=range(400))
-    team.reviewed("freeze", "pop", save(frame.to_cluster_sample(100, random_state=0)), RECORDS)
+    team.reviewed("freeze", "pop", save(frame.sample(100, random_state=0)), RECORDS)
     assert overlap(team, save(frame.assign(k=frame.k + 7))) == 100
 
 
@@ -296,7 +296,7 @@ def test_a_population_with_no_sketch_is_still_known_by_its_keys(team, monkeypatc
 
 def test_a_sketch_shows_no_number_and_does_not_depend_on_labels_or_order(team):
     frame = measured()
-    other = frame.assign(label=1 - frame.label).to_cluster_sample(frac=1, random_state=0)
+    other = frame.assign(label=1 - frame.label).sample(frac=1, random_state=0)
     one, two = (team.ok("freeze", "pop", save(own), RECORDS)["action"] for own in (frame, other))
     assert one["sketch"]["artifact"] == two["sketch"]["artifact"]
     assert not any(frame.mass[0].tobytes() in data for data in team.files().values())

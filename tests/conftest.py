@@ -7,12 +7,15 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import places
+from support import places, speedups
+from support.rule_trace import RuleTrace
 from support.servers import ENVIRONMENT
+from support.sizes import RUN_ALL, find_exhaustive, pick_size
 from support.team import Team
 
 settings.register_profile(
     "seeded",
+    max_examples=pick_size(25, 100),
     derandomize=True,
     database=None,
     deadline=None,
@@ -23,6 +26,24 @@ settings.load_profile("seeded")
 # In the background or under nohup these are ignored, and every child would inherit that.
 for ending in (signal.SIGINT, signal.SIGHUP):
     signal.signal(ending, signal.default_int_handler)
+
+
+def pytest_configure(config):
+    speedups.cache_start_up_work()
+    if folder := os.environ.get("TEST_RULE_TRACE"):
+        config.pluginmanager.register(RuleTrace(folder))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not RUN_ALL:
+        exhaustive = find_exhaustive(items)
+        config.hook.pytest_deselected(items=[item for item in items if item in exhaustive])
+        items[:] = [item for item in items if item not in exhaustive]
+
+
+def pytest_collection_finish():
+    speedups.collect_garbage_less_often()
 
 
 @pytest.fixture(autouse=True)

@@ -1,13 +1,15 @@
-"""Show that each rule's test fails without the rule: `python tests/mutate_rules.py`.
+"""Show that each rule's test fails without the rule: `python tests/mutate_rules.py [--all]`.
 
 A rule is a `raise` in one of the modules below, or a breach that evidence is checked for.
-Each is removed in turn, in memory, and the tests that reached it must then fail. Exits 1 if a rule
-can go unnoticed.
+Every rule must be reached by a test of the quick suite. Some rules, or with --all every rule, are
+then removed in turn, in memory, and a test that reached the rule must fail. Exits 1 if a rule can
+go unnoticed.
 """
 
+import argparse
 import ast
-import json
 import os
+import random
 import re
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 RULES = [
@@ -30,77 +33,76 @@ RULES = [
     "kinds/detection/matching/*.py",
 ]
 BREACHES = ROOT / "src/heldout/analysis/contract_checks.py"
-OF_BREACHES = [
-    str(ROOT / "tests/analysis" / name) for name in ("test_evidence.py", "test_proofs.py")
-]
-SLOW = [
-    "test_chaos.py",
-    "test_resuming.py",
-    "test_report.py",
-    "test_sites.py",
-    "test_ordinary.py",
-    "test_clones.py",
-    "test_realvuln.py",
-    "test_s3.py",
-    "test_postgresql.py",
-    "test_stores.py",
-    "test_proxies.py",
-    "test_crashes.py",
-    "test_machine.py",
-    "test_following.py",
-    "test_cli.py",
-    "test_why.py",
-    "test_examples.py",
-    "test_docs.py",
-    "test_timing.py",
-    "test_full_disk.py",
-    "test_install.py",
-    "test_fuzzing.py",
-    "test_limits.py",
-    "test_long_ledgers.py",
-]
+SAMPLED_RULES = 12
+MUTANT_TIMEOUT_SECONDS = 900
 # Otherwise pytest would load heldout, which is one of its plugins, with a loader of its own.
 PYTEST = ["-q", "--assert=plain", "-x", "-p", "no:cacheprovider", f"--rootdir={ROOT}"]
 
 
-def rules():
+class Rule(NamedTuple):
+    path: Path
+    first_line: int
+    last_line: int
+
+    def __str__(self):
+        return f"{self.path.relative_to(ROOT)}:{self.first_line}"
+
+
+def find_rules():
     for node in ast.walk(ast.parse(BREACHES.read_text())):
         if isinstance(node, ast.Expr) and re.match(
-            r"\(?yield (Breach|from _undeclared)", ast.unparse(node)
+            r"\(?yield (Breach|from \w*undeclared)", ast.unparse(node)
         ):
-            yield str(BREACHES), node.lineno, node.end_lineno
+            yield Rule(BREACHES, node.lineno, node.end_lineno)
     for pattern in RULES:
-        for path in sorted((ROOT / "src" / "heldout").glob(pattern)):
+        if not (paths := sorted((ROOT / "src" / "heldout").glob(pattern))):
+            sys.exit(f"No module matches {pattern}. Correct RULES in {__file__}.")
+        for path in paths:
             for node in ast.walk(ast.parse(path.read_text())):
                 if isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
                     name = ast.unparse(node.exc.func)
                     if name not in ("KeyError", "ValueError"):
-                        yield str(path), node.lineno, node.end_lineno
+                        yield Rule(path, node.lineno, node.end_lineno)
 
 
-def trace(output):
-    """Run the tests, and note for each line the tests in which it made an error."""
-    import pytest
-
-    from heldout.errors import HeldoutError
-
-    reached, original = {}, HeldoutError.__init__
-
-    def noting(self, *arguments, **details):
-        original(self, *arguments, **details)
-        test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
-        for depth in (1, 2):
-            frame = sys._getframe(depth)
-            tests = reached.setdefault(f"{frame.f_code.co_filename}:{frame.f_lineno}", [])
-            tests.extend([test] * (test not in tests))
-
-    HeldoutError.__init__ = noting
-    code = pytest.main([*PYTEST, *(f"--ignore-glob=*/{name}" for name in SLOW)])
-    Path(output).write_text(json.dumps(reached))
-    return code
+def ask_git(*arguments):
+    """Return git's output, which is empty if git fails."""
+    done = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
+    return "" if done.returncode else done.stdout.strip()
 
 
-def without(path, line, *tests):
+def find_changed_files(head):
+    """Compare with where this branch left main, or else with the previous commit."""
+    bases = (ask_git("merge-base", "HEAD", branch) for branch in ("origin/main", "main"))
+    base = next((base for base in bases if base not in ("", head)), None)
+    # A shallow clone may have no previous commit.
+    base = base or ask_git("rev-parse", "--verify", "HEAD^") or "HEAD"
+    changed = ask_git("diff", "--name-only", "--relative", base).splitlines()
+    added = ask_git("ls-files", "--others", "--exclude-standard").splitlines()
+    return {ROOT / name for name in changed + added}
+
+
+def sample_rules(rules):
+    """Draw rules, those in changed files first. One commit always gives the same draw."""
+    head = ask_git("rev-parse", "HEAD")
+    changed = find_changed_files(head)
+    shuffled = random.Random(head).sample(rules, len(rules))
+    return sorted(shuffled, key=lambda rule: rule.path not in changed)[:SAMPLED_RULES]
+
+
+def find_tests(rules, trace_folder):
+    """Return the tests that reached each rule, quickest first."""
+    # Imported late, because a mutant must not load heldout before its rule is removed.
+    from support.rule_trace import read_trace
+
+    reached, tests = read_trace(trace_folder), {}
+    for rule in rules:
+        lines = range(rule.first_line, rule.last_line + 1)
+        tests[rule] = sorted({test for line in lines for test in reached[f"{rule.path}:{line}"]})
+    return tests
+
+
+def run_without_rule(path, line, *tests):
     class Remover(ast.NodeTransformer):
         def visit_Raise(self, node):
             return ast.copy_location(ast.Pass(), node) if node.lineno == int(line) else node
@@ -118,34 +120,65 @@ def without(path, line, *tests):
     return pytest.main([*PYTEST, *tests])
 
 
-def again(*arguments):
-    command = [sys.executable, __file__, *map(str, arguments)]
-    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+def fails_without(rule, tests):
+    """Try the two quickest tests first, since every further file takes time to collect."""
+    command = [sys.executable, __file__, "without", str(rule.path), str(rule.first_line)]
+    environment = {name: value for name, value in os.environ.items() if name != "TEST_RULE_TRACE"}
+    for batch in filter(None, (tests[:2], tests[2:])):
+        done = subprocess.run(
+            [*command, *(test.id for test in batch)],
+            cwd=ROOT,
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=MUTANT_TIMEOUT_SECONDS,
+        )
+        # Python exits 1 on a crash too.
+        if done.returncode == 1 and re.search(r"(?m)^(FAILED|ERROR) ", done.stdout):
+            return True
+        if done.returncode:
+            sys.exit(f"The tests of {rule} could not run:\n{done.stdout}{done.stderr}")
+    return False
+
+
+def check_rules(trace_folder, mutate_all):
+    rules = list(find_rules())
+    tests = find_tests(rules, trace_folder)
+    faults = [
+        f"No test of the quick suite reaches {rule}"
+        for rule in rules
+        if all(test.is_exhaustive for test in tests[rule])
+    ]
+    reached = [rule for rule in rules if tests[rule]]
+    chosen = reached if mutate_all else sample_rules(reached)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        noticed = list(pool.map(lambda rule: fails_without(rule, tests[rule]), chosen))
+    for rule, is_noticed in zip(chosen, noticed, strict=True):
+        if not is_noticed:
+            faults.append(f"No test fails without {rule}")
+    for fault in faults:
+        print(fault)
+    print(f"Tests reach {len(reached)} of {len(rules)} rules.")
+    print(f"Of {len(chosen)} that were removed, {sum(noticed)} made a test fail.")
+    return 1 if faults else 0
 
 
 def main():
-    with tempfile.NamedTemporaryFile("r") as file:
-        traced = again("trace", file.name)
-        if traced.returncode:
-            sys.exit(traced.stdout + traced.stderr)
-        reached = json.load(file)
-
-    def survives(rule):
-        path, first, last = rule
-        tests = [test for n in range(first, last + 1) for test in reached.get(f"{path}:{n}", [])]
-        tests = OF_BREACHES if path == str(BREACHES) else tests
-        return not tests or again("without", path, first, *tests).returncode != 1
-
-    everything = list(rules())
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        verdicts = list(pool.map(survives, everything))
-    for (path, line, _), survived in zip(everything, verdicts, strict=True):
-        if survived:
-            print(f"No test fails without {Path(path).relative_to(ROOT)}:{line}")
-    print(f"{verdicts.count(False)} of {len(everything)} rules have a test that fails without them")
-    return any(verdicts)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", action="store_true", help="remove every rule, not a sample")
+    parser.add_argument(
+        "--trace",
+        metavar="FOLDER",
+        help="what a run of the suite with TEST_RULE_TRACE=FOLDER wrote. Default: run the suite",
+    )
+    options = parser.parse_args()
+    if options.trace:
+        return check_rules(options.trace, options.all)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "pytest", "-q", "-n", "auto"]
+        code = subprocess.call(command, cwd=ROOT, env=os.environ | {"TEST_RULE_TRACE": folder})
+        return code or check_rules(folder, options.all)
 
 
 if __name__ == "__main__":
-    modes = {"trace": trace, "without": without}
-    sys.exit(modes[sys.argv[1]](*sys.argv[2:]) if sys.argv[1:] else main())
+    sys.exit(run_without_rule(*sys.argv[2:]) if sys.argv[1:2] == ["without"] else main())

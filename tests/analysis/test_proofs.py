@@ -16,6 +16,7 @@ from support import analysis, arms
 from support.analysis import ENGINE, PATH, asked, text
 from support.cli import cli, ok
 from support.samples import write
+from support.sizes import pick_size
 from support.team import Team
 
 
@@ -174,7 +175,7 @@ def teams(tmp_path):
     return (Team(tmp_path / f"team-{n}") for n in itertools.count())
 
 
-@settings(max_examples=24)
+@settings(max_examples=pick_size(8, 24))
 @given(
     st.sampled_from(["swapped", "restamped", "copied", "rebound"]),
     st.sampled_from(["v1", "f0", "f1"]),
@@ -214,7 +215,7 @@ def test_a_proof_against_every_input_at_once_is_not_admitted(team):
     team.refused("evidence_contradicted", "admit", "p")
 
 
-@settings(max_examples=4)
+@settings(max_examples=pick_size(1, 4))
 @given(st.integers(0, 3))
 def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
     def gathered(said, honest=collect.gathered):

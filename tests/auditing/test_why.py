@@ -13,6 +13,7 @@ from heldout.client.proposing import propose
 from heldout.custody.model import PLANS
 from heldout.custody.runs.observations import commitments
 from support import samples
+from support.sizes import pick_size
 
 
 @dataclass
@@ -185,12 +186,13 @@ class History:
         return own or any(self.is_doubtful(at, seen) for at in fact.rests_on if at not in seen)
 
 
+@pytest.mark.exhaustive(keep="0")
 @pytest.mark.parametrize("seed", range(4))
 def test_why_agrees_with_the_answer_key_at_every_position(team, seed):
     history = History(team, seed)
     moves = [history.grant] * 4 + [history.delegate] * 4 + [history.change] * 4
     moves += [history.spend] * 2 + [history.steal]
-    while len(history.facts) < 400:
+    while len(history.facts) < pick_size(150, 400):
         history.draw.choice(moves)()
     reader, verdicts = history.ledger("custodian"), Counter()
     for position, fact in history.facts.items():

@@ -64,6 +64,7 @@ def run_with(stream, fault, *arguments):
     return finish(start(*arguments, preexec_fn=spoil))
 
 
+@pytest.mark.exhaustive(keep="broken")
 @pytest.mark.parametrize("fault", ["closed", "broken", "full"])
 def test_output_that_cannot_be_written_is_neither_yes_nor_no(team, fault):
     team.reach("spent")
@@ -174,6 +175,7 @@ def test_completion_for_an_unknown_shell_is_bad_input(monkeypatch):
     assert finish(start()).code == 2
 
 
+@pytest.mark.exhaustive(keep="options1")
 @pytest.mark.parametrize("options", [[], ["-n1"]])
 def test_a_guard_that_could_not_look_is_an_internal_error_of_pytest(team, monkeypatch, options):
     samples.write("tree/pytest.ini", "[pytest]\nheldout_guard = true\n")

@@ -32,6 +32,7 @@ def job(request, needs, tmp_path):
     return run
 
 
+@pytest.mark.exhaustive(keep="unknown")
 def test_a_pinned_question_is_answered(team, job):
     team.reach("spent")
     pinned = "--ledger", team.ledger, "--trust", team.id
@@ -43,12 +44,14 @@ def test_a_pinned_question_is_answered(team, job):
     assert (other.code, other.json["error"]["reason"]) == (1, "wrong_ledger")
 
 
+@pytest.mark.exhaustive(keep="missing")
 def test_what_needs_no_ledger_works(team, job):
     team.reach("spent").ok("export", "p", "bundle.zip")
     assert job("replay", "bundle.zip").code == 0
     assert job("keygen", "new").code == 0
 
 
+@pytest.mark.exhaustive(keep="read-only")
 def test_what_needs_the_checkpoints_names_the_variable(team, job, tmp_path):
     team.reach("admitted")
     for command in (["authorize", "p"], ["spend", "p"]):

@@ -15,6 +15,7 @@ from heldout.curation.derivation.sites import Site
 from heldout.curation.derivation.source_files import ecosystems_of, why_not_source
 from heldout.errors import BadInput
 from support.repositories import Link, Repository
+from support.sizes import pick_size
 
 BAD, GOOD = "def run(x):\n    return eval(x)\n", "def run(x):\n    return int(x)\n"
 
@@ -521,7 +522,7 @@ def test_a_patch_cannot_steer_a_terminal(repository):
 def test_hunks_account_for_every_line(repository):
     texts = st.lists(st.sampled_from([b"", b"a", b"b", b"@@ -1 +1 @@", b"\0", b"\r@@ -1 +1 @@"]))
 
-    @settings(max_examples=100)
+    @settings(max_examples=pick_size(20, 100))
     @given(texts, texts)
     def check(old, new):
         rows = list(aligned(hunks(clone, old, new), len(old)))

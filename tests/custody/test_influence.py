@@ -76,6 +76,7 @@ def test_other_influence_neither_blocks_nor_opens(team):
     team.ok("authorize", "p")
 
 
+@pytest.mark.exhaustive(keep="0")
 @pytest.mark.parametrize("attempt", range(4))
 def test_a_race_never_leaves_both_a_clean_spend_and_an_earlier_influence(team, attempt):
     team.reach("admitted")

@@ -19,12 +19,13 @@ from heldout.kinds.detection.cases import case_splitting
 from support import forge, samples
 from support.cli import cli, ok
 from support.sample_ledger import write_key
+from support.sizes import pick_size
 
 READERS = ["log"], ["status"], ["census"], ["review"], ["verify"], ["role", "list"]
 RANDOM = re.compile(r"[0-9a-f]{12,}|[A-Za-z0-9+/]{43,}=*")
 LABELS = ["vulnerable", "safe"] * 12
 # Shrinking a run of real commands takes minutes.
-FEW = settings(max_examples=3, phases=[Phase.generate])
+FEW = settings(max_examples=pick_size(2, 3), phases=[Phase.generate])
 
 
 def public_texts(team):

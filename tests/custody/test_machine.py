@@ -15,6 +15,7 @@ import heldout
 from heldout.ledger.state import HEADS
 from support import samples
 from support.cli import cli, refused
+from support.sizes import pick_size
 from support.team import STAGES, Team
 
 actors = st.sampled_from(["custodian", "custodian", "both", "reviewer", "runner"])
@@ -354,6 +355,10 @@ class Accidents(RuleBasedStateMachine):
 
 # Shrinking a run of real commands takes minutes.
 TestCustody = Custody.TestCase
-TestCustody.settings = settings(max_examples=25, stateful_step_count=25, phases=[Phase.generate])
+TestCustody.settings = settings(
+    max_examples=pick_size(4, 25), stateful_step_count=25, phases=[Phase.generate]
+)
 TestAccidents = Accidents.TestCase
-TestAccidents.settings = settings(max_examples=30, stateful_step_count=15, phases=[Phase.generate])
+TestAccidents.settings = settings(
+    max_examples=pick_size(4, 30), stateful_step_count=15, phases=[Phase.generate]
+)

@@ -28,6 +28,7 @@ from heldout.ledger.encoding import encode
 from heldout.ledger.keys import PrivateKey
 from heldout.stores.locations import store_at
 from support.samples import write
+from support.sizes import pick_size
 
 KEY = PrivateKey(b"1" * 32)
 PIECES = st.binary(max_size=3) | st.sampled_from(
@@ -37,7 +38,7 @@ SIMPLE = st.sampled_from([None, True, False, 0, 1, 2, 3, -1, 2**53 - 1, "", "a",
 
 
 def examples(count):
-    return settings(max_examples=count * int(os.environ.get("FUZZ", 1)))
+    return settings(max_examples=pick_size(count // 5 + 1, count) * int(os.environ.get("FUZZ", 1)))
 
 
 @st.composite

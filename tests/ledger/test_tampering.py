@@ -11,6 +11,7 @@ import heldout
 from heldout.ledger.events import Request
 from support import forge, samples
 from support.cli import cli, ok, refused
+from support.sizes import pick_size
 from support.team import Team
 
 OPENED = heldout.PopulationOpened("pop", 9, "a reason")
@@ -45,7 +46,7 @@ def test_a_changed_byte_in_any_event_or_signature_fails_verify_which_names_it(
     update = f"UPDATE {table} SET {column} = ? WHERE {key} = ?"
     rows = forge.sql(team, f"SELECT {key}, {column} FROM {table}")
 
-    @settings(max_examples=8)
+    @settings(max_examples=pick_size(2, 8))
     @given(at=st.integers(0, 10**6), bit=st.integers(0, 7))
     def changed(at, bit):
         for position, data in rows:
@@ -189,7 +190,7 @@ def test_a_swapped_ledger_is_refused_and_a_renamed_one_is_not(team):
 
 
 def test_a_changed_byte_in_any_bundle_member_fails_replay_which_names_it(members):
-    @settings(max_examples=40)
+    @settings(max_examples=pick_size(8, 40))
     @given(at=st.integers(0, 10**6), bit=st.integers(0, 7))
     def changed(at, bit):
         for name, data in members.items():

@@ -100,6 +100,7 @@ def figures(score):
     }
 
 
+@pytest.mark.exhaustive(keep="cases-[19]|records-5")
 @pytest.mark.parametrize(
     ("kind", "stop"),
     [*(("cases", n) for n in range(1, 10)), *(("records", n) for n in range(2, 11))],
@@ -175,6 +176,7 @@ class TestBinding:
         old([*main_path()[:-1], ["probe"]] if anywhere.kind == "s3" else main_path()[:-1])
         return anywhere
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_client_that_knows_the_place_binds_it_at_its_next_write(self, admitted, new_client):
         backup = admitted.back_up()
         ok("spend", "p")
@@ -188,6 +190,7 @@ class TestBinding:
         new_client("another")
         refused("home_unbound", "spend", "p")
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_any_other_client_needs_the_reviewed_step(self, admitted, new_client):
         new_client("fresh")
         ok("status")
@@ -198,6 +201,7 @@ class TestBinding:
         ok("spend", "p")
         assert len(ok("authorize", "p")["ledger"]["claims"]) == 1
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_refused_write_binds_nothing_and_a_claim_binds_at_once(self, admitted):
         end = ok("status")["position"]
         refused("no_such_plan", "spend", "misspelt")

@@ -42,6 +42,7 @@ def lose_home(team, copy):
 
 
 class TestOnEveryStore:
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_fresh_client_cannot_spend_a_copy(self, housed, anywhere, new_client):
         housed.reach("admitted")
         copy = anywhere.plain_copy()
@@ -58,6 +59,7 @@ class TestOnEveryStore:
         new_client("fresh")
         assert "was restored" in housed.refused("mirror", "spend", "p", code=1)["message"]
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_copy_from_before_a_retirement_never_authorizes(self, housed, anywhere, new_client):
         housed.reach("spent")
         copy, backup = anywhere.plain_copy(), anywhere.back_up()
@@ -67,6 +69,7 @@ class TestOnEveryStore:
         for url in (copy.url, anywhere.url):
             refused("mirror", "authorize", "p", "--ledger", url, "--trust", housed.id, code=1)
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_claimed_backup_opens_no_population_and_every_result_shows_it(self, housed, anywhere):
         housed.reach("spent", "old", "o").reach("admitted")
         anywhere.restore(anywhere.back_up())
@@ -85,6 +88,7 @@ class TestOnEveryStore:
         for text in (*texts, Path("report.html").read_text()):
             assert "the laptop died" in text
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_recovery_at_a_copy_never_says_that_nothing_was_lost(
         self, housed, anywhere, new_client
     ):
@@ -98,6 +102,7 @@ class TestOnEveryStore:
         recovered = at(housed, older.url).ok(*RECOVER, "--from=newer", "--trust=checkpoint.txt")
         assert (recovered["commits_lost"], housed.state()) == (True, "opened")
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_released_labels_show_a_lost_spend(self, housed, anywhere, new_client):
         housed.reach("spent")
         for _ in ("the release", "the spend"):
@@ -108,6 +113,7 @@ class TestOnEveryStore:
         assert "the spend is lost" in housed.ok(*RECOVER)["found"]
         assert housed.state() == "opened"
 
+    @pytest.mark.exhaustive(keep="folder")
     def test_a_drill_at_a_mirror_does_not_lock_the_client_out(self, housed, anywhere):
         housed.reach("admitted").ok("copy", "drill")
         at(housed, "drill").ok(*RECOVER)

@@ -117,6 +117,7 @@ FILES = {
 }
 
 
+@pytest.mark.exhaustive
 def test_semgrep_arbitrates_bandit(team, sandbox, server):
     semgrep = server("TEST_SEMGREP")
     shutil.copytree(EXAMPLES / "arbitration", ".", dirs_exist_ok=True)

@@ -51,6 +51,7 @@ def test_the_wheel_holds_every_file_of_the_package(installed):
     assert "heldout/py.typed" in held
 
 
+@pytest.mark.exhaustive(keep="wheel")
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_and_its_report_run(installed, source):
     if source == "git":

@@ -19,6 +19,7 @@ from support import arms, fixes, samples
 from support.arms import arm, planned, run, scored
 from support.cli import finish, start
 from support.servers import free_port
+from support.sizes import pick_size
 from support.team import Team
 
 
@@ -108,6 +109,7 @@ def assert_nothing_repeated_or_lost(team, gate):
     assert (counts["TP"], counts["TN"]) == (5, 5)
 
 
+@pytest.mark.exhaustive(keep="9|SIGKILL|15|SIGTERM")
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_runner_that_is_killed_half_way_repeats_and_loses_nothing(team, gate, how):
     runner = half_way(team, gate)
@@ -158,6 +160,7 @@ def test_an_owner_whose_run_was_taken_over_seals_nothing_more(team, gate):
     assert_nothing_repeated_or_lost(team, gate)
 
 
+@pytest.mark.exhaustive(keep="worker")
 @pytest.mark.parametrize("victim", ["worker", "runner"])
 def test_a_kill_on_a_cluster_repeats_and_loses_nothing(team, gate, cluster, victim):
     address, workers = cluster
@@ -175,11 +178,12 @@ def test_what_a_worker_cannot_run_is_refused_before_the_plan_is_fixed(team, sand
     team.refused("missing_tool", "run", "p", "--clones=clones", f"--scheduler={cluster[0]}", code=2)
 
 
+@pytest.mark.exhaustive
 def test_real_bandit_gives_one_score_locally_and_on_two_workers(
     tmp_path, sandbox, cluster, new_client
 ):
-    """In CI, on 40 fixes and 800 ordinary changes."""
-    count = 40 if os.environ.get("CI") else 1
+    """With TEST_ALL=1, on 40 fixes and 800 ordinary changes."""
+    count = pick_size(1, 40)
     table = fixes.table([fixes.repository(f"sample/{n}", 20) for n in range(count)])
     command = [
         str(Path(sys.executable).with_name("bandit")),

@@ -18,6 +18,7 @@ from heldout.shipping import decide
 from support import forge, records, samples
 from support.cli import cli, ok, refused
 from support.records import spent
+from support.sizes import pick_size
 from support.team import Team
 
 CARD = "A sample model card."
@@ -181,7 +182,7 @@ def template(tmp_path):
     )
 
 
-@settings(max_examples=60)
+@settings(max_examples=pick_size(10, 60))
 @given(
     evidence=st.lists(st.sampled_from(sorted(OF_EVIDENCE)), max_size=2, unique=True),
     custody=st.lists(st.sampled_from(sorted(OF_CUSTODY)), max_size=1),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from heldout.statistics.clusters import Sample, independent_sample, interval, is_within
 from heldout.statistics.differences import Pairs, advantage_interval
 from heldout.statistics.intervals import paired_interval, wilson
+from support.sizes import pick_size
 
 LEVELS = st.sampled_from(["0.8", "0.95", "0.9975"])
 SIZES = st.sampled_from([1, 2, 3, 5, 20, 200])
@@ -41,7 +42,7 @@ def test_copies_change_nothing(hits, misses, copies, level):
     assert ours == pytest.approx(wilson(hits, hits + misses, level), abs=CLOSE)
 
 
-@settings(max_examples=300)
+@settings(max_examples=pick_size(50, 300))
 @given(UNITS, st.data(), LEVELS)
 def test_one_more_hit_never_lowers_a_bound(units, data, level):
     at = data.draw(st.integers(0, len(units) - 1))
@@ -51,7 +52,7 @@ def test_one_more_hit_never_lowers_a_bound(units, data, level):
     assert before[0] <= after[0] and before[1] <= after[1]
 
 
-@settings(max_examples=300)
+@settings(max_examples=pick_size(50, 300))
 @given(UNITS, st.data(), LEVELS)
 def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units, data, level):
     """Each unit is its real cases and how many of them were found, and then its false alarms."""

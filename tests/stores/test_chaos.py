@@ -1,4 +1,4 @@
-"""Races, kills and a bad network, on each store. Outside CI they run at a tenth of the size."""
+"""Races, kills and a bad network, on each store. A quick run has far fewer of them."""
 
 import multiprocessing
 import os
@@ -15,9 +15,10 @@ import pytest
 import heldout
 from support import places, proxies, samples, traffic
 from support.servers import MinIO, PostgreSQL
+from support.sizes import pick_size
 from support.team import Team
 
-COMMITS, RACES = (2000, 200) if os.environ.get("CI") else (200, 20)
+COMMITS, RACES = pick_size(200, 2000), pick_size(10, 200)
 WRITERS, FOUNDING = 8, 6
 FAULTS = [proxies.DROP_REQUEST, proxies.DROP_REPLY, proxies.REPEAT_REPLY, proxies.Delay(0.05)]
 OF_HTTP = [proxies.REPEAT_REQUEST, proxies.Reply(503, "SlowDown"), proxies.Reply(409, "Conflict")]

@@ -11,6 +11,7 @@ import pytest
 import heldout
 from support import forge, samples
 from support.cli import finish, start
+from support.sizes import pick_size
 
 WRITES = "write,pwrite64,fsync,fdatasync,ftruncate,rename,renameat,renameat2,unlink,unlinkat,mkdir"
 
@@ -40,11 +41,10 @@ def killed_at_every_write(team, *arguments, by="custodian"):
     trace = (team.folder / "trace").read_text()
     counts = Counter(re.findall(r"^(\w+)\(", trace, re.MULTILINE))
     assert counts["pwrite64"] and counts["fsync"] + counts["fdatasync"]
-    # Outside CI, a sample of SQLite's page writes keeps the tests quick.
-    stride = 1 if os.environ.get("CI") else 12
     deaths = 0
     for call, count in counts.items():
-        for nth in range(1, count + 1, stride if call == "pwrite64" else 1):
+        # A quick run dies only at the first call of each kind.
+        for nth in range(1, pick_size(1, count) + 1):
             ran = traced("-e", f"inject={call}:signal=KILL:when={nth}")
             deaths += ran.code == -signal.SIGKILL
             yield ran
@@ -77,6 +77,7 @@ def test_open(team, strace):
         assert not leaked or team.state() == "opened"
 
 
+@pytest.mark.exhaustive(keep="seal")
 @pytest.mark.parametrize("command", ["freeze", "approve", "seal"])
 def test_a_retry_under_the_same_key_appends_once(team, strace, command):
     team.reach("planned")

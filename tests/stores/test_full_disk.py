@@ -13,6 +13,7 @@ import pytest
 import heldout
 from support import fixes, forge, samples
 from support.cli import finish, start
+from support.sizes import pick_size
 from support.team import Team
 
 PAGE = 4096
@@ -111,6 +112,7 @@ def trial(request, team, tmp_path_factory):
     return Trial(team, request.param, tmp_path_factory.mktemp("saved"))
 
 
+@pytest.mark.exhaustive(keep="spending|exporting")
 @pytest.mark.parametrize("work", WORK)
 def test_on_a_disk_that_fills_at_any_point(work, needs, tmp_path, tmp_path_factory):
     """A ledger that was copied to the small disk would be a mirror, so all of it happens there."""
@@ -125,7 +127,7 @@ def test_on_a_disk_that_fills_at_any_point(work, needs, tmp_path, tmp_path_facto
 
 
 def fill_the_disk_at_any_point(trial):
-    for pages in dict.fromkeys(int(1.6**n) - 1 for n in range(16)):
+    for pages in dict.fromkeys(int(1.6**n) - 1 for n in range(0, 16, pick_size(5, 1))):
         trial.reset()
         Path(".filler").write_bytes(bytes(shutil.disk_usage(".").free - pages * PAGE))
         ran = finish(start(*trial.arguments, *trial.team.options(trial.by)))
@@ -171,7 +173,7 @@ def test_with_ctrl_c_at_any_point(trial):
             gc.collect()
 
     _, total = run(0)
-    for nth in range(total, 0, -(total // 20 + 1)):
+    for nth in range(total, 0, -(total // pick_size(4, 20) + 1)):
         assert run(nth)[0].code == 130
         trial.require_nothing_lost()
 

@@ -305,6 +305,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
 # S3
 
 
+@pytest.mark.exhaustive(keep="0-1")
 @pytest.mark.parametrize(("first", "second"), [(0, 1), (1, 2), (2, 0)])
 def test_a_sync_to_another_server_differs_and_a_running_client_notices(
     place, server, tmp_path, monkeypatch, first, second
@@ -322,6 +323,7 @@ def test_a_sync_to_another_server_differs_and_a_running_client_notices(
             assert identity_after_reading(running) == identity(copy.url) != original
 
 
+@pytest.mark.exhaustive(keep="False-TEST_S3|True-TEST_SEAWEEDFS")
 @pytest.mark.parametrize("name", ["TEST_S3_ENDPOINT", "TEST_SEAWEEDFS_ENDPOINT"])
 @pytest.mark.parametrize("versioned", [False, True])
 def test_turning_versioning_on_and_off_keeps_it(place, server, name, versioned):

@@ -17,6 +17,7 @@ from heldout.stores.locations import store_at
 from support import places, samples
 from support.cli import cli, finish, ok, refused, start
 from support.sample_ledger import NAMES, take_every_step, write_key
+from support.sizes import pick_size
 from support.team import Team
 
 
@@ -42,7 +43,7 @@ def team(tmp_path, anywhere):
 
 
 @pytest.mark.parametrize("kind", places.KINDS)
-@settings(max_examples=8)
+@settings(max_examples=pick_size(3, 8))
 @given(writes=st.lists(st.lists(st.integers(1, 4), min_size=1, max_size=3), min_size=1, max_size=5))
 def test_what_was_appended_is_read_from_any_position(place, kind, writes):
     where, commits, ends = place(kind), [], [0]
@@ -110,6 +111,7 @@ def test_an_empty_place_has_no_ledger_and_a_full_one_takes_no_second(anywhere, t
     team.refused("ledger_exists", "init", "--as=again", "--solo", code=2)
 
 
+@pytest.mark.exhaustive(keep="folder|postgresql")
 def test_every_kind_of_step_works(anywhere):
     with ExitStack() as stack:
         for name in NAMES:
@@ -130,6 +132,7 @@ def test_every_kind_of_step_works(anywhere):
     assert ok("why", 30, *at)
 
 
+@pytest.mark.exhaustive(keep="folder")
 def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(
     team, anywhere, place, data
 ):
@@ -160,6 +163,7 @@ def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(
         assert everything(other.url) == expected
 
 
+@pytest.mark.exhaustive(keep="folder|postgresql-deleted|s3-forked")
 @pytest.mark.parametrize("harm", ["deleted", "replaced", "forked"])
 def test_a_store_that_lost_its_tail_is_refused_by_all_who_saw_it(team, anywhere, new_client, harm):
     team.reach("frozen")
@@ -197,6 +201,7 @@ def test_a_lost_tail_is_recovered_from_a_mirror(team, anywhere, place):
     team.ok("authorize", "p")
 
 
+@pytest.mark.exhaustive(keep="folder|postgresql-True|s3-False")
 @pytest.mark.parametrize("has_copy", [True, False])
 def test_damage_in_the_middle_is_set_aside(team, anywhere, place, new_client, has_copy):
     mirror = place(anywhere.kind).url
@@ -237,6 +242,7 @@ def test_a_reader_with_no_key_waits_for_a_head_to_move(team):
     assert finish(unborn).json["version"] == 1
 
 
+@pytest.mark.exhaustive(keep="folder")
 def test_a_move_closes_the_old_home_and_the_spend_happens_at_the_new(team, place):
     team.reach("admitted")
     for kind in places.KINDS:

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from support.cli import ok
 from support.samples import result, sarif, write
+from support.sizes import pick_size
 
 HEADER = "id,label,path,line,end_line,cwe,accepts,pair\n"
 
@@ -87,7 +88,7 @@ def test_a_fixed_case_never_borrows_its_pairs_lines():
     assert scope["unmatched_findings"] == 1
 
 
-@settings(max_examples=120)
+@settings(max_examples=pick_size(30, 120))
 @given(
     st.dictionaries(st.integers(1, 9), st.booleans(), min_size=1, max_size=5),
     st.lists(st.integers(1, 9), max_size=5),

@@ -12,6 +12,7 @@ from support import arms, fixes
 from support.cli import cli, ok, refused
 from support.repositories import Repository
 from support.samples import result, sarif, write
+from support.sizes import pick_size
 
 HEADER = "id,label,repository,commit,path,line,cwe,ecosystem\n"
 PLAN = """
@@ -90,7 +91,7 @@ def test_a_wrong_prefix_gives_the_same_score_or_a_refusal(with_clones):
     found = flagging(0 if with_clones else 3)
 
     @given(found, found, st.sampled_from(list(SLIPS)), st.sampled_from(list(SLIPS)))
-    @settings(max_examples=60)
+    @settings(max_examples=pick_size(12, 60))
     def check(new, old, new_slip, old_slip):
         right = rehearsal(reports(new), reports(old), *options)
         ran = rehearsal(reports(new, new_slip), reports(old, old_slip), *options)
@@ -109,7 +110,7 @@ def test_too_few_findings_to_align_never_help_the_candidate():
     population()
 
     @given(flagging(0), flagging(0), st.sampled_from(list(SLIPS)[:-1]), st.booleans())
-    @settings(max_examples=40)
+    @settings(max_examples=pick_size(8, 40))
     def check(new, old, slip, is_of_baseline):
         new, old = ({"app0": sorted(own["app0"])[:2]} for own in (new, old))
         slips = ("right", slip) if is_of_baseline else (slip, "right")

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from heldout.kinds.records import record_freezing
 from support.cli import ok, refused
 from support.records import lines, plan
+from support.sizes import pick_size
 from support.team import Team
 
 pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
@@ -125,6 +126,7 @@ def test_a_rounded_copy_opens_its_population_and_is_not_rehearsed(team):
     assert states(team) == ["opened", "opened"]
 
 
+@pytest.mark.exhaustive(keep="excel|polars csv|to_json")
 @pytest.mark.parametrize("first", WRITERS)
 def test_each_writers_records_are_found_in_every_others_file(team, first):
     team.reviewed("freeze", "pop", save(measured(), first), RECORDS)
@@ -140,7 +142,7 @@ def test_what_r_and_libreoffice_saved_is_found(team, first):
     assert {name: overlap(team, SAVED / name) for name in names} == dict.fromkeys(names, 12)
 
 
-@settings(max_examples=25)
+@settings(max_examples=pick_size(5, 25))
 @given(
     seed=st.integers(0, 2**32),
     exponents=st.lists(st.integers(-20, 17), min_size=1, max_size=12),
@@ -197,6 +199,7 @@ def test_records_that_rounding_made_alike_are_neither_passed_nor_taken_for_copie
     assert team.state() == "available"
 
 
+@pytest.mark.exhaustive(keep="Zeile")
 @pytest.mark.parametrize("name", ["row_nr", "X", "...1", "Unnamed: 0", "Zeile", "k"])
 @pytest.mark.parametrize("other", ["row_nr", "Zeile", None])
 def test_a_running_index_of_any_name_may_be_renumbered_renamed_or_left_out(team, name, other):

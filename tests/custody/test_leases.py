@@ -100,11 +100,11 @@ def test_a_plan_that_no_result_could_satisfy_is_refused(team):
 
 def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatch):
     run(planned(team))
-    gathered = collect.merge_input_results
+    merge = collect.merge_input_results
     monkeypatch.setattr(
         collect,
         "merge_input_results",
-        lambda said: gathered([replace(s, findings=()) for s in said]),
+        lambda rows: merge([replace(r, findings=()) for r in rows]),
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:

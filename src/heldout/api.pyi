@@ -12,8 +12,9 @@ from heldout.curation.add_candidates import preview_sites as preview_sites
 from heldout.curation.advisories.advisory_files import AdvisoryFormat
 from heldout.curation.review_answers import Answers as Answers
 from heldout.custody.model import Visibility
+from heldout.custody.populations.kinds import CaseFormat
 from heldout.errors import BadInput as BadInput, HeadMoved as HeadMoved, HeldoutError as HeldoutError, Insufficient as Insufficient, Invalid as Invalid, Refused as Refused, StoreFailed as StoreFailed, Untrusted as Untrusted
-from heldout.kinds.sources import CaseFormat, Cases as Cases, Output as Output
+from heldout.kinds.sources import Cases as Cases, Output as Output
 from heldout.ledger.events import Entry as Entry
 from heldout.operations.sizing import size as size
 from heldout.paths import PathName

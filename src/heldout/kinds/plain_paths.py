@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from heldout.custody.populations.kinds import CaseFormat
 from heldout.errors import BadInput
-from heldout.kinds.sources import CaseFormat, Cases, Output
+from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
 
 

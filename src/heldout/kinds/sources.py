@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Literal
 
 from heldout.client.argument_checks import check_fields
+from heldout.custody.populations.kinds import CaseFormat
 from heldout.paths import PathName
 from heldout.projections.results import Result
-
-CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
 
 
 @dataclass(frozen=True)

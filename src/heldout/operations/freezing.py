@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from heldout.client.connection import Connection
 from heldout.custody.model import Visibility
+from heldout.custody.populations.kinds import CaseFormat
 from heldout.kinds.freeze_proposal import Frozen, list_part_names, propose_freeze
 from heldout.kinds.kind_intake import FreezeRequest, find_population_kind, load_intake
 from heldout.kinds.plain_paths import as_cases
-from heldout.kinds.sources import CaseFormat, Cases
+from heldout.kinds.sources import Cases
 from heldout.paths import PathName
 
 

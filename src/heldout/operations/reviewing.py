@@ -167,7 +167,7 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
             load_intake(freeze.kind).check_freeze(transaction, freeze, labels, names[freeze.names])
         require_freeze_matches_curation(transaction, action, names)
     elif isinstance(action, InfluenceRecorded):
-        from heldout.kinds.detection.cases.known_cases import refuse_lookalike_names
+        from heldout.client.lookalike_names import refuse_lookalike_names
 
         rows = decode_rows(names[action.roster.names], InfluenceRow)
         refuse_lookalike_names(transaction, [row.repository for row in rows], action.distinct_from)

@@ -9,7 +9,7 @@ from heldout.config.readers import PlanSource, describe_source, read_plan
 from heldout.custody.model import require_arm
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.kinds import load_kind_implementation
+from heldout.custody.populations.kinds import CaseFormat, load_kind_implementation
 from heldout.errors import BadInput
 from heldout.kinds.detection.cases.file_lists import list_input_files
 from heldout.kinds.detection.matching.output_checks import require_arm_worked
@@ -22,7 +22,7 @@ from heldout.kinds.kind_intake import (
     read_output_files,
 )
 from heldout.kinds.plain_paths import as_cases, as_output
-from heldout.kinds.sources import CaseFormat, Cases, Omission, Output
+from heldout.kinds.sources import Cases, Omission, Output
 from heldout.paths import PathName
 from heldout.scoring.comparison import ArmComparison
 from heldout.scoring.kind_scoring import load_scoring

@@ -18,10 +18,11 @@ from heldout.custody.plans.readiness import (
 )
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Unit
+from heldout.custody.populations.kinds import CaseFormat
 from heldout.errors import BadInput, format_list
 from heldout.kinds.kind_intake import load_intake
 from heldout.kinds.plain_paths import as_cases
-from heldout.kinds.sources import CaseFormat, Cases, Output
+from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
 from heldout.rehearsal.rehearse import (
     Rehearsal,

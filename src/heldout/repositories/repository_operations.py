@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from heldout.client.connection import Connection
+from heldout.client.lookalike_names import propose_influence
 from heldout.client.proposing import Proposed, describe_proposal
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations import links
@@ -11,7 +12,6 @@ from heldout.custody.reservations.identities import find_identity_by_name
 from heldout.custody.reservations.links import RepositoryLink
 from heldout.files.csv_writer import format_csv
 from heldout.guarding.watchlist_file import write_watchlist
-from heldout.kinds.detection.cases.known_cases import propose_influence
 from heldout.ledger.events import Event
 from heldout.paths import PathName
 from heldout.projections.repository_census import RepositoryCensus, take_repository_census

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from heldout.custody.populations.kinds import CaseFormat
+
 _CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = (
     "Reading cases",
     "Filling in empty cells",
@@ -14,7 +16,7 @@ CasesArgument = Annotated[
     str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")
 ]
 FormatOption = Annotated[
-    Literal["csv", "owasp", "ossf", "realvuln", "records"],
+    CaseFormat,
     typer.Option(
         "--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES_PANEL
     ),

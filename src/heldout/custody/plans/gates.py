@@ -163,12 +163,10 @@ def _compute_scope_allowances(terms: Terms, scope: str, census: Census) -> Itera
     gates = [
         _compute_proof_allowance(terms, scope, bound, counts)
         if metric == "demonstrated_rate"
-        else replace(
-            _compute_allowance(terms, scope, metric, bound, counts.denominators.get(metric, 0)),
-            rung=rung,
-        )
+        else replace(_compute_allowance(terms, scope, metric, bound, cases), rung=rung)
         for rung in (None, *GATEABLE_RUNGS)
-        for metric in METRICS
+        for metric, definition in METRICS.items()
+        for cases in [counts.denominators.get(definition.same_cases_as or metric, 0)]
         if (bound := terms.get_gate_bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
     ]
     names = {*map(unquote, counts.classes), *(gate.of_class for gate in terms.class_gates)}

@@ -25,10 +25,9 @@ class DetectionMeasure(NamedTuple):
         sheet.unread.explains_mistake(case)
     )
     """Whether the case went against the arm only because the arm could not read a file."""
-    is_shown: Callable[["AnswerSheet"], bool] = lambda _: True
+    is_shown: Callable[["AnswerSheet"], bool] = lambda _: False
     """Whether a score shows the metric even if the plan has no gate on it."""
     by_rung: bool = True
-    in_census: bool = True
 
 
 class MetricDefinition(NamedTuple):
@@ -42,6 +41,10 @@ class MetricDefinition(NamedTuple):
     if_always: ConstantScore
     of_cases: DetectionMeasure | None = None
     of_records: Literal["scope", "class"] | None = None
+    is_record_hit: Callable[[str, str | None], bool] | None = None
+    """Whether a record counts, from its label and prediction. By default the two must be equal."""
+    same_cases_as: str | None = None
+    """The metric whose count in the census this one shares. A frozen census never gains a count."""
     is_paired: bool = True
     """Whether two arms are measured on the same cases, and can be compared case by case."""
     mistakes_add: bool = False
@@ -74,7 +77,9 @@ METRICS: dict[str, MetricDefinition] = {
         if_never="none",
         if_always="all",
         of_cases=DetectionMeasure(
-            lambda sheet: sheet.vulnerable, lambda sheet, case: sheet.is_flagged(case)
+            lambda sheet: sheet.vulnerable,
+            lambda sheet, case: sheet.is_flagged(case),
+            is_shown=lambda _: True,
         ),
         of_records="class",
     ),
@@ -86,7 +91,9 @@ METRICS: dict[str, MetricDefinition] = {
         if_never="none",
         if_always="all",
         of_cases=DetectionMeasure(
-            lambda sheet: sheet.safe_or_fixed, lambda sheet, case: sheet.is_flagged(case)
+            lambda sheet: sheet.safe_or_fixed,
+            lambda sheet, case: sheet.is_flagged(case),
+            is_shown=lambda _: True,
         ),
     ),
     "precision": MetricDefinition(
@@ -96,7 +103,7 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="false alarm",
         if_never="none",
         if_always="its_share",
-        of_cases=_PRECISION_MEASURE,
+        of_cases=_PRECISION_MEASURE._replace(is_shown=lambda _: True),
         of_records="class",
         is_paired=False,
         mistakes_add=True,
@@ -108,7 +115,7 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="false finding",
         if_never="none",
         if_always="none",
-        of_cases=_PRECISION_MEASURE._replace(is_shown=lambda _: False),
+        of_cases=_PRECISION_MEASURE,
         is_paired=False,
         mistakes_add=True,
         counts_unmatched=True,
@@ -124,6 +131,7 @@ METRICS: dict[str, MetricDefinition] = {
             lambda sheet: sheet.paired_cases,
             lambda sheet, case: sheet.is_flagged(case) and not sheet.is_fix_flagged(case),
             lambda sheet, case: sheet.unread.explains_wrong_pair(case),
+            is_shown=lambda _: True,
         ),
     ),
     "ordinary_alarm_rate": MetricDefinition(
@@ -177,8 +185,8 @@ METRICS: dict[str, MetricDefinition] = {
             lambda sheet, case: not sheet.is_proved(case) and sheet.unread.explains_no_proof(case),
             is_shown=lambda sheet: sheet.proved is not None,
             by_rung=False,
-            in_census=False,
         ),
+        same_cases_as="recall",
     ),
     # Its cases are an arm's calls, which belong to no scope and no unit.
     "valid_reply_rate": MetricDefinition(

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, get_args
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
@@ -79,6 +79,8 @@ class ClassificationKind(_StoredKind, frozen=True, tag="classification"):
 
 Kind = DetectionKind | ClassificationKind
 KINDS: tuple[type[Kind], ...] = get_args(Kind)
+CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
+"""The values of `--format`: every name that a kind lists in its `formats`."""
 
 
 class ConstantAnswer(NamedTuple):

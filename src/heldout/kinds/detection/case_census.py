@@ -37,7 +37,7 @@ def _build_scope_census(
     denominators = {
         metric: len(definition.of_cases.cases(sheet))
         for metric, definition in METRICS.items()
-        if definition.of_cases and definition.of_cases.in_census
+        if definition.of_cases and not definition.same_cases_as
     }
     has_cwes = bool(families.get_cwes(cases[0].family))
     remarks = {

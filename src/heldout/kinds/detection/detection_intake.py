@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from heldout.analysis.ladder import rank_findings
 from heldout.client.connection import Connection
+from heldout.client.lookalike_names import propose_influence
 from heldout.client.manifest import Manifest
 from heldout.client.plan_checks import group_linked_repositories
 from heldout.client.proposing import Proposed
@@ -29,11 +30,7 @@ from heldout.kinds.detection.cases.case_freezing import (
 from heldout.kinds.detection.cases.case_readers import read_case_listing
 from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, list_case_rows
 from heldout.kinds.detection.cases.file_lists import list_input_files, open_sealed_file_list
-from heldout.kinds.detection.cases.known_cases import (
-    propose_influence,
-    refuse_held_out_cases,
-    refuse_known_cases,
-)
+from heldout.kinds.detection.cases.known_cases import refuse_held_out_cases, refuse_known_cases
 from heldout.kinds.detection.cases.pairs import reverse_fixes
 from heldout.kinds.detection.family_checks import require_known_families
 from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts

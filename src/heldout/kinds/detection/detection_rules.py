@@ -19,6 +19,8 @@ from heldout.custody.reservations.name_lists import describe_lookalikes
 from heldout.custody.reservations.reserved_keys import find_holdout_obstacle, refuse_used_keys
 from heldout.ledger.events import Step
 
+_RECORD_METRICS = {name for name, rule in METRICS.items() if rule.of_records and not rule.of_cases}
+
 
 class DetectionRules(KindRules):
     unit = "repository"
@@ -31,19 +33,18 @@ class DetectionRules(KindRules):
         return census.vulnerable, "vulnerable case"
 
     def find_plan_faults(self, terms: Terms) -> Iterator[tuple[str, str]]:
-        if "accuracy" in terms.gates:
-            yield "gates", 'accuracy is for records, whose scope is "all".'
+        for metric in sorted(_RECORD_METRICS.intersection(terms.gates)):
+            yield "gates", f'{metric} is for records, whose scope is "all".'
         if terms.class_gates:
             yield "gates.classes", 'classes are gated only for records, whose scope is "all".'
 
     def list_stage_metrics(self, arm: Arm) -> set[Metric]:
         is_available: dict[Metric, object] = {
-            "accuracy": False,
             "on_time_rate": arm.command,
             "demonstrated_rate": arm.proofs,
             "valid_reply_rate": arm.language_models,
         }
-        return {metric for metric in METRICS if is_available.get(metric, True)}
+        return {metric for metric in METRICS if is_available.get(metric, True)} - _RECORD_METRICS
 
     def find_constant_answers(self, terms: Terms, scope: ScopeCensus) -> Iterator[ConstantAnswer]:
         sizes, gates = scope.denominators, terms.list_gates()

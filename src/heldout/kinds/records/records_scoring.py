@@ -12,7 +12,7 @@ from typing import Annotated, Any, NamedTuple
 from msgspec import UNSET, Meta
 
 from heldout.custody.model import ObservationTotals
-from heldout.custody.plans.metrics import Metric
+from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import ABSTAINED, WHOLE_SCOPE, Census
 from heldout.custody.populations.kinds import ClassificationKind
@@ -63,7 +63,7 @@ class RecordScoring(KindScoring[ClassificationKind, RecordLabels, Predictions]):
     ) -> tuple[dict[str, ArmTally], CaseSources]:
         units = RecordUnits(labels)
         arms = {
-            arm: ArmTally(_tally_arm(self.kind, labels, predictions, units))
+            arm: ArmTally(_tally_arm(self.kind, labels, predictions, units, terms.gates))
             for arm, predictions in observed.items()
         }
         return arms, units.sources
@@ -73,7 +73,7 @@ class RecordScoring(KindScoring[ClassificationKind, RecordLabels, Predictions]):
     ) -> tuple[PopulationTally, CaseSources]:
         units = RecordUnits(labels)
         predictions = Predictions({case.id: case.label for case in labels.cases})
-        return _tally_arm(self.kind, labels, predictions, units), units.sources
+        return _tally_arm(self.kind, labels, predictions, units, METRICS), units.sources
 
     def count_totals(
         self, observed: Predictions, inputs: int, terms: Terms, arm: str
@@ -110,6 +110,8 @@ class _GradedPredictions(NamedTuple):
     is_right: list[bool]
     groups: list[str]
     units: RecordUnits
+    other_hits: dict[Metric, list[bool]]
+    """Whether each record counts, for each gated metric that has its own rule for that."""
 
     def select_trials(self, indexes: Sequence[int]) -> MetricTrials:
         distinct = {"groups": len({*map(self.groups.__getitem__, indexes)})}
@@ -118,11 +120,15 @@ class _GradedPredictions(NamedTuple):
 
 
 def _tally_arm(
-    kind: ClassificationKind, labels: RecordLabels, observed: Predictions, units: RecordUnits
+    kind: ClassificationKind,
+    labels: RecordLabels,
+    observed: Predictions,
+    units: RecordUnits,
+    gated: Iterable[Metric],
 ) -> PopulationTally:
     predicted, probabilities = observed.predicted, observed.probabilities or {}
     by_slice, outcomes = defaultdict[str, _SliceAnswers](_SliceAnswers), []
-    sheet = _GradedPredictions([], [], [case.group or case.key for case in labels.cases], units)
+    sheet = _GradedPredictions([], [], [case.group or case.key for case in labels.cases], units, {})
     for index, case in enumerate(labels.cases):
         part, label, answer = by_slice[case.slice or ""], case.label, predicted[case.id]
         sheet.predicted.append(answer := answer and intern(answer))
@@ -136,6 +142,10 @@ def _tally_arm(
         outcomes.append(
             CaseOutcome(case.name, WHOLE_SCOPE, label, outcome, prediction=shown, slice=part_name)
         )
+    for metric in gated:
+        if is_hit := METRICS[metric].is_record_hit:
+            truth = (case.label for case in labels.cases)
+            sheet.other_hits[metric] = [*map(is_hit, truth, sheet.predicted)]
     outcomes.sort(key=attrgetter("case"))
     slices = {s: _tally_slices(kind, sheet, [by_slice[s]]) for s in sorted(by_slice) if s}
     whole = _tally_slices(kind, sheet, [*by_slice.values()])._replace(slices=slices)
@@ -169,7 +179,10 @@ def _tally_slices(
     accuracy = sheet.select_trials(all_cases)
     abstained = sum(len(part.by_prediction.get(None, ())) for part in parts)
     counts = _count_outcomes(accuracy.hits, abstained)
-    return Tally(counts, {"accuracy": accuracy}, details, classes)
+    trials = {"accuracy": accuracy}
+    for metric, hits in sheet.other_hits.items():
+        trials[metric] = accuracy._replace(hits=[hits[index] for index in all_cases])
+    return Tally(counts, trials, details, classes)
 
 
 def _count_outcomes(hits: Sequence[bool], abstained: int) -> dict[str, int]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from heldout.custody.populations.kinds import DetectionKind
+from heldout.custody.populations.kinds import CaseFormat, DetectionKind
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.kinds.detection.cases.case_table import read_case_table
@@ -12,7 +12,7 @@ from heldout.kinds.detection.cases.listing import CaseListing
 from heldout.kinds.detection.cases.ossf import read_ossf
 from heldout.kinds.detection.cases.owasp import read_owasp
 from heldout.kinds.detection.cases.realvuln import read_realvuln
-from heldout.kinds.sources import CaseFormat, Cases
+from heldout.kinds.sources import Cases
 
 _CASE_READERS_BY_FORMAT: dict[CaseFormat, Callable[[Path], CaseListing]] = {
     "csv": read_case_table,

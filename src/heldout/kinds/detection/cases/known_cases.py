@@ -4,12 +4,15 @@ The rules know only digests of exact names. So the custodian's client makes thes
 reviewer's makes them again.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, describe_proposal
+from heldout.client.lookalike_names import (
+    list_repository_users,
+    refuse_lookalike_names,
+    unclear_name_error,
+)
 from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_labels, unseal_manifest
 from heldout.custody.authority.actors import find_grant
@@ -21,15 +24,8 @@ from heldout.custody.populations.kinds import DetectionKind
 from heldout.custody.reservations.identities import (
     Identity,
     find_identity_by_name,
-    hash_repository_name,
 )
-from heldout.custody.reservations.influence import (
-    InfluenceRecorded,
-    InfluenceRow,
-    encode_hashed_influences,
-)
-from heldout.custody.reservations.name_lists import NameTrace, get_name_list
-from heldout.custody.reservations.reserved_keys import is_reserved, list_holding_populations
+from heldout.custody.reservations.reserved_keys import is_reserved
 from heldout.custody.reviews.proposals import list_pending_proposals
 from heldout.errors import Refused, format_count, format_list
 from heldout.kinds.detection.case_labels import Labels
@@ -42,15 +38,9 @@ from heldout.kinds.detection.cases.identifiers import (
 )
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest
-from heldout.ledger.events import Event
 from heldout.ledger.sealed_part import Sealed
-from heldout.ledger.state import State
-from heldout.projections.repository_census import parse_mentions
 from heldout.projections.traces import find_lookalike_names
 from heldout.scoring.openings import decode_opening, read_labels
-
-_INFLUENCE_SOURCE_NAME = "influence"
-"""The value of --distinct-from for repositories that influenced an arm and were never frozen."""
 
 
 def refuse_known_cases(
@@ -70,36 +60,6 @@ def refuse_known_cases(
                     "Cases are held out once. Leave them out, or link the two names with `heldout "
                     f"repository link`. If they differ, give --distinct-from {row.name}.",
                 )
-
-
-def refuse_lookalike_names(
-    transaction: Transaction, names: Sequence[str], cleared: Collection[str]
-) -> None:
-    """Refuse a repository name that looks like a known one, since it would escape its history."""
-
-    def is_uncleared(identity: Identity) -> bool:
-        return not set(_list_repository_users(transaction.state, identity)).issubset(cleared)
-
-    for name, trace, identity in find_lookalike_names(transaction.view, names, is_uncleared):
-        users = _list_repository_users(transaction.state, identity)
-        raise _unclear_name_error(name, _find_repository_name(transaction, trace, identity), users)
-
-
-def _list_repository_users(state: State, identity: Identity) -> list[str]:
-    """Return the --distinct-from values that declare a new repository distinct from this one."""
-    frozen = [population.name for population in list_holding_populations(state, identity)]
-    return frozen or ([_INFLUENCE_SOURCE_NAME] if identity.influenced_at or identity.burnt else [])
-
-
-def _unclear_name_error(name: str, known: str | None, users: Sequence[str]) -> Refused:
-    options = " ".join(f"--distinct-from {user}" for user in users)
-    return Refused(
-        "name_unclear",
-        f"{name} may be {known or 'a repository'}, "
-        f"which the ledger knows from {format_list(users)}.",
-        "If it is, write that name, or link the two with `heldout repository link`. "
-        f"If it is not, give {options}.",
-    )
 
 
 def read_case_identifiers(
@@ -143,19 +103,6 @@ def _open_labels_if_readable(transaction: Transaction, population: Population) -
     if plan and plan.result:
         opening = transaction.read(population.labels.commitment)
         return read_labels(opening, name, population.kind, population.census)
-    return None
-
-
-def _find_repository_name(
-    transaction: Transaction, trace: NameTrace, identity: Identity
-) -> str | None:
-    for mark in identity.marks:
-        if listed := transaction.read_name_list_if_allowed(
-            get_name_list(transaction.state, mark.names)
-        ):
-            for name, _ in parse_mentions(mark, listed):
-                if hash_repository_name(transaction.ledger, name) == trace.key:
-                    return name
     return None
 
 
@@ -211,11 +158,11 @@ def refuse_held_out_cases(
         )
 
     def is_uncleared(identity: Identity) -> bool:
-        users = _list_repository_users(state, identity) if is_reserved(state, identity) else []
+        users = list_repository_users(state, identity) if is_reserved(state, identity) else []
         return not set(users).issubset(distinct_from)
 
     for name, _, identity in find_lookalike_names(view, repositories, is_uncleared):
-        raise _unclear_name_error(name, None, _list_repository_users(state, identity))
+        raise unclear_name_error(name, None, list_repository_users(state, identity))
     # With no repository to go by, the same counts in every scope are all that can tell.
     for row in () if repositories else state.get_all(POPULATIONS).values():
         if not (row.opened or row.replacements) and row.census.scopes == census.scopes:
@@ -224,19 +171,3 @@ def refuse_held_out_cases(
                 f"These cases name no repository, and have exactly the census of {row.name}.",
                 "If they are other cases, name their repository with --repository.",
             )
-
-
-def propose_influence(
-    ledger: Connection,
-    rows: list[InfluenceRow],
-    distinct_from: Sequence[str],
-    idempotency_key: str | None,
-) -> Proposed:
-    def decide(transaction: Transaction) -> list[Event]:
-        names = [row.repository for row in rows]
-        refuse_lookalike_names(transaction, names, distinct_from)
-        roster = transaction.store_roster(rows, encode_hashed_influences, names)
-        return [transaction.propose(InfluenceRecorded(roster, tuple(distinct_from)))]
-
-    commit = ledger.commit(decide, idempotency_key, lambda: ("influence", rows))
-    return describe_proposal(ledger, commit)

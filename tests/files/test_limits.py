@@ -1,4 +1,4 @@
-"""Files past the limits of docs/files.md are refused within a cap on memory and processor time."""
+"""Files past the manual's limits are refused within a cap on memory and processor time."""
 
 import gzip
 import json

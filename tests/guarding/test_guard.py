@@ -349,7 +349,7 @@ def test_as_a_pre_commit_hook(team):
 
 
 def test_the_manuals_pre_commit_settings_name_hooks_that_guard(team, monkeypatch):
-    [settings] = map(yaml.safe_load, blocks("docs/guard.md", "yaml"))
+    [settings] = map(yaml.safe_load, blocks("docs/guides/guard-a-repository.md", "yaml"))
     offered = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     team.ok("census", "--export", "tree/heldout-census.json")
     monkeypatch.chdir("tree")
@@ -505,7 +505,9 @@ def test_an_exception_for_an_lfs_file_holds_for_the_index_too(team, in_lfs, guar
 def commit(team, monkeypatch):
     """Commits under the manual's commit-msg hook. `typed` is what an editor puts at the top."""
     team.ok("census", "--export", "tree/heldout-census.json")
-    [hook] = (each for each in blocks("docs/guard.md", "bash") if "--message" in each)
+    [hook] = (
+        each for each in blocks("docs/guides/guard-a-repository.md", "bash") if "--message" in each
+    )
     hook = hook.replace("exec heldout", f"exec {sys.executable} -m heldout")
     write("tree/.git/hooks/commit-msg", hook).chmod(0o755)
     editor = write("editor", '#!/bin/sh\nprintf "%s\\n%s\\n" "$TYPED" "$(cat "$1")" > "$1"\n')

@@ -17,11 +17,14 @@ from heldout.cli.demo_files import write_sample
 from heldout.files.build_digests import digest_of
 from support import analysis, arms, fixes, records, samples
 from support.cli import cli, ok
-from support.manual import ROOT, Page, blocks, commands_on
+from support.manual import ROOT, Walkthrough, blocks, commands_on
 from support.repositories import Repository, git
 from support.samples import write
 
-PAGES = ["README.md", *(p.relative_to(ROOT).as_posix() for p in sorted(ROOT.glob("[dlp]*/*.md")))]
+PAGES = [
+    "README.md",
+    *(p.relative_to(ROOT).as_posix() for p in sorted(ROOT.glob("[dlp]*/**/*.md"))),
+]
 INIT = "init --as custodian --reviewer reviewer=reviewer.pub"
 STEPS = (
     "freeze sample cases.csv",
@@ -32,19 +35,25 @@ STEPS = (
 )
 
 
-def named_for(page):
-    return "test_" + Path(page).stem.lower().replace("-", "_")
+FOLLOWED = set()
+
+
+def follows(*names):
+    """Give a test, as `page`, the commands of these pages of docs/. The test must run them all."""
+    pages = [f"docs/{name}.md" for name in names]
+    FOLLOWED.update(pages)
+    return pytest.mark.parametrize("page", [pages], indirect=True, ids=[Path(names[0]).name])
 
 
 @pytest.fixture
 def page(request, tmp_path, monkeypatch):
-    """The page that the test is named for, beside the demo's files. `rest` ends each test."""
-    [name] = (name for name in PAGES if commands_on(name) and named_for(name) == request.node.name)
-    write_sample(tmp_path)
+    """A walk through some pages. Tutorials start with nothing, and guides with the demo's files."""
     monkeypatch.setenv("HELDOUT_KEY", "custodian")
-    for key in () if name == "README.md" else ("custodian", "reviewer", "ci", "auditor"):
-        ok("keygen", key)
-    return Page(name)
+    if "tutorials" not in request.param[0]:
+        write_sample(tmp_path)
+        for key in ("custodian", "reviewer", "ci", "auditor"):
+            ok("keygen", key)
+    return Walkthrough(request.param)
 
 
 def take(page, steps=0):
@@ -55,22 +64,44 @@ def take(page, steps=0):
             ok("approve", proposal, "--conflicts=none", "--key=reviewer")
 
 
+def assert_printed(page, *shown):
+    """Check that each line of these blocks starts a line of the output, whatever its spacing."""
+    printed = [" ".join(line.split()) for line in page.printed.splitlines()]
+    for line in "".join(shown).splitlines():
+        assert any(each.startswith(" ".join(line.split())) for each in printed), line
+
+
 def test_every_page_with_commands_has_its_test():
-    assert [name for name in PAGES if commands_on(name) and named_for(name) not in globals()] == []
+    assert {name for name in PAGES if commands_on(name)} <= FOLLOWED
 
 
-def test_readme(page):
-    page.run("keygen", "keygen", "init", "freeze", "approve")
-    page.approved("plan")
-    page.run("seal")
-    page.approved("admit")
+@follows("tutorials/detector")
+def test_the_detector_tutorial(page):
+    # The demo starts 17 processes, and has tests of its own. The tutorial needs only its files.
+    page.left.remove("demo demo > demo.log")
+    Path("demo").mkdir()
+    write_sample(Path("demo"))
+    for command in page.left:
+        page.aside(command, code=1 if command.endswith("--scope xss/python") else 0)
+    assert_printed(page, *page.blocks("text"), *blocks("README.md", "text"))
+
+
+@follows("tutorials/classifier")
+def test_the_classifier_tutorial(page):
+    runpy.run_path(write("make_sample.py", page.block("python")))
+    write("plan.toml", page.block("toml"))
     page.rest()
-    [shown] = re.findall(r"```\n(scope.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
-    lines = [line.split() for line in page.printed.splitlines()]
-    assert all(line.split() in lines for line in shown.splitlines())
+    assert_printed(page, *page.blocks("text"))
 
 
-def test_custodians(page, data):
+@follows(
+    "guides/start-a-ledger",
+    "guides/freeze-a-test-set",
+    "guides/review-a-proposal",
+    "guides/write-a-plan",
+    "guides/seal-and-spend",
+)
+def test_the_path_from_freeze_to_spend(page, data):
     page.words["expectedresults-0.1.csv"] = data / "owasp-python-bandit/expectedresults-0.1.csv"
     page.words["CVEs"] = data / "ossf-cves/CVEs"
     write("dev-cases.csv", Path("cases.csv").read_text().replace("sample/app", "sample/practice"))
@@ -85,7 +116,8 @@ def test_custodians(page, data):
     page.rest()
 
 
-def test_auditors(page):
+@follows("guides/gate-a-release", "guides/audit-a-result")
+def test_gating_and_auditing(page):
     take(page, 5)
     page.aside("export sample-1.0 bundle.zip")
     page.aside("checkpoint > old.txt")
@@ -95,12 +127,8 @@ def test_auditors(page):
     page.rest()
 
 
-def test_scoring_jobs(page):
-    take(page, 5)
-    page.rest()
-
-
-def test_authority(page):
+@follows("guides/manage-roles", "guides/replace-a-key")
+def test_roles_and_keys(page):
     take(page)
     for start in ("role grant", "role grant"):
         page.approved(start)
@@ -114,6 +142,7 @@ def test_authority(page):
     page.rest()
 
 
+@follows("guides/record-influence", "guides/correct-or-split-a-test-set")
 def test_reservations(page):
     take(page, 1)
     Repository(Path("clones/acme/gadget")).git(
@@ -136,6 +165,7 @@ def test_reservations(page):
     page.rest()
 
 
+@follows("guides/guard-a-repository")
 def test_guard(page, monkeypatch):
     take(page, 1)
     for variable, name in (("HELDOUT_KEY", "custodian"), ("HELDOUT_LEDGER", ".heldout")):
@@ -153,16 +183,18 @@ def mail(page):
     records.table("test.csv", 1600)
     records.table("train.csv", 50, start=5000)
     records.predictions("predictions.csv", count=1600)
-    write("plan.toml", blocks("docs/records.md", "toml")[0])
+    write("plan.toml", blocks("docs/guides/evaluate-a-classifier.md", "toml")[0])
     take(page)
 
 
+@follows("guides/evaluate-a-classifier")
 def test_records(page):
     mail(page)
     page.approved("freeze", "influence", "plan")
     page.rest()
 
 
+@follows("guides/decide-whether-to-ship")
 def test_decisions(page):
     mail(page)
     terms = re.sub(r"\[compare\][^[]*", page.block("toml"), Path("plan.toml").read_text())
@@ -192,6 +224,7 @@ def test_decisions(page):
     assert "PROMOTE" in Path("GITHUB_STEP_SUMMARY").read_text()
 
 
+@follows("guides/curate-cases")
 def test_curation(page, monkeypatch):
     take(page)
     made = fixes.repository("expressjs/morgan", ordinary=2)
@@ -224,6 +257,7 @@ def test_curation(page, monkeypatch):
     page.rest()
 
 
+@follows("guides/run-a-detector-blind", "guides/deal-with-a-failed-run")
 def test_running(page, sandbox, monkeypatch):
     take(page)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
@@ -267,13 +301,16 @@ def test_the_manuals_ruff_and_semgrep_arms_pass_their_check(sandbox, server, mon
     monkeypatch.setenv("PATH", os.pathsep.join(map(str, folders)))
     asked = [semgrep, "--version", "--disable-version-check"]
     installed = iter([version("ruff"), subprocess.check_output(asked, text=True).strip()])
-    both = blocks("docs/running.md", "toml")[1]
+    both = blocks("docs/guides/run-a-detector-blind.md", "toml")[1]
     both = re.sub('(?m)^version = ".*"', lambda _: f'version = "{next(installed)}"', both)
     shutil.copytree(ROOT / "examples/arbitration", "rules", ignore=shutil.ignore_patterns("*.toml"))
     tried = ok("run", arms.plan(both), "--check")
     assert tried["passed"] and tried["arms"]["ruff"]["findings"][0]["cwes"] == [89]
 
 
+@follows(
+    "guides/back-up-or-move-a-ledger", "guides/keep-the-ledger-on-s3", "reference/command-line"
+)
 def test_stores(page, place, monkeypatch):
     take(page, 2)
     page.words |= {"/backups/ledger": "mirror", "plan/bandit-1.8": "plan/sample-1.0", "3600": "0"}
@@ -285,6 +322,7 @@ def test_stores(page, place, monkeypatch):
     page.rest()
 
 
+@follows("guides/recover-a-store")
 def test_recovery(page):
     take(page, 1)
     shutil.copytree(".heldout", "restored")
@@ -292,12 +330,14 @@ def test_recovery(page):
     page.rest()
 
 
+@follows("guides/write-evidence")
 def test_evidence(page):
     runpy.run_path(write("example.py", page.block("python")))
     page.rest()
     assert [row["rule"] for row in ok("findings", "app.jsonl")["findings"]] == ["taint-flow/flows"]
 
 
+@follows("guides/rank-findings", "guides/check-readiness")
 def test_analysis(page):
     take(page, 5)
     page.words["PLAN"] = "sample-1.0"
@@ -325,12 +365,13 @@ def test_analysis(page):
 
 def test_the_python_example(tmp_path):
     write_sample(tmp_path)
-    [example] = blocks("docs/python.md", "python")
+    [example] = blocks("docs/guides/use-python.md", "python")
     assert runpy.run_path(write("example.py", example))["score"].plan == "sample-1.0"
 
 
 def test_the_example_files(team):
-    [cases], [plan] = (blocks("docs/files.md", language) for language in ("csv", "toml"))
+    [cases] = blocks("docs/reference/case-files.md", "csv")
+    [plan] = blocks("docs/guides/write-a-plan.md", "toml")
     assert team.reviewed("freeze", "shop", write("cases.csv", cases))["census"]["inputs"] == 2
     error = team.refused("insufficient", "plan", write("plan.toml", plan))
     assert {gate["metric"] for gate in error["gates"]} == {"recall", "precision_with_unmatched"}

@@ -30,7 +30,7 @@ def test_a_tree_does_not_silence_the_manuals_arm(tool, server):
     Path("rules").mkdir()
     for rules in (ROOT / "examples/arbitration").glob("*.y*ml"):
         write(f"rules/{rules.name}", rules.read_text())
-    plan = tomllib.loads("".join(blocks("docs/running.md", "toml")[:2]))
+    plan = tomllib.loads("".join(blocks("docs/guides/run-a-detector-blind.md", "toml")[:2]))
     tree = Path("tree").resolve()
     words = [word.format(input=tree, output="a.sarif") for word in plan["arms"][tool]["command"]]
     program = server("TEST_SEMGREP") if tool == "semgrep" else Path(sys.executable).with_name(tool)

@@ -1,7 +1,6 @@
 """A store's physical identity stays the same for its whole life, and no plain copy has it."""
 
 import json
-import re
 import secrets
 import shutil
 import subprocess
@@ -16,12 +15,12 @@ import heldout
 from heldout.custody.reviews.review_policy import PolicySet
 from heldout.stores.locations import store_at
 from support import places
+from support.manual import blocks
 from support.proxies import HttpProxy, PostgresProxy
 from support.servers import PASSWORD, PostgreSQL, minio_user
 from support.team import Team
 from support.traffic import chatter, grow
 
-MANUAL = Path(__file__).parents[2] / "docs" / "stores.md"
 S3_SERVERS = "TEST_S3_ENDPOINT", "TEST_GARAGE_ENDPOINT", "TEST_SEAWEEDFS_ENDPOINT"
 
 
@@ -207,7 +206,7 @@ def database(server):
 
 def reader_url(schema):
     """Make the manual's roles, with its own statements."""
-    statements = re.findall(r"```sql\n(.*?)```", MANUAL.read_text(), re.S)[0]
+    statements = blocks("docs/guides/keep-the-ledger-in-postgresql.md", "sql")[0]
     schema.sql(statements.replace("heldout", schema.name).replace("…", PASSWORD))
     return schema.url.replace("//postgres:", f"//{schema.name}_reader:")
 
@@ -345,7 +344,7 @@ def test_a_bucket_that_lost_its_token_is_not_identified(place, tmp_path):
 def test_the_manuals_read_only_policy_sees_the_same(place, monkeypatch):
     bucket = place("s3", versioned=True)
     original = create(bucket)
-    policy = re.findall(r"```json\n(.*?)```", MANUAL.read_text(), re.S)[0]
+    policy = blocks("docs/guides/keep-the-ledger-on-s3.md", "json")[0]
     policy = policy.replace("BUCKET", bucket.bucket).replace("PREFIX/", bucket.prefix)
     for name, value in minio_user(bucket.endpoint, json.loads(policy)).items():
         monkeypatch.setenv(name, value)

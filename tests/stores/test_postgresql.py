@@ -17,7 +17,7 @@ from support.proxies import DROP_REPLY, DROP_REQUEST, REPEAT_REPLY, SWALLOW_REPL
 from support.servers import PASSWORD, PostgreSQL
 from support.team import Team
 
-MANUAL = Path(__file__).parents[2] / "docs" / "stores.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/keep-the-ledger-in-postgresql.md"
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ from support.servers import ACCESS_KEY, KMS_KEY, SECRET_KEY, minio_user
 from support.team import Team
 from support.traffic import chatter
 
-MANUAL = Path(__file__).parents[2] / "docs" / "stores.md"
+MANUAL = Path(__file__).parents[2] / "docs/guides/keep-the-ledger-on-s3.md"
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The commands of a page of the manual, to run as they are written."""
+"""The commands in the manual, to run as they are written."""
 
 import re
 import shlex
@@ -19,17 +19,24 @@ def commands_on(page):
     return [" ".join(command.split()) for command in found]
 
 
-class Page:
-    """`words` has what a reader would put in place of the page's, such as an ID."""
+class Walkthrough:
+    """A reader who follows some pages of the manual, and runs each of their commands once."""
 
-    def __init__(self, name):
-        self.name, self.left, self.words, self.printed = name, commands_on(name), {}, ""
+    def __init__(self, pages):
+        self.pages = pages
+        self.left = [command for page in pages for command in commands_on(page)]
+        # What the reader types in place of a word on the page, such as ID.
+        self.words = {}
+        self.printed = ""
+
+    def blocks(self, language):
+        return [block for page in self.pages for block in blocks(page, language)]
 
     def block(self, language, number=0):
-        return blocks(self.name, language)[number]
+        return self.blocks(language)[number]
 
     def run(self, *starts, code=0):
-        """For each, the first command that starts so and has not been run."""
+        """For each prefix, run the first command that starts with it and has not been run."""
         for start in starts:
             self.left.remove(command := next(each for each in self.left if each.startswith(start)))
             self.aside(command, code)
@@ -38,7 +45,7 @@ class Page:
         self.run(*self.left)
 
     def aside(self, command, code=0):
-        """Also for a step that the page only speaks of."""
+        """Run any command, such as a step that the page mentions and does not show."""
         command, *output = re.split(" >>? ", command)
         ran = cli(*(self.words.get(word, word) for word in shlex.split(command)))
         assert ran.code == code, f"{command}\n{ran.out}{ran.err}"
@@ -46,6 +53,8 @@ class Page:
             Path(name.strip('"$')).write_text(ran.out, encoding="utf-8")
         if proposal := re.search(r"Proposal (\w+)", ran.out):
             self.words["ID"] = proposal[1]
+        if ledger := re.search(r"id is ([0-9a-f]{64})", ran.out):
+            self.words["LEDGER-ID"] = ledger[1]
         self.printed += ran.out
 
     def approve(self):

@@ -238,7 +238,8 @@ def describe_result_type(name, cls):
 
 INTRODUCTION = """# Python reference
 
-Import every name on this page from `heldout`. [Python](python.md) shows how they fit together.
+Import every name on this page from `heldout`.
+[Python](reference/python.md) shows how they fit together.
 
 A `PathName` is a `str` or an `os.PathLike`. An argument of the wrong type raises `BadInput`.
 """

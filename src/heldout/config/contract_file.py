@@ -109,5 +109,5 @@ def build_contract(spec: ContractFile) -> Contract:
     stored = msgspec.to_builtins(dict(spec) | changes, enc_hook=dict, order="sorted")
     contract = msgspec.convert(stored, Contract)
     for key, cause in contract.find_contradictions():
-        raise BadKey(key, cause, "See docs/evidence.md.")
+        raise BadKey(key, cause, "See docs/reference/evidence-format.md.")
     return contract

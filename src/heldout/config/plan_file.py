@@ -136,7 +136,9 @@ def build_terms(
         plan = plan.model_copy(update={"scopes": [scope or WHOLE_SCOPE]})
     for key in required:
         if not (gates.model_fields_set if key == "gates" else getattr(plan, key)):
-            raise BadKey(key, "it is missing or empty.", "A plan needs it. See docs/files.md.")
+            raise BadKey(
+                key, "it is missing or empty.", "A plan needs it. See docs/reference/plans.md."
+            )
     scopes = sort_unique(plan.scopes or ())
     with at_key("gates"):
         scope_gates = build_gates(gates, has_findings=find_kind_rules(scopes).has_findings)

@@ -51,7 +51,7 @@ def read_plan(
             for key, cause in (
                 terms.find_arm_contradictions() if rehearsal else terms.find_contradictions()
             ):
-                raise BadKey(key, cause, "See docs/files.md.")
+                raise BadKey(key, cause, "See docs/reference/plans.md.")
         return terms
 
 

@@ -178,7 +178,8 @@ def ledger_missing_error(location: str, ledger: str) -> BadInput:
     return BadInput(
         "ledger_missing",
         f"There is nothing at {location}, where this client has seen the ledger {ledger}.",
-        "Restore it, as docs/recovery.md says, or give its new place as --ledger. A new ledger "
+        "Restore it, as docs/guides/recover-a-store.md says, "
+        "or give its new place as --ledger. A new ledger "
         "would know nothing of what was spent. If it is not wanted, run `heldout store forget`.",
     )
 

@@ -1,7 +1,8 @@
 """Confidence intervals for clustered cases, which come in units such as repositories.
 
 An interval inverts Wilson's score test, with a variance that is estimated from the units' totals.
-docs/scores.md explains it, and benchmarks/false_go.py measures it. All sums are in decimal, so that
+docs/reference/statistics.md explains it, and benchmarks/false_go.py measures it.
+All sums are in decimal, so that
 every machine gets the same digits.
 """
 

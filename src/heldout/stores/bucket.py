@@ -36,7 +36,7 @@ _REQUIRED_REPLY_FIELDS = {
 }
 _S3_ADVICE = (
     "Check the bucket's name, AWS_ENDPOINT_URL and the credentials. "
-    "docs/stores.md lists the permissions that are needed."
+    "docs/guides/keep-the-ledger-on-s3.md lists the permissions that are needed."
 )
 _CREDENTIALS_ADVICE = (
     "Renew the credentials, or fix the AWS variables and files and any credential_process there."

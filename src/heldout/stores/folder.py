@@ -44,7 +44,7 @@ _PAGE_ROWS = 1000
 _ADVICE = (
     "Check the disk and the folder's permissions. If this was a write, "
     "`heldout log` shows whether it was recorded. "
-    "If the file is damaged, see docs/recovery.md."
+    "If the file is damaged, see docs/guides/recover-a-store.md."
 )
 
 

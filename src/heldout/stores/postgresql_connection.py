@@ -21,7 +21,10 @@ from heldout.stores.retry import Backoff, get_reply_timeout, summarize_error
 WorkResult = TypeVar("WorkResult")
 
 _SCHEMA_OPTION = re.compile(r"(?<=[?&])schema=([^&]*)(?:&|$)")
-_ADVICE = "Check the URL, the server and the role. docs/stores.md lists what each role needs."
+_ADVICE = (
+    "Check the URL, the server and the role. "
+    "docs/guides/keep-the-ledger-in-postgresql.md lists what each role needs."
+)
 # libpq gives no SQLSTATE for a failed connection, so these are the server's words for the limits of
 # the server, of its reserved slots and of a role or a database, and then PgBouncer's.
 _SERVER_FULL = re.compile(

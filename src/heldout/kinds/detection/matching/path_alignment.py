@@ -1,7 +1,7 @@
 """Aligning the paths of reports that were never checked against their inputs' files.
 
 The rule is fixed, and looks only at the cases' paths, never at their classes or lines.
-docs/scores.md states it.
+docs/reference/matching.md states it.
 """
 
 import re

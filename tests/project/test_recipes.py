@@ -147,7 +147,7 @@ part, connection = SealedPart("dispute", "pop", "pop"), custodian._connection
 commit = connection.commit(lambda t: [t.propose(NoteAttached("pop", t.seal(b"a note", part)))])
 approve(proposed := describe_proposal(connection, commit))
 heldout.keygen("newcomer")
-approve(heldout.grant(custodian, heldout.Holder("newcomer", "newcomer.pub"), "reviewer"))
+approve(heldout.grant(custodian, heldout.Holder("newcomer", "reviewer", "newcomer.pub"), reason="new"))
 
 
 def can_read():

@@ -186,7 +186,7 @@ class History:
         return own or any(self.is_doubtful(at, seen) for at in fact.rests_on if at not in seen)
 
 
-@pytest.mark.exhaustive(keep="0")
+@pytest.mark.exhaustive(keep="1")
 @pytest.mark.parametrize("seed", range(4))
 def test_why_agrees_with_the_answer_key_at_every_position(team, seed):
     history = History(team, seed)

@@ -36,7 +36,7 @@ def few_processes(monkeypatch):
     ("script", "size", "last"),
     [
         ("records.py", "200", "status"),
-        ("commands.py", pick_size("0.03", "0.1"), "status, a new client"),
+        ("commands.py", pick_size("0.05", "0.1"), "status, a new client"),
     ],
 )
 def test_it_times_each_step(few_processes, monkeypatch, capsys, script, size, last):

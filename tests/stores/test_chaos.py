@@ -18,7 +18,8 @@ from support.servers import MinIO, PostgreSQL
 from support.sizes import pick_size
 from support.team import Team
 
-COMMITS, RACES = pick_size(200, 2000), pick_size(10, 200)
+COMMITS = pick_size(200, 2000)
+RACED_LEDGERS, RACES_PER_LEDGER = pick_size(1, 20), pick_size(2, 10)
 WRITERS, FOUNDING = 8, 6
 FAULTS = [proxies.DROP_REQUEST, proxies.DROP_REPLY, proxies.REPEAT_REPLY, proxies.Delay(0.05)]
 OF_HTTP = [proxies.REPEAT_REQUEST, proxies.Reply(503, "SlowDown"), proxies.Reply(409, "Conflict")]
@@ -40,6 +41,7 @@ def storm(request, tmp_path, place, own_server, monkeypatch):
             yield Team(tmp_path, place("s3", f"http://127.0.0.1:{proxy.port}")), server, proxy
 
 
+@pytest.mark.exhaustive(keep="folder|postgresql")
 def test_each_acknowledged_commit_is_there_once_and_no_writer_starves(storm, tmp_path, new_client):
     team, server, proxy = storm
     for writer in range(WRITERS):
@@ -110,7 +112,7 @@ def test_a_race_for_one_spend_has_exactly_one_winner(kind, place):
     for name in ("one", "two"):
         heldout.keygen(name)
     report, winners = heldout.Output(samples.report(found=2)), Counter()
-    for _ in range(RACES // 10):
+    for _ in range(RACED_LEDGERS):
         location = place(kind).url
         with ExitStack() as stack, ThreadPoolExecutor(3) as pool:
             # Two share a key, so their commits can be the very same bytes.
@@ -120,7 +122,7 @@ def test_a_race_for_one_spend_has_exactly_one_winner(kind, place):
             heldout.init(me := racers[0], "one", custodians={"two": "two.pub"}, solo=True)
             heldout.probe(me)
             collisions = line_up(racers)
-            for name in (f"p{number}" for number in range(10)):
+            for name in (f"p{number}" for number in range(RACES_PER_LEDGER)):
                 heldout.freeze(
                     me, name, heldout.Cases(samples.case_table("c.csv", f"sample/{name}", 8))
                 )
@@ -130,9 +132,9 @@ def test_a_race_for_one_spend_has_exactly_one_winner(kind, place):
                 spent = list(pool.map(heldout.spend, racers, [name] * 3))
                 assert len({each.position for each in spent}) == 1
                 winners[sum(each.committed for each in spent)] += 1
-            assert len(collisions) == len(heldout.log(me, type="population.spent")) == 10
-            assert heldout.verify(me).results == 10
-    assert winners == {1: RACES}
+            spends = heldout.log(me, type="population.spent")
+            assert len(collisions) == len(spends) == heldout.verify(me).results == RACES_PER_LEDGER
+    assert winners == {1: RACED_LEDGERS * RACES_PER_LEDGER}
 
 
 def line_up(racers):

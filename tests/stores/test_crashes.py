@@ -21,7 +21,7 @@ def strace(needs):
     needs("strace")
 
 
-def killed_at_every_write(team, *arguments, by="custodian"):
+def killed_at_every_write(team, *arguments, by="custodian", quick_stride=3):
     """Yields after each death, with the ledger and the client's state as it left them."""
     folders = team.ledger, team.folder / "state"
     saved = {f: shutil.copytree(f, f"{f}.saved") for f in folders if f.exists()}
@@ -39,16 +39,17 @@ def killed_at_every_write(team, *arguments, by="custodian"):
 
     assert traced().code == 0
     trace = (team.folder / "trace").read_text()
-    counts = Counter(re.findall(r"^(\w+)\(", trace, re.MULTILINE))
+    counts = Counter(made := re.findall(r"^(\w+)\(", trace, re.MULTILINE))
     assert counts["pwrite64"] and counts["fsync"] + counts["fdatasync"]
-    deaths = 0
-    for call, count in counts.items():
-        # A quick run dies only at the first call of each kind.
-        for nth in range(1, pick_size(1, count) + 1):
-            ran = traced("-e", f"inject={call}:signal=KILL:when={nth}")
-            deaths += ran.code == -signal.SIGKILL
-            yield ran
-    assert deaths >= len(counts)
+    every_point = [(call, nth) for call in counts for nth in range(1, counts[call] + 1)]
+    # The first call of each kind, and the very last call.
+    landmarks = [*((call, 1) for call in counts), (made[-1], counts[made[-1]])]
+    points, deaths = pick_size(landmarks[::-quick_stride], every_point), 0
+    for call, nth in points:
+        ran = traced("-e", f"inject={call}:signal=KILL:when={nth}")
+        deaths += ran.code == -signal.SIGKILL
+        yield ran
+    assert deaths >= min(len(counts), len(points) - 1)
 
 
 def leaks(team, ran):
@@ -58,7 +59,7 @@ def leaks(team, ran):
 def test_spend(team, strace):
     team.reach("admitted")
     states = set()
-    for ran in killed_at_every_write(team, "spend", "p"):
+    for ran in killed_at_every_write(team, "spend", "p", quick_stride=1):
         leaked = leaks(team, ran)
         team.ok("verify")
         assert not leaked or team.state() == "spent"

@@ -201,6 +201,7 @@ class SmallPostgreSQL(PostgreSQL):
     connections = 8
 
 
+@pytest.mark.exhaustive(keep="role")
 @pytest.mark.parametrize("limit", ["role", "database", "server", "reserved slots"])
 def test_too_many_connections_is_waited_out(tmp_path, place, own_server, monkeypatch, limit):
     server = own_server(SmallPostgreSQL)

@@ -142,6 +142,7 @@ def test_a_403_is_never_taken_for_a_missing_key(proxy, team):
     refused("access_denied", "store", "recover", "--reason=why", "--yes", *team.options(), code=4)
 
 
+@pytest.mark.exhaustive(keep="bucket0")
 @versioned
 def test_a_deleted_spend_is_missed_even_by_a_client_that_never_saw_it(team, bucket, new_client):
     team.ok("probe")
@@ -161,6 +162,7 @@ def test_a_deleted_spend_is_missed_even_by_a_client_that_never_saw_it(team, buck
         assert not team.ok("spend", "p")["committed"]
 
 
+@pytest.mark.exhaustive(keep="bucket1")
 @versioned
 def test_a_spend_created_over_a_delete_marker_releases_nothing(proxy, team, bucket, new_client):
     team.ok("probe")
@@ -194,6 +196,7 @@ def test_a_write_past_a_deleted_predecessor_leaves_no_hole_that_looks_like_the_e
     assert "is missing" in team.refused("missing_event", "status", code=1)["message"]
 
 
+@pytest.mark.exhaustive
 def test_a_long_log_is_read_from_packs_and_its_head_in_one_request(proxy, team, bucket, new_client):
     def requests_of(*command):
         proxy.requests.clear()
@@ -258,6 +261,7 @@ def policies(bucket):
     }
 
 
+@pytest.mark.exhaustive(keep="bucket1")
 @pytest.mark.parametrize("bucket", [{}, {"versioned": True}], indirect=True)
 def test_the_manuals_policies_are_enough(tmp_path, bucket, policies, monkeypatch, new_client):
     def become(role):
@@ -317,6 +321,7 @@ def test_a_probe_runs_on_an_empty_bucket_and_says_what_it_could_not_test(bucket)
     assert "Untested: versions" in cli("probe", "--ledger", bucket.url).out
 
 
+@pytest.mark.exhaustive(keep="bucket0")
 @versioned
 def test_a_spend_waits_for_a_probe_that_passed(team):
     assert team.ok("status")["next"][0]["command"] == "heldout probe"
@@ -346,6 +351,7 @@ def test_a_server_that_breaks_the_condition_fails_the_probe(
     sound.refused("probe_failed", "copy", place("s3", server(name)).url, "--move", code=1)
 
 
+@pytest.mark.exhaustive(keep="rule[06]")
 @pytest.mark.parametrize(
     ("rule", "passes"),
     [

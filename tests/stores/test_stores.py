@@ -227,6 +227,7 @@ def test_damage_in_the_middle_is_set_aside(team, anywhere, place, new_client, ha
     assert ("pop" in team.ok("status")["populations"]) == has_copy
 
 
+@pytest.mark.exhaustive(keep="folder|s3")
 def test_a_reader_with_no_key_waits_for_a_head_to_move(team):
     version = team.reach("admitted").ok("head", "population/pop")["version"]
     at = "--ledger", team.ledger

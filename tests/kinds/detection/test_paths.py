@@ -91,7 +91,7 @@ def test_a_wrong_prefix_gives_the_same_score_or_a_refusal(with_clones):
     found = flagging(0 if with_clones else 3)
 
     @given(found, found, st.sampled_from(list(SLIPS)), st.sampled_from(list(SLIPS)))
-    @settings(max_examples=pick_size(12, 60))
+    @settings(max_examples=pick_size(20, 60))
     def check(new, old, new_slip, old_slip):
         right = rehearsal(reports(new), reports(old), *options)
         ran = rehearsal(reports(new, new_slip), reports(old, old_slip), *options)

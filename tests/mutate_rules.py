@@ -29,6 +29,7 @@ RULES = [
     "ledger/store.py",
     "projections/releases.py",
     "scoring/*.py",
+    "kinds/*/*_rules.py",
     "kinds/*/*_scoring.py",
     "kinds/detection/matching/*.py",
 ]

@@ -147,7 +147,8 @@ part, connection = SealedPart("dispute", "pop", "pop"), custodian._connection
 commit = connection.commit(lambda t: [t.propose(NoteAttached("pop", t.seal(b"a note", part)))])
 approve(proposed := describe_proposal(connection, commit))
 heldout.keygen("newcomer")
-approve(heldout.grant(custodian, heldout.Holder("newcomer", "reviewer", "newcomer.pub"), reason="new"))
+holder = heldout.Holder("newcomer", "reviewer", "newcomer.pub")
+approve(heldout.grant(custodian, holder, reason="new"))
 
 
 def can_read():

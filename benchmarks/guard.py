@@ -91,7 +91,7 @@ def compare(chosen: list[str]) -> dict[str, float]:
         {
             "`rg -F -i -f`": lines_of("rg", "-n", "-F", "-i", "-f", "names.txt", "tree"),
             "The scan": lambda: len(
-                scan_tree(WorkTree(Path("tree")), ReservedNameFinder(watchlist).find).mentions
+                scan_tree(WorkTree(Path("tree")), ReservedNameFinder(watchlist).find_names).mentions
             ),
             "`guard --census`": lines_of(*guard, "--census", "census.json"),
             "`guard`": lines_of(*guard, "--ledger", location),

@@ -271,7 +271,7 @@ def test_an_observations_totals_are_its_own(team):
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
-        writing = get_connection(ledger).begin(get_connection(ledger).view())
+        writing = get_connection(ledger).begin_transaction(get_connection(ledger).view())
         [only] = unseal_manifest(writing, writing.state.get_existing(POPULATIONS, "pop")).inputs
     seal_unchecked(team, Findings({only.id: ()}), ObservationTotals("findings", 1, 7))
     team.refused("totals_contradicted", "admit", "p")

@@ -57,7 +57,7 @@ def test_a_longer_name_that_is_already_frozen_stays_readable(team, monkeypatch, 
     name = LONGEST + "/b" * 100
     with monkeypatch.context() as before_the_limit:
         before_the_limit.setattr(
-            "heldout.custody.reservations.repository_names.LONGEST_TEXT", 10_000
+            "heldout.custody.reservations.repository_names.MAX_TEXT_CHARS", 10_000
         )
         proposal = team.reviewed("freeze", "pop", samples.case_table("cases.csv", name))["proposal"]
     new_client("later")

@@ -21,7 +21,9 @@ INIT = ["init", "--as=custodian", "--reviewer=reviewer=reviewer.pub"]
 # The same lines drive both versions. They print the last command's JSON.
 DRIVER = """
 import contextlib, io, json, sys
-from heldout.cli.main import run
+from heldout.cli import main
+
+run = getattr(main, "run_command_line", None) or main.run
 
 def ask(*words):
     with contextlib.redirect_stdout(out := io.TextIOWrapper(io.BytesIO())):

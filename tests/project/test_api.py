@@ -257,7 +257,7 @@ assert [name for name in sys.modules if name.startswith("heldout.")] == []
 heldout.head, heldout.RateEstimate, heldout.Ledger("ledger")
 assert not {"pydantic", "boto3", "numpy", "pandas"} & set(sys.modules)
 from heldout import *
-head, Rate
+head, RateEstimate
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -347,4 +347,7 @@ def test_other_results_have_a_brief_repr(ledger):
     proposed = heldout.plan(ledger, samples.plan_file())
     for result in (frozen, proposed, heldout.review(ledger, proposed.proposal)):
         assert len(repr(result)) < 1000 and f"proposal='{result.proposal}'" in repr(result)
-    assert repr(heldout.RateEstimate(0, 0, None, None)) == "Rate(hits=0, of=0, low=None, high=None)"
+    assert (
+        repr(heldout.RateEstimate(0, 0, None, None))
+        == "RateEstimate(hits=0, of=0, low=None, high=None)"
+    )

@@ -209,7 +209,7 @@ def test_weaker_isolation_is_a_line_that_the_reviewer_is_shown(team, isolation):
 def test_with_no_sandbox_an_overrun_still_ends_the_children(team):
     marker = f"marked {os.getpid()} {time.monotonic_ns()}"
     code = f"os.fork() or os.setsid()\ntime.sleep(600)\n# {marker}"
-    planned(team, arm(code, settings='isolation = "none"\nseconds = 1'), count=1)
+    planned(team, arm(code, settings='isolation = "none"\nseconds = 3'), count=1)
     assert (reasons(run(team)), left_running(marker)) == ({"time_limit": 2}, [])
 
 

@@ -166,7 +166,7 @@ def test_each_defect_in_evidence_has_its_reason(team):
 )
 def test_evidence_expires_at_the_very_instant(team, monkeypatch, time, decision):
     ready(team)
-    monkeypatch.setattr(decide, "now", lambda: time)
+    monkeypatch.setattr(decide, "utc_timestamp", lambda: time)
     unit(expires="2030-05-01T14:00:00+02:00")(items := sound())
     assert decided(team, request(*items), "--check")[0] == decision
 

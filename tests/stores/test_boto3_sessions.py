@@ -82,11 +82,8 @@ def test_another_store_accepts_a_session_and_never_uses_it(tmp_path, place, sess
 
 
 def test_anything_but_a_session_is_bad_input():
-    with (
-        heldout.Ledger("s3://sample/ledger", session="a profile") as ledger,
-        pytest.raises(heldout.BadInput, match=r"boto3\.Session"),
-    ):
-        heldout.status(ledger)
+    with pytest.raises(heldout.BadInput, match=r"boto3\.Session"):
+        heldout.Ledger("s3://sample/ledger", session="a profile")
 
 
 def test_boto3_is_imported_only_for_a_bucket(tmp_path):

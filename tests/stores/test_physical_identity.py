@@ -158,7 +158,8 @@ def test_another_user_sees_the_same_through_a_mount(home, needs, tmp_path, mount
     Path("mounted").mkdir()
     sandbox = ["bwrap", "--unshare-user", "--uid", "54321", "--dev-bind", "/", "/"]
     script = (
-        "from heldout.stores.locations import store_at;print(store_at('mounted').get_physical_id())"
+        "from heldout.stores.locations import open_store;"
+        "print(open_store('mounted').get_physical_id())"
     )
     command = [*sandbox, mount, "ledger", tmp_path / "mounted", sys.executable, "-c", script]
     assert subprocess.check_output(command, text=True).strip() == home

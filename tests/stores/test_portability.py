@@ -21,9 +21,9 @@ import heldout
 for module in pkgutil.walk_packages(heldout.__path__, "heldout."):
     __import__(module.name)
 sys.platform = "win32"
-from heldout.guarding.work_tree import Tree
+from heldout.guarding.work_tree import WorkTree
 from pathlib import Path
-print(b"".join(Tree(Path("tree")).blocks("link")).decode())
+print(b"".join(WorkTree(Path("tree")).read_blocks("link")).decode())
 """
 
 

@@ -30,7 +30,7 @@ with heldout.Ledger(sys.argv[1]) as ledger:
 # Retires the population and dies, so that the commits stay in the WAL.
 CRASHING_WRITER = """
 import os, sqlite3, sys
-from heldout.cli.main import run
+from heldout.cli.main import run_command_line as run
 held = sqlite3.connect("ledger/ledger.sqlite3")
 held.execute("SELECT * FROM home").fetchall()
 os._exit(run(sys.argv[1:]))

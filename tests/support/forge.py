@@ -77,7 +77,7 @@ def proposal(team, action):
 def approval(team, proposed):
     """The approval of a proposal, and the event that it brings about."""
     row = view(team).state.get_existing(PROPOSALS, proposed["proposal"])
-    return ProposalApproved(row.id, row.content(), "none"), row.action
+    return ProposalApproved(row.id, row.compute_content_digest(), "none"), row.action
 
 
 def breaks(rule, team, *events, **options):

@@ -74,7 +74,7 @@ class ContractFile(TomlModel):
     """All the words that a detector's evidence may use for one family of flaws."""
 
     name: Annotated[TrimmedText, parse_with(spelling.parse_family)]
-    """The contract's name, such as "taint-flow"."""
+    """The contract's name, such as "open-redirect"."""
     version: Annotated[StrictInt, Field(ge=0, le=10**9)]
     """A whole number, which must change whenever an approved contract does."""
     cwes: list[Annotated[int | str, BeforeValidator(lambda cwe: str(cwe))]]

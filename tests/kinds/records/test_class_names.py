@@ -133,7 +133,7 @@ def test_a_population_that_merged_its_codes_takes_both_spellings(team, monkeypat
     rows = "".join(f"{n},{'1.1' if n % 2 else '2'},x{n}\n" for n in range(50))
     with monkeypatch.context() as patch:
         patch.setattr(
-            record_assembly, "Classification", lambda *given, **_: ClassificationKind(*given)
+            record_assembly, "ClassificationKind", lambda *given, **_: ClassificationKind(*given)
         )
         team.reviewed("freeze", "pop", write("r.csv", "id,label,x\n" + rows), "--format=records")
     gate = "[gates]\naccuracy = { at_least = 0.5 }"

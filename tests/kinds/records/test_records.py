@@ -253,7 +253,7 @@ def test_a_freeze_cannot_reserve_other_records_than_it_holds(team, monkeypatch, 
 
     with monkeypatch.context() as patch:
         if lie == "keys":
-            patch.setattr(operations, "listing", lambda keys: b"0" * 64 + b"\n")
+            patch.setattr(operations, "encode_sorted_lines", lambda keys: b"0" * 64 + b"\n")
         else:
             patch.setattr(operations, "assemble_records", other_content)
         proposed = team.ok("freeze", "pop", table(), RECORDS)

@@ -117,9 +117,11 @@ def lengthen(location: str, events: int) -> None:
     with heldout.Ledger(location) as ledger:
         first = heldout.freeze(ledger, "past", heldout.Cases("past.csv", families="families.csv"))
         for _ in range(events // 2):
-            made = get_connection(ledger).commit(lambda writing: [writing.propose(first.action)])
+            made = get_connection(ledger).commit_ledger_events(
+                lambda writing: [writing.make_proposal_event(first.action)]
+            )
             withdrawal = heldout.ProposalWithdrawn(made.stream.partition("/")[2])
-            get_connection(ledger).commit(lambda _, event=withdrawal: [event])
+            get_connection(ledger).commit_ledger_events(lambda _, event=withdrawal: [event])
         heldout.withdraw(ledger, first.proposal)
 
 

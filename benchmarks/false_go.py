@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from heldout.custody.plans.gates import passes_gate
-from heldout.custody.plans.tries import divide_error_rate
-from heldout.statistics.clusters import ClusterSample
-from heldout.statistics.differences import TwoArmSample, shows_advantage
+from heldout.custody.plans.tries import adjust_confidence_for_multiplicity
+from heldout.statistics.clusters import ClusteredHitMissSample
+from heldout.statistics.differences import TwoArmMistakesByCluster, is_arm_advantage_significant
 
 UNITS, SIZES, CORRELATIONS = (10, 15, 20, 30, 50, 100), (2, 5, 20, 200), (0, 0.1, 0.3)
 GATES = [("recall", bound) for bound in ("0.6", "0.8", "0.9", "0.95")]
@@ -91,10 +91,14 @@ def rate_of_go(design: Design, draws: int, random) -> float | None:
 
     def judge(mistakes: np.ndarray, confidence: str) -> bool:
         hits = sizes - mistakes if is_good else mistakes
-        sample = ClusterSample(Counter(zip(sizes.tolist(), hits.tolist(), strict=True)), alike)
+        sample = ClusteredHitMissSample(
+            Counter(zip(sizes.tolist(), hits.tolist(), strict=True)), alike
+        )
         return passes_gate(confidence, metric, bound, sample, unit)
 
-    levels = [divide_error_rate("0.95", design.arms, n + 1) for n in range(design.tries)]
+    levels = [
+        adjust_confidence_for_multiplicity("0.95", design.arms, n + 1) for n in range(design.tries)
+    ]
     if not judge(0 * sizes, levels[0]):
         return None
     has_go = np.zeros(draws, bool)
@@ -118,7 +122,11 @@ def rate_of_go_on_precision(design: Design, draws: int, random) -> float | None:
         called = (found + alarms).tolist()
         units = Counter(row for row in zip(called, found.tolist(), strict=True) if row[0])
         return passes_gate(
-            "0.95", "precision", bound, ClusterSample(units, sum(called), frame), "repository"
+            "0.95",
+            "precision",
+            bound,
+            ClusteredHitMissSample(units, sum(called), frame),
+            "repository",
         )
 
     if not judge(sizes, 0 * sizes):
@@ -160,10 +168,10 @@ def rate_of_promotion(design: Design, draws: int, random) -> float:
             margin
         ):
             rows = zip(*(column.tolist() for column in columns), strict=True)
-            pairs = TwoArmSample(
+            pairs = TwoArmMistakesByCluster(
                 Counter(row for row in rows if row[0] or row[2]), pairs_alike, table
             )
-            promoted += shows_advantage(pairs, -Decimal(margin), "0.95")
+            promoted += is_arm_advantage_significant(pairs, -Decimal(margin), "0.95")
     return promoted / draws
 
 

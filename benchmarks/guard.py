@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import heldout
-from heldout.guarding.reserved_names import ReservedNameFinder
-from heldout.guarding.scanning import scan_tree
-from heldout.guarding.watchlist_file import read_watchlist
-from heldout.guarding.work_tree import WorkTree
+from heldout.guarding.reserved_names import ReservedRepositoryNameFinder
+from heldout.guarding.scanning import scan_work_tree_for_leaks
+from heldout.guarding.watchlist_file import read_reserved_repo_watchlist
+from heldout.guarding.work_tree import GitWorkTreeReader
 
 SIZE = 100_000_000
 SUFFIXES = {".py", ".js", ".ts", ".json", ".md", ".rst", ".txt", ".html", ".c", ".h"}
@@ -86,12 +86,15 @@ def lines_of(*command: str) -> Callable[[], int]:
 
 def compare(chosen: list[str]) -> dict[str, float]:
     location, guard = reserve(chosen), (sys.executable, "-m", "heldout", "guard", "tree")
-    watchlist = read_watchlist(Path("census.json"))
+    watchlist = read_reserved_repo_watchlist(Path("census.json"))
     return medians(
         {
             "`rg -F -i -f`": lines_of("rg", "-n", "-F", "-i", "-f", "names.txt", "tree"),
             "The scan": lambda: len(
-                scan_tree(WorkTree(Path("tree")), ReservedNameFinder(watchlist).find_names).mentions
+                scan_work_tree_for_leaks(
+                    GitWorkTreeReader(Path("tree")),
+                    ReservedRepositoryNameFinder(watchlist).find_reserved_repo_names_in_text,
+                ).mentions
             ),
             "`guard --census`": lines_of(*guard, "--census", "census.json"),
             "`guard`": lines_of(*guard, "--ledger", location),

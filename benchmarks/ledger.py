@@ -97,7 +97,7 @@ def replay(events):
         size, versions = ours.size(), set()
 
         def verified():
-            view = get_connection(ours.ledger).replay_from_start()
+            view = get_connection(ours.ledger).replay_ledger_from_start()
             assert view.checkpoint.size == size
 
         def unverified():
@@ -141,8 +141,8 @@ def audit(events):
         for _ in range(count):
             ours.append(1)
         ours.close()
-        key, signed = decode_public_key(get_connection(ours.ledger).key.public), []
-        for commit in get_connection(ours.ledger).log.store.read_commits(start):
+        key, signed = decode_public_key(get_connection(ours.ledger).private_signing_key.public), []
+        for commit in get_connection(ours.ledger).ledger_log.store.read_commits(start):
             text, _, line = commit.note.partition(b"\n\n")
             signed.append(b64decode(line.split()[-1])[4:] + text + b"\n")
 
@@ -160,7 +160,7 @@ def audit(events):
 def commit_s3(events):
     """A round is a full block, so it pays for one pack."""
     os.environ["AWS_ENDPOINT_URL"] = endpoint = os.environ["TEST_S3_ENDPOINT"]
-    place, times = places.Prefix(endpoint), min(slots.SLOTS_PER_BLOCK, events // 100 + 1)
+    place, times = places.Prefix(endpoint), min(slots.COMMIT_OBJECTS_PER_BLOCK, events // 100 + 1)
     with closing(Traffic(place)) as ours:
         due = ours.size() + 5 * times
         costs = in_turn(

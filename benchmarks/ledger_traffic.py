@@ -9,7 +9,12 @@ from msgspec.structs import replace
 import heldout
 from heldout.custody.authority.grants import RoleGranted
 from heldout.custody.reviews.proposals import ProposalWithdrawn, make_proposal
-from heldout.custody.runs.leases import RUNS, RunLeased, RunRenewed, make_attempt_lease
+from heldout.custody.runs.leases import (
+    BLIND_RUNS_TABLE,
+    RunLeased,
+    RunRenewed,
+    make_lease_for_new_run_attempt,
+)
 from support.connections import get_connection
 
 STREAM, UNTIL = "run/p/a", "2030-01-01T00:00:00Z"
@@ -45,9 +50,11 @@ class Traffic:
             heldout.approve(reviewer, frozen.proposal, conflicts="none")
             planned = heldout.plan(ledger, "plan.toml")
             heldout.approve(reviewer, planned.proposal, conflicts="none")
-        self._named = "p", planned.action.terms.digest(), "a"
-        lease = make_attempt_lease(None, secrets.token_hex(12))
-        get_connection(ledger).commit(lambda _: [RunLeased(*self._named, lease, UNTIL)])
+        self._named = "p", planned.action.terms.compute_plan_terms_digest(), "a"
+        lease = make_lease_for_new_run_attempt(None, secrets.token_hex(12))
+        get_connection(ledger).commit_ledger_events(
+            lambda _: [RunLeased(*self._named, lease, UNTIL)]
+        )
         # From here on the client starts from its cache, as on any day but its first.
         ledger.close()
         self._kinds = cycle([self._propose, self._withdraw, self._renew])
@@ -66,11 +73,13 @@ class Traffic:
 
     def _commit(self, kinds):
         def decide(writing):
-            self._next_lease = writing.state.get_existing(RUNS, "p/a").make_next_lease()
+            self._make_next_arm_run_lease = writing.state.get_existing(
+                BLIND_RUNS_TABLE, "p/a"
+            ).make_renewed_run_lease()
             first = writing.view.checkpoint.size + 1
             return [kind(writing.state, position) for position, kind in enumerate(kinds, first)]
 
-        get_connection(self.ledger).commit(decide)
+        get_connection(self.ledger).commit_ledger_events(decide)
 
     def _propose(self, state, position):
         self._proposal = make_proposal(ACTION, state, position)
@@ -80,6 +89,8 @@ class Traffic:
         return ProposalWithdrawn(self._proposal.proposal)
 
     def _renew(self, state, position):
-        lease = self._next_lease
-        self._next_lease = replace(lease, sequence=lease.sequence + 1, predecessor=position)
+        lease = self._make_next_arm_run_lease
+        self._make_next_arm_run_lease = replace(
+            lease, sequence=lease.sequence + 1, predecessor=position
+        )
         return RunRenewed(*self._named, lease, UNTIL)

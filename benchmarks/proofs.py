@@ -21,14 +21,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import heldout
 from heldout.client.transaction import Transaction
-from heldout.ledger.signed_notes import Checkpoint
+from heldout.ledger.signed_notes import MerkleCheckpoint
 from support.connections import get_connection
 
 WARM = 500
 Prove = Callable[[int], object]
 
 
-def write_ledger(events: int) -> list[Checkpoint]:
+def write_ledger(events: int) -> list[MerkleCheckpoint]:
     """Proposals and their withdrawals, 100 events to a commit."""
     Path("i.csv").write_text("repository,disposition,reason\nsample/app,influenced,a sample\n")
     checkpoints = []
@@ -42,13 +42,15 @@ def write_ledger(events: int) -> list[Checkpoint]:
                 writing.view = view._replace(
                     checkpoint=view.checkpoint._replace(size=view.checkpoint.size + ahead)
                 )
-                yield (proposal := writing.propose(action))
+                yield (proposal := writing.make_proposal_event(action))
                 yield heldout.ProposalWithdrawn(proposal.proposal)
 
         for _ in range(events // 100):
-            get_connection(ledger).commit(lambda writing: list(batch(writing)))
+            get_connection(ledger).commit_ledger_events(lambda writing: list(batch(writing)))
             checkpoints.append(get_connection(ledger).view().checkpoint)
-        bodies = get_connection(ledger).log.store.read_events(1, checkpoints[-1].size)
+        bodies = get_connection(ledger).ledger_log.store.read_event_bytes_in_range(
+            1, checkpoints[-1].size
+        )
     with SqliteTree("peer.sqlite3") as tree:
         tree.append_entries(bodies)
         if tree.get_root() != checkpoints[-1].root:
@@ -75,11 +77,15 @@ def compare(events: int) -> Iterator[str]:
         @contextmanager
         def ours(kind: str = kind) -> Iterator[Prove]:
             with heldout.Ledger("ledger") as ledger:
-                log = get_connection(ledger).log
+                log = get_connection(ledger).ledger_log
                 if kind == "inclusion":
-                    yield lambda position: log.get_prover().prove_inclusion(position, end)
+                    yield lambda position: log.get_merkle_prover().prove_event_inclusion(
+                        position, end
+                    )
                 else:
-                    yield lambda size: log.get_prover().prove_consistency(by_size[size], end)
+                    yield lambda size: log.get_merkle_prover().prove_checkpoint_consistency(
+                        by_size[size], end
+                    )
 
         @contextmanager
         def theirs(kind: str = kind) -> Iterator[Prove]:

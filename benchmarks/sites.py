@@ -12,16 +12,16 @@ import time
 from pathlib import Path
 
 from heldout.clones.clone import Clone
-from heldout.clones.clone_folder import find_clone
-from heldout.curation.derivation.fixes import Fix, derive_fix
-from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
+from heldout.clones.clone_folder import find_git_clone_path
+from heldout.curation.derivation.fixes import SecurityFixChanges, find_functions_changed_by_fix
+from heldout.curation.derivation.ordinary_changes import sample_non_security_commits
 from heldout.errors import BadInput
-from heldout.files.spelling import parse_repository
+from heldout.files.spelling import parse_repository_name
 
 ORDINARY = 20
 
 
-def miss(fix: Fix, path: str, line: int) -> str | None:
+def miss(fix: SecurityFixChanges, path: str, line: int) -> str | None:
     sites = [site for site in fix.vulnerable if site.path == path]
     if any(site.line <= line <= site.end_line for site in sites):
         return None
@@ -30,9 +30,9 @@ def miss(fix: Fix, path: str, line: int) -> str | None:
     return "outside " + ", ".join(f"{s.function} {s.line}-{s.end_line}" for s in sites[:4])
 
 
-def ordinary(clone: Clone, fix: Fix) -> str:
+def ordinary(clone: Clone, fix: SecurityFixChanges) -> str:
     try:
-        drawn = draw_ordinary_changes(clone, b"sample key", ORDINARY, [fix], (), "javascript")
+        drawn = sample_non_security_commits(clone, b"sample key", ORDINARY, [fix], (), "javascript")
         return f"{len(drawn)} ordinary"
     except BadInput as error:
         return f"no draw: {error.reason}"
@@ -45,7 +45,9 @@ def measure(record: dict, folder: Path) -> tuple[int, int, list[int]]:
     started = time.perf_counter()
     try:
         with Clone(folder) as clone:
-            fix = derive_fix(clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"])
+            fix = find_functions_changed_by_fix(
+                clone, [record["postPatch"]["commit"]], record["prePatch"]["commit"]
+            )
             changes = ordinary(clone, fix)
     except BadInput as error:
         print(f"{record['CVE']:17} 0/{len(weak)}  {error.reason}: {error.message}")
@@ -71,7 +73,7 @@ def main() -> None:
     results = []
     for file in sorted(given.cves.rglob("CVE-*.json"))[given.first :: given.every]:
         record = json.loads(file.read_bytes())
-        if folder := find_clone(given.clones, parse_repository(record["repository"])):
+        if folder := find_git_clone_path(given.clones, parse_repository_name(record["repository"])):
             results.append(measure(record, folder))
     if not results:
         parser.error("no record has a clone in that folder")

@@ -18,7 +18,7 @@ import heldout
 from heldout import api
 from heldout.custody.rulebook import CustodyEvent
 from heldout.ledger.events import Event
-from heldout.scoring.score_table import ScoreTable
+from heldout.scoring.score_table import TabularScoreResultBase
 
 GENERATED = "tests/write_reference.py writes this file."
 MODULES = [import_module(name) for name in heldout._PUBLIC_MODULES if "result_types" not in name]
@@ -251,7 +251,7 @@ Results are frozen. A field that is `msgspec.UNSET` does not apply, and JSON lea
 
 `Score.rows()`, `Rehearsal.rows()`, `StageResult.rows()`
 
-{inspect.getdoc(ScoreTable.rows)}
+{inspect.getdoc(TabularScoreResultBase.rows)}
 
 ### Result types
 """

@@ -13,23 +13,28 @@ from typing import get_args
 import msgspec
 
 import heldout
-from heldout.analysis.evidence_records import EvidenceLine
-from heldout.auditing.bundle import BundleIndex
-from heldout.auditing.explain import PROJECTIONS
+from heldout.analysis.evidence_records import AnyEvidenceFileLine
+from heldout.auditing.bundle import BundleTableOfContents
+from heldout.auditing.explain import LEDGER_PROJECTIONS_BY_NAME
 from heldout.client.manifest import Manifest
-from heldout.curation.sealed_records import Attestation, CandidateBatch, Dispute, ModelOpinion
-from heldout.custody.plans.contracts import Contract
-from heldout.custody.reservations.guard_allowlist import AllowedReference
-from heldout.custody.reservations.influence import InfluenceRow
-from heldout.custody.reservations.links import RepositoryLink
-from heldout.custody.reservations.name_lists import NameTraces
+from heldout.curation.sealed_records import (
+    CandidateCaseBatch,
+    CaseLabelDispute,
+    LlmOpinionOnCandidate,
+    ReviewerVerdictOnCandidate,
+)
+from heldout.custody.plans.contracts import DetectorEvidenceContract
+from heldout.custody.reservations.guard_allowlist import AllowedRepositoryMention
+from heldout.custody.reservations.influence import RepositoryInfluenceRow
+from heldout.custody.reservations.links import RepositoryAliasPair
+from heldout.custody.reservations.name_lists import RepositoryNameDigestsList
 from heldout.custody.rulebook import CustodyEvent
 from heldout.kinds.detection.case_labels import Labels
-from heldout.kinds.detection.cases.file_lists import FileList
-from heldout.kinds.detection.cases.identifiers import CaseIdentifiers
-from heldout.kinds.detection.findings import DetectorOutput, SealedRunResult
-from heldout.kinds.records.record_labels import RecordLabels
-from heldout.kinds.records.records_scoring import Predictions
+from heldout.kinds.detection.cases.file_lists import PopulationFilePaths
+from heldout.kinds.detection.cases.identifiers import CommitAdvisoryAndBlobIds
+from heldout.kinds.detection.findings import DetectorOutput, SealedArmInputResult
+from heldout.kinds.records.record_labels import LabelledRecordSet
+from heldout.kinds.records.records_scoring import ClassifierPredictions
 from support.sample_ledger import write_sample_ledger
 
 
@@ -42,23 +47,23 @@ SAMPLE = ROOT / "ledger" / "v1"
 STORED = {
     "entry": Entry,
     "manifest": Manifest,
-    "files": FileList,
+    "files": PopulationFilePaths,
     "labels": Labels,
-    "identifiers": CaseIdentifiers,
-    "traces": NameTraces,
-    "observation": DetectorOutput | Predictions,
-    "candidates": CandidateBatch,
-    "reviews": list[Attestation],
-    "opinion": ModelOpinion,
-    "dispute": Dispute,
-    "result": SealedRunResult,
-    "record-labels": RecordLabels,
-    "influence-rows": list[InfluenceRow],
-    "link-rows": list[RepositoryLink],
-    "exception-rows": list[AllowedReference],
-    "evidence": EvidenceLine,
-    "contract": Contract,
-    "bundle": BundleIndex,
+    "identifiers": CommitAdvisoryAndBlobIds,
+    "traces": RepositoryNameDigestsList,
+    "observation": DetectorOutput | ClassifierPredictions,
+    "candidates": CandidateCaseBatch,
+    "reviews": list[ReviewerVerdictOnCandidate],
+    "opinion": LlmOpinionOnCandidate,
+    "dispute": CaseLabelDispute,
+    "result": SealedArmInputResult,
+    "record-labels": LabelledRecordSet,
+    "influence-rows": list[RepositoryInfluenceRow],
+    "link-rows": list[RepositoryAliasPair],
+    "exception-rows": list[AllowedRepositoryMention],
+    "evidence": AnyEvidenceFileLine,
+    "contract": DetectorEvidenceContract,
+    "bundle": BundleTableOfContents,
     "receipt": heldout.Receipt,
 }
 EVENTS = get_args(CustodyEvent)
@@ -81,7 +86,7 @@ def generated(sample):
     """Each generated file's path and bytes, from a copy of the sample."""
     files = {f"ledger/schemas/{name}.json": schema(shape) for name, shape in STORED.items()}
     with heldout.Ledger(sample) as ledger:
-        for name, projection in PROJECTIONS.items():
+        for name, projection in LEDGER_PROJECTIONS_BY_NAME.items():
             files[f"projections/schemas/{name}.json"] = schema(projection.shape)
             files[f"projections/v1/{name}.json"] = heldout.projection(ledger, name)
         end = heldout.status(ledger).position

@@ -16,7 +16,7 @@ import textwrap
 from pathlib import Path
 from xml.etree import ElementTree
 
-from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH
+from heldout.kinds.detection.cases.family_table import DEFAULT_CWE_FAMILIES_PATH
 
 RESEARCH_CONCEPTS = "1000"
 
@@ -140,4 +140,4 @@ def write_families(source: Path, target: Path) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit("Usage: python tests/write_families.py CATALOGUE.xml")
-    write_families(Path(sys.argv[1]), DEFAULT_FAMILIES_PATH)
+    write_families(Path(sys.argv[1]), DEFAULT_CWE_FAMILIES_PATH)

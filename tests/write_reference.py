@@ -6,7 +6,7 @@ import typer
 from write_api import api_page, api_stub, list_clashes, result_types_module
 
 from heldout.cli.main import build_cli_app
-from heldout.terminal.help_text import format_placeholder
+from heldout.terminal.help_text import format_option_help_metavar
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = {"ledger", "key", "as_json"}
@@ -21,7 +21,7 @@ def command_lines(name, command):
     for parameter in command.params:
         if parameter.name in SHARED:
             continue
-        words, meaning = format_placeholder(command, parameter), parameter.help or ""
+        words, meaning = format_option_help_metavar(command, parameter), parameter.help or ""
         if parameter.param_type_name == "argument":
             words = words or parameter.metavar or parameter.name.upper()
             arguments.append(cell(words))

@@ -41,7 +41,7 @@ def main() -> None:
         with suppress(BaseException):
             # A command that came to its end has printed its one JSON value.
             _report_crash(failures[0], as_json=code is None and "--json" in sys.argv)
-    is_flushed = _flush_output()
+    is_flushed = _flush_stdout_and_stderr()
     gc.freeze()
     sys.exit(code if code == _EXIT_INTERRUPTED or (is_flushed and not failures) else _EXIT_FAILED)
 
@@ -51,7 +51,7 @@ def _report_crash(error: BaseException, as_json: bool) -> None:
     import json
     import traceback
 
-    from heldout.escaping import escape_controls
+    from heldout.escaping import escape_control_characters
 
     place = traceback.extract_tb(error.__traceback__)[-1]
     reason = "internal_error"
@@ -65,7 +65,8 @@ def _report_crash(error: BaseException, as_json: bool) -> None:
             if os.environ.get("HELDOUT_TRACEBACK"):
                 traceback.print_exception(error)
             print(
-                f"{escape_controls(message)} [{reason}]\n{_INTERNAL_ERROR_ADVICE}", file=sys.stderr
+                f"{escape_control_characters(message)} [{reason}]\n{_INTERNAL_ERROR_ADVICE}",
+                file=sys.stderr,
             )
     if as_json:
         print(
@@ -75,7 +76,7 @@ def _report_crash(error: BaseException, as_json: bool) -> None:
         )
 
 
-def _flush_output() -> bool:
+def _flush_stdout_and_stderr() -> bool:
     """Flush stdout and stderr, and return whether both succeeded."""
     is_flushed = True
     for stream in filter(None, (sys.stdout, sys.stderr)):

@@ -99,7 +99,7 @@ from heldout.errors import BadInput, HeadMoved, StoreFailed
 
 globals().update(
     {
-        name: _boundary.make_public(value)
+        name: _boundary.wrap_as_public_api_function(value)
         for name, value in globals().items()
         if _inspect.isfunction(value)
     }

@@ -74,9 +74,9 @@ def format_list(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown[:most]) + rest if shown else "none"
 
 
-def pluralize(noun: str) -> str:
+def pluralize_noun(noun: str) -> str:
     return re.sub("(?<![aeiou])y$", "ie", noun) + ("es" if noun.endswith(("s", "x")) else "s")
 
 
 def format_count(number: int, noun: str) -> str:
-    return f"{number:,} {noun if number == 1 else pluralize(noun)}"
+    return f"{number:,} {noun if number == 1 else pluralize_noun(noun)}"

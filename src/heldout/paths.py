@@ -6,7 +6,7 @@ from pathlib import Path
 PathName = str | os.PathLike[str]
 
 
-def find_home_folder() -> Path | None:
+def find_user_home_folder() -> Path | None:
     # A user may have neither HOME nor an entry in the password database.
     try:
         return Path.home()
@@ -20,9 +20,9 @@ def read_xdg_folder(variable: str) -> Path | None:
     return base if base.is_absolute() else None
 
 
-def find_heldout_folder(variable: str, default: str) -> Path | None:
+def find_heldout_xdg_folder(variable: str, default: str) -> Path | None:
     """Return heldout's folder under an XDG variable's path, or else under `~/default`."""
     if base := read_xdg_folder(variable):
         return base / "heldout"
-    home = find_home_folder()
+    home = find_user_home_folder()
     return home / default / "heldout" if home else None

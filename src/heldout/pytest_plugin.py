@@ -8,8 +8,8 @@ import pytest
 if TYPE_CHECKING:
     from _pytest.terminal import TerminalReporter
 
-_GUARD_ERROR_PROPERTY = ("heldout_guard", "unanswered")
-_GUARD_WARNING_PROPERTY = "heldout_guard_caution"
+_GUARD_ERROR_PYTEST_PROPERTY = ("heldout_guard", "unanswered")
+_GUARD_WARNING_PYTEST_PROPERTY = "heldout_guard_caution"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -27,7 +27,7 @@ def pytest_terminal_summary(terminalreporter: "TerminalReporter") -> None:
     """Print warnings of what the guard did not look for, since a passing test prints nothing."""
     for report in terminalreporter.stats.get("passed", ()):
         for name, caution in getattr(report, "user_properties", ()):
-            if name == _GUARD_WARNING_PROPERTY:
+            if name == _GUARD_WARNING_PYTEST_PROPERTY:
                 terminalreporter.write_line(f"heldout: {caution}")
 
 
@@ -41,27 +41,27 @@ class _GuardExitCodePlugin:
         self._has_guard_error = False
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._has_guard_error |= _GUARD_ERROR_PROPERTY in report.user_properties
+        self._has_guard_error |= _GUARD_ERROR_PYTEST_PROPERTY in report.user_properties
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._has_guard_error:
             session.exitstatus = pytest.ExitCode.INTERNAL_ERROR
 
 
-class GuardTestItem(pytest.Item):
+class LeakGuardPytestItem(pytest.Item):
     def runtest(self) -> None:
-        self.user_properties.append(_GUARD_ERROR_PROPERTY)
-        lines, has_verdict = self._run_guard()
+        self.user_properties.append(_GUARD_ERROR_PYTEST_PROPERTY)
+        lines, has_verdict = self._run_leak_guard_for_pytest()
         if has_verdict:
-            self.user_properties.remove(_GUARD_ERROR_PROPERTY)
+            self.user_properties.remove(_GUARD_ERROR_PYTEST_PROPERTY)
         if lines:
             pytest.fail("\n".join(lines), pytrace=False)
 
-    def _run_guard(self) -> tuple[list[str], bool]:
+    def _run_leak_guard_for_pytest(self) -> tuple[list[str], bool]:
         """Run the guard. Return its failure messages, and whether it reached a verdict."""
         from heldout.client.connection import Connection
         from heldout.errors import HeldoutError, Refused
-        from heldout.escaping import escape_controls
+        from heldout.escaping import escape_control_characters
         from heldout.guarding.guard import guard
         from heldout.guarding.guard_commands import format_guard_result
 
@@ -70,12 +70,13 @@ class GuardTestItem(pytest.Item):
             with Connection(os.environ.get("HELDOUT_LEDGER") or root / ".heldout") as ledger:
                 result = guard(ledger, root, census=root / census if census else None)
         except HeldoutError as error:
-            return [escape_controls(str(error))], isinstance(error, Refused)
+            return [escape_control_characters(str(error))], isinstance(error, Refused)
         self.user_properties += [
-            (_GUARD_WARNING_PROPERTY, escape_controls(caution)) for caution in result.cautions
+            (_GUARD_WARNING_PYTEST_PROPERTY, escape_control_characters(caution))
+            for caution in result.cautions
         ]
         return [] if result.passed else [
-            escape_controls(line) for line in format_guard_result(result)
+            escape_control_characters(line) for line in format_guard_result(result)
         ], True
 
     def reportinfo(self) -> tuple[str, None, str]:
@@ -90,5 +91,5 @@ def pytest_collection_modifyitems(session: pytest.Session, items: list[pytest.It
     # The guard is the only reason to name a census.
     if is_enabled or config.getini("heldout_census"):
         items.append(
-            GuardTestItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard")
+            LeakGuardPytestItem.from_parent(session, name="heldout-guard", nodeid="heldout-guard")
         )

@@ -7,9 +7,9 @@ import re
 
 from redact_secret import WholeInputLimits, scan
 
-_REDACTION_MARK = "[redacted]"
+_REDACTED_PLACEHOLDER = "[redacted]"
 # Each caller limits the size of its own input.
-_NO_SCAN_LIMITS = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
+_UNLIMITED_SECRET_SCAN_LIMITS = WholeInputLimits(max_input_bytes=1 << 40, max_findings=1 << 30)
 
 
 def redact_secrets(text: str) -> str:
@@ -17,7 +17,7 @@ def redact_secrets(text: str) -> str:
     kept, start = [], 0
     # In JSON, an escaped line end would hide the start of a token. No length changes here.
     plain = re.sub(r"\\[nrt]", " \n", text.encode(errors="replace").decode())
-    for found in scan(plain, limits=_NO_SCAN_LIMITS):
+    for found in scan(plain, limits=_UNLIMITED_SECRET_SCAN_LIMITS):
         kept.append(text[start : found.start])
         start = found.end
-    return _REDACTION_MARK.join([*kept, text[start:]])
+    return _REDACTED_PLACEHOLDER.join([*kept, text[start:]])

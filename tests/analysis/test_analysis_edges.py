@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 import heldout
 from heldout.analysis.evidence_records import Finding
-from heldout.analysis.sealed_evidence import replace_packet
-from heldout.config.readers import list_shipped_contracts
+from heldout.analysis.sealed_evidence import replace_question_packet
+from heldout.config.readers import list_builtin_contract_files
 from heldout.evidence import transition
-from heldout.running.attempts import Attempt
+from heldout.running.attempts import ArmAttemptResult
 from support import analysis, arms, fixes, samples
 from support.analysis import ASKING, ENGINE, EVIDENCE, FAILS, PASSES, PATH, REPLIES, asked, text
 from support.cli import cli, ok, refused
@@ -137,14 +137,14 @@ def test_a_blind_run_is_scored_with_a_failed_input_and_a_proof_against_no_input(
 
 
 def test_a_runner_cannot_seal_a_finding_that_no_evidence_backs(team, monkeypatch):
-    def said(attempt, *given, honest=Attempt.to_input_result):
+    def said(attempt, *given, honest=ArmAttemptResult.to_sealable_input_result):
         invented = [Finding(PATH, 1, "taint-flow/flows", (89,))]
         return honest(attempt if attempt.evidence else attempt._replace(findings=invented), *given)
 
     code = f"sys.exit(9) if 'sound' in text else output.write_text({text()!r})"
     settings = 'isolation = "none"\ncontracts = ["taint-flow"]\nbudget_exit_codes = [9]'
     arms.planned(team, arms.arm(code, settings=settings), count=1, top="tolerated_failures = 0.5")
-    monkeypatch.setattr(Attempt, "to_input_result", said)
+    monkeypatch.setattr(ArmAttemptResult, "to_sealable_input_result", said)
     assert arms.run(team).code == 0
     team.refused("evidence_missing", "admit", "p")
 
@@ -209,7 +209,9 @@ def test_evidence_on_a_repository_held_by_opaque_reference_names_no_path(team):
 
 
 def with_a_text_field(question):
-    return replace_packet(question, replace(question.packet, fields={"operation": "words"}))
+    return replace_question_packet(
+        question, replace(question.packet, fields={"operation": "words"})
+    )
 
 
 def with_a_note_on_its_call(question):
@@ -278,7 +280,9 @@ def test_an_undeclared_decision_after_a_call_is_one_fault():
     ],
 )
 def test_an_incomplete_transition_must_be_optional_and_no_step_of_a_finding(need, kinds, expected):
-    contract = list_shipped_contracts()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
+    contract = (
+        list_builtin_contract_files()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
+    )
     write("own.toml", contract.replace('call = "if_present"', f'call = "{need}"'))
 
     def question(out):

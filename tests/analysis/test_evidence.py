@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 import heldout
-from heldout.config.readers import list_shipped_contracts
+from heldout.config.readers import list_builtin_contract_files
 from heldout.evidence import Writer, mark, transition
 from support import analysis, arms, samples
 from support.analysis import PATH, asked, text
@@ -39,7 +39,7 @@ def edited(content, number, **changes):
 def test_each_contract_has_an_example_of_each_outcome_that_fits_the_schema():
     assert {(file.parent.name, file.stem) for file in EXAMPLES} == {
         (name, outcome)
-        for name in list_shipped_contracts()
+        for name in list_builtin_contract_files()
         for outcome in ("violated", "satisfied", "indeterminate")
     }
     schema = json.loads((ROOT / "ledger/schemas/evidence.json").read_text())
@@ -193,7 +193,7 @@ def test_no_value_crashes_the_check_and_a_changed_packet_loses_its_decision(data
     assert not (checked.valid and number == 2 and json.dumps(value) != json.dumps(lines[1][key]))
 
 
-OWN = list_shipped_contracts()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
+OWN = list_builtin_contract_files()["taint-flow"].read_text().replace('"taint-flow"', '"own"')
 
 
 @pytest.mark.parametrize(

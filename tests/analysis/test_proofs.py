@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from heldout.analysis.evidence_records import Proof, TreeTestResults
+from heldout.analysis.evidence_records import DifferentialTestProof, ExploitAndControlOutcomes
 from heldout.running import collect
 from support import analysis, arms
 from support.analysis import ENGINE, PATH, asked, text
@@ -218,12 +218,12 @@ def test_a_proof_against_every_input_at_once_is_not_admitted(team):
 @settings(max_examples=pick_size(1, 4))
 @given(st.integers(0, 3))
 def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
-    def gathered(said, honest=collect.merge_input_results):
+    def gathered(said, honest=collect.merge_input_results_into_findings):
         observed = honest(said)
         own = observed.evidence[key := sorted(observed.evidence)[target]]
         [question] = own.questions
-        sides = (TreeTestResults(**side) for side in (analysis.FAILS, analysis.PASSES))
-        proof = Proof(question.decision.packet, "e" * 64, *sides, "0")
+        sides = (ExploitAndControlOutcomes(**side) for side in (analysis.FAILS, analysis.PASSES))
+        proof = DifferentialTestProof(question.decision.packet, "e" * 64, *sides, "0")
         forged = replace(
             own, questions=(replace(question, proofs=(proof,)),), others={"0": (*observed.inputs,)}
         )
@@ -234,7 +234,7 @@ def test_no_proof_invented_after_a_blind_run_survives_replay(teams, target):
     settings = 'isolation = "none"\ncontracts = ["taint-flow"]\nproofs = true'
     arms.planned(team, arms.arm(f"output.write_text({text(asked(line=1))!r})", settings=settings))
     assert arms.run(team).code == 0
-    with mock.patch.object(collect, "merge_input_results", gathered):
+    with mock.patch.object(collect, "merge_input_results_into_findings", gathered):
         team.refused("run_contradicted", "admit", "p")
         analysis.spend_unchecked(team)
     team.ok("export", "p", "bundle.zip")

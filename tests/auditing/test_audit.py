@@ -12,7 +12,7 @@ import pytest
 
 import heldout
 from heldout.ledger import merkle, merkle_proofs, signed_notes
-from heldout.ledger.keys import PrivateKey
+from heldout.ledger.keys import Ed25519SigningKey
 from support import forge, samples
 from support.cli import cli, ok, refused, start
 from support.samples import write
@@ -74,14 +74,19 @@ def test_two_checkpoints_get_a_consistency_proof(team):
 def test_a_real_first_event_in_a_strangers_tree_is_not_pinned_by_the_id(team):
     receipt = team.reach("frozen").ok("prove", 2)
     bodies = [row["body"].encode() for row in (receipt["first"], *receipt["events"])]
-    leaves, stranger = [merkle.leaf_hash(body) for body in bodies], PrivateKey(b"x" * 32)
-    text = signed_notes.Checkpoint(team.id, 2, merkle.EMPTY_TREE.with_leaves(leaves).root()).text()
+    leaves, stranger = (
+        [merkle.hash_merkle_leaf(body) for body in bodies],
+        Ed25519SigningKey(b"x" * 32),
+    )
+    text = signed_notes.MerkleCheckpoint(
+        team.id, 2, merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root()
+    ).format_checkpoint_text()
     receipt |= {
         "note": signed_notes.sign_note(text, receipt["signer"], stranger).decode(),
         "key": stranger.public,
     }
     for index, row in enumerate((receipt["first"], *receipt["events"])):
-        row["proof"] = merkle_proofs.prove_inclusion(lambda low, _: leaves[low], index, 2)
+        row["proof"] = merkle_proofs.build_inclusion_proof(lambda low, _: leaves[low], index, 2)
     Path("r.json").write_bytes(heldout.to_json(receipt))
     assert "unpinned" in cli("prove", "--check", "r.json").out
     refused("not_pinned", "prove", "--check", "r.json", "--trust", team.id)

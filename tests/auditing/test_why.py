@@ -9,9 +9,9 @@ from hashlib import sha256
 import pytest
 
 import heldout
-from heldout.client.proposing import commit_proposal
+from heldout.client.proposing import commit_proposal_to_ledger
 from heldout.custody.model import PLANS
-from heldout.custody.runs.observations import list_commitments
+from heldout.custody.runs.observations import list_observation_commitments
 from support import samples
 from support.connections import get_connection
 from support.sizes import pick_size
@@ -168,12 +168,16 @@ class History:
         # The commands refuse to go on from a doubt, and `why` must answer for a client that did.
         def admit(ledger):
             row = (state := get_connection(ledger).view().state).get_existing(PLANS, name)
-            action = heldout.PlanAdmitted(name, row.digest, list_commitments(state, row))
-            return commit_proposal(get_connection(ledger), action, None)
+            action = heldout.PlanAdmitted(
+                name, row.digest, list_observation_commitments(state, row)
+            )
+            return commit_proposal_to_ledger(get_connection(ledger), action, None)
 
         def spend(ledger):
             digest = get_connection(ledger).view().state.get_existing(PLANS, name).digest
-            get_connection(ledger).commit(lambda _: [heldout.PopulationSpent(name, name, digest)])
+            get_connection(ledger).commit_ledger_events(
+                lambda _: [heldout.PopulationSpent(name, name, digest)]
+            )
             heldout.spend(ledger, name)
 
         admitted = self.reviewed(admit, [plan, sealed])

@@ -129,7 +129,7 @@ from heldout.errors import Refused
 def status(ledger):
     {statement}
     return app.CommandOutput({{}}, [])
-reading.show_status = status
+reading.show_ledger_status = status
 from heldout.__main__ import main
 main()"""
     command = [sys.executable, "-c", program, "status", *arguments]

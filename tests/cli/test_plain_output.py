@@ -5,7 +5,7 @@ import re
 import pytest
 from write_reference import commands_page
 
-from heldout.terminal.text import format_points
+from heldout.terminal.text import format_percentage_points
 from support.cli import cli
 from support.samples import write
 
@@ -54,7 +54,7 @@ def test_the_command_reference_is_grouped_like_the_help():
     [("0", "0 points"), ("0.01", "1 point"), ("0.1", "10 points"), ("0.025", "2.5 points")],
 )
 def test_a_share_is_spoken_in_points(share, words):
-    assert format_points(share) == words
+    assert format_percentage_points(share) == words
 
 
 def test_a_freeze_in_parts_is_one_table_and_its_review_has_everything(team):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from write_contract import SAMPLE
 
-from heldout.projections.status import PlanStatus
+from heldout.projections.status import PlanStatusRow
 from support import samples
 from support.cli import cli, ok
 
@@ -50,5 +50,5 @@ def test_a_version_1_plan_is_spent_and_points_to_its_score():
     ],
 )
 def test_a_verdict_names_the_scopes_or_the_comparison_that_failed(recorded, shown):
-    plan = PlanStatus("released", "pop", "", ["a"], [], {}, {"a": recorded})
-    assert plan.describe_verdict("a") == shown
+    plan = PlanStatusRow("released", "pop", "", ["a"], [], {}, {"a": recorded})
+    assert plan.describe_arm_verdict("a") == shown

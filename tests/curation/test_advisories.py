@@ -48,7 +48,7 @@ def test_pypas_records(data):
             assert own.repository and f"{name}.json" in own.message
             continue
         own = [fix for fix in fixes if fix.id == name]
-        assert {commit for fix in own for commit in fix.all_commits} == set(row["fixed"])
+        assert {commit for fix in own for commit in fix.all_fix_commit_hashes} == set(row["fixed"])
         assert {fix.url for fix in own} == {url.lower().partition("#")[0] for url in row["repos"]}
         assert {(fix.aliases, fix.ecosystem) for fix in own} == {(tuple(row["aliases"]), "python")}
 
@@ -122,7 +122,11 @@ affected:
 summary: !!python/name:builtins.print plain
 """
     [fix] = read_advisories(write("record", text)).fixes
-    assert (fix.id, fix.all_commits, fix.summary) == ("2024", ("0012345", "1234e56"), "plain")
+    assert (fix.id, fix.all_fix_commit_hashes, fix.summary) == (
+        "2024",
+        ("0012345", "1234e56"),
+        "plain",
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from heldout.clones.clone import Clone
-from heldout.clones.clone_folder import fetch_clone, find_clone
-from heldout.curation.derivation.fixes import derive_fix
-from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
-from heldout.curation.derivation.patches import format_patch
-from heldout.curation.derivation.source_files import count_source_files
+from heldout.clones.clone_folder import create_or_update_bare_clone, find_git_clone_path
+from heldout.curation.derivation.fixes import find_functions_changed_by_fix
+from heldout.curation.derivation.ordinary_changes import sample_non_security_commits
+from heldout.curation.derivation.patches import format_fix_as_unified_diff
+from heldout.curation.derivation.source_files import count_source_files_by_ecosystem
 from heldout.errors import BadInput
 from support.repositories import AUTHOR, Link, Repository, git
 
@@ -46,14 +46,14 @@ def reason(function, *arguments, **options):
 
 def everything(folder, commit):
     with Clone(folder) as clone:
-        fix = derive_fix(clone, [commit[:10]])
-        changes = draw_ordinary_changes(clone, b"sample key", 20, [fix])
+        fix = find_functions_changed_by_fix(clone, [commit[:10]])
+        changes = sample_non_security_commits(clone, b"sample key", 20, [fix])
         return (
             fix,
             changes,
-            format_patch(clone, fix),
-            count_source_files(clone, commit),
-            clone.list_tree(commit),
+            format_fix_as_unified_diff(clone, fix),
+            count_source_files_by_ecosystem(clone, commit),
+            clone.list_commit_tree_entries(commit),
         )
 
 
@@ -93,7 +93,7 @@ def test_nothing_of_a_repository_or_of_the_users_settings_has_any_effect(reposit
     # Git itself cannot serve a history that a graft hides a part of.
     (own / "info" / "grafts").unlink()
     for _ in range(2):
-        fetch_clone(repository.url, Path("cached"))
+        create_or_update_bare_clone(repository.url, Path("cached"))
     assert everything(Path("cached"), commit) == expected
     assert not Path("marker").exists()
     repository.git("diff", "-O/dev/null", root, commit)
@@ -106,8 +106,10 @@ def test_a_clone_still_answers_after_git_has_stopped(repository):
     lost = repository.git("rev-parse", f"{inside}~:src")
     (repository.folder / ".git" / "objects" / lost[:2] / lost[2:]).unlink()
     with Clone(repository.folder) as clone:
-        assert reason(derive_fix, clone, [inside]) == "missing_object"
-        assert derive_fix(clone, [outside]).vulnerable == (("b.py", "run", 1, 2),)
+        assert reason(find_functions_changed_by_fix, clone, [inside]) == "missing_object"
+        assert find_functions_changed_by_fix(clone, [outside]).vulnerable == (
+            ("b.py", "run", 1, 2),
+        )
 
 
 def test_a_partial_clone_does_not_run_its_remotes_program(repository):
@@ -116,7 +118,7 @@ def test_a_partial_clone_does_not_run_its_remotes_program(repository):
     git(part, "config", "remote.origin.uploadpack", marking(Path("program")))
     git(part, "config", "protocol.file.allow", "always")
     assert reason(everything, part, commit) == "missing_object"
-    assert reason(fetch_clone, part.as_uri(), Path("cached")) == "fetch_failed"
+    assert reason(create_or_update_bare_clone, part.as_uri(), Path("cached")) == "fetch_failed"
     assert not Path("marker").exists()
 
 
@@ -149,7 +151,7 @@ def test_a_folder_inside_a_repository_is_not_a_clone(repository):
     (repository.folder / "owner" / "name").mkdir(parents=True)
     assert reason(Clone, repository.folder / "owner" / "name") == "not_a_clone"
     assert reason(Clone, Path("absent")) == "not_a_clone"
-    assert find_clone(repository.folder, "owner/name") is None
+    assert find_git_clone_path(repository.folder, "owner/name") is None
 
 
 def test_a_revision_is_a_hash_and_nothing_else(repository):
@@ -158,20 +160,22 @@ def test_a_revision_is_a_hash_and_nothing_else(repository):
     repository.git("tag", "-a", "-m", "Sample", "v1.0", root)
     with Clone(repository.folder) as clone:
         assert (
-            clone.resolve_commit(commit[:8].upper())
-            == clone.resolve_commit(commit[:8], refs=True)
+            clone.resolve_git_commit_id(commit[:8].upper())
+            == clone.resolve_git_commit_id(commit[:8], refs=True)
             == commit
         )
-        assert [clone.resolve_commit(name, refs=True) for name in ("HEAD", "v1.0")] == [
+        assert [clone.resolve_git_commit_id(name, refs=True) for name in ("HEAD", "v1.0")] == [
             commit,
             root,
         ]
-        assert reason(clone.resolve_commit, "HEAD") == "bad_commit"
+        assert reason(clone.resolve_git_commit_id, "HEAD") == "bad_commit"
         for text in ("", "--all", "HEAD~1", "main..main", ":/Sample", f"{commit}\n", "@{0}"):
-            assert reason(clone.resolve_commit, text, refs=True) == "bad_commit"
-        assert reason(clone.resolve_commit, "f" * 40) == "missing_commit"
-        assert reason(clone.resolve_commit, "absent", refs=True) == "missing_commit"
-        assert reason(clone.resolve_commit, clone.read_tree_id(commit)) == "not_a_commit"
+            assert reason(clone.resolve_git_commit_id, text, refs=True) == "bad_commit"
+        assert reason(clone.resolve_git_commit_id, "f" * 40) == "missing_commit"
+        assert reason(clone.resolve_git_commit_id, "absent", refs=True) == "missing_commit"
+        assert (
+            reason(clone.resolve_git_commit_id, clone.read_commit_tree_id(commit)) == "not_a_commit"
+        )
 
 
 def test_an_ambiguous_hash_is_refused(repository):
@@ -184,51 +188,61 @@ def test_an_ambiguous_hash_is_refused(repository):
     for commit in (text, seen[short]):
         repository.git("hash-object", "-w", "-t", "commit", "--stdin", given=commit.encode())
     with Clone(repository.folder) as clone:
-        assert reason(clone.resolve_commit, short) == "ambiguous_commit"
+        assert reason(clone.resolve_git_commit_id, short) == "ambiguous_commit"
 
 
 def test_a_commits_files(repository):
     commit = repository.commit({"LICENSE": "a", "src/\udce9\n": b"\xff", "link": Link("LICENSE")})
     unsafe = repository.commit({".GIT/config": ""})
     with Clone(repository.folder) as clone:
-        assert [(e.path, e.mode, clone.read_object(e.id)) for e in clone.list_tree(commit)] == [
+        assert [
+            (e.path, e.mode, clone.read_git_object(e.id))
+            for e in clone.list_commit_tree_entries(commit)
+        ] == [
             ("LICENSE", "100644", b"a"),
             ("link", "120000", b"LICENSE"),
             ("src/\udce9\n", "100644", b"\xff"),
         ]
-        assert clone.list_top_files(commit) == ["LICENSE"]
-        assert clone.read_file(commit, "src/\udce9\n") == b"\xff"
-        assert {clone.read_file(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")} == {
-            None
-        }
-        assert reason(clone.list_tree, unsafe) == "unsafe_path"
+        assert clone.list_commit_top_level_files(commit) == ["LICENSE"]
+        assert clone.read_file_at_commit(commit, "src/\udce9\n") == b"\xff"
+        assert {
+            clone.read_file_at_commit(commit, p) for p in ("src", "link", "none/a", "LICENSE/a")
+        } == {None}
+        assert reason(clone.list_commit_tree_entries, unsafe) == "unsafe_path"
 
 
 def test_a_clone_is_found_in_any_letter_case(tmp_path):
     bare, work = Repository("Owner/Name.git", "--bare"), Repository("git.example.org/owner/name")
-    assert find_clone(tmp_path, "owner/name") == bare.folder
-    assert find_clone(tmp_path, "git.example.org/owner/name") == work.folder
-    assert find_clone(tmp_path, "owner/other") is find_clone(tmp_path, "owner/../owner") is None
+    assert find_git_clone_path(tmp_path, "owner/name") == bare.folder
+    assert find_git_clone_path(tmp_path, "git.example.org/owner/name") == work.folder
+    assert (
+        find_git_clone_path(tmp_path, "owner/other")
+        is find_git_clone_path(tmp_path, "owner/../owner")
+        is None
+    )
 
 
 def test_a_cache_is_cloned_and_then_fetched(repository):
     target = Path("cache/owner/name")
     for text in (BAD, GOOD):
         commit = repository.commit({"a.py": text})
-        fetch_clone(repository.url, target)
+        create_or_update_bare_clone(repository.url, target)
         with Clone(target) as clone:
-            assert clone.find_default_tip() == commit
+            assert clone.find_default_branch_tip() == commit
     assert list(target.parent.iterdir()) == [target]
-    assert reason(fetch_clone, repository.url + "-other", target) == "not_a_cache"
+    assert reason(create_or_update_bare_clone, repository.url + "-other", target) == "not_a_cache"
     git(target, "config", "core.alternateRefsCommand", "sample")
-    assert reason(fetch_clone, repository.url, target) == "not_a_cache"
+    assert reason(create_or_update_bare_clone, repository.url, target) == "not_a_cache"
 
 
 def test_a_failed_clone_leaves_nothing(tmp_path):
-    assert reason(fetch_clone, (tmp_path / "absent").as_uri(), Path("cache/a")) == "fetch_failed"
+    assert (
+        reason(create_or_update_bare_clone, (tmp_path / "absent").as_uri(), Path("cache/a"))
+        == "fetch_failed"
+    )
     assert not list(Path("cache").iterdir())
 
 
 @pytest.mark.parametrize("url", ["ext::sample", "--bare", "sample", "sample://a/b", ""])
 def test_other_addresses_are_refused(url):
-    assert reason(fetch_clone, url, Path("cache/a")) == "bad_url"
+    assert reason(create_or_update_bare_clone, url, Path("cache/a")) == "bad_url"

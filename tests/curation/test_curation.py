@@ -250,7 +250,9 @@ def test_clones_are_fetched_into_a_cache_only_on_request(team, monkeypatch, tmp_
 def test_a_check_fetches_a_repository_from_its_own_host(team, monkeypatch):
     added(team, [repository("sample/one"), repository("git.example.org/two")])
     asked = []
-    monkeypatch.setattr("heldout.clones.clone_folder.fetch_clone", lambda url, _: asked.append(url))
+    monkeypatch.setattr(
+        "heldout.clones.clone_folder.create_or_update_bare_clone", lambda url, _: asked.append(url)
+    )
     team.ok("curate", "check", "pop", "--clones=clones", "--fetch")
     assert asked == ["https://git.example.org/two", "https://github.com/sample/one"]
 
@@ -267,14 +269,14 @@ def test_a_sheets_diff_shows_every_mark_that_reorders_text(team):
 def test_a_reviewers_own_clones_expose_a_false_diff_or_draw(team, two, monkeypatch, lie):
     from heldout.curation.derivation import derive
 
-    draw = derive.draw_ordinary_changes
+    draw = derive.sample_non_security_commits
     with monkeypatch.context() as patch:
         if lie == "patch":
-            patch.setattr(derive, "format_patch", lambda *_: "+ a kinder diff\n")
+            patch.setattr(derive, "format_fix_as_unified_diff", lambda *_: "+ a kinder diff\n")
         else:
             patch.setattr(
                 derive,
-                "draw_ordinary_changes",
+                "sample_non_security_commits",
                 lambda clone, _, *rest: draw(clone, b"chosen", *rest),
             )
         added(team, two)
@@ -395,7 +397,7 @@ def test_a_freeze_goes_stale_when_a_review_comes_or_stops_counting(team, two):
 def test_approving_a_freeze_builds_it_again_from_the_reviews(team, two, monkeypatch, lie):
     added(team, two)
     team.ok(*fill_in(team), by="reviewer")
-    assemble = case_freezing.assemble_cases
+    assemble = case_freezing.build_labels_and_manifest
 
     def falsified(listing, key):
         built, edit = assemble(listing, key), msgspec.structs.replace
@@ -406,7 +408,7 @@ def test_approving_a_freeze_builds_it_again_from_the_reviews(team, two, monkeypa
         return built._replace(labels=edit(built.labels, cases=cases))
 
     with monkeypatch.context() as patch:
-        patch.setattr(case_freezing, "assemble_cases", falsified)
+        patch.setattr(case_freezing, "build_labels_and_manifest", falsified)
         proposal = team.ok("curate", "freeze", "pop")["proposal"]
     team.refused("curation_contradicted", "approve", proposal, "--conflicts=none", by="reviewer")
 
@@ -554,9 +556,11 @@ def test_a_new_draw_leaves_out_python_2(team):
 def test_an_earlier_draw_keeps_its_python_2(team, monkeypatch):
     from heldout.curation.derivation import batches
 
-    made, draw = with_python_2(), batches.derive_repository_facts
+    made, draw = with_python_2(), batches.derive_repo_licence_and_sample
     with monkeypatch.context() as patch:
-        patch.setattr(batches, "derive_repository_facts", lambda *given: draw(*given[:-1], False))
+        patch.setattr(
+            batches, "derive_repo_licence_and_sample", lambda *given: draw(*given[:-1], False)
+        )
         assert added(team, made)["ordinary"] == 3
     assert added(team, made)["position"] is None
     assert team.ok("curate", "check", "pop", "--clones=clones")["ordinary"] == 3

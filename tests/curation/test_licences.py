@@ -10,7 +10,7 @@ from heldout.curation.licences import spdx
 from heldout.curation.licences.repository_licence import (
     detect_licence,
     is_licence_file,
-    is_permissive,
+    is_permissive_licence,
 )
 from heldout.errors import BadInput
 
@@ -136,12 +136,12 @@ def test_which_files_are_read():
     ],
 )
 def test_or_needs_one_and_and_needs_all(expression, permissive):
-    assert is_permissive(expression) is permissive
+    assert is_permissive_licence(expression) is permissive
 
 
 def test_a_typed_expression_has_one_spelling():
-    assert spdx.parse_licence(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
-    assert spdx.parse_licence("noassertion") == UNKNOWN
+    assert spdx.normalize_spdx_expression(" (mit or apache-2.0) ") == "MIT OR Apache-2.0"
+    assert spdx.normalize_spdx_expression("noassertion") == UNKNOWN
 
 
 @pytest.mark.parametrize(
@@ -149,5 +149,5 @@ def test_a_typed_expression_has_one_spelling():
 )
 def test_a_bad_expression_is_refused(text, cause):
     with pytest.raises(BadInput, match=cause) as error:
-        spdx.parse_licence(text)
+        spdx.normalize_spdx_expression(text)
     assert error.value.reason == "bad_licence"

@@ -6,9 +6,9 @@ import pytest
 
 from heldout.clones.clone import Clone
 from heldout.curation.derivation import ordinary_changes
-from heldout.curation.derivation.fixes import derive_fix
-from heldout.curation.derivation.ordinary_changes import draw_ordinary_changes
-from heldout.curation.sealed_records import OrdinaryChange, make_place
+from heldout.curation.derivation.fixes import find_functions_changed_by_fix
+from heldout.curation.derivation.ordinary_changes import sample_non_security_commits
+from heldout.curation.sealed_records import SampledNonSecurityCommit, make_file_line_range
 from support.repositories import Repository
 
 KEY = b"sample key"
@@ -28,9 +28,10 @@ def plain(count, start=0):
 
 def drawn(folder, count=100, fixes=(), key=KEY, **options):
     with Clone(folder) as clone:
-        found = [derive_fix(clone, [commit]) for commit in fixes]
+        found = [find_functions_changed_by_fix(clone, [commit]) for commit in fixes]
         return [
-            change.commit for change in draw_ordinary_changes(clone, key, count, found, **options)
+            change.commit
+            for change in sample_non_security_commits(clone, key, count, found, **options)
         ]
 
 
@@ -68,9 +69,13 @@ def test_touched_lines_are_on_the_head_side(repository):
     old, new = ("\n".join(letters) + "\n" for letters in ("abcdefgh", "bXYdeZfh"))
     parent, commit = repository.commits([{"b.py": old}, {"b.py": new, "test_b.py": new}])
     with Clone(repository.folder) as clone:
-        changes = draw_ordinary_changes(clone, KEY, 5, leave_out=[parent])
+        changes = sample_non_security_commits(clone, KEY, 5, leave_out=[parent])
     spans = [(1, 1), (2, 3), (6, 6), (7, 7)]
-    assert changes == [OrdinaryChange(commit, parent, tuple(make_place("b.py", *s) for s in spans))]
+    assert changes == [
+        SampledNonSecurityCommit(
+            commit, parent, tuple(make_file_line_range("b.py", *s) for s in spans)
+        )
+    ]
 
 
 def test_a_fix_and_what_brought_it_or_its_defect_in_are_left_out(repository):

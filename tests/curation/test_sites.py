@@ -8,11 +8,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heldout.clones.clone import Clone
-from heldout.clones.diffs import MAX_DIFF_FILE_BYTES, align_lines, compute_hunks
-from heldout.curation.derivation.fixes import MAX_FIX_SOURCE_FILES, derive_fix
-from heldout.curation.derivation.patches import format_patch
-from heldout.curation.derivation.sites import CodeSite
-from heldout.curation.derivation.source_files import classify_path, count_source_files
+from heldout.clones.diffs import (
+    MAX_DIFF_FILE_BYTES,
+    compute_diff_hunks,
+    pair_old_and_new_line_indexes,
+)
+from heldout.curation.derivation.fixes import (
+    MAX_SOURCE_FILES_PER_SECURITY_FIX,
+    find_functions_changed_by_fix,
+)
+from heldout.curation.derivation.patches import format_fix_as_unified_diff
+from heldout.curation.derivation.sites import FunctionLocation
+from heldout.curation.derivation.source_files import (
+    count_source_files_by_ecosystem,
+    find_reason_to_skip_path,
+)
 from heldout.errors import BadInput
 from support.repositories import Link, Repository
 from support.sizes import pick_size
@@ -27,7 +37,7 @@ def repository():
 
 def fix(repository, *commits, before=None):
     with Clone(repository.folder) as clone:
-        return derive_fix(clone, commits, before)
+        return find_functions_changed_by_fix(clone, commits, before)
 
 
 def refusal(repository, *commits, before=None):
@@ -118,7 +128,7 @@ EXAMPLES = {
         "a.py",
         """
          def a(x):
-             if x.count_allowed_mistakes:
+             if x.count_mistakes_gate_allows:
                  log(x)
         -    use(x)
         +        use(x)
@@ -344,8 +354,8 @@ def test_each_side_of_a_rename_has_its_own_path(repository):
     rest = functions(*zip("abcdef", range(6), strict=True))
     _, commit = repository.commits([{"a.py": BAD + rest}, {"a.py": None, "b/c.py": rest + GOOD}])
     found = fix(repository, commit)
-    assert found.vulnerable == (CodeSite("a.py", "run", 1, 2),)
-    assert found.fixed == (CodeSite("b/c.py", "run", 13, 14),)
+    assert found.vulnerable == (FunctionLocation("a.py", "run", 1, 2),)
+    assert found.fixed == (FunctionLocation("b/c.py", "run", 13, 14),)
 
 
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-8", "utf-8-sig"])
@@ -376,7 +386,7 @@ def test_files_that_are_left_out_say_why(repository):
         }
 
     found = fix(repository, repository.commits([files(BAD), files(GOOD)])[1])
-    assert found.vulnerable == (CodeSite("a.py", "run", 1, 2),)
+    assert found.vulnerable == (FunctionLocation("a.py", "run", 1, 2),)
     assert dict(found.left_out) == {
         "tests/a.py": "test",
         "docs/a.py": "docs",
@@ -400,13 +410,13 @@ def test_files_that_are_left_out_say_why(repository):
     ],
 )
 def test_what_a_path_says(why, paths):
-    assert {path: classify_path(path) for path in paths.split()} == dict.fromkeys(
+    assert {path: find_reason_to_skip_path(path) for path in paths.split()} == dict.fromkeys(
         paths.split(), why
     )
 
 
 def test_fixes_with_no_source_or_too_much(repository):
-    many = {f"m{n}.py": BAD for n in range(MAX_FIX_SOURCE_FILES + 1)}
+    many = {f"m{n}.py": BAD for n in range(MAX_SOURCE_FILES_PER_SECURITY_FIX + 1)}
     root, tests, large = repository.commits([{"a.py": BAD}, {"test_a.py": BAD}, many])
     assert refusal(repository, root) == "root_commit"
     assert refusal(repository, tests) == "no_source_change"
@@ -419,7 +429,7 @@ def test_a_merge_is_its_change_from_the_first_parent(repository):
     branch = repository.commit({"a.py": GOOD}, "fix", start=root)
     merge = repository.commit({"a.py": GOOD}, merge=branch)
     alone, both = fix(repository, merge), fix(repository, merge, branch)
-    assert (alone.before, alone.vulnerable) == (other, (CodeSite("a.py", "run", 1, 2),))
+    assert (alone.before, alone.vulnerable) == (other, (FunctionLocation("a.py", "run", 1, 2),))
     assert both == alone._replace(commits=(branch, merge))
 
 
@@ -437,8 +447,11 @@ def test_unrelated_commits_between_a_fixs_own_do_not_count(repository):
     )
     found = fix(repository, last[:8], first, last)
     assert (found.before, found.after, found.commits) == (root, last, (first, last))
-    assert found.vulnerable == (CodeSite("a.py", "a", 1, 2), CodeSite("a.py", "c", 5, 6))
-    assert found.fixed == (CodeSite("b.py", "a", 2, 3), CodeSite("b.py", "c", 6, 7))
+    assert found.vulnerable == (
+        FunctionLocation("a.py", "a", 1, 2),
+        FunctionLocation("a.py", "c", 5, 6),
+    )
+    assert found.fixed == (FunctionLocation("b.py", "a", 2, 3), FunctionLocation("b.py", "c", 6, 7))
 
 
 def test_a_given_vulnerable_commit_starts_the_fix(repository):
@@ -473,25 +486,25 @@ def test_a_clone_still_answers_after_a_refusal(repository):
     with Clone(repository.clone("part", "--filter=blob:none")) as clone:
         for _ in range(2):
             with pytest.raises(BadInput) as caught:
-                derive_fix(clone, [renamed])
+                find_functions_changed_by_fix(clone, [renamed])
             assert caught.value.reason == "missing_object"
-        assert clone.list_top_files(renamed) == ["b.py"]
+        assert clone.list_commit_top_level_files(renamed) == ["b.py"]
 
 
 def test_a_clone_may_lack_large_files_that_are_not_source(repository):
     moved = {"a.py": GOOD, "old.bin": None, "new.bin": "b" * 5000}
     _, commit = repository.commits([{"a.py": BAD, "old.bin": "a" * 5000}, moved])
     with Clone(repository.clone("part", "--filter=blob:limit=1k")) as clone:
-        found = derive_fix(clone, [commit])
+        found = find_functions_changed_by_fix(clone, [commit])
         assert brief(found.vulnerable) == "run 1-2"
-        assert format_patch(clone, found).count("[Not shown") == 2
+        assert format_fix_as_unified_diff(clone, found).count("[Not shown") == 2
 
 
 def test_ecosystems_count_only_source(repository):
     paths = ("a.py", "a.ts", "b.jsx", "c.js", "test/a.js", "docs/conf.py", "a.go", "Makefile")
     commit = repository.commit(dict.fromkeys(paths, "") | {"run": "#!/usr/bin/python3\n"})
     with Clone(repository.folder) as clone:
-        assert count_source_files(clone, commit) == {"javascript": 3, "python": 2}
+        assert count_source_files_by_ecosystem(clone, commit) == {"javascript": 3, "python": 2}
 
 
 def test_a_patch_shows_whole_sites_first_and_applies(repository):
@@ -502,7 +515,8 @@ def test_a_patch_shows_whole_sites_first_and_applies(repository):
     before, commit = repository.commits([files(BAD), files(GOOD)])
     with Clone(repository.folder) as clone:
         patch, cut = (
-            format_patch(clone, derive_fix(clone, [commit]), most) for most in (9999, 100)
+            format_fix_as_unified_diff(clone, find_functions_changed_by_fix(clone, [commit]), most)
+            for most in (9999, 100)
         )
     assert re.findall(r"(?m)^\+\+\+ b/(.*)", patch) == ["z.py", "NEWS.md"]
     assert " def long():" in patch and "far = 1" not in patch
@@ -517,7 +531,7 @@ def test_a_patch_cannot_steer_a_terminal(repository):
     after = {"a.py": GOOD + "# \x1b[2J\u202e\n", "\udce9": b"\xe9\n", "image": b"\0"}
     _, commit = repository.commits([{"a.py": BAD}, after])
     with Clone(repository.folder) as clone:
-        patch = format_patch(clone, derive_fix(clone, [commit]))
+        patch = format_fix_as_unified_diff(clone, find_functions_changed_by_fix(clone, [commit]))
     assert patch.isascii() and r"+# \x1b[2J\u202e" in patch and "[Not shown: binary" in patch
 
 
@@ -527,7 +541,7 @@ def test_hunks_account_for_every_line(repository):
     @settings(max_examples=pick_size(20, 100))
     @given(texts, texts)
     def check(old, new):
-        rows = list(align_lines(compute_hunks(clone, old, new), len(old)))
+        rows = list(pair_old_and_new_line_indexes(compute_diff_hunks(clone, old, new), len(old)))
         assert [old[a] for a, _ in rows if a is not None] == old
         assert [new[b] if a is None else old[a] for a, b in rows if b is not None] == new
 

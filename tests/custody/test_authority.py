@@ -22,7 +22,7 @@ def clock(monkeypatch):
             "client.transaction",
             "team.role_operations",
         ):
-            monkeypatch.setattr(f"heldout.{module}.utc_timestamp", lambda: time)
+            monkeypatch.setattr(f"heldout.{module}.format_current_utc_time", lambda: time)
 
     return set_to
 

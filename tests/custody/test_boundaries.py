@@ -7,17 +7,17 @@ import msgspec
 import pytest
 
 import heldout
-from heldout.config.readers import read_plan
+from heldout.config.readers import read_plan_terms
 from heldout.errors import Untrusted
 from heldout.ledger import merkle, merkle_proofs, signed_notes
-from heldout.ledger.keys import PrivateKey
-from heldout.ledger.pinned_replay import replay_commits
-from heldout.ledger.pins import Pin
-from heldout.scoring.comparison import ComparisonTest, compare_arms
-from heldout.scoring.figures import PopulationTally
-from heldout.scoring.kind_scoring import ArmTally
-from heldout.scoring.observed import Cost
-from heldout.scoring.tallies import Tally
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.ledger.pinned_replay import verify_and_apply_commits
+from heldout.ledger.pins import TrustedLedgerCheckpoint
+from heldout.scoring.comparison import MetricComparisonResult, compare_candidate_with_baseline
+from heldout.scoring.figures import PopulationHitMissTally
+from heldout.scoring.kind_scoring import ArmHitMissTally
+from heldout.scoring.observed import ArmCostWithUnit
+from heldout.scoring.tallies import StratumHitMissTally
 from heldout.statistics.intervals import newcombe_interval, round_to_six_places, wilson_interval
 from support import forge, records, samples
 from support.cli import ok
@@ -127,7 +127,7 @@ def test_the_advantage_is_the_difference_over_all_the_cases():
     [test] = compared(rows, RECALL, a=ours, b=theirs)["tests"]
     cells = [test[key] for key in ("both", "candidate_only", "baseline_only", "neither")]
     assert (cells, test["advantage"]) == ([1, 3, 2, 4], 0.1)
-    assert msgspec.convert(test, ComparisonTest).cases == 10
+    assert msgspec.convert(test, MetricComparisonResult).compared_case_count == 10
 
 
 def test_what_a_comparison_tests():
@@ -185,13 +185,15 @@ def test_a_class_is_compared_only_on_its_own_gates():
     assert tested == {(None, "accuracy"), ("spam", "recall")}
 
 
-@pytest.mark.parametrize("theirs", [None, Cost("2", "seconds")])
+@pytest.mark.parametrize("theirs", [None, ArmCostWithUnit("2", "seconds")])
 def test_a_cost_is_not_lower_than_one_that_is_unknown_or_in_another_unit(theirs):
     plan = write("plan.toml", COMPARE + "lower_cost = true\n" + ARMS)
-    terms, ours = read_plan(plan, rehearsal=True), Cost("1", "declared")
-    arms = dict.fromkeys("ab", ArmTally(PopulationTally({}, Tally({}, {}), [])))
+    terms, ours = read_plan_terms(plan, rehearsal=True), ArmCostWithUnit("1", "declared")
+    arms = dict.fromkeys(
+        "ab", ArmHitMissTally(PopulationHitMissTally({}, StratumHitMissTally({}, {}), []))
+    )
     for costs in ({"a": ours, "b": theirs}, {"a": theirs, "b": ours}):
-        assert not compare_arms(terms, arms, costs, None).lower_cost.passed
+        assert not compare_candidate_with_baseline(terms, arms, costs, None).lower_cost.passed
 
 
 def test_each_false_alarm_that_precision_allows_joins_its_denominator(team):
@@ -236,38 +238,42 @@ def test_a_gated_class_that_is_absent_has_no_cases(team):
 
 
 def test_a_proof_cannot_climb_past_the_root_or_move_bytes_between_hashes():
-    leaf, sibling = merkle.leaf_hash(b"a"), merkle.leaf_hash(b"b")
-    assert not merkle_proofs.check_inclusion(leaf, 0, 1, [sibling], merkle.node_hash(sibling, leaf))
-    assert not merkle_proofs.check_inclusion(
-        leaf, 0, 2, [b"short"], merkle.node_hash(leaf, b"short")
+    leaf, sibling = merkle.hash_merkle_leaf(b"a"), merkle.hash_merkle_leaf(b"b")
+    assert not merkle_proofs.is_inclusion_proof_valid(
+        leaf, 0, 1, [sibling], merkle.hash_merkle_node(sibling, leaf)
+    )
+    assert not merkle_proofs.is_inclusion_proof_valid(
+        leaf, 0, 2, [b"short"], merkle.hash_merkle_node(leaf, b"short")
     )
 
 
 def test_a_note_has_one_spelling():
-    key = PrivateKey(b"1" * 32)
+    key = Ed25519SigningKey(b"1" * 32)
     note = signed_notes.sign_note(b"text\n", "us", key)
     spare = note[:-3] + bytes([note[-3] + 1]) + b"=\n"
     assert b64decode(spare.split()[-1]) == b64decode(note.split()[-1])
     for other in (spare, note + b"more", signed_notes.sign_note(b"\n", "us", key)):
-        assert signed_notes.verify_note(other, "us", key.public) is None
+        assert signed_notes.verify_signed_note(other, "us", key.public) is None
 
 
 def test_only_a_pin_that_may_lag_lets_a_history_end_early():
-    pin = Pin("a", signed_notes.Checkpoint("a", 5, b""), "a pin")
-    pin.check_final_size(5)
-    pin._replace(may_lag=True).check_final_size(4)
+    pin = TrustedLedgerCheckpoint("a", signed_notes.MerkleCheckpoint("a", 5, b""), "a pin")
+    pin.check_log_not_rolled_back(5)
+    pin._replace(may_lag=True).check_log_not_rolled_back(4)
     with pytest.raises(Untrusted):
-        pin.check_final_size(4)
+        pin.check_log_not_rolled_back(4)
 
 
 def test_a_chain_that_was_verified_before_is_still_held_to_a_pin_at_its_end(team):
     with heldout.Ledger(team.ledger) as ledger:
-        chain = get_connection(ledger).log.new_chain()
-        replay_commits(chain, get_connection(ledger).log.store.read_commits(0), [])
+        chain = get_connection(ledger).ledger_log.create_empty_chain_verifier()
+        verify_and_apply_commits(chain, get_connection(ledger).ledger_log.store.read_commits(0), [])
     end = chain.checkpoint
-    replay_commits(chain, [], [Pin(end.ledger, end, "a pin")])
+    verify_and_apply_commits(chain, [], [TrustedLedgerCheckpoint(end.ledger, end, "a pin")])
     with pytest.raises(Untrusted, match="are not those of"):
-        replay_commits(chain, [], [Pin(end.ledger, end._replace(root=bytes(32)), "a pin")])
+        verify_and_apply_commits(
+            chain, [], [TrustedLedgerCheckpoint(end.ledger, end._replace(root=bytes(32)), "a pin")]
+        )
 
 
 def test_a_plan_spends_only_its_own_population(team):

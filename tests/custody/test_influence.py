@@ -6,8 +6,8 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from heldout.custody.reservations.influence import InfluenceRow
-from heldout.custody.reservations.rosters import Roster
+from heldout.custody.reservations.influence import RepositoryInfluenceRow
+from heldout.custody.reservations.rosters import HashedAndNamedRepositoryList
 from heldout.ledger.encoding import encode
 from support import forge, samples
 from support.cli import finish, ok, refused, start
@@ -115,7 +115,9 @@ def test_contamination_from_before_the_spend_ends_what_it_authorizes(team, since
 
 def test_influence_that_began_after_the_spend_leaves_it_standing(team, monkeypatch):
     with monkeypatch.context() as earlier:
-        earlier.setattr("heldout.ledger.log.utc_timestamp", lambda: "2020-06-15T12:00:00Z")
+        earlier.setattr(
+            "heldout.ledger.log.format_current_utc_time", lambda: "2020-06-15T12:00:00Z"
+        )
         team.reach("spent")
     team.approve(team.influence("sample/pop,influenced,tuned on it,rule,2020-06-17", header=DATED))
     team.ok("authorize", "p")
@@ -150,7 +152,7 @@ def test_a_bad_row_is_named(team, row, cause):
 )
 def test_the_reviewer_signs_the_names_that_they_see(team, reason, name):
     _, action = forge.approval(team, team.influence("sample/app,influenced,why"))
-    rows = encode([InfluenceRow(name, "influenced", reason="why")])
+    rows = encode([RepositoryInfluenceRow(name, "influenced", reason="why")])
     sealing = replace(action.roster.sealing, sealed=forge.sealed(team, rows, "names/", "reviewer"))
     roster = replace(action.roster, names=sealing.sealed.commitment, sealing=sealing)
     lying = forge.proposal(team, replace(action, roster=roster))
@@ -162,7 +164,9 @@ def test_a_roster_must_hold_rows(team):
     _, action = forge.approval(team, team.influence("sample/app,influenced,why"))
     junk = forge.put(team, b"[1]")
     forge.breaks(
-        "bad_keys", team, forge.proposal(team, replace(action, roster=Roster(junk, junk, 1)))
+        "bad_keys",
+        team,
+        forge.proposal(team, replace(action, roster=HashedAndNamedRepositoryList(junk, junk, 1))),
     )
 
 

@@ -14,7 +14,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from write_contract import SAMPLE
 
-from heldout.kinds.balanced_draw import assign_groups_to_parts
+from heldout.kinds.balanced_draw import assign_groups_to_balanced_splits
 from heldout.kinds.detection.cases import case_splitting
 from support import forge, samples
 from support.cli import cli, ok
@@ -146,8 +146,8 @@ def test_of_one_part_after_another_is_spent(team, compare, monkeypatch, orders):
     # The draw is random, and the runs must agree on it.
     monkeypatch.setattr(
         case_splitting,
-        "assign_groups_to_parts",
-        lambda groups, count, _: assign_groups_to_parts(groups, count, b"fixed"),
+        "assign_groups_to_balanced_splits",
+        lambda groups, count, _: assign_groups_to_balanced_splits(groups, count, b"fixed"),
     )
     same, spent = [LABELS[n // 4] for n in range(24)], []
     compare(steps, case_table(same), other_table)

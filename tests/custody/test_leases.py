@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.runs.leases import RUNS, InputResult, Lease
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE, BlindRunLease, SealedArmResultForInput
 from heldout.running import blind_runs, collect
 from support import forge, samples
 from support.arms import arm, planned, run
@@ -24,13 +24,13 @@ def named(team):
 
 
 def leased(team, until=LATER):
-    event = heldout.RunLeased(*named(team), Lease(1, 0, 1, OWNER), until)
+    event = heldout.RunLeased(*named(team), BlindRunLease(1, 0, 1, OWNER), until)
     forge.forge(team, event, heldout.PopulationSeen("pop"))
-    return forge.view(team).state.get_existing(RUNS, "p/a").make_next_lease()
+    return forge.view(team).state.get_existing(BLIND_RUNS_TABLE, "p/a").make_renewed_run_lease()
 
 
 def result(team, token, reason="reported"):
-    return InputResult(
+    return SealedArmResultForInput(
         token * 24, reason, "0" * 64, forge.sealed(team, b"", "result/p/a", "custodian")
     )
 
@@ -86,7 +86,10 @@ def test_a_run_ends_as_its_results_say(team):
 
 def test_a_finished_run_is_not_leased_again(team, sandbox):
     run(planned(team))
-    lease = replace(forge.view(team).state.get_existing(RUNS, "p/a").make_next_lease(), attempt=2)
+    lease = replace(
+        forge.view(team).state.get_existing(BLIND_RUNS_TABLE, "p/a").make_renewed_run_lease(),
+        attempt=2,
+    )
     forge.breaks("run_finished", team, heldout.RunLeased(*named(team), lease, LATER))
 
 
@@ -100,15 +103,17 @@ def test_a_plan_that_no_result_could_satisfy_is_refused(team):
 
 def test_whoever_collects_a_run_cannot_change_a_result(team, sandbox, monkeypatch):
     run(planned(team))
-    merge = collect.merge_input_results
+    merge = collect.merge_input_results_into_findings
     monkeypatch.setattr(
         collect,
-        "merge_input_results",
+        "merge_input_results_into_findings",
         lambda rows: merge([replace(r, findings=()) for r in rows]),
     )
     team.refused("run_contradicted", "admit", "p")
     with monkeypatch.context() as patch:
-        patch.setattr("heldout.operations.sealing._require_measurable", lambda *_: None)
+        patch.setattr(
+            "heldout.operations.sealing._require_sealed_outputs_scorable", lambda *_: None
+        )
         team.reviewed("admit", "p")
     assert team.cli("spend", "p").code == 1
     team.refused("run_contradicted", "score", "p")

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import heldout
-from heldout.ledger.state import HEADS
+from heldout.ledger.state import STREAM_HEADS_TABLE
 from support import samples
 from support.cli import cli, refused
 from support.connections import get_connection
@@ -194,13 +194,13 @@ class Custody(RuleBasedStateMachine):
     def heads_are_those_of_a_replay_from_nothing(self):
         end = len(self.events)
         assert [row["position"] for row in self.events] == list(range(1, end + 1))
-        replayed = get_connection(self.follower).replay_from_start(at=end)
+        replayed = get_connection(self.follower).replay_ledger_from_start(at=end)
         assert self.team.ok("status") == self.team.ok("status", "--at", end)
         with heldout.Ledger(self.team.ledger) as cached:
             for stream, count in Counter(row["stream"] for row in self.events).items():
                 head = heldout.head(cached, stream)
                 assert head == heldout.head(self.follower, stream)
-                assert head == replayed.state.get(HEADS, stream)
+                assert head == replayed.state.get(STREAM_HEADS_TABLE, stream)
                 assert head.version == count
 
     def what_is_reviewed_is_reviewed_by_someone_else(self):
@@ -345,9 +345,9 @@ class Accidents(RuleBasedStateMachine):
             assert self.run(self.home, "status", client=self.witness)
         for store in self.stores:
             fresh = self.new_path("client")
-            may_authorize = store == self.home and self.spends and not self.is_retired
+            may_arm_be_authorized = store == self.home and self.spends and not self.is_retired
             authorized = self.run(store, "authorize", "p", "--trust", self.team.id, client=fresh)
-            assert bool(authorized) == bool(may_authorize)
+            assert bool(authorized) == bool(may_arm_be_authorized)
             if store != self.home:
                 spent = self.run(store, "spend", "p", client=fresh)
                 assert not (spent and spent["committed"])

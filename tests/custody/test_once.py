@@ -4,8 +4,8 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.model import OBSERVATIONS, PLANS, POPULATIONS, ObservationTotals
-from heldout.kinds.detection.findings import Findings
+from heldout.custody.model import OBSERVATIONS_TABLE, PLANS, POPULATIONS, ObservationTotals
+from heldout.kinds.detection.findings import DetectorFindingsByInput
 from heldout.ledger.encoding import encode
 from support import forge, samples
 from support.cli import finish, start
@@ -19,7 +19,7 @@ def spend_event(team):
 def release_event(team, **changes):
     state = forge.view(team).state
     labels = state.get_existing(POPULATIONS, "pop").labels.commitment
-    arms = {"a": state.get_existing(OBSERVATIONS, "p/a").findings.commitment}
+    arms = {"a": state.get_existing(OBSERVATIONS_TABLE, "p/a").findings.commitment}
     return replace(heldout.PlanReleased("p", labels, arms, None), **changes)
 
 
@@ -255,7 +255,7 @@ def seal_unchecked(team, observed, totals):
 def test_an_unread_input_is_invalid_and_never_silence(team):
     team.reach("planned")
     admission = forge.proposal(
-        team, seal_unchecked(team, Findings({}), ObservationTotals("findings", 1, 0))
+        team, seal_unchecked(team, DetectorFindingsByInput({}), ObservationTotals("findings", 1, 0))
     )
     team.refused("unread_input", "admit", "p", code=1)
     forge.forge(team, admission)
@@ -267,11 +267,15 @@ def test_an_unread_input_is_invalid_and_never_silence(team):
 
 
 def test_an_observations_totals_are_its_own(team):
-    from heldout.client.unsealing import unseal_manifest
+    from heldout.client.unsealing import unseal_population_manifest
 
     team.reach("planned")
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
-        writing = get_connection(ledger).begin_transaction(get_connection(ledger).view())
-        [only] = unseal_manifest(writing, writing.state.get_existing(POPULATIONS, "pop")).inputs
-    seal_unchecked(team, Findings({only.id: ()}), ObservationTotals("findings", 1, 7))
+        writing = get_connection(ledger).begin_ledger_transaction(get_connection(ledger).view())
+        [only] = unseal_population_manifest(
+            writing, writing.state.get_existing(POPULATIONS, "pop")
+        ).inputs
+    seal_unchecked(
+        team, DetectorFindingsByInput({only.id: ()}), ObservationTotals("findings", 1, 7)
+    )
     team.refused("totals_contradicted", "admit", "p")

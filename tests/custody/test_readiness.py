@@ -6,9 +6,9 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.config.readers import read_plan
-from heldout.custody.plans.readiness import StageRehearsed, build_stage_bases
-from heldout.files.build_digests import digest_path
+from heldout.config.readers import read_plan_terms
+from heldout.custody.plans.readiness import StageRehearsed, collect_stage_files_and_settings
+from heldout.files.build_digests import digest_file_or_folder
 from support import arms, forge, records, samples
 from support.cli import refused
 from support.repositories import Repository
@@ -113,7 +113,7 @@ def test_so_are_its_records(team):
 
 
 def test_a_forged_stage_cannot_skip_its_prerequisite_or_its_figures(team, plan):
-    bases = build_stage_bases(read_plan(plan), "a")
+    bases = collect_stage_files_and_settings(read_plan_terms(plan), "a")
     empty = StageRehearsed("a", "extraction", bases["extraction"], "0" * 64, ())
     forge.forge(team, empty)
     assert team.state("stage/a/extraction") == "failed"
@@ -191,7 +191,7 @@ def test_so_is_a_plan_with_a_folder_that_holds_such_a_file(team, shaped):
         team.influence(f"sample/pop,influenced,a rule,,{shaped}", header=HEADER)
     )
     error = team.refused("arm_shaped", "plan", samples.plan_file(arm='files = ["rules"]'))
-    assert f"{digest_path(Path(shaped))} in rules" in error["message"]
+    assert f"{digest_file_or_folder(Path(shaped))} in rules" in error["message"]
     team.refused("population_opened", "plan", samples.plan_file(arm='files = ["others"]'))
 
 
@@ -207,11 +207,11 @@ def test_a_folder_past_the_limit_is_refused(team, monkeypatch):
 def test_no_later_date_saves_an_arm_whose_planned_file_the_population_shaped(
     team, repository, listed, monkeypatch
 ):
-    shaped = digest_path(write("rules/sql.yaml", "a rule"))
+    shaped = digest_file_or_folder(write("rules/sql.yaml", "a rule"))
     arms = '[arms.b]\nversion = "1.0"\n[arms.any]\ncombine = "union"\nof = ["a", "b"]'
     with monkeypatch.context() as earlier:
         for module in ("heldout.ledger.log", "heldout.client.transaction"):
-            earlier.setattr(f"{module}.utc_timestamp", lambda: "2020-01-01T00:00:00Z")
+            earlier.setattr(f"{module}.format_current_utc_time", lambda: "2020-01-01T00:00:00Z")
         team.reach("frozen").reviewed(
             "plan", samples.plan_file(arm=f'files = ["{listed}"]\n{arms}')
         )

@@ -3,8 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
-from heldout.config.readers import read_plan
-from heldout.custody.plans.readiness import StageMeasurement, StageRehearsed, build_stage_bases
+from heldout.config.readers import read_plan_terms
+from heldout.custody.plans.readiness import (
+    StageMetricCounts,
+    StageRehearsed,
+    collect_stage_files_and_settings,
+)
 from support import forge, samples
 from support.samples import write
 
@@ -45,8 +49,10 @@ def rehearsal(stage):
     ids=["sound", "more hits than cases", "no gate", "no scope"],
 )
 def test_a_stage_passes_only_on_possible_figures_for_some_gate(team, plan, hits, changes, state):
-    basis = replace(build_stage_bases(read_plan(plan), "a")["first"], **changes)
-    reached = (StageMeasurement("sqli/python", "recall", hits, 40),)
+    basis = replace(
+        collect_stage_files_and_settings(read_plan_terms(plan), "a")["first"], **changes
+    )
+    reached = (StageMetricCounts("sqli/python", "recall", hits, 40),)
     forge.forge(team, StageRehearsed("a", "first", basis, "0" * 64, reached))
     assert team.state("stage/a/first") == state
 

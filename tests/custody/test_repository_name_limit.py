@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from support import samples
 
 LONGEST = "git.example.org" + "/a" * 991 + "/ab"
@@ -13,8 +13,8 @@ HUGE = "git.example.org" + "/a" * 65_000
 
 def test_the_limit_is_on_the_name_and_not_on_its_spelling():
     assert len(LONGEST) == 2000
-    assert canonicalize_repository(f"https://{LONGEST}.git?{'x' * 5000}") == LONGEST
-    assert canonicalize_repository(LONGEST + "c") is None
+    assert canonicalize_repository_name(f"https://{LONGEST}.git?{'x' * 5000}") == LONGEST
+    assert canonicalize_repository_name(LONGEST + "c") is None
 
 
 def test_the_longest_name_can_be_frozen_linked_and_influenced(team):
@@ -57,7 +57,7 @@ def test_a_longer_name_that_is_already_frozen_stays_readable(team, monkeypatch, 
     name = LONGEST + "/b" * 100
     with monkeypatch.context() as before_the_limit:
         before_the_limit.setattr(
-            "heldout.custody.reservations.repository_names.MAX_TEXT_CHARS", 10_000
+            "heldout.custody.reservations.repository_names.MAX_TEXT_FIELD_CHARS", 10_000
         )
         proposal = team.reviewed("freeze", "pop", samples.case_table("cases.csv", name))["proposal"]
     new_client("later")

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.authority.founding import Founder
+from heldout.custody.authority.founding import FoundingActor
 from support import forge, samples
 from support.cli import cli, ok, refused
 from support.connections import get_connection
@@ -177,13 +177,13 @@ def test_a_ledger_is_created_once(team):
 
 def test_the_founder_is_a_custodian(team):
     keys = {
-        name: get_connection(heldout.Ledger(key=team.key(name))).key.public
+        name: get_connection(heldout.Ledger(key=team.key(name))).private_signing_key.public
         for name in ("runner", "reviewer")
     }
     forge.sql(team, "DELETE FROM events")
     forge.sql(team, "DELETE FROM commits")
     shutil.rmtree(team.folder / "state")
-    actors = tuple(Founder(name, key, (name,)) for name, key in keys.items())
+    actors = tuple(FoundingActor(name, key, (name,)) for name, key in keys.items())
     forge.breaks(
         "founder_not_custodian",
         team,

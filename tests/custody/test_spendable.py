@@ -188,4 +188,4 @@ def test_what_can_be_used_is_never_discarded(team, stage, event, words):
     digest = team.reach(stage).ok("status")["plans"]["p"]["digest"]
     ledger = heldout.Ledger(team.ledger, team.key("custodian"))
     with ledger, pytest.raises(heldout.Refused, match=words):
-        get_connection(ledger).commit(lambda _: [event("p", digest)])
+        get_connection(ledger).commit_ledger_events(lambda _: [event("p", digest)])

@@ -20,7 +20,7 @@ from heldout.config.contract_file import ContractFile
 from heldout.config.gate_specs import GateSpec, GatesSpec
 from heldout.config.plan_file import PlanFile
 from heldout.config.policy_files import CriterionSpec, EvidenceSpec, PolicyFile, RequestFile
-from heldout.config.readers import list_shipped_contracts, read_plan
+from heldout.config.readers import list_builtin_contract_files, read_plan_terms
 from support import records, samples
 from support.samples import write
 
@@ -47,7 +47,7 @@ def connect(team):
 
 def test_a_path_a_dict_and_a_model_give_the_same_terms():
     write("rules.yml", "rules")
-    terms = read_plan(samples.plan_file(arm='files = ["rules.yml"]'))
+    terms = read_plan_terms(samples.plan_file(arm='files = ["rules.yml"]'))
     model = PlanFile(
         **PLAN
         | {
@@ -56,7 +56,7 @@ def test_a_path_a_dict_and_a_model_give_the_same_terms():
         }
     )
     for source in (with_arm(files=["rules.yml"]), model, model.model_dump()):
-        assert read_plan(source) == terms
+        assert read_plan_terms(source) == terms
 
 
 @pytest.mark.parametrize(
@@ -70,7 +70,9 @@ def test_a_path_a_dict_and_a_model_give_the_same_terms():
     ],
 )
 def test_a_number_keeps_its_digits(bound, digits):
-    assert read_plan(PLAN | {"gates": {"recall": {"at_least": bound}}}).gates == {"recall": digits}
+    assert read_plan_terms(PLAN | {"gates": {"recall": {"at_least": bound}}}).gates == {
+        "recall": digits
+    }
 
 
 @pytest.mark.parametrize(
@@ -96,7 +98,7 @@ def test_a_number_keeps_its_digits(bound, digits):
 )
 def test_a_bad_dict_or_model_is_refused_in_plain_words(source, message):
     with pytest.raises(heldout.BadInput) as refusal:
-        read_plan(source)
+        read_plan_terms(source)
     assert refusal.value.reason == "bad_plan" and message in str(refusal.value)
 
 
@@ -106,7 +108,10 @@ def test_a_bad_dict_or_model_is_refused_in_plain_words(source, message):
     ids=["number", "scope", "key"],
 )
 def test_an_error_does_not_repeat_a_secret(source):
-    for build, error in ((read_plan, heldout.BadInput), (PlanFile.model_validate, ValidationError)):
+    for build, error in (
+        (read_plan_terms, heldout.BadInput),
+        (PlanFile.model_validate, ValidationError),
+    ):
         with pytest.raises(error) as refusal:
             build(source)
         assert TOKEN not in str(refusal.value)
@@ -114,14 +119,17 @@ def test_an_error_does_not_repeat_a_secret(source):
 
 def test_a_rehearsal_accepts_unfinished_keys_that_it_does_not_read():
     plan = with_arm(files={"model.bin": "to do"}, development={"recall": "to do"})
-    assert read_plan(plan, rehearsal=True) == read_plan(PLAN, rehearsal=True)
+    assert read_plan_terms(plan, rehearsal=True) == read_plan_terms(PLAN, rehearsal=True)
 
 
 def test_the_functions_on_plans_take_a_dict_or_a_model(team):
     with connect(team.reach("frozen")) as ledger:
         digest = heldout.check_plan(ledger, samples.plan_file()).digest
         assert heldout.check_plan(ledger, PLAN).digest == digest
-        assert heldout.plan(ledger, PlanFile(**PLAN)).action.terms.digest() == digest
+        assert (
+            heldout.plan(ledger, PlanFile(**PLAN)).action.terms.compute_plan_terms_digest()
+            == digest
+        )
         with pytest.raises(heldout.BadInput, match=r"^the plan, arms\.a\.rules: "):
             heldout.check_plan(ledger, with_arm(rules={"B1": "sqll"}))
         with pytest.raises(heldout.HeldoutError, match="command"):
@@ -132,7 +140,7 @@ def test_the_functions_on_plans_take_a_dict_or_a_model(team):
 
 
 def test_a_contract_may_be_a_dict_or_a_model():
-    text = list_shipped_contracts()["taint-flow"].read_text().replace("taint-flow", "own")
+    text = list_builtin_contract_files()["taint-flow"].read_text().replace("taint-flow", "own")
     lines = (ROOT / "examples/evidence/taint-flow/violated.jsonl").read_text()
     evidence, contract = write("e.jsonl", lines.replace("taint-flow", "own")), tomllib.loads(text)
     expected = heldout.check_evidence(evidence, contracts=[write("own.toml", text)])
@@ -167,7 +175,7 @@ def test_the_examples_fit_their_schemas_and_a_misspelt_key_does_not():
     plans = [path for top in ("examples", "tests") for path in (ROOT / top).rglob("plan.toml")]
     texts = {
         "plan": [*(path.read_text() for path in plans), records.plan().read_text()],
-        "contract": [path.read_text() for path in list_shipped_contracts().values()],
+        "contract": [path.read_text() for path in list_builtin_contract_files().values()],
         "policy": ['[criteria.tests]\njunit = ["unit"]\nvalid_days = 7'],
         "request": ['[[evidence]]\ncriterion = "a"\nname = "b"\npath = "c"\nsha256 = "d"'],
     }

@@ -19,18 +19,18 @@ from hypothesis import strategies as st
 from write_contract import ROOT, SAMPLE
 
 import heldout
-from heldout.custody.reservations.repository_names import canonicalize_repository
-from heldout.custody.rulebook import RULEBOOK
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
+from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK
 from heldout.errors import BadInput, Untrusted
 from heldout.ledger import merkle, merkle_proofs, signed_notes
-from heldout.ledger.chain import Chain, Commit
+from heldout.ledger.chain import Commit, CommitChainVerifier
 from heldout.ledger.encoding import encode
-from heldout.ledger.keys import PrivateKey
-from heldout.stores.locations import open_store
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.stores.locations import open_ledger_store
 from support.samples import write
 from support.sizes import pick_size
 
-KEY = PrivateKey(b"1" * 32)
+KEY = Ed25519SigningKey(b"1" * 32)
 PIECES = st.binary(max_size=3) | st.sampled_from(
     [b"\n", b"\n\n", b" ", b"=", b"0", b"\xe2\x80\x94 ", b"\\ud800", b"[" * 2000, b"\xff" * 8]
 )
@@ -78,24 +78,24 @@ def reshaped(draw, whole, others):
 @examples(300)
 @given(st.data())
 def test_a_damaged_note_never_gives_a_text_that_was_not_signed(data):
-    checkpoint = signed_notes.Checkpoint("a" * 64, 10, b"r" * 32)
-    note = signed_notes.sign_note(checkpoint.text(), "us", KEY)
+    checkpoint = signed_notes.MerkleCheckpoint("a" * 64, 10, b"r" * 32)
+    note = signed_notes.sign_note(checkpoint.format_checkpoint_text(), "us", KEY)
     changed = data.draw(damaged(note))
-    if (text := signed_notes.verify_note(changed, "us", KEY.public)) is not None:
+    if (text := signed_notes.verify_signed_note(changed, "us", KEY.public)) is not None:
         # Only a line with someone else's signature may have been added.
-        assert text == checkpoint.text()
+        assert text == checkpoint.format_checkpoint_text()
         assert note.splitlines()[-1] in changed.splitlines() and changed.endswith(b"\n")
-    if claim := signed_notes.parse_signature_claim(changed, {"us": KEY.public}):
-        assert not signed_notes.has_only_valid_signature(*claim)
+    if claim := signed_notes.parse_signature_to_verify(changed, {"us": KEY.public}):
+        assert not signed_notes.has_single_valid_signature(*claim)
     if claimed := signed_notes.parse_checkpoint(changed):
         ledger, size, root = changed.split(b"\n")[:3]
         assert claimed == (ledger.decode(), int(size), b64decode(root))
 
 
 def subtree(low, high):
-    return merkle.EMPTY_TREE.with_leaves(
-        merkle.leaf_hash(b"%d" % n) for n in range(low, high)
-    ).root()
+    return merkle.EMPTY_MERKLE_TREE.with_leaves_appended(
+        merkle.hash_merkle_leaf(b"%d" % n) for n in range(low, high)
+    ).compute_merkle_root()
 
 
 @examples(300)
@@ -110,12 +110,14 @@ def test_no_proof_holds_but_the_true_one(one, other, data):
         return [*path[:at], *added, *path[at + gone :]]
 
     leaf, root = subtree(old - 1, old), subtree(0, new)
-    path = changed(true := merkle_proofs.prove_inclusion(subtree, old - 1, new))
+    path = changed(true := merkle_proofs.build_inclusion_proof(subtree, old - 1, new))
     index = data.draw(st.just(old - 1) | st.integers(-1, 2**53))
-    holds = merkle_proofs.check_inclusion(leaf, index, new, path, root)
+    holds = merkle_proofs.is_inclusion_proof_valid(leaf, index, new, path, root)
     assert holds == ((index, path) == (old - 1, true))
-    path = changed(true := merkle_proofs.prove_consistency(subtree, old, new))
-    assert merkle_proofs.check_consistency(old, subtree(0, old), new, root, path) == (path == true)
+    path = changed(true := merkle_proofs.build_consistency_proof(subtree, old, new))
+    assert merkle_proofs.is_consistency_proof_valid(old, subtree(0, old), new, root, path) == (
+        path == true
+    )
 
 
 def test_a_changed_receipt_never_proves_what_the_ledger_does_not_hold(team):
@@ -142,13 +144,13 @@ def test_a_changed_receipt_never_proves_what_the_ledger_does_not_hold(team):
 @pytest.fixture
 def sample(tmp_path):
     """The commits of a ledger that has every type of event, and its artifacts."""
-    with closing(open_store(str(shutil.copytree(SAMPLE, tmp_path / "sample")))) as store:
+    with closing(open_ledger_store(str(shutil.copytree(SAMPLE, tmp_path / "sample")))) as store:
         yield list(store.read_commits(0)), store.read_artifact
 
 
 def test_no_damaged_commit_is_admitted(sample):
     commits, read = sample
-    chain = Chain(RULEBOOK, read)
+    chain = CommitChainVerifier(CUSTODY_EVENT_RULEBOOK, read)
 
     @examples(8)
     @given(st.data())
@@ -157,17 +159,17 @@ def test_no_damaged_commit_is_admitted(sample):
         at = data.draw(st.integers(0, len(parts) - 1))
         parts[at] = data.draw(damaged(parts[at]))
         with pytest.raises(Untrusted):
-            chain.verify_commit(Commit(parts[:-1], parts[-1]))
+            chain.verify_ledger_commit(Commit(parts[:-1], parts[-1]))
 
     for commit in commits:
         check(commit)
-        chain.apply_commit(chain.verify_commit(commit))
+        chain.apply_commit_to_state(chain.verify_ledger_commit(commit))
 
 
 def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(sample):
     commits, read = sample
     values = slots([json.loads(body) for commit in commits for body in commit.bodies])
-    chain = Chain(RULEBOOK, read)
+    chain = CommitChainVerifier(CUSTODY_EVENT_RULEBOOK, read)
 
     @examples(15)
     @given(st.data())
@@ -175,19 +177,23 @@ def test_whatever_a_key_holder_signs_is_admitted_or_refused_and_leaves_no_trace(
         bodies = list(commit.bodies)
         at = data.draw(st.integers(0, len(bodies) - 1))
         bodies[at] = data.draw(reshaped(bodies[at], values))
-        tree = chain.tree.with_leaves(leaves := [*map(merkle.leaf_hash, bodies)])
-        end = signed_notes.Checkpoint(
-            chain.checkpoint.ledger or leaves[0].hex(), tree.size, tree.root()
+        tree = chain.tree.with_leaves_appended(leaves := [*map(merkle.hash_merkle_leaf, bodies)])
+        end = signed_notes.MerkleCheckpoint(
+            chain.checkpoint.ledger or leaves[0].hex(), tree.size, tree.compute_merkle_root()
         )
-        note = signed_notes.sign_note(end.text(), json.loads(bodies[0])["actor"], KEY)
+        note = signed_notes.sign_note(
+            end.format_checkpoint_text(), json.loads(bodies[0])["actor"], KEY
+        )
         with suppress(Untrusted):
-            assert [*map(encode, chain.verify_commit(Commit(bodies, note)).entries)] == bodies
+            assert [
+                *map(encode, chain.verify_ledger_commit(Commit(bodies, note)).entries)
+            ] == bodies
 
     for commit in commits:
-        chain.rulebook = replace(RULEBOOK, signer=lambda state, entry: KEY.public)
+        chain.rulebook = replace(CUSTODY_EVENT_RULEBOOK, signer=lambda state, entry: KEY.public)
         check(commit)
-        chain.rulebook = RULEBOOK
-        chain.apply_commit(chain.verify_commit(commit))
+        chain.rulebook = CUSTODY_EVENT_RULEBOOK
+        chain.apply_commit_to_state(chain.verify_ledger_commit(commit))
 
 
 def test_changed_evidence_is_read_or_has_faults():
@@ -252,12 +258,12 @@ WORDS = [
 @example("a/b.git.git")
 @given(st.lists(st.sampled_from(WORDS), max_size=12).map("".join) | st.text())
 def test_a_repositorys_name_is_one_safe_relative_path(text):
-    if (name := canonicalize_repository(text)) is not None:
+    if (name := canonicalize_repository_name(text)) is not None:
         assert all(re.fullmatch(r"\.*[a-z0-9_-][a-z0-9_.-]*", part) for part in name.split("/"))
-        assert canonicalize_repository(name) == name
+        assert canonicalize_repository_name(name) == name
 
 
 @pytest.mark.parametrize("start", ["", "https://", "a.io/api/v4/projects/", "a.io:"])
 def test_a_very_long_name_is_refused_at_once(start):
     for word in ("/", "a/", "@", "a:", "%2f", "a.com-"):
-        assert canonicalize_repository(start + word * 100_000 + "!\n!") is None
+        assert canonicalize_repository_name(start + word * 100_000 + "!\n!") is None

@@ -4,9 +4,9 @@ import hashlib
 
 import pytest
 
-from heldout.config.readers import read_plan
-from heldout.custody.plans.arms import Arm, ArmFile, RuleFamily
-from heldout.custody.plans.terms import MatchingRule, Terms
+from heldout.config.readers import read_plan_terms
+from heldout.custody.plans.arms import Arm, ArmFileWithDigest, RuleToCweFamilyMapping
+from heldout.custody.plans.terms import FindingToCaseMatchSettings, Terms
 from support.cli import ok, refused
 from support.samples import case_table, plan_file, report, write
 
@@ -47,14 +47,14 @@ def full(old="", new=""):
 
 
 def test_every_key_reaches_the_terms():
-    rules = (RuleFamily("py.eval", "codeinj"),)
-    assert read_plan(full()) == Terms(
+    rules = (RuleToCweFamilyMapping("py.eval", "codeinj"),)
+    assert read_plan_terms(full()) == Terms(
         name="p",
         population="pop",
         scopes=("sqli/python", "xss/javascript"),
         accept_public=True,
         confidence="0.99",
-        match=MatchingRule(3, any_family=True),
+        match=FindingToCaseMatchSettings(3, any_family=True),
         gates={
             "recall": "0.6",
             "false_alarm_rate": "0.3",
@@ -62,19 +62,19 @@ def test_every_key_reaches_the_terms():
             "pair_accuracy": "0.25",
         },
         arms={
-            "a": Arm("1.0", (ArmFile("rules.yml", DIGEST),), rules, "9.1"),
-            "b": Arm("2", (ArmFile("model.bin", DIGEST),)),
+            "a": Arm("1.0", (ArmFileWithDigest("rules.yml", DIGEST),), rules, "9.1"),
+            "b": Arm("2", (ArmFileWithDigest("model.bin", DIGEST),)),
         },
         scoring=2,
     )
 
 
 def test_defaults():
-    terms = read_plan(plan_file())
+    terms = read_plan_terms(plan_file())
     assert (terms.accept_public, terms.confidence, terms.match) == (
         False,
         "0.95",
-        MatchingRule(0, False),
+        FindingToCaseMatchSettings(0, False),
     )
 
 
@@ -89,14 +89,17 @@ def test_defaults():
     ],
 )
 def test_the_digest_follows_meaning_and_not_spelling(old, new, same):
-    assert (read_plan(full()).digest() == read_plan(full(old, new)).digest()) == same
+    assert (
+        read_plan_terms(full()).compute_plan_terms_digest()
+        == read_plan_terms(full(old, new)).compute_plan_terms_digest()
+    ) == same
 
 
 def test_a_listed_folder_is_hashed_with_all_that_is_in_it():
     plan, digests = full("rules.yml", "pack"), []
     for name in ("a.yml", "__pycache__/a.pyc", "deep/b.yml"):
         write(f"plans/pack/{name}", "rule")
-        digests.append(read_plan(plan).digest())
+        digests.append(read_plan_terms(plan).compute_plan_terms_digest())
     assert digests[0] == digests[1] != digests[2]
 
 

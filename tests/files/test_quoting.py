@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from heldout.errors import BadInput
 from heldout.files.csv_writer import format_csv
-from heldout.kinds.records.record_files import read_records, read_training_set
-from heldout.kinds.records.rows import decode_object
+from heldout.kinds.records.record_files import read_labelled_records_file, read_training_set
+from heldout.kinds.records.rows import decode_json_object
 from support import records
 from support.cli import ok, refused
 from support.samples import write
@@ -25,7 +25,10 @@ ARM = '[arms.t]\nversion = "1"\n'
 
 def texts(table):
     Path("set").write_bytes(table.encode())
-    return [decode_object(row.content)["text"] for row in read_records(Path("set")).rows]
+    return [
+        decode_json_object(row.content)["text"]
+        for row in read_labelled_records_file(Path("set")).rows
+    ]
 
 
 def refusal(table):

@@ -13,7 +13,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from support import samples
 from support.cli import cli, finish, ok, start
 from support.manual import ROOT, blocks
@@ -136,13 +136,13 @@ def places(result):
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_every_spelling_is_one_name(name):
-    assert {canonicalize_repository(spelling) for spelling in SPELLINGS[name]} == {name}
+    assert {canonicalize_repository_name(spelling) for spelling in SPELLINGS[name]} == {name}
 
 
 @given(st.text("ab./:@-%2F~", max_size=14), st.sampled_from(["", "https://", "git@github.com:"]))
 def test_a_canonical_name_is_its_own(text, scheme):
-    name = canonicalize_repository(scheme + text)
-    assert name is None or canonicalize_repository(name) == name
+    name = canonicalize_repository_name(scheme + text)
+    assert name is None or canonicalize_repository_name(name) == name
 
 
 def test_every_spelling_is_found_and_near_misses_are_not(guard):
@@ -221,7 +221,7 @@ def test_folders_and_files_are_found_as_benchmarks_name_them(team, guard):
 
 @pytest.mark.parametrize("shift", range(0, 13, 3))
 def test_a_name_that_lies_across_two_reads_is_found_whole(guard, monkeypatch, shift):
-    monkeypatch.setattr("heldout.guarding.work_tree.READ_BLOCK_BYTES", 64)
+    monkeypatch.setattr("heldout.guarding.work_tree.FILE_READ_BLOCK_BYTES", 64)
     write("tree/big.txt", "\n" * (52 + shift) + "acme/widget\n" + "\n" * 52 + "acme/widget-core")
     assert places(guard()) == [("big.txt", 53 + shift)]
 

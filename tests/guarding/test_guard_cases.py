@@ -73,7 +73,7 @@ def test_the_digits_of_a_fraction_are_no_commit(team):
 
 @pytest.mark.parametrize("options", [[], ["--staged"]])
 def test_a_copied_file_is_found_with_either_line_end(team, commits, options, monkeypatch):
-    monkeypatch.setattr("heldout.guarding.work_tree.READ_BLOCK_BYTES", 64)
+    monkeypatch.setattr("heldout.guarding.work_tree.FILE_READ_BLOCK_BYTES", 64)
     copies = {"a.py": VULNERABLE, "b.py": FIXED.replace("\n", "\r\n"), "c.py": OTHER + "# DOS\n"}
     others = {"edited.py": VULNERABLE + "#", "no_case.py": OTHER, "tiny.py": "x = 1\n", "empty": ""}
     for path, text in (copies | others).items():

@@ -22,7 +22,7 @@ def checking(request, monkeypatch):
     checked, others, answer = (
         [],
         set(psutil.Process().children()),
-        signature_checker.SignatureChecker.collect_batch,
+        signature_checker.BatchSignatureChecker.collect_verified_signatures,
     )
 
     def started():
@@ -49,7 +49,9 @@ def checking(request, monkeypatch):
         monkeypatch.setattr(sys, "executable", "/no/such/python")
     if request.param == "as its process dies":
         monkeypatch.setattr(
-            signature_checker.SignatureChecker, "collect_batch", answer_after_a_kill
+            signature_checker.BatchSignatureChecker,
+            "collect_verified_signatures",
+            answer_after_a_kill,
         )
     if request.param == "as it chatters":
         hook = write("site/sitecustomize.py", "print('Tracing enabled', flush=True)")

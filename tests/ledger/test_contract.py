@@ -10,7 +10,7 @@ import jsonschema
 import pytest
 from write_contract import EVENTS, ROOT, SAMPLE, generated
 
-from heldout.files.build_digests import digest_path
+from heldout.files.build_digests import digest_file_or_folder
 from support import forge
 from support.cli import cli, ok, refused
 from support.sample_ledger import write_key, write_sample_ledger
@@ -43,7 +43,10 @@ def test_the_schemas_and_the_samples_projections_have_not_drifted(sample):
 
 
 def test_format_version_1_is_frozen():
-    assert digest_path(SAMPLE) == "7fd508c2868130dd3bd12c46b105c969d9e12360a7b75515f0bf37afb8daa8aa"
+    assert (
+        digest_file_or_folder(SAMPLE)
+        == "7fd508c2868130dd3bd12c46b105c969d9e12360a7b75515f0bf37afb8daa8aa"
+    )
 
 
 def test_the_sample_verifies_and_so_does_all_that_was_exported_from_it(sample):

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 import heldout
-from heldout.auditing.explain import PROJECTIONS
+from heldout.auditing.explain import LEDGER_PROJECTIONS_BY_NAME
 from support.cli import ok
 from support.connections import get_connection
 from support.sample_ledger import NAMES, take_every_step, write_key
@@ -20,7 +20,7 @@ from support.traffic import chatter, grow
 def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
     def answers(at=None):
         with heldout.Ledger("ledger") as ledger:
-            return [heldout.projection(ledger, name, at=at) for name in PROJECTIONS]
+            return [heldout.projection(ledger, name, at=at) for name in LEDGER_PROJECTIONS_BY_NAME]
 
     with monkeypatch.context() as patch, ExitStack() as stack:
         patch.setattr("heldout.ledger.chain.SPILL_THRESHOLD_BYTES", 3000)
@@ -30,7 +30,7 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
         new_client("short of memory")
         spilled = answers(), answers(at=70)
         with heldout.Ledger("ledger") as ledger:
-            assert get_connection(ledger).replay_from_start().state.base
+            assert get_connection(ledger).replay_ledger_from_start().state.base
             assert heldout.verify(ledger).results == 5
     from_its_cache = answers()
     new_client("roomy")
@@ -38,7 +38,7 @@ def test_state_that_left_memory_gives_the_same_answers(new_client, monkeypatch):
 
 
 def test_a_copy_in_many_batches_is_whole(team, anywhere, monkeypatch):
-    monkeypatch.setattr("heldout.mirrors.copy_ledger._BATCH_BYTES", 1000)
+    monkeypatch.setattr("heldout.mirrors.copy_ledger._COMMIT_BATCH_BYTES", 1000)
     checkpoint = team.reach("spent").ok("checkpoint")
     team.ok("copy", anywhere.url)
     assert ok("checkpoint", "--ledger", anywhere.url) == checkpoint
@@ -47,7 +47,7 @@ def test_a_copy_in_many_batches_is_whole(team, anywhere, monkeypatch):
 def test_a_history_that_left_memory_is_exported_and_recovered_alike(team, new_client, monkeypatch):
     team.reach("spent").ok("export", "p", "held.zip")
     monkeypatch.setattr("heldout.ledger.chain.SPILL_THRESHOLD_BYTES", 1000)
-    monkeypatch.setattr("heldout.auditing.bundle._MAX_BUFFER_BYTES", 100)
+    monkeypatch.setattr("heldout.auditing.bundle._MAX_IN_MEMORY_SPOOL_BYTES", 100)
     team.ok("export", "p", "spooled.zip")
     assert Path("spooled.zip").read_bytes() == Path("held.zip").read_bytes()
     assert "absent" in team.refused("unusable_file", "export", "p", "absent/b.zip")["message"]

@@ -10,18 +10,18 @@ import pytest
 from eventsourcing.persistence import IntegrityError, StoredEvent
 from eventsourcing.tests import persistence
 
-from heldout.ledger.chain import EPOCH_DIGESTS, Rulebook
-from heldout.ledger.client_state import ClientState
+from heldout.ledger.chain import GENESIS_AND_RECOVERY_DIGESTS_TABLE, EventDecoderAndSignerLookup
+from heldout.ledger.client_state import LocalCheckpointDatabase
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.home import HOMES, Home
-from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import CommitRequest, Log
-from heldout.ledger.recorder import VerifiedRecorder
+from heldout.ledger.home import HOME_STORES_TABLE, Home
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.ledger.log import EventsToCommit, LedgerLogWriter
+from heldout.ledger.recorder import ReadOnlyEventsourcingRecorder
 from heldout.ledger.state import get_stream_version
 from heldout.ledger.store import none_if_no_ledger
-from heldout.stores.locations import open_store
+from heldout.stores.locations import open_ledger_store
 
-KEY = PrivateKey(bytes(32))
+KEY = Ed25519SigningKey(bytes(32))
 
 
 class SampleEvent(Event, frozen=True):
@@ -39,8 +39,8 @@ class SampleEvent(Event, frozen=True):
         pass
 
     def apply(self, step):
-        step.state.put(HOMES, "now", self.home)
-        step.state.put(EPOCH_DIGESTS, "all", ())
+        step.state.put(HOME_STORES_TABLE, "now", self.home)
+        step.state.put(GENESIS_AND_RECOVERY_DIGESTS_TABLE, "all", ())
         return "open"
 
 
@@ -51,7 +51,7 @@ EVENT_TYPES = {
 decode = msgspec.json.Decoder(Entry[reduce(or_, EVENT_TYPES.values())]).decode
 
 
-class SigningRecorder(VerifiedRecorder):
+class SigningRecorder(ReadOnlyEventsourcingRecorder):
     """Lets the library's tests write, as signed commits. Every read is the real recorder's.
 
     It bridges three differences. Here a stored event is a whole entry, a stream's versions start
@@ -65,7 +65,7 @@ class SigningRecorder(VerifiedRecorder):
     def insert_events(self, stored_events, **kwargs):
         if not stored_events:
             return []
-        view, versions = none_if_no_ledger(self.log.read_latest_view), {}
+        view, versions = none_if_no_ledger(self.log.read_latest_ledger_snapshot), {}
         for event in stored_events:
             stream = event.originator_id
             first = self.first_versions.setdefault(stream, event.originator_version)
@@ -73,12 +73,12 @@ class SigningRecorder(VerifiedRecorder):
             if event.originator_version != first + versions[stream]:
                 raise IntegrityError
             versions[stream] += 1
-        home = self.log.store.get_bound_home()
+        home = self.log.store.get_home_with_physical_id()
         events = [EVENT_TYPES[e.topic](e.originator_id, e.state, home) for e in stored_events]
         if not view:
-            self.log.write_first_commit(KEY, CommitRequest("writer", events))
+            self.log.write_first_ledger_commit(KEY, EventsToCommit("writer", events))
             return list(range(1, len(events) + 1))
-        commit = self.log.append(KEY, lambda _: CommitRequest("writer", events))
+        commit = self.log.append(KEY, lambda _: EventsToCommit("writer", events))
         return [entry.position for entry in commit.entries]
 
     def select_events(self, *arguments, **options):
@@ -106,9 +106,13 @@ class SigningRecorder(VerifiedRecorder):
 
 @pytest.fixture
 def recorder(anywhere):
-    store = open_store(anywhere.url)
-    store.create_if_missing()
-    log = Log(store, ClientState(None, "sample"), Rulebook(decode, lambda *_: KEY.public))
+    store = open_ledger_store(anywhere.url)
+    store.create_store_if_missing()
+    log = LedgerLogWriter(
+        store,
+        LocalCheckpointDatabase(None, "sample"),
+        EventDecoderAndSignerLookup(decode, lambda *_: KEY.public),
+    )
     yield SigningRecorder(log)
     log.close()
 

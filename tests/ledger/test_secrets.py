@@ -8,10 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 
 import heldout
-from heldout.custody.model import OBSERVATIONS, POPULATIONS
+from heldout.custody.model import OBSERVATIONS_TABLE, POPULATIONS
 from heldout.custody.populations.lifecycle import PopulationOpened
-from heldout.custody.runs.leases import list_run_results
-from heldout.ledger.encryption import decrypt_opening
+from heldout.custody.runs.leases import list_blind_run_results
+from heldout.ledger.encryption import decrypt_and_check_commitment
 from support import arms, forge, samples
 from support.connections import get_connection
 
@@ -25,8 +25,8 @@ def stored(team):
 
 
 def raw_files(team, sealed, subject, lines):
-    key = get_connection(heldout.Ledger(key=team.key("custodian"))).key
-    opening = decrypt_opening(
+    key = get_connection(heldout.Ledger(key=team.key("custodian"))).private_signing_key
+    opening = decrypt_and_check_commitment(
         sealed, (team.ledger / "artifacts" / sealed.artifact).read_bytes(), key, subject
     )
     with zipfile.ZipFile(io.BytesIO(bytes(opening).split(b"\n", lines)[lines])) as archive:
@@ -61,7 +61,7 @@ def test_a_raw_report_is_sealed_without_its_secrets(team):
     leaking = samples.result("secret/v0.py") | {"message": {"text": f"Hard-coded\n{TOKEN}"}}
     team.reach("planned").ok("seal", "p", "a", samples.sarif("a.sarif", [leaking]))
     raw = raw_files(
-        team, forge.view(team).state.get_existing(OBSERVATIONS, "p/a").raw, "raw/p/a", 1
+        team, forge.view(team).state.get_existing(OBSERVATIONS_TABLE, "p/a").raw, "raw/p/a", 1
     )
     assert "Hard-coded\\n[redacted]" in raw and BODY not in raw
 
@@ -76,7 +76,7 @@ def test_so_is_what_a_blind_arm_prints(team, monkeypatch):
     )
     assert arms.run(team).code == 0
     raw = raw_files(
-        team, list_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2
+        team, list_blind_run_results(forge.view(team).state, "p/a")[0].sealed, "result/p/a", 2
     )
     assert "using [redacted]" in raw and BODY not in raw
 

@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import heldout
-from heldout.custody.rulebook import RULEBOOK
+from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK
 from heldout.ledger import merkle, merkle_proofs, signed_notes
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Entry
-from heldout.ledger.keys import PrivateKey
-from heldout.statistics.intervals import wilson_interval, z_score
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.statistics.intervals import compute_two_sided_critical_z, wilson_interval
 from support import forge
 
 
@@ -38,17 +38,20 @@ def tree_hash(leaves):
 
 def test_published_merkle_roots(vectors):
     published = vectors("rfc6962_merkle")
-    leaves = [merkle.leaf_hash(bytes.fromhex(leaf)) for leaf in published["leaves_hex"]]
-    roots = [merkle.EMPTY_TREE.with_leaves(leaves[:size]).root().hex() for size in range(9)]
+    leaves = [merkle.hash_merkle_leaf(bytes.fromhex(leaf)) for leaf in published["leaves_hex"]]
+    roots = [
+        merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves[:size]).compute_merkle_root().hex()
+        for size in range(9)
+    ]
     assert roots == published["roots_by_size"]
 
 
 @given(st.lists(st.binary(max_size=4), max_size=70), st.integers(0, 70))
 def test_the_root_does_not_depend_on_how_leaves_are_batched(leaves, cut):
-    hashes = [merkle.leaf_hash(leaf) for leaf in leaves]
-    assert merkle.EMPTY_TREE.with_leaves(hashes[:cut]).with_leaves(
+    hashes = [merkle.hash_merkle_leaf(leaf) for leaf in leaves]
+    assert merkle.EMPTY_MERKLE_TREE.with_leaves_appended(hashes[:cut]).with_leaves_appended(
         hashes[cut:]
-    ).root() == tree_hash(leaves)
+    ).compute_merkle_root() == tree_hash(leaves)
 
 
 def test_published_signed_notes(vectors):
@@ -56,10 +59,10 @@ def test_published_signed_notes(vectors):
         name, _, key = example["vkey"].split("+", 2)
         wire = b"\0\0\0\x0bssh-ed25519\0\0\0\x20" + b64decode(key)[1:]
         public, note = "ssh-ed25519 " + b64encode(wire).decode(), example["note"].encode()
-        assert signed_notes.verify_note(note, name, public) == example["text"].encode()
+        assert signed_notes.verify_signed_note(note, name, public) == example["text"].encode()
         for at in range(len(note)):
             changed = note[:at] + bytes([note[at] ^ 1]) + note[at + 1 :]
-            assert signed_notes.verify_note(changed, name, public) is None
+            assert signed_notes.verify_signed_note(changed, name, public) is None
 
 
 @given(
@@ -86,7 +89,7 @@ def test_published_rfc_8785_cases_within_the_subset_and_refusals_outside_it(vect
     body = encode(Entry(1, "policy", 1, "a", "2027-01-01T00:00:00Z", True, event)).replace(
         b"KEY", b"key"
     )
-    assert RULEBOOK.decode(body).event.approvals == {"key": 7}
+    assert CUSTODY_EVENT_RULEBOOK.decode(body).event.approvals == {"key": 7}
     numbers = [row["orjson"] for row in vectors("rfc8785")["orjson_comparison"][:13]]
     keys = [
         key for name in ("french.json", "weird.json") for key in json.loads(cases[name]["input"])
@@ -98,18 +101,18 @@ def test_published_rfc_8785_cases_within_the_subset_and_refusals_outside_it(vect
     ]
     for old, new in outside:
         with pytest.raises(msgspec.DecodeError):
-            RULEBOOK.decode(body.replace(old, new))
+            CUSTODY_EVENT_RULEBOOK.decode(body.replace(old, new))
 
 
 def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_character():
-    ours, theirs = PrivateKey(b"1" * 32), PrivateKey(b"2" * 32)
+    ours, theirs = Ed25519SigningKey(b"1" * 32), Ed25519SigningKey(b"2" * 32)
     text = b"two\n\nparagraphs\n"
     note = signed_notes.sign_note(text, "us", ours)
     others = b"".join(
         signed_notes.sign_note(text, name, theirs)[len(text) + 1 :]
         for name in ["us", *"abcdefghijklmnop"]
     )
-    assert signed_notes.verify_note(note + others, "us", ours.public) == text
+    assert signed_notes.verify_signed_note(note + others, "us", ours.public) == text
     bad = signed_notes.sign_note(b"other\n", "us", ours).partition(b"\n\n")[2]
     for refused in (
         text + b"\n" + others,
@@ -117,20 +120,20 @@ def test_a_note_may_have_other_signatures_but_no_bad_one_and_no_control_characte
         note[:-1],
         signed_notes.sign_note(b"a\tb\n", "us", ours),
     ):
-        assert signed_notes.verify_note(refused, "us", ours.public) is None
+        assert signed_notes.verify_signed_note(refused, "us", ours.public) is None
 
 
 def test_published_proofs_and_refusals(vectors):
     published, hashes = vectors("rfc6962_merkle"), lambda case: [*map(bytes.fromhex, case["proof"])]
     for case in published["inclusion"]:
-        leaf, root = bytes.fromhex(case["leaf_hash"]), bytes.fromhex(case["root"])
-        holds = merkle_proofs.check_inclusion(
+        leaf, root = bytes.fromhex(case["hash_merkle_leaf"]), bytes.fromhex(case["root"])
+        holds = merkle_proofs.is_inclusion_proof_valid(
             leaf, case["leaf_index"], case["tree_size"], hashes(case), root
         )
         assert holds != case["want_error"], case["case"]
     for case in published["consistency"]:
         old, new = bytes.fromhex(case["root1"]), bytes.fromhex(case["root2"])
-        holds = merkle_proofs.check_consistency(
+        holds = merkle_proofs.is_consistency_proof_valid(
             case["size1"], old, case["size2"], new, hashes(case)
         )
         assert holds != case["want_error"], case["case"]
@@ -147,12 +150,14 @@ def test_every_proof_up_to_40_leaves_holds_and_fails_with_any_hash_changed():
     for size in range(1, 41):
         root = subtree(0, size)
         for n in range(size):
-            included = partial(merkle_proofs.check_inclusion, subtree(n, n + 1), n, size, root=root)
-            assert only(merkle_proofs.prove_inclusion(subtree, n, size), included)
-            extended = partial(
-                merkle_proofs.check_consistency, n + 1, subtree(0, n + 1), size, root
+            included = partial(
+                merkle_proofs.is_inclusion_proof_valid, subtree(n, n + 1), n, size, root=root
             )
-            assert only(merkle_proofs.prove_consistency(subtree, n + 1, size), extended)
+            assert only(merkle_proofs.build_inclusion_proof(subtree, n, size), included)
+            extended = partial(
+                merkle_proofs.is_consistency_proof_valid, n + 1, subtree(0, n + 1), size, root
+            )
+            assert only(merkle_proofs.build_consistency_proof(subtree, n + 1, size), extended)
 
 
 def test_a_real_ledger_is_canonical_and_its_checkpoint_is_the_rfcs_root(team):
@@ -173,7 +178,7 @@ def test_published_wilson_intervals(vectors):
 @pytest.mark.parametrize("confidence", ["0.5", "0.8", "0.9", "0.95", "0.99", "0.999999"])
 def test_z_is_the_normal_quantile(confidence):
     expected = -NormalDist().inv_cdf(float((1 - Decimal(confidence)) / 2))
-    assert float(z_score(confidence)) == pytest.approx(expected, rel=1e-13)
+    assert float(compute_two_sided_critical_z(confidence)) == pytest.approx(expected, rel=1e-13)
 
 
 @given(st.integers(1, 10**7).flatmap(lambda of: st.tuples(st.integers(0, of), st.just(of))))

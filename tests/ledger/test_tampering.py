@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import heldout
-from heldout.ledger.events import Request
+from heldout.ledger.events import IdempotencyKeyAndFingerprint
 from support import forge, samples
 from support.cli import cli, ok, refused
 from support.sizes import pick_size
@@ -130,7 +130,7 @@ def test_a_commit_cannot_speak_for_a_second_actor(team):
 
 def test_an_idempotency_key_is_used_once(team):
     team.reach("frozen").reach("frozen", "other")
-    request = Request("0" * 64, "1" * 64)
+    request = IdempotencyKeyAndFingerprint("0" * 64, "1" * 64)
     forge.forge(team, OPENED, request=request)
     forge.breaks(
         "request_repeated", team, heldout.PopulationOpened("other", 12, "x"), request=request

@@ -7,19 +7,20 @@ import pytest
 
 import heldout
 from heldout.custody.storage.home_changes import (
-    OPTIONAL_PROBE_CHECKS,
-    REQUIRED_PROBE_CHECKS,
-    ProbeCheck,
+    OPTIONAL_STORE_PROBE_CHECKS,
+    REQUIRED_STORE_PROBE_CHECKS,
+    StoreProbeCheckResult,
 )
 from heldout.custody.storage.recovery import LedgerRecovered
-from heldout.stores.folder import FolderStore
+from heldout.stores.folder import FolderLedgerStore
 from support import forge, samples
 from support.cli import cli, finish, ok, refused, start
 from support.team import Team
 
 BUCKET = heldout.Home("s3", "1" * 64, "s3://sample/ledger")
 PASSED = dict.fromkeys(
-    REQUIRED_PROBE_CHECKS + OPTIONAL_PROBE_CHECKS, ProbeCheck("passed", "a sample check")
+    REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS,
+    StoreProbeCheckResult("passed", "a sample check"),
 )
 
 
@@ -112,7 +113,7 @@ def test_damage_is_not_copied(team, harm):
 
 
 def test_a_move_that_was_cut_short_is_finished_by_the_same_command(team, monkeypatch):
-    home, append = team.reach("admitted").ledger, FolderStore.append
+    home, append = team.reach("admitted").ledger, FolderLedgerStore.try_append_commits
 
     def fail_at_the_move(store, after, commits):
         if store.location != str(home) and commits[-1].filing[-1][2] == "ledger.moved":
@@ -120,7 +121,7 @@ def test_a_move_that_was_cut_short_is_finished_by_the_same_command(team, monkeyp
         return append(store, after, commits)
 
     with monkeypatch.context() as patch:
-        patch.setattr(FolderStore, "append", fail_at_the_move)
+        patch.setattr(FolderLedgerStore, "try_append_commits", fail_at_the_move)
         assert team.cli("copy", "new", "--move").code == 4
     team.refused("ledger_moved", "spend", "p")
     team.refused("ledger_moved", "copy", "elsewhere", "--move")
@@ -215,7 +216,8 @@ def test_a_spend_in_a_bucket_needs_its_latest_probe_to_have_passed(team, doubt):
     elif doubt:
         outcome = "untested" if doubt == "race" else "failed"
         forge.forge(
-            team, heldout.StoreProbed(BUCKET.id, PASSED | {doubt: ProbeCheck(outcome, "so")})
+            team,
+            heldout.StoreProbed(BUCKET.id, PASSED | {doubt: StoreProbeCheckResult(outcome, "so")}),
         )
     forge.breaks("probe_needed", team, heldout.PopulationSpent("pop", "p", digest))
 

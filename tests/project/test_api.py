@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from write_api import find_result_types, list_tasks
 
 import heldout
-from heldout.client.api_boundary import make_public
+from heldout.client.api_boundary import wrap_as_public_api_function
 from heldout.custody.rulebook import CustodyEvent
 from support import records, samples
 from support.connections import get_connection
@@ -200,7 +200,7 @@ def test_a_type_that_is_not_imported_is_left_to_its_function():
     ):
         return quoted, union
 
-    public, model = make_public(operation), Secret()
+    public, model = wrap_as_public_api_function(operation), Secret()
     assert public(model, model) == (model, model)
     assert "`known` must be Sequence[str]" in refusal(public, model, model, "text").message
 
@@ -242,9 +242,12 @@ def test_help_shows_the_docstring_and_the_public_signature():
 
 def test_every_type_that_a_result_can_hold_is_importable():
     types = find_result_types()
-    assert {heldout.RateEstimate, heldout.Budgets, heldout.Terms, *get_args(CustodyEvent)} <= {
-        *types
-    }
+    assert {
+        heldout.RateWithConfidenceInterval,
+        heldout.Budgets,
+        heldout.Terms,
+        *get_args(CustodyEvent),
+    } <= {*types}
     missing = {cls.__name__ for cls in types if getattr(heldout, cls.__name__, None) is not cls}
     assert not missing, "Give each class a name of its own."
 
@@ -254,10 +257,10 @@ def test_importing_heldout_loads_nothing_and_reading_loads_no_optional_library()
 import sys, heldout
 assert not hasattr(heldout, "_repr_html_")
 assert [name for name in sys.modules if name.startswith("heldout.")] == []
-heldout.head, heldout.RateEstimate, heldout.Ledger("ledger")
+heldout.head, heldout.RateWithConfidenceInterval, heldout.Ledger("ledger")
 assert not {"pydantic", "boto3", "numpy", "pandas"} & set(sys.modules)
 from heldout import *
-head, RateEstimate
+head, RateWithConfidenceInterval
 """
     subprocess.run([sys.executable, "-c", program], check=True)
 
@@ -348,6 +351,6 @@ def test_other_results_have_a_brief_repr(ledger):
     for result in (frozen, proposed, heldout.review(ledger, proposed.proposal)):
         assert len(repr(result)) < 1000 and f"proposal='{result.proposal}'" in repr(result)
     assert (
-        repr(heldout.RateEstimate(0, 0, None, None))
-        == "RateEstimate(hits=0, of=0, low=None, high=None)"
+        repr(heldout.RateWithConfidenceInterval(0, 0, None, None))
+        == "RateWithConfidenceInterval(hits=0, of=0, low=None, high=None)"
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from heldout.cli.demo_files import write_demo_files
-from heldout.files.build_digests import digest_path
+from heldout.files.build_digests import digest_file_or_folder
 from support import analysis, arms, fixes, records, samples
 from support.cli import cli, ok
 from support.manual import ROOT, Walkthrough, blocks, commands_on
@@ -216,7 +216,7 @@ def test_decisions(page):
     digests = iter(
         [
             ok("evidence", "policy")["digest"],
-            *map(digest_path, (report, write("card.md", "A card."))),
+            *map(digest_file_or_folder, (report, write("card.md", "A card."))),
         ]
     )
     write("request.toml", re.sub("DIGEST", lambda _: next(digests), page.block("toml", 2)))
@@ -350,7 +350,7 @@ def test_analysis(page):
         write(name, name)
     said = analysis.text(analysis.asked(line=1), analysis.asked(answers=["no"]))
     for part, own in analysis.MODEL.items():
-        said = said.replace(own, digest_path(Path("ask", part)))
+        said = said.replace(own, digest_file_or_folder(Path("ask", part)))
     command = json.dumps([sys.executable, "-c", f"print({said!r})", "{input}"])
     top = 'name = "p"\npopulation = "pop"\nscopes = ["sqli/python"]\nunit = "case"\n'
     replies, _, model = model.partition("\n\n")

@@ -15,37 +15,37 @@ from support import records, samples
 PAGE = Path(__file__).parents[2] / "CONTRIBUTING.md"
 MISS_RATE, ABSTENTION_RATE, EVENT = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
 THIRD_KIND = """
-class QuizKind(ClassificationKind, frozen=True, tag="quiz"):
+class QuizKind(ClassificationPopulationKind, frozen=True, tag="quiz"):
     package = "quiz"
     formats = ("quiz",)
 
 
-Kind = DetectionKind | ClassificationKind | QuizKind
+Kind = DetectionPopulationKind | ClassificationPopulationKind | QuizKind
 """
 QUIZ_RULES = "from heldout.kinds.records.records_rules import RULES"
 QUIZ_SCORING = '''
-from heldout.kinds.records.records_scoring import Predictions, RecordScoring
+from heldout.kinds.records.records_scoring import Predictions, ClassifierScorer
 
 
-class SCORING(RecordScoring):
+class SCORING(ClassifierScorer):
     """Counts an abstention as the first class."""
 
-    def tally_arms(self, terms, labels, observed, linked):
+    def tally_arm_hits_and_misses(self, terms, labels, observed, linked):
         first = self.kind.classes[0]
         filled = {
             arm: Predictions({case: said or first for case, said in output.predicted.items()})
             for arm, output in observed.items()
         }
-        return super().tally_arms(terms, labels, filled, linked)
+        return super().tally_arm_hits_and_misses(terms, labels, filled, linked)
 '''
 QUIZ_INTAKE = """
 from msgspec.structs import astuple, replace
 
 from heldout.custody.populations.kinds import QuizKind
-from heldout.kinds.records.records_intake import RecordIntake
+from heldout.kinds.records.records_intake import RecordPopulationFileHandler
 
 
-class QuizIntake(RecordIntake):
+class QuizIntake(RecordPopulationFileHandler):
     def prepare_freeze(self, cases, request):
         build, digest = super().prepare_freeze(cases, request)
 
@@ -71,7 +71,7 @@ def approve(proposed):
 def measure(plan, outputs):
     approve(heldout.plan(custodian, plan))
     for arm, output in outputs.items():
-        heldout.seal(custodian, "p", arm, output)
+        heldout.encrypt_and_stage_content(custodian, "p", arm, output)
     approve(heldout.admit(custodian, "p"))
     heldout.spend(custodian, "p")
     print(heldout.to_json(heldout.score(custodian, "p")).decode())
@@ -139,13 +139,15 @@ def test_a_reviewed_event_is_one_file_and_one_line_and_its_part_is_resealed(team
     listed = "from heldout.custody.populations.notes import NoteAttached\nAction = (NoteAttached |"
     source.replace("custody/reviews/proposals.py", "\nAction = (", f"\n{listed}")
     cautions, before, after = source.run("""
-from heldout.client.proposing import describe_proposal
+from heldout.client.proposing import build_new_proposal_result
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.populations.notes import NoteAttached
 
 part, connection = SealedPart("dispute", "pop", "pop"), custodian._connection
-commit = connection.commit(lambda t: [t.propose(NoteAttached("pop", t.seal(b"a note", part)))])
-approve(proposed := describe_proposal(connection, commit))
+commit = connection.commit_ledger_events(
+    lambda t: [t.make_proposal_event(NoteAttached("pop", t.encrypt_and_stage_content(b"!", part)))]
+)
+approve(proposed := build_new_proposal_result(connection, commit))
 heldout.keygen("newcomer")
 holder = heldout.Holder("newcomer", "reviewer", "newcomer.pub")
 approve(heldout.grant(custodian, holder, reason="new"))
@@ -153,7 +155,7 @@ approve(heldout.grant(custodian, holder, reason="new"))
 
 def can_read():
     newcomer = heldout.Ledger("ledger", "newcomer")._connection
-    return newcomer.begin_transaction(newcomer.view()).can_open(proposed.action.note, part)
+    return newcomer.begin_ledger_transaction(newcomer.view()).can_open(proposed.action.note, part)
 
 
 before = can_read()
@@ -165,7 +167,9 @@ print(heldout.to_json([proposed.cautions, before, can_read()]).decode())
 
 def test_a_third_kind_of_population_needs_only_its_record_and_its_package(team, source):
     kinds = "custody/populations/kinds.py"
-    source.replace(kinds, "\nKind = DetectionKind | ClassificationKind\n", THIRD_KIND)
+    source.replace(
+        kinds, "\nKind = DetectionPopulationKind | ClassificationPopulationKind\n", THIRD_KIND
+    )
     source.replace(kinds, '"realvuln", "records"]', '"realvuln", "records", "quiz"]')
     for part, text in ("rules", QUIZ_RULES), ("scoring", QUIZ_SCORING), ("intake", QUIZ_INTAKE):
         source.add(f"kinds/quiz/quiz_{part}.py", text)

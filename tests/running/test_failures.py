@@ -7,8 +7,8 @@ import pytest
 from msgspec.structs import replace
 
 import heldout
-from heldout.custody.runs.leases import InputResult
-from heldout.running.lease_holder import hold_run_lease
+from heldout.custody.runs.leases import SealedArmResultForInput
+from heldout.running.lease_holder import hold_arm_run_lease
 from support import arms, samples
 from support.arms import arm, planned, run, scored
 from support.cli import ok
@@ -117,7 +117,9 @@ def test_an_amendment_must_leave_a_plan_that_makes_sense(team):
             "p", terms.digest(), replace(terms, tolerated_failures="1"), "x"
         )
         with pytest.raises(heldout.Refused, match="tolerated failure would hide"):
-            get_connection(ledger).commit(lambda writing: [writing.propose(action)])
+            get_connection(ledger).commit_ledger_events(
+                lambda writing: [writing.make_proposal_event(action)]
+            )
 
 
 def test_whoever_has_had_the_inputs_cannot_change_the_launch(team):
@@ -153,14 +155,16 @@ def test_no_amendment_comes_under_a_run_and_no_first_failure_passes_for_a_second
     with heldout.Ledger(team.ledger, team.key("runner")) as ledger:
         terms = heldout.log(ledger, type="plan.registered")[0].event.terms
         last = heldout.log(ledger, type="run.renewed")[-1].event
-        with hold_run_lease(get_connection(ledger), terms, "a", take_over=False):
+        with hold_arm_run_lease(get_connection(ledger), terms, "a", take_over=False):
             team.refused("run_unfinished", *AMEND)
             leasing = heldout.log(ledger, type="run.leased")[-1]
             lease = leasing.event.lease
             lease = replace(lease, sequence=lease.sequence + 1, predecessor=leasing.position)
-            first = InputResult("0" * 24, "exit_code", "0" * 64, last.results[0].sealed, True)
+            first = SealedArmResultForInput(
+                "0" * 24, "exit_code", "0" * 64, last.results[0].sealed, True
+            )
             with pytest.raises(heldout.Refused, match="had not failed"):
-                get_connection(ledger).commit(
+                get_connection(ledger).commit_ledger_events(
                     lambda _: [replace(last, lease=lease, results=(first,))]
                 )
 

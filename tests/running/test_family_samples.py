@@ -6,11 +6,14 @@ from importlib.resources import files
 
 import pytest
 
-from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
-from heldout.kinds.detection.families import FamilyTable
+from heldout.kinds.detection.cases.family_table import (
+    DEFAULT_CWE_FAMILIES_PATH,
+    read_cwe_families_file,
+)
+from heldout.kinds.detection.families import CweFamilyTable
 
 SAMPLES = tomllib.loads((files("heldout.running") / "samples.toml").read_text("utf-8"))["samples"]
-FAMILIES = FamilyTable(read_families(DEFAULT_FAMILIES_PATH))
+FAMILIES = CweFamilyTable(read_cwe_families_file(DEFAULT_CWE_FAMILIES_PATH))
 
 
 def test_no_two_samples_share_a_path():
@@ -19,7 +22,7 @@ def test_no_two_samples_share_a_path():
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample["path"])
 def test_a_sample_names_the_family_of_its_cwe_and_lines_that_hold_code(sample):
-    assert FAMILIES.find_families([sample["cwe"]]) == [sample["family"]]
+    assert FAMILIES.find_families_of_cwes([sample["cwe"]]) == [sample["family"]]
     assert sample["safe"] != sample["flawed"]
     lines = sample["flawed"].splitlines()
     assert 1 <= sample["line"] <= sample["end_line"] <= len(lines)

@@ -474,7 +474,7 @@ def test_a_file_that_is_not_the_frozen_commits_is_never_run(team):
 def test_a_run_with_no_terminal_prints_its_progress_now_and_again(
     team, monkeypatch, seconds, is_repeated
 ):
-    monkeypatch.setattr("heldout.terminal.progress_meter._SECONDS_BETWEEN_LINES", seconds)
+    monkeypatch.setattr("heldout.terminal.progress_meter._PROGRESS_LOG_INTERVAL_SECONDS", seconds)
     ran = run(planned(team), "--jobs=1")
     lines = [line for line in ran.err.splitlines() if line.startswith("Running a")]
     assert (lines[0], len(lines) > 1, ran.json["completed"]) == (

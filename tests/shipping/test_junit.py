@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.errors import BadInput
-from heldout.shipping.junit import JUnitSummary, read_junit
+from heldout.shipping.junit import JUnitSummary, summarize_junit_report
 from support import records, samples
 
 REPORTS = Path(__file__).parents[1] / "junit_reports"
@@ -45,14 +45,14 @@ def test_expected_to_fail():
 
 
 def counts(xml):
-    return read_junit(xml.encode())[:3]
+    return summarize_junit_report(xml.encode())[:3]
 
 
 def from_pytest(source, *options):
     Path("test_sample.py").write_text(source)
     command = [sys.executable, "-m", "pytest", "--disable-plugin-autoload", "--junitxml=out.xml"]
     subprocess.run([*command, *options], capture_output=True, check=False)
-    return read_junit(Path("out.xml").read_bytes())
+    return summarize_junit_report(Path("out.xml").read_bytes())
 
 
 def test_what_pytest_writes():
@@ -83,7 +83,7 @@ def test_a_run_of_pytest_that_ended_early_does_not_pass(body, options, fault):
 
 @pytest.mark.parametrize("path", sorted(REPORTS.glob("passing/*.xml")), ids=lambda path: path.stem)
 def test_a_real_run_that_passed_is_passing_evidence(path):
-    report = read_junit(path.read_bytes())
+    report = summarize_junit_report(path.read_bytes())
     assert report.fault is None and report.ran
     assert bool(report.started) == (b"timestamp=" in path.read_bytes())
 
@@ -92,9 +92,9 @@ def test_a_real_run_that_passed_is_passing_evidence(path):
 def test_a_real_run_that_failed_or_ran_nothing_is_not(path):
     if path.stem == "node-interrupted":
         with pytest.raises(BadInput, match="cut short"):
-            read_junit(path.read_bytes())
+            summarize_junit_report(path.read_bytes())
     else:
-        assert read_junit(path.read_bytes()).fault
+        assert summarize_junit_report(path.read_bytes()).fault
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def test_a_real_run_that_failed_or_ran_nothing_is_not(path):
 )
 def test_other_signs_that_tests_did_not_run(attributes, inside, fault):
     xml = f"<testsuites><testsuite {attributes}>{inside}</testsuite></testsuites>"
-    assert fault in read_junit(xml.encode()).fault
+    assert fault in summarize_junit_report(xml.encode()).fault
 
 
 def test_the_reported_files_decide_rightly(team):
@@ -142,7 +142,9 @@ def test_the_reported_files_decide_rightly(team):
 
 def test_a_warning_of_the_dotnet_platform_is_no_fault():
     inside = '<testcase name="a"/><system-err>Warning - a is slow</system-err>'
-    assert not read_junit(f'<testsuite name="a.dll">{inside}</testsuite>'.encode()).fault
+    assert not summarize_junit_report(
+        f'<testsuite name="a.dll">{inside}</testsuite>'.encode()
+    ).fault
 
 
 @pytest.mark.parametrize(
@@ -189,7 +191,7 @@ def test_claimed_failures_count_once_at_any_level(total, failed):
 
 
 def test_every_property_is_kept_and_the_earliest_suite_is_the_start():
-    assert read_junit(
+    assert summarize_junit_report(
         b"""<testsuites>
         <testsuite timestamp="2026-03-01T10:00:00">
           <properties><property name="Commit" value="A"/></properties></testsuite>
@@ -203,7 +205,10 @@ def test_every_property_is_kept_and_the_earliest_suite_is_the_start():
     ("stamp", "started"), [("2026-03-01T10:00", datetime(2026, 3, 1, 10, tzinfo=UTC)), ("", None)]
 )
 def test_a_time_without_a_zone_is_utc(stamp, started):
-    assert read_junit(f'<testsuite timestamp="{stamp}"/>'.encode("utf-16")).started == started
+    assert (
+        summarize_junit_report(f'<testsuite timestamp="{stamp}"/>'.encode("utf-16")).started
+        == started
+    )
 
 
 @pytest.mark.parametrize(
@@ -219,7 +224,7 @@ def test_a_time_without_a_zone_is_utc(stamp, started):
     ],
 )
 def test_each_runners_way_to_write_a_time_is_read(stamp):
-    report = read_junit(f'<testsuite timestamp="{stamp}"/>'.encode())
+    report = summarize_junit_report(f'<testsuite timestamp="{stamp}"/>'.encode())
     assert report.started == datetime(2026, 3, 1, 10, tzinfo=UTC)
 
 
@@ -244,11 +249,11 @@ def test_each_runners_way_to_write_a_time_is_read(stamp):
 )
 def test_anything_else_is_not_a_report(xml):
     with pytest.raises(BadInput, match="line 1: "):
-        read_junit(xml.encode("utf-8"))
+        summarize_junit_report(xml.encode("utf-8"))
 
 
 @given(st.integers(0, 80), st.binary(max_size=3))
 def test_slight_damage_never_crashes_or_hides_a_failure(at, junk):
     whole = b'<testsuite failures="1"><testcase name="a"><failure/></testcase></testsuite>'
     with suppress(BadInput):
-        assert read_junit(whole[:at] + junk + whole[at + 1 :]).failed
+        assert summarize_junit_report(whole[:at] + junk + whole[at + 1 :]).failed

@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import heldout
-from heldout.custody.plans.decisions import FailedCheck
+from heldout.custody.plans.decisions import FailedReleaseCheck
 from heldout.shipping import decide
 from support import forge, records, samples
 from support.cli import cli, ok, refused
@@ -166,7 +166,7 @@ def test_each_defect_in_evidence_has_its_reason(team):
 )
 def test_evidence_expires_at_the_very_instant(team, monkeypatch, time, decision):
     ready(team)
-    monkeypatch.setattr(decide, "utc_timestamp", lambda: time)
+    monkeypatch.setattr(decide, "format_current_utc_time", lambda: time)
     unit(expires="2030-05-01T14:00:00+02:00")(items := sound())
     assert decided(team, request(*items), "--check")[0] == decision
 
@@ -305,7 +305,11 @@ def test_whoever_proposed_a_plan_does_not_approve_its_evidence(team):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"upstream": "HOLD"}, {"faults": (FailedCheck("a", "b", "c"),)}, {"decision": "ROLLBACK"}],
+    [
+        {"upstream": "HOLD"},
+        {"faults": (FailedReleaseCheck("a", "b", "c"),)},
+        {"decision": "ROLLBACK"},
+    ],
 )
 def test_a_decision_follows_from_its_checks(team, fields):
     forge.breaks(

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from heldout.statistics.clusters import (
-    ClusterSample,
-    cluster_interval,
-    independent_sample,
-    shows_rate_at_most,
+    ClusteredHitMissSample,
+    compute_clustered_rate_interval,
+    is_rate_upper_bound_within_limit,
+    make_independent_case_sample,
 )
-from heldout.statistics.differences import TwoArmSample, advantage_interval
-from heldout.statistics.intervals import paired_interval, wilson_interval
+from heldout.statistics.differences import TwoArmMistakesByCluster, compute_arm_advantage_interval
+from heldout.statistics.intervals import paired_rate_difference_interval, wilson_interval
 from support.sizes import pick_size
 
 LEVELS = st.sampled_from(["0.8", "0.95", "0.9975"])
@@ -30,20 +30,22 @@ CLOSE = Decimal("2e-12")
 
 
 def sample(units):
-    return ClusterSample(Counter(units), sum(size for size, _ in units))
+    return ClusteredHitMissSample(Counter(units), sum(size for size, _ in units))
 
 
 @given(st.integers(0, 300), st.integers(0, 300), LEVELS)
 def test_cases_that_stand_alone_get_wilsons_interval(hits, misses, level):
-    assert cluster_interval(independent_sample(hits, hits + misses + 1), level) == wilson_interval(
-        hits, hits + misses + 1, level
-    )
+    assert compute_clustered_rate_interval(
+        make_independent_case_sample(hits, hits + misses + 1), level
+    ) == wilson_interval(hits, hits + misses + 1, level)
 
 
 @given(st.integers(0, 60), st.integers(1, 60), st.integers(2, 9), LEVELS)
 def test_copies_change_nothing(hits, misses, copies, level):
     units = +Counter({(copies, copies): hits, (copies, 0): misses})
-    ours = cluster_interval(ClusterSample(units, (hits + misses) * copies**2), level)
+    ours = compute_clustered_rate_interval(
+        ClusteredHitMissSample(units, (hits + misses) * copies**2), level
+    )
     assert ours == pytest.approx(wilson_interval(hits, hits + misses, level), abs=CLOSE)
 
 
@@ -53,7 +55,10 @@ def test_one_more_hit_never_lowers_a_bound(units, data, level):
     at = data.draw(st.integers(0, len(units) - 1))
     size, hits = units[at]
     better = [*units[:at], (size, min(hits + 1, size)), *units[at + 1 :]]
-    before, after = cluster_interval(sample(units), level), cluster_interval(sample(better), level)
+    before, after = (
+        compute_clustered_rate_interval(sample(units), level),
+        compute_clustered_rate_interval(sample(better), level),
+    )
     assert before[0] <= after[0] and before[1] <= after[1]
 
 
@@ -69,7 +74,11 @@ def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units,
 
     def low(rows):
         called = [(found + alarms, found) for found, alarms in rows if found + alarms]
-        return cluster_interval(sample(called)._replace(frame=frame), level)[0] if called else 0
+        return (
+            compute_clustered_rate_interval(sample(called)._replace(frame=frame), level)[0]
+            if called
+            else 0
+        )
 
     assert low(rows) <= low([*rows[:at], better, *rows[at + 1 :]]) + CLOSE
 
@@ -78,11 +87,13 @@ def test_precision_never_falls_for_one_more_find_or_one_false_alarm_fewer(units,
 def test_it_holds_wilsons_interval_and_agrees_with_its_test(units, level):
     own = sample(units)
     (low, high), (least, most) = (
-        cluster_interval(own, level),
+        compute_clustered_rate_interval(own, level),
         wilson_interval(own.hits, own.cases, level),
     )
     assert low <= least + CLOSE and most <= high + CLOSE
-    assert shows_rate_at_most(own, high, level) and not shows_rate_at_most(own, high - CLOSE, level)
+    assert is_rate_upper_bound_within_limit(
+        own, high, level
+    ) and not is_rate_upper_bound_within_limit(own, high - CLOSE, level)
 
 
 def test_with_many_units_the_variance_is_that_of_survey_sampling():
@@ -91,16 +102,16 @@ def test_with_many_units_the_variance_is_that_of_survey_sampling():
     own, count = sample(units), len(units)
     rate = own.hits / own.cases
     variance = sum((hits - rate * size) ** 2 for size, hits in units) * count / (count - 1)
-    low, high = cluster_interval(own, "0.95")
+    low, high = compute_clustered_rate_interval(own, "0.95")
     assert float(high - low) / 2 == pytest.approx(1.96 * variance**0.5 / own.cases, rel=0.01)
 
 
 def test_mistakes_that_gather_in_few_units_cost_more():
     spread, gathered = [(10, 1)] * 30, [(10, 10)] * 3 + [(10, 0)] * 27
     assert (
-        cluster_interval(sample(spread), "0.95")[1]
+        compute_clustered_rate_interval(sample(spread), "0.95")[1]
         < 0.2
-        < cluster_interval(sample(gathered), "0.95")[1]
+        < compute_clustered_rate_interval(sample(gathered), "0.95")[1]
     )
 
 
@@ -108,8 +119,11 @@ def test_mistakes_that_gather_in_few_units_cost_more():
 def test_copies_never_narrow_a_comparison(table, copies):
     kinds = [(copies, a * copies, copies, b * copies) for a in (0, 1) for b in (0, 1)]
     units, alike = +Counter(dict(zip(kinds, table, strict=True))), sum(table) * copies**2
-    pairs = TwoArmSample(units, (alike, alike), tuple(count * copies for count in table))
-    (low, high), (least, most) = advantage_interval(pairs, "0.95"), paired_interval(*table, "0.95")
+    pairs = TwoArmMistakesByCluster(units, (alike, alike), tuple(count * copies for count in table))
+    (low, high), (least, most) = (
+        compute_arm_advantage_interval(pairs, "0.95"),
+        paired_rate_difference_interval(*table, "0.95"),
+    )
     assert low <= least + CLOSE and most <= high + CLOSE
 
 

@@ -11,8 +11,12 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.statistics.intervals import newcombe_interval, paired_interval, wilson_interval
-from heldout.statistics.power import CellShares, MarginPower
+from heldout.statistics.intervals import (
+    newcombe_interval,
+    paired_rate_difference_interval,
+    wilson_interval,
+)
+from heldout.statistics.power import NonInferiorityPowerCalculator, PairedOutcomeProbabilities
 from support.cli import cli, ok, refused
 
 
@@ -22,11 +26,11 @@ def gate_passes(side, bound, hits, of):
 
 
 def margin_passes(margin, table, confidence="0.95"):
-    return paired_interval(*table, confidence)[0] >= -Decimal(margin)
+    return paired_rate_difference_interval(*table, confidence)[0] >= -Decimal(margin)
 
 
 def cells(shares):
-    return CellShares(*map(Decimal, shares.split()))
+    return PairedOutcomeProbabilities(*map(Decimal, shares.split()))
 
 
 def test_newcombe_gives_the_published_intervals_of_method_10(data):
@@ -90,14 +94,16 @@ def test_a_margins_power_is_the_sum_over_every_table_that_passes(shares, margin,
         if margin_passes(margin, table, confidence)
     )
     assert 0.01 < power < 0.99
-    found = MarginPower(Decimal(margin), cells(shares), confidence).compute_power(n)
+    found = NonInferiorityPowerCalculator(
+        Decimal(margin), cells(shares), confidence
+    ).compute_statistical_power(n)
     assert found == pytest.approx(power, abs=1e-8)
 
 
 def test_a_margin_needs_the_size_after_the_last_dip_in_power():
     sized = heldout.size(margin=0.2, expect=0.5, disagree=1)
-    claim = MarginPower(Decimal("0.2"), cells("0 0.5 0.5 0"), "0.95")
-    enough = [claim.compute_power(n) >= 0.8 for n in range(1, sized.checked_to + 1)]
+    claim = NonInferiorityPowerCalculator(Decimal("0.2"), cells("0 0.5 0.5 0"), "0.95")
+    enough = [claim.compute_statistical_power(n) >= 0.8 for n in range(1, sized.checked_to + 1)]
     assert all(enough[sized.cases - 1 :])
     assert not enough[sized.cases - 2]
     assert any(enough[: sized.cases - 2])

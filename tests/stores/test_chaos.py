@@ -142,13 +142,13 @@ def line_up(racers):
     """Holds each spend back until every racer is about to write it."""
     collisions = []
     together = threading.Barrier(len(racers), lambda: collisions.append(1), timeout=60)
-    for store in (get_connection(racer).log.store for racer in racers):
+    for store in (get_connection(racer).ledger_log.store for racer in racers):
 
-        def append(after, commits, append=store.append):
+        def append(after, commits, append=store.try_append_commits):
             if commits[0].filing[0][2] == "population.spent":
                 with suppress(threading.BrokenBarrierError):
                     together.wait()
             return append(after, commits)
 
-        store.append = append
+        store.try_append_commits = append
     return collisions

@@ -182,7 +182,7 @@ def test_ctrl_c_while_a_part_is_being_encrypted(team, monkeypatch):
     def interrupted(self, most):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("heldout.ledger.encryption._PaddedReader.read", interrupted)
+    monkeypatch.setattr("heldout.ledger.encryption._PaddedPlaintextReader.read", interrupted)
     team.refused("interrupted", "freeze", "pop", samples.case_table(), code=130)
 
 

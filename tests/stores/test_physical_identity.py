@@ -13,7 +13,7 @@ import pytest
 
 import heldout
 from heldout.custody.reviews.review_policy import PolicySet
-from heldout.stores.locations import open_store
+from heldout.stores.locations import open_ledger_store
 from support import places
 from support.connections import get_connection
 from support.manual import blocks
@@ -26,19 +26,19 @@ S3_SERVERS = "TEST_S3_ENDPOINT", "TEST_GARAGE_ENDPOINT", "TEST_SEAWEEDFS_ENDPOIN
 
 
 def identity(url):
-    with closing(open_store(str(url))) as store:
-        return store.get_physical_id()
+    with closing(open_ledger_store(str(url))) as store:
+        return store.get_physical_store_id()
 
 
 def create(place):
-    with closing(open_store(place.url)) as store:
-        store.create_if_missing()
-        return store.get_physical_id()
+    with closing(open_ledger_store(place.url)) as store:
+        store.create_store_if_missing()
+        return store.get_physical_store_id()
 
 
 def identity_after_reading(ledger):
     heldout.status(ledger)
-    return get_connection(ledger).log.store.get_physical_id()
+    return get_connection(ledger).ledger_log.store.get_physical_store_id()
 
 
 def switch(proxy, port):
@@ -81,7 +81,9 @@ def test_clients_that_knew_the_original_notice_a_restore(anywhere, tmp_path):
         anywhere.restore(anywhere.back_up())
         restored = identity(anywhere.url)
         with heldout.Ledger(team.ledger) as before_reading, heldout.Ledger(team.ledger) as later:
-            assert get_connection(before_reading).log.store.get_physical_id() == restored
+            assert (
+                get_connection(before_reading).ledger_log.store.get_physical_store_id() == restored
+            )
             assert identity_after_reading(later) == restored
         assert identity_after_reading(running) == restored != original
 
@@ -158,8 +160,8 @@ def test_another_user_sees_the_same_through_a_mount(home, needs, tmp_path, mount
     Path("mounted").mkdir()
     sandbox = ["bwrap", "--unshare-user", "--uid", "54321", "--dev-bind", "/", "/"]
     script = (
-        "from heldout.stores.locations import open_store;"
-        "print(open_store('mounted').get_physical_id())"
+        "from heldout.stores.locations import open_ledger_store;"
+        "print(open_ledger_store('mounted').get_physical_store_id())"
     )
     command = [*sandbox, mount, "ledger", tmp_path / "mounted", sys.executable, "-c", script]
     assert subprocess.check_output(command, text=True).strip() == home
@@ -175,7 +177,7 @@ class TestBirthTimes:
 
     @pytest.mark.parametrize("statx", [None, lambda *_: 0], ids=["no statx", "no birth time"])
     def test_without_one_the_inode_alone_tells_a_copy(self, tmp_path, monkeypatch, statx):
-        monkeypatch.setattr("heldout.stores.file_identity._find_statx", lambda: statx)
+        monkeypatch.setattr("heldout.stores.file_identity._find_libc_statx_function", lambda: statx)
         team = Team(tmp_path)
         assert identity(shutil.copytree(team.ledger, "copy")) != identity(team.ledger)
         team.ok("verify")
@@ -188,7 +190,7 @@ def test_a_running_client_reads_the_folder_that_is_now_at_its_path(team):
         shell("mv ledger old && mv backup ledger")
         # What it has read so far is of the old folder, which the new one must not vouch for.
         with pytest.raises(heldout.StoreFailed, match="took the place"):
-            get_connection(running).log.store.get_physical_id()
+            get_connection(running).ledger_log.store.get_physical_store_id()
         assert heldout.status(running).position == before
         shell("mv ledger backup && mv old ledger")
         assert identity_after_reading(running) == identity("ledger")
@@ -285,7 +287,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
     seen = []
 
     def decide(writing):
-        seen.append(get_connection(ledger).log.store.get_physical_id())
+        seen.append(get_connection(ledger).ledger_log.store.get_physical_store_id())
         switch(proxy, other.port)
         return [writing.propose(PolicySet({}, True, "a test"))]
 
@@ -296,7 +298,7 @@ def test_a_client_that_reconnects_to_another_server_notices_and_writes_nothing(
         ) as ledger,
         pytest.raises(heldout.Refused, match="is a copy of the home"),
     ):
-        get_connection(ledger).commit(decide)
+        get_connection(ledger).commit_ledger_events(decide)
     assert seen == [identity(schema.url)] != [identity(copy.url)]
     count = "SELECT count(*) FROM {s}.commits"
     assert copy.sql(count) == schema.sql(count) == [(1,)]

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 from threading import Event
 
-from heldout.running.process_watcher import run_with_limits
-from heldout.running.sandbox import LaunchCommand
+from heldout.running.process_watcher import run_process_with_limits
+from heldout.running.sandbox import SubprocessLaunchSpec
 from support import samples
 from support.repositories import git
 
@@ -21,9 +21,9 @@ import heldout
 for module in pkgutil.walk_packages(heldout.__path__, "heldout."):
     __import__(module.name)
 sys.platform = "win32"
-from heldout.guarding.work_tree import WorkTree
+from heldout.guarding.work_tree import GitWorkTreeReader
 from pathlib import Path
-print(b"".join(WorkTree(Path("tree")).read_blocks("link")).decode())
+print(b"".join(GitWorkTreeReader(Path("tree")).read_file_blocks_resolving_lfs("link")).decode())
 """
 
 
@@ -38,8 +38,10 @@ def test_every_module_loads_without_unix_and_the_guard_still_follows_no_link():
 def test_a_process_is_watched_to_its_end_without_waitid(tmp_path, monkeypatch):
     monkeypatch.delattr(os, "waitid")
     for script, ending in [("sleep 0.1; exit 7", (7, None)), ("sleep 60", (-9, "time_limit"))]:
-        launch = LaunchCommand(["sh", "-c", script], dict(os.environ), tmp_path, "")
+        launch = SubprocessLaunchSpec(["sh", "-c", script], dict(os.environ), tmp_path, "")
         assert (
-            run_with_limits(launch, tmp_path, 60 if ending[0] == 7 else 0, 1 << 30, Event())[:2]
+            run_process_with_limits(
+                launch, tmp_path, 60 if ending[0] == 7 else 0, 1 << 30, Event()
+            )[:2]
             == ending
         )

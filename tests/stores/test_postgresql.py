@@ -102,7 +102,7 @@ def test_a_repeated_reply_acknowledges_nothing(team, proxy):
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
         heldout.status(ledger)
         proxy.fault = once(REPEAT_REPLY, "always")
-        assert get_connection(ledger).commit(decide).position == 11
+        assert get_connection(ledger).commit_ledger_events(decide).position == 11
     assert attempts == [9, 10]
 
 

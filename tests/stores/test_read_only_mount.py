@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import heldout
-from heldout.ledger.database import Database, ReadOnlyDatabase
+from heldout.ledger.database import ReadOnlySqliteDatabase, ThreadSafeSqliteConnection
 from support.cli import finish, start
 from support.traffic import chatter
 
@@ -126,7 +126,10 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
             connection.executescript(statement)
 
     write("PRAGMA journal_mode=WAL; CREATE TABLE notes (note)")
-    read, writes = Database.query, ["INSERT INTO notes VALUES (zeroblob(10000))"]
+    read, writes = (
+        ThreadSafeSqliteConnection.run_sql_query,
+        ["INSERT INTO notes VALUES (zeroblob(10000))"],
+    )
 
     def read_while_a_writer_passes(database, query):
         rows = read(database, query)
@@ -134,5 +137,7 @@ def test_an_answer_that_a_writer_may_have_torn_is_read_again(tmp_path, monkeypat
             write(writes.pop())
         return rows
 
-    monkeypatch.setattr(Database, "query", read_while_a_writer_passes)
-    assert ReadOnlyDatabase(tmp_path / "file", "").query("SELECT count(*) FROM notes") == [(1,)]
+    monkeypatch.setattr(ThreadSafeSqliteConnection, "run_sql_query", read_while_a_writer_passes)
+    assert ReadOnlySqliteDatabase(tmp_path / "file", "").run_sql_query(
+        "SELECT count(*) FROM notes"
+    ) == [(1,)]

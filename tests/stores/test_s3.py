@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 import heldout
-from heldout.stores.slots import SLOTS_PER_BLOCK
+from heldout.stores.slots import COMMIT_OBJECTS_PER_BLOCK
 from support import samples
 from support.cli import cli, ok, refused
 from support.connections import get_connection
@@ -108,12 +108,14 @@ def test_a_repeated_reply_acknowledges_nothing(proxy, team):
         while rivals:
             rivals.pop()()
             proxy.fault = first(REPEAT_REPLY, on=lambda request: True)
-            get_connection(ledger).log.store.put_artifact(b"its 200 comes again, for the commit")
+            get_connection(ledger).ledger_log.store.put_artifact(
+                b"its 200 comes again, for the commit"
+            )
         return [heldout.PopulationOpened("pop", 9, "why")]
 
     team.reach("frozen")
     with heldout.Ledger(team.ledger, team.key("custodian")) as ledger:
-        assert get_connection(ledger).commit(decide).position == 11
+        assert get_connection(ledger).commit_ledger_events(decide).position == 11
     assert team.state() == "opened"
 
 
@@ -205,12 +207,12 @@ def test_a_long_log_is_read_from_packs_and_its_head_in_one_request(proxy, team, 
 
     team.ok("head", "ledger")
     assert requests_of("head", "ledger")[1] == 1
-    grow(team, 4 * SLOTS_PER_BLOCK + 5)
+    grow(team, 4 * COMMIT_OBJECTS_PER_BLOCK + 5)
     assert len(bucket.keys("packs/")) == 4
     assert requests_of("head", "ledger")[1] == 1
     new_client("fresh")
     log, requests = requests_of("log")
-    assert (len(log["events"]), requests < 30) == (4 * SLOTS_PER_BLOCK + 11, True)
+    assert (len(log["events"]), requests < 30) == (4 * COMMIT_OBJECTS_PER_BLOCK + 11, True)
     assert team.ok("prove", 600)
 
     # A pack is derived: a wrong one changes nothing but the time.
@@ -222,10 +224,11 @@ def test_a_long_log_is_read_from_packs_and_its_head_in_one_request(proxy, team, 
 
     # The audit looks at every object, past the first page of the listing, and recovery at packs.
     bucket.call("delete_object", "packs/0000009999")
-    bucket.call("delete_object", bucket.keys("commits/")[3 * SLOTS_PER_BLOCK + 5])
+    bucket.call("delete_object", bucket.keys("commits/")[3 * COMMIT_OBJECTS_PER_BLOCK + 5])
     assert team.ok("log") == log
     assert (
-        refused("missing_event", "verify", *team.options())["position"] == 3 * SLOTS_PER_BLOCK + 11
+        refused("missing_event", "verify", *team.options())["position"]
+        == 3 * COMMIT_OBJECTS_PER_BLOCK + 11
     )
     assert not team.ok("store", "recover", "--reason=a slip")["commits_lost"]
     grow(team, 2)
@@ -234,7 +237,7 @@ def test_a_long_log_is_read_from_packs_and_its_head_in_one_request(proxy, team, 
 
 
 def test_a_pack_tells_of_commits_deleted_from_under_it(team, bucket, new_client):
-    grow(team, SLOTS_PER_BLOCK - 1)
+    grow(team, COMMIT_OBJECTS_PER_BLOCK - 1)
     bucket.delete_tail()
     new_client("fresh")
     team.refused("missing_event", "status", code=1)
@@ -277,7 +280,7 @@ def test_the_manuals_policies_are_enough(tmp_path, bucket, policies, monkeypatch
     assert team.ok("probe")["passed"]
     team.reach("spent")
     with heldout.Ledger(team.ledger) as ledger, pytest.raises(heldout.StoreFailed, match="403"):
-        get_connection(ledger).log.store.bucket.call_with_retries(
+        get_connection(ledger).ledger_log.store.bucket.call_s3_with_retries(
             "delete_object", bucket.keys("commits/")[-1]
         )
     become("reader")
@@ -462,7 +465,7 @@ def test_a_bucket_with_sse_kms_holds_a_ledger(tmp_path, bucket, new_client):
     bucket.call("put_bucket_encryption", ServerSideEncryptionConfiguration=rules)
     team = Team(tmp_path, bucket)
     assert team.ok("probe")["passed"]
-    grow(team.reach("spent"), SLOTS_PER_BLOCK)
+    grow(team.reach("spent"), COMMIT_OBJECTS_PER_BLOCK)
     assert bucket.call("head_object", bucket.keys("packs/")[0])["ServerSideEncryption"] == "aws:kms"
     new_client("job")
     assert team.ok("verify")["results"] == 1

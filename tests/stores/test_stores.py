@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import heldout
-from heldout.auditing.explain import PROJECTIONS
+from heldout.auditing.explain import LEDGER_PROJECTIONS_BY_NAME
 from heldout.ledger.chain import Commit
 from heldout.ledger.encoding import digest
-from heldout.ledger.store import IndexedCommit
-from heldout.stores.locations import open_store
+from heldout.ledger.store import CommitWithEventIndexFields
+from heldout.stores.locations import open_ledger_store
 from support import places, samples
 from support.cli import cli, finish, ok, refused, start
 from support.sample_ledger import NAMES, take_every_step, write_key
@@ -24,14 +24,14 @@ from support.team import Team
 def rows(after, count, tag=""):
     numbers = range(after + 1, after + count + 1)
     bodies = [b'{"n":%d,"tag":"%s"}' % (n, tag.encode()) for n in numbers]
-    return IndexedCommit(
+    return CommitWithEventIndexFields(
         Commit(bodies, f"note {after + count}\n".encode()), [("s", n, "t") for n in numbers]
     )
 
 
 def opened(place):
-    store = open_store(place.url)
-    store.create_if_missing()
+    store = open_ledger_store(place.url)
+    store.create_store_if_missing()
     return closing(store)
 
 
@@ -48,7 +48,7 @@ def team(tmp_path, anywhere):
 def test_what_was_appended_is_read_from_any_position(place, kind, writes):
     where, commits, ends = place(kind), [], [0]
     with opened(where) as store:
-        assert store.read_first_event() is None
+        assert store.read_first_event_bytes() is None
         for counts in writes:
             after, first = ends[-1], len(commits)
             for count in counts:
@@ -58,18 +58,19 @@ def test_what_was_appended_is_read_from_any_position(place, kind, writes):
     expected = [each.commit for each in commits]
     bodies = [body for each, _ in expected for body in each]
     with opened(where) as store:
-        assert store.read_first_event() == bodies[0]
-        assert store.read_log_end() == (ends[-1], ends[-1], expected[-1][1])
+        assert store.read_first_event_bytes() == bodies[0]
+        assert store.read_last_position_and_checkpoint() == (ends[-1], ends[-1], expected[-1][1])
         assert list(store.read_commits(0)) == expected
         for index, end in enumerate(ends[1:], 1):
             assert (
-                list(store.read_since(end, expected[index - 1].fingerprint())) == expected[index:]
+                list(store.read_new_commits_if_tail_matches(end, expected[index - 1].fingerprint()))
+                == expected[index:]
             )
-            assert store.read_since(end, b"another commit") is None
-            assert store.read_events(end // 2 + 1, end) == bodies[end // 2 : end]
-        assert store.read_note(ends[-1] + 1) is None
+            assert store.read_new_commits_if_tail_matches(end, b"another commit") is None
+            assert store.read_event_bytes_in_range(end // 2 + 1, end) == bodies[end // 2 : end]
+        assert store.read_signed_checkpoint_at(ends[-1] + 1) is None
         with pytest.raises(heldout.Untrusted):
-            store.read_events(1, ends[-1] + 1)
+            store.read_event_bytes_in_range(1, ends[-1] + 1)
 
 
 def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
@@ -78,7 +79,7 @@ def test_an_append_anywhere_but_at_the_end_writes_nothing(anywhere):
         assert other.append(2, [rows(2, 2)])
         for after in (0, 1, 2, 3, 5):
             assert not store.append(after, [rows(after, 1, "late")])
-        assert store.read_log_end().size == 4
+        assert store.read_last_position_and_checkpoint().size == 4
 
 
 def test_of_writers_with_the_very_same_bytes_one_wins(anywhere):
@@ -97,7 +98,7 @@ def test_of_writers_with_the_very_same_bytes_one_wins(anywhere):
 def test_an_artifact_is_kept_once_and_never_replaced(anywhere):
     data = bytes(range(256)) * 20_000
     with opened(anywhere) as store:
-        assert store.get_artifact(digest(data)) is None
+        assert store.get_unverified_artifact(digest(data)) is None
         for each in (data, data, b""):
             store.put_artifact(each)
         assert list(store.list_artifacts()) == sorted([digest(data), digest(b"")])
@@ -150,7 +151,7 @@ def test_the_owasp_run_gives_the_same_bytes_after_a_copy_to_the_other_two(
 
     def everything(location):
         with heldout.Ledger(location) as ledger:
-            projections = [heldout.projection(ledger, name) for name in PROJECTIONS]
+            projections = [heldout.projection(ledger, name) for name in LEDGER_PROJECTIONS_BY_NAME]
         commands = ["score", "bandit", "--cases"], ["log"], ["checkpoint"], ["verify"], ["census"]
         return projections, [cli(*each, "--json", "--ledger", location).out for each in commands]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 from heldout.evidence import Writer, mark, transition
-from heldout.kinds.kind_intake import build_observation
+from heldout.kinds.kind_intake import build_observation_from_files
 from heldout.operations import sealing
 from support import samples
 
@@ -94,13 +94,15 @@ def scored(team, *options):
 def seal_unchecked(team, output, change):
     """As another client could: `change` gets the observation after it has been checked."""
     with mock.patch.object(
-        sealing, "build_observation", lambda *given: change(build_observation(*given))
+        sealing,
+        "build_observation_from_files",
+        lambda *given: change(build_observation_from_files(*given)),
     ):
         team.ok("seal", "p", "a", output)
 
 
 def spend_unchecked(team):
-    with mock.patch.object(sealing, "_require_measurable"):
+    with mock.patch.object(sealing, "_require_sealed_outputs_scorable"):
         team.reviewed("admit", "p")
     team.cli("spend", "p")
     assert team.state() == "spent"

@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 import heldout
-from heldout.custody.authority.actors import ACTORS
+from heldout.custody.authority.actors import ACTORS_TABLE
 from heldout.custody.reviews.approvals import ProposalApproved
-from heldout.custody.reviews.proposals import PROPOSALS, make_proposal
+from heldout.custody.reviews.proposals import PROPOSALS_TABLE, make_proposal
 from heldout.ledger import merkle, signed_notes
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.encryption import encrypt_opening, make_salted_opening
+from heldout.ledger.encryption import encrypt_salted_plaintext, prefix_salt_and_subject
 from heldout.ledger.events import Entry
 from support.cli import refused
 from support.connections import get_connection
@@ -28,7 +28,7 @@ def sql(team, statement, *values):
 
 def view(team):
     with heldout.Ledger(team.ledger) as ledger:
-        return get_connection(ledger).replay_from_start()
+        return get_connection(ledger).replay_ledger_from_start()
 
 
 def put(team, data):
@@ -37,14 +37,16 @@ def put(team, data):
 
 
 def sealed(team, content, subject, to):
-    key = view(team).state.get_existing(ACTORS, to).keys[-1]
-    part, ciphertext = encrypt_opening(make_salted_opening(content, subject), {key.id: key.key})
+    key = view(team).state.get_existing(ACTORS_TABLE, to).keys[-1]
+    part, ciphertext = encrypt_salted_plaintext(
+        prefix_salt_and_subject(content, subject), {key.id: key.key}
+    )
     put(team, ciphertext)
     return part
 
 
 def public_key(team, name):
-    return get_connection(heldout.Ledger(key=team.key(name))).key.public
+    return get_connection(heldout.Ledger(key=team.key(name))).private_signing_key.public
 
 
 def forge(team, *events, by="custodian", key=None, edit=None, **fields):
@@ -58,12 +60,14 @@ def forge(team, *events, by="custodian", key=None, edit=None, **fields):
         body = encode(msgspec.structs.replace(entry, **fields) if last else entry)
         bodies.append(edit(body) if edit and last else body)
         sql(team, "INSERT INTO events VALUES (?, ?, ?, ?, ?)", *place, event.topic(), bodies[-1])
-    leaves = [merkle.leaf_hash(body) for body in bodies]
-    text = signed_notes.Checkpoint(
-        leaves[0].hex(), len(leaves), merkle.EMPTY_TREE.with_leaves(leaves).root()
-    ).text()
+    leaves = [merkle.hash_merkle_leaf(body) for body in bodies]
+    text = signed_notes.MerkleCheckpoint(
+        leaves[0].hex(),
+        len(leaves),
+        merkle.EMPTY_MERKLE_TREE.with_leaves_appended(leaves).compute_merkle_root(),
+    ).format_checkpoint_text()
     note = signed_notes.sign_note(
-        text, by, get_connection(heldout.Ledger(key=team.key(key or by))).key
+        text, by, get_connection(heldout.Ledger(key=team.key(key or by))).private_signing_key
     )
     sql(team, "INSERT INTO commits VALUES (?, ?)", len(bodies), note)
     return len(bodies)
@@ -76,8 +80,8 @@ def proposal(team, action):
 
 def approval(team, proposed):
     """The approval of a proposal, and the event that it brings about."""
-    row = view(team).state.get_existing(PROPOSALS, proposed["proposal"])
-    return ProposalApproved(row.id, row.compute_content_digest(), "none"), row.action
+    row = view(team).state.get_existing(PROPOSALS_TABLE, proposed["proposal"])
+    return ProposalApproved(row.id, row.compute_proposed_event_digest(), "none"), row.action
 
 
 def breaks(rule, team, *events, **options):

@@ -131,8 +131,8 @@ class _Proxy:
         self.fault = fault
         self.requests = []
         self._upstream = port
-        self._listener = socket.create_server((HOST, 0), backlog=256)
-        self.port = self._listener.getsockname()[1]
+        self._current_progress_listener = socket.create_server((HOST, 0), backlog=256)
+        self.port = self._current_progress_listener.getsockname()[1]
         self._closed = threading.Event()
         self._clients = set()
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
@@ -143,16 +143,16 @@ class _Proxy:
 
     def __exit__(self, *_):
         self._closed.set()
-        self._listener.shutdown(socket.SHUT_RDWR)
+        self._current_progress_listener.shutdown(socket.SHUT_RDWR)
         self._acceptor.join()
-        self._listener.close()
+        self._current_progress_listener.close()
         for client in self._clients.copy():
             client.hang_up()
 
     def _accept(self):
         while not self._closed.is_set():
             with suppress(OSError):
-                client = _Peer(self._listener.accept()[0])
+                client = _Peer(self._current_progress_listener.accept()[0])
                 self._clients.add(client)
                 threading.Thread(target=self._serve, args=[client], daemon=True).start()
 

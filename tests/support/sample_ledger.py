@@ -15,11 +15,11 @@ from pathlib import Path
 
 import heldout
 from heldout.custody.storage.home_changes import (
-    OPTIONAL_PROBE_CHECKS,
-    REQUIRED_PROBE_CHECKS,
-    ProbeCheck,
+    OPTIONAL_STORE_PROBE_CHECKS,
+    REQUIRED_STORE_PROBE_CHECKS,
+    StoreProbeCheckResult,
 )
-from heldout.ledger.keys import PrivateKey
+from heldout.ledger.keys import Ed25519SigningKey
 from support import analysis, arms, fixes, records, samples
 from support.connections import get_connection
 
@@ -27,8 +27,8 @@ NAMES = "custodian", "reviewer", "deputy", "job", "custodian-2", "job-2"
 
 
 def write_key(name):
-    key = PrivateKey(sha256(f"heldout sample key: {name}".encode()).digest())
-    Path(name).write_bytes(key.to_openssh())
+    key = Ed25519SigningKey(sha256(f"heldout sample key: {name}".encode()).digest())
+    Path(name).write_bytes(key.to_openssh_private_key())
     Path(f"{name}.pub").write_text(key.public + "\n")
 
 
@@ -42,11 +42,14 @@ def write_sample_ledger(target):
         me = team["custodian-2"]
         # Only a bucket is ever probed, and the sample must be made with no server.
         found = dict.fromkeys(
-            REQUIRED_PROBE_CHECKS + OPTIONAL_PROBE_CHECKS, ProbeCheck("passed", "a sample check")
+            REQUIRED_STORE_PROBE_CHECKS + OPTIONAL_STORE_PROBE_CHECKS,
+            StoreProbeCheckResult("passed", "a sample check"),
         )
-        get_connection(me).commit(
+        get_connection(me).commit_ledger_events(
             lambda _: [
-                heldout.StoreProbed(get_connection(me).log.store.get_unbound_home().id, found)
+                heldout.StoreProbed(
+                    get_connection(me).ledger_log.store.get_home_without_physical_id().id, found
+                )
             ]
         )
         heldout.copy(me, "second", move=True)
@@ -217,6 +220,6 @@ def take_the_ways_out(team, approved):
     approved(heldout.amend_plan(me, amended, reason="a sample failure", despite_samples=True))
     approved(heldout.admit(me, "amended"))
     sealed = heldout.log(me, stream="observation/amended/a")[0].event.findings
-    get_connection(me).log.store.quarantine_artifact(sealed.artifact)
+    get_connection(me).ledger_log.store.quarantine_artifact(sealed.artifact)
     heldout.recover(me, reason="a sample loss")
     heldout.run(me, "amended", clones="clones", despite_samples=True)

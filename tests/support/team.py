@@ -3,7 +3,7 @@
 from contextlib import closing
 from pathlib import Path
 
-from heldout.stores.locations import open_store
+from heldout.stores.locations import open_ledger_store
 from support import samples
 from support.cli import cli, ok, refused
 
@@ -50,8 +50,8 @@ class Team:
 
     def files(self):
         if "://" in str(self.ledger):
-            with closing(open_store(self.ledger)) as store:
-                return store.read_log_end(), list(store.list_artifacts())
+            with closing(open_ledger_store(self.ledger)) as store:
+                return store.read_last_position_and_checkpoint(), list(store.list_artifacts())
         return {path: path.read_bytes() for path in Path(self.ledger).rglob("*") if path.is_file()}
 
     def approve(self, proposed, by="reviewer"):

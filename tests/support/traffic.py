@@ -11,8 +11,8 @@ from support.connections import get_connection
 
 def chatter(ledger, text):
     """A proposal, which no number of others makes stale."""
-    return get_connection(ledger).commit(
-        lambda writing: [writing.propose(PolicySet({}, True, text))]
+    return get_connection(ledger).commit_ledger_events(
+        lambda writing: [writing.make_proposal_event(PolicySet({}, True, text))]
     )
 
 

@@ -4,62 +4,69 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from heldout.analysis.evidence_records import (
-    ArmDecision,
-    Evidence,
-    EvidenceLine,
+    AnyEvidenceFileLine,
+    CodeFactsPacket,
+    CodeQuestionWithDecision,
+    DetectorDecisionLine,
+    DetectorEvidenceForInput,
+    DifferentialTestProof,
     Finding,
-    ModelCall,
-    Packet,
-    Proof,
-    Question,
+    LlmCallEvidenceLine,
 )
-from heldout.custody.plans.arms import Arm, LanguageModel
-from heldout.custody.plans.contracts import Conclusion, Contract
+from heldout.custody.plans.arms import Arm, LanguageModelDigests
+from heldout.custody.plans.contracts import ContractDecisionOutcome, DetectorEvidenceContract
 from heldout.errors import format_list
 
 _PYTHON_TYPE_BY_FIELD_TYPE = {"boolean": bool, "integer": int, "word": str, "text": str}
 
 
 class Breach(NamedTuple):
-    record: EvidenceLine
+    record: AnyEvidenceFileLine
     reason: str
     cause: str
 
 
-class Declarations:
+class DeclaredContractsAndModels:
     """The contracts, language models and proofs that evidence may use. `models=None` allows any."""
 
     def __init__(
-        self, contracts: Sequence[Contract], models: Collection[LanguageModel] | None, proofs: bool
+        self,
+        contracts: Sequence[DetectorEvidenceContract],
+        models: Collection[LanguageModelDigests] | None,
+        proofs: bool,
     ) -> None:
         self.contracts = {contract.name: contract for contract in contracts}
         self.models, self.proofs = models, proofs
 
     @classmethod
-    def from_arm(cls, arm: Arm) -> "Declarations":
+    def from_arm_declarations(cls, arm: Arm) -> "DeclaredContractsAndModels":
         return cls(arm.contracts, set((arm.language_models or {}).values()), arm.proofs)
 
-    def get_outcome(self, question: Question) -> Conclusion:
+    def get_question_outcome(self, question: CodeQuestionWithDecision) -> ContractDecisionOutcome:
         return (
             self.contracts[question.packet.contract].decisions[question.decision.decision].outcome
         )
 
-    def make_finding(self, question: Question) -> Finding:
+    def make_finding_from_question(self, question: CodeQuestionWithDecision) -> Finding:
         packet = question.packet
-        rule = self.contracts[packet.contract].format_rule_id(question.decision.decision)
+        rule = self.contracts[packet.contract].format_contract_rule_id(question.decision.decision)
         return Finding(packet.path, packet.line, rule, (packet.cwe,))
 
-    def list_findings(self, evidence: Evidence) -> tuple[Finding, ...]:
-        violated = (q for q in evidence.questions if self.get_outcome(q) == "violated")
-        return tuple(sorted(map(self.make_finding, violated), key=Finding.sort_key))
+    def list_findings_in_evidence(self, evidence: DetectorEvidenceForInput) -> tuple[Finding, ...]:
+        violated = (q for q in evidence.questions if self.get_question_outcome(q) == "violated")
+        return tuple(
+            sorted(map(self.make_finding_from_question, violated), key=Finding.get_finding_sort_key)
+        )
 
 
-def find_breaches(evidence: Evidence, declared: Declarations) -> Iterator[Breach]:
+def find_contract_breaches(
+    evidence: DetectorEvidenceForInput, declared: DeclaredContractsAndModels
+) -> Iterator[Breach]:
     for question in evidence.questions:
-        yield from _check_question(question, declared)
+        yield from _find_question_contract_breaches(question, declared)
     end = evidence.end
     ecosystems = {name for contract in declared.contracts.values() for name in contract.ecosystems}
-    yield from _undeclared(end, "ecosystem", end.bytes, ecosystems)
+    yield from _find_undeclared_word_breaches(end, "ecosystem", end.bytes, ecosystems)
     if end.skipped:
         cause = f"it skipped {format_list(end.skipped)}, so silence means nothing"
         yield Breach(end, "stage_skipped", cause)
@@ -72,9 +79,11 @@ def find_breaches(evidence: Evidence, declared: Declarations) -> Iterator[Breach
         yield Breach(end, "nothing_read", cause)
 
 
-def _check_question(question: Question, declared: Declarations) -> Iterator[Breach]:
-    packet, packet_digest = question.packet, question.packet.digest()
-    records: list[ArmDecision | ModelCall | Proof] = [
+def _find_question_contract_breaches(
+    question: CodeQuestionWithDecision, declared: DeclaredContractsAndModels
+) -> Iterator[Breach]:
+    packet, packet_digest = question.packet, question.packet.compute_packet_digest()
+    records: list[DetectorDecisionLine | LlmCallEvidenceLine | DifferentialTestProof] = [
         question.decision,
         *question.calls,
         *question.proofs,
@@ -83,29 +92,37 @@ def _check_question(question: Question, declared: Declarations) -> Iterator[Brea
         if record.packet != packet_digest:
             yield Breach(record, "unbound", "its `packet` field is not the packet's digest")
     if not (contract := declared.contracts.get(packet.contract)):
-        yield from _undeclared(packet, "contract", [packet.contract], declared.contracts)
+        yield from _find_undeclared_word_breaches(
+            packet, "contract", [packet.contract], declared.contracts
+        )
         return
-    yield from _check_packet(packet, contract)
-    yield from _check_decision(question, contract)
+    yield from _find_packet_contract_breaches(packet, contract)
+    yield from _find_decision_contract_breaches(question, contract)
     for call in question.calls:
-        yield from _check_model_call(call, packet, contract, declared)
+        yield from _find_llm_call_contract_breaches(call, packet, contract, declared)
     answered = [(call.question, call.by) for call in question.calls if call.answer]
     if len({*answered}) < len(answered):
         cause = "one model has several valid replies to one question, which would pad their share"
         yield Breach(question.calls[-1], "call_repeated", cause)
-    yield from _check_model_answers(question, contract)
+    yield from _find_ignored_llm_answers(question, contract)
     for proof in question.proofs:
-        yield from _check_proof(proof, declared)
+        yield from _find_proof_contract_breaches(proof, declared)
 
 
-def _check_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
-    yield from _undeclared(packet, "CWE", [packet.cwe], contract.cwes)
-    yield from _undeclared(packet, "ecosystem", [packet.ecosystem], contract.ecosystems)
+def _find_packet_contract_breaches(
+    packet: CodeFactsPacket, contract: DetectorEvidenceContract
+) -> Iterator[Breach]:
+    yield from _find_undeclared_word_breaches(packet, "CWE", [packet.cwe], contract.cwes)
+    yield from _find_undeclared_word_breaches(
+        packet, "ecosystem", [packet.ecosystem], contract.ecosystems
+    )
     for section in ("parts", "transitions", "objects", "constraints"):
         kinds = (mark.kind for mark in getattr(packet, section))
-        yield from _undeclared(packet, section.removesuffix("s"), kinds, getattr(contract, section))
+        yield from _find_undeclared_word_breaches(
+            packet, section.removesuffix("s"), kinds, getattr(contract, section)
+        )
     given, fields = packet.fields or {}, contract.fields or {}
-    yield from _undeclared(packet, "field", given, fields)
+    yield from _find_undeclared_word_breaches(packet, "field", given, fields)
     for name, field in fields.items():
         if name not in given:
             if packet.recognized and not field.optional:
@@ -117,17 +134,23 @@ def _check_packet(packet: Packet, contract: Contract) -> Iterator[Breach]:
             yield Breach(packet, "bad_field", cause)
 
 
-def _check_decision(question: Question, contract: Contract) -> Iterator[Breach]:
+def _find_decision_contract_breaches(
+    question: CodeQuestionWithDecision, contract: DetectorEvidenceContract
+) -> Iterator[Breach]:
     packet, record = question.packet, question.decision
     if not (ruling := contract.decisions.get(record.decision)):
-        yield from _undeclared(record, "decision", [record.decision], contract.decisions)
+        yield from _find_undeclared_word_breaches(
+            record, "decision", [record.decision], contract.decisions
+        )
         return
-    yield from _undeclared(record, "reason", filter(None, [record.reason]), contract.reasons)
+    yield from _find_undeclared_word_breaches(
+        record, "reason", filter(None, [record.reason]), contract.reasons
+    )
     if (ruling.outcome == "indeterminate") != bool(record.reason):
         cause = "an indeterminate decision must give a reason, and no other may"
         reasons = format_list(contract.reasons, 30)
         yield Breach(record, "bad_reason", f"{cause}. The reasons are: {reasons}")
-    yield from _check_steps(question, ruling.outcome)
+    yield from _find_decision_step_breaches(question, ruling.outcome)
     if ruling.outcome == "indeterminate":
         return
     must = f"{record.decision} is {ruling.outcome}, and must be indeterminate"
@@ -135,7 +158,7 @@ def _check_decision(question: Question, contract: Contract) -> Iterator[Breach]:
         yield Breach(record, "not_determinate", f"{must}: the operation is not recognized")
     needs = contract.transitions
     present = {step.kind for step in packet.transitions if needs.get(step.kind) == "if_present"}
-    if lacking := _describe_missing(
+    if lacking := _describe_missing_transitions(
         packet, {*present, *(k for k in needs if needs[k] == "required")}
     ):
         yield Breach(record, "not_determinate", f"{must}: {lacking}")
@@ -148,7 +171,9 @@ def _check_decision(question: Question, contract: Contract) -> Iterator[Breach]:
         yield Breach(record, "unsupported", f"{record.decision} needs the constraint {needed}")
 
 
-def _check_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
+def _find_decision_step_breaches(
+    question: CodeQuestionWithDecision, outcome: ContractDecisionOutcome
+) -> Iterator[Breach]:
     record, transitions = question.decision, question.packet.transitions
     if outcome == "violated" and not record.steps:
         yield Breach(record, "bad_steps", f"{record.decision} is violated, and no steps show it")
@@ -158,8 +183,11 @@ def _check_steps(question: Question, outcome: Conclusion) -> Iterator[Breach]:
             yield Breach(record, "bad_steps", cause)
 
 
-def _check_model_call(
-    call: ModelCall, packet: Packet, contract: Contract, declared: Declarations
+def _find_llm_call_contract_breaches(
+    call: LlmCallEvidenceLine,
+    packet: CodeFactsPacket,
+    contract: DetectorEvidenceContract,
+    declared: DeclaredContractsAndModels,
 ) -> Iterator[Breach]:
     if declared.models is not None and call.by not in declared.models:
         cause = "the plan declares no language model with these four digests"
@@ -167,14 +195,20 @@ def _check_model_call(
     if call.failed:
         yield Breach(call, "call_failed", "the call failed outright, so silence means nothing")
     if not (residual := (contract.residuals or {}).get(call.question)):
-        yield from _undeclared(call, "residual question", [call.question], contract.residuals or ())
+        yield from _find_undeclared_word_breaches(
+            call, "residual question", [call.question], contract.residuals or ()
+        )
         return
-    yield from _undeclared(call, "answer", filter(None, [call.answer]), residual.answers)
-    if lacking := _describe_missing(packet, residual.needs):
+    yield from _find_undeclared_word_breaches(
+        call, "answer", filter(None, [call.answer]), residual.answers
+    )
+    if lacking := _describe_missing_transitions(packet, residual.needs):
         yield Breach(call, "asked_too_soon", f"{call.question} may not be asked yet: {lacking}")
 
 
-def _check_model_answers(question: Question, contract: Contract) -> Iterator[Breach]:
+def _find_ignored_llm_answers(
+    question: CodeQuestionWithDecision, contract: DetectorEvidenceContract
+) -> Iterator[Breach]:
     record, residuals = question.decision, contract.residuals or {}
     ruling = contract.decisions.get(record.decision)
     if not question.calls or not ruling or ruling.outcome == "indeterminate":
@@ -191,7 +225,9 @@ def _check_model_answers(question: Question, contract: Contract) -> Iterator[Bre
         yield Breach(record, "answer_ignored", cause)
 
 
-def _check_proof(proof: Proof, declared: Declarations) -> Iterator[Breach]:
+def _find_proof_contract_breaches(
+    proof: DifferentialTestProof, declared: DeclaredContractsAndModels
+) -> Iterator[Breach]:
     if not declared.proofs:
         yield Breach(proof, "undeclared_proof", "the plan does not give this arm proofs = true")
     if proof.here.test == proof.there.test:
@@ -200,15 +236,15 @@ def _check_proof(proof: Proof, declared: Declarations) -> Iterator[Breach]:
         yield Breach(proof, "not_differential", "its control did not pass on both sides")
 
 
-def _describe_missing(packet: Packet, kinds: Iterable[str]) -> str:
+def _describe_missing_transitions(packet: CodeFactsPacket, kinds: Iterable[str]) -> str:
     states = {step.kind: "" for step in packet.transitions}
     states |= {step.kind: "incomplete" for step in packet.transitions if not step.complete}
     faults = ((kind, states.get(kind, "missing")) for kind in sorted(kinds))
     return ", and ".join(f"the transition {kind} is {state}" for kind, state in faults if state)
 
 
-def _undeclared(
-    record: EvidenceLine, what: str, used: Iterable[str | int], known: Collection[str | int]
+def _find_undeclared_word_breaches(
+    record: AnyEvidenceFileLine, what: str, used: Iterable[str | int], known: Collection[str | int]
 ) -> Iterator[Breach]:
     """Yield a breach for each word in `used` that is not in `known`."""
     for word in dict.fromkeys(word for word in used if word not in known):

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence, Set
 
-from heldout.analysis.contract_checks import Declarations
-from heldout.analysis.evidence_records import Question
+from heldout.analysis.contract_checks import DeclaredContractsAndModels
+from heldout.analysis.evidence_records import CodeQuestionWithDecision
 from heldout.projections.results import Result
 
 
-class CoverageFunnel(Result, frozen=True):
+class DetectorCoverageCounts(Result, frozen=True):
     stages: list[tuple[str, int]]
     """Each stage's count, in order. Only complete transitions and determinate outcomes count."""
     first_zero: str | None
@@ -18,11 +18,13 @@ class CoverageFunnel(Result, frozen=True):
     """The number of undecided questions, by reason."""
 
 
-def count_funnel_stages(
-    bytes_read: int, questions: Sequence[Question], declared: Declarations
-) -> CoverageFunnel:
+def count_detector_coverage_stages(
+    bytes_read: int,
+    questions: Sequence[CodeQuestionWithDecision],
+    declared: DeclaredContractsAndModels,
+) -> DetectorCoverageCounts:
     packets = [question.packet for question in questions]
-    outcomes = Counter(map(declared.get_outcome, questions))
+    outcomes = Counter(map(declared.get_question_outcome, questions))
     determinate = outcomes["violated"] + outcomes["satisfied"]
     stages = {
         "bytes": bytes_read,
@@ -35,7 +37,7 @@ def count_funnel_stages(
         "findings": outcomes["violated"],
     }
     reasons = Counter(q.decision.reason for q in questions if q.decision.reason)
-    return CoverageFunnel(
+    return DetectorCoverageCounts(
         list(stages.items()),
         next((stage for stage, count in stages.items() if not count), None),
         round(determinate / len(packets), 6) if packets else None,

@@ -4,15 +4,17 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from heldout.custody.plans.arms import LanguageModel
-from heldout.custody.plans.contracts import ContractWord
+from heldout.custody.plans.arms import LanguageModelDigests
+from heldout.custody.plans.contracts import ContractIdentifier
 from heldout.custody.populations.census import Slug
 from heldout.ledger.encoding import Count, Digest, Record, Text, digest, encode
 
-LineOrColumn = Annotated[int, Meta(ge=1, le=2**53 - 1)]
+LineOrColumnNumber = Annotated[int, Meta(ge=1, le=2**53 - 1)]
 JsonSafeInteger = Annotated[int, Meta(ge=1 - 2**53, le=2**53 - 1)]
-TestOutcome = Literal["passed", "failed"]
-WorkStage = Literal["questions", "recognized", "transitions", "objects", "constraints", "outcomes"]
+PassedOrFailed = Literal["passed", "failed"]
+DetectorStageName = Literal[
+    "questions", "recognized", "transitions", "objects", "constraints", "outcomes"
+]
 
 
 class Finding(Record, frozen=True, gc=False):
@@ -21,110 +23,117 @@ class Finding(Record, frozen=True, gc=False):
     rule: str
     cwes: tuple[Count, ...]
 
-    def sort_key(self) -> tuple[str, int, str, tuple[int, ...]]:
+    def get_finding_sort_key(self) -> tuple[str, int, str, tuple[int, ...]]:
         return self.path or "", self.line or 0, self.rule, self.cwes
 
 
 class CodeLocation(Record, frozen=True, gc=False):
     """The place in the source code of a part, an object or a constraint."""
 
-    kind: ContractWord
+    kind: ContractIdentifier
     path: Text
-    line: LineOrColumn
+    line: LineOrColumnNumber
 
 
-class Transition(CodeLocation, frozen=True, gc=False):
+class CodeFlowStepLocation(CodeLocation, frozen=True, gc=False):
     complete: bool
 
 
-class _TaggedLine(Record, frozen=True, tag_field="type"):
+class _EvidenceFileLineBase(Record, frozen=True, tag_field="type"):
     pass
 
 
-class EvidenceHeader(_TaggedLine, frozen=True, tag="header"):
+class EvidenceFileHeader(_EvidenceFileLineBase, frozen=True, tag="header"):
     format: Literal[1]
     version: Text
     """The detector's version."""
     contracts: dict[Slug, Count]
 
 
-class Packet(_TaggedLine, frozen=True, tag="packet"):
+class CodeFactsPacket(_EvidenceFileLineBase, frozen=True, tag="packet"):
     contract: Slug
     cwe: Count
     ecosystem: Slug
     path: Text
-    line: LineOrColumn
+    line: LineOrColumnNumber
     recognized: bool
-    column: LineOrColumn | None = None
-    fields: dict[ContractWord, bool | JsonSafeInteger | str] | None = None
+    column: LineOrColumnNumber | None = None
+    fields: dict[ContractIdentifier, bool | JsonSafeInteger | str] | None = None
     parts: tuple[CodeLocation, ...] = ()
-    transitions: tuple[Transition, ...] = ()
+    transitions: tuple[CodeFlowStepLocation, ...] = ()
     objects: tuple[CodeLocation, ...] = ()
     constraints: tuple[CodeLocation, ...] = ()
 
-    def digest(self) -> str:
+    def compute_packet_digest(self) -> str:
         return digest(encode(self))
 
 
-class ArmDecision(_TaggedLine, frozen=True, tag="decision"):
+class DetectorDecisionLine(_EvidenceFileLineBase, frozen=True, tag="decision"):
     packet: Digest
-    decision: ContractWord
+    decision: ContractIdentifier
     steps: tuple[Count, ...] = ()
     """Indexes into the packet's transitions."""
-    reason: ContractWord | None = None
+    reason: ContractIdentifier | None = None
     note: str | None = None
 
 
-class ModelCall(_TaggedLine, frozen=True, tag="call"):
+class LlmCallEvidenceLine(_EvidenceFileLineBase, frozen=True, tag="call"):
     packet: Digest
-    question: ContractWord
-    by: LanguageModel
-    answer: ContractWord | None
+    question: ContractIdentifier
+    by: LanguageModelDigests
+    answer: ContractIdentifier | None
     """The language model's answer, or None if its reply was not one of those allowed."""
     failed: bool = False
     note: str | None = None
 
 
-class TreeTestResults(Record, frozen=True, gc=False):
-    test: TestOutcome
-    control: TestOutcome
+class ExploitAndControlOutcomes(Record, frozen=True, gc=False):
+    test: PassedOrFailed
+    control: PassedOrFailed
 
 
-class Proof(_TaggedLine, frozen=True, tag="proof"):
+class DifferentialTestProof(_EvidenceFileLineBase, frozen=True, tag="proof"):
     """The results of one test on two source trees, neither of which is called vulnerable."""
 
     packet: Digest
     test: Digest
-    here: TreeTestResults
-    there: TreeTestResults
+    here: ExploitAndControlOutcomes
+    there: ExploitAndControlOutcomes
     other: Text
     """The name of the second source tree: `base`, or an input's name."""
 
 
-class EvidenceEnd(_TaggedLine, frozen=True, tag="end"):
+class EvidenceFileFooter(_EvidenceFileLineBase, frozen=True, tag="end"):
     bytes: dict[Slug, Count]
     """The number of bytes that the detector read, by ecosystem."""
     unread: tuple[Text, ...] = ()
-    skipped: tuple[WorkStage, ...] = ()
+    skipped: tuple[DetectorStageName, ...] = ()
     unsupported: bool = False
     """Whether the detector says that the input has nothing that it can read."""
 
 
-EvidenceLine = EvidenceHeader | Packet | ArmDecision | ModelCall | Proof | EvidenceEnd
+AnyEvidenceFileLine = (
+    EvidenceFileHeader
+    | CodeFactsPacket
+    | DetectorDecisionLine
+    | LlmCallEvidenceLine
+    | DifferentialTestProof
+    | EvidenceFileFooter
+)
 
 
-class Question(Record, frozen=True):
-    packet: Packet
-    decision: ArmDecision
-    calls: tuple[ModelCall, ...] = ()
-    proofs: tuple[Proof, ...] = ()
+class CodeQuestionWithDecision(Record, frozen=True):
+    packet: CodeFactsPacket
+    decision: DetectorDecisionLine
+    calls: tuple[LlmCallEvidenceLine, ...] = ()
+    proofs: tuple[DifferentialTestProof, ...] = ()
 
 
-class Evidence(Record, frozen=True):
+class DetectorEvidenceForInput(Record, frozen=True):
     """Everything that a detector reported about one input."""
 
-    questions: tuple[Question, ...]
-    end: EvidenceEnd
+    questions: tuple[CodeQuestionWithDecision, ...]
+    end: EvidenceFileFooter
     input: str | None = None
     """The input's opaque id, once the evidence is sealed."""
     others: dict[str, tuple[str, ...]] | None = None

@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from heldout.analysis.contract_checks import Declarations
-from heldout.analysis.evidence_records import Evidence, Finding, Question
+from heldout.analysis.contract_checks import DeclaredContractsAndModels
+from heldout.analysis.evidence_records import (
+    CodeQuestionWithDecision,
+    DetectorEvidenceForInput,
+    Finding,
+)
 from heldout.custody.plans.arms import Arm
-from heldout.custody.plans.terms import RUNGS, Rung
+from heldout.custody.plans.terms import EVIDENCE_RUNGS_IN_ORDER, Rung
 
-RungReason = Literal[
+FindingRungReasonCode = Literal[
     "not_deterministic",
     "language_model",
     "rule_unlisted",
@@ -29,32 +33,41 @@ RungReason = Literal[
 class FindingWithRung(NamedTuple):
     finding: Finding
     rung: Rung
-    ground: RungReason
-    question: Question | None = None
+    ground: FindingRungReasonCode
+    question: CodeQuestionWithDecision | None = None
 
-    def reaches(self, rung: Rung) -> bool:
-        return self.ground != "engine_satisfied" and RUNGS.index(self.rung) >= RUNGS.index(rung)
+    def is_finding_at_or_above_rung(self, rung: Rung) -> bool:
+        return self.ground != "engine_satisfied" and EVIDENCE_RUNGS_IN_ORDER.index(
+            self.rung
+        ) >= EVIDENCE_RUNGS_IN_ORDER.index(rung)
 
 
-def rank_findings(
-    arm: Arm, findings: Sequence[Finding], evidence: Evidence | None
+def assign_rungs_to_findings(
+    arm: Arm, findings: Sequence[Finding], evidence: DetectorEvidenceForInput | None
 ) -> list[FindingWithRung]:
     """Rank an arm's findings on one input. Only labels can give `execution_confirmed`, later."""
     if evidence is None:
-        return [FindingWithRung(finding, *_choose_rung(arm, finding.rule)) for finding in findings]
-    declared, rows = Declarations.from_arm(arm), []
+        return [
+            FindingWithRung(finding, *_choose_finding_rung(arm, finding.rule))
+            for finding in findings
+        ]
+    declared, rows = DeclaredContractsAndModels.from_arm_declarations(arm), []
     for question in evidence.questions:
-        if declared.get_outcome(question) == "violated":
-            finding = declared.make_finding(question)
+        if declared.get_question_outcome(question) == "violated":
+            finding = declared.make_finding_from_question(question)
             rows.append(
                 FindingWithRung(
-                    finding, *_choose_rung(arm, finding.rule, bool(question.calls)), question
+                    finding,
+                    *_choose_finding_rung(arm, finding.rule, bool(question.calls)),
+                    question,
                 )
             )
-    return sorted(rows, key=lambda row: row.finding.sort_key())
+    return sorted(rows, key=lambda row: row.finding.get_finding_sort_key())
 
 
-def _choose_rung(arm: Arm, rule: str, was_asked: bool = False) -> tuple[Rung, RungReason]:
+def _choose_finding_rung(
+    arm: Arm, rule: str, was_asked: bool = False
+) -> tuple[Rung, FindingRungReasonCode]:
     if was_asked:
         return "suspicion", "language_model"
     if not arm.engine:

@@ -5,25 +5,27 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from heldout.analysis.contract_checks import Declarations
+from heldout.analysis.contract_checks import DeclaredContractsAndModels
 from heldout.analysis.evidence_records import (
-    ArmDecision,
+    CodeFactsPacket,
     CodeLocation,
-    Evidence,
-    ModelCall,
-    Packet,
-    Question,
+    CodeQuestionWithDecision,
+    DetectorDecisionLine,
+    DetectorEvidenceForInput,
+    LlmCallEvidenceLine,
 )
 from heldout.ledger.encoding import encode
 
-MarkT = TypeVar("MarkT", bound=CodeLocation)
-RenamePath = Callable[[str], str]
+CodeLocationT = TypeVar("CodeLocationT", bound=CodeLocation)
+PathRenamingFunction = Callable[[str], str]
 
 
-def replace_packet(question: Question, packet: Packet) -> Question:
+def replace_question_packet(
+    question: CodeQuestionWithDecision, packet: CodeFactsPacket
+) -> CodeQuestionWithDecision:
     """Return the question with another packet, and with its records bound to that one's digest."""
-    digest = packet.digest()
-    return Question(
+    digest = packet.compute_packet_digest()
+    return CodeQuestionWithDecision(
         packet,
         replace(question.decision, packet=digest),
         tuple(replace(call, packet=digest) for call in question.calls),
@@ -31,8 +33,10 @@ def replace_packet(question: Question, packet: Packet) -> Question:
     )
 
 
-def rename_paths(packet: Packet, rename: RenamePath) -> Packet:
-    def rename_all(marks: tuple[MarkT, ...]) -> tuple[MarkT, ...]:
+def rename_paths_in_packet(
+    packet: CodeFactsPacket, rename: PathRenamingFunction
+) -> CodeFactsPacket:
+    def rename_all(marks: tuple[CodeLocationT, ...]) -> tuple[CodeLocationT, ...]:
         return tuple(replace(mark, path=rename(mark.path)) for mark in marks)
 
     return replace(
@@ -45,13 +49,13 @@ def rename_paths(packet: Packet, rename: RenamePath) -> Packet:
     )
 
 
-def redact_evidence(
-    evidence: Evidence,
-    declared: Declarations,
+def redact_evidence_text_and_paths(
+    evidence: DetectorEvidenceForInput,
+    declared: DeclaredContractsAndModels,
     input_id: str,
-    hide: RenamePath | None,
+    hide: PathRenamingFunction | None,
     others: Mapping[str, tuple[str, ...]],
-) -> Evidence:
+) -> DetectorEvidenceForInput:
     """Return evidence with no free text, and with numbers for the names of proofs' second trees.
 
     `others` gives the inputs for each such name. `hide` replaces each path.
@@ -60,37 +64,52 @@ def redact_evidence(
     numbers = {tree: str(number) for number, tree in enumerate(sorted({*trees.values()}))}
     alias = {name: numbers[tree] for name, tree in trees.items()}
     questions = sorted(
-        (_redact_question(q, declared, hide, alias) for q in evidence.questions), key=encode
+        (_redact_question_text_and_paths(q, declared, hide, alias) for q in evidence.questions),
+        key=encode,
     )
     unread = tuple(sorted(map(hide or str, evidence.end.unread)))
     known = {alias[name]: inputs for name, inputs in others.items()}
-    return Evidence(tuple(questions), replace(evidence.end, unread=unread), input_id, known or None)
+    return DetectorEvidenceForInput(
+        tuple(questions), replace(evidence.end, unread=unread), input_id, known or None
+    )
 
 
-def has_free_text(evidence: Evidence, declared: Declarations) -> bool:
+def evidence_has_free_text(
+    evidence: DetectorEvidenceForInput, declared: DeclaredContractsAndModels
+) -> bool:
     for question in evidence.questions:
         fields = question.packet.fields or {}
-        records: list[ArmDecision | ModelCall] = [question.decision, *question.calls]
-        if fields != _blank_free_text(question.packet, declared) or any(r.note for r in records):
+        records: list[DetectorDecisionLine | LlmCallEvidenceLine] = [
+            question.decision,
+            *question.calls,
+        ]
+        if fields != _blank_packet_text_fields(question.packet, declared) or any(
+            r.note for r in records
+        ):
             return True
     return not all(proof.other.isdigit() for q in evidence.questions for proof in q.proofs)
 
 
-def _blank_free_text(packet: Packet, declared: Declarations) -> dict[str, bool | int | str]:
+def _blank_packet_text_fields(
+    packet: CodeFactsPacket, declared: DeclaredContractsAndModels
+) -> dict[str, bool | int | str]:
     types = declared.contracts[packet.contract].fields or {}
     return {k: "" if types[k].type == "text" else v for k, v in (packet.fields or {}).items()}
 
 
-def _redact_question(
-    question: Question, declared: Declarations, hide: RenamePath | None, alias: Mapping[str, str]
-) -> Question:
-    packet = rename_paths(question.packet, hide) if hide else question.packet
-    redacted = Question(
+def _redact_question_text_and_paths(
+    question: CodeQuestionWithDecision,
+    declared: DeclaredContractsAndModels,
+    hide: PathRenamingFunction | None,
+    alias: Mapping[str, str],
+) -> CodeQuestionWithDecision:
+    packet = rename_paths_in_packet(question.packet, hide) if hide else question.packet
+    redacted = CodeQuestionWithDecision(
         packet,
         replace(question.decision, note=None),
         tuple(replace(call, note=None) for call in question.calls),
         tuple(replace(proof, other=alias[proof.other]) for proof in question.proofs),
     )
-    return replace_packet(
-        redacted, replace(packet, fields=_blank_free_text(packet, declared) or None)
+    return replace_question_packet(
+        redacted, replace(packet, fields=_blank_packet_text_fields(packet, declared) or None)
     )

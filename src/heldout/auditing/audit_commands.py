@@ -12,13 +12,13 @@ from heldout.client.connection import Connection
 from heldout.errors import BadInput, format_count
 from heldout.projections.results import to_json
 from heldout.terminal import text
-from heldout.terminal.command import AtOption, CommandOutput, TrustOption
-from heldout.terminal.score_text import format_provenance
+from heldout.terminal.command import AtLedgerPositionOption, CommandOutput, TrustedLedgerPinOption
+from heldout.terminal.score_text import format_ledger_provenance
 
-_MAX_CELL_CHARS = 100
+_MAX_DIFF_VALUE_CHARS = 100
 
 
-def verify_ledger(ledger: Connection, trust: TrustOption = None) -> CommandOutput:
+def verify_ledger(ledger: Connection, trust: TrustedLedgerPinOption = None) -> CommandOutput:
     """Check every signature, rule, artifact and recorded result."""
     from heldout.auditing.verify import verify
 
@@ -28,13 +28,13 @@ def verify_ledger(ledger: Connection, trust: TrustOption = None) -> CommandOutpu
         f"{format_count(result.commits, 'commit')}, "
         f"{format_count(result.artifacts, 'artifact')} and "
         f"{format_count(result.results, 'result')}.",
-        *text.format_cautions(result.cautions),
+        *text.format_warning_lines(result.cautions),
         "",
-        *format_provenance(result.ledger),
+        *format_ledger_provenance(result.ledger),
         "",
         "This could not rule out:",
         *(f"  - {doubt}" for doubt in result.not_ruled_out),
-        *text.format_next_step(
+        *text.format_next_command_hint(
             "heldout checkpoint > checkpoint.txt", "and give it to someone else to keep"
         ),
     ]
@@ -46,14 +46,16 @@ def print_checkpoint(ledger: Connection) -> CommandOutput:
     from heldout.auditing.verify import checkpoint
 
     result = checkpoint(ledger)
-    notes = text.format_next_step("heldout verify --trust FILE", "with this note saved as FILE")
-    return CommandOutput(result, map(text.UnwrappedLine, result.note.splitlines()), notes=notes)
+    notes = text.format_next_command_hint(
+        "heldout verify --trust FILE", "with this note saved as FILE"
+    )
+    return CommandOutput(result, map(text.NoWrapLine, result.note.splitlines()), notes=notes)
 
 
 def show_event_authority(
     ledger: Connection,
     position: Annotated[int, typer.Argument(metavar="POSITION", help="From `heldout log`.")],
-    at: AtOption = None,
+    at: AtLedgerPositionOption = None,
 ) -> CommandOutput:
     """Show the grants and approvals behind an event, and whether they are still good."""
     from heldout.auditing import explain
@@ -78,9 +80,9 @@ def show_event_authority(
         if result.now.good:
             yield "Now: that authority is still good."
         else:
-            yield text.ErrorLine("Now: that authority is no longer good.")
+            yield text.RedErrorLine("Now: that authority is no longer good.")
             yield from (f"  - {problem.message}" for problem in result.now.problems)
-        yield from text.format_next_step(f"heldout prove {position}")
+        yield from text.format_next_command_hint(f"heldout prove {position}")
 
     return CommandOutput(result, lines())
 
@@ -105,20 +107,20 @@ def show_ledger_diff(
         whole = json.dumps(value, ensure_ascii=False)
         return (
             whole
-            if len(whole) <= _MAX_CELL_CHARS
-            else f"{whole[:_MAX_CELL_CHARS]}… (--json has all)"
+            if len(whole) <= _MAX_DIFF_VALUE_CHARS
+            else f"{whole[:_MAX_DIFF_VALUE_CHARS]}… (--json has all)"
         )
 
     def lines() -> Iterator[str]:
         for change in result.changes:
-            yield text.Heading(" ".join(change.path))
+            yield text.BoldHeadingLine(" ".join(change.path))
             sides = ("-", change.before), ("+", change.after)
             yield from (
-                text.UnwrappedLine(f"  {sign} {cell(v)}") for sign, v in sides if v is not None
+                text.NoWrapLine(f"  {sign} {cell(v)}") for sign, v in sides if v is not None
             )
         if not result.changes:
             yield "Nothing changed."
-        yield from text.format_next_step(f"heldout log --at {max(start, end)}")
+        yield from text.format_next_command_hint(f"heldout log --at {max(start, end)}")
 
     return CommandOutput(result, lines())
 
@@ -138,11 +140,11 @@ def write_or_check_receipt(
     check: Annotated[
         str | None, typer.Option(metavar="RECEIPT", help="Check a receipt instead, with no ledger.")
     ] = None,
-    trust: TrustOption = None,
+    trust: TrustedLedgerPinOption = None,
 ) -> CommandOutput:
     """Write a small receipt for events, or for two checkpoints, that checks offline."""
     from heldout.auditing.prove import prove
-    from heldout.files.file_io import write_file
+    from heldout.files.file_io import write_file_without_clobbering
 
     is_proving = positions or since or under or output
     if (check and is_proving) or (trust and not check):
@@ -151,16 +153,16 @@ def write_or_check_receipt(
         return _show_receipt_check(check, trust)
     receipt = prove(ledger, positions or (), since=since, under=under)
     data = msgspec.json.format(to_json(receipt), indent=1)
-    notes = text.format_next_step(
+    notes = text.format_next_command_hint(
         f"heldout prove --check {output or 'FILE'} --trust CHECKPOINT", "on any machine"
     )
     if output:
-        write_file(Path(output), data + b"\n", replaces=b'"signer"')
+        write_file_without_clobbering(Path(output), data + b"\n", replaces=b'"signer"')
         return CommandOutput(receipt, [f"Wrote {output}.", *notes])
     # In ASCII, so that no character of it is escaped on its way to the terminal.
     return CommandOutput(
         receipt,
-        map(text.UnwrappedLine, json.dumps(json.loads(data), indent=1).split("\n")),
+        map(text.NoWrapLine, json.dumps(json.loads(data), indent=1).split("\n")),
         notes=notes,
     )
 
@@ -179,8 +181,8 @@ def _show_receipt_check(file: str, trust: str | None) -> CommandOutput:
         lines += ["", *text.format_table(("event>", "actor", "type", "what"), rows)]
     if proved.trust == "unpinned":
         unpinned = f"! This is unpinned: only {proved.key} vouches for it. Give --trust."
-        lines.append(text.Caution(unpinned))
-    lines += text.format_next_step(
+        lines.append(text.YellowWarningLine(unpinned))
+    lines += text.format_next_command_hint(
         "heldout replay BUNDLE", "to check the rules and the score as well"
     )
     return CommandOutput(proved, lines)

@@ -20,27 +20,27 @@ import msgspec
 from heldout import progress
 from heldout.errors import BadInput, Untrusted, format_list
 from heldout.files.file_io import (
-    MAX_DATA_BYTES,
-    MAX_SETTINGS_BYTES,
-    MIB,
+    BYTES_PER_MIB,
+    MAX_DATA_FILE_BYTES,
+    MAX_SETTINGS_FILE_BYTES,
+    make_file_too_large_error,
     refuse_zip_bomb,
-    too_large_error,
     translate_os_errors,
 )
 from heldout.ledger import atomic_files, signed_notes
 from heldout.ledger.chain import Commit
 from heldout.ledger.encoding import Count, Digest, Name, Record, digest, encode
-from heldout.ledger.signed_notes import Checkpoint
-from heldout.ledger.store import verify_artifact
+from heldout.ledger.signed_notes import MerkleCheckpoint
+from heldout.ledger.store import verify_artifact_digest
 
 INDEX_FILE, EVENTS_FILE, SIGNATURES_FILE = "bundle.json", "events.jsonl", "signatures.txt"
-MAX_BUNDLE_BYTES = 4096 * MIB
-_MIN_EVENT_BYTES, _MAX_EVENT_BYTES = 64, 64 * MIB
-_MAX_BUFFER_BYTES = 16 * MIB
+MAX_BUNDLE_BYTES = 4096 * BYTES_PER_MIB
+_MIN_EVENT_BYTES, _MAX_EVENT_BYTES = 64, 64 * BYTES_PER_MIB
+_MAX_IN_MEMORY_SPOOL_BYTES = 16 * BYTES_PER_MIB
 _BAD_BUNDLE_ADVICE = "Do not rely on this bundle. Ask for a new export."
 
 
-class BundleIndex(Record, frozen=True):
+class BundleTableOfContents(Record, frozen=True):
     """A bundle's table of contents: its plan, its checkpoint and its members' digests.
 
     It is unsigned, so each field is checked against the events. The digests only locate damage.
@@ -54,7 +54,7 @@ class BundleIndex(Record, frozen=True):
     events: Digest
     signatures: Digest
 
-    def matches_checkpoint(self, checkpoint: Checkpoint) -> bool:
+    def bundle_matches_checkpoint(self, checkpoint: MerkleCheckpoint) -> bool:
         root = b64encode(checkpoint.root).decode()
         return (self.ledger, self.size, self.root) == (checkpoint.ledger, checkpoint.size, root)
 
@@ -67,19 +67,25 @@ class BundleWriter:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        spool = partial(SpooledTemporaryFile[bytes], _MAX_BUFFER_BYTES, dir=str(path.parent))
+        spool = partial(
+            SpooledTemporaryFile[bytes], _MAX_IN_MEMORY_SPOOL_BYTES, dir=str(path.parent)
+        )
         self._log = {EVENTS_FILE: spool(), SIGNATURES_FILE: spool()}
 
-    def add_commit(self, commit: Commit) -> None:
+    def add_ledger_commit_to_bundle(self, commit: Commit) -> None:
         self._log[EVENTS_FILE].write(b"\n".join(commit.bodies) + b"\n")
         self._log[SIGNATURES_FILE].write(commit.note)
 
-    def write_zip(self, plan: str, end: Checkpoint, artifacts: Iterable[bytes]) -> None:
+    def write_bundle_zip(
+        self, plan: str, end: MerkleCheckpoint, artifacts: Iterable[bytes]
+    ) -> None:
         """Write the zip file. The same ledger position always gives the same members."""
         digests = map(_hash_temp_file, self._log.values())
-        index = BundleIndex(1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests)
+        index = BundleTableOfContents(
+            1, plan, end.ledger, end.size, b64encode(end.root).decode(), *digests
+        )
         with (
-            atomic_files.write_atomically(self._path) as file,
+            atomic_files.write_file_atomically(self._path) as file,
             zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         ):
             _add_zip_member(archive, INDEX_FILE, io.BytesIO(encode(index)))
@@ -127,47 +133,47 @@ class BundleReader:
     def close(self) -> None:
         self._archive.close()
 
-    def has_member(self, name: str) -> bool:
+    def has_zip_member(self, name: str) -> bool:
         return name in self._archive.namelist()
 
-    def read_index(self) -> BundleIndex:
+    def read_bundle_table_of_contents(self) -> BundleTableOfContents:
         unzipped = sum(member.file_size for member in self._archive.infolist())
         if unzipped > MAX_BUNDLE_BYTES:
-            raise too_large_error(self.path, MAX_BUNDLE_BYTES)
+            raise make_file_too_large_error(self.path, MAX_BUNDLE_BYTES)
         refuse_zip_bomb(self.path, self._size, unzipped)
         if twice := [name for name, count in self._unread.items() if count > 1]:
-            raise self.make_damage_error(twice[0], "there are two members of this name")
-        data = self._read_member(INDEX_FILE, MAX_SETTINGS_BYTES)
+            raise self.make_corrupt_bundle_error(twice[0], "there are two members of this name")
+        data = self._read_zip_member(INDEX_FILE, MAX_SETTINGS_FILE_BYTES)
         try:
-            index = msgspec.json.decode(data, type=BundleIndex)
+            index = msgspec.json.decode(data, type=BundleTableOfContents)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise self.make_damage_error(
+            raise self.make_corrupt_bundle_error(
                 INDEX_FILE, f"it is damaged, or needs a newer heldout ({error})"
             ) from None
         if encode(index) != data:
-            raise self.make_damage_error(INDEX_FILE, "its bytes are not in canonical form")
+            raise self.make_corrupt_bundle_error(INDEX_FILE, "its bytes are not in canonical form")
         return index
 
-    def list_changed_members(self, index: BundleIndex) -> list[str]:
+    def list_tampered_zip_members(self, index: BundleTableOfContents) -> list[str]:
         """Return the names of the log files whose digests differ from those in the index."""
         recorded = {EVENTS_FILE: index.events, SIGNATURES_FILE: index.signatures}
-        return [name for name in recorded if self._hash_member(name) != recorded[name]]
+        return [name for name in recorded if self._hash_zip_member(name) != recorded[name]]
 
     def read_commits(self, after: int = 0, size: int | None = None) -> Iterator[Commit]:
         events, signatures, done = (
-            self._read_lines(EVENTS_FILE, _MIN_EVENT_BYTES),
-            self._read_lines(SIGNATURES_FILE),
+            self._read_zip_member_lines(EVENTS_FILE, _MIN_EVENT_BYTES),
+            self._read_zip_member_lines(SIGNATURES_FILE),
             0,
         )
-        while lines := list(islice(signatures, signed_notes.SIGNED_CHECKPOINT_LINES)):
+        while lines := list(islice(signatures, signed_notes.SIGNED_CHECKPOINT_LINE_COUNT)):
             end = lines[1].strip() if len(lines) > 1 else b""
             if not (end.isdigit() and len(end) < 17 and int(end) > done):
-                raise self.make_damage_error(
+                raise self.make_corrupt_bundle_error(
                     SIGNATURES_FILE, f"the note after event {done} has no valid size"
                 )
             bodies = [line[:-1] for line in islice(events, int(end) - done)]
             if done + len(bodies) != int(end):
-                raise self.make_damage_error(
+                raise self.make_corrupt_bundle_error(
                     EVENTS_FILE, f"it ends before event {int(end)}, which is signed"
                 )
             done = int(end)
@@ -175,29 +181,31 @@ class BundleReader:
             if done > after:
                 yield Commit(bodies, b"".join(lines))
         if next(events, None) is not None:
-            raise self.make_damage_error(EVENTS_FILE, f"no signature covers event {done + 1}")
+            raise self.make_corrupt_bundle_error(
+                EVENTS_FILE, f"no signature covers event {done + 1}"
+            )
 
     def read_artifact(self, address: str) -> bytes:
-        return verify_artifact(
-            address, self._read_member(f"artifacts/{address}", 2 * MAX_DATA_BYTES)
+        return verify_artifact_digest(
+            address, self._read_zip_member(f"artifacts/{address}", 2 * MAX_DATA_FILE_BYTES)
         )
 
     def list_artifacts(self) -> Iterator[str]:
         names = self._archive.namelist()
         return (name.removeprefix("artifacts/") for name in names if name.startswith("artifacts/"))
 
-    def require_all_read(self) -> None:
+    def require_all_zip_members_read(self) -> None:
         """Refuse a bundle with a member that the replay did not read, and so did not verify."""
         if self._unread:
-            raise self.make_damage_error(
+            raise self.make_corrupt_bundle_error(
                 format_list(sorted(self._unread)), "it is no part of this replay"
             )
 
-    def make_damage_error(self, member: str, cause: str) -> Untrusted:
+    def make_corrupt_bundle_error(self, member: str, cause: str) -> Untrusted:
         return Untrusted("bad_bundle", f"{member}: {cause}.", _BAD_BUNDLE_ADVICE, member=member)
 
     @contextmanager
-    def _open_member(self, name: str) -> Iterator[zipfile.ZipExtFile]:
+    def _open_zip_member(self, name: str) -> Iterator[zipfile.ZipExtFile]:
         self._unread.pop(name, None)
         try:
             # Other methods decompress without a bound on memory.
@@ -207,7 +215,7 @@ class BundleReader:
                 assert isinstance(file, zipfile.ZipExtFile)
                 yield file
         except KeyError:
-            raise self.make_damage_error(name, "it is missing") from None
+            raise self.make_corrupt_bundle_error(name, "it is missing") from None
         except (
             zipfile.BadZipFile,
             zlib.error,
@@ -216,23 +224,23 @@ class BundleReader:
             OSError,
             ValueError,
         ) as error:
-            raise self.make_damage_error(name, f"it cannot be unpacked ({error})") from None
+            raise self.make_corrupt_bundle_error(name, f"it cannot be unpacked ({error})") from None
 
-    def _read_member(self, name: str, limit: int) -> bytes:
-        with self._open_member(name) as file:
+    def _read_zip_member(self, name: str, limit: int) -> bytes:
+        with self._open_zip_member(name) as file:
             if self._archive.getinfo(name).file_size > limit:
-                raise too_large_error(self.path / name, limit)
-            return b"".join(iter(lambda: file.read(MIB), b""))
+                raise make_file_too_large_error(self.path / name, limit)
+            return b"".join(iter(lambda: file.read(BYTES_PER_MIB), b""))
 
-    def _hash_member(self, name: str) -> str:
-        with self._open_member(name) as file:
+    def _hash_zip_member(self, name: str) -> str:
+        with self._open_zip_member(name) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
-    def _read_lines(self, name: str, shortest: int = 0) -> Iterator[bytes]:
-        with self._open_member(name) as file:
+    def _read_zip_member_lines(self, name: str, shortest: int = 0) -> Iterator[bytes]:
+        with self._open_zip_member(name) as file:
             for line in iter(lambda: file.readline(_MAX_EVENT_BYTES), b""):
                 if len(line) < shortest or not line.endswith(b"\n"):
-                    raise self.make_damage_error(name, "a line is cut short, or too long")
+                    raise self.make_corrupt_bundle_error(name, "a line is cut short, or too long")
                 yield line
 
 

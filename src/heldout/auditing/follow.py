@@ -14,20 +14,20 @@ from eventsourcing.persistence import (
 from eventsourcing.utils import Environment
 
 from heldout.client.connection import Connection
-from heldout.custody.rulebook import RULEBOOK
+from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.merkle import leaf_hash
-from heldout.ledger.recorder import VerifiedRecorder
-from heldout.operations.queries import make_event_filter
-from heldout.projections.heads import Logged, make_log_row
+from heldout.ledger.merkle import hash_merkle_leaf
+from heldout.ledger.recorder import ReadOnlyEventsourcingRecorder
+from heldout.operations.queries import make_ledger_event_filter
+from heldout.projections.heads import Logged, make_event_log_row
 
 if TYPE_CHECKING:
     from boto3 import Session
 
 
-class _EntryMapper(Mapper[str]):
+class _StoredEventToEntryMapper(Mapper[str]):
     def to_domain_event(self, stored_event: StoredEvent) -> Entry[Event]:
-        return RULEBOOK.decode(stored_event.state)
+        return CUSTODY_EVENT_RULEBOOK.decode(stored_event.state)
 
 
 class LedgerApplication(Application[str]):
@@ -51,11 +51,11 @@ class LedgerApplication(Application[str]):
         return InfrastructureFactory.construct(Environment())
 
     def construct_mapper(self) -> Mapper[str]:
-        return _EntryMapper(JSONTranscoder())
+        return _StoredEventToEntryMapper(JSONTranscoder())
 
     def construct_recorder(self) -> ApplicationRecorder:
         self._ledger = Connection(self.env.get("HELDOUT_LEDGER"), session=self._session)
-        return VerifiedRecorder(self._ledger.log)
+        return ReadOnlyEventsourcingRecorder(self._ledger.ledger_log)
 
     def close(self) -> None:
         super().close()
@@ -70,11 +70,11 @@ def follow(
     actor: str | None = None,
 ) -> Iterator[Logged]:
     """Yield the ledger's events that match the filters, and then wait for each new event."""
-    wanted = make_event_filter(stream, type, actor)
+    wanted = make_ledger_event_filter(stream, type, actor)
     with (
-        LedgerApplication(ledger.make_environment_variables(), session=ledger.session) as app,
+        LedgerApplication(ledger.make_ledger_location_env_vars(), session=ledger.session) as app,
         app.recorder.subscribe(topics=[type] if type else ()) as subscription,
     ):
         for notification in subscription:
-            if wanted(entry := RULEBOOK.decode(notification.state)):
-                yield make_log_row(entry, leaf_hash(notification.state))
+            if wanted(entry := CUSTODY_EVENT_RULEBOOK.decode(notification.state)):
+                yield make_event_log_row(entry, hash_merkle_leaf(notification.state))

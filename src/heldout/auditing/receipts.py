@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Literal
 
-from heldout.files.file_io import parse_json, read_text
+from heldout.files.file_io import parse_json, read_file_text
 from heldout.ledger.encoding import Count, Name, Record
-from heldout.ledger.keys import PublicKey
+from heldout.ledger.keys import SshPublicKeyString
 
 
-class InclusionProof(Record, frozen=True):
+class MerkleInclusionProof(Record, frozen=True):
     position: Count
     body: str
     proof: tuple[bytes, ...]
 
 
-class ConsistencyProof(Record, frozen=True):
+class MerkleConsistencyProof(Record, frozen=True):
     checkpoint: str
     """The earlier checkpoint's three lines."""
     proof: tuple[bytes, ...]
@@ -26,12 +26,12 @@ class Receipt(Record, frozen=True):
     format: Literal[1]
     note: str
     signer: Name
-    key: PublicKey
-    first: InclusionProof
+    key: SshPublicKeyString
+    first: MerkleInclusionProof
     """The ledger's first event, whose digest is the ledger's id and which holds the first keys."""
-    events: tuple[InclusionProof, ...]
-    extends: ConsistencyProof | None = None
+    events: tuple[MerkleInclusionProof, ...]
+    extends: MerkleConsistencyProof | None = None
 
 
-def read_receipt(path: Path) -> Receipt:
-    return parse_json(read_text(path), path, Receipt, "a receipt from `heldout prove`")
+def read_proof_receipt_file(path: Path) -> Receipt:
+    return parse_json(read_file_text(path), path, Receipt, "a receipt from `heldout prove`")

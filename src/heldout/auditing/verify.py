@@ -2,23 +2,23 @@
 
 from heldout import progress
 from heldout.client.connection import Connection
-from heldout.client.lost_commits import require_no_lost_spend
+from heldout.client.lost_commits import require_no_missing_spend_event
 from heldout.custody.authority.key_changes import KeyCompromised
 from heldout.custody.model import PLANS
 from heldout.custody.plans.decisions import PlanDecided
 from heldout.custody.storage.home_changes import HomeClaimed
-from heldout.custody.storage.recovery import LOST_ARTIFACTS, LedgerRecovered
+from heldout.custody.storage.recovery import LOST_ARTIFACTS_TABLE, LedgerRecovered
 from heldout.errors import Invalid, Untrusted, format_list
-from heldout.files.key_files import read_trust_pin
-from heldout.ledger.chain import Chain, VerifiedCommit, View
-from heldout.ledger.pins import Pin
-from heldout.ledger.store import Store
+from heldout.files.key_files import read_trusted_ledger_pin
+from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit, View
+from heldout.ledger.pins import TrustedLedgerCheckpoint
+from heldout.ledger.store import LedgerStoreBackend
 from heldout.paths import PathName
 from heldout.projections.releases import require_released_plan
 from heldout.projections.results import Result
-from heldout.projections.signers import Provenance, get_ledger_provenance
-from heldout.scoring.promotion import find_result_faults
-from heldout.scoring.score import compute_score, remeasure_and_verify
+from heldout.projections.signers import LedgerIdentityAndSigners, get_ledger_identity_and_signers
+from heldout.scoring.promotion import find_failed_gates_and_comparisons
+from heldout.scoring.score import compute_spent_plan_score, rescore_and_verify_plan_result
 
 
 class Verified(Result, frozen=True):
@@ -32,7 +32,7 @@ class Verified(Result, frozen=True):
     """The positions of commits that claim an earlier time than the commit before them."""
     cautions: list[str]
     not_ruled_out: list[str]
-    ledger: Provenance
+    ledger: LedgerIdentityAndSigners
     verified: bool = True
 
 
@@ -49,28 +49,32 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
 
     `trust` is a ledger id or a checkpoint file. A failure raises `Untrusted`, and names its place.
     """
-    pin = read_trust_pin(trust)
-    store = ledger.open_log(pin).store
-    audit = _CommitAuditor(store)
-    view = ledger.log.replay(pin, audit.audit_commit).view()
-    lost = view.state.get_all(LOST_ARTIFACTS).keys()
+    pin = read_trusted_ledger_pin(trust)
+    store = ledger.open_ledger_log(pin).store
+    audit = _LedgerCommitAuditor(store)
+    view = ledger.ledger_log.replay_and_verify_whole_log(
+        pin, audit.audit_ledger_commit
+    ).get_ledger_snapshot()
+    lost = view.state.get_all(LOST_ARTIFACTS_TABLE).keys()
     addresses = sorted((audit.artifacts - lost).union(store.list_artifacts()))
     for done, address in enumerate(addresses):
         progress.report("Verifying artifacts", done, len(addresses))
         store.read_artifact(address)
-    require_no_lost_spend(ledger.log, view.state)
+    require_no_missing_spend_event(ledger.ledger_log, view.state)
     measured = set()
     for name, plan in view.state.get_all(PLANS).items():
         if plan.state == "released":
             try:
-                remeasure_and_verify(require_released_plan(view.state, name), store.read_artifact)
+                rescore_and_verify_plan_result(
+                    require_released_plan(view.state, name), store.read_artifact
+                )
                 measured.add(name)
             except Untrusted as error:
                 if error.details.get("artifact") not in lost:
                     raise
     for position, decided in audit.promoted.items():
         if decided.plan in measured:
-            _require_promotable(view, decided, position)
+            _require_score_supports_promotion(view, decided, position)
     if audit.backwards:
         audit.cautions.append(
             f"Claimed time runs backwards at event {format_list(audit.backwards)}."
@@ -85,20 +89,20 @@ def verify(ledger: Connection, *, trust: PathName | None = None) -> Verified:
         results=len(measured),
         time_runs_backwards=audit.backwards,
         cautions=audit.cautions,
-        not_ruled_out=_list_remaining_risks(pin, size),
-        ledger=get_ledger_provenance(view, pin),
+        not_ruled_out=_list_tampering_not_ruled_out(pin, size),
+        ledger=get_ledger_identity_and_signers(view, pin),
     )
 
 
 def checkpoint(ledger: Connection) -> SignedCheckpoint:
     """Return the latest commit's signed note. Kept by someone else, it pins the history so far."""
-    chain = ledger.log.replay()
+    chain = ledger.ledger_log.replay_and_verify_whole_log()
     return SignedCheckpoint(chain.checkpoint.ledger, chain.tree.size, chain.note.decode())
 
 
-class _CommitAuditor:
-    def __init__(self, store: Store) -> None:
-        self._check_filing = store.make_index_checker()
+class _LedgerCommitAuditor:
+    def __init__(self, store: LedgerStoreBackend) -> None:
+        self._check_filing = store.make_event_index_checker()
         self._time = ""
         self.artifacts: set[str] = set()
         self.promoted: dict[int, PlanDecided] = {}
@@ -106,7 +110,9 @@ class _CommitAuditor:
         self.backwards: list[int] = []
         self.cautions: list[str] = []
 
-    def audit_commit(self, chain: Chain, admitted: VerifiedCommit) -> None:
+    def audit_ledger_commit(
+        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
+    ) -> None:
         self._check_filing(admitted)
         self.commits += 1
         first = admitted.entries[0]
@@ -114,21 +120,23 @@ class _CommitAuditor:
             self.backwards.append(first.position)
         self._time = first.time
         for entry in admitted.entries:
-            self.artifacts.update(entry.event.artifacts())
+            self.artifacts.update(entry.event.list_referenced_artifacts())
             if isinstance(entry.event, PlanDecided) and entry.event.decision == "PROMOTE":
                 self.promoted[entry.position] = entry.event
             if isinstance(entry.event, HomeClaimed | KeyCompromised | LedgerRecovered):
                 self.cautions.append(f"Event {entry.position}: {entry.event.describe()}.")
 
 
-def _require_promotable(view: View, decided: PlanDecided, position: int) -> None:
+def _require_score_supports_promotion(view: View, decided: PlanDecided, position: int) -> None:
     """Refuse a recorded PROMOTE that the plan's score does not support. No rule checks this."""
     plan = decided.plan
     terms = view.state.get_existing(PLANS, plan).terms
-    arm = decided.arm or terms.list_candidates()[0]
+    arm = decided.arm or terms.list_candidate_arms()[0]
     try:
         is_supported = not any(
-            find_result_faults(compute_score(view, plan), arm, decided.scopes or terms.scopes)
+            find_failed_gates_and_comparisons(
+                compute_spent_plan_score(view, plan), arm, decided.scopes or terms.scopes
+            )
         )
     except Invalid:
         is_supported = False
@@ -141,7 +149,7 @@ def _require_promotable(view: View, decided: PlanDecided, position: int) -> None
         )
 
 
-def _list_remaining_risks(pin: Pin | None, size: int) -> list[str]:
+def _list_tampering_not_ruled_out(pin: TrustedLedgerCheckpoint | None, size: int) -> list[str]:
     if pin and pin.checkpoint:
         doubts = [f"that events after the checkpoint's {pin.checkpoint.size} were cut or rewritten"]
     else:

@@ -9,27 +9,27 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, Invalid, Refused, format_count
-from heldout.running.failure_text import format_run_failures
+from heldout.running.failure_text import format_arm_run_failures
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import FINDING_COLUMNS, format_finding_cells
+from heldout.terminal.analysis_text import FINDING_TABLE_COLUMN_TITLES, format_finding_cells
 from heldout.terminal.command import (
     CommandOutput,
     IdempotencyKeyOption,
-    PlanArgument,
-    ReasonOption,
-    YesOption,
+    PlanNameCliArgument,
+    ReasonTextOption,
+    SkipConfirmationOption,
     ask_to_confirm,
     is_interactive,
 )
 from heldout.terminal.proposal_text import ALREADY_RECORDED_NOTE, format_new_proposal
-from heldout.terminal.review_text import format_allowances
+from heldout.terminal.review_text import format_gate_mistake_allowances
 from heldout.terminal.source_options import (
-    ArmArgument,
+    ArmNameCliArgument,
     CheckOnlyOption,
-    FreezeClonesOption,
-    LabelsOption,
-    PartsOption,
-    ReplacesOption,
+    FreezeGitClonesFolderOption,
+    LabelVisibilityOption,
+    PopulationSplitCountOption,
+    ReplacedPopulationsOption,
 )
 
 if TYPE_CHECKING:
@@ -39,27 +39,27 @@ if TYPE_CHECKING:
 def freeze_population(
     ledger: Connection,
     name: Annotated[str, typer.Argument(metavar="NAME", help="A name for the population.")],
-    path: source_options.CasesArgument,
-    labels: LabelsOption = None,
-    parts: PartsOption = 1,
-    replaces: ReplacesOption = None,
+    path: source_options.CasesPathCliArgument,
+    labels: LabelVisibilityOption = None,
+    parts: PopulationSplitCountOption = 1,
+    replaces: ReplacedPopulationsOption = None,
     leave_out_used: Annotated[
         bool,
         typer.Option(
             "--leave-out-used", help="Leave out repositories that were frozen or influenced."
         ),
     ] = False,
-    clones: FreezeClonesOption = None,
-    form: source_options.FormatOption = "csv",
-    families: source_options.FamilyTableOption = None,
-    repository: source_options.RepositoryOption = None,
-    commit: source_options.CommitOption = None,
-    ecosystem: source_options.EcosystemOption = None,
-    family: source_options.FamilyOption = None,
-    cwe: source_options.CweOption = None,
-    slice: source_options.SliceOption = None,
-    distinct_from: source_options.DistinctFromOption = None,
-    literal_class: source_options.LiteralClassOption = None,
+    clones: FreezeGitClonesFolderOption = None,
+    form: source_options.CaseFileFormatOption = "csv",
+    families: source_options.CweFamilyTableFileOption = None,
+    repository: source_options.DefaultRepositoryOption = None,
+    commit: source_options.DefaultGitCommitOption = None,
+    ecosystem: source_options.DefaultEcosystemOption = None,
+    family: source_options.DefaultCweFamilyOption = None,
+    cwe: source_options.DefaultCweOption = None,
+    slice: source_options.DefaultCaseSliceOption = None,
+    distinct_from: source_options.DistinctFromPopulationOption = None,
+    literal_class: source_options.NaLikeClassLabelOption = None,
     drop_column: source_options.DropColumnOption = None,
     keep_column: source_options.KeepColumnOption = None,
     once: IdempotencyKeyOption = None,
@@ -105,8 +105,8 @@ def propose_plan(
         bool,
         typer.Option("--amend", help="Amend the live plan, once, after a failure that repeats."),
     ] = False,
-    reason: ReasonOption = None,
-    despite_samples: source_options.DespiteSamplesOption = False,
+    reason: ReasonTextOption = None,
+    despite_samples: source_options.IgnoreSampleFailuresOption = False,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose a plan, which fixes what is claimed: arms, scopes, matching and gates."""
@@ -125,17 +125,17 @@ def propose_plan(
     checked = planning.check_plan(ledger, file)
     lines = [
         f"Every claimed scope of {checked.plan} could pass. Nothing was recorded.",
-        *text.format_cautions(checked.cautions),
-        *format_allowances(checked.gates),
-        *text.format_next_step(f"heldout plan {shlex.quote(file)}"),
+        *text.format_warning_lines(checked.cautions),
+        *format_gate_mistake_allowances(checked.gates),
+        *text.format_next_command_hint(f"heldout plan {shlex.quote(file)}"),
     ]
     return CommandOutput(checked, lines)
 
 
-def seal_output(
+def seal_arm_output(
     ledger: Connection,
-    plan: PlanArgument,
-    arm: ArmArgument,
+    plan: PlanNameCliArgument,
+    arm: ArmNameCliArgument,
     path: Annotated[
         str,
         typer.Argument(
@@ -144,16 +144,16 @@ def seal_output(
         ),
     ],
     check: CheckOnlyOption = False,
-    reason: ReasonOption = None,
+    reason: ReasonTextOption = None,
     clones: Annotated[
         str | None, typer.Option(metavar="DIR", help="Check the paths against these clones.")
     ] = None,
     yes: Annotated[
         bool, typer.Option("--yes", help="Seal findings that all lie outside the claimed families.")
     ] = False,
-    root: source_options.RootOption = None,
-    case_column: source_options.CaseColumnOption = "case",
-    flagged_column: source_options.FlaggedColumnOption = "flagged",
+    root: source_options.SarifRootPrefixOption = None,
+    case_column: source_options.CaseIdColumnOption = "case",
+    flagged_column: source_options.PredictionColumnOption = "flagged",
     cost: Annotated[
         str | None, typer.Option(metavar="AMOUNT", help="What the arm cost in all, to compare.")
     ] = None,
@@ -166,9 +166,12 @@ def seal_output(
     output = Output(path, root, case_column, flagged_column, cost)
     if check:
         checked = sealing.check_seal(ledger, plan, arm, output, clones=clones, outside_families=yes)
-        passed = f"The checks pass: {checked.totals.describe()}. Nothing was recorded."
-        again = text.format_next_step("the same command, without --check")
-        return CommandOutput(checked, [passed, *_format_path_checks(checked), *again])
+        passed = (
+            f"The checks pass: {checked.totals.describe_observation_totals()}. "
+            "Nothing was recorded."
+        )
+        again = text.format_next_command_hint("the same command, without --check")
+        return CommandOutput(checked, [passed, *_format_finding_path_check_notes(checked), *again])
     try_seal = partial(
         sealing.seal, ledger, plan, arm, output, clones=clones, reason=reason, idempotency_key=once
     )
@@ -182,16 +185,17 @@ def seal_output(
     if not isinstance(sealed, sealing.SealedObservation):
         return CommandOutput(sealed, format_new_proposal(sealed))
     lines = [
-        f"Sealed the observation of {arm} at event {sealed.position}: {sealed.totals.describe()}.",
-        *_format_path_checks(sealed),
+        f"Sealed the observation of {arm} at event {sealed.position}: "
+        f"{sealed.totals.describe_observation_totals()}.",
+        *_format_finding_path_check_notes(sealed),
         f"Commitment: {sealed.commitment}",
     ]
     if sealed.repeated:
         lines.append(ALREADY_RECORDED_NOTE)
-    return CommandOutput(sealed, [*lines, *text.format_next_steps(sealed.next)])
+    return CommandOutput(sealed, [*lines, *text.format_next_command_hints(sealed.next)])
 
 
-def _format_path_checks(checked: "SealCheck") -> Iterator[str]:
+def _format_finding_path_check_notes(checked: "SealCheck") -> Iterator[str]:
     if checked.mended_inputs:
         reports = format_count(checked.mended_inputs, "report")
         yield f"The paths of {reports} were corrected to match the inputs' files."
@@ -201,13 +205,13 @@ def _format_path_checks(checked: "SealCheck") -> Iterator[str]:
         yield "The score will align the paths with the cases. --clones would check them now."
     if checked.unread_files:
         inputs = f"{checked.unread_inputs:,} of {format_count(checked.totals.inputs, 'input')}"
-        yield text.Caution(
+        yield text.YellowWarningLine(
             f"! It could not read a file in {inputs}. Each case in such a file counts against it."
         )
 
 
-def propose_admission(
-    ledger: Connection, plan: PlanArgument, once: IdempotencyKeyOption = None
+def propose_arm_output_admission(
+    ledger: Connection, plan: PlanNameCliArgument, once: IdempotencyKeyOption = None
 ) -> CommandOutput:
     """Propose to make every arm's sealed output final, so that the plan can be spent."""
     from heldout.operations import sealing
@@ -218,26 +222,26 @@ def propose_admission(
 
 def spend_population(
     ledger: Connection,
-    plan: PlanArgument,
-    yes: YesOption = False,
+    plan: PlanNameCliArgument,
+    yes: SkipConfirmationOption = False,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Spend the population, once, and release its labels. After a crash, run it again."""
     from heldout.operations import spending
 
-    if is_interactive() and (bars := spending.list_authorization_obstacles(ledger, plan)):
+    if is_interactive() and (bars := spending.list_release_authorization_blockers(ledger, plan)):
         ask_to_confirm(" ".join(bars), yes)
     spent = spending.spend(ledger, plan, idempotency_key=once)
     was = "is now" if spent.committed else "was already"
     line = f"{spent.population} {was} spent on {plan}, at event {spent.position}, and released."
-    return CommandOutput(spent, [line, *text.format_next_steps(spent.next)])
+    return CommandOutput(spent, [line, *text.format_next_command_hints(spent.next)])
 
 
-def open_observation(
+def reveal_sealed_observation(
     ledger: Connection,
-    plan: PlanArgument,
-    arm: ArmArgument,
-    reason: ReasonOption = None,
+    plan: PlanNameCliArgument,
+    arm: ArmNameCliArgument,
+    reason: ReasonTextOption = None,
     failures: Annotated[
         bool,
         typer.Option("--failures", help="Show the inputs that its blind run failed on, and why."),
@@ -254,34 +258,34 @@ def open_observation(
     from heldout.operations import spending
 
     if failures or output:
-        return _show_failures(ledger, plan, arm, reason, output, yes)
-    _confirm_opening(ledger, plan, yes)
+        return _show_blind_run_failures(ledger, plan, arm, reason, output, yes)
+    _confirm_opening_population(ledger, plan, yes)
     opened = spending.open_observation(ledger, plan, arm, reason=reason)
 
     def lines() -> Iterator[str]:
-        yield text.Caution(f"{opened.population} is opened.")
+        yield text.YellowWarningLine(f"{opened.population} is opened.")
         yield ""
         if opened.flagged is not None:
             rows = ((case, str(verdict).lower()) for case, verdict in opened.flagged.items())
             yield from text.format_table(("case", "flagged"), rows)
         else:
             yield from text.format_table(
-                ("input", *FINDING_COLUMNS),
+                ("input", *FINDING_TABLE_COLUMN_TITLES),
                 (
                     (name, *format_finding_cells(row))
                     for name, findings in (opened.findings or {}).items()
                     for row in findings
                 ),
             )
-        yield from text.format_next_step("heldout status")
+        yield from text.format_next_command_hint("heldout status")
 
     return CommandOutput(opened, lines())
 
 
-def _confirm_opening(ledger: Connection, plan: str, yes: bool) -> None:
-    from heldout.projections.releases import get_plan_parts
+def _confirm_opening_population(ledger: Connection, plan: str, yes: bool) -> None:
+    from heldout.projections.releases import get_plan_with_observations
 
-    population = get_plan_parts(ledger.view().state, plan).population
+    population = get_plan_with_observations(ledger.view().state, plan).population
     if yes or population.opened:
         return
     warning = f"This opens {population.name} to development, for good."
@@ -292,18 +296,18 @@ def _confirm_opening(ledger: Connection, plan: str, yes: bool) -> None:
     ask_to_confirm(warning, yes)
 
 
-def _show_failures(
+def _show_blind_run_failures(
     ledger: Connection, plan: str, arm: str, reason: str | None, folder: str | None, yes: bool
 ) -> CommandOutput:
     from heldout.operations import populations
     from heldout.running import failures
 
-    population = failures.require_blind_run(
-        ledger.begin_transaction(ledger.view()), plan, arm
+    population = failures.require_arm_was_run_blind(
+        ledger.begin_ledger_transaction(ledger.view()), plan, arm
     ).population
     if not population.spent_at:
-        _confirm_opening(ledger, plan, yes)
+        _confirm_opening_population(ledger, plan, yes)
         why = reason or f"a custodian looked at the failures of {arm}"
         populations.open_population(ledger, population.name, reason=why)
     found = failures.failures(ledger, plan, arm, folder=folder)
-    return CommandOutput(found, format_run_failures(found, folder))
+    return CommandOutput(found, format_arm_run_failures(found, folder))

@@ -17,22 +17,22 @@ from heldout.terminal import text
 from heldout.terminal.command import CommandOutput
 from heldout.terminal.progress_meter import pause_progress_bar
 
-_APPROVE_COMMAND = "approve {proposal} --conflicts none --key reviewer"
+_DEMO_APPROVE_COMMAND_TEMPLATE = "approve {proposal} --conflicts none --key reviewer"
 _DEMO_STEPS = (
     ("The custodian and the reviewer each need a key.", "keygen custodian", 0),
     ("", "keygen reviewer", 0),
     ("HELDOUT_KEY is the custodian's.", "init --as custodian --reviewer reviewer=reviewer.pub", 0),
     ("The labels go into custody, encrypted.", "freeze sample cases.csv", 0),
-    ("Someone else must approve each proposal.", _APPROVE_COMMAND, 0),
+    ("Someone else must approve each proposal.", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
     ("The plan fixes the claim before the detector's output is sealed.", "plan plan.toml", 0),
-    ("", _APPROVE_COMMAND, 0),
+    ("", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
     (
         "The output is sealed, and only its totals are shown.",
         "seal sample-1.0 detector detector/",
         0,
     ),
     ("Admission makes the sealed output final.", "admit sample-1.0", 0),
-    ("", _APPROVE_COMMAND, 0),
+    ("", _DEMO_APPROVE_COMMAND_TEMPLATE, 0),
     ("The population is spent, once.", "spend sample-1.0", 0),
     ("Each scope gets a GO or a NO-GO.", "score sample-1.0", 0),
     ("A release job asks about one scope.", "authorize sample-1.0 --scope sqli/python", 0),
@@ -41,7 +41,10 @@ _DEMO_STEPS = (
     ("", "replay bundle.zip --trust {ledger}", 0),
     ("", "verify --trust {ledger}", 0),
 )
-_ID_PATTERNS = {"proposal": "Proposal ([0-9a-f]{12})", "ledger": "id is ([0-9a-f]{64})"}
+_PROPOSAL_AND_LEDGER_ID_PATTERNS = {
+    "proposal": "Proposal ([0-9a-f]{12})",
+    "ledger": "id is ([0-9a-f]{64})",
+}
 
 
 def run_demo(
@@ -71,7 +74,7 @@ def run_demo(
     for remark, template, expected in _DEMO_STEPS:
         command = template.format(**known)
         remarks = [f"# {remark}"] if remark else []
-        text.print_lines(["", *remarks, text.Heading(f"$ heldout {command}")], stream)
+        text.print_lines(["", *remarks, text.BoldHeadingLine(f"$ heldout {command}")], stream)
         done = subprocess.run(
             [sys.executable, "-m", "heldout", *command.split()],
             cwd=folder,
@@ -80,7 +83,7 @@ def run_demo(
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        text.print_lines(map(text.UnwrappedLine, done.stdout.splitlines()), stream)
+        text.print_lines(map(text.NoWrapLine, done.stdout.splitlines()), stream)
         if done.returncode != expected:
             raise StoreFailed(
                 "demo_failed",
@@ -88,10 +91,13 @@ def run_demo(
                 "Its own message, above, says why.",
             )
         known |= {
-            k: hit[1] for k, rule in _ID_PATTERNS.items() if (hit := re.search(rule, done.stdout))
+            k: hit[1]
+            for k, rule in _PROPOSAL_AND_LEDGER_ID_PATTERNS.items()
+            if (hit := re.search(rule, done.stdout))
         }
         steps.append({"command": f"heldout {command}", "exit_code": done.returncode})
     look = f"heldout log --ledger {shlex.quote(str(folder / '.heldout'))}"
     return CommandOutput(
-        {"folder": str(folder), "steps": steps}, text.format_next_step(look, "the demo is over")
+        {"folder": str(folder), "steps": steps},
+        text.format_next_command_hint(look, "the demo is over"),
     )

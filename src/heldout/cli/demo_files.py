@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-_SAMPLE_PLAN = """\
+_DEMO_PLAN_TOML = """\
 name = "sample-1.0"
 population = "sample"
 scopes = ["sqli/python", "xss/python"]
@@ -18,9 +18,9 @@ false_alarm_rate = { at_most = 0.30 }
 [arms.detector]
 version = "1.0"
 """
-_REPOSITORY_COUNT = 30
+_DEMO_REPOSITORY_COUNT = 30
 # For each family: its CWE, and how many vulnerable and how many safe cases the detector flags.
-_SAMPLE_FAMILIES = {"sqli": (89, 28, 1), "xss": (79, 17, 4)}
+_DEMO_CWE_AND_HITS_BY_FAMILY = {"sqli": (89, 28, 1), "xss": (79, 17, 4)}
 
 
 def write_demo_files(folder: Path) -> None:
@@ -31,13 +31,13 @@ def write_demo_files(folder: Path) -> None:
     rows = ["id,repository,path,line,cwe,ecosystem,label"]
     rules = [
         {"id": f, "properties": {"tags": [f"CWE-{counts[0]}"]}}
-        for f, counts in _SAMPLE_FAMILIES.items()
+        for f, counts in _DEMO_CWE_AND_HITS_BY_FAMILY.items()
     ]
     tool = {"driver": {"name": "sample detector", "version": "1.0", "rules": rules}}
     (folder / "detector").mkdir()
-    for number in range(_REPOSITORY_COUNT):
+    for number in range(_DEMO_REPOSITORY_COUNT):
         repository, results = f"example.org/sample/app{number:02}", []
-        for family, (cwe, found, false_alarms) in _SAMPLE_FAMILIES.items():
+        for family, (cwe, found, false_alarms) in _DEMO_CWE_AND_HITS_BY_FAMILY.items():
             for label, flagged, line in (("vulnerable", found, 10), ("safe", false_alarms, 50)):
                 name, path = f"{family}-{number:02}-{line}", f"app/{family}_{number:02}.py"
                 rows.append(f"{name},{repository},{path},{line},{cwe},python,{label}")
@@ -54,4 +54,4 @@ def write_demo_files(folder: Path) -> None:
         file = folder / "detector" / f"sample__app{number:02}.sarif"
         file.write_text(json.dumps(report, indent=1))
     (folder / "cases.csv").write_text("\n".join(rows) + "\n")
-    (folder / "plan.toml").write_text(_SAMPLE_PLAN)
+    (folder / "plan.toml").write_text(_DEMO_PLAN_TOML)

@@ -10,21 +10,21 @@ from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import text
 from heldout.terminal.command import (
-    AtOption,
+    AtLedgerPositionOption,
     CommandOutput,
     IdempotencyKeyOption,
-    ReasonOption,
+    ReasonTextOption,
     RequiredReasonOption,
-    YesOption,
+    SkipConfirmationOption,
     ask_to_confirm,
 )
 from heldout.terminal.proposal_text import format_new_proposal
-from heldout.terminal.review_text import format_census
-from heldout.terminal.source_options import PopulationArgument
+from heldout.terminal.review_text import format_population_case_counts
+from heldout.terminal.source_options import PopulationNameCliArgument
 
 
-def show_population(
-    ledger: Connection, name: PopulationArgument, at: AtOption = None
+def show_population_summary(
+    ledger: Connection, name: PopulationNameCliArgument, at: AtLedgerPositionOption = None
 ) -> CommandOutput:
     """Show a population's state, case counts and history."""
     from heldout.operations import populations
@@ -32,22 +32,24 @@ def show_population(
     population = populations.population(ledger, name, at=at)
 
     def lines() -> Iterator[str]:
-        yield text.Heading(f"{name} is {population.state}, and its labels are {population.labels}")
-        yield from format_census(population.census)
+        yield text.BoldHeadingLine(
+            f"{name} is {population.state}, and its labels are {population.labels}"
+        )
+        yield from format_population_case_counts(population.census)
         if population.repositories:
             yield f"Repositories: {format_list(population.repositories)}"
         yield ""
         yield from text.format_table(
             ("event>", "type"), ((t.position, t.type) for t in population.events)
         )
-        yield from text.format_next_step("heldout status")
+        yield from text.format_next_command_hint("heldout status")
 
     return CommandOutput(population, lines())
 
 
-def propose_withdrawal(
+def propose_population_withdrawal(
     ledger: Connection,
-    name: PopulationArgument,
+    name: PopulationNameCliArgument,
     reason: RequiredReasonOption,
     inventory: Annotated[
         str | None,
@@ -64,11 +66,11 @@ def propose_withdrawal(
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def open_population(
+def open_population_to_development(
     ledger: Connection,
-    name: PopulationArgument,
-    reason: ReasonOption = None,
-    yes: YesOption = False,
+    name: PopulationNameCliArgument,
+    reason: ReasonTextOption = None,
+    yes: SkipConfirmationOption = False,
 ) -> CommandOutput:
     """Open a population to development, for good. An earlier spend stays valid."""
     from heldout.operations import populations
@@ -78,13 +80,13 @@ def open_population(
     opened = populations.open_population(ledger, name, reason=reason)
     line = f"{name} is opened. The guard lets its repositories pass, and none is held out again."
     return CommandOutput(
-        opened, [line, *text.format_next_step(f"heldout population export {name} FILE.csv")]
+        opened, [line, *text.format_next_command_hint(f"heldout population export {name} FILE.csv")]
     )
 
 
-def propose_retirement(
+def propose_population_retirement(
     ledger: Connection,
-    name: PopulationArgument,
+    name: PopulationNameCliArgument,
     reason: RequiredReasonOption,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
@@ -95,9 +97,9 @@ def propose_retirement(
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def export_population(
+def export_population_cases_csv(
     ledger: Connection,
-    name: PopulationArgument,
+    name: PopulationNameCliArgument,
     file: Annotated[str, typer.Argument(metavar="FILE", help="A new .csv file.")],
 ) -> CommandOutput:
     """Write an opened population's cases as a case table."""
@@ -107,5 +109,8 @@ def export_population(
     rehearse = f"heldout rehearse PLAN.toml {shlex.quote(file)} --arm NAME=FILE-OR-FOLDER"
     return CommandOutput(
         wrote,
-        [f"Wrote {format_count(wrote.cases, 'case')} to {file}.", *text.format_next_step(rehearse)],
+        [
+            f"Wrote {format_count(wrote.cases, 'case')} to {file}.",
+            *text.format_next_command_hint(rehearse),
+        ],
     )

@@ -11,12 +11,12 @@ from heldout.errors import BadInput
 from heldout.operations import queries
 from heldout.projections.status import Status
 from heldout.terminal import text
-from heldout.terminal.command import AtOption, CommandOutput
+from heldout.terminal.command import AtLedgerPositionOption, CommandOutput
 
 
-def show_status(ledger: Connection, at: AtOption = None) -> CommandOutput:
+def show_ledger_status(ledger: Connection, at: AtLedgerPositionOption = None) -> CommandOutput:
     """Show where each population and plan stands, and who must run what next."""
-    now, is_away = queries.status(ledger, at=at), ledger.find_not_home_refusal()
+    now, is_away = queries.status(ledger, at=at), ledger.find_mirror_or_moved_refusal()
     tables: dict[tuple[str, ...], list[tuple[object, ...]]] = {
         ("population", "state", "cases>", "labels", "plan"): [
             (
@@ -38,7 +38,7 @@ def show_status(ledger: Connection, at: AtOption = None) -> CommandOutput:
             )
             for name, row in now.plans.items()
         ],
-        ("plan", "arm", "recorded verdict"): [*_list_verdict_rows(now)],
+        ("plan", "arm", "recorded verdict"): [*_list_arm_verdict_table_rows(now)],
         ("proposal", "state", "by", "to"): [
             (row.proposal, row.state, row.producer, row.summary) for row in now.proposals
         ],
@@ -51,33 +51,37 @@ def show_status(ledger: Connection, at: AtOption = None) -> CommandOutput:
                 yield ""
                 yield from text.format_table(header, rows)
         if now.solo:
-            yield text.Caution("! Its founder works alone, so nothing here is reviewed.")
-        yield from text.format_cautions(
+            yield text.YellowWarningLine("! Its founder works alone, so nothing here is reviewed.")
+        yield from text.format_warning_lines(
             f"Grant {g.grant}, {g.actor}'s as {g.role}, is overdue since {g.until}. "
             "Revoke it: a holder who backdates can still use it."
             for g in now.overdue
         )
-        yield from text.format_cautions(now.cautions)
+        yield from text.format_warning_lines(now.cautions)
         for row in now.proposals:
-            yield from text.format_cautions(f"{row.proposal}: {loss}" for loss in row.losses)
-        steps = text.format_next_step("heldout status", "at the ledger's home") if is_away else None
-        yield from steps or text.format_next_steps(now.next)
+            yield from text.format_warning_lines(f"{row.proposal}: {loss}" for loss in row.losses)
+        steps = (
+            text.format_next_command_hint("heldout status", "at the ledger's home")
+            if is_away
+            else None
+        )
+        yield from steps or text.format_next_command_hints(now.next)
 
     return CommandOutput(now, lines())
 
 
-def _list_verdict_rows(status: Status) -> Iterator[tuple[str, str, str]]:
+def _list_arm_verdict_table_rows(status: Status) -> Iterator[tuple[str, str, str]]:
     for name, plan in status.plans.items():
         for arm in plan.verdicts or ():
-            yield name, arm, plan.describe_verdict(arm)
+            yield name, arm, plan.describe_arm_verdict(arm)
         if plan.state == "released" and not plan.verdicts:
             yield name, "", f"none: see `heldout score {name}`"
 
 
-def show_stream_head(
+def show_event_stream_version(
     ledger: Connection,
     stream: Annotated[str, typer.Argument(metavar="STREAM", help="Such as population/NAME.")],
-    at: AtOption = None,
+    at: AtLedgerPositionOption = None,
     wait: Annotated[bool, typer.Option("--wait", help="First wait for a new event.")] = False,
     after: Annotated[
         int | None,
@@ -100,11 +104,11 @@ def show_stream_head(
     row = found.stream, found.version, found.state, found.position, found.digest
     lines = text.format_table(("stream", "version>", "state", "event>", "digest"), [row])
     return CommandOutput(
-        found, [*lines, *text.format_next_step(f"heldout log --stream {found.stream}")]
+        found, [*lines, *text.format_next_command_hint(f"heldout log --stream {found.stream}")]
     )
 
 
-def show_log(
+def show_ledger_event_log(
     ledger: Connection,
     stream: Annotated[str | None, typer.Option(help="Only this stream.")] = None,
     kind: Annotated[str | None, typer.Option("--type", help="Such as population.spent.")] = None,
@@ -112,7 +116,7 @@ def show_log(
     keep_waiting: Annotated[
         bool, typer.Option("--follow", help="Then wait for more. JSON has one event per line.")
     ] = False,
-    at: AtOption = None,
+    at: AtLedgerPositionOption = None,
 ) -> CommandOutput:
     """Show the ledger's events, verified from the first."""
     if keep_waiting:
@@ -123,7 +127,7 @@ def show_log(
         gc.enable()
         later = follow.follow(ledger, stream=stream, type=kind, actor=actor)
         rows = (f"{e.position}  {e.time}  {e.actor}  {e.type}  {e.summary}" for e in later)
-        return CommandOutput(later, map(text.UnwrappedLine, rows), endless=True)
+        return CommandOutput(later, map(text.NoWrapLine, rows), endless=True)
     events = queries.log(ledger, stream=stream, type=kind, actor=actor, at=at)
 
     def lines() -> Iterator[str]:
@@ -131,6 +135,6 @@ def show_log(
             ("event>", "claimed time", "actor", "type", "what"),
             ((row.position, row.time, row.actor, row.type, row.summary) for row in events),
         )
-        yield from text.format_next_step("heldout status")
+        yield from text.format_next_command_hint("heldout status")
 
     return CommandOutput({"events": events}, lines())

@@ -13,56 +13,62 @@ from heldout.errors import format_count
 from heldout.rehearsal.rehearsal_commands import export_sarif_if_asked
 from heldout.terminal import text
 from heldout.terminal.command import (
-    AtOption,
+    AtLedgerPositionOption,
     CommandOutput,
-    PlanArgument,
-    ShowCasesOption,
-    TrustOption,
+    PlanNameCliArgument,
+    ShowCaseOutcomesOption,
+    TrustedLedgerPinOption,
 )
-from heldout.terminal.score_text import format_score
-from heldout.terminal.source_options import SarifOption, ShowFindingsOption
+from heldout.terminal.score_text import format_plan_score_report
+from heldout.terminal.source_options import SarifOutputFileOption, ShowFindingsOption
 
 if TYPE_CHECKING:
     from heldout.scoring.score import Score
 
-_OPAQUE_ID_PATTERN = re.compile("case-[0-9a-f]{24}")
-BundleArgument = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
+_OPAQUE_CASE_ID_PATTERN = re.compile("case-[0-9a-f]{24}")
+BundlePathCliArgument = Annotated[str, typer.Argument(metavar="BUNDLE", help="A .zip file.")]
 
 
-def show_score(
+def show_plan_score(
     ledger: Connection,
-    plan: PlanArgument,
-    cases: ShowCasesOption = False,
+    plan: PlanNameCliArgument,
+    cases: ShowCaseOutcomesOption = False,
     findings: ShowFindingsOption = False,
-    sarif: SarifOption = None,
-    at: AtOption = None,
-    trust: TrustOption = None,
+    sarif: SarifOutputFileOption = None,
+    at: AtLedgerPositionOption = None,
+    trust: TrustedLedgerPinOption = None,
 ) -> CommandOutput:
     """Score a spent plan, per arm and scope. A NO-GO also exits 0."""
     from heldout.operations import own_ids, score_plan
 
     listed = findings or bool(sarif)
     result = score_plan.score(ledger, plan, cases=cases, findings=listed, at=at, trust=trust)
-    ids = own_ids.find_user_case_ids(ledger, result.population) if _has_opaque_ids(result) else {}
-    return _make_score_output(export_sarif_if_asked(result, sarif, findings), ids)
+    ids = (
+        own_ids.map_opaque_to_original_case_ids(ledger, result.population)
+        if _score_has_opaque_case_ids(result)
+        else {}
+    )
+    return _make_score_command_output(export_sarif_if_asked(result, sarif, findings), ids)
 
 
 def replay_bundle(
     ledger: Connection,
-    path: BundleArgument,
-    cases: ShowCasesOption = False,
+    path: BundlePathCliArgument,
+    cases: ShowCaseOutcomesOption = False,
     findings: ShowFindingsOption = False,
-    sarif: SarifOption = None,
-    trust: TrustOption = None,
+    sarif: SarifOutputFileOption = None,
+    trust: TrustedLedgerPinOption = None,
 ) -> CommandOutput:
     """Verify a bundle and score it again, with no ledger and no key."""
     from heldout.auditing import export_replay
 
     result = export_replay.replay(path, cases=cases, findings=findings or bool(sarif), trust=trust)
-    return _make_score_output(export_sarif_if_asked(result, sarif, findings), {})
+    return _make_score_command_output(export_sarif_if_asked(result, sarif, findings), {})
 
 
-def export_bundle(ledger: Connection, plan: PlanArgument, path: BundleArgument) -> CommandOutput:
+def export_score_proof_bundle(
+    ledger: Connection, plan: PlanNameCliArgument, path: BundlePathCliArgument
+) -> CommandOutput:
     """Write one file that proves a plan's score."""
     from heldout.auditing import export_replay
 
@@ -70,15 +76,15 @@ def export_bundle(ledger: Connection, plan: PlanArgument, path: BundleArgument) 
     events = format_count(result.size, "event")
     line = f"Wrote {result.bundle}, with {events} and the release of {plan}."
     replaying = f"heldout replay {shlex.quote(result.bundle)} --trust {result.ledger}"
-    return CommandOutput(result, [line, *text.format_next_step(replaying)])
+    return CommandOutput(result, [line, *text.format_next_command_hint(replaying)])
 
 
-def _has_opaque_ids(result: "Score") -> bool:
+def _score_has_opaque_case_ids(result: "Score") -> bool:
     rows = (row for arm in result.arms.values() for row in arm.cases or ())
-    return any(_OPAQUE_ID_PATTERN.fullmatch(row.case) for row in rows)
+    return any(_OPAQUE_CASE_ID_PATTERN.fullmatch(row.case) for row in rows)
 
 
-def _restore_case_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
+def _restore_user_case_ids_in_score(result: "Score", ids: Mapping[str, str]) -> "Score":
     arms = {}
     for name, arm in result.arms.items():
         rows = (replace(row, case=ids.get(row.case, row.case)) for row in arm.cases or ())
@@ -86,14 +92,16 @@ def _restore_case_ids(result: "Score", ids: Mapping[str, str]) -> "Score":
     return replace(result, arms=arms)
 
 
-def _make_score_output(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
+def _make_score_command_output(result: "Score", own_ids: Mapping[str, str]) -> CommandOutput:
     """Return a score as a command's output. Only the text, not the JSON, shows the user's ids."""
 
     def lines() -> Iterator[str]:
-        yield from format_score(_restore_case_ids(result, own_ids) if own_ids else result)
+        yield from format_plan_score_report(
+            _restore_user_case_ids_in_score(result, own_ids) if own_ids else result
+        )
         if own_ids:
             yield "Your key shows the cases under your own ids. The JSON and a bundle do not."
-        elif _has_opaque_ids(result):
+        elif _score_has_opaque_case_ids(result):
             command = f"heldout score {result.plan} --cases --key KEY"
             yield f"Some ids are opaque. With a custodian's key, `{command}` shows the real ones."
         passed = [
@@ -105,6 +113,6 @@ def _make_score_output(result: "Score", own_ids: Mapping[str, str]) -> CommandOu
         ]
         export = f"heldout export {result.plan} bundle.zip"
         step = f"heldout decide {result.plan}" if result.comparison else [*passed, export][0]
-        yield from text.format_next_step(step, "on the ledger")
+        yield from text.format_next_command_hint(step, "on the ledger")
 
     return CommandOutput(result, lines())

@@ -7,49 +7,58 @@ import typer
 from typer.models import OptionInfo
 
 from heldout.client.connection import Connection
-from heldout.custody.plans.tries import describe_confidence
+from heldout.custody.plans.tries import format_confidence_level
 from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
 from heldout.errors import format_count
 from heldout.terminal.command import CommandOutput
-from heldout.terminal.text import format_points
+from heldout.terminal.text import format_percentage_points
 
 
-def _make_share_option(about: str) -> OptionInfo:
+def _make_proportion_cli_option(about: str) -> OptionInfo:
     option: OptionInfo = typer.Option(metavar="SHARE", help=about)
     return option
 
 
-def show_sample_size(
+def show_required_sample_size(
     ledger: Connection,
     expect: Annotated[
-        str, _make_share_option("The true rate that you expect; with --margin, the candidate's.")
+        str,
+        _make_proportion_cli_option(
+            "The true rate that you expect; with --margin, the candidate's."
+        ),
     ],
-    at_least: Annotated[str | None, _make_share_option("A gate on the lower bound.")] = None,
-    at_most: Annotated[str | None, _make_share_option("A gate on the upper bound.")] = None,
+    at_least: Annotated[
+        str | None, _make_proportion_cli_option("A gate on the lower bound.")
+    ] = None,
+    at_most: Annotated[
+        str | None, _make_proportion_cli_option("A gate on the upper bound.")
+    ] = None,
     margin: Annotated[
-        str | None, _make_share_option("How far the candidate may trail the baseline.")
+        str | None, _make_proportion_cli_option("How far the candidate may trail the baseline.")
     ] = None,
     better_by: Annotated[
-        str | None, _make_share_option("How far the candidate must lead it.")
+        str | None, _make_proportion_cli_option("How far the candidate must lead it.")
     ] = None,
     baseline: Annotated[
-        str | None, _make_share_option("The baseline's true rate. Default: --expect.")
+        str | None, _make_proportion_cli_option("The baseline's true rate. Default: --expect.")
     ] = None,
     disagree: Annotated[
         str | None,
-        _make_share_option(
+        _make_proportion_cli_option(
             "Cases where just one arm is right. Default: as for independent arms (cautious)."
         ),
     ] = None,
-    power: Annotated[str, _make_share_option("The chance of passing that you want.")] = "0.8",
+    power: Annotated[
+        str, _make_proportion_cli_option("The chance of passing that you want.")
+    ] = "0.8",
     confidence: Annotated[
-        str, _make_share_option("The two-sided confidence level, as in the plan.")
+        str, _make_proportion_cli_option("The two-sided confidence level, as in the plan.")
     ] = "0.95",
     cases_per_unit: Annotated[
         int, typer.Option(metavar="N", help="The cases in each repository or group.")
     ] = 1,
     correlation: Annotated[
-        str, _make_share_option("The correlation between two cases of one unit.")
+        str, _make_proportion_cli_option("The correlation between two cases of one unit.")
     ] = "0.1",
     arms: Annotated[int, typer.Option(metavar="N", help="Arms that could be authorized.")] = 1,
     attempt: Annotated[
@@ -77,7 +86,7 @@ def show_sample_size(
 
     def lines() -> Iterator[str]:
         if need.baseline:
-            points = format_points(need.margin or need.better_by or "0")
+            points = format_percentage_points(need.margin or need.better_by or "0")
             claim = f"A margin of {points}" if need.margin else f"A lead of {points}"
             given = (
                 f"the candidate's true rate is {need.expect}, the baseline's is {need.baseline} "
@@ -93,7 +102,7 @@ def show_sample_size(
             if need.mistakes is not None:
                 given += f", and then allows {format_count(need.mistakes, 'mistake')}"
         chance = (
-            f"The chance of passing at confidence {describe_confidence(need.confidence)} "
+            f"The chance of passing at confidence {format_confidence_level(need.confidence)} "
             f"is {need.power:g}"
         )
         if need.units:

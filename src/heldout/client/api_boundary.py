@@ -6,8 +6,8 @@ from functools import wraps
 from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, Self
 
-from heldout.client.argument_checks import check_argument, list_union_members
-from heldout.client.connection import Connection, Passphrase
+from heldout.client.argument_checks import check_api_argument_type, list_union_type_members
+from heldout.client.connection import Connection, PassphraseOrCallback
 from heldout.errors import BadInput
 from heldout.paths import PathName
 
@@ -31,13 +31,15 @@ class Ledger:
         self,
         location: PathName | None = None,
         key: PathName | None = None,
-        passphrase: Passphrase = None,
+        passphrase: PassphraseOrCallback = None,
         *,
         session: "Session | None" = None,
     ) -> None:
-        location = check_argument("Ledger", "location", location, PathName | None)
-        key = check_argument("Ledger", "key", key, PathName | None)
-        passphrase = check_argument("Ledger", "passphrase", passphrase, Passphrase)
+        location = check_api_argument_type("Ledger", "location", location, PathName | None)
+        key = check_api_argument_type("Ledger", "key", key, PathName | None)
+        passphrase = check_api_argument_type(
+            "Ledger", "passphrase", passphrase, PassphraseOrCallback
+        )
         # boto3 is optional and slow to import, so a session is known by its method.
         if session is not None and not hasattr(session, "client"):
             message = (
@@ -66,19 +68,21 @@ class Ledger:
         return f"Ledger({self.location!r})"
 
 
-def make_public(operation: Callable[..., Any]) -> Callable[..., Any]:
+def wrap_as_public_api_function(operation: Callable[..., Any]) -> Callable[..., Any]:
     """Wrap an operation so that it checks its arguments' types, and takes a `Ledger`."""
     signature = inspect.signature(operation)
-    parameters = [_make_public_parameter(operation, p) for p in signature.parameters.values()]
+    parameters = [
+        _make_public_signature_parameter(operation, p) for p in signature.parameters.values()
+    ]
     annotations = {parameter.name: parameter.annotation for parameter in parameters}
-    exact_types = {name: list_union_members(annotations[name]) for name in annotations}
+    exact_types = {name: list_union_type_members(annotations[name]) for name in annotations}
     positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     variadic = next((p.name for p in parameters if p.kind is p.VAR_POSITIONAL), "")
 
     def convert(name: str, value: object) -> object:
         # An unknown argument is left for Python's own TypeError.
         if name in exact_types and type(value) not in exact_types[name]:
-            value = check_argument(operation.__name__, name, value, annotations[name])
+            value = check_api_argument_type(operation.__name__, name, value, annotations[name])
         return value._connection if isinstance(value, Ledger) else value
 
     @wraps(operation)
@@ -95,7 +99,7 @@ def make_public(operation: Callable[..., Any]) -> Callable[..., Any]:
     return public
 
 
-def _make_public_parameter(
+def _make_public_signature_parameter(
     operation: Callable[..., Any], parameter: inspect.Parameter
 ) -> inspect.Parameter:
     annotation = parameter.annotation

@@ -10,39 +10,43 @@ from threading import Lock
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from heldout.client.transaction import Transaction
-from heldout.custody.reservations.name_lists import NameList, NameListOpener
-from heldout.custody.rulebook import RULEBOOK
-from heldout.custody.storage.home_changes import HomeBound, may_bind_home
+from heldout.custody.reservations.name_lists import RepositoryNameListReader, RepositoryNameListRef
+from heldout.custody.rulebook import CUSTODY_EVENT_RULEBOOK
+from heldout.custody.storage.home_changes import HomeBound, may_actor_bind_home_store
 from heldout.errors import BadInput, Refused, StoreFailed, mask_passwords
-from heldout.ledger.chain import IDEMPOTENCY_KEYS, VerifiedCommit, View
-from heldout.ledger.client_state import ClientState, default_state_folder, find_state_folder_error
+from heldout.ledger.chain import IDEMPOTENCY_KEYS_TABLE, VerifiedLedgerCommit, View
+from heldout.ledger.client_state import (
+    LocalCheckpointDatabase,
+    find_state_folder_creation_error,
+    get_default_client_state_folder,
+)
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.events import Event, Request
-from heldout.ledger.home import get_home
-from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import CommitRequest, Log, utc_timestamp
-from heldout.ledger.pins import Pin
-from heldout.ledger.store import Store, none_if_no_ledger
+from heldout.ledger.events import Event, IdempotencyKeyAndFingerprint
+from heldout.ledger.home import get_current_home_store
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.ledger.log import EventsToCommit, LedgerLogWriter, format_current_utc_time
+from heldout.ledger.pins import TrustedLedgerCheckpoint
+from heldout.ledger.store import LedgerStoreBackend, none_if_no_ledger
 from heldout.paths import PathName
-from heldout.stores.locations import is_remote_location, open_store
+from heldout.stores.locations import is_remote_location, open_ledger_store
 
 if TYPE_CHECKING:
     from boto3 import Session
 
-Passphrase = str | Callable[[], str] | None
+PassphraseOrCallback = str | Callable[[], str] | None
 
 
-class CommitResult(NamedTuple):
+class LedgerCommitResult(NamedTuple):
     """The stream and position of a commit's first event."""
 
     stream: str
     position: int
     repeated: bool
     """True if the commit was made by an earlier call with the same idempotency key."""
-    admitted: VerifiedCommit | None = None
+    admitted: VerifiedLedgerCommit | None = None
 
     @property
-    def is_proposal(self) -> bool:
+    def is_proposal_commit(self) -> bool:
         return self.stream.startswith("proposal/")
 
 
@@ -53,7 +57,7 @@ class Connection:
         self,
         location: PathName | None = None,
         key: PathName | None = None,
-        passphrase: Passphrase = None,
+        passphrase: PassphraseOrCallback = None,
         *,
         session: "Session | None" = None,
     ) -> None:
@@ -63,7 +67,7 @@ class Connection:
         self.location = mask_passwords(self._given)
         self._key_file = key or os.environ.get("HELDOUT_KEY")
         self._passphrase = passphrase or os.environ.get("HELDOUT_PASSPHRASE")
-        self._log: Log | None = None
+        self._log: LedgerLogWriter | None = None
         self._no_folder_error: StoreFailed | None = None
         """The error that a write raises, if the log was opened with no folder for checkpoints."""
         self._opening = Lock()
@@ -82,10 +86,10 @@ class Connection:
         self._log = self._no_folder_error = None
 
     @property
-    def log(self) -> Log:
-        return self.open_log(None)
+    def ledger_log(self) -> LedgerLogWriter:
+        return self.open_ledger_log(None)
 
-    def open_log(self, pin: Pin | None) -> Log:
+    def open_ledger_log(self, pin: TrustedLedgerCheckpoint | None) -> LedgerLogWriter:
         """Return the ledger's log, opening it on first use.
 
         With a pin, the log opens even for a user with no home folder to keep checkpoints in. Such
@@ -93,27 +97,31 @@ class Connection:
         """
         with self._opening:
             if not self._log:
-                store = open_store(self._given, self.session)
-                self._no_folder_error = find_state_folder_error() if pin else None
-                folder = None if self._no_folder_error else default_state_folder()
-                self._log = Log(store, ClientState(folder, _digest_rule_source_code()), RULEBOOK)
+                store = open_ledger_store(self._given, self.session)
+                self._no_folder_error = find_state_folder_creation_error() if pin else None
+                folder = None if self._no_folder_error else get_default_client_state_folder()
+                self._log = LedgerLogWriter(
+                    store,
+                    LocalCheckpointDatabase(folder, _hash_ledger_rules_source_code()),
+                    CUSTODY_EVENT_RULEBOOK,
+                )
             return self._log
 
-    def find_not_home_refusal(self) -> Refused | None:
+    def find_mirror_or_moved_refusal(self) -> Refused | None:
         """Return a refusal if the store last read is a mirror, or the ledger has moved from it."""
-        return self._log.find_write_refusal() if self._log else None
+        return self._log.find_why_store_refuses_writes() if self._log else None
 
-    def list_local_paths(self) -> list[Path]:
+    def list_ledger_and_key_file_paths(self) -> list[Path]:
         """Return the absolute paths of the key file and, if it is local, the ledger's folder."""
         paths = None if is_remote_location(self._given) else self._given, self._key_file
         return [Path(path).absolute() for path in paths if path]
 
-    def make_environment_variables(self) -> dict[str, str]:
+    def make_ledger_location_env_vars(self) -> dict[str, str]:
         """Return the environment variables that name this ledger. They may hold a password."""
         return {"HELDOUT_LEDGER": self._given}
 
     @cached_property
-    def key(self) -> PrivateKey:
+    def private_signing_key(self) -> Ed25519SigningKey:
         from heldout.files.key_files import read_private_key
 
         if not self._key_file:
@@ -126,43 +134,53 @@ class Connection:
 
     def view(self, at: int | None = None) -> View:
         """Return the ledger's current state, or its state after the first `at` events."""
-        return self.log.read_latest_view() if at is None else self.log.read_views_at([at])[0]
+        return (
+            self.ledger_log.read_latest_ledger_snapshot()
+            if at is None
+            else self.ledger_log.read_snapshots_at_positions([at])[0]
+        )
 
-    def view_if_ledger_exists(self) -> View | None:
+    def read_view_if_ledger_exists(self) -> View | None:
         """Return the latest view, or None if no ledger was named and none was found."""
         return self.view() if self._is_chosen else none_if_no_ledger(self.view)
 
-    def begin_if_key_is_valid(self, view: View | None = None) -> Transaction | None:
+    def begin_transaction_if_signer_valid(self, view: View | None = None) -> Transaction | None:
         """Begin a transaction, or return None if the user has no key that this ledger accepts."""
         view = view or self.view()
         try:
-            return self.begin_transaction(view) if self._key_file else None
+            return self.begin_ledger_transaction(view) if self._key_file else None
         except (BadInput, Refused):
             return None
 
-    def make_name_list_decrypter(self) -> NameListOpener:
+    def make_repository_names_decrypter(self) -> RepositoryNameListReader:
         """Return a function that decrypts a list of repository names, if the user's key can."""
-        get_reader = cache(self.begin_if_key_is_valid)
+        get_reader = cache(self.begin_transaction_if_signer_valid)
 
-        def open_names(listed: NameList) -> bytes | None:
+        def open_names(listed: RepositoryNameListRef) -> bytes | None:
             reader = get_reader()
-            return reader.read_name_list_if_allowed(listed) if reader else None
+            return reader.read_repository_names_if_allowed(listed) if reader else None
 
         return cache(open_names)
 
-    def replay_from_start(self, at: int | None = None, pin: Pin | None = None) -> View:
+    def replay_ledger_from_start(
+        self, at: int | None = None, pin: TrustedLedgerCheckpoint | None = None
+    ) -> View:
         """Return the ledger's state by replaying its events, without using any cache."""
-        log = self.open_log(pin)
-        return log.replay(pin).view() if at is None else log.read_views_at([at], pin)[0]
+        log = self.open_ledger_log(pin)
+        return (
+            log.replay_and_verify_whole_log(pin).get_ledger_snapshot()
+            if at is None
+            else log.read_snapshots_at_positions([at], pin)[0]
+        )
 
-    def get_query_time(self, view: View, at: int | None) -> str:
+    def get_current_or_as_of_time(self, view: View, at: int | None) -> str:
         """Return the current time, or the time of `view` if a past position was asked for."""
-        return utc_timestamp() if at is None else view.time
+        return format_current_utc_time() if at is None else view.last_commit_time
 
-    def begin_transaction(self, view: View) -> Transaction:
-        return Transaction(self.key, view, self.confirm)
+    def begin_ledger_transaction(self, view: View) -> Transaction:
+        return Transaction(self.private_signing_key, view, self.confirm)
 
-    def commit(
+    def commit_ledger_events(
         self,
         decide: Callable[[Transaction], Sequence[Event]],
         idempotency_key: str | None = None,
@@ -170,7 +188,7 @@ class Connection:
         *,
         read_back: bool = False,
         at_mirror: bool = False,
-    ) -> CommitResult | None:
+    ) -> LedgerCommitResult | None:
         """Append the events that `decide` returns. It is called again if another writer wins.
 
         `request` returns the operation's arguments, which tell a retry from a different request
@@ -181,14 +199,16 @@ class Connection:
         keyed_request = None
         if idempotency_key:
             key = digest(os.fsencode(idempotency_key))
-            keyed_request = Request(key, self.key.fingerprint(encode((key, request()))))
+            keyed_request = IdempotencyKeyAndFingerprint(
+                key, self.private_signing_key.compute_hmac_hex(encode((key, request())))
+            )
         transaction: Transaction | None = None
-        earlier: CommitResult | None = None
+        earlier: LedgerCommitResult | None = None
         is_binding = False
 
-        def attempt(view: View) -> CommitRequest | None:
+        def attempt(view: View) -> EventsToCommit | None:
             nonlocal earlier, transaction, is_binding
-            transaction = Transaction(self.key, view, self.confirm, transaction)
+            transaction = Transaction(self.private_signing_key, view, self.confirm, transaction)
             earlier = (
                 _find_commit_by_idempotency_key(transaction, keyed_request)
                 if keyed_request
@@ -196,35 +216,39 @@ class Connection:
             )
             events = () if earlier else decide(transaction)
             is_binding = (
-                bool(events) and not at_mirror and _must_bind_home_first(transaction, events)
+                bool(events) and not at_mirror and _must_bind_home_store_first(transaction, events)
             )
             if not events:
                 return None
             if is_binding:
-                return CommitRequest(transaction.actor, [make_home_bound_event(self.log.store)])
-            return CommitRequest(transaction.actor, events, keyed_request, transaction.artifacts)
+                return EventsToCommit(
+                    transaction.actor, [make_home_bound_event(self.ledger_log.store)]
+                )
+            return EventsToCommit(transaction.actor, events, keyed_request, transaction.artifacts)
 
-        append = partial(self.log.append, read_back=read_back, at_mirror=at_mirror)
-        admitted = append(self.key, attempt)
+        append = partial(
+            self.ledger_log.decide_and_append_commit, read_back=read_back, at_mirror=at_mirror
+        )
+        admitted = append(self.private_signing_key, attempt)
         if is_binding:
-            admitted = append(self.key, attempt)
+            admitted = append(self.private_signing_key, attempt)
         if admitted is None:
             return earlier
-        return CommitResult(
+        return LedgerCommitResult(
             admitted.entries[0].stream, admitted.entries[0].position, False, admitted
         )
 
 
-def make_home_bound_event(store: Store) -> HomeBound:
-    return HomeBound(store.get_bound_home().physical or "")
+def make_home_bound_event(store: LedgerStoreBackend) -> HomeBound:
+    return HomeBound(store.get_home_with_physical_id().physical or "")
 
 
-def _must_bind_home_first(transaction: Transaction, events: Sequence[Event]) -> bool:
+def _must_bind_home_store_first(transaction: Transaction, events: Sequence[Event]) -> bool:
     """Return whether a version 1 ledger must record its store's identity before these events."""
-    if get_home(transaction.state).physical or isinstance(events[0], HomeBound):
+    if get_current_home_store(transaction.state).physical or isinstance(events[0], HomeBound):
         return False
-    transaction.make_rule_step().admit(events[0])
-    return may_bind_home(transaction.state, transaction.actor)
+    transaction.make_rule_checking_step().admit(events[0])
+    return may_actor_bind_home_store(transaction.state, transaction.actor)
 
 
 def _find_nearest_ledger() -> Path:
@@ -238,20 +262,20 @@ def _find_nearest_ledger() -> Path:
 
 
 def _find_commit_by_idempotency_key(
-    transaction: Transaction, request: Request
-) -> CommitResult | None:
-    earlier = transaction.state.get(IDEMPOTENCY_KEYS, f"{transaction.actor}/{request.key}")
+    transaction: Transaction, request: IdempotencyKeyAndFingerprint
+) -> LedgerCommitResult | None:
+    earlier = transaction.state.get(IDEMPOTENCY_KEYS_TABLE, f"{transaction.actor}/{request.key}")
     if earlier and earlier.fingerprint != request.fingerprint:
         raise BadInput(
             "idempotency_key_reused",
             f"This idempotency key was used for another request, at event {earlier.position}.",
             "Use a new key for a new request.",
         )
-    return CommitResult(earlier.stream, earlier.position, True) if earlier else None
+    return LedgerCommitResult(earlier.stream, earlier.position, True) if earlier else None
 
 
 @cache
-def _digest_rule_source_code() -> str:
+def _hash_ledger_rules_source_code() -> str:
     """Return a digest of the rules' source. Cached state is valid only for that code."""
     package, hasher = Path(__file__).parent.parent, sha256()
     for pattern in ("ledger/*.py", "statistics/*.py", "custody/**/*.py", "kinds/*/*_rules.py"):

@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from heldout.custody.reservations.repository_names import strip_host
+from heldout.custody.reservations.repository_names import strip_repository_host
 from heldout.ledger.encoding import Record
 
-Value = TypeVar("Value")
+PerCaseValueT = TypeVar("PerCaseValueT")
 _WHOLE_NUMBER_PATTERN = re.compile(r"0{0,40}([0-9]{1,40})(?:[.,]00?)?")
 
 
-class Input(Record, frozen=True, gc=False):
+class ArmInputDescriptor(Record, frozen=True, gc=False):
     """What an arm is run on, such as a repository at one commit."""
 
     id: str
@@ -29,7 +29,7 @@ class Input(Record, frozen=True, gc=False):
     """Whether the input's file paths are replaced by opaque ids, in labels and in findings."""
 
 
-class ManifestCase(Record, frozen=True, gc=False):
+class ManifestCaseEntry(Record, frozen=True, gc=False):
     id: str
     input: str
     names: tuple[str, ...]
@@ -38,26 +38,28 @@ class ManifestCase(Record, frozen=True, gc=False):
 
 class Manifest(Record, frozen=True):
     id_key: str
-    inputs: tuple[Input, ...]
-    cases: tuple[ManifestCase, ...]
+    inputs: tuple[ArmInputDescriptor, ...]
+    cases: tuple[ManifestCaseEntry, ...]
     skipped: tuple[str, ...]
     """The ids of cases that were listed but left out. An arm's output may still mention them."""
     ids_name_inputs: bool
     contents: tuple[str, ...] = ()
     """The content of each record as a JSON object, in the order of `cases`."""
 
-    def index_case_names(self) -> "NameIndex":
-        return NameIndex(
+    def index_case_ids_by_user_name(self) -> "NameToOpaqueIdIndex":
+        return NameToOpaqueIdIndex(
             lambda: ((n, case.id) for case in self.cases for n in (*case.names, case.id))
         )
 
-    def index_input_names(self) -> "NameIndex":
-        return NameIndex(
+    def index_input_ids_by_user_name(self) -> "NameToOpaqueIdIndex":
+        return NameToOpaqueIdIndex(
             lambda: ((n, case.input) for case in self.cases for n in (*case.names, case.id)),
-            lambda: ((name, row.id) for row in self.inputs for name in list_input_aliases(row)),
+            lambda: (
+                (name, row.id) for row in self.inputs for name in list_arm_input_name_aliases(row)
+            ),
         )
 
-    def hide_user_ids(self) -> "Manifest":
+    def mask_case_names_with_opaque_ids(self) -> "Manifest":
         """Return the manifest with opaque ids as first names, so that no error shows a user's."""
         inputs = tuple(
             replace(row, names=(row.id, *row.names)) if row.names else row for row in self.inputs
@@ -65,13 +67,15 @@ class Manifest(Record, frozen=True):
         cases = tuple(replace(case, names=(case.id, *case.names)) for case in self.cases)
         return replace(self, inputs=inputs, cases=cases)
 
-    def index_skipped_names(self) -> "NameIndex":
-        return NameIndex(lambda: zip(self.skipped, self.skipped, strict=True))
+    def index_skipped_case_names(self) -> "NameToOpaqueIdIndex":
+        return NameToOpaqueIdIndex(lambda: zip(self.skipped, self.skipped, strict=True))
 
-    def list_repositories(self) -> list[str]:
+    def list_manifest_repositories(self) -> list[str]:
         return sorted({row.repository for row in self.inputs if row.repository})
 
-    def restore_user_ids(self, by_opaque_id: Mapping[str, Value]) -> dict[str, Value]:
+    def restore_original_case_ids(
+        self, by_opaque_id: Mapping[str, PerCaseValueT]
+    ) -> dict[str, PerCaseValueT]:
         """Return a mapping with each opaque case id replaced by the user's own id, sorted."""
         names = {case.id: case.names[0] for case in self.cases}
         renamed = {names.get(key, key): value for key, value in by_opaque_id.items()}
@@ -89,12 +93,14 @@ class Manifest(Record, frozen=True):
                     per_repository[row.repository].append(row)
             for repository, rows in per_repository.items():
                 for row in rows:
-                    suffix = f"@{_format_commit_range(row)}" if row.commit and len(rows) > 1 else ""
-                    names[row.id] = strip_host(repository).replace("/", "__") + suffix
+                    suffix = (
+                        f"@{_format_git_commit_range(row)}" if row.commit and len(rows) > 1 else ""
+                    )
+                    names[row.id] = strip_repository_host(repository).replace("/", "__") + suffix
         return names
 
 
-class NameIndex:
+class NameToOpaqueIdIndex:
     """An index from users' names to opaque ids.
 
     A name is matched exactly, then in any letter case, then as a number. Each of those looks in
@@ -106,22 +112,24 @@ class NameIndex:
         self._passes = [(normalize, source) for normalize in normalizers for source in sources]
         self._tables: list[tuple[dict[str, str], dict[str, str]]] = []
 
-    def find(self, name: str, unless: "NameIndex | None" = None) -> list[str]:
+    def find_opaque_ids_by_name(
+        self, name: str, unless: "NameToOpaqueIdIndex | None" = None
+    ) -> list[str]:
         """Return the id that a name matches, or two ids if the name is ambiguous.
 
         Returns no id if the name matches nothing, or has a closer match in `unless`.
         """
         for n, (normalize, _) in enumerate(self._passes):
             first, second = (
-                self._tables[n] if n < len(self._tables) else self._build_lookup_tables(n)
+                self._tables[n] if n < len(self._tables) else self._build_name_to_id_tables(n)
             )
             if (key := normalize(name)) in first:
                 return [first[key], second[key]] if key in second else [first[key]]
-            if unless and key in unless._build_lookup_tables(n)[0]:
+            if unless and key in unless._build_name_to_id_tables(n)[0]:
                 break
         return []
 
-    def _build_lookup_tables(self, pass_number: int) -> tuple[dict[str, str], dict[str, str]]:
+    def _build_name_to_id_tables(self, pass_number: int) -> tuple[dict[str, str], dict[str, str]]:
         """Return the first and the second id that each name matches in one pass."""
         for normalize, source in self._passes[len(self._tables) : pass_number + 1]:
             first, second = dict[str, str](), dict[str, str]()
@@ -143,7 +151,7 @@ def make_opaque_id(key: bytes, kind: str, *parts: str | None) -> str:
     return f"{kind}-{hmac.digest(key, message, 'sha256')[:12].hex()}"
 
 
-def derive_path_key(id_key: bytes) -> bytes:
+def derive_path_hiding_hmac_key(id_key: bytes) -> bytes:
     """Derive the key that hides file paths, which a worker may get in place of the id key."""
     return hmac.digest(id_key, b"paths", "sha256")
 
@@ -152,18 +160,18 @@ def make_opaque_path(key: bytes, path: str) -> str:
     return make_opaque_id(key, "path", path)
 
 
-def _format_commit_range(row: Input) -> str:
+def _format_git_commit_range(row: ArmInputDescriptor) -> str:
     return f"{row.base}..{row.commit}" if row.base else row.commit or ""
 
 
-def list_input_aliases(row: Input) -> list[str]:
+def list_arm_input_name_aliases(row: ArmInputDescriptor) -> list[str]:
     """Return the names that a user might give an input's report or folder."""
     names = []
     if row.repository:
-        short = strip_host(row.repository)
+        short = strip_repository_host(row.repository)
         joined = [short.replace("/", joint) for joint in ("/", "__", "_", "-")]
         names = [row.repository, *joined, short.rpartition("/")[2]]
     if row.commit:
-        ends = {row.commit, _format_commit_range(row)}
+        ends = {row.commit, _format_git_commit_range(row)}
         names += [*(f"{name}@{end}" for name in names for end in ends), *ends]
     return [row.id, *row.names, *names]

@@ -6,53 +6,72 @@ from functools import cache
 
 from heldout.client.manifest import Manifest, make_opaque_id
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import unseal_labels, unseal_manifest
+from heldout.client.unsealing import unseal_labels, unseal_population_manifest
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import POPULATIONS, Plan, Population
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import find_earlier_tries
+from heldout.custody.plans.tries import find_earlier_plans_of_same_build
 from heldout.custody.populations.spend import count_merged_repositories
-from heldout.custody.reservations.identities import find_identity_by_name
+from heldout.custody.reservations.identities import find_repository_history_by_name
 from heldout.errors import HeldoutError, Insufficient
 from heldout.ledger.chain import View
-from heldout.projections.arm_history import FindVerdicts, Verdicts
-from heldout.projections.claims import ArmClaim, describe_unit_caveat, make_arm_claim
+from heldout.projections.arm_history import PlanVerdictsLookupFunction, VerdictsByArmAndScope
+from heldout.projections.claims import (
+    GoVerdictTermsAndCaveats,
+    describe_case_independence_caveat,
+    make_verdict_terms_and_caveats,
+)
 from heldout.projections.releases import require_released_plan
-from heldout.scoring.measurement import ScoringContext
-from heldout.scoring.score import extract_verdicts, remeasure_and_verify
-from heldout.scoring.sufficiency import SufficiencyCheck, check_sufficiency
-from heldout.scoring.units import CaseSources, LinkedRepos
+from heldout.scoring.measurement import EarlierTriesAndRepoLinks
+from heldout.scoring.score import extract_go_verdicts_by_arm, rescore_and_verify_plan_result
+from heldout.scoring.sufficiency import SampleSufficiencyResult, check_plan_has_enough_cases
+from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
 
 
-def check_enough_units(reader: Transaction | None, terms: Terms) -> SufficiencyCheck | None:
+def check_enough_independent_units(
+    reader: Transaction | None, terms: Terms
+) -> SampleSufficiencyResult | None:
     """Return whether each gate has enough independent units, or None if labels are unreadable."""
     if not reader or terms.scoring == 1:
         return None
     population = reader.state.get_existing(POPULATIONS, terms.population)
     name = population.name
-    if not reader.can_unseal(population.labels, SealedPart("labels", name, name)):
+    if not reader.can_decrypt_sealed_data(population.labels, SealedPart("labels", name, name)):
         return None
-    can_link = reader.can_unseal(population.manifest, SealedPart("manifest", name, name))
+    can_link = reader.can_decrypt_sealed_data(
+        population.manifest, SealedPart("manifest", name, name)
+    )
     linked = find_linked_repositories(reader, population) if can_link else ()
-    standard = ScoringContext(find_earlier_tries(reader.state, terms), linked)
+    standard = EarlierTriesAndRepoLinks(
+        find_earlier_plans_of_same_build(reader.state, terms), linked
+    )
     labels = unseal_labels(reader, population)
-    return check_sufficiency(terms, population.kind, population.census, labels, standard)
+    return check_plan_has_enough_cases(terms, population.kind, population.census, labels, standard)
 
 
-def require_enough_units(reader: Transaction | None, terms: Terms) -> SufficiencyCheck | None:
+def require_enough_independent_units(
+    reader: Transaction | None, terms: Terms
+) -> SampleSufficiencyResult | None:
     """Refuse a plan with so few independent units that even a flawless arm would fail."""
-    sufficiency = check_enough_units(reader, terms)
+    sufficiency = check_enough_independent_units(reader, terms)
     if sufficiency and sufficiency.refusal:
         raise sufficiency.refusal
     return sufficiency
 
 
-def require_a_passable_scope(reader: Transaction, plan: Plan, linked: LinkedRepos) -> None:
+def require_a_passable_scope(
+    reader: Transaction, plan: Plan, linked: LinkedRepositoryIdGroups
+) -> None:
     """Refuse a spend if repositories linked since approval leave every scope too few units."""
     terms = plan.terms
     population = reader.state.get_existing(POPULATIONS, terms.population)
-    labels, standard = unseal_labels(reader, population), ScoringContext(plan.tries, linked)
-    sufficiency = check_sufficiency(terms, population.kind, population.census, labels, standard)
+    labels, standard = (
+        unseal_labels(reader, population),
+        EarlierTriesAndRepoLinks(plan.tries, linked),
+    )
+    sufficiency = check_plan_has_enough_cases(
+        terms, population.kind, population.census, labels, standard
+    )
     lost = {gate.scope for gate in sufficiency.gates if gate.mistakes is None}
     if sufficiency.refusal and lost == {*terms.scopes}:
         raise Insufficient(
@@ -67,35 +86,46 @@ def find_linked_repositories(
 ) -> tuple[tuple[str, ...], ...]:
     if not count_merged_repositories(reader.state, population, reader.read):
         return ()
-    return group_linked_repositories(reader.view, unseal_manifest(reader, population))
+    return group_linked_repositories(reader.view, unseal_population_manifest(reader, population))
 
 
 def group_linked_repositories(view: View, manifest: Manifest) -> tuple[tuple[str, ...], ...]:
     """Return each group of repositories that the ledger has linked as one, by opaque id."""
     key, by_identity = bytes.fromhex(manifest.id_key), defaultdict(list)
-    for name in manifest.list_repositories():
-        by_identity[find_identity_by_name(view, name)[0]].append(make_opaque_id(key, "group", name))
+    for name in manifest.list_manifest_repositories():
+        by_identity[find_repository_history_by_name(view, name)[0]].append(
+            make_opaque_id(key, "group", name)
+        )
     return tuple(sorted(tuple(sorted(ids)) for ids in by_identity.values() if len(ids) > 1))
 
 
-def list_arm_claims(view: View, terms: Terms, sources: CaseSources | None) -> dict[str, ArmClaim]:
+def build_go_claims_by_candidate_arm(
+    view: View, terms: Terms, sources: IndependenceUnitAndCount | None
+) -> dict[str, GoVerdictTermsAndCaveats]:
     """Return what a GO would claim for each candidate arm, if the plan were registered now."""
     count = view.state.get_existing(POPULATIONS, terms.population).units
     is_default = bool(sources and sources.default_unit == "case")
-    holds_for = describe_unit_caveat(terms, is_default, sources.number if sources else count)
-    tries, find_verdicts = find_earlier_tries(view.state, terms), make_verdict_finder(view)
+    holds_for = describe_case_independence_caveat(
+        terms, is_default, sources.number if sources else count
+    )
+    tries, find_verdicts = (
+        find_earlier_plans_of_same_build(view.state, terms),
+        make_plan_verdict_lookup(view),
+    )
     return {
-        arm: make_arm_claim(view.state, terms, arm, tries, holds_for, find_verdicts)
-        for arm in terms.list_candidates()
+        arm: make_verdict_terms_and_caveats(view.state, terms, arm, tries, holds_for, find_verdicts)
+        for arm in terms.list_candidate_arms()
     }
 
 
 def list_plan_cautions(
-    terms: Terms, sufficiency: SufficiencyCheck | None, claims: dict[str, ArmClaim]
+    terms: Terms,
+    sufficiency: SampleSufficiencyResult | None,
+    claims: dict[str, GoVerdictTermsAndCaveats],
 ) -> list[str]:
     cautions = list[str]()
     for arm, claim in claims.items():
-        for line in (*claim.describe_raised_confidence(), *claim.list_cautions()):
+        for line in (*claim.explain_raised_confidence_level(), *claim.list_verdict_caveats()):
             is_shared = len(claims) == 1 or line in claim.holds_for
             cautions.append(line if is_shared else f"{arm}: {line}")
     if sufficiency:
@@ -110,14 +140,16 @@ def list_plan_cautions(
     return list(dict.fromkeys(cautions))
 
 
-def make_verdict_finder(view: View) -> FindVerdicts:
+def make_plan_verdict_lookup(view: View) -> PlanVerdictsLookupFunction:
     """Return a function that gets a plan's verdicts, scoring it again if none were recorded."""
 
     @cache
-    def measure(name: str) -> Verdicts | None:
+    def measure(name: str) -> VerdictsByArmAndScope | None:
         with suppress(HeldoutError):
-            return extract_verdicts(
-                remeasure_and_verify(require_released_plan(view.state, name), view.read_artifact)
+            return extract_go_verdicts_by_arm(
+                rescore_and_verify_plan_result(
+                    require_released_plan(view.state, name), view.read_artifact
+                )
             )
         return None
 

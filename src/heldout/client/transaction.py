@@ -5,22 +5,32 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 
-from heldout.custody.authority.actors import ACTORS, KEY_HOLDERS, Role, find_grant, require_role
-from heldout.custody.authority.part_readers import SealedPart, make_names_part
-from heldout.custody.reservations.name_lists import NameList, SealedNames, encode_traces
-from heldout.custody.reservations.rosters import Roster
+from heldout.custody.authority.actors import (
+    ACTOR_BY_PUBLIC_KEY_TABLE,
+    ACTORS_TABLE,
+    Role,
+    find_grant,
+    require_role,
+)
+from heldout.custody.authority.part_readers import SealedPart, make_sealed_names_descriptor
+from heldout.custody.reservations.name_lists import (
+    RepositoryNameListRef,
+    SealedRepositoryNames,
+    encode_repository_name_digests,
+)
+from heldout.custody.reservations.rosters import HashedAndNamedRepositoryList
 from heldout.custody.reviews.proposals import Action, ProposalMade, make_proposal
 from heldout.custody.reviews.review_policy import get_review_policy
-from heldout.custody.storage.resealing import find_keys_with_copy, list_sealed_copies
+from heldout.custody.storage.resealing import find_key_ids_able_to_unseal, list_sealed_copies
 from heldout.errors import Refused
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.events import Event, ReadArtifact, Step
-from heldout.ledger.keys import PrivateKey
-from heldout.ledger.log import utc_timestamp
-from heldout.ledger.sealed_part import Sealed, extract_content
-from heldout.ledger.state import Row
-from heldout.projections.proposal_review import describe_permanent_losses
+from heldout.ledger.events import ArtifactReaderFunction, Event, Step
+from heldout.ledger.keys import Ed25519SigningKey
+from heldout.ledger.log import format_current_utc_time
+from heldout.ledger.sealed_part import Sealed, check_and_strip_subject_header
+from heldout.ledger.state import TableRowTypeVar
+from heldout.projections.proposal_review import warn_of_irreversible_effects
 
 
 class Transaction:
@@ -28,7 +38,7 @@ class Transaction:
 
     def __init__(
         self,
-        key: PrivateKey,
+        key: Ed25519SigningKey,
         view: View,
         confirm: Callable[[list[str]], None],
         earlier: "Transaction | None" = None,
@@ -38,127 +48,148 @@ class Transaction:
         self.artifacts: dict[str, bytes] = earlier.artifacts if earlier else {}
         self._seals: dict[object, Sealed] = earlier._seals if earlier else {}
         # A method would make a cycle, which keeps the artifacts until the collector next runs.
-        self.read = partial(_read_artifact, self.artifacts, view.read_artifact)
+        self.read = partial(_read_staged_or_stored_artifact, self.artifacts, view.read_artifact)
         self.view, self.state = view._replace(read_artifact=self.read), view.state
-        self.ledger, self.time = view.checkpoint.ledger, utc_timestamp()
-        actor = view.state.get(ACTORS, view.state.get(KEY_HOLDERS, key.public) or "")
+        self.ledger, self.time = view.checkpoint.ledger, format_current_utc_time()
+        actor = view.state.get(
+            ACTORS_TABLE, view.state.get(ACTOR_BY_PUBLIC_KEY_TABLE, key.public) or ""
+        )
         if actor is None:
             raise Refused(
                 "unknown_key",
                 "No actor of this ledger has this key.",
                 "Check --key and --ledger. `heldout role list` shows the keys.",
             )
-        if not actor.working_key or actor.working_key.key != key.public:
+        if not actor.current_signing_key or actor.current_signing_key.key != key.public:
             raise Refused(
                 "key_retired",
                 f"This key of {actor.name}'s is retired or compromised, and signs nothing new.",
                 "Use the current key. With none, someone else must run `heldout key replace`.",
             )
-        self.actor, self.key_id = actor.name, actor.working_key.id
+        self.actor, self.key_id = actor.name, actor.current_signing_key.id
 
-    def make_rule_step(self) -> Step:
-        return self.view.begin_step(self.actor, self.time)
+    def make_rule_checking_step(self) -> Step:
+        return self.view.begin_trial_commit(self.actor, self.time)
 
-    def require_role(self, roles: tuple[Role, ...], population: str | None, action: str) -> None:
-        require_role(self.make_rule_step(), roles, population, action)
+    def require_actor_role(
+        self, roles: tuple[Role, ...], population: str | None, action: str
+    ) -> None:
+        require_role(self.make_rule_checking_step(), roles, population, action)
 
-    def copy_with_events(self, *events: Event) -> "Transaction":
+    def copy_transaction_with_events(self, *events: Event) -> "Transaction":
         """Return a copy of the transaction whose state has these events applied."""
         later = copy(self)
         for event in events:
-            step = later.make_rule_step()
+            step = later.make_rule_checking_step()
             step.admit(event)
             later.view, later.state = later.view._replace(state=step.state), step.state
         return later
 
-    def add_artifact(self, data: bytes) -> str:
+    def stage_artifact_for_commit(self, data: bytes) -> str:
         address = digest(data)
         self.artifacts[address] = data
         return address
 
-    def store_roster(
+    def store_sealed_repository_roster(
         self,
-        rows: list[Row],
-        encode_digests: Callable[[str, list[Row]], bytes],
+        rows: list[TableRowTypeVar],
+        encode_digests: Callable[[str, list[TableRowTypeVar]], bytes],
         names: Iterable[str] = (),
         population: str | None = None,
-    ) -> Roster:
+    ) -> HashedAndNamedRepositoryList:
         """Store rows about repositories both encrypted and as digests. `names` get traces."""
-        sealing = self.seal_names(encode(rows), names, population)
-        keys = self.add_artifact(encode_digests(self.ledger, rows))
-        return Roster(keys, sealing.sealed.commitment, len(rows), sealing)
+        sealing = self.seal_repository_names(encode(rows), names, population)
+        keys = self.stage_artifact_for_commit(encode_digests(self.ledger, rows))
+        return HashedAndNamedRepositoryList(keys, sealing.sealed.commitment, len(rows), sealing)
 
-    def seal_names(
+    def seal_repository_names(
         self, content: bytes, names: Iterable[str], population: str | None
-    ) -> SealedNames:
-        sealed = self.seal(content, make_names_part(population))
-        return SealedNames(sealed, self.add_artifact(encode_traces(self.ledger, names)))
+    ) -> SealedRepositoryNames:
+        sealed = self.encrypt_and_stage_content(content, make_sealed_names_descriptor(population))
+        return SealedRepositoryNames(
+            sealed,
+            self.stage_artifact_for_commit(encode_repository_name_digests(self.ledger, names)),
+        )
 
-    def read_name_list(self, listed: NameList) -> bytes:
+    def read_repository_name_list(self, listed: RepositoryNameListRef) -> bytes:
         if not listed.sealing:
             return self.read(listed.address)
-        part = make_names_part(listed.population)
-        return extract_content(self.unseal(listed.sealing.sealed, part), part.subject)
+        part = make_sealed_names_descriptor(listed.population)
+        return check_and_strip_subject_header(
+            self.decrypt_sealed_data(listed.sealing.sealed, part), part.sealed_part_id
+        )
 
-    def read_name_list_if_allowed(self, listed: NameList) -> bytes | None:
+    def read_repository_names_if_allowed(self, listed: RepositoryNameListRef) -> bytes | None:
         sealing = listed.sealing
-        if sealing and not self.can_unseal(sealing.sealed, make_names_part(listed.population)):
+        if sealing and not self.can_decrypt_sealed_data(
+            sealing.sealed, make_sealed_names_descriptor(listed.population)
+        ):
             return None
-        return self.read_name_list(listed)
+        return self.read_repository_name_list(listed)
 
-    def can_unseal(self, sealed: Sealed, part: SealedPart) -> bool:
+    def can_decrypt_sealed_data(self, sealed: Sealed, part: SealedPart) -> bool:
         """Return whether a sealed part is encrypted to the user's key, and their role allows it."""
-        grant = find_grant(self.state, self.actor, part.keeper_roles, part.population, self.time)
-        return bool(grant) and self.key_id in find_keys_with_copy(self.state, sealed)
+        grant = find_grant(
+            self.state, self.actor, part.roles_allowed_sealed_copy, part.population, self.time
+        )
+        return bool(grant) and self.key_id in find_key_ids_able_to_unseal(self.state, sealed)
 
-    def seal(self, content: bytes, part: SealedPart, salt: str | None = None) -> Sealed:
-        from heldout.ledger.encryption import make_salted_opening
+    def encrypt_and_stage_content(
+        self, content: bytes, part: SealedPart, salt: str | None = None
+    ) -> Sealed:
+        from heldout.ledger.encryption import prefix_salt_and_subject
 
-        readers = part.choose_recipient_keys(self.state, self.time)
+        readers = part.choose_sealing_recipient_keys(self.state, self.time)
         # Kept across attempts, so that a large part does not lose every race.
         key = content, part, tuple(readers)
         if key not in self._seals:
-            self._seals[key] = self.reseal(
-                make_salted_opening(content, part.subject, salt), readers
+            self._seals[key] = self.encrypt_for_reader_keys(
+                prefix_salt_and_subject(content, part.sealed_part_id, salt), readers
             )
         return self._seals[key]
 
-    def reseal(self, opening: bytes, readers: dict[int, str]) -> Sealed:
-        from heldout.ledger.encryption import encrypt_opening
+    def encrypt_for_reader_keys(self, opening: bytes, readers: dict[int, str]) -> Sealed:
+        from heldout.ledger.encryption import encrypt_salted_plaintext
 
-        sealed, self.artifacts[sealed.artifact] = encrypt_opening(opening, readers)
+        sealed, self.artifacts[sealed.artifact] = encrypt_salted_plaintext(opening, readers)
         return sealed
 
-    def unseal(self, sealed: Sealed, part: SealedPart) -> bytes:
+    def decrypt_sealed_data(self, sealed: Sealed, part: SealedPart) -> bytes:
         """Decrypt a sealed part. If its newest copy is damaged, try the older ones."""
-        from heldout.ledger.encryption import decrypt_opening
+        from heldout.ledger.encryption import decrypt_and_check_commitment
 
-        self.require_role(part.keeper_roles, part.population, f"read {part.subject}")
+        self.require_actor_role(
+            part.roles_allowed_sealed_copy, part.population, f"read {part.sealed_part_id}"
+        )
         readable = [
             copy for copy in list_sealed_copies(self.state, sealed) if self.key_id in copy.readers
         ]
         oldest, *newer = readable or [sealed]
         for candidate in reversed(newer):
             with suppress(Refused):
-                return decrypt_opening(
-                    candidate, self.read(candidate.artifact), self._key, part.subject
+                return decrypt_and_check_commitment(
+                    candidate, self.read(candidate.artifact), self._key, part.sealed_part_id
                 )
-        return decrypt_opening(oldest, self.read(oldest.artifact), self._key, part.subject)
+        return decrypt_and_check_commitment(
+            oldest, self.read(oldest.artifact), self._key, part.sealed_part_id
+        )
 
-    def propose(self, action: Action) -> ProposalMade:
+    def make_proposal_event(self, action: Action) -> ProposalMade:
         proposal = make_proposal(action, self.state, self.view.checkpoint.size + 1)
         if get_review_policy(self.state).solo:
-            self.check_event(proposal)
-            if irreversible := describe_permanent_losses(
-                self.state, self.make_rule_step().preview_consequences(action)
+            self.require_rules_allow_event(proposal)
+            if irreversible := warn_of_irreversible_effects(
+                self.state, self.make_rule_checking_step().preview_follow_up_events(action)
             ):
                 self._confirm(irreversible)
         return proposal
 
-    def check_event(self, event: Event) -> None:
+    def require_rules_allow_event(self, event: Event) -> None:
         """Raise now if the rules would refuse an event, before any costly or private work."""
-        self.make_rule_step().admit(event)
+        self.make_rule_checking_step().admit(event)
 
 
-def _read_artifact(new: dict[str, bytes], stored: ReadArtifact, address: str) -> bytes:
+def _read_staged_or_stored_artifact(
+    new: dict[str, bytes], stored: ArtifactReaderFunction, address: str
+) -> bytes:
     return new[address] if address in new else stored(address)

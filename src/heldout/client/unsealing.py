@@ -7,24 +7,26 @@ from heldout.client.transaction import Transaction
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import Population
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.scoring.kind_scoring import PopulationLabels
-from heldout.scoring.openings import decode_opening, read_labels
+from heldout.scoring.kind_scoring import PopulationLabelsProtocol
+from heldout.scoring.openings import decode_and_verify_labels, decode_decrypted_json
 
 
-def unseal_manifest(
+def unseal_population_manifest(
     transaction: Transaction, population: Population | PopulationFrozen
 ) -> Manifest:
     name = _get_population_name(population)
-    opening = transaction.unseal(population.manifest, SealedPart("manifest", name, name))
-    return decode_opening(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
+    opening = transaction.decrypt_sealed_data(
+        population.manifest, SealedPart("manifest", name, name)
+    )
+    return decode_decrypted_json(opening, msgspec.json.Decoder(Manifest), f"manifest/{name}")
 
 
 def unseal_labels(
     transaction: Transaction, population: Population | PopulationFrozen
-) -> PopulationLabels:
+) -> PopulationLabelsProtocol:
     name = _get_population_name(population)
-    opening = transaction.unseal(population.labels, SealedPart("labels", name, name))
-    return read_labels(opening, name, population.kind, population.census)
+    opening = transaction.decrypt_sealed_data(population.labels, SealedPart("labels", name, name))
+    return decode_and_verify_labels(opening, name, population.kind, population.census)
 
 
 def _get_population_name(population: Population | PopulationFrozen) -> str:

@@ -20,12 +20,12 @@ from typing import IO
 from heldout.clones import git
 from heldout.errors import BadInput
 
-_NO_OBJECT_ERROR = re.compile(
+_MISSING_GIT_OBJECT_PATTERN = re.compile(
     "unable to read|bad (tree )?object|could not read|cannot read|no such path"
 )
 
 
-class ScratchRepository:
+class ScratchGitRepository:
     def __init__(self, folder: Path, objects: Path, shallow: Path, algorithm: str) -> None:
         self._folder, self._algorithm = folder, algorithm
         self._temporary = tempfile.TemporaryDirectory(prefix="heldout-")
@@ -52,61 +52,63 @@ class ScratchRepository:
             raise self._make_git_error(error)
         return out
 
-    def check_with_git(self, *arguments: str) -> bool:
+    def run_yes_no_git_command(self, *arguments: str) -> bool:
         """Run a git command that answers yes with exit code 0, and no with exit code 1."""
         code, _, error = git.run_isolated_git(*self._git, *arguments)
         if code not in (0, 1):
             raise self._make_git_error(error)
         return code == 0
 
-    def stat_object(self, name: str) -> tuple[str, int] | None:
+    def read_git_object_type_and_size(self, name: str) -> tuple[str, int] | None:
         """Return a git object's type and size without reading it, or None if it is missing."""
-        with self._query_git(("cat-file", "--batch-check"), f"{name}\n".encode()) as answer:
-            _, *found = _read_whole_line(answer).split()
+        with self._query_long_running_git(
+            ("cat-file", "--batch-check"), f"{name}\n".encode()
+        ) as answer:
+            _, *found = _read_line_or_raise_eof(answer).split()
         return (found[0].decode(), int(found[1])) if len(found) == 2 else None
 
-    def read_content(self, name: str) -> bytes | None:
-        with self._query_git(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
-            _, *found = _read_whole_line(answer).split()
+    def read_git_object_content(self, name: str) -> bytes | None:
+        with self._query_long_running_git(("cat-file", "--batch"), f"{name}\n".encode()) as answer:
+            _, *found = _read_line_or_raise_eof(answer).split()
             if len(found) != 2:
                 return None
             data = answer.read(int(found[1]))
-            _read_whole_line(answer)
+            _read_line_or_raise_eof(answer)
         return data
 
-    def diff_trees(self, old_tree: str, new_tree: str, *options: str) -> bytes:
+    def diff_git_trees(self, old_tree: str, new_tree: str, *options: str) -> bytes:
         """Return git's diff of two trees."""
         # git-diff-tree(1) repeats a line that names no object, which marks an answer's end.
         question, lines = f"{old_tree} {new_tree}\n".encode(), []
         command = ("diff-tree", "--stdin", "-r", *options)
-        with self._query_git(command, question + self._end) as answer:
-            if _read_whole_line(answer) != question:
+        with self._query_long_running_git(command, question + self._end) as answer:
+            if _read_line_or_raise_eof(answer) != question:
                 raise EOFError
-            while not (line := _read_whole_line(answer)).endswith(self._end):
+            while not (line := _read_line_or_raise_eof(answer)).endswith(self._end):
                 lines.append(line)
         return b"".join(lines) + line.removesuffix(self._end)
 
     @contextmanager
-    def write_temp_tree(self, blobs: dict[str, str]) -> Iterator[str]:
+    def write_temp_git_tree(self, blobs: dict[str, str]) -> Iterator[str]:
         """Write a temporary tree of blob ids by name, so that git can compare any files."""
         rows = (f"100644 {n}\0".encode() + bytes.fromhex(blobs[n]) for n in sorted(blobs))
-        with self._write_temp_object(b"tree", b"".join(rows)) as tree:
+        with self._write_temp_git_object(b"tree", b"".join(rows)) as tree:
             yield tree
 
     @contextmanager
-    def write_one_file_tree(self, text: bytes) -> Iterator[str]:
+    def write_one_file_git_tree(self, text: bytes) -> Iterator[str]:
         with (
-            self._write_temp_object(b"blob", text) as blob,
-            self.write_temp_tree({"text": blob}) as tree,
+            self._write_temp_git_object(b"blob", text) as blob,
+            self.write_temp_git_tree({"text": blob}) as tree,
         ):
             yield tree
 
-    def close(self) -> None:
+    def close_scratch_repository(self) -> None:
         for command in list(self._running):
-            self._stop_process(command)
+            self._stop_git_process(command)
         self._temporary.cleanup()
 
-    def make_missing_error(self, what: str) -> BadInput:
+    def make_missing_git_object_error(self, what: str) -> BadInput:
         return BadInput(
             "missing_object",
             f"{self._folder} is partial or damaged: {what}.",
@@ -114,7 +116,9 @@ class ScratchRepository:
         )
 
     @contextmanager
-    def _query_git(self, command: tuple[str, ...], question: bytes) -> Iterator[IO[bytes]]:
+    def _query_long_running_git(
+        self, command: tuple[str, ...], question: bytes
+    ) -> Iterator[IO[bytes]]:
         # A pipe that nobody reads would fill up with warnings, and stop git.
         log = self._home / f"{zlib.crc32(repr(command).encode())}.log"
         if command not in self._running:
@@ -127,20 +131,20 @@ class ScratchRepository:
             process.stdin.flush()
             yield process.stdout
         except (EOFError, BrokenPipeError):
-            self._stop_process(command)
-            raise self._make_git_error(git.find_first_error(log.read_bytes())) from None
+            self._stop_git_process(command)
+            raise self._make_git_error(git.find_first_git_error_line(log.read_bytes())) from None
 
-    def _stop_process(self, command: tuple[str, ...]) -> None:
+    def _stop_git_process(self, command: tuple[str, ...]) -> None:
         with suppress(BrokenPipeError), self._running.pop(command) as process:
             process.kill()
 
     def _make_git_error(self, error: str) -> BadInput:
-        if _NO_OBJECT_ERROR.search(error.lower()):
-            return self.make_missing_error(f"git says: {error}")
+        if _MISSING_GIT_OBJECT_PATTERN.search(error.lower()):
+            return self.make_missing_git_object_error(f"git says: {error}")
         return BadInput("git_failed", f"{self._folder}: git says: {error}.", "Clone it again.")
 
     @contextmanager
-    def _write_temp_object(self, kind: bytes, data: bytes) -> Iterator[str]:
+    def _write_temp_git_object(self, kind: bytes, data: bytes) -> Iterator[str]:
         stored = b"%s %d\0%s" % (kind, len(data), data)
         name = hashlib.new(self._algorithm, stored, usedforsecurity=False).hexdigest()
         file = self._home.joinpath("objects", name[:2], name[2:])
@@ -152,7 +156,7 @@ class ScratchRepository:
             file.unlink(missing_ok=True)
 
 
-def _read_whole_line(answer: IO[bytes]) -> bytes:
+def _read_line_or_raise_eof(answer: IO[bytes]) -> bytes:
     line = answer.readline()
     if not line.endswith(b"\n"):
         raise EOFError

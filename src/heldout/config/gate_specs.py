@@ -5,100 +5,114 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BeforeValidator, Field, StrictBool, create_model, field_validator
 
-from heldout.config.toml_model import BadKey, Proportion, String, TomlModel, UnitName, at_key
-from heldout.custody.plans.metrics import CLASS_METRICS, METRICS, RUNG_METRICS, Metric
+from heldout.config.toml_model import (
+    IndependenceUnitName,
+    InvalidTomlValue,
+    StrictStrAcceptingPaths,
+    TomlModel,
+    ZeroToOneProportion,
+    prefix_errors_with_toml_key,
+)
+from heldout.custody.plans.metrics import (
+    METRICS,
+    PER_CLASS_METRIC_NAMES,
+    PER_RUNG_METRIC_NAMES,
+    Metric,
+)
 from heldout.custody.plans.terms import ClassGate, RungGate
-from heldout.custody.populations.census import Unit
-from heldout.files.class_names import parse_class_name
+from heldout.custody.populations.census import IndependenceUnit
+from heldout.files.class_names import normalize_class_label
 
 # A gate on precision says with `count_unmatched` whether unmatched findings count.
-_GATED_METRICS = [name for name, metric in METRICS.items() if not metric.counts_unmatched]
+_GATEABLE_METRIC_NAMES = [name for name, metric in METRICS.items() if not metric.counts_unmatched]
 
 
 class GateSpec(TomlModel):
     """The bound that a metric's confidence interval must clear."""
 
-    at_least: Proportion | None = None
+    at_least: ZeroToOneProportion | None = None
     """The lowest value allowed, for a metric where higher is better."""
-    at_most: Proportion | None = None
+    at_most: ZeroToOneProportion | None = None
     """The highest value allowed, for a metric where lower is better."""
-    unit: UnitName | None = None
+    unit: IndependenceUnitName | None = None
     """What counts as independent for this gate, if not the plan's unit."""
     count_unmatched: StrictBool | None = None
     """For a detector's precision, whether findings that answer no case count as false."""
 
 
 # Looking for the source of a generated class is slow, and finds no docstrings.
-class _MetricGates(TomlModel, use_attribute_docstrings=False):
-    @field_validator(*_GATED_METRICS, mode="before", check_fields=False)
+class _MetricGatesBaseModel(TomlModel, use_attribute_docstrings=False):
+    @field_validator(*_GATEABLE_METRIC_NAMES, mode="before", check_fields=False)
     @classmethod
-    def _require_right_side(cls, gate: Any, info: Any) -> Any:
+    def _require_gate_bound_direction(cls, gate: Any, info: Any) -> Any:
         side = METRICS[info.field_name].side
         keys = dict(gate) if isinstance(gate, Mapping | GateSpec) else {}
         if [key for key in ("at_least", "at_most") if keys.get(key) is not None] != [side]:
             advice = f"Write {info.field_name} = {{ {side} = 0.5 }}."
-            raise BadKey("", f"it needs {side}, and no other bound.", advice)
+            raise InvalidTomlValue("", f"it needs {side}, and no other bound.", advice)
         return gate
 
 
-def _define_gates(metrics: Iterable[Metric]) -> Any:
+def _create_gates_pydantic_model(metrics: Iterable[Metric]) -> Any:
     """Return a pydantic model that has an optional gate for each of the metrics."""
     fields: dict[str, Any] = {
         name: (GateSpec | None, Field(None, description=f"A gate: {METRICS[name].meaning}."))
         for name in metrics
-        if name in _GATED_METRICS
+        if name in _GATEABLE_METRIC_NAMES
     }
-    return create_model("MetricGates", __base__=_MetricGates, **fields)
+    return create_model("MetricGates", __base__=_MetricGatesBaseModel, **fields)
 
 
-class ClassGatesSpec(_define_gates(CLASS_METRICS)):  # type: ignore[misc]
+class ClassGatesSpec(_create_gates_pydantic_model(PER_CLASS_METRIC_NAMES)):  # type: ignore[misc]
     """The gates on one class of records, by metric."""
 
 
-class RungGatesSpec(_define_gates(RUNG_METRICS)):  # type: ignore[misc]
+class RungGatesSpec(_create_gates_pydantic_model(PER_RUNG_METRIC_NAMES)):  # type: ignore[misc]
     """The gates on the findings at one rung of the evidence ladder and above, by metric."""
 
 
-class StageGatesSpec(_define_gates(METRICS)):  # type: ignore[misc]
+class StageGatesSpec(_create_gates_pydantic_model(METRICS)):  # type: ignore[misc]
     """The gates that an arm's rehearsal must pass, by metric."""
 
 
-def _refuse_top_rung(rung: object) -> object:
+def _refuse_gate_on_top_rung(rung: object) -> object:
     if rung == "execution_confirmed":
         cause = "only a true finding is ever confirmed, so no alarm there could be false."
-        raise BadKey("", cause, "Gate demonstrated_rate instead.")
+        raise InvalidTomlValue("", cause, "Gate demonstrated_rate instead.")
     return rung
 
 
-_Rung = Annotated[
-    Literal["model_corroborated", "model_entailed"], BeforeValidator(_refuse_top_rung)
+_GateableRungName = Annotated[
+    Literal["model_corroborated", "model_entailed"], BeforeValidator(_refuse_gate_on_top_rung)
 ]
 
 
 class GatesSpec(StageGatesSpec, use_attribute_docstrings=True):  # type: ignore[call-arg]
     """The gates that an arm must pass in each claimed scope, by metric."""
 
-    classes: dict[String, ClassGatesSpec] | None = None
+    classes: dict[StrictStrAcceptingPaths, ClassGatesSpec] | None = None
     """The gates on single classes of records, by class."""
-    rungs: dict[_Rung, RungGatesSpec] = {}
+    rungs: dict[_GateableRungName, RungGatesSpec] = {}
     """The gates on the findings at a rung and above, by rung."""
 
 
-class GateBounds(NamedTuple):
+class GateBoundsByMetric(NamedTuple):
     """Each gated metric's bound, and the units of the gates that state one."""
 
     bounds: dict[Metric, str]
-    units: dict[Metric, Unit]
+    units: dict[Metric, IndependenceUnit]
 
 
-def build_gates(spec: TomlModel | None, *, has_findings: bool) -> GateBounds:
-    gates = GateBounds({}, {})
-    for metric in _GATED_METRICS:
+def build_gate_bounds_from_spec(
+    spec: TomlModel | None, *, has_findings: bool
+) -> GateBoundsByMetric:
+    gates = GateBoundsByMetric({}, {})
+    for metric in _GATEABLE_METRIC_NAMES:
         if not (gate := getattr(spec, metric, None)):
             continue
         if metric == "precision" and has_findings:
             if gate.count_unmatched is None:
-                raise BadKey(
+                raise InvalidTomlValue(
                     metric,
                     "it must say whether findings that answer no case count as false.",
                     "Add count_unmatched = true or count_unmatched = false inside the braces. "
@@ -106,7 +120,7 @@ def build_gates(spec: TomlModel | None, *, has_findings: bool) -> GateBounds:
                 )
         elif gate.count_unmatched is not None:
             cause = "only a detector's precision has this key."
-            raise BadKey(f"{metric}.count_unmatched", cause, "Take it out.")
+            raise InvalidTomlValue(f"{metric}.count_unmatched", cause, "Take it out.")
         gated = "precision_with_unmatched" if gate.count_unmatched else metric
         gates.bounds[gated] = gate.at_least or gate.at_most
         if gate.unit:
@@ -114,14 +128,16 @@ def build_gates(spec: TomlModel | None, *, has_findings: bool) -> GateBounds:
     return gates
 
 
-def build_class_gates(spec: GatesSpec) -> Iterator[ClassGate]:
+def build_per_class_gates(spec: GatesSpec) -> Iterator[ClassGate]:
     first_spellings: dict[str, str] = {}
     for key, table in sorted((spec.classes or {}).items()):
-        with at_key(f"gates.classes.{key}"):
-            name = parse_class_name(key)
+        with prefix_errors_with_toml_key(f"gates.classes.{key}"):
+            name = normalize_class_label(key)
             if first_spellings.setdefault(name, key) != key:
-                raise BadKey("", f'it is the class "{first_spellings[name]}" again.', "Keep one.")
-            bounds, units = build_gates(table, has_findings=False)
+                raise InvalidTomlValue(
+                    "", f'it is the class "{first_spellings[name]}" again.', "Keep one."
+                )
+            bounds, units = build_gate_bounds_from_spec(table, has_findings=False)
         for metric in ("precision", "recall"):
             if metric in bounds:
                 yield ClassGate(name, metric, bounds[metric], units.get(metric))
@@ -129,6 +145,6 @@ def build_class_gates(spec: GatesSpec) -> Iterator[ClassGate]:
 
 def build_rung_gates(spec: GatesSpec) -> Iterator[RungGate]:
     for rung, table in sorted(spec.rungs.items()):
-        with at_key(f"gates.rungs.{rung}"):
-            bounds, units = build_gates(table, has_findings=True)
+        with prefix_errors_with_toml_key(f"gates.rungs.{rung}"):
+            bounds, units = build_gate_bounds_from_spec(table, has_findings=True)
         yield from (RungGate(rung, metric, bounds[metric], units.get(metric)) for metric in bounds)

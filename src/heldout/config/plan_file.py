@@ -7,38 +7,50 @@ from typing import Annotated
 from msgspec.structs import replace
 from pydantic import Discriminator, Field, StrictBool, StrictInt, Tag
 
-from heldout.config.arm_specs import ArmSpec, CombinedArmSpec, build_arm, build_combination
-from heldout.config.gate_specs import GatesSpec, build_class_gates, build_gates, build_rung_gates
+from heldout.config.arm_specs import (
+    ArmSpec,
+    CombinedArmSpec,
+    build_arm_from_spec,
+    build_combined_arm,
+)
+from heldout.config.gate_specs import (
+    GatesSpec,
+    build_gate_bounds_from_spec,
+    build_per_class_gates,
+    build_rung_gates,
+)
 from heldout.config.toml_model import (
     OTHER_TAG,
     TABLE_TAG,
-    BadKey,
-    Number,
-    Proportion,
-    String,
+    IndependenceUnitName,
+    InvalidTomlValue,
+    StrFloatOrDecimal,
+    StrictStrAcceptingPaths,
     TomlModel,
+    TomlValueOrTable,
     TrimmedText,
-    UnitName,
-    ValueOrTable,
-    at_key,
-    parse_decimal,
-    parse_with,
+    ZeroToOneProportion,
+    make_decimal_validator,
+    make_validator_from_parser,
+    prefix_errors_with_toml_key,
     sort_unique,
 )
 from heldout.custody.plans.metrics import METRICS, Metric
 from heldout.custody.plans.terms import (
-    CONFIDENCE_PATTERN,
+    CONFIDENCE_LEVEL_PATTERN,
     SCORING_VERSION,
-    ComparisonTerms,
-    MatchingRule,
-    MinimumCases,
+    BaselineComparisonSettings,
+    FindingToCaseMatchSettings,
+    MinimumCaseCounts,
     Terms,
 )
-from heldout.custody.populations.census import WHOLE_SCOPE
-from heldout.custody.populations.kinds import find_kind_rules
+from heldout.custody.populations.census import WHOLE_POPULATION_SCOPE_NAME
+from heldout.custody.populations.kinds import find_population_kind_rules
 from heldout.files import spelling
 
-_Difference = Annotated[Number, parse_decimal(r"0|0\.[0-9]{0,11}[1-9]", "from 0 to under 1")]
+_ComparisonMarginFraction = Annotated[
+    StrFloatOrDecimal, make_decimal_validator(r"0|0\.[0-9]{0,11}[1-9]", "from 0 to under 1")
+]
 _CaseCount = Annotated[StrictInt, Field(ge=0, le=10**12)]
 
 
@@ -60,9 +72,11 @@ class CompareSpec(TomlModel):
     """The name of the arm that is to ship."""
     baseline: TrimmedText
     """The name of the arm that the candidate is compared with."""
-    margin: _Difference | None = None
+    margin: _ComparisonMarginFraction | None = None
     """How much worse than the baseline the candidate may be, such as 0.03."""
-    better_by: ValueOrTable[_Difference, dict[Metric, _Difference]] = {}
+    better_by: TomlValueOrTable[
+        _ComparisonMarginFraction, dict[Metric, _ComparisonMarginFraction]
+    ] = {}
     """How much better the candidate must be, on every gated metric or by metric."""
     lower_cost: StrictBool = False
     """Whether the candidate's recorded cost must be below the baseline's."""
@@ -79,84 +93,111 @@ class MinimumSpec(TomlModel):
     """The fewest cases in each slice."""
 
 
-def _choose_arm_model(arm: object) -> str:
+def _choose_plain_or_combined_arm_tag(arm: object) -> str:
     keys = dict(arm) if isinstance(arm, Mapping | TomlModel) else {}
     return OTHER_TAG if keys.keys() & {"combine", "of", "engine"} else TABLE_TAG
 
 
-_AnyArm = Annotated[
+_PlainOrCombinedArmSpec = Annotated[
     Annotated[ArmSpec, Tag(TABLE_TAG)] | Annotated[CombinedArmSpec, Tag(OTHER_TAG)],
-    Discriminator(_choose_arm_model),
+    Discriminator(_choose_plain_or_combined_arm_tag),
 ]
 
 
 class PlanFile(TomlModel):
     """What is claimed, of which arms and on which population. A rehearsal needs only `arms`."""
 
-    name: Annotated[String, parse_with(spelling.parse_name, "a plan")] | None = None
+    name: (
+        Annotated[
+            StrictStrAcceptingPaths,
+            make_validator_from_parser(spelling.require_valid_name, "a plan"),
+        ]
+        | None
+    ) = None
     """The plan's name, of up to 64 letters, digits, dots, hyphens and underscores."""
-    population: Annotated[String, parse_with(spelling.parse_name, "a population")] | None = None
+    population: (
+        Annotated[
+            StrictStrAcceptingPaths,
+            make_validator_from_parser(spelling.require_valid_name, "a population"),
+        ]
+        | None
+    ) = None
     """The name of the frozen population that the plan will spend."""
-    scopes: list[Annotated[String, parse_with(spelling.parse_scope)]] | None = None
+    scopes: (
+        list[Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.parse_scope)]]
+        | None
+    ) = None
     """The claimed scopes, each as "family/ecosystem", or "all" for records."""
     accept_public: StrictBool = False
     """Whether a score on public labels may authorize."""
-    confidence: Annotated[Number, parse_decimal(CONFIDENCE_PATTERN, "from 0.5 to 0.999999")] = (
-        "0.95"
-    )
+    confidence: Annotated[
+        StrFloatOrDecimal, make_decimal_validator(CONFIDENCE_LEVEL_PATTERN, "from 0.5 to 0.999999")
+    ] = "0.95"
     """The confidence of the intervals, from 0.5 to 0.999999."""
     match: MatchSpec | None = None
     """The rule that matches a detector's findings to cases."""
     gates: GatesSpec | None = None
     """The bounds that an arm must clear for a GO."""
-    arms: dict[Annotated[String, parse_with(spelling.parse_name, "an arm")], _AnyArm] = {}
+    arms: dict[
+        Annotated[
+            StrictStrAcceptingPaths,
+            make_validator_from_parser(spelling.require_valid_name, "an arm"),
+        ],
+        _PlainOrCombinedArmSpec,
+    ] = {}
     """The detectors or classifiers to measure, by name."""
     require_blind: StrictBool = False
     """Whether every arm must be run by `heldout run`, so that nobody sees its output."""
-    tolerated_failures: Proportion = "0"
+    tolerated_failures: ZeroToOneProportion = "0"
     """The share of a run's inputs that may overrun, or fail twice."""
     compare: CompareSpec | None = None
     """The comparison of a candidate arm with a baseline."""
     minimum: MinimumSpec | None = None
     """The fewest cases that the population must have in each claimed scope."""
-    blocking_slices: list[Annotated[String, parse_with(spelling.parse_slice_name)]] = []
+    blocking_slices: list[
+        Annotated[StrictStrAcceptingPaths, make_validator_from_parser(spelling.parse_slice_name)]
+    ] = []
     """The slices that must each pass every gate and comparison."""
-    unit: UnitName | None = None
+    unit: IndependenceUnitName | None = None
     """What counts as independent in the intervals, by default as the population says."""
     candidate: TrimmedText | None = None
     """The one arm that may be authorized, in a plan with no `compare`."""
 
 
-def build_terms(
+def build_plan_terms(
     plan: PlanFile, folder: Path, required: tuple[str, ...], scope: str | None, *, hashes: bool
 ) -> Terms:
     """Return a plan's stored terms. `scope` is claimed if the plan names no scopes."""
     gates = plan.gates or GatesSpec()
     if plan.scopes is None and (scope or gates.accuracy or gates.classes is not None):
-        plan = plan.model_copy(update={"scopes": [scope or WHOLE_SCOPE]})
+        plan = plan.model_copy(update={"scopes": [scope or WHOLE_POPULATION_SCOPE_NAME]})
     for key in required:
         if not (gates.model_fields_set if key == "gates" else getattr(plan, key)):
-            raise BadKey(
+            raise InvalidTomlValue(
                 key, "it is missing or empty.", "A plan needs it. See docs/reference/plans.md."
             )
     scopes = sort_unique(plan.scopes or ())
-    with at_key("gates"):
-        scope_gates = build_gates(gates, has_findings=find_kind_rules(scopes).has_findings)
+    with prefix_errors_with_toml_key("gates"):
+        scope_gates = build_gate_bounds_from_spec(
+            gates, has_findings=find_population_kind_rules(scopes).has_findings
+        )
     plain_arms = sorted(name for name, spec in plan.arms.items() if isinstance(spec, ArmSpec))
     arms, combined = {}, {}
     for name, spec in sorted(plan.arms.items()):
-        with at_key(f"arms.{name}"):
+        with prefix_errors_with_toml_key(f"arms.{name}"):
             if isinstance(spec, ArmSpec):
-                arms[name] = build_arm(spec, name, folder, scopes, scope_gates, hashes=hashes)
+                arms[name] = build_arm_from_spec(
+                    spec, name, folder, scopes, scope_gates, hashes=hashes
+                )
             else:
-                combined[name] = build_combination(spec, plain_arms)
+                combined[name] = build_combined_arm(spec, plain_arms)
     minimum = dict(plan.minimum or ())
     terms = Terms(
         name=plan.name or "rehearsal",
         population=plan.population or "development",
         scopes=scopes,
         accept_public=plan.accept_public,
-        match=MatchingRule(**dict(plan.match or MatchSpec())),
+        match=FindingToCaseMatchSettings(**dict(plan.match or MatchSpec())),
         gates=scope_gates.bounds,
         confidence=str(plan.confidence),
         arms=arms,
@@ -164,27 +205,31 @@ def build_terms(
         require_blind=plan.require_blind,
         tolerated_failures=None if plan.tolerated_failures == "0" else str(plan.tolerated_failures),
         combined=combined or None,
-        class_gates=tuple(build_class_gates(gates)),
-        minimum=MinimumCases(**minimum) if any(minimum.values()) else None,
+        class_gates=tuple(build_per_class_gates(gates)),
+        minimum=MinimumCaseCounts(**minimum) if any(minimum.values()) else None,
         blocking_slices=sort_unique(filter(None, plan.blocking_slices)),
         rung_gates=tuple(build_rung_gates(gates)),
         unit=plan.unit,
         gate_units=scope_gates.units or None,
         candidate=plan.candidate,
     )
-    return replace(terms, compare=_build_compare(plan.compare, terms)) if plan.compare else terms
+    return (
+        replace(terms, compare=_build_arm_comparison_terms(plan.compare, terms))
+        if plan.compare
+        else terms
+    )
 
 
-def _build_compare(spec: CompareSpec, terms: Terms) -> ComparisonTerms:
+def _build_arm_comparison_terms(spec: CompareSpec, terms: Terms) -> BaselineComparisonSettings:
     if isinstance(spec.better_by, dict):
         better_by = {name: str(spec.better_by[name]) for name in METRICS if name in spec.better_by}
     else:
-        better_by = {g.metric: str(spec.better_by) for g in terms.list_gates() if not g.rung}
+        better_by = {g.metric: str(spec.better_by) for g in terms.list_plan_gates() if not g.rung}
     is_better_on_all = better_by and not isinstance(spec.better_by, dict)
     if spec.margin is None and not is_better_on_all:
         advice = "Give how much worse will do, such as 0.03."
-        raise BadKey("compare.margin", "it is missing.", advice)
+        raise InvalidTomlValue("compare.margin", "it is missing.", advice)
     margin = str(spec.margin or 0)
-    return ComparisonTerms(
+    return BaselineComparisonSettings(
         spec.candidate, spec.baseline, margin, spec.lower_cost, better_by or None
     )

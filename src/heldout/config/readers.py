@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, Union
 
-from heldout.custody.plans.contracts import Contract
-from heldout.custody.plans.criteria import EvidencePolicy
+from heldout.custody.plans.contracts import DetectorEvidenceContract
+from heldout.custody.plans.criteria import ReleaseEvidencePolicy
 from heldout.custody.plans.terms import Terms
 from heldout.errors import BadInput, format_list
 from heldout.files.file_io import read_toml
@@ -23,105 +23,112 @@ if TYPE_CHECKING:
     from heldout.config.policy_files import PolicyFile, RequestFile
     from heldout.config.toml_model import TomlModel
 
-PlanSource = Union[PathName, Mapping[str, Any], "PlanFile"]
-ContractSource = Union[PathName, Mapping[str, Any], "ContractFile"]
-PolicySource = Union[PathName, Mapping[str, Any], "PolicyFile"]
-RequestSource = Union[PathName, Mapping[str, Any], "RequestFile"]
-_Model = TypeVar("_Model", bound="TomlModel")
+PlanPathDictOrModel = Union[PathName, Mapping[str, Any], "PlanFile"]
+ContractPathDictOrModel = Union[PathName, Mapping[str, Any], "ContractFile"]
+PolicyPathDictOrModel = Union[PathName, Mapping[str, Any], "PolicyFile"]
+RequestPathDictOrModel = Union[PathName, Mapping[str, Any], "RequestFile"]
+_TomlModelT = TypeVar("_TomlModelT", bound="TomlModel")
 
 
-def read_plan(
-    source: PlanSource,
+def read_plan_terms(
+    source: PlanPathDictOrModel,
     *,
     rehearsal: bool = False,
     draft: bool = False,
     default_scope: str | None = None,
 ) -> Terms:
     """Return a plan's terms. A rehearsal needs only arms, and a draft only scopes and gates."""
-    from heldout.config.plan_file import PlanFile, build_terms
-    from heldout.config.toml_model import BadKey
+    from heldout.config.plan_file import PlanFile, build_plan_terms
+    from heldout.config.toml_model import InvalidTomlValue
 
     required = ("scopes", "gates") if draft else ("name", "population", "scopes", "gates", "arms")
-    hashes, folder = not (rehearsal or draft), find_base_folder(source)
-    with _load_model(PlanFile, source, "plan", hashes=hashes) as plan:
-        terms = build_terms(
+    hashes, folder = not (rehearsal or draft), find_config_file_folder(source)
+    with _load_validated_toml_model(PlanFile, source, "plan", hashes=hashes) as plan:
+        terms = build_plan_terms(
             plan, folder, ("arms",) if rehearsal else required, default_scope, hashes=hashes
         )
         if not draft:
             for key, cause in (
-                terms.find_arm_contradictions() if rehearsal else terms.find_contradictions()
+                terms.find_arm_contradictions() if rehearsal else terms.find_plan_contradictions()
             ):
-                raise BadKey(key, cause, "See docs/reference/plans.md.")
+                raise InvalidTomlValue(key, cause, "See docs/reference/plans.md.")
         return terms
 
 
-def read_contract(source: ContractSource, folder: Path) -> Contract:
+def read_evidence_contract(
+    source: ContractPathDictOrModel, folder: Path
+) -> DetectorEvidenceContract:
     """Return a contract, given a shipped one's name, a .toml path from `folder`, or its content."""
-    from heldout.config.contract_file import ContractFile, build_contract
-    from heldout.config.toml_model import require_plain_text
+    from heldout.config.contract_file import ContractFile, build_evidence_contract
+    from heldout.config.toml_model import require_short_printable_text
 
-    if is_path(source):
-        name, shipped = str(source), list_shipped_contracts()
+    if is_str_or_pathlike(source):
+        name, shipped = str(source), list_builtin_contract_files()
         is_file = name.lower().endswith(".toml")
         if not is_file and name not in shipped:
             cause = f"heldout ships no contract {quote_value(name)}, only {format_list(shipped)}."
             raise BadInput("bad_contract", cause, "Give one of those, or the path of a .toml file.")
-        source = folder / require_plain_text(name) if is_file else shipped[name]
-    with _load_model(ContractFile, source, "contract") as contract:
-        return build_contract(contract)
+        source = folder / require_short_printable_text(name) if is_file else shipped[name]
+    with _load_validated_toml_model(ContractFile, source, "contract") as contract:
+        return build_evidence_contract(contract)
 
 
-def read_policy(source: PolicySource) -> EvidencePolicy:
-    from heldout.config.policy_files import PolicyFile, build_policy
+def read_evidence_policy(source: PolicyPathDictOrModel) -> ReleaseEvidencePolicy:
+    from heldout.config.policy_files import PolicyFile, build_evidence_policy
 
-    with _load_model(PolicyFile, source, "policy") as policy:
-        return build_policy(policy)
+    with _load_validated_toml_model(PolicyFile, source, "policy") as policy:
+        return build_evidence_policy(policy)
 
 
-def read_request(source: RequestSource) -> "RequestFile":
+def read_shipping_decision_request(source: RequestPathDictOrModel) -> "RequestFile":
     """Return a request for a decision, with its evidence's paths from the current folder."""
     from heldout.config.policy_files import RequestFile
 
-    with _load_model(RequestFile, source, "request") as request:
-        folder, items = find_base_folder(source), request.evidence
+    with _load_validated_toml_model(RequestFile, source, "request") as request:
+        folder, items = find_config_file_folder(source), request.evidence
         items[:] = [item.model_copy(update={"path": str(folder / item.path)}) for item in items]
         return request
 
 
-def list_shipped_contracts() -> dict[str, Path]:
+def list_builtin_contract_files() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).parent.glob("contracts/*.toml"))}
 
 
-def is_path(source: object) -> TypeGuard[PathName]:
+def is_str_or_pathlike(source: object) -> TypeGuard[PathName]:
     return isinstance(source, str | os.PathLike)
 
 
-def find_base_folder(source: object) -> Path:
+def find_config_file_folder(source: object) -> Path:
     """Return where a file's relative paths start: its folder, or for a dict the current one."""
-    return Path(source).parent if is_path(source) else Path()
+    return Path(source).parent if is_str_or_pathlike(source) else Path()
 
 
-def describe_source(source: object, noun: str = "plan") -> str:
+def name_config_file_for_errors(source: object, noun: str = "plan") -> str:
     """Return what an error calls a file: its path, or for a dict or a model "the plan"."""
-    return str(Path(source)) if is_path(source) else f"the {noun}"
+    return str(Path(source)) if is_str_or_pathlike(source) else f"the {noun}"
 
 
 @contextmanager
-def _load_model(model: type[_Model], source: object, noun: str, **flags: bool) -> Iterator[_Model]:
+def _load_validated_toml_model(
+    model: type[_TomlModelT], source: object, noun: str, **flags: bool
+) -> Iterator[_TomlModelT]:
     """Yield a file as a model. Turn its errors, and the block's, into BadInput naming the file."""
     from pydantic import ValidationError
 
-    from heldout.config.toml_model import BadKey, explain_error
+    from heldout.config.toml_model import InvalidTomlValue, explain_pydantic_error
     from heldout.redaction import redact_secrets
 
-    content = read_toml(Path(source)) if is_path(source) else source
+    content = read_toml(Path(source)) if is_str_or_pathlike(source) else source
     if not isinstance(content, Mapping | model):
         advice = f"Give the path of a TOML file, a dict or a {model.__name__}."
         raise BadInput(f"bad_{noun}", f"The {noun} has the type {type(source).__name__}.", advice)
     try:
         yield model.model_validate(content, context=flags)
-    except (ValidationError, BadKey) as error:
-        fault = error if isinstance(error, BadKey) else explain_error(error)
+    except (ValidationError, InvalidTomlValue) as error:
+        fault = error if isinstance(error, InvalidTomlValue) else explain_pydantic_error(error)
         reason = f"bad_{noun}" if fault.reason == "bad_value" else fault.reason
-        message = f"{describe_source(source, noun)}, {redact_secrets(fault.key)}: {fault.message}"
+        message = (
+            f"{name_config_file_for_errors(source, noun)}, {redact_secrets(fault.key)}: "
+            f"{fault.message}"
+        )
         raise BadInput(reason, message, fault.advice) from None

@@ -21,19 +21,19 @@ from pydantic import (
     model_validator,
 )
 
-from heldout.custody.plans.arms import FRACTION_PATTERN
-from heldout.custody.populations.census import Unit
+from heldout.custody.plans.arms import ZERO_TO_ONE_DECIMAL_PATTERN
+from heldout.custody.populations.census import IndependenceUnit
 from heldout.errors import BadInput, format_list
 from heldout.files import spelling
 from heldout.files.build_digests import parse_sha256
-from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
 from heldout.redaction import redact_secrets
 
-_Other = TypeVar("_Other")
-_Table = TypeVar("_Table")
+_NonTableValueT = TypeVar("_NonTableValueT")
+_TomlTableT = TypeVar("_TomlTableT")
 # The parts of pydantic's error locations that are not keys of the file.
 KEY_TAG, TABLE_TAG, OTHER_TAG = "[key]", "[table]", "[other]"
-_REQUIREMENTS = {
+_PHRASES_BY_PYDANTIC_ERROR_TYPE = {
     "string_type": "be text in quotes",
     "bool_type": "be true or false",
     "int_type": "be a whole number",
@@ -46,7 +46,7 @@ _REQUIREMENTS = {
 }
 
 
-class BadKey(BadInput, ValueError):
+class InvalidTomlValue(BadInput, ValueError):
     """A refused value and its dotted key. It is a ValueError so that pydantic will locate it."""
 
     def __init__(self, key: str, cause: str, advice: str, reason: str = "bad_value") -> None:
@@ -59,13 +59,13 @@ class BadKey(BadInput, ValueError):
 
 
 @contextmanager
-def at_key(key: str) -> Iterator[None]:
+def prefix_errors_with_toml_key(key: str) -> Iterator[None]:
     """Add `key` to the front of the dotted key of any BadInput that the block raises."""
     try:
         yield
     except BadInput as error:
         dotted = ".".join(filter(None, [key, getattr(error, "key", "")]))
-        raise BadKey(dotted, error.message, error.advice, error.reason) from None
+        raise InvalidTomlValue(dotted, error.message, error.advice, error.reason) from None
 
 
 class TomlModel(BaseModel):
@@ -82,38 +82,44 @@ class TomlModel(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, table: Any) -> Any:
+    def _refuse_unknown_or_missing_fields(cls, table: Any) -> Any:
         if not isinstance(table, Mapping):
             return table
         for key in table:
             if key not in cls.model_fields:
-                raise _explain_unknown_key(str(key), cls.model_fields)
+                raise _make_unknown_toml_key_error(str(key), cls.model_fields)
         for key, field in cls.model_fields.items():
             if field.is_required() and table.get(key) is None:
-                raise BadKey(key, "it is missing.", f"Add it. {field.description}")
+                raise InvalidTomlValue(key, "it is missing.", f"Add it. {field.description}")
         return {key: value for key, value in table.items() if value is not None}
 
     @model_serializer(mode="wrap")
-    def _omit_unset_keys(self, dump: Any) -> Any:
+    def _serialize_without_unset_fields(self, dump: Any) -> Any:
         return {key: value for key, value in dump(self).items() if key in self.model_fields_set}
 
 
-def explain_error(invalid: ValidationError) -> BadKey:
+def explain_pydantic_error(invalid: ValidationError) -> InvalidTomlValue:
     """Return pydantic's first error as a dotted key, a cause and advice in plain words."""
     error = invalid.errors()[0]
     context, last = error.get("ctx", {}), error["loc"][-1] if error["loc"] else ""
     keys = [key for key in error["loc"] if key not in ("", KEY_TAG, TABLE_TAG, OTHER_TAG)]
     choices = re.findall(r"'(\w+)'", context.get("expected", ""))
-    if isinstance(context.get("error"), BadKey):
-        fault: BadKey = context["error"]
+    if isinstance(context.get("error"), InvalidTomlValue):
+        fault: InvalidTomlValue = context["error"]
     elif choices and last == KEY_TAG:
-        keys, fault = keys[:-1], _explain_unknown_key(str(error["input"]), choices)
+        keys, fault = keys[:-1], _make_unknown_toml_key_error(str(error["input"]), choices)
     elif choices:
-        fault = BadKey("", "there is no such choice.", f"Use one of: {format_list(choices)}.")
+        fault = InvalidTomlValue(
+            "", "there is no such choice.", f"Use one of: {format_list(choices)}."
+        )
     else:
         subject = "each key" if last == KEY_TAG else "each item" if type(last) is int else "this"
-        requirement = _REQUIREMENTS.get(error["type"], "be a value that TOML can hold")
-        fault = BadKey("", f"{subject} must {requirement.format(**context)}.", "Correct it.")
+        requirement = _PHRASES_BY_PYDANTIC_ERROR_TYPE.get(
+            error["type"], "be a value that TOML can hold"
+        )
+        fault = InvalidTomlValue(
+            "", f"{subject} must {requirement.format(**context)}.", "Correct it."
+        )
     # A position in a list is named only where a key follows it: "evidence 2, path".
     for key in reversed(keys):
         if isinstance(key, str):
@@ -123,18 +129,18 @@ def explain_error(invalid: ValidationError) -> BadKey:
     return fault
 
 
-def _explain_unknown_key(key: str, known: Collection[str]) -> BadKey:
+def _make_unknown_toml_key_error(key: str, known: Collection[str]) -> InvalidTomlValue:
     close = get_close_matches(key.lower(), known, 1)
     advice = f'Did you mean "{close[0]}"?' if close else f"Use: {format_list(known, 30)}."
-    return BadKey(key, "there is no such key here.", advice)
+    return InvalidTomlValue(key, "there is no such key here.", advice)
 
 
-def parse_with(parser: Callable[..., Any], *arguments: str) -> AfterValidator:
+def make_validator_from_parser(parser: Callable[..., Any], *arguments: str) -> AfterValidator:
     """Return a pydantic validator that calls `parser` and reports the BadInput that it raises."""
-    return AfterValidator(at_key("")(lambda value: parser(value, *arguments)))
+    return AfterValidator(prefix_errors_with_toml_key("")(lambda value: parser(value, *arguments)))
 
 
-def parse_decimal(pattern: str, span: str) -> BeforeValidator:
+def make_decimal_validator(pattern: str, span: str) -> BeforeValidator:
     """Return a pydantic validator that gives a number's exact digits, if they match `pattern`."""
 
     def parse(value: object) -> str:
@@ -144,24 +150,28 @@ def parse_decimal(pattern: str, span: str) -> BeforeValidator:
             is_number and re.fullmatch(pattern, digits := spelling.format_decimal(Decimal(text)))
         ):
             cause = f"{spelling.quote_value(redact_secrets(text))} is not a number {span}."
-            raise BadKey("", cause, "Correct it.")
+            raise InvalidTomlValue("", cause, "Correct it.")
         return digits
 
     return BeforeValidator(parse)
 
 
-def require_plain_text(text: str) -> str:
-    if not 0 < len(text) <= MAX_TEXT_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
-        cause = f"text is empty, has a control character, or is over {MAX_TEXT_CHARS} characters."
-        raise BadKey("", cause, "Correct it.")
-    return require_no_secret(text)
+def require_short_printable_text(text: str) -> str:
+    if not 0 < len(text) <= MAX_TEXT_FIELD_CHARS or re.search(r"[\x00-\x1f\ud800-\udfff]", text):
+        cause = (
+            f"text is empty, has a control character, or is over {MAX_TEXT_FIELD_CHARS} characters."
+        )
+        raise InvalidTomlValue("", cause, "Correct it.")
+    return require_no_secret_in_text(text)
 
 
-def require_no_secret(text: str) -> str:
+def require_no_secret_in_text(text: str) -> str:
     # A setting cannot be redacted and still work.
     if redact_secrets(text) != text:
         cause = "it holds what looks like a secret, and anyone with the ledger could read it."
-        raise BadKey("", cause, "Take it out. An arm gets a secret through pass_environment.")
+        raise InvalidTomlValue(
+            "", cause, "Take it out. An arm gets a secret through pass_environment."
+        )
     return text
 
 
@@ -171,24 +181,33 @@ def sort_unique(items: Iterable[Any]) -> tuple[Any, ...]:
 
 def _parse_sha256(text: str) -> str:
     if not (digest := parse_sha256(text)):
-        raise BadKey("", "this is not a SHA-256.", "Write its 64 hex digits.")
+        raise InvalidTomlValue("", "this is not a SHA-256.", "Write its 64 hex digits.")
     return digest
 
 
-ANY_CASE = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-String = Annotated[
+LOWERCASING_VALIDATOR = BeforeValidator(
+    lambda word: word.strip().lower() if isinstance(word, str) else word
+)
+StrictStrAcceptingPaths = Annotated[
     StrictStr, BeforeValidator(lambda v: os.fspath(v) if isinstance(v, os.PathLike) else v)
 ]
-PlainText = Annotated[String, parse_with(require_plain_text)]
-TrimmedText = Annotated[String, parse_with(str.strip), parse_with(require_plain_text)]
-Sha256 = Annotated[TrimmedText, parse_with(_parse_sha256)]
-Number = str | float | Decimal
-Proportion = Annotated[
-    Number, parse_decimal(FRACTION_PATTERN, "from 0 to 1, with at most 12 places")
+ShortPrintableText = Annotated[
+    StrictStrAcceptingPaths, make_validator_from_parser(require_short_printable_text)
 ]
-UnitName = Annotated[Unit, ANY_CASE]
-ValueOrTable = Annotated[
-    Annotated[_Other, Tag(OTHER_TAG)] | Annotated[_Table, Tag(TABLE_TAG)],
+TrimmedText = Annotated[
+    StrictStrAcceptingPaths,
+    make_validator_from_parser(str.strip),
+    make_validator_from_parser(require_short_printable_text),
+]
+Sha256HexText = Annotated[TrimmedText, make_validator_from_parser(_parse_sha256)]
+StrFloatOrDecimal = str | float | Decimal
+ZeroToOneProportion = Annotated[
+    StrFloatOrDecimal,
+    make_decimal_validator(ZERO_TO_ONE_DECIMAL_PATTERN, "from 0 to 1, with at most 12 places"),
+]
+IndependenceUnitName = Annotated[IndependenceUnit, LOWERCASING_VALIDATOR]
+TomlValueOrTable = Annotated[
+    Annotated[_NonTableValueT, Tag(OTHER_TAG)] | Annotated[_TomlTableT, Tag(TABLE_TAG)],
     Discriminator(lambda value: TABLE_TAG if isinstance(value, Mapping) else OTHER_TAG),
 ]
 """A key that holds either a table or another value. Only the form that was given is checked."""

@@ -9,28 +9,28 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.curation.curate_commands import CurationArgument
+from heldout.curation.curate_commands import CurationNameCliArgument
 from heldout.errors import BadInput, format_count
-from heldout.escaping import escape_controls
-from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.escaping import escape_control_characters
+from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
 from heldout.terminal import text
 from heldout.terminal.command import CommandOutput
 from heldout.terminal.progress_meter import pause_progress_bar
 
 if TYPE_CHECKING:
-    from heldout.curation.attest import CandidateDetails, ReviewSession
+    from heldout.curation.attest import CandidateCaseWithReviews, CandidateReviewSession
     from heldout.curation.review_answers import Answers
 
-_REVIEW_QUESTIONS = {
+_CANDIDATE_REVIEW_QUESTIONS = {
     "defect_is_there": "Is the defect there, before the fix?",
     "fix_removes_it": "Does the fix remove it?",
     "is_reachable": "Is it reachable in this repository?",
 }
 
 
-def review_candidates(
+def review_candidate_cases_command(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
     table: Annotated[
         str | None, typer.Option(metavar="FILE", help="A table from `curate sheet`, filled in.")
@@ -46,16 +46,16 @@ def review_candidates(
     if table:
         done = attest.attest(ledger, name, table, conflicts=conflicts)
     else:
-        session = attest.ReviewSession(ledger, name, conflicts=conflicts)
-        _ask_for_reviews(session, again or [])
-        done = session.summarize_reviews()
+        session = attest.CandidateReviewSession(ledger, name, conflicts=conflicts)
+        _prompt_to_review_each_candidate(session, again or [])
+        done = session.count_saved_and_waiting_reviews()
     line = f"Recorded {format_count(done.reviews, 'review')}. Waiting: {done.waiting}."
-    return CommandOutput(done, [line, *text.format_next_steps(done.next)])
+    return CommandOutput(done, [line, *text.format_next_command_hints(done.next)])
 
 
-def write_review_sheet(
+def write_review_csv_command(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     folder: Annotated[str, typer.Argument(metavar="FOLDER", help="A new folder to write to.")],
 ) -> CommandOutput:
     """Write a review table to fill in, and the diff of each waiting candidate, to a folder."""
@@ -65,13 +65,19 @@ def write_review_sheet(
     command = f"heldout curate review {name} --table {shlex.quote(written.table)} --conflicts none"
     lines = [
         f"Wrote {written.table}, and the diffs of {format_count(written.candidates, 'candidate')}.",
-        *text.format_cautions(["These are labels, unsealed. Delete the folder when you are done."]),
-        *text.format_next_step(command, "once you have filled in the three answers with yes or no"),
+        *text.format_warning_lines(
+            ["These are labels, unsealed. Delete the folder when you are done."]
+        ),
+        *text.format_next_command_hint(
+            command, "once you have filled in the three answers with yes or no"
+        ),
     ]
     return CommandOutput(written, lines)
 
 
-def list_candidates(ledger: Connection, name: CurationArgument) -> CommandOutput:
+def list_candidate_cases_command(
+    ledger: Connection, name: CurationNameCliArgument
+) -> CommandOutput:
     """List each candidate's review state, and each exclusion's reason. This shows labels."""
     from heldout.curation import attest
 
@@ -94,14 +100,14 @@ def list_candidates(ledger: Connection, name: CurationArgument) -> CommandOutput
             yield ""
             rows = ((row.advisory, row.reason, row.detail) for row in found.exclusions)
             yield from text.format_table(("excluded", "reason", "why"), rows)
-        yield from text.format_next_step(f"heldout curate status {name}")
+        yield from text.format_next_command_hint(f"heldout curate status {name}")
 
     return CommandOutput(found, lines())
 
 
-def attach_model_opinion(
+def attach_llm_opinion_to_candidate(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     candidate: Annotated[str, typer.Argument(metavar="CANDIDATE", help="Its id or advisory id.")],
     file: Annotated[str, typer.Argument(metavar="FILE", help="What the model said, as text.")],
     model: Annotated[str, typer.Option(help="The model's name and version.")],
@@ -111,79 +117,88 @@ def attach_model_opinion(
 
     done = attest.attach_opinion(ledger, name, candidate, file, model=model)
     line = "Attached the opinion." if done.events else "That opinion is already attached."
-    return CommandOutput(done, [line, *text.format_next_steps(done.next)])
+    return CommandOutput(done, [line, *text.format_next_command_hints(done.next)])
 
 
-class _SkipCandidate(Exception):
+class _ReviewerSkippedCandidateError(Exception):
     pass
 
 
-def _ask_for_reviews(session: "ReviewSession", again: list[str]) -> None:
+def _prompt_to_review_each_candidate(session: "CandidateReviewSession", again: list[str]) -> None:
     # The prompt is on standard error, so that --json still prints one value.
-    from heldout.curation.attest import describe_candidate, format_candidate
-    from heldout.curation.review_answers import find_candidate_id
+    from heldout.curation.attest import (
+        format_candidate_for_reviewer,
+        gather_candidate_review_details,
+    )
+    from heldout.curation.review_answers import resolve_candidate_case_id
 
     queue = [
-        find_candidate_id(session.curation, name) for name in again
-    ] or session.list_unreviewed()
+        resolve_candidate_case_id(session.curation, name) for name in again
+    ] or session.list_unreviewed_candidate_ids()
     for number, candidate_id in enumerate(queue, 1):
-        details = describe_candidate(session.curation, candidate_id)
+        details = gather_candidate_review_details(session.curation, candidate_id)
         if details.state != "waiting" and not again:
             continue
         pause_progress_bar()
-        title, *rest = format_candidate(details)
-        heading = text.Heading(f"[{number}/{len(queue)}] {title}")
+        title, *rest = format_candidate_for_reviewer(details)
+        heading = text.BoldHeadingLine(f"[{number}/{len(queue)}] {title}")
         text.print_lines(["", heading, *map(text.style_diff_line, rest), ""], sys.stderr)
         try:
-            session.record_answers(
-                [(candidate_id, _ask_for_answers(session, details, bool(again)))]
+            session.save_reviewer_answers(
+                [(candidate_id, _prompt_for_candidate_answers(session, details, bool(again)))]
             )
-        except _SkipCandidate:
+        except _ReviewerSkippedCandidateError:
             continue
         except EOFError:
             return
 
 
-def _ask_for_answers(
-    session: "ReviewSession", details: "CandidateDetails", again: bool
+def _prompt_for_candidate_answers(
+    session: "CandidateReviewSession", details: "CandidateCaseWithReviews", again: bool
 ) -> "Answers":
     from heldout.curation import review_answers
     from heldout.curation.licences import spdx
     from heldout.files import spelling
 
     fix, answers = details.candidate, review_answers.Answers(details.id)
-    if again or not session.curation.get_ecosystems(fix.repository):
+    if again or not session.curation.get_reviewer_chosen_ecosystems(fix.repository):
         question = "The repository's ecosystem: python, javascript or polyglot"
-        typed = _ask_until_valid(question, review_answers.parse_ecosystem, details.ecosystem)
-        ecosystem = review_answers.parse_ecosystem(typed)
+        typed = _ask_until_valid(
+            question, review_answers.parse_reviewer_ecosystem_answer, details.ecosystem
+        )
+        ecosystem = review_answers.parse_reviewer_ecosystem_answer(typed)
         if ecosystem == "polyglot":
             return answers._replace(ecosystem=ecosystem)
-        licence = _ask_until_valid("Its licence, in SPDX", spdx.parse_licence, details.licence)
+        licence = _ask_until_valid(
+            "Its licence, in SPDX", spdx.normalize_spdx_expression, details.licence
+        )
         answers = answers._replace(ecosystem=ecosystem or "", licence=licence)
-    for field, question in _REVIEW_QUESTIONS.items():
-        answer = spelling.parse_verdict(
-            _ask_until_valid(f"{question} y, n, s to skip or q to stop", _check_yes_or_no)
+    for field, question in _CANDIDATE_REVIEW_QUESTIONS.items():
+        answer = spelling.parse_true_false_verdict(
+            _ask_until_valid(f"{question} y, n, s to skip or q to stop", _require_yes_or_no_answer)
         )
         answers = answers._replace(**{field: answer})  # type: ignore[arg-type]
         if not answer:
             print("Why? Optional: ", end="", file=sys.stderr, flush=True)
-            return answers._replace(note=sys.stdin.readline().strip()[:MAX_TEXT_CHARS])
+            return answers._replace(note=sys.stdin.readline().strip()[:MAX_TEXT_FIELD_CHARS])
     picked = answers.ecosystem or details.ecosystem
     scopes = _ask_until_valid(
         "Its families or CWEs",
-        lambda words: review_answers.parse_families(session.curation, fix, words, picked),
-        fix.suggest_family(),
+        lambda words: review_answers.parse_vulnerability_families(
+            session.curation, fix, words, picked
+        ),
+        fix.suggest_vulnerability_family(),
     )
-    functions = review_answers.suggest_functions(fix)
-    if len(fix.list_function_names()) > 1:
+    functions = review_answers.suggest_functions_belonging_to_fix(fix)
+    if len(fix.list_patched_function_names()) > 1:
         question = "The functions that belong to the fix"
         functions = _ask_until_valid(
-            question, partial(review_answers.find_unrelated_functions, fix), functions
+            question, partial(review_answers.find_functions_unrelated_to_fix, fix), functions
         )
     return answers._replace(scopes=scopes, functions=functions)
 
 
-def _check_yes_or_no(answer: str) -> None:
+def _require_yes_or_no_answer(answer: str) -> None:
     if answer.casefold() not in ("y", "yes", "n", "no"):
         raise BadInput("bad_value", "That is neither yes nor no.", "Type y or n.")
 
@@ -191,15 +206,15 @@ def _check_yes_or_no(answer: str) -> None:
 def _ask_until_valid(question: str, check: Callable[[str], object], default: str = "") -> str:
     while True:
         prompt = f"{question} [{default}]: " if default else f"{question}: "
-        print(escape_controls(prompt), end="", file=sys.stderr, flush=True)
+        print(escape_control_characters(prompt), end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
         if not answer or answer.strip().casefold() == "q":
             raise EOFError
         if answer.strip().casefold() == "s":
-            raise _SkipCandidate
+            raise _ReviewerSkippedCandidateError
         try:
             check(answer := answer.strip() or default)
         except BadInput as error:
-            text.print_lines([text.Caution(str(error))], sys.stderr)
+            text.print_lines([text.YellowWarningLine(str(error))], sys.stderr)
         else:
             return answer

@@ -7,16 +7,18 @@ from typing import Annotated, Literal
 import typer
 
 from heldout.client.connection import Connection
-from heldout.custody.populations.kinds import is_pilot
+from heldout.custody.populations.kinds import is_too_small_to_authorize
 from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
 from heldout.terminal.command import CommandOutput, IdempotencyKeyOption
-from heldout.terminal.proposal_text import format_exclusions, format_new_proposal
-from heldout.terminal.review_text import format_census
-from heldout.terminal.source_options import ClonesOption, DistinctFromOption
+from heldout.terminal.proposal_text import format_exclusion_reason_table, format_new_proposal
+from heldout.terminal.review_text import format_population_case_counts
+from heldout.terminal.source_options import DistinctFromPopulationOption, GitClonesFolderOption
 
-CurationArgument = Annotated[str, typer.Argument(metavar="NAME", help="The curation's name.")]
-FetchOption = Annotated[
+CurationNameCliArgument = Annotated[
+    str, typer.Argument(metavar="NAME", help="The curation's name.")
+]
+FetchClonesCliOption = Annotated[
     bool, typer.Option("--fetch", help="First clone or update, in --clones or else in a cache.")
 ]
 
@@ -49,23 +51,25 @@ def show_changed_functions(
             files = format_list(f"{path} ({why})" for path, why in preview.left_out.items())
             yield ""
             yield f"These files were left out: {files}."
-        yield from text.format_cautions(f"{path} has syntax errors." for path in preview.unparsed)
-        yield from text.format_next_step("heldout curate add NAME ADVISORIES --clones DIR")
+        yield from text.format_warning_lines(
+            f"{path} has syntax errors." for path in preview.unparsed
+        )
+        yield from text.format_next_command_hint("heldout curate add NAME ADVISORIES --clones DIR")
 
     return CommandOutput(preview, lines())
 
 
-def add_from_advisories(
+def add_candidates_from_advisories(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     source: Annotated[
         str,
         typer.Argument(
             metavar="ADVISORIES", help="OSV records, OSSF files, or a `repository, commit` table."
         ),
     ],
-    clones: ClonesOption = None,
-    fetch: FetchOption = False,
+    clones: GitClonesFolderOption = None,
+    fetch: FetchClonesCliOption = False,
     form: Annotated[
         Literal["osv", "ossf", "csv"] | None,
         typer.Option("--format", case_sensitive=False, help="Default: detected from the content."),
@@ -96,23 +100,23 @@ def add_from_advisories(
         new = format_count(added.candidates, "new candidate")
         yield f"Added {new} to {name}, with {format_count(added.ordinary, 'ordinary change')}."
         if void := added.reviews_void:
-            yield from text.format_cautions(
+            yield from text.format_warning_lines(
                 [f"It replaced {format_count(void, 'reviewed candidate')}."]
             )
-        yield from format_exclusions(
+        yield from format_exclusion_reason_table(
             "excluded", [(row.advisory, row.reason, row.detail) for row in added.excluded]
         )
         if rows := [(row.repository, row.drawn, row.wanted) for row in added.shortfalls]:
             yield ""
             yield from text.format_table(("too few ordinary changes", "drawn>", "wanted>"), rows)
-        yield from text.format_next_steps(added.next)
+        yield from text.format_next_command_hints(added.next)
 
     return CommandOutput(added, lines())
 
 
 def show_curation_status(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     plan: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="A draft plan, whose gates say what is needed."),
@@ -129,8 +133,8 @@ def show_curation_status(
             (f"{reason} {count}" for reason, count in counts.excluded.items()), 50
         )
         yield f"{name}: {counts.accepted} accepted, {counts.waiting} waiting. Excluded: {reasons}."
-        if counts.census.cases:
-            yield from format_census(counts.census, left_out=False)
+        if counts.census.total_case_count:
+            yield from format_population_case_counts(counts.census, left_out=False)
         if counts.scopes:
             yield ""
             yield from text.format_table(
@@ -143,22 +147,22 @@ def show_curation_status(
             yield "These numbers assume a perfect detector. A real one needs more fixes to pass."
         if counts.short_repositories:
             short = format_count(counts.short_repositories, "repository")
-            yield from text.format_cautions([f"Too few ordinary changes: {short}."])
-        if is_pilot(counts.census):
+            yield from text.format_warning_lines([f"Too few ordinary changes: {short}."])
+        if is_too_small_to_authorize(counts.census):
             lacking = format_count(
-                MIN_CASES_TO_AUTHORIZE - counts.census.vulnerable, "more accepted fix"
+                MIN_CASES_TO_AUTHORIZE - counts.census.vulnerable_case_count, "more accepted fix"
             )
-            yield from text.format_cautions([f"It stays a pilot until it has {lacking}."])
-        yield from text.format_next_steps(counts.next)
+            yield from text.format_warning_lines([f"It stays a pilot until it has {lacking}."])
+        yield from text.format_next_command_hints(counts.next)
 
     return CommandOutput(counts, lines())
 
 
-def check_curation(
+def verify_curation_against_clones(
     ledger: Connection,
-    name: CurationArgument,
-    clones: ClonesOption = None,
-    fetch: FetchOption = False,
+    name: CurationNameCliArgument,
+    clones: GitClonesFolderOption = None,
+    fetch: FetchClonesCliOption = False,
 ) -> CommandOutput:
     """Verify a curation's diffs and ordinary changes, by deriving them from your own clones."""
     from heldout.curation import add_candidates
@@ -168,21 +172,22 @@ def check_curation(
     ordinary = format_count(done.ordinary, "ordinary change")
     line = f"These clones give the same {candidates} and {ordinary}."
     return CommandOutput(
-        done, [line, *text.format_next_step(f"heldout curate review {name} --conflicts none")]
+        done,
+        [line, *text.format_next_command_hint(f"heldout curate review {name} --conflicts none")],
     )
 
 
 def propose_curation_freeze(
     ledger: Connection,
-    name: CurationArgument,
+    name: CurationNameCliArgument,
     population: Annotated[
         str | None, typer.Option("--as", metavar="NAME", help="Default: the curation's name.")
     ] = None,
-    labels: source_options.LabelsOption = None,
-    parts: source_options.PartsOption = 1,
-    replaces: source_options.ReplacesOption = None,
-    clones: source_options.FreezeClonesOption = None,
-    distinct_from: DistinctFromOption = None,
+    labels: source_options.LabelVisibilityOption = None,
+    parts: source_options.PopulationSplitCountOption = 1,
+    replaces: source_options.ReplacedPopulationsOption = None,
+    clones: source_options.FreezeGitClonesFolderOption = None,
+    distinct_from: DistinctFromPopulationOption = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to freeze a curation's accepted fixes and ordinary changes as a population."""
@@ -202,7 +207,7 @@ def propose_curation_freeze(
     return CommandOutput(frozen, format_new_proposal(frozen, frozen.left_out))
 
 
-def propose_dispute(
+def propose_label_dispute(
     ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     change: Annotated[
@@ -218,7 +223,7 @@ def propose_dispute(
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def show_dispute_evidence(
+def show_label_dispute_evidence(
     ledger: Connection, proposal: Annotated[str, typer.Argument(metavar="ID", help="A proposal.")]
 ) -> CommandOutput:
     """Show the sealed evidence of a proposed dispute, to read before approving it."""
@@ -230,6 +235,6 @@ def show_dispute_evidence(
     lines = [
         f"Case {finding.case}{origin}",
         finding.evidence,
-        *text.format_next_step(approve, "or reject it"),
+        *text.format_next_command_hint(approve, "or reject it"),
     ]
     return CommandOutput(finding, lines)

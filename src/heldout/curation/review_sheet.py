@@ -3,20 +3,20 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from heldout.curation.derivation.patches import sanitize_line
-from heldout.curation.review_answers import Answers, suggest_functions
-from heldout.curation.review_state import CurationState
-from heldout.curation.sealed_records import POLYGLOT
+from heldout.curation.derivation.patches import escape_and_truncate_line
+from heldout.curation.review_answers import Answers, suggest_functions_belonging_to_fix
+from heldout.curation.review_state import CurationCandidatesAndReviews
+from heldout.curation.sealed_records import POLYGLOT_ECOSYSTEM_NAME
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.files.csv_writer import format_csv
-from heldout.files.file_io import read_text
+from heldout.files.file_io import read_file_text
 from heldout.files.spelling import BadValue
-from heldout.files.tables import TableReader
+from heldout.files.tables import CsvTableReader
 
-_QUESTIONS = "defect_is_there", "fix_removes_it", "is_reachable"
-_OPTIONAL_COLUMNS = "scopes", "ecosystem", "functions", "licence", "note"
-_MISTAKEN_COLUMN_NAMES = {
+_REVIEW_QUESTION_COLUMN_NAMES = "defect_is_there", "fix_removes_it", "is_reachable"
+_OPTIONAL_REVIEW_CSV_COLUMNS = "scopes", "ecosystem", "functions", "licence", "note"
+_REVIEW_CSV_COLUMN_CORRECTIONS = {
     "scope": "scopes",
     "family": "scopes",
     "license": "licence",
@@ -24,36 +24,65 @@ _MISTAKEN_COLUMN_NAMES = {
 }
 
 
-def format_review_sheet(curation: CurationState, candidate_ids: Sequence[str]) -> str:
+def format_candidate_review_csv(
+    curation: CurationCandidatesAndReviews, candidate_ids: Sequence[str]
+) -> str:
     """Return a CSV review table with suggestions filled in, and the three answers left blank."""
 
     def make_row(key: str) -> Sequence[str]:
         candidate = curation.candidates[key]
         repository = candidate.repository
         return (
-            *(key, candidate.advisory, repository, "", "", "", candidate.suggest_family()),
-            *(curation.guess_ecosystem(repository), suggest_functions(candidate)),
-            *(curation.get_licence(repository), "", candidate.summary),
+            *(
+                key,
+                candidate.advisory,
+                repository,
+                "",
+                "",
+                "",
+                candidate.suggest_vulnerability_family(),
+            ),
+            *(
+                curation.guess_repository_ecosystem(repository),
+                suggest_functions_belonging_to_fix(candidate),
+            ),
+            *(curation.get_repository_licence(repository), "", candidate.summary),
         )
 
-    header = "candidate", "advisory", "repository", *_QUESTIONS, *_OPTIONAL_COLUMNS, "summary"
-    return format_csv(header, (list(map(sanitize_line, make_row(key))) for key in candidate_ids))
+    header = (
+        "candidate",
+        "advisory",
+        "repository",
+        *_REVIEW_QUESTION_COLUMN_NAMES,
+        *_OPTIONAL_REVIEW_CSV_COLUMNS,
+        "summary",
+    )
+    return format_csv(
+        header, (list(map(escape_and_truncate_line, make_row(key))) for key in candidate_ids)
+    )
 
 
-def read_review_sheet(path: Path) -> Iterator[tuple[str, Answers]]:
+def read_reviewer_answers_csv(path: Path) -> Iterator[tuple[str, Answers]]:
     """Yield the location and the answers of each row of a review table that has an answer."""
-    table = TableReader(read_text(path), path, ("candidate", *_QUESTIONS), _OPTIONAL_COLUMNS)
-    table.refuse_misspelt_columns(_MISTAKEN_COLUMN_NAMES)
+    table = CsvTableReader(
+        read_file_text(path),
+        path,
+        ("candidate", *_REVIEW_QUESTION_COLUMN_NAMES),
+        _OPTIONAL_REVIEW_CSV_COLUMNS,
+    )
+    table.refuse_misspelt_columns(_REVIEW_CSV_COLUMN_CORRECTIONS)
     for row, (name, *cells) in table:
         where, rest = f"{path}, row {row}", cells[3:]
         try:
             there, removed, reachable = (
-                spelling.parse_verdict(cell) if spelling.blank_if_missing(cell) else None
+                spelling.parse_true_false_verdict(cell) if spelling.blank_if_missing(cell) else None
                 for cell in cells[:3]
             )
         except BadValue:
             message = f"{where}: an answer is neither yes nor no."
             raise BadInput("bad_value", message, "Write yes or no.") from None
         answers = Answers(name, there, removed, reachable, *map(spelling.blank_if_missing, rest))
-        if {there, removed, reachable} != {None} or answers.ecosystem.lower() == POLYGLOT:
+        if {there, removed, reachable} != {
+            None
+        } or answers.ecosystem.lower() == POLYGLOT_ECOSYSTEM_NAME:
             yield where, answers

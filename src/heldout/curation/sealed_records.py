@@ -2,16 +2,16 @@
 
 from collections.abc import Container
 
-from heldout.custody.model import Visibility
-from heldout.custody.populations.kinds import DetectionKind
-from heldout.files.repository_paths import normalize_path
-from heldout.kinds.detection.case_labels import CodePlace
+from heldout.custody.model import LabelVisibility
+from heldout.custody.populations.kinds import DetectionPopulationKind
+from heldout.files.repository_paths import normalize_repository_path
+from heldout.kinds.detection.case_labels import FileLineRange
 from heldout.ledger.encoding import Count, Record, Text
 
-POLYGLOT = "polyglot"
+POLYGLOT_ECOSYSTEM_NAME = "polyglot"
 
 
-class FixSite(Record, frozen=True):
+class PatchedFunctionLocation(Record, frozen=True):
     path: str
     function: str
     line: Count
@@ -19,15 +19,15 @@ class FixSite(Record, frozen=True):
     ecosystem: str
 
     @property
-    def full_name(self) -> str:
+    def function_name_with_path(self) -> str:
         return f"{self.function} in {self.path}"
 
-    def matches_any_name(self, names: Container[str]) -> bool:
+    def matches_any_function_name(self, names: Container[str]) -> bool:
         # A bare function name matches that function in every file.
-        return self.function in names or self.full_name in names
+        return self.function in names or self.function_name_with_path in names
 
 
-class Candidate(Record, frozen=True):
+class CandidateSecurityFix(Record, frozen=True):
     """A fix that may become a test case, with everything needed to review it without a clone."""
 
     advisory: str
@@ -35,8 +35,8 @@ class Candidate(Record, frozen=True):
     commits: tuple[str, ...]
     before: str
     after: str
-    vulnerable: tuple[FixSite, ...]
-    fixed: tuple[FixSite, ...]
+    vulnerable: tuple[PatchedFunctionLocation, ...]
+    fixed: tuple[PatchedFunctionLocation, ...]
     patch: str
     summary: str
     families: tuple[str, ...]
@@ -45,31 +45,35 @@ class Candidate(Record, frozen=True):
     given_before: bool = False
     """Whether the advisory named the vulnerable commit, which is otherwise the fix's parent."""
 
-    def suggest_family(self) -> str:
+    def suggest_vulnerability_family(self) -> str:
         # Several are no guide, since advisories are tagged with all that a defect might lead to.
         return self.families[0] if len(self.families) == 1 else ""
 
-    def list_sites(self) -> tuple[FixSite, ...]:
+    def list_patched_function_locations(self) -> tuple[PatchedFunctionLocation, ...]:
         return *self.vulnerable, *self.fixed
 
-    def list_function_names(self) -> list[str]:
-        return list(dict.fromkeys(site.full_name for site in self.list_sites()))
+    def list_patched_function_names(self) -> list[str]:
+        return list(
+            dict.fromkeys(
+                site.function_name_with_path for site in self.list_patched_function_locations()
+            )
+        )
 
 
-class Exclusion(Record, frozen=True):
+class ExcludedAdvisory(Record, frozen=True):
     advisory: str
     repository: str | None
     reason: str
     detail: str
 
 
-class OrdinaryChange(Record, frozen=True):
+class SampledNonSecurityCommit(Record, frozen=True):
     commit: str
     parent: str
-    touched: tuple[CodePlace, ...]
+    touched: tuple[FileLineRange, ...]
 
 
-class RepositoryFacts(Record, frozen=True):
+class RepoLicenceAndSampledCommits(Record, frozen=True):
     name: str
     licence: str
     source_files: dict[str, Count]
@@ -77,26 +81,26 @@ class RepositoryFacts(Record, frozen=True):
     tip: str
     left_out: tuple[str, ...]
     """The commits that advisories name, which must not be drawn as ordinary changes."""
-    drawn: dict[str, tuple[OrdinaryChange, ...]]
+    drawn: dict[str, tuple[SampledNonSecurityCommit, ...]]
     """Each ecosystem's ordinary changes in draw order, enough for all candidates to be accepted."""
     skips_python_2: bool = False
     """Whether the draw leaves out changes to Python 2 files. Format version 1 drew those too."""
 
 
-class CandidateBatch(Record, frozen=True):
+class CandidateCaseBatch(Record, frozen=True):
     key: str
     """The secret key for the draw, candidate ids and the freeze's salts, set by the first batch."""
     per_fix: Count
-    kind: DetectionKind
-    visibility: Visibility
-    candidates: tuple[Candidate, ...]
-    repositories: tuple[RepositoryFacts, ...]
-    exclusions: tuple[Exclusion, ...]
+    kind: DetectionPopulationKind
+    visibility: LabelVisibility
+    candidates: tuple[CandidateSecurityFix, ...]
+    repositories: tuple[RepoLicenceAndSampledCommits, ...]
+    exclusions: tuple[ExcludedAdvisory, ...]
     named: tuple[str, ...]
     """Every commit that the batch's advisories name, in any repository."""
 
 
-class Attestation(Record, frozen=True):
+class ReviewerVerdictOnCandidate(Record, frozen=True):
     """One reviewer's answers on one candidate. After a "no", the other answers may be missing."""
 
     candidate: str
@@ -114,7 +118,7 @@ class Attestation(Record, frozen=True):
     licence: str | None = None
     note: Text | None = None
 
-    def find_objection(self) -> str | None:
+    def find_candidate_rejection_reason(self) -> str | None:
         answers = {
             "no_defect": self.defect_is_there,
             "not_fixed": self.fix_removes_it,
@@ -122,24 +126,26 @@ class Attestation(Record, frozen=True):
         }
         return next((reason for reason, answer in answers.items() if answer is False), None)
 
-    def accepts_candidate(self) -> bool:
+    def does_review_accept_candidate(self) -> bool:
         answers = self.defect_is_there, self.fix_removes_it, self.is_reachable
         return all(answers) and bool(self.families)
 
 
-class ModelOpinion(Record, frozen=True):
+class LlmOpinionOnCandidate(Record, frozen=True):
     candidate: str
     model: str
     digest: str
     text: str
 
 
-class Dispute(Record, frozen=True):
+class CaseLabelDispute(Record, frozen=True):
     case: str
     repository: str | None
     commit: str | None
     evidence: Text
 
 
-def make_place(path: str, line: int, end_line: int) -> CodePlace:
-    return CodePlace(normalize_path(path), line, end_line if end_line > line else None)
+def make_file_line_range(path: str, line: int, end_line: int) -> FileLineRange:
+    return FileLineRange(
+        normalize_repository_path(path), line, end_line if end_line > line else None
+    )

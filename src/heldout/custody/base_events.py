@@ -4,49 +4,53 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import ClassVar
 
 from heldout.custody.authority.actors import Role, require_role
-from heldout.custody.authority.part_readers import PartKind, SealedPart, make_names_part
-from heldout.custody.reservations.name_lists import NameList
+from heldout.custody.authority.part_readers import (
+    SealedPart,
+    SealedPartKind,
+    make_sealed_names_descriptor,
+)
+from heldout.custody.reservations.name_lists import RepositoryNameListRef
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Name
-from heldout.ledger.events import Event, ReadArtifact, Step
+from heldout.ledger.events import ArtifactReaderFunction, Event, Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State
 
 
-class ScopedEvent(Event, frozen=True):
-    def find_population(self, state: State) -> str | None:
+class PopulationOrLedgerEvent(Event, frozen=True):
+    def find_event_population(self, state: State) -> str | None:
         """Return the population that this event is about, or None for the whole ledger."""
         return None
 
-    def describe_loss(self, state: State) -> str | None:
+    def describe_irreversible_effect(self, state: State) -> str | None:
         """Return a warning if recording this event ends a population or a result for good."""
         return None
 
 
-class PopulationEvent(ScopedEvent, frozen=True):
+class PopulationEvent(PopulationOrLedgerEvent, frozen=True):
     population: Name
 
     @property
     def stream(self) -> str:
         return f"population/{self.population}"
 
-    def find_population(self, state: State) -> str | None:
+    def find_event_population(self, state: State) -> str | None:
         return self.population
 
 
-class DirectEvent(ScopedEvent, frozen=True):
+class DirectlyRecordedEvent(PopulationOrLedgerEvent, frozen=True):
     """An event that an actor records directly, with no review."""
 
     recorded_by: ClassVar[tuple[Role, ...]]
 
-    def permit(self, step: Step) -> None:
+    def require_actor_permission(self, step: Step) -> None:
         purpose = f"record {self.topic()}"
         step.grant = require_role(
-            step, self.recorded_by, self.find_population(step.state), purpose
+            step, self.recorded_by, self.find_event_population(step.state), purpose
         ).id
 
 
-class ReviewedEvent(ScopedEvent, frozen=True):
+class ReviewedEvent(PopulationOrLedgerEvent, frozen=True):
     """An event that only the approval of its proposal can bring about."""
 
     proposed_by: ClassVar[tuple[Role, ...]] = ("custodian",)
@@ -54,7 +58,7 @@ class ReviewedEvent(ScopedEvent, frozen=True):
     keeps_sealed_parts: ClassVar[bool] = True
     """Whether the event's sealed parts must still be resealed for new keys after its approval."""
 
-    def list_base_streams(self) -> tuple[str, ...]:
+    def list_streams_outdating_proposal(self) -> tuple[str, ...]:
         """Return the streams in which a new event makes a proposal of this event stale."""
         return (self.stream,)
 
@@ -62,40 +66,44 @@ class ReviewedEvent(ScopedEvent, frozen=True):
         """Return the actors who may neither approve nor reject this event, whoever proposed it."""
         return set()
 
-    def apply_on_proposal(self, step: Step) -> None:
+    def update_state_when_proposed(self, step: Step) -> None:
         """Change the state as soon as this event is proposed, before any approval."""
 
-    def get_new_key(self) -> str | None:
+    def get_proposed_public_key(self) -> str | None:
         return None
 
-    def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
+    def get_event_sealed_fields(self) -> Mapping[SealedPartKind, Sealed | None]:
         """Return the sealed values that this event holds for its population, by kind of part."""
         return {}
 
-    def list_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+    def list_event_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
         """Yield each sealed part that this event holds, so that new keys get a copy."""
-        for kind, sealed in self.get_sealed_fields().items():
+        for kind, sealed in self.get_event_sealed_fields().items():
             if sealed:
-                population = self.find_population(state)
+                population = self.find_event_population(state)
                 yield SealedPart(kind, population or "", population), sealed
-        for names in self.get_name_lists():
+        for names in self.get_repository_name_lists():
             if names.sealing:
-                yield make_names_part(names.population), names.sealing.sealed
+                yield make_sealed_names_descriptor(names.population), names.sealing.sealed
 
-    def artifacts(self) -> tuple[str, ...]:
-        sealed = (part.artifact for part in self.get_sealed_fields().values() if part)
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
+        sealed = (part.artifact for part in self.get_event_sealed_fields().values() if part)
         return *sealed, *(
-            address for names in self.get_name_lists() for address in names.artifacts()
+            address
+            for names in self.get_repository_name_lists()
+            for address in names.list_name_list_artifact_addresses()
         )
 
-    def list_cautions(self, view: View) -> Iterable[str]:
+    def list_reviewer_cautions(self, view: View) -> Iterable[str]:
         """Return what a reviewer must check before approving this event."""
         return ()
 
-    def get_name_lists(self) -> tuple[NameList, ...]:
+    def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
         return ()
 
-    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
+    def compute_hashed_name_artifacts(
+        self, ledger: str, read: ArtifactReaderFunction
+    ) -> dict[str, bytes]:
         """Return, by address, the lists of digests that this event's lists of names must give."""
         return {}
 
@@ -103,6 +111,6 @@ class ReviewedEvent(ScopedEvent, frozen=True):
         """Return the population that must not be spent while this event waits for review."""
         return None
 
-    def read_affected_keys(self, read: ReadArtifact) -> list[str]:
+    def read_affected_reservation_keys(self, read: ArtifactReaderFunction) -> list[str]:
         """Return the keys whose populations must not be spent while this event waits for review."""
         return []

@@ -2,35 +2,35 @@
 
 from typing import Literal
 
-from heldout.custody.base_events import ScopedEvent
+from heldout.custody.base_events import PopulationOrLedgerEvent
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census, Slug
 from heldout.custody.populations.kinds import Kind
 from heldout.errors import BadInput, HeadMoved, Refused, format_count, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record
 from heldout.ledger.sealed_part import Sealed
-from heldout.ledger.state import Row, State, Table
+from heldout.ledger.state import State, Table, TableRowTypeVar
 
-Visibility = Literal["private", "public"]
-PopulationState = Literal["available", "spent", "opened", "withdrawn", "retired"]
+LabelVisibility = Literal["private", "public"]
+PopulationLifecycleStatus = Literal["available", "spent", "opened", "withdrawn", "retired"]
 
 
-class LifecycleStep(Record, frozen=True):
+class PopulationHistoryEntry(Record, frozen=True):
     position: int
     type: str
 
 
 class Population(Record, frozen=True):
     name: str
-    state: PopulationState
+    state: PopulationLifecycleStatus
     kind: Kind
-    visibility: Visibility
+    visibility: LabelVisibility
     census: Census
     manifest: Sealed
     labels: Sealed
     keys: str
     names: str
-    turns: tuple[LifecycleStep, ...]
+    turns: tuple[PopulationHistoryEntry, ...]
     plan: str | None = None
     """The name of the live plan, or of the plan that the population was spent on."""
     seen: bool = False
@@ -49,16 +49,16 @@ class Population(Record, frozen=True):
     """How many repositories or groups the population has, if its freeze says so."""
 
     @property
-    def predecessor(self) -> int:
+    def last_lifecycle_event_position(self) -> int:
         """The position of the latest lifecycle event, for compare-and-swap."""
         return self.turns[-1].position
 
     @property
-    def frozen_at(self) -> int:
+    def freeze_event_position(self) -> int:
         return self.turns[0].position
 
 
-class Amendment(Record, frozen=True):
+class PlanAmendment(Record, frozen=True):
     """The one change that a plan may get after its arms have started."""
 
     position: int
@@ -67,24 +67,24 @@ class Amendment(Record, frozen=True):
     changes: tuple[str, ...]
     reason: str
 
-    def changes_arm(self, arm: str) -> bool:
+    def amendment_changes_arm(self, arm: str) -> bool:
         return any(key.startswith(f"arms.{arm}.") for key in self.changes)
 
-    def describe(self) -> str:
+    def describe_amendment(self) -> str:
         return (
             f"The plan was amended at event {self.position}, after a failure that repeated "
             f"({self.reason}). That changed {format_list(self.changes, 100)}."
         )
 
 
-class DiscardedOutput(Record, frozen=True):
+class DiscardedArmOutput(Record, frozen=True):
     position: int
     cause: str
     held: str
     """What the ledger showed of the discarded output, such as its count of findings."""
     was_sealed_by_hand: bool
 
-    def describe(self) -> str:
+    def describe_discarded_output(self) -> str:
         return (
             f"Event {self.position} discarded an output ({self.held}), since {self.cause}. "
             "Check that this was not done to get a better one."
@@ -99,7 +99,7 @@ class Plan(Record, frozen=True):
     registered_at: int
     result: str | None = None
     """The digest of the released result. None until then, or if it could not be measured."""
-    amendment: Amendment | None = None
+    amendment: PlanAmendment | None = None
     tries: dict[str, dict[str, tuple[str, ...]]] | None = None
     """By arm and scope, the earlier plans in which the arm's build made the same claim."""
     linked: tuple[tuple[str, ...], ...] = ()
@@ -120,7 +120,7 @@ class ObservationTotals(Record, frozen=True):
     unread_inputs: Count | None = None
     """How many inputs had a file that the arm could not read. None under scoring version 1."""
 
-    def describe(self) -> str:
+    def describe_observation_totals(self) -> str:
         if self.findings is None:
             return f"the results of a blind run on {format_count(self.inputs, 'input')}"
         nouns = {"findings": "finding", "verdicts": "flagged case", "predictions": "answer"}
@@ -134,7 +134,7 @@ class ObservationTotals(Record, frozen=True):
         return f"{summary}, among them {format_list(by_family, 30)}"
 
 
-class Observation(Record, frozen=True):
+class ArmObservation(Record, frozen=True):
     findings: Sealed
     raw: Sealed | None
     totals: ObservationTotals
@@ -149,15 +149,15 @@ class Observation(Record, frozen=True):
 
 POPULATIONS = Table("population", Population)
 PLANS = Table("plan", Plan)
-OBSERVATIONS = Table("observation", Observation)
-_DISCARDS = Table("discards", tuple[DiscardedOutput, ...])
-FILE_LISTS = Table("file list", Sealed)
+OBSERVATIONS_TABLE = Table("observation", ArmObservation)
+_DISCARDED_OUTPUTS_TABLE = Table("discards", tuple[DiscardedArmOutput, ...])
+SEALED_INPUT_PATHS_TABLE = Table("file list", Sealed)
 """The sealed paths of each input's files, by population. Reports are checked against them."""
-CASE_IDENTIFIERS = Table("identifiers", Sealed)
+SEALED_CASE_IDENTIFIERS_TABLE = Table("identifiers", Sealed)
 """The sealed commits, advisories and files of each population's cases."""
 
 
-def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
+def get_or_refuse(state: State, table: Table[TableRowTypeVar], name: str) -> TableRowTypeVar:
     """Return the row with this name, or raise `BadInput` with the names that exist."""
     row = state.get(table, name)
     if row is None:
@@ -170,7 +170,7 @@ def get_or_refuse(state: State, table: Table[Row], name: str) -> Row:
     return row
 
 
-def require_available(state: State, name: str) -> Population:
+def require_available_population(state: State, name: str) -> Population:
     # No state leads back to `available`, so this check makes a population good only once.
     population = get_or_refuse(state, POPULATIONS, name)
     if population.state != "available":
@@ -185,7 +185,7 @@ def require_available(state: State, name: str) -> Population:
 def require_live_plan(state: State, name: str, digest: str | None = None) -> Plan:
     """Return a plan that can still be spent, and refuse if its terms no longer match `digest`."""
     plan = get_or_refuse(state, PLANS, name)
-    population = require_available(state, plan.terms.population)
+    population = require_available_population(state, plan.terms.population)
     if population.plan != name:
         raise Refused(
             "plan_replaced",
@@ -210,14 +210,14 @@ def require_unadmitted_plan(state: State, name: str, digest: str | None = None) 
     return plan
 
 
-class PlanEvent(ScopedEvent, frozen=True):
+class PlanEvent(PopulationOrLedgerEvent, frozen=True):
     plan: Name
 
     @property
     def stream(self) -> str:
         return f"plan/{self.plan}"
 
-    def find_population(self, state: State) -> str | None:
+    def find_event_population(self, state: State) -> str | None:
         return get_or_refuse(state, PLANS, self.plan).terms.population
 
 
@@ -226,12 +226,12 @@ class ArmEvent(PlanEvent, frozen=True):
     arm: Name
 
     @property
-    def arm_key(self) -> str:
+    def plan_and_arm_id(self) -> str:
         """PLAN/ARM, the key of an arm's run and of its observation."""
         return f"{self.plan}/{self.arm}"
 
 
-def require_arm(terms: Terms, arm: str) -> None:
+def require_arm_in_plan(terms: Terms, arm: str) -> None:
     if arm not in terms.arms:
         hint = " A combined arm is derived from those." if arm in (terms.combined or ()) else ""
         raise BadInput(
@@ -241,20 +241,20 @@ def require_arm(terms: Terms, arm: str) -> None:
         )
 
 
-def list_observations(state: State, terms: Terms) -> dict[str, Observation]:
-    found = {arm: find_observation(state, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
+def list_plan_observations(state: State, terms: Terms) -> dict[str, ArmObservation]:
+    found = {arm: find_arm_observation(state, f"{terms.name}/{arm}") for arm in sorted(terms.arms)}
     return {arm: observation for arm, observation in found.items() if observation}
 
 
-def find_observation(state: State, arm_key: str) -> Observation | None:
+def find_arm_observation(state: State, arm_key: str) -> ArmObservation | None:
     """Return the observation of PLAN/ARM, unless there is none or it was discarded."""
-    row = state.get(OBSERVATIONS, arm_key)
+    row = state.get(OBSERVATIONS_TABLE, arm_key)
     return None if row is None or row.discarded else row
 
 
-def list_discards(state: State, arm_key: str) -> tuple[DiscardedOutput, ...]:
-    return state.get(_DISCARDS, arm_key) or ()
+def list_discarded_outputs(state: State, arm_key: str) -> tuple[DiscardedArmOutput, ...]:
+    return state.get(_DISCARDED_OUTPUTS_TABLE, arm_key) or ()
 
 
-def record_discard(state: State, arm_key: str, discard: DiscardedOutput) -> None:
-    state.put(_DISCARDS, arm_key, (*list_discards(state, arm_key), discard))
+def store_discarded_output(state: State, arm_key: str, discard: DiscardedArmOutput) -> None:
+    state.put(_DISCARDED_OUTPUTS_TABLE, arm_key, (*list_discarded_outputs(state, arm_key), discard))

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from heldout.custody.authority.actors import ACTORS
+from heldout.custody.authority.actors import ACTORS_TABLE
 from heldout.custody.authority.founding import LedgerCreated
 from heldout.custody.authority.grants import RoleDelegated
 from heldout.custody.authority.key_changes import KeyRotated
@@ -30,9 +30,9 @@ from heldout.custody.runs.observations import ObservationSealed
 from heldout.custody.storage.home_changes import HomeBound, LedgerMoved, StoreProbed
 from heldout.custody.storage.recovery import LedgerRecovered
 from heldout.custody.storage.resealing import PartsResealed
-from heldout.ledger.chain import Rulebook
+from heldout.ledger.chain import EventDecoderAndSignerLookup
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.keys import PublicKey
+from heldout.ledger.keys import SshPublicKeyString
 from heldout.ledger.state import State
 
 CustodyEvent = (
@@ -74,11 +74,13 @@ CustodyEvent = (
 )
 
 
-def _find_signer_key(state: State, entry: Entry[Event]) -> PublicKey | None:
+def _find_signer_public_key(state: State, entry: Entry[Event]) -> SshPublicKeyString | None:
     if entry.position == 1 and isinstance(entry.event, LedgerCreated):
         return next((actor.key for actor in entry.event.actors if actor.name == entry.actor), None)
-    actor = state.get(ACTORS, entry.actor)
-    return key.key if actor and (key := actor.working_key) else None
+    actor = state.get(ACTORS_TABLE, entry.actor)
+    return key.key if actor and (key := actor.current_signing_key) else None
 
 
-RULEBOOK = Rulebook(msgspec.json.Decoder(Entry[CustodyEvent]).decode, _find_signer_key)
+CUSTODY_EVENT_RULEBOOK = EventDecoderAndSignerLookup(
+    msgspec.json.Decoder(Entry[CustodyEvent]).decode, _find_signer_public_key
+)

@@ -19,15 +19,15 @@ from heldout import progress
 from heldout.errors import BadInput
 from heldout.ledger import atomic_files
 
-Parsed = TypeVar("Parsed")
+ParsedJsonT = TypeVar("ParsedJsonT")
 
-MIB = 1024 * 1024
-MAX_DATA_BYTES = 512 * MIB
-MAX_SETTINGS_BYTES = 4 * MIB
+BYTES_PER_MIB = 1024 * 1024
+MAX_DATA_FILE_BYTES = 512 * BYTES_PER_MIB
+MAX_SETTINGS_FILE_BYTES = 4 * BYTES_PER_MIB
 MAX_NESTING_DEPTH = 64
-_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * MIB, 400
+_SAFE_UNZIP_BYTES, _MAX_ZIP_RATIO = 32 * BYTES_PER_MIB, 400
 # tomllib takes quadratic time and memory over the parts of one key.
-_DEEP_TOML_KEY = re.compile(
+_TOO_DEEP_TOML_KEY_PATTERN = re.compile(
     r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+)"""
     + f"{{{MAX_NESTING_DEPTH}}}"
 )
@@ -39,7 +39,9 @@ def translate_os_errors(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         place = (
-            path if atomic_files.PARTIAL_PREFIX in str(error.filename) else error.filename or path
+            path
+            if atomic_files.PARTIAL_FILE_PREFIX in str(error.filename)
+            else error.filename or path
         )
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         raise BadInput(
@@ -49,24 +51,24 @@ def translate_os_errors(path: Path) -> Iterator[None]:
         ) from None
 
 
-def read_bytes(path: Path, limit: int = MAX_DATA_BYTES) -> bytes:
+def read_file_bytes(path: Path, limit: int = MAX_DATA_FILE_BYTES) -> bytes:
     progress.report(f"Reading {path.name}")
     with translate_os_errors(path), path.open("rb") as file:
         if path.stat().st_size > limit:
-            raise too_large_error(path, limit)
-        return _read_within_limit(file, path, limit)
+            raise make_file_too_large_error(path, limit)
+        return _read_within_size_limit(file, path, limit)
 
 
-def write_file(path: Path, data: bytes, replaces: bytes | None = None) -> None:
+def write_file_without_clobbering(path: Path, data: bytes, replaces: bytes | None = None) -> None:
     """Write a file atomically. Overwrite only one that is empty, or that contains `replaces`."""
     with translate_os_errors(path):
-        old = read_bytes(path) if path.is_file() else b""
+        old = read_file_bytes(path) if path.is_file() else b""
         may_overwrite = old in (b"", data) or (replaces and replaces in old)
         if path.exists() and not (path.is_file() and may_overwrite):
             raise BadInput(
                 "file_exists", f"{path} exists, and holds something else.", "Give another name."
             )
-        with atomic_files.write_atomically(path) as file:
+        with atomic_files.write_file_atomically(path) as file:
             file.write(data)
 
 
@@ -85,12 +87,12 @@ def create_output_folder(folder: Path, mode: int = 0o777) -> Iterator[None]:
             raise
 
 
-def decode_text(data: bytes, path: Path, limit: int = MAX_DATA_BYTES) -> str:
+def decode_file_bytes_to_text(data: bytes, path: Path, limit: int = MAX_DATA_FILE_BYTES) -> str:
     """Decode a file's bytes, which may be gzipped. Refuse a file that is empty or not text."""
     if data.startswith(b"\x1f\x8b"):
         try:
             unzipped = gzip.GzipFile(fileobj=io.BytesIO(data))
-            data = _read_within_limit(unzipped, path, limit, len(data))
+            data = _read_within_size_limit(unzipped, path, limit, len(data))
         except (OSError, EOFError, zlib.error):
             raise BadInput(
                 "bad_gzip", f"{path}: the gzip data is damaged or cut short.", "Write it again."
@@ -111,8 +113,8 @@ def decode_text(data: bytes, path: Path, limit: int = MAX_DATA_BYTES) -> str:
     return text
 
 
-def read_text(path: Path, limit: int = MAX_DATA_BYTES) -> str:
-    return decode_text(read_bytes(path, limit), path, limit)
+def read_file_text(path: Path, limit: int = MAX_DATA_FILE_BYTES) -> str:
+    return decode_file_bytes_to_text(read_file_bytes(path, limit), path, limit)
 
 
 def get_file_extension(path: Path) -> str:
@@ -120,7 +122,7 @@ def get_file_extension(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
+def parse_json(text: str, path: Path, shape: type[ParsedJsonT], what: str) -> ParsedJsonT:
     try:
         return msgspec.json.decode(text, type=shape)
     except msgspec.ValidationError as error:
@@ -132,16 +134,16 @@ def parse_json(text: str, path: Path, shape: type[Parsed], what: str) -> Parsed:
             "bad_json", f"{path}, line {line}: {error}.", "Fix the file, or write it again."
         ) from None
     except RecursionError:
-        raise too_deep_error(path) from None
+        raise make_nesting_too_deep_error(path) from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    return parse_toml(read_text(path, MAX_SETTINGS_BYTES), path)
+    return parse_toml(read_file_text(path, MAX_SETTINGS_FILE_BYTES), path)
 
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    if _DEEP_TOML_KEY.search(text):
-        raise too_deep_error(path)
+    if _TOO_DEEP_TOML_KEY_PATTERN.search(text):
+        raise make_nesting_too_deep_error(path)
     try:
         document = tomllib.loads(text, parse_float=Decimal)
         _check_toml_limits(document, path)
@@ -152,7 +154,7 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
         message = f"{path}: a number's exponent is too large."
         raise BadInput("bad_toml", message, "Fix it.") from None
     except RecursionError:
-        raise too_deep_error(path) from None
+        raise make_nesting_too_deep_error(path) from None
 
 
 def _check_toml_limits(value: object, path: Path, depth: int = 1) -> None:
@@ -160,7 +162,7 @@ def _check_toml_limits(value: object, path: Path, depth: int = 1) -> None:
         raise ValueError("a whole number has over 64 bits")
     if isinstance(value, dict | list):
         if depth > MAX_NESTING_DEPTH:
-            raise too_deep_error(path)
+            raise make_nesting_too_deep_error(path)
         for part in value.values() if isinstance(value, dict) else value:
             _check_toml_limits(part, path, depth + 1)
 
@@ -175,10 +177,10 @@ def list_visible_files(folder: Path) -> list[Path]:
         return sorted(p for p in folder.rglob("*") if not is_hidden(p) and not p.is_dir())
 
 
-def too_large_error(path: Path, limit: int) -> BadInput:
+def make_file_too_large_error(path: Path, limit: int) -> BadInput:
     return BadInput(
         "too_large",
-        f"{path}: the content is over the limit of {limit // MIB:,} MiB.",
+        f"{path}: the content is over the limit of {limit // BYTES_PER_MIB:,} MiB.",
         "Check that this is the right file.",
     )
 
@@ -193,18 +195,20 @@ def refuse_zip_bomb(path: Path, zipped: int, unzipped: int) -> None:
         )
 
 
-def _read_within_limit(file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0) -> bytes:
+def _read_within_size_limit(
+    file: io.BufferedIOBase, path: Path, limit: int, zipped: int = 0
+) -> bytes:
     content = io.BytesIO()
-    while chunk := file.read(MIB):
+    while chunk := file.read(BYTES_PER_MIB):
         content.write(chunk)
         if content.tell() > limit:
-            raise too_large_error(path, limit)
+            raise make_file_too_large_error(path, limit)
         if zipped:
             refuse_zip_bomb(path, zipped, content.tell())
     return content.getvalue()
 
 
-def too_deep_error(path: Path) -> BadInput:
+def make_nesting_too_deep_error(path: Path) -> BadInput:
     return BadInput(
         "too_deep", f"{path}: values are nested too deeply.", "Check that this is the right file."
     )

@@ -7,7 +7,7 @@ import unicodedata
 from heldout.files.spelling import BadValue
 
 
-def normalize_path(text: str) -> str:
+def normalize_repository_path(text: str) -> str:
     """Normalize a path: forward slashes, composed characters, and `.` and `..` resolved."""
     return posixpath.normpath(unicodedata.normalize("NFC", text).replace("\\", "/"))
 
@@ -16,8 +16,8 @@ def is_outside_repository(path: str) -> bool:
     return bool(re.match(r"/|[A-Za-z]:(/|$)|\.\.(/|$)|[A-Za-z][A-Za-z0-9+.-]+:/", path))
 
 
-def parse_case_path(text: str) -> str:
-    path = normalize_path(text)
+def parse_case_file_path(text: str) -> str:
+    path = normalize_repository_path(text)
     if re.search(r"[\x00-\x1f]", path):
         raise BadValue(
             "the path has a line break, or another control character.",

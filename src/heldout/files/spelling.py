@@ -8,12 +8,12 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from functools import lru_cache
 
-from heldout.custody.populations.census import SLUG_PATTERN, WHOLE_SCOPE
-from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.custody.populations.census import SLUG_PATTERN, WHOLE_POPULATION_SCOPE_NAME
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from heldout.errors import BadInput
-from heldout.ledger.encoding import MAX_TEXT_CHARS, NAME_PATTERN
+from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS, VALID_NAME_PATTERN
 
-BOOLEAN_WORDS = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
+BOOLEAN_BY_WORD_TABLE = dict.fromkeys(("true", "yes", "y", "t", "1", "1.0"), True) | dict.fromkeys(
     ("false", "no", "n", "f", "0", "0.0"), False
 )
 _LANGUAGE_ALIASES = {
@@ -23,7 +23,7 @@ _LANGUAGE_ALIASES = {
     "c++": "cpp",
     "c#": "csharp",
 }
-_LANGUAGE_BY_REGISTRY = {
+_LANGUAGE_BY_PACKAGE_REGISTRY = {
     **dict.fromkeys(("pip", "pypi", "conda"), "python"),
     **dict.fromkeys(("npm", "yarn", "pnpm"), "javascript"),
     **dict.fromkeys(("cargo", "crates.io"), "rust"),
@@ -36,8 +36,8 @@ _LANGUAGE_BY_REGISTRY = {
 _CWE_PATTERN = r"(?:cwe[\s_:-]*)?([0-9]{1,6})(?:\.0+)?"
 # What R, pandas, SQL clients and people write for an empty cell.
 _EMPTY_CELL_WORDS = {"", "-", "n/a", "na", "nan", "none", "null", "\\n"}
-_NO_CWE_WORDS = _EMPTY_CELL_WORDS | {"nvd-cwe-other", "nvd-cwe-noinfo"}
-SPREADSHEET_ERRORS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
+_MISSING_CWE_PLACEHOLDERS = _EMPTY_CELL_WORDS | {"nvd-cwe-other", "nvd-cwe-noinfo"}
+SPREADSHEET_ERROR_TEXTS = {"#n/a", "#ref!", "#value!", "#name?", "#div/0!", "#num!"}
 
 
 class BadValue(BadInput):
@@ -46,24 +46,24 @@ class BadValue(BadInput):
     def __init__(self, cause: str, advice: str, reason: str = "bad_value") -> None:
         super().__init__(reason, cause, advice)
 
-    def with_location(self, place: str) -> BadInput:
+    def prefix_error_with_location(self, place: str) -> BadInput:
         return BadInput(self.reason, f"{place}: {self.message}", self.advice)
 
 
 @contextmanager
-def prefix_errors(place: str) -> Iterator[None]:
+def prefix_errors_with_location(place: str) -> Iterator[None]:
     try:
         yield
     except BadValue as error:
-        raise error.with_location(place) from None
+        raise error.prefix_error_with_location(place) from None
 
 
 def quote_value(text: str) -> str:
     return f'"{text[:80]}…"' if len(text) > 80 else f'"{text}"'
 
 
-def parse_name(text: str, what: str) -> str:
-    if not re.fullmatch(NAME_PATTERN, text):
+def require_valid_name(text: str, what: str) -> str:
+    if not re.fullmatch(VALID_NAME_PATTERN, text):
         raise BadValue(
             f"{quote_value(text)} cannot name {what}.",
             "Use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter "
@@ -81,15 +81,15 @@ def parse_case_id(text: str) -> str:
 @lru_cache(maxsize=4096)
 def blank_if_missing(text: str) -> str:
     """Return "" for a cell such as "N/A", which would otherwise pass for a path or a name."""
-    if text.casefold() in SPREADSHEET_ERRORS:
+    if text.casefold() in SPREADSHEET_ERROR_TEXTS:
         raise BadValue(
             f"{quote_value(text)} is a spreadsheet's error.", "Fix the cell, or empty it."
         )
     return "" if text.casefold() in _EMPTY_CELL_WORDS else text
 
 
-def parse_verdict(text: str) -> bool:
-    answer = BOOLEAN_WORDS.get(text.casefold())
+def parse_true_false_verdict(text: str) -> bool:
+    answer = BOOLEAN_BY_WORD_TABLE.get(text.casefold())
     if answer is None:
         # Not quoted: it is part of an observation.
         raise BadValue("the verdict is neither true nor false.", "Write true or false.")
@@ -97,47 +97,47 @@ def parse_verdict(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def parse_ecosystem(text: str) -> str:
+def parse_language_ecosystem(text: str) -> str:
     word = text.strip().casefold()
-    if word in _LANGUAGE_BY_REGISTRY:
+    if word in _LANGUAGE_BY_PACKAGE_REGISTRY:
         raise BadValue(
             f"{quote_value(text)} is a package registry, not an ecosystem.",
-            f'Use "{_LANGUAGE_BY_REGISTRY[word]}".',
+            f'Use "{_LANGUAGE_BY_PACKAGE_REGISTRY[word]}".',
             "registry_as_ecosystem",
         )
     return _require_slug(_LANGUAGE_ALIASES.get(word, word), "an ecosystem")
 
 
-def find_registry_language(registry: str) -> str | None:
+def find_package_registry_language(registry: str) -> str | None:
     """Return the ecosystem of a package registry, given OSV's name for the registry."""
     word = registry.strip().casefold()
-    return "go" if word == "go" else _LANGUAGE_BY_REGISTRY.get(word)
+    return "go" if word == "go" else _LANGUAGE_BY_PACKAGE_REGISTRY.get(word)
 
 
 @lru_cache(maxsize=4096)
-def parse_family(text: str) -> str:
+def parse_vulnerability_family(text: str) -> str:
     word = text.strip().casefold()
     cwe = re.fullmatch(r"cwe[\s_-]*0*([0-9]{1,9})", word)
     return f"cwe-{cwe[1]}" if cwe else _require_slug(re.sub("[ \xa0]+", "-", word), "a family")
 
 
 def parse_scope(text: str) -> str:
-    if text.strip().casefold() == WHOLE_SCOPE:
-        return WHOLE_SCOPE
+    if text.strip().casefold() == WHOLE_POPULATION_SCOPE_NAME:
+        return WHOLE_POPULATION_SCOPE_NAME
     first, slash, second = text.partition("/")
     if not slash:
         raise BadValue(
             f"{quote_value(text)} is not a scope.",
             'Write family/ecosystem: "sqli/python". For records, write "all".',
         )
-    return f"{parse_family(first)}/{parse_ecosystem(second)}"
+    return f"{parse_vulnerability_family(first)}/{parse_language_ecosystem(second)}"
 
 
 @lru_cache(maxsize=4096)
 def parse_cwes(text: str) -> tuple[int, ...]:
     """Parse `79`, `CWE-079`, `CWE-79: its title`, or several CWEs with any usual separator."""
     word = text.strip().casefold()
-    if word in _NO_CWE_WORDS:
+    if word in _MISSING_CWE_PLACEHOLDERS:
         return ()
     if re.fullmatch(r"1[,\s][0-9]{3}", word):
         raise BadValue(f"{quote_value(text)} could be one CWE or two.", 'Write "1321" or "79; 80".')
@@ -165,23 +165,23 @@ def parse_line_number(text: str) -> int:
 
 
 @lru_cache(maxsize=4096)
-def parse_repository(text: str) -> str:
+def parse_repository_name(text: str) -> str:
     # What follows a name is taken for a link into it, which would hide a second name.
     is_list = re.search(r"\s|[,;|][\w.@+-]*+[:/]", text.strip())
-    canonical = None if is_list else canonicalize_repository(text)
+    canonical = None if is_list else canonicalize_repository_name(text)
     if canonical is None:
         # A URL may hold a password.
         shown = quote_value(text.rpartition("@")[2])
         raise BadValue(
             f"{shown} names no repository.",
             "Write one: owner/name for GitHub, or the clone URL. "
-            f"A name has at most {MAX_TEXT_CHARS:,} characters.",
+            f"A name has at most {MAX_TEXT_FIELD_CHARS:,} characters.",
         )
     return canonical
 
 
 @lru_cache(maxsize=4096)
-def parse_revision(text: str) -> str:
+def parse_git_revision(text: str) -> str:
     if re.fullmatch(r"[0-9](?:[.,][0-9]+)?E\+[0-9]+", text, re.IGNORECASE):
         raise BadValue(
             f"{quote_value(text)} is a commit id that a spreadsheet has turned into a number.",
@@ -216,7 +216,7 @@ def format_utc_time(time: datetime) -> str:
     return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def parse_optional_time(text: str | None) -> str | None:
+def parse_optional_utc_timestamp(text: str | None) -> str | None:
     return format_utc_time(parse_datetime(text)) if text else None
 
 
@@ -238,7 +238,7 @@ def parse_slice_name(text: str) -> str:
     return name
 
 
-def parse_amount(text: str) -> Decimal:
+def parse_non_negative_decimal(text: str) -> Decimal:
     """Parse a number that is not negative. The error does not quote it, since it may be sealed."""
     word = text.strip()
     # A comma is a decimal mark, unless it could separate thousands.

@@ -11,23 +11,28 @@ from pathlib import Path
 
 from heldout import progress
 from heldout.errors import BadInput, format_list
-from heldout.files.quoting import QuotingStyle, TableLayout, choose_quoting, read_cells
+from heldout.files.quoting import (
+    CsvHeaderLayout,
+    CsvQuotingStyle,
+    detect_csv_quoting_style,
+    split_csv_lines_into_cells,
+)
 
 _COLUMN_SEPARATORS = ",;\t|"
-_HEADER_SEARCH_ROWS = 50
-_MAX_HEADER_CHARS = 1_000_000
-SPREADSHEET_FORMULA = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
+_MAX_HEADER_SEARCH_ROWS = 50
+_MAX_TABLE_HEADER_CHARS = 1_000_000
+SPREADSHEET_FORMULA_PATTERN = re.compile(r"(?!-[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?\Z)'*[=+@\t\r-]")
 """A cell that a spreadsheet would run. heldout escapes it with an apostrophe, and unescapes it."""
 
 
-def normalize_title(cell: str) -> str:
+def normalize_column_title(cell: str) -> str:
     """Normalize a column's title to snake case, but keep a minus sign, as in `p_-1`."""
     return re.sub(
         r"(?:[\s_]|-(?![0-9])|(?<![\s_])-)+", "_", cell.strip().lstrip("#").strip().casefold()
     )
 
 
-class TableReader:
+class CsvTableReader:
     """A reader that yields each row's number and its stripped cells, in the order asked for.
 
     Errors never quote the header: in a file that has none, that would be a row of data.
@@ -39,15 +44,15 @@ class TableReader:
         self.path = path
         # StringIO would hold four bytes for each character.
         self._data = text.encode(errors="surrogatepass")
-        self._required = [*map(normalize_title, required)]
-        self._wanted = [*self._required, *map(normalize_title, optional)]
+        self._required = [*map(normalize_column_title, required)]
+        self._wanted = [*self._required, *map(normalize_column_title, optional)]
         self._named = set(self._wanted)
         self._content = set[str]()
-        self._header_row, self._separator, self._titles = self._find_header(required)
-        self._header = [*map(normalize_title, self._titles)]
+        self._header_row, self._separator, self._titles = self._find_table_header_row(required)
+        self._header = [*map(normalize_column_title, self._titles)]
         self._refuse_duplicate_columns()
 
-    def include_other_columns(self, *, is_content: bool) -> list[str]:
+    def also_read_unrequested_columns(self, *, is_content: bool) -> list[str]:
         """Read every other titled column too, and return those columns' titles.
 
         `is_content` says that their text will be kept, so that each quote in it matters.
@@ -58,13 +63,13 @@ class TableReader:
         if is_content:
             self._content = {name for name, _ in rest}
         self._refuse_duplicate_columns()
-        return [_unescape_formula(title.strip()) for _, title in rest]
+        return [_unescape_spreadsheet_formula(title.strip()) for _, title in rest]
 
     def _refuse_duplicate_columns(self) -> None:
         counts = Counter(self._header)
         for name in self._wanted:
             if counts[name] > 1:
-                raise self.make_error(
+                raise self.make_table_row_error(
                     self._header_row, f'two columns are named "{name}".', "Keep one."
                 )
 
@@ -74,27 +79,31 @@ class TableReader:
         for name in self._header:
             close = get_close_matches(name, absent, 1, 0.8) or [other_names.get(name, "")]
             if name not in self._wanted and close[0] in absent:
-                raise self.make_error(
+                raise self.make_table_row_error(
                     self._header_row,
                     f'the column "{name}" would be ignored, but looks like "{close[0]}".',
                     f'Rename it to "{close[0]}", or to something clearly different.',
                 )
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
-        for row, cells, fault in self.read_rows_with_faults():
+        for row, cells, fault in self.read_rows_flagging_extra_cells():
             if fault:
-                raise self.make_error(row, *fault)
+                raise self.make_table_row_error(row, *fault)
             yield row, cells
 
-    def read_rows_with_faults(self) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
+    def read_rows_flagging_extra_cells(
+        self,
+    ) -> Iterator[tuple[int, list[str], tuple[str, str] | None]]:
         """Yield each row's number and cells, with a cause and advice if it has too many cells."""
         width = len(self._header)
         picks = [self._header.index(n) if n in self._header else width for n in self._wanted]
         row, (first, *rest) = self._header_row, self._titles
         # Tables that were joined end to end keep their headers, and their byte order marks.
         headers = [[title, *rest] for title in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
-        lines = self._open_after_line(self._header_row)
-        rows = read_cells(lines, self._separator, self._choose_quoting())
+        lines = self._open_table_text_after_line(self._header_row)
+        rows = split_csv_lines_into_cells(
+            lines, self._separator, self._detect_table_quoting_style()
+        )
         try:
             for row, cells in enumerate(rows, self._header_row + 1):
                 if not row % 10_000:
@@ -113,58 +122,66 @@ class TableReader:
                     cells += [""] * (width + 1 - len(cells))
                     picked = [cells[pick].strip() for pick in picks]
                     if "'" in whole:
-                        picked = [*map(_unescape_formula, picked)]
+                        picked = [*map(_unescape_spreadsheet_formula, picked)]
                     yield row, picked, fault
         except csv.Error as error:
-            raise self.make_error(row + 1, f"{error}.", "Check the quotes in that row.") from None
+            raise self.make_table_row_error(
+                row + 1, f"{error}.", "Check the quotes in that row."
+            ) from None
 
-    def make_error(self, row: int, cause: str, advice: str) -> BadInput:
+    def make_table_row_error(self, row: int, cause: str, advice: str) -> BadInput:
         return BadInput("bad_table", f"{self.path}, row {row}: {cause}", advice)
 
-    def _open_after_line(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
+    def _open_table_text_after_line(self, number: int) -> "io.TextIOWrapper[io.BytesIO]":
         lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8", "surrogatepass", newline="")
         for _ in range(number):
             lines.readline()
         return lines
 
-    def _choose_quoting(self) -> QuotingStyle:
+    def _detect_table_quoting_style(self) -> CsvQuotingStyle:
         if b'"' not in self._data:
             return "doubled"
-        layout = TableLayout(
+        layout = CsvHeaderLayout(
             path=self.path,
             separator=self._separator,
-            header=self._open_after_line(self._header_row - 1).readline(),
+            header=self._open_table_text_after_line(self._header_row - 1).readline(),
             header_line=self._header_row,
             width=len(self._header),
             required=[self._header.index(name) for name in self._required],
             named={i for i, name in enumerate(self._header) if name in self._named},
             content={i for i, name in enumerate(self._header) if name in self._content},
         )
-        return choose_quoting(lambda: self._open_after_line(self._header_row), layout)
+        return detect_csv_quoting_style(
+            lambda: self._open_table_text_after_line(self._header_row), layout
+        )
 
-    def _find_header(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
+    def _find_table_header_row(self, required: Sequence[str]) -> tuple[int, str, list[str]]:
         fewest_missing = list(required)
-        for row, line in enumerate(islice(self._open_after_line(0), _HEADER_SEARCH_ROWS), 1):
-            if len(line) > _MAX_HEADER_CHARS:
-                cause = f"it has over {_MAX_HEADER_CHARS:,} characters, too many for a header."
-                raise self.make_error(row, cause, "Check that this is the right file.")
+        for row, line in enumerate(
+            islice(self._open_table_text_after_line(0), _MAX_HEADER_SEARCH_ROWS), 1
+        ):
+            if len(line) > _MAX_TABLE_HEADER_CHARS:
+                cause = (
+                    f"it has over {_MAX_TABLE_HEADER_CHARS:,} characters, too many for a header."
+                )
+                raise self.make_table_row_error(row, cause, "Check that this is the right file.")
             for separator in _COLUMN_SEPARATORS:
                 try:
-                    titles = next(read_cells([line], separator, "doubled"), [])
+                    titles = next(split_csv_lines_into_cells([line], separator, "doubled"), [])
                 except csv.Error:
                     continue
-                header = {*map(normalize_title, set(titles))}
-                missing = [name for name in required if normalize_title(name) not in header]
+                header = {*map(normalize_column_title, set(titles))}
+                missing = [name for name in required if normalize_column_title(name) not in header]
                 if not missing:
                     return row, separator, titles
                 fewest_missing = min(fewest_missing, missing, key=len)
         quoted = format_list(f'"{name}"' for name in fewest_missing)
         raise BadInput(
             "missing_column",
-            f"{self.path}: no header in the first {_HEADER_SEARCH_ROWS} rows has {quoted}.",
+            f"{self.path}: no header in the first {_MAX_HEADER_SEARCH_ROWS} rows has {quoted}.",
             f"The table needs the columns: {format_list(required)}.",
         )
 
 
-def _unescape_formula(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and SPREADSHEET_FORMULA.match(cell) else cell
+def _unescape_spreadsheet_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and SPREADSHEET_FORMULA_PATTERN.match(cell) else cell

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from heldout.clones import git
 from heldout.errors import BadInput
-from heldout.files.file_io import read_bytes
+from heldout.files.file_io import read_file_bytes
 
-_SCISSORS_LINE = b" ------------------------ >8 ------------------------"
-_AUTO_COMMENT_CHARS = b"#;@!$%^&|:"
+_GIT_SCISSORS_LINE = b" ------------------------ >8 ------------------------"
+_GIT_AUTO_COMMENT_CHARS = b"#;@!$%^&|:"
 
 
-def read_draft_message(file: Path) -> bytes:
+def read_draft_git_commit_message(file: Path) -> bytes:
     """Return the text that git will keep of a draft commit message, with comment lines emptied."""
     if file.is_dir():
         raise BadInput(
@@ -20,11 +20,13 @@ def read_draft_message(file: Path) -> bytes:
             f"--message reads a file, and {file} is a folder.",
             "Give the file that git passes to its commit-msg hook.",
         )
-    lines, settings = read_bytes(file).split(b"\n"), _read_git_comment_settings()
+    lines, settings = read_file_bytes(file).split(b"\n"), _read_git_comment_settings()
     mark = settings.get(b"core.commentstring") or settings.get(b"core.commentchar") or b"#"
     if mark == b"auto":
-        mark = _guess_comment_char(lines)
-    end = next((i for i, line in enumerate(lines) if line.rstrip() == mark + _SCISSORS_LINE), None)
+        mark = _guess_git_comment_char(lines)
+    end = next(
+        (i for i, line in enumerate(lines) if line.rstrip() == mark + _GIT_SCISSORS_LINE), None
+    )
     lines = lines[:end]
     # With no editor, as in `git commit -m "#12 ..."`, git keeps comments, and tells its hooks so.
     cleanup = settings.get(b"commit.cleanup", b"default")
@@ -33,7 +35,9 @@ def read_draft_message(file: Path) -> bytes:
     return b"\n".join(lines)
 
 
-def read_commit_messages(folder: Path, revisions: str) -> tuple[dict[str, bytes], dict[str, str]]:
+def read_git_commit_messages(
+    folder: Path, revisions: str
+) -> tuple[dict[str, bytes], dict[str, str]]:
     """Return the message of each commit in a range, and an error for each shallow clone's edge."""
     # Unlike `git log`, this heeds no setting that starts a program, such as log.showSignature.
     listing = "rev-list", "--reverse", "--encoding=UTF-8", "--format=%B%x00", "--end-of-options"
@@ -50,7 +54,7 @@ def read_commit_messages(folder: Path, revisions: str) -> tuple[dict[str, bytes]
     shallow = folder / os.fsdecode(
         git.run_git(folder, "rev-parse", "--git-path", "shallow")[0][:-1]
     )
-    ends = read_bytes(shallow).decode(errors="replace").split() if shallow.is_file() else []
+    ends = read_file_bytes(shallow).decode(errors="replace").split() if shallow.is_file() else []
     cause = "The clone is shallow, and lacks the commits before this one: `git fetch --unshallow`"
     return texts, {commit: cause for commit in ends if commit in texts}
 
@@ -62,8 +66,8 @@ def _read_git_comment_settings() -> dict[bytes, bytes]:
     return {name: value for name, _, value in entries}
 
 
-def _guess_comment_char(lines: list[bytes]) -> bytes:
+def _guess_git_comment_char(lines: list[bytes]) -> bytes:
     # Git chose a character that starts no line of the message, and ended its template with it.
-    scissors = [line for line in lines if line[1:].rstrip() == _SCISSORS_LINE]
+    scissors = [line for line in lines if line[1:].rstrip() == _GIT_SCISSORS_LINE]
     last = (scissors or [line for line in reversed(lines) if line.strip()] or [b"#"])[0][:1]
-    return last if last in _AUTO_COMMENT_CHARS else b"#"
+    return last if last in _GIT_AUTO_COMMENT_CHARS else b"#"

@@ -12,12 +12,12 @@ from heldout.terminal.command import CommandOutput, IdempotencyKeyOption, Requir
 from heldout.terminal.proposal_text import format_new_proposal
 
 if TYPE_CHECKING:
-    from heldout.guarding.guard import Guarded, GuardReference
+    from heldout.guarding.guard import Guarded, ReportedHeldOutReference
 
-_KIND_PLURALS = {"advisory": "advisories", "commit": "commits", "file": "files"}
+_PLURAL_BY_REFERENCE_KIND = {"advisory": "advisories", "commit": "commits", "file": "files"}
 
 
-def run_guard(
+def run_leak_guard_command(
     ledger: Connection,
     path: Annotated[
         str,
@@ -54,7 +54,7 @@ def run_guard(
     return CommandOutput(result, lines, int(not result.passed))
 
 
-def discover_repositories(
+def discover_mentioned_repositories(
     ledger: Connection,
     folder: Annotated[str, typer.Argument(metavar="DIR", help="The development tree.")] = ".",
 ) -> CommandOutput:
@@ -65,14 +65,14 @@ def discover_repositories(
     found = format_count(len(result.repositories), "repository")
     notes = [
         f"Read {format_count(result.files, 'file')}, and found {found} with no disposition.",
-        *text.format_next_step(
+        *text.format_next_command_hint(
             "heldout influence FILE", "with this table saved, and each row checked"
         ),
     ]
     return CommandOutput(result, text.split_csv_rows(result.as_csv()), notes=notes)
 
 
-def propose_guard_exception(
+def propose_guard_allowlist_entries(
     ledger: Connection,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="The files to allow.")],
     reason: RequiredReasonOption,
@@ -87,44 +87,50 @@ def propose_guard_exception(
 
 
 def format_guard_result(result: "Guarded", *, in_messages: bool = False) -> Iterator[str]:
-    yield from (text.UnwrappedLine(_format_reference(row)) for row in result.references)
+    yield from (text.NoWrapLine(_format_held_out_reference_line(row)) for row in result.references)
     yield from (
-        text.UnwrappedLine(f"{path}: unread: {why}") for path, why in result.unreadable.items()
+        text.NoWrapLine(f"{path}: unread: {why}") for path, why in result.unreadable.items()
     )
     count, noun = (result.messages, "message") if in_messages else (result.files, "file")
     yield (
         f"Read {format_count(count, noun)} and {format_count(result.bytes, 'byte')}, looking for "
         f"{format_count(result.names, 'name')} reserved as of event {result.position}."
     )
-    if kinds := [_KIND_PLURALS[kind] for kind in result.looked_for if kind in _KIND_PLURALS]:
+    if kinds := [
+        _PLURAL_BY_REFERENCE_KIND[kind]
+        for kind in result.looked_for
+        if kind in _PLURAL_BY_REFERENCE_KIND
+    ]:
         yield f"With this key, the guard also looked for the cases' {_join_with_and(kinds)}."
-    yield from text.format_cautions(result.cautions)
+    yield from text.format_warning_lines(result.cautions)
     if result.excepted:
         yield f"Reviewed exceptions cover {format_count(len(result.excepted), 'reference')}."
     if result.references:
         found = format_count(len(result.references), "reference")
         cases = "" if all(row.repository for row in result.references) else " or their cases"
-        yield text.ErrorLine(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
+        yield text.RedErrorLine(f"Found {found} to reserved repositories{cases}. [{result.reason}]")
         remedy = "Reword each message" if in_messages else "Remove each"
         yield f"{remedy}. If one informed a decision, record that, which opens its population."
         why = "only if one did" if in_messages else "or: heldout repository allow FILE"
-        yield from text.format_next_step("heldout influence FILE", why)
+        yield from text.format_next_command_hint("heldout influence FILE", why)
     elif result.reason:
-        yield text.ErrorLine(f"The guard cannot pass what it did not read. [{result.reason}]")
+        yield text.RedErrorLine(f"The guard cannot pass what it did not read. [{result.reason}]")
         if in_messages:
             why = "with a range that has commits, all of them fetched"
-            yield from text.format_next_step("heldout guard --commits RANGE", why)
+            yield from text.format_next_command_hint("heldout guard --commits RANGE", why)
         else:
-            yield from text.format_next_step("heldout guard DIR", "once all of it can be read")
+            yield from text.format_next_command_hint(
+                "heldout guard DIR", "once all of it can be read"
+            )
     else:
         yield "No reference to a reserved repository."
         if not in_messages:
-            yield from text.format_next_step(
+            yield from text.format_next_command_hint(
                 "heldout discover", "for the other repositories that it mentions"
             )
 
 
-def _format_reference(reference: "GuardReference") -> str:
+def _format_held_out_reference_line(reference: "ReportedHeldOutReference") -> str:
     if reference.kind == "file":
         return f"{reference.path}: a copy of a file that is held out in {reference.population}"
     place = (

@@ -2,26 +2,28 @@
 
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.reservations.reserved_keys import list_holding_populations
+from heldout.custody.reservations.reserved_keys import list_populations_holding_case
 from heldout.errors import format_list
-from heldout.guarding.held_out_cases import CaseMatcher
+from heldout.guarding.held_out_cases import HeldOutCaseIdentifierFinder
 from heldout.ledger.state import State
-from heldout.projections.repository_census import find_repositories
+from heldout.projections.repository_census import find_repository_identities
 
 
-def load_guarded_cases(
+def load_held_out_cases_to_scan_for(
     holder: Transaction, only: str | None = None, *, with_files: bool = True
-) -> tuple[CaseMatcher, list[str]]:
+) -> tuple[HeldOutCaseIdentifierFinder, list[str]]:
     """Return a matcher for the cases of guarded populations, and warnings of what it lacks."""
     from heldout.kinds.detection.cases.known_cases import read_case_identifiers
 
-    cases, unreadable, without_files = CaseMatcher(), [], []
+    cases, unreadable, without_files = HeldOutCaseIdentifierFinder(), [], []
     for population in _list_guarded_populations(holder.state):
         if only not in (None, population.name):
             continue
         if known := read_case_identifiers(holder, population):
             blobs = known.blobs if with_files else ()
-            cases.add_population(population.name, known.advisories, known.commits, blobs)
+            cases.add_population_ids_to_scan_for(
+                population.name, known.advisories, known.commits, blobs
+            )
             if with_files and not blobs:
                 without_files.append(population.name)
         else:
@@ -45,13 +47,13 @@ def _list_guarded_populations(state: State) -> list[Population]:
     rows = [
         row
         for row in state.get_all(POPULATIONS).values()
-        if row.kind.rules.has_repositories and not row.opened
+        if row.kind.population_kind_rules.has_repositories and not row.opened
     ]
     if not any(row.replacements for row in rows):
         return rows
     holders = {
         row.name
-        for repo in find_repositories(state).values()
-        for row in list_holding_populations(state, repo)
+        for repo in find_repository_identities(state).values()
+        for row in list_populations_holding_case(state, repo)
     }
     return [row for row in rows if not row.replacements or row.name in holders]

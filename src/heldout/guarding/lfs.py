@@ -12,7 +12,7 @@ from heldout.clones import git
 from heldout.errors import BadInput
 
 MAX_LFS_POINTER_BYTES = 1024
-_LFS_POINTER = re.compile(
+_LFS_POINTER_PATTERN = re.compile(
     rb"\s*version https?://(?:git-lfs\.github\.com/spec/v1|hawser\.github\.com/spec/v1"
     rb"|git-media\.io/v/2)\s+(?P<extensions>(?:ext-\S+ \S+\s+)*)"
     rb"oid sha256:(?P<sha256>[0-9a-f]{64})\s+size [0-9]+\s*"
@@ -26,7 +26,7 @@ class LfsPointer(NamedTuple):
 
 
 def parse_lfs_pointer(data: bytes) -> LfsPointer | None:
-    found = _LFS_POINTER.fullmatch(data)
+    found = _LFS_POINTER_PATTERN.fullmatch(data)
     return LfsPointer(found["sha256"].decode(), bool(found["extensions"])) if found else None
 
 
@@ -40,7 +40,7 @@ def is_lfs_filter_unset(folder: Path, path: str) -> bool:
         return False
 
 
-def find_lfs_store(folder: Path) -> Path | None:
+def find_lfs_objects_folder(folder: Path) -> Path | None:
     try:
         common, _ = git.run_git(folder, "rev-parse", "--git-common-dir")
         chosen, _ = git.run_git(folder, "config", "--get", "lfs.storage")

@@ -15,16 +15,16 @@ from heldout.clones import git
 from heldout.errors import BadInput
 from heldout.guarding import lfs
 
-READ_BLOCK_BYTES = 4 * 1024 * 1024
+FILE_READ_BLOCK_BYTES = 4 * 1024 * 1024
 _GIT_SUBMODULE_MODE = b"160000"
 # Follow no link, and do not wait on a pipe.
-_OPEN_FLAGS = sum(
+_READ_ONLY_NOFOLLOW_OPEN_FLAGS = sum(
     getattr(os, flag, 0) for flag in ("O_RDONLY", "O_NOFOLLOW", "O_NONBLOCK", "O_BINARY")
 )
-_LS_FILES_ENTRY = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
+_GIT_LS_FILES_ENTRY_PATTERN = re.compile("\\? |(.) ([0-7]{6}) [0-9a-f]{40,64} [0-3]\t")
 
 
-class WorkTree:
+class GitWorkTreeReader:
     """A folder's tracked files, and its untracked ones that git does not ignore."""
 
     is_shareable = True
@@ -37,25 +37,25 @@ class WorkTree:
         self.unreadable: dict[str, str] = {}
         self._prefix = git.find_work_tree_prefix(folder)
         self._base = f"{folder}/"
-        self._find_lfs_store = cache(lfs.find_lfs_store)
+        self._find_lfs_store = cache(lfs.find_lfs_objects_folder)
 
     @property
-    def prefix(self) -> str:
+    def path_prefix_from_git_root(self) -> str:
         """The path from the git work tree's root to `folder`, which `list_paths` is relative to."""
         return self._prefix or ""
 
-    def list_paths(self) -> list[str]:
-        return self._list_git_files("", self._prefix is not None)
+    def list_file_paths_to_scan(self) -> list[str]:
+        return self._list_files_not_git_ignored("", self._prefix is not None)
 
-    def read_blocks(self, path: str) -> Iterator[bytes]:
+    def read_file_blocks_resolving_lfs(self, path: str) -> Iterator[bytes]:
         """Yield a file's content, even where Git LFS has left a pointer. Raises OSError."""
-        stored = self._read_raw_blocks(path)
+        stored = self._read_file_blocks_ignoring_lfs(path)
         first = next(stored, b"")
         if len(first) < lfs.MAX_LFS_POINTER_BYTES and (pointer := lfs.parse_lfs_pointer(first)):
             first += b"".join(stored)
             if content := self._find_lfs_content(path, pointer):
                 first, stored = b"", _read_file_blocks(str(content))
-            elif not lfs.is_lfs_filter_unset(*self._split_for_git(path)):
+            elif not lfs.is_lfs_filter_unset(*self._split_into_git_cwd_and_path(path)):
                 raise OSError(0, "Git LFS has no readable copy of it here: run `git lfs pull`")
         if first:
             yield first
@@ -64,10 +64,10 @@ class WorkTree:
     def close(self) -> None:
         pass
 
-    def _read_raw_blocks(self, path: str) -> Iterator[bytes]:
+    def _read_file_blocks_ignoring_lfs(self, path: str) -> Iterator[bytes]:
         return _read_file_blocks(self._base + path)
 
-    def _split_for_git(self, path: str) -> tuple[Path, str]:
+    def _split_into_git_cwd_and_path(self, path: str) -> tuple[Path, str]:
         """Return a folder of the clone that has this file, and the file's path from there."""
         file = self.folder / path
         return file.parent, file.name
@@ -75,7 +75,10 @@ class WorkTree:
     def _find_lfs_content(self, path: str, pointer: lfs.LfsPointer) -> Path | None:
         """Return a local file that has exactly the content that a Git LFS pointer names."""
         if not pointer.is_transformed:
-            store, name = self._find_lfs_store(self._split_for_git(path)[0]), pointer.sha256
+            store, name = (
+                self._find_lfs_store(self._split_into_git_cwd_and_path(path)[0]),
+                pointer.sha256,
+            )
             kept = store / name[:2] / name[2:4] / name if store else None
             for file in filter(None, (kept, self.folder / path)):
                 with suppress(OSError):
@@ -83,7 +86,7 @@ class WorkTree:
                         return file
         return None
 
-    def _list_git_files(self, subfolder: str, in_git: bool) -> list[str]:
+    def _list_files_not_git_ignored(self, subfolder: str, in_git: bool) -> list[str]:
         folder, listing = (
             self.folder / subfolder,
             ("ls-files", "-z", "--others", "--exclude-standard"),
@@ -98,17 +101,17 @@ class WorkTree:
                     folder, f"--git-dir={empty}", "--work-tree=.", *listing, "-t"
                 )
         for name, cause in re.findall(r"could not open directory '(.*)': (.*)", warnings):
-            self.unreadable[subfolder + name.removeprefix(self.prefix)] = cause
+            self.unreadable[subfolder + name.removeprefix(self.path_prefix_from_git_root)] = cause
         paths = []
         for entry in os.fsdecode(out).split("\0")[:-1]:
-            head = _LS_FILES_ENTRY.match(entry)
+            head = _GIT_LS_FILES_ENTRY_PATTERN.match(entry)
             assert head
             path = subfolder + entry[head.end() :]
             if head[1] == "S" and not os.path.lexists(self._base + path):
                 self.unreadable[path] = "Outside the sparse checkout, which --staged can read"
             nested = path.endswith("/") or head[2] == _GIT_SUBMODULE_MODE.decode()
             if nested and (self.folder / path / ".git").exists():
-                paths += self._list_git_files(path.rstrip("/") + "/", True)
+                paths += self._list_files_not_git_ignored(path.rstrip("/") + "/", True)
             paths.append(path.rstrip("/"))
         return sorted(set(paths))
 
@@ -125,30 +128,30 @@ def _read_file_blocks(file: str) -> Iterator[bytes]:
     try:
         # Windows would follow a link, and cannot open a folder.
         is_link = not hasattr(os, "O_NOFOLLOW") and Path(file).is_symlink()
-        descriptor = None if is_link else os.open(file, _OPEN_FLAGS)
+        descriptor = None if is_link else os.open(file, _READ_ONLY_NOFOLLOW_OPEN_FLAGS)
     except OSError:
         if not (Path(file).is_symlink() or (sys.platform == "win32" and Path(file).is_dir())):
             raise
         descriptor = None
     if descriptor is None:
-        yield from _read_link_or_remotes(Path(file))
+        yield from _read_symlink_or_git_remote_urls(Path(file))
         return
     try:
         status = os.fstat(descriptor)
         if stat.S_ISREG(status.st_mode):
             left = status.st_size
-            while left > 0 and (block := os.read(descriptor, min(left, READ_BLOCK_BYTES))):
+            while left > 0 and (block := os.read(descriptor, min(left, FILE_READ_BLOCK_BYTES))):
                 left -= len(block)
                 yield block
         elif stat.S_ISDIR(status.st_mode):
-            yield from _read_link_or_remotes(Path(file))
+            yield from _read_symlink_or_git_remote_urls(Path(file))
         else:
             raise OSError(0, "Not a regular file")
     finally:
         os.close(descriptor)
 
 
-def _read_link_or_remotes(path: Path) -> Iterator[bytes]:
+def _read_symlink_or_git_remote_urls(path: Path) -> Iterator[bytes]:
     if path.is_symlink():
         yield os.fsencode(path.readlink())
     elif (path / ".git").exists():
@@ -156,7 +159,7 @@ def _read_link_or_remotes(path: Path) -> Iterator[bytes]:
         yield git.run_git(path, "config", "--local", "--get-regexp", r"^remote\..*url$")[0]
 
 
-class StagedTree(WorkTree):
+class GitStagedFilesReader(GitWorkTreeReader):
     """The files in git's index, which the next commit will hold."""
 
     is_shareable = False
@@ -170,15 +173,15 @@ class StagedTree(WorkTree):
         )
         entries = [entry.partition(b"\t") for entry in out.split(b"\0")[:-1]]
         self._blobs = {os.fsdecode(path): head.split() for head, _, path in entries}
-        self._reader = git.start_git(folder, "cat-file", "--batch")
+        self._reader = git.start_git_process(folder, "cat-file", "--batch")
 
-    def list_paths(self) -> list[str]:
+    def list_file_paths_to_scan(self) -> list[str]:
         return sorted(self._blobs)
 
-    def _split_for_git(self, path: str) -> tuple[Path, str]:
+    def _split_into_git_cwd_and_path(self, path: str) -> tuple[Path, str]:
         return self.folder, path
 
-    def _read_raw_blocks(self, path: str) -> Iterator[bytes]:
+    def _read_file_blocks_ignoring_lfs(self, path: str) -> Iterator[bytes]:
         mode, blob, _ = self._blobs[path]
         if mode == _GIT_SUBMODULE_MODE:
             return
@@ -190,7 +193,7 @@ class StagedTree(WorkTree):
         if len(header) != 3:
             raise OSError(0, "Git does not have its content")
         left = int(header[2])
-        while left and (block := answer.read(min(left, READ_BLOCK_BYTES))):
+        while left and (block := answer.read(min(left, FILE_READ_BLOCK_BYTES))):
             left -= len(block)
             yield block
         if answer.read(1) != b"\n":

@@ -5,15 +5,15 @@ from collections.abc import Iterable
 
 from heldout.client.manifest import make_opaque_id
 
-StratumCounts = Counter[tuple[str, str]]
+CaseCountsByStratum = Counter[tuple[str, str]]
 """The number of cases in each stratum, which is a scope or slice, and a class."""
 
 
-def assign_groups_to_parts(
-    groups: dict[str, StratumCounts], parts: int, key: bytes
+def assign_groups_to_balanced_splits(
+    groups: dict[str, CaseCountsByStratum], parts: int, key: bytes
 ) -> dict[str, int]:
     """Give each group, largest first, to the part with the fewest cases of its strata so far."""
-    totals, sizes, part_of = StratumCounts(), [0] * parts, {}
+    totals, sizes, part_of = CaseCountsByStratum(), [0] * parts, {}
     for counts in groups.values():
         totals.update(counts)
     loads = {stratum: [0] * parts for stratum in totals}

@@ -12,28 +12,32 @@ from heldout.client.connection import Connection
 from heldout.client.manifest import Manifest
 from heldout.client.proposing import Proposed
 from heldout.client.transaction import Transaction
-from heldout.custody.model import Population, Visibility
+from heldout.custody.model import LabelVisibility, Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import KINDS, Kind, load_kind_implementation
+from heldout.custody.populations.kinds import (
+    POPULATION_KIND_CLASSES,
+    Kind,
+    load_population_kind_plugin,
+)
 from heldout.errors import BadInput, format_list
-from heldout.files.file_io import read_bytes
-from heldout.files.spelling import BadValue, format_decimal, parse_amount
-from heldout.kinds.sources import Cases, Omission, Output
+from heldout.files.file_io import read_file_bytes
+from heldout.files.spelling import BadValue, format_decimal, parse_non_negative_decimal
+from heldout.kinds.sources import Cases, OmittedCase, Output
 from heldout.ledger.chain import View
 from heldout.paths import PathName
-from heldout.scoring.finding_details import RankedFinding
-from heldout.scoring.kind_scoring import PopulationLabels
-from heldout.scoring.observed import ArmOutput
-from heldout.scoring.units import LinkedRepos
+from heldout.scoring.finding_details import FindingWithRungRow
+from heldout.scoring.kind_scoring import PopulationLabelsProtocol
+from heldout.scoring.observed import NormalizedArmOutput
+from heldout.scoring.units import LinkedRepositoryIdGroups
 
-ListInputFiles = Callable[[str], Set[str]]
+InputFileListerFn = Callable[[str], Set[str]]
 """A function that returns the paths of an input's files, given the input's opaque id."""
-TABLE_FILE_NAME = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
+TABLE_FILE_NAME_PATTERN = re.compile(r"\.([ct]sv|jsonl)(\.gz)?$", re.IGNORECASE)
 
 
-class ArmOutputContext(NamedTuple):
+class ArmOutputReadingContext(NamedTuple):
     """What must be known, without labels, to read one arm's output."""
 
     manifest: Manifest
@@ -41,24 +45,24 @@ class ArmOutputContext(NamedTuple):
     census: Census
     terms: Terms
     arm: str
-    files_of: ListInputFiles | None = None
+    files_of: InputFileListerFn | None = None
     """A function that lists each input's files, or None if they are not known."""
     is_plan_fixed: bool = False
     """Whether an arm could have seen the population, so that the plan can no longer change."""
 
 
-class FreezeRequest(NamedTuple):
+class PopulationFreezeRequest(NamedTuple):
     name: str
     parts: list[str]
     """The populations to freeze: NAME alone, or NAME-1, NAME-2 and so on."""
-    labels: Visibility | None
+    labels: LabelVisibility | None
     lenders: tuple[str, ...]
     """The withdrawn populations that this freeze replaces, and whose cases it may reuse."""
     leave_out_used: bool
     clones: PathName | None
 
 
-BuildFreezes = Callable[[Transaction], tuple[list[PopulationFrozen], list[Omission]]]
+FreezeEventsBuilderFn = Callable[[Transaction], tuple[list[PopulationFrozen], list[OmittedCase]]]
 """A function that builds each part's freeze event. It runs again if the commit loses a race."""
 
 
@@ -66,78 +70,82 @@ class DevelopmentSet(NamedTuple):
     """Labelled cases that are not held out, on which a plan can be rehearsed."""
 
     kind: Kind
-    labels: PopulationLabels
+    labels: PopulationLabelsProtocol
     manifest: Manifest
-    left_out: Sequence[Omission] = ()
-    linked: LinkedRepos = ()
+    left_out: Sequence[OmittedCase] = ()
+    linked: LinkedRepositoryIdGroups = ()
 
 
-class OpenedObservation(NamedTuple):
+class UnsealedArmOutput(NamedTuple):
     """An arm's findings by input, or its answers by case, under the user's own names."""
 
-    findings: dict[str, list[RankedFinding]] | None = None
+    findings: dict[str, list[FindingWithRungRow]] | None = None
     answers: Mapping[str, bool | str | None] | None = None
 
 
-class KindIntake(ABC):
+class PopulationKindIntake(ABC):
     """The reader and writer of the files of one kind of population."""
 
     @abstractmethod
-    def prepare_freeze(
-        self, cases: Cases, request: FreezeRequest
-    ) -> tuple[BuildFreezes, Callable[[], str]]:
+    def prepare_population_freeze(
+        self, cases: Cases, request: PopulationFreezeRequest
+    ) -> tuple[FreezeEventsBuilderFn, Callable[[], str]]:
         """Read the cases, and return functions that build their events and their digest."""
 
     @abstractmethod
-    def check_freeze(
+    def check_proposed_freeze_labels(
         self, reviewer: Transaction, freeze: PopulationFrozen, labels: Any, names: bytes
     ) -> None:
         """Refuse a proposed freeze whose labels show that it must not be approved."""
 
-    def check_plan(self, population: Population, terms: Terms, file: PathName) -> None:
+    def check_plan_fits_population(
+        self, population: Population, terms: Terms, file: PathName
+    ) -> None:
         """Refuse a plan that does not fit the population, in a way that no rule checks."""
 
-    def find_file_lists(
+    def make_input_file_lister(
         self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
-    ) -> ListInputFiles | None:
+    ) -> InputFileListerFn | None:
         """Return a function that lists each input's files, or None if they are not known."""
         return None
 
     @abstractmethod
-    def list_output_files(self, folder: Path, reading: ArmOutputContext) -> list[Path]:
+    def list_arm_output_files(self, folder: Path, reading: ArmOutputReadingContext) -> list[Path]:
         """Return the files of a folder that hold an arm's output."""
 
     @abstractmethod
-    def read_output(
-        self, files: dict[Path, bytes], output: Output, reading: ArmOutputContext
+    def parse_arm_output(
+        self, files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
     ) -> Any:
         """Return an arm's observation. Refuse, without labels, whatever would waste a spend."""
 
-    def check_before_sealing(
-        self, observed: Any, reading: ArmOutputContext, *, confirmed: bool
+    def check_output_before_sealing(
+        self, observed: Any, reading: ArmOutputReadingContext, *, confirmed: bool
     ) -> None:
         """Refuse output that may be rehearsed but not sealed. `confirmed` means --yes."""
 
-    def check_before_admitting(self, observed: Any, reading: ArmOutputContext) -> None:
+    def check_output_before_admitting(
+        self, observed: Any, reading: ArmOutputReadingContext
+    ) -> None:
         """Repeat the checks on an arm's output that the replay cannot make."""
 
-    def count_path_problems(self, observed: Any) -> tuple[int, int, int] | None:
+    def count_output_path_problems(self, observed: Any) -> tuple[int, int, int] | None:
         """Count the inputs with corrected paths, the unread files and the unread inputs."""
         return None
 
     @abstractmethod
-    def restore_observation_names(
-        self, observed: Any, reading: ArmOutputContext, paths: Mapping[str, str]
-    ) -> OpenedObservation:
+    def restore_real_names_in_output(
+        self, observed: Any, reading: ArmOutputReadingContext, paths: Mapping[str, str]
+    ) -> UnsealedArmOutput:
         """Restore the user's names in an observation. `paths` maps opaque paths to real ones."""
 
     @abstractmethod
-    def export_cases(
+    def export_opened_cases(
         self, kind: Any, labels: Any, manifest: Manifest, file: Path, paths: Mapping[str, str]
     ) -> bytes:
         """Return an opened population in a format that `freeze` and `rehearse` read."""
 
-    def pack_inputs(
+    def pack_input_files_for_arm(
         self, ledger: str, population: Population, manifest: Manifest
     ) -> dict[str, bytes] | None:
         """Return the files that an arm gets, by name. None means that they come from clones."""
@@ -154,47 +162,53 @@ class KindIntake(ABC):
         """Return the digest by which a readiness stage recognises a set of development cases."""
 
     @abstractmethod
-    def propose_influence(
+    def propose_cases_influenced_arm(
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
         """Propose that development cases influenced an arm, so that none is frozen later."""
 
 
-def load_intake(kind: Kind | type[Kind]) -> KindIntake:
-    intake: KindIntake = load_kind_implementation(
+def load_kind_file_handler(kind: Kind | type[Kind]) -> PopulationKindIntake:
+    intake: PopulationKindIntake = load_population_kind_plugin(
         kind if isinstance(kind, type) else type(kind), "intake"
     )
     return intake
 
 
 def find_population_kind(cases: Cases) -> type[Kind]:
-    for kind in KINDS:
+    for kind in POPULATION_KIND_CLASSES:
         if cases.format in kind.formats:
             return kind
-    formats = format_list(name for kind in KINDS for name in kind.formats)
+    formats = format_list(name for kind in POPULATION_KIND_CLASSES for name in kind.formats)
     raise BadValue(f'"{cases.format}" is not a format.', f"Use one of: {formats}.")
 
 
-def read_output_files(output: Output, reading: ArmOutputContext) -> dict[Path, bytes]:
+def read_arm_output_files(output: Output, reading: ArmOutputReadingContext) -> dict[Path, bytes]:
     """Read an arm's output file, or the output files in a folder."""
     path = Path(output.path)
-    files = load_intake(reading.kind).list_output_files(path, reading) if path.is_dir() else [path]
+    files = (
+        load_kind_file_handler(reading.kind).list_arm_output_files(path, reading)
+        if path.is_dir()
+        else [path]
+    )
     if not files:
         raise BadInput(
             "empty_folder",
             f"{path}: the folder has no file of the kind that {reading.arm} writes.",
             "Give the folder with one report for each input, or with its tables.",
         )
-    return {file: read_bytes(file) for file in files}
+    return {file: read_file_bytes(file) for file in files}
 
 
-def build_observation(
-    files: dict[Path, bytes], output: Output, reading: ArmOutputContext
-) -> ArmOutput:
+def build_observation_from_files(
+    files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
+) -> NormalizedArmOutput:
     """Return an arm's observation, with the cost that was given for it."""
-    observed: ArmOutput = load_intake(reading.kind).read_output(files, output, reading)
+    observed: NormalizedArmOutput = load_kind_file_handler(reading.kind).parse_arm_output(
+        files, output, reading
+    )
     if output.cost is None:
         return observed
-    if observed.get_cost():
+    if observed.get_arm_cost():
         raise BadInput("bad_value", f"{output.path} states its own cost.", "Leave out --cost.")
-    return replace(observed, cost=format_decimal(parse_amount(str(output.cost))))
+    return replace(observed, cost=format_decimal(parse_non_negative_decimal(str(output.cost))))

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from heldout.custody.populations.kinds import CaseFormat
+from heldout.custody.populations.kinds import CaseFileFormat
 from heldout.errors import BadInput
 from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
 
 
-def as_output(output: PathName | Output) -> Output:
+def coerce_path_to_arm_output(output: PathName | Output) -> Output:
     return output if isinstance(output, Output) else Output(output)
 
 
 @contextmanager
-def as_cases(source: PathName | Cases, format: CaseFormat | None) -> Iterator[Cases]:
+def coerce_path_to_cases(
+    source: PathName | Cases, format: CaseFileFormat | None
+) -> Iterator[Cases]:
     """Yield the source as `Cases`. If the block refuses a plain path to records, say why."""
     if isinstance(source, Cases):
         if format:
@@ -26,7 +28,7 @@ def as_cases(source: PathName | Cases, format: CaseFormat | None) -> Iterator[Ca
     try:
         yield Cases(source, format) if format else Cases(source)
     except BadInput as error:
-        if format or not _looks_like_records(Path(source)):
+        if format or not _looks_like_records_file(Path(source)):
             raise
         message = (
             f"{source} looks like a table of records, but it was read as a detector's cases. "
@@ -36,11 +38,14 @@ def as_cases(source: PathName | Cases, format: CaseFormat | None) -> Iterator[Ca
         raise BadInput(error.reason, message, advice, **error.details) from None
 
 
-def _looks_like_records(path: Path) -> bool:
+def _looks_like_records_file(path: Path) -> bool:
     """Return whether a file is JSON Lines, or a table with content and no column of a case's."""
-    from heldout.files.file_io import read_text
-    from heldout.files.tables import TableReader, normalize_title
-    from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, COLUMN_ALIASES
+    from heldout.files.file_io import read_file_text
+    from heldout.files.tables import CsvTableReader, normalize_column_title
+    from heldout.kinds.detection.cases.case_table import (
+        CASE_TABLE_COLUMN_ALIASES,
+        CASE_TABLE_COLUMNS,
+    )
 
     # A pipe cannot be read a second time.
     if not path.is_file():
@@ -48,8 +53,10 @@ def _looks_like_records(path: Path) -> bool:
     if path.name.lower().removesuffix(".gz").endswith(".jsonl"):
         return True
     try:
-        table = TableReader(read_text(path), path, ["label"], ["id", "slice"])
-        others = set(map(normalize_title, table.include_other_columns(is_content=False)))
+        table = CsvTableReader(read_file_text(path), path, ["label"], ["id", "slice"])
+        others = set(
+            map(normalize_column_title, table.also_read_unrequested_columns(is_content=False))
+        )
     except BadInput:
         return False
-    return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *COLUMN_ALIASES])
+    return bool(others) and others.isdisjoint([*CASE_TABLE_COLUMNS, *CASE_TABLE_COLUMN_ALIASES])

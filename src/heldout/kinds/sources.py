@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
-from heldout.client.argument_checks import check_fields
-from heldout.custody.populations.kinds import CaseFormat
+from heldout.client.argument_checks import check_dataclass_field_types
+from heldout.custody.populations.kinds import CaseFileFormat
 from heldout.paths import PathName
 from heldout.projections.results import Result
 
@@ -15,7 +15,7 @@ class Cases:
     """A file or folder of labelled cases. `repository` to `slice` fill in what one leaves empty."""
 
     path: PathName
-    format: CaseFormat = "csv"
+    format: CaseFileFormat = "csv"
     families: PathName | None = None
     repository: str | None = None
     commit: str | None = None
@@ -33,7 +33,7 @@ class Cases:
     """For records: columns that arms are to get even if one alone predicts the label."""
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        check_dataclass_field_types(self)
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Output:
     """What the arm cost in all, in any unit that the arms to be compared share."""
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        check_dataclass_field_types(self)
 
 
-class Omission(Result, frozen=True):
+class OmittedCase(Result, frozen=True):
     """A listed case that was left out or merged, named by its place: an id may reveal a label."""
 
     where: str

@@ -9,34 +9,34 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-PARTIAL_PREFIX = ".partial-"
+PARTIAL_FILE_PREFIX = ".partial-"
 
 
 @contextmanager
-def write_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
-    partial = path.with_name(PARTIAL_PREFIX + secrets.token_hex(8))
+def write_file_atomically(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+    partial = path.with_name(PARTIAL_FILE_PREFIX + secrets.token_hex(8))
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
             file.flush()
-            _sync_descriptor(file.fileno())
+            _fsync_file_descriptor(file.fileno())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
-    sync_folder(path.parent)
+    fsync_folder(path.parent)
 
 
-def sync_folder(folder: Path) -> None:
+def fsync_folder(folder: Path) -> None:
     # A new name is durable only once its folder is. Windows cannot open a folder, and need not.
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            _sync_descriptor(descriptor)
+            _fsync_file_descriptor(descriptor)
         finally:
             os.close(descriptor)
 
 
-def _sync_descriptor(descriptor: int) -> None:
+def _fsync_file_descriptor(descriptor: int) -> None:
     os.fsync(descriptor)
     if sys.platform == "darwin":
         import fcntl

@@ -10,36 +10,36 @@ from typing import Any
 
 from heldout.errors import StoreFailed
 
-LOCK_TIMEOUT_SECONDS = 60
-_MAX_READ_ONLY_TRIES = 20
-ChangeStamp = tuple[int, int]
+SQLITE_LOCK_TIMEOUT_SECONDS = 60
+_MAX_READ_ONLY_QUERY_TRIES = 20
+DatabaseWriteCounters = tuple[int, int]
 """Two counters that reveal database writes: by other connections, and by this connection."""
 
 
-class Database:
+class ThreadSafeSqliteConnection:
     """A thread-safe SQLite connection. With no path, it opens a temporary file."""
 
     def __init__(self, path: Path | None, mode: str, synchronous: str, advice: str) -> None:
         self._path, self._advice = path or "A temporary file", advice
         self._lock = RLock()
-        with self._translate_errors():
+        with self._translate_sqlite_errors():
             self._connection = sqlite3.connect(
                 f"{path.as_uri()}?{mode}" if path else "",
                 uri=True,
-                timeout=LOCK_TIMEOUT_SECONDS,
+                timeout=SQLITE_LOCK_TIMEOUT_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
             )
         # Without fullfsync, macOS leaves a commit in the drive's cache.
         for setting in (f"synchronous={synchronous}", "fullfsync=ON", "trusted_schema=OFF"):
-            self.query(f"PRAGMA {setting}")
+            self.run_sql_query(f"PRAGMA {setting}")
 
-    def create_tables(self, schema: Sequence[str]) -> None:
+    def create_missing_tables(self, schema: Sequence[str]) -> None:
         """Create any missing tables. Each statement in `schema` must create exactly one."""
-        if count_tables(self) >= len(schema):
+        if count_sqlite_tables(self) >= len(schema):
             return
-        deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
-        with self._translate_errors():
+        deadline = time.monotonic() + SQLITE_LOCK_TIMEOUT_SECONDS
+        with self._translate_sqlite_errors():
             while True:
                 try:
                     self._connection.execute("PRAGMA journal_mode=WAL")
@@ -49,26 +49,28 @@ class Database:
                     if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
                         raise
                     time.sleep(0.01)
-        with self.transaction() as connection:
+        with self.open_write_transaction() as connection:
             for statement in schema:
                 connection.execute(statement)
 
-    def read_change_stamp(self, earlier: ChangeStamp | None = None) -> ChangeStamp:
+    def read_write_counters(
+        self, earlier: DatabaseWriteCounters | None = None
+    ) -> DatabaseWriteCounters:
         """Return the write counters. With `earlier`, refresh only this connection's counter."""
-        others = earlier[0] if earlier else self.query("PRAGMA data_version")[0][0]
+        others = earlier[0] if earlier else self.run_sql_query("PRAGMA data_version")[0][0]
         return others, self._connection.total_changes
 
-    def query(self, query: str, *values: object) -> list[Any]:
+    def run_sql_query(self, query: str, *values: object) -> list[Any]:
         with self._lock:
             try:
                 return self._connection.execute(query, values).fetchall()
             except (sqlite3.Error, UnicodeDecodeError) as error:
-                raise self._to_store_error(error) from None
+                raise self._make_store_failed_error(error) from None
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def open_write_transaction(self) -> Iterator[sqlite3.Connection]:
         # IMMEDIATE takes the write lock first, so what is read inside still holds at the commit.
-        with self._lock, self._translate_errors(), self._connection:
+        with self._lock, self._translate_sqlite_errors(), self._connection:
             self._connection.execute("BEGIN IMMEDIATE")
             yield self._connection
 
@@ -77,17 +79,17 @@ class Database:
             self._connection.close()
 
     @contextmanager
-    def _translate_errors(self) -> Iterator[None]:
+    def _translate_sqlite_errors(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
-            raise self._to_store_error(error) from None
+            raise self._make_store_failed_error(error) from None
 
-    def _to_store_error(self, error: Exception) -> StoreFailed:
+    def _make_store_failed_error(self, error: Exception) -> StoreFailed:
         return StoreFailed("store_failed", f"{self._path}: {error}.", self._advice)
 
 
-class ReadOnlyDatabase:
+class ReadOnlySqliteDatabase:
     """A WAL database in a folder that this process cannot write to, although others may.
 
     SQLite reads one through the writers' -wal and -shm files, which the last writer deletes when
@@ -99,29 +101,31 @@ class ReadOnlyDatabase:
         self._path, self._advice = path.resolve(), advice
         self._wal, self._index = Path(f"{self._path}-wal"), Path(f"{self._path}-shm")
 
-    def query(self, query: str, *values: object) -> list[Any]:
+    def run_sql_query(self, query: str, *values: object) -> list[Any]:
         """Run a query on a new connection, which sees every commit made before the call."""
-        deadline, failures = time.monotonic() + LOCK_TIMEOUT_SECONDS, 0
+        deadline, failures = time.monotonic() + SQLITE_LOCK_TIMEOUT_SECONDS, 0
         while time.monotonic() < deadline:
             before = self._stat_database_files()
             has_wal = before[0] > 0
             mode = "mode=ro" if has_wal else "mode=ro&immutable=1"
             try:
-                with closing(Database(self._path, mode, "OFF", self._advice)) as database:
-                    rows = database.query(query, *values)
+                with closing(
+                    ThreadSafeSqliteConnection(self._path, mode, "OFF", self._advice)
+                ) as database:
+                    rows = database.run_sql_query(query, *values)
                 # An immutable file is read with no lock, so a writer may have torn the answer.
                 if has_wal or self._stat_database_files() == before:
                     return rows
             except StoreFailed as error:
                 # A writer that is just opening or closing leaves the files unreadable for a moment.
                 failures = failures + 1 if self._stat_database_files() == before else 0
-                if failures == _MAX_READ_ONLY_TRIES:
-                    raise (self._unreadable_wal_error(error) if has_wal else error) from None
+                if failures == _MAX_READ_ONLY_QUERY_TRIES:
+                    raise (self._make_unreadable_wal_error(error) if has_wal else error) from None
             time.sleep(0.01)
         message = f"{self._path} changed during every attempt to read it."
         raise StoreFailed("store_failed", message, "Run the command again.")
 
-    def transaction(self) -> AbstractContextManager[sqlite3.Connection]:
+    def open_write_transaction(self) -> AbstractContextManager[sqlite3.Connection]:
         message = f"{self._path}: its folder is read-only. Nothing was recorded."
         raise StoreFailed("store_failed", message, self._advice)
 
@@ -140,7 +144,7 @@ class ReadOnlyDatabase:
             raise StoreFailed("store_failed", message, self._advice) from None
         return wal_size, main.st_ino, main.st_size, main.st_mtime_ns, main.st_ctime_ns
 
-    def _unreadable_wal_error(self, error: StoreFailed) -> StoreFailed:
+    def _make_unreadable_wal_error(self, error: StoreFailed) -> StoreFailed:
         return StoreFailed(
             "store_failed",
             f"{error.message} The latest commits may be only in {self._wal.name}, and a read-only "
@@ -149,5 +153,7 @@ class ReadOnlyDatabase:
         )
 
 
-def count_tables(database: Database | ReadOnlyDatabase) -> int:
-    return int(database.query("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0])
+def count_sqlite_tables(database: ThreadSafeSqliteConnection | ReadOnlySqliteDatabase) -> int:
+    return int(
+        database.run_sql_query("SELECT count(*) FROM sqlite_master WHERE type = 'table'")[0][0]
+    )

@@ -11,18 +11,20 @@ import msgspec
 from msgspec import Meta
 
 
-def must_match(pattern: str) -> Meta:
+def make_regex_constraint(pattern: str) -> Meta:
     # In Python "$" also matches before a final newline.
     return Meta(pattern=f"^(?:{pattern})$(?!\\n)")
 
 
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
-MAX_TEXT_CHARS = 2000
+VALID_NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+MAX_TEXT_FIELD_CHARS = 2000
 
-Name = Annotated[str, must_match(NAME_PATTERN)]
-Digest = Annotated[str, must_match("[0-9a-f]{64}")]
-Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_CHARS)]
-Time = Annotated[str, must_match("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")]
+Name = Annotated[str, make_regex_constraint(VALID_NAME_PATTERN)]
+Digest = Annotated[str, make_regex_constraint("[0-9a-f]{64}")]
+Text = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT_FIELD_CHARS)]
+UtcTimestampString = Annotated[
+    str, make_regex_constraint("[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z")
+]
 """A UTC timestamp as text, which sorts in time order."""
 Count = Annotated[int, Meta(ge=0, le=2**53 - 1)]
 

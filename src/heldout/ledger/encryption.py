@@ -12,18 +12,18 @@ import pyrage
 
 from heldout.errors import Invalid, Refused
 from heldout.ledger.encoding import digest
-from heldout.ledger.keys import PrivateKey, PublicKey
-from heldout.ledger.sealed_part import Sealed, extract_content
+from heldout.ledger.keys import Ed25519SigningKey, SshPublicKeyString
+from heldout.ledger.sealed_part import Sealed, check_and_strip_subject_header
 
-_MIN_PADDED_BYTES = 64 * 1024
+_MIN_PADDED_PLAINTEXT_BYTES = 64 * 1024
 
 
-def make_salted_opening(content: bytes, subject: str, salt: str | None = None) -> bytes:
+def prefix_salt_and_subject(content: bytes, subject: str, salt: str | None = None) -> bytes:
     """Prefix content with a salt and its subject. A given salt must be kept secret too."""
     return f"{salt or secrets.token_hex(32)} {subject}\n".encode() + content
 
 
-class _PaddedReader:
+class _PaddedPlaintextReader:
     """A file-like reader of plaintext, a newline and padding spaces, which makes no full copy."""
 
     def __init__(self, opening: bytes, size: int) -> None:
@@ -35,16 +35,18 @@ class _PaddedReader:
         return (self._opening[start : self._offset] + newline).ljust(self._offset - start)
 
 
-def encrypt_opening(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[Sealed, bytes]:
+def encrypt_salted_plaintext(
+    opening: bytes, readers: Mapping[int, SshPublicKeyString]
+) -> tuple[Sealed, bytes]:
     """Pad and encrypt plaintext for its readers. Return its public record and the ciphertext."""
     # age shows a payload's length, so pad to a power of two.
-    size_class = max(_MIN_PADDED_BYTES, 1 << len(opening).bit_length())
+    size_class = max(_MIN_PADDED_PLAINTEXT_BYTES, 1 << len(opening).bit_length())
     recipients = [pyrage.ssh.Recipient.from_str(key) for key in readers.values()]
     # The whole-buffer call holds three copies. This one drops an error in its last write, which
     # cannot happen here: the room for that write is already taken.
     out = io.BytesIO(bytes(size_class + size_class // 4096 + 1024 * (len(recipients) + 1)))
     try:
-        pyrage.encrypt_io(_PaddedReader(opening, size_class), out, recipients)
+        pyrage.encrypt_io(_PaddedPlaintextReader(opening, size_class), out, recipients)
     except pyrage.EncryptError as error:
         # Ctrl-C arrives in `read`, and pyrage keeps only the name of what that raised.
         if str(error).startswith("KeyboardInterrupt"):
@@ -55,9 +57,11 @@ def encrypt_opening(opening: bytes, readers: Mapping[int, PublicKey]) -> tuple[S
     return Sealed(digest(opening), digest(ciphertext), tuple(sorted(readers))), ciphertext
 
 
-def decrypt_opening(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: str) -> bytes:
+def decrypt_and_check_commitment(
+    part: Sealed, ciphertext: bytes, key: Ed25519SigningKey, subject: str
+) -> bytes:
     """Decrypt a sealed part, check it against its commitment, and return the salted plaintext."""
-    padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh())
+    padded, identity = io.BytesIO(), pyrage.ssh.Identity.from_buffer(key.to_openssh_private_key())
     try:
         # This writes plaintext before it meets a truncated tail, so none leaves here until it ends.
         pyrage.decrypt_io(io.BytesIO(ciphertext), padded, [identity])
@@ -75,5 +79,5 @@ def decrypt_opening(part: Sealed, ciphertext: bytes, key: PrivateKey, subject: s
             f"Artifact {part.artifact}, {subject}, does not match its commitment.",
             "Do not approve or spend it. Whoever sealed it must seal it again.",
         )
-    extract_content(opening, subject)
+    check_and_strip_subject_header(opening, subject)
     return opening

@@ -5,10 +5,10 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from heldout.errors import Refused
-from heldout.ledger.encoding import Count, Digest, Name, Record, Time
+from heldout.ledger.encoding import Count, Digest, Name, Record, UtcTimestampString
 from heldout.ledger.state import State, Table
 
-ReadArtifact = Callable[[str], bytes]
+ArtifactReaderFunction = Callable[[str], bytes]
 
 
 class Event(Record, frozen=True, tag_field="type"):
@@ -23,7 +23,7 @@ class Event(Record, frozen=True, tag_field="type"):
     def stream(self) -> str:
         raise NotImplementedError
 
-    def permit(self, step: "Step") -> None:
+    def require_actor_permission(self, step: "Step") -> None:
         """Refuse an actor who may not record this event. Consequences skip this check."""
         raise Refused(
             "not_direct",
@@ -31,7 +31,7 @@ class Event(Record, frozen=True, tag_field="type"):
             "Use the command that leads to it.",
         )
 
-    def apply(self, step: "Step") -> str:
+    def apply_event_to_state(self, step: "Step") -> str:
         """Check the event's rules, update the state, and return the stream's new status word."""
         raise NotImplementedError
 
@@ -39,32 +39,32 @@ class Event(Record, frozen=True, tag_field="type"):
         """Describe what the event does, as a phrase in the imperative."""
         raise NotImplementedError
 
-    def artifacts(self) -> tuple[str, ...]:
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
         """Return the addresses of the artifacts that must be stored before this event is."""
         return ()
 
 
-class Request(Record, frozen=True):
+class IdempotencyKeyAndFingerprint(Record, frozen=True):
     """An idempotency key's digest, and a keyed fingerprint of what was asked under it."""
 
     key: Digest
     fingerprint: Digest
 
 
-EventType = TypeVar("EventType", bound=Event, covariant=True)
+EventTypeVar = TypeVar("EventTypeVar", bound=Event, covariant=True)
 
 
-class Entry(Record, Generic[EventType], frozen=True):
+class Entry(Record, Generic[EventTypeVar], frozen=True):
     """An event with its position, actor and time. Its encoding is a leaf of the Merkle tree."""
 
     position: Count
     stream: str
     version: Count
     actor: Name
-    time: Time
+    time: UtcTimestampString
     ends_commit: bool
-    event: EventType
-    request: Request | None = None
+    event: EventTypeVar
+    request: IdempotencyKeyAndFingerprint | None = None
 
     # These two make an entry a domain event to the eventsourcing library.
     @property
@@ -76,7 +76,7 @@ class Entry(Record, Generic[EventType], frozen=True):
         return self.version
 
 
-class EventProvenance(Record, frozen=True):
+class EventSignerAndCauses(Record, frozen=True):
     """The actor who signed an event, and the positions of the events that it depends on."""
 
     actor: str
@@ -89,19 +89,23 @@ class EventProvenance(Record, frozen=True):
     """The positions of the other events that this event's rule relied on."""
 
 
-_PROVENANCE = Table("grounds", dict[int, EventProvenance])
-_PROVENANCE_PER_ROW = 32
+_EVENT_PROVENANCE_TABLE = Table("grounds", dict[int, EventSignerAndCauses])
+_EVENTS_PER_PROVENANCE_ROW = 32
 """The number of events whose provenance shares a row, since the cache pays by the row."""
 
 
-def get_provenance(state: State, position: int) -> EventProvenance:
-    return state.get_existing(_PROVENANCE, str(position // _PROVENANCE_PER_ROW))[position]
+def get_event_provenance(state: State, position: int) -> EventSignerAndCauses:
+    return state.get_existing(_EVENT_PROVENANCE_TABLE, str(position // _EVENTS_PER_PROVENANCE_ROW))[
+        position
+    ]
 
 
 class Step:
     """The context that rules read and update while the events of one commit are checked."""
 
-    def __init__(self, state: State, actor: str, time: str, start: int, read: ReadArtifact) -> None:
+    def __init__(
+        self, state: State, actor: str, time: str, start: int, read: ArtifactReaderFunction
+    ) -> None:
         self.state = State(state)
         self.actor = actor
         self.time = time
@@ -114,9 +118,9 @@ class Step:
         self.grant: int | None = None
         """The position of the event that gave the actor the right to record the current event."""
         self.relies_on: tuple[int, ...] = ()
-        self._grounds: dict[int, EventProvenance] = {}
+        self._grounds: dict[int, EventSignerAndCauses] = {}
 
-    def add_consequence(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
+    def queue_follow_up_event(self, consequence: Event, causes: tuple[int, ...] = ()) -> None:
         """Require `consequence` to follow the current event in the same commit."""
         self.owed.append(consequence)
         self._causes.append(causes or (self.position,))
@@ -127,27 +131,29 @@ class Step:
         self.grant, self.relies_on = None, ()
         causes = self._causes.pop(0) if self.owed else ()
         if not causes:
-            event.permit(self)
+            event.require_actor_permission(self)
         elif event != self.owed.pop(0):
             raise Refused(
                 "wrong_consequence",
                 f"{event.topic()} is not exactly what the event before it calls for.",
                 "Record the event as it was approved.",
             )
-        stream_state = event.apply(self)
-        if not (self._grounds and position % _PROVENANCE_PER_ROW):
+        stream_state = event.apply_event_to_state(self)
+        if not (self._grounds and position % _EVENTS_PER_PROVENANCE_ROW):
             # A copy, since the rows below this step never change.
-            page = str(position // _PROVENANCE_PER_ROW)
-            self._grounds = {**(self.state.get(_PROVENANCE, page) or {})}
-            self.state.put(_PROVENANCE, page, self._grounds)
-        grounds = EventProvenance(self.actor, self.start + 1, self.grant, causes, self.relies_on)
+            page = str(position // _EVENTS_PER_PROVENANCE_ROW)
+            self._grounds = {**(self.state.get(_EVENT_PROVENANCE_TABLE, page) or {})}
+            self.state.put(_EVENT_PROVENANCE_TABLE, page, self._grounds)
+        grounds = EventSignerAndCauses(
+            self.actor, self.start + 1, self.grant, causes, self.relies_on
+        )
         self._grounds[position] = grounds
         return stream_state
 
-    def preview_consequences(self, event: Event) -> list[Event]:
+    def preview_follow_up_events(self, event: Event) -> list[Event]:
         """Return an event and all its consequences as if it came next, without changing state."""
         trial = Step(self.state, self.actor, self.time, self.position, self.read_artifact)
-        trial.add_consequence(event)
+        trial.queue_follow_up_event(event)
         events = []
         while trial.owed:
             events.append(trial.owed[0])

@@ -6,27 +6,27 @@ from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Record, Text, digest
 from heldout.ledger.state import State, Table
 
-StoreKind = Literal["folder", "postgresql", "s3"]
+StoreBackendName = Literal["folder", "postgresql", "s3"]
 
 
 class Home(Record, frozen=True):
     """The identity of the one store in which a ledger may be written."""
 
-    kind: StoreKind
+    kind: StoreBackendName
     id: Digest
     location: Text | None = None
     """The store's URL, for display. A folder has none, since it may be renamed."""
     physical: Digest | None = None
     """A digest that tells the store from its copies. Format version 1 homes have none."""
 
-    def describe(self) -> str:
+    def describe_store_location(self) -> str:
         return self.location or "a folder"
 
-    def is_same(self, other: "Home") -> bool:
+    def is_same_home_store(self, other: "Home") -> bool:
         return (self.id, self.physical) == (other.id, other.physical)
 
 
-class HomeDeparture(Record, frozen=True):
+class HomeStoreDeparturePoint(Record, frozen=True):
     """The point at which a claim or a recovery began to write a ledger away from its home."""
 
     start: int
@@ -36,13 +36,13 @@ class HomeDeparture(Record, frozen=True):
     """True if the ledger left its home only by claims that are not yet approved."""
 
 
-HOMES = Table("home", Home)
+HOME_STORES_TABLE = Table("home", Home)
 """The table of the ledger's current home store ("now") and its previous one ("before")."""
-HOME_DEPARTURES = Table("detour", tuple[HomeDeparture, ...])
+HOME_STORE_DEPARTURES_TABLE = Table("detour", tuple[HomeStoreDeparturePoint, ...])
 """The table of the latest departure from the home store, if any, under the key "latest"."""
 
 
-def compute_home_id(token: str, *names: str) -> str:
+def compute_home_store_id(token: str, *names: str) -> str:
     """Compute a store's id from its random token and from names that a copy would not share.
 
     The token stays in its store, so no copy of the log can make a home.
@@ -50,25 +50,25 @@ def compute_home_id(token: str, *names: str) -> str:
     return digest("\n".join(["heldout home", token, *names]).encode())
 
 
-def get_home(state: State) -> Home:
-    return state.get_existing(HOMES, "now")
+def get_current_home_store(state: State) -> Home:
+    return state.get_existing(HOME_STORES_TABLE, "now")
 
 
-def find_home_departure(state: State) -> HomeDeparture | None:
-    return next(iter(state.get(HOME_DEPARTURES, "latest") or ()), None)
+def find_departure_from_home_store(state: State) -> HomeStoreDeparturePoint | None:
+    return next(iter(state.get(HOME_STORE_DEPARTURES_TABLE, "latest") or ()), None)
 
 
-def ledger_moved_error(location: str, home: Home) -> Refused:
+def make_ledger_relocated_error(location: str, home: Home) -> Refused:
     return Refused(
         "ledger_moved",
-        f"The ledger has moved from {location} to {home.describe()}.",
+        f"The ledger has moved from {location} to {home.describe_store_location()}.",
         "Give its new home as --ledger. If the move was cut short, run the same "
         "`heldout copy --move` again.",
         home=home.location,
     )
 
 
-def not_home_error(location: str, here: Home, home: Home) -> Refused:
+def make_not_home_store_error(location: str, here: Home, home: Home) -> Refused:
     """Build the refusal for a write to a store that is not known to be the ledger's home."""
     if here.id == home.id and not home.physical:
         return Refused(
@@ -82,7 +82,7 @@ def not_home_error(location: str, here: Home, home: Home) -> Refused:
         cause = "is a copy of the home, or was restored, so it is a mirror and may lag"
     return Refused(
         "mirror",
-        f"{location} {cause}. The ledger's home is {home.describe()}.",
+        f"{location} {cause}. The ledger's home is {home.describe_store_location()}.",
         "Give its home as --ledger. If the home is gone for good, see `heldout store claim`.",
         home=home.location,
     )

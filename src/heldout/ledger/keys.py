@@ -10,27 +10,27 @@ from nacl import bindings
 from nacl.exceptions import BadSignatureError
 
 from heldout.errors import BadInput
-from heldout.ledger.encoding import must_match
+from heldout.ledger.encoding import make_regex_constraint
 
 # RFC 8709, section 4: two length-prefixed strings, "ssh-ed25519" and the 32 bytes of the key.
-_SSH_KEY_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
+_SSH_ED25519_WIRE_PREFIX = b"\x00\x00\x00\x0bssh-ed25519\x00\x00\x00\x20"
 PUBLIC_KEY_PATTERN = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI[A-P][A-Za-z0-9+/]{42}"
 
-PublicKey = Annotated[str, must_match(PUBLIC_KEY_PATTERN)]
+SshPublicKeyString = Annotated[str, make_regex_constraint(PUBLIC_KEY_PATTERN)]
 """An OpenSSH Ed25519 public key: the line of a .pub file, without its comment."""
 
 
 @cache
-def decode_public_key(key: PublicKey) -> bytes:
-    return b64decode(key.split()[1])[len(_SSH_KEY_PREFIX) :]
+def decode_public_key(key: SshPublicKeyString) -> bytes:
+    return b64decode(key.split()[1])[len(_SSH_ED25519_WIRE_PREFIX) :]
 
 
-def is_valid_public_key(key: PublicKey) -> bool:
+def is_valid_public_key(key: SshPublicKeyString) -> bool:
     """Return whether the key is a valid curve point, so that data can be encrypted to it."""
     return bindings.crypto_core_ed25519_is_valid_point(decode_public_key(key))
 
 
-def is_valid_signature(key: PublicKey, message: bytes, signature: bytes) -> bool:
+def is_valid_signature(key: SshPublicKeyString, message: bytes, signature: bytes) -> bool:
     if len(signature) != bindings.crypto_sign_BYTES:
         return False
     try:
@@ -40,20 +40,22 @@ def is_valid_signature(key: PublicKey, message: bytes, signature: bytes) -> bool
     return True
 
 
-class PrivateKey:
+class Ed25519SigningKey:
     def __init__(self, seed: bytes) -> None:
         public, self._secret = bindings.crypto_sign_seed_keypair(seed)
         self._seed = seed
-        self.public: PublicKey = "ssh-ed25519 " + b64encode(_SSH_KEY_PREFIX + public).decode()
+        self.public: SshPublicKeyString = (
+            "ssh-ed25519 " + b64encode(_SSH_ED25519_WIRE_PREFIX + public).decode()
+        )
 
-    def sign(self, message: bytes) -> bytes:
+    def sign_message(self, message: bytes) -> bytes:
         return bindings.crypto_sign(message, self._secret)[: bindings.crypto_sign_BYTES]
 
-    def fingerprint(self, data: bytes) -> str:
+    def compute_hmac_hex(self, data: bytes) -> str:
         """Return an HMAC of the data under this private key, so that nobody can test guesses."""
         return hmac.digest(self._seed, b"heldout fingerprint\n" + data, "sha256").hex()
 
-    def to_openssh(self, passphrase: str | None = None) -> bytes:
+    def to_openssh_private_key(self, passphrase: str | None = None) -> bytes:
         from cryptography.hazmat.primitives import serialization as pem
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -64,9 +66,9 @@ class PrivateKey:
         )
 
     @classmethod
-    def from_openssh(
+    def from_openssh_private_key(
         cls, data: bytes, source: str, passphrase: Callable[[], str | None]
-    ) -> "PrivateKey":
+    ) -> "Ed25519SigningKey":
         """Load a key file. `passphrase` is called only if the file needs one."""
         from cryptography.exceptions import UnsupportedAlgorithm
         from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey

@@ -9,11 +9,11 @@ MIN_CACHED_SUBTREE_LEAVES = 8
 """The fewest leaves of a subtree whose hash is cached. Smaller ones are cheaper to recompute."""
 
 
-def leaf_hash(data: bytes) -> bytes:
+def hash_merkle_leaf(data: bytes) -> bytes:
     return sha256(b"\x00" + data).digest()
 
 
-def node_hash(left: bytes, right: bytes) -> bytes:
+def hash_merkle_node(left: bytes, right: bytes) -> bytes:
     return sha256(b"\x01" + left + right).digest()
 
 
@@ -23,7 +23,7 @@ class MerkleTree(Record, frozen=True):
     size: int
     peaks: tuple[bytes, ...]
 
-    def with_leaves(
+    def with_leaves_appended(
         self, leaves: Iterable[bytes], cache: dict[str, bytes] | None = None
     ) -> "MerkleTree":
         """Return the tree with more leaves, and put each new large subtree's hash in `cache`."""
@@ -32,20 +32,20 @@ class MerkleTree(Record, frozen=True):
             # Each trailing 1 bit of the size is a subtree as wide as the new one.
             width = 1
             while size & width:
-                node, width = node_hash(peaks.pop(), node), 2 * width
+                node, width = hash_merkle_node(peaks.pop(), node), 2 * width
                 if width >= MIN_CACHED_SUBTREE_LEAVES and cache is not None:
                     cache[f"{size + 1 - width}-{size + 1}"] = node
             peaks.append(node)
             size += 1
         return MerkleTree(size, tuple(peaks))
 
-    def root(self) -> bytes:
+    def compute_merkle_root(self) -> bytes:
         if not self.peaks:
             return sha256().digest()
         node = self.peaks[-1]
         for peak in self.peaks[-2::-1]:
-            node = node_hash(peak, node)
+            node = hash_merkle_node(peak, node)
         return node
 
 
-EMPTY_TREE = MerkleTree(0, ())
+EMPTY_MERKLE_TREE = MerkleTree(0, ())

@@ -5,9 +5,9 @@ The checks follow RFC 9162, sections 2.1.3.2 and 2.1.4.2. Leaves count from 0 he
 
 from collections.abc import Callable, Sequence
 
-from heldout.ledger.merkle import node_hash
+from heldout.ledger.merkle import hash_merkle_node
 
-SubtreeHasher = Callable[[int, int], bytes]
+MerkleSubtreeHashFunction = Callable[[int, int], bytes]
 """A function that returns the Merkle hash of the leaves between two indexes."""
 
 
@@ -16,7 +16,7 @@ def left_subtree_size(count: int) -> int:
     return 1 << (count - 1).bit_length() - 1
 
 
-def prove_inclusion(subtree: SubtreeHasher, index: int, size: int) -> list[bytes]:
+def build_inclusion_proof(subtree: MerkleSubtreeHashFunction, index: int, size: int) -> list[bytes]:
     path, low, high = [], 0, size
     while high - low > 1:
         middle = low + left_subtree_size(high - low)
@@ -25,14 +25,16 @@ def prove_inclusion(subtree: SubtreeHasher, index: int, size: int) -> list[bytes
     return path[::-1]
 
 
-def check_inclusion(leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes) -> bool:
+def is_inclusion_proof_valid(
+    leaf: bytes, index: int, size: int, path: Sequence[bytes], root: bytes
+) -> bool:
     if not 0 <= index < size or len(leaf) != 32:
         return False
-    roots = _compute_roots(leaf, index, size - 1, path)
+    roots = _compute_merkle_roots_from_proof(leaf, index, size - 1, path)
     return roots is not None and roots[1] == root
 
 
-def prove_consistency(subtree: SubtreeHasher, old: int, new: int) -> list[bytes]:
+def build_consistency_proof(subtree: MerkleSubtreeHashFunction, old: int, new: int) -> list[bytes]:
     path, low, high = [], 0, new
     while high != old:
         middle = low + left_subtree_size(high - low)
@@ -42,7 +44,7 @@ def prove_consistency(subtree: SubtreeHasher, old: int, new: int) -> list[bytes]
     return [subtree(low, high), *path[::-1]] if low else path[::-1]
 
 
-def check_consistency(
+def is_consistency_proof_valid(
     old: int, old_root: bytes, new: int, new_root: bytes, path: Sequence[bytes]
 ) -> bool:
     if not 0 < old <= new or (old == new) == bool(path):
@@ -53,10 +55,10 @@ def check_consistency(
     index, last = old - 1, new - 1
     while index & 1:
         index, last = index >> 1, last >> 1
-    return _compute_roots(start, index, last, rest) == (old_root, new_root)
+    return _compute_merkle_roots_from_proof(start, index, last, rest) == (old_root, new_root)
 
 
-def _compute_roots(
+def _compute_merkle_roots_from_proof(
     node: bytes, index: int, last: int, path: Sequence[bytes]
 ) -> tuple[bytes, bytes] | None:
     """Hash along a proof path. Return the roots of the tree up to `node` and of all of it."""
@@ -65,10 +67,13 @@ def _compute_roots(
         if not last or len(sibling) != 32:
             return None
         if index & 1 or index == last:
-            prefix_root, full_root = node_hash(sibling, prefix_root), node_hash(sibling, full_root)
+            prefix_root, full_root = (
+                hash_merkle_node(sibling, prefix_root),
+                hash_merkle_node(sibling, full_root),
+            )
             while index and not index & 1:
                 index, last = index >> 1, last >> 1
         else:
-            full_root = node_hash(full_root, sibling)
+            full_root = hash_merkle_node(full_root, sibling)
         index, last = index >> 1, last >> 1
     return None if last else (prefix_root, full_root)

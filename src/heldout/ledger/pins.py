@@ -3,27 +3,27 @@
 from typing import NamedTuple
 
 from heldout.errors import Untrusted
-from heldout.ledger.signed_notes import Checkpoint
+from heldout.ledger.signed_notes import MerkleCheckpoint
 
 _WRONG_LEDGER_ADVICE = "Use the ledger's current copy, and tell the custodians."
-_FORK_ADVICE = (
+_FORKED_HISTORY_ADVICE = (
     "Use the ledger's current copy, and tell the custodians. After a recorded recovery, or a "
     "drill at a mirror, run `heldout store accept`, and give --trust a new checkpoint."
 )
 
 
-class Pin(NamedTuple):
+class TrustedLedgerCheckpoint(NamedTuple):
     """A trusted ledger id and optional checkpoint, obtained from somewhere other than the store."""
 
     ledger: str
-    checkpoint: Checkpoint | None
+    checkpoint: MerkleCheckpoint | None
     source: str
     advice: str = _WRONG_LEDGER_ADVICE
     words: frozenset[bytes] | None = None
     """The words of the pinned checkpoint's note, which must include the commit's signature."""
     may_lag: bool = False
 
-    def check_commit(self, before: int, reached: Checkpoint, note: bytes) -> None:
+    def check_commit_matches_pin(self, before: int, reached: MerkleCheckpoint, note: bytes) -> None:
         if reached.ledger != self.ledger:
             raise Untrusted(
                 "wrong_ledger",
@@ -34,12 +34,12 @@ class Pin(NamedTuple):
         if not pinned or not before < pinned.size <= reached.size:
             return
         if pinned != reached:
-            raise forked_history_error(pinned.size, self.source)
+            raise make_forked_history_error(pinned.size, self.source)
         if self.words is not None and note.split()[-1] not in self.words:
             message = f"The signature on {self.source} is not the one in the ledger."
             raise Untrusted("bad_signature", message, "Get the checkpoint again.")
 
-    def check_final_size(self, size: int) -> None:
+    def check_log_not_rolled_back(self, size: int) -> None:
         if self.checkpoint and size < self.checkpoint.size and not self.may_lag:
             raise Untrusted(
                 "rolled_back",
@@ -50,5 +50,7 @@ class Pin(NamedTuple):
             )
 
 
-def forked_history_error(size: int, source: str) -> Untrusted:
-    return Untrusted("forked", f"The first {size} events are not those of {source}.", _FORK_ADVICE)
+def make_forked_history_error(size: int, source: str) -> Untrusted:
+    return Untrusted(
+        "forked", f"The first {size} events are not those of {source}.", _FORKED_HISTORY_ADVICE
+    )

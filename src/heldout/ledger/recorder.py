@@ -17,25 +17,25 @@ from eventsourcing.persistence import (
     Subscription,
 )
 
-from heldout.ledger.chain import Chain, VerifiedCommit, damage_error
-from heldout.ledger.log import Log
-from heldout.ledger.merkle import leaf_hash
+from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit, make_damaged_event_error
+from heldout.ledger.log import LedgerLogWriter
+from heldout.ledger.merkle import hash_merkle_leaf
 
-_PAGE_EVENTS = 500
+_EVENTS_PER_PAGE = 500
 
 
-class VerifiedRecorder(ApplicationRecorder):
+class ReadOnlyEventsourcingRecorder(ApplicationRecorder):
     """An eventsourcing recorder whose own digests and indexes expose an altered or hidden event."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: LedgerLogWriter) -> None:
         self._log = log
         self._lock = threading.Lock()
-        self._reset_indexes()
+        self._reset_stream_and_topic_indexes()
 
     def subscribe(
         self, gt: int | None = None, topics: Sequence[str] = ()
     ) -> Subscription[ApplicationRecorder]:
-        return _PollingSubscription(self, gt, topics, self._log.store.poll_seconds)
+        return _PollingEventSubscription(self, gt, topics, self._log.store.poll_seconds)
 
     def insert_events(self, stored_events: Sequence[StoredEvent], **kwargs: Any) -> None:
         raise NotSupportedError("Events are signed and ruled on: append with heldout's functions.")
@@ -52,7 +52,9 @@ class VerifiedRecorder(ApplicationRecorder):
         with self._lock:
             self._index_new_commits()
             positions = self._by_stream.get(str(originator_id), [])[gt:lte]
-            return self._read_notifications((positions[::-1] if desc else positions)[:limit])
+            return self._read_events_as_notifications(
+                (positions[::-1] if desc else positions)[:limit]
+            )
 
     def select_notifications(
         self,
@@ -69,7 +71,7 @@ class VerifiedRecorder(ApplicationRecorder):
             indexes = [self._by_topic.get(topic, []) for topic in set(topics)]
             tails = [index[bisect_left(index, first) :][:limit] for index in indexes]
             chosen = merge(*tails) if topics else everything[first - 1 :]
-            return self._read_notifications(
+            return self._read_events_as_notifications(
                 [at for at in islice(chosen, limit) if stop is None or at <= stop]
             )
 
@@ -77,49 +79,57 @@ class VerifiedRecorder(ApplicationRecorder):
         with self._lock:
             return self._index_new_commits()
 
-    def _reset_indexes(self) -> None:
-        self._chain = self._log.new_chain()
+    def _reset_stream_and_topic_indexes(self) -> None:
+        self._chain = self._log.create_empty_chain_verifier()
         self._leaves: list[bytes] = []
         self._by_stream: dict[str, list[int]] = defaultdict(list)
         self._by_topic: dict[str, list[int]] = defaultdict(list)
 
     def _index_new_commits(self) -> int:
         try:
-            self._log.catch_up(self._chain, visit=self._index_commit)
+            self._log.catch_up_on_new_commits(
+                self._chain, visit=self._index_commit_by_stream_and_topic
+            )
         except BaseException:
-            self._reset_indexes()
+            self._reset_stream_and_topic_indexes()
             raise
         return self._chain.tree.size
 
-    def _index_commit(self, chain: Chain, admitted: VerifiedCommit) -> None:
+    def _index_commit_by_stream_and_topic(
+        self, chain: CommitChainVerifier, admitted: VerifiedLedgerCommit
+    ) -> None:
         self._leaves += admitted.leaves
         for entry in admitted.entries:
             self._by_stream[entry.stream].append(entry.position)
             self._by_topic[entry.event.topic()].append(entry.position)
 
-    def _read_notifications(self, positions: list[int]) -> list[Notification]:
+    def _read_events_as_notifications(self, positions: list[int]) -> list[Notification]:
         bodies: dict[int, bytes] = {}
         notifications = []
         for index, position in enumerate(positions):
             if position not in bodies:
                 near = [
                     at
-                    for at in positions[index:][:_PAGE_EVENTS]
-                    if abs(at - position) < _PAGE_EVENTS
+                    for at in positions[index:][:_EVENTS_PER_PAGE]
+                    if abs(at - position) < _EVENTS_PER_PAGE
                 ]
                 bodies = dict(
-                    enumerate(self._log.store.read_events(min(near), max(near)), min(near))
+                    enumerate(
+                        self._log.store.read_event_bytes_in_range(min(near), max(near)), min(near)
+                    )
                 )
             body = bodies[position]
-            if leaf_hash(body) != self._leaves[position - 1]:
-                raise damage_error("bad_event", position, "it changed after it was verified")
+            if hash_merkle_leaf(body) != self._leaves[position - 1]:
+                raise make_damaged_event_error(
+                    "bad_event", position, "it changed after it was verified"
+                )
             entry = self._chain.rulebook.decode(body)
             filed = entry.stream, entry.version, entry.event.topic()
             notifications.append(Notification(*filed, body, position))
         return notifications
 
 
-class _PollingSubscription(Subscription[ApplicationRecorder]):
+class _PollingEventSubscription(Subscription[ApplicationRecorder]):
     def __init__(
         self, recorder: ApplicationRecorder, gt: int | None, topics: Sequence[str], seconds: float
     ) -> None:
@@ -139,7 +149,7 @@ class _PollingSubscription(Subscription[ApplicationRecorder]):
                 return self._ready.popleft()
             self._ready += self._recorder.select_notifications(
                 self._last_notification_id,
-                _PAGE_EVENTS,
+                _EVENTS_PER_PAGE,
                 topics=self._topics,
                 inclusive_of_start=False,
             )

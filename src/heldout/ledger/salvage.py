@@ -4,26 +4,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from heldout.errors import Untrusted
-from heldout.ledger.chain import Chain, Rulebook, VerifiedCommit
-from heldout.ledger.signed_notes import Checkpoint, parse_checkpoint
-from heldout.ledger.state_cache import spill_state
-from heldout.ledger.store import CommitSource, Store
+from heldout.ledger.chain import (
+    CommitChainVerifier,
+    EventDecoderAndSignerLookup,
+    VerifiedLedgerCommit,
+)
+from heldout.ledger.signed_notes import MerkleCheckpoint, parse_checkpoint
+from heldout.ledger.state_cache import spill_state_to_disk
+from heldout.ledger.store import CommitAndArtifactSource, LedgerStoreBackend
 
 
-class SalvagedHistory:
+class SalvagedLedgerHistory:
     """The longest history that can be verified from a damaged store and its copies."""
 
     def __init__(
         self,
-        rulebook: Rulebook,
-        store: Store,
-        copies: Sequence[CommitSource],
-        wanted: Sequence[Checkpoint],
+        rulebook: EventDecoderAndSignerLookup,
+        store: LedgerStoreBackend,
+        copies: Sequence[CommitAndArtifactSource],
+        wanted: Sequence[MerkleCheckpoint],
     ) -> None:
-        self.sources = sources = [store, *store.list_salvage_sources(), *copies]
-        self._check_filing = store.make_index_checker()
-        self.chain = Chain(rulebook, self.read_artifact, spill_state)
-        self.end, signed, note = store.read_log_end()
+        self.sources = sources = [store, *store.list_sources_of_lost_commits(), *copies]
+        self._check_filing = store.make_event_index_checker()
+        self.chain = CommitChainVerifier(rulebook, self.read_artifact, spill_state_to_disk)
+        self.end, signed, note = store.read_last_position_and_checkpoint()
         claimed = parse_checkpoint(note)
         self.unreached = set(wanted)
         self._claimed = claimed if claimed and claimed.size == signed >= self.end else None
@@ -31,7 +35,7 @@ class SalvagedHistory:
         """Whether the rebuilt history holds every event that the damaged store had."""
         self.named: set[str] = set()
         """The addresses of the artifacts that the rebuilt history refers to."""
-        self.added: list[VerifiedCommit] = []
+        self.added: list[VerifiedLedgerCommit] = []
         """The recovered commits that follow the last commit that the damaged store could verify."""
         self.fault = self._apply_valid_commits(sources[0], None)
         self.kept = self.chain.tree.size
@@ -46,7 +50,8 @@ class SalvagedHistory:
             with suppress(Untrusted):
                 added = [body for later in self.added for body in later.commit.bodies]
                 self.is_whole = (
-                    store.read_events(self.kept + 1, self.end) == added[: self.end - self.kept]
+                    store.read_event_bytes_in_range(self.kept + 1, self.end)
+                    == added[: self.end - self.kept]
                 )
 
     def read_artifact(self, address: str) -> bytes:
@@ -59,18 +64,20 @@ class SalvagedHistory:
         raise faults[0]
 
     def _apply_valid_commits(
-        self, source: CommitSource, into: list[VerifiedCommit] | None
+        self, source: CommitAndArtifactSource, into: list[VerifiedLedgerCommit] | None
     ) -> Untrusted | None:
         try:
             for commit in source.read_commits(self.chain.tree.size):
-                admitted = self.chain.verify_commit(commit)
+                admitted = self.chain.verify_ledger_commit(commit)
                 if into is None:
                     self._check_filing(admitted)
-                self.chain.apply_commit(admitted)
-                self.chain.spill_if_large()
+                self.chain.apply_commit_to_state(admitted)
+                self.chain.spill_state_to_disk_if_large()
                 self.unreached.discard(admitted.checkpoint)
                 self.is_whole |= admitted.checkpoint == self._claimed
-                self.named.update(a for entry in admitted.entries for a in entry.event.artifacts())
+                self.named.update(
+                    a for entry in admitted.entries for a in entry.event.list_referenced_artifacts()
+                )
                 if into is not None:
                     into.append(admitted)
         except Untrusted as fault:

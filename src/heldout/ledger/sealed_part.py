@@ -11,7 +11,7 @@ class Sealed(Record, frozen=True):
     """The keys that can decrypt the content, each as the log position at which it was added."""
 
 
-def extract_content(opening: bytes, subject: str) -> bytes:
+def check_and_strip_subject_header(opening: bytes, subject: str) -> bytes:
     """Return the content of a decrypted part, after checking that its header names `subject`."""
     # A reference is public, so anyone could copy it into an event about something else.
     header, _, content = opening.partition(b"\n")

@@ -10,24 +10,27 @@ from itertools import compress
 from threading import Thread
 from typing import TYPE_CHECKING
 
-from heldout.ledger.signed_notes import SignatureClaim, has_only_valid_signature
+from heldout.ledger.signed_notes import SignatureToVerify, has_single_valid_signature
 
 if TYPE_CHECKING:
     from subprocess import Popen
 
-_MAX_THREADS = min(os.cpu_count() or 1, 4)
-_ISOLATION_FLAGS = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
+_MAX_SIGNATURE_CHECK_THREADS = min(os.cpu_count() or 1, 4)
+_PYTHON_ISOLATION_FLAGS = {"isolated": "-I", "ignore_environment": "-E", "no_user_site": "-s"}
 
 
-def select_valid_signatures(claims: list[SignatureClaim]) -> set[SignatureClaim]:
-    waiting, valid = iter(claims), set[SignatureClaim]()
+def select_valid_signatures(claims: list[SignatureToVerify]) -> set[SignatureToVerify]:
+    waiting, valid = iter(claims), set[SignatureToVerify]()
 
     def check() -> None:
         for claim in waiting:
-            if has_only_valid_signature(*claim):
+            if has_single_valid_signature(*claim):
                 valid.add(claim)
 
-    threads = [Thread(target=check) for _ in range(min(_MAX_THREADS - 1, len(claims) // 16))]
+    threads = [
+        Thread(target=check)
+        for _ in range(min(_MAX_SIGNATURE_CHECK_THREADS - 1, len(claims) // 16))
+    ]
     for thread in threads:
         thread.start()
     check()
@@ -36,28 +39,28 @@ def select_valid_signatures(claims: list[SignatureClaim]) -> set[SignatureClaim]
     return valid
 
 
-class SignatureChecker:
+class BatchSignatureChecker:
     """A queue of signature batches, checked in a child process if there is one, or else locally."""
 
     def __init__(self) -> None:
         self._process: Popen[bytes] | None = None
-        self._pending: deque[tuple[list[SignatureClaim], bool]] = deque()
+        self._pending: deque[tuple[list[SignatureToVerify], bool]] = deque()
         self.is_ready = False
         """Whether the child process has had time to start, so that signatures may be sent to it."""
 
-    def start_process(self) -> None:
+    def start_signature_check_process(self) -> None:
         from subprocess import DEVNULL, PIPE, Popen
 
         # In a frozen program, sys.executable is the program itself.
         if not sys.executable or hasattr(sys, "frozen"):
             return
-        flags = [flag for name, flag in _ISOLATION_FLAGS.items() if getattr(sys.flags, name)]
+        flags = [flag for name, flag in _PYTHON_ISOLATION_FLAGS.items() if getattr(sys.flags, name)]
         # -P, or it would import from the working folder, which may be anyone's.
         command = [sys.executable, *flags, "-P", "-m", __name__]
         with suppress(OSError):
             self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
 
-    def submit_batch(self, claims: list[SignatureClaim]) -> None:
+    def submit_signature_batch(self, claims: list[SignatureToVerify]) -> None:
         self._pending.append((claims, self.is_ready))
         if self.is_ready and self._process and (pipe := self._process.stdin):
             try:
@@ -66,11 +69,11 @@ class SignatureChecker:
             except OSError:
                 self.close()
 
-    def collect_batch(self) -> set[SignatureClaim]:
+    def collect_verified_signatures(self) -> set[SignatureToVerify]:
         claims, was_sent = self._pending.popleft()
         if was_sent and self._process and (pipe := self._process.stdout):
-            reply = pipe.read(len(_encode_verdicts(bytes(len(claims)))))
-            if reply == _encode_verdicts(verdicts := reply[: len(claims)]):
+            reply = pipe.read(len(_append_checksum_to_verdicts(bytes(len(claims)))))
+            if reply == _append_checksum_to_verdicts(verdicts := reply[: len(claims)]):
                 return set(compress(claims, verdicts))
             self.close()
         return select_valid_signatures(claims)
@@ -82,7 +85,7 @@ class SignatureChecker:
                 process.kill()
 
 
-def _encode_verdicts(verdicts: bytes) -> bytes:
+def _append_checksum_to_verdicts(verdicts: bytes) -> bytes:
     # The digest exposes stray output, which would shift the verdicts onto other signatures.
     return verdicts + sha256(verdicts).digest()
 
@@ -92,7 +95,9 @@ def _serve_signature_checks() -> None:
     with suppress(EOFError):
         while True:
             valid = select_valid_signatures(claims := pickle.load(sys.stdin.buffer))
-            sys.stdout.buffer.write(_encode_verdicts(bytes(claim in valid for claim in claims)))
+            sys.stdout.buffer.write(
+                _append_checksum_to_verdicts(bytes(claim in valid for claim in claims))
+            )
             sys.stdout.buffer.flush()
 
 

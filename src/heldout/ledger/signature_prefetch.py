@@ -13,46 +13,46 @@ from contextlib import closing
 
 from heldout.errors import HeldoutError
 from heldout.ledger.chain import Commit
-from heldout.ledger.keys import PublicKey
-from heldout.ledger.signature_checker import SignatureChecker
-from heldout.ledger.signed_notes import SignatureClaim, parse_signature_claim
+from heldout.ledger.keys import SshPublicKeyString
+from heldout.ledger.signature_checker import BatchSignatureChecker
+from heldout.ledger.signed_notes import SignatureToVerify, parse_signature_to_verify
 
 _MIN_PAGE_COMMITS, _MAX_PAGE_COMMITS, _MAX_PAGE_BYTES = 16, 128, 1 << 20
 _PAGES_BEFORE_SPAWN, _PAGES_BEFORE_HANDOVER = 4, 8
 """The full pages read before the checking process is started, and before it is given work."""
-_PREFETCH_PAGES = 2
+_COMMIT_PAGES_TO_PREFETCH = 2
 
-CommitPage = list[Commit]
+LedgerCommitBatch = list[Commit]
 
 
-def verify_pages_ahead(
-    commits: Iterable[Commit], keys: Mapping[str, PublicKey]
-) -> Generator[tuple[CommitPage, set[SignatureClaim]], None, None]:
+def preverify_commit_signatures(
+    commits: Iterable[Commit], keys: Mapping[str, SshPublicKeyString]
+) -> Generator[tuple[LedgerCommitBatch, set[SignatureToVerify]], None, None]:
     """Yield pages of commits, each with the signatures that were verified against `keys`."""
     # The caller may add to `keys` between pages.
-    pending, full_pages = deque[CommitPage](), 0
-    with closing(SignatureChecker()) as checker:
+    pending, full_pages = deque[LedgerCommitBatch](), 0
+    with closing(BatchSignatureChecker()) as checker:
         try:
-            for page in _split_into_pages(commits):
+            for page in _split_commits_into_pages(commits):
                 full_pages += len(page) == _MAX_PAGE_COMMITS
                 if full_pages == _PAGES_BEFORE_SPAWN and len(page) == _MAX_PAGE_COMMITS:
-                    checker.start_process()
+                    checker.start_signature_check_process()
                 checker.is_ready = full_pages >= _PAGES_BEFORE_HANDOVER
-                claims = (parse_signature_claim(commit.note, keys) for commit in page)
-                checker.submit_batch([*filter(None, claims)])
+                claims = (parse_signature_to_verify(commit.note, keys) for commit in page)
+                checker.submit_signature_batch([*filter(None, claims)])
                 pending.append(page)
-                if len(pending) > (_PREFETCH_PAGES if checker.is_ready else 0):
-                    yield pending.popleft(), checker.collect_batch()
+                if len(pending) > (_COMMIT_PAGES_TO_PREFETCH if checker.is_ready else 0):
+                    yield pending.popleft(), checker.collect_verified_signatures()
         except HeldoutError:
-            yield from ((page, checker.collect_batch()) for page in pending)
+            yield from ((page, checker.collect_verified_signatures()) for page in pending)
             raise
-        yield from ((page, checker.collect_batch()) for page in pending)
+        yield from ((page, checker.collect_verified_signatures()) for page in pending)
 
 
-def _split_into_pages(commits: Iterable[Commit]) -> Iterator[CommitPage]:
+def _split_commits_into_pages(commits: Iterable[Commit]) -> Iterator[LedgerCommitBatch]:
     """Yield commits in growing pages. On a read error, yield what was read before raising."""
     # The first pages are short, since few keys are known yet.
-    page, size, length = CommitPage(), 0, _MIN_PAGE_COMMITS
+    page, size, length = LedgerCommitBatch(), 0, _MIN_PAGE_COMMITS
     try:
         for commit in commits:
             page.append(commit)

@@ -4,22 +4,22 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from heldout.ledger.encoding import Record
 
-Row = TypeVar("Row")
+TableRowTypeVar = TypeVar("TableRowTypeVar")
 
 
-class Table(Generic[Row]):
-    def __init__(self, name: str, row: type[Row]) -> None:
+class Table(Generic[TableRowTypeVar]):
+    def __init__(self, name: str, row: type[TableRowTypeVar]) -> None:
         self.name = name
         self.row = row
 
 
-ChangeLayer = dict[Table[Any], dict[str, Any]]
+ChangedRowsByTable = dict[Table[Any], dict[str, Any]]
 
 
-class RowSource(Protocol):
-    def get(self, table: Table[Row], key: str) -> Row | None: ...
+class TableRowReader(Protocol):
+    def get(self, table: Table[TableRowTypeVar], key: str) -> TableRowTypeVar | None: ...
 
-    def get_all(self, table: Table[Row]) -> dict[str, Row]: ...
+    def get_all(self, table: Table[TableRowTypeVar]) -> dict[str, TableRowTypeVar]: ...
 
 
 class State:
@@ -27,37 +27,37 @@ class State:
 
     __slots__ = ("_layers", "base", "changes")
 
-    def __init__(self, below: RowSource | None = None) -> None:
-        self.changes: ChangeLayer = {}
-        self._layers: tuple[ChangeLayer, ...]
-        self.base: RowSource | None
+    def __init__(self, below: TableRowReader | None = None) -> None:
+        self.changes: ChangedRowsByTable = {}
+        self._layers: tuple[ChangedRowsByTable, ...]
+        self.base: TableRowReader | None
         """The rows on disk that lie beneath all the in-memory layers."""
         if isinstance(below, State):
             self._layers, self.base = (self.changes, *below._layers), below.base
         else:
             self._layers, self.base = (self.changes,), below
 
-    def get(self, table: Table[Row], key: str) -> Row | None:
+    def get(self, table: Table[TableRowTypeVar], key: str) -> TableRowTypeVar | None:
         for layer in self._layers:
             if table in layer and key in (rows := layer[table]):
-                row: Row = rows[key]
+                row: TableRowTypeVar = rows[key]
                 return row
         return self.base.get(table, key) if self.base else None
 
-    def get_existing(self, table: Table[Row], key: str) -> Row:
+    def get_existing(self, table: Table[TableRowTypeVar], key: str) -> TableRowTypeVar:
         row = self.get(table, key)
         if row is None:
             raise KeyError(f"{table.name}/{key}")
         return row
 
-    def get_all(self, table: Table[Row]) -> dict[str, Row]:
+    def get_all(self, table: Table[TableRowTypeVar]) -> dict[str, TableRowTypeVar]:
         """Return every row of a table, sorted by key."""
         rows = self.base.get_all(table) if self.base else {}
         for layer in reversed(self._layers):
             rows |= layer.get(table, {})
         return {key: rows[key] for key in sorted(rows)}
 
-    def put(self, table: Table[Row], key: str, row: Row) -> None:
+    def put(self, table: Table[TableRowTypeVar], key: str, row: TableRowTypeVar) -> None:
         if table in self.changes:
             self.changes[table][key] = row
         else:
@@ -78,9 +78,9 @@ class Head(Record, frozen=True):
     digest: str
 
 
-HEADS = Table("head", Head)
+STREAM_HEADS_TABLE = Table("head", Head)
 
 
 def get_stream_version(state: State, stream: str) -> int:
-    head = state.get(HEADS, stream)
+    head = state.get(STREAM_HEADS_TABLE, stream)
     return head.version if head else 0

@@ -9,7 +9,12 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, TrustOption, YesOption, ask_to_confirm
+from heldout.terminal.command import (
+    CommandOutput,
+    SkipConfirmationOption,
+    TrustedLedgerPinOption,
+    ask_to_confirm,
+)
 
 
 def copy_ledger_command(
@@ -21,8 +26,8 @@ def copy_ledger_command(
     move: Annotated[
         bool, typer.Option("--move", help="Make it the ledger's home, and close this one.")
     ] = False,
-    trust: TrustOption = None,
-    yes: YesOption = False,
+    trust: TrustedLedgerPinOption = None,
+    yes: SkipConfirmationOption = False,
 ) -> CommandOutput:
     """Create or update a read-only mirror of the ledger."""
     from heldout.mirrors import copy_ledger
@@ -42,17 +47,17 @@ def copy_ledger_command(
         yield f"It holds {format_count(done.size, 'event')}, with the same root: {done.root}"
         if done.moved:
             yield "It is now the ledger's home. Everyone must give it as --ledger from here on."
-            yield from text.format_next_steps(done.next)
+            yield from text.format_next_command_hints(done.next)
         else:
             yield "It is a mirror: it takes no writes, and the same command brings it up to date."
-            yield from text.format_next_step(
+            yield from text.format_next_command_hint(
                 f"heldout verify --ledger {shlex.quote(done.destination)}"
             )
 
     return CommandOutput(done, lines(), is_about_stores=True)
 
 
-def probe_command(ledger: Connection) -> CommandOutput:
+def probe_bucket_command(ledger: Connection) -> CommandOutput:
     """Test whether an S3 bucket can keep a ledger safely. A spend there needs a pass."""
     from heldout.mirrors.probe import probe
 
@@ -71,15 +76,15 @@ def probe_command(ledger: Connection) -> CommandOutput:
                 yield f"{done.location} passed. Untested: {format_list(done.untested)}."
             else:
                 faults = format_list(done.faults)
-                yield text.ErrorLine(f"{done.location} failed: {faults}. [probe_failed]")
+                yield text.RedErrorLine(f"{done.location} failed: {faults}. [probe_failed]")
             unrecorded = "Nothing was recorded, since no ledger has its home here."
             yield f"Recorded as event {done.position}." if done.position else unrecorded
         else:
             yield f"{done.location} needs no probe: only a bucket does."
         if done.next:
-            yield from text.format_next_steps(done.next)
+            yield from text.format_next_command_hints(done.next)
         elif done.passed:
-            yield from text.format_next_step(
+            yield from text.format_next_command_hint(
                 "heldout init", "if it is empty, or `heldout copy --move` to it"
             )
 

@@ -12,12 +12,12 @@ from heldout.terminal.command import (
     CommandOutput,
     IdempotencyKeyOption,
     RequiredReasonOption,
-    TrustOption,
+    TrustedLedgerPinOption,
     ask_to_confirm,
     is_interactive,
 )
-from heldout.terminal.proposal_text import format_new_proposal, make_write_output
-from heldout.terminal.source_options import PopulationArgument
+from heldout.terminal.proposal_text import format_new_proposal, make_ledger_write_cli_output
+from heldout.terminal.source_options import PopulationNameCliArgument
 
 if TYPE_CHECKING:
     from heldout.mirrors.recover import Recovered
@@ -26,12 +26,12 @@ LedgerCopiesOption = Annotated[
     list[str] | None,
     typer.Option("--from", metavar="COPY", help="A ledger or a bundle with the lost commits."),
 ]
-_CLAIM_HOME_ADVICE = (
+_CLAIM_LEDGER_HOME_ADVICE = (
     "If this is a copy that lacks nothing, `heldout store claim` opens no population."
 )
 
 
-def recover_command(
+def recover_ledger_command(
     ledger: Connection,
     reason: RequiredReasonOption,
     copies: LedgerCopiesOption = None,
@@ -39,7 +39,7 @@ def recover_command(
         bool, typer.Option("--restored", help="The store is a backup, and may lack commits.")
     ] = False,
     check: Annotated[bool, typer.Option("--check", help="Show what it would do.")] = False,
-    trust: TrustOption = None,
+    trust: TrustedLedgerPinOption = None,
     yes: Annotated[bool, typer.Option("--yes", help="Go on even if commits stay lost.")] = False,
 ) -> CommandOutput:
     """Recover a damaged or restored store. If commits stay lost, available populations open."""
@@ -48,7 +48,8 @@ def recover_command(
     def go_on(planned: "Recovered") -> bool:
         if not check and planned.commits_lost:
             warning = (
-                f"{planned.found} This will {'; '.join(planned.effects)}. {_CLAIM_HOME_ADVICE}"
+                f"{planned.found} This will {'; '.join(planned.effects)}. "
+                f"{_CLAIM_LEDGER_HOME_ADVICE}"
             )
             if not (yes or is_interactive()):
                 advice = "Supply the lost commits with --from, or give --yes to go on without them."
@@ -66,20 +67,20 @@ def recover_command(
         yield f"The store proves {kept}, and copies add {result.supplied}."
         if result.lost_artifacts:
             lost = format_list(result.lost_artifacts)
-            yield text.Caution(f"! No copy has these artifacts: {lost}.")
+            yield text.YellowWarningLine(f"! No copy has these artifacts: {lost}.")
         yield "Recorded:" if result.recorded else "Nothing was recorded. Without --check, it would:"
         yield from (f"  - {effect}" for effect in result.effects)
         if result.recorded and result.commits_lost:
             yield "Every other client that saw a lost commit must run `heldout store accept`."
             yield "Hand out a new checkpoint, too."
         elif result.commits_lost:
-            yield _CLAIM_HOME_ADVICE
-        yield from text.format_next_steps(result.next)
+            yield _CLAIM_LEDGER_HOME_ADVICE
+        yield from text.format_next_command_hints(result.next)
 
     return CommandOutput(result, lines())
 
 
-def accept_recovery_command(ledger: Connection) -> CommandOutput:
+def accept_ledger_recovery_command(ledger: Connection) -> CommandOutput:
     """Accept a recovery that lost commits which this client had seen, or end a drill."""
     from heldout.mirrors.recover import accept_recovery
 
@@ -94,11 +95,14 @@ def accept_recovery_command(ledger: Connection) -> CommandOutput:
     )
     return CommandOutput(
         result,
-        [line, *text.format_next_step("heldout role list", "a revocation may have been lost")],
+        [
+            line,
+            *text.format_next_command_hint("heldout role list", "a revocation may have been lost"),
+        ],
     )
 
 
-def claim_home_command(
+def claim_ledger_home_command(
     ledger: Connection,
     reason: RequiredReasonOption,
     copies: LedgerCopiesOption = None,
@@ -108,12 +112,12 @@ def claim_home_command(
     from heldout.mirrors.recover import claim_home
 
     result = claim_home(ledger, reason=reason, copies=copies or (), idempotency_key=once)
-    return make_write_output(result)._replace(is_about_stores=True)
+    return make_ledger_write_cli_output(result)._replace(is_about_stores=True)
 
 
-def confirm_result_command(
+def confirm_recovered_result_command(
     ledger: Connection,
-    name: PopulationArgument,
+    name: PopulationNameCliArgument,
     reason: RequiredReasonOption,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:

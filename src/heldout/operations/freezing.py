@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 
 from heldout.client.connection import Connection
-from heldout.custody.model import Visibility
-from heldout.custody.populations.kinds import CaseFormat
-from heldout.kinds.freeze_proposal import Frozen, list_part_names, propose_freeze
-from heldout.kinds.kind_intake import FreezeRequest, find_population_kind, load_intake
-from heldout.kinds.plain_paths import as_cases
+from heldout.custody.model import LabelVisibility
+from heldout.custody.populations.kinds import CaseFileFormat
+from heldout.kinds.freeze_proposal import (
+    Frozen,
+    list_split_population_names,
+    propose_population_freeze,
+)
+from heldout.kinds.kind_intake import (
+    PopulationFreezeRequest,
+    find_population_kind,
+    load_kind_file_handler,
+)
+from heldout.kinds.plain_paths import coerce_path_to_cases
 from heldout.kinds.sources import Cases
 from heldout.paths import PathName
 
@@ -17,8 +25,8 @@ def freeze(
     name: str,
     cases: PathName | Cases,
     *,
-    format: CaseFormat | None = None,
-    labels: Visibility | None = None,
+    format: CaseFileFormat | None = None,
+    labels: LabelVisibility | None = None,
     parts: int = 1,
     replaces: Sequence[str] = (),
     leave_out_used: bool = False,
@@ -41,13 +49,13 @@ def freeze(
       recognizes a copy.
     """
     lenders = tuple(sorted(set(replaces)))
-    request = FreezeRequest(
-        name, list_part_names(name, parts), labels, lenders, leave_out_used, clones
+    request = PopulationFreezeRequest(
+        name, list_split_population_names(name, parts), labels, lenders, leave_out_used, clones
     )
-    with as_cases(cases, format) as source:
-        build, digest_cases = load_intake(find_population_kind(source)).prepare_freeze(
-            source, request
-        )
-    return propose_freeze(
+    with coerce_path_to_cases(cases, format) as source:
+        build, digest_cases = load_kind_file_handler(
+            find_population_kind(source)
+        ).prepare_population_freeze(source, request)
+    return propose_population_freeze(
         ledger, request, build, idempotency_key, lambda: (labels, leave_out_used, digest_cases())
     )

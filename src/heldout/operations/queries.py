@@ -5,21 +5,21 @@ from collections.abc import Callable
 from typing import get_args
 
 from heldout.client.connection import Connection
-from heldout.custody.authority.actors import ACTORS
+from heldout.custody.authority.actors import ACTORS_TABLE
 from heldout.custody.model import get_or_refuse
 from heldout.custody.rulebook import CustodyEvent
 from heldout.errors import BadInput, Refused, format_list
-from heldout.ledger.chain import Chain, VerifiedCommit
+from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.reader import require_position
+from heldout.ledger.reader import require_position_within_log
 from heldout.ledger.state import Head, get_stream_version
-from heldout.projections.heads import Logged, get_stream_head, make_log_row
-from heldout.projections.status import Status, make_status
+from heldout.projections.heads import Logged, get_event_stream_head, make_event_log_row
+from heldout.projections.status import Status, make_ledger_status_report
 
 
 def head(ledger: Connection, stream: str, *, at: int | None = None) -> Head:
     """Return the version and state of a stream such as "population/NAME", now or at event `at`."""
-    return get_stream_head(ledger.view(at).state, stream)
+    return get_event_stream_head(ledger.view(at).state, stream)
 
 
 def wait(
@@ -36,7 +36,7 @@ def wait(
     state = ledger.view().state
     after = get_stream_version(state, stream) if after is None else after
     while get_stream_version(state, stream) <= after:
-        if (refusal := ledger.find_not_home_refusal()) and refusal.reason == "ledger_moved":
+        if (refusal := ledger.find_mirror_or_moved_refusal()) and refusal.reason == "ledger_moved":
             raise refusal
         if (seconds_left := deadline - time.monotonic()) <= 0:
             raise Refused(
@@ -44,15 +44,15 @@ def wait(
                 f"{stream} is still at version {get_stream_version(state, stream)}.",
                 refusal.message if refusal else "Wait again, or give a longer --timeout.",
             )
-        time.sleep(min(seconds_left, ledger.log.store.poll_seconds))
+        time.sleep(min(seconds_left, ledger.ledger_log.store.poll_seconds))
         state = ledger.view().state
-    return get_stream_head(state, stream)
+    return get_event_stream_head(state, stream)
 
 
 def status(ledger: Connection, *, at: int | None = None) -> Status:
     """Return the populations, plans and waiting proposals, now or after the first `at` events."""
     view = ledger.view(at)
-    return make_status(view, ledger.get_query_time(view, at))
+    return make_ledger_status_report(view, ledger.get_current_or_as_of_time(view, at))
 
 
 def log(
@@ -64,25 +64,25 @@ def log(
     at: int | None = None,
 ) -> list[Logged]:
     """Verify the ledger from its first event, and return the events that match the filters."""
-    events, matches = list[Logged](), make_event_filter(stream, type, actor)
+    events, matches = list[Logged](), make_ledger_event_filter(stream, type, actor)
 
-    def collect(chain: Chain, admitted: VerifiedCommit) -> None:
+    def collect(chain: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
         events.extend(
-            make_log_row(entry, leaf)
+            make_event_log_row(entry, leaf)
             for entry, leaf in zip(admitted.entries, admitted.leaves, strict=True)
             if matches(entry) and (at is None or entry.position <= at)
         )
 
-    chain = ledger.log.replay(visit=collect)
-    require_position(at, chain.tree.size)
+    chain = ledger.ledger_log.replay_and_verify_whole_log(visit=collect)
+    require_position_within_log(at, chain.tree.size)
     if actor:
-        get_or_refuse(chain.state, ACTORS, actor)
+        get_or_refuse(chain.state, ACTORS_TABLE, actor)
     if stream:
-        get_stream_head(chain.state, stream)
+        get_event_stream_head(chain.state, stream)
     return events
 
 
-def make_event_filter(
+def make_ledger_event_filter(
     stream: str | None, type: str | None, actor: str | None
 ) -> Callable[[Entry[Event]], bool]:
     topics = sorted(event.topic() for event in get_args(CustodyEvent))

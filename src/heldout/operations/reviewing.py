@@ -3,26 +3,30 @@
 from collections.abc import Callable
 
 from heldout.client.connection import Connection
-from heldout.client.home_checks import require_approvable_home_claim
-from heldout.client.lost_commits import require_not_ended_in_lost_commits
-from heldout.client.plan_checks import require_enough_units
+from heldout.client.home_checks import require_new_ledger_home_approvable
+from heldout.client.lost_commits import refuse_if_retired_in_lost_history
+from heldout.client.plan_checks import require_enough_independent_units
 from heldout.client.proposing import (
-    clean_conflicts_text,
-    clean_free_text,
+    clean_conflict_of_interest_text,
     list_committed_events,
-    make_proposal_review,
+    make_proposal_review_summary,
+    redact_and_validate_free_text,
 )
 from heldout.client.transaction import Transaction
 from heldout.client.unsealing import unseal_labels
 from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.registration import PlanRegistered
-from heldout.custody.populations.freeze import PartsFrozen, PopulationFrozen, list_freezes
-from heldout.custody.reservations.influence import InfluenceRecorded, InfluenceRow
-from heldout.custody.reservations.name_lists import NameList
-from heldout.custody.reservations.rosters import decode_rows
+from heldout.custody.populations.freeze import (
+    PartsFrozen,
+    PopulationFrozen,
+    list_proposed_freeze_events,
+)
+from heldout.custody.reservations.influence import InfluenceRecorded, RepositoryInfluenceRow
+from heldout.custody.reservations.name_lists import RepositoryNameListRef
+from heldout.custody.reservations.rosters import decode_repository_json_rows
 from heldout.custody.reviews.approvals import ProposalApproved, ProposalRejected
 from heldout.custody.reviews.proposals import (
-    PROPOSALS,
+    PROPOSALS_TABLE,
     Action,
     ProposalWithdrawn,
     list_pending_proposals,
@@ -32,11 +36,11 @@ from heldout.custody.storage.home_changes import HomeClaimed
 from heldout.custody.storage.recovery import ResultConfirmed
 from heldout.errors import Invalid
 from heldout.ledger.events import Event
-from heldout.projections.next_steps import NextStep, list_next_steps
+from heldout.projections.next_steps import SuggestedNextCommand, list_suggested_next_commands
 from heldout.projections.proposal_review import Review
 from heldout.projections.results import Result
-from heldout.projections.spend_obstacles import require_no_correction
-from heldout.scoring.kind_scoring import load_scoring
+from heldout.projections.spend_obstacles import require_no_pending_correction
+from heldout.scoring.kind_scoring import load_population_kind_scorer
 
 
 class Closed(Result, frozen=True):
@@ -49,21 +53,23 @@ class Closed(Result, frozen=True):
     """The events that an approval caused. There are none while it needs more approvals."""
     position: int
     repeated: bool
-    next: list[NextStep]
+    next: list[SuggestedNextCommand]
 
 
 def review(ledger: Connection, proposal: str, *, at: int | None = None) -> Review:
     """Return what approving a proposal would do, with any cautions and obstacles."""
     view = ledger.view(at)
-    found = get_or_refuse(view.state, PROPOSALS, proposal)
-    return make_proposal_review(ledger, view, found, ledger.make_name_list_decrypter())
+    found = get_or_refuse(view.state, PROPOSALS_TABLE, proposal)
+    return make_proposal_review_summary(
+        ledger, view, found, ledger.make_repository_names_decrypter()
+    )
 
 
 def reviews(ledger: Connection, *, at: int | None = None) -> list[Review]:
     """Return the review of every proposal that is waiting, oldest first."""
-    view, open_names = ledger.view(at), ledger.make_name_list_decrypter()
+    view, open_names = ledger.view(at), ledger.make_repository_names_decrypter()
     return [
-        make_proposal_review(ledger, view, row, open_names)
+        make_proposal_review_summary(ledger, view, row, open_names)
         for row in list_pending_proposals(view.state)
     ]
 
@@ -76,26 +82,28 @@ def approve(
     `conflicts` describes the reviewer's conflicts of interest, or is "none". Raises `HeadMoved` if
     what the proposal was based on has changed.
     """
-    stated = clean_conflicts_text(conflicts)
+    stated = clean_conflict_of_interest_text(conflicts)
 
     def make_approval(transaction: Transaction) -> Event:
-        row = get_or_refuse(transaction.state, PROPOSALS, proposal)
-        event = ProposalApproved(row.id, row.compute_content_digest(), stated)
-        transaction.check_event(event)
+        row = get_or_refuse(transaction.state, PROPOSALS_TABLE, proposal)
+        event = ProposalApproved(row.id, row.compute_proposed_event_digest(), stated)
+        transaction.require_rules_allow_event(event)
         match row.action:
             case PlanAdmitted(plan=plan):
                 state = transaction.state
-                require_no_correction(state, get_or_refuse(state, PLANS, plan))
+                require_no_pending_correction(state, get_or_refuse(state, PLANS, plan))
             case PlanRegistered(terms=terms):
-                require_enough_units(transaction, terms)
+                require_enough_independent_units(transaction, terms)
             case HomeClaimed():
-                require_approvable_home_claim(ledger.log, transaction.view, row.action)
+                require_new_ledger_home_approvable(ledger.ledger_log, transaction.view, row.action)
             case ResultConfirmed(population=population):
-                require_not_ended_in_lost_commits(ledger.log, transaction.view, population)
+                refuse_if_retired_in_lost_history(ledger.ledger_log, transaction.view, population)
         _verify_proposal_digests(transaction, row.action)
         return event
 
-    return _close_proposal(ledger, proposal, make_approval, idempotency_key, ("approve", stated))
+    return _approve_reject_or_withdraw(
+        ledger, proposal, make_approval, idempotency_key, ("approve", stated)
+    )
 
 
 def reject(
@@ -106,8 +114,10 @@ def reject(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Reject a waiting proposal, as its reviewer."""
-    event = ProposalRejected(proposal, clean_free_text(reason, "--reason") if reason else None)
-    return _close_proposal(ledger, proposal, lambda _: event, idempotency_key, event)
+    event = ProposalRejected(
+        proposal, redact_and_validate_free_text(reason, "--reason") if reason else None
+    )
+    return _approve_reject_or_withdraw(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
 def withdraw(
@@ -118,20 +128,22 @@ def withdraw(
     idempotency_key: str | None = None,
 ) -> Closed:
     """Withdraw a waiting proposal that you made."""
-    event = ProposalWithdrawn(proposal, clean_free_text(reason, "--reason") if reason else None)
-    return _close_proposal(ledger, proposal, lambda _: event, idempotency_key, event)
+    event = ProposalWithdrawn(
+        proposal, redact_and_validate_free_text(reason, "--reason") if reason else None
+    )
+    return _approve_reject_or_withdraw(ledger, proposal, lambda _: event, idempotency_key, event)
 
 
-def _close_proposal(
+def _approve_reject_or_withdraw(
     ledger: Connection,
     proposal: str,
     make_event: Callable[[Transaction], Event],
     idempotency_key: str | None,
     request: object,
 ) -> Closed:
-    waiting = ledger.view().state.get(PROPOSALS, proposal)
+    waiting = ledger.view().state.get(PROPOSALS_TABLE, proposal)
     is_claim = bool(waiting and isinstance(waiting.action, HomeClaimed))
-    commit = ledger.commit(
+    commit = ledger.commit_ledger_events(
         lambda txn: [make_event(txn)],
         idempotency_key,
         lambda: (proposal, request),
@@ -139,8 +151,8 @@ def _close_proposal(
     )
     assert commit
     view = ledger.view()
-    row = view.state.get_existing(PROPOSALS, proposal)
-    steps = list_next_steps(view, row.action.find_population(view.state))
+    row = view.state.get_existing(PROPOSALS_TABLE, proposal)
+    steps = list_suggested_next_commands(view, row.action.find_event_population(view.state))
     effects = [event.summary for event in list_committed_events(ledger, commit)[1:]]
     summary = row.action.describe()
     return Closed(row.id, row.state, summary, effects, commit.position, commit.repeated, steps)
@@ -149,28 +161,35 @@ def _close_proposal(
 def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
     """Check a proposal's digests and counts against its sealed data, before the reviewer signs."""
     names = {
-        item.address: _read_verified_name_list(transaction, item)
-        for item in action.get_name_lists()
+        item.address: _read_verified_repository_names(transaction, item)
+        for item in action.get_repository_name_lists()
     }
-    expected = action.compute_digest_lists(transaction.ledger, names.__getitem__)
+    expected = action.compute_hashed_name_artifacts(transaction.ledger, names.__getitem__)
     if isinstance(action, PopulationFrozen | PartsFrozen):
         from heldout.curation.freeze_curation import require_freeze_matches_curation
-        from heldout.kinds.kind_intake import load_intake
+        from heldout.kinds.kind_intake import load_kind_file_handler
 
-        labelled = [(freeze, unseal_labels(transaction, freeze)) for freeze in list_freezes(action)]
-        transaction.make_rule_step().preview_consequences(action)
+        labelled = [
+            (freeze, unseal_labels(transaction, freeze))
+            for freeze in list_proposed_freeze_events(action)
+        ]
+        transaction.make_rule_checking_step().preview_follow_up_events(action)
         for freeze, labels in labelled:
-            sources = load_scoring(freeze.kind).find_sources(labels)
-            if freeze.units not in (None, sources.default_unit_count):
+            sources = load_population_kind_scorer(freeze.kind).count_case_repos_or_groups(labels)
+            if freeze.units not in (None, sources.repo_or_group_cluster_count):
                 message = "The labels do not have that number of repositories or groups."
                 raise Invalid("census_contradicted", message, "Reject it.")
-            load_intake(freeze.kind).check_freeze(transaction, freeze, labels, names[freeze.names])
+            load_kind_file_handler(freeze.kind).check_proposed_freeze_labels(
+                transaction, freeze, labels, names[freeze.names]
+            )
         require_freeze_matches_curation(transaction, action, names)
     elif isinstance(action, InfluenceRecorded):
-        from heldout.client.lookalike_names import refuse_lookalike_names
+        from heldout.client.lookalike_names import refuse_lookalike_repository_names
 
-        rows = decode_rows(names[action.roster.names], InfluenceRow)
-        refuse_lookalike_names(transaction, [row.repository for row in rows], action.distinct_from)
+        rows = decode_repository_json_rows(names[action.roster.names], RepositoryInfluenceRow)
+        refuse_lookalike_repository_names(
+            transaction, [row.repository for row in rows], action.distinct_from
+        )
     for address, content in expected.items():
         if transaction.read(address) != content:
             raise Invalid(
@@ -180,8 +199,10 @@ def _verify_proposal_digests(transaction: Transaction, action: Action) -> None:
             )
 
 
-def _read_verified_name_list(transaction: Transaction, listed: NameList) -> bytes:
+def _read_verified_repository_names(
+    transaction: Transaction, listed: RepositoryNameListRef
+) -> bytes:
     if listed.sealing and listed.sealing.sealed.commitment != listed.address:
         message = "The proposal's sealed names do not match the commitment that it gives for them."
         raise Invalid("keys_contradicted", message, "Reject it.")
-    return transaction.read_name_list(listed)
+    return transaction.read_repository_name_list(listed)

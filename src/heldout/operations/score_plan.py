@@ -1,9 +1,9 @@
 """Scoring a spent plan from its events and its release, never from a cache."""
 
 from heldout.client.connection import Connection
-from heldout.files.key_files import read_trust_pin
+from heldout.files.key_files import read_trusted_ledger_pin
 from heldout.paths import PathName
-from heldout.scoring.score import Score, compute_score
+from heldout.scoring.score import Score, compute_spent_plan_score
 
 
 def score(
@@ -20,7 +20,7 @@ def score(
     `cases` adds each case's outcome, and `findings` each finding. `trust` is the ledger's id or a
     checkpoint file.
     """
-    pin = read_trust_pin(trust)
-    return compute_score(
-        ledger.replay_from_start(at, pin), plan, pin, cases=cases, findings=findings
+    pin = read_trusted_ledger_pin(trust)
+    return compute_spent_plan_score(
+        ledger.replay_ledger_from_start(at, pin), plan, pin, cases=cases, findings=findings
     )

@@ -5,53 +5,68 @@ from pathlib import Path
 from msgspec.structs import asdict
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
+from heldout.client.proposing import (
+    Proposed,
+    build_new_proposal_result,
+    redact_and_validate_free_text,
+)
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import unseal_manifest
+from heldout.client.unsealing import unseal_population_manifest
 from heldout.custody.authority.actors import find_grant
 from heldout.custody.authority.part_readers import SealedPart
 from heldout.custody.model import (
-    OBSERVATIONS,
+    OBSERVATIONS_TABLE,
     ObservationTotals,
-    find_observation,
-    require_arm,
+    find_arm_observation,
+    require_arm_in_plan,
     require_unadmitted_plan,
 )
 from heldout.custody.plans.readiness import require_stages_passed
-from heldout.custody.runs.discards import AdmissionAnnulled, list_discard_events, must_admit_again
+from heldout.custody.runs.discards import (
+    AdmissionAnnulled,
+    build_output_discard_events,
+    must_readmit_plan,
+)
 from heldout.custody.runs.observations import (
     ObservationReplaced,
     ObservationSealed,
     PlanAdmitted,
-    list_commitments,
+    list_observation_commitments,
 )
-from heldout.custody.storage.recovery import LOST_ARTIFACTS
+from heldout.custody.storage.recovery import LOST_ARTIFACTS_TABLE
 from heldout.errors import Invalid
-from heldout.files.file_io import decode_text
+from heldout.files.file_io import decode_file_bytes_to_text
 from heldout.files.zipping import zip_with_redaction
 from heldout.kinds.kind_intake import (
-    ArmOutputContext,
-    build_observation,
-    load_intake,
-    read_output_files,
+    ArmOutputReadingContext,
+    build_observation_from_files,
+    load_kind_file_handler,
+    read_arm_output_files,
 )
-from heldout.kinds.plain_paths import as_output
+from heldout.kinds.plain_paths import coerce_path_to_arm_output
 from heldout.kinds.sources import Output
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.ledger.state import HEADS
+from heldout.ledger.state import STREAM_HEADS_TABLE
 from heldout.paths import PathName
-from heldout.projections.next_steps import NextStep, list_next_steps
-from heldout.projections.releases import PlanParts, get_plan_parts
+from heldout.projections.next_steps import SuggestedNextCommand, list_suggested_next_commands
+from heldout.projections.releases import PlanWithObservations, get_plan_with_observations
 from heldout.projections.results import Result
-from heldout.projections.spend_obstacles import find_unusable_observations, require_no_correction
-from heldout.running.collect import seal_completed_runs
-from heldout.scoring.kind_scoring import load_scoring
-from heldout.scoring.observed import ArmOutput
-from heldout.scoring.openings import read_observation, require_complete, require_cost_if_compared
+from heldout.projections.spend_obstacles import (
+    find_unusable_observations,
+    require_no_pending_correction,
+)
+from heldout.running.collect import seal_completed_arm_runs
+from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.observed import NormalizedArmOutput
+from heldout.scoring.openings import (
+    decode_arm_observation,
+    require_arm_cost_if_compared,
+    require_complete_observation,
+)
 
 _MISSING_CWE_ADVICE = "Give the rules their CWEs in the reports, as tags such as CWE-89."
-_ADVICE_WHEN_PLAN_IS_FIXED = {
+_LOCKED_PLAN_ADVICE_BY_ERROR_CODE = {
     "several_locations": "Leave each result the one location that is its finding.",
     "execution_failed": "Fix the cause and scan again.",
     "version_contradicted": "Run the planned version.",
@@ -79,7 +94,7 @@ class SealedObservation(SealCheck, frozen=True):
     commitment: str
     position: int
     repeated: bool
-    next: list[NextStep]
+    next: list[SuggestedNextCommand]
 
 
 def check_seal(
@@ -92,12 +107,14 @@ def check_seal(
     outside_families: bool = False,
 ) -> SealCheck:
     """Run every check of `seal`, and record nothing."""
-    output = as_output(output)
-    reading = _prepare_to_read_output(ledger.begin_transaction(ledger.view()), plan, arm, clones)
-    observed = _parse_and_check_output(
-        read_output_files(output, reading), output, reading, outside_families
+    output = coerce_path_to_arm_output(output)
+    reading = _build_arm_output_context(
+        ledger.begin_ledger_transaction(ledger.view()), plan, arm, clones
     )
-    return _summarize_observation(observed, reading)
+    observed = _parse_and_check_arm_output(
+        read_arm_output_files(output, reading), output, reading, outside_families
+    )
+    return _summarize_arm_output_totals(observed, reading)
 
 
 def seal(
@@ -117,45 +134,59 @@ def seal(
     With `clones`, the reports' paths are checked against their inputs' files. `outside_families`
     confirms findings that all lie outside the claimed families, which are otherwise refused.
     """
-    output = as_output(output)
-    why = clean_free_text(reason, "--reason") if reason else None
-    before = ledger.begin_transaction(ledger.view())
+    output = coerce_path_to_arm_output(output)
+    why = redact_and_validate_free_text(reason, "--reason") if reason else None
+    before = ledger.begin_ledger_transaction(ledger.view())
     # A retry must get its earlier result even if the plan has moved on, so that is not checked.
-    reading = _prepare_to_read_output(before, plan, arm, clones, retry=bool(idempotency_key))
-    files = read_output_files(output, reading)
-    observed = _parse_and_check_output(files, output, reading, outside_families)
-    summary, content = _summarize_observation(observed, reading), encode(observed)
+    reading = _build_arm_output_context(before, plan, arm, clones, retry=bool(idempotency_key))
+    files = read_arm_output_files(output, reading)
+    observed = _parse_and_check_arm_output(files, output, reading, outside_families)
+    summary, content = _summarize_arm_output_totals(observed, reading), encode(observed)
     raw = zip_with_redaction(
-        (f"{number}/{file.name.removesuffix('.gz')}", decode_text(files[file], file))
+        (f"{number}/{file.name.removesuffix('.gz')}", decode_file_bytes_to_text(files[file], file))
         for number, file in enumerate(files)
     )
     subject, population = f"{plan}/{arm}", reading.terms.population
-    fingerprint = ledger.key.fingerprint(subject.encode() + content)
+    fingerprint = ledger.private_signing_key.compute_hmac_hex(subject.encode() + content)
 
     def decide(transaction: Transaction) -> list[Event]:
-        redo_events = list_discard_events(
-            transaction.state, get_plan_parts(transaction.state, plan).plan, arm
+        redo_events = build_output_discard_events(
+            transaction.state, get_plan_with_observations(transaction.state, plan).plan, arm
         )
-        earlier = None if redo_events else find_observation(transaction.state, subject)
+        earlier = None if redo_events else find_arm_observation(transaction.state, subject)
         if earlier and earlier.fingerprint == fingerprint:
             return []
-        sealed = transaction.seal(content, SealedPart("observation", subject, population))
-        sealed_raw = transaction.seal(raw, SealedPart("raw", subject, population))
-        fields = plan, reading.terms.digest(), arm, sealed, summary.totals, sealed_raw, fingerprint
+        sealed = transaction.encrypt_and_stage_content(
+            content, SealedPart("observation", subject, population)
+        )
+        sealed_raw = transaction.encrypt_and_stage_content(
+            raw, SealedPart("raw", subject, population)
+        )
+        fields = (
+            plan,
+            reading.terms.compute_plan_terms_digest(),
+            arm,
+            sealed,
+            summary.totals,
+            sealed_raw,
+            fingerprint,
+        )
         if earlier:
-            return [transaction.propose(ObservationReplaced(*fields, why))]
+            return [transaction.make_proposal_event(ObservationReplaced(*fields, why))]
         return [*redo_events, ObservationSealed(*fields)]
 
-    commit = ledger.commit(decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint))
-    if commit and commit.is_proposal:
-        return describe_proposal(ledger, commit)
+    commit = ledger.commit_ledger_events(
+        decide, idempotency_key, lambda: ("seal", plan, arm, fingerprint)
+    )
+    if commit and commit.is_proposal_commit:
+        return build_new_proposal_result(ledger, commit)
     view = ledger.view()
     return SealedObservation(
         **asdict(summary),
-        commitment=view.state.get_existing(OBSERVATIONS, subject).findings.commitment,
-        position=view.state.get_existing(HEADS, f"observation/{subject}").position,
+        commitment=view.state.get_existing(OBSERVATIONS_TABLE, subject).findings.commitment,
+        position=view.state.get_existing(STREAM_HEADS_TABLE, f"observation/{subject}").position,
         repeated=not commit or commit.repeated,
-        next=list_next_steps(view, reading.terms.population),
+        next=list_suggested_next_commands(view, reading.terms.population),
     )
 
 
@@ -166,60 +197,64 @@ def admit(ledger: Connection, plan: str, *, idempotency_key: str | None = None) 
     """
 
     def collect(transaction: Transaction) -> list[Event]:
-        row, population, _ = get_plan_parts(transaction.state, plan)
+        row, population, _ = get_plan_with_observations(transaction.state, plan)
         if population.state == "available" and population.plan == plan:
             for obstacle in find_unusable_observations(transaction.state, row):
-                raise obstacle.make_refusal()
-            if must_admit_again(transaction.state, row):
+                raise obstacle.make_spend_refused_error()
+            if must_readmit_plan(transaction.state, row):
                 return [AdmissionAnnulled(plan, row.digest)]
         if row.state != "registered":
             return []
-        events = seal_completed_runs(transaction, plan)
+        events = seal_completed_arm_runs(transaction, plan)
         # An observation cannot be taken back, so it is checked before it is recorded.
         if events:
-            _require_measurable(transaction.copy_with_events(*events), plan)
+            _require_sealed_outputs_scorable(
+                transaction.copy_transaction_with_events(*events), plan
+            )
         return events
 
     def decide(transaction: Transaction) -> list[Event]:
         row = require_unadmitted_plan(transaction.state, plan)
-        action = PlanAdmitted(plan, row.digest, list_commitments(transaction.state, row))
-        proposal = transaction.propose(action)
-        transaction.check_event(proposal)
-        require_no_correction(transaction.state, row)
-        _require_measurable(transaction, plan)
+        action = PlanAdmitted(
+            plan, row.digest, list_observation_commitments(transaction.state, row)
+        )
+        proposal = transaction.make_proposal_event(action)
+        transaction.require_rules_allow_event(proposal)
+        require_no_pending_correction(transaction.state, row)
+        _require_sealed_outputs_scorable(transaction, plan)
         return [proposal]
 
-    ledger.commit(collect)
-    return describe_proposal(
-        ledger, ledger.commit(decide, idempotency_key, lambda: ("admit", plan))
+    ledger.commit_ledger_events(collect)
+    return build_new_proposal_result(
+        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("admit", plan))
     )
 
 
-def unseal_observation(transaction: Transaction, parts: PlanParts, arm: str) -> bytes:
+def unseal_observation(transaction: Transaction, parts: PlanWithObservations, arm: str) -> bytes:
     part = SealedPart("observation", f"{parts.plan.terms.name}/{arm}", parts.population.name)
-    return transaction.unseal(parts.observations[arm].findings, part)
+    return transaction.decrypt_sealed_data(parts.observations[arm].findings, part)
 
 
-def _prepare_to_read_output(
+def _build_arm_output_context(
     transaction: Transaction, plan: str, arm: str, clones: PathName | None, *, retry: bool = False
-) -> ArmOutputContext:
-    row, population, _ = get_plan_parts(transaction.state, plan)
-    transaction.require_role(ObservationSealed.recorded_by, population.name, "seal")
+) -> ArmOutputReadingContext:
+    row, population, _ = get_plan_with_observations(transaction.state, plan)
+    transaction.require_actor_role(ObservationSealed.recorded_by, population.name, "seal")
     if not retry:
-        redo_events = list_discard_events(transaction.state, row, arm)
-        require_unadmitted_plan(transaction.copy_with_events(*redo_events).state, plan)
-    require_arm(row.terms, arm)
+        redo_events = build_output_discard_events(transaction.state, row, arm)
+        require_unadmitted_plan(transaction.copy_transaction_with_events(*redo_events).state, plan)
+    require_arm_in_plan(row.terms, arm)
     if not retry:
         require_stages_passed(transaction.state, row.terms)
-    manifest = unseal_manifest(transaction, population)
+    manifest = unseal_population_manifest(transaction, population)
     if not find_grant(
         transaction.state, transaction.actor, ("custodian",), population.name, transaction.time
     ):
-        manifest = manifest.hide_user_ids()
-    files_of = load_intake(population.kind).find_file_lists(
+        manifest = manifest.mask_case_names_with_opaque_ids()
+    files_of = load_kind_file_handler(population.kind).make_input_file_lister(
         transaction, population.name, manifest, clones
     )
-    return ArmOutputContext(
+    return ArmOutputReadingContext(
         manifest,
         population.kind,
         population.census,
@@ -230,44 +265,53 @@ def _prepare_to_read_output(
     )
 
 
-def _parse_and_check_output(
-    files: dict[Path, bytes], output: Output, reading: ArmOutputContext, outside_families: bool
-) -> ArmOutput:
+def _parse_and_check_arm_output(
+    files: dict[Path, bytes],
+    output: Output,
+    reading: ArmOutputReadingContext,
+    outside_families: bool,
+) -> NormalizedArmOutput:
     try:
-        observed = build_observation(files, output, reading)
-        require_cost_if_compared(observed, reading.arm, reading.terms)
-        load_intake(reading.kind).check_before_sealing(
+        observed = build_observation_from_files(files, output, reading)
+        require_arm_cost_if_compared(observed, reading.arm, reading.terms)
+        load_kind_file_handler(reading.kind).check_output_before_sealing(
             observed, reading, confirmed=outside_families
         )
     except Invalid as error:
-        if reading.is_plan_fixed and error.reason in _ADVICE_WHEN_PLAN_IS_FIXED:
+        if reading.is_plan_fixed and error.reason in _LOCKED_PLAN_ADVICE_BY_ERROR_CODE:
             name = reading.terms.population
             error.advice = (
                 f"An arm could have seen {name}, so keep the plan: a new one would open it. "
-                f"{_ADVICE_WHEN_PLAN_IS_FIXED[error.reason]}"
+                f"{_LOCKED_PLAN_ADVICE_BY_ERROR_CODE[error.reason]}"
             )
         raise
     return observed
 
 
-def _summarize_observation(observed: ArmOutput, reading: ArmOutputContext) -> SealCheck:
+def _summarize_arm_output_totals(
+    observed: NormalizedArmOutput, reading: ArmOutputReadingContext
+) -> SealCheck:
     terms, arm, kind = reading.terms, reading.arm, reading.kind
-    totals = load_scoring(kind).count_totals(observed, reading.census.inputs, terms, arm)
-    if counts := load_intake(kind).count_path_problems(observed):
+    totals = load_population_kind_scorer(kind).count_observation_totals(
+        observed, reading.census.inputs, terms, arm
+    )
+    if counts := load_kind_file_handler(kind).count_output_path_problems(observed):
         return SealCheck(terms.name, arm, totals, bool(reading.files_of), *counts)
     return SealCheck(terms.name, arm, totals, False, 0, 0, 0)
 
 
-def _require_measurable(transaction: Transaction, plan: str) -> None:
+def _require_sealed_outputs_scorable(transaction: Transaction, plan: str) -> None:
     """Repeat the label-free checks of each sealed output, since a runner may have skipped them."""
-    parts = get_plan_parts(transaction.state, plan)
-    manifest = unseal_manifest(transaction, parts.population)
+    parts = get_plan_with_observations(transaction.state, plan)
+    manifest = unseal_population_manifest(transaction, parts.population)
     terms, kind = parts.plan.terms, parts.population.kind
     inputs, cases = {row.input for row in manifest.cases}, {row.id for row in manifest.cases}
     for arm, sealed in parts.observations.items():
-        if sealed.raw and not transaction.state.get(LOST_ARTIFACTS, sealed.raw.artifact):
+        if sealed.raw and not transaction.state.get(LOST_ARTIFACTS_TABLE, sealed.raw.artifact):
             transaction.read(sealed.raw.artifact)
-        observed = read_observation(unseal_observation(transaction, parts, arm), plan, arm, kind)
-        require_complete(observed, arm, sealed, terms, kind, inputs, cases)
-        reading = ArmOutputContext(manifest, kind, parts.population.census, terms, arm)
-        load_intake(kind).check_before_admitting(observed, reading)
+        observed = decode_arm_observation(
+            unseal_observation(transaction, parts, arm), plan, arm, kind
+        )
+        require_complete_observation(observed, arm, sealed, terms, kind, inputs, cases)
+        reading = ArmOutputReadingContext(manifest, kind, parts.population.census, terms, arm)
+        load_kind_file_handler(kind).check_output_before_admitting(observed, reading)

@@ -8,15 +8,26 @@ from typing import Any
 
 from msgspec import Struct
 
-from heldout.custody.plans.arms import FRACTION_PATTERN
-from heldout.custody.plans.terms import CONFIDENCE_PATTERN
-from heldout.custody.plans.tries import divide_error_rate
+from heldout.custody.plans.arms import ZERO_TO_ONE_DECIMAL_PATTERN
+from heldout.custody.plans.terms import CONFIDENCE_LEVEL_PATTERN
+from heldout.custody.plans.tries import adjust_confidence_for_multiplicity
 from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS
 from heldout.errors import BadInput, Refused
-from heldout.statistics.power import MAX_CASES, CellShares, GatePower, MarginPower, find_sample_size
-from heldout.statistics.unit_power import MAX_UNITS, ClusterDesign, units_for_gate, units_for_margin
+from heldout.statistics.power import (
+    MAX_SAMPLE_SIZE_SEARCHED,
+    GatePowerCalculator,
+    NonInferiorityPowerCalculator,
+    PairedOutcomeProbabilities,
+    find_min_sample_size_for_power,
+)
+from heldout.statistics.unit_power import (
+    MAX_SIMULATED_CLUSTERS,
+    ClusterSimulationSettings,
+    find_clusters_needed_for_gate,
+    find_clusters_needed_for_margin,
+)
 
-Share = str | float | Decimal
+ProportionStrOrNumber = str | float | Decimal
 
 
 class Sized(Struct, frozen=True, omit_defaults=True):
@@ -48,17 +59,17 @@ class Sized(Struct, frozen=True, omit_defaults=True):
 
 def size(
     *,
-    expect: Share,
-    at_least: Share | None = None,
-    at_most: Share | None = None,
-    margin: Share | None = None,
-    better_by: Share | None = None,
-    baseline: Share | None = None,
-    disagree: Share | None = None,
-    power: Share = "0.8",
-    confidence: Share = "0.95",
+    expect: ProportionStrOrNumber,
+    at_least: ProportionStrOrNumber | None = None,
+    at_most: ProportionStrOrNumber | None = None,
+    margin: ProportionStrOrNumber | None = None,
+    better_by: ProportionStrOrNumber | None = None,
+    baseline: ProportionStrOrNumber | None = None,
+    disagree: ProportionStrOrNumber | None = None,
+    power: ProportionStrOrNumber = "0.8",
+    confidence: ProportionStrOrNumber = "0.95",
     cases_per_unit: int = 1,
-    correlation: Share = "0.1",
+    correlation: ProportionStrOrNumber = "0.1",
     arms: int = 1,
     attempt: int = 1,
 ) -> Sized:
@@ -86,45 +97,53 @@ def size(
         if not 1 <= count <= most:
             raise BadInput("bad_value", f"--{name} {count} cannot be used.", f"Give 1 to {most:,}.")
     rate = _parse_fraction("expect", expect)
-    target = _parse_fraction("power", power, CONFIDENCE_PATTERN, "from 0.5 to 0.999999")
+    target = _parse_fraction("power", power, CONFIDENCE_LEVEL_PATTERN, "from 0.5 to 0.999999")
     stated = _format_decimal(
-        _parse_fraction("confidence", confidence, CONFIDENCE_PATTERN, "from 0.5 to 0.999999")
+        _parse_fraction("confidence", confidence, CONFIDENCE_LEVEL_PATTERN, "from 0.5 to 0.999999")
     )
     level, within_unit = (
-        divide_error_rate(stated, arms, attempt),
+        adjust_confidence_for_multiplicity(stated, arms, attempt),
         _parse_fraction("correlation", correlation),
     )
-    design = ClusterDesign(cases_per_unit, float(within_unit), level, MIN_INDEPENDENT_UNITS)
-    claim: GatePower | MarginPower
+    design = ClusterSimulationSettings(
+        cases_per_unit, float(within_unit), level, MIN_INDEPENDENT_UNITS
+    )
+    claim: GatePowerCalculator | NonInferiorityPowerCalculator
     if is_gate:
         side, given = ("at_least", at_least) if at_most is None else ("at_most", at_most)
         bound = _parse_fraction(side, given)
         limit, wrong = (1 - bound, 1 - rate) if at_most is None else (bound, rate)
         claim_text, shares = f"{side.replace('_', ' ')} {bound:f}", {side: bound}
-        _require_rate_beats_claim(limit - wrong, claim_text, rate)
-        claim = GatePower(limit, wrong, level)
-        find_units = partial(units_for_gate, design, limit, float(wrong))
+        _require_expected_rate_beats_bound(limit - wrong, claim_text, rate)
+        claim = GatePowerCalculator(limit, wrong, level)
+        find_units = partial(find_clusters_needed_for_gate, design, limit, float(wrong))
     else:
         key, given = ("margin", margin) if better_by is None else ("better_by", better_by)
-        amount = _parse_fraction(key, given, f"(?!1)(?:{FRACTION_PATTERN})", "from 0 to below 1")
+        amount = _parse_fraction(
+            key, given, f"(?!1)(?:{ZERO_TO_ONE_DECIMAL_PATTERN})", "from 0 to below 1"
+        )
         allowed = amount if better_by is None else -amount
         other = rate if baseline is None else _parse_fraction("baseline", baseline)
-        cells = _make_contingency_table(
+        cells = _make_two_arm_contingency_table(
             rate, other, None if disagree is None else _parse_fraction("disagree", disagree)
         )
         what = "a margin" if better_by is None else "an advantage"
         claim_text = f"{what} of {amount:f} against a baseline of {other:f}"
-        _require_rate_beats_claim(rate - other + allowed, claim_text, rate)
-        claim = MarginPower(allowed, cells, level)
-        find_units = partial(units_for_margin, design, -allowed, cells)
+        _require_expected_rate_beats_bound(rate - other + allowed, claim_text, rate)
+        claim = NonInferiorityPowerCalculator(allowed, cells, level)
+        find_units = partial(find_clusters_needed_for_margin, design, -allowed, cells)
         shares = {key: amount, "baseline": other, "disagree": cells.candidate + cells.baseline}
     details: dict[str, Any] = {name: _format_decimal(share) for name, share in shares.items()}
     if cases_per_unit == 1:
-        if not (exact := find_sample_size(claim, float(target))):
-            raise _make_too_many_cases_error(f"{MAX_CASES:,} cases", claim_text, rate)
+        if not (exact := find_min_sample_size_for_power(claim, float(target))):
+            raise _make_sample_size_too_large_error(
+                f"{MAX_SAMPLE_SIZE_SEARCHED:,} cases", claim_text, rate
+            )
         cases, chance, checked_to = exact
         details["mistakes"] = (
-            claim.count_allowed_mistakes(cases) if isinstance(claim, GatePower) else None
+            claim.count_mistakes_gate_allows(cases)
+            if isinstance(claim, GatePowerCalculator)
+            else None
         )
     elif found := find_units(float(target)):
         cases = checked_to = found.units * cases_per_unit
@@ -132,16 +151,18 @@ def size(
         details |= {"units": found.units, "cases_per_unit": cases_per_unit}
         details["correlation"] = _format_decimal(within_unit)
     else:
-        raise _make_too_many_cases_error(f"{MAX_UNITS:,} units", claim_text, rate)
+        raise _make_sample_size_too_large_error(
+            f"{MAX_SIMULATED_CLUSTERS:,} units", claim_text, rate
+        )
     reached = round(float(chance), 6)
     return Sized(
         cases, reached, checked_to, _format_decimal(target), level, _format_decimal(rate), **details
     )
 
 
-def _make_contingency_table(
+def _make_two_arm_contingency_table(
     candidate: Decimal, baseline: Decimal, disagree: Decimal | None
-) -> CellShares:
+) -> PairedOutcomeProbabilities:
     lead, total = candidate - baseline, candidate + baseline
     if disagree is None:
         disagree = total - 2 * candidate * baseline
@@ -155,10 +176,10 @@ def _make_contingency_table(
             f"Give --disagree from {span}, or leave it out.",
         )
     both = (total - disagree) / 2
-    return CellShares(both, candidate - both, baseline - both, 1 - both - disagree)
+    return PairedOutcomeProbabilities(both, candidate - both, baseline - both, 1 - both - disagree)
 
 
-def _require_rate_beats_claim(room: Decimal, claim: str, rate: Decimal) -> None:
+def _require_expected_rate_beats_bound(room: Decimal, claim: str, rate: Decimal) -> None:
     if room <= 0:
         raise Refused(
             "out_of_reach",
@@ -167,7 +188,7 @@ def _require_rate_beats_claim(room: Decimal, claim: str, rate: Decimal) -> None:
         )
 
 
-def _make_too_many_cases_error(limit: str, claim_text: str, rate: Decimal) -> Refused:
+def _make_sample_size_too_large_error(limit: str, claim_text: str, rate: Decimal) -> Refused:
     return Refused(
         "out_of_reach",
         f"It takes over {limit} to show {claim_text} if the true rate is {rate:f}.",
@@ -176,7 +197,10 @@ def _make_too_many_cases_error(limit: str, claim_text: str, rate: Decimal) -> Re
 
 
 def _parse_fraction(
-    name: str, given: Share | None, pattern: str = FRACTION_PATTERN, span: str = "from 0 to 1"
+    name: str,
+    given: ProportionStrOrNumber | None,
+    pattern: str = ZERO_TO_ONE_DECIMAL_PATTERN,
+    span: str = "from 0 to 1",
 ) -> Decimal:
     """Parse a fraction, and refuse one that a plan file could not state."""
     with suppress(InvalidOperation):
@@ -191,7 +215,8 @@ def _parse_fraction(
     raise BadInput(
         "bad_value",
         f'--{name.replace("_", "-")} "{given}" cannot be used.',
-        f"Give a decimal {span}, with at most {6 if pattern == CONFIDENCE_PATTERN else 12} places.",
+        f"Give a decimal {span}, "
+        f"with at most {6 if pattern == CONFIDENCE_LEVEL_PATTERN else 12} places.",
     )
 
 

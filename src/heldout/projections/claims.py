@@ -3,24 +3,28 @@
 from collections.abc import Iterator
 
 from heldout.custody.model import POPULATIONS
-from heldout.custody.plans.constant_answers import describe_constant_answers
+from heldout.custody.plans.constant_answers import describe_passing_constant_answers
 from heldout.custody.plans.gates import describe_stratum
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import EarlierTries, compute_confidence, describe_confidence
-from heldout.errors import format_count, format_list, pluralize
+from heldout.custody.plans.tries import (
+    EarlierPlanNamesByArmAndScope,
+    compute_adjusted_confidence_level,
+    format_confidence_level,
+)
+from heldout.errors import format_count, format_list, pluralize_noun
 from heldout.ledger.state import State
 from heldout.projections.arm_history import (
-    EarlierResult,
-    FindVerdicts,
-    find_arm_history,
-    get_recorded_verdicts,
+    EarlierArmResult,
+    PlanVerdictsLookupFunction,
+    find_earlier_arm_results,
+    get_recorded_plan_verdicts,
 )
 from heldout.projections.results import Result
 
-_MAX_RESULTS_SHOWN = 5
+_MAX_EARLIER_RESULTS_SHOWN = 5
 
 
-class ArmClaim(Result, frozen=True):
+class GoVerdictTermsAndCaveats(Result, frozen=True):
     gates: list[str]
     scopes: int
     """The number of scopes that the plan claims. Each is judged separately."""
@@ -32,16 +36,16 @@ class ArmClaim(Result, frozen=True):
     """The confidence level by scope, once raised for earlier tries and other arms."""
     holds_for: list[str]
     """Sentences that limit what the claim holds for."""
-    earlier: list[EarlierResult]
+    earlier: list[EarlierArmResult]
     weaker: list[str]
     """Sentences that say where this plan asks less than the arm's last plan did."""
 
-    def describe_gates(self) -> str:
+    def describe_claimed_gates(self) -> str:
         claimed = f"The plan claims {format_count(self.scopes, 'scope')}"
         apart = ", and each is judged by itself" if self.scopes > 1 else ""
         return f"Its gates are {format_list(self.gates, 100)}. {claimed}{apart}."
 
-    def describe_raised_confidence(self) -> Iterator[str]:
+    def explain_raised_confidence_level(self) -> Iterator[str]:
         if not self.arms:
             yield "The plan names another arm as its candidate, so this one is never authorized."
         for number in sorted(set(self.tries.values())):
@@ -50,58 +54,68 @@ class ArmClaim(Result, frozen=True):
             if number > 1:
                 causes.append(f"this is try {number} of this build")
             if causes:
-                level = describe_confidence(self.confidence[scopes[0]])
+                level = format_confidence_level(self.confidence[scopes[0]])
                 places = format_list(map(describe_stratum, scopes))
                 yield f"On {places} the confidence is {level}, since {' and '.join(causes)}."
 
-    def list_cautions(self) -> list[str]:
-        earlier = [row.describe() for row in self.earlier[-_MAX_RESULTS_SHOWN:]]
+    def list_verdict_caveats(self) -> list[str]:
+        earlier = [
+            row.describe_earlier_arm_result() for row in self.earlier[-_MAX_EARLIER_RESULTS_SHOWN:]
+        ]
         if rest := len(self.earlier) - len(earlier):
             earlier.append(f"The JSON also has {format_count(rest, 'older result')}.")
         return [*self.holds_for, *earlier, *self.weaker]
 
 
-def make_arm_claim(
+def make_verdict_terms_and_caveats(
     state: State,
     terms: Terms,
     arm: str,
-    tries: EarlierTries | None,
+    tries: EarlierPlanNamesByArmAndScope | None,
     holds_for: list[str],
-    find_verdicts: FindVerdicts = get_recorded_verdicts,
-) -> ArmClaim:
+    find_verdicts: PlanVerdictsLookupFunction = get_recorded_plan_verdicts,
+) -> GoVerdictTermsAndCaveats:
     earlier_tries = (tries or {}).get(arm, {})
     census = state.get_existing(POPULATIONS, terms.population).census
-    sharing = len(terms.list_candidates()) if terms.scoring > 1 else 1
-    return ArmClaim(
-        [gate.describe() for gate in terms.list_gates()],
+    sharing = len(terms.list_candidate_arms()) if terms.scoring > 1 else 1
+    return GoVerdictTermsAndCaveats(
+        [gate.describe_planned_gate() for gate in terms.list_plan_gates()],
         len(terms.scopes),
-        sharing if terms.may_authorize(arm) else 0,
+        sharing if terms.may_arm_be_authorized(arm) else 0,
         {scope: len(earlier_tries.get(scope, ())) + 1 for scope in terms.scopes},
-        {scope: compute_confidence(terms, tries, arm, scope) for scope in terms.scopes},
-        [*holds_for, *describe_constant_answers(terms, census)],
-        *find_arm_history(state, terms, arm, tries, find_verdicts),
+        {
+            scope: compute_adjusted_confidence_level(terms, tries, arm, scope)
+            for scope in terms.scopes
+        },
+        [*holds_for, *describe_passing_constant_answers(terms, census)],
+        *find_earlier_arm_results(state, terms, arm, tries, find_verdicts),
     )
 
 
-def describe_unit_caveat(terms: Terms, by_default: bool, sources: int | None) -> list[str]:
+def describe_case_independence_caveat(
+    terms: Terms, by_default: bool, sources: int | None
+) -> list[str]:
     """Describe the limit on a claim whose gates count each case as independent, if any do.
 
     `by_default` is whether that is the population's default. `sources` is its number of
     repositories or groups, if known.
     """
-    gates = [gate for gate in terms.list_gates() if gate.metric != "valid_reply_rate"]
+    gates = [gate for gate in terms.list_plan_gates() if gate.metric != "valid_reply_rate"]
     by_case = [g for g in gates if g.unit == "case" or (by_default and not g.unit)]
-    if not by_case or (sources == 0 and not terms.kind_rules.has_repositories):
+    if not by_case or (sources == 0 and not terms.population_kind_rules.has_repositories):
         return []
-    metrics = format_list(gate.describe_metric() for gate in by_case)
+    metrics = format_list(gate.describe_gated_metric() for gate in by_case)
     subject = "This" if by_case == gates else f"The gate on {metrics}"
-    return [f"{subject} counts each case as independent, so {describe_claim_limit(terms, sources)}"]
+    return [
+        f"{subject} counts each case as independent, "
+        f"so {describe_generalization_limit(terms, sources)}"
+    ]
 
 
-def describe_claim_limit(terms: Terms, sources: int | None) -> str:
-    noun = terms.kind_rules.unit
+def describe_generalization_limit(terms: Terms, sources: int | None) -> str:
+    noun = terms.population_kind_rules.unit
     if sources == 0:
         return "it holds only for more cases from the same source."
     if sources:
         return f"it holds only for its {format_count(sources, noun)}, and for no other."
-    return f"it holds only for the population's {pluralize(noun)}, and for no other."
+    return f"it holds only for the population's {pluralize_noun(noun)}, and for no other."

@@ -2,7 +2,7 @@
 
 from heldout.errors import BadInput, format_list
 from heldout.ledger.events import Entry, Event
-from heldout.ledger.state import HEADS, Head, State
+from heldout.ledger.state import STREAM_HEADS_TABLE, Head, State
 from heldout.projections.results import Result
 
 
@@ -18,7 +18,7 @@ class Logged(Result, frozen=True):
     event: Event
 
 
-def make_log_row(entry: Entry[Event], leaf: bytes) -> Logged:
+def make_event_log_row(entry: Entry[Event], leaf: bytes) -> Logged:
     return Logged(
         position=entry.position,
         type=entry.event.topic(),
@@ -32,11 +32,13 @@ def make_log_row(entry: Entry[Event], leaf: bytes) -> Logged:
     )
 
 
-def get_stream_head(state: State, stream: str) -> Head:
-    head = state.get(HEADS, stream)
+def get_event_stream_head(state: State, stream: str) -> Head:
+    head = state.get(STREAM_HEADS_TABLE, stream)
     if head is None:
         others = [
-            name for name in state.get_all(HEADS) if name.startswith(("population/", "plan/"))
+            name
+            for name in state.get_all(STREAM_HEADS_TABLE)
+            if name.startswith(("population/", "plan/"))
         ]
         raise BadInput(
             "no_such_stream",

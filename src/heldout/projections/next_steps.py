@@ -3,52 +3,56 @@
 from msgspec.structs import replace
 
 from heldout.custody.authority.actors import (
-    ACTORS,
+    ACTORS_TABLE,
     Role,
-    find_event_principals,
+    find_event_signer_and_delegators,
     find_grant,
     list_role_holders,
     walk_delegation_chain,
 )
-from heldout.custody.authority.compromises import find_suspect_signatures
-from heldout.custody.model import PLANS, POPULATIONS, Population, list_observations
-from heldout.custody.plans.decisions import DECISIONS
+from heldout.custody.authority.compromises import find_compromised_signatures
+from heldout.custody.model import PLANS, POPULATIONS, Population, list_plan_observations
+from heldout.custody.plans.decisions import RELEASE_DECISIONS_TABLE
 from heldout.custody.plans.plan_cautions import list_authorization_blockers
 from heldout.custody.plans.readiness import format_rehearse_command, list_stage_readiness
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.candidates import (
-    CURATION_FREEZE_POSITIONS,
-    CURATIONS,
-    list_curation_parts,
+    CURATION_ENTRIES_TABLE,
+    CURATION_FREEZE_POSITIONS_TABLE,
+    list_valid_curation_entries,
 )
-from heldout.custody.populations.spend import list_blocking_proposals
+from heldout.custody.populations.spend import list_proposals_blocking_spend
 from heldout.custody.reviews.proposals import Proposal, list_pending_proposals, list_valid_approvals
-from heldout.custody.runs.leases import RUNS, suggest_run_command, summarize_run
-from heldout.custody.runs.outcomes import classify_reason
-from heldout.custody.storage.home_changes import get_probe_outcome
-from heldout.custody.storage.recovery import is_result_unconfirmed
+from heldout.custody.runs.leases import (
+    BLIND_RUNS_TABLE,
+    compute_blind_run_end_reason,
+    suggest_run_command,
+)
+from heldout.custody.runs.outcomes import classify_run_end_reason
+from heldout.custody.storage.home_changes import get_store_probe_outcome
+from heldout.custody.storage.recovery import is_result_unconfirmed_after_recovery
 from heldout.custody.storage.resealing import (
-    find_keys_with_copy,
-    find_keys_without_copy,
+    find_key_ids_able_to_unseal,
+    find_reader_keys_needing_reseal,
     list_live_sealed_parts,
 )
 from heldout.errors import format_list
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
-from heldout.projections.proposal_review import ProposalPreview, preview_proposal
+from heldout.projections.proposal_review import ProposalEffectsPreview, preview_proposal_effects
 from heldout.projections.results import Result
 from heldout.projections.spend_obstacles import (
-    find_blocking_proposals,
-    find_fatal_obstacles,
-    find_missing_parts,
-    find_spend_obstacles,
+    find_missing_sealed_artifacts,
+    find_plan_spend_obstacles,
+    find_proposals_blocking_spend,
+    find_unfixable_spend_obstacles,
     find_unusable_observations,
 )
 
-_REVIEWED_COMMANDS = "freeze", "plan", "admit", "population retire", "population withdraw"
+_COMMANDS_NEEDING_REVIEW = "freeze", "plan", "admit", "population retire", "population withdraw"
 
 
-class NextStep(Result, frozen=True):
+class SuggestedNextCommand(Result, frozen=True):
     population: str | None
     who: list[str]
     """The actors who can run the command. It is empty if anyone can."""
@@ -56,26 +60,28 @@ class NextStep(Result, frozen=True):
     why: str
 
 
-def list_next_steps(view: View, only: str | None = None) -> list[NextStep]:
+def list_suggested_next_commands(view: View, only: str | None = None) -> list[SuggestedNextCommand]:
     """List the next steps for the population `only`, or for all. Dead proposals come last."""
-    return derive_next_steps(view, only, preview_proposals(view, only))
+    return suggest_commands_from_previews(view, only, preview_pending_proposals(view, only))
 
 
-def preview_proposals(view: View, only: str | None) -> list[tuple[Proposal, ProposalPreview]]:
+def preview_pending_proposals(
+    view: View, only: str | None
+) -> list[tuple[Proposal, ProposalEffectsPreview]]:
     return [
-        (proposal, preview_proposal(view, proposal))
+        (proposal, preview_proposal_effects(view, proposal))
         for proposal in list_pending_proposals(view.state)
-        if only is None or proposal.action.find_population(view.state) in (None, only)
+        if only is None or proposal.action.find_event_population(view.state) in (None, only)
     ]
 
 
-def derive_next_steps(
-    view: View, only: str | None, previews: list[tuple[Proposal, ProposalPreview]]
-) -> list[NextStep]:
+def suggest_commands_from_previews(
+    view: View, only: str | None, previews: list[tuple[Proposal, ProposalEffectsPreview]]
+) -> list[SuggestedNextCommand]:
     state, in_review = view.state, set()
-    steps, unapprovable = list[NextStep](), list[NextStep]()
+    steps, unapprovable = list[SuggestedNextCommand](), list[SuggestedNextCommand]()
     for proposal, preview in previews:
-        step = _suggest_proposal_step(view, proposal, preview)
+        step = _suggest_next_proposal_command(view, proposal, preview)
         if preview.obstacle:
             unapprovable.append(step)
         else:
@@ -84,60 +90,74 @@ def derive_next_steps(
     populations = [state.get(POPULATIONS, only)] if only else state.get_all(POPULATIONS).values()
     for population in populations:
         if population and population.name not in in_review:
-            steps += _suggest_population_steps(view, population)
-    for name in [only] if only else state.get_all(CURATIONS):
-        if name not in in_review and state.get(CURATIONS, name) is not None:
-            steps += _suggest_curation_steps(view, name)
-    steps = _suggest_resealing(view, only) + steps
+            steps += _suggest_next_population_commands(view, population)
+    for name in [only] if only else state.get_all(CURATION_ENTRIES_TABLE):
+        if name not in in_review and state.get(CURATION_ENTRIES_TABLE, name) is not None:
+            steps += _suggest_next_curation_commands(view, name)
+    steps = _suggest_reseal_commands(view, only) + steps
     freeze = "heldout freeze NAME CASES"
-    first_step = NextStep(
-        None, _find_actors(view, None, "custodian"), freeze, "put cases into custody"
+    first_step = SuggestedNextCommand(
+        None, _list_role_holder_names(view, None, "custodian"), freeze, "put cases into custody"
     )
-    return _suggest_bucket_probe(view) + ((steps + unapprovable) or [first_step])
+    return _suggest_storage_probe_command(view) + ((steps + unapprovable) or [first_step])
 
 
-def get_run_states(state: State, terms: Terms) -> dict[str, str]:
-    runs = {arm: state.get(RUNS, f"{terms.name}/{arm}") for arm in terms.arms}
+def get_run_status_by_arm(state: State, terms: Terms) -> dict[str, str]:
+    runs = {arm: state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}") for arm in terms.arms}
     return {
-        arm: "running" if run.until else classify_reason(summarize_run(state, terms, run))
+        arm: "running"
+        if run.until
+        else classify_run_end_reason(compute_blind_run_end_reason(state, terms, run))
         for arm, run in runs.items()
         if run
     }
 
 
-def _suggest_bucket_probe(view: View) -> list[NextStep]:
+def _suggest_storage_probe_command(view: View) -> list[SuggestedNextCommand]:
     reasons = {
         "untested": "this bucket must pass a probe before any spend",
         "failed": "this bucket failed its latest probe: fix the bucket, or move the ledger",
     }
-    why = reasons.get(get_probe_outcome(view.state))
+    why = reasons.get(get_store_probe_outcome(view.state))
     return (
-        [NextStep(None, _find_actors(view, None, "custodian"), "heldout probe", why)] if why else []
+        [
+            SuggestedNextCommand(
+                None, _list_role_holder_names(view, None, "custodian"), "heldout probe", why
+            )
+        ]
+        if why
+        else []
     )
 
 
-def _suggest_resealing(view: View, only: str | None) -> list[NextStep]:
+def _suggest_reseal_commands(view: View, only: str | None) -> list[SuggestedNextCommand]:
     steps = {}
     for part, sealed in list_live_sealed_parts(view.state):
-        if only in (None, part.population or only) and find_keys_without_copy(
-            view.state, part, sealed, view.time
+        if only in (None, part.population or only) and find_reader_keys_needing_reseal(
+            view.state, part, sealed, view.last_commit_time
         ):
-            sealed_for = find_keys_with_copy(view.state, sealed)
-            readers = list_role_holders(view.state, part.keeper_roles, part.population, view.time)
+            sealed_for = find_key_ids_able_to_unseal(view.state, sealed)
+            readers = list_role_holders(
+                view.state, part.roles_allowed_sealed_copy, part.population, view.last_commit_time
+            )
             if able := tuple(actor.name for actor in readers if actor.keys[-1].id in sealed_for):
                 why = "a new key cannot read some sealed parts yet"
-                steps[able] = NextStep(None, list(able), "heldout key reseal", why)
+                steps[able] = SuggestedNextCommand(None, list(able), "heldout key reseal", why)
     # If one group of actors lies within another, its members can reseal the parts of both.
     return [steps[able] for able in steps if not any({*other} < {*able} for other in steps)]
 
 
-def _suggest_proposal_step(view: View, proposal: Proposal, preview: ProposalPreview) -> NextStep:
+def _suggest_next_proposal_command(
+    view: View, proposal: Proposal, preview: ProposalEffectsPreview
+) -> SuggestedNextCommand:
     state, action = view.state, proposal.action
-    subject = action.find_population(state)
+    subject = action.find_event_population(state)
     barred = action.find_barred_reviewers(state)
     for position in (proposal.position, *list_valid_approvals(state, proposal)):
-        barred |= find_event_principals(state, position)
-    reviewers = [name for name in _find_actors(view, subject, "reviewer") if name not in barred]
+        barred |= find_event_signer_and_delegators(state, position)
+    reviewers = [
+        name for name in _list_role_holder_names(view, subject, "reviewer") if name not in barred
+    ]
     review = f"heldout review {proposal.id}"
     if preview.obstacle or not reviewers:
         withdraw = f"heldout withdraw {proposal.id}"
@@ -146,46 +166,58 @@ def _suggest_proposal_step(view: View, proposal: Proposal, preview: ProposalPrev
             if preview.obstacle
             else "nobody may approve it, unless someone else proposes it"
         )
-        return NextStep(subject, [proposal.producer], withdraw, why)
+        return SuggestedNextCommand(subject, [proposal.producer], withdraw, why)
     if preview.losses:
-        return NextStep(subject, reviewers, review, preview.losses[0])
+        return SuggestedNextCommand(subject, reviewers, review, preview.losses[0])
     approve = f"heldout approve {proposal.id} --conflicts none"
-    return NextStep(subject, reviewers, approve, f"after reading `{review}`")
+    return SuggestedNextCommand(subject, reviewers, approve, f"after reading `{review}`")
 
 
-def _suggest_curation_steps(view: View, name: str) -> list[NextStep]:
+def _suggest_next_curation_commands(view: View, name: str) -> list[SuggestedNextCommand]:
     # Public counts cannot tell a second review of a candidate from a first.
-    pieces = [piece for piece in list_curation_parts(view.state, name) if piece.kind != "opinion"]
-    if not pieces or pieces[-1].position < (view.state.get(CURATION_FREEZE_POSITIONS, name) or 0):
+    pieces = [
+        piece for piece in list_valid_curation_entries(view.state, name) if piece.kind != "opinion"
+    ]
+    if not pieces or pieces[-1].position < (
+        view.state.get(CURATION_FREEZE_POSITIONS_TABLE, name) or 0
+    ):
         return []
     batches = [piece for piece in pieces if piece.kind == "candidates"]
     added = sum(batch.count for batch in batches)
     reviewed = sum(piece.count for piece in pieces if piece.kind == "reviews")
-    custodians, steps = _find_actors(view, name, "custodian"), []
+    custodians, steps = _list_role_holder_names(view, name, "custodian"), []
     if added > reviewed:
         barred = set.intersection(
-            *(find_event_principals(view.state, batch.position) for batch in batches)
+            *(find_event_signer_and_delegators(view.state, batch.position) for batch in batches)
         )
-        reviewers = [actor for actor in _find_actors(view, name, "reviewer") if actor not in barred]
+        reviewers = [
+            actor
+            for actor in _list_role_holder_names(view, name, "reviewer")
+            if actor not in barred
+        ]
         review = f"heldout curate review {name} --conflicts none"
-        steps.append(NextStep(name, reviewers, review, "or `heldout curate sheet`, for a table"))
+        steps.append(
+            SuggestedNextCommand(name, reviewers, review, "or `heldout curate sheet`, for a table")
+        )
     if reviewed:
         why = f"once `heldout curate status {name}` shows enough"
-        steps.append(NextStep(name, custodians, f"heldout curate freeze {name}", why))
+        steps.append(SuggestedNextCommand(name, custodians, f"heldout curate freeze {name}", why))
     more = f"heldout curate add {name} ADVISORIES --clones DIR"
-    return steps or [NextStep(name, custodians, more, "there is no candidate yet")]
+    return steps or [SuggestedNextCommand(name, custodians, more, "there is no candidate yet")]
 
 
-def _suggest_population_steps(view: View, population: Population) -> list[NextStep]:
+def _suggest_next_population_commands(
+    view: View, population: Population
+) -> list[SuggestedNextCommand]:
     state = view.state
 
-    def step(command: str, why: str, *roles: Role) -> NextStep:
-        who = _find_actors(view, population.name, *roles)
-        reviewers = _find_actors(view, population.name, "reviewer")
+    def step(command: str, why: str, *roles: Role) -> SuggestedNextCommand:
+        who = _list_role_holder_names(view, population.name, *roles)
+        reviewers = _list_role_holder_names(view, population.name, "reviewer")
         # What the only reviewer proposes, nobody can approve.
-        if command.startswith(_REVIEWED_COMMANDS) and len(reviewers) == 1:
+        if command.startswith(_COMMANDS_NEEDING_REVIEW) and len(reviewers) == 1:
             who = [name for name in who if name not in reviewers] or who
-        return NextStep(population.name, who, f"heldout {command}", why)
+        return SuggestedNextCommand(population.name, who, f"heldout {command}", why)
 
     if population.state == "withdrawn" and not (population.used_at or population.replacements):
         refreeze = f"freeze NAME CASES --replaces {population.name}"
@@ -194,24 +226,28 @@ def _suggest_population_steps(view: View, population: Population) -> list[NextSt
         planning = step("plan PLAN.toml", f"say what is claimed on {population.name}", "custodian")
         return [planning] if population.state == "available" else []
     name, plan = population.plan, state.get_existing(PLANS, population.plan)
-    unsealed = sorted(plan.terms.arms.keys() - list_observations(state, plan.terms).keys())
-    runs = get_run_states(state, plan.terms)
+    unsealed = sorted(plan.terms.arms.keys() - list_plan_observations(state, plan.terms).keys())
+    runs = get_run_status_by_arm(state, plan.terms)
     unfinished = [arm for arm in unsealed if runs.get(arm) != "completed"]
     unready = [
         stage for stage in list_stage_readiness(state, plan.terms) if stage.state != "passed"
     ]
     is_live = population.state == "available"
-    if is_live and (fatal := next(find_fatal_obstacles(state, plan), None)):
+    if is_live and (fatal := next(find_unfixable_spend_obstacles(state, plan), None)):
         return [step(fatal.command, fatal.cause, "custodian")]
     if is_live and (unusable := [*find_unusable_observations(state, plan)]):
         return [step(redo.command, redo.cause, "custodian", "runner") for redo in unusable]
     match plan.state:
         case "registered" | "admitted" if unready and not population.spent_at:
-            why = f"{unready[0].describe()}. If you changed the plan, propose that"
+            why = f"{unready[0].describe_stage_readiness()}. If you changed the plan, propose that"
             return [step(format_rehearse_command(unready[0]), why, "custodian")]
-        case "registered" if running := _describe_active_run(view, plan.terms):
+        case "registered" if running := _describe_run_lease_holder(view, plan.terms):
             again = f"If that run has died, `heldout run {name} --clones DIR` resumes it"
-            return [NextStep(population.name, [], "heldout status", f"wait: {running}. {again}")]
+            return [
+                SuggestedNextCommand(
+                    population.name, [], "heldout status", f"wait: {running}. {again}"
+                )
+            ]
         case "registered" if unfinished:
             ways = [
                 suggest_run_command(state, plan.terms, arm) for arm in unfinished if arm in runs
@@ -223,59 +259,66 @@ def _suggest_population_steps(view: View, population: Population) -> list[NextSt
             commands = {f"run {name} --clones DIR": why} if by_hand != unfinished else {}
             commands |= {f"seal {name} {arm} FILE-OR-FOLDER": "the arm's output" for arm in by_hand}
             return [step(command, why, "custodian", "runner") for command, why in commands.items()]
-        case "registered" if not any(find_blocking_proposals(state, plan)):
+        case "registered" if not any(find_proposals_blocking_spend(state, plan)):
             return [step(f"admit {name}", "every arm is sealed", "custodian")]
         case "admitted" if population.spent_at:
             return [step(f"spend {name}", "finish the release", "custodian")]
-        case "admitted" if obstacle := next(find_spend_obstacles(state, plan), None):
+        case "admitted" if obstacle := next(find_plan_spend_obstacles(state, plan), None):
             # A proposal that waits has its own step.
             if obstacle.reason != "review_pending":
                 return [step(obstacle.command, obstacle.cause, "custodian")]
-        case "admitted" if obstacle := next(find_missing_parts(view, plan), None):
+        case "admitted" if obstacle := next(find_missing_sealed_artifacts(view, plan), None):
             return [step(obstacle.command, obstacle.cause, "custodian")]
         case "admitted" if not (
-            list_blocking_proposals(state, population.name, view.read_artifact)
-            or _suggest_bucket_probe(view)
+            list_proposals_blocking_spend(state, population.name, view.read_artifact)
+            or _suggest_storage_probe_command(view)
         ):
             bars = [
                 bar.reason for bar in list_authorization_blockers(state, population, plan.terms)
             ]
             warning = f", and it will never authorize ({format_list(bars)})" if bars else ""
             spend = step(f"spend {name}", f"this cannot be undone{warning}", "custodian")
-            able = [who for who in spend.who if not _is_compromised(view, who, population.name)]
+            able = [
+                who
+                for who in spend.who
+                if not _is_custodian_grant_compromised(view, who, population.name)
+            ]
             if not able:
                 return [step("role list", "each custodian's grant rests on a compromised key")]
             return [replace(spend, who=able)]
-        case "released" if is_result_unconfirmed(state, population):
+        case "released" if is_result_unconfirmed_after_recovery(state, population):
             confirm = f"population confirm {population.name} --reason TEXT"
             return [step(confirm, "after a recovery", "custodian")]
         case "released":
             steps = [step(f"score {name}", "the labels are released")]
-            if plan.terms.compare and not state.get(DECISIONS, name):
+            if plan.terms.compare and not state.get(RELEASE_DECISIONS_TABLE, name):
                 steps.append(step(f"decide {name}", "whether its candidate ships", "custodian"))
             return steps
     return []
 
 
-def _describe_active_run(view: View, terms: Terms) -> str | None:
+def _describe_run_lease_holder(view: View, terms: Terms) -> str | None:
     """Say who holds a run's lease, going by the latest event's time and not by a clock."""
     for arm in terms.arms:
-        run = view.state.get(RUNS, f"{terms.name}/{arm}")
-        if run and run.until and view.time < run.until:
+        run = view.state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}")
+        if run and run.until and view.last_commit_time < run.until:
             return f"{run.actor} is running {arm}, under a lease until {run.until}"
     return None
 
 
-def _is_compromised(view: View, custodian: str, population: str) -> bool:
-    grant = find_grant(view.state, custodian, ("custodian",), population, view.time)
-    key = view.state.get_existing(ACTORS, custodian).keys[-1]
+def _is_custodian_grant_compromised(view: View, custodian: str, population: str) -> bool:
+    grant = find_grant(view.state, custodian, ("custodian",), population, view.last_commit_time)
+    key = view.state.get_existing(ACTORS_TABLE, custodian).keys[-1]
     return bool(
         grant
-        and find_suspect_signatures(
+        and find_compromised_signatures(
             view.state, [key.id, *(g.id for g in walk_delegation_chain(view.state, grant.id))]
         )
     )
 
 
-def _find_actors(view: View, population: str | None, *roles: Role) -> list[str]:
-    return [actor.name for actor in list_role_holders(view.state, roles, population, view.time)]
+def _list_role_holder_names(view: View, population: str | None, *roles: Role) -> list[str]:
+    return [
+        actor.name
+        for actor in list_role_holders(view.state, roles, population, view.last_commit_time)
+    ]

@@ -5,30 +5,30 @@ from typing import NamedTuple
 from heldout.custody.model import (
     PLANS,
     POPULATIONS,
-    Observation,
+    ArmObservation,
     Plan,
     Population,
     get_or_refuse,
-    list_observations,
+    list_plan_observations,
 )
 from heldout.errors import Refused
 from heldout.ledger.state import State
 
 
-class PlanParts(NamedTuple):
+class PlanWithObservations(NamedTuple):
     plan: Plan
     population: Population
-    observations: dict[str, Observation]
+    observations: dict[str, ArmObservation]
 
 
-def get_plan_parts(state: State, name: str) -> PlanParts:
+def get_plan_with_observations(state: State, name: str) -> PlanWithObservations:
     plan = get_or_refuse(state, PLANS, name)
     population = state.get_existing(POPULATIONS, plan.terms.population)
-    return PlanParts(plan, population, list_observations(state, plan.terms))
+    return PlanWithObservations(plan, population, list_plan_observations(state, plan.terms))
 
 
-def require_released_plan(state: State, name: str) -> PlanParts:
-    release = get_plan_parts(state, name)
+def require_released_plan(state: State, name: str) -> PlanWithObservations:
+    release = get_plan_with_observations(state, name)
     if release.plan.state != "released":
         unfinished = release.plan.state == "admitted" and release.population.spent_at
         raise Refused(

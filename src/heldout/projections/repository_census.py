@@ -9,24 +9,33 @@ from msgspec import UNSET, UnsetType
 from heldout.custody.model import POPULATIONS
 from heldout.custody.populations.freeze import PopulationFrozen
 from heldout.custody.reservations.identities import (
-    Disposition,
-    Identity,
-    IdentityMention,
+    EventNamingRepoOrRecord,
+    InfluenceStatus,
+    RepoOrRecordHistory,
     hash_repository_name,
-    list_root_identities,
+    list_root_reservation_histories,
 )
-from heldout.custody.reservations.influence import InfluenceRecorded, InfluenceRow
-from heldout.custody.reservations.links import RepositoryLink
-from heldout.custody.reservations.name_lists import NameListOpener, get_name_list
-from heldout.custody.reservations.reserved_keys import is_reserved, list_holding_populations
-from heldout.custody.reservations.rosters import decode_names, decode_rows
+from heldout.custody.reservations.influence import InfluenceRecorded, RepositoryInfluenceRow
+from heldout.custody.reservations.links import RepositoryAliasPair
+from heldout.custody.reservations.name_lists import (
+    RepositoryNameListReader,
+    get_repository_name_list,
+)
+from heldout.custody.reservations.reserved_keys import (
+    is_repo_or_record_reserved,
+    list_populations_holding_case,
+)
+from heldout.custody.reservations.rosters import (
+    decode_repository_json_rows,
+    decode_repository_names,
+)
 from heldout.custody.storage.recovery import LedgerRecovered
 from heldout.ledger.chain import View
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
 # The strictest state comes first.
-RepositoryState = Literal[
+RepositoryReservationState = Literal[
     "reserved",
     "spent",
     "withdrawn",
@@ -39,50 +48,52 @@ RepositoryState = Literal[
 ]
 
 
-class RepositoryEvent(Result, frozen=True):
+class RepositoryHistoryEntry(Result, frozen=True):
     position: int
     type: str
     detail: str
 
 
-class RepositoryStatus(Result, frozen=True):
+class RepositoryCensusRow(Result, frozen=True):
     repository: str
     """The first of the repository's names that the ledger recorded."""
     names: list[str]
-    state: RepositoryState
+    state: RepositoryReservationState
     reserved: bool
     """Whether `heldout guard` reports a mention of the repository."""
-    disposition: Disposition | None
+    disposition: InfluenceStatus | None
     populations: list[str]
-    events: list[RepositoryEvent]
+    events: list[RepositoryHistoryEntry]
 
 
 class RepositoryCensus(Result, frozen=True):
     ledger: str
     position: int
-    repositories: list[RepositoryStatus]
-    unnamed: dict[RepositoryState, int] | UnsetType = UNSET
+    repositories: list[RepositoryCensusRow]
+    unnamed: dict[RepositoryReservationState, int] | UnsetType = UNSET
     """The number of further repositories, by state, whose names this reader may not see."""
 
 
-def take_repository_census(view: View, open_names: NameListOpener) -> RepositoryCensus:
+def tabulate_known_repositories(
+    view: View, open_names: RepositoryNameListReader
+) -> RepositoryCensus:
     ledger, state = view.checkpoint.ledger, view.state
 
     @cache
-    def read_mentions(mark: IdentityMention) -> dict[str, tuple[str, list[str]]] | None:
+    def read_mentions(mark: EventNamingRepoOrRecord) -> dict[str, tuple[str, list[str]]] | None:
         """Return an event's repository names and details by key, or None if they are sealed."""
-        data, details = open_names(get_name_list(state, mark.names)), defaultdict(list)
+        data, details = open_names(get_repository_name_list(state, mark.names)), defaultdict(list)
         if data is None:
             return None
-        for name, detail in parse_mentions(mark, data):
+        for name, detail in parse_repository_mentions(mark, data):
             details[name].append(detail)
         return {hash_repository_name(ledger, name): (name, details[name]) for name in details}
 
-    rows, unnamed = [], Counter[RepositoryState]()
-    for root, identity in find_repositories(state).items():
+    rows, unnamed = [], Counter[RepositoryReservationState]()
+    for root, identity in find_repository_identities(state).items():
         names = list[str]()
         events = [
-            RepositoryEvent(turn.position, turn.type, population)
+            RepositoryHistoryEntry(turn.position, turn.type, population)
             for population in identity.populations
             for turn in state.get_existing(POPULATIONS, population).turns
         ]
@@ -93,18 +104,20 @@ def take_repository_census(view: View, open_names: NameListOpener) -> Repository
             details = dict.fromkeys(text for _, texts in mentions for text in texts if text)
             if not details and mark.type != PopulationFrozen.topic():
                 details = {"": None}
-            events += [RepositoryEvent(mark.position, mark.type, detail) for detail in details]
+            events += [
+                RepositoryHistoryEntry(mark.position, mark.type, detail) for detail in details
+            ]
         if not names and any(read_mentions(mark) is None for mark in identity.marks):
-            unnamed[get_repository_state(state, identity)] += 1
+            unnamed[get_repository_reservation_state(state, identity)] += 1
             continue
         # A key whose name no event gives is still a reservation.
         names = list(dict.fromkeys(names)) or [root]
         rows.append(
-            RepositoryStatus(
+            RepositoryCensusRow(
                 repository=names[0],
                 names=names,
-                state=get_repository_state(state, identity),
-                reserved=is_reserved(state, identity),
+                state=get_repository_reservation_state(state, identity),
+                reserved=is_repo_or_record_reserved(state, identity),
                 disposition=identity.disposition,
                 populations=list(identity.populations),
                 events=sorted(events, key=lambda event: event.position),
@@ -114,37 +127,40 @@ def take_repository_census(view: View, open_names: NameListOpener) -> Repository
     return RepositoryCensus(ledger, view.checkpoint.size, rows, dict(unnamed) or UNSET)
 
 
-def find_repositories(state: State) -> dict[str, Identity]:
+def find_repository_identities(state: State) -> dict[str, RepoOrRecordHistory]:
     """Return every identity that is a repository and not a record, by the key it is filed under."""
-    filed = list_root_identities(state).items()
+    filed = list_root_reservation_histories(state).items()
     return {root: row for root, row in filed if all(mark.names for mark in row.marks)}
 
 
-def get_repository_state(state: State, identity: Identity) -> RepositoryState:
-    states = {population.state for population in list_holding_populations(state, identity)}
+def get_repository_reservation_state(
+    state: State, identity: RepoOrRecordHistory
+) -> RepositoryReservationState:
+    states = {population.state for population in list_populations_holding_case(state, identity)}
     applicable = {"reserved" if word == "available" else word for word in states}
     if identity.burnt:
         applicable.add("burnt")
-    order: tuple[RepositoryState, ...] = get_args(RepositoryState)
+    order: tuple[RepositoryReservationState, ...] = get_args(RepositoryReservationState)
     return next((word for word in order if word in (*applicable, identity.disposition)), "linked")
 
 
-def parse_mentions(mark: IdentityMention, data: bytes) -> list[tuple[str, str]]:
+def parse_repository_mentions(mark: EventNamingRepoOrRecord, data: bytes) -> list[tuple[str, str]]:
     """Return each repository name that an event lists, with what the event says about it."""
     if mark.type in (PopulationFrozen.topic(), LedgerRecovered.topic()):
-        return [(name, "") for name in decode_names(data)]
+        return [(name, "") for name in decode_repository_names(data)]
     if mark.type == InfluenceRecorded.topic():
         return [
-            (row.repository, describe_influence(row)) for row in decode_rows(data, InfluenceRow)
+            (row.repository, describe_repository_influence_row(row))
+            for row in decode_repository_json_rows(data, RepositoryInfluenceRow)
         ]
     return [
         (name, f"{row.repository} is {row.same_as}: {row.reason}")
-        for row in decode_rows(data, RepositoryLink)
+        for row in decode_repository_json_rows(data, RepositoryAliasPair)
         for name in (row.repository, row.same_as)
     ]
 
 
-def describe_influence(row: InfluenceRow) -> str:
+def describe_repository_influence_row(row: RepositoryInfluenceRow) -> str:
     what = f" {', '.join(row.influenced)}" if row.influenced else ""
     since = f" since {row.since}" if row.since else ""
     return f"{row.disposition}{what}{since}: {row.reason}"

@@ -5,7 +5,7 @@ import msgspec
 from heldout.errors import format_count
 
 _MAX_COMPLETE_REPR_CHARACTERS = 200
-_MAX_VALUE_CHARACTERS = 100
+_MAX_REPR_VALUE_CHARACTERS = 100
 _MAX_REPR_ITEMS = 8
 
 
@@ -16,7 +16,7 @@ class Result(msgspec.Struct, frozen=True):
         """Show the fields, with long values abbreviated. A long result omits its empty fields."""
         values = msgspec.structs.asdict(self)
         shown = {
-            name: f"{name}={_abbreviate(value)}"
+            name: f"{name}={_abbreviate_value_repr(value)}"
             for name, value in values.items()
             if value is not msgspec.UNSET
         }
@@ -27,16 +27,16 @@ class Result(msgspec.Struct, frozen=True):
         return f"{type(self).__name__}({', '.join(filled)}{omitted})"
 
 
-def _abbreviate(value: object) -> str:
+def _abbreviate_value_repr(value: object) -> str:
     if isinstance(value, list | tuple | dict):
-        if len(value) <= _MAX_REPR_ITEMS and len(text := repr(value)) <= _MAX_VALUE_CHARACTERS:
+        if len(value) <= _MAX_REPR_ITEMS and len(text := repr(value)) <= _MAX_REPR_VALUE_CHARACTERS:
             return text
         return f"<{format_count(len(value), 'item')}>"
-    if len(text := repr(value)) <= _MAX_VALUE_CHARACTERS:
+    if len(text := repr(value)) <= _MAX_REPR_VALUE_CHARACTERS:
         return text
     if isinstance(value, msgspec.Struct):
         return f"{type(value).__name__}(...)"
-    return f"{text[:_MAX_VALUE_CHARACTERS]}..."
+    return f"{text[:_MAX_REPR_VALUE_CHARACTERS]}..."
 
 
 def to_json(value: object) -> bytes:

@@ -3,99 +3,108 @@
 from typing import Literal
 
 from heldout.custody.authority.actors import (
-    ACTORS,
-    GRANTS,
+    ACTORS_TABLE,
+    GRANTS_TABLE,
     Grant,
-    GrantState,
+    GrantLifecycleStatus,
     Role,
     walk_delegation_chain,
 )
-from heldout.custody.authority.compromises import SuspectSignature, find_suspect_signatures
+from heldout.custody.authority.compromises import (
+    CompromisedKeySignature,
+    find_compromised_signatures,
+)
 from heldout.custody.reviews.review_policy import get_review_policy
 from heldout.ledger.state import State
 from heldout.projections.results import Result
 
-EffectiveGrantState = GrantState | Literal["parent_ended", "overdue", "not_yet"]
-KeyState = Literal["working", "retired", "compromised"]
+EffectiveRoleGrantState = GrantLifecycleStatus | Literal["parent_ended", "overdue", "not_yet"]
+SigningKeyValidity = Literal["working", "retired", "compromised"]
 
 
-class GrantStatus(Result, frozen=True):
+class RoleGrantStatusRow(Result, frozen=True):
     grant: int
     actor: str
     role: Role
-    state: EffectiveGrantState
+    state: EffectiveRoleGrantState
     populations: list[str]
     since: str | None
     until: str | None
     parent: int | None
-    doubts: list[SuspectSignature]
+    doubts: list[CompromisedKeySignature]
 
 
-class KeyStatus(Result, frozen=True):
+class SigningKeyStatusRow(Result, frozen=True):
     key: str
     actor: str
     position: int
-    state: KeyState
+    state: SigningKeyValidity
     compromised_from: int | None
-    doubts: list[SuspectSignature]
+    doubts: list[CompromisedKeySignature]
 
 
 class Authority(Result, frozen=True):
     solo: bool
     approvals: dict[str, int]
     conflicts_disqualify: bool
-    grants: list[GrantStatus]
-    keys: list[KeyStatus]
+    grants: list[RoleGrantStatusRow]
+    keys: list[SigningKeyStatusRow]
 
-    def list_cautions(self) -> list[str]:
+    def list_grant_and_key_warnings(self) -> list[str]:
         """List the grants and keys that must be replaced before new results can authorize."""
         active = [grant for grant in self.grants if grant.state == "active"]
         actors = {grant.actor for grant in active}
         newest = {key.actor: key for key in self.keys if key.actor in actors}.values()
         cautions = [
-            f"Replace grant {grant.grant}, since {grant.doubts[0].describe()}."
+            f"Replace grant {grant.grant}, "
+            f"since {grant.doubts[0].describe_compromised_signature()}."
             for grant in active
             if grant.doubts
         ]
         cautions += (
-            f"Replace the key of {key.actor}, since {key.doubts[0].describe()}."
+            f"Replace the key of {key.actor}, "
+            f"since {key.doubts[0].describe_compromised_signature()}."
             for key in newest
             if key.doubts and key.state == "working"
         )
         return cautions + [f"{k.actor} has no working key." for k in newest if k.state != "working"]
 
 
-def summarize_authority(state: State, time: str) -> Authority:
+def summarize_grants_and_keys(state: State, time: str) -> Authority:
     policy = get_review_policy(state)
     keys = []
-    for actor in state.get_all(ACTORS).values():
+    for actor in state.get_all(ACTORS_TABLE).values():
         for key in actor.keys:
-            usual: KeyState = "working" if key is actor.keys[-1] else "retired"
+            usual: SigningKeyValidity = "working" if key is actor.keys[-1] else "retired"
             now = "compromised" if key.compromised_from else usual
-            found = find_suspect_signatures(state, [key.id])
-            keys.append(KeyStatus(key.key, actor.name, key.id, now, key.compromised_from, found))
+            found = find_compromised_signatures(state, [key.id])
+            keys.append(
+                SigningKeyStatusRow(key.key, actor.name, key.id, now, key.compromised_from, found)
+            )
     grants = [
-        GrantStatus(
+        RoleGrantStatusRow(
             grant.id,
             grant.actor,
             grant.role,
-            get_effective_grant_state(state, grant, time),
+            get_effective_role_grant_state(state, grant, time),
             list(grant.populations),
             grant.since,
             grant.until,
             grant.parent,
-            find_suspect_signatures(state, [grant.id, *grant.resumed_at[-1:]]),
+            find_compromised_signatures(state, [grant.id, *grant.resumed_at[-1:]]),
         )
-        for grant in sorted(state.get_all(GRANTS).values(), key=lambda grant: grant.id)
+        for grant in sorted(state.get_all(GRANTS_TABLE).values(), key=lambda grant: grant.id)
     ]
     return Authority(policy.solo, dict(policy.approvals), policy.conflicts_disqualify, grants, keys)
 
 
-def get_effective_grant_state(state: State, grant: Grant, time: str) -> EffectiveGrantState:
+def get_effective_role_grant_state(
+    state: State, grant: Grant, time: str
+) -> EffectiveRoleGrantState:
     if grant.state != "active":
         return grant.state
     if any(parent.state != "active" for parent in walk_delegation_chain(state, grant.parent)):
         return "parent_ended"
-    if grant.covers_time(time):
+    if grant.is_grant_valid_at(time):
         return "active"
     return "overdue" if grant.until and grant.until <= time else "not_yet"

@@ -5,54 +5,58 @@ from typing import Literal
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.authority.actors import ACTORS, GRANTS, Role, is_grant_active
-from heldout.custody.storage.home_changes import HomeClaim, list_home_claims
+from heldout.custody.authority.actors import ACTORS_TABLE, GRANTS_TABLE, Role, is_grant_active
+from heldout.custody.storage.home_changes import MirrorPromotionToHome, list_mirror_promotions
 from heldout.ledger.chain import View
-from heldout.ledger.pins import Pin
+from heldout.ledger.pins import TrustedLedgerCheckpoint
 from heldout.projections.results import Result
 
-TrustLevel = Literal["unpinned", "id", "checkpoint"]
+LedgerPinTrustLevel = Literal["unpinned", "id", "checkpoint"]
 
 
-class Signer(Result, frozen=True):
+class SignerNameKeyAndRoles(Result, frozen=True):
     name: str
     key: str
     roles: list[Role]
 
 
-class Provenance(Result, frozen=True):
+class LedgerIdentityAndSigners(Result, frozen=True):
     id: str
     size: int
     root: str
-    trust: TrustLevel
-    signers: list[Signer]
-    claims: list[HomeClaim] | UnsetType = UNSET
+    trust: LedgerPinTrustLevel
+    signers: list[SignerNameKeyAndRoles]
+    claims: list[MirrorPromotionToHome] | UnsetType = UNSET
     """Each time that a reviewer approved making a copy of the ledger its home."""
 
-    def describe_home_claims(self) -> list[str]:
-        return [claim.describe() for claim in self.claims or ()]
+    def describe_ledger_home_moves(self) -> list[str]:
+        return [claim.describe_mirror_promotion() for claim in self.claims or ()]
 
 
-def get_trust_level(pin: Pin | None) -> TrustLevel:
+def get_ledger_pin_trust_level(pin: TrustedLedgerCheckpoint | None) -> LedgerPinTrustLevel:
     return "unpinned" if pin is None else "checkpoint" if pin.checkpoint else "id"
 
 
-def get_ledger_provenance(view: View, pin: Pin | None) -> Provenance:
+def get_ledger_identity_and_signers(
+    view: View, pin: TrustedLedgerCheckpoint | None
+) -> LedgerIdentityAndSigners:
     state = view.state
     signers = [
-        Signer(
+        SignerNameKeyAndRoles(
             actor.name,
             actor.keys[-1].key,
             sorted(
                 {
-                    state.get_existing(GRANTS, str(n)).role
+                    state.get_existing(GRANTS_TABLE, str(n)).role
                     for n in actor.grants
                     if is_grant_active(state, n)
                 }
             ),
         )
-        for actor in state.get_all(ACTORS).values()
+        for actor in state.get_all(ACTORS_TABLE).values()
     ]
     ledger, size, root = view.checkpoint
-    claims = list_home_claims(state) or UNSET
-    return Provenance(ledger, size, b64encode(root).decode(), get_trust_level(pin), signers, claims)
+    claims = list_mirror_promotions(state) or UNSET
+    return LedgerIdentityAndSigners(
+        ledger, size, b64encode(root).decode(), get_ledger_pin_trust_level(pin), signers, claims
+    )

@@ -5,34 +5,34 @@ from copy import deepcopy
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.authority.compromises import find_suspect_signatures
-from heldout.custody.model import PLANS, POPULATIONS, Plan, Visibility, list_observations
-from heldout.custody.populations.kinds import is_pilot
+from heldout.custody.authority.compromises import find_compromised_signatures
+from heldout.custody.model import PLANS, POPULATIONS, LabelVisibility, Plan, list_plan_observations
+from heldout.custody.populations.kinds import is_too_small_to_authorize
 from heldout.custody.reviews.review_policy import get_review_policy
 from heldout.errors import format_count, format_list
 from heldout.ledger.chain import View
-from heldout.ledger.state import HEADS, State
-from heldout.projections.arm_history import COMPARISON_KEY
+from heldout.ledger.state import STREAM_HEADS_TABLE, State
+from heldout.projections.arm_history import COMPARISON_VERDICT_DICT_KEY
 from heldout.projections.next_steps import (
-    NextStep,
-    derive_next_steps,
-    get_run_states,
-    preview_proposals,
+    SuggestedNextCommand,
+    get_run_status_by_arm,
+    preview_pending_proposals,
+    suggest_commands_from_previews,
 )
-from heldout.projections.proposal_review import ReviewState, get_proposal_state
+from heldout.projections.proposal_review import ProposalReviewState, get_proposal_review_state
 from heldout.projections.results import Result
-from heldout.projections.role_status import GrantStatus, summarize_authority
+from heldout.projections.role_status import RoleGrantStatusRow, summarize_grants_and_keys
 
 
-class PopulationStatus(Result, frozen=True):
+class PopulationStatusRow(Result, frozen=True):
     state: str
-    labels: Visibility
+    labels: LabelVisibility
     cases: int
     pilot: bool
     plan: str | None
 
 
-class PlanStatus(Result, frozen=True):
+class PlanStatusRow(Result, frozen=True):
     state: str
     population: str
     digest: str
@@ -46,9 +46,13 @@ class PlanStatus(Result, frozen=True):
     A candidate also has, under `comparison`, whether it passed its comparison.
     """
 
-    def describe_verdict(self, arm: str) -> str:
+    def describe_arm_verdict(self, arm: str) -> str:
         scopes = dict((self.verdicts or {})[arm])
-        failed = "" if scopes.pop(COMPARISON_KEY, True) else ", and it failed its comparison"
+        failed = (
+            ""
+            if scopes.pop(COMPARISON_VERDICT_DICT_KEY, True)
+            else ", and it failed its comparison"
+        )
         if all(scopes.values()):
             return "GO on its gates, but it failed its comparison" if failed else "GO"
         if not any(scopes.values()):
@@ -58,9 +62,9 @@ class PlanStatus(Result, frozen=True):
         return f"NO-GO on {format_list(no_go, 3)}; GO on {others}{failed}"
 
 
-class ProposalStatus(Result, frozen=True):
+class ProposalStatusRow(Result, frozen=True):
     proposal: str
-    state: ReviewState
+    state: ProposalReviewState
     producer: str
     summary: str
     losses: list[str]
@@ -69,34 +73,43 @@ class ProposalStatus(Result, frozen=True):
 class Status(Result, frozen=True):
     ledger: str
     position: int
-    populations: dict[str, PopulationStatus]
-    plans: dict[str, PlanStatus]
-    proposals: list[ProposalStatus]
+    populations: dict[str, PopulationStatusRow]
+    plans: dict[str, PlanStatusRow]
+    proposals: list[ProposalStatusRow]
     solo: bool
-    overdue: list[GrantStatus]
+    overdue: list[RoleGrantStatusRow]
     cautions: list[str]
     """Warnings about whatever depends on a compromised key."""
-    next: list[NextStep]
+    next: list[SuggestedNextCommand]
 
 
-def make_status(view: View, time: str) -> Status:
+def make_ledger_status_report(view: View, time: str) -> Status:
     """Return the ledger's status. `time` only decides which grants are overdue."""
     state = view.state
-    authority, previews = summarize_authority(state, time), preview_proposals(view, None)
+    authority, previews = (
+        summarize_grants_and_keys(state, time),
+        preview_pending_proposals(view, None),
+    )
     return Status(
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
         populations={
-            name: PopulationStatus(
-                row.state, row.visibility, row.census.cases, is_pilot(row.census), row.plan
+            name: PopulationStatusRow(
+                row.state,
+                row.visibility,
+                row.census.total_case_count,
+                is_too_small_to_authorize(row.census),
+                row.plan,
             )
             for name, row in state.get_all(POPULATIONS).items()
         },
-        plans={name: _make_plan_status(state, plan) for name, plan in state.get_all(PLANS).items()},
+        plans={
+            name: _make_plan_status_row(state, plan) for name, plan in state.get_all(PLANS).items()
+        },
         proposals=[
-            ProposalStatus(
+            ProposalStatusRow(
                 row.id,
-                get_proposal_state(state, row),
+                get_proposal_review_state(state, row),
                 row.producer,
                 row.action.describe(),
                 preview.losses,
@@ -104,17 +117,20 @@ def make_status(view: View, time: str) -> Status:
             for row, preview in previews
         ],
         solo=get_review_policy(state).solo,
-        cautions=[*authority.list_cautions(), *_warn_of_compromised_populations(state)],
+        cautions=[
+            *authority.list_grant_and_key_warnings(),
+            *_warn_of_compromised_populations(state),
+        ],
         overdue=[grant for grant in authority.grants if grant.state == "overdue"],
-        next=derive_next_steps(view, None, previews),
+        next=suggest_commands_from_previews(view, None, previews),
     )
 
 
-def _make_plan_status(state: State, plan: Plan) -> PlanStatus:
-    terms, sealed = plan.terms, list_observations(state, plan.terms)
-    unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), get_run_states(state, terms)
+def _make_plan_status_row(state: State, plan: Plan) -> PlanStatusRow:
+    terms, sealed = plan.terms, list_plan_observations(state, plan.terms)
+    unsealed, runs = sorted(terms.arms.keys() - sealed.keys()), get_run_status_by_arm(state, terms)
     verdicts = deepcopy(plan.verdicts) or UNSET
-    return PlanStatus(
+    return PlanStatusRow(
         plan.state, terms.population, plan.digest, list(sealed), unsealed, runs, verdicts
     )
 
@@ -123,11 +139,11 @@ def _warn_of_compromised_populations(state: State) -> Iterator[str]:
     for name, population in state.get_all(POPULATIONS).items():
         roots = [
             population.turns[0].position,
-            state.get_existing(HEADS, f"population/{name}").position,
+            state.get_existing(STREAM_HEADS_TABLE, f"population/{name}").position,
         ]
         if population.plan:
-            roots.append(state.get_existing(HEADS, f"plan/{population.plan}").position)
+            roots.append(state.get_existing(STREAM_HEADS_TABLE, f"plan/{population.plan}").position)
         if population.state in ("available", "spent") and (
-            found := find_suspect_signatures(state, roots)
+            found := find_compromised_signatures(state, roots)
         ):
-            yield f"{name} cannot be relied on, since {found[0].describe()}."
+            yield f"{name} cannot be relied on, since {found[0].describe_compromised_signature()}."

@@ -2,13 +2,13 @@
 
 from typing import Literal
 
-from heldout.custody.reservations.guard_allowlist import GUARD_ALLOWLIST
+from heldout.custody.reservations.guard_allowlist import GUARD_ALLOWLIST_TABLE
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Count, Digest, Record
-from heldout.projections.traces import list_reserved_name_traces
+from heldout.projections.traces import list_reserved_repo_name_digests
 
 
-class Watchlist(Record, frozen=True):
+class ReservedNameWatchlist(Record, frozen=True):
     format: Literal[1]
     ledger: Digest
     position: Count
@@ -23,10 +23,12 @@ class Watchlist(Record, frozen=True):
     exceptions: tuple[str, ...]
 
 
-def make_watchlist(view: View, population: str | None = None) -> Watchlist:
-    traces = list_reserved_name_traces(view, population)
+def make_reserved_name_watchlist(
+    view: View, population: str | None = None
+) -> ReservedNameWatchlist:
+    traces = list_reserved_repo_name_digests(view, population)
     keys = {trace.key for trace in traces}
-    return Watchlist(
+    return ReservedNameWatchlist(
         format=1,
         ledger=view.checkpoint.ledger,
         position=view.checkpoint.size,
@@ -34,5 +36,5 @@ def make_watchlist(view: View, population: str | None = None) -> Watchlist:
         hostless=tuple(sorted({trace.hostless for trace in traces if trace.hostless} - keys)),
         anchors=tuple(sorted({anchor for trace in traces for anchor in trace.anchors})),
         has_words=any(trace.is_word for trace in traces),
-        exceptions=tuple(view.state.get_all(GUARD_ALLOWLIST)),
+        exceptions=tuple(view.state.get_all(GUARD_ALLOWLIST_TABLE)),
     )

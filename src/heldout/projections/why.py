@@ -3,23 +3,23 @@
 from collections.abc import Callable
 from typing import Literal
 
-from heldout.custody.authority.actors import ACTORS, walk_delegation_chain
-from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.authority.actors import ACTORS_TABLE, walk_delegation_chain
+from heldout.custody.authority.compromises import find_compromised_signatures
 from heldout.custody.reviews.approvals import ProposalApproved
-from heldout.custody.reviews.proposals import PROPOSALS, ProposalMade
+from heldout.custody.reviews.proposals import PROPOSALS_TABLE, ProposalMade
 from heldout.custody.reviews.review_policy import get_review_policy
-from heldout.ledger.events import Entry, Event, get_provenance
+from heldout.ledger.events import Entry, Event, get_event_provenance
 from heldout.ledger.state import State
 from heldout.projections.results import Result
-from heldout.projections.role_status import get_effective_grant_state
+from heldout.projections.role_status import get_effective_role_grant_state
 
-LinkRelation = Literal["event", "follows", "grant", "key"]
+AuthorityChainLinkKind = Literal["event", "follows", "grant", "key"]
 
 
-class AuthorityLink(Result, frozen=True):
+class AuthorityChainEntry(Result, frozen=True):
     position: int
     depth: int
-    relation: LinkRelation
+    relation: AuthorityChainLinkKind
     """How this event relates to the nearest row above it that has a smaller depth."""
     type: str
     actor: str
@@ -27,7 +27,7 @@ class AuthorityLink(Result, frozen=True):
     summary: str
 
 
-class AuthorityWhenRecorded(Result, frozen=True):
+class EventAuthorityWhenRecorded(Result, frozen=True):
     grant: int | None
     """The grant that the actor used. None for the founding, or a step that needs no role."""
     proposal: int | None
@@ -37,45 +37,45 @@ class AuthorityWhenRecorded(Result, frozen=True):
     authorized: bool = True
 
 
-class AuthorityProblem(Result, frozen=True):
+class GrantOrSignatureProblem(Result, frozen=True):
     reason: str
     position: int
     """The log position of the grant, or of the doubtful signature."""
     message: str
 
 
-class AuthorityNow(Result, frozen=True):
+class CurrentAuthorityValidity(Result, frozen=True):
     good: bool
-    problems: list[AuthorityProblem]
+    problems: list[GrantOrSignatureProblem]
 
 
 class Why(Result, frozen=True):
     position: int
-    then: AuthorityWhenRecorded
-    now: AuthorityNow
-    chain: list[AuthorityLink]
+    then: EventAuthorityWhenRecorded
+    now: CurrentAuthorityValidity
+    chain: list[AuthorityChainEntry]
 
 
-def explain_event(
+def explain_event_authorization(
     state: State, position: int, time: str, entry_at: Callable[[int], Entry[Event]]
 ) -> Why:
     causes = _find_causing_events(state, position)
-    grants = {cause: get_provenance(state, cause).grant for cause in causes}
+    grants = {cause: get_event_provenance(state, cause).grant for cause in causes}
     problems = []
     for grant in {
         row.id: row for used in grants.values() for row in walk_delegation_chain(state, used)
     }.values():
-        status = get_effective_grant_state(state, grant, time)
+        status = get_effective_role_grant_state(state, grant, time)
         # A parent grant that has ended is reported in its own right.
         if status not in ("active", "parent_ended", "not_yet"):
             since = grant.until if status == "overdue" else f"event {grant.changed_at}"
             message = (
                 f"{grant.actor}'s grant {grant.id}, as {grant.role}, is {status} since {since}"
             )
-            problems.append(AuthorityProblem(status, grant.id, message))
+            problems.append(GrantOrSignatureProblem(status, grant.id, message))
     problems += [
-        AuthorityProblem("compromised", d.position, d.describe())
-        for d in find_suspect_signatures(state, [position])
+        GrantOrSignatureProblem("compromised", d.position, d.describe_compromised_signature())
+        for d in find_compromised_signatures(state, [position])
     ]
     events = {cause: entry_at(cause).event for cause in causes}
     proposals = [
@@ -83,9 +83,9 @@ def explain_event(
         for event in events.values()
         if isinstance(event, ProposalMade | ProposalApproved)
     ]
-    then = AuthorityWhenRecorded(
-        grant=grants[max(cause for cause in causes if not get_provenance(state, cause).by)],
-        proposal=state.get_existing(PROPOSALS, proposals[0]).position if proposals else None,
+    then = EventAuthorityWhenRecorded(
+        grant=grants[max(cause for cause in causes if not get_event_provenance(state, cause).by)],
+        proposal=state.get_existing(PROPOSALS_TABLE, proposals[0]).position if proposals else None,
         approvals=[cause for cause in causes if isinstance(events[cause], ProposalApproved)],
         solo=get_review_policy(state).solo,
     )
@@ -93,40 +93,42 @@ def explain_event(
     return Why(
         position,
         then,
-        AuthorityNow(not problems, problems),
-        _trace_authority(state, position, entry_at),
+        CurrentAuthorityValidity(not problems, problems),
+        _list_authorizing_event_chain(state, position, entry_at),
     )
 
 
 def _find_causing_events(state: State, position: int) -> list[int]:
     positions = [position]
     for effect in positions:
-        positions += [cause for cause in get_provenance(state, effect).by if cause not in positions]
+        positions += [
+            cause for cause in get_event_provenance(state, effect).by if cause not in positions
+        ]
     return sorted(positions)
 
 
-def _trace_authority(
+def _list_authorizing_event_chain(
     state: State, position: int, entry_at: Callable[[int], Entry[Event]]
-) -> list[AuthorityLink]:
+) -> list[AuthorityChainEntry]:
     """List the events that authorize an event, depth first. Each is expanded only once."""
     links, seen = [], set()
-    stack: list[tuple[int, int, LinkRelation]] = [(position, 0, "event")]
+    stack: list[tuple[int, int, AuthorityChainLinkKind]] = [(position, 0, "event")]
     while stack:
         current, depth, relation = stack.pop()
-        entry, grounds = entry_at(current), get_provenance(state, current)
+        entry, grounds = entry_at(current), get_event_provenance(state, current)
         topic, summary = entry.event.topic(), entry.event.describe()
         links.append(
-            AuthorityLink(current, depth, relation, topic, entry.actor, entry.time, summary)
+            AuthorityChainEntry(current, depth, relation, topic, entry.actor, entry.time, summary)
         )
         if current in seen:
             continue
         seen.add(current)
-        causes: list[tuple[int, LinkRelation]] = [
+        causes: list[tuple[int, AuthorityChainLinkKind]] = [
             (cause, "follows") for cause in sorted(grounds.by)
         ]
         if grounds.grant:
             causes.append((grounds.grant, "grant"))
-        actor = state.get_existing(ACTORS, grounds.actor)
+        actor = state.get_existing(ACTORS_TABLE, grounds.actor)
         if not grounds.by and (key := actor.find_signing_key(grounds.commit)) is not actor.keys[0]:
             causes.append((key.id, "key"))
         stack += [(cause, depth + 1, how) for cause, how in reversed(causes) if cause > 1]

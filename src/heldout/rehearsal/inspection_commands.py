@@ -8,7 +8,11 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import format_count, format_list
 from heldout.terminal import source_options, text
-from heldout.terminal.analysis_text import FINDING_COLUMNS, format_finding_cells, format_funnels
+from heldout.terminal.analysis_text import (
+    FINDING_TABLE_COLUMN_TITLES,
+    format_coverage_funnels,
+    format_finding_cells,
+)
 from heldout.terminal.command import CommandOutput
 
 PlanFileOption = Annotated[
@@ -17,13 +21,13 @@ PlanFileOption = Annotated[
 PlanArmOption = Annotated[
     str | None, typer.Option(metavar="NAME", help="Needed if the plan has several.")
 ]
-_REHEARSE_HINT = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
+_REHEARSE_COMMAND_HINT = "heldout rehearse PLAN-FILE CASES --arm NAME=FILE"
 
 
 def show_findings_command(
     ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="SARIF, or evidence in .jsonl.")],
-    root: source_options.RootOption = None,
+    root: source_options.SarifRootPrefixOption = None,
     plan: PlanFileOption = None,
     arm: PlanArmOption = None,
 ) -> CommandOutput:
@@ -33,24 +37,28 @@ def show_findings_command(
     report = inspect_output.findings(file, root=root, plan=plan, arm=arm)
 
     def lines() -> Iterator[str]:
-        yield from text.format_table(FINDING_COLUMNS, map(format_finding_cells, report.findings))
+        yield from text.format_table(
+            FINDING_TABLE_COLUMN_TITLES, map(format_finding_cells, report.findings)
+        )
         yield ""
         found = format_count(len(report.findings), "finding")
         yield f"{found}, and {format_count(report.dropped, 'result')} suppressed or not a failure."
         if report.unread:
-            yield text.Caution(f"! The tool could not read {format_list(report.unread)}.")
+            yield text.YellowWarningLine(f"! The tool could not read {format_list(report.unread)}.")
         if report.corrections and not plan:
             corrections = sorted(report.corrections.items())
             fixes = (f"{rule} is CWE {format_list(cwes)}" for rule, cwes in corrections)
             yield f"These are the CWEs that the tool states. In a score, {'; '.join(fixes)}."
         if report.failure:
-            yield text.ErrorLine(f"{file} cannot be sealed: {report.failure}. [execution_failed]")
-        yield from text.format_next_step(_REHEARSE_HINT)
+            yield text.RedErrorLine(
+                f"{file} cannot be sealed: {report.failure}. [execution_failed]"
+            )
+        yield from text.format_next_command_hint(_REHEARSE_COMMAND_HINT)
 
     return CommandOutput(report, lines(), 1 if report.failure else 0)
 
 
-def check_evidence_command(
+def validate_evidence_file_command(
     ledger: Connection,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A detector's evidence on one input.")
@@ -68,16 +76,14 @@ def check_evidence_command(
 
     def lines() -> Iterator[str]:
         for fault in checked.faults:
-            yield text.UnwrappedLine(
-                f"{file}, line {fault.line}: {fault.message}. [{fault.reason}]"
-            )
+            yield text.NoWrapLine(f"{file}, line {fault.line}: {fault.message}. [{fault.reason}]")
         if checked.funnel:
             yield f"{file} is valid."
-            yield from format_funnels({"this file": checked.funnel})
+            yield from format_coverage_funnels({"this file": checked.funnel})
         else:
-            yield text.ErrorLine(f"It has {format_count(len(checked.faults), 'fault')}.")
-        yield from text.format_next_step(
-            _REHEARSE_HINT if checked.valid else "the same command, once it is fixed"
+            yield text.RedErrorLine(f"It has {format_count(len(checked.faults), 'fault')}.")
+        yield from text.format_next_command_hint(
+            _REHEARSE_COMMAND_HINT if checked.valid else "the same command, once it is fixed"
         )
 
     return CommandOutput(checked, lines(), 0 if checked.valid else 1)

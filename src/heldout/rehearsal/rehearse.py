@@ -5,57 +5,57 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
 from heldout.client.connection import Connection
-from heldout.config.readers import PlanSource, describe_source, read_plan
-from heldout.custody.model import require_arm
+from heldout.config.readers import PlanPathDictOrModel, name_config_file_for_errors, read_plan_terms
+from heldout.custody.model import require_arm_in_plan
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.kinds import CaseFormat, load_kind_implementation
+from heldout.custody.populations.kinds import CaseFileFormat, load_population_kind_plugin
 from heldout.errors import BadInput
-from heldout.kinds.detection.cases.file_lists import list_input_files
-from heldout.kinds.detection.matching.output_checks import require_arm_worked
+from heldout.kinds.detection.cases.file_lists import list_input_paths_from_clones
+from heldout.kinds.detection.matching.output_checks import require_arm_did_real_analysis
 from heldout.kinds.kind_intake import (
-    ArmOutputContext,
+    ArmOutputReadingContext,
     DevelopmentSet,
-    build_observation,
+    build_observation_from_files,
     find_population_kind,
-    load_intake,
-    read_output_files,
+    load_kind_file_handler,
+    read_arm_output_files,
 )
-from heldout.kinds.plain_paths import as_cases, as_output
-from heldout.kinds.sources import Cases, Omission, Output
+from heldout.kinds.plain_paths import coerce_path_to_arm_output, coerce_path_to_cases
+from heldout.kinds.sources import Cases, OmittedCase, Output
 from heldout.paths import PathName
-from heldout.scoring.comparison import ArmComparison
-from heldout.scoring.kind_scoring import load_scoring
+from heldout.scoring.comparison import CandidateVsBaselineResult
+from heldout.scoring.kind_scoring import load_population_kind_scorer
 from heldout.scoring.measurement import (
-    ArmFigures,
-    Measurement,
-    ScoringContext,
-    measure_arms,
-    select_arm_figures,
+    AllArmScoresAndComparison,
+    EarlierTriesAndRepoLinks,
+    ReportedArmMetrics,
+    score_and_compare_arms,
+    select_arm_metrics_to_report,
 )
-from heldout.scoring.observed import ArmOutput
-from heldout.scoring.score_table import ScoreTable
+from heldout.scoring.observed import NormalizedArmOutput
+from heldout.scoring.score_table import TabularScoreResultBase
 
 if TYPE_CHECKING:
     from heldout.running.open_runs import Budgets
 
 
-class Rehearsal(ScoreTable, frozen=True):
+class Rehearsal(TabularScoreResultBase, frozen=True):
     plan: str
     confidence: str
     census: Census
-    left_out: list[Omission]
+    left_out: list[OmittedCase]
     ledger: str | None
     """The id of the ledger that was checked not to hold these cases out, if there was a ledger."""
-    arms: dict[str, ArmFigures]
-    comparison: ArmComparison | None
+    arms: dict[str, ReportedArmMetrics]
+    comparison: CandidateVsBaselineResult | None
 
 
 class RehearsalInputs(NamedTuple):
     """Development cases that are not held out, with the plan to rehearse on them."""
 
     ledger: Connection
-    plan: PlanSource
+    plan: PlanPathDictOrModel
     terms: Terms
     built: DevelopmentSet
     census: Census
@@ -63,11 +63,11 @@ class RehearsalInputs(NamedTuple):
 
 
 def rehearse(
-    plan: PlanSource,
+    plan: PlanPathDictOrModel,
     source: PathName | Cases,
     arms: Mapping[str, PathName | Output],
     *,
-    format: CaseFormat | None = None,
+    format: CaseFileFormat | None = None,
     cases: bool = False,
     findings: bool = False,
     clones: PathName | None = None,
@@ -82,51 +82,58 @@ def rehearse(
     Refuses cases that `ledger` holds out. By default that is the configured one, if there is one.
     """
     with (
-        as_cases(source, format) as source,
+        coerce_path_to_cases(source, format) as source,
         nullcontext(ledger) if ledger else Connection() as configured,
     ):
         data = load_rehearsal_inputs(configured, plan, source)
-    measured = measure_development(data, arms, clones, jobs, decide=False)
+    measured = score_arms_on_development_set(data, arms, clones, jobs, decide=False)
     return build_rehearsal_result(data, measured, cases=cases, findings=findings)
 
 
-def measure_development(
+def score_arms_on_development_set(
     data: RehearsalInputs,
     arms: Mapping[str, PathName | Output],
     clones: PathName | None,
     jobs: int | None,
     *,
     decide: bool,
-) -> Measurement:
+) -> AllArmScoresAndComparison:
     ledger, plan, terms, built, census, _ = data
-    observed: dict[str, ArmOutput] = {}
+    observed: dict[str, NormalizedArmOutput] = {}
     files_of = None
     if clones is not None and arms:
-        files_of = list_input_files(clones, built.manifest.inputs).get_input_files
+        files_of = list_input_paths_from_clones(clones, built.manifest.inputs).get_input_file_paths
     for arm, output in arms.items():
-        require_arm(terms, arm)
-        output = as_output(output)
-        reading = ArmOutputContext(built.manifest, built.kind, census, terms, arm, files_of)
-        observed[arm] = build_observation(read_output_files(output, reading), output, reading)
+        require_arm_in_plan(terms, arm)
+        output = coerce_path_to_arm_output(output)
+        reading = ArmOutputReadingContext(built.manifest, built.kind, census, terms, arm, files_of)
+        observed[arm] = build_observation_from_files(
+            read_arm_output_files(output, reading), output, reading
+        )
     left = [name for name, arm in terms.arms.items() if arm.command and name not in arms]
     if clones is not None and (left or not arms):
         from heldout.running import open_runs
 
-        ran = open_runs.run_on_development_set(
+        ran = open_runs.run_arms_on_development_set(
             ledger, plan, terms, built.kind, built.manifest, clones, jobs, left
         )
         for arm, done in ran.items():
-            observed[arm] = findings = open_runs.combine_attempts(
+            observed[arm] = findings = open_runs.merge_attempts_into_findings(
                 done, terms.arms[arm], built.manifest
             )
-            require_arm_worked(findings, arm, terms)
-    return measure_arms(
-        terms, built.kind, built.labels, observed, ScoringContext(None, built.linked), decide=decide
+            require_arm_did_real_analysis(findings, arm, terms)
+    return score_and_compare_arms(
+        terms,
+        built.kind,
+        built.labels,
+        observed,
+        EarlierTriesAndRepoLinks(None, built.linked),
+        decide=decide,
     )
 
 
 def build_rehearsal_result(
-    data: RehearsalInputs, measured: Measurement, *, cases: bool, findings: bool
+    data: RehearsalInputs, measured: AllArmScoresAndComparison, *, cases: bool, findings: bool
 ) -> Rehearsal:
     return Rehearsal(
         plan=data.terms.name,
@@ -135,7 +142,7 @@ def build_rehearsal_result(
         left_out=[*data.built.left_out],
         ledger=data.checked,
         arms={
-            name: select_arm_figures(arm, data.terms, cases=cases, findings=findings)
+            name: select_arm_metrics_to_report(arm, data.terms, cases=cases, findings=findings)
             for name, arm in measured.arms.items()
         },
         comparison=measured.comparison,
@@ -143,11 +150,11 @@ def build_rehearsal_result(
 
 
 def budget(
-    plan: PlanSource,
+    plan: PlanPathDictOrModel,
     source: PathName | Cases,
     *,
     clones: PathName,
-    format: CaseFormat | None = None,
+    format: CaseFileFormat | None = None,
     percentile: float = 95,
     arms: Sequence[str] = (),
     jobs: int | None = None,
@@ -162,22 +169,23 @@ def budget(
     if not 0 < percentile <= 100:
         raise BadInput("bad_value", f"{percentile} is not a percentile.", "Give one such as 95.")
     with (
-        as_cases(source, format) as source,
+        coerce_path_to_cases(source, format) as source,
         nullcontext(ledger) if ledger else Connection() as configured,
     ):
         _, _, terms, built, *_ = load_rehearsal_inputs(configured, plan, source)
-    done = open_runs.run_on_development_set(
+    done = open_runs.run_arms_on_development_set(
         configured, plan, terms, built.kind, built.manifest, clones, jobs, arms
     )
     budgets = {
-        arm: open_runs.compute_time_budget([*ran.values()], percentile) for arm, ran in done.items()
+        arm: open_runs.compute_arm_time_budget([*ran.values()], percentile)
+        for arm, ran in done.items()
     }
     return open_runs.Budgets(percentile, budgets)
 
 
 def load_rehearsal_inputs(
     ledger: Connection,
-    plan: PlanSource,
+    plan: PlanPathDictOrModel,
     source: Cases,
     terms: Terms | None = None,
     *,
@@ -185,13 +193,18 @@ def load_rehearsal_inputs(
 ) -> RehearsalInputs:
     """Read the development cases and the plan. `terms`, if given, replace the plan file."""
     kind = find_population_kind(source)
-    terms = terms or read_plan(plan, rehearsal=True, default_scope=kind.only_scope)
-    if terms.scopes and terms.kind_rules is not load_kind_implementation(kind, "rules"):
-        message = f"{describe_source(plan)}: its scopes do not fit the format {source.format}."
+    terms = terms or read_plan_terms(plan, rehearsal=True, default_scope=kind.only_scope)
+    if terms.scopes and terms.population_kind_rules is not load_population_kind_plugin(
+        kind, "rules"
+    ):
+        message = (
+            f"{name_config_file_for_errors(plan)}: "
+            f"its scopes do not fit the format {source.format}."
+        )
         raise BadInput("bad_plan", message, 'Only --format records goes with scopes = ["all"].')
-    view = ledger.view_if_ledger_exists()
-    built = load_intake(kind).read_development_set(source, view, reversal=reversal)
-    census = load_scoring(built.kind).take_census(built.labels)
+    view = ledger.read_view_if_ledger_exists()
+    built = load_kind_file_handler(kind).read_development_set(source, view, reversal=reversal)
+    census = load_population_kind_scorer(built.kind).count_cases_for_census(built.labels)
     return RehearsalInputs(
         ledger, plan, terms, built, census, view.checkpoint.ledger if view else None
     )

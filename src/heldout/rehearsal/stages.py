@@ -5,32 +5,32 @@ from collections.abc import Mapping
 from msgspec.structs import astuple
 
 from heldout.client.connection import Connection
-from heldout.config.readers import PlanSource, read_plan
+from heldout.config.readers import PlanPathDictOrModel, read_plan_terms
 from heldout.custody.plans.metrics import Metric
 from heldout.custody.plans.readiness import (
-    REHEARSED_CASES,
-    StageMeasurement,
+    REHEARSED_CASE_DIGESTS_TABLE,
+    StageMetricCounts,
     StageReadiness,
     StageRehearsed,
-    build_stage_bases,
+    collect_stage_files_and_settings,
     list_stage_readiness,
-    require_prerequisites,
+    require_prerequisite_stages_passed,
 )
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import Unit
-from heldout.custody.populations.kinds import CaseFormat
+from heldout.custody.populations.census import IndependenceUnit
+from heldout.custody.populations.kinds import CaseFileFormat
 from heldout.errors import BadInput, format_list
-from heldout.kinds.kind_intake import load_intake
-from heldout.kinds.plain_paths import as_cases
+from heldout.kinds.kind_intake import load_kind_file_handler
+from heldout.kinds.plain_paths import coerce_path_to_cases
 from heldout.kinds.sources import Cases, Output
 from heldout.paths import PathName
 from heldout.rehearsal.rehearse import (
     Rehearsal,
     build_rehearsal_result,
     load_rehearsal_inputs,
-    measure_development,
+    score_arms_on_development_set,
 )
-from heldout.scoring.tallies import MetricTrials
+from heldout.scoring.tallies import MetricHitsPerCase
 
 
 class StageResult(Rehearsal, frozen=True):
@@ -46,12 +46,12 @@ class StageResult(Rehearsal, frozen=True):
 
 def rehearse_stage(
     ledger: Connection,
-    plan: PlanSource,
+    plan: PlanPathDictOrModel,
     source: PathName | Cases,
     stage: str,
     arms: Mapping[str, PathName | Output] | None = None,
     *,
-    format: CaseFormat | None = None,
+    format: CaseFileFormat | None = None,
     clones: PathName | None = None,
     jobs: int | None = None,
     cases: bool = False,
@@ -61,31 +61,31 @@ def rehearse_stage(
 
     An arm with a command is run on `clones`. For any other, give its output in `arms`.
     """
-    terms = read_plan(plan)
-    arm, name = _find_stage(terms, stage)
-    planned, basis = terms.arms[arm], build_stage_bases(terms, arm)[name]
+    terms = read_plan_terms(plan)
+    arm, name = _resolve_arm_and_stage_name(terms, stage)
+    planned, basis = terms.arms[arm], collect_stage_files_and_settings(terms, arm)[name]
     is_run, is_given = clones is not None and not arms, clones is None and [*(arms or ())] == [arm]
     if not (is_run if planned.command else is_given):
         advice = "Give --clones DIR alone." if planned.command else f"Give --arm {arm}=FILE alone."
         message = "A stage must run an arm that has a command, and needs the output of any other."
         raise BadInput("usage", message, advice)
-    reader = ledger.begin_transaction(ledger.view())
-    reader.require_role(StageRehearsed.recorded_by, None, "record a stage")
-    require_prerequisites(reader.state, arm, basis)
+    reader = ledger.begin_ledger_transaction(ledger.view())
+    reader.require_actor_role(StageRehearsed.recorded_by, None, "record a stage")
+    require_prerequisite_stages_passed(reader.state, arm, basis)
     alone = Terms(
         *(terms.name, terms.population, terms.scopes, False, terms.match, basis.gates),
         *(terms.confidence, {arm: planned}, terms.scoring),
         unit=terms.unit,
         gate_units=(planned.stages or {})[name].gate_units,
     )
-    with as_cases(source, format) as source:
+    with coerce_path_to_cases(source, format) as source:
         data = load_rehearsal_inputs(
             ledger, plan, source, alone, reversal=(planned.stages or {})[name].reversal
         )
-    measured = measure_development(data, arms or {}, clones, jobs, decide=True)
+    measured = score_arms_on_development_set(data, arms or {}, clones, jobs, decide=True)
     done = build_rehearsal_result(data, measured, cases=cases, findings=findings)
     reached = tuple(
-        _summarize_stage_metric(
+        _build_stage_measurement(
             scope, metric, tally.trials[metric], (figures.units or {})[metric].unit
         )
         for scope, figures in done.arms[arm].scopes.items()
@@ -93,32 +93,47 @@ def rehearse_stage(
         for metric in figures.metrics
         if scope in basis.scopes and metric in basis.gates
     )
-    intake, manifest = load_intake(data.built.kind), data.built.manifest
+    intake, manifest = load_kind_file_handler(data.built.kind), data.built.manifest
     cases_digest = intake.digest_development_set(data.built.labels, manifest)
     event, influence = StageRehearsed(arm, name, basis, cases_digest, reached), None
     # Otherwise the very cases that a stage was passed on could be frozen, and authorize.
-    if not reader.state.get(REHEARSED_CASES, cases_digest):
-        proposal = intake.propose_influence(ledger, source, manifest, f"the stage {arm}/{name}")
+    if not reader.state.get(REHEARSED_CASE_DIGESTS_TABLE, cases_digest):
+        proposal = intake.propose_cases_influenced_arm(
+            ledger, source, manifest, f"the stage {arm}/{name}"
+        )
         influence = proposal.proposal if proposal else None
-    commit = ledger.commit(lambda _: [event])
+    commit = ledger.commit_ledger_events(lambda _: [event])
     assert commit
     stages = list_stage_readiness(ledger.view().state, terms)
     return StageResult(
-        *astuple(done), arm, name, event.has_passed(), commit.position, stages, influence
+        *astuple(done),
+        arm,
+        name,
+        event.has_stage_passed_gates(),
+        commit.position,
+        stages,
+        influence,
     )  # type: ignore[call-arg]
 
 
-def _summarize_stage_metric(
-    scope: str, metric: Metric, trials: MetricTrials, unit: Unit
-) -> StageMeasurement:
-    sample = trials.to_cluster_sample(unit)
+def _build_stage_measurement(
+    scope: str, metric: Metric, trials: MetricHitsPerCase, unit: IndependenceUnit
+) -> StageMetricCounts:
+    sample = trials.group_hits_into_cluster_sample(unit)
     units = tuple(sorted((size, hits, count) for (size, hits), count in sample.units.items()))
-    return StageMeasurement(
-        scope, metric, sample.hits, sample.cases, unit, units, sample.alike, sample.frame
+    return StageMetricCounts(
+        scope,
+        metric,
+        sample.total_hit_count,
+        sample.total_case_count,
+        unit,
+        units,
+        sample.alike,
+        sample.frame,
     )
 
 
-def _find_stage(terms: Terms, stage: str) -> tuple[str, str]:
+def _resolve_arm_and_stage_name(terms: Terms, stage: str) -> tuple[str, str]:
     known = [(arm, name) for arm, build in terms.arms.items() for name in build.stages or ()]
     matches = [pair for pair in known if stage in (pair[1], "/".join(pair))]
     if len(matches) != 1:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from heldout.escaping import escape_controls
-from heldout.scoring.figures import CaseOutcome
+from heldout.escaping import escape_control_characters
+from heldout.scoring.figures import ScoredCaseOutcome
 from heldout.scoring.score import Score
 
 
-def encode_cases_as_json(score: Score) -> str:
+def encode_case_outcomes_as_json(score: Score) -> str:
     """Encode each case's outcomes as JSON, with repeated rows stored once in `kinds`."""
     kinds, rows = dict[tuple[str, ...], int](), list[list[str | int]]()
     for outcomes in zip(*(arm.cases or () for arm in score.arms.values()), strict=True):
@@ -19,19 +19,25 @@ def encode_cases_as_json(score: Score) -> str:
                 row.slice or "",
                 row.label,
                 row.outcome,
-                "; ".join(_list_case_notes(row)),
+                "; ".join(_list_case_outcome_notes(row)),
             )
             for arm, row in zip(score.arms, outcomes, strict=True)
         )
         rows.append(
-            [escape_controls(outcomes[0].case), *(kinds.setdefault(k, len(kinds)) for k in cells)]
+            [
+                escape_control_characters(outcomes[0].case),
+                *(kinds.setdefault(k, len(kinds)) for k in cells),
+            ]
         )
-    data = {"kinds": [[escape_controls(word) for word in kind] for kind in kinds], "cases": rows}
+    data = {
+        "kinds": [[escape_control_characters(word) for word in kind] for kind in kinds],
+        "cases": rows,
+    }
     # Only "<" can end a script element or open a comment in it (HTML, section 4.12.1.3).
     return json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _list_case_notes(row: CaseOutcome) -> Iterator[str]:
+def _list_case_outcome_notes(row: ScoredCaseOutcome) -> Iterator[str]:
     if row.prediction:
         yield f"predicted {row.prediction}"
     if row.rung:

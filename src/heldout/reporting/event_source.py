@@ -4,11 +4,11 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from heldout.custody.storage.home_changes import list_home_claims
+from heldout.custody.storage.home_changes import list_mirror_promotions
 from heldout.ledger.chain import View
 
 
-class ReportSource(NamedTuple):
+class ReportLedgerSnapshot(NamedTuple):
     view: View
     note: bytes
     """The signed checkpoint."""
@@ -21,13 +21,15 @@ class ReportSource(NamedTuple):
     unit_faults: Sequence[str] = ()
     """The objections of `authorize` to a result that treated all cases as independent."""
 
-    def list_warnings(self) -> Iterator[str]:
+    def list_report_validity_warnings(self) -> Iterator[str]:
         ends = f"It ends at event {self.view.checkpoint.size}, and a later event may have"
         if self.bundle:
             yield f"This comes from a bundle, which may be old. {ends} ended the result."
         if self.is_away:
             yield f"This comes from a mirror or a former home of the ledger. {ends} changed it."
-        yield from (claim.describe() for claim in list_home_claims(self.view.state))
+        yield from (
+            claim.describe_mirror_promotion() for claim in list_mirror_promotions(self.view.state)
+        )
         yield from self.unit_faults
         for name in self.waiting:
             yield f"The proposal {name} waits for review, and may end this result."

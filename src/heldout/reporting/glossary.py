@@ -1,17 +1,17 @@
 """Plain explanations of the report's terms, for a reader who knows no statistics."""
 
-from heldout.analysis.ladder import RungReason
+from heldout.analysis.ladder import FindingRungReasonCode
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Rung
-from heldout.scoring.finding_details import UnresolvedPairReason
+from heldout.scoring.finding_details import VulnFixPairFailureReason
 
-RUNG_MEANINGS: dict[Rung, str] = {
+RUNG_DESCRIPTION_TABLE: dict[Rung, str] = {
     "suspicion": "a claim, and no more",
     "model_corroborated": "a program model agrees with it",
     "model_entailed": "the program model alone establishes it",
     "execution_confirmed": "a test fails on the flaw and passes on its fix",
 }
-RUNG_EXPLANATIONS: dict[RungReason, str] = {
+RUNG_REASON_TEXT_TABLE: dict[FindingRungReasonCode, str] = {
     "not_deterministic": "The plan does not declare the arm deterministic",
     "language_model": "A language model had a say",
     "rule_unlisted": "The plan does not list its rule",
@@ -25,7 +25,7 @@ RUNG_EXPLANATIONS: dict[RungReason, str] = {
     "engine_entails": "The engine establishes it",
     "proof": "A promoted execution proof",
 }
-GAP_EXPLANATIONS: dict[UnresolvedPairReason, str] = {
+UNRESOLVED_PAIR_TEXT_TABLE: dict[VulnFixPairFailureReason, str] = {
     "failed": "it gave no answer on one side",
     "flags_both": "it flagged the fix too",
     "reversed": "it flagged only the fix",
@@ -34,7 +34,7 @@ GAP_EXPLANATIONS: dict[UnresolvedPairReason, str] = {
     "no_question": "it never asked about this place",
     "silent": "it said nothing",
 }
-OUTCOME_LABELS = {
+CONFUSION_CELL_CAPTION_TABLE = {
     "TP": "found (TP)",
     "FN": "missed (FN)",
     "FP": "falsely flagged (FP)",
@@ -42,6 +42,6 @@ OUTCOME_LABELS = {
 }
 
 
-def explain_reason_code(arm: Arm, code: str) -> str:
+def explain_contract_reason_code(arm: Arm, code: str) -> str:
     sentences = [contract.reasons[code] for contract in arm.contracts if code in contract.reasons]
     return " ".join([f"{code}.", *sentences[:1]])

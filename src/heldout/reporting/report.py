@@ -4,20 +4,20 @@ import os
 import zipfile
 from pathlib import Path
 
-from heldout.auditing.export_replay import read_bundle
+from heldout.auditing.export_replay import verify_and_score_bundle
 from heldout.client.connection import Connection
 from heldout.custody.model import PLANS
-from heldout.files.file_io import write_file
-from heldout.files.key_files import read_trust_pin
-from heldout.ledger.chain import Chain, VerifiedCommit, View
+from heldout.files.file_io import write_file_without_clobbering
+from heldout.files.key_files import read_trusted_ledger_pin
+from heldout.ledger.chain import CommitChainVerifier, VerifiedLedgerCommit, View
 from heldout.ledger.events import Entry, Event
 from heldout.paths import PathName
-from heldout.projections.arm_history import get_recorded_verdicts
+from heldout.projections.arm_history import get_recorded_plan_verdicts
 from heldout.projections.results import Result
-from heldout.reporting.event_source import ReportSource
-from heldout.scoring.recheck import recheck_claim
-from heldout.scoring.score import Score, compute_score
-from heldout.shipping.authorize import list_invalidating_proposals
+from heldout.reporting.event_source import ReportLedgerSnapshot
+from heldout.scoring.recheck import recheck_go_verdict_still_holds
+from heldout.scoring.score import Score, compute_spent_plan_score
+from heldout.shipping.authorize import list_result_voiding_proposals
 
 
 class Reported(Result, frozen=True):
@@ -38,46 +38,52 @@ def report(
     """
     from heldout.reporting import pages
 
-    pin, entries = read_trust_pin(trust), list[Entry[Event]]()
+    pin, entries = read_trusted_ledger_pin(trust), list[Entry[Event]]()
     score: Score | None = None
     unit_faults = list[str]()
 
-    def collect_entries(_: Chain, admitted: VerifiedCommit) -> None:
+    def collect_entries(_: CommitChainVerifier, admitted: VerifiedLedgerCommit) -> None:
         entries.extend(admitted.entries)
 
     def check_units(view: View, scored: Score) -> None:
         terms = view.state.get_existing(PLANS, scored.plan).terms
-        for arm in terms.list_candidates():
-            faults = recheck_claim(view, scored, arm, terms.scopes, get_recorded_verdicts).faults
+        for arm in terms.list_candidate_arms():
+            faults = recheck_go_verdict_still_holds(
+                view, scored, arm, terms.scopes, get_recorded_plan_verdicts
+            ).faults
             unit_faults.extend(f"{arm}: {fault.message}" for fault in faults)
 
-    if subject is not None and _is_bundle(subject):
-        score, chain = read_bundle(
+    if subject is not None and _is_bundle_path(subject):
+        score, chain = verify_and_score_bundle(
             subject, pin, cases=True, visit=collect_entries, inspect=check_units
         )
-        source = ReportSource(chain.view(), chain.note, bundle=Path(subject).name)
+        source = ReportLedgerSnapshot(
+            chain.get_ledger_snapshot(), chain.note, bundle=Path(subject).name
+        )
     else:
-        chain = ledger.log.replay(pin, collect_entries)
-        view = chain.view()
-        source = ReportSource(
-            view, chain.note, is_away=bool(ledger.log.find_write_refusal(view.state))
+        chain = ledger.ledger_log.replay_and_verify_whole_log(pin, collect_entries)
+        view = chain.get_ledger_snapshot()
+        source = ReportLedgerSnapshot(
+            view,
+            chain.note,
+            is_away=bool(ledger.ledger_log.find_why_store_refuses_writes(view.state)),
         )
         if subject is not None:
-            score = compute_score(view, os.fspath(subject), pin, cases=True)
+            score = compute_spent_plan_score(view, os.fspath(subject), pin, cases=True)
             terms = view.state.get_existing(PLANS, score.plan).terms
-            source = source._replace(waiting=list_invalidating_proposals(view, terms))
+            source = source._replace(waiting=list_result_voiding_proposals(view, terms))
             check_units(view, score)
     page = (
         pages.render_plan_report(source._replace(unit_faults=unit_faults), score, entries)
         if score
-        else pages.render_ledger_report(source, pin, ledger.make_name_list_decrypter())
+        else pages.render_ledger_report(source, pin, ledger.make_repository_names_decrypter())
     )
-    write_file(Path(output), page, replaces=pages.REPORT_META_TAG)
+    write_file_without_clobbering(Path(output), page, replaces=pages.REPORT_GENERATOR_META_TAG)
     plan = score.plan if score else None
     return Reported(os.fspath(output), plan, chain.checkpoint.ledger, chain.checkpoint.size)
 
 
-def _is_bundle(subject: PathName) -> bool:
+def _is_bundle_path(subject: PathName) -> bool:
     # A plan's name may have dots, and may also be the name of some other file or folder.
     if not isinstance(subject, str) or os.sep in subject or subject.lower().endswith(".zip"):
         return True

@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 from heldout.custody.authority.key_changes import KeyCompromised
 from heldout.custody.model import PLANS, POPULATIONS
-from heldout.custody.plans.readiness import StageRehearsed, build_stage_bases
-from heldout.custody.reviews.proposals import PROPOSALS
+from heldout.custody.plans.readiness import StageRehearsed, collect_stage_files_and_settings
+from heldout.custody.reviews.proposals import PROPOSALS_TABLE
 from heldout.custody.runs.leases import RunRenewed
 from heldout.errors import format_count
-from heldout.ledger.events import Entry, Event, get_provenance
+from heldout.ledger.events import Entry, Event, get_event_provenance
 from heldout.ledger.state import State
 
-_PLAN_STREAM_PREFIXES = "plan", "observation", "run", "inputs", "evidence", "decision"
+_PLAN_EVENT_STREAM_PREFIXES = "plan", "observation", "run", "inputs", "evidence", "decision"
 
 
-class TimelineRow(NamedTuple):
+class EventTimelineRow(NamedTuple):
     first: int
     last: int
     time: str
@@ -24,9 +24,9 @@ class TimelineRow(NamedTuple):
     what: str
 
 
-def build_timeline(
+def build_population_timeline(
     state: State, population: str, entries: Sequence[Entry[Event]]
-) -> list[TimelineRow]:
+) -> list[EventTimelineRow]:
     """List a population's events, merging the lease renewals of each run into one row."""
     groups, renewals = list[list[Entry[Event]]](), dict[str, list[Entry[Event]]]()
     for entry in _select_population_events(state, population, entries):
@@ -38,16 +38,16 @@ def build_timeline(
         else:
             renewals[entry.stream] = [entry]
             groups.append(renewals[entry.stream])
-    return [_make_timeline_row(group) for group in groups]
+    return [_make_event_timeline_row(group) for group in groups]
 
 
-def _make_timeline_row(group: list[Entry[Event]]) -> TimelineRow:
+def _make_event_timeline_row(group: list[Entry[Event]]) -> EventTimelineRow:
     first, event = group[0], group[0].event
     what = event.describe()
     if isinstance(event, RunRenewed) and len(group) > 1:
         times = format_count(len(group), "time")
         what = f"renew the lease on {event.arm} for {event.plan}, {times}"
-    return TimelineRow(
+    return EventTimelineRow(
         first.position, group[-1].position, first.time, first.actor, event.topic(), what
     )
 
@@ -60,14 +60,16 @@ def _select_population_events(
     ]
     curation = state.get_existing(POPULATIONS, population).curation
     streams = {"ledger", f"population/{population}"}
-    streams |= {f"{kind}/{plan.name}" for kind in _PLAN_STREAM_PREFIXES for plan in plans}
+    streams |= {f"{kind}/{plan.name}" for kind in _PLAN_EVENT_STREAM_PREFIXES for plan in plans}
     if curation:
         streams.add(f"curation/{curation}")
     if any(plan.compare for plan in plans):
         streams.add("evidence")
     arms = [(plan, arm) for plan in plans for arm in plan.arms]
     staged = {
-        (arm, basis.files) for plan, arm in arms for basis in build_stage_bases(plan, arm).values()
+        (arm, basis.files)
+        for plan, arm in arms
+        for basis in collect_stage_files_and_settings(plan, arm).values()
     }
 
     def is_relevant(event: Event) -> bool:
@@ -79,9 +81,9 @@ def _select_population_events(
     # An event on another stream, such as an influence, belongs here if it caused one of ours.
     for entry in reversed(entries):
         if entry.position in positions:
-            positions.update(get_provenance(state, entry.position).by)
+            positions.update(get_event_provenance(state, entry.position).by)
     proposals = {
-        f"proposal/{p.id}" for p in state.get_all(PROPOSALS).values() if is_relevant(p.action)
+        f"proposal/{p.id}" for p in state.get_all(PROPOSALS_TABLE).values() if is_relevant(p.action)
     }
     proposals |= {
         e.stream for e in entries if e.position in positions and e.stream.startswith("proposal/")

@@ -3,30 +3,30 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.authority.compromises import find_compromised_signatures
 from heldout.custody.plans.criteria import get_evidence_policy
-from heldout.custody.plans.decisions import DECISIONS, RecordedDecision
+from heldout.custody.plans.decisions import RELEASE_DECISIONS_TABLE, RecordedReleaseDecision
 from heldout.ledger.events import Entry, Event
-from heldout.reporting.event_source import ReportSource
-from heldout.scoring.promotion import find_comparison_faults
+from heldout.reporting.event_source import ReportLedgerSnapshot
+from heldout.scoring.promotion import find_failed_baseline_comparisons
 from heldout.scoring.score import Score
 
-VerdictTone = Literal["good", "bad", "unsure"]
+VerdictDisplayTone = Literal["good", "bad", "unsure"]
 
 
-class ReportVerdict(NamedTuple):
-    tone: VerdictTone
+class ReportVerdictWording(NamedTuple):
+    tone: VerdictDisplayTone
     headline: str
     meaning: str
-    decided: RecordedDecision | None
+    decided: RecordedReleaseDecision | None
     doubts: list[str]
     """Warnings about events that may have invalidated the result."""
 
-    def find_caveat(self, score: Score, arm: str) -> str | None:
+    def find_go_verdict_caveat(self, score: Score, arm: str) -> str | None:
         """Return the warning to show beside each GO of an arm, or None if the GO holds."""
         is_held = self.decided and self.decided.decision != "PROMOTE" and self.decided.arm == arm
         figures = score.arms[arm]
-        is_worse = any(find_comparison_faults(score.comparison, arm, figures.scopes))
+        is_worse = any(find_failed_baseline_comparisons(score.comparison, arm, figures.scopes))
         if (
             score.bars
             or figures.shaped
@@ -38,28 +38,33 @@ class ReportVerdict(NamedTuple):
         return "may not stand" if self.doubts else None
 
 
-def build_report_verdict(
-    source: ReportSource, score: Score, entries: Sequence[Entry[Event]]
-) -> ReportVerdict:
-    decided, unsure = source.view.state.get(DECISIONS, score.plan), list(source.list_warnings())
+def build_report_verdict_wording(
+    source: ReportLedgerSnapshot, score: Score, entries: Sequence[Entry[Event]]
+) -> ReportVerdictWording:
+    decided, unsure = (
+        source.view.state.get(RELEASE_DECISIONS_TABLE, score.plan),
+        list(source.list_report_validity_warnings()),
+    )
     unsure += [
         f"{name} is barred from this population." for name, a in score.arms.items() if a.shaped
     ]
     if not decided:
         needs_evidence = bool(get_evidence_policy(source.view.state))
-        return ReportVerdict(
+        return ReportVerdictWording(
             *_describe_gate_results(score, bool(unsure), needs_evidence), None, unsure
         )
     if decided.decision == "PROMOTE":
-        unsure += _warn_of_later_changes(source, score.plan, decided.position, entries)
-    return ReportVerdict(*_describe_ship_decision(score, decided, bool(unsure)), decided, unsure)
+        unsure += _list_post_decision_warnings(source, score.plan, decided.position, entries)
+    return ReportVerdictWording(
+        *_describe_ship_decision(score, decided, bool(unsure)), decided, unsure
+    )
 
 
-def _warn_of_later_changes(
-    source: ReportSource, plan: str, position: int, entries: Sequence[Entry[Event]]
+def _list_post_decision_warnings(
+    source: ReportLedgerSnapshot, plan: str, position: int, entries: Sequence[Entry[Event]]
 ) -> Iterator[str]:
-    for doubt in find_suspect_signatures(source.view.state, [position])[:1]:
-        yield f"The decision is in doubt, since {doubt.describe()}."
+    for doubt in find_compromised_signatures(source.view.state, [position])[:1]:
+        yield f"The decision is in doubt, since {doubt.describe_compromised_signature()}."
     if later := [
         e.position for e in entries[position:] if e.stream in ("evidence", f"evidence/{plan}")
     ]:
@@ -67,8 +72,8 @@ def _warn_of_later_changes(
 
 
 def _describe_ship_decision(
-    score: Score, decided: RecordedDecision, is_unsure: bool
-) -> tuple[VerdictTone, str, str]:
+    score: Score, decided: RecordedReleaseDecision, is_unsure: bool
+) -> tuple[VerdictDisplayTone, str, str]:
     def with_version(arm: str) -> str:
         return f"{arm} (version {score.arms[arm].build.version})"
 
@@ -94,7 +99,7 @@ def _describe_ship_decision(
 
 def _describe_gate_results(
     score: Score, is_unsure: bool, needs_evidence: bool
-) -> tuple[VerdictTone, str, str]:
+) -> tuple[VerdictDisplayTone, str, str]:
     arms = [arm for arm in score.arms.values() if not arm.claim or arm.claim.arms]
     decisions = [scope.decision for arm in arms for scope in arm.scopes.values() if scope.decision]
     passed = decisions.count("GO")

@@ -10,10 +10,10 @@ from heldout.client.connection import Connection
 from heldout.errors import BadInput, format_count, format_list
 from heldout.terminal import source_options, text
 from heldout.terminal.command import (
-    AtOption,
+    AtLedgerPositionOption,
     CommandOutput,
     IdempotencyKeyOption,
-    ReasonOption,
+    ReasonTextOption,
     print_json,
 )
 from heldout.terminal.proposal_text import format_new_proposal
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from heldout.projections.repository_census import RepositoryCensus
 
 
-def propose_influence_table(
+def propose_development_influences(
     ledger: Connection,
     table: Annotated[
         str, typer.Argument(metavar="TABLE", help="Columns: repository, disposition, reason.")
@@ -33,7 +33,7 @@ def propose_influence_table(
             "--format", case_sensitive=False, help="With records, TABLE is a training set."
         ),
     ] = "csv",
-    reason: ReasonOption = None,
+    reason: ReasonTextOption = None,
     since: Annotated[
         str | None, typer.Option(metavar="DATE", help="From when the training set was used.")
     ] = None,
@@ -41,7 +41,7 @@ def propose_influence_table(
         str | None,
         typer.Option(metavar="FILE", help="The file built from the set, or its SHA-256."),
     ] = None,
-    distinct_from: source_options.DistinctFromOption = None,
+    distinct_from: source_options.DistinctFromPopulationOption = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose to record which repositories, or which records, influenced development."""
@@ -70,13 +70,13 @@ def propose_influence_table(
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def show_census(
+def show_repository_census(
     ledger: Connection,
     form: Annotated[Literal["text", "csv", "json"], typer.Option("--format")] = "text",
     export: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write digests for `guard --census`.")
     ] = None,
-    at: AtOption = None,
+    at: AtLedgerPositionOption = None,
 ) -> CommandOutput:
     """Show every repository's state, and the events behind it."""
     from heldout.repositories import repository_operations
@@ -85,7 +85,7 @@ def show_census(
         wrote = repository_operations.export_census(ledger, export, at=at)
         line = f"Wrote the digests of {format_count(wrote.names, 'reserved name')} to {wrote.file}."
         command = f"heldout guard --census {shlex.quote(export)}"
-        return CommandOutput(wrote, [line, *text.format_next_step(command)])
+        return CommandOutput(wrote, [line, *text.format_next_command_hint(command)])
     result = repository_operations.census(ledger, at=at)
 
     def lines() -> Iterator[str]:
@@ -103,21 +103,21 @@ def show_census(
                 yield from text.format_table(
                     ("repository", "state", "event>", "type", "detail"), rows
                 )
-            yield from _format_hidden_counts(result)
-            yield from text.format_next_step("heldout guard DIR")
+            yield from _format_hidden_repository_counts(result)
+            yield from text.format_next_command_hint("heldout guard DIR")
 
     return CommandOutput(
-        result, lines(), notes=_format_hidden_counts(result) if form == "csv" else ()
+        result, lines(), notes=_format_hidden_repository_counts(result) if form == "csv" else ()
     )
 
 
-def _format_hidden_counts(result: "RepositoryCensus") -> Iterator[str]:
+def _format_hidden_repository_counts(result: "RepositoryCensus") -> Iterator[str]:
     if result.unnamed:
         counts = format_list((f"{count:,} {state}" for state, count in result.unnamed.items()), 20)
         yield f"Repositories that are named only to a key holder: {counts}."
 
 
-def propose_repository_link(
+def propose_repository_aliases(
     ledger: Connection,
     names: Annotated[
         list[str],
@@ -125,7 +125,7 @@ def propose_repository_link(
             metavar="NAME NAME... | TABLE", help="Names, or a table: repository, same_as, reason."
         ),
     ],
-    reason: ReasonOption = None,
+    reason: ReasonTextOption = None,
     once: IdempotencyKeyOption = None,
 ) -> CommandOutput:
     """Propose that several names are one repository: a rename, a mirror or a fork."""
@@ -140,7 +140,7 @@ def propose_repository_link(
     return CommandOutput(proposed, format_new_proposal(proposed))
 
 
-def show_link_suggestions(
+def show_repository_alias_suggestions(
     ledger: Connection,
     paths: Annotated[
         list[str], typer.Argument(metavar="PATH...", help="Clones, JSON replies, or their folders.")
@@ -152,7 +152,7 @@ def show_link_suggestions(
     result = repository_operations.suggest_links(ledger, paths)
     notes = [
         f"Found {format_count(len(result.links), 'link')} that the ledger lacks.",
-        *text.format_next_step(
+        *text.format_next_command_hint(
             "heldout repository link FILE", "with this table saved, and each row checked"
         ),
     ]

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.lookalike_names import propose_influence
-from heldout.client.proposing import Proposed, describe_proposal
+from heldout.client.lookalike_names import propose_influencing_repositories
+from heldout.client.proposing import Proposed, build_new_proposal_result
 from heldout.client.transaction import Transaction
 from heldout.custody.reservations import links
-from heldout.custody.reservations.identities import find_identity_by_name
-from heldout.custody.reservations.links import RepositoryLink
+from heldout.custody.reservations.identities import find_repository_history_by_name
+from heldout.custody.reservations.links import RepositoryAliasPair
 from heldout.files.csv_writer import format_csv
-from heldout.guarding.watchlist_file import write_watchlist
+from heldout.guarding.watchlist_file import write_reserved_repo_watchlist
 from heldout.ledger.events import Event
 from heldout.paths import PathName
-from heldout.projections.repository_census import RepositoryCensus, take_repository_census
+from heldout.projections.repository_census import RepositoryCensus, tabulate_known_repositories
 from heldout.projections.results import Result
-from heldout.projections.watchlist import make_watchlist
+from heldout.projections.watchlist import make_reserved_name_watchlist
 from heldout.repositories import roster_tables
-from heldout.repositories.link_suggestions import find_likely_links
+from heldout.repositories.link_suggestions import find_likely_repository_aliases
 
 
 class CensusExported(Result, frozen=True):
@@ -29,7 +29,7 @@ class CensusExported(Result, frozen=True):
 
 
 class Suggested(Result, frozen=True):
-    links: list[RepositoryLink]
+    links: list[RepositoryAliasPair]
 
     def as_csv(self) -> str:
         """Return the suggested repository links as the CSV table that `link` reads."""
@@ -49,8 +49,8 @@ def influence(
     The result's `losses` says which populations an approval would open. `distinct_from` names
     populations whose repositories only look like some of those in the table.
     """
-    rows = roster_tables.read_influence_table(Path(table))
-    return propose_influence(ledger, rows, distinct_from, idempotency_key)
+    rows = roster_tables.read_repository_influence_csv(Path(table))
+    return propose_influencing_repositories(ledger, rows, distinct_from, idempotency_key)
 
 
 def link(
@@ -64,17 +64,19 @@ def link(
     `pairs` is the path of a table, or a (name, other name, reason) for each link.
     """
     if isinstance(pairs, Sequence) and not isinstance(pairs, str):
-        rows = [roster_tables.parse_link(*pair) for pair in pairs]
+        rows = [roster_tables.parse_repository_alias_pair(*pair) for pair in pairs]
     else:
-        rows = roster_tables.read_link_table(Path(pairs))
+        rows = roster_tables.read_repository_alias_csv(Path(pairs))
 
     def decide(transaction: Transaction) -> list[Event]:
-        roster = transaction.store_roster(
-            rows, links.encode_hashed_links, links.list_linked_names(rows)
+        roster = transaction.store_sealed_repository_roster(
+            rows, links.encode_hashed_repository_aliases, links.list_linked_repository_names(rows)
         )
-        return [transaction.propose(links.RepositoriesLinked(roster))]
+        return [transaction.make_proposal_event(links.RepositoriesLinked(roster))]
 
-    return describe_proposal(ledger, ledger.commit(decide, idempotency_key, lambda: ("link", rows)))
+    return build_new_proposal_result(
+        ledger, ledger.commit_ledger_events(decide, idempotency_key, lambda: ("link", rows))
+    )
 
 
 def suggest_links(ledger: Connection, paths: Sequence[PathName]) -> Suggested:
@@ -82,9 +84,9 @@ def suggest_links(ledger: Connection, paths: Sequence[PathName]) -> Suggested:
     view = ledger.view()
 
     def identify(name: str) -> str:
-        return find_identity_by_name(view, name)[0]
+        return find_repository_history_by_name(view, name)[0]
 
-    found = find_likely_links([Path(path) for path in paths])
+    found = find_likely_repository_aliases([Path(path) for path in paths])
     return Suggested([row for row in found if identify(row.repository) != identify(row.same_as)])
 
 
@@ -93,7 +95,7 @@ def census(ledger: Connection, *, at: int | None = None) -> RepositoryCensus:
 
     Only a key holder gets their names. Anyone else gets counts.
     """
-    return take_repository_census(ledger.view(at), ledger.make_name_list_decrypter())
+    return tabulate_known_repositories(ledger.view(at), ledger.make_repository_names_decrypter())
 
 
 def census_csv(result: RepositoryCensus) -> str:
@@ -117,7 +119,7 @@ def census_csv(result: RepositoryCensus) -> str:
 
 def export_census(ledger: Connection, path: PathName, *, at: int | None = None) -> CensusExported:
     """Write the reserved names to a file for `guard`, as digests that are safe to commit."""
-    watchlist = make_watchlist(ledger.view(at))
-    write_watchlist(Path(path), watchlist)
+    watchlist = make_reserved_name_watchlist(ledger.view(at))
+    write_reserved_repo_watchlist(Path(path), watchlist)
     names, exceptions = len(watchlist.names), len(watchlist.exceptions)
     return CensusExported(str(path), watchlist.position, names, exceptions)

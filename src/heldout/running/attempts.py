@@ -9,32 +9,56 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple, get_args
 
-from heldout.analysis.contract_checks import Declarations
-from heldout.analysis.evidence_records import Evidence, Finding
-from heldout.client.manifest import Input
-from heldout.clones.clone_folder import open_clone
-from heldout.clones.commit_files import CommitFileWriter, normalize_tree_path
-from heldout.custody.plans.arms import Arm, ArmCommand, ArmFile, SizeClass, classify_input_size
-from heldout.custody.runs.outcomes import RunReason
-from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
-from heldout.files.build_digests import digest_path, read_change_stamp
-from heldout.files.file_io import MAX_DATA_BYTES, decode_text, translate_os_errors
-from heldout.files.spelling import quote_value
-from heldout.kinds.detection.findings import InputRun, PathCheck, SealedRunResult
-from heldout.kinds.detection.output.evidence_intake import (
-    BASE_SIDE,
-    prepare_for_sealing,
-    read_evidence,
+from heldout.analysis.contract_checks import DeclaredContractsAndModels
+from heldout.analysis.evidence_records import DetectorEvidenceForInput, Finding
+from heldout.client.manifest import ArmInputDescriptor
+from heldout.clones.clone_folder import open_git_clone
+from heldout.clones.commit_files import GitCheckoutWriter, normalize_git_tree_path
+from heldout.custody.plans.arms import (
+    Arm,
+    ArmFileWithDigest,
+    ArmLaunchSettings,
+    InputSizeCategory,
+    classify_input_size,
 )
-from heldout.kinds.detection.output.input_reports import normalize_findings, normalize_paths
-from heldout.kinds.detection.output.path_checks import correct_scan_paths, require_rooted_paths
-from heldout.kinds.detection.sarif.sarif_reader import SarifScan, SarifSettings, read_sarif
+from heldout.custody.runs.outcomes import ArmRunEndReason
+from heldout.errors import BadInput, HeldoutError, Insufficient, Refused
+from heldout.files.build_digests import digest_file_or_folder, read_file_change_stamp
+from heldout.files.file_io import (
+    MAX_DATA_FILE_BYTES,
+    decode_file_bytes_to_text,
+    translate_os_errors,
+)
+from heldout.files.spelling import quote_value
+from heldout.kinds.detection.findings import (
+    BlindRunInputOutcome,
+    ReportPathCheckStatus,
+    SealedArmInputResult,
+)
+from heldout.kinds.detection.output.evidence_intake import (
+    PROOF_BASE_COMMIT_KEYWORD,
+    parse_and_check_evidence_file,
+    redact_evidence_for_sealing,
+)
+from heldout.kinds.detection.output.input_reports import (
+    sort_and_maybe_hash_paths,
+    sort_findings_and_hash_paths,
+)
+from heldout.kinds.detection.output.path_checks import (
+    correct_scan_paths,
+    require_root_relative_paths,
+)
+from heldout.kinds.detection.sarif.sarif_reader import (
+    ParsedSarifReport,
+    SarifReadingSettings,
+    read_sarif,
+)
 from heldout.running import scratch_folders
-from heldout.running.process_watcher import ProcessResult, run_with_limits
-from heldout.running.sandbox import REPORT_FILE_NAME, Sandbox
+from heldout.running.process_watcher import SubprocessResult, run_process_with_limits
+from heldout.running.sandbox import ARM_SARIF_FILE_NAME, ArmSandbox
 
-_MAX_LOG_BYTES = 1 << 20
-InputWriter = Callable[[Path], Mapping[str, int]]
+_MAX_ARM_LOG_BYTES = 1 << 20
+InputTreeWriterFunction = Callable[[Path], Mapping[str, int]]
 """A function that writes the folders `base` and `input`, and returns each input file's size."""
 
 
@@ -45,11 +69,11 @@ class ArmRunConfig(NamedTuple):
     home: Path
     clones: Path | None
     private: tuple[Path, ...]
-    conventions: SarifSettings
+    conventions: SarifReadingSettings
 
 
-class Attempt(NamedTuple):
-    reason: RunReason
+class ArmAttemptResult(NamedTuple):
+    reason: ArmRunEndReason
     findings: Sequence[Finding] = ()
     size: int = 0
     seconds: float = 0
@@ -58,40 +82,46 @@ class Attempt(NamedTuple):
     written: dict[str, bytes] = {}  # noqa: RUF012
     """The arm's report, standard output and standard error, by file name."""
     unread: Collection[str] = ()
-    paths: PathCheck | None = None
+    paths: ReportPathCheckStatus | None = None
     strays: Collection[str] = ()
-    evidence: Evidence | None = None
+    evidence: DetectorEvidenceForInput | None = None
     fault: str | None = None
     """The error in the arm's report. Only a run on public data may show this text."""
     is_plan_at_fault: bool = False
     """Whether the error would occur on any input, so that the plan or the tool must change."""
 
-    def to_input_result(
+    def to_sealable_input_result(
         self,
         arm: Arm,
         input_id: str,
         bases: tuple[str, ...],
         salt: str = "",
         path_key: bytes | None = None,
-    ) -> SealedRunResult:
+    ) -> SealedArmInputResult:
         """Convert the attempt to a result to seal. `bases` are the ids of the base inputs."""
         assert arm.command
-        timing = round(self.seconds * 1000), self._is_late(arm.command)
-        unread, strays = (normalize_paths(p, path_key) for p in (self.unread, self.strays))
-        ran = InputRun(salt, self.reason, *timing, unread, self.paths, strays)
-        findings = normalize_findings(self.findings, path_key)
-        evidence = self.evidence and prepare_for_sealing(
-            self.evidence, arm, input_id, path_key, lambda name: bases if name == BASE_SIDE else ()
+        timing = round(self.seconds * 1000), self._is_over_time_budget(arm.command)
+        unread, strays = (
+            sort_and_maybe_hash_paths(p, path_key) for p in (self.unread, self.strays)
         )
-        return SealedRunResult(input_id, ran, findings, self.memory, self.size, evidence)
+        ran = BlindRunInputOutcome(salt, self.reason, *timing, unread, self.paths, strays)
+        findings = sort_findings_and_hash_paths(self.findings, path_key)
+        evidence = self.evidence and redact_evidence_for_sealing(
+            self.evidence,
+            arm,
+            input_id,
+            path_key,
+            lambda name: bases if name == PROOF_BASE_COMMIT_KEYWORD else (),
+        )
+        return SealedArmInputResult(input_id, ran, findings, self.memory, self.size, evidence)
 
-    def read_log(self, name: str) -> str:
+    def get_arm_output_text(self, name: str) -> str:
         return self.written.get(name, b"").decode(errors="replace")
 
-    def _is_late(self, command: ArmCommand) -> bool:
+    def _is_over_time_budget(self, command: ArmLaunchSettings) -> bool:
         """Return whether the run exceeded the time budget for inputs of its size."""
         # A size class with no budget takes the nearest smaller one's, or else a larger one's.
-        classes, budgets = get_args(SizeClass), command.on_time or {}
+        classes, budgets = get_args(InputSizeCategory), command.on_time or {}
         index = classes.index(classify_input_size(self.size))
         nearest = (budgets[n] for n in (*classes[index::-1], *classes[index:]) if n in budgets)
         return self.seconds * 1000 > next(nearest, 2**53)
@@ -99,26 +129,26 @@ class Attempt(NamedTuple):
 
 def require_arm_can_start(setting: ArmRunConfig) -> None:
     """Refuse an arm whose sandbox cannot start on this machine, before anything is recorded."""
-    require_planned_files(setting.arm, setting.home)
+    require_arm_files_unchanged(setting.arm, setting.home)
     sandbox = _make_sandbox(setting)
-    scratch_folders.remove_abandoned_folders(scratch_folders.SCRATCH_PREFIX)
+    scratch_folders.remove_abandoned_scratch_folders(scratch_folders.SCRATCH_FOLDER_NAME_PREFIX)
     with (
         translate_os_errors(Path("the temporary folder")),
         scratch_folders.hold_scratch_folder() as folder,
     ):
         for side in ("input", "base"):
             (folder / side).mkdir()
-        if run_with_limits(
-            sandbox.build_command(folder, ["true"]), folder, 60, 1 << 30, Event()
+        if run_process_with_limits(
+            sandbox.build_sandbox_launch_spec(folder, ["true"]), folder, 60, 1 << 30, Event()
         ).code:
             stderr = (folder / "stderr").read_text(errors="replace").strip()[:300]
             advice = "It needs user namespaces, which a container or AppArmor may forbid."
             raise BadInput("no_sandbox", f"The sandbox does not start: {stderr}", advice)
 
 
-def require_planned_files(arm: Arm, home: Path) -> None:
+def require_arm_files_unchanged(arm: Arm, home: Path) -> None:
     for file in arm.files:
-        if not _has_planned_digest(file, home, read_change_stamp(home / file.path)):
+        if not _file_matches_planned_digest(file, home, read_file_change_stamp(home / file.path)):
             raise Refused(
                 "changed_files",
                 f"{home / file.path} does not have the digest that the plan gives it.",
@@ -126,18 +156,20 @@ def require_planned_files(arm: Arm, home: Path) -> None:
             )
 
 
-def make_input_writer(clones: Path, source: Input) -> InputWriter:
+def make_input_tree_writer(clones: Path, source: ArmInputDescriptor) -> InputTreeWriterFunction:
     def lay_out(folder: Path) -> dict[str, int]:
-        with open_clone(clones, source.repository or "") as clone:
-            trees = CommitFileWriter(clone)
-            sum(1 for _ in trees.write_files(source.base, folder / "base"))
-            written = trees.write_files(source.commit, folder / "input")
-            return {normalize_tree_path(path): len(data) for path, data in written}
+        with open_git_clone(clones, source.repository or "") as clone:
+            trees = GitCheckoutWriter(clone)
+            sum(1 for _ in trees.check_out_commit_files(source.base, folder / "base"))
+            written = trees.check_out_commit_files(source.commit, folder / "input")
+            return {normalize_git_tree_path(path): len(data) for path, data in written}
 
     return lay_out
 
 
-def run_arm_on_input(setting: ArmRunConfig, lay_out: InputWriter, stop: Event) -> Attempt:
+def run_arm_on_input(
+    setting: ArmRunConfig, lay_out: InputTreeWriterFunction, stop: Event
+) -> ArmAttemptResult:
     """Run an arm on one input. Return a failure without raising, as an error could leak data."""
     command = setting.arm.command
     assert command
@@ -145,79 +177,89 @@ def run_arm_on_input(setting: ArmRunConfig, lay_out: InputWriter, stop: Event) -
         try:
             sizes = lay_out(folder)
         except HeldoutError as error:
-            return Attempt(
+            return ArmAttemptResult(
                 "unusable_tree" if isinstance(error, Insufficient) else "unreadable_clone"
             )
         try:
-            require_planned_files(setting.arm, setting.home)
-            launch = _make_sandbox(setting).build_command(folder)
-            watched = run_with_limits(
+            require_arm_files_unchanged(setting.arm, setting.home)
+            launch = _make_sandbox(setting).build_sandbox_launch_spec(folder)
+            watched = run_process_with_limits(
                 launch, folder, command.seconds, command.memory_mb << 20, stop
             )
         except (HeldoutError, OSError) as error:
             is_changed = isinstance(error, Refused) and error.reason == "changed_files"
-            return Attempt("changed_files" if is_changed else "cannot_start")
+            return ArmAttemptResult("changed_files" if is_changed else "cannot_start")
         is_printed = not any("{output}" in argument for argument in command.arguments)
         report = _read_regular_file(
-            folder / ("stdout" if is_printed else f"output/{REPORT_FILE_NAME}"), MAX_DATA_BYTES + 1
+            folder / ("stdout" if is_printed else f"output/{ARM_SARIF_FILE_NAME}"),
+            MAX_DATA_FILE_BYTES + 1,
         )
         logs = {
-            name: _read_regular_file(folder / name, _MAX_LOG_BYTES) for name in ("stdout", "stderr")
+            name: _read_regular_file(folder / name, _MAX_ARM_LOG_BYTES)
+            for name in ("stdout", "stderr")
         }
     return _parse_arm_output(setting, watched, report, launch.input, sizes.keys())._replace(
         size=sum(sizes.values()),
         seconds=watched.seconds,
         memory=watched.memory,
         exit_code=watched.code,
-        written={REPORT_FILE_NAME: report, **logs},
+        written={ARM_SARIF_FILE_NAME: report, **logs},
     )
 
 
 def _parse_arm_output(
-    setting: ArmRunConfig, watched: ProcessResult, report: bytes, root: str, files: Set[str]
-) -> Attempt:
+    setting: ArmRunConfig, watched: SubprocessResult, report: bytes, root: str, files: Set[str]
+) -> ArmAttemptResult:
     arm, name = setting.arm, Path("its output")
     assert arm.command
-    if reason := _find_failure_reason(arm.command, watched, report):
-        return Attempt(reason)
+    if reason := _find_arm_failure_reason(arm.command, watched, report):
+        return ArmAttemptResult(reason)
     try:
-        text = decode_text(report, name)
+        text = decode_file_bytes_to_text(report, name)
         if not arm.contracts:
-            return _check_sarif_scan(arm, read_sarif(text, name, root, setting.conventions), files)
-        evidence = read_evidence(text, name, arm).get_valid_evidence()
-        require_rooted_paths(evidence, files, str(name))
-        findings = Declarations.from_arm(arm).list_findings(evidence)
-        return Attempt("reported", findings, paths="checked", evidence=evidence)
+            return _convert_sarif_scan_to_attempt(
+                arm, read_sarif(text, name, root, setting.conventions), files
+            )
+        evidence = parse_and_check_evidence_file(text, name, arm).get_evidence_or_raise_fault()
+        require_root_relative_paths(evidence, files, str(name))
+        findings = DeclaredContractsAndModels.from_arm_declarations(arm).list_findings_in_evidence(
+            evidence
+        )
+        return ArmAttemptResult("reported", findings, paths="checked", evidence=evidence)
     except HeldoutError as error:
         if error.reason == "wrong_paths":
-            return Attempt("path_outside_input", fault=error.message)
+            return ArmAttemptResult("path_outside_input", fault=error.message)
         if error.reason in ("several_locations", "no_line"):
-            return Attempt("bad_report", fault=str(error), is_plan_at_fault=True)
+            return ArmAttemptResult("bad_report", fault=str(error), is_plan_at_fault=True)
         if arm.contracts:
-            return Attempt("bad_evidence", fault=error.message, is_plan_at_fault=True)
-        return Attempt("bad_report", fault=error.message)
+            return ArmAttemptResult("bad_evidence", fault=error.message, is_plan_at_fault=True)
+        return ArmAttemptResult("bad_report", fault=error.message)
 
 
-def _check_sarif_scan(arm: Arm, scan: SarifScan, files: Set[str]) -> Attempt:
-    if renamed := scan.describe_prefixed_rules(arm.engine):
-        return Attempt("bad_report", fault=renamed, is_plan_at_fault=True)
-    if stated := scan.find_unplanned_version(planned := arm.get_reported_version()):
+def _convert_sarif_scan_to_attempt(
+    arm: Arm, scan: ParsedSarifReport, files: Set[str]
+) -> ArmAttemptResult:
+    if renamed := scan.describe_tool_prefixed_rule_ids(arm.engine):
+        return ArmAttemptResult("bad_report", fault=renamed, is_plan_at_fault=True)
+    if stated := scan.find_unplanned_tool_version(planned := arm.get_reported_tool_version()):
         fault = (
             f"Its report states the version {quote_value(stated)}, "
             f"and the plan {quote_value(planned)}."
         )
-        return Attempt("wrong_version", fault=fault, is_plan_at_fault=True)
+        return ArmAttemptResult("wrong_version", fault=fault, is_plan_at_fault=True)
     if scan.failure:
-        return Attempt("execution_failed", fault=f"In its report, {scan.failure.cause}.")
+        return ArmAttemptResult("execution_failed", fault=f"In its report, {scan.failure.cause}.")
     if scan.outside:
-        return Attempt("path_outside_input", fault=f"The path of {scan.outside} is outside it.")
+        return ArmAttemptResult(
+            "path_outside_input", fault=f"The path of {scan.outside} is outside it."
+        )
     findings, unread, paths, strays = correct_scan_paths(scan, files)
-    return Attempt("reported", findings, unread=unread, paths=paths, strays=strays)
+    return ArmAttemptResult("reported", findings, unread=unread, paths=paths, strays=strays)
 
 
-def _find_failure_reason(
-    command: ArmCommand, watched: ProcessResult, report: bytes
-) -> RunReason | None:
+def _find_arm_failure_reason(
+    command: ArmLaunchSettings, watched: SubprocessResult, report: bytes
+) -> ArmRunEndReason | None:
     """Return the reason why a finished process left no usable report, or None if it left one."""
     if watched.overrun:
         return watched.overrun
@@ -230,7 +272,7 @@ def _find_failure_reason(
         return "exit_code" if 0 <= watched.code <= 128 else "signal"
     if not report.strip():
         return "no_report"
-    return "disk_limit" if len(report) > MAX_DATA_BYTES else None
+    return "disk_limit" if len(report) > MAX_DATA_FILE_BYTES else None
 
 
 def _read_regular_file(file: Path, limit: int) -> bytes:
@@ -244,15 +286,15 @@ def _read_regular_file(file: Path, limit: int) -> bytes:
     return b""
 
 
-def _make_sandbox(setting: ArmRunConfig) -> Sandbox:
+def _make_sandbox(setting: ArmRunConfig) -> ArmSandbox:
     private = [
         *setting.private,
         scratch_folders.ensure_scratch_root(),
         *filter(None, [setting.clones]),
     ]
-    return Sandbox(setting.arm, setting.home, private)
+    return ArmSandbox(setting.arm, setting.home, private)
 
 
 @lru_cache(maxsize=1024)
-def _has_planned_digest(file: ArmFile, home: Path, stamp: object) -> bool:
-    return digest_path(home / file.path) == file.digest
+def _file_matches_planned_digest(file: ArmFileWithDigest, home: Path, stamp: object) -> bool:
+    return digest_file_or_folder(home / file.path) == file.digest

@@ -5,48 +5,62 @@ import msgspec
 from heldout import progress
 from heldout.client.transaction import Transaction
 from heldout.custody.authority.part_readers import SealedPart
-from heldout.custody.model import POPULATIONS, find_observation, require_unadmitted_plan
+from heldout.custody.model import POPULATIONS, find_arm_observation, require_unadmitted_plan
 from heldout.custody.plans.terms import Terms
-from heldout.custody.runs.leases import RUNS, InputResult, list_run_results, require_completed_run
+from heldout.custody.runs.leases import (
+    BLIND_RUNS_TABLE,
+    SealedArmResultForInput,
+    list_blind_run_results,
+    require_completed_run,
+)
 from heldout.custody.runs.observations import ObservationSealed
-from heldout.kinds.detection.findings import SealedRunResult, merge_input_results
+from heldout.kinds.detection.findings import SealedArmInputResult, merge_input_results_into_findings
 from heldout.ledger.encoding import encode
 from heldout.ledger.events import Event
-from heldout.scoring.kind_scoring import load_scoring
-from heldout.scoring.openings import decode_opening
+from heldout.scoring.kind_scoring import load_population_kind_scorer
+from heldout.scoring.openings import decode_decrypted_json
 
 
-def seal_completed_runs(transaction: Transaction, plan: str) -> list[Event]:
+def seal_completed_arm_runs(transaction: Transaction, plan: str) -> list[Event]:
     terms = require_unadmitted_plan(transaction.state, plan).terms
-    arms = [arm for arm in terms.arms if transaction.state.get(RUNS, f"{plan}/{arm}")]
+    arms = [arm for arm in terms.arms if transaction.state.get(BLIND_RUNS_TABLE, f"{plan}/{arm}")]
     for arm in arms:
         require_completed_run(transaction.state, terms, arm)
     return [
-        _seal_run_observation(transaction, terms, arm)
+        _seal_arm_run_as_observation(transaction, terms, arm)
         for arm in arms
-        if not find_observation(transaction.state, f"{plan}/{arm}")
+        if not find_arm_observation(transaction.state, f"{plan}/{arm}")
     ]
 
 
-def unseal_run_result(
-    transaction: Transaction, result: InputResult, part: SealedPart
-) -> tuple[SealedRunResult, bytes]:
+def unseal_arm_result_for_input(
+    transaction: Transaction, result: SealedArmResultForInput, part: SealedPart
+) -> tuple[SealedArmInputResult, bytes]:
     """Decrypt one input's result, and return it with a zip of the arm's report and logs."""
-    header, line, written = transaction.unseal(result.sealed, part).split(b"\n", 2)
-    return decode_opening(
-        header + b"\n" + line, msgspec.json.Decoder(SealedRunResult), part.subject
+    header, line, written = transaction.decrypt_sealed_data(result.sealed, part).split(b"\n", 2)
+    return decode_decrypted_json(
+        header + b"\n" + line, msgspec.json.Decoder(SealedArmInputResult), part.sealed_part_id
     ), written
 
 
-def _seal_run_observation(transaction: Transaction, terms: Terms, arm: str) -> ObservationSealed:
+def _seal_arm_run_as_observation(
+    transaction: Transaction, terms: Terms, arm: str
+) -> ObservationSealed:
     run_id = f"{terms.name}/{arm}"
-    results, outputs = list_run_results(transaction.state, run_id), list[SealedRunResult]()
+    results, outputs = (
+        list_blind_run_results(transaction.state, run_id),
+        list[SealedArmInputResult](),
+    )
     part = SealedPart("result", run_id, terms.population)
     for result in results:
         progress.report(f"Reading the results of {arm}", len(outputs), len(results))
-        outputs.append(unseal_run_result(transaction, result, part)[0])
-    observed = merge_input_results(outputs)
+        outputs.append(unseal_arm_result_for_input(transaction, result, part)[0])
+    observed = merge_input_results_into_findings(outputs)
     kind = transaction.state.get_existing(POPULATIONS, terms.population).kind
-    totals = load_scoring(kind).count_totals(observed, len(observed.inputs), terms, arm)
-    sealed = transaction.seal(encode(observed), SealedPart("observation", run_id, terms.population))
-    return ObservationSealed(terms.name, terms.digest(), arm, sealed, totals)
+    totals = load_population_kind_scorer(kind).count_observation_totals(
+        observed, len(observed.inputs), terms, arm
+    )
+    sealed = transaction.encrypt_and_stage_content(
+        encode(observed), SealedPart("observation", run_id, terms.population)
+    )
+    return ObservationSealed(terms.name, terms.compute_plan_terms_digest(), arm, sealed, totals)

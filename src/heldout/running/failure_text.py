@@ -8,36 +8,36 @@ from heldout.errors import format_count, format_list
 from heldout.terminal import text
 
 if TYPE_CHECKING:
-    from heldout.running.failures import FailedInput, Failures
+    from heldout.running.failures import ArmInputFailureDetails, Failures
 
-_MAX_STDERR_LINES = 10
+_MAX_STDERR_LINES_SHOWN = 10
 
 
-def format_run_failures(found: "Failures", folder: str | None) -> Iterator[str]:
+def format_arm_run_failures(found: "Failures", folder: str | None) -> Iterator[str]:
     failed = [row for row in found.failures if row.reason != "reported"]
     partly_read = [row for row in found.failures if row.reason == "reported"]
-    yield text.Heading(
+    yield text.BoldHeadingLine(
         f"{found.arm} failed on {format_count(len(failed), 'input')}, "
         f"and could not read some file in {format_count(len(partly_read), 'input')}."
     )
     for row in failed:
-        yield from ("", text.Heading(f"{row.input}: {row.outcome} [{row.reason}]"))
+        yield from ("", text.BoldHeadingLine(f"{row.input}: {row.outcome} [{row.reason}]"))
         if row.fault:
             yield f"  {row.fault}"
         yield from (
-            text.UnwrappedLine(f"  stderr | {ln}")
-            for ln in row.stderr.splitlines()[-_MAX_STDERR_LINES:]
+            text.NoWrapLine(f"  stderr | {ln}")
+            for ln in row.stderr.splitlines()[-_MAX_STDERR_LINES_SHOWN:]
         )
-    yield from _format_unread_files(partly_read)
+    yield from _format_files_arm_could_not_read(partly_read)
     if folder:
         yield from ("", f"The reports and logs are in {folder}.")
     elif found.failures:
-        yield from text.format_next_step(
+        yield from text.format_next_command_hint(
             "the same command, with --output DIR", "for each whole report and log"
         )
 
 
-def _format_unread_files(rows: "list[FailedInput]") -> Iterator[str]:
+def _format_files_arm_could_not_read(rows: "list[ArmInputFailureDetails]") -> Iterator[str]:
     # One old file may be unread in every input of its repository, and matter in none.
     if harmful := [row for row in rows if row.cases]:
         yield ""

@@ -7,35 +7,39 @@ from contextlib import suppress
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.manifest import Manifest, derive_path_key, make_opaque_path
+from heldout.client.manifest import Manifest, derive_path_hiding_hmac_key, make_opaque_path
 from heldout.client.transaction import Transaction
-from heldout.client.unsealing import unseal_labels, unseal_manifest
-from heldout.curation.open_curation import map_opaque_paths
+from heldout.client.unsealing import unseal_labels, unseal_population_manifest
+from heldout.curation.open_curation import map_opaque_to_real_paths
 from heldout.custody.authority.part_readers import SealedPart
-from heldout.custody.model import require_arm
-from heldout.custody.runs.leases import RUNS, list_run_results
-from heldout.custody.runs.outcomes import RunOutcome, RunReason, classify_reason
-from heldout.custody.storage.resealing import find_keys_with_copy
+from heldout.custody.model import require_arm_in_plan
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE, list_blind_run_results
+from heldout.custody.runs.outcomes import (
+    ArmRunEndReason,
+    ArmRunOutcomeCategory,
+    classify_run_end_reason,
+)
+from heldout.custody.storage.resealing import find_key_ids_able_to_unseal
 from heldout.errors import BadInput, HeldoutError, Refused
 from heldout.files.file_io import create_output_folder
 from heldout.kinds.detection.case_labels import Labels
-from heldout.kinds.detection.findings import SealedRunResult, merge_input_results
-from heldout.kinds.detection.matching.failed_answers import find_failed_cases
-from heldout.kinds.detection.output.evidence_intake import read_evidence
+from heldout.kinds.detection.findings import SealedArmInputResult, merge_input_results_into_findings
+from heldout.kinds.detection.matching.failed_answers import find_cases_arm_left_unread
+from heldout.kinds.detection.output.evidence_intake import parse_and_check_evidence_file
 from heldout.kinds.detection.output.input_reports import get_sarif_settings
 from heldout.kinds.detection.sarif.sarif_reader import read_sarif
 from heldout.paths import PathName
-from heldout.projections.releases import PlanParts, get_plan_parts
+from heldout.projections.releases import PlanWithObservations, get_plan_with_observations
 from heldout.projections.results import Result
-from heldout.running.collect import unseal_run_result
-from heldout.running.jobs import FAULT_FILE_NAME
-from heldout.running.sandbox import REPORT_FILE_NAME
+from heldout.running.collect import unseal_arm_result_for_input
+from heldout.running.jobs import ARM_REPORT_ERROR_FILE_NAME
+from heldout.running.sandbox import ARM_SARIF_FILE_NAME
 
 
-class FailedInput(Result, frozen=True):
+class ArmInputFailureDetails(Result, frozen=True):
     input: str
-    outcome: RunOutcome
-    reason: RunReason
+    outcome: ArmRunOutcomeCategory
+    reason: ArmRunEndReason
     """The reason code of the failure, or `reported` if only some files went unread."""
     unread: list[str]
     """The files that the arm said it could not read."""
@@ -52,7 +56,7 @@ class Failures(Result, frozen=True):
     population: str
     plan: str
     arm: str
-    failures: list[FailedInput]
+    failures: list[ArmInputFailureDetails]
 
 
 def failures(
@@ -62,8 +66,8 @@ def failures(
 
     The population must be opened or spent. Give `folder` to save the reports and logs there.
     """
-    reader = ledger.begin_transaction(ledger.replay_from_start())
-    parts = require_blind_run(reader, plan, arm)
+    reader = ledger.begin_ledger_transaction(ledger.replay_ledger_from_start())
+    parts = require_arm_was_run_blind(reader, plan, arm)
     population = parts.population
     if not (population.opened or population.spent_at):
         raise Refused(
@@ -71,64 +75,73 @@ def failures(
             f"{population.name} is {population.state}, and what an arm wrote would tell of it.",
             f"`heldout population open {population.name}` opens it, for good.",
         )
-    found = sorted(_list_failed_inputs(reader, parts, arm), key=lambda row: row.input)
+    found = sorted(_list_inputs_arm_failed_on(reader, parts, arm), key=lambda row: row.input)
     if folder is not None:
-        _write_failure_logs(found, Path(folder))
+        _write_arm_failure_logs(found, Path(folder))
     return Failures(population.name, plan, arm, found)
 
 
-def require_blind_run(reader: Transaction, plan: str, arm: str) -> PlanParts:
-    parts = get_plan_parts(reader.state, plan)
-    require_arm(parts.plan.terms, arm)
-    reader.require_role(("custodian",), parts.population.name, "read what an arm wrote")
-    if not reader.state.get(RUNS, f"{plan}/{arm}"):
+def require_arm_was_run_blind(reader: Transaction, plan: str, arm: str) -> PlanWithObservations:
+    parts = get_plan_with_observations(reader.state, plan)
+    require_arm_in_plan(parts.plan.terms, arm)
+    reader.require_actor_role(("custodian",), parts.population.name, "read what an arm wrote")
+    if not reader.state.get(BLIND_RUNS_TABLE, f"{plan}/{arm}"):
         message = f"{arm} was not run blind for {plan}, so nothing was opened."
         raise BadInput("not_run", message, "`heldout findings` reads a report that you have.")
     return parts
 
 
-def _list_failed_inputs(reader: Transaction, parts: PlanParts, arm: str) -> Iterator[FailedInput]:
-    run_id, manifest = f"{parts.plan.terms.name}/{arm}", unseal_manifest(reader, parts.population)
+def _list_inputs_arm_failed_on(
+    reader: Transaction, parts: PlanWithObservations, arm: str
+) -> Iterator[ArmInputFailureDetails]:
+    run_id, manifest = (
+        f"{parts.plan.terms.name}/{arm}",
+        unseal_population_manifest(reader, parts.population),
+    )
     names, paths = (
         manifest.make_input_display_names(),
-        map_opaque_paths(reader, parts.population, manifest),
+        map_opaque_to_real_paths(reader, parts.population, manifest),
     )
     labels = unseal_labels(reader, parts.population)
     assert isinstance(labels, Labels)
     user_ids = {case.id: case.names[0] for case in manifest.cases}
     opaque = {row.id for row in manifest.inputs if row.opaque}
     part = SealedPart("result", run_id, parts.population.name)
-    for result in list_run_results(reader.state, run_id):
+    for result in list_blind_run_results(reader.state, run_id):
         # A key that came after the run was collected gets only the results that failed.
-        if result.reason == "reported" and reader.key_id not in find_keys_with_copy(
+        if result.reason == "reported" and reader.key_id not in find_key_ids_able_to_unseal(
             reader.state, result.sealed
         ):
             continue
-        output, written = unseal_run_result(reader, result, part)
-        if output.ran.reason == "reported" and not output.unread_files:
+        output, written = unseal_arm_result_for_input(reader, result, part)
+        if output.ran.reason == "reported" and not output.files_arm_could_not_read:
             continue
         with zipfile.ZipFile(io.BytesIO(written)) as archive:
             texts = {name: archive.read(name).decode() for name in archive.namelist()}
-        if output.input in opaque and not paths.keys() >= set(output.unread_files):
-            paths |= _recover_unread_paths(texts.get(REPORT_FILE_NAME, ""), parts, arm, manifest)
-        yield FailedInput(
+        if output.input in opaque and not paths.keys() >= set(output.files_arm_could_not_read):
+            paths |= _map_digests_to_unread_paths(
+                texts.get(ARM_SARIF_FILE_NAME, ""), parts, arm, manifest
+            )
+        yield ArmInputFailureDetails(
             names.get(output.input, output.input),
-            classify_reason(output.ran.reason),
+            classify_run_end_reason(output.ran.reason),
             output.ran.reason,
-            sorted(paths.get(path, path) for path in output.unread_files),
-            sorted(user_ids[case] for case in _find_affected_cases(output, labels)),
-            texts.get(FAULT_FILE_NAME),
-            *(texts.get(name, "") for name in (REPORT_FILE_NAME, "stdout", "stderr")),
+            sorted(paths.get(path, path) for path in output.files_arm_could_not_read),
+            sorted(user_ids[case] for case in _find_cases_hit_by_arm_failure(output, labels)),
+            texts.get(ARM_REPORT_ERROR_FILE_NAME),
+            *(texts.get(name, "") for name in (ARM_SARIF_FILE_NAME, "stdout", "stderr")),
         )
 
 
-def _find_affected_cases(output: SealedRunResult, labels: Labels) -> set[str]:
+def _find_cases_hit_by_arm_failure(output: SealedArmInputResult, labels: Labels) -> set[str]:
     cases = tuple(case for case in labels.cases if case.input == output.input)
-    return find_failed_cases(Labels(cases, ()), merge_input_results([output]), flagged=set())
+    return find_cases_arm_left_unread(
+        Labels(cases, ()), merge_input_results_into_findings([output]), flagged=set()
+    )
 
 
-def _recover_unread_paths(
-    report: str, parts: PlanParts, arm: str, manifest: Manifest
+def _map_digests_to_unread_paths(
+    report: str, parts: PlanWithObservations, arm: str, manifest: Manifest
 ) -> dict[str, str]:
     """Map the digest of each path that the report lists as unread back to the real path."""
     # The curation knows only the paths of its cases.
@@ -136,17 +149,21 @@ def _recover_unread_paths(
     written: Sequence[str] = ()
     with suppress(HeldoutError):
         if terms.arms[arm].contracts:
-            written = read_evidence(report, name, terms.arms[arm]).get_valid_evidence().end.unread
+            written = (
+                parse_and_check_evidence_file(report, name, terms.arms[arm])
+                .get_evidence_or_raise_fault()
+                .end.unread
+            )
         else:
             conventions = get_sarif_settings(terms, arm, parts.population.kind)
             written = sorted(read_sarif(report, name, None, conventions).unread)
     # Each path still starts with the folder that held the input.
     endings = (path.split("/", n)[-1] for path in written for n in range(path.count("/") + 1))
-    key = derive_path_key(bytes.fromhex(manifest.id_key))
+    key = derive_path_hiding_hmac_key(bytes.fromhex(manifest.id_key))
     return {make_opaque_path(key, path): path for path in endings}
 
 
-def _write_failure_logs(found: list[FailedInput], folder: Path) -> None:
+def _write_arm_failure_logs(found: list[ArmInputFailureDetails], folder: Path) -> None:
     with create_output_folder(folder, 0o700):
         for number, row in enumerate(found, 1):
             # An input's name is the user's text, so only plain characters of it name a file.

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from heldout import progress
-from heldout.client.manifest import Input
-from heldout.clones.clone_folder import open_clone
-from heldout.clones.commit_files import FIXED_FILE_TIME, CommitFileWriter
+from heldout.client.manifest import ArmInputDescriptor
+from heldout.clones.clone_folder import open_git_clone
+from heldout.clones.commit_files import FIXED_FILE_MTIME, GitCheckoutWriter
 from heldout.errors import BadInput
 from heldout.files.file_io import translate_os_errors
 from heldout.ledger.encoding import digest
 
 
-def require_new_folder(folder: Path) -> None:
+def require_absent_or_empty_folder(folder: Path) -> None:
     with translate_os_errors(folder):
         if os.path.lexists(folder) and (folder.is_symlink() or any(folder.iterdir())):
             raise BadInput("file_exists", f"{folder} is there already.", "Give a new folder.")
@@ -24,26 +24,28 @@ def require_new_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder.parent).close()
 
 
-def write_input_trees(inputs: Sequence[Input], clones: Path, folder: Path) -> int:
+def check_out_inputs_to_folder(
+    inputs: Sequence[ArmInputDescriptor], clones: Path, folder: Path
+) -> int:
     """Write each input's base and head trees, all or nothing, and return the number of files."""
     with _write_folder_atomically(folder) as (partial, lines):
         # In keyed order, or the times at which they were made would show which belong together.
         for done, source in enumerate(sorted(inputs, key=lambda source: source.id)):
             progress.report("Writing inputs", done, len(inputs))
             (partial / source.id).mkdir()
-            with open_clone(clones, source.repository or "") as clone:
-                trees = CommitFileWriter(clone)
+            with open_git_clone(clones, source.repository or "") as clone:
+                trees = GitCheckoutWriter(clone)
                 for side, commit in (("base", source.base), ("head", source.commit)):
-                    files = trees.write_files(commit, partial / source.id / side)
+                    files = trees.check_out_commit_files(commit, partial / source.id / side)
                     lines += (
                         _format_checksum_line(f"{source.id}/{side}/{name}", data)
                         for name, data in files
                     )
-            os.utime(partial / source.id, (FIXED_FILE_TIME, FIXED_FILE_TIME))
+            os.utime(partial / source.id, (FIXED_FILE_MTIME, FIXED_FILE_MTIME))
     return len(lines)
 
 
-def write_input_files(files: dict[str, bytes], folder: Path) -> int:
+def write_input_files_with_checksums(files: dict[str, bytes], folder: Path) -> int:
     with _write_folder_atomically(folder) as (partial, lines):
         for name, data in files.items():
             (partial / name).write_bytes(data)

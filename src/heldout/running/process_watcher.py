@@ -13,23 +13,23 @@ from typing import NamedTuple
 
 import psutil
 
-from heldout.custody.runs.outcomes import RunReason
-from heldout.running.sandbox import WRITABLE_DIRS, LaunchCommand
+from heldout.custody.runs.outcomes import ArmRunEndReason
+from heldout.running.sandbox import SANDBOX_WRITABLE_DIR_NAMES, SubprocessLaunchSpec
 
 MAX_PROCESSES, MAX_DISK_BYTES = 512, 4 << 30
 _POLL_SECONDS, _POLLS_PER_DISK_CHECK = 0.05, 10
 _MAX_SUSPEND_SECONDS, _MAX_FOLDER_DEPTH = 2.5, 200
 
 
-class ProcessResult(NamedTuple):
+class SubprocessResult(NamedTuple):
     code: int
-    overrun: RunReason | None
+    overrun: ArmRunEndReason | None
     seconds: float
     memory: int
     """The peak memory use, in bytes."""
 
 
-class _ProcessTree:
+class _ProcessTreeCache:
     """A cache of each process's children, shared by all the running arms."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _ProcessTree:
         self._children: dict[int, list[psutil.Process]] = {}
         self._good_until = 0.0
 
-    def find_descendants(self, pids: list[int]) -> set[psutil.Process]:
+    def find_descendant_processes(self, pids: list[int]) -> set[psutil.Process]:
         with self._lock:
             if (now := time.monotonic()) > self._good_until:
                 self._children = defaultdict(list)
@@ -53,12 +53,12 @@ class _ProcessTree:
             return found
 
 
-_PROCESS_TREE = _ProcessTree()
+_SHARED_PROCESS_TREE_CACHE = _ProcessTreeCache()
 
 
-def run_with_limits(
-    launch: LaunchCommand, scratch: Path, seconds: int, memory: int, stop: Event
-) -> ProcessResult:
+def run_process_with_limits(
+    launch: SubprocessLaunchSpec, scratch: Path, seconds: int, memory: int, stop: Event
+) -> SubprocessResult:
     """Run a command under limits, with files in `scratch` as its stdin, stdout and stderr."""
     given = scratch / "stdin" if (scratch / "stdin").exists() else Path(os.devnull)
     with (
@@ -79,17 +79,17 @@ def run_with_limits(
     guard = _ResourceWatchdog(process.pid, scratch, began + seconds, memory, stop)
     guard.start()
     try:
-        _wait_for_exit(process.pid)
+        _wait_for_process_exit(process.pid)
     finally:
         elapsed = time.monotonic() - began
         guard.over.set()
         guard.join()
-        guard.kill_processes()
+        guard.kill_watched_process_tree()
         process.wait()
-    return ProcessResult(process.returncode, guard.overrun, elapsed, guard.peak)
+    return SubprocessResult(process.returncode, guard.overrun, elapsed, guard.peak)
 
 
-def _wait_for_exit(pid: int) -> None:
+def _wait_for_process_exit(pid: int) -> None:
     """Wait for a process to exit without reaping it, so that its id cannot be reused yet."""
     if hasattr(os, "waitid"):
         os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
@@ -107,24 +107,24 @@ class _ResourceWatchdog(Thread):
         self._stopping, self.over = stop, Event()
         self._family: set[psutil.Process] = set()
         self._polls = self.peak = 0
-        self.overrun: RunReason | None = None
+        self.overrun: ArmRunEndReason | None = None
 
     def run(self) -> None:
-        clock = _read_idle_clock()
+        clock = _read_clock_minus_thread_cpu()
         while not self.overrun:
             is_over = self.over.wait(_POLL_SECONDS)
             try:
-                overrun = None if is_over else self._check_limits()
+                overrun = None if is_over else self._find_exceeded_resource_limit()
             except Exception:
                 overrun = "runner_fault"
-            before, clock = clock, _read_idle_clock()
+            before, clock = clock, _read_clock_minus_thread_cpu()
             # While this process was suspended, the arm was neither timed nor watched.
             self.overrun = "inputs_left" if clock - before > _MAX_SUSPEND_SECONDS else overrun
             if is_over and not self.overrun:
                 return
-        self.kill_processes()
+        self.kill_watched_process_tree()
 
-    def kill_processes(self) -> None:
+    def kill_watched_process_tree(self) -> None:
         # In the sandbox, killing the first process kills all. Outside it, some may escape.
         with suppress(OSError):
             os.killpg(self._pid, signal.SIGKILL)
@@ -132,32 +132,34 @@ class _ResourceWatchdog(Thread):
             with suppress(psutil.Error):
                 process.kill()
 
-    def _check_limits(self) -> RunReason | None:
+    def _find_exceeded_resource_limit(self) -> ArmRunEndReason | None:
         self._polls += 1
         # Those seen before are kept, since one whose parent has gone is nobody's child.
         known = {process for process in self._family if process.is_running()}
         with suppress(psutil.Error):
             known.add(psutil.Process(self._pid))
-        self._family = known | _PROCESS_TREE.find_descendants([process.pid for process in known])
+        self._family = known | _SHARED_PROCESS_TREE_CACHE.find_descendant_processes(
+            [process.pid for process in known]
+        )
         if self._stopping.is_set():
             return "inputs_left"
         if time.monotonic() > self._deadline:
             return "time_limit"
         if len(self._family) > MAX_PROCESSES:
             return "process_limit"
-        used = self._measure_memory(exactly=False)
+        used = self._measure_process_tree_memory(exactly=False)
         # The quick sum counts shared pages once for each process.
-        used = self._measure_memory(exactly=True) if used > self._memory else used
+        used = self._measure_process_tree_memory(exactly=True) if used > self._memory else used
         self.peak = max(self.peak, used)
         if used > self._memory:
             return "memory_limit"
         is_full = (
             not self._polls % _POLLS_PER_DISK_CHECK
-            and _measure_disk_use(self._scratch) > MAX_DISK_BYTES
+            and _measure_scratch_disk_bytes(self._scratch) > MAX_DISK_BYTES
         )
         return "disk_limit" if is_full else None
 
-    def _measure_memory(self, *, exactly: bool) -> int:
+    def _measure_process_tree_memory(self, *, exactly: bool) -> int:
         total = 0
         for process in self._family:
             with suppress(psutil.Error):
@@ -166,14 +168,14 @@ class _ResourceWatchdog(Thread):
         return total
 
 
-def _read_idle_clock() -> float:
+def _read_clock_minus_thread_cpu() -> float:
     """Read a clock that excludes this thread's CPU time, so slow work is not taken for a pause."""
     return time.monotonic() - time.thread_time()
 
 
-def _measure_disk_use(scratch: Path) -> float:
+def _measure_scratch_disk_bytes(scratch: Path) -> float:
     """Return the bytes that the arm has written to disk, or infinity if folders nest too deep."""
-    total, queue = 0, [(os.fspath(scratch / name), 0) for name in WRITABLE_DIRS]
+    total, queue = 0, [(os.fspath(scratch / name), 0) for name in SANDBOX_WRITABLE_DIR_NAMES]
     for folder, depth in queue:
         if depth > _MAX_FOLDER_DEPTH or len(folder) > 3500:
             return math.inf

@@ -12,21 +12,21 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, HeldoutError, format_count
 from heldout.terminal import source_options, text
-from heldout.terminal.command import CommandOutput, YesOption, ask_to_confirm
-from heldout.terminal.progress_meter import log_progress
+from heldout.terminal.command import CommandOutput, SkipConfirmationOption, ask_to_confirm
+from heldout.terminal.progress_meter import print_periodic_progress_lines
 
 if TYPE_CHECKING:
     from heldout.running.open_runs import Trial
 
-ArmsOption = Annotated[
+ArmNamesOption = Annotated[
     list[str] | None, typer.Option("--arm", metavar="NAME", help="Only this arm. Repeatable.")
 ]
-RequiredClonesOption = Annotated[
+RequiredClonesDirOption = Annotated[
     str, typer.Option(metavar="DIR", help="The clones, each at DIR/owner/name.")
 ]
 
 
-class _RunInterrupted(HeldoutError):
+class _ArmRunInterruptedError(HeldoutError):
     exit_code = 130
 
 
@@ -35,34 +35,36 @@ def run_arms_command(
     plan: Annotated[
         str, typer.Argument(metavar="PLAN", help="The plan's name, or with --check, its file.")
     ],
-    clones: source_options.ClonesOption = None,
+    clones: source_options.GitClonesFolderOption = None,
     check: Annotated[
         bool, typer.Option("--check", help="Try each arm on made-up samples. Records nothing.")
     ] = False,
-    arms: ArmsOption = None,
+    arms: ArmNamesOption = None,
     files: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="What the plan's paths are relative to. Default: here."),
     ] = None,
-    jobs: source_options.JobsOption = None,
+    jobs: source_options.ParallelJobCountOption = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
     take_over: Annotated[
         bool, typer.Option("--take-over", help="Take the lease of a runner that died elsewhere.")
     ] = False,
-    despite_samples: source_options.DespiteSamplesOption = False,
+    despite_samples: source_options.IgnoreSampleFailuresOption = False,
 ) -> CommandOutput:
     """Run a plan's arms and seal their output unseen. Run it again to resume."""
     from heldout.running import blind_runs, open_runs
 
     if check:
         trial = open_runs.check_run(ledger, plan, arms=arms or (), files=files)
-        return CommandOutput(trial, _format_sample_trial(trial, plan), 0 if trial.passed else 1)
+        return CommandOutput(
+            trial, _format_arm_sample_trials(trial, plan), 0 if trial.passed else 1
+        )
     if not clones:
         raise BadInput("usage", "This needs --clones DIR.", "Have each at DIR/owner/name.")
     gc.enable()
-    with _treat_signals_as_ctrl_c(), log_progress():
+    with _treat_signals_as_ctrl_c(), print_periodic_progress_lines():
         done = blind_runs.run(
             ledger,
             plan,
@@ -76,33 +78,34 @@ def run_arms_command(
         )
 
     def lines() -> Iterator[str]:
-        from heldout.custody.runs.outcomes import classify_reason
+        from heldout.custody.runs.outcomes import classify_run_end_reason
 
         for name, arm in done.arms.items():
-            style = text.Heading if arm.outcome == "completed" else text.ErrorLine
+            style = text.BoldHeadingLine if arm.outcome == "completed" else text.RedErrorLine
             now = f"ran {arm.ran} of {format_count(arm.inputs, 'input')}"
             yield style(f"{name}: {arm.outcome} [{arm.reason}]. Attempt {arm.attempts}, {now}.")
             rows = (
-                (classify_reason(reason), reason, n) for reason, n in sorted(arm.reasons.items())
+                (classify_run_end_reason(reason), reason, n)
+                for reason, n in sorted(arm.reasons.items())
             )
             yield from text.format_table(("outcome", "reason", "inputs>"), rows)
             if arm.unread_inputs:
-                yield text.Caution(
+                yield text.YellowWarningLine(
                     f"! It could not read a file in {arm.unread_inputs:,} of the "
                     f"{format_count(arm.ran, 'input')} that it ran now. "
                     "Each case in such a file counts against it."
                 )
-        yield from text.format_next_steps(done.next)
+        yield from text.format_next_command_hints(done.next)
 
     return CommandOutput(done, lines(), 0 if done.completed else 1)
 
 
-def write_inputs_command(
+def hand_out_inputs_command(
     ledger: Connection,
     population: Annotated[str, typer.Argument(metavar="POPULATION", help="The population's name.")],
     folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder to write to.")],
-    clones: source_options.ClonesOption = None,
-    yes: YesOption = False,
+    clones: source_options.GitClonesFolderOption = None,
+    yes: SkipConfirmationOption = False,
 ) -> CommandOutput:
     """Write the inputs under opaque names, for detectors that run elsewhere. Locks the plan."""
     from heldout.running import blind_runs
@@ -115,7 +118,7 @@ def write_inputs_command(
         "Answer with a table of `case, prediction`, and if you like, `probability`."
         if done.records
         else "Scan each NAME/head, beside its NAME/base, and save the report as NAME.sarif.",
-        *text.format_next_steps(done.next),
+        *text.format_next_command_hints(done.next),
     ]
     return CommandOutput(done, lines)
 
@@ -133,18 +136,20 @@ def _treat_signals_as_ctrl_c() -> Iterator[None]:
             yield
         except KeyboardInterrupt:
             message = "The run was interrupted. Every input that it finished is kept."
-            raise _RunInterrupted("interrupted", message, "Run it again to go on.") from None
+            raise _ArmRunInterruptedError(
+                "interrupted", message, "Run it again to go on."
+            ) from None
 
 
-def _format_sample_trial(trial: "Trial", plan: str) -> Iterator[str]:
+def _format_arm_sample_trials(trial: "Trial", plan: str) -> Iterator[str]:
     for name, arm in trial.arms.items():
-        style = text.Heading if arm.outcome == "completed" else text.ErrorLine
+        style = text.BoldHeadingLine if arm.outcome == "completed" else text.RedErrorLine
         ending = f"Exit code {arm.exit_code} after {arm.seconds} s"
         yield style(f"{name}: {arm.outcome} [{arm.reason}]. {ending}.")
         if arm.outcome == "completed":
             for row in arm.findings:
                 place = f"{row.path}:{row.line}"
-                yield text.UnwrappedLine(f"  {place}  {row.rule}  CWE {list(row.cwes)}  {row.rung}")
+                yield text.NoWrapLine(f"  {place}  {row.rule}  CWE {list(row.cwes)}  {row.rung}")
             if not arm.findings:
                 yield "  It finds nothing in the samples of the claimed families."
         else:
@@ -152,10 +157,10 @@ def _format_sample_trial(trial: "Trial", plan: str) -> Iterator[str]:
                 yield f"  {arm.fault}"
             for stream, printed in (("stdout", arm.stdout), ("stderr", arm.stderr)):
                 yield from (
-                    text.UnwrappedLine(f"  {stream} | {line}") for line in printed.splitlines()
+                    text.NoWrapLine(f"  {stream} | {line}") for line in printed.splitlines()
                 )
     is_file = plan.lower().endswith(".toml")
     onwards = f"heldout plan {plan}" if is_file else f"heldout run {plan} --clones DIR"
-    yield from text.format_next_step(
+    yield from text.format_next_command_hint(
         onwards if trial.passed else "the same command, once that is fixed"
     )

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from heldout.custody.plans.arms import Arm, ArmCommand
+from heldout.custody.plans.arms import Arm, ArmLaunchSettings
 from heldout.errors import BadInput, Refused
-from heldout.files.build_digests import list_ignored_paths
-from heldout.running.arm_tools import ArmDependencies, find_arm_dependencies
+from heldout.files.build_digests import list_paths_left_out_of_digest
+from heldout.running.arm_tools import ArmProgramDependencies, find_arm_program_dependencies
 
-REPORT_FILE_NAME = "report.sarif"
-WRITABLE_DIRS = "output", "tmp", "shm", "work"
+ARM_SARIF_FILE_NAME = "report.sarif"
+SANDBOX_WRITABLE_DIR_NAMES = "output", "tmp", "shm", "work"
 _SANDBOX_UID = "1000"
 # Not /usr/src or the whole of /etc, where projects and their secrets live.
 _SYSTEM_MOUNT_GLOBS = (
@@ -24,12 +24,12 @@ _SYSTEM_MOUNT_GLOBS = (
     *("etc/ssl/certs", "etc/ssl/cert.pem", "etc/ssl/openssl.cnf", "etc/ca-certificates"),
     *("etc/pki/ca-trust", "etc/pki/tls/certs", "etc/pki/tls/cert.pem"),
 )
-_HOSTS_FILE_TEXT = "127.0.0.1 localhost arm\n::1 localhost\n"
-_NETWORK_CONFIG_FILES = "/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"
+_SANDBOX_ETC_HOSTS_TEXT = "127.0.0.1 localhost arm\n::1 localhost\n"
+_NETWORK_CONFIG_PATHS_TO_MOUNT = "/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"
 _RESERVED_MOUNT_POINTS = "/input", "/base", "/output", "/work", "/proc", "/dev", "/tmp", "/etc"
 
 
-class LaunchCommand(NamedTuple):
+class SubprocessLaunchSpec(NamedTuple):
     arguments: list[str]
     environment: dict[str, str]
     folder: Path
@@ -37,30 +37,38 @@ class LaunchCommand(NamedTuple):
     """The path that replaced `{input}` in the arm's command."""
 
 
-class Sandbox:
+class ArmSandbox:
     """An arm's sandbox, which hides the `private` paths. Plan paths are relative to `home`."""
 
     def __init__(self, arm: Arm, home: Path, private: Sequence[Path]) -> None:
         assert arm.command
         self._command, self._home = arm.command, home
-        self._tools = find_arm_dependencies(arm.command, home)
+        self._tools = find_arm_program_dependencies(arm.command, home)
         self._bubblewrap: list[str] = []
         if arm.command.isolation != "none":
-            mounts = _list_tool_mounts(arm, self._tools, home, [path.resolve() for path in private])
-            self._bubblewrap = [_find_bubblewrap(), *_list_isolation_flags(arm.command), *mounts]
+            mounts = _list_bwrap_tool_mount_args(
+                arm, self._tools, home, [path.resolve() for path in private]
+            )
+            self._bubblewrap = [
+                _find_bubblewrap(),
+                *_list_bwrap_isolation_args(arm.command),
+                *mounts,
+            ]
         if absent := [name for name in arm.command.pass_environment if name not in os.environ]:
             message = f"The plan passes on {absent[0]}, which is not set."
             raise BadInput("missing_tool", message, "Set it.")
 
-    def build_command(self, scratch: Path, arguments: Sequence[str] | None = None) -> LaunchCommand:
+    def build_sandbox_launch_spec(
+        self, scratch: Path, arguments: Sequence[str] | None = None
+    ) -> SubprocessLaunchSpec:
         """Build the command that runs the arm, or `arguments`, on the trees in `scratch`."""
-        for name in WRITABLE_DIRS:
+        for name in SANDBOX_WRITABLE_DIR_NAMES:
             (scratch / name).mkdir()
         top = "" if self._bubblewrap else str(scratch)
         places = {
             "input": f"{top}/input",
             "base": f"{top}/base",
-            "output": f"{top}/output/{REPORT_FILE_NAME}",
+            "output": f"{top}/output/{ARM_SARIF_FILE_NAME}",
         }
         planned = [str(self._tools.program), *self._command.arguments[1:]]
         filled = [
@@ -75,26 +83,33 @@ class Sandbox:
         }
         settings = self._command.environment or {}
         if not self._bubblewrap:
-            return LaunchCommand(filled, environment | settings, self._home, places["input"])
+            return SubprocessLaunchSpec(filled, environment | settings, self._home, places["input"])
         (scratch / "passwd").write_text(f"arm:x:{_SANDBOX_UID}:{_SANDBOX_UID}::/tmp:/bin/sh\n")
         program, *options = self._bubblewrap
         if self._command.isolation == "sandbox":
             # Many tools start a server of their own on the loopback, and reach it by name.
-            (scratch / "hosts").write_text(_HOSTS_FILE_TEXT)
+            (scratch / "hosts").write_text(_SANDBOX_ETC_HOSTS_TEXT)
             options += "--ro-bind", f"{scratch}/hosts", "/etc/hosts"
         # Set inside, so that a plan's LD_PRELOAD is not bubblewrap's.
         variables = [word for setting in settings.items() for word in ("--setenv", *setting)]
-        options = [*_list_early_mounts(scratch), *options, *_list_late_mounts(scratch), *variables]
-        return LaunchCommand([program, *options, "--", *filled], environment, scratch, "/input")
+        options = [
+            *_list_bwrap_args_before_tools(scratch),
+            *options,
+            *_list_bwrap_args_after_tools(scratch),
+            *variables,
+        ]
+        return SubprocessLaunchSpec(
+            [program, *options, "--", *filled], environment, scratch, "/input"
+        )
 
 
-def _list_early_mounts(scratch: Path) -> Iterator[str]:
+def _list_bwrap_args_before_tools(scratch: Path) -> Iterator[str]:
     # These come first, since a tool may lie in /tmp, and the plan's files lie in /work.
     yield from ("--dev", "/dev", "--proc", "/proc")
     yield from ("--bind", f"{scratch}/tmp", "/tmp", "--bind", f"{scratch}/work", "/work")
 
 
-def _list_late_mounts(scratch: Path) -> Iterator[str]:
+def _list_bwrap_args_after_tools(scratch: Path) -> Iterator[str]:
     yield from ("--ro-bind", f"{scratch}/input", "/input", "--ro-bind", f"{scratch}/base", "/base")
     yield from ("--bind", f"{scratch}/output", "/output", "--bind", f"{scratch}/shm", "/dev/shm")
     yield from ("--ro-bind", f"{scratch}/passwd", "/etc/passwd", "--chdir", "/work")
@@ -112,18 +127,20 @@ def _find_bubblewrap() -> str:
     return found
 
 
-def _list_isolation_flags(command: ArmCommand) -> Iterator[str]:
+def _list_bwrap_isolation_args(command: ArmLaunchSettings) -> Iterator[str]:
     yield from ("--unshare-all", "--unshare-user", "--uid", _SANDBOX_UID, "--gid", _SANDBOX_UID)
     yield from ("--cap-drop", "ALL", "--hostname", "arm", "--new-session", "--die-with-parent")
     if command.isolation == "network":
         yield "--share-net"
         yield from (
-            word for path in _NETWORK_CONFIG_FILES for word in ("--ro-bind-try", path, path)
+            word
+            for path in _NETWORK_CONFIG_PATHS_TO_MOUNT
+            for word in ("--ro-bind-try", path, path)
         )
 
 
-def _list_tool_mounts(
-    arm: Arm, tools: ArmDependencies, home: Path, private: list[Path]
+def _list_bwrap_tool_mount_args(
+    arm: Arm, tools: ArmProgramDependencies, home: Path, private: list[Path]
 ) -> Iterator[str]:
     system = [path for pattern in _SYSTEM_MOUNT_GLOBS for path in sorted(Path("/").glob(pattern))]
     for path in (path for path in system if path.exists()):
@@ -141,7 +158,7 @@ def _list_tool_mounts(
     seen = list(system)
     for inside, path in sorted(wanted.items()):
         if not any(map(inside.is_relative_to, seen)):
-            _require_safe_mount(path, inside, private)
+            _require_safe_sandbox_mount(path, inside, private)
             seen.append(inside)
             # A link whose folder is out of sight stays a link, so that it knows its installation.
             if path == inside and path.is_symlink() and not path.is_dir():
@@ -150,13 +167,13 @@ def _list_tool_mounts(
                 yield from ("--ro-bind", str(path), str(inside))
     # Hide the subfolders that a digest skips, or they could change the arm unnoticed.
     for file in arm.files:
-        for part in list_ignored_paths(home / file.path):
+        for part in list_paths_left_out_of_digest(home / file.path):
             inside = Path(os.path.normpath(Path("/work", file.path, part)))
             if (home / file.path / part).is_dir():
                 yield from ("--tmpfs", str(inside), "--remount-ro", str(inside))
 
 
-def _require_safe_mount(path: Path, inside: Path, private: list[Path]) -> None:
+def _require_safe_sandbox_mount(path: Path, inside: Path, private: list[Path]) -> None:
     real = path.resolve()
     exposed = [p for p in private if p.is_relative_to(real) or real.is_relative_to(p)]
     covered = [place for place in _RESERVED_MOUNT_POINTS if Path(place).is_relative_to(inside)]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from heldout.errors import BadInput
 
-SCRATCH_PREFIX = "input-"
+SCRATCH_FOLDER_NAME_PREFIX = "input-"
 
 
 def ensure_scratch_root() -> Path:
@@ -34,7 +34,7 @@ def ensure_scratch_root() -> Path:
 
 @contextmanager
 def hold_scratch_folder(name: str | None = None) -> Iterator[Path]:
-    folder = ensure_scratch_root() / (name or SCRATCH_PREFIX + secrets.token_hex(8))
+    folder = ensure_scratch_root() / (name or SCRATCH_FOLDER_NAME_PREFIX + secrets.token_hex(8))
     with ExitStack() as stack:
         # A sweep must not come between making it and locking it.
         with _lock_folder(ensure_scratch_root(), shared=True):
@@ -44,19 +44,19 @@ def hold_scratch_folder(name: str | None = None) -> Iterator[Path]:
         yield folder
 
 
-def is_folder_abandoned(name: str) -> bool:
+def is_scratch_folder_abandoned(name: str) -> bool:
     """Return whether the scratch folder exists and the process that locked it has died."""
     with suppress(OSError), _lock_folder(ensure_scratch_root() / name, shared=True, wait=False):
         return True
     return False
 
 
-def remove_abandoned_folders(prefix: str) -> None:
+def remove_abandoned_scratch_folders(prefix: str) -> None:
     with _lock_folder(ensure_scratch_root()):
         dead = [
             folder
             for folder in ensure_scratch_root().glob(f"{prefix}*")
-            if is_folder_abandoned(folder.name)
+            if is_scratch_folder_abandoned(folder.name)
         ]
     for folder in dead:
         _force_remove_folder(folder)

@@ -48,7 +48,7 @@ def connect_dask_cluster(address: str, jobs: int | None) -> Iterator[WorkerPool]
     try:
         client = Client(address, set_as_default=False, timeout="10s")
     except (OSError, ValueError):
-        raise _no_cluster_error(address, "does not answer") from None
+        raise _make_dask_unavailable_error(address, "does not answer") from None
 
     def width() -> int:
         try:
@@ -59,7 +59,7 @@ def connect_dask_cluster(address: str, jobs: int | None) -> Iterator[WorkerPool]
 
     def prepare_all(setting: ArmRunConfig) -> None:
         if not width():
-            raise _no_cluster_error(address, "has no worker")
+            raise _make_dask_unavailable_error(address, "has no worker")
         client.run(require_arm_can_start, setting)
 
     with client:
@@ -67,6 +67,6 @@ def connect_dask_cluster(address: str, jobs: int | None) -> Iterator[WorkerPool]
         yield WorkerPool(client.get_executor(pure=False), width, prepare_all, None)
 
 
-def _no_cluster_error(address: str, how: str) -> StoreFailed:
+def _make_dask_unavailable_error(address: str, how: str) -> StoreFailed:
     message = f"The Dask scheduler {address} {how}."
     return StoreFailed("no_cluster", message, "Start it, or its workers.")

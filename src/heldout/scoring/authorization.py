@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 
-from heldout.custody.plans.arms import Arm, ArmFile
+from heldout.custody.plans.arms import Arm, ArmFileWithDigest
 from heldout.custody.plans.gates import describe_stratum
-from heldout.custody.reservations.lineage import refuse_shaped_arm
+from heldout.custody.reservations.lineage import refuse_arm_influenced_by_cases
 from heldout.errors import Refused, format_list
-from heldout.projections.claims import ArmClaim
+from heldout.projections.claims import GoVerdictTermsAndCaveats
 from heldout.projections.results import Result
-from heldout.projections.signers import Provenance
-from heldout.scoring.promotion import find_comparison_faults
-from heldout.scoring.recheck import RecheckedClaim
+from heldout.projections.signers import LedgerIdentityAndSigners
+from heldout.scoring.promotion import find_failed_baseline_comparisons
+from heldout.scoring.recheck import GoVerdictRecheckResult
 from heldout.scoring.score import Score
 
 
@@ -24,19 +24,19 @@ class Authorization(Result, frozen=True):
     labels: str
     replacements: int
     blind: bool
-    claim: ArmClaim
-    ledger: Provenance
+    claim: GoVerdictTermsAndCaveats
+    ledger: LedgerIdentityAndSigners
     waiting: tuple[str, ...] = ()
     """The pending proposals about a compromised key, which may yet void this authorization."""
     authorized: bool = True
 
 
-def authorize_arm(
+def authorize_arm_to_ship(
     score: Score,
     arm: str,
     scope: str | None,
     others: Sequence[Refused],
-    recheck: Callable[[list[str]], RecheckedClaim],
+    recheck: Callable[[list[str]], GoVerdictRecheckResult],
 ) -> Authorization:
     """Return permission to ship an arm, or raise `Refused` with the first reason against it.
 
@@ -45,7 +45,7 @@ def authorize_arm(
     result = score.arms[arm]
     for bar in score.bars:
         raise Refused(bar.reason, bar.message, bar.advice)
-    refuse_shaped_arm(arm, score.population, result.shaped)
+    refuse_arm_influenced_by_cases(arm, score.population, result.shaped)
     for other in others:
         raise Refused(other.reason, other.message, other.advice)
     claimed = [name for name, row in result.scopes.items() if row.decision]
@@ -64,7 +64,7 @@ def authorize_arm(
             scopes=failed,
         )
     claim, faults = recheck(scopes)
-    for fault in (*find_comparison_faults(score.comparison, arm, scopes), *faults):
+    for fault in (*find_failed_baseline_comparisons(score.comparison, arm, scopes), *faults):
         raise Refused(fault.reason, fault.message, "Measure a better build, or more new cases.")
     return Authorization(
         score.plan,
@@ -79,8 +79,8 @@ def authorize_arm(
     )
 
 
-def require_measured_build(
-    arm: str, measured: Arm, version: str | None, files: Sequence[ArmFile] | None
+def require_build_matches_measured(
+    arm: str, measured: Arm, version: str | None, files: Sequence[ArmFileWithDigest] | None
 ) -> None:
     advice = "Ship the build that was measured, or measure this one on new cases."
     if version is not None and version != measured.version:

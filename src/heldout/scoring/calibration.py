@@ -10,14 +10,14 @@ from heldout.statistics.intervals import round_to_six_places
 MILLION, _BIN_COUNT, _MAX_CURVE_POINTS = 10**6, 10, 20
 
 
-class StatedProbabilities(NamedTuple):
+class RightAndWrongProbabilities(NamedTuple):
     """The probabilities that an arm gave to its right answers and to its wrong ones, ascending."""
 
     right: list[int]
     wrong: list[int]
 
 
-class CalibrationBin(Result, frozen=True):
+class ProbabilityCalibrationBin(Result, frozen=True):
     low: float
     high: float
     cases: int
@@ -25,12 +25,12 @@ class CalibrationBin(Result, frozen=True):
     mean_probability: float
 
 
-class Calibration(Result, frozen=True):
+class ProbabilityCalibrationStats(Result, frozen=True):
     expected_error: float
     """The expected calibration error, over ten bins of equal width that are weighted by cases."""
     brier: float
     """The Brier score of the probability that the arm gave to its predicted class."""
-    bins: list[CalibrationBin]
+    bins: list[ProbabilityCalibrationBin]
 
 
 class RiskCoveragePoint(Result, frozen=True):
@@ -43,7 +43,9 @@ class RiskCoveragePoint(Result, frozen=True):
     risk: float
 
 
-def measure_calibration(stated: StatedProbabilities) -> Calibration:
+def measure_probability_calibration(
+    stated: RightAndWrongProbabilities,
+) -> ProbabilityCalibrationStats:
     bins, gap, squares = [], 0, 0
     for index in range(_BIN_COUNT):
         # The last bin takes in a probability of 1.
@@ -58,27 +60,34 @@ def measure_calibration(stated: StatedProbabilities) -> Calibration:
             mass = sum(right) + sum(wrong)
             squares += sum([(MILLION - p) * (MILLION - p) for p in right] + [p * p for p in wrong])
             gap += abs(mass - len(right) * MILLION)
-            mean = _round_ratio(mass, cases * MILLION)
+            mean = _divide_to_six_places(mass, cases * MILLION)
             bins.append(
-                CalibrationBin(
+                ProbabilityCalibrationBin(
                     index / _BIN_COUNT, (index + 1) / _BIN_COUNT, cases, len(right), mean
                 )
             )
     whole = sum(map(len, stated)) * MILLION
-    return Calibration(_round_ratio(gap, whole), _round_ratio(squares, whole * MILLION), bins)
+    return ProbabilityCalibrationStats(
+        _divide_to_six_places(gap, whole), _divide_to_six_places(squares, whole * MILLION), bins
+    )
 
 
-def compute_risk_coverage(stated: StatedProbabilities, cases: int) -> list[RiskCoveragePoint]:
+def compute_risk_coverage_curve(
+    stated: RightAndWrongProbabilities, cases: int
+) -> list[RiskCoveragePoint]:
     """Return up to twenty points of the risk-coverage curve. Tied answers stay together."""
     every, points = sorted(stated.right + stated.wrong), []
     ranks = (-(-step * len(every) // _MAX_CURVE_POINTS) for step in range(1, _MAX_CURVE_POINTS + 1))
     for threshold in dict.fromkeys(every[-rank] for rank in ranks):
         answered = len(every) - bisect_left(every, threshold)
         wrong = len(stated.wrong) - bisect_left(stated.wrong, threshold)
-        coverage, risk = _round_ratio(answered, cases), _round_ratio(wrong, answered)
+        coverage, risk = (
+            _divide_to_six_places(answered, cases),
+            _divide_to_six_places(wrong, answered),
+        )
         points.append(RiskCoveragePoint(threshold / MILLION, answered, wrong, coverage, risk))
     return points
 
 
-def _round_ratio(part: int, whole: int) -> float:
+def _divide_to_six_places(part: int, whole: int) -> float:
     return round_to_six_places(Decimal(part) / whole)

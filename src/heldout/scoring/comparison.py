@@ -9,29 +9,34 @@ from typing import NamedTuple
 
 from msgspec import UNSET, UnsetType
 
-from heldout.custody.plans.gates import describe_stratum, has_too_few_units
+from heldout.custody.plans.gates import describe_stratum, is_below_min_independent_units
 from heldout.custody.plans.metrics import METRICS, Metric, MetricDefinition
-from heldout.custody.plans.terms import ComparisonTerms, Rung, Terms
-from heldout.custody.populations.census import Unit
-from heldout.custody.populations.kinds import find_kind_rules
+from heldout.custody.plans.terms import BaselineComparisonSettings, Rung, Terms
+from heldout.custody.populations.census import IndependenceUnit
+from heldout.custody.populations.kinds import find_population_kind_rules
 from heldout.errors import format_count
 from heldout.projections.results import Result
-from heldout.scoring.figures import GateJudge, Stratum, UnitCount, get_stratum_bounds
-from heldout.scoring.kind_scoring import ArmTally
-from heldout.scoring.observed import Cost
-from heldout.scoring.tallies import MetricTrials, Tally
+from heldout.scoring.figures import (
+    ArmGateEvaluator,
+    CaseSubsetSelector,
+    IndependentUnitCount,
+    get_stratum_gate_thresholds,
+)
+from heldout.scoring.kind_scoring import ArmHitMissTally
+from heldout.scoring.observed import ArmCostWithUnit
+from heldout.scoring.tallies import MetricHitsPerCase, StratumHitMissTally
 from heldout.statistics.differences import (
-    TwoArmSample,
-    advantage_interval,
-    count_effective_pairs,
-    get_advantage,
+    TwoArmMistakesByCluster,
+    compute_arm_advantage_interval,
+    compute_error_rate_advantage,
+    compute_paired_effective_size,
 )
 from heldout.statistics.intervals import newcombe_interval, round_to_six_places
 
-_FALLBACK_SLICE_METRICS: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
+_METRICS_FOR_UNGATED_SLICES: tuple[Metric, ...] = "false_alarm_rate", "ordinary_alarm_rate"
 
 
-class ComparisonTest(Result, frozen=True):
+class MetricComparisonResult(Result, frozen=True):
     """The comparison of a candidate with its baseline, on one metric in one stratum.
 
     `both` to `neither` count the cases by which arms got them right. They are 0 where the arms have
@@ -62,40 +67,42 @@ class ComparisonTest(Result, frozen=True):
     """The candidate's hits and cases, and then the baseline's."""
     better_by: str | UnsetType = UNSET
     """The lead that the candidate must show, in a test where the margin does not apply."""
-    units: UnitCount | UnsetType = UNSET
+    units: IndependentUnitCount | UnsetType = UNSET
     rung: Rung | UnsetType = UNSET
 
-    def describe_place(self) -> str:
+    def describe_compared_stratum(self) -> str:
         return describe_stratum(self.scope, self.slice, self.of_class, self.rung or None)
 
     @property
-    def cases(self) -> int:
+    def compared_case_count(self) -> int:
         paired = self.both + self.candidate_only + self.baseline_only + self.neither
         return self.rates[0][1] if self.rates else paired
 
     @property
-    def lacks_units(self) -> bool:
-        return bool(self.units and has_too_few_units(self.units.count, self.units.unit))
+    def has_too_few_independent_units(self) -> bool:
+        return bool(
+            self.units and is_below_min_independent_units(self.units.count, self.units.unit)
+        )
 
 
-class CostComparison(Result, frozen=True):
-    candidate: Cost | None
-    baseline: Cost | None
+class ArmCostComparisonResult(Result, frozen=True):
+    candidate: ArmCostWithUnit | None
+    baseline: ArmCostWithUnit | None
     passed: bool
 
 
-class ArmComparison(Result, frozen=True):
+class CandidateVsBaselineResult(Result, frozen=True):
     candidate: str
     baseline: str
     margin: str
     non_inferior: bool
-    tests: list[ComparisonTest]
-    lower_cost: CostComparison | None
+    tests: list[MetricComparisonResult]
+    lower_cost: ArmCostComparisonResult | None
     """The comparison of the arms' costs, if the plan claims that the candidate's is lower."""
     baseline_doubts: int | UnsetType = UNSET
     """The number of cases on which the baseline failed, or has a finding that is in doubt."""
 
-    def describe_claim(self) -> str:
+    def describe_comparison_hypothesis(self) -> str:
         """Describe the claim that the comparison tests, such as "within 0.05 of old, or better"."""
         better = {test.metric: test.better_by for test in self.tests if test.better_by}
         within = f"within {self.margin} of {self.baseline}, or better"
@@ -106,7 +113,7 @@ class ArmComparison(Result, frozen=True):
         claim = f"better than {self.baseline} by {amounts}"
         return f"{claim}, and otherwise {within}" if has_others else claim
 
-    def describe_baseline_doubts(self) -> str:
+    def explain_forgiven_baseline_cases(self) -> str:
         cases = format_count(self.baseline_doubts or 0, "case")
         sentences = [
             f"These figures may differ from the arms' own, because on {cases} {self.baseline} "
@@ -123,21 +130,21 @@ class ArmComparison(Result, frozen=True):
         return " ".join(sentences)
 
 
-class _ArmTallies(NamedTuple):
+class _CandidateAndBaselineTallies(NamedTuple):
     """The candidate's and the baseline's tallies for one scope, class or slice."""
 
-    candidate: Tally
-    baseline: Tally
-    favoured: Tally
+    candidate: StratumHitMissTally
+    baseline: StratumHitMissTally
+    favoured: StratumHitMissTally
     """The baseline's tally, with each doubt settled in its favour."""
 
 
-def compare_arms(
+def compare_candidate_with_baseline(
     terms: Terms,
-    arms: Mapping[str, ArmTally],
-    costs: Mapping[str, Cost | None],
-    judge_of: Callable[[str, str], GateJudge],
-) -> ArmComparison | None:
+    arms: Mapping[str, ArmHitMissTally],
+    costs: Mapping[str, ArmCostWithUnit | None],
+    judge_of: Callable[[str, str], ArmGateEvaluator],
+) -> CandidateVsBaselineResult | None:
     """Compare the plan's candidate with its baseline. `judge_of` takes an arm and a scope."""
     compare = terms.compare
     if not (compare and compare.candidate in arms and compare.baseline in arms):
@@ -149,21 +156,21 @@ def compare_arms(
         test
         for scope in ours
         if scope in terms.scopes or not terms.scopes
-        for test in _compare_stratum(
+        for test in _compare_arms_in_stratum(
             judge_of(compare.candidate, scope),
             compare,
-            Stratum(scope),
-            _ArmTallies(ours[scope], theirs[scope], favoured[scope]),
+            CaseSubsetSelector(scope),
+            _CandidateAndBaselineTallies(ours[scope], theirs[scope], favoured[scope]),
         )
     ]
     blocking = [test.passed for test in tests if test.blocks]
     cost = (
-        _compare_costs(costs[compare.candidate], costs[compare.baseline])
+        _compare_arm_costs(costs[compare.candidate], costs[compare.baseline])
         if compare.lower_cost
         else None
     )
     non_inferior = bool(blocking) and all(blocking)
-    return ArmComparison(
+    return CandidateVsBaselineResult(
         compare.candidate,
         compare.baseline,
         compare.margin,
@@ -174,53 +181,68 @@ def compare_arms(
     )
 
 
-def _compare_stratum(
-    judge: GateJudge, compare: ComparisonTerms, stratum: Stratum, sides: _ArmTallies
-) -> Iterator[ComparisonTest]:
-    for metric in _choose_metrics(judge.terms, stratum, sides):
-        yield _compare_metric(judge, compare, stratum, metric, sides)
+def _compare_arms_in_stratum(
+    judge: ArmGateEvaluator,
+    compare: BaselineComparisonSettings,
+    stratum: CaseSubsetSelector,
+    sides: _CandidateAndBaselineTallies,
+) -> Iterator[MetricComparisonResult]:
+    for metric in _choose_metrics_to_compare(judge.terms, stratum, sides):
+        yield _compare_arms_on_metric(judge, compare, stratum, metric, sides)
     for name in sides.candidate.classes:
         if name in sides.baseline.classes:
-            inner = _ArmTallies(*(side.classes[name] for side in sides))
-            yield from _compare_stratum(judge, compare, stratum._replace(of_class=name), inner)
+            inner = _CandidateAndBaselineTallies(*(side.classes[name] for side in sides))
+            yield from _compare_arms_in_stratum(
+                judge, compare, stratum._replace(of_class=name), inner
+            )
     for name in sides.candidate.slices:
-        inner = _ArmTallies(*(side.slices[name] for side in sides))
-        yield from _compare_stratum(judge, compare, stratum._replace(slice=name), inner)
+        inner = _CandidateAndBaselineTallies(*(side.slices[name] for side in sides))
+        yield from _compare_arms_in_stratum(judge, compare, stratum._replace(slice=name), inner)
     for rung, tally in sides.candidate.rungs.items() if judge.terms.scoring > 1 else ():
         # A baseline that cannot reach a rung has no figure there to fall short of.
         if theirs := sides.baseline.rungs.get(rung):
-            inner = _ArmTallies(tally, theirs, sides.favoured.rungs.get(rung, theirs))
-            yield from _compare_stratum(judge, compare, stratum._replace(rung=rung), inner)
+            inner = _CandidateAndBaselineTallies(
+                tally, theirs, sides.favoured.rungs.get(rung, theirs)
+            )
+            yield from _compare_arms_in_stratum(judge, compare, stratum._replace(rung=rung), inner)
 
 
-def _compare_metric(
-    judge: GateJudge, compare: ComparisonTerms, stratum: Stratum, metric: Metric, sides: _ArmTallies
-) -> ComparisonTest:
-    definition, unit = METRICS[metric], judge.choose_unit(metric, stratum)
+def _compare_arms_on_metric(
+    judge: ArmGateEvaluator,
+    compare: BaselineComparisonSettings,
+    stratum: CaseSubsetSelector,
+    metric: Metric,
+    sides: _CandidateAndBaselineTallies,
+) -> MetricComparisonResult:
+    definition, unit = METRICS[metric], judge.choose_independence_unit(metric, stratum)
     ours, theirs, favoured = (side.trials[metric] for side in sides)
     left_out, forgiven = frozenset[int](), 0
     if definition.is_paired:
         # As a tie, a case that neither arm read would be evidence that the two are alike.
         left_out = frozenset(ours.unread & theirs.unread)
-        ours, theirs, favoured = (arm.leave_out_cases(left_out) for arm in (ours, theirs, favoured))
+        ours, theirs, favoured = (
+            arm.copy_trials_without_cases(left_out) for arm in (ours, theirs, favoured)
+        )
         forgiven = sum(map(ne, favoured.hits, theirs.hits)) if judge.terms.scoring > 1 else 0
-    pairs = _pair_trials(definition, ours, favoured, unit)
-    our_errors, their_errors = pairs.split_by_arm()
+    pairs = _build_two_arm_sample(definition, ours, favoured, unit)
+    our_errors, their_errors = pairs.split_mistakes_by_arm()
     both_have_cases = bool(our_errors.units and their_errors.units)
     better_by = None if stratum.slice or stratum.rung else (compare.better_by or {}).get(metric)
     min_advantage = Decimal(better_by) if better_by else -Decimal(compare.margin)
-    advantage = get_advantage(pairs) if both_have_cases else Decimal(0)
+    advantage = compute_error_rate_advantage(pairs) if both_have_cases else Decimal(0)
     low, high, effective = Decimal(-1), Decimal(1), 0
     if pairs.table and our_errors.units and not unit:
         low, high = newcombe_interval(*pairs.table, judge.confidence)
     elif both_have_cases:
-        low, high = advantage_interval(pairs, judge.confidence)
-        effective = count_effective_pairs(pairs, low, judge.confidence)
-    is_enough = both_have_cases and not has_too_few_units(our_errors.unit_count, unit or "case")
+        low, high = compute_arm_advantage_interval(pairs, judge.confidence)
+        effective = compute_paired_effective_size(pairs, low, judge.confidence)
+    is_enough = both_have_cases and not is_below_min_independent_units(
+        our_errors.cluster_count, unit or "case"
+    )
     # Where hits and mistakes are opposites, this turns the mistakes back into hits.
-    samples = map(definition.count_mistakes, (our_errors, their_errors))
-    our_rate, their_rate = ((sample.hits, sample.cases) for sample in samples)
-    return ComparisonTest(
+    samples = map(definition.convert_hits_to_mistake_sample, (our_errors, their_errors))
+    our_rate, their_rate = ((sample.total_hit_count, sample.total_case_count) for sample in samples)
+    return MetricComparisonResult(
         stratum.scope or "",
         stratum.slice,
         stratum.of_class,
@@ -236,26 +258,32 @@ def _compare_metric(
         forgiven=forgiven or UNSET,
         rates=UNSET if pairs.table else (our_rate, their_rate),
         better_by=better_by or UNSET,
-        units=UnitCount(unit, our_errors.unit_count, effective) if unit else UNSET,
+        units=IndependentUnitCount(unit, our_errors.cluster_count, effective) if unit else UNSET,
         rung=stratum.rung or UNSET,
     )
 
 
-def _pair_trials(
-    definition: MetricDefinition, ours: MetricTrials, theirs: MetricTrials, unit: Unit | None
-) -> TwoArmSample:
+def _build_two_arm_sample(
+    definition: MetricDefinition,
+    ours: MetricHitsPerCase,
+    theirs: MetricHitsPerCase,
+    unit: IndependenceUnit | None,
+) -> TwoArmMistakesByCluster:
     hit_is_right, table = definition.side == "at_least", None
     alike = ours.sum_squared_duplicate_sizes(unit), theirs.sum_squared_duplicate_sizes(unit)
     if definition.is_paired:
         cells = Counter(zip(ours.hits, theirs.hits, strict=True))
         right, wrong = hit_is_right, not hit_is_right
         table = cells[right, right], cells[right, wrong], cells[wrong, right], cells[wrong, wrong]
-        if not ours.grouping.get_unit_ids(unit):
+        if not ours.grouping.get_cluster_id_per_case(unit):
             one_case_units = (1, 0, 1, 0), (1, 0, 1, 1), (1, 1, 1, 0), (1, 1, 1, 1)
-            return TwoArmSample(
+            return TwoArmMistakesByCluster(
                 +Counter(dict(zip(one_case_units, table, strict=True))), alike, table
             )
-    (sizes, hits), (their_sizes, their_hits) = ours.count_by_unit(unit), theirs.count_by_unit(unit)
+    (sizes, hits), (their_sizes, their_hits) = (
+        ours.count_cases_and_hits_per_cluster(unit),
+        theirs.count_cases_and_hits_per_cluster(unit),
+    )
     names = [*(sizes.keys() | their_sizes.keys())]
     columns = (map(c.get, names, repeat(0)) for c in (sizes, hits, their_sizes, their_hits))
     # Our arm has a hits in a unit's m cases, and the other arm has b in n.
@@ -263,10 +291,12 @@ def _pair_trials(
         (m, m - a, n, n - b) if hit_is_right else (m, a, n, b): count
         for (m, a, n, b), count in Counter(zip(*columns, strict=True)).items()
     }
-    return TwoArmSample(units, alike, table)
+    return TwoArmMistakesByCluster(units, alike, table)
 
 
-def _choose_metrics(terms: Terms, stratum: Stratum, sides: _ArmTallies) -> list[Metric]:
+def _choose_metrics_to_compare(
+    terms: Terms, stratum: CaseSubsetSelector, sides: _CandidateAndBaselineTallies
+) -> list[Metric]:
 
     def with_cases(metrics: Iterable[Metric]) -> list[Metric]:
         # A baseline that has no case of a metric has no figure to fall short of.
@@ -276,7 +306,7 @@ def _choose_metrics(terms: Terms, stratum: Stratum, sides: _ArmTallies) -> list[
         ]
 
     # Scoring version 1 compares only the metrics that have the same cases for both arms.
-    bounds = get_stratum_bounds(terms, stratum, sides.candidate)
+    bounds = get_stratum_gate_thresholds(terms, stratum, sides.candidate)
     metrics = [metric for metric in bounds if METRICS[metric].is_paired or terms.scoring > 1]
     if stratum.rung:
         return with_cases(metrics)
@@ -289,14 +319,19 @@ def _choose_metrics(terms: Terms, stratum: Stratum, sides: _ArmTallies) -> list[
         "pair_accuracy",
         "accuracy",
     }:
-        metrics.append(find_kind_rules([stratum.scope or ""]).main_metric)
+        metrics.append(find_population_kind_rules([stratum.scope or ""]).main_metric)
     # A slice to which no gate applies must not pass merely because nothing was tested.
-    found = with_cases(metrics) or with_cases(_FALLBACK_SLICE_METRICS if stratum.slice else ())
+    found = with_cases(metrics) or with_cases(_METRICS_FOR_UNGATED_SLICES if stratum.slice else ())
     return list(dict.fromkeys([*found, *lead_metrics]))
 
 
-def _compare_costs(ours: Cost | None, theirs: Cost | None) -> CostComparison:
+def _compare_arm_costs(
+    ours: ArmCostWithUnit | None, theirs: ArmCostWithUnit | None
+) -> ArmCostComparisonResult:
     is_lower = (
-        ours and theirs and ours.unit == theirs.unit and ours.to_decimal() < theirs.to_decimal()
+        ours
+        and theirs
+        and ours.unit == theirs.unit
+        and ours.get_cost_as_decimal() < theirs.get_cost_as_decimal()
     )
-    return CostComparison(ours, theirs, bool(is_lower))
+    return ArmCostComparisonResult(ours, theirs, bool(is_lower))

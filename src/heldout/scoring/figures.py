@@ -7,23 +7,23 @@ from typing import Literal, NamedTuple
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
-from heldout.analysis.coverage import CoverageFunnel
+from heldout.analysis.coverage import DetectorCoverageCounts
 from heldout.custody.plans.gates import (
-    format_distinct_counts,
-    format_unit_count,
+    format_independent_unit_count,
+    format_input_and_group_counts,
     passes_gate,
 )
 from heldout.custody.plans.metrics import METRICS, GateDirection, Metric
 from heldout.custody.plans.terms import Rung, Terms
-from heldout.custody.populations.census import Unit
+from heldout.custody.populations.census import IndependenceUnit
 from heldout.projections.results import Result
-from heldout.scoring.calibration import Calibration, RiskCoveragePoint
-from heldout.scoring.tallies import Tally
-from heldout.statistics.clusters import ClusterSample, count_effective_cases
+from heldout.scoring.calibration import ProbabilityCalibrationStats, RiskCoveragePoint
+from heldout.scoring.tallies import StratumHitMissTally
+from heldout.statistics.clusters import ClusteredHitMissSample, compute_effective_sample_size
 from heldout.statistics.intervals import round_to_six_places
 
 
-class RateEstimate(Result, frozen=True):
+class RateWithConfidenceInterval(Result, frozen=True):
     """A measured rate with its confidence interval. With no cases, it has no bounds."""
 
     hits: int
@@ -34,48 +34,48 @@ class RateEstimate(Result, frozen=True):
     """The number of mistakes that come only from an unread file or a failed input."""
 
 
-class GateResult(Result, frozen=True):
+class GateBoundAndVerdict(Result, frozen=True):
     side: GateDirection
     bound: str
     passed: bool
 
 
-class UnitCount(Result, frozen=True):
+class IndependentUnitCount(Result, frozen=True):
     """The number of independent units, such as repositories, behind a figure."""
 
-    unit: Unit
+    unit: IndependenceUnit
     count: int
     effective: int
     """The effective sample size: how many independent cases would give the same bound."""
 
-    def describe(self) -> str:
-        return format_unit_count(self.count, self.unit)
+    def describe_independent_unit_count(self) -> str:
+        return format_independent_unit_count(self.count, self.unit)
 
 
-class Figures(Result, frozen=True, kw_only=True):
+class MetricsAndGateResults(Result, frozen=True, kw_only=True):
     """The counts, rates and gate results for one set of cases, such as a slice or a class."""
 
     counts: dict[str, int]
-    metrics: dict[Metric, RateEstimate]
+    metrics: dict[Metric, RateWithConfidenceInterval]
     distinct: dict[Metric, dict[str, int]]
     """How many inputs, repositories or groups each figure's cases come from."""
-    units: dict[Metric, UnitCount] | UnsetType = UNSET
+    units: dict[Metric, IndependentUnitCount] | UnsetType = UNSET
     """The independent units behind each metric. Scoring version 1 does not count them."""
     unmatched_findings: int | None = None
-    gates: dict[Metric, GateResult] | UnsetType = UNSET
+    gates: dict[Metric, GateBoundAndVerdict] | UnsetType = UNSET
     overfitting_gap: dict[Metric, float] | UnsetType = UNSET
     """For each metric, the plan's figure on development data less the held-out figure."""
-    classes: dict[str, "Figures"] | UnsetType = UNSET
-    slices: dict[str, "Figures"] | UnsetType = UNSET
-    rungs: dict[Rung, "Figures"] | UnsetType = UNSET
+    classes: dict[str, "MetricsAndGateResults"] | UnsetType = UNSET
+    slices: dict[str, "MetricsAndGateResults"] | UnsetType = UNSET
+    rungs: dict[Rung, "MetricsAndGateResults"] | UnsetType = UNSET
     """The figures for each rung, counting only the findings at that rung or above."""
-    funnel: CoverageFunnel | UnsetType = UNSET
+    funnel: DetectorCoverageCounts | UnsetType = UNSET
     confusion: dict[str, dict[str, int]] | UnsetType = UNSET
     """The confusion matrix, by true class and then by predicted class."""
-    calibration: Calibration | UnsetType = UNSET
+    calibration: ProbabilityCalibrationStats | UnsetType = UNSET
     risk_coverage: list[RiskCoveragePoint] | UnsetType = UNSET
 
-    def find_informative_rungs(self) -> Iterator[tuple[Rung, "Figures"]]:
+    def find_rungs_worth_reporting(self) -> Iterator[tuple[Rung, "MetricsAndGateResults"]]:
         """Yield the rungs that are gated, or whose rates differ from the whole and higher rungs."""
         rungs = [*(self.rungs or {}).items()]
         for index, (rung, figures) in enumerate(rungs):
@@ -89,26 +89,28 @@ class Figures(Result, frozen=True, kw_only=True):
         rows = self.confusion or {}
         return [*rows, *sorted({key for row in rows.values() for key in row} - {*rows})]
 
-    def walk_strata(self) -> Iterator["Figures"]:
+    def walk_nested_stratum_metrics(self) -> Iterator["MetricsAndGateResults"]:
         yield self
         for parts in (self.classes, self.slices, self.rungs):
             for part in (parts or {}).values():
-                yield from part.walk_strata()
+                yield from part.walk_nested_stratum_metrics()
 
-    def passes(self) -> bool:
+    def passes_all_gates(self) -> bool:
         return all(
-            gate.passed for part in self.walk_strata() for gate in (part.gates or {}).values()
+            gate.passed
+            for part in self.walk_nested_stratum_metrics()
+            for gate in (part.gates or {}).values()
         )
 
 
-class ScopeScore(Figures, frozen=True, kw_only=True):
+class ScopeMetricsAndVerdict(MetricsAndGateResults, frozen=True, kw_only=True):
     decision: Literal["GO", "NO-GO"] | UnsetType = UNSET
     """The verdict, which only a scope that the plan claims has."""
     confidence: str | UnsetType = UNSET
     """The intervals' confidence level, if other arms or earlier tries raised the plan's."""
 
 
-class CaseOutcome(Result, frozen=True, gc=False):
+class ScoredCaseOutcome(Result, frozen=True, gc=False):
     case: str
     scope: str
     label: str
@@ -128,15 +130,15 @@ class CaseOutcome(Result, frozen=True, gc=False):
     """The arm's reason, if it examined the case and could not decide."""
 
 
-class PopulationTally(NamedTuple):
+class PopulationHitMissTally(NamedTuple):
     """One arm's hits and misses on a whole population, before any gate is applied."""
 
-    scopes: dict[str, Tally]
-    aggregate: Tally
-    cases: list[CaseOutcome]
+    scopes: dict[str, StratumHitMissTally]
+    aggregate: StratumHitMissTally
+    cases: list[ScoredCaseOutcome]
 
 
-class Stratum(NamedTuple):
+class CaseSubsetSelector(NamedTuple):
     """A subset of a population's cases, chosen by scope, slice, class and rung."""
 
     scope: str | None
@@ -145,101 +147,125 @@ class Stratum(NamedTuple):
     rung: Rung | None = None
 
 
-class GateJudge:
+class ArmGateEvaluator:
     """Turns one arm's tallies into figures and verdicts, at one confidence level.
 
     `default_unit` is the population's unit, or None to treat every case as independent.
     """
 
-    def __init__(self, terms: Terms, arm: str, confidence: str, default_unit: Unit | None) -> None:
+    def __init__(
+        self, terms: Terms, arm: str, confidence: str, default_unit: IndependenceUnit | None
+    ) -> None:
         self.terms, self.arm, self.confidence = terms, arm, confidence
         self._default_unit = default_unit
 
-    def choose_unit(self, metric: Metric, stratum: Stratum) -> Unit | None:
+    def choose_independence_unit(
+        self, metric: Metric, stratum: CaseSubsetSelector
+    ) -> IndependenceUnit | None:
         if not self._default_unit:
             return None
         if not (METRICS[metric].of_cases or METRICS[metric].of_records):
             return "case"
         return (
-            self.terms.get_stated_unit(metric, stratum.of_class, stratum.rung) or self._default_unit
+            self.terms.get_stated_independence_unit(metric, stratum.of_class, stratum.rung)
+            or self._default_unit
         )
 
-    def score_scope(self, scope: str, tally: Tally, *, claimed: bool) -> ScopeScore:
-        figures = self.make_figures(Stratum(scope), tally, judged=claimed)
-        decision: Literal["GO", "NO-GO"] = "GO" if figures.passes() else "NO-GO"
-        return ScopeScore(
+    def compute_scope_metrics_and_verdict(
+        self, scope: str, tally: StratumHitMissTally, *, claimed: bool
+    ) -> ScopeMetricsAndVerdict:
+        figures = self.compute_metrics_and_gate_results(
+            CaseSubsetSelector(scope), tally, judged=claimed
+        )
+        decision: Literal["GO", "NO-GO"] = "GO" if figures.passes_all_gates() else "NO-GO"
+        return ScopeMetricsAndVerdict(
             **asdict(figures),
             decision=decision if claimed else UNSET,
             confidence=UNSET if self.confidence == self.terms.confidence else self.confidence,
         )
 
-    def make_figures(self, stratum: Stratum, tally: Tally, *, judged: bool) -> Figures:
-        bounds = get_stratum_bounds(self.terms, stratum, tally) if judged else {}
+    def compute_metrics_and_gate_results(
+        self, stratum: CaseSubsetSelector, tally: StratumHitMissTally, *, judged: bool
+    ) -> MetricsAndGateResults:
+        bounds = get_stratum_gate_thresholds(self.terms, stratum, tally) if judged else {}
         rates, units, gates = {}, {}, {}
         for metric, trials in tally.trials.items():
-            unit = self.choose_unit(metric, stratum)
-            sample = trials.to_cluster_sample(unit)
-            rates[metric], effective = self._estimate_rate(metric, sample, len(trials.unread))
+            unit = self.choose_independence_unit(metric, stratum)
+            sample = trials.group_hits_into_cluster_sample(unit)
+            rates[metric], effective = self._estimate_rate_with_interval(
+                metric, sample, len(trials.unread)
+            )
             if unit:
-                units[metric] = UnitCount(unit, sample.supporting_units, effective)
+                units[metric] = IndependentUnitCount(
+                    unit, sample.real_case_cluster_count, effective
+                )
             if bound := bounds.pop(metric, None):
                 passed = passes_gate(self.confidence, metric, bound, sample, unit or "case")
-                gates[metric] = GateResult(METRICS[metric].side, bound, passed)
+                gates[metric] = GateBoundAndVerdict(METRICS[metric].side, bound, passed)
         gates |= {
-            metric: GateResult(METRICS[metric].side, b, False) for metric, b in bounds.items()
+            metric: GateBoundAndVerdict(METRICS[metric].side, b, False)
+            for metric, b in bounds.items()
         }
         classes = {
-            name: self.make_figures(stratum._replace(of_class=name), part, judged=judged)
+            name: self.compute_metrics_and_gate_results(
+                stratum._replace(of_class=name), part, judged=judged
+            )
             for name, part in tally.classes.items()
         }
         blocking = self.terms.blocking_slices if judged else ()
         slices = {
-            name: self.make_figures(stratum._replace(slice=name), part, judged=name in blocking)
+            name: self.compute_metrics_and_gate_results(
+                stratum._replace(slice=name), part, judged=name in blocking
+            )
             for name, part in tally.slices.items()
         }
         rungs = {
-            rung: self.make_figures(stratum._replace(rung=rung), part, judged=judged)
+            rung: self.compute_metrics_and_gate_results(
+                stratum._replace(rung=rung), part, judged=judged
+            )
             for rung, part in tally.rungs.items()
         }
-        return Figures(
+        return MetricsAndGateResults(
             counts=tally.counts,
             metrics=rates,
             distinct={metric: trials.distinct for metric, trials in tally.trials.items()},
             units=units or UNSET,
             gates=gates or UNSET,
-            overfitting_gap=self._find_overfitting(stratum, rates) or UNSET,
+            overfitting_gap=self._compute_overfitting_gaps(stratum, rates) or UNSET,
             classes=classes or UNSET,
             slices=slices or UNSET,
             rungs=rungs or UNSET,
             **tally.details,
         )
 
-    def _estimate_rate(
-        self, metric: Metric, sample: ClusterSample, unread: int
-    ) -> tuple[RateEstimate, int]:
+    def _estimate_rate_with_interval(
+        self, metric: Metric, sample: ClusteredHitMissSample, unread: int
+    ) -> tuple[RateWithConfidenceInterval, int]:
         """Return a rate with its interval, and its effective sample size."""
         if not sample.units:
-            return RateEstimate(0, 0, None, None), 0
+            return RateWithConfidenceInterval(0, 0, None, None), 0
         definition = METRICS[metric]
         low, high = definition.interval(sample, self.confidence)
-        worst = definition.compute_mistake_limit(low if definition.side == "at_least" else high)
-        effective = count_effective_cases(definition.count_mistakes(sample), worst, self.confidence)
-        rate = RateEstimate(
-            sample.hits,
-            sample.cases,
+        worst = definition.compute_max_mistake_rate(low if definition.side == "at_least" else high)
+        effective = compute_effective_sample_size(
+            definition.convert_hits_to_mistake_sample(sample), worst, self.confidence
+        )
+        rate = RateWithConfidenceInterval(
+            sample.total_hit_count,
+            sample.total_case_count,
             round_to_six_places(low),
             round_to_six_places(high),
             unread or UNSET,
         )
         return rate, effective
 
-    def _find_overfitting(
-        self, stratum: Stratum, rates: dict[Metric, RateEstimate]
+    def _compute_overfitting_gaps(
+        self, stratum: CaseSubsetSelector, rates: dict[Metric, RateWithConfidenceInterval]
     ) -> dict[Metric, float]:
         development = (
             ()
             if stratum.slice or stratum.rung
-            else self.terms.resolve_arm_build(self.arm).development
+            else self.terms.resolve_arm_definition(self.arm).development
         )
         return {
             row.metric: round_to_six_places(Decimal(row.value) - Decimal(rate.hits) / rate.of)
@@ -250,7 +276,9 @@ class GateJudge:
         }
 
 
-def get_stratum_bounds(terms: Terms, stratum: Stratum, tally: Tally) -> dict[Metric, str]:
+def get_stratum_gate_thresholds(
+    terms: Terms, stratum: CaseSubsetSelector, tally: StratumHitMissTally
+) -> dict[Metric, str]:
     """Return the gates' bounds for a stratum. A slice gets only the gates that it has cases for."""
     bounds = terms.get_gate_bounds(stratum.of_class, stratum.rung)
     if "valid_reply_rate" not in tally.trials:
@@ -260,11 +288,13 @@ def get_stratum_bounds(terms: Terms, stratum: Stratum, tally: Tally) -> dict[Met
     }
 
 
-def format_source_counts(distinct: dict[str, int], units: UnitCount | None, cases: int) -> str:
+def format_case_source_counts(
+    distinct: dict[str, int], units: IndependentUnitCount | None, cases: int
+) -> str:
     """Return how many inputs, repositories or groups a figure covers, or "" if ungrouped."""
     # Records that have no group column are each a group by themselves.
     if units:
         is_ungrouped = units.unit == "case" and distinct.get("groups") == units.count
     else:
         is_ungrouped = distinct.get("groups") == cases
-    return "" if is_ungrouped else format_distinct_counts(distinct)
+    return "" if is_ungrouped else format_input_and_group_counts(distinct)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from heldout.analysis.ladder import FindingWithRung, RungReason
+from heldout.analysis.ladder import FindingRungReasonCode, FindingWithRung
 from heldout.custody.plans.terms import Rung
 from heldout.errors import format_count, format_list
 from heldout.projections.results import Result
 
-UnresolvedPairReason = Literal[
+VulnFixPairFailureReason = Literal[
     "failed",
     "reversed",
     "flags_both",
@@ -20,21 +20,21 @@ UnresolvedPairReason = Literal[
 ]
 
 
-class RankedFinding(Result, frozen=True, gc=False):
+class FindingWithRungRow(Result, frozen=True, gc=False):
     path: str | None
     line: int | None
     rule: str
     cwes: tuple[int, ...]
     rung: Rung
-    ground: RungReason
+    ground: FindingRungReasonCode
 
     @classmethod
-    def from_ranked(cls, ranked: FindingWithRung) -> "RankedFinding":
+    def from_finding_with_rung(cls, ranked: FindingWithRung) -> "FindingWithRungRow":
         found = ranked.finding
         return cls(found.path, found.line, found.rule, found.cwes, ranked.rung, ranked.ground)
 
 
-class ScoredFinding(RankedFinding, frozen=True, gc=False):
+class FindingWithMatchedCases(FindingWithRungRow, frozen=True, gc=False):
     arm: str
     """The arm that made the finding, which is never a combined arm."""
     input: str
@@ -43,33 +43,33 @@ class ScoredFinding(RankedFinding, frozen=True, gc=False):
     dropped: bool
 
 
-class FindingsPerRung(Result, frozen=True):
+class FindingCountPerRung(Result, frozen=True):
     rung: Rung
-    ground: RungReason
+    ground: FindingRungReasonCode
     findings: int
 
 
-class UnresolvedPair(Result, frozen=True):
+class UndistinguishedVulnFixPair(Result, frozen=True):
     """A vulnerable case and its fixed version, which the arm could not tell apart."""
 
     scope: str
     vulnerable: str
     fixed: str
-    reason: UnresolvedPairReason
+    reason: VulnFixPairFailureReason
     detail: str | None
     """The reason that the detector gave, if its decision was indeterminate."""
 
 
-class FindingAnalysis(Result, frozen=True):
-    tiers: list[FindingsPerRung]
+class FindingRungsAndGapsSummary(Result, frozen=True):
+    tiers: list[FindingCountPerRung]
     dropped: int
     """The number of claimed findings that the engine contradicted."""
     proofs: int
     promoted: int
-    gaps: list[UnresolvedPair]
+    gaps: list[UndistinguishedVulnFixPair]
 
 
-class PathPrefixChange(Result, frozen=True):
+class FindingPathPrefixCorrection(Result, frozen=True):
     """A change of prefix that scoring made to an arm's paths, to align them with the cases."""
 
     dropped_folders: int
@@ -78,7 +78,7 @@ class PathPrefixChange(Result, frozen=True):
     """The number of inputs whose reports had their paths changed in this way."""
 
 
-class WrongFamilyRule(Result, frozen=True):
+class WrongCweFamilyRuleMisses(Result, frozen=True):
     """A rule whose findings were at the place of missed cases, but in a different family."""
 
     scope: str
@@ -87,20 +87,20 @@ class WrongFamilyRule(Result, frozen=True):
     misses: int
 
 
-class NearMissSummary(Result, frozen=True):
+class PathAndCweMismatchSummary(Result, frozen=True):
     """A summary of the corrections to an arm's paths, and of its near misses."""
 
     mended_inputs: int
     """The number of reports whose paths were corrected to fit the files, before the spend."""
-    path_changes: list[PathPrefixChange]
+    path_changes: list[FindingPathPrefixCorrection]
     doubtful_misses: int
     """The number of misses with a finding whose path may have meant the case's file."""
     doubtful_alarms: int
     """The number of false alarms from a finding whose path only may mean the case's file."""
     other_family_misses: int
-    other_family: list[WrongFamilyRule]
+    other_family: list[WrongCweFamilyRuleMisses]
 
-    def describe(self) -> Iterator[str]:
+    def describe_path_and_cwe_mismatches(self) -> Iterator[str]:
         if self.mended_inputs:
             reports = format_count(self.mended_inputs, "report")
             yield f"Before the spend, the paths of {reports} were corrected to fit the files."

@@ -7,25 +7,29 @@ from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 from heldout.custody.model import ObservationTotals
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.census import Census
-from heldout.custody.populations.kinds import Kind, load_kind_implementation
+from heldout.custody.populations.kinds import Kind, load_population_kind_plugin
 from heldout.ledger.encoding import Record
-from heldout.scoring.figures import PopulationTally
-from heldout.scoring.finding_details import FindingAnalysis, NearMissSummary, ScoredFinding
-from heldout.scoring.observed import ArmOutput
-from heldout.scoring.units import CaseSources, LinkedRepos
+from heldout.scoring.figures import PopulationHitMissTally
+from heldout.scoring.finding_details import (
+    FindingRungsAndGapsSummary,
+    FindingWithMatchedCases,
+    PathAndCweMismatchSummary,
+)
+from heldout.scoring.observed import NormalizedArmOutput
+from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
 
 
-class LeftOutCase(Record, frozen=True):
+class ExcludedCaseWithReason(Record, frozen=True):
     name: str
     reason: str
     kept: str | None = None
     """For a case that was merged into another, the user's id of the case that was kept."""
 
 
-NO_VERDICT_ADVICE = "This is no verdict on any arm. Whoever sealed it must explain."
+INVALID_SEALED_DATA_ADVICE = "This is no verdict on any arm. Whoever sealed it must explain."
 
 
-class LabelledCase(Protocol):
+class LabelledCaseProtocol(Protocol):
     @property
     def id(self) -> str: ...
 
@@ -33,78 +37,86 @@ class LabelledCase(Protocol):
     def group(self) -> str | None: ...
 
 
-class PopulationLabels(Protocol):
+class PopulationLabelsProtocol(Protocol):
     @property
-    def cases(self) -> Sequence[LabelledCase]: ...
+    def cases(self) -> Sequence[LabelledCaseProtocol]: ...
 
 
-class FindingDetails(Protocol):
-    def analysis(self) -> FindingAnalysis: ...
+class FindingDetailsProvider(Protocol):
+    def summarize_finding_rungs_and_gaps(self) -> FindingRungsAndGapsSummary: ...
 
-    def findings(self) -> list[ScoredFinding] | None: ...
+    def list_findings_with_matched_cases(self) -> list[FindingWithMatchedCases] | None: ...
 
 
-class ArmTally(NamedTuple):
+class ArmHitMissTally(NamedTuple):
     """One arm's hits and misses, with any details that explain them."""
 
-    tallied: PopulationTally
-    favoured: PopulationTally | None = None
+    tallied: PopulationHitMissTally
+    favoured: PopulationHitMissTally | None = None
     """For a baseline, the tally with each doubt settled in its favour. Comparisons use this."""
     doubts: int = 0
-    details: FindingDetails | None = None
-    slips: NearMissSummary | None = None
+    details: FindingDetailsProvider | None = None
+    slips: PathAndCweMismatchSummary | None = None
 
 
-KindT = TypeVar("KindT", bound=Kind)
-LabelsT = TypeVar("LabelsT", bound=PopulationLabels)
-ObservedT = TypeVar("ObservedT", bound=ArmOutput)
+PopulationKindT = TypeVar("PopulationKindT", bound=Kind)
+PopulationLabelsT = TypeVar("PopulationLabelsT", bound=PopulationLabelsProtocol)
+ArmOutputT = TypeVar("ArmOutputT", bound=NormalizedArmOutput)
 
 
-class KindScoring(ABC, Generic[KindT, LabelsT, ObservedT]):
+class PopulationKindScoring(ABC, Generic[PopulationKindT, PopulationLabelsT, ArmOutputT]):
     """Turns one population's labels and observations into hits and misses. It does no I/O."""
 
     labels_type: ClassVar[Any]
     observed_type: ClassVar[Any]
 
-    def __init__(self, kind: KindT) -> None:
+    def __init__(self, kind: PopulationKindT) -> None:
         self.kind = kind
 
     @abstractmethod
-    def take_census(self, labels: LabelsT) -> Census: ...
+    def count_cases_for_census(self, labels: PopulationLabelsT) -> Census: ...
 
     @abstractmethod
-    def find_sources(self, labels: LabelsT) -> CaseSources: ...
+    def count_case_repos_or_groups(self, labels: PopulationLabelsT) -> IndependenceUnitAndCount: ...
 
     @abstractmethod
-    def tally_arms(
-        self, terms: Terms, labels: LabelsT, observed: Mapping[str, ObservedT], linked: LinkedRepos
-    ) -> tuple[dict[str, ArmTally], CaseSources]:
+    def tally_arm_hits_and_misses(
+        self,
+        terms: Terms,
+        labels: PopulationLabelsT,
+        observed: Mapping[str, ArmOutputT],
+        linked: LinkedRepositoryIdGroups,
+    ) -> tuple[dict[str, ArmHitMissTally], IndependenceUnitAndCount]:
         """Count the hits and misses of each arm that is observed, or whose components all are."""
 
     @abstractmethod
-    def tally_flawless_arm(
-        self, labels: LabelsT, linked: LinkedRepos
-    ) -> tuple[PopulationTally, CaseSources]:
+    def tally_hypothetical_perfect_arm(
+        self, labels: PopulationLabelsT, linked: LinkedRepositoryIdGroups
+    ) -> tuple[PopulationHitMissTally, IndependenceUnitAndCount]:
         """Tally an arm that is always right, to see whether a plan could pass at all."""
 
     @abstractmethod
-    def count_totals(
-        self, observed: ObservedT, inputs: int, terms: Terms, arm: str
+    def count_observation_totals(
+        self, observed: ArmOutputT, inputs: int, terms: Terms, arm: str
     ) -> ObservationTotals:
         """Return the counts that are made public about an observation when it is sealed."""
 
     @abstractmethod
-    def require_measurable(self, observed: ObservedT, terms: Terms, arm: str) -> None:
+    def require_scorable_observation(self, observed: ArmOutputT, terms: Terms, arm: str) -> None:
         """Raise `Invalid` for an observation that cannot be scored. This sees no labels."""
 
-    def list_inputs(self, labels: LabelsT) -> set[str]:
+    def list_population_input_ids(self, labels: PopulationLabelsT) -> set[str]:
         return {case.id for case in labels.cases}
 
-    def assume_worst_links(self, labels: LabelsT, linked: LinkedRepos, further: int) -> LinkedRepos:
+    def assume_worst_repository_links(
+        self, labels: PopulationLabelsT, linked: LinkedRepositoryIdGroups, further: int
+    ) -> LinkedRepositoryIdGroups:
         """Add the worst case of `further` links between repositories whose ends are unknown."""
         return linked
 
 
-def load_scoring(kind: Kind) -> KindScoring[Any, Any, Any]:
-    scoring: KindScoring[Any, Any, Any] = load_kind_implementation(type(kind), "scoring")(kind)
+def load_population_kind_scorer(kind: Kind) -> PopulationKindScoring[Any, Any, Any]:
+    scoring: PopulationKindScoring[Any, Any, Any] = load_population_kind_plugin(
+        type(kind), "scoring"
+    )(kind)
     return scoring

@@ -7,120 +7,163 @@ from typing import NamedTuple
 from msgspec import UNSET, UnsetType
 
 from heldout.custody.plans.terms import Terms
-from heldout.custody.plans.tries import EarlierTries, compute_confidence
+from heldout.custody.plans.tries import (
+    EarlierPlanNamesByArmAndScope,
+    compute_adjusted_confidence_level,
+)
 from heldout.custody.populations.kinds import Kind
 from heldout.projections.results import Result
-from heldout.scoring.comparison import ArmComparison, compare_arms
-from heldout.scoring.figures import CaseOutcome, Figures, GateJudge, ScopeScore, Stratum
-from heldout.scoring.finding_details import FindingAnalysis, NearMissSummary, ScoredFinding
-from heldout.scoring.kind_scoring import FindingDetails, PopulationLabels, load_scoring
-from heldout.scoring.observed import ArmOutput, Cost, is_favoured_baseline, sum_costs
-from heldout.scoring.tallies import Tally
-from heldout.scoring.units import CaseSources, LinkedRepos
+from heldout.scoring.comparison import CandidateVsBaselineResult, compare_candidate_with_baseline
+from heldout.scoring.figures import (
+    ArmGateEvaluator,
+    CaseSubsetSelector,
+    MetricsAndGateResults,
+    ScopeMetricsAndVerdict,
+    ScoredCaseOutcome,
+)
+from heldout.scoring.finding_details import (
+    FindingRungsAndGapsSummary,
+    FindingWithMatchedCases,
+    PathAndCweMismatchSummary,
+)
+from heldout.scoring.kind_scoring import (
+    FindingDetailsProvider,
+    PopulationLabelsProtocol,
+    load_population_kind_scorer,
+)
+from heldout.scoring.observed import (
+    ArmCostWithUnit,
+    NormalizedArmOutput,
+    baseline_gets_benefit_of_doubt,
+    sum_arm_costs,
+)
+from heldout.scoring.tallies import StratumHitMissTally
+from heldout.scoring.units import IndependenceUnitAndCount, LinkedRepositoryIdGroups
 
 
-class ArmMeasurement(NamedTuple):
-    scopes: dict[str, ScopeScore]
-    aggregate: Figures
-    cases: list[CaseOutcome]
-    cost: Cost | None
-    details: FindingDetails | None
-    slips: NearMissSummary | None
-    tallies: dict[str, Tally]
+class ArmScoresAndTallies(NamedTuple):
+    scopes: dict[str, ScopeMetricsAndVerdict]
+    aggregate: MetricsAndGateResults
+    cases: list[ScoredCaseOutcome]
+    cost: ArmCostWithUnit | None
+    details: FindingDetailsProvider | None
+    slips: PathAndCweMismatchSummary | None
+    tallies: dict[str, StratumHitMissTally]
 
 
-class ArmFigures(Result, frozen=True, kw_only=True):
+class ReportedArmMetrics(Result, frozen=True, kw_only=True):
     """The results for one arm that a score and a rehearsal both report."""
 
-    scopes: dict[str, ScopeScore]
-    aggregate: Figures
-    analysis: FindingAnalysis | UnsetType = UNSET
-    slips: NearMissSummary | UnsetType = UNSET
-    cases: list[CaseOutcome] | UnsetType = UNSET
-    findings: list[ScoredFinding] | UnsetType | None = UNSET
+    scopes: dict[str, ScopeMetricsAndVerdict]
+    aggregate: MetricsAndGateResults
+    analysis: FindingRungsAndGapsSummary | UnsetType = UNSET
+    slips: PathAndCweMismatchSummary | UnsetType = UNSET
+    cases: list[ScoredCaseOutcome] | UnsetType = UNSET
+    findings: list[FindingWithMatchedCases] | UnsetType | None = UNSET
     """The arm's findings. None if it gives only verdicts, predictions or a vote."""
 
 
-def select_arm_figures(
-    arm: ArmMeasurement, terms: Terms, *, cases: bool, findings: bool
-) -> ArmFigures:
+def select_arm_metrics_to_report(
+    arm: ArmScoresAndTallies, terms: Terms, *, cases: bool, findings: bool
+) -> ReportedArmMetrics:
     details = arm.details
-    return ArmFigures(
+    return ReportedArmMetrics(
         scopes=arm.scopes,
         aggregate=arm.aggregate,
-        analysis=details.analysis() if details and terms.has_ladder else UNSET,
+        analysis=details.summarize_finding_rungs_and_gaps()
+        if details and terms.uses_evidence_rungs
+        else UNSET,
         slips=arm.slips or UNSET,
         cases=arm.cases if cases else UNSET,
-        findings=(details.findings() if details else None) if findings else UNSET,
+        findings=(details.list_findings_with_matched_cases() if details else None)
+        if findings
+        else UNSET,
     )
 
 
-class Measurement(NamedTuple):
-    arms: dict[str, ArmMeasurement]
-    comparison: ArmComparison | None
-    sources: CaseSources
+class AllArmScoresAndComparison(NamedTuple):
+    arms: dict[str, ArmScoresAndTallies]
+    comparison: CandidateVsBaselineResult | None
+    sources: IndependenceUnitAndCount
 
 
-class ScoringContext(NamedTuple):
+class EarlierTriesAndRepoLinks(NamedTuple):
     """The ledger's facts that affect a plan's scoring: earlier tries and linked repositories."""
 
-    tries: EarlierTries | None = None
-    linked: LinkedRepos = ()
+    tries: EarlierPlanNamesByArmAndScope | None = None
+    linked: LinkedRepositoryIdGroups = ()
     counts_units: bool = False
     """Whether to count independent units even under scoring version 1."""
 
 
-def make_judge(
-    terms: Terms, context: ScoringContext, sources: CaseSources, arm: str, scope: str | None
-) -> GateJudge:
+def make_arm_gate_evaluator(
+    terms: Terms,
+    context: EarlierTriesAndRepoLinks,
+    sources: IndependenceUnitAndCount,
+    arm: str,
+    scope: str | None,
+) -> ArmGateEvaluator:
     unit = sources.default_unit if terms.scoring > 1 or context.counts_units else None
-    return GateJudge(terms, arm, compute_confidence(terms, context.tries, arm, scope), unit)
+    return ArmGateEvaluator(
+        terms, arm, compute_adjusted_confidence_level(terms, context.tries, arm, scope), unit
+    )
 
 
-def measure_arms(
+def score_and_compare_arms(
     terms: Terms,
     kind: Kind,
-    labels: PopulationLabels,
-    observed: Mapping[str, ArmOutput],
-    context: ScoringContext,
+    labels: PopulationLabelsProtocol,
+    observed: Mapping[str, NormalizedArmOutput],
+    context: EarlierTriesAndRepoLinks,
     *,
     decide: bool,
-) -> Measurement:
-    tallies, sources = load_scoring(kind).tally_arms(terms, labels, observed, context.linked)
-    judge_of = partial(make_judge, terms, context, sources)
+) -> AllArmScoresAndComparison:
+    tallies, sources = load_population_kind_scorer(kind).tally_arm_hits_and_misses(
+        terms, labels, observed, context.linked
+    )
+    judge_of = partial(make_arm_gate_evaluator, terms, context, sources)
     arms = {}
     for arm, (tallied, _, _, details, slips) in tallies.items():
         scopes = {
-            scope: judge_of(arm, scope).score_scope(
+            scope: judge_of(arm, scope).compute_scope_metrics_and_verdict(
                 scope, tally, claimed=decide and scope in terms.scopes
             )
             for scope, tally in tallied.scopes.items()
         }
-        aggregate = judge_of(arm, None).make_figures(Stratum(None), tallied.aggregate, judged=False)
-        cost = _compute_cost(terms, observed, arm)
-        arms[arm] = ArmMeasurement(
+        aggregate = judge_of(arm, None).compute_metrics_and_gate_results(
+            CaseSubsetSelector(None), tallied.aggregate, judged=False
+        )
+        cost = _compute_arm_cost(terms, observed, arm)
+        arms[arm] = ArmScoresAndTallies(
             scopes, aggregate, tallied.cases, cost, details, slips, tallied.scopes
         )
-    costs = {arm: _get_compared_cost(terms, observed, arm) for arm in arms}
-    return Measurement(arms, compare_arms(terms, tallies, costs, judge_of), sources)
+    costs = {arm: _compute_arm_cost_for_comparison(terms, observed, arm) for arm in arms}
+    return AllArmScoresAndComparison(
+        arms, compare_candidate_with_baseline(terms, tallies, costs, judge_of), sources
+    )
 
 
-def _compute_cost(
-    terms: Terms, observed: Mapping[str, ArmOutput], arm: str, leaving_out: Set[str] = frozenset()
-) -> Cost | None:
-    parts = [observed[part].get_cost(leaving_out) for part in terms.list_component_arms(arm)]
-    return parts[0] if arm in observed else sum_costs(parts)
+def _compute_arm_cost(
+    terms: Terms,
+    observed: Mapping[str, NormalizedArmOutput],
+    arm: str,
+    leaving_out: Set[str] = frozenset(),
+) -> ArmCostWithUnit | None:
+    parts = [observed[part].get_arm_cost(leaving_out) for part in terms.list_component_arms(arm)]
+    return parts[0] if arm in observed else sum_arm_costs(parts)
 
 
-def _get_compared_cost(terms: Terms, observed: Mapping[str, ArmOutput], arm: str) -> Cost | None:
+def _compute_arm_cost_for_comparison(
+    terms: Terms, observed: Mapping[str, NormalizedArmOutput], arm: str
+) -> ArmCostWithUnit | None:
     """Return an arm's cost. A baseline's leaves out the inputs on which either arm failed."""
     if not (terms.compare and terms.compare.baseline == arm):
-        return _compute_cost(terms, observed, arm)
+        return _compute_arm_cost(terms, observed, arm)
     parts = *terms.list_component_arms(arm), *terms.list_component_arms(terms.compare.candidate)
     outputs = [observed[part] for part in parts if part in observed]
     failed = set[str]()
-    if is_favoured_baseline(terms, arm, observed) or any(
+    if baseline_gets_benefit_of_doubt(terms, arm, observed) or any(
         output.has_unread_file_or_failure() for output in outputs
     ):
         failed.update(*(output.list_failed_inputs() for output in outputs))
-    return _compute_cost(terms, observed, arm, failed)
+    return _compute_arm_cost(terms, observed, arm, failed)

@@ -5,28 +5,28 @@ from decimal import Decimal
 from typing import Annotated, Literal
 
 from heldout.custody.plans.terms import Terms
-from heldout.ledger.encoding import Record, must_match
+from heldout.ledger.encoding import Record, make_regex_constraint
 
-CostAmount = Annotated[str, must_match(r"[0-9]{1,40}(\.[0-9]{1,12})?")]
+CostDecimalString = Annotated[str, make_regex_constraint(r"[0-9]{1,40}(\.[0-9]{1,12})?")]
 
 
-class Cost(Record, frozen=True):
+class ArmCostWithUnit(Record, frozen=True):
     amount: str
     unit: Literal["seconds", "declared"]
     """The unit of cost: seconds that a blind run measured, or an amount that a user declared."""
 
-    def to_decimal(self) -> Decimal:
+    def get_cost_as_decimal(self) -> Decimal:
         return Decimal(self.amount)
 
 
-class ArmOutput(Record, frozen=True, tag_field="form"):
+class NormalizedArmOutput(Record, frozen=True, tag_field="form"):
     """An arm's normalized output. Each kind of population defines its own forms."""
 
-    def covers_exactly(self, inputs: set[str], cases: set[str]) -> bool:
+    def answers_exactly_these_inputs(self, inputs: set[str], cases: set[str]) -> bool:
         """Return whether the output answers exactly these inputs or cases, with none missing."""
         raise NotImplementedError
 
-    def get_cost(self, leaving_out: Set[str] = frozenset()) -> Cost | None:
+    def get_arm_cost(self, leaving_out: Set[str] = frozenset()) -> ArmCostWithUnit | None:
         """Return what the arm cost. Only a measured cost can leave some inputs out."""
         raise NotImplementedError
 
@@ -37,16 +37,18 @@ class ArmOutput(Record, frozen=True, tag_field="form"):
         """Return whether a report names a file that was not read, or the tool itself failed."""
         return False
 
-    def digest_results(self) -> str | None:
+    def compute_run_results_digest(self) -> str | None:
         """Return the digest of a blind run's results, which shows that none was changed."""
         return None
 
 
-def make_declared_cost(amount: str | None) -> Cost | None:
-    return None if amount is None else Cost(amount, "declared")
+def make_user_declared_arm_cost(amount: str | None) -> ArmCostWithUnit | None:
+    return None if amount is None else ArmCostWithUnit(amount, "declared")
 
 
-def is_favoured_baseline(terms: Terms, arm: str, observed: Mapping[str, ArmOutput]) -> bool:
+def baseline_gets_benefit_of_doubt(
+    terms: Terms, arm: str, observed: Mapping[str, NormalizedArmOutput]
+) -> bool:
     """Return whether a comparison gives this arm the benefit of every doubt.
 
     Under scoring version 1, a baseline gets that only for an unread file or a failure of its tool.
@@ -57,8 +59,8 @@ def is_favoured_baseline(terms: Terms, arm: str, observed: Mapping[str, ArmOutpu
     return terms.scoring > 1 or any(part.has_unread_file_or_failure() for part in parts)
 
 
-def sum_costs(parts: list[Cost | None]) -> Cost | None:
+def sum_arm_costs(parts: list[ArmCostWithUnit | None]) -> ArmCostWithUnit | None:
     known = [part for part in parts if part]
     if len(known) < len(parts) or len({part.unit for part in known}) > 1:
         return None
-    return Cost(f"{sum(part.to_decimal() for part in known):f}", known[0].unit)
+    return ArmCostWithUnit(f"{sum(part.get_cost_as_decimal() for part in known):f}", known[0].unit)

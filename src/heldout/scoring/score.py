@@ -6,65 +6,77 @@ from itertools import chain
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict, replace
 
-from heldout.custody.model import Amendment, Visibility
+from heldout.custody.model import LabelVisibility, PlanAmendment
 from heldout.custody.plans.arms import Arm, CombinedArm
 from heldout.custody.plans.plan_cautions import AuthorizationBlocker, list_authorization_blockers
 from heldout.custody.plans.readiness import StageReadiness, list_stage_readiness
-from heldout.custody.populations.kinds import is_pilot
-from heldout.custody.reservations.lineage import list_shaped_files
+from heldout.custody.populations.kinds import is_too_small_to_authorize
+from heldout.custody.reservations.lineage import list_arm_files_influenced_by_cases
 from heldout.custody.reviews.review_policy import get_review_policy
-from heldout.custody.runs.leases import RUNS
-from heldout.custody.runs.outcomes import RunReason
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE
+from heldout.custody.runs.outcomes import ArmRunEndReason
 from heldout.errors import Invalid, Untrusted
-from heldout.ledger.chain import DAMAGED_COPY_ADVICE, View
+from heldout.ledger.chain import DAMAGED_LEDGER_COPY_ADVICE, View
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.events import ReadArtifact
-from heldout.ledger.pins import Pin
+from heldout.ledger.events import ArtifactReaderFunction
+from heldout.ledger.pins import TrustedLedgerCheckpoint
 from heldout.ledger.state import get_stream_version
-from heldout.projections.arm_history import COMPARISON_KEY, FindVerdicts, get_recorded_verdicts
-from heldout.projections.claims import ArmClaim, describe_unit_caveat, make_arm_claim
-from heldout.projections.releases import PlanParts, require_released_plan
-from heldout.projections.signers import Provenance, get_ledger_provenance
-from heldout.scoring.comparison import ArmComparison
-from heldout.scoring.kind_scoring import PopulationLabels, load_scoring
-from heldout.scoring.measurement import (
-    ArmFigures,
-    ArmMeasurement,
-    Measurement,
-    ScoringContext,
-    measure_arms,
-    select_arm_figures,
+from heldout.projections.arm_history import (
+    COMPARISON_VERDICT_DICT_KEY,
+    PlanVerdictsLookupFunction,
+    get_recorded_plan_verdicts,
 )
-from heldout.scoring.observed import Cost
-from heldout.scoring.openings import read_labels, read_observation, require_complete
-from heldout.scoring.score_table import ScoreTable
-from heldout.scoring.units import LinkedRepos
+from heldout.projections.claims import (
+    GoVerdictTermsAndCaveats,
+    describe_case_independence_caveat,
+    make_verdict_terms_and_caveats,
+)
+from heldout.projections.releases import PlanWithObservations, require_released_plan
+from heldout.projections.signers import LedgerIdentityAndSigners, get_ledger_identity_and_signers
+from heldout.scoring.comparison import CandidateVsBaselineResult
+from heldout.scoring.kind_scoring import PopulationLabelsProtocol, load_population_kind_scorer
+from heldout.scoring.measurement import (
+    AllArmScoresAndComparison,
+    ArmScoresAndTallies,
+    EarlierTriesAndRepoLinks,
+    ReportedArmMetrics,
+    score_and_compare_arms,
+    select_arm_metrics_to_report,
+)
+from heldout.scoring.observed import ArmCostWithUnit
+from heldout.scoring.openings import (
+    decode_and_verify_labels,
+    decode_arm_observation,
+    require_complete_observation,
+)
+from heldout.scoring.score_table import TabularScoreResultBase
+from heldout.scoring.units import LinkedRepositoryIdGroups
 
 
-class ArmScore(ArmFigures, frozen=True, kw_only=True):
+class ArmScoreReport(ReportedArmMetrics, frozen=True, kw_only=True):
     build: Arm
     replacements: int
     """How often the sealed observation was replaced before admission."""
     blind: bool
     """Whether `heldout run` made the arm's output unseen, as opposed to a person sealing it."""
     attempts: int
-    failures: dict[RunReason, int]
+    failures: dict[ArmRunEndReason, int]
     """The number of inputs on which the arm's blind run failed, by reason."""
     failed_cases: int
     """The number of cases on inputs where the arm failed, or in files that it could not read."""
     combines: CombinedArm | None
-    cost: Cost | None
+    cost: ArmCostWithUnit | None
     shaped: list[str]
     """The arm's files that this population influenced. Any such file bars authorization."""
-    claim: ArmClaim | UnsetType = UNSET
+    claim: GoVerdictTermsAndCaveats | UnsetType = UNSET
     """What a GO for this arm claims. Scoring version 1 has no claim."""
 
 
-class Score(ScoreTable, frozen=True):
+class Score(TabularScoreResultBase, frozen=True):
     plan: str
     plan_digest: str
     population: str
-    labels: Visibility
+    labels: LabelVisibility
     pilot: bool
     reviewed: bool
     confidence: str
@@ -73,41 +85,45 @@ class Score(ScoreTable, frozen=True):
     inputs_handed_out: bool
     bars: list[AuthorizationBlocker]
     """The reasons why even a GO would authorize nothing."""
-    arms: dict[str, ArmScore]
-    comparison: ArmComparison | None
+    arms: dict[str, ArmScoreReport]
+    comparison: CandidateVsBaselineResult | None
     readiness: list[StageReadiness]
-    ledger: Provenance
-    amendment: Amendment | UnsetType = UNSET
+    ledger: LedgerIdentityAndSigners
+    amendment: PlanAmendment | UnsetType = UNSET
 
 
-def compute_score(
+def compute_spent_plan_score(
     view: View,
     plan: str,
-    pin: Pin | None = None,
+    pin: TrustedLedgerCheckpoint | None = None,
     *,
     cases: bool = False,
     findings: bool = False,
-    find_verdicts: FindVerdicts = get_recorded_verdicts,
+    find_verdicts: PlanVerdictsLookupFunction = get_recorded_plan_verdicts,
 ) -> Score:
     release = require_released_plan(view.state, plan)
-    measured = remeasure_and_verify(release, view.read_artifact)
+    measured = rescore_and_verify_plan_result(release, view.read_artifact)
     if isinstance(measured, Invalid):
         raise measured
     terms, population = release.plan.terms, release.population
     arms, sources, tries = {}, measured.sources, release.plan.tries
     for arm, result in measured.arms.items():
-        figures = select_arm_figures(result, terms, cases=cases, findings=findings)
-        arms[arm] = _make_arm_score(view, release, arm, result, figures)
+        figures = select_arm_metrics_to_report(result, terms, cases=cases, findings=findings)
+        arms[arm] = _make_arm_score_report(view, release, arm, result, figures)
         if terms.scoring > 1:
-            holds_for = describe_unit_caveat(terms, sources.default_unit == "case", sources.number)
-            claim = make_arm_claim(view.state, terms, arm, tries, holds_for, find_verdicts)
+            holds_for = describe_case_independence_caveat(
+                terms, sources.default_unit == "case", sources.number
+            )
+            claim = make_verdict_terms_and_caveats(
+                view.state, terms, arm, tries, holds_for, find_verdicts
+            )
             arms[arm] = replace(arms[arm], claim=claim)
     return Score(
         plan=plan,
-        plan_digest=terms.digest(),
+        plan_digest=terms.compute_plan_terms_digest(),
         population=population.name,
         labels=population.visibility,
-        pilot=is_pilot(population.census),
+        pilot=is_too_small_to_authorize(population.census),
         reviewed=not get_review_policy(view.state).solo,
         confidence=terms.confidence,
         registered_at=release.plan.registered_at,
@@ -117,21 +133,25 @@ def compute_score(
         arms=arms,
         comparison=measured.comparison,
         readiness=list_stage_readiness(view.state, terms),
-        ledger=get_ledger_provenance(view, pin),
+        ledger=get_ledger_identity_and_signers(view, pin),
         amendment=release.plan.amendment or UNSET,
     )
 
 
-def _make_arm_score(
-    view: View, release: PlanParts, arm: str, result: ArmMeasurement, figures: ArmFigures
-) -> ArmScore:
+def _make_arm_score_report(
+    view: View,
+    release: PlanWithObservations,
+    arm: str,
+    result: ArmScoresAndTallies,
+    figures: ReportedArmMetrics,
+) -> ArmScoreReport:
     terms = release.plan.terms
     names = terms.list_component_arms(arm)
     sealed = [release.observations[name] for name in names]
-    runs = (view.state.get(RUNS, f"{terms.name}/{name}") for name in names)
-    counts = sum((Counter(run.counts) for run in runs if run), Counter[RunReason]())
-    return ArmScore(
-        build=terms.resolve_arm_build(arm),
+    runs = (view.state.get(BLIND_RUNS_TABLE, f"{terms.name}/{name}") for name in names)
+    counts = sum((Counter(run.counts) for run in runs if run), Counter[ArmRunEndReason]())
+    return ArmScoreReport(
+        build=terms.resolve_arm_definition(arm),
         replacements=sum(part.replacements for part in sealed),
         blind=all(part.results for part in sealed),
         attempts=max(part.attempts for part in sealed),
@@ -139,50 +159,60 @@ def _make_arm_score(
         failed_cases=sum(bool(row.failed) for row in result.cases),
         combines=(terms.combined or {}).get(arm),
         cost=result.cost,
-        shaped=list_shaped_files(view.state, terms, arm),
+        shaped=list_arm_files_influenced_by_cases(view.state, terms, arm),
         **asdict(figures),
     )
 
 
-def measure_release(
-    release: PlanParts, read: ReadArtifact, *, counts_units: bool = False, further_links: int = 0
-) -> Measurement | Invalid:
+def score_arms_of_released_plan(
+    release: PlanWithObservations,
+    read: ArtifactReaderFunction,
+    *,
+    counts_units: bool = False,
+    further_links: int = 0,
+) -> AllArmScoresAndComparison | Invalid:
     """Measure each arm of a spent plan, or return the `Invalid` error that prevents that.
 
     With `counts_units`, a plan of scoring version 1 gets the intervals of a new plan.
     `further_links` is the number of links between its repositories that the spend did not record.
     """
     terms, population = release.plan.terms, release.population
-    scoring = load_scoring(population.kind)
+    scoring = load_population_kind_scorer(population.kind)
     try:
-        labels = read_labels(
+        labels = decode_and_verify_labels(
             read(population.labels.commitment), population.name, population.kind, population.census
         )
         ids = {case.id for case in labels.cases}
-        inputs = scoring.list_inputs(labels)
-        _require_known_repositories(release.plan.linked, labels)
+        inputs = scoring.list_population_input_ids(labels)
+        _require_linked_repos_in_labels(release.plan.linked, labels)
         observed = {}
         for arm, sealed in release.observations.items():
-            observed[arm] = read_observation(
+            observed[arm] = decode_arm_observation(
                 read(sealed.findings.commitment), terms.name, arm, population.kind
             )
-            require_complete(observed[arm], arm, sealed, terms, population.kind, inputs, ids)
+            require_complete_observation(
+                observed[arm], arm, sealed, terms, population.kind, inputs, ids
+            )
     except Invalid as invalid:
         return invalid
-    linked: LinkedRepos = release.plan.linked
+    linked: LinkedRepositoryIdGroups = release.plan.linked
     if further_links:
-        linked = scoring.assume_worst_links(labels, linked, further_links)
-    standard = ScoringContext(release.plan.tries, linked, counts_units)
-    return measure_arms(terms, population.kind, labels, observed, standard, decide=True)
+        linked = scoring.assume_worst_repository_links(labels, linked, further_links)
+    standard = EarlierTriesAndRepoLinks(release.plan.tries, linked, counts_units)
+    return score_and_compare_arms(terms, population.kind, labels, observed, standard, decide=True)
 
 
-def _require_known_repositories(linked: LinkedRepos, labels: PopulationLabels) -> None:
+def _require_linked_repos_in_labels(
+    linked: LinkedRepositoryIdGroups, labels: PopulationLabelsProtocol
+) -> None:
     if linked and not {case.group for case in labels.cases}.issuperset(chain(*linked)):
         message = "The spend joins repositories that the population does not have."
         raise Invalid("links_contradicted", message, "Whoever spent it must explain.")
 
 
-def extract_verdicts(measured: Measurement | Invalid) -> dict[str, dict[str, bool]] | None:
+def extract_go_verdicts_by_arm(
+    measured: AllArmScoresAndComparison | Invalid,
+) -> dict[str, dict[str, bool]] | None:
     if isinstance(measured, Invalid):
         return None
     verdicts = {
@@ -191,11 +221,13 @@ def extract_verdicts(measured: Measurement | Invalid) -> dict[str, dict[str, boo
     }
     if compared := measured.comparison:
         is_cheap_enough = not compared.lower_cost or compared.lower_cost.passed
-        verdicts[compared.candidate][COMPARISON_KEY] = compared.non_inferior and is_cheap_enough
+        verdicts[compared.candidate][COMPARISON_VERDICT_DICT_KEY] = (
+            compared.non_inferior and is_cheap_enough
+        )
     return verdicts
 
 
-def compute_result_digest(measured: Measurement | Invalid) -> str | None:
+def digest_outcomes_and_verdicts(measured: AllArmScoresAndComparison | Invalid) -> str | None:
     """Digest only outcomes, rungs and verdicts, so that reports can grow without changing it."""
     if isinstance(measured, Invalid):
         return None
@@ -214,15 +246,17 @@ def compute_result_digest(measured: Measurement | Invalid) -> str | None:
     return digest(encode(covered))
 
 
-def remeasure_and_verify(release: PlanParts, read: ReadArtifact) -> Measurement | Invalid:
+def rescore_and_verify_plan_result(
+    release: PlanWithObservations, read: ArtifactReaderFunction
+) -> AllArmScoresAndComparison | Invalid:
     """Measure a spent plan again, and raise `Untrusted` if the ledger recorded another result."""
-    measured = measure_release(release, read)
-    verdicts_match = release.plan.verdicts in (None, extract_verdicts(measured))
-    if compute_result_digest(measured) != release.plan.result or not verdicts_match:
+    measured = score_arms_of_released_plan(release, read)
+    verdicts_match = release.plan.verdicts in (None, extract_go_verdicts_by_arm(measured))
+    if digest_outcomes_and_verdicts(measured) != release.plan.result or not verdicts_match:
         raise Untrusted(
             "result_mismatch",
             f"The plan.released event of {release.plan.terms.name} records a result "
             "that its labels and observations do not give.",
-            DAMAGED_COPY_ADVICE,
+            DAMAGED_LEDGER_COPY_ADVICE,
         )
     return measured

@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from heldout.custody.populations.census import Unit
+from heldout.custody.populations.census import IndependenceUnit
 
-LinkedRepos = Sequence[Sequence[str]]
+LinkedRepositoryIdGroups = Sequence[Sequence[str]]
 """Groups of opaque repository ids, where each group is really one repository."""
 
 
@@ -13,17 +13,19 @@ class UnionFind:
     def __init__(self) -> None:
         self._parents: dict[str, str] = {}
 
-    def find_root(self, name: str) -> str:
+    def find_disjoint_set_root(self, name: str) -> str:
         while (parent := self._parents.get(name, name)) != name:
             self._parents[name] = name = self._parents.get(parent, parent)
         return name
 
-    def union(self, one: str, other: str) -> None:
-        if (one := self.find_root(one)) != (other := self.find_root(other)):
+    def merge_disjoint_sets(self, one: str, other: str) -> None:
+        if (one := self.find_disjoint_set_root(one)) != (
+            other := self.find_disjoint_set_root(other)
+        ):
             self._parents[one] = other
 
 
-class CaseGrouping(NamedTuple):
+class CaseClusterAssignments(NamedTuple):
     """The unit and the set of duplicates that each case belongs to, in the order of the cases."""
 
     units: Sequence[Hashable] | None = None
@@ -31,20 +33,20 @@ class CaseGrouping(NamedTuple):
     sets: Sequence[Hashable] | None = None
     """Each case's fix or content, if any is shared. Cases that share it are always one unit."""
 
-    def get_unit_ids(self, unit: Unit | None) -> Sequence[Hashable] | None:
+    def get_cluster_id_per_case(self, unit: IndependenceUnit | None) -> Sequence[Hashable] | None:
         """Return the id of each case's unit, or None if every case is independent."""
         if not unit:
             return None
         return self.sets if unit == "case" else self.units or self.sets
 
 
-class CaseSources(NamedTuple):
+class IndependenceUnitAndCount(NamedTuple):
     """A population's default unit of independence, and its number of repositories or groups."""
 
-    default_unit: Unit
+    default_unit: IndependenceUnit
     number: int
     """The number of repositories or groups, or 0 if the cases name none."""
 
     @property
-    def default_unit_count(self) -> int | None:
+    def repo_or_group_cluster_count(self) -> int | None:
         return None if self.default_unit == "case" else self.number

@@ -6,25 +6,29 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from heldout.client.connection import Connection
-from heldout.client.lost_commits import require_no_lost_spend
-from heldout.client.pinning import TrustPinFinder, make_unpinned_error
-from heldout.client.plan_checks import make_verdict_finder
+from heldout.client.lost_commits import require_no_missing_spend_event
+from heldout.client.pinning import TrustedLedgerPinFinder, make_unpinned_ledger_error
+from heldout.client.plan_checks import make_plan_verdict_lookup
 from heldout.custody.authority.key_changes import KeyCompromised
-from heldout.custody.model import PLANS, get_or_refuse, require_arm
+from heldout.custody.model import PLANS, get_or_refuse, require_arm_in_plan
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.lifecycle import PopulationRetired
-from heldout.custody.populations.spend import list_blocking_proposals
-from heldout.custody.reviews.proposals import PROPOSALS, list_pending_proposals
+from heldout.custody.populations.spend import list_proposals_blocking_spend
+from heldout.custody.reviews.proposals import PROPOSALS_TABLE, list_pending_proposals
 from heldout.errors import BadInput, Refused, format_list
 from heldout.files import spelling
 from heldout.files.build_digests import digest_build_files
-from heldout.files.key_files import read_trust_pin
+from heldout.files.key_files import read_trusted_ledger_pin
 from heldout.ledger.chain import View
-from heldout.ledger.log import utc_timestamp
+from heldout.ledger.log import format_current_utc_time
 from heldout.paths import PathName
-from heldout.scoring.authorization import Authorization, authorize_arm, require_measured_build
-from heldout.scoring.recheck import recheck_claim
-from heldout.scoring.score import compute_score
+from heldout.scoring.authorization import (
+    Authorization,
+    authorize_arm_to_ship,
+    require_build_matches_measured,
+)
+from heldout.scoring.recheck import recheck_go_verdict_still_holds
+from heldout.scoring.score import compute_spent_plan_score
 from heldout.shipping.promotion_checks import find_promotion_refusals
 
 
@@ -45,45 +49,49 @@ def authorize(
     are relative to. The ledger must be pinned: by `trust`, by HELDOUT_TRUST, or because the user's
     key has signed in it.
     """
-    vouching = TrustPinFinder(ledger, given_pin := read_trust_pin(trust))
-    view = ledger.open_log(given_pin).replay(given_pin, vouching.visit).view()
-    pin = vouching.find_pin()
+    vouching = TrustedLedgerPinFinder(ledger, given_pin := read_trusted_ledger_pin(trust))
+    view = (
+        ledger.open_ledger_log(given_pin)
+        .replay_and_verify_whole_log(given_pin, vouching.note_ledger_commit_signer)
+        .get_ledger_snapshot()
+    )
+    pin = vouching.find_trusted_ledger_pin()
     # A mirror may lack the very event that ended the GO, and has no way to know.
-    ledger.log.require_home(view.state)
-    require_no_lost_spend(ledger.log, view.state)
+    ledger.ledger_log.require_store_is_ledger_home(view.state)
+    require_no_missing_spend_event(ledger.ledger_log, view.state)
     terms = get_or_refuse(view.state, PLANS, plan).terms
-    arm = choose_arm(terms, arm)
-    refusals = check_build(terms, arm, version, files)
-    refusals += check_pending_proposals(view, terms)
+    arm = choose_arm_to_authorize(terms, arm)
+    refusals = list_build_mismatch_refusals(terms, arm, version, files)
+    refusals += find_pending_proposal_refusals(view, terms)
     scope, find_verdicts = (
         None if scope is None else spelling.parse_scope(scope),
-        make_verdict_finder(view),
+        make_plan_verdict_lookup(view),
     )
-    refusals += find_promotion_refusals(view.state, terms, arm, scope, utc_timestamp())
-    score = compute_score(view, plan, pin, find_verdicts=find_verdicts)
-    result = authorize_arm(
+    refusals += find_promotion_refusals(view.state, terms, arm, scope, format_current_utc_time())
+    score = compute_spent_plan_score(view, plan, pin, find_verdicts=find_verdicts)
+    result = authorize_arm_to_ship(
         score,
         arm,
         scope,
         refusals,
-        lambda scopes: recheck_claim(view, score, arm, scopes, find_verdicts),
+        lambda scopes: recheck_go_verdict_still_holds(view, score, arm, scopes, find_verdicts),
     )
     if not pin:
-        raise make_unpinned_error()
-    return replace(result, waiting=tuple(list_invalidating_proposals(view, terms)))
+        raise make_unpinned_ledger_error()
+    return replace(result, waiting=tuple(list_result_voiding_proposals(view, terms)))
 
 
-def choose_arm(terms: Terms, arm: str | None) -> str:
+def choose_arm_to_authorize(terms: Terms, arm: str | None) -> str:
     """Return the arm that was asked for, or else the plan's one candidate."""
-    candidates = terms.list_candidates()
+    candidates = terms.list_candidate_arms()
     if arm is None and len(candidates) > 1:
         message = f"{terms.name} has several arms: {format_list(candidates)}."
         raise BadInput("arm_needed", message, "Name one with --arm.")
     if arm is None:
         return candidates[0]
-    if arm not in terms.list_arms():
-        require_arm(terms, arm)
-    if not terms.may_authorize(arm):
+    if arm not in terms.list_plan_arm_names():
+        require_arm_in_plan(terms, arm)
+    if not terms.may_arm_be_authorized(arm):
         raise Refused(
             "not_candidate",
             f"{terms.name} makes its claim for {candidates[0]} alone, and not for {arm}.",
@@ -92,25 +100,25 @@ def choose_arm(terms: Terms, arm: str | None) -> str:
     return arm
 
 
-def check_build(
+def list_build_mismatch_refusals(
     terms: Terms, arm: str, version: str | None, files: Sequence[PathName] | None
 ) -> list[Refused]:
     """Return a refusal, in a list, if a build's version or files are not the planned ones."""
-    planned = terms.resolve_arm_build(arm)
+    planned = terms.resolve_arm_definition(arm)
     build = (
         None if files is None else digest_build_files([Path(file) for file in files], planned.files)
     )
     try:
-        require_measured_build(arm, planned, version, build)
+        require_build_matches_measured(arm, planned, version, build)
     except Refused as refusal:
         return [refusal]
     return []
 
 
-def check_pending_proposals(view: View, terms: Terms) -> Iterator[Refused]:
+def find_pending_proposal_refusals(view: View, terms: Terms) -> Iterator[Refused]:
     """Yield a refusal for each pending proposal that would invalidate the plan's result."""
-    for name in list_invalidating_proposals(view, terms):
-        action = view.state.get_existing(PROPOSALS, name).action
+    for name in list_result_voiding_proposals(view, terms):
+        action = view.state.get_existing(PROPOSALS_TABLE, name).action
         if not isinstance(action, KeyCompromised):
             yield Refused(
                 "review_pending",
@@ -119,7 +127,7 @@ def check_pending_proposals(view: View, terms: Terms) -> Iterator[Refused]:
             )
 
 
-def list_invalidating_proposals(view: View, terms: Terms) -> list[str]:
+def list_result_voiding_proposals(view: View, terms: Terms) -> list[str]:
     """Return the ids of pending proposals that would invalidate the plan's result if approved."""
     # These two kinds do not block a spend.
     others = [
@@ -128,4 +136,4 @@ def list_invalidating_proposals(view: View, terms: Terms) -> list[str]:
         if isinstance(action := proposal.action, KeyCompromised)
         or (isinstance(action, PopulationRetired) and action.population == terms.population)
     ]
-    return list_blocking_proposals(view.state, terms.population, view.read_artifact) + others
+    return list_proposals_blocking_spend(view.state, terms.population, view.read_artifact) + others

@@ -8,60 +8,65 @@ from typing import cast, get_args
 from msgspec.structs import replace
 
 from heldout.client.connection import Connection
-from heldout.client.lost_commits import require_no_lost_spend
-from heldout.client.pinning import TrustPinFinder, make_unpinned_error
-from heldout.client.plan_checks import make_verdict_finder
+from heldout.client.lost_commits import require_no_missing_spend_event
+from heldout.client.pinning import TrustedLedgerPinFinder, make_unpinned_ledger_error
+from heldout.client.plan_checks import make_plan_verdict_lookup
 from heldout.client.proposing import (
     Proposed,
     Recorded,
-    clean_conflicts_text,
-    clean_free_text,
-    commit_proposal,
-    describe_recorded_commit,
+    build_recorded_events_result,
+    clean_conflict_of_interest_text,
+    commit_proposal_to_ledger,
+    redact_and_validate_free_text,
 )
 from heldout.client.transaction import Transaction
-from heldout.config.readers import PolicySource, RequestSource, read_policy, read_request
+from heldout.config.readers import (
+    PolicyPathDictOrModel,
+    RequestPathDictOrModel,
+    read_evidence_policy,
+    read_shipping_decision_request,
+)
 from heldout.custody.model import PLANS, get_or_refuse
 from heldout.custody.plans.criteria import (
     CriterionReviewed,
-    EvidencePolicy,
     EvidencePolicySet,
     EvidenceQueried,
+    ReleaseEvidencePolicy,
     get_evidence_policy,
-    list_judge_queries,
+    list_judge_evidence_doubts,
 )
 from heldout.custody.plans.decisions import (
-    FailedCheck,
+    FailedReleaseCheck,
     PlanDecided,
     ReleaseVerdict,
-    ScreenedEvidence,
-    derive_verdict,
-    resolve_upstream_verdict,
+    ScreenedEvidenceFile,
+    derive_release_verdict,
+    get_stated_or_last_upstream_verdict,
 )
 from heldout.errors import BadInput, Refused, Untrusted, format_list
 from heldout.files import spelling
-from heldout.files.key_files import read_trust_pin
+from heldout.files.key_files import read_trusted_ledger_pin
 from heldout.ledger.chain import View
-from heldout.ledger.encoding import MAX_TEXT_CHARS
+from heldout.ledger.encoding import MAX_TEXT_FIELD_CHARS
 from heldout.ledger.events import Event
-from heldout.ledger.log import utc_timestamp
-from heldout.ledger.pins import Pin
+from heldout.ledger.log import format_current_utc_time
+from heldout.ledger.pins import TrustedLedgerCheckpoint
 from heldout.ledger.state import State
 from heldout.paths import PathName
-from heldout.projections.claims import ArmClaim
+from heldout.projections.claims import GoVerdictTermsAndCaveats
 from heldout.projections.results import Result
-from heldout.projections.signers import Provenance, get_ledger_provenance
-from heldout.scoring.comparison import ArmComparison
-from heldout.scoring.promotion import find_score_faults
-from heldout.scoring.recheck import recheck_claim
-from heldout.scoring.score import compute_score
+from heldout.projections.signers import LedgerIdentityAndSigners, get_ledger_identity_and_signers
+from heldout.scoring.comparison import CandidateVsBaselineResult
+from heldout.scoring.promotion import find_score_reasons_not_to_ship
+from heldout.scoring.recheck import recheck_go_verdict_still_holds
+from heldout.scoring.score import compute_spent_plan_score
 from heldout.shipping.authorize import (
-    check_build,
-    check_pending_proposals,
-    choose_arm,
-    list_invalidating_proposals,
+    choose_arm_to_authorize,
+    find_pending_proposal_refusals,
+    list_build_mismatch_refusals,
+    list_result_voiding_proposals,
 )
-from heldout.shipping.evidence_screening import AcceptedEvidence, screen_evidence
+from heldout.shipping.evidence_screening import AcceptedEvidenceFile, screen_evidence_against_policy
 
 
 class Decision(Result, frozen=True):
@@ -73,24 +78,24 @@ class Decision(Result, frozen=True):
     version: str
     scopes: list[str]
     upstream: ReleaseVerdict | None
-    faults: list[FailedCheck]
+    faults: list[FailedReleaseCheck]
     """Every check that failed or is unknown."""
     policy: str | None
     """The evidence policy's digest, or None if the ledger has none and needs no evidence."""
-    evidence: list[ScreenedEvidence]
-    comparison: ArmComparison | None
-    claim: ArmClaim | None
+    evidence: list[ScreenedEvidenceFile]
+    comparison: CandidateVsBaselineResult | None
+    claim: GoVerdictTermsAndCaveats | None
     """What a GO says of the candidate, or None if the plan has no score."""
     waiting: list[str]
     """The ids of pending proposals that would invalidate the result if approved."""
     position: int | None
     """The position of the event that recorded the decision, or None if it was only checked."""
-    ledger: Provenance
+    ledger: LedgerIdentityAndSigners
 
 
-class PolicyShown(Result, frozen=True):
+class EvidencePolicyWithDigest(Result, frozen=True):
     digest: str | None
-    policy: EvidencePolicy | None
+    policy: ReleaseEvidencePolicy | None
 
 
 def decide(
@@ -99,7 +104,7 @@ def decide(
     *,
     arm: str | None = None,
     scopes: Sequence[str] = (),
-    evidence: RequestSource | None = None,
+    evidence: RequestPathDictOrModel | None = None,
     upstream: str | None = None,
     check: bool = False,
     version: str | None = None,
@@ -114,42 +119,54 @@ def decide(
     no key is needed, no judge runs and nothing is recorded. `arm`, `version`, `files` and `trust`
     are as for `authorize`.
     """
-    stated_upstream = None if upstream is None else _parse_upstream_verdict(upstream)
-    given_pin = read_trust_pin(trust)
-    request = None if evidence is None or evidence == "" else read_request(evidence)
+    stated_upstream = None if upstream is None else _parse_upstream_ship_verdict(upstream)
+    given_pin = read_trusted_ledger_pin(trust)
+    request = (
+        None if evidence is None or evidence == "" else read_shipping_decision_request(evidence)
+    )
     chosen_scopes = tuple(sorted({spelling.parse_scope(scope) for scope in scopes}))
-    judged: dict[ScreenedEvidence, ScreenedEvidence] = {}
+    judged: dict[ScreenedEvidenceFile, ScreenedEvidenceFile] = {}
 
-    def make_decision(view: View, time: str) -> tuple[Decision, list[AcceptedEvidence]]:
-        faults, accepted = screen_evidence(view.state, plan, request, datetime.fromisoformat(time))
-        result = _check_result(ledger, view, plan, arm, chosen_scopes, pin, version, files)
+    def make_decision(view: View, time: str) -> tuple[Decision, list[AcceptedEvidenceFile]]:
+        faults, accepted = screen_evidence_against_policy(
+            view.state, plan, request, datetime.fromisoformat(time)
+        )
+        result = _build_provisional_ship_decision(
+            ledger, view, plan, arm, chosen_scopes, pin, version, files
+        )
         faults = [*result.faults, *faults]
         shown = [judged.get(record, record) for record, _ in accepted]
-        earlier = resolve_upstream_verdict(view.state, plan, stated_upstream)
-        verdict = derive_verdict(earlier, tuple(faults))
+        earlier = get_stated_or_last_upstream_verdict(view.state, plan, stated_upstream)
+        verdict = derive_release_verdict(earlier, tuple(faults))
         result = replace(result, decision=verdict, upstream=earlier, faults=faults, evidence=shown)
         return result, accepted
 
-    vouching = TrustPinFinder(ledger, given_pin)
-    ledger.open_log(given_pin).stop_using_cache(given_pin, vouching.visit)
-    pin = vouching.find_pin()
-    require_no_lost_spend(ledger.log, ledger.view().state)
+    vouching = TrustedLedgerPinFinder(ledger, given_pin)
+    ledger.open_ledger_log(given_pin).rebuild_state_without_cache(
+        given_pin, vouching.note_ledger_commit_signer
+    )
+    pin = vouching.find_trusted_ledger_pin()
+    require_no_missing_spend_event(ledger.ledger_log, ledger.view().state)
     if check:
-        return make_decision(ledger.view(), utc_timestamp())[0]
-    reader = ledger.begin_transaction(ledger.view())
-    ledger.log.require_home(reader.state)
+        return make_decision(ledger.view(), format_current_utc_time())[0]
+    reader = ledger.begin_ledger_transaction(ledger.view())
+    ledger.ledger_log.require_store_is_ledger_home(reader.state)
     population = get_or_refuse(reader.state, PLANS, plan).terms.population
-    reader.require_role(PlanDecided.recorded_by, population, "decide")
+    reader.require_actor_role(PlanDecided.recorded_by, population, "decide")
     if not pin:
-        raise make_unpinned_error()
+        raise make_unpinned_ledger_error()
     policy = get_evidence_policy(reader.state)
     if policy and policy.judge:
-        from heldout.shipping.relevance_judge import ask_judge
+        from heldout.shipping.relevance_judge import ask_judge_if_evidence_relevant
 
         for record, content in make_decision(reader.view, reader.time)[1]:
-            opinion = ask_judge(policy.judge, policy.criteria[record.criterion], record, content)
+            opinion = ask_judge_if_evidence_relevant(
+                policy.judge, policy.criteria[record.criterion], record, content
+            )
             judged[record] = replace(record, opinion=opinion)
-        ledger.commit(lambda latest: _open_judge_reviews(latest.state, plan, judged.values()))
+        ledger.commit_ledger_events(
+            lambda latest: _list_judge_doubt_events(latest.state, plan, judged.values())
+        )
     attempts: list[Decision] = []
 
     def record_decision(transaction: Transaction) -> list[Event]:
@@ -167,24 +184,26 @@ def decide(
         )
         return [event]
 
-    commit = ledger.commit(record_decision, read_back=True)
+    commit = ledger.commit_ledger_events(record_decision, read_back=True)
     return replace(attempts[-1], position=commit.position if commit else None)
 
 
 def set_evidence_policy(
-    ledger: Connection, file: PolicySource, *, idempotency_key: str | None = None
+    ledger: Connection, file: PolicyPathDictOrModel, *, idempotency_key: str | None = None
 ) -> Proposed:
     """Propose a new evidence policy, which says what every later shipping decision needs.
 
     `file` is a TOML file's path, a dict or a `PolicyFile`.
     """
-    return commit_proposal(ledger, EvidencePolicySet(read_policy(file)), idempotency_key)
+    return commit_proposal_to_ledger(
+        ledger, EvidencePolicySet(read_evidence_policy(file)), idempotency_key
+    )
 
 
-def current_evidence_policy(ledger: Connection) -> PolicyShown:
+def current_evidence_policy(ledger: Connection) -> EvidencePolicyWithDigest:
     """Return the ledger's evidence policy and its digest. Both are None if there is no policy."""
     policy = deepcopy(get_evidence_policy(ledger.view().state))
-    return PolicyShown(policy.digest() if policy else None, policy)
+    return EvidencePolicyWithDigest(policy.compute_policy_digest() if policy else None, policy)
 
 
 def review_criterion(
@@ -202,21 +221,24 @@ def review_criterion(
 
     This replaces the same reviewer's earlier review. An approval expires at the date `until`.
     """
-    reason, conflicts = clean_free_text(reason, "--reason"), clean_conflicts_text(conflicts)
-    expires = spelling.parse_optional_time(until)
+    reason, conflicts = (
+        redact_and_validate_free_text(reason, "--reason"),
+        clean_conflict_of_interest_text(conflicts),
+    )
+    expires = spelling.parse_optional_utc_timestamp(until)
     event = CriterionReviewed(plan, criterion, holds, reason, conflicts, expires)
-    return describe_recorded_commit(
-        ledger, ledger.commit(lambda _: [event], idempotency_key, lambda: event)
+    return build_recorded_events_result(
+        ledger, ledger.commit_ledger_events(lambda _: [event], idempotency_key, lambda: event)
     )
 
 
-def _check_result(
+def _build_provisional_ship_decision(
     ledger: Connection,
     view: View,
     plan: str,
     arm: str | None,
     scopes: tuple[str, ...],
-    pin: Pin | None,
+    pin: TrustedLedgerCheckpoint | None,
     version: str | None,
     files: Sequence[PathName] | None,
 ) -> Decision:
@@ -235,47 +257,50 @@ def _check_result(
         message = f"{plan} makes no claim on {format_list(unclaimed)}."
         raise Refused("scope_not_claimed", message, f"Ask for any of: {format_list(terms.scopes)}.")
     scopes = scopes or terms.scopes
-    arm, comparison, claim = choose_arm(terms, arm), None, None
+    arm, comparison, claim = choose_arm_to_authorize(terms, arm), None, None
     refusals = [
-        *filter(None, [ledger.log.find_write_refusal(view.state)]),
-        *check_build(terms, arm, version, files),
-        *check_pending_proposals(view, terms),
-        *([] if pin else [make_unpinned_error()]),
+        *filter(None, [ledger.ledger_log.find_why_store_refuses_writes(view.state)]),
+        *list_build_mismatch_refusals(terms, arm, version, files),
+        *find_pending_proposal_refusals(view, terms),
+        *([] if pin else [make_unpinned_ledger_error()]),
     ]
     result_faults = []
     try:
-        score = compute_score(
-            view, plan, pin, find_verdicts=(find_verdicts := make_verdict_finder(view))
+        score = compute_spent_plan_score(
+            view, plan, pin, find_verdicts=(find_verdicts := make_plan_verdict_lookup(view))
         )
-        claim, unit_faults = recheck_claim(view, score, arm, scopes, find_verdicts)
-        result_faults = [*find_score_faults(score, arm, scopes), *unit_faults]
+        claim, unit_faults = recheck_go_verdict_still_holds(view, score, arm, scopes, find_verdicts)
+        result_faults = [*find_score_reasons_not_to_ship(score, arm, scopes), *unit_faults]
         comparison = score.comparison
     except Untrusted:
         raise
     except Refused as refusal:
         refusals.append(refusal)
     faults = [
-        FailedCheck("custody", error.reason, error.message[:MAX_TEXT_CHARS]) for error in refusals
+        FailedReleaseCheck("custody", error.reason, error.message[:MAX_TEXT_FIELD_CHARS])
+        for error in refusals
     ]
     return Decision(
         decision="HOLD",
         plan=plan,
         candidate=arm,
-        version=terms.resolve_arm_build(arm).version,
+        version=terms.resolve_arm_definition(arm).version,
         scopes=list(scopes),
         upstream=None,
         faults=faults + result_faults,
-        policy=policy.digest() if policy else None,
+        policy=policy.compute_policy_digest() if policy else None,
         evidence=[],
         comparison=comparison,
         claim=claim,
-        waiting=list_invalidating_proposals(view, terms),
+        waiting=list_result_voiding_proposals(view, terms),
         position=None,
-        ledger=get_ledger_provenance(view, pin),
+        ledger=get_ledger_identity_and_signers(view, pin),
     )
 
 
-def _open_judge_reviews(state: State, plan: str, judged: Iterable[ScreenedEvidence]) -> list[Event]:
+def _list_judge_doubt_events(
+    state: State, plan: str, judged: Iterable[ScreenedEvidenceFile]
+) -> list[Event]:
     """Return an event for each piece of evidence that an advisory judge newly doubts."""
     policy = get_evidence_policy(state)
     if not (policy and policy.judge and policy.judge.mode == "advisory"):
@@ -284,11 +309,14 @@ def _open_judge_reviews(state: State, plan: str, judged: Iterable[ScreenedEviden
         EvidenceQueried(plan, item.criterion, item.digest)
         for item in judged
         if item.opinion and item.opinion.relevant is False
-        if all(q.evidence != item.digest for q in list_judge_queries(state, plan, item.criterion))
+        if all(
+            q.evidence != item.digest
+            for q in list_judge_evidence_doubts(state, plan, item.criterion)
+        )
     ]
 
 
-def _parse_upstream_verdict(text: str) -> ReleaseVerdict:
+def _parse_upstream_ship_verdict(text: str) -> ReleaseVerdict:
     if (verdict := text.strip().upper()) not in get_args(ReleaseVerdict):
         message = f"--upstream is {spelling.quote_value(text)}, which is not a verdict."
         raise BadInput("bad_value", message, "Give PROMOTE, HOLD or ROLLBACK.")

@@ -8,83 +8,98 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from heldout.custody.plans.criteria import (
-    Criterion,
+    ReleaseCriterion,
     count_distinct_reviewers,
     get_evidence_policy,
-    is_under_review,
+    is_criterion_awaiting_review,
     list_criterion_reviews,
 )
-from heldout.custody.plans.decisions import FailedCheck, RecordedDecision, ScreenedEvidence
+from heldout.custody.plans.decisions import (
+    FailedReleaseCheck,
+    RecordedReleaseDecision,
+    ScreenedEvidenceFile,
+)
 from heldout.errors import BadInput, format_count
 from heldout.files import spelling
-from heldout.files.file_io import read_bytes
+from heldout.files.file_io import read_file_bytes
 from heldout.ledger.encoding import digest
 from heldout.ledger.state import State
-from heldout.shipping.junit import read_junit
+from heldout.shipping.junit import summarize_junit_report
 
 if TYPE_CHECKING:
     from heldout.config.policy_files import EvidenceSpec, RequestFile
 
 # A report's time often has no zone, and so may seem to lie this far ahead.
-_MAX_ZONE_OFFSET = timedelta(hours=14)
-_Defect = tuple[str, str]
+_MAX_TIME_ZONE_OFFSET = timedelta(hours=14)
+_EvidenceFaultCodeAndText = tuple[str, str]
 """A reason code, and the end of a sentence that says what is wrong with a piece of evidence."""
 
 
-class AcceptedEvidence(NamedTuple):
-    record: ScreenedEvidence
+class AcceptedEvidenceFile(NamedTuple):
+    record: ScreenedEvidenceFile
     content: bytes
 
 
 def find_lapsed_evidence(
-    state: State, plan: str, decision: RecordedDecision, now: datetime
-) -> Iterator[FailedCheck]:
+    state: State, plan: str, decision: RecordedReleaseDecision, now: datetime
+) -> Iterator[FailedReleaseCheck]:
     """Yield a fault for evidence or approvals that expired or came into doubt after a PROMOTE."""
     policy = get_evidence_policy(state)
     for name, criterion in policy.criteria.items() if policy else ():
         for item in (item for item in decision.evidence if item.criterion == name):
             # Format version 1 recorded no end, but the evidence is no newer than the decision.
-            made, expires = _parse_stored_time(decision.time), _parse_stored_time(item.until)
-            if defect := _check_age(criterion, made, expires, now):
-                yield _make_fault(name, item.name, *defect)
-        yield from _check_approvals(state, plan, name, criterion, now)
+            made, expires = (
+                _parse_event_timestamp(decision.time),
+                _parse_event_timestamp(item.until),
+            )
+            if defect := _find_evidence_expiry_fault(criterion, made, expires, now):
+                yield _make_failed_evidence_check(name, item.name, *defect)
+        yield from _find_criterion_approval_faults(state, plan, name, criterion, now)
 
 
-def screen_evidence(
+def screen_evidence_against_policy(
     state: State, plan: str, request: "RequestFile | None", now: datetime
-) -> tuple[list[FailedCheck], list[AcceptedEvidence]]:
+) -> tuple[list[FailedReleaseCheck], list[AcceptedEvidenceFile]]:
     """Check a request against the evidence policy. Return the faults and the accepted files."""
     policy = get_evidence_policy(state)
     criteria, items = policy.criteria if policy else {}, request.evidence if request else []
-    faults, accepted = list[FailedCheck](), list[AcceptedEvidence]()
-    if request and request.policy and request.policy != (policy and policy.digest()):
+    faults, accepted = list[FailedReleaseCheck](), list[AcceptedEvidenceFile]()
+    if request and request.policy and request.policy != (policy and policy.compute_policy_digest()):
         message = "The request pins another policy than the ledger's."
-        faults.append(FailedCheck("evidence", "wrong_policy", message))
+        faults.append(FailedReleaseCheck("evidence", "wrong_policy", message))
     names = Counter((item.criterion, item.name) for item in items)
     digests = Counter(item.sha256 for item in items)
     for item in items:
         if names[item.criterion, item.name] > 1 or digests[item.sha256] > 1:
-            faults.append(_make_fault(item.criterion, item.name, "duplicate", "is given twice"))
-        elif isinstance(result := _screen_file(item, plan, criteria, now), AcceptedEvidence):
+            faults.append(
+                _make_failed_evidence_check(
+                    item.criterion, item.name, "duplicate", "is given twice"
+                )
+            )
+        elif isinstance(
+            result := _screen_evidence_file(item, plan, criteria, now), AcceptedEvidenceFile
+        ):
             accepted.append(result)
         else:
-            faults.append(_make_fault(item.criterion, item.name, *result))
+            faults.append(_make_failed_evidence_check(item.criterion, item.name, *result))
     for name, criterion in criteria.items():
         absent = (need for need in criterion.needs if (name, need) not in names)
-        faults += (_make_fault(name, need, "missing", "is not given") for need in absent)
-        faults += _check_approvals(state, plan, name, criterion, now)
+        faults += (
+            _make_failed_evidence_check(name, need, "missing", "is not given") for need in absent
+        )
+        faults += _find_criterion_approval_faults(state, plan, name, criterion, now)
     return faults, accepted
 
 
-def _screen_file(
-    item: "EvidenceSpec", plan: str, criteria: dict[str, Criterion], now: datetime
-) -> AcceptedEvidence | _Defect:
+def _screen_evidence_file(
+    item: "EvidenceSpec", plan: str, criteria: dict[str, ReleaseCriterion], now: datetime
+) -> AcceptedEvidenceFile | _EvidenceFaultCodeAndText:
     criterion = criteria.get(item.criterion)
     if not criterion or item.name not in criterion.needs:
         return "wrong_criterion", "is not asked for by the policy"
     need, made, path = criterion.needs[item.name], item.made, Path(item.path)
     try:
-        content = read_bytes(path) if path.is_file() else b""
+        content = read_file_bytes(path) if path.is_file() else b""
     except (BadInput, OSError):
         content = b""
     if not content:
@@ -93,7 +108,7 @@ def _screen_file(
         return "digest_mismatch", "does not have the SHA-256 that was pinned"
     if need.kind == "junit":
         try:
-            report = read_junit(content)
+            report = summarize_junit_report(content)
         except BadInput as error:
             return "failed", f"is not JUnit XML: {error.message}"
         if report.fault:
@@ -102,40 +117,42 @@ def _screen_file(
             if report.properties.get(key, {expected}) != {expected}:
                 return "wrong_criterion", f"has a property {key} that is not {expected}"
         made = min(filter(None, (made, report.started)), default=None)
-    if defect := _check_age(criterion, made, item.expires, now):
+    if defect := _find_evidence_expiry_fault(criterion, made, item.expires, now):
         return defect
     ends = [item.expires] if item.expires else []
     if made and criterion.valid_days:
         with suppress(OverflowError):
             ends.append(made + timedelta(days=criterion.valid_days))
     until = spelling.format_utc_time(min(ends)) if ends else None
-    return AcceptedEvidence(
-        ScreenedEvidence(item.criterion, item.name, item.sha256, until=until), content
+    return AcceptedEvidenceFile(
+        ScreenedEvidenceFile(item.criterion, item.name, item.sha256, until=until), content
     )
 
 
-def _check_age(
-    criterion: Criterion, made: datetime | None, expires: datetime | None, now: datetime
-) -> _Defect | None:
+def _find_evidence_expiry_fault(
+    criterion: ReleaseCriterion, made: datetime | None, expires: datetime | None, now: datetime
+) -> _EvidenceFaultCodeAndText | None:
     if criterion.valid_days:
-        if not made or made - now > _MAX_ZONE_OFFSET:
+        if not made or made - now > _MAX_TIME_ZONE_OFFSET:
             return "undated", "has no date, or a date in the future"
         if now - made >= timedelta(days=criterion.valid_days):
             return "expired", f"is {format_count(criterion.valid_days, 'day')} old or more"
     return ("expired", "has expired") if expires and now >= expires else None
 
 
-def _check_approvals(
-    state: State, plan: str, name: str, criterion: Criterion, now: datetime
-) -> Iterator[FailedCheck]:
+def _find_criterion_approval_faults(
+    state: State, plan: str, name: str, criterion: ReleaseCriterion, now: datetime
+) -> Iterator[FailedReleaseCheck]:
     approvals, unexpired = [], []
     for review in list_criterion_reviews(state, plan, name):
-        made, expires = _parse_stored_time(review.time), _parse_stored_time(review.until)
+        made, expires = _parse_event_timestamp(review.time), _parse_event_timestamp(review.until)
         if not review.holds:
-            yield _make_fault(name, None, "failed", f"was refused by {review.actor}")
+            yield _make_failed_evidence_check(
+                name, None, "failed", f"was refused by {review.actor}"
+            )
             continue
         approvals.append(review)
-        if not _check_age(criterion, made, expires, now):
+        if not _find_evidence_expiry_fault(criterion, made, expires, now):
             unexpired.append(review)
     if (count := count_distinct_reviewers(state, unexpired)) < criterion.approvals:
         reason = (
@@ -144,13 +161,15 @@ def _check_approvals(
             else "missing"
         )
         needed = format_count(criterion.approvals, "approval")
-        yield _make_fault(name, None, reason, f"needs {needed}, and has {count} in force")
-    if is_under_review(state, plan, name):
+        yield _make_failed_evidence_check(
+            name, None, reason, f"needs {needed}, and has {count} in force"
+        )
+    if is_criterion_awaiting_review(state, plan, name):
         cause = "has evidence that the policy's judge doubts, and no reviewer has answered"
-        yield _make_fault(name, None, "under_review", cause)
+        yield _make_failed_evidence_check(name, None, "under_review", cause)
 
 
-def _parse_stored_time(text: str | None) -> datetime | None:
+def _parse_event_timestamp(text: str | None) -> datetime | None:
     """Parse an event's time. A date that no calendar has counts as long past."""
     try:
         return datetime.fromisoformat(text) if text else None
@@ -158,7 +177,9 @@ def _parse_stored_time(text: str | None) -> datetime | None:
         return datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def _make_fault(criterion: str, evidence: str | None, reason: str, cause: str) -> FailedCheck:
+def _make_failed_evidence_check(
+    criterion: str, evidence: str | None, reason: str, cause: str
+) -> FailedReleaseCheck:
     subject = f'The evidence "{evidence}" for the' if evidence else "The"
     message = f'{subject} criterion "{criterion}" {cause[:1700]}.'
-    return FailedCheck(f"evidence {criterion}", f"evidence_{reason}", message)
+    return FailedReleaseCheck(f"evidence {criterion}", f"evidence_{reason}", message)

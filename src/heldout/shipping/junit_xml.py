@@ -7,7 +7,7 @@ from xml.parsers import expat
 from heldout.files.file_io import MAX_NESTING_DEPTH
 from heldout.files.spelling import BadValue, quote_value
 
-SUITE_TAGS = "testsuites", "testsuite"
+JUNIT_SUITE_TAGS = "testsuites", "testsuite"
 
 
 @dataclass(slots=True)
@@ -20,25 +20,27 @@ class XmlElement:
     text: list[str] = field(default_factory=list)
     """The element's text, kept only for a property, a comment and a suite's standard error."""
 
-    def get(self, attribute: str) -> str:
+    def get_xml_attribute(self, attribute: str) -> str:
         return self.attributes.get(attribute, "").strip()
 
-    def read_count(self, attribute: str) -> int:
+    def read_int_xml_attribute(self, attribute: str) -> int:
         """Return an XML attribute as an integer, or 0 if the attribute is absent."""
         try:
-            return int(self.get(attribute) or 0)
+            return int(self.get_xml_attribute(attribute) or 0)
         except ValueError:
-            raise bad_junit_error(self.line, f'"{attribute}" is not a whole number') from None
+            raise make_invalid_junit_error(
+                self.line, f'"{attribute}" is not a whole number'
+            ) from None
 
-    def find(self, *tags: str) -> Iterator["XmlElement"]:
+    def find_xml_elements_by_tag(self, *tags: str) -> Iterator["XmlElement"]:
         """Yield each element with one of the tags, from this element and all its descendants."""
         if self.tag in tags:
             yield self
         for child in self.children:
-            yield from child.find(*tags)
+            yield from child.find_xml_elements_by_tag(*tags)
 
 
-def bad_junit_error(line: int, cause: str) -> BadValue:
+def make_invalid_junit_error(line: int, cause: str) -> BadValue:
     return BadValue(f"line {line}: {cause}", "Give the test runner's JUnit XML.", "bad_junit")
 
 
@@ -49,25 +51,25 @@ def parse_junit_xml(data: bytes) -> XmlElement:
 
     def open_element(tag: str, attributes: dict[str, str]) -> None:
         element = XmlElement(tag.rpartition(":")[2].lower(), attributes, parser.CurrentLineNumber)
-        if len(stack) == 1 and element.tag not in SUITE_TAGS:
-            raise bad_junit_error(
+        if len(stack) == 1 and element.tag not in JUNIT_SUITE_TAGS:
+            raise make_invalid_junit_error(
                 element.line, f"its root is {quote_value(tag)}, which is not a test suite"
             )
         if len(stack) > MAX_NESTING_DEPTH:
-            raise bad_junit_error(element.line, "elements are nested too deeply")
+            raise make_invalid_junit_error(element.line, "elements are nested too deeply")
         stack[-1].children.append(element)
         stack.append(element)
 
     def keep_text(text: str) -> None:
         tag = stack[-1].tag
-        if tag == "property" or (tag == "system-err" and stack[-2].tag in SUITE_TAGS):
+        if tag == "property" or (tag == "system-err" and stack[-2].tag in JUNIT_SUITE_TAGS):
             stack[-1].text.append(text)
 
     def keep_comment(text: str) -> None:
         stack[-1].children.append(XmlElement("#comment", {}, parser.CurrentLineNumber, text=[text]))
 
     def refuse_doctype(*_declaration: object) -> None:
-        raise bad_junit_error(
+        raise make_invalid_junit_error(
             parser.CurrentLineNumber, "it has a DOCTYPE, which could declare entities"
         )
 
@@ -80,8 +82,8 @@ def parse_junit_xml(data: bytes) -> XmlElement:
         parser.Parse(data, True)
     except expat.ExpatError as error:
         cause = f"the XML is damaged or cut short ({expat.ErrorString(error.code)})"
-        raise bad_junit_error(error.lineno, cause) from None
+        raise make_invalid_junit_error(error.lineno, cause) from None
     except (ValueError, LookupError, OverflowError, Warning):
         # The declaration can name any of Python's codecs, and each objects in its own way.
-        raise bad_junit_error(1, "its encoding cannot be read") from None
-    return next(document.find(*SUITE_TAGS))
+        raise make_invalid_junit_error(1, "its encoding cannot be read") from None
+    return next(document.find_xml_elements_by_tag(*JUNIT_SUITE_TAGS))

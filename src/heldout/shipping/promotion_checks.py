@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from heldout.custody.authority.compromises import find_suspect_signatures
+from heldout.custody.authority.compromises import find_compromised_signatures
 from heldout.custody.plans.criteria import get_evidence_policy, list_refused_criteria
-from heldout.custody.plans.decisions import DECISIONS
+from heldout.custody.plans.decisions import RELEASE_DECISIONS_TABLE
 from heldout.custody.plans.terms import Terms
 from heldout.errors import Refused, format_list
 from heldout.ledger.state import State
@@ -16,8 +16,8 @@ def find_promotion_refusals(
     state: State, terms: Terms, arm: str, scope: str | None, time: str
 ) -> Iterator[Refused]:
     plan, policy = terms.name, get_evidence_policy(state)
-    last = state.get(DECISIONS, f"{plan}/{arm}")
-    option = "" if terms.list_candidates() == [arm] else f" --arm {arm}"
+    last = state.get(RELEASE_DECISIONS_TABLE, f"{plan}/{arm}")
+    option = "" if terms.list_candidate_arms() == [arm] else f" --arm {arm}"
     option += f" --scope {scope}" if scope else ""
     advice = f"A custodian must run `heldout decide {plan}{option} --evidence REQUEST.toml`."
     if last and last.decision != "PROMOTE":
@@ -31,15 +31,15 @@ def find_promotion_refusals(
         yield Refused("criterion_refused", message, "It stands until that reviewer approves.")
     if not policy:
         return
-    if arm not in terms.list_candidates():
+    if arm not in terms.list_candidate_arms():
         message = (
             f"The ledger has an evidence policy, and only the candidate of {plan} can meet it."
         )
         yield Refused("not_candidate", message, f"Make {arm} the candidate of a plan on new cases.")
         return
     wanted = {scope} & {*terms.scopes} if scope else {*terms.scopes}
-    is_covered = last and last.policy == policy.digest() and wanted <= {*last.scopes}
-    if not (last and is_covered) or find_suspect_signatures(state, [last.position]):
+    is_covered = last and last.policy == policy.compute_policy_digest() and wanted <= {*last.scopes}
+    if not (last and is_covered) or find_compromised_signatures(state, [last.position]):
         message = f"The ledger has an evidence policy, and {arm} has no valid PROMOTE under it."
         yield Refused("not_promoted", message, advice)
         return

@@ -7,41 +7,45 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.escaping import escape_controls
+from heldout.escaping import escape_control_characters
 from heldout.terminal import text
 from heldout.terminal.command import (
     CommandOutput,
     IdempotencyKeyOption,
-    PlanArgument,
+    PlanNameCliArgument,
     RequiredReasonOption,
-    TrustOption,
+    TrustedLedgerPinOption,
 )
 from heldout.terminal.proposal_text import format_new_proposal
 from heldout.terminal.review_text import format_evidence_policy
 from heldout.terminal.score_text import (
-    format_claim,
-    format_comparison,
-    format_provenance,
-    warn_of_replacements,
+    format_arm_comparison,
+    format_ledger_provenance,
+    format_replaced_output_warning,
+    format_what_arm_go_claims,
 )
-from heldout.terminal.source_options import ArmOption, BuildFilesOption, VersionOption
+from heldout.terminal.source_options import (
+    ArmNameOption,
+    ShippedBuildPathsOption,
+    VersionToShipOption,
+)
 
 if TYPE_CHECKING:
-    from heldout.scoring.comparison import ComparisonTest
+    from heldout.scoring.comparison import MetricComparisonResult
     from heldout.shipping.decide import Decision
 
-_VERDICT_WORDS = {
+_SHIP_VERDICT_PHRASE_TABLE = {
     "PROMOTE": "may ship",
     "HOLD": "must not ship",
     "ROLLBACK": "must be withdrawn",
 }
-_PENDING_PROPOSAL = "The proposal {} awaits review, and may end this result."
+_PENDING_PROPOSAL_WARNING_TEMPLATE = "The proposal {} awaits review, and may end this result."
 
 
-def decide_shipping(
+def decide_shipping_command(
     ledger: Connection,
-    plan: PlanArgument,
-    arm: ArmOption = None,
+    plan: PlanNameCliArgument,
+    arm: ArmNameOption = None,
     scope: Annotated[
         list[str] | None, typer.Option(help="A claimed scope to decide on. Default: all.")
     ] = None,
@@ -56,9 +60,9 @@ def decide_shipping(
         bool, typer.Option("--check", help="Needs no key, and records nothing.")
     ] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a CI job's summary.")] = False,
-    version: VersionOption = None,
-    files: BuildFilesOption = None,
-    trust: TrustOption = None,
+    version: VersionToShipOption = None,
+    files: ShippedBuildPathsOption = None,
+    trust: TrustedLedgerPinOption = None,
 ) -> CommandOutput:
     """Record whether the plan's candidate may ship. Exit 0 only for PROMOTE."""
     from heldout.shipping.decide import decide
@@ -76,9 +80,9 @@ def decide_shipping(
         trust=trust,
     )
     lines = (
-        map(text.UnwrappedLine, _format_as_markdown(result))
+        map(text.NoWrapLine, _format_ship_decision_as_markdown(result))
         if markdown
-        else _format_as_text(result)
+        else _format_ship_decision_as_text(result)
     )
     return CommandOutput(result, lines, 0 if result.decision == "PROMOTE" else 1)
 
@@ -99,13 +103,14 @@ def show_or_set_evidence_policy(
     shown = current_evidence_policy(ledger)
     lines = format_evidence_policy(shown.policy) if shown.policy else ["No evidence is needed."]
     return CommandOutput(
-        shown, [*lines, *text.format_next_step("heldout decide PLAN --evidence REQUEST.toml")]
+        shown,
+        [*lines, *text.format_next_command_hint("heldout decide PLAN --evidence REQUEST.toml")],
     )
 
 
-def approve_criterion(
+def review_evidence_criterion_command(
     ledger: Connection,
-    plan: PlanArgument,
+    plan: PlanNameCliArgument,
     criterion: Annotated[str, typer.Argument(metavar="CRITERION", help="One of the policy's.")],
     reason: RequiredReasonOption,
     conflicts: Annotated[str, typer.Option(help='"none", or your conflicts of interest.')],
@@ -128,16 +133,16 @@ def approve_criterion(
     )
     lines = [f"Recorded: {event.summary}." for event in recorded.events]
     return CommandOutput(
-        recorded, [*lines, *text.format_next_step(f"heldout decide {plan} --check")]
+        recorded, [*lines, *text.format_next_command_hint(f"heldout decide {plan} --check")]
     )
 
 
-def _format_verdict(result: "Decision") -> str:
-    meaning = _VERDICT_WORDS[result.decision]
+def _format_ship_verdict_headline(result: "Decision") -> str:
+    meaning = _SHIP_VERDICT_PHRASE_TABLE[result.decision]
     return f"{result.decision}: {result.candidate} {result.version} {meaning}"
 
 
-def _list_decision_notes(result: "Decision") -> Iterator[str]:
+def _list_ship_decision_notes(result: "Decision") -> Iterator[str]:
     yield f"Recorded as event {result.position}." if result.position else "Nothing was recorded."
     if result.claim and len(result.scopes) < result.claim.scopes:
         yield f"This decision covers only {', '.join(result.scopes)}."
@@ -145,61 +150,64 @@ def _list_decision_notes(result: "Decision") -> Iterator[str]:
         yield f"An earlier gate said {result.upstream}."
     if not result.policy:
         yield "The ledger has no evidence policy, so no evidence was needed."
-    yield from map(_PENDING_PROPOSAL.format, result.waiting)
-    yield from result.ledger.describe_home_claims()
+    yield from map(_PENDING_PROPOSAL_WARNING_TEMPLATE.format, result.waiting)
+    yield from result.ledger.describe_ledger_home_moves()
     if result.claim:
-        yield result.claim.describe_gates()
-        yield from (*result.claim.describe_raised_confidence(), *result.claim.list_cautions())
+        yield result.claim.describe_claimed_gates()
+        yield from (
+            *result.claim.explain_raised_confidence_level(),
+            *result.claim.list_verdict_caveats(),
+        )
 
 
-def _list_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:
+def _list_accepted_evidence_rows(result: "Decision") -> Iterator[tuple[str, ...]]:
     words = {True: "relevant", False: "not relevant", None: "no opinion"}
     for item in result.evidence:
         opinion = f"{words[item.opinion.relevant]}: {item.opinion.reason}" if item.opinion else ""
         yield item.criterion, item.name, item.digest[:12], opinion
 
 
-def _format_as_text(result: "Decision") -> Iterator[str]:
-    yield (text.Heading if result.decision == "PROMOTE" else text.ErrorLine)(
-        _format_verdict(result)
+def _format_ship_decision_as_text(result: "Decision") -> Iterator[str]:
+    yield (text.BoldHeadingLine if result.decision == "PROMOTE" else text.RedErrorLine)(
+        _format_ship_verdict_headline(result)
     )
-    yield from _list_decision_notes(result)
+    yield from _list_ship_decision_notes(result)
     for fault in result.faults:
         # Only a comparison's message does not say where it failed.
         place = f"{fault.check}: " if fault.check.startswith("comparison ") else ""
-        yield text.Caution(f"! {place}{fault.message} [{fault.reason}]")
-    yield from format_comparison(result.comparison)
+        yield text.YellowWarningLine(f"! {place}{fault.message} [{fault.reason}]")
+    yield from format_arm_comparison(result.comparison)
     if result.evidence:
         yield ""
         header = "criterion", "accepted evidence", "digest", "judge"
-        yield from text.format_table(header, list(_list_evidence_rows(result)))
+        yield from text.format_table(header, list(_list_accepted_evidence_rows(result)))
     yield ""
-    yield from format_provenance(result.ledger)
-    yield from text.format_next_step(f"heldout report {result.plan} --output report.html")
+    yield from format_ledger_provenance(result.ledger)
+    yield from text.format_next_command_hint(f"heldout report {result.plan} --output report.html")
 
 
-def _format_as_markdown(result: "Decision") -> Iterator[str]:
-    yield f"## {_escape_markdown(_format_verdict(result))}"
+def _format_ship_decision_as_markdown(result: "Decision") -> Iterator[str]:
+    yield f"## {_escape_markdown(_format_ship_verdict_headline(result))}"
     yield ""
-    yield _escape_markdown(" ".join([f"Plan {result.plan}.", *_list_decision_notes(result)]))
+    yield _escape_markdown(" ".join([f"Plan {result.plan}.", *_list_ship_decision_notes(result)]))
     faults = [(fault.check, fault.reason, fault.message) for fault in result.faults]
     yield from _format_markdown_table(("Failed check", "Reason", "Why"), faults)
     tests = [
         (
-            test.describe_place(),
+            test.describe_compared_stratum(),
             test.metric,
             f"{test.advantage:+.4f}",
             f"{test.low:+.4f} to {test.high:+.4f}",
             "pass" if test.passed else "FAIL",
-            _format_compared_cases(test),
-            f"{test.units.effective if test.units else test.cases:,}",
+            _format_comparison_case_count(test),
+            f"{test.units.effective if test.units else test.compared_case_count:,}",
         )
         for test in (result.comparison.tests if result.comparison else ())
         if test.blocks
     ]
     header = "Where", "Metric", "Advantage", "Interval", "Test", "Cases", "Effective"
     yield from _format_markdown_table(header, tests)
-    evidence = list(_list_evidence_rows(result))
+    evidence = list(_list_accepted_evidence_rows(result))
     yield from _format_markdown_table(("Criterion", "Evidence", "Digest", "Judge"), evidence)
     ledger = result.ledger
     yield from ("", f"Ledger {ledger.id} at event {ledger.size}, trusted by: {ledger.trust}.")
@@ -214,17 +222,19 @@ def _format_markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]])
 
 def _escape_markdown(cell: str) -> str:
     # CommonMark lets a backslash escape any ASCII punctuation.
-    return re.sub(r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", escape_controls(cell))
+    return re.sub(
+        r"[!-*/:-@\[-`{-~]|(?<=\w)\.(?=[^\W\d])", r"\\\g<0>", escape_control_characters(cell)
+    )
 
 
-def authorize_build(
+def authorize_build_command(
     ledger: Connection,
-    plan: PlanArgument,
-    arm: ArmOption = None,
+    plan: PlanNameCliArgument,
+    arm: ArmNameOption = None,
     scope: Annotated[str | None, typer.Option(help="One claimed scope. Default: all.")] = None,
-    version: VersionOption = None,
-    files: BuildFilesOption = None,
-    trust: TrustOption = None,
+    version: VersionToShipOption = None,
+    files: ShippedBuildPathsOption = None,
+    trust: TrustedLedgerPinOption = None,
 ) -> CommandOutput:
     """Check that an arm may ship. Exit 0 only for a GO that still stands."""
     from heldout.shipping.authorize import authorize
@@ -236,18 +246,20 @@ def authorize_build(
     lines = [
         f"Authorized: {result.arm} {result.version} is GO on {scopes}, "
         f"measured on {result.labels} labels.",
-        *format_claim(result.claim),
-        *warn_of_replacements(result.replacements),
-        *text.format_cautions(map(_PENDING_PROPOSAL.format, result.waiting)),
+        *format_what_arm_go_claims(result.claim),
+        *format_replaced_output_warning(result.replacements),
+        *text.format_warning_lines(map(_PENDING_PROPOSAL_WARNING_TEMPLATE.format, result.waiting)),
         "",
-        *format_provenance(result.ledger),
-        *text.format_next_step(f"heldout export {plan} bundle.zip", "for an auditor"),
+        *format_ledger_provenance(result.ledger),
+        *text.format_next_command_hint(f"heldout export {plan} bundle.zip", "for an auditor"),
     ]
     return CommandOutput(result, lines)
 
 
-def _format_compared_cases(test: "ComparisonTest") -> str:
-    from heldout.scoring.figures import format_source_counts
+def _format_comparison_case_count(test: "MetricComparisonResult") -> str:
+    from heldout.scoring.figures import format_case_source_counts
 
-    sources = format_source_counts(test.distinct, test.units or None, test.cases)
-    return f"{test.cases:,} ({sources})" if sources else f"{test.cases:,}"
+    sources = format_case_source_counts(test.distinct, test.units or None, test.compared_case_count)
+    return (
+        f"{test.compared_case_count:,} ({sources})" if sources else f"{test.compared_case_count:,}"
+    )

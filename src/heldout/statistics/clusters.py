@@ -12,15 +12,20 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal, localcontext
 from typing import NamedTuple
 
-from heldout.statistics.intervals import DECIMAL_CONTEXT, CaseCount, wilson_interval, z_score
+from heldout.statistics.intervals import (
+    DECIMAL_CONTEXT,
+    PossiblyFractionalCaseCount,
+    compute_two_sided_critical_z,
+    wilson_interval,
+)
 
-_GRID_STEPS = 10**12
+_CONFIDENCE_BOUND_GRID_STEPS = 10**12
 """The grid steps from 0 to 1. Every confidence bound lies on this grid, as every gate does."""
-_CLUMP_SHARE_OF_UNIT = Decimal(1) / 3
+_CLUSTER_SHARE_FAILING_TOGETHER = Decimal(1) / 3
 """The share of a unit that is assumed to fail with one mistake. More would cost too much power."""
 
 
-class ClusterSample(NamedTuple):
+class ClusteredHitMissSample(NamedTuple):
     """A sample of hits and misses, grouped into clusters (units)."""
 
     units: Mapping[tuple[int, int], int]
@@ -34,71 +39,86 @@ class ClusterSample(NamedTuple):
     """
 
     @property
-    def cases(self) -> int:
+    def total_case_count(self) -> int:
         return sum(size * count for (size, _), count in self.units.items())
 
     @property
-    def hits(self) -> int:
+    def total_hit_count(self) -> int:
         return sum(hits * count for (_, hits), count in self.units.items())
 
     @property
-    def unit_count(self) -> int:
+    def cluster_count(self) -> int:
         return sum(self.units.values())
 
     @property
-    def is_independent(self) -> bool:
+    def are_cases_independent(self) -> bool:
         has_clusters = self.frame and self.frame[0] != self.frame[1]
         return not has_clusters and all(size == 1 for size, _ in self.units)
 
     @property
-    def supporting_units(self) -> int:
+    def real_case_cluster_count(self) -> int:
         """The number of units that support a claim. A unit of false alarms alone does not count."""
         return sum(count for (_, hits), count in self.units.items() if hits or not self.frame)
 
-    def invert_hits(self) -> "ClusterSample":
+    def swap_hits_and_misses(self) -> "ClusteredHitMissSample":
         flipped = {(size, size - hits): count for (size, hits), count in self.units.items()}
         return self._replace(units=flipped)
 
 
-def independent_sample(hits: int, cases: int) -> ClusterSample:
-    return ClusterSample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
+def make_independent_case_sample(hits: int, cases: int) -> ClusteredHitMissSample:
+    return ClusteredHitMissSample(+Counter({(1, 1): hits, (1, 0): cases - hits}), cases)
 
 
-def shows_rate_at_most(sample: ClusterSample, limit: Decimal, confidence: str) -> bool:
+def is_rate_upper_bound_within_limit(
+    sample: ClusteredHitMissSample, limit: Decimal, confidence: str
+) -> bool:
     """Return whether the sample shows that the true rate of hits is at most `limit`.
 
     The test is monotone: turning a hit into a miss never makes it fail.
     """
-    if sample.is_independent:
-        return wilson_interval(sample.hits, sample.cases, confidence)[1] <= limit
+    if sample.are_cases_independent:
+        return (
+            wilson_interval(sample.total_hit_count, sample.total_case_count, confidence)[1] <= limit
+        )
     with localcontext(DECIMAL_CONTEXT):
-        return _make_rate_test(sample, confidence)(limit)
+        return _make_rate_upper_bound_test(sample, confidence)(limit)
 
 
-def cluster_interval(sample: ClusterSample, confidence: str) -> tuple[Decimal, Decimal]:
+def compute_clustered_rate_interval(
+    sample: ClusteredHitMissSample, confidence: str
+) -> tuple[Decimal, Decimal]:
     """Return a clustered rate's two-sided interval, which is Wilson's for independent cases."""
-    if sample.is_independent:
-        return wilson_interval(sample.hits, sample.cases, confidence)
+    if sample.are_cases_independent:
+        return wilson_interval(sample.total_hit_count, sample.total_case_count, confidence)
     with localcontext(DECIMAL_CONTEXT):
-        max_miss_rate = find_least_limit(_make_rate_test(sample.invert_hits(), confidence), 0)
-        return 1 - max_miss_rate, find_least_limit(_make_rate_test(sample, confidence), 0)
+        max_miss_rate = bisect_upper_confidence_bound(
+            _make_rate_upper_bound_test(sample.swap_hits_and_misses(), confidence), 0
+        )
+        return 1 - max_miss_rate, bisect_upper_confidence_bound(
+            _make_rate_upper_bound_test(sample, confidence), 0
+        )
 
 
-def count_effective_cases(sample: ClusterSample, upper: Decimal, confidence: str) -> int:
+def compute_effective_sample_size(
+    sample: ClusteredHitMissSample, upper: Decimal, confidence: str
+) -> int:
     """Return how many independent cases with the same rate would give the same upper bound."""
-    if sample.is_independent or sample.hits == sample.cases:
-        return sample.unit_count
+    if sample.are_cases_independent or sample.total_hit_count == sample.total_case_count:
+        return sample.cluster_count
     with localcontext(DECIMAL_CONTEXT):
-        gap = upper - Decimal(sample.hits) / sample.cases
-        return min(round(z_score(confidence) ** 2 * upper * (1 - upper) / gap**2), sample.cases)
+        gap = upper - Decimal(sample.total_hit_count) / sample.total_case_count
+        return min(
+            round(compute_two_sided_critical_z(confidence) ** 2 * upper * (1 - upper) / gap**2),
+            sample.total_case_count,
+        )
 
 
-class ClusterScoreTest:
+class ClusteredErrorRateScoreTest:
     """A score test of a rate of mistakes, whose variance comes from each unit's totals."""
 
     def __init__(
         self,
-        rows: Sequence[tuple[CaseCount, CaseCount, int]],
+        rows: Sequence[tuple[PossiblyFractionalCaseCount, PossiblyFractionalCaseCount, int]],
         copies: Decimal,
         confidence: str,
         frame: tuple[int, int] | None = None,
@@ -108,7 +128,7 @@ class ClusterScoreTest:
         In a comparison, mistakes are net of the other arm's, and may be negative. `copies` is the
         mean size of a case's set of duplicates.
         """
-        self._rows, self._z_squared = rows, z_score(confidence) ** 2
+        self._rows, self._z_squared = rows, compute_two_sided_critical_z(confidence) ** 2
         self.cases = Decimal(sum(size * count for size, _, count in rows))
         observed_squares = Decimal(sum(size * size * count for size, _, count in rows))
         cases, squares = frame or (self.cases, observed_squares)
@@ -121,12 +141,12 @@ class ClusterScoreTest:
         # False alarms can gather even in a unit of two real cases.
         expected = (
             copies
-            + neighbours * _CLUMP_SHARE_OF_UNIT
+            + neighbours * _CLUSTER_SHARE_FAILING_TOGETHER
             + (min(neighbours, Decimal(1)) if frame else 0)
         )
         self.clump = max(expected, max(Decimal(mistakes) for _, mistakes, _ in rows) - 1)
 
-    def accepts_limit(self, limit: Decimal, skew: Decimal) -> bool:
+    def shows_error_rate_within_limit(self, limit: Decimal, skew: Decimal) -> bool:
         """Return whether the residuals' sum R is at least z * sqrt(sum of squares + R * skew).
 
         A unit's residual is the mistakes expected at the rate `limit`, less those observed. A large
@@ -147,18 +167,26 @@ class ClusterScoreTest:
         return total >= 0 and total * total >= critical * squares
 
 
-def find_least_limit(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
+def bisect_upper_confidence_bound(accepts: Callable[[Decimal], bool], lowest: int) -> Decimal:
     """Return the least limit from `lowest` to 1 that a test accepts."""
-    steps = range(lowest * _GRID_STEPS, _GRID_STEPS)
-    found = bisect_left(steps, True, key=lambda step: accepts(Decimal(step) / _GRID_STEPS))
-    return Decimal(steps.start + found) / _GRID_STEPS
+    steps = range(lowest * _CONFIDENCE_BOUND_GRID_STEPS, _CONFIDENCE_BOUND_GRID_STEPS)
+    found = bisect_left(
+        steps, True, key=lambda step: accepts(Decimal(step) / _CONFIDENCE_BOUND_GRID_STEPS)
+    )
+    return Decimal(steps.start + found) / _CONFIDENCE_BOUND_GRID_STEPS
 
 
-def _make_rate_test(sample: ClusterSample, confidence: str) -> Callable[[Decimal], bool]:
-    cases, hits, z = sample.cases, sample.hits, z_score(confidence)
+def _make_rate_upper_bound_test(
+    sample: ClusteredHitMissSample, confidence: str
+) -> Callable[[Decimal], bool]:
+    cases, hits, z = (
+        sample.total_case_count,
+        sample.total_hit_count,
+        compute_two_sided_critical_z(confidence),
+    )
     copies = Decimal(sample.alike) / cases
     rows = [(*unit, count) for unit, count in sorted(sample.units.items())]
-    totals = ClusterScoreTest(rows, copies, confidence, sample.frame)
+    totals = ClusteredErrorRateScoreTest(rows, copies, confidence, sample.frame)
 
     def accepts(limit: Decimal) -> bool:
         residual, skew = cases * limit - hits, 1 - 2 * limit
@@ -168,7 +196,7 @@ def _make_rate_test(sample: ClusterSample, confidence: str) -> Callable[[Decimal
             limit >= totals.flawless_limit
             # Units never make the interval narrower than Wilson's on the distinct cases.
             and residual >= z * (sample.alike * limit * (1 - limit)).sqrt()
-            and totals.accepts_limit(limit, skew * copies + clumping)
+            and totals.shows_error_rate_within_limit(limit, skew * copies + clumping)
         )
 
     return accepts

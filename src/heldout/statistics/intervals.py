@@ -8,13 +8,15 @@ DECIMAL_CONTEXT = Context(prec=50, rounding=ROUND_HALF_EVEN)
 _NEWTON_TOLERANCE = Decimal("1e-30")
 _PI = Decimal("3.14159265358979323846264338327950288419716939937510")
 # An effective number of cases need not be whole.
-CaseCount = int | Decimal
+PossiblyFractionalCaseCount = int | Decimal
 
 
-def wilson_interval(hits: CaseCount, trials: CaseCount, confidence: str) -> tuple[Decimal, Decimal]:
+def wilson_interval(
+    hits: PossiblyFractionalCaseCount, trials: PossiblyFractionalCaseCount, confidence: str
+) -> tuple[Decimal, Decimal]:
     """Return the two-sided Wilson interval, no continuity correction (Newcombe 1998, method 3)."""
     with localcontext(DECIMAL_CONTEXT):
-        z = z_score(confidence)
+        z = compute_two_sided_critical_z(confidence)
         centre = 2 * hits + z * z
         spread = z * (z * z + Decimal(4 * hits * (trials - hits)) / trials).sqrt()
         scale = 2 * (trials + z * z)
@@ -25,7 +27,11 @@ def wilson_interval(hits: CaseCount, trials: CaseCount, confidence: str) -> tupl
 
 
 def newcombe_interval(
-    both: CaseCount, first: CaseCount, second: CaseCount, neither: CaseCount, confidence: str
+    both: PossiblyFractionalCaseCount,
+    first: PossiblyFractionalCaseCount,
+    second: PossiblyFractionalCaseCount,
+    neither: PossiblyFractionalCaseCount,
+    confidence: str,
 ) -> tuple[Decimal, Decimal]:
     """Return the interval for a difference of paired proportions (Newcombe 1998, method 10).
 
@@ -52,8 +58,12 @@ def newcombe_interval(
         return max(lower, Decimal(-1)), min(upper, Decimal(1))
 
 
-def paired_interval(
-    both: CaseCount, first: CaseCount, second: CaseCount, neither: CaseCount, confidence: str
+def paired_rate_difference_interval(
+    both: PossiblyFractionalCaseCount,
+    first: PossiblyFractionalCaseCount,
+    second: PossiblyFractionalCaseCount,
+    neither: PossiblyFractionalCaseCount,
+    confidence: str,
 ) -> tuple[Decimal, Decimal]:
     """Return Newcombe's paired interval, widened by Wilson's bounds on the discordant pairs.
 
@@ -74,18 +84,18 @@ def round_to_six_places(bound: Decimal) -> float:
 
 
 @cache
-def z_score(confidence: str) -> Decimal:
+def compute_two_sided_critical_z(confidence: str) -> Decimal:
     """Return the normal distribution's two-sided critical value, by Newton's method."""
     with localcontext(DECIMAL_CONTEXT):
         z, step = Decimal(0), Decimal(1)
         while abs(step) > _NEWTON_TOLERANCE:
             density = (-z * z / 2).exp() / (2 * _PI).sqrt()
-            step = Decimal(confidence) / (2 * density) - _normal_mass_over_density(z)
+            step = Decimal(confidence) / (2 * density) - _compute_normal_mass_to_pdf_ratio(z)
             z += step
         return z
 
 
-def _normal_mass_over_density(z: Decimal) -> Decimal:
+def _compute_normal_mass_to_pdf_ratio(z: Decimal) -> Decimal:
     """Return the normal mass from 0 to z over the density at z: z + z^3/3 + z^5/(3*5) + ..."""
     total = term = z
     for odd in count(3, 2):

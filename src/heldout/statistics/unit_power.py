@@ -10,21 +10,21 @@ from math import exp, lgamma, log
 from random import Random
 from typing import NamedTuple
 
-from heldout.statistics.clusters import ClusterSample, shows_rate_at_most
-from heldout.statistics.differences import TwoArmSample, shows_advantage
-from heldout.statistics.power import CellShares
+from heldout.statistics.clusters import ClusteredHitMissSample, is_rate_upper_bound_within_limit
+from heldout.statistics.differences import TwoArmMistakesByCluster, is_arm_advantage_significant
+from heldout.statistics.power import PairedOutcomeProbabilities
 
-MAX_UNITS = 2000
-_SIMULATION_RUNS = 1000
+MAX_SIMULATED_CLUSTERS = 2000
+_POWER_SIMULATION_TRIAL_COUNT = 1000
 _CORRELATION_EPSILON = 1e-9
 
 
-class UnitsNeeded(NamedTuple):
+class RequiredClustersAndPower(NamedTuple):
     units: int
     power: float
 
 
-class ClusterDesign(NamedTuple):
+class ClusterSimulationSettings(NamedTuple):
     size: int
     """The number of cases in each unit."""
     correlation: float
@@ -32,25 +32,28 @@ class ClusterDesign(NamedTuple):
     fewest_units: int
 
 
-def units_for_gate(
-    design: ClusterDesign, limit: Decimal, rate: float, power: float
-) -> UnitsNeeded | None:
+def find_clusters_needed_for_gate(
+    design: ClusterSimulationSettings, limit: Decimal, rate: float, power: float
+) -> RequiredClustersAndPower | None:
     """Return the units needed to show an error rate of at most `limit`, if it is truly `rate`."""
     size = design.size
     outcomes = [(mistakes, size - mistakes) for mistakes in range(size + 1)]
 
     def passes(drawn: Mapping[tuple[int, ...], int]) -> bool:
         units = {(size, mistakes): count for (mistakes, _), count in drawn.items()}
-        return shows_rate_at_most(
-            ClusterSample(units, size * sum(drawn.values())), limit, design.confidence
+        return is_rate_upper_bound_within_limit(
+            ClusteredHitMissSample(units, size * sum(drawn.values())), limit, design.confidence
         )
 
-    return _simulate_units_needed(design, outcomes, (rate, 1 - rate), passes, power)
+    return _simulate_clusters_for_power(design, outcomes, (rate, 1 - rate), passes, power)
 
 
-def units_for_margin(
-    design: ClusterDesign, least: Decimal, cells: CellShares, power: float
-) -> UnitsNeeded | None:
+def find_clusters_needed_for_margin(
+    design: ClusterSimulationSettings,
+    least: Decimal,
+    cells: PairedOutcomeProbabilities,
+    power: float,
+) -> RequiredClustersAndPower | None:
     """Return the units needed to show that the candidate's advantage is at least `least`."""
     size, ties = design.size, cells.both + cells.neither
     outcomes = [(a, b, size - a - b) for a in range(size + 1) for b in range(size + 1 - a)]
@@ -61,26 +64,28 @@ def units_for_margin(
         neither = round(tied * cells.neither / ties) if ties else 0
         units = {(size, lost, size, won): count for (won, lost, _), count in drawn.items()}
         cases = wins + losses + tied
-        pairs = TwoArmSample(units, (cases, cases), (tied - neither, wins, losses, neither))
-        return shows_advantage(pairs, least, design.confidence)
+        pairs = TwoArmMistakesByCluster(
+            units, (cases, cases), (tied - neither, wins, losses, neither)
+        )
+        return is_arm_advantage_significant(pairs, least, design.confidence)
 
     shares = float(cells.candidate), float(cells.baseline), float(ties)
-    return _simulate_units_needed(design, outcomes, shares, passes, power)
+    return _simulate_clusters_for_power(design, outcomes, shares, passes, power)
 
 
-def _simulate_units_needed(
-    design: ClusterDesign,
+def _simulate_clusters_for_power(
+    design: ClusterSimulationSettings,
     outcomes: Sequence[tuple[int, ...]],
     shares: tuple[float, ...],
     passes: Callable[[Mapping[tuple[int, ...], int]], bool],
     target: float,
-) -> UnitsNeeded | None:
+) -> RequiredClustersAndPower | None:
     weights = [
         *accumulate(
             _dirichlet_multinomial_pmf(counts, shares, design.correlation) for counts in outcomes
         )
     ]
-    generators = [Random(seed) for seed in range(_SIMULATION_RUNS)]
+    generators = [Random(seed) for seed in range(_POWER_SIMULATION_TRIAL_COUNT)]
     draws = [list[tuple[int, ...]]() for _ in generators]
 
     @cache
@@ -88,15 +93,15 @@ def _simulate_units_needed(
         # Each draw grows from a smaller one, so that power rises smoothly with the units.
         for generator, draw in zip(generators, draws, strict=True):
             draw += generator.choices(outcomes, cum_weights=weights, k=max(units - len(draw), 0))
-        return sum(passes(Counter(draw[:units])) for draw in draws) / _SIMULATION_RUNS
+        return sum(passes(Counter(draw[:units])) for draw in draws) / _POWER_SIMULATION_TRIAL_COUNT
 
     low = high = design.fewest_units
     while power(high) < target:
-        if high == MAX_UNITS:
+        if high == MAX_SIMULATED_CLUSTERS:
             return None
-        low, high = high + 1, min(2 * high, MAX_UNITS)
+        low, high = high + 1, min(2 * high, MAX_SIMULATED_CLUSTERS)
     units = bisect_left(range(high), True, low, key=lambda units: power(units) >= target)
-    return UnitsNeeded(units, power(units))
+    return RequiredClustersAndPower(units, power(units))
 
 
 def _dirichlet_multinomial_pmf(

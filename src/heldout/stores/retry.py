@@ -7,25 +7,25 @@ import time
 from heldout import progress
 from heldout.errors import BadInput, StoreFailed
 
-TIMEOUT_VARIABLE = "HELDOUT_STORE_TIMEOUT"
-_MAX_FIRST_CONTACT_TRIES = 3
+STORE_TIMEOUT_ENV_VAR = "HELDOUT_STORE_TIMEOUT"
+_MAX_FIRST_CONNECTION_TRIES = 3
 
 
-def get_retry_seconds() -> float:
-    given = os.environ.get(TIMEOUT_VARIABLE) or "30"
+def get_retry_time_limit_seconds() -> float:
+    given = os.environ.get(STORE_TIMEOUT_ENV_VAR) or "30"
     if not given.replace(".", "", 1).isdecimal() or not 0 < float(given) <= 86400:
         raise BadInput(
-            "bad_value", f'{TIMEOUT_VARIABLE} is "{given}".', "Give a number of seconds."
+            "bad_value", f'{STORE_TIMEOUT_ENV_VAR} is "{given}".', "Give a number of seconds."
         )
     return float(given)
 
 
-def get_reply_timeout() -> float:
+def get_store_reply_timeout_seconds() -> float:
     """Return the seconds after which a reply that has not begun counts as lost."""
-    return get_retry_seconds() / 3
+    return get_retry_time_limit_seconds() / 3
 
 
-class Backoff:
+class ExponentialRetryBackoff:
     """Exponential backoff with full jitter between the tries of one request."""
 
     def __init__(self) -> None:
@@ -35,18 +35,18 @@ class Backoff:
     def wait_to_retry(self, *, is_known: bool = True) -> bool:
         """Sleep before the next try and return True, or return False if it is time to give up."""
         self._tries += 1
-        limit = get_retry_seconds()
+        limit = get_retry_time_limit_seconds()
         self._deadline = self._deadline or time.monotonic() + limit
         left = self._deadline - time.monotonic()
         # A server that has never answered is most likely mistyped.
-        if left <= 0 or (not is_known and self._tries >= _MAX_FIRST_CONTACT_TRIES):
+        if left <= 0 or (not is_known and self._tries >= _MAX_FIRST_CONNECTION_TRIES):
             return False
         progress.report("Waiting for the store", int(limit - left), int(limit))
         time.sleep(min(left, random.uniform(0, 0.02 * 2 ** min(self._tries, 6))))
         return True
 
 
-def outcome_unknown_error(failure: StoreFailed) -> StoreFailed:
+def make_write_outcome_unknown_error(failure: StoreFailed) -> StoreFailed:
     return StoreFailed(
         "outcome_unknown",
         f"Whether the write was recorded is unknown. {failure.message}",
@@ -55,5 +55,5 @@ def outcome_unknown_error(failure: StoreFailed) -> StoreFailed:
     )
 
 
-def summarize_error(error: Exception) -> str:
+def get_error_first_line(error: Exception) -> str:
     return str(error).partition("\n")[0].rstrip(".")

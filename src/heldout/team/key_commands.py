@@ -5,31 +5,31 @@ from typing import Annotated
 import typer
 
 from heldout.client.connection import Connection
-from heldout.team.role_commands import ActorArgument
+from heldout.team.role_commands import ActorNameCliArgument
 from heldout.terminal.command import (
     CommandOutput,
     IdempotencyKeyOption,
     RequiredReasonOption,
     make_passphrase_prompt,
 )
-from heldout.terminal.proposal_text import make_write_output
+from heldout.terminal.proposal_text import make_ledger_write_cli_output
 
 
-def rotate_own_key(
+def rotate_own_signing_key(
     ledger: Connection,
     new: Annotated[str, typer.Argument(metavar="FILE", help="Your new private key.")],
 ) -> CommandOutput:
     """Replace your key with a new one, which can read the same sealed data."""
     from heldout.team import key_operations
 
-    return make_write_output(
+    return make_ledger_write_cli_output(
         key_operations.rotate_key(ledger, new, passphrase=make_passphrase_prompt("the new key"))
     )
 
 
-def propose_new_key(
+def propose_replacement_signing_key(
     ledger: Connection,
-    name: ActorArgument,
+    name: ActorNameCliArgument,
     public_key: Annotated[str, typer.Argument(metavar="FILE.pub", help="Their new public key.")],
     reason: RequiredReasonOption,
     once: IdempotencyKeyOption = None,
@@ -37,14 +37,14 @@ def propose_new_key(
     """Propose a new key for an actor who lost theirs."""
     from heldout.team import key_operations
 
-    return make_write_output(
+    return make_ledger_write_cli_output(
         key_operations.replace_key(ledger, name, public_key, reason=reason, idempotency_key=once)
     )
 
 
-def declare_key_stolen(
+def declare_signing_key_stolen(
     ledger: Connection,
-    name: ActorArgument,
+    name: ActorNameCliArgument,
     reason: RequiredReasonOption,
     position: Annotated[
         int | None,
@@ -59,7 +59,7 @@ def declare_key_stolen(
     """Declare a key stolen. With no --from, you can end your own at once."""
     from heldout.team import key_operations
 
-    return make_write_output(
+    return make_ledger_write_cli_output(
         key_operations.declare_compromised(
             ledger,
             name,
@@ -72,7 +72,7 @@ def declare_key_stolen(
     )
 
 
-def reseal_for_keys(
+def reseal_data_for_entitled_readers(
     ledger: Connection,
     again_for: Annotated[
         str | None, typer.Option(metavar="NAME", help="An actor whose copies do not open.")
@@ -81,4 +81,4 @@ def reseal_for_keys(
     """Encrypt the sealed data that you can read for the entitled keys that lack it."""
     from heldout.team import key_operations
 
-    return make_write_output(key_operations.reseal(ledger, again_for=again_for))
+    return make_ledger_write_cli_output(key_operations.reseal(ledger, again_for=again_for))

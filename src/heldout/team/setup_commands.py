@@ -11,15 +11,15 @@ import typer
 from heldout.client.connection import Connection
 from heldout.errors import BadInput
 from heldout.terminal import text
-from heldout.terminal.command import CommandOutput, parse_assignments
+from heldout.terminal.command import CommandOutput, parse_name_equals_value_options
 from heldout.terminal.progress_meter import pause_progress_bar
 
-RoleHoldersOption = Annotated[
+RoleHolderKeyFilesOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME=FILE.pub", help="Gives this role. Repeatable.")
 ]
 
 
-def generate_key(
+def generate_signing_key_pair(
     ledger: Connection,
     file: Annotated[str, typer.Argument(metavar="FILE", help="Writes FILE and FILE.pub.")],
     passphrase: Annotated[bool, typer.Option("--passphrase", help="Encrypt the key.")] = False,
@@ -38,16 +38,17 @@ def generate_key(
     wrote = f"Wrote {pair.private_file}, which only you may read, and {pair.public_file}."
     init = f"heldout init --as {name} --key {private} --reviewer NAME=FILE.pub"
     return CommandOutput(
-        pair, [wrote, *text.format_next_step(init, "or send the .pub file to whoever runs this")]
+        pair,
+        [wrote, *text.format_next_command_hint(init, "or send the .pub file to whoever runs this")],
     )
 
 
 def create_ledger(
     ledger: Connection,
     name: Annotated[str, typer.Option("--as", metavar="NAME", help="Your name, as custodian.")],
-    reviewer: RoleHoldersOption = None,
-    custodian: RoleHoldersOption = None,
-    runner: RoleHoldersOption = None,
+    reviewer: RoleHolderKeyFilesOption = None,
+    custodian: RoleHolderKeyFilesOption = None,
+    runner: RoleHolderKeyFilesOption = None,
     solo: Annotated[
         bool, typer.Option("--solo", help="Work alone: no review, and nothing authorizes.")
     ] = False,
@@ -58,9 +59,9 @@ def create_ledger(
     founded = new_ledger.init(
         ledger,
         name,
-        reviewers=parse_assignments(reviewer, "--reviewer"),
-        custodians=parse_assignments(custodian, "--custodian"),
-        runners=parse_assignments(runner, "--runner"),
+        reviewers=parse_name_equals_value_options(reviewer, "--reviewer"),
+        custodians=parse_name_equals_value_options(custodian, "--custodian"),
+        runners=parse_name_equals_value_options(runner, "--runner"),
         solo=solo,
     )
 
@@ -68,21 +69,23 @@ def create_ledger(
         yield f"Created a ledger at {founded.location}"
         yield f"Its id is {founded.ledger}. Give that to auditors, for --trust."
         if founded.replaces:
-            yield from text.format_cautions(
+            yield from text.format_warning_lines(
                 [f"This client saw another ledger here before: {founded.replaces}."]
             )
         yield ""
         rows = ((actor.name, ", ".join(actor.roles)) for actor in founded.actors)
         yield from text.format_table(("actor", "roles"), rows)
-        yield from text.format_next_steps(founded.next)
+        yield from text.format_next_command_hints(founded.next)
 
     return CommandOutput(founded, lines())
 
 
-def forget_ledger(ledger: Connection) -> CommandOutput:
+def forget_ledger_seen_at_location(ledger: Connection) -> CommandOutput:
     """Accept that another ledger is now at this location. Rollbacks are still refused."""
     from heldout.team import new_ledger
 
     result = new_ledger.forget(ledger)
     line = f"Forgot that {result.ledger or 'any ledger'} was at {result.location}."
-    return CommandOutput(result, [line, *text.format_next_step("heldout verify --trust LEDGER-ID")])
+    return CommandOutput(
+        result, [line, *text.format_next_command_hint("heldout verify --trust LEDGER-ID")]
+    )

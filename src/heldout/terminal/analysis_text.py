@@ -9,28 +9,34 @@ from heldout.errors import format_count, format_list
 from heldout.terminal import text
 
 if TYPE_CHECKING:
-    from heldout.analysis.coverage import CoverageFunnel
+    from heldout.analysis.coverage import DetectorCoverageCounts
     from heldout.custody.plans.readiness import StageReadiness
-    from heldout.scoring.finding_details import FindingAnalysis, RankedFinding, ScoredFinding
+    from heldout.scoring.finding_details import (
+        FindingRungsAndGapsSummary,
+        FindingWithMatchedCases,
+        FindingWithRungRow,
+    )
 
-FINDING_COLUMNS = "path", "line>", "rule", "cwes", "rung", "ground"
-_MAX_GAPS_SHOWN = 20
+FINDING_TABLE_COLUMN_TITLES = "path", "line>", "rule", "cwes", "rung", "ground"
+_MAX_MISSED_PAIRS_SHOWN = 20
 
 
-def format_finding_cells(row: RankedFinding) -> tuple[object, ...]:
+def format_finding_cells(row: FindingWithRungRow) -> tuple[object, ...]:
     return row.path, row.line, row.rule, " ".join(map(str, row.cwes)), row.rung, row.ground
 
 
-def format_finding_table(findings: Iterable[ScoredFinding]) -> Iterator[str]:
+def format_finding_table(findings: Iterable[FindingWithMatchedCases]) -> Iterator[str]:
     rows = []
     for finding in findings:
         cases = format_list(finding.cases, 3) + (" (dropped)" if finding.dropped else "")
         rows.append((finding.input, *format_finding_cells(finding), cases))
     yield ""
-    yield from text.format_table(("input", *FINDING_COLUMNS, "cases"), rows)
+    yield from text.format_table(("input", *FINDING_TABLE_COLUMN_TITLES, "cases"), rows)
 
 
-def format_analysis(analysis: FindingAnalysis, *, in_full: bool) -> Iterator[str]:
+def format_finding_analysis(
+    analysis: FindingRungsAndGapsSummary, *, in_full: bool
+) -> Iterator[str]:
     if analysis.tiers:
         yield ""
         rows = ((tier.rung, tier.ground, tier.findings) for tier in analysis.tiers)
@@ -41,7 +47,7 @@ def format_analysis(analysis: FindingAnalysis, *, in_full: bool) -> Iterator[str
     if analysis.proofs:
         proofs = format_count(analysis.proofs, "execution proof")
         yield f"Promoted: {analysis.promoted:,} of {proofs}."
-    if gaps := analysis.gaps if in_full else analysis.gaps[:_MAX_GAPS_SHOWN]:
+    if gaps := analysis.gaps if in_full else analysis.gaps[:_MAX_MISSED_PAIRS_SHOWN]:
         yield ""
         yield from text.format_table(
             ("gap: a pair not told apart", "its fix", "scope", "reason", "detail"),
@@ -51,7 +57,7 @@ def format_analysis(analysis: FindingAnalysis, *, in_full: bool) -> Iterator[str
         yield f"--cases lists the other {format_count(rest, 'gap')}."
 
 
-def format_funnels(funnels: Mapping[str, CoverageFunnel]) -> Iterator[str]:
+def format_coverage_funnels(funnels: Mapping[str, DetectorCoverageCounts]) -> Iterator[str]:
     if not funnels:
         return
     stages = (f"{stage}>" for stage, _ in next(iter(funnels.values())).stages)
@@ -74,7 +80,7 @@ def format_funnels(funnels: Mapping[str, CoverageFunnel]) -> Iterator[str]:
             yield f"Indeterminate in {name}: {reasons}."
 
 
-def format_readiness(stages: Sequence[StageReadiness]) -> Iterator[str]:
+def format_readiness_stage_table(stages: Sequence[StageReadiness]) -> Iterator[str]:
     if stages:
         yield ""
         yield from text.format_table(

@@ -11,16 +11,18 @@ import typer
 
 from heldout.client.connection import Connection
 from heldout.errors import BadInput, Refused
-from heldout.escaping import escape_controls
+from heldout.escaping import escape_control_characters
 from heldout.projections.results import to_json
 from heldout.terminal import text
-from heldout.terminal.help_text import PlainHelpCommand
+from heldout.terminal.help_text import CommandWithTypelessHelp
 from heldout.terminal.progress_meter import pause_progress_bar, show_progress_bar
 
-_SHARED_OPTIONS_TITLE = "Options of every command"
+_SHARED_OPTIONS_HELP_TITLE = "Options of every command"
 
-AtOption = Annotated[int | None, typer.Option(metavar="N", help="Use only the first N events.")]
-TrustOption = Annotated[
+AtLedgerPositionOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Use only the first N events.")
+]
+TrustedLedgerPinOption = Annotated[
     str | None,
     typer.Option(metavar="PIN", help="A ledger id or a checkpoint file. Default: HELDOUT_TRUST."),
 ]
@@ -30,13 +32,19 @@ IdempotencyKeyOption = Annotated[
         "--idempotency-key", metavar="TEXT", help="A retry with the same text appends only once."
     ),
 ]
-ReasonOption = Annotated[str | None, typer.Option(help="Why. Anyone with the ledger can read it.")]
+ReasonTextOption = Annotated[
+    str | None, typer.Option(help="Why. Anyone with the ledger can read it.")
+]
 RequiredReasonOption = Annotated[
     str, typer.Option("--reason", help="Why. Anyone with the ledger can read it.")
 ]
-YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask first at a terminal.")]
-PlanArgument = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
-ShowCasesOption = Annotated[bool, typer.Option("--cases", help="Also show each case's outcome.")]
+SkipConfirmationOption = Annotated[
+    bool, typer.Option("--yes", help="Do not ask first at a terminal.")
+]
+PlanNameCliArgument = Annotated[str, typer.Argument(metavar="PLAN", help="The plan's name.")]
+ShowCaseOutcomesOption = Annotated[
+    bool, typer.Option("--cases", help="Also show each case's outcome.")
+]
 
 
 class CommandOutput(NamedTuple):
@@ -53,11 +61,11 @@ class CommandOutput(NamedTuple):
     """Whether to omit the warning that the ledger was read from a mirror."""
 
 
-CommandFunction = Callable[..., CommandOutput]
+CliCommandFunction = Callable[..., CommandOutput]
 
 
-def register_command(
-    app: typer.Typer, name: str, run: CommandFunction, panel: str | None = None
+def register_cli_command(
+    app: typer.Typer, name: str, run: CliCommandFunction, panel: str | None = None
 ) -> None:
     """Add a function as a command, with the options --ledger, --key and --json.
 
@@ -76,9 +84,11 @@ def register_command(
                 output = run(connection, **arguments)
             except SystemExit as ending:
                 raise RuntimeError("A library tried to end the program.") from ending
-            if not output.is_about_stores and (refusal := connection.find_not_home_refusal()):
+            if not output.is_about_stores and (
+                refusal := connection.find_mirror_or_moved_refusal()
+            ):
                 pause_progress_bar()
-                text.print_lines([text.Caution(f"! {refusal.message}")], sys.stderr)
+                text.print_lines([text.YellowWarningLine(f"! {refusal.message}")], sys.stderr)
         if output.endless:
             for item in cast(Iterable[Any], output.value if as_json else output.lines):
                 print_json(item) if as_json else text.print_lines([item])
@@ -90,11 +100,11 @@ def register_command(
         return output
 
     specific = list(inspect.signature(run).parameters.values())[1:]
-    parameters = [*specific, *inspect.signature(_declare_shared_options).parameters.values()]
+    parameters = [*specific, *inspect.signature(_declare_shared_cli_options).parameters.values()]
     wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     wrapper.__doc__ = run.__doc__
-    app.command(name, cls=PlainHelpCommand, rich_help_panel=panel)(wrapper)
+    app.command(name, cls=CommandWithTypelessHelp, rich_help_panel=panel)(wrapper)
 
 
 def print_json(value: object) -> None:
@@ -110,11 +120,11 @@ def ask_to_confirm(warning: str, yes: bool) -> None:
     """Ask a person at a terminal whether to go on despite a warning, and refuse on a no."""
     if not yes and is_interactive():
         pause_progress_bar()
-        if not typer.confirm(f"{escape_controls(warning)} Go on?", err=True):
+        if not typer.confirm(f"{escape_control_characters(warning)} Go on?", err=True):
             raise Refused("not_confirmed", "Nothing was recorded.", "Answer y, or give --yes.")
 
 
-def parse_assignments(values: list[str] | None, option: str) -> dict[str, str]:
+def parse_name_equals_value_options(values: list[str] | None, option: str) -> dict[str, str]:
     """Parse the values of a repeated NAME=FILE option into a dictionary."""
     named: dict[str, str] = {}
     for value in values or ():
@@ -130,14 +140,14 @@ def parse_assignments(values: list[str] | None, option: str) -> dict[str, str]:
     return named
 
 
-def _declare_shared_options(
+def _declare_shared_cli_options(
     *,
     ledger: Annotated[
         str | None,
         typer.Option(
             metavar="LOCATION",
             help="A folder, postgresql://… or s3://… Default: HELDOUT_LEDGER, or .heldout.",
-            rich_help_panel=_SHARED_OPTIONS_TITLE,
+            rich_help_panel=_SHARED_OPTIONS_HELP_TITLE,
         ),
     ] = None,
     key: Annotated[
@@ -145,12 +155,14 @@ def _declare_shared_options(
         typer.Option(
             metavar="FILE",
             help="Your private key; reading needs none. Default: HELDOUT_KEY.",
-            rich_help_panel=_SHARED_OPTIONS_TITLE,
+            rich_help_panel=_SHARED_OPTIONS_HELP_TITLE,
         ),
     ] = None,
     as_json: Annotated[
         bool,
-        typer.Option("--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_TITLE),
+        typer.Option(
+            "--json", help="Print one JSON value.", rich_help_panel=_SHARED_OPTIONS_HELP_TITLE
+        ),
     ] = False,
 ) -> None:
     """Declare, by this signature alone, the options that every command takes."""

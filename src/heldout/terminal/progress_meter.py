@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Lock, Thread
 
-from heldout.escaping import escape_controls
+from heldout.escaping import escape_control_characters
 from heldout.progress import on_progress
 from heldout.terminal.text import print_lines
 
-_SECONDS_BEFORE_BAR = 0.7
-_SECONDS_BETWEEN_LINES = 30
-_bar_paused = Event()
-_drawing_lock = Lock()
+_PROGRESS_BAR_DELAY_SECONDS = 0.7
+_PROGRESS_LOG_INTERVAL_SECONDS = 30
+_progress_bar_paused_flag = Event()
+_progress_bar_drawing_lock = Lock()
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def show_progress_bar() -> Iterator[None]:
 
     def listen(work: str, done: int, total: int | None) -> None:
         latest[0] = work, done, total
-        _bar_paused.clear()
+        _progress_bar_paused_flag.clear()
 
     thread = Thread(target=_run_progress_thread, args=(latest, finished), daemon=True)
     thread.start()
@@ -40,7 +40,7 @@ def show_progress_bar() -> Iterator[None]:
 
 
 @contextmanager
-def log_progress() -> Iterator[None]:
+def print_periodic_progress_lines() -> Iterator[None]:
     """Print a progress line now and then during the block, if standard error is no terminal."""
     if sys.stderr.isatty():
         yield
@@ -49,7 +49,9 @@ def log_progress() -> Iterator[None]:
 
     def listen(work: str, done: int, total: int | None) -> None:
         now = time.monotonic()
-        if total and (work not in printed_at or now - printed_at[work] >= _SECONDS_BETWEEN_LINES):
+        if total and (
+            work not in printed_at or now - printed_at[work] >= _PROGRESS_LOG_INTERVAL_SECONDS
+        ):
             printed_at[work] = now
             # A log that can no longer be written is no reason to end a long run.
             with suppress(OSError):
@@ -61,15 +63,15 @@ def log_progress() -> Iterator[None]:
 
 def pause_progress_bar() -> None:
     """Hide the progress bar for a prompt, until progress is next reported."""
-    _bar_paused.set()
-    with _drawing_lock:
+    _progress_bar_paused_flag.set()
+    with _progress_bar_drawing_lock:
         pass
 
 
 def _run_progress_thread(latest: list[tuple[str, int, int | None]], finished: Event) -> None:
-    while not finished.wait(_SECONDS_BEFORE_BAR):
-        with _drawing_lock:
-            if not _bar_paused.is_set():
+    while not finished.wait(_PROGRESS_BAR_DELAY_SECONDS):
+        with _progress_bar_drawing_lock:
+            if not _progress_bar_paused_flag.is_set():
                 _draw_progress_bar(latest, finished)
 
 
@@ -81,7 +83,7 @@ def _draw_progress_bar(latest: list[tuple[str, int, int | None]], finished: Even
     columns = SpinnerColumn(), words, BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=Console(stderr=True), transient=True) as meter:
         task = meter.add_task("", total=None)
-        while not finished.wait(0.1) and not _bar_paused.is_set():
+        while not finished.wait(0.1) and not _progress_bar_paused_flag.is_set():
             work, done, total = latest[0]
             meter.tasks[0].total = total
-            meter.update(task, description=escape_controls(work), completed=done)
+            meter.update(task, description=escape_control_characters(work), completed=done)

@@ -9,50 +9,52 @@ from msgspec.structs import asdict, astuple
 
 from heldout.custody.plans.amendments import PlanAmended
 from heldout.custody.plans.arms import Arm
-from heldout.custody.plans.criteria import EvidencePolicy, EvidencePolicySet
-from heldout.custody.plans.gates import GateAllowance, format_unit_count
+from heldout.custody.plans.criteria import EvidencePolicySet, ReleaseEvidencePolicy
+from heldout.custody.plans.gates import GateMistakeAllowance, format_independent_unit_count
 from heldout.custody.plans.metrics import METRICS
 from heldout.custody.plans.registration import PlanRegistered
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import WHOLE_SCOPE, Census
+from heldout.custody.populations.census import WHOLE_POPULATION_SCOPE_NAME, Census
 from heldout.custody.runs.observations import ObservationReplaced, PlanAdmitted
 from heldout.errors import format_count, format_list
-from heldout.projections.proposal_review import ProposedPopulation, Review
+from heldout.projections.proposal_review import ProposedPopulationSummary, Review
 from heldout.terminal import text
 
-_MAX_ROWS_SHOWN = 10
+_MAX_PROPOSAL_ROWS_SHOWN = 10
 
 
-def format_review(review: Review, *, in_full: bool = False) -> Iterator[str]:
-    yield from text.format_cautions(review.losses)
-    yield text.Heading(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
+def format_proposal_for_review(review: Review, *, in_full: bool = False) -> Iterator[str]:
+    yield from text.format_warning_lines(review.losses)
+    yield text.BoldHeadingLine(f"Proposal {review.proposal} by {review.producer}: {review.summary}")
     cautions, effects, action = review.cautions[len(review.losses) :], review.effects, review.action
     if len(review.parts) > 1 and not in_full:
-        yield from _summarize_parts(review, cautions)
+        yield from _summarize_split_populations(review, cautions)
         in_table = tuple(f"freeze {part.population}: " for part in review.parts)
         effects = [effect for effect in effects if not effect.startswith(in_table)]
     else:
-        yield from text.format_cautions(cautions)
-        yield from _format_each_part(review.parts, in_full)
+        yield from text.format_warning_lines(cautions)
+        yield from _format_each_proposed_population(review.parts, in_full)
     if review.overlap:
         yield ""
         yield from text.format_table(
             ("population", "records also in this set>"), review.overlap.items()
         )
     if listed := [*review.dispositions, *review.links, *review.files]:
-        rows = listed if in_full else listed[:_MAX_ROWS_SHOWN]
+        rows = listed if in_full else listed[:_MAX_PROPOSAL_ROWS_SHOWN]
         yield ""
-        yield from text.format_table(rows[0].__struct_fields__, map(_format_row_cells, rows))
+        yield from text.format_table(
+            rows[0].__struct_fields__, map(_format_struct_as_table_cells, rows)
+        )
         if rest := len(listed) - len(rows):
             yield f"`heldout review {review.proposal}` shows the other {format_count(rest, 'row')}."
     if isinstance(action, PlanRegistered):
         yield from _format_plan_terms(action.terms)
-        yield from format_allowances(review.gates)
+        yield from format_gate_mistake_allowances(review.gates)
     elif isinstance(action, PlanAdmitted):
         yield ""
         yield from text.format_table(("arm", "commitment"), action.observations.items())
         for arm, totals in (review.observations or {}).items():
-            yield f"The observation of {arm} is {totals.describe()}."
+            yield f"The observation of {arm} is {totals.describe_observation_totals()}."
     elif isinstance(action, PlanAmended):
         yield f"It changes {format_list(review.changes or (), 100)}. The plan would then be this:"
         yield from _format_plan_terms(action.terms)
@@ -65,7 +67,7 @@ def format_review(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield "Nothing waits for review in this ledger, so this was recorded at once:"
         yield from (f"  - {effect}" for effect in effects)
     elif review.obstacle:
-        yield text.Caution(f"It cannot be approved. {review.obstacle}")
+        yield text.YellowWarningLine(f"It cannot be approved. {review.obstacle}")
     else:
         if review.approvals_needed > 1:
             needs = format_count(review.approvals_needed, "approval")
@@ -74,11 +76,13 @@ def format_review(review: Review, *, in_full: bool = False) -> Iterator[str]:
         yield from (f"  - {effect}" for effect in effects)
 
 
-def _format_each_part(parts: list[ProposedPopulation], in_full: bool) -> Iterator[str]:
+def _format_each_proposed_population(
+    parts: list[ProposedPopulationSummary], in_full: bool
+) -> Iterator[str]:
     for part in parts:
         if len(parts) > 1:
-            yield from ("", text.Heading(part.population))
-        yield from format_census(part.census)
+            yield from ("", text.BoldHeadingLine(part.population))
+        yield from format_population_case_counts(part.census)
         if names := part.repositories:
             listed = format_list(names, len(names) if in_full else 5)
             yield f"Reserves {format_count(len(names), 'repository')}: {listed}"
@@ -86,7 +90,7 @@ def _format_each_part(parts: list[ProposedPopulation], in_full: bool) -> Iterato
             yield f"Reserves {format_count(part.reserves, 'repository')}."
 
 
-def _summarize_parts(review: Review, cautions: list[str]) -> Iterator[str]:
+def _summarize_split_populations(review: Review, cautions: list[str]) -> Iterator[str]:
     """Yield each distinct caution of a split freeze once, and a table with a row for each part."""
     names = {part.population for part in review.parts}
     parts_by_caution: dict[str, list[str]] = {}
@@ -96,35 +100,42 @@ def _summarize_parts(review: Review, cautions: list[str]) -> Iterator[str]:
             parts_by_caution.setdefault(message, []).append(name)
         else:
             parts_by_caution[caution] = []
-    yield from text.format_cautions(
+    yield from text.format_warning_lines(
         f"{format_list(parts, len(parts))}: {message}" if parts else message
         for message, parts in parts_by_caution.items()
     )
     rows = []
     for part in review.parts:
         census = part.census
-        row = [part.population, census.cases]
-        if WHOLE_SCOPE in census.scopes:
-            rows.append([*row, len(census.scopes[WHOLE_SCOPE].classes), None, None, None])
+        row = [part.population, census.total_case_count]
+        if WHOLE_POPULATION_SCOPE_NAME in census.scopes:
+            rows.append(
+                [*row, len(census.scopes[WHOLE_POPULATION_SCOPE_NAME].classes), None, None, None]
+            )
         else:
-            rows.append([*row, None, census.vulnerable, len(census.scopes), part.reserves])
+            rows.append(
+                [*row, None, census.vulnerable_case_count, len(census.scopes), part.reserves]
+            )
     by_kind = "classes>", "vulnerable>", "scopes>", "repositories>"
     yield ""
     yield from text.format_table(("part", "cases>", *by_kind), rows, optional=by_kind)
     yield f"`heldout review {review.proposal}` shows each part in full."
 
 
-def format_census(census: Census, *, left_out: bool = True) -> Iterator[str]:
-    if records := census.scopes.get(WHOLE_SCOPE):
+def format_population_case_counts(census: Census, *, left_out: bool = True) -> Iterator[str]:
+    if records := census.scopes.get(WHOLE_POPULATION_SCOPE_NAME):
         for title, counts in (("class", records.classes), ("slice", records.slices)):
             if counts:
                 rows = ((unquote(key), count) for key, count in sorted(counts.items()))
                 yield ""
                 yield from text.format_table((title, "records>"), rows)
     else:
-        yield from _format_scope_table(census)
+        yield from _format_case_counts_by_scope(census)
     yield ""
-    yield f"{format_count(census.cases, 'case')} on {format_count(census.inputs, 'input')}."
+    yield (
+        f"{format_count(census.total_case_count, 'case')} on "
+        f"{format_count(census.inputs, 'input')}."
+    )
     if census.ordinary:
         changes = (f"{count:,} in {name}" for name, count in sorted(census.ordinary.items()))
         yield f"Of these, ordinary changes: {format_list(changes)}."
@@ -133,7 +144,7 @@ def format_census(census: Census, *, left_out: bool = True) -> Iterator[str]:
         yield f"Left out or merged: {format_list(reasons)}."
 
 
-def _format_scope_table(census: Census) -> Iterator[str]:
+def _format_case_counts_by_scope(census: Census) -> Iterator[str]:
     classes = sorted({name for scope in census.scopes.values() for name in scope.classes})[::-1]
     rows = [
         (name, *(scope.classes.get(label, 0) for label in classes))
@@ -144,8 +155,8 @@ def _format_scope_table(census: Census) -> Iterator[str]:
     yield from text.format_table(("scope", *(f"{c}>" for c in classes)), [*rows, ("all", *totals)])
 
 
-def format_evidence_policy(policy: EvidencePolicy) -> Iterator[str]:
-    yield from ("", f"Digest: {policy.digest()}")
+def format_evidence_policy(policy: ReleaseEvidencePolicy) -> Iterator[str]:
+    yield from ("", f"Digest: {policy.compute_policy_digest()}")
     for name, criterion in policy.criteria.items():
         yield f"{name}: {criterion.about}"
         for evidence, need in criterion.needs.items():
@@ -156,18 +167,23 @@ def format_evidence_policy(policy: EvidencePolicy) -> Iterator[str]:
             yield f"  each under {format_count(days, 'day')} old"
     if judge := policy.judge:
         command = json.dumps(judge.command, ensure_ascii=False)
-        yield text.Caution(
+        yield text.YellowWarningLine(
             f"! Whoever decides will run this {judge.mode} judge, unconfined: {command}"
         )
 
 
-def format_allowances(gates: list[GateAllowance]) -> Iterator[str]:
+def format_gate_mistake_allowances(gates: list[GateMistakeAllowance]) -> Iterator[str]:
     rows = []
     for gate in gates:
-        units = format_unit_count(gate.units or 0, gate.unit) if gate.unit else None
+        units = format_independent_unit_count(gate.units or 0, gate.unit) if gate.unit else None
         counts = gate.cases, gate.effective or None, units
         rows.append(
-            (gate.describe_place(), gate.describe(), *counts, _describe_allowed_mistakes(gate))
+            (
+                gate.describe_gate_stratum(),
+                gate.describe_gate_threshold(),
+                *counts,
+                _describe_mistakes_gate_allows(gate),
+            )
         )
     header = "claimed scope", "gate", "cases>", "effective>", "units", "allows"
     yield ""
@@ -179,11 +195,11 @@ def format_allowances(gates: list[GateAllowance]) -> Iterator[str]:
         )
 
 
-def _format_row_cells(row: Struct) -> list[object]:
+def _format_struct_as_table_cells(row: Struct) -> list[object]:
     return [" ".join(cell) if isinstance(cell, tuple) else cell for cell in astuple(row)]
 
 
-def _describe_allowed_mistakes(gate: GateAllowance) -> str:
+def _describe_mistakes_gate_allows(gate: GateMistakeAllowance) -> str:
     measure = METRICS[gate.metric]
     if measure.mistakes_add and gate.bound == "0":
         return "anything"
@@ -196,8 +212,8 @@ def _describe_allowed_mistakes(gate: GateAllowance) -> str:
 def _format_plan_terms(terms: Terms) -> Iterator[str]:
     family = "of any family" if terms.match.any_family else "of the case's family"
     yield ""
-    yield f"Digest:     {terms.digest()}"
-    if terms.kind_rules.has_findings:
+    yield f"Digest:     {terms.compute_plan_terms_digest()}"
+    if terms.population_kind_rules.has_findings:
         yield f"Matching:   a finding {family}, within {format_count(terms.match.lines, 'line')}"
     if terms.match.stated_cwes:
         yield "CWEs:       as the tools state them, with no known correction"
@@ -209,10 +225,13 @@ def _format_plan_terms(terms: Terms) -> Iterator[str]:
         yield "Every arm must be run blind."
     if compare := terms.compare:
         cheaper = ", and must cost less" if compare.lower_cost else ""
-        worse = f"at most {text.format_points(compare.margin)} worse"
+        worse = f"at most {text.format_percentage_points(compare.margin)} worse"
         yield f"{compare.candidate} may be {worse} than {compare.baseline}{cheaper}."
         for metric, amount in (compare.better_by or {}).items():
-            yield f"On {metric} it must instead be at least {text.format_points(amount)} better."
+            yield (
+                f"On {metric} it must instead be at least "
+                f"{text.format_percentage_points(amount)} better."
+            )
     if terms.candidate:
         yield f"Only {terms.candidate} can be authorized."
     if terms.blocking_slices:
@@ -220,7 +239,7 @@ def _format_plan_terms(terms: Terms) -> Iterator[str]:
     if share := terms.tolerated_failures:
         yield f"Up to {share} of a run's inputs may overrun or fail twice, and count against it."
     for name, combination in (terms.combined or {}).items():
-        yield f"Arm {name} is {combination.describe()}"
+        yield f"Arm {name} is {combination.describe_combined_arm()}"
     for name, arm in terms.arms.items():
         tool = f", whose reports state {arm.tool_version}" if arm.tool_version else ""
         yield f"Arm {name} at version {arm.version}{tool}"
@@ -234,16 +253,16 @@ def _format_plan_terms(terms: Terms) -> Iterator[str]:
         if arm.development:
             yield f"  binds {format_count(len(arm.development), 'development figure')}"
         if arm.command:
-            yield from _format_settings(arm.command)
-        yield from _format_arm_analysis(arm)
+            yield from _format_struct_as_setting_lines(arm.command)
+        yield from _format_arm_contracts_and_stages(arm)
     if bound := terms.gates.get("valid_reply_rate"):
         yield f"At least {bound} of a language model's replies must be valid."
     for contract in {c.name: c for arm in terms.arms.values() for c in arm.contracts}.values():
         yield f"Contract {contract.name}, version {contract.version}"
-        yield from _format_settings(contract, "name", "version")
+        yield from _format_struct_as_setting_lines(contract, "name", "version")
 
 
-def _format_arm_analysis(arm: Arm) -> Iterator[str]:
+def _format_arm_contracts_and_stages(arm: Arm) -> Iterator[str]:
     if arm.contracts:
         names = format_list(f"{contract.name} {contract.version}" for contract in arm.contracts)
         yield f"  gives evidence under {names}" + (", with execution proofs" if arm.proofs else "")
@@ -252,7 +271,8 @@ def _format_arm_analysis(arm: Arm) -> Iterator[str]:
         yield from (f"  rule {rule} entails" for rule in engine.entails)
         yield from (f"  rule {rule} corroborates" for rule in engine.corroborates)
     yield from (
-        f"  {part.path}  {part.digest}" for part in arm.list_identity_files()[len(arm.files) :]
+        f"  {part.path}  {part.digest}"
+        for part in arm.list_files_identifying_arm()[len(arm.files) :]
     )
     for name, stage in (arm.stages or {}).items():
         gates = format_list(f"{m} {METRICS[m].side} {bound}" for m, bound in stage.gates.items())
@@ -260,9 +280,9 @@ def _format_arm_analysis(arm: Arm) -> Iterator[str]:
         yield f"  stage {name}{after}: {gates}, for {format_list(stage.files, 100)}"
 
 
-def _format_settings(settings: Struct, *left_out: str) -> Iterator[str]:
+def _format_struct_as_setting_lines(settings: Struct, *left_out: str) -> Iterator[str]:
     names = {"arguments": "command", "on_time": "on_time, in milliseconds"}
     for name, value in asdict(settings).items():
         if value and name not in left_out:
             as_json = json.dumps(to_builtins(value), ensure_ascii=False)
-            yield text.UnwrappedLine(f"  {names.get(name, name)} = {as_json}")
+            yield text.NoWrapLine(f"  {names.get(name, name)} = {as_json}")

@@ -5,30 +5,34 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from heldout.custody.plans.gates import has_too_few_units
+from heldout.custody.plans.gates import is_below_min_independent_units
 from heldout.custody.plans.metrics import METRICS, Metric
-from heldout.custody.plans.tries import describe_confidence
-from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, WHOLE_SCOPE
+from heldout.custody.plans.tries import format_confidence_level
+from heldout.custody.populations.census import MIN_INDEPENDENT_UNITS, WHOLE_POPULATION_SCOPE_NAME
 from heldout.errors import format_count, format_list
-from heldout.escaping import escape_controls
-from heldout.scoring.figures import format_source_counts
+from heldout.escaping import escape_control_characters
+from heldout.scoring.figures import format_case_source_counts
 from heldout.terminal import text
 from heldout.terminal.analysis_text import (
-    format_analysis,
+    format_coverage_funnels,
+    format_finding_analysis,
     format_finding_table,
-    format_funnels,
-    format_readiness,
+    format_readiness_stage_table,
 )
 
 if TYPE_CHECKING:
-    from heldout.projections.claims import ArmClaim
-    from heldout.projections.signers import Provenance
-    from heldout.scoring.comparison import ArmComparison
-    from heldout.scoring.figures import CaseOutcome, Figures, RateEstimate
-    from heldout.scoring.measurement import ArmFigures
-    from heldout.scoring.score import ArmScore, Score
+    from heldout.projections.claims import GoVerdictTermsAndCaveats
+    from heldout.projections.signers import LedgerIdentityAndSigners
+    from heldout.scoring.comparison import CandidateVsBaselineResult
+    from heldout.scoring.figures import (
+        MetricsAndGateResults,
+        RateWithConfidenceInterval,
+        ScoredCaseOutcome,
+    )
+    from heldout.scoring.measurement import ReportedArmMetrics
+    from heldout.scoring.score import ArmScoreReport, Score
 
-_SCORE_HEADER = (
+_SCORE_TABLE_COLUMN_TITLES = (
     "scope and metric",
     "hits>",
     "of>",
@@ -41,7 +45,7 @@ _SCORE_HEADER = (
     "distinct",
     "overfitting gap>",
 )
-_COMPARISON_HEADER = (
+_ARM_COMPARISON_COLUMN_TITLES = (
     *("where", "metric", "cases>", "effective>", "left out>", "forgiven>"),
     *("advantage>", "low>", "high>", "test", "distinct"),
 )
@@ -53,47 +57,49 @@ _HIDE_IF_EMPTY_COLUMNS = (
     "forgiven>",
     "distinct",
 )
-_MAX_CLASSES_SHOWN = 20
+_MAX_CONFUSION_MATRIX_CLASSES = 20
 
 
-def format_score(score: Score) -> Iterator[str]:
-    yield text.Heading(f"Plan {score.plan} on {score.population}, whose labels are {score.labels}")
+def format_plan_score_report(score: Score) -> Iterator[str]:
+    yield text.BoldHeadingLine(
+        f"Plan {score.plan} on {score.population}, whose labels are {score.labels}"
+    )
     yield f"Registered at event {score.registered_at}, and spent at event {score.spent_at}."
-    yield from text.format_cautions(blocker.message for blocker in score.bars)
+    yield from text.format_warning_lines(blocker.message for blocker in score.bars)
     if score.inputs_handed_out:
         yield "Its inputs were handed out, to be run elsewhere."
     if score.amendment:
-        yield from text.format_cautions([score.amendment.describe()])
+        yield from text.format_warning_lines([score.amendment.describe_amendment()])
     for name, arm in score.arms.items():
         decided = [
-            row.decision if scope == WHOLE_SCOPE else f"{scope} {row.decision}"
+            row.decision if scope == WHOLE_POPULATION_SCOPE_NAME else f"{scope} {row.decision}"
             for scope, row in arm.scopes.items()
             if row.decision
         ]
         yield ""
-        yield text.Heading(f"Arm {name} {arm.build.version}: {', '.join(decided)}")
+        yield text.BoldHeadingLine(f"Arm {name} {arm.build.version}: {', '.join(decided)}")
         if arm.claim:
-            yield from format_claim(arm.claim)
-        yield from _format_arm_origin(arm)
-        yield from warn_of_replacements(arm.replacements)
-        yield from format_arm_figures(arm, score.confidence)
-    yield from format_comparison(score.comparison)
-    yield from format_readiness(score.readiness)
+            yield from format_what_arm_go_claims(arm.claim)
+        yield from _format_how_arm_was_run(arm)
+        yield from format_replaced_output_warning(arm.replacements)
+        yield from format_arm_metric_tables(arm, score.confidence)
+    yield from format_arm_comparison(score.comparison)
+    yield from format_readiness_stage_table(score.readiness)
     yield ""
-    yield from format_provenance(score.ledger)
+    yield from format_ledger_provenance(score.ledger)
 
 
-def format_claim(claim: ArmClaim) -> Iterator[str]:
-    yield claim.describe_gates()
-    yield from claim.describe_raised_confidence()
-    yield from text.format_cautions(claim.list_cautions())
+def format_what_arm_go_claims(claim: GoVerdictTermsAndCaveats) -> Iterator[str]:
+    yield claim.describe_claimed_gates()
+    yield from claim.explain_raised_confidence_level()
+    yield from text.format_warning_lines(claim.list_verdict_caveats())
 
 
-def _format_arm_origin(arm: ArmScore) -> Iterator[str]:
+def _format_how_arm_was_run(arm: ArmScoreReport) -> Iterator[str]:
     if arm.combines:
-        yield f"It is {arm.combines.describe()}."
+        yield f"It is {arm.combines.describe_combined_arm()}."
     if arm.shaped:
-        yield text.Caution(
+        yield text.YellowWarningLine(
             f"! It is barred, since this population shaped {format_list(arm.shaped)}."
         )
     if arm.cost:
@@ -105,42 +111,46 @@ def _format_arm_origin(arm: ArmScore) -> Iterator[str]:
     else:
         yield "Not run blind: whoever sealed its output could see it."
     for reason, count in sorted(arm.failures.items()):
-        yield text.Caution(f"! It failed on {format_count(count, 'input')} ({reason}).")
+        yield text.YellowWarningLine(f"! It failed on {format_count(count, 'input')} ({reason}).")
     if arm.failed_cases:
-        yield text.Caution(
+        yield text.YellowWarningLine(
             f"! It is counted as wrong on {format_count(arm.failed_cases, 'case')}, "
             "because a file could not be parsed or an input failed."
         )
 
 
-def warn_of_replacements(replacements: int) -> Iterator[str]:
+def format_replaced_output_warning(replacements: int) -> Iterator[str]:
     if replacements:
         times = format_count(replacements, "time")
-        yield text.Caution(f"! Its sealed observation was replaced {times}, under review.")
+        yield text.YellowWarningLine(
+            f"! Its sealed observation was replaced {times}, under review."
+        )
 
 
-def format_arm_figures(arm: ArmFigures, confidence: str) -> Iterator[str]:
+def format_arm_metric_tables(arm: ReportedArmMetrics, confidence: str) -> Iterator[str]:
     scopes = sorted(arm.scopes.items(), key=lambda item: not item[1].decision)
-    if records := arm.scopes.get(WHOLE_SCOPE):
-        rows = [*_build_metric_rows("the whole set", records)]
+    if records := arm.scopes.get(WHOLE_POPULATION_SCOPE_NAME):
+        rows = [*_build_metric_table_rows("the whole set", records)]
     else:
-        rows = [row for name, scope in scopes for row in _build_metric_rows(name, scope)]
-        rows += _build_metric_rows("all (decides nothing)", arm.aggregate)
+        rows = [row for name, scope in scopes for row in _build_metric_table_rows(name, scope)]
+        rows += _build_metric_table_rows("all (decides nothing)", arm.aggregate)
     yield ""
-    yield from text.format_table(_SCORE_HEADER, rows, _HIDE_IF_EMPTY_COLUMNS)
-    yield from _explain_intervals(arm, confidence)
-    if any(row[_SCORE_HEADER.index("unread")] for row in rows):
+    yield from text.format_table(_SCORE_TABLE_COLUMN_TITLES, rows, _HIDE_IF_EMPTY_COLUMNS)
+    yield from _explain_confidence_intervals(arm, confidence)
+    if any(row[_SCORE_TABLE_COLUMN_TITLES.index("unread")] for row in rows):
         yield (
             "unread says how much of a figure comes only from files that the arm could not read, "
             "or inputs that it failed on. Those count against it."
         )
     if arm.slips:
-        yield from text.format_cautions(arm.slips.describe())
+        yield from text.format_warning_lines(arm.slips.describe_path_and_cwe_mismatches())
     if records:
-        yield from _format_classifier_tables(records)
-    yield from format_funnels({name: scope.funnel for name, scope in scopes if scope.funnel})
+        yield from _format_confusion_and_calibration(records)
+    yield from format_coverage_funnels(
+        {name: scope.funnel for name, scope in scopes if scope.funnel}
+    )
     if arm.analysis:
-        yield from format_analysis(arm.analysis, in_full=bool(arm.cases))
+        yield from format_finding_analysis(arm.analysis, in_full=bool(arm.cases))
     if arm.cases:
         yield ""
         yield from text.format_table(
@@ -151,15 +161,18 @@ def format_arm_figures(arm: ArmFigures, confidence: str) -> Iterator[str]:
         yield from format_finding_table(arm.findings)
 
 
-def _explain_intervals(arm: ArmFigures, confidence: str) -> Iterator[str]:
+def _explain_confidence_intervals(arm: ReportedArmMetrics, confidence: str) -> Iterator[str]:
     line = f"low and high are bounds at confidence {confidence}"
     raised = [
-        describe_confidence(scope.confidence) + ("" if name == WHOLE_SCOPE else f" on {name}")
+        format_confidence_level(scope.confidence)
+        + ("" if name == WHOLE_POPULATION_SCOPE_NAME else f" on {name}")
         for name, scope in arm.scopes.items()
         if scope.confidence
     ]
     yield f"{line}, raised to {format_list(raised)}." if raised else f"{line}."
-    figures = [part for scope in arm.scopes.values() for part in scope.walk_strata()]
+    figures = [
+        part for scope in arm.scopes.values() for part in scope.walk_nested_stratum_metrics()
+    ]
     if any(part.units for part in figures):
         yield (
             "effective is how many independent cases a figure is worth, "
@@ -169,7 +182,7 @@ def _explain_intervals(arm: ArmFigures, confidence: str) -> Iterator[str]:
         yield "This plan has scoring version 1, which treats every case as independent."
 
 
-def _format_case_outcome(row: CaseOutcome) -> str:
+def _format_case_outcome(row: ScoredCaseOutcome) -> str:
     remarks = (
         row.failed and "failed",
         row.rung,
@@ -178,15 +191,15 @@ def _format_case_outcome(row: CaseOutcome) -> str:
     return row.outcome + "".join(f" ({remark})" for remark in remarks if remark)
 
 
-def format_provenance(ledger: Provenance) -> Iterator[str]:
+def format_ledger_provenance(ledger: LedgerIdentityAndSigners) -> Iterator[str]:
     yield f"Ledger {ledger.id}, at event {ledger.size}"
-    yield from text.format_cautions(ledger.describe_home_claims())
+    yield from text.format_warning_lines(ledger.describe_ledger_home_moves())
     if ledger.trust == "checkpoint":
         yield "Pinned: it extends the checkpoint that you gave."
     elif ledger.trust == "id":
         yield "Pinned by its id. Only a checkpoint would also rule out a copy with another history."
     else:
-        yield text.Caution(
+        yield text.YellowWarningLine(
             "! This is unpinned: anyone can make a ledger with fresh keys. Check the signers, "
             "or give --trust."
         )
@@ -196,25 +209,29 @@ def format_provenance(ledger: Provenance) -> Iterator[str]:
         )
 
 
-def format_comparison(comparison: ArmComparison | None) -> Iterator[str]:
+def format_arm_comparison(comparison: CandidateVsBaselineResult | None) -> Iterator[str]:
     if not comparison:
         return
     verdict = "is" if comparison.non_inferior else "is NOT shown to be"
     yield from (
         "",
-        text.Heading(f"{comparison.candidate} {verdict} {comparison.describe_claim()}"),
+        text.BoldHeadingLine(
+            f"{comparison.candidate} {verdict} {comparison.describe_comparison_hypothesis()}"
+        ),
         "",
     )
     yield from text.format_table(
-        _COMPARISON_HEADER,
+        _ARM_COMPARISON_COLUMN_TITLES,
         [
             (
-                *(test.describe_place(), test.metric),
-                *(test.cases, test.units.effective if test.units else ""),
+                *(test.describe_compared_stratum(), test.metric),
+                *(test.compared_case_count, test.units.effective if test.units else ""),
                 *(test.left_out or "", test.forgiven or ""),
                 *(f"{figure:+.6f}" for figure in (test.advantage, test.low, test.high)),
                 ("pass" if test.passed else "FAIL") if test.blocks else "does not block",
-                format_source_counts(test.distinct, test.units or None, test.cases),
+                format_case_source_counts(
+                    test.distinct, test.units or None, test.compared_case_count
+                ),
             )
             for test in comparison.tests
         ],
@@ -222,7 +239,7 @@ def format_comparison(comparison: ArmComparison | None) -> Iterator[str]:
     )
     yield f"advantage is how far {comparison.candidate} is ahead. 0.01 is 1 point."
     if comparison.baseline_doubts:
-        yield comparison.describe_baseline_doubts()
+        yield comparison.explain_forgiven_baseline_cases()
     if cost := comparison.lower_cost:
         costs = (
             f"{c.amount} ({c.unit})" if c else "unknown" for c in (cost.candidate, cost.baseline)
@@ -230,15 +247,16 @@ def format_comparison(comparison: ArmComparison | None) -> Iterator[str]:
         yield f"Lower cost, {' against '.join(costs)}: {'pass' if cost.passed else 'FAIL'}"
 
 
-def _format_classifier_tables(figures: Figures) -> Iterator[str]:
+def _format_confusion_and_calibration(figures: MetricsAndGateResults) -> Iterator[str]:
     confusion, predicted = figures.confusion or {}, figures.list_predicted_classes()
-    if len(predicted) <= _MAX_CLASSES_SHOWN:
+    if len(predicted) <= _MAX_CONFUSION_MATRIX_CLASSES:
         yield ""
         rows = (
             (label, *(row.get(key, 0) for key in predicted)) for label, row in confusion.items()
         )
         yield from text.format_table(
-            ("true, and predicted", *(f"{escape_controls(key)}>" for key in predicted)), rows
+            ("true, and predicted", *(f"{escape_control_characters(key)}>" for key in predicted)),
+            rows,
         )
     if calibration := figures.calibration:
         yield ""
@@ -251,7 +269,7 @@ def _format_classifier_tables(figures: Figures) -> Iterator[str]:
         )
 
 
-def _format_unread_share(metric: Metric, rate: RateEstimate) -> str:
+def _format_errors_from_unread_files(metric: Metric, rate: RateWithConfidenceInterval) -> str:
     if not rate.unread:
         return ""
     if METRICS[metric].side == "at_most":
@@ -259,8 +277,8 @@ def _format_unread_share(metric: Metric, rate: RateEstimate) -> str:
     return f"{rate.unread:,} of {format_count(rate.of - rate.hits, 'miss')}"
 
 
-def _build_metric_rows(
-    name: str, figures: Figures, indent: str = ""
+def _build_metric_table_rows(
+    name: str, figures: MetricsAndGateResults, indent: str = ""
 ) -> Iterator[tuple[object, ...]]:
     blank, gates, gaps = [""] * 6, figures.gates or {}, figures.overfitting_gap or {}
     yield indent + name, *blank, getattr(figures, "decision", None) or "", "", "", ""
@@ -270,17 +288,22 @@ def _build_metric_rows(
             continue
         verdict = "pass" if gate and gate.passed else "FAIL"
         units = (figures.units or {}).get(metric)
-        if gate and units and not gate.passed and has_too_few_units(units.count, units.unit):
+        if (
+            gate
+            and units
+            and not gate.passed
+            and is_below_min_independent_units(units.count, units.unit)
+        ):
             verdict += f", on fewer than {MIN_INDEPENDENT_UNITS} units"
-        gate_cell = f"{METRICS[metric].describe_gate(gate.bound)}: {verdict}" if gate else ""
+        gate_cell = f"{METRICS[metric].describe_gate_bound(gate.bound)}: {verdict}" if gate else ""
         shares = rate.hits / (rate.of or 1), rate.low, rate.high
         bounds = [
             units.effective if units else "",
             *(f"{x:.6f}" if rate.of else "n/a" for x in shares),
         ]
-        distinct = format_source_counts(figures.distinct[metric], units, rate.of)
+        distinct = format_case_source_counts(figures.distinct[metric], units, rate.of)
         gap = f"{gaps[metric]:+.6f}" if metric in gaps else ""
-        unread = _format_unread_share(metric, rate)
+        unread = _format_errors_from_unread_files(metric, rate)
         yield f"{indent}  {metric}", rate.hits, rate.of, *bounds, gate_cell, unread, distinct, gap
     remarks = {
         "findings on no case": figures.unmatched_findings,
@@ -288,8 +311,8 @@ def _build_metric_rows(
         "abstentions": figures.counts.get("abstained"),
     }
     yield from ((f"{indent}  {what}", n, *blank, "", "", "") for what, n in remarks.items() if n)
-    for rung, part in figures.find_informative_rungs():
-        yield from _build_metric_rows(f"{rung} or above", part, indent + "  ")
+    for rung, part in figures.find_rungs_worth_reporting():
+        yield from _build_metric_table_rows(f"{rung} or above", part, indent + "  ")
     for title, parts in (("class", figures.classes), ("slice", figures.slices)):
         for part_name, part in (parts or {}).items():
-            yield from _build_metric_rows(f"{title} {part_name}", part, indent + "  ")
+            yield from _build_metric_table_rows(f"{title} {part_name}", part, indent + "  ")

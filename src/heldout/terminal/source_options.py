@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from heldout.custody.populations.kinds import CaseFormat
+from heldout.custody.populations.kinds import CaseFileFormat
 
 _CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = (
     "Reading cases",
@@ -12,22 +12,22 @@ _CASES_PANEL, _DEFAULTS_PANEL, _OUTPUT_PANEL = (
     "Reading an arm's output",
 )
 
-CasesArgument = Annotated[
+CasesPathCliArgument = Annotated[
     str, typer.Argument(metavar="CASES", help="A case table, or a benchmark's file or folder.")
 ]
-FormatOption = Annotated[
-    CaseFormat,
+CaseFileFormatOption = Annotated[
+    CaseFileFormat,
     typer.Option(
         "--format", case_sensitive=False, help="The format of CASES.", rich_help_panel=_CASES_PANEL
     ),
 ]
-FamilyTableOption = Annotated[
+CweFamilyTableFileOption = Annotated[
     str | None,
     typer.Option(
         metavar="FILE", help="Your own table of CWE families.", rich_help_panel=_CASES_PANEL
     ),
 ]
-DistinctFromOption = Annotated[
+DistinctFromPopulationOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME",
@@ -35,7 +35,7 @@ DistinctFromOption = Annotated[
         rich_help_panel=_CASES_PANEL,
     ),
 ]
-LiteralClassOption = Annotated[
+NaLikeClassLabelOption = Annotated[
     list[str] | None,
     typer.Option(
         metavar="LABEL",
@@ -59,26 +59,26 @@ KeepColumnOption = Annotated[
         rich_help_panel=_CASES_PANEL,
     ),
 ]
-RepositoryOption = Annotated[
+DefaultRepositoryOption = Annotated[
     str | None, typer.Option(help="owner/name or a URL.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-CommitOption = Annotated[
+DefaultGitCommitOption = Annotated[
     str | None, typer.Option(help="The commit's id.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-EcosystemOption = Annotated[
+DefaultEcosystemOption = Annotated[
     str | None,
     typer.Option(help="A language: python, javascript, java.", rich_help_panel=_DEFAULTS_PANEL),
 ]
-FamilyOption = Annotated[
+DefaultCweFamilyOption = Annotated[
     str | None, typer.Option(help="Such as sqli.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-CweOption = Annotated[
+DefaultCweOption = Annotated[
     str | None, typer.Option(help="Such as CWE-89.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-SliceOption = Annotated[
+DefaultCaseSliceOption = Annotated[
     str | None, typer.Option(help="Any name for a group.", rich_help_panel=_DEFAULTS_PANEL)
 ]
-RootOption = Annotated[
+SarifRootPrefixOption = Annotated[
     str | None,
     typer.Option(
         metavar="PREFIX",
@@ -86,41 +86,41 @@ RootOption = Annotated[
         rich_help_panel=_OUTPUT_PANEL,
     ),
 ]
-CaseColumnOption = Annotated[
+CaseIdColumnOption = Annotated[
     str, typer.Option(help="A table's column of case ids.", rich_help_panel=_OUTPUT_PANEL)
 ]
-FlaggedColumnOption = Annotated[
+PredictionColumnOption = Annotated[
     str,
     typer.Option(
         help="A table's column of verdicts, or of predictions.", rich_help_panel=_OUTPUT_PANEL
     ),
 ]
-ClonesOption = Annotated[
+GitClonesFolderOption = Annotated[
     str | None, typer.Option(metavar="DIR", help="Holds each repository at DIR/owner/name.")
 ]
-DespiteSamplesOption = Annotated[
+IgnoreSampleFailuresOption = Annotated[
     bool, typer.Option("--despite-samples", help="Go on although an arm fails on the samples.")
 ]
-JobsOption = Annotated[
+ParallelJobCountOption = Annotated[
     int | None,
     typer.Option(min=1, metavar="N", help="Inputs to run at once. Default: one per core."),
 ]
-ArmArgument = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
+ArmNameCliArgument = Annotated[str, typer.Argument(metavar="ARM", help="An arm of the plan.")]
 CheckOnlyOption = Annotated[
     bool, typer.Option("--check", help="Run the checks, and record nothing.")
 ]
-LabelsOption = Annotated[
+LabelVisibilityOption = Annotated[
     Literal["private", "public"] | None,
     typer.Option(help="Whether the labels are published. Default: public for a benchmark."),
 ]
-PartsOption = Annotated[
+PopulationSplitCountOption = Annotated[
     int, typer.Option(metavar="N", help="Split into NAME-1 to NAME-N, to spend one by one.")
 ]
-ReplacesOption = Annotated[
+ReplacedPopulationsOption = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="A withdrawn population whose repositories to reuse."),
 ]
-FreezeClonesOption = Annotated[
+FreezeGitClonesFolderOption = Annotated[
     str | None,
     typer.Option(
         metavar="DIR", help="Check the cases' paths, and seal a list of each input's files."
@@ -129,13 +129,15 @@ FreezeClonesOption = Annotated[
 ShowFindingsOption = Annotated[
     bool, typer.Option("--findings", help="Also show each finding and its rung.")
 ]
-SarifOption = Annotated[
+SarifOutputFileOption = Annotated[
     str | None, typer.Option(metavar="FILE", help="Write the findings as SARIF.")
 ]
-ArmOption = Annotated[str | None, typer.Option(help="Needed if the plan has several candidates.")]
-VersionOption = Annotated[str | None, typer.Option(help="The version that is to ship.")]
-BuildFilesOption = Annotated[
+ArmNameOption = Annotated[
+    str | None, typer.Option(help="Needed if the plan has several candidates.")
+]
+VersionToShipOption = Annotated[str | None, typer.Option(help="The version that is to ship.")]
+ShippedBuildPathsOption = Annotated[
     list[str] | None,
     typer.Option(metavar="PATH", help="The build's folder, or each of its files in turn."),
 ]
-PopulationArgument = Annotated[str, typer.Argument(metavar="NAME", help="The population.")]
+PopulationNameCliArgument = Annotated[str, typer.Argument(metavar="NAME", help="The population.")]

@@ -9,47 +9,47 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import TextIO
 
-from heldout.escaping import escape_controls
-from heldout.projections.next_steps import NextStep
+from heldout.escaping import escape_control_characters
+from heldout.projections.next_steps import SuggestedNextCommand
 
 _BOLD, _GREEN, _RED, _YELLOW = "1", "1;32", "1;31", "33"
 _GO_OR_FAIL_PATTERN = re.compile(r"(?<!\S)(?:(NO-GO|FAIL)|GO)(?!\S)")
 
 
-class Heading(str):
+class BoldHeadingLine(str):
     style = _BOLD
 
 
-class UnwrappedLine(str):
+class NoWrapLine(str):
     """A line that must not be wrapped, such as a table row or a command to copy."""
 
 
-class TableHeader(Heading, UnwrappedLine):
+class TableHeaderLine(BoldHeadingLine, NoWrapLine):
     """The bold first row of a table."""
 
 
-class Caution(Heading):
+class YellowWarningLine(BoldHeadingLine):
     style = _YELLOW
 
 
-class ErrorLine(Heading):
+class RedErrorLine(BoldHeadingLine):
     style = _RED
 
 
-class AddedLine(Heading, UnwrappedLine):
+class DiffAddedLine(BoldHeadingLine, NoWrapLine):
     style = "32"
 
 
-class RemovedLine(Heading, UnwrappedLine):
+class DiffRemovedLine(BoldHeadingLine, NoWrapLine):
     style = "31"
 
 
 def style_diff_line(line: str) -> str:
     styles: dict[str, type[str]] = {
-        "+": AddedLine,
-        "-": RemovedLine,
-        " ": UnwrappedLine,
-        "@": TableHeader,
+        "+": DiffAddedLine,
+        "-": DiffRemovedLine,
+        " ": NoWrapLine,
+        "@": TableHeaderLine,
     }
     return styles.get(line[:1], str)(line.expandtabs(4))
 
@@ -60,12 +60,12 @@ def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
     colour = stream.isatty() and not os.environ.get("NO_COLOR")
     width = shutil.get_terminal_size().columns if stream.isatty() else None
     for line in lines:
-        plain = escape_controls(line)
-        if width and len(plain) > width and not isinstance(line, UnwrappedLine):
+        plain = escape_control_characters(line)
+        if width and len(plain) > width and not isinstance(line, NoWrapLine):
             plain = textwrap.fill(
                 plain, width, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
             )
-        if colour and isinstance(line, Heading):
+        if colour and isinstance(line, BoldHeadingLine):
             plain = _apply_ansi_style(plain, line.style)
         elif colour:
             plain = _GO_OR_FAIL_PATTERN.sub(
@@ -83,19 +83,22 @@ def format_table(
     A title that ends in > aligns right. A column named in `optional` is left out if it is empty.
     """
     titles = [title.removesuffix(">") for title in header]
-    cells = [["" if cell is None else escape_controls(str(cell)) for cell in row] for row in rows]
+    cells = [
+        ["" if cell is None else escape_control_characters(str(cell)) for cell in row]
+        for row in rows
+    ]
     widths = [max(map(len, column)) for column in zip(titles, *cells, strict=True)]
     layout = "  ".join(
         f"{{{index}:{'>' if title.endswith('>') else '<'}{widths[index]}}}"
         for index, title in enumerate(header)
         if title not in optional or any(row[index] for row in cells)
     )
-    yield TableHeader(layout.format(*titles).rstrip())
+    yield TableHeaderLine(layout.format(*titles).rstrip())
     for row in cells:
-        yield UnwrappedLine(layout.format(*row).rstrip())
+        yield NoWrapLine(layout.format(*row).rstrip())
 
 
-def format_points(share: str) -> str:
+def format_percentage_points(share: str) -> str:
     """Return a share as percentage points: "0.05" is "5 points"."""
     points = (Decimal(share) * 100).normalize()
     return "1 point" if points == 1 else f"{points:f} points"
@@ -103,23 +106,23 @@ def format_points(share: str) -> str:
 
 def split_csv_rows(table: str) -> Iterator[str]:
     """Split CSV text into printable rows. A line break inside a cell stays in its row."""
-    return map(UnwrappedLine, table.removesuffix("\r\n").split("\r\n"))
+    return map(NoWrapLine, table.removesuffix("\r\n").split("\r\n"))
 
 
-def format_cautions(messages: Iterable[str]) -> Iterator[str]:
-    return (Caution(f"! {message}") for message in messages)
+def format_warning_lines(messages: Iterable[str]) -> Iterator[str]:
+    return (YellowWarningLine(f"! {message}") for message in messages)
 
 
-def format_next_step(command: str, why: str = "") -> Iterator[str]:
-    return format_next_steps([NextStep(None, [], command, why)])
+def format_next_command_hint(command: str, why: str = "") -> Iterator[str]:
+    return format_next_command_hints([SuggestedNextCommand(None, [], command, why)])
 
 
-def format_next_steps(steps: list[NextStep]) -> Iterator[str]:
+def format_next_command_hints(steps: list[SuggestedNextCommand]) -> Iterator[str]:
     yield ""
     for step in steps:
         who = f", for {' or '.join(step.who)}" if step.who else ""
         why = f"    # {step.why}" if step.why else ""
-        yield UnwrappedLine(f"Next{who}: {step.command}{why}")
+        yield NoWrapLine(f"Next{who}: {step.command}{why}")
 
 
 def _apply_ansi_style(words: str, style: str) -> str:

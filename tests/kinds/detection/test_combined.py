@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from heldout.kinds.detection.case_labels import Case, Labels
-from heldout.kinds.detection.matching.arm_answers import combine_answers
-from heldout.kinds.detection.matching.failed_answers import penalize_failures
-from heldout.kinds.detection.matching.match_findings import CaseAnswers
+from heldout.kinds.detection.matching.arm_answers import combine_arm_answers_by_vote
+from heldout.kinds.detection.matching.failed_answers import count_arm_failures_as_wrong
+from heldout.kinds.detection.matching.match_findings import DetectorCaseAnswers
 from support import samples
 from support.cli import ok
 
@@ -62,15 +62,17 @@ NAMES = st.sets(st.sampled_from([case.id for case in CASES]))
 def test_a_components_failure_never_helps_a_combined_arm(components, at_least):
     def mistakes(has_failures):
         parts = [
-            penalize_failures(
-                CaseAnswers(said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}),
+            count_arm_failures_as_wrong(
+                DetectorCaseAnswers(
+                    said, None, {"ordinary": ["sqli/python"] * ("ordinary" in said)}
+                ),
                 Labels(CASES, ()),
                 failed if has_failures else set(),
                 set(),
             )
             for said, failed in components
         ]
-        whole = combine_answers(parts, at_least)
+        whole = combine_arm_answers_by_vote(parts, at_least)
         return (whole.flagged ^ {"vulnerable"}) | set(whole.alarms["ordinary"])
 
     assert mistakes(False) <= mistakes(True)

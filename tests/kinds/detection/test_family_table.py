@@ -5,11 +5,14 @@ from pathlib import Path
 import pytest
 from write_families import ROOTS, write_families
 
-from heldout.kinds.detection.cases.family_table import DEFAULT_FAMILIES_PATH, read_families
-from heldout.kinds.detection.families import FamilyTable
+from heldout.kinds.detection.cases.family_table import (
+    DEFAULT_CWE_FAMILIES_PATH,
+    read_cwe_families_file,
+)
+from heldout.kinds.detection.families import CweFamilyTable
 from support.cli import ok
 
-TABLE = read_families(DEFAULT_FAMILIES_PATH)
+TABLE = read_cwe_families_file(DEFAULT_CWE_FAMILIES_PATH)
 FIRST_RELEASE = {
     "prototype-pollution": [915, 1321],
     "sqli": [89, 564, 943],
@@ -58,12 +61,12 @@ FIRST_RELEASE = {
     ],
 )
 def test_a_descendant_is_in_the_family_of_its_nearest_root(cwe, family):
-    assert FamilyTable(TABLE).find_families([cwe]) == [family]
+    assert CweFamilyTable(TABLE).find_families_of_cwes([cwe]) == [family]
 
 
 @pytest.mark.parametrize("cwe", [208, 244, 250, 276, 346, 462, 522, 587, 732, 942, 1046])
 def test_an_unrelated_descendant_is_a_family_of_its_own(cwe):
-    assert FamilyTable(TABLE).find_families([cwe]) == [f"cwe-{cwe}"]
+    assert CweFamilyTable(TABLE).find_families_of_cwes([cwe]) == [f"cwe-{cwe}"]
 
 
 def test_no_cwe_is_in_two_families():
@@ -75,7 +78,7 @@ def test_no_cwe_is_in_two_families():
 def test_families_keep_their_order_and_their_cwes(listed):
     assert [family.name for family in TABLE.families] == list(listed)
     for name, cwes in listed.items():
-        assert FamilyTable(TABLE).find_families(cwes) == [name]
+        assert CweFamilyTable(TABLE).find_families_of_cwes(cwes) == [name]
 
 
 def test_a_write_past_an_array_answers_an_out_of_bounds_write(data):
@@ -114,7 +117,7 @@ def write_catalogue(parents, nature="ChildOf", view=1000):
 )
 def test_the_script_follows_the_hierarchy(parents, edges, family):
     write_families(write_catalogue(parents, **edges), table := Path("families.toml"))
-    assert FamilyTable(read_families(table)).find_families([9000]) == [family]
+    assert CweFamilyTable(read_cwe_families_file(table)).find_families_of_cwes([9000]) == [family]
     assert "CWE 0.1 (2000-01-01)" in table.read_text()
 
 

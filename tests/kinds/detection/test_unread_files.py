@@ -124,8 +124,10 @@ def test_a_combined_candidates_real_alarm_is_not_left_out(population):
 
 
 def test_scoring_version_1_leaves_nothing_out(population, monkeypatch):
-    read = rehearse.read_plan
-    monkeypatch.setattr(rehearse, "read_plan", lambda *a, **k: replace(read(*a, **k), scoring=1))
+    read = rehearse.read_plan_terms
+    monkeypatch.setattr(
+        rehearse, "read_plan_terms", lambda *a, **k: replace(read(*a, **k), scoring=1)
+    )
     for arm in ("new", "old"):
         report(arm, found="v1", unread="o0")
     assert compared("baseline_only", "left_out")["ordinary_alarm_rate"] == (1, None)

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import heldout
-from heldout.custody.populations.kinds import ClassificationKind
-from heldout.files.class_names import parse_class_name
+from heldout.custody.populations.kinds import ClassificationPopulationKind
+from heldout.files.class_names import normalize_class_label
 from heldout.kinds.records import record_assembly
 from support.cli import ok, refused
 from support.samples import write
@@ -133,7 +133,9 @@ def test_a_population_that_merged_its_codes_takes_both_spellings(team, monkeypat
     rows = "".join(f"{n},{'1.1' if n % 2 else '2'},x{n}\n" for n in range(50))
     with monkeypatch.context() as patch:
         patch.setattr(
-            record_assembly, "ClassificationKind", lambda *given, **_: ClassificationKind(*given)
+            record_assembly,
+            "ClassificationPopulationKind",
+            lambda *given, **_: ClassificationPopulationKind(*given),
         )
         team.reviewed("freeze", "pop", write("r.csv", "id,label,x\n" + rows), "--format=records")
     gate = "[gates]\naccuracy = { at_least = 0.5 }"
@@ -168,4 +170,4 @@ def test_a_comma_that_may_separate_thousands_is_refused(cost):
 
 @given(st.text("01.,+-eE(a", min_size=1, max_size=6))
 def test_a_class_is_the_same_after_it_was_exported(text):
-    assert parse_class_name(parse_class_name(text)) == parse_class_name(text)
+    assert normalize_class_label(normalize_class_label(text)) == normalize_class_label(text)

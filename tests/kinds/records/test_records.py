@@ -11,7 +11,7 @@ from msgspec.structs import replace
 import heldout
 from heldout.custody.model import PLANS, ObservationTotals
 from heldout.kinds.records import record_freezing as operations
-from heldout.kinds.records.records_scoring import Predictions
+from heldout.kinds.records.records_scoring import ClassifierPredictions
 from heldout.ledger.encoding import encode
 from support import forge, records, samples
 from support.cli import cli, ok, refused
@@ -231,7 +231,10 @@ def test_admission_checks_what_a_runners_own_client_sealed(team, said, reason):
         json.loads(line)["case"] for line in Path("out/records.jsonl").read_text().splitlines()
     ]
     sealed = forge.sealed(
-        team, encode(Predictions(dict.fromkeys(cases, said))), "observation/p/new", "custodian"
+        team,
+        encode(ClassifierPredictions(dict.fromkeys(cases, said))),
+        "observation/p/new",
+        "custodian",
     )
     digest = forge.view(team).state.get_existing(PLANS, "p").terms.digest()
     forge.forge(
@@ -245,7 +248,7 @@ def test_admission_checks_what_a_runners_own_client_sealed(team, said, reason):
 
 @pytest.mark.parametrize("lie", ["keys", "content"])
 def test_a_freeze_cannot_reserve_other_records_than_it_holds(team, monkeypatch, lie):
-    assemble = operations.assemble_records
+    assemble = operations.build_record_labels_and_manifest
 
     def other_content(*given):
         built = assemble(*given)
@@ -255,7 +258,7 @@ def test_a_freeze_cannot_reserve_other_records_than_it_holds(team, monkeypatch, 
         if lie == "keys":
             patch.setattr(operations, "encode_sorted_lines", lambda keys: b"0" * 64 + b"\n")
         else:
-            patch.setattr(operations, "assemble_records", other_content)
+            patch.setattr(operations, "build_record_labels_and_manifest", other_content)
         proposed = team.ok("freeze", "pop", table(), RECORDS)
     if lie == "keys":
         team.refused(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from heldout.projections.results import Result
 
 
-class Advisory(Result, frozen=True, kw_only=True):
+class SecurityAdvisory(Result, frozen=True, kw_only=True):
     """One defect's fix in one repository. A record of several repositories gives one for each."""
 
     id: str
@@ -27,11 +27,11 @@ class Advisory(Result, frozen=True, kw_only=True):
     """The advisory's file and its location in that file, for error messages."""
 
     @property
-    def all_commits(self) -> tuple[str, ...]:
+    def all_fix_commit_hashes(self) -> tuple[str, ...]:
         return tuple(commit for fix in self.commits for commit in fix)
 
 
-class BadAdvisory(Result, frozen=True):
+class UnusableAdvisory(Result, frozen=True):
     id: str
     """The broken record's id, or else its file's name and its location there."""
     reason: str
@@ -42,5 +42,5 @@ class BadAdvisory(Result, frozen=True):
 
 
 class ParsedAdvisories(NamedTuple):
-    fixes: list[Advisory]
-    broken: list[BadAdvisory]
+    fixes: list[SecurityAdvisory]
+    broken: list[UnusableAdvisory]

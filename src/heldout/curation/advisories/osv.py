@@ -10,22 +10,22 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from heldout.curation.advisories.advisory import Advisory, BadAdvisory
-from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.curation.advisories.advisory import SecurityAdvisory, UnusableAdvisory
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from heldout.files import spelling
 from heldout.files.commit_links import (
     derive_clone_url,
-    find_commit_ids,
+    find_commit_hashes_in_text,
     parse_commit_id,
     parse_commit_url,
 )
 from heldout.files.spelling import BadValue
 
-_NON_FIX_LINK_TYPES = {"INTRODUCED", "EVIDENCE", "DETECTION"}
-_MAX_SUMMARY_CHARS = 300
+_NON_FIX_OSV_REFERENCE_TYPES = {"INTRODUCED", "EVIDENCE", "DETECTION"}
+_MAX_ADVISORY_SUMMARY_CHARS = 300
 
 
-class _OsvExtras(msgspec.Struct):
+class _OsvDatabaseSpecificFields(msgspec.Struct):
     """An OSV record's `database_specific` object. Each database defines it, so any type passes."""
 
     cwe_ids: object = None
@@ -48,10 +48,10 @@ class _OsvPackage(msgspec.Struct):
     ecosystem: str | None = None
 
 
-class _OsvAffected(msgspec.Struct):
+class _OsvAffectedPackageEntry(msgspec.Struct):
     package: _OsvPackage | None = None
     ranges: tuple[_OsvRange, ...] | None = None
-    database_specific: _OsvExtras | None = None
+    database_specific: _OsvDatabaseSpecificFields | None = None
 
 
 class _OsvReference(msgspec.Struct):
@@ -65,13 +65,13 @@ class OsvRecord(msgspec.Struct):
     aliases: tuple[str, ...] | None = None
     summary: str | None = None
     details: str | None = None
-    affected: tuple[_OsvAffected, ...] | None = None
+    affected: tuple[_OsvAffectedPackageEntry, ...] | None = None
     references: tuple[_OsvReference, ...] | None = None
-    database_specific: _OsvExtras | None = None
+    database_specific: _OsvDatabaseSpecificFields | None = None
 
 
 @dataclass
-class _RepoCommits:
+class _FixingAndIntroducingCommits:
     """The fixing and introducing commits that an OSV record gives for one repository."""
 
     url: str = ""
@@ -80,44 +80,58 @@ class _RepoCommits:
     ecosystems: set[str | None] = field(default_factory=set)
 
 
-def parse_osv_record(record: OsvRecord, where: str) -> Iterator[Advisory | BadAdvisory]:
-    fixed = [mentions for mentions in _group_by_repository(record) if mentions.fixed]
-    for mentions in fixed or [_RepoCommits()]:
+def parse_osv_record(
+    record: OsvRecord, where: str
+) -> Iterator[SecurityAdvisory | UnusableAdvisory]:
+    fixed = [mentions for mentions in _group_osv_commits_by_repository(record) if mentions.fixed]
+    for mentions in fixed or [_FixingAndIntroducingCommits()]:
         try:
-            yield _build_advisory(record, mentions, where)
+            yield _build_advisory_from_osv(record, mentions, where)
         except BadValue as error:
-            commits = find_commit_ids(" ".join(mentions.fixed))
-            repository = canonicalize_repository(mentions.url)
-            yield BadAdvisory(
-                record.id, error.reason, error.with_location(where).message, commits, repository
+            commits = find_commit_hashes_in_text(" ".join(mentions.fixed))
+            repository = canonicalize_repository_name(mentions.url)
+            yield UnusableAdvisory(
+                record.id,
+                error.reason,
+                error.prefix_error_with_location(where).message,
+                commits,
+                repository,
             )
 
 
-def _build_advisory(record: OsvRecord, mentions: _RepoCommits, where: str) -> Advisory:
+def _build_advisory_from_osv(
+    record: OsvRecord, mentions: _FixingAndIntroducingCommits, where: str
+) -> SecurityAdvisory:
     if record.withdrawn:
         raise BadValue("the record is withdrawn.", "Leave it out.", "withdrawn")
     if not mentions.fixed:
         raise BadValue("no GIT range or link names a fix commit.", "Add one.", "no_fix")
-    ecosystems = mentions.ecosystems or {_get_ecosystem(row) for row in record.affected or ()}
-    return Advisory(
+    ecosystems = mentions.ecosystems or {
+        _get_osv_package_ecosystem(row) for row in record.affected or ()
+    }
+    return SecurityAdvisory(
         id=spelling.parse_case_id(record.id.strip()),
         aliases=record.aliases or (),
-        repository=spelling.parse_repository(mentions.url),
+        repository=spelling.parse_repository_name(mentions.url),
         url=derive_clone_url(mentions.url),
-        commits=tuple((commit,) for commit in _dedupe_commits(mentions.fixed)),
-        introduced=_dedupe_commits([commit for commit in mentions.introduced if commit != "0"]),
-        cwes=_collect_cwes(record),
+        commits=tuple((commit,) for commit in _dedupe_commit_hashes(mentions.fixed)),
+        introduced=_dedupe_commit_hashes(
+            [commit for commit in mentions.introduced if commit != "0"]
+        ),
+        cwes=_collect_osv_cwe_numbers(record),
         ecosystem=next(iter(ecosystems)) if len(ecosystems) == 1 else None,
-        summary=" ".join((record.summary or record.details or "").split())[:_MAX_SUMMARY_CHARS],
+        summary=" ".join((record.summary or record.details or "").split())[
+            :_MAX_ADVISORY_SUMMARY_CHARS
+        ],
         source=where,
     )
 
 
-def _group_by_repository(record: OsvRecord) -> list[_RepoCommits]:
-    found = defaultdict[str, _RepoCommits](_RepoCommits)
+def _group_osv_commits_by_repository(record: OsvRecord) -> list[_FixingAndIntroducingCommits]:
+    found = defaultdict[str, _FixingAndIntroducingCommits](_FixingAndIntroducingCommits)
 
-    def get_mentions(url: str) -> _RepoCommits:
-        mentions = found[canonicalize_repository(url) or url]
+    def get_mentions(url: str) -> _FixingAndIntroducingCommits:
+        mentions = found[canonicalize_repository_name(url) or url]
         mentions.url = mentions.url or url
         return mentions
 
@@ -137,21 +151,21 @@ def _group_by_repository(record: OsvRecord) -> list[_RepoCommits]:
         if span.type.upper() != "GIT":
             continue
         mentions = get_mentions(span.repo or "")
-        mentions.ecosystems.add(_get_ecosystem(affected))
+        mentions.ecosystems.add(_get_osv_package_ecosystem(affected))
         mentions.fixed += [event.fixed for event in span.events or () if event.fixed]
         mentions.introduced += [event.introduced for event in span.events or () if event.introduced]
     if not any(mentions.fixed for mentions in found.values()):
         # GitHub's advisories have no GIT ranges, and link to their fixes as WEB.
         for kind, link in links:
             if (
-                kind not in _NON_FIX_LINK_TYPES
+                kind not in _NON_FIX_OSV_REFERENCE_TYPES
                 and link.commit not in get_mentions(link.repository).introduced
             ):
                 get_mentions(link.repository).fixed.append(link.commit)
     return list(found.values())
 
 
-def _dedupe_commits(written: list[str]) -> tuple[str, ...]:
+def _dedupe_commit_hashes(written: list[str]) -> tuple[str, ...]:
     # The order is kept. A link may shorten an id that a range gives whole.
     longest: dict[str, str] = {}
     for commit in map(parse_commit_id, written):
@@ -163,15 +177,15 @@ def _dedupe_commits(written: list[str]) -> tuple[str, ...]:
     return tuple(longest.values())
 
 
-def _get_ecosystem(affected: _OsvAffected) -> str | None:
+def _get_osv_package_ecosystem(affected: _OsvAffectedPackageEntry) -> str | None:
     return (
-        spelling.find_registry_language(affected.package.ecosystem or "")
+        spelling.find_package_registry_language(affected.package.ecosystem or "")
         if affected.package
         else None
     )
 
 
-def _collect_cwes(record: OsvRecord) -> tuple[int, ...]:
+def _collect_osv_cwe_numbers(record: OsvRecord) -> tuple[int, ...]:
     parts = [record.database_specific, *(row.database_specific for row in record.affected or ())]
     values = [value for part in parts if part for value in (part.cwe_ids, part.cwes, part.CWE)]
     items = [item for value in values for item in (value if isinstance(value, list) else [value])]

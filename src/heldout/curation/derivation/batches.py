@@ -8,39 +8,49 @@ from msgspec.structs import replace
 
 from heldout import progress
 from heldout.clones.clone import Clone
-from heldout.clones.clone_folder import open_clone
-from heldout.curation.advisories.advisory import Advisory, ParsedAdvisories
-from heldout.curation.derivation.derive import derive_candidate, derive_repository_facts
-from heldout.curation.licences.repository_licence import is_permissive
-from heldout.curation.licences.spdx import NOASSERTION
-from heldout.curation.review_state import CurationState
-from heldout.curation.sealed_records import Candidate, CandidateBatch, Exclusion, RepositoryFacts
+from heldout.clones.clone_folder import open_git_clone
+from heldout.curation.advisories.advisory import ParsedAdvisories, SecurityAdvisory
+from heldout.curation.derivation.derive import (
+    derive_candidate_from_advisory,
+    derive_repo_licence_and_sample,
+)
+from heldout.curation.licences.repository_licence import is_permissive_licence
+from heldout.curation.licences.spdx import SPDX_NOASSERTION
+from heldout.curation.review_state import CurationCandidatesAndReviews
+from heldout.curation.sealed_records import (
+    CandidateCaseBatch,
+    CandidateSecurityFix,
+    ExcludedAdvisory,
+    RepoLicenceAndSampledCommits,
+)
 from heldout.errors import BadInput
-from heldout.kinds.detection.families import FamilyTable
+from heldout.kinds.detection.families import CweFamilyTable
 
 
-def derive_batch(
+def derive_candidates_from_advisories(
     advisories: ParsedAdvisories,
-    start: CandidateBatch,
-    curation: CurationState,
+    start: CandidateCaseBatch,
+    curation: CurationCandidatesAndReviews,
     clones: Path,
     find_obstacle: Callable[[str], tuple[str, str] | None],
     *,
     fetch: bool,
-) -> CandidateBatch:
+) -> CandidateCaseBatch:
     """Return the empty batch `start`, filled with what the advisories add to the curation."""
-    exclusions = [Exclusion(b.id, b.repository, b.reason, b.message) for b in advisories.broken]
+    exclusions = [
+        ExcludedAdvisory(b.id, b.repository, b.reason, b.message) for b in advisories.broken
+    ]
     by_repository, named = defaultdict(list), defaultdict[str, set[str]](set)
     for advisory in advisories.fixes:
         by_repository[advisory.repository].append(advisory)
-        named[advisory.repository].update(advisory.all_commits, advisory.introduced)
+        named[advisory.repository].update(advisory.all_fix_commit_hashes, advisory.introduced)
     for broken in advisories.broken:
         named[broken.repository or ""].update(broken.commits)
         if broken.repository in curation.repositories:
             by_repository.setdefault(broken.repository, [])
     withdrawn = {(row.advisory, row.repository) for row in exclusions if row.reason == "withdrawn"}
-    candidates, repositories = list[Candidate](), list[RepositoryFacts]()
-    families = FamilyTable(start.kind)
+    candidates, repositories = list[CandidateSecurityFix](), list[RepoLicenceAndSampledCommits]()
+    families = CweFamilyTable(start.kind)
     for done, (name, fixes) in enumerate(sorted(by_repository.items())):
         progress.report("Reading repositories", done, len(by_repository))
         derived, failed = [], []
@@ -48,32 +58,37 @@ def derive_batch(
             if obstacle := find_obstacle(name):
                 reason, phrase = obstacle
                 raise BadInput(reason, f"{name} was {phrase}.", "")
-            with open_clone(clones, name, fixes[0].url if fetch and fixes else None) as clone:
+            with open_git_clone(clones, name, fixes[0].url if fetch and fixes else None) as clone:
                 for advisory in fixes:
                     try:
-                        derived.append(derive_candidate(clone, advisory, families))
+                        derived.append(derive_candidate_from_advisory(clone, advisory, families))
                     except BadInput as error:
-                        failed.append(Exclusion(advisory.id, name, error.reason, error.message))
+                        failed.append(
+                            ExcludedAdvisory(advisory.id, name, error.reason, error.message)
+                        )
                 new = [
                     fix
                     for fix in derived
-                    if curation.hash_candidate(fix) not in curation.candidates
+                    if curation.compute_candidate_id(fix) not in curation.candidates
                 ]
                 latest = {
-                    c.advisory: c for c in (*curation.filter_by_repository(name).values(), *new)
+                    c.advisory: c
+                    for c in (*curation.list_candidates_in_repository(name).values(), *new)
                 }
                 kept = [c for c in latest.values() if (c.advisory, name) not in withdrawn]
                 # Draw again even with nothing new: there may be more to leave out, or more history.
                 if kept:
                     left_out = named[name] | named[""]
-                    facts = _update_repository_facts(clone, fixes, kept, left_out, start, curation)
+                    facts = _refresh_repo_licence_and_sample(
+                        clone, fixes, kept, left_out, start, curation
+                    )
                     if facts != curation.repositories.get(name):
                         repositories.append(facts)
                     candidates += new
         except BadInput as error:
             if error.reason == "no_git":
                 raise
-            failed = [Exclusion(fix.id, name, error.reason, error.message) for fix in fixes]
+            failed = [ExcludedAdvisory(fix.id, name, error.reason, error.message) for fix in fixes]
         exclusions += failed
     return replace(
         start,
@@ -84,27 +99,29 @@ def derive_batch(
     )
 
 
-def _update_repository_facts(
+def _refresh_repo_licence_and_sample(
     clone: Clone,
-    advisories: list[Advisory],
-    candidates: list[Candidate],
+    advisories: list[SecurityAdvisory],
+    candidates: list[CandidateSecurityFix],
     left_out: set[str],
-    start: CandidateBatch,
-    curation: CurationState,
-) -> RepositoryFacts:
+    start: CandidateCaseBatch,
+    curation: CurationCandidatesAndReviews,
+) -> RepoLicenceAndSampledCommits:
     earlier = curation.repositories.get(candidates[0].repository)
     left_out = left_out.union(earlier.left_out if earlier else ())
     key = bytes.fromhex(start.key)
     skips_python_2 = earlier.skips_python_2 if earlier else True
-    facts = derive_repository_facts(
+    facts = derive_repo_licence_and_sample(
         clone, candidates, sorted(left_out), key, start.per_fix, skips_python_2
     )
     # Use the stricter of the table's licence and the repository's. The reviewer can correct it.
     stated = sorted(
-        {advisory.licence for advisory in advisories if advisory.licence}, key=is_permissive
+        {advisory.licence for advisory in advisories if advisory.licence}, key=is_permissive_licence
     )
-    if stated and (facts.licence == NOASSERTION or not is_permissive(stated[0])):
+    if stated and (facts.licence == SPDX_NOASSERTION or not is_permissive_licence(stated[0])):
         return replace(facts, licence=stated[0])
     if earlier and not stated:
-        return replace(facts, licence=min(facts.licence, earlier.licence, key=is_permissive))
+        return replace(
+            facts, licence=min(facts.licence, earlier.licence, key=is_permissive_licence)
+        )
     return facts

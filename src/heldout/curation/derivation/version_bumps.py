@@ -2,29 +2,31 @@
 
 import re
 
-from heldout.curation.sealed_records import Candidate
+from heldout.curation.sealed_records import CandidateSecurityFix
 
-_DIFF_FILE_HEADER = re.compile(r"(?m)^--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)$")
-_VERSION_ASSIGNMENT_LINE = re.compile(
+_DIFF_FILE_HEADER_PATTERN = re.compile(r"(?m)^--- (?:a/.*|/dev/null)\n\+\+\+ (?:b/(.*)|/dev/null)$")
+_VERSION_ASSIGNMENT_PATTERN = re.compile(
     r"""(?i)[-+]\s*((export |const |let |var )+|(module\.)?exports\.)?_*version(_info)?_*"""
     r"""\s*[=:]\s*(["']v?\d[\w.+-]*["']|\(\d[\d, ]*\))[,;]?\s*"""
 )
 
 
-def find_version_bumps(candidate: Candidate) -> list[str]:
+def find_version_bump_only_files(candidate: CandidateSecurityFix) -> list[str]:
     """Return the paths of the files in which a candidate's diff only changes a version number.
 
     There are none if the fix would be left with no site, since the number may then be the flaw.
     """
-    _, *pieces = _DIFF_FILE_HEADER.split(candidate.patch)
+    _, *pieces = _DIFF_FILE_HEADER_PATTERN.split(candidate.patch)
     files = zip(pieces[::2], pieces[1::2], strict=True)
-    bumps = {path for path, diff in files if _only_sets_a_version(diff)}
+    bumps = {path for path, diff in files if _is_diff_only_a_version_bump(diff)}
     if all(site.path in bumps for site in candidate.vulnerable):
         return []
-    return sorted(bumps.intersection(site.path for site in candidate.list_sites()))
+    return sorted(
+        bumps.intersection(site.path for site in candidate.list_patched_function_locations())
+    )
 
 
-def _only_sets_a_version(diff: str) -> bool:
+def _is_diff_only_a_version_bump(diff: str) -> bool:
     # A line that starts with a bracket says that the diff was cut, or is not shown.
     changed = [line for line in diff.split("\n") if line.startswith(("+", "-", "["))]
-    return bool(changed) and all(map(_VERSION_ASSIGNMENT_LINE.fullmatch, changed))
+    return bool(changed) and all(map(_VERSION_ASSIGNMENT_PATTERN.fullmatch, changed))

@@ -26,18 +26,20 @@ class _Pep621Licence(msgspec.Struct):
     file: str = ""
 
 
-class _PythonProject(msgspec.Struct):
+class _PythonProjectLicenceFields(msgspec.Struct):
     license: str | _Pep621Licence = ""
     classifiers: tuple[str, ...] = ()
 
 
-class _PyprojectTools(msgspec.Struct):
-    poetry: _PythonProject = msgspec.field(default_factory=_PythonProject)
+class _PyprojectToolSection(msgspec.Struct):
+    poetry: _PythonProjectLicenceFields = msgspec.field(default_factory=_PythonProjectLicenceFields)
 
 
-class _Pyproject(msgspec.Struct):
-    project: _PythonProject = msgspec.field(default_factory=_PythonProject)
-    tool: _PyprojectTools = msgspec.field(default_factory=_PyprojectTools)
+class _PyprojectTomlSchema(msgspec.Struct):
+    project: _PythonProjectLicenceFields = msgspec.field(
+        default_factory=_PythonProjectLicenceFields
+    )
+    tool: _PyprojectToolSection = msgspec.field(default_factory=_PyprojectToolSection)
 
 
 def _read_npm_licences(text: str) -> list[str]:
@@ -49,8 +51,11 @@ def _read_npm_licences(text: str) -> list[str]:
 
 
 def _read_pyproject_licences(text: str) -> list[str]:
-    document = msgspec.convert(parse_toml(text, Path("pyproject.toml")), _Pyproject)
-    return [*_list_licences(document.project), *_list_licences(document.tool.poetry)]
+    document = msgspec.convert(parse_toml(text, Path("pyproject.toml")), _PyprojectTomlSchema)
+    return [
+        *_list_python_project_licences(document.project),
+        *_list_python_project_licences(document.tool.poetry),
+    ]
 
 
 def _read_setup_cfg_licences(text: str) -> list[str]:
@@ -60,10 +65,12 @@ def _read_setup_cfg_licences(text: str) -> list[str]:
     licence, classifiers = (
         settings.get("metadata", key, fallback="") for key in ("license", "classifiers")
     )
-    return _list_licences(_PythonProject(licence, tuple(map(str.strip, classifiers.splitlines()))))
+    return _list_python_project_licences(
+        _PythonProjectLicenceFields(licence, tuple(map(str.strip, classifiers.splitlines())))
+    )
 
 
-def _list_licences(project: _PythonProject) -> list[str]:
+def _list_python_project_licences(project: _PythonProjectLicenceFields) -> list[str]:
     licence = project.license
     if isinstance(licence, _Pep621Licence):
         licence = licence.text or (licence.file and f"SEE LICENSE IN {licence.file}")
@@ -71,7 +78,7 @@ def _list_licences(project: _PythonProject) -> list[str]:
     return [licence, *(row.rpartition("::")[2] for row in classifiers)]
 
 
-MANIFEST_READERS: dict[str, Callable[[str], list[str]]] = {
+LICENCE_READER_BY_PACKAGE_FILE: dict[str, Callable[[str], list[str]]] = {
     "package.json": _read_npm_licences,
     "pyproject.toml": _read_pyproject_licences,
     "setup.cfg": _read_setup_cfg_licences,
@@ -80,6 +87,10 @@ MANIFEST_READERS: dict[str, Callable[[str], list[str]]] = {
 
 def read_declared_licences(name: str, text: str) -> list[str]:
     try:
-        return [licence.strip() for licence in MANIFEST_READERS[name](text) if licence.strip()]
+        return [
+            licence.strip()
+            for licence in LICENCE_READER_BY_PACKAGE_FILE[name](text)
+            if licence.strip()
+        ]
     except (BadInput, ValueError, msgspec.DecodeError, configparser.Error, RecursionError):
         raise BadValue(f"{name} cannot be read.", "State the licence yourself.") from None

@@ -5,15 +5,15 @@ from functools import lru_cache
 
 from heldout.files.spelling import BadValue, quote_value
 
-NOASSERTION = "NOASSERTION"
+SPDX_NOASSERTION = "NOASSERTION"
 
 
 @lru_cache(maxsize=4096)
-def parse_licence(text: str) -> str:
+def normalize_spdx_expression(text: str) -> str:
     from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
-    if text.strip().upper() == NOASSERTION:
-        return NOASSERTION
+    if text.strip().upper() == SPDX_NOASSERTION:
+        return SPDX_NOASSERTION
     try:
         expression = canonicalize_license_expression(text)
     except InvalidLicenseExpression as error:

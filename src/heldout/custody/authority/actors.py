@@ -5,14 +5,14 @@ from typing import Literal
 
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Record
-from heldout.ledger.events import Step, get_provenance
+from heldout.ledger.events import Step, get_event_provenance
 from heldout.ledger.state import State, Table
 
 Role = Literal["custodian", "reviewer", "runner"]
-GrantState = Literal["active", "suspended", "revoked", "replaced", "void"]
+GrantLifecycleStatus = Literal["active", "suspended", "revoked", "replaced", "void"]
 
 
-class ActorKey(Record, frozen=True):
+class ActorPublicKey(Record, frozen=True):
     id: int
     """The position of the event that added this key to the ledger."""
     key: str
@@ -23,15 +23,15 @@ class ActorKey(Record, frozen=True):
 
 class Actor(Record, frozen=True):
     name: str
-    keys: tuple[ActorKey, ...]
+    keys: tuple[ActorPublicKey, ...]
     """The actor's keys, oldest first. All but the last are retired."""
     grants: tuple[int, ...] = ()
 
     @property
-    def working_key(self) -> ActorKey | None:
+    def current_signing_key(self) -> ActorPublicKey | None:
         return None if self.keys[-1].compromised_from else self.keys[-1]
 
-    def find_signing_key(self, position: int) -> ActorKey:
+    def find_signing_key(self, position: int) -> ActorPublicKey:
         return next((key for key in reversed(self.keys) if key.id < position), self.keys[0])
 
 
@@ -40,7 +40,7 @@ class Grant(Record, frozen=True):
     """The position of the event that made this grant."""
     actor: str
     role: Role
-    state: GrantState
+    state: GrantLifecycleStatus
     populations: tuple[str, ...] = ()
     """The populations that the grant is limited to. Empty if it covers the whole ledger."""
     since: str | None = None
@@ -50,21 +50,21 @@ class Grant(Record, frozen=True):
     changed_at: int | None = None
     resumed_at: tuple[int, ...] = ()
 
-    def covers_time(self, time: str) -> bool:
+    def is_grant_valid_at(self, time: str) -> bool:
         return (self.since or time) <= time and (self.until is None or time < self.until)
 
-    def covers_population(self, population: str | None) -> bool:
+    def grant_covers_population(self, population: str | None) -> bool:
         return not self.populations or population in self.populations
 
 
-ACTORS = Table("actor", Actor)
-GRANTS = Table("grant", Grant)
-KEY_HOLDERS = Table("key", str)
+ACTORS_TABLE = Table("actor", Actor)
+GRANTS_TABLE = Table("grant", Grant)
+ACTOR_BY_PUBLIC_KEY_TABLE = Table("key", str)
 
 
 def walk_delegation_chain(state: State, grant: int | None) -> Iterator[Grant]:
     while grant is not None:
-        row = state.get_existing(GRANTS, str(grant))
+        row = state.get_existing(GRANTS_TABLE, str(grant))
         yield row
         grant = row.parent
 
@@ -74,31 +74,35 @@ def is_grant_active(state: State, grant: int | None) -> bool:
     return all(row.state == "active" for row in walk_delegation_chain(state, grant))
 
 
-def find_principals(state: State, actor: str, grant: int | None) -> set[str]:
+def find_actor_and_delegators(state: State, actor: str, grant: int | None) -> set[str]:
     """Return an actor and all who delegated the grant to them. They count as one person."""
     return {actor, *(row.actor for row in walk_delegation_chain(state, grant))}
 
 
-def find_event_principals(state: State, position: int) -> set[str]:
-    grounds = get_provenance(state, position)
-    return find_principals(state, grounds.actor, grounds.grant)
+def find_event_signer_and_delegators(state: State, position: int) -> set[str]:
+    grounds = get_event_provenance(state, position)
+    return find_actor_and_delegators(state, grounds.actor, grounds.grant)
 
 
-def keep_one_per_person(state: State, positions: Iterable[int], excluded: Set[str]) -> list[int]:
+def keep_one_event_per_person(
+    state: State, positions: Iterable[int], excluded: Set[str]
+) -> list[int]:
     """Return the positions of these events, less each that a person already counted is behind."""
     people, kept = {*excluded}, []
     for position in positions:
-        if people.isdisjoint(signers := find_event_principals(state, position)):
+        if people.isdisjoint(signers := find_event_signer_and_delegators(state, position)):
             kept.append(position)
             people |= signers
     return kept
 
 
-def is_still_authorized(state: State, position: int) -> bool:
+def is_event_signer_still_authorized(state: State, position: int) -> bool:
     """Return whether the grant and the key behind a proposal or an approval are still valid."""
-    grounds = get_provenance(state, position)
+    grounds = get_event_provenance(state, position)
     stolen_from = (
-        state.get_existing(ACTORS, grounds.actor).find_signing_key(grounds.commit).compromised_from
+        state.get_existing(ACTORS_TABLE, grounds.actor)
+        .find_signing_key(grounds.commit)
+        .compromised_from
     )
     return is_grant_active(state, grounds.grant) and not (stolen_from and stolen_from <= position)
 
@@ -111,14 +115,14 @@ def find_grant(
     With no `time`, any time will do. The newest grant that is not a delegation is preferred.
     """
     best = None
-    for grant_id in state.get_existing(ACTORS, actor).grants:
-        grant = state.get_existing(GRANTS, str(grant_id))
+    for grant_id in state.get_existing(ACTORS_TABLE, actor).grants:
+        grant = state.get_existing(GRANTS_TABLE, str(grant_id))
         if (
             grant.role in roles
-            and grant.covers_population(population)
+            and grant.grant_covers_population(population)
             and grant.state == "active"
             and (not grant.parent or is_grant_active(state, grant.parent))
-            and (not time or grant.covers_time(time))
+            and (not time or grant.is_grant_valid_at(time))
             and (not grant.parent or not best or best.parent)
         ):
             best = grant
@@ -130,8 +134,8 @@ def list_role_holders(
 ) -> list[Actor]:
     return [
         actor
-        for actor in state.get_all(ACTORS).values()
-        if actor.working_key and find_grant(state, actor.name, roles, population, time)
+        for actor in state.get_all(ACTORS_TABLE).values()
+        if actor.current_signing_key and find_grant(state, actor.name, roles, population, time)
     ]
 
 

@@ -2,17 +2,17 @@
 
 from heldout.custody.authority.actors import Role
 from heldout.custody.authority.grants import RoleGranted
-from heldout.custody.reviews.review_policy import REVIEW_POLICY, ReviewPolicy
+from heldout.custody.reviews.review_policy import REVIEW_POLICY_TABLE, ReviewPolicy
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Name, Record
 from heldout.ledger.events import Event, Step
-from heldout.ledger.home import HOMES, Home
-from heldout.ledger.keys import PublicKey
+from heldout.ledger.home import HOME_STORES_TABLE, Home
+from heldout.ledger.keys import SshPublicKeyString
 
 
-class Founder(Record, frozen=True):
+class FoundingActor(Record, frozen=True):
     name: Name
-    key: PublicKey
+    key: SshPublicKeyString
     roles: tuple[Role, ...]
 
 
@@ -22,15 +22,15 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
     stream = "ledger"
 
     nonce: Digest
-    actors: tuple[Founder, ...]
+    actors: tuple[FoundingActor, ...]
     home: Home
     solo: bool = False
 
-    def permit(self, step: Step) -> None:
+    def require_actor_permission(self, step: Step) -> None:
         if step.position != 1:
             raise Refused("ledger_exists", "A ledger is created once.", "Start another elsewhere.")
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         if not any(row.name == step.actor and "custodian" in row.roles for row in self.actors):
             raise Refused(
                 "founder_not_custodian",
@@ -44,12 +44,14 @@ class LedgerCreated(Event, frozen=True, tag="ledger.created/1"):
                 f"A ledger has either a reviewer other than {step.actor}, or --solo.",
                 "Add one with --reviewer NAME=FILE.pub. Under --solo, no result authorizes.",
             )
-        step.state.put(HOMES, "now", self.home)
-        step.state.put(REVIEW_POLICY, "current", ReviewPolicy({}, False, self.solo, step.position))
+        step.state.put(HOME_STORES_TABLE, "now", self.home)
+        step.state.put(
+            REVIEW_POLICY_TABLE, "current", ReviewPolicy({}, False, self.solo, step.position)
+        )
         for founder in self.actors:
             for index, role in enumerate(founder.roles):
                 key = founder.key if index == 0 else None
-                step.add_consequence(
+                step.queue_follow_up_event(
                     RoleGranted(founder.name, role=role, reason="a first grant", key=key)
                 )
         return "open"

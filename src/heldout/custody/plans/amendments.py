@@ -11,17 +11,17 @@ from msgspec.structs import replace
 
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.model import (
-    OBSERVATIONS,
+    OBSERVATIONS_TABLE,
     PLANS,
-    Amendment,
+    PlanAmendment,
     PlanEvent,
-    list_discards,
-    list_observations,
+    list_discarded_outputs,
+    list_plan_observations,
     require_unadmitted_plan,
 )
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
-from heldout.custody.runs.leases import RUNS, is_arm_amendable
+from heldout.custody.runs.leases import BLIND_RUNS_TABLE, is_arm_amendable
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Digest, Record, Text
 from heldout.ledger.events import Step
@@ -39,7 +39,7 @@ class PlanAmended(PlanEvent, ReviewedEvent, frozen=True, tag="plan.amended/1"):
     terms: Terms
     reason: Text
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
         if plan.amendment:
             raise Refused(
@@ -47,12 +47,17 @@ class PlanAmended(PlanEvent, ReviewedEvent, frozen=True, tag="plan.amended/1"):
                 f"{self.plan} has had its one amendment, at event {plan.amendment.position}.",
                 "`heldout status` shows the next step.",
             )
-        _require_repeated_failure(step.state, plan.terms)
-        _require_allowed_changes(step.state, plan.terms, self.terms)
+        _require_repeated_arm_failure(step.state, plan.terms)
+        _require_allowed_plan_changes(step.state, plan.terms, self.terms)
         step.relies_on = (plan.registered_at,)
-        changes = tuple(list_changed_settings(plan.terms, self.terms))
-        amendment = Amendment(step.position, plan.digest, changes, self.reason)
-        amended = replace(plan, terms=self.terms, digest=self.terms.digest(), amendment=amendment)
+        changes = tuple(list_changed_plan_settings(plan.terms, self.terms))
+        amendment = PlanAmendment(step.position, plan.digest, changes, self.reason)
+        amended = replace(
+            plan,
+            terms=self.terms,
+            digest=self.terms.compute_plan_terms_digest(),
+            amendment=amendment,
+        )
         step.state.put(PLANS, self.plan, amended)
         return "amended"
 
@@ -60,7 +65,7 @@ class PlanAmended(PlanEvent, ReviewedEvent, frozen=True, tag="plan.amended/1"):
         return f"amend {self.plan}, once, which every score will show ({self.reason})"
 
 
-def list_changed_settings(old: Terms, new: Terms) -> Iterator[str]:
+def list_changed_plan_settings(old: Terms, new: Terms) -> Iterator[str]:
     """Yield each setting in which two plans differ, named much as a plan file names it."""
     yield from _list_differing_fields(replace(old, arms=new.arms), new, "")
     if old.arms.keys() != new.arms.keys():
@@ -79,14 +84,14 @@ def _list_differing_fields(old: Record, new: Record, prefix: str) -> Iterator[st
             yield prefix + ("command" if field == "arguments" else field)
 
 
-def _require_repeated_failure(state: State, terms: Terms) -> None:
+def _require_repeated_arm_failure(state: State, terms: Terms) -> None:
     if not any(is_arm_amendable(state, terms, arm) for arm in terms.arms):
         raise Refused(
             "nothing_to_amend",
             f"No arm of {terms.name} has failed twice on one input, blind and in the sandbox.",
             "Only such a failure allows an amendment. `heldout status` shows the next step.",
         )
-    runs = {arm: state.get(RUNS, f"{terms.name}/{arm}") for arm in terms.arms}
+    runs = {arm: state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}") for arm in terms.arms}
     if running := [arm for arm, run in runs.items() if run and run.until]:
         raise Refused(
             "run_unfinished",
@@ -95,10 +100,10 @@ def _require_repeated_failure(state: State, terms: Terms) -> None:
         )
 
 
-def _require_allowed_changes(state: State, old: Terms, new: Terms) -> None:
+def _require_allowed_plan_changes(state: State, old: Terms, new: Terms) -> None:
     # An arm whose results are collected would never run the new command.
     uncollected = (
-        new.arms.keys() - list_observations(state, old).keys()
+        new.arms.keys() - list_plan_observations(state, old).keys()
         if _are_inputs_unseen(state, old)
         else ()
     )
@@ -112,14 +117,14 @@ def _require_allowed_changes(state: State, old: Terms, new: Terms) -> None:
     higher = max(tolerances, key=lambda share: Decimal(share or 0))
     allowed = replace(old, tolerated_failures=higher, arms=arms)
     if new != allowed or new == old:
-        changed = format_list(list_changed_settings(allowed, new))
+        changed = format_list(list_changed_plan_settings(allowed, new))
         raise Refused(
             "not_amendable",
             "This changes nothing." if new == old else f"An amendment cannot change {changed}.",
             "It may raise tolerated_failures. While nobody has had the inputs, it may also change "
             "the accepted notifications and the launch of an arm that failed twice.",
         )
-    for key, cause in new.find_contradictions():
+    for key, cause in new.find_plan_contradictions():
         raise Refused("contradictory_plan", f"{key}: {cause}", "Correct the plan.")
 
 
@@ -127,9 +132,14 @@ def _are_inputs_unseen(state: State, terms: Terms) -> bool:
     """Return whether nobody has had the plan's inputs, or an arm's output, to fit a command to."""
     for name, arm in terms.arms.items():
         arm_key = f"{terms.name}/{name}"
-        sealed, was_run = state.get(OBSERVATIONS, arm_key), state.get(RUNS, arm_key)
+        sealed, was_run = (
+            state.get(OBSERVATIONS_TABLE, arm_key),
+            state.get(BLIND_RUNS_TABLE, arm_key),
+        )
         ran_unconfined = was_run and arm.command and arm.command.isolation != "sandbox"
-        was_by_hand = any(discard.was_sealed_by_hand for discard in list_discards(state, arm_key))
+        was_by_hand = any(
+            discard.was_sealed_by_hand for discard in list_discarded_outputs(state, arm_key)
+        )
         if ran_unconfined or was_by_hand or (sealed and not sealed.results):
             return False
     return not get_stream_version(state, f"inputs/{terms.name}")

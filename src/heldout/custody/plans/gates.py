@@ -8,28 +8,28 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from heldout.custody.plans.metrics import METRICS, GateDirection, Metric
-from heldout.custody.plans.terms import GATEABLE_RUNGS, MinimumCases, Rung, Terms
+from heldout.custody.plans.terms import GATEABLE_RUNGS, MinimumCaseCounts, Rung, Terms
 from heldout.custody.populations.census import (
     MIN_INDEPENDENT_UNITS,
-    WHOLE_SCOPE,
+    WHOLE_POPULATION_SCOPE_NAME,
     Census,
-    ScopeCensus,
-    Unit,
-    encode_census_key,
+    IndependenceUnit,
+    ScopeCaseCounts,
+    encode_class_or_slice_name,
 )
-from heldout.errors import Insufficient, format_count, format_list, pluralize
+from heldout.errors import Insufficient, format_count, format_list, pluralize_noun
 from heldout.ledger.encoding import Record
-from heldout.statistics.clusters import ClusterSample, independent_sample
+from heldout.statistics.clusters import ClusteredHitMissSample, make_independent_case_sample
 
-_MAX_CASES_SEARCHED = 2**50
+_MAX_SAMPLE_SIZE_SEARCHED = 2**50
 TOO_FEW_UNITS_ADVICE = (
     'Add cases from other repositories or groups, or say unit = "case" in the plan or in that '
     "gate. The claim then holds only for those that the population has."
 )
-_EMPTY_SCOPE_CENSUS = ScopeCensus({}, {}, {})
+_EMPTY_SCOPE_CENSUS = ScopeCaseCounts({}, {}, {})
 
 
-class GateAllowance(Record, frozen=True):
+class GateMistakeAllowance(Record, frozen=True):
     """How many mistakes one gate allows in one scope, worked out from the census alone."""
 
     scope: str
@@ -45,16 +45,16 @@ class GateAllowance(Record, frozen=True):
     slice: str | None = None
     rung: Rung | None = None
     # The remaining fields are known only to a client that can read the labels.
-    unit: Unit | None = None
+    unit: IndependenceUnit | None = None
     units: int | None = None
     effective: int | None = None
     """How many independent cases a flawless result would be worth."""
     more_units: int | None = None
 
-    def describe(self) -> str:
-        return f"{self.metric} {METRICS[self.metric].describe_gate(self.bound)}"
+    def describe_gate_threshold(self) -> str:
+        return f"{self.metric} {METRICS[self.metric].describe_gate_bound(self.bound)}"
 
-    def describe_place(self) -> str:
+    def describe_gate_stratum(self) -> str:
         return describe_stratum(self.scope, self.slice, self.of_class, self.rung)
 
 
@@ -62,7 +62,7 @@ def describe_stratum(
     scope: str, slice: str | None = None, of_class: str | None = None, rung: Rung | None = None
 ) -> str:
     """Return a phrase for the cases that a gate is on, such as "class spam in slice long"."""
-    if scope != WHOLE_SCOPE:
+    if scope != WHOLE_POPULATION_SCOPE_NAME:
         return format_stratum_id(scope, slice, of_class, rung)
     parts = of_class and f"class {of_class}", slice and f"slice {slice}"
     return " in ".join(filter(None, parts)) or "the whole set"
@@ -76,105 +76,129 @@ def format_stratum_id(
     return ", ".join(filter(None, (*parts, rung and f"{rung} or above")))
 
 
-def format_distinct_counts(distinct: dict[str, int]) -> str:
+def format_input_and_group_counts(distinct: dict[str, int]) -> str:
     singular = {"inputs": "input", "repositories": "repository", "groups": "group"}
     return ", ".join(format_count(count, singular[noun]) for noun, count in distinct.items())
 
 
-def format_unit_count(count: int, unit: Unit) -> str:
+def format_independent_unit_count(count: int, unit: IndependenceUnit) -> str:
     return format_count(count, "distinct case" if unit == "case" else unit)
 
 
 def passes_gate(
-    confidence: str, metric: Metric, bound: str, sample: ClusterSample, unit: Unit = "case"
+    confidence: str,
+    metric: Metric,
+    bound: str,
+    sample: ClusteredHitMissSample,
+    unit: IndependenceUnit = "case",
 ) -> bool:
     """Return whether a sample passes a gate, judged unrounded. An empty sample never does."""
     definition = METRICS[metric]
-    limit = definition.compute_mistake_limit(bound)
-    if not sample.units or (limit < 1 and has_too_few_units(sample.supporting_units, unit)):
+    limit = definition.compute_max_mistake_rate(bound)
+    if not sample.units or (
+        limit < 1 and is_below_min_independent_units(sample.real_case_cluster_count, unit)
+    ):
         return False
-    return definition.is_within(definition.count_mistakes(sample), limit, confidence)
+    return definition.is_within(
+        definition.convert_hits_to_mistake_sample(sample), limit, confidence
+    )
 
 
-def has_too_few_units(count: int, unit: Unit) -> bool:
+def is_below_min_independent_units(count: int, unit: IndependenceUnit) -> bool:
     return unit != "case" and count < MIN_INDEPENDENT_UNITS
 
 
-def compute_gate_allowances(
+def compute_gate_mistake_allowances(
     terms: Terms, census: Census, confidences: Mapping[str, str] | None = None
-) -> list[GateAllowance]:
+) -> list[GateMistakeAllowance]:
     """Return what each gate allows, at the scope's confidence if given, or else the plan's."""
-    gates: list[GateAllowance] = []
+    gates: list[GateMistakeAllowance] = []
     for scope in terms.scopes:
         confidence = (confidences or {}).get(scope, terms.confidence)
-        gates += _compute_scope_allowances(replace(terms, confidence=confidence), scope, census)
+        gates += _compute_scope_mistake_allowances(
+            replace(terms, confidence=confidence), scope, census
+        )
     return gates
 
 
-def require_sufficient(terms: Terms, census: Census, confidences: Mapping[str, str]) -> None:
-    gates = compute_gate_allowances(terms, census, confidences)
-    faults = [_describe_shortfall(gate, census) for gate in gates if gate.mistakes is None]
+def require_enough_cases_for_gates(
+    terms: Terms, census: Census, confidences: Mapping[str, str]
+) -> None:
+    gates = compute_gate_mistake_allowances(terms, census, confidences)
+    faults = [
+        _describe_gate_case_shortfall(gate, census) for gate in gates if gate.mistakes is None
+    ]
     faults += (
-        fault for scope in terms.scopes for fault in _describe_unmet_minimums(terms, scope, census)
+        fault
+        for scope in terms.scopes
+        for fault in _describe_unmet_case_minimums(terms, scope, census)
     )
     if faults:
         advice = "Claim fewer scopes, loosen the gate or add cases."
-        raise make_insufficient_error(terms, faults, gates, confidences, advice)
+        raise make_too_few_cases_error(terms, faults, gates, confidences, advice)
 
 
-def require_enough_units(terms: Terms, units: int | None) -> None:
+def require_min_independent_units(terms: Terms, units: int | None) -> None:
     # Only the total is public. A client that can read the labels checks each gate's units.
     if units is None or units >= MIN_INDEPENDENT_UNITS:
         return
-    for gate in terms.list_gates():
-        is_claim = METRICS[gate.metric].compute_mistake_limit(gate.bound) < 1
+    for gate in terms.list_plan_gates():
+        is_claim = METRICS[gate.metric].compute_max_mistake_rate(gate.bound) < 1
         if is_claim and gate.metric != "valid_reply_rate" and gate.unit != "case":
             raise Insufficient(
                 "insufficient",
-                f"{terms.population} has {format_unit_count(units, terms.kind_rules.unit)}, "
+                f"{terms.population} has "
+                f"{format_independent_unit_count(units, terms.population_kind_rules.unit)}, "
                 "and a claim "
                 f"needs {MIN_INDEPENDENT_UNITS}, since the cases of one tend to fail together.",
                 f"{TOO_FEW_UNITS_ADVICE} {terms.population} is unspent.",
             )
 
 
-def make_insufficient_error(
+def make_too_few_cases_error(
     terms: Terms,
     faults: list[str],
-    gates: list[GateAllowance],
+    gates: list[GateMistakeAllowance],
     confidences: Mapping[str, str],
     advice: str,
 ) -> Insufficient:
-    if terms.scopes == (WHOLE_SCOPE,):  # Each fault then starts with a word, not a scope's name.
+    if terms.scopes == (
+        WHOLE_POPULATION_SCOPE_NAME,
+    ):  # Each fault then starts with a word, not a scope's name.
         faults = [fault[0].upper() + fault[1:] for fault in faults]
     message = f"Even perfect results would fail {terms.name}. " + " ".join(faults[:12])
     if (strictest := max(confidences.values(), key=Decimal)) != terms.confidence:
         message += f" Its several arms, or earlier tries, raise the confidence to {strictest[:8]}."
-    if len(terms.list_candidates()) > 1 and terms.scoring > 1:
+    if len(terms.list_candidate_arms()) > 1 and terms.scoring > 1:
         advice += ' With candidate = "ARM", the arms do not share the error rate.'
     return Insufficient(
         "insufficient", message, f"{advice} {terms.population} is unspent.", gates=gates
     )
 
 
-def _compute_scope_allowances(terms: Terms, scope: str, census: Census) -> Iterator[GateAllowance]:
+def _compute_scope_mistake_allowances(
+    terms: Terms, scope: str, census: Census
+) -> Iterator[GateMistakeAllowance]:
     counts = census.scopes.get(scope, _EMPTY_SCOPE_CENSUS)
     # No census can tell how many calls an arm will make.
     gates = [
-        _compute_proof_allowance(terms, scope, bound, counts)
+        _compute_unproved_cases_allowed(terms, scope, bound, counts)
         if metric == "demonstrated_rate"
-        else replace(_compute_allowance(terms, scope, metric, bound, cases), rung=rung)
+        else replace(_compute_gate_mistake_allowance(terms, scope, metric, bound, cases), rung=rung)
         for rung in (None, *GATEABLE_RUNGS)
         for metric, definition in METRICS.items()
         for cases in [counts.denominators.get(definition.same_cases_as or metric, 0)]
         if (bound := terms.get_gate_bounds(rung=rung).get(metric)) and metric != "valid_reply_rate"
     ]
     names = {*map(unquote, counts.classes), *(gate.of_class for gate in terms.class_gates)}
-    for name in sorted(names) if terms.kind_rules.class_metrics else ():
-        cases = counts.classes.get(encode_census_key(name), 0)
+    for name in sorted(names) if terms.population_kind_rules.class_metrics else ():
+        cases = counts.classes.get(encode_class_or_slice_name(name), 0)
         for metric, bound in sorted(terms.get_gate_bounds(name).items()):
             gates.append(
-                replace(_compute_allowance(terms, scope, metric, bound, cases), of_class=name)
+                replace(
+                    _compute_gate_mistake_allowance(terms, scope, metric, bound, cases),
+                    of_class=name,
+                )
             )
     yield from gates
     # Only a slice's size is public, so this is the most that it could have of any denominator.
@@ -182,18 +206,20 @@ def _compute_scope_allowances(terms: Terms, scope: str, census: Census) -> Itera
         (gate.metric, gate.bound) for gate in gates if gate.metric != "ordinary_alarm_rate"
     )
     for name in terms.blocking_slices:
-        size = (counts.slices or {}).get(encode_census_key(name), 0)
+        size = (counts.slices or {}).get(encode_class_or_slice_name(name), 0)
         for metric, bound in claims:
-            yield replace(_compute_allowance(terms, scope, metric, bound, size), slice=name)
+            yield replace(
+                _compute_gate_mistake_allowance(terms, scope, metric, bound, size), slice=name
+            )
 
 
-def _compute_proof_allowance(
-    terms: Terms, scope: str, bound: str, counts: ScopeCensus
-) -> GateAllowance:
+def _compute_unproved_cases_allowed(
+    terms: Terms, scope: str, bound: str, counts: ScopeCaseCounts
+) -> GateMistakeAllowance:
     # Only a pair can have a proof, and every vulnerable case counts.
     vulnerable = counts.denominators.get("recall", 0)
     fixes = max(counts.classes.get("fixed", 0), counts.denominators.get("pair_accuracy", 0))
-    gate = _compute_allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
+    gate = _compute_gate_mistake_allowance(terms, scope, "demonstrated_rate", bound, vulnerable)
     if gate.mistakes is None:
         return gate
     if (spare := gate.mistakes - max(vulnerable - fixes, 0)) >= 0:
@@ -201,10 +227,10 @@ def _compute_proof_allowance(
     return replace(gate, cases=fixes, mistakes=None, more_cases=-spare)
 
 
-def _describe_unmet_minimums(terms: Terms, scope: str, census: Census) -> Iterator[str]:
+def _describe_unmet_case_minimums(terms: Terms, scope: str, census: Census) -> Iterator[str]:
     counts, least = (
         census.scopes.get(scope, _EMPTY_SCOPE_CENSUS),
-        terms.minimum or MinimumCases(0, 0, 0),
+        terms.minimum or MinimumCaseCounts(0, 0, 0),
     )
     whole, slices = describe_stratum(scope), counts.slices or {}
     distinct = sum(counts.classes.values()) - counts.remarks.get("repeated", 0)
@@ -213,7 +239,7 @@ def _describe_unmet_minimums(terms: Terms, scope: str, census: Census) -> Iterat
         sizes.append((describe_stratum(scope, of_class=unquote(key)), cases, least.per_class))
     for key, cases in slices.items():
         sizes.append((describe_stratum(scope, slice=unquote(key)), cases, least.per_slice))
-    only_gates_classes = terms.kind_rules.class_metrics and not terms.get_gate_bounds()
+    only_gates_classes = terms.population_kind_rules.class_metrics and not terms.get_gate_bounds()
     for place, cases, wanted in sizes:
         if cases < wanted and (terms.minimum or only_gates_classes):
             yield f"{place} has {format_count(cases, 'case')}, and the plan wants {wanted}."
@@ -221,48 +247,50 @@ def _describe_unmet_minimums(terms: Terms, scope: str, census: Census) -> Iterat
         yield f"{whole} has no slices, and the plan wants {least.per_slice} cases in each."
 
 
-def _compute_allowance(
+def _compute_gate_mistake_allowance(
     terms: Terms, scope: str, metric: Metric, bound: str, cases: int
-) -> GateAllowance:
+) -> GateMistakeAllowance:
     definition = METRICS[metric]
     side = definition.side
 
     def passes_with(mistakes: int, total: int) -> bool:
         if definition.mistakes_add:
-            sample = independent_sample(total, total + mistakes)
+            sample = make_independent_case_sample(total, total + mistakes)
         elif mistakes <= total:
-            sample = independent_sample(total - mistakes if side == "at_least" else mistakes, total)
+            sample = make_independent_case_sample(
+                total - mistakes if side == "at_least" else mistakes, total
+            )
         else:
             return False
         return passes_gate(terms.confidence, metric, bound, sample)
 
     if passes_with(0, cases):
-        too_many = find_least_satisfying(lambda mistakes: not passes_with(mistakes, cases))
-        return GateAllowance(
-            scope, metric, side, bound, cases, (too_many or _MAX_CASES_SEARCHED) - 1, 0
+        too_many = find_smallest_int_satisfying(lambda mistakes: not passes_with(mistakes, cases))
+        return GateMistakeAllowance(
+            scope, metric, side, bound, cases, (too_many or _MAX_SAMPLE_SIZE_SEARCHED) - 1, 0
         )
-    needed = find_least_satisfying(lambda total: passes_with(0, total))
+    needed = find_smallest_int_satisfying(lambda total: passes_with(0, total))
     more_cases = None if needed is None else needed - cases
-    return GateAllowance(scope, metric, side, bound, cases, None, more_cases)
+    return GateMistakeAllowance(scope, metric, side, bound, cases, None, more_cases)
 
 
-def find_least_satisfying(holds: Callable[[int], bool]) -> int | None:
+def find_smallest_int_satisfying(holds: Callable[[int], bool]) -> int | None:
     """Return the least number that satisfies `holds`, given that all greater numbers do too."""
     upper = 1
     while not holds(upper):
-        if upper >= _MAX_CASES_SEARCHED:
+        if upper >= _MAX_SAMPLE_SIZE_SEARCHED:
             return None
         upper *= 2
     return bisect_left(range(upper), True, key=holds)
 
 
-def _describe_shortfall(gate: GateAllowance, census: Census) -> str:
-    claim = gate.describe()
+def _describe_gate_case_shortfall(gate: GateMistakeAllowance, census: Census) -> str:
+    claim = gate.describe_gate_threshold()
     if gate.more_cases is None:
-        return f"{gate.describe_place()}: no number of cases can show {claim}."
+        return f"{gate.describe_gate_stratum()}: no number of cases can show {claim}."
     noun = "case" if gate.of_class or gate.slice else METRICS[gate.metric].counts
     has = f"it has {gate.cases}"
     if gate.scope not in census.scopes:
         has = f"the population has no such scope, only {format_list(sorted(census.scopes))}"
-    more = f"{gate.more_cases} more {noun if gate.more_cases == 1 else pluralize(noun)}"
-    return f"{gate.describe_place()} needs {more} for {claim} ({has})."
+    more = f"{gate.more_cases} more {noun if gate.more_cases == 1 else pluralize_noun(noun)}"
+    return f"{gate.describe_gate_stratum()} needs {more} for {claim} ({has})."

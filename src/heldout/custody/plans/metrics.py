@@ -5,27 +5,27 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from heldout.statistics import clusters
-from heldout.statistics.clusters import ClusterSample
+from heldout.statistics.clusters import ClusteredHitMissSample
 
 if TYPE_CHECKING:
     from heldout.kinds.detection.case_labels import Case
-    from heldout.kinds.detection.matching.answer_sheet import AnswerSheet
+    from heldout.kinds.detection.matching.answer_sheet import DetectorAnswersForMetrics
 
 GateDirection = Literal["at_least", "at_most"]
-ConstantScore = Literal["none", "all", "its_share"]
+ConstantAnswerScore = Literal["none", "all", "its_share"]
 """What a constant answer scores. `its_share` is the share of the cases that have that answer."""
 
 
-class DetectionMeasure(NamedTuple):
+class DetectionMetricCallbacks(NamedTuple):
     """How a metric is read from a detector's answers."""
 
-    cases: Callable[["AnswerSheet"], Sequence["Case"]]
-    is_hit: Callable[["AnswerSheet", "Case"], bool]
-    is_unread: Callable[["AnswerSheet", "Case"], bool] = lambda sheet, case: (
-        sheet.unread.explains_mistake(case)
+    cases: Callable[["DetectorAnswersForMetrics"], Sequence["Case"]]
+    is_hit: Callable[["DetectorAnswersForMetrics", "Case"], bool]
+    is_unread: Callable[["DetectorAnswersForMetrics", "Case"], bool] = lambda sheet, case: (
+        sheet.unread.is_mistake_due_to_unread_file(case)
     )
     """Whether the case went against the arm only because the arm could not read a file."""
-    is_shown: Callable[["AnswerSheet"], bool] = lambda _: False
+    is_shown: Callable[["DetectorAnswersForMetrics"], bool] = lambda _: False
     """Whether a score shows the metric even if the plan has no gate on it."""
     by_rung: bool = True
 
@@ -36,10 +36,10 @@ class MetricDefinition(NamedTuple):
     counts: str
     """A noun for what the metric's denominator counts, given perfect results."""
     mistake: str
-    if_never: ConstantScore
+    if_never: ConstantAnswerScore
     """What an arm scores on the metric if it flags nothing, or never predicts the class."""
-    if_always: ConstantScore
-    of_cases: DetectionMeasure | None = None
+    if_always: ConstantAnswerScore
+    of_cases: DetectionMetricCallbacks | None = None
     of_records: Literal["scope", "class"] | None = None
     is_record_hit: Callable[[str, str | None], bool] | None = None
     """Whether a record counts, from its label and prediction. By default the two must be equal."""
@@ -50,23 +50,29 @@ class MetricDefinition(NamedTuple):
     mistakes_add: bool = False
     """Whether a mistake adds a case to the denominator, as a false alarm does in precision."""
     counts_unmatched: bool = False
-    interval: Callable[[ClusterSample, str], tuple[Decimal, Decimal]] = clusters.cluster_interval
-    is_within: Callable[[ClusterSample, Decimal, str], bool] = clusters.shows_rate_at_most
+    interval: Callable[[ClusteredHitMissSample, str], tuple[Decimal, Decimal]] = (
+        clusters.compute_clustered_rate_interval
+    )
+    is_within: Callable[[ClusteredHitMissSample, Decimal, str], bool] = (
+        clusters.is_rate_upper_bound_within_limit
+    )
 
-    def count_mistakes(self, sample: ClusterSample) -> ClusterSample:
-        return sample.invert_hits() if self.side == "at_least" else sample
+    def convert_hits_to_mistake_sample(
+        self, sample: ClusteredHitMissSample
+    ) -> ClusteredHitMissSample:
+        return sample.swap_hits_and_misses() if self.side == "at_least" else sample
 
-    def compute_mistake_limit(self, bound: str | Decimal) -> Decimal:
+    def compute_max_mistake_rate(self, bound: str | Decimal) -> Decimal:
         """Return the rate of mistakes that a bound allows."""
         return 1 - Decimal(bound) if self.side == "at_least" else Decimal(bound)
 
-    def describe_gate(self, bound: str) -> str:
+    def describe_gate_bound(self, bound: str) -> str:
         return f"{self.side.replace('_', ' ')} {bound}"
 
 
-_PRECISION_MEASURE = DetectionMeasure(
-    lambda sheet: sheet.flagged_cases,
-    lambda sheet, case: case.label == "vulnerable" and sheet.is_flagged(case),
+_PRECISION_METRIC_CALLBACKS = DetectionMetricCallbacks(
+    lambda sheet: sheet.precision_denominator_cases,
+    lambda sheet, case: case.label == "vulnerable" and sheet.is_case_flagged(case),
 )
 METRICS: dict[str, MetricDefinition] = {
     "recall": MetricDefinition(
@@ -76,9 +82,9 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="miss",
         if_never="none",
         if_always="all",
-        of_cases=DetectionMeasure(
+        of_cases=DetectionMetricCallbacks(
             lambda sheet: sheet.vulnerable,
-            lambda sheet, case: sheet.is_flagged(case),
+            lambda sheet, case: sheet.is_case_flagged(case),
             is_shown=lambda _: True,
         ),
         of_records="class",
@@ -90,9 +96,9 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="false alarm",
         if_never="none",
         if_always="all",
-        of_cases=DetectionMeasure(
-            lambda sheet: sheet.safe_or_fixed,
-            lambda sheet, case: sheet.is_flagged(case),
+        of_cases=DetectionMetricCallbacks(
+            lambda sheet: sheet.safe_or_fixed_cases,
+            lambda sheet, case: sheet.is_case_flagged(case),
             is_shown=lambda _: True,
         ),
     ),
@@ -103,7 +109,7 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="false alarm",
         if_never="none",
         if_always="its_share",
-        of_cases=_PRECISION_MEASURE._replace(is_shown=lambda _: True),
+        of_cases=_PRECISION_METRIC_CALLBACKS._replace(is_shown=lambda _: True),
         of_records="class",
         is_paired=False,
         mistakes_add=True,
@@ -115,7 +121,7 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="false finding",
         if_never="none",
         if_always="none",
-        of_cases=_PRECISION_MEASURE,
+        of_cases=_PRECISION_METRIC_CALLBACKS,
         is_paired=False,
         mistakes_add=True,
         counts_unmatched=True,
@@ -127,10 +133,12 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="wrong pair",
         if_never="none",
         if_always="none",
-        of_cases=DetectionMeasure(
-            lambda sheet: sheet.paired_cases,
-            lambda sheet, case: sheet.is_flagged(case) and not sheet.is_fix_flagged(case),
-            lambda sheet, case: sheet.unread.explains_wrong_pair(case),
+        of_cases=DetectionMetricCallbacks(
+            lambda sheet: sheet.vulnerable_cases_with_fix,
+            lambda sheet, case: (
+                sheet.is_case_flagged(case) and not sheet.is_paired_fixed_case_flagged(case)
+            ),
+            lambda sheet, case: sheet.unread.is_wrong_pair_due_to_unread_file(case),
             is_shown=lambda _: True,
         ),
     ),
@@ -141,10 +149,10 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="alarm",
         if_never="none",
         if_always="all",
-        of_cases=DetectionMeasure(
+        of_cases=DetectionMetricCallbacks(
             lambda sheet: sheet.ordinary,
-            lambda sheet, case: sheet.has_alarm(case),
-            lambda sheet, case: sheet.unread.explains_alarm(case, sheet.scope),
+            lambda sheet, case: sheet.has_alarm_on_ordinary_change(case),
+            lambda sheet, case: sheet.unread.is_alarm_due_to_unread_file(case, sheet.scope),
             is_shown=lambda sheet: bool(sheet.ordinary),
         ),
     ),
@@ -155,9 +163,9 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="late input",
         if_never="all",
         if_always="all",
-        of_cases=DetectionMeasure(
-            lambda sheet: sheet.timed_cases,
-            lambda sheet, case: sheet.is_on_time(case),
+        of_cases=DetectionMetricCallbacks(
+            lambda sheet: sheet.one_case_per_timed_input,
+            lambda sheet, case: sheet.is_case_answered_on_time(case),
             lambda sheet, case: case.input in sheet.lost,
             is_shown=lambda sheet: sheet.answers.late is not None,
             by_rung=False,
@@ -179,10 +187,13 @@ METRICS: dict[str, MetricDefinition] = {
         mistake="unproved pair",
         if_never="none",
         if_always="none",
-        of_cases=DetectionMeasure(
+        of_cases=DetectionMetricCallbacks(
             lambda sheet: sheet.vulnerable,
-            lambda sheet, case: sheet.is_proved(case),
-            lambda sheet, case: not sheet.is_proved(case) and sheet.unread.explains_no_proof(case),
+            lambda sheet, case: sheet.is_case_proved_by_exploit(case),
+            lambda sheet, case: (
+                not sheet.is_case_proved_by_exploit(case)
+                and sheet.unread.is_unproved_due_to_unread_file(case)
+            ),
             is_shown=lambda sheet: sheet.proved is not None,
             by_rung=False,
         ),
@@ -204,7 +215,9 @@ if TYPE_CHECKING:
 else:
     # Decoders and JSON schemas accept exactly the names above.
     Metric = Literal[tuple(METRICS)]
-RUNG_METRICS = tuple(
+PER_RUNG_METRIC_NAMES = tuple(
     name for name, metric in METRICS.items() if metric.of_cases and metric.of_cases.by_rung
 )
-CLASS_METRICS = tuple(name for name, metric in METRICS.items() if metric.of_records == "class")
+PER_CLASS_METRIC_NAMES = tuple(
+    name for name, metric in METRICS.items() if metric.of_records == "class"
+)

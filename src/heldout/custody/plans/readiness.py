@@ -4,57 +4,60 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import DirectEvent
-from heldout.custody.plans.arms import ArmFile, Fraction
+from heldout.custody.base_events import DirectlyRecordedEvent
+from heldout.custody.plans.arms import ArmFileWithDigest, ZeroToOneDecimalString
 from heldout.custody.plans.gates import passes_gate
 from heldout.custody.plans.metrics import Metric
-from heldout.custody.plans.terms import Confidence, Terms
-from heldout.custody.populations.census import Scope, Unit
+from heldout.custody.plans.terms import ConfidenceLevelString, Terms
+from heldout.custody.populations.census import IndependenceUnit, Scope
 from heldout.errors import Refused, format_list
 from heldout.ledger.encoding import Count, Digest, Name, Record, digest, encode
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
-from heldout.statistics.clusters import ClusterSample, independent_sample
+from heldout.statistics.clusters import ClusteredHitMissSample, make_independent_case_sample
 
 
-class StageBasis(Record, frozen=True):
+class StageFilesAndSettings(Record, frozen=True):
     """The files, gates and settings that a stage's result holds for. A change makes it stale."""
 
-    files: tuple[ArmFile, ...]
+    files: tuple[ArmFileWithDigest, ...]
     after: dict[Name, Digest]
     """The digest of each prerequisite stage's basis, so that staleness spreads."""
     scopes: tuple[Scope, ...]
-    gates: dict[Metric, Fraction]
-    confidence: Confidence
+    gates: dict[Metric, ZeroToOneDecimalString]
+    confidence: ConfidenceLevelString
     settings: Digest
     """The digest of the arm's version, command and declarations, and the plan's matching rule."""
-    units: dict[Metric, Unit | Literal["default"]] | None = None
+    units: dict[Metric, IndependenceUnit | Literal["default"]] | None = None
     """The unit of each gate. None under scoring version 1, where every case is independent."""
 
-    def digest(self) -> str:
+    def compute_stage_settings_digest(self) -> str:
         return digest(encode(self))
 
 
-class StageMeasurement(Record, frozen=True):
+class StageMetricCounts(Record, frozen=True):
     scope: Scope
     metric: Metric
     hits: Count
     of: Count
-    unit: Unit | None = None
+    unit: IndependenceUnit | None = None
     units: tuple[tuple[Count, Count, Count], ...] = ()
     """Triples of a unit size, a number of hits, and how many units have that size and hits."""
     # `Sample` describes these two fields.
     alike: Count | None = None
     frame: tuple[Count, Count] | None = None
 
-    def passes_gate(self, confidence: str, bound: str) -> bool:
-        sample = independent_sample(self.hits, self.of)
+    def stage_metric_passes_gate(self, confidence: str, bound: str) -> bool:
+        sample = make_independent_case_sample(self.hits, self.of)
         if self.unit:
             units = {(size, hits): count for size, hits, count in self.units if 0 <= hits <= size}
             units = {key: count for key, count in units.items() if key[0] and count}
             frame = self.frame if self.frame and 0 < self.frame[0] <= self.frame[1] else None
-            sample = ClusterSample(units, self.alike or 0, frame)
-        adds_up = (sample.hits, sample.cases) == (self.hits, self.of) and sample.alike >= self.of
+            sample = ClusteredHitMissSample(units, self.alike or 0, frame)
+        adds_up = (sample.total_hit_count, sample.total_case_count) == (
+            self.hits,
+            self.of,
+        ) and sample.alike >= self.of
         return adds_up and passes_gate(confidence, self.metric, bound, sample, self.unit or "case")
 
 
@@ -73,71 +76,74 @@ class StageReadiness(Record, frozen=True):
     """How often the stage has failed on exactly these files, under any gates."""
     changed: tuple[str, ...]
 
-    def describe(self) -> str:
+    def describe_stage_readiness(self) -> str:
         since = f" (changed: {format_list(self.changed)})" if self.changed else ""
         return f"the stage {self.stage} of {self.arm} is {self.state}{since}"
 
 
 class _LatestRehearsal(NamedTuple):
     position: int
-    basis: StageBasis
+    basis: StageFilesAndSettings
 
 
-_REHEARSAL_OUTCOMES = Table("rehearsed", RehearsalOutcome)
-_STAGE_FAILURE_COUNTS = Table("failures", int)
-REHEARSED_CASES = Table("rehearsed cases", bool)
-_LATEST_REHEARSALS = Table("stage", _LatestRehearsal)
+_REHEARSAL_OUTCOMES_TABLE = Table("rehearsed", RehearsalOutcome)
+_STAGE_FAILURE_COUNTS_TABLE = Table("failures", int)
+REHEARSED_CASE_DIGESTS_TABLE = Table("rehearsed cases", bool)
+_LATEST_REHEARSALS_TABLE = Table("stage", _LatestRehearsal)
 
 
-class StageRehearsed(DirectEvent, frozen=True, tag="stage.rehearsed/1"):
+class StageRehearsed(DirectlyRecordedEvent, frozen=True, tag="stage.rehearsed/1"):
     recorded_by = ("custodian",)
 
     arm: Name
     stage: Name
-    basis: StageBasis
+    basis: StageFilesAndSettings
     cases: Digest
     """The digest of the development cases that the stage was rehearsed on."""
-    reached: tuple[StageMeasurement, ...]
+    reached: tuple[StageMetricCounts, ...]
 
     @property
     def stream(self) -> str:
         return f"stage/{self.arm}/{self.stage}"
 
-    def has_passed(self) -> bool:
+    def has_stage_passed_gates(self) -> bool:
         basis, rows = self.basis, {(r.scope, r.metric): r for r in self.reached if r.hits <= r.of}
         return bool(basis.scopes and basis.gates) and all(
-            (row := rows.get((scope, metric))) and row.passes_gate(basis.confidence, bound)
+            (row := rows.get((scope, metric)))
+            and row.stage_metric_passes_gate(basis.confidence, bound)
             for scope in basis.scopes
             for metric, bound in basis.gates.items()
         )
 
-    def apply(self, step: Step) -> str:
-        step.relies_on = require_prerequisites(step.state, self.arm, self.basis)
-        state, key, passed = step.state, f"{self.arm}/{self.stage}", self.has_passed()
+    def apply_event_to_state(self, step: Step) -> str:
+        step.relies_on = require_prerequisite_stages_passed(step.state, self.arm, self.basis)
+        state, key, passed = step.state, f"{self.arm}/{self.stage}", self.has_stage_passed_gates()
         state.put(
-            _REHEARSAL_OUTCOMES,
-            f"{key}/{self.basis.digest()}",
+            _REHEARSAL_OUTCOMES_TABLE,
+            f"{key}/{self.basis.compute_stage_settings_digest()}",
             RehearsalOutcome(step.position, passed),
         )
-        files_key = _make_failure_count_key(self.arm, self.stage, self.basis)
+        files_key = _make_stage_failure_row_key(self.arm, self.stage, self.basis)
         state.put(
-            _STAGE_FAILURE_COUNTS,
+            _STAGE_FAILURE_COUNTS_TABLE,
             files_key,
-            (state.get(_STAGE_FAILURE_COUNTS, files_key) or 0) + (not passed),
+            (state.get(_STAGE_FAILURE_COUNTS_TABLE, files_key) or 0) + (not passed),
         )
-        state.put(REHEARSED_CASES, self.cases, True)
-        state.put(_LATEST_REHEARSALS, key, _LatestRehearsal(step.position, self.basis))
+        state.put(REHEARSED_CASE_DIGESTS_TABLE, self.cases, True)
+        state.put(_LATEST_REHEARSALS_TABLE, key, _LatestRehearsal(step.position, self.basis))
         return "passed" if passed else "failed"
 
     def describe(self) -> str:
-        ending = "passed" if self.has_passed() else "failed"
+        ending = "passed" if self.has_stage_passed_gates() else "failed"
         return f"record that {self.arm} {ending} the stage {self.stage}"
 
 
-def require_prerequisites(state: State, arm: str, basis: StageBasis) -> tuple[int, ...]:
+def require_prerequisite_stages_passed(
+    state: State, arm: str, basis: StageFilesAndSettings
+) -> tuple[int, ...]:
     """Refuse unless every prerequisite stage has passed, and return the positions of the passes."""
     rows = {
-        name: state.get(_REHEARSAL_OUTCOMES, f"{arm}/{name}/{key}")
+        name: state.get(_REHEARSAL_OUTCOMES_TABLE, f"{arm}/{name}/{key}")
         for name, key in basis.after.items()
     }
     if unmet := sorted(name for name, row in rows.items() if not (row and row.passed)):
@@ -149,22 +155,24 @@ def require_prerequisites(state: State, arm: str, basis: StageBasis) -> tuple[in
     return tuple(sorted(row.position for row in rows.values() if row))
 
 
-def build_stage_bases(terms: Terms, arm_name: str) -> dict[str, StageBasis]:
+def collect_stage_files_and_settings(
+    terms: Terms, arm_name: str
+) -> dict[str, StageFilesAndSettings]:
     """Return what each stage of an arm must be passed on, by stage name, prerequisites first."""
-    arm, bases = terms.arms[arm_name], dict[str, StageBasis]()
+    arm, bases = terms.arms[arm_name], dict[str, StageFilesAndSettings]()
     # A version is the only pin on an installed tool.
-    tool = arm.get_reported_version()
+    tool = arm.get_reported_tool_version()
     declared = tool, arm.command, arm.rules, arm.contracts, arm.engine, arm.proofs, terms.match
     reading = arm.locations, arm.accepted_notifications
-    for name in arm.list_stages_in_order():
+    for name in arm.list_stages_in_dependency_order():
         stage = (arm.stages or {})[name]
         stated = stage.gate_units or {}
-        units: dict[Metric, Unit | Literal["default"]] = {
+        units: dict[Metric, IndependenceUnit | Literal["default"]] = {
             metric: stated.get(metric) or terms.unit or "default" for metric in stage.gates
         }
-        bases[name] = StageBasis(
-            tuple(file for file in arm.list_identity_files() if file.path in stage.files),
-            {earlier: bases[earlier].digest() for earlier in stage.after},
+        bases[name] = StageFilesAndSettings(
+            tuple(file for file in arm.list_files_identifying_arm() if file.path in stage.files),
+            {earlier: bases[earlier].compute_stage_settings_digest() for earlier in stage.after},
             terms.scopes,
             stage.gates,
             terms.confidence,
@@ -176,9 +184,9 @@ def build_stage_bases(terms: Terms, arm_name: str) -> dict[str, StageBasis]:
 
 def list_stage_readiness(state: State, terms: Terms) -> list[StageReadiness]:
     return [
-        _assess_stage(state, arm, stage, basis)
+        _assess_stage_readiness(state, arm, stage, basis)
         for arm in sorted(terms.arms)
-        for stage, basis in build_stage_bases(terms, arm).items()
+        for stage, basis in collect_stage_files_and_settings(terms, arm).items()
     ]
 
 
@@ -188,7 +196,8 @@ def require_stages_passed(state: State, terms: Terms) -> tuple[int, ...]:
     if unready := [stage for stage in stages if stage.state != "passed"]:
         raise Refused(
             "not_ready",
-            f"{terms.name} is not ready: {format_list((s.describe() for s in unready), 4)}.",
+            f"{terms.name} is not ready: "
+            f"{format_list((s.describe_stage_readiness() for s in unready), 4)}.",
             f"Run `heldout {format_rehearse_command(unready[0])}`.",
         )
     return tuple(stage.position for stage in stages if stage.position)
@@ -198,12 +207,18 @@ def format_rehearse_command(stage: StageReadiness) -> str:
     return f"rehearse PLAN.toml CASES --stage {stage.arm}/{stage.stage}"
 
 
-def _assess_stage(state: State, arm: str, stage: str, basis: StageBasis) -> StageReadiness:
-    failures = state.get(_STAGE_FAILURE_COUNTS, _make_failure_count_key(arm, stage, basis)) or 0
-    if row := state.get(_REHEARSAL_OUTCOMES, f"{arm}/{stage}/{basis.digest()}"):
+def _assess_stage_readiness(
+    state: State, arm: str, stage: str, basis: StageFilesAndSettings
+) -> StageReadiness:
+    failures = (
+        state.get(_STAGE_FAILURE_COUNTS_TABLE, _make_stage_failure_row_key(arm, stage, basis)) or 0
+    )
+    if row := state.get(
+        _REHEARSAL_OUTCOMES_TABLE, f"{arm}/{stage}/{basis.compute_stage_settings_digest()}"
+    ):
         ending: Literal["passed", "failed"] = "passed" if row.passed else "failed"
         return StageReadiness(arm, stage, ending, row.position, failures, ())
-    if not (latest := state.get(_LATEST_REHEARSALS, f"{arm}/{stage}")):
+    if not (latest := state.get(_LATEST_REHEARSALS_TABLE, f"{arm}/{stage}")):
         return StageReadiness(arm, stage, "missing", None, 0, ())
     earlier = latest.basis
     changed = sorted({file.path for file in {*basis.files} ^ {*earlier.files}})
@@ -214,5 +229,5 @@ def _assess_stage(state: State, arm: str, stage: str, basis: StageBasis) -> Stag
     return StageReadiness(arm, stage, "stale", latest.position, failures, tuple(changed))
 
 
-def _make_failure_count_key(arm: str, stage: str, basis: StageBasis) -> str:
+def _make_stage_failure_row_key(arm: str, stage: str, basis: StageFilesAndSettings) -> str:
     return f"{arm}/{stage}/{digest(encode(basis.files))}"

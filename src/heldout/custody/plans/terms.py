@@ -5,17 +5,17 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from msgspec import Meta
 
-from heldout.custody.plans.arms import Arm, CombinedArm, Fraction
-from heldout.custody.plans.metrics import METRICS, RUNG_METRICS, Metric
-from heldout.custody.populations.census import Label, Scope, Unit
-from heldout.custody.populations.kinds import KindRules, find_kind_rules
-from heldout.ledger.encoding import Count, Name, Record, digest, encode, must_match
+from heldout.custody.plans.arms import Arm, CombinedArm, ZeroToOneDecimalString
+from heldout.custody.plans.metrics import METRICS, PER_RUNG_METRIC_NAMES, Metric
+from heldout.custody.populations.census import ClassOrSliceName, IndependenceUnit, Scope
+from heldout.custody.populations.kinds import PopulationKindRules, find_population_kind_rules
+from heldout.ledger.encoding import Count, Name, Record, digest, encode, make_regex_constraint
 
-CONFIDENCE_PATTERN = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
-Confidence = Annotated[str, must_match(CONFIDENCE_PATTERN)]
+CONFIDENCE_LEVEL_PATTERN = r"0\.[5-9](?:[0-9]{0,4}[1-9])?"
+ConfidenceLevelString = Annotated[str, make_regex_constraint(CONFIDENCE_LEVEL_PATTERN)]
 Rung = Literal["suspicion", "model_corroborated", "model_entailed", "execution_confirmed"]
-RUNGS: tuple[Rung, ...] = get_args(Rung)
-GATEABLE_RUNGS = RUNGS[1:3]
+EVIDENCE_RUNGS_IN_ORDER: tuple[Rung, ...] = get_args(Rung)
+GATEABLE_RUNGS = EVIDENCE_RUNGS_IN_ORDER[1:3]
 """The evidence rungs that can be gated. The top rung cannot, since it has no false alarms."""
 
 ScoringVersion = Literal[1, 2]
@@ -28,27 +28,27 @@ class RungGate(Record, frozen=True):
 
     rung: Rung
     metric: Metric
-    bound: Fraction
-    unit: Unit | None = None
+    bound: ZeroToOneDecimalString
+    unit: IndependenceUnit | None = None
 
 
 class ClassGate(Record, frozen=True):
-    of_class: Label
+    of_class: ClassOrSliceName
     metric: Literal["precision", "recall"]
-    bound: Fraction
-    unit: Unit | None = None
+    bound: ZeroToOneDecimalString
+    unit: IndependenceUnit | None = None
 
 
-class ComparisonTerms(Record, frozen=True):
+class BaselineComparisonSettings(Record, frozen=True):
     candidate: Name
     baseline: Name
-    margin: Fraction
+    margin: ZeroToOneDecimalString
     lower_cost: bool = False
-    better_by: dict[Metric, Fraction] | None = None
+    better_by: dict[Metric, ZeroToOneDecimalString] | None = None
     """The metrics on which the candidate must be better, and by how much."""
 
 
-class MinimumCases(Record, frozen=True):
+class MinimumCaseCounts(Record, frozen=True):
     """The fewest cases that a plan accepts in each claimed scope, class and slice."""
 
     cases: Count
@@ -56,7 +56,7 @@ class MinimumCases(Record, frozen=True):
     per_slice: Count
 
 
-class MatchingRule(Record, frozen=True):
+class FindingToCaseMatchSettings(Record, frozen=True):
     lines: Count
     any_family: bool
     stated_cwes: bool = False
@@ -68,15 +68,17 @@ class PlannedGate(NamedTuple):
     bound: str
     of_class: str | None
     rung: Rung | None
-    unit: Unit | None
+    unit: IndependenceUnit | None
 
-    def describe_metric(self) -> str:
+    def describe_gated_metric(self) -> str:
         if self.rung:
             return f"{self.metric} at {self.rung} or above"
         return f"{self.metric} of {self.of_class}" if self.of_class else self.metric
 
-    def describe(self) -> str:
-        return f"{self.describe_metric()} {METRICS[self.metric].describe_gate(self.bound)}"
+    def describe_planned_gate(self) -> str:
+        return (
+            f"{self.describe_gated_metric()} {METRICS[self.metric].describe_gate_bound(self.bound)}"
+        )
 
 
 class Terms(Record, frozen=True):
@@ -84,34 +86,34 @@ class Terms(Record, frozen=True):
     population: Name
     scopes: Annotated[tuple[Scope, ...], Meta(min_length=1)]
     accept_public: bool
-    match: MatchingRule
-    gates: dict[Metric, Fraction]
-    confidence: Confidence
+    match: FindingToCaseMatchSettings
+    gates: dict[Metric, ZeroToOneDecimalString]
+    confidence: ConfidenceLevelString
     arms: Annotated[dict[Name, Arm], Meta(min_length=1)]
     scoring: ScoringVersion
     """The version of the scoring rules, so that a later fix cannot change an old replay."""
     require_blind: bool = False
-    tolerated_failures: Fraction | None = None
+    tolerated_failures: ZeroToOneDecimalString | None = None
     """The share of a run's inputs that may overrun, or fail twice."""
     combined: dict[Name, CombinedArm] | None = None
     """The arms that are derived from other arms after the release, and so have no observation."""
     class_gates: tuple[ClassGate, ...] = ()
-    compare: ComparisonTerms | None = None
-    minimum: MinimumCases | None = None
-    blocking_slices: tuple[Label, ...] = ()
+    compare: BaselineComparisonSettings | None = None
+    minimum: MinimumCaseCounts | None = None
+    blocking_slices: tuple[ClassOrSliceName, ...] = ()
     rung_gates: tuple[RungGate, ...] = ()
-    unit: Unit | None = None
+    unit: IndependenceUnit | None = None
     """What the plan counts as independent. None to use the population's default."""
-    gate_units: dict[Metric, Unit] | None = None
+    gate_units: dict[Metric, IndependenceUnit] | None = None
     candidate: Name | None = None
     """The one arm that may be authorized, in a plan with no comparison."""
 
     @property
-    def kind_rules(self) -> KindRules:
-        return find_kind_rules(self.scopes)
+    def population_kind_rules(self) -> PopulationKindRules:
+        return find_population_kind_rules(self.scopes)
 
     @property
-    def has_ladder(self) -> bool:
+    def uses_evidence_rungs(self) -> bool:
         """Whether any arm gives evidence or is deterministic, so that a score shows rungs."""
         return any(arm.contracts or arm.engine for arm in self.arms.values())
 
@@ -122,21 +124,21 @@ class Terms(Record, frozen=True):
         if rung:
             return {gate.metric: gate.bound for gate in self.rung_gates if gate.rung == rung}
         # For records, precision and recall are measured for each class.
-        class_metrics, for_class = self.kind_rules.class_metrics, of_class is not None
+        class_metrics, for_class = self.population_kind_rules.class_metrics, of_class is not None
         bounds = {m: bound for m, bound in self.gates.items() if (m in class_metrics) == for_class}
         class_gates = (gate for gate in self.class_gates if gate.of_class == of_class)
         return bounds | {gate.metric: gate.bound for gate in class_gates}
 
-    def get_stated_unit(
+    def get_stated_independence_unit(
         self, metric: Metric, of_class: str | None = None, rung: Rung | None = None
-    ) -> Unit | None:
+    ) -> IndependenceUnit | None:
         """Return the unit that the plan states for a gate or a figure, if it states one."""
         gates: list[ClassGate | RungGate] = [g for g in self.rung_gates if g.rung == rung]
         gates += (gate for gate in self.class_gates if gate.of_class == of_class)
         units = (gate.unit for gate in gates if gate.metric == metric)
         return next(units, (self.gate_units or {}).get(metric)) or self.unit
 
-    def list_gates(self) -> list[PlannedGate]:
+    def list_plan_gates(self) -> list[PlannedGate]:
         places: list[tuple[Metric, str, str | None, Rung | None]] = [
             *((metric, bound, None, None) for metric, bound in self.gates.items()),
             *((gate.metric, gate.bound, gate.of_class, None) for gate in self.class_gates),
@@ -144,18 +146,20 @@ class Terms(Record, frozen=True):
         ]
         order = list(METRICS)
         places.sort(key=lambda row: (row[2] or "", row[3] or "", order.index(row[0])))
-        return [PlannedGate(*row, self.get_stated_unit(row[0], *row[2:])) for row in places]
+        return [
+            PlannedGate(*row, self.get_stated_independence_unit(row[0], *row[2:])) for row in places
+        ]
 
-    def list_arms(self) -> list[str]:
+    def list_plan_arm_names(self) -> list[str]:
         return [*self.arms, *(self.combined or ())]
 
-    def list_candidates(self) -> list[str]:
+    def list_candidate_arms(self) -> list[str]:
         """Return the arms that the plan makes its claims for."""
         named = self.compare.candidate if self.compare else self.candidate
-        return [named] if named else self.list_arms()
+        return [named] if named else self.list_plan_arm_names()
 
-    def may_authorize(self, arm: str) -> bool:
-        return self.scoring == 1 or arm in self.list_candidates()
+    def may_arm_be_authorized(self, arm: str) -> bool:
+        return self.scoring == 1 or arm in self.list_candidate_arms()
 
     def has_gate_on_metric(self, metric: Metric) -> bool:
         return metric in self.gates or any(gate.metric == metric for gate in self.rung_gates)
@@ -165,7 +169,7 @@ class Terms(Record, frozen=True):
         combination = (self.combined or {}).get(arm)
         return combination.list_component_arms() if combination else (arm,)
 
-    def is_component(self, arm: str) -> bool:
+    def is_arm_in_combined_arm(self, arm: str) -> bool:
         return any(
             arm in combined.list_component_arms() for combined in (self.combined or {}).values()
         )
@@ -175,14 +179,14 @@ class Terms(Record, frozen=True):
         known = {name for contract in self.arms[arm].contracts for name in contract.ecosystems}
         return sorted(known.intersection(scope.partition("/")[2] for scope in self.scopes))
 
-    def can_reach_rung(self, arm: str, rung: Rung) -> bool:
+    def can_arm_reach_rung(self, arm: str, rung: Rung) -> bool:
         if not (combination := (self.combined or {}).get(arm)):
             engine = self.arms[arm].engine
             return bool(engine and (engine.entails or rung != "model_entailed"))
         parts = [combination.engine] if combination.engine else combination.of
-        return sum(self.can_reach_rung(part, rung) for part in parts) >= combination.at_least
+        return sum(self.can_arm_reach_rung(part, rung) for part in parts) >= combination.at_least
 
-    def resolve_arm_build(self, arm: str) -> Arm:
+    def resolve_arm_definition(self, arm: str) -> Arm:
         if not (combination := (self.combined or {}).get(arm)):
             return self.arms[arm]
         parts = {part: self.arms[part] for part in combination.list_component_arms()}
@@ -198,22 +202,24 @@ class Terms(Record, frozen=True):
             proofs=any(build.proofs for build in parts.values()),
         )
 
-    def find_contradictions(self) -> Iterator[tuple[str, str]]:
+    def find_plan_contradictions(self) -> Iterator[tuple[str, str]]:
         """Yield each setting that no result could satisfy, as its plan file key and the reason."""
         if not (self.gates.keys() - {"valid_reply_rate"} or self.class_gates or self.rung_gates):
             yield "gates", "a plan needs at least one gate on what its arms find."
-        yield from self.kind_rules.find_plan_faults(self)
-        names = set(self.list_arms())
+        yield from self.population_kind_rules.find_unsupported_plan_settings(self)
+        names = set(self.list_plan_arm_names())
         if self.compare and len({self.compare.candidate, self.compare.baseline} & names) < 2:
             yield "compare", "its candidate and its baseline are not two arms of the plan."
         if self.candidate and (self.compare or self.candidate not in names):
             yield "candidate", "it must be an arm of the plan, and [compare] names its own."
         better = (self.compare.better_by or {}) if self.compare else {}
-        if ungated := better.keys() - {gate.metric for gate in self.list_gates() if not gate.rung}:
+        if ungated := better.keys() - {
+            gate.metric for gate in self.list_plan_gates() if not gate.rung
+        }:
             yield "compare.better_by", f"{min(ungated)} has no gate, so it is not compared."
-        units = {self.unit, *(gate.unit for gate in self.list_gates())}
-        if units - {None, "case", self.kind_rules.unit}:
-            yield "unit", f'here a unit is "{self.kind_rules.unit}" or "case".'
+        units = {self.unit, *(gate.unit for gate in self.list_plan_gates())}
+        if units - {None, "case", self.population_kind_rules.unit}:
+            yield "unit", f'here a unit is "{self.population_kind_rules.unit}" or "case".'
         if self.require_blind and not all(arm.command for arm in self.arms.values()):
             yield "require_blind", "every arm needs a command, to be run blind."
         if "on_time_rate" in self.gates and not self.require_blind:
@@ -223,7 +229,7 @@ class Terms(Record, frozen=True):
         if self.has_gate_on_metric("precision_with_unmatched") and self.tolerated_failures:
             yield "gates.precision", "a tolerated failure would hide findings that must be counted."
         yield from self.find_arm_contradictions()
-        yield from self._find_evidence_contradictions()
+        yield from self._find_evidence_gate_conflicts()
 
     def find_arm_contradictions(self) -> Iterator[tuple[str, str]]:
         for name, combined in (self.combined or {}).items():
@@ -236,15 +242,20 @@ class Terms(Record, frozen=True):
             ):
                 yield f"arms.{name}.engine", "it must name an arm with deterministic = true."
         for name, arm in self.arms.items():
-            yield from ((f"arms.{name}.{key}", cause) for key, cause in arm.find_contradictions())
+            yield from (
+                (f"arms.{name}.{key}", cause) for key, cause in arm.find_arm_setting_conflicts()
+            )
             for stage_name, stage in (arm.stages or {}).items():
                 gates_key = f"arms.{name}.stages.{stage_name}.gates"
-                if unfit := stage.gates.keys() - self.kind_rules.list_stage_metrics(arm):
+                if (
+                    unfit := stage.gates.keys()
+                    - self.population_kind_rules.list_gateable_stage_metrics(arm)
+                ):
                     yield gates_key, f"it cannot gate {min(unfit)}."
                 if not stage.gates.keys() - {"valid_reply_rate", "on_time_rate"}:
                     yield gates_key, "a stage needs a gate on what the arm finds."
 
-    def _find_evidence_contradictions(self) -> Iterator[tuple[str, str]]:
+    def _find_evidence_gate_conflicts(self) -> Iterator[tuple[str, str]]:
         arms = self.arms.values()
         if any(arm.language_models for arm in arms) != ("valid_reply_rate" in self.gates):
             yield "gates.valid_reply_rate", "a plan has it exactly if it has a language model."
@@ -252,10 +263,10 @@ class Terms(Record, frozen=True):
             yield "gates.demonstrated_rate", "no arm has proofs = true."
         for gate in self.rung_gates:
             key = f"gates.rungs.{gate.rung}"
-            if gate.rung not in GATEABLE_RUNGS or gate.metric not in RUNG_METRICS:
+            if gate.rung not in GATEABLE_RUNGS or gate.metric not in PER_RUNG_METRIC_NAMES:
                 yield key, f"{gate.metric} cannot be gated there."
-            if not any(self.can_reach_rung(arm, gate.rung) for arm in self.arms):
+            if not any(self.can_arm_reach_rung(arm, gate.rung) for arm in self.arms):
                 yield key, "no arm is deterministic, with a rule that reaches it."
 
-    def digest(self) -> str:
+    def compute_plan_terms_digest(self) -> str:
         return digest(encode(self))

@@ -6,72 +6,86 @@ from decimal import ROUND_DOWN, Context, Decimal, localcontext
 from heldout.custody.model import PLANS, POPULATIONS, Plan
 from heldout.custody.plans.arms import Arm
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.kinds import is_pilot
+from heldout.custody.populations.kinds import is_too_small_to_authorize
 from heldout.ledger.state import State
 from heldout.statistics.intervals import DECIMAL_CONTEXT
 
-EarlierTries = Mapping[str, Mapping[str, tuple[str, ...]]]
+EarlierPlanNamesByArmAndScope = Mapping[str, Mapping[str, tuple[str, ...]]]
 """By arm and scope, the earlier plans in which the arm's build made the same claim."""
-_ROUND_DOWN_CONTEXT = Context(prec=12, rounding=ROUND_DOWN)
-_MIN_ERROR_RATE = Decimal("1e-15")
+_ROUND_DOWN_DECIMAL_CONTEXT = Context(prec=12, rounding=ROUND_DOWN)
+_MIN_SIGNIFICANCE_LEVEL = Decimal("1e-15")
 
 
-def compute_confidence(
-    terms: Terms, tries: EarlierTries | None, arm: str, scope: str | None
+def compute_adjusted_confidence_level(
+    terms: Terms, tries: EarlierPlanNamesByArmAndScope | None, arm: str, scope: str | None
 ) -> str:
-    candidates = terms.list_candidates()
+    candidates = terms.list_candidate_arms()
     if terms.scoring == 1 or arm not in candidates or scope not in terms.scopes:
         return terms.confidence
     earlier = len((tries or {}).get(arm, {}).get(scope or "", ()))
-    return divide_error_rate(terms.confidence, len(candidates), earlier + 1)
+    return adjust_confidence_for_multiplicity(terms.confidence, len(candidates), earlier + 1)
 
 
-def divide_error_rate(confidence: str, arms: int, attempt: int) -> str:
+def adjust_confidence_for_multiplicity(confidence: str, arms: int, attempt: int) -> str:
     """Return the confidence after dividing the error rate among arms and repeated tries."""
     # A second try gets a fifth, and each later try half of the last, which adds up to 1.4.
     shares = arms * (5 * 2 ** (attempt - 2) if attempt > 1 else 1)
     with localcontext(DECIMAL_CONTEXT):
-        error = _ROUND_DOWN_CONTEXT.divide(1 - Decimal(confidence), shares)
-        return f"{(1 - max(error, _MIN_ERROR_RATE)).normalize():f}"
+        error = _ROUND_DOWN_DECIMAL_CONTEXT.divide(1 - Decimal(confidence), shares)
+        return f"{(1 - max(error, _MIN_SIGNIFICANCE_LEVEL)).normalize():f}"
 
 
-def describe_confidence(confidence: str) -> str:
+def format_confidence_level(confidence: str) -> str:
     """Shorten a confidence to four digits after its leading nines."""
     return confidence[: len(confidence) - len(confidence[2:].lstrip("9")) + 4]
 
 
-def find_max_confidences(terms: Terms, tries: EarlierTries | None) -> dict[str, str]:
+def find_max_confidence_by_scope(
+    terms: Terms, tries: EarlierPlanNamesByArmAndScope | None
+) -> dict[str, str]:
     """Return, for each claimed scope, the highest confidence at which any arm is judged."""
-    arms = terms.list_candidates() or [""]
+    arms = terms.list_candidate_arms() or [""]
     return {
-        scope: max((compute_confidence(terms, tries, arm, scope) for arm in arms), key=Decimal)
+        scope: max(
+            (compute_adjusted_confidence_level(terms, tries, arm, scope) for arm in arms),
+            key=Decimal,
+        )
         for scope in terms.scopes
     }
 
 
-def find_earlier_tries(state: State, terms: Terms) -> dict[str, dict[str, tuple[str, ...]]]:
+def find_earlier_plans_of_same_build(
+    state: State, terms: Terms
+) -> dict[str, dict[str, tuple[str, ...]]]:
     """Return, by arm and scope, the earlier plans that tried the same build on the same claim."""
     tries: dict[str, dict[str, tuple[str, ...]]] = {}
-    for plan in _list_counted_plans(state, terms.population) if terms.scoring > 1 else ():
-        claimed = filter(plan.terms.may_authorize, plan.terms.list_arms())
-        theirs = [(arm, plan.terms.resolve_arm_build(arm)) for arm in claimed]
-        for arm in terms.list_candidates():
-            if any(is_same_build((arm, terms.resolve_arm_build(arm)), other) for other in theirs):
+    for plan in (
+        _list_plans_that_could_authorize(state, terms.population) if terms.scoring > 1 else ()
+    ):
+        claimed = filter(plan.terms.may_arm_be_authorized, plan.terms.list_plan_arm_names())
+        theirs = [(arm, plan.terms.resolve_arm_definition(arm)) for arm in claimed]
+        for arm in terms.list_candidate_arms():
+            if any(
+                is_same_arm_build((arm, terms.resolve_arm_definition(arm)), other)
+                for other in theirs
+            ):
                 for scope in set(terms.scopes).intersection(plan.terms.scopes):
                     by_scope = tries.setdefault(arm, {})
                     by_scope[scope] = (*by_scope.get(scope, ()), plan.terms.name)
     return tries
 
 
-def is_same_build(one: tuple[str, Arm], other: tuple[str, Arm]) -> bool:
+def is_same_arm_build(one: tuple[str, Arm], other: tuple[str, Arm]) -> bool:
     """Compare two arms by file digests if both have files, and otherwise by name and version."""
-    ours, theirs = ({file.digest for file in arm.list_identity_files()} for _, arm in (one, other))
+    ours, theirs = (
+        {file.digest for file in arm.list_files_identifying_arm()} for _, arm in (one, other)
+    )
     if ours and theirs:
         return ours == theirs
     return (one[0], one[1].version) == (other[0], other[1].version)
 
 
-def list_tried_plans(state: State) -> list[Plan]:
+def list_live_or_attempted_plans(state: State) -> list[Plan]:
     """Return the plans that were spent, can still be, or ended after an arm could have run."""
     plans = []
     for name, plan in state.get_all(PLANS).items():
@@ -81,10 +95,12 @@ def list_tried_plans(state: State) -> list[Plan]:
     return sorted(plans, key=lambda plan: plan.registered_at)
 
 
-def _list_counted_plans(state: State, excluded: str) -> Iterator[Plan]:
+def _list_plans_that_could_authorize(state: State, excluded: str) -> Iterator[Plan]:
     """Yield the earlier plans that could have authorized, and so risked a false GO."""
-    for plan in list_tried_plans(state):
+    for plan in list_live_or_attempted_plans(state):
         population = state.get_existing(POPULATIONS, plan.terms.population)
         is_public = population.visibility == "public" and not plan.terms.accept_public
-        if population.name != excluded and not (is_pilot(population.census) or is_public):
+        if population.name != excluded and not (
+            is_too_small_to_authorize(population.census) or is_public
+        ):
             yield plan

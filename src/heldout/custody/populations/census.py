@@ -6,45 +6,45 @@ from urllib.parse import quote
 from msgspec import Meta
 
 from heldout.custody.plans.metrics import Metric
-from heldout.ledger.encoding import Count, Record, must_match
+from heldout.ledger.encoding import Count, Record, make_regex_constraint
 
 SLUG_PATTERN = "[a-z0-9][a-z0-9._-]{0,63}"
-Slug = Annotated[str, must_match(SLUG_PATTERN)]
-Scope = Annotated[str, must_match(f"{SLUG_PATTERN}(?:/{SLUG_PATTERN})?")]
+Slug = Annotated[str, make_regex_constraint(SLUG_PATTERN)]
+Scope = Annotated[str, make_regex_constraint(f"{SLUG_PATTERN}(?:/{SLUG_PATTERN})?")]
 
-CensusKey = Annotated[str, must_match("[ -~]{1,1200}")]
-Label = Annotated[str, Meta(min_length=1, max_length=100)]
+EncodedClassOrSliceName = Annotated[str, make_regex_constraint("[ -~]{1,1200}")]
+ClassOrSliceName = Annotated[str, Meta(min_length=1, max_length=100)]
 
-Unit = Literal["repository", "group", "case"]
+IndependenceUnit = Literal["repository", "group", "case"]
 """What a confidence interval counts as independent: repositories, groups or single cases."""
 
 MIN_INDEPENDENT_UNITS = 10
 MIN_CASES_TO_AUTHORIZE = 40
-MAX_CLASSES = 2000
-WHOLE_SCOPE = "all"
+MAX_LABEL_CLASSES = 2000
+WHOLE_POPULATION_SCOPE_NAME = "all"
 """The only scope of a population that is not divided by family and ecosystem."""
-ABSTAINED = "(abstained)"
+ABSTENTION_LABEL = "(abstained)"
 """What a score calls an abstention. No class may have this name."""
 
 
-def encode_census_key(name: str) -> str:
+def encode_class_or_slice_name(name: str) -> str:
     """Percent-encode a class's or a slice's name, since a census key must be ASCII."""
     return quote(name, safe=" !#$&'()*+,/:;<=>?@[]^{|}")
 
 
-class ScopeCensus(Record, frozen=True):
-    classes: dict[CensusKey, Count]
+class ScopeCaseCounts(Record, frozen=True):
+    classes: dict[EncodedClassOrSliceName, Count]
     denominators: dict[Metric, Count]
     """How many cases each metric is measured over, given perfect results. Zeros are left out."""
     remarks: dict[Slug, Count]
     """Counts that mean something only to the population's kind. Zeros are left out."""
-    slices: dict[CensusKey, Count] | None = None
+    slices: dict[EncodedClassOrSliceName, Count] | None = None
     """The size of each slice. Counts by class would reveal the labels of a small slice."""
 
 
 class Census(Record, frozen=True):
     inputs: Count
-    scopes: dict[Scope, ScopeCensus]
+    scopes: dict[Scope, ScopeCaseCounts]
     left_out: dict[Slug, Count]
     """How many of the listed cases were left out or merged, by reason."""
     ordinary: dict[Slug, Count] | None = None
@@ -53,19 +53,19 @@ class Census(Record, frozen=True):
     """How many inputs are vulnerable changes, counting each once however many scopes it has."""
 
     @property
-    def cases(self) -> int:
+    def total_case_count(self) -> int:
         in_scopes = sum(sum(scope.classes.values()) for scope in self.scopes.values())
         return in_scopes + sum((self.ordinary or {}).values())
 
     @property
-    def vulnerable(self) -> int:
+    def vulnerable_case_count(self) -> int:
         if self.vulnerable_changes is not None:
             return self.vulnerable_changes
         return sum(scope.classes.get("vulnerable", 0) for scope in self.scopes.values())
 
     @property
-    def distinct(self) -> int:
-        return self.cases - self.sum_remarks("repeated")
+    def distinct_case_count(self) -> int:
+        return self.total_case_count - self.sum_census_counter_over_scopes("repeated")
 
-    def sum_remarks(self, name: str) -> int:
+    def sum_census_counter_over_scopes(self, name: str) -> int:
         return sum(scope.remarks.get(name, 0) for scope in self.scopes.values())

@@ -1,29 +1,29 @@
 """What the reviewer of a freeze should know about its census."""
 
 from heldout.custody.populations.census import MIN_CASES_TO_AUTHORIZE, Census
-from heldout.custody.populations.kinds import find_kind_rules, is_pilot
+from heldout.custody.populations.kinds import find_population_kind_rules, is_too_small_to_authorize
 from heldout.errors import format_count
 
 
 def list_census_cautions(census: Census, repositories: int) -> list[str]:
-    cautions = [describe_pilot(census)] if is_pilot(census) else []
+    cautions = [describe_too_small_population(census)] if is_too_small_to_authorize(census) else []
     for name, scope in sorted(census.scopes.items()):
         if len(scope.classes) == 1:
             [only] = scope.classes
             cautions.append(
                 f"Every case of {name} is {only}: one class, so its scope is the label."
             )
-    if decided := census.sum_remarks("family_by_order"):
+    if decided := census.sum_census_counter_over_scopes("family_by_order"):
         cautions.append(
             f"The family table's order decided the family of {format_count(decided, 'case')} "
             "with CWEs in several families."
         )
-    if unlocated := census.sum_remarks("unlocated"):
+    if unlocated := census.sum_census_counter_over_scopes("unlocated"):
         cautions.append(
             f"Unlocated: {format_count(unlocated, 'fixed case')} with no place, "
             "and so in no false-alarm rate, precision or pair accuracy."
         )
-    if placeless := census.sum_remarks("placeless"):
+    if placeless := census.sum_census_counter_over_scopes("placeless"):
         cautions.append(
             f"With no path for {format_count(placeless, 'case')}, "
             "only a `case, flagged` table can be sealed, and not SARIF."
@@ -32,15 +32,17 @@ def list_census_cautions(census: Census, repositories: int) -> list[str]:
         cautions.append(
             f"It leaves out {format_count(unreviewed, 'candidate')} that nobody reviewed."
         )
-    if repeated := census.sum_remarks("repeated"):
+    if repeated := census.sum_census_counter_over_scopes("repeated"):
         cautions.append(f"{format_count(repeated, 'record')} repeat the content of another.")
-    if not repositories and find_kind_rules(census.scopes).has_repositories:
+    if not repositories and find_population_kind_rules(census.scopes).has_repositories:
         cautions.append("No repository is named, so none is reserved.")
     return cautions
 
 
-def describe_pilot(census: Census) -> str:
-    size = format_count(*find_kind_rules(census.scopes).count_towards_claim(census))
+def describe_too_small_population(census: Census) -> str:
+    size = format_count(
+        *find_population_kind_rules(census.scopes).count_cases_towards_minimum(census)
+    )
     return (
         f"This is a pilot, with {size} where "
         f"{MIN_CASES_TO_AUTHORIZE} are needed: it can be scored, but never authorizes."

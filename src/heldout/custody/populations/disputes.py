@@ -5,7 +5,7 @@ No label is ever edited.
 
 from collections.abc import Mapping
 
-from heldout.custody.authority.part_readers import PartKind
+from heldout.custody.authority.part_readers import SealedPartKind
 from heldout.custody.base_events import PopulationEvent, ReviewedEvent
 from heldout.custody.model import POPULATIONS, get_or_refuse
 from heldout.custody.populations.lifecycle import PopulationRetired
@@ -21,14 +21,14 @@ class PopulationDisputed(PopulationEvent, ReviewedEvent, frozen=True, tag="popul
     finding: Sealed
     """The disputed case and its evidence, sealed because the proposal may be rejected."""
 
-    def list_base_streams(self) -> tuple[str, ...]:
+    def list_streams_outdating_proposal(self) -> tuple[str, ...]:
         # A dispute is as true after a spend as before.
         return ()
 
     def get_disputed_population(self) -> str | None:
         return self.population
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         population = get_or_refuse(step.state, POPULATIONS, self.population)
         if not population.census.ordinary:
             raise Refused(
@@ -37,11 +37,13 @@ class PopulationDisputed(PopulationEvent, ReviewedEvent, frozen=True, tag="popul
                 "For any other mistake in its labels, use `heldout population retire`.",
             )
         reason = "one of its ordinary changes was in fact vulnerable"
-        step.add_consequence(PopulationRetired(self.population, population.predecessor, reason))
+        step.queue_follow_up_event(
+            PopulationRetired(self.population, population.last_lifecycle_event_position, reason)
+        )
         return population.state
 
     def describe(self) -> str:
         return f"find that an ordinary change of {self.population} was in fact vulnerable"
 
-    def get_sealed_fields(self) -> Mapping[PartKind, Sealed | None]:
+    def get_event_sealed_fields(self) -> Mapping[SealedPartKind, Sealed | None]:
         return {"dispute": self.finding}

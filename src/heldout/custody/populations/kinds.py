@@ -1,8 +1,8 @@
 """The kinds of population, as events store them, and what the rules ask of each kind.
 
-A kind's behaviour lives in its own package under `heldout.kinds`, in three modules:
-`*_rules` (`KindRules`), `*_scoring` (`KindScoring`) and `*_intake` (`KindIntake`). They are
-loaded by name, so that replaying a ledger never imports a kind's file readers.
+A kind's behaviour lives in its own package under `heldout.kinds`, in the modules `*_rules`,
+`*_scoring` and `*_intake`. They are loaded by name, so that replaying a ledger never imports a
+kind's file readers.
 """
 
 from abc import ABC, abstractmethod
@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple,
 from msgspec import Meta
 
 from heldout.custody.populations.census import (
-    MAX_CLASSES,
+    MAX_LABEL_CLASSES,
     MIN_CASES_TO_AUTHORIZE,
-    WHOLE_SCOPE,
+    WHOLE_POPULATION_SCOPE_NAME,
     Census,
-    Label,
-    ScopeCensus,
+    ClassOrSliceName,
+    IndependenceUnit,
+    ScopeCaseCounts,
     Slug,
-    Unit,
 )
 from heldout.ledger.encoding import Count, Record
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from heldout.ledger.events import Step
 
 
-class _StoredKind(Record, frozen=True, tag_field="type"):
+class _PopulationKindBase(Record, frozen=True, tag_field="type"):
     package: ClassVar[str]
     """The name of this kind's package under `heldout.kinds`."""
     formats: ClassVar[tuple[str, ...]]
@@ -41,8 +41,8 @@ class _StoredKind(Record, frozen=True, tag_field="type"):
     only_scope: ClassVar[str | None] = None
 
     @property
-    def rules(self) -> "KindRules":
-        rules: KindRules = load_kind_implementation(type(self), "rules")
+    def population_kind_rules(self) -> "PopulationKindRules":
+        rules: PopulationKindRules = load_population_kind_plugin(type(self), "rules")
         return rules
 
 
@@ -51,7 +51,7 @@ class CweFamily(Record, frozen=True):
     cwes: tuple[Count, ...]
 
 
-class DetectionKind(_StoredKind, frozen=True, tag="detection"):
+class DetectionPopulationKind(_PopulationKindBase, frozen=True, tag="detection"):
     """A population that tests vulnerability detectors, with its table of CWE families."""
 
     package = "detection"
@@ -62,14 +62,16 @@ class DetectionKind(_StoredKind, frozen=True, tag="detection"):
     """Whether a benchmark goes by the CWE that a tool states, even where that is wrong."""
 
 
-class ClassificationKind(_StoredKind, frozen=True, tag="classification"):
+class ClassificationPopulationKind(_PopulationKindBase, frozen=True, tag="classification"):
     """A population of records that each belong to one class."""
 
     package = "records"
     formats = ("records",)
-    only_scope = WHOLE_SCOPE
+    only_scope = WHOLE_POPULATION_SCOPE_NAME
 
-    classes: Annotated[tuple[Label, ...], Meta(min_length=2, max_length=MAX_CLASSES)]
+    classes: Annotated[
+        tuple[ClassOrSliceName, ...], Meta(min_length=2, max_length=MAX_LABEL_CLASSES)
+    ]
     fields: tuple[str, ...]
     codes_kept: bool = False
     """True if the labels 1.1 and 1.10 would have been frozen as two classes."""
@@ -77,13 +79,13 @@ class ClassificationKind(_StoredKind, frozen=True, tag="classification"):
     """The fields that the producer gives to arms even if they predict the label."""
 
 
-Kind = DetectionKind | ClassificationKind
-KINDS: tuple[type[Kind], ...] = get_args(Kind)
-CaseFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
+Kind = DetectionPopulationKind | ClassificationPopulationKind
+POPULATION_KIND_CLASSES: tuple[type[Kind], ...] = get_args(Kind)
+CaseFileFormat = Literal["csv", "owasp", "ossf", "realvuln", "records"]
 """The values of `--format`: every name that a kind lists in its `formats`."""
 
 
-class ConstantAnswer(NamedTuple):
+class GatePassingConstantAnswer(NamedTuple):
     """An answer that would pass every gate of a scope if an arm gave it for every case."""
 
     description: str
@@ -92,10 +94,10 @@ class ConstantAnswer(NamedTuple):
     remedy: str
 
 
-class KindRules(ABC):
+class PopulationKindRules(ABC):
     """The interface by which the custody rules ask about one kind of population, with no I/O."""
 
-    unit: Unit
+    unit: IndependenceUnit
     """What this kind's cases come in. Only cases of different units count as independent."""
     key_noun: str
     """What one reservation key stands for, such as "repository"."""
@@ -109,23 +111,27 @@ class KindRules(ABC):
     """The metrics that are measured for each class, and not for a whole scope."""
 
     @abstractmethod
-    def count_towards_claim(self, census: Census) -> tuple[int, str]:
+    def count_cases_towards_minimum(self, census: Census) -> tuple[int, str]:
         """Return how many cases count towards the minimum for a claim, and a noun for them."""
 
     @abstractmethod
-    def find_plan_faults(self, terms: "Terms") -> Iterator[tuple[str, str]]:
+    def find_unsupported_plan_settings(self, terms: "Terms") -> Iterator[tuple[str, str]]:
         """Yield each setting that this kind cannot have, as its key and the reason."""
 
     @abstractmethod
-    def list_stage_metrics(self, arm: "Arm") -> "set[Metric]":
+    def list_gateable_stage_metrics(self, arm: "Arm") -> "set[Metric]":
         """Return the metrics that a readiness stage of this arm can gate."""
 
     @abstractmethod
-    def find_constant_answers(self, terms: "Terms", scope: ScopeCensus) -> Iterator[ConstantAnswer]:
+    def find_passing_constant_answers(
+        self, terms: "Terms", scope: ScopeCaseCounts
+    ) -> Iterator[GatePassingConstantAnswer]:
         """Yield each constant answer that would pass all the gates of one scope."""
 
     @abstractmethod
-    def reserve(self, step: "Step", freeze: "PopulationFrozen", keys: list[str]) -> None:
+    def reserve_population_cases(
+        self, step: "Step", freeze: "PopulationFrozen", keys: list[str]
+    ) -> None:
         """Reserve a new population's keys, or refuse keys that were used before."""
 
     @abstractmethod
@@ -134,19 +140,25 @@ class KindRules(ABC):
 
 
 @cache
-def load_kind_implementation(kind: type[_StoredKind], part: str) -> Any:
+def load_population_kind_plugin(kind: type[_PopulationKindBase], part: str) -> Any:
     """Import and return the rules, scoring or intake object of a kind of population."""
     module = import_module(f"heldout.kinds.{kind.package}.{kind.package}_{part}")
     return getattr(module, part.upper())
 
 
-def find_kind_rules(scopes: Collection[str]) -> KindRules:
+def find_population_kind_rules(scopes: Collection[str]) -> PopulationKindRules:
     """Return the rules of the kind that has these scopes, for a plan or census on its own."""
-    kind = next((kind for kind in KINDS if kind.only_scope in scopes), DetectionKind)
-    rules: KindRules = load_kind_implementation(kind, "rules")
+    kind = next(
+        (kind for kind in POPULATION_KIND_CLASSES if kind.only_scope in scopes),
+        DetectionPopulationKind,
+    )
+    rules: PopulationKindRules = load_population_kind_plugin(kind, "rules")
     return rules
 
 
-def is_pilot(census: Census) -> bool:
+def is_too_small_to_authorize(census: Census) -> bool:
     """Return whether a population is too small for its result ever to authorize."""
-    return find_kind_rules(census.scopes).count_towards_claim(census)[0] < MIN_CASES_TO_AUTHORIZE
+    return (
+        find_population_kind_rules(census.scopes).count_cases_towards_minimum(census)[0]
+        < MIN_CASES_TO_AUTHORIZE
+    )

@@ -2,32 +2,37 @@
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import DirectEvent, PopulationEvent
+from heldout.custody.base_events import DirectlyRecordedEvent, PopulationEvent
 from heldout.custody.model import (
     PLANS,
     POPULATIONS,
-    LifecycleStep,
     PlanEvent,
     Population,
+    PopulationHistoryEntry,
     get_or_refuse,
     require_live_plan,
 )
 from heldout.custody.plans.readiness import require_stages_passed
 from heldout.custody.populations.census import Scope
-from heldout.custody.reservations.identities import find_identity, find_known_identities
-from heldout.custody.reservations.rosters import decode_keys
+from heldout.custody.reservations.identities import (
+    find_known_reservation_histories,
+    find_repo_or_record_history,
+)
+from heldout.custody.reservations.rosters import decode_reservation_keys
 from heldout.custody.reviews.proposals import list_pending_proposals
-from heldout.custody.runs.observations import list_commitments
-from heldout.custody.storage.home_changes import require_passed_probe
+from heldout.custody.runs.observations import list_observation_commitments
+from heldout.custody.storage.home_changes import require_passed_store_probe
 from heldout.errors import Refused
 from heldout.ledger.encoding import Digest, Name
-from heldout.ledger.events import ReadArtifact, Step
-from heldout.ledger.state import HEADS, State
+from heldout.ledger.events import ArtifactReaderFunction, Step
+from heldout.ledger.state import STREAM_HEADS_TABLE, State
 
-_END_OF_TIME = "9999-12-31T23:59:59Z"
+_MAX_TIMESTAMP = "9999-12-31T23:59:59Z"
 
 
-class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population.spent/1"):
+class PopulationSpent(
+    PopulationEvent, DirectlyRecordedEvent, frozen=True, tag="population.spent/1"
+):
     recorded_by = ("custodian",)
 
     plan: Name
@@ -37,7 +42,7 @@ class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population
     linked: tuple[tuple[Name, ...], ...] = ()
     """The groups of the population's repositories, by opaque id, that links have joined."""
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = require_live_plan(
             step.state, self.plan, self.plan_digest
         )  # of an available population
@@ -47,10 +52,12 @@ class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population
                 f"{self.plan} is not admitted for {self.population}.",
                 f"Run `heldout admit {self.plan}`, and have it approved.",
             )
-        require_passed_probe(step.state)
+        require_passed_store_probe(step.state)
         require_stages_passed(step.state, plan.terms)
         population = step.state.get_existing(POPULATIONS, self.population)
-        if waiting := list_blocking_proposals(step.state, self.population, step.read_artifact):
+        if waiting := list_proposals_blocking_spend(
+            step.state, self.population, step.read_artifact
+        ):
             raise Refused(
                 "influence_pending",
                 f"The proposal {waiting[0]} may show that {self.population} is unfit.",
@@ -66,13 +73,15 @@ class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population
                 f"Run `heldout spend {self.plan}`.",
             )
         step.state.put(PLANS, self.plan, replace(plan, linked=self.linked))
-        step.relies_on = (step.state.get_existing(HEADS, f"plan/{self.plan}").position,)
+        step.relies_on = (
+            step.state.get_existing(STREAM_HEADS_TABLE, f"plan/{self.plan}").position,
+        )
         spent = replace(
             population,
             state="spent",
-            turns=(*population.turns, LifecycleStep(step.position, self.topic())),
+            turns=(*population.turns, PopulationHistoryEntry(step.position, self.topic())),
             spent_at=step.position,
-            spent_time=_END_OF_TIME if self.clock_behind else step.time,
+            spent_time=_MAX_TIMESTAMP if self.clock_behind else step.time,
             used_at=step.position,
         )
         step.state.put(POPULATIONS, self.population, spent)
@@ -83,7 +92,7 @@ class PopulationSpent(PopulationEvent, DirectEvent, frozen=True, tag="population
         return f"spend {self.population} on {self.plan}" + (slow if self.clock_behind else "")
 
 
-class PlanReleased(PlanEvent, DirectEvent, frozen=True, tag="plan.released/1"):
+class PlanReleased(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="plan.released/1"):
     """The release of a spent plan's labels and observations, each stored at its commitment."""
 
     recorded_by = ("custodian",)
@@ -97,7 +106,7 @@ class PlanReleased(PlanEvent, DirectEvent, frozen=True, tag="plan.released/1"):
     A candidate also has, under `comparison`, whether it passed its comparison.
     """
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = get_or_refuse(step.state, PLANS, self.plan)
         population = step.state.get_existing(POPULATIONS, plan.terms.population)
         # The spend must be in an earlier commit, or it could not have been read back.
@@ -107,7 +116,7 @@ class PlanReleased(PlanEvent, DirectEvent, frozen=True, tag="plan.released/1"):
                 f"{self.plan} is not a spent plan that waits for its release.",
                 f"Run `heldout spend {self.plan}`.",
             )
-        committed = population.labels.commitment, list_commitments(step.state, plan)
+        committed = population.labels.commitment, list_observation_commitments(step.state, plan)
         if (self.labels, self.observations) != committed:
             raise Refused(
                 "wrong_release",
@@ -122,19 +131,23 @@ class PlanReleased(PlanEvent, DirectEvent, frozen=True, tag="plan.released/1"):
     def describe(self) -> str:
         return f"release the labels and observations of {self.plan}"
 
-    def artifacts(self) -> tuple[str, ...]:
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
         return self.labels, *self.observations.values()
 
 
-def count_merged_repositories(state: State, population: Population, read: ReadArtifact) -> int:
+def count_merged_repositories(
+    state: State, population: Population, read: ArtifactReaderFunction
+) -> int:
     """Return how many fewer repositories than repository names a population has, given links."""
-    if not population.kind.rules.has_repositories:
+    if not population.kind.population_kind_rules.has_repositories:
         return 0
-    keys = decode_keys(read(population.keys))
-    return len(keys) - len({find_identity(state, key)[0] for key in keys})
+    keys = decode_reservation_keys(read(population.keys))
+    return len(keys) - len({find_repo_or_record_history(state, key)[0] for key in keys})
 
 
-def list_blocking_proposals(state: State, population: str, read: ReadArtifact) -> list[str]:
+def list_proposals_blocking_spend(
+    state: State, population: str, read: ArtifactReaderFunction
+) -> list[str]:
     """Return the ids of the pending disputes, influences and links that hold up a spend."""
     return [
         proposal.id
@@ -142,8 +155,8 @@ def list_blocking_proposals(state: State, population: str, read: ReadArtifact) -
         if proposal.action.get_disputed_population() == population
         or any(
             population in identity.populations
-            for identity in find_known_identities(
-                state, proposal.action.read_affected_keys(read)
+            for identity in find_known_reservation_histories(
+                state, proposal.action.read_affected_reservation_keys(read)
             ).values()
         )
     ]

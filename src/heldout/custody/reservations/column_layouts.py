@@ -11,12 +11,12 @@ from heldout.errors import HeadMoved, format_list
 from heldout.ledger.encoding import Digest, Record
 from heldout.ledger.state import State, Table
 
-ColumnLayout = tuple[str, ...]
-COLUMN_LAYOUTS = Table("layouts", tuple[ColumnLayout, ...])
+ColumnNameTuple = tuple[str, ...]
+DATASET_COLUMN_NAMES_TABLE = Table("layouts", tuple[ColumnNameTuple, ...])
 """The columns that each set of records is keyed under, by population or `training/POSITION`."""
 
 
-class SketchReference(Record, frozen=True):
+class NearDuplicateSketchReference(Record, frozen=True):
     """A reference to the artifact that clients search for rounded copies of a set's records."""
 
     artifact: Digest  # No rule reads it.
@@ -24,34 +24,41 @@ class SketchReference(Record, frozen=True):
     """The sketches of recorded and of proposed sets that the producer's client searched."""
 
 
-SKETCHES = Table("sketch", SketchReference)
+NEAR_DUPLICATE_SKETCHES_TABLE = Table("sketch", NearDuplicateSketchReference)
 
 
-def find_other_layouts(state: State, fields: ColumnLayout) -> dict[str, tuple[ColumnLayout, ...]]:
+def find_datasets_with_other_columns(
+    state: State, fields: ColumnNameTuple
+) -> dict[str, tuple[ColumnNameTuple, ...]]:
     return {
         name: layouts
-        for name, layouts in state.get_all(COLUMN_LAYOUTS).items()
+        for name, layouts in state.get_all(DATASET_COLUMN_NAMES_TABLE).items()
         if fields not in layouts
     }
 
 
-def list_barring_sets(state: State, names: Iterable[str], replaced: tuple[str, ...]) -> list[str]:
+def list_datasets_freeze_must_avoid(
+    state: State, names: Iterable[str], replaced: tuple[str, ...]
+) -> list[str]:
     """Return the named sets whose records a freeze may not hold: all but those replaced unseen."""
     rows = ((name, state.get(POPULATIONS, name)) for name in names if name not in replaced)
     return [name for name, row in rows if not (row and row.replacements and not row.used_at)]
 
 
-def list_populations_at_risk(state: State, names: Iterable[str]) -> list[str]:
+def list_contaminable_populations(state: State, names: Iterable[str]) -> list[str]:
     """Return the named populations that a training set could open, or whose result it could end."""
     rows = (row for name in names if (row := state.get(POPULATIONS, name)))
     return [r.name for r in rows if r.state == "available" or (r.spent_at and r.state != "retired")]
 
 
-def record_sketch(
-    state: State, name: str, sketch: SketchReference, to_search: Iterable[str]
+def store_near_duplicate_sketch(
+    state: State, name: str, sketch: NearDuplicateSketchReference, to_search: Iterable[str]
 ) -> None:
     # Of two sets that waited for review together, it is enough that one searched the other.
-    others = {other_name: state.get_existing(SKETCHES, other_name) for other_name in to_search}
+    others = {
+        other_name: state.get_existing(NEAR_DUPLICATE_SKETCHES_TABLE, other_name)
+        for other_name in to_search
+    }
     missed = [
         other_name
         for other_name, other in others.items()
@@ -64,10 +71,10 @@ def record_sketch(
             f"These records may hold copies from {format_list(missed)}, which was approved since.",
             "Withdraw the proposal, and propose it again.",
         )
-    state.put(SKETCHES, name, sketch)
+    state.put(NEAR_DUPLICATE_SKETCHES_TABLE, name, sketch)
 
 
-def require_sets_compared(required: Iterable[str], covered: tuple[str, ...]) -> None:
+def require_dataset_overlap_checked(required: Iterable[str], covered: tuple[str, ...]) -> None:
     if missed := sorted(set(required) - set(covered)):
         raise HeadMoved(
             "proposal_stale",
@@ -76,7 +83,7 @@ def require_sets_compared(required: Iterable[str], covered: tuple[str, ...]) -> 
         )
 
 
-def describe_unmeasured_overlap(sets: tuple[str, ...]) -> Iterator[str]:
+def describe_unchecked_dataset_overlap(sets: tuple[str, ...]) -> Iterator[str]:
     """Yield the reviewer's caution for `--distinct-from` on records."""
     if sets:
         yield (

@@ -9,17 +9,17 @@ from heldout.custody.plans.terms import Terms
 from heldout.errors import Refused, format_list
 from heldout.ledger.state import State, Table
 
-_SHAPED_FILES = Table("shaped", bool)
+_CASE_INFLUENCED_FILES_TABLE = Table("shaped", bool)
 
 
-def record_shaped_files(state: State, population: str, digests: Sequence[str]) -> None:
+def store_files_influenced_by_cases(state: State, population: str, digests: Sequence[str]) -> None:
     for digest in digests:
-        state.put(_SHAPED_FILES, f"{population}/{digest}", True)
+        state.put(_CASE_INFLUENCED_FILES_TABLE, f"{population}/{digest}", True)
 
 
-def list_shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
+def list_arm_files_influenced_by_cases(state: State, terms: Terms, arm: str) -> list[str]:
     def is_shaped(digest: str) -> bool:
-        return bool(state.get(_SHAPED_FILES, f"{terms.population}/{digest}"))
+        return bool(state.get(_CASE_INFLUENCED_FILES_TABLE, f"{terms.population}/{digest}"))
 
     inner = {
         f"{digest} in {folder}"
@@ -29,13 +29,13 @@ def list_shaped_files(state: State, terms: Terms, arm: str) -> list[str]:
     }
     listed = [
         file.path
-        for file in terms.resolve_arm_build(arm).list_identity_files()
+        for file in terms.resolve_arm_definition(arm).list_files_identifying_arm()
         if is_shaped(file.digest)
     ]
     return listed + sorted(inner)
 
 
-def refuse_shaped_arm(arm: str, population: str, shaped: Sequence[str]) -> None:
+def refuse_arm_influenced_by_cases(arm: str, population: str, shaped: Sequence[str]) -> None:
     if shaped:
         raise Refused(
             "arm_shaped",

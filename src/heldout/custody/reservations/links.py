@@ -3,17 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from heldout.custody.reservations.identities import IdentityMention, find_identity, merge_identities
-from heldout.custody.reservations.influence import spoil_populations
-from heldout.custody.reservations.name_lists import store_name_lists
-from heldout.custody.reservations.rosters import RosterEvent, decode_rows, hash_canonical_name
+from heldout.custody.reservations.identities import (
+    EventNamingRepoOrRecord,
+    find_repo_or_record_history,
+    merge_linked_repository_histories,
+)
+from heldout.custody.reservations.influence import open_or_contaminate_populations
+from heldout.custody.reservations.name_lists import store_repository_name_lists
+from heldout.custody.reservations.rosters import (
+    RepositoryListEvent,
+    decode_repository_json_rows,
+    hash_canonical_repository_name,
+)
 from heldout.errors import format_count
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Record, Text, encode
-from heldout.ledger.events import ReadArtifact, Step
+from heldout.ledger.events import ArtifactReaderFunction, Step
 
 
-class RepositoryLink(Record, frozen=True):
+class RepositoryAliasPair(Record, frozen=True):
     """Two names of one repository. The public copy has hashed names and no reason."""
 
     repository: Text
@@ -21,63 +29,72 @@ class RepositoryLink(Record, frozen=True):
     reason: Text | None = None
 
 
-def encode_hashed_links(ledger: str, rows: list[RepositoryLink]) -> bytes:
+def encode_hashed_repository_aliases(ledger: str, rows: list[RepositoryAliasPair]) -> bytes:
     keyed = [
-        RepositoryLink(
-            hash_canonical_name(ledger, r.repository), hash_canonical_name(ledger, r.same_as)
+        RepositoryAliasPair(
+            hash_canonical_repository_name(ledger, r.repository),
+            hash_canonical_repository_name(ledger, r.same_as),
         )
         for r in rows
     ]
     return encode(sorted(keyed, key=encode))
 
 
-class RepositoriesLinked(RosterEvent, frozen=True, tag="repositories.linked/1"):
+class RepositoriesLinked(RepositoryListEvent, frozen=True, tag="repositories.linked/1"):
     stream = "links"
 
-    def apply(self, step: Step) -> str:
-        mark = IdentityMention(step.position, self.topic(), self.roster.names)
-        store_name_lists(step.state, self.get_name_lists())
+    def apply_event_to_state(self, step: Step) -> str:
+        mark = EventNamingRepoOrRecord(step.position, self.topic(), self.roster.names)
+        store_repository_name_lists(step.state, self.get_repository_name_lists())
         groups = list(
-            _find_connected_groups(
-                decode_rows(step.read_artifact(self.roster.keys), RepositoryLink)
+            _group_linked_repositories(
+                decode_repository_json_rows(
+                    step.read_artifact(self.roster.keys), RepositoryAliasPair
+                )
             )
         )
         for keys in groups:
-            merge_identities(step.state, keys, mark)
-        spoil_populations(
-            step, dict(find_identity(step.state, keys[0]) for keys in groups).values()
+            merge_linked_repository_histories(step.state, keys, mark)
+        open_or_contaminate_populations(
+            step, dict(find_repo_or_record_history(step.state, keys[0]) for keys in groups).values()
         )
         return "recorded"
 
-    def read_affected_keys(self, read: ReadArtifact) -> list[str]:
-        return list_linked_names(decode_rows(read(self.roster.keys), RepositoryLink))
+    def read_affected_reservation_keys(self, read: ArtifactReaderFunction) -> list[str]:
+        return list_linked_repository_names(
+            decode_repository_json_rows(read(self.roster.keys), RepositoryAliasPair)
+        )
 
     def describe(self) -> str:
         return f"link {format_count(self.roster.rows, 'pair')} of names, each as one repository"
 
-    def list_cautions(self, view: View) -> Iterator[str]:
+    def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         names = set[str]()
-        for row in decode_rows(view.read_artifact(self.roster.keys), RepositoryLink):
-            root, one = find_identity(view.state, row.repository)
-            other_root, other = find_identity(view.state, row.same_as)
+        for row in decode_repository_json_rows(
+            view.read_artifact(self.roster.keys), RepositoryAliasPair
+        ):
+            root, one = find_repo_or_record_history(view.state, row.repository)
+            other_root, other = find_repo_or_record_history(view.state, row.same_as)
             if root != other_root:
                 names |= {*one.populations} & {*other.populations}
         for name in sorted(names):
             yield f"This makes two repositories of {name} one, so its claims rest on fewer units."
 
-    def compute_digest_lists(self, ledger: str, read: ReadArtifact) -> dict[str, bytes]:
-        rows = decode_rows(read(self.roster.names), RepositoryLink)
-        traces = self.roster.make_name_list().compute_trace_artifact(
-            ledger, list_linked_names(rows)
+    def compute_hashed_name_artifacts(
+        self, ledger: str, read: ArtifactReaderFunction
+    ) -> dict[str, bytes]:
+        rows = decode_repository_json_rows(read(self.roster.names), RepositoryAliasPair)
+        traces = self.roster.make_repository_name_list_ref().compute_repo_name_digests_artifact(
+            ledger, list_linked_repository_names(rows)
         )
-        return {self.roster.keys: encode_hashed_links(ledger, rows)} | traces
+        return {self.roster.keys: encode_hashed_repository_aliases(ledger, rows)} | traces
 
 
-def list_linked_names(rows: list[RepositoryLink]) -> list[str]:
+def list_linked_repository_names(rows: list[RepositoryAliasPair]) -> list[str]:
     return [name for row in rows for name in (row.repository, row.same_as)]
 
 
-def _find_connected_groups(links: list[RepositoryLink]) -> Iterator[list[str]]:
+def _group_linked_repositories(links: list[RepositoryAliasPair]) -> Iterator[list[str]]:
     """Yield each group of linked keys, so that a thousand forks are merged in a single step."""
     neighbours = defaultdict(list)
     for link in links:

@@ -8,44 +8,52 @@ from collections.abc import Iterable
 from functools import cache
 
 from heldout.custody.model import POPULATIONS, Population
-from heldout.custody.reservations.identities import Identity, find_identity, find_known_identities
+from heldout.custody.reservations.identities import (
+    RepoOrRecordHistory,
+    find_known_reservation_histories,
+    find_repo_or_record_history,
+)
 from heldout.errors import Refused, format_count
 from heldout.ledger.state import State
 
 
-def list_holding_populations(state: State, identity: Identity) -> list[Population]:
+def list_populations_holding_case(state: State, identity: RepoOrRecordHistory) -> list[Population]:
     """Return the populations that froze an identity, less any that passed it to a replacement."""
     frozen = [state.get_existing(POPULATIONS, name) for name in identity.populations]
     return [row for row in frozen if not any(n in identity.populations for n in row.replacements)]
 
 
-def is_reserved(state: State, identity: Identity) -> bool:
+def is_repo_or_record_reserved(state: State, identity: RepoOrRecordHistory) -> bool:
     """Return whether an unopened population holds an identity, even a spent or withdrawn one."""
-    return any(not population.opened for population in list_holding_populations(state, identity))
+    return any(
+        not population.opened for population in list_populations_holding_case(state, identity)
+    )
 
 
-def find_holdout_obstacle(
+def explain_why_cannot_hold_out(
     state: State, key: str, replaced: Iterable[str] = ()
 ) -> tuple[str, str] | None:
     """Return why a reservation key cannot be held out, as a reason code and a phrase, or None."""
-    return _find_identity_obstacle(state, find_identity(state, key)[1], replaced)
+    return _explain_why_history_bars_holdout(
+        state, find_repo_or_record_history(state, key)[1], replaced
+    )
 
 
-def find_holdout_obstacles(
+def find_keys_barred_from_holdout(
     state: State, keys: Iterable[str], replaced: tuple[str, ...]
 ) -> dict[str, tuple[str, str]]:
-    explain = cache(lambda identity: _find_identity_obstacle(state, identity, replaced))
+    explain = cache(lambda identity: _explain_why_history_bars_holdout(state, identity, replaced))
     return {
         key: why
-        for key, known in find_known_identities(state, keys).items()
+        for key, known in find_known_reservation_histories(state, keys).items()
         if (why := explain(known))
     }
 
 
-def _find_identity_obstacle(
-    state: State, identity: Identity, replaced: Iterable[str]
+def _explain_why_history_bars_holdout(
+    state: State, identity: RepoOrRecordHistory, replaced: Iterable[str]
 ) -> tuple[str, str] | None:
-    for population in list_holding_populations(state, identity):
+    for population in list_populations_holding_case(state, identity):
         if population.name not in replaced:
             return "already_reserved", f"frozen in {population.name}"
     for name in identity.populations:
@@ -56,7 +64,9 @@ def _find_identity_obstacle(
     return ("burnt", "burnt by a recovery") if identity.burnt else None
 
 
-def refuse_used_keys(found: list[tuple[str, str]], noun: str, population: str) -> None:
+def refuse_reused_repos_or_records(
+    found: list[tuple[str, str]], noun: str, population: str
+) -> None:
     if found:
         reason, history = found[0]
         raise Refused(

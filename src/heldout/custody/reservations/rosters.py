@@ -12,43 +12,45 @@ import msgspec
 
 from heldout.custody.base_events import ReviewedEvent
 from heldout.custody.reservations.identities import hash_repository_name
-from heldout.custody.reservations.name_lists import NameList, SealedNames
-from heldout.custody.reservations.repository_names import canonicalize_repository
+from heldout.custody.reservations.name_lists import RepositoryNameListRef, SealedRepositoryNames
+from heldout.custody.reservations.repository_names import canonicalize_repository_name
 from heldout.errors import Invalid
 from heldout.ledger.encoding import Count, Digest, Record
 
-Row = TypeVar("Row")
+DecodedRowT = TypeVar("DecodedRowT")
 
 
-class Roster(Record, frozen=True):
+class HashedAndNamedRepositoryList(Record, frozen=True):
     keys: Digest
     names: Digest
     rows: Count
-    sealing: SealedNames | None = None
+    sealing: SealedRepositoryNames | None = None
 
-    def make_name_list(self, population: str | None = None) -> NameList:
-        return NameList(self.names, self.sealing, population)
+    def make_repository_name_list_ref(self, population: str | None = None) -> RepositoryNameListRef:
+        return RepositoryNameListRef(self.names, self.sealing, population)
 
 
-class RosterEvent(ReviewedEvent, frozen=True):
+class RepositoryListEvent(ReviewedEvent, frozen=True):
     """A reviewed event that adds facts about listed repositories. Its proposal is never stale."""
 
-    roster: Roster
+    roster: HashedAndNamedRepositoryList
 
-    def list_base_streams(self) -> tuple[str, ...]:
+    def list_streams_outdating_proposal(self) -> tuple[str, ...]:
         return ()
 
-    def artifacts(self) -> tuple[str, ...]:
-        return self.roster.keys, *super().artifacts()
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
+        return self.roster.keys, *super().list_referenced_artifacts()
 
-    def get_name_lists(self) -> tuple[NameList, ...]:
-        return (self.roster.make_name_list(),)
+    def get_repository_name_lists(self) -> tuple[RepositoryNameListRef, ...]:
+        return (self.roster.make_repository_name_list_ref(),)
 
 
-def hash_canonical_name(ledger: str, name: str) -> str:
+def hash_canonical_repository_name(ledger: str, name: str) -> str:
     # Any other spelling would have another key, and so escape its reservation.
-    if canonicalize_repository(name) != name:
-        raise _make_bad_keys_error("A repository's name is not in its canonical spelling.")
+    if canonicalize_repository_name(name) != name:
+        raise _make_bad_repository_list_error(
+            "A repository's name is not in its canonical spelling."
+        )
     return hash_repository_name(ledger, name)
 
 
@@ -56,25 +58,27 @@ def encode_sorted_lines(lines: Iterable[str]) -> bytes:
     return "\n".join([*sorted(set(lines)), ""]).encode()
 
 
-def decode_keys(data: bytes) -> list[str]:
+def decode_reservation_keys(data: bytes) -> list[str]:
     # A regular expression takes ten times as long, and this runs on every replay.
     newlines = b"\n" * ceil(len(data) / 65)
     if not data.translate(None, b"0123456789abcdef") == data[64::65] == newlines:
-        raise _make_bad_keys_error("An artifact that should list digests does not.")
+        raise _make_bad_repository_list_error("An artifact that should list digests does not.")
     return data.decode().split()
 
 
-def decode_names(data: bytes) -> list[str]:
+def decode_repository_names(data: bytes) -> list[str]:
     return data.decode(errors="replace").splitlines()
 
 
-def decode_rows(data: bytes, row: type[Row]) -> list[Row]:
+def decode_repository_json_rows(data: bytes, row: type[DecodedRowT]) -> list[DecodedRowT]:
     try:
-        rows: list[Row] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
+        rows: list[DecodedRowT] = msgspec.json.decode(data, type=list[row])  # type: ignore[valid-type]
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise _make_bad_keys_error("An artifact that should list repositories does not.") from None
+        raise _make_bad_repository_list_error(
+            "An artifact that should list repositories does not."
+        ) from None
     return rows
 
 
-def _make_bad_keys_error(message: str) -> Invalid:
+def _make_bad_repository_list_error(message: str) -> Invalid:
     return Invalid("bad_keys", message, "Reject the proposal, and have it made again.")

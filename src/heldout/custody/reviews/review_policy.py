@@ -5,10 +5,10 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from heldout.custody.authority.actors import ACTORS, GRANTS, Role
+from heldout.custody.authority.actors import ACTORS_TABLE, GRANTS_TABLE, Role
 from heldout.custody.base_events import ReviewedEvent
 from heldout.errors import Refused, format_count, format_list
-from heldout.ledger.encoding import Record, Text, must_match
+from heldout.ledger.encoding import Record, Text, make_regex_constraint
 from heldout.ledger.events import Step
 from heldout.ledger.state import State, Table
 
@@ -27,14 +27,14 @@ class ReviewPolicy(Record, frozen=True):
         return self.approvals.get(topic, 1)
 
 
-REVIEW_POLICY = Table("policy", ReviewPolicy)
+REVIEW_POLICY_TABLE = Table("policy", ReviewPolicy)
 
 
 def get_review_policy(state: State) -> ReviewPolicy:
-    return state.get_existing(REVIEW_POLICY, "current")
+    return state.get_existing(REVIEW_POLICY_TABLE, "current")
 
 
-def require_no_conflict(state: State, conflicts: str) -> None:
+def require_no_conflict_of_interest(state: State, conflicts: str) -> None:
     if conflicts != "none" and get_review_policy(state).conflicts_disqualify:
         raise Refused(
             "conflict_disqualifies",
@@ -47,19 +47,21 @@ class PolicySet(ReviewedEvent, frozen=True, tag="policy.set/1"):
     stream = "policy"
     proposed_by = ("custodian", "reviewer")
 
-    approvals: dict[Annotated[str, must_match("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]]
+    approvals: dict[
+        Annotated[str, make_regex_constraint("[a-z_.]{1,64}")], Annotated[int, Meta(ge=1, le=100)]
+    ]
     conflicts_disqualify: bool
     reason: Text
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         policy = replace(
             get_review_policy(step.state),
             approvals=dict(self.approvals),
             conflicts_disqualify=self.conflicts_disqualify,
             position=step.position,
         )
-        step.state.put(REVIEW_POLICY, "current", policy)
-        require_working_team(step.state)
+        step.state.put(REVIEW_POLICY_TABLE, "current", policy)
+        require_custodian_and_reviewers(step.state)
         return "set"
 
     def describe(self) -> str:
@@ -75,21 +77,21 @@ def count_approvals_needed(state: State, action: ReviewedEvent, producer: str) -
         return needed
     # A key's owner cannot approve its replacement, and must not be the reviewer who is missing.
     able = (
-        _find_unlimited_holders(state, "reviewer")
+        _find_unrestricted_role_holders(state, "reviewer")
         - action.find_barred_reviewers(state)
         - {producer}
     )
     return min(needed, max(1, len(able)))
 
 
-def require_working_team(state: State) -> None:
+def require_custodian_and_reviewers(state: State) -> None:
     """Refuse a change that leaves the ledger without a custodian and enough other reviewers."""
     policy = get_review_policy(state)
     needed = 0 if policy.solo else policy.count_required_approvals(PolicySet.topic())
-    reviewers = _find_unlimited_holders(state, "reviewer")
+    reviewers = _find_unrestricted_role_holders(state, "reviewer")
     if not any(
         len(reviewers - {custodian}) >= needed
-        for custodian in _find_unlimited_holders(state, "custodian")
+        for custodian in _find_unrestricted_role_holders(state, "custodian")
     ):
         raise Refused(
             "no_working_team",
@@ -100,12 +102,12 @@ def require_working_team(state: State) -> None:
         )
 
 
-def _find_unlimited_holders(state: State, role: Role) -> set[str]:
+def _find_unrestricted_role_holders(state: State, role: Role) -> set[str]:
     # Only grants with no limit count, so that no clock and no delegation decides the answer.
     return {
         grant.actor
-        for grant in state.get_all(GRANTS).values()
+        for grant in state.get_all(GRANTS_TABLE).values()
         if (grant.role, grant.state) == (role, "active")
         and not (grant.populations or grant.since or grant.until or grant.parent)
-        and state.get_existing(ACTORS, grant.actor).working_key
+        and state.get_existing(ACTORS_TABLE, grant.actor).current_signing_key
     }

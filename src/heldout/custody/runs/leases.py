@@ -8,41 +8,48 @@ from typing import Annotated
 
 from msgspec.structs import replace
 
-from heldout.custody.base_events import DirectEvent
+from heldout.custody.base_events import DirectlyRecordedEvent
 from heldout.custody.model import (
-    FILE_LISTS,
     PLANS,
     POPULATIONS,
+    SEALED_INPUT_PATHS_TABLE,
     ArmEvent,
     PlanEvent,
-    find_observation,
-    require_arm,
+    find_arm_observation,
+    require_arm_in_plan,
     require_unadmitted_plan,
 )
 from heldout.custody.plans.readiness import require_stages_passed
-from heldout.custody.plans.registration import mark_seen
+from heldout.custody.plans.registration import mark_population_seen
 from heldout.custody.plans.terms import Terms
 from heldout.custody.runs.outcomes import (
-    TOLERABLE_OUTCOMES,
-    RunOutcome,
-    RunReason,
-    classify_reason,
-    compute_overall_reason,
-    is_final_reason,
+    TOLERABLE_RUN_FAILURE_OUTCOMES,
+    ArmRunEndReason,
+    ArmRunOutcomeCategory,
+    classify_run_end_reason,
+    compute_overall_run_end_reason,
+    is_unretryable_run_end_reason,
 )
 from heldout.errors import HeadMoved, Invalid, Refused, format_count
-from heldout.ledger.encoding import Count, Digest, Record, Time, digest, must_match
+from heldout.ledger.encoding import (
+    Count,
+    Digest,
+    Record,
+    UtcTimestampString,
+    digest,
+    make_regex_constraint,
+)
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
 from heldout.ledger.state import State, Table
 
-OpaqueToken = Annotated[str, must_match("[0-9a-f]{24}")]
+OpaqueHexId = Annotated[str, make_regex_constraint("[0-9a-f]{24}")]
 
 
-class InputResult(Record, frozen=True):
-    token: OpaqueToken
+class SealedArmResultForInput(Record, frozen=True):
+    token: OpaqueHexId
     """An opaque id for the input, which only a holder of the manifest can resolve."""
-    reason: RunReason
+    reason: ArmRunEndReason
     commitment: Digest
     """The commitment to what the release will say of the arm's result on this input."""
     sealed: Sealed
@@ -50,101 +57,119 @@ class InputResult(Record, frozen=True):
     """Whether this result and the input's previous result are both instrument failures."""
 
 
-class Lease(Record, frozen=True):
+class BlindRunLease(Record, frozen=True):
     sequence: Count
     predecessor: Count
     """The position of the run's last event, or 0."""
     attempt: Count
-    owner: OpaqueToken
+    owner: OpaqueHexId
 
 
-class RunState(Record, frozen=True):
-    lease: Lease
+class BlindRunProgress(Record, frozen=True):
+    lease: BlindRunLease
     position: int
     actor: str
     until: str | None
     """When the run's lease expires. None once its attempt has ended."""
-    counts: dict[RunReason, int]
-    repeated: dict[RunReason, int]
+    counts: dict[ArmRunEndReason, int]
+    repeated: dict[ArmRunEndReason, int]
     """How many inputs have had an instrument failure more than once, by reason."""
     round: int = 0
     """How often the run's results were discarded, so that it began again."""
 
-    def make_next_lease(self) -> Lease:
+    def make_renewed_run_lease(self) -> BlindRunLease:
         return replace(self.lease, sequence=self.lease.sequence + 1, predecessor=self.position)
 
 
-RUNS = Table("run", RunState)
-_INPUT_RESULTS = Table("result", InputResult)
+BLIND_RUNS_TABLE = Table("run", BlindRunProgress)
+_ARM_RESULT_BY_INPUT_TABLE = Table("result", SealedArmResultForInput)
 
 
-def make_attempt_lease(run: RunState | None, owner: str) -> Lease:
+def make_lease_for_new_run_attempt(run: BlindRunProgress | None, owner: str) -> BlindRunLease:
     if run is None:
-        return Lease(1, 0, 1, owner)
-    return replace(run.make_next_lease(), attempt=run.lease.attempt + 1, owner=owner)
+        return BlindRunLease(1, 0, 1, owner)
+    return replace(run.make_renewed_run_lease(), attempt=run.lease.attempt + 1, owner=owner)
 
 
-def find_input_result(state: State, arm_key: str, token: str) -> InputResult | None:
-    return state.get(_INPUT_RESULTS, _make_result_key_prefix(state, arm_key) + token)
-
-
-def list_run_results(state: State, arm_key: str) -> list[InputResult]:
-    prefix = _make_result_key_prefix(state, arm_key)
-    return [row for key, row in state.get_all(_INPUT_RESULTS).items() if key.startswith(prefix)]
-
-
-def _make_result_key_prefix(state: State, arm_key: str) -> str:
-    run = state.get(RUNS, arm_key)
-    return f"{arm_key}/{run.round if run else 0}/"
-
-
-def is_repeated_failure(state: State, arm_key: str, result: InputResult) -> bool:
-    earlier = find_input_result(state, arm_key, result.token)
-    return bool(
-        earlier
-        and classify_reason(earlier.reason) == classify_reason(result.reason) == "instrument"
+def find_arm_result_for_input(
+    state: State, arm_key: str, token: str
+) -> SealedArmResultForInput | None:
+    return state.get(
+        _ARM_RESULT_BY_INPUT_TABLE, _make_run_result_row_prefix(state, arm_key) + token
     )
 
 
-def hash_commitments(commitments: list[str]) -> str:
+def list_blind_run_results(state: State, arm_key: str) -> list[SealedArmResultForInput]:
+    prefix = _make_run_result_row_prefix(state, arm_key)
+    return [
+        row
+        for key, row in state.get_all(_ARM_RESULT_BY_INPUT_TABLE).items()
+        if key.startswith(prefix)
+    ]
+
+
+def _make_run_result_row_prefix(state: State, arm_key: str) -> str:
+    run = state.get(BLIND_RUNS_TABLE, arm_key)
+    return f"{arm_key}/{run.round if run else 0}/"
+
+
+def is_repeated_failure_on_input(
+    state: State, arm_key: str, result: SealedArmResultForInput
+) -> bool:
+    earlier = find_arm_result_for_input(state, arm_key, result.token)
+    return bool(
+        earlier
+        and classify_run_end_reason(earlier.reason)
+        == classify_run_end_reason(result.reason)
+        == "instrument"
+    )
+
+
+def hash_run_result_commitments(commitments: list[str]) -> str:
     return digest("".join(sorted(commitments)).encode())
 
 
-def summarize_run(state: State, terms: Terms, run: RunState) -> RunReason:
+def compute_blind_run_end_reason(
+    state: State, terms: Terms, run: BlindRunProgress
+) -> ArmRunEndReason:
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
-    return compute_overall_reason(run.counts, run.repeated, inputs, terms.tolerated_failures)
+    return compute_overall_run_end_reason(
+        run.counts, run.repeated, inputs, terms.tolerated_failures
+    )
 
 
-def is_run_stuck(state: State, terms: Terms, run: RunState) -> bool:
+def has_too_many_repeated_failures(state: State, terms: Terms, run: BlindRunProgress) -> bool:
     """Return whether more inputs keep failing than the plan tolerates."""
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
     lasting = {
-        reason: n for reason, n in run.counts.items() if is_final_reason(reason)
+        reason: n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)
     } | run.repeated
     return (
-        compute_overall_reason(lasting, run.repeated, inputs, terms.tolerated_failures)
+        compute_overall_run_end_reason(lasting, run.repeated, inputs, terms.tolerated_failures)
         in run.repeated
     )
 
 
-def has_work_left(state: State, terms: Terms, run: RunState) -> bool:
+def has_inputs_left_to_run(state: State, terms: Terms, run: BlindRunProgress) -> bool:
     inputs = state.get_existing(POPULATIONS, terms.population).census.inputs
-    return sum(n for reason, n in run.counts.items() if is_final_reason(reason)) < inputs
+    return (
+        sum(n for reason, n in run.counts.items() if is_unretryable_run_end_reason(reason)) < inputs
+    )
 
 
-class _RunEvent(ArmEvent, DirectEvent, frozen=True):
+class _BlindRunEvent(ArmEvent, DirectlyRecordedEvent, frozen=True):
     recorded_by = ("custodian", "runner")
 
-    lease: Lease
+    lease: BlindRunLease
 
     @property
     def stream(self) -> str:
-        return f"run/{self.arm_key}"
+        return f"run/{self.plan_and_arm_id}"
 
-    def _require_lease(self, step: Step) -> tuple[Terms, RunState]:
+    def _require_run_lease_held(self, step: Step) -> tuple[Terms, BlindRunProgress]:
         terms = require_unadmitted_plan(step.state, self.plan, self.plan_digest).terms
-        run = step.state.get(RUNS, self.arm_key)
-        if not (run and run.until) or (run.make_next_lease(), run.actor) != (
+        run = step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id)
+        if not (run and run.until) or (run.make_renewed_run_lease(), run.actor) != (
             self.lease,
             step.actor,
         ):
@@ -157,22 +182,24 @@ class _RunEvent(ArmEvent, DirectEvent, frozen=True):
         return terms, replace(run, lease=self.lease, position=step.position)
 
 
-class RunLeased(_RunEvent, frozen=True, tag="run.leased/1"):
-    until: Time
+class RunLeased(_BlindRunEvent, frozen=True, tag="run.leased/1"):
+    until: UtcTimestampString
     takes_over: bool = False
     """Whether the run is taken from an owner whose lease has not expired."""
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
-        require_arm(plan.terms, self.arm)
-        run = step.state.get(RUNS, self.arm_key)
-        if not plan.terms.arms[self.arm].command or find_observation(step.state, self.arm_key):
+        require_arm_in_plan(plan.terms, self.arm)
+        run = step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id)
+        if not plan.terms.arms[self.arm].command or find_arm_observation(
+            step.state, self.plan_and_arm_id
+        ):
             raise Refused(
                 "not_to_be_run",
                 f"{self.arm} has no command in {self.plan}, or has an observation already.",
                 "`heldout status` shows the next step.",
             )
-        if self.lease != make_attempt_lease(run, self.lease.owner):
+        if self.lease != make_lease_for_new_run_attempt(run, self.lease.owner):
             raise HeadMoved("lease_moved", f"The run of {self.arm} has moved on.", "Try again.")
         if run and run.until and step.time < run.until and not self.takes_over:
             raise HeadMoved(
@@ -180,7 +207,7 @@ class RunLeased(_RunEvent, frozen=True, tag="run.leased/1"):
                 f"{run.actor} is running {self.arm}, under a lease that holds until {run.until}.",
                 "Wait for that. If it is dead, give --take-over.",
             )
-        if run and not run.until and not has_work_left(step.state, plan.terms, run):
+        if run and not run.until and not has_inputs_left_to_run(step.state, plan.terms, run):
             raise Refused(
                 "run_finished",
                 f"Every input has a final outcome for {self.arm}, and none is run again.",
@@ -188,11 +215,13 @@ class RunLeased(_RunEvent, frozen=True, tag="run.leased/1"):
             )
         require_stages_passed(step.state, plan.terms)
         step.relies_on = (run.position if run else plan.registered_at,)
-        leased = RunState(self.lease, step.position, step.actor, self.until, counts={}, repeated={})
+        leased = BlindRunProgress(
+            self.lease, step.position, step.actor, self.until, counts={}, repeated={}
+        )
         if run:
             leased = replace(leased, counts=run.counts, repeated=run.repeated, round=run.round)
-        step.state.put(RUNS, self.arm_key, leased)
-        mark_seen(step, plan.terms.population)
+        step.state.put(BLIND_RUNS_TABLE, self.plan_and_arm_id, leased)
+        mark_population_seen(step, plan.terms.population)
         return "running"
 
     def describe(self) -> str:
@@ -200,28 +229,32 @@ class RunLeased(_RunEvent, frozen=True, tag="run.leased/1"):
         return f"start attempt {self.lease.attempt} at running {self.arm} for {self.plan}{how}"
 
 
-class RunRenewed(_RunEvent, frozen=True, tag="run.renewed/1"):
-    until: Time
-    results: tuple[InputResult, ...] = ()
+class RunRenewed(_BlindRunEvent, frozen=True, tag="run.renewed/1"):
+    until: UtcTimestampString
+    results: tuple[SealedArmResultForInput, ...] = ()
 
-    def apply(self, step: Step) -> str:
-        terms, run = self._require_lease(step)
+    def apply_event_to_state(self, step: Step) -> str:
+        terms, run = self._require_run_lease_held(step)
         if self.results:
-            run = self._record_results(step, terms, run)
-        step.state.put(RUNS, self.arm_key, replace(run, until=self.until))
+            run = self._store_blind_run_results(step, terms, run)
+        step.state.put(BLIND_RUNS_TABLE, self.plan_and_arm_id, replace(run, until=self.until))
         return "running"
 
-    def _record_results(self, step: Step, terms: Terms, run: RunState) -> RunState:
+    def _store_blind_run_results(
+        self, step: Step, terms: Terms, run: BlindRunProgress
+    ) -> BlindRunProgress:
         counts, repeated = Counter(run.counts), Counter(run.repeated)
         for result in self.results:
-            if result.repeated and not is_repeated_failure(step.state, self.arm_key, result):
+            if result.repeated and not is_repeated_failure_on_input(
+                step.state, self.plan_and_arm_id, result
+            ):
                 raise Refused(
                     "not_repeated",
                     "That result is marked as a repeated failure, and its input had not failed.",
                     "Run the input again first.",
                 )
-            if earlier := find_input_result(step.state, self.arm_key, result.token):
-                if is_final_reason(earlier.reason):
+            if earlier := find_arm_result_for_input(step.state, self.plan_and_arm_id, result.token):
+                if is_unretryable_run_end_reason(earlier.reason):
                     raise Refused(
                         "outcome_final",
                         "That input has a final outcome, and is never run again.",
@@ -232,8 +265,8 @@ class RunRenewed(_RunEvent, frozen=True, tag="run.renewed/1"):
             counts[result.reason] += 1
             repeated[result.reason] += result.repeated
             step.state.put(
-                _INPUT_RESULTS,
-                _make_result_key_prefix(step.state, self.arm_key) + result.token,
+                _ARM_RESULT_BY_INPUT_TABLE,
+                _make_run_result_row_prefix(step.state, self.plan_and_arm_id) + result.token,
                 result,
             )
         if counts.total() > step.state.get_existing(POPULATIONS, terms.population).census.inputs:
@@ -247,31 +280,31 @@ class RunRenewed(_RunEvent, frozen=True, tag="run.renewed/1"):
         sealing = f", and seal {format_count(count, 'result')}" if count else ""
         return f"renew the lease on {self.arm} for {self.plan}{sealing}"
 
-    def artifacts(self) -> tuple[str, ...]:
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
         return tuple(result.sealed.artifact for result in self.results)
 
 
-class RunEnded(_RunEvent, frozen=True, tag="run.ended/1"):
-    outcome: RunOutcome
-    reason: RunReason
+class RunEnded(_BlindRunEvent, frozen=True, tag="run.ended/1"):
+    outcome: ArmRunOutcomeCategory
+    reason: ArmRunEndReason
 
-    def apply(self, step: Step) -> str:
-        terms, run = self._require_lease(step)
-        reason = summarize_run(step.state, terms, run)
-        if (self.outcome, self.reason) != (classify_reason(reason), reason):
+    def apply_event_to_state(self, step: Step) -> str:
+        terms, run = self._require_run_lease_held(step)
+        reason = compute_blind_run_end_reason(step.state, terms, run)
+        if (self.outcome, self.reason) != (classify_run_end_reason(reason), reason):
             raise Refused(
                 "wrong_outcome",
                 "That outcome is not what the run's results add up to.",
                 "Record the outcome of those results.",
             )
-        step.state.put(RUNS, self.arm_key, replace(run, until=None))
+        step.state.put(BLIND_RUNS_TABLE, self.plan_and_arm_id, replace(run, until=None))
         return self.outcome
 
     def describe(self) -> str:
         return f"end the run of {self.arm} for {self.plan}: {self.outcome} ({self.reason})"
 
 
-class InputsHandedOut(PlanEvent, DirectEvent, frozen=True, tag="inputs.handed_out/1"):
+class InputsHandedOut(PlanEvent, DirectlyRecordedEvent, frozen=True, tag="inputs.handed_out/1"):
     recorded_by = ("custodian", "runner")
 
     plan_digest: Digest
@@ -282,24 +315,24 @@ class InputsHandedOut(PlanEvent, DirectEvent, frozen=True, tag="inputs.handed_ou
     def stream(self) -> str:
         return f"inputs/{self.plan}"
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
-        require_not_blind(plan.terms)
+        refuse_if_plan_requires_blind_run(plan.terms)
         require_stages_passed(step.state, plan.terms)
         step.relies_on = (plan.registered_at,)
-        if self.files and not step.state.get(FILE_LISTS, plan.terms.population):
-            step.state.put(FILE_LISTS, plan.terms.population, self.files)
-        mark_seen(step, plan.terms.population)
+        if self.files and not step.state.get(SEALED_INPUT_PATHS_TABLE, plan.terms.population):
+            step.state.put(SEALED_INPUT_PATHS_TABLE, plan.terms.population, self.files)
+        mark_population_seen(step, plan.terms.population)
         return "handed out"
 
-    def artifacts(self) -> tuple[str, ...]:
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
         return (self.files.artifact,) if self.files else ()
 
     def describe(self) -> str:
         return f"hand out the inputs for {self.plan}"
 
 
-def require_not_blind(terms: Terms) -> None:
+def refuse_if_plan_requires_blind_run(terms: Terms) -> None:
     if terms.require_blind:
         raise Refused(
             "blind_required",
@@ -310,37 +343,40 @@ def require_not_blind(terms: Terms) -> None:
 
 def is_arm_amendable(state: State, terms: Terms, arm: str) -> bool:
     """Return whether the arm has a repeated failure, and nobody can have seen why."""
-    run, command = state.get(RUNS, f"{terms.name}/{arm}"), terms.arms[arm].command
+    run, command = state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"), terms.arms[arm].command
     return bool(run and run.repeated and command and command.isolation == "sandbox")
 
 
 def suggest_run_command(state: State, terms: Terms, arm: str) -> tuple[str, str]:
     """Return the `heldout` command to give next for an incomplete run, and the reason for it."""
-    run, rerun = state.get(RUNS, f"{terms.name}/{arm}"), f"run {terms.name} --clones DIR"
+    run, rerun = (
+        state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}"),
+        f"run {terms.name} --clones DIR",
+    )
     if not run or run.until:
         return rerun, "to go on"
     amendment, inspect = state.get_existing(PLANS, terms.name).amendment, f"open {terms.name} {arm}"
-    reason = summarize_run(state, terms, run)
+    reason = compute_blind_run_end_reason(state, terms, run)
     failed = f"{arm} has failed twice on {format_count(sum(run.repeated.values()), 'input')}"
     can_amend = not amendment and is_arm_amendable(state, terms, arm)
     how = "change tolerated_failures, accepted_notifications or its command in the file"
     amend = "plan PLAN.toml --amend --reason TEXT", f"{failed}: {how}"
-    if is_final_reason(reason):
-        if can_amend and classify_reason(reason) in TOLERABLE_OUTCOMES:
+    if is_unretryable_run_end_reason(reason):
+        if can_amend and classify_run_end_reason(reason) in TOLERABLE_RUN_FAILURE_OUTCOMES:
             return amend
         why = f"{arm} has final failures that the plan does not tolerate"
         return f"population open {terms.population}", f"{why}; then `heldout {inspect} --failures`"
-    if not is_run_stuck(state, terms, run):
+    if not has_too_many_repeated_failures(state, terms, run):
         return rerun, "to try once more what failed or is left"
-    if amendment and amendment.position > run.position and amendment.changes_arm(arm):
+    if amendment and amendment.position > run.position and amendment.amendment_changes_arm(arm):
         return rerun, "to try what failed, as amended"
     why = f"{failed}. Unless this machine is the cause, all that is left is to see why"
     return amend if can_amend else (f"{inspect} --failures", why)
 
 
-def require_completed_run(state: State, terms: Terms, arm: str) -> RunState:
-    run = state.get(RUNS, f"{terms.name}/{arm}")
-    reason = summarize_run(state, terms, run) if run else "inputs_left"
+def require_completed_run(state: State, terms: Terms, arm: str) -> BlindRunProgress:
+    run = state.get(BLIND_RUNS_TABLE, f"{terms.name}/{arm}")
+    reason = compute_blind_run_end_reason(state, terms, run) if run else "inputs_left"
     if not run or run.until or reason != "reported":
         command, why = suggest_run_command(state, terms, arm)
         raise Invalid(
@@ -349,7 +385,7 @@ def require_completed_run(state: State, terms: Terms, arm: str) -> RunState:
             + (
                 "it has not ended."
                 if run and run.until
-                else f"{classify_reason(reason)} ({reason})."
+                else f"{classify_run_end_reason(reason)} ({reason})."
             ),
             f"Run `heldout {command}` ({why}).",
         )

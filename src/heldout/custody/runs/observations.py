@@ -9,38 +9,41 @@ from msgspec.structs import replace
 
 from heldout.custody.authority.actors import require_role
 from heldout.custody.authority.part_readers import SealedPart
-from heldout.custody.base_events import DirectEvent, ReviewedEvent
+from heldout.custody.base_events import DirectlyRecordedEvent, ReviewedEvent
 from heldout.custody.model import (
-    OBSERVATIONS,
+    OBSERVATIONS_TABLE,
     PLANS,
     POPULATIONS,
     ArmEvent,
-    Observation,
+    ArmObservation,
     ObservationTotals,
     Plan,
     PlanEvent,
-    find_observation,
-    list_discards,
-    list_observations,
-    require_arm,
+    find_arm_observation,
+    list_discarded_outputs,
+    list_plan_observations,
+    require_arm_in_plan,
     require_unadmitted_plan,
 )
-from heldout.custody.plans.plan_cautions import list_authorization_blockers, list_stage_cautions
+from heldout.custody.plans.plan_cautions import (
+    list_authorization_blockers,
+    list_stage_readiness_cautions,
+)
 from heldout.custody.plans.readiness import require_stages_passed
-from heldout.custody.plans.registration import mark_seen
+from heldout.custody.plans.registration import mark_population_seen
 from heldout.custody.runs.leases import (
-    RUNS,
-    hash_commitments,
-    list_run_results,
+    BLIND_RUNS_TABLE,
+    hash_run_result_commitments,
+    list_blind_run_results,
+    refuse_if_plan_requires_blind_run,
     require_completed_run,
-    require_not_blind,
 )
 from heldout.errors import Invalid, Refused, format_count, format_list
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import Digest, Name, Text
 from heldout.ledger.events import Step
 from heldout.ledger.sealed_part import Sealed
-from heldout.ledger.state import HEADS, State, get_stream_version
+from heldout.ledger.state import STREAM_HEADS_TABLE, State, get_stream_version
 
 
 class _ObservationEvent(ArmEvent, frozen=True):
@@ -53,56 +56,66 @@ class _ObservationEvent(ArmEvent, frozen=True):
 
     @property
     def stream(self) -> str:
-        return f"observation/{self.arm_key}"
+        return f"observation/{self.plan_and_arm_id}"
 
-    def artifacts(self) -> tuple[str, ...]:
+    def list_referenced_artifacts(self) -> tuple[str, ...]:
         return tuple(part.artifact for part in (self.findings, self.raw) if part)
 
-    def _check_and_find_earlier(self, step: Step) -> Observation | None:
+    def _check_seal_and_find_observation(self, step: Step) -> ArmObservation | None:
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
-        require_arm(plan.terms, self.arm)
+        require_arm_in_plan(plan.terms, self.arm)
         step.relies_on = (plan.registered_at,)
         if not self.raw:
             require_role(step, ("custodian",), plan.terms.population, "collect a run's results")
             step.relies_on += (require_completed_run(step.state, plan.terms, self.arm).position,)
-        elif step.state.get(RUNS, self.arm_key):
+        elif step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id):
             raise Refused(
                 "run_started",
                 f"{self.arm} has been run blind, and no other output can stand in for that run.",
                 f"Finish it with `heldout run {self.plan} --clones DIR`.",
             )
         else:
-            require_not_blind(plan.terms)
+            refuse_if_plan_requires_blind_run(plan.terms)
             require_stages_passed(step.state, plan.terms)
-        return find_observation(step.state, self.arm_key)
+        return find_arm_observation(step.state, self.plan_and_arm_id)
 
     def _store_observation(self, step: Step) -> None:
-        earlier = step.state.get(OBSERVATIONS, self.arm_key)
+        earlier = step.state.get(OBSERVATIONS_TABLE, self.plan_and_arm_id)
         replacements = earlier.replacements + 1 if earlier else 0
-        row = Observation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
-        if run := step.state.get(RUNS, self.arm_key):
-            made = [result.commitment for result in list_run_results(step.state, self.arm_key)]
-            row = replace(row, results=hash_commitments(made), attempts=run.lease.attempt)
+        row = ArmObservation(self.findings, self.raw, self.totals, self.fingerprint, replacements)
+        if run := step.state.get(BLIND_RUNS_TABLE, self.plan_and_arm_id):
+            made = [
+                result.commitment
+                for result in list_blind_run_results(step.state, self.plan_and_arm_id)
+            ]
+            row = replace(
+                row, results=hash_run_result_commitments(made), attempts=run.lease.attempt
+            )
             row = replace(row, replacements=max(replacements, run.round))
-        step.state.put(OBSERVATIONS, self.arm_key, row)
+        step.state.put(OBSERVATIONS_TABLE, self.plan_and_arm_id, row)
 
 
-class ObservationSealed(_ObservationEvent, DirectEvent, frozen=True, tag="observation.sealed/1"):
+class ObservationSealed(
+    _ObservationEvent, DirectlyRecordedEvent, frozen=True, tag="observation.sealed/1"
+):
     recorded_by = ("custodian", "runner")
 
-    def apply(self, step: Step) -> str:
-        if self._check_and_find_earlier(step):
+    def apply_event_to_state(self, step: Step) -> str:
+        if self._check_seal_and_find_observation(step):
             raise Refused(
                 "already_sealed",
                 f"{self.arm} already has a sealed observation.",
                 "Run `heldout seal` again to propose a replacement.",
             )
         self._store_observation(step)
-        mark_seen(step, step.state.get_existing(PLANS, self.plan).terms.population)
+        mark_population_seen(step, step.state.get_existing(PLANS, self.plan).terms.population)
         return "sealed"
 
     def describe(self) -> str:
-        return f"seal {self.arm}'s observation for {self.plan}: {self.totals.describe()}"
+        return (
+            f"seal {self.arm}'s observation for {self.plan}: "
+            f"{self.totals.describe_observation_totals()}"
+        )
 
 
 class ObservationReplaced(
@@ -113,14 +126,14 @@ class ObservationReplaced(
 
     reason: Text | None = None
 
-    def list_base_streams(self) -> tuple[str, ...]:
+    def list_streams_outdating_proposal(self) -> tuple[str, ...]:
         return self.stream, f"plan/{self.plan}"
 
-    def list_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
-        return list_observation_parts(state, self.arm_key, self.findings, self.raw)
+    def list_event_sealed_parts(self, state: State) -> Iterator[tuple[SealedPart, Sealed]]:
+        return list_sealed_observation_parts(state, self.plan_and_arm_id, self.findings, self.raw)
 
-    def apply(self, step: Step) -> str:
-        if not self._check_and_find_earlier(step):
+    def apply_event_to_state(self, step: Step) -> str:
+        if not self._check_seal_and_find_observation(step):
             raise Refused(
                 "nothing_to_replace",
                 f"{self.arm} has no sealed observation.",
@@ -131,7 +144,8 @@ class ObservationReplaced(
 
     def describe(self) -> str:
         return (
-            f"replace {self.arm}'s observation for {self.plan} with {self.totals.describe()}, "
+            f"replace {self.arm}'s observation for {self.plan} with "
+            f"{self.totals.describe_observation_totals()}, "
             f"which every score will show ({self.reason or 'no reason given'})"
         )
 
@@ -141,12 +155,12 @@ class PlanAdmitted(PlanEvent, ReviewedEvent, frozen=True, tag="plan.admitted/1")
     observations: dict[Name, Digest]
     """The commitment to each arm's sealed observation."""
 
-    def list_base_streams(self) -> tuple[str, ...]:
+    def list_streams_outdating_proposal(self) -> tuple[str, ...]:
         return self.stream, *(f"observation/{self.plan}/{arm}" for arm in self.observations)
 
-    def apply(self, step: Step) -> str:
+    def apply_event_to_state(self, step: Step) -> str:
         plan = require_unadmitted_plan(step.state, self.plan, self.plan_digest)
-        sealed = list_commitments(step.state, plan)
+        sealed = list_observation_commitments(step.state, plan)
         if missing := sorted(plan.terms.arms.keys() - sealed.keys()):
             raise Invalid(
                 "missing_arm",
@@ -160,7 +174,8 @@ class PlanAdmitted(PlanEvent, ReviewedEvent, frozen=True, tag="plan.admitted/1")
                 f"Run `heldout admit {self.plan}` again.",
             )
         step.relies_on = tuple(
-            step.state.get_existing(HEADS, s).position for s in self.list_base_streams()
+            step.state.get_existing(STREAM_HEADS_TABLE, s).position
+            for s in self.list_streams_outdating_proposal()
         )
         step.relies_on += require_stages_passed(step.state, plan.terms)
         step.state.put(PLANS, self.plan, replace(plan, state="admitted"))
@@ -170,34 +185,36 @@ class PlanAdmitted(PlanEvent, ReviewedEvent, frozen=True, tag="plan.admitted/1")
         arms = format_list(self.observations)
         return f"admit the observations of {arms}, so {self.plan} can be spent"
 
-    def list_cautions(self, view: View) -> Iterator[str]:
+    def list_reviewer_cautions(self, view: View) -> Iterator[str]:
         state = view.state
         plan = state.get_existing(PLANS, self.plan)
         population = state.get_existing(POPULATIONS, plan.terms.population)
-        sealed = list_observations(state, plan.terms)
+        sealed = list_plan_observations(state, plan.terms)
         yield from _list_observation_cautions(sealed)
         for arm in sealed:
             yield from (
-                discard.describe() for discard in list_discards(state, f"{self.plan}/{arm}")
+                discard.describe_discarded_output()
+                for discard in list_discarded_outputs(state, f"{self.plan}/{arm}")
             )
         if plan.amendment:
-            yield plan.amendment.describe()
+            yield plan.amendment.describe_amendment()
         yield from (
             blocker.message
             for blocker in list_authorization_blockers(state, population, plan.terms)
         )
-        yield from list_stage_cautions(state, plan.terms)
+        yield from list_stage_readiness_cautions(state, plan.terms)
         if get_stream_version(state, f"inputs/{self.plan}"):
             yield "Its inputs were handed out, so someone may have seen an arm's output."
 
 
-def list_commitments(state: State, plan: Plan) -> dict[str, str]:
+def list_observation_commitments(state: State, plan: Plan) -> dict[str, str]:
     return {
-        arm: row.findings.commitment for arm, row in list_observations(state, plan.terms).items()
+        arm: row.findings.commitment
+        for arm, row in list_plan_observations(state, plan.terms).items()
     }
 
 
-def list_observation_parts(
+def list_sealed_observation_parts(
     state: State, arm_key: str, findings: Sealed, raw: Sealed | None
 ) -> Iterator[tuple[SealedPart, Sealed]]:
     population = state.get_existing(PLANS, arm_key.partition("/")[0]).terms.population
@@ -206,7 +223,7 @@ def list_observation_parts(
         yield SealedPart("raw", arm_key, population), raw
 
 
-def _list_observation_cautions(sealed: dict[str, Observation]) -> Iterator[str]:
+def _list_observation_cautions(sealed: dict[str, ArmObservation]) -> Iterator[str]:
     for arm, row in sealed.items():
         if row.replacements:
             yield f"The output of {arm} was replaced {format_count(row.replacements, 'time')}."

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Literal
 
-RunOutcome = Literal[
+ArmRunOutcomeCategory = Literal[
     "completed", "insufficient", "timeout", "budget", "resource", "instrument", "interrupted"
 ]
-RunReason = Literal[
+ArmRunEndReason = Literal[
     "reported",
     "arm_declined",
     "unusable_tree",
@@ -32,7 +32,7 @@ RunReason = Literal[
     "inputs_left",
 ]
 
-_OUTCOME_BY_REASON: dict[RunReason, RunOutcome] = {
+_RUN_OUTCOME_BY_END_REASON: dict[ArmRunEndReason, ArmRunOutcomeCategory] = {
     "reported": "completed",
     "arm_declined": "insufficient",
     "unusable_tree": "insufficient",
@@ -43,36 +43,42 @@ _OUTCOME_BY_REASON: dict[RunReason, RunOutcome] = {
     "disk_limit": "resource",
     "inputs_left": "interrupted",
 }
-TOLERABLE_OUTCOMES = "timeout", "budget", "resource"
+TOLERABLE_RUN_FAILURE_OUTCOMES = "timeout", "budget", "resource"
 
 
-def classify_reason(reason: RunReason) -> RunOutcome:
-    return _OUTCOME_BY_REASON.get(reason, "instrument")
+def classify_run_end_reason(reason: ArmRunEndReason) -> ArmRunOutcomeCategory:
+    return _RUN_OUTCOME_BY_END_REASON.get(reason, "instrument")
 
 
-def is_final_reason(reason: RunReason) -> bool:
+def is_unretryable_run_end_reason(reason: ArmRunEndReason) -> bool:
     """Return whether a result is the arm's own doing, so that its input is never run again."""
-    return classify_reason(reason) not in ("instrument", "interrupted")
+    return classify_run_end_reason(reason) not in ("instrument", "interrupted")
 
 
-def compute_overall_reason(
-    counts: Mapping[RunReason, int],
-    repeated: Mapping[RunReason, int],
+def compute_overall_run_end_reason(
+    counts: Mapping[ArmRunEndReason, int],
+    repeated: Mapping[ArmRunEndReason, int],
     inputs: int,
     tolerated: str | None,
-) -> RunReason:
+) -> ArmRunEndReason:
     """Return the reason that stands for a whole run: `reported` only if it may be admitted.
 
     `repeated` counts the instrument failures that have happened more than once on their input.
     """
     ranked = [reason for reason, n in Counter(dict(sorted(counts.items()))).most_common() if n]
-    overruns = [reason for reason in ranked if classify_reason(reason) in TOLERABLE_OUTCOMES]
+    overruns = [
+        reason
+        for reason in ranked
+        if classify_run_end_reason(reason) in TOLERABLE_RUN_FAILURE_OUTCOMES
+    ]
     room = Decimal(tolerated or 0) * inputs - sum(counts[reason] for reason in overruns)
-    blocking = [reason for reason in ranked if classify_reason(reason) == "insufficient"]
+    blocking = [reason for reason in ranked if classify_run_end_reason(reason) == "insufficient"]
     if room < 0:
         blocking += overruns
     excused = repeated if sum(repeated.values()) <= room else {}
-    blocking += [r for r in ranked if not is_final_reason(r) and counts[r] > excused.get(r, 0)]
+    blocking += [
+        r for r in ranked if not is_unretryable_run_end_reason(r) and counts[r] > excused.get(r, 0)
+    ]
     if blocking:
         return blocking[0]
     return "reported" if sum(counts.values()) == inputs else "inputs_left"

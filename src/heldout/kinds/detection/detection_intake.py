@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from heldout.analysis.ladder import rank_findings
+from heldout.analysis.ladder import assign_rungs_to_findings
 from heldout.client.connection import Connection
-from heldout.client.lookalike_names import propose_influence
+from heldout.client.lookalike_names import propose_influencing_repositories
 from heldout.client.manifest import Manifest
 from heldout.client.plan_checks import group_linked_repositories
 from heldout.client.proposing import Proposed
@@ -15,131 +15,156 @@ from heldout.client.transaction import Transaction
 from heldout.custody.model import Population
 from heldout.custody.plans.terms import Terms
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import DetectionKind
-from heldout.custody.reservations.influence import InfluenceRow
-from heldout.custody.reservations.rosters import decode_names
+from heldout.custody.populations.kinds import DetectionPopulationKind
+from heldout.custody.reservations.influence import RepositoryInfluenceRow
+from heldout.custody.reservations.rosters import decode_repository_names
 from heldout.files.csv_writer import format_csv
-from heldout.kinds.detection.case_census import build_census
+from heldout.kinds.detection.case_census import build_detection_census
 from heldout.kinds.detection.case_labels import Labels
-from heldout.kinds.detection.cases.assembly import assemble_cases
+from heldout.kinds.detection.cases.assembly import build_labels_and_manifest
 from heldout.kinds.detection.cases.case_freezing import (
-    FreezeSource,
-    digest_listing,
-    prepare_case_freeze,
+    CaseListingToFreeze,
+    digest_case_listing,
+    make_case_freeze_event_builder,
 )
 from heldout.kinds.detection.cases.case_readers import read_case_listing
-from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, list_case_rows
-from heldout.kinds.detection.cases.file_lists import list_input_files, open_sealed_file_list
-from heldout.kinds.detection.cases.known_cases import refuse_held_out_cases, refuse_known_cases
-from heldout.kinds.detection.cases.pairs import reverse_fixes
-from heldout.kinds.detection.family_checks import require_known_families
-from heldout.kinds.detection.findings import DetectorOutput, Findings, Verdicts
+from heldout.kinds.detection.cases.case_table import CASE_TABLE_COLUMNS, build_case_table_rows
+from heldout.kinds.detection.cases.file_lists import (
+    list_input_paths_from_clones,
+    open_sealed_file_list,
+)
+from heldout.kinds.detection.cases.known_cases import (
+    refuse_cases_already_in_ledger,
+    refuse_held_out_development_cases,
+)
+from heldout.kinds.detection.cases.pairs import make_fix_and_reversal_cases
+from heldout.kinds.detection.family_checks import require_plan_fits_cwe_families
+from heldout.kinds.detection.findings import (
+    DetectorFindingsByInput,
+    DetectorOutput,
+    DetectorVerdictsByCase,
+)
 from heldout.kinds.detection.matching.output_checks import (
-    require_enough_calls,
-    require_valid_evidence,
+    require_enough_model_calls,
+    require_evidence_fits_contracts,
 )
 from heldout.kinds.detection.output.detector_output import (
-    list_detector_files,
+    list_detector_output_files,
     read_detector_output,
-    require_claimed_family,
+    require_finding_in_planned_family,
 )
-from heldout.kinds.detection.output.evidence_intake import require_unambiguous_proofs
+from heldout.kinds.detection.output.evidence_intake import require_one_counterpart_per_proof
 from heldout.kinds.kind_intake import (
-    ArmOutputContext,
-    BuildFreezes,
+    ArmOutputReadingContext,
     DevelopmentSet,
-    FreezeRequest,
-    KindIntake,
-    ListInputFiles,
-    OpenedObservation,
+    FreezeEventsBuilderFn,
+    InputFileListerFn,
+    PopulationFreezeRequest,
+    PopulationKindIntake,
+    UnsealedArmOutput,
 )
 from heldout.kinds.sources import Cases, Output
 from heldout.ledger.chain import View
 from heldout.ledger.encoding import digest, encode
-from heldout.ledger.log import utc_timestamp
+from heldout.ledger.log import format_current_utc_time
 from heldout.paths import PathName
-from heldout.scoring.finding_details import RankedFinding
+from heldout.scoring.finding_details import FindingWithRungRow
 
 
-class DetectionIntake(KindIntake):
-    def prepare_freeze(
-        self, cases: Cases, request: FreezeRequest
-    ) -> tuple[BuildFreezes, Callable[[], str]]:
+class DetectionFileIntake(PopulationKindIntake):
+    def prepare_population_freeze(
+        self, cases: Cases, request: PopulationFreezeRequest
+    ) -> tuple[FreezeEventsBuilderFn, Callable[[], str]]:
         listing = read_case_listing(cases)
-        build = prepare_case_freeze(request, lambda _: FreezeSource(listing), cases.distinct_from)
-        return build, lambda: digest_listing(listing)
+        build = make_case_freeze_event_builder(
+            request, lambda _: CaseListingToFreeze(listing), cases.distinct_from
+        )
+        return build, lambda: digest_case_listing(listing)
 
-    def check_freeze(
+    def check_proposed_freeze_labels(
         self, reviewer: Transaction, freeze: PopulationFrozen, labels: Labels, names: bytes
     ) -> None:
-        refuse_known_cases(reviewer, freeze, labels, decode_names(names))
+        refuse_cases_already_in_ledger(reviewer, freeze, labels, decode_repository_names(names))
 
-    def check_plan(self, population: Population, terms: Terms, file: PathName) -> None:
-        require_known_families(population, terms, file)
+    def check_plan_fits_population(
+        self, population: Population, terms: Terms, file: PathName
+    ) -> None:
+        require_plan_fits_cwe_families(population, terms, file)
 
-    def find_file_lists(
+    def make_input_file_lister(
         self, reader: Transaction, population: str, manifest: Manifest, clones: PathName | None
-    ) -> ListInputFiles | None:
+    ) -> InputFileListerFn | None:
         if clones is not None:
-            return list_input_files(clones, manifest.inputs).get_input_files
+            return list_input_paths_from_clones(clones, manifest.inputs).get_input_file_paths
         files = open_sealed_file_list(reader, population)
-        return files.get_input_files if files else None
+        return files.get_input_file_paths if files else None
 
-    def list_output_files(self, folder: Path, reading: ArmOutputContext) -> list[Path]:
-        return list_detector_files(folder, reading)
+    def list_arm_output_files(self, folder: Path, reading: ArmOutputReadingContext) -> list[Path]:
+        return list_detector_output_files(folder, reading)
 
-    def read_output(
-        self, files: dict[Path, bytes], output: Output, reading: ArmOutputContext
+    def parse_arm_output(
+        self, files: dict[Path, bytes], output: Output, reading: ArmOutputReadingContext
     ) -> DetectorOutput:
         return read_detector_output(files, output, reading)
 
-    def check_before_sealing(
-        self, observed: DetectorOutput, reading: ArmOutputContext, *, confirmed: bool
+    def check_output_before_sealing(
+        self, observed: DetectorOutput, reading: ArmOutputReadingContext, *, confirmed: bool
     ) -> None:
-        if isinstance(observed, Findings):
-            require_enough_calls(observed, reading.arm, reading.terms)
+        if isinstance(observed, DetectorFindingsByInput):
+            require_enough_model_calls(observed, reading.arm, reading.terms)
             if not confirmed:
-                require_claimed_family(observed, reading)
+                require_finding_in_planned_family(observed, reading)
 
-    def check_before_admitting(self, observed: DetectorOutput, reading: ArmOutputContext) -> None:
-        if isinstance(observed, Findings):
-            require_enough_calls(observed, reading.arm, reading.terms)
-            require_unambiguous_proofs(observed.evidence or {}, reading.arm, reading.manifest)
+    def check_output_before_admitting(
+        self, observed: DetectorOutput, reading: ArmOutputReadingContext
+    ) -> None:
+        if isinstance(observed, DetectorFindingsByInput):
+            require_enough_model_calls(observed, reading.arm, reading.terms)
+            require_one_counterpart_per_proof(
+                observed.evidence or {}, reading.arm, reading.manifest
+            )
 
-    def count_path_problems(self, observed: DetectorOutput) -> tuple[int, int, int] | None:
-        if isinstance(observed, Verdicts):
+    def count_output_path_problems(self, observed: DetectorOutput) -> tuple[int, int, int] | None:
+        if isinstance(observed, DetectorVerdictsByCase):
             return None
-        unread = sum(len(observed.get_unread_files(key)) for key in observed.inputs)
-        return observed.count_corrected_reports(), unread, observed.count_unread_inputs()
+        unread = sum(len(observed.get_files_arm_could_not_read(key)) for key in observed.inputs)
+        return (
+            observed.count_path_corrected_reports(),
+            unread,
+            observed.count_inputs_with_unread_files(),
+        )
 
-    def restore_observation_names(
-        self, observed: DetectorOutput, reading: ArmOutputContext, paths: Mapping[str, str]
-    ) -> OpenedObservation:
-        if isinstance(observed, Verdicts):
-            return OpenedObservation(answers=reading.manifest.restore_user_ids(observed.flagged))
-        require_valid_evidence(observed, reading.arm, reading.terms)
+    def restore_real_names_in_output(
+        self, observed: DetectorOutput, reading: ArmOutputReadingContext, paths: Mapping[str, str]
+    ) -> UnsealedArmOutput:
+        if isinstance(observed, DetectorVerdictsByCase):
+            return UnsealedArmOutput(
+                answers=reading.manifest.restore_original_case_ids(observed.flagged)
+            )
+        require_evidence_fits_contracts(observed, reading.arm, reading.terms)
         names, evidence = reading.manifest.make_input_display_names(), observed.evidence or {}
         arm = reading.terms.arms[reading.arm]
         findings = {
             names.get(key, key): [
                 replace(finding, path=paths.get(finding.path or "", finding.path))
                 for finding in map(
-                    RankedFinding.from_ranked, rank_findings(arm, found, evidence.get(key))
+                    FindingWithRungRow.from_finding_with_rung,
+                    assign_rungs_to_findings(arm, found, evidence.get(key)),
                 )
             ]
             for key, found in observed.inputs.items()
         }
-        return OpenedObservation(findings=dict(sorted(findings.items())))
+        return UnsealedArmOutput(findings=dict(sorted(findings.items())))
 
-    def export_cases(
+    def export_opened_cases(
         self,
-        kind: DetectionKind,
+        kind: DetectionPopulationKind,
         labels: Labels,
         manifest: Manifest,
         file: Path,
         paths: Mapping[str, str],
     ) -> bytes:
-        rows = list_case_rows(kind, labels, manifest, paths)
+        rows = build_case_table_rows(kind, labels, manifest, paths)
         return format_csv(
             CASE_TABLE_COLUMNS, sorted(rows, key=lambda cells: str(cells[0]))
         ).encode()
@@ -148,25 +173,34 @@ class DetectionIntake(KindIntake):
         self, cases: Cases, view: View | None, *, reversal: bool
     ) -> DevelopmentSet:
         listing = read_case_listing(cases)
-        kind, labels, manifest, left_out = assemble_cases(
-            reverse_fixes(listing) if reversal else listing
+        kind, labels, manifest, left_out = build_labels_and_manifest(
+            make_fix_and_reversal_cases(listing) if reversal else listing
         )
         if view:
-            census = build_census(labels, kind)
-            refuse_held_out_cases(view, manifest.list_repositories(), census, cases.distinct_from)
+            census = build_detection_census(labels, kind)
+            refuse_held_out_development_cases(
+                view, manifest.list_manifest_repositories(), census, cases.distinct_from
+            )
         linked = group_linked_repositories(view, manifest) if view else ()
         return DevelopmentSet(kind, labels, manifest, left_out, linked)
 
     def digest_development_set(self, labels: Labels, manifest: Manifest) -> str:
         cases = sorted((case.name, case.label) for case in labels.cases)
-        return digest(encode((cases, manifest.list_repositories())))
+        return digest(encode((cases, manifest.list_manifest_repositories())))
 
-    def propose_influence(
+    def propose_cases_influenced_arm(
         self, ledger: Connection, cases: Cases, manifest: Manifest, reason: str
     ) -> Proposed | None:
-        since, names = utc_timestamp(), manifest.list_repositories()
-        rows = [InfluenceRow(name, "influenced", ("threshold",), since, reason) for name in names]
-        return propose_influence(ledger, rows, cases.distinct_from, None) if rows else None
+        since, names = format_current_utc_time(), manifest.list_manifest_repositories()
+        rows = [
+            RepositoryInfluenceRow(name, "influenced", ("threshold",), since, reason)
+            for name in names
+        ]
+        return (
+            propose_influencing_repositories(ledger, rows, cases.distinct_from, None)
+            if rows
+            else None
+        )
 
 
-INTAKE = DetectionIntake()
+INTAKE = DetectionFileIntake()

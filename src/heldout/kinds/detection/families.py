@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterable
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.arms import Arm
-from heldout.custody.populations.kinds import DetectionKind
+from heldout.custody.populations.kinds import DetectionPopulationKind
 
-UNCLASSIFIED = "unclassified"
-NO_FAMILY = "none"
+UNCLASSIFIED_FAMILY_NAME = "unclassified"
+NO_CWE_FAMILY_NAME = "none"
 """The family name by which a plan says that a rule's findings belong to no family."""
-_SINGLE_CWE_FAMILY = re.compile("cwe-([1-9][0-9]{0,8})")
+_SINGLE_CWE_FAMILY_PATTERN = re.compile("cwe-([1-9][0-9]{0,8})")
 
 
-class FamilyTable:
+class CweFamilyTable:
     """A table of CWE families, which may overlap. An unlisted CWE is a family by itself."""
 
-    def __init__(self, kind: DetectionKind) -> None:
+    def __init__(self, kind: DetectionPopulationKind) -> None:
         self._cwes = {family.name: frozenset(family.cwes) for family in kind.families}
         self._order = {name: index for index, name in enumerate(self._cwes)}
         self._by_cwe = defaultdict(list)
@@ -25,20 +25,20 @@ class FamilyTable:
             for cwe in cwes:
                 self._by_cwe[cwe].append(name)
 
-    def get_cwes(self, family: str) -> frozenset[int]:
+    def get_family_cwes(self, family: str) -> frozenset[int]:
         if family in self._cwes:
             return self._cwes[family]
-        single = _SINGLE_CWE_FAMILY.fullmatch(family)
+        single = _SINGLE_CWE_FAMILY_PATTERN.fullmatch(family)
         return frozenset([int(single[1])] if single else [])
 
-    def find_families(self, cwes: Iterable[int]) -> list[str]:
+    def find_families_of_cwes(self, cwes: Iterable[int]) -> list[str]:
         """Return the families of some CWEs: in the table's order, then unlisted CWEs by number."""
         names = [name for cwe in sorted(cwes) for name in self._by_cwe.get(cwe, [f"cwe-{cwe}"])]
         return sorted(dict.fromkeys(names), key=lambda n: self._order.get(n, len(self._order)))
 
-    def make_family_lookup(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
+    def make_finding_family_lookup(self, arm: Arm) -> Callable[[Finding], frozenset[str]]:
         """Return a function that gives a finding's families, by its mapped rule or its CWEs."""
         mapped = {row.rule: [row.family] for row in arm.rules}
         return lambda finding: frozenset(
-            mapped.get(finding.rule) or self.find_families(finding.cwes)
+            mapped.get(finding.rule) or self.find_families_of_cwes(finding.cwes)
         )

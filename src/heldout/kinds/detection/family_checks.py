@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from heldout.custody.model import Population
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.kinds import DetectionKind
+from heldout.custody.populations.kinds import DetectionPopulationKind
 from heldout.errors import BadInput, format_list
-from heldout.kinds.detection.families import NO_FAMILY, FamilyTable
+from heldout.kinds.detection.families import NO_CWE_FAMILY_NAME, CweFamilyTable
 from heldout.paths import PathName
 
 
-def require_known_families(population: Population, terms: Terms, file: PathName) -> None:
+def require_plan_fits_cwe_families(population: Population, terms: Terms, file: PathName) -> None:
     """Refuse a plan that maps a rule to an unknown family, or has no contract for a scope."""
-    assert isinstance(population.kind, DetectionKind)
-    families = FamilyTable(population.kind)
+    assert isinstance(population.kind, DetectionPopulationKind)
+    families = CweFamilyTable(population.kind)
     present = sorted({scope.partition("/")[0] for scope in population.census.scopes})
     for name, arm in terms.arms.items():
         for scope in _find_scopes_without_contract(terms, name, families):
@@ -21,7 +21,9 @@ def require_known_families(population: Population, terms: Terms, file: PathName)
             raise BadInput("bad_plan", message, "Add one with its CWEs and its ecosystem.")
         # A rule mapped to a misspelt family would match nothing, and waste the spend.
         for row in arm.rules:
-            if row.family not in (*present, NO_FAMILY) and not families.get_cwes(row.family):
+            if row.family not in (*present, NO_CWE_FAMILY_NAME) and not families.get_family_cwes(
+                row.family
+            ):
                 raise BadInput(
                     "unknown_family",
                     f'{file}, arms.{name}.rules: {population.name} has no family "{row.family}".',
@@ -29,12 +31,14 @@ def require_known_families(population: Population, terms: Terms, file: PathName)
                 )
 
 
-def _find_scopes_without_contract(terms: Terms, name: str, families: FamilyTable) -> Iterator[str]:
+def _find_scopes_without_contract(
+    terms: Terms, name: str, families: CweFamilyTable
+) -> Iterator[str]:
     # A component of a combined arm may cover only some scopes.
     arm = terms.arms[name]
-    for scope in terms.scopes if arm.contracts and not terms.is_component(name) else ():
+    for scope in terms.scopes if arm.contracts and not terms.is_arm_in_combined_arm(name) else ():
         family, _, ecosystem = scope.partition("/")
-        cwes = families.get_cwes(family)
+        cwes = families.get_family_cwes(family)
         any_fits = terms.match.any_family or not cwes or family in (r.family for r in arm.rules)
         contracts = (contract for contract in arm.contracts if ecosystem in contract.ecosystems)
         if not any(any_fits or cwes.intersection(contract.cwes) for contract in contracts):

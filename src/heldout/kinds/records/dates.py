@@ -7,27 +7,45 @@ from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
-_MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
-_MONTH_NAME = rf"({'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
-_DATE_PART = rf"(?:([0-9]{{1,4}})|{_MONTH_NAME})"
-_CALENDAR_DATE = rf"{_DATE_PART}([-/. ]){_DATE_PART},?\3([0-9]{{1,4}})"
-_FINGERPRINT_DATE = re.compile(
-    _CALENDAR_DATE + r"(?:[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.0+)?)? ?([AP]M)?)?",
+_MONTH_ABBREVIATIONS = (
+    "jan",
+    "feb",
+    "mar",
+    "apr",
+    "may",
+    "jun",
+    "jul",
+    "aug",
+    "sep",
+    "oct",
+    "nov",
+    "dec",
+)
+_MONTH_NAME_PATTERN = (
+    rf"({'|'.join(_MONTH_ABBREVIATIONS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+)
+_DATE_COMPONENT_PATTERN = rf"(?:([0-9]{{1,4}})|{_MONTH_NAME_PATTERN})"
+_CALENDAR_DATE_PATTERN = (
+    rf"{_DATE_COMPONENT_PATTERN}([-/. ]){_DATE_COMPONENT_PATTERN},?\3([0-9]{{1,4}})"
+)
+_FINGERPRINT_DATE_PATTERN = re.compile(
+    _CALENDAR_DATE_PATTERN + r"(?:[T ]([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:\.0+)?)? ?([AP]M)?)?",
     re.IGNORECASE | re.ASCII,
 )
 _MAX_DATE_CHARS = 40
-_CENTURY_PIVOT = 69  # As in POSIX strptime.
-_CLOCK_TIME = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]{1,9})?))? ?([AP]M)?"
-_TIME_OF_DAY = re.compile(_CLOCK_TIME, re.IGNORECASE | re.ASCII)
-_DATE_TIME_ZONE = re.compile(
-    rf"{_CALENDAR_DATE}(?:,?[T ]{_CLOCK_TIME} ?(?:Z|UTC|GMT|([+-])([0-9]{{2}}):?([0-9]{{2}})?)?)?",
+_TWO_DIGIT_YEAR_PIVOT = 69  # As in POSIX strptime.
+_CLOCK_TIME_PATTERN = r"([0-9]{1,2}):([0-9]{2})(?::([0-9]{2}(?:[.,][0-9]{1,9})?))? ?([AP]M)?"
+_TIME_OF_DAY_PATTERN = re.compile(_CLOCK_TIME_PATTERN, re.IGNORECASE | re.ASCII)
+_ZONED_DATETIME_PATTERN = re.compile(
+    rf"{_CALENDAR_DATE_PATTERN}(?:,?[T ]{_CLOCK_TIME_PATTERN} ?"
+    r"(?:Z|UTC|GMT|([+-])([0-9]{2}):?([0-9]{2})?)?)?",
     re.IGNORECASE | re.ASCII,
 )
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 TimeUnit = Literal["day", "s", "ms", "us", "ns"]
 # A spreadsheet counts days, and pandas' `to_json` milliseconds unless it is told otherwise.
-_TIME_UNITS: dict[TimeUnit, tuple[float, float, float, float]] = {
+_TIME_UNIT_CONVERSION_TABLE: dict[TimeUnit, tuple[float, float, float, float]] = {
     # The range of a column's largest number, the seconds in one unit, and the number for 1970.
     "day": (1e4, 1e5, 86400, 25569),
     "s": (1e8, 1e10, 1, 0),
@@ -50,7 +68,7 @@ def normalize_date(text: str) -> str | None:
 
     5 March and 3 May are spelt alike, since 05/03/2024 could be either.
     """
-    if len(text) > _MAX_DATE_CHARS or not (found := _FINGERPRINT_DATE.fullmatch(text)):
+    if len(text) > _MAX_DATE_CHARS or not (found := _FINGERPRINT_DATE_PATTERN.fullmatch(text)):
         return None
     first, first_name, sep, second, second_name, last, hour, minute, seconds, am_pm = found.groups()
     is_year_first = len(first or "") == 4
@@ -58,21 +76,27 @@ def normalize_date(text: str) -> str | None:
     # 1.2.24 and 10 20 30 are more often something else.
     is_plain = first_name or second_name or sep == "/" or (len(year) == 4 and sep != " ")
     smaller, larger = sorted(
-        (_parse_date_part(day, first_name), _parse_date_part(second, second_name))
+        (
+            _parse_day_or_month_number(day, first_name),
+            _parse_day_or_month_number(second, second_name),
+        )
     )
     if not (is_plain and len(year) in (2, 4) and 1 <= smaller <= 12 and larger <= 31):
         return None
-    century = "" if len(year) == 4 else "20" if int(year) < _CENTURY_PIVOT else "19"
+    century = "" if len(year) == 4 else "20" if int(year) < _TWO_DIGIT_YEAR_PIVOT else "19"
     hours = _to_24_hour_clock(hour, am_pm)
     return f"{century}{year}-{smaller:02}-{larger:02} {hours:02}:{minute or '00'}:{seconds or '00'}"
 
 
 def parse_date(text: str) -> ParsedDate | None:
-    if len(text) > _MAX_DATE_CHARS or not (found := _DATE_TIME_ZONE.fullmatch(text)):
+    if len(text) > _MAX_DATE_CHARS or not (found := _ZONED_DATETIME_PATTERN.fullmatch(text)):
         return None
     first, first_name, sep, second, second_name, last, *clock, sign, hours, mins = found.groups()
     offset = int(f"{sign}1") * (int(hours) * 3600 + int(mins or 0) * 60) if sign else 0
-    time, middle = _parse_clock_time(*clock) - offset, _parse_date_part(second, second_name)
+    time, middle = (
+        _parse_clock_time(*clock) - offset,
+        _parse_day_or_month_number(second, second_name),
+    )
     if len(first or "") == 4:
         seconds = _make_timestamp(int(first), middle, int(last), time)
         return None if seconds is None else ParsedDate(seconds)
@@ -80,8 +104,8 @@ def parse_date(text: str) -> ParsedDate | None:
     has_full_year = len(last) == 4 and sep != " "
     if not (has_full_year or (len(last) > 1 and (is_named or sep == "/"))):
         return None
-    year = int(last) + (0 if len(last) > 2 else 2000 if int(last) < _CENTURY_PIVOT else 1900)
-    start = _parse_date_part(first, first_name)
+    year = int(last) + (0 if len(last) > 2 else 2000 if int(last) < _TWO_DIGIT_YEAR_PIVOT else 1900)
+    start = _parse_day_or_month_number(first, first_name)
     month_first = None if second_name else _make_timestamp(year, start, middle, time)
     day_first = None if first_name else _make_timestamp(year, middle, start, time)
     if month_first is not None:
@@ -92,7 +116,7 @@ def parse_date(text: str) -> ParsedDate | None:
 
 def normalize_time_of_day(text: str) -> str | None:
     """Spell 13:05, 13:05:00.000 and 1:05:00 PM alike. Return None if this is no time."""
-    found = _TIME_OF_DAY.fullmatch(text)
+    found = _TIME_OF_DAY_PATTERN.fullmatch(text)
     return f"{_parse_clock_time(*found.groups()):.6f} seconds into the day" if found else None
 
 
@@ -100,21 +124,26 @@ def guess_time_unit(numbers: Collection[float]) -> TimeUnit | None:
     """Guess from the size of a column's numbers which unit they count, if they are dates."""
     largest = max(map(abs, numbers), default=0)
     return next(
-        (unit for unit, (low, high, *_) in _TIME_UNITS.items() if low <= largest < high), None
+        (
+            unit
+            for unit, (low, high, *_) in _TIME_UNIT_CONVERSION_TABLE.items()
+            if low <= largest < high
+        ),
+        None,
     )
 
 
 def to_epoch_seconds(numbers: Iterable[float], unit: TimeUnit | None) -> "array[float]":
-    seconds, zero = _TIME_UNITS[unit or "s"][2:]
+    seconds, zero = _TIME_UNIT_CONVERSION_TABLE[unit or "s"][2:]
     return array("d", ((x - zero) * seconds for x in numbers))
 
 
 def from_epoch_seconds(times: Iterable[float], unit: TimeUnit | None) -> "array[float]":
-    seconds, zero = _TIME_UNITS[unit or "s"][2:]
+    seconds, zero = _TIME_UNIT_CONVERSION_TABLE[unit or "s"][2:]
     return array("d", (x / seconds + zero for x in times))
 
 
-def measure_time_step(numbers: Collection[float], unit: TimeUnit | None) -> int:
+def measure_timestamp_resolution(numbers: Collection[float], unit: TimeUnit | None) -> int:
     """Return the resolution of times in microseconds: a minute, a second, a millisecond, or 0."""
     times = to_epoch_seconds(numbers, unit)
     noise = 1e-4 if unit == "day" else 1e-6
@@ -127,7 +156,7 @@ def measure_time_step(numbers: Collection[float], unit: TimeUnit | None) -> int:
 def swap_day_and_month(times: Iterable[float]) -> "array[float]":
     def swap(seconds: float) -> float:
         try:
-            time = _EPOCH + timedelta(seconds=seconds)
+            time = _UNIX_EPOCH + timedelta(seconds=seconds)
             return time.replace(month=time.day, day=time.month).timestamp()
         except (ValueError, OverflowError):
             return seconds
@@ -154,5 +183,5 @@ def _make_timestamp(year: int, month: int, day: int, time: float) -> float | Non
         return None
 
 
-def _parse_date_part(digits: str | None, month: str) -> int:
-    return int(digits) if digits else _MONTHS.index(month.casefold()) + 1
+def _parse_day_or_month_number(digits: str | None, month: str) -> int:
+    return int(digits) if digits else _MONTH_ABBREVIATIONS.index(month.casefold()) + 1

@@ -8,34 +8,37 @@ from itertools import pairwise
 from shlex import quote
 
 from heldout.errors import BadInput, Refused, format_count, format_list
-from heldout.kinds.records.copies.cells import ColumnData, strip_list_index
-from heldout.kinds.records.record_files import RecordSet
+from heldout.kinds.records.copies.cells import ParsedColumnValues, strip_list_index_suffix
+from heldout.kinds.records.record_files import ParsedRecordsFile
 
-_LEAK_ACCURACY = 0.99
-_FALSE_ALARM_RATE = 0.001
+_LABEL_LEAK_ACCURACY_THRESHOLD = 0.99
+_LABEL_LEAK_FALSE_ALARM_RATE = 0.001
 """The accepted probability that some column of a small set predicts the labels by luck."""
-_SAMPLE_ROWS = 20_000
+_LEAK_CHECK_SAMPLE_SIZE = 20_000
 _MIN_SAMPLE_PER_CLASS = 50
-_NEIGHBOURS = 2
-_MIN_SINGLETON_CLASSES = 5
-_MAX_SINGLETON_SHARE = 0.2
+_NEIGHBOUR_COUNT_PER_SIDE = 2
+_MIN_ONE_OFF_LABELS_TO_REFUSE = 5
+_MAX_ONE_OFF_LABEL_SHARE = 0.2
 
 
-def refuse_free_text_labels(records: RecordSet) -> None:
+def refuse_free_text_labels(records: ParsedRecordsFile) -> None:
     sizes = Counter(row.label for row in records.rows)
     lone = [row for row in records.rows if sizes[row.label] == 1]
-    if len(lone) >= _MIN_SINGLETON_CLASSES and len(lone) > _MAX_SINGLETON_SHARE * len(records.rows):
+    if len(lone) >= _MIN_ONE_OFF_LABELS_TO_REFUSE and len(lone) > _MAX_ONE_OFF_LABEL_SHARE * len(
+        records.rows
+    ):
         raise BadInput(
             "free_text_labels",
-            f"{records.locate_row(lone[0])}: no other record has its label, and that is so for "
+            f"{records.format_row_location(lone[0])}: no other record has its label, "
+            "and that is so for "
             f"{len(lone):,} of {format_count(len(records.rows), 'record')}. "
             "Such labels are answers and not classes, and the census would publish every one.",
             "Label each record with one of a few classes, such as the letter of the right choice.",
         )
 
 
-def refuse_leaking_columns(
-    records: RecordSet, columns: Mapping[str, ColumnData], keys: Sequence[str]
+def refuse_label_leaking_columns(
+    records: ParsedRecordsFile, columns: Mapping[str, ParsedColumnValues], keys: Sequence[str]
 ) -> None:
     """Refuse the records if any one column predicts their labels."""
     labels = [row.label for row in records.rows]
@@ -47,14 +50,17 @@ def refuse_leaking_columns(
         rows = sorted(firsts.values())
         records = records._replace(rows=[records.rows[row] for row in rows])
         labels = [labels[row] for row in rows]
-        columns = {name: _select_rows(cells, rows) for name, cells in columns.items()}
+        columns = {
+            name: _select_column_rows_by_index(cells, rows) for name, cells in columns.items()
+        }
     sample = _sample_rows_by_class(records)
-    log_p = math.log(_FALSE_ALARM_RATE / max(len(columns), 1))
+    log_p = math.log(_LABEL_LEAK_FALSE_ALARM_RATE / max(len(columns), 1))
     leaking = {
-        strip_list_index(name)
+        strip_list_index_suffix(name)
         for name, cells in columns.items()
-        if strip_list_index(name) not in records.kept
-        if _leaks_by_value(cells, labels, log_p) or _leaks_by_order(cells, labels, sample, log_p)
+        if strip_list_index_suffix(name) not in records.kept
+        if _column_value_leaks_label(cells, labels, log_p)
+        or _numeric_order_leaks_label(cells, labels, sample, log_p)
     }
     if names := sorted(leaking):
         which = (
@@ -63,21 +69,26 @@ def refuse_leaking_columns(
         raise Refused(
             "column_tells_label",
             f"{records.place.rpartition(', ')[0]}: {which} alone predicts the label with a "
-            f"balanced accuracy of {_LEAK_ACCURACY:.0%} or more, and every arm would get it.",
+            f"balanced accuracy of {_LABEL_LEAK_ACCURACY_THRESHOLD:.0%} or more, "
+            "and every arm would get it.",
             f"Give --drop-column {quote(names[0])}. If a model will really have it in use, "
             f"give --keep-column {quote(names[0])}, which the reviewer will see.",
             columns=names,
         )
 
 
-def _select_rows(cells: ColumnData, indexes: list[int]) -> ColumnData:
-    taken = ColumnData()
+def _select_column_rows_by_index(
+    cells: ParsedColumnValues, indexes: list[int]
+) -> ParsedColumnValues:
+    taken = ParsedColumnValues()
     taken.words = [cells.words[index] for index in indexes]
     taken.numbers.extend(cells.numbers[index] for index in indexes)
     return taken
 
 
-def _leaks_by_value(cells: ColumnData, labels: Sequence[str], log_p: float) -> bool:
+def _column_value_leaks_label(
+    cells: ParsedColumnValues, labels: Sequence[str], log_p: float
+) -> bool:
     """Return whether the other records with the same value predict each record's label."""
     values: list[Hashable] = [
         word if math.isnan(x) else x for word, x in zip(cells.words, cells.numbers, strict=True)
@@ -98,11 +109,11 @@ def _leaks_by_value(cells: ColumnData, labels: Sequence[str], log_p: float) -> b
     misses = len(labels) - hits.total()
     log_ways = (distinct + misses) * math.log(len(sizes)) + _log_binomial(len(labels), misses)
     is_beyond_chance = log_ways - _log_multinomial(sizes.values()) < log_p
-    return is_beyond_chance and _reaches_leak_accuracy(hits, sizes, min_size=2)
+    return is_beyond_chance and _is_accuracy_at_leak_threshold(hits, sizes, min_size=2)
 
 
-def _leaks_by_order(
-    cells: ColumnData, labels: Sequence[str], sample: list[int], log_p: float
+def _numeric_order_leaks_label(
+    cells: ParsedColumnValues, labels: Sequence[str], sample: list[int], log_p: float
 ) -> bool:
     """Return whether the records with the nearest numbers predict each record's label."""
     if all(math.isnan(cells.numbers[row]) for row in sample):
@@ -115,22 +126,27 @@ def _leaks_by_order(
     if log_ways - _log_multinomial(sizes.values()) >= log_p:
         return False
     for i, label in enumerate(ordered):
-        near = ordered[max(i - _NEIGHBOURS, 0) : i] + ordered[i + 1 : i + 1 + _NEIGHBOURS]
+        near = (
+            ordered[max(i - _NEIGHBOUR_COUNT_PER_SIDE, 0) : i]
+            + ordered[i + 1 : i + 1 + _NEIGHBOUR_COUNT_PER_SIDE]
+        )
         # The record at the edge of a class has as many neighbours outside it as inside.
         hits[label] += 2 * near.count(label) >= len(near)
-    return _reaches_leak_accuracy(hits, sizes, min_size=_NEIGHBOURS + 1)
+    return _is_accuracy_at_leak_threshold(hits, sizes, min_size=_NEIGHBOUR_COUNT_PER_SIDE + 1)
 
 
-def _reaches_leak_accuracy(hits: Counter[str], sizes: Counter[str], min_size: int) -> bool:
+def _is_accuracy_at_leak_threshold(hits: Counter[str], sizes: Counter[str], min_size: int) -> bool:
     # A class with fewer records than `min_size` cannot be learnt, and must not hide a leak.
     recalls = [hits[label] / size for label, size in sizes.items() if size >= min_size]
-    return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _LEAK_ACCURACY
+    return len(recalls) > 1 and math.fsum(recalls) / len(recalls) >= _LABEL_LEAK_ACCURACY_THRESHOLD
 
 
-def _sample_rows_by_class(records: RecordSet) -> list[int]:
+def _sample_rows_by_class(records: ParsedRecordsFile) -> list[int]:
     """Choose rows of each class by their ids, so that the order of the file changes nothing."""
     rows, taken, chosen = records.rows, Counter[str](), []
-    per_class = max(_SAMPLE_ROWS // len({row.label for row in rows}), _MIN_SAMPLE_PER_CLASS)
+    per_class = max(
+        _LEAK_CHECK_SAMPLE_SIZE // len({row.label for row in rows}), _MIN_SAMPLE_PER_CLASS
+    )
     draws = [zlib.crc32(row.name.encode()) * 0x9E3779B97F4A7C15 % 2**64 for row in rows]
     for index in sorted(range(len(rows)), key=draws.__getitem__):
         if taken[label := rows[index].label] < per_class:

@@ -6,14 +6,19 @@ from sys import intern
 
 from msgspec.structs import force_setattr
 
-from heldout.custody.populations.census import WHOLE_SCOPE, Census, ScopeCensus, encode_census_key
-from heldout.custody.populations.kinds import ClassificationKind
+from heldout.custody.populations.census import (
+    WHOLE_POPULATION_SCOPE_NAME,
+    Census,
+    ScopeCaseCounts,
+    encode_class_or_slice_name,
+)
+from heldout.custody.populations.kinds import ClassificationPopulationKind
 from heldout.ledger.encoding import Record
-from heldout.scoring.kind_scoring import LeftOutCase
-from heldout.scoring.units import CaseGrouping, CaseSources, UnionFind
+from heldout.scoring.kind_scoring import ExcludedCaseWithReason
+from heldout.scoring.units import CaseClusterAssignments, IndependenceUnitAndCount, UnionFind
 
 
-class RecordCase(Record, frozen=True, gc=False):
+class LabelledClassificationCase(Record, frozen=True, gc=False):
     id: str
     name: str
     """The id that the user gave the record."""
@@ -31,12 +36,14 @@ class RecordCase(Record, frozen=True, gc=False):
                 force_setattr(self, field, intern(value))
 
 
-class RecordLabels(Record, frozen=True):
-    cases: tuple[RecordCase, ...]
-    left_out: tuple[LeftOutCase, ...]
+class LabelledRecordSet(Record, frozen=True):
+    cases: tuple[LabelledClassificationCase, ...]
+    left_out: tuple[ExcludedCaseWithReason, ...]
 
 
-def take_record_census(labels: RecordLabels, kind: ClassificationKind) -> Census:
+def count_records_by_class_and_slice(
+    labels: LabelledRecordSet, kind: ClassificationPopulationKind
+) -> Census:
     cases = labels.cases
     # A label outside the kind's classes must show, so that the reviewer's check fails on it.
     classes = Counter(dict.fromkeys(kind.classes, 0)) + Counter(case.label for case in cases)
@@ -45,41 +52,51 @@ def take_record_census(labels: RecordLabels, kind: ClassificationKind) -> Census
         "undeclared": len(classes.keys() - set(kind.classes)),
     }
     slices = Counter(case.slice for case in cases if case.slice)
-    scope = ScopeCensus(
-        {encode_census_key(name): count for name, count in classes.items()},
+    scope = ScopeCaseCounts(
+        {encode_class_or_slice_name(name): count for name, count in classes.items()},
         {"accuracy": len(cases)},
         {remark: count for remark, count in remarks.items() if count},
-        {encode_census_key(name): count for name, count in slices.items()} or None,
+        {encode_class_or_slice_name(name): count for name, count in slices.items()} or None,
     )
     return Census(
-        len(cases), {WHOLE_SCOPE: scope}, dict(Counter(r.reason for r in labels.left_out))
+        len(cases),
+        {WHOLE_POPULATION_SCOPE_NAME: scope},
+        dict(Counter(r.reason for r in labels.left_out)),
     )
 
 
-class RecordUnits:
+class IndependentUnitsOfRecords:
     """The independent unit that each record belongs to, in the order of the labels."""
 
-    def __init__(self, labels: RecordLabels) -> None:
+    def __init__(self, labels: LabelledRecordSet) -> None:
         groups, keys = [case.group for case in labels.cases], [case.key for case in labels.cases]
-        repeated = find_repeated_keys(keys)
-        units = assign_units(groups, keys, repeated) if any(groups) else None
-        self._all = CaseGrouping(units, keys if repeated else None)
-        self.sources = CaseSources("group", len(set(units))) if units else CaseSources("case", 0)
+        repeated = find_repeated_record_hashes(keys)
+        units = assign_independent_unit_ids(groups, keys, repeated) if any(groups) else None
+        self._all = CaseClusterAssignments(units, keys if repeated else None)
+        self.sources = (
+            IndependenceUnitAndCount("group", len(set(units)))
+            if units
+            else IndependenceUnitAndCount("case", 0)
+        )
 
-    def select_grouping(self, indexes: Sequence[int]) -> CaseGrouping:
-        return CaseGrouping(*(ids and [*map(ids.__getitem__, indexes)] for ids in self._all))
+    def select_unit_grouping_for_cases(self, indexes: Sequence[int]) -> CaseClusterAssignments:
+        return CaseClusterAssignments(
+            *(ids and [*map(ids.__getitem__, indexes)] for ids in self._all)
+        )
 
 
-def assign_units(groups: Sequence[str | None], keys: list[str], repeated: set[str]) -> list[str]:
+def assign_independent_unit_ids(
+    groups: Sequence[str | None], keys: list[str], repeated: set[str]
+) -> list[str]:
     """Return each record's group, or else its key. Groups that share a record become one unit."""
     units, joined = [group or key for group, key in zip(groups, keys, strict=True)], UnionFind()
     for group, key in zip(groups, keys, strict=True):
         if group and key in repeated:
-            joined.union(key, group)
-    return [*map(joined.find_root, units)] if repeated else units
+            joined.merge_disjoint_sets(key, group)
+    return [*map(joined.find_disjoint_set_root, units)] if repeated else units
 
 
-def find_repeated_keys(keys: Sequence[str]) -> set[str]:
+def find_repeated_record_hashes(keys: Sequence[str]) -> set[str]:
     if len(set(keys)) == len(keys):
         return set()
     return {key for key, count in Counter(keys).items() if count > 1}

@@ -13,9 +13,9 @@ from heldout.custody.reservations.identities import hash_record_fingerprint
 from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import Invalid
 from heldout.files.csv_writer import format_csv
-from heldout.kinds.records.fingerprints import fingerprint_record, normalize_field
-from heldout.kinds.records.record_labels import RecordLabels
-from heldout.kinds.records.rows import decode_object
+from heldout.kinds.records.fingerprints import fingerprint_record, normalize_field_name
+from heldout.kinds.records.record_labels import LabelledRecordSet
+from heldout.kinds.records.rows import decode_json_object
 from heldout.ledger.encoding import digest
 
 _encode_json_lines = msgspec.json.Encoder().encode_lines
@@ -26,7 +26,7 @@ def pack_records_for_arm(
 ) -> dict[str, bytes]:
     """Return the files that an arm gets: opaque ids and content, with no label, group or slice."""
     keys, titles = [], dict[str, Any]()
-    for content in map(decode_object, manifest.contents):
+    for content in map(decode_json_object, manifest.contents):
         keys.append(hash_record_fingerprint(ledger, fingerprint_record(content)))
         titles |= content
     if digest(encode_sorted_lines(keys)) != population.keys:
@@ -36,13 +36,13 @@ def pack_records_for_arm(
             "Do not use it. Whoever froze it must explain.",
         )
     # A field of the records may itself be called "case".
-    id_column, fields = "case", {*map(normalize_field, titles)}
+    id_column, fields = "case", {*map(normalize_field_name, titles)}
     while id_column in fields:
         id_column += "_id"
 
     def rows() -> Iterator[dict[str, Any]]:
         pairs = zip(manifest.cases, manifest.contents, strict=True)
-        return ({id_column: case.id} | decode_object(content) for case, content in pairs)
+        return ({id_column: case.id} | decode_json_object(content) for case, content in pairs)
 
     return {
         "records.jsonl": _encode_json_lines(rows()),
@@ -50,7 +50,7 @@ def pack_records_for_arm(
     }
 
 
-def export_records(path: Path, labels: RecordLabels, manifest: Manifest) -> bytes:
+def export_labelled_records(path: Path, labels: LabelledRecordSet, manifest: Manifest) -> bytes:
     """Return labelled records as JSON Lines, or as CSV if the path ends in .csv."""
     content = dict(zip((case.id for case in manifest.cases), manifest.contents, strict=True))
     cases = sorted(labels.cases, key=lambda case: case.name)
@@ -58,7 +58,7 @@ def export_records(path: Path, labels: RecordLabels, manifest: Manifest) -> byte
     def rows() -> Iterator[dict[str, Any]]:
         for case in cases:
             row = {"id": case.name, "label": case.label, "group": case.group, "slice": case.slice}
-            yield row | decode_object(content[case.id])
+            yield row | decode_json_object(content[case.id])
 
     if path.suffix.lower() == ".csv":
         return _encode_csv([*dict.fromkeys(chain.from_iterable(rows()))], rows())

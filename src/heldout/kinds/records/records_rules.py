@@ -4,56 +4,69 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from heldout.custody.plans.arms import Arm
-from heldout.custody.plans.constant_answers import would_constant_pass
-from heldout.custody.plans.metrics import CLASS_METRICS, METRICS, Metric
+from heldout.custody.plans.constant_answers import would_constant_answer_pass_gate
+from heldout.custody.plans.metrics import METRICS, PER_CLASS_METRIC_NAMES, Metric
 from heldout.custody.plans.terms import Terms
-from heldout.custody.populations.census import Census, ScopeCensus
+from heldout.custody.populations.census import Census, ScopeCaseCounts
 from heldout.custody.populations.freeze import PopulationFrozen
-from heldout.custody.populations.kinds import ClassificationKind, ConstantAnswer, KindRules
-from heldout.custody.reservations.column_layouts import (
-    COLUMN_LAYOUTS,
-    describe_unmeasured_overlap,
-    find_other_layouts,
-    list_barring_sets,
-    require_sets_compared,
+from heldout.custody.populations.kinds import (
+    ClassificationPopulationKind,
+    GatePassingConstantAnswer,
+    PopulationKindRules,
 )
-from heldout.custody.reservations.identities import Identity, IdentityMention, store_record_keys
-from heldout.custody.reservations.reserved_keys import find_holdout_obstacles, refuse_used_keys
+from heldout.custody.reservations.column_layouts import (
+    DATASET_COLUMN_NAMES_TABLE,
+    describe_unchecked_dataset_overlap,
+    find_datasets_with_other_columns,
+    list_datasets_freeze_must_avoid,
+    require_dataset_overlap_checked,
+)
+from heldout.custody.reservations.identities import (
+    EventNamingRepoOrRecord,
+    RepoOrRecordHistory,
+    store_record_reservation_keys,
+)
+from heldout.custody.reservations.reserved_keys import (
+    find_keys_barred_from_holdout,
+    refuse_reused_repos_or_records,
+)
 from heldout.errors import format_list
 from heldout.ledger.events import Step
 from heldout.statistics.intervals import wilson_interval
 
 
-class RecordRules(KindRules):
+class RecordPopulationCustodyRules(PopulationKindRules):
     unit = "group"
     key_noun = "record"
     main_metric = "accuracy"
-    class_metrics = CLASS_METRICS
+    class_metrics = PER_CLASS_METRIC_NAMES
 
-    def count_towards_claim(self, census: Census) -> tuple[int, str]:
-        return census.distinct, "distinct record"
+    def count_cases_towards_minimum(self, census: Census) -> tuple[int, str]:
+        return census.distinct_case_count, "distinct record"
 
-    def find_plan_faults(self, terms: Terms) -> Iterator[tuple[str, str]]:
+    def find_unsupported_plan_settings(self, terms: Terms) -> Iterator[tuple[str, str]]:
         if not all(METRICS[metric].of_records for metric in terms.gates):
             metrics = format_list(name for name, metric in METRICS.items() if metric.of_records)
             yield "gates", f'the scope "all" is for records, which have only {metrics}.'
         if terms.combined or any(arm.command for arm in terms.arms.values()):
             cause = "arms on records are neither run nor combined: each seals its predictions."
             yield "arms", cause
-        if terms.has_ladder:
+        if terms.uses_evidence_rungs:
             yield "arms", "arms on records have no findings, and so no evidence and no rules."
 
-    def list_stage_metrics(self, arm: Arm) -> set[Metric]:
+    def list_gateable_stage_metrics(self, arm: Arm) -> set[Metric]:
         return {name for name, metric in METRICS.items() if metric.of_records == "scope"}
 
-    def find_constant_answers(self, terms: Terms, scope: ScopeCensus) -> Iterator[ConstantAnswer]:
+    def find_passing_constant_answers(
+        self, terms: Terms, scope: ScopeCaseCounts
+    ) -> Iterator[GatePassingConstantAnswer]:
         sizes = {unquote(key): count for key, count in sorted(scope.classes.items())}
         total = sum(sizes.values())
         distinct = max(total - scope.remarks.get("repeated", 0), 1)
 
         def passes_all(bounds: dict[Metric, str], is_given: bool, count: int) -> bool:
             return all(
-                would_constant_pass(terms, metric, bound, is_given, count, total)
+                would_constant_answer_pass_gate(terms, metric, bound, is_given, count, total)
                 for metric, bound in bounds.items()
             )
 
@@ -66,29 +79,37 @@ class RecordRules(KindRules):
                 lowest = wilson_interval(count, total, terms.confidence)[0]
                 can_be_gated = lowest < wilson_interval(distinct, distinct, terms.confidence)[0]
                 remedy = f"Gate accuracy above {lowest:.6f}, or gate the recall of another class"
-                yield ConstantAnswer(f'always answers "{name}"', can_be_gated, remedy)
+                yield GatePassingConstantAnswer(f'always answers "{name}"', can_be_gated, remedy)
 
-    def reserve(self, step: Step, freeze: PopulationFrozen, keys: list[str]) -> None:
-        assert isinstance(freeze.kind, ClassificationKind)
+    def reserve_population_cases(
+        self, step: Step, freeze: PopulationFrozen, keys: list[str]
+    ) -> None:
+        assert isinstance(freeze.kind, ClassificationPopulationKind)
         state, name, fields = step.state, freeze.population, freeze.kind.fields
-        refuse_used_keys(
-            [*find_holdout_obstacles(state, keys, freeze.replaces).values()], self.key_noun, name
+        refuse_reused_repos_or_records(
+            [*find_keys_barred_from_holdout(state, keys, freeze.replaces).values()],
+            self.key_noun,
+            name,
         )
-        mark = IdentityMention(step.position, freeze.topic(), "")
-        store_record_keys(state, keys, step.position, Identity(populations=(name,), marks=(mark,)))
-        to_compare = list_barring_sets(state, find_other_layouts(state, fields), freeze.replaces)
-        require_sets_compared(to_compare, freeze.compared_with + freeze.distinct_from)
-        state.put(COLUMN_LAYOUTS, name, (fields,))
+        mark = EventNamingRepoOrRecord(step.position, freeze.topic(), "")
+        store_record_reservation_keys(
+            state, keys, step.position, RepoOrRecordHistory(populations=(name,), marks=(mark,))
+        )
+        to_compare = list_datasets_freeze_must_avoid(
+            state, find_datasets_with_other_columns(state, fields), freeze.replaces
+        )
+        require_dataset_overlap_checked(to_compare, freeze.compared_with + freeze.distinct_from)
+        state.put(DATASET_COLUMN_NAMES_TABLE, name, (fields,))
 
     def list_freeze_cautions(self, freeze: PopulationFrozen) -> Iterator[str]:
-        assert isinstance(freeze.kind, ClassificationKind)
+        assert isinstance(freeze.kind, ClassificationPopulationKind)
         if kept := freeze.kind.kept_fields:
             yield (
                 f"The producer kept {format_list(kept, 10_000)} with --keep-column, though "
                 "that alone may predict the label. Check that a model will have it in use."
             )
         yield f"Check that none of these tells the label: {format_list(freeze.kind.fields, 40)}."
-        yield from describe_unmeasured_overlap(freeze.distinct_from)
+        yield from describe_unchecked_dataset_overlap(freeze.distinct_from)
 
 
-RULES = RecordRules()
+RULES = RecordPopulationCustodyRules()

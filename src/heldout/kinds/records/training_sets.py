@@ -7,25 +7,36 @@ from os import fspath
 from pathlib import Path
 
 from heldout.client.connection import Connection
-from heldout.client.proposing import Proposed, clean_free_text, describe_proposal
+from heldout.client.proposing import (
+    Proposed,
+    build_new_proposal_result,
+    redact_and_validate_free_text,
+)
 from heldout.client.transaction import Transaction
 from heldout.custody.model import POPULATIONS
 from heldout.custody.reservations.column_layouts import (
-    SKETCHES,
-    SketchReference,
-    list_populations_at_risk,
+    NEAR_DUPLICATE_SKETCHES_TABLE,
+    NearDuplicateSketchReference,
+    list_contaminable_populations,
 )
-from heldout.custody.reservations.identities import find_known_identities
+from heldout.custody.reservations.identities import find_known_reservation_histories
 from heldout.custody.reservations.influence import RecordsInfluenced
-from heldout.custody.reservations.reserved_keys import is_reserved
+from heldout.custody.reservations.reserved_keys import is_repo_or_record_reserved
 from heldout.custody.reservations.rosters import encode_sorted_lines
 from heldout.errors import BadInput, Refused, format_count
 from heldout.files import spelling
-from heldout.files.build_digests import resolve_digest
-from heldout.kinds.records.copies.overlaps import compare_columns, require_stated_distinct
-from heldout.kinds.records.copies.record_search import RecordCopySearch
-from heldout.kinds.records.record_assembly import build_record_kind, compute_record_keys
-from heldout.kinds.records.record_files import RecordSet, digest_record_set, read_training_set
+from heldout.files.build_digests import parse_digest_or_hash_path
+from heldout.kinds.records.copies.overlaps import (
+    map_columns_to_earlier_sets,
+    require_sets_declared_disjoint,
+)
+from heldout.kinds.records.copies.record_search import DuplicateRecordSearcher
+from heldout.kinds.records.record_assembly import build_classification_kind, hash_record_contents
+from heldout.kinds.records.record_files import (
+    ParsedRecordsFile,
+    digest_record_set,
+    read_training_set,
+)
 from heldout.ledger.chain import View
 from heldout.ledger.events import Event
 from heldout.paths import PathName
@@ -47,27 +58,38 @@ def influence_records(
     is the path or SHA-256 of the file that the records shaped, such as a fitted model. Refuses a
     training set that lacks columns of a population, unless `distinct_from` names that population.
     """
-    why, start = clean_free_text(reason, "--reason"), spelling.parse_optional_time(since)
-    made = resolve_digest(fspath(shaped), Path()) if shaped else None
+    why, start = (
+        redact_and_validate_free_text(reason, "--reason"),
+        spelling.parse_optional_utc_timestamp(since),
+    )
+    made = parse_digest_or_hash_path(fspath(shaped), Path()) if shaped else None
     records = read_training_set(Path(file))._replace(distinct_from=tuple(distinct_from))
     if not records.fields:
         raise BadInput("no_content", f"{file}: it has no record with any content.", "Check it.")
-    search = RecordCopySearch(records)
+    search = DuplicateRecordSearcher(records)
 
     @cache
     def build_sketch(ledger: str) -> bytes:
-        return search.build_sketch(ledger, enumerate(search.compute_keys(ledger, ())))
+        return search.build_copy_detection_sketch(
+            ledger, enumerate(search.compute_keys(ledger, ()))
+        )
 
     def decide(transaction: Transaction) -> list[Event]:
         state, ledger_id = transaction.state, transaction.ledger
-        sketched = [name for name in state.get_all(SKETCHES) if state.get(POPULATIONS, name)]
-        found = search.search_sets(
-            transaction.view, sketched, list_populations_at_risk(state, sketched)
+        sketched = [
+            name
+            for name in state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE)
+            if state.get(POPULATIONS, name)
+        ]
+        found = search.find_record_copies_in_sets(
+            transaction.view, sketched, list_contaminable_populations(state, sketched)
         )
-        waiting = search.search_proposals(transaction.view, of_training_sets=False)
-        others = compare_columns(state, records).mark_measured(found.measured)
-        unmeasured = list_populations_at_risk(state, others.unmeasured)
-        require_stated_distinct(state, records, unmeasured)
+        waiting = search.find_copies_in_pending_proposals(transaction.view, of_training_sets=False)
+        others = map_columns_to_earlier_sets(state, records).mark_sets_overlap_measured(
+            found.measured
+        )
+        unmeasured = list_contaminable_populations(state, others.unmeasured)
+        require_sets_declared_disjoint(state, records, unmeasured)
         lists: list[Iterable[str]] = [
             search.compute_keys(ledger_id, mapping) for mapping in ((), *others.mappings)
         ]
@@ -75,7 +97,9 @@ def influence_records(
         lists += (keys for copies in (found.copies, *waiting.values()) for keys in copies.values())
         searched = tuple(sorted(found.sketches | waiting.keys()))
         event = RecordsInfluenced(
-            keys=transaction.add_artifact(encode_sorted_lines(chain.from_iterable(lists))),
+            keys=transaction.stage_artifact_for_commit(
+                encode_sorted_lines(chain.from_iterable(lists))
+            ),
             rows=len(records.rows),
             fields=records.fields,
             reason=why,
@@ -83,38 +107,43 @@ def influence_records(
             shaped=made,
             compared_with=others.measured,
             distinct_from=tuple(dict.fromkeys([*unmeasured, *found.vouched])),
-            sketch=SketchReference(transaction.add_artifact(build_sketch(ledger_id)), searched),
+            sketch=NearDuplicateSketchReference(
+                transaction.stage_artifact_for_commit(build_sketch(ledger_id)), searched
+            ),
         )
-        return [transaction.propose(event)]
+        return [transaction.make_proposal_event(event)]
 
-    commit = ledger.commit(
+    commit = ledger.commit_ledger_events(
         decide, idempotency_key, lambda: ("influence", digest_record_set(records), why, start, made)
     )
-    return describe_proposal(ledger, commit)
+    return build_new_proposal_result(ledger, commit)
 
 
-def refuse_held_out_records(view: View, records: RecordSet) -> None:
+def refuse_held_out_records(view: View, records: ParsedRecordsFile) -> None:
     """Refuse development records if any of them is held out, or might be."""
-    build_record_kind(records)
+    build_classification_kind(records)
     state, held = view.state, set[int]()
-    others, is_held = compare_columns(state, records), cache(partial(is_reserved, state))
+    others, is_held = (
+        map_columns_to_earlier_sets(state, records),
+        cache(partial(is_repo_or_record_reserved, state)),
+    )
     for mapping in ((), *others.mappings, *others.guesses):
-        keys = compute_record_keys(records, view.checkpoint.ledger, mapping)
-        known = find_known_identities(state, keys)
+        keys = hash_record_contents(records, view.checkpoint.ledger, mapping)
+        known = find_known_reservation_histories(state, keys)
         held.update(i for i, key in enumerate(keys) if key in known and is_held(known[key]))
     unopened = {name: row for name, row in state.get_all(POPULATIONS).items() if not row.opened}
-    sketched = [name for name in state.get_all(SKETCHES) if name in unopened]
+    sketched = [name for name in state.get_all(NEAR_DUPLICATE_SKETCHES_TABLE) if name in unopened]
     holding = {name for name, row in unopened.items() if not row.replacements}
-    found = RecordCopySearch(records).search_sets(view, sketched, holding)
-    known = find_known_identities(state, set[str]().union(*found.copies.values()))
+    found = DuplicateRecordSearcher(records).find_record_copies_in_sets(view, sketched, holding)
+    known = find_known_reservation_histories(state, set[str]().union(*found.copies.values()))
     held_keys = {key for key, identity in known.items() if is_held(identity)}
     held.update(row for row, originals in found.copies.items() if originals & held_keys)
     if held:
         raise Refused(
             "held_out",
             f"The ledger holds out {format_count(len(held), 'record')} of this file, such as "
-            f"{records.locate_row(records.rows[min(held)])}.",
+            f"{records.format_row_location(records.rows[min(held)])}.",
             "Leave them out. Only opening their population hands them to development.",
         )
-    unmeasured = others.mark_measured(found.measured).unmeasured
-    require_stated_distinct(state, records, [name for name in unmeasured if name in holding])
+    unmeasured = others.mark_sets_overlap_measured(found.measured).unmeasured
+    require_sets_declared_disjoint(state, records, [name for name in unmeasured if name in holding])

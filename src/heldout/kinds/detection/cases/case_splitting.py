@@ -6,19 +6,19 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from heldout.errors import BadInput
-from heldout.kinds.balanced_draw import StratumCounts, assign_groups_to_parts
-from heldout.kinds.detection.cases.assembly import AssembledCases
+from heldout.kinds.balanced_draw import CaseCountsByStratum, assign_groups_to_balanced_splits
+from heldout.kinds.detection.cases.assembly import LabelsWithManifest
 
 
-def split_cases(
-    whole: AssembledCases, count: int, identity: Callable[[str], str]
-) -> list[AssembledCases]:
+def split_cases_into_populations(
+    whole: LabelsWithManifest, count: int, identity: Callable[[str], str]
+) -> list[LabelsWithManifest]:
     """Split cases into `count` parts. `identity` gives linked repositories the same key."""
     group_of = {row.id: identity(row.repository or "") for row in whole.manifest.inputs}
-    groups: dict[str, StratumCounts] = defaultdict(Counter)
+    groups: dict[str, CaseCountsByStratum] = defaultdict(Counter)
     input_of = {case.id: case.input for case in whole.labels.cases}
     for case in whole.labels.cases:
-        groups[group_of[case.input]][case.scope, case.label] += 1
+        groups[group_of[case.input]][case.family_ecosystem_scope, case.label] += 1
         if case.fix and group_of[input_of[case.fix]] != group_of[case.input]:
             raise BadInput(
                 "cannot_split",
@@ -31,12 +31,17 @@ def split_cases(
             f"{count} parts need as many repositories, and the cases have {len(groups)}.",
             "A repository stays whole. Ask for fewer parts.",
         )
-    part_of = assign_groups_to_parts(groups, count, bytes.fromhex(whole.manifest.id_key))
+    part_of = assign_groups_to_balanced_splits(groups, count, bytes.fromhex(whole.manifest.id_key))
     inputs = [{i for i, group in group_of.items() if part_of[group] == n} for n in range(count)]
-    return [_extract_part(whole, ids, is_first=not number) for number, ids in enumerate(inputs)]
+    return [
+        _extract_cases_of_inputs(whole, ids, is_first=not number)
+        for number, ids in enumerate(inputs)
+    ]
 
 
-def _extract_part(whole: AssembledCases, inputs: set[str], *, is_first: bool) -> AssembledCases:
+def _extract_cases_of_inputs(
+    whole: LabelsWithManifest, inputs: set[str], *, is_first: bool
+) -> LabelsWithManifest:
     cases = tuple(case for case in whole.labels.cases if case.input in inputs)
     # A rank among all the parts would show where the others' cases fall between these.
     ranks = {rank: position for position, rank in enumerate(sorted(case.rank for case in cases))}
@@ -53,6 +58,6 @@ def _extract_part(whole: AssembledCases, inputs: set[str], *, is_first: bool) ->
         inputs=tuple(row for row in whole.manifest.inputs if row.id in inputs),
         cases=tuple(row for row in whole.manifest.cases if row.input in inputs),
     )
-    return AssembledCases(
+    return LabelsWithManifest(
         whole.kind, replace(whole.labels, cases=cases, left_out=left_out), manifest, []
     )

@@ -4,45 +4,47 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from heldout.custody.populations.kinds import CweFamily, DetectionKind
+from heldout.custody.populations.kinds import CweFamily, DetectionPopulationKind
 from heldout.errors import BadInput
 from heldout.files import spelling
 from heldout.files.file_io import (
-    MAX_SETTINGS_BYTES,
+    MAX_SETTINGS_FILE_BYTES,
     get_file_extension,
     parse_json,
-    read_text,
+    read_file_text,
     read_toml,
 )
-from heldout.files.spelling import BadValue, prefix_errors
-from heldout.files.tables import TableReader
+from heldout.files.spelling import BadValue, prefix_errors_with_location
+from heldout.files.tables import CsvTableReader
 
-DEFAULT_FAMILIES_PATH = Path(__file__).with_name("families.toml")
+DEFAULT_CWE_FAMILIES_PATH = Path(__file__).with_name("families.toml")
 
 
-def read_families(path: Path) -> DetectionKind:
+def read_cwe_families_file(path: Path) -> DetectionPopulationKind:
     families: dict[str, set[int]] = {}
-    for where, name, text in _read_family_entries(path):
-        with prefix_errors(f"{path}, {where}"):
+    for where, name, text in _read_cwe_family_entries(path):
+        with prefix_errors_with_location(f"{path}, {where}"):
             if not (cwes := spelling.parse_cwes(text)):
                 raise BadValue("the family has no CWE.", "List its CWEs, or remove it.")
-            families.setdefault(spelling.parse_family(name), set()).update(cwes)
+            families.setdefault(spelling.parse_vulnerability_family(name), set()).update(cwes)
     if not families:
         raise BadInput("no_families", f"{path}: it lists no family.", "Add one with its CWEs.")
-    return DetectionKind(
+    return DetectionPopulationKind(
         tuple(CweFamily(name, tuple(sorted(cwes))) for name, cwes in families.items())
     )
 
 
-def _read_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
+def _read_cwe_family_entries(path: Path) -> Iterator[tuple[str, str, str]]:
     """Yield each family's position in the file, its name, and its CWEs as text."""
     if get_file_extension(path) == ".toml":
         document = read_toml(path)
     elif get_file_extension(path) == ".json":
-        document = parse_json(read_text(path, MAX_SETTINGS_BYTES), path, dict[str, Any], "a table")
+        document = parse_json(
+            read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, dict[str, Any], "a table"
+        )
     else:
-        for row, (name, cwe) in TableReader(
-            read_text(path, MAX_SETTINGS_BYTES), path, ("family", "cwe")
+        for row, (name, cwe) in CsvTableReader(
+            read_file_text(path, MAX_SETTINGS_FILE_BYTES), path, ("family", "cwe")
         ):
             yield f"row {row}", name, cwe
         return

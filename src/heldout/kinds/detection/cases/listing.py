@@ -5,19 +5,19 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from heldout.custody.model import Visibility
-from heldout.custody.populations.kinds import DetectionKind
-from heldout.files.spelling import BOOLEAN_WORDS, BadValue, quote_value
-from heldout.kinds.detection.case_labels import CodePlace, Label
-from heldout.kinds.sources import Omission
+from heldout.custody.model import LabelVisibility
+from heldout.custody.populations.kinds import DetectionPopulationKind
+from heldout.files.spelling import BOOLEAN_BY_WORD_TABLE, BadValue, quote_value
+from heldout.kinds.detection.case_labels import CaseLabelLiteral, FileLineRange
+from heldout.kinds.sources import OmittedCase
 
 
-class ListedCase(msgspec.Struct, gc=False):
+class ParsedCaseRow(msgspec.Struct, gc=False):
     where: str
     """The file and row that list the case, for messages."""
     name: str
-    label: Label
-    places: tuple[CodePlace, ...] = ()
+    label: CaseLabelLiteral
+    places: tuple[FileLineRange, ...] = ()
     repository: str | None = None
     commit: str | None = None
     ecosystem: str | None = None
@@ -32,13 +32,13 @@ class ListedCase(msgspec.Struct, gc=False):
     """A name, other than the case's id, that a report on the case's input may have."""
 
 
-class CaseListing(NamedTuple):
-    cases: list[ListedCase]
-    visibility: Visibility
+class ParsedCaseListing(NamedTuple):
+    cases: list[ParsedCaseRow]
+    visibility: LabelVisibility
     """Whether the labels count as public or private, unless the user says otherwise."""
-    families: DetectionKind | None = None
+    families: DetectionPopulationKind | None = None
     """The table of CWE families, if the file format comes with one."""
-    skipped: tuple[tuple[str, Omission], ...] = ()
+    skipped: tuple[tuple[str, OmittedCase], ...] = ()
     """The entries that are not cases, each with the name that an arm's output would give it."""
     ids_name_inputs: bool = False
     ids_name_defects: bool = False
@@ -50,23 +50,25 @@ class CaseListing(NamedTuple):
     """The ids of the skipped cases that must not be released."""
 
 
-_LABELS_BY_NAME: dict[str, Label] = {label: label for label in get_args(Label)}
+_CASE_LABELS_BY_NAME: dict[str, CaseLabelLiteral] = {
+    label: label for label in get_args(CaseLabelLiteral)
+}
 
 
-def parse_label(text: str) -> Label:
+def parse_case_label(text: str) -> CaseLabelLiteral:
     word = text.casefold()
-    if word in BOOLEAN_WORDS:
-        return "vulnerable" if BOOLEAN_WORDS[word] else "safe"
-    if word not in _LABELS_BY_NAME:
+    if word in BOOLEAN_BY_WORD_TABLE:
+        return "vulnerable" if BOOLEAN_BY_WORD_TABLE[word] else "safe"
+    if word not in _CASE_LABELS_BY_NAME:
         raise BadValue(
             f"{quote_value(text)} is not a label.", "Use vulnerable, fixed, safe or ordinary."
         )
-    return _LABELS_BY_NAME[word]
+    return _CASE_LABELS_BY_NAME[word]
 
 
-def skip_repositories(
-    listing: CaseListing, repositories: Mapping[str, tuple[str, str]]
-) -> CaseListing:
+def omit_cases_of_repositories(
+    listing: ParsedCaseListing, repositories: Mapping[str, tuple[str, str]]
+) -> ParsedCaseListing:
     """Skip the cases of some repositories, each given with a reason code and a phrase."""
     kept, skipped, unnamed = [], list(listing.skipped), set(listing.unnamed)
     for case in listing.cases:
@@ -74,7 +76,9 @@ def skip_repositories(
             kept.append(case)
             continue
         reason, phrase = repositories[case.repository or ""]
-        skipped.append((case.name, Omission(case.where, reason, f"{case.repository} was {phrase}")))
+        skipped.append(
+            (case.name, OmittedCase(case.where, reason, f"{case.repository} was {phrase}"))
+        )
         # Labels are released one day, and must not name cases that another population holds.
         if reason == "already_reserved" or case.repository in listing.opaque:
             unnamed.add(case.name)

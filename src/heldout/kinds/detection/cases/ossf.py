@@ -7,38 +7,43 @@ import msgspec
 
 from heldout import progress
 from heldout.files import spelling
-from heldout.files.file_io import MAX_SETTINGS_BYTES, list_visible_files, parse_json, read_text
-from heldout.files.repository_paths import parse_case_path
-from heldout.files.spelling import prefix_errors
-from heldout.kinds.detection.case_labels import CodePlace, Label
-from heldout.kinds.detection.cases.listing import CaseListing, ListedCase
-from heldout.kinds.sources import Omission
+from heldout.files.file_io import (
+    MAX_SETTINGS_FILE_BYTES,
+    list_visible_files,
+    parse_json,
+    read_file_text,
+)
+from heldout.files.repository_paths import parse_case_file_path
+from heldout.files.spelling import prefix_errors_with_location
+from heldout.kinds.detection.case_labels import CaseLabelLiteral, FileLineRange
+from heldout.kinds.detection.cases.listing import ParsedCaseListing, ParsedCaseRow
+from heldout.kinds.sources import OmittedCase
 
 
-class _OssfLocation(msgspec.Struct):
+class _OssfWeaknessLocation(msgspec.Struct):
     file: str
     line: Annotated[int, msgspec.Meta(ge=1, lt=10**9)] | None = None
 
 
 class _OssfWeakness(msgspec.Struct):
-    location: _OssfLocation
+    location: _OssfWeaknessLocation
     explanation: str | None = None
 
 
-class _OssfRevision(msgspec.Struct):
+class _OssfCommitWithWeaknesses(msgspec.Struct):
     commit: str = ""
     weaknesses: tuple[_OssfWeakness, ...] = ()
 
 
-class OssfCve(msgspec.Struct):
+class OssfCveEntry(msgspec.Struct):
     CVE: str
     repository: str = ""
     state: str = "PUBLISHED"
-    prePatch: _OssfRevision = msgspec.field(default_factory=_OssfRevision)
-    postPatch: _OssfRevision = msgspec.field(default_factory=_OssfRevision)
+    prePatch: _OssfCommitWithWeaknesses = msgspec.field(default_factory=_OssfCommitWithWeaknesses)
+    postPatch: _OssfCommitWithWeaknesses = msgspec.field(default_factory=_OssfCommitWithWeaknesses)
     CWEs: tuple[str, ...] = ()
 
-    def explain_unpublished(self) -> tuple[str, str] | None:
+    def find_unpublished_cve_reason(self) -> tuple[str, str] | None:
         """Return a reason code and a phrase if this CVE is not published, or else None."""
         if self.state.strip().upper() == "PUBLISHED":
             return None
@@ -49,7 +54,7 @@ def find_cve_folder(path: Path) -> Path:
     return path / "CVEs" if (path / "CVEs").is_dir() else path
 
 
-def read_ossf(path: Path) -> CaseListing:
+def read_ossf_benchmark_cases(path: Path) -> ParsedCaseListing:
     files = [path]
     if path.is_dir():
         files = [
@@ -57,30 +62,34 @@ def read_ossf(path: Path) -> CaseListing:
             for file in list_visible_files(find_cve_folder(path))
             if file.suffix.lower() == ".json"
         ]
-    cases, skipped = list[ListedCase](), list[tuple[str, Omission]]()
+    cases, skipped = list[ParsedCaseRow](), list[tuple[str, OmittedCase]]()
     for done, file in enumerate(files):
-        text = read_text(file, MAX_SETTINGS_BYTES)
+        text = read_file_text(file, MAX_SETTINGS_FILE_BYTES)
         progress.report("Reading CVE files", done, len(files))
         if '"CVE"' not in text and not file.name.upper().startswith("CVE-") and file != path:
-            skipped.append((file.name, Omission(str(file), "not_a_cve", 'it has no "CVE" field')))
+            skipped.append(
+                (file.name, OmittedCase(str(file), "not_a_cve", 'it has no "CVE" field'))
+            )
             continue
-        cve = parse_json(text, file, OssfCve, "an OSSF CVE file")
-        sides: dict[str, tuple[Label, _OssfRevision]] = {
+        cve = parse_json(text, file, OssfCveEntry, "an OSSF CVE file")
+        sides: dict[str, tuple[CaseLabelLiteral, _OssfCommitWithWeaknesses]] = {
             "prePatch": ("vulnerable", cve.prePatch),
             "postPatch": ("fixed", cve.postPatch),
         }
         for key, (label, side) in sides.items():
             where, name = f"{file}, {key}", f"{cve.CVE}.{key}"
-            if fault := _find_skip_reason(cve, side):
-                skipped.append((name, Omission(where, *fault)))
+            if fault := _find_cve_skip_reason(cve, side):
+                skipped.append((name, OmittedCase(where, *fault)))
                 continue
-            with prefix_errors(where):
+            with prefix_errors_with_location(where):
                 cases.append(_build_ossf_case(cve, side, where, name, label))
-    return CaseListing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
+    return ParsedCaseListing(cases, "public", skipped=tuple(skipped), ids_name_inputs=True)
 
 
-def _find_skip_reason(cve: OssfCve, side: _OssfRevision) -> tuple[str, str] | None:
-    if fault := cve.explain_unpublished():
+def _find_cve_skip_reason(
+    cve: OssfCveEntry, side: _OssfCommitWithWeaknesses
+) -> tuple[str, str] | None:
+    if fault := cve.find_unpublished_cve_reason():
         return fault
     if not (cve.repository and cve.prePatch.commit and cve.prePatch.weaknesses and side.commit):
         return "incomplete", "it lacks a repository, a commit or a weakness"
@@ -88,19 +97,25 @@ def _find_skip_reason(cve: OssfCve, side: _OssfRevision) -> tuple[str, str] | No
 
 
 def _build_ossf_case(
-    cve: OssfCve, side: _OssfRevision, where: str, name: str, label: Label
-) -> ListedCase:
-    return ListedCase(
+    cve: OssfCveEntry,
+    side: _OssfCommitWithWeaknesses,
+    where: str,
+    name: str,
+    label: CaseLabelLiteral,
+) -> ParsedCaseRow:
+    return ParsedCaseRow(
         where=where,
         name=spelling.parse_case_id(name),
         label=label,
         # The benchmark writes some paths with a slash for the repository's root.
         places=tuple(
-            CodePlace(parse_case_path(weakness.location.file.lstrip("/")), weakness.location.line)
+            FileLineRange(
+                parse_case_file_path(weakness.location.file.lstrip("/")), weakness.location.line
+            )
             for weakness in side.weaknesses
         ),
-        repository=spelling.parse_repository(cve.repository),
-        commit=spelling.parse_revision(side.commit),
+        repository=spelling.parse_repository_name(cve.repository),
+        commit=spelling.parse_git_revision(side.commit),
         cwes=spelling.parse_cwe_lists(cve.CWEs),
         pair=cve.CVE if cve.postPatch.commit else None,
     )

@@ -9,87 +9,100 @@ from typing import Any
 from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
-from heldout.custody.plans.metrics import METRICS, RUNG_METRICS, Metric
+from heldout.custody.plans.metrics import METRICS, PER_RUNG_METRIC_NAMES, Metric
 from heldout.custody.plans.terms import Rung, Terms
-from heldout.custody.populations.kinds import DetectionKind
-from heldout.kinds.detection.case_labels import Case, Labels, split_by_slice
-from heldout.kinds.detection.case_units import CaseUnits
-from heldout.kinds.detection.families import FamilyTable
-from heldout.kinds.detection.findings import DetectorOutput, Findings
-from heldout.kinds.detection.matching.answer_sheet import AnswerSheet
-from heldout.kinds.detection.matching.arm_answers import AnswerBuilder, ArmAnswers
-from heldout.kinds.detection.matching.explanation import ArmExplainer
-from heldout.kinds.detection.matching.failed_answers import give_benefit_of_doubt
-from heldout.kinds.detection.matching.match_findings import CaseAnswers
-from heldout.kinds.detection.matching.near_misses import find_doubtful_cases, find_near_misses
-from heldout.kinds.detection.matching.path_alignment import align_paths
-from heldout.scoring.figures import CaseOutcome, PopulationTally
-from heldout.scoring.kind_scoring import ArmTally
-from heldout.scoring.observed import is_favoured_baseline
-from heldout.scoring.tallies import MetricTrials, Tally
+from heldout.custody.populations.kinds import DetectionPopulationKind
+from heldout.kinds.detection.case_labels import Case, Labels, group_cases_by_slice
+from heldout.kinds.detection.case_units import DependentCaseGrouper
+from heldout.kinds.detection.families import CweFamilyTable
+from heldout.kinds.detection.findings import DetectorFindingsByInput, DetectorOutput
+from heldout.kinds.detection.matching.answer_sheet import DetectorAnswersForMetrics
+from heldout.kinds.detection.matching.arm_answers import ArmAnswerBuilder, ArmAnswersByRung
+from heldout.kinds.detection.matching.explanation import ArmScoreExplainer
+from heldout.kinds.detection.matching.failed_answers import count_doubtful_cases_as_right
+from heldout.kinds.detection.matching.match_findings import DetectorCaseAnswers
+from heldout.kinds.detection.matching.near_misses import (
+    find_cases_with_ambiguous_path,
+    find_wrong_path_or_family_misses,
+)
+from heldout.kinds.detection.matching.path_alignment import align_finding_paths_to_case_files
+from heldout.scoring.figures import PopulationHitMissTally, ScoredCaseOutcome
+from heldout.scoring.kind_scoring import ArmHitMissTally
+from heldout.scoring.observed import baseline_gets_benefit_of_doubt
+from heldout.scoring.tallies import MetricHitsPerCase, StratumHitMissTally
 
-_CASE_OUTCOMES = "TP", "FN", "FP", "TN", "unlocated"
+_CONFUSION_OUTCOME_NAMES = "TP", "FN", "FP", "TN", "unlocated"
 
 
-def tally_arms(
+def tally_detector_arms(
     terms: Terms,
-    kind: DetectionKind,
+    kind: DetectionPopulationKind,
     labels: Labels,
     observed: Mapping[str, DetectorOutput],
-    units: CaseUnits,
-) -> dict[str, ArmTally]:
-    builder = AnswerBuilder(terms, FamilyTable(kind), labels)
+    units: DependentCaseGrouper,
+) -> dict[str, ArmHitMissTally]:
+    builder = ArmAnswerBuilder(terms, CweFamilyTable(kind), labels)
     observed, matchers, aligned, in_doubt = dict(observed), builder.matchers, {}, {}
     for name, output in observed.items():
-        if isinstance(output, Findings) and terms.scoring > 1:
-            aligned[name] = align_paths(output, labels)
+        if isinstance(output, DetectorFindingsByInput) and terms.scoring > 1:
+            aligned[name] = align_finding_paths_to_case_files(output, labels)
             observed[name] = aligned[name].observed
-            in_doubt[name] = find_doubtful_cases(aligned[name], labels, matchers[name])
-    arms, results = builder.answer_all_arms(observed, in_doubt), {}
+            in_doubt[name] = find_cases_with_ambiguous_path(aligned[name], labels, matchers[name])
+    arms, results = builder.build_answers_for_all_arms(observed, in_doubt), {}
     near = {
-        name: find_near_misses(findings, labels, arms[name].answers, in_doubt[name], matchers[name])
+        name: find_wrong_path_or_family_misses(
+            findings, labels, arms[name].lowest_rung_answers, in_doubt[name], matchers[name]
+        )
         for name, findings in aligned.items()
     }
     for name, arm in arms.items():
         evidence, combination = None, (terms.combined or {}).get(name)
         if (
-            isinstance(report := observed.get(name), Findings)
-            and terms.resolve_arm_build(name).contracts
+            isinstance(report := observed.get(name), DetectorFindingsByInput)
+            and terms.resolve_arm_definition(name).contracts
         ):
             evidence = report.evidence or {}
-        explainer = ArmExplainer(terms, labels, matchers, name, arm, evidence)
-        parts = {part: arms[part].answers for part in (combination.of if combination else ())}
+        explainer = ArmScoreExplainer(terms, labels, matchers, name, arm, evidence)
+        parts = {
+            part: arms[part].lowest_rung_answers for part in (combination.of if combination else ())
+        }
         plain = terms.list_component_arms(name)
-        reports = [output for part in plain if isinstance(output := observed[part], Findings)]
-        slow = _find_slow_inputs(reports)
+        reports = [
+            output
+            for part in plain
+            if isinstance(output := observed[part], DetectorFindingsByInput)
+        ]
+        slow = _find_inputs_over_time_budget(reports)
         lost = set[str]().union(*(report.list_failed_inputs() for report in reports)) - slow
         counter = partial(_ArmOutcomeCounter, terms, labels, units, name, explainer, parts)
-        whole = compared = counter(arm, lost if terms.scoring > 1 else set()).tally_population()
+        whole = compared = counter(
+            arm, lost if terms.scoring > 1 else set()
+        ).tally_population_outcomes()
         doubtful = set[str]()
-        if is_favoured_baseline(terms, name, observed):
-            doubtful.update(*(arms[part].answers.failed for part in plain))
+        if baseline_gets_benefit_of_doubt(terms, name, observed):
+            doubtful.update(*(arms[part].lowest_rung_answers.failed for part in plain))
             doubtful.update(*(near[part].doubtful for part in plain if part in near))
             if doubtful:
-                best = _favour_baseline(arm, labels, doubtful, slow, terms.scoring)
-                compared = counter(best, set()).tally_population()
+                best = _resolve_doubts_for_baseline(arm, labels, doubtful, slow, terms.scoring)
+                compared = counter(best, set()).tally_population_outcomes()
         slips = near[name].slips if name in near else None
-        results[name] = ArmTally(whole, compared, len(doubtful), explainer, slips)
+        results[name] = ArmHitMissTally(whole, compared, len(doubtful), explainer, slips)
     return results
 
 
-def _find_slow_inputs(reports: list[Findings]) -> set[str]:
+def _find_inputs_over_time_budget(reports: list[DetectorFindingsByInput]) -> set[str]:
     """Return the inputs that the arm completed, but over its time budget."""
     runs = ((key, ran) for report in reports for key, ran in (report.ran or {}).items())
     return {key for key, ran in runs if ran.late and ran.reason == "reported"}
 
 
-def _favour_baseline(
-    arm: ArmAnswers, labels: Labels, doubtful: set[str], slow: set[str], scoring: int
-) -> ArmAnswers:
+def _resolve_doubts_for_baseline(
+    arm: ArmAnswersByRung, labels: Labels, doubtful: set[str], slow: set[str], scoring: int
+) -> ArmAnswersByRung:
     """Return a baseline's answers as they would be had it been right wherever there is doubt."""
-    late = None if arm.answers.late is None else slow
+    late = None if arm.lowest_rung_answers.late is None else slow
     by_rung = {
-        rung: give_benefit_of_doubt(answers, labels, doubtful, late, scoring)
+        rung: count_doubtful_cases_as_right(answers, labels, doubtful, late, scoring)
         for rung, answers in arm.by_rung.items()
     }
     provable = {c.id for c in labels.cases if c.fix and not doubtful.isdisjoint((c.id, c.fix))}
@@ -101,103 +114,135 @@ def _favour_baseline(
 class _ArmOutcomeCounter:
     terms: Terms
     labels: Labels
-    units: CaseUnits
+    units: DependentCaseGrouper
     name: str
-    explainer: ArmExplainer
-    parts: dict[str, CaseAnswers]
+    explainer: ArmScoreExplainer
+    parts: dict[str, DetectorCaseAnswers]
     """The answers of each component of a combined arm."""
-    arm: ArmAnswers
+    arm: ArmAnswersByRung
     lost: set[str]
     """The inputs that count as late only because the arm failed on them."""
 
     def __post_init__(self) -> None:
-        self._unlocated, gates = self.labels.find_unlocated_fixes(), self.terms.gates
+        self._unlocated, gates = self.labels.find_unlocated_fixed_cases(), self.terms.gates
         self._has_proofs = (
-            self.terms.resolve_arm_build(self.name).proofs or "demonstrated_rate" in gates
+            self.terms.resolve_arm_definition(self.name).proofs or "demonstrated_rate" in gates
         )
 
-    def tally_population(self) -> PopulationTally:
-        by_scope = self.labels.list_scope_cases()
-        scopes = {scope: self._tally_with_slices(cases, scope) for scope, cases in by_scope.items()}
-        outcomes = sorted(map(self._describe_outcome, self.labels.cases), key=lambda row: row.case)
-        return PopulationTally(scopes, self._tally_with_slices(self.labels.cases, None), outcomes)
+    def tally_population_outcomes(self) -> PopulationHitMissTally:
+        by_scope = self.labels.group_cases_and_changes_by_scope()
+        scopes = {
+            scope: self._tally_outcomes_by_slice(cases, scope) for scope, cases in by_scope.items()
+        }
+        outcomes = sorted(
+            map(self._build_case_outcome_row, self.labels.cases), key=lambda row: row.case
+        )
+        return PopulationHitMissTally(
+            scopes, self._tally_outcomes_by_slice(self.labels.cases, None), outcomes
+        )
 
-    def _tally_with_slices(self, cases: Sequence[Case], scope: str | None) -> Tally:
+    def _tally_outcomes_by_slice(
+        self, cases: Sequence[Case], scope: str | None
+    ) -> StratumHitMissTally:
         # A finding on no case is in no slice, so each slice answers for all of them.
-        by_slice = split_by_slice(cases)
-        slices = {name: self._tally_with_rungs(part, scope) for name, part in by_slice.items()}
-        unmatched = self.arm.answers.count_unmatched(scope)
+        by_slice = group_cases_by_slice(cases)
+        slices = {
+            name: self._tally_outcomes_by_rung(part, scope) for name, part in by_slice.items()
+        }
+        unmatched = self.arm.lowest_rung_answers.count_unmatched_findings(scope)
         details: dict[str, Any] = {"unmatched_findings": unmatched}
-        if scope and (funnel := self.explainer.build_funnel(cases)):
+        if scope and (funnel := self.explainer.build_coverage_funnel(cases)):
             details["funnel"] = funnel
-        return self._tally_with_rungs(cases, scope)._replace(slices=slices, details=details)
+        return self._tally_outcomes_by_rung(cases, scope)._replace(slices=slices, details=details)
 
-    def _tally_with_rungs(self, cases: Sequence[Case], scope: str | None) -> Tally:
-        whole = self._tally_answers(cases, scope, self.arm.answers, METRICS)
+    def _tally_outcomes_by_rung(
+        self, cases: Sequence[Case], scope: str | None
+    ) -> StratumHitMissTally:
+        whole = self._tally_outcomes_and_metric_trials(
+            cases, scope, self.arm.lowest_rung_answers, METRICS
+        )
         # All calls count in every scope, since a reply's validity does not depend on scope.
         if (replies := self.arm.replies) is not None:
             calls = [(self.name, number) for number in range(len(replies))]
-            whole.trials["valid_reply_rate"] = MetricTrials(replies, {}, cases=calls)
-        rungs: dict[Rung, Tally] = {}
+            whole.trials["valid_reply_rate"] = MetricHitsPerCase(replies, {}, cases=calls)
+        rungs: dict[Rung, StratumHitMissTally] = {}
         for rung, answers in self.arm.by_rung.items():
             if rung == "suspicion":
                 continue
-            if self.terms.can_reach_rung(self.name, rung):
-                rungs[rung] = self._tally_answers(cases, scope, answers, RUNG_METRICS)
+            if self.terms.can_arm_reach_rung(self.name, rung):
+                rungs[rung] = self._tally_outcomes_and_metric_trials(
+                    cases, scope, answers, PER_RUNG_METRIC_NAMES
+                )
             # At a rung that it cannot reach, an arm's silence would pass any gate on false alarms.
             elif nothing := {
-                metric: MetricTrials([], {}) for metric in self.terms.get_gate_bounds(rung=rung)
+                metric: MetricHitsPerCase([], {})
+                for metric in self.terms.get_gate_bounds(rung=rung)
             }:
-                rungs[rung] = Tally(dict.fromkeys(_CASE_OUTCOMES, 0), nothing)
+                rungs[rung] = StratumHitMissTally(
+                    dict.fromkeys(_CONFUSION_OUTCOME_NAMES, 0), nothing
+                )
         return whole._replace(rungs=rungs)
 
-    def _tally_answers(
+    def _tally_outcomes_and_metric_trials(
         self,
         cases: Sequence[Case],
         scope: str | None,
-        answers: CaseAnswers,
+        answers: DetectorCaseAnswers,
         metrics: Iterable[Metric],
-    ) -> Tally:
+    ) -> StratumHitMissTally:
         proved = self.arm.proofs.cases if self._has_proofs else None
         scoring, trials = self.terms.scoring, {}
-        sheet = AnswerSheet(cases, scope, self._unlocated, answers, scoring, proved, self.lost)
+        sheet = DetectorAnswersForMetrics(
+            cases, scope, self._unlocated, answers, scoring, proved, self.lost
+        )
         for metric in metrics:
             rule = METRICS[metric]
             if not rule.of_cases or (rule.counts_unmatched and answers.unmatched is None):
                 continue
             if rule.of_cases.is_shown(sheet) or self.terms.has_gate_on_metric(metric):
-                trials[metric] = sheet.build_trials(metric, self.units)
-        found = Counter(self._classify_outcome(case, answers) for case in cases)
-        return Tally({outcome: found[outcome] for outcome in _CASE_OUTCOMES}, trials)
+                trials[metric] = sheet.build_metric_trials(metric, self.units)
+        found = Counter(self._classify_case_outcome(case, answers) for case in cases)
+        return StratumHitMissTally(
+            {outcome: found[outcome] for outcome in _CONFUSION_OUTCOME_NAMES}, trials
+        )
 
-    def _describe_outcome(self, case: Case) -> CaseOutcome:
-        answers, parts = self.arm.answers, self.parts
-        row = CaseOutcome(
-            *(case.name, case.scope, case.label, self._classify_outcome(case, answers)),
+    def _build_case_outcome_row(self, case: Case) -> ScoredCaseOutcome:
+        answers, parts = self.arm.lowest_rung_answers, self.parts
+        row = ScoredCaseOutcome(
+            *(
+                case.name,
+                case.family_ecosystem_scope,
+                case.label,
+                self._classify_case_outcome(case, answers),
+            ),
             alarms=answers.alarms.get(case.id, UNSET),
             slice=case.slice or UNSET,
-            rung=self._find_highest_rung(case),
-            indeterminate=self.explainer.find_undecided_reason(case) or UNSET,
+            rung=self._find_highest_rung_for_case(case),
+            indeterminate=self.explainer.find_why_arm_left_case_undecided(case) or UNSET,
         )
         if case.id in answers.failed and row.outcome in ("FN", "FP", "alarm"):
             row = replace(row, failed=True)
         if parts:
-            raised = (name for name, part in parts.items() if part.has_flag_or_alarm(case.id))
+            raised = (
+                name for name, part in parts.items() if part.has_flag_or_alarm_on_case(case.id)
+            )
             row = replace(row, flagged_by=[n for n in raised if case.id not in parts[n].failed])
         return row
 
-    def _find_highest_rung(self, case: Case) -> Rung | UnsetType:
+    def _find_highest_rung_for_case(self, case: Case) -> Rung | UnsetType:
         if case.id in self.arm.proofs.cases:
             return "execution_confirmed"
         reached = [
             rung
-            for rung, answers in (self.arm.by_rung.items() if self.terms.has_ladder else ())
-            if answers.has_flag_or_alarm(case.id)
+            for rung, answers in (
+                self.arm.by_rung.items() if self.terms.uses_evidence_rungs else ()
+            )
+            if answers.has_flag_or_alarm_on_case(case.id)
             and (case.label == "vulnerable" or case.id not in answers.failed)
         ]
         return reached[-1] if reached else UNSET
 
-    def _classify_outcome(self, case: Case, answers: CaseAnswers) -> str:
+    def _classify_case_outcome(self, case: Case, answers: DetectorCaseAnswers) -> str:
         if case.label == "ordinary":
             return "alarm" if answers.alarms[case.id] else "quiet"
         if case.id in self._unlocated:

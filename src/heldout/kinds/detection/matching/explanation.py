@@ -4,106 +4,128 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
-from heldout.analysis.contract_checks import Declarations
-from heldout.analysis.coverage import CoverageFunnel, count_funnel_stages
-from heldout.analysis.evidence_records import Evidence, Question
-from heldout.analysis.ladder import RungReason
-from heldout.custody.plans.terms import RUNGS, Rung, Terms
-from heldout.kinds.detection.case_labels import Case, Labels, group_by_input, list_located_pairs
-from heldout.kinds.detection.matching.arm_answers import ArmAnswers, ArmFinding
-from heldout.kinds.detection.matching.match_findings import FindingMatcher
-from heldout.scoring.finding_details import (
-    FindingAnalysis,
-    FindingsPerRung,
-    ScoredFinding,
-    UnresolvedPair,
-    UnresolvedPairReason,
+from heldout.analysis.contract_checks import DeclaredContractsAndModels
+from heldout.analysis.coverage import DetectorCoverageCounts, count_detector_coverage_stages
+from heldout.analysis.evidence_records import CodeQuestionWithDecision, DetectorEvidenceForInput
+from heldout.analysis.ladder import FindingRungReasonCode
+from heldout.custody.plans.terms import EVIDENCE_RUNGS_IN_ORDER, Rung, Terms
+from heldout.kinds.detection.case_labels import (
+    Case,
+    Labels,
+    group_cases_by_input,
+    list_located_vulnerable_fix_pairs,
 )
-from heldout.scoring.kind_scoring import FindingDetails
+from heldout.kinds.detection.matching.arm_answers import ArmAnswersByRung, RankedFindingWithArm
+from heldout.kinds.detection.matching.match_findings import FindingToCaseMatcher
+from heldout.scoring.finding_details import (
+    FindingCountPerRung,
+    FindingRungsAndGapsSummary,
+    FindingWithMatchedCases,
+    UndistinguishedVulnFixPair,
+    VulnFixPairFailureReason,
+)
+from heldout.scoring.kind_scoring import FindingDetailsProvider
 
 
-class ArmExplainer(FindingDetails):
+class ArmScoreExplainer(FindingDetailsProvider):
     def __init__(
         self,
         terms: Terms,
         labels: Labels,
-        matchers: Mapping[str, FindingMatcher],
+        matchers: Mapping[str, FindingToCaseMatcher],
         name: str,
-        arm: ArmAnswers,
-        evidence: dict[str, Evidence] | None,  # By input. None unless the arm has contracts.
+        arm: ArmAnswersByRung,
+        evidence: dict[str, DetectorEvidenceForInput]
+        | None,  # By input. None unless the arm has contracts.
     ) -> None:
         self._labels, self._matchers = labels, matchers
         self._name, self._arm, self._evidence = name, arm, evidence
-        self._declared = Declarations.from_arm(terms.resolve_arm_build(name))
-        self._questions = dict(self._find_case_questions(evidence)) if evidence else {}
+        self._declared = DeclaredContractsAndModels.from_arm_declarations(
+            terms.resolve_arm_definition(name)
+        )
+        self._questions = dict(self._find_evidence_questions_by_case(evidence)) if evidence else {}
 
     @cached_property
     def _cases_by_input(self) -> dict[str, list[Case]]:
-        return group_by_input(self._labels.cases)
+        return group_cases_by_input(self._labels.cases)
 
-    def build_funnel(self, cases: Sequence[Case]) -> CoverageFunnel | None:
+    def build_coverage_funnel(self, cases: Sequence[Case]) -> DetectorCoverageCounts | None:
         """Count what the arm read, asked and decided in one scope, which the first case has."""
         if self._evidence is None:
             return None
         family, ecosystem, matcher = cases[0].family, cases[0].ecosystem, self._matchers[self._name]
-        cwes = matcher.families.get_cwes(family).union(*(case.accepts for case in cases))
+        cwes = matcher.families.get_family_cwes(family).union(*(case.accepts for case in cases))
         inputs = sorted(self._evidence.keys() & {case.input for case in cases})
         questions = [
             question
             for key in inputs
             for question in self._evidence[key].questions
-            for site in [self._declared.make_finding(question)]
+            for site in [self._declared.make_finding_from_question(question)]
             if question.packet.ecosystem == ecosystem
-            and matcher.fits_family(site.rule, site.cwes, family, cwes)
+            and matcher.do_rule_or_cwes_fit_family(site.rule, site.cwes, family, cwes)
         ]
         size = sum(self._evidence[key].end.bytes.get(ecosystem, 0) for key in inputs)
-        return count_funnel_stages(size, questions, self._declared)
+        return count_detector_coverage_stages(size, questions, self._declared)
 
-    def find_undecided_reason(self, case: Case) -> str | None:
+    def find_why_arm_left_case_undecided(self, case: Case) -> str | None:
         """Return why the arm could not decide a case that it did not flag."""
         reasons = (question.decision.reason for question in self._questions.get(case.id, ()))
-        is_flagged = case.id in self._arm.answers.flagged
+        is_flagged = case.id in self._arm.lowest_rung_answers.flagged
         return None if is_flagged else min(filter(None, reasons), default=None)
 
-    def findings(self) -> list[ScoredFinding] | None:
+    def list_findings_with_matched_cases(self) -> list[FindingWithMatchedCases] | None:
         """Return the arm's findings with their rungs and cases, or None for verdicts or a vote."""
         claims = self._arm.get_claims()
         listed = [
-            self._describe_finding(claim, key, cases)
+            self._build_scored_finding(claim, key, cases)
             for key in sorted(claims)
-            for claim, cases in self._pair_with_cases(claims[key], key)
+            for claim, cases in self._pair_findings_with_cases(claims[key], key)
         ]
         return listed if claims else None
 
-    def analysis(self) -> FindingAnalysis:
+    def summarize_finding_rungs_and_gaps(self) -> FindingRungsAndGapsSummary:
         tiers = []
         for key, claims in self._arm.get_claims().items():
-            with_proofs = self._pair_with_cases([c for c in claims if c.has_proof], key)
-            tiers += [self._get_final_rung(claim, cases) for claim, cases in with_proofs]
-            tiers += [self._get_final_rung(claim, []) for claim in claims if not claim.has_proof]
+            with_proofs = self._pair_findings_with_cases([c for c in claims if c.has_proof], key)
+            tiers += [
+                self._get_finding_rung_after_proofs(claim, cases) for claim, cases in with_proofs
+            ]
+            tiers += [
+                self._get_finding_rung_after_proofs(claim, [])
+                for claim in claims
+                if not claim.has_proof
+            ]
         kept = Counter(tier for tier in tiers if tier[1] != "engine_satisfied")
-        order = sorted(kept, key=lambda tier: (-RUNGS.index(tier[0]), tier[1]))
-        return FindingAnalysis(
-            tiers=[FindingsPerRung(*tier, kept[tier]) for tier in order],
+        order = sorted(kept, key=lambda tier: (-EVIDENCE_RUNGS_IN_ORDER.index(tier[0]), tier[1]))
+        return FindingRungsAndGapsSummary(
+            tiers=[FindingCountPerRung(*tier, kept[tier]) for tier in order],
             dropped=len(tiers) - kept.total(),
             proofs=self._arm.proofs.offered,
             promoted=len(self._arm.proofs.cases),
-            gaps=list(self._explain_wrong_pairs()),
+            gaps=list(self._explain_misjudged_case_pairs()),
         )
 
-    def _explain_wrong_pairs(self) -> Iterator[UnresolvedPair]:
-        answers, unlocated = self._arm.answers, self._labels.find_unlocated_fixes()
-        contradicted = self._find_contradicted_cases()
-        for scope, cases in self._labels.group_by_scope().items():
+    def _explain_misjudged_case_pairs(self) -> Iterator[UndistinguishedVulnFixPair]:
+        answers, unlocated = (
+            self._arm.lowest_rung_answers,
+            self._labels.find_unlocated_fixed_cases(),
+        )
+        contradicted = self._find_cases_with_dropped_finding()
+        for scope, cases in self._labels.group_cases_by_scope().items():
             by_id = {case.id: case for case in cases}
-            pairs = [(by_id[one], by_id[fix]) for one, fix in list_located_pairs(cases, unlocated)]
+            pairs = [
+                (by_id[one], by_id[fix])
+                for one, fix in list_located_vulnerable_fix_pairs(cases, unlocated)
+            ]
             for case, fix in sorted(pairs, key=lambda pair: pair[0].name):
                 is_found, is_alarm = case.id in answers.flagged, fix.id in answers.flagged
                 if is_found and not is_alarm:
                     continue
-                undecided = self.find_undecided_reason(case)
-                outcomes = map(self._declared.get_outcome, self._questions.get(case.id, ()))
-                reasons: dict[UnresolvedPairReason, object] = {
+                undecided = self.find_why_arm_left_case_undecided(case)
+                outcomes = map(
+                    self._declared.get_question_outcome, self._questions.get(case.id, ())
+                )
+                reasons: dict[VulnFixPairFailureReason, object] = {
                     "failed": case.id in answers.failed or fix.id in answers.failed,
                     "flags_both": is_found,
                     "reversed": is_alarm,
@@ -115,59 +137,70 @@ class ArmExplainer(FindingDetails):
                 }
                 reason = next(reason for reason, holds in reasons.items() if holds)
                 detail = undecided if reason == "indeterminate" else None
-                yield UnresolvedPair(scope, case.name, fix.name, reason, detail)
+                yield UndistinguishedVulnFixPair(scope, case.name, fix.name, reason, detail)
 
-    def _get_final_rung(self, claim: ArmFinding, cases: list[Case]) -> tuple[Rung, RungReason]:
+    def _get_finding_rung_after_proofs(
+        self, claim: RankedFindingWithArm, cases: list[Case]
+    ) -> tuple[Rung, FindingRungReasonCode]:
         is_proved = claim.has_proof and any(case.id in self._arm.proofs.cases for case in cases)
-        if is_proved and claim.ranked.reaches("suspicion"):
+        if is_proved and claim.ranked.is_finding_at_or_above_rung("suspicion"):
             return "execution_confirmed", "proof"
         return claim.ranked.rung, claim.ranked.ground
 
-    def _describe_finding(
-        self, claim: ArmFinding, input_id: str, cases: list[Case]
-    ) -> ScoredFinding:
+    def _build_scored_finding(
+        self, claim: RankedFindingWithArm, input_id: str, cases: list[Case]
+    ) -> FindingWithMatchedCases:
         finding = claim.ranked.finding
-        return ScoredFinding(
+        return FindingWithMatchedCases(
             *(finding.path, finding.line, finding.rule, finding.cwes),
-            *self._get_final_rung(claim, cases),
+            *self._get_finding_rung_after_proofs(claim, cases),
             arm=claim.arm,
             input=input_id,
             cases=sorted(case.name for case in cases),
-            dropped=not claim.ranked.reaches("suspicion"),
+            dropped=not claim.ranked.is_finding_at_or_above_rung("suspicion"),
         )
 
-    def _find_contradicted_cases(self) -> set[str]:
+    def _find_cases_with_dropped_finding(self) -> set[str]:
         """Return the cases at which the arbitrating engine dropped a finding."""
         return {
             case.id
             for key, claims in self._arm.get_claims().items()
-            if (dropped := [claim for claim in claims if not claim.ranked.reaches("suspicion")])
-            for _, cases in self._pair_with_cases(dropped, key)
+            if (
+                dropped := [
+                    claim
+                    for claim in claims
+                    if not claim.ranked.is_finding_at_or_above_rung("suspicion")
+                ]
+            )
+            for _, cases in self._pair_findings_with_cases(dropped, key)
             for case in cases
         }
 
-    def _pair_with_cases(
-        self, claims: list[ArmFinding], input_id: str
-    ) -> Iterator[tuple[ArmFinding, list[Case]]]:
+    def _pair_findings_with_cases(
+        self, claims: list[RankedFindingWithArm], input_id: str
+    ) -> Iterator[tuple[RankedFindingWithArm, list[Case]]]:
         """Yield each of an input's findings with the cases at its place and of its family."""
         cases = self._cases_by_input.get(input_id, [])
         for arm in dict.fromkeys(claim.arm for claim in claims):
             arm_claims, cases_at = [c for c in claims if c.arm == arm], defaultdict(list)
             findings = [claim.ranked.finding for claim in arm_claims]
-            near = self._matchers[arm].find_candidates(cases, findings)
+            near = self._matchers[arm].find_candidate_findings_by_case(cases, findings)
             for case in cases:
                 for index in set(near[case.id]):
                     cases_at[index].append(case)
             yield from ((claim, cases_at[index]) for index, claim in enumerate(arm_claims))
 
-    def _find_case_questions(
-        self, by_input: dict[str, Evidence]
-    ) -> Iterator[tuple[str, list[Question]]]:
+    def _find_evidence_questions_by_case(
+        self, by_input: dict[str, DetectorEvidenceForInput]
+    ) -> Iterator[tuple[str, list[CodeQuestionWithDecision]]]:
         """Yield each case's id with the questions that the arm asked at its place and family."""
         matcher = self._matchers[self._name]
         for key, cases in self._cases_by_input.items():
             if evidence := by_input.get(key):
-                sites = [self._declared.make_finding(question) for question in evidence.questions]
-                for case_id, near in matcher.find_candidates(cases, sites).items():
+                sites = [
+                    self._declared.make_finding_from_question(question)
+                    for question in evidence.questions
+                ]
+                for case_id, near in matcher.find_candidate_findings_by_case(cases, sites).items():
                     if near:
                         yield case_id, [evidence.questions[index] for index in near]

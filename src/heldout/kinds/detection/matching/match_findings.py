@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from heldout.analysis.evidence_records import Finding
 from heldout.custody.plans.arms import Arm
-from heldout.custody.plans.terms import MatchingRule
-from heldout.kinds.detection.case_labels import Case, Labels, group_by_input
-from heldout.kinds.detection.families import FamilyTable
-from heldout.kinds.detection.findings import Verdicts
+from heldout.custody.plans.terms import FindingToCaseMatchSettings
+from heldout.kinds.detection.case_labels import Case, Labels, group_cases_by_input
+from heldout.kinds.detection.families import CweFamilyTable
+from heldout.kinds.detection.findings import DetectorVerdictsByCase
 
 
-class CaseAnswers(NamedTuple):
+class DetectorCaseAnswers(NamedTuple):
     flagged: set[str]
     """The ids of the cases that the arm flagged."""
     unmatched: Mapping[str | None, Mapping[str | None, int]] | None
@@ -35,46 +35,50 @@ class CaseAnswers(NamedTuple):
     """The inputs that the arm did not answer in time, or None if it was not timed."""
     doubted: Set[str] = frozenset()
     """The cases that count as failed because a finding's path may or may not mean their file."""
-    before_failures: "CaseAnswers | None" = None
+    before_failures: "DetectorCaseAnswers | None" = None
 
     @property
-    def reported(self) -> "CaseAnswers":
+    def answers_before_failure_penalty(self) -> "DetectorCaseAnswers":
         """The answers that the findings alone give, with no failure counted as a wrong answer."""
         return self.before_failures or self
 
-    def count_unmatched(self, scope: str | None) -> int | None:
+    def count_unmatched_findings(self, scope: str | None) -> int | None:
         return None if self.unmatched is None else sum(self.unmatched.get(scope, {}).values())
 
-    def has_flag_or_alarm(self, case_id: str) -> bool:
+    def has_flag_or_alarm_on_case(self, case_id: str) -> bool:
         return case_id in self.flagged or bool(self.alarms.get(case_id))
 
-    def has_alarm(self, change: Case, scope: str | None) -> bool:
+    def has_alarm_on_ordinary_change(self, change: Case, scope: str | None) -> bool:
         scopes = self.alarms[change.id]
         return scope in scopes if scope else bool(scopes)
 
 
-def make_verdict_answers(labels: Labels, observed: Verdicts) -> CaseAnswers:
+def convert_verdicts_to_case_answers(
+    labels: Labels, observed: DetectorVerdictsByCase
+) -> DetectorCaseAnswers:
     # A verdict names no family, so a flagged ordinary change is an alarm in every family.
     flagged = {case_id for case_id, verdict in observed.flagged.items() if verdict}
-    scopes = labels.group_by_scope()
+    scopes = labels.group_cases_by_scope()
     alarms = {
         case.id: [s for s in scopes if s.endswith(f"/{case.ecosystem}") and case.id in flagged]
-        for case in labels.list_ordinary_changes()
+        for case in labels.list_ordinary_change_cases()
     }
-    return CaseAnswers(flagged, None, alarms)
+    return DetectorCaseAnswers(flagged, None, alarms)
 
 
-class FindingMatcher:
+class FindingToCaseMatcher:
     """The test of whether a finding is at a case's place and of its family, for one arm."""
 
-    def __init__(self, families: FamilyTable, rule: MatchingRule, arm: Arm) -> None:
+    def __init__(
+        self, families: CweFamilyTable, rule: FindingToCaseMatchSettings, arm: Arm
+    ) -> None:
         self.families, self.rule, self.arm = families, rule, arm
         self._family_of_rule = {row.rule: row.family for row in arm.rules}
 
-    def with_rule(self, rule: MatchingRule) -> "FindingMatcher":
-        return FindingMatcher(self.families, rule, self.arm)
+    def copy_with_matching_rule(self, rule: FindingToCaseMatchSettings) -> "FindingToCaseMatcher":
+        return FindingToCaseMatcher(self.families, rule, self.arm)
 
-    def fits_family(
+    def do_rule_or_cwes_fit_family(
         self, rule: str, cwes: tuple[int, ...], family: str, accepted: Set[int]
     ) -> bool:
         if self.rule.any_family:
@@ -83,12 +87,12 @@ class FindingMatcher:
             return self._family_of_rule[rule] == family
         return not accepted.isdisjoint(cwes)
 
-    def fits_case_family(self, finding: Finding, case: Case) -> bool:
-        return self.fits_family(
+    def does_finding_fit_case_family(self, finding: Finding, case: Case) -> bool:
+        return self.do_rule_or_cwes_fit_family(
             finding.rule, finding.cwes, case.family, self._get_accepted_cwes(case)
         )
 
-    def find_candidates(
+    def find_candidate_findings_by_case(
         self, cases: list[Case], findings: Sequence[Finding]
     ) -> dict[str, list[int]]:
         """Return, for each case of one input, the indexes of the findings that could answer it."""
@@ -97,64 +101,82 @@ class FindingMatcher:
             accepted = self._get_accepted_cwes(case)
             candidates[case.id] = [
                 index
-                for index in lookup.find_near_case(case, self.rule.lines)
-                if self.fits_family(
+                for index in lookup.find_findings_near_case(case, self.rule.lines)
+                if self.do_rule_or_cwes_fit_family(
                     findings[index].rule, findings[index].cwes, case.family, accepted
                 )
             ]
         return candidates
 
-    def find_answerable_cases(self, cases: list[Case], findings: Sequence[Finding]) -> set[str]:
+    def find_cases_with_matching_finding(
+        self, cases: list[Case], findings: Sequence[Finding]
+    ) -> set[str]:
         # Unlike `find_candidates`, this stops at each case's first finding.
-        find_near, lines = _FindingsByFile(findings, ()).find_near_case, self.rule.lines
+        find_near, lines = _FindingsByFile(findings, ()).find_findings_near_case, self.rule.lines
         return {
             case.id
             for case in cases
-            if any(self.fits_case_family(findings[i], case) for i in find_near(case, lines))
+            if any(
+                self.does_finding_fit_case_family(findings[i], case) for i in find_near(case, lines)
+            )
         }
 
-    def match_cases(
+    def match_findings_to_cases(
         self, cases: Sequence[Case], by_input: Mapping[str, Sequence[Finding]]
-    ) -> CaseAnswers:
-        cases_by_input, scope_cwes = group_by_input(cases), defaultdict[str, set[int]](set)
+    ) -> DetectorCaseAnswers:
+        cases_by_input, scope_cwes = group_cases_by_input(cases), defaultdict[str, set[int]](set)
         for case in chain.from_iterable(cases_by_input.values()):
-            scope_cwes[case.scope] |= self.families.get_cwes(case.family).union(case.accepts)
+            scope_cwes[case.family_ecosystem_scope] |= self.families.get_family_cwes(
+                case.family
+            ).union(case.accepts)
         flagged, unmatched = set[str](), defaultdict[str | None, Counter[str | None]](Counter)
         for input_id, asked in cases_by_input.items():
             findings, repository = by_input[input_id], asked[0].group
-            matches = match_by_family(asked, self.find_candidates(asked, findings))
+            matches = pair_findings_to_cases_per_family(
+                asked, self.find_candidate_findings_by_case(asked, findings)
+            )
             flagged.update(case_id for _, case_id in matches)
             used = {index for index, _ in matches}
             spare = Counter((f.rule, f.cwes) for i, f in enumerate(findings) if i not in used)
             unmatched[None][repository] += spare.total()
             # An alarm counts against its family even where the input has no case of that family.
             ecosystems = {case.ecosystem for case in asked}
-            for scope in {case.scope for case in asked} if self.rule.any_family else scope_cwes:
+            for scope in (
+                {case.family_ecosystem_scope for case in asked}
+                if self.rule.any_family
+                else scope_cwes
+            ):
                 family, _, ecosystem = scope.partition("/")
                 if ecosystem in ecosystems:
                     unmatched[scope][repository] += sum(
                         count
                         for (rule, cwes), count in spare.items()
-                        if self.fits_family(rule, cwes, family, scope_cwes[scope])
+                        if self.do_rule_or_cwes_fit_family(rule, cwes, family, scope_cwes[scope])
                     )
         changes = (case for case in cases if case.label == "ordinary")
-        alarms = {c.id: self._list_alarm_scopes(c, by_input[c.input], scope_cwes) for c in changes}
-        return CaseAnswers(flagged, dict(unmatched), alarms)
+        alarms = {
+            c.id: self._list_scopes_alarmed_on_change(c, by_input[c.input], scope_cwes)
+            for c in changes
+        }
+        return DetectorCaseAnswers(flagged, dict(unmatched), alarms)
 
     def _get_accepted_cwes(self, case: Case) -> frozenset[int]:
-        return frozenset(case.accepts) or self.families.get_cwes(case.family)
+        return frozenset(case.accepts) or self.families.get_family_cwes(case.family)
 
-    def _list_alarm_scopes(
+    def _list_scopes_alarmed_on_change(
         self, change: Case, findings: Sequence[Finding], scope_cwes: dict[str, set[int]]
     ) -> list[str]:
         # Only the changed lines count: the plan's line tolerance is for labelled places.
         lookup = _FindingsByFile(findings, [change])
-        inside = {findings[index] for index in lookup.find_near_case(change, 0)}
+        inside = {findings[index] for index in lookup.find_findings_near_case(change, 0)}
         return [
             scope
             for scope, cwes in sorted(scope_cwes.items())
             if scope.endswith(f"/{change.ecosystem}")
-            and any(self.fits_family(f.rule, f.cwes, scope.partition("/")[0], cwes) for f in inside)
+            and any(
+                self.do_rule_or_cwes_fit_family(f.rule, f.cwes, scope.partition("/")[0], cwes)
+                for f in inside
+            )
         ]
 
 
@@ -174,7 +196,7 @@ class _FindingsByFile:
         for entries in self._files.values():
             entries.sort()
 
-    def find_near_case(self, case: Case, lines: int) -> Iterator[int]:
+    def find_findings_near_case(self, case: Case, lines: int) -> Iterator[int]:
         """Yield the index of each finding within `lines` of one of a case's places."""
         for place in case.places:
             rows = self._files.get((place.path, place.any_folder), [])
@@ -184,15 +206,21 @@ class _FindingsByFile:
             yield from (index for _, index in rows)
 
 
-def match_by_family(cases: list[Case], candidates: dict[str, list[int]]) -> list[tuple[int, str]]:
+def pair_findings_to_cases_per_family(
+    cases: list[Case], candidates: dict[str, list[int]]
+) -> list[tuple[int, str]]:
     """Pair finding indexes with case ids. A finding serves at most one case of each family."""
     families = defaultdict[str, dict[str, list[int]]](dict)
     for case in cases:
         families[case.family][case.id] = candidates[case.id]
-    return [pair for family in families.values() for pair in _find_maximum_matching(family).items()]
+    return [
+        pair
+        for family in families.values()
+        for pair in _find_maximum_bipartite_matching(family).items()
+    ]
 
 
-def _find_maximum_matching(candidates: dict[str, list[int]]) -> dict[int, str]:
+def _find_maximum_bipartite_matching(candidates: dict[str, list[int]]) -> dict[int, str]:
     """Return each matched finding's case, adding cases in turn by shortest augmenting path."""
     case_of: dict[int, str] = {}
     finding_of: dict[str, int] = {}

@@ -6,21 +6,25 @@ from pathlib import Path
 from heldout.client.manifest import Manifest
 from heldout.errors import BadInput, Invalid, format_count, format_list
 from heldout.files import spelling
-from heldout.files.file_io import decode_text
+from heldout.files.file_io import decode_file_bytes_to_text
 from heldout.files.spelling import BadValue, quote_value
-from heldout.files.tables import TableReader, normalize_title
-from heldout.kinds.detection.findings import Verdicts
+from heldout.files.tables import CsvTableReader, normalize_column_title
+from heldout.kinds.detection.findings import DetectorVerdictsByCase
 from heldout.kinds.sources import Output
 
 
-def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) -> Verdicts:
-    names, skipped = manifest.index_case_names(), set(manifest.skipped)
+def read_verdict_tables(
+    files: dict[Path, bytes], output: Output, manifest: Manifest
+) -> DetectorVerdictsByCase:
+    names, skipped = manifest.index_case_ids_by_user_name(), set(manifest.skipped)
     aliases = {case.id: case.names for case in manifest.cases}
     flagged: dict[str, bool] = {}
     seen: set[str] = set()
     for file, data in files.items():
-        for row, name, verdict in _read_verdict_rows(decode_text(data, file), file, output):
-            ids = names.find(name)
+        for row, name, verdict in _read_verdict_rows(
+            decode_file_bytes_to_text(data, file), file, output
+        ):
+            ids = names.find_opaque_ids_by_name(name)
             if len(ids) != 1:
                 if name in skipped:
                     continue
@@ -46,21 +50,21 @@ def read_verdicts(files: dict[Path, bytes], output: Output, manifest: Manifest) 
             f"{format_list(missing)}.",
             "Give every case a row, flagged or not: a missing row is never taken for silence.",
         )
-    return Verdicts(flagged)
+    return DetectorVerdictsByCase(flagged)
 
 
 def _read_verdict_rows(text: str, path: Path, output: Output) -> Iterator[tuple[int, str, bool]]:
     """Yield each row's number, case and verdict, and ignore the other columns."""
-    if normalize_title(output.case_column) == normalize_title(output.flagged_column):
+    if normalize_column_title(output.case_column) == normalize_column_title(output.flagged_column):
         message = "The case and the verdict cannot be one column."
         raise BadInput("bad_value", message, "Name two columns.")
     try:
-        table = TableReader(text, path, (output.case_column, output.flagged_column))
+        table = CsvTableReader(text, path, (output.case_column, output.flagged_column))
     except BadInput as error:
         error.advice += " --case-column and --flagged-column pick others."
         raise
     for row, (case, flagged) in table:
         try:
-            yield row, spelling.parse_case_id(case), spelling.parse_verdict(flagged)
+            yield row, spelling.parse_case_id(case), spelling.parse_true_false_verdict(flagged)
         except BadValue as error:
-            raise error.with_location(f"{path}, row {row}") from None
+            raise error.prefix_error_with_location(f"{path}, row {row}") from None

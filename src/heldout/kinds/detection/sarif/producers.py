@@ -9,7 +9,7 @@ import msgspec
 from heldout.custody.plans.arms import SarifLocationChoice
 
 
-class ToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class SarifToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """How one tool's SARIF departs from the standard. An unknown tool gets the defaults."""
 
     also: tuple[str, ...] = ()
@@ -35,7 +35,7 @@ class ToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cwes: dict[str, tuple[int, ...]] = {}
     """The right CWEs of the rules for which the tool states wrong ones, or none."""
 
-    def extract_unread_file(self, message: str) -> str | None:
+    def extract_unread_path_from_message(self, message: str) -> str | None:
         """Return the file that a notification's text says could not be read."""
         for pattern in self.file_in_message:
             if found := re.match(pattern, message):
@@ -45,16 +45,16 @@ class ToolQuirks(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 return found["name"].replace(".", "/") + ".java"
         return None
 
-    def get_corrected_cwes(self, rule: str) -> tuple[int, ...] | None:
+    def get_corrected_cwes_for_rule(self, rule: str) -> tuple[int, ...] | None:
         return self.cwes.get(rule.rpartition(".")[2] if self.prefixes_rules else rule)
 
 
-def find_tool_quirks(name: str) -> ToolQuirks:
-    return _load_tool_quirks().get(name.lower().partition(" ")[0], ToolQuirks())
+def find_sarif_tool_quirks(name: str) -> SarifToolQuirks:
+    return _load_sarif_tool_quirks().get(name.lower().partition(" ")[0], SarifToolQuirks())
 
 
 @cache
-def _load_tool_quirks() -> dict[str, ToolQuirks]:
+def _load_sarif_tool_quirks() -> dict[str, SarifToolQuirks]:
     text = Path(__file__).with_name("producers.toml").read_bytes()
-    table = msgspec.toml.decode(text, type=dict[str, ToolQuirks])
+    table = msgspec.toml.decode(text, type=dict[str, SarifToolQuirks])
     return {name: row for key, row in table.items() for name in (key, *row.also)}

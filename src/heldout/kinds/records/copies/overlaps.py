@@ -6,47 +6,57 @@ from itertools import permutations
 from typing import NamedTuple
 
 from heldout.custody.reservations.column_layouts import (
-    COLUMN_LAYOUTS,
-    ColumnLayout,
-    find_other_layouts,
+    DATASET_COLUMN_NAMES_TABLE,
+    ColumnNameTuple,
+    find_datasets_with_other_columns,
 )
 from heldout.errors import BadInput, Refused, format_list
-from heldout.kinds.records.record_files import RecordSet
+from heldout.kinds.records.record_files import ParsedRecordsFile
 from heldout.ledger.state import State
 
 _MAX_COLUMN_MAPPINGS = 24
-ColumnMapping = tuple[tuple[str, str], ...]
+NewToOldColumnNamePairs = tuple[tuple[str, str], ...]
 """Pairs of a column of the new records and the name that an earlier set has for it."""
 
 
-class ColumnComparison(NamedTuple):
+class EarlierSetColumnMappings(NamedTuple):
     """How new records can be looked for in the earlier sets that have other columns."""
 
-    mappings: list[ColumnMapping]
+    mappings: list[NewToOldColumnNamePairs]
     """The column mappings that find every record of the sets in `measured`."""
-    guesses: list[ColumnMapping]
+    guesses: list[NewToOldColumnNamePairs]
     """Column mappings for the unmeasured sets, which can show an overlap but not rule one out."""
     measured: tuple[str, ...]
     unmeasured: list[str]
 
-    def mark_measured(self, names: Collection[str]) -> "ColumnComparison":
+    def mark_sets_overlap_measured(self, names: Collection[str]) -> "EarlierSetColumnMappings":
         """Count as measured the sets whose sketches could be searched on all their columns."""
         gained = tuple(name for name in self.unmeasured if name in names)
         rest = [name for name in self.unmeasured if name not in names]
         return self._replace(measured=self.measured + gained, unmeasured=rest)
 
 
-def compare_columns(state: State, records: RecordSet) -> ColumnComparison:
-    if unknown := [name for name in records.distinct_from if not state.get(COLUMN_LAYOUTS, name)]:
+def map_columns_to_earlier_sets(
+    state: State, records: ParsedRecordsFile
+) -> EarlierSetColumnMappings:
+    if unknown := [
+        name for name in records.distinct_from if not state.get(DATASET_COLUMN_NAMES_TABLE, name)
+    ]:
         message = f"--distinct-from {unknown[0]}: the ledger has no such set of records."
         raise BadInput(
-            "bad_value", message, f"Use one of: {format_list(state.get_all(COLUMN_LAYOUTS))}."
+            "bad_value",
+            message,
+            f"Use one of: {format_list(state.get_all(DATASET_COLUMN_NAMES_TABLE))}.",
         )
-    fields, mappings, guesses = set(records.fields), set[ColumnMapping](), set[ColumnMapping]()
+    fields, mappings, guesses = (
+        set(records.fields),
+        set[NewToOldColumnNamePairs](),
+        set[NewToOldColumnNamePairs](),
+    )
     measured, unmeasured = [], []
     # The event has the fields that are left, and must name each set that has others.
     kept = tuple(field for field in records.fields if field not in records.dropped)
-    for name, layouts in find_other_layouts(state, kept).items():
+    for name, layouts in find_datasets_with_other_columns(state, kept).items():
         # A record that has gained a column is still the record that an earlier set held.
         subsets = [tuple(zip(old, old, strict=True)) for old in layouts if set(old) <= fields]
         renamed = [*guess_column_mappings(layouts[0], fields)]
@@ -60,13 +70,17 @@ def compare_columns(state: State, records: RecordSet) -> ColumnComparison:
     if records.dropped:
         mappings.add(tuple(zip(kept, kept, strict=True)))
     guesses -= mappings
-    return ColumnComparison(sorted(mappings), sorted(guesses), tuple(measured), unmeasured)
+    return EarlierSetColumnMappings(sorted(mappings), sorted(guesses), tuple(measured), unmeasured)
 
 
-def require_stated_distinct(state: State, records: RecordSet, unmeasured: Iterable[str]) -> None:
+def require_sets_declared_disjoint(
+    state: State, records: ParsedRecordsFile, unmeasured: Iterable[str]
+) -> None:
     """Refuse unless --distinct-from names each unmeasured set, or one with the same columns."""
-    layouts = {name: state.get_existing(COLUMN_LAYOUTS, name)[0] for name in unmeasured}
-    vouched = {state.get_existing(COLUMN_LAYOUTS, name)[0] for name in records.distinct_from}
+    layouts = {name: state.get_existing(DATASET_COLUMN_NAMES_TABLE, name)[0] for name in unmeasured}
+    vouched = {
+        state.get_existing(DATASET_COLUMN_NAMES_TABLE, name)[0] for name in records.distinct_from
+    }
     for name, layout in layouts.items():
         if layout not in vouched:
             lost = sorted(set(layout) - set(records.fields))
@@ -80,7 +94,9 @@ def require_stated_distinct(state: State, records: RecordSet, unmeasured: Iterab
             )
 
 
-def guess_column_mappings(layout: ColumnLayout, fields: set[str]) -> Iterator[ColumnMapping]:
+def guess_column_mappings(
+    layout: ColumnNameTuple, fields: set[str]
+) -> Iterator[NewToOldColumnNamePairs]:
     """Yield each way that new columns could be an earlier set's, or just one if there are many."""
     lost, new = sorted(set(layout) - fields), sorted(fields - set(layout))
     if 0 < len(lost) <= len(new):
